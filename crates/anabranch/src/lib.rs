@@ -1,0 +1,1 @@
+//! Write a numerical program as if it were sequential, and run it on every core.

@@ -1,0 +1,1 @@
+//! Reports on the traces of Anabranch runs.

@@ -1,0 +1,1 @@
+//! The untyped task runtime under Anabranch.

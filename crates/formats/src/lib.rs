@@ -1,0 +1,1 @@
+//! Matrix Market, NumPy and table files for Anabranch.

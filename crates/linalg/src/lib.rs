@@ -1,0 +1,1 @@
+//! Dense linear algebra as Anabranch task flows.
