@@ -1,1 +1,39 @@
-//! Matrix Market, NumPy and table files for Anabranch.
+//! Dense matrices from and to Matrix Market, NumPy `.npy` and table files.
+//!
+//! A file is recognised by its content, may be gzipped and may be a pipe. Whatever is wrong with it
+//! becomes a one-line [`Error`] that names the file, the line and the cause. An output file appears
+//! whole or not at all.
+//!
+//! ```
+//! use anabranch_formats::{Matrix, read_matrix, write_matrix};
+//! use ndarray::array;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("a.mtx.gz");
+//! let a = Matrix::Real(array![[4.0, 0.1], [0.1, 3.0]]);
+//! write_matrix(&path, &a)?;
+//! assert_eq!(read_matrix(&path)?, a);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Input`] and [`Output`] do the same with more control.
+
+mod atomic;
+mod error;
+mod input;
+mod market;
+mod matrix;
+mod memory;
+mod npy;
+mod output;
+mod source;
+mod table;
+mod text;
+
+pub use atomic::{check_writable, write_atomically};
+pub use error::{Error, ErrorKind};
+pub use input::{Input, read_matrix};
+pub use market::{Field, Layout, Symmetry};
+pub use matrix::Matrix;
+pub use memory::available_memory;
+pub use output::{Output, write_matrix};

@@ -1,0 +1,138 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, ErrorKind, Fault};
+
+/// Calls `write` to fill a temporary file beside `path`, then renames that over `path`.
+///
+/// The writer is buffered. A symbolic link is followed, an existing file keeps its permissions, and
+/// a new one gets the usual ones. A pipe or device is written directly, as it cannot be replaced.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("report.txt");
+/// anabranch_formats::write_atomically(&path, |out| writeln!(out, "done"))?;
+/// assert_eq!(std::fs::read_to_string(&path)?, "done\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// If `write` or the file system fails. An existing file is then untouched, and the temporary file
+/// is removed.
+pub fn write_atomically(
+    path: impl AsRef<Path>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Error> {
+    let path = path.as_ref();
+    let written = Destination::prepare(path).and_then(|destination| match destination {
+        Destination::Stream => fill(&File::options().write(true).open(path)?, write),
+        Destination::File { draft, target } => {
+            fill(draft.as_file(), write)?;
+            // Otherwise a crash could leave the new name with none of the data.
+            draft.as_file().sync_all()?;
+            draft.persist(target)?;
+            Ok(())
+        }
+    });
+    written.map_err(|error| cannot_write(path, &error))
+}
+
+/// Checks that [`write_atomically`] could write `path` now, and leaves nothing behind.
+///
+/// # Errors
+///
+/// If `path` is a folder or a read-only file, or its folder is missing or read-only.
+pub fn check_writable(path: impl AsRef<Path>) -> Result<(), Error> {
+    let path = path.as_ref();
+    Destination::prepare(path)
+        .map(drop)
+        .map_err(|error| cannot_write(path, &error))
+}
+
+enum Destination {
+    Stream,
+    File {
+        draft: NamedTempFile,
+        target: PathBuf,
+    },
+}
+
+impl Destination {
+    fn prepare(path: &Path) -> io::Result<Self> {
+        let last = path.to_string_lossy().chars().next_back();
+        if last.is_none_or(std::path::is_separator) {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the path names no file",
+            ));
+        }
+        let permissions = match fs::metadata(path) {
+            Ok(existing) if existing.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            Ok(existing) if !existing.is_file() => return Ok(Self::Stream),
+            Ok(existing) => {
+                // Renaming alone would replace a file that its owner has protected.
+                File::options().write(true).open(path)?;
+                Some(existing.permissions())
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(error),
+        };
+        let target = follow_links(path);
+        let draft = create_draft(folder_of(&target), permissions)?;
+        Ok(Self::File { draft, target })
+    }
+}
+
+/// Unlike [`fs::canonicalize`], follows a link to a file that does not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    const LONGEST_CHAIN: usize = 64;
+    let mut target = path.to_owned();
+    for _ in 0..LONGEST_CHAIN {
+        let Ok(next) = fs::read_link(&target) else {
+            break;
+        };
+        target = folder_of(&target).join(next);
+    }
+    target
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(Path::new("."))
+}
+
+fn create_draft(folder: &Path, permissions: Option<Permissions>) -> io::Result<NamedTempFile> {
+    if !folder.try_exists()? {
+        let cause = format!("the folder {} does not exist", folder.display());
+        return Err(io::Error::new(io::ErrorKind::NotFound, cause));
+    }
+    // Opening it ourselves leaves the mode to the umask; `tempfile` would make it private.
+    let draft = tempfile::Builder::new()
+        .prefix(".anabranch-")
+        .make_in(folder, |path| File::create_new(path))?;
+    if let Some(permissions) = permissions {
+        draft.as_file().set_permissions(permissions)?;
+    }
+    Ok(draft)
+}
+
+fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut buffered = BufWriter::with_capacity(1 << 16, file);
+    write(&mut buffered)?;
+    buffered.flush()
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    Fault::new(
+        ErrorKind::Io(error.kind()),
+        format!("cannot write: {error}"),
+    )
+    .in_file(path)
+}

@@ -1,0 +1,148 @@
+//! One-line errors that name the file, the line and the cause.
+
+use std::fmt::{self, Write};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why a file could not be read or written.
+///
+/// It prints as one line: `a.mtx, line 5: the imaginary part is missing`.
+#[derive(Debug, thiserror::Error)]
+pub struct Error {
+    path: PathBuf,
+    fault: Fault,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system refused.
+    Io(io::ErrorKind),
+    /// The file breaks the rules of its format, or ends early.
+    Malformed,
+    /// The file can be read in two ways that give different numbers.
+    Ambiguous,
+    /// The format, compression, element type or shape is not one that this crate handles.
+    Unsupported,
+    /// An entry is NaN or infinite.
+    NotFinite,
+    /// The matrix, or one line of the file, does not fit in memory.
+    TooLarge,
+    /// The form chosen for the output cannot hold the matrix exactly.
+    Unrepresentable,
+}
+
+impl Error {
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.fault.kind
+    }
+
+    /// The file, as the caller named it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The line at fault, counting from 1, if there is one.
+    pub fn line(&self) -> Option<u64> {
+        self.fault.line
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_on_one_line(f, &self.path.to_string_lossy())?;
+        if let Some(line) = self.fault.line {
+            write!(f, ", line {line}")?;
+        }
+        f.write_str(": ")?;
+        write_on_one_line(f, &self.fault.cause)
+    }
+}
+
+fn write_on_one_line(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    text.chars().try_for_each(|c| match c.is_control() {
+        true => write!(f, "{}", c.escape_debug()),
+        false => f.write_char(c),
+    })
+}
+
+/// An [`Error`] that does not know its file yet.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub(crate) struct Fault {
+    kind: ErrorKind,
+    line: Option<u64>,
+    cause: String,
+}
+
+impl Fault {
+    #[cold]
+    pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
+        Self {
+            kind,
+            line: None,
+            cause: cause.into(),
+        }
+    }
+
+    pub fn malformed(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Malformed, cause)
+    }
+
+    pub fn unsupported(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, cause)
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub fn has_line(&self) -> bool {
+        self.line.is_some()
+    }
+
+    /// Blames `line`, unless an earlier one has been blamed already.
+    pub fn at_line(self, line: u64) -> Self {
+        Self {
+            line: self.line.or(Some(line)),
+            ..self
+        }
+    }
+
+    pub fn in_file(self, path: &Path) -> Error {
+        Error {
+            path: path.to_owned(),
+            fault: self,
+        }
+    }
+}
+
+/// Lets a decoder report a fault through [`io::Read`].
+impl From<Fault> for io::Error {
+    fn from(fault: Fault) -> Self {
+        io::Error::other(fault)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        error
+            .downcast()
+            .unwrap_or_else(|error| Self::new(ErrorKind::Io(error.kind()), error.to_string()))
+    }
+}
+
+/// Text from a file, made short and safe to print.
+pub(crate) fn quote(text: &[u8]) -> String {
+    const LONGEST: usize = 40;
+    let shown = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
+    let ellipsis = if text.len() > LONGEST { "..." } else { "" };
+    format!("{shown:?}{ellipsis}")
+}
+
+/// A count with the right form of its noun.
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

@@ -1,0 +1,80 @@
+//! Recognising a file's format and reading it.
+
+use std::path::Path;
+
+use crate::error::{Error, Fault};
+use crate::matrix::Matrix;
+use crate::source::Source;
+use crate::text::{self, Lines};
+use crate::{market, npy, table};
+
+/// Reads a Matrix Market, `.npy` or table file, gzipped or not. A vector becomes one column.
+///
+/// # Errors
+///
+/// If the file cannot be read, is malformed or ambiguous, holds no entries, holds NaN or infinity,
+/// or does not fit in memory.
+pub fn read_matrix(path: impl AsRef<Path>) -> Result<Matrix, Error> {
+    Input::read(path).map(Input::into_matrix)
+}
+
+/// A matrix that was read, and whether its file held it as a vector.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub(crate) matrix: Matrix,
+    pub(crate) is_vector: bool,
+}
+
+impl Input {
+    /// Reads a file.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read_matrix`].
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let mut source = Source::open(path).map_err(|fault| fault.in_file(path))?;
+        let input = match source.start().starts_with(npy::MAGIC) {
+            true => npy::read(&mut source),
+            false => read_text(&mut source, path),
+        };
+        input.map_err(|fault| source.root_cause(fault).in_file(path))
+    }
+
+    /// Whether the file had one dimension: a 1-D `.npy` array, a Matrix Market `vector` or a table
+    /// of one column. Pass it to [`Output::vector`](crate::Output::vector) to answer in kind.
+    pub fn is_vector(&self) -> bool {
+        self.is_vector
+    }
+
+    /// The matrix, in which a vector is one column.
+    pub fn into_matrix(self) -> Matrix {
+        self.matrix
+    }
+}
+
+fn read_text(source: &mut Source, path: &Path) -> Result<Input, Fault> {
+    let mut lines = Lines::new(source)?;
+    while lines.advance()? {
+        if market::resembles_banner(lines.text()) {
+            return market::read(&mut lines);
+        }
+        if !text::is_blank_or_comment(lines.text()) {
+            // Entries without their banner would pass for a table of three columns.
+            return match is_named_as_market(path) {
+                true => market::read(&mut lines),
+                false => table::read(&mut lines),
+            };
+        }
+    }
+    Err(Fault::malformed(match lines.number() {
+        0 => "the file is empty",
+        _ => "the file holds only comments and blank lines",
+    }))
+}
+
+fn is_named_as_market(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_ascii_lowercase();
+    let name = name.trim_end_matches(".gz");
+    name.ends_with(".mtx") || name.ends_with(".mm")
+}

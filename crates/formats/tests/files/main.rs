@@ -1,0 +1,10 @@
+//! The crate as its users see it: files in, files out.
+
+mod collection;
+mod containers;
+mod market;
+mod npy;
+mod output;
+mod properties;
+mod support;
+mod table;

@@ -1,0 +1,156 @@
+//! Tables as people, spreadsheets and data frames save them.
+
+use anabranch_formats::ErrorKind::{Ambiguous, Malformed, NotFinite};
+use anabranch_formats::Matrix;
+use ndarray::array;
+use num_complex::Complex64;
+
+use crate::support::{assert_reads, assert_refused, read_as};
+
+#[test]
+fn every_convention_gives_the_same_table() {
+    for text in [
+        "1.5,-2\n3,4.25\n",
+        "1.5, -2,\r\n3, 4.25,\r\n,,\r\n",
+        "  1.5   -2\n  3 \t4.25",
+        "1.5|-2\n3|4.25\n",
+        "1,5;-2\n3;4,25\n",
+        "1,5\t-2\n3\t4,25\n",
+        "1,5 -2,0\n3 4,25\n",
+        "\"1,5\",\"-2\"\n\"3\",\"4,25\"\n",
+        "\u{feff}sep=;\na;b\n1.5;-2\n3;4.25\n",
+        "Load case 3\n\n\"wind, kN\",snow #2\n1.5,-2\n3,4.25\n",
+        "\"wind\nload\",snow\n1.5,-2\n3,4.25\n",
+        "# made today\n15D-1 -2 # first\n% more\n3 4.25\n",
+        ",,\n,a,b\n,1.5,-2\n,3,4.25\n",
+        ",a,b\n0,1.5,-2\n1,3,4.25\n",
+        ",0,1\n0,1.5,-2\n1,3,4.25\n",
+        "\ta\tb\n0\t1.5\t-2\n1\t3\t4.25\n",
+        "\t0\t1\n0\t1.5\t-2\n1\t3\t4.25\n",
+        "\"\",\"a\",\"b\"\n\"1\",1.5,-2\n\"2\",3,4.25\n",
+        "\"a\" \"b\"\n\"1\" 1.5 -2\n\"2\" 3 4.25\n",
+    ] {
+        assert_reads(text, &Matrix::Real(array![[1.5, -2.0], [3.0, 4.25]]));
+    }
+}
+
+#[test]
+fn one_column_is_a_vector() {
+    assert!(read_as("b.txt", "1\n2\n").unwrap().is_vector());
+    assert!(!read_as("b.txt", "1 2\n").unwrap().is_vector());
+}
+
+#[test]
+fn one_complex_cell_makes_the_table_complex() {
+    let expected = array![
+        [1.0.into(), Complex64::new(2.0, -0.5)],
+        [Complex64::I, 4.0.into()]
+    ];
+    assert_reads("1 (2-5e-1j)\n1i 4\n", &Matrix::Complex(expected));
+}
+
+#[test]
+fn a_lone_comma_needs_evidence() {
+    assert_refused(
+        "1,5\n2,5\n",
+        Ambiguous,
+        Some(1),
+        "\"1,5\" may be two numbers or one",
+    );
+    assert_refused("1\n2,5\n", Ambiguous, Some(2), "decimal comma");
+    assert_refused("1,5\n2\n", Ambiguous, Some(1), "decimal comma");
+    assert_reads("b\n1,5\n2\n", &Matrix::Real(array![[1.5], [2.0]]));
+    assert_reads("a,b\n1,5\n", &Matrix::Real(array![[1.0, 5.0]]));
+    assert_reads(
+        "1,5\n2,-5\n",
+        &Matrix::Real(array![[1.0, 5.0], [2.0, -5.0]]),
+    );
+}
+
+#[test]
+fn thousands_separators_are_not_taken_for_decimal_marks() {
+    assert_refused(
+        "b\n7\n\"1,234\"\n",
+        Ambiguous,
+        Some(3),
+        "thousands separator",
+    );
+    assert_refused("1.234;5\n", Ambiguous, Some(1), "thousands separator");
+    assert_refused(
+        "1,5;2\n1.234;5\n",
+        Ambiguous,
+        Some(2),
+        "mix of points and commas",
+    );
+    assert_refused(
+        "1.234,5;2\n",
+        Malformed,
+        Some(1),
+        "\"1.234,5\" is not a number",
+    );
+    assert_reads("1,234\t0,500\n", &Matrix::Real(array![[1.234, 0.5]]));
+    assert_reads("1,234;5\n", &Matrix::Real(array![[1.234, 5.0]]));
+}
+
+#[test]
+fn a_bad_first_row_is_not_dropped_as_a_header() {
+    for first in [
+        "1.O,2",
+        "x,2",
+        "x 2",
+        "NA,NA",
+        "#N/A,#N/A",
+        "$5,$6",
+        "１．５",
+    ] {
+        assert_refused(
+            format!("{first}\n3.5,4\n"),
+            Malformed,
+            Some(1),
+            "is not a number",
+        );
+    }
+    assert_refused("nan\n1\n", NotFinite, Some(1), "\"nan\" is not finite");
+}
+
+#[test]
+fn an_indented_zero_is_not_taken_for_a_column_number() {
+    for text in ["\t0\n\t1.5\n", ",0\n,1.5\n"] {
+        assert_reads(text, &Matrix::Real(array![[0.0], [1.5]]));
+    }
+}
+
+#[test]
+fn bad_rows_name_their_line() {
+    for (text, kind, line, cause) in [
+        (
+            "1 2\n\n3\n",
+            Malformed,
+            3,
+            "\"3\" has 1 cell, but line 1 has 2",
+        ),
+        ("1,2,3\n4,,6\n", Malformed, 2, "column 2 is empty"),
+        (",2.5\n3,4\n", Malformed, 2, "column 1 is filled here"),
+        ("a,b\n,2\n", Malformed, 2, "column 1 is empty"),
+        (
+            "a,b\n1,5,2,5\n",
+            Malformed,
+            2,
+            "has 4 cells, but the header has 2",
+        ),
+        (
+            "a\tb\n1\t\n\t2\n",
+            Malformed,
+            2,
+            "has 1 cell, but the header has 2",
+        ),
+        ("1\n#DIV/0!\n", Malformed, 2, "\"#DIV/0!\" is not a number"),
+        ("b\n\"\"\n1\n", Malformed, 2, "value is missing"),
+        ("1\n\"\"\n", Malformed, 2, "value is missing"),
+        ("1\n1e999\n", NotFinite, 2, "too large"),
+        ("1\n1+infj\n", NotFinite, 2, "not finite"),
+        (",b\n0,1.5\n7,2.5\n", Ambiguous, 3, "column with no name"),
+    ] {
+        assert_refused(text, kind, Some(line), cause);
+    }
+}
