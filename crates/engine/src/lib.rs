@@ -1,1 +1,27 @@
-//! The untyped task runtime under Anabranch.
+//! The untyped task runtime under Anabranch. Programs use the `anabranch` crate instead: nothing
+//! here is a stable interface.
+//!
+//! A [`Flow`] belongs to one submitting thread at a time. It orders tasks by their accesses
+//! (`data`), links them into a graph (`task`), and hands the ready ones to the threads of a
+//! [`Runtime`] (`sched`).
+
+mod config;
+mod data;
+mod error;
+mod flow;
+#[cfg(all(test, loom))]
+mod model_checks;
+mod runtime;
+mod sched;
+mod sync;
+mod task;
+mod trace;
+
+pub use config::Config;
+pub use data::{Access, Bounds, Datum, ElementType, Handle, MAX_BLOCKS, Mode, Region, Storage};
+pub use error::{BoxError, Error, ErrorKind, Fault};
+pub use flow::{Flow, OnDone, Scope, TaskId, TaskOptions};
+pub use runtime::Runtime;
+pub use sched::{Canceller, Completion, Notifier, Running, current_worker};
+pub use task::{Name, Origin};
+pub use trace::Trace;

@@ -1,0 +1,106 @@
+//! Where the elements of an array, or of a part of one, lie in its storage.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Bounds, Storage};
+use crate::error::Fault;
+
+/// The plain numbers that arrays hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "named after the types")]
+pub enum ElementType {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+    Complex32,
+    Complex64,
+}
+
+impl ElementType {
+    /// In bytes.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 | Self::Complex32 => 8,
+            Self::Complex64 => 16,
+        }
+    }
+}
+
+/// A strided array in a [`Storage`]. It has no address until it is asked for one.
+pub struct Region {
+    storage: Arc<Storage>,
+    element: ElementType,
+    /// Of the first element, in bytes.
+    offset: isize,
+    shape: SmallVec<[usize; 3]>,
+    strides: SmallVec<[isize; 3]>,
+}
+
+impl Region {
+    /// An array whose first element is at the start of `storage`. `strides` count elements.
+    pub fn new(
+        storage: Arc<Storage>,
+        element: ElementType,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Self {
+        Self {
+            storage,
+            element,
+            offset: 0,
+            shape: shape.into(),
+            strides: strides.into(),
+        }
+    }
+
+    /// `bounds` lie within this region.
+    pub(super) fn part(&self, bounds: &Bounds) -> Self {
+        let steps = bounds.iter().zip(&self.strides);
+        let first: isize = match super::grid::is_empty(bounds) {
+            true => 0,
+            false => steps.map(|(range, step)| range.start as isize * step).sum(),
+        };
+        Self {
+            storage: self.storage.clone(),
+            element: self.element,
+            offset: self.offset + first * self.element.size() as isize,
+            shape: bounds.iter().map(ExactSizeIterator::len).collect(),
+            strides: self.strides.clone(),
+        }
+    }
+
+    /// The first element. This allocates storage that is still lazy.
+    #[inline]
+    pub fn address(&self) -> Result<*mut u8, Fault> {
+        Ok(self
+            .storage
+            .address()?
+            .as_ptr()
+            .wrapping_offset(self.offset))
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+}

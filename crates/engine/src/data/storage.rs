@@ -1,0 +1,94 @@
+//! The memory of an array, which may outlive any flow.
+//!
+//! Ownership: a `Storage` never reads or writes its bytes. It hands out an address, and the flow's
+//! ordering decides who may use which part. Its own memory is zeroed, so a task that declares
+//! `write` and looks anyway sees numbers, and is freed with the last reference, which a flow keeps
+//! until the data's last task is done.
+#![allow(unsafe_code)]
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+
+use crate::error::{ErrorKind, Fault};
+
+const ALIGNMENT: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Bytes on the host.
+pub struct Storage {
+    owned_bytes: usize,
+    /// Empty until first used, and `None` inside if the memory was refused.
+    memory: OnceLock<Option<Memory>>,
+}
+
+struct Memory {
+    start: NonNull<u8>,
+    allocation: Option<(NonNull<u8>, Layout)>,
+}
+
+// SAFETY: this is an address and the duty to free it; see the module's rules for its use.
+unsafe impl Send for Memory {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Memory {}
+
+impl Storage {
+    /// Zeroed bytes, aligned to 64, that are allocated when their address is first asked for.
+    pub fn lazy(bytes: usize) -> Self {
+        Self {
+            owned_bytes: bytes,
+            memory: OnceLock::new(),
+        }
+    }
+
+    /// Somebody else's memory, which they keep alive while tasks use it.
+    pub fn foreign(start: NonNull<u8>) -> Self {
+        let allocation = None;
+        Self {
+            owned_bytes: 0,
+            memory: OnceLock::from(Some(Memory { start, allocation })),
+        }
+    }
+
+    /// The first byte. The fault continues a sentence about who asked.
+    #[inline]
+    pub fn address(&self) -> Result<NonNull<u8>, Fault> {
+        match self.memory.get_or_init(|| Memory::zeroed(self.owned_bytes)) {
+            Some(memory) => Ok(memory.start),
+            None => {
+                let message = format!("cannot allocate {} bytes", self.owned_bytes);
+                Err(Fault::new(ErrorKind::OutOfMemory, message))
+            }
+        }
+    }
+}
+
+impl Memory {
+    fn zeroed(bytes: usize) -> Option<Self> {
+        let huge = bytes >= 2 * HUGE_PAGE;
+        let alignment = if huge { HUGE_PAGE } else { ALIGNMENT };
+        // Aligned by hand: asked for a large alignment, allocators zero every page at once, where
+        // otherwise each is zeroed by the thread that first writes it.
+        let layout = Layout::from_size_align(bytes.checked_add(alignment)?, 1).ok()?;
+        // SAFETY: the layout's size is not zero.
+        let base = NonNull::new(unsafe { alloc_zeroed(layout) })?;
+        // SAFETY: the offset is less than `alignment`, which the allocation has to spare.
+        let start = unsafe { base.add(base.addr().get().wrapping_neg() % alignment) };
+        #[cfg(target_os = "linux")]
+        if huge {
+            // SAFETY: the range is ours, and the advice changes no contents. It may be refused.
+            unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
+        }
+        let allocation = Some((base, layout));
+        Some(Self { start, allocation })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some((base, layout)) = self.allocation {
+            // SAFETY: `zeroed` allocated `base` with this layout.
+            unsafe { dealloc(base.as_ptr(), layout) };
+        }
+    }
+}

@@ -1,0 +1,385 @@
+//! A flow's handles: what each stands for, and whether it still does.
+
+use std::collections::HashMap;
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::grid::{self, BlockId, BlockIds, Grid};
+use super::{Block, Bounds, Handle, MAX_BLOCKS, Region};
+use crate::error::{ErrorKind, Fault};
+use crate::task::TaskRef;
+
+/// Data to register with a flow.
+#[derive(Default)]
+pub struct Datum {
+    /// Where its elements are, if it is an array. Any other value is the caller's to find.
+    pub region: Option<Region>,
+    /// Dropped once the data is released and its last task is done.
+    pub owner: Option<Box<dyn Send>>,
+    /// The memory that this frees.
+    pub owned_bytes: usize,
+    /// Tasks may only read it.
+    pub read_only: bool,
+    /// It has no value until a task writes one.
+    pub unwritten: bool,
+}
+
+/// What a released root leaves behind.
+pub(crate) struct Remains {
+    /// The tasks that may still use it.
+    pub(crate) users: Vec<TaskRef>,
+    pub(crate) memory: (Vec<Arc<Region>>, Option<Box<dyn Send>>),
+    pub(crate) bytes: usize,
+}
+
+/// The blocks of one handle.
+pub(crate) struct Cover<'a> {
+    ids: &'a [BlockId],
+    blocks: &'a mut [Block],
+    pub(crate) writable: bool,
+    /// Without elements, it conflicts with nothing.
+    pub(crate) empty: bool,
+}
+
+impl Cover<'_> {
+    #[inline]
+    pub(crate) fn for_each(&mut self, mut f: impl FnMut(BlockId, &mut Block)) {
+        (self.ids.iter()).for_each(|&id| f(id, &mut self.blocks[id as usize]));
+    }
+}
+
+pub(crate) struct Table {
+    flow: u64,
+    slots: Recycled<Slot>,
+    blocks: Recycled<Block>,
+    /// How often any root has been cut.
+    cuts: u64,
+}
+
+/// Holds only what each submission looks at.
+#[derive(Default)]
+struct Slot {
+    generation: u32,
+    writable: bool,
+    empty: bool,
+    /// `blocks` was right when the table's `cuts` had this value.
+    checked_at: u64,
+    blocks: BlockIds,
+    region: Option<Arc<Region>>,
+    place: Option<Box<Place>>,
+}
+
+struct Place {
+    bounds: Bounds,
+    name: Option<String>,
+    /// The slot of the whole.
+    root_slot: u32,
+    /// Present in that slot alone.
+    root: Option<Box<Root>>,
+}
+
+struct Root {
+    grid: Grid,
+    cut_at: u64,
+    /// Tasks on empty parts read this block, so that a release waits for them too.
+    void: Option<BlockId>,
+    /// Asking for the same part again gives the same slot, so that a loop does not add more.
+    parts: HashMap<(Bounds, bool), u32>,
+    owner: Option<Box<dyn Send>>,
+    owned_bytes: usize,
+    registered_at: &'static Location<'static>,
+}
+
+#[derive(Default)]
+struct Recycled<T> {
+    items: Vec<T>,
+    free: Vec<u32>,
+}
+
+impl<T: Default> Recycled<T> {
+    fn vacant(&mut self) -> (u32, &mut T) {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.items.push(T::default());
+            u32::try_from(self.items.len() - 1).expect("fewer handles than that fit in memory")
+        });
+        (index, &mut self.items[index as usize])
+    }
+
+    fn insert(&mut self, item: T) -> u32 {
+        let (index, place) = self.vacant();
+        *place = item;
+        index
+    }
+}
+
+impl Table {
+    pub(crate) fn new(flow: u64) -> Self {
+        Self {
+            flow,
+            slots: Recycled::default(),
+            blocks: Recycled::default(),
+            cuts: 0,
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn register(&mut self, datum: Datum) -> Handle {
+        let block = self.blocks.insert(Block::unwritten(datum.unwritten));
+        let shape = datum.region.as_ref().map_or(&[][..], Region::shape);
+        let root = Root {
+            grid: Grid::whole(shape.len(), block),
+            cut_at: 0,
+            void: None,
+            parts: HashMap::new(),
+            owner: datum.owner,
+            owned_bytes: datum.owned_bytes,
+            registered_at: Location::caller(),
+        };
+        let bounds = shape.iter().map(|&length| 0..length).collect();
+        let slot = self.occupy(None, bounds, datum.region, !datum.read_only);
+        self.place_mut(slot).root = Some(Box::new(root));
+        self.find_blocks(slot);
+        self.handle(slot)
+    }
+
+    fn occupy(
+        &mut self,
+        root_slot: Option<u32>,
+        bounds: Bounds,
+        region: Option<Region>,
+        writable: bool,
+    ) -> u32 {
+        let (index, slot) = self.slots.vacant();
+        (slot.writable, slot.empty) = (writable, grid::is_empty(&bounds));
+        slot.region = region.map(Arc::new);
+        slot.place = Some(Box::new(Place {
+            bounds,
+            name: None,
+            root_slot: root_slot.unwrap_or(index),
+            root: None,
+        }));
+        index
+    }
+
+    fn handle(&self, slot: u32) -> Handle {
+        Handle {
+            flow: self.flow,
+            slot,
+            generation: self.slots.items[slot as usize].generation,
+        }
+    }
+
+    fn place(&self, slot: u32) -> &Place {
+        (self.slots.items[slot as usize].place.as_deref()).expect("the slot is in use")
+    }
+
+    fn place_mut(&mut self, slot: u32) -> &mut Place {
+        (self.slots.items[slot as usize].place.as_deref_mut()).expect("the slot is in use")
+    }
+
+    /// Lends the root of `slot` beside the rest of the table.
+    fn with_root<R>(&mut self, slot: u32, f: impl FnOnce(&mut Self, &mut Root) -> R) -> R {
+        let root_slot = self.place(slot).root_slot;
+        let mut root = (self.place_mut(root_slot).root.take()).expect("a whole has its root");
+        let result = f(self, &mut root);
+        self.place_mut(root_slot).root = Some(root);
+        result
+    }
+
+    /// The fault continues a sentence about who used the handle.
+    #[inline]
+    fn check(&self, handle: Handle) -> Result<&Slot, Fault> {
+        let slot = self.slots.items.get(handle.slot as usize);
+        slot.filter(|slot| handle.flow == self.flow && handle.generation == slot.generation)
+            .ok_or_else(|| self.invalid(handle))
+    }
+
+    #[cold]
+    fn invalid(&self, handle: Handle) -> Fault {
+        let message = match handle.flow == self.flow {
+            true => "uses data that has been released",
+            false => "uses a handle of another flow, or of one that has ended",
+        };
+        Fault::new(ErrorKind::InvalidHandle, message)
+    }
+
+    #[inline]
+    pub(crate) fn region(&self, handle: Handle) -> Option<&Region> {
+        self.check(handle).ok()?.region.as_deref()
+    }
+
+    pub(crate) fn give_axis(&mut self, handle: Handle, length: usize) {
+        let is_value = self.check(handle).is_ok_and(|slot| slot.region.is_none());
+        if is_value && self.place(handle.slot).bounds.is_empty() {
+            self.place_mut(handle.slot).bounds.push(0..length);
+            self.with_root(handle.slot, |_, root| {
+                root.grid = Grid::whole(1, root.grid.blocks[0])
+            });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn cover(&mut self, handle: Handle) -> Result<Cover<'_>, Fault> {
+        if self.check(handle)?.checked_at != self.cuts {
+            self.recheck_blocks(handle.slot);
+        }
+        let slot = &self.slots.items[handle.slot as usize];
+        Ok(Cover {
+            ids: &slot.blocks,
+            blocks: &mut self.blocks.items,
+            writable: slot.writable,
+            empty: slot.empty,
+        })
+    }
+
+    pub(crate) fn block(&mut self, id: BlockId) -> &mut Block {
+        &mut self.blocks.items[id as usize]
+    }
+
+    #[cold]
+    fn recheck_blocks(&mut self, index: u32) {
+        let cut_at = self.with_root(index, |_, root| root.cut_at);
+        let slot = &mut self.slots.items[index as usize];
+        if std::mem::replace(&mut slot.checked_at, self.cuts) < cut_at {
+            self.find_blocks(index);
+        }
+    }
+
+    fn find_blocks(&mut self, index: u32) {
+        let blocks = self.with_root(index, |table, root| {
+            if !table.slots.items[index as usize].empty {
+                return root.grid.covering(&table.place(index).bounds);
+            }
+            let void = (root.void).get_or_insert_with(|| table.blocks.insert(Block::default()));
+            smallvec::smallvec![*void]
+        });
+        let slot = &mut self.slots.items[index as usize];
+        (slot.blocks, slot.checked_at) = (blocks, self.cuts);
+    }
+
+    /// Handles for boxes within `parent`, given in the indices of the whole.
+    pub(crate) fn parts(&mut self, parent: Handle, boxes: &[Bounds]) -> Result<Vec<Handle>, Fault> {
+        let writable = self.check(parent)?.writable;
+        self.check_within(parent.slot, boxes)?;
+        self.with_root(parent.slot, |table, root| {
+            let extent = table
+                .place(table.place(parent.slot).root_slot)
+                .bounds
+                .clone();
+            let solid = boxes.iter().filter(|bounds| !grid::is_empty(bounds));
+            let changed = root.grid.cut(&extent, solid, |block| {
+                let copy = table.blocks.items[block as usize].clone();
+                table.blocks.insert(copy)
+            });
+            if changed.ok_or_else(too_many_blocks)? {
+                table.cuts += 1;
+                root.cut_at = table.cuts;
+            }
+            Ok::<_, Fault>(())
+        })?;
+        let part = |bounds| self.part(parent.slot, bounds, writable);
+        Ok(boxes.iter().map(part).collect())
+    }
+
+    /// A read-only handle for any box of the whole that `near` is part of. It makes no cuts.
+    pub(crate) fn window(&mut self, near: Handle, bounds: &Bounds) -> Result<Handle, Fault> {
+        self.check(near)?;
+        let root_slot = self.place(near.slot).root_slot;
+        self.check_within(root_slot, std::slice::from_ref(bounds))?;
+        Ok(self.part(root_slot, bounds, false))
+    }
+
+    /// The length of each axis of the whole that `handle` is part of.
+    pub(crate) fn whole_bounds(&self, handle: Handle) -> Result<&Bounds, Fault> {
+        self.check(handle)?;
+        Ok(&self.place(self.place(handle.slot).root_slot).bounds)
+    }
+
+    fn check_within(&self, slot: u32, boxes: &[Bounds]) -> Result<(), Fault> {
+        let outer = &self.place(slot).bounds;
+        let within = |inner: &&Bounds| {
+            let mut axes = inner.iter().zip(outer);
+            inner.len() == outer.len()
+                && axes.all(|(i, o)| o.start <= i.start && i.start <= i.end && i.end <= o.end)
+        };
+        boxes.iter().find(|b| !within(b)).map_or(Ok(()), |bounds| {
+            let parent = self.describe(self.handle(slot));
+            let message = format!("asks for {bounds:?}, which is outside {outer:?} of {parent}");
+            Err(Fault::new(ErrorKind::InvalidArgument, message))
+        })
+    }
+
+    fn part(&mut self, relative: u32, bounds: &Bounds, writable: bool) -> Handle {
+        let (root_slot, mut added) = (self.place(relative).root_slot, false);
+        let slot = self.with_root(root_slot, |table, root| {
+            let known = root.parts.entry((bounds.clone(), writable));
+            *known.or_insert_with(|| {
+                added = true;
+                let whole = table.slots.items[root_slot as usize].region.as_ref();
+                let region = whole.map(|whole| whole.part(bounds));
+                table.occupy(Some(root_slot), bounds.clone(), region, writable)
+            })
+        });
+        if added {
+            self.find_blocks(slot);
+        }
+        self.handle(slot)
+    }
+
+    pub(crate) fn set_name(&mut self, handle: Handle, name: String) -> Result<(), Fault> {
+        self.check(handle)?;
+        self.place_mut(handle.slot).name = Some(name);
+        Ok(())
+    }
+
+    /// How errors refer to a valid handle.
+    pub(crate) fn describe(&self, handle: Handle) -> String {
+        let place = self.place(handle.slot);
+        match (&place.name, &place.root) {
+            (Some(name), _) => format!("{name:?}"),
+            (None, Some(root)) => format!("the data registered at {}", root.registered_at),
+            (None, None) => {
+                let whole = self.describe(self.handle(place.root_slot));
+                format!("{:?} of {whole}", place.bounds)
+            }
+        }
+    }
+
+    /// Ends a whole and all its parts.
+    pub(crate) fn release(&mut self, whole: Handle) -> Result<Remains, Fault> {
+        self.check(whole)?;
+        let Some(root) = self.place_mut(whole.slot).root.take() else {
+            let part = self.describe(whole);
+            let message = format!("releases {part}, but only a whole can be released");
+            return Err(Fault::new(ErrorKind::InvalidArgument, message));
+        };
+        let mut users = Vec::new();
+        for id in root.grid.blocks.into_iter().chain(root.void) {
+            users.extend(std::mem::take(self.block(id)).users());
+            self.blocks.free.push(id);
+        }
+        let slots = root.parts.into_values().chain([whole.slot]);
+        let regions = slots.filter_map(|slot| self.vacate(slot)).collect();
+        Ok(Remains {
+            users,
+            memory: (regions, root.owner),
+            bytes: root.owned_bytes,
+        })
+    }
+
+    fn vacate(&mut self, index: u32) -> Option<Arc<Region>> {
+        let slot = &mut self.slots.items[index as usize];
+        slot.place = None;
+        slot.generation += 1;
+        // A slot that has used up its generations is retired, so no old handle ever matches.
+        if slot.generation < u32::MAX {
+            self.slots.free.push(index);
+        }
+        slot.region.take()
+    }
+}
+
+fn too_many_blocks() -> Fault {
+    let message = format!("cuts its data into more than {} blocks", MAX_BLOCKS);
+    Fault::new(ErrorKind::InvalidArgument, message)
+}

@@ -1,0 +1,186 @@
+//! The one error type, and the builder that the runtime's own crates make it with.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use crate::task::Origin;
+
+/// Any error that a task may fail with.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What went wrong, for programs that handle errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A task returned an error, which is this error's source.
+    TaskFailed,
+    /// A task panicked.
+    TaskPanicked,
+    /// A handle or task belongs to another flow, or its data was released.
+    InvalidHandle,
+    /// One task names the same or overlapping data twice, and does not only read it.
+    AliasedAccess,
+    /// Data was read that was never written, or was invalidated.
+    UnwrittenData,
+    /// A task tried to open a flow or to wait for one.
+    WaitInsideTask,
+    /// No worker can run a task, or no variant of its codelet applies.
+    NoWorker,
+    /// Tasks and tags wait for each other in a circle.
+    TagCycle,
+    /// Something waits for a tag that has no task and no notifier.
+    TagUnreachable,
+    /// The handles or the parameter given to a codelet are not those that it declares.
+    SignatureMismatch,
+    /// An argument is out of range.
+    InvalidArgument,
+    /// A setting or an environment variable has a bad value.
+    InvalidSetting,
+    /// Memory could not be allocated.
+    OutOfMemory,
+    /// The flow was cancelled.
+    Cancelled,
+    /// The flow passed its deadline.
+    TimedOut,
+    /// The operating system refused a thread or a file.
+    System,
+    /// The program's own error, made with [`Error::other`].
+    Other,
+}
+
+/// A failure, with the task, the data and the line of the program that it concerns.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+/// An [`Error`] being put together.
+pub struct Fault(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    task: Option<String>,
+    location: Option<&'static Location<'static>>,
+    source: Option<BoxError>,
+}
+
+impl Error {
+    /// Wraps a program's own error, so that a flow's body can return it.
+    pub fn other(error: impl Into<BoxError>) -> Self {
+        let error = error.into();
+        let fault = Fault::new(ErrorKind::Other, error.to_string());
+        fault.caused_by(error).into()
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The name of the task concerned, if there is one and it has a name.
+    pub fn task_name(&self) -> Option<&str> {
+        self.0.task.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// The call that submitted the task or made the mistake.
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.0.location
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Fault {
+    /// A fault with a one-line `message`. For a task, the message continues "task NAME".
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            task: None,
+            location: None,
+            source: None,
+        }))
+    }
+
+    /// The fault of a task that returned `error`.
+    pub fn task_failed(error: BoxError) -> Self {
+        Self::new(ErrorKind::TaskFailed, format!("failed: {error}")).caused_by(error)
+    }
+
+    pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> Self {
+        let text = (payload.downcast_ref::<&str>().copied())
+            .or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+        let message = text.map_or("panicked".into(), |text| format!("panicked: {text}"));
+        // Dropping a payload can panic in turn, and that must not end a worker.
+        let dropped = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(payload)));
+        std::mem::forget(dropped);
+        Self::new(ErrorKind::TaskPanicked, message)
+    }
+
+    /// Adds the underlying error.
+    pub fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(source.into());
+        self
+    }
+
+    /// Finishes the error, blaming the caller's line.
+    #[track_caller]
+    pub fn at_caller(mut self) -> Error {
+        self.0.location = Some(Location::caller());
+        self.into()
+    }
+
+    pub(crate) fn of_task(mut self, origin: &Origin) -> Error {
+        self.0.task = Some(origin.name.as_str().to_owned());
+        self.0.location = Some(origin.location);
+        self.into()
+    }
+
+    /// Puts the subject of the sentence before a message written for a task.
+    pub(crate) fn of_host(mut self) -> Self {
+        self.0.message.insert_str(0, "the program ");
+        self
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self(fault.0.into())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(location) = self.0.location {
+            write!(f, "{location}: ")?;
+        }
+        match self.0.task.as_deref() {
+            Some("") => write!(f, "a task ")?,
+            Some(name) => write!(f, "task {name:?} ")?,
+            None => {}
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+// `main` prints a returned error with `Debug`, so that has to be readable too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.0.kind)
+    }
+}
+
+impl fmt::Debug for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:?})", self.0.message, self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

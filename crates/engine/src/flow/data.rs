@@ -1,0 +1,161 @@
+//! Registering, splitting and releasing data, and using it on the submitting thread.
+
+use super::wait::Goal;
+use super::{Flow, TaskOptions};
+use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Region};
+use crate::error::{Error, ErrorKind, Fault};
+use crate::sched::refuse_inside_task;
+use crate::task::{Need, Origin};
+
+/// Blames the calling line for a fault that would otherwise be a task's.
+#[track_caller]
+fn by_caller<T>(result: Result<T, Fault>) -> Result<T, Error> {
+    match result {
+        Ok(value) => Ok(value),
+        Err(fault) => Err(fault.of_host().at_caller()),
+    }
+}
+
+impl Flow {
+    /// Adds data to the flow. It must not overlap other data, unless neither is written.
+    #[track_caller]
+    pub fn register(&mut self, datum: Datum) -> Handle {
+        if datum.owned_bytes > 0 {
+            self.reserve(datum.owned_bytes);
+        }
+        self.table.register(datum)
+    }
+
+    /// Lets a value that is not an array be split as `length` items. Only the first call counts.
+    pub fn give_axis(&mut self, handle: Handle, length: usize) {
+        self.table.give_axis(handle, length);
+    }
+
+    /// Handles for boxes within `parent`, given in the indices of the whole.
+    #[track_caller]
+    pub fn parts(&mut self, parent: Handle, boxes: &[Bounds]) -> Result<Vec<Handle>, Error> {
+        by_caller(self.table.parts(parent, boxes))
+    }
+
+    /// A read-only handle for `bounds`, which are in the indices of the whole that `near` is part
+    /// of. It is ordered by the blocks that it touches, and cuts none.
+    #[track_caller]
+    pub fn window(&mut self, near: Handle, bounds: &Bounds) -> Result<Handle, Error> {
+        by_caller(self.table.window(near, bounds))
+    }
+
+    /// The indices of the whole that `handle` is part of.
+    #[track_caller]
+    pub fn whole_bounds(&self, handle: Handle) -> Result<&Bounds, Error> {
+        by_caller(self.table.whole_bounds(handle))
+    }
+
+    /// Where an array's elements are. The region stays at this address until the data has been
+    /// released and its tasks are done.
+    #[inline]
+    pub fn region(&self, handle: Handle) -> Option<&Region> {
+        self.table.region(handle)
+    }
+
+    /// Sets what errors call the data.
+    #[track_caller]
+    pub fn set_name(&mut self, handle: Handle, name: String) -> Result<(), Error> {
+        by_caller(self.table.set_name(handle, name))
+    }
+
+    /// Whether no part of valid data has a value.
+    pub fn is_unwritten(&mut self, handle: Handle) -> bool {
+        self.table.cover(handle).is_ok_and(|mut cover| {
+            let mut unwritten = true;
+            cover.for_each(|_, block| unwritten &= block.unwritten);
+            unwritten
+        })
+    }
+
+    /// Discards the value: from here on in the order, it has to be written before it is read.
+    #[track_caller]
+    pub fn invalidate(&mut self, handle: Handle) -> Result<(), Error> {
+        let mut cover = by_caller(self.table.cover(handle))?;
+        if !cover.writable {
+            return by_caller(Err(self.read_only_fault(handle)));
+        }
+        let unwritten = !cover.empty;
+        cover.for_each(|_, block| block.unwritten = unwritten);
+        Ok(())
+    }
+
+    /// Ends the handles of a whole and its parts, and frees it after its last task.
+    #[track_caller]
+    pub fn release(&mut self, whole: Handle) -> Result<(), Error> {
+        let mut remains = by_caller(self.table.release(whole))?;
+        remains.users.retain(|user| !user.is_done());
+        if remains.users.is_empty() {
+            return Ok(());
+        }
+        let mut options = TaskOptions::internal(Origin::here("release"));
+        options.priority = i32::MAX;
+        options.hold_bytes(remains.bytes);
+        let (users, memory) = (remains.users, remains.memory);
+        self.submit_after(&users, options, move |_| {
+            drop(memory);
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// Waits until the submitting thread may use the data in `mode`, which it then may until it
+    /// next submits. Returns the failure that poisoned the data.
+    #[track_caller]
+    pub fn acquire(&mut self, handle: Handle, mode: Mode) -> Result<(), Error> {
+        refuse_inside_task("wait for data")?;
+        if self.has_commuted {
+            self.join_groups(&[Access::new(handle, mode)], &Origin::here(""));
+        }
+        let mut cover = by_caller(self.table.cover(handle))?;
+        let (writes, mut unwritten, mut needs) = (mode != Mode::Read, false, Needs::default());
+        if writes && !cover.writable {
+            return by_caller(Err(self.read_only_fault(handle)));
+        }
+        if cover.empty {
+            return Ok(());
+        }
+        cover.for_each(|_, block| {
+            unwritten |= block.unwritten && mode != Mode::Write;
+            block.predecessors(mode, &mut needs);
+        });
+        if unwritten {
+            return by_caller(Err(self.unwritten_fault(handle)));
+        }
+        for &(task, _) in &needs.tasks {
+            self.wait_until(Goal::Task(task));
+        }
+        let values = needs.tasks.iter().filter(|(_, need)| *need == Need::Value);
+        let causes = values.filter_map(|(task, _)| self.arena.outcomes.cause_of(task.seq));
+        self.report(causes.min())?;
+        if writes {
+            by_caller(self.table.cover(handle))?.for_each(|_, block| block.replace_value(None));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn read_only_fault(&self, handle: Handle) -> Fault {
+        let message = format!("writes {}, which is read-only", self.table.describe(handle));
+        Fault::new(ErrorKind::InvalidArgument, message)
+    }
+
+    #[cold]
+    pub(super) fn aliased_fault(&self, handle: Handle) -> Fault {
+        let data = self.table.describe(handle);
+        let message =
+            format!("names {data} and data that overlaps it, and does not only read them");
+        Fault::new(ErrorKind::AliasedAccess, message)
+    }
+
+    #[cold]
+    pub(super) fn unwritten_fault(&self, handle: Handle) -> Fault {
+        let data = self.table.describe(handle);
+        let message = format!("reads {data}, which was never written or has been invalidated");
+        Fault::new(ErrorKind::UnwrittenData, message)
+    }
+}

@@ -1,0 +1,143 @@
+//! The submitting thread's side of a flow.
+
+mod data;
+mod inline;
+mod options;
+mod stall;
+mod submit;
+mod tags;
+mod wait;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+pub use options::{OnDone, TaskOptions};
+pub use wait::Scope;
+
+use crate::data::{Needs, Table};
+use crate::error::Fault;
+use crate::runtime::Shared;
+use crate::sched::{Arena, Canceller, Runner, SUBMITTER};
+use crate::task::{Pool, Seq, TaskRef};
+use crate::trace::FlowLog;
+
+type ProgressSource = Box<dyn FnMut() -> Result<(), Fault> + Send>;
+
+/// Tasks in the order of their submission, and the data that they use.
+///
+/// Dropping a flow waits for its tasks. Forgetting one leaks it, and its tasks still run.
+pub struct Flow {
+    id: u64,
+    arena: Arc<Arena>,
+    pool: Pool,
+    table: Table,
+    tags: tags::Tags,
+    runner: Runner,
+    sites: inline::Sites,
+    needs: Needs,
+    /// The last task's number, and so how many there have been.
+    submitted: Seq,
+    /// The window has room until this many tasks have been submitted, at least.
+    room_until: Seq,
+    /// Whether any task has commuted, so that blocks may have groups to end.
+    has_commuted: bool,
+    /// For each open scope, its tasks that may be unfinished.
+    scopes: Vec<SmallVec<[TaskRef; 2]>>,
+    deadline: Option<Instant>,
+    progress_sources: Vec<ProgressSource>,
+    log: Option<FlowLog>,
+    runtime: Arc<Shared>,
+}
+
+/// Names a submitted task. It stays valid after the task has finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TaskId {
+    flow: u64,
+    task: TaskRef,
+}
+
+impl TaskId {
+    /// Increases with the order of submission within a flow.
+    pub fn position(self) -> u64 {
+        self.task.seq
+    }
+}
+
+impl Flow {
+    pub(crate) fn new(runtime: Arc<Shared>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let (log, spans) = runtime.recorder.as_ref().map(|r| r.open_flow()).unzip();
+        let arena = Arc::new(Arena::new(&runtime.crew, runtime.settings.window, spans));
+        runtime.crew.open(arena.clone());
+        let needs = Needs {
+            keeps_finished: log.is_some(),
+            ..Needs::default()
+        };
+        Self {
+            id,
+            arena,
+            pool: Pool::default(),
+            table: Table::new(id),
+            tags: tags::Tags::default(),
+            runner: Runner::new(SUBMITTER),
+            sites: inline::Sites::new(runtime.settings.inline),
+            needs,
+            submitted: 0,
+            room_until: runtime.settings.window as Seq,
+            has_commuted: false,
+            scopes: Vec::new(),
+            deadline: None,
+            progress_sources: Vec::new(),
+            log,
+            runtime,
+        }
+    }
+
+    /// How many threads run this flow's tasks, the submitting one included.
+    pub fn threads(&self) -> usize {
+        self.runtime.settings.threads
+    }
+
+    /// Whether the runtime records this flow's tasks.
+    pub fn is_traced(&self) -> bool {
+        self.log.is_some()
+    }
+
+    /// Lets another thread cancel this flow.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(self.arena.clone())
+    }
+
+    /// A wait that is still going at `deadline` cancels the flow.
+    pub fn set_deadline(&mut self, deadline: Instant) {
+        self.deadline = Some(deadline);
+    }
+
+    /// Has every wait call `source` on the waiting thread, between tasks and at least once a
+    /// millisecond while idle. An error from it cancels the flow.
+    pub fn poll_while_waiting(
+        &mut self,
+        source: impl FnMut() -> Result<(), Fault> + Send + 'static,
+    ) {
+        self.progress_sources.push(Box::new(source));
+    }
+
+    /// An upper bound, because other threads report finished tasks in batches.
+    fn in_flight(&self) -> u64 {
+        self.submitted - self.runner.unreported() - self.arena.finished()
+    }
+}
+
+impl Drop for Flow {
+    fn drop(&mut self) {
+        self.drain();
+        self.runtime.crew.close(&self.arena);
+        if let (Some(recorder), Some(log)) = (&self.runtime.recorder, self.log.take()) {
+            recorder.close_flow(log, &self.arena);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Everything about a task but its accesses and its body.
+
+use super::TaskId;
+use crate::error::{Error, Fault};
+use crate::task::{Name, Origin};
+
+/// Runs on the worker as a task ends, with the reason if it failed or was skipped.
+pub type OnDone = Box<dyn FnOnce(Result<(), &Error>) + Send>;
+
+/// A task's options. The common ones need no allocation.
+pub struct TaskOptions {
+    /// Its name and the caller's line.
+    pub origin: Origin,
+    /// Among ready tasks, a larger one runs first.
+    pub priority: i32,
+    /// For traces, as `0xRRGGBB`.
+    pub color: Option<u32>,
+    pub(super) rare: Option<Box<Rare>>,
+}
+
+#[derive(Default)]
+pub(super) struct Rare {
+    pub(super) worker: Option<usize>,
+    pub(super) after_tasks: Vec<TaskId>,
+    pub(super) after_tags: Vec<u64>,
+    pub(super) completes: Option<u64>,
+    pub(super) label: Option<u64>,
+    pub(super) variant: Option<Name>,
+    pub(super) on_done: Option<OnDone>,
+    pub(super) refusal: Option<Fault>,
+    pub(super) held_bytes: usize,
+    pub(super) internal: bool,
+}
+
+impl TaskOptions {
+    /// The defaults, for a task submitted by the caller. The name may be empty.
+    #[inline]
+    #[track_caller]
+    pub fn new(name: &'static str) -> Self {
+        Self {
+            origin: Origin::here(name),
+            priority: 0,
+            color: None,
+            rare: None,
+        }
+    }
+
+    /// For a task of the runtime's own, which traces set apart from the program's.
+    pub fn internal(origin: Origin) -> Self {
+        let mut options = Self::new("");
+        options.origin = origin;
+        options.rare().internal = true;
+        options
+    }
+
+    pub(super) fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    /// Only this worker runs the task. Worker 0 is the submitting thread.
+    pub fn set_worker(&mut self, worker: usize) {
+        self.rare().worker = Some(worker);
+    }
+
+    /// The task follows `task`, and is skipped if that has no result.
+    pub fn add_after(&mut self, task: TaskId) {
+        self.rare().after_tasks.push(task);
+    }
+
+    /// The task waits for `tag`, and is skipped if the tag's task has no result.
+    pub fn add_after_tag(&mut self, tag: u64) {
+        self.rare().after_tags.push(tag);
+    }
+
+    /// The task waits for what `tag` was declared to follow, and then completes it.
+    pub fn set_tag(&mut self, tag: u64) {
+        self.rare().completes = Some(tag);
+    }
+
+    /// A number for traces that orders nothing.
+    pub fn set_label(&mut self, label: u64) {
+        self.rare().label = Some(label);
+    }
+
+    /// For traces: which of its codelet's variants the task runs.
+    pub fn set_variant(&mut self, variant: Name) {
+        self.rare().variant = Some(variant);
+    }
+
+    /// Counts `bytes` against the window until the task is done.
+    pub fn hold_bytes(&mut self, bytes: usize) {
+        self.rare().held_bytes = bytes;
+    }
+
+    /// Runs after the body and earlier callbacks, before the task counts as done.
+    pub fn add_on_done(&mut self, callback: OnDone) {
+        let on_done = &mut self.rare().on_done;
+        *on_done = Some(match on_done.take() {
+            None => callback,
+            Some(earlier) => Box::new(move |outcome| {
+                earlier(outcome);
+                callback(outcome);
+            }),
+        });
+    }
+
+    /// The task fails with `fault` instead of running, and poisons what it would have written.
+    /// The first refusal counts.
+    pub fn refuse(&mut self, fault: Fault) {
+        self.rare().refusal.get_or_insert(fault);
+    }
+}

@@ -1,0 +1,110 @@
+//! Tags: numbers that order tasks which may not exist yet.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Flow, TaskOptions};
+use crate::data::push_pruning;
+use crate::error::{Error, ErrorKind, Fault};
+use crate::sched::{Notifier, Tag, refuse_inside_task};
+use crate::task::{Origin, TaskRef};
+
+#[derive(Default)]
+pub(super) struct Tags {
+    by_number: HashMap<u64, Entry>,
+    /// Released, but perhaps still waited for.
+    released: SmallVec<[Entry; 0]>,
+}
+
+pub(super) struct Entry {
+    pub(super) tag: Arc<Tag>,
+    /// The tags that this one's tasks wait for.
+    pub(super) follows: Vec<Arc<Tag>>,
+    pub(super) tasks: SmallVec<[TaskRef; 1]>,
+}
+
+impl Tags {
+    pub(super) fn any(&self) -> bool {
+        !self.by_number.is_empty() || !self.released.is_empty()
+    }
+
+    pub(super) fn incomplete(&self) -> impl Iterator<Item = &Entry> {
+        let all = self.by_number.values().chain(&self.released);
+        all.filter(|entry| entry.tag.completion().is_none())
+    }
+
+    fn entry(&mut self, number: u64) -> &mut Entry {
+        self.by_number.entry(number).or_insert_with(|| Entry {
+            tag: Arc::new(Tag::new(number)),
+            follows: Vec::new(),
+            tasks: SmallVec::new(),
+        })
+    }
+
+    pub(super) fn get(&mut self, number: u64) -> Arc<Tag> {
+        self.entry(number).tag.clone()
+    }
+
+    /// Lets `task` complete the tag, and adds the tags that it must wait for to `waits_for`.
+    pub(super) fn add_task(
+        &mut self,
+        number: u64,
+        task: TaskRef,
+        waits_for: &mut Vec<Arc<Tag>>,
+    ) -> Arc<Tag> {
+        let entry = self.entry(number);
+        push_pruning(&mut entry.tasks, task, |task| !task.is_done());
+        waits_for.extend(entry.follows.iter().cloned());
+        entry.tag.clone()
+    }
+}
+
+impl Flow {
+    /// Makes the task of `tag`, which must be yet to come, wait for the tags in `earlier`.
+    #[track_caller]
+    pub fn tag_after(&mut self, tag: u64, earlier: &[u64]) -> Result<(), Error> {
+        if self.tag_has_task(tag) {
+            let message = format!("tag {tag} is given dependencies after its task was submitted");
+            return Err(Fault::new(ErrorKind::InvalidArgument, message).at_caller());
+        }
+        let earlier: Vec<_> = earlier.iter().map(|&tag| self.tags.get(tag)).collect();
+        self.tags.entry(tag).follows.extend(earlier);
+        Ok(())
+    }
+
+    /// Whether a task that completes `tag` has been submitted.
+    pub fn tag_has_task(&self, tag: u64) -> bool {
+        (self.tags.by_number.get(&tag)).is_some_and(|entry| !entry.tasks.is_empty())
+    }
+
+    /// Lets any thread complete `tag`.
+    pub fn notifier(&mut self, tag: u64) -> Notifier {
+        Notifier::new(self.arena.clone(), self.tags.get(tag))
+    }
+
+    /// Waits until `tag` is complete, and returns the failure of the task that completed it.
+    #[track_caller]
+    pub fn wait_tag(&mut self, tag: u64) -> Result<(), Error> {
+        refuse_inside_task("wait for a tag")?;
+        let mut options = TaskOptions::internal(Origin::here("wait_tag"));
+        options.add_after_tag(tag);
+        options.priority = i32::MAX;
+        let task = self.submit(&[], options, |_| Ok(()));
+        self.wait(task)
+    }
+
+    /// Forgets `tag`. Its tasks, notifiers and dependents so far keep their order, and from here
+    /// on the number names a new tag.
+    pub fn release_tag(&mut self, tag: u64) {
+        if let Some(mut entry) = self.tags.by_number.remove(&tag) {
+            entry.follows.clear();
+            // A tag that only its entry refers to can get no new dependents.
+            push_pruning(&mut self.tags.released, entry, |Entry { tag, .. }| {
+                tag.completion().is_none()
+                    && (Arc::strong_count(tag) > 1 || !tag.waiting().is_empty())
+            });
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Every way to wait, and the one loop that they share.
+
+use std::time::{Duration, Instant};
+
+use super::{Flow, TaskId};
+use crate::error::{Error, ErrorKind, Fault};
+use crate::sched::{SUBMITTER, Seated, current_worker, refuse_inside_task};
+use crate::sync::Backoff;
+use crate::task::{Seq, TaskRef};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Task(TaskRef),
+    Everything,
+    /// At most `enough` tasks in flight, or fewer, down to `ample`, while there is work to do.
+    Room {
+        enough: u64,
+        ample: u64,
+    },
+    /// At most this much memory held by released data.
+    Bytes(usize),
+}
+
+/// Marks where a nested scope began.
+#[must_use = "a scope is ended with `Flow::end_scope`"]
+pub struct Scope {
+    depth: usize,
+    first: Seq,
+}
+
+impl Scope {
+    /// The [`TaskId::position`] of the scope's first task.
+    pub fn first_position(&self) -> u64 {
+        self.first
+    }
+}
+
+impl Flow {
+    /// Waits for one task, and returns the failure that left it without a result.
+    #[track_caller]
+    pub fn wait(&mut self, task: TaskId) -> Result<(), Error> {
+        refuse_inside_task("wait for a task")?;
+        if task.flow != self.id {
+            let message = "the program waits for a task of another flow";
+            return Err(Fault::new(ErrorKind::InvalidHandle, message).at_caller());
+        }
+        self.wait_until(Goal::Task(task.task));
+        self.report(self.arena.outcomes.cause_of(task.task.seq))
+    }
+
+    /// Waits for one of this flow's tasks and says whether it has a result. A failure is left for
+    /// another wait to return.
+    pub fn settle(&mut self, task: TaskId) -> bool {
+        task.flow == self.id && {
+            self.wait_until(Goal::Task(task.task));
+            self.arena.outcomes.cause_of(task.task.seq).is_none()
+        }
+    }
+
+    /// Waits for every task, and returns the earliest failure that no wait has returned yet.
+    #[track_caller]
+    pub fn wait_all(&mut self) -> Result<(), Error> {
+        refuse_inside_task("wait for a flow")?;
+        self.drain();
+        self.report(self.arena.outcomes.unreported())
+    }
+
+    /// As [`Flow::wait_all`], after the program itself ended with `error`. The earlier one wins.
+    pub fn abandon(&mut self, error: Error) -> Error {
+        self.drain();
+        self.earliest(error, self.arena.outcomes.unreported())
+    }
+
+    /// Starts to keep track of the tasks submitted from now on.
+    pub fn begin_scope(&mut self) -> Scope {
+        self.scopes.push(Default::default());
+        Scope {
+            depth: self.scopes.len() - 1,
+            first: self.submitted + 1,
+        }
+    }
+
+    /// Waits for the tasks submitted since `scope` began, and returns the earliest of their
+    /// failures and the scope's own `result`.
+    #[track_caller]
+    pub fn end_scope(&mut self, scope: Scope, result: Result<(), Error>) -> Result<(), Error> {
+        refuse_inside_task("wait for a scope")?;
+        let scopes = self.scopes.split_off(scope.depth.min(self.scopes.len()));
+        for task in scopes.into_iter().flatten().rev() {
+            self.wait_until(Goal::Task(task));
+        }
+        let causes = self.arena.outcomes.unreported_from(scope.first);
+        match result {
+            Ok(()) => self.report(causes),
+            Err(error) => Err(self.earliest(error, causes)),
+        }
+    }
+
+    /// Returns the first of `causes`, and counts them all as known to the program.
+    pub(super) fn report(&self, causes: impl IntoIterator<Item = Seq>) -> Result<(), Error> {
+        let report = |cause| self.arena.outcomes.report(cause, self.submitted);
+        let errors = causes.into_iter().map(report);
+        errors.reduce(|first, _| first).map_or(Ok(()), Err)
+    }
+
+    fn earliest(&self, error: Error, mut causes: Vec<Seq>) -> Error {
+        causes.extend(self.arena.outcomes.find(&error));
+        causes.sort_unstable();
+        self.report(causes).err().unwrap_or(error)
+    }
+
+    pub(super) fn drain(&mut self) {
+        self.wait_until(Goal::Everything);
+    }
+
+    /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory.
+    pub fn reserve(&mut self, bytes: usize) {
+        if current_worker().is_none() {
+            let budget = self.runtime.settings.window_bytes;
+            self.wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
+        }
+    }
+
+    #[cold]
+    pub(super) fn make_room(&mut self) {
+        let window = self.runtime.settings.window as u64;
+        let batch = u64::from(self.arena.report_batch);
+        if self.in_flight() + batch > window && current_worker().is_none() {
+            // Tasks can run as they are submitted only once their predecessors are out of the way.
+            let ample = if self.sites.any_inline() {
+                0
+            } else {
+                window / 2
+            };
+            let enough = window - batch;
+            self.wait_until(Goal::Room { enough, ample });
+        }
+        let room = window.saturating_sub(self.in_flight()).max(1);
+        self.room_until = self.submitted.saturating_add(room);
+    }
+
+    fn is_reached(&self, goal: Goal, idle: bool) -> bool {
+        match goal {
+            Goal::Task(task) => task.is_done(),
+            Goal::Everything => self.in_flight() == 0,
+            Goal::Room { enough, .. } if idle => self.in_flight() <= enough,
+            Goal::Room { ample, .. } => self.in_flight() <= ample,
+            Goal::Bytes(bytes) => self.arena.held_bytes() <= bytes,
+        }
+    }
+
+    /// Helps with this flow's tasks until `goal` is reached, and sleeps when there are none.
+    pub(super) fn wait_until(&mut self, goal: Goal) {
+        let _seated = Seated::at(SUBMITTER);
+        let (mut next, mut backoff) = (None, Backoff::default());
+        while !self.is_reached(goal, false) {
+            let sleep_limit = self.poll();
+            if let Some(task) = next.or_else(|| self.arena.take(SUBMITTER)) {
+                next = self.runner.run(&self.arena, task);
+                backoff = Backoff::default();
+                continue;
+            }
+            next = None;
+            // Only tags can bring a flow with unfinished tasks to a standstill.
+            let standstill = self.tags.any().then(|| self.arena.standstill()).flatten();
+            let for_room = matches!(goal, Goal::Room { .. } | Goal::Bytes(_));
+            if self.is_reached(goal, true) || (for_room && standstill.is_some()) {
+                // The tasks that would end a standstill may be the ones still to be submitted.
+                break;
+            }
+            let broken = standstill.is_some_and(|stamp| self.break_deadlocks(goal, stamp));
+            if !broken && (standstill.is_some() || !backoff.pause_if_patient()) {
+                self.sleep(goal, standstill, sleep_limit);
+            }
+        }
+        if let Some(task) = next {
+            self.arena.push(SUBMITTER, task);
+        }
+    }
+
+    /// Checks the deadline and the progress sources. Returns how soon to do so again.
+    #[inline]
+    fn poll(&mut self) -> Option<Duration> {
+        if self.deadline.is_none() && self.progress_sources.is_empty() {
+            return None;
+        }
+        for source in &mut self.progress_sources {
+            // Unwinding from here would lose a task that the loop holds.
+            if let Err(fault) = crate::sched::guarded(source) {
+                self.arena.cancel(fault);
+            }
+        }
+        let now = Instant::now();
+        if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
+            let fault = Fault::new(ErrorKind::TimedOut, "the flow passed its deadline");
+            self.arena.cancel(fault);
+        }
+        let polling = (!self.progress_sources.is_empty()).then_some(POLL_INTERVAL);
+        polling.or(self.deadline.map(|deadline| deadline - now))
+    }
+
+    fn sleep(&mut self, goal: Goal, standstill: Option<u64>, limit: Option<Duration>) {
+        self.runner.report(&self.arena);
+        let finished = match goal {
+            Goal::Task(task) if !task.watch() => return,
+            Goal::Task(_) | Goal::Bytes(_) => Seq::MAX,
+            Goal::Everything => self.submitted,
+            Goal::Room { enough, .. } => self.submitted - enough,
+        };
+        self.arena.sleep_submitter(finished, limit, || {
+            self.is_reached(goal, true)
+                || (self.tags.any() && self.arena.standstill() != standstill)
+        });
+    }
+}

@@ -1,0 +1,80 @@
+//! The threads that flows share.
+
+use std::sync::Arc;
+
+use crate::config::{Config, Settings};
+use crate::error::{Error, ErrorKind, Fault};
+use crate::flow::Flow;
+use crate::sched::{self, Crew};
+use crate::sync::thread;
+use crate::trace::{Recorder, Trace};
+
+/// As much as a main thread has, since a task may run on either.
+const WORKER_STACK_BYTES: usize = 8 << 20;
+
+/// Worker threads. They stop when the last clone and the last flow are dropped.
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) settings: Settings,
+    pub(crate) crew: Arc<Crew>,
+    pub(crate) recorder: Option<Recorder>,
+    workers: Vec<thread::JoinHandle<()>>,
+}
+
+impl Runtime {
+    /// Starts the workers.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        let settings = config.resolve()?;
+        let recorder = settings.record_trace.then(|| Recorder::new(&settings));
+        let mut shared = Shared {
+            recorder: recorder.transpose()?,
+            crew: Arc::new(Crew::new(settings.threads)),
+            workers: Vec::new(),
+            settings,
+        };
+        for seat in 1..shared.settings.threads {
+            let crew = shared.crew.clone();
+            let worker = thread::Builder::new()
+                .name(format!("anabranch-{seat}"))
+                .stack_size(WORKER_STACK_BYTES)
+                .spawn(move || sched::work(&crew, seat));
+            shared.workers.push(worker.map_err(|error| {
+                let message = format!("cannot start worker thread {seat}: {error}");
+                Fault::new(ErrorKind::System, message).caused_by(error)
+            })?);
+        }
+        Ok(Self(Arc::new(shared)))
+    }
+
+    /// How many threads run a flow's tasks, its submitting thread included.
+    pub fn threads(&self) -> usize {
+        self.0.settings.threads
+    }
+
+    /// Opens a flow. A task cannot, because it would have to wait for it.
+    #[track_caller]
+    pub fn flow(&self) -> Result<Flow, Error> {
+        sched::refuse_inside_task("open a flow")?;
+        Ok(Flow::new(self.0.clone()))
+    }
+
+    /// The tasks of the flows that have ended, if the runtime records them.
+    pub fn trace(&self) -> Option<Trace> {
+        self.0.recorder.as_ref().map(Recorder::snapshot)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.crew.dismiss();
+        for worker in self.workers.drain(..) {
+            // Tasks' panics are caught, and the hook has already printed any other.
+            let _ = worker.join();
+        }
+        if let Some(Err(error)) = self.recorder.as_ref().map(Recorder::save) {
+            eprintln!("warning: {error}");
+        }
+    }
+}

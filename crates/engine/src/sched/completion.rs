@@ -1,0 +1,96 @@
+//! Returning is not completing: a body may leave its task's end to a token.
+
+use std::sync::Arc;
+
+use super::{Arena, Runner, SUBMITTER};
+use crate::error::{ErrorKind, Fault};
+use crate::sync::Mutex;
+use crate::task::Ready;
+
+/// What a task's body is given.
+pub struct Running<'a> {
+    pub(super) arena: &'a Arc<Arena>,
+    pub(super) deferred: Option<Arc<Deferred>>,
+}
+
+impl Running<'_> {
+    /// Keeps the task, and its data, until the token has been used and the body has returned.
+    /// The task occupies no thread meanwhile. With several tokens it waits for all.
+    pub fn defer(&mut self) -> Completion {
+        let deferred = self.deferred.get_or_insert_with(|| {
+            // The task can still finish, so the flow is not at a standstill.
+            self.arena.enter();
+            Arc::new(Deferred {
+                arena: self.arena.clone(),
+                state: Mutex::default(),
+            })
+        });
+        deferred.state.lock().tokens += 1;
+        Completion(Some(deferred.clone()))
+    }
+}
+
+pub(super) struct Deferred {
+    arena: Arc<Arena>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Present once the body has returned.
+    task: Option<Ready>,
+    tokens: usize,
+    fault: Option<Fault>,
+}
+
+impl Deferred {
+    pub(super) fn returned(&self, task: Ready, result: Result<(), Fault>) {
+        self.arrive(|state| {
+            state.task = Some(task);
+            // A body that panics drops its token too, and the panic is the better explanation.
+            state.fault = result.err().or(state.fault.take());
+        });
+    }
+
+    fn arrive(&self, arrive: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        arrive(&mut state);
+        if state.tokens == 0
+            && let Some(task) = state.task.take()
+        {
+            let result = state.fault.take().map_or(Ok(()), Err);
+            drop(state);
+            Runner::new(SUBMITTER).complete_deferred(&self.arena, task, result);
+            self.arena.leave();
+        }
+    }
+}
+
+/// The right to end a task, from any thread. Dropping it fails the task.
+#[must_use = "dropping a completion fails its task"]
+pub struct Completion(Option<Arc<Deferred>>);
+
+impl Completion {
+    /// Ends the task with `result`.
+    pub fn complete(mut self, result: Result<(), Fault>) {
+        self.spend(result);
+    }
+
+    fn spend(&mut self, result: Result<(), Fault>) {
+        if let Some(deferred) = self.0.take() {
+            deferred.arrive(|state| {
+                state.tokens -= 1;
+                state.fault = state.fault.take().or(result.err());
+            });
+        }
+    }
+}
+
+impl Drop for Completion {
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            let message = "failed: its completion was dropped";
+            self.spend(Err(Fault::new(ErrorKind::TaskFailed, message)));
+        }
+    }
+}

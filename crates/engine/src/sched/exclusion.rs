@@ -1,0 +1,89 @@
+//! Keeps commuting tasks from overlapping.
+//!
+//! A task takes its exclusions once its predecessors are done, in order of address, so no circle
+//! of waiting tasks can form. A task that has to wait is parked here and occupies no thread.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::sync::Mutex;
+use crate::task::{Ready, Seq};
+
+/// A readers-writer lock for one group of commuting accesses.
+#[derive(Default)]
+pub(crate) struct Exclusion(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    holders: usize,
+    held_for_writing: bool,
+    waiting: VecDeque<(Ready, bool)>,
+    /// A writer failed half-way, so the rest of the group must not use the data.
+    poison: Option<Seq>,
+}
+
+impl State {
+    fn admit(&mut self, writes: bool) -> bool {
+        let admitted = self.holders == 0 || !(writes || self.held_for_writing);
+        if admitted {
+            self.holders += 1;
+            self.held_for_writing = writes;
+        }
+        admitted
+    }
+}
+
+/// The exclusions that one task needs, each with whether it writes.
+#[derive(Default)]
+pub(crate) struct Claims {
+    wanted: Vec<(Arc<Exclusion>, bool)>,
+    asked: usize,
+}
+
+impl Claims {
+    pub(crate) fn new(mut wanted: Vec<(Arc<Exclusion>, bool)>) -> Self {
+        wanted.sort_unstable_by_key(|(exclusion, writes)| (Arc::as_ptr(exclusion), !writes));
+        wanted.dedup_by_key(|(exclusion, _)| Arc::as_ptr(exclusion));
+        Self { wanted, asked: 0 }
+    }
+
+    /// Returns the task once it holds all its claims. Otherwise a `release` will, holding one more.
+    pub(super) fn acquire(mut task: Ready) -> Option<Ready> {
+        while let Some((exclusion, writes)) = Self::ask_next(&mut task) {
+            let mut state = exclusion.0.lock();
+            if !(state.waiting.is_empty() && state.admit(writes)) {
+                state.waiting.push_back((task, writes));
+                return None;
+            }
+        }
+        Some(task)
+    }
+
+    fn ask_next(task: &mut Ready) -> Option<(Arc<Exclusion>, bool)> {
+        let claims = &mut task.extras().as_mut()?.claims;
+        let next = claims.wanted.get(claims.asked)?.clone();
+        claims.asked += 1;
+        Some(next)
+    }
+
+    pub(super) fn poison(&self) -> Option<Seq> {
+        let poisons = self.wanted.iter();
+        poisons.filter_map(|(held, _)| held.0.lock().poison).min()
+    }
+
+    /// Returns the tasks that may go on.
+    pub(super) fn release(self, failure: Option<Seq>) -> Vec<Ready> {
+        let mut admitted = Vec::new();
+        for (exclusion, writes) in self.wanted {
+            let mut state = exclusion.0.lock();
+            state.holders -= 1;
+            state.poison = state.poison.or(failure.filter(|_| writes));
+            while let Some(&(_, writes)) = state.waiting.front()
+                && state.admit(writes)
+            {
+                admitted.extend(state.waiting.pop_front().map(|(task, _)| task));
+            }
+        }
+        admitted
+    }
+}

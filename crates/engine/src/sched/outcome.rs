@@ -1,0 +1,163 @@
+//! Which tasks of a flow failed or were skipped, and which failures the program has seen.
+//!
+//! A task is recorded here before it is marked done. Blocks of data need no mark of their own: a
+//! block is poisoned if its last writer is recorded here.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::error::Error;
+use crate::sync::{AtomicBool, Mutex};
+use crate::task::Seq;
+
+/// The cause of tasks skipped by cancellation. It sorts after every real failure.
+const CANCELLED: Seq = Seq::MAX - 1;
+
+#[derive(Default)]
+pub(crate) struct Outcomes {
+    any: AtomicBool,
+    cancelled: AtomicBool,
+    records: Mutex<Records>,
+}
+
+#[derive(Default)]
+struct Records {
+    /// By cause: the task that failed first-hand.
+    errors: BTreeMap<Seq, Failure>,
+    /// The causes that the program has not been told of.
+    unreported: std::collections::BTreeSet<Seq>,
+    /// Tasks without a result, as runs of neighbours with one cause: first to (last, cause).
+    runs: BTreeMap<Seq, (Seq, Seq)>,
+}
+
+struct Failure {
+    error: Error,
+    /// The last task submitted when the program was told. Skipping a later one is news again.
+    reported_through: Seq,
+}
+
+impl Outcomes {
+    /// Makes `error` the reason for `task` to have no result.
+    pub(crate) fn fail(&self, task: Seq, error: Error) {
+        self.add_cause(task, error);
+        self.skip(task, task);
+    }
+
+    fn add_cause(&self, cause: Seq, error: Error) {
+        let failure = Failure {
+            error,
+            reported_through: 0,
+        };
+        self.records.lock().errors.entry(cause).or_insert(failure);
+    }
+
+    pub(super) fn skip(&self, task: Seq, cause: Seq) {
+        let mut records = self.records.lock();
+        if records.cause_of(task).is_some() {
+            return;
+        }
+        let first = match records.runs.range(..task).next_back() {
+            Some((&first, &run)) if run == (task - 1, cause) => first,
+            _ => task,
+        };
+        let last = match records.runs.get(&(task + 1)) {
+            Some(&(last, its_cause)) if its_cause == cause => last,
+            _ => task,
+        };
+        if last != task {
+            records.runs.remove(&(task + 1));
+        }
+        records.runs.insert(first, (last, cause));
+        if task > records.errors[&cause].reported_through {
+            records.unreported.insert(cause);
+        }
+        self.any.store(true, Relaxed);
+    }
+
+    pub(super) fn cancel(&self, reason: Error) {
+        self.add_cause(CANCELLED, reason);
+        self.cancelled.store(true, Release);
+    }
+
+    #[inline]
+    pub(crate) fn cancellation(&self) -> Option<Seq> {
+        self.cancelled.load(Acquire).then_some(CANCELLED)
+    }
+
+    /// Why `task`, which is done, has no result.
+    #[inline]
+    pub(crate) fn cause_of(&self, task: Seq) -> Option<Seq> {
+        if self.any.load(Relaxed) {
+            self.records.lock().cause_of(task)
+        } else {
+            None
+        }
+    }
+
+    /// As [`Outcomes::unreported`], but only those that cost a task from `first` on its result.
+    pub(crate) fn unreported_from(&self, first: Seq) -> Vec<Seq> {
+        let records = self.records.lock();
+        let straddling = records.runs.range(..first).next_back();
+        let runs = straddling.into_iter().chain(records.runs.range(first..));
+        let mut causes: Vec<Seq> = runs
+            .filter(|(_, (last, cause))| *last >= first && records.unreported.contains(cause))
+            .map(|(_, (_, cause))| *cause)
+            .collect();
+        causes.sort_unstable();
+        causes.dedup();
+        causes
+    }
+
+    /// The causes that the program has not been told of, earliest first.
+    pub(crate) fn unreported(&self) -> Vec<Seq> {
+        if !self.any.load(Relaxed) {
+            return Vec::new();
+        }
+        self.records.lock().unreported.iter().copied().collect()
+    }
+
+    pub(super) fn error(&self, cause: Seq) -> Error {
+        self.records.lock().errors[&cause].error.clone()
+    }
+
+    /// The error for `cause`, which the program now knows of for the tasks up to `submitted`.
+    pub(crate) fn report(&self, cause: Seq, submitted: Seq) -> Error {
+        let mut records = self.records.lock();
+        records.unreported.remove(&cause);
+        let failure = records.errors.get_mut(&cause).expect("causes have errors");
+        failure.reported_through = submitted;
+        failure.error.clone()
+    }
+
+    /// The cause that `error` was reported for.
+    pub(crate) fn find(&self, error: &Error) -> Option<Seq> {
+        let records = self.records.lock();
+        let mut errors = records.errors.iter();
+        errors.find_map(|(&cause, failure)| failure.error.is_same(error).then_some(cause))
+    }
+}
+
+impl Records {
+    fn cause_of(&self, task: Seq) -> Option<Seq> {
+        let (_, &(last, cause)) = self.runs.range(..=task).next_back()?;
+        (task <= last).then_some(cause)
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn skipped_neighbours_share_one_record_in_any_order() {
+        let outcomes = Outcomes::default();
+        outcomes.fail(2, Error::other("no"));
+        for task in [5, 3, 7, 4] {
+            outcomes.skip(task, 2);
+        }
+        let causes: Vec<_> = (1..=8).map(|task| outcomes.cause_of(task)).collect();
+        let two = Some(2);
+        assert_eq!(causes, [None, two, two, two, two, None, two, None]);
+        assert_eq!(outcomes.records.lock().runs.len(), 2);
+    }
+}

@@ -1,0 +1,223 @@
+//! A flow's ready tasks.
+//!
+//! Ordinary tasks wait first-in first-out at the seat that made them ready, and an idle thread
+//! steals half of a seat's at once. Tasks with a priority share one heap. Tasks for one worker
+//! wait in its mailbox. Each container mirrors its state in an atomic, so looking is one load.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+use crate::sync::{AtomicBool, AtomicI32, Mutex, Padded};
+use crate::task::{Ready, Seq};
+
+const MAX_STOLEN: usize = 64;
+const PREFETCH_DISTANCE: usize = 4;
+
+pub(crate) struct Queues {
+    seats: Box<[Seat]>,
+    ranked: Padded<Heap>,
+}
+
+#[derive(Default)]
+struct Seat {
+    ordinary: Padded<Mutex<VecDeque<Ready>>>,
+    /// Apart from the queue, so that idle threads watch it without slowing the owner.
+    occupied: Padded<AtomicBool>,
+    mailbox: Padded<Heap>,
+}
+
+/// What a thread took.
+pub(super) struct Taken {
+    pub(super) task: Ready,
+    /// It also filled its own queue, which others have to hear of.
+    pub(super) published: bool,
+}
+
+impl Queues {
+    pub(super) fn new(seats: usize) -> Self {
+        Self {
+            seats: (0..seats).map(|_| Seat::default()).collect(),
+            ranked: Padded::default(),
+        }
+    }
+
+    /// Adds ordinary tasks. True if the queue was empty.
+    #[inline]
+    pub(super) fn push(&self, seat: usize, tasks: impl Iterator<Item = Ready>) -> bool {
+        let seat = &self.seats[seat];
+        let mut queue = seat.ordinary.lock();
+        let was_empty = queue.is_empty();
+        tasks.for_each(|task| queue.push_back(task));
+        let filled = was_empty && !queue.is_empty();
+        if filled {
+            seat.occupied.store(true, Relaxed);
+        }
+        filled
+    }
+
+    pub(super) fn push_ranked(&self, task: Ready) {
+        self.ranked.push(task);
+    }
+
+    pub(super) fn push_to_mailbox(&self, seat: usize, task: Ready) {
+        self.seats[seat].mailbox.push(task);
+    }
+
+    pub(crate) fn has_work(&self, seat: usize) -> bool {
+        self.seats[seat].mailbox.top().is_some() || self.has_shared_work()
+    }
+
+    pub(super) fn has_shared_work(&self) -> bool {
+        self.ranked.top().is_some() || self.seats.iter().any(|seat| seat.occupied.load(Relaxed))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        !self.has_shared_work() && self.seats.iter().all(|seat| seat.mailbox.top().is_none())
+    }
+
+    /// The heap whose best task `seat` would take first, with that task's priority.
+    #[inline]
+    fn best_heap(&self, seat: usize) -> Option<(&Heap, i32)> {
+        let (mailbox, ranked): (&Heap, &Heap) = (&self.seats[seat].mailbox, &self.ranked);
+        match (mailbox.top(), ranked.top()) {
+            (Some(own), shared) if Some(own) >= shared => Some((mailbox, own)),
+            (_, shared) => shared.map(|shared| (ranked, shared)),
+        }
+    }
+
+    /// Whether `seat` has something to do before any ordinary task.
+    #[inline]
+    pub(super) fn has_urgent(&self, seat: usize) -> bool {
+        self.best_heap(seat).is_some_and(|(_, top)| top >= 0)
+    }
+
+    #[inline]
+    pub(super) fn take(&self, seat: usize) -> Option<Taken> {
+        let alone = |task| Taken {
+            task,
+            published: false,
+        };
+        let from_heap = || self.best_heap(seat)?.0.pop();
+        if self.has_urgent(seat)
+            && let Some(task) = from_heap()
+        {
+            return Some(alone(task));
+        }
+        (self.pop(seat).map(alone))
+            .or_else(|| self.steal(seat))
+            .or_else(|| from_heap().map(alone))
+    }
+
+    #[inline]
+    fn pop(&self, seat: usize) -> Option<Ready> {
+        let seat = &self.seats[seat];
+        if !seat.occupied.load(Relaxed) {
+            return None;
+        }
+        let mut queue = seat.ordinary.lock();
+        let task = queue.pop_front()?;
+        if queue.is_empty() {
+            seat.occupied.store(false, Relaxed);
+        } else if let Some(later) = queue.get(PREFETCH_DISTANCE - 1) {
+            later.prefetch();
+        }
+        Some(task)
+    }
+
+    fn steal(&self, thief: usize) -> Option<Taken> {
+        let (before, after) = self.seats.split_at(thief);
+        let victims = after[1..].iter().chain(before);
+        let loot = victims.filter(|victim| victim.occupied.load(Relaxed));
+        let loot = loot.map(Seat::give_half).find(|loot| !loot.is_empty())?;
+        loot.iter()
+            .take(PREFETCH_DISTANCE)
+            .for_each(Ready::prefetch);
+        let mut loot = loot.into_iter();
+        Some(Taken {
+            task: loot.next()?,
+            published: loot.len() > 0 && self.push(thief, loot),
+        })
+    }
+}
+
+impl Seat {
+    fn give_half(&self) -> SmallVec<[Ready; MAX_STOLEN]> {
+        let mut queue = self.ordinary.lock();
+        let count = queue.len().div_ceil(2).min(MAX_STOLEN);
+        let loot = queue.drain(..count).collect();
+        if queue.is_empty() {
+            self.occupied.store(false, Relaxed);
+        }
+        loot
+    }
+}
+
+/// Tasks by priority, and in order of submission among equals.
+struct Heap {
+    tasks: Mutex<BinaryHeap<Ranked>>,
+    top: AtomicI32,
+}
+
+struct Ranked {
+    rank: (i32, Reverse<Seq>),
+    task: Ready,
+}
+
+impl Heap {
+    /// Stands for "empty" in `top`; the priority itself is mirrored as the next one up.
+    const EMPTY: i32 = i32::MIN;
+
+    #[inline]
+    fn top(&self) -> Option<i32> {
+        Some(self.top.load(Relaxed)).filter(|&top| top != Self::EMPTY)
+    }
+
+    fn edit<R>(&self, edit: impl FnOnce(&mut BinaryHeap<Ranked>) -> R) -> R {
+        let mut tasks = self.tasks.lock();
+        let result = edit(&mut tasks);
+        let top = tasks.peek().map(|top| top.rank.0.max(Self::EMPTY + 1));
+        self.top.store(top.unwrap_or(Self::EMPTY), Relaxed);
+        result
+    }
+
+    fn push(&self, task: Ready) {
+        let rank = (task.route().priority, Reverse(task.seq()));
+        self.edit(|tasks| tasks.push(Ranked { rank, task }));
+    }
+
+    fn pop(&self) -> Option<Ready> {
+        self.edit(BinaryHeap::pop).map(|ranked| ranked.task)
+    }
+}
+
+impl Default for Heap {
+    fn default() -> Self {
+        Self {
+            tasks: Mutex::default(),
+            top: AtomicI32::new(Self::EMPTY),
+        }
+    }
+}
+
+impl Ord for Ranked {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank.cmp(&other.rank)
+    }
+}
+
+impl PartialOrd for Ranked {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Ranked {
+    fn eq(&self, other: &Self) -> bool {
+        self.rank == other.rank
+    }
+}
+
+impl Eq for Ranked {}

@@ -1,0 +1,379 @@
+//! A task's node, and the four kinds of pointer to it.
+//!
+//! | pointer | who has it | what it may touch |
+//! |---|---|---|
+//! | [`Draft`] | the submitter, until it links the task | everything |
+//! | [`Edge`] | one unfinished predecessor or tag | `pending` and `cause`, until released |
+//! | [`Ready`] | whoever brought `pending` to zero | `route`, `body` and `extras`; reads `origin` |
+//! | [`TaskRef`] | the submitter, any number | `state`; reads `origin` |
+//!
+//! `successors` belongs to whoever has set `LOCKED`. Setting `DONE` is the last touch by any thread
+//! but the submitter, which may then reuse the node at once. A `TaskRef` that outlives its task
+//! notices by the sequence number in `state`.
+//!
+//! Every pointer needs its pool to be alive. A flow frees its pool only when all its tasks are
+//! done, when no `Edge` or `Ready` is left, and it checks that a `TaskRef` from outside is its own.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use smallvec::SmallVec;
+
+use super::{Body, Origin, Seq};
+use crate::sched::Extras;
+use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Backoff, UnsafeCell};
+
+const DONE: u64 = 1;
+const LOCKED: u64 = 2;
+/// The submitter sleeps until this task is done.
+const WATCHED: u64 = 4;
+const SEQ_SHIFT: u32 = 3;
+/// A longer list of successors is freed rather than kept for the node's next task.
+const KEPT_SUCCESSORS: usize = 128;
+
+/// The first cache line is all that predecessors touch, and the second starts the closure.
+#[repr(C, align(64))]
+pub(super) struct Node {
+    state: AtomicU64,
+    successors: UnsafeCell<SmallVec<[Edge; 4]>>,
+    pending: AtomicU32,
+    route: UnsafeCell<Route>,
+    skipped: AtomicBool,
+    body: UnsafeCell<Body>,
+    /// The earliest failure that this task is skipped for. Valid if `skipped`.
+    cause: AtomicU64,
+    extras: UnsafeCell<Option<Box<Extras>>>,
+    origin: UnsafeCell<Origin>,
+}
+
+/// What scheduling needs to know of every task.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Route {
+    pub(crate) priority: i32,
+    pub(crate) has_extras: bool,
+    /// The call site that asks how long this task takes.
+    pub(crate) probe: Option<u8>,
+}
+
+/// Why a task follows another.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Need {
+    /// It only must not overlap.
+    Order,
+    /// It uses the result, and is skipped if there is none.
+    Value,
+}
+
+impl Node {
+    pub(super) fn new() -> Self {
+        Self {
+            state: AtomicU64::new(DONE),
+            successors: UnsafeCell::new(SmallVec::new()),
+            pending: AtomicU32::new(0),
+            route: UnsafeCell::new(Route::default()),
+            skipped: AtomicBool::new(false),
+            body: UnsafeCell::new(Body::empty()),
+            cause: AtomicU64::new(Seq::MAX),
+            extras: UnsafeCell::new(None),
+            origin: UnsafeCell::new(Origin::here("")),
+        }
+    }
+
+    /// Starts task `seq` here, if the node is free. Only the submitter calls this.
+    #[inline]
+    pub(super) fn claim(&self, seq: Seq) -> Option<Draft> {
+        if self.state.load(Acquire) & DONE == 0 {
+            return None;
+        }
+        self.state.store(seq << SEQ_SHIFT, Relaxed);
+        if self.skipped.load(Relaxed) {
+            self.skipped.store(false, Relaxed);
+            self.cause.store(Seq::MAX, Relaxed);
+        }
+        let node = NodePtr(NonNull::from(self));
+        Some(Draft(TaskRef { node, seq }))
+    }
+
+    pub(super) fn unfinished_task(&self) -> Option<TaskRef> {
+        let (node, state) = (NodePtr(NonNull::from(self)), self.state.load(Acquire));
+        let seq = state >> SEQ_SHIFT;
+        (state & DONE == 0).then_some(TaskRef { node, seq })
+    }
+
+    /// Asks for the lines that a task's submission or run will write.
+    #[inline]
+    pub(super) fn prefetch(node: *const Self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch has no effect but on the cache, whatever the address.
+        unsafe {
+            std::arch::asm!(
+                "prefetchw [{0}]",
+                "prefetchw [{0} + 64]",
+                in(reg) node.addr(),
+                options(nomem, nostack, preserves_flags),
+            );
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = node;
+    }
+
+    /// Sets `LOCKED` and returns the state before, unless `skip` says that it is too late.
+    #[inline]
+    fn lock_unless(&self, skip: impl Fn(u64) -> bool) -> Option<u64> {
+        let mut backoff = Backoff::default();
+        loop {
+            let state = self.state.load(Acquire);
+            if skip(state) {
+                return None;
+            }
+            let free = state & !LOCKED;
+            match (self.state).compare_exchange(free, free | LOCKED, Acquire, Relaxed) {
+                Ok(_) => return Some(free),
+                Err(_) => backoff.pause(),
+            }
+        }
+    }
+
+    #[cold]
+    fn skip(&self, cause: Seq) {
+        self.cause.fetch_min(cause, Relaxed);
+        self.skipped.store(true, Relaxed);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+struct NodePtr(NonNull<Node>);
+
+// SAFETY: each field is atomic or has one owner at a time, by the table above, and holds only
+// `Send` values.
+unsafe impl Send for NodePtr {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for NodePtr {}
+
+impl std::ops::Deref for NodePtr {
+    type Target = Node;
+
+    #[inline(always)]
+    fn deref(&self) -> &Node {
+        // SAFETY: the pool is alive; see the module's rules.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// The submitter's reference to a task that may have finished long ago.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(crate) struct TaskRef {
+    node: NodePtr,
+    pub(crate) seq: Seq,
+}
+
+impl TaskRef {
+    #[inline]
+    fn is_over(self, state: u64) -> bool {
+        state & !(LOCKED | WATCHED) != self.seq << SEQ_SHIFT
+    }
+
+    #[inline]
+    pub(crate) fn is_done(self) -> bool {
+        self.is_over(self.node.state.load(Acquire))
+    }
+
+    #[inline]
+    fn locked<R>(self, set: u64, f: impl FnOnce(&mut SmallVec<[Edge; 4]>) -> R) -> Option<R> {
+        let state = self.node.lock_unless(|state| self.is_over(state))?;
+        // SAFETY: we have set `LOCKED`.
+        let result = (self.node.successors).with_mut(|list| f(unsafe { &mut *list }));
+        self.node.state.store(state | set, Release);
+        Some(result)
+    }
+
+    /// Has the task release `edge` when it is done, or returns the edge if it already is.
+    #[inline]
+    pub(crate) fn precede(self, edge: Edge) -> Option<Edge> {
+        let mut edge = Some(edge);
+        self.locked(0, |successors| {
+            if let Some(edge) = edge.take() {
+                successors.push(edge);
+            }
+        });
+        edge
+    }
+
+    /// Has the task wake the submitter when it is done. False if it already is.
+    pub(crate) fn watch(self) -> bool {
+        self.locked(WATCHED, |_| ()).is_some()
+    }
+
+    pub(crate) fn successors(self) -> Vec<Seq> {
+        let list = self.locked(0, |edges| edges.iter().map(Edge::seq).collect());
+        list.unwrap_or_default()
+    }
+
+    /// Meaningful until the next submission.
+    pub(crate) fn origin(self) -> Origin {
+        // SAFETY: only the submitter writes `origin`, and only the submitter has `TaskRef`s.
+        (self.node.origin).with(|origin| unsafe { &*origin }.clone())
+    }
+}
+
+/// A task that only the submitter knows of yet.
+pub(crate) struct Draft(TaskRef);
+
+impl Draft {
+    #[inline]
+    pub(crate) fn task(&self) -> TaskRef {
+        self.0
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_body(&mut self, f: impl FnOnce(&mut Body)) {
+        // SAFETY: a draft owns its node.
+        self.0.node.body.with_mut(|body| f(unsafe { &mut *body }));
+    }
+
+    #[inline(always)]
+    pub(crate) fn describe(&mut self, origin: Origin, route: Route, extras: Option<Box<Extras>>) {
+        let (node, has_extras) = (self.0.node, extras.is_some());
+        // SAFETY: a draft owns its node.
+        unsafe {
+            node.origin.with_mut(|old| *old = origin);
+            (node.route).with_mut(|old| {
+                *old = Route {
+                    has_extras,
+                    ..route
+                }
+            });
+            node.extras.with_mut(|old| *old = extras);
+        }
+    }
+
+    pub(crate) fn skip(&mut self, cause: Seq) {
+        self.0.node.skip(cause);
+    }
+
+    /// Makes the task wait for `count` edges. With none, it is ready.
+    #[inline]
+    pub(crate) fn into_edges(self, count: usize) -> (Edges, Option<Ready>) {
+        let node = self.0.node;
+        let left = u32::try_from(count).expect("fewer tasks than that fit in memory");
+        node.pending.store(left, Relaxed);
+        (Edges { node, left }, (left == 0).then_some(Ready(node)))
+    }
+}
+
+/// The edges of a task that have yet to be given to its predecessors.
+pub(crate) struct Edges {
+    node: NodePtr,
+    left: u32,
+}
+
+impl Edges {
+    #[inline]
+    pub(crate) fn next(&mut self, need: Need) -> Edge {
+        self.left = self.left.checked_sub(1).expect("the edges were counted");
+        Edge::new(self.node, need)
+    }
+}
+
+/// One count of a task's `pending`. The pointer's lowest bit is set for [`Need::Value`].
+pub(crate) struct Edge(NodePtr);
+
+impl Edge {
+    #[inline]
+    fn new(node: NodePtr, need: Need) -> Self {
+        let bit = usize::from(need == Need::Value);
+        Self(NodePtr(node.0.map_addr(|address| address | bit)))
+    }
+
+    #[inline]
+    fn split(&self) -> (NodePtr, Need) {
+        let bit = self.0.0.addr().get() & 1;
+        // SAFETY: this takes away the bit that `new` added, which gives the node's address back.
+        let node = NodePtr(unsafe { self.0.0.byte_sub(bit) });
+        (node, if bit == 1 { Need::Value } else { Need::Order })
+    }
+
+    pub(crate) fn seq(&self) -> Seq {
+        self.split().0.state.load(Relaxed) >> SEQ_SHIFT
+    }
+
+    /// `failure` is the cause if the predecessor has no result.
+    #[inline]
+    pub(crate) fn release(self, failure: Option<Seq>) -> Option<Ready> {
+        let (node, need) = self.split();
+        if let (Some(cause), Need::Value) = (failure, need) {
+            node.skip(cause);
+        }
+        (node.pending.fetch_sub(1, AcqRel) == 1).then_some(Ready(node))
+    }
+}
+
+/// The right and the duty to run a task.
+pub(crate) struct Ready(NodePtr);
+
+impl Ready {
+    pub(crate) fn seq(&self) -> Seq {
+        self.0.state.load(Relaxed) >> SEQ_SHIFT
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        Node::prefetch(self.0.0.as_ptr());
+    }
+
+    #[inline]
+    pub(crate) fn route(&self) -> Route {
+        // SAFETY: nobody writes `route` between the draft and `DONE`.
+        self.0.route.with(|route| unsafe { *route })
+    }
+
+    #[inline]
+    pub(crate) fn skip_cause(&self) -> Option<Seq> {
+        (self.0.skipped.load(Relaxed)).then(|| self.0.cause.load(Relaxed))
+    }
+
+    pub(crate) fn origin(&self) -> &Origin {
+        // SAFETY: nobody writes `origin` before `DONE`, which takes `self`.
+        self.0.origin.with(|origin| unsafe { &*origin })
+    }
+
+    #[inline]
+    pub(crate) fn body(&mut self) -> &mut Body {
+        // SAFETY: there is one `Ready` for a task, and it owns `body`.
+        self.0.body.with_mut(|body| unsafe { &mut *body })
+    }
+
+    pub(crate) fn extras(&mut self) -> &mut Option<Box<Extras>> {
+        // SAFETY: there is one `Ready` for a task, and it owns `extras`.
+        self.0.extras.with_mut(|extras| unsafe { &mut *extras })
+    }
+
+    /// Marks the task done and moves its successors' edges into `edges`. True if the submitter
+    /// has to be woken.
+    #[inline]
+    pub(crate) fn close(self, edges: &mut Vec<Edge>) -> bool {
+        let state = self.0.lock_unless(|_| false).expect("nothing is skipped");
+        self.0.successors.with_mut(|successors| {
+            // SAFETY: we have set `LOCKED`.
+            let successors = unsafe { &mut *successors };
+            for edge in successors.iter() {
+                Node::prefetch(edge.0.0.as_ptr());
+                edges.push(Edge(edge.0));
+            }
+            successors.clear();
+            if successors.capacity() > KEPT_SUCCESSORS {
+                successors.shrink_to_fit();
+            }
+        });
+        self.0.state.store(state | DONE, Release);
+        state & WATCHED != 0
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+#[test]
+fn a_node_is_three_cache_lines_and_its_body_starts_the_second() {
+    assert_eq!(size_of::<Node>(), 192);
+    assert_eq!(std::mem::offset_of!(Node, body), 64);
+}

@@ -1,0 +1,136 @@
+//! What ran where and when, and what it had to wait for.
+
+mod chrome;
+mod dot;
+mod record;
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use record::{FlowLog, Recorder, Spans};
+
+use crate::error::{Error, ErrorKind, Fault};
+use crate::task::{Name, Origin};
+
+/// The tasks of a runtime's finished flows: their times, workers and dependencies.
+#[derive(Clone)]
+pub struct Trace {
+    threads: usize,
+    flows: Vec<Arc<[TracedTask]>>,
+}
+
+struct TracedTask {
+    /// Unique in the trace.
+    id: u64,
+    origin: Origin,
+    after: Vec<u64>,
+    priority: i32,
+    color: Option<u32>,
+    tag: Option<u64>,
+    variant: Option<Name>,
+    /// The runtime's own bookkeeping, not the program's work.
+    internal: bool,
+    /// The row of the timeline: a worker, or one of the threads that submit at the same time.
+    lane: usize,
+    /// Since the runtime started, as are `start` and `end`.
+    submitted: Duration,
+    start: Duration,
+    end: Duration,
+    /// "failed" or "skipped".
+    setback: Option<&'static str>,
+}
+
+impl TracedTask {
+    /// Unnamed tasks go by the line that submitted them.
+    fn title(&self) -> std::borrow::Cow<'_, str> {
+        match (self.origin.name.as_str(), self.origin.location) {
+            ("", location) => {
+                let file = location.file().rsplit(['/', '\\']).next();
+                format!("{}:{}", file.unwrap_or_default(), location.line()).into()
+            }
+            (name, _) => name.into(),
+        }
+    }
+}
+
+impl Trace {
+    fn tasks(&self) -> impl Iterator<Item = &TracedTask> {
+        self.flows.iter().flat_map(|flow| flow.iter())
+    }
+
+    /// Writes the Chrome trace format, which Perfetto and `anabranch report` open.
+    pub fn write_chrome(&self, out: impl Write) -> io::Result<()> {
+        buffered(out, |out| chrome::write(self, out))
+    }
+
+    /// Writes the task graph in Graphviz's DOT language.
+    pub fn write_dot(&self, out: impl Write) -> io::Result<()> {
+        buffered(out, |out| dot::write(self, out))
+    }
+
+    /// Writes DOT if `path` ends in `.dot` or `.gv`, and otherwise a Chrome trace. The file
+    /// appears whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        let extension = path.extension().map(|text| text.to_ascii_lowercase());
+        let is_dot = extension.is_some_and(|text| text == "dot" || text == "gv");
+        let write = |file: &std::fs::File| match is_dot {
+            true => self.write_dot(file),
+            false => self.write_chrome(file),
+        };
+        let saved = || match Destination::open(path)? {
+            Destination::Stream => write(&std::fs::File::create(path)?),
+            Destination::Replacing(draft, target) => {
+                write(draft.as_file())?;
+                draft.persist(target).map(drop).map_err(|e| e.error)
+            }
+        };
+        saved().map_err(|error| unwritable("the trace file", path, error))
+    }
+}
+
+enum Destination {
+    /// A pipe or a device, which must not be replaced.
+    Stream,
+    Replacing(tempfile::NamedTempFile, std::path::PathBuf),
+}
+
+impl Destination {
+    fn open(path: &Path) -> io::Result<Self> {
+        match path.metadata() {
+            Ok(existing) if existing.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            Ok(existing) if !existing.is_file() => return Ok(Self::Stream),
+            _ => {}
+        }
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let folder = target.parent().ok_or(io::ErrorKind::NotFound)?;
+        // Created like any other file: `tempfile`'s own way would make it private.
+        let draft = tempfile::Builder::new().make_in(folder, |p| std::fs::File::create_new(p))?;
+        Ok(Self::Replacing(draft, target))
+    }
+}
+
+fn unwritable(what: &str, path: &Path, error: io::Error) -> Error {
+    let message = format!("cannot write {what} {path:?}: {}", error.kind());
+    Fault::new(ErrorKind::System, message)
+        .caused_by(error)
+        .into()
+}
+
+fn buffered<W: Write>(
+    out: W,
+    write: impl FnOnce(&mut BufWriter<W>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    write(&mut out)?;
+    out.flush()
+}
+
+impl std::fmt::Debug for Trace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let tasks = self.tasks().count();
+        write!(f, "Trace({tasks} tasks on {} threads)", self.threads)
+    }
+}

@@ -1,0 +1,169 @@
+//! Collects a trace. The submitter logs what it knows, each thread logs its own times, and the two
+//! are put together when the flow ends.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Destination, Trace, TracedTask, unwritable};
+use crate::config::Settings;
+use crate::error::Error;
+use crate::sched::{Arena, SUBMITTER, Tag};
+use crate::sync::{Mutex, Padded};
+use crate::task::{Name, Need, Origin, Seq, TaskRef};
+
+pub(crate) struct Recorder {
+    epoch: Instant,
+    file: Option<PathBuf>,
+    state: Mutex<State>,
+}
+
+struct State {
+    trace: Trace,
+    tasks: u64,
+    /// The lanes of the submitters of open flows.
+    busy_lanes: Vec<usize>,
+}
+
+/// A flow's tasks, in order of submission and with none missing.
+pub(crate) struct FlowLog {
+    submitter_lane: usize,
+    records: Vec<Record>,
+}
+
+pub(crate) struct Record {
+    origin: Origin,
+    submitted: Instant,
+    after: Vec<Seq>,
+    after_tags: Box<[Arc<Tag>]>,
+    pub(crate) priority: i32,
+    pub(crate) color: Option<u32>,
+    pub(crate) tag: Option<u64>,
+    pub(crate) variant: Option<Name>,
+    pub(crate) internal: bool,
+}
+
+/// When each seat ran which task.
+pub(crate) struct Spans(Box<[Padded<Mutex<Vec<Span>>>]>);
+type Span = (Seq, Range<Instant>);
+
+impl Spans {
+    pub(crate) fn record(&self, seat: usize, task: Seq, time: Range<Instant>) {
+        self.0[seat].lock().push((task, time));
+    }
+}
+
+impl FlowLog {
+    pub(crate) fn record(
+        &mut self,
+        origin: &Origin,
+        tasks: &[(TaskRef, Need)],
+        tags: &[Arc<Tag>],
+    ) -> &mut Record {
+        let index = self.records.len();
+        self.records.push(Record {
+            origin: origin.clone(),
+            submitted: Instant::now(),
+            after: tasks.iter().map(|(task, _)| task.seq).collect(),
+            after_tags: tags.into(),
+            priority: 0,
+            color: None,
+            tag: None,
+            variant: None,
+            internal: false,
+        });
+        &mut self.records[index]
+    }
+}
+
+impl Recorder {
+    /// Fails now, not after the run, if the file cannot be written.
+    pub(crate) fn new(settings: &Settings) -> Result<Self, Error> {
+        let refused = |path, error| unwritable("the trace (ANABRANCH_TRACE) to", path, error);
+        let mut file = None;
+        if let Some(path) = &settings.trace_file {
+            Destination::open(path).map_err(|error| refused(path, error))?;
+            // The program may change its working directory.
+            file = Some(std::path::absolute(path).map_err(|error| refused(path, error))?);
+        }
+        let (threads, flows) = (settings.threads, Vec::new());
+        let state = Mutex::new(State {
+            trace: Trace { threads, flows },
+            tasks: 0,
+            busy_lanes: Vec::new(),
+        });
+        let epoch = Instant::now();
+        Ok(Self { epoch, file, state })
+    }
+
+    pub(crate) fn open_flow(&self) -> (FlowLog, Spans) {
+        let mut state = self.state.lock();
+        let threads = state.trace.threads;
+        let mut lanes = std::iter::once(SUBMITTER).chain(threads..);
+        let free = lanes.find(|lane| !state.busy_lanes.contains(lane));
+        let log = FlowLog {
+            submitter_lane: free.expect("there is no last lane"),
+            records: Vec::new(),
+        };
+        state.busy_lanes.push(log.submitter_lane);
+        (
+            log,
+            Spans((0..threads).map(|_| Padded::default()).collect()),
+        )
+    }
+
+    pub(crate) fn close_flow(&self, log: FlowLog, arena: &Arena) {
+        let mut state = self.state.lock();
+        let trace_one = |(seq, record)| self.describe(seq, record, state.tasks, arena);
+        let mut tasks: Vec<_> = (1..).zip(log.records).map(trace_one).collect();
+        for (seat, spans) in arena.spans.iter().flat_map(|spans| &spans.0).enumerate() {
+            for (seq, time) in std::mem::take(&mut *spans.lock()) {
+                let task = &mut tasks[seq as usize - 1];
+                task.lane = if seat == SUBMITTER {
+                    log.submitter_lane
+                } else {
+                    seat
+                };
+                (task.start, task.end) = (time.start - self.epoch, time.end - self.epoch);
+            }
+        }
+        state.busy_lanes.retain(|&lane| lane != log.submitter_lane);
+        state.tasks += tasks.len() as u64;
+        state.trace.flows.push(tasks.into());
+    }
+
+    fn describe(&self, seq: Seq, mut record: Record, first_id: u64, arena: &Arena) -> TracedTask {
+        let tag_tasks = (record.after_tags.iter()).filter_map(|tag| tag.completion()?.by);
+        let cause = arena.outcomes.cause_of(seq);
+        // A task that was failed for a deadlock did not wait for its tag's task after all.
+        record.after.extend(tag_tasks.filter(|_| cause.is_none()));
+        record.after.iter_mut().for_each(|id| *id += first_id);
+        record.after.sort_unstable();
+        record.after.dedup();
+        let submitted = record.submitted - self.epoch;
+        TracedTask {
+            id: first_id + seq,
+            origin: record.origin,
+            after: record.after,
+            priority: record.priority,
+            color: record.color,
+            tag: record.tag,
+            variant: record.variant,
+            internal: record.internal,
+            lane: SUBMITTER,
+            submitted,
+            start: submitted,
+            end: submitted,
+            setback: cause.map(|cause| if cause == seq { "failed" } else { "skipped" }),
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> Trace {
+        self.state.lock().trace.clone()
+    }
+
+    pub(crate) fn save(&self) -> Result<(), Error> {
+        (self.file.as_ref()).map_or(Ok(()), |file| self.snapshot().save(file))
+    }
+}
