@@ -1,1 +1,74 @@
 //! Write a numerical program as if it were sequential, and run it on every core.
+//!
+//! A program submits tasks to a [`Flow`] and says how each uses its data. The result is that of
+//! running them one by one in that order. Tasks that do not conflict run in parallel.
+//!
+//! ```
+//! let mut x = vec![1.0; 1000];
+//! let mut total = 0.0;
+//! anabranch::Runtime::new()?.flow(|f| {
+//!     let (x, total) = (f.borrow_mut(&mut x[..]), f.borrow_mut(&mut total));
+//!     for block in f.split(x, 4)? {
+//!         f.task(block.update(), |block| block.iter_mut().for_each(|x| *x *= 2.0));
+//!     }
+//!     f.task((x.read(), total.write()), |(x, total)| *total = x.iter().sum());
+//!     Ok(())
+//! })?;
+//! assert_eq!(total, 2000.0);
+//! # Ok::<(), anabranch::Error>(())
+//! ```
+//!
+//! | to | see |
+//! |---|---|
+//! | start threads | [`Runtime`] |
+//! | give a flow any value, or an array of numbers | [`Data`], [`Array`], [`Buffer`] |
+//! | cut data into parts | [`Flow::split`], [`Flow::tiles`], [`Flow::halo`] |
+//! | say how a task uses data | [`Access`] |
+//! | set a task's options | [`With`] |
+//! | reuse a task body with several variants | [`Codelet`], [`Registry`] |
+//! | write a parallel loop | [`Flow::for_each`], [`Flow::map_reduce`] |
+//! | see what ran where | [`Trace`] |
+
+mod access;
+mod array;
+mod buffer;
+mod codelet;
+mod data;
+mod element;
+mod flow;
+mod handle;
+mod loops;
+mod operator;
+mod registry;
+mod runtime;
+mod split;
+mod tags;
+mod with;
+
+pub use anabranch_engine::{
+    BoxError, Canceller, Error, ErrorKind, Notifier, Trace, current_worker,
+};
+pub use {ndarray, num_complex};
+
+pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Write};
+pub use array::{Array, ArrayRef, IntoArray};
+pub use buffer::Buffer;
+pub use codelet::{Codelet, WorkerKind};
+pub use data::{Data, DataRef};
+pub use element::{Axes, Element};
+pub use flow::{Flow, Task};
+pub use handle::{Handle, HandleMut};
+pub use loops::Blockwise;
+pub use operator::{All, Any, Fold, Max, Min, Operator, Product, Sum};
+pub use registry::{AnyAccess, Registry};
+pub use runtime::{Runtime, RuntimeBuilder};
+pub use split::Split;
+pub use with::With;
+
+/// The result of most things here.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Public in name only, so that no other crate can implement or call what needs it.
+mod sealed {
+    pub trait Sealed {}
+}

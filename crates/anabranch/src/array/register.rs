@@ -1,0 +1,135 @@
+//! The ways for an array to enter a flow.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use anabranch_engine::{Datum, Region, Storage};
+use ndarray::{ArrayBase, ArrayView, ArrayViewMut, IntoDimension, Ix1};
+
+use super::{Array, ArrayRef};
+use crate::buffer::bytes_of;
+use crate::sealed::Sealed;
+use crate::{Axes, Buffer, Element, Flow, Result};
+
+/// What [`Flow::array`] accepts, with any strides:
+///
+/// | from | to |
+/// |---|---|
+/// | `&` an `ndarray` array, a [`Buffer`], a slice or a `Vec`; an `ArrayView` | [`ArrayRef`] |
+/// | `&mut` any of those; an `ArrayViewMut` | [`Array`] |
+/// | an `ndarray::Array` by value, which the flow then owns | [`Array`] |
+pub trait IntoArray<'env>: Sealed {
+    /// An [`Array`] or an [`ArrayRef`].
+    type Handle;
+
+    #[doc(hidden)]
+    #[track_caller]
+    fn register(self, flow: &mut Flow<'env>) -> Self::Handle;
+}
+
+impl<'env> Flow<'env> {
+    /// Gives tasks an array of numbers, without copying it. One that is borrowed mutably is current
+    /// when the flow returns.
+    #[track_caller]
+    pub fn array<A: IntoArray<'env>>(&mut self, array: A) -> A::Handle {
+        array.register(self)
+    }
+
+    /// An array in row-major order that has no value, and takes no memory, until a task writes it.
+    /// It lasts until it is [released](Flow::release) or the flow ends.
+    ///
+    /// # Errors
+    /// If no memory could hold it.
+    #[track_caller]
+    pub fn empty_array<E: Element, D: Axes>(
+        &mut self,
+        shape: impl IntoDimension<Dim = D>,
+    ) -> Result<Array<E, D>> {
+        let shape = shape.into_dimension();
+        let owned_bytes = match bytes_of::<E>(shape.slice()) {
+            Ok(bytes) => bytes,
+            Err(fault) => return Err(fault.at_caller()),
+        };
+        let strides = shape.default_strides();
+        let strides: Vec<_> = strides.slice().iter().map(|&step| step as isize).collect();
+        let storage = Arc::new(Storage::lazy(owned_bytes));
+        let datum = Datum {
+            owned_bytes,
+            unwritten: true,
+            ..Datum::default()
+        };
+        Ok(self.register_array(storage, (shape.slice(), &strides), datum))
+    }
+
+    #[track_caller]
+    fn register_array<E: Element, D: Axes, const MUT: bool>(
+        &mut self,
+        storage: Arc<Storage>,
+        (shape, strides): (&[usize], &[isize]),
+        datum: Datum,
+    ) -> Array<E, D, MUT> {
+        let id = self.core.register(Datum {
+            region: Some(Region::new(storage, E::TYPE, shape, strides)),
+            read_only: !MUT,
+            ..datum
+        });
+        Array::covering(id, &shape.iter().map(|&length| 0..length).collect())
+    }
+}
+
+fn foreign<E>(first: *const E) -> Arc<Storage> {
+    let first = NonNull::new(first.cast_mut()).expect("ndarray's pointers are never null");
+    Arc::new(Storage::foreign(first.cast()))
+}
+
+macro_rules! into_array {
+    ($([$($generics:tt)*] $source:ty => $handle:ty = |$array:pat_param, $flow:ident| $how:expr;)*) => {$(
+        impl<'env, E: Element, $($generics)*> Sealed for $source {}
+        impl<'env, E: Element, $($generics)*> IntoArray<'env> for $source {
+            type Handle = $handle;
+
+            fn register(self, $flow: &mut Flow<'env>) -> $handle {
+                let $array = self;
+                $how
+            }
+        }
+    )*};
+}
+
+into_array! {
+    [D: Axes] ArrayView<'env, E, D> => ArrayRef<E, D> = |view, flow| {
+        let storage = foreign(view.as_ptr());
+        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+    };
+    [D: Axes] ArrayViewMut<'env, E, D> => Array<E, D> = |mut view, flow| {
+        let storage = foreign(view.as_mut_ptr());
+        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+    };
+    [D: Axes] ndarray::Array<E, D> => Array<E, D> = |array, flow| {
+        let mut owner = Box::new(array);
+        let storage = foreign(owner.as_mut_ptr());
+        let (shape, strides) = (owner.raw_dim(), owner.strides().to_vec());
+        let datum = Datum {
+            owned_bytes: owner.len() * size_of::<E>(),
+            owner: Some(owner),
+            ..Datum::default()
+        };
+        flow.register_array(storage, (shape.slice(), &strides), datum)
+    };
+    [D: Axes] &'env Buffer<E, D> => ArrayRef<E, D> = |buffer, flow| {
+        let (storage, view) = (buffer.storage.clone(), buffer.view());
+        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+    };
+    [D: Axes] &'env mut Buffer<E, D> => Array<E, D> = |buffer, flow| {
+        let (storage, view) = (buffer.storage.clone(), buffer.view());
+        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+    };
+    [D: Axes, S: ndarray::Data<Elem = E>] &'env ArrayBase<S, D, E> => ArrayRef<E, D>
+        = |array, flow| flow.array(array.view());
+    [D: Axes, S: ndarray::DataMut<Elem = E>] &'env mut ArrayBase<S, D, E> => Array<E, D>
+        = |array, flow| flow.array(array.view_mut());
+    [] &'env [E] => ArrayRef<E, Ix1> = |slice, flow| flow.array(ArrayView::from(slice));
+    [] &'env mut [E] => Array<E, Ix1> = |slice, flow| flow.array(ArrayViewMut::from(slice));
+    [] &'env Vec<E> => ArrayRef<E, Ix1> = |vec, flow| flow.array(vec.as_slice());
+    [] &'env mut Vec<E> => Array<E, Ix1> = |vec, flow| flow.array(vec.as_mut_slice());
+}

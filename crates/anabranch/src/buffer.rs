@@ -1,0 +1,92 @@
+//! Arrays whose memory the runtime manages.
+//!
+//! Ownership: a `Buffer` is the only user of its storage, except while a flow borrows it.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use anabranch_engine::{Fault, Storage};
+use ndarray::{ArrayView, ArrayViewMut, IntoDimension};
+
+use crate::{Axes, Element, ErrorKind, Result};
+
+/// An array in row-major order that can serve one flow after another. Give it to a flow with
+/// [`Flow::array`](crate::Flow::array).
+///
+/// It is aligned to 64 bytes. A large one uses huge pages where the system offers them, and each
+/// page is provided when a task first writes it.
+pub struct Buffer<E, D> {
+    pub(crate) storage: Arc<Storage>,
+    start: NonNull<u8>,
+    shape: D,
+    element: PhantomData<E>,
+}
+
+// SAFETY: it owns plain numbers, as a `Vec` would.
+unsafe impl<E: Element, D: Axes> Send for Buffer<E, D> {}
+// SAFETY: as for `Send`.
+unsafe impl<E: Element, D: Axes> Sync for Buffer<E, D> {}
+
+impl<E: Element, D: Axes> Buffer<E, D> {
+    /// An array of zeros.
+    ///
+    /// # Errors
+    /// If the memory cannot be had.
+    #[track_caller]
+    pub fn zeros(shape: impl IntoDimension<Dim = D>) -> Result<Self> {
+        match Self::allocate(shape.into_dimension()) {
+            Ok(buffer) => Ok(buffer),
+            Err(fault) => Err(fault.at_caller()),
+        }
+    }
+
+    pub(crate) fn allocate(shape: D) -> Result<Self, Fault> {
+        let storage = Arc::new(Storage::lazy(bytes_of::<E>(shape.slice())?));
+        Ok(Self {
+            start: storage.address()?,
+            storage,
+            shape,
+            element: PhantomData,
+        })
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.shape.slice()
+    }
+
+    /// The elements, to read.
+    pub fn view(&self) -> ArrayView<'_, E, D> {
+        // SAFETY: the storage holds this many aligned, initialised elements, and we are borrowed.
+        unsafe { ArrayView::from_shape_ptr(self.shape, self.start.cast().as_ptr()) }
+    }
+
+    /// The elements, to change.
+    pub fn view_mut(&mut self) -> ArrayViewMut<'_, E, D> {
+        // SAFETY: as in `view`, and the borrow is exclusive.
+        unsafe { ArrayViewMut::from_shape_ptr(self.shape, self.start.cast().as_ptr()) }
+    }
+}
+
+/// The size of a dense array, if `ndarray` can index it. That rules out an empty array whose other
+/// axes are too long, too.
+pub(crate) fn bytes_of<E>(shape: &[usize]) -> Result<usize, Fault> {
+    let mut lengths = shape.iter().map(|&length| length.max(1));
+    match lengths.try_fold(size_of::<E>(), usize::checked_mul) {
+        Some(bytes) if isize::try_from(bytes).is_ok() => {
+            Ok(bytes * usize::from(!shape.contains(&0)))
+        }
+        _ => {
+            let message = format!("cannot allocate an array of shape {shape:?}");
+            Err(Fault::new(ErrorKind::OutOfMemory, message))
+        }
+    }
+}
+
+impl<E: Element, D: Axes> std::fmt::Debug for Buffer<E, D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.view().fmt(f)
+    }
+}

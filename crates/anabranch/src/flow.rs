@@ -1,0 +1,171 @@
+//! The flow: submitting, waiting, and the lifetime of data.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::time::Instant;
+
+use anabranch_engine as engine;
+
+use crate::access::Pending;
+use crate::{Access, BoxError, Canceller, Handle, Result, With};
+
+pub(crate) type Callback<'env> = Box<dyn FnOnce(&mut Flow<'env>) -> Result + 'env>;
+
+/// Tasks in the order of their submission, opened by [`Runtime::flow`](crate::Runtime::flow).
+///
+/// Tasks and data may borrow what lives for `'env`. A `&mut Flow` is the right to submit and to
+/// wait, which tasks never have.
+///
+/// A mistake in a task's accesses or options does not stop the submission. The task fails, like
+/// one that returns an error or panics: what it would have written is *poisoned*, tasks that need
+/// that data are skipped, others still run, and the next wait that covers it returns the error.
+pub struct Flow<'env> {
+    pub(crate) core: engine::Flow,
+    pub(crate) pending: Pending,
+    /// The `then` callbacks still to run, by their task's position.
+    pub(crate) due: BTreeMap<u64, (Task, Callback<'env>)>,
+    /// Invariant, so that `'env` cannot shrink to a borrow that ends before the flow does.
+    env: PhantomData<&'env mut &'env ()>,
+}
+
+/// A submitted task, to wait for or to follow. Ignoring it is fine.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Task(pub(crate) engine::TaskId);
+
+impl<'env> Flow<'env> {
+    pub(crate) fn new(core: engine::Flow) -> Self {
+        Self {
+            core,
+            pending: Pending::default(),
+            due: BTreeMap::new(),
+            env: PhantomData,
+        }
+    }
+
+    pub(crate) fn finish<R>(mut self, result: Result<R>) -> Result<R> {
+        match result.and_then(|value| self.run_callbacks(0, |_| false).map(|()| value)) {
+            Ok(value) => self.core.wait_all().map(|()| value),
+            Err(error) => Err(self.core.abandon(error)),
+        }
+    }
+
+    /// Submits a task. `body` receives a view for each of `accesses`, in the same arrangement.
+    #[inline(always)]
+    #[track_caller]
+    pub fn task<A: Access>(
+        &mut self,
+        accesses: A,
+        body: impl FnOnce(A::View<'_>) + Send + 'env,
+    ) -> Task {
+        self.with().task(accesses, body)
+    }
+
+    /// Submits a task that can fail.
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_task<A: Access>(
+        &mut self,
+        accesses: A,
+        body: impl FnOnce(A::View<'_>) -> Result<(), BoxError> + Send + 'env,
+    ) -> Task {
+        self.with().try_task(accesses, body)
+    }
+
+    /// Starts a task with options, as in `f.with().name("sort").priority(1).task(..)`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn with(&mut self) -> With<'_, 'env> {
+        With::new(self)
+    }
+
+    /// Waits for `task`, then runs its [`then`](With::then) callback.
+    ///
+    /// # Errors
+    /// The task's failure, or the one that it was skipped for.
+    #[track_caller]
+    pub fn wait(&mut self, task: Task) -> Result {
+        self.core.wait(task.0)?;
+        let due = self.due.remove(&task.0.position());
+        due.map_or(Ok(()), |(_, callback)| callback(self))
+    }
+
+    /// Waits for every task and runs the [`then`](With::then) callbacks in order of submission,
+    /// including those that callbacks add.
+    ///
+    /// # Errors
+    /// The earliest failure that no wait has returned yet. Later ones are dropped with it.
+    #[track_caller]
+    pub fn wait_all(&mut self) -> Result {
+        match self.run_callbacks(0, |_| false) {
+            Ok(()) => self.core.wait_all(),
+            Err(error) => Err(self.core.abandon(error)),
+        }
+    }
+
+    /// Runs `body`, then waits as [`Flow::wait_all`] does, but only for the tasks submitted inside.
+    #[track_caller]
+    pub fn scope<R>(&mut self, body: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+        let scope = self.core.begin_scope();
+        let first = scope.first_position();
+        let result = body(self).and_then(|v| self.run_callbacks(first, |_| false).map(|()| v));
+        drop(self.due.split_off(&first));
+        let error = result.as_ref().map(drop).map_err(Clone::clone);
+        self.core.end_scope(scope, error).and(result)
+    }
+
+    /// Runs the callbacks of the tasks from position `first` on, until there is `enough`.
+    pub(crate) fn run_callbacks(&mut self, first: u64, enough: impl Fn(&Self) -> bool) -> Result {
+        while !enough(self)
+            && let Some((&position, _)) = self.due.range(first..).next()
+            && let Some((task, callback)) = self.due.remove(&position)
+        {
+            if self.core.settle(task.0) {
+                callback(self)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets what errors call this data. Without a name they give the line that registered it.
+    #[track_caller]
+    pub fn name(&mut self, data: impl Handle, name: impl Into<String>) -> Result {
+        self.core.set_name(data.id(), name.into())
+    }
+
+    /// Discards the value of `data`, whole or part. Earlier tasks still see it. From here on,
+    /// reading it before it is written again is an error.
+    #[track_caller]
+    pub fn invalidate(&mut self, data: impl crate::HandleMut) -> Result {
+        self.core.invalidate(data.id())
+    }
+
+    /// Ends the handles of a whole and all its parts, without waiting. What the flow owns is freed
+    /// after its last task. Data that is not released lasts until the flow ends.
+    #[track_caller]
+    pub fn release(&mut self, whole: impl Handle) -> Result {
+        self.core.release(whole.id())
+    }
+
+    /// Lets another thread cancel this flow.
+    pub fn canceller(&self) -> Canceller {
+        self.core.canceller()
+    }
+
+    /// A wait that is still going at `deadline` cancels the flow, with
+    /// [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut). Running tasks are not interrupted.
+    pub fn set_deadline(&mut self, deadline: Instant) {
+        self.core.set_deadline(deadline);
+    }
+}
+
+impl std::fmt::Debug for Flow<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Flow").finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for Task {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Task").field(&self.0.position()).finish()
+    }
+}

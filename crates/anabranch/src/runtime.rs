@@ -1,0 +1,107 @@
+//! Starting threads, and opening flows on them.
+
+use std::path::PathBuf;
+
+use anabranch_engine as engine;
+
+use crate::{Flow, Result, Trace};
+
+/// The threads that run tasks. Any number of flows, from any threads, can share one.
+///
+/// Clones share the threads, which sleep while there is no work and stop with the last clone.
+#[derive(Clone)]
+pub struct Runtime(engine::Runtime);
+
+/// Settings for a [`Runtime`]. What is not set comes from the environment, then from a default.
+#[derive(Clone, Debug, Default)]
+#[must_use = "settings take effect in `build`"]
+pub struct RuntimeBuilder(engine::Config);
+
+impl Runtime {
+    /// Starts a runtime as the environment says: by default, one thread for each core.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts to choose settings.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    /// How many threads run a flow's tasks, its submitting thread included.
+    pub fn threads(&self) -> usize {
+        self.0.threads()
+    }
+
+    /// Runs `body`, then waits for all that it submitted, even if it fails or panics. So tasks can
+    /// borrow anything that outlives this call.
+    ///
+    /// # Errors
+    /// The earliest failure in order of submission that no wait has already returned to `body`, or
+    /// else `body`'s own error.
+    #[track_caller]
+    pub fn flow<'env, R>(&self, body: impl FnOnce(&mut Flow<'env>) -> Result<R>) -> Result<R> {
+        // Dropping the flow waits. `body` gets only a reference, so it cannot prevent that.
+        let mut flow = Flow::new(self.0.flow()?);
+        let result = body(&mut flow);
+        flow.finish(result)
+    }
+
+    /// The tasks of the flows that have ended, if this runtime records a trace.
+    pub fn trace(&self) -> Option<Trace> {
+        self.0.trace()
+    }
+}
+
+impl RuntimeBuilder {
+    /// Threads that run tasks, the submitting one included. Overrides `ANABRANCH_THREADS`.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.0.threads = Some(threads);
+        self
+    }
+
+    /// How many unfinished tasks a flow may have. Beyond that, submitting runs tasks until there
+    /// is room. The default is 512 for each thread, and at least 4096.
+    pub fn window(mut self, tasks: usize) -> Self {
+        self.0.window = Some(tasks);
+        self
+    }
+
+    /// How much memory a flow's released data and partial reductions may hold while their tasks
+    /// are unfinished. Beyond that, making more data runs tasks first. The default is 1 GiB.
+    pub fn window_bytes(mut self, bytes: usize) -> Self {
+        self.0.window_bytes = Some(bytes);
+        self
+    }
+
+    /// Whether ready tasks may run as they are submitted, once those from the same line have
+    /// proved too short to be worth moving to another core. On by default.
+    pub fn inline(mut self, allowed: bool) -> Self {
+        self.0.inline = Some(allowed);
+        self
+    }
+
+    /// Records a trace, and saves it as [`Trace::save`] does when the runtime is dropped.
+    /// Overrides `ANABRANCH_TRACE`.
+    pub fn trace(mut self, file: impl Into<PathBuf>) -> Self {
+        self.0.trace_file = Some(file.into());
+        self
+    }
+
+    /// Records a trace for [`Runtime::trace`], without a file.
+    pub fn record_trace(mut self) -> Self {
+        self.0.record_trace = true;
+        self
+    }
+
+    /// Starts the threads.
+    pub fn build(self) -> Result<Runtime> {
+        engine::Runtime::new(self.0).map(Runtime)
+    }
+}
+
+impl std::fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Runtime({} threads)", self.threads())
+    }
+}

@@ -1,0 +1,195 @@
+//! A task's options, and its submission.
+//!
+//! Ownership: bodies and `on_done` callbacks borrow for `'env`, and the engine erases that. It is
+//! sound because a `Flow<'env>` exists only inside `Runtime::flow`, which drops it, and so waits for
+//! every task, before it returns or unwinds.
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+
+use anabranch_engine::{Fault, OnDone, TaskOptions};
+
+use crate::access::Binder;
+use crate::flow::Callback;
+use crate::{Access, BoxError, Error, ErrorKind, Flow, Result, Task, WorkerKind};
+
+/// The options of the next task, from [`Flow::with`].
+#[must_use = "options apply only to the `task`, `try_task` or `call` that ends the chain"]
+pub struct With<'f, 'env> {
+    pub(crate) flow: &'f mut Flow<'env>,
+    pub(crate) options: TaskOptions,
+    then: Option<Callback<'env>>,
+    synchronous: bool,
+    all_commute: bool,
+}
+
+impl<'f, 'env> With<'f, 'env> {
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn new(flow: &'f mut Flow<'env>) -> Self {
+        Self {
+            flow,
+            options: TaskOptions::new(""),
+            then: None,
+            synchronous: false,
+            all_commute: false,
+        }
+    }
+
+    /// What errors and traces call the task.
+    #[inline]
+    pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.options.origin.name = name.into().into();
+        self
+    }
+
+    /// The task's color in traces, as `0xRRGGBB`.
+    #[inline]
+    pub fn color(mut self, color: u32) -> Self {
+        self.options.color = Some(color);
+        self
+    }
+
+    /// Among ready tasks, one with a larger priority runs first. The default is 0. A priority
+    /// never overrides a dependency.
+    #[inline]
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.options.priority = priority;
+        self
+    }
+
+    /// Only this worker runs the task. Worker 0 is the submitting thread, which runs tasks while it
+    /// waits, and the last is one less than [`Runtime::threads`](crate::Runtime::threads).
+    pub fn on_worker(mut self, worker: usize) -> Self {
+        self.options.set_worker(worker);
+        self
+    }
+
+    /// Only workers of these kinds run the task. If there is none, it fails with
+    /// [`ErrorKind::NoWorker`].
+    pub fn on_kinds(mut self, kinds: &[WorkerKind]) -> Self {
+        if !kinds.contains(&WorkerKind::Cpu) {
+            let message = format!("may run only on {kinds:?}, but all workers are of kind Cpu");
+            self.options
+                .refuse(Fault::new(ErrorKind::NoWorker, message));
+        }
+        self
+    }
+
+    /// Submitting returns only when the task is done. A wait returns its failure, as for any task.
+    pub fn synchronous(mut self) -> Self {
+        self.synchronous = true;
+        self
+    }
+
+    /// With `false`, all the task's accesses commute: it may swap places with neighbours whose
+    /// accesses also do, though it still never overlaps one that it conflicts with.
+    pub fn sequential_consistency(mut self, on: bool) -> Self {
+        self.all_commute = !on;
+        self
+    }
+
+    /// The task also follows `task`, and is skipped if that fails or is skipped.
+    pub fn after(mut self, task: Task) -> Self {
+        self.options.add_after(task.0);
+        self
+    }
+
+    /// The task also waits for `tag`, which needs no task yet, and is skipped if that task fails.
+    pub fn after_tag(mut self, tag: u64) -> Self {
+        self.options.add_after_tag(tag);
+        self
+    }
+
+    /// The task waits for what [`Flow::tag_after`] declared for `tag`, and completes the tag when
+    /// it is done. Of several tasks with one tag, the first to finish does.
+    pub fn tag(mut self, tag: u64) -> Self {
+        self.options.set_tag(tag);
+        self
+    }
+
+    /// A tag that only labels the task in traces, and orders nothing.
+    pub fn tag_only(mut self, tag: u64) -> Self {
+        self.options.set_label(tag);
+        self
+    }
+
+    /// Runs `callback` on the submitting thread if the task succeeds, in the first wait that covers
+    /// the task: [`Flow::wait`] for it, [`Flow::wait_all`], or the end of its scope or flow.
+    /// [`Flow::wait_tag`] may run it too.
+    ///
+    /// The tasks that it submits enter the order at that wait, however early this task finished.
+    pub fn then(mut self, callback: impl FnOnce(&mut Flow<'env>) -> Result + 'env) -> Self {
+        self.then = Some(match self.then.take() {
+            None => Box::new(callback),
+            Some(earlier) => Box::new(|flow| earlier(flow).and_then(|()| callback(flow))),
+        });
+        self
+    }
+
+    /// Runs `callback` on the worker as soon as the task ends, before its successors start. It
+    /// receives the failure if the task failed or was skipped. It cannot submit.
+    pub fn on_done(mut self, callback: impl FnOnce(Result<(), &Error>) + Send + 'env) -> Self {
+        type Borrowing<'env> = Box<dyn FnOnce(Result<(), &Error>) + Send + 'env>;
+        // SAFETY: only the lifetime changes. The callback is consumed before its task is done, or
+        // dropped with `self`.
+        let erased = unsafe { std::mem::transmute::<Borrowing<'env>, OnDone>(Box::new(callback)) };
+        self.options.add_on_done(erased);
+        self
+    }
+
+    /// Submits the task. See [`Flow::task`].
+    #[inline(always)]
+    pub fn task<A: Access>(
+        self,
+        accesses: A,
+        body: impl FnOnce(A::View<'_>) + Send + 'env,
+    ) -> Task {
+        self.try_task(accesses, move |views| {
+            body(views);
+            Ok(())
+        })
+    }
+
+    /// Submits a task that can fail. See [`Flow::try_task`].
+    #[inline(always)]
+    pub fn try_task<A: Access>(
+        self,
+        accesses: A,
+        body: impl FnOnce(A::View<'_>) -> Result<(), BoxError> + Send + 'env,
+    ) -> Task {
+        let Flow {
+            core, pending, due, ..
+        } = self.flow;
+        pending.accesses.clear();
+        pending.merges.clear();
+        let mut bound = accesses.bind(&mut Binder {
+            core,
+            pending,
+            all_commute: self.all_commute,
+        });
+        let origin = (!pending.merges.is_empty()).then(|| self.options.origin.clone());
+        let run = move |_: &mut anabranch_engine::Running<'_>| {
+            // SAFETY: this is the body of the task that `bound` was bound for.
+            body(unsafe { A::open(&mut bound) }?).map_err(Fault::task_failed)
+        };
+        // SAFETY: `body` borrows for `'env`; see the module's rules.
+        let task = unsafe { core.submit_borrowing(&pending.accesses, self.options, run) };
+        if let Some(origin) = origin {
+            (pending.merges.drain(..)).for_each(|merge| merge(core, task, &origin));
+        }
+        if let Some(callback) = self.then {
+            due.insert(task.position(), (Task(task), callback));
+        }
+        if self.synchronous {
+            core.settle(task);
+        }
+        Task(task)
+    }
+}
+
+impl std::fmt::Debug for With<'_, '_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("With").field(&self.options.origin).finish()
+    }
+}
