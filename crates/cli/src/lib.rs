@@ -1,1 +1,60 @@
-//! The anabranch command.
+//! The `anabranch` command, as a function.
+
+mod bench;
+mod console;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+/// Why a command failed, in one line.
+type Result<T = ()> = std::result::Result<T, anabranch::BoxError>;
+
+const FAILED: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+
+/// Runs numerical work as task flows, on every core.
+#[derive(Parser)]
+#[command(name = "anabranch", version, after_help = ENVIRONMENT)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+const ENVIRONMENT: &str = "\
+Environment:
+  ANABRANCH_THREADS  Threads that run tasks [default: the cores allowed to the process]
+  ANABRANCH_TRACE    Write a Chrome trace of the run to this file, or its graph to a .dot file";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure the runtime
+    #[command(subcommand)]
+    Bench(bench::Bench),
+}
+
+/// Runs the command line `args`, whose first item is the program's name, and returns the exit
+/// status: 0 if done, 1 if the input or the run failed, 2 for wrong usage.
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let arguments = match Arguments::try_parse_from(args) {
+        Ok(arguments) => arguments,
+        Err(message) => {
+            // With the stream closed there is nobody to tell.
+            let _ = message.print();
+            return if message.use_stderr() { WRONG_USAGE } else { 0 };
+        }
+    };
+    let result = match arguments.command {
+        Command::Bench(bench) => bench.run(arguments.json),
+    };
+    result.map_or_else(
+        |error| {
+            console::complain("error", error);
+            FAILED
+        },
+        |()| 0,
+    )
+}

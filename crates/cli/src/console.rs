@@ -1,0 +1,22 @@
+//! Printing that never panics, even into a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use crate::Result;
+
+/// Prints a result to standard output. A reader that has left is no error.
+pub(crate) fn print(text: impl Display) -> Result {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(format!("cannot write to standard output: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints an error or a warning to standard error.
+pub(crate) fn complain(severity: &str, text: impl Display) {
+    // If standard error fails there is nowhere left to say so.
+    let _ = writeln!(io::stderr(), "{severity}: {text}");
+}
