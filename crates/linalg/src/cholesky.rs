@@ -1,0 +1,232 @@
+//! The Cholesky factorisation.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anabranch::Runtime;
+use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
+
+use crate::columns::{right_hand_side, solution};
+use crate::context::Context;
+use crate::kernel::{Block, Diagonal, Form, Operand, Sweep, entry};
+use crate::scalar::epsilon;
+use crate::tiles::{Part, Tiles, block, block_mut, zeros};
+use crate::triangular::{Pass, substitute};
+use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition};
+
+/// The lower triangular `L` of a positive definite `A = L·Lᴴ`, as a row-major matrix.
+///
+/// Only the lower triangle of `a` is used.
+///
+/// # Errors
+///
+/// If `a` is not square, holds NaN or infinity, or is not positive definite.
+pub fn cholesky<'a, T: Scalar>(
+    runtime: &Runtime,
+    a: impl Into<Entries<'a, T>>,
+) -> Result<Array2<T>> {
+    let context = Context::new(runtime);
+    let matrix = TiledMatrix::from_lower_triangle(context, &a.into())?;
+    Cholesky::factor(context, matrix)?.to_array(runtime)
+}
+
+/// Overwrites the lower triangle of a positive definite `A = L·Lᴴ` with `L`.
+///
+/// The entries above the diagonal are neither used nor changed.
+///
+/// # Errors
+///
+/// As for [`cholesky()`]. The matrix is then left as it was.
+pub fn cholesky_in_place<'a, T: Scalar>(
+    runtime: &Runtime,
+    a: impl Into<ArrayViewMut2<'a, T>>,
+) -> Result<()> {
+    let (context, a) = (Context::new(runtime), a.into());
+    let matrix = TiledMatrix::from_lower_triangle(context, &a.view().into())?;
+    Cholesky::factor(context, matrix)?.store(context, a)
+}
+
+/// The factorisation `A = L·Lᴴ`, made by [`TiledMatrix::cholesky`].
+#[derive(Debug)]
+pub struct Cholesky<T: Scalar> {
+    pub(crate) factor: TiledMatrix<T>,
+}
+
+impl<T: Scalar> Cholesky<T> {
+    /// Solves `A·x = b` for a vector `b`, or for each column of a matrix.
+    ///
+    /// # Errors
+    ///
+    /// If `b` has the wrong length or holds NaN or infinity, or the solution overflows.
+    pub fn solve<'b, D: Columns>(
+        &self,
+        runtime: &Runtime,
+        b: impl AsArray<'b, T, D>,
+    ) -> Result<Array<T, D>> {
+        let b = right_hand_side(b.into(), self.factor.order())?;
+        solution(self.apply_inverse(Context::new(runtime), b, self.factor.scale)?)
+    }
+
+    /// The natural logarithm of the determinant of `A`.
+    pub fn log_abs_det(&self) -> f64 {
+        2.0 * self.factor.log_abs_diagonal() - self.factor.log_scale()
+    }
+
+    /// Estimates `1 / (‖A‖₁·‖A⁻¹‖₁)` with three solves.
+    ///
+    /// But for rounding the estimate is never too small, and it is seldom three times too large.
+    pub fn reciprocal_condition(&self, runtime: &Runtime) -> Result<f64> {
+        self.estimate_condition(Context::new(runtime))
+    }
+
+    /// `L` as a row-major matrix.
+    pub fn to_array(&self, runtime: &Runtime) -> Result<Array2<T>> {
+        let mut lower = zeros((self.factor.order(), self.factor.order()))?;
+        self.store(Context::new(runtime), lower.view_mut())?;
+        Ok(lower)
+    }
+
+    pub(crate) fn factor(context: Context<T>, mut matrix: TiledMatrix<T>) -> Result<Self> {
+        if let Some((row, column)) = matrix.survey.asymmetry {
+            return Err(Error::NotHermitian { row, column });
+        }
+        context.stage(Stage::Cholesky, 1, || {
+            match factor_tiles(context, &mut matrix.tiles)? {
+                Some(pivot) => Err(Error::NotPositiveDefinite { pivot }),
+                None => Ok(()),
+            }
+        })?;
+        Ok(Self { factor: matrix })
+    }
+
+    /// The inverse of the scaled matrix, times `b`, times `factor`.
+    pub(crate) fn apply_inverse(
+        &self,
+        context: Context<T>,
+        b: ArrayView2<T>,
+        factor: f64,
+    ) -> Result<Array2<T>> {
+        let passes = [
+            Pass::lower(Diagonal::Stored),
+            Pass::lower(Diagonal::Stored).adjoint(),
+        ];
+        substitute(context, &self.factor.tiles, &passes, (b, factor))
+    }
+
+    pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
+        condition::estimate(context, &self.factor, |_: Form, b, factor| {
+            self.apply_inverse(context, b, factor)
+        })
+    }
+
+    fn store(&self, context: Context<T>, mut target: ArrayViewMut2<T>) -> Result<()> {
+        self.factor
+            .tiles
+            .store(context, target.view_mut(), Part::Lower)?;
+        if self.factor.scale != 1.0 {
+            let factor = self.factor.scale.sqrt().recip();
+            for column in 0..target.ncols() {
+                target
+                    .slice_mut(s![column.., column])
+                    .mapv_inplace(|value| value.scaled(factor));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Factors the lower tiles, and returns the pivot at which that failed, if any.
+fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<Option<usize>> {
+    let (grid, kernels) = (tiles.grid, context.kernels);
+    let count = grid.count().0;
+    let mut failure = None;
+    // A shortcut beside `failure`: if every task read that, each step would wait for the last.
+    let abandoned = &AtomicBool::new(false);
+    let done = context.meter(count.pow(3));
+    // In units of a third of the cube of the tile size.
+    let perform = move |work: usize, kernel: &mut dyn FnMut()| {
+        if !abandoned.load(Relaxed) {
+            kernel();
+            done(work);
+        }
+    };
+    // The sooner a tile is needed, the sooner it is updated.
+    let priority = |i: usize, j: usize| (2 * (count - j) + usize::from(i == j)) as i32;
+
+    context.runtime.flow(|flow| {
+        let tiles = tiles.lend(flow);
+        let failure = flow.borrow_mut(&mut failure);
+        let floors: Vec<_> = (0..count).map(|_| flow.own(Vec::new())).collect();
+        for (k, floors) in floors.iter().enumerate() {
+            let accesses = (tiles[(k, k)].read(), floors.write());
+            flow.with()
+                .name("floors")
+                .priority(priority(k, k))
+                .task(accesses, |(tile, floors)| {
+                    *floors = pivot_floors::<T>(block(tile));
+                });
+        }
+
+        for k in 0..count {
+            let accesses = (tiles[(k, k)].update(), floors[k].read(), failure.update());
+            flow.with().name("potrf").priority(priority(k, k)).task(
+                accesses,
+                move |(a, floors, failure)| {
+                    let mut a = block_mut(a);
+                    perform(1, &mut || {
+                        if let Err(pivot) = kernels.cholesky(a.view_mut(), floors) {
+                            *failure = Some(k * grid.tile + pivot);
+                            abandoned.store(true, Relaxed);
+                        }
+                    });
+                },
+            );
+            for i in k + 1..count {
+                let accesses = (tiles[(k, k)].read(), tiles[(i, k)].update());
+                flow.with()
+                    .name("trsm")
+                    .priority(priority(i, k))
+                    .task(accesses, move |(l, x)| {
+                        let (l, mut x) = (Operand::adjoint(block(l)), block_mut(x));
+                        perform(3, &mut || {
+                            kernels.solve_right(x.view_mut(), l, Sweep::Forward, Diagonal::Stored)
+                        });
+                    });
+            }
+            for j in k + 1..count {
+                let accesses = (tiles[(j, k)].read(), tiles[(j, j)].update());
+                flow.with()
+                    .name("syrk")
+                    .priority(priority(j, j))
+                    .task(accesses, move |(a, c)| {
+                        let mut c = block_mut(c);
+                        perform(3, &mut || kernels.subtract_gram(c.view_mut(), block(a)));
+                    });
+                for i in j + 1..count {
+                    let accesses = (
+                        tiles[(i, k)].read(),
+                        tiles[(j, k)].read(),
+                        tiles[(i, j)].update(),
+                    );
+                    flow.with().name("gemm").priority(priority(i, j)).task(
+                        accesses,
+                        move |(a, b, c)| {
+                            let (b, mut c) = (Operand::adjoint(block(b)), block_mut(c));
+                            perform(6, &mut || {
+                                kernels.subtract_product(c.view_mut(), block(a), b)
+                            });
+                        },
+                    );
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok(failure)
+}
+
+/// A pivot is what cancellation leaves of a diagonal entry. Within a few roundings of that entry
+/// even its sign is noise, and a semidefinite matrix would pass for a definite one.
+fn pivot_floors<T: Scalar>(diagonal_tile: Block<T>) -> Vec<f64> {
+    let floor = |index| 4.0 * epsilon::<T>() * entry::<T>(&diagonal_tile, index, index).magnitude();
+    (0..diagonal_tile.ncols()).map(floor).collect()
+}

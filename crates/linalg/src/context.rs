@@ -1,0 +1,49 @@
+//! What every operation needs beside its operands.
+
+use anabranch::Runtime;
+
+use crate::kernel::Kernels;
+use crate::progress::Progress;
+use crate::{Result, Scalar, Stage};
+
+#[derive(Clone, Copy)]
+pub struct Context<'a, T: Scalar> {
+    pub runtime: &'a Runtime,
+    pub kernels: &'static dyn Kernels<T>,
+    pub progress: Option<&'a Progress<'a>>,
+}
+
+impl<'a, T: Scalar> Context<'a, T> {
+    /// The fastest kernels, and nobody watching.
+    pub fn new(runtime: &'a Runtime) -> Self {
+        Self {
+            runtime,
+            kernels: T::kernels()[0],
+            progress: None,
+        }
+    }
+
+    /// Runs `work`, which consists of some operations of equal cost, as one stage.
+    pub fn stage<R>(
+        self,
+        stage: Stage,
+        operations: usize,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let Some(progress) = self.progress else {
+            return work();
+        };
+        progress.begin(stage, operations);
+        work().inspect(|_| progress.finish())
+    }
+
+    /// A function for tasks to call with their share of an operation of `total` units.
+    pub fn meter(self, total: usize) -> impl Fn(usize) + Copy + Send + Sync + 'a {
+        let progress = self.progress;
+        move |units| {
+            if let Some(progress) = progress {
+                progress.advance(units as f64 / total as f64);
+            }
+        }
+    }
+}

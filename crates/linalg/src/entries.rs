@@ -1,0 +1,201 @@
+//! Matrices as they come from the caller.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use fearless_simd::{Level, dispatch};
+use ndarray::{ArrayBase, ArrayView2, Data, Ix2, s};
+
+use crate::kernel::{BlockMut, Kernels};
+use crate::{Error, Input, Result, Scalar};
+
+/// The entries of a matrix: an array with any strides, or a function of the row and column.
+///
+/// Functions that take a matrix accept a view or a reference to an array directly.
+///
+/// ```
+/// use anabranch_linalg::{Entries, matmul};
+///
+/// let runtime = anabranch::Runtime::new()?;
+/// let a = Entries::from_fn((2, 3), |row, column| (10 * row + column) as f64);
+/// let ones = Entries::from_fn((3, 1), |_, _| 1.0);
+/// assert_eq!(matmul(&runtime, &a, ones)?, ndarray::array![[3.0], [33.0]]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Entries<'a, T: Scalar> {
+    shape: (usize, usize),
+    source: Source<'a, T>,
+}
+
+#[derive(Clone)]
+enum Source<'a, T: Scalar> {
+    View(ArrayView2<'a, T>),
+    Function(Arc<dyn Function<T> + 'a>),
+}
+
+/// Some rows and columns of a matrix.
+#[derive(Clone)]
+pub(crate) struct Window {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+}
+
+impl<'a, T: Scalar> Entries<'a, T> {
+    /// The matrix of this shape that has `entry(row, column)` at each place.
+    ///
+    /// Tasks call `entry` as they need it, from any thread and more than once for a place, so it
+    /// must give the same value each time.
+    pub fn from_fn(
+        shape: (usize, usize),
+        entry: impl Fn(usize, usize) -> T + Send + Sync + 'a,
+    ) -> Self {
+        Self {
+            shape,
+            source: Source::Function(Arc::new(entry)),
+        }
+    }
+
+    /// The number of rows and of columns.
+    pub fn dim(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    /// The number of rows of a square matrix.
+    pub(crate) fn order(&self) -> Result<usize> {
+        match self.shape {
+            (rows, columns) if rows == columns => Ok(rows),
+            (rows, columns) => Err(Error::NotSquare { rows, columns }),
+        }
+    }
+
+    pub(crate) fn get(&self, row: usize, column: usize) -> T {
+        match &self.source {
+            Source::View(view) => view[[row, column]],
+            Source::Function(function) => function.get(row, column),
+        }
+    }
+
+    /// Copies a window of the matrix to `block`, padded with zeros.
+    pub(crate) fn load(&self, kernels: &dyn Kernels<T>, block: BlockMut<T>, window: Window) {
+        match &self.source {
+            Source::View(view) => kernels.pack(block, view.slice(s![window.rows, window.columns])),
+            Source::Function(function) => function.load(block, window),
+        }
+    }
+
+    /// Copies a window of the conjugate transpose to `block`, padded with zeros.
+    pub(crate) fn load_adjoint(
+        &self,
+        kernels: &dyn Kernels<T>,
+        mut block: BlockMut<T>,
+        window: Window,
+    ) {
+        match &self.source {
+            Source::View(view) => kernels.pack(
+                block.view_mut(),
+                view.t().slice(s![window.rows, window.columns]),
+            ),
+            Source::Function(function) => function.load_transposed(block.view_mut(), window),
+        }
+        kernels.conjugate(block);
+    }
+
+    /// Finds NaN or infinity among the entries that are `used`. This is slow, and meant for when
+    /// a sum has shown that there may be one.
+    pub(crate) fn require_finite(
+        &self,
+        input: Input,
+        used: impl Fn(usize, usize) -> bool,
+    ) -> Result<()> {
+        for row in 0..self.shape.0 {
+            for column in (0..self.shape.1).filter(|&column| used(row, column)) {
+                if let Some(value) = self.get(row, column).non_finite_part() {
+                    return Err(Error::NotFinite {
+                        input,
+                        row,
+                        column,
+                        value,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a, T: Scalar> From<ArrayView2<'a, T>> for Entries<'a, T> {
+    fn from(view: ArrayView2<'a, T>) -> Self {
+        Self {
+            shape: view.dim(),
+            source: Source::View(view),
+        }
+    }
+}
+
+impl<'a, T: Scalar, S: Data<Elem = T>> From<&'a ArrayBase<S, Ix2>> for Entries<'a, T> {
+    fn from(array: &'a ArrayBase<S, Ix2>) -> Self {
+        array.view().into()
+    }
+}
+
+impl<'a, T: Scalar> From<&Entries<'a, T>> for Entries<'a, T> {
+    fn from(entries: &Self) -> Self {
+        entries.clone()
+    }
+}
+
+impl<T: Scalar> fmt::Debug for Entries<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Entries")
+            .field("shape", &self.shape)
+            .finish_non_exhaustive()
+    }
+}
+
+/// An entry function with its loops, so that a tile costs one indirect call and not one per entry.
+trait Function<T: Scalar>: Send + Sync {
+    fn get(&self, row: usize, column: usize) -> T;
+    fn load(&self, block: BlockMut<T>, window: Window);
+    fn load_transposed(&self, block: BlockMut<T>, window: Window);
+}
+
+impl<T: Scalar, F: Fn(usize, usize) -> T + Send + Sync> Function<T> for F {
+    fn get(&self, row: usize, column: usize) -> T {
+        self(row, column)
+    }
+
+    fn load(&self, block: BlockMut<T>, window: Window) {
+        dispatch!(Level::new(), _simd => evaluate(block, window, self));
+    }
+
+    fn load_transposed(&self, block: BlockMut<T>, window: Window) {
+        dispatch!(Level::new(), _simd => evaluate(block, window, |row, column| self(column, row)));
+    }
+}
+
+#[inline(always)]
+fn evaluate<T: Scalar>(mut block: BlockMut<T>, window: Window, entry: impl Fn(usize, usize) -> T) {
+    let Window { rows, columns } = window;
+    for (mut panel, top) in block.outer_iter_mut().zip(rows.clone().step_by(T::LANES)) {
+        let lines = panel.as_slice_mut().expect("a panel is contiguous");
+        let (lines, padding) = lines.split_at_mut(columns.len());
+        padding.fill(Zeroable::zeroed());
+        for (line, column) in lines.iter_mut().zip(columns.clone()) {
+            // With a constant length the compiler can evaluate a line as one vector.
+            if top + T::LANES <= rows.end {
+                for lane in 0..T::LANES {
+                    line[lane] = entry(top + lane, column);
+                }
+            } else {
+                *line = Zeroable::zeroed();
+                for row in top..rows.end {
+                    line[row - top] = entry(row, column);
+                }
+            }
+        }
+    }
+}

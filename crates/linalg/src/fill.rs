@@ -1,0 +1,170 @@
+//! The tasks that copy a square matrix into tiles, and survey each tile while it is in the cache.
+
+use crate::context::Context;
+use crate::entries::Window;
+use crate::kernel::{BlockMut, Kernels, Scratch, entry, entry_mut};
+use crate::tiles::{Grid, Tiles, block_mut};
+use crate::{Entries, Result, Scalar, Stage};
+
+/// Which entries are read, and which are stored.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    /// Reads and stores everything.
+    Whole,
+    /// Stores the lower tiles, and reads the upper ones only to see that they mirror them.
+    Hermitian,
+    /// Reads only the lower triangle, and takes the matrix to be Hermitian.
+    Lower,
+}
+
+/// What filling found out. The norms are NaN or infinite if an entry is.
+#[derive(Clone, Copy, Debug)]
+pub struct Survey {
+    pub one_norm: f64,
+    pub infinity_norm: f64,
+    /// An entry that is not the conjugate of its mirror image.
+    pub asymmetry: Option<(usize, usize)>,
+}
+
+pub struct Fill<'f, 'a, T: Scalar> {
+    pub entries: &'f Entries<'a, T>,
+    pub reading: Reading,
+    /// Multiplies every entry.
+    pub scale: f64,
+}
+
+impl<T: Scalar> Fill<'_, '_, T> {
+    pub fn run(&self, context: Context<T>, tiles: &mut Tiles<T>) -> Result<Survey> {
+        let (grid, kernels) = (tiles.grid, context.kernels);
+        let count = grid.count().0;
+        let is_whole = self.reading == Reading::Whole;
+        let mut row_sums = vec![0.0; grid.rows.next_multiple_of(T::LANES)];
+        let mut column_sums = row_sums.clone();
+        let mut asymmetries = vec![None; count];
+        let done = context.meter(if is_whole {
+            count * count
+        } else {
+            count * (count + 1) / 2
+        });
+
+        context.stage(Stage::Fill, 1, || {
+            Ok(context.runtime.flow(|flow| {
+                let tiles = tiles.lend(flow);
+                let rows: Vec<_> = row_sums
+                    .chunks_mut(grid.tile)
+                    .map(|sums| flow.borrow_mut(sums))
+                    .collect();
+                let columns: Vec<_> = column_sums
+                    .chunks_mut(grid.tile)
+                    .map(|sums| flow.borrow_mut(sums))
+                    .collect();
+                let asymmetries: Vec<_> = asymmetries
+                    .iter_mut()
+                    .map(|place| flow.borrow_mut(place))
+                    .collect();
+                // The tiles of a diagonal share no sums, so they are filled side by side.
+                let places = grid.places().map(|(j, offset)| ((j + offset) % count, j));
+                for (i, j) in places.filter(|(i, j)| is_whole || i >= j) {
+                    let accesses = (
+                        tiles[(i, j)].write(),
+                        rows[i].update(),
+                        columns[j].update(),
+                        asymmetries[j].update(),
+                    );
+                    flow.with().name("fill").task(
+                        accesses,
+                        move |(tile, rows, columns, asymmetry)| {
+                            let mut tile = block_mut(tile);
+                            *asymmetry =
+                                asymmetry.or(self.load(kernels, tile.view_mut(), grid, (i, j)));
+                            kernels.scale(tile.view_mut(), self.scale);
+                            if is_whole || i != j {
+                                kernels.add_magnitudes(tile.view(), rows, columns);
+                            } else {
+                                // A diagonal tile is its own mirror image, and counts once.
+                                kernels.add_magnitudes(tile.view(), rows, &mut columns.to_vec());
+                            }
+                            if i == j {
+                                pad_with_identity::<T>(tile, grid.window(i, j));
+                            }
+                            done(1);
+                        },
+                    );
+                }
+                Ok(())
+            })?)
+        })?;
+
+        let asymmetry = asymmetries.into_iter().flatten().next();
+        Ok(if is_whole {
+            Survey {
+                one_norm: largest(column_sums),
+                infinity_norm: largest(row_sums),
+                asymmetry,
+            }
+        } else {
+            let norm = largest(
+                row_sums
+                    .iter()
+                    .zip(column_sums)
+                    .map(|(left, below)| left + below),
+            );
+            Survey {
+                one_norm: norm,
+                infinity_norm: norm,
+                asymmetry,
+            }
+        })
+    }
+
+    /// Loads one tile, and returns the place of an asymmetry if it looks for one and finds one.
+    fn load(
+        &self,
+        kernels: &dyn Kernels<T>,
+        mut tile: BlockMut<T>,
+        grid: Grid<T>,
+        (i, j): (usize, usize),
+    ) -> Option<(usize, usize)> {
+        self.entries
+            .load(kernels, tile.view_mut(), grid.window(i, j));
+        match self.reading {
+            Reading::Hermitian => {
+                let mut scratch = Scratch::<T>::new();
+                let mut mirror = scratch.block(tile.dim());
+                self.entries
+                    .load_adjoint(kernels, mirror.view_mut(), grid.window(i, j));
+                let (row, column) = kernels.find_difference(tile.view(), mirror.view())?;
+                return Some((i * grid.tile + row, j * grid.tile + column));
+            }
+            Reading::Lower if i == j => mirror_lower_triangle::<T>(tile),
+            Reading::Lower | Reading::Whole => {}
+        }
+        None
+    }
+}
+
+/// The largest of some magnitudes, or NaN if one of them is.
+pub fn largest(magnitudes: impl IntoIterator<Item = f64>) -> f64 {
+    magnitudes.into_iter().fold(0.0, |largest, next| {
+        if next > largest || next.is_nan() {
+            next
+        } else {
+            largest
+        }
+    })
+}
+
+/// Makes the padding a block of its own with no zero pivot, so that kernels can treat it as data.
+pub fn pad_with_identity<T: Scalar>(mut diagonal_tile: BlockMut<T>, window: Window) {
+    for index in window.columns.len()..diagonal_tile.ncols() {
+        *entry_mut(&mut diagonal_tile, index, index) = T::one();
+    }
+}
+
+fn mirror_lower_triangle<T: Scalar>(mut tile: BlockMut<T>) {
+    for column in 0..tile.ncols() {
+        for row in 0..column {
+            *entry_mut(&mut tile, row, column) = entry::<T>(&tile, column, row).conjugate();
+        }
+    }
+}

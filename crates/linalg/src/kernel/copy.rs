@@ -1,0 +1,120 @@
+//! Passes that touch each entry of a block once.
+
+use bytemuck::Zeroable;
+use ndarray::{ArrayView2, ArrayViewMut2, s};
+
+use super::block::{Block, BlockMut, panel, panel_mut};
+use super::diagonal::MAX_LANES;
+use crate::scalar::{Real, Sealed};
+
+pub fn pack<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) {
+    let (rows, columns) = from.dim();
+    to.slice_mut(s![rows / T::LANES.., ..])
+        .fill(T::Line::zeroed());
+    to.slice_mut(s![.., columns..]).fill(T::Line::zeroed());
+
+    let mut done = 0;
+    if from.strides()[0] == 1 {
+        done = rows - rows % T::LANES;
+        for (source, mut lines) in from.columns().into_iter().zip(to.columns_mut()) {
+            let source = source.to_slice().expect("the stride is one");
+            for (index, values) in source.chunks_exact(T::LANES).enumerate() {
+                lines[index].as_mut().copy_from_slice(values);
+            }
+        }
+    }
+    for row in done..rows {
+        let lines = &mut panel_mut(to.view_mut(), row / T::LANES)[..columns];
+        let source = from.row(row);
+        for (column, line) in lines.iter_mut().enumerate() {
+            line[row % T::LANES] = source[column];
+        }
+    }
+}
+
+pub fn unpack<T: Sealed>(mut to: ArrayViewMut2<T>, from: Block<T>) {
+    let (rows, columns) = to.dim();
+    let mut done = 0;
+    if to.strides()[0] == 1 {
+        done = rows - rows % T::LANES;
+        for (target, lines) in to.columns_mut().into_iter().zip(from.columns()) {
+            let target = target.into_slice().expect("the stride is one");
+            for (index, values) in target.chunks_exact_mut(T::LANES).enumerate() {
+                values.copy_from_slice(lines[index].as_ref());
+            }
+        }
+    }
+    for row in done..rows {
+        let mut target = to.row_mut(row);
+        for (column, line) in panel(from, row / T::LANES)[..columns].iter().enumerate() {
+            target[column] = line[row % T::LANES];
+        }
+    }
+}
+
+pub fn adjoint<T: Sealed>(mut to: BlockMut<T>, from: Block<T>) {
+    for index in 0..to.nrows() {
+        let squares = panel_mut(to.view_mut(), index).chunks_exact_mut(T::LANES);
+        for (group, square) in squares.enumerate() {
+            let mirror = &panel(from, group)[index * T::LANES..][..T::LANES];
+            for (column, line) in square.iter_mut().enumerate() {
+                for lane in 0..T::LANES {
+                    line[lane] = mirror[lane][column].conjugate();
+                }
+            }
+        }
+    }
+}
+
+pub fn scale_parts<T: Sealed>(mut a: BlockMut<T>, re: f64, im: f64) {
+    let factors = (T::Real::narrow(re), T::Real::narrow(im));
+    for index in 0..a.nrows() {
+        for value in bytemuck::cast_slice_mut::<_, T>(panel_mut(a.view_mut(), index)) {
+            let (re, im) = value.parts();
+            *value = T::from_parts(re * factors.0, im * factors.1);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn add_magnitudes<T: Sealed>(a: Block<T>, rows: &mut [f64], columns: &mut [f64]) {
+    // A square at a time, so that both kinds of sum are added a vector at a time.
+    for (group, columns) in columns.chunks_exact_mut(T::LANES).enumerate() {
+        let mut by_lane = [[0.0; MAX_LANES]; MAX_LANES];
+        for (index, rows) in rows.chunks_exact_mut(T::LANES).enumerate() {
+            let square = &panel(a, index)[group * T::LANES..][..T::LANES];
+            let mut by_row = [0.0; MAX_LANES];
+            for (line, sums) in square.iter().zip(&mut by_lane) {
+                for lane in 0..T::LANES {
+                    let magnitude = line[lane].magnitude();
+                    sums[lane] += magnitude;
+                    by_row[lane] += magnitude;
+                }
+            }
+            for (sum, part) in rows.iter_mut().zip(by_row) {
+                *sum += part;
+            }
+        }
+        for (sum, parts) in columns.iter_mut().zip(by_lane) {
+            *sum += parts[..T::LANES].iter().sum::<f64>();
+        }
+    }
+}
+
+#[inline(always)]
+pub fn find_difference<T: Sealed>(a: Block<T>, b: Block<T>) -> Option<(usize, usize)> {
+    for index in 0..a.nrows() {
+        let entries = |block| bytemuck::cast_slice::<_, T>(panel(block, index));
+        let pairs = entries(a.reborrow()).iter().zip(entries(b.reborrow()));
+        let mut differences = pairs.map(|(x, y)| x.parts() != y.parts());
+        // A pass that cannot stop early is vectorised, and seldom finds anything.
+        if differences
+            .clone()
+            .fold(false, |found, differs| found | differs)
+        {
+            let place = differences.position(|differs| differs)?;
+            return Some((index * T::LANES + place % T::LANES, place / T::LANES));
+        }
+    }
+    None
+}

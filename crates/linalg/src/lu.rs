@@ -1,0 +1,276 @@
+//! The LU factorisation with partial pivoting.
+
+use anabranch::Runtime;
+use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, Axis, s};
+
+use crate::columns::{is_finite, right_hand_side, solution};
+use crate::context::Context;
+use crate::kernel::{Diagonal, Form, Operand, Scratch, entry};
+use crate::scalar::epsilon;
+use crate::tiles::{Handles, Part, Tiles, block, block_mut, zeros};
+use crate::triangular::{Pass, substitute};
+use crate::{Columns, Error, Result, Scalar, Stage, TiledMatrix, condition};
+
+/// Overwrites `a` with its factors as [`Lu::to_array`] lays them out, and returns
+/// [`Lu::permutation`].
+///
+/// # Errors
+///
+/// If `a` is not square, holds NaN or infinity or is singular, when it is left as it was; or if a
+/// factor overflows.
+pub fn lu_in_place<'a, T: Scalar>(
+    runtime: &Runtime,
+    a: impl Into<ArrayViewMut2<'a, T>>,
+) -> Result<Vec<usize>> {
+    let a = a.into();
+    let lu = TiledMatrix::new(runtime, a.view())?.lu(runtime)?;
+    lu.store(Context::new(runtime), a)?;
+    Ok(lu.permutation)
+}
+
+/// The factorisation `P·A = L·U`, made by [`TiledMatrix::lu`].
+#[derive(Debug)]
+pub struct Lu<T: Scalar> {
+    pub(crate) factors: TiledMatrix<T>,
+    permutation: Vec<usize>,
+}
+
+impl<T: Scalar> Lu<T> {
+    /// Solves `A·x = b` for a vector `b`, or for each column of a matrix.
+    ///
+    /// # Errors
+    ///
+    /// If `b` has the wrong length or holds NaN or infinity, or the solution overflows.
+    pub fn solve<'b, D: Columns>(
+        &self,
+        runtime: &Runtime,
+        b: impl AsArray<'b, T, D>,
+    ) -> Result<Array<T, D>> {
+        let b = right_hand_side(b.into(), self.factors.order())?;
+        solution(self.apply_inverse(Context::new(runtime), b, self.factors.scale)?)
+    }
+
+    /// The natural logarithm of the absolute value of the determinant of `A`.
+    pub fn log_abs_det(&self) -> f64 {
+        self.factors.log_abs_diagonal() - self.factors.log_scale()
+    }
+
+    /// Estimates `1 / (‖A‖₁·‖A⁻¹‖₁)` with three solves.
+    ///
+    /// But for rounding the estimate is never too small, and it is seldom three times too large.
+    pub fn reciprocal_condition(&self, runtime: &Runtime) -> Result<f64> {
+        self.estimate_condition(Context::new(runtime))
+    }
+
+    /// Row `i` of `L·U` is row `permutation()[i]` of `A`.
+    pub fn permutation(&self) -> &[usize] {
+        &self.permutation
+    }
+
+    /// Both factors in one row-major matrix: `U` on and above the diagonal, and `L` below it. The
+    /// diagonal of `L` is all ones.
+    pub fn to_array(&self, runtime: &Runtime) -> Result<Array2<T>> {
+        let mut factors = zeros((self.factors.order(), self.factors.order()))?;
+        self.store(Context::new(runtime), factors.view_mut())?;
+        Ok(factors)
+    }
+
+    pub(crate) fn factor(context: Context<T>, mut matrix: TiledMatrix<T>) -> Result<Self> {
+        matrix.fill_upper_tiles(context)?;
+        let record = context.stage(Stage::Lu, 1, || factor_tiles(context, &mut matrix.tiles))?;
+        let mut permutation = Vec::from_iter(0..matrix.order());
+        let tile = matrix.tiles.grid.tile;
+        for row in 0..matrix.order() {
+            check_pivot(&matrix.tiles, row, record.sums_above[row])?;
+            permutation.swap(row, row / tile * tile + record.pivots[row] as usize);
+        }
+        Ok(Self {
+            factors: matrix,
+            permutation,
+        })
+    }
+
+    /// The inverse of the scaled matrix, times `b`, times `factor`.
+    pub(crate) fn apply_inverse(
+        &self,
+        context: Context<T>,
+        b: ArrayView2<T>,
+        factor: f64,
+    ) -> Result<Array2<T>> {
+        let permuted = b.select(Axis(0), &self.permutation);
+        let passes = [Pass::lower(Diagonal::Unit), Pass::upper(Diagonal::Stored)];
+        substitute(
+            context,
+            &self.factors.tiles,
+            &passes,
+            (permuted.view(), factor),
+        )
+    }
+
+    pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
+        // Exchanging rows changes no 1-norm, so `L·U` stands in for `A`.
+        let (lower, upper) = (Pass::lower(Diagonal::Unit), Pass::upper(Diagonal::Stored));
+        condition::estimate(context, &self.factors, |form, b, factor| {
+            let passes = match form {
+                Form::Plain => [lower, upper],
+                Form::Adjoint => [upper.adjoint(), lower.adjoint()],
+            };
+            substitute(context, &self.factors.tiles, &passes, (b, factor))
+        })
+    }
+
+    fn store(&self, context: Context<T>, mut target: ArrayViewMut2<T>) -> Result<()> {
+        self.factors
+            .tiles
+            .store(context, target.view_mut(), Part::Whole)?;
+        if self.factors.scale != 1.0 {
+            for column in 0..target.ncols() {
+                let mut upper = target.slice_mut(s![..=column, column]);
+                upper.mapv_inplace(|value| value.scaled(self.factors.scale.recip()));
+                if !is_finite(upper.view()) {
+                    return Err(Error::FactorOverflow { column });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the tasks note beside the factors, with one entry for each column.
+struct Record {
+    /// The row exchanged with the diagonal, counted from the top of the diagonal tile.
+    pivots: Vec<u32>,
+    /// The sum of the magnitudes of `U` above the diagonal.
+    sums_above: Vec<f64>,
+}
+
+fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<Record> {
+    let (grid, kernels) = (tiles.grid, context.kernels);
+    let count = grid.count().0;
+    let padded = grid.rows.next_multiple_of(T::LANES);
+    let mut record = Record {
+        pivots: vec![0; padded],
+        sums_above: vec![0.0; padded],
+    };
+    let done = context.meter((1..=count).map(|side| side * side - side + 1).sum());
+    // The sooner a column is needed, the sooner it is updated.
+    let priority = |j: usize| (count - j) as i32;
+
+    context.runtime.flow(|flow| {
+        let columns = tiles.lend_columns(flow);
+        let heights: Vec<_> = (0..count).map(|i| grid.block_shape(i, 0).0).collect();
+        let tiles = columns
+            .iter()
+            .map(|&column| flow.split_sizes(column, 0, &heights));
+        let tiles = Handles(tiles.collect::<anabranch::Result<_>>()?);
+        let pivots: Vec<_> = record
+            .pivots
+            .chunks_mut(grid.tile)
+            .map(|part| flow.borrow_mut(part))
+            .collect();
+        let sums: Vec<_> = record
+            .sums_above
+            .chunks_mut(grid.tile)
+            .map(|part| flow.borrow_mut(part))
+            .collect();
+        // Tile (i, j) and all below it, as one array.
+        let downwards = |flow: &mut anabranch::Flow, i: usize, j: usize| {
+            let shape = (
+                heights[i..].iter().sum(),
+                grid.block_shape(i, j).1,
+                T::LANES,
+            );
+            flow.part(columns[j], (i * heights[0], 0, 0), shape)
+        };
+
+        for k in 0..count {
+            let accesses = (
+                downwards(flow, k, k)?.update(),
+                pivots[k].write(),
+                sums[k].update(),
+            );
+            flow.with().name("getrf").priority(priority(k)).task(
+                accesses,
+                move |(a, pivots, sums)| {
+                    let mut a = block_mut(a);
+                    kernels.lu(a.view_mut(), pivots, &mut Scratch::new());
+                    for (column, sum) in sums.iter_mut().enumerate() {
+                        *sum += (0..column)
+                            .map(|row| entry::<T>(&a, row, column).magnitude())
+                            .sum::<f64>();
+                    }
+                    done(1);
+                },
+            );
+            for j in k + 1..count {
+                let accesses = (
+                    tiles[(k, k)].read(),
+                    pivots[k].read(),
+                    downwards(flow, k, j)?.update(),
+                    sums[j].update(),
+                );
+                flow.with()
+                    .name("swap and trsm")
+                    .priority(priority(j))
+                    .task(accesses, move |(l, pivots, a, sums)| {
+                        let (l, mut a) = (block(l), block_mut(a));
+                        kernels.swap_rows(a.view_mut(), pivots);
+                        let mut u = a.slice_mut(s![..l.nrows(), ..]);
+                        kernels.solve_left(u.view_mut(), l);
+                        kernels.add_magnitudes(u.view(), &mut vec![0.0; l.ncols()], sums);
+                        done(1);
+                    });
+                for i in k + 1..count {
+                    let accesses = (
+                        tiles[(i, k)].read(),
+                        tiles[(k, j)].read(),
+                        tiles[(i, j)].update(),
+                    );
+                    flow.with().name("gemm").priority(priority(j)).task(
+                        accesses,
+                        move |(l, u, c)| {
+                            kernels.subtract_product(
+                                block_mut(c),
+                                block(l),
+                                Operand::plain(block(u)),
+                            );
+                            done(1);
+                        },
+                    );
+                }
+            }
+        }
+
+        // A column of `L` takes all later exchanges at once, when no product reads it any more.
+        for j in 1..count {
+            let later: Vec<_> = pivots[j..].iter().map(|pivots| pivots.read()).collect();
+            let accesses = (later, downwards(flow, j, j - 1)?.update());
+            flow.with().name("swap").task(accesses, move |(later, l)| {
+                let mut l = block_mut(l);
+                for (step, pivots) in later.into_iter().enumerate() {
+                    kernels.swap_rows(l.slice_mut(s![step * grid.tile / T::LANES.., ..]), pivots);
+                }
+            });
+        }
+        Ok(())
+    })?;
+    Ok(record)
+}
+
+/// Refuses a pivot that is no larger than one rounding of the products that were subtracted to
+/// give it. Such a pivot has no correct digit, and whether it comes out as exactly zero is chance.
+/// The test does not change when a column is scaled, so a pivot that is merely small passes.
+fn check_pivot<T: Scalar>(factors: &Tiles<T>, pivot: usize, sum_above: f64) -> Result<()> {
+    let size = factors.get(pivot, pivot).magnitude();
+    if !size.is_finite() {
+        return Err(Error::FactorOverflow { column: pivot });
+    }
+    let rounding = epsilon::<T>() / 2.0;
+    let error =
+        |k| rounding * factors.get(pivot, k).magnitude() * factors.get(k, pivot).magnitude();
+    // No multiplier reaches 2, so `sum_above` clears nearly every pivot without the long sum.
+    if size <= 2.0 * rounding * sum_above && size <= (0..pivot).map(error).sum() {
+        return Err(Error::Singular { pivot });
+    }
+    Ok(())
+}

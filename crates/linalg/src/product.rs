@@ -1,0 +1,116 @@
+//! The matrix product.
+
+use anabranch::Runtime;
+use ndarray::Array2;
+
+use crate::context::Context;
+use crate::kernel::{Operand, Scratch};
+use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_windows, zeros};
+use crate::{Entries, Error, Result, Scalar};
+
+/// The product `a·b`, as a row-major matrix.
+///
+/// NaN and infinity propagate as they do in arithmetic. If `b` has only a few columns, `a` is read
+/// a tile at a time and never held whole.
+///
+/// # Errors
+///
+/// If the shapes do not agree, or memory runs out.
+pub fn matmul<'a, 'b, T: Scalar>(
+    runtime: &Runtime,
+    a: impl Into<Entries<'a, T>>,
+    b: impl Into<Entries<'b, T>>,
+) -> Result<Array2<T>> {
+    Product {
+        a: &a.into(),
+        b: &b.into(),
+        subtrahend: None,
+        factor: 1.0,
+    }
+    .run(Context::new(runtime))
+}
+
+/// `factor·(a·b - subtrahend)`, where `factor` is applied to the inputs, before they can overflow.
+pub(crate) struct Product<'p, 'a, 'b, T: Scalar> {
+    pub a: &'p Entries<'a, T>,
+    pub b: &'p Entries<'b, T>,
+    pub subtrahend: Option<&'p Entries<'b, T>>,
+    pub factor: f64,
+}
+
+impl<T: Scalar> Product<'_, '_, '_, T> {
+    pub fn run(&self, context: Context<T>) -> Result<Array2<T>> {
+        let (left, right) = (self.a.dim(), self.b.dim());
+        if left.1 != right.0 {
+            return Err(Error::ProductShapes { left, right });
+        }
+        let shape = (left.0, right.1);
+        let mut result = zeros(shape)?;
+        if result.is_empty() {
+            return Ok(result);
+        }
+
+        let tile = default_tile_size::<T>(left.0.max(left.1).max(right.1));
+        let a_grid = Grid::<T>::new(left, tile);
+        let ((down, depth), across) = (a_grid.count(), right.1.div_ceil(tile));
+        // A tile of `a` that is used once is loaded by the task that uses it.
+        let mut a_tiles = (across > 1).then(|| Tiles::zeros(left, tile)).transpose()?;
+        let (mut b_tiles, mut c_tiles) = (Tiles::zeros(right, tile)?, Tiles::zeros(shape, tile)?);
+        let (kernels, done) = (context.kernels, context.meter(down * across * depth));
+        // The micro-kernel subtracts.
+        let negated = -self.factor;
+
+        context.runtime.flow(|flow| {
+            let a = a_tiles
+                .as_mut()
+                .map(|tiles| tiles.load(flow, kernels, self.a, negated));
+            let b = b_tiles.load(flow, kernels, self.b, 1.0);
+            let c = match self.subtrahend {
+                Some(subtrahend) => c_tiles.load(flow, kernels, subtrahend, negated),
+                None => c_tiles.lend(flow),
+            };
+            let windows = lend_windows(flow, result.view_mut(), tile);
+            for j in 0..across {
+                // Finishing one column before the next keeps its tiles in the cache.
+                let priority = -(j as i32);
+                for (i, k) in a_grid.places() {
+                    let (b, c) = (b[(k, j)].read(), c[(i, j)].update());
+                    let task = flow.with().name("gemm").priority(priority);
+                    if let Some(a) = &a {
+                        task.task((a[(i, k)].read(), b, c), move |(a, b, c)| {
+                            kernels.subtract_product(
+                                block_mut(c),
+                                block(a),
+                                Operand::plain(block(b)),
+                            );
+                            done(1);
+                        });
+                    } else {
+                        task.task((b, c), move |(b, c)| {
+                            let mut scratch = Scratch::<T>::new();
+                            let mut a = scratch.block(a_grid.block_shape(i, k));
+                            self.a.load(kernels, a.view_mut(), a_grid.window(i, k));
+                            kernels.scale(a.view_mut(), negated);
+                            kernels.subtract_product(
+                                block_mut(c),
+                                a.view(),
+                                Operand::plain(block(b)),
+                            );
+                            done(1);
+                        });
+                    }
+                }
+                for i in 0..down {
+                    let accesses = (c[(i, j)].read(), windows[(i, j)].write());
+                    flow.with()
+                        .name("unpack")
+                        .task(accesses, move |(tile, window)| {
+                            kernels.unpack(window, block(tile))
+                        });
+                }
+            }
+            Ok(())
+        })?;
+        Ok(result)
+    }
+}

@@ -1,0 +1,245 @@
+//! Solving a system from start to finish.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anabranch::Runtime;
+use ndarray::{Array, Array2, ArrayView2, AsArray, Ix2};
+
+use crate::columns::{right_hand_side, solution};
+use crate::condition::infinity_norm;
+use crate::context::Context;
+use crate::fill::largest;
+use crate::product::Product;
+use crate::progress::{Callback, Progress};
+use crate::{Cholesky, Columns, Entries, Error, Lu, Result, Scalar, Solution, Stage, TiledMatrix};
+
+/// Solves `a·x = b` for a vector `b`, or for each column of a matrix, by [`Method::Auto`].
+///
+/// [`Solver`] also says how far the solution can be trusted.
+///
+/// # Errors
+///
+/// If `a` is not square or is singular, `b` has the wrong length, either holds NaN or infinity, or
+/// the solution overflows.
+pub fn solve<'a, 'b, T: Scalar, D: Columns>(
+    runtime: &Runtime,
+    a: impl Into<Entries<'a, T>>,
+    b: impl AsArray<'b, T, D>,
+) -> Result<Array<T, D>> {
+    let (context, a) = (Context::new(runtime), a.into());
+    let b = right_hand_side(b.into(), a.order()?)?;
+    solution(
+        Solver::new()
+            .factor(context, &a)?
+            .factors
+            .solve(context, b)?,
+    )
+}
+
+/// A way to factor a matrix.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// Cholesky if the matrix is Hermitian and turns out positive definite, and otherwise LU.
+    #[default]
+    Auto,
+    /// Cholesky, which takes half the time and memory of LU.
+    Cholesky,
+    /// LU with partial pivoting.
+    Lu,
+}
+
+/// Solves a linear system, and measures the quality of the solution.
+///
+/// ```
+/// use anabranch_linalg::{Method, Solver};
+/// use ndarray::array;
+///
+/// let runtime = anabranch::Runtime::new()?;
+/// let indefinite = array![[1.0, 2.0], [2.0, 1.0]];
+/// let solution = Solver::new()
+///     .progress(|stage, fraction| eprintln!("{stage}: {:.0}%", 100.0 * fraction))
+///     .solve(&runtime, &indefinite, &array![3.0, 3.0])?;
+/// assert_eq!(solution.x(), array![1.0, 1.0]);
+/// assert_eq!(solution.method(), Method::Lu);
+/// assert!(solution.fell_back() && !solution.is_nearly_singular());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct Solver<'p> {
+    method: Method,
+    tile_size: Option<usize>,
+    progress: Option<Box<Callback<'p>>>,
+}
+
+impl<'p> Solver<'p> {
+    /// A solver that chooses its method and its tile size.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the method.
+    pub fn method(mut self, method: Method) -> Self {
+        self.method = method;
+        self
+    }
+
+    /// Sets the side of a tile, as in [`TiledMatrix::with_tile_size`].
+    pub fn tile_size(mut self, size: usize) -> Self {
+        self.tile_size = Some(size);
+        self
+    }
+
+    /// Has `callback` told of the current stage and the fraction of its work that is done.
+    ///
+    /// Calls come from any thread, one at a time, after each task, so they should be quick. A
+    /// stage begins with 0 and, unless it fails, ends with 1. [`Stage::Fill`] may run again.
+    pub fn progress(mut self, callback: impl Fn(Stage, f64) + Send + Sync + 'p) -> Self {
+        self.progress = Some(Box::new(callback));
+        self
+    }
+
+    /// Solves `a·x = b` for a vector `b`, or for each column of a matrix.
+    ///
+    /// # Errors
+    ///
+    /// As for [`solve`]; and with [`Method::Cholesky`], if `a` is not Hermitian or not positive
+    /// definite.
+    pub fn solve<'a, 'b, T: Scalar, D: Columns>(
+        &self,
+        runtime: &Runtime,
+        a: impl Into<Entries<'a, T>>,
+        b: impl AsArray<'b, T, D>,
+    ) -> Result<Solution<T, D>> {
+        let progress = self.progress.as_deref().map(Progress::new);
+        let context = Context {
+            progress: progress.as_ref(),
+            ..Context::new(runtime)
+        };
+        let a = a.into();
+        let b = right_hand_side(b.into(), a.order()?)?;
+
+        let Factored {
+            factors,
+            time,
+            fell_back,
+        } = self.factor(context, &a)?;
+        let x = solution::<T, Ix2>(factors.solve(context, b)?)?;
+        let (method, log_abs_det, reciprocal_condition) = match &factors {
+            Factors::Cholesky(factor) => (
+                Method::Cholesky,
+                factor.log_abs_det(),
+                factor.estimate_condition(context)?,
+            ),
+            Factors::Lu(factors) => (
+                Method::Lu,
+                factors.log_abs_det(),
+                factors.estimate_condition(context)?,
+            ),
+        };
+        let (scale, norm) = (
+            factors.matrix().scale,
+            factors.matrix().survey.infinity_norm,
+        );
+        drop(factors);
+
+        let residual = context.stage(Stage::Residual, 1, || {
+            let (x, b) = (Entries::from(&x), Entries::from(b.view()));
+            Product {
+                a: &a,
+                b: &x,
+                subtrahend: Some(&b),
+                factor: scale,
+            }
+            .run(context)
+        })?;
+        let backward_error = largest((0..x.ncols()).map(|column| {
+            let [residual, x, b] =
+                [residual.view(), x.view(), b.view()].map(|m| infinity_norm(m.column(column)));
+            // Dividing by the norm first keeps the product of two norms from overflowing.
+            if residual == 0.0 {
+                0.0
+            } else {
+                residual / norm / (x + b * scale / norm)
+            }
+        }));
+        let x = D::from_matrix(x);
+        Ok(Solution {
+            x,
+            method,
+            fell_back,
+            factor_time: time,
+            backward_error,
+            log_abs_det,
+            reciprocal_condition,
+        })
+    }
+
+    fn factor<T: Scalar>(&self, context: Context<T>, a: &Entries<T>) -> Result<Factored<T>> {
+        let mut matrix = TiledMatrix::from_entries(context, a, self.tile_size)?;
+        let fell_back = self.method == Method::Auto && matrix.is_hermitian();
+        if fell_back || self.method == Method::Cholesky {
+            let start = Instant::now();
+            match Cholesky::factor(context, matrix) {
+                Err(Error::NotPositiveDefinite { .. }) if self.method == Method::Auto => {
+                    matrix = TiledMatrix::from_entries(context, a, self.tile_size)?;
+                }
+                result => {
+                    let factors = Factors::Cholesky(result?);
+                    return Ok(Factored {
+                        factors,
+                        time: start.elapsed(),
+                        fell_back: false,
+                    });
+                }
+            }
+        }
+        matrix.fill_upper_tiles(context)?;
+        let start = Instant::now();
+        let factors = Factors::Lu(Lu::factor(context, matrix)?);
+        Ok(Factored {
+            factors,
+            time: start.elapsed(),
+            fell_back,
+        })
+    }
+}
+
+impl fmt::Debug for Solver<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Solver")
+            .field("method", &self.method)
+            .field("tile_size", &self.tile_size)
+            .finish_non_exhaustive()
+    }
+}
+
+struct Factored<T: Scalar> {
+    factors: Factors<T>,
+    time: Duration,
+    fell_back: bool,
+}
+
+enum Factors<T: Scalar> {
+    Cholesky(Cholesky<T>),
+    Lu(Lu<T>),
+}
+
+impl<T: Scalar> Factors<T> {
+    fn matrix(&self) -> &TiledMatrix<T> {
+        match self {
+            Self::Cholesky(cholesky) => &cholesky.factor,
+            Self::Lu(lu) => &lu.factors,
+        }
+    }
+
+    fn solve(&self, context: Context<T>, b: ArrayView2<T>) -> Result<Array2<T>> {
+        context.stage(Stage::Solve, 1, || match self {
+            Self::Cholesky(cholesky) => cholesky.apply_inverse(context, b, self.matrix().scale),
+            Self::Lu(lu) => lu.apply_inverse(context, b, self.matrix().scale),
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! A square matrix that is ready to be factored.
+
+use std::fmt;
+
+use anabranch::Runtime;
+use num_traits::Float;
+
+use crate::context::Context;
+use crate::fill::{Fill, Reading, Survey};
+use crate::scalar::{Real, epsilon};
+use crate::tiles::{Part, Tiles, block, block_mut, default_tile_size};
+use crate::{Cholesky, Entries, Input, Lu, Result, Scalar};
+
+/// A square matrix of finite numbers, in the layout that the factorisations work in.
+///
+/// ```
+/// use anabranch_linalg::{Entries, TiledMatrix};
+/// use ndarray::Array1;
+///
+/// let runtime = anabranch::Runtime::new()?;
+/// let laplacian = Entries::from_fn((500, 500), |row, column| match row.abs_diff(column) {
+///     0 => 2.0,
+///     1 => -1.0,
+///     _ => 0.0,
+/// });
+/// let factor = TiledMatrix::new(&runtime, laplacian)?.cholesky(&runtime)?;
+/// assert!((factor.log_abs_det() - 501f64.ln()).abs() < 1e-10);
+///
+/// let x = factor.solve(&runtime, &Array1::<f64>::ones(500))?;
+/// assert!((x[0] - 250.0).abs() < 1e-8);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct TiledMatrix<T: Scalar> {
+    pub(crate) tiles: Tiles<T>,
+    /// The upper tiles of a Hermitian matrix are left out until LU needs them.
+    filled: Part,
+    /// Describes the tiles, which are the caller's matrix times `scale`.
+    pub(crate) survey: Survey,
+    /// A power of four that keeps the factorisation clear of overflow and underflow.
+    pub(crate) scale: f64,
+}
+
+impl<T: Scalar> TiledMatrix<T> {
+    /// Copies a matrix into tiles of a size that suits its order.
+    ///
+    /// # Errors
+    ///
+    /// If the matrix is not square, holds NaN or infinity, or does not fit in memory.
+    pub fn new<'a>(runtime: &Runtime, matrix: impl Into<Entries<'a, T>>) -> Result<Self> {
+        Self::from_entries(Context::new(runtime), &matrix.into(), None)
+    }
+
+    /// Like [`new`](Self::new), with tiles of `size` rows and columns.
+    ///
+    /// The size is rounded up to a whole number of panels, which are 64 bytes of rows high.
+    pub fn with_tile_size<'a>(
+        runtime: &Runtime,
+        matrix: impl Into<Entries<'a, T>>,
+        size: usize,
+    ) -> Result<Self> {
+        Self::from_entries(Context::new(runtime), &matrix.into(), Some(size))
+    }
+
+    /// The number of rows, and of columns.
+    pub fn order(&self) -> usize {
+        self.tiles.grid.rows
+    }
+
+    /// Whether the matrix equals its conjugate transpose exactly. A real one is then symmetric.
+    pub fn is_hermitian(&self) -> bool {
+        self.survey.asymmetry.is_none()
+    }
+
+    /// Factors the matrix as `L·Lᴴ`, in its own storage.
+    ///
+    /// # Errors
+    ///
+    /// If the matrix is not Hermitian, or not positive definite.
+    pub fn cholesky(self, runtime: &Runtime) -> Result<Cholesky<T>> {
+        Cholesky::factor(Context::new(runtime), self)
+    }
+
+    /// Factors the matrix as `Pᵀ·L·U` with partial pivoting, in its own storage.
+    ///
+    /// # Errors
+    ///
+    /// If the matrix is singular to working precision, or a factor overflows.
+    pub fn lu(self, runtime: &Runtime) -> Result<Lu<T>> {
+        Lu::factor(Context::new(runtime), self)
+    }
+
+    /// Reads all of a matrix, and stores half of it if it is Hermitian.
+    pub(crate) fn from_entries(
+        context: Context<T>,
+        entries: &Entries<T>,
+        tile: Option<usize>,
+    ) -> Result<Self> {
+        let mut matrix = Self::allocate(entries, tile)?;
+        // The first row gives most unsymmetric matrices away, and saves them a pass.
+        let differs = |&row: &usize| entries.get(row, 0) != entries.get(0, row).conjugate();
+        let mut asymmetry = (0..matrix.order()).find(differs).map(|row| (row, 0));
+        if asymmetry.is_none() {
+            matrix.fill(context, entries, Reading::Hermitian)?;
+            asymmetry = matrix.survey.asymmetry;
+        }
+        if asymmetry.is_some() {
+            matrix.fill(context, entries, Reading::Whole)?;
+            matrix.survey.asymmetry = asymmetry;
+            matrix.filled = Part::Whole;
+        }
+        Ok(matrix)
+    }
+
+    /// The Hermitian matrix that has this lower triangle.
+    pub(crate) fn from_lower_triangle(context: Context<T>, entries: &Entries<T>) -> Result<Self> {
+        let mut matrix = Self::allocate(entries, None)?;
+        matrix.fill(context, entries, Reading::Lower)?;
+        Ok(matrix)
+    }
+
+    fn allocate(entries: &Entries<T>, tile: Option<usize>) -> Result<Self> {
+        let order = entries.order()?;
+        let tiles = Tiles::zeros(
+            (order, order),
+            tile.unwrap_or(default_tile_size::<T>(order)),
+        )?;
+        let survey = Survey {
+            one_norm: 0.0,
+            infinity_norm: 0.0,
+            asymmetry: None,
+        };
+        Ok(Self {
+            tiles,
+            filled: Part::Lower,
+            survey,
+            scale: 1.0,
+        })
+    }
+
+    fn fill(&mut self, context: Context<T>, entries: &Entries<T>, reading: Reading) -> Result<()> {
+        self.survey = Fill {
+            entries,
+            reading,
+            scale: 1.0,
+        }
+        .run(context, &mut self.tiles)?;
+        if self.survey.asymmetry.is_some() {
+            return Ok(());
+        }
+        let size = self.survey.one_norm + self.survey.infinity_norm;
+        if !size.is_finite() {
+            let used = |row, column| reading == Reading::Whole || row >= column;
+            entries.require_finite(Input::Matrix, used)?;
+        }
+        self.scale = safe_scale::<T>(size);
+        if self.scale != 1.0 {
+            self.survey = Fill {
+                entries,
+                reading,
+                scale: self.scale,
+            }
+            .run(context, &mut self.tiles)?;
+        }
+        Ok(())
+    }
+
+    /// Mirrors the lower tiles, unless the upper ones are filled already.
+    pub(crate) fn fill_upper_tiles(&mut self, context: Context<T>) -> Result<()> {
+        if std::mem::replace(&mut self.filled, Part::Whole) == Part::Whole {
+            return Ok(());
+        }
+        let grid = self.tiles.grid;
+        Ok(context.runtime.flow(|flow| {
+            let tiles = self.tiles.lend(flow);
+            for (i, j) in grid.places().filter(|(i, j)| i < j) {
+                let accesses = (tiles[(j, i)].read(), tiles[(i, j)].write());
+                flow.with()
+                    .name("mirror")
+                    .task(accesses, move |(lower, upper)| {
+                        context.kernels.adjoint(block_mut(upper), block(lower));
+                    });
+            }
+            Ok(())
+        })?)
+    }
+
+    /// The sum of `ln |x|` over the diagonal of the tiles.
+    pub(crate) fn log_abs_diagonal(&self) -> f64 {
+        (0..self.order()).fold(0.0, |sum, index| {
+            sum + self.tiles.get(index, index).magnitude().ln()
+        })
+    }
+
+    /// What `scale` adds to the logarithm of the determinant.
+    pub(crate) fn log_scale(&self) -> f64 {
+        self.order() as f64 * self.scale.ln()
+    }
+}
+
+impl<T: Scalar> fmt::Debug for TiledMatrix<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("TiledMatrix")
+            .field("order", &self.order())
+            .field("tile_size", &self.tiles.grid.tile)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Moves a matrix of this norm away from the ends of the range, where its pivots would lose digits
+/// or its growth overflow. The step is small, so that the other end of the entries survives it.
+fn safe_scale<T: Scalar>(norm: f64) -> f64 {
+    let step = epsilon::<T>().powi(2);
+    if norm > T::Real::max_value().widen() * epsilon::<T>() {
+        step
+    } else if norm < T::Real::min_positive_value().widen() / step {
+        step.recip()
+    } else {
+        1.0
+    }
+}

@@ -1,0 +1,277 @@
+//! Tiled storage, and the tasks that copy to and from it.
+
+use std::marker::PhantomData;
+use std::ops::{Index, Range};
+
+use anabranch::{Array, ArrayRef, Buffer, Flow};
+use bytemuck::{cast_slice, cast_slice_mut, try_zeroed_vec};
+use ndarray::{Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix3, s};
+
+use crate::context::Context;
+use crate::entries::Window;
+use crate::kernel::{Block, BlockMut, Kernels, entry};
+use crate::{Entries, Error, Result, Scalar};
+
+/// The side of a tile for a problem of this order. It is a multiple of every register block.
+pub fn default_tile_size<T: Scalar>(order: usize) -> usize {
+    let largest = if size_of::<T>() > 8 { 192 } else { 288 };
+    (order / 12).next_multiple_of(48).clamp(96, largest)
+}
+
+/// How a matrix is cut into square tiles, which are smaller in the last row and column.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid<T> {
+    pub rows: usize,
+    pub columns: usize,
+    pub tile: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Scalar> Grid<T> {
+    /// Rounds the tile size up to whole panels.
+    pub fn new((rows, columns): (usize, usize), tile: usize) -> Self {
+        let tile = tile.clamp(1, 1 << 30).next_multiple_of(T::LANES);
+        Self {
+            rows,
+            columns,
+            tile,
+            element: PhantomData,
+        }
+    }
+
+    /// The number of tiles down and across.
+    pub fn count(&self) -> (usize, usize) {
+        (
+            self.rows.div_ceil(self.tile),
+            self.columns.div_ceil(self.tile),
+        )
+    }
+
+    /// The place of every tile, column by column.
+    pub fn places(&self) -> impl Iterator<Item = (usize, usize)> + use<T> {
+        let (down, across) = self.count();
+        (0..across).flat_map(move |j| (0..down).map(move |i| (i, j)))
+    }
+
+    pub fn window(&self, i: usize, j: usize) -> Window {
+        Window {
+            rows: self.span(i, self.rows),
+            columns: self.span(j, self.columns),
+        }
+    }
+
+    /// The panels and columns of a tile, padding included.
+    pub fn block_shape(&self, i: usize, j: usize) -> (usize, usize) {
+        let Window { rows, columns } = self.window(i, j);
+        (
+            rows.len().div_ceil(T::LANES),
+            columns.len().next_multiple_of(T::LANES),
+        )
+    }
+
+    fn span(&self, index: usize, length: usize) -> Range<usize> {
+        index * self.tile..length.min((index + 1) * self.tile)
+    }
+
+    fn panels(&self) -> usize {
+        self.rows.div_ceil(T::LANES)
+    }
+
+    fn column_length(&self) -> usize {
+        (self.panels() * T::LANES * self.tile).max(1)
+    }
+
+    fn column_shape(&self, j: usize) -> (usize, usize, usize) {
+        (self.panels(), self.block_shape(0, j).1, T::LANES)
+    }
+}
+
+/// A matrix in panel-major tiles, padded to whole panels on both sides.
+///
+/// A tile is a `[panel][column][lane]` array. The tiles of a column follow one another, so the
+/// column from any tile down is such an array too. Pages that no task writes are never allocated.
+pub struct Tiles<T: Scalar> {
+    pub grid: Grid<T>,
+    buffer: Buffer<T, Ix1>,
+}
+
+impl<T: Scalar> Tiles<T> {
+    pub fn zeros(shape: (usize, usize), tile: usize) -> Result<Self> {
+        let padded = |length: usize| length.checked_next_multiple_of(T::LANES);
+        let length = padded(shape.0).and_then(|rows| rows.checked_mul(padded(shape.1)?));
+        let buffer = length.and_then(|length| Buffer::zeros(length).ok());
+        let buffer = buffer.ok_or(Error::out_of_memory::<T>(shape))?;
+        Ok(Self {
+            grid: Grid::new(shape, tile),
+            buffer,
+        })
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> T {
+        let (j, column) = (column / self.grid.tile, column % self.grid.tile);
+        let width = self.grid.column_shape(j).1;
+        let line = row / T::LANES * width + column;
+        self.buffer.view()[j * self.grid.column_length() + line * T::LANES + row % T::LANES]
+    }
+
+    /// Lends each column of tiles to a flow as one array.
+    pub fn lend_columns<'env>(&'env mut self, flow: &mut Flow<'env>) -> Vec<Array<T, Ix3>> {
+        self.columns_mut()
+            .map(|column| flow.array(column))
+            .collect()
+    }
+
+    /// Lends each tile to a flow.
+    pub fn lend<'env>(&'env mut self, flow: &mut Flow<'env>) -> Handles<Array<T, Ix3>> {
+        let panels = self.grid.tile / T::LANES;
+        let columns = self.columns_mut().map(|column| {
+            let tiles = column.into_axis_chunks_iter_mut(Axis(0), panels);
+            tiles.map(|tile| flow.array(tile)).collect()
+        });
+        Handles(columns.collect())
+    }
+
+    /// Lends each tile to a flow that only reads it.
+    pub fn share<'env>(&'env self, flow: &mut Flow<'env>) -> Handles<ArrayRef<T, Ix3>> {
+        let entries = self
+            .buffer
+            .view()
+            .to_slice()
+            .expect("a buffer is contiguous");
+        let columns = entries
+            .chunks(self.grid.column_length())
+            .enumerate()
+            .map(|(j, entries)| {
+                let column = ArrayView3::from_shape(self.grid.column_shape(j), entries)
+                    .expect("a whole column");
+                let tiles = column.into_axis_chunks_iter(Axis(0), self.grid.tile / T::LANES);
+                tiles.map(|tile| flow.array(tile)).collect()
+            });
+        Handles(columns.collect())
+    }
+
+    fn columns_mut(&mut self) -> impl Iterator<Item = ArrayViewMut3<'_, T>> {
+        let grid = self.grid;
+        let entries = self
+            .buffer
+            .view_mut()
+            .into_slice()
+            .expect("a buffer is contiguous");
+        entries
+            .chunks_mut(grid.column_length())
+            .enumerate()
+            .map(move |(j, entries)| {
+                ArrayViewMut3::from_shape(grid.column_shape(j), entries).expect("a whole column")
+            })
+    }
+
+    /// Lends each tile to a flow, with a task that fills it from `entries` times `factor`.
+    pub fn load<'env>(
+        &'env mut self,
+        flow: &mut Flow<'env>,
+        kernels: &'static dyn Kernels<T>,
+        entries: &'env Entries<T>,
+        factor: f64,
+    ) -> Handles<Array<T, Ix3>> {
+        let grid = self.grid;
+        let tiles = self.lend(flow);
+        for (i, j) in grid.places() {
+            flow.with()
+                .name("pack")
+                .task(tiles[(i, j)].write(), move |tile| {
+                    let mut tile = block_mut(tile);
+                    entries.load(kernels, tile.view_mut(), grid.window(i, j));
+                    kernels.scale(tile, factor);
+                });
+        }
+        tiles
+    }
+
+    /// Copies the matrix, or only its lower triangle, to `target`.
+    pub fn store(&self, context: Context<T>, target: ArrayViewMut2<T>, part: Part) -> Result<()> {
+        let (grid, kernels) = (self.grid, context.kernels);
+        Ok(context.runtime.flow(|flow| {
+            let tiles = self.share(flow);
+            let windows = lend_windows(flow, target.reborrow(), grid.tile);
+            for (i, j) in grid.places().filter(|(i, j)| part == Part::Whole || i >= j) {
+                let accesses = (tiles[(i, j)].read(), windows[(i, j)].update());
+                flow.with()
+                    .name("unpack")
+                    .task(accesses, move |(tile, window)| {
+                        if part == Part::Lower && i == j {
+                            unpack_lower(window, block(tile));
+                        } else {
+                            kernels.unpack(window, block(tile));
+                        }
+                    });
+            }
+            Ok(())
+        })?)
+    }
+}
+
+/// The entries of a square matrix that an operation touches.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Whole,
+    Lower,
+}
+
+/// A flow's handles to the tiles of a matrix, indexed by row and column.
+pub struct Handles<H>(pub Vec<Vec<H>>);
+
+impl<H> Index<(usize, usize)> for Handles<H> {
+    type Output = H;
+
+    fn index(&self, (i, j): (usize, usize)) -> &H {
+        &self.0[j][i]
+    }
+}
+
+/// Lends the tile-sized windows of an ordinary matrix to a flow.
+pub fn lend_windows<'env, T: Scalar>(
+    flow: &mut Flow<'env>,
+    matrix: ArrayViewMut2<'env, T>,
+    tile: usize,
+) -> Handles<Array<T, ndarray::Ix2>> {
+    let columns = matrix
+        .into_axis_chunks_iter_mut(Axis(1), tile)
+        .map(|column| {
+            let windows = column.into_axis_chunks_iter_mut(Axis(0), tile);
+            windows.map(|window| flow.array(window)).collect()
+        });
+    Handles(columns.collect())
+}
+
+/// A row-major matrix for a result.
+pub fn zeros<T: Scalar>(shape: (usize, usize)) -> Result<Array2<T>> {
+    let entries = shape
+        .0
+        .checked_mul(shape.1)
+        .and_then(|length| try_zeroed_vec(length).ok());
+    let matrix = entries.and_then(|entries| Array2::from_shape_vec(shape, entries).ok());
+    matrix.ok_or(Error::out_of_memory::<T>(shape))
+}
+
+/// A tile as the kernels see it.
+pub fn block<T: Scalar>(tile: ArrayView3<'_, T>) -> Block<'_, T> {
+    let (panels, columns, _) = tile.dim();
+    let entries = tile.to_slice().expect("a tile is contiguous");
+    ArrayView2::from_shape((panels, columns), cast_slice(entries))
+        .expect("a line per panel and column")
+}
+
+pub fn block_mut<T: Scalar>(tile: ArrayViewMut3<'_, T>) -> BlockMut<'_, T> {
+    let (panels, columns, _) = tile.dim();
+    let entries = tile.into_slice().expect("a tile is contiguous");
+    ArrayViewMut2::from_shape((panels, columns), cast_slice_mut(entries))
+        .expect("a line per panel and column")
+}
+
+fn unpack_lower<T: Scalar>(mut to: ArrayViewMut2<T>, from: Block<T>) {
+    for column in 0..to.ncols() {
+        for (offset, value) in to.slice_mut(s![column.., column]).iter_mut().enumerate() {
+            *value = entry(&from, column + offset, column);
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Triangular solves.
+
+use anabranch::Runtime;
+use ndarray::{Array, Array2, ArrayView2, AsArray};
+
+use crate::columns::{is_finite, right_hand_side, solution};
+use crate::context::Context;
+use crate::fill::pad_with_identity;
+use crate::kernel::{Diagonal, Form, Operand, Sweep};
+use crate::tiles::{Tiles, block, block_mut, default_tile_size, lend_windows, zeros};
+use crate::{Columns, Entries, Error, Input, Result, Scalar};
+
+/// The half of a square matrix that is used, and what is on its diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Triangle {
+    /// The entries on and below the diagonal.
+    Lower(Diagonal),
+    /// The entries on and above the diagonal.
+    Upper(Diagonal),
+}
+
+/// Solves `T·x = b`, where `T` is a triangle of `a`, for a vector `b` or each column of a matrix.
+///
+/// The rest of `a` is not used. For the transpose, pass `a.t()` and the other triangle.
+///
+/// ```
+/// use anabranch_linalg::{Diagonal, Triangle, solve_triangular};
+/// use ndarray::array;
+///
+/// let runtime = anabranch::Runtime::new()?;
+/// let a = array![[2.0, f64::NAN], [1.0, 4.0]];
+/// let x = solve_triangular(&runtime, &a, Triangle::Lower(Diagonal::Stored), &array![2.0, 9.0])?;
+/// assert_eq!(x, array![1.0, 2.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// If `a` is not square, `b` has the wrong length, either holds NaN or infinity, the diagonal
+/// holds a zero, or the solution overflows.
+pub fn solve_triangular<'a, 'b, T: Scalar, D: Columns>(
+    runtime: &Runtime,
+    a: impl Into<Entries<'a, T>>,
+    triangle: Triangle,
+    b: impl AsArray<'b, T, D>,
+) -> Result<Array<T, D>> {
+    let a = a.into();
+    let b = right_hand_side(b.into(), a.order()?)?;
+    solution(triangle.solve(Context::new(runtime), &a, b)?)
+}
+
+impl Triangle {
+    pub(crate) fn solve<T: Scalar>(
+        self,
+        context: Context<T>,
+        a: &Entries<T>,
+        b: ArrayView2<T>,
+    ) -> Result<Array2<T>> {
+        let (order, kernels) = (b.nrows(), context.kernels);
+        let pass = match self {
+            Self::Lower(diagonal) => Pass::lower(diagonal),
+            Self::Upper(diagonal) => Pass::upper(diagonal),
+        };
+        let is_off_diagonal = move |row: usize, column: usize| match self {
+            Self::Lower(_) => row > column,
+            Self::Upper(_) => row < column,
+        };
+        let mut tiles = Tiles::zeros(a.dim(), default_tile_size::<T>(order))?;
+        if pass.diagonal == Diagonal::Stored {
+            check_diagonal(a)?;
+        }
+
+        let grid = tiles.grid;
+        context.runtime.flow(|flow| {
+            let tiles = tiles.lend(flow);
+            for (i, j) in grid
+                .places()
+                .filter(|&(i, j)| i == j || is_off_diagonal(i, j))
+            {
+                flow.with()
+                    .name("pack")
+                    .task(tiles[(i, j)].write(), move |tile| {
+                        let mut tile = block_mut(tile);
+                        a.load(kernels, tile.view_mut(), grid.window(i, j));
+                        if i == j {
+                            pad_with_identity::<T>(tile, grid.window(i, j));
+                        }
+                    });
+            }
+            Ok(())
+        })?;
+
+        let x = substitute(context, &tiles, &[pass], (b, 1.0))?;
+        // NaN or infinity off the diagonal always reaches the solution.
+        if !is_finite(x.view()) {
+            a.require_finite(Input::Matrix, is_off_diagonal)?;
+        }
+        Ok(x)
+    }
+}
+
+fn check_diagonal<T: Scalar>(a: &Entries<T>) -> Result<()> {
+    for pivot in 0..a.dim().0 {
+        let entry = a.get(pivot, pivot);
+        if let Some(value) = entry.non_finite_part() {
+            return Err(Error::NotFinite {
+                input: Input::Matrix,
+                row: pivot,
+                column: pivot,
+                value,
+            });
+        } else if entry.is_zero() {
+            return Err(Error::Singular { pivot });
+        }
+    }
+    Ok(())
+}
+
+/// A solve with one triangle of some tiles, or with its conjugate transpose.
+///
+/// `T·x = b` is solved as `xᴴ·Tᴴ = bᴴ`. The triangle is then the factor that the micro-kernel can
+/// read in either form, and the right-hand sides lie along the lanes.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass {
+    /// The form of the tiles that gives `Tᴴ`.
+    form: Form,
+    sweep: Sweep,
+    diagonal: Diagonal,
+}
+
+impl Pass {
+    pub fn lower(diagonal: Diagonal) -> Self {
+        Self {
+            form: Form::Adjoint,
+            sweep: Sweep::Forward,
+            diagonal,
+        }
+    }
+
+    pub fn upper(diagonal: Diagonal) -> Self {
+        Self {
+            form: Form::Adjoint,
+            sweep: Sweep::Backward,
+            diagonal,
+        }
+    }
+
+    pub fn adjoint(self) -> Self {
+        let form = if self.form == Form::Plain {
+            Form::Adjoint
+        } else {
+            Form::Plain
+        };
+        let sweep = if self.sweep == Sweep::Forward {
+            Sweep::Backward
+        } else {
+            Sweep::Forward
+        };
+        Self {
+            form,
+            sweep,
+            ..self
+        }
+    }
+}
+
+/// Applies each pass in turn to `b` times `factor`.
+pub(crate) fn substitute<T: Scalar>(
+    context: Context<T>,
+    triangles: &Tiles<T>,
+    passes: &[Pass],
+    (b, factor): (ArrayView2<T>, f64),
+) -> Result<Array2<T>> {
+    let kernels = context.kernels;
+    let mut x = zeros(b.dim())?;
+    let mut work = Tiles::<T>::zeros((b.ncols(), b.nrows()), triangles.grid.tile)?;
+    let (grid, b) = (work.grid, &Entries::from(b));
+    let (groups, count) = grid.count();
+    let done = context.meter(passes.len() * groups * count * count);
+
+    context.runtime.flow(|flow| {
+        let (triangles, work) = (triangles.share(flow), work.lend(flow));
+        let windows = lend_windows(flow, x.view_mut().reversed_axes(), grid.tile);
+        for (group, j) in grid.places() {
+            flow.with()
+                .name("pack")
+                .task(work[(group, j)].write(), move |tile| {
+                    let mut tile = block_mut(tile);
+                    b.load_adjoint(kernels, tile.view_mut(), grid.window(group, j));
+                    kernels.scale(tile, factor);
+                });
+        }
+
+        for &Pass {
+            form,
+            sweep,
+            diagonal,
+        } in passes
+        {
+            let place = |step| {
+                if sweep == Sweep::Forward {
+                    step
+                } else {
+                    count - 1 - step
+                }
+            };
+            for (group, step) in grid.places() {
+                let k = place(step);
+                let accesses = (triangles[(k, k)].read(), work[(group, k)].update());
+                flow.with()
+                    .name("trsm")
+                    .priority(1)
+                    .task(accesses, move |(t, x)| {
+                        kernels.solve_right(
+                            block_mut(x),
+                            Operand {
+                                block: block(t),
+                                form,
+                            },
+                            sweep,
+                            diagonal,
+                        );
+                        done(1);
+                    });
+                for j in (step + 1..count).map(place) {
+                    let t = triangles[if form == Form::Plain { (k, j) } else { (j, k) }];
+                    let accesses = (work[(group, k)].read(), t.read(), work[(group, j)].update());
+                    flow.with()
+                        .name("gemm")
+                        .task(accesses, move |(x, t, rest)| {
+                            kernels.subtract_product(
+                                block_mut(rest),
+                                block(x),
+                                Operand {
+                                    block: block(t),
+                                    form,
+                                },
+                            );
+                            done(2);
+                        });
+                }
+            }
+        }
+
+        for place in grid.places() {
+            flow.with().name("unpack").task(
+                (work[place].update(), windows[place].write()),
+                move |(tile, window)| {
+                    let mut tile = block_mut(tile);
+                    kernels.conjugate(tile.view_mut());
+                    kernels.unpack(window, tile.view());
+                },
+            );
+        }
+        Ok(())
+    })?;
+    Ok(x)
+}
