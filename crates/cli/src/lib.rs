@@ -2,6 +2,7 @@
 
 mod bench;
 mod console;
+mod report;
 
 use std::ffi::OsString;
 
@@ -34,6 +35,8 @@ enum Command {
     /// Measure the runtime
     #[command(subcommand)]
     Bench(bench::Bench),
+    /// Show a traced run as an HTML page, and say what held it back
+    Report(report::Report),
 }
 
 /// Runs the command line `args`, whose first item is the program's name, and returns the exit
@@ -49,6 +52,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     };
     let result = match arguments.command {
         Command::Bench(bench) => bench.run(arguments.json),
+        Command::Report(report) => report.run(arguments.json),
     };
     result.map_or_else(
         |error| {

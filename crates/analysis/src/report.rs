@@ -1,0 +1,103 @@
+//! A trace with its measures and diagnosis, and the forms in which they are shown.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::diagnosis::{Finding, diagnose};
+use crate::measure::Measures;
+use crate::text::{counted, duration, percent};
+use crate::trace::{self, Trace};
+use crate::{Error, page};
+
+/// Where a run's time went, and why. It prints as a summary of a few lines.
+pub struct Report {
+    pub(crate) title: String,
+    pub(crate) trace: Trace,
+    pub(crate) measures: Measures,
+    pub(crate) findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Reads and analyses a Chrome trace that Anabranch wrote. `path` may be a pipe.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, is not such a trace, or describes a run that cannot have
+    /// happened.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let file = File::open(path).map_err(|error| format!("cannot read: {error}"));
+        let trace = (file.and_then(trace::parse)).map_err(|cause| Error::new(path, cause))?;
+        let measures = Measures::of(&trace);
+        Ok(Self {
+            title: path.file_name().unwrap_or_default().display().to_string(),
+            findings: diagnose(&trace, &measures),
+            trace,
+            measures,
+        })
+    }
+
+    /// Writes one HTML page that needs no other file and no network.
+    ///
+    /// # Errors
+    ///
+    /// If `out` fails.
+    pub fn write_html(&self, out: impl Write) -> io::Result<()> {
+        page::write(self, out)
+    }
+
+    /// The summary as one JSON object, with the keys `tasks`, `workers`, `makespan_seconds`,
+    /// `critical_path_seconds`, `parallelism`, `shares`, `idle_causes` and `findings`.
+    pub fn summary_json(&self) -> String {
+        let measures = &self.measures;
+        let findings = self.findings.iter().map(|finding| {
+            json!({"cause": finding.cause, "headline": finding.headline, "detail": finding.detail})
+        });
+        let summary = json!({
+            "tasks": measures.tasks,
+            "workers": measures.lanes.len(),
+            "makespan_seconds": measures.makespan / 1e9,
+            "critical_path_seconds": measures.critical_path.length / 1e9,
+            "parallelism": measures.parallelism(),
+            "shares": measures.overall,
+            "idle_causes": measures.idle,
+            "findings": Vec::from_iter(findings),
+        });
+        summary.to_string()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (measures, shares) = (&self.measures, self.measures.overall);
+        let workers = counted(measures.lanes.len(), "worker");
+        write!(f, "{} on {workers}", counted(measures.tasks, "task"))?;
+        if !self.trace.tasks.is_empty() {
+            write!(
+                f,
+                " in {}: {} compute, {} transfer, {} runtime, {} idle\n\
+                 Critical path {} ({} of the run), parallelism {:.1}",
+                duration(measures.makespan),
+                percent(shares.compute),
+                percent(shares.transfer),
+                percent(shares.runtime),
+                percent(shares.idle),
+                duration(measures.critical_path.length),
+                percent(measures.critical_share()),
+                measures.parallelism(),
+            )?;
+        }
+        (self.findings.iter())
+            .try_for_each(|found| write!(f, "\n{}. {}", found.headline, found.detail))
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Report({:?}, {} tasks)", self.title, self.measures.tasks)
+    }
+}

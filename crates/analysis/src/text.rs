@@ -1,0 +1,76 @@
+//! Numbers and users' text, written for people.
+
+/// `text` without line breaks or terminal commands, cut after `longest` characters.
+pub(crate) fn one_line(text: &str, longest: usize) -> String {
+    let mut line = String::new();
+    for (count, character) in text.chars().enumerate() {
+        match character {
+            _ if count == longest => return line + "…",
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                line.extend(character.escape_unicode());
+            }
+            _ if character.is_control() => line.extend(character.escape_debug()),
+            _ => line.push(character),
+        }
+    }
+    line
+}
+
+/// A name as a sentence quotes it.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("“{}”", one_line(name, 60))
+}
+
+/// Three significant digits, in the unit that suits.
+pub(crate) fn duration(nanos: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let Some((size, unit)) = units.into_iter().find(|(size, _)| nanos >= size * 0.9995) else {
+        return format!("{nanos:.0} ns");
+    };
+    let value = nanos / size;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
+}
+
+pub(crate) fn percent(fraction: f64) -> String {
+    format!("{:.1}%", 100.0 * fraction)
+}
+
+/// A count with its noun, which must take an "s" in the plural.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    let mut digits = count.to_string();
+    for position in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(position, ',');
+    }
+    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_keep_three_digits_across_units() {
+        let shown = [0.0, 999.0, 1e3, 9_996.0, 123_456.0, 999_600.0, 7.2e12].map(duration);
+        let expected = [
+            "0 ns", "999 ns", "1.00 µs", "10.0 µs", "123 µs", "1.00 ms", "7200 s",
+        ];
+        assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn counts_are_grouped() {
+        let shown = [1, 999, 1000, 1_234_567].map(|count| counted(count, "task"));
+        assert_eq!(
+            shown,
+            ["1 task", "999 tasks", "1,000 tasks", "1,234,567 tasks"]
+        );
+    }
+
+    #[test]
+    fn text_cannot_break_a_line_or_command_a_terminal() {
+        assert_eq!(one_line("a\n\x1b[2J\u{2028}é", 9), r"a\n\u{1b}[2J\u{2028}é");
+        assert_eq!(one_line("ééé", 3), "ééé");
+        assert_eq!(one_line("éééé", 3), "ééé…");
+    }
+}

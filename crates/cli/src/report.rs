@@ -1,0 +1,38 @@
+//! `anabranch report`: a trace as an HTML page.
+
+use std::path::{Path, PathBuf};
+
+use anabranch_formats::{check_writable, write_atomically};
+use clap::Args;
+
+use crate::{Result, console};
+
+#[derive(Args)]
+pub(crate) struct Report {
+    /// A Chrome trace, as ANABRANCH_TRACE=run.json records it
+    trace: PathBuf,
+    /// The page to write
+    #[arg(short, long, value_name = "PAGE.html")]
+    output: PathBuf,
+}
+
+impl Report {
+    pub(crate) fn run(self, as_json: bool) -> Result {
+        let Self { trace, output } = self;
+        if is_same_file(&trace, &output) {
+            return Err(format!("the page {output:?} would overwrite the trace").into());
+        }
+        check_writable(&output)?;
+        let report = anabranch_analysis::Report::read(trace)?;
+        write_atomically(output, |out| report.write_html(out))?;
+        match as_json {
+            true => console::print(report.summary_json()),
+            false => console::print(report),
+        }
+    }
+}
+
+/// Hard links need no check, since the page replaces a name and leaves the content alone.
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+}
