@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use fearless_simd::{Level, dispatch};
-use ndarray::{ArrayBase, ArrayView2, Data, Ix2, s};
+use ndarray::{ArrayBase, ArrayView2, Data, Ix2, ViewRepr, s};
 
-use crate::kernel::{BlockMut, Kernels};
+use crate::kernel::{BlockMut, Form, Kernels};
 use crate::{Error, Input, Result, Scalar};
 
 /// The entries of a matrix: an array with any strides, or a function of the row and column.
@@ -32,7 +32,8 @@ pub struct Entries<'a, T: Scalar> {
 
 #[derive(Clone)]
 enum Source<'a, T: Scalar> {
-    View(ArrayView2<'a, T>),
+    /// An `ArrayView2`, whose alias would make the lifetime invariant.
+    View(ArrayBase<ViewRepr<&'a T>, Ix2, T>),
     Function(Arc<dyn Function<T> + 'a>),
 }
 
@@ -78,29 +79,12 @@ impl<'a, T: Scalar> Entries<'a, T> {
         }
     }
 
-    /// Copies a window of the matrix to `block`, padded with zeros.
-    pub(crate) fn load(&self, kernels: &dyn Kernels<T>, block: BlockMut<T>, window: Window) {
-        match &self.source {
-            Source::View(view) => kernels.pack(block, view.slice(s![window.rows, window.columns])),
-            Source::Function(function) => function.load(block, window),
+    pub(crate) fn loader(&self) -> Loader<'_, T> {
+        Loader {
+            source: &self.source,
+            form: Form::Plain,
+            factor: 1.0,
         }
-    }
-
-    /// Copies a window of the conjugate transpose to `block`, padded with zeros.
-    pub(crate) fn load_adjoint(
-        &self,
-        kernels: &dyn Kernels<T>,
-        mut block: BlockMut<T>,
-        window: Window,
-    ) {
-        match &self.source {
-            Source::View(view) => kernels.pack(
-                block.view_mut(),
-                view.t().slice(s![window.rows, window.columns]),
-            ),
-            Source::Function(function) => function.load_transposed(block.view_mut(), window),
-        }
-        kernels.conjugate(block);
     }
 
     /// Finds NaN or infinity among the entries that are `used`. This is slow, and meant for when
@@ -153,6 +137,47 @@ impl<T: Scalar> fmt::Debug for Entries<'_, T> {
             .debug_struct("Entries")
             .field("shape", &self.shape)
             .finish_non_exhaustive()
+    }
+}
+
+/// A multiple of a matrix or of its conjugate transpose, for tasks to fill tiles from.
+#[derive(Clone, Copy)]
+pub(crate) struct Loader<'a, T: Scalar> {
+    source: &'a Source<'a, T>,
+    form: Form,
+    factor: f64,
+}
+
+impl<T: Scalar> Loader<'_, T> {
+    pub fn adjoint(self) -> Self {
+        Self {
+            form: self.form.adjoint(),
+            ..self
+        }
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self {
+            factor: self.factor * factor,
+            ..self
+        }
+    }
+
+    /// Copies a window to `block`, padded with zeros.
+    pub fn load(self, kernels: &dyn Kernels<T>, mut block: BlockMut<T>, window: Window) {
+        let (to, is_adjoint) = (block.view_mut(), self.form == Form::Adjoint);
+        match self.source {
+            Source::View(view) => {
+                let view = if is_adjoint { view.t() } else { view.view() };
+                kernels.pack(to, view.slice(s![window.rows, window.columns]));
+            }
+            Source::Function(function) if is_adjoint => function.load_transposed(to, window),
+            Source::Function(function) => function.load(to, window),
+        }
+        if is_adjoint {
+            kernels.conjugate(block.view_mut());
+        }
+        kernels.scale(block, self.factor);
     }
 }
 

@@ -26,14 +26,14 @@ pub struct Survey {
     pub asymmetry: Option<(usize, usize)>,
 }
 
-pub struct Fill<'f, 'a, T: Scalar> {
-    pub entries: &'f Entries<'a, T>,
+pub struct Fill<'a, T: Scalar> {
+    pub entries: &'a Entries<'a, T>,
     pub reading: Reading,
     /// Multiplies every entry.
     pub scale: f64,
 }
 
-impl<T: Scalar> Fill<'_, '_, T> {
+impl<T: Scalar> Fill<'_, T> {
     pub fn run(&self, context: Context<T>, tiles: &mut Tiles<T>) -> Result<Survey> {
         let (grid, kernels) = (tiles.grid, context.kernels);
         let count = grid.count().0;
@@ -77,7 +77,6 @@ impl<T: Scalar> Fill<'_, '_, T> {
                             let mut tile = block_mut(tile);
                             *asymmetry =
                                 asymmetry.or(self.load(kernels, tile.view_mut(), grid, (i, j)));
-                            kernels.scale(tile.view_mut(), self.scale);
                             if is_whole || i != j {
                                 kernels.add_magnitudes(tile.view(), rows, columns);
                             } else {
@@ -125,14 +124,15 @@ impl<T: Scalar> Fill<'_, '_, T> {
         grid: Grid<T>,
         (i, j): (usize, usize),
     ) -> Option<(usize, usize)> {
-        self.entries
-            .load(kernels, tile.view_mut(), grid.window(i, j));
+        let loader = self.entries.loader().times(self.scale);
+        loader.load(kernels, tile.view_mut(), grid.window(i, j));
         match self.reading {
             Reading::Hermitian => {
                 let mut scratch = Scratch::<T>::new();
                 let mut mirror = scratch.block(tile.dim());
-                self.entries
-                    .load_adjoint(kernels, mirror.view_mut(), grid.window(i, j));
+                loader
+                    .adjoint()
+                    .load(kernels, mirror.view_mut(), grid.window(i, j));
                 let (row, column) = kernels.find_difference(tile.view(), mirror.view())?;
                 return Some((i * grid.tile + row, j * grid.tile + column));
             }

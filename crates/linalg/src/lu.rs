@@ -1,7 +1,7 @@
 //! The LU factorisation with partial pivoting.
 
 use anabranch::Runtime;
-use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, Axis, s};
+use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
@@ -9,7 +9,7 @@ use crate::kernel::{Diagonal, Form, Operand, Scratch, entry};
 use crate::scalar::epsilon;
 use crate::tiles::{Handles, Part, Tiles, block, block_mut, zeros};
 use crate::triangular::{Pass, substitute};
-use crate::{Columns, Error, Result, Scalar, Stage, TiledMatrix, condition};
+use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition};
 
 /// Overwrites `a` with its factors as [`Lu::to_array`] lays them out, and returns
 /// [`Lu::permutation`].
@@ -97,14 +97,9 @@ impl<T: Scalar> Lu<T> {
         b: ArrayView2<T>,
         factor: f64,
     ) -> Result<Array2<T>> {
-        let permuted = b.select(Axis(0), &self.permutation);
+        let permuted = Entries::from_fn(b.dim(), |row, column| b[[self.permutation[row], column]]);
         let passes = [Pass::lower(Diagonal::Unit), Pass::upper(Diagonal::Stored)];
-        substitute(
-            context,
-            &self.factors.tiles,
-            &passes,
-            (permuted.view(), factor),
-        )
+        substitute(context, &self.factors.tiles, &passes, (&permuted, factor))
     }
 
     pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
@@ -115,7 +110,7 @@ impl<T: Scalar> Lu<T> {
                 Form::Plain => [lower, upper],
                 Form::Adjoint => [upper.adjoint(), lower.adjoint()],
             };
-            substitute(context, &self.factors.tiles, &passes, (b, factor))
+            substitute(context, &self.factors.tiles, &passes, (&b.into(), factor))
         })
     }
 

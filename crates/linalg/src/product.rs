@@ -31,14 +31,14 @@ pub fn matmul<'a, 'b, T: Scalar>(
 }
 
 /// `factor·(a·b - subtrahend)`, where `factor` is applied to the inputs, before they can overflow.
-pub(crate) struct Product<'p, 'a, 'b, T: Scalar> {
-    pub a: &'p Entries<'a, T>,
-    pub b: &'p Entries<'b, T>,
-    pub subtrahend: Option<&'p Entries<'b, T>>,
+pub(crate) struct Product<'a, T: Scalar> {
+    pub a: &'a Entries<'a, T>,
+    pub b: &'a Entries<'a, T>,
+    pub subtrahend: Option<&'a Entries<'a, T>>,
     pub factor: f64,
 }
 
-impl<T: Scalar> Product<'_, '_, '_, T> {
+impl<T: Scalar> Product<'_, T> {
     pub fn run(&self, context: Context<T>) -> Result<Array2<T>> {
         let (left, right) = (self.a.dim(), self.b.dim());
         if left.1 != right.0 {
@@ -55,18 +55,21 @@ impl<T: Scalar> Product<'_, '_, '_, T> {
         let ((down, depth), across) = (a_grid.count(), right.1.div_ceil(tile));
         // A tile of `a` that is used once is loaded by the task that uses it.
         let mut a_tiles = (across > 1).then(|| Tiles::zeros(left, tile)).transpose()?;
-        let (mut b_tiles, mut c_tiles) = (Tiles::zeros(right, tile)?, Tiles::zeros(shape, tile)?);
+        // The micro-kernel reads the adjoint form in one stream. It subtracts, hence the signs.
+        let mut b_tiles = Tiles::zeros((right.1, right.0), tile)?;
+        let mut c_tiles = Tiles::zeros(shape, tile)?;
+        let a_loader = self.a.loader().times(self.factor);
+        let b_loader = self.b.loader().adjoint().times(-1.0);
+        let c_loader = self.subtrahend.map(|c| c.loader().times(-self.factor));
         let (kernels, done) = (context.kernels, context.meter(down * across * depth));
-        // The micro-kernel subtracts.
-        let negated = -self.factor;
 
         context.runtime.flow(|flow| {
             let a = a_tiles
                 .as_mut()
-                .map(|tiles| tiles.load(flow, kernels, self.a, negated));
-            let b = b_tiles.load(flow, kernels, self.b, 1.0);
-            let c = match self.subtrahend {
-                Some(subtrahend) => c_tiles.load(flow, kernels, subtrahend, negated),
+                .map(|tiles| tiles.load(flow, kernels, a_loader));
+            let b = b_tiles.load(flow, kernels, b_loader);
+            let c = match c_loader {
+                Some(loader) => c_tiles.load(flow, kernels, loader),
                 None => c_tiles.lend(flow),
             };
             let windows = lend_windows(flow, result.view_mut(), tile);
@@ -74,39 +77,30 @@ impl<T: Scalar> Product<'_, '_, '_, T> {
                 // Finishing one column before the next keeps its tiles in the cache.
                 let priority = -(j as i32);
                 for (i, k) in a_grid.places() {
-                    let (b, c) = (b[(k, j)].read(), c[(i, j)].update());
-                    let task = flow.with().name("gemm").priority(priority);
+                    let (b, c) = (b[(j, k)].read(), c[(i, j)].update());
+                    let gemm = flow.with().name("gemm").priority(priority);
                     if let Some(a) = &a {
-                        task.task((a[(i, k)].read(), b, c), move |(a, b, c)| {
-                            kernels.subtract_product(
-                                block_mut(c),
-                                block(a),
-                                Operand::plain(block(b)),
-                            );
+                        gemm.task((a[(i, k)].read(), b, c), move |(a, b, c)| {
+                            let b = Operand::adjoint(block(b));
+                            kernels.subtract_product(block_mut(c), block(a), b);
                             done(1);
                         });
                     } else {
-                        task.task((b, c), move |(b, c)| {
+                        gemm.task((b, c), move |(b, c)| {
                             let mut scratch = Scratch::<T>::new();
                             let mut a = scratch.block(a_grid.block_shape(i, k));
-                            self.a.load(kernels, a.view_mut(), a_grid.window(i, k));
-                            kernels.scale(a.view_mut(), negated);
-                            kernels.subtract_product(
-                                block_mut(c),
-                                a.view(),
-                                Operand::plain(block(b)),
-                            );
+                            a_loader.load(kernels, a.view_mut(), a_grid.window(i, k));
+                            let b = Operand::adjoint(block(b));
+                            kernels.subtract_product(block_mut(c), a.view(), b);
                             done(1);
                         });
                     }
                 }
                 for i in 0..down {
                     let accesses = (c[(i, j)].read(), windows[(i, j)].write());
-                    flow.with()
-                        .name("unpack")
-                        .task(accesses, move |(tile, window)| {
-                            kernels.unpack(window, block(tile))
-                        });
+                    flow.with().name("unpack").task(accesses, move |(c, to)| {
+                        kernels.unpack(to, block(c));
+                    });
                 }
             }
             Ok(())

@@ -5,12 +5,14 @@ use std::ops::{Index, Range};
 
 use anabranch::{Array, ArrayRef, Buffer, Flow};
 use bytemuck::{cast_slice, cast_slice_mut, try_zeroed_vec};
-use ndarray::{Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix3, s};
+use ndarray::{
+    Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix2, Ix3, s,
+};
 
 use crate::context::Context;
-use crate::entries::Window;
+use crate::entries::{Loader, Window};
 use crate::kernel::{Block, BlockMut, Kernels, entry};
-use crate::{Entries, Error, Result, Scalar};
+use crate::{Error, Result, Scalar};
 
 /// The side of a tile for a problem of this order. It is a multiple of every register block.
 pub fn default_tile_size<T: Scalar>(order: usize) -> usize {
@@ -30,7 +32,10 @@ pub struct Grid<T> {
 impl<T: Scalar> Grid<T> {
     /// Rounds the tile size up to whole panels.
     pub fn new((rows, columns): (usize, usize), tile: usize) -> Self {
-        let tile = tile.clamp(1, 1 << 30).next_multiple_of(T::LANES);
+        let tile = tile
+            .min(rows.max(columns))
+            .max(1)
+            .next_multiple_of(T::LANES);
         Self {
             rows,
             columns,
@@ -165,13 +170,12 @@ impl<T: Scalar> Tiles<T> {
             })
     }
 
-    /// Lends each tile to a flow, with a task that fills it from `entries` times `factor`.
+    /// Lends each tile to a flow, with a task that fills it.
     pub fn load<'env>(
         &'env mut self,
         flow: &mut Flow<'env>,
         kernels: &'static dyn Kernels<T>,
-        entries: &'env Entries<T>,
-        factor: f64,
+        loader: Loader<'env, T>,
     ) -> Handles<Array<T, Ix3>> {
         let grid = self.grid;
         let tiles = self.lend(flow);
@@ -179,9 +183,7 @@ impl<T: Scalar> Tiles<T> {
             flow.with()
                 .name("pack")
                 .task(tiles[(i, j)].write(), move |tile| {
-                    let mut tile = block_mut(tile);
-                    entries.load(kernels, tile.view_mut(), grid.window(i, j));
-                    kernels.scale(tile, factor);
+                    loader.load(kernels, block_mut(tile), grid.window(i, j));
                 });
         }
         tiles
@@ -233,7 +235,7 @@ pub fn lend_windows<'env, T: Scalar>(
     flow: &mut Flow<'env>,
     matrix: ArrayViewMut2<'env, T>,
     tile: usize,
-) -> Handles<Array<T, ndarray::Ix2>> {
+) -> Handles<Array<T, Ix2>> {
     let columns = matrix
         .into_axis_chunks_iter_mut(Axis(1), tile)
         .map(|column| {

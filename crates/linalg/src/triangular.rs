@@ -81,7 +81,7 @@ impl Triangle {
                     .name("pack")
                     .task(tiles[(i, j)].write(), move |tile| {
                         let mut tile = block_mut(tile);
-                        a.load(kernels, tile.view_mut(), grid.window(i, j));
+                        a.loader().load(kernels, tile.view_mut(), grid.window(i, j));
                         if i == j {
                             pad_with_identity::<T>(tile, grid.window(i, j));
                         }
@@ -90,7 +90,7 @@ impl Triangle {
             Ok(())
         })?;
 
-        let x = substitute(context, &tiles, &[pass], (b, 1.0))?;
+        let x = substitute(context, &tiles, &[pass], (&b.into(), 1.0))?;
         // NaN or infinity off the diagonal always reaches the solution.
         if !is_finite(x.view()) {
             a.require_finite(Input::Matrix, is_off_diagonal)?;
@@ -146,11 +146,7 @@ impl Pass {
     }
 
     pub fn adjoint(self) -> Self {
-        let form = if self.form == Form::Plain {
-            Form::Adjoint
-        } else {
-            Form::Plain
-        };
+        let form = self.form.adjoint();
         let sweep = if self.sweep == Sweep::Forward {
             Sweep::Backward
         } else {
@@ -169,28 +165,22 @@ pub(crate) fn substitute<T: Scalar>(
     context: Context<T>,
     triangles: &Tiles<T>,
     passes: &[Pass],
-    (b, factor): (ArrayView2<T>, f64),
+    (b, factor): (&Entries<T>, f64),
 ) -> Result<Array2<T>> {
-    let kernels = context.kernels;
-    let mut x = zeros(b.dim())?;
-    let mut work = Tiles::<T>::zeros((b.ncols(), b.nrows()), triangles.grid.tile)?;
-    let (grid, b) = (work.grid, &Entries::from(b));
+    let (rows, columns) = b.dim();
+    let mut x = zeros((rows, columns))?;
+    let mut work = Tiles::<T>::zeros((columns, rows), triangles.grid.tile)?;
+    let (kernels, grid, b) = (
+        context.kernels,
+        work.grid,
+        b.loader().adjoint().times(factor),
+    );
     let (groups, count) = grid.count();
     let done = context.meter(passes.len() * groups * count * count);
 
     context.runtime.flow(|flow| {
-        let (triangles, work) = (triangles.share(flow), work.lend(flow));
+        let (triangles, work) = (triangles.share(flow), work.load(flow, kernels, b));
         let windows = lend_windows(flow, x.view_mut().reversed_axes(), grid.tile);
-        for (group, j) in grid.places() {
-            flow.with()
-                .name("pack")
-                .task(work[(group, j)].write(), move |tile| {
-                    let mut tile = block_mut(tile);
-                    b.load_adjoint(kernels, tile.view_mut(), grid.window(group, j));
-                    kernels.scale(tile, factor);
-                });
-        }
-
         for &Pass {
             form,
             sweep,

@@ -39,6 +39,15 @@ pub enum Form {
     Adjoint,
 }
 
+impl Form {
+    pub fn adjoint(self) -> Self {
+        match self {
+            Self::Plain => Self::Adjoint,
+            Self::Adjoint => Self::Plain,
+        }
+    }
+}
+
 /// The order in which a triangular solve finds its unknowns.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sweep {

@@ -1,7 +1,7 @@
 //! Passes that touch each entry of a block once.
 
 use bytemuck::Zeroable;
-use ndarray::{ArrayView2, ArrayViewMut2, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::block::{Block, BlockMut, panel, panel_mut};
 use super::diagonal::MAX_LANES;
@@ -13,16 +13,12 @@ pub fn pack<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) {
         .fill(T::Line::zeroed());
     to.slice_mut(s![.., columns..]).fill(T::Line::zeroed());
 
-    let mut done = 0;
-    if from.strides()[0] == 1 {
-        done = rows - rows % T::LANES;
-        for (source, mut lines) in from.columns().into_iter().zip(to.columns_mut()) {
-            let source = source.to_slice().expect("the stride is one");
-            for (index, values) in source.chunks_exact(T::LANES).enumerate() {
-                lines[index].as_mut().copy_from_slice(values);
-            }
-        }
-    }
+    let whole_panels = from.slice(s![..rows - rows % T::LANES, ..]);
+    let done = match from.strides() {
+        [1, _] => pack_columns(to.view_mut(), whole_panels),
+        [_, 1] => pack_rows(to.view_mut(), whole_panels),
+        _ => 0,
+    };
     for row in done..rows {
         let lines = &mut panel_mut(to.view_mut(), row / T::LANES)[..columns];
         let source = from.row(row);
@@ -30,6 +26,45 @@ pub fn pack<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) {
             line[row % T::LANES] = source[column];
         }
     }
+}
+
+/// Packs whole panels of a matrix with contiguous columns, and returns the number of rows.
+///
+/// A column of a tile is too short for the prefetcher to get ahead, so several are read at once.
+fn pack_columns<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) -> usize {
+    for (group, columns) in from.axis_chunks_iter(Axis(1), T::LANES).enumerate() {
+        let sources = contiguous_rows(columns.reversed_axes());
+        for index in 0..from.nrows() / T::LANES {
+            let lines = &mut panel_mut(to.view_mut(), index)[group * T::LANES..];
+            for (line, source) in lines.iter_mut().zip(&sources[..columns.ncols()]) {
+                line.as_mut()
+                    .copy_from_slice(&source[index * T::LANES..][..T::LANES]);
+            }
+        }
+    }
+    from.nrows()
+}
+
+/// Packs whole panels of a matrix with contiguous rows, and returns the number of rows.
+fn pack_rows<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) -> usize {
+    for (index, rows) in from.axis_chunks_iter(Axis(0), T::LANES).enumerate() {
+        let sources = contiguous_rows(rows);
+        let lines = &mut panel_mut(to.view_mut(), index)[..from.ncols()];
+        for (column, line) in lines.iter_mut().enumerate() {
+            for lane in 0..T::LANES {
+                line[lane] = sources[lane][column];
+            }
+        }
+    }
+    from.nrows()
+}
+
+fn contiguous_rows<T>(matrix: ArrayView2<'_, T>) -> [&[T]; MAX_LANES] {
+    let mut rows = [[].as_slice(); MAX_LANES];
+    for (slot, row) in rows.iter_mut().zip(matrix.into_outer_iter()) {
+        *slot = row.to_slice().expect("the stride is one");
+    }
+    rows
 }
 
 pub fn unpack<T: Sealed>(mut to: ArrayViewMut2<T>, from: Block<T>) {
