@@ -7,7 +7,7 @@ use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{right_hand_side, solution};
 use crate::context::Context;
-use crate::kernel::{Block, Diagonal, Form, Operand, Sweep, entry};
+use crate::kernel::{Block, Diagonal, Operand, Sweep, entry};
 use crate::scalar::epsilon;
 use crate::tiles::{Part, Tiles, block, block_mut, zeros};
 use crate::triangular::{Pass, substitute};
@@ -113,7 +113,7 @@ impl<T: Scalar> Cholesky<T> {
     }
 
     pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
-        condition::estimate(context, &self.factor, |_: Form, b, factor| {
+        condition::estimate(context, &self.factor, |_, b, factor| {
             self.apply_inverse(context, b, factor)
         })
     }
@@ -141,81 +141,62 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     let mut failure = None;
     // A shortcut beside `failure`: if every task read that, each step would wait for the last.
     let abandoned = &AtomicBool::new(false);
+    let is_live = move || !abandoned.load(Relaxed);
+    // Work is counted in thirds of the cube of the tile size.
     let done = context.meter(count.pow(3));
-    // In units of a third of the cube of the tile size.
-    let perform = move |work: usize, kernel: &mut dyn FnMut()| {
-        if !abandoned.load(Relaxed) {
-            kernel();
-            done(work);
-        }
-    };
     // The sooner a tile is needed, the sooner it is updated.
     let priority = |i: usize, j: usize| (2 * (count - j) + usize::from(i == j)) as i32;
 
     context.runtime.flow(|flow| {
         let tiles = tiles.lend(flow);
+        let (read, update) = (|i, j| tiles[(i, j)].read(), |i, j| tiles[(i, j)].update());
         let failure = flow.borrow_mut(&mut failure);
         let floors: Vec<_> = (0..count).map(|_| flow.own(Vec::new())).collect();
         for (k, floors) in floors.iter().enumerate() {
-            let accesses = (tiles[(k, k)].read(), floors.write());
-            flow.with()
-                .name("floors")
-                .priority(priority(k, k))
-                .task(accesses, |(tile, floors)| {
-                    *floors = pivot_floors::<T>(block(tile));
-                });
+            let measure = flow.with().name("floors").priority(priority(k, k));
+            measure.task((read(k, k), floors.write()), |(tile, floors)| {
+                *floors = pivot_floors::<T>(block(tile));
+            });
         }
 
-        for k in 0..count {
-            let accesses = (tiles[(k, k)].update(), floors[k].read(), failure.update());
-            flow.with().name("potrf").priority(priority(k, k)).task(
-                accesses,
-                move |(a, floors, failure)| {
-                    let mut a = block_mut(a);
-                    perform(1, &mut || {
-                        if let Err(pivot) = kernels.cholesky(a.view_mut(), floors) {
-                            *failure = Some(k * grid.tile + pivot);
-                            abandoned.store(true, Relaxed);
-                        }
-                    });
-                },
-            );
+        for (k, floors) in floors.iter().enumerate() {
+            let accesses = (update(k, k), floors.read(), failure.update());
+            let potrf = flow.with().name("potrf").priority(priority(k, k));
+            potrf.task(accesses, move |(a, floors, failure)| {
+                if failure.is_none() {
+                    let pivot = kernels.cholesky(block_mut(a), floors).err();
+                    *failure = pivot.map(|pivot| k * grid.tile + pivot);
+                    abandoned.store(failure.is_some(), Relaxed);
+                    done(1);
+                }
+            });
             for i in k + 1..count {
-                let accesses = (tiles[(k, k)].read(), tiles[(i, k)].update());
-                flow.with()
-                    .name("trsm")
-                    .priority(priority(i, k))
-                    .task(accesses, move |(l, x)| {
-                        let (l, mut x) = (Operand::adjoint(block(l)), block_mut(x));
-                        perform(3, &mut || {
-                            kernels.solve_right(x.view_mut(), l, Sweep::Forward, Diagonal::Stored)
-                        });
-                    });
+                let trsm = flow.with().name("trsm").priority(priority(i, k));
+                trsm.task((read(k, k), update(i, k)), move |(l, x)| {
+                    if is_live() {
+                        let l = Operand::adjoint(block(l));
+                        kernels.solve_right(block_mut(x), l, Sweep::Forward, Diagonal::Stored);
+                        done(3);
+                    }
+                });
             }
             for j in k + 1..count {
-                let accesses = (tiles[(j, k)].read(), tiles[(j, j)].update());
-                flow.with()
-                    .name("syrk")
-                    .priority(priority(j, j))
-                    .task(accesses, move |(a, c)| {
-                        let mut c = block_mut(c);
-                        perform(3, &mut || kernels.subtract_gram(c.view_mut(), block(a)));
-                    });
+                let syrk = flow.with().name("syrk").priority(priority(j, j));
+                syrk.task((read(j, k), update(j, j)), move |(a, c)| {
+                    if is_live() {
+                        kernels.subtract_gram(block_mut(c), block(a));
+                        done(3);
+                    }
+                });
                 for i in j + 1..count {
-                    let accesses = (
-                        tiles[(i, k)].read(),
-                        tiles[(j, k)].read(),
-                        tiles[(i, j)].update(),
-                    );
-                    flow.with().name("gemm").priority(priority(i, j)).task(
-                        accesses,
-                        move |(a, b, c)| {
-                            let (b, mut c) = (Operand::adjoint(block(b)), block_mut(c));
-                            perform(6, &mut || {
-                                kernels.subtract_product(c.view_mut(), block(a), b)
-                            });
-                        },
-                    );
+                    let gemm = flow.with().name("gemm").priority(priority(i, j));
+                    gemm.task((read(i, k), read(j, k), update(i, j)), move |(a, b, c)| {
+                        if is_live() {
+                            let b = Operand::adjoint(block(b));
+                            kernels.subtract_product(block_mut(c), block(a), b);
+                            done(6);
+                        }
+                    });
                 }
             }
         }

@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::entries::Window;
 use crate::kernel::{BlockMut, Kernels, Scratch, entry, entry_mut};
-use crate::tiles::{Grid, Tiles, block_mut};
+use crate::tiles::{Grid, Tiles, block_mut, lend_chunks};
 use crate::{Entries, Result, Scalar, Stage};
 
 /// Which entries are read, and which are stored.
@@ -35,84 +35,59 @@ pub struct Fill<'a, T: Scalar> {
 
 impl<T: Scalar> Fill<'_, T> {
     pub fn run(&self, context: Context<T>, tiles: &mut Tiles<T>) -> Result<Survey> {
+        context.stage(Stage::Fill, 1, || self.fill_and_survey(context, tiles))
+    }
+
+    fn fill_and_survey(&self, context: Context<T>, tiles: &mut Tiles<T>) -> Result<Survey> {
         let (grid, kernels) = (tiles.grid, context.kernels);
         let count = grid.count().0;
         let is_whole = self.reading == Reading::Whole;
         let mut row_sums = vec![0.0; grid.rows.next_multiple_of(T::LANES)];
         let mut column_sums = row_sums.clone();
         let mut asymmetries = vec![None; count];
-        let done = context.meter(if is_whole {
-            count * count
-        } else {
-            count * (count + 1) / 2
-        });
+        // The tiles of a diagonal share no sums, so in this order they are filled side by side.
+        let by_diagonal = grid.places().map(|(j, offset)| ((j + offset) % count, j));
+        let places: Vec<_> = by_diagonal.filter(|(i, j)| is_whole || i >= j).collect();
+        let done = context.meter(places.len());
 
-        context.stage(Stage::Fill, 1, || {
-            Ok(context.runtime.flow(|flow| {
-                let tiles = tiles.lend(flow);
-                let rows: Vec<_> = row_sums
-                    .chunks_mut(grid.tile)
-                    .map(|sums| flow.borrow_mut(sums))
-                    .collect();
-                let columns: Vec<_> = column_sums
-                    .chunks_mut(grid.tile)
-                    .map(|sums| flow.borrow_mut(sums))
-                    .collect();
-                let asymmetries: Vec<_> = asymmetries
-                    .iter_mut()
-                    .map(|place| flow.borrow_mut(place))
-                    .collect();
-                // The tiles of a diagonal share no sums, so they are filled side by side.
-                let places = grid.places().map(|(j, offset)| ((j + offset) % count, j));
-                for (i, j) in places.filter(|(i, j)| is_whole || i >= j) {
-                    let accesses = (
-                        tiles[(i, j)].write(),
-                        rows[i].update(),
-                        columns[j].update(),
-                        asymmetries[j].update(),
-                    );
-                    flow.with().name("fill").task(
-                        accesses,
-                        move |(tile, rows, columns, asymmetry)| {
-                            let mut tile = block_mut(tile);
-                            *asymmetry =
-                                asymmetry.or(self.load(kernels, tile.view_mut(), grid, (i, j)));
-                            if is_whole || i != j {
-                                kernels.add_magnitudes(tile.view(), rows, columns);
-                            } else {
-                                // A diagonal tile is its own mirror image, and counts once.
-                                kernels.add_magnitudes(tile.view(), rows, &mut columns.to_vec());
-                            }
-                            if i == j {
-                                pad_with_identity::<T>(tile, grid.window(i, j));
-                            }
-                            done(1);
-                        },
-                    );
-                }
-                Ok(())
-            })?)
+        context.runtime.flow(|flow| {
+            let tiles = tiles.lend(flow);
+            let rows = lend_chunks(flow, &mut row_sums, grid.tile);
+            let columns = lend_chunks(flow, &mut column_sums, grid.tile);
+            let asymmetries = lend_chunks(flow, &mut asymmetries, 1);
+            for (i, j) in places {
+                let (tile, found) = (tiles[(i, j)].write(), asymmetries[j].update());
+                let accesses = (tile, rows[i].update(), columns[j].update(), found);
+                let fill = flow.with().name("fill");
+                fill.task(accesses, move |(tile, rows, columns, found)| {
+                    let mut tile = block_mut(tile);
+                    found[0] = found[0].or(self.load(kernels, tile.view_mut(), grid, (i, j)));
+                    if is_whole || i != j {
+                        kernels.add_magnitudes(tile.view(), rows, columns);
+                    } else {
+                        // A diagonal tile is its own mirror image, and counts once.
+                        kernels.add_magnitudes(tile.view(), rows, &mut columns.to_vec());
+                    }
+                    if i == j {
+                        pad_with_identity::<T>(tile, grid.window(i, j));
+                    }
+                    done(1);
+                });
+            }
+            Ok(())
         })?;
 
-        let asymmetry = asymmetries.into_iter().flatten().next();
-        Ok(if is_whole {
-            Survey {
-                one_norm: largest(column_sums),
-                infinity_norm: largest(row_sums),
-                asymmetry,
+        if !is_whole {
+            // What lies right of the diagonal in a row lies below it in the column.
+            for (row, column) in row_sums.iter_mut().zip(&mut column_sums) {
+                *row += *column;
+                *column = *row;
             }
-        } else {
-            let norm = largest(
-                row_sums
-                    .iter()
-                    .zip(column_sums)
-                    .map(|(left, below)| left + below),
-            );
-            Survey {
-                one_norm: norm,
-                infinity_norm: norm,
-                asymmetry,
-            }
+        }
+        Ok(Survey {
+            one_norm: largest(column_sums),
+            infinity_norm: largest(row_sums),
+            asymmetry: asymmetries.into_iter().flatten().next(),
         })
     }
 

@@ -1,13 +1,13 @@
 //! The LU factorisation with partial pivoting.
 
-use anabranch::Runtime;
+use anabranch::{Flow, Runtime};
 use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
-use crate::kernel::{Diagonal, Form, Operand, Scratch, entry};
+use crate::kernel::{Block, Diagonal, Form, Operand, Scratch, entry};
 use crate::scalar::epsilon;
-use crate::tiles::{Handles, Part, Tiles, block, block_mut, zeros};
+use crate::tiles::{Handles, Part, Tiles, block, block_mut, lend_chunks, zeros};
 use crate::triangular::{Pass, substitute};
 use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition};
 
@@ -154,84 +154,46 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     context.runtime.flow(|flow| {
         let columns = tiles.lend_columns(flow);
         let heights: Vec<_> = (0..count).map(|i| grid.block_shape(i, 0).0).collect();
-        let tiles = columns
-            .iter()
-            .map(|&column| flow.split_sizes(column, 0, &heights));
-        let tiles = Handles(tiles.collect::<anabranch::Result<_>>()?);
-        let pivots: Vec<_> = record
-            .pivots
-            .chunks_mut(grid.tile)
-            .map(|part| flow.borrow_mut(part))
-            .collect();
-        let sums: Vec<_> = record
-            .sums_above
-            .chunks_mut(grid.tile)
-            .map(|part| flow.borrow_mut(part))
-            .collect();
+        let split = |&column| flow.split_sizes(column, 0, &heights);
+        let tiles = Handles(columns.iter().map(split).collect::<Result<_, _>>()?);
+        let (read, update) = (|i, j| tiles[(i, j)].read(), |i, j| tiles[(i, j)].update());
         // Tile (i, j) and all below it, as one array.
-        let downwards = |flow: &mut anabranch::Flow, i: usize, j: usize| {
-            let shape = (
-                heights[i..].iter().sum(),
-                grid.block_shape(i, j).1,
-                T::LANES,
-            );
+        let downwards = |flow: &mut Flow, i: usize, j: usize| {
+            let (panels, width) = (heights[i..].iter().sum(), grid.block_shape(i, j).1);
+            let shape = (panels, width, T::LANES);
             flow.part(columns[j], (i * heights[0], 0, 0), shape)
         };
+        let pivots = lend_chunks(flow, &mut record.pivots, grid.tile);
+        let sums = lend_chunks(flow, &mut record.sums_above, grid.tile);
 
         for k in 0..count {
-            let accesses = (
-                downwards(flow, k, k)?.update(),
-                pivots[k].write(),
-                sums[k].update(),
-            );
-            flow.with().name("getrf").priority(priority(k)).task(
-                accesses,
-                move |(a, pivots, sums)| {
-                    let mut a = block_mut(a);
-                    kernels.lu(a.view_mut(), pivots, &mut Scratch::new());
-                    for (column, sum) in sums.iter_mut().enumerate() {
-                        *sum += (0..column)
-                            .map(|row| entry::<T>(&a, row, column).magnitude())
-                            .sum::<f64>();
-                    }
+            let column = downwards(flow, k, k)?;
+            let accesses = (column.update(), pivots[k].write(), sums[k].update());
+            let getrf = flow.with().name("getrf").priority(priority(k));
+            getrf.task(accesses, move |(a, pivots, sums)| {
+                let mut a = block_mut(a);
+                kernels.lu(a.view_mut(), pivots, &mut Scratch::new());
+                add_magnitudes_above_diagonal::<T>(a.view(), sums);
+                done(1);
+            });
+            for (j, sums) in sums.iter().enumerate().skip(k + 1) {
+                let column = downwards(flow, k, j)?;
+                let accesses = (read(k, k), pivots[k].read(), column.update(), sums.update());
+                let trsm = flow.with().name("swap and trsm").priority(priority(j));
+                trsm.task(accesses, move |(l, pivots, a, sums)| {
+                    let (l, mut a) = (block(l), block_mut(a));
+                    kernels.swap_rows(a.view_mut(), pivots);
+                    let mut u = a.slice_mut(s![..l.nrows(), ..]);
+                    kernels.solve_left(u.view_mut(), l);
+                    kernels.add_magnitudes(u.view(), &mut vec![0.0; l.ncols()], sums);
                     done(1);
-                },
-            );
-            for j in k + 1..count {
-                let accesses = (
-                    tiles[(k, k)].read(),
-                    pivots[k].read(),
-                    downwards(flow, k, j)?.update(),
-                    sums[j].update(),
-                );
-                flow.with()
-                    .name("swap and trsm")
-                    .priority(priority(j))
-                    .task(accesses, move |(l, pivots, a, sums)| {
-                        let (l, mut a) = (block(l), block_mut(a));
-                        kernels.swap_rows(a.view_mut(), pivots);
-                        let mut u = a.slice_mut(s![..l.nrows(), ..]);
-                        kernels.solve_left(u.view_mut(), l);
-                        kernels.add_magnitudes(u.view(), &mut vec![0.0; l.ncols()], sums);
+                });
+                for i in k + 1..count {
+                    let gemm = flow.with().name("gemm").priority(priority(j));
+                    gemm.task((read(i, k), read(k, j), update(i, j)), move |(l, u, c)| {
+                        kernels.subtract_product(block_mut(c), block(l), Operand::plain(block(u)));
                         done(1);
                     });
-                for i in k + 1..count {
-                    let accesses = (
-                        tiles[(i, k)].read(),
-                        tiles[(k, j)].read(),
-                        tiles[(i, j)].update(),
-                    );
-                    flow.with().name("gemm").priority(priority(j)).task(
-                        accesses,
-                        move |(l, u, c)| {
-                            kernels.subtract_product(
-                                block_mut(c),
-                                block(l),
-                                Operand::plain(block(u)),
-                            );
-                            done(1);
-                        },
-                    );
                 }
             }
         }
@@ -250,6 +212,13 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
         Ok(())
     })?;
     Ok(record)
+}
+
+fn add_magnitudes_above_diagonal<T: Scalar>(a: Block<T>, sums: &mut [f64]) {
+    for (column, sum) in sums.iter_mut().enumerate() {
+        let magnitudes = (0..column).map(|row| entry::<T>(&a, row, column).magnitude());
+        *sum += magnitudes.sum::<f64>();
+    }
 }
 
 /// Refuses a pivot that is no larger than one rounding of the products that were subtracted to

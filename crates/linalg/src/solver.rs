@@ -29,12 +29,8 @@ pub fn solve<'a, 'b, T: Scalar, D: Columns>(
 ) -> Result<Array<T, D>> {
     let (context, a) = (Context::new(runtime), a.into());
     let b = right_hand_side(b.into(), a.order()?)?;
-    solution(
-        Solver::new()
-            .factor(context, &a)?
-            .factors
-            .solve(context, b)?,
-    )
+    let factored = Solver::new().factor(context, &a)?;
+    solution(factored.factors.solve(context, b)?)
 }
 
 /// A way to factor a matrix.
@@ -127,83 +123,59 @@ impl<'p> Solver<'p> {
             fell_back,
         } = self.factor(context, &a)?;
         let x = solution::<T, Ix2>(factors.solve(context, b)?)?;
-        let (method, log_abs_det, reciprocal_condition) = match &factors {
-            Factors::Cholesky(factor) => (
-                Method::Cholesky,
-                factor.log_abs_det(),
-                factor.estimate_condition(context)?,
-            ),
-            Factors::Lu(factors) => (
-                Method::Lu,
-                factors.log_abs_det(),
-                factors.estimate_condition(context)?,
-            ),
+        let reciprocal_condition = factors.estimate_condition(context)?;
+        let (method, log_abs_det) = match &factors {
+            Factors::Cholesky(cholesky) => (Method::Cholesky, cholesky.log_abs_det()),
+            Factors::Lu(lu) => (Method::Lu, lu.log_abs_det()),
         };
-        let (scale, norm) = (
-            factors.matrix().scale,
-            factors.matrix().survey.infinity_norm,
-        );
+        let (scale, survey) = (factors.matrix().scale, factors.matrix().survey);
+        // The residual of many right-hand sides needs as much memory again.
         drop(factors);
 
         let residual = context.stage(Stage::Residual, 1, || {
-            let (x, b) = (Entries::from(&x), Entries::from(b.view()));
-            Product {
-                a: &a,
-                b: &x,
-                subtrahend: Some(&b),
+            let (a, x, b) = (&a, &Entries::from(&x), &Entries::from(b));
+            let product = Product {
+                a,
+                b: x,
+                subtrahend: Some(b),
                 factor: scale,
-            }
-            .run(context)
+            };
+            product.run(context)
         })?;
-        let backward_error = largest((0..x.ncols()).map(|column| {
-            let [residual, x, b] =
-                [residual.view(), x.view(), b.view()].map(|m| infinity_norm(m.column(column)));
-            // Dividing by the norm first keeps the product of two norms from overflowing.
+        let errors = (0..x.ncols()).map(|column| {
+            let size = |matrix: ArrayView2<T>| infinity_norm(matrix.column(column));
+            let (residual, norm) = (size(residual.view()), survey.infinity_norm);
             if residual == 0.0 {
-                0.0
-            } else {
-                residual / norm / (x + b * scale / norm)
+                return 0.0;
             }
-        }));
-        let x = D::from_matrix(x);
+            // Dividing by the norm first keeps the product of two norms from overflowing.
+            residual / norm / (size(x.view()) + size(b) * scale / norm)
+        });
         Ok(Solution {
-            x,
+            backward_error: largest(errors),
+            x: D::from_matrix(x),
             method,
             fell_back,
             factor_time: time,
-            backward_error,
             log_abs_det,
             reciprocal_condition,
         })
     }
 
     fn factor<T: Scalar>(&self, context: Context<T>, a: &Entries<T>) -> Result<Factored<T>> {
-        let mut matrix = TiledMatrix::from_entries(context, a, self.tile_size)?;
-        let fell_back = self.method == Method::Auto && matrix.is_hermitian();
-        if fell_back || self.method == Method::Cholesky {
-            let start = Instant::now();
-            match Cholesky::factor(context, matrix) {
-                Err(Error::NotPositiveDefinite { .. }) if self.method == Method::Auto => {
-                    matrix = TiledMatrix::from_entries(context, a, self.tile_size)?;
-                }
-                result => {
-                    let factors = Factors::Cholesky(result?);
-                    return Ok(Factored {
-                        factors,
-                        time: start.elapsed(),
-                        fell_back: false,
-                    });
-                }
-            }
+        let fill = || TiledMatrix::from_entries(context, a, self.tile_size);
+        let matrix = fill()?;
+        match self.method {
+            Method::Cholesky => Factored::cholesky(context, matrix),
+            Method::Auto if matrix.is_hermitian() => match Factored::cholesky(context, matrix) {
+                Err(Error::NotPositiveDefinite { .. }) => Ok(Factored {
+                    fell_back: true,
+                    ..Factored::lu(context, fill()?)?
+                }),
+                result => result,
+            },
+            Method::Auto | Method::Lu => Factored::lu(context, matrix),
         }
-        matrix.fill_upper_tiles(context)?;
-        let start = Instant::now();
-        let factors = Factors::Lu(Lu::factor(context, matrix)?);
-        Ok(Factored {
-            factors,
-            time: start.elapsed(),
-            fell_back,
-        })
     }
 }
 
@@ -223,6 +195,26 @@ struct Factored<T: Scalar> {
     fell_back: bool,
 }
 
+impl<T: Scalar> Factored<T> {
+    fn cholesky(context: Context<T>, matrix: TiledMatrix<T>) -> Result<Self> {
+        Self::timed(|| Cholesky::factor(context, matrix).map(Factors::Cholesky))
+    }
+
+    fn lu(context: Context<T>, mut matrix: TiledMatrix<T>) -> Result<Self> {
+        matrix.fill_upper_tiles(context)?;
+        Self::timed(|| Lu::factor(context, matrix).map(Factors::Lu))
+    }
+
+    fn timed(factor: impl FnOnce() -> Result<Factors<T>>) -> Result<Self> {
+        let start = Instant::now();
+        Ok(Self {
+            factors: factor()?,
+            time: start.elapsed(),
+            fell_back: false,
+        })
+    }
+}
+
 enum Factors<T: Scalar> {
     Cholesky(Cholesky<T>),
     Lu(Lu<T>),
@@ -233,6 +225,13 @@ impl<T: Scalar> Factors<T> {
         match self {
             Self::Cholesky(cholesky) => &cholesky.factor,
             Self::Lu(lu) => &lu.factors,
+        }
+    }
+
+    fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
+        match self {
+            Self::Cholesky(cholesky) => cholesky.estimate_condition(context),
+            Self::Lu(lu) => lu.estimate_condition(context),
         }
     }
 

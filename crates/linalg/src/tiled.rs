@@ -152,7 +152,7 @@ impl<T: Scalar> TiledMatrix<T> {
             let used = |row, column| reading == Reading::Whole || row >= column;
             entries.require_finite(Input::Matrix, used)?;
         }
-        self.scale = safe_scale::<T>(size);
+        self.scale = safe_scale::<T>(size, self.order());
         if self.scale != 1.0 {
             self.survey = Fill {
                 entries,
@@ -208,13 +208,18 @@ impl<T: Scalar> fmt::Debug for TiledMatrix<T> {
 }
 
 /// Moves a matrix of this norm away from the ends of the range, where its pivots would lose digits
-/// or its growth overflow. The step is small, so that the other end of the entries survives it.
-fn safe_scale<T: Scalar>(norm: f64) -> f64 {
-    let step = epsilon::<T>().powi(2);
-    if norm > T::Real::max_value().widen() * epsilon::<T>() {
-        step
-    } else if norm < T::Real::min_positive_value().widen() / step {
-        step.recip()
+/// or its growth overflow. It goes down no further than it must, so that its small entries survive.
+fn safe_scale<T: Scalar>(norm: f64, order: usize) -> f64 {
+    const GROWTH_BITS: f64 = 16.0;
+    let range_bits = T::Real::max_value().widen().log2();
+    // The norm may have overflowed, but no entry has.
+    let norm_bits = norm.log2().min(range_bits + (2.0 * order as f64).log2());
+    let excess_bits = norm_bits + GROWTH_BITS - range_bits;
+    let step_up = epsilon::<T>().powi(-2);
+    if excess_bits > 0.0 {
+        0.25f64.powi((excess_bits / 2.0).ceil() as i32)
+    } else if norm < T::Real::min_positive_value().widen() * step_up {
+        step_up
     } else {
         1.0
     }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::{Index, Range};
 
-use anabranch::{Array, ArrayRef, Buffer, Flow};
+use anabranch::{Array, ArrayRef, Buffer, Data, Flow};
 use bytemuck::{cast_slice, cast_slice_mut, try_zeroed_vec};
 use ndarray::{
     Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix2, Ix3, s,
@@ -243,6 +243,16 @@ pub fn lend_windows<'env, T: Scalar>(
             windows.map(|window| flow.array(window)).collect()
         });
     Handles(columns.collect())
+}
+
+/// Lends a slice to a flow in chunks of `size`.
+pub fn lend_chunks<'env, V: Send>(
+    flow: &mut Flow<'env>,
+    values: &'env mut [V],
+    size: usize,
+) -> Vec<Data<[V]>> {
+    let chunks = values.chunks_mut(size);
+    chunks.map(|chunk| flow.borrow_mut(chunk)).collect()
 }
 
 /// A row-major matrix for a result.

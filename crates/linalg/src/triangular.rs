@@ -1,7 +1,7 @@
 //! Triangular solves.
 
 use anabranch::Runtime;
-use ndarray::{Array, Array2, ArrayView2, AsArray};
+use ndarray::{Array, Array2, ArrayView2, ArrayView3, AsArray};
 
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
@@ -145,6 +145,13 @@ impl Pass {
         }
     }
 
+    fn operand<T: Scalar>(self, tile: ArrayView3<'_, T>) -> Operand<'_, T> {
+        Operand {
+            block: block(tile),
+            form: self.form,
+        }
+    }
+
     pub fn adjoint(self) -> Self {
         let form = self.form.adjoint();
         let sweep = if self.sweep == Sweep::Forward {
@@ -170,77 +177,48 @@ pub(crate) fn substitute<T: Scalar>(
     let (rows, columns) = b.dim();
     let mut x = zeros((rows, columns))?;
     let mut work = Tiles::<T>::zeros((columns, rows), triangles.grid.tile)?;
-    let (kernels, grid, b) = (
-        context.kernels,
-        work.grid,
-        b.loader().adjoint().times(factor),
-    );
+    let (kernels, grid) = (context.kernels, work.grid);
     let (groups, count) = grid.count();
     let done = context.meter(passes.len() * groups * count * count);
 
     context.runtime.flow(|flow| {
-        let (triangles, work) = (triangles.share(flow), work.load(flow, kernels, b));
-        let windows = lend_windows(flow, x.view_mut().reversed_axes(), grid.tile);
-        for &Pass {
-            form,
-            sweep,
-            diagonal,
-        } in passes
-        {
-            let place = |step| {
-                if sweep == Sweep::Forward {
-                    step
-                } else {
-                    count - 1 - step
-                }
+        let triangles = triangles.share(flow);
+        let work = work.load(flow, kernels, b.loader().adjoint().times(factor));
+        for &pass in passes {
+            let place = |step| match pass.sweep {
+                Sweep::Forward => step,
+                Sweep::Backward => count - 1 - step,
             };
             for (group, step) in grid.places() {
                 let k = place(step);
                 let accesses = (triangles[(k, k)].read(), work[(group, k)].update());
-                flow.with()
-                    .name("trsm")
-                    .priority(1)
-                    .task(accesses, move |(t, x)| {
-                        kernels.solve_right(
-                            block_mut(x),
-                            Operand {
-                                block: block(t),
-                                form,
-                            },
-                            sweep,
-                            diagonal,
-                        );
-                        done(1);
-                    });
+                let trsm = flow.with().name("trsm").priority(1);
+                trsm.task(accesses, move |(t, x)| {
+                    kernels.solve_right(block_mut(x), pass.operand(t), pass.sweep, pass.diagonal);
+                    done(1);
+                });
                 for j in (step + 1..count).map(place) {
-                    let t = triangles[if form == Form::Plain { (k, j) } else { (j, k) }];
+                    let t = match pass.form {
+                        Form::Plain => triangles[(k, j)],
+                        Form::Adjoint => triangles[(j, k)],
+                    };
                     let accesses = (work[(group, k)].read(), t.read(), work[(group, j)].update());
-                    flow.with()
-                        .name("gemm")
-                        .task(accesses, move |(x, t, rest)| {
-                            kernels.subtract_product(
-                                block_mut(rest),
-                                block(x),
-                                Operand {
-                                    block: block(t),
-                                    form,
-                                },
-                            );
-                            done(2);
-                        });
+                    flow.with().name("gemm").task(accesses, move |(x, t, y)| {
+                        kernels.subtract_product(block_mut(y), block(x), pass.operand(t));
+                        done(2);
+                    });
                 }
             }
         }
 
+        let windows = lend_windows(flow, x.view_mut().reversed_axes(), grid.tile);
         for place in grid.places() {
-            flow.with().name("unpack").task(
-                (work[place].update(), windows[place].write()),
-                move |(tile, window)| {
-                    let mut tile = block_mut(tile);
-                    kernels.conjugate(tile.view_mut());
-                    kernels.unpack(window, tile.view());
-                },
-            );
+            let accesses = (work[place].update(), windows[place].write());
+            flow.with().name("unpack").task(accesses, move |(x, to)| {
+                let mut x = block_mut(x);
+                kernels.conjugate(x.view_mut());
+                kernels.unpack(to, x.view());
+            });
         }
         Ok(())
     })?;

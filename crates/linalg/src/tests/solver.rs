@@ -121,6 +121,13 @@ fn factors_of_extreme_matrices_are_returned_at_their_own_scale() {
 }
 
 #[test]
+fn huge_and_tiny_entries_can_share_a_matrix() {
+    let diagonal = array![2f64.powi(1022), 2f64.powi(-1000)];
+    let x = solve(runtime(), &Array2::from_diag(&diagonal), &diagonal).unwrap();
+    assert_eq!(x, array![1.0, 1.0]);
+}
+
+#[test]
 fn a_subnormal_pivot_is_divided_by() {
     let tiny = 2f64.powi(-1060);
     let a = array![[2.0 * tiny, 0.0], [tiny, 1.0]];
