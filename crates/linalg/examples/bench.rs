@@ -37,8 +37,9 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     };
 
     let runtime = Runtime::new()?;
-    // The LAPACK peers warm up on a matrix of this order too.
-    run(&runtime, n.min(1024))?;
+    // The peers touch their memory before the clock starts, whereas tiles are allocated while it
+    // runs. A first run at full size spares the second a hypervisor's faults for those pages.
+    run(&runtime, n)?;
     let Run {
         seconds,
         flops,
