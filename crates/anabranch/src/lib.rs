@@ -33,6 +33,8 @@ mod access;
 mod array;
 mod buffer;
 mod codelet;
+#[cfg(doctest)]
+mod compile_fail;
 mod data;
 mod element;
 mod flow;

@@ -161,22 +161,22 @@ impl<'f, 'env> With<'f, 'env> {
         let Flow {
             core, pending, due, ..
         } = self.flow;
-        pending.accesses.clear();
-        pending.merges.clear();
+        pending.clear();
+
         let mut bound = accesses.bind(&mut Binder {
             core,
             pending,
             all_commute: self.all_commute,
         });
-        let origin = (!pending.merges.is_empty()).then(|| self.options.origin.clone());
+        let location = self.options.origin.location;
         let run = move |_: &mut anabranch_engine::Running<'_>| {
             // SAFETY: this is the body of the task that `bound` was bound for.
             body(unsafe { A::open(&mut bound) }?).map_err(Fault::task_failed)
         };
         // SAFETY: `body` borrows for `'env`; see the module's rules.
         let task = unsafe { core.submit_borrowing(&pending.accesses, self.options, run) };
-        if let Some(origin) = origin {
-            (pending.merges.drain(..)).for_each(|merge| merge(core, task, &origin));
+        if !pending.merges.is_empty() {
+            pending.submit_merges(core, task, location);
         }
         if let Some(callback) = self.then {
             due.insert(task.position(), (Task(task), callback));

@@ -7,6 +7,8 @@ use crate::error::{Error, ErrorKind, Fault};
 const MAX_THREADS: usize = 4096;
 const WINDOW_PER_THREAD: usize = 512;
 const MIN_DEFAULT_WINDOW: usize = 4096;
+/// More than any memory holds, and far from overflowing a sum.
+const MAX_WINDOW: usize = 1 << 31;
 const DEFAULT_WINDOW_BYTES: usize = 1 << 30;
 
 /// What the program asks for. The environment, then a default, fills in the rest.
@@ -44,7 +46,7 @@ impl Config {
             (None, None) => std::thread::available_parallelism().map_or(1, usize::from),
         };
         let default_window = MIN_DEFAULT_WINDOW.max(WINDOW_PER_THREAD * threads);
-        let window = self.window.unwrap_or(default_window);
+        let window = self.window.unwrap_or(default_window).min(MAX_WINDOW);
         if window == 0 {
             return Err(invalid("window", "0", "a positive number of tasks"));
         }

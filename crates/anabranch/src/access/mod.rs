@@ -9,7 +9,9 @@ mod lists;
 mod reduce;
 mod scratch;
 
-use anabranch_engine::{self as engine, Fault, Mode, Origin, TaskId};
+use std::panic::Location;
+
+use anabranch_engine::{self as engine, Fault, Mode, TaskId};
 
 pub(crate) use lists::for_each_tuple;
 pub use reduce::Reduce;
@@ -67,7 +69,28 @@ pub(crate) struct Pending {
     pub(crate) merges: Vec<Merge>,
 }
 
-pub(crate) type Merge = Box<dyn FnOnce(&mut engine::Flow, TaskId, &Origin)>;
+type Merge = Box<dyn FnOnce(&mut engine::Flow, TaskId, &'static Location<'static>)>;
+
+impl Pending {
+    /// Merges are left over only if a submission panicked.
+    #[inline(always)]
+    pub(crate) fn clear(&mut self) {
+        self.accesses.clear();
+        if !self.merges.is_empty() {
+            self.merges = Vec::new();
+        }
+    }
+
+    #[cold]
+    pub(crate) fn submit_merges(
+        &mut self,
+        core: &mut engine::Flow,
+        task: TaskId,
+        location: &'static Location<'static>,
+    ) {
+        (self.merges.drain(..)).for_each(|merge| merge(core, task, location));
+    }
+}
 
 /// What accesses declare themselves to.
 pub struct Binder<'f> {

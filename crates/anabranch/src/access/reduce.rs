@@ -44,10 +44,10 @@ impl Binder<'_> {
         let received = handover.clone();
         self.pending
             .merges
-            .push(Box::new(move |core, task, origin| {
+            .push(Box::new(move |core, task, location| {
                 let mut options = TaskOptions::internal(Origin {
                     name: Name::Static("reduce"),
-                    ..*origin
+                    location,
                 });
                 options.add_after(task);
                 options.hold_bytes(bytes);

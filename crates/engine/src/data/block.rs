@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use smallvec::{Array, SmallVec};
-
 use super::Mode;
-use crate::sched::Exclusion;
+use crate::sched::{Arena, Exclusion};
 use crate::task::{Need, Seq, TaskRef};
 
 /// The tasks that the next access may have to follow.
@@ -13,7 +11,7 @@ use crate::task::{Need, Seq, TaskRef};
 pub(crate) struct Block {
     writer: Option<TaskRef>,
     /// Those since `writer`.
-    readers: SmallVec<[TaskRef; 3]>,
+    readers: Vec<TaskRef>,
     /// Commuting accesses since `readers`. Another kind of access ends the group first.
     group: Option<Box<Group>>,
     /// The last task that named this block, doubled, plus one unless it only read it.
@@ -23,27 +21,47 @@ pub(crate) struct Block {
 
 #[derive(Clone, Default)]
 struct Group {
-    members: SmallVec<[(TaskRef, Need); 2]>,
+    members: Vec<(TaskRef, Need)>,
     exclusion: Arc<Exclusion>,
 }
 
 /// What the task being submitted has to wait for.
-#[derive(Default)]
 pub(crate) struct Needs {
     pub(crate) tasks: Vec<(TaskRef, Need)>,
     pub(crate) exclusions: Vec<(Arc<Exclusion>, bool)>,
     /// A trace wants every edge, also from tasks that have finished.
-    pub(crate) keeps_finished: bool,
+    traced: bool,
+    arena: Arc<Arena>,
 }
 
 impl Needs {
-    /// Duplicates are harmless but slow, and nearly always close together.
-    const DUPLICATE_DISTANCE: usize = 8;
+    /// A duplicate only costs an edge, and a long list is not worth searching.
+    const CHECKED_FOR_DUPLICATES: usize = 8;
 
-    #[inline]
+    pub(crate) fn new(arena: Arc<Arena>) -> Self {
+        Self {
+            tasks: Vec::new(),
+            exclusions: Vec::new(),
+            traced: arena.spans.is_some(),
+            arena,
+        }
+    }
+
+    /// Whether following `task` still makes a difference.
+    #[inline(always)]
+    fn matters(&self, task: TaskRef, need: Need) -> bool {
+        !task.is_done()
+            || self.traced
+            || (need == Need::Value && self.arena.outcomes.cause_of(task.seq).is_some())
+    }
+
+    #[inline(always)]
     pub(crate) fn add(&mut self, task: TaskRef, need: Need) {
-        let mut recent = self.tasks.iter_mut().rev().take(Self::DUPLICATE_DISTANCE);
-        match recent.find(|(known, _)| known.seq == task.seq) {
+        if !self.matters(task, need) {
+            return;
+        }
+        let mut first = self.tasks.iter_mut().take(Self::CHECKED_FOR_DUPLICATES);
+        match first.find(|(known, _)| known.seq == task.seq) {
             Some((_, known)) if need == Need::Value => *known = need,
             Some(_) => {}
             None => self.tasks.push((task, need)),
@@ -67,25 +85,37 @@ impl Block {
         before >> 1 == seq && (before | visit) & 1 == 1
     }
 
+    /// Whether task `seq` can use this block in any mode, with nothing more to check.
+    #[inline(always)]
+    pub(crate) fn is_plain_for(&self, seq: Seq) -> bool {
+        !self.unwritten && self.visit >> 1 != seq
+    }
+
     /// Adds to `needs` what an access in `mode` follows. There must be no open group.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn predecessors(&self, mode: Mode, needs: &mut Needs) {
         if mode != Mode::Read {
-            (self.readers.iter()).for_each(|&reader| needs.add(reader, Need::Order));
+            for &reader in &self.readers {
+                needs.add(reader, Need::Order);
+            }
         }
-        if let Some(writer) = self.writer {
-            let replaces = mode == Mode::Write;
-            needs.add(writer, if replaces { Need::Order } else { Need::Value });
+        match self.writer {
+            // The readers already follow the writer.
+            Some(_) if mode == Mode::Write && !self.readers.is_empty() => {}
+            Some(writer) if mode == Mode::Write => needs.add(writer, Need::Order),
+            Some(writer) => needs.add(writer, Need::Value),
+            None => {}
         }
     }
 
     /// Puts `task` next in the order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn access(&mut self, task: TaskRef, mode: Mode, needs: &mut Needs) {
         self.predecessors(mode, needs);
         if mode == Mode::Read {
-            let keep = |reader: &TaskRef| needs.keeps_finished || !reader.is_done();
-            push_pruning(&mut self.readers, task, keep);
+            push_pruning(&mut self.readers, task, |&reader| {
+                needs.matters(reader, Need::Order)
+            });
         } else {
             self.replace_value(Some(task));
         }
@@ -99,18 +129,14 @@ impl Block {
         self.unwritten = false;
     }
 
-    /// Adds `task` to the open group. `failed` says whether a finished task has no result.
-    pub(crate) fn commute(
-        &mut self,
-        (task, mode): (TaskRef, Mode),
-        needs: &mut Needs,
-        failed: impl Fn(TaskRef) -> bool,
-    ) {
+    /// Adds `task` to the open group.
+    #[inline(never)]
+    pub(crate) fn commute(&mut self, task: TaskRef, mode: Mode, needs: &mut Needs) {
         self.predecessors(Mode::Update, needs);
         let (group, writes) = (self.group.get_or_insert_default(), mode != Mode::Read);
         let member = (task, if writes { Need::Value } else { Need::Order });
-        push_pruning(&mut group.members, member, |&(member, _)| {
-            needs.keeps_finished || !member.is_done() || failed(member)
+        push_pruning(&mut group.members, member, |&(member, need)| {
+            needs.matters(member, need)
         });
         needs.exclusions.push((group.exclusion.clone(), writes));
         self.unwritten &= !writes;
@@ -144,15 +170,17 @@ impl Block {
 
 /// Pushes `item`. Before a long list grows, it drops what `keep` refuses, so that its length
 /// follows the tasks in flight, not all tasks ever.
-#[inline]
-pub(crate) fn push_pruning<A: Array>(
-    list: &mut SmallVec<A>,
-    item: A::Item,
-    keep: impl Fn(&A::Item) -> bool,
-) {
-    if list.len() == list.capacity() && list.len() >= 64 {
-        list.retain(|item| keep(item));
-        list.reserve(list.len());
+#[inline(always)]
+pub(crate) fn push_pruning<T>(list: &mut Vec<T>, item: T, keep: impl Fn(&T) -> bool) {
+    #[cold]
+    fn make_room<T>(list: &mut Vec<T>, keep: impl Fn(&T) -> bool) {
+        if list.len() >= 64 {
+            list.retain(keep);
+        }
+        list.reserve(list.len().max(1));
+    }
+    if list.len() == list.capacity() {
+        make_room(list, keep);
     }
     list.push(item);
 }

@@ -42,9 +42,11 @@ pub(crate) struct Cover<'a> {
 }
 
 impl Cover<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn for_each(&mut self, mut f: impl FnMut(BlockId, &mut Block)) {
-        (self.ids.iter()).for_each(|&id| f(id, &mut self.blocks[id as usize]));
+        for &id in self.ids {
+            f(id, &mut self.blocks[id as usize]);
+        }
     }
 }
 
@@ -65,6 +67,8 @@ struct Slot {
     /// `blocks` was right when the table's `cuts` had this value.
     checked_at: u64,
     blocks: BlockIds,
+    /// For [`Table::only_block`]. It is out of range where that does not apply.
+    only_block: BlockId,
     region: Option<Arc<Region>>,
     place: Option<Box<Place>>,
 }
@@ -232,6 +236,15 @@ impl Table {
         })
     }
 
+    /// The block of a valid, writable handle that has just one, which most do.
+    #[inline(always)]
+    pub(crate) fn only_block(&mut self, handle: Handle) -> Option<&mut Block> {
+        let slot = self.slots.items.get(handle.slot as usize)?;
+        let current = (handle.flow, handle.generation, self.cuts)
+            == (self.flow, slot.generation, slot.checked_at);
+        (self.blocks.items.get_mut(slot.only_block as usize)).filter(|_| current)
+    }
+
     pub(crate) fn block(&mut self, id: BlockId) -> &mut Block {
         &mut self.blocks.items[id as usize]
     }
@@ -254,6 +267,8 @@ impl Table {
             smallvec::smallvec![*void]
         });
         let slot = &mut self.slots.items[index as usize];
+        let simple = blocks.len() == 1 && slot.writable && !slot.empty;
+        slot.only_block = if simple { blocks[0] } else { BlockId::MAX };
         (slot.blocks, slot.checked_at) = (blocks, self.cuts);
     }
 

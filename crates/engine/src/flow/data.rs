@@ -1,11 +1,11 @@
 //! Registering, splitting and releasing data, and using it on the submitting thread.
 
+use super::Flow;
 use super::wait::Goal;
-use super::{Flow, TaskOptions};
 use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Region};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::sched::refuse_inside_task;
-use crate::task::{Need, Origin};
+use crate::task::Need;
 
 /// Blames the calling line for a fault that would otherwise be a task's.
 #[track_caller]
@@ -89,17 +89,9 @@ impl Flow {
     pub fn release(&mut self, whole: Handle) -> Result<(), Error> {
         let mut remains = by_caller(self.table.release(whole))?;
         remains.users.retain(|user| !user.is_done());
-        if remains.users.is_empty() {
-            return Ok(());
+        if !remains.users.is_empty() {
+            self.submit_release(&remains.users, remains.memory, remains.bytes);
         }
-        let mut options = TaskOptions::internal(Origin::here("release"));
-        options.priority = i32::MAX;
-        options.hold_bytes(remains.bytes);
-        let (users, memory) = (remains.users, remains.memory);
-        self.submit_after(&users, options, move |_| {
-            drop(memory);
-            Ok(())
-        });
         Ok(())
     }
 
@@ -109,10 +101,11 @@ impl Flow {
     pub fn acquire(&mut self, handle: Handle, mode: Mode) -> Result<(), Error> {
         refuse_inside_task("wait for data")?;
         if self.has_commuted {
-            self.join_groups(&[Access::new(handle, mode)], &Origin::here(""));
+            self.join_groups(&[Access::new(handle, mode)], std::panic::Location::caller());
         }
         let mut cover = by_caller(self.table.cover(handle))?;
-        let (writes, mut unwritten, mut needs) = (mode != Mode::Read, false, Needs::default());
+        let (writes, mut unwritten, mut needs) =
+            (mode != Mode::Read, false, Needs::new(self.arena.clone()));
         if writes && !cover.writable {
             return by_caller(Err(self.read_only_fault(handle)));
         }

@@ -1,18 +1,18 @@
 //! The submitting thread's side of a flow.
 
 mod data;
-mod inline;
+
 mod options;
+mod sites;
 mod stall;
 mod submit;
 mod tags;
 mod wait;
+mod window;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
-
-use smallvec::SmallVec;
 
 pub use options::{OnDone, TaskOptions};
 pub use wait::Scope;
@@ -36,16 +36,15 @@ pub struct Flow {
     table: Table,
     tags: tags::Tags,
     runner: Runner,
-    sites: inline::Sites,
+    sites: sites::Sites,
     needs: Needs,
     /// The last task's number, and so how many there have been.
     submitted: Seq,
-    /// The window has room until this many tasks have been submitted, at least.
-    room_until: Seq,
+    window: window::Window,
     /// Whether any task has commuted, so that blocks may have groups to end.
     has_commuted: bool,
     /// For each open scope, its tasks that may be unfinished.
-    scopes: Vec<SmallVec<[TaskRef; 2]>>,
+    scopes: Vec<Vec<TaskRef>>,
     deadline: Option<Instant>,
     progress_sources: Vec<ProgressSource>,
     log: Option<FlowLog>,
@@ -73,10 +72,7 @@ impl Flow {
         let (log, spans) = runtime.recorder.as_ref().map(|r| r.open_flow()).unzip();
         let arena = Arc::new(Arena::new(&runtime.crew, runtime.settings.window, spans));
         runtime.crew.open(arena.clone());
-        let needs = Needs {
-            keeps_finished: log.is_some(),
-            ..Needs::default()
-        };
+        let needs = Needs::new(arena.clone());
         Self {
             id,
             arena,
@@ -84,10 +80,10 @@ impl Flow {
             table: Table::new(id),
             tags: tags::Tags::default(),
             runner: Runner::new(SUBMITTER),
-            sites: inline::Sites::new(runtime.settings.inline),
+            sites: sites::Sites::new(runtime.settings.inline),
             needs,
             submitted: 0,
-            room_until: runtime.settings.window as Seq,
+            window: window::Window::new(runtime.settings.window),
             has_commuted: false,
             scopes: Vec::new(),
             deadline: None,

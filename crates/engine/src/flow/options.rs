@@ -32,6 +32,15 @@ pub(super) struct Rare {
     pub(super) internal: bool,
 }
 
+impl Rare {
+    pub(super) fn internal() -> Self {
+        Self {
+            internal: true,
+            ..Self::default()
+        }
+    }
+}
+
 impl TaskOptions {
     /// The defaults, for a task submitted by the caller. The name may be empty.
     #[inline]

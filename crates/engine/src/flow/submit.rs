@@ -4,22 +4,16 @@
 //! here, and the duty to wait for it passes to the caller.
 #![allow(unsafe_code)]
 
+use std::panic::Location;
 use std::sync::Arc;
 
-use super::inline::Plan;
 use super::options::Rare;
+use super::sites::Plan;
 use super::{Flow, TaskId, TaskOptions};
 use crate::data::{Access, Mode, push_pruning};
 use crate::error::{ErrorKind, Fault};
 use crate::sched::{Claims, Extras, Running, SUBMITTER, Seated, Tag};
-use crate::task::{Draft, Need, Origin, Ready, Route, TaskRef};
-
-/// What a task with rare options waits for and does, besides what its accesses say.
-#[derive(Default)]
-struct Special {
-    extras: Option<Box<Extras>>,
-    tags: Vec<Arc<Tag>>,
-}
+use crate::task::{Draft, Name, Need, Origin, Ready, TaskRef};
 
 impl Flow {
     /// Adds a task. A mistake in `accesses` or `options` makes the task fail.
@@ -48,45 +42,64 @@ impl Flow {
     where
         F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
     {
-        let mut draft = self.prepare(accesses, &options.origin);
+        self.has_commuted |= accesses.iter().any(|access| access.commutes);
+        if self.has_commuted {
+            self.join_groups(accesses, options.origin.location);
+        }
+        // Inlined into the caller, the closure and the options go from registers to the node.
+        let mut draft = self.draft(options.origin, options.priority);
+        let task = draft.task();
         // SAFETY: a task is done only after its body is consumed, and the caller waits for that.
         draft.with_body(|stored| unsafe { stored.store(body) });
-        self.order(draft, accesses, options)
+        self.order(draft, accesses, options.color, options.rare);
+        let flow = self.id;
+        TaskId { flow, task }
     }
 
-    /// Adds a task that follows `earlier`, whatever becomes of them.
-    pub(super) fn submit_after<F>(&mut self, earlier: &[TaskRef], options: TaskOptions, body: F)
-    where
-        F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send + 'static,
-    {
-        let mut draft = self.draft();
+    /// Adds a task of the runtime's own that follows `earlier`, whatever becomes of them, and then
+    /// drops `memory`.
+    #[track_caller]
+    pub(super) fn submit_release(
+        &mut self,
+        earlier: &[TaskRef],
+        memory: impl Send + 'static,
+        held_bytes: usize,
+    ) {
+        let mut draft = self.draft(Origin::here("release"), i32::MAX);
+        let body = move |_: &mut Running<'_>| {
+            drop(memory);
+            Ok(())
+        };
         // SAFETY: `body` borrows nothing.
         draft.with_body(|stored| unsafe { stored.store(body) });
         (earlier.iter()).for_each(|&task| self.needs.add(task, Need::Order));
-        self.launch(draft, options);
+        let rare = Rare {
+            held_bytes,
+            ..Rare::internal()
+        };
+        self.launch_special(draft, None, rare);
     }
 
-    fn prepare(&mut self, accesses: &[Access], origin: &Origin) -> Draft {
-        self.has_commuted |= accesses.iter().any(|access| access.commutes);
-        if self.has_commuted {
-            self.join_groups(accesses, origin);
-        }
-        self.draft()
-    }
-
-    #[inline]
-    pub(super) fn draft(&mut self) -> Draft {
-        if self.submitted >= self.room_until {
+    #[inline(always)]
+    fn draft(&mut self, origin: Origin, priority: i32) -> Draft {
+        if self.submitted >= self.window.next_check {
             self.make_room();
         }
         let (arena, unfinished) = (&self.arena, self.submitted - self.runner.unreported());
         self.submitted += 1;
-        (self.pool).claim(self.submitted, || (unfinished - arena.finished()) as usize)
+        let in_use = || (unfinished - arena.finished()) as usize;
+        let mut draft = self.pool.claim(self.submitted, in_use);
+        draft.describe(origin, priority);
+        draft
     }
 
     /// Submits the empty tasks that start and end groups of commuting accesses.
     #[cold]
-    pub(super) fn join_groups(&mut self, accesses: &[Access], origin: &Origin) {
+    pub(super) fn join_groups(
+        &mut self,
+        accesses: &[Access],
+        location: &'static Location<'static>,
+    ) {
         for access in accesses.iter().filter(|access| access.mode != Mode::Reduce) {
             let mut joined = Vec::new();
             if let Ok(mut cover) = self.table.cover(access.handle)
@@ -96,113 +109,106 @@ impl Flow {
                 cover.for_each(|id, block| joined.extend(block.needs_join(commutes).then_some(id)));
             }
             for block in joined {
-                let draft = self.draft();
+                let name = Name::Static("join");
+                let draft = self.draft(Origin { name, location }, i32::MAX);
                 self.table.block(block).join(draft.task(), &mut self.needs);
-                let name = crate::task::Name::Static("join");
-                self.launch(draft, TaskOptions::internal(Origin { name, ..*origin }));
+                self.launch_special(draft, None, Rare::internal());
             }
         }
     }
 
-    fn order(&mut self, draft: Draft, accesses: &[Access], mut options: TaskOptions) -> TaskId {
+    fn order(
+        &mut self,
+        mut draft: Draft,
+        accesses: &[Access],
+        color: Option<u32>,
+        mut rare: Option<Box<Rare>>,
+    ) {
         let task = draft.task();
         for access in accesses {
-            if let Err(fault) = self.order_access(task, access) {
-                options.refuse(fault);
+            if !access.commutes
+                && access.mode != Mode::Reduce
+                && let Some(block) = self.table.only_block(access.handle)
+                && block.is_plain_for(task.seq)
+            {
+                block.visit(task.seq, access.mode);
+                block.access(task, access.mode, &mut self.needs);
+            } else if let Err(fault) = self.order_access(task, access) {
+                rare.get_or_insert_default().refusal.get_or_insert(fault);
             }
         }
-        if options.rare.is_some() {
-            // Aliased accesses, which are refused, have told the task to follow itself.
-            self.needs.tasks.retain(|&(other, _)| other != task);
+        let plan = draft.with_origin(|origin| self.sites.plan(origin, task, &self.arena));
+        if rare.is_some() || !self.needs.exclusions.is_empty() || self.log.is_some() {
+            return self.launch_special(draft, color, *rare.unwrap_or_default());
         }
-        self.launch(draft, options)
+
+        if let Plan::Probe(site) = plan {
+            draft.probe(site);
+        }
+        match self.link(draft, &[]) {
+            Some(ready) if plan == Plan::Inline => self.run_inline(ready),
+            Some(ready) => self.arena.push(SUBMITTER, ready),
+            None => {}
+        }
     }
 
     /// A faulty access still takes its place, so that what it would have written is poisoned.
-    #[inline]
+    #[inline(never)]
     fn order_access(&mut self, task: TaskRef, access: &Access) -> Result<(), Fault> {
         let mut cover = self.table.cover(access.handle)?;
         let forbidden = access.mode != Mode::Read && !cover.writable;
         let ordered = cover.writable && !cover.empty;
         let mode = if ordered { access.mode } else { Mode::Read };
         let (mut aliased, mut unwritten) = (false, false);
-        let (needs, outcomes) = (&mut self.needs, &self.arena.outcomes);
         cover.for_each(|_, block| {
             aliased |= block.visit(task.seq, mode);
             unwritten |= block.unwritten && matches!(mode, Mode::Read | Mode::Update);
             match mode {
                 Mode::Reduce => {}
-                _ if access.commutes && ordered => {
-                    block.commute((task, mode), needs, |t| outcomes.cause_of(t.seq).is_some());
-                }
-                _ => block.access(task, mode, needs),
+                _ if access.commutes && ordered => block.commute(task, mode, &mut self.needs),
+                _ => block.access(task, mode, &mut self.needs),
             }
         });
         match (forbidden, aliased, unwritten) {
+            (false, false, false) => Ok(()),
             (true, ..) => Err(self.read_only_fault(access.handle)),
             (_, true, _) => Err(self.aliased_fault(access.handle)),
             (.., true) => Err(self.unwritten_fault(access.handle)),
-            _ => Ok(()),
         }
     }
 
-    /// Links `draft` after what `self.needs` holds, and lets it run.
-    #[inline]
-    pub(super) fn launch(&mut self, mut draft: Draft, mut options: TaskOptions) -> TaskId {
+    /// The way for a task that is traced, commutes, is refused or has a rare option.
+    #[inline(never)]
+    fn launch_special(&mut self, mut draft: Draft, color: Option<u32>, mut rare: Rare) {
         let task = draft.task();
-        let plain = options.rare.is_none() && self.needs.exclusions.is_empty();
-        let (special, plan) = if plain && self.log.is_none() {
-            let plan = self.sites.plan(&options.origin, task.seq, &self.arena);
-            (None, plan)
-        } else {
-            (Some(self.specialise(&mut draft, &mut options)), Plan::Queue)
-        };
-        let route = Route {
-            priority: options.priority,
-            probe: plan.probe(),
-            ..Route::default()
-        };
-        let Special { extras, tags } = special.unwrap_or_default();
-        draft.describe(options.origin, route, extras);
-        if let Some(scope) = self.scopes.last_mut() {
-            push_pruning(scope, task, |task| !task.is_done());
-        }
-        match self.link(draft, tags) {
-            Some(ready) if plan == Plan::Inline => self.run_inline(ready),
-            Some(ready) => self.arena.push(SUBMITTER, ready),
-            None => {}
-        }
-        let flow = self.id;
-        TaskId { flow, task }
-    }
-
-    #[cold]
-    fn specialise(&mut self, draft: &mut Draft, options: &mut TaskOptions) -> Special {
-        let task = draft.task();
-        let mut rare = options.rare.take().unwrap_or_default();
         self.check_options(&mut rare);
-        if let Some(fault) = rare.refusal.take() {
-            (self.arena.outcomes).fail(task.seq, fault.of_task(&options.origin));
+        if let Some(fault) = rare.refusal {
+            (self.arena.outcomes).fail(task.seq, fault.of_task(&task.origin()));
             draft.skip(task.seq);
+            // Aliased accesses have told the task to follow itself.
+            self.needs.tasks.retain(|&(other, _)| other != task);
         }
         let mut tags: Vec<_> = rare.after_tags.iter().map(|&n| self.tags.get(n)).collect();
         let completes = (rare.completes).map(|tag| self.tags.add_task(tag, task, &mut tags));
         if let Some(log) = &mut self.log {
-            let record = log.record(&options.origin, &self.needs.tasks, &tags);
-            (record.priority, record.color) = (options.priority, options.color);
+            let record = log.record(task.origin(), &self.needs.tasks, &tags);
+            (record.priority, record.color) = (draft.priority(), color);
             (record.tag, record.internal) = (rare.completes.or(rare.label), rare.internal);
             record.variant = rare.variant;
         }
-        self.arena.hold_bytes(rare.held_bytes);
-        let extras = Box::new(Extras {
+        draft.add_extras(Extras {
             worker: rare.worker,
             claims: Claims::new(std::mem::take(&mut self.needs.exclusions)),
             completes,
             on_done: rare.on_done,
             held_bytes: rare.held_bytes,
         });
-        let extras = Some(extras);
-        Special { extras, tags }
+        if rare.held_bytes > 0 {
+            self.arena.hold_bytes(rare.held_bytes);
+        }
+        if let Some(ready) = self.link(draft, &tags) {
+            self.arena.push(SUBMITTER, ready);
+        }
     }
 
     /// Adds the explicit dependencies to `self.needs`, and refuses what cannot be.
@@ -223,25 +229,19 @@ impl Flow {
         }
     }
 
-    #[inline]
-    fn link(&mut self, mut draft: Draft, tags: Vec<Arc<Tag>>) -> Option<Ready> {
-        let (outcomes, needs) = (&self.arena.outcomes, &mut self.needs.tasks);
-        needs.retain(|&(earlier, need)| {
-            let done = earlier.is_done();
-            if done
-                && need == Need::Value
-                && let Some(cause) = outcomes.cause_of(earlier.seq)
-            {
-                draft.skip(cause);
-            }
-            !done
-        });
-        let (mut edges, mut ready) = draft.into_edges(needs.len() + tags.len());
-        for (earlier, need) in needs.drain(..) {
+    /// Puts `draft` after `tags` and what `self.needs` holds.
+    #[inline(always)]
+    fn link(&mut self, draft: Draft, tags: &[Arc<Tag>]) -> Option<Ready> {
+        if let Some(scope) = self.scopes.last_mut() {
+            push_pruning(scope, draft.task(), |task| !task.is_done());
+        }
+        let (mut edges, mut ready) = draft.into_edges(self.needs.tasks.len() + tags.len());
+        for &(earlier, need) in &self.needs.tasks {
             if let Some(edge) = earlier.precede(edges.next(need)) {
-                ready = edge.release(outcomes.cause_of(earlier.seq));
+                ready = edge.release(self.arena.outcomes.cause_of(earlier.seq));
             }
         }
+        self.needs.tasks.clear();
         for tag in tags {
             if let Some((edge, completed)) = tag.precede(edges.next(Need::Value)) {
                 ready = edge.release(completed.failure);
@@ -250,7 +250,7 @@ impl Flow {
         ready
     }
 
-    #[inline]
+    #[inline(never)]
     fn run_inline(&mut self, task: Ready) {
         let _seated = Seated::at(SUBMITTER);
         if let Some(successor) = self.runner.run(&self.arena, task) {

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::{Flow, TaskOptions};
 use crate::data::push_pruning;
 use crate::error::{Error, ErrorKind, Fault};
@@ -15,14 +13,14 @@ use crate::task::{Origin, TaskRef};
 pub(super) struct Tags {
     by_number: HashMap<u64, Entry>,
     /// Released, but perhaps still waited for.
-    released: SmallVec<[Entry; 0]>,
+    released: Vec<Entry>,
 }
 
 pub(super) struct Entry {
     pub(super) tag: Arc<Tag>,
     /// The tags that this one's tasks wait for.
     pub(super) follows: Vec<Arc<Tag>>,
-    pub(super) tasks: SmallVec<[TaskRef; 1]>,
+    pub(super) tasks: Vec<TaskRef>,
 }
 
 impl Tags {
@@ -39,7 +37,7 @@ impl Tags {
         self.by_number.entry(number).or_insert_with(|| Entry {
             tag: Arc::new(Tag::new(number)),
             follows: Vec::new(),
-            tasks: SmallVec::new(),
+            tasks: Vec::new(),
         })
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Flow, TaskId};
 use crate::error::{Error, ErrorKind, Fault};
-use crate::sched::{SUBMITTER, Seated, current_worker, refuse_inside_task};
+use crate::sched::{SUBMITTER, Seated, refuse_inside_task};
 use crate::sync::Backoff;
 use crate::task::{Seq, TaskRef};
 
@@ -113,32 +113,6 @@ impl Flow {
 
     pub(super) fn drain(&mut self) {
         self.wait_until(Goal::Everything);
-    }
-
-    /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory.
-    pub fn reserve(&mut self, bytes: usize) {
-        if current_worker().is_none() {
-            let budget = self.runtime.settings.window_bytes;
-            self.wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
-        }
-    }
-
-    #[cold]
-    pub(super) fn make_room(&mut self) {
-        let window = self.runtime.settings.window as u64;
-        let batch = u64::from(self.arena.report_batch);
-        if self.in_flight() + batch > window && current_worker().is_none() {
-            // Tasks can run as they are submitted only once their predecessors are out of the way.
-            let ample = if self.sites.any_inline() {
-                0
-            } else {
-                window / 2
-            };
-            let enough = window - batch;
-            self.wait_until(Goal::Room { enough, ample });
-        }
-        let room = window.saturating_sub(self.in_flight()).max(1);
-        self.room_until = self.submitted.saturating_add(room);
     }
 
     fn is_reached(&self, goal: Goal, idle: bool) -> bool {

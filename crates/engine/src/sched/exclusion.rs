@@ -47,6 +47,10 @@ impl Claims {
         Self { wanted, asked: 0 }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.wanted.is_empty()
+    }
+
     /// Returns the task once it holds all its claims. Otherwise a `release` will, holding one more.
     pub(super) fn acquire(mut task: Ready) -> Option<Ready> {
         while let Some((exclusion, writes)) = Self::ask_next(&mut task) {

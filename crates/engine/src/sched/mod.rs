@@ -10,6 +10,7 @@ mod crew;
 mod exclusion;
 mod outcome;
 mod queue;
+mod restraint;
 mod runner;
 mod sleep;
 mod tag;

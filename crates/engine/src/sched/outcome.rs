@@ -51,10 +51,11 @@ impl Outcomes {
         self.records.lock().errors.entry(cause).or_insert(failure);
     }
 
-    pub(super) fn skip(&self, task: Seq, cause: Seq) {
+    /// Returns the cause that stands for `task`: the first that it was given.
+    pub(super) fn skip(&self, task: Seq, cause: Seq) -> Seq {
         let mut records = self.records.lock();
-        if records.cause_of(task).is_some() {
-            return;
+        if let Some(recorded) = records.cause_of(task) {
+            return recorded;
         }
         let first = match records.runs.range(..task).next_back() {
             Some((&first, &run)) if run == (task - 1, cause) => first,
@@ -72,6 +73,7 @@ impl Outcomes {
             records.unreported.insert(cause);
         }
         self.any.store(true, Relaxed);
+        cause
     }
 
     pub(super) fn cancel(&self, reason: Error) {
@@ -88,10 +90,15 @@ impl Outcomes {
     #[inline]
     pub(crate) fn cause_of(&self, task: Seq) -> Option<Seq> {
         if self.any.load(Relaxed) {
-            self.records.lock().cause_of(task)
+            self.look_up(task)
         } else {
             None
         }
+    }
+
+    #[cold]
+    fn look_up(&self, task: Seq) -> Option<Seq> {
+        self.records.lock().cause_of(task)
     }
 
     /// As [`Outcomes::unreported`], but only those that cost a task from `first` on its result.

@@ -67,7 +67,11 @@ impl Queues {
     }
 
     pub(crate) fn has_work(&self, seat: usize) -> bool {
-        self.seats[seat].mailbox.top().is_some() || self.has_shared_work()
+        self.has_mail(seat) || self.has_shared_work()
+    }
+
+    pub(super) fn has_mail(&self, seat: usize) -> bool {
+        self.seats[seat].mailbox.top().is_some()
     }
 
     pub(super) fn has_shared_work(&self) -> bool {

@@ -9,7 +9,7 @@ use super::tag::Completed;
 use super::{Arena, Claims, Running, Seated, Tag};
 use crate::error::Fault;
 use crate::flow::OnDone;
-use crate::task::{Edge, Ready, Seq};
+use crate::task::{Ready, Seq};
 
 /// What few tasks need, kept off the common path.
 #[derive(Default)]
@@ -22,12 +22,28 @@ pub(crate) struct Extras {
     pub(crate) held_bytes: usize,
 }
 
+impl Extras {
+    pub(crate) fn is_empty(&self) -> bool {
+        let Self {
+            worker: None,
+            claims,
+            completes: None,
+            on_done: None,
+            held_bytes: 0,
+        } = self
+        else {
+            return false;
+        };
+        claims.is_empty()
+    }
+}
+
 /// One thread's working state.
 pub(crate) struct Runner {
     pub(super) seat: usize,
     /// Finished tasks that the arena has not been told of. The shared count is costly to update.
     unreported: u32,
-    edges: Vec<Edge>,
+
     released: Vec<Ready>,
 }
 
@@ -36,7 +52,7 @@ impl Runner {
         Self {
             seat,
             unreported: 0,
-            edges: Vec::new(),
+
             released: Vec::new(),
         }
     }
@@ -52,30 +68,65 @@ impl Runner {
     }
 
     /// Returns a successor that skips the queue. The caller runs it at once, or queues it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&mut self, arena: &Arc<Arena>, mut task: Ready) -> Option<Ready> {
-        let route = task.route();
-        let mut skipped = task.skip_cause().or_else(|| arena.outcomes.cancellation());
-        if route.has_extras {
-            task = Claims::acquire(task)?;
-            skipped = skipped.or_else(|| task.extras().as_ref()?.claims.poison());
+        let (route, skipped) = (
+            task.route(),
+            task.skip_cause().or(arena.outcomes.cancellation()),
+        );
+        if route.has_extras || route.probe.is_some() || skipped.is_some() || arena.spans.is_some() {
+            return self.run_special(arena, task, skipped);
         }
-        let started = (route.probe.is_some() || arena.spans.is_some()).then(Instant::now);
-        let deferred = None;
-        let mut running = Running { arena, deferred };
+        let mut running = Running {
+            arena,
+            deferred: None,
+        };
+        match guarded(|| task.body().consume(Some(&mut running))) {
+            Ok(()) if running.deferred.is_none() => self.complete(arena, task, None),
+            result => self.returned(running, task, None, result),
+        }
+    }
+
+    #[inline(never)]
+    fn run_special(
+        &mut self,
+        arena: &Arc<Arena>,
+        task: Ready,
+        skipped: Option<Seq>,
+    ) -> Option<Ready> {
+        let mut task = Claims::acquire(task)?;
+        let skipped = skipped.or_else(|| task.extras().as_ref()?.claims.poison());
+        let started = (task.route().probe.is_some() || arena.spans.is_some()).then(Instant::now);
+        let mut running = Running {
+            arena,
+            deferred: None,
+        };
         let result = guarded(|| (task.body()).consume(skipped.is_none().then_some(&mut running)));
         if let Some(started) = started {
             self.record_time(arena, &task, started);
         }
-        if let Some(deferred) = running.deferred {
+        self.returned(running, task, skipped, result)
+    }
+
+    #[inline(never)]
+    fn returned(
+        &mut self,
+        Running { arena, deferred }: Running<'_>,
+        mut task: Ready,
+        skipped: Option<Seq>,
+        result: Result<(), Fault>,
+    ) -> Option<Ready> {
+        if let Some(deferred) = deferred {
             deferred.returned(task, result);
             return None;
         }
-        let failure = settle(arena, &task, skipped, result);
+        let mut failure = settle(arena, &task, skipped, result);
+        if let Some(extras) = task.extras().take() {
+            failure = self.finish_extras(arena, &task, *extras, failure);
+        }
         self.complete(arena, task, failure)
     }
 
-    #[cold]
     fn record_time(&self, arena: &Arena, task: &Ready, started: Instant) {
         let ended = Instant::now();
         if let Some(site) = task.route().probe {
@@ -89,37 +140,38 @@ impl Runner {
 
     pub(super) fn complete_deferred(
         mut self,
-        arena: &Arena,
+        arena: &Arc<Arena>,
         task: Ready,
         result: Result<(), Fault>,
     ) {
         let _seated = Seated::at(self.seat);
-        let failure = settle(arena, &task, None, result);
-        if let Some(successor) = self.complete(arena, task, failure) {
+        let running = Running {
+            arena,
+            deferred: None,
+        };
+        if let Some(successor) = self.returned(running, task, None, result) {
             arena.push(self.seat, successor);
         }
         self.report(arena);
     }
 
-    #[inline]
-    fn complete(&mut self, arena: &Arena, mut task: Ready, failure: Option<Seq>) -> Option<Ready> {
-        let failure = match task.route().has_extras {
-            true => self.finish_extras(arena, &mut task, failure),
-            false => failure,
-        };
-        if task.close(&mut self.edges) {
+    #[inline(always)]
+    fn complete(&mut self, arena: &Arena, task: Ready, failure: Option<Seq>) -> Option<Ready> {
+        let mut next = None;
+        let watched =
+            task.close(
+                |edge| match edge.release(failure).and_then(|t| arena.divert(t)) {
+                    Some(task) if next.is_none() => next = Some(task),
+                    Some(task) => self.released.push(task),
+                    None => {}
+                },
+            );
+        if watched {
             arena.wake_submitter();
         }
-        let mut next = None;
-        for edge in self.edges.drain(..) {
-            match edge.release(failure).and_then(|task| arena.divert(task)) {
-                Some(task) if next.is_none() => next = Some(task),
-                Some(task) => self.released.push(task),
-                None => {}
-            }
-        }
         if next.is_some() && arena.queues.has_urgent(self.seat) {
-            self.released.splice(..0, next.take());
+            self.released.extend(next.take());
+            self.released.rotate_right(1);
         }
         if !self.released.is_empty() {
             arena.push_ordinary(self.seat, self.released.drain(..));
@@ -131,9 +183,13 @@ impl Runner {
         next
     }
 
-    #[cold]
-    fn finish_extras(&self, arena: &Arena, task: &mut Ready, failure: Option<Seq>) -> Option<Seq> {
-        let extras = task.extras().take().expect("the route says so");
+    fn finish_extras(
+        &self,
+        arena: &Arena,
+        task: &Ready,
+        extras: Extras,
+        failure: Option<Seq>,
+    ) -> Option<Seq> {
         let called_back = extras.on_done.map_or(Ok(()), |on_done| {
             let error = failure.map(|cause| arena.outcomes.error(cause));
             guarded(|| {
@@ -163,7 +219,6 @@ pub(crate) fn guarded(code: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fa
 }
 
 /// Records a task that has no result, and returns the cause.
-#[inline]
 fn settle(
     arena: &Arena,
     task: &Ready,
@@ -171,8 +226,7 @@ fn settle(
     result: Result<(), Fault>,
 ) -> Option<Seq> {
     if let Some(cause) = skipped {
-        arena.outcomes.skip(task.seq(), cause);
-        return skipped;
+        return Some(arena.outcomes.skip(task.seq(), cause));
     }
     let error = result.err()?.of_task(task.origin());
     arena.outcomes.fail(task.seq(), error);

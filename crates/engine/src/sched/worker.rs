@@ -4,12 +4,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::crew::Roster;
+use super::restraint::Restraint;
 use super::{Arena, Crew, Runner};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::sync::{Backoff, thread_local};
-
-/// Tasks that a worker runs for one flow before it looks at the others.
-const TURN: u32 = 32;
+use crate::task::Ready;
 
 thread_local! {
     #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
@@ -57,16 +56,17 @@ pub(crate) fn work(crew: &Crew, seat: usize) {
     let mut worker = Worker {
         crew,
         runner: Runner::new(seat),
-        roster: Roster::default(),
+        restraint: Restraint::new(),
     };
-    let mut backoff = Backoff::default();
+    let (mut roster, mut backoff) = (Roster::default(), Backoff::default());
     crew.sleep.start_searching();
     while !crew.is_dismissed() {
-        if worker.visit_all() {
+        crew.refresh(&mut roster);
+        if worker.visit_all(&roster) {
             backoff = Backoff::default();
         } else if !backoff.pause_if_patient() {
             crew.sleep.sleep(seat, || {
-                crew.is_dismissed() || any_arena(crew, &worker.roster, |a| a.queues.has_work(seat))
+                crew.is_dismissed() || any_arena(crew, &roster, |a| a.queues.has_work(seat))
             });
             backoff = Backoff::default();
         }
@@ -81,46 +81,54 @@ fn any_arena(crew: &Crew, roster: &Roster, matches: impl Fn(&Arena) -> bool) -> 
 struct Worker<'a> {
     crew: &'a Crew,
     runner: Runner,
-    roster: Roster,
+    restraint: Restraint,
 }
 
 impl Worker<'_> {
-    fn visit_all(&mut self) -> bool {
-        self.crew.refresh(&mut self.roster);
-        let mut worked = false;
-        for arena in &self.roster.arenas {
-            if arena.queues.has_work(self.runner.seat) {
-                arena.enter();
-                worked |= visit(self.crew, &self.roster, arena, &mut self.runner);
-                self.runner.report(arena);
-                arena.leave();
+    /// True if there was anything to run.
+    fn visit_all(&mut self, roster: &Roster) -> bool {
+        let (crew, seat, mut worked) = (self.crew, self.runner.seat, false);
+        for arena in roster
+            .arenas
+            .iter()
+            .filter(|arena| arena.queues.has_work(seat))
+        {
+            arena.enter();
+            if let Some(task) = arena.take(seat) {
+                worked = true;
+                let more_work = || any_arena(crew, roster, |arena| arena.queues.has_shared_work());
+                crew.sleep.stop_searching(more_work);
+                self.run_from(task, arena, roster);
+                crew.sleep.start_searching();
+            }
+            arena.leave();
+            if self.restraint.wants_pause() {
+                let elsewhere = |other: &Arena| match std::ptr::eq(other, &**arena) {
+                    true => other.queues.has_mail(seat),
+                    false => other.queues.has_work(seat),
+                };
+                (self.restraint).pause(arena, || any_arena(crew, roster, elsewhere));
             }
         }
         worked
     }
-}
 
-fn visit(crew: &Crew, roster: &Roster, arena: &Arc<Arena>, runner: &mut Runner) -> bool {
-    let Some(mut task) = arena.take(runner.seat) else {
-        return false;
-    };
-    let more_work = || any_arena(crew, roster, |arena| arena.queues.has_shared_work());
-    crew.sleep.stop_searching(more_work);
-    let mut turn = 0;
-    loop {
-        let successor = runner.run(arena, task);
-        turn = (turn + 1) % TURN;
-        if turn == 0 && (roster.arenas.len() > 1 || !crew.is_current(roster)) {
-            successor
-                .into_iter()
-                .for_each(|s| arena.push(runner.seat, s));
-            break;
+    /// Runs tasks until there are none, or at the end of a turn there is reason to leave.
+    fn run_from(&mut self, first: Ready, arena: &Arc<Arena>, roster: &Roster) {
+        let (seat, mut next) = (self.runner.seat, Some(first));
+        self.restraint.start_clock();
+        while let Some(task) = next {
+            let successor = self.runner.run(arena, task);
+            let shared = || roster.arenas.len() > 1 || !self.crew.is_current(roster);
+            if self.restraint.ends_turn() && (self.restraint.wants_pause() || shared()) {
+                successor
+                    .into_iter()
+                    .for_each(|task| arena.push(seat, task));
+                break;
+            }
+            next = successor.or_else(|| arena.take(seat));
         }
-        match successor.or_else(|| arena.take(runner.seat)) {
-            Some(next) => task = next,
-            None => break,
-        }
+        self.runner.report(arena);
+        self.restraint.stop_clock();
     }
-    crew.sleep.start_searching();
-    true
 }

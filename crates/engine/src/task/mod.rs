@@ -3,13 +3,14 @@
 mod body;
 mod node;
 mod pool;
+mod successors;
 
 use std::borrow::Cow;
 use std::panic::Location;
 use std::sync::Arc;
 
 pub(crate) use body::Body;
-pub(crate) use node::{Draft, Edge, Need, Ready, Route, TaskRef};
+pub(crate) use node::{Draft, Edge, Need, Ready, TaskRef};
 pub(crate) use pool::Pool;
 
 /// A task's position in its flow's order of submission, from 1.

@@ -7,9 +7,10 @@
 //! | [`Ready`] | whoever brought `pending` to zero | `route`, `body` and `extras`; reads `origin` |
 //! | [`TaskRef`] | the submitter, any number | `state`; reads `origin` |
 //!
-//! `successors` belongs to whoever has set `LOCKED`. Setting `DONE` is the last touch by any thread
-//! but the submitter, which may then reuse the node at once. A `TaskRef` that outlives its task
-//! notices by the sequence number in `state`.
+//! The submitter adds to `successors` while it holds `LOCKED`. Setting `DONE`, which waits for the
+//! lock to be free, closes the list and gives it to the thread that ran the task. That thread's last
+//! touch is to set `FREE`, after which the submitter may reuse the node at once. A `TaskRef` that
+//! outlives its task notices by the sequence number in `state`.
 //!
 //! Every pointer needs its pool to be alive. A flow frees its pool only when all its tasks are
 //! done, when no `Edge` or `Ready` is left, and it checks that a `TaskRef` from outside is its own.
@@ -18,8 +19,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use smallvec::SmallVec;
-
+use super::successors::Successors;
 use super::{Body, Origin, Seq};
 use crate::sched::Extras;
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Backoff, UnsafeCell};
@@ -28,15 +28,14 @@ const DONE: u64 = 1;
 const LOCKED: u64 = 2;
 /// The submitter sleeps until this task is done.
 const WATCHED: u64 = 4;
-const SEQ_SHIFT: u32 = 3;
-/// A longer list of successors is freed rather than kept for the node's next task.
-const KEPT_SUCCESSORS: usize = 128;
+const FREE: u64 = 8;
+const SEQ_SHIFT: u32 = 4;
 
 /// The first cache line is all that predecessors touch, and the second starts the closure.
 #[repr(C, align(64))]
 pub(super) struct Node {
     state: AtomicU64,
-    successors: UnsafeCell<SmallVec<[Edge; 4]>>,
+    successors: UnsafeCell<Successors>,
     pending: AtomicU32,
     route: UnsafeCell<Route>,
     skipped: AtomicBool,
@@ -68,8 +67,8 @@ pub(crate) enum Need {
 impl Node {
     pub(super) fn new() -> Self {
         Self {
-            state: AtomicU64::new(DONE),
-            successors: UnsafeCell::new(SmallVec::new()),
+            state: AtomicU64::new(DONE | FREE),
+            successors: UnsafeCell::new(Successors::default()),
             pending: AtomicU32::new(0),
             route: UnsafeCell::new(Route::default()),
             skipped: AtomicBool::new(false),
@@ -81,9 +80,9 @@ impl Node {
     }
 
     /// Starts task `seq` here, if the node is free. Only the submitter calls this.
-    #[inline]
+    #[inline(always)]
     pub(super) fn claim(&self, seq: Seq) -> Option<Draft> {
-        if self.state.load(Acquire) & DONE == 0 {
+        if self.state.load(Acquire) & FREE == 0 {
             return None;
         }
         self.state.store(seq << SEQ_SHIFT, Relaxed);
@@ -102,7 +101,7 @@ impl Node {
     }
 
     /// Asks for the lines that a task's submission or run will write.
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch(node: *const Self) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch has no effect but on the cache, whatever the address.
@@ -116,23 +115,6 @@ impl Node {
         }
         #[cfg(not(target_arch = "x86_64"))]
         let _ = node;
-    }
-
-    /// Sets `LOCKED` and returns the state before, unless `skip` says that it is too late.
-    #[inline]
-    fn lock_unless(&self, skip: impl Fn(u64) -> bool) -> Option<u64> {
-        let mut backoff = Backoff::default();
-        loop {
-            let state = self.state.load(Acquire);
-            if skip(state) {
-                return None;
-            }
-            let free = state & !LOCKED;
-            match (self.state).compare_exchange(free, free | LOCKED, Acquire, Relaxed) {
-                Ok(_) => return Some(free),
-                Err(_) => backoff.pause(),
-            }
-        }
     }
 
     #[cold]
@@ -169,45 +151,55 @@ pub(crate) struct TaskRef {
 }
 
 impl TaskRef {
-    #[inline]
+    #[inline(always)]
     fn is_over(self, state: u64) -> bool {
         state & !(LOCKED | WATCHED) != self.seq << SEQ_SHIFT
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_done(self) -> bool {
         self.is_over(self.node.state.load(Acquire))
     }
 
-    #[inline]
-    fn locked<R>(self, set: u64, f: impl FnOnce(&mut SmallVec<[Edge; 4]>) -> R) -> Option<R> {
-        let state = self.node.lock_unless(|state| self.is_over(state))?;
-        // SAFETY: we have set `LOCKED`.
-        let result = (self.node.successors).with_mut(|list| f(unsafe { &mut *list }));
-        self.node.state.store(state | set, Release);
-        Some(result)
+    /// Fails only if the task is done: nobody but the submitter locks.
+    #[inline(always)]
+    fn lock(self) -> Option<u64> {
+        let state = self.node.state.load(Acquire);
+        if self.is_over(state) {
+            return None;
+        }
+        (self.node.state)
+            .compare_exchange(state, state | LOCKED, Acquire, Acquire)
+            .ok()
     }
 
     /// Has the task release `edge` when it is done, or returns the edge if it already is.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn precede(self, edge: Edge) -> Option<Edge> {
-        let mut edge = Some(edge);
-        self.locked(0, |successors| {
-            if let Some(edge) = edge.take() {
-                successors.push(edge);
-            }
-        });
-        edge
+        let Some(state) = self.lock() else {
+            return Some(edge);
+        };
+        // SAFETY: we hold `LOCKED`.
+        (self.node.successors).with_mut(|list| unsafe { &mut *list }.push(edge));
+        self.node.state.store(state, Release);
+        None
     }
 
     /// Has the task wake the submitter when it is done. False if it already is.
     pub(crate) fn watch(self) -> bool {
-        self.locked(WATCHED, |_| ()).is_some()
+        let watch = |state| self.node.state.store(state | WATCHED, Release);
+        self.lock().map(watch).is_some()
     }
 
     pub(crate) fn successors(self) -> Vec<Seq> {
-        let list = self.locked(0, |edges| edges.iter().map(Edge::seq).collect());
-        list.unwrap_or_default()
+        let Some(state) = self.lock() else {
+            return Vec::new();
+        };
+        // SAFETY: we hold `LOCKED`.
+        let list =
+            (self.node.successors).with(|list| unsafe { &*list }.iter().map(Edge::seq).collect());
+        self.node.state.store(state, Release);
+        list
     }
 
     /// Meaningful until the next submission.
@@ -221,7 +213,7 @@ impl TaskRef {
 pub(crate) struct Draft(TaskRef);
 
 impl Draft {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn task(&self) -> TaskRef {
         self.0
     }
@@ -233,18 +225,45 @@ impl Draft {
     }
 
     #[inline(always)]
-    pub(crate) fn describe(&mut self, origin: Origin, route: Route, extras: Option<Box<Extras>>) {
-        let (node, has_extras) = (self.0.node, extras.is_some());
+    pub(crate) fn describe(&mut self, origin: Origin, priority: i32) {
+        self.with_route(|route| {
+            *route = Route {
+                priority,
+                ..Route::default()
+            }
+        });
         // SAFETY: a draft owns its node.
-        unsafe {
-            node.origin.with_mut(|old| *old = origin);
-            (node.route).with_mut(|old| {
-                *old = Route {
-                    has_extras,
-                    ..route
-                }
-            });
-            node.extras.with_mut(|old| *old = extras);
+        self.0.node.origin.with_mut(|old| unsafe { *old = origin });
+    }
+
+    #[inline(always)]
+    fn with_route<R>(&mut self, f: impl FnOnce(&mut Route) -> R) -> R {
+        // SAFETY: a draft owns its node.
+        self.0
+            .node
+            .route
+            .with_mut(|route| f(unsafe { &mut *route }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_origin<R>(&self, f: impl FnOnce(&Origin) -> R) -> R {
+        // SAFETY: a draft owns its node.
+        self.0.node.origin.with(|origin| f(unsafe { &*origin }))
+    }
+
+    pub(crate) fn priority(&mut self) -> i32 {
+        self.with_route(|route| route.priority)
+    }
+
+    pub(crate) fn probe(&mut self, site: u8) {
+        self.with_route(|route| route.probe = Some(site));
+    }
+
+    pub(crate) fn add_extras(&mut self, extras: Extras) {
+        if !extras.is_empty() {
+            self.with_route(|route| route.has_extras = true);
+            // SAFETY: a draft owns its node.
+            (self.0.node.extras).with_mut(|old| unsafe { *old = Some(Box::new(extras)) });
         }
     }
 
@@ -253,7 +272,7 @@ impl Draft {
     }
 
     /// Makes the task wait for `count` edges. With none, it is ready.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn into_edges(self, count: usize) -> (Edges, Option<Ready>) {
         let node = self.0.node;
         let left = u32::try_from(count).expect("fewer tasks than that fit in memory");
@@ -269,7 +288,7 @@ pub(crate) struct Edges {
 }
 
 impl Edges {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self, need: Need) -> Edge {
         self.left = self.left.checked_sub(1).expect("the edges were counted");
         Edge::new(self.node, need)
@@ -280,13 +299,13 @@ impl Edges {
 pub(crate) struct Edge(NodePtr);
 
 impl Edge {
-    #[inline]
+    #[inline(always)]
     fn new(node: NodePtr, need: Need) -> Self {
         let bit = usize::from(need == Need::Value);
         Self(NodePtr(node.0.map_addr(|address| address | bit)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn split(&self) -> (NodePtr, Need) {
         let bit = self.0.0.addr().get() & 1;
         // SAFETY: this takes away the bit that `new` added, which gives the node's address back.
@@ -294,18 +313,25 @@ impl Edge {
         (node, if bit == 1 { Need::Value } else { Need::Order })
     }
 
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        Node::prefetch(self.0.0.as_ptr());
+    }
+
     pub(crate) fn seq(&self) -> Seq {
         self.split().0.state.load(Relaxed) >> SEQ_SHIFT
     }
 
     /// `failure` is the cause if the predecessor has no result.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(self, failure: Option<Seq>) -> Option<Ready> {
         let (node, need) = self.split();
         if let (Some(cause), Need::Value) = (failure, need) {
             node.skip(cause);
         }
-        (node.pending.fetch_sub(1, AcqRel) == 1).then_some(Ready(node))
+        // The last edge has no rival, and can spare the atomic update.
+        let last = node.pending.load(Acquire) == 1 || node.pending.fetch_sub(1, AcqRel) == 1;
+        last.then_some(Ready(node))
     }
 }
 
@@ -317,18 +343,18 @@ impl Ready {
         self.0.state.load(Relaxed) >> SEQ_SHIFT
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch(&self) {
         Node::prefetch(self.0.0.as_ptr());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn route(&self) -> Route {
         // SAFETY: nobody writes `route` between the draft and `DONE`.
         self.0.route.with(|route| unsafe { *route })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn skip_cause(&self) -> Option<Seq> {
         (self.0.skipped.load(Relaxed)).then(|| self.0.cause.load(Relaxed))
     }
@@ -338,7 +364,7 @@ impl Ready {
         self.0.origin.with(|origin| unsafe { &*origin })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn body(&mut self) -> &mut Body {
         // SAFETY: there is one `Ready` for a task, and it owns `body`.
         self.0.body.with_mut(|body| unsafe { &mut *body })
@@ -349,24 +375,22 @@ impl Ready {
         self.0.extras.with_mut(|extras| unsafe { &mut *extras })
     }
 
-    /// Marks the task done and moves its successors' edges into `edges`. True if the submitter
-    /// has to be woken.
-    #[inline]
-    pub(crate) fn close(self, edges: &mut Vec<Edge>) -> bool {
-        let state = self.0.lock_unless(|_| false).expect("nothing is skipped");
-        self.0.successors.with_mut(|successors| {
-            // SAFETY: we have set `LOCKED`.
-            let successors = unsafe { &mut *successors };
-            for edge in successors.iter() {
-                Node::prefetch(edge.0.0.as_ptr());
-                edges.push(Edge(edge.0));
+    /// Marks the task done and passes on its successors' edges. True if the submitter has to be
+    /// woken.
+    #[inline(always)]
+    pub(crate) fn close(self, release: impl FnMut(Edge)) -> bool {
+        let (node, mut backoff) = (self.0, Backoff::default());
+        let state = loop {
+            let unlocked = node.state.load(Relaxed) & !LOCKED;
+            match (node.state).compare_exchange(unlocked, unlocked | DONE, AcqRel, Relaxed) {
+                Ok(state) => break state,
+                Err(_) => backoff.pause(),
             }
-            successors.clear();
-            if successors.capacity() > KEPT_SUCCESSORS {
-                successors.shrink_to_fit();
-            }
-        });
-        self.0.state.store(state | DONE, Release);
+        };
+        // SAFETY: setting `DONE` has made the list ours.
+        node.successors
+            .with_mut(|list| unsafe { &mut *list }.drain(release));
+        node.state.store(state | DONE | FREE, Release);
         state & WATCHED != 0
     }
 }

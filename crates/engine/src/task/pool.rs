@@ -24,51 +24,62 @@ unsafe impl Send for Chunk {}
 #[derive(Default)]
 pub(crate) struct Pool {
     chunks: Vec<Chunk>,
-    /// The next node to try, counted through the chunks.
-    hand: usize,
+    /// The hand: a chunk, and the next node in it to try.
+    chunk: usize,
+    node: usize,
 }
 
 impl Pool {
-    /// `in_use` is asked for an upper bound on the unfinished tasks when a node is taken.
-    #[inline]
+    /// `in_use` is asked for an upper bound on the unfinished tasks if the next node is taken.
+    #[inline(always)]
     pub(crate) fn claim(&mut self, seq: Seq, in_use: impl Fn() -> usize) -> Draft {
-        loop {
-            let capacity = self.chunks.len() * CHUNK;
-            if self.hand == capacity {
-                self.hand = 0;
-            }
-            if let Some(draft) = self.node(self.hand).and_then(|node| node.claim(seq)) {
-                self.hand += 1;
-                let ahead = self.hand + PREFETCH_DISTANCE;
-                let ahead = ahead.checked_sub(capacity).unwrap_or(ahead);
-                if let Some(node) = self.node(ahead) {
-                    Node::prefetch(node);
-                }
-                return draft;
-            }
-            // With a quarter of the nodes free, a turn of the hand costs little for each.
-            if 4 * in_use() >= 3 * capacity {
-                self.grow();
-            } else {
-                self.hand += 1;
-            }
-        }
+        (self.claim_at_hand(seq)).unwrap_or_else(|| self.search(seq, &in_use))
     }
 
-    #[inline]
-    fn node(&self, index: usize) -> Option<&Node> {
-        Some(&self.chunks.get(index / CHUNK)?.0[index % CHUNK])
+    #[inline(always)]
+    fn claim_at_hand(&mut self, seq: Seq) -> Option<Draft> {
+        let node = self.chunks.get(self.chunk)?.0.get(self.node)?;
+        let draft = node.claim(seq)?;
+        Node::prefetch(std::ptr::from_ref(node).wrapping_add(PREFETCH_DISTANCE));
+        self.node += 1;
+        Some(draft)
     }
 
     #[cold]
-    fn grow(&mut self) {
-        let (position, nodes) = (self.hand / CHUNK, (0..CHUNK).map(|_| Node::new()));
-        self.chunks.insert(position, Chunk(nodes.collect()));
-        self.hand = position * CHUNK;
+    fn search(&mut self, seq: Seq, in_use: &dyn Fn() -> usize) -> Draft {
+        loop {
+            if self.node == CHUNK {
+                (self.chunk, self.node) = ((self.chunk + 1) % self.chunks.len(), 0);
+                let first = self.chunks[self.chunk].0.iter().take(PREFETCH_DISTANCE);
+                first.for_each(|node| Node::prefetch(node));
+            }
+            if let Some(draft) = self.claim_at_hand(seq) {
+                return draft;
+            }
+            // With a quarter of the nodes free, a turn of the hand costs little for each.
+            if 4 * in_use() >= 3 * CHUNK * self.chunks.len() {
+                let nodes = (0..CHUNK).map(|_| Node::new());
+                self.chunks.insert(self.chunk, Chunk(nodes.collect()));
+                self.node = 0;
+            } else {
+                self.node += 1;
+            }
+        }
     }
 
     pub(crate) fn unfinished(&self) -> impl Iterator<Item = TaskRef> {
         let nodes = self.chunks.iter().flat_map(|chunk| chunk.0.iter());
         nodes.filter_map(Node::unfinished_task)
+    }
+}
+
+#[cfg(all(test, loom))]
+impl Pool {
+    /// One try at the first node, where `claim` would spin unseen by loom.
+    pub(crate) fn claim_if_free(&mut self, seq: Seq) -> Option<Draft> {
+        (self.chunk, self.node) = (0, 0);
+        let mut draft = self.claim_at_hand(seq)?;
+        draft.describe(super::Origin::here("reused"), 1);
+        Some(draft)
     }
 }

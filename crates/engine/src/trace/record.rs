@@ -57,13 +57,13 @@ impl Spans {
 impl FlowLog {
     pub(crate) fn record(
         &mut self,
-        origin: &Origin,
+        origin: Origin,
         tasks: &[(TaskRef, Need)],
         tags: &[Arc<Tag>],
     ) -> &mut Record {
         let index = self.records.len();
         self.records.push(Record {
-            origin: origin.clone(),
+            origin,
             submitted: Instant::now(),
             after: tasks.iter().map(|(task, _)| task.seq).collect(),
             after_tags: tags.into(),

@@ -1,0 +1,85 @@
+//! Programs that must not compile. Each has a twin that does and differs only in the mistake, which
+//! shows that it fails for that reason.
+
+macro_rules! twins {
+    ($($name:ident: $before:literal, good $good:literal, bad $bad:literal, $after:literal;)*) => {$(
+        #[doc = twins!(@program "no_run", $before, $good, $after)]
+        #[doc = twins!(@program "compile_fail", $before, $bad, $after)]
+        mod $name {}
+    )*};
+    (@program $kind:literal, $before:literal, $middle:literal, $after:literal) => {
+        concat!(
+            "```", $kind, "\nlet rt = anabranch::Runtime::new().unwrap();\n",
+            $before, $middle, $after, "\n```"
+        )
+    };
+}
+
+twins! {
+    a_task_borrows_a_local_of_the_body:
+        "let outer = 1; rt.flow(|f| { let inner = 1; let x = ", good "&outer", bad "&inner",
+        "; f.task((), move |()| drop(*x)); Ok(()) });";
+    data_is_a_local_of_the_body:
+        "let outer = 1; rt.flow(|f| { let inner = 1; f.borrow(", good "&outer", bad "&inner",
+        "); Ok(()) });";
+    an_array_is_a_local_of_the_body:
+        "let outer = vec![1.0]; rt.flow(|f| { let inner = vec![1.0]; f.array(",
+        good "&outer", bad "&inner", "); Ok(()) });";
+    a_callback_borrows_a_local_of_the_body:
+        "let outer = 1; rt.flow(|f| { let inner = 1; let x = ", good "&outer", bad "&inner",
+        "; f.with().on_done(move |_| drop(*x)).task((), |()| ()); Ok(()) });";
+    lent_data_is_used_directly:
+        "let (mut x, mut y) = (1, 1); rt.flow(|f| { f.borrow_mut(&mut x); ", good "y", bad "x",
+        " += 1; Ok(()) });";
+    a_view_escapes_its_task:
+        "let (x, mut kept) = (1, &0); let out = &mut kept;
+        rt.flow(|f| { let x = f.borrow(&x); f.task(x.read(), move |x| *out = ",
+        good "&2", bad "x", "); Ok(()) });";
+    an_array_view_escapes_its_task:
+        "let (x, mut kept) = (vec![1.0], None); let out = &mut kept;
+        rt.flow(|f| { let x = f.array(&x); f.task(x.read(), move |x| *out = Some(",
+        good "x.to_owned()", bad "x", ")); Ok(()) });";
+    a_view_escapes_a_host_read:
+        "rt.flow(|f| { let x = f.own(1); f.read(x, |x| ", good "*x", bad "x", ").map(drop) });";
+    a_task_submits:
+        "rt.flow(|f| { f.task((), |()| { ", good "", bad "f.task((), |()| ());", " }); Ok(()) });";
+    a_host_read_submits:
+        "rt.flow(|f| { let x = f.own(1); f.read(x, |_| { ",
+        good "", bad "f.task(x.update(), |_| ());", " }) });";
+    the_flow_is_forgotten:
+        "rt.flow(|f| { std::mem::forget(", good "f", bad "*f", "); Ok(()) });";
+    the_flow_escapes:
+        "rt.flow(|f| Ok(", good "()", bad "f", "));";
+    the_flow_is_swapped_with_a_shorter_one:
+        "rt.flow(|outer| { let local = 1; rt.flow(|inner| { inner.borrow(&local); ",
+        good "", bad "std::mem::swap(outer, inner);", " Ok(()) }) });";
+    shared_data_is_written:
+        "let x = 1; rt.flow(|f| { let x = f.borrow(&x); f.task(x.", good "read", bad "update",
+        "(), |_| ()); Ok(()) });";
+    shared_data_is_written_on_the_host:
+        "let x = 1; rt.flow(|f| { let x = f.borrow(&x); f.", good "read", bad "update",
+        "(x, |_| ()) });";
+    a_halo_is_written:
+        "let mut x = vec![1.0]; rt.flow(|f| { let x = f.array(&mut x); let halo = f.halo(x, 1)?;
+        f.task(halo.", good "read", bad "write", "(), |_| ()); Ok(()) });";
+    a_reader_writes:
+        "rt.flow(|f| { let x = f.own(1); f.task(x.", good "update", bad "read",
+        "(), |x| *x = 2); Ok(()) });";
+    readers_share_a_cell:
+        "rt.flow(|f| { let x = f.own(std::cell::Cell::new(1)); f.task(x.",
+        good "update", bad "read", "(), |x| x.set(2)); Ok(()) });";
+    data_cannot_change_thread:
+        "let mut x = std::", good "sync::Arc", bad "rc::Rc",
+        "::new(1); rt.flow(|f| { f.borrow_mut(&mut x); Ok(()) });";
+    a_body_cannot_change_thread:
+        "let x = std::", good "sync::Arc", bad "rc::Rc",
+        "::new(1); rt.flow(|f| { f.task((), move |()| drop(x)); Ok(()) });";
+    a_handle_shortens_its_lifetime:
+        "fn shorten<'a>(x: anabranch::Data<&'static u8>) -> anabranch::Data<&", good "'static",
+        bad "'a", " u8> { x }";
+    a_codelet_gets_too_few_handles:
+        "use anabranch::{Codelet, Data, Read, Update};
+        let add = Codelet::<(Read<Data<u8>>, Update<Data<u8>>)>::new(\"add\");
+        rt.flow(|f| { let (x, y) = (f.own(1_u8), f.own(1_u8)); f.call(&add, (x.read(), ",
+        good "y.update()", bad "", "), ()); Ok(()) });";
+}

@@ -1,0 +1,77 @@
+//! How far submission may run ahead of execution.
+//!
+//! Long tasks gain from a wide window, in which urgent and independent work is found early. Short
+//! ones gain from a narrow one: their nodes stay in the cache, and most predecessors are done before
+//! they would be linked. So while tasks finish quickly, the submitter helps long before the window
+//! is full. It waits only when it is.
+
+use std::time::Instant;
+
+use super::Flow;
+use super::wait::Goal;
+use crate::sched::current_worker;
+use crate::task::Seq;
+
+/// The narrow window, for each thread.
+const NARROW: u64 = 64;
+/// Tasks are short if the flow finishes one this often.
+const SHORT_NANOS: u128 = 500;
+
+pub(super) struct Window {
+    /// Nothing needs checking until this many tasks have been submitted.
+    pub(super) next_check: Seq,
+    /// The time of the last check, and the tasks that had finished by then.
+    last_check: Option<(Instant, u64)>,
+}
+
+impl Window {
+    pub(super) fn new(size: usize) -> Self {
+        Self {
+            next_check: NARROW.min(size as Seq),
+            last_check: None,
+        }
+    }
+
+    fn finishes_quickly(&mut self, finished: u64) -> bool {
+        let now = Instant::now();
+        let last = self.last_check.replace((now, finished));
+        last.is_some_and(|(then, before)| {
+            (now - then).as_nanos() < SHORT_NANOS * u128::from(finished - before)
+        })
+    }
+}
+
+impl Flow {
+    /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory.
+    pub fn reserve(&mut self, bytes: usize) {
+        if current_worker().is_none() {
+            let budget = self.runtime.settings.window_bytes;
+            self.wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
+        }
+    }
+
+    #[cold]
+    pub(super) fn make_room(&mut self) {
+        let (wide, narrow) = (
+            self.runtime.settings.window as u64,
+            NARROW * self.threads() as u64,
+        );
+        let enough = wide - u64::from(self.arena.report_batch);
+        let in_flight = self.in_flight();
+        let short = self.window.finishes_quickly(self.submitted - in_flight);
+        // A task of a kind not seen before may be long. If the submitter ran it, submission would
+        // stop, so the workers get a whole window's time to take it.
+        let stranger = (self.sites.stranger)
+            .is_some_and(|task| task.seq + wide > self.submitted && !task.is_done());
+        let ample = match short && !stranger {
+            // Tasks can run as they are submitted only once their predecessors are done.
+            true => Some(0),
+            false => (in_flight > enough).then_some(wide / 2),
+        };
+        if let Some(ample) = ample.filter(|_| current_worker().is_none()) {
+            self.wait_until(Goal::Room { enough, ample });
+        }
+        let room = wide.saturating_sub(self.in_flight()).clamp(1, narrow);
+        self.window.next_check = self.submitted + room;
+    }
+}
