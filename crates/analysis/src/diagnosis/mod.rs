@@ -64,11 +64,14 @@ pub(crate) fn diagnose(trace: &Trace, measures: &Measures) -> Vec<Finding> {
     let mut findings = Vec::from_iter(run.failure());
     let losses = run.losses();
     let notable = losses.iter().filter(|(share, _)| *share >= NOTABLE).count();
-    let busy = measures.overall.compute >= 1.0 - 2.0 * NOTABLE || losses[0].0 == 0.0;
-    // Several small losses can add up, and then the largest is the place to start.
-    let shown = if busy { notable } else { notable.max(1) };
-    findings.extend(losses[..shown].iter().map(|(share, say)| say(&run, *share)));
-    findings.extend(busy.then(|| run.busy()));
+    let lost: f64 = losses.iter().map(|(share, _)| share).sum();
+    if notable == 0 && lost < 2.0 * NOTABLE {
+        findings.push(run.busy());
+    } else {
+        // Small losses can add up, and then the largest is the place to start.
+        let shown = &losses[..notable.max(1)];
+        findings.extend(shown.iter().map(|(share, explain)| explain(&run, *share)));
+    }
     findings
 }
 
@@ -169,12 +172,11 @@ impl<'a> Run<'a> {
         }
         let top = &path.codelets[0];
         let detail = format!(
-            "A chain of {} takes {} of the run, and leaves work for {:.1} of {}. More workers \
-             will not help: shorten or split {}, which is {} of the chain.",
+            "A chain of {} takes {} of the run, so on average there is work for {:.1} workers. \
+             Adding workers will do little: shorten or split {}, which is {} of the chain.",
             counted(path.tasks.len(), "task"),
             percent(measures.critical_share()),
             measures.parallelism(),
-            counted(self.trace.lanes.len(), "worker"),
             self.name(top),
             percent(ratio(top.total, path.length)),
         );
@@ -185,13 +187,22 @@ impl<'a> Run<'a> {
     }
 
     fn late_submission(&self, share: f64) -> Finding {
+        let (trace, example) = (self.trace, self.measures.idle.latest);
+        let place = example.map_or(String::new(), |index| {
+            let task = &trace.tasks[index];
+            let name = quoted(&trace.strings[trace.kind(task).name]);
+            format!(", above all before task {}, {name}", task.id)
+        });
         let detail = format!(
             "For {} of their time, workers had nothing to do while tasks that could have run were \
-             not yet submitted. Look for waits, ends of flows or the program's own work between \
-             submissions, and for a full window.",
+             not yet submitted{place}. Look for a wait, the end of a flow, the program's own work \
+             or a full window.",
             percent(share),
         );
-        Cause::LateSubmission.found("Tasks were submitted late", detail)
+        Finding {
+            example,
+            ..Cause::LateSubmission.found("Tasks were submitted late", detail)
+        }
     }
 
     fn submitting(&self, share: f64) -> Finding {

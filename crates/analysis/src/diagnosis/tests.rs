@@ -38,7 +38,7 @@ fn a_full_machine() {
 #[test]
 fn a_chain() {
     let tasks = (1..10).map(|id| slot(id, 1, id).after(&[id - 1]));
-    let words = "A chain of 10 tasks takes 100.0% of the run, and leaves work for 1.0 of 4";
+    let words = "A chain of 10 tasks takes 100.0% of the run, so on average there is work for 1.0";
     assert_found(
         4,
         tasks.chain([slot(0, 1, 0)]),
@@ -67,7 +67,7 @@ fn a_program_that_pauses() {
         2,
         tasks,
         &[Cause::LateSubmission],
-        "For 80.0% of their time",
+        "above all before task 2, “step”",
     );
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::ratio;
-use crate::trace::{Nanos, Trace};
+use crate::trace::{Nanos, Task, TaskIndex, Trace};
 
 /// Fractions of all workers' time. They add up to the idle share.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -21,6 +21,9 @@ pub(crate) struct IdleCauses {
     pub(crate) submitting: f64,
     /// A task was ready, and an idle worker did not take it.
     pub(crate) ready: f64,
+    /// The late task that ended the pause in submission which cost the most.
+    #[serde(skip)]
+    pub(crate) latest: Option<TaskIndex>,
 }
 
 /// What the sweep counts.
@@ -35,19 +38,31 @@ enum Gauge {
 impl IdleCauses {
     pub(super) fn of(trace: &Trace) -> Self {
         let (mut sums, mut gauges, mut now) = (Self::default(), [0; 4], 0);
+        let (mut late_before_pause, mut worst_cost, mut worst_end) = (0.0, 0.0, None);
         for (time, gauge, step) in changes(trace) {
             if time > now {
                 sums.charge((time - now) as f64, trace.lanes.len() as i64, gauges);
                 now = time;
             }
             gauges[gauge as usize] += i64::from(step);
+            if let (Gauge::Unsubmitted, -1) = (gauge, step) {
+                let cost = sums.late_submission - late_before_pause;
+                if cost > worst_cost {
+                    (worst_cost, worst_end) = (cost, Some(time));
+                }
+                late_before_pause = sums.late_submission;
+            }
         }
+        let ends_worst_pause = |task: &Task| {
+            Some(task.submitted) == worst_end && trace.unblocked(task) < task.submitted
+        };
         let capacity = trace.lanes.len() as f64 * trace.makespan as f64;
         Self {
             dependencies: ratio(sums.dependencies, capacity),
             late_submission: ratio(sums.late_submission, capacity),
             submitting: ratio(sums.submitting, capacity),
             ready: ratio(sums.ready, capacity),
+            latest: trace.tasks.iter().position(ends_worst_pause),
         }
     }
 

@@ -4,7 +4,7 @@ use crate::trace::{Category, Kind, Trace};
 
 /// Legible on light and on dark. None is the red that marks a failure.
 const PALETTE: [u32; 10] = [
-    0x4c8fd6, 0xf0a04b, 0x4db6a0, 0xa584d8, 0xe384ab, 0x8fbf5a, 0x5cc0de, 0xd9c04e, 0xb58863,
+    0x4c8fd6, 0xf2914d, 0x4db6a0, 0xa584d8, 0xe384ab, 0x8fbf5a, 0x5cc0de, 0xe8d05c, 0xb58863,
     0x7480d9,
 ];
 const RUNTIME_GRAY: u32 = 0x9aa3af;

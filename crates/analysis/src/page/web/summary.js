@@ -4,7 +4,7 @@ const LEGEND_NAMES = 8;
 const IDLE_CAUSES = {
   dependencies: "Every task left was waiting for another",
   late_submission: "A task could have run, but was not yet submitted",
-  submitting: "A task was ready, but the submitting thread was in the program",
+  submitting: "A task was ready, but the submitter was in the program",
   ready: "A task was ready, but had not been picked up",
 };
 
@@ -53,7 +53,7 @@ function showLegend({ codelets }, run) {
   const legend = byId("legend");
   legend.append(...kinds.map(({ name, color }) => named(name, swatch(cssColor(color)))));
   legend.append(mark("critical path", "ink"));
-  for (const [outcome, color] of [["failed", "failed"], ["skipped", "warning"]]) {
+  for (const [outcome, color] of [["failed", "failed"], ["skipped", "muted"]]) {
     if (run.kinds.some((kind) => kind.outcome === outcome)) legend.append(mark(outcome, color));
   }
 }

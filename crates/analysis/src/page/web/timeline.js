@@ -25,23 +25,26 @@ class Timeline {
     const top = RULER + PATH_ROW + PATH_GAP;
     this.height = Math.ceil(top + lanes * pitch);
     this.labelEvery = 2 ** Math.max(Math.ceil(Math.log2(14 / pitch)), 0);
-    this.pathRow = { track: new Track(run, run.path), top: RULER, height: PATH_ROW, marks: [] };
+    this.pathRow = { track: new Track(run, run.path), top: RULER, height: PATH_ROW };
     this.laneRows = run.lanes.map(({ tasks }, lane) => this.laneRow(tasks, top + lane * pitch, pitch));
     this.rows = [this.pathRow, ...this.laneRows];
+    // The bold ones last, since they can reach into the next row.
+    this.marks = this.laneRows.flatMap((row) => row.marks).sort((a, b) => a.bold - b.bold);
     canvas.style.height = `${this.height}px`;
   }
 
   /** A row's marks are strips along its tasks, each with the name of its color in the theme. */
   laneRow(tasks, top, pitch) {
     const run = this.run;
-    const strip = pitch >= 16 ? 3 : 1;
     const height = pitch >= 16 ? pitch - 8 : pitch * 0.8;
     const where = (test) => new Track(run, tasks.filter(test));
     const withOutcome = (outcome) => where((task) => run.kind(task).outcome === outcome);
+    const underline = { top: top + height, height: pitch >= 16 ? 3 : 1, bold: false };
+    const flag = { top, height: Math.max(height / 4, 6), bold: true };
     const marks = [
-      { track: where((task) => run.onPath[task]), color: "ink", top: top + height, height: strip },
-      { track: withOutcome("skipped"), color: "warning", top, height: height / 3, bold: true },
-      { track: withOutcome("failed"), color: "failed", top, height: height / 3, bold: true },
+      { track: where((task) => run.onPath[task]), color: "ink", ...underline },
+      { track: withOutcome("skipped"), color: "muted", ...flag },
+      { track: withOutcome("failed"), color: "failed", ...flag },
     ];
     return { track: new Track(run, tasks), top, height, marks };
   }
@@ -104,7 +107,7 @@ class Timeline {
     context.rect(GUTTER, 0, width, this.height);
     context.clip();
     this.drawRuler();
-    for (const row of this.rows) row.marks.forEach((mark) => this.drawMark(mark));
+    for (const mark of this.marks) this.drawMark(mark);
     for (const row of this.rows) this.drawTaskNames(row);
     if (this.pathOnly) this.drawPath();
     if (this.selected !== null) this.drawSelection(this.selected);
@@ -115,7 +118,7 @@ class Timeline {
     return this.pathOnly && !this.run.onPath[task];
   }
 
-  /** Each column of pixels is a bar, as tall as its worker was busy. */
+  /** Among narrow tasks, each column of pixels is a bar as tall as its worker was busy. */
   drawTasks() {
     const { run, context, canvas, columns, scale, view } = this;
     if (this.image?.width !== columns || this.image.height !== canvas.height) {
@@ -129,11 +132,12 @@ class Timeline {
       let previous = null;
       row.track.sample(view, columns, (column, task, busy) => {
         const { color, outcome } = run.kind(task);
+        const isWide = run.duration(task) > wide;
         // A faint first column tells neighbours of one color apart.
-        const isEdge = task !== previous && column > 0 && run.duration(task) > wide;
+        const isEdge = isWide && task !== previous && column > 0;
         const faint = this.isDimmed(task) || isEdge || outcome === "skipped";
         const pixel = toPixel(color, faint ? DIMMED_OPACITY : 1);
-        const top = bottom - Math.max(Math.round(busy * height), Math.min(height, 1));
+        const top = bottom - (isWide ? height : Math.max(Math.round(busy * height), Math.min(height, 1)));
         for (let y = top; y < bottom; y++) pixels[y * columns + column] = pixel;
         previous = task;
       });
@@ -183,11 +187,15 @@ class Timeline {
       if (stretches.at(-1)?.to === column) stretches.at(-1).to++;
       else stretches.push({ from: column, to: column + 1 });
     });
-    const margin = bold ? 2 : 0;
-    context.fillStyle = this.theme(color);
-    for (const { from, to } of stretches) {
-      context.fillRect(GUTTER + from - margin, top, to - from + 2 * margin, height);
-    }
+    const fill = (color, wider, taller) => {
+      context.fillStyle = this.theme(color);
+      for (const { from, to } of stretches) {
+        context.fillRect(GUTTER + from - wider, top - taller, to - from + 2 * wider, height + 2 * taller);
+      }
+    };
+    // With a border, a bold mark stands out from tasks of any color.
+    if (bold) fill("card", 4, 2);
+    fill(color, bold ? 2 : 0, 0);
   }
 
   drawTaskNames({ track, top, height }) {
