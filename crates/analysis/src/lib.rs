@@ -3,9 +3,12 @@
 //! A [`Report`] reads the file that `ANABRANCH_TRACE` names, works out where the time went and why,
 //! and writes that as one HTML page or a few lines of text.
 //!
-//! ```no_run
-//! let report = anabranch_analysis::Report::read("run.json")?;
-//! report.write_html(std::fs::File::create("run.html")?)?;
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let (trace, page) = (folder.path().join("run.json"), folder.path().join("run.html"));
+//! # std::fs::write(&trace, r#"{"otherData": {"anabranch": 1}, "traceEvents": []}"#)?;
+//! let report = anabranch_analysis::Report::read(trace)?;
+//! report.write_html(std::fs::File::create(page)?)?;
 //! println!("{report}");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -36,11 +36,8 @@ impl Browser {
             .find(|program| program.is_file());
         if found.is_none() {
             // The test harness would hide a `println!`.
-            writeln!(
-                io::stdout(),
-                "\nskipped: a page test, as Chromium is not on PATH"
-            )
-            .unwrap();
+            let notice = b"\nskipped: a page test, as Chromium is not on PATH\n";
+            io::stdout().write_all(notice).unwrap();
         }
         found.map(Self)
     }

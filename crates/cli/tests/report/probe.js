@@ -9,11 +9,16 @@ const find = (selector) => document.querySelector(selector);
 const findAll = (selector) => [...document.querySelectorAll(selector)];
 const texts = (selector) => findAll(selector).map((node) => node.textContent);
 const rows = (id) =>
-  findAll(`#${id} tbody tr`).map((row) => [...row.cells].slice(0, -1).map((cell) => cell.textContent));
+  findAll(`#${id} tbody tr`).map((row) =>
+    [...row.cells].slice(0, -1).map((cell) => cell.textContent),
+  );
 const facts = (id) =>
-  Object.fromEntries(findAll(`#${id} dl div`).map((fact) => [...fact.children].map((n) => n.textContent)));
+  Object.fromEntries(
+    findAll(`#${id} dl div`).map((fact) => [...fact.children].map((n) => n.textContent)),
+  );
 const range = () => find("#range").value;
-const press = (key) => find("#timeline").dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+const press = (key) =>
+  find("#timeline").dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
 
 /** `down` is how far down the worker's row. Worker -1 is the row of the critical path. */
 function place(worker, across, down = 0.6) {
@@ -30,7 +35,9 @@ function colorAt(...where) {
   const [r, g, b, alpha] = find("#timeline").getContext("2d").getImageData(x, y, 1, 1).data;
   const color = `#${((r << 16) | (g << 8) | b).toString(16).padStart(6, "0")}`;
   const style = getComputedStyle(document.body);
-  const themed = ["idle", "ink", "failed"].find((name) => style.getPropertyValue(`--${name}`) === color);
+  const themed = ["idle", "ink", "failed"].find(
+    (name) => style.getPropertyValue(`--${name}`) === color,
+  );
   return alpha === 0 ? "blank" : (themed ?? color);
 }
 

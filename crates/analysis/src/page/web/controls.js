@@ -52,7 +52,8 @@ class Controls {
   select(task) {
     const details = byId("details");
     details.hidden = task === null;
-    if (task !== null) details.replaceChildren(...describeTask(this.run, task, 50, (to) => this.goTo(to)));
+    if (task !== null)
+      details.replaceChildren(...describeTask(this.run, task, 50, (to) => this.goTo(to)));
     this.timeline.selected = task;
     this.timeline.draw();
   }
@@ -108,7 +109,8 @@ class Controls {
     tooltip.hidden = task === null;
     if (task === null) return;
     tooltip.replaceChildren(...describeTask(this.run, task, 4));
-    const beside = (at, size, room) => Math.max(at + 14 + size < room ? at + 14 : at - 14 - size, 0);
+    const beside = (at, size, room) =>
+      Math.max(at + 14 + size < room ? at + 14 : at - 14 - size, 0);
     const x = beside(event.clientX, tooltip.offsetWidth, document.documentElement.clientWidth);
     const y = beside(event.clientY, tooltip.offsetHeight, innerHeight);
     tooltip.style.translate = `${x}px ${y}px`;
@@ -133,7 +135,9 @@ class Controls {
       Escape: () => this.select(null),
     }[event.key];
     // Many keyboards need Alt or AltGr for brackets. Other chords belong to the browser.
-    const isChord = "[]".includes(event.key) ? event.ctrlKey && !event.altKey : event.ctrlKey || event.altKey;
+    const isChord = "[]".includes(event.key)
+      ? event.ctrlKey && !event.altKey
+      : event.ctrlKey || event.altKey;
     if (!action || isChord || event.metaKey) return;
     event.preventDefault();
     action();

@@ -10,7 +10,8 @@ function describeTask(run, task, listed, goTo) {
     const text = `${shorten(run.kind(earlier).name, 40)} #${run.id[earlier]}`;
     return link(text, () => goTo(earlier));
   });
-  if (predecessors.length > listed) links.push(` and ${formatCount(predecessors.length - listed)} more`);
+  if (predecessors.length > listed)
+    links.push(` and ${formatCount(predecessors.length - listed)} more`);
   const notes = [category !== "compute" && category, run.onPath[task] && "on the critical path"];
 
   const facts = [
@@ -20,7 +21,10 @@ function describeTask(run, task, listed, goTo) {
     ["Worker", run.lane(task).name],
     ["Duration", formatDuration(run.duration(task))],
     ["Submitted", instant(run.submitted[task])],
-    ["Started", `${instant(run.start[task])}, ready for ${formatDuration(run.start[task] - ready)}`],
+    [
+      "Started",
+      `${instant(run.start[task])}, ready for ${formatDuration(run.start[task] - ready)}`,
+    ],
     ["Priority", run.priority[task] ? `${run.priority[task]}` : null],
     ["Tag", run.tag(task)],
     ["Line", at],

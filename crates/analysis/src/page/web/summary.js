@@ -41,7 +41,12 @@ function showHeader(data) {
 
 function showFindings({ findings }, goTo) {
   for (const { cause, headline, detail, example } of findings) {
-    const item = element("li", { className: cause }, element("strong", {}, `${headline}.`), ` ${detail} `);
+    const item = element(
+      "li",
+      { className: cause },
+      element("strong", {}, `${headline}.`),
+      ` ${detail} `,
+    );
     if (example !== null) item.append(link("Show the task", () => goTo(example)));
     byId("findings").append(item);
   }
@@ -53,7 +58,10 @@ function showLegend({ codelets }, run) {
   const legend = byId("legend");
   legend.append(...kinds.map(({ name, color }) => named(name, swatch(cssColor(color)))));
   legend.append(mark("critical path", "ink"));
-  for (const [outcome, color] of [["failed", "failed"], ["skipped", "muted"]]) {
+  for (const [outcome, color] of [
+    ["failed", "failed"],
+    ["skipped", "muted"],
+  ]) {
     if (run.kinds.some((kind) => kind.outcome === outcome)) legend.append(mark(outcome, color));
   }
 }

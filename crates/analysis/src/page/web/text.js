@@ -1,6 +1,11 @@
 // Numbers as text, and text as elements. Nothing in these scripts parses a string as HTML.
 
-const UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+const UNITS = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+  [1, "ns"],
+];
 
 const unitFor = (nanos) => UNITS.find(([size]) => nanos >= size * 0.9995) ?? UNITS.at(-1);
 

@@ -26,7 +26,9 @@ class Timeline {
     this.height = Math.ceil(top + lanes * pitch);
     this.labelEvery = 2 ** Math.max(Math.ceil(Math.log2(14 / pitch)), 0);
     this.pathRow = { track: new Track(run, run.path), top: RULER, height: PATH_ROW };
-    this.laneRows = run.lanes.map(({ tasks }, lane) => this.laneRow(tasks, top + lane * pitch, pitch));
+    this.laneRows = run.lanes.map(({ tasks }, lane) =>
+      this.laneRow(tasks, top + lane * pitch, pitch),
+    );
     this.rows = [this.pathRow, ...this.laneRows];
     // The bold ones last, since they can reach into the next row.
     this.marks = this.laneRows.flatMap((row) => row.marks).sort((a, b) => a.bold - b.bold);
@@ -137,7 +139,8 @@ class Timeline {
         const isEdge = isWide && task !== previous && column > 0;
         const faint = this.isDimmed(task) || isEdge || outcome === "skipped";
         const pixel = toPixel(color, faint ? DIMMED_OPACITY : 1);
-        const top = bottom - (isWide ? height : Math.max(Math.round(busy * height), Math.min(height, 1)));
+        const top =
+          bottom - (isWide ? height : Math.max(Math.round(busy * height), Math.min(height, 1)));
         for (let y = top; y < bottom; y++) pixels[y * columns + column] = pixel;
         previous = task;
       });
@@ -190,7 +193,12 @@ class Timeline {
     const fill = (color, wider, taller) => {
       context.fillStyle = this.theme(color);
       for (const { from, to } of stretches) {
-        context.fillRect(GUTTER + from - wider, top - taller, to - from + 2 * wider, height + 2 * taller);
+        context.fillRect(
+          GUTTER + from - wider,
+          top - taller,
+          to - from + 2 * wider,
+          height + 2 * taller,
+        );
       }
     };
     // With a border, a bold mark stands out from tasks of any color.
