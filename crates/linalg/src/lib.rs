@@ -18,11 +18,13 @@
 //! | overwrite a matrix with its factors | [`cholesky_in_place`], [`lu_in_place`] |
 //! | learn how good a solution is, or watch its progress | [`Solver`] |
 //! | factor once and solve often | [`TiledMatrix`], then [`Cholesky`] or [`Lu`] |
+//! | add BLAS-like tasks to your own flow | [`codelets`] |
 //!
 //! A matrix is an `ndarray` array or view with any strides, or a function of the row and column:
 //! see [`Entries`]. Results have the same bits for any number of threads.
 
 mod cholesky;
+pub mod codelets;
 mod columns;
 mod condition;
 mod context;

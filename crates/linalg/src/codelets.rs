@@ -1,0 +1,146 @@
+//! Ready-made codelets for a program's own flows.
+//!
+//! ```
+//! use anabranch::{Runtime, Sum};
+//! use anabranch_linalg::codelets;
+//!
+//! let (x, mut y, mut dot) = (vec![1.0, 2.0, 3.0], vec![10.0, 20.0, 30.0], 0.0);
+//! Runtime::new()?.flow(|f| {
+//!     let (x, y, dot) = (f.array(&x), f.array(&mut y), f.borrow_mut(&mut dot));
+//!     f.call(&codelets::axpy(), (x.read(), y.update()), 2.0);
+//!     f.call(&codelets::dot(), (x.read(), y.read(), dot.reduce(Sum)), ());
+//!     Ok(())
+//! })?;
+//! assert_eq!((y, dot), (vec![12.0, 24.0, 36.0], 168.0));
+//! # Ok::<(), anabranch::Error>(())
+//! ```
+//!
+//! A call is one task, so split the arrays to use several threads. Any strides will do. Shapes that
+//! do not agree fail the task.
+
+use anabranch::{Array, Axes, BoxError, Codelet, Data, Operator, Read, Reduce, Sum, Update};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, Ix2, Zip};
+
+use crate::kernel::{Kernels, Operand, Scratch};
+use crate::{Error, Scalar};
+
+/// The accesses of [`axpy`]: `x` and `y`.
+pub type Axpy<T, D> = (Read<Array<T, D>>, Update<Array<T, D>>);
+/// The accesses of [`dot`]: `x`, `y` and the total.
+pub type Dot<T, D> = (Read<Array<T, D>>, Read<Array<T, D>>, Reduce<Data<T>, Sum>);
+/// The accesses of [`gemm`]: `a`, `b` and `c`.
+pub type Gemm<T> = (
+    Read<Array<T, Ix2>>,
+    Read<Array<T, Ix2>>,
+    Update<Array<T, Ix2>>,
+);
+
+/// Independent sums hide the latency of addition. The count is fixed, and so is the rounding.
+const PARTIAL_SUMS: usize = 16;
+/// The inner dimension that `gemm` packs at a time, so that its operands stay in the cache.
+const PACKED_DEPTH: usize = 256;
+
+/// `y = a·x + y`, with `a` as the parameter.
+pub fn axpy<T: Scalar, D: Axes>() -> Codelet<Axpy<T, D>, T> {
+    Codelet::<Axpy<T, D>, T>::new("axpy")
+        .color(0x4e79a7)
+        .try_cpu("loop", |(x, y), &a| {
+            same_shape(x.shape(), y.shape())?;
+            Zip::from(y).and(x).for_each(|y, &x| *y = a * x + *y);
+            Ok(())
+        })
+}
+
+/// `x = a·x`, with `a` as the parameter.
+pub fn scal<T: Scalar, D: Axes>() -> Codelet<Update<Array<T, D>>, T> {
+    Codelet::<Update<Array<T, D>>, T>::new("scal")
+        .color(0x76b7b2)
+        .cpu("loop", |mut x, &a| x.mapv_inplace(|x| a * x))
+}
+
+/// Adds the sum of `x̄·y` over all elements to the total, where `x̄` is the conjugate of `x`.
+pub fn dot<T: Scalar, D: Axes>() -> Codelet<Dot<T, D>>
+where
+    Sum: Operator<T>,
+{
+    Codelet::<Dot<T, D>>::new("dot")
+        .color(0x59a14f)
+        .try_cpu("loop", |(x, y, total), ()| {
+            same_shape(x.shape(), y.shape())?;
+            let mut sums = [T::zero(); PARTIAL_SUMS];
+            let add = |sum: &mut T, x: T, y: T| *sum = *sum + x.conjugate() * y;
+            let mut add_chunk = |x: &[T], y: &[T]| {
+                (sums.iter_mut().zip(x).zip(y)).for_each(|((sum, &x), &y)| add(sum, x, y));
+            };
+            if let (Some(x), Some(y)) = (x.as_slice(), y.as_slice()) {
+                let ((x, x_rest), (y, y_rest)) =
+                    (x.as_chunks::<PARTIAL_SUMS>(), y.as_chunks::<PARTIAL_SUMS>());
+                x.iter().zip(y).for_each(|(x, y)| add_chunk(x, y));
+                add_chunk(x_rest, y_rest);
+            } else {
+                for (index, (&x, &y)) in x.iter().zip(&y).enumerate() {
+                    add(&mut sums[index % PARTIAL_SUMS], x, y);
+                }
+            }
+            *total = sums.into_iter().fold(T::zero(), |total, sum| total + sum);
+            Ok(())
+        })
+}
+
+/// `c = alpha·a·b + beta·c`, with `(alpha, beta)` as the parameter. If `beta` is zero, what `c`
+/// held does not matter, even if it is NaN.
+pub fn gemm<T: Scalar>() -> Codelet<Gemm<T>, (T, T)> {
+    let kernels = T::kernels()[0];
+    let codelet = Codelet::<Gemm<T>, (T, T)>::new("gemm").color(0xf28e2b);
+    codelet.try_cpu("packed", move |(a, b, mut c), &(alpha, beta)| {
+        let (left, right) = (a.dim(), b.dim());
+        if left.1 != right.0 {
+            return Err(Error::ProductShapes { left, right }.into());
+        }
+        same_shape(&[left.0, right.1], c.shape())?;
+        if beta.is_zero() {
+            c.fill(T::zero());
+        } else if !beta.is_one() {
+            c.mapv_inplace(|c| beta * c);
+        }
+        if !c.is_empty() {
+            add_product(kernels, c, alpha, (a, b));
+        }
+        Ok(())
+    })
+}
+
+fn add_product<T: Scalar>(
+    kernels: &dyn Kernels<T>,
+    c: ArrayViewMut2<T>,
+    alpha: T,
+    (a, b): (ArrayView2<T>, ArrayView2<T>),
+) {
+    let padded = |(rows, columns): (usize, usize)| {
+        (rows.div_ceil(T::LANES), columns.next_multiple_of(T::LANES))
+    };
+    let [mut a_space, mut b_space, mut c_space] = [(); 3].map(|()| Scratch::<T>::new());
+    let mut sums = c_space.block(padded(c.dim()));
+    kernels.pack(sums.view_mut(), c.view());
+    let slabs = a.axis_chunks_iter(Axis(1), PACKED_DEPTH);
+    for (a, b) in slabs.zip(b.axis_chunks_iter(Axis(0), PACKED_DEPTH)) {
+        let (mut left, mut right) = (
+            a_space.block(padded(a.dim())),
+            b_space.block(padded(b.dim())),
+        );
+        kernels.pack(left.view_mut(), a);
+        kernels.pack(right.view_mut(), b);
+        // The micro-kernel subtracts.
+        let factor = T::zero() - alpha;
+        right.map_inplace(|line| line.as_mut().iter_mut().for_each(|b| *b = factor * *b));
+        kernels.subtract_product(sums.view_mut(), left.view(), Operand::plain(right.view()));
+    }
+    kernels.unpack(c, sums.view());
+}
+
+fn same_shape(expected: &[usize], found: &[usize]) -> Result<(), BoxError> {
+    match expected == found {
+        true => Ok(()),
+        false => Err(format!("an array has shape {found:?} where {expected:?} is needed").into()),
+    }
+}
