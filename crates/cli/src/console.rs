@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 
 use crate::Result;
 
@@ -19,4 +20,13 @@ pub(crate) fn print(text: impl Display) -> Result {
 pub(crate) fn complain(severity: &str, text: impl Display) {
     // If standard error fails there is nowhere left to say so.
     let _ = writeln!(io::stderr(), "{severity}: {text}");
+}
+
+/// A path on one line, whatever characters it holds.
+pub(crate) fn path(path: &Path) -> String {
+    let visible = |c: char| match c.is_control() {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    path.to_string_lossy().chars().map(visible).collect()
 }

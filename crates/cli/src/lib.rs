@@ -2,7 +2,9 @@
 
 mod bench;
 mod console;
+mod hash;
 mod report;
+mod solve;
 
 use std::ffi::OsString;
 
@@ -32,6 +34,8 @@ Environment:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Solve the linear system A·X = B
+    Solve(solve::Solve),
     /// Measure the runtime
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -51,6 +55,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         }
     };
     let result = match arguments.command {
+        Command::Solve(solve) => solve.run(arguments.json),
         Command::Bench(bench) => bench.run(arguments.json),
         Command::Report(report) => report.run(arguments.json),
     };

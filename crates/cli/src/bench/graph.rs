@@ -6,6 +6,7 @@ use std::time::Instant;
 use clap::ValueEnum;
 
 use crate::Result;
+use crate::hash::mix;
 
 const FAN_READERS: u64 = 64;
 const RANDOM_CELLS: usize = 1024;
@@ -169,12 +170,6 @@ fn spin(start: u64, iters: u64) -> u64 {
 
 pub(super) fn checksum(cells: &[Cell]) -> u64 {
     cells.iter().map(|cell| cell.0).fold(0, mix)
-}
-
-#[inline]
-pub(crate) fn mix(hash: u64, value: u64) -> u64 {
-    let hash = (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    hash ^ (hash >> 32)
 }
 
 const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
