@@ -1,0 +1,38 @@
+"""Runs Anabranch and its peers in turns, and prints the ratios as Markdown. See scripts/bench."""
+
+import argparse
+
+import linalg
+import loops
+import tasks
+from runs import OPENMP, PEERS, THREADS, Program
+
+GROUPS = {
+    "tasks": tasks.empty_tasks,
+    "metg": tasks.granularity,
+    "runtime": tasks.footprint,
+    "linalg": linalg.factorisations,
+    "loops": loops.loops,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=9, help="pairs of runs for each row")
+    options = parser.parse_args()
+    if unknown := [group for group in options.groups if group not in GROUPS]:
+        parser.error(f"no group is called {unknown[0]!r}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    latency = Program([PEERS / "core_latency"], {**OPENMP, "OMP_NUM_THREADS": "2"})
+    print(f"{THREADS} threads, {latency.run()['ns_per_handover']:.0f} ns between two cores\n")
+    print("| work | Anabranch | peer | its result | ratio (range) | target | met |")
+    print("|---|---|---|---|---|---|---|")
+    for group in options.groups or GROUPS:
+        for row in GROUPS[group](options.rounds):
+            print(row, flush=True)
+
+
+main()

@@ -1,0 +1,41 @@
+# Functions that install what scripts/test and scripts/bench need. Each says what it installs, and
+# fails if it cannot.
+
+export TARGET=${CARGO_TARGET_DIR:-$PWD/target}
+VENV=$TARGET/venv
+
+# apt_install PACKAGE...
+apt_install() {
+    command -v apt-get >/dev/null || return 1
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -Wf '${Status}' "$package" 2>/dev/null) == *"ok installed" ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        as_root=(sudo)
+        [[ -t 0 ]] || as_root+=(--non-interactive)
+    fi
+    echo "installing with apt: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq &&
+        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# pip_install REQUIREMENT..., into a virtual environment in the build folder.
+pip_install() {
+    if [[ ! -x $VENV/bin/pip ]]; then
+        python3 -m venv "$VENV" 2>/dev/null ||
+            { apt_install python3-venv && python3 -m venv "$VENV"; } || return 1
+    fi
+    echo "installing into $VENV if missing: $*"
+    "$VENV/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# cargo_component SUBCOMMAND COMPONENT
+cargo_component() {
+    cargo "$1" --version >/dev/null 2>&1 && return
+    echo "installing with rustup: $2"
+    rustup component add "$2"
+}
