@@ -1,0 +1,1 @@
+//! Kernels as C on vector lanes, built by the system compiler.

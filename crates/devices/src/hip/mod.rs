@@ -1,0 +1,1 @@
+//! HIP through hiprtc or clang.

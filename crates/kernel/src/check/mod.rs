@@ -1,0 +1,1 @@
+//! From a syntax tree and a signature to a validated kernel.

@@ -1,0 +1,1 @@
+//! Prints a kernel as C for the CPU, OpenCL, CUDA or HIP.

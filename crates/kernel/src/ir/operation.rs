@@ -1,0 +1,128 @@
+//! The operations that compute a value and do nothing else.
+
+use super::{ArrayId, ValueId, VariableId};
+use crate::Constant;
+
+/// How a value is computed. Its type is in [`Program::values`](super::Program::values).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Operation {
+    /// A literal.
+    Constant(Constant),
+    /// The scalar parameter at `position`, or with `part` 1 its imaginary part.
+    Parameter { position: usize, part: u8 },
+    /// What a variable holds now.
+    Get(VariableId),
+    /// An id or a size along dimension 0, 1 or 2, as a `U64`.
+    Id(Id, u8),
+    /// How many dimensions the launch named, as a `U64`.
+    WorkDim,
+    /// The length of an array's axis, as a `U64`.
+    Length(ArrayId, u8),
+    /// The result has the operand's type.
+    Unary(Unary, ValueId),
+    /// The operands and the result have one type.
+    Binary(Binary, ValueId, ValueId),
+    /// The operands have one type, and the result is a `Bool`. With a NaN only `NotEqual` holds.
+    Compare(Comparison, ValueId, ValueId),
+    /// `a * b + c` on floats, rounded once.
+    MulAdd(ValueId, ValueId, ValueId),
+    /// `then` if `condition` is true.
+    Select {
+        condition: ValueId,
+        then: ValueId,
+        otherwise: ValueId,
+    },
+    /// As Rust's `as`: integers wrap, floats round to nearest, and a float becomes an integer by
+    /// truncating and saturating, with NaN as 0. `Bool` becomes 0 or 1, and nothing becomes `Bool`.
+    Cast(ValueId),
+    /// The same bits, between a float and an integer of its size.
+    Reinterpret(ValueId),
+}
+
+/// Where an item is in its launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "named after the language's functions")]
+pub enum Id {
+    Global,
+    Local,
+    Group,
+    GlobalSize,
+    LocalSize,
+    NumGroups,
+}
+
+/// An operation on one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Integers wrap.
+    Negate,
+    /// Of a `Bool`, or of each bit of an integer.
+    Not,
+    /// Of a float or a signed integer, which wraps.
+    Abs,
+    /// Correctly rounded.
+    Sqrt,
+    /// Of a float.
+    Floor,
+    /// Of a float.
+    Ceil,
+    /// Of a float, towards zero.
+    Truncate,
+    /// Of a float, to the nearest whole number, and on a tie to the even one.
+    RoundEven,
+}
+
+/// An operation on two values. Integers wrap, and floats are correctly rounded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    /// Of numbers.
+    Add,
+    /// Of numbers.
+    Subtract,
+    /// Of numbers.
+    Multiply,
+    /// Integers truncate. `x / 0` is 0, after the front end's check, and `MIN / -1` is `MIN`.
+    Divide,
+    /// Of integers, with the sign of the first. `x % 0` and `MIN % -1` are 0.
+    Remainder,
+    /// `if b < a || a is NaN { b } else { a }`: a NaN loses, and of equals the first wins.
+    Min,
+    /// `if b > a || a is NaN { b } else { a }`.
+    Max,
+    /// Of integers or `Bool`s.
+    And,
+    /// Of integers or `Bool`s.
+    Or,
+    /// Of integers or `Bool`s.
+    Xor,
+    /// The count is taken modulo the type's width.
+    ShiftLeft,
+    /// The count is taken modulo the type's width. A signed integer keeps its sign.
+    ShiftRight,
+}
+
+/// A comparison of two values. `Bool`s can only be equal or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+}
+
+/// What an atomic statement stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Atomic {
+    /// The old value plus the operand.
+    Add,
+    /// [`Binary::Min`] of the old value and the operand.
+    Min,
+    /// [`Binary::Max`] of the old value and the operand.
+    Max,
+    /// The operand.
+    Exchange,
+    /// The operand, if the old value has the same bits as this one.
+    CompareExchange(ValueId),
+}

@@ -1,0 +1,59 @@
+//! What a launch is given and what can go wrong in it, on any back end.
+
+use crate::ir::SiteId;
+
+/// The most axes of an array.
+pub const MAX_AXES: usize = 4;
+/// The most items of a group. A device may allow fewer.
+pub const MAX_GROUP_SIZE: u64 = 1024;
+/// Shuffles work within runs of this many items of a group, on every device.
+pub const SHUFFLE_WIDTH: u64 = 32;
+
+/// The items of a launch. Missing dimensions are 1, and all items together number under 2⁶³.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grid {
+    /// Groups of equal size. Within a group and among groups, dimension 0 varies fastest.
+    Groups {
+        /// How many dimensions the launch named, from 1 to 3.
+        dimensions: u8,
+        /// The number of groups along each.
+        groups: [u64; 3],
+        /// The number of items in a group along each.
+        size: [u64; 3],
+    },
+    /// Exactly these items, in any order. To the kernel, each is a group of its own.
+    Items {
+        /// How many dimensions the launch named, from 1 to 3.
+        dimensions: u8,
+        /// The number of items along each.
+        items: [u64; 3],
+    },
+}
+
+impl Grid {
+    /// The number of items along each dimension.
+    pub fn global_size(&self) -> [u64; 3] {
+        match *self {
+            Self::Groups { groups, size, .. } => std::array::from_fn(|d| groups[d] * size[d]),
+            Self::Items { items, .. } => items,
+        }
+    }
+}
+
+/// Where an array argument's elements lie, relative to its first. Unused axes have length 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The length of each axis.
+    pub shape: [usize; MAX_AXES],
+    /// In elements, of any sign.
+    pub strides: [isize; MAX_AXES],
+}
+
+/// A check that an item failed. If several did, this is any one of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// Which check.
+    pub site: SiteId,
+    /// The indices of an access out of bounds, as `U64` bits. Otherwise zeros.
+    pub index: [u64; MAX_AXES],
+}

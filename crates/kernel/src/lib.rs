@@ -1,0 +1,17 @@
+//! The kernel language of Anabranch. Programs use the `anabranch` crate instead: nothing here is a
+//! stable interface. This crate does no I/O.
+//!
+//! A front end builds a [`syntax`] tree. [`check`] infers its types for one [`Signature`] and gives
+//! a validated [`ir::Kernel`], which [`interpret`] runs and [`emit`] prints for any target.
+
+pub mod check;
+pub mod emit;
+pub mod interpret;
+pub mod ir;
+pub mod launch;
+mod maths;
+mod passes;
+pub mod syntax;
+mod types;
+
+pub use types::{Constant, ElementType, Line, ParameterType, Signature, Type};

@@ -1,0 +1,1 @@
+//! The maths functions, written in the kernel language.

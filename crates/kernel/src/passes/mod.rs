@@ -1,0 +1,1 @@
+//! Rewrites of the IR that every target shares.

@@ -1,0 +1,1 @@
+//! The untyped syntax tree that both front ends build.

@@ -1,0 +1,143 @@
+//! Types and values that the front ends, the IR and the launchers share.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The type of a value in the IR, where a complex number is two values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs, reason = "named after the types")]
+pub enum Type {
+    Bool,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+}
+
+impl Type {
+    /// In bytes, as stored in an array.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    /// Whether it is `F32` or `F64`.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Whether it is an integer with a sign.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// Whether it is an integer, with or without a sign.
+    pub const fn is_integer(self) -> bool {
+        !self.is_float() && !matches!(self, Self::Bool)
+    }
+}
+
+/// The type of a scalar argument, or of an array's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ElementType {
+    /// Its type, or that of each of its two parts.
+    pub part: Type,
+    /// The imaginary part follows the real one. `part` is then a float.
+    pub complex: bool,
+}
+
+impl ElementType {
+    /// 1, or 2 for a complex number.
+    pub const fn parts(self) -> usize {
+        1 + self.complex as usize
+    }
+
+    /// In bytes.
+    pub const fn size(self) -> usize {
+        self.part.size() * self.parts()
+    }
+}
+
+impl From<Type> for ElementType {
+    fn from(part: Type) -> Self {
+        Self {
+            part,
+            complex: false,
+        }
+    }
+}
+
+/// A value of a [`Type`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Constant {
+    /// Its type.
+    pub ty: Type,
+    /// Its representation, in the low bits. The rest are zero, also for a negative integer.
+    pub bits: u64,
+}
+
+/// What a kernel is compiled for, of one argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ParameterType {
+    /// One number.
+    Scalar(ElementType),
+    /// An array of any shape.
+    Array {
+        /// What it holds.
+        element: ElementType,
+        /// From 1 to [`MAX_AXES`](crate::launch::MAX_AXES).
+        axes: usize,
+        /// An axis whose stride is known to be one element. Other strides may be anything.
+        unit_stride: Option<usize>,
+    },
+}
+
+/// All that a kernel is specialised on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// One for each parameter.
+    pub parameters: Vec<ParameterType>,
+    /// Whether it is for [`Grid::Groups`](crate::launch::Grid::Groups) rather than
+    /// [`Grid::Items`](crate::launch::Grid::Items).
+    pub grouped: bool,
+}
+
+/// A place in the user's source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    /// The file's path.
+    pub file: Arc<str>,
+    /// From 1.
+    pub line: u32,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for ElementType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.complex {
+            true => write!(f, "Complex<{}>", self.part),
+            false => self.part.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
