@@ -10,7 +10,7 @@ pub mod interpret;
 pub mod ir;
 pub mod launch;
 mod maths;
-mod passes;
+pub mod passes;
 pub mod syntax;
 mod types;
 

@@ -15,9 +15,12 @@
 //! a barrier together. Items that have not started may never start. After a fault the contents of
 //! written arrays are unspecified, but nothing outside them is ever touched.
 
+mod builder;
+mod lanes;
 mod operation;
 mod validate;
 
+pub use builder::Builder;
 pub use operation::{Atomic, Binary, Comparison, Id, Operation, Unary};
 pub use validate::{Invalid, Kernel};
 

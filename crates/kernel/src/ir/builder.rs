@@ -1,0 +1,361 @@
+//! Writes a program one statement at a time.
+
+use super::{
+    Array, ArrayId, Atomic, Binary, Comparison, Id, Invalid, Kernel, Label, Operation, Place,
+    Program, Site, SiteId, SiteKind, Space, Statement, Unary, ValueId, VariableId,
+};
+use crate::{Constant, ElementType, Line, ParameterType, Signature, Type};
+
+/// Appends statements to a program. It checks nothing until [`finish`](Self::finish).
+///
+/// ```
+/// use anabranch_kernel::ir::{ArrayId, Builder, Id};
+/// use anabranch_kernel::{ParameterType, Signature, Type};
+///
+/// let element = Type::U64.into();
+/// let parameters = vec![ParameterType::Array { element, axes: 1, unit_stride: Some(0) }];
+/// let mut b = Builder::new("iota", Signature { parameters, grouped: false });
+/// let i = b.id(Id::Global, 0);
+/// b.store(ArrayId(0), &[i], i);
+/// assert!(b.finish()?.writes(ArrayId(0)));
+/// # Ok::<(), anabranch_kernel::ir::Invalid>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Builder {
+    /// The tables so far. Its `body` is the block being written.
+    pub program: Program,
+    /// The line of the sites to come.
+    pub line: Line,
+    labels: u32,
+}
+
+impl Builder {
+    /// Starts a program whose parameters are named `p0`, `p1` and so on.
+    pub fn new(name: &str, signature: Signature) -> Self {
+        let count = signature.parameters.len();
+        Self::with_names(
+            name,
+            signature,
+            (0..count).map(|p| format!("p{p}")).collect(),
+        )
+    }
+
+    /// Starts a program with a name for each parameter.
+    pub fn with_names(name: &str, signature: Signature, parameter_names: Vec<String>) -> Self {
+        let arrays = (signature
+            .parameters
+            .iter()
+            .zip(&parameter_names)
+            .enumerate())
+        .filter_map(|(position, (parameter, name))| match *parameter {
+            ParameterType::Scalar(_) => None,
+            ParameterType::Array { element, .. } => Some(Array {
+                name: name.clone(),
+                element,
+                space: Space::Parameter(position),
+            }),
+        })
+        .collect();
+        Self {
+            program: Program {
+                name: name.to_owned(),
+                signature,
+                parameter_names,
+                arrays,
+                values: Vec::new(),
+                variables: Vec::new(),
+                sites: Vec::new(),
+                body: Vec::new(),
+            },
+            line: Line {
+                file: name.into(),
+                line: 1,
+            },
+            labels: 0,
+        }
+    }
+
+    /// Validates the program as it stands, with no passes.
+    pub fn finish(self) -> Result<Kernel, Invalid> {
+        Kernel::new(self.program)
+    }
+
+    /// Appends a statement to the block being written.
+    pub fn push(&mut self, statement: Statement) {
+        self.program.body.push(statement);
+    }
+
+    /// The type of a value.
+    pub fn type_of(&self, value: ValueId) -> Type {
+        self.program.values[value.index()]
+    }
+
+    /// A value that no statement defines yet.
+    pub fn new_value(&mut self, ty: Type) -> ValueId {
+        self.program.values.push(ty);
+        ValueId(self.program.values.len() as u32 - 1)
+    }
+
+    /// A label that nothing has yet.
+    pub fn new_label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels - 1)
+    }
+
+    /// A site on the current line.
+    pub fn new_site(&mut self, kind: SiteKind) -> SiteId {
+        let line = self.line.clone();
+        self.program.sites.push(Site { line, kind });
+        SiteId(self.program.sites.len() as u32 - 1)
+    }
+
+    /// Adds a shared or local array.
+    pub fn array(&mut self, name: &str, element: impl Into<ElementType>, space: Space) -> ArrayId {
+        self.program.arrays.push(Array {
+            name: name.to_owned(),
+            element: element.into(),
+            space,
+        });
+        ArrayId(self.program.arrays.len() as u32 - 1)
+    }
+
+    /// Defines a value by any operation.
+    pub fn define(&mut self, ty: Type, operation: Operation) -> ValueId {
+        let value = self.new_value(ty);
+        self.push(Statement::Let(value, operation));
+        value
+    }
+
+    /// The constant with these low bits.
+    pub fn constant(&mut self, ty: Type, bits: u64) -> ValueId {
+        let bits = bits & (u64::MAX >> (64 - 8 * ty.size()));
+        self.define(ty, Operation::Constant(Constant { ty, bits }))
+    }
+
+    /// A `U64` constant.
+    pub fn u64(&mut self, value: u64) -> ValueId {
+        self.constant(Type::U64, value)
+    }
+
+    /// An `F32` constant.
+    pub fn f32(&mut self, value: f32) -> ValueId {
+        self.constant(Type::F32, value.to_bits().into())
+    }
+
+    /// An `F64` constant.
+    pub fn f64(&mut self, value: f64) -> ValueId {
+        self.constant(Type::F64, value.to_bits())
+    }
+
+    /// One part of a scalar parameter.
+    pub fn parameter(&mut self, position: usize, part: u8) -> ValueId {
+        let (ParameterType::Scalar(element) | ParameterType::Array { element, .. }) =
+            self.program.signature.parameters[position];
+        self.define(element.part, Operation::Parameter { position, part })
+    }
+
+    /// An id or a size of the launch.
+    pub fn id(&mut self, id: Id, dimension: u8) -> ValueId {
+        self.define(Type::U64, Operation::Id(id, dimension))
+    }
+
+    /// The length of an axis.
+    pub fn length(&mut self, array: ArrayId, axis: u8) -> ValueId {
+        self.define(Type::U64, Operation::Length(array, axis))
+    }
+
+    /// An operation on one value.
+    pub fn unary(&mut self, operation: Unary, a: ValueId) -> ValueId {
+        self.define(self.type_of(a), Operation::Unary(operation, a))
+    }
+
+    /// An operation on two values.
+    pub fn binary(&mut self, operation: Binary, a: ValueId, b: ValueId) -> ValueId {
+        self.define(self.type_of(a), Operation::Binary(operation, a, b))
+    }
+
+    /// A comparison.
+    pub fn compare(&mut self, comparison: Comparison, a: ValueId, b: ValueId) -> ValueId {
+        self.define(Type::Bool, Operation::Compare(comparison, a, b))
+    }
+
+    /// `a * b + c`, rounded once.
+    pub fn mul_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId {
+        self.define(self.type_of(a), Operation::MulAdd(a, b, c))
+    }
+
+    /// `then` if `condition` is true.
+    pub fn select(&mut self, condition: ValueId, then: ValueId, otherwise: ValueId) -> ValueId {
+        let operation = Operation::Select {
+            condition,
+            then,
+            otherwise,
+        };
+        self.define(self.type_of(then), operation)
+    }
+
+    /// `value as ty`.
+    pub fn cast(&mut self, value: ValueId, ty: Type) -> ValueId {
+        match self.type_of(value) == ty {
+            true => value,
+            false => self.define(ty, Operation::Cast(value)),
+        }
+    }
+
+    /// Starts a variable.
+    pub fn declare(&mut self, first: ValueId) -> VariableId {
+        let variable = VariableId(self.program.variables.len() as u32);
+        self.program.variables.push(self.type_of(first));
+        self.push(Statement::Declare(variable, first));
+        variable
+    }
+
+    /// What a variable holds now.
+    pub fn get(&mut self, variable: VariableId) -> ValueId {
+        let ty = self.program.variables[variable.index()];
+        self.define(ty, Operation::Get(variable))
+    }
+
+    /// Gives a variable another value.
+    pub fn set(&mut self, variable: VariableId, value: ValueId) {
+        self.push(Statement::Set(variable, value));
+    }
+
+    /// One part of an element, with a site of its own.
+    pub fn place(&mut self, array: ArrayId, indices: &[ValueId], part: u8) -> Place {
+        Place {
+            array,
+            indices: indices.to_vec(),
+            part,
+            site: self.new_site(SiteKind::Access(array)),
+        }
+    }
+
+    /// Loads from any place.
+    pub fn load_from(&mut self, place: Place) -> ValueId {
+        let value = self.new_value(self.program.arrays[place.array.index()].element.part);
+        self.push(Statement::Load(value, place));
+        value
+    }
+
+    /// Loads an element, or its real part.
+    pub fn load(&mut self, array: ArrayId, indices: &[ValueId]) -> ValueId {
+        let place = self.place(array, indices, 0);
+        self.load_from(place)
+    }
+
+    /// Stores an element, or its real part.
+    pub fn store(&mut self, array: ArrayId, indices: &[ValueId], value: ValueId) {
+        let place = self.place(array, indices, 0);
+        self.push(Statement::Store(place, value));
+    }
+
+    /// Combines `operand` into an element, and gives the old value.
+    pub fn atomic(
+        &mut self,
+        operation: Atomic,
+        array: ArrayId,
+        indices: &[ValueId],
+        operand: ValueId,
+    ) -> ValueId {
+        let place = self.place(array, indices, 0);
+        let old = self.new_value(self.type_of(operand));
+        self.push(Statement::Atomic {
+            old,
+            place,
+            operation,
+            operand,
+        });
+        old
+    }
+
+    /// Faults with `failure` unless `condition` is true.
+    pub fn check(&mut self, condition: ValueId, failure: &str) {
+        let site = self.new_site(SiteKind::Check(failure.to_owned()));
+        self.push(Statement::Check(condition, site));
+    }
+
+    /// Waits for the group.
+    pub fn barrier(&mut self) {
+        let site = self.new_site(SiteKind::Barrier);
+        self.push(Statement::Barrier(site));
+    }
+
+    /// The `value` of the item in `lane`.
+    pub fn shuffle(&mut self, value: ValueId, lane: ValueId) -> ValueId {
+        let site = self.new_site(SiteKind::Barrier);
+        let result = self.new_value(self.type_of(value));
+        self.push(Statement::Shuffle {
+            result,
+            value,
+            lane,
+            site,
+        });
+        result
+    }
+
+    /// Runs one of two blocks.
+    pub fn branch(
+        &mut self,
+        condition: ValueId,
+        then: impl FnOnce(&mut Self),
+        otherwise: impl FnOnce(&mut Self),
+    ) {
+        let (then, otherwise) = (self.nested(then), self.nested(otherwise));
+        self.push(Statement::If {
+            condition,
+            then,
+            otherwise,
+        });
+    }
+
+    /// Runs a block if `condition` is true.
+    pub fn when(&mut self, condition: ValueId, then: impl FnOnce(&mut Self)) {
+        self.branch(condition, then, |_| {});
+    }
+
+    /// A block that can be left early.
+    pub fn block(&mut self, body: impl FnOnce(&mut Self, Label)) {
+        let label = self.new_label();
+        let body = self.nested(|builder| body(builder, label));
+        self.push(Statement::Block(label, body));
+    }
+
+    /// A loop.
+    pub fn repeat(&mut self, body: impl FnOnce(&mut Self, Label)) {
+        let label = self.new_label();
+        let body = self.nested(|builder| body(builder, label));
+        self.push(Statement::Loop(label, body));
+    }
+
+    /// `for counter in start..end`, in the shape that the checker gives it.
+    pub fn count(
+        &mut self,
+        start: ValueId,
+        end: ValueId,
+        body: impl FnOnce(&mut Self, ValueId, Label),
+    ) {
+        let counter = self.declare(start);
+        self.repeat(|b, label| {
+            let now = b.get(counter);
+            let done = b.compare(Comparison::LessOrEqual, end, now);
+            b.when(done, |b| b.exit(label));
+            body(b, now, label);
+            let one = b.constant(b.type_of(now), 1);
+            let next = b.binary(Binary::Add, now, one);
+            b.set(counter, next);
+        });
+    }
+
+    /// Leaves a block or a loop.
+    pub fn exit(&mut self, label: Label) {
+        self.push(Statement::Exit(label));
+    }
+
+    /// The statements that `body` writes.
+    fn nested(&mut self, body: impl FnOnce(&mut Self)) -> Vec<Statement> {
+        let outer = std::mem::take(&mut self.program.body);
+        body(self);
+        std::mem::replace(&mut self.program.body, outer)
+    }
+}

@@ -1,0 +1,85 @@
+//! Shuffles for devices that have none.
+
+use std::collections::BTreeMap;
+
+use crate::Type;
+use crate::ir::{ArrayId, Binary, Builder, Id, Kernel, SiteId, Space, Statement, ValueId};
+use crate::launch::{MAX_GROUP_SIZE, SHUFFLE_WIDTH};
+
+/// Replaces each shuffle with an exchange through a shared array, one for each type shuffled, of
+/// [`MAX_GROUP_SIZE`] elements. The kernel's own arrays and sites keep their ids.
+pub fn lower_shuffles(kernel: &Kernel) -> Kernel {
+    let mut builder = Builder::new(&kernel.name, kernel.signature.clone());
+    builder.program = (**kernel).clone();
+    let body = std::mem::take(&mut builder.program.body);
+    let mut lowering = Lowering {
+        builder,
+        exchanges: BTreeMap::new(),
+    };
+    lowering.builder.program.body = lowering.block(body);
+    let lowered = lowering.builder.finish();
+    lowered.expect("a barrier is valid wherever a shuffle is")
+}
+
+struct Lowering {
+    builder: Builder,
+    exchanges: BTreeMap<Type, ArrayId>,
+}
+
+impl Lowering {
+    fn block(&mut self, block: Vec<Statement>) -> Vec<Statement> {
+        let outer = std::mem::take(&mut self.builder.program.body);
+        for statement in block {
+            let lowered = match statement {
+                Statement::Shuffle {
+                    result,
+                    value,
+                    lane,
+                    site,
+                } => {
+                    self.exchange(result, value, lane, site);
+                    // The next shuffle writes the same array.
+                    Statement::Barrier(site)
+                }
+                Statement::If {
+                    condition,
+                    then,
+                    otherwise,
+                } => Statement::If {
+                    condition,
+                    then: self.block(then),
+                    otherwise: self.block(otherwise),
+                },
+                Statement::Block(label, body) => Statement::Block(label, self.block(body)),
+                Statement::Loop(label, body) => Statement::Loop(label, self.block(body)),
+                other => other,
+            };
+            self.builder.push(lowered);
+        }
+        std::mem::replace(&mut self.builder.program.body, outer)
+    }
+
+    fn exchange(&mut self, result: ValueId, value: ValueId, lane: ValueId, site: SiteId) {
+        let b = &mut self.builder;
+        b.line = b.program.sites[site.index()].line.clone();
+        let ty = b.type_of(value);
+        let array = *self.exchanges.entry(ty).or_insert_with(|| {
+            b.array("shuffle", ty, Space::Shared(vec![MAX_GROUP_SIZE as usize]))
+        });
+        let mut item = b.id(Id::Local, 2);
+        for dimension in [1, 0] {
+            let size = b.id(Id::LocalSize, dimension);
+            let id = b.id(Id::Local, dimension);
+            let scaled = b.binary(Binary::Multiply, item, size);
+            item = b.binary(Binary::Add, scaled, id);
+        }
+        b.store(array, &[item], value);
+        b.push(Statement::Barrier(site));
+        let (lane_bits, run_bits) = (b.u64(SHUFFLE_WIDTH - 1), b.u64(!(SHUFFLE_WIDTH - 1)));
+        let run = b.binary(Binary::And, item, run_bits);
+        let lane = b.binary(Binary::And, lane, lane_bits);
+        let source = b.binary(Binary::Or, run, lane);
+        let place = b.place(array, &[source], 0);
+        b.push(Statement::Load(result, place));
+    }
+}
