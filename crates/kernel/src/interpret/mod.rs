@@ -1,1 +1,73 @@
-//! Runs a kernel one operation at a time: the oracle, the fallback and the race checker.
+//! Runs a kernel one item at a time. It is the oracle for the other back ends, the fallback where
+//! there is no C compiler, and the race checker.
+
+mod arithmetic;
+mod code;
+mod hazards;
+mod machine;
+
+use std::ops::Range;
+
+pub use arithmetic::evaluate;
+pub use code::Code;
+
+use crate::Type;
+use crate::launch::{Fault, Grid, Layout};
+use hazards::Checker;
+use machine::Machine;
+
+/// The arguments of a launch. Every value is given as the bits of a [`Constant`](crate::Constant).
+pub trait Memory {
+    /// The scalar at `position`, or with `part` 1 its imaginary part.
+    fn scalar(&self, position: usize, part: u8) -> u64;
+
+    /// The layout of the array at `position`.
+    fn layout(&self, position: usize) -> Layout;
+
+    /// What `cell` holds.
+    fn load(&self, cell: Cell) -> u64;
+
+    /// Replaces what `cell` holds.
+    fn store(&self, cell: Cell, bits: u64);
+
+    /// Applies `change` to what `cell` holds, indivisibly, and gives the old value.
+    fn update(&self, cell: Cell, change: &dyn Fn(u64) -> u64) -> u64;
+}
+
+/// One part of one element of an array argument. It always lies within the array's [`Layout`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell {
+    /// The array's position among the arguments.
+    pub position: usize,
+    /// How many values of type `ty` it lies after the array's first.
+    pub offset: isize,
+    /// What it holds.
+    pub ty: Type,
+}
+
+/// Why a run ended early.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// An item failed a check.
+    Fault(Fault),
+    /// The result would depend on the back end. The text says why, and where.
+    Hazard(String),
+}
+
+/// The number of independent pieces of work in a launch, which is that of its groups.
+pub fn units(grid: &Grid) -> u64 {
+    match grid {
+        Grid::Groups { groups, .. } => groups.iter().product(),
+        Grid::Items { items, .. } => items.iter().product(),
+    }
+}
+
+/// Runs some of a launch's [`units`], up to the first fault. Other threads may run the rest.
+pub fn run(code: &Code, grid: &Grid, memory: &dyn Memory, units: Range<u64>) -> Result<(), Stop> {
+    Machine::new(code, grid, memory, None).run(units)
+}
+
+/// Runs a whole launch, up to the first fault, data race or read of unset shared memory.
+pub fn check(code: &Code, grid: &Grid, memory: &dyn Memory) -> Result<(), Stop> {
+    Machine::new(code, grid, memory, Some(Checker::new(code, grid))).run(0..units(grid))
+}

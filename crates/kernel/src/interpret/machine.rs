@@ -1,0 +1,345 @@
+//! Runs groups one after another. Within one, each item in turn runs up to its next pause.
+
+use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
+
+use super::arithmetic::{binary, cast, compare, mul_add, unary};
+use super::code::{Code, Fixed, Instruction, Pause};
+use super::hazards::{Checker, Use};
+use super::{Cell, Memory, Stop};
+use crate::ir::{Atomic, Binary, Id, Space};
+use crate::launch::{Fault, Grid, Layout, MAX_AXES, SHUFFLE_WIDTH};
+
+/// A grid of either kind, as groups.
+#[derive(Clone, Copy)]
+pub(super) struct Groups {
+    pub dimensions: u8,
+    pub count: [u64; 3],
+    pub size: [u64; 3],
+}
+
+impl From<&Grid> for Groups {
+    fn from(grid: &Grid) -> Self {
+        let (dimensions, count, size) = match *grid {
+            Grid::Groups {
+                dimensions,
+                groups,
+                size,
+            } => (dimensions, groups, size),
+            Grid::Items { dimensions, items } => (dimensions, items, [1; 3]),
+        };
+        Self {
+            dimensions,
+            count,
+            size,
+        }
+    }
+}
+
+/// Where number `n` lies in a box whose dimension 0 varies fastest.
+pub(super) fn coordinates(n: u64, [x, y, _]: [u64; 3]) -> [u64; 3] {
+    if n < x {
+        [n, 0, 0]
+    } else {
+        [n % x, n / x % y, n / x / y]
+    }
+}
+
+/// One item's place in its launch.
+struct Item {
+    group: [u64; 3],
+    local: [u64; 3],
+    /// Its number within its group.
+    number: u64,
+}
+
+/// Where an access lands.
+#[derive(Clone, Copy)]
+enum Location {
+    Argument(Cell),
+    Shared(usize),
+    Frame(usize),
+}
+
+pub(super) struct Machine<'a> {
+    code: &'a Code,
+    groups: Groups,
+    memory: &'a dyn Memory,
+    /// One for each array.
+    layouts: Vec<Layout>,
+    shared: Vec<u64>,
+    checker: Option<Checker<'a>>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        code: &'a Code,
+        grid: &Grid,
+        memory: &'a dyn Memory,
+        checker: Option<Checker<'a>>,
+    ) -> Self {
+        let layouts = code.kernel.arrays.iter().map(|array| match &array.space {
+            Space::Parameter(position) => memory.layout(*position),
+            Space::Shared(shape) | Space::Local(shape) => row_major(shape),
+        });
+        Self {
+            code,
+            groups: grid.into(),
+            memory,
+            layouts: layouts.collect(),
+            shared: vec![0; code.shared_size],
+            checker,
+        }
+    }
+
+    pub fn run(mut self, units: Range<u64>) -> Result<(), Stop> {
+        let size = self.groups.size.iter().product::<u64>();
+        let frame_count = if self.code.pauses { size as usize } else { 1 };
+        let mut frames = vec![self.first_frame(); frame_count];
+        for group in units {
+            if let Some(checker) = &mut self.checker {
+                checker.start_group(group);
+            }
+            self.run_group(coordinates(group, self.groups.count), size, &mut frames)?;
+        }
+        Ok(())
+    }
+
+    fn first_frame(&self) -> Vec<u64> {
+        let mut frame = vec![0; self.code.frame_size];
+        for &(register, fixed) in &self.code.fixed {
+            frame[register as usize] = match fixed {
+                Fixed::Bits(bits) => bits,
+                Fixed::Parameter { position, part } => self.memory.scalar(position, part),
+                Fixed::Length { array, axis } => self.layouts[array].shape[axis] as u64,
+                Fixed::WorkDim => self.groups.dimensions.into(),
+            };
+        }
+        frame
+    }
+
+    fn run_group(
+        &mut self,
+        group: [u64; 3],
+        size: u64,
+        frames: &mut [Vec<u64>],
+    ) -> Result<(), Stop> {
+        let mut start = 0;
+        loop {
+            let mut reached = None;
+            for number in 0..size {
+                let local = coordinates(number, self.groups.size);
+                let frame = &mut frames[if self.code.pauses { number as usize } else { 0 }];
+                let paused = self.run_item(
+                    &Item {
+                        group,
+                        local,
+                        number,
+                    },
+                    frame,
+                    start,
+                )?;
+                let first = *reached.get_or_insert(paused);
+                if paused.1 != first.1 {
+                    return Err(self.diverged([first.0, paused.0]));
+                }
+            }
+            let Some((pause, next)) = reached else {
+                return Ok(());
+            };
+            match pause {
+                Pause::Done => return Ok(()),
+                Pause::Barrier(_) => self.checker.iter_mut().for_each(Checker::barrier),
+                Pause::Shuffle {
+                    result,
+                    value,
+                    lane,
+                    ..
+                } => {
+                    for run in frames.chunks_mut(SHUFFLE_WIDTH as usize) {
+                        for item in 0..run.len() {
+                            let source = run[item][lane as usize] as usize % run.len();
+                            run[item][result as usize] = run[source][value as usize];
+                        }
+                    }
+                }
+            }
+            start = next;
+        }
+    }
+
+    /// The checker refuses such kernels, so only a fault in it, or IR from elsewhere, leads here.
+    fn diverged(&self, pauses: [Pause; 2]) -> Stop {
+        let [one, other] = pauses.map(|pause| match pause {
+            Pause::Barrier(site) | Pause::Shuffle { site, .. } => {
+                format!("waits at {}", self.code.kernel.sites[site.index()].line)
+            }
+            Pause::Done => "has finished".to_owned(),
+        });
+        Stop::Hazard(format!("one item of a group {one} while another {other}"))
+    }
+
+    /// Runs from instruction `next` to a pause, and gives that and the instruction after it.
+    fn run_item(
+        &mut self,
+        item: &Item,
+        frame: &mut [u64],
+        mut next: usize,
+    ) -> Result<(Pause, usize), Stop> {
+        let instructions = &self.code.instructions[..];
+        macro_rules! get {
+            ($register:expr) => {
+                frame[$register as usize]
+            };
+        }
+        loop {
+            next += 1;
+            match instructions[next - 1] {
+                Instruction::Copy(to, from) => get!(to) = get!(from),
+                Instruction::Id(to, id, dimension) => get!(to) = self.id(item, id, dimension),
+                Instruction::Unary(to, operation, ty, a) => {
+                    get!(to) = unary(operation, ty, get!(a))
+                }
+                Instruction::Binary(to, operation, ty, [a, b]) => {
+                    get!(to) = binary(operation, ty, get!(a), get!(b));
+                }
+                Instruction::Compare(to, comparison, ty, [a, b]) => {
+                    get!(to) = compare(comparison, ty, get!(a), get!(b)).into();
+                }
+                Instruction::MulAdd(to, ty, [a, b, c]) => {
+                    get!(to) = mul_add(ty, get!(a), get!(b), get!(c));
+                }
+                Instruction::Select(to, [condition, a, b]) => {
+                    get!(to) = if get!(condition) != 0 {
+                        get!(a)
+                    } else {
+                        get!(b)
+                    };
+                }
+                Instruction::Cast {
+                    result,
+                    from,
+                    to,
+                    value,
+                } => {
+                    get!(result) = cast(from, to, get!(value));
+                }
+                Instruction::Load { result, place } => {
+                    get!(result) = match self.locate(item, frame, place, Use::Read)? {
+                        Location::Argument(cell) => self.memory.load(cell),
+                        Location::Shared(at) => self.shared[at],
+                        Location::Frame(at) => frame[at],
+                    };
+                }
+                Instruction::Store { place, value } => {
+                    match self.locate(item, frame, place, Use::Write)? {
+                        Location::Argument(cell) => self.memory.store(cell, get!(value)),
+                        Location::Shared(at) => self.shared[at] = get!(value),
+                        Location::Frame(at) => frame[at] = get!(value),
+                    }
+                }
+                Instruction::Atomic {
+                    old,
+                    place,
+                    operation,
+                    operand,
+                } => {
+                    let location = self.locate(item, frame, place, Use::Atomic)?;
+                    let (ty, operand) = (self.code.kernel.values[old as usize], get!(operand));
+                    let change = |old| match operation {
+                        Atomic::Add => binary(Binary::Add, ty, old, operand),
+                        Atomic::Min => binary(Binary::Min, ty, old, operand),
+                        Atomic::Max => binary(Binary::Max, ty, old, operand),
+                        Atomic::CompareExchange(expected) if old != get!(expected.0) => old,
+                        Atomic::CompareExchange(_) | Atomic::Exchange => operand,
+                    };
+                    get!(old) = match location {
+                        Location::Argument(cell) => self.memory.update(cell, &change),
+                        Location::Shared(at) => {
+                            let new = change(self.shared[at]);
+                            std::mem::replace(&mut self.shared[at], new)
+                        }
+                        Location::Frame(_) => unreachable!("no atomic is local"),
+                    };
+                }
+                Instruction::Check(condition, site) => {
+                    if get!(condition) == 0 {
+                        let index = [0; MAX_AXES];
+                        return Err(Stop::Fault(Fault { site, index }));
+                    }
+                }
+                Instruction::Jump(target) => next = target as usize,
+                Instruction::JumpUnless(condition, target) => {
+                    if get!(condition) == 0 {
+                        next = target as usize;
+                    }
+                }
+                Instruction::Fence => {
+                    fence(Ordering::SeqCst);
+                    self.checker.iter_mut().for_each(Checker::fence);
+                }
+                Instruction::Pause(pause) => return Ok((pause, next)),
+            }
+        }
+    }
+
+    fn id(&self, item: &Item, id: Id, dimension: u8) -> u64 {
+        let d = usize::from(dimension);
+        let (count, size) = (self.groups.count[d], self.groups.size[d]);
+        match id {
+            Id::Global => item.group[d] * size + item.local[d],
+            Id::Local => item.local[d],
+            Id::Group => item.group[d],
+            Id::GlobalSize => count * size,
+            Id::LocalSize => size,
+            Id::NumGroups => count,
+        }
+    }
+
+    /// Checks an access, and finds where it lands.
+    fn locate(
+        &mut self,
+        item: &Item,
+        frame: &[u64],
+        place: u32,
+        how: Use,
+    ) -> Result<Location, Stop> {
+        let place = &self.code.places[place as usize];
+        let array = &self.code.kernel.arrays[place.array.index()];
+        let layout = &self.layouts[place.array.index()];
+        let mut index = [0; MAX_AXES];
+        let (mut offset, mut inside) = (0isize, true);
+        for (axis, value) in place.indices.iter().enumerate() {
+            index[axis] = frame[value.index()];
+            inside &= index[axis] < layout.shape[axis] as u64;
+            offset = offset.wrapping_add(layout.strides[axis].wrapping_mul(index[axis] as isize));
+        }
+        if !inside {
+            let site = place.site;
+            return Err(Stop::Fault(Fault { site, index }));
+        }
+        let offset = offset * array.element.parts() as isize + isize::from(place.part);
+        if let Some(checker) = &mut self.checker {
+            let index = &index[..place.indices.len()];
+            checker
+                .access(item.number, how, place, index, offset)
+                .map_err(Stop::Hazard)?;
+        }
+        let start = self.code.starts[place.array.index()];
+        Ok(match array.space {
+            Space::Parameter(position) => Location::Argument(Cell {
+                position,
+                offset,
+                ty: array.element.part,
+            }),
+            Space::Shared(_) => Location::Shared(start + offset as usize),
+            Space::Local(_) => Location::Frame(start + offset as usize),
+        })
+    }
+}
+
+fn row_major(lengths: &[usize]) -> Layout {
+    let shape: [usize; MAX_AXES] = std::array::from_fn(|axis| *lengths.get(axis).unwrap_or(&1));
+    let strides = std::array::from_fn(|axis| shape[axis + 1..].iter().product::<usize>() as isize);
+    Layout { shape, strides }
+}
