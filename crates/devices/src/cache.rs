@@ -1,1 +1,127 @@
-//! Compiled kernels on disk.
+//! Compiled kernels on disk, shared between the processes of one user.
+//!
+//! An entry is code that will be run, so the folder is used only if nobody else can change it. An
+//! entry appears whole, by a rename, and starts with a checksum of its key and contents: a damaged
+//! one reads as missing and is replaced. A cache that cannot be used only costs time.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+/// Changes when entries of an older version must not be read.
+const FORMAT: &str = "anabranch kernel cache 1";
+
+/// Names an entry by everything that affects its contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key([u8; 32]);
+
+impl Key {
+    /// From the source, the flags, the compiler's identity, the target and so on.
+    pub fn new(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut hash = Sha256::new_with_prefix(FORMAT);
+        for part in parts {
+            let part = part.as_ref();
+            hash.update((part.len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        Self(hash.finalize().into())
+    }
+
+    fn file_name(&self) -> String {
+        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    fn checksum(&self, contents: &[u8]) -> [u8; 32] {
+        Self::new([&self.0, contents]).0
+    }
+}
+
+/// A folder of entries.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    folder: Result<PathBuf, String>,
+}
+
+impl Cache {
+    /// Opens `kernels` within `folder`, or else within `ANABRANCH_CACHE`, or else within
+    /// `anabranch` in the user's cache folder. Creates what is missing.
+    pub fn new(folder: Option<&Path>) -> Self {
+        let named = std::env::var_os("ANABRANCH_CACHE").filter(|name| !name.is_empty());
+        let folder = folder
+            .map(Path::to_owned)
+            .or(named.map(PathBuf::from))
+            .or_else(|| Some(dirs::cache_dir()?.join("anabranch")));
+        let folder = match folder {
+            Some(folder) => open(&folder.join("kernels")).map_err(|error| {
+                let folder = folder.display();
+                format!("compiled kernels are not kept in {folder}: {error}")
+            }),
+            None => Err("compiled kernels are not kept: set ANABRANCH_CACHE to a folder".into()),
+        };
+        Self { folder }
+    }
+
+    /// Where the entries are, or else a warning that says why none are kept.
+    pub fn folder(&self) -> Result<&Path, &str> {
+        self.folder.as_deref().map_err(String::as_str)
+    }
+
+    /// What was [`put`](Self::put) under `key`, if it is intact.
+    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+        let path = self.folder().ok()?.join(key.file_name());
+        // Opening a pipe would block.
+        let metadata = fs::symlink_metadata(&path).ok()?;
+        if !metadata.is_file() || !is_private(&metadata) {
+            return None;
+        }
+        let entry = fs::read(path).ok()?;
+        let (checksum, contents) = entry.split_first_chunk()?;
+        (*checksum == key.checksum(contents)).then(|| contents.to_vec())
+    }
+
+    /// Keeps `contents` under `key`, if the folder can be written.
+    pub fn put(&self, key: &Key, contents: &[u8]) {
+        let write = |folder: &Path| -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(&key.checksum(contents))?;
+            file.write_all(contents)?;
+            file.persist(folder.join(key.file_name()))?;
+            Ok(())
+        };
+        if let Ok(folder) = self.folder() {
+            // The next process compiles again, which is all that a failure costs.
+            let _ = write(folder);
+        }
+    }
+}
+
+fn open(folder: &Path) -> io::Result<PathBuf> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)?;
+    let folder = folder.canonicalize()?;
+    if !is_private(&fs::metadata(&folder)?) {
+        return Err(io::Error::other(
+            "another user owns or can write its folder `kernels`",
+        ));
+    }
+    Ok(folder)
+}
+
+/// Whether it is this user's, and nobody else may write it.
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "std cannot tell who the user is")]
+fn is_private(metadata: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    // SAFETY: `geteuid` takes nothing and cannot fail.
+    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+}
+
+/// Elsewhere the user's cache folder is private by its inherited permissions.
+#[cfg(not(unix))]
+fn is_private(_: &fs::Metadata) -> bool {
+    true
+}
