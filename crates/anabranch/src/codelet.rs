@@ -5,21 +5,7 @@ use std::sync::Arc;
 
 use anabranch_engine::{Fault, Name};
 
-use crate::{Access, BoxError, ErrorKind, Flow, Result, Task, With};
-
-/// What runs a task. A runtime has only `Cpu` workers so far.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum WorkerKind {
-    /// A thread on the host.
-    Cpu,
-    /// An OpenCL device.
-    OpenCl,
-    /// An NVIDIA GPU.
-    Cuda,
-    /// An AMD GPU.
-    Hip,
-}
+use crate::{Access, BoxError, ErrorKind, Flow, Result, Task, With, WorkerKind};
 
 type Body<A, P> = dyn Fn(<A as Access>::View<'_>, &P) -> Result<(), BoxError> + Send + Sync;
 type Test<A, P> = dyn Fn(&A, &P) -> bool + Send + Sync;

@@ -48,14 +48,14 @@ mod tags;
 mod with;
 
 pub use anabranch_engine::{
-    BoxError, Canceller, Error, ErrorKind, Notifier, Trace, current_worker,
+    BoxError, Canceller, Error, ErrorKind, Notifier, Trace, WorkerKind, current_worker,
 };
 pub use {ndarray, num_complex};
 
 pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Write};
 pub use array::{Array, ArrayRef, IntoArray};
 pub use buffer::Buffer;
-pub use codelet::{Codelet, WorkerKind};
+pub use codelet::Codelet;
 pub use data::{Data, DataRef};
 pub use element::{Axes, Element};
 pub use flow::{Flow, Task};

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anabranch_engine as engine;
 
-use crate::{Flow, Result, Trace};
+use crate::{Flow, Result, Trace, WorkerKind};
 
 /// The threads that run tasks. Any number of flows, from any threads, can share one.
 ///
 /// Clones share the threads, which sleep while there is no work and stop with the last clone.
 #[derive(Clone)]
-pub struct Runtime(engine::Runtime);
+pub struct Runtime(pub(crate) engine::Runtime);
 
 /// Settings for a [`Runtime`]. What is not set comes from the environment, then from a default.
 #[derive(Clone, Debug, Default)]
@@ -91,6 +91,18 @@ impl RuntimeBuilder {
     /// Records a trace for [`Runtime::trace`], without a file.
     pub fn record_trace(mut self) -> Self {
         self.0.record_trace = true;
+        self
+    }
+
+    /// The folder for compiled kernels. Overrides `ANABRANCH_CACHE`.
+    pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.0.cache = Some(folder.into());
+        self
+    }
+
+    /// The kinds of device that kernels may use. Overrides `ANABRANCH_DEVICES`.
+    pub fn devices(mut self, kinds: &[WorkerKind]) -> Self {
+        self.0.devices = Some(kinds.into());
         self
     }
 

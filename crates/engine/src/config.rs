@@ -11,6 +11,20 @@ const MIN_DEFAULT_WINDOW: usize = 4096;
 const MAX_WINDOW: usize = 1 << 31;
 const DEFAULT_WINDOW_BYTES: usize = 1 << 30;
 
+/// What runs a task or a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WorkerKind {
+    /// A thread on the host.
+    Cpu,
+    /// An OpenCL device.
+    OpenCl,
+    /// An NVIDIA GPU.
+    Cuda,
+    /// An AMD GPU.
+    Hip,
+}
+
 /// What the program asks for. The environment, then a default, fills in the rest.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -26,6 +40,10 @@ pub struct Config {
     pub record_trace: bool,
     /// Where the trace goes when the runtime ends.
     pub trace_file: Option<PathBuf>,
+    /// The folder of compiled kernels.
+    pub cache: Option<PathBuf>,
+    /// The kinds of device to use.
+    pub devices: Option<Vec<WorkerKind>>,
 }
 
 /// A checked [`Config`] with no gaps.
@@ -36,6 +54,8 @@ pub(crate) struct Settings {
     pub(crate) inline: bool,
     pub(crate) record_trace: bool,
     pub(crate) trace_file: Option<PathBuf>,
+    pub(crate) cache: Option<PathBuf>,
+    pub(crate) devices: Option<Vec<WorkerKind>>,
 }
 
 impl Config {
@@ -51,7 +71,15 @@ impl Config {
             return Err(invalid("window", "0", "a positive number of tasks"));
         }
         let trace_file = (self.trace_file).or_else(|| variable("ANABRANCH_TRACE").map(Into::into));
+        let devices = match (self.devices, variable("ANABRANCH_DEVICES")) {
+            (None, Some(text)) => Some(device_kinds(&text.to_string_lossy())?),
+            (devices, _) => devices,
+        };
         Ok(Settings {
+            cache: self
+                .cache
+                .or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),
+            devices,
             threads,
             window,
             window_bytes: self.window_bytes.unwrap_or(DEFAULT_WINDOW_BYTES),
@@ -75,6 +103,21 @@ fn thread_count(setting: &str, text: &str) -> Result<usize, Error> {
             let accepted = format!("a whole number from 1 to {MAX_THREADS}");
             invalid(setting, text, &accepted)
         })
+}
+
+fn device_kinds(text: &str) -> Result<Vec<WorkerKind>, Error> {
+    let kind = |word: &str| match word.trim().to_ascii_lowercase().as_str() {
+        "cpu" => Ok(WorkerKind::Cpu),
+        "opencl" => Ok(WorkerKind::OpenCl),
+        "cuda" => Ok(WorkerKind::Cuda),
+        "hip" => Ok(WorkerKind::Hip),
+        _ => Err(invalid(
+            "ANABRANCH_DEVICES",
+            text,
+            "a comma list of cpu, opencl, cuda and hip",
+        )),
+    };
+    text.split(',').map(kind).collect()
 }
 
 fn invalid(setting: &str, value: &str, accepted: &str) -> Error {

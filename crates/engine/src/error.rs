@@ -40,6 +40,16 @@ pub enum ErrorKind {
     InvalidSetting,
     /// Memory could not be allocated.
     OutOfMemory,
+    /// A kernel is not valid, or a compiler refused it.
+    Compile,
+    /// An item of a kernel indexed out of bounds or divided an integer by zero.
+    KernelFault,
+    /// A kernel cannot be launched on this grid or with these arguments.
+    InvalidLaunch,
+    /// The checking interpreter found a data race or a read of unset shared memory.
+    Hazard,
+    /// A compiler, a library or a device is missing.
+    Unavailable,
     /// The flow was cancelled.
     Cancelled,
     /// The flow passed its deadline.

@@ -17,7 +17,7 @@ mod sync;
 mod task;
 mod trace;
 
-pub use config::Config;
+pub use config::{Config, WorkerKind};
 pub use data::{Access, Bounds, Datum, ElementType, Handle, MAX_BLOCKS, Mode, Region, Storage};
 pub use error::{BoxError, Error, ErrorKind, Fault};
 pub use flow::{Flow, OnDone, Scope, TaskId, TaskOptions};

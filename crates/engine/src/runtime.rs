@@ -1,8 +1,9 @@
 //! The threads that flows share.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::config::{Config, Settings};
+use crate::config::{Config, Settings, WorkerKind};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::flow::Flow;
 use crate::sched::{self, Crew};
@@ -51,6 +52,16 @@ impl Runtime {
     /// How many threads run a flow's tasks, its submitting thread included.
     pub fn threads(&self) -> usize {
         self.0.settings.threads
+    }
+
+    /// The folder for compiled kernels, if one was chosen.
+    pub fn cache_folder(&self) -> Option<&Path> {
+        self.0.settings.cache.as_deref()
+    }
+
+    /// The kinds of device to use, if they were chosen.
+    pub fn device_kinds(&self) -> Option<&[WorkerKind]> {
+        self.0.settings.devices.as_deref()
     }
 
     /// Opens a flow. A task cannot, because it would have to wait for it.

@@ -162,3 +162,42 @@ fn a_task_cannot_wait_for_a_flow_that_it_owns() {
     });
     outer.wait_all().unwrap();
 }
+
+#[test]
+fn helpers_run_beside_their_task_and_hold_it_open() {
+    let mut flow = flow(3);
+    let (data, calls) = (
+        flow.register(Datum::default()),
+        Arc::new(AtomicUsize::new(0)),
+    );
+    let (all_three, counted) = (std::sync::Barrier::new(3), calls.clone());
+    let job = Arc::new(move || {
+        all_three.wait();
+        counted.fetch_add(1, SeqCst);
+        Ok(())
+    });
+    flow.submit(
+        &[Access::new(data, Mode::Write)],
+        TaskOptions::new(""),
+        move |running| {
+            running.share(2, job.clone());
+            job()
+        },
+    );
+    flow.acquire(data, Mode::Read).unwrap();
+    assert_eq!(calls.load(SeqCst), 3);
+}
+
+#[test]
+fn a_helper_that_panics_fails_its_task() {
+    let mut flow = flow(1);
+    flow.submit(&[], TaskOptions::new("shared"), |running| {
+        running.share(2, Arc::new(|| panic!("in a helper")));
+        Ok(())
+    });
+    let error = flow.wait_all().unwrap_err();
+    assert_eq!(
+        (error.kind(), error.task_name()),
+        (ErrorKind::TaskPanicked, Some("shared"))
+    );
+}

@@ -19,7 +19,7 @@ pub use wait::Scope;
 
 use crate::data::{Needs, Table};
 use crate::error::Fault;
-use crate::runtime::Shared;
+use crate::runtime::{Runtime, Shared};
 use crate::sched::{Arena, Canceller, Runner, SUBMITTER};
 use crate::task::{Pool, Seq, TaskRef};
 use crate::trace::FlowLog;
@@ -96,6 +96,11 @@ impl Flow {
     /// How many threads run this flow's tasks, the submitting one included.
     pub fn threads(&self) -> usize {
         self.runtime.settings.threads
+    }
+
+    /// The runtime that this flow runs on.
+    pub fn runtime(&self) -> Runtime {
+        Runtime(self.runtime.clone())
     }
 
     /// Whether the runtime records this flow's tasks.

@@ -1,19 +1,60 @@
 //! Returning is not completing: a body may leave its task's end to a token.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::{Arena, Runner, SUBMITTER};
+use super::{Arena, Runner, SUBMITTER, current_worker, guarded};
 use crate::error::{ErrorKind, Fault};
 use crate::sync::Mutex;
-use crate::task::Ready;
+use crate::task::{Ready, Seq};
+use crate::trace::Span;
 
 /// What a task's body is given.
 pub struct Running<'a> {
     pub(super) arena: &'a Arc<Arena>,
     pub(super) deferred: Option<Arc<Deferred>>,
+    task: Seq,
 }
 
-impl Running<'_> {
+impl<'a> Running<'a> {
+    #[inline(always)]
+    pub(super) fn new(arena: &'a Arc<Arena>, task: &Ready) -> Self {
+        Self {
+            arena,
+            deferred: None,
+            task: task.seq(),
+        }
+    }
+
+    /// Lets `helpers` idle threads each call `job`, ahead of other tasks. The task completes when
+    /// all have returned, and fails if one does. The body usually calls `job` too, and the calls
+    /// claim work from a counter, so that one which starts late just returns.
+    pub fn share(&mut self, helpers: usize, job: Arc<dyn Fn() -> Result<(), Fault> + Send + Sync>) {
+        for _ in 0..helpers {
+            let (completion, job) = (self.defer(), job.clone());
+            let helper = Ready::helper(self.task, move |running| {
+                let started = running
+                    .arena
+                    .spans
+                    .as_ref()
+                    .map(|spans| (spans, Instant::now()));
+                let result = guarded(move || job());
+                if let Some(((spans, started), seat)) = started.zip(current_worker()) {
+                    let (task, time) = (running.task, started..Instant::now());
+                    spans.record(
+                        seat,
+                        Span {
+                            task,
+                            time,
+                            is_helper: true,
+                        },
+                    );
+                }
+                completion.complete(result);
+            });
+            self.arena.push(SUBMITTER, helper);
+        }
+    }
     /// Keeps the task, and its data, until the token has been used and the body has returned.
     /// The task occupies no thread meanwhile. With several tokens it waits for all.
     pub fn defer(&mut self) -> Completion {

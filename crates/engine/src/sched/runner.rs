@@ -10,6 +10,7 @@ use super::{Arena, Claims, Running, Seated, Tag};
 use crate::error::Fault;
 use crate::flow::OnDone;
 use crate::task::{Ready, Seq};
+use crate::trace::Span;
 
 /// What few tasks need, kept off the common path.
 #[derive(Default)]
@@ -74,13 +75,15 @@ impl Runner {
             task.route(),
             task.skip_cause().or(arena.outcomes.cancellation()),
         );
-        if route.has_extras || route.probe.is_some() || skipped.is_some() || arena.spans.is_some() {
+        if route.has_extras
+            || route.is_helper
+            || route.probe.is_some()
+            || skipped.is_some()
+            || arena.spans.is_some()
+        {
             return self.run_special(arena, task, skipped);
         }
-        let mut running = Running {
-            arena,
-            deferred: None,
-        };
+        let mut running = Running::new(arena, &task);
         match guarded(|| task.body().consume(Some(&mut running))) {
             Ok(()) if running.deferred.is_none() => self.complete(arena, task, None),
             result => self.returned(running, task, None, result),
@@ -94,13 +97,13 @@ impl Runner {
         task: Ready,
         skipped: Option<Seq>,
     ) -> Option<Ready> {
+        if task.route().is_helper {
+            return Self::help(arena, task);
+        }
         let mut task = Claims::acquire(task)?;
         let skipped = skipped.or_else(|| task.extras().as_ref()?.claims.poison());
         let started = (task.route().probe.is_some() || arena.spans.is_some()).then(Instant::now);
-        let mut running = Running {
-            arena,
-            deferred: None,
-        };
+        let mut running = Running::new(arena, &task);
         let result = guarded(|| (task.body()).consume(skipped.is_none().then_some(&mut running)));
         if let Some(started) = started {
             self.record_time(arena, &task, started);
@@ -108,10 +111,20 @@ impl Runner {
         self.returned(running, task, skipped, result)
     }
 
+    /// A helper reports to its task, through a completion.
+    fn help(arena: &Arc<Arena>, mut helper: Ready) -> Option<Ready> {
+        let mut running = Running::new(arena, &helper);
+        let _ = helper.body().consume(Some(&mut running));
+        helper.free_helper();
+        None
+    }
+
     #[inline(never)]
     fn returned(
         &mut self,
-        Running { arena, deferred }: Running<'_>,
+        Running {
+            arena, deferred, ..
+        }: Running<'_>,
         mut task: Ready,
         skipped: Option<Seq>,
         result: Result<(), Fault>,
@@ -131,10 +144,17 @@ impl Runner {
         let ended = Instant::now();
         if let Some(site) = task.route().probe {
             let nanos = u32::try_from((ended - started).as_nanos()).unwrap_or(u32::MAX);
-            arena.probes[usize::from(site)].store(nanos, Relaxed);
+            arena.probes[usize::from(site.get() - 1)].store(nanos, Relaxed);
         }
         if let Some(spans) = &arena.spans {
-            spans.record(self.seat, task.seq(), started..ended);
+            spans.record(
+                self.seat,
+                Span {
+                    task: task.seq(),
+                    time: started..ended,
+                    is_helper: false,
+                },
+            );
         }
     }
 
@@ -145,10 +165,7 @@ impl Runner {
         result: Result<(), Fault>,
     ) {
         let _seated = Seated::at(self.seat);
-        let running = Running {
-            arena,
-            deferred: None,
-        };
+        let running = Running::new(arena, &task);
         if let Some(successor) = self.returned(running, task, None, result) {
             arena.push(self.seat, successor);
         }

@@ -16,12 +16,13 @@
 //! done, when no `Edge` or `Ready` is left, and it checks that a `TaskRef` from outside is its own.
 #![allow(unsafe_code)]
 
+use std::num::NonZeroU8;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::successors::Successors;
 use super::{Body, Origin, Seq};
-use crate::sched::Extras;
+use crate::sched::{Extras, Running};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Backoff, UnsafeCell};
 
 const DONE: u64 = 1;
@@ -51,8 +52,10 @@ pub(super) struct Node {
 pub(crate) struct Route {
     pub(crate) priority: i32,
     pub(crate) has_extras: bool,
-    /// The call site that asks how long this task takes.
-    pub(crate) probe: Option<u8>,
+    /// It belongs to no pool and is no task of its own, but lends a thread to a running one.
+    pub(crate) is_helper: bool,
+    /// The call site, counted from 1, that asks how long this task takes.
+    pub(crate) probe: Option<NonZeroU8>,
 }
 
 /// Why a task follows another.
@@ -256,7 +259,7 @@ impl Draft {
     }
 
     pub(crate) fn probe(&mut self, site: u8) {
-        self.with_route(|route| route.probe = Some(site));
+        self.with_route(|route| route.probe = NonZeroU8::new(site + 1));
     }
 
     pub(crate) fn add_extras(&mut self, extras: Extras) {
@@ -339,6 +342,27 @@ impl Edge {
 pub(crate) struct Ready(NodePtr);
 
 impl Ready {
+    /// A helper for the running task `seq`. It goes ahead of all tasks.
+    pub(crate) fn helper(seq: Seq, job: impl FnOnce(&mut Running<'_>) + Send + 'static) -> Self {
+        let node = NodePtr(NonNull::from(Box::leak(Box::new(Node::new()))));
+        node.state.store(seq << SEQ_SHIFT, Relaxed);
+        let mut draft = Draft(TaskRef { node, seq });
+        draft.with_route(|route| (route.priority, route.is_helper) = (i32::MAX, true));
+        let body = move |running: &mut Running<'_>| {
+            job(running);
+            Ok(())
+        };
+        // SAFETY: `body` borrows nothing.
+        draft.with_body(|stored| unsafe { stored.store(body) });
+        Self(node)
+    }
+
+    pub(crate) fn free_helper(self) {
+        assert!(self.route().is_helper);
+        // SAFETY: `helper` leaked this box, and nothing else points to it.
+        drop(unsafe { Box::from_raw(self.0.0.as_ptr()) });
+    }
+    #[inline(always)]
     pub(crate) fn seq(&self) -> Seq {
         self.0.state.load(Relaxed) >> SEQ_SHIFT
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use record::{FlowLog, Recorder, Spans};
+pub(crate) use record::{FlowLog, Recorder, Span, Spans};
 
 use crate::error::{Error, ErrorKind, Fault};
 use crate::task::{Name, Origin};
@@ -21,6 +21,7 @@ pub struct Trace {
     flows: Vec<Arc<[TracedTask]>>,
 }
 
+#[derive(Clone)]
 struct TracedTask {
     /// Unique in the trace.
     id: u64,

@@ -46,11 +46,16 @@ pub(crate) struct Record {
 
 /// When each seat ran which task.
 pub(crate) struct Spans(Box<[Padded<Mutex<Vec<Span>>>]>);
-type Span = (Seq, Range<Instant>);
+pub(crate) struct Span {
+    pub(crate) task: Seq,
+    pub(crate) time: Range<Instant>,
+    /// Another thread's share of the task.
+    pub(crate) is_helper: bool,
+}
 
 impl Spans {
-    pub(crate) fn record(&self, seat: usize, task: Seq, time: Range<Instant>) {
-        self.0[seat].lock().push((task, time));
+    pub(crate) fn record(&self, seat: usize, span: Span) {
+        self.0[seat].lock().push(span);
     }
 }
 
@@ -118,8 +123,23 @@ impl Recorder {
         let trace_one = |(seq, record)| self.describe(seq, record, state.tasks, arena);
         let mut tasks: Vec<_> = (1..).zip(log.records).map(trace_one).collect();
         for (seat, spans) in arena.spans.iter().flat_map(|spans| &spans.0).enumerate() {
-            for (seq, time) in std::mem::take(&mut *spans.lock()) {
-                let task = &mut tasks[seq as usize - 1];
+            for Span {
+                task,
+                time,
+                is_helper,
+            } in std::mem::take(&mut *spans.lock())
+            {
+                let mut index = task as usize - 1;
+                if is_helper {
+                    let id = state.tasks + tasks.len() as u64 + 1;
+                    tasks.push(TracedTask {
+                        id,
+                        setback: None,
+                        ..tasks[index].clone()
+                    });
+                    index = tasks.len() - 1;
+                }
+                let task = &mut tasks[index];
                 task.lane = if seat == SUBMITTER {
                     log.submitter_lane
                 } else {
