@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use anabranch_engine::{self as engine, Bounds, Datum, Fault};
@@ -59,6 +60,8 @@ impl<'env> Flow<'env> {
     }
 
     /// Moves a value into the flow, until it is [released](Flow::release) or the flow ends.
+    ///
+    /// Only `size_of::<T>()` counts against the window's bytes. Arrays and slices count in full.
     #[track_caller]
     pub fn own<T: Send + 'static>(&mut self, value: T) -> Data<T> {
         self.own_boxed(Box::new(value))
@@ -68,6 +71,20 @@ impl<'env> Flow<'env> {
     #[track_caller]
     pub fn own_slice<T: Send + 'static>(&mut self, items: impl Into<Box<[T]>>) -> Data<[T]> {
         self.own_boxed(items.into())
+    }
+
+    /// Waits for all tasks that use a value which the flow owns, and moves it back out. Its handle
+    /// ends.
+    ///
+    /// # Errors
+    /// As for [`Flow::read`], or if the flow only borrows the value.
+    #[track_caller]
+    pub fn take<T: Send + 'static>(&mut self, data: Data<T>) -> Result<T> {
+        let owner = self.core.take(data.id)?.downcast::<Owned<T>>();
+        let owned =
+            ManuallyDrop::new(*owner.expect("only `own` makes an owned `Data` of a sized type"));
+        // SAFETY: `own_boxed` leaked this box, its last task is done, and `Owned` will not drop it.
+        Ok(*unsafe { Box::from_raw(owned.0.0.as_ptr()) })
     }
 
     #[track_caller]

@@ -20,10 +20,14 @@ pub(crate) type Callback<'env> = Box<dyn FnOnce(&mut Flow<'env>) -> Result + 'en
 /// one that returns an error or panics: what it would have written is *poisoned*, tasks that need
 /// that data are skipped, others still run, and the next wait that covers it returns the error.
 pub struct Flow<'env> {
+    /// The `then` callbacks still to run, by their task's position. They are dropped before `core`
+    /// waits for its tasks, since a task may wait for a notifier that one of them holds.
+    pub(crate) due: BTreeMap<u64, (Task, Callback<'env>)>,
     pub(crate) core: engine::Flow,
     pub(crate) pending: Pending,
-    /// The `then` callbacks still to run, by their task's position.
-    pub(crate) due: BTreeMap<u64, (Task, Callback<'env>)>,
+    /// Waits run only the callbacks from this position on. Inside a callback, that is those which
+    /// it added, so callbacks do not nest ever deeper.
+    pub(crate) first_due: u64,
     /// Invariant, so that `'env` cannot shrink to a borrow that ends before the flow does.
     env: PhantomData<&'env mut &'env ()>,
 }
@@ -38,12 +42,20 @@ impl<'env> Flow<'env> {
             core,
             pending: Pending::default(),
             due: BTreeMap::new(),
+            first_due: 0,
             env: PhantomData,
         }
     }
 
     pub(crate) fn finish<R>(mut self, result: Result<R>) -> Result<R> {
-        match result.and_then(|value| self.run_callbacks(0, |_| false).map(|()| value)) {
+        // A callback that unwound and was caught leaves this raised.
+        self.first_due = 0;
+        self.conclude(result)
+    }
+
+    #[track_caller]
+    fn conclude<R>(&mut self, result: Result<R>) -> Result<R> {
+        match self.run_all_callbacks(self.first_due, result) {
             Ok(value) => self.core.wait_all().map(|()| value),
             Err(error) => Err(self.core.abandon(error)),
         }
@@ -86,7 +98,7 @@ impl<'env> Flow<'env> {
     pub fn wait(&mut self, task: Task) -> Result {
         self.core.wait(task.0)?;
         let due = self.due.remove(&task.0.position());
-        due.map_or(Ok(()), |(_, callback)| callback(self))
+        due.map_or(Ok(()), |(_, callback)| self.run_callback(callback))
     }
 
     /// Waits for every task and runs the [`then`](With::then) callbacks in order of submission,
@@ -96,34 +108,20 @@ impl<'env> Flow<'env> {
     /// The earliest failure that no wait has returned yet. Later ones are dropped with it.
     #[track_caller]
     pub fn wait_all(&mut self) -> Result {
-        match self.run_callbacks(0, |_| false) {
-            Ok(()) => self.core.wait_all(),
-            Err(error) => Err(self.core.abandon(error)),
-        }
+        self.conclude(Ok(()))
     }
 
     /// Runs `body`, then waits as [`Flow::wait_all`] does, but only for the tasks submitted inside.
+    ///
+    /// Like every wait, it runs any of the flow's ready tasks meanwhile, and finishes one that it began.
     #[track_caller]
     pub fn scope<R>(&mut self, body: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
         let scope = self.core.begin_scope();
-        let first = scope.first_position();
-        let result = body(self).and_then(|v| self.run_callbacks(first, |_| false).map(|()| v));
-        drop(self.due.split_off(&first));
+        let first = self.core.next_position();
+        let result = body(self);
+        let result = self.run_all_callbacks(first, result);
         let error = result.as_ref().map(drop).map_err(Clone::clone);
         self.core.end_scope(scope, error).and(result)
-    }
-
-    /// Runs the callbacks of the tasks from position `first` on, until there is `enough`.
-    pub(crate) fn run_callbacks(&mut self, first: u64, enough: impl Fn(&Self) -> bool) -> Result {
-        while !enough(self)
-            && let Some((&position, _)) = self.due.range(first..).next()
-            && let Some((task, callback)) = self.due.remove(&position)
-        {
-            if self.core.settle(task.0) {
-                callback(self)?;
-            }
-        }
-        Ok(())
     }
 
     /// Sets what errors call this data. Without a name they give the line that registered it.
@@ -144,6 +142,16 @@ impl<'env> Flow<'env> {
     #[track_caller]
     pub fn release(&mut self, whole: impl Handle) -> Result {
         self.core.release(whole.id())
+    }
+
+    /// How many threads run this flow's tasks, the submitting one included.
+    pub fn threads(&self) -> usize {
+        self.core.threads()
+    }
+
+    /// Whether the flow has been cancelled, so that there is no point in submitting more.
+    pub fn is_cancelled(&self) -> bool {
+        self.core.is_cancelled()
     }
 
     /// Lets another thread cancel this flow.

@@ -66,7 +66,27 @@ impl Flow<'_> {
         data: H,
         change: impl FnOnce(H::Mut<'_>) -> R,
     ) -> Result<R> {
-        self.core.acquire(data.id(), Mode::Update)?;
+        self.change(data, Mode::Update, change)
+    }
+
+    /// As [`Flow::update`], but `fill` replaces the value, so the data may be unwritten or poisoned.
+    #[track_caller]
+    pub fn write<H: HandleMut, R>(
+        &mut self,
+        data: H,
+        fill: impl FnOnce(H::Mut<'_>) -> R,
+    ) -> Result<R> {
+        self.change(data, Mode::Write, fill)
+    }
+
+    #[track_caller]
+    fn change<H: HandleMut, R>(
+        &mut self,
+        data: H,
+        mode: Mode,
+        change: impl FnOnce(H::Mut<'_>) -> R,
+    ) -> Result<R> {
+        self.core.acquire(data.id(), mode)?;
         // SAFETY: acquired above, and nothing can be submitted while we borrow the flow.
         match unsafe { H::open_mut(&data.place(&self.core)) } {
             Ok(view) => Ok(change(view)),

@@ -32,6 +32,7 @@
 mod access;
 mod array;
 mod buffer;
+mod callbacks;
 mod codelet;
 #[cfg(doctest)]
 mod compile_fail;
@@ -52,7 +53,7 @@ pub use anabranch_engine::{
 };
 pub use {ndarray, num_complex};
 
-pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Write};
+pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Whole, Write};
 pub use array::{Array, ArrayRef, IntoArray};
 pub use buffer::Buffer;
 pub use codelet::Codelet;

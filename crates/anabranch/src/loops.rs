@@ -5,16 +5,16 @@ use std::sync::Arc;
 use crate::access::for_each_tuple;
 use crate::split::invalid;
 use crate::{
-    Access, Array, Axes, Commute, Data, Element, Flow, Operator, Read, Result, Scratch, Split,
-    Update, Write,
+    Access, Array, Axes, Commute, Data, Element, Flow, Handle, Operator, Read, Reduce, Result,
+    Scratch, Split, Update, Whole, Write,
 };
 
 const MIN_BLOCKS: usize = 16;
 const MAX_BLOCKS: usize = 512;
 
 /// The accesses of a parallel loop: reads, updates, writes and commutes of slices and arrays, which
-/// are cut along their first axis, and tuples of them. The read of a single value, and a
-/// [`Scratch`], go to every block.
+/// are cut along their first axis, and tuples of them. The read of a single value, a
+/// [whole](Read::whole) read, a [`Reduce`] and a [`Scratch`] go to every block.
 pub trait Blockwise: Access {
     /// Adds the rows and the number of elements of each thing that will be cut.
     #[doc(hidden)]
@@ -164,7 +164,13 @@ macro_rules! repeated {
     )*};
 }
 
-repeated!([T: 'static] Read<Data<T>>, [E: Element, D: Axes] Scratch<E, D>);
+repeated!(
+    [T: 'static] Read<Data<T>>,
+    [H: Handle] Whole<H>,
+    [E: Element, D: Axes] Scratch<E, D>,
+    [T: Send + 'static, O: Operator<T>] Reduce<Data<T>, O>,
+    [E: Element, D: Axes, O: Operator<E>] Reduce<Array<E, D>, O>
+);
 
 macro_rules! tuple {
     ($($item:ident)*) => {

@@ -13,7 +13,8 @@ impl Flow<'_> {
         self.core.tag_after(tag, earlier)
     }
 
-    /// Lets any thread, or a task, complete `tag`.
+    /// Lets another thread complete `tag`. For a task to do so, use [`tag`](crate::With::tag).
+    #[track_caller]
     pub fn notifier(&mut self, tag: u64) -> Notifier {
         self.core.notifier(tag)
     }
@@ -25,7 +26,7 @@ impl Flow<'_> {
     /// The failure of the tag's task, a cycle, or that nothing can complete the tag.
     #[track_caller]
     pub fn wait_tag(&mut self, tag: u64) -> Result {
-        self.run_callbacks(0, |flow| flow.core.tag_has_task(tag))?;
+        self.run_callbacks(self.first_due, |flow| flow.core.tag_has_task(tag))?;
         self.core.wait_tag(tag)
     }
 

@@ -83,7 +83,8 @@ impl<'f, 'env> With<'f, 'env> {
     }
 
     /// With `false`, all the task's accesses commute: it may swap places with neighbours whose
-    /// accesses also do, though it still never overlaps one that it conflicts with.
+    /// accesses also do, though it still never overlaps one that it conflicts with. Reductions still
+    /// combine in order, and a `write` then no longer ends poison.
     pub fn sequential_consistency(mut self, on: bool) -> Self {
         self.all_commute = !on;
         self
@@ -119,6 +120,7 @@ impl<'f, 'env> With<'f, 'env> {
     /// [`Flow::wait_tag`] may run it too.
     ///
     /// The tasks that it submits enter the order at that wait, however early this task finished.
+    /// A wait inside the callback runs only the callbacks that it has added itself.
     pub fn then(mut self, callback: impl FnOnce(&mut Flow<'env>) -> Result + 'env) -> Self {
         self.then = Some(match self.then.take() {
             None => Box::new(callback),

@@ -18,7 +18,9 @@ mod task;
 mod trace;
 
 pub use config::{Config, WorkerKind};
-pub use data::{Access, Bounds, Datum, ElementType, Handle, MAX_BLOCKS, Mode, Region, Storage};
+pub use data::{
+    Access, Bounds, Datum, ElementType, Handle, MAX_BLOCKS, Mode, Owner, Region, Storage,
+};
 pub use error::{BoxError, Error, ErrorKind, Fault};
 pub use flow::{Flow, OnDone, Scope, TaskId, TaskOptions};
 pub use runtime::Runtime;

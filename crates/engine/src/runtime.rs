@@ -1,5 +1,6 @@
 //! The threads that flows share.
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -85,7 +86,7 @@ impl Drop for Shared {
             let _ = worker.join();
         }
         if let Some(Err(error)) = self.recorder.as_ref().map(Recorder::save) {
-            eprintln!("warning: {error}");
+            let _ = writeln!(std::io::stderr(), "warning: {error}");
         }
     }
 }

@@ -155,10 +155,19 @@ macro_rules! accesses {
 accesses! {
     /// The [`Access`] of a task that needs a value and leaves it.
     Read: Read, false, Ref, open;
+    /// A [`Read`] that a parallel loop does not cut.
+    Whole: Read, false, Ref, open;
     /// The [`Access`] of a task that needs a value and changes it.
     Update: Update, false, Mut, open_mut;
     /// The [`Access`] of a task that replaces a value. It also ends poison.
     Write: Write, false, Mut, open_mut;
     /// The [`Access`] of a task that changes a value, in any order with its neighbours that do.
     Commute: Update, true, Mut, open_mut;
+}
+
+impl<H> Read<H> {
+    /// In a parallel loop, every block reads all of the data rather than its own rows.
+    pub fn whole(self) -> Whole<H> {
+        Whole(self.0)
+    }
 }

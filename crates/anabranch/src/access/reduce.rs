@@ -52,7 +52,10 @@ impl Binder<'_> {
                 options.add_after(task);
                 options.hold_bytes(bytes);
                 options.priority = i32::MAX;
-                let first = core.is_unwritten(target.id());
+                // With an invalid handle, the task itself has been refused.
+                let Some(first) = core.is_unwritten(target.id()) else {
+                    return;
+                };
                 let mode = if first { Mode::Write } else { Mode::Update };
                 core.submit(
                     &[engine::Access::new(target.id(), mode)],

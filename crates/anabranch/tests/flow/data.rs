@@ -216,3 +216,33 @@ fn memory_that_cannot_be_had_is_an_error() {
         Ok(f.task(x.write(), |_| ()))
     });
 }
+
+#[test]
+fn the_host_writes_what_has_no_value_and_takes_back_what_the_flow_owns() {
+    let mut borrowed = 0;
+    let taken = runtime(2).flow(|f| {
+        let (x, list) = (f.empty_array::<u8, _>(2)?, f.own(vec![1]));
+        f.write(x, |mut x| x.fill(3))?;
+        f.task((x.read(), list.update()), |(x, list)| list.push(x.sum()));
+        let borrowed = f.borrow_mut(&mut borrowed);
+        assert_eq!(
+            f.take(borrowed).unwrap_err().kind(),
+            ErrorKind::InvalidArgument
+        );
+        let taken = f.take(list);
+        assert_eq!(f.take(list).unwrap_err().kind(), ErrorKind::InvalidHandle);
+        taken
+    });
+    assert_eq!(taken.unwrap(), [1, 6]);
+}
+
+/// If each cut ran through the whole array, these would make a hundred million blocks.
+#[test]
+fn parts_on_a_diagonal_make_few_blocks() {
+    runtime(1)
+        .flow(|f| {
+            let x = f.empty_array::<u8, _>((10_000, 10_000))?;
+            (0..10_000).try_for_each(|i| f.part(x, (i, i), (1, 1)).map(drop))
+        })
+        .unwrap();
+}

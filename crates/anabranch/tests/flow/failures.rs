@@ -133,6 +133,8 @@ fn cancelling_lets_running_tasks_finish_and_skips_the_rest() {
             canceller.cancel();
             *x += 1;
         });
+        f.read(x, |_| ())?;
+        assert!(f.is_cancelled());
         (0..100).for_each(|_| _ = f.task(x.update(), |x| *x += 1));
         Ok(())
     });
@@ -170,4 +172,48 @@ fn bad_settings_are_errors() {
         f.read(x, |x| *x)
     });
     assert_eq!(count.unwrap(), 1000);
+}
+
+#[test]
+fn a_handled_failure_does_not_come_back_through_the_runtimes_own_tasks() {
+    runtime(2)
+        .flow(|f| {
+            let x = f.own_slice([1, 0, 0]);
+            assert!(
+                f.map_reduce(x.read(), anabranch::Sum, |x| 1 / x[0])
+                    .is_err()
+            );
+            let failed = f.try_task(x.commute(), |_| Err("no".into()));
+            assert!(f.wait(failed).is_err());
+            f.task(x.write(), |x| x.fill(2));
+
+            let released = f.own(0);
+            f.release(released)?;
+            let refused = f.task(released.reduce(anabranch::Sum), |_| ());
+            assert!(f.wait(refused).is_err());
+            Ok(())
+        })
+        .unwrap();
+}
+
+#[test]
+fn a_tasks_error_is_dropped_by_the_time_its_flow_returns() {
+    #[derive(Debug)]
+    struct Holding(Arc<()>);
+    impl std::fmt::Display for Holding {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            write!(f, "{} holders", Arc::strong_count(&self.0))
+        }
+    }
+    impl std::error::Error for Holding {}
+
+    let (witness, runtime) = (Arc::new(()), runtime(2));
+    let outcome = runtime.flow(|f| {
+        Ok(f.with()
+            .on_worker(1)
+            .try_task((), |()| Err(Holding(witness.clone()).into())))
+    });
+    assert!(outcome.is_err());
+    drop(outcome);
+    assert_eq!(Arc::strong_count(&witness), 1);
 }

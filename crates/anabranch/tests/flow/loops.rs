@@ -72,3 +72,31 @@ fn a_failing_block_fails_map_reduce_at_the_callers_line() {
     });
     assert_eq!(error.location().unwrap().line(), line!() - 2);
 }
+
+#[test]
+fn every_block_can_read_a_whole_and_reduce() {
+    let (a, x) = (
+        Array2::from_shape_fn((40, 3), |(i, j)| (i + j) as f64),
+        vec![1.0, 2.0, 3.0],
+    );
+    let (mut y, mut total) = (vec![0.0; 40], 0.0);
+    runtime(2)
+        .flow(|f| {
+            let (a, x, y, total) = (
+                f.array(&a),
+                f.array(&x),
+                f.array(&mut y),
+                f.borrow_mut(&mut total),
+            );
+            f.for_each(
+                (a.read(), x.read().whole(), y.write(), total.reduce(Sum)),
+                |(a, x, mut y, total)| {
+                    y.assign(&a.dot(&x));
+                    *total += y.sum();
+                },
+            )
+        })
+        .unwrap();
+    assert_eq!(y, Vec::from_iter((0..40).map(|i| f64::from(6 * i + 8))));
+    assert_eq!(total, 5000.0);
+}

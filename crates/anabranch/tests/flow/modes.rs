@@ -213,3 +213,31 @@ fn a_task_takes_ten_thousand_accesses() {
     });
     assert_eq!(total.unwrap(), 50_005_000);
 }
+
+#[test]
+fn parts_cut_from_a_commuted_whole_are_independent() {
+    let gate = Gate::default();
+    runtime(2)
+        .flow(|f| {
+            let x = f.own_slice([0; 2]);
+            f.task(x.commute(), |_| ());
+            for part in f.split(x, 2)? {
+                f.task(part.commute(), |_| gate.meet(2));
+            }
+            Ok(())
+        })
+        .unwrap();
+}
+
+#[test]
+fn a_halo_commutes_too() {
+    runtime(2)
+        .flow(|f| {
+            let x = f.array(array![0, 0]);
+            let halo = f.halo(x, 1)?;
+            f.with().after_tag(1).task(x.commute(), |mut x| x.fill(1));
+            let reader = f.with().tag(1).sequential_consistency(false);
+            Ok(reader.task(halo.read(), |x| assert_eq!(x.sum(), 0)))
+        })
+        .unwrap();
+}

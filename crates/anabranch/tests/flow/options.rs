@@ -211,3 +211,33 @@ fn a_scope_returns_its_own_failures_only() {
     });
     assert_eq!(error.task_name(), Some("outside"));
 }
+
+#[test]
+fn callbacks_that_wait_do_not_nest() {
+    let ran = Log::default();
+    runtime(2)
+        .flow(|f| {
+            for _ in 0..20_000 {
+                let options = f.with().then(|f| {
+                    f.task((), |()| ran.add(()));
+                    f.wait_all()
+                });
+                options.task((), |()| ());
+            }
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(ran.entries().len(), 20_000);
+}
+
+#[test]
+fn a_scope_does_not_wait_for_the_users_of_what_it_releases() {
+    runtime(2)
+        .flow(|f| {
+            let x = f.own(0);
+            f.with().after_tag(1).task(x.update(), |_| ());
+            f.scope(|f| f.release(x))?;
+            Ok(f.with().tag(1).task((), |()| ()))
+        })
+        .unwrap();
+}

@@ -226,3 +226,77 @@ fn a_failed_wait_leaves_other_tags_to_be_completed_later() {
         .unwrap();
     assert_eq!(ran.entries(), ["patient"]);
 }
+
+#[test]
+fn a_callback_that_will_never_run_gives_up_its_notifier() {
+    let hold = |f: &mut Flow| {
+        let notifier = f.notifier(1);
+        let options = f.with().then(|_| {
+            notifier.notify();
+            Ok(())
+        });
+        options.task((), |()| ());
+        f.with().after_tag(1).task((), |()| ());
+    };
+    let holding = |end: fn() -> anabranch::Result| {
+        runtime(2).flow(|f| {
+            hold(f);
+            end()
+        })
+    };
+    assert!(holding(|| Ok(())).is_ok());
+    assert!(holding(|| Err(anabranch::Error::other("early"))).is_err());
+    assert!(std::panic::catch_unwind(|| holding(|| panic!("early")).is_ok()).is_err());
+}
+
+#[test]
+fn a_callback_whose_task_is_stuck_lets_later_ones_go_first() {
+    let ran = &Log::default();
+    runtime(2)
+        .flow(|f| {
+            let stuck = f.with().after_tag(2).then(|_| {
+                ran.add("stuck");
+                Ok(())
+            });
+            stuck.task((), |()| ());
+            f.notifier(1).notify();
+            f.wait_tag(1)?;
+            let later = f.with().then(|f| {
+                f.with().tag(2).task((), |()| ran.add("later"));
+                Ok(())
+            });
+            Ok(later.task((), |()| ()))
+        })
+        .unwrap();
+    assert_eq!(ran.entries(), ["later", "stuck"]);
+    failure(ErrorKind::TagUnreachable, |f| {
+        Ok(f.with()
+            .after_tag(1)
+            .then(|_| unreachable!())
+            .task((), |()| ()))
+    });
+}
+
+#[test]
+fn tasks_that_wait_for_a_tag_leave_the_window_to_others() {
+    let gate = crate::Gate::default();
+    let runtime = anabranch::Runtime::builder()
+        .threads(3)
+        .window(16)
+        .build()
+        .unwrap();
+    runtime
+        .flow(|f| {
+            overfill(f, 1);
+            (0..3).for_each(|_| _ = f.task((), |()| gate.meet(3)));
+            Ok(f.with().tag(1).task((), |()| ()))
+        })
+        .unwrap();
+}
+
+#[test]
+fn a_task_completes_one_tag() {
+    failure(ErrorKind::InvalidArgument, |f| {
+        Ok(f.with().tag(1).tag(2).task((), |()| ()))
+    });
+}

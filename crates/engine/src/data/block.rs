@@ -23,6 +23,8 @@ pub(crate) struct Block {
 struct Group {
     members: Vec<(TaskRef, Need)>,
     exclusion: Arc<Exclusion>,
+    /// The block has been cut, and its halves must not go on sharing the exclusion.
+    closed: bool,
 }
 
 /// What the task being submitted has to wait for.
@@ -75,6 +77,14 @@ impl Block {
             unwritten,
             ..Self::default()
         }
+    }
+
+    /// Makes this one half of a block, and returns the other.
+    pub(super) fn divide(&mut self) -> Self {
+        if let Some(group) = &mut self.group {
+            group.closed = true;
+        }
+        self.clone()
     }
 
     /// Notes that task `seq` names this block. True if it already has, in a way that conflicts.
@@ -145,9 +155,9 @@ impl Block {
     /// Many tasks that follow many others do so through one empty task, which keeps the number of
     /// edges linear. Whether the next access needs such a join first.
     pub(crate) fn needs_join(&self, next_commutes: bool) -> bool {
-        match next_commutes {
-            true => self.group.is_none() && self.readers.len() > 1,
-            false => self.group.is_some(),
+        match &self.group {
+            Some(group) => group.closed || !next_commutes,
+            None => next_commutes && self.readers.len() > 1,
         }
     }
 

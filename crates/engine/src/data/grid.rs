@@ -1,100 +1,83 @@
 //! The cuts of one root, and the blocks between them.
+//!
+//! The first axis is cut into slabs, each slab along the second axis, and so on. So a cut reaches
+//! only the slabs that its part touches, and costs time in proportion to the blocks that it makes.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-use super::{Bounds, MAX_BLOCKS};
+use super::Bounds;
 
 /// An index into a flow's blocks.
 pub(super) type BlockId = u32;
 pub(super) type BlockIds = SmallVec<[BlockId; 4]>;
-type Cuts = SmallVec<[Vec<usize>; 1]>;
 
-pub(super) struct Grid {
-    /// For each axis, the sorted positions strictly inside it where one block ends and the next
-    /// begins.
-    cuts: Cuts,
-    /// In row-major order.
-    pub(super) blocks: BlockIds,
+pub(super) enum Grid {
+    Block(BlockId),
+    /// Slabs by their first index along this axis. One always starts at 0.
+    Slabs(BTreeMap<usize, Grid>),
 }
 
 impl Grid {
-    pub(super) fn whole(axes: usize, block: BlockId) -> Self {
-        Self {
-            cuts: smallvec![Vec::new(); axes],
-            blocks: smallvec![block],
-        }
-    }
-
-    /// The blocks that a box with elements touches.
-    pub(super) fn covering(&self, bounds: &Bounds) -> BlockIds {
-        let spans = self.cuts.iter().zip(bounds).map(|(cuts, range)| {
-            let span = interval(cuts, range.start)..interval(cuts, range.end - 1) + 1;
-            (cuts.len() + 1, span)
-        });
-        let positions = row_major(spans).into_iter();
-        positions.map(|position| self.blocks[position]).collect()
-    }
-
-    /// Cuts along the faces of `parts`, within the root's `extent`. Each new block is a `copy` of
-    /// the one that it was part of. Returns whether anything changed, or `None` for too many blocks.
-    pub(super) fn cut<'a>(
-        &mut self,
-        extent: &Bounds,
-        parts: impl Iterator<Item = &'a Bounds> + Clone,
-        mut copy: impl FnMut(BlockId) -> BlockId,
-    ) -> Option<bool> {
-        let added_on = |(axis, old): (usize, &Vec<usize>)| -> Vec<usize> {
-            let faces = (parts.clone()).flat_map(|part| [part[axis].start, part[axis].end]);
-            let inside = faces.filter(|&at| 0 < at && at < extent[axis].end);
-            inside.filter(|at| old.binary_search(at).is_err()).collect()
-        };
-        let mut finer: Cuts = self.cuts.iter().enumerate().map(added_on).collect();
-        if finer.iter().all(Vec::is_empty) {
-            return Some(false);
-        }
-        for (cuts, old) in finer.iter_mut().zip(&self.cuts) {
-            cuts.extend(old);
-            cuts.sort();
-            cuts.dedup();
-        }
-        let count = (finer.iter()).try_fold(1_usize, |n, cuts| n.checked_mul(cuts.len() + 1));
-        count.filter(|&count| count <= MAX_BLOCKS)?;
-
-        let parents = row_major(finer.iter().zip(&self.cuts).map(|(cuts, old)| {
-            let starts = std::iter::once(&0).chain(cuts);
-            (old.len() + 1, starts.map(|&start| interval(old, start)))
-        }));
-        let mut inherited = vec![false; self.blocks.len()];
-        let blocks = parents.into_iter().map(|parent| {
-            match std::mem::replace(&mut inherited[parent], true) {
-                false => self.blocks[parent],
-                true => copy(self.blocks[parent]),
+    /// Adds the blocks that a box with elements touches.
+    pub(super) fn covering(&self, bounds: &[Range<usize>], blocks: &mut BlockIds) {
+        match (self, bounds) {
+            (Self::Block(block), _) => blocks.push(*block),
+            (Self::Slabs(slabs), [range, inner @ ..]) => {
+                let first = slabs
+                    .range(..=range.start)
+                    .next_back()
+                    .map_or(0, |(&at, _)| at);
+                (slabs.range(first..range.end)).for_each(|(_, slab)| slab.covering(inner, blocks));
             }
-        });
-        self.blocks = blocks.collect();
-        self.cuts = finer;
-        Some(true)
+            (Self::Slabs(slabs), []) => slabs.values().for_each(|slab| slab.covering(&[], blocks)),
+        }
+    }
+
+    /// Cuts along the faces of `part`, which has elements, within the root's `extent`. Each new
+    /// block is a `copy` of the one that it was part of. If one is refused, so is the cut.
+    pub(super) fn cut(
+        &mut self,
+        part: &[Range<usize>],
+        extent: &[Range<usize>],
+        copy: &mut impl FnMut(BlockId) -> Option<BlockId>,
+    ) -> Option<()> {
+        if part == extent {
+            return Some(());
+        }
+        if let Self::Block(block) = *self {
+            *self = Self::Slabs([(0, Self::Block(block))].into());
+        }
+        let (Self::Slabs(slabs), [range, inner @ ..]) = (self, part) else {
+            return Some(());
+        };
+        for face in [range.start, range.end] {
+            if let Some((&start, slab)) = slabs.range(..=face).next_back()
+                && start != face
+                && face != extent[0].end
+            {
+                slabs.insert(face, slab.duplicate(copy)?);
+            }
+        }
+        (slabs.range_mut(range.clone()))
+            .try_for_each(|(_, slab)| slab.cut(inner, &extent[1..], copy))
+    }
+
+    fn duplicate(&self, copy: &mut impl FnMut(BlockId) -> Option<BlockId>) -> Option<Self> {
+        match self {
+            Self::Block(block) => copy(*block).map(Self::Block),
+            Self::Slabs(slabs) => {
+                let copies = slabs
+                    .iter()
+                    .map(|(&at, slab)| Some((at, slab.duplicate(copy)?)));
+                copies.collect::<Option<_>>().map(Self::Slabs)
+            }
+        }
     }
 }
 
 pub(super) fn is_empty(bounds: &Bounds) -> bool {
     bounds.iter().any(Range::is_empty)
-}
-
-/// Which interval between `cuts` holds `index`.
-fn interval(cuts: &[usize], index: usize) -> usize {
-    cuts.partition_point(|&cut| cut <= index)
-}
-
-/// The row-major positions of all combinations of indices, given each axis's length and indices.
-fn row_major<I>(axes: impl Iterator<Item = (usize, I)>) -> SmallVec<[usize; 4]>
-where
-    I: Iterator<Item = usize> + Clone,
-{
-    axes.fold(smallvec![0], |outer, (length, indices)| {
-        let row = |outer: usize| indices.clone().map(move |index| outer * length + index);
-        outer.into_iter().flat_map(row).collect()
-    })
 }

@@ -18,11 +18,11 @@ use smallvec::SmallVec;
 pub(crate) use block::{Block, Needs, push_pruning};
 pub use region::{ElementType, Region};
 pub use storage::Storage;
-pub use table::Datum;
 pub(crate) use table::Table;
+pub use table::{Datum, Owner};
 
 /// The most blocks of one root. Cuts run through all of it, so unaligned parts multiply them.
-pub const MAX_BLOCKS: usize = 1 << 22;
+pub const MAX_BLOCKS: usize = 1 << 20;
 
 /// A box of indices: one range for each axis. A value without axes has one element.
 pub type Bounds = SmallVec<[Range<usize>; 3]>;

@@ -1,5 +1,6 @@
 //! A flow's handles: what each stands for, and whether it still does.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::panic::Location;
 use std::sync::Arc;
@@ -9,13 +10,16 @@ use super::{Block, Bounds, Handle, MAX_BLOCKS, Region};
 use crate::error::{ErrorKind, Fault};
 use crate::task::TaskRef;
 
+/// What keeps data alive.
+pub type Owner = Box<dyn Any + Send>;
+
 /// Data to register with a flow.
 #[derive(Default)]
 pub struct Datum {
     /// Where its elements are, if it is an array. Any other value is the caller's to find.
     pub region: Option<Region>,
     /// Dropped once the data is released and its last task is done.
-    pub owner: Option<Box<dyn Send>>,
+    pub owner: Option<Owner>,
     /// The memory that this frees.
     pub owned_bytes: usize,
     /// Tasks may only read it.
@@ -28,7 +32,7 @@ pub struct Datum {
 pub(crate) struct Remains {
     /// The tasks that may still use it.
     pub(crate) users: Vec<TaskRef>,
-    pub(crate) memory: (Vec<Arc<Region>>, Option<Box<dyn Send>>),
+    pub(crate) memory: (Vec<Arc<Region>>, Option<Owner>),
     pub(crate) bytes: usize,
 }
 
@@ -84,12 +88,13 @@ struct Place {
 
 struct Root {
     grid: Grid,
+    block_count: usize,
     cut_at: u64,
     /// Tasks on empty parts read this block, so that a release waits for them too.
     void: Option<BlockId>,
     /// Asking for the same part again gives the same slot, so that a loop does not add more.
     parts: HashMap<(Bounds, bool), u32>,
-    owner: Option<Box<dyn Send>>,
+    owner: Option<Owner>,
     owned_bytes: usize,
     registered_at: &'static Location<'static>,
 }
@@ -131,7 +136,8 @@ impl Table {
         let block = self.blocks.insert(Block::unwritten(datum.unwritten));
         let shape = datum.region.as_ref().map_or(&[][..], Region::shape);
         let root = Root {
-            grid: Grid::whole(shape.len(), block),
+            grid: Grid::Block(block),
+            block_count: 1,
             cut_at: 0,
             void: None,
             parts: HashMap::new(),
@@ -216,9 +222,6 @@ impl Table {
         let is_value = self.check(handle).is_ok_and(|slot| slot.region.is_none());
         if is_value && self.place(handle.slot).bounds.is_empty() {
             self.place_mut(handle.slot).bounds.push(0..length);
-            self.with_root(handle.slot, |_, root| {
-                root.grid = Grid::whole(1, root.grid.blocks[0])
-            });
         }
     }
 
@@ -261,7 +264,9 @@ impl Table {
     fn find_blocks(&mut self, index: u32) {
         let blocks = self.with_root(index, |table, root| {
             if !table.slots.items[index as usize].empty {
-                return root.grid.covering(&table.place(index).bounds);
+                let mut blocks = BlockIds::new();
+                root.grid.covering(&table.place(index).bounds, &mut blocks);
+                return blocks;
             }
             let void = (root.void).get_or_insert_with(|| table.blocks.insert(Block::default()));
             smallvec::smallvec![*void]
@@ -281,16 +286,19 @@ impl Table {
                 .place(table.place(parent.slot).root_slot)
                 .bounds
                 .clone();
-            let solid = boxes.iter().filter(|bounds| !grid::is_empty(bounds));
-            let changed = root.grid.cut(&extent, solid, |block| {
-                let copy = table.blocks.items[block as usize].clone();
-                table.blocks.insert(copy)
-            });
-            if changed.ok_or_else(too_many_blocks)? {
+            let before = root.block_count;
+            let mut copy = |block| {
+                root.block_count += 1;
+                let half = (root.block_count <= MAX_BLOCKS).then(|| table.block(block).divide())?;
+                Some(table.blocks.insert(half))
+            };
+            let mut solid = boxes.iter().filter(|bounds| !grid::is_empty(bounds));
+            let done = solid.try_for_each(|bounds| root.grid.cut(bounds, &extent, &mut copy));
+            if root.block_count != before {
                 table.cuts += 1;
                 root.cut_at = table.cuts;
             }
-            Ok::<_, Fault>(())
+            done.ok_or_else(too_many_blocks)
         })?;
         let part = |bounds| self.part(parent.slot, bounds, writable);
         Ok(boxes.iter().map(part).collect())
@@ -341,6 +349,12 @@ impl Table {
         self.handle(slot)
     }
 
+    /// Whether a handle is that of a whole with an owner.
+    pub(crate) fn is_owned(&self, handle: Handle) -> Result<bool, Fault> {
+        self.check(handle)?;
+        Ok((self.place(handle.slot).root.as_ref()).is_some_and(|root| root.owner.is_some()))
+    }
+
     pub(crate) fn set_name(&mut self, handle: Handle, name: String) -> Result<(), Fault> {
         self.check(handle)?;
         self.place_mut(handle.slot).name = Some(name);
@@ -368,8 +382,9 @@ impl Table {
             let message = format!("releases {part}, but only a whole can be released");
             return Err(Fault::new(ErrorKind::InvalidArgument, message));
         };
-        let mut users = Vec::new();
-        for id in root.grid.blocks.into_iter().chain(root.void) {
+        let (mut users, mut blocks) = (Vec::new(), BlockIds::new());
+        root.grid.covering(&[], &mut blocks);
+        for id in blocks.into_iter().chain(root.void) {
             users.extend(std::mem::take(self.block(id)).users());
             self.blocks.free.push(id);
         }

@@ -1,8 +1,10 @@
 //! Registering, splitting and releasing data, and using it on the submitting thread.
 
+use std::collections::BTreeSet;
+
 use super::Flow;
 use super::wait::Goal;
-use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Region};
+use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Owner, Region};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::sched::refuse_inside_task;
 use crate::task::Need;
@@ -63,9 +65,9 @@ impl Flow {
         by_caller(self.table.set_name(handle, name))
     }
 
-    /// Whether no part of valid data has a value.
-    pub fn is_unwritten(&mut self, handle: Handle) -> bool {
-        self.table.cover(handle).is_ok_and(|mut cover| {
+    /// Whether no part of the data has a value. `None` for an invalid handle.
+    pub fn is_unwritten(&mut self, handle: Handle) -> Option<bool> {
+        self.table.cover(handle).ok().map(|mut cover| {
             let mut unwritten = true;
             cover.for_each(|_, block| unwritten &= block.unwritten);
             unwritten
@@ -93,6 +95,23 @@ impl Flow {
             self.submit_release(&remains.users, remains.memory, remains.bytes);
         }
         Ok(())
+    }
+
+    /// Waits for all tasks that use a whole, releases it, and returns its owner.
+    #[track_caller]
+    pub fn take(&mut self, whole: Handle) -> Result<Owner, Error> {
+        if !by_caller(self.table.is_owned(whole))? {
+            let message = format!(
+                "takes {}, which is not a whole that the flow owns",
+                self.table.describe(whole)
+            );
+            return by_caller(Err(Fault::new(ErrorKind::InvalidArgument, message)));
+        }
+        self.acquire(whole, Mode::Update)?;
+        let remains = by_caller(self.table.release(whole))?;
+        // Tasks on empty parts conflict with nothing, but they too hold the data's address.
+        (remains.users.iter()).for_each(|&user| self.wait_until(Goal::Task(user)));
+        Ok(remains.memory.1.expect("it is owned"))
     }
 
     /// Waits until the submitting thread may use the data in `mode`, which it then may until it
@@ -124,7 +143,7 @@ impl Flow {
         }
         let values = needs.tasks.iter().filter(|(_, need)| *need == Need::Value);
         let causes = values.filter_map(|(task, _)| self.arena.outcomes.cause_of(task.seq));
-        self.report(causes.min())?;
+        self.report(causes.collect::<BTreeSet<_>>())?;
         if writes {
             by_caller(self.table.cover(handle))?.for_each(|_, block| block.replace_value(None));
         }

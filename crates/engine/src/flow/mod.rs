@@ -98,6 +98,11 @@ impl Flow {
         self.runtime.settings.threads
     }
 
+    /// The [`TaskId::position`] that the next task will have, at the least.
+    pub fn next_position(&self) -> u64 {
+        self.submitted + 1
+    }
+
     /// The runtime that this flow runs on.
     pub fn runtime(&self) -> Runtime {
         Runtime(self.runtime.clone())
@@ -111,6 +116,11 @@ impl Flow {
     /// Lets another thread cancel this flow.
     pub fn canceller(&self) -> Canceller {
         Canceller(self.arena.clone())
+    }
+
+    /// Whether the flow has been cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        self.arena.outcomes.cancellation().is_some()
     }
 
     /// A wait that is still going at `deadline` cancels the flow.
@@ -140,5 +150,6 @@ impl Drop for Flow {
         if let (Some(recorder), Some(log)) = (&self.runtime.recorder, self.log.take()) {
             recorder.close_flow(log, &self.arena);
         }
+        self.arena.outcomes.clear();
     }
 }

@@ -1,7 +1,7 @@
 //! Everything about a task but its accesses and its body.
 
 use super::TaskId;
-use crate::error::{Error, Fault};
+use crate::error::{Error, ErrorKind, Fault};
 use crate::task::{Name, Origin};
 
 /// Runs on the worker as a task ends, with the reason if it failed or was skipped.
@@ -30,12 +30,15 @@ pub(super) struct Rare {
     pub(super) refusal: Option<Fault>,
     pub(super) held_bytes: usize,
     pub(super) internal: bool,
+    /// A join or a release: no scope waits for it, and skipping it is no news.
+    pub(super) bookkeeping: bool,
 }
 
 impl Rare {
-    pub(super) fn internal() -> Self {
+    pub(super) fn bookkeeping() -> Self {
         Self {
             internal: true,
+            bookkeeping: true,
             ..Self::default()
         }
     }
@@ -83,6 +86,10 @@ impl TaskOptions {
 
     /// The task waits for what `tag` was declared to follow, and then completes it.
     pub fn set_tag(&mut self, tag: u64) {
+        if let Some(first) = self.rare().completes.take_if(|first| *first != tag) {
+            let message = format!("is given the tags {first} and {tag}, but can complete only one");
+            self.refuse(Fault::new(ErrorKind::InvalidArgument, message));
+        }
         self.rare().completes = Some(tag);
     }
 

@@ -41,38 +41,63 @@ struct Deadlock {
     fault: Fault,
 }
 
+/// What a standstill means for a wait.
+#[derive(PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// It is over: look again.
+    Moved,
+    /// Only a notifier can end it.
+    Notifiers,
+    /// Nothing can end it, and the goal asked for no task to be failed.
+    Stuck,
+}
+
 impl Flow {
-    /// Fails the tasks that keep `goal` from ever being reached. False if there are none.
+    /// Fails the tasks that keep `goal` from ever being reached.
     #[cold]
-    pub(super) fn break_deadlocks(&mut self, goal: Goal, standstill: u64) -> bool {
-        let outcomes = &self.arena.outcomes;
+    pub(super) fn break_deadlocks(&mut self, goal: Goal, standstill: u64) -> Verdict {
+        self.tags.set_complete_aside();
+        let (arena, outcomes) = (&self.arena, &self.arena.outcomes);
         if let Some(cause) = outcomes.cancellation() {
             let tags = self.tags.incomplete();
-            tags.for_each(|entry| {
-                entry
-                    .tag
-                    .release_waiting(&self.arena, SUBMITTER, Some(cause))
-            });
-            return true;
+            tags.for_each(|entry| entry.tag.release_waiting(arena, SUBMITTER, Some(cause)));
+            return Verdict::Moved;
         }
         let mut graph = self.waiting_graph();
         graph.follow_notifiers();
         // A notifier may have been used while we looked.
-        if self.arena.standstill() != Some(standstill) {
-            return true;
+        if arena.standstill() != Some(standstill) {
+            return Verdict::Moved;
         }
         let deadlocks = graph.deadlocks(|task| match goal {
-            Goal::Task(wanted) => task == wanted,
+            Goal::Task(wanted) | Goal::TaskUnlessStuck(wanted) => task == wanted,
             _ => true,
         });
-        let found = !deadlocks.is_empty();
-        for Deadlock { task, tag, fault } in deadlocks {
-            if !task.is_done() {
-                outcomes.fail(task.seq, fault.of_task(&task.origin()));
-                tag.release_waiting(&self.arena, SUBMITTER, Some(task.seq));
-            }
+        if deadlocks.is_empty() {
+            return Verdict::Notifiers;
+        } else if let Goal::TaskUnlessStuck(_) = goal {
+            return Verdict::Stuck;
         }
-        found
+        // All are recorded before any task moves, so that who is blamed does not depend on timing.
+        let fail = |Deadlock { task, tag, fault }| {
+            outcomes.fail(task.seq, fault.of_task(&task.origin()));
+            (tag, task.seq)
+        };
+        for (tag, cause) in deadlocks.into_iter().map(fail).collect::<Vec<_>>() {
+            tag.release_waiting(arena, SUBMITTER, Some(cause));
+        }
+        Verdict::Moved
+    }
+
+    /// Says which notifiers tasks are waiting for. A notifier that the waiting thread or a blocked
+    /// task holds looks like any other, so such a wait can only be pointed out.
+    pub fn awaited_notifiers(&self) -> Vec<String> {
+        let tags = self.tags.incomplete().map(|entry| &entry.tag);
+        let mut awaited: Vec<_> = tags.filter(|tag| !tag.waiting().is_empty()).collect();
+        awaited.sort_by_key(|tag| tag.number);
+        let describe =
+            |tag: &Arc<Tag>| Some(format!("tag {} from {}", tag.number, tag.notifier()?));
+        awaited.into_iter().filter_map(describe).collect()
     }
 
     fn waiting_graph(&self) -> Graph {
@@ -97,7 +122,7 @@ impl Flow {
             declared: (entry.follows.iter())
                 .filter_map(|tag| tag_index.get(&Arc::as_ptr(tag)).copied())
                 .collect(),
-            can_finish: entry.tag.has_notifier(),
+            can_finish: entry.tag.notifier().is_some(),
         });
         let mut vertices: Vec<_> = task_vertices.chain(tag_vertices).collect();
         for index in 0..vertices.len() {

@@ -75,7 +75,7 @@ impl Flow {
         (earlier.iter()).for_each(|&task| self.needs.add(task, Need::Order));
         let rare = Rare {
             held_bytes,
-            ..Rare::internal()
+            ..Rare::bookkeeping()
         };
         self.launch_special(draft, None, rare);
     }
@@ -105,14 +105,15 @@ impl Flow {
             if let Ok(mut cover) = self.table.cover(access.handle)
                 && !cover.empty
             {
-                let commutes = access.commutes && cover.writable;
-                cover.for_each(|id, block| joined.extend(block.needs_join(commutes).then_some(id)));
+                cover.for_each(|id, block| {
+                    joined.extend(block.needs_join(access.commutes).then_some(id))
+                });
             }
             for block in joined {
                 let name = Name::Static("join");
                 let draft = self.draft(Origin { name, location }, i32::MAX);
                 self.table.block(block).join(draft.task(), &mut self.needs);
-                self.launch_special(draft, None, Rare::internal());
+                self.launch_special(draft, None, Rare::bookkeeping());
             }
         }
     }
@@ -145,6 +146,7 @@ impl Flow {
         if let Plan::Probe(site) = plan {
             draft.probe(site);
         }
+        self.add_to_scope(task);
         match self.link(draft, &[]) {
             Some(ready) if plan == Plan::Inline => self.run_inline(ready),
             Some(ready) => self.arena.push(SUBMITTER, ready),
@@ -157,15 +159,19 @@ impl Flow {
     fn order_access(&mut self, task: TaskRef, access: &Access) -> Result<(), Fault> {
         let mut cover = self.table.cover(access.handle)?;
         let forbidden = access.mode != Mode::Read && !cover.writable;
-        let ordered = cover.writable && !cover.empty;
-        let mode = if ordered { access.mode } else { Mode::Read };
+        let mode = if cover.writable && !cover.empty {
+            access.mode
+        } else {
+            Mode::Read
+        };
+        let commutes = access.commutes && !cover.empty;
         let (mut aliased, mut unwritten) = (false, false);
         cover.for_each(|_, block| {
             aliased |= block.visit(task.seq, mode);
             unwritten |= block.unwritten && matches!(mode, Mode::Read | Mode::Update);
             match mode {
                 Mode::Reduce => {}
-                _ if access.commutes && ordered => block.commute(task, mode, &mut self.needs),
+                _ if commutes => block.commute(task, mode, &mut self.needs),
                 _ => block.access(task, mode, &mut self.needs),
             }
         });
@@ -202,7 +208,11 @@ impl Flow {
             completes,
             on_done: rare.on_done,
             held_bytes: rare.held_bytes,
+            quiet: rare.bookkeeping,
         });
+        if !rare.bookkeeping {
+            self.add_to_scope(task);
+        }
         if rare.held_bytes > 0 {
             self.arena.hold_bytes(rare.held_bytes);
         }
@@ -229,12 +239,16 @@ impl Flow {
         }
     }
 
+    #[inline(always)]
+    fn add_to_scope(&mut self, task: TaskRef) {
+        if let Some(scope) = self.scopes.last_mut() {
+            push_pruning(scope, task, |task| !task.is_done());
+        }
+    }
+
     /// Puts `draft` after `tags` and what `self.needs` holds.
     #[inline(always)]
     fn link(&mut self, draft: Draft, tags: &[Arc<Tag>]) -> Option<Ready> {
-        if let Some(scope) = self.scopes.last_mut() {
-            push_pruning(scope, draft.task(), |task| !task.is_done());
-        }
         let (mut edges, mut ready) = draft.into_edges(self.needs.tasks.len() + tags.len());
         for &(earlier, need) in &self.needs.tasks {
             if let Some(edge) = earlier.precede(edges.next(need)) {

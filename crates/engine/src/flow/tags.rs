@@ -11,7 +11,9 @@ use crate::task::{Origin, TaskRef};
 
 #[derive(Default)]
 pub(super) struct Tags {
-    by_number: HashMap<u64, Entry>,
+    /// Those that were incomplete when last looked at.
+    open: HashMap<u64, Entry>,
+    complete: HashMap<u64, Entry>,
     /// Released, but perhaps still waited for.
     released: Vec<Entry>,
 }
@@ -24,17 +26,33 @@ pub(super) struct Entry {
 }
 
 impl Tags {
+    /// Whether a task may be waiting for a tag.
     pub(super) fn any(&self) -> bool {
-        !self.by_number.is_empty() || !self.released.is_empty()
+        !self.open.is_empty() || !self.released.is_empty()
+    }
+
+    /// Keeps `incomplete` from going over the same complete tags again and again.
+    pub(super) fn set_complete_aside(&mut self) {
+        let complete = self
+            .open
+            .extract_if(|_, entry| entry.tag.completion().is_some());
+        self.complete.extend(complete);
+        self.open.shrink_to(2 * self.open.len());
     }
 
     pub(super) fn incomplete(&self) -> impl Iterator<Item = &Entry> {
-        let all = self.by_number.values().chain(&self.released);
+        let all = self.open.values().chain(&self.released);
         all.filter(|entry| entry.tag.completion().is_none())
     }
 
     fn entry(&mut self, number: u64) -> &mut Entry {
-        self.by_number.entry(number).or_insert_with(|| Entry {
+        let is_complete = self.complete.contains_key(&number);
+        let entries = if is_complete {
+            &mut self.complete
+        } else {
+            &mut self.open
+        };
+        entries.entry(number).or_insert_with(|| Entry {
             tag: Arc::new(Tag::new(number)),
             follows: Vec::new(),
             tasks: Vec::new(),
@@ -74,10 +92,12 @@ impl Flow {
 
     /// Whether a task that completes `tag` has been submitted.
     pub fn tag_has_task(&self, tag: u64) -> bool {
-        (self.tags.by_number.get(&tag)).is_some_and(|entry| !entry.tasks.is_empty())
+        (self.tags.open.get(&tag).or(self.tags.complete.get(&tag)))
+            .is_some_and(|entry| !entry.tasks.is_empty())
     }
 
     /// Lets any thread complete `tag`.
+    #[track_caller]
     pub fn notifier(&mut self, tag: u64) -> Notifier {
         Notifier::new(self.arena.clone(), self.tags.get(tag))
     }
@@ -96,7 +116,8 @@ impl Flow {
     /// Forgets `tag`. Its tasks, notifiers and dependents so far keep their order, and from here
     /// on the number names a new tag.
     pub fn release_tag(&mut self, tag: u64) {
-        if let Some(mut entry) = self.tags.by_number.remove(&tag) {
+        self.tags.complete.remove(&tag);
+        if let Some(mut entry) = self.tags.open.remove(&tag) {
             entry.follows.clear();
             // A tag that only its entry refers to can get no new dependents.
             push_pruning(&mut self.tags.released, entry, |Entry { tag, .. }| {

@@ -1,18 +1,24 @@
 //! Every way to wait, and the one loop that they share.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
+use super::stall::Verdict;
 use super::{Flow, TaskId};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::sched::{SUBMITTER, Seated, refuse_inside_task};
 use crate::sync::Backoff;
 use crate::task::{Seq, TaskRef};
 
+/// A wait that has had nothing but notifiers to hope for this long says so.
+const WARNING_AFTER: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy)]
 pub(super) enum Goal {
     Task(TaskRef),
+    /// Ends early, and fails nothing, if the task waits for a tag that nothing completes so far.
+    TaskUnlessStuck(TaskRef),
     Everything,
     /// At most `enough` tasks in flight, or fewer, down to `ample`, while there is work to do.
     Room {
@@ -28,13 +34,6 @@ pub(super) enum Goal {
 pub struct Scope {
     depth: usize,
     first: Seq,
-}
-
-impl Scope {
-    /// The [`TaskId::position`] of the scope's first task.
-    pub fn first_position(&self) -> u64 {
-        self.first
-    }
 }
 
 impl Flow {
@@ -56,6 +55,15 @@ impl Flow {
         task.flow == self.id && {
             self.wait_until(Goal::Task(task.task));
             self.arena.outcomes.cause_of(task.task.seq).is_none()
+        }
+    }
+
+    /// Waits for one of this flow's tasks, unless that needs a tag which nothing submitted so far
+    /// completes. Returns whether the task is done.
+    pub fn wait_unless_stuck(&mut self, task: TaskId) -> bool {
+        task.flow == self.id && {
+            self.wait_until(Goal::TaskUnlessStuck(task.task));
+            task.task.is_done()
         }
     }
 
@@ -117,7 +125,7 @@ impl Flow {
 
     fn is_reached(&self, goal: Goal, idle: bool) -> bool {
         match goal {
-            Goal::Task(task) => task.is_done(),
+            Goal::Task(task) | Goal::TaskUnlessStuck(task) => task.is_done(),
             Goal::Everything => self.in_flight() == 0,
             Goal::Room { enough, .. } if idle => self.in_flight() <= enough,
             Goal::Room { ample, .. } => self.in_flight() <= ample,
@@ -128,12 +136,12 @@ impl Flow {
     /// Helps with this flow's tasks until `goal` is reached, and sleeps when there are none.
     pub(super) fn wait_until(&mut self, goal: Goal) {
         let _seated = Seated::at(SUBMITTER);
-        let (mut next, mut backoff) = (None, Backoff::default());
+        let (mut next, mut backoff, mut warn_at) = (None, Backoff::default(), None);
         while !self.is_reached(goal, false) {
             let sleep_limit = self.poll();
             if let Some(task) = next.or_else(|| self.arena.take(SUBMITTER)) {
                 next = self.runner.run(&self.arena, task);
-                backoff = Backoff::default();
+                (backoff, warn_at) = (Backoff::default(), None);
                 continue;
             }
             next = None;
@@ -144,14 +152,38 @@ impl Flow {
                 // The tasks that would end a standstill may be the ones still to be submitted.
                 break;
             }
-            let broken = standstill.is_some_and(|stamp| self.break_deadlocks(goal, stamp));
-            if !broken && (standstill.is_some() || !backoff.pause_if_patient()) {
-                self.sleep(goal, standstill, sleep_limit);
+            match standstill.map(|stamp| self.break_deadlocks(goal, stamp)) {
+                Some(Verdict::Moved) => warn_at = None,
+                Some(Verdict::Stuck) => break,
+                Some(Verdict::Notifiers) => {
+                    let until_warning = self.warn_if_overdue(&mut warn_at);
+                    self.sleep(
+                        goal,
+                        standstill,
+                        sleep_limit.into_iter().chain([until_warning]).min(),
+                    );
+                }
+                None if backoff.pause_if_patient() => {}
+                None => self.sleep(goal, None, sleep_limit),
             }
         }
         if let Some(task) = next {
             self.arena.push(SUBMITTER, task);
         }
+    }
+
+    /// Returns the time until the next warning.
+    fn warn_if_overdue(&self, warn_at: &mut Option<Instant>) -> Duration {
+        let now = Instant::now();
+        if warn_at.take_if(|due| *due <= now).is_some() {
+            let notifiers = self.awaited_notifiers().join(", ");
+            // Unwinding from a wait would leave tasks running, so a failure to print is ignored.
+            let _ = writeln!(
+                std::io::stderr(),
+                "warning: a flow is still waiting for the notifier of {notifiers}"
+            );
+        }
+        *warn_at.get_or_insert(now + WARNING_AFTER) - now
     }
 
     /// Checks the deadline and the progress sources. Returns how soon to do so again.
@@ -178,8 +210,8 @@ impl Flow {
     fn sleep(&mut self, goal: Goal, standstill: Option<u64>, limit: Option<Duration>) {
         self.runner.report(&self.arena);
         let finished = match goal {
-            Goal::Task(task) if !task.watch() => return,
-            Goal::Task(_) | Goal::Bytes(_) => Seq::MAX,
+            Goal::Task(task) | Goal::TaskUnlessStuck(task) if !task.watch() => return,
+            Goal::Task(_) | Goal::TaskUnlessStuck(_) | Goal::Bytes(_) => Seq::MAX,
             Goal::Everything => self.submitted,
             Goal::Room { enough, .. } => self.submitted - enough,
         };

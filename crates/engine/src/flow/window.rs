@@ -22,6 +22,8 @@ pub(super) struct Window {
     pub(super) next_check: Seq,
     /// The time of the last check, and the tasks that had finished by then.
     last_check: Option<(Instant, u64)>,
+    /// Tasks that were found waiting for tags with the window full. They take up none of it.
+    parked: u64,
 }
 
 impl Window {
@@ -29,6 +31,7 @@ impl Window {
         Self {
             next_check: NARROW.min(size as Seq),
             last_check: None,
+            parked: 0,
         }
     }
 
@@ -52,12 +55,14 @@ impl Flow {
 
     #[cold]
     pub(super) fn make_room(&mut self) {
-        let (wide, narrow) = (
+        let (size, narrow) = (
             self.runtime.settings.window as u64,
             NARROW * self.threads() as u64,
         );
-        let enough = wide - u64::from(self.arena.report_batch);
         let in_flight = self.in_flight();
+        self.window.parked = self.window.parked.min(in_flight);
+        let wide = size + self.window.parked;
+        let enough = wide - u64::from(self.arena.report_batch);
         let short = self.window.finishes_quickly(self.submitted - in_flight);
         // A task of a kind not seen before may be long. If the submitter ran it, submission would
         // stop, so the workers get a whole window's time to take it.
@@ -66,12 +71,17 @@ impl Flow {
         let ample = match short && !stranger {
             // Tasks can run as they are submitted only once their predecessors are done.
             true => Some(0),
-            false => (in_flight > enough).then_some(wide / 2),
+            false => (in_flight > enough).then_some(wide - size.div_ceil(2)),
         };
         if let Some(ample) = ample.filter(|_| current_worker().is_none()) {
             self.wait_until(Goal::Room { enough, ample });
+            if self.in_flight() > enough {
+                self.window.parked = self.in_flight();
+            }
         }
-        let room = wide.saturating_sub(self.in_flight()).clamp(1, narrow);
+        let room = (size + self.window.parked)
+            .saturating_sub(self.in_flight())
+            .clamp(1, narrow);
         self.window.next_check = self.submitted + room;
     }
 }

@@ -3,7 +3,8 @@
 //! A task is recorded here before it is marked done. Blocks of data need no mark of their own: a
 //! block is poisoned if its last writer is recorded here.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::error::Error;
@@ -25,7 +26,9 @@ struct Records {
     /// By cause: the task that failed first-hand.
     errors: BTreeMap<Seq, Failure>,
     /// The causes that the program has not been told of.
-    unreported: std::collections::BTreeSet<Seq>,
+    unreported: BTreeSet<Seq>,
+    /// The causes of the errors that the program was given, by their identity.
+    reported: HashMap<usize, Seq>,
     /// Tasks without a result, as runs of neighbours with one cause: first to (last, cause).
     runs: BTreeMap<Seq, (Seq, Seq)>,
 }
@@ -40,7 +43,7 @@ impl Outcomes {
     /// Makes `error` the reason for `task` to have no result.
     pub(crate) fn fail(&self, task: Seq, error: Error) {
         self.add_cause(task, error);
-        self.skip(task, task);
+        self.skip(task, task, false);
     }
 
     fn add_cause(&self, cause: Seq, error: Error) {
@@ -48,11 +51,15 @@ impl Outcomes {
             error,
             reported_through: 0,
         };
-        self.records.lock().errors.entry(cause).or_insert(failure);
+        let mut records = self.records.lock();
+        if let Entry::Vacant(place) = records.errors.entry(cause) {
+            place.insert(failure);
+        }
     }
 
     /// Returns the cause that stands for `task`: the first that it was given.
-    pub(super) fn skip(&self, task: Seq, cause: Seq) -> Seq {
+    /// A `quiet` task does not make a cause that was reported news again.
+    pub(super) fn skip(&self, task: Seq, cause: Seq, quiet: bool) -> Seq {
         let mut records = self.records.lock();
         if let Some(recorded) = records.cause_of(task) {
             return recorded;
@@ -69,7 +76,7 @@ impl Outcomes {
             records.runs.remove(&(task + 1));
         }
         records.runs.insert(first, (last, cause));
-        if task > records.errors[&cause].reported_through {
+        if !quiet && task > records.errors[&cause].reported_through {
             records.unreported.insert(cause);
         }
         self.any.store(true, Relaxed);
@@ -133,14 +140,20 @@ impl Outcomes {
         records.unreported.remove(&cause);
         let failure = records.errors.get_mut(&cause).expect("causes have errors");
         failure.reported_through = submitted;
-        failure.error.clone()
+        let error = failure.error.clone();
+        records.reported.insert(error.identity(), cause);
+        error
     }
 
     /// The cause that `error` was reported for.
     pub(crate) fn find(&self, error: &Error) -> Option<Seq> {
-        let records = self.records.lock();
-        let mut errors = records.errors.iter();
-        errors.find_map(|(&cause, failure)| failure.error.is_same(error).then_some(cause))
+        self.records.lock().reported.get(&error.identity()).copied()
+    }
+
+    /// Drops the program's errors on this thread. Otherwise an idle worker might, much later.
+    pub(crate) fn clear(&self) {
+        let records = std::mem::take(&mut *self.records.lock());
+        drop(records);
     }
 }
 
@@ -160,7 +173,7 @@ mod tests {
         let outcomes = Outcomes::default();
         outcomes.fail(2, Error::other("no"));
         for task in [5, 3, 7, 4] {
-            outcomes.skip(task, 2);
+            outcomes.skip(task, 2, false);
         }
         let causes: Vec<_> = (1..=8).map(|task| outcomes.cause_of(task)).collect();
         let two = Some(2);

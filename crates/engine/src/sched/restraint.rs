@@ -2,8 +2,8 @@
 //!
 //! A task that moves to another core takes its node and its data along, and they have to come back.
 //! For tiny tasks that costs the submitter more than running them. So a worker that has been running
-//! short tasks pauses, and stays away for as long as the flow keeps up a pace that it could not
-//! improve. If the pause turns out to have been a loss, it waits longer before the next.
+//! short tasks pauses, and stays away while the flow is at least as fast without it. If the pause
+//! turns out to have been a loss, it waits longer before the next.
 
 use std::time::{Duration, Instant};
 
@@ -13,21 +13,40 @@ use crate::sync::thread;
 /// Tasks are timed in turns of this many.
 const TURN: u32 = 32;
 /// Worth a pause: with its cache misses, a tiny task can take this long on a worker.
-const SHORT_TASK: Duration = Duration::from_nanos(1000);
-/// A flow that finishes a task this often is limited by submission.
-const PACE_NANOS: u128 = 200;
+const SHORT_TASK: Duration = Duration::from_nanos(2500);
+/// In nanoseconds for each finished task. Help never improves on the first pace, and always on the
+/// second. In between, the pace that was measured with help decides.
+const PACE_NANOS: (u128, u128) = (170, 400);
 /// Long enough to see finished tasks being reported, and the most that new work is kept waiting.
 const PAUSE: Duration = Duration::from_micros(50);
-const MAX_PATIENCE: u32 = 512;
+/// Then the pace with help is measured again.
+const MAX_PAUSES: u32 = 100;
+const MAX_PATIENCE: u32 = 256;
 
 pub(super) struct Restraint {
     since: Instant,
     /// The time and the tasks of the current turn, which may span several visits.
     busy: Duration,
     tasks: u32,
-    short_turns: u32,
-    /// The short turns in a row that lead to a pause.
+    /// The short turns in a row so far, and how far the flow was when the first of them ended.
+    short_turns: Option<(u32, Mark)>,
+    /// The further short turns that lead to a pause.
     patience: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Mark(Instant, u64);
+
+impl Mark {
+    fn of(arena: &Arena) -> Self {
+        Self(Instant::now(), arena.finished())
+    }
+
+    /// Nanoseconds for each task finished since.
+    fn pace(self, arena: &Arena) -> u128 {
+        let tasks = arena.finished().saturating_sub(self.1);
+        self.0.elapsed().as_nanos() / u128::from(tasks.max(1))
+    }
 }
 
 impl Restraint {
@@ -36,7 +55,7 @@ impl Restraint {
             since: Instant::now(),
             busy: Duration::ZERO,
             tasks: 0,
-            short_turns: 0,
+            short_turns: None,
             patience: 1,
         }
     }
@@ -52,36 +71,43 @@ impl Restraint {
 
     /// Counts a task. True if it ends a turn.
     #[inline]
-    pub(super) fn ends_turn(&mut self) -> bool {
+    pub(super) fn ends_turn(&mut self, arena: &Arena) -> bool {
         self.tasks += 1;
         if self.tasks < TURN {
             return false;
         }
         self.stop_clock();
         let short = std::mem::take(&mut self.busy) < SHORT_TASK * TURN;
-        self.short_turns = if short { self.short_turns + 1 } else { 0 };
+        self.short_turns = short.then(|| match self.short_turns {
+            Some((turns, mark)) => (turns + 1, mark),
+            None => (0, Mark::of(arena)),
+        });
         self.tasks = 0;
         true
     }
 
     pub(super) fn wants_pause(&self) -> bool {
-        self.short_turns >= self.patience
+        self.short_turns
+            .is_some_and(|(turns, _)| turns >= self.patience)
     }
 
     /// Returns once `arena` is slow enough to need help, or the worker is `wanted` elsewhere.
     pub(super) fn pause(&mut self, arena: &Arena, wanted: impl Fn() -> bool) {
-        self.short_turns = 0;
+        let with_help = self
+            .short_turns
+            .take()
+            .map_or(0, |(_, mark)| mark.pace(arena));
+        let to_beat = with_help.clamp(PACE_NANOS.0, PACE_NANOS.1);
         self.patience = MAX_PATIENCE.min(4 * self.patience);
-        loop {
-            let (started, finished) = (Instant::now(), arena.finished());
-            while started.elapsed() < PAUSE {
+        for _ in 0..MAX_PAUSES {
+            let mark = Mark::of(arena);
+            while mark.0.elapsed() < PAUSE {
                 if wanted() {
                     return;
                 }
                 thread::yield_now();
             }
-            let tasks = u128::from(arena.finished() - finished);
-            if started.elapsed().as_nanos() > PACE_NANOS * tasks {
+            if mark.pace(arena) > to_beat {
                 return;
             }
             self.patience = 1;

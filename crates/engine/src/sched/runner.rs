@@ -21,6 +21,8 @@ pub(crate) struct Extras {
     pub(crate) on_done: Option<OnDone>,
     /// Memory that is freed with the task's closure.
     pub(crate) held_bytes: usize,
+    /// The program loses nothing if the task is skipped.
+    pub(crate) quiet: bool,
 }
 
 impl Extras {
@@ -31,6 +33,7 @@ impl Extras {
             completes: None,
             on_done: None,
             held_bytes: 0,
+            quiet: false,
         } = self
         else {
             return false;
@@ -133,7 +136,11 @@ impl Runner {
             deferred.returned(task, result);
             return None;
         }
-        let mut failure = settle(arena, &task, skipped, result);
+        let quiet = task.extras().as_ref().is_some_and(|extras| extras.quiet);
+        let mut failure = match skipped {
+            Some(cause) => Some(arena.outcomes.skip(task.seq(), cause, quiet)),
+            None => settle(arena, &task, result),
+        };
         if let Some(extras) = task.extras().take() {
             failure = self.finish_extras(arena, &task, *extras, failure);
         }
@@ -214,7 +221,7 @@ impl Runner {
                 Ok(())
             })
         });
-        let failure = failure.or_else(|| settle(arena, task, None, called_back));
+        let failure = failure.or_else(|| settle(arena, task, called_back));
         for admitted in extras.claims.release(failure) {
             arena.push(self.seat, admitted);
         }
@@ -235,16 +242,8 @@ pub(crate) fn guarded(code: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fa
     catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|payload| Err(Fault::panicked(payload)))
 }
 
-/// Records a task that has no result, and returns the cause.
-fn settle(
-    arena: &Arena,
-    task: &Ready,
-    skipped: Option<Seq>,
-    result: Result<(), Fault>,
-) -> Option<Seq> {
-    if let Some(cause) = skipped {
-        return Some(arena.outcomes.skip(task.seq(), cause));
-    }
+/// Records a task that failed, and returns it as the cause.
+fn settle(arena: &Arena, task: &Ready, result: Result<(), Fault>) -> Option<Seq> {
     let error = result.err()?.of_task(task.origin());
     arena.outcomes.fail(task.seq(), error);
     Some(task.seq())

@@ -1,5 +1,6 @@
 //! A tag's shared side: whether it is complete, and who waits for it.
 
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::{Arena, SUBMITTER};
@@ -16,6 +17,7 @@ struct State {
     completion: Option<Completed>,
     waiting: Vec<Edge>,
     notifiers: usize,
+    last_notifier_from: Option<&'static Location<'static>>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,8 +64,10 @@ impl Tag {
         self.state.lock().completion
     }
 
-    pub(crate) fn has_notifier(&self) -> bool {
-        self.state.lock().notifiers > 0
+    /// Where a notifier was made, if any is alive.
+    pub(crate) fn notifier(&self) -> Option<&'static Location<'static>> {
+        let state = self.state.lock();
+        state.last_notifier_from.filter(|_| state.notifiers > 0)
     }
 
     pub(crate) fn waiting(&self) -> Vec<Seq> {
@@ -74,7 +78,8 @@ impl Tag {
 /// Completes one tag from any thread.
 ///
 /// While it exists, waits count on it. Drop it unused, and a wait that needs its tag fails rather
-/// than hangs.
+/// than hangs. The flow cannot see who holds it, so do not leave it with the waiting thread, or with
+/// a task or callback that comes after the tag: such a wait goes on, with a warning after a minute.
 #[must_use = "a dropped notifier never completes its tag"]
 pub struct Notifier {
     arena: Arc<Arena>,
@@ -82,8 +87,12 @@ pub struct Notifier {
 }
 
 impl Notifier {
+    #[track_caller]
     pub(crate) fn new(arena: Arc<Arena>, tag: Arc<Tag>) -> Self {
-        tag.state.lock().notifiers += 1;
+        let mut state = tag.state.lock();
+        state.notifiers += 1;
+        state.last_notifier_from = Some(Location::caller());
+        drop(state);
         Self { arena, tag }
     }
 

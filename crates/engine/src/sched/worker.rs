@@ -120,7 +120,7 @@ impl Worker<'_> {
         while let Some(task) = next {
             let successor = self.runner.run(arena, task);
             let shared = || roster.arenas.len() > 1 || !self.crew.is_current(roster);
-            if self.restraint.ends_turn() && (self.restraint.wants_pause() || shared()) {
+            if self.restraint.ends_turn(arena) && (self.restraint.wants_pause() || shared()) {
                 successor
                     .into_iter()
                     .for_each(|task| arena.push(seat, task));

@@ -100,7 +100,8 @@ impl Machine {
                 let seen = if elements.iter().any(|element| element.unwritten) {
                     Seen::Unwritten
                 } else if let Some(cause) = elements.iter().filter_map(|e| e.poison).min() {
-                    self.unreported.remove(&cause);
+                    self.unreported
+                        .retain(|&known| elements.iter().all(|e| e.poison != Some(known)));
                     Seen::FailureOf(cause)
                 } else {
                     Seen::Values(elements.iter().map(|element| element.value).collect())
