@@ -39,3 +39,18 @@ cargo_component() {
     echo "installing with rustup: $2"
     rustup component add "$2"
 }
+
+# An OpenCL device that is the CPU, and one that checks every access.
+install_opencl() {
+    apt_install ocl-icd-libopencl1 pocl-opencl-icd oclgrind
+}
+
+# NVRTC, which the tests find through the virtual environment, and g++ to run CUDA C on the CPU.
+install_cuda_compiler() {
+    command -v g++ >/dev/null || apt_install g++ || return 1
+    pip_install nvidia-cuda-nvrtc==13.5.79 && export VIRTUAL_ENV=$VENV
+}
+
+install_hip_compiler() {
+    apt_install clang-19 lld-19
+}

@@ -7,6 +7,8 @@ pub mod cuda;
 pub mod hip;
 pub mod interpreter;
 pub mod opencl;
+mod rtc;
+mod search;
 
 use anabranch_kernel::launch::{Fault, Layout};
 

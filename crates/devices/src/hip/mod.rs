@@ -1,1 +1,120 @@
-//! HIP through hiprtc or clang.
+//! Compiles kernels for AMD GPUs, which needs neither a GPU nor ROCm's headers and libraries.
+//!
+//! Clang is preferred, since hiprtc gives a code object but no assembly.
+
+mod clang;
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anabranch_kernel::emit::items::{self, Language};
+use anabranch_kernel::ir::Kernel;
+
+use crate::{Artifact, Error, rtc, search};
+use clang::Clang;
+
+/// Names a Clang or a hiprtc library, in place of the search.
+const OVERRIDE: &str = "ANABRANCH_HIP_COMPILER";
+
+/// What keeps the IR's rounding.
+const OPTIONS: [&str; 5] = [
+    "-O3",
+    "-w",
+    "-ffp-contract=off",
+    "-fhip-fp32-correctly-rounded-divide-sqrt",
+    "-fno-gpu-flush-denormals-to-zero",
+];
+
+enum Compiler {
+    Clang(Clang),
+    Hiprtc(rtc::Compiler),
+}
+
+/// Compiles `kernel` to AMDGPU assembly and a code object for an `architecture` such as `gfx90a`
+/// or `gfx942:xnack-`. The assembly is empty if only hiprtc is installed.
+pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact, Error> {
+    if !is_architecture(architecture) {
+        return Err(Error::Build(format!(
+            "{architecture:?} is not an AMD architecture: write one such as gfx90a or gfx1100"
+        )));
+    }
+    let source = items::emit(kernel, Language::Hip);
+    let target = format!("--offload-arch={architecture}");
+    let options = [&[target.as_str()], &OPTIONS[..]].concat();
+    let (assembly, binary) = match compiler()? {
+        Compiler::Clang(clang) => {
+            let assembly = clang.compile(&source.text, &options)?;
+            let binary = clang.assemble(&assembly, architecture)?;
+            (assembly, binary)
+        }
+        Compiler::Hiprtc(hiprtc) => {
+            let program = hiprtc.compile(&source.text, &options)?;
+            (String::new(), program.bytes("Code")?)
+        }
+    };
+    Ok(Artifact {
+        entry_name: source.entry_name,
+        source: source.text,
+        assembly,
+        binary,
+    })
+}
+
+/// `gfx`, three or four hexadecimal digits, and any of the two features that a device may report.
+fn is_architecture(name: &str) -> bool {
+    let mut parts = name.split(':');
+    let number = parts.next().and_then(|first| first.strip_prefix("gfx"));
+    let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+    number.is_some_and(|number| (3..=4).contains(&number.len()) && number.bytes().all(is_digit))
+        && parts.all(|feature| matches!(feature, "xnack+" | "xnack-" | "sramecc+" | "sramecc-"))
+}
+
+fn compiler() -> Result<&'static Compiler, Error> {
+    static COMPILER: OnceLock<Result<Compiler, String>> = OnceLock::new();
+    let found = COMPILER.get_or_init(|| match search::variable(OVERRIDE) {
+        Some(path) => named(&path)
+            .map_err(|why| format!("{OVERRIDE} must name a Clang or libhiprtc.so: {why}")),
+        None => installed().ok_or_else(|| {
+            format!(
+                "no compiler for AMD GPUs was found: install ROCm and set ROCM_PATH, or install \
+                 Clang {} or later and its lld (on Debian, `apt install clang-19 lld-19`), or set \
+                 {OVERRIDE} to the path of a Clang or of libhiprtc.so",
+                clang::OLDEST
+            )
+        }),
+    });
+    found.as_ref().map_err(|e| Error::Unavailable(e.clone()))
+}
+
+fn named(path: &Path) -> Result<Compiler, String> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    match name.starts_with("lib") {
+        true => rtc::Compiler::load(path, "hiprtc").map(Compiler::Hiprtc),
+        false => Clang::new(path).map(Compiler::Clang),
+    }
+}
+
+fn installed() -> Option<Compiler> {
+    let packages = search::site_packages().into_iter();
+    let roots: Vec<PathBuf> = (["ROCM_PATH", "CONDA_PREFIX"].into_iter())
+        .filter_map(search::variable)
+        .chain(packages.map(|site| site.join("_rocm_sdk_core")))
+        .chain(["/opt/rocm".into()])
+        .collect();
+
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let clang = (roots.iter())
+        .flat_map(|root| [root.join("lib/llvm/bin"), root.join("llvm/bin")])
+        .chain(on_path)
+        .flat_map(|bin| [search::versions(&bin, "clang-"), vec![bin.join("clang")]].concat())
+        .filter(|path| path.is_file())
+        .find_map(|path| Clang::new(&path).ok());
+
+    clang.map(Compiler::Clang).or_else(|| {
+        let libraries = (roots.iter())
+            .flat_map(|root| search::versions(&root.join("lib"), "libhiprtc.so."))
+            .chain(["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"].map(PathBuf::from));
+        rtc::Compiler::find(libraries, "hiprtc").map(Compiler::Hiprtc)
+    })
+}

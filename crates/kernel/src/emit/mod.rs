@@ -11,6 +11,7 @@
 )]
 
 mod dialect;
+pub mod items;
 mod scalar;
 mod text;
 

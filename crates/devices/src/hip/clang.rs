@@ -1,0 +1,78 @@
+//! Runs Clang for an AMD GPU. No shell is involved.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::Error;
+
+/// Older versions do not round square roots correctly without ROCm's device library.
+pub(super) const OLDEST: u32 = 18;
+
+/// A Clang that can target AMD GPUs.
+pub(super) struct Clang(PathBuf);
+
+impl Clang {
+    /// Checks that `program` is one.
+    pub fn new(program: &Path) -> Result<Self, String> {
+        let shown = program.display();
+        let ask = |question| {
+            let mut command = Command::new(program);
+            let output = command.arg(question).stdin(Stdio::null()).output();
+            let output = output.map_err(|error| format!("cannot run {shown}: {error}"))?;
+            Ok::<_, String>(String::from_utf8_lossy(&output.stdout).into_owned())
+        };
+        let major = ask("-dumpversion")?
+            .split('.')
+            .next()
+            .map(str::parse::<u32>);
+        if !matches!(major, Some(Ok(OLDEST..))) {
+            return Err(format!("{shown} is not Clang {OLDEST} or later"));
+        }
+        if !ask("-print-targets")?.contains("amdgcn") {
+            return Err(format!("{shown} was built without the target amdgcn"));
+        }
+        Ok(Self(program.to_owned()))
+    }
+
+    /// HIP to assembly.
+    pub fn compile(&self, source: &str, options: &[&str]) -> Result<String, Error> {
+        // The last keeps a hash of the temporary path out of the result.
+        let flags = "-x hip -S --cuda-device-only -nogpuinc -nogpulib -fuse-cuid=none";
+        let arguments: Vec<_> = flags.split(' ').chain(options.iter().copied()).collect();
+        let assembly = self.run(&arguments, source)?;
+        Ok(String::from_utf8_lossy(&assembly).into_owned())
+    }
+
+    /// Assembly to a code object, which takes lld.
+    pub fn assemble(&self, assembly: &str, architecture: &str) -> Result<Vec<u8>, Error> {
+        let cpu = format!("-mcpu={architecture}");
+        let target = "--target=amdgcn-amd-amdhsa";
+        let arguments = ["-x", "assembler", "-w", "-nogpulib", target, &cpu];
+        self.run(&arguments, assembly).map_err(|error| match error {
+            Error::Build(log) if log.contains("unable to execute command") => {
+                Error::Unavailable(format!(
+                    "a code object needs the lld of the same version as Clang (on Debian, such \
+                     as `apt install lld-19`): {log}"
+                ))
+            }
+            other => other,
+        })
+    }
+
+    fn run(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>, Error> {
+        let shown = self.0.display();
+        let failed = |error| Error::Build(format!("cannot run {shown}: {error}"));
+        let folder = tempfile::tempdir().map_err(failed)?;
+        let [from, to] = ["kernel", "output"].map(|name| folder.path().join(name));
+        fs::write(&from, input).map_err(failed)?;
+        let mut command = Command::new(&self.0);
+        command.args(arguments).arg(&from).arg("-o").arg(&to);
+        let output = command.stdin(Stdio::null()).output().map_err(failed)?;
+        if !output.status.success() {
+            let log = String::from_utf8_lossy(&output.stderr);
+            return Err(Error::Build(format!("{shown} failed:\n{}", log.trim_end())));
+        }
+        fs::read(&to).map_err(failed)
+    }
+}

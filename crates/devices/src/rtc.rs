@@ -1,0 +1,155 @@
+//! NVRTC and hiprtc, loaded at run time. Their interfaces differ only in the prefix of each name.
+//!
+//! # Ownership
+//!
+//! A library is never unloaded, since both register exit handlers. A [`Program`] owns its handle
+//! and stays on one thread; the libraries allow different programs to be compiled at once.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::ptr;
+
+use libloading::Library;
+
+use crate::Error;
+
+type Handle = *mut c_void;
+type Texts = *const *const c_char;
+type Create =
+    unsafe extern "C" fn(*mut Handle, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
+type Compile = unsafe extern "C" fn(Handle, c_int, Texts) -> c_int;
+type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
+type GetSize = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
+type GetBytes = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
+
+/// One of the two libraries.
+pub(crate) struct Compiler {
+    library: ManuallyDrop<Library>,
+    prefix: &'static str,
+}
+
+/// A source that has been compiled.
+pub(crate) struct Program<'a> {
+    compiler: &'a Compiler,
+    handle: Handle,
+    destroy: Destroy,
+}
+
+impl Compiler {
+    /// Loads the library whose functions start with `prefix`. A bare name is left to the loader.
+    pub fn load(path: &Path, prefix: &'static str) -> Result<Self, String> {
+        // SAFETY: the user installed or named this library, and so trusts its initialisers.
+        let library = unsafe { Library::new(path) }.map_err(|error| {
+            std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)
+        })?;
+        let library = ManuallyDrop::new(library);
+        let compiler = Self { library, prefix };
+        // SAFETY: the type is the header's.
+        unsafe { compiler.function::<Create>("CreateProgram") }.map_err(|e| e.to_string())?;
+        Ok(compiler)
+    }
+
+    /// The first of `paths` that loads.
+    pub fn find(paths: impl IntoIterator<Item = PathBuf>, prefix: &'static str) -> Option<Self> {
+        paths
+            .into_iter()
+            .find_map(|path| Self::load(&path, prefix).ok())
+    }
+
+    /// # Safety
+    ///
+    /// `F` is the type of the function.
+    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Error> {
+        let name = format!("{}{name}", self.prefix);
+        // SAFETY: the caller gives the type, and the library outlives every copy of the pointer.
+        match unsafe { self.library.get::<F>(name.as_bytes()) } {
+            Ok(symbol) => Ok(*symbol),
+            Err(_) => Err(Error::Unavailable(format!(
+                "the library has no function {name}: it is too old, or is not {}",
+                self.prefix
+            ))),
+        }
+    }
+
+    /// Compiles `source`. A refusal holds the compiler's log.
+    pub fn compile(&self, source: &str, options: &[&str]) -> Result<Program<'_>, Error> {
+        let text = |text: &str| CString::new(text).map_err(|e| Error::Build(e.to_string()));
+        let source = text(source)?;
+        let options = options.iter().map(|option| text(option));
+        let options = options.collect::<Result<Vec<_>, _>>()?;
+        let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        // SAFETY: the types are the header's.
+        let (create, compile, destroy) = unsafe {
+            (
+                self.function::<Create>("CreateProgram")?,
+                self.function::<Compile>("CompileProgram")?,
+                self.function::<Destroy>("DestroyProgram")?,
+            )
+        };
+
+        let (mut handle, name, none) = (ptr::null_mut(), c"kernel".as_ptr(), ptr::null());
+        // SAFETY: both strings end in NUL, and there are no headers.
+        let status = unsafe { create(&mut handle, source.as_ptr(), name, 0, none, none) };
+        self.check(status, "CreateProgram")?;
+        let program = Program {
+            compiler: self,
+            handle,
+            destroy,
+        };
+        // SAFETY: the handle is live, and the count is that of the options, which end in NUL.
+        match unsafe { compile(handle, options.len() as c_int, options.as_ptr()) } {
+            0 => Ok(program),
+            status => Err(Error::Build(format!(
+                "{} failed with status {status}:\n{}",
+                self.prefix,
+                program.text("ProgramLog").unwrap_or_default().trim_end()
+            ))),
+        }
+    }
+
+    fn check(&self, status: c_int, name: &str) -> Result<(), Error> {
+        match status {
+            0 => Ok(()),
+            _ => Err(Error::Build(format!(
+                "{}{name} failed with status {status}",
+                self.prefix
+            ))),
+        }
+    }
+}
+
+impl Program<'_> {
+    /// What the pair of functions `Get{output}Size` and `Get{output}` give.
+    pub fn bytes(&self, output: &'static str) -> Result<Vec<u8>, Error> {
+        let (compiler, name) = (self.compiler, format!("Get{output}"));
+        let mut size = 0;
+        // SAFETY: every such pair has these types, the handle is live, and the second function
+        // writes as many bytes as the first reports.
+        unsafe {
+            let get_size = compiler.function::<GetSize>(&format!("{name}Size"))?;
+            let get_bytes = compiler.function::<GetBytes>(&name)?;
+            compiler.check(get_size(self.handle, &mut size), &name)?;
+            // Some versions of hiprtc do not count the NUL that ends a text.
+            let mut bytes = vec![0; size + 1];
+            compiler.check(get_bytes(self.handle, bytes.as_mut_ptr()), &name)?;
+            bytes.truncate(size);
+            Ok(bytes)
+        }
+    }
+
+    /// An output that is text.
+    pub fn text(&self, output: &'static str) -> Result<String, Error> {
+        let bytes = self.bytes(output)?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(text.trim_end_matches('\0').to_owned())
+    }
+}
+
+impl Drop for Program<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live, and is not used again.
+        unsafe { (self.destroy)(&mut self.handle) };
+    }
+}

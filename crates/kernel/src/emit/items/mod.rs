@@ -1,0 +1,44 @@
+//! OpenCL C, CUDA C and HIP, in which each thread runs one item.
+//!
+//! A launcher passes the entry function the arguments that [`slots`] lists, once for each of the
+//! [`dispatches`] that cover its grid, and then reads the [`Report`].
+
+mod atomics;
+mod dialects;
+mod dispatch;
+mod interface;
+mod memory;
+mod votes;
+mod walker;
+
+pub use dispatch::{Dispatch, dispatches};
+pub use interface::{Report, Slot, slots};
+
+use super::Source;
+use crate::ir::Kernel;
+use crate::passes::lower_shuffles;
+
+/// A dialect of C for GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Language {
+    /// OpenCL C 1.2. If `ROUND_THROUGH_F64` is defined, `f32` division and square root are
+    /// computed in `f64`, for a device that does not round them correctly.
+    OpenCl,
+    /// CUDA C++, which must be compiled with `--fmad=false`.
+    Cuda,
+    /// HIP for Clang, with no header and no device library.
+    Hip,
+}
+
+/// Prints `kernel` in `language`.
+pub fn emit(kernel: &Kernel, language: Language) -> Source {
+    let dialect = match language {
+        Language::OpenCl => &dialects::OPENCL,
+        Language::Cuda => &dialects::CUDA,
+        Language::Hip => &dialects::HIP,
+    };
+    match dialect.shuffle {
+        Some(_) => walker::print(kernel, dialect),
+        None => walker::print(&lower_shuffles(kernel), dialect),
+    }
+}

@@ -1,0 +1,353 @@
+//! Prints a kernel's statements for one item in each thread.
+
+use std::collections::BTreeSet;
+
+use super::atomics::{Helper, Kind};
+use super::dialects::Gpu;
+use super::dispatch::{THREADS, order};
+use super::interface::{Slot, slots};
+use super::memory::Memory;
+use super::votes::{Vote, Votes};
+use crate::Type;
+use crate::emit::scalar::{stored, unsigned};
+use crate::emit::text::{Text, put};
+use crate::emit::{Source, entry_name};
+use crate::ir::{
+    ArrayId, Atomic, Binary, Id, Kernel, Operation, Place, SiteId, Space, Statement, Unary, ValueId,
+};
+use crate::launch::{MAX_AXES, MAX_GROUP_SIZE, SHUFFLE_WIDTH};
+
+/// The whole source of `kernel`, which has no shuffle unless `dialect` has.
+pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
+    let entry_name = entry_name(&kernel.name);
+    let mut walker = Walker {
+        kernel,
+        dialect,
+        memory: Memory { kernel, dialect },
+        votes: Votes::new(&kernel.body),
+        order: order(kernel),
+        text: Text::default(),
+        atomics: BTreeSet::from([claim()]),
+        shuffles: false,
+    };
+    walker.signature(&entry_name);
+    walker.prologue();
+    walker.block(&kernel.body);
+    walker.text.line("}");
+    let (preamble, helpers) = (dialect.scalar.preamble, walker.helpers());
+    let text = format!("{preamble}\n{helpers}\n{}", walker.text.finish());
+    Source { entry_name, text }
+}
+
+/// The atomic with which an item claims the report.
+fn claim() -> Helper {
+    Helper::new(Kind::CompareExchange, Type::U32, false)
+}
+
+fn name(value: ValueId) -> String {
+    format!("v{}", value.0)
+}
+
+struct Walker<'a> {
+    kernel: &'a Kernel,
+    dialect: &'a Gpu,
+    memory: Memory<'a>,
+    votes: Votes,
+    order: [usize; 3],
+    /// The entry function.
+    text: Text,
+    /// The helpers that it calls so far.
+    atomics: BTreeSet<Helper>,
+    shuffles: bool,
+}
+
+impl<'a> Walker<'a> {
+    fn arrays(&self) -> impl Iterator<Item = (ArrayId, &'a Space)> + use<'a> {
+        let spaces = self.kernel.arrays.iter().map(|array| &array.space);
+        (0..).map(ArrayId).zip(spaces)
+    }
+
+    fn type_of(&self, value: ValueId) -> Type {
+        self.kernel.values[value.index()]
+    }
+
+    fn helpers(&self) -> String {
+        let mut text = Text::default();
+        for atomic in &self.atomics {
+            atomic.define(self.dialect, &mut text);
+        }
+        let (helper, global) = (self.dialect.helper, self.dialect.global_pointer);
+        if let (true, Some(shuffle)) = (self.shuffles, self.dialect.shuffle) {
+            put!(text, "{helper}u32 shuffle32(u32 v, u32 lane) {{");
+            put!(text, "return {shuffle};");
+            text.line("}");
+        }
+        let indices: String = (0..MAX_AXES).map(|i| format!(", u64 index{i}")).collect();
+        put!(
+            text,
+            "{helper}bool fail({global}u64 *report, u32 site{indices}) {{"
+        );
+        let claim = claim().name();
+        put!(
+            text,
+            "if ({claim}(({global}u32 *)report, site + 1, 0) == 0) {{"
+        );
+        for axis in 0..MAX_AXES {
+            put!(text, "report[{}] = index{axis};", axis + 1);
+        }
+        text.line("}");
+        text.line("return true;");
+        text.line("}");
+        text.finish()
+    }
+
+    fn signature(&mut self, entry_name: &str) {
+        let threads = match self.kernel.signature.grouped {
+            true => MAX_GROUP_SIZE,
+            false => THREADS,
+        };
+        let entry = self.dialect.entry.replace("THREADS", &threads.to_string());
+        let mut line = format!("{entry}{entry_name}(");
+        for (index, slot) in slots(self.kernel).into_iter().enumerate() {
+            let declaration = match slot {
+                Slot::Report => format!("{}u64 *report", self.dialect.global_pointer),
+                Slot::Array(position) => {
+                    let mut arrays = self.arrays();
+                    let found = arrays.find(|(_, space)| **space == Space::Parameter(position));
+                    let (array, _) = found.expect("an array parameter has an array");
+                    self.memory.declaration(array)
+                }
+                Slot::Origin(_) | Slot::Stride(..) => format!("i64 {}", slot.name()),
+                _ => format!("u64 {}", slot.name()),
+            };
+            line += if index > 0 { "," } else { "" };
+            line += match slot {
+                Slot::Report | Slot::Array(_) | Slot::Scalar(_, 0) => "\n    ",
+                Slot::Grid(word) if word % 3 == 1 => "\n    ",
+                _ => " ",
+            };
+            line += &declaration;
+        }
+        put!(self.text, "{line}) {{");
+    }
+
+    /// Declares the arrays and the ids. Ids are numbered by the hardware's dimensions.
+    fn prologue(&mut self) {
+        for (array, space) in self.arrays() {
+            if !matches!(space, Space::Parameter(_)) {
+                put!(self.text, "{};", self.memory.declaration(array));
+            }
+        }
+        for d in 0..3 {
+            let (local, group) = (self.dialect.local_id[d], self.dialect.group_id[d]);
+            put!(
+                self.text,
+                "const u64 local{d} = {local}, group{d} = first{d} + {group};"
+            );
+            put!(
+                self.text,
+                "const u64 global{d} = group{d} * size{d} + local{d};"
+            );
+        }
+        if !self.kernel.signature.grouped {
+            let tail = "global0 >= extent0 || global1 >= extent1 || global2 >= extent2";
+            put!(self.text, "if ({tail}) return;");
+        }
+        self.text.line("bool faulted = false;");
+        if !self.votes.is_empty() {
+            put!(self.text, "{}u32 stop[2];", self.dialect.shared);
+            self.text.line("u32 ballot = 0;");
+            (self.text).line("if ((local0 | local1 | local2) == 0) stop[0] = stop[1] = 0;");
+            put!(self.text, "{};", self.dialect.barrier);
+        }
+    }
+
+    /// Ends the group if any of its items has faulted. Votes use two flags in turn, so that one
+    /// barrier is enough: an item that is already at the next vote sets the other flag.
+    fn vote(&mut self) {
+        let set = self.use_atomic(Helper::new(Kind::Exchange, Type::U32, true));
+        self.text.line("ballot ^= 1;");
+        put!(self.text, "if (faulted) {set}(&stop[ballot], 1);");
+        put!(self.text, "{};", self.dialect.barrier);
+        self.text.line("if (stop[ballot]) return;");
+    }
+
+    fn use_atomic(&mut self, helper: Helper) -> String {
+        self.atomics.insert(helper);
+        self.atomics.extend(helper.base());
+        helper.name()
+    }
+
+    fn block(&mut self, block: &[Statement]) {
+        for statement in block {
+            if self.votes.of(statement) == Some(Vote::Before) {
+                self.vote();
+            }
+            self.statement(statement);
+        }
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        match statement {
+            &Statement::Let(value, operation) => {
+                let expression = self.expression(self.type_of(value), operation);
+                self.define(value, &expression);
+            }
+            &Statement::Declare(variable, value) => {
+                let ty = self.type_of(value);
+                put!(self.text, "{ty} x{} = {};", variable.0, name(value));
+            }
+            &Statement::Set(variable, value) => {
+                put!(self.text, "x{} = {};", variable.0, name(value));
+            }
+            Statement::Load(value, place) => {
+                self.fetch(*value, place, &self.memory.element(place));
+            }
+            Statement::Store(place, value) => {
+                let element = self.memory.element(place);
+                self.access(place, &format!("{element} = {}", name(*value)));
+            }
+            Statement::Atomic {
+                old,
+                place,
+                operation,
+                operand,
+            } => {
+                let call = self.atomic(place, *operation, *operand);
+                self.fetch(*old, place, &call);
+            }
+            &Statement::Check(condition, site) => {
+                put!(self.text, "if (!{}) {};", name(condition), fail(site, &[]));
+            }
+            Statement::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                put!(self.text, "if ({}) {{", name(*condition));
+                self.block(then);
+                if !otherwise.is_empty() {
+                    self.text.line("} else {");
+                    self.block(otherwise);
+                }
+                self.text.line("}");
+            }
+            Statement::Block(label, body) => {
+                self.text.line("{");
+                self.block(body);
+                put!(self.text, "}} end{}:;", label.0);
+            }
+            Statement::Loop(label, body) => {
+                self.text.line("for (;;) {");
+                match self.votes.of(statement) {
+                    Some(Vote::EachIteration) => self.vote(),
+                    Some(Vote::Before) => {}
+                    None => self.text.line("if (faulted) break;"),
+                }
+                self.block(body);
+                put!(self.text, "}} end{}:;", label.0);
+            }
+            Statement::Exit(label) => put!(self.text, "goto end{};", label.0),
+            Statement::Barrier(_) => put!(self.text, "{};", self.dialect.barrier),
+            Statement::Fence => put!(self.text, "{};", self.dialect.fence),
+            &Statement::Shuffle {
+                result,
+                value,
+                lane,
+                ..
+            } => {
+                let expression = self.shuffle(value, lane);
+                self.define(result, &expression);
+            }
+        }
+    }
+
+    fn define(&mut self, value: ValueId, expression: &str) {
+        let ty = self.type_of(value);
+        put!(self.text, "const {ty} {} = {expression};", name(value));
+    }
+
+    /// Runs `action` if `place` is in bounds, and otherwise faults.
+    fn access(&mut self, place: &Place, action: &str) {
+        put!(self.text, "if ({}) {action};", self.memory.in_bounds(place));
+        put!(self.text, "else {};", fail(place.site, &place.indices));
+    }
+
+    /// Defines `value` by an `expression` that accesses `place`.
+    fn fetch(&mut self, value: ValueId, place: &Place, expression: &str) {
+        put!(self.text, "{} {} = 0;", self.type_of(value), name(value));
+        self.access(place, &format!("{} = {expression}", name(value)));
+    }
+
+    fn atomic(&mut self, place: &Place, operation: Atomic, operand: ValueId) -> String {
+        let ty = self.type_of(operand);
+        let (shared, space) = match self.kernel.arrays[place.array.index()].space {
+            Space::Shared(_) => (true, self.dialect.shared_pointer),
+            _ => (false, self.dialect.global_pointer),
+        };
+        let helper = self.use_atomic(Helper::new(operation.into(), ty, shared));
+        let operands = match operation {
+            Atomic::CompareExchange(expected) => format!("{}, {}", name(operand), name(expected)),
+            _ => name(operand),
+        };
+        let element = self.memory.element(place);
+        format!("{helper}(({space}{ty} *)&{element}, {operands})")
+    }
+
+    /// The hardware moves 32 bits at a time.
+    fn shuffle(&mut self, value: ValueId, lane: ValueId) -> String {
+        self.shuffles = true;
+        let (ty, scalar) = (self.type_of(value), &self.dialect.scalar);
+        let bits = scalar.reinterpret(ty, unsigned(stored(ty)), &name(value));
+        let lane = format!("(u32){} % {SHUFFLE_WIDTH}", name(lane));
+        let low = format!("shuffle32((u32){bits}, {lane})");
+        let moved = match ty.size() {
+            8 => format!("((u64)shuffle32((u32)({bits} >> 32), {lane}) << 32 | {low})"),
+            _ => low,
+        };
+        scalar.reinterpret(unsigned(ty), ty, &moved)
+    }
+
+    fn expression(&self, ty: Type, operation: Operation) -> String {
+        let scalar = &self.dialect.scalar;
+        let rounded = self.dialect.rounded.filter(|_| ty == Type::F32);
+        match (operation, rounded) {
+            (Operation::Parameter { position, part }, _) => {
+                let slot = Slot::Scalar(position, part.into());
+                scalar.reinterpret(Type::U64, ty, &slot.name())
+            }
+            (Operation::Get(variable), _) => format!("x{}", variable.0),
+            (Operation::Id(id, dimension), _) => self.id(id, dimension.into()),
+            (Operation::WorkDim, _) => "dimensions".into(),
+            (Operation::Length(array, axis), _) => self.memory.length(array, axis.into()),
+            (Operation::Binary(Binary::Divide, a, b), Some([divide, _])) => {
+                format!("{divide}({}, {})", name(a), name(b))
+            }
+            (Operation::Unary(Unary::Sqrt, a), Some([_, sqrt])) => format!("{sqrt}({})", name(a)),
+            _ => (scalar.expression(self.kernel, ty, operation, &name))
+                .expect("the other operations are handled above"),
+        }
+    }
+
+    fn id(&self, id: Id, dimension: usize) -> String {
+        // The order is an exchange of two dimensions, and so its own inverse.
+        let d = self.order[dimension];
+        match (id, self.kernel.signature.grouped) {
+            (Id::Global, _) | (Id::Group, false) => format!("global{d}"),
+            (Id::NumGroups, _) | (Id::GlobalSize, false) => format!("extent{d}"),
+            (Id::Local, false) => "0".into(),
+            (Id::LocalSize, false) => "1".into(),
+            (Id::Local, true) => format!("local{d}"),
+            (Id::Group, true) => format!("group{d}"),
+            (Id::LocalSize, true) => format!("size{d}"),
+            (Id::GlobalSize, true) => format!("extent{d} * size{d}"),
+        }
+    }
+}
+
+/// Records a fault at `site`.
+fn fail(site: SiteId, indices: &[ValueId]) -> String {
+    let index = |axis| indices.get(axis).map_or("0".into(), |&index| name(index));
+    let indices: Vec<String> = (0..MAX_AXES).map(index).collect();
+    format!("faulted = fail(report, {}, {})", site.0, indices.join(", "))
+}
