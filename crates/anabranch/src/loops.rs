@@ -123,7 +123,7 @@ impl<'env> Flow<'env> {
             .iter()
             .map(|&(_, elements)| elements)
             .fold(0, usize::max);
-        let count = (elements.isqrt() / 8)
+        let count = (elements.isqrt() / 16)
             .clamp(MIN_BLOCKS, MAX_BLOCKS)
             .min(rows);
         let lengths: Vec<_> = crate::split::even_sizes(rows, count).collect();

@@ -14,8 +14,11 @@ use crate::task::Seq;
 
 /// The narrow window, for each thread.
 const NARROW: u64 = 64;
+/// The window while tasks are so short that the submitter runs them all.
+const NARROWEST: u64 = 32;
+const TINY_NANOS: u64 = 150;
 /// Tasks are short if the flow finishes one this often.
-const SHORT_NANOS: u128 = 500;
+const SHORT_NANOS: u64 = 500;
 
 pub(super) struct Window {
     /// Nothing needs checking until this many tasks have been submitted.
@@ -35,12 +38,14 @@ impl Window {
         }
     }
 
-    fn finishes_quickly(&mut self, finished: u64) -> bool {
+    /// Nanoseconds for each task that has finished since the last check.
+    fn pace(&mut self, finished: u64) -> u64 {
         let now = Instant::now();
         let last = self.last_check.replace((now, finished));
-        last.is_some_and(|(then, before)| {
-            (now - then).as_nanos() < SHORT_NANOS * u128::from(finished - before)
+        last.and_then(|(then, before)| {
+            ((now - then).as_nanos() as u64).checked_div(finished - before)
         })
+        .unwrap_or(u64::MAX)
     }
 }
 
@@ -63,12 +68,13 @@ impl Flow {
         self.window.parked = self.window.parked.min(in_flight);
         let wide = size + self.window.parked;
         let enough = wide - u64::from(self.arena.report_batch);
-        let short = self.window.finishes_quickly(self.submitted - in_flight);
+        let pace = self.window.pace(self.submitted - in_flight);
+        let narrow = if pace < TINY_NANOS { NARROWEST } else { narrow };
         // A task of a kind not seen before may be long. If the submitter ran it, submission would
         // stop, so the workers get a whole window's time to take it.
         let stranger = (self.sites.stranger)
             .is_some_and(|task| task.seq + wide > self.submitted && !task.is_done());
-        let ample = match short && !stranger {
+        let ample = match pace < SHORT_NANOS && !stranger {
             // Tasks can run as they are submitted only once their predecessors are done.
             true => Some(0),
             false => (in_flight > enough).then_some(wide - size.div_ceil(2)),

@@ -13,6 +13,7 @@ mod queue;
 mod restraint;
 mod runner;
 mod sleep;
+mod spin_lock;
 mod tag;
 mod worker;
 

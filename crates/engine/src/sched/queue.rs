@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
+use super::spin_lock::SpinLock;
 use crate::sync::{AtomicBool, AtomicI32, Mutex, Padded};
 use crate::task::{Ready, Seq};
 
@@ -23,7 +24,7 @@ pub(crate) struct Queues {
 
 #[derive(Default)]
 struct Seat {
-    ordinary: Padded<Mutex<VecDeque<Ready>>>,
+    ordinary: Padded<SpinLock<VecDeque<Ready>>>,
     /// Apart from the queue, so that idle threads watch it without slowing the owner.
     occupied: Padded<AtomicBool>,
     mailbox: Padded<Heap>,
@@ -48,14 +49,15 @@ impl Queues {
     #[inline]
     pub(super) fn push(&self, seat: usize, tasks: impl Iterator<Item = Ready>) -> bool {
         let seat = &self.seats[seat];
-        let mut queue = seat.ordinary.lock();
-        let was_empty = queue.is_empty();
-        tasks.for_each(|task| queue.push_back(task));
-        let filled = was_empty && !queue.is_empty();
-        if filled {
-            seat.occupied.store(true, Relaxed);
-        }
-        filled
+        seat.ordinary.with(|queue| {
+            let was_empty = queue.is_empty();
+            tasks.for_each(|task| queue.push_back(task));
+            let filled = was_empty && !queue.is_empty();
+            if filled {
+                seat.occupied.store(true, Relaxed);
+            }
+            filled
+        })
     }
 
     pub(super) fn push_ranked(&self, task: Ready) {
@@ -121,14 +123,15 @@ impl Queues {
         if !seat.occupied.load(Relaxed) {
             return None;
         }
-        let mut queue = seat.ordinary.lock();
-        let task = queue.pop_front()?;
-        if queue.is_empty() {
-            seat.occupied.store(false, Relaxed);
-        } else if let Some(later) = queue.get(PREFETCH_DISTANCE - 1) {
-            later.prefetch();
-        }
-        Some(task)
+        seat.ordinary.with(|queue| {
+            let task = queue.pop_front()?;
+            if queue.is_empty() {
+                seat.occupied.store(false, Relaxed);
+            } else if let Some(later) = queue.get(PREFETCH_DISTANCE - 1) {
+                later.prefetch();
+            }
+            Some(task)
+        })
     }
 
     fn steal(&self, thief: usize) -> Option<Taken> {
@@ -149,13 +152,14 @@ impl Queues {
 
 impl Seat {
     fn give_half(&self) -> SmallVec<[Ready; MAX_STOLEN]> {
-        let mut queue = self.ordinary.lock();
-        let count = queue.len().div_ceil(2).min(MAX_STOLEN);
-        let loot = queue.drain(..count).collect();
-        if queue.is_empty() {
-            self.occupied.store(false, Relaxed);
-        }
-        loot
+        self.ordinary.with(|queue| {
+            let count = queue.len().div_ceil(2).min(MAX_STOLEN);
+            let loot = queue.drain(..count).collect();
+            if queue.is_empty() {
+                self.occupied.store(false, Relaxed);
+            }
+            loot
+        })
     }
 }
 
