@@ -75,3 +75,9 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 mod sealed {
     pub trait Sealed {}
 }
+
+/// The programs in the manual are tests too.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/tasks.md")]
+mod manual {}
