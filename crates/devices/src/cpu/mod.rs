@@ -1,1 +1,172 @@
-//! Kernels as C on vector lanes, built by the system compiler.
+//! Runs kernels on the CPU, as C in vector lanes that the system's compiler builds at first use.
+//!
+//! A [`Loaded`] kernel holds no state of a launch. Each thread that runs it has its own scratch
+//! memory, and the arrays are the caller's, which it touches only within their shapes.
+#![allow(unsafe_code)]
+
+mod compiler;
+mod library;
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use anabranch_kernel::emit::lanes::{self, GRID_WORDS, PARAMETER_WORDS, Plan};
+use anabranch_kernel::ir::Kernel;
+use anabranch_kernel::launch::{Grid, MAX_AXES};
+
+use crate::cache::Cache;
+use crate::{Argument, Artifact, Error};
+pub use compiler::{Compiler, instruction_sets};
+use library::Library;
+
+/// Compiles `kernel` for this CPU, to be looked at.
+pub fn compile(kernel: &Kernel) -> Result<Artifact, Error> {
+    compile_with(kernel, &Compiler::find()?)
+}
+
+/// Compiles `kernel` with any compiler, which may be for another machine.
+pub fn compile_with(kernel: &Kernel, compiler: &Compiler) -> Result<Artifact, Error> {
+    let (source, _) = lanes::emit(kernel, compiler.set());
+    Ok(Artifact {
+        assembly: compiler.assembly(&source.text)?,
+        binary: compiler.library(&source.text)?,
+        entry_name: source.entry_name,
+        source: source.text,
+    })
+}
+
+/// A kernel that is ready to run.
+#[derive(Debug)]
+pub struct Loaded {
+    library: Library,
+    plan: Plan,
+}
+
+impl Loaded {
+    /// Takes `kernel` from the cache, or else compiles it and keeps it there.
+    pub fn build(kernel: &Kernel, cache: &Cache) -> Result<Self, Error> {
+        Self::build_with(kernel, cache, &Compiler::find()?)
+    }
+
+    /// As [`build`](Self::build), with a chosen compiler and instruction set.
+    pub fn build_with(kernel: &Kernel, cache: &Cache, compiler: &Compiler) -> Result<Self, Error> {
+        let set = compiler.set();
+        if !instruction_sets().contains(&set) {
+            return Err(Error::Unavailable(format!(
+                "this CPU does not have {set:?}"
+            )));
+        }
+        let (source, plan) = lanes::emit(kernel, set);
+        let load = |binary: &[u8]| {
+            // SAFETY: `binary` was compiled from `source`, now or by this user under the same key.
+            let from = |folder: &_| unsafe { Library::load(binary, &source.entry_name, folder) };
+            // Either folder may be unwritable, or forbid running code.
+            from(&std::env::temp_dir()).or_else(|error| cache.folder().map_or(Err(error), from))
+        };
+        let key = compiler.key(&source.text);
+        if let Some(library) = cache.get(&key).and_then(|binary| load(&binary).ok()) {
+            return Ok(Self { library, plan });
+        }
+        let binary = compiler.library(&source.text)?;
+        let library = load(&binary).map_err(|error| {
+            Error::Unavailable(format!("a compiled kernel could not be loaded: {error}"))
+        })?;
+        cache.put(&key, &binary);
+        Ok(Self { library, plan })
+    }
+
+    /// The number of pieces of a launch, which may run in any order and on any threads.
+    pub fn units(&self, grid: &Grid) -> u64 {
+        self.plan.units(grid)
+    }
+
+    /// Runs some of the launch's [`units`](Self::units) on this thread, up to the first fault.
+    ///
+    /// # Safety
+    ///
+    /// `grid` and `arguments` match the kernel's signature. Each array's elements can be read, and
+    /// written if the kernel writes them, and meanwhile only this launch writes them or touches
+    /// those that it writes.
+    pub unsafe fn run(
+        &self,
+        grid: &Grid,
+        arguments: &[Argument],
+        units: Range<u64>,
+    ) -> Result<(), Error> {
+        if units.is_empty() {
+            return Ok(());
+        }
+        let mut workspace = WORKSPACE.try_with(Cell::take).unwrap_or_default();
+        workspace.describe(grid, arguments);
+        let scratch = workspace.scratch(self.plan.scratch_bytes(grid))?;
+        // SAFETY: the words and the scratch memory follow the plan, and the caller vouches for
+        // the arrays.
+        let outcome = unsafe { self.library.call(&workspace.words, units, scratch) };
+        if workspace.scratch.capacity() <= KEPT_LINES {
+            // A thread that is ending has nowhere to keep it.
+            let _ = WORKSPACE.try_with(|kept| kept.set(workspace));
+        }
+        outcome.map_err(Error::Fault)
+    }
+}
+
+/// A thread keeps this much scratch memory between launches: 4 MiB.
+const KEPT_LINES: usize = 1 << 16;
+
+thread_local! {
+    static WORKSPACE: Cell<Workspace> = Cell::default();
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+/// What a call needs besides its arrays, kept so that launches do not allocate.
+#[derive(Default)]
+struct Workspace {
+    words: Vec<u64>,
+    scratch: Vec<CacheLine>,
+}
+
+impl Workspace {
+    fn describe(&mut self, grid: &Grid, arguments: &[Argument]) {
+        let (dimensions, [x, y, z], [width, height, depth]) = match *grid {
+            Grid::Groups {
+                dimensions,
+                groups,
+                size,
+            } => (dimensions, groups, size),
+            Grid::Items { dimensions, items } => (dimensions, items, [1; 3]),
+        };
+        let grid: [u64; GRID_WORDS] = [dimensions.into(), x, y, z, width, height, depth];
+        self.words.clear();
+        self.words.extend(grid);
+        for argument in arguments {
+            let mut words = [0; PARAMETER_WORDS];
+            match argument {
+                Argument::Scalar(parts) => words[..2].copy_from_slice(parts),
+                Argument::Array(address, layout) => {
+                    words[0] = address.expose_provenance() as u64;
+                    for axis in 0..MAX_AXES {
+                        words[1 + axis] = layout.shape[axis] as u64;
+                        words[1 + MAX_AXES + axis] = layout.strides[axis] as u64;
+                    }
+                }
+            }
+            self.words.extend(words);
+        }
+    }
+
+    fn scratch(&mut self, bytes: u64) -> Result<*mut u8, Error> {
+        let lines = usize::try_from(bytes.div_ceil(64)).unwrap_or(usize::MAX);
+        if let Some(more) = lines.checked_sub(self.scratch.len()) {
+            self.scratch.try_reserve_exact(more).map_err(|_| {
+                Error::Launch(format!(
+                    "there is no memory for {bytes} bytes of shared and local arrays"
+                ))
+            })?;
+            self.scratch.resize(lines, CacheLine([0; 64]));
+        }
+        Ok(self.scratch.as_mut_ptr().cast())
+    }
+}

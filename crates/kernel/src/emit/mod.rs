@@ -12,6 +12,7 @@
 
 mod dialect;
 pub mod items;
+pub mod lanes;
 mod scalar;
 mod text;
 

@@ -1,0 +1,168 @@
+//! The system's C compiler.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anabranch_kernel::emit::lanes::InstructionSet;
+
+use crate::Error;
+use crate::cache::Key;
+
+const FLAGS: &[&str] = &[
+    "-std=gnu11",
+    "-O2",
+    "-w",
+    "-pipe",
+    "-fPIC",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fno-stack-protector",
+];
+
+/// A C compiler, and the instructions that it is to use.
+#[derive(Clone, Debug)]
+pub struct Compiler {
+    program: PathBuf,
+    options: Vec<OsString>,
+    set: InstructionSet,
+}
+
+impl Compiler {
+    /// The command in `CC`, or else `cc`, with the best instructions that this CPU has.
+    pub fn find() -> Result<Self, Error> {
+        let named = env::var("CC").ok().filter(|cc| !cc.trim().is_empty());
+        Self::new(named.as_deref().unwrap_or("cc"), instruction_sets()[0])
+    }
+
+    /// `command` is a program's name or path, and perhaps options, separated by spaces.
+    pub fn new(command: &str, set: InstructionSet) -> Result<Self, Error> {
+        let mut words = command.split_whitespace();
+        let name = words.next().unwrap_or_default();
+        let program = locate(name).ok_or_else(|| {
+            Error::Unavailable(format!(
+                "the C compiler `{name}` was not found: install GCC 12 or later, or Clang, or name \
+                 one in CC"
+            ))
+        })?;
+        let options = words.map(OsString::from).collect();
+        Ok(Self {
+            program,
+            options,
+            set,
+        })
+    }
+
+    pub(super) fn set(&self) -> InstructionSet {
+        self.set
+    }
+
+    /// The files behind the command's words stand for the compiler's version, since asking for
+    /// that takes longer than loading a kernel. Flags name every CPU feature that is used.
+    pub(super) fn key(&self, source: &str) -> Key {
+        let wrapped = self
+            .options
+            .iter()
+            .filter_map(|word| locate(word.to_str()?));
+        let identities = wrapped.chain([self.program.clone()]).map(|program| {
+            let file = fs::metadata(&program).map(|file| (file.len(), file.modified().ok()));
+            format!("{:?} {:?}", program.canonicalize().ok(), file.ok())
+        });
+        let command = format!("{:?} {:?}", self.command(), self.link_flags());
+        Key::new(identities.chain([env::consts::ARCH.into(), command, source.into()]))
+    }
+
+    /// A shared library.
+    pub(super) fn library(&self, source: &str) -> Result<Vec<u8>, Error> {
+        self.run(source, self.link_flags())
+    }
+
+    pub(super) fn assembly(&self, source: &str) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.run(source, &["-S"])?).into_owned())
+    }
+
+    fn command(&self) -> Command {
+        let features: &[_] = match self.set {
+            InstructionSet::Avx512 => &[
+                "avx512f", "avx512dq", "avx512bw", "avx512vl", "fma", "bmi", "bmi2",
+            ],
+            InstructionSet::Avx2 => &["avx2", "fma", "bmi", "bmi2"],
+            InstructionSet::Portable => &[],
+        };
+        let mut command = Command::new(&self.program);
+        command.args(&self.options).args(FLAGS);
+        command.args(features.iter().map(|feature| format!("-m{feature}")));
+        command
+    }
+
+    fn link_flags(&self) -> &'static [&'static str] {
+        match self.set {
+            // Reading the C library takes the linker longer than all else it does.
+            InstructionSet::Avx512 | InstructionSet::Avx2 if cfg!(target_os = "linux") => {
+                &["-shared", "-nostdlib"]
+            }
+            _ => &["-shared", "-lm"],
+        }
+    }
+
+    fn run(&self, source: &str, flags: &[&str]) -> Result<Vec<u8>, Error> {
+        let program = self.program.display();
+        let unavailable = |error: io::Error| {
+            Error::Unavailable(format!(
+                "the C compiler {program} could not be run: {error}"
+            ))
+        };
+        let folder = super::library::private_folder().map_err(unavailable)?;
+        let (input, output) = (
+            folder.path().join("kernel.c"),
+            folder.path().join("kernel.out"),
+        );
+        fs::write(&input, source).map_err(unavailable)?;
+        let mut command = self.command();
+        command.arg(&input).arg("-o").arg(&output).args(flags);
+        let ran = command.stdin(Stdio::null()).output().map_err(unavailable)?;
+        if !ran.status.success() {
+            return Err(Error::Build(format!(
+                "{program} failed ({}); kernels need GCC 12 or later, or Clang\n{}",
+                ran.status,
+                String::from_utf8_lossy(&ran.stderr).trim_end()
+            )));
+        }
+        fs::read(output).map_err(|error| Error::Build(format!("{program} wrote nothing: {error}")))
+    }
+}
+
+/// The instruction sets that this CPU can run, the best first.
+pub fn instruction_sets() -> &'static [InstructionSet] {
+    use InstructionSet::Portable;
+    #[cfg(target_arch = "x86_64")]
+    {
+        use InstructionSet::{Avx2, Avx512};
+        use std::arch::is_x86_feature_detected as has;
+        if has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") {
+            return match has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl")
+            {
+                true => &[Avx512, Avx2, Portable],
+                false => &[Avx2, Portable],
+            };
+        }
+    }
+    &[Portable]
+}
+
+/// Finds a program as a shell would.
+fn locate(name: &str) -> Option<PathBuf> {
+    let is_program = |path: &PathBuf| path.is_file();
+    if Path::new(name).components().count() > 1 {
+        return Some(PathBuf::from(name)).filter(is_program);
+    }
+    let file = format!("{name}{}", env::consts::EXE_SUFFIX);
+    let folders = env::var_os("PATH")?;
+    env::split_paths(&folders)
+        .map(|folder| folder.join(&file))
+        .find(is_program)
+}

@@ -1,0 +1,89 @@
+//! Loads a compiled kernel and calls it.
+//!
+//! A library is loaded from a private copy of bytes that were just compiled or checked, never from
+//! the cache's own file, which may change afterwards. Its entry is called only while it is loaded.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anabranch_kernel::ir::SiteId;
+use anabranch_kernel::launch::{Fault, MAX_AXES};
+
+type Entry = unsafe extern "C" fn(*const u64, u64, u64, u64, *mut u64) -> u32;
+
+#[derive(Debug)]
+pub(super) struct Library {
+    entry: Entry,
+    _loaded: libloading::Library,
+}
+
+/// A temporary folder that no other user can enter.
+pub(super) fn private_folder() -> io::Result<tempfile::TempDir> {
+    private_folder_in(&std::env::temp_dir())
+}
+
+fn private_folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("anabranch-").tempdir_in(parent)
+}
+
+impl Library {
+    /// Loads `binary` by way of a file under `parent`.
+    ///
+    /// # Safety
+    ///
+    /// `binary` is the emitter's source for this CPU, compiled.
+    pub unsafe fn load(binary: &[u8], entry_name: &str, parent: &Path) -> io::Result<Self> {
+        // The loader takes a path that it has seen before for the library that it found there.
+        static LOADS: AtomicU64 = AtomicU64::new(0);
+        let folder = private_folder_in(parent)?;
+        let name = format!("{entry_name}.{}.so", LOADS.fetch_add(1, Ordering::Relaxed));
+        let path = folder.path().join(name);
+        std::fs::write(&path, binary)?;
+        // SAFETY: the emitter's source has no initialisers, and its entry has this type.
+        unsafe {
+            let loaded = libloading::Library::new(&path).map_err(io::Error::other)?;
+            let entry = *loaded.get(entry_name).map_err(io::Error::other)?;
+            Ok(Self {
+                entry,
+                _loaded: loaded,
+            })
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The arguments are as the kernel's `Plan` describes, and its arrays are valid.
+    pub unsafe fn call(
+        &self,
+        words: &[u64],
+        units: Range<u64>,
+        scratch: *mut u8,
+    ) -> Result<(), Fault> {
+        let mut report = [0; 1 + MAX_AXES];
+        let scratch = scratch.expose_provenance() as u64;
+        // SAFETY: the library is loaded, and the caller vouches for the rest.
+        let failed = unsafe {
+            (self.entry)(
+                words.as_ptr(),
+                units.start,
+                units.end,
+                scratch,
+                report.as_mut_ptr(),
+            )
+        };
+        let [site, index @ ..] = report;
+        match failed {
+            0 => Ok(()),
+            _ => Err(Fault {
+                site: SiteId(site as u32),
+                index,
+            }),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Seeded random kernels give the same bits on the interpreter and the CPU, or fault on both.
+//!
+//! `SEEDS=100..5000` runs other seeds than the usual ones.
+#![cfg(unix)]
+#![allow(unsafe_code)]
+
+mod data;
+mod expressions;
+mod random;
+mod statements;
+
+use std::io::Write;
+use std::ops::Range;
+
+use anabranch_devices::cache::Cache;
+use anabranch_devices::cpu::{self, Compiler, Loaded};
+use anabranch_devices::{Error, interpreter};
+use anabranch_kernel::emit::lanes::InstructionSet;
+use anabranch_kernel::ir::{SiteKind, Space};
+use anabranch_kernel::launch::Fault;
+use data::{Data, Input};
+use statements::Case;
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(seeds) = std::env::var("SEEDS") else {
+        return usual;
+    };
+    let (start, end) = seeds.split_once("..").expect("SEEDS is a range");
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+fn compiler(command: &str, set: InstructionSet) -> Option<Compiler> {
+    let skip = |error| writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+    Compiler::new(command, set).map_err(skip).ok()
+}
+
+fn clang() -> &'static str {
+    match Compiler::new("clang-19", InstructionSet::Portable) {
+        Ok(_) => "clang-19",
+        Err(_) => "clang",
+    }
+}
+
+/// Each seed takes the next of the instruction sets that this CPU has.
+fn agree(command: &str, seeds: Range<u64>) {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::new(Some(folder.path()));
+    let mut finished = 0;
+    for (seed, &set) in seeds.clone().zip(cpu::instruction_sets().iter().cycle()) {
+        let Some(compiler) = compiler(command, set) else {
+            return;
+        };
+        let what = format!("seed {seed} with {command} for {set:?}");
+        let case = Case::new(seed);
+        let loaded = Loaded::build_with(&case.kernel, &cache, &compiler);
+        let loaded = loaded.unwrap_or_else(|error| panic!("{what}: {error}"));
+        let [expected, actual] = [(); 2].map(|()| Data::new(&case.inputs, seed));
+        let (grid, units) = (&case.grid, loaded.units(&case.grid));
+        // SAFETY: the data is made for the kernel's signature, and is this thread's.
+        let outcomes = unsafe {
+            let run = |units| loaded.run(grid, &actual.arguments, units);
+            (
+                interpreter::run(&case.kernel, grid, &expected.arguments, false),
+                run(units / 3..units).and_then(|()| run(0..units / 3)),
+            )
+        };
+        match outcomes {
+            (Ok(()), Ok(())) => {
+                assert_eq!(expected.first_difference(&actual), None, "{what}");
+                finished += 1;
+            }
+            (Err(Error::Fault(_)), Err(Error::Fault(fault))) => {
+                assert!(is_real(&case, fault), "{what}: {fault:?}");
+            }
+            outcomes => panic!("{what}: {outcomes:?}"),
+        }
+    }
+    assert!(finished >= seeds.count() / 2, "most kernels faulted");
+}
+
+fn is_real(case: &Case, fault: Fault) -> bool {
+    let array = match case.kernel.sites[fault.site.index()].kind {
+        SiteKind::Access(array) => &case.kernel.arrays[array.index()],
+        SiteKind::Check(_) => return fault.index == [0; 4],
+        SiteKind::Barrier => return false,
+    };
+    let shape = match &array.space {
+        Space::Shared(shape) | Space::Local(shape) => shape,
+        Space::Parameter(position) => match &case.inputs[*position] {
+            Input::Array { shape, .. } => shape,
+            Input::Scalar(_) => return false,
+        },
+    };
+    (shape.iter().zip(fault.index)).any(|(&length, index)| index >= length as u64)
+}
+
+#[test]
+fn gcc_agrees_with_the_interpreter() {
+    agree("gcc", seeds(0..18));
+}
+
+#[test]
+fn clang_agrees_with_the_interpreter() {
+    agree(clang(), seeds(18..36));
+}
+
+#[test]
+fn every_instruction_set_compiles_on_any_machine() {
+    let targets = [
+        ("aarch64", InstructionSet::Portable, ".4s"),
+        ("x86_64", InstructionSet::Avx2, "%ymm"),
+        ("x86_64", InstructionSet::Avx512, "%zmm"),
+    ];
+    for (machine, set, register) in targets {
+        let command = format!("{} --target={machine}-linux-gnu -c", clang());
+        let Some(compiler) = compiler(&command, set) else {
+            return;
+        };
+        let artifact = cpu::compile_with(&Case::new(0).kernel, &compiler).unwrap();
+        assert!(
+            artifact
+                .assembly
+                .contains(&format!("{}:", artifact.entry_name))
+        );
+        assert!(artifact.assembly.contains(register), "{machine} {set:?}");
+    }
+}

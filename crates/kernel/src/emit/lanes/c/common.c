@@ -1,0 +1,90 @@
+typedef _Bool boolean;
+#define bool boolean
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef float f32;
+typedef double f64;
+
+#define INLINE static inline __attribute__((always_inline))
+#define LIKELY(x) __builtin_expect(!!(x), 1)
+/* Addresses are integers, since that of a lane that is off may be outside its array. */
+#define AT(T, address) ((T *)(__UINTPTR_TYPE__)(address))
+#define KEEP_BITS(A, B) \
+  INLINE B A##_as_##B(A x) { return (union { A a; B b; }){x}.b; }
+KEEP_BITS(u32, f32) KEEP_BITS(u64, f64) KEEP_BITS(f32, u32) KEEP_BITS(f64, u64)
+
+static __attribute__((noinline, cold)) u32 fault(u64 *report, u32 site, u64 i, u64 j, u64 k, u64 l) {
+  report[0] = site, report[1] = i, report[2] = j, report[3] = k, report[4] = l;
+  return 1;
+}
+
+/* A set of lanes is a u32, with a bit for each. */
+#define ALL (~0u >> (32 - LANES))
+INLINE u32 first(u64 n) { return LIKELY(n >= LANES) ? ALL : (1u << n) - 1; }
+/* These compare start + lane, which may wrap, with n. */
+INLINE bool all_below(u64 start, u64 n) {
+  return start < (n > LANES - 1 ? n : LANES - 1) - (LANES - 1);
+}
+INLINE u32 below(u64 start, u64 n) {
+  if (LIKELY(all_below(start, n))) return ALL;
+  return (start < n ? first(n - start) : 0) | (-start < LANES ? first(n) << -start & ALL : 0);
+}
+INLINE u32 up_to(u64 start, u64 n) { return n + 1 ? below(start, n + 1) : ALL; }
+INLINE u32 only_at(u64 start, u64 n) { return n - start < LANES ? 1u << (n - start) : 0; }
+
+/* A value is one or more registers (v), and moves to and from memory unaligned (u). */
+#define EACH(T, i) for (int i = 0; i < WIDTH / (int)sizeof(T); i++)
+#define VECTOR(T, n) \
+  typedef T T##v __attribute__((vector_size(WIDTH))); \
+  typedef T T##h __attribute__((vector_size(WIDTH / 2))); \
+  typedef T T##u __attribute__((vector_size(WIDTH), aligned(1))); \
+  typedef union { T##v part[LANES * sizeof(T) / WIDTH]; T lane[LANES]; } T##s; \
+  INLINE T##v splat_##T(T x) { return (T##v){REPEAT##n(x)}; }
+VECTOR(i32, 32) VECTOR(u32, 32) VECTOR(f32, 32) VECTOR(i64, 64) VECTOR(u64, 64) VECTOR(f64, 64)
+#define CONVERT __builtin_convertvector
+#define LOW(x) __builtin_shufflevector(x, x, LOW_LANES)
+#define HIGH(x) __builtin_shufflevector(x, x, HIGH_LANES)
+#define JOIN(x, y) __builtin_shufflevector(x, y, LOW_LANES, HIGH_LANES)
+
+/* Masked accesses for what has no instruction. They never touch a lane that is off. */
+#define LANE_BY_LANE(T, H) \
+  INLINE H##v load_##T(u64 at, u32 on) { \
+    H##v x = {0}; \
+    for (on &= (1u << WIDTH / sizeof(H)) - 1; on; on &= on - 1) \
+      x[__builtin_ctz(on)] = AT(volatile T, at)[__builtin_ctz(on)]; \
+    return x; \
+  } \
+  INLINE void store_##T(u64 at, u32 on, H##v x) { \
+    for (on &= (1u << WIDTH / sizeof(H)) - 1; on; on &= on - 1) \
+      AT(volatile T, at)[__builtin_ctz(on)] = x[__builtin_ctz(on)]; \
+  }
+
+/* Narrow integers are held in lanes of 32 bits. Compilers convert best by doubling or halving. */
+#define NARROW(T, Step, H) \
+  typedef T T##u __attribute__((vector_size(WIDTH / 4 * sizeof(T)), aligned(1))); \
+  INLINE H##v widen_##T(T##u x) { return CONVERT(CONVERT(x, Step##u), H##v); } \
+  INLINE T##u narrow_##T(H##v x) { return CONVERT(CONVERT(x, Step##u), T##u); } \
+  LANE_BY_LANE(T, H)
+NARROW(i16, i16, i32) NARROW(u16, u16, u32) NARROW(i8, i16, i32) NARROW(u8, u16, u32)
+
+#define BY_LANE(name, T, f) \
+  INLINE T##v name##_##T(T##v x) { EACH(T, i) x[i] = __builtin_##name##f(x[i]); return x; }
+#define FMA_BY_LANE(T, f) \
+  INLINE T##v fma_##T(T##v x, T##v y, T##v z) { \
+    EACH(T, i) z[i] = __builtin_fma##f(x[i], y[i], z[i]); \
+    return z; \
+  }
+#define OPERATOR(name, T, n, symbol) \
+  INLINE k##n name##_##T(T##v x, T##v y) { return (k##n)(x symbol y); }
+#define OPERATORS(T, n) \
+  OPERATOR(equal, T, n, ==) OPERATOR(not_equal, T, n, !=) \
+  OPERATOR(less, T, n, <) OPERATOR(less_or_equal, T, n, <=)
+
+/* Each instruction set adds k32 and k64, the conditions on one register's lanes, and:
+   the comparisons, select, pack and unpack (to and from a set), masked load and store, and maths. */

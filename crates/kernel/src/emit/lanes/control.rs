@@ -1,0 +1,282 @@
+//! Statements: branches and loops under a mask, variables, checks and barriers.
+
+use super::super::text::put;
+use super::classify::Class;
+use super::outline::Outline;
+use super::{Walker, vector};
+use crate::Type;
+use crate::ir::{Label, SiteId, Statement, ValueId, VariableId};
+
+/// Where the walk is.
+pub(super) struct Flow {
+    /// The position of each barrier.
+    pub barriers: Vec<usize>,
+    /// How many statements have been started.
+    steps: usize,
+    scopes: Vec<Scope>,
+    /// Where in the frame a waiting run keeps its values, which is after all else.
+    kept_at: Option<u64>,
+}
+
+/// A block, a loop, or one arm of a branch on which lanes differ.
+struct Scope {
+    label: Option<Label>,
+    /// The C label of its end.
+    end: String,
+    /// The C variable that holds the lanes waiting at its end, unless all lanes keep together.
+    waiting: Option<String>,
+    /// Whether lanes may leave it for somewhere beyond its end.
+    leaks: bool,
+}
+
+impl Flow {
+    pub fn new(outline: &Outline) -> Self {
+        let steps = outline.steps.iter();
+        let barriers = steps.filter(|step| matches!(step.statement, Statement::Barrier(_)));
+        Self {
+            barriers: barriers.map(|step| step.position).collect(),
+            steps: 0,
+            scopes: Vec::new(),
+            kept_at: None,
+        }
+    }
+}
+
+impl Walker<'_> {
+    pub(super) fn block(&mut self, block: &[Statement]) {
+        for statement in block {
+            let step = &self.outline.steps[self.flow.steps];
+            self.flow.steps += 1;
+            match *statement {
+                Statement::Let(value, operation) => self.define(value, operation),
+                Statement::Declare(variable, value) => {
+                    let sources = self.as_variable(variable, value);
+                    for ((ty, name), source) in self.variable_slots(variable).iter().zip(sources) {
+                        put!(self.text, "{ty} {name} = {source};");
+                    }
+                }
+                Statement::Set(variable, value) => {
+                    let blend = self.classes.must_blend(self.outline, step, variable);
+                    self.set(variable, value, blend);
+                }
+                Statement::Load(value, ref place) => self.load(value, place),
+                Statement::Store(ref place, value) => self.store(place, value),
+                Statement::Atomic {
+                    old,
+                    ref place,
+                    operation,
+                    operand,
+                } => self.atomic(old, place, operation, operand),
+                Statement::Check(condition, site) => self.check(condition, site),
+                Statement::If {
+                    condition,
+                    ref then,
+                    ref otherwise,
+                } => self.branch(condition, then, otherwise),
+                Statement::Block(label, ref body) => self.labelled("{", label, body),
+                Statement::Loop(label, ref body) => self.labelled("for (;;) {", label, body),
+                Statement::Exit(label) => self.exit(label),
+                Statement::Barrier(_) => self.barrier(step.position),
+                Statement::Fence => self.text.line("__atomic_thread_fence(__ATOMIC_SEQ_CST);"),
+                Statement::Shuffle { .. } => unreachable!("shuffles have been lowered"),
+            }
+        }
+    }
+
+    /// The C types and names that hold a variable.
+    pub(super) fn variable_slots(&self, variable: VariableId) -> Vec<(String, String)> {
+        let x = variable.index();
+        self.slots(
+            &format!("x{x}"),
+            self.kernel.variables[x],
+            self.classes.variables[x],
+        )
+    }
+
+    /// `value` in the form in which `variable` is held.
+    fn as_variable(&self, variable: VariableId, value: ValueId) -> Vec<String> {
+        match (
+            self.classes.variables[variable.index()],
+            self.type_of(value),
+        ) {
+            (Class::Varying, Type::Bool) => vec![self.lane_set(value)],
+            (Class::Varying, _) => self.parts(value),
+            _ => vec![self.name(value)],
+        }
+    }
+
+    fn set(&mut self, variable: VariableId, value: ValueId, blend: bool) {
+        let ty = self.type_of(value);
+        let names: Vec<_> = (self.variable_slots(variable).into_iter())
+            .map(|slot| slot.1)
+            .collect();
+        let mut sources = self.as_variable(variable, value);
+        if blend && ty == Type::Bool {
+            sources = vec![format!("(on & {}) | (~on & {})", sources[0], names[0])];
+        } else if blend {
+            sources = vector::select(ty, &self.unpack("on", ty), &sources, &names);
+        }
+        for (name, source) in names.iter().zip(sources) {
+            put!(self.text, "{name} = {source};");
+        }
+    }
+
+    fn check(&mut self, condition: ValueId, site: SiteId) {
+        let failed = match self.classes.of(condition) {
+            Class::Uniform => format!("!{}", self.name(condition)),
+            _ => format!("on & ~{}", self.name(condition)),
+        };
+        put!(
+            self.text,
+            "if ({failed}) return fault(report, {}, 0, 0, 0, 0);",
+            site.index()
+        );
+    }
+
+    fn branch(&mut self, condition: ValueId, then: &[Statement], otherwise: &[Statement]) {
+        let test = self.name(condition);
+        if self.classes.of(condition) == Class::Uniform {
+            put!(self.text, "if ({test}) {{");
+            self.block(then);
+            if !otherwise.is_empty() {
+                self.text.line("} else {");
+                self.block(otherwise);
+            }
+            return self.text.line("}");
+        }
+        // Lanes leave a loop at unpredictable times, so doing that takes no jump.
+        let leaving = match (then, otherwise) {
+            (&[Statement::Exit(label)], []) => Some((label, test.clone())),
+            ([], &[Statement::Exit(label)]) => Some((label, format!("~{test}"))),
+            _ => None,
+        };
+        if let Some((label, lanes)) = leaving {
+            self.flow.steps += 1;
+            self.park(label, &lanes);
+            return self.skip_if_none_on();
+        }
+        let waiting = self.fresh("waiting");
+        put!(self.text, "u32 {waiting} = on & ~{test};");
+        put!(self.text, "on &= {test};");
+        let mut leaks = self.scope("if (on) {", None, Some(&waiting), then);
+        if !otherwise.is_empty() {
+            put!(
+                self.text,
+                "{{ const u32 done = on; on = {waiting}; {waiting} = done; }}"
+            );
+            leaks |= self.scope("if (on) {", None, Some(&waiting), otherwise);
+        }
+        self.reunite(&waiting, leaks);
+    }
+
+    fn labelled(&mut self, opening: &str, label: Label, body: &[Statement]) {
+        if self.classes.divergent.contains(&label) {
+            let waiting = self.fresh("waiting");
+            put!(self.text, "u32 {waiting} = 0;");
+            let leaks = self.scope(opening, Some(label), Some(&waiting), body);
+            self.reunite(&waiting, leaks);
+        } else {
+            self.scope(opening, Some(label), None, body);
+        }
+    }
+
+    /// Prints `body` and the label of its end. Returns whether it leaks.
+    fn scope(
+        &mut self,
+        opening: &str,
+        label: Option<Label>,
+        waiting: Option<&str>,
+        body: &[Statement],
+    ) -> bool {
+        let end = self.fresh("end");
+        self.flow.scopes.push(Scope {
+            label,
+            end: end.clone(),
+            waiting: waiting.map(String::from),
+            leaks: false,
+        });
+        self.text.line(opening);
+        self.block(body);
+        self.text.line("}");
+        put!(self.text, "{end}:;");
+        self.flow.scopes.pop().is_some_and(|scope| scope.leaks)
+    }
+
+    fn reunite(&mut self, waiting: &str, leaks: bool) {
+        put!(self.text, "on |= {waiting};");
+        if leaks {
+            self.skip_if_none_on();
+        }
+    }
+
+    fn exit(&mut self, label: Label) {
+        let (target, left) = self.scopes_from(label);
+        if left.iter().any(|scope| scope.waiting.is_some()) {
+            self.park(label, "on");
+            self.skip_if_none_on();
+        } else {
+            let jump = format!("goto {};", target.end);
+            self.text.line(jump);
+        }
+    }
+
+    /// Turns `lanes` off until the end of `label`.
+    fn park(&mut self, label: Label, lanes: &str) {
+        let (target, left) = self.scopes_from(label);
+        left.iter_mut().for_each(|scope| scope.leaks = true);
+        let waiting = target.waiting.clone().expect("the label is divergent");
+        put!(self.text, "{waiting} |= on & {lanes};");
+        put!(self.text, "on &= ~{lanes};");
+    }
+
+    /// Goes to the nearest place where lanes may be waiting.
+    fn skip_if_none_on(&mut self) {
+        let scope = self.flow.scopes.iter().rfind(|s| s.waiting.is_some());
+        let end = &scope.expect("lanes that are off wait somewhere").end;
+        put!(self.text, "if (!on) goto {end};");
+    }
+
+    /// The scope of `label`, and those inside it.
+    fn scopes_from(&mut self, label: Label) -> (&mut Scope, &mut [Scope]) {
+        let scopes = &mut self.flow.scopes;
+        let target = scopes.iter().position(|scope| scope.label == Some(label));
+        let from = target.and_then(|target| scopes[target..].split_first_mut());
+        from.expect("an exit is inside its label")
+    }
+
+    /// Keeps all that is still needed in the frame, lets the other runs catch up, and goes on.
+    fn barrier(&mut self, position: usize) {
+        let sets = self.flow.scopes.iter().filter_map(|s| s.waiting.clone());
+        let mut kept: Vec<_> = (sets.chain(["on".into()]).map(|set| ("u32".into(), set))).collect();
+        for (v, life) in self.outline.values.iter().enumerate() {
+            if life.spans(position) && self.names[v].is_none() {
+                kept.extend(self.value_slots(ValueId(v as u32)));
+            }
+        }
+        for (x, life) in self.outline.variables.iter().enumerate() {
+            if life.spans(position) {
+                kept.extend(self.variable_slots(VariableId(x as u32)));
+            }
+        }
+        let number = self.flow.barriers.partition_point(|&p| p <= position);
+        let fields: String = kept
+            .iter()
+            .map(|(ty, name)| format!("{ty} {name}; "))
+            .collect();
+        // A run waits at one barrier at a time, so all barriers use the same bytes.
+        let start = *self.flow.kept_at.get_or_insert(self.plan.frame_bytes);
+        let bytes = (kept.len() * self.width).next_multiple_of(64) as u64;
+        self.plan.frame_bytes = self.plan.frame_bytes.max(start.saturating_add(bytes));
+        let saved = format!("AT(struct kept{number}, frame + {start}u)");
+        put!(self.text, "struct kept{number} {{ {fields}}};");
+        for (_, name) in &kept {
+            put!(self.text, "{saved}->{name} = {name};");
+        }
+        put!(self.text, "*place = {number}, waiting = 1;");
+        self.text.line("goto next;");
+        put!(self.text, "resume{number}:");
+        for (_, name) in &kept {
+            put!(self.text, "{name} = {saved}->{name};");
+        }
+    }
+}

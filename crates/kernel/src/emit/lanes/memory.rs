@@ -1,0 +1,338 @@
+//! Loads, stores and atomics, each with its range check.
+//!
+//! An access is scalar if all lanes go to one place, a vector if they go to consecutive places, and
+//! otherwise a loop over the lanes. Accesses to a written parameter are `volatile`: under a race, a
+//! C compiler could otherwise load an index again after it has been checked.
+
+use super::super::scalar::{binary, stored, unsigned};
+use super::super::text::put;
+use super::classify::Class;
+use super::entry::{GRID_WORDS, PARAMETER_WORDS};
+use super::vector::held;
+use super::{C, Walker};
+use crate::ir::{ArrayId, Atomic, Binary, Place, Space, ValueId};
+use crate::launch::MAX_AXES;
+use crate::{ElementType, ParameterType, Type};
+
+/// Where an array's elements are, as C expressions of type `u64`.
+pub(super) struct Storage {
+    address: String,
+    lengths: Vec<String>,
+    /// In bytes.
+    strides: Vec<String>,
+    /// The axis along which the elements of a real array are adjacent.
+    consecutive: Option<usize>,
+    /// Whether each lane has its own array. Their elements are interleaved.
+    local: bool,
+    /// `volatile`, or nothing.
+    qualifier: &'static str,
+}
+
+impl Storage {
+    pub fn length(&self, axis: usize) -> String {
+        self.lengths[axis].clone()
+    }
+}
+
+/// Takes `bytes` after the `used` ones, and returns where they start.
+fn reserve(used: &mut u64, bytes: u64) -> u64 {
+    let start = *used;
+    *used = start.saturating_add(bytes.div_ceil(64).saturating_mul(64));
+    start
+}
+
+impl Walker<'_> {
+    pub(super) fn reserve_in_frame(&mut self, bytes: u64) -> u64 {
+        reserve(&mut self.plan.frame_bytes, bytes)
+    }
+
+    /// Reads the array parameters, and lays out the other arrays in scratch memory, since the
+    /// thread's stack may be too small for them.
+    pub(super) fn place_arrays(&mut self) {
+        for (a, array) in self.kernel.arrays.iter().enumerate() {
+            let storage = match &array.space {
+                Space::Parameter(position) => self.place_parameter(ArrayId(a as u32), *position),
+                Space::Shared(shape) => self.place_fixed(array.element, shape, false),
+                Space::Local(shape) => self.place_fixed(array.element, shape, true),
+            };
+            self.arrays.push(storage);
+        }
+    }
+
+    fn place_parameter(&mut self, array: ArrayId, position: usize) -> Storage {
+        let ParameterType::Array {
+            element,
+            axes,
+            unit_stride,
+        } = self.kernel.signature.parameters[position]
+        else {
+            unreachable!("an array's parameter is an array");
+        };
+        let (a, size) = (array.index(), element.size());
+        let word = GRID_WORDS + position * PARAMETER_WORDS;
+        put!(self.text, "const u64 a{a} = words[{word}];");
+        for axis in 0..axes {
+            let length = word + 1 + axis;
+            let stride = match unit_stride == Some(axis) {
+                true => size.to_string(),
+                false => format!("{size} * words[{}]", length + MAX_AXES),
+            };
+            put!(
+                self.text,
+                "const u64 n{a}_{axis} = words[{length}], s{a}_{axis} = {stride};"
+            );
+        }
+        Storage {
+            address: format!("a{a}"),
+            lengths: (0..axes).map(|axis| format!("n{a}_{axis}")).collect(),
+            strides: (0..axes).map(|axis| format!("s{a}_{axis}")).collect(),
+            consecutive: unit_stride.filter(|_| !element.complex),
+            local: false,
+            qualifier: if self.kernel.writes(array) {
+                "volatile "
+            } else {
+                ""
+            },
+        }
+    }
+
+    fn place_fixed(&mut self, element: ElementType, shape: &[usize], local: bool) -> Storage {
+        let mut bytes = (element.size() * if local { self.lanes } else { 1 }) as u64;
+        let mut strides = Vec::new();
+        for &length in shape.iter().rev() {
+            strides.insert(0, format!("{bytes}u"));
+            bytes = bytes.saturating_mul(length as u64);
+        }
+        Storage {
+            address: match local {
+                true => format!("frame + {}u", self.reserve_in_frame(bytes)),
+                false => format!("scratch + {}u", reserve(&mut self.plan.shared_bytes, bytes)),
+            },
+            lengths: shape.iter().map(|n| format!("((u64){n}u)")).collect(),
+            strides,
+            consecutive: (!local && !element.complex).then_some(shape.len() - 1),
+            local,
+            qualifier: "",
+        }
+    }
+
+    pub(super) fn load(&mut self, value: ValueId, place: &Place) {
+        let ty = self.type_of(value);
+        if self.classes.of(value) == Class::Uniform {
+            let element = self.checked_element(place, "0");
+            return self.declare(value, vec![element]);
+        }
+        let parts = if self.is_consecutive(place) {
+            let (name, memory) = (self.fresh("t"), stored(ty));
+            let parts = self.each_part(ty, |lane| format!("{name}_{lane}"));
+            put!(self.text, "{}v {};", held(ty), parts.join(", "));
+            self.vector_access(
+                place,
+                |p, vector| match memory.size() < 4 {
+                    true => format!("{} = widen_{memory}({vector});", parts[p]),
+                    false => format!("{} = {vector};", parts[p]),
+                },
+                |p, at, on| format!("{} = load_{memory}({at}, {on});", parts[p]),
+            );
+            parts
+        } else {
+            let result = self.open_lane_loop(Some(ty), place.indices.clone());
+            let element = self.checked_element(place, "lane");
+            put!(self.text, "{result}.lane[lane] = {element};");
+            self.close_lane_loop(ty, &result)
+        };
+        self.define_from_parts(value, parts);
+    }
+
+    pub(super) fn store(&mut self, place: &Place, value: ValueId) {
+        let ty = self.type_of(value);
+        let read = [&place.indices[..], &[value]].concat();
+        if self.is_consecutive(place) {
+            let (parts, memory) = (self.parts(value), stored(ty));
+            self.vector_access(
+                place,
+                |p, vector| match memory.size() < 4 {
+                    true => format!("{vector} = narrow_{memory}({});", parts[p]),
+                    false => format!("{vector} = {};", parts[p]),
+                },
+                |p, at, on| format!("store_{memory}({at}, {on}, {});", parts[p]),
+            );
+        } else if self.classes.all_uniform(&read) {
+            let element = self.checked_element(place, "0");
+            put!(self.text, "{element} = {};", self.name(value));
+        } else {
+            let unused = self.open_lane_loop(None, read);
+            let element = self.checked_element(place, "lane");
+            put!(self.text, "{element} = {};", self.in_lane(value, "lane"));
+            self.close_lane_loop(ty, &unused);
+        }
+    }
+
+    pub(super) fn atomic(&mut self, old: ValueId, place: &Place, atomic: Atomic, operand: ValueId) {
+        let (ty, bits) = (self.type_of(old), unsigned(self.type_of(old)));
+        let mut read = [&place.indices[..], &[operand]].concat();
+        if let Atomic::CompareExchange(expected) = atomic {
+            read.push(expected);
+        }
+        let result = self.open_lane_loop(Some(ty), read);
+        let address = self.checked_address(place, "lane");
+        let (was, operand) = (
+            C.reinterpret(bits, ty, "was"),
+            self.in_lane(operand, "lane"),
+        );
+        let new = match atomic {
+            Atomic::Add => binary(Binary::Add, ty, &was, &operand),
+            Atomic::Min => binary(Binary::Min, ty, &was, &operand),
+            Atomic::Max => binary(Binary::Max, ty, &was, &operand),
+            Atomic::Exchange => operand.clone(),
+            Atomic::CompareExchange(expected) => {
+                let expected = C.reinterpret(ty, bits, &self.in_lane(expected, "lane"));
+                format!("was == {expected} ? {operand} : {was}")
+            }
+        };
+        let new = C.reinterpret(ty, bits, &format!("({new})"));
+        let text = &mut self.text;
+        put!(text, "{bits} *const cell = AT({bits}, {address});");
+        if matches!(
+            self.kernel.arrays[place.array.index()].space,
+            Space::Shared(_)
+        ) {
+            // A group has one thread.
+            put!(text, "const {bits} was = *cell;");
+            put!(text, "*cell = {new};");
+        } else if atomic == Atomic::Add && ty.is_integer() {
+            put!(
+                text,
+                "const {bits} was = __atomic_fetch_add(cell, {operand}, __ATOMIC_RELAXED);"
+            );
+        } else {
+            put!(
+                text,
+                "{bits} was = __atomic_load_n(cell, __ATOMIC_RELAXED), next;"
+            );
+            put!(text, "do next = {new};");
+            text.line("while (next != was && !__atomic_compare_exchange_n(cell, &was, next, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED));");
+        }
+        put!(text, "{result}.lane[lane] = {was};");
+        let parts = self.close_lane_loop(ty, &result);
+        self.declare(old, parts);
+    }
+
+    /// Whether each lane's element follows that of the lane before.
+    fn is_consecutive(&self, place: &Place) -> bool {
+        let storage = &self.arrays[place.array.index()];
+        let wanted = |axis| match storage.consecutive == Some(axis) {
+            true => Class::Linear(1),
+            false => Class::Uniform,
+        };
+        let mut indices = place.indices.iter().enumerate();
+        (storage.local || storage.consecutive.is_some())
+            && indices.all(|(axis, &index)| self.classes.of(index) == wanted(axis))
+    }
+
+    /// Prints `whole(part, its memory)` for when all lanes are on and in range, and for the other
+    /// times `masked(part, its address, its lanes)`.
+    fn vector_access(
+        &mut self,
+        place: &Place,
+        whole: impl Fn(usize, &str) -> String,
+        masked: impl Fn(usize, &str, &str) -> String,
+    ) {
+        let storage = &self.arrays[place.array.index()];
+        let (mut all_inside, mut inside) = (String::new(), Vec::new());
+        for (axis, (&index, length)) in place.indices.iter().zip(&storage.lengths).enumerate() {
+            let index = self.name(index);
+            if storage.consecutive == Some(axis) {
+                all_inside += &format!(" && all_below({index}, {length})");
+                inside.push(format!("below({index}, {length})"));
+            } else {
+                all_inside += &format!(" && {index} < {length}");
+                inside.push(format!("-(u32)({index} < {length})"));
+            }
+        }
+        let (ty, qualifier) = (self.stored_type(place), storage.qualifier);
+        let firsts = (0..self.lanes).step_by(self.part_lanes(ty)).enumerate();
+        let at = self.fresh("at");
+        let at_lane = |lane| format!("{at} + {}", lane * ty.size());
+        put!(self.text, "const u64 {at} = {};", self.address(place, "0"));
+        put!(self.text, "if (LIKELY(on == ALL{all_inside})) {{");
+        for (p, lane) in firsts.clone() {
+            self.text.line(whole(
+                p,
+                &format!("*AT({qualifier}{ty}u, {})", at_lane(lane)),
+            ));
+        }
+        self.text.line("} else {");
+        put!(
+            self.text,
+            "const u32 outside = on & ~({});",
+            inside.join(" & ")
+        );
+        put!(
+            self.text,
+            "if (outside) {}",
+            self.fault(place, "__builtin_ctz(outside)")
+        );
+        for (p, lane) in firsts {
+            self.text
+                .line(masked(p, &at_lane(lane), &format!("on >> {lane}")));
+        }
+        self.text.line("}");
+    }
+
+    fn stored_type(&self, place: &Place) -> Type {
+        stored(self.kernel.arrays[place.array.index()].element.part)
+    }
+
+    /// Prints the range check for one lane, and returns its element.
+    fn checked_element(&mut self, place: &Place, lane: &str) -> String {
+        let qualifier = self.arrays[place.array.index()].qualifier;
+        let address = self.checked_address(place, lane);
+        format!("*AT({qualifier}{}, {address})", self.stored_type(place))
+    }
+
+    fn checked_address(&mut self, place: &Place, lane: &str) -> String {
+        let axes = place
+            .indices
+            .iter()
+            .zip(&self.arrays[place.array.index()].lengths);
+        let outside = |(&index, length)| format!("{} >= {length}", self.in_lane(index, lane));
+        let outside: Vec<_> = axes.map(outside).collect();
+        put!(
+            self.text,
+            "if ({}) {}",
+            outside.join(" || "),
+            self.fault(place, lane)
+        );
+        self.address(place, lane)
+    }
+
+    fn address(&self, place: &Place, lane: &str) -> String {
+        let storage = &self.arrays[place.array.index()];
+        let size = self.stored_type(place).size();
+        let mut address = storage.address.clone();
+        for (&index, stride) in place.indices.iter().zip(&storage.strides) {
+            address += &format!(" + {} * {stride}", self.in_lane(index, lane));
+        }
+        if storage.local {
+            address += &format!(" + ({} * LANES + {lane}) * {size}", place.part);
+        } else if place.part == 1 {
+            address += &format!(" + {size}");
+        }
+        address
+    }
+
+    fn fault(&self, place: &Place, lane: &str) -> String {
+        let mut indices: Vec<_> = place
+            .indices
+            .iter()
+            .map(|&i| self.in_lane(i, lane))
+            .collect();
+        indices.resize(MAX_AXES, "0".into());
+        format!(
+            "return fault(report, {}, {});",
+            place.site.index(),
+            indices.join(", ")
+        )
+    }
+}
