@@ -11,7 +11,12 @@ pub mod ir;
 pub mod launch;
 mod maths;
 pub mod passes;
+pub mod rust;
 pub mod syntax;
 mod types;
 
 pub use types::{Constant, ElementType, Line, ParameterType, Signature, Type};
+
+// With this, `#[device(crate = anabranch_kernel)]` finds what it would in `anabranch::kernel`.
+#[doc(hidden)]
+pub use rust as kernel;

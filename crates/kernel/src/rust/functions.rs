@@ -1,0 +1,165 @@
+//! The built-in functions.
+
+use super::__private::{Callable, Callee};
+use super::{Ordered, Scalar};
+
+macro_rules! builtins {
+    ($($name:ident)*) => {$(
+        #[doc(hidden)]
+        #[allow(non_camel_case_types, reason = "one import must bring the function and this")]
+        #[derive(Debug)]
+        pub enum $name {}
+
+        impl Callable for $name {
+            fn callee() -> Callee {
+                Callee::Builtin(stringify!($name))
+            }
+        }
+    )*};
+}
+
+builtins! {
+    global_id local_id group_id global_size local_size num_groups work_dim lane_id
+    shared barrier fence shuffle min max
+    atomic_add atomic_min atomic_max atomic_exchange atomic_compare_exchange
+}
+
+#[track_caller]
+fn only_in_kernels(name: &str) -> ! {
+    panic!("`{name}` has a meaning only inside a kernel: launch a kernel that calls this function")
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        ///
+        /// `dimension` is a constant from 0 to 2.
+        ///
+        /// # Panics
+        ///
+        /// Outside a kernel.
+        #[track_caller]
+        pub fn $name(dimension: usize) -> usize {
+            only_in_kernels(&format!("{}({dimension})", stringify!($name)))
+        }
+    )*};
+}
+
+ids! {
+    /// This item's position in the launch: `group_id * local_size + local_id`.
+    global_id,
+    /// This item's position in its group.
+    local_id,
+    /// The position of this item's group in the launch.
+    group_id,
+    /// The number of items of the launch, which is 1 along a dimension that it did not name.
+    global_size,
+    /// The number of items of a group.
+    local_size,
+    /// The number of groups.
+    num_groups,
+}
+
+/// How many dimensions the launch named.
+///
+/// # Panics
+///
+/// Outside a kernel.
+#[track_caller]
+pub fn work_dim() -> usize {
+    only_in_kernels("work_dim")
+}
+
+/// This item's lane, from 0 to 31: its number in its group, with dimension 0 fastest, modulo 32.
+///
+/// # Panics
+///
+/// Outside a kernel.
+#[track_caller]
+pub fn lane_id() -> usize {
+    only_in_kernels("lane_id")
+}
+
+/// An array that the items of a group share, such as `shared::<[[f32; 16]; 16]>()`. Its contents
+/// are unspecified until they are written.
+///
+/// # Panics
+///
+/// Outside a kernel.
+#[track_caller]
+pub fn shared<A: 'static>() -> &'static mut A {
+    only_in_kernels("shared")
+}
+
+/// Waits for the whole group, whose items then see what the others wrote before it. A barrier that
+/// only some items of a group may reach is a compile error.
+///
+/// # Panics
+///
+/// Outside a kernel.
+#[track_caller]
+pub fn barrier() {
+    only_in_kernels("barrier")
+}
+
+/// Keeps this item's earlier accesses before its later ones, as other items see them.
+pub fn fence() {
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+/// The `value` of the item whose [`lane_id()`] is `lane % 32`, in this item's run of 32. The whole
+/// group must reach it, and the group's size must be a multiple of 32.
+///
+/// # Panics
+///
+/// Outside a kernel.
+#[track_caller]
+pub fn shuffle<T: Scalar>(value: T, lane: usize) -> T {
+    let _ = (value, lane);
+    only_in_kernels("shuffle")
+}
+
+/// The smaller of two numbers. A NaN loses, and of equals the first wins.
+pub fn min<T: Ordered>(a: T, b: T) -> T {
+    if b < a || is_nan(a) { b } else { a }
+}
+
+/// The larger of two numbers. A NaN loses, and of equals the first wins.
+pub fn max<T: Ordered>(a: T, b: T) -> T {
+    if b > a || is_nan(a) { b } else { a }
+}
+
+fn is_nan<T: Ordered>(x: T) -> bool {
+    x.partial_cmp(&x).is_none()
+}
+
+/// Adds to an element indivisibly, and gives its old value.
+///
+/// Like all atomics it takes a 32- or 64-bit element of an argument or of a shared array, as in
+/// `atomic_add(&mut counts[k], 1)`, and orders no other access.
+pub fn atomic_add<T: Ordered>(element: &mut T, value: T) -> T {
+    atomic_exchange(element, *element + value)
+}
+
+/// Lowers an element to `value` indivisibly, and gives its old value.
+pub fn atomic_min<T: Ordered>(element: &mut T, value: T) -> T {
+    atomic_exchange(element, min(*element, value))
+}
+
+/// Raises an element to `value` indivisibly, and gives its old value.
+pub fn atomic_max<T: Ordered>(element: &mut T, value: T) -> T {
+    atomic_exchange(element, max(*element, value))
+}
+
+/// Replaces an element indivisibly, and gives its old value.
+pub fn atomic_exchange<T: Ordered>(element: &mut T, value: T) -> T {
+    std::mem::replace(element, value)
+}
+
+/// Replaces an element indivisibly if it has the bits of `expected`, and gives its old value.
+pub fn atomic_compare_exchange<T: Ordered>(element: &mut T, expected: T, value: T) -> T {
+    match element.bits() == expected.bits() {
+        true => atomic_exchange(element, value),
+        false => *element,
+    }
+}

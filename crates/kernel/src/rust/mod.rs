@@ -1,0 +1,19 @@
+//! What a kernel written in Rust can name.
+//!
+//! `rustc` checks a kernel's body against these definitions, but never runs it. A device function
+//! that uses no ids, barriers, shuffles or shared arrays is also an ordinary function.
+
+mod functions;
+mod numbers;
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+
+pub use anabranch_macros::{device, kernel};
+pub use functions::{
+    atomic_add, atomic_compare_exchange, atomic_exchange, atomic_max, atomic_min, barrier, fence,
+    global_id, global_size, group_id, lane_id, local_id, local_size, max, min, num_groups, shared,
+    shuffle, work_dim,
+};
+pub use numbers::{Integer, Number, Ordered, Real, Scalar};

@@ -1,0 +1,232 @@
+//! The bounds of generic kernels.
+
+use std::ops::{
+    Add, AddAssign, BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Div, DivAssign,
+    Mul, MulAssign, Not, Rem, RemAssign, Shl, ShlAssign, Shr, ShrAssign, Sub, SubAssign,
+};
+
+use num_complex::Complex;
+use num_traits::Float;
+
+use crate::{Constant, ElementType, Type, interpret, ir};
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// What a kernel takes, alone or in arrays: `bool`, the integers of 8 to 64 bits, `f32`, `f64`, and
+/// complex numbers of either.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot take `{Self}`",
+    note = "use `bool`, an integer of 8 to 64 bits, `f32`, `f64` or a `Complex` of either"
+)]
+pub trait Scalar: Copy + PartialEq + Send + Sync + 'static + sealed::Sealed {
+    /// What the compiler calls it.
+    #[doc(hidden)]
+    const TYPE: ElementType;
+
+    /// The bits of the number and of its imaginary part, each as in a `Constant`.
+    #[doc(hidden)]
+    fn bits(self) -> [u64; 2];
+}
+
+/// An integer, a float or a complex number.
+pub trait Number:
+    Scalar
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + AddAssign
+    + SubAssign
+    + MulAssign
+    + DivAssign
+{
+    /// 0.
+    const ZERO: Self;
+    /// 1.
+    const ONE: Self;
+
+    /// `value as Self`, for generic code. `T::of(0.5)` is a literal, and costs nothing.
+    fn of<U: Ordered>(value: U) -> Self;
+}
+
+/// An integer or a float.
+pub trait Ordered: Number + PartialOrd + Rem<Output = Self> + RemAssign {
+    /// The lowest finite value.
+    const MIN: Self;
+    /// The highest finite value.
+    const MAX: Self;
+}
+
+/// An integer of 8 to 64 bits, with or without a sign.
+pub trait Integer:
+    Ordered
+    + Ord
+    + Not<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Shl<u32, Output = Self>
+    + Shr<u32, Output = Self>
+    + BitAndAssign
+    + BitOrAssign
+    + BitXorAssign
+    + ShlAssign<u32>
+    + ShrAssign<u32>
+{
+    /// Its width.
+    const BITS: u32;
+}
+
+/// `f32` or `f64`, with their maths functions.
+pub trait Real: Ordered + Float {
+    /// π.
+    const PI: Self;
+    /// The distance from 1 to the next value.
+    const EPSILON: Self;
+    /// The smallest positive value that has full precision.
+    const MIN_POSITIVE: Self;
+    /// +∞.
+    const INFINITY: Self;
+    /// −∞.
+    const NEG_INFINITY: Self;
+    /// Not a number.
+    const NAN: Self;
+
+    /// The error function.
+    fn erf(self) -> Self;
+
+    /// `1 - erf(self)`, without its cancellation.
+    fn erfc(self) -> Self;
+
+    /// The gamma function.
+    fn gamma(self) -> Self;
+
+    /// The logarithm of the gamma function's magnitude.
+    fn ln_gamma(self) -> Self;
+}
+
+/// The bits of `value as to`.
+fn cast<U: Ordered>(value: U, to: Type) -> u64 {
+    let value = Constant {
+        ty: U::TYPE.part,
+        bits: value.bits()[0],
+    };
+    let cast = interpret::evaluate(ir::Operation::Cast(ir::ValueId(0)), to, |_| Some(value));
+    cast.expect("the operand is a constant").bits
+}
+
+const fn real(part: Type) -> ElementType {
+    ElementType {
+        part,
+        complex: false,
+    }
+}
+
+impl sealed::Sealed for bool {}
+
+impl Scalar for bool {
+    const TYPE: ElementType = real(Type::Bool);
+
+    fn bits(self) -> [u64; 2] {
+        [self.into(), 0]
+    }
+}
+
+macro_rules! ordered {
+    ($($ty:ident $name:ident: |$x:ident| $to_bits:expr, |$bits:ident| $from_bits:expr;)*) => {$(
+        impl sealed::Sealed for $ty {}
+
+        impl Scalar for $ty {
+            const TYPE: ElementType = real(Type::$name);
+
+            fn bits(self) -> [u64; 2] {
+                let $x = self;
+                [$to_bits, 0]
+            }
+        }
+
+        impl Number for $ty {
+            const ZERO: Self = 0 as Self;
+            const ONE: Self = 1 as Self;
+
+            fn of<U: Ordered>(value: U) -> Self {
+                let $bits = cast(value, Type::$name);
+                $from_bits
+            }
+        }
+
+        impl Ordered for $ty {
+            const MIN: Self = $ty::MIN;
+            const MAX: Self = $ty::MAX;
+        }
+    )*};
+}
+
+macro_rules! integers {
+    ($($ty:ident $name:ident,)*) => {$(
+        ordered! {
+            $ty $name: |x| x as u64 & (u64::MAX >> (64 - $ty::BITS)), |bits| bits as Self;
+        }
+
+        impl Integer for $ty {
+            const BITS: u32 = $ty::BITS;
+        }
+    )*};
+}
+
+integers!(i8 I8, i16 I16, i32 I32, i64 I64, u8 U8, u16 U16, u32 U32, u64 U64,);
+
+// In a kernel these have 64 bits, so an array of them must as well.
+#[cfg(target_pointer_width = "64")]
+integers!(isize I64, usize U64,);
+
+ordered! {
+    f32 F32: |x| x.to_bits().into(), |bits| Self::from_bits(bits as u32);
+    f64 F64: |x| x.to_bits(), |bits| Self::from_bits(bits);
+}
+
+macro_rules! reals {
+    ($($ty:ident: $($method:ident $function:ident),*;)*) => {$(
+        impl Real for $ty {
+            const PI: Self = std::$ty::consts::PI;
+            const EPSILON: Self = $ty::EPSILON;
+            const MIN_POSITIVE: Self = $ty::MIN_POSITIVE;
+            const INFINITY: Self = $ty::INFINITY;
+            const NEG_INFINITY: Self = $ty::NEG_INFINITY;
+            const NAN: Self = $ty::NAN;
+
+            $(fn $method(self) -> Self {
+                unimplemented!(stringify!($function))
+            })*
+        }
+    )*};
+}
+
+reals! {
+    f32: erf erf_f32, erfc erfc_f32, gamma gamma_f32, ln_gamma ln_gamma_f32;
+    f64: erf erf_f64, erfc erfc_f64, gamma gamma_f64, ln_gamma ln_gamma_f64;
+}
+
+impl<T: Real> sealed::Sealed for Complex<T> {}
+
+impl<T: Real> Scalar for Complex<T> {
+    const TYPE: ElementType = ElementType {
+        part: T::TYPE.part,
+        complex: true,
+    };
+
+    fn bits(self) -> [u64; 2] {
+        [self.re.bits()[0], self.im.bits()[0]]
+    }
+}
+
+impl<T: Real> Number for Complex<T> {
+    const ZERO: Self = Self::new(T::ZERO, T::ZERO);
+    const ONE: Self = Self::new(T::ONE, T::ZERO);
+
+    fn of<U: Ordered>(value: U) -> Self {
+        Self::new(T::of(value), T::ZERO)
+    }
+}

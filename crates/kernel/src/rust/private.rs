@@ -1,0 +1,128 @@
+//! What the expansions of the two attributes name.
+
+use std::sync::Arc;
+
+pub use crate::Type as ScalarType;
+pub use crate::syntax::*;
+
+use super::Scalar;
+use crate::Constant;
+
+/// Implemented by a type that has the name of a device function.
+pub trait Device: 'static {
+    /// Builds the function's tree.
+    fn tree() -> Function;
+}
+
+/// Implemented by a type that has the name of a function that kernels can call. Going through the
+/// type leaves paths, imports and visibility to `rustc`.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot call this function",
+    label = "not a device function",
+    note = "mark its definition with `#[device]`"
+)]
+pub trait Callable {
+    /// What a call of it calls.
+    fn callee() -> Callee;
+}
+
+#[diagnostic::do_not_recommend]
+impl<D: Device> Callable for D {
+    fn callee() -> Callee {
+        Callee::Device(Source(Arc::new(D::tree)))
+    }
+}
+
+/// A type that a kernel can name, or have constants of.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot use the type `{Self}`",
+    note = "use numbers, `bool`, `Complex`, and tuples or arrays of them"
+)]
+pub trait Data {
+    /// The type in the tree.
+    fn ty() -> Type;
+
+    /// An expression that gives this value.
+    fn expression(&self, line: u32) -> Expr;
+}
+
+/// While a tree is built, each of the user's variables is bound to its id. So `rustc` decides what
+/// a name means, with its own rules of shadowing and hygiene.
+impl Data for LocalId {
+    fn ty() -> Type {
+        Type::Unknown
+    }
+
+    fn expression(&self, line: u32) -> Expr {
+        Expr::new(line, Kind::Local(*self))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Scalar> Data for T {
+    fn ty() -> Type {
+        T::TYPE.into()
+    }
+
+    fn expression(&self, line: u32) -> Expr {
+        let ty = T::TYPE.part;
+        let part = |bits| Expr::new(line, Kind::Constant(Constant { ty, bits }));
+        let [real, imaginary] = self.bits().map(part);
+        match T::TYPE.complex {
+            true => builtin(line, "new", Some(Self::ty()), vec![real, imaginary]),
+            false => real,
+        }
+    }
+}
+
+fn elements<T: Data>(elements: &[T], line: u32) -> Expr {
+    let ty = Type::Fixed(T::ty().into(), elements.len());
+    let elements = elements.iter().map(|element| element.expression(line));
+    Expr::typed(line, Kind::Array(elements.collect()), ty)
+}
+
+impl<T: Data, const N: usize> Data for [T; N] {
+    fn ty() -> Type {
+        Type::Fixed(T::ty().into(), N)
+    }
+
+    fn expression(&self, line: u32) -> Expr {
+        elements(self, line)
+    }
+}
+
+impl<T: Data> Data for &[T] {
+    fn ty() -> Type {
+        Type::Reference(Type::Array(T::ty().into(), 1).into())
+    }
+
+    fn expression(&self, line: u32) -> Expr {
+        Expr::new(line, Kind::Reference(elements(self, line).boxed()))
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $position:tt),*))*) => {$(
+        impl<$($part: Data),*> Data for ($($part,)*) {
+            fn ty() -> Type {
+                Type::Tuple(vec![$($part::ty()),*])
+            }
+
+            fn expression(&self, line: u32) -> Expr {
+                Expr::new(line, Kind::Tuple(vec![$(self.$position.expression(line)),*]))
+            }
+        }
+    )*};
+}
+
+tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
+
+/// A call of a built-in function, whose `Self` may be stated.
+pub fn builtin(line: u32, name: &'static str, owner: Option<Type>, arguments: Vec<Expr>) -> Expr {
+    let call = Kind::Call {
+        callee: Callee::Builtin(name),
+        types: owner.into_iter().collect(),
+        arguments,
+    };
+    Expr::new(line, call)
+}

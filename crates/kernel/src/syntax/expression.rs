@@ -1,0 +1,208 @@
+//! Expressions, which include statements.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Function, LocalId, Pattern, Type};
+use crate::Constant;
+
+/// One node of the tree.
+#[derive(Clone, Debug)]
+pub struct Expr {
+    /// What it does.
+    pub kind: Kind,
+    /// The target of a cast, or the type of a literal that has a suffix. The checker fills it in.
+    pub ty: Type,
+    /// Where it is in its function's file.
+    pub line: u32,
+}
+
+impl Expr {
+    /// An expression whose type is not stated.
+    pub fn new(line: u32, kind: Kind) -> Self {
+        Self::typed(line, kind, Type::Unknown)
+    }
+
+    /// An expression of a stated type.
+    pub fn typed(line: u32, kind: Kind, ty: Type) -> Self {
+        Self { kind, ty, line }
+    }
+
+    /// The same, for use as an operand.
+    pub fn boxed(self) -> Box<Self> {
+        Box::new(self)
+    }
+}
+
+/// What an expression does. A `break` or `continue` with no label means the innermost loop.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Kind {
+    /// A whole number that takes the type of the integer or float that it meets, or else `i32`.
+    Integer(u64),
+    /// Decimal text that takes the width of the float that it meets, or else `f64`. It is rounded
+    /// once, to that width.
+    Float(String),
+    /// A value whose type is settled.
+    Constant(Constant),
+    /// A variable.
+    Local(LocalId),
+    /// `(a, b)`.
+    Tuple(Vec<Expr>),
+    /// `[a, b]`.
+    Array(Vec<Expr>),
+    /// `[a; n]`.
+    Repeat(Box<Expr>, usize),
+    /// A part of a tuple or of a complex number.
+    Field(Box<Expr>, Field),
+    /// An array and its index: an integer, or an array or tuple with an integer for each axis.
+    Index(Box<Expr>, Box<Expr>),
+    /// `&a` or `&mut a`. Whether an array is written follows from the stores alone.
+    Reference(Box<Expr>),
+    /// `*a`.
+    Dereference(Box<Expr>),
+    /// `-a`.
+    Negate(Box<Expr>),
+    /// `!a`.
+    Not(Box<Expr>),
+    /// `a + b` and the like.
+    Binary(Operator, Box<Expr>, Box<Expr>),
+    /// `a as` this expression's type.
+    Cast(Box<Expr>),
+    /// A call. `types` gives the first type parameters, or for a built-in function its `Self`.
+    Call {
+        callee: Callee,
+        types: Vec<Type>,
+        arguments: Vec<Expr>,
+    },
+    /// Starts variables, for the rest of the block. With no value they start as zero.
+    Let(Pattern, Type, Option<Box<Expr>>),
+    /// `a = b`, or with an operator `a += b`. `b` is computed first.
+    Assign(Option<Operator>, Box<Expr>, Box<Expr>),
+    /// Statements, and then the block's value.
+    Block {
+        label: Option<String>,
+        statements: Vec<Expr>,
+        value: Option<Box<Expr>>,
+    },
+    /// A condition and two branches.
+    If(Box<Expr>, Box<Expr>, Option<Box<Expr>>),
+    /// `while`, or with no condition `loop`.
+    Loop {
+        label: Option<String>,
+        condition: Option<Box<Expr>>,
+        body: Box<Expr>,
+    },
+    /// A loop over a range.
+    For {
+        label: Option<String>,
+        counter: Pattern,
+        range: Box<Range>,
+        body: Box<Expr>,
+    },
+    /// Leaves a loop or a block with a label, and gives it a value.
+    Break(Option<String>, Option<Box<Expr>>),
+    /// Starts the next iteration.
+    Continue(Option<String>),
+    /// Leaves the function.
+    Return(Option<Box<Expr>>),
+    /// Faults with this text unless the condition holds.
+    Assert(Box<Expr>, String),
+}
+
+/// `(start..end).rev().step_by(step)`. Its bounds are computed once.
+#[derive(Clone, Debug)]
+pub struct Range {
+    /// The lowest value.
+    pub start: Expr,
+    /// The upper bound.
+    pub end: Expr,
+    /// Whether `end` belongs to it.
+    pub inclusive: bool,
+    /// Whether it starts from its highest value.
+    pub reversed: bool,
+    /// How far apart its values are, if not by 1.
+    pub step: Option<Expr>,
+}
+
+/// A part of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    /// Of a tuple.
+    Position(usize),
+    /// Of a complex number.
+    Real,
+    /// Of a complex number.
+    Imaginary,
+}
+
+/// An operator with two operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    BitAnd,
+    BitOr,
+    BitXor,
+    ShiftLeft,
+    ShiftRight,
+    And,
+    Or,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Add => "+",
+            Self::Subtract => "-",
+            Self::Multiply => "*",
+            Self::Divide => "/",
+            Self::Remainder => "%",
+            Self::BitAnd => "&",
+            Self::BitOr => "|",
+            Self::BitXor => "^",
+            Self::ShiftLeft => "<<",
+            Self::ShiftRight => ">>",
+            Self::And => "&&",
+            Self::Or => "||",
+            Self::Equal => "==",
+            Self::NotEqual => "!=",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+        })
+    }
+}
+
+/// What a call calls.
+#[derive(Clone, Debug)]
+pub enum Callee {
+    /// A function, method or constant of the language, by its name in Rust. A method's receiver is
+    /// its first argument.
+    Builtin(&'static str),
+    /// A device function whose tree is built on demand, so that recursion ends in an error.
+    Device(Source),
+    /// A device function's tree, for this call alone.
+    Inline(Box<Function>),
+}
+
+/// Builds the tree of a device function.
+#[derive(Clone)]
+pub struct Source(pub Arc<dyn Fn() -> Function + Send + Sync>);
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Source")
+    }
+}

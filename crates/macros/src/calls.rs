@@ -1,0 +1,151 @@
+//! Names, calls and methods.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Path, Result, Type, TypePath};
+
+use crate::expressions::ungroup;
+use crate::translator::{Translator, line, node, optional, refuse};
+use crate::types::type_arguments;
+
+/// The checker's methods and associated functions, by what they are for.
+const METHODS: [&str; 7] = [
+    "len is_empty ndim nrows ncols dim shape",
+    "of from new from_bits to_bits from_polar cis",
+    "abs signum min max clamp rem_euclid div_euclid",
+    "wrapping_add wrapping_sub wrapping_mul wrapping_neg wrapping_shl wrapping_shr wrapping_abs \
+     saturating_add saturating_sub pow div_ceil abs_diff unsigned_abs is_multiple_of \
+     is_power_of_two count_ones leading_zeros trailing_zeros rotate_left rotate_right",
+    "sqrt floor ceil trunc round round_ties_even fract recip copysign mul_add powi to_degrees \
+     to_radians is_nan is_infinite is_finite is_sign_negative is_sign_positive",
+    "exp exp2 exp_m1 ln ln_1p log2 log10 powf cbrt hypot sin cos sin_cos tan asin acos atan atan2 \
+     sinh cosh tanh asinh acosh atanh erf erfc gamma ln_gamma",
+    "conj norm norm_sqr arg inv",
+];
+
+const PRIMITIVES: &str = "bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64";
+
+impl Translator {
+    /// A variable or a constant.
+    pub fn name(&self, path: &ExprPath) -> Result<TokenStream> {
+        let line = line(path.span());
+        if let Some((owner, name)) = associated(path)
+            && self.is_open(&owner)
+        {
+            let (owner, name) = (optional(Some(self.ty(&owner)?)), name.to_string());
+            return Ok(quote!(__tree::builtin(#line, #name, #owner, ::std::vec![])));
+        }
+        Ok(quote_spanned!(path.span()=> __tree::Data::expression(&#path, #line)))
+    }
+
+    pub fn method(&self, call: &ExprMethodCall) -> Result<TokenStream> {
+        // In a chain, the first method that is missing is the one to explain.
+        let receiver = match ungroup(&call.receiver) {
+            Expr::Range(_) => {
+                return refuse(call, "a range belongs in `for`: compare with its ends");
+            }
+            receiver => self.expr(receiver)?,
+        };
+        self.builtin(&call.method, None, Some(receiver), &call.args)
+    }
+
+    pub fn call(&self, call: &ExprCall) -> Result<TokenStream> {
+        let Expr::Path(function) = ungroup(&call.func) else {
+            return refuse(&call.func, "call a `#[device]` function by its name");
+        };
+        if let Some((owner, name)) = associated(function) {
+            let owner = match &owner {
+                Type::Path(path) if is_trait(&path.path) => None,
+                _ => Some(self.ty(&owner)?),
+            };
+            return self.builtin(name, owner, None, &call.args);
+        }
+        let mut path = function.path.clone();
+        let mut types = Vec::new();
+        if let Some(last) = path.segments.last_mut() {
+            types = (type_arguments(last).map(|ty| self.ty(ty))).collect::<Result<_>>()?;
+            last.arguments = syn::PathArguments::None;
+        }
+        if (self.own_name.as_ref()).is_some_and(|name| path.is_ident(name)) {
+            return refuse(path, "a device function cannot call itself: use a loop");
+        }
+        // An ordinary function brings no type with it, which leaves the outer one. That is not
+        // `Callable`, so the error says to mark the function.
+        let callee = quote_spanned!(path.span()=> {
+            enum __Function {}
+            {
+                use #path as __Function;
+                <__Function as __tree::Callable>::callee()
+            }
+        });
+        let arguments = self.list(&call.args)?;
+        let kind = quote!(Call {
+            callee: #callee,
+            types: ::std::vec![#(#types),*],
+            arguments: #arguments,
+        });
+        Ok(node(path.span(), kind))
+    }
+
+    fn builtin<'a>(
+        &self,
+        method: &Ident,
+        owner: Option<TokenStream>,
+        receiver: Option<TokenStream>,
+        arguments: impl IntoIterator<Item = &'a Expr>,
+    ) -> Result<TokenStream> {
+        let name = method.to_string();
+        if !METHODS.iter().any(|list| contains(list, &name)) {
+            let advice = advice(&name);
+            return refuse(method, format!("kernels have no `{name}`: {advice}"));
+        }
+        let arguments = arguments.into_iter().map(|argument| self.expr(argument));
+        let arguments =
+            (receiver.map(Ok).into_iter().chain(arguments)).collect::<Result<Vec<_>>>()?;
+        let (line, owner) = (line(method.span()), optional(owner));
+        Ok(quote!(__tree::builtin(#line, #name, #owner, ::std::vec![#(#arguments),*])))
+    }
+}
+
+fn advice(method: &str) -> &'static str {
+    match method {
+        "iter" | "iter_mut" | "into_iter" | "sum" | "fill" | "copy_from_slice" => {
+            "loop over the indices, as in `for i in 0..x.len()`"
+        }
+        "into" | "try_into" | "try_from" => "convert with `as`, or with `T::of(x)`",
+        "get" | "get_mut" | "first" | "last" | "swap" => "index the array, as in `x[i]`",
+        "len_of" => "write `a.shape()[axis]`",
+        "clone" => "assign the value, which copies it",
+        "zero" | "one" | "default" => "write `T::ZERO` or `T::ONE`",
+        "log" => "write `x.ln() / base.ln()`",
+        _ => "write it as a `#[device]` function",
+    }
+}
+
+fn contains(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|known| known == name)
+}
+
+fn is_trait(path: &Path) -> bool {
+    let last = path.segments.last().map(|last| last.ident.to_string());
+    last.is_some_and(|name| contains("Number Ordered Integer Real Ord", &name))
+}
+
+/// Splits `Type::name`. A type differs from a module by being primitive or having a capital.
+fn associated(path: &ExprPath) -> Option<(Type, &Ident)> {
+    let name = &path.path.segments.last()?.ident;
+    if let Some(owner) = &path.qself {
+        return Some(((*owner.ty).clone(), name));
+    }
+    let mut owner = path.path.clone();
+    owner.segments.pop();
+    owner.segments.pop_punct();
+    let last = owner.segments.last()?.ident.to_string();
+    let owner = TypePath {
+        qself: None,
+        path: owner,
+    };
+    (last.starts_with(char::is_uppercase) || contains(PRIMITIVES, &last))
+        .then_some((Type::Path(owner), name))
+}

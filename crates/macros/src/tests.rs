@@ -1,0 +1,1 @@
+//! What the attributes refuse, and what they say.
