@@ -8,7 +8,7 @@ use std::ops::{
 use num_complex::Complex;
 use num_traits::Float;
 
-use crate::{Constant, ElementType, Type, interpret, ir};
+use crate::{Constant, ElementType, Type, interpret, ir, maths};
 
 mod sealed {
     pub trait Sealed {}
@@ -198,7 +198,7 @@ macro_rules! reals {
             const NAN: Self = $ty::NAN;
 
             $(fn $method(self) -> Self {
-                unimplemented!(stringify!($function))
+                maths::$function(self)
             })*
         }
     )*};
