@@ -5,6 +5,8 @@ mod arithmetic;
 mod code;
 mod hazards;
 mod machine;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
