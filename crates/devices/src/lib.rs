@@ -6,6 +6,7 @@ pub mod cpu;
 pub mod cuda;
 pub mod hip;
 pub mod interpreter;
+pub mod launch;
 pub mod opencl;
 mod rtc;
 mod search;

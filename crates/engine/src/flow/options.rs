@@ -74,6 +74,11 @@ impl TaskOptions {
         self.rare().worker = Some(worker);
     }
 
+    /// Whether only one worker may run the task.
+    pub fn is_placed(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| rare.worker.is_some())
+    }
+
     /// The task follows `task`, and is skipped if that has no result.
     pub fn add_after(&mut self, task: TaskId) {
         self.rare().after_tasks.push(task);

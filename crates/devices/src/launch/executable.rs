@@ -1,0 +1,110 @@
+//! One specialised kernel on one back end. This only passes its caller's promises on.
+
+#![allow(unsafe_code)]
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Once;
+
+use anabranch_engine::Runtime;
+use anabranch_kernel::ir::{self, Kernel, Statement};
+use anabranch_kernel::launch::Grid;
+
+use super::backend::opencl_devices;
+use super::spread::Record;
+use super::{Backend, Failure};
+use crate::cache::Cache;
+use crate::interpreter::Interpreter;
+use crate::{Argument, Error, cpu, opencl};
+
+pub(super) struct Executable {
+    pub kernel: Kernel,
+    pub shuffles: bool,
+    pub record: Record,
+    code: Code,
+}
+
+enum Code {
+    Cpu(cpu::Loaded),
+    Interpreter(Interpreter),
+    Checker(Interpreter),
+    OpenCl(opencl::Loaded),
+}
+
+impl Executable {
+    pub fn build(kernel: &Kernel, backend: Backend, runtime: &Runtime) -> Result<Self, Error> {
+        let code = match backend {
+            Backend::Cpu => match cpu::Loaded::build(kernel, &open_cache(runtime)) {
+                Err(Error::Unavailable(why) | Error::Build(why)) => {
+                    static NO_COMPILER: Once = Once::new();
+                    warn(
+                        &NO_COMPILER,
+                        format_args!("kernels run in the interpreter, which is slow: {why}"),
+                    );
+                    Code::Interpreter(Interpreter::new(kernel))
+                }
+                loaded => Code::Cpu(loaded?),
+            },
+            Backend::Interpreter => Code::Interpreter(Interpreter::new(kernel)),
+            Backend::Checker => Code::Checker(Interpreter::new(kernel)),
+            Backend::OpenCl(number) => {
+                Code::OpenCl(opencl_devices()[number].build(kernel, &open_cache(runtime))?)
+            }
+        };
+        let mut shuffles = false;
+        ir::walk(&kernel.body, &mut |statement| {
+            shuffles |= matches!(statement, Statement::Shuffle { .. });
+        });
+        Ok(Self {
+            kernel: kernel.clone(),
+            shuffles,
+            record: Record::new(),
+            code,
+        })
+    }
+
+    /// The number of pieces that threads can share.
+    #[inline]
+    pub fn units(&self, grid: &Grid) -> u64 {
+        match &self.code {
+            Code::Cpu(loaded) => loaded.units(grid),
+            Code::Interpreter(interpreter) => interpreter.units(grid),
+            Code::Checker(_) | Code::OpenCl(_) => 1,
+        }
+    }
+
+    /// # Safety
+    /// As for [`Plan::run`](super::Plan::run).
+    #[inline]
+    pub unsafe fn run(
+        &self,
+        grid: &Grid,
+        arguments: &[Argument],
+        units: Range<u64>,
+    ) -> Result<(), Failure> {
+        // SAFETY: the caller promises what each of these asks.
+        let result = unsafe {
+            match &self.code {
+                Code::Cpu(loaded) => loaded.run(grid, arguments, units),
+                Code::Interpreter(interpreter) => interpreter.run(grid, arguments, units),
+                Code::Checker(interpreter) => interpreter.check(grid, arguments),
+                Code::OpenCl(loaded) => loaded.run(grid, arguments),
+            }
+        };
+        result.map_err(|error| Failure::of(&self.kernel, error, arguments))
+    }
+}
+
+fn open_cache(runtime: &Runtime) -> Cache {
+    static NO_CACHE: Once = Once::new();
+    let cache = Cache::new(runtime.cache_folder());
+    if let Err(why) = cache.folder() {
+        warn(&NO_CACHE, why);
+    }
+    cache
+}
+
+fn warn(once: &Once, text: impl std::fmt::Display) {
+    // A closed standard error is no reason to fail a launch.
+    once.call_once(|| _ = writeln!(std::io::stderr(), "warning: {text}"));
+}

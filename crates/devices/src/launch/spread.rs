@@ -1,0 +1,237 @@
+//! Decides how many threads a launch deserves, and deals its units out to them.
+//!
+//! The number of items says little about time, and even the same kernel on the same grid may loop a
+//! million times more than before. So a launch is shared at once only if the last of its size was
+//! long. Any other starts on the calling thread, in growing chunks, and is shared as soon as the
+//! clock shows that the rest is worth it.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicU16, AtomicU64};
+use std::time::Instant;
+
+use super::Failure;
+
+/// The least work that pays for one more thread, which may have to be woken.
+const NANOS_PER_THREAD: u64 = 20_000;
+/// A shorter measurement is mostly the cost of starting.
+const RELIABLE_NANOS: u64 = 2_000;
+/// The calling thread's first chunk is this fraction of an even share.
+const FIRST_CHUNKS_PER_THREAD: u64 = 8;
+const GROWTH: u64 = 4;
+/// A thread claims this fraction of an even share of what is left, so that all end together.
+const CLAIMS_PER_THREAD: u64 = 4;
+/// The smallest claim, as a fraction of an even share of the whole.
+const MOST_CLAIMS_PER_THREAD: u64 = 32;
+
+/// For each power of two of items, how many threads the last such launch could keep busy.
+pub(super) struct Record([AtomicU16; 64]);
+
+impl Record {
+    pub fn new() -> Self {
+        Self([const { AtomicU16::new(0) }; 64])
+    }
+
+    #[inline]
+    pub fn of(&self, items: u64) -> &AtomicU16 {
+        &self.0[items.ilog2() as usize]
+    }
+}
+
+fn threads_worth(nanos: u64) -> u16 {
+    (nanos / NANOS_PER_THREAD).try_into().unwrap_or(u16::MAX)
+}
+
+/// Short launches on many threads would fight over the record if each wrote to it.
+fn note(record: &AtomicU16, nanos: u64) {
+    if record.load(Relaxed) != threads_worth(nanos) {
+        record.store(threads_worth(nanos), Relaxed);
+    }
+}
+
+fn nanos_since(start: Instant) -> u64 {
+    start.elapsed().as_nanos() as u64
+}
+
+/// Runs units from the first on, and gives the rest if they are worth sharing.
+#[inline]
+pub(super) fn start(
+    record: &AtomicU16,
+    units: u64,
+    threads: usize,
+    run: impl Fn(Range<u64>) -> Result<(), Failure>,
+) -> Result<Option<Rest>, Failure> {
+    let threads = units.min(threads as u64);
+    if threads <= 1 {
+        return run(0..units).map(|()| None);
+    }
+    if record.load(Relaxed) > 1 {
+        let threads = threads.min(record.load(Relaxed).into());
+        return Ok(Some(Rest::new(0..units, threads, 0)));
+    }
+    let (started, mut done) = (Instant::now(), 0);
+    let mut chunk = units.div_ceil(FIRST_CHUNKS_PER_THREAD * threads);
+    loop {
+        let end = done + chunk.min(units - done);
+        run(done..end)?;
+        (done, chunk) = (end, chunk.saturating_mul(GROWTH));
+        let (nanos, left) = (nanos_since(started), units - done);
+        if left == 0 {
+            note(record, nanos);
+            return Ok(None);
+        }
+        let worth = threads_worth((nanos as f64 * left as f64 / done as f64) as u64);
+        if nanos >= RELIABLE_NANOS && worth > 1 && left > 1 {
+            return Ok(Some(Rest::new(
+                done..units,
+                threads.min(worth.into()),
+                nanos,
+            )));
+        }
+    }
+}
+
+/// The units of a launch that no thread has claimed yet.
+pub(super) struct Rest {
+    next: AtomicU64,
+    end: u64,
+    threads: u64,
+    /// Threads that have not finished working.
+    working: AtomicU64,
+    /// The time that all threads have spent so far.
+    nanos: AtomicU64,
+    failure: OnceLock<Failure>,
+}
+
+impl Rest {
+    fn new(units: Range<u64>, threads: u64, nanos: u64) -> Self {
+        let threads = threads.max(1);
+        Self {
+            next: units.start.into(),
+            end: units.end,
+            threads,
+            working: threads.into(),
+            nanos: nanos.into(),
+            failure: OnceLock::new(),
+        }
+    }
+
+    /// How many threads must call [`Self::work`].
+    pub fn threads(&self) -> usize {
+        self.threads as usize
+    }
+
+    /// The first failure of any thread.
+    pub fn failure(&self) -> Option<Failure> {
+        self.failure.get().cloned()
+    }
+
+    /// Claims and runs units until none is left, or any thread fails.
+    pub fn work(
+        &self,
+        record: &AtomicU16,
+        run: impl Fn(Range<u64>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let started = Instant::now();
+        while let Some(units) = self.claim() {
+            if let Err(failure) = run(units) {
+                self.next.store(self.end, Relaxed);
+                return Err(self.failure.get_or_init(|| failure).clone());
+            }
+        }
+        self.nanos.fetch_add(nanos_since(started), Relaxed);
+        if self.working.fetch_sub(1, AcqRel) == 1 {
+            note(record, self.nanos.load(Relaxed));
+        }
+        Ok(())
+    }
+
+    fn claim(&self) -> Option<Range<u64>> {
+        let smallest = self.end.div_ceil(MOST_CLAIMS_PER_THREAD * self.threads);
+        let mut first = self.next.load(Relaxed);
+        while first < self.end {
+            let left = self.end - first;
+            let end = first
+                + (left / (CLAIMS_PER_THREAD * self.threads))
+                    .max(smallest)
+                    .min(left);
+            match self
+                .next
+                .compare_exchange_weak(first, end, Relaxed, Relaxed)
+            {
+                Ok(_) => return Some(first..end),
+                Err(seen) => first = seen,
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use anabranch_engine::ErrorKind;
+
+    use super::*;
+
+    /// The ranges that a launch ran, in order, and on how many threads.
+    fn ranges(record: u16, units: u64, threads: usize) -> (Vec<Range<u64>>, usize) {
+        let (record, ranges) = (AtomicU16::new(record), Mutex::new(Vec::new()));
+        let run = |units| {
+            ranges.lock().unwrap().push(units);
+            Ok(())
+        };
+        let rest = start(&record, units, threads, run).unwrap();
+        std::thread::scope(|scope| {
+            for rest in rest
+                .iter()
+                .flat_map(|rest| std::iter::repeat_n(rest, rest.threads()))
+            {
+                scope.spawn(|| rest.work(&record, run).unwrap());
+            }
+        });
+        let mut ranges = ranges.into_inner().unwrap();
+        ranges.sort_by_key(|range| range.start);
+        (ranges, rest.map_or(1, |rest| rest.threads()))
+    }
+
+    #[test]
+    fn every_unit_runs_exactly_once() {
+        for units in [1, 2, 3, 17, 1000, (1 << 63) - 1] {
+            for (record, threads) in [(0, 1), (0, 2), (0, 7), (3, 7), (u16::MAX, 4)] {
+                let follow = |next, range: &Range<u64>| {
+                    (range.start == next && !range.is_empty()).then_some(range.end)
+                };
+                let (ranges, _) = ranges(record, units, threads);
+                assert_eq!(ranges.iter().try_fold(0, follow), Some(units), "{ranges:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_launch_gets_the_threads_that_the_last_one_kept_busy() {
+        assert_eq!(ranges(3, 1000, 8).1, 3);
+        assert_eq!(ranges(100, 1000, 8).1, 8);
+        assert_eq!(ranges(100, 2, 8).1, 2);
+    }
+
+    #[test]
+    fn a_launch_that_proves_slow_is_shared() {
+        let slow = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            Ok(())
+        };
+        let rest = start(&AtomicU16::new(0), 64, 4, slow).unwrap().unwrap();
+        assert_eq!((rest.threads(), rest.next.into_inner()), (4, 2));
+    }
+
+    #[test]
+    fn nothing_is_claimed_after_a_failure() {
+        let (rest, record) = (Rest::new(0..1000, 2, 0), AtomicU16::new(0));
+        let fail = |_| Err(Failure::new("k", ErrorKind::KernelFault, "stopped"));
+        assert!(rest.work(&record, fail).is_err());
+        assert!(rest.claim().is_none() && rest.failure().is_some());
+    }
+}

@@ -1,0 +1,56 @@
+//! What a kernel can be compiled for.
+
+use anabranch_engine::{ErrorKind, Fault};
+use anabranch_kernel::ir::Kernel;
+
+use crate::{Artifact, Error, cpu, cuda, hip, opencl};
+
+/// A compiler, and the architecture to ask it for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// This machine.
+    Cpu,
+    /// The first OpenCL device.
+    OpenCl,
+    /// Such as `sm_90`.
+    Cuda(String),
+    /// Such as `gfx90a`.
+    Hip(String),
+}
+
+impl Target {
+    /// Reads `cpu`, `opencl`, `cuda:sm_90` or `hip:gfx90a`. Only its compiler knows whether an
+    /// architecture exists.
+    pub fn parse(text: &str) -> Result<Self, Fault> {
+        let is_named = |architecture: &str, prefix| {
+            architecture
+                .strip_prefix(prefix)
+                .is_some_and(|number: &str| {
+                    number.starts_with(|c: char| c.is_ascii_digit())
+                        && number.chars().all(|c| c.is_ascii_alphanumeric())
+                })
+        };
+        match text.split_once(':') {
+            None if text == "cpu" => Ok(Self::Cpu),
+            None if text == "opencl" => Ok(Self::OpenCl),
+            Some(("cuda", name)) if is_named(name, "sm_") => Ok(Self::Cuda(name.to_owned())),
+            Some(("hip", name)) if is_named(name, "gfx") => Ok(Self::Hip(name.to_owned())),
+            _ => Err(Fault::new(
+                ErrorKind::InvalidArgument,
+                format!(
+                    "the target is {text:?}, but must be cpu, opencl, or a GPU architecture \
+                     such as cuda:sm_90 or hip:gfx90a"
+                ),
+            )),
+        }
+    }
+
+    pub(super) fn compile(&self, kernel: &Kernel) -> Result<Artifact, Error> {
+        match self {
+            Self::Cpu => cpu::compile(kernel),
+            Self::OpenCl => opencl::compile(kernel),
+            Self::Cuda(architecture) => cuda::compile(kernel, architecture),
+            Self::Hip(architecture) => hip::compile(kernel, architecture),
+        }
+    }
+}
