@@ -7,7 +7,7 @@ macro_rules! twins {
         #[doc = twins!(@program "compile_fail", $before, $bad, $after)]
         mod $name {}
     )*};
-    (@program $kind:literal, $before:literal, $middle:literal, $after:literal) => {
+    (@program $kind:literal, $before:expr, $middle:literal, $after:literal) => {
         concat!(
             "```", $kind, "\nlet rt = anabranch::Runtime::new().unwrap();\n",
             $before, $middle, $after, "\n```"
@@ -82,4 +82,45 @@ twins! {
         let add = Codelet::<(Read<Data<u8>>, Update<Data<u8>>)>::new(\"add\");
         rt.flow(|f| { let (x, y) = (f.own(1_u8), f.own(1_u8)); f.call(&add, (x.read(), ",
         good "y.update()", bad "", "), ()); Ok(()) });";
+}
+
+macro_rules! kernel_twins {
+    ($($name:ident: $before:literal, good $good:literal, bad $bad:literal, $after:literal;)*) => {$(
+        #[doc = twins!(@program "no_run", kernel_twins!(@with_kernel $before), $good, $after)]
+        #[doc = twins!(@program "compile_fail", kernel_twins!(@with_kernel $before), $bad, $after)]
+        mod $name {}
+    )*};
+    (@with_kernel $before:literal) => {
+        concat!(
+            "use anabranch::kernel::*;
+            #[kernel] fn scale(y: &mut [f32], x: &[f32], a: f32) { y[0] = a * x[0]; }
+            let (scale, mut y, x) = (scale().forall(1), vec![0.0_f32], vec![0.0_f32]);\n",
+            $before
+        )
+    };
+}
+
+kernel_twins! {
+    a_kernel_gets_too_few_arguments:
+        "rt.launch(scale, (&mut y, &x, ", good "2.0", bad "", "));";
+    a_kernel_gets_a_number_of_another_type:
+        "rt.launch(scale, (&mut y, &x, 2.0_", good "f32", bad "f64", "));";
+    a_kernel_gets_an_array_of_another_type:
+        "rt.launch(scale, (&mut y, &[0.0_", good "f32", bad "f64", "], 2.0));";
+    a_kernel_gets_an_array_with_other_axes:
+        "let x = anabranch::ndarray::Array::zeros(", good "1", bad "(1, 1)",
+        "); rt.launch(scale, (&mut y, &x, 2.0));";
+    a_kernel_writes_a_shared_array:
+        "rt.launch(scale, (", good "&mut y", bad "&y", ", &x, 2.0));";
+    a_kernel_reads_the_array_that_it_writes:
+        "rt.launch(scale, (&mut y, ", good "&x", bad "&y", ", 2.0));";
+    a_kernel_writes_a_read_only_handle:
+        "rt.flow(|f| { let (y, x) = (f.array(", good "&mut y", bad "&y",
+        "), f.array(&x)); f.launch(scale, (y, x, 2.0)); Ok(()) });";
+    a_kernel_writes_what_its_task_only_reads:
+        "rt.flow(|f| { let (y, x) = (f.array(&mut y), f.array(&x)); f.launch(scale, (y.",
+        good "write", bad "read", "(), x, 2.0)); Ok(()) });";
+    a_kernel_task_gets_a_plain_borrow:
+        "rt.flow(|f| { let (y, handle) = (f.array(&mut y), f.array(&x)); f.launch(scale, (y, ",
+        good "handle", bad "&x", ", 2.0)); Ok(()) });";
 }

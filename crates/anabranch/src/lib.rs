@@ -27,6 +27,7 @@
 //! | set a task's options | [`With`] |
 //! | reuse a task body with several variants | [`Codelet`], [`Registry`] |
 //! | write a parallel loop | [`Flow::for_each`], [`Flow::map_reduce`] |
+//! | write a kernel once, for the CPU and GPUs | [`kernel`], [`Kernel`], [`Runtime::launch`], [`Flow::launch`] |
 //! | see what ran where | [`Trace`] |
 
 mod access;
@@ -40,6 +41,7 @@ mod data;
 mod element;
 mod flow;
 mod handle;
+pub mod kernel;
 mod loops;
 mod operator;
 mod registry;
@@ -48,6 +50,7 @@ mod split;
 mod tags;
 mod with;
 
+pub use anabranch_devices::launch::Backend;
 pub use anabranch_engine::{
     BoxError, Canceller, Error, ErrorKind, Notifier, Trace, WorkerKind, current_worker,
 };
@@ -61,6 +64,10 @@ pub use data::{Data, DataRef};
 pub use element::{Axes, Element};
 pub use flow::{Flow, Task};
 pub use handle::{Handle, HandleMut};
+pub use kernel::arguments::{Arguments, In, InOut};
+pub use kernel::compile::{Compiled, Parameters, Target};
+pub use kernel::definition::{Kernel, Launch};
+pub use kernel::task::TaskArguments;
 pub use loops::Blockwise;
 pub use operator::{All, Any, Fold, Max, Min, Operator, Product, Sum};
 pub use registry::{AnyAccess, Registry};

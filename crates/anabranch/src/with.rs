@@ -7,14 +7,14 @@
 
 use std::borrow::Cow;
 
-use anabranch_engine::{Fault, OnDone, TaskOptions};
+use anabranch_engine::{Fault, OnDone, Running, TaskOptions};
 
 use crate::access::Binder;
 use crate::flow::Callback;
 use crate::{Access, BoxError, Error, ErrorKind, Flow, Result, Task, WorkerKind};
 
 /// The options of the next task, from [`Flow::with`].
-#[must_use = "options apply only to the `task`, `try_task` or `call` that ends the chain"]
+#[must_use = "options apply only to the `task`, `try_task`, `call` or `launch` that ends the chain"]
 pub struct With<'f, 'env> {
     pub(crate) flow: &'f mut Flow<'env>,
     pub(crate) options: TaskOptions,
@@ -156,27 +156,40 @@ impl<'f, 'env> With<'f, 'env> {
     /// Submits a task that can fail. See [`Flow::try_task`].
     #[inline(always)]
     pub fn try_task<A: Access>(
-        self,
+        mut self,
         accesses: A,
         body: impl FnOnce(A::View<'_>) -> Result<(), BoxError> + Send + 'env,
+    ) -> Task {
+        let mut bound = accesses.bind(&mut self.binder());
+        self.submit(move |_| {
+            // SAFETY: this is the body of the task that `bound` was bound for.
+            body(unsafe { A::open(&mut bound) }?).map_err(Fault::task_failed)
+        })
+    }
+
+    /// Starts the list of the task's accesses.
+    #[inline(always)]
+    pub(crate) fn binder(&mut self) -> Binder<'_> {
+        self.flow.pending.clear();
+        Binder {
+            core: &mut self.flow.core,
+            pending: &mut self.flow.pending,
+            all_commute: self.all_commute,
+        }
+    }
+
+    /// Submits a task with the accesses that were declared to the last [`Self::binder`].
+    #[inline(always)]
+    pub(crate) fn submit(
+        self,
+        body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send + 'env,
     ) -> Task {
         let Flow {
             core, pending, due, ..
         } = self.flow;
-        pending.clear();
-
-        let mut bound = accesses.bind(&mut Binder {
-            core,
-            pending,
-            all_commute: self.all_commute,
-        });
         let location = self.options.origin.location;
-        let run = move |_: &mut anabranch_engine::Running<'_>| {
-            // SAFETY: this is the body of the task that `bound` was bound for.
-            body(unsafe { A::open(&mut bound) }?).map_err(Fault::task_failed)
-        };
         // SAFETY: `body` borrows for `'env`; see the module's rules.
-        let task = unsafe { core.submit_borrowing(&pending.accesses, self.options, run) };
+        let task = unsafe { core.submit_borrowing(&pending.accesses, self.options, body) };
         if !pending.merges.is_empty() {
             pending.submit_merges(core, task, location);
         }

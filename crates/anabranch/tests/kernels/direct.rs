@@ -1,0 +1,204 @@
+//! Launches on the caller's own arrays.
+
+use anabranch::kernel::*;
+use anabranch::ndarray::{Array, Array2, Array3, ArrayRef3, ShapeBuilder, arr1, s};
+use anabranch::num_complex::Complex32;
+use anabranch::{Backend, Buffer, Runtime, WorkerKind};
+
+use crate::library::{churn, churned, clamped, copy, rotate, saxpy, sum};
+use crate::{HOST, builder, pieces_of, runtime, skip};
+
+#[test]
+fn every_kind_of_array_is_an_argument() {
+    let (rt, launch) = (runtime(1), saxpy::<f32>().forall(2));
+    let (mut vec, mut fixed, mut array) = (vec![1.0, 2.0], [0.0; 2], arr1(&[0.0; 2]));
+    let mut buffer = Buffer::zeros(2).unwrap();
+    rt.launch(launch, (&mut fixed, &vec, 2.0)).unwrap();
+    rt.launch(launch, (&mut array, &fixed, 2.0)).unwrap();
+    rt.launch(launch, (&mut buffer, &array, 2.0)).unwrap();
+    rt.launch(launch, (&mut vec, &buffer, 1.0)).unwrap();
+    rt.launch(launch, (array.view_mut(), &vec[..], 1.0))
+        .unwrap();
+    rt.launch(launch, (&mut vec[..], array.view(), 1.0))
+        .unwrap();
+    rt.launch(launch, (&mut *array, &*buffer.view(), 1.0))
+        .unwrap();
+    assert_eq!((vec, array.to_vec()), (vec![22.0, 44.0], vec![21.0, 42.0]));
+}
+
+#[test]
+fn generic_code_launches_a_generic_kernel() {
+    fn doubled<T: Real>(rt: &Runtime, x: T) -> T {
+        let mut y = [x];
+        rt.launch(saxpy().forall(1), (&mut y, &[x], T::ONE))
+            .unwrap();
+        y[0]
+    }
+    let rt = runtime(1);
+    assert_eq!((doubled(&rt, 0.1_f32), doubled(&rt, 0.1_f64)), (0.2, 0.2));
+}
+
+#[test]
+fn arrays_may_have_any_strides() {
+    let rt = runtime(2);
+    let numbers = Array::from_shape_fn((40, 70), |(i, j)| 100 * i as i32 + j as i32);
+    let sources = [
+        numbers.slice(s![..20, ..35]),
+        numbers.slice(s![..35, ..20]).reversed_axes(),
+        numbers.slice(s![..;-2, ..;-2]),
+        numbers.slice(s![..1, ..35]),
+    ];
+    for backend in HOST {
+        for from in &sources {
+            let from = from.broadcast((20, 35)).unwrap();
+            let launch = copy().forall(from.shape()).on(backend);
+            let mut columns = Array2::zeros((20, 35).f());
+            rt.launch(launch, (&mut columns, from)).unwrap();
+            assert_eq!(columns, from, "{backend}");
+        }
+    }
+}
+
+#[test]
+fn interleaved_views_of_one_array_do_not_overlap() {
+    let rt = runtime(1);
+    for backend in rt.backends() {
+        let mut both = Array::range(0.0_f32, 100.0, 1.0);
+        let (even, odd) = both.multi_slice_mut((s![..;2], s![1..;2]));
+        rt.launch(saxpy().forall(50).on(backend), (even, &odd, -1.0))
+            .unwrap();
+        let expected = Array::from_shape_fn(100, |i| if i % 2 == 0 { -1.0 } else { i as f32 });
+        assert_eq!(both, expected, "{backend}");
+    }
+}
+
+#[kernel]
+fn keep(out: &mut [f64], flag: bool, short: i16, count: usize, z: Complex32) {
+    out[0] = if flag { short as f64 } else { 0.0 };
+    out[1] = count as f64;
+    out[2] = z.re as f64;
+    out[3] = z.im as f64;
+}
+
+#[test]
+fn numbers_arrive_exactly() {
+    for backend in HOST {
+        let (mut out, z) = ([0.0; 4], Complex32::new(12.0, 1.0 / 3.0));
+        let arguments = (&mut out, true, -123, 1 << 40, z);
+        runtime(1)
+            .launch(keep().forall(1).on(backend), arguments)
+            .unwrap();
+        assert_eq!(
+            out,
+            [-123.0, 2.0_f64.powi(40), 12.0, z.im.into()],
+            "{backend}"
+        );
+    }
+}
+
+#[kernel]
+fn label(out: &mut ArrayRef3<u32>) {
+    let group = group_id(0) + num_groups(0) * group_id(1);
+    let label = 1000 * work_dim() + 100 * group + 10 * local_id(0) + local_size(1);
+    out[[global_id(0), global_id(1), global_id(2)]] = label as u32;
+}
+
+#[test]
+fn the_shorter_of_groups_and_size_is_padded_with_ones() {
+    for backend in HOST {
+        let mut out = Array3::zeros((8, 3, 1));
+        runtime(1)
+            .launch(label().groups((2, 3), 4).on(backend), (&mut out,))
+            .unwrap();
+        let expected = |(x, y, _)| (2000 + 100 * (x / 4 + 2 * y) + 10 * (x % 4) + 1) as u32;
+        assert_eq!(out, Array3::from_shape_fn((8, 3, 1), expected), "{backend}");
+    }
+}
+
+#[kernel]
+fn differences(out: &mut [f64], x: &[f64]) {
+    let i = global_id(0);
+    out[i] = clamped(x, i + 1) - x[i];
+}
+
+#[test]
+fn a_device_function_comes_from_another_module() {
+    for backend in HOST {
+        let (mut out, x) = ([9.0; 3], [1.0, 4.0, 9.0]);
+        runtime(1)
+            .launch(differences().forall(3).on(backend), (&mut out, &x))
+            .unwrap();
+        assert_eq!(out, [3.0, 5.0, 0.0], "{backend}");
+    }
+}
+
+#[test]
+fn groups_share_memory_and_shuffle_on_every_back_end() {
+    let rt = runtime(2);
+    if !rt.backends().contains(&Backend::OpenCl(0)) {
+        skip("there is no OpenCL device");
+    }
+    for backend in rt.backends() {
+        let (mut total, x) = ([0], Vec::from_iter(1..=6400));
+        rt.launch(sum().groups(100, 64).on(backend), (&mut total, &x))
+            .unwrap();
+        assert_eq!(total, [6400 * 6401 / 2], "{backend}");
+
+        let mut x = Vec::from_iter(0..128);
+        rt.launch(rotate().groups(2, 64).on(backend), (&mut x,))
+            .unwrap();
+        let expected = Vec::from_iter((0..128).map(|i| i / 32 * 32 + (i + 1) % 32));
+        assert_eq!(x, expected, "{backend}");
+    }
+}
+
+#[test]
+fn no_items_is_a_launch_that_does_nothing() {
+    let (rt, mut y) = (runtime(2), [1.0_f32]);
+    for backend in rt.backends() {
+        for launch in [
+            saxpy().forall(0),
+            saxpy().forall((5, 0)),
+            saxpy().groups(0, 64),
+        ] {
+            rt.launch(launch.on(backend), (&mut y, &[], 2.0)).unwrap();
+        }
+    }
+    assert_eq!(y, [1.0]);
+}
+
+#[test]
+fn a_long_launch_is_spread_over_the_threads() {
+    for (backend, steps) in [(Backend::Cpu, 1000), (Backend::Interpreter, 10)] {
+        let (rt, mut x) = (
+            builder(3).record_trace().build().unwrap(),
+            Vec::from_iter(0..10_007),
+        );
+        rt.launch(churn().forall(x.len()).on(backend), (&mut x, steps))
+            .unwrap();
+        assert!(
+            (0..).zip(x).all(|(i, x)| x == churned(i, steps)),
+            "{backend}"
+        );
+        assert_eq!(pieces_of(&rt, "churn"), 3, "{backend}");
+    }
+}
+
+#[test]
+fn a_launch_inside_a_task_stays_on_its_thread() {
+    let (rt, mut x) = (builder(3).record_trace().build().unwrap(), vec![1; 10_000]);
+    let launch = |()| Ok(rt.launch(churn().forall(10_000), (&mut x, 1000))?);
+    rt.flow(|f| Ok(f.try_task((), launch))).unwrap();
+    assert_eq!(x, [churned(1, 1000); 10_000]);
+    assert_eq!(pieces_of(&rt, "churn"), 0);
+}
+
+#[test]
+fn the_back_ends_in_use_follow_the_settings() {
+    let with = |kinds: &[_]| builder(1).devices(kinds).build().unwrap().backends();
+    assert_eq!(with(&[WorkerKind::Cpu]), HOST);
+    assert_eq!(with(&[WorkerKind::Hip]), HOST[1..]);
+    for backend in with(&[WorkerKind::OpenCl]).into_iter().skip(2) {
+        assert!(backend.to_string().starts_with("opencl:") && backend.device_name().is_some());
+    }
+}
