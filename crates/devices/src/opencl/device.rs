@@ -33,6 +33,7 @@ pub(super) struct Properties {
     extensions: String,
     /// Whether it can round `f32` division and square root correctly.
     rounds: bool,
+    options: String,
     /// All that tells one compiler from another.
     identity: [String; 4],
     /// Made at first use, since it takes memory on a GPU.
@@ -86,6 +87,18 @@ impl Device {
         if !(raw.available()? && raw.compiler_available()? && raw.endian_little()?) {
             return Ok(None);
         }
+        let rounds = raw.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
+        let mut options = String::from(match rounds {
+            true => "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt",
+            false => "-cl-std=CL1.2 -w -DROUND_THROUGH_F64",
+        });
+        options += match platform.name()?.as_str() {
+            // It cannot simulate all the instructions that its own optimiser makes.
+            "Oclgrind" => " -cl-opt-disable",
+            // Its optimiser would give a loop with a barrier more exits than it can compile.
+            "Portable Computing Language" => " -DOPAQUE=volatile",
+            _ => "",
+        };
         Ok(Some(Self(Arc::new(Properties {
             raw,
             name: raw.name()?.trim().to_owned(),
@@ -94,7 +107,8 @@ impl Device {
             shared_bytes: raw.local_mem_size()?,
             buffer_bytes: raw.max_mem_alloc_size()?,
             extensions: raw.extensions()?,
-            rounds: raw.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            rounds,
+            options,
             identity: [
                 platform.version()?,
                 raw.name()?,
@@ -135,12 +149,12 @@ impl Device {
         let (source, context) = (self.source(kernel)?, self.context()?);
         let identity = self.0.identity.iter().map(String::as_str);
         let key = Key::new(
-            ["opencl", self.options(), &source.text]
+            ["opencl", &self.0.options, &source.text]
                 .into_iter()
                 .chain(identity),
         );
         let cached = cache.get(&key).and_then(|binary| {
-            Program::create_and_build_from_binary(context, &[&binary], self.options()).ok()
+            Program::create_and_build_from_binary(context, &[&binary], &self.0.options).ok()
         });
         let program = match cached {
             Some(program) => program,
@@ -162,13 +176,6 @@ impl Device {
         context.as_ref().map_err(|e| Error::Unavailable(e.clone()))
     }
 
-    fn options(&self) -> &'static str {
-        match self.0.rounds {
-            true => "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt",
-            false => "-cl-std=CL1.2 -w -DROUND_THROUGH_F64",
-        }
-    }
-
     fn source(&self, kernel: &Kernel) -> Result<Source, Error> {
         let has = |name| self.0.extensions.split_whitespace().any(|e| e == name);
         let needs = needs::extensions(kernel, self.0.rounds);
@@ -186,7 +193,7 @@ impl Device {
         let failed = |error| failure(self.name(), "build the kernel", error);
         let mut program = Program::create_from_source(context, &source.text)
             .map_err(|error| Error::Build(failed(error)))?;
-        match program.build(context.devices(), self.options()) {
+        match program.build(context.devices(), &self.0.options) {
             Ok(()) => Ok(program),
             Err(error) => {
                 let log = program.get_build_log(self.0.raw.id()).unwrap_or_default();

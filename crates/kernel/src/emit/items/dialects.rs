@@ -18,6 +18,8 @@ pub(super) struct Gpu {
     /// Declares a shared array.
     pub shared: &'static str,
     pub restrict: &'static str,
+    /// Qualifies a variable on whose value the compiler must not shortcut branches.
+    pub opaque: &'static str,
     pub local_id: [&'static str; 3],
     pub group_id: [&'static str; 3],
     pub barrier: &'static str,
@@ -58,6 +60,9 @@ typedef double f64;
 typedef char i8; typedef short i16; typedef int i32; typedef long i64;
 typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 typedef float f32;
+#ifndef OPAQUE
+#define OPAQUE
+#endif
 #ifdef ROUND_THROUGH_F64
 #define divide_f32(a, b) (f32)((f64)a / (f64)b)
 #define sqrt_f32(a) (f32)sqrt((f64)a)
@@ -78,6 +83,7 @@ typedef float f32;
     shared_pointer: "__local ",
     shared: "__local ",
     restrict: "restrict ",
+    opaque: "OPAQUE ",
     local_id: ["get_local_id(0)", "get_local_id(1)", "get_local_id(2)"],
     group_id: ["get_group_id(0)", "get_group_id(1)", "get_group_id(2)"],
     barrier: "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
@@ -141,6 +147,7 @@ pub(super) const CUDA: Gpu = Gpu {
     shared_pointer: "",
     shared: "__shared__ ",
     restrict: "__restrict__ ",
+    opaque: "",
     local_id: ["threadIdx.x", "threadIdx.y", "threadIdx.z"],
     group_id: ["blockIdx.x", "blockIdx.y", "blockIdx.z"],
     barrier: "__syncthreads()",
@@ -171,6 +178,9 @@ pub(super) const HIP: Gpu = Gpu {
     scalar: Dialect {
         preamble: cpp_preamble!(
             "\
+#if defined(__clang__) && __clang_major__ < 18
+#error square roots are not rounded correctly before Clang 18
+#endif
 #pragma clang fp contract(off)
 #define RELAXED __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT
 #define as_f32(a) __builtin_bit_cast(f32, a)
@@ -195,6 +205,7 @@ pub(super) const HIP: Gpu = Gpu {
     shared_pointer: "",
     shared: "__attribute__((shared)) ",
     restrict: "__restrict__ ",
+    opaque: "",
     local_id: [
         "__builtin_amdgcn_workitem_id_x()",
         "__builtin_amdgcn_workitem_id_y()",

@@ -42,7 +42,7 @@ impl<'a> Memory<'a> {
         } = self.dialect;
         match self.space(array) {
             Space::Parameter(_) if self.kernel.writes(array) => {
-                format!("volatile {global_pointer}{ty} *{restrict}{name}")
+                format!("volatile {global_pointer}{ty} *{name}")
             }
             Space::Parameter(_) => format!("const {global_pointer}{ty} *{restrict}{name}"),
             Space::Shared(shape) => format!("{shared}volatile {ty} {name}[{}]", parts(shape)),

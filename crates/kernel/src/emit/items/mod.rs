@@ -7,8 +7,8 @@ mod atomics;
 mod dialects;
 mod dispatch;
 mod interface;
+mod lockstep;
 mod memory;
-mod votes;
 mod walker;
 
 pub use dispatch::{Dispatch, dispatches};
@@ -22,7 +22,8 @@ use crate::passes::lower_shuffles;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Language {
     /// OpenCL C 1.2. If `ROUND_THROUGH_F64` is defined, `f32` division and square root are
-    /// computed in `f64`, for a device that does not round them correctly.
+    /// computed in `f64`, for a device that does not round them correctly. PoCL needs `OPAQUE`
+    /// defined as `volatile`.
     OpenCl,
     /// CUDA C++, which must be compiled with `--fmad=false`.
     Cuda,

@@ -1,13 +1,13 @@
 //! Prints a kernel's statements for one item in each thread.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::atomics::{Helper, Kind};
 use super::dialects::Gpu;
 use super::dispatch::{THREADS, order};
 use super::interface::{Slot, slots};
+use super::lockstep::Lockstep;
 use super::memory::Memory;
-use super::votes::{Vote, Votes};
 use crate::Type;
 use crate::emit::scalar::{stored, unsigned};
 use crate::emit::text::{Text, put};
@@ -24,7 +24,8 @@ pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
         kernel,
         dialect,
         memory: Memory { kernel, dialect },
-        votes: Votes::new(&kernel.body),
+        lockstep: Lockstep::default(),
+        hoisted: HashSet::new(),
         order: order(kernel),
         text: Text::default(),
         atomics: BTreeSet::from([claim()]),
@@ -32,7 +33,7 @@ pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
     };
     walker.signature(&entry_name);
     walker.prologue();
-    walker.block(&kernel.body);
+    walker.body(&kernel.body);
     walker.text.line("}");
     let (preamble, helpers) = (dialect.scalar.preamble, walker.helpers());
     let text = format!("{preamble}\n{helpers}\n{}", walker.text.finish());
@@ -44,18 +45,20 @@ fn claim() -> Helper {
     Helper::new(Kind::CompareExchange, Type::U32, false)
 }
 
-fn name(value: ValueId) -> String {
+pub(super) fn name(value: ValueId) -> String {
     format!("v{}", value.0)
 }
 
-struct Walker<'a> {
+pub(super) struct Walker<'a> {
     kernel: &'a Kernel,
-    dialect: &'a Gpu,
+    pub dialect: &'a Gpu,
     memory: Memory<'a>,
-    votes: Votes,
+    pub lockstep: Lockstep,
+    /// The values and variables that were declared ahead of their definitions.
+    pub hoisted: HashSet<String>,
     order: [usize; 3],
     /// The entry function.
-    text: Text,
+    pub text: Text,
     /// The helpers that it calls so far.
     atomics: BTreeSet<Helper>,
     shuffles: bool,
@@ -67,7 +70,7 @@ impl<'a> Walker<'a> {
         (0..).map(ArrayId).zip(spaces)
     }
 
-    fn type_of(&self, value: ValueId) -> Type {
+    pub fn type_of(&self, value: ValueId) -> Type {
         self.kernel.values[value.index()]
     }
 
@@ -154,48 +157,33 @@ impl<'a> Walker<'a> {
             put!(self.text, "if ({tail}) return;");
         }
         self.text.line("bool faulted = false;");
-        if !self.votes.is_empty() {
-            put!(self.text, "{}u32 stop[2];", self.dialect.shared);
-            self.text.line("u32 ballot = 0;");
-            (self.text).line("if ((local0 | local1 | local2) == 0) stop[0] = stop[1] = 0;");
-            put!(self.text, "{};", self.dialect.barrier);
-        }
     }
 
-    /// Ends the group if any of its items has faulted. Votes use two flags in turn, so that one
-    /// barrier is enough: an item that is already at the next vote sets the other flag.
-    fn vote(&mut self) {
-        let set = self.use_atomic(Helper::new(Kind::Exchange, Type::U32, true));
-        self.text.line("ballot ^= 1;");
-        put!(self.text, "if (faulted) {set}(&stop[ballot], 1);");
-        put!(self.text, "{};", self.dialect.barrier);
-        self.text.line("if (stop[ballot]) return;");
-    }
-
-    fn use_atomic(&mut self, helper: Helper) -> String {
+    pub fn use_atomic(&mut self, helper: Helper) -> String {
         self.atomics.insert(helper);
         self.atomics.extend(helper.base());
         helper.name()
     }
 
-    fn block(&mut self, block: &[Statement]) {
+    /// Prints statements that hold no barrier.
+    pub fn block(&mut self, block: &[Statement]) {
         for statement in block {
-            if self.votes.of(statement) == Some(Vote::Before) {
-                self.vote();
-            }
             self.statement(statement);
         }
     }
 
-    fn statement(&mut self, statement: &Statement) {
+    pub fn statement(&mut self, statement: &Statement) {
         match statement {
             &Statement::Let(value, operation) => {
                 let expression = self.expression(self.type_of(value), operation);
                 self.define(value, &expression);
             }
             &Statement::Declare(variable, value) => {
-                let ty = self.type_of(value);
-                put!(self.text, "{ty} x{} = {};", variable.0, name(value));
+                self.assign(
+                    self.type_of(value),
+                    &format!("x{}", variable.0),
+                    &name(value),
+                );
             }
             &Statement::Set(variable, value) => {
                 put!(self.text, "x{} = {};", variable.0, name(value));
@@ -239,15 +227,14 @@ impl<'a> Walker<'a> {
             }
             Statement::Loop(label, body) => {
                 self.text.line("for (;;) {");
-                match self.votes.of(statement) {
-                    Some(Vote::EachIteration) => self.vote(),
-                    Some(Vote::Before) => {}
-                    None => self.text.line("if (faulted) break;"),
-                }
+                self.text.line("if (faulted) break;");
                 self.block(body);
                 put!(self.text, "}} end{}:;", label.0);
             }
-            Statement::Exit(label) => put!(self.text, "goto end{};", label.0),
+            &Statement::Exit(label) => match self.lockstep.exit(label) {
+                Some(exit) => self.text.line(exit),
+                None => put!(self.text, "goto end{};", label.0),
+            },
             Statement::Barrier(_) => put!(self.text, "{};", self.dialect.barrier),
             Statement::Fence => put!(self.text, "{};", self.dialect.fence),
             &Statement::Shuffle {
@@ -263,8 +250,15 @@ impl<'a> Walker<'a> {
     }
 
     fn define(&mut self, value: ValueId, expression: &str) {
-        let ty = self.type_of(value);
-        put!(self.text, "const {ty} {} = {expression};", name(value));
+        self.assign(self.type_of(value), &name(value), expression);
+    }
+
+    /// Gives `name` its first value.
+    fn assign(&mut self, ty: Type, name: &str, expression: &str) {
+        match self.hoisted.contains(name) {
+            true => put!(self.text, "{name} = {expression};"),
+            false => put!(self.text, "{ty} {name} = {expression};"),
+        }
     }
 
     /// Runs `action` if `place` is in bounds, and otherwise faults.
@@ -275,7 +269,7 @@ impl<'a> Walker<'a> {
 
     /// Defines `value` by an `expression` that accesses `place`.
     fn fetch(&mut self, value: ValueId, place: &Place, expression: &str) {
-        put!(self.text, "{} {} = 0;", self.type_of(value), name(value));
+        self.define(value, "0");
         self.access(place, &format!("{} = {expression}", name(value)));
     }
 
