@@ -1,0 +1,69 @@
+//! Seeded random kernels give the interpreter's bits, or fault as it does.
+//!
+//! `SEEDS=100..500` runs other seeds than the usual ones.
+
+use std::ops::Range;
+
+use anabranch_devices::{Argument, Error, interpreter};
+use anabranch_kernel::emit::items::Language;
+
+use crate::data::Data;
+use crate::statements::Case;
+use crate::{opencl, threads};
+
+fn cases(usual: Range<u64>) -> Vec<(u64, Case)> {
+    let seeds = std::env::var("SEEDS").map_or(usual, |seeds| {
+        let (start, end) = seeds.split_once("..").expect("SEEDS is a range");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    seeds.map(|seed| (seed, Case::new(seed))).collect()
+}
+
+/// `launch` is given the number of a case, and arguments that fit it.
+fn agree(cases: &[(u64, Case)], launch: impl Fn(usize, &[Argument]) -> Result<(), Error>) {
+    let mut finished = 0;
+    for (n, (seed, case)) in cases.iter().enumerate() {
+        let [expected, actual] = [(); 2].map(|()| Data::new(&case.inputs, *seed));
+        // SAFETY: the data is made for the kernel's signature, and is this thread's.
+        let oracle =
+            unsafe { interpreter::run(&case.kernel, &case.grid, &expected.arguments, false) };
+        match (oracle, launch(n, &actual.arguments)) {
+            (Ok(()), Ok(())) => {
+                assert_eq!(expected.first_difference(&actual), None, "seed {seed}");
+                finished += 1;
+            }
+            (Err(Error::Fault(_)), Err(Error::Fault(_))) => {}
+            outcomes => panic!("seed {seed}: {outcomes:?}"),
+        }
+    }
+    assert!(finished >= cases.len() / 2, "most kernels faulted");
+}
+
+pub fn on_opencl(seeds: Range<u64>) {
+    let (Some(device), cases) = (opencl::device(), cases(seeds)) else {
+        return;
+    };
+    agree(&cases, |n, arguments| {
+        let Case { kernel, grid, .. } = &cases[n].1;
+        // SAFETY: the arguments fit.
+        unsafe { opencl::build(&device, kernel).run(grid, arguments) }
+    });
+}
+
+#[test]
+fn opencl_agrees_with_the_interpreter() {
+    on_opencl(0..4);
+}
+
+#[test]
+fn cuda_on_threads_agrees_with_the_interpreter() {
+    let cases = cases(0..16);
+    let kernels: Vec<_> = cases.iter().map(|(_, case)| &case.kernel).collect();
+    let Some(library) = threads::compile(&kernels, Language::Cuda) else {
+        return;
+    };
+    agree(&cases, |n, arguments| {
+        // SAFETY: the arguments fit.
+        unsafe { threads::launch((&library, n), kernels[n], &cases[n].1.grid, arguments) }
+    });
+}

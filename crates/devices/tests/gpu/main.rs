@@ -1,0 +1,51 @@
+//! The OpenCL, CUDA and HIP back ends, against the interpreter.
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+mod case;
+mod cases;
+mod compilers;
+mod generated;
+mod opencl;
+mod threads;
+
+#[path = "../random_kernels/data.rs"]
+mod data;
+#[path = "../random_kernels/expressions.rs"]
+mod expressions;
+#[path = "../random_kernels/random.rs"]
+mod random;
+#[path = "../random_kernels/statements.rs"]
+mod statements;
+
+use std::io::Write;
+use std::process::Command;
+
+use anabranch_devices::Error;
+
+/// Says that a test lacks a tool. It bypasses the capture of a passing test's output.
+fn skip(why: &str) {
+    let line = format!("skipped: {why}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+/// The result, unless a tool is missing.
+fn available<T>(result: Result<T, Error>) -> Option<T> {
+    match result {
+        Ok(value) => return Some(value),
+        Err(Error::Unavailable(why)) => skip(&why),
+        Err(error) => panic!("{error}"),
+    }
+    None
+}
+
+/// Runs the ignored test `name` in a process of its own, since libraries are loaded only once.
+fn in_process(name: &str, environment: &[(&str, &str)]) {
+    let output = Command::new(std::env::current_exe().unwrap())
+        .args(["--ignored", "--exact", name])
+        .envs(environment.iter().copied())
+        .output()
+        .unwrap();
+    let [out, error] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    assert!(out.contains("1 passed"), "{}\n{out}{error}", output.status);
+}
