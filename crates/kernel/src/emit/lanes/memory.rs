@@ -239,15 +239,14 @@ impl Walker<'_> {
         masked: impl Fn(usize, &str, &str) -> String,
     ) {
         let storage = &self.arrays[place.array.index()];
-        let (mut all_inside, mut inside) = (String::new(), Vec::new());
+        let (mut all_inside, mut worst) = (String::new(), "__builtin_ctz(on)".to_owned());
         for (axis, (&index, length)) in place.indices.iter().zip(&storage.lengths).enumerate() {
             let index = self.name(index);
             if storage.consecutive == Some(axis) {
                 all_inside += &format!(" && all_below({index}, {length})");
-                inside.push(format!("below({index}, {length})"));
+                worst = format!("furthest(on, {index}, {length})");
             } else {
                 all_inside += &format!(" && {index} < {length}");
-                inside.push(format!("-(u32)({index} < {length})"));
             }
         }
         let (ty, qualifier) = (self.stored_type(place), storage.qualifier);
@@ -263,16 +262,8 @@ impl Walker<'_> {
             ));
         }
         self.text.line("} else {");
-        put!(
-            self.text,
-            "const u32 outside = on & ~({});",
-            inside.join(" & ")
-        );
-        put!(
-            self.text,
-            "if (outside) {}",
-            self.fault(place, "__builtin_ctz(outside)")
-        );
+        put!(self.text, "const int lane = {worst};");
+        self.check_range(place, "lane");
         for (p, lane) in firsts {
             self.text
                 .line(masked(p, &at_lane(lane), &format!("on >> {lane}")));
@@ -292,6 +283,11 @@ impl Walker<'_> {
     }
 
     fn checked_address(&mut self, place: &Place, lane: &str) -> String {
+        self.check_range(place, lane);
+        self.address(place, lane)
+    }
+
+    fn check_range(&mut self, place: &Place, lane: &str) {
         let axes = place
             .indices
             .iter()
@@ -304,7 +300,6 @@ impl Walker<'_> {
             outside.join(" || "),
             self.fault(place, lane)
         );
-        self.address(place, lane)
     }
 
     fn address(&self, place: &Place, lane: &str) -> String {

@@ -87,6 +87,8 @@ impl Walker<'_> {
         let (ty, name) = (self.type_of(value), self.name(value));
         match self.classes.of(value) {
             Class::Uniform => name,
+            Class::Linear(_) if lane == "0" => name,
+            Class::Linear(1) if ty == Type::U64 => format!("({name} + {lane})"),
             Class::Linear(step) => format!("(({ty})((u64){name} + (u64){lane} * {step}u))"),
             Class::Varying if ty == Type::Bool => format!("({name} >> {lane} & 1)"),
             Class::Varying => format!("(({ty}){name}s.lane[{lane}])"),

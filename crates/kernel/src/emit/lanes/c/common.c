@@ -26,17 +26,24 @@ static __attribute__((noinline, cold)) u32 fault(u64 *report, u32 site, u64 i, u
 
 /* A set of lanes is a u32, with a bit for each. */
 #define ALL (~0u >> (32 - LANES))
+INLINE u64 least(u64 a, u64 b) { return a < b ? a : b; }
+INLINE u32 prefix(u64 n) { return ((u64)1 << least(n, LANES)) - 1; }
 INLINE u32 first(u64 n) { return LIKELY(n >= LANES) ? ALL : (1u << n) - 1; }
 /* These compare start + lane, which may wrap, with n. */
 INLINE bool all_below(u64 start, u64 n) {
-  return start < (n > LANES - 1 ? n : LANES - 1) - (LANES - 1);
+  return start < n - least(n, LANES - 1);
 }
 INLINE u32 below(u64 start, u64 n) {
   if (LIKELY(all_below(start, n))) return ALL;
-  return (start < n ? first(n - start) : 0) | (-start < LANES ? first(n) << -start & ALL : 0);
+  return prefix(n - least(start, n)) | (u64)prefix(n) << least(-start, LANES);
 }
 INLINE u32 up_to(u64 start, u64 n) { return n + 1 ? below(start, n + 1) : ALL; }
 INLINE u32 only_at(u64 start, u64 n) { return n - start < LANES ? 1u << (n - start) : 0; }
+/* A lane whose index is out of range, if that of any lane in the set is. */
+INLINE int furthest(u32 on, u64 start, u64 length) {
+  const int low = __builtin_ctz(on), high = 31 - __builtin_clz(on);
+  return start + low >= length ? low : high;
+}
 
 /* A value is one or more registers (v), and moves to and from memory unaligned (u). */
 #define EACH(T, i) for (int i = 0; i < WIDTH / (int)sizeof(T); i++)
