@@ -3,6 +3,7 @@
 //! Clang is preferred, since hiprtc gives a code object but no assembly.
 
 mod clang;
+mod hiprtc;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -10,8 +11,9 @@ use std::sync::OnceLock;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
 
-use crate::{Artifact, Error, rtc, search};
+use crate::{Artifact, Error, search};
 use clang::Clang;
+use hiprtc::Hiprtc;
 
 /// Names a Clang or a hiprtc library, in place of the search.
 const OVERRIDE: &str = "ANABRANCH_HIP_COMPILER";
@@ -27,7 +29,7 @@ const OPTIONS: [&str; 5] = [
 
 enum Compiler {
     Clang(Clang),
-    Hiprtc(rtc::Compiler),
+    Hiprtc(Hiprtc),
 }
 
 /// Compiles `kernel` to AMDGPU assembly and a code object for an `architecture` such as `gfx90a`
@@ -48,8 +50,8 @@ pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact, Error> {
             (assembly, binary)
         }
         Compiler::Hiprtc(hiprtc) => {
-            let program = hiprtc.compile(&source.text, &options)?;
-            (String::new(), program.bytes("Code")?)
+            let binary = hiprtc.compile(&source.text, architecture, &options)?;
+            (String::new(), binary)
         }
     };
     Ok(Artifact {
@@ -89,7 +91,7 @@ fn compiler() -> Result<&'static Compiler, Error> {
 fn named(path: &Path) -> Result<Compiler, String> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     match name.starts_with("lib") {
-        true => rtc::Compiler::load(path, "hiprtc").map(Compiler::Hiprtc),
+        true => Hiprtc::load(path).map(Compiler::Hiprtc),
         false => Clang::new(path).map(Compiler::Clang),
     }
 }
@@ -112,9 +114,9 @@ fn installed() -> Option<Compiler> {
         .find_map(|path| Clang::new(&path).ok());
 
     clang.map(Compiler::Clang).or_else(|| {
-        let libraries = (roots.iter())
+        let mut libraries = (roots.iter())
             .flat_map(|root| search::versions(&root.join("lib"), "libhiprtc.so."))
             .chain(["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"].map(PathBuf::from));
-        rtc::Compiler::find(libraries, "hiprtc").map(Compiler::Hiprtc)
+        libraries.find_map(|path| Hiprtc::load(&path).ok().map(Compiler::Hiprtc))
     })
 }

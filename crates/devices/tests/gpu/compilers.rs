@@ -119,6 +119,7 @@ fn an_unknown_architecture_is_named() {
     for (result, name) in [
         (cuda::compile(&kernel, "sm_11"), "sm_11"),
         (hip::compile(&kernel, "gfxfff"), "gfxfff"),
+        (hip::compile(&kernel, "gfx1100:xnack+"), "gfx1100:xnack+"),
     ] {
         match result {
             Err(Error::Build(why)) => assert!(why.contains(name), "{why}"),

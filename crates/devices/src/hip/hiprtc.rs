@@ -1,0 +1,74 @@
+//! hiprtc, which crashes on an architecture that it does not know. So comgr, the library that
+//! compiles for it, is asked first.
+//!
+//! # Ownership
+//!
+//! comgr is never unloaded. The one object that it makes for us is destroyed at once.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_char, c_int};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+use libloading::Library;
+
+use crate::{Error, rtc, search};
+
+#[repr(C)]
+struct Metadata(u64);
+
+type Describe = unsafe extern "C" fn(*const c_char, *mut Metadata) -> c_int;
+type Destroy = unsafe extern "C" fn(Metadata) -> c_int;
+
+/// Both libraries.
+pub(super) struct Hiprtc {
+    compiler: rtc::Compiler,
+    describe: Describe,
+    destroy: Destroy,
+}
+
+impl Hiprtc {
+    /// comgr is looked for beside `path`, and then on the loader's path.
+    pub fn load(path: &Path) -> Result<Self, String> {
+        let compiler = rtc::Compiler::load(path, "hiprtc")?;
+        let beside = search::versions(path.parent().unwrap_or(path), "libamd_comgr.so.");
+        let names = ["libamd_comgr.so.3", "libamd_comgr.so.2"].map(PathBuf::from);
+        // SAFETY: the user installed the library, and so trusts its initialisers. The types are
+        // the header's, and the library outlives the pointers.
+        let functions = beside.into_iter().chain(names).find_map(|path| unsafe {
+            let comgr = ManuallyDrop::new(Library::new(path).ok()?);
+            let describe = *comgr.get::<Describe>(b"amd_comgr_get_isa_metadata").ok()?;
+            let destroy = *comgr.get::<Destroy>(b"amd_comgr_destroy_metadata").ok()?;
+            Some((describe, destroy))
+        });
+        let (describe, destroy) = functions.ok_or("hiprtc needs libamd_comgr.so")?;
+        Ok(Self {
+            compiler,
+            describe,
+            destroy,
+        })
+    }
+
+    /// HIP to a code object. The options name the architecture too.
+    pub fn compile(
+        &self,
+        source: &str,
+        architecture: &str,
+        options: &[&str],
+    ) -> Result<Vec<u8>, Error> {
+        if !self.knows(architecture) {
+            return Err(Error::Build(format!(
+                "the installed hiprtc does not know the architecture {architecture}"
+            )));
+        }
+        self.compiler.compile(source, options)?.bytes("Code")
+    }
+
+    fn knows(&self, architecture: &str) -> bool {
+        let mut metadata = Metadata(0);
+        // SAFETY: the name ends in NUL, and the metadata is destroyed only if it was made.
+        CString::new(format!("amdgcn-amd-amdhsa--{architecture}")).is_ok_and(|name| unsafe {
+            (self.describe)(name.as_ptr(), &mut metadata) == 0 && (self.destroy)(metadata) == 0
+        })
+    }
+}
