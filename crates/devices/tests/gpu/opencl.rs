@@ -40,8 +40,14 @@ fn run(device: &Device, case: &Case) -> Result<Vec<Value>, Error> {
 #[test]
 fn agrees_with_the_interpreter() {
     let Some(device) = device() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::new(Some(folder.path()));
     for case in cases::all() {
-        check(&build(&device, &case.kernel), &case);
+        // The second comes from the cached binary, for which a driver may make other code.
+        let builds = [(); 2].map(|()| device.build(&case.kernel, &cache).unwrap());
+        for loaded in builds.iter().rev() {
+            check(loaded, &case);
+        }
     }
 }
 

@@ -3,13 +3,6 @@
 //! All targets share the spelling of types and of scalar operations. What differs is the walk over
 //! the statements: a CPU runs many items at once in vector lanes, and a GPU one item in each thread.
 
-#![allow(
-    dead_code,
-    unused_imports,
-    unused_macros,
-    reason = "until the walkers use them"
-)]
-
 mod dialect;
 pub mod items;
 pub mod lanes;
