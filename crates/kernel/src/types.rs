@@ -31,6 +31,16 @@ impl Type {
         }
     }
 
+    /// The unsigned integer of its size.
+    pub const fn unsigned(self) -> Self {
+        match self.size() {
+            1 => Self::U8,
+            2 => Self::U16,
+            4 => Self::U32,
+            _ => Self::U64,
+        }
+    }
+
     /// Whether it is `F32` or `F64`.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)

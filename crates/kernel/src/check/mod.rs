@@ -1,6 +1,15 @@
 //! From a syntax tree and a signature to a validated kernel.
+//!
+//! `infer` puts a copy of each called function into the tree and gives every expression a type.
+//! `lower` turns that into IR, the shared passes simplify it, and validation finds the barriers
+//! that only some items may reach.
 
-use crate::{Line, Signature, ir, syntax};
+mod infer;
+mod library;
+mod lower;
+
+use crate::syntax::{self, Type};
+use crate::{Line, Signature, ir, passes};
 
 /// Why a function is not a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,10 +23,22 @@ pub struct Error {
 
 /// Compiles `function` for one signature.
 pub fn check(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
-    let builder = ir::Builder::new(&function.name, signature.clone());
-    let line = builder.line.clone();
-    builder.finish().map_err(|invalid| Error {
-        line,
+    let start = Line {
+        file: function.file.clone(),
+        line: function.line,
+    };
+    let arguments: Vec<Type> = signature.parameters.iter().map(|&p| p.into()).collect();
+    let typed = infer::infer(function.clone(), &arguments)?;
+    if typed.result != Type::UNIT {
+        return Err(Error {
+            line: start,
+            message: "a kernel returns nothing: store the result in an array".to_owned(),
+        });
+    }
+    let mut program = lower::lower(&typed, signature)?;
+    passes::optimise(&mut program);
+    ir::Kernel::new(program).map_err(|invalid| Error {
+        line: invalid.line().cloned().unwrap_or(start),
         message: invalid.to_string(),
     })
 }

@@ -159,6 +159,18 @@ impl Builder {
         self.define(Type::U64, Operation::Id(id, dimension))
     }
 
+    /// This item's number in its group, with dimension 0 varying fastest.
+    pub fn item_in_group(&mut self) -> ValueId {
+        let mut item = self.id(Id::Local, 2);
+        for dimension in [1, 0] {
+            let size = self.id(Id::LocalSize, dimension);
+            let id = self.id(Id::Local, dimension);
+            let scaled = self.binary(Binary::Multiply, item, size);
+            item = self.binary(Binary::Add, scaled, id);
+        }
+        item
+    }
+
     /// The length of an axis.
     pub fn length(&mut self, array: ArrayId, axis: u8) -> ValueId {
         self.define(Type::U64, Operation::Length(array, axis))

@@ -17,10 +17,13 @@
 
 mod builder;
 mod lanes;
+mod operands;
 mod operation;
+mod uniformity;
 mod validate;
 
 pub use builder::Builder;
+pub(crate) use operands::walk_mut;
 pub use operation::{Atomic, Binary, Comparison, Id, Operation, Unary};
 pub use validate::{Invalid, Kernel};
 

@@ -6,7 +6,10 @@
 //! both sides of a branch anyway. Only rare, slow work is inside an `if` or a `while`.
 
 #![allow(clippy::duplicate_mod, reason = "one source serves both precisions")]
-#![allow(dead_code, reason = "kernels use the trees, and only tests call most functions")]
+#![allow(
+    dead_code,
+    reason = "kernels use the trees, and only tests call most functions"
+)]
 
 mod double;
 mod single;

@@ -1,5 +1,35 @@
-//! Rewrites of the IR that every target shares.
+//! Rewrites of the IR that every target shares. None changes a result's bits or hides a fault.
 
+mod algebra;
+mod compact;
+mod dead;
+mod exits;
+mod locals;
+mod selects;
 mod shuffles;
+mod simplify;
 
 pub use shuffles::lower_shuffles;
+
+use crate::ir::Program;
+
+/// Each round flattens one level of nested branches. Few kernels need more than four.
+const MAX_ROUNDS: usize = 12;
+
+/// Simplifies a program that is valid, except perhaps for barriers that diverge.
+pub fn optimise(program: &mut Program) {
+    exits::restructure(&mut program.body);
+    simplify::simplify(program);
+    locals::promote(program);
+    for _ in 0..MAX_ROUNDS {
+        let before = program.body.clone();
+        exits::restructure(&mut program.body);
+        simplify::simplify(program);
+        dead::remove(program);
+        selects::flatten(program);
+        if program.body == before {
+            break;
+        }
+    }
+    compact::renumber(program);
+}

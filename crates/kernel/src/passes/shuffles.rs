@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Type;
-use crate::ir::{ArrayId, Binary, Builder, Id, Kernel, SiteId, Space, Statement, ValueId};
+use crate::ir::{ArrayId, Binary, Builder, Kernel, SiteId, Space, Statement, ValueId};
 use crate::launch::{MAX_GROUP_SIZE, SHUFFLE_WIDTH};
 
 /// Replaces each shuffle with an exchange through a shared array, one for each type shuffled, of
@@ -66,13 +66,7 @@ impl Lowering {
         let array = *self.exchanges.entry(ty).or_insert_with(|| {
             b.array("shuffle", ty, Space::Shared(vec![MAX_GROUP_SIZE as usize]))
         });
-        let mut item = b.id(Id::Local, 2);
-        for dimension in [1, 0] {
-            let size = b.id(Id::LocalSize, dimension);
-            let id = b.id(Id::Local, dimension);
-            let scaled = b.binary(Binary::Multiply, item, size);
-            item = b.binary(Binary::Add, scaled, id);
-        }
+        let item = b.item_in_group();
         b.store(array, &[item], value);
         b.push(Statement::Barrier(site));
         let (lane_bits, run_bits) = (b.u64(SHUFFLE_WIDTH - 1), b.u64(!(SHUFFLE_WIDTH - 1)));

@@ -110,6 +110,46 @@ pub enum Kind {
     Assert(Box<Expr>, String),
 }
 
+impl Kind {
+    /// Adds the expressions directly inside this one to `list`, in no particular order.
+    pub(crate) fn operands<'a>(&'a mut self, list: &mut Vec<&'a mut Expr>) {
+        match self {
+            Self::Integer(_)
+            | Self::Float(_)
+            | Self::Constant(_)
+            | Self::Local(_)
+            | Self::Continue(_) => {}
+            Self::Tuple(parts) | Self::Array(parts) => list.extend(parts),
+            Self::Call { arguments, .. } => list.extend(arguments),
+            Self::Repeat(a, _)
+            | Self::Field(a, _)
+            | Self::Reference(a)
+            | Self::Dereference(a)
+            | Self::Negate(a)
+            | Self::Not(a)
+            | Self::Cast(a)
+            | Self::Assert(a, _) => list.push(a),
+            Self::Index(a, b) | Self::Binary(_, a, b) | Self::Assign(_, a, b) => {
+                list.extend([&mut **a, b]);
+            }
+            Self::Let(_, _, a) | Self::Break(_, a) | Self::Return(a) => {
+                list.extend(a.as_deref_mut());
+            }
+            Self::Block {
+                statements, value, ..
+            } => list.extend(statements.iter_mut().chain(value.as_deref_mut())),
+            Self::If(a, b, c) => list.extend([&mut **a, b].into_iter().chain(c.as_deref_mut())),
+            Self::Loop {
+                condition, body, ..
+            } => list.extend(condition.as_deref_mut().into_iter().chain([&mut **body])),
+            Self::For { range, body, .. } => {
+                list.extend([&mut range.start, &mut range.end, body]);
+                list.extend(&mut range.step);
+            }
+        }
+    }
+}
+
 /// `(start..end).rev().step_by(step)`. Its bounds are computed once.
 #[derive(Clone, Debug)]
 pub struct Range {

@@ -25,7 +25,6 @@ pub enum Type {
     Reference(Box<Type>),
 }
 
-#[allow(dead_code)]
 impl Type {
     /// The type of statements.
     pub const UNIT: Self = Self::Tuple(Vec::new());

@@ -1,0 +1,97 @@
+//! Typing rules that depend on what kind of type an operand has, and wait until that is known.
+
+use super::table::Class;
+use super::{Error, Inference};
+use crate::syntax::Type;
+
+pub enum Rule {
+    /// `+`, `-`, `*` or `/`, where a complex number may meet a real one.
+    Arithmetic {
+        left: Type,
+        right: Type,
+        result: Type,
+    },
+    /// A call of a built-in function, whose `Self` is `owner`.
+    Builtin {
+        name: &'static str,
+        owner: Type,
+        arguments: Vec<Type>,
+        result: Type,
+    },
+    /// The argument of `from`. `rustc` may type a literal there by searching the implementations of
+    /// `From`, so it must have its type from elsewhere.
+    Converted(Type),
+}
+
+impl Inference {
+    /// Applies `rule` now if that is possible, and otherwise later.
+    pub fn require(&mut self, rule: Rule) -> Result<(), Error> {
+        if !self.apply(&rule)? {
+            self.waiting.push((self.line.clone(), rule));
+        }
+        Ok(())
+    }
+
+    /// Applies the waiting rules until none of the rest can be.
+    pub fn settle(&mut self) -> Result<(), Error> {
+        let mut progress = !self.waiting.is_empty();
+        while std::mem::take(&mut progress) {
+            for (line, rule) in std::mem::take(&mut self.waiting) {
+                let current = std::mem::replace(&mut self.line, line);
+                let applied = self.apply(&rule)?;
+                let line = std::mem::replace(&mut self.line, current);
+                match applied {
+                    true => progress = true,
+                    false => self.waiting.push((line, rule)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn refuse_untyped_conversions(&mut self) -> Result<(), Error> {
+        let is_conversion = |(_, rule): &&(_, Rule)| matches!(rule, Rule::Converted(_));
+        let Some((line, _)) = self.waiting.iter().find(is_conversion) else {
+            return Ok(());
+        };
+        self.line = line.clone();
+        self.error("`from` needs a value of a known type: give the literal a suffix, or use `as`")
+    }
+
+    fn apply(&mut self, rule: &Rule) -> Result<bool, Error> {
+        match rule {
+            Rule::Arithmetic {
+                left,
+                right,
+                result,
+            } => self.arithmetic(left, right, result),
+            Rule::Builtin {
+                name,
+                owner,
+                arguments,
+                result,
+            } => self.builtin(name, owner, arguments, result),
+            Rule::Converted(ty) => Ok(self.table.class(ty).is_none()),
+        }
+    }
+
+    fn arithmetic(&mut self, left: &Type, right: &Type, result: &Type) -> Result<bool, Error> {
+        let (left, right) = (self.table.target(left), self.table.target(right));
+        if [&left, &right]
+            .map(|ty| self.table.class(ty))
+            .contains(&Some(Class::Any))
+        {
+            return Ok(false);
+        }
+        let part = |ty: &Type| match ty {
+            Type::Complex(part) => (**part).clone(),
+            real => real.clone(),
+        };
+        self.expect(&part(&left), &part(&right))?;
+        let wider = match right {
+            Type::Complex(_) => right,
+            _ => left,
+        };
+        self.expect(result, &wider).map(|()| true)
+    }
+}

@@ -1,0 +1,175 @@
+//! The methods and constants of numbers.
+
+use super::values::limits;
+use super::{Flow, Item, Lowering};
+use crate::check::library;
+use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
+use crate::syntax::{Expr, Operator, Type};
+use crate::{ElementType, Type as Scalar, maths};
+
+impl Lowering {
+    pub fn method(&mut self, name: &str, owner: &Type, arguments: &[Expr], result: &Type) -> Flow {
+        let arguments = (arguments.iter().map(|a| self.operand(a))).collect::<Flow<Vec<_>>>()?;
+        let found = match (name, owner.element()) {
+            ("of" | "from", _) => Some(self.convert(arguments[0].clone(), owner)?),
+            (_, Some(ty)) if ty.part != Scalar::Bool => self.of_number(name, ty, arguments)?,
+            _ => None,
+        };
+        match (found, result) {
+            // Some integer methods work on the signed type and give the unsigned, or the reverse.
+            (Some(Item::Value(value)), Type::Scalar(ty)) => Ok(self.cast(value, *ty).into()),
+            (Some(item), _) => Ok(item),
+            (None, _) if maths::lookup(name, Scalar::F32).is_some() && owner.inner().is_empty() => {
+                self.error(format!(
+                    "`{owner}` has no `{name}`: convert it to a float first"
+                ))
+            }
+            (None, _) => self.error(format!("`{owner}` has no `{name}` in kernels")),
+        }
+    }
+
+    fn of_number(
+        &mut self,
+        name: &str,
+        ty: ElementType,
+        mut arguments: Vec<Item>,
+    ) -> Flow<Option<Item>> {
+        if arguments.is_empty() {
+            return Ok(self.named_constant(name, ty));
+        }
+        if name == if ty.part.is_float() { "powi" } else { "pow" }
+            && let Some(exponent) = self.known(arguments[1].flatten()[0])
+        {
+            return self.power(arguments.swap_remove(0), ty, exponent).map(Some);
+        }
+        let values: Vec<_> = arguments.iter().flat_map(Item::flatten).collect();
+        let function = if ty.complex {
+            if name == "new" {
+                return Ok(Some(Item::Parts(arguments)));
+            }
+            library::for_complex(name)
+        } else if let Some(value) = self.primitive(name, ty.part, &values) {
+            return Ok(Some(value.into()));
+        } else if ty.part.is_float() {
+            library::for_floats(name).or_else(|| maths::lookup(name, ty.part))
+        } else if let Some(function) = library::for_bits(name) {
+            arguments[0] = self.cast(values[0], ty.part.unsigned()).into();
+            Some(function)
+        } else {
+            library::for_integers(name)
+        };
+        function.map(|f| self.library(f, arguments)).transpose()
+    }
+
+    fn named_constant(&mut self, name: &str, element: ElementType) -> Option<Item> {
+        let ty = element.part;
+        let limit = |single: f32, double: f64| match ty {
+            Scalar::F32 => f64::from(single),
+            _ => double,
+        };
+        let parts = match name {
+            "ZERO" => [0.0, 0.0],
+            "ONE" => [1.0, 0.0],
+            "I" if element.complex => [0.0, 1.0],
+            _ if element.complex => return None,
+            "BITS" => return Some(self.constant(Scalar::U32, 8 * ty.size() as u64).into()),
+            "MIN" if ty.is_integer() => return Some(self.constant(ty, limits(ty).0 as u64).into()),
+            "MAX" if ty.is_integer() => return Some(self.constant(ty, limits(ty).1 as u64).into()),
+            _ if ty.is_integer() => return None,
+            "MIN" => [limit(f32::MIN, f64::MIN), 0.0],
+            "MAX" => [limit(f32::MAX, f64::MAX), 0.0],
+            "EPSILON" => [limit(f32::EPSILON, f64::EPSILON), 0.0],
+            "MIN_POSITIVE" => [limit(f32::MIN_POSITIVE, f64::MIN_POSITIVE), 0.0],
+            "PI" => [std::f64::consts::PI, 0.0],
+            "INFINITY" => [f64::INFINITY, 0.0],
+            "NEG_INFINITY" => [f64::NEG_INFINITY, 0.0],
+            "NAN" => [f64::NAN, 0.0],
+            _ => return None,
+        };
+        let parts = parts[..element.parts()].iter();
+        Some(Item::number(
+            parts.map(|&part| self.number(ty, part)).collect(),
+        ))
+    }
+
+    /// The products that the library's loop would form, without the loop.
+    fn power(&mut self, mut square: Item, ty: ElementType, exponent: i128) -> Flow {
+        let one = self.constant(Scalar::U8, 1);
+        let one = self.convert(one.into(), &ty.into())?;
+        let (mut product, mut bits) = (None, exponent.unsigned_abs());
+        while bits != 0 {
+            if bits & 1 == 1 {
+                product = Some(match product {
+                    Some(product) => self.apply(Operator::Multiply, product, square.clone())?,
+                    None => square.clone(),
+                });
+            }
+            square = self.apply(Operator::Multiply, square.clone(), square)?;
+            bits >>= 1;
+        }
+        match product {
+            Some(product) if exponent < 0 => self.apply(Operator::Divide, one, product),
+            product => Ok(product.unwrap_or(one)),
+        }
+    }
+
+    /// A method that is one operation of the IR, or a few.
+    fn primitive(&mut self, name: &str, ty: Scalar, values: &[ValueId]) -> Option<ValueId> {
+        Some(match (name, values) {
+            ("min", &[a, b]) => self.binary(Binary::Min, a, b),
+            ("max", &[a, b]) => self.binary(Binary::Max, a, b),
+            ("abs", &[a]) if ty.is_float() => self.unary(Unary::Abs, a),
+            _ if ty.is_float() => return self.float_primitive(name, ty, values),
+            ("abs" | "wrapping_abs" | "unsigned_abs", &[a]) => match ty.is_signed() {
+                true => self.unary(Unary::Abs, a),
+                false => a,
+            },
+            ("wrapping_neg", &[a]) => self.unary(Unary::Negate, a),
+            ("wrapping_add", &[a, b]) => self.binary(Binary::Add, a, b),
+            ("wrapping_sub", &[a, b]) => self.binary(Binary::Subtract, a, b),
+            ("wrapping_mul", &[a, b]) => self.binary(Binary::Multiply, a, b),
+            ("wrapping_shl" | "wrapping_shr", &[a, count]) => {
+                let count = self.cast(count, ty);
+                match name {
+                    "wrapping_shl" => self.binary(Binary::ShiftLeft, a, count),
+                    _ => self.binary(Binary::ShiftRight, a, count),
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    fn float_primitive(&mut self, name: &str, ty: Scalar, values: &[ValueId]) -> Option<ValueId> {
+        let unsigned = ty.unsigned();
+        let sign = 1 << (8 * ty.size() - 1);
+        let masked = |this: &mut Self, value, mask| {
+            let bits = this.define(unsigned, Operation::Reinterpret(value));
+            let mask = this.constant(unsigned, mask);
+            this.binary(Binary::And, bits, mask)
+        };
+        Some(match (name, values) {
+            ("sqrt", &[a]) => self.unary(Unary::Sqrt, a),
+            ("floor", &[a]) => self.unary(Unary::Floor, a),
+            ("ceil", &[a]) => self.unary(Unary::Ceil, a),
+            ("trunc", &[a]) => self.unary(Unary::Truncate, a),
+            ("round_ties_even", &[a]) => self.unary(Unary::RoundEven, a),
+            ("mul_add", &[a, b, c]) => self.define(ty, Operation::MulAdd(a, b, c)),
+            ("is_nan", &[a]) => self.compare(Comparison::NotEqual, a, a),
+            ("to_bits", &[a]) => self.define(unsigned, Operation::Reinterpret(a)),
+            ("from_bits", &[a]) => self.define(ty, Operation::Reinterpret(a)),
+            ("copysign", &[a, b]) => {
+                let (magnitude, sign) = (masked(self, a, !sign), masked(self, b, sign));
+                let bits = self.binary(Binary::Or, magnitude, sign);
+                self.define(ty, Operation::Reinterpret(bits))
+            }
+            ("is_sign_positive" | "is_sign_negative", &[a]) => {
+                let (sign, zero) = (masked(self, a, sign), self.constant(unsigned, 0));
+                match name {
+                    "is_sign_positive" => self.compare(Comparison::Equal, sign, zero),
+                    _ => self.compare(Comparison::NotEqual, sign, zero),
+                }
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,320 @@
+//! Turns a typed tree into IR.
+//!
+//! Tuples, complex numbers and references exist only here, as the shape of an [`Item`]. So what a
+//! reference refers to is always settled while compiling.
+
+mod builtins;
+mod control;
+mod items;
+mod loops;
+mod methods;
+mod operators;
+mod values;
+
+use std::collections::HashMap;
+
+use super::{Error, infer};
+use crate::ir::{ArrayId, Builder, Program, Statement, ValueId};
+use crate::syntax::{Callee, Expr, Field, Function, Kind, Local, Pattern, Type};
+use crate::{Constant, Line, ParameterType, Signature};
+use control::Target;
+use items::{Item, Memory};
+
+/// The most values before the passes. Unrolling and copying arrays multiply them.
+const MAX_VALUES: usize = 1_000_000;
+
+/// The program of `function`, whose types are complete.
+pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Error> {
+    let names = (function.parameters.iter().enumerate())
+        .map(|(position, (pattern, _))| match pattern {
+            Pattern::Bind(local) => function.locals[local.0].name.clone(),
+            _ => format!("_{position}"),
+        })
+        .collect();
+    let mut lowering = Lowering {
+        builder: Builder::with_names(&function.name, signature.clone(), names),
+        constants: HashMap::new(),
+        tables: HashMap::new(),
+        prologue: Vec::new(),
+        frame: Frame::default(),
+        in_library: false,
+        variable_indices: 0,
+    };
+    let arguments = lowering.arguments(signature);
+    if let Err(Stop::Error(error)) = lowering.inline(function, arguments) {
+        return Err(error);
+    }
+    let mut program = lowering.builder.program;
+    program.body.splice(0..0, lowering.prologue);
+    Ok(program)
+}
+
+/// Why an expression has no value.
+enum Stop {
+    /// Control never reaches its end, so nothing more goes into the current block.
+    Left,
+    Error(Error),
+}
+
+type Flow<T = Item> = Result<T, Stop>;
+
+struct Lowering {
+    builder: Builder,
+    /// The values that are known now, which decide dimensions and unrolling.
+    constants: HashMap<ValueId, Constant>,
+    /// The local array of each constant array, by its type and contents.
+    tables: HashMap<(String, Vec<Constant>), Item>,
+    /// Fills `tables`, once for each item rather than at each use.
+    prologue: Vec<Statement>,
+    frame: Frame,
+    /// In the source of a built-in function nothing is fused, and the line stays the user's.
+    in_library: bool,
+    /// How often a local array has had an index that is not a constant.
+    variable_indices: usize,
+}
+
+/// The state of one inlined call.
+#[derive(Default)]
+struct Frame {
+    locals: Vec<(Local, Option<Item>)>,
+    /// What a jump can leave, starting with the function.
+    targets: Vec<Target>,
+}
+
+impl Lowering {
+    fn error<T>(&self, message: impl Into<String>) -> Flow<T> {
+        Err(Stop::Error(Error {
+            line: self.builder.line.clone(),
+            message: message.into(),
+        }))
+    }
+
+    fn arguments(&mut self, signature: &Signature) -> Vec<Item> {
+        let mut arrays = (0..).map(ArrayId);
+        let argument = |(position, parameter): (usize, &ParameterType)| match parameter {
+            ParameterType::Scalar(element) => {
+                let parts = (0..element.parts() as u8).map(|p| self.builder.parameter(position, p));
+                Item::number(parts.collect())
+            }
+            ParameterType::Array { .. } => {
+                let array = arrays.next().expect("the range has no end");
+                Item::Reference(Item::Memory(Memory::whole(array, &self.builder.line)).into())
+            }
+        };
+        signature
+            .parameters
+            .iter()
+            .enumerate()
+            .map(argument)
+            .collect()
+    }
+
+    fn inline(&mut self, function: &Function, arguments: Vec<Item>) -> Flow {
+        let frame = Frame {
+            locals: function.locals.iter().map(|l| (l.clone(), None)).collect(),
+            targets: Vec::new(),
+        };
+        let (outer, line) = (
+            std::mem::replace(&mut self.frame, frame),
+            self.builder.line.clone(),
+        );
+        if !self.in_library {
+            self.builder.line = Line {
+                file: function.file.clone(),
+                line: function.line,
+            };
+        }
+        let result = self.leavable(None, &function.result, |this| {
+            for ((pattern, ty), argument) in function.parameters.iter().zip(arguments) {
+                this.bind(pattern, argument, ty, false)?;
+            }
+            this.value(&function.body)
+        });
+        (self.frame, self.builder.line) = (outer, line);
+        result
+    }
+
+    /// Inlines the source of a built-in function.
+    fn library(&mut self, function: Function, arguments: Vec<Item>) -> Flow {
+        let types: Vec<Type> = arguments.iter().map(|a| self.number_type(a)).collect();
+        let function = infer::infer(function, &types).or_else(|error| self.error(error.message))?;
+        let outer = std::mem::replace(&mut self.in_library, true);
+        let result = self.inline(&function, arguments);
+        self.in_library = outer;
+        result
+    }
+
+    /// Starts the variables of `pattern`. With `unset`, their first assignment is still to come.
+    fn bind(&mut self, pattern: &Pattern, item: Item, ty: &Type, unset: bool) -> Flow<()> {
+        match pattern {
+            Pattern::Ignore => {}
+            Pattern::Bind(id) => {
+                let Local { name, mutable } = self.frame.locals[id.0].0.clone();
+                self.frame.locals[id.0].1 = Some(self.keep(item, ty, &name, mutable || unset)?);
+            }
+            Pattern::Tuple(patterns) | Pattern::Array(patterns) => {
+                let parts = self.parts(item)?.into_iter().zip(ty.inner().iter().cycle());
+                for (pattern, (part, ty)) in patterns.iter().zip(parts) {
+                    self.bind(pattern, part, ty, unset)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `lower` with errors and sites on `line`.
+    fn at<T>(&mut self, line: u32, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.builder.line.line;
+        if !self.in_library {
+            self.builder.line.line = line;
+        }
+        let result = lower(self);
+        self.builder.line.line = outer;
+        result
+    }
+
+    /// What `expr` stands for, without reading it if it is a variable or an element.
+    fn place(&mut self, expr: &Expr) -> Flow {
+        self.at(expr.line, |this| this.expression(expr))
+    }
+
+    fn value(&mut self, expr: &Expr) -> Flow {
+        let place = self.place(expr)?;
+        self.at(expr.line, |this| this.read(place))
+    }
+
+    /// The value of `expr`, or of what it refers to.
+    fn operand(&mut self, expr: &Expr) -> Flow {
+        let place = self.place(expr)?.target();
+        self.at(expr.line, |this| this.read(place))
+    }
+
+    /// The value of an expression that must be one real number or `bool`.
+    fn scalar(&mut self, expr: &Expr) -> Flow<ValueId> {
+        match self.operand(expr)? {
+            Item::Value(value) => Ok(value),
+            _ => self.error(format!("expected a real number, found `{}`", expr.ty)),
+        }
+    }
+
+    fn values(&mut self, list: &[Expr]) -> Flow<Vec<Item>> {
+        list.iter().map(|expr| self.value(expr)).collect()
+    }
+
+    fn expression(&mut self, expr: &Expr) -> Flow {
+        if self.builder.program.values.len() > MAX_VALUES {
+            return self.error("the kernel is too large: use loops, and pass arrays by reference");
+        }
+        Ok(match &expr.kind {
+            Kind::Integer(value) => self.integer(i128::from(*value), &expr.ty)?.into(),
+            Kind::Float(digits) => self.float(digits, &expr.ty)?.into(),
+            Kind::Constant(constant) => self.constant(constant.ty, constant.bits).into(),
+            Kind::Local(local) => match &self.frame.locals[local.0].1 {
+                Some(item) => item.clone(),
+                None => return self.error("this variable is used before it is declared"),
+            },
+            Kind::Tuple(parts) | Kind::Array(parts) => Item::Parts(self.values(parts)?),
+            Kind::Repeat(element, length) => Item::Repeat(self.value(element)?.into(), *length),
+            Kind::Field(whole, field) => {
+                let whole = self.place(whole)?.target();
+                let position = match field {
+                    Field::Position(position) => *position,
+                    Field::Real => 0,
+                    Field::Imaginary => 1,
+                };
+                self.parts(whole)?.swap_remove(position)
+            }
+            Kind::Index(array, index) => self.index(array, index)?,
+            Kind::Reference(target) => self.reference(target)?,
+            Kind::Dereference(reference) => self.place(reference)?.target(),
+            Kind::Negate(operand) => self.negation(operand)?,
+            Kind::Not(operand) => self.complement(operand)?.into(),
+            Kind::Binary(operator, left, right) => self.infix(*operator, left, right)?,
+            Kind::Cast(value) => {
+                let value = self.operand(value)?;
+                self.convert(value, &expr.ty)?
+            }
+            Kind::Call {
+                callee,
+                types,
+                arguments,
+            } => match callee {
+                Callee::Builtin(name) => self.builtin(name, &types[0], arguments, &expr.ty)?,
+                Callee::Inline(function) => {
+                    let arguments = self.values(arguments)?;
+                    self.inline(function, arguments)?
+                }
+                Callee::Device(_) => unreachable!("inference inlines every device function"),
+            },
+            Kind::Let(pattern, ty, value) => {
+                self.declaration(pattern, ty, value.as_deref())?;
+                Item::UNIT
+            }
+            Kind::Assign(None, target, value) => {
+                let (value, target) = (self.value(value)?, self.assignee(target)?);
+                self.write(target, value)?;
+                Item::UNIT
+            }
+            Kind::Assign(Some(operator), target, value) => {
+                self.update(*operator, target, value)?;
+                Item::UNIT
+            }
+            Kind::Assert(condition, failure) => {
+                let condition = self.scalar(condition)?;
+                self.builder.check(condition, failure);
+                Item::UNIT
+            }
+            _ => self.control(expr)?,
+        })
+    }
+
+    fn declaration(&mut self, pattern: &Pattern, ty: &Type, value: Option<&Expr>) -> Flow<()> {
+        let arrays = self.builder.program.arrays.len();
+        let item = match value {
+            Some(value) => self.value(value)?,
+            None => self.zero(ty)?,
+        };
+        // A new shared array takes the name of the first variable that refers to it.
+        if let (Pattern::Bind(local), Item::Reference(target)) = (pattern, &item)
+            && let Item::Memory(memory) = &**target
+            && memory.array.index() >= arrays
+        {
+            let name = self.frame.locals[local.0].0.name.clone();
+            self.builder.program.arrays[memory.array.index()].name = name;
+        }
+        self.bind(pattern, item, ty, value.is_none())
+    }
+
+    /// The left side of `=`, which may be a tuple or an array of places.
+    fn assignee(&mut self, target: &Expr) -> Flow {
+        match &target.kind {
+            Kind::Tuple(parts) | Kind::Array(parts) => {
+                let parts = parts.iter().map(|part| self.assignee(part));
+                Ok(Item::Parts(parts.collect::<Flow<_>>()?))
+            }
+            _ => self.place(target),
+        }
+    }
+
+    fn reference(&mut self, target: &Expr) -> Flow {
+        let item = self.place(target)?;
+        let is_temporary = match &target.kind {
+            Kind::Local(_) | Kind::Field(..) | Kind::Index(..) | Kind::Dereference(_) => false,
+            // A constant array stays one, so that its elements fold.
+            Kind::Array(elements) => !elements.iter().all(is_named_constant),
+            _ => true,
+        };
+        let item = match is_temporary {
+            true => self.keep(item, &target.ty, "temporary", true)?,
+            false => item,
+        };
+        Ok(Item::Reference(item.target().into()))
+    }
+}
+
+fn is_named_constant(expr: &Expr) -> bool {
+    match &expr.kind {
+        Kind::Array(parts) | Kind::Tuple(parts) => parts.iter().all(is_named_constant),
+        kind => matches!(kind, Kind::Constant(_)),
+    }
+}

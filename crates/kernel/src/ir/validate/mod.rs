@@ -1,0 +1,73 @@
+//! Checks a program, so that back ends need not.
+
+mod body;
+mod tables;
+
+use super::{ArrayId, Program, Statement, uniformity, walk};
+use crate::Line;
+
+/// A valid [`Program`]: well typed, with everything in scope, and with barriers, shuffles and shared
+/// arrays only if it is grouped. All items of a group reach each barrier and shuffle together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kernel(Program);
+
+/// Why a program is not a kernel.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Invalid {
+    message: String,
+    line: Option<Line>,
+}
+
+impl Invalid {
+    /// Where the user wrote what is wrong, if the fault is theirs rather than the front end's.
+    pub fn line(&self) -> Option<&Line> {
+        self.line.as_ref()
+    }
+}
+
+const DIVERGENT: &str = "only some items of a group may reach this barrier or shuffle: an `if`, a \
+    loop or an earlier `return`, `break` or `continue` depends on the item's id, or on an array \
+    that the kernel writes. Let every item come here, and put the `if` around the work instead";
+
+impl Kernel {
+    /// Validates `program`.
+    pub fn new(program: Program) -> Result<Self, Invalid> {
+        let malformed = tables::validate(&program).and_then(|()| body::validate(&program));
+        malformed.map_err(|fault| Invalid {
+            message: format!("malformed IR: {fault}"),
+            line: None,
+        })?;
+        match uniformity::divergent_barrier(&program) {
+            Some(site) => Err(Invalid {
+                message: DIVERGENT.to_owned(),
+                line: Some(program.sites[site.index()].line.clone()),
+            }),
+            None => Ok(Self(program)),
+        }
+    }
+
+    /// Whether any statement may change `array`.
+    pub fn writes(&self, array: ArrayId) -> bool {
+        let mut writes = false;
+        walk(&self.body, &mut |statement| {
+            if let Statement::Store(place, _) | Statement::Atomic { place, .. } = statement {
+                writes |= place.array == array;
+            }
+        });
+        writes
+    }
+}
+
+impl std::ops::Deref for Kernel {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.0
+    }
+}
+
+/// `Ok` if `holds`, and otherwise `fault`.
+fn require(holds: bool, fault: &str) -> Result<(), String> {
+    holds.then_some(()).ok_or_else(|| fault.to_owned())
+}

@@ -1,0 +1,161 @@
+//! One walk that folds constants, shares equal values and forwards what variables hold.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use super::algebra::{Definitions, Rewrite};
+use super::exits::ends_in_exit;
+use crate::Type;
+use crate::ir::{ArrayId, Operation, Program, Statement, ValueId, VariableId, walk};
+
+pub fn simplify(program: &mut Program) {
+    let mut written = vec![false; program.arrays.len()];
+    walk(&program.body, &mut |statement| {
+        if let Statement::Store(place, _) | Statement::Atomic { place, .. } = statement {
+            written[place.array.index()] = true;
+        }
+    });
+    let mut simplifier = Simplifier {
+        definitions: Definitions::new(&program.values),
+        replacements: (0..program.values.len() as u32).map(ValueId).collect(),
+        written,
+        available: Scoped::default(),
+    };
+    let body = std::mem::take(&mut program.body);
+    simplifier.append(body, &mut program.body);
+}
+
+/// Something that an earlier statement has already found out.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Fact {
+    Value(Type, Operation),
+    Holds(VariableId),
+    /// A load from an array that is never written. The first has checked the bounds.
+    Element(ArrayId, Vec<ValueId>, u8),
+}
+
+struct Simplifier<'a> {
+    definitions: Definitions<'a>,
+    replacements: Vec<ValueId>,
+    written: Vec<bool>,
+    available: Scoped<Fact, ValueId>,
+}
+
+impl Simplifier<'_> {
+    fn append(&mut self, block: Vec<Statement>, output: &mut Vec<Statement>) {
+        for statement in block {
+            self.statement(statement, output);
+            if ends_in_exit(output) {
+                break;
+            }
+        }
+    }
+
+    fn statement(&mut self, mut statement: Statement, output: &mut Vec<Statement>) {
+        statement.visit_operands(|value| *value = self.replacements[value.index()]);
+        match statement {
+            Statement::Let(value, operation) => {
+                let operation = match self.definitions.rewrite(value, operation) {
+                    Rewrite::Same(same) => return self.replacements[value.index()] = same,
+                    Rewrite::Compute(operation) => operation,
+                };
+                let fact = match operation {
+                    Operation::Get(variable) => Fact::Holds(variable),
+                    _ => Fact::Value(self.definitions.type_of(value), operation),
+                };
+                if self.is_new(fact, value) {
+                    output.push(Statement::Let(value, operation));
+                }
+            }
+            Statement::Load(value, ref place) if !self.written[place.array.index()] => {
+                let fact = Fact::Element(place.array, place.indices.clone(), place.part);
+                if self.is_new(fact, value) {
+                    output.push(statement);
+                }
+            }
+            Statement::Declare(variable, value) | Statement::Set(variable, value) => {
+                if self.available.get(&Fact::Holds(variable)) != Some(value) {
+                    self.available.set(Fact::Holds(variable), Some(value));
+                    output.push(statement);
+                }
+            }
+            Statement::Check(condition, _) if self.definitions.truth(condition) == Some(true) => {}
+            Statement::If {
+                condition,
+                then,
+                otherwise,
+            } if self.definitions.truth(condition).is_some() => {
+                let holds = self.definitions.truth(condition) == Some(true);
+                self.append(if holds { then } else { otherwise }, output);
+            }
+            _ => {
+                self.inner_blocks(&mut statement);
+                output.push(statement);
+            }
+        }
+    }
+
+    /// Records that `value` is what `fact` asks for, or replaces it with an earlier answer.
+    fn is_new(&mut self, fact: Fact, value: ValueId) -> bool {
+        let earlier = self.available.get(&fact);
+        match earlier {
+            Some(earlier) => self.replacements[value.index()] = earlier,
+            None => self.available.set(fact, Some(value)),
+        }
+        earlier.is_none()
+    }
+
+    fn inner_blocks(&mut self, statement: &mut Statement) {
+        if let Statement::Loop(..) = statement {
+            self.forget_variables(statement);
+        }
+        for block in statement.blocks_mut() {
+            let mark = self.available.mark();
+            self.append(std::mem::take(block), block);
+            self.available.roll_back(mark);
+        }
+        self.forget_variables(statement);
+    }
+
+    fn forget_variables(&mut self, statement: &Statement) {
+        walk(std::slice::from_ref(statement), &mut |inner| {
+            if let Statement::Set(variable, _) = inner {
+                self.available.set(Fact::Holds(*variable), None);
+            }
+        });
+    }
+}
+
+/// A map whose recent changes can be undone.
+struct Scoped<K, V> {
+    map: HashMap<K, Option<V>>,
+    history: Vec<(K, Option<V>)>,
+}
+
+impl<K, V> Default for Scoped<K, V> {
+    fn default() -> Self {
+        Self {
+            map: HashMap::new(),
+            history: Vec::new(),
+        }
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Copy> Scoped<K, V> {
+    fn get(&self, key: &K) -> Option<V> {
+        self.map.get(key).copied().flatten()
+    }
+
+    fn set(&mut self, key: K, value: Option<V>) {
+        let old = self.map.insert(key.clone(), value).flatten();
+        self.history.push((key, old));
+    }
+
+    fn mark(&self) -> usize {
+        self.history.len()
+    }
+
+    fn roll_back(&mut self, mark: usize) {
+        self.map.extend(self.history.drain(mark..).rev());
+    }
+}
