@@ -2,6 +2,7 @@
 
 import argparse
 
+import kernels
 import linalg
 import loops
 import tasks
@@ -13,6 +14,7 @@ GROUPS = {
     "runtime": tasks.footprint,
     "linalg": linalg.factorisations,
     "loops": loops.loops,
+    "kernels": kernels.kernels,
 }
 
 

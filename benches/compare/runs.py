@@ -28,7 +28,7 @@ STARPU = {
 INHERITED = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("OPENBLAS_", "OMP_", "KMP_", "STARPU_", "ANABRANCH_"))
+    if not name.startswith(("OPENBLAS_", "OMP_", "KMP_", "STARPU_", "NUMBA_", "ANABRANCH_"))
 } | {"ANABRANCH_THREADS": str(THREADS), "RAYON_NUM_THREADS": str(THREADS)}
 
 PLATE_LINE = re.compile(r"steps in (\S+) s, sum of squares (\S+)")
