@@ -12,7 +12,8 @@ fn check(launch: Launch<(InOut<u32, Ix1>, bool)>, flag: bool) -> Result {
 
 #[kernel]
 fn reverse(x: &mut [u32], wait: bool) {
-    let (tile, me) = (shared::<[u32; 8]>(), local_id(0));
+    let tile = shared::<[u32; 8]>();
+    let me = local_id(0);
     tile[me] = x[global_id(0)];
     barrier();
     let other = tile[7 - me]; // read
