@@ -3,7 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::parse::Parser;
-use syn::{FnArg, GenericParam, ItemFn, Path, Result, ReturnType, Type, parse_quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Expr, FnArg, GenericParam, ItemFn, Path, Result, ReturnType, Type, parse_quote};
 
 use crate::translator::{Role, Translator, refuse};
 use crate::types::{Borrowed, ungroup};
@@ -154,7 +155,7 @@ fn root(options: TokenStream) -> Result<Path> {
 }
 
 fn function(item: TokenStream) -> Result<ItemFn> {
-    let function = match syn::parse2(item)? {
+    let mut function = match syn::parse2(item)? {
         syn::Item::Fn(function) => function,
         other => return refuse(other, "put this attribute on a free function"),
     };
@@ -165,7 +166,21 @@ fn function(item: TokenStream) -> Result<ItemFn> {
     if signature.asyncness.is_some() || signature.unsafety.is_some() || signature.abi.is_some() {
         return refuse(signature, "remove `async`, `unsafe` or `extern`");
     }
+    Ungroup.visit_block_mut(&mut function.block);
     Ok(function)
+}
+
+/// `rustc` ignores the invisible parentheses around a `$x:expr` once they have been through an
+/// attribute. Without them, `syn` prints real ones wherever precedence needs them.
+struct Ungroup;
+
+impl VisitMut for Ungroup {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        while let Expr::Group(group) = expr {
+            *expr = (*group.expr).clone();
+        }
+        visit_mut::visit_expr_mut(self, expr);
+    }
 }
 
 /// What a launch passes for a parameter.

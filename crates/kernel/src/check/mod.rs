@@ -8,6 +8,8 @@ mod infer;
 mod library;
 mod lower;
 
+use std::panic::resume_unwind;
+
 use crate::syntax::{self, Type};
 use crate::{Line, Signature, ir, passes};
 
@@ -21,8 +23,23 @@ pub struct Error {
     pub message: String,
 }
 
+/// Enough for the deepest tree that inference accepts, in a build that is not optimised.
+const STACK_BYTES: usize = 64 << 20;
+
 /// Compiles `function` for one signature.
 pub fn check(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
+    // The checker recurses over the tree, and the caller may be on a small stack.
+    std::thread::scope(|scope| {
+        let work = || compile(function, signature);
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        match thread.spawn_scoped(scope, work) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            Err(_) => work(),
+        }
+    })
+}
+
+fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
     let start = Line {
         file: function.file.clone(),
         line: function.line,

@@ -94,6 +94,9 @@ pub trait Real: Ordered + Float {
     /// Not a number.
     const NAN: Self;
 
+    /// The nearest whole number, and on a tie the even one.
+    fn round_ties_even(self) -> Self;
+
     /// The error function.
     fn erf(self) -> Self;
 
@@ -196,6 +199,10 @@ macro_rules! reals {
             const INFINITY: Self = $ty::INFINITY;
             const NEG_INFINITY: Self = $ty::NEG_INFINITY;
             const NAN: Self = $ty::NAN;
+
+            fn round_ties_even(self) -> Self {
+                $ty::round_ties_even(self)
+            }
 
             $(fn $method(self) -> Self {
                 maths::$function(self)

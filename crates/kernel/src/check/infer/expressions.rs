@@ -2,7 +2,7 @@
 
 use super::rules::Rule;
 use super::table::Class;
-use super::{BOOL, Error, Inference, MAX_EXPRESSIONS, USIZE};
+use super::{BOOL, Error, Inference, MAX_DEPTH, MAX_EXPRESSIONS, USIZE};
 use crate::syntax::{Callee, Expr, Field, Kind, Operator, Type};
 
 impl Inference {
@@ -13,8 +13,15 @@ impl Inference {
         if self.expressions > MAX_EXPRESSIONS {
             return self.error("the kernel is too large with its calls inlined: call from a loop");
         }
+        if self.depth == MAX_DEPTH {
+            return self.error(format!(
+                "this nests over {MAX_DEPTH} deep: split it with `let`"
+            ));
+        }
         let stated = (expr.ty != Type::Unknown).then(|| self.stated(&expr.ty));
+        self.depth += 1;
         let found = self.kind(&mut expr.kind, stated.as_ref())?;
+        self.depth -= 1;
         if let Some(stated) = &stated {
             self.expect(stated, &found)?;
         }

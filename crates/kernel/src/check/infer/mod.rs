@@ -18,8 +18,8 @@ use control::Target;
 use rules::Rule;
 use table::{Class, Table};
 
-/// The deepest nest of calls.
-const MAX_DEPTH: usize = 48;
+/// The deepest nest of expressions and calls, which bounds the checker's stack.
+const MAX_DEPTH: usize = 1000;
 /// The most expressions of a kernel with its calls inlined, which can grow exponentially.
 const MAX_EXPRESSIONS: usize = 200_000;
 
@@ -38,6 +38,7 @@ pub fn infer(mut function: Function, arguments: &[Type]) -> Result<Function, Err
             line: function.line,
         },
         expressions: 0,
+        depth: 0,
     };
     inference.function(&mut function, &[], arguments)?;
     inference.conclude()?;
@@ -55,6 +56,7 @@ struct Inference {
     /// Where an error would be.
     line: Line,
     expressions: usize,
+    depth: usize,
 }
 
 #[derive(PartialEq)]
@@ -158,9 +160,6 @@ impl Inference {
             return self.error(format!(
                 "kernels have no recursion, but {cycle}`{name}`: use a loop"
             ));
-        }
-        if self.callers.len() == MAX_DEPTH {
-            return self.error(format!("calls nest over {MAX_DEPTH} deep: merge some"));
         }
         if parameters != arguments {
             return self.error(format!(

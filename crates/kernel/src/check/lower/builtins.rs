@@ -76,9 +76,9 @@ impl Lowering {
                 "`{ty}` cannot be shared: use an array of numbers, as in `shared::<[f32; 64]>()`"
             ));
         };
-        Ok(Item::Reference(
-            self.new_array("shared", layout, Space::Shared)?.into(),
-        ))
+        let array = self.new_array("shared", layout, Space::Shared)?;
+        self.unnamed.insert(array.array);
+        Ok(Item::Reference(Item::Memory(array).into()))
     }
 
     fn atomic(&mut self, name: &str, ty: &Type, arguments: &[Expr]) -> Flow<ValueId> {

@@ -131,7 +131,7 @@ impl Lowering {
         name: &str,
         (element, shape): (ElementType, Vec<usize>),
         space: fn(Vec<usize>) -> Space,
-    ) -> Flow {
+    ) -> Flow<Memory> {
         let count = shape.iter().try_fold(1_usize, |n, &m| n.checked_mul(m));
         if shape.len() > MAX_AXES || !count.is_some_and(|n| (1..=MAX_ELEMENTS).contains(&n)) {
             return self.error(format!(
@@ -140,7 +140,7 @@ impl Lowering {
             ));
         }
         let array = self.builder.array(name, element, space(shape));
-        Ok(Item::Memory(Memory::whole(array, &self.builder.line)))
+        Ok(Memory::whole(array, &self.builder.line))
     }
 
     pub fn zero(&mut self, ty: &Type) -> Flow {
@@ -165,7 +165,7 @@ impl Lowering {
     /// Gives a value of type `ty` the storage that a variable needs.
     pub fn keep(&mut self, value: Item, ty: &Type, name: &str, mutable: bool) -> Flow {
         if let Some(layout) = layout(ty) {
-            let array = self.new_array(name, layout, Space::Local)?;
+            let array = Item::Memory(self.new_array(name, layout, Space::Local)?);
             self.write(array.clone(), value)?;
             return Ok(array);
         }

@@ -11,7 +11,7 @@ mod methods;
 mod operators;
 mod values;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Error, infer};
 use crate::ir::{ArrayId, Builder, Program, Statement, ValueId};
@@ -36,6 +36,7 @@ pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Erro
         constants: HashMap::new(),
         tables: HashMap::new(),
         prologue: Vec::new(),
+        unnamed: HashSet::new(),
         frame: Frame::default(),
         in_library: false,
         variable_indices: 0,
@@ -66,6 +67,8 @@ struct Lowering {
     tables: HashMap<(String, Vec<Constant>), Item>,
     /// Fills `tables`, once for each item rather than at each use.
     prologue: Vec<Statement>,
+    /// The shared arrays that no variable refers to yet.
+    unnamed: HashSet<ArrayId>,
     frame: Frame,
     /// In the source of a built-in function nothing is fused, and the line stays the user's.
     in_library: bool,
@@ -150,6 +153,7 @@ impl Lowering {
             Pattern::Ignore => {}
             Pattern::Bind(id) => {
                 let Local { name, mutable } = self.frame.locals[id.0].0.clone();
+                self.name_shared(&item, &name);
                 self.frame.locals[id.0].1 = Some(self.keep(item, ty, &name, mutable || unset)?);
             }
             Pattern::Tuple(patterns) | Pattern::Array(patterns) => {
@@ -247,7 +251,11 @@ impl Lowering {
                 Callee::Device(_) => unreachable!("inference inlines every device function"),
             },
             Kind::Let(pattern, ty, value) => {
-                self.declaration(pattern, ty, value.as_deref())?;
+                let item = match value {
+                    Some(value) => self.value(value)?,
+                    None => self.zero(ty)?,
+                };
+                self.bind(pattern, item, ty, value.is_none())?;
                 Item::UNIT
             }
             Kind::Assign(None, target, value) => {
@@ -268,21 +276,14 @@ impl Lowering {
         })
     }
 
-    fn declaration(&mut self, pattern: &Pattern, ty: &Type, value: Option<&Expr>) -> Flow<()> {
-        let arrays = self.builder.program.arrays.len();
-        let item = match value {
-            Some(value) => self.value(value)?,
-            None => self.zero(ty)?,
-        };
-        // A new shared array takes the name of the first variable that refers to it.
-        if let (Pattern::Bind(local), Item::Reference(target)) = (pattern, &item)
+    /// A shared array takes the name of the first variable that refers to it.
+    fn name_shared(&mut self, item: &Item, name: &str) {
+        if let Item::Reference(target) = item
             && let Item::Memory(memory) = &**target
-            && memory.array.index() >= arrays
+            && self.unnamed.remove(&memory.array)
         {
-            let name = self.frame.locals[local.0].0.name.clone();
-            self.builder.program.arrays[memory.array.index()].name = name;
+            self.builder.program.arrays[memory.array.index()].name = name.to_owned();
         }
-        self.bind(pattern, item, ty, value.is_none())
     }
 
     /// The left side of `=`, which may be a tuple or an array of places.

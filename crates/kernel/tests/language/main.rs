@@ -1,0 +1,15 @@
+//! The kernel language, from source to the interpreter. A device function is also a Rust function,
+//! so most tests take `rustc` as their oracle.
+
+// Every expansion in these tests must be free of warnings.
+#![deny(warnings)]
+
+mod arrays;
+mod control;
+mod groups;
+mod harness;
+mod inference;
+mod methods;
+mod optimisation;
+mod untyped;
+mod validation;
