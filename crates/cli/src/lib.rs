@@ -1,6 +1,7 @@
 //! The `anabranch` command, as a function.
 
 mod bench;
+mod check;
 mod console;
 mod hash;
 mod report;
@@ -30,12 +31,16 @@ struct Arguments {
 const ENVIRONMENT: &str = "\
 Environment:
   ANABRANCH_THREADS  Threads that run tasks [default: the cores allowed to the process]
+  ANABRANCH_DEVICES  Kinds of device for kernels, such as cpu,opencl [default: cpu and every GPU]
+  ANABRANCH_CACHE    Folder of compiled kernels [default: the user's cache folder]
   ANABRANCH_TRACE    Write a Chrome trace of the run to this file, or its graph to a .dot file";
 
 #[derive(Subcommand)]
 enum Command {
     /// Solve the linear system A·X = B
     Solve(solve::Solve),
+    /// Run the kernel conformance suite on every back end in use
+    Check,
     /// Measure the runtime
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -56,6 +61,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     };
     let result = match arguments.command {
         Command::Solve(solve) => solve.run(arguments.json),
+        Command::Check => check::run(arguments.json),
         Command::Bench(bench) => bench.run(arguments.json),
         Command::Report(report) => report.run(arguments.json),
     };

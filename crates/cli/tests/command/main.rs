@@ -1,6 +1,7 @@
 //! The command, run as people and scripts run it.
 
 mod bench;
+mod check;
 mod collection;
 mod solve;
 

@@ -1,0 +1,130 @@
+//! `anabranch check`: the kernel conformance suite on every back end in use.
+
+use anabranch::{Backend, Runtime};
+use anabranch_conformance::{CASES, Outcome, Trial};
+use indicatif::{ProgressBar, ProgressFinish};
+use serde_json::{Value, json};
+
+use crate::{Result, console};
+
+/// What one back end made of each of the cases.
+struct Results {
+    backend: Backend,
+    outcomes: Vec<Outcome>,
+}
+
+pub(crate) fn run(as_json: bool) -> Result {
+    let all = run_suite(&Runtime::new()?);
+    match as_json {
+        true => console::print(summary(&all))?,
+        false => console::print(table(&all))?,
+    }
+    verdict(&all)
+}
+
+/// An error with a line for each failure, if there are any.
+fn verdict(all: &[Results]) -> Result {
+    let (passed, failed) = totals(all);
+    if failed == 0 {
+        return Ok(());
+    }
+    let mut message = format!("{failed} of {} checks failed", passed + failed);
+    for results in all {
+        for (case, why) in results.failures() {
+            message += &format!("\n  {case}, on {}: {why}", results.backend);
+        }
+    }
+    Err(message.into())
+}
+
+fn run_suite(runtime: &Runtime) -> Vec<Results> {
+    let backends = runtime.backends();
+    let progress = ProgressBar::new((backends.len() * CASES.len()) as u64)
+        .with_finish(ProgressFinish::AndClear);
+    let results = |backend| {
+        let trial = Trial::new(runtime, backend);
+        let outcomes = CASES.iter().map(|case| (case.run)(&trial));
+        Results {
+            backend,
+            outcomes: outcomes.inspect(|_| progress.inc(1)).collect(),
+        }
+    };
+    backends.into_iter().map(results).collect()
+}
+
+impl Results {
+    fn failures(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let cases = CASES.iter().zip(&self.outcomes);
+        cases.filter_map(|(case, outcome)| Some((case.name, outcome.as_ref().err()?.to_string())))
+    }
+
+    /// How many cases passed, and how many failed.
+    fn counts(&self) -> (usize, usize) {
+        let failed = self.failures().count();
+        (self.outcomes.len() - failed, failed)
+    }
+}
+
+fn totals(all: &[Results]) -> (usize, usize) {
+    let counts = all.iter().map(Results::counts);
+    counts.fold((0, 0), |sum, counts| (sum.0 + counts.0, sum.1 + counts.1))
+}
+
+fn table(all: &[Results]) -> String {
+    let mut lines = vec!["back end     passed  failed  device".to_owned()];
+    for results in all {
+        let (backend, (passed, failed)) = (results.backend, results.counts());
+        let device = backend.device_name().unwrap_or_default();
+        let line = format!("{backend:<11}  {passed:>6}  {failed:>6}  {device}");
+        lines.push(line.trim_end().to_owned());
+    }
+    lines.join("\n")
+}
+
+fn summary(all: &[Results]) -> Value {
+    let describe = |results: &Results| {
+        let (passed, failed) = results.counts();
+        let failures = results
+            .failures()
+            .map(|(case, why)| json!({ "case": case, "error": why }));
+        json!({
+            "backend": results.backend.to_string(),
+            "device": results.backend.device_name(),
+            "passed": passed,
+            "failed": failed,
+            "failures": failures.collect::<Value>(),
+        })
+    };
+    let (passed, failed) = totals(all);
+    let backends: Value = all.iter().map(describe).collect();
+    json!({ "passed": passed, "failed": failed, "backends": backends })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_counted_and_named_and_fails_the_command() {
+        let all = [
+            Results {
+                backend: Backend::Cpu,
+                outcomes: vec![Err("lost".into()), Ok(())],
+            },
+            Results {
+                backend: Backend::Checker,
+                outcomes: vec![Ok(()), Ok(())],
+            },
+        ];
+        let summary = summary(&all);
+        assert_eq!([&summary["passed"], &summary["failed"]], [3, 1]);
+        assert_eq!(
+            summary["backends"][0]["failures"],
+            json!([{ "case": "copy", "error": "lost" }])
+        );
+        assert!(table(&all).contains("\ncpu               1       1\n"));
+        let error = verdict(&all).unwrap_err().to_string();
+        assert_eq!(error, "1 of 4 checks failed\n  copy, on cpu: lost");
+        assert!(verdict(&all[1..]).is_ok());
+    }
+}
