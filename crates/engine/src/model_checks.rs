@@ -73,13 +73,18 @@ fn a_reused_node_is_not_mistaken_for_its_earlier_task() {
             let result = result.clone();
             thread::spawn(move || run(old_ready.unwrap(), &result).len())
         };
-        while pool.claim_if_free(3).is_none() {
-            thread::yield_now();
-        }
+        let new = loop {
+            match pool.claim_if_free(3) {
+                Some(draft) => break draft.task(),
+                None => thread::yield_now(),
+            }
+        };
         assert_eq!(result.load(Relaxed), 1);
         let mut other_pool = Pool::default();
         let (_, ready) = add(&mut other_pool, 4, &[old]);
         assert!(ready.is_some(), "it waits for the node's new task");
+        // This writes the list of successors that the worker has just emptied.
+        assert!(add(&mut other_pool, 5, &[new]).1.is_none());
         assert_eq!(worker.join().unwrap(), 1);
     });
 }
