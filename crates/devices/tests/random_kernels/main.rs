@@ -6,6 +6,7 @@
 
 mod data;
 mod expressions;
+mod passes;
 mod random;
 mod statements;
 
