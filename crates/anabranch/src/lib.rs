@@ -87,4 +87,5 @@ mod sealed {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/tasks.md")]
+#[doc = include_str!("../../../docs/kernel-language.md")]
 mod manual {}
