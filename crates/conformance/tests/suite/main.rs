@@ -17,7 +17,8 @@ const CHILD: &str = "ANABRANCH_TEST_CHILD";
 
 /// Writes past the test harness, which would hide the line of a test that passes.
 fn skip(why: impl std::fmt::Display) {
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    let line = format!("skipped: {why}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 fn runtime() -> Runtime {

@@ -5,7 +5,11 @@
 //! on pairs depends on. A choice between values computes both and then selects one: lanes would run
 //! both sides of a branch anyway. Only rare, slow work is inside an `if` or a `while`.
 
-#![allow(clippy::duplicate_mod, reason = "one source serves both precisions")]
+#![allow(
+    clippy::duplicate_mod,
+    clippy::unnecessary_cast,
+    reason = "one source serves both precisions"
+)]
 #![allow(
     dead_code,
     reason = "kernels use the trees, and only tests call most functions"
