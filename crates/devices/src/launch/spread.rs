@@ -4,12 +4,17 @@
 //! million times more than before. So a launch is shared at once only if the last of its size was
 //! long. Any other starts on the calling thread, in growing chunks, and is shared as soon as the
 //! clock shows that the rest is worth it.
+//!
+//! Each worker starts on a share of its own and then helps with the others. A repeated launch thus
+//! finds most of its data in the cache of the core that had it last time.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::time::Instant;
+
+use anabranch_engine::current_worker;
 
 use super::Failure;
 
@@ -20,7 +25,7 @@ const RELIABLE_NANOS: u64 = 2_000;
 /// The calling thread's first chunk is this fraction of an even share.
 const FIRST_CHUNKS_PER_THREAD: u64 = 8;
 const GROWTH: u64 = 4;
-/// A thread claims this fraction of an even share of what is left, so that all end together.
+/// A thread claims this fraction of what is left of a share, so that all end together.
 const CLAIMS_PER_THREAD: u64 = 4;
 /// The smallest claim, as a fraction of an even share of the whole.
 const MOST_CLAIMS_PER_THREAD: u64 = 32;
@@ -94,9 +99,9 @@ pub(super) fn start(
 
 /// The units of a launch that no thread has claimed yet.
 pub(super) struct Rest {
-    next: AtomicU64,
-    end: u64,
-    threads: u64,
+    /// One for each thread.
+    shares: Box<[Share]>,
+    smallest_claim: u64,
     /// Threads that have not finished working.
     working: AtomicU64,
     /// The time that all threads have spent so far.
@@ -104,13 +109,25 @@ pub(super) struct Rest {
     failure: OnceLock<Failure>,
 }
 
+/// Apart from the others, so that claims on different shares do not contend.
+#[repr(align(128))]
+struct Share {
+    next: AtomicU64,
+    end: u64,
+}
+
 impl Rest {
     fn new(units: Range<u64>, threads: u64, nanos: u64) -> Self {
         let threads = threads.max(1);
+        let even = (units.end - units.start).div_ceil(threads);
+        let edge = |share: u64| units.end.min(units.start + share * even);
+        let share = |share| Share {
+            next: edge(share).into(),
+            end: edge(share + 1),
+        };
         Self {
-            next: units.start.into(),
-            end: units.end,
-            threads,
+            shares: (0..threads).map(share).collect(),
+            smallest_claim: even.div_ceil(MOST_CLAIMS_PER_THREAD),
             working: threads.into(),
             nanos: nanos.into(),
             failure: OnceLock::new(),
@@ -119,7 +136,7 @@ impl Rest {
 
     /// How many threads must call [`Self::work`].
     pub fn threads(&self) -> usize {
-        self.threads as usize
+        self.shares.len()
     }
 
     /// The first failure of any thread.
@@ -134,9 +151,11 @@ impl Rest {
         run: impl Fn(Range<u64>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let started = Instant::now();
-        while let Some(units) = self.claim() {
+        for units in self.claims(current_worker().unwrap_or(0)) {
             if let Err(failure) = run(units) {
-                self.next.store(self.end, Relaxed);
+                for share in &self.shares {
+                    share.next.store(share.end, Relaxed);
+                }
                 return Err(self.failure.get_or_init(|| failure).clone());
             }
         }
@@ -147,15 +166,19 @@ impl Rest {
         Ok(())
     }
 
-    fn claim(&self) -> Option<Range<u64>> {
-        let smallest = self.end.div_ceil(MOST_CLAIMS_PER_THREAD * self.threads);
+    fn claims(&self, worker: usize) -> impl Iterator<Item = Range<u64>> {
+        let (before, from_own) = self.shares.split_at(worker % self.threads());
+        let shares = from_own.iter().chain(before);
+        shares.flat_map(|share| std::iter::from_fn(|| share.claim(self.smallest_claim)))
+    }
+}
+
+impl Share {
+    fn claim(&self, smallest: u64) -> Option<Range<u64>> {
         let mut first = self.next.load(Relaxed);
         while first < self.end {
             let left = self.end - first;
-            let end = first
-                + (left / (CLAIMS_PER_THREAD * self.threads))
-                    .max(smallest)
-                    .min(left);
+            let end = first + (left / CLAIMS_PER_THREAD).max(smallest).min(left);
             match self
                 .next
                 .compare_exchange_weak(first, end, Relaxed, Relaxed)
@@ -224,7 +247,17 @@ mod tests {
             Ok(())
         };
         let rest = start(&AtomicU16::new(0), 64, 4, slow).unwrap().unwrap();
-        assert_eq!((rest.threads(), rest.next.into_inner()), (4, 2));
+        assert_eq!(
+            (rest.threads(), rest.claims(0).next().unwrap().start),
+            (4, 2)
+        );
+    }
+
+    #[test]
+    fn each_worker_starts_on_its_own_share() {
+        let rest = Rest::new(0..900, 3, 0);
+        let starts = [2, 0, 1].map(|worker| rest.claims(worker).next().unwrap().start);
+        assert_eq!(starts, [600, 0, 300]);
     }
 
     #[test]
@@ -232,6 +265,6 @@ mod tests {
         let (rest, record) = (Rest::new(0..1000, 2, 0), AtomicU16::new(0));
         let fail = |_| Err(Failure::new("k", ErrorKind::KernelFault, "stopped"));
         assert!(rest.work(&record, fail).is_err());
-        assert!(rest.claim().is_none() && rest.failure().is_some());
+        assert!(rest.claims(0).next().is_none() && rest.failure().is_some());
     }
 }
