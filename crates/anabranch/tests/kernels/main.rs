@@ -3,6 +3,7 @@
 mod allocation;
 mod compiling;
 mod direct;
+mod edits;
 mod errors;
 mod hazards;
 mod library;
