@@ -20,6 +20,7 @@ from numba import njit, prange, uint64
 
 Array = np.ndarray
 PERIOD = 1009
+WARM_UP = 0.1
 
 inline = njit(fastmath=True, error_model="numpy", inline="always")
 serial = njit(fastmath=True, error_model="numpy", cache=True)
@@ -170,6 +171,9 @@ def measure(function: Callable[..., None], given: tuple[Any, ...]) -> dict[str, 
 
     batch(1)
     total, launches = weighted_sum(given[0]), 1
+    warm = time.perf_counter() + WARM_UP
+    while time.perf_counter() < warm:
+        batch(1)
     while batch(launches) < 8e-3:
         launches *= 2
     return {"seconds": median(batch(launches) for _ in range(5)) / launches, "sum": total}

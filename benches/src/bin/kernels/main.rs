@@ -14,6 +14,8 @@ use ndarray::Array2;
 const USAGE: &str = "usage: kernels cpu|opencl f32|f64 NAME:SIZE...";
 /// Inputs and weights repeat with this period, which is a prime.
 const PERIOD: usize = 1009;
+/// Threads take this long to settle on their cores, and data in their caches.
+const WARM_UP: Duration = Duration::from_millis(100);
 
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -112,6 +114,10 @@ fn time<E: Copy + Into<f64>>(
     let first = batch(&mut output, 1)?.as_secs_f64();
     let weighted = |(i, &x): (usize, &E)| x.into().abs() * (1 + i % PERIOD) as f64;
     let sum: f64 = output.iter().enumerate().map(weighted).sum();
+    let warming = Instant::now();
+    while warming.elapsed() < WARM_UP {
+        launch(&mut output)?;
+    }
     let mut launches = 1;
     while batch(&mut output, launches)? < Duration::from_millis(8) {
         launches *= 2;
