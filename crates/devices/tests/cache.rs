@@ -64,7 +64,8 @@ struct Bench(tempfile::TempDir);
 impl Bench {
     fn new() -> Option<Self> {
         if let Err(error) = Compiler::new("cc", instruction_sets()[0]) {
-            writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+            let line = format!("skipped: {error}\n");
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
             return None;
         }
         let bench = Self(tempfile::tempdir().unwrap());

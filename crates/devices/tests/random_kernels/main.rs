@@ -17,8 +17,9 @@ use anabranch_devices::cache::Cache;
 use anabranch_devices::cpu::{self, Compiler, Loaded};
 use anabranch_devices::{Error, interpreter};
 use anabranch_kernel::emit::lanes::InstructionSet;
-use anabranch_kernel::ir::{SiteKind, Space};
-use anabranch_kernel::launch::Fault;
+use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id, SiteKind, Space};
+use anabranch_kernel::launch::{Fault, Grid};
+use anabranch_kernel::{Signature, Type};
 use data::{Data, Input};
 use statements::Case;
 
@@ -31,7 +32,7 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 }
 
 fn compiler(command: &str, set: InstructionSet) -> Option<Compiler> {
-    let skip = |error| writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+    let skip = |error| std::io::stderr().write_all(format!("skipped: {error}\n").as_bytes());
     Compiler::new(command, set).map_err(skip).ok()
 }
 
@@ -124,5 +125,62 @@ fn every_instruction_set_compiles_on_any_machine() {
                 .contains(&format!("{}:", artifact.entry_name))
         );
         assert!(artifact.assembly.contains(register), "{machine} {set:?}");
+    }
+}
+
+/// `to[i] = from[i + shift]`, on rows long enough to be checked by the stretch, and aligned.
+#[test]
+fn a_long_row_faults_exactly_when_it_passes_an_edge() {
+    let inputs = |lengths: [usize; 2]| {
+        lengths.map(|length| Input::Array {
+            element: Type::F32.into(),
+            shape: vec![length],
+            step: 1,
+        })
+    };
+    let folder = tempfile::tempdir().unwrap();
+    for (shift, &set) in [0, 3, u64::MAX]
+        .into_iter()
+        .zip(cpu::instruction_sets().iter().cycle())
+    {
+        let Some(compiler) = compiler("cc", set) else {
+            return;
+        };
+        let parameters = inputs([1, 1]).iter().map(Input::parameter).collect();
+        let mut b = Builder::new(
+            "shift",
+            Signature {
+                parameters,
+                grouped: false,
+            },
+        );
+        let (i, offset) = (b.id(Id::Global, 0), b.u64(shift));
+        let source = b.binary(Binary::Add, i, offset);
+        let value = b.load(ArrayId(1), &[source]);
+        b.store(ArrayId(0), &[i], value);
+        let kernel = b.finish().unwrap();
+        let loaded =
+            Loaded::build_with(&kernel, &Cache::new(Some(folder.path())), &compiler).unwrap();
+        for (items, case) in (990..1030).flat_map(|items| (0..4).map(move |case| (items, case))) {
+            let lengths =
+                [[0, 3], [0, 2], [-1, 3], [0, -1]][case].map(|more| (items + more) as usize);
+            let [expected, actual] = [(); 2].map(|()| Data::new(&inputs(lengths), items as u64));
+            let grid = Grid::Items {
+                dimensions: 1,
+                items: [items as u64, 1, 1],
+            };
+            // SAFETY: the data is made for the kernel's signature, and is this thread's.
+            let outcomes = unsafe {
+                (
+                    interpreter::run(&kernel, &grid, &expected.arguments, false),
+                    loaded.run(&grid, &actual.arguments, 0..loaded.units(&grid)),
+                )
+            };
+            match outcomes {
+                (Ok(()), Ok(())) => assert_eq!(expected.first_difference(&actual), None),
+                (Err(Error::Fault(a)), Err(Error::Fault(b))) => assert_eq!(a.site, b.site),
+                outcomes => panic!("{lengths:?} with shift {shift}: {outcomes:?}"),
+            }
+        }
     }
 }

@@ -77,6 +77,8 @@ impl Case {
         let mut g = Generator {
             local: b.array("local", element(&mut random), Space::Local(vec![2])),
             wild: random.one_in(4),
+            // Short kernels are compiled differently.
+            statements_left: random.pick(&[2, 16, 16]),
             scope: Scope {
                 values: vec![item],
                 variables: vec![b.declare(item)],
@@ -88,7 +90,6 @@ impl Case {
             item,
             digest,
             group_size,
-            statements_left: 16,
         };
         g.fill_local();
         while g.statements_left > 0 {
@@ -111,7 +112,7 @@ impl Case {
 fn grid(random: &mut Random) -> (Grid, u64) {
     let dimensions = 3;
     if random.one_in(2) {
-        let items = random.pick(&[[1, 1, 1], [131, 1, 1], [64, 2, 1], [37, 35, 1], [3, 2, 41]]);
+        let items = random.pick(&[[1, 1, 1], [931, 1, 1], [64, 2, 1], [37, 35, 1], [3, 2, 41]]);
         return (Grid::Items { dimensions, items }, 1);
     }
     let groups = random.pick(&[[1, 1, 1], [3, 1, 1], [2, 2, 2]]);

@@ -89,10 +89,10 @@ impl Classes {
                 }
                 self.values[value.index()] = self.classify(kernel, dimension, value, operation);
             }
-            Statement::Declare(variable, first) => {
-                if self.variables[variable.index()] != Class::Varying {
-                    self.variables[variable.index()] = self.of(first);
-                }
+            Statement::Declare(variable, first)
+                if self.variables[variable.index()] != Class::Varying =>
+            {
+                self.variables[variable.index()] = self.of(first);
             }
             Statement::Set(variable, value) => {
                 self.variables[variable.index()] = match self.must_blend(outline, step, variable) {

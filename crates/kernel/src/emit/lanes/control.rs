@@ -40,6 +40,11 @@ impl Flow {
             kept_at: None,
         }
     }
+
+    /// Prepares to walk the kernel again.
+    pub fn rewind(&mut self) {
+        self.steps = 0;
+    }
 }
 
 impl Walker<'_> {

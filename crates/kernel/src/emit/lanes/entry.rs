@@ -110,9 +110,11 @@ impl Walker<'_> {
         );
         put!(
             text,
-            "for (u64 global{x} = run * LANES; global{x} < stop; global{x} += LANES) {{"
+            "for (u64 global{x} = run * LANES, count; global{x} < stop; global{x} += count) {{"
         );
-        put!(text, "u32 on = first(stop - global{x});");
+        text.line("count = LANES;");
+        self.stretch(&format!("global{x}"));
+        put!(self.text, "u32 on = first(least(stop - global{x}, count));");
         self.block(&self.kernel.body);
         let text = &mut self.text;
         text.line("}");

@@ -219,7 +219,7 @@ impl Walker<'_> {
     }
 
     /// Whether each lane's element follows that of the lane before.
-    fn is_consecutive(&self, place: &Place) -> bool {
+    pub(super) fn is_consecutive(&self, place: &Place) -> bool {
         let storage = &self.arrays[place.array.index()];
         let wanted = |axis| match storage.consecutive == Some(axis) {
             true => Class::Linear(1),
@@ -254,6 +254,8 @@ impl Walker<'_> {
         let at = self.fresh("at");
         let at_lane = |lane| format!("{at} + {}", lane * ty.size());
         put!(self.text, "const u64 {at} = {};", self.address(place, "0"));
+        let checked = !self.is_foreseen(place);
+        let all_inside = if checked { &all_inside } else { "" };
         put!(self.text, "if (LIKELY(on == ALL{all_inside})) {{");
         for (p, lane) in firsts.clone() {
             self.text.line(whole(
@@ -262,8 +264,10 @@ impl Walker<'_> {
             ));
         }
         self.text.line("} else {");
-        put!(self.text, "const int lane = {worst};");
-        self.check_range(place, "lane");
+        if checked {
+            put!(self.text, "const int lane = {worst};");
+            self.check_range(place, "lane");
+        }
         for (p, lane) in firsts {
             self.text
                 .line(masked(p, &at_lane(lane), &format!("on >> {lane}")));
@@ -271,7 +275,7 @@ impl Walker<'_> {
         self.text.line("}");
     }
 
-    fn stored_type(&self, place: &Place) -> Type {
+    pub(super) fn stored_type(&self, place: &Place) -> Type {
         stored(self.kernel.arrays[place.array.index()].element.part)
     }
 
@@ -302,7 +306,7 @@ impl Walker<'_> {
         );
     }
 
-    fn address(&self, place: &Place, lane: &str) -> String {
+    pub(super) fn address(&self, place: &Place, lane: &str) -> String {
         let storage = &self.arrays[place.array.index()];
         let size = self.stored_type(place).size();
         let mut address = storage.address.clone();

@@ -13,6 +13,7 @@ mod control;
 mod entry;
 mod memory;
 mod outline;
+mod stretch;
 mod values;
 mod vector;
 
@@ -137,6 +138,7 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
         text: Text::default(),
         names: vec![None; kernel.values.len()],
         conditions: vec![None; kernel.values.len()],
+        foreseen: vec![false; kernel.values.len()],
         arrays: Vec::new(),
         flow: control::Flow::new(outline),
         temporaries: 0,
@@ -188,6 +190,8 @@ struct Walker<'k> {
     names: Vec<Option<String>>,
     /// For the `Bool`s that are still at hand as a comparison left them.
     conditions: Vec<Option<vector::Condition>>,
+    /// The values whose range is known, while the copy of the body for a [`stretch`] is printed.
+    foreseen: Vec<bool>,
     arrays: Vec<memory::Storage>,
     flow: control::Flow,
     temporaries: usize,
