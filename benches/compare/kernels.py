@@ -48,6 +48,8 @@ def ours(backend: str, precision: str, cases: list[str], cache: object = PEERS) 
     settings = {
         "ANABRANCH_CACHE": str(cache),
         "ANABRANCH_DEVICES": backend,
+        # NumPy asks for huge pages for its large arrays. This makes malloc do the same for ours.
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
         "POCL_CACHE_DIR": str(PEERS / "pocl"),
         "POCL_MAX_PTHREAD_COUNT": str(THREADS),
     }
