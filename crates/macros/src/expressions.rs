@@ -43,7 +43,11 @@ impl Translator {
             }
             Expr::Reference(reference) => {
                 let target = self.operand(&reference.expr)?;
-                (reference.and_token.span, quote!(Reference(#target)))
+                let kind = match reference.mutability {
+                    Some(_) => quote!(MutableReference(#target)),
+                    None => quote!(Reference(#target)),
+                };
+                (reference.and_token.span, kind)
             }
             Expr::Assign(assign) => {
                 let (target, value) = (self.operand(&assign.left)?, self.operand(&assign.right)?);

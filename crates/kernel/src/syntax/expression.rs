@@ -57,8 +57,10 @@ pub enum Kind {
     Field(Box<Expr>, Field),
     /// An array and its index: an integer, or an array or tuple with an integer for each axis.
     Index(Box<Expr>, Box<Expr>),
-    /// `&a` or `&mut a`. Whether an array is written follows from the stores alone.
+    /// `&a`. Whether an array is written follows from the stores alone.
     Reference(Box<Expr>),
+    /// `&mut a`, which differs in that a temporary never shares its storage with a constant.
+    MutableReference(Box<Expr>),
     /// `*a`.
     Dereference(Box<Expr>),
     /// `-a`.
@@ -124,6 +126,7 @@ impl Kind {
             Self::Repeat(a, _)
             | Self::Field(a, _)
             | Self::Reference(a)
+            | Self::MutableReference(a)
             | Self::Dereference(a)
             | Self::Negate(a)
             | Self::Not(a)

@@ -140,3 +140,38 @@ fn what_only_rust_can_do_is_refused() {
         "0, 1 or 2",
     );
 }
+
+#[test]
+fn a_tuple_of_places_is_assigned_from_left_to_right() {
+    #[device(crate = anabranch_kernel)]
+    fn f(y: &mut [u32], x: &[u32]) {
+        let mut i = 0;
+        y[i] = 1;
+        (y[i + 4], i, y[i]) = (7, x[0] as usize, 5);
+    }
+
+    agree(f::tree(), f, [[0], [2]]);
+}
+
+#[test]
+fn a_borrowed_temporary_has_storage_of_its_own() {
+    #[device(crate = anabranch_kernel)]
+    fn f(y: &mut [u32], x: &[usize]) {
+        let seen = &mut [false, false];
+        seen[x[0]] = true;
+        y[0] = seen[0] as u32;
+        let least = &mut [u32::MAX, u32::MAX];
+        least[0] = 3;
+        y[1] = least[x[0]];
+        let element = &mut table().1[x[0]];
+        *element += 10;
+        (y[2], y[3]) = (*element, table().1[x[0]]);
+    }
+
+    #[device(crate = anabranch_kernel)]
+    fn table() -> (u32, [u32; 2]) {
+        (1, [2, 3])
+    }
+
+    agree(f::tree(), f, [[0], [1]]);
+}

@@ -214,3 +214,18 @@ fn calls_that_multiply_end_in_an_error() {
 
     refused(compile(&f::tree(), f), "chain!", "too large");
 }
+
+#[test]
+fn a_type_parameter_can_be_known_from_the_result_alone() {
+    #[device(crate = anabranch_kernel)]
+    fn f(y: &mut [f32], x: &[i32]) {
+        y[0] = parts(x[0]);
+    }
+
+    #[device(crate = anabranch_kernel)]
+    fn parts<T: Real>(k: i32) -> T {
+        (Complex::new(T::of(k), T::ONE) * T::of(2)).re + T::ZERO.sin_cos().1
+    }
+
+    agree(f::tree(), f, [[3]]);
+}

@@ -204,3 +204,27 @@ fn complex_numbers_do_not_overflow_needlessly() {
         assert_eq!(found[1], Complex::new(2.0, 3.0) * size.sqrt(), "{size:e}");
     }
 }
+
+#[test]
+#[allow(clippy::bool_comparison)]
+fn false_is_less_than_true() {
+    #[device(crate = anabranch_kernel)]
+    fn f(y: &mut [u8], x: &[bool]) {
+        (y[0], y[1]) = ((x[0] < x[1]) as u8, (x[0] <= x[1]) as u8);
+        (y[2], y[3]) = ((x[0] > x[1]) as u8, (x[0] >= x[1]) as u8);
+    }
+
+    agree(f::tree(), f, pairs(&[false, true]));
+}
+
+#[test]
+fn adding_a_real_number_keeps_the_side_of_a_branch_cut() {
+    #[device(crate = anabranch_kernel)]
+    fn f(y: &mut [f64], x: &[f64]) {
+        let z = Complex::new(-5.0, x[0]);
+        (y[0], y[1]) = ((1.0 + z).sqrt().im, (z + 1.0).sqrt().im);
+        y[2] = (1.0 - z).im;
+    }
+
+    agree(f::tree(), f, [[0.0], [-0.0]]);
+}

@@ -68,7 +68,9 @@ impl Inference {
             Kind::Field(whole, field) => self.field(whole, *field)?,
             Kind::Index(array, index) => self.index(array, index)?,
             // A reference to a reference is the same reference, which makes every coercion exact.
-            Kind::Reference(target) => Type::Reference(self.operand(target)?.into()),
+            Kind::Reference(target) | Kind::MutableReference(target) => {
+                Type::Reference(self.operand(target)?.into())
+            }
             Kind::Dereference(reference) => self.operand(reference)?,
             Kind::Negate(operand) | Kind::Not(operand) => self.operand(operand)?,
             Kind::Binary(operator, left, right) => self.binary(*operator, left, right)?,
@@ -117,11 +119,14 @@ impl Inference {
 
     fn field(&mut self, whole: &mut Expr, field: Field) -> Result<Type, Error> {
         let whole = self.expr(whole)?;
-        match (self.known(&whole)?, field) {
-            (Type::Tuple(parts), Field::Position(at)) if at < parts.len() => Ok(parts[at].clone()),
-            (Type::Complex(part), Field::Real | Field::Imaginary) => Ok(*part),
-            (other, _) => self.error(format!("{} has no such part", self.table.describe(&other))),
-        }
+        let result = self.fresh();
+        self.settle()?;
+        self.require(Rule::Part {
+            whole,
+            field,
+            result: result.clone(),
+        })?;
+        Ok(result)
     }
 
     fn index(&mut self, array: &mut Expr, index: &mut Expr) -> Result<Type, Error> {

@@ -2,7 +2,7 @@
 
 use super::table::Class;
 use super::{Error, Inference};
-use crate::syntax::Type;
+use crate::syntax::{Field, Type};
 
 pub enum Rule {
     /// `+`, `-`, `*` or `/`, where a complex number may meet a real one.
@@ -16,6 +16,12 @@ pub enum Rule {
         name: &'static str,
         owner: Type,
         arguments: Vec<Type>,
+        result: Type,
+    },
+    /// A part of a tuple or of a complex number.
+    Part {
+        whole: Type,
+        field: Field,
         result: Type,
     },
     /// The argument of `from`. `rustc` may type a literal there by searching the implementations of
@@ -71,8 +77,25 @@ impl Inference {
                 arguments,
                 result,
             } => self.builtin(name, owner, arguments, result),
+            Rule::Part {
+                whole,
+                field,
+                result,
+            } => self.part(whole, *field, result),
             Rule::Converted(ty) => Ok(self.table.class(ty).is_none()),
         }
+    }
+
+    fn part(&mut self, whole: &Type, field: Field, result: &Type) -> Result<bool, Error> {
+        let part = match (self.table.target(whole), field) {
+            (open, _) if self.table.class(&open) == Some(Class::Any) => return Ok(false),
+            (Type::Tuple(parts), Field::Position(at)) if at < parts.len() => parts[at].clone(),
+            (Type::Complex(part), Field::Real | Field::Imaginary) => *part,
+            (other, _) => {
+                return self.error(format!("{} has no such part", self.table.describe(&other)));
+            }
+        };
+        self.expect(result, &part).map(|()| true)
     }
 
     fn arithmetic(&mut self, left: &Type, right: &Type, result: &Type) -> Result<bool, Error> {

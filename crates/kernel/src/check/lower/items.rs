@@ -262,9 +262,7 @@ impl Lowering {
         Item::Memory(memory)
     }
 
-    pub fn index(&mut self, array: &Expr, index: &Expr) -> Flow {
-        let mut item = self.place(array)?;
-        let mut ty = &array.ty;
+    pub fn index(&mut self, mut item: Item, mut ty: &Type, index: &Expr) -> Flow {
         for index in self.operand(index)?.flatten() {
             if let Type::Reference(target) = ty {
                 ty = target;

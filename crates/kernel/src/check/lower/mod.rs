@@ -220,16 +220,17 @@ impl Lowering {
             Kind::Tuple(parts) | Kind::Array(parts) => Item::Parts(self.values(parts)?),
             Kind::Repeat(element, length) => Item::Repeat(self.value(element)?.into(), *length),
             Kind::Field(whole, field) => {
-                let whole = self.place(whole)?.target();
-                let position = match field {
-                    Field::Position(position) => *position,
-                    Field::Real => 0,
-                    Field::Imaginary => 1,
-                };
-                self.parts(whole)?.swap_remove(position)
+                let whole = self.place(whole)?;
+                self.field(whole, *field)?
             }
-            Kind::Index(array, index) => self.index(array, index)?,
+            Kind::Index(array, index) => {
+                let item = self.place(array)?;
+                self.index(item, &array.ty, index)?
+            }
             Kind::Reference(target) => self.reference(target)?,
+            Kind::MutableReference(target) => {
+                Item::Reference(self.writable(target)?.target().into())
+            }
             Kind::Dereference(reference) => self.place(reference)?.target(),
             Kind::Negate(operand) => self.negation(operand)?,
             Kind::Not(operand) => self.complement(operand)?.into(),
@@ -259,8 +260,8 @@ impl Lowering {
                 Item::UNIT
             }
             Kind::Assign(None, target, value) => {
-                let (value, target) = (self.value(value)?, self.assignee(target)?);
-                self.write(target, value)?;
+                let value = self.value(value)?;
+                self.assign(target, value)?;
                 Item::UNIT
             }
             Kind::Assign(Some(operator), target, value) => {
@@ -286,15 +287,42 @@ impl Lowering {
         }
     }
 
-    /// The left side of `=`, which may be a tuple or an array of places.
-    fn assignee(&mut self, target: &Expr) -> Flow {
-        match &target.kind {
-            Kind::Tuple(parts) | Kind::Array(parts) => {
-                let parts = parts.iter().map(|part| self.assignee(part));
-                Ok(Item::Parts(parts.collect::<Flow<_>>()?))
-            }
-            _ => self.place(target),
+    fn field(&mut self, whole: Item, field: Field) -> Flow {
+        let position = match field {
+            Field::Position(position) => position,
+            Field::Real => 0,
+            Field::Imaginary => 1,
+        };
+        Ok(self.parts(whole.target())?.swap_remove(position))
+    }
+
+    /// In a tuple or an array of places, each is found after those before it have been assigned.
+    fn assign(&mut self, target: &Expr, value: Item) -> Flow<()> {
+        if let Kind::Tuple(targets) | Kind::Array(targets) = &target.kind {
+            let mut pairs = targets.iter().zip(self.parts(value)?);
+            return pairs.try_for_each(|(target, value)| self.assign(target, value));
         }
+        let target = self.place(target)?;
+        self.write(target, value)
+    }
+
+    /// The place of `expr`. If that is in a temporary, the whole of it gets storage of its own.
+    fn writable(&mut self, expr: &Expr) -> Flow {
+        self.at(expr.line, |this| match &expr.kind {
+            Kind::Local(_) | Kind::Dereference(_) => this.expression(expr),
+            Kind::Field(whole, field) => {
+                let whole = this.writable(whole)?;
+                this.field(whole, *field)
+            }
+            Kind::Index(array, index) => {
+                let item = this.writable(array)?;
+                this.index(item, &array.ty, index)
+            }
+            _ => {
+                let value = this.expression(expr)?;
+                this.keep(value, &expr.ty, "temporary", true)
+            }
+        })
     }
 
     fn reference(&mut self, target: &Expr) -> Flow {

@@ -99,6 +99,10 @@ impl Lowering {
             (_, &[re, im], &[b]) => {
                 return Ok(Item::Parts(vec![self.real(operator, re, b)?, im.into()]));
             }
+            // Adding a zero to the imaginary part would lose the sign of `-0.0`.
+            (Operator::Add, &[a], &[re, im]) => {
+                return Ok(Item::Parts(vec![self.real(operator, a, re)?, im.into()]));
+            }
             (_, &[a], _) => {
                 let zero = self.constant(self.type_of(a), 0);
                 return self.apply(operator, Item::number(vec![a, zero]), right);
@@ -128,7 +132,12 @@ impl Lowering {
 
     fn real(&mut self, operator: Operator, a: ValueId, b: ValueId) -> Flow {
         let ty = self.type_of(a);
-        let mut order = |comparison, a, b| Ok(self.compare(comparison, a, b).into());
+        // The IR orders only numbers.
+        let ordered = if ty == Scalar::Bool { Scalar::U8 } else { ty };
+        let mut order = |comparison, a, b| {
+            let (a, b) = (self.cast(a, ordered), self.cast(b, ordered));
+            Ok(self.compare(comparison, a, b).into())
+        };
         let operation = match operator {
             Operator::Less => return order(Comparison::Less, a, b),
             Operator::LessOrEqual => return order(Comparison::LessOrEqual, a, b),
@@ -207,7 +216,7 @@ fn takes(operator: Operator, ty: &Type) -> bool {
         (Add | Subtract | Multiply | Divide | Equal | NotEqual, Type::Complex(_)) => {
             ty.element().is_some()
         }
-        (Equal | NotEqual, Type::Scalar(_)) => true,
+        (Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual, Type::Scalar(_)) => true,
         (BitAnd | BitOr | BitXor, Type::Scalar(ty)) => !ty.is_float(),
         (ShiftLeft | ShiftRight, Type::Scalar(ty)) => ty.is_integer(),
         (_, Type::Scalar(ty)) => *ty != Scalar::Bool,
