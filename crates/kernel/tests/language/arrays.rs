@@ -154,7 +154,7 @@ fn a_tuple_of_places_is_assigned_from_left_to_right() {
 }
 
 #[test]
-fn a_borrowed_temporary_has_storage_of_its_own() {
+fn a_written_temporary_has_storage_of_its_own() {
     #[device(crate = anabranch_kernel)]
     fn f(y: &mut [u32], x: &[usize]) {
         let seen = &mut [false, false];
@@ -163,6 +163,8 @@ fn a_borrowed_temporary_has_storage_of_its_own() {
         let least = &mut [u32::MAX, u32::MAX];
         least[0] = 3;
         y[1] = least[x[0]];
+        table().1[x[0]] = 20;
+        table().1[x[0]] += 30;
         let element = &mut table().1[x[0]];
         *element += 10;
         (y[2], y[3]) = (*element, table().1[x[0]]);

@@ -302,8 +302,16 @@ impl Lowering {
             let mut pairs = targets.iter().zip(self.parts(value)?);
             return pairs.try_for_each(|(target, value)| self.assign(target, value));
         }
-        let target = self.place(target)?;
+        let target = self.assignee(target)?;
         self.write(target, value)
+    }
+
+    /// The place that an assignment changes. An element of a constant is one of a copy of it.
+    fn assignee(&mut self, target: &Expr) -> Flow {
+        match target.kind {
+            Kind::Field(..) | Kind::Index(..) => self.writable(target),
+            _ => self.place(target),
+        }
     }
 
     /// The place of `expr`. If that is in a temporary, the whole of it gets storage of its own.
