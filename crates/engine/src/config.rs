@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, ErrorKind, Fault};
+use crate::policy::Scheduler;
 
 const MAX_THREADS: usize = 4096;
 const WINDOW_PER_THREAD: usize = 512;
@@ -25,6 +26,18 @@ pub enum WorkerKind {
     Hip,
 }
 
+/// The word that `ANABRANCH_DEVICES` uses.
+impl std::fmt::Display for WorkerKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Cpu => "cpu",
+            Self::OpenCl => "opencl",
+            Self::Cuda => "cuda",
+            Self::Hip => "hip",
+        })
+    }
+}
+
 /// What the program asks for. The environment, then a default, fills in the rest.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -44,6 +57,12 @@ pub struct Config {
     pub cache: Option<PathBuf>,
     /// The kinds of device to use.
     pub devices: Option<Vec<WorkerKind>>,
+    /// What chooses among devices.
+    pub scheduler: Option<Scheduler>,
+    /// The most bytes to use on each device.
+    pub device_memory: Option<usize>,
+    /// Whether every run has to give the same bits.
+    pub deterministic: Option<bool>,
 }
 
 /// A checked [`Config`] with no gaps.
@@ -56,6 +75,9 @@ pub(crate) struct Settings {
     pub(crate) trace_file: Option<PathBuf>,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) devices: Option<Vec<WorkerKind>>,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) device_memory: Option<usize>,
+    pub(crate) deterministic: bool,
 }
 
 impl Config {
@@ -71,15 +93,16 @@ impl Config {
             return Err(invalid("window", "0", "a positive number of tasks"));
         }
         let trace_file = (self.trace_file).or_else(|| variable("ANABRANCH_TRACE").map(Into::into));
-        let devices = match (self.devices, variable("ANABRANCH_DEVICES")) {
-            (None, Some(text)) => Some(device_kinds(&text.to_string_lossy())?),
-            (devices, _) => devices,
-        };
         Ok(Settings {
             cache: self
                 .cache
                 .or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),
-            devices,
+            devices: setting(self.devices, "ANABRANCH_DEVICES", device_kinds)?,
+            scheduler: setting(self.scheduler, "ANABRANCH_SCHEDULER", scheduler)?
+                .unwrap_or_default(),
+            device_memory: setting(self.device_memory, "ANABRANCH_DEVICE_MEMORY", byte_count)?,
+            deterministic: setting(self.deterministic, "ANABRANCH_DETERMINISTIC", switch)?
+                .unwrap_or(false),
             threads,
             window,
             window_bytes: self.window_bytes.unwrap_or(DEFAULT_WINDOW_BYTES),
@@ -105,19 +128,60 @@ fn thread_count(setting: &str, text: &str) -> Result<usize, Error> {
         })
 }
 
-fn device_kinds(text: &str) -> Result<Vec<WorkerKind>, Error> {
-    let kind = |word: &str| match word.trim().to_ascii_lowercase().as_str() {
+/// What the program `chose`, or else the variable `name`. `parse` fails with what it accepts.
+fn setting<T>(
+    chosen: Option<T>,
+    name: &str,
+    parse: fn(&str) -> Result<T, &'static str>,
+) -> Result<Option<T>, Error> {
+    let (None, Some(text)) = (&chosen, variable(name)) else {
+        return Ok(chosen);
+    };
+    let text = text.to_string_lossy();
+    let parsed = parse(&text.trim().to_ascii_lowercase());
+    parsed
+        .map(Some)
+        .map_err(|accepted| invalid(name, &text, accepted))
+}
+
+fn device_kinds(text: &str) -> Result<Vec<WorkerKind>, &'static str> {
+    let kind = |word: &str| match word.trim() {
         "cpu" => Ok(WorkerKind::Cpu),
         "opencl" => Ok(WorkerKind::OpenCl),
         "cuda" => Ok(WorkerKind::Cuda),
         "hip" => Ok(WorkerKind::Hip),
-        _ => Err(invalid(
-            "ANABRANCH_DEVICES",
-            text,
-            "a comma list of cpu, opencl, cuda and hip",
-        )),
+        _ => Err("a comma list of cpu, opencl, cuda and hip"),
     };
     text.split(',').map(kind).collect()
+}
+
+fn scheduler(text: &str) -> Result<Scheduler, &'static str> {
+    let named = Scheduler::ALL.iter().find(|(_, name)| *name == text);
+    (named.map(|(scheduler, _)| *scheduler)).ok_or("one of auto, eager, steal, dmda and dmdas")
+}
+
+fn byte_count(text: &str) -> Result<usize, &'static str> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let shift = match &text[digits.len()..] {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(10),
+        "m" | "mb" | "mib" => Some(20),
+        "g" | "gb" | "gib" => Some(30),
+        "t" | "tb" | "tib" => Some(40),
+        _ => None,
+    };
+    let number = digits.trim_end().parse::<f64>().ok();
+    let bytes = number.zip(shift).map(|(n, shift)| n * 2f64.powi(shift));
+    let bytes = bytes.filter(|bytes| (0.0..=isize::MAX as f64).contains(bytes));
+    (bytes.map(|bytes| bytes as usize)).ok_or("a number of bytes, such as 65536, 64M or 1.5G")
+}
+
+fn switch(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "true" => Ok(true),
+        "0" | "false" => Ok(false),
+        _ => Err("1 or 0"),
+    }
 }
 
 fn invalid(setting: &str, value: &str, accepted: &str) -> Error {

@@ -50,6 +50,10 @@ pub enum ErrorKind {
     Hazard,
     /// A compiler, a library or a device is missing.
     Unavailable,
+    /// A device failed, and its work or its data could not be moved elsewhere.
+    Device,
+    /// `ANABRANCH_DETERMINISTIC` is set, and this could give other bits on another run.
+    Nondeterministic,
     /// The flow was cancelled.
     Cancelled,
     /// The flow passed its deadline.

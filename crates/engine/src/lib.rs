@@ -7,10 +7,12 @@
 
 mod config;
 mod data;
+pub mod device;
 mod error;
 mod flow;
 #[cfg(all(test, loom))]
 mod model_checks;
+pub mod policy;
 mod runtime;
 mod sched;
 mod sync;

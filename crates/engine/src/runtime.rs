@@ -65,6 +65,21 @@ impl Runtime {
         self.0.settings.devices.as_deref()
     }
 
+    /// What chooses among devices.
+    pub fn scheduler(&self) -> crate::policy::Scheduler {
+        self.0.settings.scheduler
+    }
+
+    /// The most bytes to use on each device, if there is a limit.
+    pub fn device_memory(&self) -> Option<usize> {
+        self.0.settings.device_memory
+    }
+
+    /// Whether every run has to give the same bits.
+    pub fn is_deterministic(&self) -> bool {
+        self.0.settings.deterministic
+    }
+
     /// Opens a flow. A task cannot, because it would have to wait for it.
     #[track_caller]
     pub fn flow(&self) -> Result<Flow, Error> {
