@@ -23,6 +23,8 @@ pub struct DeviceInfo {
     pub name: String,
     /// The version of its driver. Costs that were measured with another do not count.
     pub driver: String,
+    /// Whether it is the host's own processor, and so competes with the workers for cores.
+    pub is_cpu: bool,
 }
 
 /// How much a device can hold, in bytes.
