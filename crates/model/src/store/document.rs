@@ -1,0 +1,212 @@
+//! The contents of one file, as docs/cost-models.md describes them.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::folder::Subject;
+use crate::entry::{Prediction, Source};
+use crate::history::{SECONDS, SIZES};
+use crate::link::fit_line;
+use crate::regression::{Curve, Point, Regression};
+use crate::window::Window;
+
+pub(super) const VERSION: u64 = 1;
+
+/// One file: the models of a name, or all links. Every list has its most recently used item last.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Document {
+    pub(super) version: u64,
+    /// The codelet's name. The file of links has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// One for each variant, device and code.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub models: Vec<StoredModel>,
+    /// One for each direction between two memories.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<StoredLink>,
+}
+
+/// A [`Model`](crate::Model) on disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StoredModel {
+    /// As in its [`Key`](crate::Key).
+    pub variant: String,
+    /// As in its key.
+    pub device: String,
+    /// As in its key.
+    #[serde(serialize_with = "to_hex", deserialize_with = "from_hex")]
+    pub code: u64,
+    #[serde(default)]
+    pub(crate) credit: f64,
+    /// One for each footprint.
+    pub entries: Vec<StoredEntry>,
+}
+
+/// A [`Link`](crate::Link) on disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StoredLink {
+    /// The memory that is read.
+    pub from: String,
+    /// The memory that is written.
+    pub to: String,
+    /// One for each size, in bytes.
+    pub entries: Vec<StoredEntry>,
+}
+
+/// An [`Entry`](crate::Entry) on disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StoredEntry {
+    /// Element types and shapes.
+    pub footprint: String,
+    /// The amount of work.
+    pub size: f64,
+    /// How many runs were ever recorded.
+    pub count: u64,
+    #[serde(default)]
+    pub(crate) credit: f64,
+    /// The latest timings, oldest first.
+    #[serde(serialize_with = "to_seven_digits")]
+    pub(crate) seconds: Vec<f64>,
+}
+
+/// Why some bytes are not a document.
+pub(super) enum Unreadable {
+    Newer(u64),
+    Damaged(String),
+}
+
+impl Document {
+    pub(super) fn new(subject: &Subject) -> Self {
+        Self {
+            version: VERSION,
+            name: match subject {
+                Subject::Codelet(name) => Some(name.clone()),
+                Subject::Links => None,
+            },
+            models: Vec::new(),
+            links: Vec::new(),
+        }
+    }
+
+    pub(super) fn subject(&self) -> Subject {
+        self.name.clone().map_or(Subject::Links, Subject::Codelet)
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
+        /// All that every version has in common.
+        #[derive(Deserialize)]
+        struct Header {
+            version: u64,
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let parsed = serde_json::from_slice::<Self>(bytes);
+        let version = match &parsed {
+            Ok(document) => Some(document.version),
+            Err(_) => serde_json::from_slice(bytes)
+                .ok()
+                .map(|h: Header| h.version),
+        };
+        if let Some(version) = version.filter(|&version| version > VERSION) {
+            return Err(Unreadable::Newer(version));
+        }
+        let document = parsed.map_err(|error| Unreadable::Damaged(error.to_string()))?;
+        document.check().map_err(Unreadable::Damaged)?;
+        Ok(document)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.version != VERSION {
+            return Err(format!("there is no version {}", self.version));
+        }
+        if self.models.iter().any(|m| !(0.0..=1.0).contains(&m.credit)) {
+            return Err("a model's credit is not between 0 and 1".into());
+        }
+        let of_models = self.models.iter().flat_map(|model| &model.entries);
+        let of_links = self.links.iter().flat_map(|link| &link.entries);
+        of_models.chain(of_links).try_for_each(|entry| {
+            let fault = entry.fault();
+            fault.map_or(Ok(()), |f| Err(format!("{:?} has {f}", entry.footprint)))
+        })
+    }
+}
+
+impl StoredModel {
+    pub(super) fn id(&self) -> (&str, &str, u64) {
+        (&self.variant, &self.device, self.code)
+    }
+
+    /// The regression across its entries, if there are enough.
+    pub fn curve(&self) -> Option<Curve> {
+        Some(Regression::fit(points(&self.entries))?.curve)
+    }
+}
+
+impl StoredLink {
+    pub(super) fn id(&self) -> (&str, &str) {
+        (&self.from, &self.to)
+    }
+
+    /// Its constant is the latency, and its factor the seconds for each byte.
+    pub fn line(&self) -> Option<Curve> {
+        Some(fit_line(&points(&self.entries))?.0)
+    }
+}
+
+impl StoredEntry {
+    /// What its timings say.
+    pub fn prediction(&self) -> Prediction {
+        let (seconds, spread) = Window::of(&self.seconds).estimate();
+        Prediction {
+            seconds,
+            spread,
+            source: Source::History,
+        }
+    }
+
+    fn fault(&self) -> Option<&'static str> {
+        if self.seconds.is_empty() {
+            Some("no timings")
+        } else if self.count < self.seconds.len() as u64 {
+            Some("more timings than its count")
+        } else if !self.seconds.iter().all(|seconds| SECONDS.contains(seconds)) {
+            Some("a timing that is not between 1e-12 and 1e9 seconds")
+        } else if !SIZES.contains(&self.size) {
+            Some("a size that is not between 1e-12 and 1e30")
+        } else if !(0.0..=1.0).contains(&self.credit) {
+            Some("a credit that is not between 0 and 1")
+        } else {
+            None
+        }
+    }
+}
+
+fn points(entries: &[StoredEntry]) -> Vec<Point> {
+    let point = |entry: &StoredEntry| Point {
+        size: entry.size,
+        seconds: entry.prediction().seconds,
+        count: entry.count,
+    };
+    entries.iter().map(point).collect()
+}
+
+/// Many readers of JSON would round a number of 64 bits.
+fn to_hex<S: Serializer>(code: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{code:016x}"))
+}
+
+fn from_hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    u64::from_str_radix(&String::deserialize(deserializer)?, 16)
+        .map_err(|_| serde::de::Error::custom("a code is not 16 hexadecimal digits"))
+}
+
+fn to_seven_digits<S: Serializer>(seconds: &[f64], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(seconds.iter().map(|&seconds| seconds as f32))
+}

@@ -1,0 +1,247 @@
+//! The files of a store. Each appears whole, by a rename, so only writers take the folder's lock.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::document::{Document, Unreadable, VERSION};
+use crate::identity::hash;
+
+/// A process that was stopped while it saved must not hang the others.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+/// Several times what the bounds on models and entries allow.
+const MOST_BYTES: u64 = 1 << 28;
+const EXTENSION: &str = "json";
+const SET_ASIDE: &str = "damaged";
+
+/// Why cost models could not be read or kept.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the fields")]
+pub enum StoreError {
+    #[error("there is no folder for cost models: set ANABRANCH_CACHE to one")]
+    NoFolder,
+    #[error("cannot {action} the cost models in {}: {source}", path.display())]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        source: io::Error,
+    },
+    #[error("the cost models in {} are damaged: {why}", path.display())]
+    Damaged { path: PathBuf, why: String },
+    #[error(
+        "the cost models in {} have version {version}, and this Anabranch reads version {VERSION}",
+        path.display()
+    )]
+    Newer { path: PathBuf, version: u64 },
+}
+
+fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
+    move |source| StoreError::Io {
+        action,
+        path: path.to_owned(),
+        source,
+    }
+}
+
+/// What a file is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    /// The models of this name.
+    Codelet(String),
+    /// All transfers.
+    Links,
+}
+
+impl Subject {
+    /// A name is any text, so only its hash and some harmless characters reach the path.
+    fn file_name(&self) -> String {
+        let Self::Codelet(name) = self else {
+            return format!("links.{EXTENSION}");
+        };
+        let harmless = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+        let hint: String = name.chars().take(40).map(harmless).collect();
+        format!("{hint}-{:016x}.{EXTENSION}", hash(name.as_bytes()))
+    }
+}
+
+/// Where cost models are kept.
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+/// A folder that no other process writes.
+pub(super) struct Locked<'a> {
+    folder: &'a Folder,
+    lock: File,
+}
+
+impl Folder {
+    /// `models` within `cache_folder`, or else within `ANABRANCH_CACHE`, or else within `anabranch`
+    /// in the user's cache folder. Touches no file.
+    pub fn new(cache_folder: Option<&Path>) -> Result<Self, StoreError> {
+        let named = std::env::var_os("ANABRANCH_CACHE").filter(|name| !name.is_empty());
+        let cache = (cache_folder.map(Path::to_owned))
+            .or(named.map(PathBuf::from))
+            .or_else(|| Some(dirs::cache_dir()?.join("anabranch")));
+        let path = cache.ok_or(StoreError::NoFolder)?.join("models");
+        // The program may change its directory before it saves.
+        Ok(Self(std::path::absolute(&path).unwrap_or(path)))
+    }
+
+    /// It need not exist.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The file about `subject`, if there is one.
+    pub fn read(&self, subject: &Subject) -> Result<Option<Document>, StoreError> {
+        read(&self.0.join(subject.file_name()))
+    }
+
+    /// Every file, or why it cannot be read.
+    pub fn read_all(&self) -> Result<Vec<Result<Document, StoreError>>, StoreError> {
+        let files = self.files(EXTENSION)?;
+        Ok(files.iter().filter_map(|p| read(p).transpose()).collect())
+    }
+
+    /// Removes the file about `subject`, even a damaged or newer one. Says whether there was one.
+    pub fn remove(&self, subject: &Subject) -> Result<bool, StoreError> {
+        let path = self.0.join(subject.file_name());
+        let files = self.files(EXTENSION)?.into_iter();
+        Ok(self.remove_files(files.filter(|file| *file == path).collect())? > 0)
+    }
+
+    /// Removes every file of models, and those set aside. Returns the number of the former.
+    pub fn remove_all(&self) -> Result<usize, StoreError> {
+        self.remove_files(self.files(SET_ASIDE)?)?;
+        self.remove_files(self.files(EXTENSION)?)
+    }
+
+    fn remove_files(&self, paths: Vec<PathBuf>) -> Result<usize, StoreError> {
+        let _locked = (!paths.is_empty()).then(|| self.lock()).transpose()?;
+        for path in &paths {
+            match fs::remove_file(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                removed => removed.map_err(cannot("remove", path))?,
+            }
+        }
+        Ok(paths.len())
+    }
+
+    /// Only those that a store could have named: others are not ours to read or remove.
+    fn files(&self, extension: &str) -> Result<Vec<PathBuf>, StoreError> {
+        let list = || -> io::Result<Vec<_>> {
+            fs::read_dir(&self.0)?
+                .map(|file| Ok(file?.path()))
+                .collect()
+        };
+        let mut paths = match list() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            listed => listed.map_err(cannot("list", &self.0))?,
+        };
+        let is_hash = |text: &str| text.len() == 16 && u64::from_str_radix(text, 16).is_ok();
+        let is_ours =
+            |stem: &str| stem == "links" || stem.rsplit_once('-').is_some_and(|s| is_hash(s.1));
+        paths.retain(|path| {
+            path.extension().is_some_and(|own| own == extension)
+                && path
+                    .file_stem()
+                    .and_then(|s| s.to_str())
+                    .is_some_and(is_ours)
+        });
+        paths.sort();
+        Ok(paths)
+    }
+
+    pub(super) fn lock(&self) -> Result<Locked<'_>, StoreError> {
+        let lock = self.wait_for_lock().map_err(cannot("write", &self.0))?;
+        Ok(Locked { folder: self, lock })
+    }
+
+    fn wait_for_lock(&self) -> io::Result<File> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.0)?;
+        let mut options = File::options();
+        let options = options.read(true).append(true).create(true);
+        let file = options.open(self.0.join("lock"))?;
+        let start = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(error)) => return Err(error),
+                Err(TryLockError::WouldBlock) if start.elapsed() > LOCK_PATIENCE => {
+                    return Err(io::Error::other("another process keeps them locked"));
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// Adds `news` to its file. A damaged file is reported, set aside and replaced.
+    pub fn merge(
+        &self,
+        subject: &Subject,
+        news: Document,
+        report: impl FnOnce(&StoreError),
+    ) -> Result<(), StoreError> {
+        let path = self.folder.0.join(subject.file_name());
+        let stored = match read(&path) {
+            Err(damage @ StoreError::Damaged { .. }) => {
+                report(&damage);
+                let aside = path.with_extension(SET_ASIDE);
+                fs::rename(&path, aside).map_err(cannot("replace", &path))?;
+                None
+            }
+            stored => stored?,
+        };
+        let mut document = stored.unwrap_or_else(|| Document::new(subject));
+        document.merge(news);
+        let write = || -> io::Result<()> {
+            let mut text = serde_json::to_vec(&document)?;
+            text.push(b'\n');
+            let mut file = tempfile::NamedTempFile::new_in(&self.folder.0)?;
+            file.write_all(&text)?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        write().map_err(cannot("write", &path))
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        // Closing is not enough while a forked child shares the descriptor.
+        let _ = self.lock.unlock();
+    }
+}
+
+fn read(path: &Path) -> Result<Option<Document>, StoreError> {
+    let damaged = |why: &str| StoreError::Damaged {
+        path: path.to_owned(),
+        why: why.to_owned(),
+    };
+    let bytes = match fs::metadata(path) {
+        // Opening a pipe would block.
+        Ok(metadata) if !metadata.is_file() => return Err(damaged("it is not a file")),
+        Ok(metadata) if metadata.len() > MOST_BYTES => return Err(damaged("it is too large")),
+        metadata => metadata.and_then(|_| fs::read(path)),
+    };
+    let bytes = match bytes {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.map_err(cannot("read", path))?,
+    };
+    match Document::parse(&bytes) {
+        Ok(document) if path.ends_with(document.subject().file_name()) => Ok(Some(document)),
+        Ok(_) => Err(damaged("the name inside is not that of the file")),
+        Err(Unreadable::Damaged(why)) => Err(damaged(&why)),
+        Err(Unreadable::Newer(version)) => Err(StoreError::Newer {
+            path: path.to_owned(),
+            version,
+        }),
+    }
+}
