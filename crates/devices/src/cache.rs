@@ -29,6 +29,11 @@ impl Key {
         Self(hash.finalize().into())
     }
 
+    /// Its first 64 bits.
+    pub(crate) fn short(&self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn(|byte| self.0[byte]))
+    }
+
     fn file_name(&self) -> String {
         self.0.iter().map(|byte| format!("{byte:02x}")).collect()
     }

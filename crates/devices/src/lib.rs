@@ -4,6 +4,8 @@
 pub mod cache;
 pub mod cpu;
 pub mod cuda;
+pub mod driver;
+mod gpu;
 pub mod hip;
 pub mod interpreter;
 pub mod launch;
@@ -11,7 +13,11 @@ pub mod opencl;
 mod rtc;
 mod search;
 
+use std::io::Write;
+
 use anabranch_kernel::launch::{Fault, Layout};
+
+pub use driver::{Discovery, Raw, Resident, discover};
 
 /// One argument of a launch, of the type that the kernel's signature has for it.
 #[derive(Clone, Copy, Debug)]
@@ -44,9 +50,18 @@ pub enum Error {
     /// A compiler refused the kernel. The text holds its log.
     #[error("{0}")]
     Build(String),
-    /// The device cannot run a launch of this shape, or failed.
+    /// The device cannot run a launch of this shape.
     #[error("{0}")]
     Launch(String),
+    /// A call to a driver failed before the kernel started.
+    #[error("{0}")]
+    Device(String),
+    /// There was no memory to start the kernel.
+    #[error("{0}")]
+    OutOfMemory(String),
+    /// A call to a driver failed, and written arrays may be partly changed.
+    #[error("{0}")]
+    Interrupted(String),
     /// An item failed a check.
     #[error("an item failed check {}", .0.site.index())]
     Fault(Fault),
@@ -54,4 +69,9 @@ pub enum Error {
     /// the array, the index and the lines.
     #[error("{0}")]
     Hazard(String),
+}
+
+fn warn(text: impl std::fmt::Display) {
+    // A closed standard error is no reason to fail a launch.
+    let _ = writeln!(std::io::stderr(), "warning: {text}");
 }

@@ -1,10 +1,12 @@
 //! Where a launch can run.
 
 use std::fmt;
+use std::sync::Arc;
 
+use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::{Runtime, WorkerKind};
 
-use crate::opencl;
+use crate::driver::{Driver, discover, installed, why_unused, why_unwanted};
 
 /// Where a launch runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,64 +21,85 @@ pub enum Backend {
     Checker,
     /// The OpenCL device with this number, counted from 0. Devices that are CPUs come last.
     OpenCl(usize),
+    /// The NVIDIA GPU with this number, counted from 0.
+    Cuda(usize),
+    /// The AMD GPU with this number, counted from 0.
+    Hip(usize),
 }
 
 impl Backend {
-    /// The device's name, as its driver gives it. Only an OpenCL device that is present has one.
-    pub fn device_name(self) -> Option<String> {
-        match self {
-            Self::OpenCl(number) => Some(opencl_devices().get(number)?.name().to_owned()),
-            _ => None,
+    /// The back end that runs on a device.
+    #[doc(hidden)]
+    pub fn of(info: &DeviceInfo) -> Self {
+        match info.kind {
+            WorkerKind::OpenCl => Self::OpenCl(info.number),
+            WorkerKind::Cuda => Self::Cuda(info.number),
+            WorkerKind::Hip => Self::Hip(info.number),
+            _ => Self::Cpu,
         }
     }
 
-    /// Says why `runtime` cannot launch here. The host can always be used.
+    /// The kind and the number of its device, unless it runs on the host.
     #[inline]
-    pub(super) fn require(self, runtime: &Runtime) -> Result<(), String> {
-        let Self::OpenCl(number) = self else {
-            return Ok(());
-        };
-        if backends(runtime).contains(&self) {
-            return Ok(());
+    pub fn device(self) -> Option<(WorkerKind, usize)> {
+        match self {
+            Self::Cpu | Self::Interpreter | Self::Checker => None,
+            Self::OpenCl(number) => Some((WorkerKind::OpenCl, number)),
+            Self::Cuda(number) => Some((WorkerKind::Cuda, number)),
+            Self::Hip(number) => Some((WorkerKind::Hip, number)),
         }
-        let why = match opencl::devices() {
-            Err(error) => error.to_string(),
-            Ok(devices) if number >= devices.len() => {
-                format!("the number of OpenCL devices is {}", devices.len())
-            }
-            Ok(_) => "it is not in use; add `opencl` to ANABRANCH_DEVICES".to_owned(),
-        };
-        Err(format!("cannot run on {self}: {why}"))
     }
+
+    /// The device's name, as its driver gives it. Only a device that is present has one.
+    pub fn device_name(self) -> Option<String> {
+        let (kind, number) = self.device()?;
+        Some(installed(kind).ok()?.get(number)?.info().name.clone())
+    }
+
+    /// Its driver, or why `runtime` cannot launch here. The host has none, and can always be used.
+    #[inline]
+    pub(super) fn require(
+        self,
+        runtime: &Runtime,
+    ) -> Result<Option<&'static Arc<dyn Driver>>, String> {
+        match self.device() {
+            None => Ok(None),
+            Some((kind, number)) => (driver(runtime, kind, number).map(Some))
+                .map_err(|why| format!("cannot run on {self}: {why}")),
+        }
+    }
+}
+
+fn driver(
+    runtime: &Runtime,
+    kind: WorkerKind,
+    number: usize,
+) -> Result<&'static Arc<dyn Driver>, String> {
+    why_unwanted(runtime, kind).map_or(Ok(()), Err)?;
+    let drivers = installed(kind)?;
+    let count = || format!("the number of {kind} devices is {}", drivers.len());
+    let driver = drivers.get(number).ok_or_else(count)?;
+    why_unused(runtime, &**driver).map_or(Ok(driver), Err)
 }
 
 /// The back ends that `runtime` uses.
 pub fn backends(runtime: &Runtime) -> Vec<Backend> {
-    let kinds = runtime.device_kinds();
-    let wanted = |kind| kinds.is_none_or(|kinds| kinds.contains(&kind));
     let mut backends = vec![Backend::Interpreter, Backend::Checker];
-    if wanted(WorkerKind::Cpu) {
+    if why_unwanted(runtime, WorkerKind::Cpu).is_none() {
         backends.insert(0, Backend::Cpu);
     }
-    if wanted(WorkerKind::OpenCl) {
-        let devices = opencl_devices().into_iter().enumerate();
-        let usable = devices.filter(|(_, device)| kinds.is_some() || !device.is_cpu());
-        backends.extend(usable.map(|(number, _)| Backend::OpenCl(number)));
-    }
+    let devices = discover(runtime).devices;
+    backends.extend(devices.iter().map(|device| Backend::of(device.info())));
     backends
-}
-
-pub(super) fn opencl_devices() -> Vec<opencl::Device> {
-    opencl::devices().unwrap_or_default()
 }
 
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cpu => f.pad("cpu"),
-            Self::Interpreter => f.pad("interpreter"),
-            Self::Checker => f.pad("checker"),
-            Self::OpenCl(number) => f.pad(&format!("opencl:{number}")),
+        match (self, self.device()) {
+            (_, Some((kind, number))) => f.pad(&format!("{kind}:{number}")),
+            (Self::Interpreter, _) => f.pad("interpreter"),
+            (Self::Checker, _) => f.pad("checker"),
+            _ => f.pad("cpu"),
         }
     }
 }

@@ -2,20 +2,19 @@
 
 #![allow(unsafe_code)]
 
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Once;
+use std::time::Duration;
 
 use anabranch_engine::Runtime;
 use anabranch_kernel::ir::{self, Kernel, Statement};
 use anabranch_kernel::launch::Grid;
 
-use super::backend::opencl_devices;
 use super::spread::Record;
 use super::{Backend, Failure};
 use crate::cache::Cache;
 use crate::interpreter::Interpreter;
-use crate::{Argument, Error, cpu, opencl};
+use crate::{Argument, Error, Resident, cpu, driver};
 
 pub(super) struct Executable {
     pub kernel: Kernel,
@@ -28,7 +27,7 @@ enum Code {
     Cpu(cpu::Loaded),
     Interpreter(Interpreter),
     Checker(Interpreter),
-    OpenCl(opencl::Loaded),
+    Device(driver::Loaded),
 }
 
 impl Executable {
@@ -47,8 +46,10 @@ impl Executable {
             },
             Backend::Interpreter => Code::Interpreter(Interpreter::new(kernel)),
             Backend::Checker => Code::Checker(Interpreter::new(kernel)),
-            Backend::OpenCl(number) => {
-                Code::OpenCl(opencl_devices()[number].build(kernel, &open_cache(runtime))?)
+            Backend::OpenCl(_) | Backend::Cuda(_) | Backend::Hip(_) => {
+                let driver = backend.require(runtime).map_err(Error::Unavailable)?;
+                let driver = driver.expect("a device has a driver");
+                Code::Device(driver::Loaded::build(driver, kernel, &open_cache(runtime))?)
             }
         };
         let mut shuffles = false;
@@ -69,7 +70,7 @@ impl Executable {
         match &self.code {
             Code::Cpu(loaded) => loaded.units(grid),
             Code::Interpreter(interpreter) => interpreter.units(grid),
-            Code::Checker(_) | Code::OpenCl(_) => 1,
+            Code::Checker(_) | Code::Device(_) => 1,
         }
     }
 
@@ -88,14 +89,39 @@ impl Executable {
                 Code::Cpu(loaded) => loaded.run(grid, arguments, units),
                 Code::Interpreter(interpreter) => interpreter.run(grid, arguments, units),
                 Code::Checker(interpreter) => interpreter.check(grid, arguments),
-                Code::OpenCl(loaded) => loaded.run(grid, arguments),
+                Code::Device(loaded) => loaded.run(grid, arguments),
             }
         };
-        result.map_err(|error| Failure::of(&self.kernel, error, arguments))
+        let layout = |position: usize| match arguments[position] {
+            Argument::Array(_, layout) => Some(layout),
+            Argument::Scalar(_) => None,
+        };
+        result.map_err(|error| Failure::of(&self.kernel, error, &layout))
+    }
+
+    /// # Safety
+    /// As for [`Plan::run_resident`](super::Plan::run_resident).
+    pub unsafe fn run_resident(
+        &self,
+        grid: &Grid,
+        arguments: &[Resident<'_>],
+    ) -> Result<Duration, Failure> {
+        let result = match &self.code {
+            // SAFETY: the caller promises the same.
+            Code::Device(loaded) => unsafe { loaded.run_resident(grid, arguments) },
+            _ => Err(Error::Launch(
+                "its arrays are on a device, but it was built for the host".into(),
+            )),
+        };
+        let layout = |position: usize| match arguments[position] {
+            Resident::Array(_, layout) => Some(layout),
+            Resident::Scalar(_) => None,
+        };
+        result.map_err(|error| Failure::of(&self.kernel, error, &layout))
     }
 }
 
-fn open_cache(runtime: &Runtime) -> Cache {
+pub(super) fn open_cache(runtime: &Runtime) -> Cache {
     static NO_CACHE: Once = Once::new();
     let cache = Cache::new(runtime.cache_folder());
     if let Err(why) = cache.folder() {
@@ -105,6 +131,5 @@ fn open_cache(runtime: &Runtime) -> Cache {
 }
 
 fn warn(once: &Once, text: impl std::fmt::Display) {
-    // A closed standard error is no reason to fail a launch.
-    once.call_once(|| _ = writeln!(std::io::stderr(), "warning: {text}"));
+    once.call_once(|| crate::warn(text));
 }

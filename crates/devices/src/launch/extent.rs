@@ -44,6 +44,29 @@ impl Extent {
         }))
     }
 
+    /// Whether it is valid and by groups.
+    #[inline]
+    pub fn is_grouped(self) -> bool {
+        matches!(self.0, Ok(Grid::Groups { .. }))
+    }
+
+    /// The groups or items along each dimension, and then the size of a group or else zeros. One
+    /// that is not valid has only zeros.
+    #[inline]
+    pub fn words(self) -> [u64; 6] {
+        match self.0 {
+            Ok(Grid::Groups {
+                groups: [a, b, c],
+                size: [x, y, z],
+                ..
+            }) => [a, b, c, x, y, z],
+            Ok(Grid::Items {
+                items: [a, b, c], ..
+            }) => [a, b, c, 0, 0, 0],
+            Err(_) => [0; 6],
+        }
+    }
+
     pub(super) fn grid(self) -> Result<Grid, Impossible> {
         self.0
     }

@@ -9,7 +9,9 @@ mod chain;
 mod executable;
 mod extent;
 mod failure;
+mod fingerprint;
 mod plan;
+mod source;
 mod spread;
 mod target;
 
@@ -23,9 +25,13 @@ use anabranch_kernel::{ElementType, ParameterType, Signature, check, syntax};
 pub use backend::{Backend, backends};
 pub use chain::Chain;
 pub use extent::Extent;
-pub use failure::Failure;
+pub use failure::{Failure, Stage};
+pub use fingerprint::Fingerprint;
 pub use plan::Plan;
+pub use source::{Built, Source};
 pub use target::Target;
+
+pub use crate::{Raw, Resident};
 
 use crate::Artifact;
 use executable::Executable;
@@ -77,6 +83,14 @@ impl Parameter {
 pub struct Family {
     function: syntax::Function,
     members: Chain<Member>,
+    checked: Chain<Checked>,
+}
+
+/// What checking the kernel for one signature gave.
+struct Checked {
+    parameters: Box<[Parameter]>,
+    grouped: bool,
+    fingerprint: Result<Fingerprint, Failure>,
 }
 
 /// The kernel for one signature and back end.
@@ -95,12 +109,39 @@ impl Family {
         Self {
             function,
             members: Chain::new(),
+            checked: Chain::new(),
         }
     }
 
     /// The user's name for the kernel.
     pub fn name(&self) -> &str {
         &self.function.name
+    }
+
+    /// Whether `extent` has any item, or why no kernel can be launched on it.
+    #[inline]
+    pub fn validate(&self, extent: Extent) -> Result<bool, Failure> {
+        let grid = extent.grid().map_err(|why| self.impossible(why))?;
+        Ok(!grid.global_size().contains(&0))
+    }
+
+    /// Checks the kernel for a signature without compiling it. Only the first call does any work.
+    #[inline]
+    pub fn fingerprint(
+        &self,
+        parameters: &[Parameter],
+        grouped: bool,
+    ) -> Result<Fingerprint, Failure> {
+        let checked = self.checked.find_or_add(
+            |checked| checked.grouped == grouped && *checked.parameters == *parameters,
+            || Checked {
+                parameters: parameters.into(),
+                grouped,
+                fingerprint: (self.check(parameters, grouped))
+                    .map(|kernel| Fingerprint::of(&kernel)),
+            },
+        );
+        checked.fingerprint.clone()
     }
 
     /// Validates a launch, and builds its code unless an earlier one has. With no items there is
@@ -120,6 +161,9 @@ impl Family {
             return Ok(None);
         }
         let grouped = matches!(grid, Grid::Groups { .. });
+        if runtime.is_deterministic() {
+            self.require_fixed_bits(parameters, grouped)?;
+        }
         let member = self.members.find_or_add(
             |m| m.grouped == grouped && m.backend == backend && *m.parameters == *parameters,
             || Member {
@@ -155,7 +199,18 @@ impl Family {
         grouped: bool,
     ) -> Result<Artifact, Failure> {
         let kernel = (self.check(parameters, grouped)).or_else(|_| self.check(parameters, true))?;
-        (target.compile(&kernel)).map_err(|error| Failure::of(&kernel, error, &[]))
+        (target.compile(&kernel)).map_err(|error| Failure::of_backend(self.name(), error))
+    }
+
+    fn require_fixed_bits(&self, parameters: &[Parameter], grouped: bool) -> Result<(), Failure> {
+        match self.fingerprint(parameters, grouped)?.order_dependent {
+            false => Ok(()),
+            true => Err(self.failure(
+                ErrorKind::Nondeterministic,
+                "depends on the order of its atomics, which ANABRANCH_DETERMINISTIC refuses: add \
+                 integers, or give each group an element of its own",
+            )),
+        }
     }
 
     #[cold]
@@ -173,7 +228,7 @@ impl Family {
         }
         let kernel = self.check(&member.parameters, member.grouped)?;
         let executable = Executable::build(&kernel, member.backend, runtime)
-            .map_err(|error| Failure::of(&kernel, error, &[]))?;
+            .map_err(|error| Failure::of_backend(self.name(), error))?;
         Ok(member.built.get_or_init(|| Arc::new(executable)))
     }
 
@@ -233,9 +288,6 @@ impl Family {
 
     #[cold]
     fn impossible(&self, why: impl std::fmt::Display) -> Failure {
-        self.failure(
-            ErrorKind::InvalidLaunch,
-            format_args!("cannot be launched: {why}"),
-        )
+        Failure::impossible(self.name(), why)
     }
 }

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anabranch_engine::{self as engine, Name, Running, Runtime, TaskOptions, current_worker};
 use anabranch_kernel::launch::Grid;
@@ -13,7 +14,7 @@ use anabranch_kernel::launch::Grid;
 use super::Failure;
 use super::executable::Executable;
 use super::spread::{Rest, start};
-use crate::Argument;
+use crate::{Argument, Resident};
 
 /// A valid launch with at least one item, and its code.
 #[derive(Clone, Copy)]
@@ -86,6 +87,19 @@ impl Plan<'_> {
         // SAFETY: the caller promises the same.
         let job = unsafe { self.start(threads, arguments) }.map_err(Failure::of_task)?;
         job.map_or(Ok(()), |job| job.share(running))
+    }
+
+    /// Queues the launch behind its device's other kernels, and sleeps until it has ended. Gives
+    /// the time that the device spent on it. Any number of threads may do this at once.
+    ///
+    /// # Safety
+    ///
+    /// `arguments` are those whose [`Parameter`](super::Parameter)s the plan was made for. Each
+    /// array lies within its allocation, which is on the plan's device. Nothing else writes any of
+    /// them meanwhile, or uses a writable one, and a writable one overlaps no other.
+    pub unsafe fn run_resident(self, arguments: &[Resident<'_>]) -> Result<Duration, Failure> {
+        // SAFETY: the caller promises the same.
+        unsafe { self.executable.run_resident(&self.grid, arguments) }
     }
 
     /// Runs on this thread until the launch ends or proves long enough to share.

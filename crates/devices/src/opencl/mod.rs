@@ -1,24 +1,26 @@
-//! Builds and runs kernels on OpenCL 1.2 devices. The OpenCL loader is opened at run time.
+//! OpenCL 1.2 devices. The OpenCL loader is opened at run time.
 
+mod context;
+mod describe;
 mod device;
-mod launch;
+mod entry;
 mod needs;
-mod staging;
+mod program;
 
-pub use device::{Device, devices};
-pub use launch::{Loaded, Timing};
+use std::any::Any;
 
+use anabranch_engine::WorkerKind;
 use anabranch_kernel::ir::Kernel;
-use opencl3::error_codes::ClError;
 
+pub(crate) use describe::find;
+
+use crate::driver::installed;
 use crate::{Artifact, Error};
 
-/// Compiles `kernel` for the first of the [`devices`].
+/// Compiles `kernel` for the first OpenCL device.
 pub fn compile(kernel: &Kernel) -> Result<Artifact, Error> {
-    devices()?[0].compile(kernel)
-}
-
-/// Says what a device was doing when a call to its driver failed.
-fn failure(device: &str, action: &str, error: ClError) -> String {
-    format!("{device} could not {action}: {error}")
+    let devices = installed(WorkerKind::OpenCl).map_err(|why| Error::Unavailable(why.into()))?;
+    let first: &dyn Any = &*devices[0];
+    let first: &device::OpenCl = first.downcast_ref().expect("it is an OpenCL device");
+    first.compile(kernel)
 }

@@ -3,10 +3,12 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anabranch_devices::cache::Cache;
-use anabranch_devices::opencl::{self, Device, Loaded};
-use anabranch_devices::{Argument, Error};
+use anabranch_devices::driver::{Driver, Loaded, installed};
+use anabranch_devices::{Argument, Error, opencl};
+use anabranch_engine::WorkerKind;
 use anabranch_kernel::Type;
 use anabranch_kernel::ir::{ArrayId, Id, Kernel, Space};
 
@@ -15,15 +17,15 @@ use crate::{available, cases, generated, in_process, skip};
 
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
+type Device = Arc<dyn Driver>;
+
 pub fn device() -> Option<Device> {
-    available(opencl::devices()).map(|devices| devices[0].clone())
+    Some(installed(WorkerKind::OpenCl).map_err(skip).ok()?[0].clone())
 }
 
 pub fn build(device: &Device, kernel: &Kernel) -> Loaded {
     let folder = tempfile::tempdir().unwrap();
-    device
-        .build(kernel, &Cache::new(Some(folder.path())))
-        .unwrap()
+    Loaded::build(device, kernel, &Cache::new(Some(folder.path()))).unwrap()
 }
 
 fn check(loaded: &Loaded, case: &Case) {
@@ -44,7 +46,7 @@ fn agrees_with_the_interpreter() {
     let cache = Cache::new(Some(folder.path()));
     for case in cases::all() {
         // The second comes from the cached binary, for which a driver may make other code.
-        let builds = [(); 2].map(|()| device.build(&case.kernel, &cache).unwrap());
+        let builds = [(); 2].map(|()| Loaded::build(&device, &case.kernel, &cache).unwrap());
         for loaded in builds.iter().rev() {
             check(loaded, &case);
         }
@@ -63,9 +65,9 @@ fn a_cached_binary_runs_from_many_threads_and_after_a_fault() {
             .collect()
     };
     let kernel = cases::saxpy(1, 1).kernel;
-    device.build(&kernel, &cache).unwrap();
+    Loaded::build(&device, &kernel, &cache).unwrap();
     let first = entries();
-    let loaded = &device.build(&kernel, &cache).unwrap();
+    let loaded = &Loaded::build(&device, &kernel, &cache).unwrap();
     // A second compilation would have replaced the file.
     assert_eq!((first.len(), &first), (1, &entries()));
 
@@ -140,7 +142,9 @@ fn only_an_arrays_own_elements_are_touched() {
 fn a_launch_beyond_the_devices_limits_says_what_to_change() {
     let Some(device) = device() else { return };
     let refused = |result: Result<_, Error>, advice| match result {
-        Err(Error::Launch(why)) => assert!(why.contains(advice) && why.contains(device.name())),
+        Err(Error::Launch(why)) => {
+            assert!(why.contains(advice) && why.contains(&device.info().name))
+        }
         other => panic!("{:?}", other.err()),
     };
     let mut case = cases::reduction();
@@ -193,7 +197,7 @@ fn generated() {
 #[ignore = "run by oclgrind_finds_nothing"]
 fn on_oclgrind() {
     let device = device().unwrap();
-    assert!(device.name().contains("Oclgrind"));
+    assert!(device.info().name.contains("Oclgrind"));
     agrees_with_the_interpreter();
 
     // It has 32 KiB of shared memory.

@@ -79,6 +79,7 @@ impl Slot {
 ///
 /// The item claims the first word, by exchanging in its site plus one, and then writes its indices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Report(pub [u64; 1 + MAX_AXES]);
 
 impl Report {

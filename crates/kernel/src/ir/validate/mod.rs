@@ -3,7 +3,7 @@
 mod body;
 mod tables;
 
-use super::{ArrayId, Program, Statement, uniformity, walk};
+use super::{ArrayId, Atomic, Program, Statement, uniformity, walk, walk_mut};
 use crate::Line;
 
 /// A valid [`Program`]: well typed, with everything in scope, and with barriers, shuffles and shared
@@ -56,6 +56,23 @@ impl Kernel {
             }
         });
         writes
+    }
+
+    /// Whether the order of its atomics can change a result: it adds floats, exchanges, or uses
+    /// the value that an atomic found.
+    pub fn is_order_dependent(&self) -> bool {
+        let (mut used, mut found) = (vec![false; self.values.len()], Vec::new());
+        walk_mut(&mut self.body.clone(), &mut |statement| {
+            statement.visit_operands(|value| used[value.index()] = true);
+            if let Statement::Atomic { old, operation, .. } = *statement {
+                found.push((old.index(), operation));
+            }
+        });
+        found.into_iter().any(|(old, operation)| match operation {
+            Atomic::Add => used[old] || self.values[old].is_float(),
+            Atomic::Min | Atomic::Max => used[old],
+            Atomic::Exchange | Atomic::CompareExchange(_) => true,
+        })
     }
 }
 

@@ -1,0 +1,79 @@
+//! Finds each kind of device once, and chooses those that a runtime uses.
+
+use std::sync::{Arc, OnceLock};
+
+use anabranch_engine::device::Device;
+use anabranch_engine::{Runtime, WorkerKind};
+
+use super::Driver;
+use crate::{gpu, opencl};
+
+/// The devices that a runtime may use.
+#[derive(Clone)]
+pub struct Discovery {
+    /// They may not have started. Those of CUDA come first, then HIP's, then OpenCL's.
+    pub devices: Vec<Arc<dyn Device>>,
+    /// Each kind that has none among them, and why.
+    pub absent: Vec<(WorkerKind, String)>,
+}
+
+const KINDS: [WorkerKind; 3] = [WorkerKind::Cuda, WorkerKind::Hip, WorkerKind::OpenCl];
+
+/// The devices that `ANABRANCH_DEVICES` allows. A kind that it leaves out loads no library.
+pub fn discover(runtime: &Runtime) -> Discovery {
+    let (mut devices, mut absent) = (Vec::<Arc<dyn Device>>::new(), Vec::new());
+    for kind in KINDS {
+        let found = match why_unwanted(runtime, kind) {
+            Some(why) => Err(why),
+            None => installed(kind).map_err(str::to_owned),
+        };
+        let (before, mut why) = (devices.len(), found.as_ref().err().cloned());
+        for driver in found.unwrap_or_default() {
+            match why_unused(runtime, &**driver) {
+                None => devices.push(driver.clone()),
+                reason => why = why.or(reason),
+            }
+        }
+        if devices.len() == before {
+            absent.extend(why.map(|why| (kind, why)));
+        }
+    }
+    Discovery { devices, absent }
+}
+
+/// The devices of one kind in the order of their numbers, or else why there is none.
+pub fn installed(kind: WorkerKind) -> Result<&'static [Arc<dyn Driver>], &'static str> {
+    type Found = Result<Vec<Arc<dyn Driver>>, String>;
+    static FOUND: [OnceLock<Found>; 3] = [const { OnceLock::new() }; 3];
+    let found = match kind {
+        WorkerKind::Cuda => FOUND[0].get_or_init(|| gpu::find(kind)),
+        WorkerKind::Hip => FOUND[1].get_or_init(|| gpu::find(kind)),
+        WorkerKind::OpenCl => FOUND[2].get_or_init(opencl::find),
+        _ => return Err("the host has no driver"),
+    };
+    found.as_deref().map_err(String::as_str)
+}
+
+/// Why `runtime` leaves an installed device alone, if it does.
+pub fn why_unused(runtime: &Runtime, driver: &dyn Driver) -> Option<String> {
+    let (kind, properties) = (driver.info().kind, driver.properties());
+    if runtime.device_kinds().is_some() || kind != WorkerKind::OpenCl {
+        return why_unwanted(runtime, kind);
+    }
+    let advice = "add `opencl` to ANABRANCH_DEVICES";
+    if driver.info().is_cpu {
+        return Some(format!("it is the CPU, so it is not in use; {advice}"));
+    }
+    let has_its_cards = |&own: &WorkerKind| {
+        installed(own).is_ok_and(|cards| cards[0].properties().vendor == properties.vendor)
+    };
+    let own = KINDS[..2].iter().copied().find(has_its_cards)?;
+    Some(format!(
+        "its maker's cards run through {own}, so it is not in use; {advice}"
+    ))
+}
+
+pub(crate) fn why_unwanted(runtime: &Runtime, kind: WorkerKind) -> Option<String> {
+    (!runtime.device_kinds()?.contains(&kind))
+        .then(|| format!("it is not in use; add `{kind}` to ANABRANCH_DEVICES"))
+}

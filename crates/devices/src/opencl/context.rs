@@ -1,0 +1,123 @@
+//! A device that has started.
+//!
+//! # Ownership
+//!
+//! A [`Handle`] owns one reference to an object of the driver's, which keeps the object alive for
+//! the commands that still use it. The wrappers of `opencl3` are not used, since they panic if a
+//! release fails.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Mutex;
+
+use anabranch_engine::device::DeviceError;
+use opencl3::command_queue::{
+    CL_QUEUE_PROFILING_ENABLE, create_command_queue, finish, release_command_queue,
+};
+use opencl3::context::context::{create_context, release_context};
+use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
+use opencl3::event::{
+    CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info, release_event, wait_for_events,
+};
+use opencl3::types::{cl_device_id, cl_event, cl_int};
+
+use super::describe::Description;
+use crate::driver::title;
+
+pub(super) struct Handle {
+    raw: *mut c_void,
+    release: unsafe fn(*mut c_void) -> Result<(), cl_int>,
+}
+
+// SAFETY: every OpenCL call is safe from any thread, but for setting a kernel's arguments, which is
+// done under `Context::turn`.
+unsafe impl Send for Handle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    /// Takes over the reference of an object that was just made, which `release` is for.
+    pub fn new(raw: *mut c_void, release: unsafe fn(*mut c_void) -> Result<(), cl_int>) -> Self {
+        Self { raw, release }
+    }
+
+    pub fn event(raw: cl_event) -> Self {
+        Self::new(raw, release_event)
+    }
+
+    pub fn get(&self) -> *mut c_void {
+        self.raw
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours, and is not used again. A failure only leaks it.
+        let _ = unsafe { (self.release)(self.raw) };
+    }
+}
+
+/// Its queues run in order, and independently of each other.
+pub(super) struct Context {
+    pub kernels: Handle,
+    pub uploads: Handle,
+    pub downloads: Handle,
+    pub copies: Handle,
+    /// Held while a launch is queued, since an entry function keeps its arguments.
+    pub turn: Mutex<()>,
+    pub handle: Handle,
+    pub title: String,
+}
+
+impl Context {
+    pub fn new(description: &Description) -> Result<Self, DeviceError> {
+        let (title, id) = (title(&description.info), description.raw.id());
+        let failed = |status| failure(&title, "start", status);
+        let context = create_context(&[id], ptr::null(), None, ptr::null_mut()).map_err(failed)?;
+        let handle = Handle::new(context, release_context);
+        let queue = |properties| queue(&handle, id, properties).map_err(failed);
+        Ok(Self {
+            kernels: queue(CL_QUEUE_PROFILING_ENABLE)?,
+            uploads: queue(0)?,
+            downloads: queue(0)?,
+            copies: queue(0)?,
+            turn: Mutex::new(()),
+            handle,
+            title,
+        })
+    }
+
+    /// Says what the device was doing when a call to its driver failed.
+    pub fn failed(&self, action: &str, status: cl_int) -> DeviceError {
+        failure(&self.title, action, status)
+    }
+}
+
+fn queue(context: &Handle, device: cl_device_id, properties: u64) -> Result<Handle, cl_int> {
+    // SAFETY: the device is the context's.
+    let queue = unsafe { create_command_queue(context.get(), device, properties) }?;
+    Ok(Handle::new(queue, release_command_queue))
+}
+
+fn failure(title: &str, action: &str, status: cl_int) -> DeviceError {
+    let text = format!("{title} could not {action}: {}", ClError(status));
+    match status {
+        CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => DeviceError::OutOfMemory(text),
+        _ => DeviceError::Failed(text),
+    }
+}
+
+/// Sleeps until all of `events` of `queue` have succeeded. If that fails, it waits for the whole
+/// queue and asks how they ended.
+pub(super) fn wait(queue: &Handle, events: &[cl_event]) -> Result<(), cl_int> {
+    wait_for_events(events).or_else(|_| {
+        finish(queue.get())?;
+        events.iter().try_for_each(|&event| {
+            match get_event_info(event, CL_EVENT_COMMAND_EXECUTION_STATUS)?.to_int() {
+                CL_COMPLETE => Ok(()),
+                status => Err(status),
+            }
+        })
+    })
+}
