@@ -1,19 +1,21 @@
 //! One queue for all workers.
 
-use std::collections::VecDeque;
-
-use super::{Assignment, Cost, Policy, Submitted, TaskKey, Worker, World};
+use super::line::{Line, Tickets};
+use super::staff::{Staff, contains};
+use super::{Assignment, Policy, Submitted, TaskKey, World};
 
 pub(super) struct Eager {
-    workers: Vec<(Worker, usize)>,
-    ready: VecDeque<TaskKey>,
+    staff: Staff,
+    tickets: Tickets,
+    line: Line,
 }
 
 impl Eager {
-    pub(super) fn new(workers: &[Worker]) -> Self {
+    pub(super) fn new(staff: Staff) -> Self {
         Self {
-            workers: workers.iter().map(|&worker| (worker, 0)).collect(),
-            ready: VecDeque::new(),
+            staff,
+            tickets: Tickets::default(),
+            line: Line::default(),
         }
     }
 }
@@ -21,26 +23,33 @@ impl Eager {
 impl Policy for Eager {
     fn submitted(&mut self, _: Submitted<'_>, _: &dyn World) {}
 
-    fn ready(&mut self, task: TaskKey, _: u64, _: Option<usize>, _: &mut dyn World) {
-        self.ready.push_back(task);
+    fn ready(&mut self, task: TaskKey, _: u64, _: Option<usize>, world: &mut dyn World) {
+        let able = self.staff.able(task, world);
+        self.line.push(self.tickets.issue(task), able);
     }
 
     fn next(&mut self, world: &mut dyn World) -> Option<Assignment> {
-        let mut workers = self.workers.iter_mut().enumerate();
-        workers.find_map(|(worker, (Worker { memory, depth }, held))| {
-            let fits = |&task: &TaskKey| world.cost(task, *memory) != Cost::Impossible;
-            let position = (held < depth).then(|| self.ready.iter().position(fits))??;
-            *held += 1;
-            Some(Assignment {
-                task: self.ready.remove(position)?,
-                worker,
-                reason: "it was the next in the queue",
-            })
-        })
+        loop {
+            let (staff, memories) = (&self.staff, 0..self.staff.memories());
+            let idle = memories.clone().filter_map(|memory| staff.idle(memory));
+            let mut workers = idle.chain(memories.filter_map(|memory| staff.open(memory)));
+            let (worker, (ticket, _)) =
+                workers.find_map(|w| Some((w, self.line.pop(staff.memory_of(w))?)))?;
+            let able = staff.able(ticket.task, world);
+            if contains(able, staff.memory_of(worker)) {
+                self.staff.give(ticket.task, worker, 0.0, 1.0);
+                return Some(Assignment {
+                    task: ticket.task,
+                    worker,
+                    reason: "it was the next in the queue",
+                });
+            }
+            self.line.push(ticket, able);
+        }
     }
 
-    fn released(&mut self, _: TaskKey, worker: usize, _: &dyn World) {
-        self.workers[worker].1 -= 1;
+    fn released(&mut self, task: TaskKey, worker: usize, _: &dyn World) {
+        self.staff.release(task, worker, 0.0);
     }
 
     fn finished(&mut self, _: TaskKey) {}

@@ -5,7 +5,14 @@
 //! of news, the driver calls [`Policy::next`] until that has nothing more to hand out. A policy may
 //! keep a ready task back, but not while every worker is idle.
 
+mod auto;
+mod dmda;
 mod eager;
+mod line;
+mod staff;
+mod steal;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 
@@ -48,6 +55,11 @@ pub trait World {
     /// on its way, and as if the links were free.
     fn transfer(&self, task: TaskKey, memory: usize) -> f64;
 
+    /// As `transfer`, but what is still on its way counts too.
+    fn absent(&self, task: TaskKey, memory: usize) -> f64 {
+        self.transfer(task, memory)
+    }
+
     /// Starts to bring a ready task's data to `memory`, if there is room. It is only a hint.
     fn prefetch(&mut self, task: TaskKey, memory: usize);
 }
@@ -88,6 +100,12 @@ pub trait Policy: Send {
 
     /// The next task to hand to a worker.
     fn next(&mut self, world: &mut dyn World) -> Option<Assignment>;
+
+    /// When to call `next` again even without news, asked after it has returned `None`. By then a
+    /// task has overrun so far that an idle worker may be the better choice for one kept back.
+    fn review_at(&self) -> Option<f64> {
+        None
+    }
 
     /// `worker` no longer holds `task`, because it has ended or could not run there.
     fn released(&mut self, task: TaskKey, worker: usize, world: &dyn World);
@@ -132,7 +150,15 @@ impl fmt::Display for Scheduler {
     }
 }
 
-/// A policy for `workers`, whose memories are numbered without gaps from [`HOST`].
-pub fn new(_scheduler: Scheduler, workers: &[Worker]) -> Box<dyn Policy> {
-    Box::new(eager::Eager::new(workers))
+/// A policy for `workers`, whose memories are numbered without gaps from [`HOST`] and are at most
+/// 64. A task that can run nowhere goes to the first worker's memory, for the driver to fail it.
+pub fn new(scheduler: Scheduler, workers: &[Worker]) -> Box<dyn Policy> {
+    let staff = staff::Staff::new(workers);
+    match scheduler {
+        Scheduler::Auto => Box::new(auto::Auto::new(staff)),
+        Scheduler::Eager => Box::new(eager::Eager::new(staff)),
+        Scheduler::Steal => Box::new(steal::Steal::new(staff)),
+        Scheduler::Dmda => Box::new(dmda::Dmda::unsorted(staff)),
+        Scheduler::Dmdas => Box::new(dmda::Dmda::sorted(staff)),
+    }
 }

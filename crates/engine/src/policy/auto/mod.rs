@@ -1,0 +1,235 @@
+//! The default policy. It binds a task only when a worker has room for it.
+//!
+//! - `graph` ranks the tasks by the longest path behind each.
+//! - `kinds` prices each worker's time, which tells what suits whom.
+//! - `shelves` sorts the ready tasks by both.
+//! - `front` tells how long a task may take before others wait for it.
+//! - `choice` picks a worker's task from those.
+//!
+//! A survey renews the first four in time linear in the graph, but for a sort. Each submission and
+//! each end pays for a few tasks' share of a survey, so the cost for each task is bounded.
+
+mod choice;
+mod front;
+mod graph;
+mod kinds;
+mod shelves;
+
+use self::choice::Choice;
+use self::front::Front;
+use self::graph::{Graph, State};
+use self::kinds::Kinds;
+use self::shelves::{Entry, Shelves};
+use super::staff::Staff;
+use super::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
+
+/// How many tasks a survey may visit for each submission or end.
+const VISITS: usize = 3;
+/// After this many ends without a submission, the graph is taken to be complete for now.
+const PAUSE: usize = 4;
+
+pub(super) struct Auto {
+    staff: Staff,
+    graph: Graph,
+    kinds: Kinds,
+    front: Front,
+    shelves: Shelves,
+    /// Each priority in the graph, descending, with the work that has at least that priority.
+    classes: Vec<(i32, f64)>,
+    /// For each worker, when the paths behind the tasks that it holds can end.
+    path_ends: Vec<f64>,
+    /// For each memory, the seconds until one of its workers is idle.
+    waits: Vec<f64>,
+    review_at: Option<f64>,
+    news: News,
+    order: Vec<(u64, u32)>,
+}
+
+/// What has happened since the last survey.
+#[derive(Default)]
+struct News {
+    submitted: usize,
+    finished: usize,
+    finished_since_submission: usize,
+    /// The visits that have been paid for and not made. They carry over.
+    credit: usize,
+}
+
+impl Auto {
+    pub(super) fn new(staff: Staff) -> Self {
+        Self {
+            graph: Graph::default(),
+            kinds: Kinds::new(&staff),
+            front: Front::default(),
+            shelves: Shelves::new(staff.memories()),
+            classes: Vec::new(),
+            path_ends: vec![0.0; staff.workers()],
+            waits: vec![0.0; staff.memories()],
+            review_at: None,
+            news: News::default(),
+            order: Vec::new(),
+            staff,
+        }
+    }
+
+    fn survey_is_due(&self) -> bool {
+        let (news, size) = (&self.news, self.graph.nodes.len());
+        let has_paused = news.submitted > 0 && news.finished_since_submission >= PAUSE;
+        2 * (news.submitted + news.finished) > size
+            || (has_paused || self.kinds.have_drifted) && news.credit >= size
+    }
+
+    fn survey(&mut self, world: &dyn World) {
+        let size = self.graph.nodes.len();
+        self.news = News {
+            credit: self.news.credit.saturating_sub(size).min(VISITS * size),
+            ..News::default()
+        };
+        self.graph.compact();
+        for (node, &key) in self.graph.nodes.iter().zip(&self.graph.keys) {
+            if let Some(kind) = node.kind {
+                self.kinds.count(kind, key, &self.staff, world);
+            }
+        }
+        self.kinds.reprice(&self.staff);
+        let kinds = &self.kinds;
+        self.graph.rank(|kind| kinds[kind].least);
+
+        let nodes = &mut self.graph.nodes;
+        let unplaced = nodes.iter().zip(0..);
+        let unplaced =
+            unplaced.filter(|(node, _)| node.kind.is_some() && node.state != State::Held);
+        self.order.clear();
+        (self.order).extend(unplaced.map(|(node, index)| (!node.rank.to_bits(), index)));
+        self.order.sort_unstable();
+        for (&(_, index), place) in self.order.iter().zip(0..) {
+            nodes[index as usize].place = Some(place);
+        }
+        let sorted =
+            (self.order.iter()).map(|&(_, index)| (index as usize, &nodes[index as usize]));
+        let work = |node: &graph::Node| node.kind.map_or(0.0, |kind| kinds[kind].work);
+        (self.front).rebuild(sorted.clone().map(|(_, node)| (node.rank, work(node))));
+
+        self.classes.clear();
+        for (_, node) in sorted.clone() {
+            match self.classes.last_mut() {
+                Some((priority, sum)) if *priority == node.priority => *sum += work(node),
+                _ => self.classes.push((node.priority, work(node))),
+            }
+        }
+        self.classes.sort_unstable_by_key(|class| !class.0);
+        for index in 1..self.classes.len() {
+            self.classes[index].1 += self.classes[index - 1].1;
+        }
+
+        let ready = sorted.rev().filter_map(|(index, node)| match node.state {
+            State::Ready(row) => Some((Entry::new(index, node), row, &kinds[node.kind?])),
+            _ => None,
+        });
+        self.shelves.rebuild(ready, &kinds.prices);
+    }
+
+    /// Reads a task's costs and transfers, and shelves it.
+    fn shelve(&mut self, index: usize, slot: usize, world: &mut dyn World) {
+        let (task, node) = (self.graph.keys[index], &mut self.graph.nodes[index]);
+        self.kinds.read(slot, task, &self.staff, world);
+        let (kind, row) = (&self.kinds[slot], self.shelves.new_row());
+        node.kind = Some(slot);
+        node.state = State::Ready(row);
+        node.rank = node.tail + kind.least;
+        for (memory, standing) in self.shelves.row_mut(row).iter_mut().enumerate() {
+            standing.transfer = match kind.costs[memory] {
+                Cost::Impossible => 0.0,
+                _ => world.transfer(task, memory),
+            };
+        }
+        (self.shelves).insert(Entry::new(index, node), row, kind, &self.kinds.prices);
+        // The host's workers cannot fetch ahead by themselves.
+        let host = self.shelves.row(row)[HOST];
+        if host.shelf == Some(0) && host.transfer > 0.0 {
+            world.prefetch(task, HOST);
+        }
+    }
+
+    fn unshelve(&mut self, index: usize, state: State) {
+        let node = &mut self.graph.nodes[index];
+        if let State::Ready(row) = std::mem::replace(&mut node.state, state) {
+            self.shelves.remove(Entry::new(index, node), row);
+            self.shelves.free_row(row);
+        }
+    }
+
+    fn leave_front(&mut self, index: usize) {
+        if let Some(place) = self.graph.nodes[index].place.take() {
+            self.front.remove(place);
+        }
+    }
+
+    fn assign(&mut self, choice: Choice, now: f64) -> Assignment {
+        let (index, worker) = (choice.entry.node(), choice.worker);
+        let task = self.graph.keys[index];
+        self.unshelve(index, State::Held);
+        self.leave_front(index);
+        let seconds = choice.finish - self.staff.wait(worker, now);
+        self.staff.give(task, worker, now, seconds);
+        let path_end = now + choice.finish + self.graph.nodes[index].tail;
+        self.path_ends[worker] = self.path_ends[worker].max(path_end);
+        Assignment {
+            task,
+            worker,
+            reason: choice.reason,
+        }
+    }
+}
+
+impl Policy for Auto {
+    fn submitted(&mut self, task: Submitted<'_>, _: &dyn World) {
+        let likely = self.graph.nodes.last().and_then(|node| node.kind);
+        let kind = task.kind.map(|id| self.kinds.slot(id, likely));
+        self.graph.add(task, kind);
+        self.news.submitted += 1;
+        self.news.finished_since_submission = 0;
+        self.news.credit += VISITS;
+    }
+
+    fn ready(&mut self, task: TaskKey, kind: u64, _: Option<usize>, world: &mut dyn World) {
+        if let Some(index) = self.graph.find(task) {
+            let slot = self.kinds.slot(kind, self.graph.nodes[index].kind);
+            self.shelve(index, slot, world);
+        }
+    }
+
+    fn next(&mut self, world: &mut dyn World) -> Option<Assignment> {
+        self.review_at = None;
+        if self.survey_is_due() {
+            self.survey(world);
+        }
+        if self.shelves.is_empty() {
+            return None;
+        }
+        let now = world.now();
+        let choice = self.choose(now, world)?;
+        Some(self.assign(choice, now))
+    }
+
+    fn review_at(&self) -> Option<f64> {
+        self.review_at
+    }
+
+    fn released(&mut self, task: TaskKey, worker: usize, world: &dyn World) {
+        self.staff.release(task, worker, world.now());
+        if self.staff.held(worker).len() == 0 {
+            self.path_ends[worker] = 0.0;
+        }
+    }
+
+    fn finished(&mut self, task: TaskKey) {
+        if let Some(index) = self.graph.find(task) {
+            self.unshelve(index, State::Finished);
+            self.leave_front(index);
+            self.news.finished += 1;
+            self.news.finished_since_submission += 1;
+            self.news.credit += VISITS;
+        }
+    }
+}

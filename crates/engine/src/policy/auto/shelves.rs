@@ -1,0 +1,183 @@
+//! The ready tasks. Each memory sees those that it can run, on shelves by how well they suit it, and
+//! on each shelf by urgency.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::graph::Node;
+use super::kinds::Kind;
+use crate::policy::Cost;
+
+/// A task is on the first shelf whose limit covers its price here over its price where cheapest.
+const LIMIT_0: f64 = 1.05;
+const LIMIT_1: f64 = 1.4;
+const LIMIT_2: f64 = 2.5;
+/// The shelves of measured tasks.
+pub(super) const GRADES: usize = 4;
+/// The shelf of tasks whose cost here is to be measured.
+pub(super) const SAMPLES: usize = GRADES;
+/// The share of a transfer that is charged, since much of it overlaps other work.
+const TRANSFER_SHARE: f64 = 1.0;
+/// At equal prices the faster worker is better. This power of the slowdown is charged for that.
+const SLOWNESS: f64 = 0.125;
+
+/// A task on a shelf. The greatest is the most urgent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Entry {
+    pub(super) priority: i32,
+    /// The bits of a rank, which sort as the rank does.
+    rank: u64,
+    node: Reverse<u32>,
+}
+
+impl Entry {
+    pub(super) fn new(index: usize, node: &Node) -> Self {
+        Self {
+            priority: node.priority,
+            rank: node.rank.to_bits(),
+            node: Reverse(index as u32),
+        }
+    }
+
+    pub(super) fn node(self) -> usize {
+        self.node.0 as usize
+    }
+
+    /// A bound that is less urgent by `seconds`.
+    pub(super) fn lowered(self, seconds: f64) -> Self {
+        let rank = (f64::from_bits(self.rank) - seconds).max(0.0).to_bits();
+        Self { rank, ..self }
+    }
+}
+
+/// How a ready task stands with one memory.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Standing {
+    pub(super) shelf: Option<usize>,
+    /// As last asked.
+    pub(super) transfer: f64,
+}
+
+pub(super) struct Shelves {
+    shelves: Vec<[BTreeSet<Entry>; GRADES + 1]>,
+    /// A row for each ready task, with a column for each memory.
+    standings: Vec<Standing>,
+    /// The work that each row added to the backlog.
+    works: Vec<f64>,
+    unused_rows: Vec<u32>,
+    /// The work of all ready tasks.
+    pub(super) backlog: f64,
+}
+
+impl Shelves {
+    pub(super) fn new(memories: usize) -> Self {
+        Self {
+            shelves: vec![Default::default(); memories],
+            standings: Vec::new(),
+            works: Vec::new(),
+            unused_rows: Vec::new(),
+            backlog: 0.0,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.works.len() == self.unused_rows.len()
+    }
+
+    pub(super) fn shelf(&self, memory: usize, shelf: usize) -> &BTreeSet<Entry> {
+        &self.shelves[memory][shelf]
+    }
+
+    pub(super) fn row(&self, row: u32) -> &[Standing] {
+        let memories = self.shelves.len();
+        &self.standings[row as usize * memories..][..memories]
+    }
+
+    pub(super) fn row_mut(&mut self, row: u32) -> &mut [Standing] {
+        let memories = self.shelves.len();
+        &mut self.standings[row as usize * memories..][..memories]
+    }
+
+    pub(super) fn new_row(&mut self) -> u32 {
+        self.unused_rows.pop().unwrap_or_else(|| {
+            let length = self.standings.len() + self.shelves.len();
+            self.standings.resize(length, Standing::default());
+            self.works.push(0.0);
+            self.works.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn free_row(&mut self, row: u32) {
+        self.unused_rows.push(row);
+    }
+
+    /// Shelves a task whose row has its transfers.
+    pub(super) fn insert(&mut self, entry: Entry, row: u32, kind: &Kind, prices: &[f64]) {
+        self.grade(row, kind, prices);
+        for memory in 0..self.shelves.len() {
+            if let Some(shelf) = self.row(row)[memory].shelf {
+                self.shelves[memory][shelf].insert(entry);
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, entry: Entry, row: u32) {
+        self.backlog -= self.works[row as usize];
+        for memory in 0..self.shelves.len() {
+            if let Some(shelf) = self.row(row)[memory].shelf {
+                self.shelves[memory][shelf].remove(&entry);
+            }
+        }
+    }
+
+    /// Shelves all ready tasks anew. That is fastest if they are nearly sorted.
+    pub(super) fn rebuild<'a>(
+        &mut self,
+        tasks: impl Iterator<Item = (Entry, u32, &'a Kind)>,
+        prices: &[f64],
+    ) {
+        self.backlog = 0.0;
+        let mut lists = vec![<[Vec<Entry>; GRADES + 1]>::default(); self.shelves.len()];
+        for (entry, row, kind) in tasks {
+            self.grade(row, kind, prices);
+            for (lists, standing) in lists.iter_mut().zip(self.row(row)) {
+                if let Some(shelf) = standing.shelf {
+                    lists[shelf].push(entry);
+                }
+            }
+        }
+        for (shelves, lists) in self.shelves.iter_mut().zip(lists) {
+            *shelves = lists.map(BTreeSet::from_iter);
+        }
+    }
+
+    fn grade(&mut self, row: u32, kind: &Kind, prices: &[f64]) {
+        self.works[row as usize] = kind.work;
+        self.backlog += kind.work;
+        let row = self.row_mut(row);
+        let price = |memory: usize, standing: &Standing| {
+            let seconds = kind.seconds[memory] + TRANSFER_SHARE * standing.transfer;
+            prices[memory] * seconds * (kind.seconds[memory] / kind.least).powf(SLOWNESS)
+        };
+        let priced = row.iter().enumerate().map(|(m, here)| price(m, here));
+        let cheapest = priced.fold(f64::INFINITY, f64::min);
+        for (memory, standing) in row.iter_mut().enumerate() {
+            standing.shelf = match kind.costs[memory] {
+                Cost::Impossible => None,
+                Cost::Unmeasured if is_sample(kind, memory) => Some(SAMPLES),
+                Cost::Unmeasured => Some(0),
+                Cost::Seconds(_) => {
+                    let ratio = price(memory, standing) / cheapest;
+                    Some([LIMIT_0, LIMIT_1, LIMIT_2].partition_point(|&limit| limit < ratio))
+                }
+            };
+        }
+    }
+}
+
+/// Whether `memory` is to take the kind's least urgent tasks, to measure them. Of a kind that is
+/// measured nowhere, the first memory that can takes the most urgent.
+pub(super) fn is_sample(kind: &Kind, memory: usize) -> bool {
+    kind.costs[memory] == Cost::Unmeasured
+        && (!kind.is_guess() || kind.costs[..memory].contains(&Cost::Unmeasured))
+}

@@ -1,0 +1,192 @@
+//! The workers, what each holds, and when it is expected to be free.
+
+use super::{Cost, TaskKey, Worker, World};
+
+/// A set of memories, with one bit for each.
+pub(super) type Memories = u64;
+
+pub(super) struct Staff {
+    members: Vec<Member>,
+    teams: Vec<Team>,
+    held: usize,
+}
+
+struct Member {
+    worker: Worker,
+    /// Its position in its team.
+    seat: usize,
+    /// Each task with its expected seconds, in the order in which they run.
+    held: Vec<(TaskKey, f64)>,
+}
+
+/// The workers of one memory.
+#[derive(Clone, Default)]
+struct Team {
+    members: Vec<usize>,
+    /// When each member is expected to have run what it holds.
+    ends: Vec<f64>,
+    /// The last has been idle for the shortest time, so it is likely to be awake.
+    idle: Vec<usize>,
+    /// How many more tasks the members could hold.
+    room: usize,
+}
+
+impl Staff {
+    pub(super) fn new(workers: &[Worker]) -> Self {
+        let memories = workers.iter().map(|worker| worker.memory + 1).max();
+        let mut teams = vec![Team::default(); memories.unwrap_or(0)];
+        let members = workers.iter().enumerate().map(|(index, &worker)| {
+            let team = &mut teams[worker.memory];
+            team.members.push(index);
+            team.ends.push(0.0);
+            team.idle.insert(0, index);
+            team.room += worker.depth;
+            Member {
+                worker,
+                seat: team.members.len() - 1,
+                held: Vec::new(),
+            }
+        });
+        Self {
+            members: members.collect(),
+            teams,
+            held: 0,
+        }
+    }
+
+    pub(super) fn workers(&self) -> usize {
+        self.members.len()
+    }
+
+    pub(super) fn memories(&self) -> usize {
+        self.teams.len()
+    }
+
+    pub(super) fn memory_of(&self, worker: usize) -> usize {
+        self.members[worker].worker.memory
+    }
+
+    pub(super) fn team(&self, memory: usize) -> &[usize] {
+        &self.teams[memory].members
+    }
+
+    pub(super) fn all_idle(&self) -> bool {
+        self.held == 0
+    }
+
+    pub(super) fn held(&self, worker: usize) -> impl ExactSizeIterator<Item = TaskKey> {
+        self.members[worker].held.iter().map(|&(task, _)| task)
+    }
+
+    pub(super) fn has_room(&self, worker: usize) -> bool {
+        let member = &self.members[worker];
+        member.held.len() < member.worker.depth
+    }
+
+    pub(super) fn idle(&self, memory: usize) -> Option<usize> {
+        self.teams[memory].idle.last().copied()
+    }
+
+    /// The worker of `memory` that has room and would start another task first.
+    pub(super) fn open(&self, memory: usize) -> Option<usize> {
+        let team = &self.teams[memory];
+        if team.room == 0 {
+            return None;
+        }
+        self.idle(memory).or_else(|| {
+            let open = team.members.iter().copied().filter(|&w| self.has_room(w));
+            open.min_by(|&a, &b| self.end(a).total_cmp(&self.end(b)))
+        })
+    }
+
+    /// When `worker` was expected to have run what it holds. That may be in the past.
+    pub(super) fn end(&self, worker: usize) -> f64 {
+        let member = &self.members[worker];
+        self.teams[member.worker.memory].ends[member.seat]
+    }
+
+    /// How long until `worker` is idle. One that is overdue is expected to overrun as much again.
+    pub(super) fn wait(&self, worker: usize, now: f64) -> f64 {
+        match self.members[worker].held.is_empty() {
+            true => 0.0,
+            false => (self.end(worker) - now).abs(),
+        }
+    }
+
+    /// The shortest [`wait`](Self::wait) among the workers of `memory`.
+    pub(super) fn shortest_wait(&self, memory: usize, now: f64) -> f64 {
+        let team = &self.teams[memory];
+        if !team.idle.is_empty() {
+            return 0.0;
+        }
+        let waits = team.ends.iter().map(|end| (end - now).abs());
+        waits.fold(f64::INFINITY, f64::min)
+    }
+
+    /// `seconds` is how much longer the task is expected to keep the worker busy.
+    pub(super) fn give(&mut self, task: TaskKey, worker: usize, now: f64, seconds: f64) {
+        let member = &mut self.members[worker];
+        let team = &mut self.teams[member.worker.memory];
+        let end = &mut team.ends[member.seat];
+        if let Some(position) = team.idle.iter().rposition(|&idle| idle == worker) {
+            team.idle.remove(position);
+            *end = now;
+        }
+        *end = end.max(now) + seconds;
+        member.held.push((task, seconds));
+        team.room -= 1;
+        self.held += 1;
+    }
+
+    pub(super) fn release(&mut self, task: TaskKey, worker: usize, now: f64) {
+        let member = &mut self.members[worker];
+        let Some(position) = member.held.iter().position(|&(held, _)| held == task) else {
+            return;
+        };
+        member.held.remove(position);
+        let team = &mut self.teams[member.worker.memory];
+        team.ends[member.seat] = now + member.held.iter().map(|held| held.1).sum::<f64>();
+        if member.held.is_empty() {
+            team.idle.push(worker);
+        }
+        team.room += 1;
+        self.held -= 1;
+    }
+
+    /// Replaces `costs` with the task's cost in each memory. At least one is not impossible, and
+    /// every prediction is a usable number.
+    pub(super) fn costs(&self, task: TaskKey, world: &dyn World, costs: &mut Vec<Cost>) {
+        costs.clear();
+        costs.extend((0..self.memories()).map(|memory| self.cost(task, memory, world)));
+        if costs.iter().all(|&cost| cost == Cost::Impossible) {
+            costs[self.memory_of(0)] = Cost::Unmeasured;
+        }
+    }
+
+    /// Where the task can run. The set is never empty.
+    pub(super) fn able(&self, task: TaskKey, world: &dyn World) -> Memories {
+        let able = (0..self.memories()).filter(|&m| self.cost(task, m, world) != Cost::Impossible);
+        let set = able.fold(0, |set, memory| set | 1 << memory);
+        if set == 0 {
+            1 << self.memory_of(0)
+        } else {
+            set
+        }
+    }
+
+    fn cost(&self, task: TaskKey, memory: usize, world: &dyn World) -> Cost {
+        const SHORTEST: f64 = 1e-9;
+        if self.team(memory).is_empty() {
+            return Cost::Impossible;
+        }
+        match world.cost(task, memory) {
+            Cost::Seconds(seconds) if seconds.is_finite() => Cost::Seconds(seconds.max(SHORTEST)),
+            Cost::Seconds(_) => Cost::Unmeasured,
+            cost => cost,
+        }
+    }
+}
+
+pub(super) fn contains(set: Memories, memory: usize) -> bool {
+    set >> memory & 1 == 1
+}
