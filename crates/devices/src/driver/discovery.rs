@@ -18,6 +18,7 @@ pub struct Discovery {
 }
 
 const KINDS: [WorkerKind; 3] = [WorkerKind::Cuda, WorkerKind::Hip, WorkerKind::OpenCl];
+const NO_DRIVER: &str = "the host has no driver";
 
 /// The devices that `ANABRANCH_DEVICES` allows. A kind that it leaves out loads no library.
 pub fn discover(runtime: &Runtime) -> Discovery {
@@ -45,13 +46,18 @@ pub fn discover(runtime: &Runtime) -> Discovery {
 pub fn installed(kind: WorkerKind) -> Result<&'static [Arc<dyn Driver>], &'static str> {
     type Found = Result<Vec<Arc<dyn Driver>>, String>;
     static FOUND: [OnceLock<Found>; 3] = [const { OnceLock::new() }; 3];
-    let found = match kind {
-        WorkerKind::Cuda => FOUND[0].get_or_init(|| gpu::find(kind)),
-        WorkerKind::Hip => FOUND[1].get_or_init(|| gpu::find(kind)),
-        WorkerKind::OpenCl => FOUND[2].get_or_init(opencl::find),
-        _ => return Err("the host has no driver"),
-    };
+    let index = KINDS.iter().position(|&known| known == kind);
+    let found = FOUND[index.ok_or(NO_DRIVER)?].get_or_init(|| find(kind));
     found.as_deref().map_err(String::as_str)
+}
+
+/// As [`installed`], but asks the driver anew, and gives devices that share nothing with those.
+pub fn find(kind: WorkerKind) -> Result<Vec<Arc<dyn Driver>>, String> {
+    match kind {
+        WorkerKind::Cuda | WorkerKind::Hip => gpu::find(kind),
+        WorkerKind::OpenCl => opencl::find(),
+        _ => Err(NO_DRIVER.into()),
+    }
 }
 
 /// Why `runtime` leaves an installed device alone, if it does.

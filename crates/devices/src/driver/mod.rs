@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 mod discovery;
+mod heap;
 mod host;
 mod loaded;
 mod pool;
@@ -19,7 +20,8 @@ use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Layout;
 
 pub(crate) use discovery::why_unwanted;
-pub use discovery::{Discovery, discover, installed, why_unused};
+pub use discovery::{Discovery, discover, find, installed, why_unused};
+pub(crate) use heap::{Block, Heap};
 pub use loaded::Loaded;
 pub use pool::Pool;
 
@@ -59,6 +61,9 @@ pub trait Driver: Device {
 
     /// Allocations that each hold a [`Report`] of no fault.
     fn reports(&self) -> &Pool<Box<Allocation>>;
+
+    /// Frees the memory that it keeps for later allocations and launches.
+    fn trim(&self);
 }
 
 /// What a device is, and what it allows.
@@ -153,6 +158,18 @@ impl Launch<'_> {
 /// A scalar as C lays it out, in the first `element.size()` bytes.
 pub(crate) fn packed(element: ElementType, [real, imaginary]: [u64; 2]) -> u128 {
     u128::from(real) | u128::from(imaginary) << (8 * element.part.size())
+}
+
+/// Refuses an allocation that the device could not make even when empty.
+pub(crate) fn check_size(driver: &dyn Driver, bytes: usize) -> Result<(), DeviceError> {
+    let most = driver.properties().buffer_bytes;
+    match bytes as u64 <= most {
+        true => Ok(()),
+        false => Err(DeviceError::OutOfMemory(format!(
+            "{} could not allocate {bytes} bytes: one buffer holds at most {most}",
+            title(driver.info())
+        ))),
+    }
 }
 
 /// Such as `cuda:0 (its name)`.

@@ -17,6 +17,12 @@ impl<T> Pool<T> {
         self.items().push(item);
     }
 
+    /// Drops the spare items.
+    pub(crate) fn clear(&self) {
+        let spare = std::mem::take(&mut *self.items());
+        drop(spare);
+    }
+
     fn items(&self) -> MutexGuard<'_, Vec<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -9,7 +9,7 @@
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anabranch_engine::device::DeviceError;
 use opencl3::command_queue::{
@@ -23,7 +23,7 @@ use opencl3::event::{
 use opencl3::types::{cl_device_id, cl_event, cl_int};
 
 use super::describe::Description;
-use crate::driver::title;
+use crate::driver::{Heap, title};
 
 pub(super) struct Handle {
     raw: *mut c_void,
@@ -66,6 +66,7 @@ pub(super) struct Context {
     pub copies: Handle,
     /// Held while a launch is queued, since an entry function keeps its arguments.
     pub turn: Mutex<()>,
+    pub heap: Arc<Heap<Handle>>,
     pub handle: Handle,
     pub title: String,
 }
@@ -83,6 +84,7 @@ impl Context {
             downloads: queue(0)?,
             copies: queue(0)?,
             turn: Mutex::new(()),
+            heap: Heap::new(),
             handle,
             title,
         })
@@ -90,7 +92,12 @@ impl Context {
 
     /// Says what the device was doing when a call to its driver failed.
     pub fn failed(&self, action: &str, status: cl_int) -> DeviceError {
-        failure(&self.title, action, status)
+        let error = failure(&self.title, action, status);
+        // Some drivers find a buffer its memory only when a command first uses it.
+        if matches!(error, DeviceError::OutOfMemory(_)) {
+            self.heap.trim();
+        }
+        error
     }
 }
 

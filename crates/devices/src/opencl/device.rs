@@ -6,7 +6,6 @@
 #![allow(unsafe_code)]
 
 use std::ptr;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use anabranch_engine::device::{Allocation, Capacity, Device, DeviceError, DeviceInfo, Rows, Side};
@@ -14,37 +13,25 @@ use opencl3::command_queue::{
     enqueue_copy_buffer, enqueue_copy_buffer_rect, enqueue_read_buffer, enqueue_read_buffer_rect,
     enqueue_write_buffer, enqueue_write_buffer_rect,
 };
-use opencl3::error_codes::{CL_INVALID_VALUE, CL_OUT_OF_RESOURCES};
+use opencl3::error_codes::{
+    CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES,
+};
 use opencl3::memory::{CL_MEM_READ_WRITE, create_buffer, release_mem_object};
 use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_mem};
 
 use super::context::{Context, Handle, wait};
 use super::describe::Description;
-use crate::driver::{Pool, joined, one_by_one};
+use crate::driver::{Block, Pool, check_size, joined, one_by_one};
 
 pub(super) struct OpenCl {
     pub description: Description,
     pub reports: Pool<Box<Allocation>>,
-    /// OpenCL cannot tell how much is free, so we count our own bytes.
-    allocated: Arc<AtomicUsize>,
-    context: OnceLock<Arc<Context>>,
-}
-
-struct Buffer {
-    handle: Handle,
-    bytes: usize,
-    allocated: Arc<AtomicUsize>,
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        self.allocated.fetch_sub(self.bytes, Relaxed);
-    }
+    pub context: OnceLock<Arc<Context>>,
 }
 
 pub(super) fn buffer(allocation: &Allocation) -> cl_mem {
-    let buffer: &Buffer = allocation.downcast_ref().expect("it is OpenCL memory");
-    buffer.handle.get()
+    let block: &Block<Handle> = allocation.downcast_ref().expect("it is OpenCL memory");
+    block.get()
 }
 
 impl OpenCl {
@@ -52,7 +39,6 @@ impl OpenCl {
         Self {
             description,
             reports: Pool::default(),
-            allocated: Arc::default(),
             context: OnceLock::new(),
         }
     }
@@ -73,40 +59,28 @@ impl Device for OpenCl {
     }
 
     fn start(&self) -> Result<Capacity, DeviceError> {
-        self.context()?;
+        // OpenCL cannot tell how much is free, so we count our own bytes.
+        let used = self.context()?.heap.usage().used;
         let properties = &self.description.properties;
         let size = |bytes| usize::try_from(bytes).unwrap_or(usize::MAX);
         Ok(Capacity {
-            free: size(properties.memory_bytes).saturating_sub(self.allocated.load(Relaxed)),
+            free: size(properties.memory_bytes).saturating_sub(used),
             largest: size(properties.buffer_bytes),
         })
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, DeviceError> {
         let (context, bytes) = (self.context()?, bytes.max(1));
+        check_size(self, bytes)?;
+        let (owner, none) = (context.handle.get(), ptr::null_mut());
+        let failed = |status| context.failed(&format!("allocate {bytes} bytes"), status);
         // SAFETY: there is no host memory to misuse.
-        let made = unsafe {
-            create_buffer(
-                context.handle.get(),
-                CL_MEM_READ_WRITE,
-                bytes,
-                ptr::null_mut(),
-            )
+        let make = || match unsafe { create_buffer(owner, CL_MEM_READ_WRITE, bytes, none) } {
+            Ok(raw) => Ok(Handle::new(raw, release_mem_object)),
+            Err(CL_OUT_OF_RESOURCES) => Err(failed(CL_MEM_OBJECT_ALLOCATION_FAILURE)),
+            Err(status) => Err(failed(status)),
         };
-        let raw = made.map_err(|status| {
-            let error = context.failed(&format!("allocate {bytes} bytes"), status);
-            let too_large = bytes as u64 > self.description.properties.buffer_bytes;
-            match too_large || status == CL_OUT_OF_RESOURCES {
-                true => DeviceError::OutOfMemory(error.to_string()),
-                false => error,
-            }
-        })?;
-        self.allocated.fetch_add(bytes, Relaxed);
-        Ok(Box::new(Buffer {
-            handle: Handle::new(raw, release_mem_object),
-            bytes,
-            allocated: self.allocated.clone(),
-        }))
+        Ok(Box::new(context.heap.allocate(bytes, make)?))
     }
 
     unsafe fn upload(
@@ -148,7 +122,8 @@ impl Device for OpenCl {
                 ),
             }
         };
-        copy(rows, send, |_| Ok(())).map_err(|status| context.failed("copy from the host", status))
+        copy(&context.uploads, rows, send)
+            .map_err(|status| context.failed("copy from the host", status))
     }
 
     unsafe fn download(
@@ -190,7 +165,8 @@ impl Device for OpenCl {
                 ),
             }
         };
-        copy(rows, fetch, |_| Ok(())).map_err(|status| context.failed("copy to the host", status))
+        copy(&context.downloads, rows, fetch)
+            .map_err(|status| context.failed("copy to the host", status))
     }
 
     unsafe fn copy(
@@ -230,18 +206,19 @@ impl Device for OpenCl {
                 ),
             }
         };
-        copy(rows, start, |event| wait(&context.copies, &[event]))
+        copy(&context.copies, rows, start)
             .map_err(|status| context.failed("copy within its memory", status))
     }
 }
 
 /// Some drivers want room for the last row's whole pitch, so refused rows go one by one.
 fn copy(
+    queue: &Handle,
     rows: Rows,
     start: impl Fn(Rows) -> Result<cl_event, cl_int>,
-    end: impl Fn(cl_event) -> Result<(), cl_int>,
 ) -> Result<(), cl_int> {
-    let whole = |rows| end(Handle::event(start(rows)?).get());
+    // A blocking write may return before its bytes are where other queues see them.
+    let whole = |rows| wait(queue, &[Handle::event(start(rows)?).get()]);
     let rows = joined(rows);
     match whole(rows) {
         Err(CL_INVALID_VALUE) if rows.count > 1 => one_by_one(rows).try_for_each(whole),

@@ -82,6 +82,13 @@ impl Driver for OpenCl {
     fn reports(&self) -> &Pool<Box<Allocation>> {
         &self.reports
     }
+
+    fn trim(&self) {
+        self.reports.clear();
+        if let Some(context) = self.context.get() {
+            context.heap.trim();
+        }
+    }
 }
 
 impl OpenCl {

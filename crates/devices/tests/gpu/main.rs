@@ -5,6 +5,7 @@
 mod case;
 mod cases;
 mod compilers;
+mod contract;
 mod generated;
 mod opencl;
 mod threads;
