@@ -7,7 +7,7 @@ use crate::text::one_line;
 /// A cause can quote the file, whose strings may be of any length.
 const LONGEST_CAUSE: usize = 240;
 
-/// Why a trace could not be read.
+/// Why a trace or a machine's description could not be read.
 ///
 /// It prints as one line: `run.json: task 7 follows task 9, which is not in the trace`.
 #[derive(Debug, thiserror::Error)]

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::diagnosis::{Finding, diagnose};
 use crate::measure::Measures;
-use crate::text::{counted, duration, percent};
+use crate::text::{bytes, counted, duration, percent};
 use crate::trace::{self, Trace};
 use crate::{Error, page};
 
@@ -29,12 +29,30 @@ impl Report {
     /// If the file cannot be read, is not such a trace, or describes a run that cannot have
     /// happened.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let file = File::open(path).map_err(|error| format!("cannot read: {error}"));
-        let trace = (file.and_then(trace::parse)).map_err(|cause| Error::new(path, cause))?;
+        Self::read_ranks(&[path])
+    }
+
+    /// As [`read`](Self::read), for the traces of a run's ranks, in any order.
+    ///
+    /// # Errors
+    ///
+    /// Also if there are several, and one does not name its rank or repeats another's.
+    pub fn read_ranks(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        let paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
+        let read = |path: &&Path| {
+            let file = File::open(path).map_err(|error| format!("cannot read: {error}"));
+            (file.and_then(trace::parse)).map_err(|cause| Error::new(path, cause))
+        };
+        let trace = trace::merge(paths.iter().map(read).collect::<Result<_, _>>()?)
+            .map_err(|(position, cause)| Error::new(paths[position], cause))?;
+        let name = paths.first().and_then(|path| path.file_name());
+        let mut title = name.unwrap_or_default().display().to_string();
+        if paths.len() > 1 {
+            title += &format!(" and {}", counted(paths.len() - 1, "other rank"));
+        }
         let measures = Measures::of(&trace);
         Ok(Self {
-            title: path.file_name().unwrap_or_default().display().to_string(),
+            title,
             findings: diagnose(&trace, &measures),
             trace,
             measures,
@@ -50,8 +68,9 @@ impl Report {
         page::write(self, out)
     }
 
-    /// The summary as one JSON object, with the keys `tasks`, `workers`, `makespan_seconds`,
-    /// `critical_path_seconds`, `parallelism`, `shares`, `idle_causes` and `findings`.
+    /// The summary as one JSON object, with the keys `tasks`, `workers`, `ranks`, `scheduler`,
+    /// `makespan_seconds`, `critical_path_seconds`, `parallelism`, `shares`, `idle_causes`,
+    /// `transferred_bytes`, `prediction_error` and `findings`.
     pub fn summary_json(&self) -> String {
         let measures = &self.measures;
         let findings = self.findings.iter().map(|finding| {
@@ -65,6 +84,10 @@ impl Report {
             "parallelism": measures.parallelism(),
             "shares": measures.overall,
             "idle_causes": measures.idle,
+            "ranks": self.trace.parts.len(),
+            "scheduler": self.trace.about.scheduler,
+            "transferred_bytes": measures.transferred_bytes as u64,
+            "prediction_error": measures.placements.error(),
             "findings": Vec::from_iter(findings),
         });
         summary.to_string()
@@ -76,7 +99,10 @@ impl fmt::Display for Report {
         let (measures, shares) = (&self.measures, self.measures.overall);
         let workers = counted(measures.lanes.len(), "worker");
         write!(f, "{} on {workers}", counted(measures.tasks, "task"))?;
-        if !self.trace.tasks.is_empty() {
+        if self.trace.parts.len() > 1 {
+            write!(f, " of {}", counted(self.trace.parts.len(), "rank"))?;
+        }
+        if !measures.codelets.is_empty() {
             write!(
                 f,
                 " in {}: {} compute, {} transfer, {} runtime, {} idle\n\
@@ -90,6 +116,12 @@ impl fmt::Display for Report {
                 percent(measures.critical_share()),
                 measures.parallelism(),
             )?;
+        }
+        if measures.transferred_bytes > 0.0 {
+            write!(f, ", {} moved", bytes(measures.transferred_bytes))?;
+        }
+        if let Some(error) = measures.placements.error() {
+            write!(f, ", predictions off by {}", percent(error))?;
         }
         (self.findings.iter())
             .try_for_each(|found| write!(f, "\n{}. {}", found.headline, found.detail))

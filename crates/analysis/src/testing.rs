@@ -17,6 +17,11 @@ pub(crate) fn task(id: u64, name: &str, lane: u32, time: Range<u64>) -> Event {
     }))
 }
 
+pub(crate) fn transfer(lane: u32, time: Range<u64>, bytes: u64) -> Event {
+    let event = task(0, "fetch", lane, time).field("cat", "transfer");
+    event.field("args", json!({"bytes": bytes}))
+}
+
 impl Event {
     pub(crate) fn field(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.0[key] = value.into();

@@ -23,11 +23,19 @@ pub(crate) fn quoted(name: &str) -> String {
 
 /// Three significant digits, in the unit that suits.
 pub(crate) fn duration(nanos: f64) -> String {
-    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
-    let Some((size, unit)) = units.into_iter().find(|(size, _)| nanos >= size * 0.9995) else {
-        return format!("{nanos:.0} ns");
+    scaled(nanos, &[(1e9, "s"), (1e6, "ms"), (1e3, "µs")], "ns")
+}
+
+pub(crate) fn bytes(count: f64) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    scaled(count, &units, "B")
+}
+
+fn scaled(value: f64, units: &[(f64, &str)], least: &str) -> String {
+    let Some((size, unit)) = units.iter().find(|(size, _)| value >= size * 0.9995) else {
+        return format!("{value:.0} {least}");
     };
-    let value = nanos / size;
+    let value = value / size;
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     format!("{value:.decimals$} {unit}")
 }

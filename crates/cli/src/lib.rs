@@ -5,6 +5,7 @@ mod check;
 mod console;
 mod hash;
 mod report;
+mod simulate;
 mod solve;
 
 use std::ffi::OsString;
@@ -46,6 +47,8 @@ enum Command {
     Bench(bench::Bench),
     /// Show a traced run as an HTML page, and say what held it back
     Report(report::Report),
+    /// Run a scheduler on another machine's measured costs, in virtual time
+    Simulate(simulate::Simulate),
 }
 
 /// Runs the command line `args`, whose first item is the program's name, and returns the exit
@@ -64,6 +67,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Command::Check => check::run(arguments.json),
         Command::Bench(bench) => bench.run(arguments.json),
         Command::Report(report) => report.run(arguments.json),
+        Command::Simulate(simulate) => simulate.run(arguments.json),
     };
     result.map_or_else(
         |error| {

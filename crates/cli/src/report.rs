@@ -9,8 +9,9 @@ use crate::{Result, console};
 
 #[derive(Args)]
 pub(crate) struct Report {
-    /// A Chrome trace, as ANABRANCH_TRACE=run.json records it
-    trace: PathBuf,
+    /// A Chrome trace, as ANABRANCH_TRACE=run.json records it, or one for each rank
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
     /// The page to write
     #[arg(short, long, value_name = "PAGE.html")]
     output: PathBuf,
@@ -18,12 +19,12 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn run(self, as_json: bool) -> Result {
-        let Self { trace, output } = self;
-        if is_same_file(&trace, &output) {
+        let Self { traces, output } = self;
+        if traces.iter().any(|trace| is_same_file(trace, &output)) {
             return Err(format!("the page {output:?} would overwrite the trace").into());
         }
         check_writable(&output)?;
-        let report = anabranch_analysis::Report::read(trace)?;
+        let report = anabranch_analysis::Report::read_ranks(&traces)?;
         write_atomically(output, |out| report.write_html(out))?;
         match as_json {
             true => console::print(report.summary_json()),

@@ -1,5 +1,7 @@
 //! Says in plain words what held a run back.
 
+mod placing;
+
 use serde::Serialize;
 
 use crate::measure::{Codelet, Measures, ratio};
@@ -41,6 +43,10 @@ pub(crate) enum Cause {
     ReadyTasks,
     Transfers,
     Bookkeeping,
+    Placement,
+    BusyLink,
+    Predictions,
+    RanksApart,
 }
 
 impl Cause {
@@ -54,14 +60,14 @@ impl Cause {
     }
 }
 
-/// At least one finding: failures first, then losses from the largest.
+/// At least one finding: failures first, then losses from the largest, then possible reasons.
 pub(crate) fn diagnose(trace: &Trace, measures: &Measures) -> Vec<Finding> {
-    if trace.tasks.is_empty() {
+    if measures.codelets.is_empty() {
         let detail = "A trace holds the tasks of the flows that ended before it was saved.";
         return vec![Cause::NoTasks.found("The trace has no tasks", detail)];
     }
     let run = Run { trace, measures };
-    let mut findings = Vec::from_iter(run.failure());
+    let mut findings = Vec::from_iter(run.ranks_apart().into_iter().chain(run.failure()));
     let losses = run.losses();
     let notable = losses.iter().filter(|(share, _)| *share >= NOTABLE).count();
     let lost: f64 = losses.iter().map(|(share, _)| share).sum();
@@ -72,6 +78,8 @@ pub(crate) fn diagnose(trace: &Trace, measures: &Measures) -> Vec<Finding> {
         let shown = &losses[..notable.max(1)];
         findings.extend(shown.iter().map(|(share, explain)| explain(&run, *share)));
     }
+    findings.extend(run.busy_link());
+    findings.extend(run.poor_predictions());
     findings
 }
 
@@ -96,6 +104,7 @@ impl<'a> Run<'a> {
             losses = vec![(losses.iter().map(|loss| loss.0).sum(), Self::short_tasks)];
         }
         losses.push((idle.dependencies, Self::dependencies));
+        losses.push((idle.placement, Self::placement));
         losses.push((overall.transfer, Self::transfers));
         losses.push((overall.runtime, Self::bookkeeping));
         losses.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -103,11 +112,17 @@ impl<'a> Run<'a> {
     }
 
     fn pace(&self) -> f64 {
-        self.measures.makespan / self.trace.tasks.len() as f64
+        self.measures.makespan / self.count()
     }
 
     fn mean_duration(&self) -> f64 {
-        self.measures.work / self.trace.tasks.len() as f64
+        self.measures.work / self.count()
+    }
+
+    /// Of the tasks that workers ran.
+    fn count(&self) -> f64 {
+        let lanes = self.trace.lanes.iter();
+        lanes.map(|lane| lane.tasks.len() as f64).sum()
     }
 
     fn name(&self, codelet: &Codelet) -> String {
@@ -209,7 +224,7 @@ impl<'a> Run<'a> {
         let detail = format!(
             "It is also a worker, but spent {} of the run in the program while tasks were ready. \
              Move what the program does between submissions into tasks.",
-            percent(share * self.trace.lanes.len() as f64),
+            percent(share * self.trace.lanes.len() as f64 / self.trace.parts.len() as f64),
         );
         Cause::Submitting.found("The submitting thread had other work", detail)
     }

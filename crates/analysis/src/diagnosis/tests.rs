@@ -1,5 +1,5 @@
 use super::*;
-use crate::testing::{Event, task, trace};
+use crate::testing::{Event, task, trace, transfer};
 
 /// Checks the findings' causes, and that the first one's text has `words`.
 #[track_caller]
@@ -33,6 +33,21 @@ fn an_empty_trace() {
 fn a_full_machine() {
     let tasks = (0..20).map(|id| slot(id, id as u32 % 2, id / 2));
     assert_found(2, tasks, &[Cause::Busy], "“step” is 100.0% of the work");
+}
+
+#[test]
+fn transfers_alone_are_no_tasks() {
+    assert_found(1, [transfer(0, 0..9, 1)], &[Cause::NoTasks], "no tasks");
+}
+
+#[test]
+fn a_link_is_full_by_the_time_that_it_carries_anything() {
+    let run = |last_end| {
+        let transfers = [0..60, 10..20, 30..last_end].map(|time| transfer(0, time, 1));
+        transfers.into_iter().chain([slot(1, 0, 0)])
+    };
+    assert_found(1, run(69), &[Cause::Busy], "kept busy");
+    assert_found(1, run(70), &[Cause::Busy, Cause::BusyLink], "kept busy");
 }
 
 #[test]

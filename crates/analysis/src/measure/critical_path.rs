@@ -21,7 +21,8 @@ impl CriticalPath {
             chains[index] = before.unwrap_or(0) + trace.tasks[index].duration();
         }
         let chain = |index: &TaskIndex| chains[*index];
-        let last = (0..chains.len()).max_by_key(chain);
+        let on_workers = (0..chains.len()).filter(|&index| !trace.tasks[index].is_on_link);
+        let last = on_workers.max_by_key(chain);
         let step_back = |&index: &TaskIndex| predecessors(index).copied().max_by_key(chain);
         let mut tasks: Vec<_> = std::iter::successors(last, step_back).collect();
         tasks.reverse();

@@ -1,14 +1,15 @@
 //! Why workers were idle.
 //!
 //! At each instant the idle workers are matched with tasks that they might have run: first ready
-//! ones, then ones that lack only their submission. The rest had nothing but dependencies to blame.
+//! ones, then those that a scheduler placed, then ones that lack only their submission. The rest had
+//! nothing but dependencies to blame. Each rank is matched by itself.
 
 use std::ops::Range;
 
 use serde::Serialize;
 
 use super::ratio;
-use crate::trace::{Nanos, Task, TaskIndex, Trace};
+use crate::trace::{Nanos, Part, Task, TaskIndex, Trace};
 
 /// Fractions of all workers' time. They add up to the idle share.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -21,6 +22,8 @@ pub(crate) struct IdleCauses {
     pub(crate) submitting: f64,
     /// A task was ready, and an idle worker did not take it.
     pub(crate) ready: f64,
+    /// A task was ready, but the scheduler kept it for another worker, or its data was on its way.
+    pub(crate) placement: f64,
     /// The late task that ended the pause in submission which cost the most.
     #[serde(skip)]
     pub(crate) latest: Option<TaskIndex>,
@@ -31,68 +34,89 @@ pub(crate) struct IdleCauses {
 enum Gauge {
     Unsubmitted,
     Ready,
+    Placed,
     Running,
     Submitting,
 }
 
 impl IdleCauses {
     pub(super) fn of(trace: &Trace) -> Self {
-        let (mut sums, mut gauges, mut now) = (Self::default(), [0; 4], 0);
-        let (mut late_before_pause, mut worst_cost, mut worst_end) = (0.0, 0.0, None);
-        for (time, gauge, step) in changes(trace) {
-            if time > now {
-                sums.charge((time - now) as f64, trace.lanes.len() as i64, gauges);
-                now = time;
-            }
-            gauges[gauge as usize] += i64::from(step);
-            if let (Gauge::Unsubmitted, -1) = (gauge, step) {
-                let cost = sums.late_submission - late_before_pause;
-                if cost > worst_cost {
-                    (worst_cost, worst_end) = (cost, Some(time));
-                }
-                late_before_pause = sums.late_submission;
-            }
+        let (mut sums, mut worst_pause) = (Self::default(), 0.0);
+        for part in &trace.parts {
+            sums.sweep(trace, part, &mut worst_pause);
         }
-        let ends_worst_pause = |task: &Task| {
-            Some(task.submitted) == worst_end && trace.unblocked(task) < task.submitted
-        };
         let capacity = trace.lanes.len() as f64 * trace.makespan as f64;
         Self {
             dependencies: ratio(sums.dependencies, capacity),
             late_submission: ratio(sums.late_submission, capacity),
             submitting: ratio(sums.submitting, capacity),
             ready: ratio(sums.ready, capacity),
-            latest: trace.tasks.iter().position(ends_worst_pause),
+            placement: ratio(sums.placement, capacity),
+            latest: sums.latest,
         }
     }
 
-    fn charge(&mut self, elapsed: f64, workers: i64, gauges: [i64; 4]) {
-        let [unsubmitted, ready, running, submitting] = gauges;
-        let idle = workers - running;
-        let with_ready = idle.min(ready);
-        let submitter = with_ready.min(submitting);
-        let with_unsubmitted = (idle - with_ready).min(unsubmitted);
+    fn sweep(&mut self, trace: &Trace, part: &Part, worst_pause: &mut f64) {
+        let (mut gauges, mut now) = ([0; 5], 0);
+        let (mut late_before_pause, mut worst_end) = (self.late_submission, None);
+        for (time, gauge, step) in changes(trace, part) {
+            if time > now {
+                self.charge((time - now) as f64, part.lanes.len() as i64, gauges);
+                now = time;
+            }
+            gauges[gauge as usize] += i64::from(step);
+            if let (Gauge::Unsubmitted, -1) = (gauge, step) {
+                let cost = self.late_submission - late_before_pause;
+                if cost > *worst_pause {
+                    (*worst_pause, worst_end) = (cost, Some(time));
+                }
+                late_before_pause = self.late_submission;
+            }
+        }
+        let ends_worst_pause = |&index: &TaskIndex| {
+            let task = &trace.tasks[index];
+            let is_late = !task.is_on_link && trace.unblocked(task) < task.submitted;
+            is_late && Some(task.submitted) == worst_end
+        };
+        self.latest = part.tasks.clone().find(ends_worst_pause).or(self.latest);
+    }
+
+    fn charge(&mut self, elapsed: f64, workers: i64, gauges: [i64; 5]) {
+        let [unsubmitted, ready, placed, running, submitting] = gauges;
+        let mut idle = workers - running;
+        let [ready, placed, unsubmitted] = [ready, placed, unsubmitted].map(|tasks| {
+            let matched = idle.min(tasks);
+            idle -= matched;
+            matched
+        });
+        let submitter = ready.min(submitting);
         self.submitting += elapsed * submitter as f64;
-        self.ready += elapsed * (with_ready - submitter) as f64;
-        self.late_submission += elapsed * with_unsubmitted as f64;
-        self.dependencies += elapsed * (idle - with_ready - with_unsubmitted) as f64;
+        self.ready += elapsed * (ready - submitter) as f64;
+        self.placement += elapsed * placed as f64;
+        self.late_submission += elapsed * unsubmitted as f64;
+        self.dependencies += elapsed * idle as f64;
     }
 }
 
+fn on_workers<'a>(trace: &'a Trace, part: &Part) -> impl Iterator<Item = &'a Task> + use<'a> {
+    (trace.tasks[part.tasks.clone()].iter()).filter(|task| !task.is_on_link)
+}
+
 /// Every step of every gauge, in order of time.
-fn changes(trace: &Trace) -> Vec<(Nanos, Gauge, i8)> {
+fn changes(trace: &Trace, part: &Part) -> Vec<(Nanos, Gauge, i8)> {
     let mut changes = Vec::new();
     let mut raise = |gauge, during: Range<Nanos>| {
         if !during.is_empty() {
             changes.extend([(during.start, gauge, 1), (during.end, gauge, -1)]);
         }
     };
-    for task in &trace.tasks {
+    for task in on_workers(trace, part) {
+        let waiting = task.placement().map_or(Gauge::Ready, |_| Gauge::Placed);
         raise(Gauge::Unsubmitted, trace.unblocked(task)..task.submitted);
-        raise(Gauge::Ready, trace.ready(task)..task.start);
+        raise(waiting, trace.ready(task)..task.start);
         raise(Gauge::Running, task.start..task.end);
     }
-    for during in submitting(trace) {
+    for during in submitting(trace, part) {
         raise(Gauge::Submitting, during);
     }
     // Lets a run that ends with a task of no duration be charged to its end.
@@ -102,12 +126,11 @@ fn changes(trace: &Trace) -> Vec<(Nanos, Gauge, i8)> {
 }
 
 /// Each gap between the submitting thread's tasks, up to the last submission in that gap.
-fn submitting(trace: &Trace) -> Vec<Range<Nanos>> {
-    let mut submissions: Vec<_> = trace.tasks.iter().map(|task| task.submitted).collect();
+fn submitting(trace: &Trace, part: &Part) -> Vec<Range<Nanos>> {
+    let mut submissions: Vec<_> = on_workers(trace, part).map(|task| task.submitted).collect();
     submissions.sort_unstable();
     let tasks = || {
-        trace
-            .lanes
+        trace.lanes[part.lanes.clone()]
             .iter()
             .take(1)
             .flat_map(|lane| trace.tasks_on(lane))

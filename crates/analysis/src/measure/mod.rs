@@ -3,6 +3,8 @@
 mod codelets;
 mod critical_path;
 mod idle;
+mod links;
+mod placements;
 mod shares;
 #[cfg(test)]
 mod tests;
@@ -10,15 +12,17 @@ mod tests;
 pub(crate) use codelets::Codelet;
 pub(crate) use critical_path::CriticalPath;
 pub(crate) use idle::IdleCauses;
+pub(crate) use links::Traffic;
+pub(crate) use placements::{Placements, Prediction, Reason};
 pub(crate) use shares::Shares;
 
-use crate::trace::{Category, Trace};
+use crate::trace::{Category, Task, Trace};
 
 pub(crate) struct Measures {
     pub(crate) makespan: f64,
     /// How many tasks are the program's own.
     pub(crate) tasks: usize,
-    /// The time in all tasks, the runtime's and transfers included.
+    /// The time that workers spent in tasks, the runtime's and transfers included.
     pub(crate) work: f64,
     pub(crate) overall: Shares,
     pub(crate) lanes: Vec<Shares>,
@@ -26,12 +30,22 @@ pub(crate) struct Measures {
     /// The most time-consuming first.
     pub(crate) codelets: Vec<Codelet>,
     pub(crate) critical_path: CriticalPath,
+    pub(crate) placements: Placements,
+    /// For each link.
+    pub(crate) traffic: Vec<Traffic>,
+    pub(crate) transferred_bytes: f64,
 }
 
 impl Measures {
     pub(crate) fn of(trace: &Trace) -> Self {
         let makespan = trace.makespan as f64;
-        let codelets = Codelet::totals(trace, 0..trace.tasks.len());
+        let on_workers = (0..trace.tasks.len()).filter(|&index| !trace.tasks[index].is_on_link);
+        // Among several ranks, what one receives is what another has sent.
+        let is_repeat = |task: &Task| {
+            trace.parts.len() > 1 && trace.strings[trace.kind(task).name] == "receive"
+        };
+        let bytes = (trace.tasks.iter().filter(|task| !is_repeat(task))).map(Task::bytes);
+        let codelets = Codelet::totals(trace, on_workers);
         let programs = codelets.iter().filter(|c| c.category == Category::Compute);
         let lanes = trace.lanes.iter();
         Self {
@@ -45,6 +59,9 @@ impl Measures {
             idle: IdleCauses::of(trace),
             codelets,
             critical_path: CriticalPath::of(trace),
+            placements: Placements::of(trace),
+            traffic: Vec::from_iter(trace.links.iter().map(|link| Traffic::of(trace, link))),
+            transferred_bytes: bytes.fold(0.0, |sum, bytes| sum + bytes),
         }
     }
 

@@ -123,6 +123,7 @@ fn idle_time_is_split_by_cause() {
         late_submission: 0.2, // one worker from 20 to 60
         ready: 0.05,          // one worker from 60 to 70
         dependencies: 0.35,   // the other from 30 on
+        placement: 0.0,
         latest: Some(2),
     };
     assert_eq!(IdleCauses::of(&trace(2, tasks)), expected);

@@ -1,12 +1,16 @@
 //! What the page's scripts are told. Times are nanoseconds.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use serde::Serialize;
 
+use super::notes::NoteColumns;
 use super::{columns, palette};
 use crate::Report;
 use crate::diagnosis::Finding;
-use crate::measure::{Codelet, IdleCauses, Shares};
-use crate::trace::{Category, Outcome, Task, TaskIndex, Text, Trace};
+use crate::measure::{Codelet, IdleCauses, Prediction, Reason, Shares, Traffic};
+use crate::trace::{Category, Lane, Outcome, Task, TaskIndex, Text, Trace};
 
 /// A program may give every task its own name. A table sums those beyond this many in one row.
 const TABLE_ROWS: usize = 200;
@@ -22,12 +26,20 @@ pub(super) struct PageData<'a> {
     shares: Shares,
     idle: IdleCauses,
     lanes: Vec<LaneData<'a>>,
+    links: Vec<LinkRow<'a>>,
+    scheduler: Option<&'a str>,
+    transferred_bytes: f64,
+    prediction_error: Option<f64>,
+    predictions: &'a [Prediction],
+    reasons: &'a [Reason],
+    traffic: &'a [Traffic],
     codelets: Table<'a>,
     path_codelets: Table<'a>,
     path: TaskList,
     strings: &'a [String],
     kinds: Vec<KindData>,
     tasks: TaskColumns,
+    notes: NoteColumns,
 }
 
 /// Name, category, variant, line, color and outcome, as an array since there may be a million.
@@ -40,9 +52,18 @@ type KindData = (
     Option<Outcome>,
 );
 
+/// A link has as many rows as it had transfers at once.
 #[derive(Serialize)]
+struct LinkRow<'a> {
+    name: &'a str,
+    tasks: TaskList,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct LaneData<'a> {
     name: &'a str,
+    is_device: bool,
     shares: Shares,
     tasks: TaskList,
 }
@@ -84,6 +105,7 @@ impl<'a> PageData<'a> {
         let (trace, measures) = (&report.trace, &report.measures);
         let lanes = (trace.lanes.iter().zip(&measures.lanes)).map(|(lane, &shares)| LaneData {
             name: &lane.name,
+            is_device: lane.is_device,
             shares,
             tasks: TaskList::of(&lane.tasks),
         });
@@ -98,20 +120,61 @@ impl<'a> PageData<'a> {
             shares: measures.overall,
             idle: measures.idle,
             lanes: lanes.collect(),
+            links: Vec::from_iter(
+                trace
+                    .links
+                    .iter()
+                    .flat_map(|link| LinkRow::all(trace, link)),
+            ),
+            scheduler: trace.about.scheduler.as_deref(),
+            transferred_bytes: measures.transferred_bytes,
+            prediction_error: measures.placements.error(),
+            predictions: first_rows(&measures.placements.predictions),
+            reasons: first_rows(&measures.placements.reasons),
+            traffic: &measures.traffic,
             codelets: Table::of(&measures.codelets),
             path_codelets: Table::of(&measures.critical_path.codelets),
             path: TaskList::of(&measures.critical_path.tasks),
             strings: &trace.strings,
             kinds: kinds.collect(),
             tasks: TaskColumns::of(trace),
+            notes: NoteColumns::of(trace),
         }
+    }
+}
+
+fn first_rows<T>(rows: &[T]) -> &[T] {
+    &rows[..rows.len().min(TABLE_ROWS)]
+}
+
+impl<'a> LinkRow<'a> {
+    fn all(trace: &Trace, link: &'a Lane) -> Vec<Self> {
+        let mut rows: Vec<Vec<TaskIndex>> = Vec::new();
+        let (mut busy, mut free) = (BinaryHeap::new(), BinaryHeap::new());
+        for (&index, task) in link.tasks.iter().zip(trace.tasks_on(link)) {
+            while let Some(&Reverse((end, row))) = busy.peek()
+                && end <= task.start
+            {
+                busy.pop();
+                free.push(Reverse(row));
+            }
+            let Reverse(row) = free.pop().unwrap_or(Reverse(rows.len()));
+            rows.resize_with(rows.len().max(row + 1), Vec::new);
+            rows[row].push(index);
+            busy.push(Reverse((task.end, row)));
+        }
+        let row = |tasks: &Vec<TaskIndex>| Self {
+            name: &link.name,
+            tasks: TaskList::of(tasks),
+        };
+        rows.iter().map(row).collect()
     }
 }
 
 impl<'a> Table<'a> {
     fn of(codelets: &'a [Codelet]) -> Self {
         Self {
-            rows: &codelets[..codelets.len().min(TABLE_ROWS)],
+            rows: first_rows(codelets),
             names: codelets.len(),
             count: codelets.iter().map(|codelet| codelet.count).sum(),
             total: codelets.iter().map(|codelet| codelet.total).sum(),
@@ -136,7 +199,7 @@ impl TaskColumns {
         });
         Self {
             count: trace.tasks.len(),
-            id: columns::differences(tasks().map(|task| task.id)),
+            id: columns::differences(tasks().map(|task| task.id * u64::from(!task.is_on_link))),
             kind: columns::unsigned(tasks().map(|task| task.kind as u64)),
             submitted: columns::differences(tasks().map(|task| task.submitted)),
             delay: columns::unsigned(tasks().map(|task| task.start - task.submitted)),
@@ -146,5 +209,25 @@ impl TaskColumns {
             degree: columns::unsigned(tasks().map(|task| trace.predecessors(task).len() as u64)),
             edges: columns::signed(edges),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{trace, transfer};
+
+    #[test]
+    fn transfers_that_overlap_take_the_first_free_row() {
+        let trace = trace(
+            1,
+            [0..4, 1..2, 1..3, 3..9, 4..5].map(|time| transfer(0, time, 1)),
+        );
+        let rows = LinkRow::all(&trace, &trace.links[0]);
+        let rows = Vec::from_iter(rows.into_iter().map(|row| row.tasks.indices));
+        assert_eq!(
+            rows,
+            [&[0, 4][..], &[1, 3], &[2]].map(|row| TaskList::of(row).indices)
+        );
     }
 }

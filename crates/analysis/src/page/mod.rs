@@ -4,6 +4,7 @@
 
 mod columns;
 mod data;
+mod notes;
 mod palette;
 
 use std::io::{self, BufWriter, Write};
@@ -13,14 +14,16 @@ use crate::Report;
 const MARKUP: &str = include_str!("web/page.html");
 const STYLE: &str = include_str!("web/page.css");
 /// Each may use those before it.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("web/text.js"),
     include_str!("web/run.js"),
+    include_str!("web/notes.js"),
     include_str!("web/track.js"),
     include_str!("web/timeline.js"),
     include_str!("web/details.js"),
     include_str!("web/controls.js"),
     include_str!("web/summary.js"),
+    include_str!("web/placing.js"),
     include_str!("web/main.js"),
 ];
 

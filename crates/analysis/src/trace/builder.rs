@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
-use super::event::Event;
-use super::{Category, Kind, Lane, Nanos, Task, TaskIndex, Trace, check};
+use super::event::{Arguments, Event};
+use super::{About, Category, Choice, Kind, Lane, Nanos, Note, Part, Placement};
+use super::{Task, TaskIndex, Trace, Transfer, check};
 
 /// These two keep every number exact in the page, where JavaScript has 53 bits.
-const LONGEST_RUN_DAYS: u32 = 25;
+pub(super) const LONGEST_RUN_DAYS: u32 = 25;
 const LARGEST_ID: u64 = 1 << 52;
 
 #[derive(Default)]
 pub(super) struct Builder {
     tasks: Vec<Task>,
     predecessor_ids: Vec<u64>,
+    /// The ids of transfers, and of the tasks that needed them.
+    purposes: Vec<(u64, u64)>,
     kinds: Numbering<Kind>,
     strings: Numbering<String>,
     /// By process and thread.
@@ -23,18 +26,29 @@ pub(super) struct Builder {
 #[derive(Default)]
 struct LaneDraft {
     name: Option<String>,
+    kind: Option<String>,
     task_ids: Vec<u64>,
 }
 
 impl Builder {
-    pub(super) fn add(&mut self, event: Event) -> Result<(), String> {
+    pub(super) fn add(&mut self, mut event: Event) -> Result<(), String> {
         match (event.ph.as_str(), event.name.as_deref(), event.tid) {
+            ("X", ..) if event.args.id.is_none() && event.cat.as_deref() == Some("transfer") => {
+                // It is no part of the graph, and gets an id that no task can have.
+                let id = LARGEST_ID + 1 + self.tasks.len() as u64;
+                (event.args.submitted, event.args.after) = (event.ts, Some(Vec::new()));
+                (self.add_task(id, event)).map_err(|cause| format!("a transfer has {cause}"))?;
+            }
             ("X", ..) => {
                 let id = event.args.id.ok_or("a task has no args.id")?;
+                if id > LARGEST_ID {
+                    return Err(format!("task {id} has an id above 2^52"));
+                }
                 (self.add_task(id, event)).map_err(|cause| format!("task {id} has {cause}"))?;
             }
             ("M", Some("thread_name"), Some(tid)) => {
-                self.lanes.entry((event.pid, tid)).or_default().name = event.args.name;
+                let lane = self.lanes.entry((event.pid, tid)).or_default();
+                (lane.name, lane.kind) = (event.args.name, event.args.kind);
             }
             _ => {}
         }
@@ -42,10 +56,8 @@ impl Builder {
     }
 
     fn add_task(&mut self, id: u64, event: Event) -> Result<(), String> {
-        if id > LARGEST_ID {
-            return Err("an id above 2^52".into());
-        }
-        let args = event.args;
+        let mut args = event.args;
+        let note = self.note(id, &mut args)?.map(Box::new);
         let kind = Kind {
             name: self.strings.number(event.name.ok_or("no name")?),
             category: category(&event.cat.ok_or("no cat")?)?,
@@ -66,6 +78,8 @@ impl Builder {
             end: start + nanos("dur", event.dur)?,
             priority: args.priority.unwrap_or(0),
             tag: args.tag.map(|text| self.strings.number(text)),
+            is_on_link: false,
+            note,
             edges: first_edge..self.predecessor_ids.len(),
         });
         let lane = self.lanes.entry((event.pid, event.tid.ok_or("no tid")?));
@@ -73,7 +87,36 @@ impl Builder {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<Trace, String> {
+    fn note(&mut self, id: u64, args: &mut Arguments) -> Result<Option<Note>, String> {
+        if let Some(bytes) = args.bytes {
+            if bytes > LARGEST_ID {
+                return Err("args.bytes above 2^52".into());
+            }
+            self.purposes.extend(args.task.map(|task| (id, task)));
+            return Ok(Some(Note::Transfer(Transfer {
+                bytes,
+                purpose: None,
+                peer: args.peer,
+            })));
+        }
+        let Some(why) = args.why.take() else {
+            return Ok(None);
+        };
+        let offers = args.options.take().into_iter().flatten();
+        let choices = offers.map(|offer| Choice {
+            worker: self.strings.number(offer.worker),
+            variant: offer.variant.map(|text| self.strings.number(text)),
+            predicted: offer.predicted.map(forecast),
+            transfer: offer.transfer.map_or(0, forecast),
+        });
+        Ok(Some(Note::Placement(Placement {
+            choices: choices.collect(),
+            why: self.strings.number(why),
+            predicted: args.predicted.map(forecast),
+        })))
+    }
+
+    pub(super) fn finish(self, about: About) -> Result<Trace, String> {
         let mut tasks = self.tasks;
         tasks.sort_unstable_by_key(|task| task.id);
         check::tasks(&tasks)?;
@@ -83,16 +126,30 @@ impl Builder {
             task.start -= origin;
             task.end -= origin;
         }
-        let lanes = (self.lanes.into_iter()).map(|((_, tid), lane)| lane.finish(tid, &tasks));
+        for (transfer, task) in self.purposes {
+            let purpose = position(&tasks, task);
+            let note = position(&tasks, transfer).and_then(|t| tasks[t].note.as_deref_mut());
+            if let Some(Note::Transfer(transfer)) = note {
+                transfer.purpose = purpose;
+            }
+        }
         let mut trace = Trace {
-            lanes: lanes.collect(),
+            about,
             edges: resolve_edges(&tasks, &self.predecessor_ids)?,
             makespan: tasks.iter().map(|task| task.end).max().unwrap_or(0),
+            origin,
             tasks,
             kinds: self.kinds.into_list(),
             strings: self.strings.into_list(),
-            dependency_order: Vec::new(),
+            ..Trace::default()
         };
+        for ((_, tid), lane) in self.lanes {
+            lane.finish(tid, &mut trace);
+        }
+        trace.parts.push(Part {
+            tasks: 0..trace.tasks.len(),
+            lanes: 0..trace.lanes.len(),
+        });
         trace.dependency_order = check::dependency_order(&trace)?;
         check::schedule(&trace)?;
         Ok(trace)
@@ -100,12 +157,30 @@ impl Builder {
 }
 
 impl LaneDraft {
-    fn finish(self, tid: u32, all: &[Task]) -> Lane {
+    /// Transfers that are no tasks go on a link, even if the file has them on a worker.
+    fn finish(self, tid: u32, trace: &mut Trace) {
+        let all = &mut trace.tasks;
         let name = self.name.unwrap_or_else(|| format!("worker {tid}"));
-        let indices = self.task_ids.iter().filter_map(|&id| position(all, id));
-        let mut tasks: Vec<_> = indices.collect();
+        let [is_device, is_link] = ["device", "link"].map(|k| self.kind.as_deref() == Some(k));
+        let mut tasks = Vec::from_iter(self.task_ids.iter().filter_map(|&id| position(all, id)));
         tasks.sort_unstable_by_key(|&index| (all[index].start, all[index].end, index));
-        Lane { name, tasks }
+        let is_on_link = |index: &mut TaskIndex| is_link || all[*index].id > LARGEST_ID;
+        let transfers = Vec::from_iter(tasks.extract_if(.., is_on_link));
+        (transfers.iter()).for_each(|&index| all[index].is_on_link = true);
+        if !transfers.is_empty() {
+            trace.links.push(Lane {
+                name: name.clone() + if is_link { "" } else { " transfers" },
+                is_device: false,
+                tasks: transfers,
+            });
+        }
+        if !is_link {
+            trace.lanes.push(Lane {
+                name,
+                is_device,
+                tasks,
+            });
+        }
     }
 }
 
@@ -141,6 +216,11 @@ fn nanos(field: &str, micros: Option<f64>) -> Result<Nanos, String> {
     }
 }
 
+/// A wild prediction is worth showing, and no reason to refuse the trace.
+fn forecast(micros: f64) -> Nanos {
+    (micros.clamp(0.0, f64::from(LONGEST_RUN_DAYS) * 86_400e6) * 1e3).round() as Nanos
+}
+
 fn category(text: &str) -> Result<Category, String> {
     match text {
         "compute" => Ok(Category::Compute),
@@ -160,7 +240,7 @@ fn color(text: &str) -> Result<u32, String> {
 }
 
 /// Numbers distinct values in the order of their first appearance.
-struct Numbering<T>(HashMap<T, usize>);
+pub(super) struct Numbering<T>(HashMap<T, usize>);
 
 impl<T> Default for Numbering<T> {
     fn default() -> Self {
@@ -169,12 +249,12 @@ impl<T> Default for Numbering<T> {
 }
 
 impl<T: Eq + Hash> Numbering<T> {
-    fn number(&mut self, value: T) -> usize {
+    pub(super) fn number(&mut self, value: T) -> usize {
         let next = self.0.len();
         *self.0.entry(value).or_insert(next)
     }
 
-    fn into_list(self) -> Vec<T> {
+    pub(super) fn into_list(self) -> Vec<T> {
         let mut entries: Vec<_> = self.0.into_iter().collect();
         entries.sort_unstable_by_key(|&(_, number)| number);
         entries.into_iter().map(|(value, _)| value).collect()

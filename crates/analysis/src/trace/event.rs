@@ -22,8 +22,9 @@ pub(super) struct Event {
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an event's arguments")]
 pub(super) struct Arguments {
-    /// A lane's name, in a metadata event.
+    /// A lane's name and kind, in a metadata event.
     pub(super) name: Option<String>,
+    pub(super) kind: Option<String>,
     pub(super) id: Option<u64>,
     pub(super) submitted: Option<f64>,
     pub(super) after: Option<Vec<u64>>,
@@ -33,4 +34,19 @@ pub(super) struct Arguments {
     pub(super) priority: Option<i32>,
     pub(super) tag: Option<String>,
     pub(super) outcome: Option<Outcome>,
+    pub(super) why: Option<String>,
+    pub(super) predicted: Option<f64>,
+    pub(super) options: Option<Vec<Offer>>,
+    pub(super) bytes: Option<u64>,
+    pub(super) task: Option<u64>,
+    pub(super) peer: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "one of a task's options")]
+pub(super) struct Offer {
+    pub(super) worker: String,
+    pub(super) variant: Option<String>,
+    pub(super) predicted: Option<f64>,
+    pub(super) transfer: Option<f64>,
 }

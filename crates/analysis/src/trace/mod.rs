@@ -3,6 +3,8 @@
 mod builder;
 mod check;
 mod event;
+mod merge;
+mod note;
 mod parse;
 #[cfg(test)]
 mod tests;
@@ -11,7 +13,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use merge::merge;
+pub(crate) use note::{Choice, Note, Placement, Transfer};
 pub(crate) use parse::parse;
+
+pub(crate) const FORMAT_VERSION: u64 = 1;
 
 /// Since the run's first submission.
 pub(crate) type Nanos = u64;
@@ -20,19 +26,45 @@ pub(crate) type TaskIndex = usize;
 /// A position in [`Trace::strings`].
 pub(crate) type Text = usize;
 
-/// No task starts before it is submitted, before its predecessors end, or while its lane is busy.
+/// No task starts before it is submitted, before its predecessors end, or while its worker is busy.
+#[derive(Default)]
 pub(crate) struct Trace {
-    /// In order of id.
+    pub(crate) about: About,
+    /// One for each rank.
+    pub(crate) parts: Vec<Part>,
+    /// Each part's, in order of id. Transfers are among them.
     pub(crate) tasks: Vec<Task>,
     pub(crate) kinds: Vec<Kind>,
     pub(crate) strings: Vec<String>,
-    /// The first is the submitting thread.
+    /// The workers. The first of each part is the submitting thread.
     pub(crate) lanes: Vec<Lane>,
+    /// Their transfers may overlap.
+    pub(crate) links: Vec<Lane>,
     /// Every task, after all of its predecessors.
     pub(crate) dependency_order: Vec<TaskIndex>,
     /// From the first submission to the last end.
     pub(crate) makespan: Nanos,
+    /// The time of the first submission in the file.
+    origin: Nanos,
     edges: Vec<TaskIndex>,
+}
+
+/// The file's `otherData`.
+#[derive(Default, Deserialize)]
+#[serde(expecting = "an object")]
+pub(crate) struct About {
+    #[serde(rename = "anabranch")]
+    version: Option<u64>,
+    pub(crate) scheduler: Option<String>,
+    rank: Option<u32>,
+    /// The Unix time at which the file's times start.
+    epoch_us: Option<f64>,
+}
+
+/// What came from one file.
+pub(crate) struct Part {
+    pub(crate) tasks: Range<TaskIndex>,
+    pub(crate) lanes: Range<usize>,
 }
 
 pub(crate) struct Task {
@@ -44,6 +76,9 @@ pub(crate) struct Task {
     pub(crate) end: Nanos,
     pub(crate) priority: i32,
     pub(crate) tag: Option<Text>,
+    /// Whether it kept a link busy, and no worker.
+    pub(crate) is_on_link: bool,
+    note: Option<Box<Note>>,
     edges: Range<usize>,
 }
 
@@ -73,9 +108,10 @@ pub(crate) enum Outcome {
     Skipped,
 }
 
-/// A row of the timeline.
+/// A worker or a link.
 pub(crate) struct Lane {
     pub(crate) name: String,
+    pub(crate) is_device: bool,
     /// In order of time.
     pub(crate) tasks: Vec<TaskIndex>,
 }
@@ -83,6 +119,24 @@ pub(crate) struct Lane {
 impl Task {
     pub(crate) fn duration(&self) -> Nanos {
         self.end - self.start
+    }
+
+    pub(crate) fn placement(&self) -> Option<&Placement> {
+        match self.note.as_deref()? {
+            Note::Placement(placement) => Some(placement),
+            Note::Transfer(_) => None,
+        }
+    }
+
+    pub(crate) fn transfer(&self) -> Option<&Transfer> {
+        match self.note.as_deref()? {
+            Note::Transfer(transfer) => Some(transfer),
+            Note::Placement(_) => None,
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> f64 {
+        self.transfer().map_or(0.0, |moved| moved.bytes as f64)
     }
 }
 

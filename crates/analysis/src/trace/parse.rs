@@ -3,14 +3,12 @@
 use std::fmt;
 use std::io::{self, BufReader, Read};
 
-use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::error::Category;
 
-use super::Trace;
 use super::builder::Builder;
+use super::{About, FORMAT_VERSION, Trace};
 
-const FORMAT_VERSION: u64 = 1;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const FOREIGN: &str = "this is not an Anabranch trace";
 
@@ -25,14 +23,16 @@ pub(crate) fn parse(mut input: impl Read) -> Result<Trace, String> {
     let mut json = serde_json::Deserializer::from_reader(input);
     let mut document = Document::default();
     let parsed = (json.deserialize_map(&mut document)).and_then(|()| json.end());
-    match (parsed, document.version) {
+    match (parsed, document.about.version) {
         (_, Some(version)) if version != FORMAT_VERSION => Err(format!(
             "the trace has format version {version}, but this Anabranch reads version \
              {FORMAT_VERSION}; use the one that recorded it"
         )),
         (Err(error), version) => Err(explain(error, version.is_some())),
         (Ok(()), None) => Err(format!("{FOREIGN}: it has no otherData.anabranch")),
-        (Ok(()), _) => (document.events.ok_or("the trace has no traceEvents")?).finish(),
+        (Ok(()), _) => {
+            (document.events.ok_or("the trace has no traceEvents")?).finish(document.about)
+        }
     }
 }
 
@@ -67,14 +67,8 @@ fn explain(error: serde_json::Error, is_ours: bool) -> String {
 /// The outermost object. What it has read outlives an error, to explain that.
 #[derive(Default)]
 struct Document {
-    version: Option<u64>,
+    about: About,
     events: Option<Builder>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object")]
-struct OtherData {
-    anabranch: Option<u64>,
 }
 
 impl<'de> Visitor<'de> for &mut Document {
@@ -87,7 +81,7 @@ impl<'de> Visitor<'de> for &mut Document {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
-                "otherData" => self.version = map.next_value::<OtherData>()?.anabranch,
+                "otherData" => self.about = map.next_value()?,
                 "traceEvents" => map.next_value_seed(self.events.get_or_insert_default())?,
                 _ => map.next_value::<IgnoredAny>().map(drop)?,
             }

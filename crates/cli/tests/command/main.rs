@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod collection;
+mod simulate;
 mod solve;
 
 use std::ffi::OsStr;

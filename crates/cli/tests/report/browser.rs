@@ -46,6 +46,11 @@ impl Browser {
     /// can use the functions of `probe.js`.
     pub fn evaluate(&self, folder: &Folder, script: &str) -> Value {
         folder.report(&[]);
+        self.evaluate_page(folder, script)
+    }
+
+    /// The same, for the `run.html` that is there already.
+    pub fn evaluate_page(&self, folder: &Folder, script: &str) -> Value {
         let probe = format!("<head><script>{}</script>", include_str!("probe.js"));
         let page = folder.read("run.html").replacen("<head>", &probe, 1);
         let page = format!("{page}<script>answer(() => {{ {script} }})</script>");

@@ -45,8 +45,12 @@ fn the_summary_comes_as_text_or_json() {
     let expected = json!({
         "tasks": 4, "workers": 2, "makespan_seconds": 0.1, "critical_path_seconds": 0.08,
         "parallelism": 1.5, "findings": null,
+        "ranks": 1, "scheduler": null, "transferred_bytes": 0, "prediction_error": null,
         "shares": {"compute": 0.45, "transfer": 0.1, "runtime": 0.05, "idle": 0.4},
-        "idle_causes": {"dependencies": 0.2, "late_submission": 0.0, "submitting": 0.0, "ready": 0.2},
+        "idle_causes": {
+            "dependencies": 0.2, "late_submission": 0.0, "submitting": 0.0, "ready": 0.2,
+            "placement": 0.0,
+        },
     });
     assert_eq!(summary, expected);
 }

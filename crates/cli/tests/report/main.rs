@@ -3,4 +3,5 @@
 mod browser;
 mod command;
 mod page;
+mod placing;
 mod support;

@@ -24,7 +24,7 @@ const press = (key) =>
 function place(worker, across, down = 0.6) {
   const { clientWidth, clientHeight } = find("#timeline");
   const top = RULER + PATH_ROW + PATH_GAP;
-  const pitch = (clientHeight - top) / (rows("workers").length - 1);
+  const pitch = (clientHeight - top) / (rows("workers").length - 1 + rows("traffic").length);
   const y = worker < 0 ? RULER + down * PATH_ROW : top + (worker + down) * pitch;
   return [GUTTER + across * (clientWidth - GUTTER), y];
 }

@@ -14,6 +14,9 @@ function main() {
   showFindings(data, goTo);
   showLegend(data, run);
   showTables(data, run, goTo);
+  showPredictions(data, run, goTo);
+  showReasons(data, run);
+  showTraffic(data);
 
   timeline.draw();
   new ResizeObserver(() => timeline.draw()).observe(timeline.canvas);

@@ -31,7 +31,7 @@ const differenceColumn = (text, count) => accumulate(signedColumn(text, count));
 const taskList = ({ indices, count }) => new Uint32Array(differenceColumn(indices, count));
 
 class Run {
-  constructor({ tasks, kinds, strings, lanes, path, makespan }) {
+  constructor({ tasks, kinds, strings, lanes, links, notes, path, makespan }) {
     const count = tasks.count;
     this.makespan = makespan;
     this.strings = strings;
@@ -57,7 +57,8 @@ class Run {
     this.edgesEnd = accumulate(unsignedColumn(tasks.degree, count));
     this.edges = signedColumn(tasks.edges, this.edgesEnd.at(-1) ?? 0);
 
-    this.lanes = lanes.map(({ name, tasks }) => ({ name, tasks: taskList(tasks) }));
+    this.notes = new Notes(notes, strings, count);
+    this.lanes = [...lanes, ...links].map((lane) => ({ ...lane, tasks: taskList(lane.tasks) }));
     this.laneIndex = new Uint32Array(count);
     this.lanes.forEach(({ tasks }, lane) => tasks.forEach((task) => (this.laneIndex[task] = lane)));
     this.path = taskList(path);

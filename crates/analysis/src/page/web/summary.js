@@ -6,14 +6,8 @@ const IDLE_CAUSES = {
   late_submission: "A task could have run, but was not yet submitted",
   submitting: "A task was ready, but the submitter was in the program",
   ready: "A task was ready, but had not been picked up",
+  placement: "A task was ready, but waited for another worker or for its data",
 };
-
-function fillTable(id, headings, rows) {
-  const row = (tag) => (cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-  const body = element("tbody", {});
-  for (const cells of rows) body.append(row("td")(cells));
-  byId(id).append(element("thead", {}, row("th")(headings)), body);
-}
 
 /** Each part is a fraction and a color. */
 function bar(...parts) {
@@ -35,7 +29,10 @@ function showHeader(data) {
     ["Computing", formatPercent(data.shares.compute)],
     ["Critical path", formatDuration(data.pathCodelets.total)],
     ["Parallelism", data.parallelism.toFixed(1)],
-  ];
+    ["Moved", data.transferredBytes > 0 && formatBytes(data.transferredBytes)],
+    ["Prediction error", data.predictionError !== null && formatPercent(data.predictionError)],
+    ["Scheduler", data.reasons.length > 0 && data.scheduler && shorten(data.scheduler, 20)],
+  ].filter(([, value]) => value);
   byId("figures").append(...figures.slice(0, data.tasks.count > 0 ? Infinity : 2).map(definition));
 }
 
@@ -56,7 +53,9 @@ function showLegend({ codelets }, run) {
   const kinds = codelets.rows.slice(0, LEGEND_NAMES).map(({ longest }) => run.kind(longest));
   const mark = (name, color) => named(name, swatch(`var(--${color})`, "swatch mark"));
   const legend = byId("legend");
-  legend.append(...kinds.map(({ name, color }) => named(name, swatch(cssColor(color)))));
+  const moves = run.kinds.filter((kind) => kind.category === "transfer");
+  const names = new Map([...kinds, ...moves.slice(0, LEGEND_NAMES)].map((k) => [k.name, k.color]));
+  legend.append(...Array.from(names, ([name, color]) => named(name, swatch(cssColor(color)))));
   legend.append(mark("critical path", "ink"));
   for (const [outcome, color] of [
     ["failed", "failed"],
@@ -90,10 +89,11 @@ function showCodelets(id, table, run, goTo) {
   if (rest.count > 0) {
     rows.push(cells(counted(table.names - rows.length, "other name"), rest, "", "var(--runtime)"));
   }
-  fillTable(id, ["Name", "Count", "Total", "Mean", "Max", "Share", ""], rows);
+  fillTable(byId(id), ["Name", "Count", "Total", "Mean", "Max", "Share", ""], rows);
 }
 
-function showWorkers({ lanes, shares, tasks }) {
+function showWorkers({ lanes, shares }) {
+  const tasks = { count: lanes.reduce((sum, lane) => sum + lane.tasks.count, 0) };
   const busy = ["compute", "transfer", "runtime"];
   const rows = [{ name: "All", shares, tasks }, ...lanes].map(({ name, shares, tasks }) => [
     named(name),
@@ -101,7 +101,7 @@ function showWorkers({ lanes, shares, tasks }) {
     ...[...busy, "idle"].map((use) => formatPercent(shares[use])),
     bar(...busy.map((use) => [shares[use], `var(--${use})`])),
   ]);
-  fillTable("workers", ["Worker", "Count", "Compute", "Transfer", "Runtime", "Idle", ""], rows);
+  fillTable(byId("workers"), ["Worker", "Count", "Compute", "Transfer", "Runtime", "Idle", ""], rows);
 }
 
 function showIdle({ idle }) {
@@ -110,7 +110,7 @@ function showIdle({ idle }) {
     formatPercent(idle[cause]),
     bar([idle[cause], "var(--warning)"]),
   ]);
-  fillTable("idle", ["Cause", "Share", ""], rows);
+  fillTable(byId("idle"), ["Cause", "Share", ""], rows);
 }
 
 function showTables(data, run, goTo) {

@@ -7,15 +7,28 @@ const UNITS = [
   [1, "ns"],
 ];
 
-const unitFor = (nanos) => UNITS.find(([size]) => nanos >= size * 0.9995) ?? UNITS.at(-1);
+const BYTE_UNITS = [
+  [1e12, "TB"],
+  [1e9, "GB"],
+  [1e6, "MB"],
+  [1e3, "kB"],
+  [1, "B"],
+];
+
+const unitFor = (value, units = UNITS) =>
+  units.find(([size]) => value >= size * 0.9995) ?? units.at(-1);
 
 /** Three significant digits, in the unit that suits. */
-function formatDuration(nanos) {
-  const [size, unit] = unitFor(nanos);
-  const value = nanos / size;
+function formatScaled(amount, units) {
+  const [size, unit] = unitFor(amount, units);
+  const value = amount / size;
   const decimals = size === 1 ? 0 : (value < 99.95) + (value < 9.995);
   return `${value.toFixed(decimals)} ${unit}`;
 }
+
+const formatDuration = (nanos) => formatScaled(nanos, UNITS);
+const formatBytes = (bytes) => formatScaled(bytes, BYTE_UNITS);
+const formatRate = (bytes, nanos) => `${formatBytes(1e9 * ratio(bytes, nanos))}/s`;
 
 /** An instant in the unit of `scale`, with enough digits to tell steps of `resolution` apart. */
 function formatInstant(nanos, scale, resolution) {
@@ -53,3 +66,10 @@ const link = (text, onclick) => element("button", { className: "link", onclick }
 
 const definition = ([term, ...value]) =>
   element("div", {}, element("dt", {}, term), element("dd", {}, ...value));
+
+function fillTable(table, headings, rows) {
+  const row = (tag) => (cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  const body = element("tbody", {});
+  for (const cells of rows) body.append(row("td")(cells));
+  table.append(element("thead", {}, row("th")(headings)), body);
+}

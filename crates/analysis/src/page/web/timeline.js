@@ -1,11 +1,13 @@
-// Draws a row for the critical path and one for each worker. Lengths are CSS pixels.
+// Draws a row for the critical path and one for each worker and link. Lengths are CSS pixels.
 
-const GUTTER = 140;
+const GUTTER = 160;
 const RULER = 22;
 const PATH_ROW = 26;
 const PATH_GAP = 8;
 const SHORTEST_SPAN = 20;
 const LABEL_WIDTH = 30;
+const NAMED_ROWS = 64;
+const NAME_HEIGHT = 14;
 const MOST_LINKS = 400;
 const DIMMED_OPACITY = 0.2;
 
@@ -21,10 +23,11 @@ class Timeline {
 
     const lanes = run.lanes.length;
     // Thinner than five pixels only to stay within the size that browsers allow a canvas.
-    const pitch = Math.max(Math.min(Math.floor(560 / lanes), 52), Math.min(5, 4096 / lanes));
+    const thinnest = lanes <= NAMED_ROWS ? NAME_HEIGHT : Math.min(5, 4096 / lanes);
+    const pitch = Math.max(Math.min(Math.floor(560 / lanes), 52), thinnest);
     const top = RULER + PATH_ROW + PATH_GAP;
     this.height = Math.ceil(top + lanes * pitch);
-    this.labelEvery = 2 ** Math.max(Math.ceil(Math.log2(14 / pitch)), 0);
+    this.labelEvery = 2 ** Math.max(Math.ceil(Math.log2(NAME_HEIGHT / pitch)), 0);
     this.pathRow = { track: new Track(run, run.path), top: RULER, height: PATH_ROW };
     this.laneRows = run.lanes.map(({ tasks }, lane) =>
       this.laneRow(tasks, top + lane * pitch, pitch),
@@ -154,8 +157,8 @@ class Timeline {
       context.fillText(this.fit(text, GUTTER - 10), 0, top + height / 2);
     context.fillStyle = this.theme("ink");
     write("critical path", this.pathRow);
-    context.fillStyle = this.theme("muted");
     for (let lane = 0; lane < this.laneRows.length; lane += this.labelEvery) {
+      context.fillStyle = this.theme(this.run.lanes[lane].isDevice ? "accent" : "muted");
       write(this.run.lanes[lane].name, this.laneRows[lane]);
     }
   }
@@ -244,8 +247,8 @@ class Timeline {
   }
 
   drawSelection(task) {
-    const predecessors = this.run.predecessors(task).slice(0, MOST_LINKS);
-    for (const earlier of predecessors) {
+    const inputs = [...this.run.predecessors(task), ...this.run.notes.transfersFor(task)];
+    for (const earlier of inputs.slice(0, MOST_LINKS)) {
       this.drawLink(earlier, task);
       this.drawOutline(earlier, 1);
     }

@@ -1,0 +1,2 @@
+mod mechanics;
+mod workloads;
