@@ -1,24 +1,34 @@
 //! Telling machines and programs apart, so that timings of one are not used for another.
 
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-/// The processor's name.
+/// The processor's name and generation.
 pub fn host_identity() -> &'static str {
     static NAME: OnceLock<String> = OnceLock::new();
-    NAME.get_or_init(|| processor_name().unwrap_or_else(|| std::env::consts::ARCH.to_owned()))
+    NAME.get_or_init(|| {
+        let name = lines("/proc/cpuinfo").and_then(processor_name);
+        name.unwrap_or_else(|| std::env::consts::ARCH.to_owned())
+    })
 }
 
-fn processor_name() -> Option<String> {
-    lines("/proc/cpuinfo")?.find_map(|line| {
-        let (key, value) = line.split_once(':')?;
-        match key.trim() {
-            "model name" | "cpu" => Some(value.trim().to_owned()),
-            "CPU part" => Some(format!("Arm part {}", value.trim())),
-            _ => None,
-        }
+/// Virtual machines give one name, such as "AMD EPYC", to many generations.
+fn processor_name(cpuinfo: impl Iterator<Item = String>) -> Option<String> {
+    let first: Vec<_> = cpuinfo.take_while(|line| !line.is_empty()).collect();
+    let field = |wanted: &str| {
+        let mut fields = first.iter().filter_map(|line| line.split_once(':'));
+        Some(fields.find(|(key, _)| key.trim() == wanted)?.1.trim())
+    };
+    if let (Some(maker), Some(part)) = (field("CPU implementer"), field("CPU part")) {
+        return Some(format!("Arm {maker} {part}"));
+    }
+    let name = field("model name").or(field("cpu"))?;
+    Some(match (field("cpu family"), field("model")) {
+        (Some(family), Some(model)) => format!("{name} (family {family}, model {model})"),
+        _ => name.to_owned(),
     })
 }
 
@@ -30,8 +40,8 @@ pub fn program_code() -> u64 {
         let identify = |path: PathBuf| build_id(&path).or_else(|| size_and_time(&path));
         let path = mapped_file(program_code as *const () as usize);
         let code = path.or_else(|| std::env::current_exe().ok());
-        // Unknown code must not inherit timings.
-        (code.and_then(identify)).unwrap_or_else(|| hash(&std::process::id().to_le_bytes()))
+        // Unknown code must not inherit timings, and in containers a process id repeats.
+        (code.and_then(identify)).unwrap_or_else(|| RandomState::new().hash_one(()))
     })
 }
 
@@ -74,4 +84,38 @@ pub(crate) fn hash(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn processors_of_one_name_differ_by_generation() {
+        let name = |text: &str| processor_name(text.lines().map(str::to_owned));
+        let x86 = "cpu family\t: 23\nmodel\t\t: 1\nmodel name\t: AMD EPYC\ncpu MHz\t\t: 1996\n";
+        assert_eq!(name(x86).unwrap(), "AMD EPYC (family 23, model 1)");
+        let arm = "model name\t: ARMv8\nCPU implementer\t: 0x41\nCPU part\t: 0xd0c\n";
+        assert_eq!(name(arm).unwrap(), "Arm 0x41 0xd0c");
+        assert_eq!(
+            name("cpu\t\t: POWER9\n\nmodel\t: 8335\n").unwrap(),
+            "POWER9"
+        );
+        assert_eq!(name(""), None);
+    }
+
+    #[test]
+    fn a_program_is_known_by_its_build_id_wherever_it_is_copied() {
+        let folder = tempfile::tempdir().unwrap();
+        let id_of = |name: &str, id: &[u8; 8]| {
+            let header = [4u32, 8, 3].map(u32::to_ne_bytes);
+            let mut bytes = [b"\x7fELF", header.as_flattened(), b"GNU\0", id].concat();
+            bytes.resize(4096, 0);
+            let path = folder.path().join(name);
+            std::fs::write(&path, bytes).unwrap();
+            build_id(&path).unwrap()
+        };
+        assert_eq!(id_of("program", b"12345678"), id_of("copy", b"12345678"));
+        assert_ne!(id_of("program", b"12345678"), id_of("new", b"12345679"));
+    }
 }

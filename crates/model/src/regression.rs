@@ -1,5 +1,7 @@
 //! Time as a function of size, fitted so that a few wrong points do not bend it.
 
+use std::f64::consts::LN_2;
+
 use crate::history::CALIBRATED;
 use crate::thin::thin;
 
@@ -12,6 +14,9 @@ const EXPONENTS: std::ops::RangeInclusive<f64> = 0.5..=3.0;
 const REACH: f64 = 4.0;
 /// The same, when the measured sizes are too close together to show a slope.
 const SHORT_REACH: f64 = 1.25;
+/// The timings that correct a curve near a size, where there are that many. With three, two
+/// interrupted runs would make the best variant lose there, and then it is not measured again.
+const WITNESSES: usize = 7;
 
 /// `factor · size^exponent + constant` seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,11 +132,20 @@ pub(crate) struct Guess {
     pub trusted: bool,
 }
 
+/// How a point differs from the curve.
+#[derive(Clone, Copy, Debug)]
+struct Residual {
+    log_size: f64,
+    /// The logarithm of its ratio to the curve.
+    error: f64,
+    count: u64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Regression {
     pub curve: Curve,
-    /// The logarithms of each point's size and of its ratio to the curve, by size.
-    residuals: Vec<(f64, f64)>,
+    /// By size.
+    residuals: Vec<Residual>,
     misfit: f64,
     trusted: bool,
 }
@@ -147,9 +161,13 @@ impl Regression {
         points.sort_by(|a, b| a.size.total_cmp(&b.size));
         let curve = Curve::fit(&points);
         let residuals: Vec<_> = (points.iter())
-            .map(|p| (p.size.ln(), (p.seconds / curve.at(p.size)).ln()))
+            .map(|p| Residual {
+                log_size: p.size.ln(),
+                error: (p.seconds / curve.at(p.size)).ln(),
+                count: p.count,
+            })
             .collect();
-        let mut errors: Vec<f64> = residuals.iter().map(|(_, error)| error.abs()).collect();
+        let mut errors: Vec<f64> = residuals.iter().map(|r| r.error.abs()).collect();
         errors.sort_by(f64::total_cmp);
         // Few points are easy to fit, so a good fit to them proves little.
         let doubt = 0.02 + 0.15 / ((n - 2) * (n - 2)) as f64;
@@ -170,12 +188,12 @@ impl Regression {
 
     fn range(&self) -> (f64, f64) {
         let last = self.residuals.len() - 1;
-        (self.residuals[0].0, self.residuals[last].0)
+        (self.residuals[0].log_size, self.residuals[last].log_size)
     }
 
     pub fn guess(&self, size: f64) -> Option<Guess> {
         let (first, last) = self.range();
-        let sloped = last - first >= 2f64.ln();
+        let sloped = last - first >= LN_2;
         let beyond = self.beyond(size);
         if beyond > if sloped { REACH } else { SHORT_REACH }.ln() {
             return None;
@@ -188,16 +206,23 @@ impl Regression {
         })
     }
 
-    /// The distance to the nearest point, and the median residual of the nearest three. That
-    /// follows what no curve does, such as the step where data outgrows a cache.
+    /// The distance to the nearest point, and the median residual of those nearby. That follows
+    /// what no curve does, such as the step where data outgrows a cache.
     fn neighbourhood(&self, log_size: f64) -> (f64, f64) {
-        let distance = |point: &(f64, f64)| (point.0 - log_size).abs();
-        let after = self.residuals.partition_point(|point| point.0 < log_size);
-        let around = after.saturating_sub(3)..self.residuals.len().min(after + 3);
+        let distance = |point: &Residual| (point.log_size - log_size).abs();
+        let after = (self.residuals).partition_point(|point| point.log_size < log_size);
+        let around = after.saturating_sub(WITNESSES)..self.residuals.len().min(after + WITNESSES);
         let mut near = self.residuals[around].to_vec();
         near.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
-        let mut three = [near[0].1, near[1].1, near[2].1];
-        three.sort_by(f64::total_cmp);
-        (distance(&near[0]), three[1])
+        let (mut errors, mut timings) = (Vec::new(), 0);
+        for point in &near {
+            if errors.len() >= 3 && (timings >= WITNESSES || distance(point) > LN_2) {
+                break;
+            }
+            errors.push(point.error);
+            timings += point.count.min(3) as usize;
+        }
+        errors.sort_by(f64::total_cmp);
+        (distance(&near[0]), errors[(errors.len() - 1) / 2])
     }
 }

@@ -1,5 +1,9 @@
 //! The contents of one file, as docs/cost-models.md describes them.
 
+use std::collections::HashSet;
+use std::fmt::Debug;
+use std::hash::Hash;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::folder::Subject;
@@ -129,13 +133,32 @@ impl Document {
         if self.models.iter().any(|m| !(0.0..=1.0).contains(&m.credit)) {
             return Err("a model's credit is not between 0 and 1".into());
         }
-        let of_models = self.models.iter().flat_map(|model| &model.entries);
-        let of_links = self.links.iter().flat_map(|link| &link.entries);
-        of_models.chain(of_links).try_for_each(|entry| {
-            let fault = entry.fault();
-            fault.map_or(Ok(()), |f| Err(format!("{:?} has {f}", entry.footprint)))
-        })
+        if self.name.is_some() && !self.links.is_empty() {
+            return Err("a codelet has links".into());
+        }
+        if self.name.is_none() && !self.models.is_empty() {
+            return Err("its models have no name".into());
+        }
+        distinct(self.models.iter().map(StoredModel::id))?;
+        distinct(self.links.iter().map(StoredLink::id))?;
+        let of_models = self.models.iter().map(|model| &model.entries);
+        for entries in of_models.chain(self.links.iter().map(|link| &link.entries)) {
+            distinct(entries.iter().map(|entry| &entry.footprint))?;
+            for entry in entries {
+                if let Some(fault) = entry.fault() {
+                    return Err(format!("{:?} has {fault}", entry.footprint));
+                }
+            }
+        }
+        Ok(())
     }
+}
+
+/// With a key twice, reading would use one item and merging the other.
+fn distinct<K: Copy + Debug + Eq + Hash>(mut keys: impl Iterator<Item = K>) -> Result<(), String> {
+    let mut seen = HashSet::new();
+    let repeated = keys.find(|&key| !seen.insert(key));
+    repeated.map_or(Ok(()), |key| Err(format!("{key:?} appears twice")))
 }
 
 impl StoredModel {
@@ -203,8 +226,10 @@ fn to_hex<S: Serializer>(code: &u64, serializer: S) -> Result<S::Ok, S::Error> {
 }
 
 fn from_hex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    u64::from_str_radix(&String::deserialize(deserializer)?, 16)
-        .map_err(|_| serde::de::Error::custom("a code is not 16 hexadecimal digits"))
+    let text = String::deserialize(deserializer)?;
+    let code = u64::from_str_radix(&text, 16).ok();
+    (code.filter(|_| text.len() == 16))
+        .ok_or_else(|| serde::de::Error::custom("a code is not 16 hexadecimal digits"))
 }
 
 fn to_seven_digits<S: Serializer>(seconds: &[f64], serializer: S) -> Result<S::Ok, S::Error> {

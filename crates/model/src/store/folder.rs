@@ -107,26 +107,31 @@ impl Folder {
 
     /// Removes the file about `subject`, even a damaged or newer one. Says whether there was one.
     pub fn remove(&self, subject: &Subject) -> Result<bool, StoreError> {
-        let path = self.0.join(subject.file_name());
-        let files = self.files(EXTENSION)?.into_iter();
-        Ok(self.remove_files(files.filter(|file| *file == path).collect())? > 0)
+        let own = self.0.join(subject.file_name());
+        Ok(self.remove_if(|path| path.file_stem() == own.file_stem())? > 0)
     }
 
     /// Removes every file of models, and those set aside. Returns the number of the former.
     pub fn remove_all(&self) -> Result<usize, StoreError> {
-        self.remove_files(self.files(SET_ASIDE)?)?;
-        self.remove_files(self.files(EXTENSION)?)
+        self.remove_if(|_| true)
     }
 
-    fn remove_files(&self, paths: Vec<PathBuf>) -> Result<usize, StoreError> {
+    /// A file that cannot be removed does not spare the others.
+    fn remove_if(&self, chosen: impl Fn(&Path) -> bool) -> Result<usize, StoreError> {
+        let mut paths = self.files(EXTENSION)?;
+        paths.retain(|path| chosen(path));
+        let count = paths.len();
+        paths.extend(self.files(SET_ASIDE)?.into_iter().filter(|p| chosen(p)));
         let _locked = (!paths.is_empty()).then(|| self.lock()).transpose()?;
+        let mut outcome = Ok(count);
         for path in &paths {
-            match fs::remove_file(path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                removed => removed.map_err(cannot("remove", path))?,
+            if let Err(error) = fs::remove_file(path)
+                && error.kind() != ErrorKind::NotFound
+            {
+                outcome = outcome.and(Err(cannot("remove", path)(error)));
             }
         }
-        Ok(paths.len())
+        outcome
     }
 
     /// Only those that a store could have named: others are not ours to read or remove.
@@ -170,8 +175,9 @@ impl Folder {
         let start = Instant::now();
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::Error(error)) => return Err(error),
+                // Some clusters' file systems have no locks. There, processes that save at the
+                // same moment can lose each other's timings, but a file still appears whole.
+                Ok(()) | Err(TryLockError::Error(_)) => return Ok(file),
                 Err(TryLockError::WouldBlock) if start.elapsed() > LOCK_PATIENCE => {
                     return Err(io::Error::other("another process keeps them locked"));
                 }
@@ -226,8 +232,8 @@ fn read(path: &Path) -> Result<Option<Document>, StoreError> {
         why: why.to_owned(),
     };
     let bytes = match fs::metadata(path) {
-        // Opening a pipe would block.
-        Ok(metadata) if !metadata.is_file() => return Err(damaged("it is not a file")),
+        // Opening a pipe would block, and a folder is not ours to set aside.
+        Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a file")),
         Ok(metadata) if metadata.len() > MOST_BYTES => return Err(damaged("it is too large")),
         metadata => metadata.and_then(|_| fs::read(path)),
     };

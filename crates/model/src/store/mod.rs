@@ -121,6 +121,9 @@ impl Store {
         self.warning.get_or_init(|| {
             let consequence = match error {
                 StoreError::Damaged { .. } => "these costs are learned anew",
+                StoreError::Newer { .. } => {
+                    "costs are learned for this run only, until `anabranch model reset`"
+                }
                 _ => "costs are learned for this run only",
             };
             let warning = format!("{error}; {consequence}");
