@@ -22,6 +22,8 @@ const FLAGS: &[&str] = &[
     "-fno-math-errno",
     "-fno-strict-aliasing",
     "-fno-stack-protector",
+    // GCC would regroup the interleaved chains of arithmetic, and then they overlap less.
+    "-fno-tree-ter",
 ];
 
 /// A C compiler, and the instructions that it is to use.

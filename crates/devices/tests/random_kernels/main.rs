@@ -8,6 +8,7 @@ mod data;
 mod expressions;
 mod passes;
 mod random;
+mod shortcuts;
 mod statements;
 
 use std::io::Write;

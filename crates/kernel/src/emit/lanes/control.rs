@@ -1,9 +1,10 @@
 //! Statements: branches and loops under a mask, variables, checks and barriers.
 
 use super::super::text::put;
+use super::Walker;
 use super::classify::Class;
 use super::outline::Outline;
-use super::{Walker, vector};
+use super::vector::{self, Condition, held};
 use crate::Type;
 use crate::ir::{Label, SiteId, Statement, ValueId, VariableId};
 
@@ -27,6 +28,8 @@ struct Scope {
     waiting: Option<String>,
     /// Whether lanes may leave it for somewhere beyond its end.
     leaks: bool,
+    /// `on` as a condition, in a loop that keeps one. Making it anew takes several instructions.
+    on: Option<Condition>,
 }
 
 impl Flow {
@@ -44,6 +47,15 @@ impl Flow {
     /// Prepares to walk the kernel again.
     pub fn rewind(&mut self) {
         self.steps = 0;
+    }
+}
+
+/// Where a branch that does nothing else leaves to, and whether it does so if its condition holds.
+fn lone_exit(then: &[Statement], otherwise: &[Statement]) -> Option<(Label, bool)> {
+    match (then, otherwise) {
+        (&[Statement::Exit(label)], []) => Some((label, true)),
+        ([], &[Statement::Exit(label)]) => Some((label, false)),
+        _ => None,
     }
 }
 
@@ -119,7 +131,10 @@ impl Walker<'_> {
         if blend && ty == Type::Bool {
             sources = vec![format!("(on & {}) | (~on & {})", sources[0], names[0])];
         } else if blend {
-            sources = vector::select(ty, &self.unpack("on", ty), &sources, &names);
+            let kept = self.flow.scopes.last().and_then(|scope| scope.on.clone());
+            let kept = kept.filter(|on| on.bits == 8 * held(ty).size());
+            let on = kept.unwrap_or_else(|| self.unpack("on", ty));
+            sources = vector::select(ty, &on, &sources, &names);
         }
         for (name, source) in names.iter().zip(sources) {
             put!(self.text, "{name} = {source};");
@@ -150,14 +165,16 @@ impl Walker<'_> {
             return self.text.line("}");
         }
         // Lanes leave a loop at unpredictable times, so doing that takes no jump.
-        let leaving = match (then, otherwise) {
-            (&[Statement::Exit(label)], []) => Some((label, test.clone())),
-            ([], &[Statement::Exit(label)]) => Some((label, format!("~{test}"))),
-            _ => None,
-        };
-        if let Some((label, lanes)) = leaving {
+        if let Some((label, if_true)) = lone_exit(then, otherwise) {
+            let (leaving, staying) = if if_true { ("", "~") } else { ("~", "") };
             self.flow.steps += 1;
-            self.park(label, &lanes);
+            self.park(label, &format!("{leaving}{test}"));
+            if let Some(on) = self.flow.scopes.last().and_then(|scope| scope.on.clone()) {
+                let ty = if on.bits == 32 { Type::U32 } else { Type::U64 };
+                for (on, test) in on.parts.iter().zip(self.condition(condition, ty).parts) {
+                    put!(self.text, "{on} &= {staying}{test};");
+                }
+            }
             return self.skip_if_none_on();
         }
         let waiting = self.fresh("waiting");
@@ -194,7 +211,9 @@ impl Walker<'_> {
         body: &[Statement],
     ) -> bool {
         let end = self.fresh("end");
+        let on = label.and(waiting).and_then(|_| self.keep_on(body));
         self.flow.scopes.push(Scope {
+            on,
             label,
             end: end.clone(),
             waiting: waiting.map(String::from),
@@ -205,6 +224,37 @@ impl Walker<'_> {
         self.text.line("}");
         put!(self.text, "{end}:;");
         self.flow.scopes.pop().is_some_and(|scope| scope.leaks)
+    }
+
+    /// Declares `on` as a condition, if lanes leave `body` only by its own lone exits.
+    fn keep_on(&mut self, body: &[Statement]) -> Option<Condition> {
+        let mut blended = None;
+        for statement in body {
+            match statement {
+                Statement::If {
+                    then, otherwise, ..
+                } if lone_exit(then, otherwise).is_some() => {}
+                Statement::If { .. }
+                | Statement::Block(..)
+                | Statement::Loop(..)
+                | Statement::Barrier(_) => return None,
+                Statement::Set(variable, _) => {
+                    let first = &self.outline.steps[self.flow.steps];
+                    let ty = self.kernel.variables[variable.index()];
+                    if ty != Type::Bool && self.classes.must_blend(self.outline, first, *variable) {
+                        blended = Some(ty);
+                    }
+                }
+                _ => {}
+            }
+        }
+        let mut on = self.unpack("on", blended?);
+        for part in &mut on.parts {
+            let name = self.fresh("on");
+            put!(self.text, "k{} {name} = {part};", on.bits);
+            *part = name;
+        }
+        Some(on)
     }
 
     fn reunite(&mut self, waiting: &str, leaks: bool) {

@@ -84,6 +84,16 @@ impl<'k> Outline<'k> {
         }
     }
 
+    /// The operation that defines `value`, unless it comes from memory.
+    pub fn operation(&self, value: ValueId) -> Option<Operation> {
+        let start = self.values[value.index()].start;
+        let step = (self.steps).binary_search_by_key(&start, |step| step.position);
+        match *self.steps[step.ok()?].statement {
+            Statement::Let(_, operation) => Some(operation),
+            _ => None,
+        }
+    }
+
     /// The regions that hold `step`, from the innermost out.
     pub fn around(&self, step: &Step) -> impl Iterator<Item = &Region> {
         let parent = |region: &&Region| Some(&self.regions[region.parent?]);

@@ -1,6 +1,6 @@
 //! Defines values, and names them in the form that each use needs.
 
-use super::super::text::put;
+use super::super::text::{Text, put};
 use super::classify::Class;
 use super::outline::inputs;
 use super::vector::{self, Condition, held, map, zip};
@@ -159,14 +159,60 @@ impl Walker<'_> {
                 then,
                 otherwise,
             } => {
+                if let Some(name) = self.extreme(condition, then, otherwise) {
+                    let call = |a: &str, b: &str| format!("{name}_{ty}({a}, {b})");
+                    return zip(&self.parts(then), &self.parts(otherwise), call);
+                }
                 let condition = self.condition(condition, ty);
                 vector::select(ty, &condition, &self.parts(then), &self.parts(otherwise))
             }
             Operation::Cast(a) if self.type_of(a) == Type::Bool => self.zero_or_one(a, ty),
+            Operation::Cast(a) if ty.is_float() && self.classes.of(a) == Class::Linear(1) => {
+                self.consecutive_floats(a, ty)
+            }
             Operation::Cast(a) => self.cast(self.type_of(a), ty, self.parts(a)),
             Operation::Reinterpret(a) => map(&self.parts(a), |a| format!("({ty}v){a}")),
             _ => unreachable!("{operation:?} gives no varying number"),
         }
+    }
+
+    /// Recognises `if a < b { a } else { b }` and its mirror image, which AVX2 does in one step.
+    fn extreme(&self, condition: ValueId, a: ValueId, b: ValueId) -> Option<&'static str> {
+        let Operation::Compare(Comparison::Less, low, high) = self.outline.operation(condition)?
+        else {
+            return None;
+        };
+        match (low, high) {
+            _ if !self.type_of(a).is_float() => None,
+            pair if pair == (a, b) => Some("lesser"),
+            pair if pair == (b, a) => Some("greater"),
+            _ => None,
+        }
+    }
+
+    /// Only AVX-512 converts vectors of 64-bit integers, but an id nearly always fits in 32 bits.
+    fn consecutive_floats(&mut self, value: ValueId, ty: Type) -> Vec<String> {
+        let (start, result) = (self.name(value), self.fresh("t"));
+        let names = self.each_part(ty, |lane| format!("{result}_{lane}"));
+        let assign = |text: &mut Text, parts: Vec<String>| {
+            for (name, part) in names.iter().zip(parts) {
+                put!(text, "{name} = {part};");
+            }
+        };
+        put!(self.text, "{ty}v {};", names.join(", "));
+        put!(self.text, "if (LIKELY(all_below({start}, 1u << 31))) {{");
+        let small = self.each_part(Type::I32, |first| {
+            let lanes = first..first + self.part_lanes(Type::I32);
+            let lanes: Vec<_> = lanes.map(|lane| lane.to_string()).collect();
+            format!("(splat_i32({start}) + (i32v){{{}}})", lanes.join(", "))
+        });
+        let parts = self.cast(Type::I32, ty, small);
+        assign(&mut self.text, parts);
+        self.text.line("} else {");
+        let parts = self.cast(self.type_of(value), ty, self.parts(value));
+        assign(&mut self.text, parts);
+        self.text.line("}");
+        names
     }
 
     /// Whether it is a literal other than 0 and -1, so that C's operators are defined, and fast.
@@ -215,7 +261,7 @@ impl Walker<'_> {
     }
 
     /// A `Bool` as a condition on values of type `ty`.
-    fn condition(&self, value: ValueId, ty: Type) -> Condition {
+    pub(super) fn condition(&self, value: ValueId, ty: Type) -> Condition {
         match &self.conditions[value.index()] {
             Some(condition) if condition.bits == 8 * held(ty).size() => condition.clone(),
             _ => self.unpack(&self.lane_set(value), ty),
@@ -252,24 +298,31 @@ impl Walker<'_> {
             Operation::Unary(..) => format!("{symbol}{a}"),
             _ => format!("{a} {symbol} {b}"),
         };
+        let set = logic(&self.lane_set(a), &self.lane_set(b));
         match (&self.conditions[a.index()], &self.conditions[b.index()]) {
             (Some(a), Some(b)) if a.bits == b.bits => {
                 let (bits, parts) = (a.bits, zip(&a.parts, &b.parts, logic));
-                self.define_from_condition(value, Condition { bits, parts });
+                // GCC turns a complement of comparisons into a blend, so that set is made apart.
+                let complement = matches!(operation, Operation::Unary(..)).then_some(set);
+                self.define_with_set(value, Condition { bits, parts }, complement);
             }
-            _ => self.declare(value, vec![logic(&self.lane_set(a), &self.lane_set(b))]),
+            _ => self.declare(value, vec![set]),
         }
+    }
+
+    fn define_from_condition(&mut self, value: ValueId, condition: Condition) {
+        self.define_with_set(value, condition, None);
     }
 
     /// Defines the set of lanes, and keeps the condition for selects. The C compiler drops
     /// whichever is not used.
-    fn define_from_condition(&mut self, value: ValueId, mut condition: Condition) {
+    fn define_with_set(&mut self, value: ValueId, mut condition: Condition, set: Option<String>) {
         for (p, part) in condition.parts.iter_mut().enumerate() {
             let name = format!("k{}_{p}", value.index());
             put!(self.text, "const k{} {name} = {part};", condition.bits);
             *part = name;
         }
-        self.declare(value, vec![self.pack(&condition)]);
+        self.declare(value, vec![set.unwrap_or_else(|| self.pack(&condition))]);
         // A barrier keeps only the set.
         let life = self.outline.values[value.index()];
         if !self

@@ -26,6 +26,8 @@ LANEWISE(i64, 64, pd) LANEWISE(u64, 64, pd) LANEWISE(f64, 64, pd)
   INLINE T##v name##_##T(T##v x) { return __builtin_ia32_round##p##256(x, mode); }
 #define MATHS(T, p) \
   ROUND(rint, T, p, 8) ROUND(floor, T, p, 9) ROUND(ceil, T, p, 10) ROUND(trunc, T, p, 11) \
+  INLINE T##v lesser_##T(T##v x, T##v y) { return __builtin_ia32_min##p##256(x, y); } \
+  INLINE T##v greater_##T(T##v x, T##v y) { return __builtin_ia32_max##p##256(x, y); } \
   INLINE T##v sqrt_##T(T##v x) { return __builtin_ia32_sqrt##p##256(x); }
 MATHS(f32, ps) MATHS(f64, pd)
 #if __has_builtin(__builtin_ia32_vfmaddps256)

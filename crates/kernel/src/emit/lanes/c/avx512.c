@@ -35,6 +35,7 @@ LANEWISE(f32, 32, ps, f32v, cmpps, -1, 4) LANEWISE(f64, 64, pd, f64v, cmppd, -1,
   INLINE T##v name##_##T(T##v x) { return __builtin_ia32_rndscale##p##_mask(x, mode, x, -1, 4); }
 #define MATHS(T, p) \
   ROUND(rint, T, p, 8) ROUND(floor, T, p, 9) ROUND(ceil, T, p, 10) ROUND(trunc, T, p, 11) \
+  EXTREMES_BY_SELECT(T) \
   INLINE T##v fma_##T(T##v x, T##v y, T##v z) { return __builtin_ia32_vfmadd##p##512_mask(x, y, z, -1, 4); }
 MATHS(f32, ps) MATHS(f64, pd)
 #ifdef __clang__

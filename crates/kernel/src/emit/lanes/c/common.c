@@ -92,6 +92,10 @@ NARROW(i16, i16, i32) NARROW(u16, u16, u32) NARROW(i8, i16, i32) NARROW(u8, u16,
 #define OPERATORS(T, n) \
   OPERATOR(equal, T, n, ==) OPERATOR(not_equal, T, n, !=) \
   OPERATOR(less, T, n, <) OPERATOR(less_or_equal, T, n, <=)
+/* They give y if the two are equal, or either is NaN. */
+#define EXTREMES_BY_SELECT(T) \
+  INLINE T##v lesser_##T(T##v x, T##v y) { return select_##T(less_##T(x, y), x, y); } \
+  INLINE T##v greater_##T(T##v x, T##v y) { return select_##T(less_##T(y, x), x, y); }
 
 /* Each instruction set adds k32 and k64, the conditions on one register's lanes, and:
    the comparisons, select, pack and unpack (to and from a set), masked load and store, and maths. */

@@ -13,5 +13,5 @@ LANEWISE(i64, 64) LANEWISE(u64, 64) LANEWISE(f64, 64)
 
 #define MATHS(T, f) \
   BY_LANE(rint, T, f) BY_LANE(floor, T, f) BY_LANE(ceil, T, f) BY_LANE(trunc, T, f) \
-  BY_LANE(sqrt, T, f) FMA_BY_LANE(T, f)
+  BY_LANE(sqrt, T, f) FMA_BY_LANE(T, f) EXTREMES_BY_SELECT(T)
 MATHS(f32, f) MATHS(f64, )
