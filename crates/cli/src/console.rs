@@ -24,9 +24,14 @@ pub(crate) fn complain(severity: &str, text: impl Display) {
 
 /// A path on one line, whatever characters it holds.
 pub(crate) fn path(path: &Path) -> String {
+    text(&path.to_string_lossy())
+}
+
+/// Text on one line, with nothing that would control a terminal.
+pub(crate) fn text(text: &str) -> String {
     let visible = |c: char| match c.is_control() {
         true => c.escape_default().to_string(),
         false => c.to_string(),
     };
-    path.to_string_lossy().chars().map(visible).collect()
+    text.chars().map(visible).collect()
 }

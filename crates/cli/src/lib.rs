@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod console;
 mod hash;
+mod model;
 mod report;
 mod simulate;
 mod solve;
@@ -33,7 +34,7 @@ const ENVIRONMENT: &str = "\
 Environment:
   ANABRANCH_THREADS  Threads that run tasks [default: the cores allowed to the process]
   ANABRANCH_DEVICES  Kinds of device for kernels, such as cpu,opencl [default: cpu and every GPU]
-  ANABRANCH_CACHE    Folder of compiled kernels [default: the user's cache folder]
+  ANABRANCH_CACHE    Folder of kernels and cost models [default: the user's cache folder]
   ANABRANCH_TRACE    Write a Chrome trace of the run to this file, or its graph to a .dot file";
 
 #[derive(Subcommand)]
@@ -42,6 +43,9 @@ enum Command {
     Solve(solve::Solve),
     /// Run the kernel conformance suite on every back end in use
     Check,
+    /// Look at or forget the costs that runs have learned
+    #[command(subcommand)]
+    Model(model::Model),
     /// Measure the runtime
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -65,6 +69,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let result = match arguments.command {
         Command::Solve(solve) => solve.run(arguments.json),
         Command::Check => check::run(arguments.json),
+        Command::Model(model) => model.run(arguments.json),
         Command::Bench(bench) => bench.run(arguments.json),
         Command::Report(report) => report.run(arguments.json),
         Command::Simulate(simulate) => simulate.run(arguments.json),

@@ -1,0 +1,113 @@
+//! `anabranch model`: the cost models that runs have learned.
+
+mod list;
+mod show;
+
+use anabranch_model::{Curve, Folder, StoredEntry, Subject};
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use crate::{Result, console};
+
+#[derive(Subcommand)]
+pub(crate) enum Model {
+    /// List the codelets and transfers whose costs are stored
+    List,
+    /// Show a codelet's times, by variant, device and arguments
+    Show {
+        /// The codelet, or the model that codelets share
+        name: String,
+    },
+    /// Forget stored costs: all of them, or those named
+    Reset {
+        /// The codelet, or the model that codelets share
+        name: Option<String>,
+        /// Forget only the costs of transfers
+        #[arg(long, conflicts_with = "name")]
+        transfers: bool,
+    },
+}
+
+impl Model {
+    pub(crate) fn run(self, as_json: bool) -> Result {
+        let folder = Folder::new(None)?;
+        match self {
+            Self::List => list::run(&folder, as_json),
+            Self::Show { name } => show::run(&folder, &name, as_json),
+            Self::Reset { name, transfers } => reset(&folder, name, transfers, as_json),
+        }
+    }
+}
+
+fn reset(folder: &Folder, name: Option<String>, transfers: bool, as_json: bool) -> Result {
+    let removed = match name {
+        Some(name) if folder.remove(&Subject::Codelet(name.clone()))? => 1,
+        Some(name) => return Err(unknown(folder, &name).into()),
+        None if transfers => folder.remove(&Subject::Links)?.into(),
+        None => folder.remove_all()?,
+    };
+    let files = if removed == 1 { "file" } else { "files" };
+    let path = console::path(folder.path());
+    match as_json {
+        true => console::print(json!({ "removed": removed })),
+        false => console::print(format_args!("removed {removed} {files} from {path}")),
+    }
+}
+
+fn unknown(folder: &Folder, name: &str) -> String {
+    let path = console::path(folder.path());
+    format!("{path} has no cost model called {name:?}: `anabranch model list` gives the names")
+}
+
+fn runs<'a>(entries: impl IntoIterator<Item = &'a StoredEntry>) -> u64 {
+    (entries.into_iter()).fold(0, |runs, entry| runs.saturating_add(entry.count))
+}
+
+fn curve_json(curve: Curve) -> Value {
+    json!({ "factor": curve.factor, "exponent": curve.exponent, "constant": curve.constant })
+}
+
+/// To three digits, in the unit that suits it.
+fn duration(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let unit = units.into_iter().find(|unit| seconds >= 0.9995 * unit.0);
+    let (size, unit) = unit.unwrap_or((1e-9, "ns"));
+    let value = seconds / size;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
+}
+
+/// Aligns the first `texts` columns to the left, and the numbers after them to the right.
+fn table<const N: usize>(header: [&str; N], texts: usize, rows: Vec<[String; N]>) -> String {
+    let rows = std::iter::once(header.map(String::from)).chain(rows);
+    let rows: Vec<_> = rows.map(|row| row.map(|c| console::text(&c))).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).enumerate();
+        let cells = cells.map(|(column, (cell, width))| {
+            // `format!` panics on a width above 65,535.
+            let padding = " ".repeat(width - cell.chars().count());
+            match column < texts {
+                true => format!("{cell}{padding}"),
+                false => format!("{padding}{cell}"),
+            }
+        });
+        cells.collect::<Vec<_>>().join("  ")
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_duration_has_three_digits_also_where_it_rounds_up() {
+        let shown = [0.0, 3.456e-8, 9.999e-6, 9.9999e-4, 0.25, 7200.0].map(super::duration);
+        assert_eq!(
+            shown,
+            [
+                "0.00 ns", "34.6 ns", "10.0 µs", "1.00 ms", "250 ms", "7200 s"
+            ]
+        );
+    }
+}
