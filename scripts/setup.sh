@@ -4,22 +4,27 @@
 export TARGET=${CARGO_TARGET_DIR:-$PWD/target}
 VENV=$TARGET/venv
 
+as_root() {
+    local sudo=()
+    if ((EUID != 0)); then
+        sudo=(sudo)
+        [[ -t 0 ]] || sudo+=(--non-interactive)
+    fi
+    "${sudo[@]}" "$@"
+}
+
 # apt_install PACKAGE...
 apt_install() {
     command -v apt-get >/dev/null || return 1
-    local package missing=() as_root=()
+    local package missing=()
     for package; do
         [[ $(dpkg-query -Wf '${Status}' "$package" 2>/dev/null) == *"ok installed" ]] ||
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    if ((EUID != 0)); then
-        as_root=(sudo)
-        [[ -t 0 ]] || as_root+=(--non-interactive)
-    fi
     echo "installing with apt: ${missing[*]}"
-    "${as_root[@]}" apt-get update -qq &&
-        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    as_root apt-get update -qq &&
+        as_root env DEBIAN_FRONTEND=noninteractive \
             apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -53,4 +58,22 @@ install_cuda_compiler() {
 
 install_hip_compiler() {
     apt_install clang-19 lld-19
+}
+
+# The vendors' headers, which the stand-in drivers are compiled against. They are only unpacked,
+# since installing HIP's would bring its runtime along.
+install_driver_headers() {
+    [[ ! -d $TARGET/include ]] || return 0
+    command -v apt-get >/dev/null && install_cuda_compiler || return 1
+    echo "unpacking into $TARGET/include: the headers of CUDA, HIP and OpenCL"
+    local work=$TARGET/headers package
+    rm -rf "$work" && mkdir -p "$work" && (
+        cd "$work" || exit
+        download() { apt-get download -qq libamdhip64-dev opencl-c-headers; }
+        download 2>/dev/null || { as_root apt-get update -qq && download; } || exit
+        for package in *.deb; do dpkg -x "$package" . || exit; done
+        "$VENV/bin/pip" install --quiet --disable-pip-version-check --no-deps --target . \
+            nvidia-cuda-runtime==13.5.76 || exit
+        cp nvidia/cu13/include/cuda.h "$VENV"/lib/*/site-packages/nvidia/cu13/include/nvrtc.h usr/include
+    ) && mv "$work/usr/include" "$TARGET/include" && rm -r "$work"
 }

@@ -86,6 +86,15 @@ impl Cache {
         (*checksum == key.checksum(contents)).then(|| contents.to_vec())
     }
 
+    /// What is under `key`, or else what `make` gives, which is then kept.
+    pub(crate) fn get_or_put<E>(
+        &self,
+        key: &Key,
+        make: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
+        (self.get(key)).map_or_else(|| make().inspect(|contents| self.put(key, contents)), Ok)
+    }
+
     /// Keeps `contents` under `key`, if the folder can be written.
     pub fn put(&self, key: &Key, contents: &[u8]) {
         let write = |folder: &Path| -> io::Result<()> {

@@ -12,6 +12,7 @@ pub mod launch;
 pub mod opencl;
 mod rtc;
 mod search;
+mod shared;
 
 use std::io::Write;
 

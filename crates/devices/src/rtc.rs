@@ -2,18 +2,16 @@
 //!
 //! # Ownership
 //!
-//! A library is never unloaded, since both register exit handlers. A [`Program`] owns its handle
-//! and stays on one thread; the libraries allow different programs to be compiled at once.
+//! A [`Program`] owns its handle and stays on one thread; the libraries allow different programs to
+//! be compiled at once.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::ptr;
 
-use libloading::Library;
-
 use crate::Error;
+use crate::shared::Library;
 
 type Handle = *mut c_void;
 type Texts = *const *const c_char;
@@ -21,12 +19,14 @@ type Create =
     unsafe extern "C" fn(*mut Handle, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
 type Compile = unsafe extern "C" fn(Handle, c_int, Texts) -> c_int;
 type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
+type GetPair = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+type GetNumbers = unsafe extern "C" fn(*mut c_int) -> c_int;
 type GetSize = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
 
 /// One of the two libraries.
 pub(crate) struct Compiler {
-    library: ManuallyDrop<Library>,
+    library: Library,
     prefix: &'static str,
 }
 
@@ -40,11 +40,7 @@ pub(crate) struct Program<'a> {
 impl Compiler {
     /// Loads the library whose functions start with `prefix`. A bare name is left to the loader.
     pub fn load(path: &Path, prefix: &'static str) -> Result<Self, String> {
-        // SAFETY: the user installed or named this library, and so trusts its initialisers.
-        let library = unsafe { Library::new(path) }.map_err(|error| {
-            std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)
-        })?;
-        let library = ManuallyDrop::new(library);
+        let library = Library::open(path)?;
         let compiler = Self { library, prefix };
         // SAFETY: the type is the header's.
         unsafe { compiler.function::<Create>("CreateProgram") }.map_err(|e| e.to_string())?;
@@ -62,14 +58,35 @@ impl Compiler {
     ///
     /// `F` is the type of the function.
     unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Error> {
-        let name = format!("{}{name}", self.prefix);
-        // SAFETY: the caller gives the type, and the library outlives every copy of the pointer.
-        match unsafe { self.library.get::<F>(name.as_bytes()) } {
-            Ok(symbol) => Ok(*symbol),
-            Err(_) => Err(Error::Unavailable(format!(
-                "the library has no function {name}: it is too old, or is not {}",
-                self.prefix
-            ))),
+        // SAFETY: the caller promises the same.
+        unsafe { self.library.function(&format!("{}{name}", self.prefix)) }
+            .map_err(Error::Unavailable)
+    }
+
+    /// Its major and minor version.
+    pub fn version(&self) -> Result<[c_int; 2], Error> {
+        let [mut major, mut minor] = [0; 2];
+        // SAFETY: the type is the header's.
+        let status = unsafe { self.function::<GetPair>("Version")?(&mut major, &mut minor) };
+        self.check(status, "Version").map(|()| [major, minor])
+    }
+
+    /// The compute capabilities that NVRTC knows, such as 90.
+    pub fn capabilities(&self) -> Result<Vec<c_int>, Error> {
+        let (count_them, list_them) = ("GetNumSupportedArchs", "GetSupportedArchs");
+        let mut count = 0;
+        // SAFETY: the types are the header's, and the second writes as many as the first counts.
+        unsafe {
+            self.check(
+                self.function::<GetNumbers>(count_them)?(&mut count),
+                count_them,
+            )?;
+            let mut all = vec![0; count.unsigned_abs() as usize];
+            self.check(
+                self.function::<GetNumbers>(list_them)?(all.as_mut_ptr()),
+                list_them,
+            )?;
+            Ok(all)
         }
     }
 

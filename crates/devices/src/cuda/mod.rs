@@ -6,10 +6,21 @@ use std::sync::OnceLock;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
 
+use crate::cache::{Cache, Key};
+use crate::driver::{Author, Compiler};
 use crate::{Artifact, Error, rtc, search};
 
 /// Names the NVRTC library, in place of the search.
 const OVERRIDE: &str = "ANABRANCH_NVRTC";
+
+/// What keeps the IR's rounding.
+const OPTIONS: [&str; 5] = [
+    "--fmad=false",
+    "--prec-div=true",
+    "--prec-sqrt=true",
+    "--ftz=false",
+    "--disable-warnings",
+];
 
 /// Compiles `kernel` to PTX and a cubin for an `architecture` such as `sm_90`.
 pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact, Error> {
@@ -19,22 +30,74 @@ pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact, Error> {
         )));
     }
     let source = items::emit(kernel, Language::Cuda);
-    let options = [
-        &format!("--gpu-architecture={architecture}"),
-        "--fmad=false",
-        "--prec-div=true",
-        "--prec-sqrt=true",
-        "--ftz=false",
-        "--disable-warnings",
-    ];
-    let program = (nvrtc()?.compile(&source.text, &options))
-        .map_err(|error| Error::Build(format!("for {architecture}, {error}")))?;
+    let program = build(&source.text, architecture, &OPTIONS)?;
     Ok(Artifact {
         entry_name: source.entry_name,
         source: source.text,
         assembly: program.text("PTX")?,
         binary: program.bytes("CUBIN")?,
     })
+}
+
+fn build(text: &str, architecture: &str, options: &[&str]) -> Result<rtc::Program<'static>, Error> {
+    let target = format!("--gpu-architecture={architecture}");
+    (nvrtc()?.compile(text, &[&[target.as_str()], options].concat()))
+        .map_err(|error| Error::Build(format!("for {architecture}, {error}")))
+}
+
+/// Compiles for a GPU that is present.
+pub(crate) struct ForDevice {
+    /// Such as 90.
+    pub capability: i32,
+    /// The newest CUDA that its driver runs, as a major and a minor version.
+    pub driver: [i32; 2],
+}
+
+impl ForDevice {
+    /// The architecture to ask an NVRTC for, and which of its outputs to load. A GPU that it does
+    /// not know gets PTX for an older one, which the driver compiles.
+    fn choose(&self, version: [i32; 2], known: &[i32]) -> Result<(String, &'static str), Error> {
+        let (capability, [major, minor]) = (self.capability, self.driver);
+        let nvrtc = format!("NVRTC {}.{}", version[0], version[1]);
+        let too_new = || {
+            format!(
+                "{nvrtc} is newer than the driver, which runs CUDA {major}.{minor}: update the \
+                 driver, or install that version of NVRTC"
+            )
+        };
+        match known.iter().filter(|&&known| known <= capability).max() {
+            // A cubin loads on any driver of its major version, but PTX only on later ones.
+            Some(&same) if same == capability && version[0] <= major => {
+                Ok((format!("sm_{same}"), "CUBIN"))
+            }
+            Some(older) if version <= self.driver => Ok((format!("compute_{older}"), "PTX")),
+            Some(_) => Err(Error::Unavailable(too_new())),
+            None => Err(Error::Unavailable(format!(
+                "{nvrtc} no longer compiles for sm_{capability}: install an older NVRTC"
+            ))),
+        }
+    }
+}
+
+impl Compiler for ForDevice {
+    fn check(&self) -> Result<(), Error> {
+        let nvrtc = nvrtc()?;
+        (self.choose(nvrtc.version()?, &nvrtc.capabilities()?)).map(drop)
+    }
+
+    fn image(&self, text: &str, author: Author, cache: &Cache) -> Result<Vec<u8>, Error> {
+        let nvrtc = nvrtc()?;
+        let version = nvrtc.version()?;
+        let (architecture, output) = self.choose(version, &nvrtc.capabilities()?)?;
+        let options = match author {
+            Author::Compiler => &OPTIONS[..],
+            Author::User => &[],
+        };
+        let identity = format!("NVRTC {version:?} {architecture} {options:?}");
+        cache.get_or_put(&Key::new([&identity, text]), || {
+            build(text, &architecture, options)?.bytes(output)
+        })
+    }
 }
 
 /// `sm_`, two or three digits, and perhaps the letter of a feature set.
@@ -78,4 +141,22 @@ fn candidates() -> Vec<PathBuf> {
         .chain(["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"].map(PathBuf::from))
         .chain(toolkit("/usr/local/cuda".into()).into_iter().flatten())
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_gets_code_that_both_nvrtc_and_its_driver_know() {
+        let choose = |capability, driver| {
+            let chosen = ForDevice { capability, driver }.choose([13, 5], &[75, 90, 100]);
+            chosen.map_or_else(|why| why.to_string(), |(name, output)| name + " " + output)
+        };
+        assert_eq!(choose(90, [13, 0]), "sm_90 CUBIN");
+        assert_eq!(choose(130, [14, 0]), "compute_100 PTX");
+        assert!(choose(130, [13, 0]).contains("runs CUDA 13.0: update the driver"));
+        assert!(choose(90, [12, 9]).contains("runs CUDA 12.9: update the driver"));
+        assert!(choose(70, [13, 5]).contains("for sm_70: install an older NVRTC"));
+    }
 }

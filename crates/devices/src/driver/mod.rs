@@ -51,6 +51,11 @@ pub trait Driver: Device {
     /// What is known without starting it.
     fn properties(&self) -> &Properties;
 
+    /// Says what to install if no kernel could be compiled for it.
+    fn check_compiler(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// `kernel` in the device's language, unless it needs something that the device lacks.
     fn translate(&self, kernel: &Kernel) -> Result<Source, Error>;
 
@@ -81,6 +86,15 @@ pub struct Properties {
     pub group_shape: [u64; 3],
     /// The most groups of a launch along each dimension.
     pub grid_shape: [u64; 3],
+}
+
+/// Compiles for one GPU whose driver does not.
+pub(crate) trait Compiler: Send + Sync {
+    /// As [`Driver::check_compiler`].
+    fn check(&self) -> Result<(), Error>;
+
+    /// What the driver loads as a module, from `cache` if it is there.
+    fn image(&self, text: &str, author: Author, cache: &Cache) -> Result<Vec<u8>, Error>;
 }
 
 /// Who wrote a source.

@@ -1,11 +1,99 @@
 //! CUDA and HIP devices.
+//!
+//! NVIDIA's driver API and AMD's runtime API mostly differ in their names alone. [`api`] holds the
+//! calls that they share, [`cuda`] and [`hip`] hold the rest, and all else is written once.
+#![allow(unsafe_code)]
 
-use std::sync::Arc;
+mod api;
+mod context;
+mod cuda;
+mod device;
+mod entry;
+mod hip;
+mod link;
+
+use std::ffi::{CStr, c_int};
+use std::sync::{Arc, OnceLock};
 
 use anabranch_engine::WorkerKind;
+use anabranch_engine::device::DeviceInfo;
 
 use crate::driver::Driver;
+use crate::warn;
+use api::{Api, NO_DEVICE, Status};
+use device::Gpu;
 
+/// Every GPU of one maker, in its driver's order, or else why there is none.
 pub(crate) fn find(kind: WorkerKind) -> Result<Vec<Arc<dyn Driver>>, String> {
-    Err(format!("{kind} kernels compile, but cannot be launched"))
+    static CUDA: OnceLock<Result<Api, String>> = OnceLock::new();
+    static HIP: OnceLock<Result<Api, String>> = OnceLock::new();
+    let (loaded, maker) = match kind {
+        WorkerKind::Cuda => (CUDA.get_or_init(cuda::load), "NVIDIA"),
+        _ => (HIP.get_or_init(hip::load), "AMD"),
+    };
+    let api = loaded.as_ref().map_err(String::clone)?;
+    let count = match count(api) {
+        Ok(0) | Err(NO_DEVICE) => return Err(format!("{maker}'s library sees no GPU")),
+        Ok(count) => count,
+        Err(status) => {
+            let why = api.explain(status);
+            return Err(format!("{maker}'s library could not list GPUs: {why}"));
+        }
+    };
+    let mut found = Vec::<Arc<dyn Driver>>::new();
+    for ordinal in 0..count {
+        match describe(api, kind, ordinal, found.len()) {
+            Ok(gpu) => found.push(Arc::new(gpu)),
+            Err(status) => warn(format_args!(
+                "{maker} GPU {ordinal} is left out: it could not describe itself: {}",
+                api.explain(status)
+            )),
+        }
+    }
+    match found.is_empty() {
+        true => Err(format!("no {maker} GPU could describe itself")),
+        false => Ok(found),
+    }
+}
+
+fn count(api: &Api) -> Result<c_int, Status> {
+    let mut count = 0;
+    // SAFETY: no flag is defined, and the count is ours.
+    unsafe {
+        api.check((api.calls.init)(0))?;
+        api.check((api.calls.device_count)(&mut count))?;
+    }
+    Ok(count)
+}
+
+fn describe(
+    api: &'static Api,
+    kind: WorkerKind,
+    ordinal: c_int,
+    number: usize,
+) -> Result<Gpu, Status> {
+    let (mut device, mut name, mut bytes, mut version) = (0, [0_u8; 256], 0, 0);
+    // SAFETY: each call writes only to our variables, and the name keeps its last NUL.
+    unsafe {
+        api.check((api.calls.version)(&mut version))?;
+        api.check((api.calls.device)(&mut device, ordinal))?;
+        api.check((api.calls.name)(name.as_mut_ptr().cast(), 255, device))?;
+        api.check((api.calls.total_memory)(&mut bytes, device))?;
+    }
+    let described = api.vendor.describe(device, bytes as u64, version);
+    let card = described.map_err(|status| api.failed(status))?;
+    let info = DeviceInfo {
+        kind,
+        number,
+        name: text(&name),
+        driver: card.driver.clone(),
+        is_cpu: false,
+    };
+    Ok(Gpu::new(api, device, info, card))
+}
+
+/// What a driver wrote into a field of fixed size.
+fn text(field: &[u8]) -> String {
+    let bytes = CStr::from_bytes_until_nul(field).map_or(field, CStr::to_bytes);
+    String::from_utf8_lossy(bytes).trim().to_owned()
 }

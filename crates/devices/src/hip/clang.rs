@@ -10,7 +10,11 @@ use crate::Error;
 pub(super) const OLDEST: u32 = 18;
 
 /// A Clang that can target AMD GPUs.
-pub(super) struct Clang(PathBuf);
+pub(super) struct Clang {
+    program: PathBuf,
+    /// All that it says of itself.
+    pub version: String,
+}
 
 impl Clang {
     /// Checks that `program` is one.
@@ -32,7 +36,10 @@ impl Clang {
         if !ask("-print-targets")?.contains("amdgcn") {
             return Err(format!("{shown} was built without the target amdgcn"));
         }
-        Ok(Self(program.to_owned()))
+        Ok(Self {
+            program: program.to_owned(),
+            version: ask("--version")?,
+        })
     }
 
     /// HIP to assembly.
@@ -61,12 +68,12 @@ impl Clang {
     }
 
     fn run(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>, Error> {
-        let shown = self.0.display();
+        let shown = self.program.display();
         let failed = |error| Error::Build(format!("cannot run {shown}: {error}"));
         let folder = tempfile::tempdir().map_err(failed)?;
         let [from, to] = ["kernel", "output"].map(|name| folder.path().join(name));
         fs::write(&from, input).map_err(failed)?;
-        let mut command = Command::new(&self.0);
+        let mut command = Command::new(&self.program);
         command.args(arguments).arg(&from).arg("-o").arg(&to);
         let output = command.stdin(Stdio::null()).output().map_err(failed)?;
         if !output.status.success() {

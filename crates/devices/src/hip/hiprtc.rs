@@ -3,15 +3,13 @@
 //!
 //! # Ownership
 //!
-//! comgr is never unloaded. The one object that it makes for us is destroyed at once.
+//! The one object that comgr makes for us is destroyed at once.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int};
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
-use libloading::Library;
-
+use crate::shared::Library;
 use crate::{Error, rtc, search};
 
 #[repr(C)]
@@ -22,6 +20,7 @@ type Destroy = unsafe extern "C" fn(Metadata) -> c_int;
 
 /// Both libraries.
 pub(super) struct Hiprtc {
+    pub path: String,
     compiler: rtc::Compiler,
     describe: Describe,
     destroy: Destroy,
@@ -33,16 +32,16 @@ impl Hiprtc {
         let compiler = rtc::Compiler::load(path, "hiprtc")?;
         let beside = search::versions(path.parent().unwrap_or(path), "libamd_comgr.so.");
         let names = ["libamd_comgr.so.3", "libamd_comgr.so.2"].map(PathBuf::from);
-        // SAFETY: the user installed the library, and so trusts its initialisers. The types are
-        // the header's, and the library outlives the pointers.
+        // SAFETY: the types are the header's.
         let functions = beside.into_iter().chain(names).find_map(|path| unsafe {
-            let comgr = ManuallyDrop::new(Library::new(path).ok()?);
-            let describe = *comgr.get::<Describe>(b"amd_comgr_get_isa_metadata").ok()?;
-            let destroy = *comgr.get::<Destroy>(b"amd_comgr_destroy_metadata").ok()?;
+            let comgr = Library::open(&path).ok()?;
+            let describe = comgr.function("amd_comgr_get_isa_metadata").ok()?;
+            let destroy = comgr.function("amd_comgr_destroy_metadata").ok()?;
             Some((describe, destroy))
         });
         let (describe, destroy) = functions.ok_or("hiprtc needs libamd_comgr.so")?;
         Ok(Self {
+            path: path.display().to_string(),
             compiler,
             describe,
             destroy,

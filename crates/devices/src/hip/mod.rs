@@ -11,6 +11,8 @@ use std::sync::OnceLock;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
 
+use crate::cache::{Cache, Key};
+use crate::driver::{self, Author};
 use crate::{Artifact, Error, search};
 use clang::Clang;
 use hiprtc::Hiprtc;
@@ -35,31 +37,81 @@ enum Compiler {
 /// Compiles `kernel` to AMDGPU assembly and a code object for an `architecture` such as `gfx90a`
 /// or `gfx942:xnack-`. The assembly is empty if only hiprtc is installed.
 pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact, Error> {
-    if !is_architecture(architecture) {
-        return Err(Error::Build(format!(
-            "{architecture:?} is not an AMD architecture: write one such as gfx90a or gfx1100"
-        )));
-    }
+    check_architecture(architecture)?;
     let source = items::emit(kernel, Language::Hip);
-    let target = format!("--offload-arch={architecture}");
-    let options = [&[target.as_str()], &OPTIONS[..]].concat();
-    let (assembly, binary) = match compiler()? {
-        Compiler::Clang(clang) => {
-            let assembly = clang.compile(&source.text, &options)?;
-            let binary = clang.assemble(&assembly, architecture)?;
-            (assembly, binary)
-        }
-        Compiler::Hiprtc(hiprtc) => {
-            let binary = hiprtc.compile(&source.text, architecture, &options)?;
-            (String::new(), binary)
-        }
-    };
+    let (assembly, binary) = compiler()?.build(&source.text, architecture, &OPTIONS)?;
     Ok(Artifact {
         entry_name: source.entry_name,
         source: source.text,
         assembly,
         binary,
     })
+}
+
+impl Compiler {
+    /// Gives assembly and a code object.
+    fn build(
+        &self,
+        text: &str,
+        architecture: &str,
+        options: &[&str],
+    ) -> Result<(String, Vec<u8>), Error> {
+        let target = format!("--offload-arch={architecture}");
+        let options = [&[target.as_str()], options].concat();
+        match self {
+            Self::Clang(clang) => {
+                let assembly = clang.compile(text, &options)?;
+                let binary = clang.assemble(&assembly, architecture)?;
+                Ok((assembly, binary))
+            }
+            Self::Hiprtc(hiprtc) => {
+                Ok((String::new(), hiprtc.compile(text, architecture, &options)?))
+            }
+        }
+    }
+}
+
+/// Compiles for a GPU that is present.
+pub(crate) struct ForDevice {
+    pub architecture: String,
+    /// The version of the runtime, which hiprtc is released with.
+    pub driver: String,
+}
+
+impl driver::Compiler for ForDevice {
+    fn check(&self) -> Result<(), Error> {
+        check_architecture(&self.architecture)?;
+        compiler().map(drop)
+    }
+
+    fn image(&self, text: &str, author: Author, cache: &Cache) -> Result<Vec<u8>, Error> {
+        let Self {
+            architecture,
+            driver,
+        } = self;
+        check_architecture(architecture)?;
+        let (compiler, options) = match author {
+            Author::Compiler => (compiler()?, &OPTIONS[..]),
+            Author::User => (compiler_with_headers()?, &[][..]),
+        };
+        let name = match compiler {
+            Compiler::Clang(clang) => &clang.version,
+            Compiler::Hiprtc(hiprtc) => &hiprtc.path,
+        };
+        let identity = format!("{driver} {name:?} {architecture} {options:?}");
+        cache.get_or_put(&Key::new([&identity, text]), || {
+            Ok(compiler.build(text, architecture, options)?.1)
+        })
+    }
+}
+
+fn check_architecture(name: &str) -> Result<(), Error> {
+    match is_architecture(name) {
+        true => Ok(()),
+        false => Err(Error::Build(format!(
+            "{name:?} is not an AMD architecture: write one such as gfx90a or gfx1100"
+        ))),
+    }
 }
 
 /// `gfx`, three or four hexadecimal digits, and any of the two features that a device may report.
@@ -88,6 +140,20 @@ fn compiler() -> Result<&'static Compiler, Error> {
     found.as_ref().map_err(|e| Error::Unavailable(e.clone()))
 }
 
+/// A user's source expects HIP's own definitions, which hiprtc carries within it.
+fn compiler_with_headers() -> Result<&'static Compiler, Error> {
+    static HIPRTC: OnceLock<Option<Compiler>> = OnceLock::new();
+    if let Ok(chosen @ Compiler::Hiprtc(_)) = compiler() {
+        return Ok(chosen);
+    }
+    HIPRTC.get_or_init(installed_hiprtc).as_ref().ok_or_else(|| {
+        Error::Unavailable(format!(
+            "HIP source needs hiprtc, which was not found: install ROCm and set ROCM_PATH, or set \
+             {OVERRIDE} to the path of libhiprtc.so"
+        ))
+    })
+}
+
 fn named(path: &Path) -> Result<Compiler, String> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     match name.starts_with("lib") {
@@ -96,27 +162,32 @@ fn named(path: &Path) -> Result<Compiler, String> {
     }
 }
 
-fn installed() -> Option<Compiler> {
+/// Where ROCm may be. What the user has chosen comes first.
+pub(crate) fn roots() -> Vec<PathBuf> {
     let packages = search::site_packages().into_iter();
-    let roots: Vec<PathBuf> = (["ROCM_PATH", "CONDA_PREFIX"].into_iter())
+    (["ROCM_PATH", "CONDA_PREFIX"].into_iter())
         .filter_map(search::variable)
         .chain(packages.map(|site| site.join("_rocm_sdk_core")))
         .chain(["/opt/rocm".into()])
-        .collect();
+        .collect()
+}
 
+fn installed() -> Option<Compiler> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let on_path = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let clang = (roots.iter())
+    let clang = (roots().into_iter())
         .flat_map(|root| [root.join("lib/llvm/bin"), root.join("llvm/bin")])
         .chain(on_path)
         .flat_map(|bin| [search::versions(&bin, "clang-"), vec![bin.join("clang")]].concat())
         .filter(|path| path.is_file())
         .find_map(|path| Clang::new(&path).ok());
 
-    clang.map(Compiler::Clang).or_else(|| {
-        let mut libraries = (roots.iter())
-            .flat_map(|root| search::versions(&root.join("lib"), "libhiprtc.so."))
-            .chain(["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"].map(PathBuf::from));
-        libraries.find_map(|path| Hiprtc::load(&path).ok().map(Compiler::Hiprtc))
-    })
+    clang.map(Compiler::Clang).or_else(installed_hiprtc)
+}
+
+fn installed_hiprtc() -> Option<Compiler> {
+    (roots().into_iter())
+        .flat_map(|root| search::versions(&root.join("lib"), "libhiprtc.so."))
+        .chain(["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"].map(PathBuf::from))
+        .find_map(|path| Hiprtc::load(&path).ok().map(Compiler::Hiprtc))
 }

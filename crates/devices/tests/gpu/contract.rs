@@ -18,16 +18,18 @@ use crate::cases;
 
 type Device = Arc<dyn Driver>;
 
-/// Checks the two devices of `kind`.
-pub fn all(kind: WorkerKind) {
-    let folder = tempfile::tempdir().unwrap();
-    let runtime = Runtime::new(Config {
+pub fn runtime(kind: WorkerKind) -> Runtime {
+    let config = Config {
         threads: Some(1),
         devices: Some(vec![kind]),
-        cache: Some(folder.path().into()),
         ..Config::default()
-    });
-    let runtime = &runtime.unwrap();
+    };
+    Runtime::new(config).unwrap()
+}
+
+/// Checks the two devices of `kind`.
+pub fn all(kind: WorkerKind) {
+    let runtime = &runtime(kind);
     let found = discover(runtime);
     let names = found.devices.iter().map(|device| device.info().to_string());
     assert!(names.eq([0, 1].map(|number| format!("{kind}:{number}"))));
@@ -41,7 +43,7 @@ pub fn all(kind: WorkerKind) {
         a_users_mistakes_are_explained(runtime, device);
     }
     transfers_pass_a_running_kernel(runtime, &devices[1]);
-    let cache = Cache::new(Some(folder.path()));
+    let cache = Cache::new(None);
     let saxpy = |device| Loaded::build(device, &cases::saxpy(1, 1).kernel, &cache).unwrap();
     let loaded: Vec<_> = devices.iter().map(saxpy).collect();
     thread::scope(|scope| {
@@ -142,6 +144,8 @@ fn copies_move_their_rows_and_no_more(device: &Device) {
         rows(1, 300, [1000, 3], [2, 5]),
         // Rows that start late enough to cross a multiple of the pitch.
         rows(30, 4, [61, 32], [39, 40]),
+        // Pitches that a driver may refuse.
+        rows(8, 3, [0, 1 << 21], [4, 1 << 21]),
         // Larger than what a driver stages at once, in one row and in many.
         rows((5 << 20) + 3, 1, [1, 6 << 20], [2, 6 << 20]),
         rows(100_003, 50, [9, 100_010], [3, 100_004]),
@@ -187,7 +191,7 @@ fn resident_arrays_keep_their_values(device: &Device, loaded: &Loaded) {
 }
 
 /// A function `entry` in the language of `device`, where `GLOBAL` marks a pointer.
-fn source(device: &Device, entry: &str, rest: &str) -> Source {
+pub fn source(device: &Device, entry: &str, rest: &str) -> Source {
     let kind = device.info().kind;
     let start = match kind {
         WorkerKind::OpenCl => "#define GLOBAL __global\n#define ROW get_global_id(1)\n__kernel",

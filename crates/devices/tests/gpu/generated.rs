@@ -3,13 +3,16 @@
 //! `SEEDS=100..500` runs other seeds than the usual ones.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use anabranch_devices::driver::{Driver, installed};
 use anabranch_devices::{Argument, Error, interpreter};
-use anabranch_kernel::emit::items::Language;
+use anabranch_engine::WorkerKind;
+use anabranch_stand_in::with_drivers;
 
 use crate::data::Data;
+use crate::opencl;
 use crate::statements::Case;
-use crate::{opencl, threads};
 
 fn cases(usual: Range<u64>) -> Vec<(u64, Case)> {
     let seeds = std::env::var("SEEDS").map_or(usual, |seeds| {
@@ -39,31 +42,23 @@ fn agree(cases: &[(u64, Case)], launch: impl Fn(usize, &[Argument]) -> Result<()
     assert!(finished >= cases.len() / 2, "most kernels faulted");
 }
 
-pub fn on_opencl(seeds: Range<u64>) {
-    let (Some(device), cases) = (opencl::device(), cases(seeds)) else {
-        return;
-    };
+pub fn on(device: &Arc<dyn Driver>, seeds: Range<u64>) {
+    let cases = cases(seeds);
     agree(&cases, |n, arguments| {
         let Case { kernel, grid, .. } = &cases[n].1;
         // SAFETY: the arguments fit.
-        unsafe { opencl::build(&device, kernel).run(grid, arguments) }
+        unsafe { opencl::build(device, kernel).run(grid, arguments) }
     });
 }
 
 #[test]
 fn opencl_agrees_with_the_interpreter() {
-    on_opencl(0..4);
+    if let Some(device) = opencl::device() {
+        on(&device, 0..4);
+    }
 }
 
 #[test]
-fn cuda_on_threads_agrees_with_the_interpreter() {
-    let cases = cases(0..16);
-    let kernels: Vec<_> = cases.iter().map(|(_, case)| &case.kernel).collect();
-    let Some(library) = threads::compile(&kernels, Language::Cuda) else {
-        return;
-    };
-    agree(&cases, |n, arguments| {
-        // SAFETY: the arguments fit.
-        unsafe { threads::launch((&library, n), kernels[n], &cases[n].1.grid, arguments) }
-    });
+fn cuda_agrees_with_the_interpreter() {
+    with_drivers(|_| on(&installed(WorkerKind::Cuda).unwrap()[0], 0..16));
 }

@@ -6,9 +6,10 @@ mod case;
 mod cases;
 mod compilers;
 mod contract;
+mod failures;
 mod generated;
 mod opencl;
-mod threads;
+mod stand_in;
 
 #[path = "../random_kernels/data.rs"]
 mod data;

@@ -13,7 +13,7 @@ use anabranch_kernel::Type;
 use anabranch_kernel::ir::{ArrayId, Id, Kernel, Space};
 
 use crate::case::{Case, Value, array, groups, items, strided};
-use crate::{available, cases, contract, generated, in_process, skip};
+use crate::{available, cases, generated, in_process, skip};
 
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
@@ -28,7 +28,7 @@ pub fn build(device: &Device, kernel: &Kernel) -> Loaded {
     Loaded::build(device, kernel, &Cache::new(Some(folder.path()))).unwrap()
 }
 
-fn check(loaded: &Loaded, case: &Case) {
+pub fn check(loaded: &Loaded, case: &Case) {
     // SAFETY: a case's arguments fit its kernel.
     case.check(|grid, arguments| unsafe { loaded.run(grid, arguments) });
 }
@@ -77,23 +77,6 @@ fn a_cached_binary_runs_from_many_threads_and_after_a_fault() {
             scope.spawn(move || lengths.map(|(n, length)| check(loaded, &cases::saxpy(n, length))));
         }
     });
-}
-
-#[test]
-fn two_devices_keep_the_contract() {
-    if device().is_some() {
-        let environment = [
-            ("POCL_DEVICES", "pthread pthread"),
-            ("POCL_MAX_PTHREAD_COUNT", "2"),
-        ];
-        in_process("opencl::on_two_devices", &environment);
-    }
-}
-
-#[test]
-#[ignore = "run by two_devices_keep_the_contract"]
-fn on_two_devices() {
-    contract::all(WorkerKind::OpenCl);
 }
 
 #[test]
@@ -207,7 +190,7 @@ fn oclgrind_finds_nothing() {
 #[test]
 #[ignore = "run by oclgrind_finds_nothing"]
 fn generated() {
-    generated::on_opencl(0..8);
+    generated::on(&device().unwrap(), 0..8);
 }
 
 #[test]

@@ -1,0 +1,201 @@
+//! The calls and constants that `cuda.h` and `hip_runtime_api.h` share.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::path::PathBuf;
+
+use anabranch_engine::device::Rows;
+
+use crate::driver::{Compiler, Properties};
+use crate::search;
+use crate::shared::Library;
+
+/// `CUresult` or `hipError_t`.
+pub(super) type Status = c_int;
+/// A handle or an address, on the host or on a device.
+pub(super) type Word = usize;
+
+pub(super) const INVALID_VALUE: Status = 1;
+pub(super) const OUT_OF_MEMORY: Status = 2;
+/// HIP's alone. CUDA calls it an invalid value.
+pub(super) const INVALID_PITCH: Status = 12;
+pub(super) const NO_DEVICE: Status = 100;
+pub(super) const NOT_FOUND: Status = 500;
+
+pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+pub(super) const EVENT_BLOCKING_SYNC: c_uint = 1;
+pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
+pub(super) const FUNCTION_MAX_THREADS: c_int = 0;
+pub(super) const FUNCTION_SHARED_BYTES: c_int = 1;
+pub(super) const LAUNCH_BUFFER_POINTER: Word = 1;
+pub(super) const LAUNCH_BUFFER_SIZE: Word = 2;
+
+macro_rules! calls {
+    ($($field:ident = $cuda:literal | $hip:literal ($($parameter:ty),*);)*) => {
+        pub(super) struct Calls {
+            $(pub $field: unsafe extern "C" fn($($parameter),*) -> Status,)*
+        }
+
+        impl Calls {
+            /// `pick` chooses between CUDA's name and HIP's.
+            pub fn load(
+                library: &Library,
+                pick: fn(&'static str, &'static str) -> &'static str,
+            ) -> Result<Self, String> {
+                Ok(Self {
+                    // SAFETY: the types are the headers'.
+                    $($field: unsafe { library.function(pick($cuda, $hip)) }?,)*
+                })
+            }
+        }
+    };
+}
+
+calls! {
+    init = "cuInit" | "hipInit" (c_uint);
+    version = "cuDriverGetVersion" | "hipRuntimeGetVersion" (*mut c_int);
+    device_count = "cuDeviceGetCount" | "hipGetDeviceCount" (*mut c_int);
+    device = "cuDeviceGet" | "hipDeviceGet" (*mut c_int, c_int);
+    name = "cuDeviceGetName" | "hipDeviceGetName" (*mut c_char, c_int, c_int);
+    total_memory = "cuDeviceTotalMem_v2" | "hipDeviceTotalMem" (*mut usize, c_int);
+    free_memory = "cuMemGetInfo_v2" | "hipMemGetInfo" (*mut usize, *mut usize);
+    allocate = "cuMemAlloc_v2" | "hipMalloc" (*mut Word, usize);
+    free = "cuMemFree_v2" | "hipFree" (Word);
+    allocate_pinned = "cuMemHostAlloc" | "hipHostMalloc" (*mut Word, usize, c_uint);
+    free_pinned = "cuMemFreeHost" | "hipHostFree" (Word);
+    upload = "cuMemcpyHtoDAsync_v2" | "hipMemcpyHtoDAsync" (Word, Word, usize, Word);
+    download = "cuMemcpyDtoHAsync_v2" | "hipMemcpyDtoHAsync" (Word, Word, usize, Word);
+    copy = "cuMemcpyDtoDAsync_v2" | "hipMemcpyDtoDAsync" (Word, Word, usize, Word);
+    create_stream = "cuStreamCreate" | "hipStreamCreateWithFlags" (*mut Word, c_uint);
+    destroy_stream = "cuStreamDestroy_v2" | "hipStreamDestroy" (Word);
+    wait_for_stream = "cuStreamSynchronize" | "hipStreamSynchronize" (Word);
+    create_event = "cuEventCreate" | "hipEventCreateWithFlags" (*mut Word, c_uint);
+    destroy_event = "cuEventDestroy_v2" | "hipEventDestroy" (Word);
+    record = "cuEventRecord" | "hipEventRecord" (Word, Word);
+    wait_for_event = "cuEventSynchronize" | "hipEventSynchronize" (Word);
+    // Drivers before CUDA 12.8 lack the `_v2` that the header now names, and later ones keep this.
+    elapsed = "cuEventElapsedTime" | "hipEventElapsedTime" (*mut f32, Word, Word);
+    load_module = "cuModuleLoadData" | "hipModuleLoadData" (*mut Word, *const c_void);
+    unload_module = "cuModuleUnload" | "hipModuleUnload" (Word);
+    function = "cuModuleGetFunction" | "hipModuleGetFunction" (*mut Word, Word, *const c_char);
+    function_attribute = "cuFuncGetAttribute" | "hipFuncGetAttribute" (*mut c_int, c_int, Word);
+    launch = "cuLaunchKernel" | "hipModuleLaunchKernel"
+        (Word, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Word, *mut Word, *mut Word);
+}
+
+/// One maker's library.
+pub(super) struct Api {
+    pub calls: Calls,
+    pub vendor: Box<dyn Vendor>,
+}
+
+/// What the two libraries do differently. A `device` is what the library gave for an ordinal.
+pub(super) trait Vendor: Send + Sync {
+    fn describe(&self, device: c_int, memory_bytes: u64, version: c_int) -> Result<Card, Status>;
+
+    /// Takes a reference to the device's context, which other libraries in the process share.
+    fn retain(&self, device: c_int) -> Result<Word, Status>;
+
+    /// # Safety
+    /// It ends one `retain`, after all that was made with that.
+    unsafe fn release(&self, device: c_int);
+
+    /// Directs this thread's calls to `context`, and gives what `leave` needs.
+    ///
+    /// # Safety
+    /// The context is retained.
+    unsafe fn enter(&self, context: Word) -> Result<Word, Status>;
+
+    /// # Safety
+    /// It undoes this thread's latest `enter`.
+    unsafe fn leave(&self, context: Word, entered: Word) -> Status;
+
+    /// Queues a copy of several rows.
+    ///
+    /// # Safety
+    /// The stream's context is entered, and the rows lie in its memory or in pinned memory.
+    unsafe fn copy_rows(&self, direction: Direction, rows: Rows, stream: Word) -> Status;
+
+    /// What ends the list of a launch's options.
+    fn end_of_launch(&self) -> Word;
+
+    /// Of a whole launch, beside the limits on its groups and their size.
+    fn most_threads_along_a_dimension(&self) -> u64 {
+        u64::MAX
+    }
+
+    /// A static string, or null.
+    fn status_name(&self, status: Status) -> *const c_char;
+
+    /// Keeps a failure of ours from reaching other code that uses the library on this thread.
+    fn forget_failure(&self) {}
+}
+
+/// Which way a copy goes. The offsets of its [`Rows`] are whole addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Direction {
+    Up,
+    Down,
+    Within,
+}
+
+/// What only its maker's calls can tell of a GPU.
+pub(super) struct Card {
+    pub driver: String,
+    pub properties: Properties,
+    pub compiler: Box<dyn Compiler>,
+}
+
+impl Api {
+    /// Opens the library that `variable` names, or else the first of `paths` that opens. `None` if
+    /// there is none.
+    pub fn load(
+        variable: &str,
+        paths: impl IntoIterator<Item = PathBuf>,
+        bind: fn(&Library) -> Result<Self, String>,
+    ) -> Option<Result<Self, String>> {
+        if Word::BITS != 64 {
+            return Some(Err("it needs a 64-bit program".into()));
+        }
+        if let Some(path) = search::variable(variable) {
+            let bound = Library::open(&path).and_then(|library| bind(&library));
+            return Some(bound.map_err(|why| format!("{variable} cannot be used: {why}")));
+        }
+        paths.into_iter().find_map(|path| {
+            let bound = bind(&Library::open(&path).ok()?);
+            Some(bound.map_err(|why| format!("{} cannot be used: {why}", path.display())))
+        })
+    }
+
+    pub fn check(&self, status: Status) -> Result<(), Status> {
+        match status {
+            0 => Ok(()),
+            _ => Err(self.failed(status)),
+        }
+    }
+
+    /// Every failure passes through here, on the thread that met it.
+    pub fn failed(&self, status: Status) -> Status {
+        self.vendor.forget_failure();
+        status
+    }
+
+    /// Such as `CUDA_ERROR_OUT_OF_MEMORY (2)`.
+    pub fn explain(&self, status: Status) -> String {
+        let name = self.vendor.status_name(status);
+        if name.is_null() {
+            return format!("error {status}");
+        }
+        // SAFETY: it is a static string of the library's.
+        let name = unsafe { CStr::from_ptr(name) };
+        format!("{} ({status})", name.to_string_lossy())
+    }
+}
+
+/// What `call` writes to the place that it is given, if it succeeds.
+pub(super) fn output<T: Default>(call: impl FnOnce(*mut T) -> Status) -> Result<T, Status> {
+    let mut value = T::default();
+    match call(&mut value) {
+        0 => Ok(value),
+        status => Err(status),
+    }
+}

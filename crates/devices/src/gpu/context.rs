@@ -1,0 +1,236 @@
+//! A GPU's context, and the driver's objects in it.
+//!
+//! # Ownership
+//!
+//! An [`Object`] owns one of the driver's, and keeps its context alive. Every call is made inside
+//! [`Context::enter`], which leaves the thread as it was found. Whoever queues work waits for it
+//! before dropping what it uses, on every path.
+
+use std::ffi::{c_int, c_uint};
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use anabranch_engine::device::{DeviceError, Rows};
+
+use super::api::{
+    Api, Direction, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, INVALID_PITCH, INVALID_VALUE,
+    OUT_OF_MEMORY, STREAM_NON_BLOCKING, Status, Word, output,
+};
+use crate::driver::one_by_one;
+
+pub(super) struct Context {
+    pub api: &'static Api,
+    device: c_int,
+    raw: Word,
+    pub title: String,
+}
+
+/// Shows that this thread's calls go to a context.
+pub(super) struct Entered<'a> {
+    pub api: &'static Api,
+    context: &'a Arc<Context>,
+    previous: Word,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+/// Memory, a stream, an event or a module.
+pub(super) struct Object {
+    pub raw: Word,
+    destroy: unsafe extern "C" fn(Word) -> Status,
+    context: Arc<Context>,
+}
+
+/// A point in a stream that a thread can sleep until.
+pub(super) struct Fence {
+    event: Object,
+    is_recorded: bool,
+}
+
+impl Context {
+    pub fn new(api: &'static Api, device: c_int, title: String) -> Result<Arc<Self>, DeviceError> {
+        match api.vendor.retain(device) {
+            Ok(raw) => Ok(Arc::new(Self {
+                api,
+                device,
+                raw,
+                title,
+            })),
+            Err(status) => Err(failure(api, &title, "start", api.failed(status))),
+        }
+    }
+
+    pub fn enter(self: &Arc<Self>) -> Result<Entered<'_>, Status> {
+        // SAFETY: we hold a reference to the context.
+        let entered = unsafe { self.api.vendor.enter(self.raw) };
+        Ok(Entered {
+            previous: entered.map_err(|status| self.api.failed(status))?,
+            api: self.api,
+            context: self,
+            on_this_thread: PhantomData,
+        })
+    }
+
+    /// Says what the device was doing when a call to its driver failed.
+    pub fn failed(&self, action: &str, status: Status) -> DeviceError {
+        failure(self.api, &self.title, action, status)
+    }
+}
+
+fn failure(api: &Api, title: &str, action: &str, status: Status) -> DeviceError {
+    let text = format!("{title} could not {action}: {}", api.explain(status));
+    match status {
+        OUT_OF_MEMORY => DeviceError::OutOfMemory(text),
+        _ => DeviceError::Failed(text),
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours, and no object is left.
+        unsafe { self.api.vendor.release(self.device) };
+    }
+}
+
+impl Entered<'_> {
+    /// What `call` writes to the place that it is given.
+    pub fn ask<T: Default>(&self, call: impl FnOnce(*mut T) -> Status) -> Result<T, Status> {
+        output(call).map_err(|status| self.api.failed(status))
+    }
+
+    /// # Safety
+    /// `destroy` is for what `create` makes.
+    pub unsafe fn object(
+        &self,
+        create: impl FnOnce(*mut Word) -> Status,
+        destroy: unsafe extern "C" fn(Word) -> Status,
+    ) -> Result<Object, Status> {
+        Ok(Object {
+            raw: self.ask(create)?,
+            destroy,
+            context: self.context.clone(),
+        })
+    }
+
+    pub fn memory(&self, bytes: usize) -> Result<Object, Status> {
+        let calls = &self.api.calls;
+        // SAFETY: the calls are a pair.
+        unsafe { self.object(|raw| (calls.allocate)(raw, bytes), calls.free) }
+    }
+
+    /// Host memory that the GPU can reach while the host does something else.
+    pub fn pinned(&self, bytes: usize) -> Result<Object, Status> {
+        let calls = &self.api.calls;
+        // SAFETY: the calls are a pair.
+        unsafe {
+            self.object(
+                |raw| (calls.allocate_pinned)(raw, bytes, 0),
+                calls.free_pinned,
+            )
+        }
+    }
+
+    /// It does not wait for the default stream, which is the application's.
+    pub fn stream(&self) -> Result<Object, Status> {
+        let (calls, flags) = (&self.api.calls, STREAM_NON_BLOCKING);
+        // SAFETY: the calls are a pair.
+        unsafe {
+            self.object(
+                |raw| (calls.create_stream)(raw, flags),
+                calls.destroy_stream,
+            )
+        }
+    }
+
+    pub fn event(&self, flags: c_uint) -> Result<Object, Status> {
+        let calls = &self.api.calls;
+        // SAFETY: the calls are a pair.
+        unsafe { self.object(|raw| (calls.create_event)(raw, flags), calls.destroy_event) }
+    }
+
+    pub fn fence(&self) -> Result<Fence, Status> {
+        Ok(Fence {
+            event: self.event(EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING)?,
+            is_recorded: false,
+        })
+    }
+
+    /// Whether `event` now stands at the end of `stream`.
+    pub fn record(&self, event: &Object, stream: &Object) -> bool {
+        // SAFETY: both are live, and the driver checks their types.
+        let status = unsafe { (self.api.calls.record)(event.raw, stream.raw) };
+        self.api.check(status).is_ok()
+    }
+
+    /// Moves `fence` to the end of `stream`.
+    pub fn mark(&self, fence: &mut Fence, stream: &Object) {
+        fence.is_recorded = self.record(&fence.event, stream);
+    }
+
+    /// Sleeps until `stream` has passed `fence`. If the fence fails, the whole stream decides.
+    pub fn wait(&self, fence: &Fence, stream: &Object) -> Result<(), Status> {
+        // SAFETY: the event is live.
+        let sleep = || unsafe { (self.api.calls.wait_for_event)(fence.event.raw) };
+        match fence.is_recorded && self.api.check(sleep()).is_ok() {
+            true => Ok(()),
+            false => self.drain(stream),
+        }
+    }
+
+    /// Waits for all of `stream`. It may keep a core busy, so it is only for failures.
+    pub fn drain(&self, stream: &Object) -> Result<(), Status> {
+        // SAFETY: the stream is live.
+        self.api
+            .check(unsafe { (self.api.calls.wait_for_stream)(stream.raw) })
+    }
+
+    /// Queues a copy. Rows whose pitch the driver refuses go one by one.
+    ///
+    /// # Safety
+    /// Until `stream` has passed it, the rows lie in this context's memory or in pinned memory, as
+    /// `direction` says.
+    pub unsafe fn copy(
+        &self,
+        direction: Direction,
+        rows: Rows,
+        stream: &Object,
+    ) -> Result<(), Status> {
+        let Api { calls, vendor } = self.api;
+        let call = match direction {
+            Direction::Up => calls.upload,
+            Direction::Down => calls.download,
+            Direction::Within => calls.copy,
+        };
+        // SAFETY: the caller promises the same.
+        let queue = |rows: Rows| unsafe {
+            self.api.check(match rows.count {
+                1 => call(rows.to.offset, rows.from.offset, rows.width, stream.raw),
+                _ => vendor.copy_rows(direction, rows, stream.raw),
+            })
+        };
+        match queue(rows) {
+            Err(INVALID_VALUE | INVALID_PITCH) if rows.count > 1 => {
+                one_by_one(rows).try_for_each(queue)
+            }
+            queued => queued,
+        }
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        // SAFETY: guards are dropped in reverse order, on their own thread.
+        let status = unsafe { self.api.vendor.leave(self.context.raw, self.previous) };
+        // What was done inside stands, and the next `enter` does not depend on this.
+        let _ = self.api.check(status);
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        // There is nobody to tell of a failure, so it is worth a second try.
+        if let Ok(entered) = self.context.enter().or_else(|_| self.context.enter()) {
+            // SAFETY: the object is ours, and nothing queued uses it. A failure only leaks it.
+            let _ = entered.api.check(unsafe { (self.destroy)(self.raw) });
+        }
+    }
+}

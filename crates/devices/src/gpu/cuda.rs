@@ -1,0 +1,164 @@
+//! NVIDIA's driver API, where it differs from AMD's.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::path::PathBuf;
+use std::ptr;
+
+use anabranch_engine::device::{Rows, Side};
+
+use super::api::{Api, Calls, Card, Direction, Status, Vendor, Word, output};
+use crate::cuda::ForDevice;
+use crate::driver::Properties;
+use crate::shared::Library;
+
+/// Names the driver's library, in place of the search.
+const OVERRIDE: &str = "ANABRANCH_CUDA";
+const PCI_VENDOR: u32 = 0x10de;
+
+const MAX_BLOCK: [c_int; 3] = [2, 3, 4];
+const MAX_GRID: [c_int; 3] = [5, 6, 7];
+const MAX_SHARED_MEMORY: c_int = 8;
+const CAPABILITY_MAJOR: c_int = 75;
+const CAPABILITY_MINOR: c_int = 76;
+const MEMORY_HOST: c_uint = 1;
+const MEMORY_DEVICE: c_uint = 2;
+
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+struct Copy2d {
+    from: Place,
+    to: Place,
+    width: usize,
+    height: usize,
+}
+
+/// The fields that it has for each side.
+#[repr(C)]
+#[derive(Default)]
+struct Place {
+    x: usize,
+    y: usize,
+    memory_type: c_uint,
+    host: Word,
+    device: Word,
+    array: Word,
+    pitch: usize,
+}
+
+struct Cuda {
+    attribute: unsafe extern "C" fn(*mut c_int, c_int, c_int) -> Status,
+    retain: unsafe extern "C" fn(*mut Word, c_int) -> Status,
+    release: unsafe extern "C" fn(c_int) -> Status,
+    push: unsafe extern "C" fn(Word) -> Status,
+    pop: unsafe extern "C" fn(*mut Word) -> Status,
+    copy_2d: unsafe extern "C" fn(*const Copy2d, Word) -> Status,
+    error_name: unsafe extern "C" fn(Status, *mut *const c_char) -> Status,
+}
+
+pub(super) fn load() -> Result<Api, String> {
+    Api::load(OVERRIDE, [PathBuf::from("libcuda.so.1")], bind).unwrap_or_else(|| {
+        Err(format!(
+            "libcuda.so.1 was not found: install NVIDIA's driver, or set {OVERRIDE} to its path"
+        ))
+    })
+}
+
+fn bind(library: &Library) -> Result<Api, String> {
+    let calls = Calls::load(library, |cuda, _| cuda)?;
+    // SAFETY: the types are the header's.
+    let vendor = Box::new(unsafe {
+        Cuda {
+            attribute: library.function("cuDeviceGetAttribute")?,
+            retain: library.function("cuDevicePrimaryCtxRetain")?,
+            release: library.function("cuDevicePrimaryCtxRelease_v2")?,
+            push: library.function("cuCtxPushCurrent_v2")?,
+            pop: library.function("cuCtxPopCurrent_v2")?,
+            copy_2d: library.function("cuMemcpy2DAsync_v2")?,
+            error_name: library.function("cuGetErrorName")?,
+        }
+    });
+    Ok(Api { calls, vendor })
+}
+
+impl Vendor for Cuda {
+    fn describe(&self, device: c_int, memory_bytes: u64, version: c_int) -> Result<Card, Status> {
+        // SAFETY: it writes one number.
+        let ask = |what| output(|value| unsafe { (self.attribute)(value, what, device) });
+        let size = |what| ask(what).map(|value| u64::from(value.unsigned_abs()));
+        let shape = |[x, y, z]: [c_int; 3]| Ok::<_, Status>([size(x)?, size(y)?, size(z)?]);
+        let driver = [version / 1000, version % 1000 / 10];
+        Ok(Card {
+            driver: format!("CUDA {}.{}", driver[0], driver[1]),
+            properties: Properties {
+                vendor: PCI_VENDOR,
+                memory_bytes,
+                buffer_bytes: memory_bytes,
+                shared_bytes: size(MAX_SHARED_MEMORY)?,
+                group_shape: shape(MAX_BLOCK)?,
+                grid_shape: shape(MAX_GRID)?,
+            },
+            compiler: Box::new(ForDevice {
+                capability: 10 * ask(CAPABILITY_MAJOR)? + ask(CAPABILITY_MINOR)?,
+                driver,
+            }),
+        })
+    }
+
+    fn retain(&self, device: c_int) -> Result<Word, Status> {
+        // SAFETY: it writes one handle.
+        output(|context| unsafe { (self.retain)(context, device) })
+    }
+
+    unsafe fn release(&self, device: c_int) {
+        // SAFETY: the caller has the reference. A failure only leaks it.
+        unsafe { (self.release)(device) };
+    }
+
+    unsafe fn enter(&self, context: Word) -> Result<Word, Status> {
+        // SAFETY: the context is live.
+        output(|_| unsafe { (self.push)(context) })
+    }
+
+    unsafe fn leave(&self, _: Word, _: Word) -> Status {
+        // SAFETY: the top of the stack is ours.
+        unsafe { (self.pop)(&mut 0) }
+    }
+
+    unsafe fn copy_rows(&self, direction: Direction, rows: Rows, stream: Word) -> Status {
+        let copy = Copy2d {
+            from: Place::new(rows.from, direction == Direction::Up),
+            to: Place::new(rows.to, direction == Direction::Down),
+            width: rows.width,
+            height: rows.count,
+        };
+        // SAFETY: the caller vouches for the rows and the stream.
+        unsafe { (self.copy_2d)(&copy, stream) }
+    }
+
+    fn end_of_launch(&self) -> Word {
+        0
+    }
+
+    fn status_name(&self, status: Status) -> *const c_char {
+        let mut name = ptr::null();
+        // SAFETY: it writes one address, which is null for a status that it does not know.
+        unsafe { (self.error_name)(status, &mut name) };
+        name
+    }
+}
+
+impl Place {
+    fn new(Side { offset, pitch }: Side, is_on_host: bool) -> Self {
+        let (memory_type, host, device) = match is_on_host {
+            true => (MEMORY_HOST, offset, 0),
+            false => (MEMORY_DEVICE, 0, offset),
+        };
+        Self {
+            memory_type,
+            host,
+            device,
+            pitch,
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! AMD's runtime API, where it differs from NVIDIA's. ROCm 5 and later.
+
+use std::ffi::{c_char, c_int};
+use std::path::PathBuf;
+
+use anabranch_engine::device::Rows;
+
+use super::api::{Api, Calls, Card, Direction, NO_DEVICE, Status, Vendor, Word, output};
+use super::text;
+use crate::driver::Properties;
+use crate::hip::{ForDevice, roots};
+use crate::search;
+use crate::shared::Library;
+
+/// Names the runtime's library, in place of the search.
+const OVERRIDE: &str = "ANABRANCH_HIP";
+const PCI_VENDOR: u32 = 0x1002;
+
+const HOST_TO_DEVICE: c_int = 1;
+const DEVICE_TO_HOST: c_int = 2;
+const DEVICE_TO_DEVICE: c_int = 3;
+
+/// Room for any version's `hipDeviceProp_t`, the only source of a GPU's architecture.
+#[repr(C, align(8))]
+struct Sheet([u8; 4096]);
+
+/// Where the fields that we read lie in it.
+struct Offsets {
+    shared_bytes: usize,
+    group_shape: usize,
+    grid_shape: usize,
+    architecture: usize,
+}
+
+const ROCM_5: Offsets = Offsets {
+    shared_bytes: 264,
+    group_shape: 284,
+    grid_shape: 296,
+    architecture: 396,
+};
+const ROCM_6: Offsets = Offsets {
+    shared_bytes: 296,
+    group_shape: 324,
+    grid_shape: 336,
+    architecture: 1160,
+};
+
+struct Hip {
+    properties: unsafe extern "C" fn(*mut Sheet, c_int) -> Status,
+    offsets: Offsets,
+    get_device: unsafe extern "C" fn(*mut c_int) -> Status,
+    set_device: unsafe extern "C" fn(c_int) -> Status,
+    copy_2d: unsafe extern "C" fn(Word, usize, Word, usize, usize, usize, c_int, Word) -> Status,
+    error_name: unsafe extern "C" fn(Status) -> *const c_char,
+    take_last_error: unsafe extern "C" fn() -> Status,
+}
+
+pub(super) fn load() -> Result<Api, String> {
+    let installed = |root: PathBuf| search::versions(&root.join("lib"), "libamdhip64.so.");
+    let on_path = [7, 6, 5].map(|version| format!("libamdhip64.so.{version}").into());
+    let paths = roots().into_iter().flat_map(installed).chain(on_path);
+    Api::load(OVERRIDE, paths, bind).unwrap_or_else(|| {
+        Err(format!(
+            "libamdhip64.so was not found: install ROCm and set ROCM_PATH, or set {OVERRIDE} to \
+             its path"
+        ))
+    })
+}
+
+fn bind(library: &Library) -> Result<Api, String> {
+    let calls = Calls::load(library, |_, hip| hip)?;
+    // SAFETY: the types are the header's.
+    let vendor = Box::new(unsafe {
+        let (properties, offsets) = match library.function("hipGetDevicePropertiesR0600") {
+            Ok(function) => (function, ROCM_6),
+            Err(_) => (library.function("hipGetDeviceProperties")?, ROCM_5),
+        };
+        Hip {
+            properties,
+            offsets,
+            get_device: library.function("hipGetDevice")?,
+            set_device: library.function("hipSetDevice")?,
+            copy_2d: library.function("hipMemcpy2DAsync")?,
+            error_name: library.function("hipGetErrorName")?,
+            take_last_error: library.function("hipGetLastError")?,
+        }
+    });
+    Ok(Api { calls, vendor })
+}
+
+/// A context is the number of a device, which is each thread's own setting.
+impl Vendor for Hip {
+    fn describe(&self, device: c_int, memory_bytes: u64, version: c_int) -> Result<Card, Status> {
+        let mut sheet = Sheet([0; _]);
+        // SAFETY: the sheet is larger than the structure.
+        output::<()>(|_| unsafe { (self.properties)(&mut sheet, device) })?;
+        let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
+        let driver = format!("HIP {major}.{minor}.{}", version % 100_000);
+        Ok(Card {
+            properties: Properties {
+                vendor: PCI_VENDOR,
+                memory_bytes,
+                buffer_bytes: memory_bytes,
+                shared_bytes: u64::from_ne_bytes(sheet.field(self.offsets.shared_bytes)),
+                group_shape: sheet.shape(self.offsets.group_shape),
+                grid_shape: sheet.shape(self.offsets.grid_shape),
+            },
+            compiler: Box::new(ForDevice {
+                architecture: text(&sheet.field::<256>(self.offsets.architecture)),
+                driver: driver.clone(),
+            }),
+            driver,
+        })
+    }
+
+    fn retain(&self, device: c_int) -> Result<Word, Status> {
+        device.try_into().map_err(|_| NO_DEVICE)
+    }
+
+    unsafe fn release(&self, _: c_int) {}
+
+    unsafe fn enter(&self, context: Word) -> Result<Word, Status> {
+        // SAFETY: it writes one number.
+        let previous = output(|device| unsafe { (self.get_device)(device) })? as Word;
+        output::<()>(|_| self.switch(previous, context)).map(|()| previous)
+    }
+
+    unsafe fn leave(&self, context: Word, previous: Word) -> Status {
+        self.switch(context, previous)
+    }
+
+    unsafe fn copy_rows(&self, direction: Direction, rows: Rows, stream: Word) -> Status {
+        let kind = match direction {
+            Direction::Up => HOST_TO_DEVICE,
+            Direction::Down => DEVICE_TO_HOST,
+            Direction::Within => DEVICE_TO_DEVICE,
+        };
+        let Rows { from, to, .. } = rows;
+        // SAFETY: the caller vouches for the rows and the stream.
+        unsafe {
+            (self.copy_2d)(
+                to.offset,
+                to.pitch,
+                from.offset,
+                from.pitch,
+                rows.width,
+                rows.count,
+                kind,
+                stream,
+            )
+        }
+    }
+
+    fn end_of_launch(&self) -> Word {
+        3
+    }
+
+    fn most_threads_along_a_dimension(&self) -> u64 {
+        u32::MAX.into()
+    }
+
+    fn status_name(&self, status: Status) -> *const c_char {
+        // SAFETY: it takes any number.
+        unsafe { (self.error_name)(status) }
+    }
+
+    fn forget_failure(&self) {
+        // SAFETY: it takes nothing.
+        unsafe { (self.take_last_error)() };
+    }
+}
+
+impl Hip {
+    fn switch(&self, from: Word, to: Word) -> Status {
+        match from == to {
+            true => 0,
+            // SAFETY: it takes any number.
+            false => unsafe { (self.set_device)(to as c_int) },
+        }
+    }
+}
+
+impl Sheet {
+    fn field<const BYTES: usize>(&self, offset: usize) -> [u8; BYTES] {
+        std::array::from_fn(|byte| self.0[offset + byte])
+    }
+
+    fn shape(&self, offset: usize) -> [u64; 3] {
+        [0, 4, 8].map(|side| u32::from_ne_bytes(self.field(offset + side)).into())
+    }
+}

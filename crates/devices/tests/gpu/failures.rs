@@ -1,0 +1,138 @@
+//! Each call to each driver fails in turn. The outcome is right or an error, and nothing leaks.
+
+use std::sync::Arc;
+
+use anabranch_devices::Error;
+use anabranch_devices::cache::Cache;
+use anabranch_devices::driver::{Driver, Loaded, find};
+use anabranch_engine::WorkerKind;
+use anabranch_stand_in::{Counts, Drivers, Failure, with_drivers};
+
+use crate::contract::{copy_each_way, download, rows, saxpy, upload};
+use crate::{cases, in_process};
+
+type Device = Arc<dyn Driver>;
+
+/// `scenario` asserts what must hold of its results. Gives the functions that failed.
+fn sweep(drivers: &Drivers, most: usize, scenario: impl Fn() -> Result<(), Error>) -> Counts {
+    let (before, mut errors) = (drivers.live(), 0);
+    let failed = drivers.fail_each_call(most, |failure| {
+        match (scenario(), failure) {
+            (Err(error), None) => panic!("{error}"),
+            (Err(error @ Error::OutOfMemory(_)), Some(Failure::Once)) => panic!("{error}"),
+            (result, _) => errors += usize::from(result.is_err()),
+        }
+        assert_eq!(drivers.live(), before);
+    });
+    assert!(errors > 0);
+    failed
+}
+
+fn last_device(kind: WorkerKind) -> Result<Device, Error> {
+    Ok(find(kind).map_err(Error::Unavailable)?.pop().unwrap())
+}
+
+/// A launch that says it did not start has changed nothing, and a fault is never missed.
+fn launch(device: &Device, loaded: &Loaded) -> Result<(), Error> {
+    let (y, x) = (
+        upload(device, &[1.0_f32; 9])?,
+        upload(device, &[2.0_f32; 9])?,
+    );
+    let ended = saxpy(loaded, 9, &*y, (&*x, 9));
+    let got: Vec<f32> = download(device, &*y, 9)?;
+    match &ended {
+        Ok(()) => assert_eq!(got, [5.0; 9]),
+        Err(Error::Device(_) | Error::OutOfMemory(_)) => assert_eq!(got, [1.0; 9]),
+        Err(error) => assert!(matches!(error, Error::Interrupted(_)), "{error}"),
+    }
+    ended?;
+    match saxpy(loaded, 9, &*y, (&*x, 8)).unwrap_err() {
+        Error::Fault(_) => Ok(()),
+        error => Err(error),
+    }
+}
+
+/// `most` bounds the tries of each function while building, and so many `functions` must be reached.
+fn each_call_fails(kind: WorkerKind, most: usize, functions: usize) {
+    with_drivers(|drivers| {
+        let kernel = cases::saxpy(1, 1).kernel;
+        let mut failed = sweep(drivers, usize::MAX, || last_device(kind).map(drop));
+
+        let device = last_device(kind).unwrap();
+        failed.extend(sweep(drivers, most, || {
+            let folder = tempfile::tempdir().unwrap();
+            let (device, cache) = (last_device(kind)?, Cache::new(Some(folder.path())));
+            device.start()?;
+            Loaded::build(&device, &kernel, &cache)?;
+            Loaded::build(&device, &kernel, &cache).map(drop)
+        }));
+
+        let loaded = Loaded::build(&device, &kernel, &Cache::new(None)).unwrap();
+        failed.extend(sweep(drivers, usize::MAX, || {
+            let ended = (copy_each_way(&device, rows(8, 2, [1, 9], [2, (1 << 20) + 1])))
+                .map_err(Error::from)
+                .and_then(|()| launch(&device, &loaded));
+            device.trim();
+            ended
+        }));
+        assert_eq!(failed.len(), functions, "{failed:?}");
+        drop((device, loaded));
+        assert_eq!(drivers.live(), Counts::new());
+    });
+}
+
+#[test]
+fn each_cuda_call_fails() {
+    each_call_fails(WorkerKind::Cuda, 4, 40);
+}
+
+#[test]
+fn each_hip_call_fails() {
+    each_call_fails(WorkerKind::Hip, 4, 35);
+}
+
+#[test]
+fn each_opencl_call_fails() {
+    each_call_fails(WorkerKind::OpenCl, 2, 29);
+}
+
+/// These take turns with two pinned buffers.
+#[test]
+fn each_call_of_a_long_copy_fails() {
+    with_drivers(|drivers| {
+        let device = last_device(WorkerKind::Cuda).unwrap();
+        let bytes = Vec::from_iter(0..=250_u8).repeat(17_000);
+        device.start().unwrap();
+        sweep(drivers, usize::MAX, || {
+            let there = upload(&device, &bytes);
+            let back = there.and_then(|there| download::<u8>(&device, &*there, bytes.len()));
+            device.trim();
+            assert!(back? == bytes);
+            Ok(())
+        });
+    });
+}
+
+#[test]
+fn a_wrong_library_is_a_reason_and_not_a_crash() {
+    for library in ["/absent/library.so", "libm.so.6"] {
+        let environment = [("ANABRANCH_CUDA", library), ("ANABRANCH_HIP", library)];
+        in_process("failures::with_wrong_libraries", &environment);
+    }
+}
+
+#[test]
+#[ignore = "run by a_wrong_library_is_a_reason_and_not_a_crash"]
+fn with_wrong_libraries() {
+    for (kind, variable) in [
+        (WorkerKind::Cuda, "ANABRANCH_CUDA"),
+        (WorkerKind::Hip, "ANABRANCH_HIP"),
+    ] {
+        let why = find(kind).err().unwrap();
+        assert!(why.starts_with(variable), "{why}");
+        assert!(
+            why.contains("/absent") || why.contains("Init: it is too old"),
+            "{why}"
+        );
+    }
+}
