@@ -14,6 +14,7 @@ use anabranch_engine::{self as engine, Bounds, Datum, Fault};
 use ndarray::Ix1;
 
 use crate::access::{Commute, Read, Reduce, Update, Write};
+use crate::choice::Footprint;
 use crate::sealed::Sealed;
 use crate::{Flow, Handle, HandleMut, Operator, Result, Split};
 
@@ -23,6 +24,7 @@ pub struct Data<T: ?Sized, const MUT: bool = true> {
     address: Address<T>,
     /// Of a block, in its slice.
     offset: usize,
+    bytes: usize,
 }
 
 /// A [`Data`] that tasks can only read.
@@ -50,13 +52,13 @@ impl<'env> Flow<'env> {
     /// Lends tasks a value, or a slice, to read.
     #[track_caller]
     pub fn borrow<T: ?Sized + Sync>(&mut self, value: &'env T) -> DataRef<T> {
-        self.register_value(value.into(), Datum::default())
+        self.register_value(size_of_val(value), value.into(), Datum::default())
     }
 
     /// Lends tasks a value, or a slice, to change. It is current when the flow returns.
     #[track_caller]
     pub fn borrow_mut<T: ?Sized + Send>(&mut self, value: &'env mut T) -> Data<T> {
-        self.register_value(value.into(), Datum::default())
+        self.register_value(size_of_val(value), value.into(), Datum::default())
     }
 
     /// Moves a value into the flow, until it is [released](Flow::release) or the flow ends.
@@ -96,12 +98,13 @@ impl<'env> Flow<'env> {
             owned_bytes,
             ..Datum::default()
         };
-        self.register_value(address, datum)
+        self.register_value(owned_bytes, address, datum)
     }
 
     #[track_caller]
     fn register_value<T: ?Sized, const MUT: bool>(
         &mut self,
+        bytes: usize,
         address: NonNull<T>,
         datum: Datum,
     ) -> Data<T, MUT> {
@@ -110,6 +113,7 @@ impl<'env> Flow<'env> {
             id: self.core.register(Datum { read_only, ..datum }),
             address: Address(address, PhantomData),
             offset: 0,
+            bytes,
         }
     }
 }
@@ -120,6 +124,7 @@ impl<T: ?Sized, const MUT: bool> Data<T, MUT> {
             id: self.id,
             address: self.address,
             offset: self.offset,
+            bytes: self.bytes,
         }
     }
 
@@ -190,6 +195,10 @@ impl<T: ?Sized + 'static, const MUT: bool> Handle for Data<T, MUT> {
         self.id
     }
 
+    fn measure(&self, footprint: &mut Footprint) {
+        footprint.add_value::<T>(self.bytes);
+    }
+
     #[inline]
     fn place(&self, _: &engine::Flow) -> Address<T> {
         self.address
@@ -228,6 +237,7 @@ impl<T: 'static, const MUT: bool> Split for Data<[T], MUT> {
                 id,
                 address,
                 offset,
+                bytes: len * size_of::<T>(),
             }
         };
         Ok(parts.map(block).collect())

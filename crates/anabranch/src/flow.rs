@@ -7,6 +7,7 @@ use std::time::Instant;
 use anabranch_engine as engine;
 
 use crate::access::Pending;
+use crate::choice::Catalog;
 use crate::{Access, BoxError, Canceller, Handle, Result, With};
 
 pub(crate) type Callback<'env> = Box<dyn FnOnce(&mut Flow<'env>) -> Result + 'env>;
@@ -28,6 +29,8 @@ pub struct Flow<'env> {
     /// Waits run only the callbacks from this position on. Inside a callback, that is those which
     /// it added, so callbacks do not nest ever deeper.
     pub(crate) first_due: u64,
+    /// Whether its tasks may have taught the cost models something.
+    pub(crate) has_learned: bool,
     /// Invariant, so that `'env` cannot shrink to a borrow that ends before the flow does.
     env: PhantomData<&'env mut &'env ()>,
 }
@@ -43,14 +46,22 @@ impl<'env> Flow<'env> {
             pending: Pending::default(),
             due: BTreeMap::new(),
             first_due: 0,
+            has_learned: false,
             env: PhantomData,
         }
     }
 
+    #[track_caller]
     pub(crate) fn finish<R>(mut self, result: Result<R>) -> Result<R> {
         // A callback that unwound and was caught leaves this raised.
         self.first_due = 0;
-        self.conclude(result)
+        let result = self.run_all_callbacks(0, result);
+        self.core.start_write_back();
+        let (result, written) = (self.conclude(result), self.core.write_back());
+        if self.has_learned {
+            Catalog::of(&self.core.runtime()).save_if_due();
+        }
+        result.and_then(|value| written.map(|()| value))
     }
 
     #[track_caller]

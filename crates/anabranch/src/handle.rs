@@ -6,6 +6,7 @@
 
 use anabranch_engine::{self as engine, Fault, Mode};
 
+use crate::choice::Footprint;
 use crate::sealed::Sealed;
 use crate::{Flow, Result};
 
@@ -23,6 +24,9 @@ pub trait Handle: Sealed + Copy + 'static {
 
     #[doc(hidden)]
     fn id(&self) -> engine::Handle;
+
+    #[doc(hidden)]
+    fn measure(&self, footprint: &mut Footprint);
 
     #[doc(hidden)]
     fn place(&self, core: &engine::Flow) -> Self::Place;

@@ -28,12 +28,14 @@
 //! | reuse a task body with several variants | [`Codelet`], [`Registry`] |
 //! | write a parallel loop | [`Flow::for_each`], [`Flow::map_reduce`] |
 //! | write a kernel once, for the CPU and GPUs | [`kernel`], [`Kernel`], [`Runtime::launch`], [`Flow::launch`] |
+//! | keep an array on a GPU between flows | [`DeviceArray`] |
 //! | see what ran where | [`Trace`] |
 
 mod access;
 mod array;
 mod buffer;
 mod callbacks;
+mod choice;
 mod codelet;
 #[cfg(doctest)]
 mod compile_fail;
@@ -51,13 +53,14 @@ mod tags;
 mod with;
 
 pub use anabranch_devices::launch::Backend;
+pub use anabranch_engine::policy::Scheduler;
 pub use anabranch_engine::{
     BoxError, Canceller, Error, ErrorKind, Notifier, Trace, WorkerKind, current_worker,
 };
 pub use {ndarray, num_complex};
 
 pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Whole, Write};
-pub use array::{Array, ArrayRef, IntoArray};
+pub use array::{Array, ArrayRef, DeviceArray, IntoArray};
 pub use buffer::Buffer;
 pub use codelet::Codelet;
 pub use data::{Data, DataRef};
@@ -67,7 +70,7 @@ pub use handle::{Handle, HandleMut};
 pub use kernel::arguments::{Arguments, In, InOut};
 pub use kernel::compile::{Compiled, Parameters, Target};
 pub use kernel::definition::{Kernel, Launch};
-pub use kernel::task::TaskArguments;
+pub use kernel::operands::{Partials, TaskArguments};
 pub use loops::Blockwise;
 pub use operator::{All, Any, Fold, Max, Min, Operator, Product, Sum};
 pub use registry::{AnyAccess, Registry};

@@ -169,7 +169,7 @@ impl Given {
 }
 
 /// A type's name without its modules.
-fn short(type_name: &str) -> String {
+pub(crate) fn short(type_name: &str) -> String {
     let pieces =
         type_name.split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
     pieces

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anabranch_engine as engine;
 
-use crate::{Flow, Result, Trace, WorkerKind};
+use crate::{Flow, Result, Scheduler, Trace, WorkerKind};
 
 /// The threads that run tasks. Any number of flows, from any threads, can share one.
 ///
@@ -94,15 +94,37 @@ impl RuntimeBuilder {
         self
     }
 
-    /// The folder for compiled kernels. Overrides `ANABRANCH_CACHE`.
+    /// The folder for compiled kernels and cost models. Overrides `ANABRANCH_CACHE`.
     pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
         self.0.cache = Some(folder.into());
         self
     }
 
-    /// The kinds of device that kernels may use. Overrides `ANABRANCH_DEVICES`.
+    /// The kinds of device that kernels may use. Closures always run on the CPU.
+    ///
+    /// Overrides `ANABRANCH_DEVICES`.
     pub fn devices(mut self, kinds: &[WorkerKind]) -> Self {
         self.0.devices = Some(kinds.into());
+        self
+    }
+
+    /// What chooses among devices. Overrides `ANABRANCH_SCHEDULER`.
+    pub fn scheduler(mut self, scheduler: Scheduler) -> Self {
+        self.0.scheduler = Some(scheduler);
+        self
+    }
+
+    /// The most bytes that tasks' arrays take on each device. Overrides `ANABRANCH_DEVICE_MEMORY`.
+    pub fn device_memory(mut self, bytes: usize) -> Self {
+        self.0.device_memory = Some(bytes);
+        self
+    }
+
+    /// Whether every run has to give the same bits. Codelets then run their first variant that
+    /// applies, commuting tasks keep their order, and kernels that depend on the order of their
+    /// atomics are refused. Overrides `ANABRANCH_DETERMINISTIC`.
+    pub fn deterministic(mut self, on: bool) -> Self {
+        self.0.deterministic = Some(on);
         self
     }
 

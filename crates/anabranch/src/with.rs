@@ -6,10 +6,13 @@
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use anabranch_engine::place::{Menu, Work};
 use anabranch_engine::{Fault, OnDone, Running, TaskOptions};
 
 use crate::access::Binder;
+use crate::choice::{Footprint, Kinds};
 use crate::flow::Callback;
 use crate::{Access, BoxError, Error, ErrorKind, Flow, Result, Task, WorkerKind};
 
@@ -21,6 +24,7 @@ pub struct With<'f, 'env> {
     then: Option<Callback<'env>>,
     synchronous: bool,
     all_commute: bool,
+    kinds: Kinds,
 }
 
 impl<'f, 'env> With<'f, 'env> {
@@ -33,6 +37,7 @@ impl<'f, 'env> With<'f, 'env> {
             then: None,
             synchronous: false,
             all_commute: false,
+            kinds: Kinds::ALL,
         }
     }
 
@@ -58,21 +63,17 @@ impl<'f, 'env> With<'f, 'env> {
         self
     }
 
-    /// Only this worker runs the task. Worker 0 is the submitting thread, which runs tasks while it
+    /// Only this CPU worker runs the task. Worker 0 is the submitting thread, which runs tasks while it
     /// waits, and the last is one less than [`Runtime::threads`](crate::Runtime::threads).
     pub fn on_worker(mut self, worker: usize) -> Self {
         self.options.set_worker(worker);
         self
     }
 
-    /// Only workers of these kinds run the task. If there is none, it fails with
+    /// Only workers of these kinds run the task. If none of them can, it fails with
     /// [`ErrorKind::NoWorker`].
     pub fn on_kinds(mut self, kinds: &[WorkerKind]) -> Self {
-        if !kinds.contains(&WorkerKind::Cpu) {
-            let message = format!("may run only on {kinds:?}, but all workers are of kind Cpu");
-            self.options
-                .refuse(Fault::new(ErrorKind::NoWorker, message));
-        }
+        self.kinds = self.kinds.and(Kinds::of(kinds));
         self
     }
 
@@ -160,6 +161,9 @@ impl<'f, 'env> With<'f, 'env> {
         accesses: A,
         body: impl FnOnce(A::View<'_>) -> Result<(), BoxError> + Send + 'env,
     ) -> Task {
+        if !self.kinds.has(WorkerKind::Cpu) {
+            self.options.refuse(self.no_worker());
+        }
         let mut bound = accesses.bind(&mut self.binder());
         self.submit(move |_| {
             // SAFETY: this is the body of the task that `bound` was bound for.
@@ -171,11 +175,59 @@ impl<'f, 'env> With<'f, 'env> {
     #[inline(always)]
     pub(crate) fn binder(&mut self) -> Binder<'_> {
         self.flow.pending.clear();
+        self.declared()
+    }
+
+    /// As [`Self::binder`], and adds each access to `footprint`.
+    pub(crate) fn measuring_binder<'b>(&'b mut self, footprint: &'b mut Footprint) -> Binder<'b> {
         Binder {
+            footprint: Some(footprint),
+            ..self.binder()
+        }
+    }
+
+    /// The list of the task's accesses so far.
+    #[inline(always)]
+    pub(crate) fn declared(&mut self) -> Binder<'_> {
+        Binder {
+            footprint: None,
             core: &mut self.flow.core,
             pending: &mut self.flow.pending,
             all_commute: self.all_commute,
         }
+    }
+
+    /// The kinds of worker that may run the task.
+    pub(crate) fn kinds(&self) -> Kinds {
+        match self.options.is_placed() {
+            true => self.kinds.and(Kinds::CPU),
+            false => self.kinds,
+        }
+    }
+
+    #[cold]
+    pub(crate) fn no_worker(&self) -> Fault {
+        let message = format!(
+            "may run only on {}, and no such worker in use can run it",
+            self.kinds
+        );
+        Fault::new(ErrorKind::NoWorker, message)
+    }
+
+    /// Submits a task that fails, and poisons what it was declared to write.
+    #[cold]
+    pub(crate) fn refuse(mut self, fault: Fault) -> Task {
+        self.options.refuse(fault);
+        self.submit(|_| Ok(()))
+    }
+
+    /// Submits a task that runs `work` as one of `menu`'s candidates.
+    pub(crate) fn submit_choice(mut self, menu: Arc<Menu>, work: impl Work + 'env) -> Task {
+        self.flow.has_learned = true;
+        let task = (&self.flow.pending.accesses[..], &mut self.options);
+        // SAFETY: `work` borrows for `'env`; see the module's rules.
+        unsafe { self.flow.core.give_choice(task, menu, Box::new(work)) };
+        self.submit(|_| Ok(()))
     }
 
     /// Submits a task with the accesses that were declared to the last [`Self::binder`].

@@ -26,6 +26,11 @@ pub enum WorkerKind {
     Hip,
 }
 
+impl WorkerKind {
+    /// Every kind but [`Cpu`](Self::Cpu).
+    pub const DEVICES: &[Self] = &[Self::OpenCl, Self::Cuda, Self::Hip];
+}
+
 /// The word that `ANABRANCH_DEVICES` uses.
 impl std::fmt::Display for WorkerKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

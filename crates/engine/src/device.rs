@@ -9,7 +9,7 @@ use std::fmt;
 
 use crate::WorkerKind;
 
-/// Memory on a device, which is freed when this is dropped. Only its device knows the type.
+/// Memory on a device, which keeps it for reuse when this is dropped. Only its device knows the type.
 pub type Allocation = dyn Any + Send + Sync;
 
 /// What tells a device from the others.

@@ -155,10 +155,20 @@ impl Fault {
     }
 
     /// Puts the subject of the sentence before a message written for a task.
-    pub(crate) fn of_host(mut self) -> Self {
+    pub fn of_host(mut self) -> Self {
         self.0.message.insert_str(0, "the program ");
         self
     }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+}
+
+/// Unlike `eprintln!`, this does not panic if standard error is closed.
+pub(crate) fn warn(text: impl fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "warning: {text}");
 }
 
 impl From<Fault> for Error {

@@ -3,8 +3,10 @@
 //!
 //! A [`Flow`] belongs to one submitting thread at a time. It orders tasks by their accesses
 //! (`data`), links them into a graph (`task`), and hands the ready ones to the threads of a
-//! [`Runtime`] (`sched`).
+//! [`Runtime`] (`sched`). Those with a choice of device go by way of `place` and a `policy`, and
+//! `coherence` moves their arrays.
 
+mod coherence;
 mod config;
 mod data;
 pub mod device;
@@ -12,6 +14,7 @@ mod error;
 mod flow;
 #[cfg(all(test, loom))]
 mod model_checks;
+pub mod place;
 pub mod policy;
 mod runtime;
 mod sched;
@@ -19,6 +22,7 @@ mod sync;
 mod task;
 mod trace;
 
+pub use coherence::{Attachment, Lease, LinkCosts, Residence, packed_strides};
 pub use config::{Config, WorkerKind};
 pub use data::{
     Access, Bounds, Datum, ElementType, Handle, MAX_BLOCKS, Mode, Owner, Region, Storage,

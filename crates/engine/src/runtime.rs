@@ -1,18 +1,20 @@
 //! The threads that flows share.
 
-use std::io::Write;
+use std::any::Any;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use crate::coherence::Attachment;
 use crate::config::{Config, Settings, WorkerKind};
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{Error, ErrorKind, Fault, warn};
 use crate::flow::Flow;
+use crate::place::Fleet;
 use crate::sched::{self, Crew};
 use crate::sync::thread;
 use crate::trace::{Recorder, Trace};
 
 /// As much as a main thread has, since a task may run on either.
-const WORKER_STACK_BYTES: usize = 8 << 20;
+pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 /// Worker threads. They stop when the last clone and the last flow are dropped.
 #[derive(Clone)]
@@ -22,6 +24,8 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) crew: Arc<Crew>,
     pub(crate) recorder: Option<Recorder>,
+    pub(crate) fleet: OnceLock<Arc<Fleet>>,
+    extension: OnceLock<Box<dyn Any + Send + Sync>>,
     workers: Vec<thread::JoinHandle<()>>,
 }
 
@@ -33,6 +37,8 @@ impl Runtime {
         let mut shared = Shared {
             recorder: recorder.transpose()?,
             crew: Arc::new(Crew::new(settings.threads)),
+            fleet: OnceLock::new(),
+            extension: OnceLock::new(),
             workers: Vec::new(),
             settings,
         };
@@ -40,7 +46,7 @@ impl Runtime {
             let crew = shared.crew.clone();
             let worker = thread::Builder::new()
                 .name(format!("anabranch-{seat}"))
-                .stack_size(WORKER_STACK_BYTES)
+                .stack_size(STACK_BYTES)
                 .spawn(move || sched::work(&crew, seat));
             shared.workers.push(worker.map_err(|error| {
                 let message = format!("cannot start worker thread {seat}: {error}");
@@ -80,6 +86,18 @@ impl Runtime {
         self.0.settings.deterministic
     }
 
+    /// The devices. The first call starts those that `find` gives.
+    pub fn fleet(&self, find: impl FnOnce() -> Vec<Attachment>) -> &Fleet {
+        (self.0.fleet).get_or_init(|| Arc::new(Fleet::start(&self.0.settings, find())))
+    }
+
+    /// What the layer above keeps for as long as the runtime lasts. It has one type, and must not
+    /// hold the runtime.
+    pub fn extension<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
+        let extension = self.0.extension.get_or_init(|| Box::new(make()));
+        extension.downcast_ref().expect("there is one layer above")
+    }
+
     /// Opens a flow. A task cannot, because it would have to wait for it.
     #[track_caller]
     pub fn flow(&self) -> Result<Flow, Error> {
@@ -100,8 +118,9 @@ impl Drop for Shared {
             // Tasks' panics are caught, and the hook has already printed any other.
             let _ = worker.join();
         }
+        self.fleet.get().inspect(|fleet| fleet.dismiss());
         if let Some(Err(error)) = self.recorder.as_ref().map(Recorder::save) {
-            let _ = writeln!(std::io::stderr(), "warning: {error}");
+            warn(error);
         }
     }
 }

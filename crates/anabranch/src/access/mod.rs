@@ -9,14 +9,19 @@ mod lists;
 mod reduce;
 mod scratch;
 
+use std::any::Any;
 use std::panic::Location;
+use std::sync::Arc;
 
 use anabranch_engine::{self as engine, Fault, Mode, TaskId};
 
 pub(crate) use lists::for_each_tuple;
+pub(crate) use reduce::Partial;
 pub use reduce::Reduce;
+pub(crate) use scratch::Loan;
 pub use scratch::Scratch;
 
+use crate::choice::Footprint;
 use crate::registry::Given;
 use crate::sealed::Sealed;
 use crate::{Handle, Result};
@@ -65,11 +70,19 @@ pub trait Access: Sealed + Clone + 'static {
 #[derive(Default)]
 pub(crate) struct Pending {
     pub(crate) accesses: Vec<engine::Access>,
-    /// Each submits the task that combines one private result of the task given.
     pub(crate) merges: Vec<Merge>,
 }
 
-type Merge = Box<dyn FnOnce(&mut engine::Flow, TaskId, &'static Location<'static>)>;
+/// What becomes of one private result of the task.
+pub(crate) struct Merge {
+    target: engine::Handle,
+    /// Where the task leaves it.
+    handover: Arc<dyn Any + Send + Sync>,
+    submit: Box<SubmitMerge>,
+}
+
+/// Submits the task that combines it, after the task given.
+type SubmitMerge = dyn FnOnce(&mut engine::Flow, TaskId, &'static Location<'static>);
 
 impl Pending {
     /// Merges are left over only if a submission panicked.
@@ -88,7 +101,7 @@ impl Pending {
         task: TaskId,
         location: &'static Location<'static>,
     ) {
-        (self.merges.drain(..)).for_each(|merge| merge(core, task, location));
+        (self.merges.drain(..)).for_each(|merge| (merge.submit)(core, task, location));
     }
 }
 
@@ -97,6 +110,7 @@ pub struct Binder<'f> {
     pub(crate) core: &'f mut engine::Flow,
     pub(crate) pending: &'f mut Pending,
     pub(crate) all_commute: bool,
+    pub(crate) footprint: Option<&'f mut Footprint>,
 }
 
 impl Binder<'_> {
@@ -107,6 +121,9 @@ impl Binder<'_> {
             mode,
             commutes: commutes || self.all_commute,
         });
+        if let Some(footprint) = &mut self.footprint {
+            data.measure(footprint);
+        }
         data.place(self.core)
     }
 }
@@ -137,9 +154,19 @@ macro_rules! accesses {
         }
 
         impl<E: crate::Element, D: crate::Axes> $name<crate::Array<E, D>> {
-            /// The array's shape, for a codelet's [`when`](crate::Codelet::when).
+            /// The array's shape, for a codelet's [`when`](crate::Codelet::when) and launches.
             pub fn shape(&self) -> &[usize] {
                 self.0.shape()
+            }
+
+            /// As [`Array::offset`](crate::Array::offset).
+            pub fn offset(&self) -> &[usize] {
+                self.0.offset()
+            }
+
+            /// As [`Array::halo`](crate::Array::halo).
+            pub fn halo(&self) -> (&[usize], &[usize]) {
+                self.0.halo()
             }
         }
 

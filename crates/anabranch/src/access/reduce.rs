@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anabranch_engine::{self as engine, Fault, Mode, Name, Origin, TaskOptions};
 use ndarray::ArrayViewMut;
 
-use super::{Access, Binder};
+use super::{Access, Binder, Merge, Pending};
 use crate::sealed::Sealed;
 use crate::{Array, Axes, Buffer, Data, Element, Handle, Operator};
 
@@ -19,14 +19,34 @@ pub struct Reduce<H, O>(pub(crate) H, pub(crate) O);
 
 /// The contributing task's side. Dropping it, as the task ends, hands the result to the merge.
 pub struct Partial<P, Recipe> {
-    recipe: Recipe,
-    value: Option<P>,
+    pub(crate) recipe: Recipe,
+    pub(crate) value: Option<P>,
     handover: Arc<Mutex<Option<P>>>,
 }
 
 impl<P, Recipe> Drop for Partial<P, Recipe> {
     fn drop(&mut self) {
-        *self.handover.lock().unwrap_or_else(PoisonError::into_inner) = self.value.take();
+        if let Some(value) = self.value.take() {
+            *self.handover.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+        }
+    }
+}
+
+impl Pending {
+    /// For a variant that makes the task's contribution to `target` in its own way. If the task has
+    /// none, the result goes nowhere.
+    pub(crate) fn share_reduction<P: Send + 'static, Recipe>(
+        &self,
+        target: engine::Handle,
+        recipe: Recipe,
+    ) -> Partial<P, Recipe> {
+        let merge = self.merges.iter().find(|merge| merge.target == target);
+        let handover = merge.and_then(|merge| merge.handover.clone().downcast().ok());
+        Partial {
+            recipe,
+            value: None,
+            handover: handover.unwrap_or_default(),
+        }
     }
 }
 
@@ -42,9 +62,10 @@ impl Binder<'_> {
         let place = self.declare(target, Mode::Reduce, false);
         let handover = Arc::new(Mutex::new(None));
         let received = handover.clone();
-        self.pending
-            .merges
-            .push(Box::new(move |core, task, location| {
+        self.pending.merges.push(Merge {
+            target: target.id(),
+            handover: handover.clone(),
+            submit: Box::new(move |core, task, location| {
                 let mut options = TaskOptions::internal(Origin {
                     name: Name::Static("reduce"),
                     location,
@@ -75,7 +96,8 @@ impl Binder<'_> {
                         Ok(())
                     },
                 );
-            }));
+            }),
+        });
         Partial {
             recipe,
             value: None,

@@ -33,6 +33,10 @@ impl<E: Element, D: Axes> Scratch<E, D> {
     pub fn new(shape: impl IntoDimension<Dim = D>) -> Self {
         Self(shape.into_dimension(), PhantomData)
     }
+
+    pub(crate) fn dim(&self) -> D {
+        self.0
+    }
 }
 
 /// Gives its buffer back to the thread as the task ends.

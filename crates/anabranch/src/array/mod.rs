@@ -1,5 +1,6 @@
 //! Handles for arrays of plain numbers.
 
+mod device;
 mod register;
 mod view;
 
@@ -8,7 +9,9 @@ use std::marker::PhantomData;
 use anabranch_engine::{self as engine, Bounds};
 use ndarray::IntoDimension;
 
+pub use device::DeviceArray;
 pub use register::IntoArray;
+pub(crate) use view::RegionPtr;
 
 use crate::access::{Commute, Read, Reduce, Scratch, Update, Write};
 use crate::element::axes_from;

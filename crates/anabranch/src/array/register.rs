@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anabranch_engine::{Datum, Region, Storage};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, IntoDimension, Ix1};
 
-use super::{Array, ArrayRef};
+use super::{Array, ArrayRef, DeviceArray};
 use crate::buffer::bytes_of;
 use crate::sealed::Sealed;
 use crate::{Axes, Buffer, Element, Flow, Result};
@@ -15,7 +15,7 @@ use crate::{Axes, Buffer, Element, Flow, Result};
 ///
 /// | from | to |
 /// |---|---|
-/// | `&` an `ndarray` array, a [`Buffer`], a slice or a `Vec`; an `ArrayView` | [`ArrayRef`] |
+/// | `&` an `ndarray` array, a [`Buffer`], a [`DeviceArray`], a slice or a `Vec`; an `ArrayView` | [`ArrayRef`] |
 /// | `&mut` any of those; an `ArrayViewMut` | [`Array`] |
 /// | an `ndarray::Array` by value, which the flow then owns | [`Array`] |
 pub trait IntoArray<'env>: Sealed {
@@ -29,7 +29,7 @@ pub trait IntoArray<'env>: Sealed {
 
 impl<'env> Flow<'env> {
     /// Gives tasks an array of numbers, without copying it. One that is borrowed mutably is current
-    /// when the flow returns.
+    /// when the flow returns, though a [`DeviceArray`] stays where it is.
     #[track_caller]
     pub fn array<A: IntoArray<'env>>(&mut self, array: A) -> A::Handle {
         array.register(self)
@@ -74,6 +74,18 @@ impl<'env> Flow<'env> {
             ..datum
         });
         Array::covering(id, &shape.iter().map(|&length| 0..length).collect())
+    }
+}
+
+impl<E: Element, D: Axes> DeviceArray<E, D> {
+    #[track_caller]
+    fn enter<const MUT: bool>(&self, flow: &mut Flow<'_>) -> Array<E, D, MUT> {
+        let (storage, view) = (self.on_host.storage.clone(), self.on_host.view());
+        let datum = Datum {
+            residence: Some(self.residence.clone()),
+            ..Datum::default()
+        };
+        flow.register_array(storage, (view.shape(), view.strides()), datum)
     }
 }
 
@@ -124,6 +136,8 @@ into_array! {
         let (storage, view) = (buffer.storage.clone(), buffer.view());
         flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
     };
+    [D: Axes] &'env DeviceArray<E, D> => ArrayRef<E, D> = |array, flow| array.enter(flow);
+    [D: Axes] &'env mut DeviceArray<E, D> => Array<E, D> = |array, flow| array.enter(flow);
     [D: Axes, S: ndarray::Data<Elem = E>] &'env ArrayBase<S, D, E> => ArrayRef<E, D>
         = |array, flow| flow.array(array.view());
     [D: Axes, S: ndarray::DataMut<Elem = E>] &'env mut ArrayBase<S, D, E> => Array<E, D>

@@ -11,6 +11,7 @@ use anabranch_engine::{self as engine, Fault, Region};
 use ndarray::{ArrayView, ArrayViewMut, Axis, RawArrayView, RawArrayViewMut, ShapeBuilder};
 
 use super::Array;
+use crate::choice::Footprint;
 use crate::element::axes_from;
 use crate::{Axes, Element, Handle};
 
@@ -24,7 +25,7 @@ impl RegionPtr {
     /// # Safety
     /// The engine must have granted the region's data to the caller for `'t`.
     #[inline]
-    unsafe fn get<'t>(&self) -> &'t Region {
+    pub(crate) unsafe fn get<'t>(&self) -> &'t Region {
         // SAFETY: data that is granted has not been freed.
         unsafe { self.0.expect("the engine checked the handle").as_ref() }
     }
@@ -60,6 +61,10 @@ impl<E: Element, D: Axes, const MUT: bool> Handle for Array<E, D, MUT> {
     #[inline]
     fn id(&self) -> engine::Handle {
         self.id
+    }
+
+    fn measure(&self, footprint: &mut Footprint) {
+        footprint.add_array::<E>(self.shape());
     }
 
     #[inline]

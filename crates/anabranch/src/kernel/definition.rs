@@ -22,16 +22,16 @@ use crate::Backend;
 /// to [`Runtime::launch`](crate::Runtime::launch) or [`Flow::launch`](crate::Flow::launch). The
 /// first launch with each layout of the arrays compiles it, or loads it from the cache.
 pub struct Kernel<P> {
-    pub(super) family: &'static Family,
+    pub(crate) family: &'static Family,
     parameters: PhantomData<fn(P)>,
 }
 
 /// A [`Kernel`] with its items and its back end, ready to be launched any number of times.
 #[must_use = "nothing runs until this is given to `launch`"]
 pub struct Launch<P> {
-    pub(super) kernel: Kernel<P>,
-    extent: Extent,
-    backend: Backend,
+    pub(crate) kernel: Kernel<P>,
+    pub(crate) extent: Extent,
+    pub(super) backend: Option<Backend>,
 }
 
 const BUCKETS: usize = 256;
@@ -103,16 +103,17 @@ impl<P> Kernel<P> {
         Launch {
             kernel: self,
             extent,
-            backend: Backend::Cpu,
+            backend: None,
         }
     }
 }
 
 impl<P> Launch<P> {
-    /// Runs on `backend` instead of the CPU. [`Runtime::backends`](crate::Runtime::backends) lists
-    /// the choices.
+    /// Runs on `backend`, out of [`Runtime::backends`](crate::Runtime::backends). Without this a
+    /// direct launch runs on the CPU, and a task wherever the runtime places it.
     #[inline]
     pub fn on(self, backend: Backend) -> Self {
+        let backend = Some(backend);
         Self { backend, ..self }
     }
 
@@ -122,9 +123,12 @@ impl<P> Launch<P> {
         runtime: &Runtime,
         parameters: &[Parameter],
     ) -> Result<Option<Plan<'static>>, Failure> {
-        self.kernel
-            .family
-            .plan(runtime, self.backend, self.extent, parameters)
+        self.kernel.family.plan(
+            runtime,
+            self.backend.unwrap_or_default(),
+            self.extent,
+            parameters,
+        )
     }
 }
 

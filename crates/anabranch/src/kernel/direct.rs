@@ -28,7 +28,7 @@ impl Runtime {
     }
 
     /// The back ends in use, for [`Launch::on`]: the two interpreters, and the devices that
-    /// `ANABRANCH_DEVICES` allows. By default those are the CPU, and OpenCL devices other than CPUs.
+    /// `ANABRANCH_DEVICES` allows. By default those are the CPU, and every GPU.
     pub fn backends(&self) -> Vec<Backend> {
         backends(&self.0)
     }

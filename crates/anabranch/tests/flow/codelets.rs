@@ -1,6 +1,6 @@
 //! Codelets, their variants, and calls by name.
 
-use anabranch::{AnyAccess, Codelet, Data, ErrorKind, Read, Registry, Update, WorkerKind, Write};
+use anabranch::{AnyAccess, Codelet, Data, ErrorKind, Read, Registry, Runtime, Update, Write};
 
 use crate::{assert_mentions, failure, runtime};
 
@@ -27,15 +27,13 @@ fn registry() -> Registry {
 }
 
 #[test]
-fn the_first_variant_that_applies_runs() {
+fn a_deterministic_runtime_runs_the_first_variant_that_applies() {
     let marker = marker();
     let variants: Vec<_> = marker.variants().collect();
-    assert_eq!(
-        variants,
-        [("by fours", WorkerKind::Cpu), ("plain", WorkerKind::Cpu)]
-    );
-    for (width, expected) in [(8, "by fours"), (7, "plain")] {
-        let mark = runtime(2).flow(|f| {
+    assert_eq!(variants, ["by fours", "plain"]);
+    let runtime = Runtime::builder().deterministic(true).build().unwrap();
+    for (width, expected) in [(8, "by fours"), (7, "plain")].repeat(20) {
+        let mark = runtime.flow(|f| {
             let (x, mark) = (f.own_slice(vec![0; width]), f.own(""));
             f.call(&marker, (x.read(), mark.write()), true);
             f.read(mark, |mark| *mark)

@@ -2,6 +2,7 @@
 
 mod codelets;
 mod data;
+mod devices;
 mod failures;
 mod loops;
 mod modes;

@@ -95,7 +95,7 @@ fn commuting_launches_all_take_effect() {
 #[test]
 fn idle_threads_help_with_a_long_task_unless_it_is_placed() {
     let (rt, mut x) = (builder(3).record_trace().build().unwrap(), vec![1; 10_000]);
-    let launch = churn().forall(10_000);
+    let launch = churn().forall(10_000).on(Backend::Cpu);
     rt.flow(|f| {
         let x = f.array(&mut x);
         f.launch(launch, (x, 1000));

@@ -23,7 +23,7 @@ pub(crate) struct Block {
 struct Group {
     members: Vec<(TaskRef, Need)>,
     exclusion: Arc<Exclusion>,
-    /// The block has been cut, and its halves must not go on sharing the exclusion.
+    /// It takes no more members. The halves of a block, for one, must not share the exclusion.
     closed: bool,
 }
 
@@ -81,10 +81,15 @@ impl Block {
 
     /// Makes this one half of a block, and returns the other.
     pub(super) fn divide(&mut self) -> Self {
+        self.close_group();
+        self.clone()
+    }
+
+    /// Later accesses follow all that commute so far.
+    pub(super) fn close_group(&mut self) {
         if let Some(group) = &mut self.group {
             group.closed = true;
         }
-        self.clone()
     }
 
     /// Notes that task `seq` names this block. True if it already has, in a way that conflicts.

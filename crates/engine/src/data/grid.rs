@@ -3,7 +3,7 @@
 //! The first axis is cut into slabs, each slab along the second axis, and so on. So a cut reaches
 //! only the slabs that its part touches, and costs time in proportion to the blocks that it makes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -11,10 +11,10 @@ use smallvec::SmallVec;
 use super::Bounds;
 
 /// An index into a flow's blocks.
-pub(super) type BlockId = u32;
+pub(crate) type BlockId = u32;
 pub(super) type BlockIds = SmallVec<[BlockId; 4]>;
 
-pub(super) enum Grid {
+pub(crate) enum Grid {
     Block(BlockId),
     /// Slabs by their first index along this axis. One always starts at 0.
     Slabs(BTreeMap<usize, Grid>),
@@ -26,19 +26,35 @@ impl Grid {
         match (self, bounds) {
             (Self::Block(block), _) => blocks.push(*block),
             (Self::Slabs(slabs), [range, inner @ ..]) => {
-                let first = slabs
-                    .range(..=range.start)
-                    .next_back()
-                    .map_or(0, |(&at, _)| at);
-                (slabs.range(first..range.end)).for_each(|(_, slab)| slab.covering(inner, blocks));
+                touched(slabs, range).for_each(|(_, slab)| slab.covering(inner, blocks));
             }
             (Self::Slabs(slabs), []) => slabs.values().for_each(|slab| slab.covering(&[], blocks)),
         }
     }
 
+    /// Calls `visit` with each block that `bounds` touches from `axis` on, and their overlap.
+    pub(crate) fn each_within(
+        &self,
+        bounds: &mut Bounds,
+        axis: usize,
+        visit: &mut impl FnMut(BlockId, &Bounds),
+    ) {
+        let slabs = match self {
+            Self::Block(block) => return visit(*block, bounds),
+            Self::Slabs(slabs) => slabs,
+        };
+        let range = bounds[axis].clone();
+        let mut touched = touched(slabs, &range).peekable();
+        while let Some((&start, slab)) = touched.next() {
+            bounds[axis] = start.max(range.start)..touched.peek().map_or(range.end, |next| *next.0);
+            slab.each_within(bounds, axis + 1, visit);
+        }
+        bounds[axis] = range;
+    }
+
     /// Cuts along the faces of `part`, which has elements, within the root's `extent`. Each new
     /// block is a `copy` of the one that it was part of. If one is refused, so is the cut.
-    pub(super) fn cut(
+    pub(crate) fn cut(
         &mut self,
         part: &[Range<usize>],
         extent: &[Range<usize>],
@@ -78,6 +94,14 @@ impl Grid {
     }
 }
 
-pub(super) fn is_empty(bounds: &Bounds) -> bool {
+fn touched<'a>(
+    slabs: &'a BTreeMap<usize, Grid>,
+    range: &Range<usize>,
+) -> btree_map::Range<'a, usize, Grid> {
+    let first = slabs.range(..=range.start).next_back();
+    slabs.range(first.map_or(0, |(&at, _)| at)..range.end)
+}
+
+pub(crate) fn is_empty(bounds: &Bounds) -> bool {
     bounds.iter().any(Range::is_empty)
 }

@@ -16,10 +16,11 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 pub(crate) use block::{Block, Needs, push_pruning};
+pub(crate) use grid::{Grid, is_empty};
 pub use region::{ElementType, Region};
 pub use storage::Storage;
-pub(crate) use table::Table;
 pub use table::{Datum, Owner};
+pub(crate) use table::{Remains, Table};
 
 /// The most blocks of one root. Cuts run through all of it, so unaligned parts multiply them.
 pub const MAX_BLOCKS: usize = 1 << 20;

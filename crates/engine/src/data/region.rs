@@ -92,6 +92,16 @@ impl Region {
             .wrapping_offset(self.offset))
     }
 
+    /// What its elements are.
+    #[inline]
+    pub fn element(&self) -> ElementType {
+        self.element
+    }
+
+    pub(crate) fn element_bytes(&self) -> usize {
+        self.element.size()
+    }
+
     /// The length of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {

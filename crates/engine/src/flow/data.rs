@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Flow;
 use super::wait::Goal;
+use crate::coherence::{Errand, Purpose};
 use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Owner, Region};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::sched::refuse_inside_task;
@@ -11,7 +12,7 @@ use crate::task::Need;
 
 /// Blames the calling line for a fault that would otherwise be a task's.
 #[track_caller]
-fn by_caller<T>(result: Result<T, Fault>) -> Result<T, Error> {
+pub(super) fn by_caller<T>(result: Result<T, Fault>) -> Result<T, Error> {
     match result {
         Ok(value) => Ok(value),
         Err(fault) => Err(fault.of_host().at_caller()),
@@ -25,7 +26,8 @@ impl Flow {
         if datum.owned_bytes > 0 {
             self.reserve(datum.owned_bytes);
         }
-        self.table.register(datum)
+        let memories = self.runtime.fleet.get().map(|fleet| &fleet.memories);
+        self.table.register(datum, memories)
     }
 
     /// Lets a value that is not an array be split as `length` items. Only the first call counts.
@@ -91,8 +93,8 @@ impl Flow {
     pub fn release(&mut self, whole: Handle) -> Result<(), Error> {
         let mut remains = by_caller(self.table.release(whole))?;
         remains.users.retain(|user| !user.is_done());
-        if !remains.users.is_empty() {
-            self.submit_release(&remains.users, remains.memory, remains.bytes);
+        if !remains.users.is_empty() || remains.write_back.is_some() {
+            self.submit_release(remains);
         }
         Ok(())
     }
@@ -144,6 +146,10 @@ impl Flow {
         let values = needs.tasks.iter().filter(|(_, need)| *need == Need::Value);
         let causes = values.filter_map(|(task, _)| self.arena.outcomes.cause_of(task.seq));
         self.report(causes.collect::<BTreeSet<_>>())?;
+        if let Some(used) = self.table.use_of(handle, mode) {
+            let claim = |errand: Errand<'_>| used.claim_on_host(errand);
+            by_caller(self.arena.with_errand(Purpose::Fetch, None, claim))?;
+        }
         if writes {
             by_caller(self.table.cover(handle))?.for_each(|_, block| block.replace_value(None));
         }

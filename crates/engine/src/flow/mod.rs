@@ -1,7 +1,7 @@
 //! The submitting thread's side of a flow.
 
 mod data;
-
+mod devices;
 mod options;
 mod sites;
 mod stall;
@@ -145,10 +145,11 @@ impl Flow {
 
 impl Drop for Flow {
     fn drop(&mut self) {
-        self.drain();
+        // Whoever wanted to hear of a failure has called this already.
+        let _ = self.write_back();
         self.runtime.crew.close(&self.arena);
         if let (Some(recorder), Some(log)) = (&self.runtime.recorder, self.log.take()) {
-            recorder.close_flow(log, &self.arena);
+            recorder.close_flow(log, &self.arena, self.runtime.fleet.get().map(|f| &**f));
         }
         self.arena.outcomes.clear();
     }

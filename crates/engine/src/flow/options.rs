@@ -1,7 +1,9 @@
 //! Everything about a task but its accesses and its body.
 
 use super::TaskId;
+use crate::coherence::Use;
 use crate::error::{Error, ErrorKind, Fault};
+use crate::place::Job;
 use crate::task::{Name, Origin};
 
 /// Runs on the worker as a task ends, with the reason if it failed or was skipped.
@@ -29,8 +31,13 @@ pub(super) struct Rare {
     pub(super) on_done: Option<OnDone>,
     pub(super) refusal: Option<Fault>,
     pub(super) held_bytes: usize,
+    /// Its accesses to arrays that devices may hold.
+    pub(super) uses: Vec<Use>,
+    pub(super) job: Option<Job>,
+    /// It moves its array, and does not need it on the host.
+    pub(super) is_hint: bool,
     pub(super) internal: bool,
-    /// A join or a release: no scope waits for it, and skipping it is no news.
+    /// A join, a release or a hint: no scope waits for it, and skipping it is no news.
     pub(super) bookkeeping: bool,
 }
 

@@ -7,11 +7,15 @@
 use std::panic::Location;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::options::Rare;
 use super::sites::Plan;
 use super::{Flow, TaskId, TaskOptions};
-use crate::data::{Access, Mode, push_pruning};
+use crate::coherence::{Purpose, Use};
+use crate::data::{Access, Mode, Remains, push_pruning};
 use crate::error::{ErrorKind, Fault};
+use crate::place::Placement;
 use crate::sched::{Claims, Extras, Running, SUBMITTER, Seated, Tag};
 use crate::task::{Draft, Name, Need, Origin, Ready, TaskRef};
 
@@ -42,7 +46,8 @@ impl Flow {
     where
         F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
     {
-        self.has_commuted |= accesses.iter().any(|access| access.commutes);
+        self.has_commuted |=
+            accesses.iter().any(|access| access.commutes) && !self.runtime.settings.deterministic;
         if self.has_commuted {
             self.join_groups(accesses, options.origin.location);
         }
@@ -56,25 +61,24 @@ impl Flow {
         TaskId { flow, task }
     }
 
-    /// Adds a task of the runtime's own that follows `earlier`, whatever becomes of them, and then
-    /// drops `memory`.
+    /// Adds a task of the runtime's own that follows the users of released data, whatever becomes of
+    /// them, and then lets go of it.
     #[track_caller]
-    pub(super) fn submit_release(
-        &mut self,
-        earlier: &[TaskRef],
-        memory: impl Send + 'static,
-        held_bytes: usize,
-    ) {
+    pub(super) fn submit_release(&mut self, remains: Remains) {
         let mut draft = self.draft(Origin::here("release"), i32::MAX);
-        let body = move |_: &mut Running<'_>| {
-            drop(memory);
-            Ok(())
+        // A tuple, so that a task which is skipped drops the memory last too.
+        let (left, task) = ((remains.write_back, remains.memory), draft.task().seq);
+        let body = move |running: &mut Running<'_>| {
+            let (write_back, _memory) = { left };
+            (running.arena).with_errand(Purpose::WriteBack, Some(task), |errand| {
+                write_back.map_or(Ok(()), |array| array.finish(errand))
+            })
         };
         // SAFETY: `body` borrows nothing.
         draft.with_body(|stored| unsafe { stored.store(body) });
-        (earlier.iter()).for_each(|&task| self.needs.add(task, Need::Order));
+        (remains.users.iter()).for_each(|&task| self.needs.add(task, Need::Order));
         let rare = Rare {
-            held_bytes,
+            held_bytes: remains.bytes,
             ..Rare::bookkeeping()
         };
         self.launch_special(draft, None, rare);
@@ -134,8 +138,8 @@ impl Flow {
             {
                 block.visit(task.seq, access.mode);
                 block.access(task, access.mode, &mut self.needs);
-            } else if let Err(fault) = self.order_access(task, access) {
-                rare.get_or_insert_default().refusal.get_or_insert(fault);
+            } else {
+                self.order_unusual(task, access, &mut rare);
             }
         }
         let plan = draft.with_origin(|origin| self.sites.plan(origin, task, &self.arena));
@@ -154,9 +158,18 @@ impl Flow {
         }
     }
 
-    /// A faulty access still takes its place, so that what it would have written is poisoned.
     #[inline(never)]
-    fn order_access(&mut self, task: TaskRef, access: &Access) -> Result<(), Fault> {
+    fn order_unusual(&mut self, task: TaskRef, access: &Access, rare: &mut Option<Box<Rare>>) {
+        match self.order_access(task, access) {
+            Ok(None) => {}
+            Ok(Some(used)) => rare.get_or_insert_default().uses.push(used),
+            Err(fault) => _ = rare.get_or_insert_default().refusal.get_or_insert(fault),
+        }
+    }
+
+    /// A faulty access still takes its place, so that what it would have written is poisoned.
+    #[inline(always)]
+    fn order_access(&mut self, task: TaskRef, access: &Access) -> Result<Option<Use>, Fault> {
         let mut cover = self.table.cover(access.handle)?;
         let forbidden = access.mode != Mode::Read && !cover.writable;
         let mode = if cover.writable && !cover.empty {
@@ -164,7 +177,8 @@ impl Flow {
         } else {
             Mode::Read
         };
-        let commutes = access.commutes && !cover.empty;
+        let commutes = access.commutes && !cover.empty && !self.runtime.settings.deterministic;
+        let is_tracked = cover.tracked && access.mode != Mode::Reduce;
         let (mut aliased, mut unwritten) = (false, false);
         cover.for_each(|_, block| {
             aliased |= block.visit(task.seq, mode);
@@ -176,7 +190,10 @@ impl Flow {
             }
         });
         match (forbidden, aliased, unwritten) {
-            (false, false, false) => Ok(()),
+            (false, false, false) if is_tracked => {
+                Ok(self.table.use_of(access.handle, access.mode))
+            }
+            (false, false, false) => Ok(None),
             (true, ..) => Err(self.read_only_fault(access.handle)),
             (_, true, _) => Err(self.aliased_fault(access.handle)),
             (.., true) => Err(self.unwritten_fault(access.handle)),
@@ -202,7 +219,10 @@ impl Flow {
             (record.tag, record.internal) = (rare.completes.or(rare.label), rare.internal);
             record.variant = rare.variant;
         }
+        let placement = Placement::new(rare.uses, rare.job).filter(|_| !rare.is_hint);
+        let placement = placement.map(|p| self.introduce(&mut draft, p, rare.worker.is_none()));
         draft.add_extras(Extras {
+            placement,
             worker: rare.worker,
             claims: Claims::new(std::mem::take(&mut self.needs.exclusions)),
             completes,
@@ -219,6 +239,21 @@ impl Flow {
         if let Some(ready) = self.link(draft, &tags) {
             self.arena.push(SUBMITTER, ready);
         }
+    }
+
+    /// Tells the placer of a task, if the flow has one.
+    fn introduce(
+        &self,
+        draft: &mut Draft,
+        mut placement: Box<Placement>,
+        is_free: bool,
+    ) -> Box<Placement> {
+        if let Some(placer) = self.arena.placer.get() {
+            let after: SmallVec<[_; 8]> = self.needs.tasks.iter().map(|(t, _)| t.seq).collect();
+            let task = (draft.task().seq, draft.priority());
+            placer.submitted(task, &after, &mut placement, is_free);
+        }
+        placement
     }
 
     /// Adds the explicit dependencies to `self.needs`, and refuses what cannot be.

@@ -1,11 +1,10 @@
 //! Every way to wait, and the one loop that they share.
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use super::stall::Verdict;
 use super::{Flow, TaskId};
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{Error, ErrorKind, Fault, warn};
 use crate::sched::{SUBMITTER, Seated, refuse_inside_task};
 use crate::sync::Backoff;
 use crate::task::{Seq, TaskRef};
@@ -177,11 +176,9 @@ impl Flow {
         let now = Instant::now();
         if warn_at.take_if(|due| *due <= now).is_some() {
             let notifiers = self.awaited_notifiers().join(", ");
-            // Unwinding from a wait would leave tasks running, so a failure to print is ignored.
-            let _ = writeln!(
-                std::io::stderr(),
-                "warning: a flow is still waiting for the notifier of {notifiers}"
-            );
+            warn(format_args!(
+                "a flow is still waiting for the notifier of {notifiers}"
+            ));
         }
         *warn_at.get_or_insert(now + WARNING_AFTER) - now
     }

@@ -4,17 +4,19 @@
 //! asleep, passes a fence and checks its condition again, while whoever changes that condition
 //! passes a fence and looks whether it is asleep.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::outcome::Outcomes;
 use super::queue::Queues;
 use super::sleep::Sleep;
 use super::{Crew, SUBMITTER};
+use crate::coherence::{Errand, Purpose};
 use crate::error::{ErrorKind, Fault};
+use crate::place::{Placement, Placer};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Padded, Parker, fence};
-use crate::task::Ready;
+use crate::task::{Ready, Seq};
 use crate::trace::Spans;
 
 /// How many call sites can ask for their tasks' durations at once.
@@ -28,6 +30,8 @@ pub(crate) struct Arena {
     pub(crate) queues: Queues,
     pub(crate) outcomes: Outcomes,
     pub(crate) spans: Option<Spans>,
+    /// Present from the first task that has the choice of a device.
+    pub(crate) placer: OnceLock<Placer>,
     /// Finished tasks that a thread may keep to itself before it adds them to the count.
     pub(crate) report_batch: u32,
     /// Nanoseconds that each call site's last probed task took.
@@ -59,6 +63,7 @@ impl Arena {
             queues: Queues::new(crew.seats),
             outcomes: Outcomes::default(),
             spans,
+            placer: OnceLock::new(),
             // All threads together hide at most a quarter of the window.
             report_batch: (window / (4 * crew.seats)).clamp(1, 128) as u32,
             probes: Padded(std::array::from_fn(|_| AtomicU32::new(u32::MAX))),
@@ -76,7 +81,7 @@ impl Arena {
         }
     }
 
-    /// Queues a task that has a priority or a worker of its own, and returns any other.
+    /// Queues a task that has a priority or a worker of its own or awaits one, and returns any other.
     #[inline]
     pub(super) fn divert(&self, task: Ready) -> Option<Ready> {
         let route = task.route();
@@ -88,6 +93,10 @@ impl Arena {
     }
 
     fn divert_special(&self, mut task: Ready) -> Option<Ready> {
+        if Placement::awaits_placer(&mut task) {
+            self.placer().report(self, None, [task]);
+            return None;
+        }
         match task.extras().as_ref().and_then(|extras| extras.worker) {
             Some(SUBMITTER) => {
                 self.queues.push_to_mailbox(SUBMITTER, task);
@@ -170,13 +179,13 @@ impl Arena {
     }
 
     /// Call before taking or releasing a task, unless you are the submitter.
-    pub(super) fn enter(&self) {
+    pub(crate) fn enter(&self) {
         self.progress.visits.fetch_add(ARRIVAL, Relaxed);
         // Whoever sees a queue that we emptied must also see that we came.
         fence(Release);
     }
 
-    pub(super) fn leave(&self) {
+    pub(crate) fn leave(&self) {
         if self.progress.visits.fetch_sub(1, Release) & PRESENT == 1 {
             fence(SeqCst);
             self.wake_submitter_if(|| true);
@@ -204,6 +213,23 @@ impl Arena {
         self.progress.held_bytes.fetch_sub(bytes, Relaxed);
         fence(SeqCst);
         self.wake_submitter_if(|| true);
+    }
+
+    pub(crate) fn placer(&self) -> &Placer {
+        self.placer.get().expect("it was told of the task")
+    }
+
+    /// Lends `job` an errand whose copies go into the trace, as those of `task`.
+    pub(crate) fn with_errand<R>(
+        &self,
+        purpose: Purpose,
+        task: Option<Seq>,
+        job: impl FnOnce(Errand<'_>) -> R,
+    ) -> R {
+        let report = &|transfer| {
+            (self.spans.as_ref()).inspect(|spans| spans.placings.transferred(task, transfer));
+        };
+        job(Errand { purpose, report })
     }
 
     pub(crate) fn cancel(&self, reason: Fault) {

@@ -11,7 +11,7 @@ use crate::trace::Span;
 
 /// What a task's body is given.
 pub struct Running<'a> {
-    pub(super) arena: &'a Arc<Arena>,
+    pub(crate) arena: &'a Arc<Arena>,
     pub(super) deferred: Option<Arc<Deferred>>,
     task: Seq,
 }
@@ -55,6 +55,14 @@ impl<'a> Running<'a> {
             self.arena.push(SUBMITTER, helper);
         }
     }
+
+    /// Drops `value` as the task completes, which is now unless it has been deferred or shared.
+    pub fn keep(&mut self, value: impl Send + 'static) {
+        if let Some(deferred) = &self.deferred {
+            deferred.state.lock().kept.push(Box::new(value));
+        }
+    }
+
     /// Keeps the task, and its data, until the token has been used and the body has returned.
     /// The task occupies no thread meanwhile. With several tokens it waits for all.
     pub fn defer(&mut self) -> Completion {
@@ -82,6 +90,7 @@ struct State {
     task: Option<Ready>,
     tokens: usize,
     fault: Option<Fault>,
+    kept: Vec<Box<dyn Send>>,
 }
 
 impl Deferred {
@@ -100,7 +109,12 @@ impl Deferred {
             && let Some(task) = state.task.take()
         {
             let result = state.fault.take().map_or(Ok(()), Err);
+            let kept = std::mem::take(&mut state.kept);
             drop(state);
+            let result = result.and(guarded(|| {
+                drop(kept);
+                Ok(())
+            }));
             Runner::new(SUBMITTER).complete_deferred(&self.arena, task, result);
             self.arena.leave();
         }

@@ -52,7 +52,7 @@ impl Claims {
     }
 
     /// Returns the task once it holds all its claims. Otherwise a `release` will, holding one more.
-    pub(super) fn acquire(mut task: Ready) -> Option<Ready> {
+    pub(crate) fn acquire(mut task: Ready) -> Option<Ready> {
         while let Some((exclusion, writes)) = Self::ask_next(&mut task) {
             let mut state = exclusion.0.lock();
             if !(state.waiting.is_empty() && state.admit(writes)) {
@@ -70,7 +70,7 @@ impl Claims {
         Some(next)
     }
 
-    pub(super) fn poison(&self) -> Option<Seq> {
+    pub(crate) fn poison(&self) -> Option<Seq> {
         let poisons = self.wanted.iter();
         poisons.filter_map(|(held, _)| held.0.lock().poison).min()
     }

@@ -9,6 +9,7 @@ use super::tag::Completed;
 use super::{Arena, Claims, Running, Seated, Tag};
 use crate::error::Fault;
 use crate::flow::OnDone;
+use crate::place::Placement;
 use crate::task::{Ready, Seq};
 use crate::trace::Span;
 
@@ -16,6 +17,7 @@ use crate::trace::Span;
 #[derive(Default)]
 pub(crate) struct Extras {
     pub(crate) worker: Option<usize>,
+    pub(crate) placement: Option<Box<Placement>>,
     pub(crate) claims: Claims,
     pub(crate) completes: Option<Arc<Tag>>,
     pub(crate) on_done: Option<OnDone>,
@@ -29,6 +31,7 @@ impl Extras {
     pub(crate) fn is_empty(&self) -> bool {
         let Self {
             worker: None,
+            placement: None,
             claims,
             completes: None,
             on_done: None,
@@ -47,7 +50,6 @@ pub(crate) struct Runner {
     pub(super) seat: usize,
     /// Finished tasks that the arena has not been told of. The shared count is costly to update.
     unreported: u32,
-
     released: Vec<Ready>,
 }
 
@@ -56,7 +58,6 @@ impl Runner {
         Self {
             seat,
             unreported: 0,
-
             released: Vec::new(),
         }
     }
@@ -105,9 +106,17 @@ impl Runner {
         }
         let mut task = Claims::acquire(task)?;
         let skipped = skipped.or_else(|| task.extras().as_ref()?.claims.poison());
+        let seq = task.seq();
+        let placement = Placement::of(&mut task).filter(|_| skipped.is_none());
+        let ready = placement.map_or(Ok(()), |placed| guarded(|| placed.get_ready(arena, seq)));
+        let runs = skipped.is_none() && ready.is_ok();
         let started = (task.route().probe.is_some() || arena.spans.is_some()).then(Instant::now);
         let mut running = Running::new(arena, &task);
-        let result = guarded(|| (task.body()).consume(skipped.is_none().then_some(&mut running)));
+        let result = ready.and(guarded(|| {
+            task.body().consume(runs.then_some(&mut running))?;
+            let placement = Placement::of(&mut task).filter(|_| runs);
+            placement.map_or(Ok(()), |placement| placement.run_on_host(&mut running))
+        }));
         if let Some(started) = started {
             self.record_time(arena, &task, started);
         }
@@ -137,14 +146,20 @@ impl Runner {
             return None;
         }
         let quiet = task.extras().as_ref().is_some_and(|extras| extras.quiet);
-        let mut failure = match skipped {
+        let failure = match skipped {
             Some(cause) => Some(arena.outcomes.skip(task.seq(), cause, quiet)),
             None => settle(arena, &task, result),
         };
-        if let Some(extras) = task.extras().take() {
-            failure = self.finish_extras(arena, &task, *extras, failure);
+        let Some(extras) = task.extras().take() else {
+            return self.complete(arena, task, failure);
+        };
+        let placement = extras.placement.as_ref();
+        let known = placement.filter(|p| p.is_known).map(|p| p.worker());
+        let failure = self.finish_extras(arena, &task, *extras, failure);
+        match known {
+            Some(worker) => self.complete_placed(arena, task, failure, worker),
+            None => self.complete(arena, task, failure),
         }
-        self.complete(arena, task, failure)
     }
 
     fn record_time(&self, arena: &Arena, task: &Ready, started: Instant) {
@@ -165,7 +180,8 @@ impl Runner {
         }
     }
 
-    pub(super) fn complete_deferred(
+    /// Completes a task whose body has run, on a thread that need not be a worker.
+    pub(crate) fn complete_deferred(
         mut self,
         arena: &Arc<Arena>,
         task: Ready,
@@ -200,11 +216,35 @@ impl Runner {
         if !self.released.is_empty() {
             arena.push_ordinary(self.seat, self.released.drain(..));
         }
+        self.count_finished(arena);
+        next
+    }
+
+    /// As `complete`, for a task that the placer knows and may have given to `worker`.
+    fn complete_placed(
+        &mut self,
+        arena: &Arena,
+        task: Ready,
+        failure: Option<Seq>,
+        worker: Option<usize>,
+    ) -> Option<Ready> {
+        let ended = Some((task.seq(), worker));
+        if task.close(|edge| self.released.extend(edge.release(failure))) {
+            arena.wake_submitter();
+        }
+        let unplaced = self.released.extract_if(.., Placement::awaits_placer);
+        arena.placer().report(arena, ended, unplaced);
+        (self.released.drain(..)).for_each(|task| arena.push(self.seat, task));
+        self.count_finished(arena);
+        None
+    }
+
+    #[inline(always)]
+    fn count_finished(&mut self, arena: &Arena) {
         self.unreported += 1;
         if self.unreported >= arena.report_batch {
             self.report(arena);
         }
-        next
     }
 
     fn finish_extras(
@@ -214,6 +254,13 @@ impl Runner {
         extras: Extras,
         failure: Option<Seq>,
     ) -> Option<Seq> {
+        let dropped = guarded(|| {
+            if let Some(placement) = extras.placement {
+                placement.finish(failure.is_none());
+            }
+            Ok(())
+        });
+        let failure = failure.or_else(|| settle(arena, task, dropped));
         let called_back = extras.on_done.map_or(Ok(()), |on_done| {
             let error = failure.map(|cause| arena.outcomes.error(cause));
             guarded(|| {

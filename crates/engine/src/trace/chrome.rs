@@ -1,10 +1,15 @@
-//! The Chrome trace format: one complete event for each task, one to a line.
+//! The Chrome trace format: one complete event for each task and transfer, one to a line.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{Trace, TracedTask};
+use serde_json::{Value, json};
+
+use super::{Decision, Offer, Trace, TracedTask, TracedTransfer};
+use crate::coherence::{Link, Purpose};
+use crate::policy::HOST;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -18,43 +23,152 @@ impl fmt::Display for Micros {
     }
 }
 
+/// The rows of the timeline: the host's threads, and then four for each device.
+struct Lanes<'a> {
+    trace: &'a Trace,
+    on_host: usize,
+}
+
+const LINKS: [Link; 3] = [Link::Upload, Link::Download, Link::Within];
+
+impl Lanes<'_> {
+    fn device(&self, memory: usize) -> usize {
+        self.on_host + (memory - 1) * (1 + LINKS.len())
+    }
+
+    fn link(&self, memory: usize, link: Link) -> usize {
+        self.device(memory) + 1 + link as usize
+    }
+
+    fn of(&self, task: &TracedTask) -> usize {
+        match task.decision.as_ref().map(|d| d.chosen.memory) {
+            None | Some(HOST) => task.lane,
+            Some(memory) => self.device(memory),
+        }
+    }
+
+    fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let threads = self.trace.threads;
+        for lane in 0..self.on_host {
+            let name = match lane {
+                0 => "worker 0 (submitter)".into(),
+                _ if lane < threads => format!("worker {lane}"),
+                _ => format!("submitter {}", lane - threads + 2),
+            };
+            write_lane(lane, json!({ "name": name }), out)?;
+        }
+        let used: HashSet<_> = self
+            .trace
+            .transfers()
+            .map(|t| self.link(t.memory, t.link))
+            .collect();
+        for (memory, (device, model)) in (1..).zip(&self.trace.devices) {
+            let name = format!("{device} ({model})");
+            write_lane(
+                self.device(memory),
+                json!({ "name": name, "kind": "device" }),
+                out,
+            )?;
+            for link in LINKS
+                .into_iter()
+                .filter(|&l| used.contains(&self.link(memory, l)))
+            {
+                let name = match link {
+                    Link::Upload => format!("host to {device}"),
+                    Link::Download => format!("{device} to host"),
+                    Link::Within => format!("within {device}"),
+                };
+                write_lane(
+                    self.link(memory, link),
+                    json!({ "name": name, "kind": "link" }),
+                    out,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_lane(lane: usize, args: Value, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, ",")?;
+    write!(
+        out,
+        r#"{{"ph":"M","name":"thread_name","pid":0,"tid":{lane},"args":{args}}}"#
+    )
+}
+
 pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
-    let threads = trace.threads;
+    let (threads, scheduler) = (trace.threads, trace.scheduler);
     write!(out, r#"{{"displayTimeUnit":"ns","otherData":"#)?;
     write!(
         out,
-        r#"{{"anabranch":{FORMAT_VERSION},"threads":{threads}}},"#
+        r#"{{"anabranch":{FORMAT_VERSION},"threads":{threads},"scheduler":"{scheduler}"}},"#
     )?;
     writeln!(out, r#""traceEvents":["#)?;
     write!(
         out,
         r#"{{"ph":"M","name":"process_name","pid":0,"args":{{"name":"anabranch"}}}}"#
     )?;
-    let lanes = trace
-        .tasks()
-        .map(|task| task.lane + 1)
-        .fold(threads, usize::max);
-    for lane in 0..lanes {
-        let name = match lane {
-            0 => "worker 0 (submitter)".into(),
-            _ if lane < threads => format!("worker {lane}"),
-            _ => format!("submitter {}", lane - threads + 2),
-        };
-        writeln!(out, ",")?;
-        write!(
-            out,
-            r#"{{"ph":"M","name":"thread_name","pid":0,"tid":{lane},"#
-        )?;
-        write!(out, r#""args":{{"name":"{name}"}}}}"#)?;
-    }
+    let on_host = (trace.tasks().map(|task| task.lane + 1)).fold(threads, usize::max);
+    let lanes = Lanes { trace, on_host };
+    lanes.write(out)?;
     for task in trace.tasks() {
         writeln!(out, ",")?;
-        write_task(task, out)?;
+        write_task(task, &lanes, out)?;
+    }
+    for transfer in trace.transfers() {
+        writeln!(out, ",")?;
+        write_transfer(transfer, &lanes, out)?;
     }
     writeln!(out, "\n]}}")
 }
 
-fn write_task(task: &TracedTask, out: &mut impl Write) -> io::Result<()> {
+fn write_transfer(
+    copy: &TracedTransfer,
+    lanes: &Lanes<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let name = match copy.purpose {
+        Purpose::Fetch => "fetch",
+        Purpose::Prefetch => "prefetch",
+        Purpose::WriteBack => "write-back",
+        Purpose::Eviction => "eviction",
+    };
+    let (start, length) = (Micros(copy.start), Micros(copy.end - copy.start));
+    let (lane, bytes) = (lanes.link(copy.memory, copy.link), copy.bytes);
+    write!(
+        out,
+        r#"{{"ph":"X","cat":"transfer","name":"{name}","pid":0,"tid":{lane},"#
+    )?;
+    write!(
+        out,
+        r#""ts":{start},"dur":{length},"args":{{"bytes":{bytes}"#
+    )?;
+    if let Some(task) = copy.task {
+        write!(out, r#","task":{task}"#)?;
+    }
+    write!(out, "}}}}")
+}
+
+fn write_decision(decision: &Decision, trace: &Trace, out: &mut impl Write) -> io::Result<()> {
+    let micros = |seconds: f64| (seconds * 1e9).round() / 1e3;
+    let option = |offer: &Offer| {
+        json!({
+            "worker": offer.memory.checked_sub(1).map_or("cpu", |index| &trace.devices[index].0),
+            "variant": offer.variant.as_str(),
+            "predicted": offer.predicted.map(micros),
+            "transfer": micros(offer.transfer),
+        })
+    };
+    let options: Value = decision.offers.iter().map(option).collect();
+    write!(out, r#","why":{},"options":{options}"#, json!(decision.why))?;
+    if let Some(seconds) = decision.chosen.predicted {
+        write!(out, r#","predicted":{}"#, json!(micros(seconds)))?;
+    }
+    Ok(())
+}
+
+fn write_task(task: &TracedTask, lanes: &Lanes<'_>, out: &mut impl Write) -> io::Result<()> {
     let category = if task.internal { "runtime" } else { "compute" };
     write!(out, r#"{{"ph":"X","cat":"{category}","name":"#)?;
     serde_json::to_writer(&mut *out, &task.title())?;
@@ -62,7 +176,7 @@ fn write_task(task: &TracedTask, out: &mut impl Write) -> io::Result<()> {
     write!(
         out,
         r#","pid":0,"tid":{},"ts":{start},"dur":{length},"#,
-        task.lane
+        lanes.of(task)
     )?;
     let submitted = Micros(task.submitted);
     write!(
@@ -76,6 +190,9 @@ fn write_task(task: &TracedTask, out: &mut impl Write) -> io::Result<()> {
     if let Some(variant) = &task.variant {
         write!(out, r#","variant":"#)?;
         serde_json::to_writer(&mut *out, variant.as_str())?;
+    }
+    if let Some(decision) = &task.decision {
+        write_decision(decision, lanes.trace, out)?;
     }
     if let Some(color) = task.color {
         write!(out, r##","color":"#{:06x}""##, color & 0xff_ffff)?;

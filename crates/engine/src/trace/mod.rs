@@ -2,6 +2,7 @@
 
 mod chrome;
 mod dot;
+mod placings;
 mod record;
 
 use std::io::{self, BufWriter, Write};
@@ -9,16 +10,35 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use placings::{Decision, Offer};
 pub(crate) use record::{FlowLog, Recorder, Span, Spans};
 
+use crate::coherence::{Link, Purpose};
 use crate::error::{Error, ErrorKind, Fault};
+use crate::policy::Scheduler;
 use crate::task::{Name, Origin};
 
-/// The tasks of a runtime's finished flows: their times, workers and dependencies.
+/// The tasks of a runtime's finished flows: their times, workers and dependencies, and the copies
+/// between the host and devices.
 #[derive(Clone)]
 pub struct Trace {
     threads: usize,
+    scheduler: Scheduler,
+    /// By memory, from 1: what options call each, and its driver's name for it.
+    devices: Vec<(String, String)>,
     flows: Vec<Arc<[TracedTask]>>,
+    transfers: Vec<Arc<[TracedTransfer]>>,
+}
+
+struct TracedTransfer {
+    /// The id of the task that it was for.
+    task: Option<u64>,
+    memory: usize,
+    link: Link,
+    purpose: Purpose,
+    bytes: usize,
+    start: Duration,
+    end: Duration,
 }
 
 #[derive(Clone)]
@@ -31,6 +51,8 @@ struct TracedTask {
     color: Option<u32>,
     tag: Option<u64>,
     variant: Option<Name>,
+    /// If it had a choice. A task on a device is in that device's row, whatever its `lane`.
+    decision: Option<Box<Decision>>,
     /// The runtime's own bookkeeping, not the program's work.
     internal: bool,
     /// The row of the timeline: a worker, or one of the threads that submit at the same time.
@@ -59,6 +81,10 @@ impl TracedTask {
 impl Trace {
     fn tasks(&self) -> impl Iterator<Item = &TracedTask> {
         self.flows.iter().flat_map(|flow| flow.iter())
+    }
+
+    fn transfers(&self) -> impl Iterator<Item = &TracedTransfer> {
+        self.transfers.iter().flat_map(|flow| flow.iter())
     }
 
     /// Writes the Chrome trace format, which Perfetto and `anabranch report` open.

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Destination, Trace, TracedTask, unwritable};
+use super::placings::{Placed, Placings};
+use super::{Destination, Trace, TracedTask, TracedTransfer, unwritable};
 use crate::config::Settings;
 use crate::error::Error;
+use crate::place::Fleet;
 use crate::sched::{Arena, SUBMITTER, Tag};
 use crate::sync::{Mutex, Padded};
 use crate::task::{Name, Need, Origin, Seq, TaskRef};
@@ -45,7 +47,11 @@ pub(crate) struct Record {
 }
 
 /// When each seat ran which task.
-pub(crate) struct Spans(Box<[Padded<Mutex<Vec<Span>>>]>);
+pub(crate) struct Spans {
+    seats: Box<[Padded<Mutex<Vec<Span>>>]>,
+    pub(crate) placings: Placings,
+}
+
 pub(crate) struct Span {
     pub(crate) task: Seq,
     pub(crate) time: Range<Instant>,
@@ -55,7 +61,7 @@ pub(crate) struct Span {
 
 impl Spans {
     pub(crate) fn record(&self, seat: usize, span: Span) {
-        self.0[seat].lock().push(span);
+        self.seats[seat].lock().push(span);
     }
 }
 
@@ -92,9 +98,14 @@ impl Recorder {
             // The program may change its working directory.
             file = Some(std::path::absolute(path).map_err(|error| refused(path, error))?);
         }
-        let (threads, flows) = (settings.threads, Vec::new());
         let state = Mutex::new(State {
-            trace: Trace { threads, flows },
+            trace: Trace {
+                threads: settings.threads,
+                scheduler: settings.scheduler,
+                devices: Vec::new(),
+                flows: Vec::new(),
+                transfers: Vec::new(),
+            },
             tasks: 0,
             busy_lanes: Vec::new(),
         });
@@ -112,17 +123,24 @@ impl Recorder {
             records: Vec::new(),
         };
         state.busy_lanes.push(log.submitter_lane);
-        (
-            log,
-            Spans((0..threads).map(|_| Padded::default()).collect()),
-        )
+        let seats = (0..threads).map(|_| Padded::default()).collect();
+        let placings = Placings::default();
+        (log, Spans { seats, placings })
     }
 
-    pub(crate) fn close_flow(&self, log: FlowLog, arena: &Arena) {
+    pub(crate) fn close_flow(&self, log: FlowLog, arena: &Arena, fleet: Option<&Fleet>) {
         let mut state = self.state.lock();
         let trace_one = |(seq, record)| self.describe(seq, record, state.tasks, arena);
         let mut tasks: Vec<_> = (1..).zip(log.records).map(trace_one).collect();
-        for (seat, spans) in arena.spans.iter().flat_map(|spans| &spans.0).enumerate() {
+        if let Some(spans) = &arena.spans {
+            self.add_placings(&mut state, &mut tasks, spans.placings.take(), fleet);
+        }
+        for (seat, spans) in arena
+            .spans
+            .iter()
+            .flat_map(|spans| &spans.seats)
+            .enumerate()
+        {
             for Span {
                 task,
                 time,
@@ -135,6 +153,7 @@ impl Recorder {
                     tasks.push(TracedTask {
                         id,
                         setback: None,
+                        decision: None,
                         ..tasks[index].clone()
                     });
                     index = tasks.len() - 1;
@@ -151,6 +170,42 @@ impl Recorder {
         state.busy_lanes.retain(|&lane| lane != log.submitter_lane);
         state.tasks += tasks.len() as u64;
         state.trace.flows.push(tasks.into());
+    }
+
+    fn add_placings(
+        &self,
+        state: &mut State,
+        tasks: &mut [TracedTask],
+        placed: Placed,
+        fleet: Option<&Fleet>,
+    ) {
+        let devices = fleet.iter().flat_map(|fleet| fleet.devices());
+        state.trace.devices = (devices.map(|(_, d)| (d.to_string(), d.name.clone()))).collect();
+        for (seq, decision) in placed.decisions {
+            let task = &mut tasks[seq as usize - 1];
+            task.variant = Some(decision.chosen.variant.clone());
+            task.decision = Some(Box::new(decision));
+        }
+        for (seq, time) in placed.on_devices {
+            let task = &mut tasks[seq as usize - 1];
+            (task.start, task.end) = (time.start - self.epoch, time.end - self.epoch);
+        }
+        let transfers = placed
+            .transfers
+            .into_iter()
+            .map(|(seq, copy)| TracedTransfer {
+                task: seq.map(|seq| state.tasks + seq),
+                memory: copy.memory,
+                link: copy.link,
+                purpose: copy.purpose,
+                bytes: copy.bytes,
+                start: copy.time.start - self.epoch,
+                end: copy.time.end - self.epoch,
+            });
+        // An array may be stranded on a device of another runtime.
+        let ours = transfers.filter(|copy| copy.memory <= state.trace.devices.len());
+        let ours = ours.collect();
+        state.trace.transfers.push(ours);
     }
 
     fn describe(&self, seq: Seq, mut record: Record, first_id: u64, arena: &Arena) -> TracedTask {
@@ -170,6 +225,7 @@ impl Recorder {
             color: record.color,
             tag: record.tag,
             variant: record.variant,
+            decision: None,
             internal: record.internal,
             lane: SUBMITTER,
             submitted,

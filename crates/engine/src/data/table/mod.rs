@@ -1,12 +1,15 @@
 //! A flow's handles: what each stands for, and whether it still does.
 
+mod tracking;
+
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::panic::Location;
 use std::sync::Arc;
 
 use super::grid::{self, BlockId, BlockIds, Grid};
 use super::{Block, Bounds, Handle, MAX_BLOCKS, Region};
+use crate::coherence::{Memories, Residence, Tracked, WriteBack};
 use crate::error::{ErrorKind, Fault};
 use crate::task::TaskRef;
 
@@ -26,12 +29,15 @@ pub struct Datum {
     pub read_only: bool,
     /// It has no value until a task writes one.
     pub unwritten: bool,
+    /// It stays on devices after the flow.
+    pub residence: Option<Arc<Residence>>,
 }
 
 /// What a released root leaves behind.
 pub(crate) struct Remains {
     /// The tasks that may still use it.
     pub(crate) users: Vec<TaskRef>,
+    pub(crate) write_back: Option<WriteBack>,
     pub(crate) memory: (Vec<Arc<Region>>, Option<Owner>),
     pub(crate) bytes: usize,
 }
@@ -43,6 +49,8 @@ pub(crate) struct Cover<'a> {
     pub(crate) writable: bool,
     /// Without elements, it conflicts with nothing.
     pub(crate) empty: bool,
+    /// Devices may hold it.
+    pub(crate) tracked: bool,
 }
 
 impl Cover<'_> {
@@ -58,8 +66,10 @@ pub(crate) struct Table {
     flow: u64,
     slots: Recycled<Slot>,
     blocks: Recycled<Block>,
-    /// How often any root has been cut.
+    /// How often any root has been cut, or has come to be tracked.
     cuts: u64,
+    /// The slots of the wholes that have to be taken off devices when the flow ends.
+    lent: BTreeSet<u32>,
 }
 
 /// Holds only what each submission looks at.
@@ -68,6 +78,7 @@ struct Slot {
     generation: u32,
     writable: bool,
     empty: bool,
+    tracked: bool,
     /// `blocks` was right when the table's `cuts` had this value.
     checked_at: u64,
     blocks: BlockIds,
@@ -96,6 +107,8 @@ struct Root {
     parts: HashMap<(Bounds, bool), u32>,
     owner: Option<Owner>,
     owned_bytes: usize,
+    tracked: Option<Arc<Tracked>>,
+    residence: Option<Arc<Residence>>,
     registered_at: &'static Location<'static>,
 }
 
@@ -128,11 +141,13 @@ impl Table {
             slots: Recycled::default(),
             blocks: Recycled::default(),
             cuts: 0,
+            lent: BTreeSet::new(),
         }
     }
 
+    /// `memories` are the runtime's, if it has started its devices.
     #[track_caller]
-    pub(crate) fn register(&mut self, datum: Datum) -> Handle {
+    pub(crate) fn register(&mut self, datum: Datum, memories: Option<&Arc<Memories>>) -> Handle {
         let block = self.blocks.insert(Block::unwritten(datum.unwritten));
         let shape = datum.region.as_ref().map_or(&[][..], Region::shape);
         let root = Root {
@@ -143,6 +158,8 @@ impl Table {
             parts: HashMap::new(),
             owner: datum.owner,
             owned_bytes: datum.owned_bytes,
+            tracked: datum.residence.as_ref().and_then(|r| r.enter(memories)),
+            residence: datum.residence,
             registered_at: Location::caller(),
         };
         let bounds = shape.iter().map(|&length| 0..length).collect();
@@ -236,10 +253,11 @@ impl Table {
             blocks: &mut self.blocks.items,
             writable: slot.writable,
             empty: slot.empty,
+            tracked: slot.tracked,
         })
     }
 
-    /// The block of a valid, writable handle that has just one, which most do.
+    /// The block of a valid, writable handle that has just one and is not tracked, as most are.
     #[inline(always)]
     pub(crate) fn only_block(&mut self, handle: Handle) -> Option<&mut Block> {
         let slot = self.slots.items.get(handle.slot as usize)?;
@@ -263,6 +281,7 @@ impl Table {
 
     fn find_blocks(&mut self, index: u32) {
         let blocks = self.with_root(index, |table, root| {
+            table.slots.items[index as usize].tracked = root.tracked.is_some();
             if !table.slots.items[index as usize].empty {
                 let mut blocks = BlockIds::new();
                 root.grid.covering(&table.place(index).bounds, &mut blocks);
@@ -272,7 +291,7 @@ impl Table {
             smallvec::smallvec![*void]
         });
         let slot = &mut self.slots.items[index as usize];
-        let simple = blocks.len() == 1 && slot.writable && !slot.empty;
+        let simple = blocks.len() == 1 && slot.writable && !slot.empty && !slot.tracked;
         slot.only_block = if simple { blocks[0] } else { BlockId::MAX };
         (slot.blocks, slot.checked_at) = (blocks, self.cuts);
     }
@@ -377,7 +396,7 @@ impl Table {
     /// Ends a whole and all its parts.
     pub(crate) fn release(&mut self, whole: Handle) -> Result<Remains, Fault> {
         self.check(whole)?;
-        let Some(root) = self.place_mut(whole.slot).root.take() else {
+        let Some(mut root) = self.place_mut(whole.slot).root.take() else {
             let part = self.describe(whole);
             let message = format!("releases {part}, but only a whole can be released");
             return Err(Fault::new(ErrorKind::InvalidArgument, message));
@@ -388,10 +407,12 @@ impl Table {
             users.extend(std::mem::take(self.block(id)).users());
             self.blocks.free.push(id);
         }
+        let write_back = self.lent.remove(&whole.slot).then(|| root.write_back());
         let slots = root.parts.into_values().chain([whole.slot]);
         let regions = slots.filter_map(|slot| self.vacate(slot)).collect();
         Ok(Remains {
             users,
+            write_back: write_back.flatten(),
             memory: (regions, root.owner),
             bytes: root.owned_bytes,
         })

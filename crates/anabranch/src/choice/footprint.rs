@@ -1,0 +1,101 @@
+//! What a task's cost depends on, besides its code and its device.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::registry::short;
+
+/// The types and shapes of a task's data, and its amount of work.
+#[derive(Default)]
+pub struct Footprint {
+    items: SmallVec<[Item; 4]>,
+    /// The lengths of all items, one after another.
+    lengths: SmallVec<[usize; 12]>,
+    bytes: f64,
+    work: Option<f64>,
+}
+
+struct Item {
+    label: &'static str,
+    axes: usize,
+    is_array: bool,
+}
+
+impl Footprint {
+    pub(crate) fn add_array<E>(&mut self, shape: &[usize]) {
+        self.add(std::any::type_name::<E>(), shape, true);
+        self.bytes += (shape.iter()).fold(size_of::<E>() as f64, |bytes, &n| bytes * n as f64);
+    }
+
+    pub(crate) fn add_value<T: ?Sized>(&mut self, bytes: usize) {
+        self.add(std::any::type_name::<T>(), &[bytes], false);
+        self.bytes += bytes as f64;
+    }
+
+    /// For a launch, whose work is its items. `sizes` are padded with 1s and 0s.
+    pub(crate) fn add_items(&mut self, sizes: [u64; 6]) {
+        let named = if sizes[3] == 0 { 3 } else { 6 };
+        self.add("items", &sizes.map(|n| n as usize)[..named], false);
+        self.work = Some(sizes[..named].iter().map(|&n| n as f64).product());
+    }
+
+    /// Anything but a positive number is ignored.
+    pub(crate) fn set_work(&mut self, work: f64) {
+        self.work = Some(work).filter(|work| work.is_finite() && *work > 0.0);
+    }
+
+    fn add(&mut self, label: &'static str, shape: &[usize], is_array: bool) {
+        self.items.push(Item {
+            label,
+            axes: shape.len(),
+            is_array,
+        });
+        self.lengths.extend_from_slice(shape);
+    }
+
+    /// What the regression goes by.
+    pub(super) fn size(&self) -> f64 {
+        self.work.unwrap_or(self.bytes)
+    }
+
+    /// Equal only for equal footprints.
+    pub(super) fn words(&self) -> impl Iterator<Item = u64> {
+        let item = |item: &Item| {
+            [
+                item.label.as_ptr().addr(),
+                item.label.len() << 8 | item.axes,
+            ]
+        };
+        let items = [self.items.len()]
+            .into_iter()
+            .chain(self.items.iter().flat_map(item));
+        let words = items.chain(self.lengths.iter().copied());
+        (words.map(|word| word as u64)).chain(self.work.map(f64::to_bits))
+    }
+
+    /// The element types of the arrays, such as `<f32,u8>`, or nothing.
+    pub(super) fn types(&self) -> String {
+        let arrays = self.items.iter().filter(|item| item.is_array);
+        let mut types: Vec<_> = arrays.map(|item| short(item.label)).collect();
+        types.dedup();
+        match types.is_empty() {
+            true => String::new(),
+            false => format!("<{}>", types.join(",")),
+        }
+    }
+}
+
+/// Such as `f32[960,960] f32[960] work=1843200`. A value that is no array has its bytes.
+impl fmt::Display for Footprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lengths = self.lengths.iter().map(usize::to_string);
+        let item = |item: &Item| {
+            let shape: Vec<_> = lengths.by_ref().take(item.axes).collect();
+            format!("{}[{}]", short(item.label), shape.join(","))
+        };
+        let work = self.work.map(|work| format!("work={work}"));
+        let words: Vec<_> = self.items.iter().map(item).chain(work).collect();
+        f.write_str(&words.join(" "))
+    }
+}

@@ -1,0 +1,220 @@
+//! Puts a task's ways to run, their cost models and the runtime's devices together in a menu.
+
+mod costs;
+mod footprint;
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anabranch_engine::place::{Candidate, Costs, Fleet, Menu};
+use anabranch_engine::policy::HOST;
+use anabranch_engine::{Name, Runtime};
+use anabranch_model::{Key, Store};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+pub use footprint::Footprint;
+
+use crate::{Backend, WorkerKind};
+
+/// A program whose shapes never repeat must not fill the memory with menus.
+const MOST_MENUS: usize = 4096;
+/// A runtime that is never dropped saves what it has learned as flows end, but only this often.
+const SAVE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A set of [`WorkerKind`]s.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Kinds(u8);
+
+/// A set of the engine's memories.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Places(u64);
+
+/// One variant that applies to a call, and where it may run.
+pub(crate) struct Way {
+    pub(crate) name: Name,
+    /// Timings of other code do not count.
+    pub(crate) code: u64,
+    pub(crate) places: Places,
+    /// The seconds in each of `places`, if the program gives them.
+    pub(crate) stated: SmallVec<[f64; 2]>,
+}
+
+/// What a runtime keeps of its tasks' costs.
+pub(crate) struct Catalog {
+    store: Store,
+    menus: Mutex<FxHashMap<Box<[u64]>, Arc<Menu>>>,
+    saved: Mutex<Instant>,
+}
+
+impl Kinds {
+    pub(crate) const ALL: Self = Self(u8::MAX);
+    pub(crate) const CPU: Self = Self::of(&[WorkerKind::Cpu]);
+
+    pub(crate) const fn of(kinds: &[WorkerKind]) -> Self {
+        match kinds {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << *first as u8 | Self::of(rest).0),
+        }
+    }
+
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    #[inline]
+    pub(crate) fn has(self, kind: WorkerKind) -> bool {
+        self.0 >> kind as u8 & 1 == 1
+    }
+
+    /// The memories of these kinds. Asking for a device starts the runtime's devices.
+    pub(crate) fn places(self, runtime: &Runtime) -> Places {
+        let host = u64::from(self.has(WorkerKind::Cpu));
+        if self.0 & !Self::CPU.0 == 0 {
+            return Places(host);
+        }
+        let devices = fleet(runtime).devices().filter(|(_, d)| self.has(d.kind));
+        Places(devices.fold(host, |set, (memory, _)| set | 1 << memory))
+    }
+}
+
+impl std::fmt::Display for Kinds {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let all = [WorkerKind::Cpu].iter().chain(WorkerKind::DEVICES);
+        f.debug_list()
+            .entries(all.filter(|&&k| self.has(k)))
+            .finish()
+    }
+}
+
+impl Places {
+    pub(crate) const HOST: Self = Self(1 << HOST);
+    pub(crate) const NONE: Self = Self(0);
+
+    /// The memory in which `backend` runs, if the runtime has it.
+    pub(crate) fn of(backend: Backend, runtime: &Runtime) -> Self {
+        if backend.device().is_none() {
+            return Self::HOST;
+        }
+        let found = (fleet(runtime).devices()).find(|(_, info)| Backend::of(info) == backend);
+        found.map_or(Self::NONE, |(memory, _)| Self(1 << memory))
+    }
+
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    pub(crate) fn devices(self) -> Self {
+        Self(self.0 & !Self::HOST.0)
+    }
+
+    pub(crate) fn first(self) -> Self {
+        Self(self.0 & self.0.wrapping_neg())
+    }
+
+    pub(crate) fn memories(self) -> impl Iterator<Item = usize> {
+        let end = (u64::BITS - self.0.leading_zeros()) as usize;
+        (0..end).filter(move |memory| self.0 >> memory & 1 == 1)
+    }
+}
+
+/// Whether `ANABRANCH_DEVICES` lets the host run what a device could.
+pub(crate) fn wants_host(runtime: &Runtime) -> bool {
+    (runtime.device_kinds()).is_none_or(|kinds| kinds.contains(&WorkerKind::Cpu))
+}
+
+pub(crate) fn kind_of(memory: usize, runtime: &Runtime) -> WorkerKind {
+    match memory {
+        HOST => WorkerKind::Cpu,
+        _ => fleet(runtime).info(memory).kind,
+    }
+}
+
+pub(crate) fn fleet(runtime: &Runtime) -> &Fleet {
+    runtime.fleet(|| {
+        let attach = |device| costs::attach(device, &Catalog::of(runtime).store);
+        let found = anabranch_devices::discover(runtime).devices;
+        found.into_iter().map(attach).collect()
+    })
+}
+
+impl Catalog {
+    pub(crate) fn of(runtime: &Runtime) -> &Self {
+        runtime.extension(|| Self {
+            store: Store::open(runtime.cache_folder()),
+            menus: Mutex::default(),
+            saved: Mutex::new(Instant::now()),
+        })
+    }
+
+    /// For calls like this one, whose models go by the name `subject`. Its variants are the
+    /// positions in `ways`.
+    pub(crate) fn menu(
+        runtime: &Runtime,
+        subject: &str,
+        ways: &[Way],
+        footprint: &Footprint,
+    ) -> Arc<Menu> {
+        let mut key = SmallVec::<[u64; 32]>::new();
+        key.extend([ways.len() as u64, FxBuildHasher.hash_one(subject)]);
+        for way in ways {
+            let name = FxBuildHasher.hash_one(way.name.as_str());
+            key.extend([way.places.0, way.stated.len() as u64, name, way.code]);
+            key.extend(way.stated.iter().map(|seconds| seconds.to_bits()));
+        }
+        key.extend(footprint.words());
+
+        let catalog = Self::of(runtime);
+        let mut menus = catalog.menus.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(menu) = menus.get(&key[..]) {
+            return menu.clone();
+        } else if menus.len() >= MOST_MENUS {
+            menus.clear();
+        }
+        let menu = Arc::new(catalog.compose(runtime, subject, ways, footprint));
+        menus.insert(key[..].into(), menu.clone());
+        menu
+    }
+
+    #[cold]
+    fn compose(&self, runtime: &Runtime, name: &str, ways: &[Way], footprint: &Footprint) -> Menu {
+        let (text, types) = (footprint.to_string(), footprint.types());
+        let learned = |way: &Way, memory| -> Arc<dyn Costs> {
+            let device = (memory != HOST).then(|| fleet(runtime).info(memory));
+            let model = self.store.model(Key {
+                name,
+                // The sizes of one element type say nothing of another's.
+                variant: &format!("{}{types}", way.name.as_str()),
+                device: &costs::device_key(device),
+                code: way.code,
+            });
+            Arc::new(costs::Learned(model.entry(&text, footprint.size())))
+        };
+        let mut candidates = Vec::new();
+        for (variant, way) in ways.iter().enumerate() {
+            for (position, memory) in way.places.memories().enumerate() {
+                candidates.push(Candidate {
+                    memory,
+                    variant,
+                    name: way.name.clone(),
+                    code: way.code,
+                    costs: match way.stated.get(position) {
+                        Some(&seconds) => Arc::new(costs::Stated(seconds)),
+                        None => learned(way, memory),
+                    },
+                });
+            }
+        }
+        Menu::new(candidates)
+    }
+
+    pub(crate) fn save_if_due(&self) {
+        if let Ok(mut saved) = self.saved.try_lock()
+            && saved.elapsed() >= SAVE_INTERVAL
+        {
+            self.store.save();
+            *saved = Instant::now();
+        }
+    }
+}

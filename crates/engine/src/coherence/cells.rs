@@ -1,0 +1,103 @@
+//! The cells of one array, and where each is valid.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::data::{Bounds, Grid, is_empty};
+
+/// Somewhere that a cell's value can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Holder {
+    Host,
+    Replica(usize),
+}
+
+#[derive(Clone)]
+pub(super) struct Cell {
+    /// Never empty.
+    pub(super) holders: SmallVec<[Holder; 2]>,
+    /// Where it is being copied to.
+    pub(super) arriving: SmallVec<[Holder; 1]>,
+}
+
+pub(super) struct Cells {
+    grid: Grid,
+    extent: Bounds,
+    cells: Vec<Cell>,
+}
+
+impl Cells {
+    /// One cell, which the host holds.
+    pub(super) fn new(shape: &[usize]) -> Self {
+        Self {
+            grid: Grid::Block(0),
+            extent: shape.iter().map(|&length| 0..length).collect(),
+            cells: vec![Cell {
+                holders: smallvec![Holder::Host],
+                arriving: SmallVec::new(),
+            }],
+        }
+    }
+
+    /// Calls `visit` with the cells that make up `bounds`, after cutting those that stick out.
+    pub(super) fn each(&mut self, bounds: &Bounds, mut visit: impl FnMut(&mut Cell, &Bounds)) {
+        if is_empty(bounds) {
+            return;
+        }
+        let cells = &mut self.cells;
+        let cut = self.grid.cut(bounds, &self.extent, &mut |id| {
+            cells.push(cells[id as usize].clone());
+            u32::try_from(cells.len() - 1).ok()
+        });
+        cut.expect("fewer cells than that fit in memory");
+        (self.grid).each_within(&mut bounds.clone(), 0, &mut |id, bounds| {
+            visit(&mut cells[id as usize], bounds);
+        });
+    }
+
+    pub(super) fn any(&mut self, bounds: &Bounds, test: impl Fn(&Cell) -> bool) -> bool {
+        let mut found = false;
+        self.each(bounds, |cell, _| found |= test(cell));
+        found
+    }
+}
+
+pub(super) fn volume(bounds: &Bounds) -> usize {
+    bounds.iter().map(ExactSizeIterator::len).product()
+}
+
+/// Joins disjoint boxes that share a whole face, so that they take fewer copies.
+pub(super) fn coalesce(boxes: &mut Vec<Bounds>) {
+    let axes = boxes.first().map_or(0, Bounds::len);
+    for axis in (0..axes).rev() {
+        let across = |bounds: &Bounds| -> SmallVec<[_; 3]> {
+            let others = bounds.iter().enumerate().filter(|&(a, _)| a != axis);
+            others.map(|(_, range)| (range.start, range.end)).collect()
+        };
+        boxes.sort_by_cached_key(|bounds| (across(bounds), bounds[axis].start));
+        boxes.dedup_by(|next, kept| {
+            let joins = kept[axis].end == next[axis].start && across(kept) == across(next);
+            if joins {
+                kept[axis].end = next[axis].end;
+            }
+            joins
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tile_that_halos_have_cut_is_one_box_again() {
+        let mut cells = Cells::new(&[12, 12]);
+        for halo in [[0..5, 3..9], [7..12, 3..9], [3..9, 0..5], [3..9, 7..12]] {
+            cells.each(&Bounds::from_iter(halo), |_, _| {});
+        }
+        let (tile, mut boxes) = (Bounds::from_iter([4..8, 4..8]), Vec::new());
+        cells.each(&tile, |_, bounds| boxes.push(bounds.clone()));
+        assert_eq!((boxes.len(), boxes.iter().map(volume).sum()), (9, 16));
+        coalesce(&mut boxes);
+        assert_eq!(boxes, [tile]);
+    }
+}

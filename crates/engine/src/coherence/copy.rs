@@ -1,0 +1,269 @@
+//! Moves a box of elements between strided arrays, in as few calls to a device as it takes.
+//!
+//! Ownership: only the box's own elements are read or written on the host. What lies between them
+//! may belong to another thread.
+#![allow(unsafe_code)]
+
+use smallvec::SmallVec;
+
+use crate::data::{Bounds, Region};
+use crate::device::{Allocation, Device, DeviceError, Rows, Side};
+
+/// Drivers copy rows one by one, so shorter ones are packed on the host first.
+const SHORTEST_ROW: usize = 64;
+/// A copy can be repeated, and a device may recover.
+const ATTEMPTS: usize = 3;
+
+type Strides = SmallVec<[isize; 3]>;
+
+/// The axes from the fastest to the slowest, by the host's `strides`.
+fn axes_by_speed(strides: &[isize]) -> SmallVec<[usize; 3]> {
+    let mut axes: SmallVec<[usize; 3]> = (0..strides.len()).rev().collect();
+    // An axis that repeats its elements goes last.
+    axes.sort_by_key(|&axis| strides[axis].unsigned_abs().wrapping_sub(1));
+    axes
+}
+
+/// The strides of an array of `shape` on a device, in elements. It has no gaps, and its axes are in
+/// the order that they have on the host.
+pub fn packed_strides(shape: &[usize], host_strides: &[isize]) -> Strides {
+    let (mut strides, mut step) = (Strides::from_elem(0, shape.len()), 1);
+    for axis in axes_by_speed(host_strides) {
+        strides[axis] = step;
+        step = step.saturating_mul(shape[axis].max(1) as isize);
+    }
+    strides
+}
+
+/// Where a box lies in one array, in bytes.
+pub(super) struct Placing {
+    offset: isize,
+    strides: Strides,
+}
+
+impl Placing {
+    pub(super) fn on_host(whole: &Region, part: &Bounds) -> Self {
+        let starts = part.iter().map(|range| range.start);
+        Self::new(starts, whole.strides(), whole.element_bytes())
+    }
+
+    pub(super) fn in_replica(whole: &Region, replica: &Bounds, part: &Bounds) -> Self {
+        let shape: SmallVec<[_; 3]> = replica.iter().map(ExactSizeIterator::len).collect();
+        let starts = part.iter().zip(replica).map(|(p, r)| p.start - r.start);
+        let strides = packed_strides(&shape, whole.strides());
+        Self::new(starts, &strides, whole.element_bytes())
+    }
+
+    fn new(starts: impl Iterator<Item = usize>, strides: &[isize], element_bytes: usize) -> Self {
+        let strides: Strides = strides.iter().map(|s| s * element_bytes as isize).collect();
+        Self {
+            offset: starts.zip(&strides).map(|(i, s)| i as isize * s).sum(),
+            strides,
+        }
+    }
+}
+
+/// A copy as runs of bytes that are contiguous on both sides. Pairs are (from, to).
+struct Walk {
+    width: usize,
+    start: (isize, isize),
+    /// The length and the steps of each axis along which runs follow, the fastest first.
+    axes: SmallVec<[(usize, (isize, isize)); 3]>,
+}
+
+impl Walk {
+    fn new(whole: &Region, part: &Bounds, from: &Placing, to: &Placing) -> Self {
+        let mut walk = Self {
+            width: whole.element_bytes(),
+            start: (from.offset, to.offset),
+            axes: SmallVec::new(),
+        };
+        for axis in axes_by_speed(whole.strides()) {
+            let (length, steps) = (part[axis].len(), (from.strides[axis], to.strides[axis]));
+            match walk.axes.last_mut() {
+                _ if length == 1 => {}
+                None if steps == (walk.width as isize, walk.width as isize) => walk.width *= length,
+                Some((n, (a, b))) if steps == (*a * *n as isize, *b * *n as isize) => *n *= length,
+                _ => walk.axes.push((length, steps)),
+            }
+        }
+        walk
+    }
+
+    /// Whether a driver can take it as it is, in one call.
+    fn is_one_call(&self) -> bool {
+        let width = self.width as isize;
+        match self.axes[..] {
+            [] => true,
+            [(_, (from, to))] => self.width >= SHORTEST_ROW && from >= width && to >= width,
+            _ => false,
+        }
+    }
+
+    /// Calls `copy` with the offsets of each step along the axes from `first` on.
+    fn each<E>(
+        &self,
+        first: usize,
+        mut copy: impl FnMut(isize, isize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let axes = self.axes.get(first..).unwrap_or_default();
+        let (mut index, (mut from, mut to)) = (vec![0; axes.len()], self.start);
+        'walk: loop {
+            copy(from, to)?;
+            for (index, &(length, steps)) in index.iter_mut().zip(axes) {
+                let moves = if *index + 1 < length {
+                    1
+                } else {
+                    -(*index as isize)
+                };
+                (from, to) = (from + moves * steps.0, to + moves * steps.1);
+                *index = index.wrapping_add_signed(moves);
+                if moves == 1 {
+                    continue 'walk;
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    /// Calls `copy` with the offsets of each set of rows, and the rows as if those were zero. The
+    /// fastest axis must step forwards on both sides.
+    fn each_rows(
+        &self,
+        copy: impl Fn(isize, isize, Rows) -> Result<(), DeviceError>,
+    ) -> Result<(), DeviceError> {
+        let mut rows = Rows::contiguous(self.width);
+        if let Some(&(count, (from, to))) = self.axes.first() {
+            (rows.count, rows.from.pitch, rows.to.pitch) = (count, from as usize, to as usize);
+        }
+        self.each(1, |from, to| retry(|| copy(from, to, rows)))
+    }
+
+    /// # Safety
+    /// The runs at `from` can be read, and those at `to` written.
+    unsafe fn copy_on_host(&self, from: *const u8, to: *mut u8) {
+        let Ok(()) = self.each::<std::convert::Infallible>(0, |source, target| {
+            // SAFETY: these are runs of the walk, and one side is always a buffer of our own.
+            unsafe { (from.offset(source)).copy_to_nonoverlapping(to.offset(target), self.width) };
+            Ok(())
+        });
+    }
+}
+
+pub(super) fn retry<T>(call: impl Fn() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+    (1..ATTEMPTS).fold(call(), |result, _| result.or_else(|_| call()))
+}
+
+fn at(offset: isize, side: Side) -> Side {
+    let offset = offset as usize;
+    Side { offset, ..side }
+}
+
+/// A box of one array, on its way to, from or within a device.
+pub(super) struct Shipment<'a> {
+    pub(super) device: &'a dyn Device,
+    pub(super) whole: &'a Region,
+    /// It has elements.
+    pub(super) part: &'a Bounds,
+}
+
+/// A replica's allocation, which is the device's, and its box, which holds the part.
+pub(super) type End<'a> = (&'a Allocation, &'a Bounds);
+
+impl Shipment<'_> {
+    pub(super) fn bytes(&self) -> usize {
+        super::cells::volume(self.part) * self.whole.element_bytes()
+    }
+
+    /// # Safety
+    /// The host's elements are alive, and nothing writes them.
+    pub(super) unsafe fn upload(&self, (allocation, replica): End<'_>) -> Result<(), DeviceError> {
+        let (host, there) = (
+            Placing::on_host(self.whole, self.part),
+            self.within(replica),
+        );
+        let (mut walk, mut from, mut packed) = (self.walk(&host, &there), self.host()?, Vec::new());
+        if !walk.is_one_call() {
+            packed = self.buffer()?;
+            let here = self.within(self.part);
+            // SAFETY: the caller vouches for the elements, and the buffer has room for them.
+            unsafe { (self.walk(&host, &here)).copy_on_host(from, packed.as_mut_ptr()) };
+            (walk, from) = (self.walk(&here, &there), packed.as_mut_ptr());
+        }
+        let uploaded = walk.each_rows(|source, target, rows| {
+            let to = at(target, rows.to);
+            // SAFETY: the rows are the part's elements, on the host and in the replica.
+            unsafe { (self.device).upload(from.offset(source), allocation, Rows { to, ..rows }) }
+        });
+        drop(packed);
+        uploaded
+    }
+
+    /// # Safety
+    /// The host's elements are alive and writable, and nothing else uses them.
+    pub(super) unsafe fn download(
+        &self,
+        (allocation, replica): End<'_>,
+    ) -> Result<(), DeviceError> {
+        let receive = |walk: Walk, to: *mut u8| {
+            walk.each_rows(|source, target, rows| {
+                let from = at(source, rows.from);
+                // SAFETY: the rows are the part's elements, in the replica and at `to`.
+                unsafe {
+                    (self.device).download(allocation, to.offset(target), Rows { from, ..rows })
+                }
+            })
+        };
+        let (host, there) = (
+            Placing::on_host(self.whole, self.part),
+            self.within(replica),
+        );
+        let (walk, to) = (self.walk(&there, &host), self.host()?);
+        if walk.is_one_call() {
+            return receive(walk, to);
+        }
+        let (mut packed, here) = (self.buffer()?, self.within(self.part));
+        receive(self.walk(&there, &here), packed.as_mut_ptr())?;
+        // SAFETY: the buffer has been filled, and the caller vouches for the elements.
+        unsafe { self.walk(&here, &host).copy_on_host(packed.as_ptr(), to) };
+        Ok(())
+    }
+
+    /// Between two replicas on the device.
+    pub(super) fn copy(&self, from: End<'_>, to: End<'_>) -> Result<(), DeviceError> {
+        let walk = self.walk(&self.within(from.1), &self.within(to.1));
+        walk.each_rows(|source, target, mut rows| {
+            (rows.from, rows.to) = (at(source, rows.from), at(target, rows.to));
+            // SAFETY: the rows are the part's elements in two replicas that hold it.
+            unsafe { self.device.copy(from.0, to.0, rows) }
+        })
+    }
+
+    fn within(&self, replica: &Bounds) -> Placing {
+        Placing::in_replica(self.whole, replica, self.part)
+    }
+
+    fn walk(&self, from: &Placing, to: &Placing) -> Walk {
+        Walk::new(self.whole, self.part, from, to)
+    }
+
+    fn host(&self) -> Result<*mut u8, DeviceError> {
+        self.whole.address().map_err(|_| self.no_memory())
+    }
+
+    /// Empty, with room for the part.
+    fn buffer(&self) -> Result<Vec<u8>, DeviceError> {
+        let mut buffer = Vec::new();
+        match buffer.try_reserve_exact(self.bytes()) {
+            Ok(()) => Ok(buffer),
+            Err(_) => Err(self.no_memory()),
+        }
+    }
+
+    fn no_memory(&self) -> DeviceError {
+        let (bytes, device) = (self.bytes(), self.device.info());
+        DeviceError::OutOfMemory(format!(
+            "the host has no memory for a copy of {bytes} bytes to or from {device}"
+        ))
+    }
+}

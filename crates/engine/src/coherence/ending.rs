@@ -1,0 +1,69 @@
+//! What becomes of a tracked array when its flow lets go of it.
+
+use std::sync::{Arc, Mutex};
+
+use super::{Errand, Memories, Tracked, lock};
+use crate::data::{Mode, Region};
+use crate::error::Fault;
+
+/// Keeps an array on its devices from one flow to the next. Its storage must be owned.
+#[derive(Default)]
+pub struct Residence(Mutex<Option<Arc<Tracked>>>);
+
+impl Residence {
+    /// Lets the host use the whole array in `mode`. The fault continues a sentence about who asked.
+    pub fn bring_home(&self, mode: Mode) -> Result<(), Fault> {
+        let tracked = lock(&self.0).clone();
+        tracked.map_or(Ok(()), |tracked| tracked.bring_home(mode))
+    }
+
+    /// What a flow on `memories` starts from. An array that another runtime's devices hold comes
+    /// home first, if it can.
+    pub(crate) fn enter(&self, memories: Option<&Arc<Memories>>) -> Option<Arc<Tracked>> {
+        let mut tracked = lock(&self.0);
+        let has_left = |tracked: &mut Arc<Tracked>| {
+            !memories.is_some_and(|ours| tracked.belongs_to(ours))
+                && tracked.bring_home(Mode::Read).is_ok()
+        };
+        tracked.take_if(has_left);
+        tracked.clone()
+    }
+
+    /// For a flow that has entered and found nothing. Whatever is here now came from a flow that
+    /// reads the array at the same time, so the host still holds it.
+    pub(crate) fn track(&self, memories: &Arc<Memories>, whole: &Arc<Region>) -> Arc<Tracked> {
+        let mut tracked = lock(&self.0);
+        tracked.take_if(|tracked| !tracked.belongs_to(memories));
+        let new = || Tracked::new(memories.clone(), whole.clone());
+        tracked.get_or_insert_with(new).clone()
+    }
+}
+
+/// The duty to take an array off its devices before its memory goes back to the program or is freed.
+/// Dropping it does so too.
+pub(crate) struct WriteBack(Option<(Arc<Tracked>, Mode)>);
+
+impl WriteBack {
+    /// The value is kept only if it `is_wanted`.
+    pub(crate) fn new(array: Arc<Tracked>, is_wanted: bool) -> Self {
+        let mode = if is_wanted { Mode::Update } else { Mode::Write };
+        Self(Some((array, mode)))
+    }
+
+    pub(crate) fn finish(mut self, errand: Errand<'_>) -> Result<(), Fault> {
+        let fetched = (self.0.as_mut()).map_or(Ok(()), |(array, mode)| {
+            array.claim_whole(std::mem::replace(mode, Mode::Write), errand)
+        });
+        drop(self);
+        fetched
+    }
+}
+
+impl Drop for WriteBack {
+    fn drop(&mut self) {
+        // If the value cannot be had, it is given up, so that no eviction writes it later.
+        if let Some((array, mode)) = self.0.take() {
+            let _ = (array.bring_home(mode)).or_else(|_| array.bring_home(Mode::Write));
+        }
+    }
+}

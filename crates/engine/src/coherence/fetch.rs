@@ -1,0 +1,167 @@
+//! Makes a box valid in one holder.
+//!
+//! Ownership: the host's elements are read only while it holds them, and written only while they
+//! are marked as arriving there. Either way a writer, and the end of the array, waits for the copy.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, MutexGuard};
+use std::time::Instant;
+
+use super::cells::{Holder, coalesce};
+use super::copy::Shipment;
+use super::ledger::Ledger;
+use super::{Errand, Link, Memories, Transfer, lock};
+use crate::data::{Bounds, Region};
+use crate::device::{Allocation, DeviceError};
+
+pub(super) struct Fetch<'a> {
+    pub(super) root: usize,
+    pub(super) bounds: &'a Bounds,
+    /// It is pinned.
+    pub(super) to: Holder,
+    /// Only the cells that this holder alone has.
+    pub(super) sole_in: Option<Holder>,
+    /// No copy starts once this is set.
+    pub(super) called_off: Option<&'a AtomicBool>,
+}
+
+/// A replica's memory, allocation and box, or `None` for the host.
+type End = Option<(usize, Arc<Allocation>, Bounds)>;
+
+/// The boxes to copy from one holder to another.
+type Plan = BTreeMap<(Holder, Holder), Vec<Bounds>>;
+
+impl Memories {
+    pub(super) fn fetch(&self, fetch: Fetch<'_>, errand: Errand<'_>) -> Result<(), DeviceError> {
+        let mut ledger = self.lock();
+        while !fetch.called_off.is_some_and(|flag| flag.load(SeqCst)) {
+            let Some(plan) = plan(&mut ledger, &fetch) else {
+                break;
+            };
+            if plan.is_empty() {
+                ledger = self.wait(ledger);
+            } else {
+                ledger = self.carry_out(ledger, fetch.root, plan, errand)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until no copy involves `bounds`.
+    pub(super) fn settled(&self, root: usize, bounds: &Bounds) -> MutexGuard<'_, Ledger> {
+        let mut ledger = self.lock();
+        while (ledger.roots[root].cells).any(bounds, |cell| !cell.arriving.is_empty()) {
+            ledger = self.wait(ledger);
+        }
+        ledger
+    }
+
+    fn carry_out<'a>(
+        &'a self,
+        mut ledger: MutexGuard<'a, Ledger>,
+        root: usize,
+        plan: Plan,
+        errand: Errand<'_>,
+    ) -> Result<MutexGuard<'a, Ledger>, DeviceError> {
+        plan.keys().for_each(|&(from, _)| ledger.pin(from));
+        let (whole, mut result) = (ledger.roots[root].whole.clone(), Ok(()));
+        for ((from, to), mut boxes) in plan {
+            let ends = [from, to].map(|holder| end(&ledger, holder));
+            drop(ledger);
+            coalesce(&mut boxes);
+            let send = |part| self.send(&whole, part, &ends, errand);
+            result = result.and_then(|()| boxes.iter().try_for_each(send));
+            drop(ends);
+            ledger = self.lock();
+            (boxes.iter()).for_each(|part| ledger.arrive(root, part, to, result.is_ok()));
+            ledger.unpin(from);
+            self.notify(&ledger);
+        }
+        result.map(|()| ledger)
+    }
+
+    fn send(
+        &self,
+        whole: &Region,
+        part: &Bounds,
+        ends: &[End; 2],
+        errand: Errand<'_>,
+    ) -> Result<(), DeviceError> {
+        let (number, link) = match ends {
+            [None, Some(to)] => (to.0, Link::Upload),
+            [Some(from), None] => (from.0, Link::Download),
+            [Some(from), Some(_)] => (from.0, Link::Within),
+            [None, None] => unreachable!("the host is one holder"),
+        };
+        let memory = self.memory(number);
+        let shipment = Shipment {
+            device: &*memory.attachment.device,
+            whole,
+            part,
+        };
+        let _alone = lock(&memory.links[link as usize]);
+        let started = Instant::now();
+        let [from, to] = ends.each_ref().map(|e| e.as_ref().map(|e| (&*e.1, &e.2)));
+        match (from, to) {
+            (Some(from), Some(to)) => shipment.copy(from, to),
+            // SAFETY: the host holds the part; see the module's rules.
+            (_, Some(to)) => unsafe { shipment.upload(to) },
+            // SAFETY: the part is arriving at the host, and only a writable array ever left it.
+            (Some(from), _) => unsafe { shipment.download(from) },
+            (None, None) => Ok(()),
+        }?;
+        let (bytes, time) = (shipment.bytes(), started..Instant::now());
+        let seconds = (time.end - time.start).as_secs_f64();
+        match link {
+            Link::Upload => memory.attachment.upload.record(bytes, seconds),
+            Link::Download => memory.attachment.download.record(bytes, seconds),
+            Link::Within => {}
+        }
+        (errand.report)(Transfer {
+            memory: number,
+            link,
+            purpose: errand.purpose,
+            bytes,
+            time,
+        });
+        Ok(())
+    }
+}
+
+fn end(ledger: &Ledger, holder: Holder) -> End {
+    let Holder::Replica(id) = holder else {
+        return None;
+    };
+    let replica = &ledger.replicas[id];
+    let (_, bounds) = replica.of.as_ref().expect("a holder is no temporary");
+    Some((replica.memory, replica.allocation.clone(), bounds.clone()))
+}
+
+/// The copies that can start now, marked as under way. `None` if nothing is missing.
+fn plan(ledger: &mut Ledger, fetch: &Fetch<'_>) -> Option<Plan> {
+    let (replicas, mut plan) = (&ledger.replicas, None::<Plan>);
+    let memory = fetch.to.memory(replicas);
+    (ledger.roots[fetch.root].cells).each(fetch.bounds, |cell, bounds| {
+        let is_spared = |holder| cell.holders[..] != [holder];
+        if cell.holders.contains(&fetch.to) || fetch.sole_in.is_some_and(is_spared) {
+            return;
+        }
+        let plan = plan.get_or_insert_default();
+        let near = cell.holders.iter().find(|h| h.memory(replicas) == memory);
+        let (from, to) = match near {
+            Some(&near) => (near, fetch.to),
+            None if cell.holders.contains(&Holder::Host) => (Holder::Host, fetch.to),
+            // From one device to another, the way is through the host.
+            None => (cell.holders[0], Holder::Host),
+        };
+        let is_coming =
+            |h: &Holder| *h == fetch.to || (near.is_none() && h.memory(replicas) == memory);
+        if !cell.arriving.contains(&to) && !cell.arriving.iter().any(is_coming) {
+            cell.arriving.push(to);
+            plan.entry((from, to)).or_default().push(bounds.clone());
+        }
+    });
+    plan
+}

@@ -1,0 +1,222 @@
+//! An array that devices may hold, and the host's way to its elements.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use smallvec::SmallVec;
+
+use super::cells::{Cells, Holder, volume};
+use super::fetch::Fetch;
+use super::ledger::Root;
+use super::{Errand, LinkCosts, Memories, Purpose};
+use crate::data::{Bounds, ElementType, Handle, Mode, Region};
+use crate::device::DeviceError;
+use crate::error::{ErrorKind, Fault};
+use crate::policy::HOST;
+
+/// For a link that has not been measured: a slow PCI Express, in seconds and bytes a second.
+const GUESSED_LINK: (f64, f64) = (10e-6, 5e9);
+
+/// A whole array whose parts may be on devices. Dropping it discards them.
+pub(crate) struct Tracked {
+    memories: Arc<Memories>,
+    root: usize,
+    whole: Arc<Region>,
+    replica_count: Arc<AtomicUsize>,
+}
+
+/// One access of a task to a tracked array.
+#[derive(Clone)]
+pub(crate) struct Use {
+    pub(crate) array: Arc<Tracked>,
+    pub(crate) handle: Handle,
+    pub(crate) bounds: Bounds,
+    /// Never `Reduce`.
+    pub(crate) mode: Mode,
+}
+
+impl Tracked {
+    /// The host holds all of `whole` so far.
+    pub(crate) fn new(memories: Arc<Memories>, whole: Arc<Region>) -> Arc<Self> {
+        let replica_count = Arc::<AtomicUsize>::default();
+        let root = memories.lock().roots.insert(Root {
+            cells: Cells::new(whole.shape()),
+            whole: whole.clone(),
+            replicas: Default::default(),
+            replica_count: replica_count.clone(),
+        });
+        Arc::new(Self {
+            memories,
+            root,
+            whole,
+            replica_count,
+        })
+    }
+
+    pub(crate) fn belongs_to(&self, memories: &Arc<Memories>) -> bool {
+        Arc::ptr_eq(&self.memories, memories)
+    }
+
+    /// A prefetch adds its replica before it looks whether it is called off, and a task calls it off
+    /// before it looks here. So one of them sees the other.
+    #[inline]
+    fn is_on_host_alone(&self) -> bool {
+        self.replica_count.load(SeqCst) == 0
+    }
+
+    /// Lets the host use the whole array in `mode`, outside any flow.
+    pub(super) fn bring_home(&self, mode: Mode) -> Result<(), Fault> {
+        let (purpose, report) = (Purpose::WriteBack, &|_| ());
+        self.claim_whole(mode, Errand { purpose, report })
+    }
+
+    pub(super) fn claim_whole(&self, mode: Mode, errand: Errand<'_>) -> Result<(), Fault> {
+        let bounds = self.whole.shape().iter().map(|&n| 0..n).collect();
+        self.claim(&bounds, mode, errand)
+    }
+
+    /// Lets the host use `bounds` in `mode`. The fault continues a sentence about who asked.
+    #[inline]
+    fn claim(&self, bounds: &Bounds, mode: Mode, errand: Errand<'_>) -> Result<(), Fault> {
+        if self.is_on_host_alone() {
+            return Ok(());
+        }
+        if mode != Mode::Write {
+            let fetch = Fetch {
+                root: self.root,
+                bounds,
+                to: Holder::Host,
+                sole_in: None,
+                called_off: None,
+            };
+            self.memories.fetch(fetch, errand).map_err(lost)?;
+        }
+        if mode != Mode::Read {
+            (self.memories.settled(self.root, bounds)).make_sole(self.root, bounds, Holder::Host);
+        }
+        Ok(())
+    }
+}
+
+fn lost(error: DeviceError) -> Fault {
+    let message = format!("cannot get its data back: {error}");
+    Fault::new(ErrorKind::Device, message).caused_by(error)
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        let mut ledger = self.memories.lock();
+        // Only an eviction can still be at work.
+        while (ledger.roots[self.root].replicas.values()).any(|&id| ledger.replicas[id].pins > 0) {
+            ledger = self.memories.wait(ledger);
+        }
+        let root = ledger.forget(self.root);
+        self.memories.notify(&ledger);
+        drop((ledger, root));
+    }
+}
+
+impl Use {
+    pub(super) fn root(&self) -> usize {
+        self.array.root
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        volume(&self.bounds).saturating_mul(self.array.whole.element_bytes())
+    }
+
+    /// What `uses` take on a device, where a box that is named twice is held once.
+    pub(crate) fn distinct_sizes(uses: &[Self]) -> impl Iterator<Item = usize> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let distinct = uses
+            .iter()
+            .filter(move |u| seen.insert((u.root(), &u.bounds)));
+        distinct.map(Self::bytes)
+    }
+
+    /// What a kernel leaves unset comes back as it was on the device, and not every byte is a `bool`.
+    pub(super) fn is_fetched_to_device(&self) -> bool {
+        self.mode != Mode::Write || self.array.whole.element() == ElementType::Bool
+    }
+
+    /// Lets a task on the host, or the program, go ahead.
+    #[inline]
+    pub(crate) fn claim_on_host(&self, errand: Errand<'_>) -> Result<(), Fault> {
+        self.array.claim(&self.bounds, self.mode, errand)
+    }
+
+    /// Starts a task's data on its way to `memory`, unless that is hard. Failures are left for the
+    /// task to meet.
+    pub(crate) fn prefetch(
+        uses: &[Self],
+        memory: usize,
+        called_off: &std::sync::atomic::AtomicBool,
+        errand: Errand<'_>,
+    ) {
+        let needed = uses.iter().filter(|used| used.mode != Mode::Write);
+        let needed: SmallVec<[_; 4]> = needed.cloned().collect();
+        let Some(first) = needed.first().filter(|_| !called_off.load(SeqCst)) else {
+            return;
+        };
+        let memories = &first.array.memories;
+        if memory != HOST {
+            let lease = memories.reserve(memory, (&needed, &[]), errand);
+            let _ = lease.and_then(|lease| lease.fetch(Some(called_off)));
+            return;
+        }
+        let _ = needed.iter().try_for_each(|used| {
+            let fetch = Fetch {
+                root: used.root(),
+                bounds: &used.bounds,
+                to: Holder::Host,
+                sole_in: None,
+                called_off: Some(called_off),
+            };
+            memories.fetch(fetch, errand)
+        });
+    }
+
+    /// Brings the box to the host, and takes it from the replicas that no task is using.
+    pub(crate) fn evict(&self, errand: Errand<'_>) {
+        if self.array.claim(&self.bounds, Mode::Read, errand).is_ok() {
+            let mut ledger = self.array.memories.lock();
+            ledger.invalidate(self.root(), &self.bounds, |_, replica| replica.pins == 0);
+            self.array.memories.notify(&ledger);
+        }
+    }
+
+    /// The seconds that bringing this to `memory` should take, if it is needed.
+    pub(crate) fn transfer_seconds(&self, memory: usize) -> f64 {
+        let memories = &self.array.memories;
+        let seconds = |costs: &dyn LinkCosts, bytes: usize| match bytes {
+            0 => 0.0,
+            _ => (costs.predict(bytes)).unwrap_or(GUESSED_LINK.0 + bytes as f64 / GUESSED_LINK.1),
+        };
+        let upload = |bytes| match memory {
+            HOST => 0.0,
+            _ => seconds(&*memories.memory(memory).attachment.upload, bytes),
+        };
+        if self.mode == Mode::Write {
+            return 0.0;
+        } else if self.array.is_on_host_alone() {
+            return upload(self.bytes());
+        }
+        let (mut missing, mut far, mut source) = (0, 0, HOST);
+        let ledger = &mut *memories.lock();
+        (ledger.roots[self.root()].cells).each(&self.bounds, |cell, bounds| {
+            let mut places = cell.holders.iter().chain(&cell.arriving);
+            if !(places.clone()).any(|holder| holder.memory(&ledger.replicas) == memory) {
+                missing += volume(bounds) * self.array.whole.element_bytes();
+                if !places.any(|holder| *holder == Holder::Host) {
+                    far += volume(bounds) * self.array.whole.element_bytes();
+                    source = cell.holders[0].memory(&ledger.replicas);
+                }
+            }
+        });
+        upload(missing)
+            + match source {
+                HOST => 0.0,
+                _ => seconds(&*memories.memory(source).attachment.download, far),
+            }
+    }
+}

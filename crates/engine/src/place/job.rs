@@ -1,0 +1,172 @@
+//! What a task carries if it has a choice, or uses an array that devices may hold.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
+
+use super::outlook::{Outlook, Pick};
+use super::{Menu, Setback, Work};
+use crate::coherence::{Purpose, Use};
+use crate::error::Fault;
+use crate::policy::HOST;
+use crate::sched::{Arena, Running};
+use crate::task::{Ready, Seq};
+use crate::trace::{Decision, Offer};
+
+pub(crate) struct Placement {
+    pub(super) needs: Arc<Needs>,
+    pub(super) job: Option<Job>,
+    /// Whether the flow's placer has been told of the task.
+    pub(crate) is_known: bool,
+    pub(super) stage: Stage,
+}
+
+/// A task's arrays, which prefetches share.
+pub(super) struct Needs {
+    pub(super) uses: Box<[Use]>,
+    /// The task has started, so a prefetch could overtake its successors.
+    pub(super) called_off: AtomicBool,
+}
+
+/// A task's choice, and its body.
+pub(crate) struct Job {
+    pub(super) menu: Arc<Menu>,
+    pub(super) work: Box<dyn Work>,
+    /// The candidate that it runs, once that is settled.
+    pub(super) chosen: Option<usize>,
+    /// When it began on the host.
+    started: Option<Instant>,
+}
+
+pub(super) enum Stage {
+    /// The placer has yet to choose.
+    Unplaced,
+    /// The policy gave it to this worker.
+    Assigned(usize),
+    /// Any of the host's threads takes it.
+    Free,
+    /// The thread that takes it fails it.
+    Refused(Fault),
+}
+
+impl Job {
+    pub(crate) fn new(menu: Arc<Menu>, work: Box<dyn Work>) -> Self {
+        Self {
+            menu,
+            work,
+            chosen: None,
+            started: None,
+        }
+    }
+
+    /// Settles on `pick`, and tells the models and the trace. `transfer` gives the seconds that the
+    /// task's data would take to a memory.
+    pub(super) fn choose(
+        &mut self,
+        (arena, task): (&Arena, Seq),
+        (outlook, pick): (&Outlook<'_>, Pick),
+        why: &'static str,
+        transfer: impl Fn(usize) -> f64,
+    ) {
+        outlook.commit(pick);
+        self.chosen = Some(pick.index);
+        let Some(spans) = &arena.spans else { return };
+        let offer = |(candidate, predicted): (&super::Candidate, _)| Offer {
+            memory: candidate.memory,
+            variant: candidate.name.clone(),
+            predicted,
+            transfer: transfer(candidate.memory),
+        };
+        let decision = Decision {
+            why: if pick.is_trial { "to measure it" } else { why },
+            chosen: offer((outlook.candidate(pick), pick.predicted)),
+            offers: outlook.all().map(offer).collect(),
+        };
+        spans.placings.decided(task, decision);
+    }
+}
+
+impl Placement {
+    /// `None` for a task that needs none of this.
+    pub(crate) fn new(uses: Vec<Use>, job: Option<Job>) -> Option<Box<Self>> {
+        (!uses.is_empty() || job.is_some()).then(|| {
+            let (uses, called_off) = (uses.into(), AtomicBool::new(false));
+            Box::new(Self {
+                needs: Arc::new(Needs { uses, called_off }),
+                job,
+                is_known: false,
+                stage: Stage::Free,
+            })
+        })
+    }
+
+    pub(crate) fn of(task: &mut Ready) -> Option<&mut Self> {
+        task.extras().as_mut()?.placement.as_deref_mut()
+    }
+
+    /// Whether a ready task goes to the placer rather than to a queue.
+    pub(crate) fn awaits_placer(task: &mut Ready) -> bool {
+        Self::of(task).is_some_and(|placement| matches!(placement.stage, Stage::Unplaced))
+    }
+
+    /// The worker that the policy counts as busy with the task.
+    pub(crate) fn worker(&self) -> Option<usize> {
+        match self.stage {
+            Stage::Assigned(worker) => Some(worker),
+            _ => None,
+        }
+    }
+
+    /// Does all that precedes the body on the host.
+    pub(crate) fn get_ready(&mut self, arena: &Arena, task: Seq) -> Result<(), Fault> {
+        self.needs.called_off.store(true, SeqCst);
+        if let Stage::Refused(_) = self.stage
+            && let Stage::Refused(fault) = std::mem::replace(&mut self.stage, Stage::Free)
+        {
+            return Err(fault);
+        }
+        if let Some(job) = &mut self.job {
+            let menu = job.menu.clone();
+            if job.chosen.is_none() {
+                let outlook = Outlook::new(&menu, &[], None);
+                let pick = (outlook.pick(HOST)).expect("without a placer, it is for the host");
+                let why = match pick.predicted {
+                    Some(_) => "it is the fastest variant",
+                    None => "no variant has been timed yet",
+                };
+                job.choose((arena, task), (&outlook, pick), why, |_| 0.0);
+            }
+            let variant = job.chosen.map_or(0, |index| menu.candidates[index].variant);
+            (job.work.prepare(variant, None)).map_err(Setback::into_fault)?;
+        }
+        arena.with_errand(Purpose::Fetch, Some(task), |errand| {
+            (self.needs.uses.iter()).try_for_each(|used| used.claim_on_host(errand))
+        })
+    }
+
+    pub(crate) fn run_on_host(&mut self, running: &mut Running<'_>) -> Result<(), Fault> {
+        let Some((job, index)) = self.job.as_mut().and_then(|j| j.chosen.map(|i| (j, i))) else {
+            return Ok(());
+        };
+        job.started = Some(Instant::now());
+        (job.work).run_on_host(job.menu.candidates[index].variant, running)
+    }
+
+    /// Drops the task's work, which runs the program's code.
+    pub(crate) fn finish(self, succeeded: bool) {
+        self.needs.called_off.store(true, SeqCst);
+        if let Some(job) = self.job.filter(|_| succeeded)
+            && let Some((index, started)) = job.chosen.zip(job.started)
+        {
+            let costs = &job.menu.candidates[index].costs;
+            costs.record(started.elapsed().as_secs_f64());
+        }
+    }
+}
+
+impl Needs {
+    pub(super) fn transfer_seconds(&self, memory: usize) -> f64 {
+        let each = self.uses.iter().map(|used| used.transfer_seconds(memory));
+        each.fold(0.0, |sum, seconds| sum + seconds)
+    }
+}

@@ -1,0 +1,85 @@
+//! The ways in which calls of one shape can run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use crate::policy::HOST;
+use crate::task::Name;
+
+/// A task this short gains nothing from a device or a scheduler, and timing it costs too much.
+const SHORT_SECONDS: f64 = 5e-6;
+/// One short task in this many is still placed and timed, in case things have changed.
+const SHORT_SAMPLED: u32 = 64;
+
+/// What is known of one candidate's time, in seconds. By default it learns nothing.
+pub trait Costs: Send + Sync {
+    /// If there is anything to go by.
+    fn predict(&self) -> Option<f64>;
+
+    /// Whether it is worth a measurement, although a rival is predicted to take `best`.
+    fn should_try(&self, _best: Option<f64>) -> bool {
+        false
+    }
+
+    /// A task was sent here to measure it.
+    fn trying(&self) {}
+
+    /// A task went to a rival, which is predicted to take `best`.
+    fn passed_over(&self, _best: f64) {}
+
+    /// Learns from a run. A time that is not a number only ends a trial.
+    fn record(&self, _seconds: f64) {}
+}
+
+/// One variant in one memory.
+pub struct Candidate {
+    /// [`HOST`], or one more than the device's index in the fleet.
+    pub memory: usize,
+    /// What the task's work knows it by.
+    pub variant: usize,
+    /// For traces.
+    pub name: Name,
+    /// Identifies its code, so that what will not build for a device is tried once.
+    pub code: u64,
+    /// Its model.
+    pub costs: Arc<dyn Costs>,
+}
+
+/// Candidates in order of preference, for the tasks that share their costs.
+pub struct Menu {
+    pub(super) id: u64,
+    pub(super) candidates: Box<[Candidate]>,
+    /// For each candidate, whether it has proved unable to run these tasks.
+    pub(super) unfit: Box<[AtomicBool]>,
+    short_calls: AtomicU32,
+}
+
+impl Menu {
+    /// There is at least one candidate.
+    pub fn new(candidates: Vec<Candidate>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        assert!(!candidates.is_empty(), "a menu has a candidate");
+        Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            unfit: candidates.iter().map(|_| AtomicBool::new(false)).collect(),
+            candidates: candidates.into(),
+            short_calls: AtomicU32::new(0),
+        }
+    }
+
+    /// The variant for the next task to run as an ordinary one, if that is known to be short.
+    pub fn shortcut(&self) -> Option<usize> {
+        let on_host = || self.candidates.iter().filter(|c| c.memory == HOST);
+        let predicted = on_host().filter_map(|c| Some((c, c.costs.predict()?)));
+        let (best, seconds) = predicted.min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let is_rival = |c: &&Candidate| !std::ptr::eq(*c, best);
+        let settled = seconds < SHORT_SECONDS
+            && !(on_host().filter(is_rival)).any(|rival| rival.costs.should_try(Some(seconds)));
+        let sampled = || (self.short_calls.fetch_add(1, Relaxed) + 1).is_multiple_of(SHORT_SAMPLED);
+        (settled && !sampled()).then_some(best.variant)
+    }
+
+    pub(crate) fn has_device(&self) -> bool {
+        self.candidates.iter().any(|c| c.memory != HOST)
+    }
+}

@@ -1,0 +1,302 @@
+//! Drives the policy for one flow: tells it the news, and carries out what it decides.
+//!
+//! A ready task that is here, or on a device, counts as a visit to its arena, so that the flow does
+//! not seem to stand still.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::{Duration, Instant};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::job::{Needs, Stage};
+use super::outlook::Outlook;
+use super::{Fleet, Menu, Placement, on_device};
+use crate::coherence::{Purpose, Use, lock};
+use crate::error::{ErrorKind, Fault};
+use crate::policy::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
+use crate::sched::{Arena, Claims, SUBMITTER};
+use crate::task::{Ready, Seq};
+
+/// A policy's alarm is set at least this far ahead, in seconds, and at most.
+const ALARM_RANGE: (f64, f64) = (50e-6, 60.0);
+
+pub(crate) struct Placer {
+    pub(super) fleet: Arc<Fleet>,
+    arena: Weak<Arena>,
+    epoch: Instant,
+    state: Mutex<State>,
+}
+
+struct State {
+    policy: Box<dyn Policy>,
+    tasks: FxHashMap<Seq, Known>,
+    /// Ready tasks that the policy keeps back, and those that workers hold.
+    waiting: usize,
+    held: usize,
+    alarm: Option<f64>,
+}
+
+/// An unfinished task with a choice.
+struct Known {
+    menu: Arc<Menu>,
+    needs: Arc<Needs>,
+    /// The candidates that have given it back.
+    barred: SmallVec<[usize; 2]>,
+    /// While the policy keeps it back.
+    ready: Option<Ready>,
+    /// It has been sent back once because the models had changed their minds.
+    bounced: bool,
+}
+
+/// The policy's view.
+struct View<'a> {
+    placer: &'a Placer,
+    tasks: &'a FxHashMap<Seq, Known>,
+}
+
+/// Tasks to send on their way, each to a memory, once the lock is free.
+type Departures = SmallVec<[(Ready, usize); 4]>;
+
+impl Placer {
+    pub(crate) fn new(fleet: Arc<Fleet>, arena: &Arc<Arena>) -> Self {
+        let state = State {
+            policy: (fleet.new_policy)(fleet.scheduler, &fleet.workers()),
+            tasks: FxHashMap::default(),
+            waiting: 0,
+            held: 0,
+            alarm: None,
+        };
+        Self {
+            fleet,
+            arena: Arc::downgrade(arena),
+            epoch: Instant::now(),
+            state: Mutex::new(state),
+        }
+    }
+
+    /// Unless it `is_free` to go anywhere, the task is only a link in the policy's graph.
+    pub(crate) fn submitted(
+        &self,
+        (key, priority): (Seq, i32),
+        after: &[Seq],
+        placement: &mut Placement,
+        is_free: bool,
+    ) {
+        let state = &mut *lock(&self.state);
+        let menu = placement.job.as_ref().filter(|_| is_free).map(|j| &j.menu);
+        if let Some(menu) = menu {
+            placement.stage = Stage::Unplaced;
+            let known = Known {
+                menu: menu.clone(),
+                needs: placement.needs.clone(),
+                barred: SmallVec::new(),
+                ready: None,
+                bounced: false,
+            };
+            state.tasks.insert(key, known);
+        }
+        placement.is_known = true;
+        let task = Submitted {
+            key,
+            after,
+            priority,
+            kind: menu.map(|menu| menu.id),
+        };
+        state.policy.submitted(task, &self.view(&state.tasks));
+    }
+
+    /// Takes tasks that have become `ready`, and that a task has `ended` on a worker, in one step.
+    /// So the worker counts as free for the tasks that it released.
+    pub(crate) fn report(
+        &self,
+        arena: &Arena,
+        ended: Option<(Seq, Option<usize>)>,
+        ready: impl IntoIterator<Item = Ready>,
+    ) {
+        let ready: SmallVec<[_; 4]> = ready.into_iter().filter_map(|t| screen(arena, t)).collect();
+        let (mut state, mut known) = (lock(&self.state), None);
+        if let Some((task, worker)) = ended {
+            worker.inspect(|&worker| self.release(&mut state, task, worker));
+            state.policy.finished(task);
+            known = state.tasks.remove(&task);
+        }
+        for task in ready {
+            arena.enter();
+            self.offer(&mut state, task, ended.and_then(|(_, worker)| worker));
+        }
+        self.hand_out(arena, state);
+        drop(known);
+    }
+
+    /// Whether a task could still run if its `candidate` were barred.
+    pub(super) fn has_other_way(&self, task: Seq, candidate: usize) -> bool {
+        let known = &lock(&self.state).tasks[&task];
+        let barred = [&known.barred[..], &[candidate]].concat();
+        !Outlook::new(&known.menu, &barred, None).is_empty()
+    }
+
+    /// Finds another way for a task that `worker` could not run as `candidate`.
+    pub(super) fn give_back(&self, arena: &Arena, task: Ready, worker: usize, candidate: usize) {
+        let mut state = lock(&self.state);
+        self.release(&mut state, task.seq(), worker);
+        state.known(task.seq()).barred.push(candidate);
+        self.offer(&mut state, task, None);
+        self.hand_out(arena, state);
+    }
+
+    fn view<'a>(&'a self, tasks: &'a FxHashMap<Seq, Known>) -> View<'a> {
+        let placer = self;
+        View { placer, tasks }
+    }
+
+    fn release(&self, state: &mut State, task: Seq, worker: usize) {
+        state.held -= 1;
+        (state.policy).released(task, worker, &self.view(&state.tasks));
+    }
+
+    fn offer(&self, state: &mut State, task: Ready, by: Option<usize>) {
+        let key = task.seq();
+        let known = state.known(key);
+        let kind = match &known.barred[..] {
+            [] => known.menu.id,
+            barred => FxBuildHasher.hash_one((known.menu.id, barred)) | 1 << 63,
+        };
+        known.ready = Some(task);
+        state.waiting += 1;
+        (state.policy).ready(key, kind, by, &mut self.view(&state.tasks));
+    }
+
+    fn hand_out(&self, arena: &Arena, mut guard: MutexGuard<'_, State>) {
+        let (state, mut departures) = (&mut *guard, Departures::new());
+        while state.waiting > 0
+            && let Some(assignment) = state.policy.next(&mut self.view(&state.tasks))
+        {
+            departures.extend(self.assign(arena, state, assignment));
+        }
+        if state.waiting > 0 && state.held == 0 {
+            departures.extend(self.abandon_waiting(state));
+        } else if state.waiting > 0 {
+            self.set_alarm(state);
+        }
+        drop(guard);
+        for (task, memory) in departures {
+            if memory == HOST {
+                arena.push(SUBMITTER, task);
+                arena.leave();
+            } else {
+                let arena = self.arena();
+                (self.fleet.post(memory).tasks).post(move || on_device::run(&arena, task, memory));
+            }
+        }
+    }
+
+    fn assign(&self, arena: &Arena, state: &mut State, to: Assignment) -> Option<(Ready, usize)> {
+        (state.waiting, state.held) = (state.waiting - 1, state.held + 1);
+        let (known, memory) = (state.known(to.task), self.fleet.memory_of(to.worker));
+        let mut task = known.ready.take().expect("a policy hands out ready tasks");
+        let outlook = Outlook::new(&known.menu, &known.barred, Some(&self.fleet));
+        // The policy read the costs when the task became ready, which may be long ago.
+        let is_outdated = outlook.cost(memory, &self.fleet) == Cost::Impossible
+            && !std::mem::replace(&mut known.bounced, true);
+        let Some(pick) = outlook.pick(memory).filter(|_| !is_outdated) else {
+            drop(outlook);
+            self.release(state, to.task, to.worker);
+            self.offer(state, task, None);
+            return None;
+        };
+        let placement = Placement::of(&mut task).expect("it came with one");
+        placement.stage = Stage::Assigned(to.worker);
+        let job = placement.job.as_mut().expect("it has a choice");
+        let transfer = |memory| known.needs.transfer_seconds(memory);
+        job.choose((arena, to.task), (&outlook, pick), to.reason, transfer);
+        Some((task, memory))
+    }
+
+    /// Nothing would ever wake a policy that keeps tasks back while every worker is idle.
+    #[cold]
+    fn abandon_waiting(&self, state: &mut State) -> Departures {
+        let message = format!(
+            "is ready, but the scheduler `{}` gives it to none of the idle workers; choose another \
+             with ANABRANCH_SCHEDULER",
+            self.fleet.scheduler
+        );
+        state.waiting = 0;
+        let waiting = state.tasks.values_mut().filter_map(|k| k.ready.take());
+        let refuse = |mut task: Ready| {
+            state.policy.finished(task.seq());
+            let placement = Placement::of(&mut task).expect("it came with one");
+            placement.stage = Stage::Refused(Fault::new(ErrorKind::NoWorker, &message));
+            (task, HOST)
+        };
+        waiting.map(refuse).collect()
+    }
+
+    fn set_alarm(&self, state: &mut State) {
+        let now = self.epoch.elapsed().as_secs_f64();
+        let Some(wanted) = state.policy.review_at().filter(|at| at.is_finite()) else {
+            return;
+        };
+        let at = wanted.clamp(now + ALARM_RANGE.0, now + ALARM_RANGE.1);
+        if state.alarm.is_some_and(|set| set <= at) {
+            return;
+        }
+        state.alarm = Some(at);
+        let (arena, due) = (self.arena.clone(), self.epoch + Duration::from_secs_f64(at));
+        self.fleet.courier(HOST).post_at(due, move || {
+            let Some(arena) = arena.upgrade() else { return };
+            let mut state = lock(&arena.placer().state);
+            state.alarm.take_if(|set| *set <= at);
+            arena.placer().hand_out(&arena, state);
+        });
+    }
+
+    fn arena(&self) -> Arc<Arena> {
+        self.arena.upgrade().expect("the placer is part of it")
+    }
+}
+
+impl State {
+    fn known(&mut self, task: Seq) -> &mut Known {
+        self.tasks.get_mut(&task).expect("it has not finished")
+    }
+}
+
+/// Returns a task that is to run. One that waits for a commuting task comes again, and one that is
+/// skipped needs no place.
+fn screen(arena: &Arena, task: Ready) -> Option<Ready> {
+    let mut task = Claims::acquire(task)?;
+    let skipped = (task.skip_cause().or(arena.outcomes.cancellation()))
+        .or_else(|| task.extras().as_ref()?.claims.poison());
+    if skipped.is_none() {
+        return Some(task);
+    }
+    Placement::of(&mut task)?.stage = Stage::Free;
+    arena.push(SUBMITTER, task);
+    None
+}
+
+impl World for View<'_> {
+    fn now(&self) -> f64 {
+        self.placer.epoch.elapsed().as_secs_f64()
+    }
+
+    fn cost(&self, task: TaskKey, memory: usize) -> Cost {
+        let (known, fleet) = (&self.tasks[&task], &*self.placer.fleet);
+        Outlook::new(&known.menu, &known.barred, Some(fleet)).cost(memory, fleet)
+    }
+
+    fn transfer(&self, task: TaskKey, memory: usize) -> f64 {
+        self.tasks[&task].needs.transfer_seconds(memory)
+    }
+
+    fn prefetch(&mut self, task: TaskKey, memory: usize) {
+        let (needs, arena) = (self.tasks[&task].needs.clone(), self.placer.arena());
+        self.placer.fleet.send_courier(memory, move || {
+            arena.with_errand(Purpose::Prefetch, Some(task), |errand| {
+                Use::prefetch(&needs.uses, memory, &needs.called_off, errand);
+            });
+        });
+    }
+}

@@ -1,0 +1,65 @@
+//! Placement and coherence, on devices that are mocks.
+
+mod mock;
+mod programs;
+mod scheduling;
+
+use std::sync::Arc;
+
+use self::mock::Mock;
+use super::{Candidate, Costs, Menu, Work};
+use crate::policy::Scheduler;
+use crate::{Access, Config, Flow, Name, Runtime, TaskId, TaskOptions};
+
+struct Stated(f64);
+
+impl Costs for Stated {
+    fn predict(&self) -> Option<f64> {
+        Some(self.0)
+    }
+}
+
+fn runtime(scheduler: Scheduler, device_memory: Option<usize>, mocks: &[Arc<Mock>]) -> Runtime {
+    let config = Config {
+        threads: Some(2),
+        scheduler: Some(scheduler),
+        device_memory,
+        ..Config::default()
+    };
+    let runtime = Runtime::new(config).unwrap();
+    runtime.fleet(|| mocks.iter().map(Mock::attach).collect());
+    runtime
+}
+
+/// One variant, in each memory with its costs.
+fn menu(costs: impl IntoIterator<Item = (usize, Arc<dyn Costs>)>) -> Arc<Menu> {
+    let candidate = |(memory, costs)| Candidate {
+        memory,
+        variant: 0,
+        name: Name::Static("only"),
+        code: 0,
+        costs,
+    };
+    Arc::new(Menu::new(costs.into_iter().map(candidate).collect()))
+}
+
+fn stated_menu(seconds: &[(usize, f64)]) -> Arc<Menu> {
+    menu(
+        seconds
+            .iter()
+            .map(|&(memory, s)| (memory, Arc::new(Stated(s)) as _)),
+    )
+}
+
+#[allow(unsafe_code)]
+fn submit(
+    flow: &mut Flow,
+    accesses: &[Access],
+    menu: &Arc<Menu>,
+    work: impl Work + 'static,
+) -> TaskId {
+    let mut options = TaskOptions::new("placed");
+    // SAFETY: `work` borrows nothing.
+    unsafe { flow.give_choice((accesses, &mut options), menu.clone(), Box::new(work)) };
+    flow.submit(accesses, options, |_| Ok(()))
+}

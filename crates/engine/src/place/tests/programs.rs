@@ -1,0 +1,336 @@
+//! Programs on boxes of strided arrays give the serial result, wherever their tasks run.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::mock::{Mock, bytes};
+use super::{runtime, stated_menu, submit};
+use crate::device::DeviceInfo;
+use crate::place::{Setback, Work};
+use crate::policy::{HOST, Scheduler};
+use crate::{
+    Access, Bounds, Datum, ElementType, Error, ErrorKind, Fault, Flow, Handle, Lease, Mode, Region,
+    Running, Storage, TaskOptions, packed_strides,
+};
+
+const SIDE: usize = 96;
+/// Each array's strides, and the position of its first element: in rows, in columns, and reversed
+/// with gaps.
+const LAYOUTS: [([isize; 2], usize); 3] = [
+    ([SIDE as isize, 1], 0),
+    ([1, SIDE as isize], 0),
+    ([-2 * SIDE as isize, 2], 2 * SIDE * (SIDE - 1)),
+];
+const DATA_BYTES: usize = LAYOUTS.len() * SIDE * SIDE;
+
+/// A box of one array, as the host or a device has it.
+#[derive(Clone, Copy)]
+struct View {
+    first: usize,
+    strides: [isize; 2],
+}
+
+/// Folds `from` into `to`, in a way that shows any wrong order unless it `commutes`.
+#[derive(Clone, Copy)]
+struct Blend {
+    handles: [Handle; 2],
+    on_host: [View; 2],
+    shape: [usize; 2],
+    mode: Mode,
+    commutes: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Step {
+    arrays: [usize; 2],
+    corners: [[usize; 2]; 2],
+    shape: [usize; 2],
+    action: Action,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    /// The index of a menu, or none for an ordinary task.
+    Blend(Mode, bool, Option<usize>),
+    Prefetch(usize),
+    Evict,
+    Look,
+}
+
+impl View {
+    fn at(self, [i, j]: [usize; 2]) -> *mut u8 {
+        let offset = i as isize * self.strides[0] + j as isize * self.strides[1];
+        std::ptr::with_exposed_provenance_mut(self.first.wrapping_add_signed(offset))
+    }
+
+    fn from(self, corner: [usize; 2]) -> Self {
+        let first = self.at(corner).expose_provenance();
+        Self { first, ..self }
+    }
+}
+
+fn indices([rows, columns]: [usize; 2]) -> impl Iterator<Item = [usize; 2]> {
+    (0..rows).flat_map(move |i| (0..columns).map(move |j| [i, j]))
+}
+
+fn blend([to, from]: [View; 2], shape: [usize; 2], mode: Mode, commutes: bool) {
+    for index in indices(shape) {
+        // SAFETY: both views cover `shape`, and the caller has been granted them.
+        let (to, from) = unsafe { (&mut *to.at(index), *from.at(index)) };
+        *to = match (mode, commutes) {
+            (Mode::Write, _) => from ^ 0x33,
+            (_, true) => to.wrapping_add(from),
+            (_, false) => to.wrapping_mul(3).wrapping_add(from).rotate_left(1),
+        };
+    }
+}
+
+impl Work for Blend {
+    fn prepare(&mut self, _: usize, _: Option<&DeviceInfo>) -> Result<(), Setback> {
+        Ok(())
+    }
+
+    fn run_on_host(&mut self, _: usize, _: &mut Running<'_>) -> Result<(), Fault> {
+        blend(self.on_host, self.shape, self.mode, self.commutes);
+        Ok(())
+    }
+
+    fn temporaries(&self, _: usize) -> Vec<usize> {
+        vec![16]
+    }
+
+    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
+        let mock: &Mock = (lease.device() as &dyn Any).downcast_ref().unwrap();
+        mock.call("launch")?;
+        let views = [0, 1].map(|which| {
+            let strides = packed_strides(&self.shape, &self.on_host[which].strides);
+            let first = bytes(lease.array(self.handles[which]).unwrap()).as_mut_ptr();
+            View {
+                first: first.expose_provenance(),
+                strides: [strides[0], strides[1]],
+            }
+        });
+        blend(views, self.shape, self.mode, self.commutes);
+        let waited = mock.call("wait").map_err(Setback::from);
+        waited.map_err(|setback| Setback::Interrupted(setback.into_fault()))?;
+        Ok(Duration::ZERO)
+    }
+}
+
+struct Arrays {
+    memory: Vec<Vec<u8>>,
+    views: Vec<View>,
+}
+
+impl Arrays {
+    fn new() -> Self {
+        let fill = |array| (0..2 * SIDE * SIDE).map(move |i| (i * 7 + i / 251 + array) as u8);
+        let mut memory: Vec<Vec<u8>> = (0..LAYOUTS.len()).map(|a| fill(a).collect()).collect();
+        let view = |(memory, (strides, start)): (&mut Vec<u8>, ([isize; 2], usize))| View {
+            first: memory.as_mut_ptr().expose_provenance() + start,
+            strides,
+        };
+        let views = memory.iter_mut().zip(LAYOUTS).map(view).collect();
+        Self { memory, views }
+    }
+
+    fn register(&self, flow: &mut Flow) -> Vec<Handle> {
+        let register = |view: &View| {
+            let storage = Arc::new(Storage::foreign(NonNull::new(view.at([0, 0])).unwrap()));
+            let region = Some(Region::new(
+                storage,
+                ElementType::U8,
+                &[SIDE; 2],
+                &view.strides,
+            ));
+            flow.register(Datum {
+                region,
+                ..Datum::default()
+            })
+        };
+        self.views.iter().map(register).collect()
+    }
+
+    fn boxes(&self, step: &Step) -> [View; 2] {
+        [0, 1].map(|which| self.views[step.arrays[which]].from(step.corners[which]))
+    }
+}
+
+/// Checks each look, and the end, against the serial run. Fails only as the flow does.
+fn run(
+    steps: &[Step],
+    scheduler: Scheduler,
+    limit: Option<usize>,
+    mocks: &[Arc<Mock>],
+) -> Result<(), Error> {
+    let (arrays, serial, runtime) = (
+        Arrays::new(),
+        Arrays::new(),
+        runtime(scheduler, limit, mocks),
+    );
+    let menus = [[1e-3, 1e-5, 1e-5], [1e-4, 1e-4, 1e-3], [1.0, 1.0, 1e-5]];
+    let memories = 1 + runtime.fleet(Vec::new).devices().len();
+    let menus = menus.map(|seconds| stated_menu(&Vec::from_iter((HOST..memories).zip(seconds))));
+    let mut flow = runtime.flow()?;
+    let wholes = arrays.register(&mut flow);
+    for step in steps {
+        let bounds = |which: usize| -> Bounds {
+            let axes = step.corners[which].iter().zip(step.shape);
+            axes.map(|(&start, length)| start..start + length).collect()
+        };
+        let to = flow.parts(wholes[step.arrays[0]], &[bounds(0)])?[0];
+        let from = flow.window(wholes[step.arrays[1]], &bounds(1))?;
+        match step.action {
+            Action::Blend(mode, commutes, menu) => {
+                blend(serial.boxes(step), step.shape, mode, commutes);
+                let mut work = Blend {
+                    handles: [to, from],
+                    on_host: arrays.boxes(step),
+                    shape: step.shape,
+                    mode,
+                    commutes,
+                };
+                let accesses = [
+                    Access {
+                        commutes,
+                        ..Access::new(to, mode)
+                    },
+                    Access::new(from, Mode::Read),
+                ];
+                match menu {
+                    Some(menu) => submit(&mut flow, &accesses, &menus[menu], work),
+                    None => flow.submit(&accesses, TaskOptions::new(""), move |r| {
+                        work.run_on_host(0, r)
+                    }),
+                };
+            }
+            Action::Prefetch(memory) => flow.prefetch(from, memory % memories)?,
+            Action::Evict => flow.evict(to)?,
+            Action::Look => {
+                flow.acquire(from, Mode::Read)?;
+                let views = [&arrays, &serial].map(|arrays| arrays.boxes(step)[1]);
+                // SAFETY: the box has been acquired.
+                assert!(indices(step.shape).all(|i| unsafe { *views[0].at(i) == *views[1].at(i) }));
+            }
+        }
+    }
+    flow.release(wholes[0])?;
+    flow.start_write_back();
+    flow.wait_all().and(flow.write_back())?;
+    assert!(arrays.memory == serial.memory, "the result differs");
+    drop((flow, runtime));
+    for mock in mocks {
+        assert!(mock.peak.load(SeqCst) <= limit.unwrap_or(usize::MAX));
+        assert_eq!(mock.allocated.load(SeqCst), 0);
+    }
+    Ok(())
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let menu = proptest::option::weighted(0.8, 0..3_usize);
+    let action = prop_oneof![
+        6 => menu.clone().prop_map(|menu| Action::Blend(Mode::Update, false, menu)),
+        2 => menu.clone().prop_map(|menu| Action::Blend(Mode::Update, true, menu)),
+        2 => menu.prop_map(|menu| Action::Blend(Mode::Write, false, menu)),
+        1 => (0..3_usize).prop_map(Action::Prefetch),
+        1 => Just(Action::Evict),
+        1 => Just(Action::Look),
+    ];
+    // Few sizes and corners, so that boxes recur as well as overlap.
+    let length = || proptest::sample::select(&[0, 1, 16, 16, 16, 32, 32, 33, 72][..]);
+    let corner = || [0..3_usize, 0..3_usize].prop_map(|corner| corner.map(|n| n * 12));
+    let step = (
+        0..3_usize,
+        1..3_usize,
+        [corner(), corner()],
+        [length(), length()],
+        action,
+    );
+    let step = step.prop_map(|(to, other, corners, shape, action)| Step {
+        arrays: [to, (to + other) % 3],
+        corners,
+        shape,
+        action,
+    });
+    proptest::collection::vec(step, 1..50)
+}
+
+fn scheduler() -> impl Strategy<Value = Scheduler> {
+    proptest::sample::select(Scheduler::ALL.map(|(scheduler, _)| scheduler).to_vec())
+}
+
+fn limit() -> impl Strategy<Value = Option<usize>> {
+    proptest::option::of(Just(DATA_BYTES / 4))
+}
+
+const CALLS: [&str; 7] = [
+    "start", "allocate", "upload", "download", "copy", "launch", "wait",
+];
+
+proptest! {
+    #![proptest_config(Config {
+        cases: std::env::var("PROPTEST_CASES").map_or(150, |cases| cases.parse().unwrap()),
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn any_program_equals_its_serial_run(steps in steps(), scheduler in scheduler(), limit in limit()) {
+        run(&steps, scheduler, limit, &[Mock::new(0), Mock::new(1)]).unwrap();
+    }
+
+    /// Only a value that a device alone has can be lost: to an interrupted kernel, or for good.
+    #[test]
+    fn a_failing_device_changes_no_result(
+        steps in steps(),
+        (scheduler, limit) in (scheduler(), limit()),
+        call in proptest::sample::select(&CALLS[..]),
+        (first, is_lasting) in (0..20_usize, any::<bool>()),
+    ) {
+        let seen = std::sync::atomic::AtomicUsize::new(0);
+        let failing = Mock::failing(0, move |name| {
+            let is_due = |count| count == first || (is_lasting && (count > first || name == "start"));
+            name == call && is_due(seen.fetch_add(1, SeqCst))
+        });
+        if let Err(error) = run(&steps, scheduler, limit, &[failing, Mock::new(1)]) {
+            assert!(call == "wait" || (call == "download" && is_lasting), "{error}");
+            assert_eq!(error.kind(), ErrorKind::Device);
+            assert!(error.to_string().contains(&format!("the mock cannot {call}")), "{error}");
+        }
+    }
+}
+
+/// The bytes that go up and come down for some of these on one box, all on one device.
+fn traffic(actions: &[(Mode, [usize; 2])]) -> (usize, usize) {
+    let step = |&(mode, arrays)| Step {
+        arrays,
+        corners: [[0, 0]; 2],
+        shape: [SIDE, SIDE],
+        action: Action::Blend(mode, false, Some(0)),
+    };
+    let (steps, mock) = (Vec::from_iter(actions.iter().map(step)), [Mock::new(0)]);
+    run(&steps, Scheduler::Dmda, None, &mock).unwrap();
+    let arrays = |bytes: usize| bytes.div_ceil(SIDE * SIDE);
+    (
+        arrays(mock[0].uploaded.load(SeqCst)),
+        arrays(mock[0].downloaded.load(SeqCst)),
+    )
+}
+
+#[test]
+fn only_what_is_read_goes_up_and_only_what_is_written_comes_down_and_each_once() {
+    assert_eq!(traffic(&[(Mode::Write, [0, 1])]), (1, 1));
+    assert_eq!(traffic(&[(Mode::Update, [0, 1]); 100]), (2, 1));
+    assert_eq!(
+        traffic(&[(Mode::Write, [0, 2]), (Mode::Write, [1, 0])]),
+        (1, 2)
+    );
+}

@@ -1,0 +1,54 @@
+//! Why tasks ran where they did, and the copies that they caused.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use crate::coherence::Transfer;
+use crate::sync::Mutex;
+use crate::task::{Name, Seq};
+
+/// One way that a task could have run. Times are in seconds.
+#[derive(Clone)]
+pub(crate) struct Offer {
+    pub(crate) memory: usize,
+    pub(crate) variant: Name,
+    pub(crate) predicted: Option<f64>,
+    pub(crate) transfer: f64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Decision {
+    pub(crate) why: &'static str,
+    pub(crate) chosen: Offer,
+    pub(crate) offers: Vec<Offer>,
+}
+
+/// One flow's, from any thread.
+#[derive(Default)]
+pub(crate) struct Placings(Mutex<Placed>);
+
+#[derive(Default)]
+pub(super) struct Placed {
+    /// A task's last one counts.
+    pub(super) decisions: Vec<(Seq, Decision)>,
+    pub(super) on_devices: Vec<(Seq, Range<Instant>)>,
+    pub(super) transfers: Vec<(Option<Seq>, Transfer)>,
+}
+
+impl Placings {
+    pub(crate) fn decided(&self, task: Seq, decision: Decision) {
+        self.0.lock().decisions.push((task, decision));
+    }
+
+    pub(crate) fn ran_on_device(&self, task: Seq, time: Range<Instant>) {
+        self.0.lock().on_devices.push((task, time));
+    }
+
+    pub(crate) fn transferred(&self, task: Option<Seq>, transfer: Transfer) {
+        self.0.lock().transfers.push((task, transfer));
+    }
+
+    pub(super) fn take(&self) -> Placed {
+        std::mem::take(&mut *self.0.lock())
+    }
+}
