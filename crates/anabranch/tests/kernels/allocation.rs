@@ -36,14 +36,15 @@ fn a_short_launch_allocates_nothing() {
         Err(error) if error.kind() == ErrorKind::Unavailable => return skip(error),
         compiled => drop(compiled.unwrap()),
     }
-    let (rt, mut y) = (runtime(2), [0.0_f32; 256]);
+    // So few items that the launch is short even without optimisation, on a slow processor.
+    let (rt, mut y) = (runtime(2), [0.0_f32; 32]);
     let allocations = (0..100).map(|_| {
         let before = CALLS.get();
-        rt.launch(saxpy().forall(256), (&mut y, &[1.0; 256], 1.0))
+        rt.launch(saxpy().forall(32), (&mut y, &[1.0; 32], 1.0))
             .unwrap();
         CALLS.get() - before
     });
     // The first launch loads the kernel, and one that the system interrupts may look long.
     assert_eq!(allocations.min(), Some(0));
-    assert_eq!(y, [100.0; 256]);
+    assert_eq!(y, [100.0; 32]);
 }
