@@ -67,11 +67,12 @@ def numba(layer: str, precision: str, cases: list[str]) -> Result:
 
 
 def best_choices(precision: str) -> Choices:
-    tried = {layer: numba(layer, precision, list(CASES)) for layer in LAYERS}
+    """By the better of two runs each, so that one slow moment does not handicap Numba."""
+    tried = [(layer, numba(layer, precision, list(CASES))) for layer in 2 * list(LAYERS)]
     choices = {}
     for case in CASES:
-        _, layer = min((results[case]["seconds"], layer) for layer, results in tried.items())
-        choices[case] = (layer, tried[layer][case]["form"])
+        layer, results = min(tried, key=lambda run: run[1][case]["seconds"])
+        choices[case] = (layer, results[case]["form"])
     return choices
 
 

@@ -93,3 +93,36 @@ fn choosing_the_lesser_float_keeps_the_right_zero_and_nan() {
         [F32, F64].into_iter().flat_map(choices).collect()
     }));
 }
+
+#[test]
+fn lanes_that_leave_a_flat_loop_keep_their_values() {
+    assert_agrees(kernel(4, |b, item| {
+        let counters = |types: [Type; 2]| {
+            let firsts = types.map(|ty| b.cast(item, ty));
+            let counters = firsts.map(|first| b.declare(first));
+            let step = |b: &mut Builder, index: usize, by: u64| {
+                let (old, by) = (b.get(counters[index]), b.u64(by));
+                let by = b.cast(by, types[index]);
+                let new = b.binary(Binary::Add, old, by);
+                b.set(counters[index], new);
+                new
+            };
+            // Both exits are taken: one if its condition holds, and the other if its own fails.
+            b.repeat(|b, label| {
+                let (first, limit) = (step(b, 0, 7), b.u64(150));
+                let limit = b.cast(limit, types[0]);
+                let past = b.compare(Comparison::Less, limit, first);
+                b.when(past, |b| b.exit(label));
+                let (second, limit) = (step(b, 1, 3), b.u64(100));
+                let limit = b.cast(limit, types[1]);
+                let within = b.compare(Comparison::Less, second, limit);
+                b.branch(within, |_| {}, |b| b.exit(label));
+            });
+            counters.map(|counter| b.get(counter))
+        };
+        [[F64, F32], [F32, F64]]
+            .into_iter()
+            .flat_map(counters)
+            .collect()
+    }));
+}
