@@ -29,6 +29,7 @@
 //! | write a parallel loop | [`Flow::for_each`], [`Flow::map_reduce`] |
 //! | write a kernel once, for the CPU and GPUs | [`kernel`], [`Kernel`], [`Runtime::launch`], [`Flow::launch`] |
 //! | keep an array on a GPU between flows | [`DeviceArray`] |
+//! | use many processes, with MPI | [`ranks`] |
 //! | see what ran where | [`Trace`] |
 
 mod access;
@@ -46,6 +47,7 @@ mod handle;
 pub mod kernel;
 mod loops;
 mod operator;
+pub mod ranks;
 mod registry;
 mod runtime;
 mod split;

@@ -54,6 +54,10 @@ pub enum ErrorKind {
     Device,
     /// `ANABRANCH_DETERMINISTIC` is set, and this could give other bits on another run.
     Nondeterministic,
+    /// Ranks disagree on a collective, or on the tasks submitted.
+    RankMismatch,
+    /// A rank failed, panicked or ended while another needed it.
+    RankFailed,
     /// The flow was cancelled.
     Cancelled,
     /// The flow passed its deadline.

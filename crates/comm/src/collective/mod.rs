@@ -1,0 +1,88 @@
+//! The collectives. Each starts with the same [opening], and then moves what that did not carry.
+
+mod all_gather;
+mod all_to_all;
+mod broadcast;
+mod exchange;
+mod grid;
+mod journal;
+mod opening;
+mod operator;
+mod records;
+mod reduce;
+mod signature;
+
+pub use all_gather::OutputShape;
+pub use grid::Parts;
+pub use journal::Journal;
+pub use operator::Op;
+use signature::Signature;
+
+use crate::operation::{Call, Reservation};
+use crate::{Communicator, Error, Grouping, Operation, Result, wire};
+
+/// A place in a communicator's order of collectives. Each method uses it for one collective, which all
+/// members have to call in the same place. Dropping it unused fails the job.
+#[must_use = "dropping it fails the job"]
+pub struct Turn(pub(crate) Reservation);
+
+impl Turn {
+    /// Finishes once all members have started it.
+    pub fn barrier(self) -> Operation<'static, ()> {
+        (self.0).start("barrier", |call| async move {
+            call.agree(Ok(Signature::Barrier)).await
+        })
+    }
+
+    /// Stands in for a collective whose arguments the caller found wrong, so that it fails on all
+    /// members with `error`.
+    pub fn refuse<T>(self, name: &'static str, error: Error) -> Operation<'static, T> {
+        self.0.start(name, |call| async move {
+            Err(call.agree(Err(error.clone())).await.err().unwrap_or(error))
+        })
+    }
+
+    /// A communicator of the same ranks, with orders of its own.
+    pub fn duplicate(self) -> Operation<'static, Communicator> {
+        self.0.start("duplicate", |call| async move {
+            call.agree(Ok(Signature::Duplicate)).await?;
+            Ok(call.communicator(0..call.size()))
+        })
+    }
+
+    /// The communicator of this rank's group.
+    pub fn group(self, grouping: Grouping) -> Operation<'static, Communicator> {
+        self.0.start("group", |call| async move {
+            let (grouped, size) = (grouping.assignment().len(), call.size());
+            let proposal = match grouped == size {
+                true => Ok(Signature::Group(grouping.to_string())),
+                false => Err(Error::invalid(format!(
+                    "the grouping is of {grouped} ranks, but there are {size}"
+                ))),
+            };
+            call.agree(proposal).await?;
+            Ok(call.communicator(grouping.members(grouping.assignment()[call.me()])))
+        })
+    }
+}
+
+impl Call {
+    /// Groups that come from one call have no rank in common, so they can share a context.
+    fn communicator(&self, members: impl Iterator<Item = usize>) -> Communicator {
+        let ranks: Vec<usize> = members.map(|member| self.rank(member)).collect();
+        let me = ranks.partition_point(|&rank| rank < self.rank(self.me()));
+        let context = wire::mix(self.channel.context, self.channel.sequence);
+        Communicator::new(self.group.endpoint.clone(), ranks, me, context)
+    }
+
+    fn check_root(&self, root: usize) -> Result {
+        let size = self.size();
+        let refused = || Error::invalid(format!("the root is {root}, but there are {size} ranks"));
+        (root < size).then_some(()).ok_or_else(refused)
+    }
+
+    /// Names this collective in an error that every member has found.
+    fn blame(&self, error: Error) -> Error {
+        Error::new(error.kind(), format!("{}: {error}", self.name))
+    }
+}

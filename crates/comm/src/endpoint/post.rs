@@ -1,0 +1,362 @@
+//! Messages of any size, matched by [`Channel`].
+//!
+//! A small message travels in a letter. A large one is announced by a letter and follows in pieces.
+//! Letters and pieces each keep their order, so the receiver knows whose piece comes next, claims it,
+//! and receives it whenever its destination is known. That takes two tags however many messages are
+//! in flight, and no message ever waits for another.
+//!
+//! Ownership: letters belong to their requests. The memory of pieces is lent by the owner of a
+//! [`TransferId`], who keeps it until [`Post::retire`] has returned true.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::letter::{Channel, Header, Kind, LETTER_BYTES};
+use super::{Limits, Traffic};
+use crate::array::{Array, Span};
+use crate::transport::{Claim, Lane, Token, Transport};
+use crate::{Error, Result};
+
+pub(super) type TransferId = usize;
+type PieceId = usize;
+
+/// A message that has arrived, or been announced.
+pub(crate) enum Message {
+    Inline(Vec<u8>),
+    Announced { len: usize, pieces: Vec<PieceId> },
+}
+
+enum Request {
+    Letterbox,
+    Letter(Vec<u8>, Option<TransferId>),
+    Piece(TransferId),
+    Discard(Array),
+    Barrier,
+}
+
+/// An announced piece whose receive has not started.
+struct Piece {
+    len: usize,
+    claim: Option<Claim>,
+    destination: Option<(Span<'static>, TransferId)>,
+}
+
+/// A letter has come from this rank, with this body if it is a notice.
+pub(super) type Arrival = (usize, Option<Vec<u8>>);
+
+pub(super) struct Post {
+    pub transport: Box<dyn Transport>,
+    pub traffic: Traffic,
+    limits: Limits,
+    requests: Slab<Request>,
+    /// How many requests each transfer still waits for.
+    transfers: Slab<usize>,
+    letterbox: Vec<u8>,
+    listening: bool,
+    mailbox: FxHashMap<(usize, Channel), SmallVec<[Message; 1]>>,
+    pieces: Slab<Piece>,
+    unclaimed: FxHashMap<usize, VecDeque<PieceId>>,
+    /// Requests that move pieces.
+    moving: usize,
+    discarding: bool,
+    tokens: Vec<Token>,
+}
+
+impl Message {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Inline(bytes) => bytes.len(),
+            Self::Announced { len, .. } => *len,
+        }
+    }
+}
+
+impl Post {
+    pub fn new(transport: Box<dyn Transport>, limits: Limits) -> Self {
+        Self {
+            transport,
+            traffic: Traffic::default(),
+            limits,
+            requests: Slab::new(),
+            transfers: Slab::new(),
+            letterbox: vec![0; LETTER_BYTES],
+            listening: false,
+            mailbox: FxHashMap::default(),
+            pieces: Slab::new(),
+            unclaimed: FxHashMap::default(),
+            moving: 0,
+            discarding: false,
+            tokens: Vec::new(),
+        }
+    }
+
+    pub fn new_transfer(&mut self) -> TransferId {
+        self.transfers.insert(0)
+    }
+
+    /// Forgets the transfer if nothing uses its memory any more.
+    pub fn retire(&mut self, transfer: TransferId) -> bool {
+        self.transfers[transfer] == 0 && self.transfers.try_remove(transfer).is_some()
+    }
+
+    /// Whether only the letterbox is open.
+    pub fn is_quiet(&self) -> bool {
+        self.requests.len() == usize::from(self.listening) && self.pieces.is_empty()
+    }
+
+    /// Whether data is in flight that may move only while we poll.
+    pub fn is_moving(&self) -> bool {
+        self.moving > 0
+    }
+
+    /// Registers `request` if `start` succeeds.
+    fn start(
+        &mut self,
+        request: Request,
+        start: impl FnOnce(&mut dyn Transport, Token) -> Result,
+    ) -> Result {
+        start(&mut *self.transport, self.requests.vacant_key())?;
+        if let Request::Letter(_, Some(transfer)) | Request::Piece(transfer) = request {
+            self.transfers[transfer] += 1;
+        }
+        self.moving += usize::from(matches!(request, Request::Piece(_) | Request::Discard(_)));
+        self.requests.insert(request);
+        Ok(())
+    }
+
+    fn send_letter(
+        &mut self,
+        (to, channel): (usize, Channel),
+        kind: Kind,
+        message: Span<'_>,
+        transfer: Option<TransferId>,
+    ) -> Result {
+        let header = Header {
+            kind,
+            from: self.transport.rank(),
+            channel,
+            len: message.len(),
+        };
+        let letter = header.letter(message);
+        let lane = if kind == Kind::Notice {
+            Lane::Notice
+        } else {
+            Lane::Letter
+        };
+        // SAFETY: the request owns the letter, and moving a `Vec` leaves its bytes where they are.
+        let bytes = unsafe { Span::reading(&letter).detached() };
+        // SAFETY: as above.
+        self.start(
+            Request::Letter(letter, transfer),
+            |transport, token| unsafe { transport.send(to, lane, bytes, token) },
+        )
+    }
+
+    pub fn send_notice(&mut self, to: usize, body: &[u8]) -> Result {
+        self.send_letter(
+            (to, Channel::default()),
+            Kind::Notice,
+            Span::reading(body),
+            None,
+        )
+    }
+
+    /// # Safety
+    /// `message` must stay valid and unchanged until `transfer` is retired, even after an error.
+    pub unsafe fn send(
+        &mut self,
+        address: (usize, Channel),
+        message: Span<'_>,
+        transfer: TransferId,
+    ) -> Result {
+        self.traffic.messages += 1;
+        self.traffic.bytes += message.len() as u64;
+        if message.len() <= self.limits.inline {
+            return self.send_letter(address, Kind::Inline, message, Some(transfer));
+        }
+        self.send_letter(address, Kind::Announcement, message, Some(transfer))?;
+        message.chunks(self.limits.piece).try_for_each(|piece| {
+            // SAFETY: the caller keeps the message until the transfer's requests have completed.
+            self.start(Request::Piece(transfer), |transport, token| unsafe {
+                transport.send(address.0, Lane::Piece, piece, token)
+            })
+        })
+    }
+
+    /// The oldest message from a rank on a channel.
+    pub fn take(&mut self, address: (usize, Channel)) -> Option<Message> {
+        if self.mailbox.is_empty() {
+            return None;
+        }
+        let Entry::Occupied(mut queue) = self.mailbox.entry(address) else {
+            return None;
+        };
+        match queue.get().len() {
+            1 => queue.remove().pop(),
+            _ => Some(queue.get_mut().remove(0)),
+        }
+    }
+
+    /// # Safety
+    /// `into` must have the length of the message whose `pieces` these are, and stay valid and unused
+    /// until `transfer` is retired, even after an error. Nothing may have been discarded.
+    pub unsafe fn receive(
+        &mut self,
+        pieces: &[PieceId],
+        into: Span<'_>,
+        transfer: TransferId,
+    ) -> Result {
+        for (&id, part) in pieces.iter().zip(into.chunks(self.limits.piece)) {
+            // SAFETY: the transfer now waits for this piece, so the caller keeps the memory.
+            self.pieces[id].destination = Some((unsafe { part.detached() }, transfer));
+            self.transfers[transfer] += 1;
+            self.receive_if_ready(id)?;
+        }
+        Ok(())
+    }
+
+    fn receive_if_ready(&mut self, id: PieceId) -> Result {
+        let piece = &mut self.pieces[id];
+        if let Some((into, transfer)) = piece.destination
+            && let Some(claim) = piece.claim.take()
+        {
+            self.pieces.remove(id);
+            self.transfers[transfer] -= 1;
+            // SAFETY: the caller of `receive` vouched for this memory.
+            self.start(Request::Piece(transfer), |transport, token| unsafe {
+                transport.receive_piece(claim, into, token)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Throws away what has arrived unasked, so that its senders get their memory back. Pieces go one
+    /// at a time, since memory may be what ran out.
+    pub fn discard(&mut self) -> Result {
+        self.mailbox.clear();
+        let unwanted = self.pieces.iter().find(|(_, piece)| piece.claim.is_some());
+        let (false, Some((id, piece))) = (self.discarding, unwanted) else {
+            return Ok(());
+        };
+        let scratch = Array::scratch(piece.len)?;
+        let claim = self
+            .pieces
+            .remove(id)
+            .claim
+            .expect("it was found by its claim");
+        // SAFETY: the request owns the array, and moving that leaves its bytes where they are.
+        let into = unsafe { scratch.span().detached() };
+        // SAFETY: as above.
+        self.start(Request::Discard(scratch), |transport, token| unsafe {
+            transport.receive_piece(claim, into, token)
+        })?;
+        self.discarding = true;
+        Ok(())
+    }
+
+    /// [`is_quiet`](Self::is_quiet) is false until all ranks have called this.
+    pub fn barrier(&mut self) -> Result {
+        self.start(Request::Barrier, |transport, token| {
+            transport.barrier(token)
+        })
+    }
+
+    /// Polls the transport once, which yields at most one letter. Returns whether anything happened.
+    pub fn poll(&mut self, arrival: &mut Option<Arrival>) -> Result<bool> {
+        if !self.listening {
+            // SAFETY: the letterbox is never resized, and is read only once the request completes.
+            let into = unsafe { Span::writing(&mut self.letterbox).detached() };
+            // SAFETY: as above.
+            self.start(Request::Letterbox, |transport, token| unsafe {
+                transport.receive_letter(into, token)
+            })?;
+            self.listening = true;
+        }
+        let outcome = self.transport.completed(&mut self.tokens);
+        let happened = !self.tokens.is_empty();
+        while let Some(token) = self.tokens.pop() {
+            self.complete(token);
+        }
+        outcome?;
+        if !self.listening {
+            *arrival = Some(self.open_letter()?);
+        }
+        Ok(self.claim_pieces()? || happened)
+    }
+
+    fn complete(&mut self, token: Token) {
+        match self.requests.remove(token) {
+            Request::Letterbox => self.listening = false,
+            Request::Letter(_letter, Some(transfer)) => self.transfers[transfer] -= 1,
+            Request::Piece(transfer) => {
+                self.transfers[transfer] -= 1;
+                self.moving -= 1;
+            }
+            Request::Discard(_scratch) => {
+                self.discarding = false;
+                self.moving -= 1;
+            }
+            Request::Letter(_, None) | Request::Barrier => {}
+        }
+    }
+
+    fn open_letter(&mut self) -> Result<Arrival> {
+        let (
+            Header {
+                kind,
+                from,
+                channel,
+                len,
+            },
+            body,
+        ) = Header::read(&self.letterbox)?;
+        let message = match kind {
+            Kind::Notice => return Ok((from, Some(body.to_vec()))),
+            Kind::Inline => Message::Inline(body.to_vec()),
+            Kind::Announcement => {
+                let starts = (0..len).step_by(self.limits.piece);
+                let pieces = starts.map(|start| {
+                    self.pieces.insert(Piece {
+                        len: self.limits.piece.min(len - start),
+                        claim: None,
+                        destination: None,
+                    })
+                });
+                let pieces: Vec<PieceId> = pieces.collect();
+                self.unclaimed.entry(from).or_default().extend(&pieces);
+                Message::Announced { len, pieces }
+            }
+        };
+        self.mailbox
+            .entry((from, channel))
+            .or_default()
+            .push(message);
+        Ok((from, None))
+    }
+
+    fn claim_pieces(&mut self) -> Result<bool, Error> {
+        if self.unclaimed.is_empty() {
+            return Ok(false);
+        }
+        let mut claimed = SmallVec::<[PieceId; 4]>::new();
+        for (&from, queue) in &mut self.unclaimed {
+            while let Some(&id) = queue.front()
+                && let Some(claim) = self.transport.claim(from)?
+            {
+                self.pieces[id].claim = Some(claim);
+                claimed.push(id);
+                queue.pop_front();
+            }
+        }
+        self.unclaimed.retain(|_, queue| !queue.is_empty());
+        claimed
+            .iter()
+            .try_for_each(|&id| self.receive_if_ready(id))?;
+        Ok(!claimed.is_empty())
+    }
+}

@@ -1,0 +1,102 @@
+//! Ranks for Anabranch: checked collectives and messages over MPI or threads, on arrays whose type is
+//! known only at run time. Programs use the typed `anabranch::ranks`; this is not a stable interface.
+//!
+//! # Three steps
+//!
+//! 1. **Reserve** a place in an order: [`Communicator::turn`] for a collective, and
+//!    [`outgoing`](Communicator::outgoing) or [`incoming`](Communicator::incoming) for a message. This
+//!    counts one up, sends nothing and needs no data. All ranks reserve in the same order.
+//! 2. **Make** the [`Operation`] when its data is ready, on any thread.
+//! 3. **Poll** it, and call [`Communicator::progress`], until it gives its result.
+//!    [`Operation::wait`] does both.
+//!
+//! Operations are matched by their places alone, which are 64-bit numbers. Any number may be in flight,
+//! started and finished in any order, and none holds anything that another needs. So there is no
+//! deadlock as long as each rank keeps polling all that it has started, and starts the oldest at last.
+//!
+//! ```
+//! use anabranch_comm::{ElementType, InProcess, Output, View};
+//! use std::task::Poll;
+//!
+//! let received = InProcess::new(2).run(|world| {
+//!     let other = 1 - world.rank();
+//!     let (outgoing, incoming) = (world.outgoing(other), world.incoming(other));
+//!
+//!     let data = [world.rank() as u8; 3];
+//!     // SAFETY: `data` outlives the operation, and nothing changes it.
+//!     let view = unsafe { View::new(data.as_ptr(), ElementType::U8, &[3], [1]) };
+//!     let mut send = Some(outgoing.send("greeting", view));
+//!     let mut receive = incoming.receive("greeting", Output::Any);
+//!     loop {
+//!         if let Some(Poll::Ready(sent)) = send.as_mut().map(|send| send.poll()) {
+//!             send = sent.map(|()| None)?;
+//!         }
+//!         if let Poll::Ready(array) = receive.poll() {
+//!             send.map_or(Ok(()), |send| send.wait())?;
+//!             return array.map(|array| array.unwrap().as_bytes().to_vec());
+//!         }
+//!         world.progress()?;
+//!     }
+//! })??;
+//! assert_eq!(received, [[1, 1, 1], [0, 0, 0]]);
+//! # Ok::<(), anabranch_comm::Error>(())
+//! ```
+//!
+//! There is no thread in the background: data moves only inside `progress` and `wait`. These take the
+//! rank's one lock, under which MPI is called, and never wait for another rank while they hold it.
+//!
+//! # A distributed flow
+//!
+//! | it needs to | with |
+//! |---|---|
+//! | keep its order apart from the program's blocking calls | [`Turn::duplicate`] |
+//! | plan a transfer or a collective at submission | a reservation, kept with the task |
+//! | run it without a worker | a list of operations, polled when [`progress`](Communicator::progress) changes |
+//! | notice that ranks submit different tasks | a [`Journal`], and [`Turn::compare`] every so many tasks and before each wait |
+//! | end the other ranks when a task fails | [`Communicator::fail`], before it drops any reservation, so that the cause is the task's |
+//! | share out the cores | [`ranks_on_node`] |
+//!
+//! # Errors
+//!
+//! A collective opens by comparing what the members call. If they disagree, or one has a bad argument,
+//! all of them get the same error, no output is touched, and the communicator can be used further.
+//!
+//! Anything else *fails the job*: a rank that panics, exits with an error or ends while it is needed,
+//! a timeout, a message or a journal that does not match, a dropped reservation or operation, and lack
+//! of memory. Every later call, on every rank and communicator, then gives that first cause. Calls in
+//! progress do so within a second. A process that has waited four more seconds for the others to exit,
+//! or to let go of its memory, prints the cause and aborts the job.
+//!
+//! # Layers
+//!
+//! | module | its job |
+//! |---|---|
+//! | `transport` | bytes between ranks, over MPI or threads, with two tags |
+//! | `endpoint` | messages of any size on 128-bit channels; failure, timeouts and closing |
+//! | `plan` | groupings, layouts and the reduction tree, with no I/O |
+//! | `collective` | the algorithms, as `async` functions that nothing wakes |
+
+mod array;
+mod collective;
+mod communicator;
+mod endpoint;
+mod error;
+mod exit;
+mod in_process;
+mod operation;
+mod pair;
+mod plan;
+mod transport;
+mod wire;
+mod world;
+
+pub use array::{Array, ElementType, Output, View, ViewMut};
+pub use collective::{Journal, Op, OutputShape, Parts, Turn};
+pub use communicator::Communicator;
+pub use endpoint::Traffic;
+pub use error::{Error, ErrorKind, Result};
+pub use in_process::InProcess;
+pub use operation::Operation;
+pub use pair::{Incoming, Outgoing};
+pub use plan::{Bounds, Grouping, Layout, resolve_axis};
+pub use world::{ranks_on_node, world};

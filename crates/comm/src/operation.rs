@@ -1,0 +1,180 @@
+//! Operations in flight, and the call that each of them makes.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use crate::Result;
+use crate::array::{Array, Span};
+use crate::communicator::Group;
+use crate::endpoint::{Backoff, Channel, Limits, Message, Purpose, Transfer};
+
+/// A collective, a send or a receive, as a state machine. It does nothing until it is polled.
+///
+/// Dropping it unfinished fails the job, since the other ranks would wait for it in vain, and then
+/// waits until the transport has let go of its memory.
+#[must_use = "dropping an unfinished operation fails the job"]
+pub struct Operation<'a, T> {
+    group: Arc<Group>,
+    name: &'static str,
+    started: bool,
+    steps: Option<Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>>,
+}
+
+impl<T> Operation<'_, T> {
+    /// Goes as far as it can with what has arrived. It takes nothing in: call
+    /// [`Communicator::progress`](crate::Communicator::progress) for that.
+    ///
+    /// # Panics
+    /// If it has already given its result.
+    pub fn poll(&mut self) -> Poll<Result<T>> {
+        let steps = self.steps.as_mut().expect("the operation has finished");
+        let admitted = match std::mem::replace(&mut self.started, true) {
+            false => self.group.endpoint.check_job(),
+            true => Ok(()),
+        };
+        let polled = match admitted {
+            Ok(()) => steps.as_mut().poll(&mut Context::from_waker(Waker::noop())),
+            Err(error) => Poll::Ready(Err(error)),
+        };
+        if polled.is_ready() {
+            self.steps = None;
+        }
+        polled
+    }
+
+    /// Polls this operation alone, and makes progress, until it has finished.
+    ///
+    /// # Errors
+    /// See the [crate's documentation](crate#errors).
+    pub fn wait(mut self) -> Result<T> {
+        let mut backoff = Backoff::default();
+        loop {
+            if let Poll::Ready(result) = self.poll() {
+                return result;
+            }
+            self.group.endpoint.progress_or_pause(&mut backoff);
+        }
+    }
+}
+
+impl<T> Drop for Operation<'_, T> {
+    fn drop(&mut self) {
+        if self.steps.is_some() {
+            self.group.endpoint.abandon(self.name);
+        }
+    }
+}
+
+impl<T> std::fmt::Debug for Operation<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Operation({})", self.name)
+    }
+}
+
+/// A place in an order that other ranks count on.
+pub(crate) struct Reservation(Option<Call>);
+
+impl Reservation {
+    /// `name` says what is abandoned if it is dropped.
+    pub fn new(group: Arc<Group>, channel: Channel, name: &'static str) -> Self {
+        Self(Some(Call {
+            group,
+            channel,
+            name,
+        }))
+    }
+
+    pub fn start<'a, T, F>(
+        mut self,
+        name: &'static str,
+        steps: impl FnOnce(Call) -> F,
+    ) -> Operation<'a, T>
+    where
+        F: Future<Output = Result<T>> + Send + 'a,
+    {
+        let call = self.0.take().expect("only `start` takes the call");
+        Operation {
+            group: call.group.clone(),
+            name,
+            started: false,
+            steps: Some(Box::pin(steps(Call { name, ..call }))),
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if let Some(call) = &self.0 {
+            call.group.endpoint.abandon(call.name);
+        }
+    }
+}
+
+/// One operation's messages to and from the members of its group. Between two members they are
+/// received in the order in which they were sent.
+pub(crate) struct Call {
+    pub group: Arc<Group>,
+    pub channel: Channel,
+    pub name: &'static str,
+}
+
+impl Call {
+    /// This rank's number in the group.
+    pub fn me(&self) -> usize {
+        self.group.me
+    }
+
+    pub fn size(&self) -> usize {
+        self.group.ranks.len()
+    }
+
+    /// A member's number in the world.
+    pub fn rank(&self, member: usize) -> usize {
+        self.group.ranks[member]
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.group.endpoint.limits
+    }
+
+    /// Fails the job with an error that the other members cannot know of.
+    pub fn or_fail<T>(&self, result: Result<T>) -> Result<T> {
+        self.group.endpoint.or_fail(result)
+    }
+
+    fn purpose(&self, member: usize) -> Purpose {
+        Purpose {
+            peer: self.rank(member),
+            name: self.name,
+            sequence: self.channel.sequence,
+        }
+    }
+
+    pub fn send<'a>(&'a self, to: usize, message: Span<'a>) -> Result<Transfer<'a>> {
+        (self.group.endpoint).send(self.purpose(to), self.channel, message)
+    }
+
+    /// Waits for the next message to be announced, and starts to receive it.
+    pub async fn receive<'a>(&'a self, from: usize, into: Span<'a>) -> Result<Transfer<'a>> {
+        let (endpoint, purpose) = (&self.group.endpoint, self.purpose(from));
+        let message = endpoint.next(purpose, self.channel).await?;
+        endpoint.accept(purpose, message, into)
+    }
+
+    /// The next message, whatever its length.
+    pub async fn receive_bytes(&self, from: usize) -> Result<Vec<u8>> {
+        let (endpoint, purpose) = (&self.group.endpoint, self.purpose(from));
+        match endpoint.next(purpose, self.channel).await? {
+            Message::Inline(bytes) => Ok(bytes),
+            message => {
+                let bytes = self.or_fail(Array::scratch(message.len()))?;
+                endpoint
+                    .accept(purpose, message, bytes.span())?
+                    .done()
+                    .await?;
+                Ok(bytes.as_bytes().to_vec())
+            }
+        }
+    }
+}

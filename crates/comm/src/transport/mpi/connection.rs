@@ -1,0 +1,280 @@
+//! The transport over one MPI communicator.
+//!
+//! Ownership: the endpoint's lock lets one thread at a time call MPI, which is all that
+//! `MPI_THREAD_SERIALIZED` asks. We use a duplicate of the communicator that we are given, and
+//! finalise MPI only if we initialised it.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use slab::Slab;
+
+use super::abi::{self, Constants, Functions, Handle};
+use super::{Abi, Library};
+use crate::array::Span;
+use crate::error::report;
+use crate::transport::{Claim, Lane, Token, Transport};
+use crate::{Error, ErrorKind, Result};
+
+const LETTER_TAG: c_int = 0;
+const PIECE_TAG: c_int = 1;
+
+/// Tells whether the application has finalised MPI. Any thread may ask.
+#[derive(Clone, Copy)]
+pub(crate) struct Liveness(unsafe extern "C" fn(*mut c_int) -> c_int);
+
+impl Liveness {
+    pub fn is_finalised(self) -> bool {
+        let mut finalised = 0;
+        // SAFETY: `MPI_Finalized` may be called at any time.
+        unsafe { self.0(&mut finalised) };
+        finalised != 0
+    }
+}
+
+struct Api<H> {
+    functions: Functions<H>,
+    constants: Constants<H>,
+}
+
+/// Calls a function of `$api`, and turns its code into a result.
+macro_rules! call {
+    ($api:expr, $function:ident($($argument:expr),*)) => {
+        match ($api.functions.$function)($($argument),*) {
+            0 => Ok(()),
+            code => Err($api.error(stringify!($function), code)),
+        }
+    };
+}
+
+impl<H: Handle> Api<H> {
+    #[cold]
+    fn error(&self, function: &str, code: c_int) -> Error {
+        // SAFETY: the buffer is as long as any library needs.
+        let text = abi::text(|text, len| unsafe { (self.functions.error_string)(code, text, len) });
+        let message = format!("MPI failed in {function}: {}", text.replace('\n', "; "));
+        Error::new(ErrorKind::System, message)
+    }
+}
+
+struct Connection<H> {
+    api: Api<H>,
+    communicator: H,
+    rank: usize,
+    size: usize,
+    initialised_here: bool,
+    /// The application chose a thread level at which only its main thread may call.
+    main_thread_only: bool,
+    requests: Vec<H>,
+    /// One for each of `requests`.
+    tokens: Vec<Token>,
+    indices: Vec<c_int>,
+    claimed: Slab<H>,
+}
+
+/// Initialises MPI unless the application has, and connects to all its ranks.
+pub(super) fn join_world(library: &Library, abi: Abi) -> Result<(Box<dyn Transport>, Liveness)> {
+    fn join<H: Handle>(
+        library: &Library,
+        constants: Constants<H>,
+    ) -> Result<(Box<dyn Transport>, Liveness)> {
+        // SAFETY: `identify` found that the library's handles have the type of these constants.
+        let functions = unsafe { Functions::load(library) }?;
+        let (liveness, world) = (Liveness(functions.finalized), constants.world);
+        if liveness.is_finalised() {
+            let message = "the application has already finalised MPI";
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        let api = Api {
+            functions,
+            constants,
+        };
+        let (mut initialised, mut level) = (0, 0);
+        // SAFETY: the pointers are to live integers, and MPI is initialised at most once.
+        unsafe {
+            call!(api, initialized(&mut initialised))?;
+            if initialised == 0 {
+                let wanted = api.constants.thread_serialized;
+                call!(api, init_thread(null_mut(), null_mut(), wanted, &mut level))?;
+            }
+        }
+        // SAFETY: MPI is initialised, and this is its world.
+        let connection = unsafe { Connection::adopt(api, world, initialised == 0) }?;
+        Ok((Box::new(connection), liveness))
+    }
+    match abi {
+        Abi::Mpich(constants) => join(library, constants),
+        Abi::Pointers(constants) => join(library, constants),
+    }
+}
+
+impl<H: Handle> Connection<H> {
+    /// Collective over `foreign`, which is left as it is.
+    ///
+    /// # Safety
+    /// MPI must be initialised, and `foreign` must be one of its intracommunicators.
+    unsafe fn adopt(api: Api<H>, foreign: H, initialised_here: bool) -> Result<Self> {
+        let mut level = 0;
+        // SAFETY: MPI is initialised.
+        unsafe { call!(api, query_thread(&mut level)) }?;
+        let mut connection = Self {
+            main_thread_only: level < api.constants.thread_serialized,
+            api,
+            communicator: H::default(),
+            rank: 0,
+            size: 0,
+            initialised_here,
+            requests: Vec::new(),
+            tokens: Vec::new(),
+            indices: Vec::new(),
+            claimed: Slab::new(),
+        };
+        let (api, mut ours, mut rank, mut size) = (connection.api()?, H::default(), 0, 0);
+        // SAFETY: the caller vouches for `foreign`, and the pointers are to live values.
+        unsafe {
+            call!(api, comm_dup(foreign, &mut ours))?;
+            call!(api, set_errhandler(ours, api.constants.errors_return))?;
+            call!(api, comm_rank(ours, &mut rank))?;
+            call!(api, comm_size(ours, &mut size))?;
+        }
+        (connection.communicator, connection.rank) = (ours, rank as usize);
+        connection.size = size as usize;
+        Ok(connection)
+    }
+
+    /// The functions, if this thread may call them.
+    fn api(&self) -> Result<&Api<H>> {
+        let mut allowed = 1;
+        if self.main_thread_only {
+            // SAFETY: any thread may ask this.
+            unsafe { call!(self.api, is_thread_main(&mut allowed)) }?;
+        }
+        let message = "MPI was initialised for its main thread only, but another one communicates: \
+                       ask for MPI_THREAD_SERIALIZED";
+        let refused = || Error::new(ErrorKind::System, message);
+        (allowed != 0).then_some(&self.api).ok_or_else(refused)
+    }
+
+    fn start(&mut self, token: Token, start: impl FnOnce(&Api<H>, &mut H) -> Result) -> Result {
+        let mut request = H::default();
+        start(self.api()?, &mut request)?;
+        self.requests.push(request);
+        self.tokens.push(token);
+        Ok(())
+    }
+}
+
+fn count(bytes: Span<'_>) -> c_int {
+    c_int::try_from(bytes.len()).expect("pieces fit a 32-bit count")
+}
+
+impl<H: Handle> Transport for Connection<H> {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    unsafe fn send(&mut self, to: usize, lane: Lane, bytes: Span<'_>, token: Token) -> Result {
+        let (start, len, to, ours) = (bytes.start(), count(bytes), to as c_int, self.communicator);
+        let byte = self.api.constants.byte;
+        // SAFETY: the caller keeps the bytes until the request completes.
+        self.start(token, |api, request| unsafe {
+            match lane {
+                Lane::Letter => call!(api, isend(start, len, byte, to, LETTER_TAG, ours, request)),
+                Lane::Notice => call!(api, issend(start, len, byte, to, LETTER_TAG, ours, request)),
+                Lane::Piece => call!(api, isend(start, len, byte, to, PIECE_TAG, ours, request)),
+            }
+        })
+    }
+
+    unsafe fn receive_letter(&mut self, bytes: Span<'_>, token: Token) -> Result {
+        let (start, len, ours) = (bytes.start(), count(bytes), self.communicator);
+        let (byte, any) = (self.api.constants.byte, self.api.constants.any_source);
+        // SAFETY: the caller keeps the bytes until the request completes or is cancelled.
+        self.start(token, |api, request| unsafe {
+            call!(api, irecv(start, len, byte, any, LETTER_TAG, ours, request))
+        })
+    }
+
+    fn claim(&mut self, from: usize) -> Result<Option<Claim>> {
+        let (api, from, ours) = (self.api()?, from as c_int, self.communicator);
+        let (mut found, mut message, ignore) = (0, H::default(), api.constants.no_status);
+        // SAFETY: the pointers are to live values.
+        unsafe {
+            call!(
+                api,
+                improbe(from, PIECE_TAG, ours, &mut found, &mut message, ignore)
+            )
+        }?;
+        Ok((found != 0).then(|| Claim(self.claimed.insert(message))))
+    }
+
+    unsafe fn receive_piece(&mut self, claim: Claim, bytes: Span<'_>, token: Token) -> Result {
+        let (start, len, mut message) = (bytes.start(), count(bytes), self.claimed.remove(claim.0));
+        // SAFETY: the message is received once, and the caller keeps the bytes until then.
+        self.start(token, |api, request| unsafe {
+            call!(
+                api,
+                imrecv(start, len, api.constants.byte, &mut message, request)
+            )
+        })
+    }
+
+    fn barrier(&mut self, token: Token) -> Result {
+        let ours = self.communicator;
+        // SAFETY: the communicator is live.
+        self.start(token, |api, request| unsafe {
+            call!(api, ibarrier(ours, request))
+        })
+    }
+
+    fn completed(&mut self, tokens: &mut Vec<Token>) -> Result {
+        self.indices.resize(self.requests.len(), 0);
+        let (len, mut done) = (self.requests.len() as c_int, 0);
+        let (requests, indices) = (self.requests.as_mut_ptr(), self.indices.as_mut_ptr());
+        let (api, ignore) = (self.api()?, self.api.constants.no_status);
+        // SAFETY: both arrays have `len` entries.
+        let outcome = unsafe { call!(api, testsome(len, requests, &mut done, indices, ignore)) };
+        // Requests that failed are listed too, and their memory is free again.
+        let done = &mut self.indices[..done.clamp(0, len) as usize];
+        done.sort_unstable();
+        for &index in done.iter().rev() {
+            self.requests.swap_remove(index as usize);
+            tokens.push(self.tokens.swap_remove(index as usize));
+        }
+        outcome
+    }
+
+    fn finish(&mut self) {
+        if self.api().is_err() {
+            return;
+        }
+        let functions = &self.api.functions;
+        // SAFETY: the only live request is a receive, and nothing calls MPI after this.
+        unsafe {
+            for mut request in self.requests.drain(..) {
+                (functions.cancel)(&mut request);
+                (functions.wait)(&mut request, self.api.constants.no_status);
+            }
+            (functions.comm_free)(&mut self.communicator);
+            if self.initialised_here {
+                (functions.finalize)();
+            }
+        }
+    }
+
+    fn abort(&mut self, cause: &Error) {
+        report("error", format_args!("ending the job: {cause}"));
+        // A launcher may drop output that it has not yet forwarded.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        // SAFETY: the world is live. Should the call return, the process must still not go on.
+        unsafe {
+            (self.api.functions.abort)(self.api.constants.world, 1);
+            libc::_exit(1)
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Which launcher started this process, and where its MPI library is.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+const OPEN_MPI: &[&str] = &["libmpi.so.40", "libmpi.40.dylib"];
+const MPICH: &[&str] = &[
+    "libmpi.so.12",
+    "libmpich.so.12",
+    "libmpi_cray.so.12",
+    "libmpi.12.dylib",
+];
+const STANDARD: &[&str] = &["libmpi_abi.so.1", "libmpi_abi.so.0", "libmpi_abi.1.dylib"];
+
+/// The programs that start ranks on a node.
+const STARTERS: &[&str] = &[
+    "mpirun",
+    "orterun",
+    "orted",
+    "prterun",
+    "prted",
+    "hydra_pmi_proxy",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Launcher {
+    OpenMpi,
+    /// That of MPICH, Intel MPI and MVAPICH.
+    Hydra,
+    /// Another that speaks PMI, such as `srun --mpi=pmi2` or Cray's.
+    Pmi,
+    /// Another that speaks PMIx, or `srun` with neither.
+    Other,
+}
+
+/// How this process was started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Launch {
+    pub launcher: Launcher,
+    pub ranks: Option<usize>,
+    pub ranks_on_node: Option<usize>,
+}
+
+impl Launch {
+    pub fn detect() -> Option<Self> {
+        Self::from_variables(|name| env::var(name).ok()?.trim().parse().ok())
+    }
+
+    fn from_variables(number: impl Fn(&str) -> Option<usize>) -> Option<Self> {
+        // A batch script has SLURM_NTASKS too, but it is one process.
+        let step = number("SLURM_STEP_NUM_TASKS");
+        let (launcher, ranks, ranks_on_node) = if let Some(ranks) = number("OMPI_COMM_WORLD_SIZE") {
+            let local = number("OMPI_COMM_WORLD_LOCAL_SIZE");
+            (Launcher::OpenMpi, Some(ranks), local)
+        } else if let Some(local) = number("MPI_LOCALNRANKS") {
+            (Launcher::Hydra, number("PMI_SIZE"), Some(local))
+        } else {
+            let launcher = match number("PMI_RANK").or(number("PALS_RANKID")) {
+                Some(_) => Launcher::Pmi,
+                None if number("PMIX_RANK").is_some() || step > Some(1) => Launcher::Other,
+                None => return None,
+            };
+            let nodes = number("SLURM_STEP_NUM_NODES").filter(|&nodes| nodes > 0);
+            let even = step.zip(nodes).map(|(ranks, nodes)| ranks.div_ceil(nodes));
+            let local = number("PMI_LOCAL_SIZE").or(even);
+            (launcher, number("PMI_SIZE").or(step), local)
+        };
+        Some(Self {
+            launcher,
+            ranks,
+            ranks_on_node,
+        })
+    }
+}
+
+impl Launcher {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OpenMpi => "Open MPI's launcher",
+            Self::Hydra => "MPICH's launcher",
+            Self::Pmi | Self::Other => "the launcher",
+        }
+    }
+
+    /// Whether a library with this version text may work under it. MPICH can be built for PMIx,
+    /// which Open MPI's launcher speaks.
+    pub fn may_suit(self, version: &str) -> bool {
+        let is_open_mpi = version.contains("Open MPI");
+        match self {
+            Self::OpenMpi => is_open_mpi || version.to_lowercase().contains("pmix"),
+            Self::Hydra => !is_open_mpi,
+            Self::Pmi | Self::Other => true,
+        }
+    }
+
+    /// The file names of the libraries that may suit it, the likeliest first.
+    pub fn library_names(self) -> Vec<&'static str> {
+        match self {
+            Self::OpenMpi => [OPEN_MPI, STANDARD].concat(),
+            Self::Hydra => [MPICH, STANDARD].concat(),
+            Self::Pmi => [MPICH, OPEN_MPI, STANDARD].concat(),
+            Self::Other => [OPEN_MPI, MPICH, STANDARD].concat(),
+        }
+    }
+
+    /// The libraries to try: beside the launcher, then where the dynamic linker looks, then in the
+    /// active Python environment.
+    pub fn libraries(self) -> Vec<PathBuf> {
+        let names = self.library_names();
+        let under = |root: PathBuf| {
+            let folders = ["lib", "lib64", "lib/release"].map(|folder| root.join(folder));
+            let paths = (folders.iter()).flat_map(|lib| names.iter().map(|name| lib.join(name)));
+            paths.filter(|path| path.exists()).collect::<Vec<_>>()
+        };
+        let environments = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter();
+        let environments = (environments.filter_map(env::var_os).map(PathBuf::from))
+            .filter(|root| root.is_absolute());
+        (installation().into_iter().flat_map(under))
+            .chain(names.iter().map(PathBuf::from))
+            .chain(environments.flat_map(under))
+            .collect()
+    }
+}
+
+/// The folder above that of the launcher's program, which may have started us through scripts.
+fn installation() -> Option<PathBuf> {
+    let parent = |process: &String| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        Some(line.trim().to_owned())
+    };
+    let starts_ranks = |program: &PathBuf| STARTERS.iter().any(|name| program.ends_with(name));
+    let program = std::iter::successors(parent(&"self".into()), parent)
+        .take(4)
+        .filter_map(|process| std::fs::read_link(format!("/proc/{process}/exe")).ok())
+        .find(starts_ranks)?;
+    program.ancestors().nth(2).map(Path::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn detected(variables: &[(&str, usize)]) -> Option<(Launcher, Option<usize>, Option<usize>)> {
+        let number = |name: &str| Some(variables.iter().find(|pair| pair.0 == name)?.1);
+        Launch::from_variables(number)
+            .map(|found| (found.launcher, found.ranks, found.ranks_on_node))
+    }
+
+    #[test]
+    fn a_batch_script_or_a_lone_step_is_not_a_launch() {
+        assert_eq!(detected(&[]), None);
+        assert_eq!(detected(&[("SLURM_NTASKS", 8), ("SLURM_PROCID", 0)]), None);
+        assert_eq!(detected(&[("SLURM_STEP_NUM_TASKS", 1)]), None);
+    }
+
+    #[test]
+    fn an_mpi_launcher_inside_a_slurm_step_decides() {
+        let step = [("SLURM_STEP_NUM_TASKS", 6), ("SLURM_STEP_NUM_NODES", 2)];
+        let with = |more: &[(&str, usize)]| detected(&[&step, more].concat());
+        assert_eq!(with(&[]), Some((Launcher::Other, Some(6), Some(3))));
+        let pmi = with(&[("PMI_RANK", 0), ("PMI_SIZE", 6)]);
+        assert_eq!(pmi, Some((Launcher::Pmi, Some(6), Some(3))));
+        let hydra = with(&[("PMI_SIZE", 16), ("MPI_LOCALNRANKS", 8)]);
+        assert_eq!(hydra, Some((Launcher::Hydra, Some(16), Some(8))));
+        let open_mpi = with(&[("OMPI_COMM_WORLD_SIZE", 4), ("PMIX_RANK", 0)]);
+        assert_eq!(open_mpi, Some((Launcher::OpenMpi, Some(4), None)));
+    }
+}

@@ -1,0 +1,74 @@
+//! The ranks that were started together.
+
+use std::cell::OnceCell;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::endpoint::{Endpoint, Limits};
+use crate::transport::mpi::{self, Launch};
+use crate::transport::threads::Threads;
+use crate::{Communicator, Error, ErrorKind, Result, exit};
+
+thread_local! {
+    static IN_PROCESS: OnceCell<Communicator> = const { OnceCell::new() };
+}
+
+/// All ranks of the job. Under a launcher the first call loads and initialises MPI, and the process's
+/// exit finalises it. Without one there is a single rank, and MPI is not touched.
+///
+/// # Errors
+/// If a setting is bad, or MPI is missing or does not suit the launcher.
+pub fn world() -> Result<Communicator> {
+    static WORLD: OnceLock<Result<Communicator>> = OnceLock::new();
+    match in_process() {
+        Some(world) => Ok(world),
+        None => WORLD.get_or_init(connect).clone(),
+    }
+}
+
+/// How many ranks of the job share this machine, as far as the launcher says. It starts nothing.
+pub fn ranks_on_node() -> usize {
+    let launched = || Launch::detect()?.ranks_on_node;
+    (in_process().map(|world| world.size()).or_else(launched)).map_or(1, |ranks| ranks.max(1))
+}
+
+fn in_process() -> Option<Communicator> {
+    IN_PROCESS.try_with(|world| world.get().cloned()).ok()?
+}
+
+pub(crate) fn set_for_thread(world: Communicator) {
+    IN_PROCESS.with(|cell| drop(cell.set(world)));
+}
+
+fn connect() -> Result<Communicator> {
+    let timeout = timeout()?;
+    let over = |transport| Communicator::world(Endpoint::new(transport, Limits::USUAL, timeout));
+    let Some(launch) = Launch::detect() else {
+        let alone = Threads::connect(1, None).next().expect("there is one rank");
+        return Ok(over(Box::new(alone)));
+    };
+    let (transport, liveness) = mpi::connect(launch)?;
+    let world = over(transport);
+    exit::close_at_exit(world.clone(), liveness);
+    Ok(world)
+}
+
+/// The value of `ANABRANCH_TIMEOUT`. An empty variable counts as unset, as in a shell.
+pub(crate) fn timeout() -> Result<Option<Duration>> {
+    let Some(text) = std::env::var_os("ANABRANCH_TIMEOUT").filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
+    let seconds = text
+        .to_str()
+        .and_then(|text| text.trim().parse::<f64>().ok());
+    match seconds.filter(|&seconds| seconds > 0.0) {
+        Some(seconds) => Ok(Some(
+            Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
+        )),
+        None => {
+            let message =
+                format!("ANABRANCH_TIMEOUT is {text:?}, but must be a positive number of seconds");
+            Err(Error::new(ErrorKind::InvalidSetting, message))
+        }
+    }
+}
