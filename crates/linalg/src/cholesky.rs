@@ -1,16 +1,15 @@
 //! The Cholesky factorisation.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use anabranch::Runtime;
+use anabranch::{Codelet, Data, Read, Runtime, Update};
 use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{right_hand_side, solution};
 use crate::context::Context;
-use crate::kernel::{Block, Diagonal, Operand, Sweep, entry};
+use crate::kernel::{Block, Diagonal, Form, Operand, Sweep, entry};
 use crate::scalar::epsilon;
 use crate::tiles::{Part, Tiles, block, block_mut, zeros};
 use crate::triangular::{Pass, substitute};
+use crate::updates::{self, Tile};
 use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition};
 
 /// The lower triangular `L` of a positive definite `A = L·Lᴴ`, as a row-major matrix.
@@ -139,15 +138,18 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     let (grid, kernels) = (tiles.grid, context.kernels);
     let count = grid.count().0;
     let mut failure = None;
-    // A shortcut beside `failure`: if every task read that, each step would wait for the last.
-    let abandoned = &AtomicBool::new(false);
-    let is_live = move || !abandoned.load(Relaxed);
     // Work is counted in thirds of the cube of the tile size.
-    let done = context.meter(count.pow(3));
+    let metered = context.metered(count.pow(3));
     // The sooner a tile is needed, the sooner it is updated.
     let priority = |i: usize, j: usize| (2 * (count - j) + usize::from(i == j)) as i32;
+    let (gemm, syrk) = (updates::gemm(kernels), updates::syrk(kernels));
+    let trsm = Codelet::<(Read<Tile<T>>, Update<Tile<T>>)>::new("trsm");
+    let trsm = trsm.cpu("panels", move |(l, x), ()| {
+        let l = Operand::adjoint(block(l));
+        kernels.solve_right(block_mut(x), l, Sweep::Forward, Diagonal::Stored);
+    });
 
-    context.runtime.flow(|flow| {
+    let factored = context.runtime.flow(|flow| {
         let tiles = tiles.lend(flow);
         let (read, update) = (|i, j| tiles[(i, j)].read(), |i, j| tiles[(i, j)].update());
         let failure = flow.borrow_mut(&mut failure);
@@ -159,51 +161,44 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
             });
         }
 
+        let canceller = flow.canceller();
+        let potrf = Codelet::<Potrf<T>, usize>::new("potrf");
+        let potrf = potrf.cpu("panels", move |(a, floors, failure), first_row| {
+            if let Err(pivot) = kernels.cholesky(block_mut(a), floors) {
+                failure.get_or_insert(first_row + pivot);
+                canceller.cancel();
+            }
+        });
         for (k, floors) in floors.iter().enumerate() {
             let accesses = (update(k, k), floors.read(), failure.update());
-            let potrf = flow.with().name("potrf").priority(priority(k, k));
-            potrf.task(accesses, move |(a, floors, failure)| {
-                if failure.is_none() {
-                    let pivot = kernels.cholesky(block_mut(a), floors).err();
-                    *failure = pivot.map(|pivot| k * grid.tile + pivot);
-                    abandoned.store(failure.is_some(), Relaxed);
-                    done(1);
-                }
-            });
+            metered(flow.with().priority(priority(k, k)), 1).call(&potrf, accesses, k * grid.tile);
             for i in k + 1..count {
-                let trsm = flow.with().name("trsm").priority(priority(i, k));
-                trsm.task((read(k, k), update(i, k)), move |(l, x)| {
-                    if is_live() {
-                        let l = Operand::adjoint(block(l));
-                        kernels.solve_right(block_mut(x), l, Sweep::Forward, Diagonal::Stored);
-                        done(3);
-                    }
-                });
+                let task = metered(flow.with().priority(priority(i, k)), 3);
+                task.call(&trsm, (read(k, k), update(i, k)), ());
             }
             for j in k + 1..count {
-                let syrk = flow.with().name("syrk").priority(priority(j, j));
-                syrk.task((read(j, k), update(j, j)), move |(a, c)| {
-                    if is_live() {
-                        kernels.subtract_gram(block_mut(c), block(a));
-                        done(3);
-                    }
-                });
+                let task = metered(flow.with().priority(priority(j, j)), 3);
+                task.call(&syrk, (read(j, k), update(j, j)), ());
                 for i in j + 1..count {
-                    let gemm = flow.with().name("gemm").priority(priority(i, j));
-                    gemm.task((read(i, k), read(j, k), update(i, j)), move |(a, b, c)| {
-                        if is_live() {
-                            let b = Operand::adjoint(block(b));
-                            kernels.subtract_product(block_mut(c), block(a), b);
-                            done(6);
-                        }
-                    });
+                    let task = metered(flow.with().priority(priority(i, j)), 6);
+                    task.call(&gemm, (read(i, k), read(j, k), update(i, j)), Form::Adjoint);
                 }
             }
         }
         Ok(())
-    })?;
-    Ok(failure)
+    });
+    match failure {
+        Some(pivot) => Ok(Some(pivot)),
+        None => Ok(factored.map(|()| None)?),
+    }
 }
+
+/// The tile, its [floors](pivot_floors), and the pivot at which the factorisation has failed.
+type Potrf<T> = (
+    Update<Tile<T>>,
+    Read<Data<Vec<f64>>>,
+    Update<Data<Option<usize>>>,
+);
 
 /// A pivot is what cancellation leaves of a diagonal entry. Within a few roundings of that entry
 /// even its sign is noise, and a semidefinite matrix would pass for a definite one.

@@ -16,12 +16,17 @@
 //! ```
 //!
 //! A call is one task, so split the arrays to use several threads. Any strides will do. Shapes that
-//! do not agree fail the task.
+//! do not agree fail the task. Calls on arrays of one or two axes may also run on devices.
 
-use anabranch::{Array, Axes, BoxError, Codelet, Data, Operator, Read, Reduce, Sum, Update};
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, Ix2, Zip};
+use std::any::Any;
+
+use anabranch::{
+    Array, Axes, BoxError, Codelet, Data, Operator, Read, Reduce, Sum, Update, WorkerKind,
+};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, Ix1, Ix2, Zip};
 
 use crate::kernel::{Kernels, Operand, Scratch};
+use crate::portable::{self, dot_grid, product_grid};
 use crate::{Error, Scalar};
 
 /// The accesses of [`axpy`]: `x` and `y`.
@@ -42,20 +47,42 @@ const PACKED_DEPTH: usize = 256;
 
 /// `y = a·x + y`, with `a` as the parameter.
 pub fn axpy<T: Scalar, D: Axes>() -> Codelet<Axpy<T, D>, T> {
-    Codelet::<Axpy<T, D>, T>::new("axpy")
+    let codelet = Codelet::<Axpy<T, D>, T>::new("axpy")
         .color(0x4e79a7)
         .try_cpu("loop", |(x, y), &a| {
             same_shape(x.shape(), y.shape())?;
             Zip::from(y).and(x).for_each(|y, &x| *y = a * x + *y);
             Ok(())
-        })
+        });
+    let codelet = for_type(codelet, |vectors: Codelet<Axpy<T, Ix1>, T>| {
+        let added = vectors.kernel("kernel", |(x, y), &a| {
+            (portable::axpy().forall(y.shape()), (y, x, a))
+        });
+        on_devices(added).when(|(x, y), _| x.shape() == y.shape())
+    });
+    for_type(codelet, |matrices: Codelet<Axpy<T, Ix2>, T>| {
+        let added = matrices.kernel("kernel", |(x, y), &a| {
+            (portable::axpy_matrix().forall(y.shape()), (y, x, a))
+        });
+        on_devices(added).when(|(x, y), _| x.shape() == y.shape())
+    })
 }
 
 /// `x = a·x`, with `a` as the parameter.
 pub fn scal<T: Scalar, D: Axes>() -> Codelet<Update<Array<T, D>>, T> {
-    Codelet::<Update<Array<T, D>>, T>::new("scal")
+    let codelet = Codelet::<Update<Array<T, D>>, T>::new("scal")
         .color(0x76b7b2)
-        .cpu("loop", |mut x, &a| x.mapv_inplace(|x| a * x))
+        .cpu("loop", |mut x, &a| x.mapv_inplace(|x| a * x));
+    let codelet = for_type(codelet, |vectors: Codelet<Update<Array<T, Ix1>>, T>| {
+        on_devices(vectors.kernel("kernel", |x, &a| {
+            (portable::scal().forall(x.shape()), (x, a))
+        }))
+    });
+    for_type(codelet, |matrices: Codelet<Update<Array<T, Ix2>>, T>| {
+        on_devices(matrices.kernel("kernel", |x, &a| {
+            (portable::scal_matrix().forall(x.shape()), (x, a))
+        }))
+    })
 }
 
 /// Adds the sum of `x̄·y` over all elements to the total, where `x̄` is the conjugate of `x`.
@@ -63,28 +90,49 @@ pub fn dot<T: Scalar, D: Axes>() -> Codelet<Dot<T, D>>
 where
     Sum: Operator<T>,
 {
-    Codelet::<Dot<T, D>>::new("dot")
-        .color(0x59a14f)
-        .try_cpu("loop", |(x, y, total), ()| {
-            same_shape(x.shape(), y.shape())?;
-            let mut sums = [T::zero(); PARTIAL_SUMS];
-            let add = |sum: &mut T, x: T, y: T| *sum = *sum + x.conjugate() * y;
-            let mut add_chunk = |x: &[T], y: &[T]| {
-                (sums.iter_mut().zip(x).zip(y)).for_each(|((sum, &x), &y)| add(sum, x, y));
-            };
-            if let (Some(x), Some(y)) = (x.as_slice(), y.as_slice()) {
-                let ((x, x_rest), (y, y_rest)) =
-                    (x.as_chunks::<PARTIAL_SUMS>(), y.as_chunks::<PARTIAL_SUMS>());
-                x.iter().zip(y).for_each(|(x, y)| add_chunk(x, y));
-                add_chunk(x_rest, y_rest);
-            } else {
-                for (index, (&x, &y)) in x.iter().zip(&y).enumerate() {
-                    add(&mut sums[index % PARTIAL_SUMS], x, y);
+    let codelet =
+        Codelet::<Dot<T, D>>::new("dot")
+            .color(0x59a14f)
+            .try_cpu("loop", |(x, y, total), ()| {
+                same_shape(x.shape(), y.shape())?;
+                let mut sums = [T::zero(); PARTIAL_SUMS];
+                let add = |sum: &mut T, x: T, y: T| *sum += x.conjugate() * y;
+                let mut add_chunk = |x: &[T], y: &[T]| {
+                    (sums.iter_mut().zip(x).zip(y)).for_each(|((sum, &x), &y)| add(sum, x, y));
+                };
+                if let (Some(x), Some(y)) = (x.as_slice(), y.as_slice()) {
+                    let ((x, x_rest), (y, y_rest)) =
+                        (x.as_chunks::<PARTIAL_SUMS>(), y.as_chunks::<PARTIAL_SUMS>());
+                    x.iter().zip(y).for_each(|(x, y)| add_chunk(x, y));
+                    add_chunk(x_rest, y_rest);
+                } else {
+                    for (index, (&x, &y)) in x.iter().zip(&y).enumerate() {
+                        add(&mut sums[index % PARTIAL_SUMS], x, y);
+                    }
                 }
-            }
-            *total = sums.into_iter().fold(T::zero(), |total, sum| total + sum);
-            Ok(())
-        })
+                *total = sums.into_iter().fold(T::zero(), |total, sum| total + sum);
+                Ok(())
+            });
+    let codelet = for_type(codelet, |vectors: Codelet<Dot<T, Ix1>>| {
+        let added = vectors.kernel("kernel", |(x, y, total), ()| {
+            let (groups, size) = dot_grid(x.shape()[0]);
+            (
+                portable::dot().groups(groups, size),
+                (total.partials(groups), x, y),
+            )
+        });
+        on_devices(added).when(|(x, y, _), ()| x.shape() == y.shape())
+    });
+    for_type(codelet, |matrices: Codelet<Dot<T, Ix2>>| {
+        let added = matrices.kernel("kernel", |(x, y, total), ()| {
+            let (groups, size) = dot_grid(x.shape().iter().product());
+            (
+                portable::dot_matrix().groups(groups, size),
+                (total.partials(groups), x, y),
+            )
+        });
+        on_devices(added).when(|(x, y, _), ()| x.shape() == y.shape())
+    })
 }
 
 /// `c = alpha·a·b + beta·c`, with `(alpha, beta)` as the parameter. If `beta` is zero, what `c`
@@ -92,7 +140,9 @@ where
 pub fn gemm<T: Scalar>() -> Codelet<Gemm<T>, (T, T)> {
     let kernels = T::kernels()[0];
     let codelet = Codelet::<Gemm<T>, (T, T)>::new("gemm").color(0xf28e2b);
-    codelet.try_cpu("packed", move |(a, b, mut c), &(alpha, beta)| {
+    let codelet =
+        codelet.work(|(a, b, _), _| (a.shape()[0] * a.shape()[1]) as f64 * b.shape()[1] as f64);
+    let codelet = codelet.try_cpu("packed", move |(a, b, mut c), &(alpha, beta)| {
         let (left, right) = (a.dim(), b.dim());
         if left.1 != right.0 {
             return Err(Error::ProductShapes { left, right }.into());
@@ -107,7 +157,31 @@ pub fn gemm<T: Scalar>() -> Codelet<Gemm<T>, (T, T)> {
             add_product(kernels, c, alpha, (a, b));
         }
         Ok(())
+    });
+    let codelet = codelet.kernel("kernel", |(a, b, c), &(alpha, beta)| {
+        let (groups, size) = product_grid(c.shape()[1], c.shape()[0]);
+        (
+            portable::gemm().groups(groups, size),
+            (c, a, b, alpha, beta),
+        )
+    });
+    on_devices(codelet).when(|(a, b, c), _| {
+        a.shape()[1] == b.shape()[0] && c.shape() == [a.shape()[0], b.shape()[1]]
     })
+}
+
+/// On the CPU, the closures are as fast as the kernels and need no compiler.
+fn on_devices<A: anabranch::Access, P>(codelet: Codelet<A, P>) -> Codelet<A, P> {
+    codelet.on_kinds(WorkerKind::DEVICES)
+}
+
+/// Applies `change` if `value` is a `U`. A kernel takes a fixed number of axes, and these codelets
+/// take any.
+fn for_type<T: Any, U: Any + Clone>(mut value: T, change: impl FnOnce(U) -> U) -> T {
+    if let Some(same) = (&mut value as &mut dyn Any).downcast_mut::<U>() {
+        *same = change(same.clone());
+    }
+    value
 }
 
 fn add_product<T: Scalar>(

@@ -1,6 +1,6 @@
 //! What every operation needs beside its operands.
 
-use anabranch::Runtime;
+use anabranch::{Runtime, With};
 
 use crate::kernel::Kernels;
 use crate::progress::Progress;
@@ -35,6 +35,22 @@ impl<'a, T: Scalar> Context<'a, T> {
         };
         progress.begin(stage, operations);
         work().inspect(|_| progress.finish())
+    }
+
+    /// A function that has a task count as its share of an operation of `total` units, wherever it
+    /// runs.
+    pub fn metered<'env>(
+        self,
+        total: usize,
+    ) -> impl for<'f> Fn(With<'f, 'env>, usize) -> With<'f, 'env> + Copy
+    where
+        'a: 'env,
+    {
+        let (is_watched, done) = (self.progress.is_some(), self.meter(total));
+        move |task, units| match is_watched {
+            true => task.on_done(move |outcome| outcome.map_or((), |()| done(units))),
+            false => task,
+        }
     }
 
     /// A function for tasks to call with their share of an operation of `total` units.

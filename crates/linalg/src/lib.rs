@@ -21,7 +21,8 @@
 //! | add BLAS-like tasks to your own flow | [`codelets`] |
 //!
 //! A matrix is an `ndarray` array or view with any strides, or a function of the row and column:
-//! see [`Entries`]. Results have the same bits for any number of threads.
+//! see [`Entries`]. Results have the same bits for any number of threads. Products of tiles also
+//! run on the runtime's devices.
 
 mod cholesky;
 pub mod codelets;
@@ -33,6 +34,7 @@ mod error;
 mod fill;
 mod kernel;
 mod lu;
+mod portable;
 mod product;
 mod progress;
 mod scalar;
@@ -43,6 +45,7 @@ mod tests;
 mod tiled;
 mod tiles;
 mod triangular;
+mod updates;
 
 pub use cholesky::{Cholesky, cholesky, cholesky_in_place};
 pub use columns::Columns;

@@ -5,11 +5,11 @@ use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
-use crate::kernel::{Block, Diagonal, Form, Operand, Scratch, entry};
+use crate::kernel::{Block, Diagonal, Form, Scratch, entry};
 use crate::scalar::epsilon;
 use crate::tiles::{Handles, Part, Tiles, block, block_mut, lend_chunks, zeros};
 use crate::triangular::{Pass, substitute};
-use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition};
+use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition, updates};
 
 /// Overwrites `a` with its factors as [`Lu::to_array`] lays them out, and returns
 /// [`Lu::permutation`].
@@ -147,7 +147,12 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
         pivots: vec![0; padded],
         sums_above: vec![0.0; padded],
     };
-    let done = context.meter((1..=count).map(|side| side * side - side + 1).sum());
+    let total = (1..=count).map(|side| side * side - side + 1).sum();
+    let (done, metered, gemm) = (
+        context.meter(total),
+        context.metered(total),
+        updates::gemm(kernels),
+    );
     // The sooner a column is needed, the sooner it is updated.
     let priority = |j: usize| (count - j) as i32;
 
@@ -189,11 +194,8 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
                     done(1);
                 });
                 for i in k + 1..count {
-                    let gemm = flow.with().name("gemm").priority(priority(j));
-                    gemm.task((read(i, k), read(k, j), update(i, j)), move |(l, u, c)| {
-                        kernels.subtract_product(block_mut(c), block(l), Operand::plain(block(u)));
-                        done(1);
-                    });
+                    let task = metered(flow.with().priority(priority(j)), 1);
+                    task.call(&gemm, (read(i, k), read(k, j), update(i, j)), Form::Plain);
                 }
             }
         }

@@ -4,9 +4,9 @@ use anabranch::Runtime;
 use ndarray::Array2;
 
 use crate::context::Context;
-use crate::kernel::{Operand, Scratch};
+use crate::kernel::{Form, Operand, Scratch};
 use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_windows, zeros};
-use crate::{Entries, Error, Result, Scalar};
+use crate::{Entries, Error, Result, Scalar, updates};
 
 /// The product `a·b`, as a row-major matrix.
 ///
@@ -61,7 +61,8 @@ impl<T: Scalar> Product<'_, T> {
         let a_loader = self.a.loader().times(self.factor);
         let b_loader = self.b.loader().adjoint().times(-1.0);
         let c_loader = self.subtrahend.map(|c| c.loader().times(-self.factor));
-        let (kernels, done) = (context.kernels, context.meter(down * across * depth));
+        let (kernels, metered) = (context.kernels, context.metered(down * across * depth));
+        let gemm = updates::gemm(kernels);
 
         context.runtime.flow(|flow| {
             let a = a_tiles
@@ -78,21 +79,16 @@ impl<T: Scalar> Product<'_, T> {
                 let priority = -(j as i32);
                 for (i, k) in a_grid.places() {
                     let (b, c) = (b[(j, k)].read(), c[(i, j)].update());
-                    let gemm = flow.with().name("gemm").priority(priority);
+                    let task = metered(flow.with().name("gemm").priority(priority), 1);
                     if let Some(a) = &a {
-                        gemm.task((a[(i, k)].read(), b, c), move |(a, b, c)| {
-                            let b = Operand::adjoint(block(b));
-                            kernels.subtract_product(block_mut(c), block(a), b);
-                            done(1);
-                        });
+                        task.call(&gemm, (a[(i, k)].read(), b, c), Form::Adjoint);
                     } else {
-                        gemm.task((b, c), move |(b, c)| {
+                        task.task((b, c), move |(b, c)| {
                             let mut scratch = Scratch::<T>::new();
                             let mut a = scratch.block(a_grid.block_shape(i, k));
                             a_loader.load(kernels, a.view_mut(), a_grid.window(i, k));
                             let b = Operand::adjoint(block(b));
                             kernels.subtract_product(block_mut(c), a.view(), b);
-                            done(1);
                         });
                     }
                 }

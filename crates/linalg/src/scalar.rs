@@ -3,6 +3,7 @@
 use std::ops::IndexMut;
 
 use anabranch::Element;
+use anabranch::kernel::Number;
 use bytemuck::Pod;
 use fearless_simd::{Simd, SimdFloat, SimdFloatElement, f32x16, f64x8};
 use num_complex::Complex;
@@ -13,7 +14,7 @@ use crate::kernel::{self, Kernels};
 /// An element of a matrix: `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
 ///
 /// The trait is sealed.
-pub trait Scalar: Sealed + Element + Num {}
+pub trait Scalar: Sealed + Element + Num + Number {}
 
 /// What the crate needs of a [`Scalar`].
 pub trait Sealed: Pod {

@@ -58,6 +58,8 @@ fn positive() -> RangedU64ValueParser<usize> {
 impl Solve {
     pub(crate) fn run(self, as_json: bool) -> Result {
         let runtime = Runtime::new()?;
+        // Finding the devices is no part of the time that is reported.
+        runtime.backends();
         let output = self.output.as_ref().map(Output::new).transpose()?;
         let bar = Bar::start();
         let system = System::load(&self)?;

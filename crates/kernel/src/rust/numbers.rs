@@ -49,6 +49,11 @@ pub trait Number:
 
     /// `value as Self`, for generic code. `T::of(0.5)` is a literal, and costs nothing.
     fn of<U: Ordered>(value: U) -> Self;
+
+    /// The complex conjugate. Any other number is its own.
+    fn conj(&self) -> Self {
+        *self
+    }
 }
 
 /// An integer or a float.
@@ -235,5 +240,9 @@ impl<T: Real> Number for Complex<T> {
 
     fn of<U: Ordered>(value: U) -> Self {
         Self::new(T::of(value), T::ZERO)
+    }
+
+    fn conj(&self) -> Self {
+        Self::new(self.re, -self.im)
     }
 }

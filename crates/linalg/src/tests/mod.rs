@@ -29,6 +29,7 @@ macro_rules! for_each_scalar {
 
 mod bad_input;
 mod codelets;
+mod devices;
 mod layouts;
 mod paths;
 mod properties;

@@ -116,6 +116,7 @@ impl Lowering {
     /// A method that is one operation of the IR, or a few.
     fn primitive(&mut self, name: &str, ty: Scalar, values: &[ValueId]) -> Option<ValueId> {
         Some(match (name, values) {
+            ("conj", &[a]) => a,
             ("min", &[a, b]) => self.binary(Binary::Min, a, b),
             ("max", &[a, b]) => self.binary(Binary::Max, a, b),
             ("abs", &[a]) if ty.is_float() => self.unary(Unary::Abs, a),
