@@ -60,7 +60,6 @@ install_hip_compiler() {
     apt_install clang-19 lld-19
 }
 
-<<<<<<< HEAD
 # The vendors' headers, which the stand-in drivers are compiled against. They are only unpacked,
 # since installing HIP's would bring its runtime along.
 install_driver_headers() {
@@ -77,9 +76,9 @@ install_driver_headers() {
             nvidia-cuda-runtime==13.5.76 || exit
         cp nvidia/cu13/include/cuda.h "$VENV"/lib/*/site-packages/nvidia/cu13/include/nvrtc.h usr/include
     ) && mv "$work/usr/include" "$TARGET/include" && rm -r "$work"
-=======
+}
+
 # Two families of MPI. MPICH comes from its Python package, because Debian's would take over mpirun.
 install_mpi() {
     pip_install mpich==5.0.2 && export VIRTUAL_ENV=$VENV && apt_install openmpi-bin
->>>>>>> db96c27 (Add ranks: checked collectives over MPI or threads)
 }
