@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod console;
+mod devices;
 mod hash;
 mod model;
 mod report;
@@ -41,6 +42,8 @@ Environment:
 enum Command {
     /// Solve the linear system A·X = B
     Solve(solve::Solve),
+    /// List the devices, and say why a back end is absent
+    Devices,
     /// Run the kernel conformance suite on every back end in use
     Check,
     /// Look at or forget the costs that runs have learned
@@ -68,6 +71,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     };
     let result = match arguments.command {
         Command::Solve(solve) => solve.run(arguments.json),
+        Command::Devices => devices::run(arguments.json),
         Command::Check => check::run(arguments.json),
         Command::Model(model) => model.run(arguments.json),
         Command::Bench(bench) => bench.run(arguments.json),

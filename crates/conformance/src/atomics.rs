@@ -26,26 +26,54 @@ macro_rules! each_type {
     ($($cells:ident, $olds:ident: $ty:ident from $least:expr;)*) => {
         #[kernel]
         fn contend($($cells: &mut [$ty], $olds: &mut ArrayRef2<$ty>),*) {
-            let i = global_id(0);
+            $($cells::all($cells, $olds);)*
+        }
+
+        /// For one group.
+        #[kernel]
+        fn contend_in_shared($($cells: &mut [$ty], $olds: &mut ArrayRef2<$ty>),*) {
+            let i = local_id(0);
             $(
-                let least: $ty = $least;
-                let mine = least + i as $ty;
-                $olds[[0, i]] = atomic_add(&mut $cells[0], 1 as $ty);
-                atomic_min(&mut $cells[1], mine);
-                atomic_max(&mut $cells[2], mine);
-                $olds[[1, i]] = atomic_exchange(&mut $cells[3], mine);
-                $olds[[2, i]] = atomic_compare_exchange(&mut $cells[4], least - 1 as $ty, mine);
+                let cells = shared::<[$ty; 5]>();
+                if i < 5 {
+                    cells[i] = $cells[i];
+                }
+                barrier();
+                $cells::all(cells, $olds);
+                barrier();
+                if i < 5 {
+                    $cells[i] = cells[i];
+                }
             )*
         }
 
-        pub(crate) fn operations(trial: &Trial<'_>) -> Outcome {
+        $(mod $cells {
+            use super::*;
+
+            #[device]
+            pub fn all(cells: &mut [$ty], olds: &mut ArrayRef2<$ty>) {
+                let (i, least): (usize, $ty) = (global_id(0), $least);
+                let mine = least + i as $ty;
+                olds[[0, i]] = atomic_add(&mut cells[0], 1 as $ty);
+                atomic_min(&mut cells[1], mine);
+                atomic_max(&mut cells[2], mine);
+                olds[[1, i]] = atomic_exchange(&mut cells[3], mine);
+                olds[[2, i]] = atomic_compare_exchange(&mut cells[4], least - 1 as $ty, mine);
+            }
+        })*
+
+        fn each_operation(trial: &Trial<'_>, is_shared: bool) -> Outcome {
             $(
                 let (least, one): ($ty, $ty) = ($least, 1 as $ty);
                 let middle = least + 20 as $ty;
                 let mut $cells = [least, middle, middle, least - one, least - one];
                 let mut $olds = Array2::zeros((3, ITEMS));
             )*
-            trial.forall(contend(), ITEMS, ($(&mut $cells, &mut $olds),*))?;
+            let arguments = ($(&mut $cells, &mut $olds),*);
+            match is_shared {
+                true => trial.groups(contend_in_shared(), 1, ITEMS, arguments)?,
+                false => trial.forall(contend(), ITEMS, arguments)?,
+            }
             $(
                 let least: $ty = $least;
                 let offset = |value: $ty| value as i128 - least as i128;
@@ -63,6 +91,14 @@ each_type! {
     u64s, old_u64s: u64 from 0x7fff_ffff_ffff_ffe0;
     f32s, old_f32s: f32 from -30.0;
     f64s, old_f64s: f64 from -30.0;
+}
+
+pub(crate) fn operations(trial: &Trial<'_>) -> Outcome {
+    each_operation(trial, false)
+}
+
+pub(crate) fn operations_in_shared_memory(trial: &Trial<'_>) -> Outcome {
+    each_operation(trial, true)
 }
 
 /// Checks the final `cells` and the `olds` that items got, all counted from item 0's value.

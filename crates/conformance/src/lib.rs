@@ -53,6 +53,7 @@ pub const CASES: &[Case] = &[
     case("shuffles", groups::shuffles),
     case("float atomics", atomics::float_sums),
     case("atomic operations", atomics::operations),
+    case("shared atomics", atomics::operations_in_shared_memory),
     case("histogram", algorithms::histogram),
     case("reduction", algorithms::reduction),
     case("tiled product", algorithms::matrix_product),

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod compiling;
+mod crates;
 mod direct;
 mod edits;
 mod errors;

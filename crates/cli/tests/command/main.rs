@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod collection;
+mod devices;
 mod model;
 mod simulate;
 mod solve;

@@ -68,18 +68,17 @@ pub fn why_unused(runtime: &Runtime, driver: &dyn Driver) -> Option<String> {
     }
     let advice = "add `opencl` to ANABRANCH_DEVICES";
     if driver.info().is_cpu {
-        return Some(format!("it is the CPU, so it is not in use; {advice}"));
+        return Some(format!("it is the CPU; {advice}"));
     }
     let has_its_cards = |&own: &WorkerKind| {
         installed(own).is_ok_and(|cards| cards[0].properties().vendor == properties.vendor)
     };
     let own = KINDS[..2].iter().copied().find(has_its_cards)?;
-    Some(format!(
-        "its maker's cards run through {own}, so it is not in use; {advice}"
-    ))
+    Some(format!("its maker's cards run through {own}; {advice}"))
 }
 
-pub(crate) fn why_unwanted(runtime: &Runtime, kind: WorkerKind) -> Option<String> {
+/// Why `runtime` leaves a whole kind alone, if it does.
+pub fn why_unwanted(runtime: &Runtime, kind: WorkerKind) -> Option<String> {
     (!runtime.device_kinds()?.contains(&kind))
         .then(|| format!("it is not in use; add `{kind}` to ANABRANCH_DEVICES"))
 }

@@ -19,8 +19,7 @@ use anabranch_kernel::emit::items::Report;
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Layout;
 
-pub(crate) use discovery::why_unwanted;
-pub use discovery::{Discovery, discover, find, installed, why_unused};
+pub use discovery::{Discovery, discover, find, installed, why_unused, why_unwanted};
 pub(crate) use heap::{Block, Heap};
 pub use loaded::Loaded;
 pub use pool::Pool;

@@ -123,7 +123,9 @@ impl Function {
             let mut rows = Rows::contiguous(size_of::<Report>());
             (rows.from.offset, rows.to.offset) = (address(report), timer.report.raw);
             // SAFETY: both sides hold a report.
-            unsafe { gpu.copy(Direction::Down, rows, stream) }
+            let ask = || unsafe { gpu.copy(Direction::Down, rows, stream) };
+            // Without the report, all that the kernel wrote is lost.
+            ask().or_else(|_| ask())
         });
         gpu.mark(&mut timer.fence, stream);
         drop(turn);

@@ -20,6 +20,10 @@ fn sweep(drivers: &Drivers, most: usize, scenario: impl Fn() -> Result<(), Error
         match (scenario(), failure) {
             (Err(error), None) => panic!("{error}"),
             (Err(error @ Error::OutOfMemory(_)), Some(Failure::Once)) => panic!("{error}"),
+            // A kernel's work survives anything but the loss of its device.
+            (Err(error @ Error::Interrupted(_)), Some(Failure::Once | Failure::NoMemory)) => {
+                panic!("{error}")
+            }
             (result, _) => errors += usize::from(result.is_err()),
         }
         assert_eq!(drivers.live(), before);
