@@ -87,6 +87,10 @@ impl Staff {
         self.teams[memory].idle.last().copied()
     }
 
+    pub(super) fn busy(&self, memory: usize) -> usize {
+        self.teams[memory].members.len() - self.teams[memory].idle.len()
+    }
+
     /// The worker of `memory` that has room and would start another task first.
     pub(super) fn open(&self, memory: usize) -> Option<usize> {
         let team = &self.teams[memory];

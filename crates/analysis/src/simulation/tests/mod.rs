@@ -1,2 +1,3 @@
 mod mechanics;
+mod quality;
 mod workloads;

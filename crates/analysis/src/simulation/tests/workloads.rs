@@ -51,12 +51,12 @@ pub(super) fn machine(
     }
 }
 
-/// 1 to 32 cores and 1 to 4 devices of one or two models, with four kinds that gain 0.5 to 50 times
+/// 1 to 32 cores and 1 to 4 devices of one or two models, with four kinds that gain 0.5 to 100 times
 /// from those, or now and then cannot run there.
 pub(super) fn random_machine(random: &mut Random) -> (Machine, [Kind; 4]) {
     let (cores, devices) = (1 << random.below(6), 1 + random.below(4));
     let older_model = [1.0, 1.0, random.between(1.0, 4.0)][random.below(3)];
-    let best_gain = random.between(3.0, 50.0);
+    let best_gain = random.between(3.0, 100.0);
     let kinds = ["a", "b", "c", "d"].map(|name| {
         let on_a_core = random.between(10e-3, 40e-3);
         let gain = match name {

@@ -1,21 +1,19 @@
 //! Which ready task a worker with room takes, if any.
 //!
-//! It takes one that it would finish before anyone else, or in time: before others would wait for
-//! it. Among those it prefers what suits it, then what is urgent. It leaves a more urgent task to
-//! workers that suit it better only while they can finish it in time.
+//! It takes one that it would finish before anyone else, or whose delay pays. Among those it prefers
+//! what suits it, then what is urgent. It leaves a more urgent task to workers that suit it better
+//! only while that costs little.
 
 use super::Auto;
 use super::graph::State;
-use super::shelves::{Entry, GRADES, SAMPLES, is_sample};
-use crate::policy::{Cost, HOST, World};
+use super::prospect::{Opening, Prospect};
+use super::shelves::{Entry, GRADES, SAMPLES, SUITED, is_sample};
+use crate::policy::{Cost, World};
 
-/// Paths take this much longer than their tasks do, for transfers and for waiting their turn.
-const STRETCH: f64 = 1.3;
-/// The share of the ready work that may be spent on waiting for one task.
-const BACKLOG_SHARE: f64 = 1.0;
-const DUE_SHARE: f64 = 1.0;
-const RETURN: f64 = 1.0;
-const PROBES: f64 = 2.0;
+/// After a shelf's most urgent task, a worker tries one with this share of its rank, and the last.
+const SECOND_TRY: f64 = 0.9;
+/// Among how many tasks a worker that would wait for data looks for one that needs less.
+const NEIGHBOURS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Choice {
@@ -24,24 +22,6 @@ pub(super) struct Choice {
     /// Seconds from now.
     pub(super) finish: f64,
     pub(super) reason: &'static str,
-}
-
-/// A worker with room.
-#[derive(Clone, Copy)]
-struct Opening {
-    worker: usize,
-    memory: usize,
-    wait: f64,
-}
-
-/// How a task would fare at an opening. Times are seconds from now.
-struct Prospect {
-    finish: f64,
-    /// By how much it would be too late.
-    lateness: f64,
-    is_first: bool,
-    /// Whether workers that it suits better would finish it in time.
-    can_be_left: bool,
 }
 
 impl Auto {
@@ -76,11 +56,11 @@ impl Auto {
         for memory in memories.clone() {
             self.waits[memory] = self.staff.shortest_wait(memory, now);
         }
-        let path_end = self.path_ends.iter().copied().fold(0.0, f64::max) - now;
+        self.path_end = self.path_ends.iter().copied().fold(0.0, f64::max) - now;
         let mut best: Option<Choice> = None;
         for memory in memories {
             if let Some(opening) = self.opening(memory, now)
-                && let Some(choice) = self.choice_for(opening, path_end, now, world)
+                && let Some(choice) = self.choice_for(opening, now, world)
                 && best.is_none_or(|best| choice.finish < best.finish)
             {
                 best = Some(choice);
@@ -103,7 +83,7 @@ impl Auto {
         })
     }
 
-    fn slot_and_row(&self, entry: Entry) -> (usize, u32) {
+    pub(super) fn slot_and_row(&self, entry: Entry) -> (usize, u32) {
         let node = &self.graph.nodes[entry.node()];
         match (node.kind, node.state) {
             (Some(slot), State::Ready(row)) => (slot, row),
@@ -138,109 +118,107 @@ impl Auto {
         choices.min_by(|a, b| a.finish.total_cmp(&b.finish))
     }
 
-    fn choice_for(
-        &mut self,
-        opening: Opening,
-        path_end: f64,
-        now: f64,
-        world: &mut dyn World,
-    ) -> Option<Choice> {
-        let mut best: Option<Choice> = None;
-        let mut least_wait = f64::INFINITY;
-        for grade in 0..GRADES {
-            let mut next = self.shelves.shelf(opening.memory, grade).last().copied();
-            let mut probes = 0;
-            while let Some(entry) = next.filter(|&entry| best.is_none_or(|best| entry > best.entry))
-            {
-                let prospect = self.prospect(entry, opening, path_end, world);
-                let is_wanted = best.is_none() || !prospect.can_be_left;
-                if is_wanted && (prospect.is_first || prospect.lateness <= 0.0) {
-                    let reason = match (prospect.is_first, best.is_some(), grade) {
-                        (_, true, _) => "it could not wait for a worker that suits it better",
-                        (true, ..) => "it would finish first here",
-                        (.., 0) => "it suits this worker, and would finish in time",
-                        _ => "this worker had nothing better, and would finish it in time",
-                    };
-                    best = Some(Choice {
-                        entry,
-                        worker: opening.worker,
-                        finish: prospect.finish,
-                        reason,
-                    });
-                }
-                if best.is_some() {
-                    break;
-                }
-                least_wait = least_wait.min(prospect.finish);
-                // Less urgent tasks have more time.
-                let shelf = self.shelves.shelf(opening.memory, grade);
-                probes += 1;
-                let lower = shelf.range(..entry.lowered(prospect.lateness / STRETCH));
-                next = (lower
-                    .copied()
-                    .next_back()
-                    .filter(|_| probes <= PROBES as usize))
-                .or_else(|| shelf.first().copied().filter(|&last| last < entry));
+    fn choice_for(&mut self, opening: Opening, now: f64, world: &dyn World) -> Option<Choice> {
+        let mut soonest = f64::INFINITY;
+        let Some((mut grade, mut choice)) = (0..GRADES)
+            .find_map(|grade| Some((grade, self.pick(grade, opening, &mut soonest, world)?)))
+        else {
+            let at = now + soonest + self.waits.iter().copied().fold(0.0, f64::max);
+            if opening.wait == 0.0 && at.is_finite() {
+                self.review_at = Some(self.review_at.map_or(at, |earlier| earlier.min(at)));
             }
-        }
-        if best.is_none() && opening.wait == 0.0 && least_wait.is_finite() {
-            let at = now + least_wait + self.waits.iter().copied().fold(0.0, f64::max);
-            self.review_at = Some(self.review_at.map_or(at, |earlier| earlier.min(at)))
-                .filter(|at| at.is_finite());
-        }
-        best
-    }
-
-    fn prospect(
-        &mut self,
-        entry: Entry,
-        opening: Opening,
-        path_end: f64,
-        world: &dyn World,
-    ) -> Prospect {
-        let (slot, row) = self.slot_and_row(entry);
-        let transfer = world.transfer(self.graph.keys[entry.node()], opening.memory);
-        self.shelves.row_mut(row)[opening.memory].transfer = transfer;
-        let (kind, row) = (&self.kinds[slot], self.shelves.row(row));
-        let finish_in = |m: usize, wait: f64| wait.max(row[m].transfer) + kind.seconds[m];
-        let finish = finish_in(opening.memory, opening.wait);
-        let (mut elsewhere, mut where_better) = (f64::INFINITY, f64::INFINITY);
-        for memory in (0..row.len()).filter(|&memory| memory != opening.memory) {
-            let finish = finish_in(memory, self.waits[memory]);
-            elsewhere = elsewhere.min(finish);
-            if row[memory].shelf < row[opening.memory].shelf {
-                where_better = where_better.min(finish);
-            }
-        }
-        // What was fetched for a device is likely to have to come back.
-        let back = if opening.memory == HOST {
-            0.0
-        } else {
-            RETURN * transfer
+            return None;
         };
-        let allowed = self.time_allowed(entry, kind.work, path_end);
-        Prospect {
-            finish,
-            lateness: finish + back - allowed,
-            is_first: finish <= elsewhere || kind.is_guess() && opening.wait == 0.0,
-            can_be_left: where_better <= allowed.max(finish),
+        for worse in grade + 1..GRADES {
+            let top = self.shelves.shelf(opening.memory, worse).last();
+            if let Some(&entry) = top.filter(|&&entry| entry > choice.entry) {
+                let prospect = self.prospect(entry, opening, world);
+                if !prospect.can_be_left() && (prospect.is_first() || prospect.pays()) {
+                    (grade, choice.entry, choice.finish) = (worse, entry, prospect.finish);
+                    choice.reason = "it could not wait for a worker that suits it better";
+                }
+            }
+        }
+        Some(self.nearer(choice, grade, opening, world).unwrap_or(choice))
+    }
+
+    /// Lowers `soonest` to when the worker would have finished a task that it turns down.
+    fn pick(
+        &mut self,
+        grade: usize,
+        opening: Opening,
+        soonest: &mut f64,
+        world: &dyn World,
+    ) -> Option<Choice> {
+        let mut entry = *self.shelves.shelf(opening.memory, grade).last()?;
+        let mut bound = Some(entry.scaled(SECOND_TRY));
+        loop {
+            let prospect = self.prospect(entry, opening, world);
+            let is_first = prospect.is_first();
+            if is_first || prospect.pays() {
+                return Some(Choice {
+                    entry,
+                    worker: opening.worker,
+                    finish: prospect.finish,
+                    reason: match (is_first, grade < SUITED) {
+                        (true, _) => "it would finish first here",
+                        (_, true) => "it suits this worker, and would finish in time",
+                        _ => "this worker had nothing better, and would finish it in time",
+                    },
+                });
+            }
+            *soonest = soonest.min(prospect.finish);
+            let shelf = self.shelves.shelf(opening.memory, grade);
+            let lower = bound
+                .take()
+                .and_then(|bound| shelf.range(..bound).next_back());
+            entry = *lower.or_else(|| shelf.first().filter(|&&last| last < entry))?;
         }
     }
 
-    /// How long a task may take from now, before the flow would end later for it.
-    fn time_allowed(&self, entry: Entry, work: f64, path_end: f64) -> f64 {
-        let tail = self.graph.nodes[entry.node()].tail;
-        let slack = self.front.horizon().max(path_end) - STRETCH * tail;
-        let other_work = BACKLOG_SHARE * (self.shelves.backlog - work);
-        let allowed = (DUE_SHARE * self.front.reaches(tail)).max(slack.min(other_work));
-        // Work of a lower priority does not count as something to do meanwhile.
-        let classes = self
-            .classes
-            .partition_point(|class| class.0 >= entry.priority);
-        match classes {
-            _ if classes == self.classes.len() => allowed,
-            0 => 0.0,
-            _ => allowed.min(self.classes[classes - 1].1),
+    /// A task from just below on the shelf, if the chosen one would leave the worker waiting for
+    /// data and is in no hurry.
+    fn nearer(
+        &mut self,
+        chosen: Choice,
+        grade: usize,
+        opening: Opening,
+        world: &dyn World,
+    ) -> Option<Choice> {
+        let memory = opening.memory;
+        let mut least = self.shelves.row(self.slot_and_row(chosen.entry).1)[memory].transfer;
+        if least <= opening.wait || !Prospect::new(self, chosen.entry, opening).can_wait() {
+            return None;
         }
+        let mut nearest = None;
+        let below = self
+            .shelves
+            .shelf(memory, grade)
+            .range(..chosen.entry)
+            .rev();
+        let equals = below.take_while(|entry| entry.priority == chosen.entry.priority);
+        for &entry in equals.take(NEIGHBOURS) {
+            let transfer = world.transfer(self.graph.keys[entry.node()], memory);
+            if transfer < least {
+                (nearest, least) = (Some(entry), transfer);
+            }
+            if least <= opening.wait {
+                break;
+            }
+        }
+        let prospect = self.prospect(nearest?, opening, world);
+        (prospect.is_first() || prospect.pays()).then_some(Choice {
+            entry: nearest?,
+            worker: opening.worker,
+            finish: prospect.finish,
+            reason: "more of its data was here than of the tasks ahead of it",
+        })
+    }
+
+    /// Asks again for the transfers to the opening.
+    fn prospect(&mut self, entry: Entry, opening: Opening, world: &dyn World) -> Prospect<'_> {
+        let transfer = world.transfer(self.graph.keys[entry.node()], opening.memory);
+        self.shelves.row_mut(self.slot_and_row(entry).1)[opening.memory].transfer = transfer;
+        Prospect::new(self, entry, opening)
     }
 }

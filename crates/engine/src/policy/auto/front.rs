@@ -1,19 +1,22 @@
-//! When the machine will have run all tasks above a given rank, if it takes them in order of rank.
+//! The tasks that no worker holds yet, in order of rank.
 //!
-//! No such task can depend on one whose tail is that rank or less. So until then, nobody waits for
-//! the latter. The answer is the worst, over the tasks above, of the work ahead of one plus the path
-//! from it down to that rank. A tree of sums keeps it at a logarithmic cost as tasks leave.
+//! None of those above a rank can depend on a task whose tail is that rank or less. So they are what
+//! the machine can do while such a task is delayed. A tree of sums tells how long they take, at a
+//! logarithmic cost as tasks become ready and leave.
 
 /// Some tasks that are neighbours in rank.
 #[derive(Clone, Copy)]
-struct Span {
-    work: f64,
+pub(super) struct Span {
+    pub(super) work: f64,
+    /// The work of those that are ready.
+    pub(super) ready: f64,
     /// The most, over them, of a task's rank plus the work of those before it.
-    end: f64,
+    pub(super) end: f64,
 }
 
 const EMPTY: Span = Span {
     work: 0.0,
+    ready: 0.0,
     end: 0.0,
 };
 
@@ -21,6 +24,7 @@ impl Span {
     fn then(self, later: Self) -> Self {
         Self {
             work: self.work + later.work,
+            ready: self.ready + later.ready,
             end: self.end.max(self.work + later.end),
         }
     }
@@ -35,24 +39,35 @@ pub(super) struct Front {
 }
 
 impl Front {
-    /// Takes each task's rank and work, the highest rank first. Its position is its place.
-    pub(super) fn rebuild(&mut self, tasks: impl ExactSizeIterator<Item = (f64, f64)>) {
+    /// Takes single tasks, the highest rank first. A task's position is its place.
+    pub(super) fn rebuild(&mut self, tasks: impl ExactSizeIterator<Item = Span>) {
         let leaves = (tasks.len() + 1).next_power_of_two();
         self.ranks.clear();
         self.spans.clear();
         self.spans.resize(2 * leaves, EMPTY);
-        for (span, (rank, work)) in self.spans[leaves..].iter_mut().zip(tasks) {
-            self.ranks.push(rank);
-            *span = Span { work, end: rank };
+        for (span, task) in self.spans[leaves..].iter_mut().zip(tasks) {
+            self.ranks.push(task.end);
+            *span = task;
         }
         for parent in (1..leaves).rev() {
             self.join(parent);
         }
     }
 
+    pub(super) fn make_ready(&mut self, place: u32) {
+        self.change(place, |task| Span {
+            ready: task.work,
+            ..task
+        });
+    }
+
     pub(super) fn remove(&mut self, place: u32) {
+        self.change(place, |_| EMPTY);
+    }
+
+    fn change(&mut self, place: u32, change: impl FnOnce(Span) -> Span) {
         let mut span = self.spans.len() / 2 + place as usize;
-        self.spans[span] = EMPTY;
+        self.spans[span] = change(self.spans[span]);
         while span > 1 {
             span /= 2;
             self.join(span);
@@ -63,13 +78,11 @@ impl Front {
         self.spans[parent] = self.spans[2 * parent].then(self.spans[2 * parent + 1]);
     }
 
-    /// The seconds until every task has run.
-    pub(super) fn horizon(&self) -> f64 {
-        self.spans.get(1).map_or(0.0, |all| all.end)
+    pub(super) fn all(&self) -> Span {
+        self.spans.get(1).copied().unwrap_or(EMPTY)
     }
 
-    /// The seconds until every task above `rank` has run.
-    pub(super) fn reaches(&self, rank: f64) -> f64 {
+    pub(super) fn above(&self, rank: f64) -> Span {
         let mut span = self.spans.len() / 2 + self.ranks.partition_point(|&above| above > rank);
         let mut above = EMPTY;
         while span > 1 {
@@ -78,6 +91,6 @@ impl Front {
             }
             span /= 2;
         }
-        above.work.max(above.end - rank)
+        above
     }
 }

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
+use super::kinds::Kind;
 use crate::policy::{Submitted, TaskKey};
+
+/// Paths at the usual times may be this many times as long as the work takes.
+const HIDDEN: f64 = 1.2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -23,6 +27,8 @@ pub(super) struct Node {
     pub(super) tail: f64,
     /// The same with its own seconds.
     pub(super) rank: f64,
+    /// The tail if every task ran where it is fastest.
+    pub(super) fastest_tail: f64,
     /// Its place in the [`Front`](super::front::Front), if it has one.
     pub(super) place: Option<u32>,
     predecessors: Range<u32>,
@@ -60,6 +66,7 @@ impl Graph {
             priority: task.priority,
             tail: 0.0,
             rank: 0.0,
+            fastest_tail: 0.0,
             place: None,
             predecessors: first..self.edges.len() as u32,
         });
@@ -85,6 +92,7 @@ impl Graph {
                 self.nodes[kept] = Node {
                     predecessors: first..edges,
                     tail: 0.0,
+                    fastest_tail: 0.0,
                     place: None,
                     ..node
                 };
@@ -96,16 +104,35 @@ impl Graph {
         self.edges.truncate(edges as usize);
     }
 
-    /// Sets every tail and rank of a compacted graph, from the seconds of each kind.
-    pub(super) fn rank(&mut self, seconds: impl Fn(usize) -> f64) {
+    /// Sets every tail and rank of a compacted graph.
+    ///
+    /// Tasks count with the times that they have where they suit best, as far as there is enough
+    /// work to hide such paths. Beyond that, the times shrink towards the fastest.
+    pub(super) fn rank<'a>(&mut self, kind: impl Fn(usize) -> &'a Kind) {
+        let (mut fastest_path, mut usual_path, mut work) = (0.0_f64, 0.0_f64, 0.0);
         for index in (0..self.nodes.len()).rev() {
-            let node = &mut self.nodes[index];
-            node.rank = node.tail + node.kind.map_or(0.0, &seconds);
-            let rank = node.rank;
+            let node = &self.nodes[index];
+            let (mut fastest, mut usual) = (node.fastest_tail, node.tail);
+            if let Some(kind) = node.kind.map(&kind) {
+                (fastest, usual, work) =
+                    (fastest + kind.least, usual + kind.usual, work + kind.work);
+            }
+            (fastest_path, usual_path) = (fastest_path.max(fastest), usual_path.max(usual));
             for edge in node.predecessors.clone() {
                 let earlier = &mut self.nodes[self.edges[edge as usize] as usize];
-                earlier.tail = earlier.tail.max(rank);
+                earlier.fastest_tail = earlier.fastest_tail.max(fastest);
+                earlier.tail = earlier.tail.max(usual);
             }
+        }
+        let share = match usual_path > (HIDDEN * work).max(fastest_path) {
+            true => ((HIDDEN * work - fastest_path) / (usual_path - fastest_path)).max(0.0),
+            false => 1.0,
+        };
+        let blend = |fastest: f64, usual: f64| fastest + share * (usual - fastest);
+        for node in &mut self.nodes {
+            node.tail = blend(node.fastest_tail, node.tail);
+            let own = node.kind.map(&kind).map(|k| blend(k.least, k.usual));
+            node.rank = node.tail + own.unwrap_or(0.0);
         }
     }
 }

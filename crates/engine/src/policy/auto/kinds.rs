@@ -13,6 +13,10 @@ use crate::policy::{Cost, TaskKey, World};
 const FIRST_GUESS: f64 = 1e-3;
 /// A cost that changes by this factor outdates the ranks.
 const DRIFT: f64 = 1.5;
+/// Times that differ by less than this factor count as alike.
+const ALIKE: f64 = 1.2;
+/// Work is split by the prices to the power of minus 2 to the power of this.
+const DOUBLINGS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Kind {
@@ -22,6 +26,8 @@ pub(super) struct Kind {
     /// worker, unless there is nothing but guesses.
     pub(super) seconds: Vec<f64>,
     pub(super) least: f64,
+    /// The mean if the work were split as the prices say.
+    pub(super) usual: f64,
     /// How long the whole machine takes for each such task, at best.
     pub(super) work: f64,
     /// Counted since the last pricing.
@@ -55,6 +61,10 @@ impl Kind {
         !(self.costs.iter()).any(|cost| matches!(cost, Cost::Seconds(_)))
     }
 
+    pub(super) fn is_slower(&self, there: usize, than: usize) -> bool {
+        self.seconds[there] > ALIKE * self.seconds[than]
+    }
+
     fn derive(&mut self, guess: f64, prices: &[f64]) {
         let is_guess = self.is_guess();
         self.seconds.clear();
@@ -71,6 +81,16 @@ impl Kind {
     fn value(&mut self, prices: &[f64]) {
         let priced = self.seconds.iter().zip(prices).map(|(s, price)| s * price);
         self.work = priced.fold(f64::INFINITY, f64::min);
+    }
+
+    fn average(&mut self, prices: &[f64], staff: &Staff) {
+        let (mut workers, mut throughput) = (0.0, 0.0);
+        for (memory, (seconds, price)) in self.seconds.iter().zip(prices).enumerate() {
+            let suits = (0..DOUBLINGS).fold(self.work / (seconds * price), |x, _| x * x);
+            let engaged = suits * staff.team(memory).len() as f64;
+            (workers, throughput) = (workers + engaged, throughput + engaged / seconds);
+        }
+        self.usual = self.least.max(workers / throughput);
     }
 }
 
@@ -156,6 +176,7 @@ impl Kinds {
         }
         for &slot in &self.used {
             self.slots[slot].value(&self.prices);
+            self.slots[slot].average(&self.prices, staff);
             self.slots[slot].tasks = 0;
         }
         self.have_drifted = false;
@@ -164,7 +185,6 @@ impl Kinds {
     /// Shares each kind among the workers in proportion to (price × seconds)^-p, and corrects the
     /// prices by the loads that result. As p doubles, the shares approach the best split.
     fn balance(&mut self, staff: &Staff) {
-        const DOUBLINGS: u32 = 3;
         const STEPS: usize = 3;
         const TINY: f64 = 1e-12;
         let memories = staff.memories();

@@ -3,7 +3,8 @@
 //! - `graph` ranks the tasks by the longest path behind each.
 //! - `kinds` prices each worker's time, which tells what suits whom.
 //! - `shelves` sorts the ready tasks by both.
-//! - `front` tells how long a task may take before others wait for it.
+//! - `front` tells how much work there is that does not wait for a task.
+//! - `prospect` weighs a task's delay on a worker against the time that it saves the others.
 //! - `choice` picks a worker's task from those.
 //!
 //! A survey renews the first four in time linear in the graph, but for a sort. Each submission and
@@ -13,13 +14,14 @@ mod choice;
 mod front;
 mod graph;
 mod kinds;
+mod prospect;
 mod shelves;
 
 use self::choice::Choice;
-use self::front::Front;
+use self::front::{Front, Span};
 use self::graph::{Graph, State};
 use self::kinds::Kinds;
-use self::shelves::{Entry, Shelves};
+use self::shelves::{Entry, SUITED, Shelves};
 use super::staff::Staff;
 use super::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
 
@@ -38,6 +40,8 @@ pub(super) struct Auto {
     classes: Vec<(i32, f64)>,
     /// For each worker, when the paths behind the tasks that it holds can end.
     path_ends: Vec<f64>,
+    /// The seconds until the last of those.
+    path_end: f64,
     /// For each memory, the seconds until one of its workers is idle.
     waits: Vec<f64>,
     review_at: Option<f64>,
@@ -64,6 +68,7 @@ impl Auto {
             shelves: Shelves::new(staff.memories()),
             classes: Vec::new(),
             path_ends: vec![0.0; staff.workers()],
+            path_end: 0.0,
             waits: vec![0.0; staff.memories()],
             review_at: None,
             news: News::default(),
@@ -93,7 +98,7 @@ impl Auto {
         }
         self.kinds.reprice(&self.staff);
         let kinds = &self.kinds;
-        self.graph.rank(|kind| kinds[kind].least);
+        self.graph.rank(|kind| &kinds[kind]);
 
         let nodes = &mut self.graph.nodes;
         let unplaced = nodes.iter().zip(0..);
@@ -108,7 +113,14 @@ impl Auto {
         let sorted =
             (self.order.iter()).map(|&(_, index)| (index as usize, &nodes[index as usize]));
         let work = |node: &graph::Node| node.kind.map_or(0.0, |kind| kinds[kind].work);
-        (self.front).rebuild(sorted.clone().map(|(_, node)| (node.rank, work(node))));
+        (self.front).rebuild(sorted.clone().map(|(_, node)| Span {
+            work: work(node),
+            ready: match node.state {
+                State::Ready(_) => work(node),
+                _ => 0.0,
+            },
+            end: node.rank,
+        }));
 
         self.classes.clear();
         for (_, node) in sorted.clone() {
@@ -136,7 +148,10 @@ impl Auto {
         let (kind, row) = (&self.kinds[slot], self.shelves.new_row());
         node.kind = Some(slot);
         node.state = State::Ready(row);
-        node.rank = node.tail + kind.least;
+        if let Some(place) = node.place {
+            self.front.make_ready(place);
+        }
+        node.rank = node.rank.max(node.tail + kind.least);
         for (memory, standing) in self.shelves.row_mut(row).iter_mut().enumerate() {
             standing.transfer = match kind.costs[memory] {
                 Cost::Impossible => 0.0,
@@ -146,7 +161,7 @@ impl Auto {
         (self.shelves).insert(Entry::new(index, node), row, kind, &self.kinds.prices);
         // The host's workers cannot fetch ahead by themselves.
         let host = self.shelves.row(row)[HOST];
-        if host.shelf == Some(0) && host.transfer > 0.0 {
+        if host.shelf.is_some_and(|shelf| shelf < SUITED) && host.transfer > 0.0 {
             world.prefetch(task, HOST);
         }
     }
@@ -172,7 +187,7 @@ impl Auto {
         self.leave_front(index);
         let seconds = choice.finish - self.staff.wait(worker, now);
         self.staff.give(task, worker, now, seconds);
-        let path_end = now + choice.finish + self.graph.nodes[index].tail;
+        let path_end = now + choice.finish + self.graph.nodes[index].fastest_tail;
         self.path_ends[worker] = self.path_ends[worker].max(path_end);
         Assignment {
             task,

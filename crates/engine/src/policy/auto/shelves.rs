@@ -8,18 +8,17 @@ use super::graph::Node;
 use super::kinds::Kind;
 use crate::policy::Cost;
 
-/// A task is on the first shelf whose limit covers its price here over its price where cheapest.
-const LIMIT_0: f64 = 1.05;
-const LIMIT_1: f64 = 1.4;
-const LIMIT_2: f64 = 2.5;
+/// A task is on the first shelf whose limit covers its price here over its going rate.
+const LIMITS: [f64; 3] = [0.8, 1.01, 1.5];
+/// The going rate is the lowest price among workers of another speed than where it is cheapest, but
+/// at most this many times the latter. So the first shelf has what no others want.
+const MARKUP: f64 = 1.3;
+/// On this many shelves are the tasks that cost little more than anywhere else.
+pub(super) const SUITED: usize = 2;
 /// The shelves of measured tasks.
-pub(super) const GRADES: usize = 4;
+pub(super) const GRADES: usize = LIMITS.len() + 1;
 /// The shelf of tasks whose cost here is to be measured.
 pub(super) const SAMPLES: usize = GRADES;
-/// The share of a transfer that is charged, since much of it overlaps other work.
-const TRANSFER_SHARE: f64 = 1.0;
-/// At equal prices the faster worker is better. This power of the slowdown is charged for that.
-const SLOWNESS: f64 = 0.125;
 
 /// A task on a shelf. The greatest is the most urgent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,9 +42,9 @@ impl Entry {
         self.node.0 as usize
     }
 
-    /// A bound that is less urgent by `seconds`.
-    pub(super) fn lowered(self, seconds: f64) -> Self {
-        let rank = (f64::from_bits(self.rank) - seconds).max(0.0).to_bits();
+    /// A bound with a share of its rank.
+    pub(super) fn scaled(self, share: f64) -> Self {
+        let rank = (f64::from_bits(self.rank) * share).to_bits();
         Self { rank, ..self }
     }
 }
@@ -155,20 +154,23 @@ impl Shelves {
         self.works[row as usize] = kind.work;
         self.backlog += kind.work;
         let row = self.row_mut(row);
-        let price = |memory: usize, standing: &Standing| {
-            let seconds = kind.seconds[memory] + TRANSFER_SHARE * standing.transfer;
-            prices[memory] * seconds * (kind.seconds[memory] / kind.least).powf(SLOWNESS)
-        };
-        let priced = row.iter().enumerate().map(|(m, here)| price(m, here));
-        let cheapest = priced.fold(f64::INFINITY, f64::min);
+        let price = |m: usize, there: &Standing| prices[m] * (kind.seconds[m] + there.transfer);
+        let priced = row
+            .iter()
+            .enumerate()
+            .map(|(m, there)| (m, price(m, there)));
+        let cheapest = priced.clone().min_by(|a, b| a.1.total_cmp(&b.1));
+        let (home, lowest) = cheapest.expect("there is a memory");
+        let rivals = priced.filter(|&(m, _)| kind.is_slower(m, home) || kind.is_slower(home, m));
+        let rate = rivals.fold(MARKUP * lowest, |rate, (_, price)| rate.min(price));
         for (memory, standing) in row.iter_mut().enumerate() {
             standing.shelf = match kind.costs[memory] {
                 Cost::Impossible => None,
                 Cost::Unmeasured if is_sample(kind, memory) => Some(SAMPLES),
                 Cost::Unmeasured => Some(0),
                 Cost::Seconds(_) => {
-                    let ratio = price(memory, standing) / cheapest;
-                    Some([LIMIT_0, LIMIT_1, LIMIT_2].partition_point(|&limit| limit < ratio))
+                    let price = price(memory, standing);
+                    Some(LIMITS.iter().filter(|&limit| limit * rate < price).count())
                 }
             };
         }

@@ -1,0 +1,158 @@
+//! What it would cost the flow to give a ready task to a worker with room.
+//!
+//! A worker's time costs its price. A task's delay costs nothing until the other workers run out of
+//! work that does not need it, or until its path is the longest. Both are in seconds of the whole
+//! flow, so they can be weighed against each other.
+
+use super::Auto;
+use super::kinds::Kind;
+use super::shelves::{Entry, Standing};
+use crate::policy::HOST;
+
+/// The share of a delay that is lost once the known other work has run out. More usually turns up.
+const STARVATION: f64 = 0.33;
+/// The share of its price that a team's last idle worker costs: something better may turn up.
+const OPPORTUNITY: f64 = 0.6;
+/// The share of its price that a worker gains by leaving a task to others.
+const RELIEF: f64 = 0.5;
+
+/// A worker with room.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub(super) worker: usize,
+    pub(super) memory: usize,
+    pub(super) wait: f64,
+}
+
+/// A task at an opening. Times are seconds from now.
+pub(super) struct Prospect<'a> {
+    auto: &'a Auto,
+    entry: Entry,
+    kind: &'a Kind,
+    row: &'a [Standing],
+    opening: Opening,
+    pub(super) finish: f64,
+}
+
+/// How long a task may take.
+struct Leeway {
+    /// Until the other workers have nothing left to do without it.
+    filled: f64,
+    /// Until its path is the longest.
+    slack: f64,
+}
+
+impl Leeway {
+    fn loss(&self, finish: f64) -> f64 {
+        STARVATION * (finish - self.filled).max(0.0) + (finish - self.slack).max(0.0)
+    }
+}
+
+impl<'a> Prospect<'a> {
+    pub(super) fn new(auto: &'a Auto, entry: Entry, opening: Opening) -> Self {
+        let (slot, row) = auto.slot_and_row(entry);
+        let (kind, row) = (&auto.kinds[slot], auto.shelves.row(row));
+        Self {
+            finish: opening.wait.max(row[opening.memory].transfer) + kind.seconds[opening.memory],
+            auto,
+            entry,
+            kind,
+            row,
+            opening,
+        }
+    }
+
+    /// Whether it would finish no sooner anywhere else.
+    pub(super) fn is_first(&self) -> bool {
+        self.elsewhere().all(|(_, finish)| self.finish <= finish)
+            || self.opening.wait == 0.0 && self.kind.is_guess()
+    }
+
+    /// Whether the time that it saves the other workers makes up for its delay.
+    pub(super) fn pays(&self) -> bool {
+        let (staff, here, slowdown) = (&self.auto.staff, self.opening.memory, self.slowdown());
+        let leeway = self.leeway(slowdown);
+        // What is fetched for a device is likely to have to come back.
+        let back = match here {
+            HOST => 0.0,
+            _ => self.row[here].transfer,
+        };
+        let crowding = self.busy_with_this() as f64 / staff.team(here).len() as f64;
+        let opportunity = OPPORTUNITY * crowding * crowding * crowding * self.price(here);
+        let cost = opportunity + leeway.loss(self.finish + back);
+        (self.elsewhere()).all(|(m, finish)| cost <= slowdown * self.price(m) + leeway.loss(finish))
+    }
+
+    /// Whether workers that it suits better, or slower ones that it suits as well, would finish it
+    /// soon enough.
+    pub(super) fn can_be_left(&self) -> bool {
+        let here = self.opening.memory;
+        let is_better = |&(memory, _): &(usize, f64)| {
+            let (there, mine) = (self.row[memory].shelf, self.row[here].shelf);
+            there < mine || there == mine && self.kind.is_slower(memory, here)
+        };
+        let finishes = self.elsewhere().filter(is_better).map(|(_, finish)| finish);
+        finishes.reduce(f64::min).is_some_and(|finish| {
+            finish <= self.finish || {
+                let leeway = self.leeway(1.0);
+                leeway.loss(finish) - leeway.loss(self.finish) <= RELIEF * self.price(here)
+            }
+        })
+    }
+
+    /// Whether another such task could go first at no loss.
+    pub(super) fn can_wait(&self) -> bool {
+        self.leeway(1.0).loss(2.0 * self.finish - self.opening.wait) == 0.0
+    }
+
+    /// The other memories that can run it, and when they would finish it if it were their next.
+    fn elsewhere(&self) -> impl Iterator<Item = (usize, f64)> {
+        let memories = self.auto.waits.iter().zip(self.row).zip(&self.kind.seconds);
+        let finishes = memories.map(|((wait, there), seconds)| wait.max(there.transfer) + seconds);
+        (finishes.enumerate()).filter(|&(m, finish)| m != self.opening.memory && finish.is_finite())
+    }
+
+    fn price(&self, memory: usize) -> f64 {
+        self.auto.kinds.prices[memory] * self.kind.seconds[memory]
+    }
+
+    fn busy_with_this(&self) -> usize {
+        self.auto.staff.busy(self.opening.memory) + usize::from(self.opening.wait == 0.0)
+    }
+
+    /// How much slower than at its best the machine is, if the other idle workers that are no faster
+    /// stay idle. Without this, they would all leave the work to each other.
+    fn slowdown(&self) -> f64 {
+        let (staff, seconds, here) = (&self.auto.staff, &self.kind.seconds, self.opening.memory);
+        let active = |memory: usize| match memory {
+            _ if memory == here => self.busy_with_this(),
+            _ if seconds[memory] < seconds[here] => staff.team(memory).len(),
+            _ => staff.busy(memory),
+        };
+        let prices = self.auto.kinds.prices.iter().enumerate();
+        1.0 / (prices.map(|(memory, price)| active(memory) as f64 * price)).sum::<f64>()
+    }
+
+    fn leeway(&self, slowdown: f64) -> Leeway {
+        let (auto, here) = (self.auto, self.opening.memory);
+        let node = &auto.graph.nodes[self.entry.node()];
+        let (above, all) = (auto.front.above(node.tail), auto.front.all());
+        let backlog = auto.shelves.backlog;
+        // Neither the tasks above its tail nor the ready ones below depend on it. Others may not
+        // either, and a team gambles on those as far as it has something to contribute.
+        let independent = above.work + (backlog - above.ready).max(0.0) - self.kind.work;
+        let gamble = 1.0 + auto.kinds.prices[here] * auto.staff.team(here).len() as f64;
+        let horizon = (slowdown * all.work.max(backlog)).max(all.end.max(auto.path_end));
+        // Work of a lower priority does not count as something to do meanwhile.
+        let classes = (auto.classes).partition_point(|class| class.0 >= self.entry.priority);
+        let as_urgent = match classes {
+            _ if classes == auto.classes.len() => f64::INFINITY,
+            0 => 0.0,
+            _ => auto.classes[classes - 1].1,
+        };
+        Leeway {
+            filled: (gamble * slowdown * independent).max(above.end - node.tail),
+            slack: (horizon - node.fastest_tail).min(slowdown * as_urgent),
+        }
+    }
+}
