@@ -48,19 +48,24 @@ impl Auto {
 
     fn best_choice(&mut self, now: f64, world: &mut dyn World) -> Option<Choice> {
         let memories = 0..self.staff.memories();
-        let mut openings = memories.clone().filter_map(|m| self.opening(m, now));
-        openings.clone().next()?;
-        if let Some(sample) = openings.find_map(|opening| self.sample(opening)) {
-            return Some(sample);
-        }
+        self.openings.clear();
         for memory in memories.clone() {
+            let Some(opening) = self.opening(memory, now) else {
+                continue;
+            };
+            if let Some(sample) = self.sample(opening) {
+                return Some(sample);
+            }
+            self.openings.push(opening);
+        }
+        self.openings.first()?;
+        for memory in memories {
             self.waits[memory] = self.staff.shortest_wait(memory, now);
         }
         self.path_end = self.path_ends.iter().copied().fold(0.0, f64::max) - now;
         let mut best: Option<Choice> = None;
-        for memory in memories {
-            if let Some(opening) = self.opening(memory, now)
-                && let Some(choice) = self.choice_for(opening, now, world)
+        for index in 0..self.openings.len() {
+            if let Some(choice) = self.choice_for(self.openings[index], now, world)
                 && best.is_none_or(|best| choice.finish < best.finish)
             {
                 best = Some(choice);
@@ -72,11 +77,7 @@ impl Auto {
     fn opening(&self, memory: usize, now: f64) -> Option<Opening> {
         let worker = self.staff.open(memory)?;
         // Nobody knows how long a task would wait behind one that is being measured.
-        let is_measuring = self.staff.held(worker).any(|task| {
-            let slot = (self.graph.find(task)).and_then(|index| self.graph.nodes[index].kind);
-            slot.is_some_and(|slot| self.kinds[slot].costs[memory] == Cost::Unmeasured)
-        });
-        (!is_measuring).then(|| Opening {
+        self.measured_by[worker].is_none().then(|| Opening {
             worker,
             memory,
             wait: self.staff.wait(worker, now),
@@ -151,7 +152,8 @@ impl Auto {
         world: &dyn World,
     ) -> Option<Choice> {
         let mut entry = *self.shelves.shelf(opening.memory, grade).last()?;
-        let mut bound = Some(entry.scaled(SECOND_TRY));
+        let top = &self.graph.nodes[entry.node()];
+        let mut bound = Some(Entry::of(top.priority, SECOND_TRY * top.rank, entry.node()));
         loop {
             let prospect = self.prospect(entry, opening, world);
             let is_first = prospect.is_first();
@@ -196,7 +198,8 @@ impl Auto {
             .shelf(memory, grade)
             .range(..chosen.entry)
             .rev();
-        let equals = below.take_while(|entry| entry.priority == chosen.entry.priority);
+        let priority = |entry: Entry| self.graph.nodes[entry.node()].priority;
+        let equals = below.take_while(|&&entry| priority(entry) == priority(chosen.entry));
         for &entry in equals.take(NEIGHBOURS) {
             let transfer = world.transfer(self.graph.keys[entry.node()], memory);
             if transfer < least {

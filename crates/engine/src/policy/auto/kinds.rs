@@ -13,8 +13,8 @@ use crate::policy::{Cost, TaskKey, World};
 const FIRST_GUESS: f64 = 1e-3;
 /// A cost that changes by this factor outdates the ranks.
 const DRIFT: f64 = 1.5;
-/// Times that differ by less than this factor count as alike.
-const ALIKE: f64 = 1.2;
+/// Times or prices that differ by less than this factor count as the same.
+pub(super) const ALIKE: f64 = 1.2;
 /// Work is split by the prices to the power of minus 2 to the power of this.
 const DOUBLINGS: u32 = 3;
 
@@ -41,6 +41,8 @@ pub(super) struct Kinds {
     unused: Vec<usize>,
     /// For one worker of each memory. Over all workers they add up to 1.
     pub(super) prices: Vec<f64>,
+    /// For each memory, the first in which every kind costs the same. They are one family.
+    pub(super) families: Vec<usize>,
     guess: f64,
     /// Whether costs have changed much since the last pricing.
     pub(super) have_drifted: bool,
@@ -59,10 +61,6 @@ impl std::ops::Index<usize> for Kinds {
 impl Kind {
     pub(super) fn is_guess(&self) -> bool {
         !(self.costs.iter()).any(|cost| matches!(cost, Cost::Seconds(_)))
-    }
-
-    pub(super) fn is_slower(&self, there: usize, than: usize) -> bool {
-        self.seconds[there] > ALIKE * self.seconds[than]
     }
 
     fn derive(&mut self, guess: f64, prices: &[f64]) {
@@ -102,6 +100,7 @@ impl Kinds {
             used: Vec::new(),
             unused: Vec::new(),
             prices: vec![1.0 / staff.workers() as f64; staff.memories()],
+            families: vec![0; staff.memories()],
             guess: FIRST_GUESS,
             have_drifted: false,
             fresh: Vec::new(),
@@ -173,6 +172,7 @@ impl Kinds {
         }
         if staff.memories() > 1 && !self.used.is_empty() {
             self.balance(staff);
+            self.relate();
         }
         for &slot in &self.used {
             self.slots[slot].value(&self.prices);
@@ -180,6 +180,20 @@ impl Kinds {
             self.slots[slot].tasks = 0;
         }
         self.have_drifted = false;
+    }
+
+    fn relate(&mut self) {
+        for memory in 0..self.families.len() {
+            let is_alike = |&other: &usize| {
+                self.used.iter().all(|&slot| {
+                    let [a, b] =
+                        [memory, other].map(|m| self.prices[m] * self.slots[slot].seconds[m]);
+                    a <= ALIKE * b && b <= ALIKE * a
+                })
+            };
+            let mut heads = (0..memory).filter(|&other| self.families[other] == other);
+            self.families[memory] = heads.find(is_alike).unwrap_or(memory);
+        }
     }
 
     /// Shares each kind among the workers in proportion to (price × seconds)^-p, and corrects the

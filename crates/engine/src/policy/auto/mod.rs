@@ -21,6 +21,7 @@ use self::choice::Choice;
 use self::front::{Front, Span};
 use self::graph::{Graph, State};
 use self::kinds::Kinds;
+use self::prospect::Opening;
 use self::shelves::{Entry, SUITED, Shelves};
 use super::staff::Staff;
 use super::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
@@ -44,6 +45,9 @@ pub(super) struct Auto {
     path_end: f64,
     /// For each memory, the seconds until one of its workers is idle.
     waits: Vec<f64>,
+    /// For each worker, the task that it holds and has no prediction for.
+    measured_by: Vec<Option<TaskKey>>,
+    openings: Vec<Opening>,
     review_at: Option<f64>,
     news: News,
     order: Vec<(u64, u32)>,
@@ -70,6 +74,8 @@ impl Auto {
             path_ends: vec![0.0; staff.workers()],
             path_end: 0.0,
             waits: vec![0.0; staff.memories()],
+            measured_by: vec![None; staff.workers()],
+            openings: Vec::new(),
             review_at: None,
             news: News::default(),
             order: Vec::new(),
@@ -138,7 +144,7 @@ impl Auto {
             State::Ready(row) => Some((Entry::new(index, node), row, &kinds[node.kind?])),
             _ => None,
         });
-        self.shelves.rebuild(ready, &kinds.prices);
+        self.shelves.rebuild(ready, kinds);
     }
 
     /// Reads a task's costs and transfers, and shelves it.
@@ -158,7 +164,7 @@ impl Auto {
                 _ => world.transfer(task, memory),
             };
         }
-        (self.shelves).insert(Entry::new(index, node), row, kind, &self.kinds.prices);
+        (self.shelves).insert(Entry::new(index, node), row, kind, &self.kinds);
         // The host's workers cannot fetch ahead by themselves.
         let host = self.shelves.row(row)[HOST];
         if host.shelf.is_some_and(|shelf| shelf < SUITED) && host.transfer > 0.0 {
@@ -183,6 +189,10 @@ impl Auto {
     fn assign(&mut self, choice: Choice, now: f64) -> Assignment {
         let (index, worker) = (choice.entry.node(), choice.worker);
         let task = self.graph.keys[index];
+        let (slot, _) = self.slot_and_row(choice.entry);
+        if self.kinds[slot].costs[self.staff.memory_of(worker)] == Cost::Unmeasured {
+            self.measured_by[worker] = Some(task);
+        }
         self.unshelve(index, State::Held);
         self.leave_front(index);
         let seconds = choice.finish - self.staff.wait(worker, now);
@@ -233,6 +243,7 @@ impl Policy for Auto {
 
     fn released(&mut self, task: TaskKey, worker: usize, world: &dyn World) {
         self.staff.release(task, worker, world.now());
+        self.measured_by[worker].take_if(|&mut measured| measured == task);
         if self.staff.held(worker).len() == 0 {
             self.path_ends[worker] = 0.0;
         }

@@ -5,7 +5,7 @@
 //! flow, so they can be weighed against each other.
 
 use super::Auto;
-use super::kinds::Kind;
+use super::kinds::{ALIKE, Kind};
 use super::shelves::{Entry, Standing};
 use crate::policy::HOST;
 
@@ -15,6 +15,8 @@ const STARVATION: f64 = 0.33;
 const OPPORTUNITY: f64 = 0.6;
 /// The share of its price that a worker gains by leaving a task to others.
 const RELIEF: f64 = 0.5;
+/// A transfer of this share of its task's time is not worth binding a slow worker early for.
+const NEGLIGIBLE: f64 = 0.25;
 
 /// A worker with room.
 #[derive(Clone, Copy)]
@@ -71,6 +73,12 @@ impl<'a> Prospect<'a> {
     /// Whether the time that it saves the other workers makes up for its delay.
     pub(super) fn pays(&self) -> bool {
         let (staff, here, slowdown) = (&self.auto.staff, self.opening.memory, self.slowdown());
+        // Queueing it behind another task would hide next to nothing, and might soon be regretted.
+        let seconds = self.kind.seconds[here];
+        let is_slow = seconds > ALIKE * self.kind.least;
+        if self.opening.wait > 0.0 && is_slow && self.row[here].transfer < NEGLIGIBLE * seconds {
+            return false;
+        }
         let leeway = self.leeway(slowdown);
         // What is fetched for a device is likely to have to come back.
         let back = match here {
@@ -83,13 +91,13 @@ impl<'a> Prospect<'a> {
         (self.elsewhere()).all(|(m, finish)| cost <= slowdown * self.price(m) + leeway.loss(finish))
     }
 
-    /// Whether workers that it suits better, or slower ones that it suits as well, would finish it
+    /// Whether workers that it suits better, or others of another family that it suits as well, would finish it
     /// soon enough.
     pub(super) fn can_be_left(&self) -> bool {
-        let here = self.opening.memory;
+        let (here, families) = (self.opening.memory, &self.auto.kinds.families);
         let is_better = |&(memory, _): &(usize, f64)| {
             let (there, mine) = (self.row[memory].shelf, self.row[here].shelf);
-            there < mine || there == mine && self.kind.is_slower(memory, here)
+            there < mine || there == mine && families[memory] != families[here]
         };
         let finishes = self.elsewhere().filter(is_better).map(|(_, finish)| finish);
         finishes.reduce(f64::min).is_some_and(|finish| {
@@ -144,7 +152,7 @@ impl<'a> Prospect<'a> {
         let gamble = 1.0 + auto.kinds.prices[here] * auto.staff.team(here).len() as f64;
         let horizon = (slowdown * all.work.max(backlog)).max(all.end.max(auto.path_end));
         // Work of a lower priority does not count as something to do meanwhile.
-        let classes = (auto.classes).partition_point(|class| class.0 >= self.entry.priority);
+        let classes = (auto.classes).partition_point(|class| class.0 >= node.priority);
         let as_urgent = match classes {
             _ if classes == auto.classes.len() => f64::INFINITY,
             0 => 0.0,

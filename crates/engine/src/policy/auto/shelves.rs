@@ -1,16 +1,15 @@
 //! The ready tasks. Each memory sees those that it can run, on shelves by how well they suit it, and
 //! on each shelf by urgency.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::graph::Node;
-use super::kinds::Kind;
+use super::kinds::{Kind, Kinds};
 use crate::policy::Cost;
 
 /// A task is on the first shelf whose limit covers its price here over its going rate.
 const LIMITS: [f64; 3] = [0.8, 1.01, 1.5];
-/// The going rate is the lowest price among workers of another speed than where it is cheapest, but
+/// The going rate is the lowest price outside the family in which it is cheapest, but
 /// at most this many times the latter. So the first shelf has what no others want.
 const MARKUP: f64 = 1.3;
 /// On this many shelves are the tasks that cost little more than anywhere else.
@@ -20,32 +19,24 @@ pub(super) const GRADES: usize = LIMITS.len() + 1;
 /// The shelf of tasks whose cost here is to be measured.
 pub(super) const SAMPLES: usize = GRADES;
 
-/// A task on a shelf. The greatest is the most urgent.
+/// A task on a shelf. The greatest is the most urgent: by priority, then rank, then age. It is one
+/// number because comparing entries is much of the policy's time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Entry {
-    pub(super) priority: i32,
-    /// The bits of a rank, which sort as the rank does.
-    rank: u64,
-    node: Reverse<u32>,
-}
+pub(super) struct Entry(u128);
 
 impl Entry {
     pub(super) fn new(index: usize, node: &Node) -> Self {
-        Self {
-            priority: node.priority,
-            rank: node.rank.to_bits(),
-            node: Reverse(index as u32),
-        }
+        Self::of(node.priority, node.rank, index)
+    }
+
+    /// The bits of a rank sort as the rank does.
+    pub(super) fn of(priority: i32, rank: f64, index: usize) -> Self {
+        let priority = u128::from(priority.abs_diff(i32::MIN));
+        Self(priority << 96 | u128::from(rank.to_bits()) << 32 | u128::from(!(index as u32)))
     }
 
     pub(super) fn node(self) -> usize {
-        self.node.0 as usize
-    }
-
-    /// A bound with a share of its rank.
-    pub(super) fn scaled(self, share: f64) -> Self {
-        let rank = (f64::from_bits(self.rank) * share).to_bits();
-        Self { rank, ..self }
+        !(self.0 as u32) as usize
     }
 }
 
@@ -111,8 +102,8 @@ impl Shelves {
     }
 
     /// Shelves a task whose row has its transfers.
-    pub(super) fn insert(&mut self, entry: Entry, row: u32, kind: &Kind, prices: &[f64]) {
-        self.grade(row, kind, prices);
+    pub(super) fn insert(&mut self, entry: Entry, row: u32, kind: &Kind, kinds: &Kinds) {
+        self.grade(row, kind, kinds);
         for memory in 0..self.shelves.len() {
             if let Some(shelf) = self.row(row)[memory].shelf {
                 self.shelves[memory][shelf].insert(entry);
@@ -133,12 +124,12 @@ impl Shelves {
     pub(super) fn rebuild<'a>(
         &mut self,
         tasks: impl Iterator<Item = (Entry, u32, &'a Kind)>,
-        prices: &[f64],
+        kinds: &Kinds,
     ) {
         self.backlog = 0.0;
         let mut lists = vec![<[Vec<Entry>; GRADES + 1]>::default(); self.shelves.len()];
         for (entry, row, kind) in tasks {
-            self.grade(row, kind, prices);
+            self.grade(row, kind, kinds);
             for (lists, standing) in lists.iter_mut().zip(self.row(row)) {
                 if let Some(shelf) = standing.shelf {
                     lists[shelf].push(entry);
@@ -150,18 +141,19 @@ impl Shelves {
         }
     }
 
-    fn grade(&mut self, row: u32, kind: &Kind, prices: &[f64]) {
+    fn grade(&mut self, row: u32, kind: &Kind, kinds: &Kinds) {
         self.works[row as usize] = kind.work;
         self.backlog += kind.work;
         let row = self.row_mut(row);
-        let price = |m: usize, there: &Standing| prices[m] * (kind.seconds[m] + there.transfer);
+        let price =
+            |m: usize, there: &Standing| kinds.prices[m] * (kind.seconds[m] + there.transfer);
         let priced = row
             .iter()
             .enumerate()
             .map(|(m, there)| (m, price(m, there)));
         let cheapest = priced.clone().min_by(|a, b| a.1.total_cmp(&b.1));
         let (home, lowest) = cheapest.expect("there is a memory");
-        let rivals = priced.filter(|&(m, _)| kind.is_slower(m, home) || kind.is_slower(home, m));
+        let rivals = priced.filter(|&(m, _)| kinds.families[m] != kinds.families[home]);
         let rate = rivals.fold(MARKUP * lowest, |rate, (_, price)| rate.min(price));
         for (memory, standing) in row.iter_mut().enumerate() {
             standing.shelf = match kind.costs[memory] {
