@@ -74,6 +74,7 @@ impl Communicator {
     }
 
     /// Reserves the next place in the order of collectives.
+    #[inline]
     pub fn turn(&self) -> Turn {
         Turn(self.reserve(self.0.context, &self.0.collectives, "a collective"))
     }
@@ -148,7 +149,10 @@ impl Communicator {
     pub fn shard(&self, input: View<'_>) -> Result<Array> {
         let (element, len) = (input.element(), input.len());
         let shard = Array::uninitialised(element, &[len.div_ceil(self.size())])?;
-        let (input, piece) = (Dense::packed(input)?, padded(len, self.size(), self.rank()));
+        let (input, piece) = (
+            Dense::packed(&input)?,
+            padded(len, self.size(), self.rank()),
+        );
         let piece = (input.span()).part(piece.start * element.size()..piece.end * element.size());
         shard.span().fill_with_zeros();
         shard.span().part(0..piece.len()).copy_from(piece);

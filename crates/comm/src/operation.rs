@@ -151,6 +151,7 @@ impl Call {
         }
     }
 
+    #[inline]
     pub fn send<'a>(&'a self, to: usize, message: Span<'a>) -> Result<Transfer<'a>> {
         (self.group.endpoint).send(self.purpose(to), self.channel, message)
     }
@@ -164,17 +165,21 @@ impl Call {
 
     /// The next message, whatever its length.
     pub async fn receive_bytes(&self, from: usize) -> Result<Vec<u8>> {
-        let (endpoint, purpose) = (&self.group.endpoint, self.purpose(from));
-        match endpoint.next(purpose, self.channel).await? {
+        match self
+            .group
+            .endpoint
+            .next(self.purpose(from), self.channel)
+            .await?
+        {
             Message::Inline(bytes) => Ok(bytes),
-            message => {
-                let bytes = self.or_fail(Array::scratch(message.len()))?;
-                endpoint
-                    .accept(purpose, message, bytes.span())?
-                    .done()
-                    .await?;
-                Ok(bytes.as_bytes().to_vec())
-            }
+            // Boxed, so that short messages do not pay for its state.
+            message => Box::pin(self.collect(from, message)).await,
         }
+    }
+
+    async fn collect(&self, from: usize, message: Message) -> Result<Vec<u8>> {
+        let bytes = self.or_fail(Array::scratch(message.len()))?;
+        let transfer = (self.group.endpoint).accept(self.purpose(from), message, bytes.span())?;
+        transfer.done().await.map(|()| bytes.as_bytes().to_vec())
     }
 }

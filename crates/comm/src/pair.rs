@@ -21,7 +21,7 @@ impl Outgoing {
         let (Self(reservation, to), label) = (self, label.into());
         reservation.start("a send", |call| async move {
             let description = wire::encode(&(label, input.form()));
-            let input = call.or_fail(Dense::packed(input))?;
+            let input = call.or_fail(Dense::packed(&input))?;
             let first = call.send(to, Span::reading(&description))?;
             let second = call.send(to, input.span())?;
             first.done().await?;
@@ -49,12 +49,9 @@ impl Incoming {
                      expects {label:?} as {expected}"
                 ))));
             }
-            let destination = call.or_fail(output.provide(form.element, &form.shape))?;
-            let dense = call.or_fail(Dense::new(destination.view()))?;
-            call.receive(from, dense.span()).await?.done().await?;
-            dense.unpack();
-            drop(dense);
-            Ok(destination.finish())
+            let result = call.or_fail(Dense::receiving(&output, form.element, &form.shape))?;
+            call.receive(from, result.span()).await?.done().await?;
+            Ok(result.finish())
         })
     }
 }

@@ -42,6 +42,15 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// As its expectation does, without making one.
+    #[inline]
+    pub(crate) fn admits(&self, element: ElementType, shape: &[usize]) -> bool {
+        match self {
+            Self::Into(view) => view.0.element() == element && view.0.shape() == shape,
+            _ => self.expectation().admits(element, shape),
+        }
+    }
+
     /// The caller has checked that the expectation admits this type and shape.
     pub(crate) fn provide(self, element: ElementType, shape: &[usize]) -> Result<Destination<'a>> {
         match self {
@@ -52,6 +61,7 @@ impl<'a> Output<'a> {
 }
 
 impl Expectation {
+    #[inline]
     pub fn admits(&self, element: ElementType, shape: &[usize]) -> bool {
         match self {
             Self::Any => true,

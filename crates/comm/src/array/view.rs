@@ -45,6 +45,19 @@ unsafe impl Send for Span<'_> {}
 // SAFETY: as for `View`.
 unsafe impl Sync for Span<'_> {}
 
+/// Several times faster than `collect`, for so few.
+#[inline(always)]
+fn small<T: Copy + Default>(mut values: impl Iterator<Item = T>) -> SmallVec<[T; 4]> {
+    let mut first = [T::default(); 4];
+    for len in 0..first.len() {
+        match values.next() {
+            Some(value) => first[len] = value,
+            None => return SmallVec::from_buf_and_len(first, len),
+        }
+    }
+    first.into_iter().chain(values).collect()
+}
+
 impl<'a> View<'a> {
     /// The array whose first element is at `start`. `strides` count bytes, and may be negative or 0.
     ///
@@ -54,18 +67,19 @@ impl<'a> View<'a> {
     ///
     /// # Panics
     /// If there is not one stride for each axis.
+    #[inline]
     pub unsafe fn new(
         start: *const u8,
         element: ElementType,
         shape: &[usize],
         strides: impl IntoIterator<Item = isize>,
     ) -> Self {
-        let strides = SmallVec::from_iter(strides);
+        let strides = small(strides.into_iter());
         assert_eq!(shape.len(), strides.len(), "one stride for each axis");
         Self {
             start: start.cast_mut(),
             element,
-            shape: SmallVec::from_slice(shape),
+            shape: small(shape.iter().copied()),
             strides,
             memory: PhantomData,
         }
@@ -81,6 +95,7 @@ impl<'a> View<'a> {
         &self.shape
     }
 
+    #[inline]
     pub(crate) fn form(&self) -> Form {
         Form {
             element: self.element,
@@ -89,6 +104,7 @@ impl<'a> View<'a> {
     }
 
     /// Saturates, since strides of 0 allow any shape.
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.shape.iter().fold(1, |n, &axis| n.saturating_mul(axis))
     }
@@ -120,16 +136,14 @@ impl<'a> View<'a> {
     }
 
     /// The bytes, if the elements lie in row-major order without gaps.
+    #[inline]
     pub(crate) fn span(&self) -> Option<Span<'a>> {
-        let len = self.bytes();
-        let mut step = self.element.size();
+        let (mut len, mut dense) = (self.element.size(), true);
         for (&length, &stride) in self.shape.iter().zip(&self.strides).rev() {
-            if len > 0 && length > 1 && usize::try_from(stride) != Ok(step) {
-                return None;
-            }
-            step = step.saturating_mul(length);
+            dense &= length == 1 || usize::try_from(stride) == Ok(len);
+            len = len.saturating_mul(length);
         }
-        Some(Span::at(self.start, len))
+        (dense || len == 0).then(|| Span::at(self.start, len))
     }
 }
 
@@ -142,6 +156,7 @@ impl ViewMut<'_> {
     ///
     /// # Panics
     /// If there is not one stride for each axis.
+    #[inline]
     pub unsafe fn new(
         start: *mut u8,
         element: ElementType,
@@ -172,6 +187,7 @@ impl<'a> Span<'a> {
         self.start
     }
 
+    #[inline]
     pub fn len(self) -> usize {
         self.len
     }

@@ -76,7 +76,7 @@ impl Turn {
                     call.fill(input, &records, result, axis, &ranges).await?;
                 }
                 Joining::MetaShape(_) => {
-                    let (len, dense) = (result.len(), call.or_fail(Dense::new(result))?);
+                    let (len, dense) = (result.len(), call.or_fail(Dense::new(&result))?);
                     let flat = dense.span().shaped(element, &[len]);
                     call.fill(input, &records, flat, 0, &ranges).await?;
                     dense.unpack();
@@ -164,7 +164,7 @@ impl Call {
     ) -> Result {
         let element = result.element();
         let place = |member: usize| result.slab(axis, ranges[member].clone());
-        let (input, own) = (self.or_fail(Dense::packed(input))?, place(self.me()));
+        let (input, own) = (self.or_fail(Dense::packed(&input))?, place(self.me()));
         let sent = input
             .span()
             .part(0..own.bytes())

@@ -41,20 +41,17 @@ impl Turn {
             }
             if let Some(input) = input {
                 if input.bytes() > small {
-                    let input = call.or_fail(Dense::packed(input))?;
+                    let input = call.or_fail(Dense::packed(&input))?;
                     call.spread(root, input.span()).await?;
                 }
                 return Ok(None);
             }
-            let destination = call.or_fail(output.provide(form.element, &form.shape))?;
-            let dense = call.or_fail(Dense::new(destination.view()))?;
-            match dense.span().len() <= small {
-                true => dense.span().copy_from(records.enclosure(root)),
-                false => call.spread(root, dense.span()).await?,
+            let result = call.or_fail(Dense::receiving(&output, form.element, &form.shape))?;
+            match result.span().len() <= small {
+                true => result.span().copy_from(records.enclosure(root)),
+                false => call.spread(root, result.span()).await?,
             }
-            dense.unpack();
-            drop(dense);
-            Ok(destination.finish())
+            Ok(result.finish())
         })
     }
 }
@@ -70,9 +67,10 @@ impl Call {
     }
 
     async fn spread(&self, root: usize, bytes: Span<'_>) -> Result {
+        // Boxed, so that a small broadcast does not pay for their state.
         match self.size() > 4 && bytes.len() / self.size() >= self.limits().chunk {
-            true => self.spread_in_slabs(root, bytes).await,
-            false => self.spread_down_a_tree(root, bytes).await,
+            true => Box::pin(self.spread_in_slabs(root, bytes)).await,
+            false => Box::pin(self.spread_down_a_tree(root, bytes)).await,
         }
     }
 

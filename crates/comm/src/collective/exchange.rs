@@ -48,7 +48,7 @@ impl Call {
         for (member, view) in parts.into_iter().filter(|(_, view)| view.len() > 0) {
             match member == self.me() {
                 true => own = Some(view),
-                false => others.push((member, self.or_fail(Dense::new(view))?)),
+                false => others.push((member, self.or_fail(Dense::new(&view))?)),
             }
         }
         Ok((own, others))

@@ -23,6 +23,14 @@ impl Position {
         &self.bytes[self.head.unwrap_or(self.bytes.len())..]
     }
 
+    /// Lets `append` add the payload, unless this is an error.
+    pub fn contribute(&mut self, append: impl FnOnce(&mut Vec<u8>)) {
+        if self.head.is_some() {
+            append(&mut self.bytes);
+        }
+    }
+
+    #[inline]
     fn new(proposal: Result<Signature>) -> Self {
         let bytes = wire::append(Vec::with_capacity(64), &proposal);
         let head = proposal.is_ok().then_some(bytes.len());
@@ -40,47 +48,54 @@ impl Position {
     }
 }
 
-/// Appends the payload that results from those of the lower and the upper members.
-pub(super) trait Merge: Fn(&[u8], &[u8], &mut Vec<u8>) + Sync {}
+/// Adds the upper members' payload to that of the lower ones, which starts at the given byte.
+pub(super) trait Merge: Fn(&mut Vec<u8>, usize, &[u8]) + Sync {}
 
-impl<F: Fn(&[u8], &[u8], &mut Vec<u8>) + Sync> Merge for F {}
+impl<F: Fn(&mut Vec<u8>, usize, &[u8]) + Sync> Merge for F {}
+
+pub(super) fn without_payload(_: &mut Vec<u8>, _: usize, _: &[u8]) {}
 
 impl Call {
-    /// An opening without a payload.
-    pub(super) async fn agree(&self, proposal: Result<Signature>) -> Result {
-        let nothing = |_: &[u8], _: &[u8], _: &mut Vec<u8>| {};
-        self.open(proposal, |_| {}, &nothing).await.map(drop)
+    /// This member's position, as yet without a payload.
+    #[inline]
+    pub(super) fn position(&self, proposal: Result<Signature>) -> Position {
+        Position::new(proposal.map_err(|error| self.refusal(error)))
     }
 
-    /// `contribute` appends this member's payload, unless `proposal` is an error.
-    pub(super) async fn open(
-        &self,
-        proposal: Result<Signature>,
-        contribute: impl FnOnce(&mut Vec<u8>),
-        merge: &dyn Merge,
-    ) -> Result<Position> {
-        let mut position = Position::new(proposal.map_err(|error| self.refusal(error)));
-        if position.head.is_some() {
-            contribute(&mut position.bytes);
-        }
+    /// An opening without a payload.
+    pub(super) async fn agree(&self, proposal: Result<Signature>) -> Result {
+        self.open(&mut self.position(proposal), &without_payload)
+            .await
+    }
+
+    /// Turns this member's position into that of all.
+    pub(super) async fn open(&self, position: &mut Position, merge: &dyn Merge) -> Result {
         let (tree, me) = (Tree::new(self.size()), self.me());
         match tree.role(me) {
             Role::Guest { host } => {
-                let bytes = self.swap(host, &position.bytes).await?;
+                self.send(host, Span::reading(&position.bytes))?
+                    .done()
+                    .await?;
+                let bytes = self.receive_bytes(host).await?;
                 let head = position.shared_head(&bytes);
-                position = Position { bytes, head };
+                *position = Position { bytes, head };
             }
             Role::Seated { seat, guest } => {
                 if let Some(guest) = guest {
                     let theirs = self.receive_bytes(guest).await?;
-                    position = self.merged((me, &position), (guest, &theirs), merge);
+                    self.merge((me, position), (guest, theirs), merge);
                 }
                 for distance in tree.distances() {
-                    let partner = seat ^ distance;
-                    let theirs = self.swap(tree.member(partner), &position.bytes).await?;
+                    let partner = tree.member(seat ^ distance);
+                    let sending = self.send(partner, Span::reading(&position.bytes))?;
+                    let theirs = self.receive_bytes(partner).await?;
+                    sending.done().await?;
                     let first = |seat: usize| tree.member(seat & !(distance - 1));
-                    position =
-                        self.merged((first(seat), &position), (first(partner), &theirs), merge);
+                    self.merge(
+                        (first(seat), position),
+                        (first(seat ^ distance), theirs),
+                        merge,
+                    );
                 }
                 if let Some(guest) = guest {
                     self.send(guest, Span::reading(&position.bytes))?
@@ -90,11 +105,12 @@ impl Call {
             }
         }
         match position.head {
-            Some(_) => Ok(position),
+            Some(_) => Ok(()),
             None => Err((Position::proposal(&position.bytes).err()).unwrap_or_else(wire::garbled)),
         }
     }
 
+    #[cold]
     fn refusal(&self, error: Error) -> Error {
         match self.group.endpoint.size {
             1 => self.blame(error),
@@ -105,38 +121,26 @@ impl Call {
         }
     }
 
-    async fn swap(&self, partner: usize, ours: &[u8]) -> Result<Vec<u8>> {
-        let sending = self.send(partner, Span::reading(ours))?;
-        let theirs = self.receive_bytes(partner).await?;
-        sending.done().await.map(|()| theirs)
-    }
-
     /// Each side comes with the first member that it speaks for.
-    fn merged(
+    fn merge(
         &self,
-        ours: (usize, &Position),
-        theirs: (usize, &[u8]),
+        (us, position): (usize, &mut Position),
+        (them, mut upper): (usize, Vec<u8>),
         merge: &dyn Merge,
-    ) -> Position {
-        let head = ours.1.shared_head(theirs.1);
-        let mut sides = [(ours.0, &ours.1.bytes[..]), theirs];
-        sides.sort_by_key(|side| side.0);
-        let [(first, lower), (second, upper)] = sides;
-        if let Some(len) = head {
-            let mut bytes = Vec::with_capacity(lower.len().max(upper.len()));
-            bytes.extend_from_slice(&lower[..len]);
-            merge(&lower[len..], &upper[len..], &mut bytes);
-            return Position { bytes, head };
+    ) {
+        let (head, lower) = (position.shared_head(&upper), &mut position.bytes);
+        if them < us {
+            std::mem::swap(lower, &mut upper);
         }
-        Position::new(Position::proposal(lower).and_then(|lower| {
-            let (upper, first, second) = (
-                Position::proposal(upper)?,
-                self.rank(first),
-                self.rank(second),
-            );
+        if let Some(head) = head {
+            return merge(lower, head, &upper[head..]);
+        }
+        let (first, second) = (self.rank(us.min(them)), self.rank(us.max(them)));
+        *position = Position::new(Position::proposal(&position.bytes).and_then(|lower| {
+            let upper = Position::proposal(&upper)?;
             Err(Error::mismatch(format!(
                 "ranks disagree: rank {first} calls {lower}, but rank {second} calls {upper}"
             )))
-        }))
+        }));
     }
 }

@@ -50,8 +50,9 @@ fn append_frame(payload: &mut Vec<u8>, (count, bytes): (usize, &[u8])) {
     payload.extend_from_slice(bytes);
 }
 
-fn join(lower: &[u8], upper: &[u8], joined: &mut Vec<u8>) {
-    let mut frames = frames(lower).chain(frames(upper)).peekable();
+fn join(joined: &mut Vec<u8>, start: usize, upper: &[u8]) {
+    let lower = joined.split_off(start);
+    let mut frames = frames(&lower).chain(frames(upper)).peekable();
     while let Some((mut count, bytes)) = frames.next() {
         while let Some((more, _)) = frames.next_if(|next| next.1 == bytes) {
             count += more;
@@ -75,8 +76,9 @@ impl Call {
             let room = Span::writing(&mut bytes[start..]);
             room.shaped(view.element(), view.shape()).copy_from(view);
         }
-        let contribute = |payload: &mut Vec<u8>| append_frame(payload, (1, &bytes));
-        let position = self.open(proposal, contribute, &join).await?;
+        let mut position = self.position(proposal);
+        position.contribute(|payload| append_frame(payload, (1, &bytes)));
+        self.open(&mut position, &join).await?;
         let (payload, mut runs) = (position.payload(), Vec::<Run<R>>::new());
         for (count, bytes) in frames(payload) {
             let (record, rest) = wire::decode(bytes)?;

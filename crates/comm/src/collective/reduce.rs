@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::opening::Position;
+use super::opening::without_payload;
 use super::operator::Reducer;
 use super::{Signature, Turn};
 use crate::array::{Dense, Span};
@@ -26,30 +26,9 @@ impl Turn {
         op: Op,
         output: Output<'a>,
     ) -> Operation<'a, Option<Array>> {
-        self.0.start("all_reduce", move |call| async move {
-            let (element, len) = (input.element(), input.len());
-            let reducer = reducer(op, &input, &output, input.shape());
-            let signature = Signature::AllReduce(op, input.form());
-            let terms = call.or_fail(Dense::packed(input.clone()))?;
-            let (reducer, total) = call.open_reduction(signature, reducer, &terms, len).await?;
-            let destination = call.or_fail(output.provide(element, input.shape()))?;
-            let result = call.or_fail(Dense::new(destination.view()))?;
-            match total {
-                Some(total) => {
-                    reducer.store(Span::reading(total.payload()), result.span(), call.size());
-                }
-                None => {
-                    let reduction = Reduction {
-                        call: &call,
-                        reducer,
-                        len,
-                    };
-                    Box::pin(reduction.everywhere(terms.span(), result.span())).await?;
-                }
-            }
-            result.unpack();
-            drop(result);
-            Ok(destination.finish())
+        self.0.start("all_reduce", |call| {
+            let operands = Operands::new(op, &input, &output, input.shape());
+            reduce(call, Signature::AllReduce(op, input.form()), operands, None)
         })
     }
 
@@ -61,87 +40,109 @@ impl Turn {
         op: Op,
         output: Output<'a>,
     ) -> Operation<'a, Option<Array>> {
-        self.0.start("reduce_scatter", move |call| async move {
-            let (element, len) = (input.element(), input.len());
-            let (shape, own) = (
-                [len.div_ceil(call.size())],
-                padded(len, call.size(), call.me()),
-            );
-            let reducer = reducer(op, &input, &output, &shape);
-            let signature = Signature::ReduceScatter(op, input.form());
-            let terms = call.or_fail(Dense::packed(input))?;
-            let (reducer, total) = call.open_reduction(signature, reducer, &terms, len).await?;
-            let destination = call.or_fail(output.provide(element, &shape))?;
-            let result = call.or_fail(Dense::new(destination.view()))?;
-            let (shard, used) = (result.span(), own.len() * element.size());
-            shard.part(used..shard.len()).fill_with_zeros();
-            let reduction = Reduction {
-                call: &call,
-                reducer,
-                len,
-            };
-            match total {
-                Some(total) => {
-                    let total = reduction.part(Span::reading(total.payload()), own);
-                    reducer.store(total, shard.part(0..used), call.size());
-                }
-                None => Box::pin(reduction.scattered(terms.span(), shard.part(0..used))).await?,
-            }
-            result.unpack();
-            drop(result);
-            Ok(destination.finish())
+        self.0.start("reduce_scatter", |call| {
+            let (len, size) = (input.len(), call.size());
+            let operands = Operands::new(op, &input, &output, &[len.div_ceil(size)]);
+            let own = Some(padded(len, size, call.me()));
+            reduce(
+                call,
+                Signature::ReduceScatter(op, input.form()),
+                operands,
+                own,
+            )
         })
     }
 }
 
-/// Also checks that `output` suits a result of this shape.
-fn reducer(op: Op, input: &View<'_>, output: &Output<'_>, shape: &[usize]) -> Result<Reducer> {
-    let (element, expected) = (input.element(), output.expectation());
-    if !expected.admits(element, shape) {
-        let message = format!("the result is {element}{shape:?}, but {expected} is expected");
-        return Err(Error::invalid(message));
-    }
-    Reducer::new(op, element)
+/// What a reduction keeps of its arguments: less than the views, so that a small one stays cheap.
+struct Operands<'a> {
+    reducer: Reducer,
+    len: usize,
+    input: Dense<'a>,
+    result: Dense<'a>,
 }
 
-impl Call {
-    /// The opening, which also gives the total if the `len` elements of `input` are few.
-    async fn open_reduction(
-        &self,
-        signature: Signature,
-        reducer: Result<Reducer>,
-        input: &Dense<'_>,
-        len: usize,
-    ) -> Result<(Reducer, Option<Position>)> {
-        let small = |reducer: &Reducer| len.saturating_mul(reducer.width) <= self.limits().small;
-        let Some(reducer) = reducer.clone().ok().filter(small) else {
-            self.agree(reducer.clone().map(|_| signature)).await?;
-            return Ok((reducer?, None));
-        };
-        fn room(bytes: &mut Vec<u8>, len: usize) -> Span<'_> {
-            let start = bytes.len();
-            bytes.resize(start + len, 0);
-            Span::writing(&mut bytes[start..])
+impl<'a> Operands<'a> {
+    /// `shape` is that of the result.
+    #[inline]
+    fn new(op: Op, input: &View<'a>, output: &Output<'a>, shape: &[usize]) -> Result<Self> {
+        let element = input.element();
+        if !output.admits(element, shape) {
+            let expected = output.expectation();
+            let message = format!("the result is {element}{shape:?}, but {expected} is expected");
+            return Err(Error::invalid(message));
         }
-        let contribute = |payload: &mut Vec<u8>| {
-            reducer.load(input.span(), room(payload, len * reducer.width));
-        };
-        let merge = |lower: &[u8], upper: &[u8], total: &mut Vec<u8>| {
-            (reducer.combine)(
-                Span::reading(lower),
-                Span::reading(upper),
-                room(total, lower.len()),
-            );
-        };
-        let total = self.open(Ok(signature), contribute, &merge).await?;
-        Ok((reducer, Some(total)))
+        Ok(Self {
+            reducer: Reducer::new(op, element)?,
+            len: input.len(),
+            input: Dense::new(input)?,
+            result: Dense::receiving(output, element, shape)?,
+        })
     }
 }
 
-/// A large reduction of `len` elements.
+/// The result is the elements `own` of the total and then zeros, or else all of it.
+fn reduce<'a>(
+    call: Call,
+    signature: Signature,
+    operands: Result<Operands<'a>>,
+    own: Option<Range<usize>>,
+) -> impl Future<Output = Result<Option<Array>>> + 'a {
+    let mut total = call.position(operands.as_ref().map(|_| signature).map_err(Error::clone));
+    async move {
+        let Ok(Operands {
+            reducer,
+            len,
+            input,
+            result,
+        }) = &operands
+        else {
+            return call.open(&mut total, &without_payload).await.map(|()| None);
+        };
+        input.pack();
+        let bytes = len.saturating_mul(reducer.width);
+        let small = bytes <= call.limits().small;
+        if small {
+            total.contribute(|payload| {
+                let start = payload.len();
+                payload.resize(start + bytes, 0);
+                reducer.load(input.span(), Span::writing(&mut payload[start..]));
+            });
+        }
+        let merge = |lower: &mut Vec<u8>, start: usize, upper: &[u8]| {
+            let lower = Span::writing(&mut lower[start..]);
+            (reducer.combine)(lower, Span::reading(upper), lower);
+        };
+        call.open(&mut total, &merge).await?;
+
+        let mut place = result.span();
+        if let Some(own) = &own {
+            let used = own.len() * input.span().len().checked_div(*len).unwrap_or(0);
+            place.part(used..place.len()).fill_with_zeros();
+            place = place.part(0..used);
+        }
+        let reduction = Reduction {
+            call: &call,
+            reducer,
+            len: *len,
+        };
+        match (small, &own) {
+            (true, _) => {
+                let range = own.clone().unwrap_or(0..*len);
+                let total = reduction.part(Span::reading(total.payload()), range);
+                reducer.store(total, place, call.size());
+            }
+            (false, None) => Box::pin(reduction.everywhere(input.span(), place)).await?,
+            (false, Some(_)) => Box::pin(reduction.scattered(input.span(), place)).await?,
+        }
+        operands.map(|operands| operands.result.finish())
+    }
+}
+
+/// The steps of a large reduction of `len` elements.
 struct Reduction<'a> {
     call: &'a Call,
-    reducer: Reducer,
+    reducer: &'a Reducer,
     len: usize,
 }
 

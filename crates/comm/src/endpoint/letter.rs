@@ -19,8 +19,10 @@ pub(crate) struct Channel {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// The message is the letter's body.
+    /// The body is the message, or the end of it.
     Inline,
+    /// The sender's next letter continues the body.
+    Unfinished,
     /// The message follows in pieces.
     Announcement,
     /// The body is for the endpoint itself.
@@ -31,12 +33,13 @@ pub(super) struct Header {
     pub kind: Kind,
     pub from: usize,
     pub channel: Channel,
-    /// Of the message.
+    /// Of the body, or of the message that is announced.
     pub len: usize,
 }
 
 impl Header {
-    pub fn letter(&self, message: Span<'_>) -> Vec<u8> {
+    #[inline]
+    pub fn write(&self, message: Span<'_>, letter: &mut Vec<u8>) {
         let first = PROTOCOL | (self.kind as u64) << 16 | (self.from as u64) << 32;
         let words = [
             first,
@@ -44,17 +47,21 @@ impl Header {
             self.channel.sequence,
             self.len as u64,
         ];
-        let body = message.part(0..self.body_len());
-        let mut letter = Vec::with_capacity(HEADER_BYTES + body.len());
+        letter.clear();
         letter.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
-        body.append_to(&mut letter);
-        letter
+        message.part(0..self.body_len()).append_to(letter);
     }
 
     /// The header and the body of the letter at the start of `bytes`.
+    #[inline]
     pub fn read(bytes: &[u8]) -> Result<(Self, &[u8])> {
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
-        let kinds = [Kind::Inline, Kind::Announcement, Kind::Notice];
+        let kinds = [
+            Kind::Inline,
+            Kind::Unfinished,
+            Kind::Announcement,
+            Kind::Notice,
+        ];
         let kind = kinds.get(usize::from((word(0) >> 16) as u16));
         let kind = kind.filter(|_| word(0) & 0xffff == PROTOCOL);
         let header = Self {
@@ -73,7 +80,7 @@ impl Header {
     fn body_len(&self) -> usize {
         match self.kind {
             Kind::Announcement => 0,
-            Kind::Inline | Kind::Notice => self.len,
+            Kind::Inline | Kind::Unfinished | Kind::Notice => self.len,
         }
     }
 }

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod letter;
+mod mailbox;
 mod post;
 mod state;
 mod wait;
@@ -15,7 +16,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 pub(crate) use letter::Channel;
-pub(crate) use post::Message;
+pub(crate) use mailbox::Message;
 use post::{Post, TransferId};
 use state::{Phase, State};
 use wait::Wait;
@@ -28,7 +29,9 @@ use crate::{Error, Result, wire};
 /// The sizes, in bytes, at which algorithms change. All ranks have the same.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
-    /// The longest message that travels in its letter.
+    /// The longest body of a letter.
+    pub letter: usize,
+    /// The longest message that travels in letters.
     pub inline: usize,
     /// The longest piece of a longer one.
     pub piece: usize,
@@ -40,7 +43,8 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub const USUAL: Self = Self {
-        inline: letter::BODY_BYTES,
+        letter: letter::BODY_BYTES,
+        inline: 5 * letter::BODY_BYTES,
         piece: 256 << 20,
         small: 16 << 10,
         chunk: 256 << 10,
@@ -48,6 +52,7 @@ impl Limits {
 
     /// Lets small arrays take every path.
     pub const TINY: Self = Self {
+        letter: 16,
         inline: 40,
         piece: 100,
         small: 32,
@@ -142,10 +147,10 @@ impl Endpoint {
         state.check().map(|()| state.events + ticks)
     }
 
-    /// One step of a blocking wait.
+    /// One step of a blocking wait: polls for a few microseconds, and then pauses.
     pub fn progress_or_pause(&self, backoff: &mut Backoff) {
         let mut state = self.lock();
-        if state.progress() {
+        if (0..backoff.polls()).any(|_| state.progress()) {
             *backoff = Backoff::default();
         } else {
             let may_sleep = !state.post.is_moving();
@@ -165,15 +170,17 @@ impl Endpoint {
         let id = state.post.new_transfer();
         let started = start(&mut state, id);
         let started = state.or_fail(started);
+        let id = Some(id).filter(|&id| !state.post.retire(id));
         drop(state);
         let transfer = Transfer {
             endpoint: self,
             purpose,
-            id: Some(id),
+            id,
         };
         started.map(|()| transfer)
     }
 
+    #[inline]
     pub fn send<'a>(
         &'a self,
         purpose: Purpose,
@@ -196,7 +203,7 @@ impl Endpoint {
         let mut wait = Wait::new(purpose);
         poll_fn(move |_| {
             let mut state = self.lock();
-            if let Some(message) = state.post.take((purpose.peer, channel)) {
+            if let Some(message) = state.post.mailbox.take((purpose.peer, channel)) {
                 return Poll::Ready(Ok(message));
             }
             wait.check(&mut state)?;
@@ -274,6 +281,7 @@ impl Transfer<'_> {
         poll_fn(move |_| self.poll(&mut wait))
     }
 
+    #[inline]
     fn poll(&mut self, wait: &mut Wait) -> Poll<Result> {
         if let Some(id) = self.id {
             let mut state = self.endpoint.lock();

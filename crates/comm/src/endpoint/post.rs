@@ -1,6 +1,6 @@
 //! Messages of any size, matched by [`Channel`].
 //!
-//! A small message travels in a letter. A large one is announced by a letter and follows in pieces.
+//! A small message travels in a few letters. A large one is announced by a letter and follows in pieces.
 //! Letters and pieces each keep their order, so the receiver knows whose piece comes next, claims it,
 //! and receives it whenever its destination is known. That takes two tags however many messages are
 //! in flight, and no message ever waits for another.
@@ -10,26 +10,20 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::letter::{Channel, Header, Kind, LETTER_BYTES};
+use super::mailbox::{Mailbox, Message};
 use super::{Limits, Traffic};
+use crate::Result;
 use crate::array::{Array, Span};
 use crate::transport::{Claim, Lane, Token, Transport};
-use crate::{Error, Result};
 
 pub(super) type TransferId = usize;
-type PieceId = usize;
-
-/// A message that has arrived, or been announced.
-pub(crate) enum Message {
-    Inline(Vec<u8>),
-    Announced { len: usize, pieces: Vec<PieceId> },
-}
+pub(super) type PieceId = usize;
 
 enum Request {
     Letterbox,
@@ -58,22 +52,15 @@ pub(super) struct Post {
     transfers: Slab<usize>,
     letterbox: Vec<u8>,
     listening: bool,
-    mailbox: FxHashMap<(usize, Channel), SmallVec<[Message; 1]>>,
+    pub mailbox: Mailbox,
+    /// For the next letter to be sent.
+    stationery: Vec<u8>,
     pieces: Slab<Piece>,
     unclaimed: FxHashMap<usize, VecDeque<PieceId>>,
     /// Requests that move pieces.
     moving: usize,
     discarding: bool,
     tokens: Vec<Token>,
-}
-
-impl Message {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Inline(bytes) => bytes.len(),
-            Self::Announced { len, .. } => *len,
-        }
-    }
 }
 
 impl Post {
@@ -86,7 +73,8 @@ impl Post {
             transfers: Slab::new(),
             letterbox: vec![0; LETTER_BYTES],
             listening: false,
-            mailbox: FxHashMap::default(),
+            mailbox: Mailbox::default(),
+            stationery: Vec::new(),
             pieces: Slab::new(),
             unclaimed: FxHashMap::default(),
             moving: 0,
@@ -100,6 +88,7 @@ impl Post {
     }
 
     /// Forgets the transfer if nothing uses its memory any more.
+    #[inline]
     pub fn retire(&mut self, transfer: TransferId) -> bool {
         self.transfers[transfer] == 0 && self.transfers.try_remove(transfer).is_some()
     }
@@ -120,13 +109,16 @@ impl Post {
         request: Request,
         start: impl FnOnce(&mut dyn Transport, Token) -> Result,
     ) -> Result {
-        start(&mut *self.transport, self.requests.vacant_key())?;
+        start(&mut *self.transport, self.requests.vacant_key()).map(|()| self.register(request))
+    }
+
+    /// Gives `request` the token that was vacant.
+    fn register(&mut self, request: Request) {
         if let Request::Letter(_, Some(transfer)) | Request::Piece(transfer) = request {
             self.transfers[transfer] += 1;
         }
         self.moving += usize::from(matches!(request, Request::Piece(_) | Request::Discard(_)));
         self.requests.insert(request);
-        Ok(())
     }
 
     fn send_letter(
@@ -142,19 +134,19 @@ impl Post {
             channel,
             len: message.len(),
         };
-        let letter = header.letter(message);
+        header.write(message, &mut self.stationery);
         let lane = if kind == Kind::Notice {
             Lane::Notice
         } else {
             Lane::Letter
         };
-        // SAFETY: the request owns the letter, and moving a `Vec` leaves its bytes where they are.
-        let bytes = unsafe { Span::reading(&letter).detached() };
-        // SAFETY: as above.
-        self.start(
-            Request::Letter(letter, transfer),
-            |transport, token| unsafe { transport.send(to, lane, bytes, token) },
-        )
+        let (letter, token) = (Span::reading(&self.stationery), self.requests.vacant_key());
+        // SAFETY: a request that goes on owns the letter, and moving a `Vec` leaves its bytes in place.
+        if !unsafe { self.transport.send(to, lane, letter, token) }? {
+            let letter = std::mem::take(&mut self.stationery);
+            self.register(Request::Letter(letter, transfer));
+        }
+        Ok(())
     }
 
     pub fn send_notice(&mut self, to: usize, body: &[u8]) -> Result {
@@ -176,30 +168,34 @@ impl Post {
     ) -> Result {
         self.traffic.messages += 1;
         self.traffic.bytes += message.len() as u64;
-        if message.len() <= self.limits.inline {
-            return self.send_letter(address, Kind::Inline, message, Some(transfer));
+        let Limits {
+            letter,
+            inline,
+            piece,
+            ..
+        } = self.limits;
+        if message.len() <= inline {
+            let mut rest = message;
+            while rest.len() > letter {
+                self.send_letter(
+                    address,
+                    Kind::Unfinished,
+                    rest.part(0..letter),
+                    Some(transfer),
+                )?;
+                rest = rest.part(letter..rest.len());
+            }
+            return self.send_letter(address, Kind::Inline, rest, Some(transfer));
         }
         self.send_letter(address, Kind::Announcement, message, Some(transfer))?;
-        message.chunks(self.limits.piece).try_for_each(|piece| {
+        for piece in message.chunks(piece) {
+            let token = self.requests.vacant_key();
             // SAFETY: the caller keeps the message until the transfer's requests have completed.
-            self.start(Request::Piece(transfer), |transport, token| unsafe {
-                transport.send(address.0, Lane::Piece, piece, token)
-            })
-        })
-    }
-
-    /// The oldest message from a rank on a channel.
-    pub fn take(&mut self, address: (usize, Channel)) -> Option<Message> {
-        if self.mailbox.is_empty() {
-            return None;
+            if !unsafe { self.transport.send(address.0, Lane::Piece, piece, token) }? {
+                self.register(Request::Piece(transfer));
+            }
         }
-        let Entry::Occupied(mut queue) = self.mailbox.entry(address) else {
-            return None;
-        };
-        match queue.get().len() {
-            1 => queue.remove().pop(),
-            _ => Some(queue.get_mut().remove(0)),
-        }
+        Ok(())
     }
 
     /// # Safety
@@ -267,6 +263,7 @@ impl Post {
     }
 
     /// Polls the transport once, which yields at most one letter. Returns whether anything happened.
+    #[inline]
     pub fn poll(&mut self, arrival: &mut Option<Arrival>) -> Result<bool> {
         if !self.listening {
             // SAFETY: the letterbox is never resized, and is read only once the request completes.
@@ -305,6 +302,7 @@ impl Post {
         }
     }
 
+    #[inline]
     fn open_letter(&mut self) -> Result<Arrival> {
         let (
             Header {
@@ -317,7 +315,11 @@ impl Post {
         ) = Header::read(&self.letterbox)?;
         let message = match kind {
             Kind::Notice => return Ok((from, Some(body.to_vec()))),
-            Kind::Inline => Message::Inline(body.to_vec()),
+            Kind::Unfinished => {
+                self.mailbox.begin(from, body);
+                return Ok((from, None));
+            }
+            Kind::Inline => self.mailbox.complete(from, body),
             Kind::Announcement => {
                 let starts = (0..len).step_by(self.limits.piece);
                 let pieces = starts.map(|start| {
@@ -332,14 +334,11 @@ impl Post {
                 Message::Announced { len, pieces }
             }
         };
-        self.mailbox
-            .entry((from, channel))
-            .or_default()
-            .push(message);
+        self.mailbox.put((from, channel), message);
         Ok((from, None))
     }
 
-    fn claim_pieces(&mut self) -> Result<bool, Error> {
+    fn claim_pieces(&mut self) -> Result<bool> {
         if self.unclaimed.is_empty() {
             return Ok(false);
         }

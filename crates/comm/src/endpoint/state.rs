@@ -78,6 +78,7 @@ impl State {
     }
 
     /// Fails if this rank has stopped.
+    #[inline]
     pub fn check(&self) -> Result {
         match (self.phase, self.failure()) {
             (Phase::Running, _) => Ok(()),
@@ -87,6 +88,7 @@ impl State {
     }
 
     /// As `check`, but stops if any rank is known to have failed.
+    #[inline]
     pub fn check_job(&mut self) -> Result {
         if self.failure.is_some() {
             self.stop();
@@ -138,6 +140,7 @@ impl State {
     }
 
     /// Whether `peer` has said farewell. If not, it will do so when it stops.
+    #[inline]
     pub fn is_gone(&mut self, peer: usize) -> Result<bool> {
         if !self.peers[peer].acquainted {
             self.note_letter_to(peer);
@@ -147,6 +150,7 @@ impl State {
         Ok(self.peers[peer].gone)
     }
 
+    #[inline]
     fn read(&mut self, (from, notice): Arrival) -> Result {
         self.peers
             .get_mut(from)
@@ -163,6 +167,7 @@ impl State {
     }
 
     /// Polls the transport once. Returns whether anything happened.
+    #[inline]
     pub fn progress(&mut self) -> bool {
         if self.phase == Phase::Disconnected {
             return false;
@@ -176,6 +181,7 @@ impl State {
         happened
     }
 
+    #[inline]
     fn poll(&mut self) -> Result<bool> {
         let mut arrival = None;
         let happened = self.post.poll(&mut arrival)?;

@@ -20,6 +20,8 @@ pub(crate) struct Purpose {
 
 pub(super) struct Wait {
     purpose: Purpose,
+    /// Most waits are checked once, and never need the clock.
+    checked: bool,
     since: Option<Instant>,
 }
 
@@ -27,6 +29,7 @@ impl Wait {
     pub fn new(purpose: Purpose) -> Self {
         Self {
             purpose,
+            checked: false,
             since: None,
         }
     }
@@ -65,6 +68,9 @@ impl Wait {
         state
             .check()
             .map_err(|error| self.explained(state, error))?;
+        if !std::mem::replace(&mut self.checked, true) {
+            return Ok(());
+        }
         let now = Instant::now();
         let waited = now - *self.since.get_or_insert(now);
         if waited < state.timeout.unwrap_or(WARN_AFTER) {
@@ -87,20 +93,20 @@ impl Wait {
 /// Spins, then yields the core, and sleeps once a short nap no longer matters.
 #[derive(Default)]
 pub(crate) struct Backoff {
-    polls: u32,
     idle_since: Option<Instant>,
 }
 
 impl Backoff {
-    const SPINS: u32 = 32;
+    const SPINS: u32 = 64;
     const SLEEP_AFTER: Duration = Duration::from_millis(10);
     const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
+    /// How often to poll before the next pause.
+    pub fn polls(&self) -> u32 {
+        self.idle_since.map_or(Self::SPINS, |_| 2)
+    }
+
     pub fn pause(&mut self, may_sleep: bool) {
-        if self.polls < Self::SPINS {
-            self.polls += 1;
-            return;
-        }
         let idle = self.idle_since.get_or_insert_with(Instant::now).elapsed();
         if may_sleep && idle > Self::SLEEP_AFTER {
             std::thread::sleep(Self::LONGEST_SLEEP.min(idle / 128));

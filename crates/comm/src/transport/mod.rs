@@ -35,9 +35,12 @@ pub(crate) trait Transport: Send {
 
     fn size(&self) -> usize;
 
+    /// Returns true if the request has completed already, and its token will not be reported.
+    ///
     /// # Safety
     /// `bytes` must stay valid and unchanged until the request completes.
-    unsafe fn send(&mut self, to: usize, lane: Lane, bytes: Span<'_>, token: Token) -> Result;
+    unsafe fn send(&mut self, to: usize, lane: Lane, bytes: Span<'_>, token: Token)
+    -> Result<bool>;
 
     /// Receives the next letter from any rank into the start of `bytes`. One at a time.
     ///

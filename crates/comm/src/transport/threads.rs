@@ -133,7 +133,13 @@ impl Transport for Threads {
         self.fabric.inboxes.len()
     }
 
-    unsafe fn send(&mut self, to: usize, lane: Lane, bytes: Span<'_>, token: Token) -> Result {
+    unsafe fn send(
+        &mut self,
+        to: usize,
+        lane: Lane,
+        bytes: Span<'_>,
+        token: Token,
+    ) -> Result<bool> {
         let buffered = match &mut self.shuffle {
             Some(rng) => lane != Lane::Notice && rng.u8(..8) == 0,
             None => lane == Lane::Letter,
@@ -141,7 +147,6 @@ impl Transport for Threads {
         let bytes = if buffered {
             let mut copy = Vec::new();
             bytes.append_to(&mut copy);
-            self.requests.push((token, Request::Done));
             Bytes::Buffered(copy)
         } else {
             // SAFETY: the caller keeps the bytes until the receipt, which follows their last use.
@@ -153,7 +158,7 @@ impl Transport for Threads {
             Lane::Letter | Lane::Notice => &mut inbox.letters,
         };
         queue.push_back(Posted { from, bytes });
-        Ok(())
+        Ok(buffered)
     }
 
     unsafe fn receive_letter(&mut self, bytes: Span<'_>, token: Token) -> Result {

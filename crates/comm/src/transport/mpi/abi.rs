@@ -183,6 +183,7 @@ functions! {
     improbe = "MPI_Improbe" (c_int, c_int, H, *mut c_int, *mut H, usize);
     imrecv = "MPI_Imrecv" (*mut u8, c_int, H, *mut H, *mut H);
     ibarrier = "MPI_Ibarrier" (H, *mut H);
+    test = "MPI_Test" (*mut H, *mut c_int, usize);
     testsome = "MPI_Testsome" (c_int, *mut H, *mut c_int, *mut c_int, usize);
     cancel = "MPI_Cancel" (*mut H);
     wait = "MPI_Wait" (*mut H, usize);

@@ -144,12 +144,18 @@ impl<H: Handle> Connection<H> {
     }
 
     /// The functions, if this thread may call them.
+    #[inline]
     fn api(&self) -> Result<&Api<H>> {
-        let mut allowed = 1;
-        if self.main_thread_only {
-            // SAFETY: any thread may ask this.
-            unsafe { call!(self.api, is_thread_main(&mut allowed)) }?;
+        match self.main_thread_only {
+            false => Ok(&self.api),
+            true => self.api_on_main_thread(),
         }
+    }
+
+    fn api_on_main_thread(&self) -> Result<&Api<H>> {
+        let mut allowed = 0;
+        // SAFETY: any thread may ask this.
+        unsafe { call!(self.api, is_thread_main(&mut allowed)) }?;
         let message = "MPI was initialised for its main thread only, but another one communicates: \
                        ask for MPI_THREAD_SERIALIZED";
         let refused = || Error::new(ErrorKind::System, message);
@@ -162,6 +168,21 @@ impl<H: Handle> Connection<H> {
         self.requests.push(request);
         self.tokens.push(token);
         Ok(())
+    }
+
+    /// The newest request, if it has completed. This is faster than testing a list of one.
+    #[inline]
+    fn take_newest(&mut self) -> Result<Option<Token>> {
+        let (request, mut done) = (self.requests.last_mut().map(std::ptr::from_mut), 0);
+        if let (api, Some(request)) = (self.api()?, request) {
+            // SAFETY: the pointers are to live values.
+            unsafe { call!(api, test(request, &mut done, api.constants.no_status)) }?;
+        }
+        if done == 0 {
+            return Ok(None);
+        }
+        self.requests.pop();
+        Ok(self.tokens.pop())
     }
 }
 
@@ -178,7 +199,13 @@ impl<H: Handle> Transport for Connection<H> {
         self.size
     }
 
-    unsafe fn send(&mut self, to: usize, lane: Lane, bytes: Span<'_>, token: Token) -> Result {
+    unsafe fn send(
+        &mut self,
+        to: usize,
+        lane: Lane,
+        bytes: Span<'_>,
+        token: Token,
+    ) -> Result<bool> {
         let (start, len, to, ours) = (bytes.start(), count(bytes), to as c_int, self.communicator);
         let byte = self.api.constants.byte;
         // SAFETY: the caller keeps the bytes until the request completes.
@@ -188,7 +215,9 @@ impl<H: Handle> Transport for Connection<H> {
                 Lane::Notice => call!(api, issend(start, len, byte, to, LETTER_TAG, ours, request)),
                 Lane::Piece => call!(api, isend(start, len, byte, to, PIECE_TAG, ours, request)),
             }
-        })
+        })?;
+        // The request exists whatever this says, so an error must not be returned.
+        Ok(lane == Lane::Letter && self.take_newest().is_ok_and(|token| token.is_some()))
     }
 
     unsafe fn receive_letter(&mut self, bytes: Span<'_>, token: Token) -> Result {
@@ -233,6 +262,9 @@ impl<H: Handle> Transport for Connection<H> {
     }
 
     fn completed(&mut self, tokens: &mut Vec<Token>) -> Result {
+        if self.requests.len() == 1 {
+            return self.take_newest().map(|token| tokens.extend(token));
+        }
         self.indices.resize(self.requests.len(), 0);
         let (len, mut done) = (self.requests.len() as c_int, 0);
         let (requests, indices) = (self.requests.as_mut_ptr(), self.indices.as_mut_ptr());
