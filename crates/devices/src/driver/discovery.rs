@@ -6,12 +6,14 @@ use anabranch_engine::device::Device;
 use anabranch_engine::{Runtime, WorkerKind};
 
 use super::Driver;
+use super::attached::Attached;
 use crate::{gpu, opencl};
 
 /// The devices that a runtime may use.
 #[derive(Clone)]
 pub struct Discovery {
-    /// They may not have started. Those of CUDA come first, then HIP's, then OpenCL's.
+    /// They may not have started. Those of CUDA come first, then HIP's, then OpenCL's. Dropping
+    /// one gives back the memory that its driver keeps spare.
     pub devices: Vec<Arc<dyn Device>>,
     /// Each kind that has none among them, and why.
     pub absent: Vec<(WorkerKind, String)>,
@@ -22,24 +24,29 @@ const NO_DRIVER: &str = "the host has no driver";
 
 /// The devices that `ANABRANCH_DEVICES` allows. A kind that it leaves out loads no library.
 pub fn discover(runtime: &Runtime) -> Discovery {
-    let (mut devices, mut absent) = (Vec::<Arc<dyn Device>>::new(), Vec::new());
-    for kind in KINDS {
-        let found = match why_unwanted(runtime, kind) {
-            Some(why) => Err(why),
-            None => installed(kind).map_err(str::to_owned),
+    let attach = |driver: &Arc<dyn Driver>| Arc::new(Attached(driver.clone())) as _;
+    let why_absent = |kind| {
+        let found = || {
+            installed(kind).map_or_else(|why| Some(why.into()), |all| why_all_unused(runtime, all))
         };
-        let (before, mut why) = (devices.len(), found.as_ref().err().cloned());
-        for driver in found.unwrap_or_default() {
-            match why_unused(runtime, &**driver) {
-                None => devices.push(driver.clone()),
-                reason => why = why.or(reason),
-            }
-        }
-        if devices.len() == before {
-            absent.extend(why.map(|why| (kind, why)));
-        }
+        Some((kind, why_unwanted(runtime, kind).or_else(found)?))
+    };
+    Discovery {
+        devices: chosen(runtime).map(attach).collect(),
+        absent: KINDS.into_iter().filter_map(why_absent).collect(),
     }
-    Discovery { devices, absent }
+}
+
+fn why_all_unused(runtime: &Runtime, drivers: &[Arc<dyn Driver>]) -> Option<String> {
+    let reasons = drivers.iter().map(|driver| why_unused(runtime, &**driver));
+    reasons.reduce(|first, next| next.and(first))?
+}
+
+pub(crate) fn chosen(runtime: &Runtime) -> impl Iterator<Item = &'static Arc<dyn Driver>> {
+    (KINDS.into_iter())
+        .filter(|&kind| why_unwanted(runtime, kind).is_none())
+        .flat_map(|kind| installed(kind).unwrap_or_default())
+        .filter(|driver| why_unused(runtime, &***driver).is_none())
 }
 
 /// The devices of one kind in the order of their numbers, or else why there is none.

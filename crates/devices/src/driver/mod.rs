@@ -3,6 +3,7 @@
 //! Each back end implements [`Driver`] and [`Entry`]. Everything else is written once, on top.
 #![allow(unsafe_code)]
 
+mod attached;
 mod discovery;
 mod heap;
 mod host;
@@ -19,6 +20,7 @@ use anabranch_kernel::emit::items::Report;
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Layout;
 
+pub(crate) use discovery::chosen;
 pub use discovery::{Discovery, discover, find, installed, why_unused, why_unwanted};
 pub(crate) use heap::{Block, Heap};
 pub use loaded::Loaded;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::{Runtime, WorkerKind};
 
-use crate::driver::{Driver, discover, installed, why_unused, why_unwanted};
+use crate::driver::{Driver, chosen, installed, why_unused, why_unwanted};
 
 /// Where a launch runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -88,8 +88,7 @@ pub fn backends(runtime: &Runtime) -> Vec<Backend> {
     if why_unwanted(runtime, WorkerKind::Cpu).is_none() {
         backends.insert(0, Backend::Cpu);
     }
-    let devices = discover(runtime).devices;
-    backends.extend(devices.iter().map(|device| Backend::of(device.info())));
+    backends.extend(chosen(runtime).map(|device| Backend::of(device.info())));
     backends
 }
 
