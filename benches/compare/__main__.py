@@ -5,6 +5,7 @@ import argparse
 import kernels
 import linalg
 import loops
+import ranks
 import tasks
 from runs import OPENMP, PEERS, THREADS, Program
 
@@ -15,6 +16,7 @@ GROUPS = {
     "linalg": linalg.factorisations,
     "loops": loops.loops,
     "kernels": kernels.kernels,
+    "ranks": ranks.collectives,
 }
 
 
