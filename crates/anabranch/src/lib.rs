@@ -93,4 +93,5 @@ mod sealed {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/tasks.md")]
 #[doc = include_str!("../../../docs/kernel-language.md")]
+#[doc = include_str!("../../../docs/ranks.md")]
 mod manual {}

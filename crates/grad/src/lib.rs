@@ -1,0 +1,65 @@
+//! Reverse-mode gradients through array operations and collectives.
+//!
+//! ```
+//! use anabranch::ranks::InProcess;
+//! use anabranch_grad::{Loss, Tape};
+//! use ndarray::array;
+//!
+//! let runtime = anabranch::Runtime::new()?;
+//! let gradients = InProcess::new(2).run(|world| {
+//!     let tape = Tape::new(&runtime, Loss::Summed);
+//!     let weight = tape.watch(array![1.0]);
+//!     let inputs = tape.constant([array![1.0, 2.0], array![10.0, 20.0]][world.rank()].clone());
+//!     let loss = weight.all_gather(world, 0)?.mul(&inputs)?.sum();
+//!     Ok(tape.gradient(&loss, &[&weight])?[0][0])
+//! })?;
+//! assert_eq!(gradients, [11.0, 22.0]);
+//! # Ok::<(), anabranch::Error>(())
+//! ```
+//!
+//! | to | see |
+//! |---|---|
+//! | say what the ranks' losses mean | [`Loss`] |
+//! | choose the variables, and get their gradients | [`Tape`] |
+//! | compute | the methods of [`Variable`] |
+//! | add an operation | [`Variable::map`], [`Tape::record`] |
+
+mod arithmetic;
+mod collectives;
+mod shapes;
+mod tape;
+mod variable;
+
+use std::panic::Location;
+
+pub use tape::{Loss, Tape};
+pub use variable::Variable;
+
+/// `f32` or `f64`.
+pub trait Real: anabranch_linalg::Scalar + ndarray::NdFloat {
+    #[doc(hidden)]
+    fn of_count(count: usize) -> Self;
+}
+
+impl Real for f32 {
+    fn of_count(count: usize) -> Self {
+        count as Self
+    }
+}
+
+impl Real for f64 {
+    fn of_count(count: usize) -> Self {
+        count as Self
+    }
+}
+
+/// An error that names the caller's line.
+#[track_caller]
+fn mistake(message: impl std::fmt::Display) -> anabranch::Error {
+    anabranch::Error::other(format!("{}: {message}", Location::caller()))
+}
+
+/// The programs in the manual are tests too.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/gradients.md")]
+mod manual {}
