@@ -52,6 +52,8 @@ mod registry;
 mod runtime;
 mod split;
 mod tags;
+#[doc(hidden)]
+pub mod untyped;
 mod with;
 
 pub use anabranch_devices::launch::Backend;

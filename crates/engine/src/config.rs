@@ -118,6 +118,30 @@ impl Config {
     }
 }
 
+impl Config {
+    /// Sets `name` from `text`, which is what its environment variable would hold.
+    pub fn set(&mut self, name: &str, text: &str) -> Result<(), Error> {
+        let (word, refuse) = (text.trim().to_ascii_lowercase(), |accepted| {
+            invalid(name, text, accepted)
+        });
+        match name {
+            "threads" => self.threads = Some(thread_count(name, text)?),
+            "devices" => self.devices = Some(device_kinds(&word).map_err(refuse)?),
+            "scheduler" => self.scheduler = Some(scheduler(&word).map_err(refuse)?),
+            "device_memory" => self.device_memory = Some(byte_count(&word).map_err(refuse)?),
+            "deterministic" => self.deterministic = Some(switch(&word).map_err(refuse)?),
+            "cache" => self.cache = Some(text.into()),
+            "trace" => self.trace_file = Some(text.into()),
+            _ => {
+                let names =
+                    "threads, devices, scheduler, device_memory, deterministic, cache or trace";
+                return Err(invalid("a setting's name", name, names));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// An empty variable counts as unset, as in a shell.
 fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())

@@ -22,6 +22,10 @@ pub struct RegionPtr(Option<NonNull<Region>>);
 unsafe impl Send for RegionPtr {}
 
 impl RegionPtr {
+    pub(crate) fn new(region: &Region) -> Self {
+        Self(Some(region.into()))
+    }
+
     /// # Safety
     /// The engine must have granted the region's data to the caller for `'t`.
     #[inline]

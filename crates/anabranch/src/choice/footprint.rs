@@ -24,8 +24,12 @@ struct Item {
 
 impl Footprint {
     pub(crate) fn add_array<E>(&mut self, shape: &[usize]) {
-        self.add(std::any::type_name::<E>(), shape, true);
-        self.bytes += (shape.iter()).fold(size_of::<E>() as f64, |bytes, &n| bytes * n as f64);
+        self.add_elements(std::any::type_name::<E>(), size_of::<E>(), shape);
+    }
+
+    pub(crate) fn add_elements(&mut self, label: &'static str, size: usize, shape: &[usize]) {
+        self.add(label, shape, true);
+        self.bytes += (shape.iter()).fold(size as f64, |bytes, &n| bytes * n as f64);
     }
 
     pub(crate) fn add_value<T: ?Sized>(&mut self, bytes: usize) {

@@ -222,6 +222,11 @@ impl<A: Access, P> Codelet<A, P> {
         self.variants.iter().map(|variant| variant.name.as_str())
     }
 
+    /// As [`Self::kernel`], with operands that `launcher` has checked against the accesses.
+    pub(crate) fn untyped_kernel(self, name: String, launcher: Arc<Launcher<A, P>>) -> Self {
+        self.add(name.into(), Kinds::ALL, Body::Kernel(launcher))
+    }
+
     fn add(mut self, name: Cow<'static, str>, kinds: Kinds, body: Body<A, P>) -> Self {
         let (name, terms) = (name.into(), Terms::on(kinds));
         self.variants.push(Arc::new(Variant { name, terms, body }));

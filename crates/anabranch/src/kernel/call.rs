@@ -15,7 +15,7 @@ use anabranch_devices::launch::{
 use anabranch_devices::{self as devices};
 use anabranch_engine::device::{Allocation, DeviceInfo};
 use anabranch_engine::place::{Setback, Work};
-use anabranch_engine::{Fault, Handle, Lease, Running, Runtime, packed_strides};
+use anabranch_engine::{Fault, Handle, Lease, Region, Running, Runtime, packed_strides};
 use anabranch_kernel::ElementType;
 use anabranch_kernel::launch::Layout;
 use smallvec::SmallVec;
@@ -64,6 +64,8 @@ pub trait Private: Send {
 #[derive(Clone)]
 pub(crate) enum Code {
     Compiled(&'static Family),
+    /// For a kernel that is made as the program runs, and freed.
+    Shared(Arc<Family>),
     /// Its author has promised that it fits its operands.
     Own(Arc<Source>),
 }
@@ -91,6 +93,16 @@ enum Prepared {
 }
 
 impl Form {
+    /// For an array of a flow.
+    pub(crate) fn of(region: &Region, element: ElementType, writable: bool) -> Self {
+        Self {
+            element,
+            axes: region.shape().len(),
+            layout: layout(region.shape(), region.strides()),
+            writable,
+        }
+    }
+
     fn shape(&self) -> &[usize] {
         &self.layout.shape[..self.axes]
     }
@@ -126,6 +138,7 @@ impl KernelCall {
     pub(crate) fn check(&self) -> Result<u64, Fault> {
         let family = match &self.code {
             Code::Compiled(family) => family,
+            Code::Shared(family) => &**family,
             Code::Own(source) => return Ok(source.code()),
         };
         let checked = (family.validate(self.extent))
@@ -135,7 +148,7 @@ impl KernelCall {
 
     /// A source of the user's own is told of no strides.
     pub(crate) fn suits_its_arrays(&self) -> bool {
-        matches!(self.code, Code::Compiled(_))
+        !matches!(self.code, Code::Own(_))
             || self.arrays().all(|(form, _)| form.is_row_major_on_device())
     }
 
@@ -244,13 +257,16 @@ impl Work for KernelCall {
     fn prepare(&mut self, _: usize, device: Option<&DeviceInfo>) -> Result<(), Setback> {
         let backend = device.map_or(self.on_host.backend, Backend::of);
         let runtime = &self.on_host.runtime;
+        let plan = |family: &'static Family| {
+            let parameters = self.parameters(device.is_some());
+            let plan = family.plan(runtime, backend, self.extent, &parameters);
+            plan.map(|plan| plan.map_or(Prepared::Nothing, Prepared::Plan))
+        };
         let prepared = match &self.code {
             Code::Own(source) => source.build(runtime, backend).map(Prepared::Built),
-            Code::Compiled(family) => {
-                let parameters = self.parameters(device.is_some());
-                let plan = family.plan(runtime, backend, self.extent, &parameters);
-                plan.map(|plan| plan.map_or(Prepared::Nothing, Prepared::Plan))
-            }
+            Code::Compiled(family) => plan(family),
+            // SAFETY: the plan never leaves this call, which keeps the family.
+            Code::Shared(family) => plan(unsafe { &*Arc::as_ptr(family) }),
         };
         self.prepared = prepared.map_err(setback)?;
         Ok(())

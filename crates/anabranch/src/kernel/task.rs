@@ -33,7 +33,7 @@ impl With<'_, '_> {
         let on_host = self.on_host(launch.backend);
         let code = Code::Compiled(launch.kernel.family);
         let call = KernelCall::new(code, launch.extent, operands, on_host);
-        self.submit_launch(name, launch.backend, call, &footprint)
+        self.submit_launch(Name::Static(name), launch.backend, call, &footprint)
     }
 
     pub(crate) fn on_host(&self, backend: Option<Backend>) -> OnHost {
@@ -49,15 +49,15 @@ impl With<'_, '_> {
         }
     }
 
-    fn submit_launch(
+    pub(crate) fn submit_launch(
         mut self,
-        name: &'static str,
+        name: Name,
         backend: Option<Backend>,
         call: KernelCall,
         footprint: &Footprint,
     ) -> Task {
         if self.options.origin.name.as_str().is_empty() {
-            self.options.origin.name = Name::Static(name);
+            self.options.origin.name = name.clone();
         }
         let runtime = self.flow.core.runtime();
         let places = match self.launch_places(backend, &runtime) {
@@ -71,7 +71,7 @@ impl With<'_, '_> {
             places,
             stated: SmallVec::new(),
         });
-        match way.map(|way| Catalog::menu(&runtime, name, &[way], footprint)) {
+        match way.map(|way| Catalog::menu(&runtime, name.as_str(), &[way], footprint)) {
             Ok(menu) if menu.shortcut().is_some() => self.submit_on_host(call),
             Ok(menu) => self.submit_choice(menu, call),
             Err(fault) => self.refuse(fault),

@@ -77,6 +77,8 @@ pub trait Driver: Device {
 pub struct Properties {
     /// Its maker's number on the PCI bus.
     pub vendor: u32,
+    /// What a compiler is asked for, such as `sm_90` or `gfx90a:xnack-`. OpenCL has none.
+    pub architecture: Option<String>,
     /// All of its memory.
     pub memory_bytes: u64,
     /// The most in one allocation.

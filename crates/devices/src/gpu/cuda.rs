@@ -87,20 +87,19 @@ impl Vendor for Cuda {
         let size = |what| ask(what).map(|value| u64::from(value.unsigned_abs()));
         let shape = |[x, y, z]: [c_int; 3]| Ok::<_, Status>([size(x)?, size(y)?, size(z)?]);
         let driver = [version / 1000, version % 1000 / 10];
+        let capability = 10 * ask(CAPABILITY_MAJOR)? + ask(CAPABILITY_MINOR)?;
         Ok(Card {
             driver: format!("CUDA {}.{}", driver[0], driver[1]),
             properties: Properties {
                 vendor: PCI_VENDOR,
+                architecture: Some(format!("sm_{capability}")),
                 memory_bytes,
                 buffer_bytes: memory_bytes,
                 shared_bytes: size(MAX_SHARED_MEMORY)?,
                 group_shape: shape(MAX_BLOCK)?,
                 grid_shape: shape(MAX_GRID)?,
             },
-            compiler: Box::new(ForDevice {
-                capability: 10 * ask(CAPABILITY_MAJOR)? + ask(CAPABILITY_MINOR)?,
-                driver,
-            }),
+            compiler: Box::new(ForDevice { capability, driver }),
         })
     }
 

@@ -96,9 +96,11 @@ impl Vendor for Hip {
         output::<()>(|_| unsafe { (self.properties)(&mut sheet, device) })?;
         let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
         let driver = format!("HIP {major}.{minor}.{}", version % 100_000);
+        let architecture = text(&sheet.field::<256>(self.offsets.architecture));
         Ok(Card {
             properties: Properties {
                 vendor: PCI_VENDOR,
+                architecture: Some(architecture.clone()),
                 memory_bytes,
                 buffer_bytes: memory_bytes,
                 shared_bytes: u64::from_ne_bytes(sheet.field(self.offsets.shared_bytes)),
@@ -106,7 +108,7 @@ impl Vendor for Hip {
                 grid_shape: sheet.shape(self.offsets.grid_shape),
             },
             compiler: Box::new(ForDevice {
-                architecture: text(&sheet.field::<256>(self.offsets.architecture)),
+                architecture,
                 driver: driver.clone(),
             }),
             driver,

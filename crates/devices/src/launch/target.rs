@@ -1,8 +1,9 @@
 //! What a kernel can be compiled for.
 
-use anabranch_engine::{ErrorKind, Fault};
+use anabranch_engine::{ErrorKind, Fault, WorkerKind};
 use anabranch_kernel::ir::Kernel;
 
+use crate::driver::installed;
 use crate::{Artifact, Error, cpu, cuda, hip, opencl};
 
 /// A compiler, and the architecture to ask it for.
@@ -43,6 +44,28 @@ impl Target {
                 ),
             )),
         }
+    }
+
+    /// As [`Self::parse`], but `cuda` and `hip` alone mean the first GPU that is attached.
+    pub fn find(text: &str) -> Result<Self, Fault> {
+        let (kind, target): (_, fn(String) -> Self) = match text {
+            "cuda" => (WorkerKind::Cuda, Self::Cuda),
+            "hip" => (WorkerKind::Hip, Self::Hip),
+            _ => return Self::parse(text),
+        };
+        let architecture = installed(kind).and_then(|gpus| {
+            let first = gpus
+                .first()
+                .and_then(|gpu| gpu.properties().architecture.clone());
+            first.ok_or("there is none")
+        });
+        architecture.map(target).map_err(|why| {
+            let message = format!(
+                "the target {text:?} needs an attached GPU, or an architecture such as cuda:sm_90 \
+                 or hip:gfx90a: {why}"
+            );
+            Fault::new(ErrorKind::Unavailable, message)
+        })
     }
 
     pub(super) fn compile(&self, kernel: &Kernel) -> Result<Artifact, Error> {

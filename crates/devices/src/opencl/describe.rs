@@ -106,6 +106,7 @@ fn describe(platform: &Platform, raw: Device) -> Result<Option<Description>, ClE
         raw,
         properties: Properties {
             vendor: raw.vendor_id()?,
+            architecture: None,
             memory_bytes: raw.global_mem_size()?,
             buffer_bytes: raw.max_mem_alloc_size()?,
             shared_bytes: raw.local_mem_size()?,

@@ -2,7 +2,7 @@
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Loaded, installed};
-use anabranch_devices::launch::{Backend, Extent};
+use anabranch_devices::launch::{Backend, Extent, Target};
 use anabranch_engine::WorkerKind;
 use anabranch_engine::device::DeviceError;
 use anabranch_stand_in::with_drivers;
@@ -61,6 +61,13 @@ fn gpus_are_described_as_their_drivers_say_without_starting() {
             let device = &installed(kind).unwrap()[1];
             let (info, limits) = (device.info(), device.properties());
             assert_eq!((&*info.name, &*info.driver, limits.vendor), expected);
+            let architecture = info.name.strip_prefix("Stand-in ");
+            let stem = limits
+                .architecture
+                .as_ref()
+                .and_then(|a| a.split(':').next());
+            assert_eq!(stem, architecture);
+            assert_ne!(Target::find(&kind.to_string()).unwrap(), Target::Cpu);
             assert_eq!(
                 [limits.memory_bytes, limits.shared_bytes],
                 [256 << 20, 48 << 10]

@@ -8,6 +8,7 @@
 use std::time::Instant;
 
 use super::Flow;
+use super::sites::Sites;
 use super::wait::Goal;
 use crate::sched::current_worker;
 use crate::task::Seq;
@@ -56,6 +57,28 @@ impl Flow {
             let budget = self.runtime.settings.window_bytes;
             self.wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
         }
+    }
+
+    /// From now on submitting neither waits nor runs a task, for a submitter that must stay
+    /// responsive. It calls [`Flow::wait_for_room`] itself whenever [`Flow::is_full`].
+    pub fn keep_submitter_free(&mut self) {
+        self.window.next_check = Seq::MAX;
+        self.sites = Sites::new(false);
+    }
+
+    /// Whether the window has no room for a task, or for `bytes` more.
+    pub fn is_full(&self, bytes: usize) -> bool {
+        let settings = &self.runtime.settings;
+        self.in_flight() >= settings.window as u64 + self.window.parked
+            || self.arena.held_bytes() > settings.window_bytes.saturating_sub(bytes)
+    }
+
+    /// Runs tasks until the window has room for more of them, and for `bytes`.
+    pub fn wait_for_room(&mut self, bytes: usize) {
+        let next_check = self.window.next_check;
+        self.make_room();
+        self.reserve(bytes);
+        self.window.next_check = self.window.next_check.max(next_check);
     }
 
     #[cold]

@@ -34,6 +34,18 @@ pub struct Function {
     pub body: Expr,
 }
 
+impl Function {
+    /// Puts all of it on one line, so that a front end's own function fails at its user's line.
+    pub fn relocate(&mut self, file: Arc<str>, line: u32) {
+        (self.file, self.line) = (file, line);
+        let mut pending = vec![&mut self.body];
+        while let Some(expr) = pending.pop() {
+            expr.line = line;
+            expr.kind.operands(&mut pending);
+        }
+    }
+}
+
 /// Builds the tree of a kernel written in Rust.
 pub type Build = fn() -> Function;
 
