@@ -9,6 +9,8 @@ import ranks
 import tasks
 from runs import OPENMP, PEERS, THREADS, Program
 
+import python
+
 GROUPS = {
     "tasks": tasks.empty_tasks,
     "metg": tasks.granularity,
@@ -17,6 +19,7 @@ GROUPS = {
     "loops": loops.loops,
     "kernels": kernels.kernels,
     "ranks": ranks.collectives,
+    "python": python.package,
 }
 
 

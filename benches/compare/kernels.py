@@ -29,6 +29,7 @@ CASES = {
     "black_scholes:1000000": "Black-Scholes, 10⁶",
     "n_body:4096": "n-body, 4096",
 }
+WORK = CASES | {"fortran_stencil:2048": "5-point stencil, 2048², Fortran order"}
 SMALL = ("saxpy:64", "stencil:8", "mandelbrot:8", "black_scholes:64", "n_body:8")
 VENV = TARGET / "venv"
 NUMBA = Path(__file__).parent.parent / "peers" / "kernels_numba.py"
@@ -66,11 +67,11 @@ def numba(layer: str, precision: str, cases: list[str]) -> Result:
     return Program([VENV / "bin" / "python", NUMBA, precision, *cases], settings).run()
 
 
-def best_choices(precision: str) -> Choices:
+def best_choices(precision: str, cases: dict[str, str] = CASES) -> Choices:
     """By the better of two runs each, so that one slow moment does not handicap Numba."""
-    tried = [(layer, numba(layer, precision, list(CASES))) for layer in 2 * list(LAYERS)]
+    tried = [(layer, numba(layer, precision, list(cases))) for layer in 2 * list(LAYERS)]
     choices = {}
-    for case in CASES:
+    for case in cases:
         layer, results = min(tried, key=lambda run: run[1][case]["seconds"])
         choices[case] = (layer, results[case]["form"])
     return choices
@@ -88,7 +89,8 @@ def table(
     kind: str, pairs: list[tuple[Result, Result]], choices: Choices, judged: bool
 ) -> Iterator[str]:
     ratios = []
-    for case, work in CASES.items():
+    for case in choices:
+        work = WORK[case]
         for a, b in pairs:
             if not math.isclose(a[case]["sum"], b[case]["sum"], rel_tol=TOLERANCE):
                 sys.exit(f"error: the results of {work}, {kind} differ: {a[case]} and {b[case]}")

@@ -10,17 +10,10 @@ type, since a bare literal would make the arithmetic 64-bit.
 import json
 import math
 import sys
-import time
-from collections.abc import Callable
-from statistics import median
-from typing import Any
 
 import numpy as np
+from kernel_cases import Array, arguments, measure
 from numba import njit, prange, uint64
-
-Array = np.ndarray
-PERIOD = 1009
-WARM_UP = 0.1
 
 inline = njit(fastmath=True, error_model="numpy", inline="always")
 serial = njit(fastmath=True, error_model="numpy", cache=True)
@@ -56,6 +49,15 @@ def stencil_rows(new: Array, old: Array) -> None:
         up, row, down, out = old[i], old[i + 1], old[i + 2], new[i + 1]
         for j in range(one, uint64(len(row) - 1)):
             out[j] = fifth * (row[j] + up[j] + down[j] + row[j - one] + row[j + one])
+
+
+@parallel
+def stencil_columns(new: Array, old: Array) -> None:
+    fifth = new.dtype.type(0.2)
+    for j in prange(1, old.shape[1] - 1):
+        for i in range(1, old.shape[0] - 1):
+            around = old[i - 1, j] + old[i + 1, j] + old[i, j - 1] + old[i, j + 1]
+            new[i, j] = fifth * (old[i, j] + around)
 
 
 @parallel
@@ -129,54 +131,14 @@ def n_body_reciprocal(pull: Array, bodies: Array, softening: float) -> None:
 FORMS = {
     "saxpy": {"elements": saxpy_elements, "serial": saxpy_serial},
     "stencil": {"indices": stencil_indices, "rows": stencil_rows},
+    "fortran_stencil": {
+        "indices": stencil_columns,
+        "rows": lambda new, old: stencil_rows(new.T, old.T),
+    },
     "mandelbrot": {"pixels": mandelbrot_pixels},
     "black_scholes": {"options": black_scholes_options},
     "n_body": {"sums": n_body_sums, "reciprocal": n_body_reciprocal},
 }
-
-
-def arguments(name: str, n: int, real: type) -> tuple[Any, ...]:
-    """The first is the output."""
-
-    def scattered(shape: int | tuple[int, int], least: float = 0) -> Array:
-        return np.resize((least + np.arange(PERIOD) ** 2 % PERIOD / PERIOD).astype(real), shape)
-
-    match name:
-        case "saxpy":
-            return scattered(n, 1), scattered(n), real(0.5)
-        case "stencil":
-            return scattered((n, n)), scattered((n, n))
-        case "mandelbrot":
-            steps = np.arange(n, dtype=real) * real(2.5 / n)
-            return np.zeros((n, n), np.uint32), steps - real(2), steps - real(1.25), 256
-        case "black_scholes":
-            return scattered((2, n)), scattered((3, n), 0.5), real(0.02), real(0.3)
-        case _:
-            return scattered((3, n)), scattered((4, n)), real(0.01)
-
-
-def weighted_sum(output: Array) -> float:
-    flat, weights = np.abs(output).ravel(), np.arange(1.0, PERIOD + 1)
-    whole, rest = np.split(flat, [len(flat) // PERIOD * PERIOD])
-    columns = whole.reshape(-1, PERIOD).sum(axis=0, dtype=np.float64)
-    return float((columns * weights).sum() + (rest * weights[: len(rest)]).sum())
-
-
-def measure(function: Callable[..., None], given: tuple[Any, ...]) -> dict[str, Any]:
-    def batch(launches: int) -> float:
-        started = time.perf_counter()
-        for _ in range(launches):
-            function(*given)
-        return time.perf_counter() - started
-
-    batch(1)
-    total, launches = weighted_sum(given[0]), 1
-    warm = time.perf_counter() + WARM_UP
-    while time.perf_counter() < warm:
-        batch(1)
-    while batch(launches) < 8e-3:
-        launches *= 2
-    return {"seconds": median(batch(launches) for _ in range(5)) / launches, "sum": total}
 
 
 def main() -> None:

@@ -1,0 +1,68 @@
+//! Calls Python from the runtime's threads.
+//!
+//! Ownership: a thread that calls Python keeps its thread state, because making one costs more than
+//! a small task. It needs the interpreter to end, so whoever joins it must not hold that.
+#![allow(unsafe_code)]
+
+use anabranch::BoxError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::errors::Raised;
+
+unsafe extern "C-unwind" {
+    /// It unwinds if the interpreter exits while this thread is inside.
+    fn PyObject_CallObject(f: *mut ffi::PyObject, args: *mut ffi::PyObject) -> *mut ffi::PyObject;
+}
+
+/// Parks a thread that the interpreter's exit is unwinding, which would otherwise abort the process.
+struct Parachute;
+
+impl Drop for Parachute {
+    fn drop(&mut self) {
+        loop {
+            std::thread::park();
+        }
+    }
+}
+
+/// One more claim on this thread's state, until the thread ends.
+struct Claim(ffi::PyGILState_STATE);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // SAFETY: this thread made the claim, and is attached by another that outlasts it.
+        Python::try_attach(|_| unsafe { ffi::PyGILState_Release(self.0) });
+    }
+}
+
+fn keep_thread_state(_: Python<'_>) {
+    fn claim() -> Claim {
+        // SAFETY: the thread is attached, so this only counts.
+        Claim(unsafe { ffi::PyGILState_Ensure() })
+    }
+    thread_local!(static CLAIM: Claim = claim());
+    CLAIM.with(|_| ());
+}
+
+/// Calls `function` with what `arguments` gives, and drops both while it has the interpreter.
+pub fn call<F: std::borrow::Borrow<Py<PyAny>>>(
+    function: F,
+    arguments: impl for<'py> FnOnce(Python<'py>) -> PyResult<Bound<'py, PyTuple>>,
+) -> Result<(), BoxError> {
+    let called = Python::try_attach(move |py| {
+        keep_thread_state(py);
+        let result = arguments(py).and_then(|arguments| {
+            let parachute = Parachute;
+            // SAFETY: the thread is attached, and both objects are alive.
+            let result =
+                unsafe { PyObject_CallObject(function.borrow().as_ptr(), arguments.as_ptr()) };
+            std::mem::forget(parachute);
+            // SAFETY: a call returns a new reference, or null with an exception set.
+            unsafe { Bound::from_owned_ptr_or_err(py, result) }
+        });
+        result.map(drop).map_err(Raised::new)
+    });
+    Ok(called.ok_or("Python is exiting")??)
+}

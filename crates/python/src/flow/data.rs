@@ -1,0 +1,100 @@
+//! A flow's data, as Python holds it.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use anabranch_engine::{self as engine, Access, Mode, Region, Storage};
+use anabranch_kernel::{ElementType, Type};
+use numpy::PyUntypedArray;
+use pyo3::prelude::*;
+
+use crate::errors::bad_argument;
+use crate::values::Array;
+
+/// The engine's handle.
+#[pyclass(frozen, module = "anabranch._native")]
+pub struct Datum(pub engine::Handle);
+
+/// A handle and a mode.
+#[pyclass(frozen, module = "anabranch._native")]
+pub struct Use(pub Access);
+
+/// Where a device array's parts are, between flows.
+#[pyclass(frozen, module = "anabranch._native")]
+pub struct Residence(pub Arc<engine::Residence>);
+
+#[pymethods]
+impl Use {
+    #[new]
+    fn new(py: Python<'_>, datum: &Datum, mode: &str) -> PyResult<Self> {
+        let (mode, commutes) = match mode {
+            "read" => (Mode::Read, false),
+            "update" => (Mode::Update, false),
+            "write" => (Mode::Write, false),
+            "commute" => (Mode::Update, true),
+            _ => return Err(bad_argument(py, format!("there is no mode {mode:?}"))),
+        };
+        let handle = datum.0;
+        Ok(Self(Access {
+            handle,
+            mode,
+            commutes,
+        }))
+    }
+}
+
+#[pymethods]
+impl Residence {
+    #[new]
+    fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    /// Makes the host's copy current. No flow may have the array.
+    fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
+        let brought = py.detach(|| self.0.bring_home(Mode::Read));
+        brought.map_err(|fault| crate::errors::of_runtime(py, fault.of_host().into()))
+    }
+}
+
+/// An array, or any other object, which the engine then keeps alive for as long as tasks use it.
+pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
+    let owner = Some(Box::new(value.clone().unbind()) as engine::Owner);
+    let mut datum = engine::Datum {
+        owner,
+        ..Default::default()
+    };
+    if let Ok(array) = value.cast::<PyUntypedArray>() {
+        let refuse = |why: String| bad_argument(value.py(), format!("the array is {why}"));
+        let array = Array::of(array).map_err(refuse)?;
+        if array.writable && array.may_repeat() {
+            let why = "writable, but has one element at several indices: pass a copy";
+            return Err(refuse(why.into()));
+        }
+        let first = NonNull::new(array.first).unwrap_or(NonNull::dangling());
+        let (storage, element) = (Arc::new(Storage::foreign(first)), stored(array.element));
+        let strides: Vec<_> = array.strides().collect();
+        datum.region = Some(Region::new(storage, element, array.shape, &strides));
+        datum.read_only = !array.writable;
+    }
+    Ok(datum)
+}
+
+pub fn stored(element: ElementType) -> engine::ElementType {
+    use engine::ElementType as Stored;
+    match element.part {
+        Type::F32 if element.complex => Stored::Complex32,
+        _ if element.complex => Stored::Complex64,
+        Type::Bool => Stored::Bool,
+        Type::I8 => Stored::I8,
+        Type::I16 => Stored::I16,
+        Type::I32 => Stored::I32,
+        Type::I64 => Stored::I64,
+        Type::U8 => Stored::U8,
+        Type::U16 => Stored::U16,
+        Type::U32 => Stored::U32,
+        Type::U64 => Stored::U64,
+        Type::F32 => Stored::F32,
+        Type::F64 => Stored::F64,
+    }
+}

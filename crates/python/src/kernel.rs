@@ -1,0 +1,227 @@
+//! A kernel, and the code that it has for each list of argument types.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anabranch_devices::launch::{Family, Parameter, Target};
+use anabranch_kernel::{ElementType, ParameterType};
+use pyo3::gc::{PyTraverseError, PyVisit};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::errors;
+use crate::language::tree::{Function, Translated};
+use crate::language::types::{Array, Facts, Number, Origin, Type, dtype_name};
+use crate::language::{Specialised, specialise};
+use crate::launch::Launch;
+
+/// What the meaning of a kernel depends on, of one argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sort {
+    Number(Number),
+    Array {
+        element: ElementType,
+        axes: usize,
+        /// The first position that has this same view.
+        first: usize,
+    },
+}
+
+/// A kernel for one list of sorts. It is freed with the kernel and its last task.
+pub struct Code {
+    sorts: Box<[Sort]>,
+    pub function: Arc<Function>,
+    pub family: Arc<Family>,
+    /// For each argument, whether the kernel stores to it.
+    pub written: Box<[bool]>,
+}
+
+/// The base of `anabranch.Kernel`, which translates the function when this asks it to.
+#[pyclass(frozen, subclass, weakref, module = "anabranch._native")]
+pub struct Kernel {
+    /// How many arguments need no binding to parameters and no conversion.
+    pub plain_count: Option<usize>,
+    translation: Mutex<Option<Translation>>,
+}
+
+struct Translation {
+    function: Arc<Function>,
+    /// Triples of a namespace or an object, a name in it, and what that was bound to.
+    watched: Py<PyTuple>,
+    codes: Vec<Arc<Code>>,
+}
+
+#[pymethods]
+impl Kernel {
+    #[new]
+    fn new(plain_count: Option<usize>) -> Self {
+        Self {
+            plain_count,
+            translation: Mutex::new(None),
+        }
+    }
+
+    /// A launch of exactly one item for each element of `shape`, which has 1 to 3 axes.
+    fn forall(this: Bound<'_, Self>, shape: &Bound<'_, PyAny>) -> PyResult<Launch> {
+        Launch::forall(this, shape)
+    }
+
+    fn __getitem__(this: Bound<'_, Self>, sizes: &Bound<'_, PyAny>) -> PyResult<Launch> {
+        Launch::groups(this, sizes)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let translation = self.translation.try_lock().ok();
+        visit.call(
+            translation
+                .as_ref()
+                .and_then(|t| Some(&t.as_ref()?.watched)),
+        )
+    }
+
+    fn __clear__(&self) {
+        let translation = self.translation().take();
+        drop(translation);
+    }
+}
+
+impl Kernel {
+    /// No Python may run while this is held.
+    fn translation(&self) -> MutexGuard<'_, Option<Translation>> {
+        (self.translation.lock()).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The code for `sorts`, and for the values that the function's globals have now.
+    pub fn code(this: &Bound<'_, Self>, sorts: &[Sort]) -> PyResult<Arc<Code>> {
+        let (py, kernel) = (this.py(), this.get());
+        let known = kernel.translation().as_ref().map(|known| {
+            let code = known.codes.iter().find(|code| *code.sorts == *sorts);
+            let code = code.cloned().ok_or_else(|| known.function.clone());
+            (known.watched.bind(py).clone(), code)
+        });
+        let function = match known.filter(|(watched, _)| are_unchanged(watched)) {
+            Some((_, Ok(code))) => return Ok(code),
+            Some((_, Err(function))) => function,
+            None => Self::translate(this)?,
+        };
+        let specialised = specialised(py, &function, sorts)?;
+        let is_written = |position| specialised.written.contains(&position);
+        let code = Arc::new(Code {
+            sorts: sorts.into(),
+            written: (0..sorts.len()).map(is_written).collect(),
+            family: Arc::new(Family::new(specialised.function)),
+            function,
+        });
+        if let Some(known) = &mut *kernel.translation()
+            && Arc::ptr_eq(&known.function, &code.function)
+        {
+            known.codes.push(code.clone());
+        }
+        Ok(code)
+    }
+
+    #[cold]
+    fn translate(this: &Bound<'_, Self>) -> PyResult<Arc<Function>> {
+        let translated = this.call_method0("_translate")?;
+        let (function, watched): (PyRef<Translated>, _) = translated.extract()?;
+        let old = this.get().translation().replace(Translation {
+            function: function.0.clone(),
+            watched,
+            codes: Vec::new(),
+        });
+        drop(old);
+        Ok(function.0.clone())
+    }
+}
+
+/// Whether each name is still bound to its value.
+#[pyfunction]
+pub fn are_unchanged(watched: &Bound<'_, PyTuple>) -> bool {
+    watched.iter().all(is_unchanged)
+}
+
+fn is_unchanged(watched: Bound<'_, PyAny>) -> bool {
+    let check = || -> PyResult<bool> {
+        let (holder, name, value): (Bound<PyAny>, Bound<PyAny>, Bound<PyAny>) =
+            watched.extract()?;
+        let now = match holder.cast::<PyDict>() {
+            Ok(namespace) => namespace.get_item(name)?,
+            Err(_) => Some(holder.getattr(name.cast()?)?),
+        };
+        Ok(now.is_some_and(|now| now.is(value)))
+    };
+    check().unwrap_or(false)
+}
+
+fn specialised(py: Python<'_>, function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised> {
+    let ty = |sort: &Sort| match *sort {
+        Sort::Number(number) => Type::Number(number, Facts::of(number)),
+        Sort::Array {
+            element,
+            axes,
+            first,
+        } => Type::Array(Array {
+            element,
+            shape: vec![None; axes],
+            origin: Origin::Argument(first),
+        }),
+    };
+    let types: Vec<_> = sorts.iter().map(ty).collect();
+    specialise(function, &types).map_err(|error| errors::of_language(py, error))
+}
+
+/// A stated type: that of the numbers, the count of axes, and the axis that is contiguous.
+type Stated = (Number, usize, Option<usize>);
+
+fn sorts_of(types: &[Stated]) -> Vec<Sort> {
+    let sort = |(first, &(number, axes, _)): (usize, &Stated)| match axes {
+        0 => Sort::Number(number),
+        _ => Sort::Array {
+            element: number.element,
+            axes,
+            first,
+        },
+    };
+    types.iter().enumerate().map(sort).collect()
+}
+
+/// The entry's name, the source, the assembly and the binary of a kernel for `target`.
+#[pyfunction]
+pub fn compile(
+    kernel: &Bound<'_, Kernel>,
+    types: Vec<Stated>,
+    target: &str,
+) -> PyResult<(String, String, String, Vec<u8>)> {
+    let py = kernel.py();
+    let code = Kernel::code(kernel, &sorts_of(&types))?;
+    let parameter = |(&(Number { element, .. }, axes, unit_stride), &writable): (&Stated, _)| {
+        let ty = ParameterType::Array {
+            element,
+            axes,
+            unit_stride,
+        };
+        match axes {
+            0 => Parameter::scalar(element),
+            _ => Parameter { ty, writable },
+        }
+    };
+    let parameters: Vec<_> = types.iter().zip(&code.written).map(parameter).collect();
+    let made = py.detach(|| {
+        let target = Target::find(target)?;
+        (code.family.compile(&target, &parameters, false)).map_err(|failure| failure.at_caller())
+    });
+    let made = made.map_err(|error| errors::of_runtime(py, error))?;
+    Ok((made.entry_name, made.source, made.assembly, made.binary))
+}
+
+/// The dtype of what `function` returns, or `None` if that is not one number.
+#[pyfunction]
+pub fn result_type(
+    function: &Bound<'_, Translated>,
+    types: Vec<Stated>,
+) -> PyResult<Option<&'static str>> {
+    let specialised = specialised(function.py(), &function.get().0, &sorts_of(&types))?;
+    Ok(match specialised.result {
+        Type::Number(number, _) => Some(dtype_name(number.element)),
+        _ => None,
+    })
+}

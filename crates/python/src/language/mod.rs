@@ -1,0 +1,204 @@
+//! Python's meaning for kernels.
+//!
+//! The package turns a function's syntax into a [`tree`] whose names are resolved. For one list of
+//! argument types, [`specialise`] gives every value the type that NumPy 2 would, and spells out each
+//! conversion, floor division and negative index in the kernel crate's tree, which has Rust's meaning.
+
+mod arrays;
+mod builtins;
+mod conversions;
+mod expressions;
+mod library;
+mod operators;
+mod statements;
+pub mod tree;
+pub mod types;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anabranch_kernel::syntax::{self, Callee, Expr, Kind, Local, LocalId, Pattern};
+use anabranch_kernel::{Constant, ElementType, Line, Type as Scalar};
+
+pub use anabranch_kernel::check::Error;
+use types::{Facts, Number, Type};
+
+type Result<T = Value> = std::result::Result<T, Error>;
+
+/// A function for one list of argument types.
+pub struct Specialised {
+    pub function: syntax::Function,
+    pub result: Type,
+    /// The positions of the arrays that it stores to.
+    pub written: BTreeSet<usize>,
+}
+
+/// An array whose origin is an earlier position is that same array, and takes no parameter.
+pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<Specialised> {
+    let mut program = Program::default();
+    let (function, result) = statements::function(&mut program, function, arguments, true)?;
+    Ok(Specialised {
+        function,
+        result,
+        written: program.written,
+    })
+}
+
+/// What the functions of one kernel share.
+#[derive(Default)]
+struct Program {
+    written: BTreeSet<usize>,
+    /// Each pass over a caller meets the same calls again.
+    calls: HashMap<(*const tree::Function, Vec<Type>), (Callee, Type)>,
+}
+
+/// The state of one function, for one list of argument types.
+struct Scope<'a> {
+    program: &'a mut Program,
+    function: &'a tree::Function,
+    arguments: Vec<Value>,
+    /// What each variable has been found to hold so far, and then the result.
+    types: Vec<Option<Type>>,
+    /// The variables, then whether each is assigned, then parameters and temporaries.
+    locals: Vec<Local>,
+    /// The first of this pass.
+    error: Option<Error>,
+    line: u32,
+}
+
+/// An expression of the kernel crate, and what it is in Python.
+#[derive(Clone)]
+struct Value {
+    expr: Expr,
+    ty: Type,
+}
+
+impl Value {
+    fn number(expr: Expr, number: Number) -> Self {
+        let ty = Type::Number(number, Facts::of(number));
+        Self { expr, ty }
+    }
+
+    fn facts(&self) -> Facts {
+        match self.ty {
+            Type::Number(_, facts) => facts,
+            _ => Facts::default(),
+        }
+    }
+
+    fn with_facts(mut self, new: Facts) -> Self {
+        if let Type::Number(number, facts) = &mut self.ty
+            && number.is_integer()
+        {
+            *facts = Facts {
+                least: new.least.max(facts.least),
+                ..new
+            };
+        }
+        self
+    }
+}
+
+impl Scope<'_> {
+    fn fail<T>(&self, message: impl Into<String>) -> Result<T> {
+        let (file, line) = (self.function.file.clone(), self.line);
+        Err(Error {
+            line: Line { file, line },
+            message: message.into(),
+        })
+    }
+
+    fn expr(&self, kind: Kind) -> Expr {
+        Expr::new(self.line, kind)
+    }
+
+    fn constant(&self, ty: Scalar, bits: u64) -> Expr {
+        let bits = bits & (u64::MAX >> (64 - 8 * ty.size()));
+        self.expr(Kind::Constant(Constant { ty, bits }))
+    }
+
+    /// A Python `int`.
+    fn integer(&self, value: i128) -> Value {
+        Value {
+            expr: self.constant(Scalar::I64, value as u64),
+            ty: Type::Number(Number::INT, Facts::exactly(value)),
+        }
+    }
+
+    fn cast(&self, expr: Expr, to: impl Into<ElementType>) -> Expr {
+        Expr::typed(self.line, Kind::Cast(expr.boxed()), to.into().into())
+    }
+
+    fn infix(&self, operator: syntax::Operator, left: Expr, right: Expr) -> Expr {
+        self.expr(Kind::Binary(operator, left.boxed(), right.boxed()))
+    }
+
+    fn field(&self, whole: Expr, field: syntax::Field) -> Expr {
+        self.expr(Kind::Field(whole.boxed(), field))
+    }
+
+    fn branch(&self, condition: Expr, then: Expr, otherwise: Expr) -> Expr {
+        let otherwise = Some(otherwise.boxed());
+        self.expr(Kind::If(condition.boxed(), then.boxed(), otherwise))
+    }
+
+    fn assert(&self, condition: Expr, failure: impl Into<String>) -> Expr {
+        self.expr(Kind::Assert(condition.boxed(), failure.into()))
+    }
+
+    fn invoke(&self, callee: Callee, arguments: impl Into<Vec<Expr>>) -> Expr {
+        self.expr(Kind::Call {
+            callee,
+            types: Vec::new(),
+            arguments: arguments.into(),
+        })
+    }
+
+    /// A function or a method of the kernel language, by its name in Rust.
+    fn native(&self, name: &'static str, arguments: impl Into<Vec<Expr>>) -> Expr {
+        self.invoke(Callee::Builtin(name), arguments)
+    }
+
+    /// `value` after `statements`. Alone it gets no block, which would keep a product from fusing.
+    fn after(&self, statements: Vec<Expr>, value: Expr) -> Expr {
+        match statements.is_empty() {
+            true => value,
+            false => self.expr(Kind::Block {
+                label: None,
+                statements,
+                value: Some(value.boxed()),
+            }),
+        }
+    }
+
+    /// Computes `value` in `before`, so that the result can be used any number of times.
+    fn keep(&mut self, value: Value, before: &mut Vec<Expr>) -> Value {
+        if let Kind::Local(_) | Kind::Constant(_) = value.expr.kind {
+            return value;
+        }
+        let local = LocalId::new(&mut self.locals, "temporary", false);
+        before.push(self.declare(local, value.expr));
+        Value {
+            expr: self.expr(Kind::Local(local)),
+            ty: value.ty,
+        }
+    }
+
+    fn declare(&self, local: LocalId, value: Expr) -> Expr {
+        let (pattern, value) = (Pattern::Bind(local), Some(value.boxed()));
+        self.expr(Kind::Let(pattern, syntax::Type::Unknown, value))
+    }
+
+    /// Runs `build` with a list for [`Self::keep`], and puts that before its result.
+    fn block(&mut self, build: impl FnOnce(&mut Self, &mut Vec<Expr>) -> Result) -> Result {
+        let mut before = Vec::new();
+        let Value { expr, ty } = build(self, &mut before)?;
+        let expr = self.after(before, expr);
+        Ok(Value { expr, ty })
+    }
+
+    fn nothing(&self, ty: Type) -> Value {
+        let expr = self.expr(Kind::Tuple(Vec::new()));
+        Value { expr, ty }
+    }
+}

@@ -1,0 +1,178 @@
+//! A Python function with its names resolved, as `anabranch._translate` writes it: each node is a
+//! tuple of its tag, its line and its fields.
+
+use std::sync::Arc;
+
+use anabranch_kernel::ElementType;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::types::Number;
+use crate::values::{self, Scalar};
+
+/// A kernel or a device function.
+pub struct Function {
+    pub name: String,
+    pub file: Arc<str>,
+    pub line: u32,
+    pub parameters: Vec<String>,
+    pub variables: Vec<Variable>,
+    pub body: Vec<Statement>,
+}
+
+/// The assignments to a name that some use of it can see. Others make other variables.
+#[derive(FromPyObject)]
+pub struct Variable {
+    pub name: String,
+    /// Whether it has more than one assignment.
+    pub reassigned: bool,
+    /// Whether it is mentioned outside the block of its first assignment, or before that.
+    pub hoisted: bool,
+    /// Whether some path reaches a use of it with no assignment.
+    pub checked: bool,
+}
+
+/// One place where a variable is named.
+#[derive(FromPyObject)]
+pub struct Mention {
+    pub variable: usize,
+    /// Whether no mention of the variable comes before it.
+    pub first: bool,
+}
+
+pub struct Located<T> {
+    pub line: u32,
+    pub kind: T,
+}
+
+pub type Statement = Located<Action>;
+pub type Node = Located<Term>;
+
+pub enum Action {
+    Assign(Mention, Node),
+    Store {
+        array: Node,
+        index: Node,
+        value: Node,
+    },
+    Evaluate(Node),
+    If(Node, Vec<Statement>, Vec<Statement>),
+    While(Node, Vec<Statement>),
+    /// A counter, and the start, the stop and the step of its range.
+    For(Mention, Box<[Node; 3]>, Vec<Statement>),
+    Break,
+    Continue,
+    Return(Node),
+    Assert(Node, String),
+}
+
+pub enum Term {
+    None,
+    Integer(i128),
+    Constant(Scalar),
+    Dtype(Number),
+    Parameter(usize),
+    Variable(Mention),
+    /// A constant array's elements, in row-major order.
+    Table(ElementType, Vec<usize>, Vec<Scalar>),
+    /// `a < b <= c`.
+    Compare(Vec<String>, Vec<Node>),
+    /// An operator, an attribute or a built-in function.
+    Builtin(String, Vec<Node>),
+    Call(Arc<Function>, Vec<Node>),
+}
+
+/// A translated function.
+#[pyclass(frozen, name = "Function", module = "anabranch._native")]
+pub struct Translated(pub Arc<Function>);
+
+#[pymethods]
+impl Translated {
+    #[new]
+    fn new(
+        name: String,
+        file: &str,
+        line: u32,
+        parameters: Vec<String>,
+        variables: Vec<Variable>,
+        body: Vec<Statement>,
+    ) -> Self {
+        Self(Arc::new(Function {
+            name,
+            file: file.into(),
+            line,
+            parameters,
+            variables,
+            body,
+        }))
+    }
+}
+
+/// What a tag and its fields make.
+pub trait Tagged: Sized {
+    fn read(tag: &str, fields: &Bound<'_, PyTuple>) -> PyResult<Self>;
+}
+
+impl<T: Tagged> FromPyObject<'_, '_> for Located<T> {
+    type Error = PyErr;
+
+    fn extract(node: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let node = node.cast::<PyTuple>()?;
+        let (tag, line): (String, u32) = node.get_slice(0, 2).extract()?;
+        let kind = T::read(&tag, &node.get_slice(2, node.len()))?;
+        Ok(Self { line, kind })
+    }
+}
+
+macro_rules! read {
+    ($fields:ident, |$($field:pat_param),*| $make:expr) => {{
+        let ($($field,)*) = $fields.extract()?;
+        $make
+    }};
+}
+
+impl Tagged for Action {
+    fn read(tag: &str, fields: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        Ok(match tag {
+            "assign" => read!(fields, |target, value| Self::Assign(target, value)),
+            "store" => read!(fields, |array, index, value| Self::Store {
+                array,
+                index,
+                value
+            }),
+            "evaluate" => read!(fields, |value| Self::Evaluate(value)),
+            "if" => read!(fields, |test, then, or| Self::If(test, then, or)),
+            "while" => read!(fields, |test, body| Self::While(test, body)),
+            "for" => read!(fields, |i, range, body| Self::For(i, Box::new(range), body)),
+            "break" => Self::Break,
+            "continue" => Self::Continue,
+            "return" => read!(fields, |value| Self::Return(value)),
+            "assert" => read!(fields, |test, text| Self::Assert(test, text)),
+            _ => return Err(PyValueError::new_err(format!("no statement is a {tag:?}"))),
+        })
+    }
+}
+
+impl Tagged for Term {
+    fn read(tag: &str, fields: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        Ok(match tag {
+            "none" => Self::None,
+            "integer" => read!(fields, |value| Self::Integer(value)),
+            "constant" => read!(fields, |value| Self::Constant(value)),
+            "dtype" => read!(fields, |number| Self::Dtype(number)),
+            "parameter" => read!(fields, |position| Self::Parameter(position)),
+            "variable" => read!(fields, |mention| Self::Variable(mention)),
+            "table" => read!(fields, |values::Element(element), shape, values| {
+                Self::Table(element, shape, values)
+            }),
+            "compare" => read!(fields, |names, operands| Self::Compare(names, operands)),
+            "builtin" => read!(fields, |name, operands| Self::Builtin(name, operands)),
+            "call" => {
+                let (callee, arguments): (PyRef<Translated>, _) = fields.extract()?;
+                Self::Call(callee.0.clone(), arguments)
+            }
+            _ => return Err(PyValueError::new_err(format!("no expression is a {tag:?}"))),
+        })
+    }
+}

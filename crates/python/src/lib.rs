@@ -1,0 +1,40 @@
+//! `anabranch._native`, the part of the Python package that is written in Rust. The rest is in
+//! `python/anabranch`, and `_native.pyi` there describes this module.
+
+mod errors;
+mod flow;
+mod kernel;
+mod language;
+mod launch;
+mod linalg;
+mod runtime;
+mod values;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::flow::{Core, Datum, Notifier, Residence, Submitted, Use};
+    #[pymodule_export]
+    use crate::kernel::{Kernel, are_unchanged, compile, result_type};
+    #[pymodule_export]
+    use crate::language::tree::Translated;
+    #[pymodule_export]
+    use crate::launch::{Call, Launch};
+    #[pymodule_export]
+    use crate::linalg::{cholesky, matmul, solve};
+    #[pymodule_export]
+    use crate::runtime::{configure, devices, forget_threads, shut_down};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `anabranch` command, and gives its exit status.
+    #[pyfunction]
+    fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| anabranch_cli::run(arguments))
+    }
+}

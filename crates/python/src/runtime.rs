@@ -1,0 +1,124 @@
+//! The runtime that the process shares. It starts at its first use.
+//!
+//! The state is locked only by a thread that holds the interpreter and runs no Python meanwhile, so
+//! `fork` never finds it locked.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anabranch_devices::launch::{Backend, backends};
+use anabranch_engine::{Config, Runtime, WorkerKind};
+use pyo3::prelude::*;
+
+use crate::errors;
+
+/// The keywords of `configure`, with their values as text.
+pub type Settings = BTreeMap<String, String>;
+
+struct State {
+    shared: Option<Runtime>,
+    settings: Settings,
+    has_started: bool,
+    /// Drivers do not survive `fork`, and the parent may have loaded them.
+    is_orphan: bool,
+    /// How many times the process has been forked from the one that imported the module.
+    generation: u64,
+}
+
+fn state() -> MutexGuard<'static, State> {
+    static STATE: Mutex<State> = Mutex::new(State {
+        shared: None,
+        settings: Settings::new(),
+        has_started: false,
+        is_orphan: false,
+        generation: 0,
+    });
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What differs in a child of `fork`, which has none of its parent's threads.
+pub fn generation() -> u64 {
+    state().generation
+}
+
+/// A runtime of its own, with `changes` to the process's settings.
+pub fn start(py: Python<'_>, changes: &Settings) -> PyResult<Runtime> {
+    let started = state().start(changes);
+    started.map_err(|error| errors::of_runtime(py, error))
+}
+
+#[inline]
+pub fn shared(py: Python<'_>) -> PyResult<Runtime> {
+    if let Some(runtime) = &state().shared {
+        return Ok(runtime.clone());
+    }
+    let runtime = start(py, &Settings::new())?;
+    Ok(state().shared.insert(runtime).clone())
+}
+
+impl State {
+    fn start(&mut self, changes: &Settings) -> anabranch::Result<Runtime> {
+        let mut config = Config::default();
+        for (name, text) in self.settings.iter().chain(changes) {
+            config.set(name, text)?;
+        }
+        if self.is_orphan {
+            config.devices = Some(vec![WorkerKind::Cpu]);
+        }
+        self.has_started = true;
+        Runtime::new(config)
+    }
+}
+
+/// Replaces the settings. The runtime that had the old ones ends with its last flow.
+#[pyfunction]
+pub fn configure(py: Python<'_>, settings: Settings) -> PyResult<()> {
+    let mut trial = Config::default();
+    let valid = (settings.iter()).try_for_each(|(name, text)| trial.set(name, text));
+    valid.map_err(|error| errors::of_runtime(py, error))?;
+    state().settings = settings;
+    shut_down(py);
+    Ok(())
+}
+
+/// Lets go of the runtime, which then saves its trace and its cost models.
+#[pyfunction]
+pub fn shut_down(py: Python<'_>) {
+    let runtime = state().shared.take();
+    py.detach(|| drop(runtime));
+}
+
+/// For the child of a `fork`.
+#[pyfunction]
+pub fn forget_threads() {
+    let mut state = state();
+    std::mem::forget(state.shared.take());
+    state.is_orphan |= state.has_started;
+    state.generation += 1;
+}
+
+/// What `device=` accepts in this process.
+#[pyfunction]
+pub fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
+    let runtime = shared(py)?;
+    Ok(py.detach(move || backends(&runtime).iter().map(Backend::to_string).collect()))
+}
+
+/// Reads such names as `cpu`, `opencl` and `cuda:1`.
+pub fn backend(py: Python<'_>, name: &str) -> PyResult<Backend> {
+    let (kind, number) = name.split_once(':').unwrap_or((name, "0"));
+    Ok(match (kind, number.parse()) {
+        ("cpu", Ok(0)) => Backend::Cpu,
+        ("interpreter", Ok(0)) => Backend::Interpreter,
+        ("checker", Ok(0)) => Backend::Checker,
+        ("opencl", Ok(number)) => Backend::OpenCl(number),
+        ("cuda", Ok(number)) => Backend::Cuda(number),
+        ("hip", Ok(number)) => Backend::Hip(number),
+        _ => {
+            let accepted = "cpu, interpreter, checker, or opencl, cuda or hip with a number such \
+                            as cuda:1";
+            let message = format!("the device is {name:?}, but must be {accepted}");
+            return Err(errors::bad_argument(py, message));
+        }
+    })
+}

@@ -1,0 +1,276 @@
+//! Reads Python's numbers and NumPy's arrays.
+//!
+//! Ownership: an [`Array`] is only an address and a layout. Whoever uses one keeps its NumPy array
+//! alive.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use anabranch_kernel::launch::{Layout, MAX_AXES};
+use anabranch_kernel::{ElementType, Type};
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes};
+use numpy::{PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods};
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
+
+use crate::errors::bad_argument;
+use crate::language::types::Number;
+
+/// A number, with its bits as a kernel takes them.
+#[derive(Clone, Copy)]
+pub struct Scalar {
+    pub number: Number,
+    pub bits: [u64; 2],
+}
+
+/// A dtype that kernels and flows know.
+pub struct Element(pub ElementType);
+
+/// An array of plain, aligned numbers with any number of axes.
+#[derive(Clone, Copy)]
+pub struct Array<'a> {
+    pub element: ElementType,
+    pub first: *mut u8,
+    pub shape: &'a [usize],
+    /// In bytes. Those of axes longer than 1 are multiples of the element's size.
+    strides: &'a [isize],
+    pub writable: bool,
+}
+
+/// What a kernel can be given.
+#[derive(Clone, Copy)]
+pub enum Given<'a> {
+    Scalar(Scalar),
+    Array(Array<'a>),
+}
+
+impl<'a> Given<'a> {
+    /// `None` if `object` is neither a number nor a NumPy array. The error continues "it is".
+    #[inline]
+    pub fn of(object: &'a Bound<'_, PyAny>) -> Result<Option<Self>, String> {
+        let Ok(array) = object.cast::<PyUntypedArray>() else {
+            return Ok(Scalar::of(object)?.map(Self::Scalar));
+        };
+        let array = Array::of(array)?;
+        Ok(Some(match array.shape.is_empty() {
+            true => Self::Scalar(array.only_element()),
+            false => Self::Array(array),
+        }))
+    }
+}
+
+impl Scalar {
+    fn of(object: &Bound<'_, PyAny>) -> Result<Option<Self>, String> {
+        let real = |number, bits| {
+            Ok(Some(Self {
+                number,
+                bits: [bits, 0],
+            }))
+        };
+        if !object.is_exact_instance_of::<PyFloat>()
+            && let Some(array) = numpy_scalar(object)
+        {
+            return Ok(Some(Array::of(&array)?.only_element()));
+        }
+        if let Ok(float) = object.cast::<PyFloat>() {
+            real(Number::FLOAT, float.value().to_bits())
+        } else if let Ok(truth) = object.cast::<PyBool>() {
+            real(Number::BOOL, truth.is_true().into())
+        } else if object.is_instance_of::<PyInt>() {
+            match (object.extract::<i64>().map(i64::cast_unsigned)).map_err(|_| object.extract()) {
+                Ok(bits) => real(Number::INT, bits),
+                Err(Ok(bits)) => real(Number::numpy(Type::U64), bits),
+                Err(Err(_)) => Err("an integer of more than 64 bits".into()),
+            }
+        } else if let Ok(complex) = object.cast::<PyComplex>() {
+            let bits = [complex.real(), complex.imag()].map(f64::to_bits);
+            let number = Number::COMPLEX;
+            Ok(Some(Self { number, bits }))
+        } else {
+            Ok(None)
+        }
+    }
+}
+
+/// One of NumPy's scalars, as an array with no axes.
+fn numpy_scalar<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyUntypedArray>> {
+    let (py, object) = (object.py(), object.as_ptr());
+    // SAFETY: the conversion is given one of NumPy's scalars, and returns a new array or null.
+    unsafe {
+        let generic = npyffi::get_type_object(py, NpyTypes::PyGenericArrType_Type);
+        if pyo3::ffi::PyObject_TypeCheck(object, generic) == 0 {
+            return None;
+        }
+        let array = PY_ARRAY_API.PyArray_FromScalar(py, object, std::ptr::null_mut());
+        Some(
+            Bound::from_owned_ptr_or_err(py, array)
+                .ok()?
+                .cast_into_unchecked(),
+        )
+    }
+}
+
+fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String> {
+    let part = match (dtype.kind(), dtype.itemsize()) {
+        (b'b', 1) => Type::Bool,
+        (b'i', 1) => Type::I8,
+        (b'i', 2) => Type::I16,
+        (b'i', 4) => Type::I32,
+        (b'i', 8) => Type::I64,
+        (b'u', 1) => Type::U8,
+        (b'u', 2) => Type::U16,
+        (b'u', 4) => Type::U32,
+        (b'u', 8) => Type::U64,
+        (b'f', 4) | (b'c', 8) => Type::F32,
+        (b'f', 8) | (b'c', 16) => Type::F64,
+        _ => {
+            return Err(format!(
+                "of dtype {dtype}: use bool, an integer, float32, float64, complex64 or complex128"
+            ));
+        }
+    };
+    if dtype.is_native_byteorder() == Some(false) {
+        return Err(format!(
+            "of dtype {dtype}, in the wrong byte order: use `a.astype(a.dtype.newbyteorder('='))`"
+        ));
+    }
+    let complex = dtype.kind() == b'c';
+    Ok(ElementType { part, complex })
+}
+
+impl<'a> Array<'a> {
+    /// The error continues "it is".
+    #[inline]
+    pub fn of(array: &'a Bound<'_, PyUntypedArray>) -> Result<Self, String> {
+        let element = element_of(&array.dtype())?;
+        // SAFETY: it is an array, whose fields we may read while we hold the interpreter.
+        let (first, flags, is_plain) = unsafe {
+            let fields = npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr());
+            let is_plain = npyffi::PyArray_CheckExact(array.py(), array.as_ptr()) != 0;
+            ((*fields).data, (*fields).flags, is_plain)
+        };
+        if !is_plain && array.hasattr("mask").unwrap_or(false) {
+            return Err(
+                "masked, and its mask would be ignored: pass `.data` or `.filled()`".into(),
+            );
+        }
+        let (shape, strides, size) = (array.shape(), array.strides(), element.size() as isize);
+        let is_whole = |(&length, &stride)| length <= 1 || stride & (size - 1) == 0_isize;
+        if !(array.is_aligned() && shape.iter().zip(strides).all(is_whole)) {
+            return Err("not aligned to whole elements: pass a copy".into());
+        }
+        Ok(Self {
+            element,
+            first: first.cast(),
+            shape,
+            strides,
+            writable: flags & NPY_ARRAY_WRITEABLE != 0,
+        })
+    }
+
+    /// It has no axes, and its NumPy array is still borrowed.
+    fn only_element(&self) -> Scalar {
+        let (mut bits, size) = ([0; 2], self.element.part.size());
+        for (part, bits) in bits.iter_mut().take(self.element.parts()).enumerate() {
+            // SAFETY: the element is aligned, and has this part.
+            *bits = unsafe {
+                let at = self.first.add(part * size);
+                match size {
+                    1 if self.element.part == Type::Bool => (at.read() != 0).into(),
+                    1 => at.read().into(),
+                    2 => at.cast::<u16>().read().into(),
+                    4 => at.cast::<u32>().read().into(),
+                    _ => at.cast::<u64>().read(),
+                }
+            };
+        }
+        let number = Number::numpy(self.element);
+        Scalar { number, bits }
+    }
+
+    /// In elements.
+    pub fn strides(&self) -> impl Iterator<Item = isize> {
+        let shift = self.element.size().ilog2();
+        self.strides.iter().map(move |stride| stride >> shift)
+    }
+
+    /// Of its first [`MAX_AXES`] axes.
+    #[inline]
+    pub fn layout(&self) -> Layout {
+        let (mut shape, mut strides) = ([1; MAX_AXES], [0; MAX_AXES]);
+        for (axis, stride) in self.strides().take(MAX_AXES).enumerate() {
+            (shape[axis], strides[axis]) = (self.shape[axis], stride);
+        }
+        Layout { shape, strides }
+    }
+
+    /// The addresses from its lowest byte to its highest.
+    #[inline]
+    pub fn span(&self) -> Range<usize> {
+        let (mut low, mut high) = (self.first.addr(), self.first.addr() + self.element.size());
+        for (&length, &stride) in self.shape.iter().zip(self.strides) {
+            let Some(steps) = length.checked_sub(1) else {
+                return 0..0;
+            };
+            low = low.wrapping_add_signed(stride.min(0).wrapping_mul(steps as isize));
+            high = high.wrapping_add_signed(stride.max(0).wrapping_mul(steps as isize));
+        }
+        low..high
+    }
+
+    /// Whether each index has the same element in both.
+    #[inline]
+    pub fn is_same_view(&self, other: &Self) -> bool {
+        (self.first, self.element) == (other.first, other.element)
+            && (self.shape, self.strides) == (other.shape, other.strides)
+    }
+
+    /// Whether two indices may have one element, as after `broadcast_to`. That cannot be if each
+    /// axis steps over all of those with shorter steps.
+    pub fn may_repeat(&self) -> bool {
+        let long = || (0..self.shape.len()).filter(|&axis| self.shape[axis] > 1);
+        let step = |axis: usize| (self.strides[axis].unsigned_abs(), axis);
+        !self.shape.contains(&0)
+            && long().any(|axis| {
+                let inner = long().filter(|&other| step(other) < step(axis));
+                step(axis).0 <= inner.map(|a| step(a).0 * (self.shape[a] - 1)).sum()
+            })
+    }
+}
+
+impl FromPyObject<'_, '_> for Scalar {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let found = Self::of(&object).and_then(|found| found.ok_or("no number".into()));
+        found.map_err(|why| bad_argument(object.py(), format!("a constant is {why}")))
+    }
+}
+
+impl FromPyObject<'_, '_> for Element {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let found = element_of(&PyArrayDescr::new(object.py(), object)?).map(Self);
+        found.map_err(|why| bad_argument(object.py(), format!("a kernel has no numbers {why}")))
+    }
+}
+
+/// One of Python's own types, or else a dtype.
+impl FromPyObject<'_, '_> for Number {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let py = object.py();
+        let own = [
+            py.get_type::<PyBool>(),
+            py.get_type::<PyInt>(),
+            py.get_type::<PyFloat>(),
+            py.get_type::<PyComplex>(),
+        ];
+        let Element(element) = object.extract()?;
+        let weak = own.iter().any(|ty| ty.is(object));
+        Ok(Self { element, weak })
+    }
+}

@@ -1,0 +1,122 @@
+"""Write a numerical program as if it were sequential, and run it on every core.
+
+`kernel` compiles a function for the CPU's vector lanes and for GPUs. `flow` runs kernels and plain
+functions as tasks, in parallel wherever their data allows. `linalg` solves dense systems.
+"""
+
+from . import linalg
+from ._codelet import Codelet
+from ._errors import ArgumentError, CommError, CompileError, Error, KernelError, TaskError
+from ._flow import Flow, Task, flow, to_device
+from ._handles import Access, DeviceArray, Handle, Tiles
+from ._intrinsics import (
+    atomic,
+    barrier,
+    fence,
+    fma,
+    global_id,
+    global_size,
+    group_id,
+    lane_id,
+    local_array,
+    local_id,
+    local_size,
+    num_groups,
+    shared_array,
+    shuffle,
+    work_dim,
+)
+from ._kernel import (
+    CompiledKernel,
+    DeviceFunction,
+    Kernel,
+    compile_device,
+    compile_kernel,
+    device,
+    kernel,
+)
+from ._native import VERSION, Launch, Notifier
+from ._settings import configure, devices
+from ._types import (
+    bool_,
+    boolean,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    intp,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+    uintp,
+)
+from ._vectorize import Vectorized, vectorize
+
+__version__ = VERSION
+__all__ = [
+    "Access",
+    "ArgumentError",
+    "Codelet",
+    "CommError",
+    "CompileError",
+    "CompiledKernel",
+    "DeviceArray",
+    "DeviceFunction",
+    "Error",
+    "Flow",
+    "Handle",
+    "Kernel",
+    "KernelError",
+    "Launch",
+    "Notifier",
+    "Task",
+    "TaskError",
+    "Tiles",
+    "Vectorized",
+    "atomic",
+    "barrier",
+    "bool_",
+    "boolean",
+    "compile_device",
+    "compile_kernel",
+    "complex64",
+    "complex128",
+    "configure",
+    "device",
+    "devices",
+    "fence",
+    "float32",
+    "float64",
+    "flow",
+    "fma",
+    "global_id",
+    "global_size",
+    "group_id",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "intp",
+    "kernel",
+    "lane_id",
+    "linalg",
+    "local_array",
+    "local_id",
+    "local_size",
+    "num_groups",
+    "shared_array",
+    "shuffle",
+    "to_device",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "uintp",
+    "vectorize",
+    "work_dim",
+]

@@ -1,0 +1,63 @@
+"""Task bodies with several variants."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ._errors import ArgumentError
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    body: Callable[..., Any]
+    when: Callable[..., Any] | None
+    cost: Callable[..., float] | None
+    launch: Callable[..., Any] | None
+
+
+class Codelet:
+    """A named task body with variants, which are Python functions or kernels.
+
+    All take the same arguments and compute the same result. For each `Flow.call`, the runtime
+    chooses a variant and a device by the times that it has measured, and keeps those under `name`.
+    """
+
+    def __init__(self, name: str, *variants: Callable[..., Any]) -> None:
+        if not isinstance(name, str):
+            raise ArgumentError(f"a codelet's first argument is its name, not {name!r}")
+        self.name = name
+        self._variants: list[Variant] = []
+        for body in variants:
+            self.variant()(body)
+
+    def __repr__(self) -> str:
+        return f"<Codelet {self.name}: {', '.join(v.name for v in self._variants)}>"
+
+    def variant(
+        self,
+        *,
+        name: str | None = None,
+        when: Callable[..., Any] | None = None,
+        cost: Callable[..., float] | None = None,
+        launch: Callable[..., Any] | None = None,
+    ) -> Callable[[Body], Body]:
+        """Return a decorator that adds a function or a kernel.
+
+        The three functions get each call's arguments, with handles for accesses. `when` says
+        whether the variant applies. `cost` gives its seconds, in place of measurements. `launch`
+        gives a kernel's launch, which by default is `forall` the shape of the first handle.
+        """
+
+        def add(body: Body) -> Body:
+            if not callable(body):
+                raise ArgumentError(f"a variant is a function or a kernel, not {body!r}")
+            label = name or str(getattr(body, "__name__", "variant"))
+            if any(variant.name == label for variant in self._variants):
+                label += f" {len(self._variants) + 1}"
+            self._variants.append(Variant(label, body, when, cost, launch))
+            return body
+
+        return add

@@ -1,0 +1,60 @@
+"""The package's exceptions. The native module makes them with `make`."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+
+class Error(Exception):
+    """The base of every error of Anabranch."""
+
+
+class ArgumentError(Error, TypeError, ValueError):
+    """An argument or a setting has a type or a value that cannot be used."""
+
+
+class CompileError(Error):
+    """A function is not a valid kernel, or a compiler refused it."""
+
+
+class KernelError(Error):
+    """A kernel could not be launched, or one of its items failed a check."""
+
+
+class TaskError(Error):
+    """A task failed. If it raised an exception, that is this one's `__cause__`."""
+
+
+class CommError(Error):
+    """Ranks disagree on a collective, or one of them failed."""
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix is singular, not positive definite, not finite or of the wrong shape."""
+
+
+_CLASSES: dict[str, type[Error]] = {cls.__name__: cls for cls in [Error, *Error.__subclasses__()]}
+for _class in _CLASSES.values():
+    _class.__module__ = "anabranch"
+
+# The engine names the line that called it, which here is always one of the native module.
+_NATIVE_LINE = re.compile(r"^\S+\.rs:\d+:\d+: | (at|from) \S+\.rs:\d+:\d+")
+_sources: dict[str, Sequence[str]] = {}
+
+
+def remember_source(file: str, lines: Sequence[str]) -> None:
+    """Let errors that name a line of `file` quote it."""
+    _sources[file] = lines
+
+
+def make(name: str, message: str) -> Error:
+    """Return an exception of the class `name`, which quotes the kernel's line that it names."""
+    message = _NATIVE_LINE.sub("", message)
+    if name in ("CompileError", "KernelError"):
+        for file, lines in list(_sources.items()):
+            found = re.search(re.escape(file) + r":(\d+)", message)
+            if found and 0 < int(found[1]) <= len(lines):
+                message += "\n    " + lines[int(found[1]) - 1].strip()
+                break
+    return _CLASSES[name](message)

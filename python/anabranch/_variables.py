@@ -1,0 +1,132 @@
+"""Resolves a function's local names to variables.
+
+A kernel's variable has one type, but Python can bind a name to anything. So the assignments to a
+name make one variable only if some use can see more than one of them.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Origin:
+    """What a name may hold at some point: one assignment's value, or that of any of `sources`."""
+
+    sources: list["Origin"] = field(default_factory=list)
+    merged_into: "Origin | None" = None
+
+    def root(self) -> "Origin":
+        origin = self
+        while origin.merged_into:
+            origin = origin.merged_into
+        return origin
+
+    def assignments(self) -> set["Origin"]:
+        seen, pending = {self}, [self]
+        while pending:
+            new = set(pending.pop().sources) - seen
+            seen |= new
+            pending += new
+        return {origin for origin in seen if not origin.sources}
+
+
+UNASSIGNED = Origin()
+# `None` where no path leads.
+Bindings = dict[str, Origin] | None
+
+
+@dataclass(eq=False)
+class Mention:
+    """An assignment or a use. The native module reads `variable` and `first`."""
+
+    name: str
+    origin: Origin
+    assigns: bool
+    blocks: tuple[object, ...]
+    variable: int = 0
+    first: bool = False
+
+
+@dataclass
+class Variable:
+    """The native module reads all of these."""
+
+    name: str
+    reassigned: bool
+    hoisted: bool
+    checked: bool
+
+
+class Variables:
+    """Follows the translator through a function, in the order of execution."""
+
+    def __init__(self) -> None:
+        self.bindings: Bindings = {}
+        self._blocks: tuple[object, ...] = ()
+        self._mentions: list[Mention] = []
+
+    def _mention(self, name: str, origin: Origin, *, assigns: bool) -> Mention:
+        self._mentions.append(Mention(name, origin, assigns, self._blocks))
+        return self._mentions[-1]
+
+    def assign(self, name: str) -> Mention:
+        origin = Origin()
+        self.bindings = {**(self.bindings or {}), name: origin}
+        return self._mention(name, origin, assigns=True)
+
+    def use(self, name: str) -> Mention:
+        return self._mention(name, (self.bindings or {}).get(name, UNASSIGNED), assigns=False)
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        """The statements of a branch or a loop."""
+        outer, self._blocks = self._blocks, (*self._blocks, object())
+        yield
+        self._blocks = outer
+
+    def join(self, *paths: Bindings) -> None:
+        """Go on from any of `paths`."""
+        live = [path for path in paths if path is not None]
+        self.bindings = {} if live else None
+        for name in {name for path in live for name in path}:
+            origins = list({path.get(name, UNASSIGNED) for path in live})
+            assert self.bindings is not None
+            self.bindings[name] = origins[0] if len(origins) == 1 else Origin(origins)
+
+    def open_loop(self, names: Iterable[str]) -> dict[str, Origin]:
+        """Start a loop that assigns to `names`, and return what `close_loop` needs."""
+        before = self.bindings or {}
+        head = {name: Origin([before.get(name, UNASSIGNED)]) for name in names}
+        self.bindings = before | head
+        return head
+
+    def close_loop(self, head: dict[str, Origin], *repeats: Bindings) -> None:
+        """Add the paths that lead back to a loop's start."""
+        for name, origin in head.items():
+            origin.sources += [path[name] for path in repeats if path is not None]
+
+    def resolve(self) -> list[Variable]:
+        """Number the mentions, and describe the variable of each number."""
+        unsure = set()
+        for mention in self._mentions:
+            reaching = mention.origin.assignments()
+            if UNASSIGNED in reaching:
+                unsure.add(mention)
+            mention.origin, *others = (reaching - {UNASSIGNED}) or {Origin()}
+            for root in {other.root() for other in others} - {mention.origin.root()}:
+                root.merged_into = mention.origin.root()
+
+        groups: dict[Origin, list[Mention]] = {}
+        for mention in self._mentions:
+            groups.setdefault(mention.origin.root(), []).append(mention)
+        variables = []
+        for number, group in enumerate(groups.values()):
+            first, depth = group[0], len(group[0].blocks)
+            for mention in group:
+                mention.variable, mention.first = number, mention is first
+            is_enclosed = first.assigns and all(m.blocks[:depth] == first.blocks for m in group)
+            reassigned = sum(mention.assigns for mention in group) > 1
+            checked = not unsure.isdisjoint(group)
+            variables.append(Variable(first.name, reassigned, not is_enclosed, checked))
+        return variables

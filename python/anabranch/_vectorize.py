@@ -1,0 +1,178 @@
+"""Functions of numbers, applied to every element of arrays."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import update_wrapper
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._errors import ArgumentError, CompileError
+from ._expressions import Callee, Session
+from ._kernel import DeviceFunction, Function, plain
+from ._overlap import is_same_view, overlap
+from ._types import Signature, as_signature
+
+_MOST_DIMENSIONS = 3
+_PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+class _Loop(_native.Kernel):
+    """`out[i] = function(a[i], b, ...)`, for so many axes and a choice of arrays and numbers."""
+
+    def __new__(cls, function: DeviceFunction, axes: int, are_arrays: Sequence[bool]) -> "_Loop":
+        return super().__new__(cls, 1 + len(are_arrays))
+
+    def __init__(self, function: DeviceFunction, axes: int, are_arrays: Sequence[bool]) -> None:
+        self._function, self._axes, self._are_arrays = function, axes, are_arrays
+        self.__name__ = function.__wrapped__.__name__
+        self._names = ["out", *inspect.signature(function.__wrapped__).parameters]
+
+    def _translate(self) -> tuple[_native.Function, tuple[Any, ...]]:
+        session, code = Session(), self._function.__wrapped__.__code__
+        callee, line = self._function._translate(session), code.co_firstlineno
+
+        def builtin(name: str, *operands: Any) -> tuple[Any, ...]:
+            return "builtin", line, name, operands
+
+        ids = builtin(
+            "()", *(builtin("global_id", ("integer", line, d)) for d in range(self._axes))
+        )
+        out, *given = (("parameter", line, position) for position in range(len(self._names)))
+        pairs = zip(given, self._are_arrays, strict=True)
+        arguments = [builtin("[]", one, ids) if is_array else one for one, is_array in pairs]
+        body = [("store", line, out, builtin("()", ids), ("call", line, callee, arguments))]
+        loop = _native.Function(self.__name__, code.co_filename, line, self._names, [], body)
+        return loop, tuple(session.watched.values())
+
+    def _refusal(self, position: int, why: str) -> ArgumentError:
+        return ArgumentError(f"`{self.__name__}`: the argument `{self._names[position]}` is {why}")
+
+
+class Vectorized(Callee):
+    """A function of numbers that takes arrays, and broadcasts them as NumPy does.
+
+    Kernels can call it on numbers.
+    """
+
+    def __init__(self, function: Function, signatures: Sequence[Signature]) -> None:
+        self._generic = DeviceFunction(function)
+        self._typed = {s: DeviceFunction(function, s.return_type, s.args) for s in signatures}
+        self._loops: dict[tuple[Any, ...], _Loop] = {}
+        self._results: dict[tuple[Any, ...], tuple[Session, str | None]] = {}
+        self._count = len(inspect.signature(function).parameters)
+        update_wrapper(self, function)
+
+    def __repr__(self) -> str:
+        return f"<vectorized {self.__wrapped__.__name__}>"
+
+    def __reduce__(self) -> str:
+        return self.__wrapped__.__qualname__
+
+    def _translate(self, session: Session) -> _native.Function:
+        return self._generic._translate(session)
+
+    def __call__(
+        self, *arguments: Any, out: NDArray[Any] | None = None, device: str | None = None
+    ) -> Any:
+        """Apply the function on `device`, by default the CPU. `out` may be one of the arguments."""
+        name = self.__wrapped__.__name__
+        if len(arguments) != self._count:
+            raise ArgumentError(f"`{name}` takes {self._count} arguments, not {len(arguments)}")
+        if not isinstance(out, np.ndarray | None):
+            raise ArgumentError(f"`out` is of type `{type(out).__name__}`, not a NumPy array")
+        given = [a if type(a) in _PYTHON_NUMBERS else np.asanyarray(a) for a in arguments]
+        function, dtype = self._choose(given)
+        shapes = [np.shape(a) for a in given] + ([] if out is None else [out.shape])
+        try:
+            shape = np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise ArgumentError(f"`{name}` cannot broadcast the shapes {shapes}") from None
+        if out is None:
+            is_fortran = [a.flags.f_contiguous for a in given if np.ndim(a) > 1]
+            result = np.empty(shape, dtype, "F" if is_fortran and all(is_fortran) else "C")
+        elif out.shape == shape and np.can_cast(dtype, out.dtype, "same_kind"):
+            result = out
+        else:
+            raise ArgumentError(f"`out` cannot hold a result of shape {shape} and dtype {dtype}")
+        self._run(function, [result, *(_operand(a, result) for a in given)], device)
+        return result[()] if out is None else out
+
+    def _choose(self, given: Sequence[Any]) -> tuple[DeviceFunction, np.dtype[Any]]:
+        """The first signature that takes the arguments with no loss, or else their own types."""
+        types = [getattr(argument, "dtype", type(argument)) for argument in given]
+        for signature, function in self._typed.items():
+            pairs = zip(given, signature.args, strict=False)
+            if all(np.result_type(a, t.dtype) == t.dtype for a, t in pairs):
+                return function, signature.return_type.dtype
+        name = self.__wrapped__.__name__
+        if self._typed:
+            raise ArgumentError(f"`{name}` takes {types} in none of {list(self._typed)}")
+        # A dtype equals the Python type that it is the default of.
+        key = tuple((isinstance(type_, type), type_) for type_ in types)
+        if key not in self._results or not self._results[key][0].is_current():
+            session, stated = Session(), [(type_, 0, None) for type_ in types]
+            self._results[key] = session, _native.result_type(self._translate(session), stated)
+        found = self._results[key][1]
+        if found is None:
+            raise CompileError(f"`{name}` must return one number to be vectorized")
+        return self._generic, np.dtype(found)
+
+    def _run(self, function: DeviceFunction, operands: list[Any], device: str | None) -> None:
+        are_arrays = tuple(isinstance(operand, np.ndarray) for operand in operands)
+        arrays = iter(_fewest_axes([a for a in operands if isinstance(a, np.ndarray)]))
+        operands = [next(arrays) if isinstance(a, np.ndarray) else a for a in operands]
+        outer, inner = operands[0].shape[:-_MOST_DIMENSIONS], operands[0].shape[-_MOST_DIMENSIONS:]
+        key = (function, len(inner), are_arrays[1:])
+        if key not in self._loops:
+            self._loops[key] = _Loop(*key)
+        launch = self._loops[key].forall(inner).options(device=device)
+        for index in np.ndindex(outer):
+            launch._run(tuple(a[index] if isinstance(a, np.ndarray) else a for a in operands))
+
+
+def _operand(argument: Any, result: NDArray[Any]) -> Any:
+    """A number, or an array of the result's shape that storing the result cannot disturb."""
+    if not isinstance(argument, np.ndarray):
+        return argument
+    if isinstance(argument, np.ma.MaskedArray):
+        raise ArgumentError("a mask would be ignored: pass `.data` or `.filled()`")
+    if argument.ndim == 0:
+        return argument[()]
+    if is_same_view(argument, result):
+        return result
+    argument = argument.copy() if overlap(argument, result) else argument
+    return np.broadcast_to(argument, result.shape)
+
+
+def _fewest_axes(arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Views of arrays of one shape, with neighbouring axes merged wherever all allow it."""
+    slowest_first = np.argsort([-abs(stride) for stride in arrays[0].strides], kind="stable")
+    arrays = [array.transpose(slowest_first).squeeze() for array in arrays]
+    shape: list[int] = []
+    for axis, length in enumerate(arrays[0].shape):
+        if axis and all(a.strides[axis - 1] == a.strides[axis] * length for a in arrays):
+            shape[-1] *= length
+        else:
+            shape.append(length)
+    return [array.reshape(shape or 1) for array in arrays]
+
+
+Signatures = Sequence[Signature | str] | Signature | str
+
+
+@overload
+def vectorize(function: Signatures = (), /) -> Callable[[Function], Vectorized]: ...
+@overload
+def vectorize(function: Function, /, signatures: Signatures = ()) -> Vectorized: ...
+def vectorize(function: Any = (), /, signatures: Any = ()) -> Any:
+    """Make a function of numbers work on arrays, with broadcasting.
+
+    Write `@vectorize`, or `@vectorize(["float32(float32, float32)", ...])` to fix the types.
+    """
+    if not callable(function):
+        return lambda decorated: vectorize(decorated, function)
+    listed = [signatures] if isinstance(signatures, Signature | str) else signatures
+    return Vectorized(plain(function), [as_signature(signature) for signature in listed])

@@ -1,0 +1,229 @@
+"""Python's meaning, found by running each function as plain Python too."""
+
+import itertools
+import linecache
+import math
+import subprocess
+import sys
+import types
+
+import anabranch as ab
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+WEIGHTS = np.array([[1, 2, 3], [4, 5, 6]], np.int16)
+STEPS = ((0, 1), (2, -3), (-1, 0.5))
+OPTIONS = types.SimpleNamespace(mode="sum", limit=None)
+SCALE = 2
+
+
+def once(function, *arguments):
+    ab.kernel(function).forall(1).options(device="interpreter")(*arguments)
+
+
+def same_as_python(function, *arguments, size=8):
+    found, wanted = np.zeros((2, size))
+    once(function, found, *arguments)
+    function(wanted, *arguments)
+    assert_array_equal(found, wanted, err_msg=str(arguments))
+
+
+def test_ranges_take_any_step():
+    def walk(out, start, stop, step):
+        for k in range(start, stop, step):
+            out[0] = out[0] * 3 + k
+        for k in range(start, stop, -2):
+            out[1] = out[1] * 3 + k
+        for k in reversed(range(start, stop)):
+            out[2] = out[2] * 3 + k
+
+    kernel = ab.kernel(walk).forall(1).options(device="interpreter")
+    for bounds in itertools.product((-4, 0, 5), (-5, 0, 4), (-3, -1, 1, 2, 2**63 - 1)):
+        found, wanted = np.zeros((2, 3))
+        kernel(found, *bounds)
+        walk(wanted, *bounds)
+        assert_array_equal(found, wanted)
+    with pytest.raises(ab.KernelError, match="step of zero"):
+        kernel(found, 0, 1, 0)
+
+
+def test_a_loop_computes_its_range_once_and_leaves_its_variable():
+    def loop(out, n):
+        for k in range(n):
+            n -= 1
+            k *= 2
+            out[0] += k
+        out[1], out[2] = k, n
+
+    same_as_python(loop, 4)
+    with pytest.raises(ab.KernelError, match="`k` is used before it is assigned"):
+        once(loop, np.zeros(3), 0)
+
+
+def test_a_name_can_change_its_type():
+    def change(out, small):
+        x = small[0]
+        x = x + x
+        out[0] = x
+        x = x / 3
+        out[1] = x
+        x = (x, 2)
+        out[2] = x[-1]
+        total = 0
+        for k in range(3):
+            if k > 0:
+                total += previous  # noqa: F821
+            previous = k / 4  # noqa: F841
+        out[3] = total
+
+    with np.errstate(over="ignore"):
+        same_as_python(change, np.array([200], np.uint8))
+
+
+def test_operands_are_computed_once_in_order_and_only_if_needed():
+    @ab.device
+    def note(log, value=1):
+        log[0] = log[0] * 10 + value
+        return value
+
+    def order(out, n):
+        out[1] = note(out) < note(out, n) <= note(out, value=3) < note(out, 2) < note(out, 9)
+        out[note(out, 2)] += note(out, 4) if n else note(out, 5)
+        out[note(out, 3)] = (note(out, 0) and note(out, 6)) or note(out, 7)
+        a = b = note(out, 8)
+        a, (b, out[4]) = b + 1, (a - 1, a)
+        out[5], out[6] = a, b
+
+    same_as_python(order, 2)
+    same_as_python(order, 0)
+
+
+def test_constants_come_from_globals_and_closures():
+    shift = np.float32(0.5)
+
+    def look_up(out, k):
+        out[0] = WEIGHTS[k, -k] + WEIGHTS[1][2] + WEIGHTS.size + shift
+        for (a, b), w in zip(STEPS, (10, 100, 1000, 7)):  # noqa: B905
+            out[1] += a * w + b
+        if OPTIONS.mode == "sum" and OPTIONS.limit is None:
+            out[2] = STEPS[k - 2][1] + math.pi + float("inf" if SCALE > 5 else "3")
+        else:
+            out[2] = "never translated"
+
+    same_as_python(look_up, 1)
+
+
+def test_a_kernel_sees_the_values_that_its_globals_have_now(monkeypatch):
+    offset = 0
+
+    @ab.device
+    def scaled(x):
+        return x * SCALE
+
+    @ab.kernel
+    def store(out):
+        out[0] = scaled(10) + offset
+
+    out, launch = np.zeros(1), store.forall(1).options(device="interpreter")
+    launch(out)
+    assert out[0] == 20
+    monkeypatch.setitem(globals(), "SCALE", 3)
+    launch(out)
+    assert out[0] == 30
+    offset = 0.5
+    launch(out)
+    assert out[0] == 30.5
+
+
+def test_indices_count_from_the_end_only_once():
+    def index(out, x, k):
+        out[k] = x[k] + x[-1] + x[np.int8(k)]
+
+    x = np.arange(8.0)
+    for k in (-8, -1, 0, 7):
+        same_as_python(index, x, k)
+    for k in (-9, 8):
+        with pytest.raises(
+            ab.KernelError, match=rf"\[{k}\] is out of bounds for `x`.*\n.*out\[k\] ="
+        ):
+            once(index, np.zeros(8), x, k)
+
+
+def test_an_assertion_stops_the_kernel():
+    def check(x):
+        assert x[0] > 0, "it must be positive"
+
+    once(check, np.ones(1))
+    with pytest.raises(ab.KernelError, match="assertion failed: it must be positive"):
+        once(check, np.zeros(1))
+
+
+def undecorated(x):
+    return x
+
+
+@ab.device
+def endless(x):
+    return endless(x)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("print(x)", "cannot call `print`"),
+        ("x[0, 0] = undecorated(1)", "decorate it with `@anabranch.device`"),
+        ("x[0, 0] = missing", "`missing` is not defined"),
+        ("x[0, 0] = [1, 2][0]", "no lists"),
+        ("x[0, :] = 1", "no slices"),
+        ("x[0] = 1", "an index for each axis, and is given 1"),
+        ("x[0, 0.5] = 1", "an index is an integer, not float"),
+        ("x += 1", "one element at a time"),
+        ("x[0, 0] = 1j", "complex does not convert to float64"),
+        ("x[0, 0] = np.uint8(1) + n + np.uint8(256)", "256 is out of bounds for uint8"),
+        ("x[0, 0] = 1 // 0", "ZeroDivisionError"),
+        ("x[0, 0] = x[0, 0] & 1", "`&` does not work in float64"),
+        ("x[0, 0] = np.float16(1)", "no numbers of dtype float16"),
+        ("x[0, 0] = math.sin(1, 2)", "does not take 2 arguments"),
+        ("x[0, 0] = x.T", "no `.T`"),
+        ("x[0, 0] = 1 if n else (1, 2)", "cannot choose between int and a tuple of 2"),
+        ("a, b, c = x.shape", "cannot be unpacked into 3"),
+        ("y = y + 1", "`y` is used before it is assigned"),
+        ("return 1", "returns nothing"),
+        ("del n", "do not support `del n`"),
+        ("WEIGHTS[0, 0] = 1", "cannot change a global array"),
+        ("ab.shared_array(n, float)", "a shape of positive constants"),
+        ("ab.global_id(3)", "0, 1 or 2"),
+        ("for k in range(0.5): pass", "`range` takes integers"),
+        ("if ab.local_id(0): ab.barrier()", "barrier"),
+    ],
+)
+def test_a_compile_error_shows_the_line(line, message):
+    # This is how a notebook keeps its cells.
+    file, text = f"<cell {abs(hash(line))}>", f"def wrong(x, n):\n    pass\n    {line}\n"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    names = dict(globals())
+    exec(compile(text, file, "exec"), names)
+    with pytest.raises(ab.CompileError) as raised:
+        ab.kernel(names["wrong"])[1, 1](np.zeros((2, 2)), 0)
+    assert f"{file}:3: " in str(raised.value)
+    assert message in str(raised.value)
+    assert str(raised.value).endswith(f"\n    {line}")
+
+
+def test_mistakes_that_span_lines():
+    def swap(a, b):
+        while a[0]:
+            a, b = b, a
+
+    with pytest.raises(ab.CompileError, match="which array `a` is cannot depend on a branch"):
+        once(swap, np.zeros(1), np.zeros(1))
+    with pytest.raises(ab.CompileError, match="no recursion, but `endless` calls itself"):
+        ab.vectorize(lambda x: endless(x))(1)
+    with pytest.raises(ab.CompileError, match="the source of `<lambda>` cannot be found"):
+        once(eval("lambda: None"))
+
+
+def test_a_program_on_the_command_line_has_source():
+    program = "import anabranch as ab\nprint(ab.vectorize(lambda x: x + 1)(1, device='checker'))"
+    assert subprocess.check_output([sys.executable, "-c", program, "more"], text=True) == "2\n"
