@@ -43,9 +43,9 @@ impl Config {
     /// Each version has other lines, so only their comments tell them apart. StarPU lists a CUDA
     /// card again under OpenCL, so OpenCL devices count only where there is no such card.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let plain = |text: &str| text.to_lowercase().replace(char::is_whitespace, "");
         let count = |label: &str, most: usize| {
-            let is_labelled =
-                |comment: &str| comment.to_lowercase().contains(&label.to_lowercase());
+            let is_labelled = |comment: &str| plain(comment).contains(&plain(label));
             let Some(line) = lines(text).find(|line| is_labelled(line.comment)) else {
                 return Ok(None);
             };

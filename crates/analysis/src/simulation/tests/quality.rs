@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anabranch_engine::policy::Scheduler::{self, Auto, Dmdas};
 
-use super::workloads::{Random, Shape, chains, machine, random_machine};
+use super::workloads::{Random, Shape, TILE_BYTES, chains, machine, random_machine};
 use crate::simulation::bound::lower_bound;
 use crate::simulation::machine::Machine;
 use crate::simulation::program::{Kind, Program};
@@ -115,4 +115,25 @@ fn a_much_slower_device_costs_a_few_percent_at_most() {
         }
     }
     assert!(geometric_mean(&ratios) <= 1.0);
+}
+
+#[test]
+fn data_that_is_used_again_moves_to_a_device_that_no_single_task_would_gain_from() {
+    let kind = Kind {
+        name: "k",
+        seconds: vec![Some(1.0), Some(0.1)],
+    };
+    let machine = machine(2, 1, 2.0, false);
+    let mut program = chains(1, 1000, kind);
+    assert_eq!(makespan(Dmdas, &program, &machine), 1000.0);
+    assert!(makespan(Auto, &program, &machine) < 200.0);
+
+    // Here every task needs new data, so every attempt is a loss.
+    program.tasks.clear();
+    let small = program.datum(0);
+    for _ in 0..1000 {
+        let input = program.datum(TILE_BYTES);
+        program.task(0, &[input], small);
+    }
+    assert!(makespan(Auto, &program, &machine) < 1040.0);
 }

@@ -5,7 +5,7 @@
 //! - `shelves` sorts the ready tasks by both.
 //! - `front` tells how much work there is that does not wait for a task.
 //! - `prospect` weighs a task's delay on a worker against the time that it saves the others.
-//! - `choice` picks a worker's task from those.
+//! - `choice` picks a worker's task from those, and `venture` may overrule it.
 //!
 //! A survey renews the first four in time linear in the graph, but for a sort. Each submission and
 //! each end pays for a few tasks' share of a survey, so the cost for each task is bounded.
@@ -16,6 +16,7 @@ mod graph;
 mod kinds;
 mod prospect;
 mod shelves;
+mod venture;
 
 use self::choice::Choice;
 use self::front::{Front, Span};
@@ -30,6 +31,8 @@ use super::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
 const VISITS: usize = 3;
 /// After this many ends without a submission, the graph is taken to be complete for now.
 const PAUSE: usize = 4;
+/// Up to this many tasks are not worth a survey to be rid of.
+const SMALL_GRAPH: usize = 256;
 
 pub(super) struct Auto {
     staff: Staff,
@@ -48,6 +51,8 @@ pub(super) struct Auto {
     /// For each worker, the task that it holds and has no prediction for.
     measured_by: Vec<Option<TaskKey>>,
     openings: Vec<Opening>,
+    /// The seconds that may be spent on a venture.
+    stake: f64,
     review_at: Option<f64>,
     news: News,
     order: Vec<(u64, u32)>,
@@ -76,6 +81,7 @@ impl Auto {
             waits: vec![0.0; staff.memories()],
             measured_by: vec![None; staff.workers()],
             openings: Vec::new(),
+            stake: 0.0,
             review_at: None,
             news: News::default(),
             order: Vec::new(),
@@ -208,7 +214,11 @@ impl Auto {
 }
 
 impl Policy for Auto {
-    fn submitted(&mut self, task: Submitted<'_>, _: &dyn World) {
+    fn submitted(&mut self, task: Submitted<'_>, world: &dyn World) {
+        // While no task is ready the driver need not call `next`, but the graph must not grow.
+        if 2 * self.news.finished > self.graph.nodes.len().max(SMALL_GRAPH) {
+            self.survey(world);
+        }
         let likely = self.graph.nodes.last().and_then(|node| node.kind);
         let kind = task.kind.map(|id| self.kinds.slot(id, likely));
         self.graph.add(task, kind);
@@ -234,6 +244,7 @@ impl Policy for Auto {
         }
         let now = world.now();
         let choice = self.choose(now, world)?;
+        let choice = self.venture(choice).unwrap_or(choice);
         Some(self.assign(choice, now))
     }
 
@@ -256,6 +267,28 @@ impl Policy for Auto {
             self.news.finished += 1;
             self.news.finished_since_submission += 1;
             self.news.credit += VISITS;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::tests::{CPU, Script};
+
+    #[test]
+    fn finished_tasks_are_forgotten_though_none_is_ever_ready() {
+        let mut auto = Auto::new(Staff::new(&[CPU]));
+        for key in 1..10_000 {
+            let link = Submitted {
+                key,
+                after: &[key - 1],
+                priority: 0,
+                kind: None,
+            };
+            auto.submitted(link, &Script::default());
+            auto.finished(key - 1);
+            assert!(auto.graph.nodes.len() <= SMALL_GRAPH);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::{Cost, TaskKey, Worker, World};
 
-const CPU: Worker = Worker {
+pub(super) const CPU: Worker = Worker {
     memory: 0,
     depth: 1,
 };
@@ -18,7 +18,7 @@ fn device(memory: usize) -> Worker {
 
 /// Panics when asked about a task that it has not been told of.
 #[derive(Default)]
-struct Script {
+pub(super) struct Script {
     now: f64,
     kinds: HashMap<TaskKey, usize>,
     /// By kind and memory.

@@ -1,0 +1,37 @@
+//! Moves data to a faster worker now and then, though no single task would gain from that.
+//!
+//! The tasks after it gain if they use the same data, which a policy cannot see. So it spends a small
+//! share of the time that it has lost to the slower worker on finding out.
+
+use super::Auto;
+use super::choice::Choice;
+use super::kinds::ALIKE;
+
+/// If no venture ever pays, the flow takes longer by this share at most.
+const STAKE: f64 = 0.04;
+
+impl Auto {
+    /// The same task on the fastest worker, if that is idle and enough has been saved up.
+    pub(super) fn venture(&mut self, choice: Choice) -> Option<Choice> {
+        let (slot, row) = self.slot_and_row(choice.entry);
+        let (kind, chosen) = (&self.kinds[slot], self.staff.memory_of(choice.worker));
+        let seconds = Some(kind.seconds[chosen]).filter(|seconds| seconds.is_finite())?;
+        let fastest = kind.seconds.iter().position(|&s| s == kind.least)?;
+        let worker = (self.staff.idle(fastest)).filter(|_| seconds > ALIKE * kind.least)?;
+        let transfer = self.shelves.row(row)[fastest].transfer;
+        let finish = Some(transfer + kind.least).filter(|&finish| finish > choice.finish)?;
+        // Workers that run side by side lose the same seconds.
+        self.stake += STAKE * (seconds - kind.least) / (self.staff.busy(chosen) + 1) as f64;
+        // The data may have to come back.
+        if self.stake < finish + transfer - choice.finish {
+            return None;
+        }
+        self.stake = 0.0;
+        Some(Choice {
+            worker,
+            finish,
+            reason: "later tasks would be faster with its data here",
+            ..choice
+        })
+    }
+}
