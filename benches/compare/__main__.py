@@ -5,6 +5,7 @@ import argparse
 import kernels
 import linalg
 import loops
+import placement
 import ranks
 import tasks
 from runs import OPENMP, PEERS, THREADS, Program
@@ -20,6 +21,7 @@ GROUPS = {
     "kernels": kernels.kernels,
     "ranks": ranks.collectives,
     "python": python.package,
+    "placement": placement.placement,
 }
 
 
