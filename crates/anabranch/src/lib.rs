@@ -94,6 +94,7 @@ mod sealed {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/tasks.md")]
+#[doc = include_str!("../../../docs/devices.md")]
 #[doc = include_str!("../../../docs/kernel-language.md")]
 #[doc = include_str!("../../../docs/ranks.md")]
 mod manual {}
