@@ -42,8 +42,26 @@ impl<E: Element, D: Axes> Buffer<E, D> {
         }
     }
 
+    /// An array of zeros that takes memory only for the small pages that are written, and may be larger
+    /// than the machine's. It suits a [distributed flow](crate::Runtime::distributed_flow), in which
+    /// each rank has all of an array's addresses but uses only its own parts.
+    ///
+    /// # Errors
+    /// If the addresses cannot be had.
+    #[track_caller]
+    pub fn sparse(shape: impl IntoDimension<Dim = D>) -> Result<Self> {
+        match Self::allocate_with(shape.into_dimension(), Storage::sparse) {
+            Ok(buffer) => Ok(buffer),
+            Err(fault) => Err(fault.at_caller()),
+        }
+    }
+
     pub(crate) fn allocate(shape: D) -> Result<Self, Fault> {
-        let storage = Arc::new(Storage::lazy(bytes_of::<E>(shape.slice())?));
+        Self::allocate_with(shape, Storage::lazy)
+    }
+
+    fn allocate_with(shape: D, storage: fn(usize) -> Storage) -> Result<Self, Fault> {
+        let storage = Arc::new(storage(bytes_of::<E>(shape.slice())?));
         Ok(Self {
             start: storage.address()?,
             storage,

@@ -10,11 +10,13 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
-use anabranch_engine::{self as engine, Bounds, Datum, Fault};
+use anabranch_engine::{self as engine, Bounds, Datum, Fault, Region};
 use ndarray::Ix1;
 
 use crate::access::{Commute, Read, Reduce, Update, Write};
+use crate::array::foreign;
 use crate::choice::Footprint;
+use crate::element::numbers_in;
 use crate::sealed::Sealed;
 use crate::{Flow, Handle, HandleMut, Operator, Result, Split};
 
@@ -51,13 +53,13 @@ impl<T: ?Sized + Send> Drop for Owned<T> {
 impl<'env> Flow<'env> {
     /// Lends tasks a value, or a slice, to read.
     #[track_caller]
-    pub fn borrow<T: ?Sized + Sync>(&mut self, value: &'env T) -> DataRef<T> {
+    pub fn borrow<T: ?Sized + Sync + 'static>(&mut self, value: &'env T) -> DataRef<T> {
         self.register_value(size_of_val(value), value.into(), Datum::default())
     }
 
     /// Lends tasks a value, or a slice, to change. It is current when the flow returns.
     #[track_caller]
-    pub fn borrow_mut<T: ?Sized + Send>(&mut self, value: &'env mut T) -> Data<T> {
+    pub fn borrow_mut<T: ?Sized + Send + 'static>(&mut self, value: &'env mut T) -> Data<T> {
         self.register_value(size_of_val(value), value.into(), Datum::default())
     }
 
@@ -102,15 +104,27 @@ impl<'env> Flow<'env> {
     }
 
     #[track_caller]
-    fn register_value<T: ?Sized, const MUT: bool>(
+    fn register_value<T: ?Sized + 'static, const MUT: bool>(
         &mut self,
         bytes: usize,
         address: NonNull<T>,
         datum: Datum,
     ) -> Data<T, MUT> {
+        let numbers = (self.ranks() > 1).then(numbers_in::<T>).flatten();
+        let numbers = numbers.map(|(element, axes)| {
+            let (storage, length) = (
+                foreign(address.cast::<u8>().as_ptr()),
+                bytes / element.size(),
+            );
+            Region::new(storage, element, &[length][..axes], &[1][..axes])
+        });
         let read_only = !MUT;
         Data {
-            id: self.core.register(Datum { read_only, ..datum }),
+            id: self.core.register(Datum {
+                read_only,
+                numbers,
+                ..datum
+            }),
             address: Address(address, PhantomData),
             offset: 0,
             bytes,

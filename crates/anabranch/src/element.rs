@@ -1,5 +1,7 @@
 //! What arrays can hold, and how many axes they can have.
 
+use std::any::TypeId;
+
 use anabranch_engine::ElementType;
 use ndarray::Dimension;
 use num_complex::{Complex32, Complex64};
@@ -16,13 +18,27 @@ pub trait Element:
 }
 
 macro_rules! elements {
-    ($($number:ty => $name:ident),*) => {$(
-        impl Sealed for $number {}
-        impl Element for $number {
-            const TYPE: ElementType = ElementType::$name;
+    ($($number:ty => $name:ident),*) => {
+        $(
+            impl Sealed for $number {}
+            impl Element for $number {
+                const TYPE: ElementType = ElementType::$name;
+            }
+            const _: () = assert!(size_of::<$number>() == ElementType::$name.size());
+        )*
+
+        /// The element type and the number of axes, if `T` is a number or a slice of numbers.
+        pub(crate) fn numbers_in<T: ?Sized + 'static>() -> Option<(ElementType, usize)> {
+            let words = [holds::<T, usize>(ElementType::U64), holds::<T, isize>(ElementType::I64)];
+            [$(holds::<T, $number>(ElementType::$name)),*].into_iter().chain(words).flatten().next()
         }
-        const _: () = assert!(size_of::<$number>() == ElementType::$name.size());
-    )*};
+    };
+}
+
+fn holds<T: ?Sized + 'static, N: 'static>(element: ElementType) -> Option<(ElementType, usize)> {
+    let forms = [TypeId::of::<N>(), TypeId::of::<[N]>()];
+    let axes = forms.iter().position(|&form| form == TypeId::of::<T>())?;
+    (size_of::<N>() == element.size()).then_some((element, axes))
 }
 
 elements!(

@@ -56,7 +56,9 @@ impl<'env> Flow<'env> {
         // A callback that unwound and was caught leaves this raised.
         self.first_due = 0;
         let result = self.run_all_callbacks(0, result);
-        self.core.start_write_back();
+        if result.is_ok() {
+            self.core.start_write_back();
+        }
         let (result, written) = (self.conclude(result), self.core.write_back());
         if self.has_learned {
             Catalog::of(&self.core.runtime()).save_if_due();

@@ -41,6 +41,7 @@ mod codelet;
 #[cfg(doctest)]
 mod compile_fail;
 mod data;
+mod distributed;
 mod element;
 mod flow;
 mod handle;

@@ -89,6 +89,15 @@ impl<'env> Flow<'env> {
         map: impl Fn(A::View<'_>) -> T + Send + Sync + 'env,
     ) -> Result<T> {
         let (blocks, map) = (self.loop_blocks(accesses)?, Arc::new(map));
+        if self.ranks() > 1 {
+            // Only a number can be sent, so the blocks take turns with the total.
+            let total = self.own(operator.identity());
+            for (_, block) in blocks {
+                let (map, part) = (map.clone(), total.reduce(operator.clone()));
+                self.task((block, part), move |(views, part)| *part = map(views));
+            }
+            return self.take(total);
+        }
         let results = self.own_slice(blocks.iter().map(|_| None).collect::<Vec<_>>());
         for ((_, block), result) in blocks.into_iter().zip(self.tiles(results, 1)?) {
             let map = map.clone();

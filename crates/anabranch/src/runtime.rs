@@ -18,7 +18,8 @@ pub struct Runtime(pub(crate) engine::Runtime);
 pub struct RuntimeBuilder(engine::Config);
 
 impl Runtime {
-    /// Starts a runtime as the environment says: by default, one thread for each core.
+    /// Starts a runtime as the environment says: by default, one thread for each core, shared out
+    /// among the ranks of a machine.
     pub fn new() -> Result<Self> {
         Self::builder().build()
     }
@@ -82,7 +83,7 @@ impl RuntimeBuilder {
     }
 
     /// Records a trace, and saves it as [`Trace::save`] does when the runtime is dropped.
-    /// Overrides `ANABRANCH_TRACE`.
+    /// Overrides `ANABRANCH_TRACE`. Among several ranks, rank 3 saves `run.json` as `run.3.json`.
     pub fn trace(mut self, file: impl Into<PathBuf>) -> Self {
         self.0.trace_file = Some(file.into());
         self
@@ -120,6 +121,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// How much of other ranks' data each rank of a distributed flow keeps for later tasks. The ranks
+    /// use the least that any has set. The default is 256 MiB.
+    pub fn received_bytes(mut self, bytes: usize) -> Self {
+        self.0.received_bytes = Some(bytes);
+        self
+    }
+
     /// Whether every run has to give the same bits. Codelets then run their first variant that
     /// applies, commuting tasks keep their order, and kernels that depend on the order of their
     /// atomics are refused. Overrides `ANABRANCH_DETERMINISTIC`.
@@ -129,7 +137,8 @@ impl RuntimeBuilder {
     }
 
     /// Starts the threads.
-    pub fn build(self) -> Result<Runtime> {
+    pub fn build(mut self) -> Result<Runtime> {
+        self.0.rank = anabranch_comm::place_in_job();
         engine::Runtime::new(self.0).map(Runtime)
     }
 }

@@ -63,6 +63,11 @@ impl Communicator {
         self.0.ranks.len()
     }
 
+    /// Equal for the communicators that one call of [`progress`](Self::progress) serves.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0.endpoint).addr()
+    }
+
     /// Each member's number in the world.
     pub fn world_ranks(&self) -> &[usize] {
         &self.0.ranks

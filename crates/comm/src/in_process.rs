@@ -114,7 +114,8 @@ impl InProcess {
     }
 }
 
-pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
+/// What a panic said.
+pub fn panic_text(payload: &(dyn Any + Send)) -> &str {
     (payload.downcast_ref::<&str>().copied())
         .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
         .unwrap_or("no message")

@@ -54,7 +54,7 @@
 //! | run it without a worker | a list of operations, polled when [`progress`](Communicator::progress) changes |
 //! | notice that ranks submit different tasks | a [`Journal`], and [`Turn::compare`] every so many tasks and before each wait |
 //! | end the other ranks when a task fails | [`Communicator::fail`], before it drops any reservation, so that the cause is the task's |
-//! | share out the cores | [`ranks_on_node`] |
+//! | share out the cores | [`place_in_job`] |
 //!
 //! # Errors
 //!
@@ -83,6 +83,7 @@ mod endpoint;
 mod error;
 mod exit;
 mod in_process;
+mod no_blocking;
 mod operation;
 mod pair;
 mod plan;
@@ -95,8 +96,9 @@ pub use collective::{Journal, Op, OutputShape, Parts, Turn};
 pub use communicator::Communicator;
 pub use endpoint::Traffic;
 pub use error::{Error, ErrorKind, Result};
-pub use in_process::InProcess;
+pub use in_process::{InProcess, panic_text};
+pub use no_blocking::NoBlocking;
 pub use operation::Operation;
 pub use pair::{Incoming, Outgoing};
 pub use plan::{Bounds, Grouping, Layout, resolve_axis};
-pub use world::{ranks_on_node, world};
+pub use world::{place_in_job, world};

@@ -4,10 +4,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use crate::Result;
 use crate::array::{Array, Span};
 use crate::communicator::Group;
 use crate::endpoint::{Backoff, Channel, Limits, Message, Purpose, Transfer};
+use crate::{Error, NoBlocking, Result};
 
 /// A collective, a send or a receive, as a state machine. It does nothing until it is polled.
 ///
@@ -48,6 +48,13 @@ impl<T> Operation<'_, T> {
     /// # Errors
     /// See the [crate's documentation](crate#errors).
     pub fn wait(mut self) -> Result<T> {
+        if NoBlocking::is_in_force() {
+            return Err(self.group.endpoint.fail(Error::invalid(format!(
+                "{} would block while a flow on this thread communicates: call it after the flow, or \
+                 in a flow that is not distributed submit it as a task or call `wait_all` first",
+                self.name
+            ))));
+        }
         let mut backoff = Backoff::default();
         loop {
             if let Poll::Ready(result) = self.poll() {

@@ -26,10 +26,22 @@ pub fn world() -> Result<Communicator> {
     }
 }
 
-/// How many ranks of the job share this machine, as far as the launcher says. It starts nothing.
-pub fn ranks_on_node() -> usize {
-    let launched = || Launch::detect()?.ranks_on_node;
-    (in_process().map(|world| world.size()).or_else(launched)).map_or(1, |ranks| ranks.max(1))
+/// In a job of several ranks: this one's number, and how many share this machine, as far as the
+/// launcher says. It starts nothing.
+pub fn place_in_job() -> Option<(usize, usize)> {
+    const RANK: [&str; 5] = [
+        "OMPI_COMM_WORLD_RANK",
+        "PMI_RANK",
+        "PALS_RANKID",
+        "PMIX_RANK",
+        "SLURM_PROCID",
+    ];
+    if let Some(world) = in_process() {
+        return (world.size() > 1).then(|| (world.rank(), world.size()));
+    }
+    let launch = Launch::detect().filter(|launch| launch.ranks != Some(1))?;
+    let rank = (RANK.iter()).find_map(|name| std::env::var(name).ok()?.trim().parse().ok());
+    Some((rank?, launch.ranks_on_node.unwrap_or(1)))
 }
 
 fn in_process() -> Option<Communicator> {

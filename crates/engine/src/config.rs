@@ -11,6 +11,7 @@ const MIN_DEFAULT_WINDOW: usize = 4096;
 /// More than any memory holds, and far from overflowing a sum.
 const MAX_WINDOW: usize = 1 << 31;
 const DEFAULT_WINDOW_BYTES: usize = 1 << 30;
+const DEFAULT_RECEIVED_BYTES: usize = 256 << 20;
 
 /// What runs a task or a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +69,10 @@ pub struct Config {
     pub device_memory: Option<usize>,
     /// Whether every run has to give the same bits.
     pub deterministic: Option<bool>,
+    /// The most bytes of other ranks' data that a distributed flow keeps.
+    pub received_bytes: Option<usize>,
+    /// In a job of several ranks: this one, and how many share this machine.
+    pub rank: Option<(usize, usize)>,
 }
 
 /// A checked [`Config`] with no gaps.
@@ -83,6 +88,8 @@ pub(crate) struct Settings {
     pub(crate) scheduler: Scheduler,
     pub(crate) device_memory: Option<usize>,
     pub(crate) deterministic: bool,
+    pub(crate) received_bytes: usize,
+    pub(crate) rank: Option<usize>,
 }
 
 impl Config {
@@ -90,7 +97,7 @@ impl Config {
         let threads = match (self.threads, variable("ANABRANCH_THREADS")) {
             (Some(threads), _) => thread_count("threads", &threads.to_string())?,
             (None, Some(text)) => thread_count("ANABRANCH_THREADS", &text.to_string_lossy())?,
-            (None, None) => std::thread::available_parallelism().map_or(1, usize::from),
+            (None, None) => crate::cores::share(self.rank.map_or(1, |(_, neighbours)| neighbours)),
         };
         let default_window = MIN_DEFAULT_WINDOW.max(WINDOW_PER_THREAD * threads);
         let window = self.window.unwrap_or(default_window).min(MAX_WINDOW);
@@ -98,7 +105,11 @@ impl Config {
             return Err(invalid("window", "0", "a positive number of tasks"));
         }
         let trace_file = (self.trace_file).or_else(|| variable("ANABRANCH_TRACE").map(Into::into));
+        let rank = self.rank.map(|(rank, _)| rank);
+        let trace_file = trace_file.map(|file| rank.into_iter().fold(file, numbered));
         Ok(Settings {
+            rank,
+            received_bytes: self.received_bytes.unwrap_or(DEFAULT_RECEIVED_BYTES),
             cache: self
                 .cache
                 .or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),
@@ -140,6 +151,15 @@ impl Config {
         }
         Ok(())
     }
+}
+
+/// `run.json` becomes `run.3.json`.
+fn numbered(file: PathBuf, rank: usize) -> PathBuf {
+    let mut extension = std::ffi::OsString::from(rank.to_string());
+    if let Some(own) = file.extension() {
+        extension.extend([".".as_ref(), own]);
+    }
+    file.with_extension(extension)
 }
 
 /// An empty variable counts as unset, as in a shell.

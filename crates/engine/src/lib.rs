@@ -4,10 +4,11 @@
 //! A [`Flow`] belongs to one submitting thread at a time. It orders tasks by their accesses
 //! (`data`), links them into a graph (`task`), and hands the ready ones to the threads of a
 //! [`Runtime`] (`sched`). Those with a choice of device go by way of `place` and a `policy`, and
-//! `coherence` moves their arrays.
+//! `coherence` moves their arrays. With `ranks`, one flow spans many processes.
 
 mod coherence;
 mod config;
+mod cores;
 mod data;
 pub mod device;
 mod error;
@@ -16,6 +17,7 @@ mod flow;
 mod model_checks;
 pub mod place;
 pub mod policy;
+pub mod ranks;
 mod runtime;
 mod sched;
 mod sync;

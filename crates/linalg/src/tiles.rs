@@ -246,7 +246,7 @@ pub fn lend_windows<'env, T: Scalar>(
 }
 
 /// Lends a slice to a flow in chunks of `size`.
-pub fn lend_chunks<'env, V: Send>(
+pub fn lend_chunks<'env, V: Send + 'static>(
     flow: &mut Flow<'env>,
     values: &'env mut [V],
     size: usize,

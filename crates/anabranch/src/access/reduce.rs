@@ -71,6 +71,7 @@ impl Binder<'_> {
                     location,
                 });
                 options.add_after(task);
+                options.set_rank(task.rank());
                 options.hold_bytes(bytes);
                 options.priority = i32::MAX;
                 // With an invalid handle, the task itself has been refused.

@@ -105,7 +105,7 @@ impl Flow<'_> {
     }
 
     /// Brings `array` to the host once the tasks so far have written it, and frees its room on
-    /// devices. It is a hint, which does nothing if the array has no value.
+    /// devices, and on the ranks that do not own it. It is a hint, which does nothing if the array has no value.
     ///
     /// # Errors
     /// If the handle is not valid.

@@ -11,6 +11,7 @@ use ndarray::IntoDimension;
 
 pub use device::DeviceArray;
 pub use register::IntoArray;
+pub(crate) use register::foreign;
 pub(crate) use view::RegionPtr;
 
 use crate::access::{Commute, Read, Reduce, Scratch, Update, Write};

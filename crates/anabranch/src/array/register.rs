@@ -52,7 +52,10 @@ impl<'env> Flow<'env> {
         };
         let strides = shape.default_strides();
         let strides: Vec<_> = strides.slice().iter().map(|&step| step as isize).collect();
-        let storage = Arc::new(Storage::lazy(owned_bytes));
+        let storage = Arc::new(match self.ranks() {
+            1 => Storage::lazy(owned_bytes),
+            _ => Storage::sparse(owned_bytes),
+        });
         let datum = Datum {
             owned_bytes,
             unwritten: true,
@@ -89,7 +92,7 @@ impl<E: Element, D: Axes> DeviceArray<E, D> {
     }
 }
 
-fn foreign<E>(first: *const E) -> Arc<Storage> {
+pub(crate) fn foreign<E>(first: *const E) -> Arc<Storage> {
     let first = NonNull::new(first.cast_mut()).expect("ndarray's pointers are never null");
     Arc::new(Storage::foreign(first.cast()))
 }

@@ -17,7 +17,7 @@ use crate::Result;
 /// # Ok::<(), anabranch::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout(pub(super) comm::Layout);
+pub struct Layout(pub(crate) comm::Layout);
 
 impl Layout {
     /// Slabs along `axis`, of which the first take the remainder.

@@ -32,6 +32,7 @@ mod shard;
 mod start;
 pub(crate) mod untyped;
 
+pub use crate::distributed::{Collectives, Distribution};
 pub use anabranch_comm::Op;
 pub use broadcast::Message;
 pub use communicator::Communicator;

@@ -2,6 +2,7 @@
 
 mod examples;
 mod failures;
+mod flows;
 mod launch;
 mod mismatches;
 mod mpi;

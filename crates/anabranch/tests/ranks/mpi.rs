@@ -8,7 +8,7 @@ use anabranch::ranks::{self, Op};
 use anabranch::{Error, Result};
 
 use crate::launch::{Family, Mpi, Network, Program, run, say, skip};
-use crate::{assert_mentions, examples, operators, pollable, random};
+use crate::{assert_mentions, examples, flows, operators, pollable, random};
 
 /// Far longer than a failed job may last.
 const FOR_EVER: Duration = Duration::from_secs(100);
@@ -35,12 +35,16 @@ fn assert_errors(printed: &str, count: usize, words: &[&str]) {
 fn suite(world: &ranks::Communicator) -> Result {
     let (size, seed) = (world.size(), world.size() as u64);
     assert_eq!(Ok(size.to_string()), std::env::var("EXPECTED_RANKS"));
-    assert_eq!(anabranch_comm::ranks_on_node(), size);
+    assert_eq!(
+        anabranch_comm::place_in_job(),
+        (size > 1).then_some((world.rank(), size))
+    );
     random::program(world, seed, 21, 100)?;
     random::program(world, seed + 10, 7, 10_000)?;
     operators::rounding_is_fixed(world, &[3, 2000, 300_001])?;
     let untyped = anabranch_comm::world().unwrap();
     pollable::out_of_order(&untyped, seed, 100, 100_000).unwrap();
+    (0..3).try_for_each(|index| flows::random::program(world, 10 * seed + index, 40))?;
     if size == 3 {
         examples::uneven_parts_gather(world)?;
     }

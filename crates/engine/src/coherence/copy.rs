@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use crate::data::{Bounds, Region};
+use crate::data::{Bounds, Region, volume};
 use crate::device::{Allocation, Device, DeviceError, Rows, Side};
 
 /// Drivers copy rows one by one, so shorter ones are packed on the host first.
@@ -172,7 +172,7 @@ pub(super) type End<'a> = (&'a Allocation, &'a Bounds);
 
 impl Shipment<'_> {
     pub(super) fn bytes(&self) -> usize {
-        super::cells::volume(self.part) * self.whole.element_bytes()
+        volume(self.part) * self.whole.element_bytes()
     }
 
     /// # Safety

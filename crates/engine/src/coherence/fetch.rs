@@ -9,11 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
 
-use super::cells::{Holder, coalesce};
 use super::copy::Shipment;
-use super::ledger::Ledger;
+use super::ledger::{Holder, Ledger};
 use super::{Errand, Link, Memories, Transfer, lock};
-use crate::data::{Bounds, Region};
+use crate::data::{Bounds, Region, coalesce};
 use crate::device::{Allocation, DeviceError};
 
 pub(super) struct Fetch<'a> {

@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
 
-use super::cells::Holder;
 use super::copy::retry;
 use super::fetch::Fetch;
+use super::ledger::Holder;
 use super::{Errand, Memories, Use};
 use crate::data::{Handle, Mode};
 use crate::device::{Allocation, Device, DeviceError, Rows};

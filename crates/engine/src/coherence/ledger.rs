@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
+use smallvec::SmallVec;
 
-use super::cells::{Cells, Holder, volume};
-use crate::data::{Bounds, Region};
+use crate::data::{Bounds, Cells, Region, volume};
 use crate::device::Allocation;
 use crate::policy::HOST;
 
@@ -32,11 +32,26 @@ pub(super) struct Pool {
 
 pub(super) struct Root {
     pub(super) whole: Arc<Region>,
-    pub(super) cells: Cells,
+    pub(super) cells: Cells<Cell>,
     /// By memory and box.
     pub(super) replicas: FxHashMap<(usize, Bounds), usize>,
     /// The length of `replicas`, for the host to read without the lock.
     pub(super) replica_count: Arc<AtomicUsize>,
+}
+
+/// Somewhere that a cell's value can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Holder {
+    Host,
+    Replica(usize),
+}
+
+#[derive(Clone)]
+pub(super) struct Cell {
+    /// Never empty.
+    pub(super) holders: SmallVec<[Holder; 2]>,
+    /// Where it is being copied to.
+    pub(super) arriving: SmallVec<[Holder; 1]>,
 }
 
 pub(super) struct Replica {

@@ -16,7 +16,6 @@
 //! Only one thread at a time gathers memory on a device, and only that thread waits for others' pins.
 //! Everyone else who has a pin needs nothing but copies to finish, so no circle of waits can form.
 
-mod cells;
 mod copy;
 mod ending;
 mod fetch;

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::cells::Holder;
 use super::fetch::Fetch;
-use super::ledger::Ledger;
+use super::ledger::{Holder, Ledger};
 use super::{Errand, Lease, Memories, Purpose, Use, lock};
 use crate::device::{Allocation, DeviceError};
 

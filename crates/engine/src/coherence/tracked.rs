@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::cells::{Cells, Holder, volume};
 use super::fetch::Fetch;
-use super::ledger::Root;
+use super::ledger::{Cell, Holder, Root};
 use super::{Errand, LinkCosts, Memories, Purpose};
-use crate::data::{Bounds, ElementType, Handle, Mode, Region};
+use crate::data::{Bounds, Cells, ElementType, Handle, Mode, Region, volume};
 use crate::device::DeviceError;
 use crate::error::{ErrorKind, Fault};
 use crate::policy::HOST;
@@ -39,8 +38,12 @@ impl Tracked {
     /// The host holds all of `whole` so far.
     pub(crate) fn new(memories: Arc<Memories>, whole: Arc<Region>) -> Arc<Self> {
         let replica_count = Arc::<AtomicUsize>::default();
+        let on_host = Cell {
+            holders: smallvec![Holder::Host],
+            arriving: SmallVec::new(),
+        };
         let root = memories.lock().roots.insert(Root {
-            cells: Cells::new(whole.shape()),
+            cells: Cells::new(whole.shape(), on_host),
             whole: whole.clone(),
             replicas: Default::default(),
             replica_count: replica_count.clone(),

@@ -11,10 +11,10 @@ use smallvec::SmallVec;
 use super::Bounds;
 
 /// An index into a flow's blocks.
-pub(crate) type BlockId = u32;
+pub(super) type BlockId = u32;
 pub(super) type BlockIds = SmallVec<[BlockId; 4]>;
 
-pub(crate) enum Grid {
+pub(super) enum Grid {
     Block(BlockId),
     /// Slabs by their first index along this axis. One always starts at 0.
     Slabs(BTreeMap<usize, Grid>),
@@ -33,7 +33,7 @@ impl Grid {
     }
 
     /// Calls `visit` with each block that `bounds` touches from `axis` on, and their overlap.
-    pub(crate) fn each_within(
+    pub(super) fn each_within(
         &self,
         bounds: &mut Bounds,
         axis: usize,
@@ -54,7 +54,7 @@ impl Grid {
 
     /// Cuts along the faces of `part`, which has elements, within the root's `extent`. Each new
     /// block is a `copy` of the one that it was part of. If one is refused, so is the cut.
-    pub(crate) fn cut(
+    pub(super) fn cut(
         &mut self,
         part: &[Range<usize>],
         extent: &[Range<usize>],
@@ -102,6 +102,6 @@ fn touched<'a>(
     slabs.range(first.map_or(0, |(&at, _)| at)..range.end)
 }
 
-pub(crate) fn is_empty(bounds: &Bounds) -> bool {
+pub(super) fn is_empty(bounds: &Bounds) -> bool {
     bounds.iter().any(Range::is_empty)
 }

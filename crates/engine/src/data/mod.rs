@@ -6,7 +6,9 @@
 //! their boxes overlap.
 
 mod block;
+mod cells;
 mod grid;
+mod pages;
 mod region;
 mod storage;
 mod table;
@@ -16,7 +18,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 pub(crate) use block::{Block, Needs, push_pruning};
-pub(crate) use grid::{Grid, is_empty};
+pub(crate) use cells::{Cells, coalesce, volume};
 pub use region::{ElementType, Region};
 pub use storage::Storage;
 pub use table::{Datum, Owner};
@@ -37,7 +39,7 @@ pub struct Handle {
 }
 
 /// How a task uses data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     /// It needs the value and leaves it.
     Read,

@@ -1,10 +1,11 @@
 //! Where the elements of an array, or of a part of one, lie in its storage.
+#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Bounds, Storage};
+use super::{Bounds, Storage, pages};
 use crate::error::Fault;
 
 /// The plain numbers that arrays hold.
@@ -67,7 +68,7 @@ impl Region {
     }
 
     /// `bounds` lie within this region.
-    pub(super) fn part(&self, bounds: &Bounds) -> Self {
+    pub(crate) fn part(&self, bounds: &Bounds) -> Self {
         let steps = bounds.iter().zip(&self.strides);
         let first: isize = match super::grid::is_empty(bounds) {
             true => 0,
@@ -79,6 +80,36 @@ impl Region {
             offset: self.offset + first * self.element.size() as isize,
             shape: bounds.iter().map(ExactSizeIterator::len).collect(),
             strides: self.strides.clone(),
+        }
+    }
+
+    /// Gives the system back the pages that hold nothing but these elements, whose values are lost.
+    ///
+    /// # Safety
+    /// The caller may write the elements.
+    pub(crate) unsafe fn discard(&self) {
+        // A page of a file would come back with that file's bytes.
+        if self.element == ElementType::Bool || !self.storage.is_allocated() {
+            return;
+        }
+        let (mut axes, mut run) = (Vec::from_iter(self.strides.iter().zip(&self.shape)), 1);
+        axes.retain(|&(_, &length)| length != 1);
+        axes.sort_unstable_by_key(|&(stride, _)| std::cmp::Reverse(stride.unsigned_abs()));
+        while let Some((_, length)) = axes.pop_if(|(stride, _)| **stride == run as isize) {
+            run *= length;
+        }
+        let (size, bytes) = (self.element.size(), run * self.element.size());
+        let Some(first) = self.address().ok().filter(|_| bytes >= pages::size()) else {
+            return;
+        };
+        for mut index in 0..axes.iter().map(|&(_, &length)| length).product() {
+            let mut offset = 0;
+            for &(stride, length) in &axes {
+                offset += (index % length) as isize * stride;
+                index /= length;
+            }
+            // SAFETY: these bytes are a run of the elements.
+            unsafe { pages::release(first.wrapping_offset(offset * size as isize), bytes) };
         }
     }
 

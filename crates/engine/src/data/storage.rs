@@ -10,6 +10,7 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
+use super::pages::Mapping;
 use crate::error::{ErrorKind, Fault};
 
 const ALIGNMENT: usize = 64;
@@ -18,6 +19,7 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Bytes on the host.
 pub struct Storage {
     owned_bytes: usize,
+    is_sparse: bool,
     /// Empty until first used, and `None` inside if the memory was refused.
     memory: OnceLock<Option<Memory>>,
 }
@@ -25,6 +27,7 @@ pub struct Storage {
 struct Memory {
     start: NonNull<u8>,
     allocation: Option<(NonNull<u8>, Layout)>,
+    _mapping: Option<Mapping>,
 }
 
 // SAFETY: this is an address and the duty to free it; see the module's rules for its use.
@@ -37,23 +40,41 @@ impl Storage {
     pub fn lazy(bytes: usize) -> Self {
         Self {
             owned_bytes: bytes,
+            is_sparse: false,
             memory: OnceLock::new(),
         }
     }
 
+    /// As [`Storage::lazy`], for when only some parts will be used. It may exceed the machine's memory.
+    pub fn sparse(bytes: usize) -> Self {
+        Self {
+            is_sparse: true,
+            ..Self::lazy(bytes)
+        }
+    }
+
+    pub(super) fn is_allocated(&self) -> bool {
+        self.memory.get().is_some()
+    }
+
     /// Somebody else's memory, which they keep alive while tasks use it.
     pub fn foreign(start: NonNull<u8>) -> Self {
-        let allocation = None;
         Self {
-            owned_bytes: 0,
-            memory: OnceLock::from(Some(Memory { start, allocation })),
+            memory: OnceLock::from(Some(Memory::at(start, None))),
+            ..Self::lazy(0)
         }
     }
 
     /// The first byte. The fault continues a sentence about who asked.
     #[inline]
     pub fn address(&self) -> Result<NonNull<u8>, Fault> {
-        match self.memory.get_or_init(|| Memory::zeroed(self.owned_bytes)) {
+        let allocate = || match self.is_sparse {
+            true => {
+                Mapping::new(self.owned_bytes).map(|pages| Memory::at(pages.start(), Some(pages)))
+            }
+            false => Memory::zeroed(self.owned_bytes),
+        };
+        match self.memory.get_or_init(allocate) {
             Some(memory) => Ok(memory.start),
             None => {
                 let message = format!("cannot allocate {} bytes", self.owned_bytes);
@@ -64,6 +85,14 @@ impl Storage {
 }
 
 impl Memory {
+    fn at(start: NonNull<u8>, _mapping: Option<Mapping>) -> Self {
+        Self {
+            start,
+            allocation: None,
+            _mapping,
+        }
+    }
+
     fn zeroed(bytes: usize) -> Option<Self> {
         let huge = bytes >= 2 * HUGE_PAGE;
         let alignment = if huge { HUGE_PAGE } else { ALIGNMENT };
@@ -80,7 +109,11 @@ impl Memory {
             unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
         }
         let allocation = Some((base, layout));
-        Some(Self { start, allocation })
+        Some(Self {
+            start,
+            allocation,
+            _mapping: None,
+        })
     }
 }
 

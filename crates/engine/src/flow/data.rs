@@ -1,12 +1,14 @@
 //! Registering, splitting and releasing data, and using it on the submitting thread.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::Flow;
 use super::wait::Goal;
 use crate::coherence::{Errand, Purpose};
-use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Owner, Region};
+use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Owner, Region, Remains};
 use crate::error::{Error, ErrorKind, Fault};
+use crate::ranks::{Directory, Shared};
 use crate::sched::refuse_inside_task;
 use crate::task::Need;
 
@@ -22,12 +24,29 @@ pub(super) fn by_caller<T>(result: Result<T, Fault>) -> Result<T, Error> {
 impl Flow {
     /// Adds data to the flow. It must not overlap other data, unless neither is written.
     #[track_caller]
-    pub fn register(&mut self, datum: Datum) -> Handle {
+    pub fn register(&mut self, mut datum: Datum) -> Handle {
         if datum.owned_bytes > 0 {
             self.reserve(datum.owned_bytes);
         }
         let memories = self.runtime.fleet.get().map(|fleet| &fleet.memories);
-        self.table.register(datum, memories)
+        let numbers = datum.numbers.take().filter(|_| self.ranks.is_some());
+        let (writable, unwritten) = (!datum.read_only, datum.unwritten);
+        let borrowed = datum.owned_bytes == 0;
+        let whole = self.table.register(datum, memories);
+        if self.ranks.is_some() {
+            if let Some(&[length]) = numbers.as_ref().map(Region::shape) {
+                self.table.give_axis(whole, length);
+            }
+            let region = numbers.map(Arc::new).or(self.table.shared_region(whole));
+            let data = Shared {
+                region,
+                writable,
+                borrowed,
+                unwritten,
+            };
+            self.register_on_ranks(whole, data);
+        }
+        whole
     }
 
     /// Lets a value that is not an array be split as `length` items. Only the first call counts.
@@ -69,11 +88,9 @@ impl Flow {
 
     /// Whether no part of the data has a value. `None` for an invalid handle.
     pub fn is_unwritten(&mut self, handle: Handle) -> Option<bool> {
-        self.table.cover(handle).ok().map(|mut cover| {
-            let mut unwritten = true;
-            cover.for_each(|_, block| unwritten &= block.unwritten);
-            unwritten
-        })
+        let (mut cover, mut unwritten) = (self.table.cover(handle).ok()?, true);
+        cover.for_each(|_, block| unwritten &= block.unwritten);
+        self.is_unwritten_on_ranks(handle).or(Some(unwritten))
     }
 
     /// Discards the value: from here on in the order, it has to be written before it is read.
@@ -85,13 +102,23 @@ impl Flow {
         }
         let unwritten = !cover.empty;
         cover.for_each(|_, block| block.unwritten = unwritten);
-        Ok(())
+        self.on_all_ranks(
+            ("an invalidation", handle, Mode::Write),
+            |directory, claim| {
+                directory.invalidate(claim.0, &claim.2);
+                Ok(())
+            },
+        )
     }
 
     /// Ends the handles of a whole and its parts, and frees it after its last task.
     #[track_caller]
     pub fn release(&mut self, whole: Handle) -> Result<(), Error> {
-        let mut remains = by_caller(self.table.release(whole))?;
+        if by_caller(self.table.is_whole(whole))? {
+            let send_home = |directory: &mut Directory, _: &_| directory.send_home(whole);
+            self.on_all_ranks(("a release", whole, Mode::Read), send_home)?;
+        }
+        let mut remains = self.forget(whole)?;
         remains.users.retain(|user| !user.is_done());
         if !remains.users.is_empty() || remains.write_back.is_some() {
             self.submit_release(remains);
@@ -110,10 +137,17 @@ impl Flow {
             return by_caller(Err(Fault::new(ErrorKind::InvalidArgument, message)));
         }
         self.acquire(whole, Mode::Update)?;
-        let remains = by_caller(self.table.release(whole))?;
+        let remains = self.forget(whole)?;
         // Tasks on empty parts conflict with nothing, but they too hold the data's address.
         (remains.users.iter()).for_each(|&user| self.wait_until(Goal::Task(user)));
         Ok(remains.memory.1.expect("it is owned"))
+    }
+
+    #[track_caller]
+    fn forget(&mut self, whole: Handle) -> Result<Remains, Error> {
+        let remains = by_caller(self.table.release(whole))?;
+        self.with_ranks(|_, ranks| ranks.directory.forget(whole));
+        Ok(remains)
     }
 
     /// Waits until the submitting thread may use the data in `mode`, which it then may until it
@@ -121,6 +155,12 @@ impl Flow {
     #[track_caller]
     pub fn acquire(&mut self, handle: Handle, mode: Mode) -> Result<(), Error> {
         refuse_inside_task("wait for data")?;
+        if self.ranks.is_some()
+            && (by_caller(self.table.cover(handle))?.writable || mode == Mode::Read)
+        {
+            self.on_all_ranks(("a use by the program", handle, mode), Directory::share)?;
+            self.meet_ranks("a wait for data")?;
+        }
         if self.has_commuted {
             self.join_groups(&[Access::new(handle, mode)], std::panic::Location::caller());
         }

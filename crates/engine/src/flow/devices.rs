@@ -58,16 +58,22 @@ impl Flow {
         self.hint(array, ("prefetch", Purpose::Prefetch), memory, prefetch)
     }
 
-    /// Brings an array to the host once it has its value, and frees what it takes on devices.
+    /// Brings an array to its owners' hosts once it has its value, and frees what it takes elsewhere.
     #[track_caller]
     pub fn evict(&mut self, array: Handle) -> Result<(), Error> {
+        super::data::by_caller(self.table.whole_bounds(array))?;
+        self.on_all_ranks(("an eviction", array, Mode::Read), |directory, claim| {
+            directory.drop_copies(claim.0, &claim.2)
+        })?;
         let evict = |used: Use, errand: Errand<'_>| used.evict(errand);
         self.hint(array, ("evict", Purpose::Eviction), HOST, evict)
     }
 
-    /// Has each array that the program will see start for the host as soon as it is final.
+    /// Has each array that the program will see start for its home as soon as it is final. No
+    /// task may follow.
     #[track_caller]
     pub fn start_write_back(&mut self) {
+        self.end_on_ranks();
         for whole in self.table.lent_to_devices() {
             let fetch = |used, errand: Errand<'_>| {
                 Use::prefetch(&[used], HOST, &AtomicBool::new(false), errand);
@@ -126,7 +132,8 @@ impl Flow {
             is_hint: true,
             ..Rare::bookkeeping()
         };
-        let arena = self.arena.clone();
+        // Ranks differ in their devices, so the others do not hear of this.
+        let (arena, ranks) = (self.arena.clone(), self.ranks.take());
         self.submit(&[Access::new(array, Mode::Read)], options, move |running| {
             let completion = running.defer();
             fleet.send_courier(memory, move || {
@@ -135,6 +142,7 @@ impl Flow {
             });
             Ok(())
         });
+        self.ranks = ranks;
         Ok(())
     }
 }

@@ -2,7 +2,9 @@
 
 mod data;
 mod devices;
+mod messages;
 mod options;
+mod ranks;
 mod sites;
 mod stall;
 mod submit;
@@ -19,6 +21,7 @@ pub use wait::Scope;
 
 use crate::data::{Needs, Table};
 use crate::error::Fault;
+use crate::ranks::Exchange;
 use crate::runtime::{Runtime, Shared};
 use crate::sched::{Arena, Canceller, Runner, SUBMITTER};
 use crate::task::{Pool, Seq, TaskRef};
@@ -47,6 +50,11 @@ pub struct Flow {
     scopes: Vec<Vec<TaskRef>>,
     deadline: Option<Instant>,
     progress_sources: Vec<ProgressSource>,
+    exchange: Option<Exchange>,
+    /// This rank and their number, which are 0 and 1 unless there are `ranks`.
+    rank: u32,
+    size: usize,
+    ranks: Option<Box<ranks::Ranks>>,
     log: Option<FlowLog>,
     runtime: Arc<Shared>,
 }
@@ -56,12 +64,19 @@ pub struct Flow {
 pub struct TaskId {
     flow: u64,
     task: TaskRef,
+    /// On any other rank, `task` only stands in for it.
+    rank: u32,
 }
 
 impl TaskId {
     /// Increases with the order of submission within a flow.
     pub fn position(self) -> u64 {
         self.task.seq
+    }
+
+    /// The rank that runs it.
+    pub fn rank(self) -> usize {
+        self.rank as usize
     }
 }
 
@@ -88,6 +103,10 @@ impl Flow {
             scopes: Vec::new(),
             deadline: None,
             progress_sources: Vec::new(),
+            exchange: None,
+            rank: 0,
+            size: 1,
+            ranks: None,
             log,
             runtime,
         }
@@ -145,6 +164,7 @@ impl Flow {
 
 impl Drop for Flow {
     fn drop(&mut self) {
+        self.leave_ranks();
         // Whoever wanted to hear of a failure has called this already.
         let _ = self.write_back();
         self.runtime.crew.close(&self.arena);

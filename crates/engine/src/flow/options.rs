@@ -23,6 +23,7 @@ pub struct TaskOptions {
 #[derive(Default)]
 pub(super) struct Rare {
     pub(super) worker: Option<usize>,
+    pub(super) rank: Option<usize>,
     pub(super) after_tasks: Vec<TaskId>,
     pub(super) after_tags: Vec<u64>,
     pub(super) completes: Option<u64>,
@@ -79,6 +80,11 @@ impl TaskOptions {
     /// Only this worker runs the task. Worker 0 is the submitting thread.
     pub fn set_worker(&mut self, worker: usize) {
         self.rare().worker = Some(worker);
+    }
+
+    /// This rank of a distributed flow runs the task, whoever owns its data.
+    pub fn set_rank(&mut self, rank: usize) {
+        self.rare().rank = Some(rank);
     }
 
     /// Whether only one worker may run the task.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::options::Rare;
+use super::ranks::Route;
 use super::sites::Plan;
 use super::{Flow, TaskId, TaskOptions};
 use crate::coherence::{Purpose, Use};
@@ -46,6 +47,13 @@ impl Flow {
     where
         F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
     {
+        let options = match self.ranks.is_some() {
+            false => options,
+            true => match self.route(accesses, options) {
+                Route::Here(options) => options,
+                Route::Elsewhere(task) => return task,
+            },
+        };
         self.has_commuted |=
             accesses.iter().any(|access| access.commutes) && !self.runtime.settings.deterministic;
         if self.has_commuted {
@@ -57,8 +65,20 @@ impl Flow {
         // SAFETY: a task is done only after its body is consumed, and the caller waits for that.
         draft.with_body(|stored| unsafe { stored.store(body) });
         self.order(draft, accesses, options.color, options.rare);
-        let flow = self.id;
-        TaskId { flow, task }
+        let (flow, rank) = (self.id, self.rank);
+        TaskId { flow, task, rank }
+    }
+
+    /// Adds a task that is done at once, for one that another `rank` runs.
+    pub(super) fn submit_stand_in(&mut self, origin: Origin, rank: u32) -> TaskId {
+        let draft = self.draft(origin, 0);
+        let (flow, task) = (self.id, draft.task());
+        if let Some(log) = &mut self.log {
+            log.record(task.origin(), &[], &[]).is_stand_in = true;
+        }
+        let ready = self.link(draft, &[]).expect("it follows nothing");
+        self.runner.finish_unrun(&self.arena, ready);
+        TaskId { flow, task, rank }
     }
 
     /// Adds a task of the runtime's own that follows the users of released data, whatever becomes of
@@ -264,6 +284,9 @@ impl Flow {
             let message = format!("is placed on worker {worker}, but the last worker is {last}");
             (rare.refusal).get_or_insert(Fault::new(ErrorKind::NoWorker, message));
         }
+        if let Some(rank) = rare.rank.filter(|&rank| rank >= self.size) {
+            (rare.refusal).get_or_insert(self.no_such_rank("is placed on", rank));
+        }
         for earlier in &rare.after_tasks {
             if earlier.flow == self.id {
                 self.needs.add(earlier.task, Need::Value);
@@ -300,7 +323,7 @@ impl Flow {
     }
 
     #[inline(never)]
-    fn run_inline(&mut self, task: Ready) {
+    pub(super) fn run_inline(&mut self, task: Ready) {
         let _seated = Seated::at(SUBMITTER);
         if let Some(successor) = self.runner.run(&self.arena, task) {
             self.arena.push(SUBMITTER, successor);

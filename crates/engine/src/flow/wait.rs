@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::stall::Verdict;
 use super::{Flow, TaskId};
 use crate::error::{Error, ErrorKind, Fault, warn};
+use crate::ranks::Exchange;
 use crate::sched::{SUBMITTER, Seated, refuse_inside_task};
 use crate::sync::Backoff;
 use crate::task::{Seq, TaskRef};
@@ -44,38 +45,44 @@ impl Flow {
             let message = "the program waits for a task of another flow";
             return Err(Fault::new(ErrorKind::InvalidHandle, message).at_caller());
         }
-        self.wait_until(Goal::Task(task.task));
+        self.wait_on_all_ranks("a wait for a task", |flow| {
+            flow.wait_until(Goal::Task(task.task))
+        })?;
         self.report(self.arena.outcomes.cause_of(task.task.seq))
     }
 
     /// Waits for one of this flow's tasks and says whether it has a result. A failure is left for
     /// another wait to return.
     pub fn settle(&mut self, task: TaskId) -> bool {
-        task.flow == self.id && {
-            self.wait_until(Goal::Task(task.task));
-            self.arena.outcomes.cause_of(task.task.seq).is_none()
-        }
+        let wait = |flow: &mut Self| flow.wait_until(Goal::Task(task.task));
+        task.flow == self.id
+            && self.wait_on_all_ranks("a wait for a task", wait).is_ok()
+            && self.arena.outcomes.cause_of(task.task.seq).is_none()
     }
 
     /// Waits for one of this flow's tasks, unless that needs a tag which nothing submitted so far
     /// completes. Returns whether the task is done.
     pub fn wait_unless_stuck(&mut self, task: TaskId) -> bool {
-        task.flow == self.id && {
-            self.wait_until(Goal::TaskUnlessStuck(task.task));
-            task.task.is_done()
-        }
+        // A distributed flow has no tags, and must not block unless all its ranks do.
+        task.flow == self.id
+            && (self.ranks.is_some() || {
+                self.wait_until(Goal::TaskUnlessStuck(task.task));
+                task.task.is_done()
+            })
     }
 
     /// Waits for every task, and returns the earliest failure that no wait has returned yet.
     #[track_caller]
     pub fn wait_all(&mut self) -> Result<(), Error> {
         refuse_inside_task("wait for a flow")?;
-        self.drain();
-        self.report(self.arena.outcomes.unreported())
+        let met = self.wait_on_all_ranks("a wait for all tasks", Self::drain);
+        self.exchange.iter_mut().for_each(Exchange::rest);
+        met.and(self.report(self.arena.outcomes.unreported()))
     }
 
     /// As [`Flow::wait_all`], after the program itself ended with `error`. The earlier one wins.
     pub fn abandon(&mut self, error: Error) -> Error {
+        self.fail_ranks(&error);
         self.drain();
         self.earliest(error, self.arena.outcomes.unreported())
     }
@@ -95,11 +102,14 @@ impl Flow {
     pub fn end_scope(&mut self, scope: Scope, result: Result<(), Error>) -> Result<(), Error> {
         refuse_inside_task("wait for a scope")?;
         let scopes = self.scopes.split_off(scope.depth.min(self.scopes.len()));
-        for task in scopes.into_iter().flatten().rev() {
-            self.wait_until(Goal::Task(task));
+        if let Err(error) = &result {
+            self.fail_ranks(error);
         }
+        let met = self.wait_on_all_ranks("the end of a scope", |flow| {
+            (scopes.into_iter().flatten().rev()).for_each(|task| flow.wait_until(Goal::Task(task)));
+        });
         let causes = self.arena.outcomes.unreported_from(scope.first);
-        match result {
+        match result.and(met) {
             Ok(()) => self.report(causes),
             Err(error) => Err(self.earliest(error, causes)),
         }
@@ -113,6 +123,10 @@ impl Flow {
     }
 
     fn earliest(&self, error: Error, mut causes: Vec<Seq>) -> Error {
+        if self.ranks.is_some() {
+            // The error has failed the job, which has in turn cancelled the flow.
+            causes.retain(|&cause| Some(cause) != self.arena.outcomes.cancellation());
+        }
         causes.extend(self.arena.outcomes.find(&error));
         causes.sort_unstable();
         self.report(causes).err().unwrap_or(error)
@@ -162,6 +176,7 @@ impl Flow {
                         sleep_limit.into_iter().chain([until_warning]).min(),
                     );
                 }
+                None if sleep_limit == Some(Duration::ZERO) => backoff.pause(),
                 None if backoff.pause_if_patient() => {}
                 None => self.sleep(goal, None, sleep_limit),
             }
@@ -183,10 +198,10 @@ impl Flow {
         *warn_at.get_or_insert(now + WARNING_AFTER) - now
     }
 
-    /// Checks the deadline and the progress sources. Returns how soon to do so again.
+    /// Checks the deadline, the progress sources and the messages. Returns how soon to do so again.
     #[inline]
     fn poll(&mut self) -> Option<Duration> {
-        if self.deadline.is_none() && self.progress_sources.is_empty() {
+        if self.deadline.is_none() && self.progress_sources.is_empty() && self.exchange.is_none() {
             return None;
         }
         for source in &mut self.progress_sources {
@@ -201,7 +216,12 @@ impl Flow {
             self.arena.cancel(fault);
         }
         let polling = (!self.progress_sources.is_empty()).then_some(POLL_INTERVAL);
-        polling.or(self.deadline.map(|deadline| deadline - now))
+        let limits = [
+            self.advance_exchange(),
+            polling,
+            self.deadline.map(|at| at - now),
+        ];
+        limits.into_iter().flatten().min()
     }
 
     fn sleep(&mut self, goal: Goal, standstill: Option<u64>, limit: Option<Duration>) {

@@ -53,7 +53,9 @@ impl Window {
 impl Flow {
     /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory.
     pub fn reserve(&mut self, bytes: usize) {
-        if current_worker().is_none() {
+        if let Some(ranks) = &mut self.ranks {
+            ranks.count_bytes(bytes);
+        } else if current_worker().is_none() {
             let budget = self.runtime.settings.window_bytes;
             self.wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
         }

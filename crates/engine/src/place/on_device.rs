@@ -64,7 +64,7 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
         }
     };
     drop(needs);
-    Runner::new(SUBMITTER).complete_deferred(arena, task, result);
+    Runner::new(SUBMITTER).complete_deferred(arena, task, (None, result));
     arena.leave();
 }
 

@@ -90,6 +90,7 @@ struct State {
     task: Option<Ready>,
     tokens: usize,
     fault: Option<Fault>,
+    is_skipped: bool,
     kept: Vec<Box<dyn Send>>,
 }
 
@@ -110,12 +111,17 @@ impl Deferred {
         {
             let result = state.fault.take().map_or(Ok(()), Err);
             let kept = std::mem::take(&mut state.kept);
+            let skipped = self
+                .arena
+                .outcomes
+                .cancellation()
+                .filter(|_| state.is_skipped);
             drop(state);
             let result = result.and(guarded(|| {
                 drop(kept);
                 Ok(())
             }));
-            Runner::new(SUBMITTER).complete_deferred(&self.arena, task, result);
+            Runner::new(SUBMITTER).complete_deferred(&self.arena, task, (skipped, result));
             self.arena.leave();
         }
     }
@@ -129,6 +135,12 @@ impl Completion {
     /// Ends the task with `result`.
     pub fn complete(mut self, result: Result<(), Fault>) {
         self.spend(result);
+    }
+
+    /// Ends the task as one that the flow's cancellation has kept from running.
+    pub(crate) fn skip(mut self) {
+        (self.0.as_ref()).inspect(|deferred| deferred.state.lock().is_skipped = true);
+        self.spend(Ok(()));
     }
 
     fn spend(&mut self, result: Result<(), Fault>) {

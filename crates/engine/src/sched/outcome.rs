@@ -130,6 +130,14 @@ impl Outcomes {
         self.records.lock().unreported.iter().copied().collect()
     }
 
+    /// The earliest failure, or else the reason for the cancellation.
+    pub(crate) fn first_failure(&self) -> Option<Error> {
+        if !self.any.load(Relaxed) && self.cancellation().is_none() {
+            return None;
+        }
+        Some(self.records.lock().errors.values().next()?.error.clone())
+    }
+
     pub(super) fn error(&self, cause: Seq) -> Error {
         self.records.lock().errors[&cause].error.clone()
     }

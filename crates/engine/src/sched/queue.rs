@@ -76,6 +76,12 @@ impl Queues {
         self.seats[seat].mailbox.top().is_some()
     }
 
+    /// The next task for `seat` alone that has the highest priority there is.
+    pub(crate) fn take_urgent_mail(&self, seat: usize) -> Option<Ready> {
+        let mailbox = &self.seats[seat].mailbox;
+        (mailbox.top() == Some(i32::MAX)).then(|| mailbox.pop())?
+    }
+
     pub(super) fn has_shared_work(&self) -> bool {
         self.ranked.top().is_some() || self.seats.iter().any(|seat| seat.occupied.load(Relaxed))
     }

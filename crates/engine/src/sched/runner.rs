@@ -123,6 +123,11 @@ impl Runner {
         self.returned(running, task, skipped, result)
     }
 
+    /// Completes a task that has no body and no successors.
+    pub(crate) fn finish_unrun(&mut self, arena: &Arena, task: Ready) {
+        self.complete(arena, task, None);
+    }
+
     /// A helper reports to its task, through a completion.
     fn help(arena: &Arc<Arena>, mut helper: Ready) -> Option<Ready> {
         let mut running = Running::new(arena, &helper);
@@ -185,11 +190,11 @@ impl Runner {
         mut self,
         arena: &Arc<Arena>,
         task: Ready,
-        result: Result<(), Fault>,
+        (skipped, result): (Option<Seq>, Result<(), Fault>),
     ) {
         let _seated = Seated::at(self.seat);
         let running = Running::new(arena, &task);
-        if let Some(successor) = self.returned(running, task, None, result) {
+        if let Some(successor) = self.returned(running, task, skipped, result) {
             arena.push(self.seat, successor);
         }
         self.report(arena);

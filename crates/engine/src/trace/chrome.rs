@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Decision, Offer, Trace, TracedTask, TracedTransfer};
+use super::{Decision, Offer, Trace, TracedMessage, TracedTask};
 use crate::coherence::{Link, Purpose};
 use crate::policy::HOST;
 
@@ -23,10 +23,12 @@ impl fmt::Display for Micros {
     }
 }
 
-/// The rows of the timeline: the host's threads, and then four for each device.
+/// The rows of the timeline: the host's threads, four for each device, and two for other ranks.
 struct Lanes<'a> {
     trace: &'a Trace,
     on_host: usize,
+    /// The rank.
+    pid: usize,
 }
 
 const LINKS: [Link; 3] = [Link::Upload, Link::Download, Link::Within];
@@ -38,6 +40,10 @@ impl Lanes<'_> {
 
     fn link(&self, memory: usize, link: Link) -> usize {
         self.device(memory) + 1 + link as usize
+    }
+
+    fn network(&self, is_outgoing: bool) -> usize {
+        self.device(self.trace.devices.len() + 1) + usize::from(!is_outgoing)
     }
 
     fn of(&self, task: &TracedTask) -> usize {
@@ -55,7 +61,7 @@ impl Lanes<'_> {
                 _ if lane < threads => format!("worker {lane}"),
                 _ => format!("submitter {}", lane - threads + 2),
             };
-            write_lane(lane, json!({ "name": name }), out)?;
+            self.write_lane(lane, json!({ "name": name }), out)?;
         }
         let used: HashSet<_> = self
             .trace
@@ -64,7 +70,7 @@ impl Lanes<'_> {
             .collect();
         for (memory, (device, model)) in (1..).zip(&self.trace.devices) {
             let name = format!("{device} ({model})");
-            write_lane(
+            self.write_lane(
                 self.device(memory),
                 json!({ "name": name, "kind": "device" }),
                 out,
@@ -78,23 +84,30 @@ impl Lanes<'_> {
                     Link::Download => format!("{device} to host"),
                     Link::Within => format!("within {device}"),
                 };
-                write_lane(
+                self.write_lane(
                     self.link(memory, link),
                     json!({ "name": name, "kind": "link" }),
                     out,
                 )?;
             }
         }
+        for (is_outgoing, name) in [(true, "to other ranks"), (false, "from other ranks")] {
+            if (self.trace.messages.iter()).any(|m| m.message.is_outgoing == is_outgoing) {
+                let args = json!({ "name": name, "kind": "link" });
+                self.write_lane(self.network(is_outgoing), args, out)?;
+            }
+        }
         Ok(())
     }
-}
 
-fn write_lane(lane: usize, args: Value, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, ",")?;
-    write!(
-        out,
-        r#"{{"ph":"M","name":"thread_name","pid":0,"tid":{lane},"args":{args}}}"#
-    )
+    fn write_lane(&self, lane: usize, args: Value, out: &mut impl Write) -> io::Result<()> {
+        let pid = self.pid;
+        writeln!(out, ",")?;
+        write!(
+            out,
+            r#"{{"ph":"M","name":"thread_name","pid":{pid},"tid":{lane},"args":{args}}}"#
+        )
+    }
 }
 
 pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
@@ -102,52 +115,74 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
     write!(out, r#"{{"displayTimeUnit":"ns","otherData":"#)?;
     write!(
         out,
-        r#"{{"anabranch":{FORMAT_VERSION},"threads":{threads},"scheduler":"{scheduler}"}},"#
+        r#"{{"anabranch":{FORMAT_VERSION},"threads":{threads},"scheduler":"{scheduler}""#
     )?;
-    writeln!(out, r#""traceEvents":["#)?;
+    if let Some((rank, epoch)) = trace.rank {
+        write!(out, r#","rank":{rank},"epoch_us":{}"#, epoch.as_micros())?;
+    }
+    writeln!(out, r#"}},"traceEvents":["#)?;
+    let pid = trace.rank.map_or(0, |(rank, _)| rank);
     write!(
         out,
-        r#"{{"ph":"M","name":"process_name","pid":0,"args":{{"name":"anabranch"}}}}"#
+        r#"{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":"anabranch"}}}}"#
     )?;
     let on_host = (trace.tasks().map(|task| task.lane + 1)).fold(threads, usize::max);
-    let lanes = Lanes { trace, on_host };
+    let lanes = Lanes {
+        trace,
+        on_host,
+        pid,
+    };
     lanes.write(out)?;
     for task in trace.tasks() {
         writeln!(out, ",")?;
         write_task(task, &lanes, out)?;
     }
-    for transfer in trace.transfers() {
-        writeln!(out, ",")?;
-        write_transfer(transfer, &lanes, out)?;
-    }
+    write_transfers(&lanes, out)?;
     writeln!(out, "\n]}}")
 }
 
-fn write_transfer(
-    copy: &TracedTransfer,
-    lanes: &Lanes<'_>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let name = match copy.purpose {
-        Purpose::Fetch => "fetch",
-        Purpose::Prefetch => "prefetch",
-        Purpose::WriteBack => "write-back",
-        Purpose::Eviction => "eviction",
+fn write_transfers(lanes: &Lanes<'_>, out: &mut impl Write) -> io::Result<()> {
+    let mut write = |name: &str, lane: usize, (start, end): (Duration, Duration), args: Value| {
+        let (pid, start, length) = (lanes.pid, Micros(start), Micros(end - start));
+        writeln!(out, ",")?;
+        write!(
+            out,
+            r#"{{"ph":"X","cat":"transfer","name":"{name}","pid":{pid},"tid":{lane},"#
+        )?;
+        write!(out, r#""ts":{start},"dur":{length},"args":{args}}}"#)
     };
-    let (start, length) = (Micros(copy.start), Micros(copy.end - copy.start));
-    let (lane, bytes) = (lanes.link(copy.memory, copy.link), copy.bytes);
-    write!(
-        out,
-        r#"{{"ph":"X","cat":"transfer","name":"{name}","pid":0,"tid":{lane},"#
-    )?;
-    write!(
-        out,
-        r#""ts":{start},"dur":{length},"args":{{"bytes":{bytes}"#
-    )?;
-    if let Some(task) = copy.task {
-        write!(out, r#","task":{task}"#)?;
+    for copy in lanes.trace.transfers() {
+        let name = match copy.purpose {
+            Purpose::Fetch => "fetch",
+            Purpose::Prefetch => "prefetch",
+            Purpose::WriteBack => "write-back",
+            Purpose::Eviction => "eviction",
+        };
+        let mut args = json!({ "bytes": copy.bytes });
+        copy.task.inspect(|&task| args["task"] = task.into());
+        write(
+            name,
+            lanes.link(copy.memory, copy.link),
+            (copy.start, copy.end),
+            args,
+        )?;
     }
-    write!(out, "}}}}")
+    for &TracedMessage {
+        task,
+        message,
+        start,
+        end,
+    } in &lanes.trace.messages
+    {
+        let name = if message.is_outgoing {
+            "send"
+        } else {
+            "receive"
+        };
+        let args = json!({ "bytes": message.bytes, "task": task, "peer": message.peer });
+        write(name, lanes.network(message.is_outgoing), (start, end), args)?;
+    }
+    Ok(())
 }
 
 fn write_decision(decision: &Decision, trace: &Trace, out: &mut impl Write) -> io::Result<()> {
@@ -172,10 +207,10 @@ fn write_task(task: &TracedTask, lanes: &Lanes<'_>, out: &mut impl Write) -> io:
     let category = if task.internal { "runtime" } else { "compute" };
     write!(out, r#"{{"ph":"X","cat":"{category}","name":"#)?;
     serde_json::to_writer(&mut *out, &task.title())?;
-    let (start, length) = (Micros(task.start), Micros(task.end - task.start));
+    let (pid, start, length) = (lanes.pid, Micros(task.start), Micros(task.end - task.start));
     write!(
         out,
-        r#","pid":0,"tid":{},"ts":{start},"dur":{length},"#,
+        r#","pid":{pid},"tid":{},"ts":{start},"dur":{length},"#,
         lanes.of(task)
     )?;
     let submitted = Micros(task.submitted);

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use placings::{Decision, Offer};
+pub(crate) use placings::{Decision, Message, Offer};
 pub(crate) use record::{FlowLog, Recorder, Span, Spans};
 
 use crate::coherence::{Link, Purpose};
@@ -28,6 +28,17 @@ pub struct Trace {
     devices: Vec<(String, String)>,
     flows: Vec<Arc<[TracedTask]>>,
     transfers: Vec<Arc<[TracedTransfer]>>,
+    messages: Vec<TracedMessage>,
+    /// In a job of several ranks: this one, and the Unix time at which the runtime started.
+    rank: Option<(usize, Duration)>,
+}
+
+#[derive(Clone)]
+struct TracedMessage {
+    task: u64,
+    message: Message,
+    start: Duration,
+    end: Duration,
 }
 
 struct TracedTransfer {

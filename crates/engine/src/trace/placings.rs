@@ -23,6 +23,14 @@ pub(crate) struct Decision {
     pub(crate) offers: Vec<Offer>,
 }
 
+/// Data that went to another rank, or came from one.
+#[derive(Clone, Copy)]
+pub(crate) struct Message {
+    pub(crate) is_outgoing: bool,
+    pub(crate) peer: usize,
+    pub(crate) bytes: usize,
+}
+
 /// One flow's, from any thread.
 #[derive(Default)]
 pub(crate) struct Placings(Mutex<Placed>);
@@ -33,6 +41,7 @@ pub(super) struct Placed {
     pub(super) decisions: Vec<(Seq, Decision)>,
     pub(super) on_devices: Vec<(Seq, Range<Instant>)>,
     pub(super) transfers: Vec<(Option<Seq>, Transfer)>,
+    pub(super) messages: Vec<(Seq, Message, Range<Instant>)>,
 }
 
 impl Placings {
@@ -46,6 +55,10 @@ impl Placings {
 
     pub(crate) fn transferred(&self, task: Option<Seq>, transfer: Transfer) {
         self.0.lock().transfers.push((task, transfer));
+    }
+
+    pub(crate) fn exchanged(&self, task: Seq, message: Message, time: Range<Instant>) {
+        self.0.lock().messages.push((task, message, time));
     }
 
     pub(super) fn take(&self) -> Placed {

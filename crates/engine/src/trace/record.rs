@@ -4,10 +4,10 @@
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::placings::{Placed, Placings};
-use super::{Destination, Trace, TracedTask, TracedTransfer, unwritable};
+use super::{Destination, Trace, TracedMessage, TracedTask, TracedTransfer, unwritable};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::place::Fleet;
@@ -44,6 +44,8 @@ pub(crate) struct Record {
     pub(crate) tag: Option<u64>,
     pub(crate) variant: Option<Name>,
     pub(crate) internal: bool,
+    /// For a task of another rank.
+    pub(crate) is_stand_in: bool,
 }
 
 /// When each seat ran which task.
@@ -83,6 +85,7 @@ impl FlowLog {
             tag: None,
             variant: None,
             internal: false,
+            is_stand_in: false,
         });
         &mut self.records[index]
     }
@@ -105,6 +108,8 @@ impl Recorder {
                 devices: Vec::new(),
                 flows: Vec::new(),
                 transfers: Vec::new(),
+                messages: Vec::new(),
+                rank: settings.rank.zip(SystemTime::UNIX_EPOCH.elapsed().ok()),
             },
             tasks: 0,
             busy_lanes: Vec::new(),
@@ -130,6 +135,11 @@ impl Recorder {
 
     pub(crate) fn close_flow(&self, log: FlowLog, arena: &Arena, fleet: Option<&Fleet>) {
         let mut state = self.state.lock();
+        let stand_ins: Vec<_> = log
+            .records
+            .iter()
+            .map(|record| record.is_stand_in)
+            .collect();
         let trace_one = |(seq, record)| self.describe(seq, record, state.tasks, arena);
         let mut tasks: Vec<_> = (1..).zip(log.records).map(trace_one).collect();
         if let Some(spans) = &arena.spans {
@@ -169,6 +179,8 @@ impl Recorder {
         }
         state.busy_lanes.retain(|&lane| lane != log.submitter_lane);
         state.tasks += tasks.len() as u64;
+        let mut stand_ins = stand_ins.into_iter();
+        tasks.retain(|_| stand_ins.next() != Some(true));
         state.trace.flows.push(tasks.into());
     }
 
@@ -189,6 +201,14 @@ impl Recorder {
         for (seq, time) in placed.on_devices {
             let task = &mut tasks[seq as usize - 1];
             (task.start, task.end) = (time.start - self.epoch, time.end - self.epoch);
+        }
+        for (seq, message, time) in placed.messages {
+            state.trace.messages.push(TracedMessage {
+                task: state.tasks + seq,
+                message,
+                start: time.start - self.epoch,
+                end: time.end - self.epoch,
+            });
         }
         let transfers = placed
             .transfers

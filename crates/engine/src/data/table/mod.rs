@@ -21,6 +21,8 @@ pub type Owner = Box<dyn Any + Send>;
 pub struct Datum {
     /// Where its elements are, if it is an array. Any other value is the caller's to find.
     pub region: Option<Region>,
+    /// Likewise for a number or a slice of numbers, which a distributed flow can then send.
+    pub numbers: Option<Region>,
     /// Dropped once the data is released and its last task is done.
     pub owner: Option<Owner>,
     /// The memory that this frees.
@@ -149,7 +151,7 @@ impl Table {
     #[track_caller]
     pub(crate) fn register(&mut self, datum: Datum, memories: Option<&Arc<Memories>>) -> Handle {
         let block = self.blocks.insert(Block::unwritten(datum.unwritten));
-        let shape = datum.region.as_ref().map_or(&[][..], Region::shape);
+        let shape = (datum.region.as_ref()).map_or(&[][..], Region::shape);
         let root = Root {
             grid: Grid::Block(block),
             block_count: 1,
@@ -337,6 +339,16 @@ impl Table {
         Ok(&self.place(self.place(handle.slot).root_slot).bounds)
     }
 
+    /// The whole of a valid handle, and the handle's box in it.
+    pub(crate) fn locate(&self, handle: Handle) -> (Handle, &Bounds) {
+        let place = self.place(handle.slot);
+        (self.handle(place.root_slot), &place.bounds)
+    }
+
+    pub(crate) fn shared_region(&self, handle: Handle) -> Option<Arc<Region>> {
+        self.check(handle).ok()?.region.clone()
+    }
+
     fn check_within(&self, slot: u32, boxes: &[Bounds]) -> Result<(), Fault> {
         let outer = &self.place(slot).bounds;
         let within = |inner: &&Bounds| {
@@ -366,6 +378,11 @@ impl Table {
             self.find_blocks(slot);
         }
         self.handle(slot)
+    }
+
+    pub(crate) fn is_whole(&self, handle: Handle) -> Result<bool, Fault> {
+        self.check(handle)?;
+        Ok(self.place(handle.slot).root.is_some())
     }
 
     /// Whether a handle is that of a whole with an owner.

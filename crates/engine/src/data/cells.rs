@@ -1,45 +1,32 @@
-//! The cells of one array, and where each is valid.
+//! A value for each element of an array, kept for whole boxes of them.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-use crate::data::{Bounds, Grid, is_empty};
+use super::Bounds;
+use super::grid::{Grid, is_empty};
 
-/// Somewhere that a cell's value can be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Holder {
-    Host,
-    Replica(usize),
-}
-
-#[derive(Clone)]
-pub(super) struct Cell {
-    /// Never empty.
-    pub(super) holders: SmallVec<[Holder; 2]>,
-    /// Where it is being copied to.
-    pub(super) arriving: SmallVec<[Holder; 1]>,
-}
-
-pub(super) struct Cells {
+/// The elements are cut into *cells* along the faces of every box that has been asked for.
+pub(crate) struct Cells<Cell> {
     grid: Grid,
     extent: Bounds,
     cells: Vec<Cell>,
 }
 
-impl Cells {
-    /// One cell, which the host holds.
-    pub(super) fn new(shape: &[usize]) -> Self {
+impl<Cell: Clone> Cells<Cell> {
+    pub(crate) fn new(shape: &[usize], cell: Cell) -> Self {
         Self {
             grid: Grid::Block(0),
             extent: shape.iter().map(|&length| 0..length).collect(),
-            cells: vec![Cell {
-                holders: smallvec![Holder::Host],
-                arriving: SmallVec::new(),
-            }],
+            cells: vec![cell],
         }
     }
 
+    pub(crate) fn extent(&self) -> &Bounds {
+        &self.extent
+    }
+
     /// Calls `visit` with the cells that make up `bounds`, after cutting those that stick out.
-    pub(super) fn each(&mut self, bounds: &Bounds, mut visit: impl FnMut(&mut Cell, &Bounds)) {
+    pub(crate) fn each(&mut self, bounds: &Bounds, mut visit: impl FnMut(&mut Cell, &Bounds)) {
         if is_empty(bounds) {
             return;
         }
@@ -54,19 +41,19 @@ impl Cells {
         });
     }
 
-    pub(super) fn any(&mut self, bounds: &Bounds, test: impl Fn(&Cell) -> bool) -> bool {
+    pub(crate) fn any(&mut self, bounds: &Bounds, test: impl Fn(&Cell) -> bool) -> bool {
         let mut found = false;
         self.each(bounds, |cell, _| found |= test(cell));
         found
     }
 }
 
-pub(super) fn volume(bounds: &Bounds) -> usize {
+pub(crate) fn volume(bounds: &Bounds) -> usize {
     bounds.iter().map(ExactSizeIterator::len).product()
 }
 
 /// Joins disjoint boxes that share a whole face, so that they take fewer copies.
-pub(super) fn coalesce(boxes: &mut Vec<Bounds>) {
+pub(crate) fn coalesce(boxes: &mut Vec<Bounds>) {
     let axes = boxes.first().map_or(0, Bounds::len);
     for axis in (0..axes).rev() {
         let across = |bounds: &Bounds| -> SmallVec<[_; 3]> {
@@ -90,7 +77,7 @@ mod tests {
 
     #[test]
     fn a_tile_that_halos_have_cut_is_one_box_again() {
-        let mut cells = Cells::new(&[12, 12]);
+        let mut cells = Cells::new(&[12, 12], ());
         for halo in [[0..5, 3..9], [7..12, 3..9], [3..9, 0..5], [3..9, 7..12]] {
             cells.each(&Bounds::from_iter(halo), |_, _| {});
         }

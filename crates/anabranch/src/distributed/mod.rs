@@ -1,0 +1,102 @@
+//! Flows that span ranks, and collectives as tasks.
+
+mod collectives;
+mod network;
+mod owners;
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use anabranch_engine::ranks::Membership;
+use ndarray::arr1;
+
+pub use collectives::Collectives;
+pub use owners::Distribution;
+
+use crate::ranks::{Communicator, Op};
+use crate::{Flow, Result, Runtime, With};
+
+impl Runtime {
+    /// As [`Runtime::flow`], on all of `ranks` at once. Each runs the same `body`, each task runs on one
+    /// of them, and data moves to the tasks that need it.
+    ///
+    /// Data that is [given an owner](Flow::distribute) has to be right only there when the flow starts,
+    /// and is right only there when it ends. Other data is the same on every rank at both times.
+    ///
+    /// ```
+    /// use anabranch::ranks::{Distribution, InProcess};
+    /// use anabranch::{Runtime, Sum};
+    ///
+    /// let totals = InProcess::new(3).run(|world| {
+    ///     Runtime::new()?.distributed_flow(world, |f| {
+    ///         let (x, total) = (f.empty_array::<u64, _>(600)?, f.own(0));
+    ///         let blocks = f.split(x, 6)?;
+    ///         f.distribute(&blocks, Distribution::Cyclic)?;
+    ///         for (index, block) in (0..).zip(blocks) {
+    ///             f.task(block.write(), move |mut block| block.fill(index));
+    ///             f.task((block.read(), total.reduce(Sum)), |(block, sum)| *sum = block.sum());
+    ///         }
+    ///         f.take(total)
+    ///     })
+    /// })?;
+    /// assert_eq!(totals, [1500; 3]);
+    /// # Ok::<(), anabranch::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Any failure, of a task or of `body`, ends the flow on all ranks and fails the job. So do ranks
+    /// that submit different things.
+    #[track_caller]
+    pub fn distributed_flow<'env, R>(
+        &self,
+        ranks: &Communicator,
+        body: impl FnOnce(&mut Flow<'env>) -> Result<R>,
+    ) -> Result<R> {
+        let mut flow = Flow::new(self.0.flow()?);
+        if ranks.size() > 1 {
+            flow.core.distribute(self.membership(ranks)?);
+        }
+        match catch_unwind(AssertUnwindSafe(|| body(&mut flow))) {
+            Ok(result) => flow.finish(result),
+            Err(panic) => {
+                let text = anabranch_comm::panic_text(&*panic);
+                flow.core.fail_ranks(&format_args!("panicked: {text}"));
+                resume_unwind(panic)
+            }
+        }
+    }
+
+    /// Settings that shape the plan have to be the same on all ranks.
+    #[track_caller]
+    fn membership(&self, ranks: &Communicator) -> Result<Membership> {
+        let (window, received_bytes) = self.0.limits();
+        let least = ranks.all_reduce(&arr1(&[window as u64, received_bytes as u64]), Op::Min)?;
+        Ok(Membership {
+            rank: ranks.rank(),
+            size: ranks.size(),
+            window: least[0] as usize,
+            received_bytes: least[1] as usize,
+            network: network::of(ranks),
+            peers: network::peers(ranks),
+        })
+    }
+}
+
+impl Flow<'_> {
+    /// This rank's number in a [distributed flow](Runtime::distributed_flow), and otherwise 0.
+    pub fn rank(&self) -> usize {
+        self.core.rank_and_size().0
+    }
+
+    /// The number of ranks in a [distributed flow](Runtime::distributed_flow), and otherwise 1.
+    pub fn ranks(&self) -> usize {
+        self.core.rank_and_size().1
+    }
+}
+
+impl With<'_, '_> {
+    /// This rank of a [distributed flow](Runtime::distributed_flow) runs the task, whoever owns its data.
+    pub fn on_rank(mut self, rank: usize) -> Self {
+        self.options.set_rank(rank);
+        self
+    }
+}

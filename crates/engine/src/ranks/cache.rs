@@ -1,0 +1,49 @@
+//! The boxes of other ranks' data that one rank has room for.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::data::{Bounds, Handle};
+
+/// A whole, and a box of it.
+pub(super) type Key = (Handle, Bounds);
+
+/// Boxes may overlap, which only makes it hold less than it could.
+#[derive(Default)]
+pub(super) struct Cache {
+    /// Each with its last use and its bytes.
+    entries: FxHashMap<Key, (u64, usize)>,
+    by_age: BTreeMap<u64, Key>,
+    bytes: usize,
+    clock: u64,
+}
+
+impl Cache {
+    /// Later uses have larger numbers.
+    pub(super) fn now(&self) -> u64 {
+        self.clock
+    }
+
+    pub(super) fn touch(&mut self, key: Key, bytes: usize) {
+        self.remove(&key);
+        self.entries.insert(key.clone(), (self.clock, bytes));
+        self.by_age.insert(self.clock, key);
+        (self.clock, self.bytes) = (self.clock + 1, self.bytes.saturating_add(bytes));
+    }
+
+    pub(super) fn remove(&mut self, key: &Key) {
+        if let Some((used, bytes)) = self.entries.remove(key) {
+            self.by_age.remove(&used);
+            self.bytes = self.bytes.saturating_sub(bytes);
+        }
+    }
+
+    /// Removes the oldest box if there are more than `limit` bytes, unless it was used `since`.
+    pub(super) fn overflow(&mut self, limit: usize, since: u64) -> Option<Key> {
+        let (&used, key) = self.by_age.first_key_value()?;
+        let key = (self.bytes > limit && used < since).then(|| key.clone())?;
+        self.remove(&key);
+        Some(key)
+    }
+}

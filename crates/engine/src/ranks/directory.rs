@@ -1,0 +1,441 @@
+//! Which ranks own and hold each part of a flow's data, and the messages that follow from that.
+//!
+//! A cell's *home* is the rank that owns it, or else every rank. Its *holders* have its current value.
+//! A write leaves one holder. The value goes home when that holder drops it, or the flow lets go of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::cache::Cache;
+use crate::data::{Bounds, Cells, Handle, Mode, Region, coalesce, volume};
+
+type Rank = u32;
+
+/// A box of a whole, and a task's use of it.
+pub(crate) type Claim = (Handle, Mode, Bounds);
+
+pub(crate) struct Directory {
+    me: Rank,
+    roots: FxHashMap<Handle, Root>,
+    registered: u32,
+    caches: Box<[Cache]>,
+    cache_bytes: usize,
+    /// What this rank has to do for the calls so far.
+    pub(crate) steps: Vec<Step>,
+}
+
+/// What the directory knows of a whole.
+pub(crate) struct Shared {
+    /// Without one it cannot be sent.
+    pub(crate) region: Option<Arc<Region>>,
+    pub(crate) writable: bool,
+    /// The program sees it after the flow.
+    pub(crate) borrowed: bool,
+    pub(crate) unwritten: bool,
+}
+
+struct Root {
+    data: Shared,
+    number: u32,
+    cells: Cells<Cell>,
+    has_owners: bool,
+}
+
+#[derive(Clone)]
+struct Cell {
+    home: Option<Rank>,
+    holders: Holders,
+}
+
+#[derive(Clone, PartialEq)]
+enum Holders {
+    All,
+    /// In the order in which they got it. With none it is unwritten.
+    These(SmallVec<[Rank; 4]>),
+}
+
+pub(crate) enum Step {
+    Send(Handle, Bounds, Rank),
+    Receive(Handle, Bounds, Rank),
+    /// The memory of another rank's box can go back to the system.
+    Discard(Handle, Bounds),
+}
+
+/// Why a whole cannot be had at a rank.
+pub(crate) enum Problem {
+    Unwritten(Handle),
+    Opaque(Handle, Rank, Rank),
+    ReadOnly(Handle, Rank, Rank),
+}
+
+/// Boxes by their sender and their receiver.
+type Moves = BTreeMap<(Rank, Rank), Vec<Bounds>>;
+
+impl Cell {
+    fn is_foreign_to(&self, rank: Rank) -> bool {
+        self.home.is_some_and(|home| home != rank)
+    }
+
+    fn is_held_by(&self, rank: Rank) -> bool {
+        match &self.holders {
+            Holders::All => true,
+            Holders::These(holders) => holders.contains(&rank),
+        }
+    }
+
+    fn is_unwritten(&self) -> bool {
+        matches!(&self.holders, Holders::These(holders) if holders.is_empty())
+    }
+
+    /// Adds a holder, and gives the one that sends to it. Each sends to two, so that a value that
+    /// many need spreads along a tree.
+    fn add_holder(&mut self, rank: Rank) -> Option<Rank> {
+        let Holders::These(holders) = &mut self.holders else {
+            return None;
+        };
+        let sender = *holders.get(holders.len().checked_sub(1)? / 2)?;
+        holders.push(rank);
+        Some(sender)
+    }
+}
+
+impl Directory {
+    pub(crate) fn new(me: usize, size: usize, cache_bytes: usize) -> Self {
+        Self {
+            me: me as Rank,
+            roots: FxHashMap::default(),
+            registered: 0,
+            caches: (0..size).map(|_| Cache::default()).collect(),
+            cache_bytes,
+            steps: Vec::new(),
+        }
+    }
+
+    pub(crate) fn register(&mut self, whole: Handle, data: Shared) {
+        // A slice of anything else may yet be cut, at any length.
+        let shape = data
+            .region
+            .as_ref()
+            .map_or(&[usize::MAX][..], |r| r.shape());
+        let holders = match data.unwritten {
+            true => Holders::These(SmallVec::new()),
+            false => Holders::All,
+        };
+        self.registered += 1;
+        let root = Root {
+            cells: Cells::new(
+                shape,
+                Cell {
+                    home: None,
+                    holders,
+                },
+            ),
+            number: self.registered,
+            has_owners: false,
+            data,
+        };
+        self.roots.insert(whole, root);
+    }
+
+    pub(crate) fn forget(&mut self, whole: Handle) {
+        self.roots.remove(&whole);
+    }
+
+    /// In the order of their registration.
+    pub(crate) fn wholes(&self) -> Vec<Handle> {
+        let mut wholes = Vec::from_iter(self.roots.keys().copied());
+        wholes.sort_unstable_by_key(|&whole| self.number(whole));
+        wholes
+    }
+
+    pub(crate) fn number(&self, whole: Handle) -> u32 {
+        self.roots[&whole].number
+    }
+
+    pub(crate) fn region(&self, whole: Handle) -> Option<&Arc<Region>> {
+        self.roots[&whole].data.region.as_ref()
+    }
+
+    pub(crate) fn extent(&self, whole: Handle) -> &Bounds {
+        self.roots[&whole].cells.extent()
+    }
+
+    fn root(&mut self, whole: Handle) -> &mut Root {
+        self.roots.get_mut(&whole).expect("it is registered")
+    }
+
+    pub(crate) fn set_owner(&mut self, whole: Handle, bounds: &Bounds, owner: Rank) {
+        let root = self.root(whole);
+        root.has_owners = true;
+        root.cells.each(bounds, |cell, _| {
+            cell.home = Some(owner);
+            if cell.holders == Holders::All {
+                cell.holders = Holders::These(smallvec![owner]);
+            }
+        });
+    }
+
+    pub(crate) fn is_unwritten(&mut self, whole: Handle, bounds: &Bounds) -> bool {
+        !(self.root(whole).cells).any(bounds, |cell| !cell.is_unwritten())
+    }
+
+    pub(crate) fn invalidate(&mut self, whole: Handle, bounds: &Bounds) {
+        self.set_holders(whole, bounds, Holders::These(SmallVec::new()));
+    }
+
+    fn set_holders(&mut self, whole: Handle, bounds: &Bounds, holders: Holders) {
+        (self.root(whole).cells).each(bounds, |cell, _| cell.holders.clone_from(&holders));
+    }
+
+    /// The owner of the first written datum that has one. Without any, the rank that owns most of
+    /// what is read, or else the first that holds what is written.
+    pub(crate) fn runner(&mut self, claims: &[Claim]) -> Rank {
+        let written = claims
+            .iter()
+            .filter(|c| matches!(c.1, Mode::Update | Mode::Write));
+        let mut first_holder = None;
+        for (whole, _, bounds) in written {
+            let mut owner = None;
+            self.root(*whole).cells.each(bounds, |cell, _| {
+                owner = owner.or(cell.home);
+                if let Holders::These(holders) = &cell.holders {
+                    first_holder = first_holder.or(holders.first().copied());
+                }
+            });
+            if let Some(owner) = owner {
+                return owner;
+            }
+        }
+        let mut shares = BTreeMap::<Rank, usize>::new();
+        for (whole, _, bounds) in claims.iter().filter(|claim| claim.1 == Mode::Read) {
+            let root = self.root(*whole);
+            let element = root.data.region.as_ref().map(|r| r.element_bytes());
+            root.cells.each(bounds, |cell, bounds| {
+                if let Some(share) = cell.home.map(|home| shares.entry(home).or_default()) {
+                    // What cannot be sent decides.
+                    let bytes = element.map_or(usize::MAX, |bytes| bytes * volume(bounds));
+                    *share = share.saturating_add(bytes);
+                }
+            });
+        }
+        let largest = shares.into_iter().rev().max_by_key(|&(_, bytes)| bytes);
+        largest.map(|(rank, _)| rank).or(first_holder).unwrap_or(0)
+    }
+
+    /// Brings `rank` what a task needs, and notes what it writes.
+    pub(crate) fn run(&mut self, claims: &[Claim], rank: Rank) -> Result<(), Problem> {
+        let claims = claims.iter().filter(|claim| claim.1 != Mode::Reduce);
+        self.make_room(claims.clone(), rank)?;
+        for (whole, mode, bounds) in claims {
+            if *mode != Mode::Write {
+                self.fetch(*whole, bounds, |_| Some(rank))?;
+            }
+            if *mode != Mode::Read {
+                self.set_holders(*whole, bounds, Holders::These(smallvec![rank]));
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the program use a box on every rank. It is trusted to write the same on each.
+    pub(crate) fn share(&mut self, claim: &Claim) -> Result<(), Problem> {
+        let ((whole, mode, bounds), size) = (claim, self.caches.len() as Rank);
+        if self.root(*whole).has_owners {
+            (0..size).try_for_each(|rank| self.make_room([claim].into_iter(), rank))?;
+        }
+        if *mode != Mode::Write {
+            let mut unwritten = false;
+            self.broadcast(*whole, bounds, |cell| {
+                unwritten |= cell.is_unwritten();
+                true
+            })?;
+            if unwritten {
+                return Err(Problem::Unwritten(*whole));
+            }
+        }
+        self.set_holders(*whole, bounds, Holders::All);
+        Ok(())
+    }
+
+    /// Leaves a box with its owners alone.
+    pub(crate) fn drop_copies(&mut self, whole: Handle, bounds: &Bounds) -> Result<(), Problem> {
+        self.send_to_owners(whole, bounds)?;
+        let mut users = Vec::new();
+        self.root(whole).cells.each(bounds, |cell, _| {
+            let Some(home) = cell.home.filter(|_| !cell.is_unwritten()) else {
+                return;
+            };
+            let left = Holders::These(smallvec![home]);
+            if let Holders::These(holders) = std::mem::replace(&mut cell.holders, left) {
+                users.extend(holders);
+            }
+        });
+        let key = (whole, bounds.clone());
+        (users.into_iter()).for_each(|rank| self.caches[rank as usize].remove(&key));
+        self.discard(whole, bounds);
+        Ok(())
+    }
+
+    /// Leaves a whole at its home, if the program will see it.
+    pub(crate) fn send_home(&mut self, whole: Handle) -> Result<(), Problem> {
+        let (data, extent) = (&self.roots[&whole].data, self.extent(whole).clone());
+        if !(data.borrowed && data.writable) {
+            return Ok(());
+        }
+        self.broadcast(whole, &extent, |cell| cell.home.is_none())?;
+        self.drop_copies(whole, &extent)
+    }
+
+    fn send_to_owners(&mut self, whole: Handle, bounds: &Bounds) -> Result<(), Problem> {
+        self.fetch(whole, bounds, |cell| {
+            cell.home.filter(|_| !cell.is_unwritten())
+        })
+    }
+
+    /// Counts the boxes against the cache of `rank`, and drops its oldest others.
+    fn make_room<'a>(
+        &mut self,
+        claims: impl Iterator<Item = &'a Claim>,
+        rank: Rank,
+    ) -> Result<(), Problem> {
+        let since = self.caches[rank as usize].now();
+        for (whole, _, bounds) in claims {
+            let root = self.root(*whole);
+            let Some(region) = root.data.region.as_ref().filter(|_| root.has_owners) else {
+                continue;
+            };
+            let mut bytes = 0;
+            root.cells.each(bounds, |cell, bounds| {
+                bytes +=
+                    usize::from(cell.is_foreign_to(rank)) * volume(bounds) * region.element_bytes();
+            });
+            if bytes > 0 {
+                self.caches[rank as usize].touch((*whole, bounds.clone()), bytes);
+            }
+        }
+        while let Some((whole, bounds)) =
+            self.caches[rank as usize].overflow(self.cache_bytes, since)
+        {
+            if self.roots.contains_key(&whole) {
+                self.drop_copy(whole, &bounds, rank)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn drop_copy(&mut self, whole: Handle, bounds: &Bounds, rank: Rank) -> Result<(), Problem> {
+        let is_dropped = |cell: &Cell| cell.is_foreign_to(rank) && cell.is_held_by(rank);
+        self.fetch(whole, bounds, |cell| cell.home.filter(|_| is_dropped(cell)))?;
+        let size = self.caches.len() as Rank;
+        self.root(whole).cells.each(bounds, |cell, _| {
+            if is_dropped(cell) {
+                if cell.holders == Holders::All {
+                    let others = (0..size).filter(|&other| Some(other) != cell.home);
+                    cell.holders = Holders::These(cell.home.into_iter().chain(others).collect());
+                }
+                if let Holders::These(holders) = &mut cell.holders {
+                    holders.retain(|holder| *holder != rank);
+                }
+            }
+        });
+        if rank == self.me {
+            self.discard(whole, bounds);
+        }
+        Ok(())
+    }
+
+    /// This rank holds none of the box that is not its own.
+    fn discard(&mut self, whole: Handle, bounds: &Bounds) {
+        let (me, root, mut boxes) = (self.me, self.root(whole), Vec::new());
+        if root.has_owners && root.data.writable && root.data.region.is_some() {
+            root.cells.each(bounds, |cell, bounds| {
+                boxes.extend(cell.is_foreign_to(me).then(|| bounds.clone()));
+            });
+        }
+        coalesce(&mut boxes);
+        (self.steps).extend(boxes.into_iter().map(|bounds| Step::Discard(whole, bounds)));
+    }
+
+    /// Sends each cell to the rank that `receiver` names for it, if any.
+    fn fetch(
+        &mut self,
+        whole: Handle,
+        bounds: &Bounds,
+        receiver: impl Fn(&Cell) -> Option<Rank>,
+    ) -> Result<(), Problem> {
+        let (mut moves, mut unwritten) = (Moves::new(), false);
+        self.root(whole).cells.each(bounds, |cell, bounds| {
+            if let Some(to) = receiver(cell).filter(|&to| !cell.is_held_by(to)) {
+                match cell.add_holder(to) {
+                    Some(from) => moves.entry((from, to)).or_default().push(bounds.clone()),
+                    None => unwritten = true,
+                }
+            }
+        });
+        match unwritten {
+            true => Err(Problem::Unwritten(whole)),
+            false => self.carry_out(whole, moves),
+        }
+    }
+
+    /// Sends each written cell that is `chosen` to all ranks.
+    fn broadcast(
+        &mut self,
+        whole: Handle,
+        bounds: &Bounds,
+        mut chosen: impl FnMut(&Cell) -> bool,
+    ) -> Result<(), Problem> {
+        // A rank passes a box on only after the round in which it got it.
+        let (size, mut rounds) = (self.caches.len(), Vec::<Moves>::new());
+        self.root(whole).cells.each(bounds, |cell, bounds| {
+            let (true, Holders::These(holders)) = (chosen(cell), &cell.holders) else {
+                return;
+            };
+            let (mut order, mut lacks) = (holders.to_vec(), vec![true; size]);
+            order
+                .iter()
+                .for_each(|&holder| lacks[holder as usize] = false);
+            let mut served = order.len();
+            order.extend((0..size as Rank).filter(|&rank| lacks[rank as usize]));
+            for round in 0.. {
+                if served == 0 || served >= size {
+                    break;
+                }
+                rounds.resize_with(rounds.len().max(round + 1), Moves::new);
+                for (&from, &to) in order[..served].iter().zip(&order[served..]) {
+                    rounds[round]
+                        .entry((from, to))
+                        .or_default()
+                        .push(bounds.clone());
+                }
+                served *= 2;
+            }
+            if served > 0 {
+                cell.holders = Holders::All;
+            }
+        });
+        (rounds.into_iter()).try_for_each(|moves| self.carry_out(whole, moves))
+    }
+
+    fn carry_out(&mut self, whole: Handle, moves: Moves) -> Result<(), Problem> {
+        let data = &self.roots[&whole].data;
+        for ((from, to), mut boxes) in moves {
+            if data.region.is_none() {
+                return Err(Problem::Opaque(whole, from, to));
+            } else if !data.writable {
+                return Err(Problem::ReadOnly(whole, from, to));
+            } else if from == self.me || to == self.me {
+                coalesce(&mut boxes);
+                self.steps
+                    .extend(boxes.into_iter().map(|bounds| match from == self.me {
+                        true => Step::Send(whole, bounds, to),
+                        false => Step::Receive(whole, bounds, from),
+                    }));
+            }
+        }
+        Ok(())
+    }
+}
