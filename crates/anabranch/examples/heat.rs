@@ -3,29 +3,50 @@
 //! `cargo run --release -p anabranch --example heat -- SIDE STEPS`
 //!
 //! There is no barrier between steps: a tile moves on as soon as its neighbours have.
+//! Under `mpirun` each rank has a run of the tiles, and only their borders travel.
 
 use std::time::Instant;
 
-use anabranch::ndarray::{ArrayView2, ArrayViewMut2};
-use anabranch::{BoxError, Buffer, Runtime};
+use anabranch::ndarray::{Array2, ArrayView2, ArrayViewMut2, Ix2};
+use anabranch::ranks::{self, Communicator, Distribution};
+use anabranch::{Array, Buffer, Flow, Result, Runtime};
 
 const TILE: (usize, usize) = (16, 4096);
 
-fn main() -> Result<(), BoxError> {
+type Plate = Buffer<f32, Ix2>;
+
+fn main() -> Result {
     let number = |position| std::env::args().nth(position)?.parse::<usize>().ok();
     let (side, steps) = (number(1).unwrap_or(200), number(2).unwrap_or(20));
-    let mut plates = [Buffer::zeros((side, side))?, Buffer::zeros((side, side))?];
-    for plate in &mut plates {
-        for ((i, j), cell) in plate.view_mut().indexed_iter_mut() {
-            *cell = ((7 * i + 13 * j) % 100) as f32;
-        }
-    }
-    let (heat_before, _) = measure(plates[0].view());
+    ranks::run(|world| simulate(&Runtime::new()?, world, side, steps))
+}
 
-    let (runtime, started) = (Runtime::new()?, Instant::now());
-    runtime.flow(|f| {
-        let [even, odd] = plates.each_mut().map(|plate| f.array(plate));
-        let tiles = [f.tiles(even, TILE)?, f.tiles(odd, TILE)?];
+fn simulate(runtime: &Runtime, world: &Communicator, side: usize, steps: usize) -> Result {
+    // A rank takes memory only for the tiles that it uses.
+    let new_plate = || match world.size() {
+        1 => Plate::zeros((side, side)),
+        _ => Plate::sparse((side, side)),
+    };
+    let mut plates = [new_plate()?, new_plate()?];
+    runtime.distributed_flow(world, |f| {
+        for plate in &mut plates {
+            for tile in tiles(f, plate)? {
+                let (top, left) = (tile.offset()[0], tile.offset()[1]);
+                f.task(tile.write(), move |mut tile| {
+                    for ((i, j), cell) in tile.indexed_iter_mut() {
+                        *cell = ((7 * (top + i) + 13 * (left + j)) % 100) as f32;
+                    }
+                });
+            }
+        }
+        Ok(())
+    })?;
+    let (heat_before, _) = measure(runtime, world, &mut plates[0])?;
+
+    let started = Instant::now();
+    runtime.distributed_flow(world, |f| {
+        let [even, odd] = &mut plates;
+        let tiles = [tiles(f, even)?, tiles(f, odd)?];
         for step in 0..steps {
             for (&old, new) in tiles[step % 2].iter().zip(&tiles[1 - step % 2]) {
                 let old = f.halo(old, (1, 1))?;
@@ -41,13 +62,22 @@ fn main() -> Result<(), BoxError> {
     })?;
     let seconds = started.elapsed().as_secs_f64();
 
-    let (heat, squares) = measure(plates[steps % 2].view());
+    let (heat, squares) = measure(runtime, world, &mut plates[steps % 2])?;
     assert!(
         (heat - heat_before).abs() <= 1e-7 * heat_before * steps as f64,
         "heat was lost"
     );
-    println!("{steps} steps in {seconds:.6} s, sum of squares {squares:.3}");
+    if world.rank() == 0 {
+        println!("{steps} steps in {seconds:.6} s, sum of squares {squares:.3}");
+    }
     Ok(())
+}
+
+fn tiles<'env>(f: &mut Flow<'env>, plate: &'env mut Plate) -> Result<Array2<Array<f32, Ix2>>> {
+    let plate = f.array(plate);
+    let tiles = f.tiles(plate, TILE)?;
+    f.distribute(&tiles, Distribution::Block)?;
+    Ok(tiles)
 }
 
 /// Sets each cell to the mean of itself and its four neighbours. `new` starts at `corner` in `old`.
@@ -72,9 +102,19 @@ fn diffuse(old: ArrayView2<f32>, corner: (usize, usize), mut new: ArrayViewMut2<
 }
 
 /// The sum of the cells, and of their squares.
-fn measure(plate: ArrayView2<f32>) -> (f64, f64) {
-    let cells = plate.iter().map(|&cell| f64::from(cell));
-    cells.fold((0.0, 0.0), |(sum, squares), cell| {
-        (sum + cell, squares + cell * cell)
+fn measure(runtime: &Runtime, world: &Communicator, plate: &mut Plate) -> Result<(f64, f64)> {
+    runtime.distributed_flow(world, |f| {
+        let (sum, squares) = (f.own(0.0), f.own(0.0));
+        for tile in tiles(f, plate)? {
+            f.task(
+                (tile.read(), sum.update(), squares.update()),
+                |(tile, sum, squares)| {
+                    for cell in tile.iter().map(|&cell| f64::from(cell)) {
+                        (*sum, *squares) = (*sum + cell, *squares + cell * cell);
+                    }
+                },
+            );
+        }
+        Ok((f.take(sum)?, f.take(squares)?))
     })
 }

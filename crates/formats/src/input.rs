@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::error::{Error, Fault};
 use crate::matrix::Matrix;
 use crate::source::Source;
+use crate::stripes::Stripes;
 use crate::text::{self, Lines};
 use crate::{market, npy, table};
 
@@ -22,6 +23,7 @@ pub fn read_matrix(path: impl AsRef<Path>) -> Result<Matrix, Error> {
 #[derive(Clone, Debug)]
 pub struct Input {
     pub(crate) matrix: Matrix,
+    pub(crate) columns: usize,
     pub(crate) is_vector: bool,
 }
 
@@ -32,11 +34,20 @@ impl Input {
     ///
     /// As for [`read_matrix`].
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::read_stripes(path, Stripes::ALL)
+    }
+
+    /// Reads a file, but keeps only one reader's columns, side by side. There may be none.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read_matrix`].
+    pub fn read_stripes(path: impl AsRef<Path>, stripes: Stripes<'_>) -> Result<Self, Error> {
         let path = path.as_ref();
         let mut source = Source::open(path).map_err(|fault| fault.in_file(path))?;
         let input = match source.start().starts_with(npy::MAGIC) {
-            true => npy::read(&mut source),
-            false => read_text(&mut source, path),
+            true => npy::read(&mut source, stripes),
+            false => read_text(&mut source, path, stripes),
         };
         input.map_err(|fault| source.root_cause(fault).in_file(path))
     }
@@ -47,23 +58,28 @@ impl Input {
         self.is_vector
     }
 
+    /// The numbers of rows and of columns in the file.
+    pub fn dim(&self) -> (usize, usize) {
+        (self.matrix.dim().0, self.columns)
+    }
+
     /// The matrix, in which a vector is one column.
     pub fn into_matrix(self) -> Matrix {
         self.matrix
     }
 }
 
-fn read_text(source: &mut Source, path: &Path) -> Result<Input, Fault> {
+fn read_text(source: &mut Source, path: &Path, stripes: Stripes<'_>) -> Result<Input, Fault> {
     let mut lines = Lines::new(source)?;
     while lines.advance()? {
         if market::resembles_banner(lines.text()) {
-            return market::read(&mut lines);
+            return market::read(&mut lines, stripes);
         }
         if !text::is_blank_or_comment(lines.text()) {
             // Entries without their banner would pass for a table of three columns.
             return match is_named_as_market(path) {
-                true => market::read(&mut lines),
-                false => table::read(&mut lines),
+                true => market::read(&mut lines, stripes),
+                false => table::read(&mut lines, stripes),
             };
         }
     }

@@ -27,6 +27,7 @@ mod memory;
 mod npy;
 mod output;
 mod source;
+mod stripes;
 mod table;
 mod text;
 
@@ -37,3 +38,4 @@ pub use market::{Field, Layout, Symmetry};
 pub use matrix::Matrix;
 pub use memory::available_memory;
 pub use output::{Output, write_matrix};
+pub use stripes::Stripes;

@@ -7,7 +7,7 @@ use std::path::Path;
 use ndarray::{Array2, Order, ShapeBuilder};
 
 use crate::error::{ErrorKind, Fault};
-use crate::matrix::{Matrix, require_entries};
+use crate::matrix::Matrix;
 
 /// The bytes that this process can still use without swapping or being killed.
 ///
@@ -92,7 +92,6 @@ fn keyed_number(file: &Path, key: &str) -> Option<u64> {
 
 /// A matrix of zeros. The pages of a real one are not touched until they are used.
 pub(crate) fn zeros(dim: (usize, usize), order: Order, complex: bool) -> Result<Matrix, Fault> {
-    require_entries(dim)?;
     let (rows, columns) = dim;
     let bytes = rows as f64 * columns as f64 * if complex { 16.0 } else { 8.0 };
     require(bytes, || format!("a dense {rows} x {columns} matrix"))?;

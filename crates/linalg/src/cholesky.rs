@@ -1,12 +1,13 @@
 //! The Cholesky factorisation.
 
-use anabranch::{Codelet, Data, Read, Runtime, Update};
+use anabranch::{Canceller, Codelet, Data, Read, Runtime, Update};
 use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{right_hand_side, solution};
 use crate::context::Context;
 use crate::kernel::{Block, Diagonal, Form, Operand, Sweep, entry};
 use crate::scalar::epsilon;
+use crate::tiled::log_abs_product;
 use crate::tiles::{Part, Tiles, block, block_mut, zeros};
 use crate::triangular::{Pass, substitute};
 use crate::updates::{self, Tile};
@@ -48,6 +49,7 @@ pub fn cholesky_in_place<'a, T: Scalar>(
 #[derive(Debug)]
 pub struct Cholesky<T: Scalar> {
     pub(crate) factor: TiledMatrix<T>,
+    log_abs_det: f64,
 }
 
 impl<T: Scalar> Cholesky<T> {
@@ -67,7 +69,7 @@ impl<T: Scalar> Cholesky<T> {
 
     /// The natural logarithm of the determinant of `A`.
     pub fn log_abs_det(&self) -> f64 {
-        2.0 * self.factor.log_abs_diagonal() - self.factor.log_scale()
+        self.log_abs_det
     }
 
     /// Estimates `1 / (‖A‖₁·‖A⁻¹‖₁)` with three solves.
@@ -94,7 +96,11 @@ impl<T: Scalar> Cholesky<T> {
                 None => Ok(()),
             }
         })?;
-        Ok(Self { factor: matrix })
+        Ok(Self {
+            log_abs_det: 2.0 * log_abs_product(&matrix.tiles.diagonal(context)?)
+                - matrix.log_scale(),
+            factor: matrix,
+        })
     }
 
     /// The inverse of the scaled matrix, times `b`, times `factor`.
@@ -137,7 +143,7 @@ impl<T: Scalar> Cholesky<T> {
 fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<Option<usize>> {
     let (grid, kernels) = (tiles.grid, context.kernels);
     let count = grid.count().0;
-    let mut failure = None;
+    let mut failure = usize::MAX;
     // Work is counted in thirds of the cube of the tile size.
     let metered = context.metered(count.pow(3));
     // The sooner a tile is needed, the sooner it is updated.
@@ -149,8 +155,8 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
         kernels.solve_right(block_mut(x), l, Sweep::Forward, Diagonal::Stored);
     });
 
-    let factored = context.runtime.flow(|flow| {
-        let tiles = tiles.lend(flow);
+    let factored = context.flow(|flow| {
+        let tiles = tiles.lend(flow)?;
         let (read, update) = (|i, j| tiles[(i, j)].read(), |i, j| tiles[(i, j)].update());
         let failure = flow.borrow_mut(&mut failure);
         let floors: Vec<_> = (0..count).map(|_| flow.own(Vec::new())).collect();
@@ -161,12 +167,13 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
             });
         }
 
-        let canceller = flow.canceller();
+        // Cancelling would fail a job of several ranks, so there the other tasks run in vain.
+        let canceller = (flow.ranks() == 1).then(|| flow.canceller());
         let potrf = Codelet::<Potrf<T>, usize>::new("potrf");
         let potrf = potrf.cpu("panels", move |(a, floors, failure), first_row| {
             if let Err(pivot) = kernels.cholesky(block_mut(a), floors) {
-                failure.get_or_insert(first_row + pivot);
-                canceller.cancel();
+                *failure = (first_row + pivot).min(*failure);
+                canceller.iter().for_each(Canceller::cancel);
             }
         });
         for (k, floors) in floors.iter().enumerate() {
@@ -184,21 +191,20 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
                     task.call(&gemm, (read(i, k), read(j, k), update(i, j)), Form::Adjoint);
                 }
             }
+            (k..count).try_for_each(|i| flow.evict(tiles[(i, k)]))?;
         }
         Ok(())
     });
     match failure {
-        Some(pivot) => Ok(Some(pivot)),
-        None => Ok(factored.map(|()| None)?),
+        usize::MAX => factored.map(|()| None),
+        pivot if context.ranks.is_none() => Ok(Some(pivot)),
+        pivot => factored.map(|()| Some(pivot)),
     }
 }
 
-/// The tile, its [floors](pivot_floors), and the pivot at which the factorisation has failed.
-type Potrf<T> = (
-    Update<Tile<T>>,
-    Read<Data<Vec<f64>>>,
-    Update<Data<Option<usize>>>,
-);
+/// The tile, its [floors](pivot_floors), and the pivot at which the factorisation has failed, if
+/// not `usize::MAX`.
+type Potrf<T> = (Update<Tile<T>>, Read<Data<Vec<f64>>>, Update<Data<usize>>);
 
 /// A pivot is what cancellation leaves of a diagonal entry. Within a few roundings of that entry
 /// even its sign is noise, and a semidefinite matrix would pass for a definite one.

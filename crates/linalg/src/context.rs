@@ -1,6 +1,7 @@
 //! What every operation needs beside its operands.
 
-use anabranch::{Runtime, With};
+use anabranch::ranks::Communicator;
+use anabranch::{Flow, Runtime, With};
 
 use crate::kernel::Kernels;
 use crate::progress::Progress;
@@ -9,6 +10,8 @@ use crate::{Result, Scalar, Stage};
 #[derive(Clone, Copy)]
 pub struct Context<'a, T: Scalar> {
     pub runtime: &'a Runtime,
+    /// If there are several, they all make the same calls.
+    pub ranks: Option<&'a Communicator>,
     pub kernels: &'static dyn Kernels<T>,
     pub progress: Option<&'a Progress<'a>>,
 }
@@ -18,9 +21,19 @@ impl<'a, T: Scalar> Context<'a, T> {
     pub fn new(runtime: &'a Runtime) -> Self {
         Self {
             runtime,
+            ranks: None,
             kernels: T::kernels()[0],
             progress: None,
         }
+    }
+
+    /// A flow on all the ranks.
+    #[track_caller]
+    pub fn flow<'env>(self, body: impl FnOnce(&mut Flow<'env>) -> anabranch::Result) -> Result<()> {
+        Ok(match self.ranks {
+            Some(ranks) => self.runtime.distributed_flow(ranks, body),
+            None => self.runtime.flow(body),
+        }?)
     }
 
     /// Runs `work`, which consists of some operations of equal cost, as one stage.
@@ -55,10 +68,11 @@ impl<'a, T: Scalar> Context<'a, T> {
 
     /// A function for tasks to call with their share of an operation of `total` units.
     pub fn meter(self, total: usize) -> impl Fn(usize) + Copy + Send + Sync + 'a {
-        let progress = self.progress;
+        // Each rank hears only of its own tasks.
+        let (progress, ranks) = (self.progress, self.ranks.map_or(1, Communicator::size));
         move |units| {
             if let Some(progress) = progress {
-                progress.advance(units as f64 / total as f64);
+                progress.advance((units * ranks) as f64 / total as f64);
             }
         }
     }

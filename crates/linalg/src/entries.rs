@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch};
 use ndarray::{ArrayBase, ArrayView2, Data, Ix2, ViewRepr, s};
 
 use crate::kernel::{BlockMut, Form, Kernels};
+use crate::sharing::Stripes;
 use crate::{Error, Input, Result, Scalar};
 
 /// The entries of a matrix: an array with any strides, or a function of the row and column.
@@ -28,6 +29,8 @@ use crate::{Error, Input, Result, Scalar};
 pub struct Entries<'a, T: Scalar> {
     shape: (usize, usize),
     source: Source<'a, T>,
+    /// If set, a rank may ask only for the columns that it has.
+    pub(crate) stripes: Option<Stripes>,
 }
 
 #[derive(Clone)]
@@ -56,12 +59,30 @@ impl<'a, T: Scalar> Entries<'a, T> {
         Self {
             shape,
             source: Source::Function(Arc::new(entry)),
+            stripes: None,
         }
     }
 
     /// The number of rows and of columns.
     pub fn dim(&self) -> (usize, usize) {
         self.shape
+    }
+
+    /// The square matrix of which these are one rank's stripes.
+    pub(crate) fn among_stripes(self, stripes: Stripes) -> Result<Self> {
+        let (order, columns) = self.shape;
+        let expected = (0..order).filter(|&column| stripes.has(column)).count();
+        if columns != expected {
+            return Err(Error::StripeColumns {
+                expected,
+                found: columns,
+            });
+        }
+        let entry = move |row, column| self.get(row, stripes.slot(column));
+        Ok(Self {
+            stripes: Some(stripes),
+            ..Self::from_fn((order, order), entry)
+        })
     }
 
     /// The number of rows of a square matrix.
@@ -115,6 +136,7 @@ impl<'a, T: Scalar> From<ArrayView2<'a, T>> for Entries<'a, T> {
         Self {
             shape: view.dim(),
             source: Source::View(view),
+            stripes: None,
         }
     }
 }

@@ -30,6 +30,15 @@ pub enum Error {
         found: usize,
     },
 
+    /// A rank has not the columns that its stripes take.
+    #[error("this rank's stripes have {expected} columns, but it was given {found}")]
+    StripeColumns {
+        /// The columns of its stripes.
+        expected: usize,
+        /// The columns that it has.
+        found: usize,
+    },
+
     /// The left factor of a product has not as many columns as the right one has rows.
     #[error("cannot multiply a {} by {} matrix with a {} by {} one", left.0, left.1, right.0, right.1)]
     ProductShapes {

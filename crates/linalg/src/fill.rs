@@ -3,6 +3,7 @@
 use crate::context::Context;
 use crate::entries::Window;
 use crate::kernel::{BlockMut, Kernels, Scratch, entry, entry_mut};
+use crate::sharing::{NOWHERE, first_noted, note};
 use crate::tiles::{Grid, Tiles, block_mut, lend_chunks};
 use crate::{Entries, Result, Scalar, Stage};
 
@@ -44,24 +45,24 @@ impl<T: Scalar> Fill<'_, T> {
         let is_whole = self.reading == Reading::Whole;
         let mut row_sums = vec![0.0; grid.rows.next_multiple_of(T::LANES)];
         let mut column_sums = row_sums.clone();
-        let mut asymmetries = vec![None; count];
+        let mut asymmetries = NOWHERE.repeat(count);
         // The tiles of a diagonal share no sums, so in this order they are filled side by side.
         let by_diagonal = grid.places().map(|(j, offset)| ((j + offset) % count, j));
         let places: Vec<_> = by_diagonal.filter(|(i, j)| is_whole || i >= j).collect();
         let done = context.meter(places.len());
 
-        context.runtime.flow(|flow| {
-            let tiles = tiles.lend(flow);
+        context.flow(|flow| {
+            let tiles = tiles.lend(flow)?;
             let rows = lend_chunks(flow, &mut row_sums, grid.tile);
             let columns = lend_chunks(flow, &mut column_sums, grid.tile);
-            let asymmetries = lend_chunks(flow, &mut asymmetries, 1);
+            let asymmetries = lend_chunks(flow, &mut asymmetries, 2);
             for (i, j) in places {
                 let (tile, found) = (tiles[(i, j)].write(), asymmetries[j].update());
                 let accesses = (tile, rows[i].update(), columns[j].update(), found);
                 let fill = flow.with().name("fill");
                 fill.task(accesses, move |(tile, rows, columns, found)| {
                     let mut tile = block_mut(tile);
-                    found[0] = found[0].or(self.load(kernels, tile.view_mut(), grid, (i, j)));
+                    note(found, self.load(kernels, tile.view_mut(), grid, (i, j)));
                     if is_whole || i != j {
                         kernels.add_magnitudes(tile.view(), rows, columns);
                     } else {
@@ -87,7 +88,7 @@ impl<T: Scalar> Fill<'_, T> {
         Ok(Survey {
             one_norm: largest(column_sums),
             infinity_norm: largest(row_sums),
-            asymmetry: asymmetries.into_iter().flatten().next(),
+            asymmetry: first_noted(&asymmetries),
         })
     }
 

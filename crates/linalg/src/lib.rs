@@ -38,6 +38,7 @@ mod portable;
 mod product;
 mod progress;
 mod scalar;
+mod sharing;
 mod solution;
 mod solver;
 #[cfg(test)]

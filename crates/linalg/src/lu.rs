@@ -7,6 +7,7 @@ use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
 use crate::kernel::{Block, Diagonal, Form, Scratch, entry};
 use crate::scalar::epsilon;
+use crate::tiled::log_abs_product;
 use crate::tiles::{Handles, Part, Tiles, block, block_mut, lend_chunks, zeros};
 use crate::triangular::{Pass, substitute};
 use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition, updates};
@@ -33,6 +34,7 @@ pub fn lu_in_place<'a, T: Scalar>(
 pub struct Lu<T: Scalar> {
     pub(crate) factors: TiledMatrix<T>,
     permutation: Vec<usize>,
+    log_abs_det: f64,
 }
 
 impl<T: Scalar> Lu<T> {
@@ -52,7 +54,7 @@ impl<T: Scalar> Lu<T> {
 
     /// The natural logarithm of the absolute value of the determinant of `A`.
     pub fn log_abs_det(&self) -> f64 {
-        self.factors.log_abs_diagonal() - self.factors.log_scale()
+        self.log_abs_det
     }
 
     /// Estimates `1 / (‖A‖₁·‖A⁻¹‖₁)` with three solves.
@@ -79,12 +81,18 @@ impl<T: Scalar> Lu<T> {
         matrix.fill_upper_tiles(context)?;
         let record = context.stage(Stage::Lu, 1, || factor_tiles(context, &mut matrix.tiles))?;
         let mut permutation = Vec::from_iter(0..matrix.order());
-        let tile = matrix.tiles.grid.tile;
+        let (tile, diagonal) = (matrix.tiles.grid.tile, matrix.tiles.diagonal(context)?);
         for row in 0..matrix.order() {
-            check_pivot(&matrix.tiles, row, record.sums_above[row])?;
+            check_pivot(
+                context,
+                &matrix.tiles,
+                (row, diagonal[row]),
+                record.sums_above[row],
+            )?;
             permutation.swap(row, row / tile * tile + record.pivots[row] as usize);
         }
         Ok(Self {
+            log_abs_det: log_abs_product(&diagonal) - matrix.log_scale(),
             factors: matrix,
             permutation,
         })
@@ -156,8 +164,8 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     // The sooner a column is needed, the sooner it is updated.
     let priority = |j: usize| (count - j) as i32;
 
-    context.runtime.flow(|flow| {
-        let columns = tiles.lend_columns(flow);
+    context.flow(|flow| {
+        let columns = tiles.lend_columns(flow)?;
         let heights: Vec<_> = (0..count).map(|i| grid.block_shape(i, 0).0).collect();
         let split = |&column| flow.split_sizes(column, 0, &heights);
         let tiles = Handles(columns.iter().map(split).collect::<Result<_, _>>()?);
@@ -198,6 +206,7 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
                     task.call(&gemm, (read(i, k), read(k, j), update(i, j)), Form::Plain);
                 }
             }
+            flow.evict(column)?;
         }
 
         // A column of `L` takes all later exchanges at once, when no product reads it any more.
@@ -226,17 +235,26 @@ fn add_magnitudes_above_diagonal<T: Scalar>(a: Block<T>, sums: &mut [f64]) {
 /// Refuses a pivot that is no larger than one rounding of the products that were subtracted to
 /// give it. Such a pivot has no correct digit, and whether it comes out as exactly zero is chance.
 /// The test does not change when a column is scaled, so a pivot that is merely small passes.
-fn check_pivot<T: Scalar>(factors: &Tiles<T>, pivot: usize, sum_above: f64) -> Result<()> {
-    let size = factors.get(pivot, pivot).magnitude();
+fn check_pivot<T: Scalar>(
+    context: Context<T>,
+    factors: &Tiles<T>,
+    (pivot, value): (usize, T),
+    sum_above: f64,
+) -> Result<()> {
+    let size = value.magnitude();
     if !size.is_finite() {
         return Err(Error::FactorOverflow { column: pivot });
     }
     let rounding = epsilon::<T>() / 2.0;
-    let error =
-        |k| rounding * factors.get(pivot, k).magnitude() * factors.get(k, pivot).magnitude();
     // No multiplier reaches 2, so `sum_above` clears nearly every pivot without the long sum.
-    if size <= 2.0 * rounding * sum_above && size <= (0..pivot).map(error).sum() {
-        return Err(Error::Singular { pivot });
+    if size > 2.0 * rounding * sum_above {
+        return Ok(());
     }
-    Ok(())
+    let row = factors.gather(context, (0..pivot).map(|k| (pivot, k)))?;
+    let column = factors.gather(context, (0..pivot).map(|k| (k, pivot)))?;
+    let errors = (row.iter().zip(&column)).map(|(l, u)| rounding * l.magnitude() * u.magnitude());
+    match size <= errors.sum() {
+        true => Err(Error::Singular { pivot }),
+        false => Ok(()),
+    }
 }

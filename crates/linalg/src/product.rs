@@ -1,6 +1,6 @@
 //! The matrix product.
 
-use anabranch::Runtime;
+use anabranch::{Runtime, With};
 use ndarray::Array2;
 
 use crate::context::Context;
@@ -50,11 +50,13 @@ impl<T: Scalar> Product<'_, T> {
             return Ok(result);
         }
 
-        let tile = default_tile_size::<T>(left.0.max(left.1).max(right.1));
+        let usual = default_tile_size::<T>(left.0.max(left.1).max(right.1));
+        let tile = self.a.stripes.map_or(usual, |stripes| stripes.width);
         let a_grid = Grid::<T>::new(left, tile);
         let ((down, depth), across) = (a_grid.count(), right.1.div_ceil(tile));
-        // A tile of `a` that is used once is loaded by the task that uses it.
-        let mut a_tiles = (across > 1).then(|| Tiles::zeros(left, tile)).transpose()?;
+        // A tile of `a` that is used once is loaded by the task that uses it, as are all among ranks.
+        let is_kept = across > 1 && context.ranks.is_none();
+        let mut a_tiles = is_kept.then(|| Tiles::zeros(left, tile)).transpose()?;
         // The micro-kernel reads the adjoint form in one stream. It subtracts, hence the signs.
         let mut b_tiles = Tiles::zeros((right.1, right.0), tile)?;
         let mut c_tiles = Tiles::zeros(shape, tile)?;
@@ -64,14 +66,15 @@ impl<T: Scalar> Product<'_, T> {
         let (kernels, metered) = (context.kernels, context.metered(down * across * depth));
         let gemm = updates::gemm(kernels);
 
-        context.runtime.flow(|flow| {
+        context.flow(|flow| {
             let a = a_tiles
                 .as_mut()
-                .map(|tiles| tiles.load(flow, kernels, a_loader));
-            let b = b_tiles.load(flow, kernels, b_loader);
+                .map(|tiles| tiles.load(flow, kernels, a_loader))
+                .transpose()?;
+            let b = b_tiles.load(flow, kernels, b_loader)?;
             let c = match c_loader {
-                Some(loader) => c_tiles.load(flow, kernels, loader),
-                None => c_tiles.lend(flow),
+                Some(loader) => c_tiles.load(flow, kernels, loader)?,
+                None => c_tiles.lend(flow)?,
             };
             let windows = lend_windows(flow, result.view_mut(), tile);
             for j in 0..across {
@@ -79,7 +82,9 @@ impl<T: Scalar> Product<'_, T> {
                 let priority = -(j as i32);
                 for (i, k) in a_grid.places() {
                     let (b, c) = (b[(j, k)].read(), c[(i, j)].update());
+                    let holder = context.ranks.map(|ranks| k % ranks.size());
                     let task = metered(flow.with().name("gemm").priority(priority), 1);
+                    let task = holder.into_iter().fold(task, With::on_rank);
                     if let Some(a) = &a {
                         task.call(&gemm, (a[(i, k)].read(), b, c), Form::Adjoint);
                     } else {

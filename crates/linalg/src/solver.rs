@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anabranch::Runtime;
+use anabranch::ranks::Communicator;
 use ndarray::{Array, Array2, ArrayView2, AsArray, Ix2};
 
 use crate::columns::{right_hand_side, solution};
@@ -12,6 +13,8 @@ use crate::context::Context;
 use crate::fill::largest;
 use crate::product::Product;
 use crate::progress::{Callback, Progress};
+use crate::sharing::Stripes;
+use crate::tiles::{Dealing, default_tile_size};
 use crate::{Cholesky, Columns, Entries, Error, Lu, Result, Scalar, Solution, Stage, TiledMatrix};
 
 /// Solves `a·x = b` for a vector `b`, or for each column of a matrix, by [`Method::Auto`].
@@ -67,6 +70,7 @@ pub enum Method {
 pub struct Solver<'p> {
     method: Method,
     tile_size: Option<usize>,
+    ranks: Option<Communicator>,
     progress: Option<Box<Callback<'p>>>,
 }
 
@@ -86,6 +90,43 @@ impl<'p> Solver<'p> {
     pub fn tile_size(mut self, size: usize) -> Self {
         self.tile_size = Some(size);
         self
+    }
+
+    /// Shares the work and the factors out among `ranks`. All of them solve the same system, and get
+    /// the same solution that one process would.
+    pub fn ranks(mut self, ranks: &Communicator) -> Self {
+        self.ranks = Some(ranks.clone()).filter(|ranks| ranks.size() > 1);
+        self
+    }
+
+    /// The number of columns in a stripe, for [`solve_stripes`](Self::solve_stripes).
+    pub fn stripe_width(&self, order: usize) -> usize {
+        const TALLEST_PANEL: usize = 16;
+        let tile = self.tile_size.unwrap_or(default_tile_size::<f64>(order));
+        tile.min(order).max(1).next_multiple_of(TALLEST_PANEL)
+    }
+
+    /// As [`solve`](Self::solve), for a matrix that no rank holds whole. Its columns are cut into
+    /// [stripes](Self::stripe_width), which go to the ranks in turn. `own` is this rank's, side by side.
+    ///
+    /// # Errors
+    ///
+    /// As for `solve`, and if `own` has the wrong number of columns.
+    pub fn solve_stripes<'a, 'b, T: Scalar, D: Columns>(
+        &self,
+        runtime: &Runtime,
+        own: impl Into<Entries<'a, T>>,
+        b: impl AsArray<'b, T, D>,
+    ) -> Result<Solution<T, D>> {
+        let Some(ranks) = &self.ranks else {
+            return self.solve(runtime, own, b);
+        };
+        let own = own.into();
+        let stripes = Stripes::new(self.stripe_width(own.dim().0), ranks);
+        let a = own
+            .among_stripes(stripes)
+            .inspect_err(|error| ranks.fail(error))?;
+        self.solve(runtime, a, b)
     }
 
     /// Has `callback` told of the current stage and the fraction of its work that is done.
@@ -112,6 +153,7 @@ impl<'p> Solver<'p> {
         let progress = self.progress.as_deref().map(Progress::new);
         let context = Context {
             progress: progress.as_ref(),
+            ranks: self.ranks.as_ref(),
             ..Context::new(runtime)
         };
         let a = a.into();
@@ -163,14 +205,17 @@ impl<'p> Solver<'p> {
     }
 
     fn factor<T: Scalar>(&self, context: Context<T>, a: &Entries<T>) -> Result<Factored<T>> {
-        let fill = || TiledMatrix::from_entries(context, a, self.tile_size);
-        let matrix = fill()?;
+        let fill = |dealing| TiledMatrix::from_entries(context, a, self.tile_size, dealing);
+        let matrix = fill(match self.method {
+            Method::Lu => Dealing::ByColumns,
+            Method::Auto | Method::Cholesky => Dealing::Square,
+        })?;
         match self.method {
             Method::Cholesky => Factored::cholesky(context, matrix),
             Method::Auto if matrix.is_hermitian() => match Factored::cholesky(context, matrix) {
                 Err(Error::NotPositiveDefinite { .. }) => Ok(Factored {
                     fell_back: true,
-                    ..Factored::lu(context, fill()?)?
+                    ..Factored::lu(context, fill(Dealing::ByColumns)?)?
                 }),
                 result => result,
             },
@@ -185,6 +230,7 @@ impl fmt::Debug for Solver<'_> {
             .debug_struct("Solver")
             .field("method", &self.method)
             .field("tile_size", &self.tile_size)
+            .field("ranks", &self.ranks)
             .finish_non_exhaustive()
     }
 }

@@ -3,13 +3,15 @@
 use std::fmt;
 
 use anabranch::Runtime;
+use ndarray::Array1;
 use num_traits::Float;
 
 use crate::context::Context;
 use crate::fill::{Fill, Reading, Survey};
 use crate::scalar::{Real, epsilon};
-use crate::tiles::{Part, Tiles, block, block_mut, default_tile_size};
-use crate::{Cholesky, Entries, Input, Lu, Result, Scalar};
+use crate::sharing::{find_asymmetry, require_finite};
+use crate::tiles::{Dealing, Part, Tiles, block, block_mut, default_tile_size};
+use crate::{Cholesky, Entries, Lu, Result, Scalar};
 
 /// A square matrix of finite numbers, in the layout that the factorisations work in.
 ///
@@ -47,7 +49,7 @@ impl<T: Scalar> TiledMatrix<T> {
     ///
     /// If the matrix is not square, holds NaN or infinity, or does not fit in memory.
     pub fn new<'a>(runtime: &Runtime, matrix: impl Into<Entries<'a, T>>) -> Result<Self> {
-        Self::from_entries(Context::new(runtime), &matrix.into(), None)
+        Self::from_entries(Context::new(runtime), &matrix.into(), None, Dealing::Square)
     }
 
     /// Like [`new`](Self::new), with tiles of `size` rows and columns.
@@ -58,7 +60,12 @@ impl<T: Scalar> TiledMatrix<T> {
         matrix: impl Into<Entries<'a, T>>,
         size: usize,
     ) -> Result<Self> {
-        Self::from_entries(Context::new(runtime), &matrix.into(), Some(size))
+        Self::from_entries(
+            Context::new(runtime),
+            &matrix.into(),
+            Some(size),
+            Dealing::Square,
+        )
     }
 
     /// The number of rows, and of columns.
@@ -94,35 +101,56 @@ impl<T: Scalar> TiledMatrix<T> {
         context: Context<T>,
         entries: &Entries<T>,
         tile: Option<usize>,
+        if_hermitian: Dealing,
     ) -> Result<Self> {
-        let mut matrix = Self::allocate(entries, tile)?;
+        if let Some(stripes) = entries.stripes {
+            // A rank cannot read the mirror images of its tiles, so they are compared once filled.
+            let mut matrix = Self::whole(context, entries, Some(stripes.width))?;
+            matrix.survey.asymmetry = find_asymmetry(context, &mut matrix.tiles)?;
+            return Ok(matrix);
+        }
         // The first row gives most unsymmetric matrices away, and saves them a pass.
         let differs = |&row: &usize| entries.get(row, 0) != entries.get(0, row).conjugate();
-        let mut asymmetry = (0..matrix.order()).find(differs).map(|row| (row, 0));
+        let mut asymmetry = (0..entries.order()?).find(differs).map(|row| (row, 0));
         if asymmetry.is_none() {
+            let mut matrix = Self::allocate(context, entries, tile, if_hermitian)?;
             matrix.fill(context, entries, Reading::Hermitian)?;
             asymmetry = matrix.survey.asymmetry;
+            if asymmetry.is_none() {
+                return Ok(matrix);
+            }
         }
-        if asymmetry.is_some() {
-            matrix.fill(context, entries, Reading::Whole)?;
-            matrix.survey.asymmetry = asymmetry;
-            matrix.filled = Part::Whole;
-        }
+        let mut matrix = Self::whole(context, entries, tile)?;
+        matrix.survey.asymmetry = asymmetry;
+        Ok(matrix)
+    }
+
+    fn whole(context: Context<T>, entries: &Entries<T>, tile: Option<usize>) -> Result<Self> {
+        let mut matrix = Self::allocate(context, entries, tile, Dealing::ByColumns)?;
+        matrix.fill(context, entries, Reading::Whole)?;
+        matrix.filled = Part::Whole;
         Ok(matrix)
     }
 
     /// The Hermitian matrix that has this lower triangle.
     pub(crate) fn from_lower_triangle(context: Context<T>, entries: &Entries<T>) -> Result<Self> {
-        let mut matrix = Self::allocate(entries, None)?;
+        let mut matrix = Self::allocate(context, entries, None, Dealing::Square)?;
         matrix.fill(context, entries, Reading::Lower)?;
         Ok(matrix)
     }
 
-    fn allocate(entries: &Entries<T>, tile: Option<usize>) -> Result<Self> {
+    fn allocate(
+        context: Context<T>,
+        entries: &Entries<T>,
+        tile: Option<usize>,
+        dealing: Dealing,
+    ) -> Result<Self> {
         let order = entries.order()?;
-        let tiles = Tiles::zeros(
+        let tiles = Tiles::dealt(
+            context,
             (order, order),
             tile.unwrap_or(default_tile_size::<T>(order)),
+            dealing,
         )?;
         let survey = Survey {
             one_norm: 0.0,
@@ -150,7 +178,7 @@ impl<T: Scalar> TiledMatrix<T> {
         let size = self.survey.one_norm + self.survey.infinity_norm;
         if !size.is_finite() {
             let used = |row, column| reading == Reading::Whole || row >= column;
-            entries.require_finite(Input::Matrix, used)?;
+            require_finite(context, entries, used)?;
         }
         self.scale = safe_scale::<T>(size, self.order());
         if self.scale != 1.0 {
@@ -170,8 +198,8 @@ impl<T: Scalar> TiledMatrix<T> {
             return Ok(());
         }
         let grid = self.tiles.grid;
-        Ok(context.runtime.flow(|flow| {
-            let tiles = self.tiles.lend(flow);
+        context.flow(|flow| {
+            let tiles = self.tiles.lend(flow)?;
             for (i, j) in grid.places().filter(|(i, j)| i < j) {
                 let accesses = (tiles[(j, i)].read(), tiles[(i, j)].write());
                 flow.with()
@@ -179,15 +207,9 @@ impl<T: Scalar> TiledMatrix<T> {
                     .task(accesses, move |(lower, upper)| {
                         context.kernels.adjoint(block_mut(upper), block(lower));
                     });
+                flow.evict(tiles[(j, i)])?;
             }
             Ok(())
-        })?)
-    }
-
-    /// The sum of `ln |x|` over the diagonal of the tiles.
-    pub(crate) fn log_abs_diagonal(&self) -> f64 {
-        (0..self.order()).fold(0.0, |sum, index| {
-            sum + self.tiles.get(index, index).magnitude().ln()
         })
     }
 
@@ -205,6 +227,11 @@ impl<T: Scalar> fmt::Debug for TiledMatrix<T> {
             .field("tile_size", &self.tiles.grid.tile)
             .finish_non_exhaustive()
     }
+}
+
+/// The sum of `ln |x|`.
+pub(crate) fn log_abs_product<T: Scalar>(diagonal: &Array1<T>) -> f64 {
+    diagonal.iter().fold(0.0, |sum, x| sum + x.magnitude().ln())
 }
 
 /// Moves a matrix of this norm away from the ends of the range, where its pivots would lose digits

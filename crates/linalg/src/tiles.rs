@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::{Index, Range};
 
-use anabranch::{Array, ArrayRef, Buffer, Data, Flow};
+use anabranch::ranks::{Communicator, Distribution, Op};
+use anabranch::{Array, ArrayRef, Buffer, Data, Flow, Handle};
 use bytemuck::{cast_slice, cast_slice_mut, try_zeroed_vec};
 use ndarray::{
-    Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix2, Ix3, s,
+    Array1, Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix2, Ix3, s,
 };
 
 use crate::context::Context;
@@ -98,21 +99,93 @@ impl<T: Scalar> Grid<T> {
 pub struct Tiles<T: Scalar> {
     pub grid: Grid<T>,
     buffer: Buffer<T, Ix1>,
+    /// Without this, every rank has every tile.
+    owners: Option<Owners>,
+}
+
+/// A distribution, and the number of ranks.
+#[derive(Clone, Copy)]
+struct Owners(Distribution, usize);
+
+/// How the tiles of a matrix are best dealt out to ranks.
+#[derive(Clone, Copy)]
+pub enum Dealing {
+    /// To a square of ranks, so that each needs few of the others' tiles.
+    Square,
+    /// A column at a time, since LU's pivoting works on whole columns.
+    ByColumns,
 }
 
 impl<T: Scalar> Tiles<T> {
     pub fn zeros(shape: (usize, usize), tile: usize) -> Result<Self> {
+        Self::allocate(shape, tile, None)
+    }
+
+    /// Tiles of which each of the context's ranks has its own.
+    pub fn dealt(
+        context: Context<T>,
+        shape: (usize, usize),
+        tile: usize,
+        dealing: Dealing,
+    ) -> Result<Self> {
+        let owners = context
+            .ranks
+            .map(Communicator::size)
+            .map(|ranks| match dealing {
+                Dealing::Square => Owners(Distribution::square(ranks), ranks),
+                Dealing::ByColumns => Owners(Distribution::BlockCyclic(1, ranks), ranks),
+            });
+        Self::allocate(shape, tile, owners)
+    }
+
+    fn allocate(shape: (usize, usize), tile: usize, owners: Option<Owners>) -> Result<Self> {
         let padded = |length: usize| length.checked_next_multiple_of(T::LANES);
         let length = padded(shape.0).and_then(|rows| rows.checked_mul(padded(shape.1)?));
-        let buffer = length.and_then(|length| Buffer::zeros(length).ok());
+        let buffer = length.and_then(|length| match owners {
+            Some(_) => Buffer::sparse(length).ok(),
+            None => Buffer::zeros(length).ok(),
+        });
         let buffer = buffer.ok_or(Error::out_of_memory::<T>(shape))?;
         Ok(Self {
             grid: Grid::new(shape, tile),
             buffer,
+            owners,
         })
     }
 
-    pub fn get(&self, row: usize, column: usize) -> T {
+    /// A function from a tile's place to its rank, if it has one.
+    fn owner(&self) -> impl Fn(usize, usize) -> Option<usize> + use<T> {
+        let (owners, (down, across)) = (self.owners, self.grid.count());
+        move |i, j| {
+            owners.and_then(|Owners(dealt, ranks)| dealt.owner(&[i, j], &[down, across], ranks))
+        }
+    }
+
+    /// The entries at some places, on every rank.
+    pub fn gather(
+        &self,
+        context: Context<T>,
+        places: impl Iterator<Item = (usize, usize)>,
+    ) -> Result<Array1<T>> {
+        let (owner, tile) = (self.owner(), self.grid.tile);
+        let rank = context.ranks.map(Communicator::rank);
+        let mut entries = Array1::from_iter(places.map(|(row, column)| {
+            match owner(row / tile, column / tile) == rank {
+                true => self.get(row, column),
+                false => T::zero(),
+            }
+        }));
+        if let Some(ranks) = context.ranks {
+            ranks.all_reduce_in_place(&mut entries, Op::Add)?;
+        }
+        Ok(entries)
+    }
+
+    pub fn diagonal(&self, context: Context<T>) -> Result<Array1<T>> {
+        self.gather(context, (0..self.grid.rows).map(|index| (index, index)))
+    }
+
+    fn get(&self, row: usize, column: usize) -> T {
         let (j, column) = (column / self.grid.tile, column % self.grid.tile);
         let width = self.grid.column_shape(j).1;
         let line = row / T::LANES * width + column;
@@ -120,24 +193,28 @@ impl<T: Scalar> Tiles<T> {
     }
 
     /// Lends each column of tiles to a flow as one array.
-    pub fn lend_columns<'env>(&'env mut self, flow: &mut Flow<'env>) -> Vec<Array<T, Ix3>> {
-        self.columns_mut()
-            .map(|column| flow.array(column))
-            .collect()
+    pub fn lend_columns<'env>(&'env mut self, flow: &mut Flow<'env>) -> Lent<Vec<Array<T, Ix3>>> {
+        let owner = self.owner();
+        let columns = Handles(
+            self.columns_mut()
+                .map(|column| vec![flow.array(column)])
+                .collect(),
+        );
+        Ok(columns.owned_by(owner, flow)?.0.concat())
     }
 
     /// Lends each tile to a flow.
-    pub fn lend<'env>(&'env mut self, flow: &mut Flow<'env>) -> Handles<Array<T, Ix3>> {
-        let panels = self.grid.tile / T::LANES;
+    pub fn lend<'env>(&'env mut self, flow: &mut Flow<'env>) -> Lent<Handles<Array<T, Ix3>>> {
+        let (owner, panels) = (self.owner(), self.grid.tile / T::LANES);
         let columns = self.columns_mut().map(|column| {
             let tiles = column.into_axis_chunks_iter_mut(Axis(0), panels);
             tiles.map(|tile| flow.array(tile)).collect()
         });
-        Handles(columns.collect())
+        Handles(columns.collect()).owned_by(owner, flow)
     }
 
     /// Lends each tile to a flow that only reads it.
-    pub fn share<'env>(&'env self, flow: &mut Flow<'env>) -> Handles<ArrayRef<T, Ix3>> {
+    pub fn share<'env>(&'env self, flow: &mut Flow<'env>) -> Lent<Handles<ArrayRef<T, Ix3>>> {
         let entries = self
             .buffer
             .view()
@@ -152,7 +229,7 @@ impl<T: Scalar> Tiles<T> {
                 let tiles = column.into_axis_chunks_iter(Axis(0), self.grid.tile / T::LANES);
                 tiles.map(|tile| flow.array(tile)).collect()
             });
-        Handles(columns.collect())
+        Handles(columns.collect()).owned_by(self.owner(), flow)
     }
 
     fn columns_mut(&mut self) -> impl Iterator<Item = ArrayViewMut3<'_, T>> {
@@ -176,9 +253,9 @@ impl<T: Scalar> Tiles<T> {
         flow: &mut Flow<'env>,
         kernels: &'static dyn Kernels<T>,
         loader: Loader<'env, T>,
-    ) -> Handles<Array<T, Ix3>> {
+    ) -> Lent<Handles<Array<T, Ix3>>> {
         let grid = self.grid;
-        let tiles = self.lend(flow);
+        let tiles = self.lend(flow)?;
         for (i, j) in grid.places() {
             flow.with()
                 .name("pack")
@@ -186,14 +263,14 @@ impl<T: Scalar> Tiles<T> {
                     loader.load(kernels, block_mut(tile), grid.window(i, j));
                 });
         }
-        tiles
+        Ok(tiles)
     }
 
     /// Copies the matrix, or only its lower triangle, to `target`.
     pub fn store(&self, context: Context<T>, target: ArrayViewMut2<T>, part: Part) -> Result<()> {
         let (grid, kernels) = (self.grid, context.kernels);
         Ok(context.runtime.flow(|flow| {
-            let tiles = self.share(flow);
+            let tiles = self.share(flow)?;
             let windows = lend_windows(flow, target.reborrow(), grid.tile);
             for (i, j) in grid.places().filter(|(i, j)| part == Part::Whole || i >= j) {
                 let accesses = (tiles[(i, j)].read(), windows[(i, j)].update());
@@ -221,6 +298,23 @@ pub enum Part {
 
 /// A flow's handles to the tiles of a matrix, indexed by row and column.
 pub struct Handles<H>(pub Vec<Vec<H>>);
+
+type Lent<H> = anabranch::Result<H>;
+
+impl<H: Handle> Handles<H> {
+    fn owned_by(
+        self,
+        owner: impl Fn(usize, usize) -> Option<usize>,
+        flow: &mut Flow,
+    ) -> Lent<Self> {
+        for (j, column) in self.0.iter().enumerate() {
+            for (i, &tile) in column.iter().enumerate() {
+                owner(i, j).map_or(Ok(()), |rank| flow.set_owner(tile, rank))?;
+            }
+        }
+        Ok(self)
+    }
+}
 
 impl<H> Index<(usize, usize)> for Handles<H> {
     type Output = H;

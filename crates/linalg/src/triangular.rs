@@ -71,8 +71,8 @@ impl Triangle {
         }
 
         let grid = tiles.grid;
-        context.runtime.flow(|flow| {
-            let tiles = tiles.lend(flow);
+        context.flow(|flow| {
+            let tiles = tiles.lend(flow)?;
             for (i, j) in grid
                 .places()
                 .filter(|&(i, j)| i == j || is_off_diagonal(i, j))
@@ -181,9 +181,9 @@ pub(crate) fn substitute<T: Scalar>(
     let (groups, count) = grid.count();
     let done = context.meter(passes.len() * groups * count * count);
 
-    context.runtime.flow(|flow| {
-        let triangles = triangles.share(flow);
-        let work = work.load(flow, kernels, b.loader().adjoint().times(factor));
+    context.flow(|flow| {
+        let triangles = triangles.share(flow)?;
+        let work = work.load(flow, kernels, b.loader().adjoint().times(factor))?;
         for &pass in passes {
             let place = |step| match pass.sweep {
                 Sweep::Forward => step,

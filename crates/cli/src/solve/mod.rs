@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anabranch::Runtime;
+use anabranch::ranks::{self, Communicator, Layout, Op};
 use anabranch_formats::{Matrix, Output};
 use anabranch_linalg::{Entries, Error, Input, Method, Scalar, Solver, matmul};
 use clap::builder::RangedU64ValueParser;
@@ -17,7 +18,7 @@ use ndarray::Array2;
 use crate::{Result, console};
 use progress::Bar;
 use summary::Summary;
-use system::System;
+use system::{System, random_entry};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("system").required(true).args(["matrix", "random"])))]
@@ -55,21 +56,52 @@ fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=u64::from(u32::MAX))
 }
 
+/// What every step of a solve needs.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    runtime: &'a Runtime,
+    world: &'a Communicator,
+    solver: &'a Solver<'a>,
+}
+
 impl Solve {
     pub(crate) fn run(self, as_json: bool) -> Result {
-        let runtime = Runtime::new()?;
+        let world = ranks::world()?;
+        (self.run_on(&world, as_json)).inspect_err(|error| world.fail(error))
+    }
+
+    fn run_on(&self, world: &Communicator, as_json: bool) -> Result {
+        let (runtime, speaks) = (&Runtime::new()?, world.rank() == 0);
         // Finding the devices is no part of the time that is reported.
         runtime.backends();
-        let output = self.output.as_ref().map(Output::new).transpose()?;
-        let bar = Bar::start();
-        let system = System::load(&self)?;
-        let is_vector = system.is_vector;
-        let (x, summary) = self.solve(&runtime, system, &bar)?;
+        let output = self
+            .output
+            .as_ref()
+            .filter(|_| speaks)
+            .map(Output::new)
+            .transpose()?;
+        let bar = Bar::start(speaks);
+        let (x, summary, is_vector) = {
+            let solver = &self.solver(world, &bar);
+            let job = Job {
+                runtime,
+                world,
+                solver,
+            };
+            let system = System::load(self, job)?;
+            let is_vector = system.is_vector;
+            world.barrier()?;
+            let (x, summary) = self.solve(job, system)?;
+            (x, summary, is_vector)
+        };
         if let Some(output) = output {
             bar.show("writing", 0.0);
             output.vector(is_vector).write(&x)?;
         }
         drop(bar);
+        if !speaks {
+            return Ok(());
+        }
         if let Some(warning) = summary.warning() {
             console::complain(
                 "warning",
@@ -82,44 +114,74 @@ impl Solve {
         }
     }
 
-    fn solve(&self, runtime: &Runtime, system: System, bar: &Bar) -> Result<(Matrix, Summary)> {
-        let System { a, b, .. } = system;
-        let solved = match (b, a.is_complex()) {
-            (None, false) => self.solve_as(runtime, (a.real(), None), bar, Matrix::Real),
-            (Some(Matrix::Real(b)), false) => {
-                self.solve_as(runtime, (a.real(), Some(b)), bar, Matrix::Real)
-            }
-            (b, _) => {
-                let b = b.map(Matrix::into_complex);
-                self.solve_as(runtime, (a.complex(), b), bar, Matrix::Complex)
-            }
-        };
-        solved.map_err(|error| self.explain(&error).into())
-    }
-
-    fn solve_as<T: Scalar>(
-        &self,
-        runtime: &Runtime,
-        (a, b): (Entries<'_, T>, Option<Array2<T>>),
-        bar: &Bar,
-        wrap: fn(Array2<T>) -> Matrix,
-    ) -> anabranch_linalg::Result<(Matrix, Summary)> {
-        let started = Instant::now();
-        let ones = Entries::from_fn((a.dim().1, 1), |_, _| T::one());
-        let b = b.map_or_else(|| matmul(runtime, &a, ones), Ok)?;
-        let mut solver = Solver::new()
+    fn solver<'a>(&self, world: &Communicator, bar: &'a Bar) -> Solver<'a> {
+        let solver = Solver::new()
+            .ranks(world)
             .progress(|stage, fraction| bar.show(stage, fraction))
             .method(match self.method {
                 Choice::Auto => Method::Auto,
                 Choice::Cholesky => Method::Cholesky,
                 Choice::Lu => Method::Lu,
             });
-        if let Some(tile) = self.tile {
-            solver = solver.tile_size(tile);
-        }
-        let solution = solver.solve(runtime, a, &b)?;
-        let summary = Summary::new(&solution, started.elapsed(), runtime.threads());
+        self.tile.into_iter().fold(solver, Solver::tile_size)
+    }
+
+    fn solve(&self, job: Job<'_>, system: System) -> Result<(Matrix, Summary)> {
+        let System { a, b, .. } = system;
+        let solved = match (b, a.is_complex()) {
+            (None, false) => self.solve_as(job, (a.real(), None), Matrix::Real),
+            (Some(Matrix::Real(b)), false) => self.solve_as(job, (a.real(), Some(b)), Matrix::Real),
+            (b, _) => {
+                let b = b.map(Matrix::into_complex);
+                self.solve_as(job, (a.complex(), b), Matrix::Complex)
+            }
+        };
+        solved.map_err(|error| self.explain(&error).into())
+    }
+
+    /// Of a file, `a` is this rank's stripes.
+    fn solve_as<T: Scalar>(
+        &self,
+        job: Job<'_>,
+        (a, b): (Entries<'_, T>, Option<Array2<T>>),
+        wrap: fn(Array2<T>) -> Matrix,
+    ) -> anabranch_linalg::Result<(Matrix, Summary)> {
+        let (
+            Job {
+                runtime,
+                world,
+                solver,
+            },
+            started,
+        ) = (job, Instant::now());
+        let b = b.map_or_else(|| self.row_sums(job, &a), Ok)?;
+        let solution = match self.matrix {
+            Some(_) => solver.solve_stripes(runtime, a, &b)?,
+            None => solver.solve(runtime, a, &b)?,
+        };
+        let summary = Summary::new(
+            &solution,
+            started.elapsed(),
+            (runtime.threads(), world.size()),
+        );
         Ok((wrap(solution.into_x()), summary))
+    }
+
+    fn row_sums<T: Scalar>(
+        &self,
+        job: Job<'_>,
+        a: &Entries<'_, T>,
+    ) -> anabranch_linalg::Result<Array2<T>> {
+        let (Job { runtime, world, .. }, (order, columns)) = (job, a.dim());
+        let ones = Entries::from_fn((columns, 1), |_, _| T::one());
+        if self.matrix.is_some() {
+            return Ok(world.all_reduce(&matmul(runtime, a, ones)?, Op::Add)?);
+        }
+        let rows = Layout::slabs(&[order], 0, world.size())?.bounds(world.rank())[0].clone();
+        let slab = Entries::from_fn((rows.len(), order), |i, j| {
+            T::of(random_entry(order, rows.start + i, j))
+        });
+        Ok(world.all_gather(&matmul(runtime, slab, ones)?, 0)?)
     }
 
     fn explain(&self, error: &Error) -> String {

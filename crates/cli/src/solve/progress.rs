@@ -23,8 +23,12 @@ struct Live {
 }
 
 impl Bar {
-    pub(super) fn start() -> Self {
-        Self(std::io::stderr().is_terminal().then(Live::start).flatten())
+    pub(super) fn start(is_wanted: bool) -> Self {
+        Self(
+            (is_wanted && std::io::stderr().is_terminal())
+                .then(Live::start)
+                .flatten(),
+        )
     }
 
     pub(super) fn show(&self, stage: impl Display, fraction: f64) {

@@ -18,6 +18,7 @@ pub(super) struct Summary {
     factor_time: Duration,
     time: Duration,
     threads: usize,
+    ranks: usize,
     residual: f64,
     log_abs_det: f64,
     reciprocal_condition: f64,
@@ -28,7 +29,7 @@ impl Summary {
     pub(super) fn new<T: Scalar>(
         solution: &Solution<T, Ix2>,
         time: Duration,
-        threads: usize,
+        (threads, ranks): (usize, usize),
     ) -> Self {
         Self {
             order: solution.x().nrows(),
@@ -39,6 +40,7 @@ impl Summary {
             factor_time: solution.factor_time(),
             time,
             threads,
+            ranks,
             residual: solution.backward_error(),
             log_abs_det: solution.log_abs_det(),
             reciprocal_condition: solution.reciprocal_condition(),
@@ -81,7 +83,7 @@ impl Summary {
             "log_abs_det": self.log_abs_det,
             "reciprocal_condition": self.reciprocal_condition,
             "threads": self.threads,
-            "ranks": 1,
+            "ranks": self.ranks,
         })
     }
 
@@ -107,6 +109,10 @@ impl Summary {
         let threads = match self.threads {
             1 => "1 thread".into(),
             threads => format!("{threads} threads"),
+        };
+        let threads = match self.ranks {
+            1 => threads,
+            ranks => format!("{ranks} ranks of {threads}"),
         };
         let mut lines = vec![
             format!(

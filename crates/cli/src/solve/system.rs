@@ -1,11 +1,11 @@
 //! The system to solve, checked as far as it can be before any work.
 
-use anabranch_formats::{Input, Matrix, available_memory, read_matrix};
+use anabranch_formats::{Input, Matrix, Stripes, available_memory};
 use anabranch_linalg::{Entries, Error};
 use indicatif::HumanBytes;
 use num_complex::Complex64;
 
-use super::{Choice, Solve};
+use super::{Choice, Job, Solve};
 use crate::Result;
 use crate::hash::mix;
 
@@ -22,21 +22,31 @@ pub(super) struct System {
 }
 
 pub(super) enum Coefficients {
+    /// This rank's stripes.
     File(Matrix),
     /// `matrix_entry` of `benches/peers/cholesky.h`, of this order.
     Random(usize),
 }
 
 impl System {
-    pub(super) fn load(options: &Solve) -> Result<Self> {
-        let a = match &options.matrix {
-            Some(file) => Coefficients::File(read_matrix(file)?),
+    pub(super) fn load(options: &Solve, job: Job<'_>) -> Result<Self> {
+        let stripes = Stripes {
+            width: &|order| job.solver.stripe_width(order),
+            reader: job.world.rank(),
+            readers: job.world.size(),
+        };
+        let file = options
+            .matrix
+            .as_ref()
+            .map(|file| Input::read_stripes(file, stripes));
+        let a = match file.transpose()?.map(|file| (file.dim(), file)) {
+            Some(((rows, columns), _)) if rows != columns => {
+                return Err(options.explain(&Error::NotSquare { rows, columns }).into());
+            }
+            Some((_, file)) => Coefficients::File(file.into_matrix()),
             None => Coefficients::Random(options.random.unwrap_or_default()),
         };
-        let (rows, columns) = a.dim();
-        if rows != columns {
-            return Err(options.explain(&Error::NotSquare { rows, columns }).into());
-        }
+        let rows = a.dim().0;
         let b = options.rhs.as_ref().map(Input::read).transpose()?;
         let system = Self {
             a,
@@ -45,7 +55,10 @@ impl System {
         };
         // Pages are provided as they are written, so without this check the process would be
         // killed half-way rather than refused.
-        let (needed, available) = (system.working_bytes(options), available_memory());
+        let (needed, available) = (
+            system.working_bytes(options, job.world.size()),
+            available_memory(),
+        );
         if let Some(available) = available.filter(|&available| needed > available.into()) {
             let needed = HumanBytes(u64::try_from(needed).unwrap_or(u64::MAX));
             let (file, available) = (
@@ -58,9 +71,9 @@ impl System {
         Ok(system)
     }
 
-    fn working_bytes(&self, options: &Solve) -> u128 {
+    fn working_bytes(&self, options: &Solve, ranks: usize) -> u128 {
         let one_triangle = match self.a {
-            Coefficients::File(_) => options.method == Choice::Cholesky,
+            Coefficients::File(_) => options.method == Choice::Cholesky && ranks == 1,
             Coefficients::Random(_) => options.method != Choice::Lu,
         };
         let is_complex = self.a.is_complex() || matches!(self.b, Some(Matrix::Complex(_)));
@@ -77,7 +90,8 @@ impl System {
         let tiles = options
             .tile
             .map_or(0, |tile| (order / tile.max(4) as u128).pow(2));
-        (factor + COPIES_OF_B * order * sides as u128) * element + tiles * BYTES_PER_TILE
+        (factor / ranks as u128 + COPIES_OF_B * order * sides as u128) * element
+            + tiles * BYTES_PER_TILE
     }
 }
 
@@ -118,7 +132,7 @@ impl Coefficients {
 
 /// Symmetric and diagonally dominant, hence positive definite.
 #[inline]
-fn random_entry(order: usize, row: usize, column: usize) -> f64 {
+pub(super) fn random_entry(order: usize, row: usize, column: usize) -> f64 {
     let hash = mix(mix(1, row.max(column) as u64), row.min(column) as u64);
     let uniform = (hash >> 11) as f64 / (1_u64 << 53) as f64;
     uniform - 0.5 + if row == column { order as f64 } else { 0.0 }

@@ -4,7 +4,11 @@ mod bench;
 mod check;
 mod collection;
 mod devices;
+#[allow(dead_code, reason = "it also serves the library's tests")]
+#[path = "../../../anabranch/tests/ranks/launch.rs"]
+mod launch;
 mod model;
+mod ranks;
 mod simulate;
 mod solve;
 

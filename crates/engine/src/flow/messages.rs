@@ -69,7 +69,7 @@ impl Flow {
             let (name, whole, bounds, mode) = match &step {
                 Step::Send(whole, bounds, _) => ("send", *whole, bounds, Mode::Read),
                 Step::Receive(whole, bounds, _) => ("receive", *whole, bounds, Mode::Write),
-                Step::Discard(whole, bounds) => ("discard", *whole, bounds, Mode::Write),
+                Step::Discard(whole, bounds, _) => ("discard", *whole, bounds, Mode::Write),
             };
             let mut options = TaskOptions::internal(named(name, location));
             let access = self.access_box(whole, bounds, mode, &mut options);
@@ -82,13 +82,14 @@ impl Flow {
             let (reservation, peer) = match step {
                 Step::Send(.., to) => (ranks.member.peers.send(to as usize), to),
                 Step::Receive(.., from) => (ranks.member.peers.receive(from as usize), from),
-                Step::Discard(..) => {
+                Step::Discard(.., makes_room) => {
                     options.priority = i32::MAX;
-                    ranks.last_discard = Some(self.submit(&[access], options, move |_| {
+                    let task = self.submit(&[access], options, move |_| {
                         // SAFETY: the task may write these elements.
                         unsafe { elements.discard() };
                         Ok(())
-                    }));
+                    });
+                    ranks.last_discard = makes_room.then_some(task).or(ranks.last_discard);
                     continue;
                 }
             };

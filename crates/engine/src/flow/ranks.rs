@@ -249,7 +249,9 @@ impl Flow {
         let origin = Origin::here(what);
         let comparison = self.with_ranks(|flow, ranks| {
             ranks.record(Act::Other, origin.clone(), &[]);
-            flow.compare(ranks, origin.location)
+            let comparison = flow.compare(ranks, origin.location);
+            ranks.comparisons.drain(..ranks.comparisons.len() - 1);
+            comparison
         });
         let Some(TaskId { task, .. }) = comparison else {
             return Ok(());
@@ -284,9 +286,8 @@ impl Flow {
             }
             return;
         }
-        let comparison = self.compare(ranks, location);
+        self.compare(ranks, location);
         self.poll_exchange();
-        ranks.comparisons.push_back(comparison);
         if ranks.comparisons.len() > CHECKPOINTS
             && let Some(oldest) = ranks.comparisons.pop_front()
         {
@@ -301,8 +302,15 @@ impl Flow {
     fn compare(&mut self, ranks: &mut Ranks, location: &'static Location<'static>) -> TaskId {
         (ranks.deeds, ranks.bytes) = (0, 0);
         let comparison = ranks.member.peers.compare();
-        let options = TaskOptions::internal(named("compare", location));
-        self.submit_message(ranks, (&[], options), move || Ok(comparison))
+        let mut options = TaskOptions::internal(named("compare", location));
+        // All that follow a difference differ too, and must not be heard first.
+        ranks
+            .comparisons
+            .back()
+            .inspect(|&&last| options.add_after(last));
+        let task = self.submit_message(ranks, (&[], options), move || Ok(comparison));
+        ranks.comparisons.push_back(task);
+        task
     }
 
     pub(super) fn no_such_rank(&self, action: &str, rank: usize) -> Fault {

@@ -32,7 +32,7 @@ impl Cache {
         (self.clock, self.bytes) = (self.clock + 1, self.bytes.saturating_add(bytes));
     }
 
-    pub(super) fn remove(&mut self, key: &Key) {
+    fn remove(&mut self, key: &Key) {
         if let Some((used, bytes)) = self.entries.remove(key) {
             self.by_age.remove(&used);
             self.bytes = self.bytes.saturating_sub(bytes);

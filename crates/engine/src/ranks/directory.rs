@@ -60,8 +60,9 @@ enum Holders {
 pub(crate) enum Step {
     Send(Handle, Bounds, Rank),
     Receive(Handle, Bounds, Rank),
-    /// The memory of another rank's box can go back to the system.
-    Discard(Handle, Bounds),
+    /// The memory of another rank's box can go back to the system. If it is to make room, what is
+    /// received later has to wait for that.
+    Discard(Handle, Bounds, bool),
 }
 
 /// Why a whole cannot be had at a rank.
@@ -260,22 +261,15 @@ impl Directory {
         Ok(())
     }
 
-    /// Leaves a box with its owners alone.
+    /// Leaves a box with its owners alone. Caches go on counting it, as it may be some time in going.
     pub(crate) fn drop_copies(&mut self, whole: Handle, bounds: &Bounds) -> Result<(), Problem> {
         self.send_to_owners(whole, bounds)?;
-        let mut users = Vec::new();
         self.root(whole).cells.each(bounds, |cell, _| {
-            let Some(home) = cell.home.filter(|_| !cell.is_unwritten()) else {
-                return;
-            };
-            let left = Holders::These(smallvec![home]);
-            if let Holders::These(holders) = std::mem::replace(&mut cell.holders, left) {
-                users.extend(holders);
+            if let Some(home) = cell.home.filter(|_| !cell.is_unwritten()) {
+                cell.holders = Holders::These(smallvec![home]);
             }
         });
-        let key = (whole, bounds.clone());
-        (users.into_iter()).for_each(|rank| self.caches[rank as usize].remove(&key));
-        self.discard(whole, bounds);
+        self.discard(whole, bounds, false);
         Ok(())
     }
 
@@ -342,13 +336,13 @@ impl Directory {
             }
         });
         if rank == self.me {
-            self.discard(whole, bounds);
+            self.discard(whole, bounds, true);
         }
         Ok(())
     }
 
     /// This rank holds none of the box that is not its own.
-    fn discard(&mut self, whole: Handle, bounds: &Bounds) {
+    fn discard(&mut self, whole: Handle, bounds: &Bounds, makes_room: bool) {
         let (me, root, mut boxes) = (self.me, self.root(whole), Vec::new());
         if root.has_owners && root.data.writable && root.data.region.is_some() {
             root.cells.each(bounds, |cell, bounds| {
@@ -356,7 +350,11 @@ impl Directory {
             });
         }
         coalesce(&mut boxes);
-        (self.steps).extend(boxes.into_iter().map(|bounds| Step::Discard(whole, bounds)));
+        (self.steps).extend(
+            boxes
+                .into_iter()
+                .map(|bounds| Step::Discard(whole, bounds, makes_room)),
+        );
     }
 
     /// Sends each cell to the rank that `receiver` names for it, if any.

@@ -6,27 +6,24 @@ use num_complex::Complex64;
 use super::banner::{Banner, Field, Keyword, Layout, Object, Symmetry};
 use crate::error::{ErrorKind, Fault, counted, quote};
 use crate::input::Input;
-use crate::matrix::Matrix;
 use crate::memory;
+use crate::stripes::{Kept, Stripes};
 use crate::text::{Lines, number, words};
 
 /// Reads a file whose banner should be the current line.
-pub(crate) fn read(lines: &mut Lines) -> Result<Input, Fault> {
+pub(crate) fn read(lines: &mut Lines, stripes: Stripes<'_>) -> Result<Input, Fault> {
     let banner = lines.parse(Banner::parse)?;
     if !lines.advance_to_content()? {
         return Err(Fault::malformed("the file ends before the size line").at_line(lines.number()));
     }
     let (dim, declared) = lines.parse(|line| parse_size(line, banner))?;
     let complex = banner.field == Field::Complex;
-    let mut matrix = lines.parse(|_| memory::zeros(dim, Order::ColumnMajor, complex))?;
+    let mut matrix = lines.parse(|_| Kept::zeros(dim, Order::ColumnMajor, complex, stripes))?;
     match declared {
         Some(count) => read_coordinates(lines, banner, count, &mut matrix)?,
         None => read_array(lines, banner, &mut matrix)?,
     }
-    Ok(Input {
-        matrix,
-        is_vector: banner.object == Object::Vector,
-    })
+    Ok(matrix.into_input(banner.object == Object::Vector))
 }
 
 /// The dimensions, and the number of entries if the layout declares it.
@@ -52,7 +49,7 @@ fn parse_size(line: &[u8], banner: Banner) -> Result<((usize, usize), Option<usi
     Ok(((rows, columns), count))
 }
 
-fn read_array(lines: &mut Lines, banner: Banner, matrix: &mut Matrix) -> Result<(), Fault> {
+fn read_array(lines: &mut Lines, banner: Banner, matrix: &mut Kept) -> Result<(), Fault> {
     let (n, columns) = matrix.dim();
     let count = match banner.symmetry {
         Symmetry::General => n * columns,
@@ -71,7 +68,7 @@ fn read_coordinates(
     lines: &mut Lines,
     banner: Banner,
     count: usize,
-    matrix: &mut Matrix,
+    matrix: &mut Kept,
 ) -> Result<(), Fault> {
     let (rows, columns) = matrix.dim();
     let mut listed = lines.parse(|_| Listed::new(rows, banner.symmetry))?;
@@ -84,7 +81,10 @@ fn read_coordinates(
                 Object::Matrix => parts.index("column index", columns)?,
                 Object::Vector => 0,
             };
-            let sum = matrix.entry(row, column) + parts.last_value(banner.field)?;
+            let mirrored =
+                || (rows == columns).then(|| banner.symmetry.mirror(matrix.entry(column, row)?))?;
+            let so_far = matrix.entry(row, column).or_else(mirrored);
+            let sum = so_far.unwrap_or_default() + parts.last_value(banner.field)?;
             if !sum.is_finite() {
                 let cause = format!(
                     "the entries for row {}, column {} add up to infinity",
@@ -102,7 +102,7 @@ fn read_coordinates(
 }
 
 /// A diagonal entry is kept as written, even one that the symmetry forbids.
-fn store(matrix: &mut Matrix, symmetry: Symmetry, (row, column): (usize, usize), value: Complex64) {
+fn store(matrix: &mut Kept, symmetry: Symmetry, (row, column): (usize, usize), value: Complex64) {
     if let Some(mirrored) = symmetry.mirror(value) {
         matrix.set(column, row, mirrored);
     }

@@ -10,11 +10,11 @@ use ndarray::Order;
 use crate::error::{Fault, counted};
 use crate::input::Input;
 use crate::matrix::{Matrix, require_finite};
-use crate::memory;
+use crate::stripes::{Kept, Stripes};
 use header::Header;
 pub(crate) use header::MAGIC;
 
-pub(crate) fn read(source: impl Read) -> Result<Input, Fault> {
+pub(crate) fn read(source: impl Read, stripes: Stripes<'_>) -> Result<Input, Fault> {
     let mut source = BufReader::with_capacity(1 << 16, source);
     let Header {
         dtype,
@@ -29,7 +29,7 @@ pub(crate) fn read(source: impl Read) -> Result<Input, Fault> {
             return Err(Fault::unsupported(cause));
         }
     };
-    let mut matrix = memory::zeros((rows, columns), order, dtype.is_complex())?;
+    let mut matrix = Kept::zeros((rows, columns), order, dtype.is_complex(), stripes)?;
     let (runs, run_length) = if order == Order::RowMajor {
         (rows, columns)
     } else {
@@ -57,10 +57,7 @@ pub(crate) fn read(source: impl Read) -> Result<Input, Fault> {
             format!("more data follows the {rows} x {columns} array that the header declares");
         return Err(Fault::malformed(cause));
     }
-    Ok(Input {
-        matrix,
-        is_vector: shape.len() == 1,
-    })
+    Ok(matrix.into_input(shape.len() == 1))
 }
 
 fn read_exact(

@@ -10,10 +10,11 @@ use crate::error::{ErrorKind, Fault, counted, quote};
 use crate::input::Input;
 use crate::matrix::Matrix;
 use crate::memory;
+use crate::stripes::{Share, Stripes};
 use crate::text::{Lines, number, trim};
 
 /// Reads a table that starts at the current line.
-pub(crate) fn read(lines: &mut Lines) -> Result<Input, Fault> {
+pub(crate) fn read(lines: &mut Lines, stripes: Stripes<'_>) -> Result<Input, Fault> {
     let mut heading = Heading::default();
     while is_empty_row(cells_of(lines)) || heading.accept(lines.untrimmed()) {
         if !lines.advance_to_content()? {
@@ -27,8 +28,8 @@ pub(crate) fn read(lines: &mut Lines) -> Result<Input, Fault> {
         (first, first_line) = (cells_of(lines).to_vec(), lines.number());
         more = advance_to_row(lines)?;
     }
-    let mut table =
-        Table::start(&heading, &first, first_line).map_err(|fault| fault.at_line(first_line))?;
+    let mut table = Table::start(&heading, &first, first_line, stripes)
+        .map_err(|fault| fault.at_line(first_line))?;
     while more {
         lines.parse(|_| table.push_row(cells_of(lines), lines.number()))?;
         more = advance_to_row(lines)?;
@@ -57,14 +58,23 @@ struct Table {
     comma_doubt: Option<Fault>,
     last_label: Option<usize>,
     rows: usize,
+    share: Share,
     values: Values,
 }
 
 impl Table {
-    fn start(heading: &Heading, first_row: &[u8], first_line: u64) -> Result<Self, Fault> {
+    fn start(
+        heading: &Heading,
+        first_row: &[u8],
+        first_line: u64,
+        stripes: Stripes<'_>,
+    ) -> Result<Self, Fault> {
         let dialect = Dialect::infer(heading, first_row)?;
         let mut table = Self {
             decimal_mark: DecimalMark::new(dialect.separator),
+            share: stripes.of(dialect
+                .width
+                .saturating_sub(dialect.indent + usize::from(dialect.labelled))),
             dialect,
             first_line,
             comma_doubt: None,
@@ -105,7 +115,11 @@ impl Table {
             } else if labelled && column == indent {
                 self.check_label(cell)?;
             } else {
-                self.push_cell(cell)?;
+                let is_kept = self
+                    .share
+                    .slot(column - indent - usize::from(labelled))
+                    .is_some();
+                self.push_cell(cell, is_kept)?;
                 self.decimal_mark.observe(cell, line)?;
             }
         }
@@ -166,12 +180,16 @@ impl Table {
         Ok(())
     }
 
-    fn push_cell(&mut self, cell: &[u8]) -> Result<(), Fault> {
+    fn push_cell(&mut self, cell: &[u8], is_kept: bool) -> Result<(), Fault> {
         let mark = mark_in(cell).unwrap_or(b'.');
         if let Some(value) = number::real(cell, mark).filter(|value| value.is_finite()) {
-            self.values.push_real(value)
+            if is_kept {
+                self.values.push_real(value)
+            } else {
+                Ok(())
+            }
         } else if let Some(value) = number::complex(cell, mark).filter(|value| value.is_finite()) {
-            self.values.push_complex(value)
+            self.values.push_complex(is_kept.then_some(value))
         } else {
             Err(number::refusal(cell, mark))
         }
@@ -187,7 +205,8 @@ impl Table {
             Values::Complex(values) => Matrix::Complex(into_rows(values, self.rows)),
         };
         Ok(Input {
-            is_vector: matrix.dim().1 == 1,
+            is_vector: self.share.columns == 1,
+            columns: self.share.columns,
             matrix,
         })
     }
@@ -207,15 +226,16 @@ impl Values {
         }
     }
 
-    fn push_complex(&mut self, value: Complex64) -> Result<(), Fault> {
+    /// Even one that is not kept makes the matrix complex.
+    fn push_complex(&mut self, value: Option<Complex64>) -> Result<(), Fault> {
         match self {
-            Self::Complex(values) => push(values, value),
+            Self::Complex(values) => value.map_or(Ok(()), |value| push(values, value)),
             Self::Real(reals) => {
                 let mut values = Vec::new();
                 reals
                     .iter()
                     .map(Complex64::from)
-                    .chain([value])
+                    .chain(value)
                     .try_for_each(|z| push(&mut values, z))?;
                 *self = Self::Complex(values);
                 Ok(())

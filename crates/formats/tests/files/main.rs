@@ -6,5 +6,6 @@ mod market;
 mod npy;
 mod output;
 mod properties;
+mod stripes;
 mod support;
 mod table;

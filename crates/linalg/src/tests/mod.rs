@@ -33,6 +33,7 @@ mod devices;
 mod layouts;
 mod paths;
 mod properties;
+mod ranks;
 mod reference;
 mod solver;
 

@@ -40,7 +40,13 @@ fn contexts<T: Scalar>() -> impl Iterator<Item = Context<'static, T>> {
 }
 
 fn tiled<T: Scalar>(context: Context<T>, a: &Array2<T>, tile: usize) -> TiledMatrix<T> {
-    TiledMatrix::from_entries(context, &a.into(), Some(tile)).unwrap()
+    TiledMatrix::from_entries(
+        context,
+        &a.into(),
+        Some(tile),
+        crate::tiles::Dealing::Square,
+    )
+    .unwrap()
 }
 
 #[test]

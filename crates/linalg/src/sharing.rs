@@ -1,0 +1,121 @@
+//! A matrix of which each rank has only some columns.
+
+use anabranch::ranks::{Communicator, Op};
+use ndarray::arr1;
+
+use crate::context::Context;
+use crate::kernel::Scratch;
+use crate::tiles::{Tiles, block, lend_chunks};
+use crate::{Entries, Error, Input, Result, Scalar};
+
+/// Stripes of columns that go to the ranks in turn, and those of one rank.
+#[derive(Clone, Copy)]
+pub struct Stripes {
+    pub width: usize,
+    rank: usize,
+    ranks: usize,
+}
+
+/// Stands for a place that has not been found, so that it can be sent as numbers.
+pub const NOWHERE: [usize; 2] = [usize::MAX; 2];
+
+impl Stripes {
+    pub fn new(width: usize, ranks: &Communicator) -> Self {
+        let (rank, ranks) = (ranks.rank(), ranks.size());
+        Self { width, rank, ranks }
+    }
+
+    /// The rank that has a column.
+    pub fn holder(self, column: usize) -> usize {
+        column / self.width % self.ranks
+    }
+
+    pub fn has(self, column: usize) -> bool {
+        self.holder(column) == self.rank
+    }
+
+    /// Where this rank has a column, with its stripes side by side.
+    pub fn slot(self, column: usize) -> usize {
+        column / self.width / self.ranks * self.width + column % self.width
+    }
+}
+
+/// As [`Entries::require_finite`], with the same answer on all ranks.
+pub fn require_finite<T: Scalar>(
+    context: Context<T>,
+    entries: &Entries<T>,
+    used: impl Fn(usize, usize) -> bool,
+) -> Result<()> {
+    let Some((ranks, stripes)) = context.ranks.zip(entries.stripes) else {
+        return entries.require_finite(Input::Matrix, used);
+    };
+    let own = entries.require_finite(Input::Matrix, |row, column| {
+        stripes.has(column) && used(row, column)
+    });
+    let (position, value) = match own {
+        Err(Error::NotFinite {
+            row, column, value, ..
+        }) => (row * entries.dim().1 + column, value),
+        _ => (usize::MAX, 0.0),
+    };
+    let first = ranks.all_reduce(&arr1(&[position as u64]), Op::Min)?[0] as usize;
+    if first == usize::MAX {
+        return Ok(());
+    }
+    let (row, column) = (first / entries.dim().1, first % entries.dim().1);
+    Err(Error::NotFinite {
+        input: Input::Matrix,
+        row,
+        column,
+        value: ranks.broadcast(stripes.has(column).then_some(value), stripes.holder(column))?,
+    })
+}
+
+/// An entry that is not the conjugate of its mirror image, among tiles that are all filled.
+pub fn find_asymmetry<T: Scalar>(
+    context: Context<T>,
+    tiles: &mut Tiles<T>,
+) -> Result<Option<(usize, usize)>> {
+    let (grid, kernels) = (tiles.grid, context.kernels);
+    let mut found = NOWHERE.repeat(grid.count().1);
+    context.flow(|flow| {
+        let (tiles, found) = (tiles.lend(flow)?, lend_chunks(flow, &mut found, 2));
+        for (i, j) in grid.places().filter(|(i, j)| i >= j) {
+            let accesses = (
+                tiles[(i, j)].read(),
+                tiles[(j, i)].read(),
+                found[j].update(),
+            );
+            let rank = j % flow.ranks();
+            flow.with().name("compare").on_rank(rank).task(
+                accesses,
+                move |(lower, upper, found)| {
+                    let (lower, mut scratch) = (block(lower), Scratch::<T>::new());
+                    let mut mirror = scratch.block(lower.dim());
+                    kernels.adjoint(mirror.view_mut(), block(upper));
+                    note(
+                        found,
+                        kernels
+                            .find_difference(lower, mirror.view())
+                            .map(|(row, column)| (i * grid.tile + row, j * grid.tile + column)),
+                    );
+                },
+            );
+            flow.evict(tiles[(j, i)])?;
+        }
+        Ok(())
+    })?;
+    Ok(first_noted(&found))
+}
+
+/// Keeps `place` unless one has been noted before.
+pub fn note(noted: &mut [usize], place: Option<(usize, usize)>) {
+    if let Some((row, column)) = place.filter(|_| noted == NOWHERE) {
+        noted.copy_from_slice(&[row, column]);
+    }
+}
+
+pub fn first_noted(notes: &[usize]) -> Option<(usize, usize)> {
+    let noted = notes.chunks(2).find(|&place| place != NOWHERE)?;
+    Some((noted[0], noted[1]))
+}
