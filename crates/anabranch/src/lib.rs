@@ -30,6 +30,7 @@
 //! | write a kernel once, for the CPU and GPUs | [`kernel`], [`Kernel`], [`Runtime::launch`], [`Flow::launch`] |
 //! | keep an array on a GPU between flows | [`DeviceArray`] |
 //! | use many processes, with MPI | [`ranks`] |
+//! | run one flow on many processes | [`Runtime::distributed_flow`], [`ranks`] |
 //! | see what ran where | [`Trace`] |
 
 mod access;
@@ -96,6 +97,7 @@ mod sealed {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/tasks.md")]
 #[doc = include_str!("../../../docs/devices.md")]
+#[doc = include_str!("../../../docs/distributed.md")]
 #[doc = include_str!("../../../docs/kernel-language.md")]
 #[doc = include_str!("../../../docs/ranks.md")]
 mod manual {}
