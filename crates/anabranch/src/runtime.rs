@@ -121,13 +121,6 @@ impl RuntimeBuilder {
         self
     }
 
-    /// How much of other ranks' data each rank of a distributed flow keeps for later tasks. The ranks
-    /// use the least that any has set. The default is 256 MiB.
-    pub fn received_bytes(mut self, bytes: usize) -> Self {
-        self.0.received_bytes = Some(bytes);
-        self
-    }
-
     /// Whether every run has to give the same bits. Codelets then run their first variant that
     /// applies, commuting tasks keep their order, and kernels that depend on the order of their
     /// atomics are refused. Overrides `ANABRANCH_DETERMINISTIC`.

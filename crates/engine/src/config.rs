@@ -11,7 +11,6 @@ const MIN_DEFAULT_WINDOW: usize = 4096;
 /// More than any memory holds, and far from overflowing a sum.
 const MAX_WINDOW: usize = 1 << 31;
 const DEFAULT_WINDOW_BYTES: usize = 1 << 30;
-const DEFAULT_RECEIVED_BYTES: usize = 256 << 20;
 
 /// What runs a task or a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,8 +68,6 @@ pub struct Config {
     pub device_memory: Option<usize>,
     /// Whether every run has to give the same bits.
     pub deterministic: Option<bool>,
-    /// The most bytes of other ranks' data that a distributed flow keeps.
-    pub received_bytes: Option<usize>,
     /// In a job of several ranks: this one, and how many share this machine.
     pub rank: Option<(usize, usize)>,
 }
@@ -88,7 +85,6 @@ pub(crate) struct Settings {
     pub(crate) scheduler: Scheduler,
     pub(crate) device_memory: Option<usize>,
     pub(crate) deterministic: bool,
-    pub(crate) received_bytes: usize,
     pub(crate) rank: Option<usize>,
 }
 
@@ -109,7 +105,6 @@ impl Config {
         let trace_file = trace_file.map(|file| rank.into_iter().fold(file, numbered));
         Ok(Settings {
             rank,
-            received_bytes: self.received_bytes.unwrap_or(DEFAULT_RECEIVED_BYTES),
             cache: self
                 .cache
                 .or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),

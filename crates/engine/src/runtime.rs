@@ -81,9 +81,9 @@ impl Runtime {
         self.0.settings.device_memory
     }
 
-    /// The most unfinished tasks of a flow, and the most bytes of other ranks' data that it keeps.
-    pub fn limits(&self) -> (usize, usize) {
-        (self.0.settings.window, self.0.settings.received_bytes)
+    /// The most unfinished tasks of a flow.
+    pub fn window(&self) -> usize {
+        self.0.settings.window
     }
 
     /// Whether every run has to give the same bits.

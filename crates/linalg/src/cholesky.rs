@@ -156,6 +156,7 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     });
 
     let factored = context.flow(|flow| {
+        flow.keep_received(grid.lookahead_bytes());
         let tiles = tiles.lend(flow)?;
         let (read, update) = (|i, j| tiles[(i, j)].read(), |i, j| tiles[(i, j)].update());
         let failure = flow.borrow_mut(&mut failure);

@@ -165,6 +165,7 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     let priority = |j: usize| (count - j) as i32;
 
     context.flow(|flow| {
+        flow.keep_received(grid.lookahead_bytes());
         let columns = tiles.lend_columns(flow)?;
         let heights: Vec<_> = (0..count).map(|i| grid.block_shape(i, 0).0).collect();
         let split = |&column| flow.split_sizes(column, 0, &heights);

@@ -79,6 +79,7 @@ pub fn find_asymmetry<T: Scalar>(
     let (grid, kernels) = (tiles.grid, context.kernels);
     let mut found = NOWHERE.repeat(grid.count().1);
     context.flow(|flow| {
+        flow.keep_received(grid.lookahead_bytes());
         let (tiles, found) = (tiles.lend(flow)?, lend_chunks(flow, &mut found, 2));
         for (i, j) in grid.places().filter(|(i, j)| i >= j) {
             let accesses = (
@@ -101,7 +102,6 @@ pub fn find_asymmetry<T: Scalar>(
                     );
                 },
             );
-            flow.evict(tiles[(j, i)])?;
         }
         Ok(())
     })?;

@@ -199,6 +199,7 @@ impl<T: Scalar> TiledMatrix<T> {
         }
         let grid = self.tiles.grid;
         context.flow(|flow| {
+            flow.keep_received(grid.lookahead_bytes());
             let tiles = self.tiles.lend(flow)?;
             for (i, j) in grid.places().filter(|(i, j)| i < j) {
                 let accesses = (tiles[(j, i)].read(), tiles[(i, j)].write());
@@ -207,7 +208,6 @@ impl<T: Scalar> TiledMatrix<T> {
                     .task(accesses, move |(lower, upper)| {
                         context.kernels.adjoint(block_mut(upper), block(lower));
                     });
-                flow.evict(tiles[(j, i)])?;
             }
             Ok(())
         })

@@ -75,6 +75,12 @@ impl<T: Scalar> Grid<T> {
         )
     }
 
+    /// What a rank keeps of the others' tiles in a factorisation: enough to work a few steps ahead.
+    pub fn lookahead_bytes(&self) -> usize {
+        const STEPS: usize = 3;
+        STEPS * self.column_length() * size_of::<T>()
+    }
+
     fn span(&self, index: usize, length: usize) -> Range<usize> {
         index * self.tile..length.min((index + 1) * self.tile)
     }

@@ -7,7 +7,6 @@ mod owners;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use anabranch_engine::ranks::Membership;
-use ndarray::arr1;
 
 pub use collectives::Collectives;
 pub use owners::Distribution;
@@ -65,16 +64,12 @@ impl Runtime {
         }
     }
 
-    /// Settings that shape the plan have to be the same on all ranks.
     #[track_caller]
     fn membership(&self, ranks: &Communicator) -> Result<Membership> {
-        let (window, received_bytes) = self.0.limits();
-        let least = ranks.all_reduce(&arr1(&[window as u64, received_bytes as u64]), Op::Min)?;
         Ok(Membership {
             rank: ranks.rank(),
             size: ranks.size(),
-            window: least[0] as usize,
-            received_bytes: least[1] as usize,
+            window: ranks.all_reduce_scalar(self.0.window() as u64, Op::Min)? as usize,
             network: network::of(ranks),
             peers: network::peers(ranks),
         })
@@ -90,6 +85,13 @@ impl Flow<'_> {
     /// The number of ranks in a [distributed flow](Runtime::distributed_flow), and otherwise 1.
     pub fn ranks(&self) -> usize {
         self.core.rank_and_size().1
+    }
+
+    /// Sets how much of other ranks' data each rank of a [distributed flow](Runtime::distributed_flow)
+    /// keeps for later tasks, from here on. The default is 256 MiB. A task gets all that it needs.
+    #[track_caller]
+    pub fn keep_received(&mut self, bytes: usize) {
+        self.core.keep_received(bytes);
     }
 }
 

@@ -58,7 +58,7 @@ fn ranks_write_the_solution_that_one_process_does() {
 
 #[test]
 fn no_rank_holds_the_whole_matrix() {
-    const ORDER: u64 = 4000;
+    const ORDER: u64 = 2400;
     let Some(mpi) = Mpi::installed().next() else {
         return;
     };

@@ -56,7 +56,7 @@ impl Flow {
         (self.rank, self.size) = (member.rank as u32, member.size);
         self.window.next_check = u64::MAX;
         self.ranks = Some(Box::new(Ranks {
-            directory: Directory::new(member.rank, member.size, member.received_bytes),
+            directory: Directory::new(member.rank, member.size),
             last_discard: None,
             interval: (member.window / CHECKPOINTS).clamp(1, LONGEST_INTERVAL),
             deeds: 0,
@@ -87,6 +87,15 @@ impl Flow {
             ranks.record(Act::Owner { rank: rank as u32 }, origin, &[claim]);
         });
         Ok(())
+    }
+
+    /// Sets how much of other ranks' data each rank keeps, for the tasks from here on.
+    #[track_caller]
+    pub fn keep_received(&mut self, bytes: usize) {
+        if let Some(ranks) = &mut self.ranks {
+            ranks.record(Act::Limit { bytes }, Origin::here(""), &[]);
+            ranks.directory.cache_bytes = bytes;
+        }
     }
 
     /// Fails the job, if the flow is distributed.

@@ -14,6 +14,8 @@ use crate::data::{Bounds, Cells, Handle, Mode, Region, coalesce, volume};
 
 type Rank = u32;
 
+const DEFAULT_CACHE_BYTES: usize = 256 << 20;
+
 /// A box of a whole, and a task's use of it.
 pub(crate) type Claim = (Handle, Mode, Bounds);
 
@@ -22,7 +24,7 @@ pub(crate) struct Directory {
     roots: FxHashMap<Handle, Root>,
     registered: u32,
     caches: Box<[Cache]>,
-    cache_bytes: usize,
+    pub(crate) cache_bytes: usize,
     /// What this rank has to do for the calls so far.
     pub(crate) steps: Vec<Step>,
 }
@@ -104,13 +106,13 @@ impl Cell {
 }
 
 impl Directory {
-    pub(crate) fn new(me: usize, size: usize, cache_bytes: usize) -> Self {
+    pub(crate) fn new(me: usize, size: usize) -> Self {
         Self {
             me: me as Rank,
             roots: FxHashMap::default(),
             registered: 0,
             caches: (0..size).map(|_| Cache::default()).collect(),
-            cache_bytes,
+            cache_bytes: DEFAULT_CACHE_BYTES,
             steps: Vec::new(),
         }
     }

@@ -80,8 +80,6 @@ pub struct Membership {
     pub size: usize,
     /// The smallest window of any.
     pub window: usize,
-    /// The most bytes of other ranks' data that one keeps.
-    pub received_bytes: usize,
     /// For polling and failing.
     pub network: Arc<dyn Network>,
     /// For messages.
@@ -104,6 +102,9 @@ pub(crate) enum Act {
     Owner {
         rank: u32,
     },
+    Limit {
+        bytes: usize,
+    },
     /// The origin's name says what.
     Other,
 }
@@ -114,6 +115,7 @@ impl fmt::Display for Deed {
         match self.what {
             Act::Task { rank } => write!(f, "{} for rank {rank}", self.origin)?,
             Act::Owner { rank } => write!(f, "the owner {rank} at {location}")?,
+            Act::Limit { bytes } => write!(f, "a limit of {bytes} bytes at {location}")?,
             Act::Other => write!(f, "{name} at {location}")?,
         }
         for (index, (number, mode, bounds)) in self.data.iter().enumerate() {

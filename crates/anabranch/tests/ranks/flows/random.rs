@@ -53,6 +53,7 @@ fn submit<'env>(
     runs: &'env AtomicUsize,
 ) -> Result<Vec<u32>> {
     let (mut dice, mut seen, ranks) = (Dice(seed), Vec::new(), f.ranks());
+    f.keep_received([0, 150, usize::MAX][dice.below(3)]);
     let wholes = arrays.each_mut().map(|array| f.array(array));
     for (array, distribution) in wholes
         .iter()
@@ -151,8 +152,7 @@ pub fn program(world: &Communicator, seed: u64, steps: usize) -> Result {
     let (mut dice, rank, ranks) = (Dice(!seed), world.rank(), world.size());
     let runtime = Runtime::builder()
         .threads(1 + (rank + dice.below(2)) % 2)
-        .window([1, 5, 4096][dice.below(3)] + rank % 2)
-        .received_bytes([0, 150, usize::MAX][dice.below(3)]);
+        .window([1, 5, 4096][dice.below(3)] + rank % 2);
     let is_foreign = |array, index| owner(array, index, ranks).is_some_and(|owner| owner != rank);
     let blank = |arrays: &mut [Array2<u32>; 3]| {
         for (array, elements) in arrays.iter_mut().enumerate() {
@@ -200,8 +200,9 @@ fn pages_that_a_rank_gives_back_hold_nothing_of_its_own() {
     crate::jobs(3)[0]
         .run(|world| {
             let mut grid = Array2::from_shape_fn((9, 5000), entry);
-            let runtime = Runtime::builder().received_bytes(0).build()?;
+            let runtime = Runtime::new()?;
             let digests = runtime.distributed_flow(world, |f| {
+                f.keep_received(0);
                 let grid = f.array(grid.slice_mut(s![..;-1, ..]));
                 let tiles = f.tiles(grid, (3, 2500))?;
                 f.distribute(&tiles, Distribution::Cyclic)?;

@@ -12,11 +12,11 @@ use crate::{jobs, on_ranks};
 /// The bytes of each message that each rank sends in a flow.
 fn sent(ranks: usize, cache: usize, body: fn(&mut Flow) -> Result) -> Vec<Vec<u64>> {
     let each = jobs(ranks)[0].run(|world| {
-        let (runtime, mut text) = (
-            builder().record_trace().received_bytes(cache).build()?,
-            Vec::new(),
-        );
-        runtime.distributed_flow(world, body)?;
+        let (runtime, mut text) = (builder().record_trace().build()?, Vec::new());
+        runtime.distributed_flow(world, |f| {
+            f.keep_received(cache);
+            body(f)
+        })?;
         runtime.trace().unwrap().write_chrome(&mut text).unwrap();
         let trace: serde_json::Value = serde_json::from_slice(&text).unwrap();
         assert_eq!(trace["otherData"]["rank"], world.rank());
