@@ -7,6 +7,7 @@ import linalg
 import loops
 import placement
 import ranks
+import scaling
 import tasks
 from runs import OPENMP, PEERS, THREADS, Program
 
@@ -21,7 +22,9 @@ GROUPS = {
     "kernels": kernels.kernels,
     "ranks": ranks.collectives,
     "python": python.package,
+    "solves": ranks.solves,
     "placement": placement.placement,
+    "scaling": scaling.scaling,
 }
 
 

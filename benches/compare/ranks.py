@@ -1,5 +1,6 @@
-"""Checked collectives against the raw call of the same MPI library, on two ranks."""
+"""Checked collectives against the raw call of the same MPI library, and solves, on two ranks."""
 
+import sys
 from collections.abc import Iterator
 
 from runs import OURS, PEERS, TARGET, Program, fastest, paired, ratio_row, seconds_of
@@ -58,3 +59,17 @@ def collectives(rounds: int) -> Iterator[str]:
             peer = fastest(peers) if len(peers) > 1 else peers[0]
             times = seconds_of(paired(ours, peer, rounds))
             yield ratio_row(label, name, times, target and round(target, 3))
+
+
+def solves(rounds: int) -> Iterator[str]:
+    for method, label, target in (("cholesky", "Cholesky", 0.9), ("lu", "LU", None)):
+        solve = [OURS / "anabranch", "solve", "--random", 4096, "--method", method, "--json"]
+        threads = Program(solve, {"ANABRANCH_THREADS": "2", "ANABRANCH_DEVICES": "cpu"})
+        for name, (_, launcher) in LAUNCHERS.items():
+            settings = SETTINGS | threads.settings | {"ANABRANCH_THREADS": "1"}
+            pairs = paired(Program([*launcher, "-n", 2, *solve], settings), threads, rounds)
+            if any(ours["log_abs_det"] != theirs["log_abs_det"] for ours, theirs in pairs):
+                sys.exit(f"error: {label} on two ranks differs from one")
+            times = [(ours["factor_seconds"], theirs["factor_seconds"]) for ours, theirs in pairs]
+            work = f"{label}, n = 4096, 2 ranks, {name}"
+            yield ratio_row(work, "1 rank of 2 threads", times, target)

@@ -51,6 +51,8 @@ class Program:
             sys.exit(f"error: {' '.join(command)} failed: {text}")
         plate = PLATE_LINE.search(text)
         result = {"seconds": float(plate[1]), "checksum": plate[2]} if plate else json.loads(text)
+        if "log_abs_det" in result and result["residual"] > 1e-13:
+            sys.exit(f"error: {' '.join(command)} is inaccurate: {text}")
         return result | {"peak_bytes": usage.ru_maxrss * 1024}
 
 

@@ -39,7 +39,6 @@ fn main() -> Result<(), BoxError> {
         rank,
         size,
         window,
-        received_bytes,
         network,
         peers,
     });
