@@ -81,7 +81,7 @@ fn cholesky(flow: &mut Flow, count: usize, ranks: usize) -> Result<(), BoxError>
             task(flow, &[(j, k)], (j, j));
             (j + 1..count).for_each(|i| task(flow, &[(i, k), (j, k)], (i, j)));
         }
-        (k..count).try_for_each(|i| flow.evict(tiles[i][k]))?;
+        (tiles[k..].iter()).try_for_each(|row| flow.evict(row[k]))?;
     }
     flow.start_write_back();
     Ok(flow.wait_all()?)

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::job::Needs;
 use super::{Candidate, Fleet, Placement, Setback, Work};
@@ -11,6 +11,9 @@ use crate::coherence::{Errand, Purpose, Use, lock};
 use crate::error::{ErrorKind, Fault, warn};
 use crate::sched::{Arena, Runner, SUBMITTER, guarded};
 use crate::task::Ready;
+
+/// What launching a kernel and waking up may add to its time. Beyond that, a driver was compiling.
+const MOST_OVERHEAD: Duration = Duration::from_micros(200);
 
 pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
     if arena.outcomes.cancellation().is_some() {
@@ -122,8 +125,8 @@ impl Attempt<'_> {
             Ok(on_device) => {
                 let time = self.occupancy(queued);
                 lease.commit();
-                let seconds = on_device.max(time.end - time.start).as_secs_f64();
-                self.candidate.costs.record(seconds);
+                let busy = (time.end - time.start).clamp(on_device, on_device + MOST_OVERHEAD);
+                self.candidate.costs.record(busy.as_secs_f64());
                 Ok(time)
             }
             Err(Setback::Fatal(fault)) => {
