@@ -80,7 +80,8 @@ impl<'env> Flow<'env> {
     /// ```
     ///
     /// # Errors
-    /// If the first axes differ in length, or a block fails or is skipped.
+    /// If the first axes differ in length, or a block fails or is skipped. In a distributed flow, if
+    /// `T` is not a number.
     #[track_caller]
     pub fn map_reduce<A: Blockwise, T: Send + 'static, O: Operator<T>>(
         &mut self,

@@ -108,6 +108,7 @@ impl<'p> Solver<'p> {
 
     /// As [`solve`](Self::solve), for a matrix that no rank holds whole. Its columns are cut into
     /// [stripes](Self::stripe_width), which go to the ranks in turn. `own` is this rank's, side by side.
+    /// A tile is as wide as a stripe.
     ///
     /// # Errors
     ///

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anabranch_engine::place::{Candidate, Costs, Fleet, Menu};
 use anabranch_engine::policy::HOST;
 use anabranch_engine::{Name, Runtime};
-use anabranch_model::{Key, Store};
+use anabranch_model::{Key, Store, program_code};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
@@ -34,8 +34,9 @@ pub(crate) struct Places(u64);
 /// One variant that applies to a call, and where it may run.
 pub(crate) struct Way {
     pub(crate) name: Name,
-    /// Timings of other code do not count.
+    /// Identifies its code. Timings of other code do not count, unless it `shares_model`.
     pub(crate) code: u64,
+    pub(crate) shares_model: bool,
     pub(crate) places: Places,
     /// The seconds in each of `places`, if the program gives them.
     pub(crate) stated: SmallVec<[f64; 2]>,
@@ -160,7 +161,13 @@ impl Catalog {
         key.extend([ways.len() as u64, FxBuildHasher.hash_one(subject)]);
         for way in ways {
             let name = FxBuildHasher.hash_one(way.name.as_str());
-            key.extend([way.places.0, way.stated.len() as u64, name, way.code]);
+            key.extend([
+                way.places.0,
+                way.stated.len() as u64,
+                name,
+                way.code,
+                way.shares_model.into(),
+            ]);
             key.extend(way.stated.iter().map(|seconds| seconds.to_bits()));
         }
         key.extend(footprint.words());
@@ -187,7 +194,11 @@ impl Catalog {
                 // The sizes of one element type say nothing of another's.
                 variant: &format!("{}{types}", way.name.as_str()),
                 device: &costs::device_key(device),
-                code: way.code,
+                code: if way.shares_model {
+                    program_code()
+                } else {
+                    way.code
+                },
             });
             Arc::new(costs::Learned(model.entry(&text, footprint.size())))
         };

@@ -169,10 +169,8 @@ impl<'env> With<'_, 'env> {
             let seconds = |memory| Some(cost?(accesses, parameter, kind_of(memory, runtime)));
             let way = Way {
                 name: variant.name.clone(),
-                code: codelet
-                    .shared_model
-                    .as_ref()
-                    .map_or(code, |_| program_code()),
+                code,
+                shares_model: codelet.shared_model.is_some(),
                 places,
                 stated: (places.memories().map_while(seconds))
                     .map(|time| time.as_secs_f64())

@@ -68,6 +68,7 @@ impl With<'_, '_> {
         let way = call.check().map(|code| Way {
             name: Name::Static("kernel"),
             code,
+            shares_model: false,
             places,
             stated: SmallVec::new(),
         });

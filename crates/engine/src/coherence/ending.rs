@@ -26,6 +26,7 @@ impl Residence {
                 && tracked.bring_home(Mode::Read).is_ok()
         };
         tracked.take_if(has_left);
+        tracked.as_ref().inspect(|tracked| tracked.tidy());
         tracked.clone()
     }
 

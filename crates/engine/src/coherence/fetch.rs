@@ -110,7 +110,8 @@ impl Memories {
             // SAFETY: the part is arriving at the host, and only a writable array ever left it.
             (Some(from), _) => unsafe { shipment.download(from) },
             (None, None) => Ok(()),
-        }?;
+        }
+        .inspect_err(|_| memory.has_failed_a_copy.store(true, SeqCst))?;
         let (bytes, time) = (shipment.bytes(), started..Instant::now());
         let seconds = (time.end - time.start).as_secs_f64();
         match link {

@@ -25,6 +25,7 @@ mod reserve;
 mod tracked;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -68,6 +69,7 @@ struct Memory {
     attachment: Attachment,
     capacity: Capacity,
     gathering: Mutex<()>,
+    has_failed_a_copy: AtomicBool,
     /// One for each [`Link`]. Copies would only slow each other down, and spoil their timings.
     links: [Mutex<()>; 3],
 }
@@ -112,6 +114,7 @@ impl Memories {
             attachment,
             capacity,
             gathering: Mutex::default(),
+            has_failed_a_copy: AtomicBool::new(false),
             links: Default::default(),
         };
         Self {
@@ -123,6 +126,11 @@ impl Memories {
 
     pub(crate) fn device(&self, memory: usize) -> &Arc<dyn Device> {
         &self.memory(memory).attachment.device
+    }
+
+    /// Whether this device has failed a copy since the last call. A fetch involves others too.
+    pub(crate) fn has_failed_a_copy(&self, memory: usize) -> bool {
+        self.memory(memory).has_failed_a_copy.swap(false, Relaxed)
     }
 
     fn memory(&self, memory: usize) -> &Memory {

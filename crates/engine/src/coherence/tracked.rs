@@ -60,6 +60,12 @@ impl Tracked {
         Arc::ptr_eq(&self.memories, memories)
     }
 
+    /// Forgets the cuts of earlier flows where it can, or an array that serves many would gather them.
+    pub(super) fn tidy(&self) {
+        let is_alike = |a: &Cell, b: &Cell| a.holders == b.holders && b.arriving.is_empty();
+        (self.memories.lock().roots[self.root].cells).merge_if_alike(is_alike);
+    }
+
     /// A prefetch adds its replica before it looks whether it is called off, and a task calls it off
     /// before it looks here. So one of them sees the other.
     #[inline]

@@ -41,6 +41,15 @@ impl<Cell: Clone> Cells<Cell> {
         });
     }
 
+    /// Makes all of it one cell again, if every cell is like the first.
+    pub(crate) fn merge_if_alike(&mut self, is_alike: impl Fn(&Cell, &Cell) -> bool) {
+        if (self.cells.iter()).all(|cell| is_alike(&self.cells[0], cell)) {
+            self.grid = Grid::Block(0);
+            self.cells.truncate(1);
+            self.cells.shrink_to_fit();
+        }
+    }
+
     pub(crate) fn any(&mut self, bounds: &Bounds, test: impl Fn(&Cell) -> bool) -> bool {
         let mut found = false;
         self.each(bounds, |cell, _| found |= test(cell));

@@ -25,13 +25,15 @@ impl Flow {
     /// Adds data to the flow. It must not overlap other data, unless neither is written.
     #[track_caller]
     pub fn register(&mut self, mut datum: Datum) -> Handle {
-        if datum.owned_bytes > 0 {
+        // Ranks do not compare the sizes of what they cannot send, so those must not shape the plan.
+        let holds_numbers = datum.region.is_some() || datum.numbers.is_some();
+        if datum.owned_bytes > 0 && (holds_numbers || self.ranks.is_none()) {
             self.reserve(datum.owned_bytes);
         }
         let memories = self.runtime.fleet.get().map(|fleet| &fleet.memories);
         let numbers = datum.numbers.take().filter(|_| self.ranks.is_some());
         let (writable, unwritten) = (!datum.read_only, datum.unwritten);
-        let borrowed = datum.owned_bytes == 0;
+        let borrowed = datum.owned_bytes == 0 && (holds_numbers || datum.owner.is_none());
         let whole = self.table.register(datum, memories);
         if self.ranks.is_some() {
             if let Some(&[length]) = numbers.as_ref().map(Region::shape) {

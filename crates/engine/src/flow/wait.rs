@@ -84,6 +84,7 @@ impl Flow {
     pub fn abandon(&mut self, error: Error) -> Error {
         self.fail_ranks(&error);
         self.drain();
+        self.exchange.iter_mut().for_each(Exchange::rest);
         self.earliest(error, self.arena.outcomes.unreported())
     }
 

@@ -112,11 +112,24 @@ impl Attempt<'_> {
         let temporaries = self.work.temporaries(variant);
         let sizes = Use::distinct_sizes(uses).chain(temporaries.iter().copied());
         if let Err(error) = memories.check_fit(memory, sizes) {
-            return Err(Setback::Unfit(Setback::from(error).into_fault()));
+            // The sizes of temporaries may differ among the tasks of one menu.
+            let setback = if temporaries.is_empty() {
+                Setback::Unfit
+            } else {
+                Setback::Full
+            };
+            return Err(setback(Setback::from(error).into_fault()));
         }
         let lease = memories.reserve(memory, (uses, &temporaries), errand);
-        let lease = lease.and_then(|lease| lease.fetch(None).map(|()| lease));
         let lease = (lease.map_err(Setback::from)).inspect_err(|s| self.blame_device(s))?;
+        lease
+            .fetch(None)
+            .map_err(Setback::from)
+            .inspect_err(|setback| {
+                if memories.has_failed_a_copy(memory) {
+                    self.blame_device(setback);
+                }
+            })?;
         lease.settle();
 
         let queued = Instant::now();

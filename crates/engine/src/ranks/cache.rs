@@ -6,6 +6,9 @@ use rustc_hash::FxHashMap;
 
 use crate::data::{Bounds, Handle};
 
+/// A tiny box takes more to keep track of than to hold.
+const MOST_ENTRIES: usize = 1 << 14;
+
 /// A whole, and a box of it.
 pub(super) type Key = (Handle, Bounds);
 
@@ -39,10 +42,11 @@ impl Cache {
         }
     }
 
-    /// Removes the oldest box if there are more than `limit` bytes, unless it was used `since`.
+    /// Removes the oldest box if it is over `limit` bytes or has too many, unless it was used `since`.
     pub(super) fn overflow(&mut self, limit: usize, since: u64) -> Option<Key> {
+        let is_full = self.bytes > limit || self.entries.len() > MOST_ENTRIES;
         let (&used, key) = self.by_age.first_key_value()?;
-        let key = (self.bytes > limit && used < since).then(|| key.clone())?;
+        let key = (is_full && used < since).then(|| key.clone())?;
         self.remove(&key);
         Some(key)
     }

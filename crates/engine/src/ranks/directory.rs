@@ -173,12 +173,24 @@ impl Directory {
     pub(crate) fn set_owner(&mut self, whole: Handle, bounds: &Bounds, owner: Rank) {
         let root = self.root(whole);
         root.has_owners = true;
-        root.cells.each(bounds, |cell, _| {
-            cell.home = Some(owner);
+        let element = root.data.region.as_ref().map(|r| r.element_bytes());
+        let mut left_behind = BTreeMap::<Rank, usize>::new();
+        root.cells.each(bounds, |cell, bounds| {
+            if let Some((former, element)) = cell
+                .home
+                .replace(owner)
+                .filter(|&former| former != owner)
+                .zip(element)
+            {
+                *left_behind.entry(former).or_default() += element * volume(bounds);
+            }
             if cell.holders == Holders::All {
                 cell.holders = Holders::These(smallvec![owner]);
             }
         });
+        for (former, bytes) in left_behind {
+            self.caches[former as usize].touch((whole, bounds.clone()), bytes);
+        }
     }
 
     pub(crate) fn is_unwritten(&mut self, whole: Handle, bounds: &Bounds) -> bool {
@@ -215,7 +227,8 @@ impl Directory {
         let mut shares = BTreeMap::<Rank, usize>::new();
         for (whole, _, bounds) in claims.iter().filter(|claim| claim.1 == Mode::Read) {
             let root = self.root(*whole);
-            let element = root.data.region.as_ref().map(|r| r.element_bytes());
+            let movable = root.data.region.as_ref().filter(|_| root.data.writable);
+            let element = movable.map(|region| region.element_bytes());
             root.cells.each(bounds, |cell, bounds| {
                 if let Some(share) = cell.home.map(|home| shares.entry(home).or_default()) {
                     // What cannot be sent decides.

@@ -77,6 +77,24 @@ fn a_source_that_will_not_build_leaves_the_task_to_another_variant() {
 }
 
 #[test]
+fn a_source_that_will_not_build_does_not_take_the_kernels_of_its_model_with_it() {
+    #[kernel]
+    fn number(x: &mut ArrayRef2<u32>) {
+        x[[global_id(0), global_id(1)]] = global_id(0) as u32;
+    }
+    let Some(builder) = builder() else { return };
+    let runtime = builder.devices(OPENCL).build().unwrap();
+    let codelet = number_rows("misspelt").model("shared");
+    let codelet = codelet.kernel("kernel", |x, ()| (number().forall(x.shape()), (x,)));
+    for _ in 0..4 {
+        assert_eq!(
+            variant_for(&runtime, &codelet, Array2::zeros((3, 4))),
+            "kernel"
+        );
+    }
+}
+
+#[test]
 fn the_trace_says_why_a_task_ran_where_it_did() {
     let Some(builder) = builder() else { return };
     let runtime = builder

@@ -134,6 +134,36 @@ fn a_task_runs_at_the_owner_of_what_it_writes_or_else_of_most_that_it_reads() {
 }
 
 #[test]
+fn values_that_cannot_be_sent_stay_out_of_the_way() {
+    on_ranks(2, |world| {
+        runtime().distributed_flow(world, |f| {
+            let (nothing, constant) = (f.own(()), f.array(&[1_u8][..]));
+            let large = f.own_slice(vec![0_u8; 100]);
+            // Pages that are never written take no memory.
+            let records = f.own_slice(vec![[0_u8; 16]; f.rank() * (5 << 20)]);
+            f.set_owner(records, 1)?;
+            f.set_owner(constant, 1)?;
+            f.set_owner(large, 0)?;
+            f.task((nothing.update(), constant.read(), large.read()), |_| ());
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_former_owner_hands_its_part_over_when_it_needs_the_room() {
+    let program = |f: &mut Flow| {
+        let [x, y] = [10, 20].map(|length| f.own_slice(vec![0_u8; length]));
+        f.distribute(&[x, y], Distribution::Block)?;
+        f.set_owner(x, 1)?;
+        f.with().on_rank(0).task(y.read(), |_| ());
+        Ok(())
+    };
+    assert_eq!(sent(2, 30, program), [vec![], vec![20]]);
+    assert_eq!(sent(2, 29, program), [vec![10], vec![20]]);
+}
+
+#[test]
 fn loops_callbacks_and_borrowed_numbers_work_as_on_one_rank() {
     on_ranks(3, |world| {
         let (mut x, mut total, mut called) = (Vec::from_iter(0..100_u64), 0, false);
