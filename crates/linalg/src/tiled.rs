@@ -109,17 +109,19 @@ impl<T: Scalar> TiledMatrix<T> {
             matrix.survey.asymmetry = find_asymmetry(context, &mut matrix.tiles)?;
             return Ok(matrix);
         }
+        // It takes no memory until it is filled, and shows whether there is any.
+        let mut half = Self::allocate(context, entries, tile, if_hermitian)?;
         // The first row gives most unsymmetric matrices away, and saves them a pass.
         let differs = |&row: &usize| entries.get(row, 0) != entries.get(0, row).conjugate();
-        let mut asymmetry = (0..entries.order()?).find(differs).map(|row| (row, 0));
+        let mut asymmetry = (0..half.order()).find(differs).map(|row| (row, 0));
         if asymmetry.is_none() {
-            let mut matrix = Self::allocate(context, entries, tile, if_hermitian)?;
-            matrix.fill(context, entries, Reading::Hermitian)?;
-            asymmetry = matrix.survey.asymmetry;
-            if asymmetry.is_none() {
-                return Ok(matrix);
-            }
+            half.fill(context, entries, Reading::Hermitian)?;
+            asymmetry = half.survey.asymmetry;
         }
+        if asymmetry.is_none() {
+            return Ok(half);
+        }
+        drop(half);
         let mut matrix = Self::whole(context, entries, tile)?;
         matrix.survey.asymmetry = asymmetry;
         Ok(matrix)

@@ -13,6 +13,9 @@ use crate::place::{Costs, Fleet, Setback, Work};
 use crate::policy::{Assignment, HOST, Policy, Scheduler, Submitted, TaskKey, World};
 use crate::{Access, Config, Datum, ErrorKind, Fault, Lease, Mode, Running, Runtime};
 
+/// The policy's times are this many times the models', so that the real clock plays no part in them.
+const SLOW_MOTION: f64 = 1e5;
+
 /// Notes the memory in which it runs, and claims the time that it is told.
 #[derive(Clone, Default)]
 struct Visit {
@@ -62,17 +65,18 @@ impl Work for Visit {
         let memory = lease.device().info().number + 1;
         self.log.lock().unwrap().push(memory);
         let is_cold = memory == 1 && self.count(1) <= self.cold_runs;
-        Ok(Duration::from_micros(if is_cold { 80_000 } else { 190 }))
+        Ok(Duration::from_micros(if is_cold { 80_000 } else { 190 }).mul_f64(SLOW_MOTION))
     }
 }
 
 impl Costs for Entry {
     fn predict(&self) -> Option<f64> {
-        self.predict().map(|prediction| prediction.seconds)
+        self.predict()
+            .map(|prediction| prediction.seconds * SLOW_MOTION)
     }
 
     fn should_try(&self, best: Option<f64>) -> bool {
-        should_try(self, best)
+        should_try(self, best.map(|best| best / SLOW_MOTION))
     }
 
     fn trying(&self) {
@@ -80,11 +84,11 @@ impl Costs for Entry {
     }
 
     fn passed_over(&self, best: f64) {
-        self.passed_over(best);
+        self.passed_over(best / SLOW_MOTION);
     }
 
     fn record(&self, seconds: f64) {
-        self.record(seconds);
+        self.record(seconds / SLOW_MOTION);
     }
 }
 
@@ -132,7 +136,7 @@ fn a_device_whose_first_timings_were_slow_gets_its_share() {
 
 /// Submits a chain of tasks that are best on the first device.
 fn chain(runtime: &Runtime, visit: &Visit, length: usize) -> Result<(), crate::Error> {
-    let (mut flow, menu) = (runtime.flow()?, stated_menu(&[(HOST, 1e-2), (1, 190e-6)]));
+    let (mut flow, menu) = (runtime.flow()?, stated_menu(&[(HOST, 1000.0), (1, 19.0)]));
     let access = [Access::new(flow.register(Datum::default()), Mode::Update)];
     (0..length).for_each(|_| _ = submit(&mut flow, &access, &menu, visit.clone()));
     flow.wait_all()
