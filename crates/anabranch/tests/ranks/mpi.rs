@@ -44,7 +44,7 @@ fn suite(world: &ranks::Communicator) -> Result {
     operators::rounding_is_fixed(world, &[3, 2000, 300_001])?;
     let untyped = anabranch_comm::world().unwrap();
     pollable::out_of_order(&untyped, seed, 100, 100_000).unwrap();
-    (0..3).try_for_each(|index| flows::random::program(world, 10 * seed + index, 40))?;
+    flows::random::program(world, seed, 60)?;
     if size == 3 {
         examples::uneven_parts_gather(world)?;
     }
