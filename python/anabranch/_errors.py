@@ -34,7 +34,8 @@ class LinAlgError(Error, np.linalg.LinAlgError):
     """A matrix is singular, not positive definite, not finite or of the wrong shape."""
 
 
-_CLASSES: dict[str, type[Error]] = {cls.__name__: cls for cls in [Error, *Error.__subclasses__()]}
+_KINDS: list[type[Error]] = [Error, *Error.__subclasses__()]
+_CLASSES = {cls.__name__: cls for cls in _KINDS}
 for _class in _CLASSES.values():
     _class.__module__ = "anabranch"
 
