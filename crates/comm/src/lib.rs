@@ -49,7 +49,7 @@
 //!
 //! | it needs to | with |
 //! |---|---|
-//! | keep its order apart from the program's blocking calls | [`Turn::duplicate`] |
+//! | keep the program's blocking calls from stalling it | [`NoBlocking`] |
 //! | plan a transfer or a collective at submission | a reservation, kept with the task |
 //! | run it without a worker | a list of operations, polled when [`progress`](Communicator::progress) changes |
 //! | notice that ranks submit different tasks | a [`Journal`], and [`Turn::compare`] every so many tasks and before each wait |
