@@ -61,7 +61,7 @@ mod with;
 pub use anabranch_devices::launch::Backend;
 pub use anabranch_engine::policy::Scheduler;
 pub use anabranch_engine::{
-    BoxError, Canceller, Error, ErrorKind, Notifier, Trace, WorkerKind, current_worker,
+    BoxError, Canceller, Error, ErrorKind, Notifier, Team, Trace, WorkerKind, current_worker,
 };
 pub use {ndarray, num_complex};
 

@@ -30,7 +30,8 @@ struct Call<A: Access, P> {
 }
 
 enum Run<A: Access, P> {
-    Closure(Arc<Closure<A, P>>),
+    /// With the threads that it may use.
+    Closure(Arc<Closure<A, P>>, usize),
     Kernel(KernelCall),
 }
 
@@ -102,7 +103,7 @@ impl<'env> With<'_, 'env> {
         };
         self.name_variant(&ways[variant].name);
         match runs.swap_remove(variant) {
-            Run::Closure(closure) => self.submit_closure(closure, bound, parameter),
+            Run::Closure(closure, _) => self.submit_closure(closure, bound, parameter),
             Run::Kernel(kernel) => self.submit_on_host(kernel),
         }
     }
@@ -137,7 +138,10 @@ impl<'env> With<'_, 'env> {
         let (runtime, mut usable) = (&on_host.runtime, SmallVec::<[_; 2]>::new());
         for &(variant, places) in offers {
             let (run, code) = match &variant.body {
-                Body::Closure(closure) => (Run::Closure(closure.clone()), program_code()),
+                Body::Closure(closure) => (
+                    Run::Closure(closure.clone(), on_host.threads),
+                    program_code(),
+                ),
                 Body::Kernel(launcher) | Body::Source(launcher) => {
                     let binder = &mut self.declared();
                     let kernel = launcher(accesses.clone(), parameter, binder, on_host.clone())?;
@@ -193,9 +197,11 @@ impl<'env> With<'_, 'env> {
         mut bound: A::Bound,
         parameter: P,
     ) -> Task {
-        self.submit(move |_| {
+        let threads = self.threads();
+        self.submit(move |running| {
             // SAFETY: this is the body of the task that `bound` was bound for.
-            closure(unsafe { A::open(&mut bound) }?, &parameter).map_err(Fault::task_failed)
+            let views = unsafe { A::open(&mut bound) }?;
+            closure(views, &parameter, &mut running.team(threads)).map_err(Fault::task_failed)
         })
     }
 }
@@ -214,17 +220,18 @@ impl<A: Access, P> Codelet<A, P> {
 impl<A: Access, P: Send> Work for Call<A, P> {
     fn prepare(&mut self, variant: usize, device: Option<&DeviceInfo>) -> Result<(), Setback> {
         match &mut self.runs[variant] {
-            Run::Closure(_) => Ok(()),
+            Run::Closure(..) => Ok(()),
             Run::Kernel(kernel) => kernel.prepare(variant, device),
         }
     }
 
     fn run_on_host(&mut self, variant: usize, running: &mut Running<'_>) -> Result<(), Fault> {
         match &mut self.runs[variant] {
-            Run::Closure(closure) => {
+            Run::Closure(closure, threads) => {
                 // SAFETY: this is the task's body, and the engine's last call.
                 let views = unsafe { A::open(&mut self.bound) }?;
-                closure(views, &self.parameter).map_err(Fault::task_failed)
+                closure(views, &self.parameter, &mut running.team(*threads))
+                    .map_err(Fault::task_failed)
             }
             Run::Kernel(kernel) => kernel.run_on_host(variant, running),
         }
@@ -232,14 +239,14 @@ impl<A: Access, P: Send> Work for Call<A, P> {
 
     fn temporaries(&self, variant: usize) -> Vec<usize> {
         match &self.runs[variant] {
-            Run::Closure(_) => Vec::new(),
+            Run::Closure(..) => Vec::new(),
             Run::Kernel(kernel) => kernel.temporaries(variant),
         }
     }
 
     fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
         match &mut self.runs[variant] {
-            Run::Closure(_) => unreachable!("a closure is offered only to the host"),
+            Run::Closure(..) => unreachable!("a closure is offered only to the host"),
             Run::Kernel(kernel) => kernel.run_on_device(variant, lease),
         }
     }

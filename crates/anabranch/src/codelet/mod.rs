@@ -17,9 +17,10 @@ use crate::access::Binder;
 use crate::choice::Kinds;
 use crate::kernel::call::{Code, KernelCall, OnHost};
 use crate::kernel::operands::select;
-use crate::{Access, BoxError, Launch, Result, TaskArguments, WorkerKind};
+use crate::{Access, BoxError, Launch, Result, TaskArguments, Team, WorkerKind};
 
-type Closure<A, P> = dyn Fn(<A as Access>::View<'_>, &P) -> Result<(), BoxError> + Send + Sync;
+type Closure<A, P> =
+    dyn Fn(<A as Access>::View<'_>, &P, &mut Team<'_>) -> Result<(), BoxError> + Send + Sync;
 type Launcher<A, P> =
     dyn Fn(A, &P, &mut Binder<'_>, OnHost) -> Result<KernelCall, Fault> + Send + Sync;
 /// What the program says of a call, from its accesses and its parameter.
@@ -121,6 +122,16 @@ impl<A: Access, P> Codelet<A, P> {
         self,
         name: impl Into<Cow<'static, str>>,
         body: impl Fn(A::View<'_>, &P) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.parallel(name, move |views, parameter, _| body(views, parameter))
+    }
+
+    /// Adds a variant for CPU workers that can fail, and can [share](Team::share) its work with the
+    /// threads that are idle.
+    pub fn parallel(
+        self,
+        name: impl Into<Cow<'static, str>>,
+        body: impl Fn(A::View<'_>, &P, &mut Team<'_>) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Self {
         self.add(name.into(), Kinds::CPU, Body::Closure(Arc::new(body)))
     }

@@ -37,15 +37,18 @@ impl With<'_, '_> {
     }
 
     pub(crate) fn on_host(&self, backend: Option<Backend>) -> OnHost {
-        let runtime = self.flow.core.runtime();
         OnHost {
-            threads: if self.options.is_placed() {
-                1
-            } else {
-                runtime.threads()
-            },
+            threads: self.threads(),
             backend: backend.unwrap_or_default(),
-            runtime,
+            runtime: self.flow.core.runtime(),
+        }
+    }
+
+    /// How many threads may share the task.
+    pub(crate) fn threads(&self) -> usize {
+        match self.options.is_placed() {
+            true => 1,
+            false => self.flow.threads(),
         }
     }
 

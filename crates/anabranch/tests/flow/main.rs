@@ -11,6 +11,7 @@ mod oracle;
 mod scheduling;
 mod soundness;
 mod tags;
+mod teams;
 mod traces;
 
 use std::sync::{Condvar, Mutex};

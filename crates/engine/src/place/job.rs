@@ -148,8 +148,10 @@ impl Placement {
         let Some((job, index)) = self.job.as_mut().and_then(|j| j.chosen.map(|i| (j, i))) else {
             return Ok(());
         };
-        job.started = Some(Instant::now());
-        (job.work).run_on_host(job.menu.candidates[index].variant, running)
+        let started = Instant::now();
+        let result = (job.work).run_on_host(job.menu.candidates[index].variant, running);
+        job.started = Some(started + running.untimed);
+        result
     }
 
     /// Drops the task's work, which runs the program's code.

@@ -1,7 +1,7 @@
 //! Returning is not completing: a body may leave its task's end to a token.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Arena, Runner, SUBMITTER, current_worker, guarded};
 use crate::error::{ErrorKind, Fault};
@@ -14,6 +14,8 @@ pub struct Running<'a> {
     pub(crate) arena: &'a Arc<Arena>,
     pub(super) deferred: Option<Arc<Deferred>>,
     task: Seq,
+    /// The part of the body's time that cost models are not to learn.
+    pub(crate) untimed: Duration,
 }
 
 impl<'a> Running<'a> {
@@ -23,6 +25,7 @@ impl<'a> Running<'a> {
             arena,
             deferred: None,
             task: task.seq(),
+            untimed: Duration::ZERO,
         }
     }
 

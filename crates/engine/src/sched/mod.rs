@@ -15,6 +15,7 @@ mod runner;
 mod sleep;
 mod spin_lock;
 mod tag;
+mod team;
 mod worker;
 
 pub use arena::Canceller;
@@ -27,6 +28,7 @@ pub(crate) use runner::{Extras, Runner, guarded};
 pub(crate) use sleep::Sleep;
 pub use tag::Notifier;
 pub(crate) use tag::Tag;
+pub use team::Team;
 pub use worker::current_worker;
 pub(crate) use worker::{Seated, refuse_inside_task, work};
 

@@ -1,0 +1,156 @@
+//! Fork and join within one task, on whichever threads are idle.
+//!
+//! Ownership: helpers are queued tasks, so they may start after the borrow of their job has ended.
+//! They reach it only under a read lock, and the lender empties that lock before it returns or
+//! unwinds. So the lender waits only for helpers that are at work, never for one in a queue.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use super::{Running, current_worker};
+use crate::sync::{Backoff, Mutex, Padded};
+
+type Job<'a> = &'a (dyn Fn() + Sync);
+
+/// The threads that may help with one task.
+pub struct Team<'a> {
+    task: &'a mut dyn Lender,
+    threads: usize,
+}
+
+/// Hides the second lifetime of a `&mut Running`.
+trait Lender {
+    fn lend(&mut self, helpers: usize, job: Job<'_>);
+    fn untimed(&mut self) -> &mut Duration;
+}
+
+struct Loan {
+    job: RwLock<Option<Job<'static>>>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Running<'_> {
+    /// A team of at most `threads`, this one included.
+    pub fn team(&mut self, threads: usize) -> Team<'_> {
+        Team {
+            task: self,
+            threads: threads.max(1),
+        }
+    }
+}
+
+impl Team<'_> {
+    /// The most threads that take part, the task's own included.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Calls `work` on this thread and on those that are idle, and returns when all calls have.
+    /// Each call is given the items that its thread claims, so it can set up once for many.
+    ///
+    /// A thread starts on a run of neighbouring items, the same one each time, and then takes from
+    /// the ends of the others' runs. A panic on any thread continues on this one.
+    pub fn share<T: Send>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        work: impl Fn(&mut dyn Iterator<Item = T>) + Sync,
+    ) {
+        let mut items = Vec::from_iter(items).into_iter();
+        let threads = self.threads.min(items.len());
+        if threads <= 1 {
+            return work(&mut items);
+        }
+        let run = |left| {
+            let length = items.len() / left;
+            Padded(Mutex::new(VecDeque::from_iter(items.by_ref().take(length))))
+        };
+        let runs: Vec<_> = (1..=threads).rev().map(run).collect();
+        self.task.lend(threads - 1, &|| {
+            let (own, mut turn) = (current_worker().unwrap_or(0), 0);
+            work(&mut std::iter::from_fn(|| {
+                while turn < threads {
+                    let mut run = runs[(own + turn) % threads].lock();
+                    match if turn == 0 {
+                        run.pop_front()
+                    } else {
+                        run.pop_back()
+                    } {
+                        None => turn += 1,
+                        item => return item,
+                    }
+                }
+                None
+            }));
+        });
+    }
+
+    /// Runs `work` without counting it in the task's cost. It is for what later calls will not
+    /// repeat, such as filling a cache.
+    pub fn untimed<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let (before, started) = (*self.task.untimed(), Instant::now());
+        let result = work(self);
+        *self.task.untimed() = before + started.elapsed();
+        result
+    }
+}
+
+impl Lender for Running<'_> {
+    fn lend(&mut self, helpers: usize, job: Job<'_>) {
+        // SAFETY: only the lifetime changes, and `recall` ends every use; see the module's rules.
+        let erased = unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) };
+        let loan = Arc::new(Loan {
+            job: RwLock::new(Some(erased)),
+            panic: Mutex::default(),
+        });
+        let own = catch_unwind(AssertUnwindSafe(|| {
+            let loan = loan.clone();
+            let help = move || {
+                loan.help();
+                Ok(())
+            };
+            self.share(helpers, Arc::new(help));
+            job();
+        }));
+        loan.recall();
+        let panic = own.err().or(loan.panic.lock().take());
+        if let Some(payload) = panic {
+            resume_unwind(payload);
+        }
+    }
+
+    fn untimed(&mut self) -> &mut Duration {
+        &mut self.untimed
+    }
+}
+
+impl Loan {
+    fn help(&self) {
+        if let Ok(lent) = self.job.try_read()
+            && let Some(job) = *lent
+            && let Err(payload) = catch_unwind(AssertUnwindSafe(job))
+        {
+            self.panic.lock().get_or_insert(payload);
+        }
+    }
+
+    /// The last items usually end sooner than a sleeping thread wakes.
+    fn recall(&self) {
+        let mut backoff = Backoff::default();
+        while self.job.try_write().map(|mut job| *job = None).is_err() {
+            if !backoff.pause_if_patient() {
+                *self.job.write().unwrap_or_else(PoisonError::into_inner) = None;
+                return;
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Team<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Team({} threads)", self.threads)
+    }
+}
