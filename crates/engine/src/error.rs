@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-use crate::task::Origin;
+use crate::task::{Line, Origin};
 
 /// Any error that a task may fail with.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -79,7 +79,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     task: Option<String>,
-    location: Option<&'static Location<'static>>,
+    location: Option<Line>,
     source: Option<BoxError>,
 }
 
@@ -103,7 +103,7 @@ impl Error {
 
     /// The call that submitted the task or made the mistake.
     pub fn location(&self) -> Option<&'static Location<'static>> {
-        self.0.location
+        self.0.location.and_then(Line::in_rust)
     }
 
     /// The same for clones, and different for any other error that is alive.
@@ -148,7 +148,7 @@ impl Fault {
     /// Finishes the error, blaming the caller's line.
     #[track_caller]
     pub fn at_caller(mut self) -> Error {
-        self.0.location = Some(Location::caller());
+        self.0.location = Some(Line::caller());
         self.into()
     }
 

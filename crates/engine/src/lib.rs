@@ -33,5 +33,5 @@ pub use error::{BoxError, Error, ErrorKind, Fault};
 pub use flow::{Flow, OnDone, Scope, TaskId, TaskOptions};
 pub use runtime::Runtime;
 pub use sched::{Canceller, Completion, Notifier, Running, Team, current_worker};
-pub use task::{Name, Origin};
+pub use task::{Line, Name, Origin};
 pub use trace::Trace;

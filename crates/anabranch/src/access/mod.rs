@@ -10,7 +10,6 @@ mod reduce;
 mod scratch;
 
 use std::any::Any;
-use std::panic::Location;
 use std::sync::Arc;
 
 use anabranch_engine::{self as engine, Fault, Mode, TaskId};
@@ -82,7 +81,7 @@ pub(crate) struct Merge {
 }
 
 /// Submits the task that combines it, after the task given.
-type SubmitMerge = dyn FnOnce(&mut engine::Flow, TaskId, &'static Location<'static>);
+type SubmitMerge = dyn FnOnce(&mut engine::Flow, TaskId, engine::Line);
 
 impl Pending {
     /// Merges are left over only if a submission panicked.
@@ -99,7 +98,7 @@ impl Pending {
         &mut self,
         core: &mut engine::Flow,
         task: TaskId,
-        location: &'static Location<'static>,
+        location: engine::Line,
     ) {
         (self.merges.drain(..)).for_each(|merge| (merge.submit)(core, task, location));
     }

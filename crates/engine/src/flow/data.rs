@@ -10,7 +10,7 @@ use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Owner, Region, Rem
 use crate::error::{Error, ErrorKind, Fault};
 use crate::ranks::{Directory, Shared};
 use crate::sched::refuse_inside_task;
-use crate::task::Need;
+use crate::task::{Line, Need};
 
 /// Blames the calling line for a fault that would otherwise be a task's.
 #[track_caller]
@@ -164,7 +164,7 @@ impl Flow {
             self.meet_ranks("a wait for data")?;
         }
         if self.has_commuted {
-            self.join_groups(&[Access::new(handle, mode)], std::panic::Location::caller());
+            self.join_groups(&[Access::new(handle, mode)], Line::caller());
         }
         let mut cover = by_caller(self.table.cover(handle))?;
         let (writes, mut unwritten, mut needs) =

@@ -4,7 +4,6 @@
 //! it before the task is done.
 #![allow(unsafe_code)]
 
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -15,7 +14,7 @@ use crate::data::{Access, Handle, Mode};
 use crate::error::Error;
 use crate::place::{Fleet, Job, Menu, Placer, Work};
 use crate::policy::HOST;
-use crate::task::{Name, Origin};
+use crate::task::{Line, Name, Origin};
 
 impl Flow {
     /// Makes the task that is submitted next, with these `accesses` and `options`, run `work` as one
@@ -125,7 +124,7 @@ impl Flow {
         let mut options = TaskOptions::new("");
         options.origin = Origin {
             name: Name::Static(name),
-            location: Location::caller(),
+            location: Line::caller(),
         };
         options.priority = i32::MAX;
         *options.rare() = Rare {

@@ -3,7 +3,6 @@
 //! Ownership: a task that discards a box declares that it writes it.
 #![allow(unsafe_code)]
 
-use std::panic::Location;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
@@ -14,6 +13,7 @@ use crate::data::{Access, Bounds, Handle, Mode, Region, volume};
 use crate::error::{ErrorKind, Fault};
 use crate::ranks::{Exchange, Network, Parcel, Pending, Reservation, Step};
 use crate::sched::{Running, SUBMITTER, Seated, current_worker};
+use crate::task::Line;
 use crate::trace::Message;
 
 impl Flow {
@@ -64,7 +64,7 @@ impl Flow {
     }
 
     /// Submits what the directory has planned for this rank.
-    pub(super) fn submit_steps(&mut self, ranks: &mut Ranks, location: &'static Location<'static>) {
+    pub(super) fn submit_steps(&mut self, ranks: &mut Ranks, location: Line) {
         for step in std::mem::take(&mut ranks.directory.steps) {
             let (name, whole, bounds, mode) = match &step {
                 Step::Send(whole, bounds, _) => ("send", *whole, bounds, Mode::Read),
@@ -158,7 +158,7 @@ impl Flow {
         ranks: &mut Ranks,
         task: TaskId,
         to: u32,
-        location: &'static Location<'static>,
+        location: Line,
     ) -> TaskId {
         let mut options = TaskOptions::internal(named("signal", location));
         let reservation = if self.rank == task.rank {

@@ -24,7 +24,7 @@ use crate::error::Fault;
 use crate::ranks::Exchange;
 use crate::runtime::{Runtime, Shared};
 use crate::sched::{Arena, Canceller, Runner, SUBMITTER};
-use crate::task::{Pool, Seq, TaskRef};
+use crate::task::{Line, Pool, Seq, TaskRef};
 use crate::trace::FlowLog;
 
 type ProgressSource = Box<dyn FnMut() -> Result<(), Fault> + Send>;
@@ -56,6 +56,8 @@ pub struct Flow {
     size: usize,
     ranks: Option<Box<ranks::Ranks>>,
     log: Option<FlowLog>,
+    /// Stands in for the line of every caller.
+    blamed: Option<Line>,
     runtime: Arc<Shared>,
 }
 
@@ -108,6 +110,7 @@ impl Flow {
             size: 1,
             ranks: None,
             log,
+            blamed: None,
             runtime,
         }
     }
@@ -130,6 +133,12 @@ impl Flow {
     /// Whether the runtime records this flow's tasks.
     pub fn is_traced(&self) -> bool {
         self.log.is_some()
+    }
+
+    /// For a front end in another language: what follows is done by its `line`.
+    pub fn blame(&mut self, line: Line) {
+        self.blamed = Some(line);
+        (self.ranks.iter_mut()).for_each(|ranks| ranks.blamed = Some(line));
     }
 
     /// Lets another thread cancel this flow.

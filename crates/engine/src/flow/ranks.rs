@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::panic::Location;
 
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -13,7 +12,7 @@ use super::{Flow, TaskId, TaskOptions};
 use crate::data::{Access, Bounds, Handle, Mode};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::ranks::{Act, Deed, Directory, Exchange, Membership, Problem, Shared};
-use crate::task::{Name, Origin};
+use crate::task::{Line, Name, Origin};
 
 /// Ranks compare their submissions this many times in a window, and at least this often.
 const CHECKPOINTS: usize = 4;
@@ -31,6 +30,9 @@ pub(super) struct Ranks {
     pub(super) directory: Directory,
     /// Receives follow it, so that the memory is free first.
     pub(super) last_discard: Option<TaskId>,
+    pub(super) blamed: Option<Line>,
+    /// With a submitter that is kept free: whether it has yet to wait at the last checkpoint.
+    pub(super) owes_wait: Option<bool>,
     interval: usize,
     /// Since the last comparison.
     deeds: usize,
@@ -58,6 +60,8 @@ impl Flow {
         self.ranks = Some(Box::new(Ranks {
             directory: Directory::new(member.rank, member.size),
             last_discard: None,
+            blamed: self.blamed,
+            owes_wait: None,
             interval: (member.window / CHECKPOINTS).clamp(1, LONGEST_INTERVAL),
             deeds: 0,
             bytes: 0,
@@ -288,7 +292,7 @@ impl Flow {
     }
 
     /// The only place where submitting blocks.
-    fn checkpoint_if_due(&mut self, ranks: &mut Ranks, location: &'static Location<'static>) {
+    fn checkpoint_if_due(&mut self, ranks: &mut Ranks, location: Line) {
         if ranks.deeds < ranks.interval && ranks.bytes < INTERVAL_BYTES {
             if ranks.deeds.is_multiple_of(POLL_INTERVAL) {
                 self.poll_exchange();
@@ -297,6 +301,13 @@ impl Flow {
         }
         self.compare(ranks, location);
         self.poll_exchange();
+        match &mut ranks.owes_wait {
+            Some(owes_wait) => *owes_wait = true,
+            None => self.wait_at_checkpoint(ranks),
+        }
+    }
+
+    pub(super) fn wait_at_checkpoint(&mut self, ranks: &mut Ranks) {
         if ranks.comparisons.len() > CHECKPOINTS
             && let Some(oldest) = ranks.comparisons.pop_front()
         {
@@ -308,7 +319,7 @@ impl Flow {
         self.wait_until(Goal::Bytes(self.runtime.settings.window_bytes));
     }
 
-    fn compare(&mut self, ranks: &mut Ranks, location: &'static Location<'static>) -> TaskId {
+    fn compare(&mut self, ranks: &mut Ranks, location: Line) -> TaskId {
         (ranks.deeds, ranks.bytes) = (0, 0);
         let comparison = ranks.member.peers.compare();
         let mut options = TaskOptions::internal(named("compare", location));
@@ -358,19 +369,20 @@ impl Ranks {
         self.bytes = self.bytes.saturating_add(bytes);
     }
 
-    fn record(&mut self, what: Act, origin: Origin, claims: &[(Handle, Mode, Bounds)]) {
+    fn record(&mut self, what: Act, mut origin: Origin, claims: &[(Handle, Mode, Bounds)]) {
+        origin.location = self.blamed.unwrap_or(origin.location);
         let numbered = |(whole, mode, bounds): &(_, _, Bounds)| {
             (self.directory.number(*whole), *mode, bounds.clone())
         };
         let data: SmallVec<[_; 3]> = claims.iter().map(numbered).collect();
-        let line = (origin.location.line(), origin.name.as_str());
+        let line = (origin.location.number(), origin.name.as_str());
         let facts = FxBuildHasher.hash_one((&what, line, &data));
         self.deeds += 1;
         self.member.peers.record(facts, Deed { what, origin, data });
     }
 }
 
-pub(super) fn named(name: &'static str, location: &'static Location<'static>) -> Origin {
+pub(super) fn named(name: &'static str, location: Line) -> Origin {
     let name = Name::Static(name);
     Origin { name, location }
 }

@@ -68,7 +68,7 @@ impl Sites {
     #[inline(always)]
     pub(super) fn plan(&mut self, origin: &Origin, task: TaskRef, arena: &Arena) -> Plan {
         // One line of a library may submit many kinds of task, which their names tell apart.
-        let line = std::ptr::from_ref(origin.location).addr();
+        let line = origin.location.identity();
         let key = (line, origin.name.as_str().as_ptr().addr());
         if self.sites[self.last_used].key != key {
             self.last_used = self.find(key);

@@ -4,7 +4,6 @@
 //! here, and the duty to wait for it passes to the caller.
 #![allow(unsafe_code)]
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -18,7 +17,7 @@ use crate::data::{Access, Mode, Remains, push_pruning};
 use crate::error::{ErrorKind, Fault};
 use crate::place::Placement;
 use crate::sched::{Claims, Extras, Running, SUBMITTER, Seated, Tag};
-use crate::task::{Draft, Name, Need, Origin, Ready, TaskRef};
+use crate::task::{Draft, Line, Name, Need, Origin, Ready, TaskRef};
 
 impl Flow {
     /// Adds a task. A mistake in `accesses` or `options` makes the task fail.
@@ -105,7 +104,8 @@ impl Flow {
     }
 
     #[inline(always)]
-    fn draft(&mut self, origin: Origin, priority: i32) -> Draft {
+    fn draft(&mut self, mut origin: Origin, priority: i32) -> Draft {
+        origin.location = self.blamed.unwrap_or(origin.location);
         if self.submitted >= self.window.next_check {
             self.make_room();
         }
@@ -119,11 +119,7 @@ impl Flow {
 
     /// Submits the empty tasks that start and end groups of commuting accesses.
     #[cold]
-    pub(super) fn join_groups(
-        &mut self,
-        accesses: &[Access],
-        location: &'static Location<'static>,
-    ) {
+    pub(super) fn join_groups(&mut self, accesses: &[Access], location: Line) {
         for access in accesses.iter().filter(|access| access.mode != Mode::Reduce) {
             let mut joined = Vec::new();
             if let Ok(mut cover) = self.table.cover(access.handle)

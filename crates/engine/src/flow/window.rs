@@ -66,10 +66,14 @@ impl Flow {
     pub fn keep_submitter_free(&mut self) {
         self.window.next_check = Seq::MAX;
         self.sites = Sites::new(false);
+        (self.ranks.iter_mut()).for_each(|ranks| ranks.owes_wait = Some(false));
     }
 
     /// Whether the window has no room for a task, or for `bytes` more.
     pub fn is_full(&self, bytes: usize) -> bool {
+        if let Some(ranks) = &self.ranks {
+            return ranks.owes_wait == Some(true);
+        }
         let settings = &self.runtime.settings;
         self.in_flight() >= settings.window as u64 + self.window.parked
             || self.arena.held_bytes() > settings.window_bytes.saturating_sub(bytes)
@@ -77,6 +81,13 @@ impl Flow {
 
     /// Runs tasks until the window has room for more of them, and for `bytes`.
     pub fn wait_for_room(&mut self, bytes: usize) {
+        let waited = self.with_ranks(|flow, ranks| {
+            ranks.owes_wait = Some(false);
+            flow.wait_at_checkpoint(ranks);
+        });
+        if waited.is_some() {
+            return;
+        }
         let next_check = self.window.next_check;
         self.make_room();
         self.reserve(bytes);

@@ -1,15 +1,16 @@
 //! Tasks as nodes of a graph, and the pool that they are reused from.
 
 mod body;
+mod line;
 mod node;
 mod pool;
 mod successors;
 
 use std::borrow::Cow;
-use std::panic::Location;
 use std::sync::Arc;
 
 pub(crate) use body::Body;
+pub use line::Line;
 pub(crate) use node::{Draft, Edge, Need, Ready, TaskRef};
 pub(crate) use pool::Pool;
 
@@ -51,7 +52,7 @@ pub struct Origin {
     /// What the program calls it.
     pub name: Name,
     /// The call that submitted it.
-    pub location: &'static Location<'static>,
+    pub location: Line,
 }
 
 impl Origin {
@@ -61,7 +62,7 @@ impl Origin {
     pub fn here(name: &'static str) -> Self {
         Self {
             name: Name::Static(name),
-            location: Location::caller(),
+            location: Line::caller(),
         }
     }
 }

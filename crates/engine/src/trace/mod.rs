@@ -82,7 +82,7 @@ impl TracedTask {
         match (self.origin.name.as_str(), self.origin.location) {
             ("", location) => {
                 let file = location.file().rsplit(['/', '\\']).next();
-                format!("{}:{}", file.unwrap_or_default(), location.line()).into()
+                format!("{}:{}", file.unwrap_or_default(), location.number()).into()
             }
             (name, _) => name.into(),
         }
