@@ -14,12 +14,33 @@ use crate::access::Binder;
 use crate::array::RegionPtr;
 use crate::choice::{Footprint, Places};
 use crate::kernel::call::{Code, Form, Home, KernelCall, OnHost, Operand};
+use crate::ranks::Communicator;
 use crate::sealed::Sealed;
 use crate::{Access, Backend, Codelet, ErrorKind, Flow, Result, Runtime, Task, With};
 
 /// The runtime that `core` is.
 pub fn runtime(core: engine::Runtime) -> Runtime {
     Runtime(core)
+}
+
+/// The communicator that `core` is.
+pub fn communicator(core: anabranch_comm::Communicator) -> Communicator {
+    Communicator(core)
+}
+
+/// What collectives call a type of element.
+pub fn element_for_ranks(element: engine::ElementType) -> anabranch_comm::ElementType {
+    crate::ranks::untyped::element_type(element)
+}
+
+/// An empty flow on all of `ranks`, each of which calls this.
+pub fn distributed_flow(runtime: engine::Runtime, ranks: &Communicator) -> Result<engine::Flow> {
+    Runtime(runtime).open_on(ranks)
+}
+
+/// The rank that runs `task`.
+pub fn rank_of(task: Task) -> usize {
+    task.0.rank()
 }
 
 /// A flow that is a value, and that any thread can wait for.

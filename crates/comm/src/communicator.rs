@@ -10,8 +10,7 @@ use crate::endpoint::{Channel, Endpoint};
 use crate::operation::Reservation;
 use crate::plan::{padded, whole};
 use crate::{
-    Array, Bounds, Error, ErrorKind, Incoming, Outgoing, Result, Traffic, Turn, View, resolve_axis,
-    wire,
+    Array, Bounds, Error, Incoming, Outgoing, Result, Traffic, Turn, View, resolve_axis, wire,
 };
 
 /// A set of ranks, as one of them sees it. Clones share one order of calls.
@@ -84,6 +83,11 @@ impl Communicator {
         Turn(self.reserve(self.0.context, &self.0.collectives, "a collective"))
     }
 
+    /// How many places in the order of collectives have been reserved.
+    pub fn turns(&self) -> u64 {
+        self.0.collectives.load(Ordering::Relaxed)
+    }
+
     /// Reserves the next place in the order of messages from this rank to `to`.
     ///
     /// # Panics
@@ -117,8 +121,12 @@ impl Communicator {
     /// Fails the job, so that calls on all ranks give "rank N failed: `cause`". Returns the job's
     /// first failure, which may be an earlier one.
     pub fn fail(&self, cause: impl fmt::Display) -> Error {
-        let message = format!("rank {} failed: {cause}", self.endpoint().rank);
-        (self.endpoint()).fail(Error::new(ErrorKind::RankFailed, message))
+        self.endpoint().fail_for(cause)
+    }
+
+    /// Whether MPI was initialised for its main thread alone, so that no other may communicate.
+    pub fn is_bound_to_main_thread(&self) -> bool {
+        self.endpoint().is_bound_to_main_thread()
     }
 
     /// Overrides `ANABRANCH_TIMEOUT` for all communicators of this rank.

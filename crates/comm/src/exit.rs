@@ -1,8 +1,9 @@
-//! Leaving an MPI job when the process exits, however the program got there.
+//! Leaving MPI jobs when the process exits or the application finalises MPI, however the program got there.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use crate::Communicator;
 use crate::in_process::panic_text;
@@ -11,13 +12,39 @@ use crate::transport::mpi::Liveness;
 /// What Rust exits with when `main` panics.
 const PANIC_STATUS: c_int = 101;
 
-/// With the process that joined, since a forked child inherits exit handlers.
-static JOB: OnceLock<(Communicator, Liveness, u32)> = OnceLock::new();
 /// A panic may yet be caught, so it is only noted.
 static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
 
+struct Job {
+    world: Communicator,
+    liveness: Liveness,
+    /// The one that joined, since a forked child inherits exit handlers.
+    process: u32,
+}
+
+impl Job {
+    fn is_ours(&self) -> bool {
+        self.process == std::process::id() && !self.liveness.is_finalised()
+    }
+}
+
+fn jobs() -> MutexGuard<'static, Vec<Job>> {
+    static JOBS: Mutex<Vec<Job>> = Mutex::new(Vec::new());
+    JOBS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 pub(crate) fn close_at_exit(world: Communicator, liveness: Liveness) {
-    JOB.get_or_init(|| (world, liveness, std::process::id()));
+    static WATCH: Once = Once::new();
+    let process = std::process::id();
+    jobs().push(Job {
+        world,
+        liveness,
+        process,
+    });
+    WATCH.call_once(watch_exit);
+}
+
+fn watch_exit() {
     if !std::thread::panicking() {
         let previous = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |info| {
@@ -55,21 +82,41 @@ fn register() {
     unsafe { libc::atexit(handler) };
 }
 
-fn leave(status: c_int) {
-    let Some((world, liveness, process)) = JOB.get() else {
-        return;
-    };
-    if *process != std::process::id() || liveness.is_finalised() || world.endpoint().is_stuck() {
+/// Fails every MPI job that this process has joined, as [`Communicator::fail`] does.
+pub fn fail_all(cause: impl Display) {
+    let worlds: Vec<_> = jobs()
+        .iter()
+        .filter(|job| job.is_ours())
+        .map(|job| job.world.clone())
+        .collect();
+    worlds.iter().for_each(|world| drop(world.fail(&cause)));
+}
+
+/// The latest job closes first, since the earliest may finalise MPI.
+pub(crate) fn leave(status: c_int) {
+    // They are never freed, since a transport that cannot be closed may still use its buffers.
+    let jobs = std::mem::take(&mut *jobs()).leak();
+    let mut endpoints: Vec<_> = (jobs.iter().filter(|job| job.is_ours()))
+        .map(|job| job.world.endpoint())
+        .collect();
+    if endpoints.iter().any(|endpoint| endpoint.is_stuck()) {
         return;
     }
     let panic = LAST_PANIC
         .lock()
         .unwrap_or_else(PoisonError::into_inner)
         .take();
-    match (status, panic) {
-        (0, _) => {}
-        (PANIC_STATUS, Some(panic)) => drop(world.fail(panic)),
-        _ => drop(world.fail(format_args!("exited with status {status}"))),
+    let cause = match (status, panic) {
+        (0, _) => None,
+        (PANIC_STATUS, Some(panic)) => Some(panic),
+        _ => Some(format!("exited with status {status}")),
+    };
+    if let Some(cause) = cause {
+        endpoints
+            .iter()
+            .for_each(|endpoint| drop(endpoint.fail_for(&cause)));
     }
-    world.endpoint().close();
+    while let Some(latest) = endpoints.pop() {
+        latest.close(&endpoints);
+    }
 }

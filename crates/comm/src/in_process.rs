@@ -82,7 +82,7 @@ impl InProcess {
                 first_to_fail.get_or_init(|| world.rank());
                 world.fail(cause);
             }
-            world.endpoint().close();
+            world.endpoint().close(&[]);
             outcome
         };
         let outcomes = std::thread::scope(|scope| {

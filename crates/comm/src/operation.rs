@@ -1,13 +1,22 @@
 //! Operations in flight, and the call that each of them makes.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
 use crate::array::{Array, Span};
 use crate::communicator::Group;
 use crate::endpoint::{Backoff, Channel, Limits, Message, Purpose, Transfer};
 use crate::{Error, NoBlocking, Result};
+
+static IS_INTERRUPTED: OnceLock<fn() -> bool> = OnceLock::new();
+
+/// Has every blocking wait that lasts call `is_interrupted`, many times a second and on its own
+/// thread. If that says so, the job fails. Only the first call of this counts.
+pub fn interrupt_waits_with(is_interrupted: fn() -> bool) {
+    IS_INTERRUPTED.get_or_init(|| is_interrupted);
+}
 
 /// A collective, a send or a receive, as a state machine. It does nothing until it is polled.
 ///
@@ -60,7 +69,14 @@ impl<T> Operation<'_, T> {
             if let Poll::Ready(result) = self.poll() {
                 return result;
             }
-            self.group.endpoint.progress_or_pause(&mut backoff);
+            let endpoint = &self.group.endpoint;
+            endpoint.progress_or_pause(&mut backoff);
+            if IS_INTERRUPTED
+                .get()
+                .is_some_and(|ask| backoff.is_time_to_ask() && ask())
+            {
+                return Err(endpoint.fail_for("it was interrupted"));
+            }
         }
     }
 }
@@ -89,7 +105,12 @@ impl Reservation {
             group,
             channel,
             name,
+            flags: None,
         }))
+    }
+
+    pub fn share(&mut self, flags: Arc<AtomicU8>) {
+        self.0.as_mut().expect("only `start` takes the call").flags = Some(flags);
     }
 
     pub fn start<'a, T, F>(
@@ -124,6 +145,7 @@ pub(crate) struct Call {
     pub group: Arc<Group>,
     pub channel: Channel,
     pub name: &'static str,
+    pub flags: Option<Arc<AtomicU8>>,
 }
 
 impl Call {

@@ -1,6 +1,7 @@
 //! The ranks that were started together.
 
 use std::cell::OnceCell;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -19,11 +20,38 @@ thread_local! {
 /// # Errors
 /// If a setting is bad, or MPI is missing or does not suit the launcher.
 pub fn world() -> Result<Communicator> {
+    world_from(None)
+}
+
+/// As [`world`], with a `library` that overrides `ANABRANCH_MPI` if this is the first call. It may be
+/// one that only links to MPI.
+///
+/// # Errors
+/// Those of `world`.
+pub fn world_from(library: Option<&Path>) -> Result<Communicator> {
     static WORLD: OnceLock<Result<Communicator>> = OnceLock::new();
     match in_process() {
         Some(world) => Ok(world),
-        None => WORLD.get_or_init(connect).clone(),
+        None => WORLD.get_or_init(|| connect(library)).clone(),
     }
+}
+
+/// The ranks of an application's own MPI communicator, all of which call this. They are a job of
+/// their own, on a duplicate that lasts until MPI is finalised.
+///
+/// # Errors
+/// If a setting is bad, or MPI is not running.
+///
+/// # Safety
+/// `handle` must be the bits of an intracommunicator of the MPI that `library` is or links to.
+#[allow(unsafe_code)]
+pub unsafe fn adopt(library: &Path, handle: usize) -> Result<Communicator> {
+    let timeout = timeout()?;
+    // SAFETY: the caller promises the same.
+    let (transport, liveness) = unsafe { mpi::adopt(library, handle) }?;
+    let ranks = Communicator::world(Endpoint::new(transport, Limits::USUAL, timeout));
+    exit::close_at_exit(ranks.clone(), liveness);
+    Ok(ranks)
 }
 
 /// In a job of several ranks: this one's number, and how many share this machine, as far as the
@@ -52,14 +80,14 @@ pub(crate) fn set_for_thread(world: Communicator) {
     IN_PROCESS.with(|cell| drop(cell.set(world)));
 }
 
-fn connect() -> Result<Communicator> {
+fn connect(library: Option<&Path>) -> Result<Communicator> {
     let timeout = timeout()?;
     let over = |transport| Communicator::world(Endpoint::new(transport, Limits::USUAL, timeout));
     let Some(launch) = Launch::detect() else {
         let alone = Threads::connect(1, None).next().expect("there is one rank");
         return Ok(over(Box::new(alone)));
     };
-    let (transport, liveness) = mpi::connect(launch)?;
+    let (transport, liveness) = mpi::connect(launch, library)?;
     let world = over(transport);
     exit::close_at_exit(world.clone(), liveness);
     Ok(world)

@@ -50,10 +50,7 @@ impl Runtime {
         ranks: &Communicator,
         body: impl FnOnce(&mut Flow<'env>) -> Result<R>,
     ) -> Result<R> {
-        let mut flow = Flow::new(self.0.flow()?);
-        if ranks.size() > 1 {
-            flow.core.distribute(self.membership(ranks)?);
-        }
+        let mut flow = Flow::new(self.open_on(ranks)?);
         match catch_unwind(AssertUnwindSafe(|| body(&mut flow))) {
             Ok(result) => flow.finish(result),
             Err(panic) => {
@@ -65,14 +62,18 @@ impl Runtime {
     }
 
     #[track_caller]
-    fn membership(&self, ranks: &Communicator) -> Result<Membership> {
-        Ok(Membership {
-            rank: ranks.rank(),
-            size: ranks.size(),
-            window: ranks.all_reduce_scalar(self.0.window() as u64, Op::Min)? as usize,
-            network: network::of(ranks),
-            peers: network::peers(ranks),
-        })
+    pub(crate) fn open_on(&self, ranks: &Communicator) -> Result<anabranch_engine::Flow> {
+        let mut core = self.0.flow()?;
+        if ranks.size() > 1 {
+            core.distribute(Membership {
+                rank: ranks.rank(),
+                size: ranks.size(),
+                window: ranks.all_reduce_scalar(self.0.window() as u64, Op::Min)? as usize,
+                network: network::of(ranks),
+                peers: network::peers(ranks),
+            });
+        }
+        Ok(core)
     }
 }
 

@@ -8,8 +8,8 @@ mod owned;
 mod view;
 
 pub(crate) use dense::Dense;
-pub use element::ElementType;
 pub(crate) use element::Form;
+pub use element::{ElementType, Opaque};
 pub(crate) use output::Expectation;
 pub use output::Output;
 pub use owned::Array;

@@ -67,6 +67,11 @@ impl Array {
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.layout.size()) }
     }
 
+    /// The first element, for a new owner that keeps the array only to free it.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
     /// Gives up the memory, which is that of a `Vec` of the element type with no spare capacity.
     pub fn into_raw(mut self) -> NonNull<u8> {
         self.layout = Layout::new::<()>();

@@ -12,6 +12,9 @@ mod records;
 mod reduce;
 mod signature;
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+
 pub use all_gather::OutputShape;
 pub use grid::Parts;
 pub use journal::Journal;
@@ -27,6 +30,13 @@ use crate::{Communicator, Error, Grouping, Operation, Result, wire};
 pub struct Turn(pub(crate) Reservation);
 
 impl Turn {
+    /// Once the collective has succeeded, `flags` has the bits that any member's had. They travel
+    /// with the comparison of the calls, and cost no message.
+    pub fn sharing(mut self, flags: Arc<AtomicU8>) -> Self {
+        self.0.share(flags);
+        self
+    }
+
     /// Finishes once all members have started it.
     pub fn barrier(self) -> Operation<'static, ()> {
         (self.0).start("barrier", |call| async move {

@@ -5,13 +5,15 @@
 //! signature merge their payloads, and any other two become an error. So all members end with the same
 //! position, and on an error none has started to move data.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::Signature;
 use crate::array::Span;
 use crate::operation::Call;
 use crate::plan::{Role, Tree};
 use crate::{Error, Result, wire};
 
-/// An encoded `Result<Signature>`, followed by the payload.
+/// A byte of flags, an encoded `Result<Signature>`, and the payload.
 pub(super) struct Position {
     bytes: Vec<u8>,
     /// Where the payload starts. It is `None` for an error.
@@ -32,19 +34,19 @@ impl Position {
 
     #[inline]
     fn new(proposal: Result<Signature>) -> Self {
-        let bytes = wire::append(Vec::with_capacity(64), &proposal);
+        let bytes = wire::append(Vec::with_capacity(64), &(0_u8, &proposal));
         let head = proposal.is_ok().then_some(bytes.len());
         Self { bytes, head }
     }
 
     fn proposal(bytes: &[u8]) -> Result<Signature> {
-        wire::decode(bytes)?.0
+        wire::decode::<(u8, _)>(bytes)?.0.1
     }
 
     /// Where the payload of `other` starts, if it has our signature.
     fn shared_head(&self, other: &[u8]) -> Option<usize> {
         self.head
-            .filter(|&head| other.starts_with(&self.bytes[..head]))
+            .filter(|&head| other.get(1..head) == Some(&self.bytes[1..head]))
     }
 }
 
@@ -71,6 +73,7 @@ impl Call {
     /// Turns this member's position into that of all.
     pub(super) async fn open(&self, position: &mut Position, merge: &dyn Merge) -> Result {
         let (tree, me) = (Tree::new(self.size()), self.me());
+        position.bytes[0] = self.flags.as_ref().map_or(0, |flags| flags.load(Relaxed));
         match tree.role(me) {
             Role::Guest { host } => {
                 self.send(host, Span::reading(&position.bytes))?
@@ -105,7 +108,10 @@ impl Call {
             }
         }
         match position.head {
-            Some(_) => Ok(()),
+            Some(_) => {
+                (self.flags.iter()).for_each(|flags| flags.store(position.bytes[0], Relaxed));
+                Ok(())
+            }
             None => Err((Position::proposal(&position.bytes).err()).unwrap_or_else(wire::garbled)),
         }
     }
@@ -133,6 +139,7 @@ impl Call {
             std::mem::swap(lower, &mut upper);
         }
         if let Some(head) = head {
+            lower[0] |= upper[0];
             return merge(lower, head, &upper[head..]);
         }
         let (first, second) = (self.rank(us.min(them)), self.rank(us.max(them)));

@@ -208,6 +208,7 @@ impl Reducer {
             ElementType::F64 => real!(f64, op),
             ElementType::Complex32 => inexact!(Complex32, f32, op),
             ElementType::Complex64 => inexact!(Complex64, f64, op),
+            ElementType::Opaque(_) => None,
         };
         reducer.ok_or_else(|| Error::invalid(format!("{op} is not defined for {element}")))
     }

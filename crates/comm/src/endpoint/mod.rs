@@ -24,7 +24,7 @@ pub(crate) use wait::{Backoff, Purpose};
 
 use crate::array::Span;
 use crate::transport::Transport;
-use crate::{Error, Result, wire};
+use crate::{Error, ErrorKind, Result, wire};
 
 /// The sizes, in bytes, at which algorithms change. All ranks have the same.
 #[derive(Clone, Copy)]
@@ -126,6 +126,16 @@ impl Endpoint {
     /// Fails the job. Returns its first failure.
     pub fn fail(&self, error: Error) -> Error {
         self.lock().fail(error)
+    }
+
+    /// Fails the job in this rank's name.
+    pub fn fail_for(&self, cause: impl std::fmt::Display) -> Error {
+        let message = format!("rank {} failed: {cause}", self.rank);
+        self.fail(Error::new(ErrorKind::RankFailed, message))
+    }
+
+    pub fn is_bound_to_main_thread(&self) -> bool {
+        self.lock().post.transport.is_bound_to_main_thread()
     }
 
     /// Fails the job with an error that only this rank has.
@@ -254,20 +264,25 @@ impl Endpoint {
         }
     }
 
-    /// Stops, waits until all ranks have, and disconnects. Called once.
+    /// Stops, waits until all ranks have, and disconnects. Called once. The `others` stop too, and
+    /// are served meanwhile, since a rank may be waiting for this one there.
     ///
     /// Notices complete only when received, and one follows each rank's last letter. So when a rank
     /// that is quiet passes a barrier, nothing sent before is in flight. Late farewells take a second.
-    pub fn close(&self) {
+    pub fn close(&self, others: &[&Self]) {
         let start = Instant::now();
-        self.lock().stop();
+        (others.iter().chain([&self])).for_each(|endpoint| endpoint.lock().stop());
+        let is_quiet = |state: &mut State| {
+            others.iter().for_each(|other| _ = other.lock().progress());
+            state.post.is_quiet()
+        };
         for next in [Phase::Silent, Phase::Disconnected] {
-            self.linger(start, |state| state.post.is_quiet());
+            self.linger(start, is_quiet);
             self.linger(start, |state| {
                 let entered = state.post.barrier();
                 state.or_fail(entered).is_ok()
             });
-            self.linger(start, |state| state.post.is_quiet());
+            self.linger(start, is_quiet);
             self.lock().phase = next;
         }
         self.lock().post.transport.finish();

@@ -94,12 +94,22 @@ impl Wait {
 #[derive(Default)]
 pub(crate) struct Backoff {
     idle_since: Option<Instant>,
+    asked: u32,
 }
 
 impl Backoff {
     const SPINS: u32 = 64;
     const SLEEP_AFTER: Duration = Duration::from_millis(10);
     const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+    const ASK_EVERY: Duration = Duration::from_millis(50);
+
+    /// Whether the wait has been idle for long enough to look for an interruption again.
+    pub fn is_time_to_ask(&mut self) -> bool {
+        let due = Self::ASK_EVERY * (self.asked + 1);
+        let is_due = self.idle_since.is_some_and(|since| since.elapsed() > due);
+        self.asked += u32::from(is_due);
+        is_due
+    }
 
     /// How often to poll before the next pause.
     pub fn polls(&self) -> u32 {

@@ -35,6 +35,11 @@ pub(crate) trait Transport: Send {
 
     fn size(&self) -> usize;
 
+    /// Whether every thread but MPI's main one gets an error.
+    fn is_bound_to_main_thread(&self) -> bool {
+        false
+    }
+
     /// Returns true if the request has completed already, and its token will not be reported.
     ///
     /// # Safety

@@ -15,13 +15,30 @@ use libloading::os::unix::{Library as Loaded, RTLD_GLOBAL, RTLD_NOW};
 use crate::{Error, ErrorKind, Result};
 
 /// A handle of any kind: an `int` or a pointer.
-pub(super) trait Handle: Copy + Default + Send + 'static {}
+pub(super) trait Handle: Copy + Default + Send + 'static {
+    fn from_bits(bits: usize) -> Self;
+}
 
-impl Handle for c_int {}
-impl Handle for usize {}
+impl Handle for c_int {
+    fn from_bits(bits: usize) -> Self {
+        bits as Self
+    }
+}
+
+impl Handle for usize {
+    fn from_bits(bits: usize) -> Self {
+        bits
+    }
+}
+
+/// What MPI calls when a communicator with an attribute is duplicated, and when it is freed.
+type CopyAttribute<H> = extern "C" fn(H, c_int, usize, usize, usize, &mut c_int) -> c_int;
+type DeleteAttribute<H> = extern "C" fn(H, c_int, usize, usize) -> c_int;
 
 pub(super) struct Constants<H> {
     pub world: H,
+    /// `MPI_COMM_SELF`.
+    pub alone: H,
     pub byte: H,
     pub errors_return: H,
     pub any_source: c_int,
@@ -32,6 +49,7 @@ pub(super) struct Constants<H> {
 
 const MPICH: Constants<c_int> = Constants {
     world: 0x4400_0000,
+    alone: 0x4400_0001,
     byte: 0x4c00_010d,
     errors_return: 0x5400_0001,
     any_source: -2,
@@ -41,6 +59,7 @@ const MPICH: Constants<c_int> = Constants {
 
 const STANDARD: Constants<usize> = Constants {
     world: 0x101,
+    alone: 0x102,
     byte: 0x247,
     errors_return: 0x143,
     any_source: -1,
@@ -121,6 +140,7 @@ impl Library {
         } else if let Ok(world) = address("ompi_mpi_comm_world") {
             Ok(Abi::Pointers(Constants {
                 world,
+                alone: address("ompi_mpi_comm_self")?,
                 byte: address("ompi_mpi_byte")?,
                 errors_return: address("ompi_mpi_errors_return")?,
                 any_source: -1,
@@ -147,7 +167,7 @@ pub(super) fn text(write: impl FnOnce(*mut c_char, *mut c_int) -> c_int) -> Stri
 
 macro_rules! functions {
     ($($field:ident = $name:literal ($($argument:ty),*);)*) => {
-        /// A `usize` in the last place is a pointer to statuses.
+        /// A `usize` is a pointer that we never follow.
         pub(super) struct Functions<H> {
             $(pub $field: unsafe extern "C" fn($($argument),*) -> c_int,)*
         }
@@ -176,6 +196,8 @@ functions! {
     comm_free = "MPI_Comm_free" (*mut H);
     comm_rank = "MPI_Comm_rank" (H, *mut c_int);
     comm_size = "MPI_Comm_size" (H, *mut c_int);
+    create_keyval = "MPI_Comm_create_keyval" (CopyAttribute<H>, DeleteAttribute<H>, *mut c_int, usize);
+    set_attr = "MPI_Comm_set_attr" (H, c_int, usize);
     set_errhandler = "MPI_Comm_set_errhandler" (H, H);
     isend = "MPI_Isend" (*const u8, c_int, H, c_int, c_int, H, *mut H);
     issend = "MPI_Issend" (*const u8, c_int, H, c_int, c_int, H, *mut H);

@@ -7,6 +7,7 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use slab::Slab;
 
@@ -19,6 +20,8 @@ use crate::{Error, ErrorKind, Result};
 
 const LETTER_TAG: c_int = 0;
 const PIECE_TAG: c_int = 1;
+
+static IS_FINALISING: AtomicBool = AtomicBool::new(false);
 
 /// Tells whether the application has finalised MPI. Any thread may ask.
 #[derive(Clone, Copy)]
@@ -75,38 +78,62 @@ struct Connection<H> {
 
 /// Initialises MPI unless the application has, and connects to all its ranks.
 pub(super) fn join_world(library: &Library, abi: Abi) -> Result<(Box<dyn Transport>, Liveness)> {
-    fn join<H: Handle>(
-        library: &Library,
-        constants: Constants<H>,
-    ) -> Result<(Box<dyn Transport>, Liveness)> {
-        // SAFETY: `identify` found that the library's handles have the type of these constants.
-        let functions = unsafe { Functions::load(library) }?;
-        let (liveness, world) = (Liveness(functions.finalized), constants.world);
-        if liveness.is_finalised() {
-            let message = "the application has already finalised MPI";
-            return Err(Error::new(ErrorKind::Unavailable, message));
+    // SAFETY: no handle is given.
+    unsafe { join(library, abi, None) }
+}
+
+/// Connects to the ranks of the `foreign` communicator, or else of the world.
+///
+/// # Safety
+/// `foreign` must be the bits of an intracommunicator of this library.
+pub(super) unsafe fn join(
+    library: &Library,
+    abi: Abi,
+    foreign: Option<usize>,
+) -> Result<(Box<dyn Transport>, Liveness)> {
+    // SAFETY: the caller promises the same.
+    unsafe {
+        match abi {
+            Abi::Mpich(constants) => join_with(library, constants, foreign),
+            Abi::Pointers(constants) => join_with(library, constants, foreign),
         }
-        let api = Api {
-            functions,
-            constants,
-        };
-        let (mut initialised, mut level) = (0, 0);
-        // SAFETY: the pointers are to live integers, and MPI is initialised at most once.
-        unsafe {
-            call!(api, initialized(&mut initialised))?;
-            if initialised == 0 {
-                let wanted = api.constants.thread_serialized;
-                call!(api, init_thread(null_mut(), null_mut(), wanted, &mut level))?;
-            }
+    }
+}
+
+/// # Safety
+/// As for [`join`].
+unsafe fn join_with<H: Handle>(
+    library: &Library,
+    constants: Constants<H>,
+    foreign: Option<usize>,
+) -> Result<(Box<dyn Transport>, Liveness)> {
+    // SAFETY: `identify` found that the library's handles have the type of these constants.
+    let functions = unsafe { Functions::load(library) }?;
+    let liveness = Liveness(functions.finalized);
+    let unavailable = |message| Err(Error::new(ErrorKind::Unavailable, message));
+    if liveness.is_finalised() {
+        return unavailable("the application has already finalised MPI");
+    }
+    let communicator = foreign.map_or(constants.world, H::from_bits);
+    let api = Api {
+        functions,
+        constants,
+    };
+    let (mut initialised, mut level) = (0, 0);
+    // SAFETY: the pointers are to live integers, and MPI is initialised at most once.
+    unsafe {
+        call!(api, initialized(&mut initialised))?;
+        if initialised == 0 && foreign.is_some() {
+            return unavailable("the application has not initialised MPI");
+        } else if initialised == 0 {
+            let wanted = api.constants.thread_serialized;
+            call!(api, init_thread(null_mut(), null_mut(), wanted, &mut level))?;
         }
-        // SAFETY: MPI is initialised, and this is its world.
-        let connection = unsafe { Connection::adopt(api, world, initialised == 0) }?;
-        Ok((Box::new(connection), liveness))
     }
-    match abi {
-        Abi::Mpich(constants) => join(library, constants),
-        Abi::Pointers(constants) => join(library, constants),
-    }
+    // SAFETY: MPI is initialised, and this is its world or what the caller vouches for.
+    let connection = unsafe { Connection::adopt(api, communicator, initialised == 0) }?;
+    connection.leave_before_finalising()?;
+    Ok((Box::new(connection), liveness))
 }
 
 impl<H: Handle> Connection<H> {
@@ -141,6 +168,33 @@ impl<H: Handle> Connection<H> {
         (connection.communicator, connection.rank) = (ours, rank as usize);
         connection.size = size as usize;
         Ok(connection)
+    }
+
+    /// `MPI_Finalize` starts by deleting the attributes of `MPI_COMM_SELF`. That is the last chance to
+    /// tell ranks that wait for this one, if the application finalises.
+    fn leave_before_finalising(&self) -> Result {
+        extern "C" fn copy<H>(
+            _: H,
+            _: c_int,
+            _: usize,
+            _: usize,
+            _: usize,
+            keep: &mut c_int,
+        ) -> c_int {
+            *keep = 0;
+            0
+        }
+        extern "C" fn delete<H>(_: H, _: c_int, _: usize, _: usize) -> c_int {
+            IS_FINALISING.store(true, Relaxed);
+            crate::exit::leave(0);
+            0
+        }
+        let (api, mut key) = (self.api()?, 0);
+        // SAFETY: these are the standard's signatures, and the pointer is to a live integer.
+        unsafe {
+            call!(api, create_keyval(copy::<H>, delete::<H>, &mut key, 0))?;
+            call!(api, set_attr(api.constants.alone, key, 0))
+        }
     }
 
     /// The functions, if this thread may call them.
@@ -197,6 +251,10 @@ impl<H: Handle> Transport for Connection<H> {
 
     fn size(&self) -> usize {
         self.size
+    }
+
+    fn is_bound_to_main_thread(&self) -> bool {
+        self.main_thread_only
     }
 
     unsafe fn send(
@@ -293,7 +351,7 @@ impl<H: Handle> Transport for Connection<H> {
                 (functions.wait)(&mut request, self.api.constants.no_status);
             }
             (functions.comm_free)(&mut self.communicator);
-            if self.initialised_here {
+            if self.initialised_here && !IS_FINALISING.load(Relaxed) {
                 (functions.finalize)();
             }
         }

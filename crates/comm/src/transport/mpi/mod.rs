@@ -4,7 +4,7 @@ mod abi;
 mod connection;
 mod launcher;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use abi::{Abi, Library};
 pub(crate) use connection::Liveness;
@@ -16,9 +16,12 @@ use crate::{Error, ErrorKind, Result};
 
 const ADVICE: &str = "Set ANABRANCH_MPI to the path of the library that belongs to the launcher";
 
-/// Joins the job that `launch` describes.
-pub(crate) fn connect(launch: Launch) -> Result<(Box<dyn Transport>, Liveness)> {
-    let mut library = find(launch.launcher)?;
+/// Joins the job that `launch` describes, through the library at `path` if there is one.
+pub(crate) fn connect(
+    launch: Launch,
+    path: Option<&Path>,
+) -> Result<(Box<dyn Transport>, Liveness)> {
+    let mut library = path.map_or_else(|| find(launch.launcher), open)?;
     let abi = library.identify()?;
     let unsuitable = |symptom: String| {
         let (library, launcher) = (&library.name, launch.launcher.name());
@@ -37,6 +40,21 @@ pub(crate) fn connect(launch: Launch) -> Result<(Box<dyn Transport>, Liveness)> 
         return Err(unsuitable(symptom));
     }
     Ok((transport, liveness))
+}
+
+/// # Safety
+/// As for [`crate::adopt`].
+#[allow(unsafe_code)]
+pub(crate) unsafe fn adopt(path: &Path, handle: usize) -> Result<(Box<dyn Transport>, Liveness)> {
+    let mut library = open(path)?;
+    let abi = library.identify()?;
+    // SAFETY: the caller promises the same.
+    unsafe { connection::join(&library, abi, Some(handle)) }
+}
+
+fn open(path: &Path) -> Result<Library> {
+    let unavailable = |why| Error::new(ErrorKind::Unavailable, format!("cannot load MPI: {why}"));
+    Library::open(path).map_err(unavailable)
 }
 
 fn find(launcher: Launcher) -> Result<Library> {
