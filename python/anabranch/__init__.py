@@ -1,13 +1,22 @@
 """Write a numerical program as if it were sequential, and run it on every core.
 
 `kernel` compiles a function for the CPU's vector lanes and for GPUs. `flow` runs kernels and plain
-functions as tasks, in parallel wherever their data allows. `linalg` solves dense systems.
+functions as tasks, in parallel wherever their data allows. `world` gives the ranks of an MPI job
+and their collectives. `linalg` solves dense systems.
 """
 
 from . import linalg
 from ._codelet import Codelet
-from ._errors import ArgumentError, CommError, CompileError, Error, KernelError, TaskError
-from ._flow import Flow, Task, flow, to_device
+from ._errors import (
+    ArgumentError,
+    CommArgumentError,
+    CommError,
+    CompileError,
+    Error,
+    KernelError,
+    TaskError,
+)
+from ._flow import Flow, flow
 from ._handles import Access, DeviceArray, Handle, Tiles
 from ._intrinsics import (
     atomic,
@@ -35,8 +44,14 @@ from ._kernel import (
     device,
     kernel,
 )
+from ._layout import Layout
 from ._native import VERSION, Launch, Notifier
+from ._on_devices import to_device
+from ._ranks import Communicator, world
 from ._settings import configure, devices
+from ._shard import Shard
+from ._tape import Tape, Variable
+from ._tasks import Task
 from ._types import (
     bool_,
     boolean,
@@ -62,7 +77,9 @@ __all__ = [
     "Access",
     "ArgumentError",
     "Codelet",
+    "CommArgumentError",
     "CommError",
+    "Communicator",
     "CompileError",
     "CompiledKernel",
     "DeviceArray",
@@ -73,10 +90,14 @@ __all__ = [
     "Kernel",
     "KernelError",
     "Launch",
+    "Layout",
     "Notifier",
+    "Shard",
+    "Tape",
     "Task",
     "TaskError",
     "Tiles",
+    "Variable",
     "Vectorized",
     "atomic",
     "barrier",
@@ -119,4 +140,5 @@ __all__ = [
     "uintp",
     "vectorize",
     "work_dim",
+    "world",
 ]

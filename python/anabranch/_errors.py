@@ -30,16 +30,20 @@ class CommError(Error):
     """Ranks disagree on a collective, or one of them failed."""
 
 
+class CommArgumentError(CommError, ArgumentError):
+    """A collective has an argument that cannot be used, on this rank or on another."""
+
+
 class LinAlgError(Error, np.linalg.LinAlgError):
     """A matrix is singular, not positive definite, not finite or of the wrong shape."""
 
 
-_KINDS: list[type[Error]] = [Error, *Error.__subclasses__()]
+_KINDS: list[type[Error]] = [Error, *Error.__subclasses__(), CommArgumentError]
 _CLASSES = {cls.__name__: cls for cls in _KINDS}
 for _class in _CLASSES.values():
     _class.__module__ = "anabranch"
 
-# The engine names the line that called it, which here is always one of the native module.
+# Unless it is about a task, the engine names the line of the native module that called it.
 _NATIVE_LINE = re.compile(r"^\S+\.rs:\d+:\d+: | (at|from) \S+\.rs:\d+:\d+")
 _sources: dict[str, Sequence[str]] = {}
 
@@ -53,8 +57,10 @@ def make(name: str, message: str) -> Error:
     """Return an exception of the class `name`, which quotes the kernel's line that it names."""
     message = _NATIVE_LINE.sub("", message)
     if name in ("CompileError", "KernelError"):
+        # The line that submitted a kernel comes before the kernel's own.
+        subject = message.partition(': task "')[2] or message
         for file, lines in list(_sources.items()):
-            found = re.search(re.escape(file) + r":(\d+)", message)
+            found = re.search(re.escape(file) + r":(\d+)", subject)
             if found and 0 < int(found[1]) <= len(lines):
                 message += "\n    " + lines[int(found[1]) - 1].strip()
                 break

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from . import _flow, _native
+from . import _native
 from ._errors import ArgumentError
 from ._expressions import Callee, Session
 from ._handles import Access, DeviceArray, Handle
+from ._on_devices import launch_on_device_arrays
 from ._source import Source
+from ._submission import Submission
+from ._tasks import Task
 from ._translate import Translator
 from ._types import ArrayType, NumberType, Type, as_number_type, as_type, stated
 
@@ -79,16 +82,18 @@ class Kernel(_native.Kernel):
 
     def _launch(
         self, launch: _native.Launch, given: tuple[Any, ...], keywords: dict[str, Any] | None
-    ) -> _flow.Task | None:
+    ) -> Task | None:
         """Any launch but the plainest."""
         arguments = self._bind(given, keywords)
         for argument in arguments:
             if isinstance(argument, Handle | Access):
-                return argument.flow._launch(launch, arguments)
+                return Submission(argument.flow, launch._task_options or {}).launch(
+                    launch, arguments
+                )
         if needs_flow := set(launch._task_options or ()) - {"name", "priority"}:
             raise ArgumentError(f"`{needs_flow.pop()}` is for a task: launch on a flow's handles")
         if any(isinstance(argument, DeviceArray) for argument in arguments):
-            _flow.launch_on_device_arrays(launch, arguments)
+            launch_on_device_arrays(launch, arguments)
         else:
             launch._run(arguments)
         return None

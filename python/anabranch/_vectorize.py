@@ -104,11 +104,11 @@ class Vectorized(Callee):
         """The first signature that takes the arguments with no loss, or else their own types."""
         types = [getattr(argument, "dtype", type(argument)) for argument in given]
         for signature, function in self._typed.items():
-            pairs = zip(given, signature.args, strict=False)
-            if all(np.result_type(a, t.dtype) == t.dtype for a, t in pairs):
+            if all(map(_fits, given, signature.args)):
                 return function, signature.return_type.dtype
         name = self.__wrapped__.__name__
         if self._typed:
+            types = [a if type(a) is int else t for a, t in zip(given, types, strict=True)]
             raise ArgumentError(f"`{name}` takes {types} in none of {list(self._typed)}")
         # A dtype equals the Python type that it is the default of.
         key = tuple((isinstance(type_, type), type_) for type_ in types)
@@ -131,6 +131,13 @@ class Vectorized(Callee):
         launch = self._loops[key].forall(inner).options(device=device)
         for index in np.ndindex(outer):
             launch._run(tuple(a[index] if isinstance(a, np.ndarray) else a for a in operands))
+
+
+def _fits(argument: Any, wanted: Any) -> bool:
+    """Promotion does not look at the value of a Python `int`, which a cast would wrap."""
+    if type(argument) is int and wanted.dtype.kind in "iu":
+        return bool(np.iinfo(wanted.dtype).min <= argument <= np.iinfo(wanted.dtype).max)
+    return bool(np.result_type(argument, wanted.dtype) == wanted.dtype)
 
 
 def _operand(argument: Any, result: NDArray[Any]) -> Any:

@@ -1,6 +1,7 @@
 import gc
 import json
 import random
+import sys
 import threading
 import time
 import traceback
@@ -98,7 +99,9 @@ def test_every_access_mode():
 def test_a_failure_has_its_traceback_and_skips_only_its_readers():
     x, y, z = np.zeros((3, 2))
     with (
-        pytest.raises(ab.TaskError, match=r'^task "fail" failed: KeyError') as raised,
+        pytest.raises(
+            ab.TaskError, match=r'test_flows.py:\d+: task "fail" failed: KeyError'
+        ) as raised,
         ab.flow() as f,
     ):
         f.task(fail, f.data(x).update())
@@ -112,6 +115,25 @@ def test_a_failure_has_its_traceback_and_skips_only_its_readers():
             axpy.forall(3)(f.data(x), f.data(z), 1.0).wait()
         with pytest.raises(ab.TaskError, match="read-only"):
             f.task(np.ndarray.fill, f.data(z).read(), 0).wait()
+
+
+def test_errors_and_traces_name_the_line_that_submitted(tmp_path):
+    def here():
+        return f"{__file__}:{sys._getframe(1).f_lineno}"
+
+    with ab.flow(trace=tmp_path / "trace.json") as f:
+        x, total = f.data(np.ones(2)), f.empty(2)
+        lines = {"axpy": (axpy.forall(2)(x, x, 1), here())[1]}
+        lines["reduce"] = lines["mix"] = (f.task(mix, total.reduce(), x.read(), 3), here())[1]
+        assert_array_equal(f.read(total), [6, 6])
+        task, lines["fail"] = f.task(fail), here()
+        with pytest.raises(ab.TaskError) as raised:
+            task.wait()
+    assert str(raised.value).startswith(lines["fail"] + ": task")
+    trace = (tmp_path / "trace.json").read_text()
+    tasks = [event for event in json.loads(trace)["traceEvents"] if event["name"] in lines]
+    assert {task["name"]: task["args"]["at"] for task in tasks} == lines
+    assert ".rs:" not in trace
 
 
 def test_the_programs_own_exception_still_waits():

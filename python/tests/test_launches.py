@@ -239,3 +239,12 @@ def test_vectorize_takes_the_first_signature_that_loses_nothing():
     assert third(np.int32([1]), device="interpreter") == 1 / 3
     with pytest.raises(ab.ArgumentError, match="in none of"):
         third(1j)
+
+
+def test_vectorize_gives_a_python_int_only_to_a_type_that_holds_it():
+    add = ab.vectorize(lambda a, b: a + b, ["uint8(uint8, uint8)", "int16(int16, int16)"])
+    for number, wanted in (254, np.uint8(255)), (300, np.int16(301)), (-2, np.int16(-1)):
+        found = add(np.uint8(1), number, device="interpreter")
+        assert (type(found), found) == (type(wanted), wanted)
+    with pytest.raises(ab.ArgumentError, match="40000"):
+        add(np.uint8(1), 40_000)

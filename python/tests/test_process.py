@@ -92,7 +92,7 @@ def test_the_command_is_there():
     assert command("nonsense").returncode == 2
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-ranks.md"])
 def test_the_manuals_examples_run(run, page):
     text = (Path(__file__).parents[2] / page).read_text()
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)

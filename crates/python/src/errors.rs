@@ -20,6 +20,10 @@ impl Raised {
         let text = exception.to_string();
         Self { text, exception }
     }
+
+    pub fn exception(&self, py: Python<'_>) -> PyErr {
+        self.exception.clone_ref(py)
+    }
 }
 
 impl Display for Raised {
@@ -45,18 +49,26 @@ pub fn of_language(py: Python<'_>, error: language::Error) -> PyErr {
     exception(py, "CompileError", error)
 }
 
+pub fn of_ranks(py: Python<'_>, error: &anabranch_comm::Error) -> PyErr {
+    use anabranch_comm::ErrorKind::*;
+    match error.kind() {
+        InvalidArgument | InvalidSetting => exception(py, "CommArgumentError", error),
+        _ => exception(py, "CommError", error),
+    }
+}
+
 pub fn of_runtime(py: Python<'_>, error: Error) -> PyErr {
     use ErrorKind::*;
     let class = match error.kind() {
         Compile => "CompileError",
         KernelFault | InvalidLaunch | Hazard => "KernelError",
-        RankMismatch | RankFailed => "CommError",
+        RankMismatch | RankFailed | TimedOut => "CommError",
         _ if error.task_name().is_some() => "TaskError",
         InvalidArgument | InvalidSetting | InvalidHandle => "ArgumentError",
         _ => "Error",
     };
     let made = exception(py, class, &error);
     let raised = error.source().and_then(|e| e.downcast_ref::<Raised>());
-    made.set_cause(py, raised.map(|raised| raised.exception.clone_ref(py)));
+    made.set_cause(py, raised.map(|raised| raised.exception(py)));
     made
 }

@@ -26,7 +26,9 @@ use crate::values::{Array, Given, Scalar};
 type PerArgument<T> = SmallVec<[T; 8]>;
 
 /// What `options` takes besides a device, which only a task has a use for.
-const TASK_OPTIONS: [&str; 6] = ["name", "priority", "tag", "after", "then", "on_done"];
+const TASK_OPTIONS: [&str; 7] = [
+    "name", "priority", "on_rank", "tag", "after", "then", "on_done",
+];
 
 /// A kernel and its items. Call it with the kernel's arguments.
 #[pyclass(frozen, module = "anabranch")]

@@ -7,7 +7,11 @@ mod kernel;
 mod language;
 mod launch;
 mod linalg;
+mod ranks;
+mod results;
 mod runtime;
+mod signals;
+mod tape;
 mod values;
 
 use pyo3::prelude::*;
@@ -27,7 +31,11 @@ mod _native {
     #[pymodule_export]
     use crate::linalg::{cholesky, matmul, solve};
     #[pymodule_export]
+    use crate::ranks::{Boxes, Ranks, adopt, fail_all, owner, world};
+    #[pymodule_export]
     use crate::runtime::{configure, devices, forget_threads, shut_down};
+    #[pymodule_export]
+    use crate::tape::Steps;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -65,6 +65,7 @@ impl State {
         if self.is_orphan {
             config.devices = Some(vec![WorkerKind::Cpu]);
         }
+        config.rank = anabranch_comm::place_in_job();
         self.has_started = true;
         Runtime::new(config)
     }

@@ -111,7 +111,7 @@ fn numpy_scalar<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyUntypedA
     }
 }
 
-fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String> {
+pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String> {
     let part = match (dtype.kind(), dtype.itemsize()) {
         (b'b', 1) => Type::Bool,
         (b'i', 1) => Type::I8,
@@ -226,17 +226,21 @@ impl<'a> Array<'a> {
             && (self.shape, self.strides) == (other.shape, other.strides)
     }
 
-    /// Whether two indices may have one element, as after `broadcast_to`. That cannot be if each
-    /// axis steps over all of those with shorter steps.
     pub fn may_repeat(&self) -> bool {
-        let long = || (0..self.shape.len()).filter(|&axis| self.shape[axis] > 1);
-        let step = |axis: usize| (self.strides[axis].unsigned_abs(), axis);
-        !self.shape.contains(&0)
-            && long().any(|axis| {
-                let inner = long().filter(|&other| step(other) < step(axis));
-                step(axis).0 <= inner.map(|a| step(a).0 * (self.shape[a] - 1)).sum()
-            })
+        may_repeat(self.shape, self.strides)
     }
+}
+
+/// Whether two indices may have one element, as after `broadcast_to`. That cannot be if each axis
+/// steps over all of those with shorter steps.
+pub fn may_repeat(shape: &[usize], strides: &[isize]) -> bool {
+    let long = || (0..shape.len()).filter(|&axis| shape[axis] > 1);
+    let step = |axis: usize| (strides[axis].unsigned_abs(), axis);
+    !shape.contains(&0)
+        && long().any(|axis| {
+            let inner = long().filter(|&other| step(other) < step(axis));
+            step(axis).0 <= inner.map(|a| step(a).0 * (shape[a] - 1)).sum()
+        })
 }
 
 impl FromPyObject<'_, '_> for Scalar {

@@ -57,13 +57,10 @@ impl Residence {
     }
 }
 
-/// An array, or any other object, which the engine then keeps alive for as long as tasks use it.
+/// An array, which the engine then keeps alive for as long as tasks use it, or any other object,
+/// which they hold themselves.
 pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
-    let owner = Some(Box::new(value.clone().unbind()) as engine::Owner);
-    let mut datum = engine::Datum {
-        owner,
-        ..Default::default()
-    };
+    let mut datum = engine::Datum::default();
     if let Ok(array) = value.cast::<PyUntypedArray>() {
         let refuse = |why: String| bad_argument(value.py(), format!("the array is {why}"));
         let array = Array::of(array).map_err(refuse)?;
@@ -76,6 +73,7 @@ pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
         let strides: Vec<_> = array.strides().collect();
         datum.region = Some(Region::new(storage, element, array.shape, &strides));
         datum.read_only = !array.writable;
+        datum.owner = Some(Box::new(value.clone().unbind()));
     }
     Ok(datum)
 }

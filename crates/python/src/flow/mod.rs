@@ -1,27 +1,33 @@
 //! The native side of a flow. `anabranch._flow` adds handles, views and `then` callbacks.
 //!
-//! Python's thread never runs a task and never blocks in the engine: a [`StandIn`] does both.
+//! Python's thread never runs a task and never blocks in the engine: a [`StandIn`] does both. The
+//! exception is a distributed flow whose MPI lets no other thread communicate.
 
 mod callable;
 mod data;
+mod lines;
 mod stand_in;
 mod tasks;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
-use anabranch::untyped::OwnedFlow;
-use anabranch::{Canceller, Task};
-use anabranch_engine::{self as engine, Bounds, current_worker};
+use anabranch::untyped::{self, OwnedFlow};
+use anabranch::{Canceller, ErrorKind, Task};
+use anabranch_engine::{self as engine, Bounds, Fault, current_worker};
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-pub use data::{Datum, Residence, Use};
-use stand_in::StandIn;
+pub use data::{Datum, Residence, Use, stored};
+use stand_in::{SIGNAL_INTERVAL, StandIn};
 pub use tasks::Submitted;
 use tasks::{Header, Options, Variant};
 
 use crate::errors::{self, exception};
+use crate::ranks::Ranks;
 use crate::runtime::{self, Settings};
+use crate::signals;
 
 /// A flow.
 #[pyclass(frozen, module = "anabranch._native")]
@@ -29,6 +35,7 @@ pub struct Core {
     state: Mutex<State>,
     canceller: Canceller,
     generation: u64,
+    is_bound_to_main_thread: bool,
 }
 
 enum State {
@@ -63,9 +70,13 @@ impl Core {
         } else if self.generation != runtime::generation() {
             "this flow belongs to the process that forked this one"
         } else {
+            let line = lines::current(py).ok();
             let mut state = self.state();
             match std::mem::replace(&mut *state, State::Busy) {
-                State::Idle(flow) => return Ok(flow),
+                State::Idle(mut flow) => {
+                    line.into_iter().for_each(|line| flow.core().blame(line));
+                    return Ok(flow);
+                }
                 State::Busy => "another thread is using this flow",
                 State::Ended => {
                     *state = State::Ended;
@@ -99,6 +110,9 @@ impl Core {
         py: Python<'_>,
         wait: impl FnOnce(Box<OwnedFlow>) -> (State, anabranch::Result<R>) + Send + 'static,
     ) -> PyResult<R> {
+        if self.is_bound_to_main_thread {
+            return self.wait_here(py, wait);
+        }
         let (stand_in, flow) = (StandIn::hire(py)?, self.take(py)?);
         let (state, result) = match stand_in.run(py, move || wait(flow)) {
             Ok((state, result)) => (state, result.map_err(|e| errors::of_runtime(py, e))),
@@ -109,6 +123,35 @@ impl Core {
         };
         *self.state() = state;
         result
+    }
+
+    /// This thread runs tasks, so a signal's handler may run inside one.
+    fn wait_here<R: Send>(
+        &self,
+        py: Python<'_>,
+        wait: impl FnOnce(Box<OwnedFlow>) -> (State, anabranch::Result<R>) + Send,
+    ) -> PyResult<R> {
+        let flow = self.take(py)?;
+        let (state, result) = py.detach(|| wait(flow));
+        *self.state() = state;
+        signals::take()?;
+        result.map_err(|error| {
+            let error = errors::of_runtime(py, error);
+            let is_ctrl_c = |cause: &PyErr| cause.is_instance_of::<PyKeyboardInterrupt>(py);
+            error.cause(py).filter(is_ctrl_c).unwrap_or(error)
+        })
+    }
+
+    /// Lets go of a flow without waiting for it. If no stand-in can have it, it leaks.
+    fn leave(&self, mut flow: Box<OwnedFlow>) {
+        flow.core()
+            .fail_ranks(&"it left a distributed flow before its end");
+        let flow = std::mem::ManuallyDrop::new(flow);
+        if !self.is_bound_to_main_thread
+            && let Some(Ok(stand_in)) = Python::try_attach(StandIn::hire)
+        {
+            stand_in.leave(move || drop(std::mem::ManuallyDrop::into_inner(flow)));
+        }
     }
 
     fn wait_with<R: Send + 'static>(
@@ -137,8 +180,30 @@ impl Core {
         py: Python<'_>,
         submit: impl FnOnce(&mut OwnedFlow) -> PyResult<Task>,
     ) -> PyResult<Submitted> {
-        self.make_room(py, 0)?;
-        self.lend(py, submit)?.map(Submitted)
+        let attempt = |flow: &mut OwnedFlow| match flow.core().is_full(0) {
+            true => Err(submit),
+            false => Ok(submit(flow)),
+        };
+        let task = match self.lend(py, attempt)? {
+            Ok(task) => task,
+            Err(submit) => self.make_room(py, 0).and_then(|()| self.lend(py, submit))?,
+        };
+        task.map(Submitted)
+    }
+}
+
+/// Cancels the flow if a signal's handler raises an exception.
+fn look_for_signals() -> impl FnMut() -> Result<(), Fault> + Send {
+    let mut last = Instant::now();
+    move || {
+        if last.elapsed() < SIGNAL_INTERVAL {
+            return Ok(());
+        }
+        last = Instant::now();
+        match signals::is_interrupted() {
+            true => Err(Fault::new(ErrorKind::Cancelled, "it was interrupted")),
+            false => Ok(()),
+        }
     }
 }
 
@@ -150,14 +215,25 @@ fn bounds(axes: Vec<(usize, usize)>) -> Bounds {
 impl Core {
     /// With `settings`, the flow has a runtime of its own.
     #[new]
-    fn new(py: Python<'_>, settings: Settings) -> PyResult<Self> {
+    fn new(py: Python<'_>, settings: Settings, ranks: Option<&Ranks>) -> PyResult<Self> {
         let runtime = match settings.is_empty() {
             true => runtime::shared(py)?,
             false => runtime::start(py, &settings)?,
         };
-        let mut flow = (runtime.flow()).map_err(|error| errors::of_runtime(py, error))?;
+        let ranks = ranks.map(|ranks| ranks.communicator(py)).transpose()?;
+        let flow = match ranks.cloned().map(untyped::communicator) {
+            Some(ranks) => signals::detach(py, || untyped::distributed_flow(runtime, &ranks))?,
+            None => runtime.flow(),
+        };
+        let mut flow = flow.map_err(|error| errors::of_runtime(py, error))?;
         flow.keep_submitter_free();
+        let is_bound_to_main_thread =
+            ranks.is_some_and(|ranks| ranks.size() > 1 && ranks.is_bound_to_main_thread());
+        if is_bound_to_main_thread {
+            flow.poll_while_waiting(look_for_signals());
+        }
         Ok(Self {
+            is_bound_to_main_thread,
             canceller: flow.canceller(),
             state: Mutex::new(State::Idle(Box::new(OwnedFlow::new(flow)))),
             generation: runtime::generation(),
@@ -174,17 +250,18 @@ impl Core {
         self.generation != runtime::generation() || matches!(*self.state(), State::Ended)
     }
 
-    /// `empty_bytes` is the size of an array that the flow owns and that has no value yet.
+    /// `owned_bytes` is the size of an array that only the flow has.
     fn register(
         &self,
         value: &Bound<'_, PyAny>,
         name: String,
-        empty_bytes: Option<usize>,
+        owned_bytes: usize,
+        unwritten: bool,
         residence: Option<&Residence>,
     ) -> PyResult<Datum> {
         let datum = engine::Datum {
-            owned_bytes: empty_bytes.unwrap_or(0),
-            unwritten: empty_bytes.is_some(),
+            owned_bytes,
+            unwritten,
             residence: residence.map(|residence| residence.0.clone()),
             ..data::describe(value)?
         };
@@ -208,6 +285,18 @@ impl Core {
 
     fn window(&self, py: Python<'_>, near: &Datum, axes: Vec<(usize, usize)>) -> PyResult<Datum> {
         self.try_lend(py, |flow| flow.window(near.0, &bounds(axes)).map(Datum))
+    }
+
+    fn is_unwritten(&self, py: Python<'_>, datum: &Datum) -> PyResult<bool> {
+        self.lend(py, |flow| flow.core().is_unwritten(datum.0) == Some(true))
+    }
+
+    fn set_owner(&self, py: Python<'_>, datum: &Datum, rank: usize) -> PyResult<()> {
+        self.try_lend(py, |flow| flow.set_owner(datum.0, rank))
+    }
+
+    fn keep_received(&self, py: Python<'_>, bytes: usize) -> PyResult<()> {
+        self.lend(py, |flow| flow.core().keep_received(bytes))
     }
 
     fn invalidate(&self, py: Python<'_>, datum: &Datum) -> PyResult<()> {
@@ -312,16 +401,21 @@ impl Core {
         self.wait_for(py, |flow| (State::Ended, flow.finish()))
     }
 
+    /// Fails the job, if the flow is distributed.
+    fn fail_ranks(&self, py: Python<'_>, cause: &str) -> PyResult<()> {
+        self.lend(py, |flow| flow.core().fail_ranks(&cause))
+    }
+
     fn cancel(&self) {
         self.canceller.cancel();
     }
 
     /// Cancels the flow and ends it, without waiting for the tasks that have started.
     fn abandon(&self, py: Python<'_>) -> PyResult<()> {
-        let (stand_in, flow) = (StandIn::hire(py)?, self.take(py)?);
+        let flow = self.take(py)?;
         self.canceller.cancel();
         *self.state() = State::Ended;
-        stand_in.leave(move || drop(flow));
+        self.leave(flow);
         Ok(())
     }
 }
@@ -329,14 +423,10 @@ impl Core {
 /// Dropping a flow waits, and its tasks may need the interpreter that this thread holds.
 impl Drop for Core {
     fn drop(&mut self) {
-        if let State::Idle(flow) = std::mem::replace(&mut *self.state(), State::Ended) {
-            // If no stand-in can have it, it leaks.
-            let flow = std::mem::ManuallyDrop::new(flow);
-            if self.generation == runtime::generation()
-                && let Some(Ok(stand_in)) = Python::try_attach(StandIn::hire)
-            {
-                stand_in.leave(move || drop(std::mem::ManuallyDrop::into_inner(flow)));
-            }
+        let state = std::mem::replace(&mut *self.state(), State::Ended);
+        match state {
+            State::Idle(flow) if self.generation == runtime::generation() => self.leave(flow),
+            inherited => std::mem::forget(inherited),
         }
     }
 }

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 
 use crate::{errors, runtime};
 
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// As much as a worker has.
 const STACK_BYTES: usize = 8 << 20;
 

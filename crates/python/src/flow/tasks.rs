@@ -21,10 +21,19 @@ use crate::launch::Call;
 #[pyclass(frozen, module = "anabranch._native")]
 pub struct Submitted(pub Task);
 
+#[pymethods]
+impl Submitted {
+    #[getter]
+    fn rank(&self) -> usize {
+        untyped::rank_of(self.0)
+    }
+}
+
 /// Those of a task that few have.
 #[derive(FromPyObject)]
 pub struct Options<'py> {
     priority: i32,
+    on_rank: Option<usize>,
     tag: Option<u64>,
     after_tasks: Vec<Bound<'py, Submitted>>,
     after_tags: Vec<u64>,
@@ -55,6 +64,7 @@ pub struct Header {
 
 struct Rare {
     priority: i32,
+    on_rank: Option<usize>,
     tag: Option<u64>,
     after_tasks: Vec<Task>,
     after_tags: Vec<u64>,
@@ -65,6 +75,7 @@ impl Header {
     pub fn new(name: String, uses: &Bound<'_, PyAny>, options: Option<Options>) -> PyResult<Self> {
         let rare = options.map(|options| Rare {
             priority: options.priority,
+            on_rank: options.on_rank,
             tag: options.tag,
             after_tasks: options.after_tasks.iter().map(|t| t.get().0).collect(),
             after_tags: options.after_tags,
@@ -83,6 +94,7 @@ impl Header {
         let mut with = unsafe { flow.with() }.name(self.name);
         if let Some(rare) = self.rare {
             with = with.priority(rare.priority);
+            with = rare.on_rank.into_iter().fold(with, With::on_rank);
             with = rare.tag.into_iter().fold(with, With::tag);
             with = rare.after_tasks.into_iter().fold(with, With::after);
             with = rare.after_tags.into_iter().fold(with, With::after_tag);

@@ -1,0 +1,72 @@
+//! The line of the Python program that is calling the package.
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use anabranch_engine::Line;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use rustc_hash::FxHashMap;
+
+/// A program that makes code as it runs must not have all of it kept.
+const MOST_CALLS: usize = 4096;
+
+#[derive(Default)]
+struct Known {
+    /// By a code object's address and an instruction, since finding the number scans the code. The
+    /// package's own have no line.
+    calls: FxHashMap<(usize, isize), (Py<PyAny>, Option<Line>)>,
+    lines: FxHashMap<(String, u32), Line>,
+}
+
+/// No Python may run while this is held.
+fn known() -> MutexGuard<'static, Known> {
+    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// That of the innermost frame outside the package, whose own function is calling us.
+pub fn current(py: Python<'_>) -> PyResult<Line> {
+    static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let mut frame = GET_FRAME.import(py, "sys", "_getframe")?.call1((1,))?;
+    loop {
+        let code = frame.getattr(intern!(py, "f_code"))?;
+        let call = (
+            code.as_ptr().addr(),
+            frame.getattr(intern!(py, "f_lasti"))?.extract()?,
+        );
+        let seen = known().calls.get(&call).map(|(_, line)| *line);
+        if let Some(line) = seen.map_or_else(|| learn(&frame, code, call), Ok)? {
+            return Ok(line);
+        }
+        frame = frame.getattr(intern!(py, "f_back"))?;
+    }
+}
+
+#[cold]
+fn learn(
+    frame: &Bound<'_, PyAny>,
+    code: Bound<'_, PyAny>,
+    call: (usize, isize),
+) -> PyResult<Option<Line>> {
+    let package = frame
+        .getattr("f_globals")?
+        .call_method1("get", ("__package__",))?;
+    let is_ours = package.eq("anabranch")?;
+    let file = code
+        .getattr("co_filename")?
+        .str()?
+        .to_string_lossy()
+        .into_owned();
+    let number = frame.getattr("f_lineno")?.extract().unwrap_or(0);
+    let mut known = known();
+    let line = (!is_ours).then(|| {
+        *(known.lines.entry((file, number)))
+            .or_insert_with_key(|(file, _)| Line::foreign(file, number))
+    });
+    let forgotten = (known.calls.len() >= MOST_CALLS).then(|| std::mem::take(&mut known.calls));
+    let replaced = known.calls.insert(call, (code.unbind(), line));
+    drop(known);
+    drop((forgotten, replaced));
+    Ok(line)
+}

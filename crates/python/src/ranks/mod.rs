@@ -1,0 +1,324 @@
+//! The native side of a communicator. `anabranch._ranks` adds scalars, masks and shards.
+//!
+//! A method that fails before it has taken its turn leaves that to [`Ranks::refuse`].
+
+mod arrays;
+mod layout;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anabranch_comm::{self as comm, Grouping, Operation, Output, Turn, View};
+use pyo3::prelude::*;
+
+use arrays::Array;
+use layout::Axes;
+pub use layout::{Boxes, owner};
+
+use crate::errors::{self, bad_argument, exception};
+use crate::{runtime, signals};
+
+/// A communicator.
+#[pyclass(frozen, module = "anabranch._native")]
+pub struct Ranks(comm::Communicator);
+
+/// A new array, unless the result went to `out` or to another rank, and the flags of all ranks.
+type Received<'py> = (Option<Bound<'py, PyAny>>, u8);
+/// This rank's array, where the result goes, and this rank's flags.
+type Offer<'py> = (Option<Array<'py>>, Option<Array<'py>>, u8);
+
+/// The generation of the process that connected first. MPI does not survive `fork`.
+static CONNECTED: OnceLock<u64> = OnceLock::new();
+
+fn refuse_child(py: Python<'_>) -> PyResult<()> {
+    let why = "these ranks belong to the process that forked this one";
+    match CONNECTED
+        .get()
+        .is_none_or(|&first| first == runtime::generation())
+    {
+        true => Ok(()),
+        false => Err(exception(py, "CommError", why)),
+    }
+}
+
+fn connect(
+    py: Python<'_>,
+    connect: impl FnOnce() -> comm::Result<comm::Communicator> + Send,
+) -> PyResult<Ranks> {
+    refuse_child(py)?;
+    comm::interrupt_waits_with(signals::is_interrupted);
+    let ranks = (py.detach(connect)).map_err(|error| errors::of_ranks(py, &error))?;
+    if ranks.size() > 1 {
+        CONNECTED.get_or_init(runtime::generation);
+    }
+    Ok(Ranks(ranks))
+}
+
+/// All ranks of the job.
+#[pyfunction]
+pub fn world(py: Python<'_>, library: Option<PathBuf>) -> PyResult<Ranks> {
+    connect(py, || comm::world_from(library.as_deref()))
+}
+
+/// The ranks of an intracommunicator of mpi4py's `module`.
+#[pyfunction]
+#[allow(unsafe_code)]
+pub fn adopt(module: &Bound<'_, PyAny>, communicator: &Bound<'_, PyAny>) -> PyResult<Ranks> {
+    let (py, library) = (
+        module.py(),
+        module.getattr("__file__")?.extract::<PathBuf>()?,
+    );
+    if !communicator.is_instance(&module.getattr("Intracomm")?)? || !communicator.is_truthy()? {
+        let why = format!("expected a live intracommunicator of mpi4py, not {communicator:?}");
+        return Err(bad_argument(py, why));
+    }
+    let handle = module
+        .call_method1("_handleof", (communicator,))?
+        .extract()?;
+    // SAFETY: mpi4py has said that it is an intracommunicator of the library that it links to.
+    connect(py, || unsafe { comm::adopt(&library, handle) })
+}
+
+/// Fails the job of every communicator.
+#[pyfunction]
+pub fn fail_all(py: Python<'_>, cause: &str) {
+    py.detach(|| comm::fail_all(cause));
+}
+
+impl Ranks {
+    pub fn communicator(&self, py: Python<'_>) -> PyResult<&comm::Communicator> {
+        refuse_child(py).map(|()| &self.0)
+    }
+
+    fn wait<'a, T: Send>(
+        &self,
+        py: Python<'_>,
+        start: impl FnOnce(Turn) -> Operation<'a, T> + Send,
+    ) -> PyResult<T> {
+        let turn = self.communicator(py)?.turn();
+        signals::detach(py, || start(turn).wait())?.map_err(|error| errors::of_ranks(py, &error))
+    }
+
+    fn exchange<'a, 'py>(
+        &self,
+        py: Python<'py>,
+        (input, out, flags): &'a Offer<'py>,
+        start: impl FnOnce(Turn, Option<View<'a>>, Output<'a>) -> Operation<'a, Option<comm::Array>>
+        + Send,
+    ) -> PyResult<Received<'py>> {
+        let input = input.as_ref().map(arrays::input).transpose()?;
+        let output =
+            (out.as_ref().map(arrays::place).transpose()?).map_or(Output::Any, Output::Into);
+        let flags = Arc::new(AtomicU8::new(*flags));
+        let array = self.wait(py, |turn| start(turn.sharing(flags.clone()), input, output))?;
+        let array = array.map(|array| arrays::to_numpy(py, array)).transpose()?;
+        Ok((array, flags.load(Relaxed)))
+    }
+
+    /// For a collective to which every rank gives an array.
+    fn contribute<'a, 'py>(
+        &self,
+        py: Python<'py>,
+        offer: &'a Offer<'py>,
+        start: impl FnOnce(Turn, View<'a>, Output<'a>) -> Operation<'a, Option<comm::Array>> + Send,
+    ) -> PyResult<Received<'py>> {
+        if offer.0.is_none() {
+            return Err(bad_argument(
+                py,
+                "every rank gives an array, but this one gave None",
+            ));
+        }
+        self.exchange(py, offer, |turn, input, output| {
+            start(turn, input.expect("it was checked"), output)
+        })
+    }
+
+    fn group_of(&self, py: Python<'_>, grouping: comm::Result<Grouping>) -> PyResult<Self> {
+        let grouping = grouping.map_err(|error| bad_argument(py, error))?;
+        self.wait(py, |turn| turn.group(grouping)).map(Self)
+    }
+}
+
+/// An operator or an output shape.
+pub fn parse<T: std::str::FromStr<Err = comm::Error>>(py: Python<'_>, name: &str) -> PyResult<T> {
+    name.parse().map_err(|error| bad_argument(py, error))
+}
+
+#[pymethods]
+impl Ranks {
+    #[getter]
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    /// How many collectives have been started.
+    #[getter]
+    fn turns(&self) -> u64 {
+        self.0.turns()
+    }
+
+    fn fail(&self, py: Python<'_>, cause: &str) -> PyResult<()> {
+        let ranks = self.communicator(py)?;
+        py.detach(|| ranks.fail(cause));
+        Ok(())
+    }
+
+    fn set_timeout(&self, py: Python<'_>, seconds: Option<f64>) -> PyResult<()> {
+        if let Some(seconds) = seconds.filter(|seconds| seconds.is_nan() || *seconds <= 0.0) {
+            let why = format!("timeout is {seconds}, but must be a positive number of seconds");
+            return Err(bad_argument(py, why));
+        }
+        let duration = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        self.communicator(py)?.set_timeout(seconds.map(duration));
+        Ok(())
+    }
+
+    /// Takes the turn of a collective whose arguments are wrong, so that it fails on all ranks.
+    fn refuse(&self, py: Python<'_>, name: &str, why: String) -> PyResult<()> {
+        const NAMES: &str = "barrier group layout broadcast scatter gather exchange_halos \
+                             all_gather all_reduce reduce_scatter all_to_all";
+        let name = (NAMES.split(' ').find(|known| *known == name)).unwrap_or("a collective");
+        let error = comm::Error::new(comm::ErrorKind::InvalidArgument, why);
+        self.wait(py, |turn| turn.refuse(name, error))
+    }
+
+    fn barrier(&self, py: Python<'_>) -> PyResult<()> {
+        self.wait(py, Turn::barrier)
+    }
+
+    fn group(&self, py: Python<'_>, stride: usize, size: Option<usize>) -> PyResult<Self> {
+        self.group_of(py, Grouping::strided(self.0.size(), stride, size))
+    }
+
+    fn group_by(&self, py: Python<'_>, assignment: Vec<usize>) -> PyResult<Self> {
+        self.group_of(py, Grouping::assigned(&assignment))
+    }
+
+    fn layout(&self, py: Python<'_>, own: Axes) -> PyResult<Boxes> {
+        self.wait(py, |turn| turn.layout(layout::bounds(own)))
+            .map(Boxes)
+    }
+
+    fn broadcast<'py>(
+        &self,
+        py: Python<'py>,
+        root: usize,
+        offer: Offer<'py>,
+    ) -> PyResult<Received<'py>> {
+        self.exchange(py, &offer, |turn, input, output| {
+            turn.broadcast(input, root, output)
+        })
+    }
+
+    fn scatter<'py>(
+        &self,
+        py: Python<'py>,
+        root: usize,
+        parts: Option<&Bound<'py, PyAny>>,
+        offer: Offer<'py>,
+    ) -> PyResult<Received<'py>> {
+        let parts = layout::parts(parts)?;
+        self.exchange(py, &offer, |turn, input, output| {
+            turn.scatter(input, root, parts, output)
+        })
+    }
+
+    fn gather<'py>(
+        &self,
+        py: Python<'py>,
+        root: usize,
+        parts: Option<&Bound<'py, PyAny>>,
+        offer: Offer<'py>,
+    ) -> PyResult<Received<'py>> {
+        let parts = layout::parts(parts)?;
+        self.contribute(py, &offer, |turn, input, output| {
+            turn.gather(input, root, parts, output)
+        })
+    }
+
+    fn all_gather<'py>(
+        &self,
+        py: Python<'py>,
+        axis: isize,
+        mode: &str,
+        meta_shape: Option<Vec<usize>>,
+        offer: Offer<'py>,
+    ) -> PyResult<Received<'py>> {
+        let mode = parse(py, mode)?;
+        self.contribute(py, &offer, |turn, input, output| {
+            turn.all_gather(input, meta_shape, axis, mode, output)
+        })
+    }
+
+    fn all_reduce<'py>(
+        &self,
+        py: Python<'py>,
+        op: &str,
+        offer: Offer<'py>,
+    ) -> PyResult<Received<'py>> {
+        let op = parse(py, op)?;
+        self.contribute(py, &offer, |turn, input, output| {
+            turn.all_reduce(input, op, output)
+        })
+    }
+
+    fn reduce_scatter<'py>(
+        &self,
+        py: Python<'py>,
+        op: &str,
+        offer: Offer<'py>,
+    ) -> PyResult<Received<'py>> {
+        let op = parse(py, op)?;
+        self.contribute(py, &offer, |turn, input, output| {
+            turn.reduce_scatter(input, op, output)
+        })
+    }
+
+    fn all_to_all<'py>(
+        &self,
+        py: Python<'py>,
+        split: isize,
+        concat: isize,
+        offer: Offer<'py>,
+    ) -> PyResult<Received<'py>> {
+        self.contribute(py, &offer, |turn, input, output| {
+            turn.all_to_all(input, split, concat, output)
+        })
+    }
+
+    /// Gives the flags of all ranks.
+    fn exchange_halos(
+        &self,
+        part: Array<'_>,
+        layout: &Boxes,
+        widths: Vec<usize>,
+        flags: u8,
+    ) -> PyResult<u8> {
+        let (place, flags) = (arrays::place(&part)?, Arc::new(AtomicU8::new(flags)));
+        self.wait(part.py(), |turn| {
+            (turn.sharing(flags.clone())).exchange_halos(place, layout.0.clone(), widths)
+        })?;
+        Ok(flags.load(Relaxed))
+    }
+
+    fn slice(&self, py: Python<'_>, shape: Vec<usize>, axis: isize) -> PyResult<Axes> {
+        let bounds = self
+            .0
+            .slice(&shape, axis)
+            .map_err(|error| errors::of_ranks(py, &error))?;
+        Ok(layout::axes(&bounds))
+    }
+
+    fn shard<'py>(&self, array: Array<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, input) = (array.py(), arrays::input(&array)?);
+        let shard = py.detach(|| self.0.shard(input));
+        arrays::to_numpy(py, shard.map_err(|error| errors::of_ranks(py, &error))?)
+    }
+}
