@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import anabranch as ab
 import pytest
 from on_ranks import CHECKS
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 # The launcher's names, a word of its version, and its options.
 FAMILIES = {
     "Open MPI": (
@@ -94,6 +96,20 @@ def test_under_a_launcher(launch, family, ranks):
     assert launch(family, ranks, program) == f"checked on {ranks}\n"
 
 
+def test_conjugate_gradients_on_three_ranks_and_a_device(launch, opencl):
+    data = os.environ.get("ANABRANCH_TEST_DATA", Path(__file__).parents[3] / "shared/data")
+    if not (matrix := Path(data) / "matrices/spd/nos4.mtx").exists():
+        pytest.skip("skipped: conjugate gradients, for want of the public matrices")
+    program = f"""
+    import runpy
+    ab.configure(devices="cpu,opencl")
+    sys.argv[1:] = [{str(matrix)!r}]
+    runpy.run_path({str(EXAMPLES / "conjugate_gradients.py")!r}, run_name="__main__")
+    """
+    errors = re.findall(r"differs from ones by (\d\.\de-\d+)", launch("Open MPI", 3, program))
+    assert len(errors) == 3 and max(map(float, errors)) < 1e-7
+
+
 def test_on_the_communicators_of_mpi4py_without_thread_support(launch):
     program = """
     import on_ranks
@@ -172,8 +188,8 @@ def test_failures_in_distributed_flows_and_ctrl_c_reach_every_rank(launch):
                 wait(comm)
         MPI.COMM_WORLD.Barrier()
         with raises(ab.CommError, match="rank 0 failed: it was interrupted"):
-            for _ in range(2):  # Rank 0 had started the first.
-                comm.barrier()
+            wait(comm)  # Rank 0 had started this one, so it may succeed.
+            comm.barrier()
 
     for task in None, time.sleep:
         flow = ab.flow(job(), threads=1)

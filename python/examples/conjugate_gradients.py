@@ -1,0 +1,56 @@
+"""Conjugate gradients on every core, device and rank. Give it a symmetric Matrix Market file."""
+
+import sys
+
+import anabranch as ab
+import numpy as np
+
+
+@ab.kernel
+def multiply(y, starts, ends, columns, values, x):
+    i, total = ab.global_id(0), 0.0
+    for k in range(starts[i], ends[i]):
+        total += values[k] * x[columns[k]]
+    y[i] = total
+
+
+@ab.kernel
+def combine(y, a, x, b):
+    i = ab.global_id(0)
+    y[i] = a * y[i] + b * x[i]
+
+
+def dot(f, xs, ys):
+    total = f.empty(())
+    for x, y in zip(xs, ys, strict=True):
+        f.task(np.vecdot, x.read(), y.read(), total.reduce("add"))
+    return float(f.read(total))
+
+
+def solve(offsets, columns, values, b, steps):
+    """The matrix is in compressed rows. It stops early once the residual has fallen by 1e-10."""
+    with ab.flow(ab.world()) as f:
+        wholes = [f.data(v.copy()) for v in (offsets[:-1], offsets[1:], 0 * b, b, b, b)]
+        starts, ends, x, r, p, q = cuts = [whole.split(2 * f.ranks) for whole in wholes]
+        for parts in cuts:
+            f.distribute(parts, "block")
+        entries, first, squares = (f.data(columns), f.data(values)), *[dot(f, r, r)] * 2
+        while (steps := steps - 1) >= 0 and squares > 1e-20 * first:
+            for qi, *rows in zip(q, starts, ends, strict=True):
+                multiply.forall(qi.shape)(qi.write(), *rows, *entries, wholes[4])
+            alpha = squares / dot(f, p, q)
+            for xi, ri, pi, qi in zip(x, r, p, q, strict=True):
+                combine.forall(xi.shape)(xi, 1.0, pi, alpha)
+                combine.forall(ri.shape)(ri, 1.0, qi, -alpha)
+            before, squares = squares, dot(f, r, r)
+            for pi, ri in zip(p, r, strict=True):
+                combine.forall(pi.shape)(pi, squares / before, ri, 1.0)
+        return f.read(wholes[2]).copy()
+
+
+if __name__ == "__main__":
+    half = np.loadtxt(sys.argv[1], comments="%")[1:] - [1, 1, 0]
+    i, j, values = np.unique(np.vstack([half, half[:, [1, 0, 2]]]), axis=0).T
+    offsets = np.searchsorted(i, np.arange(i[-1] + 2))
+    x = solve(offsets, j.astype(np.uint32), values, np.add.reduceat(values, offsets[:-1]), 100_000)
+    print(f"rank {ab.world().rank}: x differs from ones by {abs(x - 1).max():.1e}")
