@@ -26,6 +26,7 @@
 //! | say how a task uses data | [`Access`] |
 //! | set a task's options | [`With`] |
 //! | reuse a task body with several variants | [`Codelet`], [`Registry`] |
+//! | learn which variant is fastest, without trying them all | [`Codelet::features`], [`Tuner`] |
 //! | write a parallel loop | [`Flow::for_each`], [`Flow::map_reduce`] |
 //! | write a kernel once, for the CPU and GPUs | [`kernel`], [`Kernel`], [`Runtime::launch`], [`Flow::launch`] |
 //! | keep an array on a GPU between flows | [`DeviceArray`] |
@@ -63,12 +64,13 @@ pub use anabranch_engine::policy::Scheduler;
 pub use anabranch_engine::{
     BoxError, Canceller, Error, ErrorKind, Notifier, Team, Trace, WorkerKind, current_worker,
 };
+pub use anabranch_model::{Estimate, ModelError, Network};
 pub use {ndarray, num_complex};
 
 pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Whole, Write};
 pub use array::{Array, ArrayRef, DeviceArray, IntoArray};
 pub use buffer::Buffer;
-pub use codelet::Codelet;
+pub use codelet::{Codelet, Tuner};
 pub use data::{Data, DataRef};
 pub use element::{Axes, Element};
 pub use flow::{Flow, Task};

@@ -121,8 +121,8 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Whether every run has to give the same bits. Codelets then run their first variant that
-    /// applies, commuting tasks keep their order, and kernels that depend on the order of their
+    /// Whether every run has to give the same bits. Codelets then choose without regard to
+    /// timings, commuting tasks keep their order, and kernels that depend on the order of their
     /// atomics are refused. Overrides `ANABRANCH_DETERMINISTIC`.
     pub fn deterministic(mut self, on: bool) -> Self {
         self.0.deterministic = Some(on);

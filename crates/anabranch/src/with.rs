@@ -13,6 +13,7 @@ use anabranch_engine::{Fault, OnDone, Running, TaskOptions};
 
 use crate::access::Binder;
 use crate::choice::{Footprint, Kinds};
+use crate::codelet::Demands;
 use crate::flow::Callback;
 use crate::{Access, BoxError, Error, ErrorKind, Flow, Result, Task, WorkerKind};
 
@@ -25,6 +26,7 @@ pub struct With<'f, 'env> {
     synchronous: bool,
     all_commute: bool,
     kinds: Kinds,
+    pub(crate) demands: Option<Box<Demands>>,
 }
 
 impl<'f, 'env> With<'f, 'env> {
@@ -38,6 +40,7 @@ impl<'f, 'env> With<'f, 'env> {
             synchronous: false,
             all_commute: false,
             kinds: Kinds::ALL,
+            demands: None,
         }
     }
 
@@ -74,6 +77,20 @@ impl<'f, 'env> With<'f, 'env> {
     /// [`ErrorKind::NoWorker`].
     pub fn on_kinds(mut self, kinds: &[WorkerKind]) -> Self {
         self.kinds = self.kinds.and(Kinds::of(kinds));
+        self
+    }
+
+    /// A [`call`](Self::call) runs this variant of its codelet. If that does not apply, the task
+    /// fails with [`ErrorKind::NoWorker`].
+    pub fn variant(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.demands.get_or_insert_default().variant = Some(name.into());
+        self
+    }
+
+    /// As [`Codelet::workspace_limit`](crate::Codelet::workspace_limit), for one
+    /// [`call`](Self::call). The lower of the two holds.
+    pub fn workspace_limit(mut self, bytes: usize) -> Self {
+        self.demands.get_or_insert_default().workspace_limit = Some(bytes);
         self
     }
 

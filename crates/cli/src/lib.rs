@@ -46,7 +46,7 @@ enum Command {
     Devices,
     /// Run the kernel conformance suite on every back end in use
     Check,
-    /// Look at or forget the costs that runs have learned
+    /// Look at the costs that runs have learned, and train networks that predict them
     #[command(subcommand)]
     Model(model::Model),
     /// Measure the runtime

@@ -39,3 +39,4 @@ pub use matrix::Matrix;
 pub use memory::available_memory;
 pub use output::{Output, write_matrix};
 pub use stripes::Stripes;
+pub use table::Records;

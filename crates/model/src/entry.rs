@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use crate::atomic::AtomicF64;
 use crate::history::History;
 use crate::model::Model;
+use crate::prior::Prior;
 use crate::regression::Guess;
 
 /// How long something will take.
@@ -29,6 +30,8 @@ pub enum Source {
     History,
     /// Timings of other footprints.
     Regression,
+    /// A network, corrected by the timings of other footprints and variants.
+    Network,
 }
 
 /// What one variant costs on one device for one footprint.
@@ -36,6 +39,7 @@ pub enum Source {
 pub struct Entry {
     pub(crate) model: Arc<Model>,
     pub(crate) history: Arc<History>,
+    pub(crate) prior: Option<Prior>,
     guess: CachedGuess,
 }
 
@@ -50,16 +54,17 @@ struct CachedGuess {
 }
 
 impl Entry {
-    pub(crate) fn new(model: Arc<Model>, history: Arc<History>) -> Self {
+    pub(crate) fn new(model: Arc<Model>, history: Arc<History>, prior: Option<Prior>) -> Self {
         Self {
             model,
             history,
+            prior,
             guess: CachedGuess::default(),
         }
     }
 
-    /// From this footprint's timings if it has any, and else from the regression if that reaches
-    /// its size. A few loads, except when the regression has to be fitted again.
+    /// From this footprint's timings if it has any, or else from its network, or else from the
+    /// regression if that reaches its size. Quick, except when a fit is out of date.
     #[inline]
     pub fn predict(&self) -> Option<Prediction> {
         if self.history.count() > 0 {
@@ -67,6 +72,14 @@ impl Entry {
                 seconds: self.history.seconds.get(),
                 spread: self.history.spread.get(),
                 source: Source::History,
+            });
+        }
+        if let Some(prior) = &self.prior {
+            let belief = prior.belief(&self.model);
+            return Some(Prediction {
+                seconds: belief.seconds,
+                spread: belief.spread,
+                source: Source::Network,
             });
         }
         self.guess().map(|guess| Prediction {

@@ -4,12 +4,15 @@
 //! adds a fraction of a trial, such that trials take a fixed share of the rivals' time. An entry
 //! that is not calibrated shares its credit with the rest of its model, since its shape may never
 //! come again.
+//!
+//! An entry with a network's prior gets free trials only if it could win and its footprint repeats.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::atomic::AtomicF64;
 use crate::entry::Entry;
 use crate::history::CALIBRATED;
+use crate::prior::Prior;
 use crate::regression::Guess;
 use crate::window::DISTINCT;
 
@@ -27,6 +30,10 @@ const HOPELESS: f64 = 3.0;
 const PATIENCE_SECONDS: f64 = 0.5;
 /// A regression with at most this spread stands in for measuring.
 const ACCURATE: f64 = 0.1;
+/// With a prior, a variant's first run earns it a second if it is within this factor of the best.
+const COLD: f64 = 2.0;
+/// With a prior, calibration goes on for a variant within this factor of the best.
+const CLOSE: f64 = 1.25;
 
 enum Trial<'a> {
     Free,
@@ -43,7 +50,7 @@ enum Trial<'a> {
 pub fn should_try(candidate: &Entry, best_seconds: Option<f64>) -> bool {
     let Some(best) = best_seconds else {
         let accurate = || candidate.guess().is_some_and(|g| is_accurate(&g));
-        return candidate.tried() < LEAST_TRIALS && !accurate();
+        return candidate.tried() < LEAST_TRIALS && candidate.prior.is_none() && !accurate();
     };
     match candidate.next_trial(best) {
         Trial::Free => true,
@@ -71,6 +78,9 @@ impl Entry {
 
     /// Notes that a task went to a rival, which is predicted to take `best_seconds`.
     pub fn passed_over(&self, best_seconds: f64) {
+        if let Some(prior) = &self.prior {
+            prior.pass_over(LEAST_TRIALS);
+        }
         if let Trial::Earned { credit, step } = self.next_trial(best_seconds)
             && step > 0.0
         {
@@ -103,11 +113,8 @@ impl Entry {
         let history = &*self.history;
         let (count, pending) = (history.count(), history.pending.load(Relaxed));
         let tried = self.tried();
-        let earned = |credit, share: f64, cost: f64| Trial::Earned {
-            credit,
-            // A trial that failed never reports, so those under way only slow the next one down.
-            step: share * best / cost.max(best) / f64::from(1u32 << pending.min(20)),
-        };
+        let earned =
+            |credit, share: f64, cost: f64| self.earned(credit, share * best / cost.max(best));
 
         let measured = (count > 0).then(|| {
             let (estimate, latest) = (history.seconds.get(), history.latest.get());
@@ -121,12 +128,15 @@ impl Entry {
             let hopeless = tried >= LEAST_TRIALS
                 && hope > HOPELESS * best
                 && tried as f64 * (hope - best) > PATIENCE_SECONDS;
-            if tried >= CALIBRATED || hopeless {
+            if self.prior.is_none() && (tried >= CALIBRATED || hopeless) {
                 return earned(&history.credit, RETRY_SHARE, estimate);
             }
         }
 
         let hope = measured.map(|(_, hope)| hope);
+        if let Some(prior) = &self.prior {
+            return self.next_guided_trial(prior, hope, best);
+        }
         let guess = self.guess();
         let cost = match (hope, guess) {
             (None, None) if tried < LEAST_TRIALS => return Trial::Free,
@@ -147,5 +157,41 @@ impl Entry {
             return Trial::Free;
         }
         earned(&self.model.credit, CALIBRATION_SHARE, cost)
+    }
+
+    /// `hope` is the better of its estimate and its latest run, if it has run.
+    fn next_guided_trial(&self, prior: &Prior, hope: Option<f64>, best: f64) -> Trial<'_> {
+        let tried = self.tried();
+        // The rivals split one share, however many they are.
+        let step =
+            |share: f64, cost: f64| share * best / cost.max(best) / prior.rivals().max(1) as f64;
+        if let Some(hope) = hope {
+            let could_win = || hope < COLD * best || prior.belief(&self.model).at_best < best;
+            let is_open = (tried < LEAST_TRIALS && could_win())
+                || (tried < CALIBRATED && hope < CLOSE * best);
+            return match is_open {
+                true => Trial::Free,
+                false => self.earned(
+                    &self.history.credit,
+                    step(RETRY_SHARE, self.history.seconds.get()),
+                ),
+            };
+        }
+        let belief = prior.belief(&self.model);
+        let share = match belief.at_best < best {
+            true if tried < LEAST_TRIALS && prior.tasks_seen() >= LEAST_TRIALS => {
+                return Trial::Free;
+            }
+            true => CALIBRATION_SHARE,
+            false => RETRY_SHARE,
+        };
+        self.earned(&self.model.credit, step(share, belief.seconds))
+    }
+
+    fn earned<'a>(&self, credit: &'a AtomicF64, step: f64) -> Trial<'a> {
+        // A trial that failed never reports, so those under way only slow the next one down.
+        let pending = self.history.pending.load(Relaxed);
+        let step = step / f64::from(1u32 << pending.min(20));
+        Trial::Earned { credit, step }
     }
 }

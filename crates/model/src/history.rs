@@ -23,6 +23,8 @@ pub(crate) struct History {
     pub seconds: AtomicF64,
     pub spread: AtomicF64,
     pub latest: AtomicF64,
+    /// The seconds that a network predicted, or else zero.
+    pub predicted: AtomicF64,
     /// The model's clock when this was last asked for or measured.
     pub used: AtomicU64,
     /// Trials that were placed and have not been recorded.
@@ -72,11 +74,18 @@ impl History {
             announced: history.publish(&window, stored.count),
         };
         history.credit.set(stored.credit);
+        history.predicted.set(stored.predicted.unwrap_or(0.0));
         history
     }
 
     pub fn count(&self) -> u64 {
         self.count.load(Acquire)
+    }
+
+    /// The logarithm of its measured time over the network's prediction, if it has both.
+    pub fn surprise(&self) -> Option<f64> {
+        let predicted = self.predicted.get();
+        (predicted > 0.0 && self.count() > 0).then(|| (self.seconds.get() / predicted).ln())
     }
 
     pub fn record(&self, seconds: f64) -> Option<Change> {
@@ -121,6 +130,7 @@ impl History {
             size: self.size,
             count,
             credit,
+            predicted: Some(self.predicted.get()).filter(|&seconds| seconds > 0.0),
             seconds: all[all.len() - count.min(all.len() as u64) as usize..].to_vec(),
         })
     }

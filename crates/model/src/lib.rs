@@ -3,6 +3,7 @@
 //! A [`Store`] holds one [`Model`] for each codelet, variant, device and code. A model holds one
 //! [`Entry`] for each footprint, and a regression across them for footprints never measured.
 //! [`should_try`] says when a rival of the best choice is worth a measurement.
+//! A [`Network`], trained on [`Samples`], predicts footprints from their features before any has run.
 //!
 //! ```
 //! use anabranch_model::{Key, Store, should_try};
@@ -24,6 +25,8 @@ mod history;
 mod identity;
 mod link;
 mod model;
+mod network;
+mod prior;
 mod regression;
 mod store;
 mod thin;
@@ -34,6 +37,8 @@ pub use explore::should_try;
 pub use identity::{host_identity, program_code};
 pub use link::Link;
 pub use model::Model;
+pub use network::{Estimate, Language, ModelError, Network, NetworkKey, Regret, Samples, WORK};
+pub use prior::Origin;
 pub use regression::Curve;
 pub use store::{
     Document, Folder, Key, Store, StoreError, StoredEntry, StoredLink, StoredModel, Subject,

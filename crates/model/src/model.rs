@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use crate::atomic::{AtomicF64, lock};
 use crate::entry::Entry;
 use crate::history::{CALIBRATED, Change, History};
+use crate::prior::Bias;
 use crate::regression::{Guess, Point, Regression};
 use crate::store::StoredEntry;
 use crate::thin::thin;
@@ -25,6 +26,7 @@ pub struct Model {
     pub(crate) credit: AtomicF64,
     /// The timings that went into calibrating entries.
     pub(crate) calibration: AtomicU64,
+    pub(crate) bias: Bias,
     /// Counts requests for entries, to tell which were used last.
     clock: AtomicU64,
     unsaved: AtomicBool,
@@ -60,7 +62,11 @@ impl Model {
     /// The entry for `footprint`, which is text such as `f32[960,960] f32[960]`. `size` is its
     /// amount of work, in any unit that the whole model shares. Takes a lock.
     pub fn entry(self: &Arc<Self>, footprint: &str, size: f64) -> Arc<Entry> {
-        Arc::new(Entry::new(self.clone(), self.history(footprint, size)))
+        Arc::new(Entry::new(
+            self.clone(),
+            self.history(footprint, size),
+            None,
+        ))
     }
 
     pub(crate) fn history(&self, footprint: &str, size: f64) -> Arc<History> {
@@ -120,6 +126,13 @@ impl Model {
 
     pub(crate) fn points(&self) -> Vec<Point> {
         lock(&self.table).points()
+    }
+
+    /// Of each entry that has one, with its number of timings.
+    pub(crate) fn surprises(&self) -> Vec<(f64, u64)> {
+        let table = lock(&self.table);
+        let counted = |history: &Arc<History>| Some((history.surprise()?, history.count()));
+        table.histories.values().filter_map(counted).collect()
     }
 
     /// What was learned since the last call, oldest first, if anything.

@@ -14,6 +14,8 @@ pub struct Footprint {
     lengths: SmallVec<[usize; 12]>,
     bytes: f64,
     work: Option<f64>,
+    /// The codelet has their names.
+    features: Vec<f64>,
 }
 
 struct Item {
@@ -49,6 +51,23 @@ impl Footprint {
         self.work = Some(work).filter(|work| work.is_finite() && *work > 0.0);
     }
 
+    pub(crate) fn set_features(&mut self, features: Vec<f64>) {
+        self.features = features;
+    }
+
+    /// The features, and then any work.
+    pub(crate) fn values(&self) -> Vec<f64> {
+        self.features.iter().copied().chain(self.work).collect()
+    }
+
+    /// Its text, followed by the features as in `stride=2`.
+    pub(super) fn with_features(&self, names: &[String]) -> String {
+        let named = names.iter().zip(&self.features);
+        named.fold(self.to_string(), |text, (name, x)| {
+            format!("{text} {name}={x}")
+        })
+    }
+
     fn add(&mut self, label: &'static str, shape: &[usize], is_array: bool) {
         self.items.push(Item {
             label,
@@ -75,7 +94,8 @@ impl Footprint {
             .into_iter()
             .chain(self.items.iter().flat_map(item));
         let words = items.chain(self.lengths.iter().copied());
-        (words.map(|word| word as u64)).chain(self.work.map(f64::to_bits))
+        let numbers = self.features.iter().chain(&self.work);
+        (words.map(|word| word as u64)).chain(numbers.map(|number| number.to_bits()))
     }
 
     /// The element types of the arrays, such as `<f32,u8>`, or nothing.

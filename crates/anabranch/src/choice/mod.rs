@@ -2,19 +2,21 @@
 
 mod costs;
 mod footprint;
+mod guide;
 
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anabranch_engine::place::{Candidate, Costs, Fleet, Menu};
+use anabranch_engine::place::{Candidate, Fleet, Menu};
 use anabranch_engine::policy::HOST;
 use anabranch_engine::{Name, Runtime};
-use anabranch_model::{Key, Store, program_code};
+use anabranch_model::{Entry, Key, NetworkKey, Origin, Store, program_code};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 pub use footprint::Footprint;
+pub(crate) use guide::{Guide, Predictor};
 
 use crate::{Backend, WorkerKind};
 
@@ -42,10 +44,22 @@ pub(crate) struct Way {
     pub(crate) stated: SmallVec<[f64; 2]>,
 }
 
+/// Whose models a task goes by.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) name: &'a str,
+    /// For a codelet with features.
+    pub(crate) guide: Option<&'a Guide>,
+    /// How many may share the task on the host.
+    pub(crate) threads: usize,
+}
+
 /// What a runtime keeps of its tasks' costs.
 pub(crate) struct Catalog {
     store: Store,
     menus: Mutex<FxHashMap<Box<[u64]>, Arc<Menu>>>,
+    /// Locked after `menus`.
+    tuned: Mutex<FxHashMap<NetworkKey, Option<Arc<Predictor>>>>,
     saved: Mutex<Instant>,
 }
 
@@ -145,20 +159,21 @@ impl Catalog {
         runtime.extension(|| Self {
             store: Store::open(runtime.cache_folder()),
             menus: Mutex::default(),
+            tuned: Mutex::default(),
             saved: Mutex::new(Instant::now()),
         })
     }
 
-    /// For calls like this one, whose models go by the name `subject`. Its variants are the
-    /// positions in `ways`.
+    /// For calls like this one. Its variants are the positions in `ways`.
     pub(crate) fn menu(
         runtime: &Runtime,
-        subject: &str,
+        subject: Subject<'_>,
         ways: &[Way],
         footprint: &Footprint,
     ) -> Arc<Menu> {
         let mut key = SmallVec::<[u64; 32]>::new();
-        key.extend([ways.len() as u64, FxBuildHasher.hash_one(subject)]);
+        key.extend([ways.len() as u64, FxBuildHasher.hash_one(subject.name)]);
+        key.push((subject.guide).map_or(0, |guide| guide.identity() ^ subject.threads as u64));
         for way in ways {
             let name = FxBuildHasher.hash_one(way.name.as_str());
             key.extend([
@@ -185,39 +200,93 @@ impl Catalog {
     }
 
     #[cold]
-    fn compose(&self, runtime: &Runtime, name: &str, ways: &[Way], footprint: &Footprint) -> Menu {
-        let (text, types) = (footprint.to_string(), footprint.types());
-        let learned = |way: &Way, memory| -> Arc<dyn Costs> {
-            let device = (memory != HOST).then(|| fleet(runtime).info(memory));
-            let model = self.store.model(Key {
-                name,
-                // The sizes of one element type say nothing of another's.
-                variant: &format!("{}{types}", way.name.as_str()),
-                device: &costs::device_key(device),
-                code: if way.shares_model {
-                    program_code()
-                } else {
-                    way.code
-                },
-            });
-            Arc::new(costs::Learned(model.entry(&text, footprint.size())))
+    fn compose(
+        &self,
+        runtime: &Runtime,
+        subject: Subject<'_>,
+        ways: &[Way],
+        footprint: &Footprint,
+    ) -> Menu {
+        let candidate = |variant: usize, memory, costs| Candidate {
+            memory,
+            variant,
+            name: ways[variant].name.clone(),
+            code: ways[variant].code,
+            costs,
         };
         let mut candidates = Vec::new();
         for (variant, way) in ways.iter().enumerate() {
-            for (position, memory) in way.places.memories().enumerate() {
-                candidates.push(Candidate {
-                    memory,
-                    variant,
-                    name: way.name.clone(),
-                    code: way.code,
-                    costs: match way.stated.get(position) {
-                        Some(&seconds) => Arc::new(costs::Stated(seconds)),
-                        None => learned(way, memory),
-                    },
-                });
+            for (memory, &seconds) in way.places.memories().zip(&way.stated) {
+                candidates.push(candidate(variant, memory, Arc::new(costs::Stated(seconds))));
             }
         }
+        let learned = || (0..ways.len()).filter(|&variant| ways[variant].stated.is_empty());
+        let places = learned().fold(0, |set, variant| set | ways[variant].places.0);
+        for memory in Places(places).memories() {
+            let here = || learned().filter(|&variant| ways[variant].places.0 >> memory & 1 == 1);
+            let rivals = here().map(|variant| &ways[variant]);
+            let entries = self.entries(runtime, (subject, memory), rivals, footprint);
+            for (variant, entry) in here().zip(entries) {
+                candidates.push(candidate(variant, memory, Arc::new(costs::Learned(entry))));
+            }
+        }
+        candidates.sort_by_key(|candidate| (candidate.variant, candidate.memory));
         Menu::new(candidates)
+    }
+
+    /// Of the ways that compete in one memory.
+    fn entries<'w>(
+        &self,
+        runtime: &Runtime,
+        (subject, memory): (Subject<'_>, usize),
+        ways: impl Iterator<Item = &'w Way>,
+        footprint: &Footprint,
+    ) -> Vec<Arc<Entry>> {
+        let info = (memory != HOST).then(|| fleet(runtime).info(memory));
+        let (device, forecast) = match subject.guide {
+            None => (costs::device_key(info), None),
+            Some(guide) if memory == HOST => {
+                let target = (subject.name, subject.threads);
+                let forecast = guide.forecast(runtime, target, &footprint.values());
+                (guide.key(target.0, target.1).device, forecast)
+            }
+            Some(guide) => {
+                let key = guide.key_on(subject.name, costs::device_key(info));
+                (
+                    key.device.clone(),
+                    guide.tuned_forecast(self, key, &footprint.values()),
+                )
+            }
+        };
+        let (network, origin) = (forecast.as_ref()).map_or((0, Origin::Tuned), |forecast| {
+            (forecast.predictor.identity, forecast.predictor.origin)
+        });
+        let types = footprint.types();
+        let variant = |way: &Way| {
+            let code = if way.shares_model {
+                program_code()
+            } else {
+                way.code
+            };
+            let model = self.store.model(Key {
+                name: subject.name,
+                // The sizes of one element type say nothing of another's.
+                variant: &format!("{}{types}", way.name.as_str()),
+                device: &device,
+                code: code ^ network,
+            });
+            (
+                model,
+                forecast.as_ref().and_then(|f| f.of(way.name.as_str())),
+            )
+        };
+        let text = footprint.with_features(subject.guide.map_or(&[], |guide| &guide.features));
+        let variants: Vec<_> = ways.map(variant).collect();
+        Entry::guided(&variants, (&text, footprint.size()), origin)
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
     }
 
     pub(crate) fn save_if_due(&self) {

@@ -8,17 +8,15 @@ use std::time::Duration;
 
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::place::{Setback, Work};
-use anabranch_engine::{Fault, Lease, Running, Runtime};
+use anabranch_engine::{Fault, Lease, Running};
 use anabranch_model::program_code;
 use smallvec::SmallVec;
 
+use super::offers::Offer;
 use super::{Body, Closure, Codelet, Variant};
-use crate::choice::{Catalog, Footprint, Places, Way, kind_of, wants_host};
+use crate::choice::{Catalog, Footprint, Places, Subject, Way, kind_of, wants_host};
 use crate::kernel::call::KernelCall;
-use crate::{Access, ErrorKind, Flow, Result, Task, With};
-
-/// A variant that applies to a call, and where it may run.
-type Offer<'c, A, P> = (&'c Variant<A, P>, Places);
+use crate::{Access, Flow, Result, Task, With};
 
 type Ways = SmallVec<[Way; 2]>;
 
@@ -62,7 +60,14 @@ impl<'env> With<'_, 'env> {
         }
         options.color = options.color.or(codelet.color);
         let runtime = self.flow.core.runtime();
-        let offers = self.offers(codelet, &accesses, &parameter, &runtime);
+        let demands = (self.kinds(), self.demands.as_deref());
+        let mut offers = match codelet.offers((&accesses, &parameter), demands, &runtime) {
+            Ok(offers) => offers,
+            Err(fault) => {
+                let _bound = accesses.bind(&mut self.binder());
+                return self.refuse(fault);
+            }
+        };
         // Where devices are in use, the scheduler has to know what keeps the host busy.
         if let [(variant, _)] = offers[..]
             && let Body::Closure(closure) = &variant.body
@@ -75,6 +80,10 @@ impl<'env> With<'_, 'env> {
 
         let mut footprint = Footprint::default();
         let bound = (accesses.clone()).bind(&mut self.measuring_binder(&mut footprint));
+        if runtime.is_deterministic() && codelet.features.is_some() {
+            codelet.describe((&accesses, &parameter), &mut footprint);
+            codelet.prefer(&mut offers, &footprint, &runtime);
+        }
         let (ways, mut runs) = match self.ways(codelet, &offers, (&accesses, &parameter)) {
             Ok(ways) => ways,
             Err(fault) => return self.refuse(fault),
@@ -82,11 +91,13 @@ impl<'env> With<'_, 'env> {
         let shortcut = match &ways[..] {
             [only] if only.places == Places::HOST && !self.flow.core.uses_devices() => Ok(0),
             _ => {
-                if let Some(work) = &codelet.work {
-                    footprint.set_work(work(&accesses, &parameter));
-                }
-                let subject = codelet.shared_model.as_ref().unwrap_or(&codelet.name);
-                let menu = Catalog::menu(&runtime, subject.as_str(), &ways, &footprint);
+                codelet.describe((&accesses, &parameter), &mut footprint);
+                let subject = Subject {
+                    name: codelet.subject(),
+                    guide: codelet.features.as_ref().map(|_| &*codelet.guide),
+                    threads: self.threads(),
+                };
+                let menu = Catalog::menu(&runtime, subject, &ways, &footprint);
                 menu.shortcut().ok_or(menu)
             }
         };
@@ -106,25 +117,6 @@ impl<'env> With<'_, 'env> {
             Run::Closure(closure, _) => self.submit_closure(closure, bound, parameter),
             Run::Kernel(kernel) => self.submit_on_host(kernel),
         }
-    }
-
-    fn offers<'c, A: Access, P>(
-        &self,
-        codelet: &'c Codelet<A, P>,
-        accesses: &A,
-        parameter: &P,
-        runtime: &Runtime,
-    ) -> SmallVec<[Offer<'c, A, P>; 4]> {
-        let kinds = self.kinds().and(codelet.terms.kinds);
-        let variants = match codelet.terms.admit(accesses, parameter) {
-            true => &codelet.variants[..],
-            false => &[],
-        };
-        let applicable = variants
-            .iter()
-            .filter(|v| v.terms.admit(accesses, parameter));
-        let offers = applicable.map(|v| (&**v, kinds.and(v.terms.kinds).places(runtime)));
-        offers.filter(|offer| offer.1 != Places::NONE).collect()
     }
 
     /// The accesses have been declared. There is at least one way, and a run for each.
@@ -162,7 +154,7 @@ impl<'env> With<'_, 'env> {
             usable.truncate(1);
         }
         if usable.is_empty() {
-            return Err(codelet.no_variant());
+            return Err(codelet.no_variant(None));
         }
         let describe = |(variant, mut places, code, run): (&Variant<A, P>, Places, _, _)| {
             // Only our own compiler promises the same bits on every device.
@@ -207,13 +199,14 @@ impl<'env> With<'_, 'env> {
 }
 
 impl<A: Access, P> Codelet<A, P> {
-    #[cold]
-    fn no_variant(&self) -> Fault {
-        let (codelet, names) = (self.name(), self.variants().collect::<Vec<_>>());
-        let message = format!(
-            "cannot run: no variant of {codelet:?} applies and has a worker, out of {names:?}"
-        );
-        Fault::new(ErrorKind::NoWorker, message)
+    /// Adds what the program says of a call to what its data shows.
+    fn describe(&self, (accesses, parameter): (&A, &P), footprint: &mut Footprint) {
+        if let Some(work) = &self.work {
+            footprint.set_work(work(accesses, parameter));
+        }
+        if let Some(features) = &self.features {
+            footprint.set_features(features(accesses, parameter));
+        }
     }
 }
 

@@ -4,6 +4,9 @@
 #![allow(unsafe_code)]
 
 mod call;
+mod features;
+mod offers;
+mod tuner;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -13,8 +16,11 @@ use anabranch_devices::launch::{Extent, Source};
 use anabranch_engine::{Fault, Name};
 use ndarray::{Dimension, IntoDimension};
 
+pub(crate) use offers::Demands;
+pub use tuner::Tuner;
+
 use crate::access::Binder;
-use crate::choice::Kinds;
+use crate::choice::{Guide, Kinds};
 use crate::kernel::call::{Code, KernelCall, OnHost};
 use crate::kernel::operands::select;
 use crate::{Access, BoxError, Launch, Result, TaskArguments, Team, WorkerKind};
@@ -31,7 +37,9 @@ type CostFunction<A, P> = Arc<dyn Fn(&A, &P, WorkerKind) -> Duration + Send + Sy
 /// compute the same thing.
 ///
 /// Of the variants that apply to a call, the runtime picks one, and a device for it, by the times
-/// that it has measured. A [deterministic](crate::RuntimeBuilder::deterministic) one picks the first.
+/// that it has measured or that a network predicts from the call's [features](Self::features).
+/// A [deterministic](crate::RuntimeBuilder::deterministic) one picks the first, unless there is a
+/// [default network](Self::default_network).
 ///
 /// ```
 /// use anabranch::kernel::*;
@@ -63,6 +71,10 @@ pub struct Codelet<A: Access, P = ()> {
     color: Option<u32>,
     shared_model: Option<Name>,
     work: Option<Query<A, P, f64>>,
+    features: Option<Query<A, P, Vec<f64>>>,
+    /// Counts only with `features`.
+    guide: Arc<Guide>,
+    workspace_limit: Option<usize>,
     /// Those that come before any variant, and so hold for all.
     terms: Terms<A, P>,
     variants: Vec<Arc<Variant<A, P>>>,
@@ -78,6 +90,8 @@ struct Terms<A, P> {
     tests: Vec<Query<A, P, bool>>,
     kinds: Kinds,
     cost: Option<CostFunction<A, P>>,
+    workspace: Option<Query<A, P, usize>>,
+    is_deterministic: bool,
 }
 
 enum Body<A: Access, P> {
@@ -94,6 +108,9 @@ impl<A: Access, P> Codelet<A, P> {
             color: None,
             shared_model: None,
             work: None,
+            features: None,
+            guide: Arc::default(),
+            workspace_limit: None,
             terms: Terms::on(Kinds::ALL),
             variants: Vec::new(),
         }
@@ -209,6 +226,28 @@ impl<A: Access, P> Codelet<A, P> {
         self
     }
 
+    /// States the bytes that the variant added last, or else each variant, allocates for itself.
+    /// They are compared with any [limit](Self::workspace_limit). The default is 0.
+    pub fn workspace(mut self, bytes: impl Fn(&A, &P) -> usize + Send + Sync + 'static) -> Self {
+        self.latest_terms().workspace = Some(Arc::new(bytes));
+        self
+    }
+
+    /// Leaves out the variants whose [workspace](Self::workspace) is over `bytes`. If that is all of
+    /// them, the task fails with [`OutOfMemory`](crate::ErrorKind::OutOfMemory), and the error says
+    /// the least limit that would do.
+    pub fn workspace_limit(mut self, bytes: usize) -> Self {
+        self.workspace_limit = Some(bytes);
+        self
+    }
+
+    /// Says that the variant added last, or else each variant, may give other bits on another run.
+    /// A [deterministic](crate::RuntimeBuilder::deterministic) runtime leaves it out.
+    pub fn nondeterministic(mut self) -> Self {
+        self.latest_terms().is_deterministic = false;
+        self
+    }
+
     /// The amount of work in a call, in any unit. Times are learned for each amount, and fitted
     /// across them. Without this it is the bytes of the data, so give it if the parameter matters.
     pub fn work(mut self, work: impl Fn(&A, &P) -> f64 + Send + Sync + 'static) -> Self {
@@ -236,6 +275,11 @@ impl<A: Access, P> Codelet<A, P> {
     /// As [`Self::kernel`], with operands that `launcher` has checked against the accesses.
     pub(crate) fn untyped_kernel(self, name: String, launcher: Arc<Launcher<A, P>>) -> Self {
         self.add(name.into(), Kinds::ALL, Body::Kernel(launcher))
+    }
+
+    /// The name that its times are kept under.
+    fn subject(&self) -> &str {
+        self.shared_model.as_ref().unwrap_or(&self.name).as_str()
     }
 
     fn add(mut self, name: Cow<'static, str>, kinds: Kinds, body: Body<A, P>) -> Self {
@@ -270,6 +314,8 @@ impl<A, P> Terms<A, P> {
             tests: Vec::new(),
             kinds,
             cost: None,
+            workspace: None,
+            is_deterministic: true,
         }
     }
 
@@ -286,6 +332,9 @@ impl<A: Access, P> Clone for Codelet<A, P> {
             color: self.color,
             shared_model: self.shared_model.clone(),
             work: self.work.clone(),
+            features: self.features.clone(),
+            guide: self.guide.clone(),
+            workspace_limit: self.workspace_limit,
             terms: self.terms.clone(),
             variants: self.variants.clone(),
         }
@@ -312,6 +361,8 @@ impl<A, P> Clone for Terms<A, P> {
             tests: self.tests.clone(),
             kinds: self.kinds,
             cost: self.cost.clone(),
+            workspace: self.workspace.clone(),
+            is_deterministic: self.is_deterministic,
         }
     }
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::call::{Code, KernelCall, OnHost};
 use super::operands::declare;
-use crate::choice::{Catalog, Footprint, Places, Way, wants_host};
+use crate::choice::{Catalog, Footprint, Places, Subject, Way, wants_host};
 use crate::{Backend, Flow, Launch, Task, TaskArguments, With};
 
 impl Flow<'_> {
@@ -75,7 +75,12 @@ impl With<'_, '_> {
             places,
             stated: SmallVec::new(),
         });
-        match way.map(|way| Catalog::menu(&runtime, name.as_str(), &[way], footprint)) {
+        let subject = Subject {
+            name: name.as_str(),
+            guide: None,
+            threads: self.threads(),
+        };
+        match way.map(|way| Catalog::menu(&runtime, subject, &[way], footprint)) {
             Ok(menu) if menu.shortcut().is_some() => self.submit_on_host(call),
             Ok(menu) => self.submit_choice(menu, call),
             Err(fault) => self.refuse(fault),

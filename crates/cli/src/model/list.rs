@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anabranch_model::{Folder, StoredLink, StoredModel};
 use serde_json::{Value, json};
 
-use super::{duration, runs, table};
+use super::{duration, networks, runs, table};
 use crate::{Result, console};
 
 struct Codelet {
@@ -61,12 +61,16 @@ pub(super) fn run(folder: &Folder, as_json: bool) -> Result {
             Err(error) => console::complain("warning", console::text(&error.to_string())),
         }
     }
+    let warn = |error| console::complain("warning", error);
+    let tuned = folder.networks()?.into_iter();
+    let tuned: Vec<_> = tuned.filter_map(|read| read.map_err(warn).ok()).collect();
     codelets.sort_by(|a, b| a.name.cmp(&b.name));
     links.sort_by(|a, b| (&a.from, &a.to).cmp(&(&b.from, &b.to)));
     if as_json {
         return console::print(json!({
             "folder": folder.path().to_string_lossy(),
             "models": codelets.iter().map(Codelet::json).collect::<Value>(),
+            "networks": networks::list_json(&tuned),
             "transfers": links.iter().map(link_json).collect::<Value>(),
         }));
     }
@@ -78,6 +82,9 @@ pub(super) fn run(folder: &Folder, as_json: bool) -> Result {
             1,
             codelets.iter().map(Codelet::row).collect(),
         ));
+    }
+    if !tuned.is_empty() {
+        tables.push(networks::list_table(&tuned));
     }
     if !links.is_empty() {
         let header = ["from", "to", "latency", "bandwidth", "transfers"];

@@ -1,7 +1,12 @@
-//! `anabranch model`: the cost models that runs have learned.
+//! `anabranch model`: the cost models that runs have learned, and networks that predict times.
 
 mod list;
+mod networks;
+mod predict;
 mod show;
+mod timings;
+
+use std::path::PathBuf;
 
 use anabranch_model::{Curve, Folder, StoredEntry, Subject};
 use clap::Subcommand;
@@ -26,24 +31,48 @@ pub(crate) enum Model {
         #[arg(long, conflicts_with = "name")]
         transfers: bool,
     },
+    /// Fit a network that predicts each variant's time to a table of timings
+    Train(networks::Train),
+    /// Say how much slower a network's choices are than the best in a table of timings
+    Eval(networks::Eval),
+    /// Predict each variant's time for one case, and choose
+    Predict(predict::Predict),
+    /// Read MegDNN's trained weights, without running anything in them
+    Import(networks::Import),
+    /// Write networks as Rust or C that predicts with no dependency
+    Export(networks::Export),
+    /// Put networks in the store, for the codelets that have their keys
+    Install {
+        /// Files from `model train`
+        #[arg(required = true, value_name = "MODEL")]
+        models: Vec<PathBuf>,
+    },
 }
 
 impl Model {
     pub(crate) fn run(self, as_json: bool) -> Result {
-        let folder = Folder::new(None)?;
+        let folder = || Folder::new(None);
         match self {
-            Self::List => list::run(&folder, as_json),
-            Self::Show { name } => show::run(&folder, &name, as_json),
-            Self::Reset { name, transfers } => reset(&folder, name, transfers, as_json),
+            Self::List => list::run(&folder()?, as_json),
+            Self::Show { name } => show::run(&folder()?, &name, as_json),
+            Self::Reset { name, transfers } => reset(&folder()?, name, transfers, as_json),
+            Self::Train(train) => train.run(as_json),
+            Self::Eval(eval) => eval.run(as_json),
+            Self::Predict(predict) => predict.run(as_json),
+            Self::Import(import) => import.run(as_json),
+            Self::Export(export) => export.run(as_json),
+            Self::Install { models } => networks::install(&models, as_json),
         }
     }
 }
 
 fn reset(folder: &Folder, name: Option<String>, transfers: bool, as_json: bool) -> Result {
     let removed = match name {
-        Some(name) if folder.remove(&Subject::Codelet(name.clone()))? => 1,
-        Some(name) => return Err(unknown(folder, &name).into()),
-        None if transfers => folder.remove(&Subject::Links)?.into(),
+        Some(name) => match folder.remove(&Subject::Codelet(name.clone()))? {
+            0 => return Err(unknown(folder, &name).into()),
+            removed => removed,
+        },
+        None if transfers => folder.remove(&Subject::Links)?,
         None => folder.remove_all()?,
     };
     let files = if removed == 1 { "file" } else { "files" };

@@ -8,6 +8,7 @@ mod devices;
 #[path = "../../../anabranch/tests/ranks/launch.rs"]
 mod launch;
 mod model;
+mod networks;
 mod ranks;
 mod simulate;
 mod solve;

@@ -111,7 +111,7 @@ fn an_unknown_name_is_an_error_and_removes_nothing() {
 fn a_damaged_or_newer_file_is_named_and_can_be_reset() {
     for (contents, why) in [
         ("{\"version\":1,", "damaged"),
-        ("{\"version\":2}", "version 2"),
+        ("{\"version\":3}", "version 3"),
     ] {
         let cache = samples();
         fs::write(cache.path().join(SCALE), contents).unwrap();

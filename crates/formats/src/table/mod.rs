@@ -6,12 +6,15 @@
 mod cells;
 mod decimal;
 mod dialect;
+mod grouping;
 mod read;
+mod records;
 
 use std::io::{self, Write};
 
 use crate::matrix::Matrix;
 pub(crate) use read::read;
+pub use records::Records;
 
 /// Writes the shortest digits that read back. Each number has a point or an exponent, so that
 /// `1.0,5.0` cannot be taken for a decimal comma.

@@ -13,7 +13,7 @@ use crate::link::fit_line;
 use crate::regression::{Curve, Point, Regression};
 use crate::window::Window;
 
-pub(super) const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 2;
 
 /// One file: the models of a name, or all links. Every list has its most recently used item last.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,6 +76,9 @@ pub struct StoredEntry {
     pub count: u64,
     #[serde(default)]
     pub(crate) credit: f64,
+    /// The seconds that a network predicted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) predicted: Option<f64>,
     /// The latest timings, oldest first.
     #[serde(serialize_with = "to_seven_digits")]
     pub(crate) seconds: Vec<f64>,
@@ -127,7 +130,7 @@ impl Document {
     }
 
     fn check(&self) -> Result<(), String> {
-        if self.version != VERSION {
+        if self.version == 0 {
             return Err(format!("there is no version {}", self.version));
         }
         if self.models.iter().any(|m| !(0.0..=1.0).contains(&m.credit)) {
@@ -201,6 +204,11 @@ impl StoredEntry {
             Some("more timings than its count")
         } else if !self.seconds.iter().all(|seconds| SECONDS.contains(seconds)) {
             Some("a timing that is not between 1e-12 and 1e9 seconds")
+        } else if self
+            .predicted
+            .is_some_and(|seconds| !SECONDS.contains(&seconds))
+        {
+            Some("a prediction that is not between 1e-12 and 1e9 seconds")
         } else if !SIZES.contains(&self.size) {
             Some("a size that is not between 1e-12 and 1e30")
         } else if !(0.0..=1.0).contains(&self.credit) {

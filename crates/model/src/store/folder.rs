@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::document::{Document, Unreadable, VERSION};
+use super::networks::{NETWORK, SAMPLES};
 use crate::identity::hash;
 
 /// A process that was stopped while it saved must not hang the others.
@@ -56,7 +57,7 @@ pub enum Subject {
 
 impl Subject {
     /// A name is any text, so only its hash and some harmless characters reach the path.
-    fn file_name(&self) -> String {
+    pub(super) fn file_name(&self) -> String {
         let Self::Codelet(name) = self else {
             return format!("links.{EXTENSION}");
         };
@@ -105,13 +106,13 @@ impl Folder {
         Ok(files.iter().filter_map(|p| read(p).transpose()).collect())
     }
 
-    /// Removes the file about `subject`, even a damaged or newer one. Says whether there was one.
-    pub fn remove(&self, subject: &Subject) -> Result<bool, StoreError> {
+    /// Removes the files about `subject`, even damaged or newer ones. Returns their number.
+    pub fn remove(&self, subject: &Subject) -> Result<usize, StoreError> {
         let own = self.0.join(subject.file_name());
-        Ok(self.remove_if(|path| path.file_stem() == own.file_stem())? > 0)
+        self.remove_if(|path| subject_in(path) == subject_in(&own))
     }
 
-    /// Removes every file of models, and those set aside. Returns the number of the former.
+    /// Removes every file, and returns the number of those that had not been set aside.
     pub fn remove_all(&self) -> Result<usize, StoreError> {
         self.remove_if(|_| true)
     }
@@ -119,6 +120,7 @@ impl Folder {
     /// A file that cannot be removed does not spare the others.
     fn remove_if(&self, chosen: impl Fn(&Path) -> bool) -> Result<usize, StoreError> {
         let mut paths = self.files(EXTENSION)?;
+        paths.extend(self.files(NETWORK)?.into_iter().chain(self.files(SAMPLES)?));
         paths.retain(|path| chosen(path));
         let count = paths.len();
         paths.extend(self.files(SET_ASIDE)?.into_iter().filter(|p| chosen(p)));
@@ -135,7 +137,7 @@ impl Folder {
     }
 
     /// Only those that a store could have named: others are not ours to read or remove.
-    fn files(&self, extension: &str) -> Result<Vec<PathBuf>, StoreError> {
+    pub(super) fn files(&self, extension: &str) -> Result<Vec<PathBuf>, StoreError> {
         let list = || -> io::Result<Vec<_>> {
             fs::read_dir(&self.0)?
                 .map(|file| Ok(file?.path()))
@@ -150,10 +152,7 @@ impl Folder {
             |stem: &str| stem == "links" || stem.rsplit_once('-').is_some_and(|s| is_hash(s.1));
         paths.retain(|path| {
             path.extension().is_some_and(|own| own == extension)
-                && path
-                    .file_stem()
-                    .and_then(|s| s.to_str())
-                    .is_some_and(is_ours)
+                && subject_in(path).is_some_and(is_ours)
         });
         paths.sort();
         Ok(paths)
@@ -164,11 +163,15 @@ impl Folder {
         Ok(Locked { folder: self, lock })
     }
 
-    fn wait_for_lock(&self) -> io::Result<File> {
+    pub(super) fn create(&self) -> io::Result<()> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.0)?;
+        builder.recursive(true).create(&self.0)
+    }
+
+    fn wait_for_lock(&self) -> io::Result<File> {
+        self.create()?;
         let mut options = File::options();
         let options = options.read(true).append(true).create(true);
         let file = options.open(self.0.join("lock"))?;
@@ -224,6 +227,18 @@ impl Drop for Locked<'_> {
         // Closing is not enough while a forked child shares the descriptor.
         let _ = self.lock.unlock();
     }
+}
+
+/// The part of a file's name that all files about one subject share.
+fn subject_in(path: &Path) -> Option<&str> {
+    let stem = Path::new(path.file_stem()?);
+    let is_tuned = (path.extension()).is_some_and(|own| own == NETWORK || own == SAMPLES);
+    if is_tuned {
+        stem.file_stem()?
+    } else {
+        stem.as_os_str()
+    }
+    .to_str()
 }
 
 fn read(path: &Path) -> Result<Option<Document>, StoreError> {

@@ -3,6 +3,7 @@
 mod document;
 mod folder;
 mod merge;
+mod networks;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -117,16 +118,21 @@ impl Store {
     }
 
     fn warn(&self, error: &StoreError) {
+        let consequence = match error {
+            StoreError::Damaged { .. } => "these costs are learned anew",
+            StoreError::Newer { .. } => {
+                "costs are learned for this run only, until `anabranch model reset`"
+            }
+            _ => "costs are learned for this run only",
+        };
+        self.warn_once(format_args!("{error}; {consequence}"));
+    }
+
+    /// Prints `warning`, unless the store has printed one already.
+    pub fn warn_once(&self, warning: impl std::fmt::Display) {
         use std::io::Write;
         self.warning.get_or_init(|| {
-            let consequence = match error {
-                StoreError::Damaged { .. } => "these costs are learned anew",
-                StoreError::Newer { .. } => {
-                    "costs are learned for this run only, until `anabranch model reset`"
-                }
-                _ => "costs are learned for this run only",
-            };
-            let warning = format!("{error}; {consequence}");
+            let warning = warning.to_string();
             // `eprintln!` would panic on a closed pipe.
             let _ = writeln!(std::io::stderr(), "warning: {warning}");
             warning

@@ -89,11 +89,11 @@ fn impossible_contents_are_damage_and_the_message_says_which() {
 #[test]
 fn a_newer_file_is_never_overwritten_and_stops_no_other() {
     let (cache, file, text) = stored();
-    let alike = text.replace("\"version\":1", "\"version\":2");
-    for newer in [&alike, r#"{"models": {"all": "new"}, "version": 2}"#] {
+    let alike = text.replace("\"version\":1", "\"version\":3");
+    for newer in [&alike, r#"{"models": {"all": "new"}, "version": 3}"#] {
         fs::write(&file, newer).unwrap();
         let warning = warning_of_run(cache.path());
-        assert!(warning.contains("have version 2"), "{warning}");
+        assert!(warning.contains("have version 3"), "{warning}");
         assert_eq!(fs::read_to_string(&file).unwrap(), newer);
     }
     let (store, name) = (Store::open(Some(cache.path())), "other");

@@ -3,8 +3,11 @@
 mod explore;
 mod faults;
 mod format;
+mod guided;
 mod history;
 mod link;
+mod network;
+mod network_files;
 mod regression;
 mod store;
 

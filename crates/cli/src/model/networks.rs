@@ -1,0 +1,273 @@
+//! `anabranch model train`, `eval`, `import`, `export` and `install`.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anabranch_formats::{check_writable, write_atomically};
+use anabranch_model::{Language, Network, NetworkKey, Store};
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+
+use super::table;
+use super::timings::Timings;
+use crate::{Result, console};
+
+#[derive(Args)]
+pub(crate) struct Train {
+    #[command(flatten)]
+    timings: Timings,
+    /// The model file to write
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    /// The same table and seed give the same model
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// For its key: the library that has the variants, with its version [default: none]
+    #[arg(long, value_name = "TEXT")]
+    library: Option<String>,
+    /// For its key: what they ran on [default: none]
+    #[arg(long, value_name = "TEXT")]
+    device: Option<String>,
+    /// For its key: what they compute [default: the table's name]
+    #[arg(long, value_name = "TEXT")]
+    operation: Option<String>,
+}
+
+/// One model of a file.
+#[derive(Args)]
+pub(crate) struct Chosen {
+    /// A file from `model train` or `model import`
+    model: PathBuf,
+    /// If the file has several models: the one for this library
+    #[arg(long, value_name = "TEXT")]
+    library: Option<String>,
+    /// The one for this device
+    #[arg(long, value_name = "TEXT")]
+    device: Option<String>,
+    /// The one for this operation
+    #[arg(long, value_name = "TEXT")]
+    operation: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Eval {
+    #[command(flatten)]
+    model: Chosen,
+    #[command(flatten)]
+    timings: Timings,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// A file named like cudnn6.0-5_2-forward.pickle, or a folder of them
+    #[arg(value_name = "PICKLE|DIR")]
+    source: PathBuf,
+    /// The model file to write
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct Export {
+    /// Files from `model train` or `model import`
+    #[arg(required = true, value_name = "MODEL")]
+    models: Vec<PathBuf>,
+    /// The language of the source
+    #[arg(long)]
+    lang: Lang,
+    /// The source file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Lang {
+    Rust,
+    C,
+}
+
+impl Train {
+    pub(super) fn run(self, as_json: bool) -> Result {
+        check_output(&self.output, std::slice::from_ref(&self.timings.table))?;
+        let table = self.timings.read("train")?;
+        let name = self.timings.table.file_stem().unwrap_or_default();
+        let samples = table.samples(NetworkKey {
+            library: self.library.unwrap_or_default(),
+            device: self.device.unwrap_or_default(),
+            operation: (self.operation).unwrap_or_else(|| console::path(name.as_ref())),
+        })?;
+        let start = Instant::now();
+        let network = samples.train(self.seed).map_err(|e| table.error(e))?;
+        let (seconds, rows, cases) = (start.elapsed().as_secs_f64(), table.rows(), samples.cases());
+        write(
+            &self.output,
+            &Network::file_text(std::slice::from_ref(&network))?,
+        )?;
+        let features: Vec<_> = network.features().collect();
+        let variants: Vec<_> = network.variants().collect();
+        match as_json {
+            true => console::print(json!({
+                "rows": rows, "seconds": seconds, "cases": cases,
+                "features": features, "variants": variants,
+            })),
+            false => console::print(format_args!(
+                "trained on {rows} rows of {cases} cases in {seconds:.1} s\nfeatures: {}\nvariants: {}",
+                features.join(" "),
+                variants.join(" ")
+            )),
+        }
+    }
+}
+
+impl Chosen {
+    pub(super) fn read(&self) -> Result<Network> {
+        let all = Network::read_all(&self.model)?;
+        let fits = |wanted: &Option<String>, own: &String| wanted.as_ref().is_none_or(|w| w == own);
+        let matches = |network: &&Network| {
+            let key = network.key();
+            fits(&self.library, &key.library)
+                && fits(&self.device, &key.device)
+                && fits(&self.operation, &key.operation)
+        };
+        let (problem, offered) = match all.iter().filter(matches).collect::<Vec<_>>() {
+            found if found.len() == 1 => return Ok(found[0].clone()),
+            found if found.is_empty() => ("no model has that key", all.iter().collect()),
+            found => (
+                "choose a model with --operation, --library or --device",
+                found,
+            ),
+        };
+        let keys: Vec<_> = offered.iter().map(|n| n.key().to_string()).collect();
+        let path = console::path(&self.model);
+        Err(format!("{path}: {problem}; it has {}", keys.join(", ")).into())
+    }
+}
+
+impl Eval {
+    pub(super) fn run(self, as_json: bool) -> Result {
+        let network = self.model.read()?;
+        let table = self.timings.read("test")?;
+        let regret = (network.regret(&table.samples_for(&network)?)).map_err(|e| table.error(e))?;
+        if as_json {
+            return console::print(json!({
+                "cases": regret.cases,
+                "regret_mean": regret.mean,
+                "regret_p95": regret.p95,
+                "regret_max": regret.max,
+                "share_best": regret.share_best,
+                "total_time_regret": regret.total,
+                "median_time_error": regret.time_error,
+            }));
+        }
+        let [mean, p95, max, best, total, error] = [
+            regret.mean,
+            regret.p95,
+            regret.max,
+            regret.share_best,
+            regret.total,
+            regret.time_error,
+        ]
+        .map(|share| format!("{:.1}%", 100.0 * share));
+        console::print(format_args!(
+            "{} cases, of which {best} get the best variant\n\
+             regret: mean {mean}, 95th percentile {p95}, worst {max}, of the total time {total}\n\
+             median error of the predicted times: {error}",
+            regret.cases
+        ))
+    }
+}
+
+impl Import {
+    pub(super) fn run(self, as_json: bool) -> Result {
+        check_output(&self.output, std::slice::from_ref(&self.source))?;
+        let networks = Network::import_megdnn(&self.source)?;
+        write(&self.output, &Network::file_text(&networks)?)?;
+        report(&networks, as_json)
+    }
+}
+
+impl Export {
+    pub(super) fn run(self, as_json: bool) -> Result {
+        check_output(&self.output, &self.models)?;
+        let networks = read_all(&self.models)?;
+        let language = match self.lang {
+            Lang::Rust => Language::Rust,
+            Lang::C => Language::C,
+        };
+        write(&self.output, &Network::export(&networks, language)?)?;
+        report(&networks, as_json)
+    }
+}
+
+pub(super) fn install(models: &[PathBuf], as_json: bool) -> Result {
+    let (networks, store) = (read_all(models)?, Store::open(None));
+    (networks.iter()).try_for_each(|network| store.save_network(network))?;
+    report(&networks, as_json)
+}
+
+fn read_all(models: &[PathBuf]) -> Result<Vec<Network>> {
+    let files: Vec<_> =
+        (models.iter().map(Network::read_all)).collect::<std::result::Result<_, _>>()?;
+    Ok(files.concat())
+}
+
+/// Before any work is done.
+fn check_output(output: &Path, inputs: &[PathBuf]) -> Result {
+    let target = output.canonicalize().ok().filter(|path| path.is_file());
+    if target.is_some()
+        && inputs
+            .iter()
+            .any(|input| input.canonicalize().ok() == target)
+    {
+        return Err(format!("{} is also an input", console::path(output)).into());
+    }
+    Ok(check_writable(output)?)
+}
+
+fn write(path: &Path, text: &str) -> Result {
+    Ok(write_atomically(path, |out| {
+        out.write_all(text.as_bytes())
+    })?)
+}
+
+fn report(networks: &[Network], as_json: bool) -> Result {
+    match as_json {
+        true => console::print(json!({ "models": list_json(networks) })),
+        false => console::print(list_table(networks)),
+    }
+}
+
+fn by_key(networks: &[Network]) -> impl Iterator<Item = &Network> {
+    let mut sorted: Vec<_> = networks.iter().collect();
+    sorted.sort_by_key(|network| network.key());
+    sorted.into_iter()
+}
+
+pub(super) fn list_json(networks: &[Network]) -> Value {
+    let describe = |network: &Network| {
+        json!({
+            "library": network.key().library,
+            "device": network.key().device,
+            "operation": network.key().operation,
+            "features": network.features().collect::<Vec<_>>(),
+            "variants": network.variants().collect::<Vec<_>>(),
+        })
+    };
+    by_key(networks).map(describe).collect()
+}
+
+pub(super) fn list_table(networks: &[Network]) -> String {
+    let row = |network: &Network| {
+        let key = network.key().clone();
+        let [features, variants] = [network.features().count(), network.variants().count()];
+        [
+            key.operation,
+            key.library,
+            key.device,
+            features.to_string(),
+            variants.to_string(),
+        ]
+    };
+    let header = ["operation", "library", "device", "features", "variants"];
+    table(header, 3, by_key(networks).map(row).collect())
+}
