@@ -1,11 +1,11 @@
 //! The Cholesky factorisation.
 
 use anabranch::{Canceller, Codelet, Data, Read, Runtime, Update};
+use anabranch_simd::{Block, Diagonal, Form, Operand, Sweep, entry};
 use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{right_hand_side, solution};
 use crate::context::Context;
-use crate::kernel::{Block, Diagonal, Form, Operand, Sweep, entry};
 use crate::scalar::epsilon;
 use crate::tiled::log_abs_product;
 use crate::tiles::{Part, Tiles, block, block_mut, zeros};

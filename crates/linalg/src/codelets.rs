@@ -23,9 +23,9 @@ use std::any::Any;
 use anabranch::{
     Array, Axes, BoxError, Codelet, Data, Operator, Read, Reduce, Sum, Update, WorkerKind,
 };
+use anabranch_simd::{Kernels, Operand, Scratch};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, Ix1, Ix2, Zip};
 
-use crate::kernel::{Kernels, Operand, Scratch};
 use crate::portable::{self, dot_grid, product_grid};
 use crate::{Error, Scalar};
 
@@ -193,7 +193,7 @@ fn add_product<T: Scalar>(
     let padded = |(rows, columns): (usize, usize)| {
         (rows.div_ceil(T::LANES), columns.next_multiple_of(T::LANES))
     };
-    let [mut a_space, mut b_space, mut c_space] = [(); 3].map(|()| Scratch::<T>::new());
+    let [mut a_space, mut b_space, mut c_space] = [(); 3].map(|()| Scratch::<T>::default());
     let mut sums = c_space.block(padded(c.dim()));
     kernels.pack(sums.view_mut(), c.view());
     let slabs = a.axis_chunks_iter(Axis(1), PACKED_DEPTH);

@@ -5,12 +5,12 @@
 //! Tisseur climb from several points at once. Here those cost no more than one, because right-hand
 //! sides lie along the lanes of a vector; so we take many points and a single step.
 
+use anabranch_simd::Form;
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
 use crate::columns::is_finite;
 use crate::context::Context;
 use crate::fill::largest;
-use crate::kernel::Form;
 use crate::{Result, Scalar, Stage, TiledMatrix};
 
 const PROBES: usize = 8;

@@ -2,8 +2,8 @@
 
 use anabranch::ranks::Communicator;
 use anabranch::{Flow, Runtime, With};
+use anabranch_simd::Kernels;
 
-use crate::kernel::Kernels;
 use crate::progress::Progress;
 use crate::{Result, Scalar, Stage};
 

@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use anabranch_simd::{BlockMut, Form, Kernels};
 use bytemuck::Zeroable;
 use fearless_simd::{Level, dispatch};
 use ndarray::{ArrayBase, ArrayView2, Data, Ix2, ViewRepr, s};
 
-use crate::kernel::{BlockMut, Form, Kernels};
 use crate::sharing::Stripes;
 use crate::{Error, Input, Result, Scalar};
 

@@ -1,8 +1,9 @@
 //! The tasks that copy a square matrix into tiles, and survey each tile while it is in the cache.
 
+use anabranch_simd::{BlockMut, Kernels, Scratch, entry, entry_mut};
+
 use crate::context::Context;
 use crate::entries::Window;
-use crate::kernel::{BlockMut, Kernels, Scratch, entry, entry_mut};
 use crate::sharing::{NOWHERE, first_noted, note};
 use crate::tiles::{Grid, Tiles, block_mut, lend_chunks};
 use crate::{Entries, Result, Scalar, Stage};
@@ -104,7 +105,7 @@ impl<T: Scalar> Fill<'_, T> {
         loader.load(kernels, tile.view_mut(), grid.window(i, j));
         match self.reading {
             Reading::Hermitian => {
-                let mut scratch = Scratch::<T>::new();
+                let mut scratch = Scratch::<T>::default();
                 let mut mirror = scratch.block(tile.dim());
                 loader
                     .adjoint()

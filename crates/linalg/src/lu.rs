@@ -1,11 +1,11 @@
 //! The LU factorisation with partial pivoting.
 
 use anabranch::{Flow, Runtime};
+use anabranch_simd::{Block, Diagonal, Form, Scratch, entry};
 use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
-use crate::kernel::{Block, Diagonal, Form, Scratch, entry};
 use crate::scalar::epsilon;
 use crate::tiled::log_abs_product;
 use crate::tiles::{Handles, Part, Tiles, block, block_mut, lend_chunks, zeros};
@@ -186,7 +186,7 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
             let getrf = flow.with().name("getrf").priority(priority(k));
             getrf.task(accesses, move |(a, pivots, sums)| {
                 let mut a = block_mut(a);
-                kernels.lu(a.view_mut(), pivots, &mut Scratch::new());
+                kernels.lu(a.view_mut(), pivots, &mut Scratch::default());
                 add_magnitudes_above_diagonal::<T>(a.view(), sums);
                 done(1);
             });

@@ -1,10 +1,10 @@
 //! The matrix product.
 
 use anabranch::{Runtime, With};
+use anabranch_simd::{Form, Operand, Scratch};
 use ndarray::Array2;
 
 use crate::context::Context;
-use crate::kernel::{Form, Operand, Scratch};
 use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_windows, zeros};
 use crate::{Entries, Error, Result, Scalar, updates};
 
@@ -89,7 +89,7 @@ impl<T: Scalar> Product<'_, T> {
                         task.call(&gemm, (a[(i, k)].read(), b, c), Form::Adjoint);
                     } else {
                         task.task((b, c), move |(b, c)| {
-                            let mut scratch = Scratch::<T>::new();
+                            let mut scratch = Scratch::<T>::default();
                             let mut a = scratch.block(a_grid.block_shape(i, k));
                             a_loader.load(kernels, a.view_mut(), a_grid.window(i, k));
                             let b = Operand::adjoint(block(b));

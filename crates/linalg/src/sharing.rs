@@ -1,10 +1,10 @@
 //! A matrix of which each rank has only some columns.
 
 use anabranch::ranks::{Communicator, Op};
+use anabranch_simd::Scratch;
 use ndarray::arr1;
 
 use crate::context::Context;
-use crate::kernel::Scratch;
 use crate::tiles::{Tiles, block, lend_chunks};
 use crate::{Entries, Error, Input, Result, Scalar};
 
@@ -91,7 +91,7 @@ pub fn find_asymmetry<T: Scalar>(
             flow.with().name("compare").on_rank(rank).task(
                 accesses,
                 move |(lower, upper, found)| {
-                    let (lower, mut scratch) = (block(lower), Scratch::<T>::new());
+                    let (lower, mut scratch) = (block(lower), Scratch::<T>::default());
                     let mut mirror = scratch.block(lower.dim());
                     kernels.adjoint(mirror.view_mut(), block(upper));
                     note(

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use anabranch::Runtime;
+use anabranch_simd::Real;
 use ndarray::Array1;
 use num_traits::Float;
 
 use crate::context::Context;
 use crate::fill::{Fill, Reading, Survey};
-use crate::scalar::{Real, epsilon};
+use crate::scalar::epsilon;
 use crate::sharing::{find_asymmetry, require_finite};
 use crate::tiles::{Dealing, Part, Tiles, block, block_mut, default_tile_size};
 use crate::{Cholesky, Entries, Lu, Result, Scalar};

@@ -5,6 +5,7 @@ use std::ops::{Index, Range};
 
 use anabranch::ranks::{Communicator, Distribution, Op};
 use anabranch::{Array, ArrayRef, Buffer, Data, Flow, Handle};
+use anabranch_simd::{Block, BlockMut, Kernels, entry};
 use bytemuck::{cast_slice, cast_slice_mut, try_zeroed_vec};
 use ndarray::{
     Array1, Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix2, Ix3, s,
@@ -12,7 +13,6 @@ use ndarray::{
 
 use crate::context::Context;
 use crate::entries::{Loader, Window};
-use crate::kernel::{Block, BlockMut, Kernels, entry};
 use crate::{Error, Result, Scalar};
 
 /// The side of a tile for a problem of this order. It is a multiple of every register block.

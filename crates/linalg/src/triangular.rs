@@ -1,12 +1,12 @@
 //! Triangular solves.
 
 use anabranch::Runtime;
+use anabranch_simd::{Diagonal, Form, Operand, Sweep};
 use ndarray::{Array, Array2, ArrayView2, ArrayView3, AsArray};
 
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
 use crate::fill::pad_with_identity;
-use crate::kernel::{Diagonal, Form, Operand, Sweep};
 use crate::tiles::{Tiles, block, block_mut, default_tile_size, lend_windows, zeros};
 use crate::{Columns, Entries, Error, Input, Result, Scalar};
 

@@ -2,10 +2,10 @@
 
 use anabranch::{Array, Codelet, Launch, Read, Update, WorkerKind};
 use anabranch::{In, InOut};
+use anabranch_simd::{Form, Kernels, Operand};
 use ndarray::Ix3;
 
 use crate::Scalar;
-use crate::kernel::{Form, Kernels, Operand};
 use crate::portable::{product_grid, subtract_tile_product};
 use crate::tiles::{block, block_mut};
 

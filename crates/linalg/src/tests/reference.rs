@@ -1,10 +1,11 @@
 //! Random matrices, and textbook algorithms in double precision to check results against.
 
+use anabranch_simd::Real;
 use ndarray::{Array2, ArrayRef2};
 use num_complex::Complex64;
 
 use crate::fill::largest;
-use crate::scalar::{Real, epsilon};
+use crate::scalar::epsilon;
 use crate::{Diagonal, Scalar, Triangle};
 
 pub type Wide = Array2<Complex64>;

@@ -2,12 +2,13 @@
 
 use std::sync::Mutex;
 
+use anabranch_simd::Real;
 use ndarray::{Array1, Array2, array};
 use num_traits::Float;
 
 use super::reference::{self, hermitian, one_norm, positive_definite, random, widen};
 use super::{runtime, runtime_with};
-use crate::scalar::{Real, epsilon};
+use crate::scalar::epsilon;
 use crate::{Method, Scalar, Solver, Stage, TiledMatrix, cholesky, lu_in_place, matmul, solve};
 
 for_each_scalar!(

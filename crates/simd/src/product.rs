@@ -4,9 +4,9 @@ use std::array::from_fn;
 
 use fearless_simd::Simd;
 
-use super::block::{Block, BlockMut, Form, Operand, panel};
-use super::vector::Vector;
-use crate::scalar::Sealed;
+use crate::block::{Block, BlockMut, Form, Operand, panel};
+use crate::scalar::Packed;
+use crate::vector::Vector;
 
 /// `c -= a · b`, keeping `PANELS` by `WIDE` lines of `c` in registers. Columns that are left over
 /// go `NARROW` at a time, which must divide both `LANES` and `2 * WIDE`.
@@ -17,7 +17,7 @@ pub fn subtract_product<T, S, const PANELS: usize, const WIDE: usize, const NARR
     a: Block<T>,
     b: Operand<T>,
 ) where
-    T: Sealed,
+    T: Packed,
     S: Simd,
 {
     let panels = c.nrows();
@@ -44,7 +44,7 @@ pub fn subtract_product<T, S, const PANELS: usize, const WIDE: usize, const NARR
 
 /// Updates `P` panels from left to right, and returns `P`.
 #[inline(always)]
-fn sweep<T: Sealed, S: Simd, const P: usize, const WIDE: usize, const NARROW: usize>(
+fn sweep<T: Packed, S: Simd, const P: usize, const WIDE: usize, const NARROW: usize>(
     simd: S,
     mut c: [&mut [T::Line]; P],
     a: [&[T::Line]; P],
@@ -71,7 +71,7 @@ fn sweep<T: Sealed, S: Simd, const P: usize, const WIDE: usize, const NARROW: us
     clippy::needless_range_loop,
     reason = "constant ranges unroll into registers"
 )]
-fn update<T: Sealed, S: Simd, const P: usize, const N: usize>(
+fn update<T: Packed, S: Simd, const P: usize, const N: usize>(
     simd: S,
     c: &mut [&mut [T::Line]; P],
     a: [&[T::Line]; P],
@@ -108,6 +108,7 @@ fn update<T: Sealed, S: Simd, const P: usize, const N: usize>(
                 step(
                     simd,
                     &mut sums,
+                    Sign::Minus,
                     |p| &a[p][k],
                     |n| lines[n][k][lanes[n]].conjugate(),
                 );
@@ -121,7 +122,7 @@ fn update<T: Sealed, S: Simd, const P: usize, const N: usize>(
                     a[p] = &a[p][index * T::LANES..][..T::LANES];
                 }
                 for k in 0..T::LANES {
-                    step(simd, &mut sums, |p| &a[p][k], |n| lines[n][k]);
+                    step(simd, &mut sums, Sign::Minus, |p| &a[p][k], |n| lines[n][k]);
                 }
             }
         }
@@ -135,21 +136,31 @@ fn update<T: Sealed, S: Simd, const P: usize, const N: usize>(
     }
 }
 
-/// Subtracts the outer product of `P` lines and `N` scalars.
+/// What becomes of a product.
+#[derive(Clone, Copy)]
+pub enum Sign {
+    /// It is added.
+    Plus,
+    /// It is subtracted.
+    Minus,
+}
+
+/// Adds or subtracts the outer product of `P` lines and `N` scalars.
 #[inline(always)]
 #[expect(
     clippy::needless_range_loop,
     reason = "constant ranges unroll into registers"
 )]
-fn step<'a, T: Sealed, S: Simd, const P: usize, const N: usize>(
+pub fn step<'a, T: Packed, S: Simd, const P: usize, const N: usize>(
     simd: S,
     sums: &mut [[Vector<T, S>; N]; P],
+    sign: Sign,
     line: impl Fn(usize) -> &'a T::Line,
     scalar: impl Fn(usize) -> T,
 ) {
-    let mut vectors = [Vector::load(simd, line(0)).multiplicand(); P];
+    let mut vectors = [Vector::load(simd, line(0)).with_sign(sign); P];
     for p in 1..P {
-        vectors[p] = Vector::load(simd, line(p)).multiplicand();
+        vectors[p] = Vector::load(simd, line(p)).with_sign(sign);
     }
     for n in 0..N {
         let factor = scalar(n);

@@ -1,4 +1,5 @@
-//! Single-threaded kernels on panel-major blocks.
+//! The micro-kernel of `linalg` and `conv`, and single-threaded kernels on panel-major blocks.
+//! Nothing here is a stable interface.
 //!
 //! A *line* is `LANES` consecutive rows of one column, 64 bytes. A *panel* is the lines of those
 //! rows, column after column. A [`Block`] is a 2-D array of lines, indexed by panel and column.
@@ -6,6 +7,10 @@
 //!
 //! Every kernel subtracts an entry's products from it one at a time, in the order of the inner
 //! index. A factor therefore has the same bits however the work is cut into tiles and registers.
+#![expect(
+    missing_docs,
+    reason = "an inner crate, whose small items are named for what they do"
+)]
 
 mod block;
 mod blocked;
@@ -14,17 +19,18 @@ mod diagonal;
 mod paths;
 mod pivoting;
 mod product;
+mod scalar;
 mod vector;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 pub use block::{Block, BlockMut, Diagonal, Form, Operand, Scratch, Sweep, entry, entry_mut};
-pub use paths::{for_complex, for_real};
-
-use crate::scalar::Sealed;
+pub use product::{Sign, step};
+pub use scalar::{Packed, Real};
+pub use vector::Vector;
 
 /// The loops that are compiled for each instruction set. `blocked` builds the rest from them.
-pub trait Kernels<T: Sealed>: Sync {
+pub trait Kernels<T: Packed>: Sync {
     /// `c -= a · b`.
     fn subtract_product(&self, c: BlockMut<T>, a: Block<T>, b: Operand<T>);
 

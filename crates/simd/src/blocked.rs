@@ -2,14 +2,14 @@
 
 use ndarray::{Axis, s};
 
-use super::block::{panel, panel_mut};
-use super::{Block, BlockMut, Diagonal, Kernels, Operand, Scratch, Sweep};
-use crate::scalar::Sealed;
+use crate::block::{panel, panel_mut};
+use crate::scalar::Packed;
+use crate::{Block, BlockMut, Diagonal, Kernels, Operand, Scratch, Sweep};
 
 /// The panels in the tallest register block.
 const GROUP: usize = 3;
 
-impl<T: Sealed> dyn Kernels<T> + '_ {
+impl<T: Packed> dyn Kernels<T> + '_ {
     pub fn scale(&self, a: BlockMut<T>, factor: f64) {
         if factor != 1.0 {
             self.scale_parts(a, factor, factor);

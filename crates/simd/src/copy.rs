@@ -3,11 +3,11 @@
 use bytemuck::Zeroable;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::block::{Block, BlockMut, panel, panel_mut};
-use super::diagonal::MAX_LANES;
-use crate::scalar::{Real, Sealed};
+use crate::block::{Block, BlockMut, panel, panel_mut};
+use crate::diagonal::MAX_LANES;
+use crate::scalar::{Packed, Real};
 
-pub fn pack<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) {
+pub fn pack<T: Packed>(mut to: BlockMut<T>, from: ArrayView2<T>) {
     let (rows, columns) = from.dim();
     to.slice_mut(s![rows / T::LANES.., ..])
         .fill(T::Line::zeroed());
@@ -31,7 +31,7 @@ pub fn pack<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) {
 /// Packs whole panels of a matrix with contiguous columns, and returns the number of rows.
 ///
 /// A column of a tile is too short for the prefetcher to get ahead, so several are read at once.
-fn pack_columns<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) -> usize {
+fn pack_columns<T: Packed>(mut to: BlockMut<T>, from: ArrayView2<T>) -> usize {
     for (group, columns) in from.axis_chunks_iter(Axis(1), T::LANES).enumerate() {
         let sources = contiguous_rows(columns.reversed_axes());
         for index in 0..from.nrows() / T::LANES {
@@ -46,7 +46,7 @@ fn pack_columns<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) -> usize {
 }
 
 /// Packs whole panels of a matrix with contiguous rows, and returns the number of rows.
-fn pack_rows<T: Sealed>(mut to: BlockMut<T>, from: ArrayView2<T>) -> usize {
+fn pack_rows<T: Packed>(mut to: BlockMut<T>, from: ArrayView2<T>) -> usize {
     for (index, rows) in from.axis_chunks_iter(Axis(0), T::LANES).enumerate() {
         let sources = contiguous_rows(rows);
         let lines = &mut panel_mut(to.view_mut(), index)[..from.ncols()];
@@ -67,7 +67,7 @@ fn contiguous_rows<T>(matrix: ArrayView2<'_, T>) -> [&[T]; MAX_LANES] {
     rows
 }
 
-pub fn unpack<T: Sealed>(mut to: ArrayViewMut2<T>, from: Block<T>) {
+pub fn unpack<T: Packed>(mut to: ArrayViewMut2<T>, from: Block<T>) {
     let (rows, columns) = to.dim();
     let mut done = 0;
     if to.strides()[0] == 1 {
@@ -87,7 +87,7 @@ pub fn unpack<T: Sealed>(mut to: ArrayViewMut2<T>, from: Block<T>) {
     }
 }
 
-pub fn adjoint<T: Sealed>(mut to: BlockMut<T>, from: Block<T>) {
+pub fn adjoint<T: Packed>(mut to: BlockMut<T>, from: Block<T>) {
     for index in 0..to.nrows() {
         let squares = panel_mut(to.view_mut(), index).chunks_exact_mut(T::LANES);
         for (group, square) in squares.enumerate() {
@@ -101,7 +101,7 @@ pub fn adjoint<T: Sealed>(mut to: BlockMut<T>, from: Block<T>) {
     }
 }
 
-pub fn scale_parts<T: Sealed>(mut a: BlockMut<T>, re: f64, im: f64) {
+pub fn scale_parts<T: Packed>(mut a: BlockMut<T>, re: f64, im: f64) {
     let factors = (T::Real::narrow(re), T::Real::narrow(im));
     for index in 0..a.nrows() {
         for value in bytemuck::cast_slice_mut::<_, T>(panel_mut(a.view_mut(), index)) {
@@ -112,7 +112,7 @@ pub fn scale_parts<T: Sealed>(mut a: BlockMut<T>, re: f64, im: f64) {
 }
 
 #[inline(always)]
-pub fn add_magnitudes<T: Sealed>(a: Block<T>, rows: &mut [f64], columns: &mut [f64]) {
+pub fn add_magnitudes<T: Packed>(a: Block<T>, rows: &mut [f64], columns: &mut [f64]) {
     // A square at a time, so that both kinds of sum are added a vector at a time.
     for (group, columns) in columns.chunks_exact_mut(T::LANES).enumerate() {
         let mut by_lane = [[0.0; MAX_LANES]; MAX_LANES];
@@ -137,7 +137,7 @@ pub fn add_magnitudes<T: Sealed>(a: Block<T>, rows: &mut [f64], columns: &mut [f
 }
 
 #[inline(always)]
-pub fn find_difference<T: Sealed>(a: Block<T>, b: Block<T>) -> Option<(usize, usize)> {
+pub fn find_difference<T: Packed>(a: Block<T>, b: Block<T>) -> Option<(usize, usize)> {
     for index in 0..a.nrows() {
         let entries = |block| bytemuck::cast_slice::<_, T>(panel(block, index));
         let pairs = entries(a.reborrow()).iter().zip(entries(b.reborrow()));

@@ -3,15 +3,15 @@
 use bytemuck::Zeroable;
 use fearless_simd::Simd;
 
-use super::block::{BlockMut, Diagonal, Operand, Sweep, panel_mut};
-use super::vector::Vector;
-use crate::scalar::{Real, Sealed};
+use crate::block::{BlockMut, Diagonal, Operand, Sweep, panel_mut};
+use crate::scalar::{Packed, Real};
+use crate::vector::Vector;
 
 /// The most lanes that a line of any type has.
 pub const MAX_LANES: usize = 16;
 
 #[inline(always)]
-pub fn substitute<T: Sealed, S: Simd>(
+pub fn substitute<T: Packed, S: Simd>(
     simd: S,
     mut x: BlockMut<T>,
     t: Operand<T>,
@@ -52,7 +52,7 @@ pub fn substitute<T: Sealed, S: Simd>(
 }
 
 #[inline(always)]
-pub fn eliminate<T: Sealed, S: Simd>(simd: S, x: &mut [T::Line], l: &[T::Line]) {
+pub fn eliminate<T: Packed, S: Simd>(simd: S, x: &mut [T::Line], l: &[T::Line]) {
     let mut multipliers = [Vector::<T, S>::zero(simd).multiplicand(); MAX_LANES];
     for column in 0..T::LANES {
         multipliers[column] =
@@ -68,7 +68,7 @@ pub fn eliminate<T: Sealed, S: Simd>(simd: S, x: &mut [T::Line], l: &[T::Line]) 
 }
 
 #[inline(always)]
-pub fn cholesky_square<T: Sealed, S: Simd>(
+pub fn cholesky_square<T: Packed, S: Simd>(
     simd: S,
     a: &mut [T::Line],
     floors: &[f64],
@@ -95,7 +95,7 @@ pub fn cholesky_square<T: Sealed, S: Simd>(
 
 /// `line` with zeros in the lanes before `first`.
 #[inline(always)]
-pub fn from_lane<T: Sealed>(mut line: T::Line, first: usize) -> T::Line {
+pub fn from_lane<T: Packed>(mut line: T::Line, first: usize) -> T::Line {
     for lane in 0..T::LANES {
         line[lane] = if lane < first {
             T::zeroed()

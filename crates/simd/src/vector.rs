@@ -6,21 +6,22 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use num_traits::{Float, One, Zero};
 
-use crate::scalar::{Real, Sealed};
+use crate::product::Sign;
+use crate::scalar::{Packed, Real};
 
-type Parts<T, S> = <<T as Sealed>::Real as Real>::Vector<S>;
+type Parts<T, S> = <<T as Packed>::Real as Real>::Vector<S>;
 
 #[derive(Clone, Copy)]
-pub struct Vector<T: Sealed, S: Simd>(Parts<T, S>);
+pub struct Vector<T: Packed, S: Simd>(Parts<T, S>);
 
 /// A vector `a` prepared for products: `-a` and `-i·a`, which the parts of a scalar multiply.
 #[derive(Clone, Copy)]
-pub struct Multiplicand<T: Sealed, S: Simd> {
+pub struct Multiplicand<T: Packed, S: Simd> {
     for_re: Parts<T, S>,
     for_im: Parts<T, S>,
 }
 
-impl<T: Sealed, S: Simd> Vector<T, S> {
+impl<T: Packed, S: Simd> Vector<T, S> {
     #[inline(always)]
     pub fn zero(simd: S) -> Self {
         Self(SimdBase::splat(simd, T::Real::zero()))
@@ -51,6 +52,15 @@ impl<T: Sealed, S: Simd> Vector<T, S> {
             } else {
                 negated.0
             },
+        }
+    }
+
+    /// The multiplicand whose products [`Self::minus_product`] gives this sign.
+    #[inline(always)]
+    pub fn with_sign(self, sign: Sign) -> Multiplicand<T, S> {
+        match sign {
+            Sign::Plus => Self(-self.0).multiplicand(),
+            Sign::Minus => self.multiplicand(),
         }
     }
 

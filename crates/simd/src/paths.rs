@@ -3,22 +3,22 @@
 use fearless_simd::{Fallback, Level, Simd};
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use super::{Block, BlockMut, Diagonal, Kernels, Operand, Scratch, Sweep};
-use super::{copy, diagonal, pivoting, product};
-use crate::scalar::Sealed;
+use crate::scalar::Packed;
+use crate::{Block, BlockMut, Diagonal, Kernels, Operand, Scratch, Sweep};
+use crate::{copy, diagonal, pivoting, product};
 
-pub fn for_real<T: Sealed>() -> Vec<&'static dyn Kernels<T>> {
+pub fn for_real<T: Packed>() -> Vec<&'static dyn Kernels<T>> {
     available::<T, 8, 6>()
 }
 
 /// A complex product also holds each line times `i`, which leaves registers for fewer columns.
-pub fn for_complex<T: Sealed>() -> Vec<&'static dyn Kernels<T>> {
+pub fn for_complex<T: Packed>() -> Vec<&'static dyn Kernels<T>> {
     available::<T, 4, 4>()
 }
 
 /// AVX-512 has room for three panels of sums. AVX2 and NEON need two and four registers for a
 /// line, and have room for one panel.
-fn available<T: Sealed, const AVX512_COLUMNS: usize, const COLUMNS: usize>()
+fn available<T: Packed, const AVX512_COLUMNS: usize, const COLUMNS: usize>()
 -> Vec<&'static dyn Kernels<T>> {
     let paths = [
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
@@ -34,7 +34,7 @@ fn available<T: Sealed, const AVX512_COLUMNS: usize, const COLUMNS: usize>()
     paths.into_iter().flatten().collect()
 }
 
-fn path<T: Sealed, S: Simd, const PANELS: usize, const WIDE: usize, const NARROW: usize>(
+fn path<T: Packed, S: Simd, const PANELS: usize, const WIDE: usize, const NARROW: usize>(
     simd: S,
 ) -> &'static dyn Kernels<T> {
     // The token has no size, so nothing is allocated and nothing leaks.
@@ -53,7 +53,7 @@ macro_rules! vectorized {
     };
 }
 
-impl<T: Sealed, S: Simd, const PANELS: usize, const WIDE: usize, const NARROW: usize> Kernels<T>
+impl<T: Packed, S: Simd, const PANELS: usize, const WIDE: usize, const NARROW: usize> Kernels<T>
     for Path<S, PANELS, WIDE, NARROW>
 {
     fn subtract_product(&self, c: BlockMut<T>, a: Block<T>, b: Operand<T>) {

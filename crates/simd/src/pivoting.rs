@@ -7,13 +7,13 @@ use fearless_simd::Simd;
 use ndarray::Axis;
 use num_traits::Float;
 
-use super::block::{BlockMut, Scratch, panel, panel_mut};
-use super::diagonal::from_lane;
-use super::vector::Vector;
-use crate::scalar::Sealed;
+use crate::block::{BlockMut, Scratch, panel, panel_mut};
+use crate::diagonal::from_lane;
+use crate::scalar::Packed;
+use crate::vector::Vector;
 
 #[inline(always)]
-pub fn lu_strip<T: Sealed, S: Simd>(
+pub fn lu_strip<T: Packed, S: Simd>(
     simd: S,
     mut a: BlockMut<T>,
     pivots: &mut [u32],
@@ -51,7 +51,7 @@ pub fn lu_strip<T: Sealed, S: Simd>(
 
 /// Eliminates with the multipliers of each earlier column.
 #[inline(always)]
-fn update_column<T: Sealed, S: Simd>(simd: S, current: &mut [T::Line], earlier: &[T::Line]) {
+fn update_column<T: Packed, S: Simd>(simd: S, current: &mut [T::Line], earlier: &[T::Line]) {
     for (row, multipliers) in earlier.chunks_exact(current.len()).enumerate() {
         let factor = current[0][row];
         // The top line also holds entries of U, which are not multipliers.
@@ -64,7 +64,7 @@ fn update_column<T: Sealed, S: Simd>(simd: S, current: &mut [T::Line], earlier: 
 }
 
 #[inline(always)]
-fn subtract_multiple<T: Sealed, S: Simd>(simd: S, line: &mut T::Line, other: &T::Line, factor: T) {
+fn subtract_multiple<T: Packed, S: Simd>(simd: S, line: &mut T::Line, other: &T::Line, factor: T) {
     let other = Vector::<T, S>::load(simd, other).multiplicand();
     Vector::load(simd, line)
         .minus_product(other, factor)
@@ -73,7 +73,7 @@ fn subtract_multiple<T: Sealed, S: Simd>(simd: S, line: &mut T::Line, other: &T:
 
 /// The first row, from the diagonal down, with the largest real or imaginary part.
 #[inline(always)]
-fn find_pivot<T: Sealed, S: Simd>(simd: S, lines: &[T::Line], diagonal: usize) -> usize {
+fn find_pivot<T: Packed, S: Simd>(simd: S, lines: &[T::Line], diagonal: usize) -> usize {
     let top = from_lane::<T>(lines[0], diagonal);
     let mut sizes = Vector::<T, S>::zero(simd).max_abs(Vector::load(simd, &top));
     for line in &lines[1..] {
@@ -95,7 +95,7 @@ fn find_pivot<T: Sealed, S: Simd>(simd: S, lines: &[T::Line], diagonal: usize) -
 
 /// Turns the entries below the diagonal into multipliers.
 #[inline(always)]
-fn divide_by_pivot<T: Sealed, S: Simd>(simd: S, lines: &mut [T::Line], diagonal: usize) {
+fn divide_by_pivot<T: Packed, S: Simd>(simd: S, lines: &mut [T::Line], diagonal: usize) {
     let (top, pivot) = (lines[0], lines[0][diagonal]);
     // Below a zero pivot there are only zeros.
     if pivot.magnitude() != 0.0 {
@@ -108,7 +108,7 @@ fn divide_by_pivot<T: Sealed, S: Simd>(simd: S, lines: &mut [T::Line], diagonal:
     }
 }
 
-pub fn swap_rows<T: Sealed>(mut a: BlockMut<T>, pivots: &[u32]) {
+pub fn swap_rows<T: Packed>(mut a: BlockMut<T>, pivots: &[u32]) {
     for (row, &other) in pivots.iter().enumerate() {
         let other = other as usize;
         let (upper, lower) = (row / T::LANES, other / T::LANES);

@@ -5,18 +5,18 @@ use std::ops::Range;
 use bytemuck::{Zeroable, cast_slice_mut};
 use ndarray::{ArrayRef2, ArrayView2, ArrayViewMut2, Axis};
 
-use crate::scalar::Sealed;
+use crate::scalar::Packed;
 
-pub type Block<'a, T> = ArrayView2<'a, <T as Sealed>::Line>;
-pub type BlockMut<'a, T> = ArrayViewMut2<'a, <T as Sealed>::Line>;
+pub type Block<'a, T> = ArrayView2<'a, <T as Packed>::Line>;
+pub type BlockMut<'a, T> = ArrayViewMut2<'a, <T as Packed>::Line>;
 
 #[inline(always)]
-pub fn entry<T: Sealed>(block: &ArrayRef2<T::Line>, row: usize, column: usize) -> T {
+pub fn entry<T: Packed>(block: &ArrayRef2<T::Line>, row: usize, column: usize) -> T {
     block[[row / T::LANES, column]][row % T::LANES]
 }
 
 #[inline(always)]
-pub fn entry_mut<T: Sealed>(block: &mut ArrayRef2<T::Line>, row: usize, column: usize) -> &mut T {
+pub fn entry_mut<T: Packed>(block: &mut ArrayRef2<T::Line>, row: usize, column: usize) -> &mut T {
     &mut block[[row / T::LANES, column]][row % T::LANES]
 }
 
@@ -67,12 +67,12 @@ pub enum Diagonal {
 /// The right factor of a product. Its entries are broadcast one at a time, so it can be read in
 /// either form without being packed again.
 #[derive(Clone, Copy)]
-pub struct Operand<'a, T: Sealed> {
+pub struct Operand<'a, T: Packed> {
     pub block: Block<'a, T>,
     pub form: Form,
 }
 
-impl<'a, T: Sealed> Operand<'a, T> {
+impl<'a, T: Packed> Operand<'a, T> {
     pub fn plain(block: Block<'a, T>) -> Self {
         Self {
             block,
@@ -109,13 +109,15 @@ impl<'a, T: Sealed> Operand<'a, T> {
 }
 
 /// Working space that is aligned to cache lines.
-pub struct Scratch<T: Sealed>(Vec<T>);
+pub struct Scratch<T: Packed>(Vec<T>);
 
-impl<T: Sealed> Scratch<T> {
-    pub fn new() -> Self {
+impl<T: Packed> Default for Scratch<T> {
+    fn default() -> Self {
         Self(Vec::new())
     }
+}
 
+impl<T: Packed> Scratch<T> {
     /// A block with unspecified contents.
     pub fn block(&mut self, shape: (usize, usize)) -> BlockMut<'_, T> {
         let length = shape.0 * shape.1 * T::LANES;
