@@ -110,6 +110,15 @@ impl Runtime {
         Ok(Flow::new(self.0.clone()))
     }
 
+    /// Calls `job` on this thread and on up to `helpers` idle workers, and waits for those that began.
+    /// It wakes a worker only if the job `is_long`, or is one of many in a row.
+    ///
+    /// This costs far less than a flow. It does nothing, and returns false, if the runtime records a
+    /// trace or another thread is doing the same.
+    pub fn fork_join(&self, helpers: usize, is_long: bool, job: &(dyn Fn() + Sync)) -> bool {
+        self.0.recorder.is_none() && self.0.crew.offer((helpers, is_long), job)
+    }
+
     /// The tasks of the flows that have ended, if the runtime records them.
     pub fn trace(&self) -> Option<Trace> {
         self.0.recorder.as_ref().map(Recorder::snapshot)

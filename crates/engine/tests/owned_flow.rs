@@ -217,3 +217,19 @@ fn a_flow_says_which_notifiers_it_waits_for() {
         "{awaited:?}"
     );
 }
+
+#[test]
+fn a_fork_wakes_its_helpers_and_joins_them() {
+    let runtime = flow(4).runtime();
+    let (everyone, finished) = (std::sync::Barrier::new(3), AtomicUsize::new(0));
+    for round in 1..=50 {
+        let job = || {
+            everyone.wait();
+            assert!(!runtime.fork_join(1, true, &|| unreachable!()));
+            thread::yield_now();
+            finished.fetch_add(1, SeqCst);
+        };
+        assert!(runtime.fork_join(2, true, &job));
+        assert_eq!(finished.load(SeqCst), 3 * round);
+    }
+}

@@ -13,7 +13,7 @@ use anabranch_kernel::launch::Grid;
 
 use super::Failure;
 use super::executable::Executable;
-use super::spread::{Rest, start};
+use super::spread::{Crowd, Rest, start};
 use crate::{Argument, Resident};
 
 /// A valid launch with at least one item, and its code.
@@ -52,19 +52,19 @@ impl Plan<'_> {
         runtime: &Runtime,
         arguments: &[Argument],
     ) -> Result<(), engine::Error> {
-        let threads = current_worker().map_or(runtime.threads(), |_| 1);
-        // SAFETY: the caller promises the same, and the flow ends before we return.
-        let job = match unsafe { self.start(threads, arguments) } {
+        let crowd = Crowd::awake(current_worker().map_or(runtime.threads(), |_| 1));
+        // SAFETY: the caller promises the same, and every helper ends before we return.
+        let job = match unsafe { self.start(crowd, arguments) } {
             Ok(None) => return Ok(()),
             Ok(Some(job)) => job,
             Err(failure) => return Err(failure.at_caller()),
         };
-        let mut options = TaskOptions::new("");
-        options.origin.name = Name::Shared(job.executable.kernel.name.as_str().into());
-        options.set_worker(0);
-        let (mut flow, shared) = (runtime.flow()?, job.clone());
-        flow.submit(&[], options, move |running| shared.share(running));
-        let waited = flow.wait_all();
+        // A failure is kept in `rest`.
+        let work = || drop(job.work());
+        let waited = match runtime.fork_join(job.rest.threads() - 1, job.rest.is_long(), &work) {
+            true => Ok(()),
+            false => job.clone().run_in_flow(runtime),
+        };
         match job.rest.failure() {
             Some(failure) => Err(failure.at_caller()),
             None => waited,
@@ -85,7 +85,8 @@ impl Plan<'_> {
         arguments: &[Argument],
     ) -> Result<(), engine::Fault> {
         // SAFETY: the caller promises the same.
-        let job = unsafe { self.start(threads, arguments) }.map_err(Failure::of_task)?;
+        let job =
+            unsafe { self.start(Crowd::asleep(threads), arguments) }.map_err(Failure::of_task)?;
         job.map_or(Ok(()), |job| job.share(running))
     }
 
@@ -110,7 +111,7 @@ impl Plan<'_> {
     #[inline]
     unsafe fn start(
         self,
-        threads: usize,
+        crowd: Crowd,
         arguments: &[Argument],
     ) -> Result<Option<Arc<Job>>, Failure> {
         let Self { executable, grid } = self;
@@ -120,7 +121,7 @@ impl Plan<'_> {
         let rest = start(
             executable.record.of(items),
             executable.units(&grid),
-            threads,
+            crowd,
             run,
         )?;
         Ok(rest.map(|rest| {
@@ -136,6 +137,16 @@ impl Plan<'_> {
 }
 
 impl Job {
+    #[track_caller]
+    fn run_in_flow(self: Arc<Self>, runtime: &Runtime) -> Result<(), engine::Error> {
+        let mut options = TaskOptions::new("");
+        options.origin.name = Name::Shared(self.executable.kernel.name.as_str().into());
+        options.set_worker(0);
+        let mut flow = runtime.flow()?;
+        flow.submit(&[], options, move |running| self.share(running));
+        flow.wait_all()
+    }
+
     fn share(self: Arc<Self>, running: &mut Running<'_>) -> Result<(), engine::Fault> {
         let helpers = self.rest.threads() - 1;
         let work = Arc::new(move || self.work().map_err(Failure::of_task));

@@ -18,8 +18,10 @@ use anabranch_engine::current_worker;
 
 use super::Failure;
 
-/// The least work that pays for one more thread, which may have to be woken.
-const NANOS_PER_THREAD: u64 = 20_000;
+/// Times are counted in ticks. One is the least work that pays for a thread which is awake.
+const TICK_NANOS: u64 = 2_500;
+/// The least that pays for one more thread if it has to be woken.
+const TICKS_TO_WAKE: u64 = 8;
 /// A shorter measurement is mostly the cost of starting.
 const RELIABLE_NANOS: u64 = 2_000;
 /// The calling thread's first chunk is this fraction of an even share.
@@ -27,10 +29,10 @@ const FIRST_CHUNKS_PER_THREAD: u64 = 8;
 const GROWTH: u64 = 4;
 /// A thread claims this fraction of what is left of a share, so that all end together.
 const CLAIMS_PER_THREAD: u64 = 4;
-/// The smallest claim, as a fraction of an even share of the whole.
+/// The smallest claim, as a fraction of an even share of the whole. It is half a tick at least.
 const MOST_CLAIMS_PER_THREAD: u64 = 32;
 
-/// For each power of two of items, how many threads the last such launch could keep busy.
+/// For each power of two of items, the ticks that the last such launch took.
 pub(super) struct Record([AtomicU16; 64]);
 
 impl Record {
@@ -44,14 +46,38 @@ impl Record {
     }
 }
 
-fn threads_worth(nanos: u64) -> u16 {
-    (nanos / NANOS_PER_THREAD).try_into().unwrap_or(u16::MAX)
+/// The threads that a launch may have, and what each costs.
+#[derive(Clone, Copy)]
+pub(super) struct Crowd {
+    threads: u64,
+    ticks_each: u64,
+}
+
+impl Crowd {
+    /// Threads that are not woken for a short launch, and so cost little.
+    pub fn awake(threads: usize) -> Self {
+        Self {
+            threads: threads as u64,
+            ticks_each: 1,
+        }
+    }
+
+    pub fn asleep(threads: usize) -> Self {
+        Self {
+            threads: threads as u64,
+            ticks_each: TICKS_TO_WAKE,
+        }
+    }
+}
+
+fn ticks(nanos: u64) -> u16 {
+    (nanos / TICK_NANOS).try_into().unwrap_or(u16::MAX)
 }
 
 /// Short launches on many threads would fight over the record if each wrote to it.
 fn note(record: &AtomicU16, nanos: u64) {
-    if record.load(Relaxed) != threads_worth(nanos) {
-        record.store(threads_worth(nanos), Relaxed);
+    if record.load(Relaxed) != ticks(nanos) {
+        record.store(ticks(nanos), Relaxed);
     }
 }
 
@@ -64,16 +90,17 @@ fn nanos_since(start: Instant) -> u64 {
 pub(super) fn start(
     record: &AtomicU16,
     units: u64,
-    threads: usize,
+    crowd: Crowd,
     run: impl Fn(Range<u64>) -> Result<(), Failure>,
 ) -> Result<Option<Rest>, Failure> {
-    let threads = units.min(threads as u64);
+    let threads = units.min(crowd.threads);
     if threads <= 1 {
         return run(0..units).map(|()| None);
     }
-    if record.load(Relaxed) > 1 {
-        let threads = threads.min(record.load(Relaxed).into());
-        return Ok(Some(Rest::new(0..units, threads, 0)));
+    let worth = |ticks: u16| threads.min(u64::from(ticks) / crowd.ticks_each);
+    let last = record.load(Relaxed);
+    if worth(last) > 1 {
+        return Ok(Some(Rest::new(0..units, (worth(last), last), 0)));
     }
     let (started, mut done) = (Instant::now(), 0);
     let mut chunk = units.div_ceil(FIRST_CHUNKS_PER_THREAD * threads);
@@ -86,11 +113,11 @@ pub(super) fn start(
             note(record, nanos);
             return Ok(None);
         }
-        let worth = threads_worth((nanos as f64 * left as f64 / done as f64) as u64);
-        if nanos >= RELIABLE_NANOS && worth > 1 && left > 1 {
+        let expected = ticks((nanos as f64 * left as f64 / done as f64) as u64);
+        if nanos >= RELIABLE_NANOS && worth(expected) > 1 && left > 1 {
             return Ok(Some(Rest::new(
                 done..units,
-                threads.min(worth.into()),
+                (worth(expected), expected),
                 nanos,
             )));
         }
@@ -102,8 +129,9 @@ pub(super) struct Rest {
     /// One for each thread.
     shares: Box<[Share]>,
     smallest_claim: u64,
-    /// Threads that have not finished working.
-    working: AtomicU64,
+    is_long: bool,
+    /// Units that no thread has reported done.
+    left: AtomicU64,
     /// The time that all threads have spent so far.
     nanos: AtomicU64,
     failure: OnceLock<Failure>,
@@ -117,7 +145,7 @@ struct Share {
 }
 
 impl Rest {
-    fn new(units: Range<u64>, threads: u64, nanos: u64) -> Self {
+    fn new(units: Range<u64>, (threads, ticks): (u64, u16), nanos: u64) -> Self {
         let threads = threads.max(1);
         let even = (units.end - units.start).div_ceil(threads);
         let edge = |share: u64| units.end.min(units.start + share * even);
@@ -127,14 +155,21 @@ impl Rest {
         };
         Self {
             shares: (0..threads).map(share).collect(),
-            smallest_claim: even.div_ceil(MOST_CLAIMS_PER_THREAD),
-            working: threads.into(),
+            smallest_claim: even
+                .div_ceil((2 * u64::from(ticks) / threads).clamp(1, MOST_CLAIMS_PER_THREAD)),
+            is_long: u64::from(ticks) >= 2 * TICKS_TO_WAKE,
+            left: (units.end - units.start).into(),
             nanos: nanos.into(),
             failure: OnceLock::new(),
         }
     }
 
-    /// How many threads must call [`Self::work`].
+    /// Whether it pays to wake a thread.
+    pub fn is_long(&self) -> bool {
+        self.is_long
+    }
+
+    /// How many threads should call [`Self::work`]. One is enough.
     pub fn threads(&self) -> usize {
         self.shares.len()
     }
@@ -150,8 +185,9 @@ impl Rest {
         record: &AtomicU16,
         run: impl Fn(Range<u64>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let started = Instant::now();
+        let (started, mut done) = (Instant::now(), 0);
         for units in self.claims(current_worker().unwrap_or(0)) {
+            done += units.end - units.start;
             if let Err(failure) = run(units) {
                 for share in &self.shares {
                     share.next.store(share.end, Relaxed);
@@ -159,9 +195,11 @@ impl Rest {
                 return Err(self.failure.get_or_init(|| failure).clone());
             }
         }
-        self.nanos.fetch_add(nanos_since(started), Relaxed);
-        if self.working.fetch_sub(1, AcqRel) == 1 {
-            note(record, self.nanos.load(Relaxed));
+        if done > 0 {
+            self.nanos.fetch_add(nanos_since(started), Relaxed);
+            if self.left.fetch_sub(done, AcqRel) == done {
+                note(record, self.nanos.load(Relaxed));
+            }
         }
         Ok(())
     }
@@ -206,7 +244,7 @@ mod tests {
             ranges.lock().unwrap().push(units);
             Ok(())
         };
-        let rest = start(&record, units, threads, run).unwrap();
+        let rest = start(&record, units, Crowd::awake(threads), run).unwrap();
         std::thread::scope(|scope| {
             for rest in rest
                 .iter()
@@ -241,12 +279,21 @@ mod tests {
     }
 
     #[test]
+    fn a_short_launch_is_shared_only_with_threads_that_are_awake() {
+        let rest = |crowd| start(&AtomicU16::new(4), 2, crowd, |_| Ok(())).unwrap();
+        assert!(rest(Crowd::awake(2)).is_some_and(|rest| !rest.is_long()));
+        assert!(rest(Crowd::asleep(2)).is_none());
+    }
+
+    #[test]
     fn a_launch_that_proves_slow_is_shared() {
         let slow = |_| {
             std::thread::sleep(std::time::Duration::from_millis(1));
             Ok(())
         };
-        let rest = start(&AtomicU16::new(0), 64, 4, slow).unwrap().unwrap();
+        let rest = start(&AtomicU16::new(0), 64, Crowd::asleep(4), slow)
+            .unwrap()
+            .unwrap();
         assert_eq!(
             (rest.threads(), rest.claims(0).next().unwrap().start),
             (4, 2)
@@ -255,14 +302,14 @@ mod tests {
 
     #[test]
     fn each_worker_starts_on_its_own_share() {
-        let rest = Rest::new(0..900, 3, 0);
+        let rest = Rest::new(0..900, (3, 99), 0);
         let starts = [2, 0, 1].map(|worker| rest.claims(worker).next().unwrap().start);
         assert_eq!(starts, [600, 0, 300]);
     }
 
     #[test]
     fn nothing_is_claimed_after_a_failure() {
-        let (rest, record) = (Rest::new(0..1000, 2, 0), AtomicU16::new(0));
+        let (rest, record) = (Rest::new(0..1000, (2, 99), 0), AtomicU16::new(0));
         let fail = |_| Err(Failure::new("k", ErrorKind::KernelFault, "stopped"));
         assert!(rest.work(&record, fail).is_err());
         assert!(rest.claims(0).next().is_none() && rest.failure().is_some());

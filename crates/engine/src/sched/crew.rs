@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Arena;
+use super::loan::Job;
+use super::offer::Offer;
 use super::sleep::Sleep;
 use crate::sync::{AtomicBool, AtomicU64, Mutex};
 
 pub(crate) struct Crew {
     pub(super) sleep: Arc<Sleep>,
     pub(super) seats: usize,
+    pub(super) offer: Offer,
     arenas: Mutex<Vec<Arc<Arena>>>,
     /// Changes with `arenas`, so that workers can keep a copy.
     version: AtomicU64,
@@ -28,10 +31,15 @@ impl Crew {
         Self {
             sleep: Arc::new(Sleep::new(seats)),
             seats,
+            offer: Offer::default(),
             arenas: Mutex::default(),
             version: AtomicU64::new(0),
             dismissed: AtomicBool::new(false),
         }
+    }
+
+    pub(crate) fn offer(&self, helpers: (usize, bool), job: Job<'_>) -> bool {
+        self.offer.make(&self.sleep, helpers, job)
     }
 
     pub(crate) fn open(&self, arena: Arc<Arena>) {

@@ -8,6 +8,8 @@ mod arena;
 mod completion;
 mod crew;
 mod exclusion;
+mod loan;
+mod offer;
 mod outcome;
 mod queue;
 mod restraint;

@@ -1,20 +1,12 @@
 //! Fork and join within one task, on whichever threads are idle.
-//!
-//! Ownership: helpers are queued tasks, so they may start after the borrow of their job has ended.
-//! They reach it only under a read lock, and the lender empties that lock before it returns or
-//! unwinds. So the lender waits only for helpers that are at work, never for one in a queue.
-#![allow(unsafe_code)]
 
-use std::any::Any;
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::loan::{Job, Loan};
 use super::{Running, current_worker};
-use crate::sync::{Backoff, Mutex, Padded};
-
-type Job<'a> = &'a (dyn Fn() + Sync);
+use crate::sync::{Mutex, Padded};
 
 /// The threads that may help with one task.
 pub struct Team<'a> {
@@ -26,11 +18,6 @@ pub struct Team<'a> {
 trait Lender {
     fn lend(&mut self, helpers: usize, job: Job<'_>);
     fn untimed(&mut self) -> &mut Duration;
-}
-
-struct Loan {
-    job: RwLock<Option<Job<'static>>>,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Running<'_> {
@@ -100,52 +87,20 @@ impl Team<'_> {
 
 impl Lender for Running<'_> {
     fn lend(&mut self, helpers: usize, job: Job<'_>) {
-        // SAFETY: only the lifetime changes, and `recall` ends every use; see the module's rules.
-        let erased = unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) };
-        let loan = Arc::new(Loan {
-            job: RwLock::new(Some(erased)),
-            panic: Mutex::default(),
-        });
-        let own = catch_unwind(AssertUnwindSafe(|| {
-            let loan = loan.clone();
-            let help = move || {
-                loan.help();
-                Ok(())
-            };
+        let loan = Arc::new(Loan::default());
+        let lent = loan.clone();
+        let help = move || {
+            lent.help();
+            Ok(())
+        };
+        loan.lend(job, || {
             self.share(helpers, Arc::new(help));
             job();
-        }));
-        loan.recall();
-        let panic = own.err().or(loan.panic.lock().take());
-        if let Some(payload) = panic {
-            resume_unwind(payload);
-        }
+        });
     }
 
     fn untimed(&mut self) -> &mut Duration {
         &mut self.untimed
-    }
-}
-
-impl Loan {
-    fn help(&self) {
-        if let Ok(lent) = self.job.try_read()
-            && let Some(job) = *lent
-            && let Err(payload) = catch_unwind(AssertUnwindSafe(job))
-        {
-            self.panic.lock().get_or_insert(payload);
-        }
-    }
-
-    /// The last items usually end sooner than a sleeping thread wakes.
-    fn recall(&self) {
-        let mut backoff = Backoff::default();
-        while self.job.try_write().map(|mut job| *job = None).is_err() {
-            if !backoff.pause_if_patient() {
-                *self.job.write().unwrap_or_else(PoisonError::into_inner) = None;
-                return;
-            }
-        }
     }
 }
 

@@ -62,11 +62,14 @@ pub(crate) fn work(crew: &Crew, seat: usize) {
     crew.sleep.start_searching();
     while !crew.is_dismissed() {
         crew.refresh(&mut roster);
-        if worker.visit_all(&roster) {
+        let has_tasks = || any_arena(crew, &roster, |arena| arena.queues.has_shared_work());
+        if worker.visit_all(&roster) || crew.offer.accept(&crew.sleep, has_tasks) {
             backoff = Backoff::default();
         } else if !backoff.pause_if_patient() {
             crew.sleep.sleep(seat, || {
-                crew.is_dismissed() || any_arena(crew, &roster, |a| a.queues.has_work(seat))
+                crew.is_dismissed()
+                    || crew.offer.is_open()
+                    || any_arena(crew, &roster, |a| a.queues.has_work(seat))
             });
             backoff = Backoff::default();
         }
