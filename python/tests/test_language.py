@@ -61,6 +61,28 @@ def test_a_loop_computes_its_range_once_and_leaves_its_variable():
         once(loop, np.zeros(3), 0)
 
 
+def test_lanes_that_leave_a_loop_at_different_times_keep_their_own_counts():
+    def search(out, keys, table):
+        for i in range(ab.global_id(0), len(keys), ab.global_size(0)):
+            k, passed = 0, -1
+            while table[k] < keys[i]:
+                k += 1
+                if keys[i] % 7 == k:
+                    break
+                if keys[i] == 11 * k:
+                    return
+                passed += 2
+            while k < keys[i] % 5:
+                k += 1
+            out[i] = 100 * k + passed
+
+    keys, (found, wanted) = np.arange(50), np.zeros((2, 50), int)
+    for device, out in ("cpu", found), ("interpreter", wanted):
+        ab.kernel(search).forall(50).options(device=device)(out, keys, np.arange(9) ** 2)
+    assert_array_equal(found, wanted)
+    assert list(found[[0, 3, 8, 11, 48]]) == [-1, 303, 299, 0, 609]
+
+
 def test_a_name_can_change_its_type():
     def change(out, small):
         x = small[0]

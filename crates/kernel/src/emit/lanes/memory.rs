@@ -1,16 +1,16 @@
 //! Loads, stores and atomics, each with its range check.
 //!
 //! An access is scalar if all lanes go to one place, a vector if they go to consecutive places, and
-//! otherwise a loop over the lanes. Accesses to a written parameter are `volatile`: under a race, a
+//! otherwise done for each lane. Accesses to a written parameter are `volatile`: under a race, a
 //! C compiler could otherwise load an index again after it has been checked.
 
 use super::super::scalar::{binary, stored, unsigned};
 use super::super::text::put;
 use super::classify::Class;
 use super::entry::{GRID_WORDS, PARAMETER_WORDS};
-use super::vector::held;
+use super::vector::{compare, held, select, zip};
 use super::{C, Walker};
-use crate::ir::{ArrayId, Atomic, Binary, Place, Space, ValueId};
+use crate::ir::{ArrayId, Atomic, Binary, Comparison, Place, Space, ValueId};
 use crate::launch::MAX_AXES;
 use crate::{ElementType, ParameterType, Type};
 
@@ -135,6 +135,8 @@ impl Walker<'_> {
                 |p, at, on| format!("{} = load_{memory}({at}, {on});", parts[p]),
             );
             parts
+        } else if !self.arrays[place.array.index()].local {
+            self.gather(place)
         } else {
             let result = self.open_lane_loop(Some(ty), place.indices.clone());
             let element = self.checked_element(place, "lane");
@@ -142,6 +144,51 @@ impl Walker<'_> {
             self.close_lane_loop(ty, &result)
         };
         self.define_from_parts(value, parts);
+    }
+
+    /// Checks all lanes at once and fills registers, since a vector load of what a loop over the lanes
+    /// has just stored stalls.
+    fn gather(&mut self, place: &Place) -> Vec<String> {
+        let (outside, at) = (self.fresh("outside"), self.fresh("at"));
+        let (storage, ty) = (&self.arrays[place.array.index()], self.stored_type(place));
+        let first = format!(
+            "{} + {}",
+            storage.address,
+            usize::from(place.part) * ty.size()
+        );
+        let (mut addresses, mut inside) = (self.splat(Type::U64, &first), Vec::new());
+        for (axis, &index) in place.indices.iter().enumerate() {
+            let (index, stride) = (self.parts(index), &storage.strides[axis]);
+            let length = self.splat(Type::U64, &storage.lengths[axis]);
+            inside.push(self.pack(&compare(Comparison::Less, Type::U64, &index, &length)));
+            addresses = zip(&addresses, &index, |at, index| {
+                format!("{at} + {index} * (u64){stride}")
+            });
+        }
+        let nothing = self.splat(Type::U64, "(__UINTPTR_TYPE__)&nothing");
+        let addresses = select(
+            Type::U64,
+            &self.unpack("on", Type::U64),
+            &addresses,
+            &nothing,
+        );
+        put!(
+            self.text,
+            "const u32 {outside} = on & ~({});",
+            inside.join(" & ")
+        );
+        put!(self.text, "if ({outside}) {{");
+        self.spread(place.indices.clone());
+        put!(self.text, "const int lane = __builtin_ctz({outside});");
+        self.text.line(self.fault(place, "lane"));
+        self.text.line("}");
+        put!(
+            self.text,
+            "const u64s {at} = {{{{{}}}}};",
+            addresses.join(", ")
+        );
+        let gathered = self.each_part(ty, |lane| format!("gather_{ty}({at}.lane + {lane})"));
+        self.bind(ty, gathered)
     }
 
     pub(super) fn store(&mut self, place: &Place, value: ValueId) {

@@ -10,6 +10,7 @@
 
 mod classify;
 mod control;
+mod counters;
 mod entry;
 mod memory;
 mod outline;
@@ -117,7 +118,8 @@ impl Plan {
 ///
 /// It must be compiled with `-ffp-contract=off -fno-strict-aliasing`.
 pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
-    let kernel = &lower_shuffles(kernel);
+    let kernel = lower_shuffles(kernel);
+    let kernel = &counters::separate(&kernel).unwrap_or(kernel);
     let dimension = kernel.lane_dimension();
     let outline = &Outline::new(kernel);
     let classes = Classes::new(kernel, outline, dimension);

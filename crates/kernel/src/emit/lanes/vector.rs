@@ -122,7 +122,7 @@ impl Walker<'_> {
     }
 
     /// Gives the parts names, so that they can be used twice.
-    fn bind(&mut self, ty: Type, parts: Vec<String>) -> Vec<String> {
+    pub(super) fn bind(&mut self, ty: Type, parts: Vec<String>) -> Vec<String> {
         let bind = |part| {
             let name = self.fresh("t");
             put!(self.text, "const {}v {name} = {part};", held(ty));

@@ -72,12 +72,22 @@ VECTOR(i32, 32) VECTOR(u32, 32) VECTOR(f32, 32) VECTOR(i64, 64) VECTOR(u64, 64) 
       AT(volatile T, at)[__builtin_ctz(on)] = x[__builtin_ctz(on)]; \
   }
 
+/* Loads from an address for each lane. That of a lane that is off is the one of `nothing`. */
+static const u64 nothing = 0;
+#define GATHER(T, H) \
+  INLINE H##v gather_##T(const u64 *at) { \
+    H##v x = {0}; \
+    _Pragma("GCC unroll 16") EACH(H, i) x[i] = *AT(volatile T, at[i]); \
+    return x; \
+  }
+GATHER(i32, i32) GATHER(u32, u32) GATHER(f32, f32) GATHER(i64, i64) GATHER(u64, u64) GATHER(f64, f64)
+
 /* Narrow integers are held in lanes of 32 bits. Compilers convert best by doubling or halving. */
 #define NARROW(T, Step, H) \
   typedef T T##u __attribute__((vector_size(WIDTH / 4 * sizeof(T)), aligned(1))); \
   INLINE H##v widen_##T(T##u x) { return CONVERT(CONVERT(x, Step##u), H##v); } \
   INLINE T##u narrow_##T(H##v x) { return CONVERT(CONVERT(x, Step##u), T##u); } \
-  LANE_BY_LANE(T, H)
+  LANE_BY_LANE(T, H) GATHER(T, H)
 NARROW(i16, i16, i32) NARROW(u16, u16, u32) NARROW(i8, i16, i32) NARROW(u8, u16, u32)
 
 #define BY_LANE(name, T, f) \
