@@ -17,13 +17,11 @@ from ._job import cause_of
 from ._ranks import Communicator
 from ._registry import Registry
 from ._settings import Settings, as_text
-from ._submission import Submission, is_access
+from ._submission import Submission
 from ._tasks import Options, Task, as_tag
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_KERNELS = (_native.Kernel, _native.Launch)
 
 
 class Flow:
@@ -151,21 +149,9 @@ class Flow:
         tags), `then` (gets the flow in the wait that covers the task, and may submit) and `on_done`
         (gets the error or `None` at once, on the worker).
         """
-        if not callable(function) or isinstance(function, _KERNELS):
-            raise ArgumentError(f"a task takes a function, not {function!r}")
-        if options:
-            return Submission(self, options).function(function, arguments)
-        uses, values = [], []
-        for argument in arguments:
-            if type(argument) is Access and argument.flow is self:
-                uses.append(argument._use)
-                values.append(argument._view)
-            elif is_access(argument):
-                return Submission(self, options).function(function, arguments)
-            else:
-                values.append(argument)
-        name = getattr(function, "__name__", "task")
-        return Task(self, self._core.task(name, uses, None, function, tuple(values)), name)
+        if not options and (made := self._core.plain_task(self, function, arguments)):
+            return Task(self, *made)
+        return Submission(self, options).function(function, arguments)
 
     def call(self, codelet: Codelet, /, *arguments: Any, **options: "Unpack[Options]") -> Task:
         """Submit a task that runs one of the codelet's variants, with the options of `task`."""

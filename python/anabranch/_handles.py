@@ -35,8 +35,13 @@ class Access:
     __slots__ = ("_use", "_view", "flow", "handle", "mode")
 
     def __init__(self, handle: "Handle", mode: str) -> None:
+        if mode != "read" and not handle._is_writable:
+            raise ArgumentError(f"{handle!r} is read-only, so a task cannot {mode} it")
         self.handle, self.flow, self.mode = handle, handle.flow, mode
-        self._use, self._view = handle._terms.get(mode) or handle._agree(mode)
+        self._use, self._view = _native.Use(handle._datum, mode), handle._view
+        if isinstance(self._view, np.ndarray):
+            self._view = self._view.view()
+            self._view.flags.writeable = mode != "read"
 
     def __repr__(self) -> str:
         return f"{self.handle!r}.{self.mode}()"
@@ -69,8 +74,7 @@ class Handle:
     def __init__(self, flow: "Flow", datum: _native.Datum, view: Any, name: str) -> None:
         self.flow, self._datum, self._view, self._name = flow, datum, view, name
         self._whole = view
-        # Not whole accesses, which would refer back and keep the array until a collection.
-        self._terms: dict[str, tuple[_native.Use, Any]] = {}
+        self._accesses: dict[str, Access] = {}
         self._is_writable = not isinstance(view, np.ndarray) or view.flags.writeable
         self.offset = (0,) * (view.ndim if isinstance(view, np.ndarray) else 0)
         self.halo = self.offset, self.offset
@@ -109,19 +113,19 @@ class Handle:
 
     def read(self) -> Access:
         """The task needs the value and leaves it. It gets a read-only view."""
-        return Access(self, "read")
+        return self._accesses.get("read") or self._keep("read")
 
     def update(self) -> Access:
         """The task needs the value and changes it."""
-        return Access(self, "update")
+        return self._accesses.get("update") or self._keep("update")
 
     def write(self) -> Access:
         """The task sets every element, and needs none of the old ones."""
-        return Access(self, "write")
+        return self._accesses.get("write") or self._keep("write")
 
     def commute(self) -> Access:
         """As `update`, but consecutive tasks that commute run in any order, one at a time."""
-        return Access(self, "commute")
+        return self._accesses.get("commute") or self._keep("commute")
 
     def reduce(self, op: str = "add") -> Access:
         """The task gets an array of its own, filled with the identity, which is then combined in.
@@ -140,15 +144,11 @@ class Handle:
         """The task gets a temporary array like this one, with unspecified contents."""
         return Private(self, None, None)
 
-    def _agree(self, mode: str) -> tuple[_native.Use, Any]:
-        """What the engine and the task's function get for an access."""
-        if mode != "read" and not self._is_writable:
-            raise ArgumentError(f"{self!r} is read-only, so a task cannot {mode} it")
-        view = self._view
-        if isinstance(view, np.ndarray):
-            view = view.view()
-            view.flags.writeable = mode != "read"
-        return self._terms.setdefault(mode, (_native.Use(self._datum, mode), view))
+    def _keep(self, mode: str) -> Access:
+        """The access gets a copy of the handle: a cycle would keep the array until a collection."""
+        copy = object.__new__(Handle)
+        copy.__dict__ = self.__dict__ | {"_accesses": {}}
+        return self._accesses.setdefault(mode, Access(copy, mode))
 
     def split(self, parts: int, axis: int = 0, halo: int = 0) -> list["Handle"]:
         """Cut `axis` into nearly equal parts, the longer ones first: 10 in 4 is 3, 3, 2, 2.

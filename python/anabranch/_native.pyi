@@ -127,6 +127,9 @@ class Core:
         function: Callable[..., object],
         arguments: tuple[Any, ...],
     ) -> Submitted: ...
+    def plain_task(
+        self, flow: Flow, function: object, arguments: tuple[Any, ...]
+    ) -> tuple[Submitted, str] | None: ...
     def launch(
         self, name: str, uses: Iterable[Use], options: object, call: Call, arrays: Sequence[Datum]
     ) -> Submitted: ...

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 _DATA = (Handle, Access)
 
 
-def is_access(argument: Any) -> bool:
+def _is_access(argument: Any) -> bool:
     """Or a list that starts with one. Any other list may be long, and is not searched."""
     if type(argument) is list or type(argument) is tuple:
-        return len(argument) > 0 and is_access(argument[0])
+        return len(argument) > 0 and _is_access(argument[0])
     return isinstance(argument, _DATA)
 
 
@@ -36,6 +36,8 @@ class Submission:
         self._privates: list[tuple[Private, Handle]] = []
 
     def function(self, function: Callable[..., object], arguments: Sequence[Any]) -> Task:
+        if not callable(function) or isinstance(function, _native.Kernel | _native.Launch):
+            raise ArgumentError(f"a task takes a function, not {function!r}")
         name, values = getattr(function, "__name__", "task"), tuple(map(self._value, arguments))
         return self._submit(self._flow._core.task, name, function, values)
 
@@ -95,7 +97,7 @@ class Submission:
             access = self._access(argument)
             self._uses.append(access._use)
             return access._view
-        if is_access(argument):
+        if _is_access(argument):
             return type(argument)(map(self._value, argument))
         return argument
 

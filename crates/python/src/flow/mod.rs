@@ -6,6 +6,7 @@
 mod callable;
 mod data;
 mod lines;
+mod plain;
 mod stand_in;
 mod tasks;
 
@@ -17,7 +18,7 @@ use anabranch::{Canceller, ErrorKind, Task};
 use anabranch_engine::{self as engine, Bounds, Fault, current_worker};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 
 pub use data::{Datum, Residence, Use, stored};
 use stand_in::{SIGNAL_INTERVAL, StandIn};
@@ -329,6 +330,25 @@ impl Core {
         self.submit(uses.py(), |flow| {
             Ok(header.function(flow, function, arguments))
         })
+    }
+
+    /// As `task`, with its name, or `None` if the task is not of the plainest kind.
+    fn plain_task<'py>(
+        &self,
+        flow: &Bound<'py, PyAny>,
+        function: Bound<'py, PyAny>,
+        arguments: &Bound<'py, PyTuple>,
+    ) -> PyResult<Option<(Submitted, Bound<'py, PyString>)>> {
+        let (Some(name), Some((accesses, values))) =
+            (plain::name(&function), plain::open(flow, arguments)?)
+        else {
+            return Ok(None);
+        };
+        let header = Header::plain(name.to_string_lossy().into(), accesses);
+        let task = self.submit(flow.py(), |flow| {
+            Ok(header.function(flow, function.unbind(), values.unbind()))
+        })?;
+        Ok(Some((task, name)))
     }
 
     fn launch(

@@ -89,6 +89,15 @@ impl Header {
         })
     }
 
+    pub fn plain(name: String, accesses: Accesses) -> Self {
+        let rare = None;
+        Self {
+            name,
+            accesses,
+            rare,
+        }
+    }
+
     fn start(self, flow: &mut OwnedFlow) -> (With<'_, 'static>, Accesses) {
         // SAFETY: we add no `then`, and every caller passes on the `Accesses`.
         let mut with = unsafe { flow.with() }.name(self.name);
