@@ -33,10 +33,19 @@ struct Arguments {
 
 const ENVIRONMENT: &str = "\
 Environment:
-  ANABRANCH_THREADS  Threads that run tasks [default: the cores allowed to the process]
-  ANABRANCH_DEVICES  Kinds of device for kernels, such as cpu,opencl [default: cpu and every GPU]
-  ANABRANCH_CACHE    Folder of kernels and cost models [default: the user's cache folder]
-  ANABRANCH_TRACE    Write a Chrome trace of the run to this file, or its graph to a .dot file";
+  ANABRANCH_THREADS        Threads that run tasks [default: this rank's share of the allowed cores]
+  ANABRANCH_DEVICES        Kinds of device, such as cpu,opencl [default: cpu and every GPU]
+  ANABRANCH_SCHEDULER      auto, eager, steal, dmda or dmdas [default: auto]
+  ANABRANCH_DEVICE_MEMORY  The most to use on each device, such as 64M [default: what is free]
+  ANABRANCH_DETERMINISTIC  1 makes every run give the same bits, and refuses what cannot
+  ANABRANCH_CACHE          Folder of kernels and cost models [default: the user's cache folder]
+  ANABRANCH_TRACE          Write a Chrome trace of the run to this file, or its graph to a .dot file
+  ANABRANCH_TIMEOUT        Seconds after which a wait for another rank fails [default: never]
+  ANABRANCH_MPI            Path of the MPI library [default: the launcher's]
+  ANABRANCH_CUDA           Path of NVIDIA's driver library
+  ANABRANCH_NVRTC          Path of the NVRTC library
+  ANABRANCH_HIP            Path of the HIP runtime library
+  ANABRANCH_HIP_COMPILER   Path of the Clang or the hiprtc that compiles for AMD GPUs";
 
 #[derive(Subcommand)]
 enum Command {

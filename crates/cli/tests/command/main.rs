@@ -86,11 +86,24 @@ fn wrong_usage_exits_with_2() {
             "{arguments:?}"
         );
     }
-    assert!(
-        run(&mut anabranch(&["--help"]))
-            .stdout
-            .contains("ANABRANCH_THREADS")
-    );
+}
+
+#[test]
+fn the_help_lists_every_variable_that_the_manual_names() {
+    let (help, mut named) = (run(&mut anabranch(&["--help"])).stdout, 0);
+    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
+    for text in pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()) {
+        let words = text.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+        for name in words.filter_map(|word| word.strip_prefix("ANABRANCH_")) {
+            let is_for_users = !name.is_empty() && !name.starts_with("TEST_");
+            assert!(
+                !is_for_users || help.contains(&format!("  ANABRANCH_{name} ")),
+                "{name}"
+            );
+            named += 1;
+        }
+    }
+    assert!(named > 13);
 }
 
 #[test]
