@@ -15,7 +15,7 @@ const TILE: (usize, usize) = (16, 4096);
 
 type Plate = Buffer<f32, Ix2>;
 
-fn main() -> Result {
+pub(crate) fn main() -> Result {
     let number = |position| std::env::args().nth(position)?.parse::<usize>().ok();
     let (side, steps) = (number(1).unwrap_or(200), number(2).unwrap_or(20));
     ranks::run(|world| simulate(&Runtime::new()?, world, side, steps))

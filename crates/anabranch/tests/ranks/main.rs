@@ -3,6 +3,8 @@
 mod examples;
 mod failures;
 mod flows;
+#[path = "../../examples/heat.rs"]
+mod heat;
 mod launch;
 mod mismatches;
 mod mpi;

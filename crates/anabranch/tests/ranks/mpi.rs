@@ -293,3 +293,23 @@ fn an_application_that_initialised_mpi_keeps_its_thread_level_and_finalises_it()
         Program::assert_succeeds(&mut program.command(&mpi, 2), 2);
     }
 }
+
+#[test]
+fn the_heat_example_gives_the_same_sum_on_three_ranks() {
+    let program = Program::new(|| {
+        crate::heat::main()?;
+        Ok(())
+    });
+    let sum = |command: &mut std::process::Command| {
+        let outcome = crate::launch::run(command);
+        assert!(outcome.succeeded, "{outcome:#?}");
+        let (_, rest) = outcome.stdout.split_once("sum of squares ").unwrap();
+        rest.lines().next().unwrap().to_owned()
+    };
+    if let Some(mpi) = Mpi::find(Family::Mpich) {
+        assert_eq!(
+            sum(&mut program.command(&mpi, 3)),
+            sum(&mut program.alone())
+        );
+    }
+}
