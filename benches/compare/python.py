@@ -1,4 +1,4 @@
-"""The Python package against Numba and Dask."""
+"""The Python package against Numba, Dask, SciPy and mpi4py."""
 
 import tempfile
 from collections.abc import Iterator
@@ -6,10 +6,27 @@ from pathlib import Path
 from statistics import median
 
 from kernels import VENV, WORK, best_choices, numba_at_best, table
-from runs import PEERS, THREADS, Program, duration, line, paired, ratio_row, seconds_of, verdict
+from ranks import LAUNCHERS, SETTINGS
+from runs import (
+    PEERS,
+    THREADS,
+    Program,
+    duration,
+    fastest,
+    line,
+    paired,
+    ratio_row,
+    seconds_of,
+    verdict,
+)
 
 BENCHES = Path(__file__).parent.parent
 TASKS = 10_000
+COLLECTIVES = {
+    "number": "all-reduce of one float, from Python",
+    "array": "all-reduce of 64 MiB, from Python",
+    "scatter": "scatter of 3840 by 4608 `f32`, from Python",
+}
 
 
 def program(script: str, *words: object, cache: object = PEERS) -> Program:
@@ -56,7 +73,24 @@ def tasks(rounds: int) -> Iterator[str]:
         yield ratio_row(f"a Python function as a task, {pattern}", "Dask", times, 20)
 
 
+def solver(rounds: int) -> Iterator[str]:
+    sides = [program("python/poisson.py", side) for side in ("anabranch", "scipy")]
+    # With SciPy's own number of BLAS threads, if that is faster.
+    threaded = Program(sides[1].command, sides[1].settings | {"OPENBLAS_NUM_THREADS": str(THREADS)})
+    pairs = paired(sides[0], fastest([sides[1], threaded]), rounds)
+    yield ratio_row("a step of conjugate gradients, 1000² Poisson", "SciPy", seconds_of(pairs), 1)
+
+
+def collectives(rounds: int) -> Iterator[str]:
+    launch = [*LAUNCHERS["Open MPI"][1], "-n", 2]
+    settings = SETTINGS | {"MPI4PY_LIBMPI": "libmpi.so.40"}
+    for work, label in COLLECTIVES.items():
+        sides = [program("python/collectives.py", side, work) for side in ("anabranch", "mpi4py")]
+        sides = [Program(launch + side.command, side.settings | settings) for side in sides]
+        yield ratio_row(label, "mpi4py", seconds_of(paired(*sides, rounds)), None)
+
+
 def package(rounds: int) -> Iterator[str]:
     # Each round starts many interpreters, so fewer have to do.
-    for rows in (latencies, tasks, kernels):
+    for rows in (latencies, tasks, solver, collectives, kernels):
         yield from rows((rounds + 1) // 2)
