@@ -2,6 +2,7 @@
 
 import argparse
 
+import convolution
 import kernels
 import linalg
 import loops
@@ -22,6 +23,8 @@ GROUPS = {
     "kernels": kernels.kernels,
     "ranks": ranks.collectives,
     "python": python.package,
+    "convolution": convolution.speed,
+    "choice": convolution.choice,
     "solves": ranks.solves,
     "placement": placement.placement,
     "scaling": scaling.scaling,

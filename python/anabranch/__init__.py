@@ -2,10 +2,10 @@
 
 `kernel` compiles a function for the CPU's vector lanes and for GPUs. `flow` runs kernels and plain
 functions as tasks, in parallel wherever their data allows. `world` gives the ranks of an MPI job
-and their collectives. `linalg` solves dense systems.
+and their collectives. `linalg` solves dense systems, and `conv` convolves.
 """
 
-from . import linalg
+from . import conv, linalg
 from ._codelet import Codelet
 from ._errors import (
     ArgumentError,
@@ -108,6 +108,7 @@ __all__ = [
     "complex64",
     "complex128",
     "configure",
+    "conv",
     "device",
     "devices",
     "fence",

@@ -51,6 +51,12 @@ impl<'f, 'env> With<'f, 'env> {
         self
     }
 
+    /// The line that errors and traces give for the task. A library passes that of its own caller.
+    pub fn location(mut self, location: &'static std::panic::Location<'static>) -> Self {
+        self.options.origin.location = anabranch_engine::Line::of(location);
+        self
+    }
+
     /// The task's color in traces, as `0xRRGGBB`.
     #[inline]
     pub fn color(mut self, color: u32) -> Self {

@@ -6,9 +6,11 @@ mod console;
 mod devices;
 mod hash;
 mod model;
+mod progress;
 mod report;
 mod simulate;
 mod solve;
+mod tune;
 
 use std::ffi::OsString;
 
@@ -58,6 +60,9 @@ enum Command {
     /// Look at the costs that runs have learned, and train networks that predict them
     #[command(subcommand)]
     Model(model::Model),
+    /// Fit a library's cost model to this machine
+    #[command(subcommand)]
+    Tune(tune::Tune),
     /// Measure the runtime
     #[command(subcommand)]
     Bench(bench::Bench),
@@ -83,6 +88,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Command::Devices => devices::run(arguments.json),
         Command::Check => check::run(arguments.json),
         Command::Model(model) => model.run(arguments.json),
+        Command::Tune(tune) => tune.run(arguments.json),
         Command::Bench(bench) => bench.run(arguments.json),
         Command::Report(report) => report.run(arguments.json),
         Command::Simulate(simulate) => simulate.run(arguments.json),

@@ -91,6 +91,12 @@ impl Error {
         fault.caused_by(error).into()
     }
 
+    /// For a library that refuses its caller's arguments. The error names the caller's line.
+    #[track_caller]
+    pub fn invalid_argument(message: impl Into<String>) -> Self {
+        Fault::new(ErrorKind::InvalidArgument, message).at_caller()
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

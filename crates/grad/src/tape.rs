@@ -50,6 +50,11 @@ impl<E: Real> Tape<E> {
         }
     }
 
+    /// Where its operations run.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
     /// A value whose gradient is not wanted.
     pub fn constant<D: Dimension>(&self, value: impl Into<ArcArray<E, D>>) -> Variable<'_, E> {
         Variable {

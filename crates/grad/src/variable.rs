@@ -17,7 +17,12 @@ pub struct Variable<'t, E> {
     pub(crate) meta_shape: Option<Vec<usize>>,
 }
 
-impl<E> Variable<'_, E> {
+impl<'t, E> Variable<'t, E> {
+    /// The tape that it is on.
+    pub fn tape(&self) -> &'t Tape<E> {
+        self.tape
+    }
+
     /// The elements. A clone of them copies nothing, and can be kept for [`Tape::record`].
     pub fn value(&self) -> &ArcArray<E, IxDyn> {
         &self.value

@@ -1,6 +1,7 @@
 //! `anabranch._native`, the part of the Python package that is written in Rust. The rest is in
 //! `python/anabranch`, and `_native.pyi` there describes this module.
 
+mod conv;
 mod errors;
 mod flow;
 mod kernel;
@@ -20,6 +21,8 @@ use pyo3::prelude::*;
 mod _native {
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::conv::{ConvLayer, ConvSettings, conv_algorithms};
     #[pymodule_export]
     use crate::flow::{Core, Datum, Notifier, Residence, Submitted, Use};
     #[pymodule_export]

@@ -1,6 +1,5 @@
 //! `anabranch solve`: from files to a solution and how good it is.
 
-mod progress;
 mod summary;
 mod system;
 
@@ -15,8 +14,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, Args, ValueEnum};
 use ndarray::Array2;
 
+use crate::progress::Bar;
 use crate::{Result, console};
-use progress::Bar;
 use summary::Summary;
 use system::{System, random_entry};
 

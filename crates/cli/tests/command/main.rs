@@ -12,6 +12,7 @@ mod networks;
 mod ranks;
 mod simulate;
 mod solve;
+mod tune;
 
 use std::ffi::OsStr;
 use std::process::Command;

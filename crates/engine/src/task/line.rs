@@ -29,7 +29,13 @@ impl Line {
     #[inline]
     #[track_caller]
     pub fn caller() -> Self {
-        Self(NonNull::from(Location::caller()).cast())
+        Self::of(Location::caller())
+    }
+
+    /// A call in Rust.
+    #[inline]
+    pub fn of(location: &'static Location<'static>) -> Self {
+        Self(NonNull::from(location).cast())
     }
 
     /// It is never freed, so a front end makes one for each line and keeps it.

@@ -14,7 +14,7 @@ const STEPS: f64 = 1000.0;
 const TEMPLATE: &str = "{msg:<25} {wide_bar} {percent:>3}%  {elapsed}";
 
 /// Dropping it clears the line.
-pub(super) struct Bar(Option<Live>);
+pub(crate) struct Bar(Option<Live>);
 
 struct Live {
     bar: ProgressBar,
@@ -23,7 +23,7 @@ struct Live {
 }
 
 impl Bar {
-    pub(super) fn start(is_wanted: bool) -> Self {
+    pub(crate) fn start(is_wanted: bool) -> Self {
         Self(
             (is_wanted && std::io::stderr().is_terminal())
                 .then(Live::start)
@@ -31,7 +31,7 @@ impl Bar {
         )
     }
 
-    pub(super) fn show(&self, stage: impl Display, fraction: f64) {
+    pub(crate) fn show(&self, stage: impl Display, fraction: f64) {
         if let Some(Live { bar, .. }) = &self.0 {
             if fraction == 0.0 {
                 bar.set_message(stage.to_string());

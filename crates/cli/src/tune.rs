@@ -1,0 +1,113 @@
+//! `anabranch tune`: fits a library's cost model to this machine.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anabranch::Runtime;
+use anabranch_conv::{Tuned, Tuning};
+use anabranch_formats::write_atomically;
+use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::progress::Bar;
+use crate::{Result, console};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Tune {
+    /// Time the convolution algorithms on random shapes, and store a model of them
+    Conv {
+        /// How long to take
+        #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds)]
+        budget: Duration,
+        /// Forget the samples of earlier runs, instead of adding to them
+        #[arg(long)]
+        afresh: bool,
+        /// Also write each direction's model and timing table to this folder
+        #[arg(short, long, value_name = "DIR")]
+        output: Option<PathBuf>,
+    },
+}
+
+fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0);
+    (seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
+        .ok_or("it must be a positive number of seconds")
+}
+
+impl Tune {
+    pub(crate) fn run(self, json: bool) -> Result {
+        let Self::Conv {
+            budget,
+            afresh,
+            output,
+        } = self;
+        if let Some(folder) = &output {
+            std::fs::create_dir_all(folder)
+                .map_err(|error| format!("cannot create {}: {error}", console::path(folder)))?;
+        }
+        let (runtime, started, interrupted) = (Runtime::new()?, Instant::now(), interruption()?);
+        let bar = Bar::start(true);
+        bar.show("tuning", 0.0);
+        let tuned = Tuning::new(budget)
+            .afresh(afresh)
+            .run(&runtime, |fraction| {
+                bar.show("tuning", fraction);
+                match interrupted.load(Relaxed) {
+                    true => ControlFlow::Break(()),
+                    false => ControlFlow::Continue(()),
+                }
+            })?;
+        drop(bar);
+
+        let shapes: usize = tuned.iter().map(Tuned::shapes).sum();
+        if tuned.iter().any(|each| each.network().is_none()) {
+            let kept = "are kept, and the next run goes on from them";
+            return Err(format!("interrupted: the timings of {shapes} shapes {kept}").into());
+        }
+        if let Some(folder) = &output {
+            tuned.iter().try_for_each(|each| write(each, folder))?;
+        }
+        let (seconds, threads) = (started.elapsed().as_secs_f64(), runtime.threads());
+        if json {
+            let model =
+                |each: &Tuned| json!({"operation": each.operation(), "shapes": each.shapes()});
+            let models: Vec<_> = tuned.iter().map(model).collect();
+            return console::print(
+                json!({"models": models, "seconds": seconds, "threads": threads}),
+            );
+        }
+        for each in &tuned {
+            console::print(format!(
+                "{:<22}{:>6} shapes",
+                each.operation(),
+                each.shapes()
+            ))?;
+        }
+        console::print(format!(
+            "stored the models for {threads} threads, after {seconds:.0} s"
+        ))
+    }
+}
+
+/// Set by the first Ctrl-C. A second ends the process.
+fn interruption() -> Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, flag.clone())?;
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
+fn write(tuned: &Tuned, folder: &Path) -> Result {
+    let path = |extension| folder.join(format!("{}.{extension}", tuned.operation()));
+    if let Some(network) = tuned.network() {
+        network.save(path("json"))?;
+    }
+    Ok(write_atomically(path("csv"), |out| {
+        out.write_all(tuned.table().as_bytes())
+    })?)
+}

@@ -1,0 +1,196 @@
+//! The three directions as codelets, with a variant for each algorithm.
+
+use std::panic::Location;
+use std::sync::{Arc, LazyLock};
+
+use anabranch::{Array, BoxError, Codelet, Read, Runtime, Team, WorkerKind, Write};
+use ndarray::{ArrayView4, ArrayViewMut4, Ix4};
+
+use crate::cpu::Forward;
+use crate::cpu::backward_data::BackwardData;
+use crate::cpu::backward_filter::BackwardFilter;
+use crate::layer::Prepared;
+use crate::problem::Problem;
+use crate::{Algorithm, default_model, features, portable};
+
+/// The key of stored models. Raise it when an algorithm's speed changes.
+const LIBRARY: &str = "anabranch-conv 1";
+
+pub(crate) type Tensor = Array<f32, Ix4>;
+pub(crate) type Accesses = (Read<Tensor>, Read<Tensor>, Write<Tensor>);
+type Views<'a> = (
+    ArrayView4<'a, f32>,
+    ArrayView4<'a, f32>,
+    ArrayViewMut4<'a, f32>,
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Forward,
+    BackwardData,
+    BackwardFilter,
+}
+
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub problem: Problem,
+    pub threads: usize,
+    pub caller: &'static Location<'static>,
+    /// Where a layer keeps its weights. Without it they are prepared for this call alone.
+    pub prepared: Option<Arc<Prepared>>,
+}
+
+impl Call {
+    #[track_caller]
+    pub fn new(problem: Problem, threads: usize) -> Self {
+        Self {
+            problem,
+            threads,
+            caller: Location::caller(),
+            prepared: None,
+        }
+    }
+}
+
+impl Direction {
+    pub const ALL: [Self; 3] = [Self::Forward, Self::BackwardData, Self::BackwardFilter];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Forward => "conv.forward",
+            Self::BackwardData => "conv.backward_data",
+            Self::BackwardFilter => "conv.backward_filter",
+        }
+    }
+
+    /// Of its three accesses.
+    pub fn shapes(self, problem: &Problem) -> [[usize; 4]; 3] {
+        let (x, w, y) = (
+            problem.input_shape(),
+            problem.weight_shape(),
+            problem.output_shape(),
+        );
+        match self {
+            Self::Forward => [x, w, y],
+            Self::BackwardData => [y, w, x],
+            Self::BackwardFilter => [x, y, w],
+        }
+    }
+
+    /// Those for the CPU alone.
+    pub fn algorithms(self) -> &'static [Algorithm] {
+        use Algorithm::*;
+        match self {
+            Self::Forward => &[
+                Im2col, Pointwise, Direct, Depthwise, Winograd2, Winograd4, Fft,
+            ],
+            Self::BackwardData => &[Im2col, Direct, Depthwise, Winograd2, Winograd4, Fft],
+            Self::BackwardFilter => &[Im2col, Depthwise],
+        }
+    }
+
+    /// The kernel is no rival on the CPU, and would take a compiler to find that out. So it is
+    /// offered there only to a program that asks for it.
+    pub fn codelet(self, kernel_on_cpu: bool) -> &'static Codelet<Accesses, Call> {
+        static CODELETS: LazyLock<[[Codelet<Accesses, Call>; 2]; 3]> = LazyLock::new(|| {
+            let both = |direction: Direction| {
+                let anywhere = direction.build();
+                [anywhere.clone().on_kinds(WorkerKind::DEVICES), anywhere]
+            };
+            Direction::ALL.map(both)
+        });
+        &CODELETS[self as usize][usize::from(kernel_on_cpu)]
+    }
+
+    /// The bytes that an algorithm for the CPU needs, if it applies.
+    pub fn workspace(self, algorithm: Algorithm, call: &Call) -> Option<usize> {
+        let images = call.problem.images.max(1);
+        let (problem, threads) = (
+            &Problem {
+                images,
+                ..call.problem
+            },
+            call.threads,
+        );
+        Some(match self {
+            Self::Forward => {
+                let forward = Forward::new(algorithm, problem, threads)?;
+                let own_weights = call.prepared.is_none().then(|| forward.weight_bytes());
+                forward.scratch_bytes() + own_weights.unwrap_or(0)
+            }
+            Self::BackwardData => BackwardData::new(algorithm, problem, threads)?.workspace_bytes(),
+            Self::BackwardFilter => {
+                BackwardFilter::new(algorithm, problem, threads)?.workspace_bytes()
+            }
+        })
+    }
+
+    pub fn choose(
+        self,
+        runtime: &Runtime,
+        call: &Call,
+        allowed: impl Fn(Algorithm) -> bool,
+    ) -> Option<Algorithm> {
+        let named = |name: &str| self.algorithms().iter().copied().find(|a| a.name() == name);
+        let (values, usable) = (features::with_work(call), |name: &str| {
+            named(name).is_some_and(&allowed)
+        });
+        named(self.codelet(false).choose(runtime, &values, usable)?)
+    }
+
+    fn build(self) -> Codelet<Accesses, Call> {
+        let mut codelet = Codelet::<Accesses, Call>::new(self.name())
+            .library(LIBRARY)
+            .features(features::NAMES, |_, call| features::of(call))
+            .work(|_, call| call.problem.work());
+        let is_ours = |model: &&default_model::Model| {
+            (model.library, model.operation) == (LIBRARY, self.name())
+        };
+        if let Some(model) = default_model::MODELS.iter().find(is_ours) {
+            let predict =
+                |x: &_, seconds: &mut _, spreads: &mut _| model.predict(x, seconds, spreads);
+            codelet = codelet.default_network(model.features, model.variants, predict);
+        }
+        for &algorithm in self.algorithms() {
+            codelet = codelet
+                .parallel(algorithm.name(), move |views, call, team| {
+                    self.run(algorithm, team, views, call)
+                })
+                .when(move |_, call| self.workspace(algorithm, call).is_some())
+                .workspace(move |_, call| self.workspace(algorithm, call).unwrap_or(0));
+        }
+        portable::add_kernel(codelet, self)
+    }
+
+    fn run(
+        self,
+        algorithm: Algorithm,
+        team: &mut Team<'_>,
+        (first, second, mut out): Views<'_>,
+        call: &Call,
+    ) -> Result<(), BoxError> {
+        let (problem, threads) = (&call.problem, call.threads);
+        if problem.images == 0 {
+            out.fill(0.0);
+            return Ok(());
+        }
+        let applies = "only a variant that applies is run";
+        let result = match self {
+            Self::Forward => {
+                let forward = Forward::new(algorithm, problem, threads).expect(applies);
+                let prepare = |team: &mut Team<'_>| forward.prepare(team, second);
+                let weights = match &call.prepared {
+                    Some(kept) => team.untimed(|team| kept.get(algorithm, || prepare(team)))?,
+                    None => Arc::new(prepare(team)?),
+                };
+                forward.run(team, out, first, &weights)
+            }
+            Self::BackwardData => (BackwardData::new(algorithm, problem, threads).expect(applies))
+                .run(team, out, first, second),
+            Self::BackwardFilter => (BackwardFilter::new(algorithm, problem, threads)
+                .expect(applies))
+            .run(team, out, first, second),
+        };
+        Ok(result?)
+    }
+}

@@ -1,0 +1,141 @@
+//! The algorithms for the CPU. Each cuts the output into units, which a team's threads claim.
+//!
+//! No sum is ever split, so a result has the same bits on any number of threads.
+
+pub mod backward_data;
+pub mod backward_filter;
+mod columns;
+mod depthwise;
+mod direct;
+mod lines;
+mod tiled;
+mod units;
+mod window;
+
+use anabranch::{Result, Team};
+use ndarray::{ArrayView4, ArrayViewMut4};
+
+pub use lines::Lines;
+
+use crate::Algorithm;
+use crate::problem::{Problem, Span};
+use crate::simd::{Fourier, Line, Transform};
+
+/// No algorithm that has a rival asks for more than this many lines in one piece: 512 MiB.
+const MOST_LINES: usize = 1 << 23;
+
+/// A forward algorithm, set up for one problem.
+trait Method: Sync {
+    /// The size of the prepared weights.
+    fn weight_lines(&self) -> usize;
+
+    /// What each thread needs.
+    fn scratch_lines(&self) -> usize;
+
+    /// `prepared` holds zeros. The result depends on nothing but the weights and the groups.
+    fn prepare(&self, team: &mut Team<'_>, prepared: &mut [Line], weights: &[f32]) -> Result;
+
+    /// `out` is in row-major order.
+    fn run(&self, team: &mut Team<'_>, out: ArrayViewMut4<f32>, operands: Operands<'_>) -> Result;
+}
+
+#[derive(Clone, Copy)]
+struct Operands<'a> {
+    input: &'a [f32],
+    weights: &'a [Line],
+}
+
+/// A forward convolution by one algorithm.
+pub struct Forward {
+    problem: Problem,
+    threads: usize,
+    method: Box<dyn Method>,
+}
+
+impl Forward {
+    /// Nothing, if the algorithm does not apply. The problem has no empty axis.
+    pub fn new(algorithm: Algorithm, problem: &Problem, threads: usize) -> Option<Self> {
+        let problem = flattened(problem);
+        let filter = [problem.rows.filter, problem.columns.filter];
+        let in_lanes = !problem.is_depthwise() || problem.groups == 1;
+        let tiled = |transform| -> Option<Box<dyn Method>> {
+            let suits = in_lanes && problem.rows.is_dense() && problem.columns.is_dense();
+            suits.then(|| Box::new(tiled::Tiled::new(transform, problem, threads)) as _)
+        };
+        let has_window = window::Window::suits(&problem);
+        let method: Box<dyn Method> = match algorithm {
+            Algorithm::Pointwise | Algorithm::Im2col
+                if problem.is_pointwise() == (algorithm == Algorithm::Pointwise) =>
+            {
+                Box::new(columns::Columns::new(problem, threads))
+            }
+            Algorithm::Direct if has_window && in_lanes => {
+                Box::new(direct::Direct::new(problem, threads))
+            }
+            Algorithm::Depthwise if has_window && !in_lanes => {
+                Box::new(depthwise::Depthwise::new(problem, threads))
+            }
+            Algorithm::Winograd2 if filter == [3, 3] => tiled(Transform::Winograd2)?,
+            Algorithm::Winograd4 if filter == [3, 3] => tiled(Transform::Winograd4)?,
+            Algorithm::Fft if filter[0].max(filter[1]) > 3 => {
+                tiled(Transform::Fourier(Fourier::new(filter)?))?
+            }
+            _ => return None,
+        };
+        let is_last_resort = matches!(algorithm, Algorithm::Pointwise | Algorithm::Im2col);
+        let fits =
+            is_last_resort || method.weight_lines().max(method.scratch_lines()) <= MOST_LINES;
+        fits.then_some(Self {
+            problem,
+            threads,
+            method,
+        })
+    }
+
+    pub fn weight_bytes(&self) -> usize {
+        size_of::<Line>() * self.method.weight_lines()
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        size_of::<Line>() * self.method.scratch_lines() * self.threads
+    }
+
+    pub fn prepare(&self, team: &mut Team<'_>, weights: ArrayView4<f32>) -> Result<Lines> {
+        let mut prepared = Lines::zeros(self.method.weight_lines())?;
+        lines::reading(weights, |weights| {
+            self.method.prepare(team, &mut prepared, weights)
+        })?;
+        Ok(prepared)
+    }
+
+    pub fn run(
+        &self,
+        team: &mut Team<'_>,
+        out: ArrayViewMut4<f32>,
+        input: ArrayView4<f32>,
+        weights: &[Line],
+    ) -> Result {
+        lines::reading(input, |input| {
+            lines::writing(out, self.problem.output_shape(), |out| {
+                self.method.run(team, out, Operands { input, weights })
+            })
+        })
+    }
+}
+
+/// To a pointwise convolution an image is one long row, which leaves one ragged end.
+fn flattened(problem: &Problem) -> Problem {
+    let of_length = |length| Span {
+        input: length,
+        output: length,
+        ..problem.rows
+    };
+    match problem.is_pointwise() {
+        true => Problem {
+            rows: of_length(1),
+            columns: of_length(problem.pixels()),
+            ..*problem
+        },
+        false => *problem,
+    }
+}

@@ -1,0 +1,118 @@
+//! `anabranch.conv`. The package has made the arrays aligned `float32` with four axes, and an output
+//! overlaps no input.
+
+use anabranch::{Error, ErrorKind, Result, Runtime, untyped};
+use anabranch_conv::{Algorithm, Conv2d, Convolution};
+use numpy::{PyReadonlyArray4, PyReadwriteArray4};
+use pyo3::prelude::*;
+
+use crate::{errors, runtime};
+
+#[pyclass(frozen, module = "anabranch._native")]
+pub struct ConvSettings(Convolution);
+
+#[pyclass(frozen, module = "anabranch._native")]
+pub struct ConvLayer(Conv2d);
+
+fn detached<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&Runtime) -> Result<T> + Send,
+) -> PyResult<T> {
+    let runtime = runtime::shared(py).map(untyped::runtime)?;
+    (py.detach(|| work(&runtime))).map_err(|error| exception(py, error))
+}
+
+/// The line that the error names is one of this file, which would only mislead.
+fn exception(py: Python<'_>, error: Error) -> PyErr {
+    let line = error.location().map(|location| format!("{location}: "));
+    let text = error.to_string().replacen(&line.unwrap_or_default(), "", 1);
+    let class = match error.kind() {
+        ErrorKind::InvalidArgument => "ArgumentError",
+        _ if error.task_name().is_some() => "TaskError",
+        _ => "Error",
+    };
+    errors::exception(py, class, text)
+}
+
+#[pyfunction]
+pub fn conv_algorithms() -> Vec<&'static str> {
+    Algorithm::ALL.iter().map(|each| each.name()).collect()
+}
+
+#[pymethods]
+impl ConvSettings {
+    #[new]
+    fn new(
+        pairs: [[usize; 2]; 4],
+        groups: usize,
+        algorithm: Option<&str>,
+        workspace_limit: Option<usize>,
+    ) -> Self {
+        let [stride, dilation, before, after] = pairs;
+        let settings = (Convolution::new().stride(stride).dilation(dilation))
+            .uneven_padding(before, after)
+            .groups(groups)
+            .workspace_limit(workspace_limit.unwrap_or(usize::MAX));
+        let named = Algorithm::ALL
+            .iter()
+            .find(|each| Some(each.name()) == algorithm);
+        Self(named.map_or(settings, |&named| settings.algorithm(named)))
+    }
+
+    fn output_shape(
+        &self,
+        py: Python<'_>,
+        input: Vec<usize>,
+        weights: Vec<usize>,
+    ) -> PyResult<[usize; 4]> {
+        (self.0.output_shape(&input, &weights)).map_err(|error| exception(py, error))
+    }
+
+    fn run(
+        &self,
+        direction: &str,
+        first: PyReadonlyArray4<'_, f32>,
+        second: PyReadonlyArray4<'_, f32>,
+        mut out: PyReadwriteArray4<'_, f32>,
+    ) -> PyResult<()> {
+        let submit = match direction {
+            "backward_data" => Convolution::backward_data,
+            "backward_filter" => Convolution::backward_filter,
+            _ => Convolution::forward,
+        };
+        let (py, first, second, out) = (
+            first.py(),
+            first.as_array(),
+            second.as_array(),
+            out.as_array_mut(),
+        );
+        detached(py, |runtime| {
+            runtime.flow(|f| {
+                let (first, second, out) = (f.array(first), f.array(second), f.array(out));
+                submit(&self.0, f, (first.read(), second.read(), out.write())).map(drop)
+            })
+        })
+    }
+}
+
+#[pymethods]
+impl ConvLayer {
+    #[new]
+    fn new(weights: PyReadonlyArray4<'_, f32>, settings: &ConvSettings) -> PyResult<Self> {
+        let layer = Conv2d::new(weights.as_array(), settings.0).map(Self);
+        layer.map_err(|error| exception(weights.py(), error))
+    }
+
+    fn apply(
+        &self,
+        input: PyReadonlyArray4<'_, f32>,
+        mut out: PyReadwriteArray4<'_, f32>,
+    ) -> PyResult<()> {
+        let (py, input, out) = (input.py(), input.as_array(), out.as_array_mut());
+        detached(py, |runtime| self.0.apply_into(runtime, input, out))
+    }
+
+    fn predict(&self, py: Python<'_>, input: Vec<usize>) -> PyResult<Option<&'static str>> {
+        Ok(detached(py, |runtime| self.0.predict(runtime, &input))?.map(Algorithm::name))
+    }
+}
