@@ -8,6 +8,7 @@ import linalg
 import loops
 import placement
 import ranks
+import regrid
 import scaling
 import tasks
 from runs import OPENMP, PEERS, THREADS, Program
@@ -27,6 +28,7 @@ GROUPS = {
     "choice": convolution.choice,
     "solves": ranks.solves,
     "placement": placement.placement,
+    "regrid": regrid.regridding,
     "scaling": scaling.scaling,
 }
 

@@ -2,10 +2,11 @@
 
 `kernel` compiles a function for the CPU's vector lanes and for GPUs. `flow` runs kernels and plain
 functions as tasks, in parallel wherever their data allows. `world` gives the ranks of an MPI job
-and their collectives. `linalg` solves dense systems, and `conv` convolves.
+and their collectives. `linalg` solves dense systems, `conv` convolves, and `regrid` moves fields
+between grids.
 """
 
-from . import conv, linalg
+from . import conv, linalg, regrid
 from ._codelet import Codelet
 from ._errors import (
     ArgumentError,
@@ -131,6 +132,7 @@ __all__ = [
     "local_id",
     "local_size",
     "num_groups",
+    "regrid",
     "shared_array",
     "shuffle",
     "to_device",

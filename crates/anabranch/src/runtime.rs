@@ -34,6 +34,12 @@ impl Runtime {
         self.0.threads()
     }
 
+    /// The folder for what is kept between runs, in which a library can make one of its own. It may
+    /// not exist yet. There is none if the user has no cache folder and has named no other.
+    pub fn cache_folder(&self) -> Option<PathBuf> {
+        anabranch_devices::cache::Cache::root(self.0.cache_folder())
+    }
+
     /// Runs `body`, then waits for all that it submitted, even if it fails or panics. So tasks can
     /// borrow anything that outlives this call.
     ///

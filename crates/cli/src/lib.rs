@@ -7,6 +7,7 @@ mod devices;
 mod hash;
 mod model;
 mod progress;
+mod regrid;
 mod report;
 mod simulate;
 mod solve;
@@ -53,6 +54,8 @@ Environment:
 enum Command {
     /// Solve the linear system A·X = B
     Solve(solve::Solve),
+    /// Move NetCDF fields onto another grid, and downscale them
+    Regrid(Box<regrid::Regrid>),
     /// List the devices, and say why a back end is absent
     Devices,
     /// Run the kernel conformance suite on every back end in use
@@ -85,6 +88,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     };
     let result = match arguments.command {
         Command::Solve(solve) => solve.run(arguments.json),
+        Command::Regrid(regrid) => regrid.run(arguments.json),
         Command::Devices => devices::run(arguments.json),
         Command::Check => check::run(arguments.json),
         Command::Model(model) => model.run(arguments.json),

@@ -50,15 +50,18 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// Opens `kernels` within `folder`, or else within `ANABRANCH_CACHE`, or else within
-    /// `anabranch` in the user's cache folder. Creates what is missing.
-    pub fn new(folder: Option<&Path>) -> Self {
+    /// `folder`, or else `ANABRANCH_CACHE`, or else `anabranch` in the user's cache folder.
+    pub fn root(folder: Option<&Path>) -> Option<PathBuf> {
         let named = std::env::var_os("ANABRANCH_CACHE").filter(|name| !name.is_empty());
-        let folder = folder
+        folder
             .map(Path::to_owned)
             .or(named.map(PathBuf::from))
-            .or_else(|| Some(dirs::cache_dir()?.join("anabranch")));
-        let folder = match folder {
+            .or_else(|| Some(dirs::cache_dir()?.join("anabranch")))
+    }
+
+    /// Opens `kernels` within the [root](Self::root). Creates what is missing.
+    pub fn new(folder: Option<&Path>) -> Self {
+        let folder = match Self::root(folder) {
             Some(folder) => open(&folder.join("kernels")).map_err(|error| {
                 let folder = folder.display();
                 format!("compiled kernels are not kept in {folder}: {error}")

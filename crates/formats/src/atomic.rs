@@ -55,6 +55,50 @@ pub fn check_writable(path: impl AsRef<Path>) -> Result<(), Error> {
         .map_err(|error| cannot_write(path, &error))
 }
 
+/// A hidden file beside a path, for output that is written out of order or by several processes.
+/// It is removed when dropped, unless it has been committed.
+#[derive(Debug)]
+pub struct Draft {
+    file: NamedTempFile,
+    target: PathBuf,
+    name: PathBuf,
+}
+
+impl Draft {
+    /// Makes an empty one. Links and permissions are treated as by [`write_atomically`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`check_writable`], or if `path` is a pipe or a device.
+    pub fn beside(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let name = path.as_ref();
+        let prepared = Destination::prepare(name).and_then(|destination| match destination {
+            Destination::Stream => Err(io::Error::other("it has to be a regular file")),
+            Destination::File { draft, target } => Ok(Self {
+                file: draft,
+                target,
+                name: name.to_owned(),
+            }),
+        });
+        prepared.map_err(|error| cannot_write(name, &error))
+    }
+
+    /// Where to write.
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Renames it over the path. Syncing what they wrote is left to its writers.
+    ///
+    /// # Errors
+    ///
+    /// If the file system fails.
+    pub fn commit(self) -> Result<(), Error> {
+        let renamed = self.file.persist(self.target).map(drop);
+        renamed.map_err(|failure| cannot_write(&self.name, &failure.error))
+    }
+}
+
 enum Destination {
     Stream,
     File {
@@ -129,7 +173,7 @@ fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io
     buffered.flush()
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> Error {
+pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> Error {
     Fault::new(
         ErrorKind::Io(error.kind()),
         format!("cannot write: {error}"),

@@ -16,7 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Input`] and [`Output`] do the same with more control.
+//! [`Input`] and [`Output`] do the same with more control. [`netcdf`] reads and writes NetCDF.
 
 mod atomic;
 mod error;
@@ -24,6 +24,7 @@ mod input;
 mod market;
 mod matrix;
 mod memory;
+pub mod netcdf;
 mod npy;
 mod output;
 mod source;
@@ -31,7 +32,7 @@ mod stripes;
 mod table;
 mod text;
 
-pub use atomic::{check_writable, write_atomically};
+pub use atomic::{Draft, check_writable, write_atomically};
 pub use error::{Error, ErrorKind};
 pub use input::{Input, read_matrix};
 pub use market::{Field, Layout, Symmetry};

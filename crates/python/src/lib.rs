@@ -9,6 +9,7 @@ mod language;
 mod launch;
 mod linalg;
 mod ranks;
+mod regrid;
 mod results;
 mod runtime;
 mod signals;
@@ -35,6 +36,8 @@ mod _native {
     use crate::linalg::{cholesky, matmul, solve};
     #[pymodule_export]
     use crate::ranks::{Boxes, Ranks, adopt, fail_all, owner, world};
+    #[pymodule_export]
+    use crate::regrid::Weights;
     #[pymodule_export]
     use crate::runtime::{configure, devices, forget_threads, shut_down};
     #[pymodule_export]

@@ -8,8 +8,12 @@ mod devices;
 #[path = "../../../anabranch/tests/ranks/launch.rs"]
 mod launch;
 mod model;
+#[allow(dead_code, reason = "it also serves the library's tests")]
+#[path = "../../../regrid/tests/regrid/support.rs"]
+mod netcdf;
 mod networks;
 mod ranks;
+mod regrid;
 mod simulate;
 mod solve;
 mod tune;

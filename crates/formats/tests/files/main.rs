@@ -3,6 +3,7 @@
 mod collection;
 mod containers;
 mod market;
+mod netcdf;
 mod npy;
 mod output;
 mod properties;

@@ -225,8 +225,11 @@ impl Walker<'_> {
         let lane = held(to);
         let converted = match (held(from).size(), lane.size()) {
             (4, 8) => {
-                let halves =
-                    |a| ["LOW", "HIGH"].map(|half| format!("CONVERT({half}({a}), {lane}v)"));
+                let widen = |half: String| match from.is_float() && to.is_float() {
+                    true => format!("to_double({half})"),
+                    false => format!("CONVERT({half}, {lane}v)"),
+                };
+                let halves = |a| ["LOW", "HIGH"].map(|half| widen(format!("{half}({a})")));
                 self.bind(from, a).iter().flat_map(halves).collect()
             }
             (8, 4) => {

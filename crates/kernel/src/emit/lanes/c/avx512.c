@@ -4,6 +4,7 @@ INLINE u32 pack32(k32 k) { return k; }
 INLINE u32 pack64(k64 k) { return k; }
 INLINE k32 unpack32(u32 set) { return set; }
 INLINE k64 unpack64(u32 set) { return set; }
+INLINE f64v to_double(f32h x) { return CONVERT(x, f64v); }
 
 #ifdef __clang__
 #define BLEND(p, k, x, y) __builtin_ia32_select##p##_512(k, x, y)

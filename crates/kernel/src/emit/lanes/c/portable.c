@@ -4,6 +4,7 @@ INLINE u32 pack32(k32 k) { k &= (k32){1, 2, 4, 8}; return k[0] | k[1] | k[2] | k
 INLINE u32 pack64(k64 k) { k &= (k64){1, 2}; return k[0] | k[1]; }
 INLINE k32 unpack32(u32 set) { k32 bit = {1, 2, 4, 8}; return (splat_i32(set) & bit) == bit; }
 INLINE k64 unpack64(u32 set) { return (k64){-(i64)(set & 1), -(i64)(set >> 1 & 1)}; }
+INLINE f64v to_double(f32h x) { return CONVERT(x, f64v); }
 
 #define LANEWISE(T, n) \
   OPERATORS(T, n) LANE_BY_LANE(T, T) \

@@ -1,0 +1,185 @@
+//! `anabranch regrid`: NetCDF fields onto another grid.
+
+mod summary;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anabranch::Runtime;
+use anabranch::ranks::{self, Communicator};
+use anabranch_regrid::{Date, Interpolation, Job, Method, Quantity};
+use clap::{ArgGroup, Args, ValueEnum};
+
+use crate::progress::Bar;
+use crate::{Result, console};
+use summary::Report;
+
+const FIELDS: &str = "Fields";
+const DOWNSCALING: &str = "Downscaling";
+const TIME: &str = "Time";
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("outputs").required(true).multiple(true).args(["output", "ldasin"])))]
+pub(crate) struct Regrid {
+    /// NetCDF files on one grid, with any of the times and variables in each
+    #[arg(required = true, value_name = "SOURCE")]
+    sources: Vec<PathBuf>,
+    /// A NetCDF file with the latitudes and longitudes to go onto
+    #[arg(long, value_name = "GRID")]
+    to: PathBuf,
+    /// Write one CF NetCDF file
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Write WRF-Hydro's hourly forcing files into this folder
+    #[arg(long, value_name = "DIR")]
+    ldasin: Option<PathBuf>,
+    /// Name the forcing files YYYYMMDDHH, without the minutes
+    #[arg(long, requires = "ldasin")]
+    short_names: bool,
+    /// bilinear, nearest or conservative
+    #[arg(long, default_value_t)]
+    method: Method,
+    /// Give a cell that lacks some of its source the value of the rest [default: it is missing]
+    #[arg(long, alias = "renormalize")]
+    renormalise: bool,
+    /// Neither load nor store the weights
+    #[arg(long)]
+    no_cache: bool,
+    /// Wait until the output is on the disk
+    #[arg(long)]
+    sync: bool,
+
+    /// A variable to regrid; may be repeated [default: all on the grid]
+    #[arg(long = "var", value_name = "NAME", help_heading = FIELDS)]
+    variables: Vec<String>,
+    /// Leave out the source cells in which this variable is 0 or missing
+    #[arg(long, value_name = "NAME", help_heading = FIELDS)]
+    mask: Option<String>,
+    /// Say which variable holds T2D, PSFC, Q2D, SWDOWN, LWDOWN, RAINRATE, U2D or V2D
+    #[arg(long = "use", value_name = "QUANTITY=NAME", value_parser = quantity, help_heading = FIELDS)]
+    quantities: Vec<(Quantity, String)>,
+    /// Say which units a variable is in, as in 'tp=m h-1'
+    #[arg(long, value_name = "NAME=UNITS", value_parser = pair, help_heading = FIELDS)]
+    units: Vec<(String, String)>,
+
+    /// Adjust temperature, pressure, humidity and shortwave to the terrain of GRID
+    #[arg(long, help_heading = DOWNSCALING)]
+    downscale: bool,
+    /// The terrain's variable in GRID or in the sources; may be repeated [default: the usual names]
+    #[arg(long, value_name = "NAME", requires = "downscale", help_heading = DOWNSCALING)]
+    terrain: Vec<String>,
+    /// How fast temperature falls with height
+    #[arg(long, value_name = "K/KM", default_value_t = Job::LAPSE_RATE, allow_negative_numbers = true)]
+    #[arg(requires = "downscale", help_heading = DOWNSCALING)]
+    lapse_rate: f64,
+
+    /// Write steps this far apart, such as 1h or 30min [default: the sources' own; 1h with --ldasin]
+    #[arg(long, value_name = "INTERVAL", value_parser = interval, help_heading = TIME)]
+    every: Option<Duration>,
+    /// The first time to write, such as 2020-06-01T03:00
+    #[arg(long, value_name = "TIME", help_heading = TIME)]
+    start: Option<Date>,
+    /// The last time to write
+    #[arg(long, value_name = "TIME", help_heading = TIME)]
+    end: Option<Date>,
+    /// How a time between two steps gets its values
+    #[arg(long, value_name = "HOW", default_value = "linear", ignore_case = true, help_heading = TIME)]
+    interpolate: Between,
+    /// Accept uneven steps. Nothing is interpolated across a gap
+    #[arg(long, help_heading = TIME)]
+    allow_gaps: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Between {
+    Linear,
+    Nearest,
+    None,
+}
+
+fn pair(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').ok_or("it has no =")?;
+    Ok((name.into(), value.into()))
+}
+
+fn quantity(text: &str) -> Result<(Quantity, String)> {
+    let (quantity, name) = pair(text)?;
+    Ok((quantity.parse()?, name))
+}
+
+fn interval(text: &str) -> Result<Duration> {
+    let units = [
+        ("s", 1.0),
+        ("min", 60.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+        ("d", 86_400.0),
+    ];
+    let seconds = |(unit, each): (&str, f64)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * each)
+    };
+    match units.into_iter().find_map(seconds) {
+        Some(seconds @ 1.0..1e12) => Ok(Duration::from_secs(seconds.round() as u64)),
+        _ => Err("give at least a second, as a number and one of s, min, h and d".into()),
+    }
+}
+
+impl Regrid {
+    pub(crate) fn run(self, as_json: bool) -> Result {
+        let world = ranks::world()?;
+        let runtime = Runtime::new().inspect_err(|error| world.fail(error))?;
+        let (started, speaks) = (Instant::now(), world.rank() == 0);
+        let bar = Bar::start(speaks);
+        let summary = (self
+            .job(&world)
+            .progress(&|stage, done| bar.show(stage, done)))
+        .run(&runtime)?;
+        drop(bar);
+        if !speaks {
+            return Ok(());
+        }
+        let report = Report {
+            command: &self,
+            summary,
+            time: started.elapsed(),
+            threads: runtime.threads(),
+            ranks: world.size(),
+        };
+        report
+            .warning()
+            .inspect(|warning| console::complain("warning", warning));
+        match as_json {
+            true => console::print(report.to_json()),
+            false => console::print(report.to_text()),
+        }
+    }
+
+    fn job<'j>(&self, world: &'j Communicator) -> Job<'j> {
+        let mut job = Job::new(&self.sources, &self.to)
+            .ranks(world)
+            .method(self.method)
+            .renormalise(self.renormalise)
+            .cache(!self.no_cache)
+            .sync(self.sync)
+            .short_names(self.short_names)
+            .downscale(self.downscale)
+            .lapse_rate(self.lapse_rate)
+            .allow_gaps(self.allow_gaps)
+            .interpolation(match self.interpolate {
+                Between::Linear => Interpolation::Linear,
+                Between::Nearest => Interpolation::Nearest,
+                Between::None => Interpolation::None,
+            });
+        job = self.output.iter().fold(job, Job::output);
+        job = self.ldasin.iter().fold(job, Job::ldasin);
+        job = self.variables.iter().fold(job, Job::variable);
+        job = self.mask.iter().fold(job, Job::mask);
+        job = self.terrain.iter().fold(job, Job::terrain);
+        job = self.every.into_iter().fold(job, Job::every);
+        job = self.start.into_iter().fold(job, Job::start);
+        job = self.end.into_iter().fold(job, Job::end);
+        job = (self.quantities.iter())
+            .fold(job, |job, (quantity, name)| job.quantity(*quantity, name));
+        (self.units.iter()).fold(job, |job, (name, units)| job.units(name, units))
+    }
+}

@@ -1,0 +1,197 @@
+//! What a file says about its contents.
+
+/// The type in which values are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the numbers are named as Rust's are")]
+pub enum Kind {
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F32,
+    F64,
+    /// Characters, or NetCDF-4's strings.
+    Text,
+}
+
+impl Kind {
+    /// Whether it is `F32` or `F64`.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// What stands where nothing was written, unless a variable has a `_FillValue`.
+    pub fn default_fill(self) -> f64 {
+        match self {
+            Self::I8 => -127.0,
+            Self::U8 => 255.0,
+            Self::I16 => -32_767.0,
+            Self::U16 => 65_535.0,
+            Self::I32 => -2_147_483_647.0,
+            Self::U32 => u32::MAX.into(),
+            Self::I64 => (i64::MIN + 2) as f64,
+            Self::U64 => (u64::MAX - 1) as f64,
+            Self::F32 | Self::F64 => 9.969_209_968_386_869e36,
+            Self::Text => 0.0,
+        }
+    }
+}
+
+/// A named axis.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dimension {
+    /// Variables that share the name share the axis.
+    pub name: String,
+    /// Its present length.
+    pub length: usize,
+    /// Whether it can grow.
+    pub is_unlimited: bool,
+}
+
+impl Dimension {
+    /// One of fixed length.
+    pub fn new(name: impl Into<String>, length: usize) -> Self {
+        Self {
+            name: name.into(),
+            length,
+            is_unlimited: false,
+        }
+    }
+
+    /// The one along which a file's records lie.
+    pub fn unlimited(name: impl Into<String>, length: usize) -> Self {
+        Self {
+            is_unlimited: true,
+            ..Self::new(name, length)
+        }
+    }
+}
+
+/// An attribute's value.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    /// Text. Several strings are joined by line ends.
+    Text(String),
+    /// Numbers, with the type in which they are stored.
+    Numbers(Kind, Vec<f64>),
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<f32> for Value {
+    fn from(number: f32) -> Self {
+        Self::Numbers(Kind::F32, vec![number.into()])
+    }
+}
+
+impl From<f64> for Value {
+    fn from(number: f64) -> Self {
+        Self::Numbers(Kind::F64, vec![number])
+    }
+}
+
+/// The attributes of a file or a variable, in their order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attributes(pub(super) Vec<(String, Value)>);
+
+impl Attributes {
+    /// The one of this name.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.iter().find(|(key, _)| *key == name).map(|pair| pair.1)
+    }
+
+    /// Its text without the padding around it, unless that leaves nothing.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        let Value::Text(text) = self.get(name)? else {
+            return None;
+        };
+        Some(text.trim_matches(|c: char| c == '\0' || c.is_whitespace())).filter(|t| !t.is_empty())
+    }
+
+    /// Its numbers, also one that is written as text. There are none if it is absent.
+    pub fn numbers(&self, name: &str) -> Vec<f64> {
+        match self.get(name) {
+            Some(Value::Numbers(_, numbers)) => numbers.clone(),
+            _ => Vec::from_iter(self.text(name).and_then(|text| text.parse().ok())),
+        }
+    }
+
+    /// Its first number.
+    pub fn number(&self, name: &str) -> Option<f64> {
+        self.numbers(name).first().copied()
+    }
+
+    /// Replaces an attribute, or adds it at the end.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        match self.0.iter_mut().find(|(key, _)| key == name) {
+            Some((_, old)) => *old = value.into(),
+            None => self.0.push((name.into(), value.into())),
+        }
+    }
+
+    /// Keeps those whose names pass the test.
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&str) -> bool) {
+        self.0.retain(|(name, _)| is_kept(name));
+    }
+
+    /// The names and values.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+}
+
+/// A named array.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    /// Its name in the file.
+    pub name: String,
+    /// How it is stored.
+    pub kind: Kind,
+    /// Its axes. The last varies fastest.
+    pub dimensions: Vec<Dimension>,
+    /// Its units, packing and so on.
+    pub attributes: Attributes,
+}
+
+impl Variable {
+    /// One without attributes.
+    pub fn new(name: &str, kind: Kind, dimensions: impl IntoIterator<Item = Dimension>) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            dimensions: dimensions.into_iter().collect(),
+            attributes: Attributes::default(),
+        }
+    }
+
+    /// Sets an attribute.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.attributes.set(name, value);
+        self
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> Vec<usize> {
+        self.dimensions.iter().map(|axis| axis.length).collect()
+    }
+
+    /// The position of the axis with this name.
+    pub fn axis(&self, name: &str) -> Option<usize> {
+        self.dimensions.iter().position(|axis| axis.name == name)
+    }
+}

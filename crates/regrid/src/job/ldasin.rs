@@ -1,0 +1,246 @@
+//! WRF-Hydro's forcing files. They are written in a hidden folder, and moved out when all are whole.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anabranch_formats::check_writable;
+use anabranch_formats::netcdf::{Attributes, Dimension, Kind, Plan, Variable, Version, Writer};
+use tempfile::TempDir;
+
+use super::layout::{MISSING, UNIX_MINUTES, label_dimension, label_values};
+use super::pipeline::Plane;
+use super::time_axis::LABELS;
+use super::{Job, Prepared};
+use crate::Quantity;
+use crate::error::{Error, Result, invalid_in};
+use crate::time::{Calendar, HOUR, Instant, MINUTE};
+
+/// `time`, `reference_time` and `Times` come before the fields.
+const FIRST_FIELD: usize = 3;
+
+pub(super) struct Ldasin<'l> {
+    prepared: &'l Prepared,
+    folder: &'l Path,
+    calendar: Calendar,
+    /// How many digits of the time a name has.
+    digits: usize,
+    plan: Plan,
+    drafts: PathBuf,
+    /// On rank 0.
+    owned: Option<Drafts>,
+}
+
+/// Dropping it removes the hidden folder, and then those that were made for it if they are empty.
+struct Drafts {
+    hidden: Option<TempDir>,
+    made: Vec<PathBuf>,
+}
+
+impl Drafts {
+    fn within(folder: &Path) -> std::io::Result<Self> {
+        let absent = folder
+            .ancestors()
+            .take_while(|path| *path != Path::new("") && !path.exists());
+        let mut drafts = Self {
+            hidden: None,
+            made: absent.map(Path::to_owned).collect(),
+        };
+        fs::create_dir_all(folder)?;
+        drafts.hidden = Some(
+            tempfile::Builder::new()
+                .prefix(".anabranch-")
+                .tempdir_in(folder)?,
+        );
+        Ok(drafts)
+    }
+}
+
+impl Drop for Drafts {
+    fn drop(&mut self) {
+        self.hidden = None;
+        let _ = self.made.iter().try_for_each(fs::remove_dir);
+    }
+}
+
+impl<'l> Ldasin<'l> {
+    /// All ranks call it.
+    pub fn create((job, prepared): (&Job<'_>, &'l Prepared), folder: &'l Path) -> Result<Self> {
+        let team = job.team;
+        let mut ldasin = team.agree(Self::prepare(job, prepared, folder))?;
+        let hidden = ldasin
+            .owned
+            .as_ref()
+            .and_then(|drafts| drafts.hidden.as_ref());
+        ldasin.drafts = team.find_draft(hidden.map(TempDir::path), folder)?;
+        Ok(ldasin)
+    }
+
+    fn prepare(job: &Job<'_>, prepared: &'l Prepared, folder: &'l Path) -> Result<Self> {
+        let calendar = (prepared.series.time_axis(&prepared.catalog))
+            .map_or(Calendar::Standard, |time| time.calendar());
+        let mut ldasin = Self {
+            prepared,
+            folder,
+            calendar,
+            digits: if job.short_names { 10 } else { 12 },
+            plan: plan(job, prepared, calendar).map_err(|error| invalid_in(folder, error))?,
+            drafts: PathBuf::new(),
+            owned: None,
+        };
+        let (grain, unit) = if job.short_names {
+            (HOUR, "hours")
+        } else {
+            (MINUTE, "minutes")
+        };
+        if ldasin.steps().any(|step| ldasin.time(step) % grain != 0) {
+            return Err(invalid_in(
+                folder,
+                format!("the names of LDASIN files need times in whole {unit}"),
+            ));
+        }
+        if ldasin
+            .steps()
+            .any(|step| i32::try_from(ldasin.time(step) / MINUTE).is_err())
+        {
+            return Err(invalid_in(
+                folder,
+                "the times are too far from 1970 for LDASIN files",
+            ));
+        }
+        if job.team.rank() == 0 {
+            ldasin.owned =
+                Some(Drafts::within(folder).map_err(|error| Error::cannot_write(folder, &error))?);
+            let inputs = job.inputs();
+            for path in ldasin
+                .steps()
+                .map(|step| folder.join(ldasin.name(step)))
+                .filter(|path| path.exists())
+            {
+                inputs.require_apart(&path)?;
+                check_writable(&path)?;
+            }
+        }
+        Ok(ldasin)
+    }
+
+    fn steps(&self) -> std::ops::Range<usize> {
+        0..self.prepared.series.schedule.count
+    }
+
+    fn time(&self, step: usize) -> Instant {
+        (self.prepared.series.schedule.time(step)).expect("LDASIN files need decoded times")
+    }
+
+    fn name(&self, step: usize) -> String {
+        let date = self
+            .calendar
+            .date(self.time(step))
+            .for_wrf()
+            .replace(['-', '_', ':'], "");
+        format!("{}.LDASIN_DOMAIN1", &date[..self.digits])
+    }
+
+    fn open(&self, step: usize) -> Result<Writer<'_>> {
+        let name = self.name(step);
+        Ok(Writer::open_as(
+            &self.drafts.join(&name),
+            &self.folder.join(name),
+            &self.plan,
+        )?)
+    }
+
+    /// Converts a plane's values and writes them from the cell `first` on. Says whether the files
+    /// have the plane.
+    pub fn write(&self, plane: Plane, first: usize, values: &mut [f32]) -> Result<bool> {
+        let forcing = &self.prepared.selection.forcing;
+        let position = forcing.iter().position(|role| role.field == plane.field);
+        let (Some(position), Some(step)) = (position, plane.step) else {
+            return Ok(false);
+        };
+        let (role, writer) = (forcing[position], self.open(step)?);
+        if (position, first) == (0, 0) {
+            writer.write_header()?;
+            writer.write(0, 0, &[(self.time(step) / MINUTE) as f64])?;
+            writer.write(1, 0, &[(self.time(0) / MINUTE) as f64])?;
+            let label = self.calendar.date(self.time(step)).for_wrf();
+            writer.write(2, 0, &Vec::from_iter(label_values(&label)))?;
+        }
+        // Packing leaves small negative amounts where there was none.
+        let is_amount = matches!(role.quantity, Quantity::Precipitation | Quantity::Shortwave);
+        for value in values.iter_mut() {
+            let converted = (f64::from(*value) * role.units.scale + role.units.offset) as f32;
+            *value = if is_amount && converted < 0.0 {
+                0.0
+            } else {
+                converted
+            };
+        }
+        writer.write_f32(FIRST_FIELD + position, first, values)?;
+        Ok(true)
+    }
+
+    /// Ends this rank's writing of `steps`.
+    pub fn close(&self, mut steps: std::ops::Range<usize>, sync: bool) -> Result {
+        steps.try_for_each(|step| {
+            let writer = self.open(step)?;
+            Ok(if sync {
+                writer.sync()
+            } else {
+                writer.confirm()
+            }?)
+        })
+    }
+
+    pub fn commit(self) -> Result {
+        for name in self
+            .steps()
+            .filter(|_| self.owned.is_some())
+            .map(|step| self.name(step))
+        {
+            let path = self.folder.join(&name);
+            fs::rename(self.drafts.join(name), &path)
+                .map_err(|error| Error::cannot_write(&path, &error))?;
+        }
+        Ok(())
+    }
+}
+
+fn plan(
+    job: &Job<'_>,
+    prepared: &Prepared,
+    calendar: Calendar,
+) -> Result<Plan, impl std::error::Error + use<>> {
+    let (time, (rows, columns)) = (
+        Dimension::unlimited("time", 1),
+        prepared.target.grid.shape(),
+    );
+    let minutes = |axis: Dimension, standard_name: &str| {
+        (Variable::new(&axis.name.clone(), Kind::I32, [axis]).with("standard_name", standard_name))
+            .with("units", UNIX_MINUTES)
+            .with("calendar", calendar.name())
+    };
+    let mut variables = vec![
+        minutes(time.clone(), "time"),
+        minutes(
+            Dimension::new("reference_time", 1),
+            "forecast_reference_time",
+        ),
+        Variable::new(LABELS, Kind::Text, [time.clone(), label_dimension()]),
+    ];
+    variables.extend(prepared.selection.forcing.iter().map(|role| {
+        let description = role.quantity.description();
+        let axes = [
+            time.clone(),
+            Dimension::new("y", rows),
+            Dimension::new("x", columns),
+        ];
+        (Variable::new(description.names[0], Kind::F32, axes)
+            .with("long_name", description.long_name))
+        .with("units", description.units)
+        .with("_FillValue", MISSING)
+    }));
+    let mut attributes = Attributes::default();
+    attributes.set("model_output_type", "forcing");
+    attributes.set("history", job.history());
+    Plan::new(&attributes, &variables, Version::Classic)
+}

@@ -1,0 +1,197 @@
+//! The sparse matrix from source cells to target cells.
+//!
+//! A target cell's terms and their order depend only on the grids, so the rows of the target can be
+//! shared among tasks and ranks in any way without changing a bit.
+
+mod apply;
+mod bilinear;
+mod cache;
+mod conservative;
+mod nearest;
+mod outline;
+mod terms;
+mod window;
+
+use std::fmt;
+use std::ops::Range;
+
+use anabranch::Runtime;
+
+use crate::error::{Error, Result, invalid};
+use crate::grid::Grid;
+pub use apply::Value;
+pub(crate) use apply::{Ring, Stages, Wanted, interleave, separate};
+pub(crate) use cache::Cache;
+use terms::{Rule, Terms};
+use window::Window;
+
+/// How a target cell's value follows from the source's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// From the four centres around it. On a regular source, linear in latitude and longitude.
+    #[default]
+    Bilinear,
+    /// From the nearest centre on the sphere.
+    Nearest,
+    /// The mean over its area, which keeps a field's integral.
+    Conservative,
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bilinear => "bilinear",
+            Self::Nearest => "nearest",
+            Self::Conservative => "conservative",
+        })
+    }
+}
+
+impl std::str::FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let all = [Self::Bilinear, Self::Nearest, Self::Conservative];
+        (all.into_iter()
+            .find(|method| method.to_string().eq_ignore_ascii_case(name)))
+        .ok_or_else(|| {
+            invalid(format!(
+                "the method {name:?} is not bilinear, nearest or conservative"
+            ))
+        })
+    }
+}
+
+/// All that weights depend on.
+#[derive(Clone, Copy)]
+pub(crate) struct Recipe<'g> {
+    pub source: &'g Grid,
+    pub target: &'g Grid,
+    pub method: Method,
+    pub mask: Option<&'g [bool]>,
+    pub renormalise: bool,
+}
+
+impl<'g> Recipe<'g> {
+    #[inline]
+    fn is_used(&self, cell: usize) -> bool {
+        self.mask.is_none_or(|mask| mask[cell])
+    }
+
+    fn rule(self) -> Result<Box<dyn Rule + 'g>> {
+        match self.method {
+            Method::Bilinear => bilinear::rule(self.source, self.target),
+            Method::Nearest => nearest::rule(self),
+            Method::Conservative => conservative::rule(self.source, self.target),
+        }
+    }
+
+    pub fn no_overlap(&self, source: &str, target: &str) -> Error {
+        let (from, to) = (self.source.extent(), self.target.extent());
+        let how = match (self.mask, self.method) {
+            (Some(_), _) => " outside the mask",
+            (_, Method::Conservative) if !self.renormalise => " by a whole cell",
+            _ => "",
+        };
+        invalid(format!(
+            "the grids do not overlap{how}: {source} has {from}, and {target} {to}"
+        ))
+    }
+}
+
+/// Some whole rows of the target, in compressed sparse rows.
+#[derive(Default)]
+pub(crate) struct Block {
+    /// Which of the target's these are.
+    pub cells: Range<usize>,
+    starts: Vec<u32>,
+    sources: Vec<u32>,
+    weights: Vec<f64>,
+}
+
+/// The weights of a range of the target's rows. Their sources count the cells of the `window`.
+pub(crate) struct Weights {
+    pub blocks: Vec<Block>,
+    pub window: Window,
+    method: Method,
+    renormalise: bool,
+}
+
+impl Weights {
+    /// Large enough for an efficient write, and small enough to stay in a core's cache.
+    const BLOCK_CELLS: usize = 1 << 15;
+
+    pub fn new(
+        runtime: &Runtime,
+        recipe: Recipe<'_>,
+        rows: Range<usize>,
+        cache: Option<&Cache>,
+    ) -> Result<Self> {
+        let columns = recipe.target.shape().1;
+        let height = Self::BLOCK_CELLS.div_ceil(columns);
+        let mut blocks = Vec::from_iter(rows.clone().step_by(height).map(|first| Block {
+            cells: first * columns..rows.end.min(first + height) * columns,
+            ..Block::default()
+        }));
+        let entry = cache
+            .filter(|_| !rows.is_empty())
+            .map(|cache| cache.entry(&recipe, &rows));
+        if !entry.as_ref().is_some_and(|entry| entry.load(&mut blocks)) {
+            let rule = recipe.rule()?;
+            each(runtime, "find weights", &mut blocks, &|block| {
+                let rows = block.cells.start / columns..block.cells.end / columns;
+                rule.add(rows, &mut Terms::new(block, &recipe));
+                block.sources.shrink_to_fit();
+                block.weights.shrink_to_fit();
+            })?;
+            entry.inspect(|entry| entry.store(&blocks));
+        }
+        let window = Window::around(&blocks, recipe.source.shape().1);
+        each(runtime, "renumber", &mut blocks, &|block| {
+            window.renumber(&mut block.sources)
+        })?;
+        Ok(Self {
+            blocks,
+            window,
+            method: recipe.method,
+            renormalise: recipe.renormalise,
+        })
+    }
+
+    pub fn cells(&self) -> usize {
+        self.blocks.iter().map(|block| block.cells.len()).sum()
+    }
+
+    /// Those of the largest block.
+    pub fn block_cells(&self) -> usize {
+        self.blocks.first().map_or(0, |block| block.cells.len())
+    }
+
+    /// How many cells have no terms.
+    pub fn cells_without(&self) -> usize {
+        let empty = |block: &Block| {
+            block
+                .starts
+                .windows(2)
+                .filter(|ends| ends[0] == ends[1])
+                .count()
+        };
+        self.blocks.iter().map(empty).sum()
+    }
+}
+
+fn each(
+    runtime: &Runtime,
+    name: &'static str,
+    blocks: &mut [Block],
+    body: &(dyn Fn(&mut Block) + Sync),
+) -> Result {
+    Ok(runtime.flow(|f| {
+        for block in blocks {
+            let block = f.borrow_mut(block);
+            f.with().name(name).task(block.update(), body);
+        }
+        Ok(())
+    })?)
+}

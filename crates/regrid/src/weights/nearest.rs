@@ -1,0 +1,128 @@
+//! The nearest centres that are not masked, by distance on the sphere.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::Recipe;
+use super::terms::{Rule, Terms};
+use crate::error::Result;
+use crate::grid::{Axes, Bounds, Form, Mesh, Tree};
+use crate::sphere::Vector;
+
+/// How many stand ready to replace a missing value, when renormalising.
+const CANDIDATES: usize = 4;
+
+pub(super) fn rule(recipe: Recipe<'_>) -> Result<Box<dyn Rule + '_>> {
+    let source = match &recipe.source.form {
+        Form::Regular(axes) => Source::Regular(axes),
+        Form::Curvilinear { .. } => Source::Mesh(Mesh::new(recipe.source)?),
+    };
+    let tree = OnceLock::new();
+    Ok(Box::new(Nearest {
+        recipe,
+        source,
+        tree,
+    }))
+}
+
+enum Source<'g> {
+    Regular(&'g Axes),
+    Mesh(Mesh),
+}
+
+struct Nearest<'g> {
+    recipe: Recipe<'g>,
+    source: Source<'g>,
+    /// A regular source seldom needs it.
+    tree: OnceLock<Tree>,
+}
+
+impl Rule for Nearest<'_> {
+    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
+        let target = self.recipe.target;
+        for row in rows {
+            for column in 0..target.shape().1 {
+                self.choose(target.centre(row, column), terms);
+                terms.end_choices();
+            }
+        }
+    }
+}
+
+impl Nearest<'_> {
+    fn choose(&self, (lat, lon): (f64, f64), terms: &mut Terms<'_>) {
+        let wanted = if self.recipe.renormalise {
+            CANDIDATES
+        } else {
+            1
+        };
+        if let Source::Regular(axes) = self.source {
+            if !(axes.lat.covers(lat) && axes.lon.covers(lon)) {
+                return;
+            }
+            let cell = nearest_in(axes, lat, lon);
+            if wanted == 1 && self.recipe.is_used(cell) {
+                return terms.push(cell, 1.0);
+            }
+        }
+        let point = Vector::at(lat, lon);
+        if let Source::Mesh(mesh) = &self.source {
+            let mut is_inside = false;
+            self.tree().search(&Bounds::around(&[point]), &mut |cell| {
+                is_inside = is_inside || holds(&mesh.corners(cell), point);
+            });
+            if !is_inside {
+                return;
+            }
+        }
+        let distance = |cell| match self.recipe.is_used(cell) {
+            true => self.centre(cell).squared_distance(point),
+            false => f64::NAN,
+        };
+        let best = &mut [(f64::INFINITY, 0); CANDIDATES][..wanted];
+        self.tree().nearest(point, &distance, best);
+        for &(_, cell) in best.iter().filter(|found| found.0.is_finite()) {
+            terms.push(cell, 1.0);
+        }
+    }
+
+    fn centre(&self, cell: usize) -> Vector {
+        let (grid, columns) = (self.recipe.source, self.recipe.source.shape().1);
+        match &self.source {
+            Source::Regular(_) => grid.point(cell / columns, cell % columns),
+            Source::Mesh(mesh) => mesh.centre(cell),
+        }
+    }
+
+    fn tree(&self) -> &Tree {
+        let bounds = |cell| match &self.source {
+            Source::Mesh(mesh) => Bounds::around(&mesh.corners(cell)),
+            Source::Regular(_) if self.recipe.is_used(cell) => Bounds::around(&[self.centre(cell)]),
+            Source::Regular(_) => Bounds::EMPTY,
+        };
+        (self.tree).get_or_init(|| Tree::new(self.recipe.source.shape(), &bounds))
+    }
+}
+
+/// The nearest meridian is the same for every row. It comes closest to the point a little nearer
+/// the pole than the point is.
+fn nearest_in(axes: &Axes, lat: f64, lon: f64) -> usize {
+    let column = axes.lon.nearest(lon);
+    let (sine, cosine) = lat.to_radians().sin_cos();
+    let aside = (lon - axes.lon.centres[column]).to_radians().cos();
+    axes.cell(
+        axes.lat.nearest(sine.atan2(cosine * aside).to_degrees()),
+        column,
+    )
+}
+
+fn holds(corners: &[Vector; 4], point: Vector) -> bool {
+    let sides = [0, 1, 2, 3].map(|i| {
+        (corners[i] - point)
+            .cross(corners[(i + 1) % 4] - point)
+            .dot(point)
+    });
+    let slack = 1e-9 * corners[0].squared_distance(corners[2]);
+    corners[0].dot(point) > 0.0
+        && (sides.iter().all(|&side| side >= -slack) || sides.iter().all(|&side| side <= slack))
+}
