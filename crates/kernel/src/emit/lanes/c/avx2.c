@@ -4,8 +4,12 @@ INLINE u32 pack32(k32 k) { return __builtin_ia32_movmskps256((f32v)k); }
 INLINE u32 pack64(k64 k) { return __builtin_ia32_movmskpd256((f64v)k); }
 INLINE k32 unpack32(u32 set) { k32 bit = {1, 2, 4, 8, 16, 32, 64, 128}; return (splat_i32(set) & bit) == bit; }
 INLINE k64 unpack64(u32 set) { k64 bit = {1, 2, 4, 8}; return (k64)((splat_i64(set) & bit) == bit); }
+#ifdef __clang__
+INLINE f64v to_double(f32h x) { return CONVERT(x, f64v); }
+#else
 /* GCC 12 would convert in quarters. */
 INLINE f64v to_double(f32h x) { return __builtin_ia32_cvtps2pd256(x); }
+#endif
 
 /* The empty asm keeps a compiler from loading again a value that has been checked. */
 #define LANEWISE(T, n, p) \
