@@ -84,6 +84,7 @@ impl Network {
     ///
     /// # Errors
     /// If there are none, or two have one key.
+    #[doc(hidden)]
     pub fn file_text(networks: &[Self]) -> Result<String, ModelError> {
         let networks = sorted(networks)?.into_iter().cloned().map(Unchecked);
         text(NETWORKS, networks.collect::<Vec<_>>())

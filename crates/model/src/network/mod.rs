@@ -106,6 +106,7 @@ pub struct Estimate {
 impl Estimate {
     /// For what another predictor says. `None` unless `seconds` is positive and finite, and
     /// `spread` is not negative.
+    #[doc(hidden)]
     pub fn new(seconds: f64, spread: f64) -> Option<Self> {
         (seconds > 0.0 && seconds.is_finite() && spread >= 0.0).then_some(Self { seconds, spread })
     }
@@ -118,6 +119,7 @@ impl Estimate {
 
 impl Network {
     /// What it was trained for.
+    #[doc(hidden)]
     pub fn key(&self) -> &NetworkKey {
         &self.key
     }

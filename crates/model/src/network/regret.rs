@@ -30,6 +30,7 @@ impl Network {
     ///
     /// # Errors
     /// If `samples` is empty, has other features, or shares no variant with the network.
+    #[doc(hidden)]
     pub fn regret(&self, samples: &Samples) -> Result<Regret, ModelError> {
         let (own, given) = (self.features().collect::<Vec<_>>(), &samples.features);
         require!(

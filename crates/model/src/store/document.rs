@@ -13,7 +13,7 @@ use crate::link::fit_line;
 use crate::regression::{Curve, Point, Regression};
 use crate::window::Window;
 
-pub(super) const VERSION: u64 = 2;
+pub(super) const VERSION: u64 = 1;
 
 /// One file: the models of a name, or all links. Every list has its most recently used item last.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,7 +130,7 @@ impl Document {
     }
 
     fn check(&self) -> Result<(), String> {
-        if self.version == 0 {
+        if self.version != VERSION {
             return Err(format!("there is no version {}", self.version));
         }
         if self.models.iter().any(|m| !(0.0..=1.0).contains(&m.credit)) {

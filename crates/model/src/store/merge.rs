@@ -32,9 +32,6 @@ impl Document {
             link.entries = merged(old.map(|old| old.entries), link.entries);
             push_bounded(&mut self.links, link);
         }
-        // A file that needs nothing new stays readable for programs built with an earlier release.
-        let mut entries = self.models.iter().flat_map(|model| &model.entries);
-        self.version = 1 + u64::from(entries.any(|entry| entry.predicted.is_some()));
     }
 }
 

@@ -21,6 +21,7 @@ impl Network {
     ///
     /// # Errors
     /// If there are none, or two have one key.
+    #[doc(hidden)]
     pub fn export(networks: &[Self], language: Language) -> Result<String, ModelError> {
         let networks = sorted(networks)?;
         Ok(match language {

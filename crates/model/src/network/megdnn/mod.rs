@@ -44,6 +44,7 @@ impl Network {
     ///
     /// # Errors
     /// If there is none, or one has another kind of name or holds anything but such weights.
+    #[doc(hidden)]
     pub fn import_megdnn(path: impl AsRef<Path>) -> Result<Vec<Self>, ModelError> {
         let path = path.as_ref();
         let mut files = vec![path.to_owned()];
