@@ -8,6 +8,7 @@ import linalg
 import loops
 import placement
 import ranks
+import regret
 import regrid
 import scaling
 import tasks
@@ -26,6 +27,7 @@ GROUPS = {
     "python": python.package,
     "convolution": convolution.speed,
     "choice": convolution.choice,
+    "regret": regret.regret,
     "solves": ranks.solves,
     "placement": placement.placement,
     "regrid": regrid.regridding,

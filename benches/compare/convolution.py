@@ -1,15 +1,25 @@
 """Convolution against onnxruntime and oneDNN, and the model's choices against the best ones."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from kernels import VENV
-from runs import OPENMP, PEERS, Program, duration, line, paired, ratio_row, seconds_of, verdict
+from regret import prediction_row
+from runs import (
+    DATA,
+    OPENMP,
+    PEERS,
+    Program,
+    duration,
+    line,
+    paired,
+    ratio_row,
+    seconds_of,
+    verdict,
+)
 
 SCRIPTS = Path(__file__).parent.parent / "python"
-DATA = Path(os.environ.get("ANABRANCH_TEST_DATA", "../shared/data"))
 TARGETS = {"vgg_19": 1.5, "resnet_50_v1_5": 1.1, "mobilenet_v2": 1.0}
 TUNING_SECONDS = 170
 
@@ -47,9 +57,9 @@ def speed(rounds: int) -> Iterator[str]:
 
 def choice(rounds: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as cache:
-        program(
-            cache, "-m", "anabranch", "tune", "conv", "--budget", TUNING_SECONDS, "--json"
-        ).run()
+        tune = "tune", "conv", "--budget", TUNING_SECONDS, "--json", "-o", cache
+        program(cache, "-m", "anabranch", *tune).run()
+        yield prediction_row("`conv.forward`", Path(cache, "conv.forward.json"))
         for path in sorted((DATA / "conv" / "shapes").glob("*.csv")):
             for batch in (1, 16) if path.stem in TARGETS else (1,):
                 found = program(

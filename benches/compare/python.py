@@ -1,5 +1,6 @@
 """The Python package against Numba, Dask, SciPy and mpi4py."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,7 +32,7 @@ COLLECTIVES = {
 
 def program(script: str, *words: object, cache: object = PEERS) -> Program:
     settings = {
-        "PYTHONPATH": str(BENCHES / "peers"),
+        "PYTHONPATH": os.pathsep.join([str(BENCHES / "peers"), os.environ.get("PYTHONPATH", "")]),
         "ANABRANCH_CACHE": str(cache),
         "NUMBA_CACHE_DIR": f"{cache}/numba",
         "OPENBLAS_NUM_THREADS": "1",

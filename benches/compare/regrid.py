@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from runs import (
+    DATA,
     INHERITED,
     OURS,
     TARGET,
@@ -25,7 +26,7 @@ from runs import (
 )
 
 CASE = [TARGET / "venv/bin/python", "benches/peers/regrid_case.py"]
-DATA = Path(os.environ.get("ANABRANCH_TEST_DATA", "../shared/data")) / "netcdf"
+NETCDF = DATA / "netcdf"
 
 
 class Timed(Program):
@@ -110,11 +111,11 @@ def regridding(rounds: int) -> Iterator[str]:
 
 def agreement(folder: Path) -> Iterator[str]:
     """On the public data: cdo's results, and that four readers see the same values."""
-    source = DATA / "source/era5_conus_with_terrain_derived.nc"
+    source = NETCDF / "source/era5_conus_with_terrain_derived.nc"
     if not source.exists():
         print("skipped: comparing with cdo; set ANABRANCH_TEST_DATA", file=sys.stderr)
         return
-    colorado, croton = DATA / "geogrid/colorado_elev.nc", DATA / "geogrid/geo_em_croton.nc"
+    colorado, croton = NETCDF / "geogrid/colorado_elev.nc", NETCDF / "geogrid/geo_em_croton.nc"
     ours(source, colorado, folder, "--method", "conservative").run()
     cdo(f"remapcon,{colorado}", source, folder).run()
     found = f"{difference(folder):.0e}"

@@ -16,6 +16,7 @@ Result = dict[str, Any]
 TARGET = Path(os.environ.get("TARGET", "target"))
 PEERS = TARGET / "peers"
 OURS = TARGET / "release"
+DATA = Path(os.environ.get("ANABRANCH_TEST_DATA", "../shared/data"))
 THREADS = int(os.environ.get("ANABRANCH_THREADS") or len(os.sched_getaffinity(0)))
 OPENMP = {"OMP_NUM_THREADS": str(THREADS), "OMP_PROC_BIND": "true", "OMP_WAIT_POLICY": "active"}
 STARPU = {

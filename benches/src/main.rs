@@ -3,13 +3,13 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use anabranch::{BoxError, Runtime};
+use anabranch::{BoxError, Network, Runtime};
 use rayon::prelude::*;
 
 type Seconds = Result<f64, BoxError>;
 
 const USAGE: &str = "usage: measure start|idle|additions|additions-plain, \
-                     or measure for-each|rayon LENGTH ROUNDS";
+                     measure for-each|rayon LENGTH ROUNDS, or measure predict MODEL";
 const ADDITIONS: u32 = 100_000;
 
 fn main() -> Result<(), BoxError> {
@@ -21,6 +21,7 @@ fn main() -> Result<(), BoxError> {
         ["additions-plain"] => plain_additions(),
         ["for-each", length, rounds] => for_each(length.parse()?, rounds.parse()?),
         ["rayon", length, rounds] => rayon_loop(length.parse()?, rounds.parse()?),
+        ["predict", model] => prediction(model),
         _ => Err(USAGE.into()),
     }?;
     println!(r#"{{"seconds":{seconds:e},"ok":true}}"#);
@@ -141,4 +142,19 @@ fn rayon_loop(length: usize, rounds: usize) -> Seconds {
             Ok(())
         })
     })
+}
+
+/// One prediction of all variants by a file's first network, on cases that differ.
+fn prediction(model: &str) -> Seconds {
+    const CASES: usize = 20_000;
+    let network = Network::read_all(model)?.swap_remove(0);
+    let mut values = vec![0.0; network.features().count()];
+    let started = Instant::now();
+    for case in 0..CASES {
+        for (feature, value) in values.iter_mut().enumerate() {
+            *value = (1 + case * (2 * feature + 1) % 13) as f64;
+        }
+        black_box(network.predict(&values).ok_or("it predicts nothing")?);
+    }
+    Ok(started.elapsed().as_secs_f64() / CASES as f64)
 }
