@@ -30,14 +30,15 @@ def dot(f, xs, ys):
 def solve(offsets, columns, values, b, steps):
     """The matrix is in compressed rows. It stops early once the residual has fallen by 1e-10."""
     with ab.flow(ab.world()) as f:
-        wholes = [f.data(v.copy()) for v in (offsets[:-1], offsets[1:], 0 * b, b, b, b)]
-        starts, ends, x, r, p, q = cuts = [whole.split(2 * f.ranks) for whole in wholes]
-        for parts in cuts:
+        all_x, all_p, columns, values = map(f.data, (0 * b, b.copy(), columns, values))
+        others = [f.data(v.copy()) for v in (b, b, offsets[:-1], offsets[1:])]
+        x, p, r, q, starts, ends = (whole.split(2 * f.ranks) for whole in (all_x, all_p, *others))
+        for parts in x, p, r, q, starts, ends:
             f.distribute(parts, "block")
-        entries, first, squares = (f.data(columns), f.data(values)), *[dot(f, r, r)] * 2
+        first = squares = dot(f, r, r)
         while (steps := steps - 1) >= 0 and squares > 1e-20 * first:
-            for qi, *rows in zip(q, starts, ends, strict=True):
-                multiply.forall(qi.shape)(qi.write(), *rows, *entries, wholes[4])
+            for qi, start, end in zip(q, starts, ends, strict=True):
+                multiply.forall(qi.shape)(qi.write(), start, end, columns, values, all_p)
             alpha = squares / dot(f, p, q)
             for xi, ri, pi, qi in zip(x, r, p, q, strict=True):
                 combine.forall(xi.shape)(xi, 1.0, pi, alpha)
@@ -45,7 +46,7 @@ def solve(offsets, columns, values, b, steps):
             before, squares = squares, dot(f, r, r)
             for pi, ri in zip(p, r, strict=True):
                 combine.forall(pi.shape)(pi, squares / before, ri, 1.0)
-        return f.read(wholes[2]).copy()
+        return f.read(all_x).copy()
 
 
 if __name__ == "__main__":

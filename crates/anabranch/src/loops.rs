@@ -58,11 +58,13 @@ impl<'env> Flow<'env> {
         accesses: A,
         body: impl Fn(usize, A::View<'_>) + Send + Sync + 'env,
     ) -> Result {
-        let body = Arc::new(body);
-        for (first_row, block) in self.loop_blocks(accesses)? {
+        let (blocks, body) = (self.loop_blocks(accesses)?, Arc::new(body));
+        self.core.begin_batch(blocks.len());
+        for (first_row, block) in blocks {
             let body = body.clone();
             self.task(block, move |views| body(first_row, views));
         }
+        self.core.end_batch();
         Ok(())
     }
 
@@ -100,12 +102,15 @@ impl<'env> Flow<'env> {
             return self.take(total);
         }
         let results = self.own_slice(blocks.iter().map(|_| None).collect::<Vec<_>>());
-        for ((_, block), result) in blocks.into_iter().zip(self.tiles(results, 1)?) {
+        let slots = self.tiles(results, 1)?;
+        self.core.begin_batch(blocks.len());
+        for ((_, block), result) in blocks.into_iter().zip(slots) {
             let map = map.clone();
             self.task((block, result.write()), move |(views, result)| {
                 result[0] = Some(map(views));
             });
         }
+        self.core.end_batch();
         let total = self.update(results, |results| {
             let mut total = operator.identity();
             let parts = results.iter_mut().filter_map(Option::take);

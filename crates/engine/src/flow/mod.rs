@@ -24,7 +24,7 @@ use crate::error::Fault;
 use crate::ranks::Exchange;
 use crate::runtime::{Runtime, Shared};
 use crate::sched::{Arena, Canceller, Runner, SUBMITTER};
-use crate::task::{Line, Pool, Seq, TaskRef};
+use crate::task::{Line, Pool, Ready, Seq, TaskRef};
 use crate::trace::FlowLog;
 
 type ProgressSource = Box<dyn FnMut() -> Result<(), Fault> + Send>;
@@ -44,6 +44,8 @@ pub struct Flow {
     /// The last task's number, and so how many there have been.
     submitted: Seq,
     window: window::Window,
+    /// Ready tasks that are to be queued together.
+    batch: Option<Vec<Ready>>,
     /// Whether any task has commuted, so that blocks may have groups to end.
     has_commuted: bool,
     /// For each open scope, its tasks that may be unfinished.
@@ -101,6 +103,7 @@ impl Flow {
             needs,
             submitted: 0,
             window: window::Window::new(runtime.settings.window),
+            batch: None,
             has_commuted: false,
             scopes: Vec::new(),
             deadline: None,

@@ -169,8 +169,24 @@ impl Flow {
         self.add_to_scope(task);
         match self.link(draft, &[]) {
             Some(ready) if plan == Plan::Inline => self.run_inline(ready),
-            Some(ready) => self.arena.push(SUBMITTER, ready),
+            Some(ready) => match &mut self.batch {
+                Some(batch) => batch.push(ready),
+                None => self.arena.push(SUBMITTER, ready),
+            },
             None => {}
+        }
+    }
+
+    /// Keeps back the ready ones among the next `tasks`, until [`Flow::end_batch`] or any wait. A worker
+    /// then steals neighbours in one go, where it would fight the submitter for each.
+    pub fn begin_batch(&mut self, tasks: usize) {
+        self.batch.get_or_insert_default().reserve(tasks);
+    }
+
+    /// Queues the tasks that were kept back.
+    pub fn end_batch(&mut self) {
+        if let Some(batch) = self.batch.take() {
+            self.arena.push_all(SUBMITTER, batch);
         }
     }
 

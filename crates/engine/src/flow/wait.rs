@@ -149,6 +149,7 @@ impl Flow {
 
     /// Helps with this flow's tasks until `goal` is reached, and sleeps when there are none.
     pub(super) fn wait_until(&mut self, goal: Goal) {
+        self.end_batch();
         let _seated = Seated::at(SUBMITTER);
         let (mut next, mut backoff, mut warn_at) = (None, Backoff::default(), None);
         while !self.is_reached(goal, false) {

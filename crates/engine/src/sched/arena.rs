@@ -81,6 +81,11 @@ impl Arena {
         }
     }
 
+    pub(crate) fn push_all(&self, seat: usize, tasks: Vec<Ready>) {
+        let ordinary = Vec::from_iter(tasks.into_iter().filter_map(|task| self.divert(task)));
+        self.push_ordinary(seat, ordinary.into_iter());
+    }
+
     /// Queues a task that has a priority or a worker of its own or awaits one, and returns any other.
     #[inline]
     pub(super) fn divert(&self, task: Ready) -> Option<Ready> {

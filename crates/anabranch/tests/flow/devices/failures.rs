@@ -20,7 +20,7 @@ fn host_is_a_last_resort<A, P>(_: &A, _: &P, kind: WorkerKind) -> Duration {
     Duration::from_millis(if kind == WorkerKind::Cpu { 500 } else { 1 })
 }
 
-fn blend_anywhere() -> Codelet<(Update<Matrix>, Read<Matrix>), u32> {
+pub(super) fn blend_anywhere() -> Codelet<(Update<Matrix>, Read<Matrix>), u32> {
     Codelet::<(Update<Matrix>, Read<Matrix>), u32>::new("blend")
         .cost(host_is_a_last_resort)
         .cpu("loop", |(mut to, from), &keep| {
@@ -138,7 +138,7 @@ fn builder_for(kind: WorkerKind) -> RuntimeBuilder {
 }
 
 /// What a device needs only while it works. Compiled kernels last as long as the process.
-fn transient(drivers: &Drivers) -> Counts {
+pub(super) fn transient(drivers: &Drivers) -> Counts {
     let mut live = drivers.live();
     let kept = ["context", "module", "function", "kernel"];
     live.retain(|name, _| !kept.iter().any(|kind| name.ends_with(kind)));

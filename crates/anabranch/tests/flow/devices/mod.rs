@@ -3,6 +3,7 @@
 mod arrays;
 mod failures;
 mod random;
+mod soak;
 mod variants;
 
 use std::io::Write;
