@@ -1,6 +1,7 @@
 //! A runtime's devices, and the threads that wait on them.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -39,7 +40,7 @@ pub(super) struct Post {
     courier: Arc<Desk>,
     strikes: AtomicU32,
     /// When its latest kernel ended.
-    pub(super) free_since: Mutex<Instant>,
+    free_since: Mutex<Instant>,
 }
 
 impl Fleet {
@@ -166,6 +167,14 @@ impl Post {
             strikes: AtomicU32::new(0),
             free_since: Mutex::new(Instant::now()),
         }
+    }
+
+    /// The time for which a kernel that has just ended had the device. Launching and waking up are
+    /// part of it, and waiting behind another kernel is not.
+    pub(super) fn occupancy(&self, queued: Instant) -> Range<Instant> {
+        let mut free_since = lock(&self.free_since);
+        let now = Instant::now();
+        queued.max(std::mem::replace(&mut *free_since, now))..now
     }
 
     fn close(&self) {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::job::Needs;
 use super::{Candidate, Fleet, Placement, Setback, Work};
-use crate::coherence::{Errand, Purpose, Use, lock};
+use crate::coherence::{Errand, Purpose, Use};
 use crate::error::{ErrorKind, Fault, warn};
 use crate::sched::{Arena, Runner, SUBMITTER, guarded};
 use crate::task::Ready;
@@ -48,11 +48,10 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
     });
     let outcome = survived.map_or_else(|panic| Some(Err(Setback::Fatal(panic))), |()| outcome);
 
-    let result = match outcome.expect("it did not panic") {
+    let ran = match outcome.expect("it did not panic") {
         Ok(time) => {
             fleet.succeeded(memory);
-            (arena.spans.as_ref()).inspect(|spans| spans.placings.ran_on_device(seq, time));
-            Ok(())
+            Ok(time)
         }
         Err(Setback::Fatal(fault)) => Err(fault),
         Err(setback) => {
@@ -67,7 +66,13 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
         }
     };
     drop(needs);
-    Runner::new(SUBMITTER).complete_deferred(arena, task, (None, result));
+    if let Some(spans) = &arena.spans {
+        // A failure shows as an instant, which still lies after the task's predecessors.
+        let instant = |_| fleet.post(memory).occupancy(Instant::now());
+        let time = ran.as_ref().map_or_else(instant, Range::clone);
+        spans.placings.ran_on_device(seq, memory, time);
+    }
+    Runner::new(SUBMITTER).complete_deferred(arena, task, (None, ran.map(drop)));
     arena.leave();
 }
 
@@ -136,7 +141,7 @@ impl Attempt<'_> {
         let ran = self.work.run_on_device(variant, &lease);
         match ran.inspect_err(|setback| self.blame_device(setback)) {
             Ok(on_device) => {
-                let time = self.occupancy(queued);
+                let time = self.fleet.post(memory).occupancy(queued);
                 lease.commit();
                 let busy = (time.end - time.start).clamp(on_device, on_device + MOST_OVERHEAD);
                 self.candidate.costs.record(busy.as_secs_f64());
@@ -152,13 +157,6 @@ impl Attempt<'_> {
             }),
             Err(setback) => Err(setback),
         }
-    }
-
-    /// Launching and waking up are part of it, and waiting behind another kernel is not.
-    fn occupancy(&self, queued: Instant) -> Range<Instant> {
-        let mut free_since = lock(&self.fleet.post(self.candidate.memory).free_since);
-        let now = Instant::now();
-        queued.max(std::mem::replace(&mut *free_since, now))..now
     }
 
     fn blame_device(&self, setback: &Setback) {

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::{Decision, Offer, Trace, TracedMessage, TracedTask};
 use crate::coherence::{Link, Purpose};
-use crate::policy::HOST;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -47,10 +46,7 @@ impl Lanes<'_> {
     }
 
     fn of(&self, task: &TracedTask) -> usize {
-        match task.decision.as_ref().map(|d| d.chosen.memory) {
-            None | Some(HOST) => task.lane,
-            Some(memory) => self.device(memory),
-        }
+        task.device.map_or(task.lane, |memory| self.device(memory))
     }
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {

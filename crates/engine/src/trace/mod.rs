@@ -62,8 +62,10 @@ struct TracedTask {
     color: Option<u32>,
     tag: Option<u64>,
     variant: Option<Name>,
-    /// If it had a choice. A task on a device is in that device's row, whatever its `lane`.
+    /// If it had a choice.
     decision: Option<Box<Decision>>,
+    /// The memory of the device on which it ended. It is in that row, whatever its `lane`.
+    device: Option<usize>,
     /// The runtime's own bookkeeping, not the program's work.
     internal: bool,
     /// The row of the timeline: a worker, or one of the threads that submit at the same time.

@@ -39,7 +39,8 @@ pub(crate) struct Placings(Mutex<Placed>);
 pub(super) struct Placed {
     /// A task's last one counts.
     pub(super) decisions: Vec<(Seq, Decision)>,
-    pub(super) on_devices: Vec<(Seq, Range<Instant>)>,
+    /// Each with the device's memory.
+    pub(super) on_devices: Vec<(Seq, usize, Range<Instant>)>,
     pub(super) transfers: Vec<(Option<Seq>, Transfer)>,
     pub(super) messages: Vec<(Seq, Message, Range<Instant>)>,
 }
@@ -49,8 +50,8 @@ impl Placings {
         self.0.lock().decisions.push((task, decision));
     }
 
-    pub(crate) fn ran_on_device(&self, task: Seq, time: Range<Instant>) {
-        self.0.lock().on_devices.push((task, time));
+    pub(crate) fn ran_on_device(&self, task: Seq, memory: usize, time: Range<Instant>) {
+        self.0.lock().on_devices.push((task, memory, time));
     }
 
     pub(crate) fn transferred(&self, task: Option<Seq>, transfer: Transfer) {

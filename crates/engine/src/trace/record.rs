@@ -198,8 +198,9 @@ impl Recorder {
             task.variant = Some(decision.chosen.variant.clone());
             task.decision = Some(Box::new(decision));
         }
-        for (seq, time) in placed.on_devices {
+        for (seq, memory, time) in placed.on_devices {
             let task = &mut tasks[seq as usize - 1];
+            task.device = Some(memory);
             (task.start, task.end) = (time.start - self.epoch, time.end - self.epoch);
         }
         for (seq, message, time) in placed.messages {
@@ -246,6 +247,7 @@ impl Recorder {
             tag: record.tag,
             variant: record.variant,
             decision: None,
+            device: None,
             internal: record.internal,
             lane: SUBMITTER,
             submitted,

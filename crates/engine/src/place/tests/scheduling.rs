@@ -5,13 +5,16 @@ use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 
 use anabranch_model::{Entry, Key, Store, should_try};
+use serde_json::Value;
 
 use super::mock::Mock;
 use super::{menu, runtime, stated_menu, submit};
 use crate::device::DeviceInfo;
 use crate::place::{Costs, Fleet, Setback, Work};
 use crate::policy::{Assignment, HOST, Policy, Scheduler, Submitted, TaskKey, World};
-use crate::{Access, Config, Datum, ErrorKind, Fault, Lease, Mode, Running, Runtime};
+use crate::{
+    Access, Config, Datum, ErrorKind, Fault, Flow, Lease, Mode, Running, Runtime, TaskOptions,
+};
 
 /// The policy's times are this many times the models', so that the real clock plays no part in them.
 const SLOW_MOTION: f64 = 1e5;
@@ -205,6 +208,51 @@ fn a_cancelled_flow_skips_the_tasks_that_wait_for_a_device() {
     drop(closed);
     assert_eq!(flow.wait_all().unwrap_err().kind(), ErrorKind::Cancelled);
     assert!(visit.count(1) <= 2);
+}
+
+/// The tasks in the Chrome trace of a flow on one device, in order of submission.
+fn traced(mock: Arc<Mock>, program: impl FnOnce(&mut Flow)) -> Vec<Value> {
+    let config = Config {
+        threads: Some(2),
+        record_trace: true,
+        ..Config::default()
+    };
+    let (runtime, mut text) = (Runtime::new(config).unwrap(), Vec::new());
+    runtime.fleet(|| vec![mock.attach()]);
+    program(&mut runtime.flow().unwrap());
+    runtime.trace().unwrap().write_chrome(&mut text).unwrap();
+    let trace: Value = serde_json::from_slice(&text).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    events.filter(|e| e["cat"] == "compute").cloned().collect()
+}
+
+#[test]
+fn a_task_that_fails_on_a_device_is_traced_after_its_predecessor() {
+    let tasks = traced(Mock::failing(0, |call| call == "launch"), |flow| {
+        let access = [Access::new(flow.register(Datum::default()), Mode::Update)];
+        let mut first = TaskOptions::new("first");
+        // So it runs only in the wait, once the second has been submitted.
+        first.set_worker(0);
+        flow.submit(&access, first, |_| Ok(()));
+        submit(flow, &access, &stated_menu(&[(1, 1.0)]), Visit::default());
+        assert_eq!(flow.wait_all().unwrap_err().kind(), ErrorKind::Device);
+    });
+    let start = |task: usize| tasks[task]["ts"].as_f64().unwrap();
+    assert_eq!(tasks[1]["args"]["outcome"], "failed");
+    assert!(tasks[1]["tid"] == 2 && start(1) > start(0), "{tasks:?}");
+}
+
+#[test]
+fn a_task_that_is_skipped_on_its_way_to_a_device_is_traced_on_the_host() {
+    let tasks = traced(Mock::new(0), |flow| {
+        let (visit, menu) = (Visit::default(), stated_menu(&[(1, 1.0)]));
+        let _closed = visit.gate.write();
+        (0..20).for_each(|_| _ = submit(flow, &[], &menu, visit.clone()));
+        flow.canceller().cancel();
+    });
+    let is_skipped = |task: &&Value| task["args"]["outcome"] == "skipped";
+    let skipped = Vec::from_iter(tasks.iter().filter(is_skipped));
+    assert!(skipped.len() >= 18 && skipped.iter().all(|task| task["tid"] != 2));
 }
 
 struct Hoarder;
