@@ -122,9 +122,7 @@ impl Config {
             trace_file,
         })
     }
-}
 
-impl Config {
     /// Sets `name` from `text`, which is what its environment variable would hold.
     pub fn set(&mut self, name: &str, text: &str) -> Result<(), Error> {
         let (word, refuse) = (text.trim().to_ascii_lowercase(), |accepted| {

@@ -146,7 +146,7 @@ impl Fault {
     }
 
     /// Adds the underlying error.
-    pub fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
+    pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
         self.0.source = Some(source.into());
         self
     }
@@ -181,6 +181,7 @@ pub(crate) fn warn(text: impl fmt::Display) {
     let _ = writeln!(std::io::stderr(), "warning: {text}");
 }
 
+#[doc(hidden)]
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         Self(fault.0.into())

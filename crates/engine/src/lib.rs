@@ -1,5 +1,5 @@
-//! The untyped task runtime under Anabranch. Programs use the `anabranch` crate instead: nothing
-//! here is a stable interface.
+//! The untyped task runtime under Anabranch. Programs use the `anabranch` crate instead: only what
+//! that re-exports is a stable interface.
 //!
 //! A [`Flow`] belongs to one submitting thread at a time. It orders tasks by their accesses
 //! (`data`), links them into a graph (`task`), and hands the ready ones to the threads of a

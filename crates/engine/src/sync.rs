@@ -51,6 +51,11 @@ impl<T> Mutex<T> {
     }
 }
 
+/// Likewise for the standard library's mutex, which code outside the model checks uses.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Puts one thread to sleep. A wake-up that comes first is kept, so none is lost.
 #[derive(Default)]
 pub(crate) struct Parker {

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{Errand, Memories, Tracked, lock};
+use super::{Errand, Memories, Tracked};
 use crate::data::{Mode, Region};
 use crate::error::Fault;
+use crate::sync::lock;
 
 /// Keeps an array on its devices from one flow to the next. Its storage must be owned.
 #[derive(Default)]

@@ -11,9 +11,10 @@ use std::time::Instant;
 
 use super::copy::Shipment;
 use super::ledger::{Holder, Ledger};
-use super::{Errand, Link, Memories, Transfer, lock};
+use super::{Errand, Link, Memories, Transfer};
 use crate::data::{Bounds, Region, coalesce};
 use crate::device::{Allocation, DeviceError};
+use crate::sync::lock;
 
 pub(super) struct Fetch<'a> {
     pub(super) root: usize,

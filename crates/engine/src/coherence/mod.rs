@@ -36,6 +36,7 @@ pub use lease::Lease;
 pub(crate) use tracked::{Tracked, Use};
 
 use crate::device::{Capacity, Device};
+use crate::sync::lock;
 use ledger::Ledger;
 
 /// What copies in one direction between the host and a device take.
@@ -153,9 +154,4 @@ impl Memories {
             self.changed.notify_all();
         }
     }
-}
-
-/// No code of the program's runs under these locks, so poison means nothing.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

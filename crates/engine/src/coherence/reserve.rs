@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::fetch::Fetch;
 use super::ledger::{Holder, Ledger};
-use super::{Errand, Lease, Memories, Purpose, Use, lock};
+use super::{Errand, Lease, Memories, Purpose, Use};
 use crate::device::{Allocation, DeviceError};
+use crate::sync::lock;
 
 /// How many of the oldest replicas a prefetch looks at for one that it can drop.
 const PREFETCH_CANDIDATES: usize = 8;

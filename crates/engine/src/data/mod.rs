@@ -24,7 +24,7 @@ pub use storage::Storage;
 pub use table::{Datum, Owner};
 pub(crate) use table::{Remains, Table};
 
-/// The most blocks of one root. Cuts run through all of it, so unaligned parts multiply them.
+/// The most blocks of one root. Parts whose faces do not line up multiply them.
 pub const MAX_BLOCKS: usize = 1 << 20;
 
 /// A box of indices: one range for each axis. A value without axes has one element.

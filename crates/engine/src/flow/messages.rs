@@ -38,7 +38,7 @@ impl Flow {
     }
 
     /// Starts the operations that are ready, and moves the others on. It never blocks.
-    pub fn poll_exchange(&mut self) {
+    pub(super) fn poll_exchange(&mut self) {
         if current_worker().is_none() && self.exchange.is_some() {
             let _seated = Seated::at(SUBMITTER);
             while let Some(task) = self.arena.queues.take_urgent_mail(SUBMITTER) {

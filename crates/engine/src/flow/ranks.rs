@@ -11,7 +11,7 @@ use super::wait::Goal;
 use super::{Flow, TaskId, TaskOptions};
 use crate::data::{Access, Bounds, Handle, Mode};
 use crate::error::{Error, ErrorKind, Fault};
-use crate::ranks::{Act, Deed, Directory, Exchange, Membership, Problem, Shared};
+use crate::ranks::{Act, Claim, Deed, Directory, Exchange, Membership, Problem, Shared};
 use crate::task::{Line, Name, Origin};
 
 /// Ranks compare their submissions this many times in a window, and at least this often.
@@ -22,7 +22,7 @@ const INTERVAL_BYTES: usize = 64 << 20;
 /// Messages move on after this many submissions, even if none has to wait.
 const POLL_INTERVAL: usize = 32;
 
-type Claims = SmallVec<[(Handle, Mode, Bounds); 4]>;
+type Claims = SmallVec<[Claim; 4]>;
 
 /// The flow lends this out while it plans, so what it submits meanwhile stays local.
 pub(super) struct Ranks {
@@ -184,7 +184,7 @@ impl Flow {
     }
 
     /// The whole of a valid handle, and its box there.
-    fn claim(&self, ranks: &Ranks, handle: Handle, mode: Mode) -> (Handle, Mode, Bounds) {
+    fn claim(&self, ranks: &Ranks, handle: Handle, mode: Mode) -> Claim {
         let (whole, bounds) = self.table.locate(handle);
         let bounds = if whole == handle {
             ranks.directory.extent(whole)
@@ -216,7 +216,7 @@ impl Flow {
     pub(super) fn on_all_ranks(
         &mut self,
         (what, handle, mode): (&'static str, Handle, Mode),
-        plan: impl FnOnce(&mut Directory, &(Handle, Mode, Bounds)) -> Result<(), Problem>,
+        plan: impl FnOnce(&mut Directory, &Claim) -> Result<(), Problem>,
     ) -> Result<(), Error> {
         let origin = Origin::here(what);
         let planned = self.with_ranks(|flow, ranks| {
@@ -369,7 +369,7 @@ impl Ranks {
         self.bytes = self.bytes.saturating_add(bytes);
     }
 
-    fn record(&mut self, what: Act, mut origin: Origin, claims: &[(Handle, Mode, Bounds)]) {
+    fn record(&mut self, what: Act, mut origin: Origin, claims: &[Claim]) {
         origin.location = self.blamed.unwrap_or(origin.location);
         let numbered = |(whole, mode, bounds): &(_, _, Bounds)| {
             (self.directory.number(*whole), *mode, bounds.clone())

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
-use crate::coherence::lock;
+use crate::sync::lock;
 
 type Errand = Box<dyn FnOnce() + Send>;
 

@@ -8,11 +8,12 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use super::desk::Desk;
-use crate::coherence::{Attachment, Memories, lock};
+use crate::coherence::{Attachment, Memories};
 use crate::config::Settings;
 use crate::device::DeviceInfo;
 use crate::error::warn;
 use crate::policy::{self, HOST, Policy, Scheduler, Worker};
+use crate::sync::lock;
 
 /// The tasks that a device holds, each on a thread: one fetches while another computes.
 const DEPTH: usize = 2;

@@ -13,10 +13,11 @@ use smallvec::SmallVec;
 use super::job::{Needs, Stage};
 use super::outlook::Outlook;
 use super::{Fleet, Menu, Placement, on_device};
-use crate::coherence::{Purpose, Use, lock};
+use crate::coherence::{Purpose, Use};
 use crate::error::{ErrorKind, Fault};
 use crate::policy::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
 use crate::sched::{Arena, Claims, SUBMITTER};
+use crate::sync::lock;
 use crate::task::{Ready, Seq};
 
 /// A policy's alarm is set at least this far ahead, in seconds, and at most.

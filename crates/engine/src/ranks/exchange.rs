@@ -7,9 +7,9 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::{Network, Pending};
-use crate::coherence::lock;
 use crate::error::{ErrorKind, Fault};
 use crate::sched::{Arena, Completion, Running};
+use crate::sync::lock;
 
 /// An answer is likely this soon after the last news, so a wait only yields its core.
 const EAGER: Duration = Duration::from_millis(5);

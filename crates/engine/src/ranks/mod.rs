@@ -18,7 +18,7 @@ use std::task::Poll;
 
 use smallvec::SmallVec;
 
-pub(crate) use directory::{Directory, Problem, Shared, Step};
+pub(crate) use directory::{Claim, Directory, Problem, Shared, Step};
 pub(crate) use exchange::Exchange;
 
 use crate::data::{Bounds, Mode, Region};

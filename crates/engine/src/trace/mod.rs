@@ -2,6 +2,7 @@
 
 mod chrome;
 mod dot;
+mod file;
 mod placings;
 mod record;
 
@@ -14,7 +15,7 @@ pub(crate) use placings::{Decision, Message, Offer};
 pub(crate) use record::{FlowLog, Recorder, Span, Spans};
 
 use crate::coherence::{Link, Purpose};
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::Error;
 use crate::policy::Scheduler;
 use crate::task::{Name, Origin};
 
@@ -120,43 +121,8 @@ impl Trace {
             true => self.write_dot(file),
             false => self.write_chrome(file),
         };
-        let saved = || match Destination::open(path)? {
-            Destination::Stream => write(&std::fs::File::create(path)?),
-            Destination::Replacing(draft, target) => {
-                write(draft.as_file())?;
-                draft.persist(target).map(drop).map_err(|e| e.error)
-            }
-        };
-        saved().map_err(|error| unwritable("the trace file", path, error))
+        file::replace(path, write).map_err(|error| file::unwritable("the trace file", path, error))
     }
-}
-
-enum Destination {
-    /// A pipe or a device, which must not be replaced.
-    Stream,
-    Replacing(tempfile::NamedTempFile, std::path::PathBuf),
-}
-
-impl Destination {
-    fn open(path: &Path) -> io::Result<Self> {
-        match path.metadata() {
-            Ok(existing) if existing.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
-            Ok(existing) if !existing.is_file() => return Ok(Self::Stream),
-            _ => {}
-        }
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let folder = target.parent().ok_or(io::ErrorKind::NotFound)?;
-        // Created like any other file: `tempfile`'s own way would make it private.
-        let draft = tempfile::Builder::new().make_in(folder, |p| std::fs::File::create_new(p))?;
-        Ok(Self::Replacing(draft, target))
-    }
-}
-
-fn unwritable(what: &str, path: &Path, error: io::Error) -> Error {
-    let message = format!("cannot write {what} {path:?}: {}", error.kind());
-    Fault::new(ErrorKind::System, message)
-        .caused_by(error)
-        .into()
 }
 
 fn buffered<W: Write>(

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
+use super::file::{check_writable, unwritable};
 use super::placings::{Placed, Placings};
-use super::{Destination, Trace, TracedMessage, TracedTask, TracedTransfer, unwritable};
+use super::{Trace, TracedMessage, TracedTask, TracedTransfer};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::place::Fleet;
@@ -97,7 +98,7 @@ impl Recorder {
         let refused = |path, error| unwritable("the trace (ANABRANCH_TRACE) to", path, error);
         let mut file = None;
         if let Some(path) = &settings.trace_file {
-            Destination::open(path).map_err(|error| refused(path, error))?;
+            check_writable(path).map_err(|error| refused(path, error))?;
             // The program may change its working directory.
             file = Some(std::path::absolute(path).map_err(|error| refused(path, error))?);
         }
