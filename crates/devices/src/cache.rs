@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+use crate::private::is_private;
+
 /// Changes when entries of an older version must not be read.
 const FORMAT: &str = "anabranch kernel cache 1";
 
@@ -126,19 +128,4 @@ fn open(folder: &Path) -> io::Result<PathBuf> {
         ));
     }
     Ok(folder)
-}
-
-/// Whether it is this user's, and nobody else may write it.
-#[cfg(unix)]
-#[allow(unsafe_code, reason = "std cannot tell who the user is")]
-fn is_private(metadata: &fs::Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    // SAFETY: `geteuid` takes nothing and cannot fail.
-    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
-}
-
-/// Elsewhere the user's cache folder is private by its inherited permissions.
-#[cfg(not(unix))]
-fn is_private(_: &fs::Metadata) -> bool {
-    true
 }

@@ -1,5 +1,5 @@
 //! Compiles, caches, loads and launches Anabranch kernels. Programs use the `anabranch` crate
-//! instead: nothing here is a stable interface.
+//! instead: only what that re-exports is a stable interface.
 
 pub mod cache;
 pub mod cpu;
@@ -10,6 +10,7 @@ pub mod hip;
 pub mod interpreter;
 pub mod launch;
 pub mod opencl;
+mod private;
 mod rtc;
 mod search;
 mod shared;

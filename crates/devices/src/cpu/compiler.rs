@@ -9,8 +9,8 @@ use std::process::{Command, Stdio};
 
 use anabranch_kernel::emit::lanes::InstructionSet;
 
-use crate::Error;
 use crate::cache::Key;
+use crate::{Error, private};
 
 const FLAGS: &[&str] = &[
     "-std=gnu11",
@@ -118,7 +118,7 @@ impl Compiler {
                 "the C compiler {program} could not be run: {error}"
             ))
         };
-        let folder = super::library::private_folder().map_err(unavailable)?;
+        let folder = private::folder().map_err(unavailable)?;
         let (input, output) = (
             folder.path().join("kernel.c"),
             folder.path().join("kernel.out"),

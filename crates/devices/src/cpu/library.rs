@@ -12,24 +12,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anabranch_kernel::ir::SiteId;
 use anabranch_kernel::launch::{Fault, MAX_AXES};
 
+use crate::private;
+
 type Entry = unsafe extern "C" fn(*const u64, u64, u64, u64, *mut u64) -> u32;
 
 #[derive(Debug)]
 pub(super) struct Library {
     entry: Entry,
     _loaded: libloading::Library,
-}
-
-/// A temporary folder that no other user can enter.
-pub(super) fn private_folder() -> io::Result<tempfile::TempDir> {
-    private_folder_in(&std::env::temp_dir())
-}
-
-fn private_folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("anabranch-").tempdir_in(parent)
 }
 
 impl Library {
@@ -41,7 +31,7 @@ impl Library {
     pub unsafe fn load(binary: &[u8], entry_name: &str, parent: &Path) -> io::Result<Self> {
         // The loader takes a path that it has seen before for the library that it found there.
         static LOADS: AtomicU64 = AtomicU64::new(0);
-        let folder = private_folder_in(parent)?;
+        let folder = private::folder_in(parent)?;
         let name = format!("{entry_name}.{}.so", LOADS.fetch_add(1, Ordering::Relaxed));
         let path = folder.path().join(name);
         std::fs::write(&path, binary)?;

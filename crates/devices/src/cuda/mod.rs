@@ -101,7 +101,7 @@ impl Compiler for ForDevice {
 }
 
 /// `sm_`, two or three digits, and perhaps the letter of a feature set.
-fn is_architecture(name: &str) -> bool {
+pub(crate) fn is_architecture(name: &str) -> bool {
     name.strip_prefix("sm_").is_some_and(|rest| {
         let number = rest.strip_suffix(['a', 'f']).unwrap_or(rest);
         (2..=3).contains(&number.len()) && number.bytes().all(|byte| byte.is_ascii_digit())

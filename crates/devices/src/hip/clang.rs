@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::Error;
+use crate::{Error, private};
 
 /// Older versions do not round square roots correctly without ROCm's device library.
 pub(super) const OLDEST: u32 = 18;
@@ -70,7 +70,7 @@ impl Clang {
     fn run(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>, Error> {
         let shown = self.program.display();
         let failed = |error| Error::Build(format!("cannot run {shown}: {error}"));
-        let folder = tempfile::tempdir().map_err(failed)?;
+        let folder = private::folder().map_err(failed)?;
         let [from, to] = ["kernel", "output"].map(|name| folder.path().join(name));
         fs::write(&from, input).map_err(failed)?;
         let mut command = Command::new(&self.program);

@@ -115,7 +115,7 @@ fn check_architecture(name: &str) -> Result<(), Error> {
 }
 
 /// `gfx`, three or four hexadecimal digits, and any of the two features that a device may report.
-fn is_architecture(name: &str) -> bool {
+pub(crate) fn is_architecture(name: &str) -> bool {
     let mut parts = name.split(':');
     let number = parts.next().and_then(|first| first.strip_prefix("gfx"));
     let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');

@@ -15,7 +15,7 @@ pub enum Target {
     OpenCl,
     /// Such as `sm_90`.
     Cuda(String),
-    /// Such as `gfx90a`.
+    /// Such as `gfx90a` or `gfx942:xnack-`.
     Hip(String),
 }
 
@@ -23,19 +23,11 @@ impl Target {
     /// Reads `cpu`, `opencl`, `cuda:sm_90` or `hip:gfx90a`. Only its compiler knows whether an
     /// architecture exists.
     pub fn parse(text: &str) -> Result<Self, Fault> {
-        let is_named = |architecture: &str, prefix| {
-            architecture
-                .strip_prefix(prefix)
-                .is_some_and(|number: &str| {
-                    number.starts_with(|c: char| c.is_ascii_digit())
-                        && number.chars().all(|c| c.is_ascii_alphanumeric())
-                })
-        };
         match text.split_once(':') {
             None if text == "cpu" => Ok(Self::Cpu),
             None if text == "opencl" => Ok(Self::OpenCl),
-            Some(("cuda", name)) if is_named(name, "sm_") => Ok(Self::Cuda(name.to_owned())),
-            Some(("hip", name)) if is_named(name, "gfx") => Ok(Self::Hip(name.to_owned())),
+            Some(("cuda", name)) if cuda::is_architecture(name) => Ok(Self::Cuda(name.to_owned())),
+            Some(("hip", name)) if hip::is_architecture(name) => Ok(Self::Hip(name.to_owned())),
             _ => Err(Fault::new(
                 ErrorKind::InvalidArgument,
                 format!(
@@ -75,5 +67,18 @@ impl Target {
             Self::Cuda(architecture) => cuda::compile(kernel, architecture),
             Self::Hip(architecture) => hip::compile(kernel, architecture),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_architecture_that_a_gpu_reports_is_a_target() {
+        let reported = "gfx90a:sramecc+:xnack-";
+        let target = Target::parse(&format!("hip:{reported}"));
+        assert_eq!(target.unwrap(), Target::Hip(reported.into()));
+        assert!(Target::parse("hip:gfx90a:fast").is_err());
     }
 }

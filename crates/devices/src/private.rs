@@ -1,0 +1,31 @@
+//! Code that will be run passes only through files that no other user can change.
+
+use std::path::Path;
+use std::{fs, io};
+
+/// A temporary folder that no other user can enter.
+pub(crate) fn folder() -> io::Result<tempfile::TempDir> {
+    folder_in(&std::env::temp_dir())
+}
+
+pub(crate) fn folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("anabranch-").tempdir_in(parent)
+}
+
+/// Whether it is this user's, and nobody else may write it.
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "std cannot tell who the user is")]
+pub(crate) fn is_private(metadata: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    // SAFETY: `geteuid` takes nothing and cannot fail.
+    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+}
+
+/// Elsewhere the user's cache folder is private by its inherited permissions.
+#[cfg(not(unix))]
+pub(crate) fn is_private(_: &fs::Metadata) -> bool {
+    true
+}
