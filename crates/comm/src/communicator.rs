@@ -9,9 +9,7 @@ use crate::array::Dense;
 use crate::endpoint::{Channel, Endpoint};
 use crate::operation::Reservation;
 use crate::plan::{padded, whole};
-use crate::{
-    Array, Bounds, Error, Incoming, Outgoing, Result, Traffic, Turn, View, resolve_axis, wire,
-};
+use crate::{Array, Bounds, Error, Incoming, Outgoing, Result, Turn, View, resolve_axis, wire};
 
 /// A set of ranks, as one of them sees it. Clones share one order of calls.
 #[derive(Clone)]
@@ -65,11 +63,6 @@ impl Communicator {
     /// Equal for the communicators that one call of [`progress`](Self::progress) serves.
     pub fn identity(&self) -> usize {
         Arc::as_ptr(&self.0.endpoint).addr()
-    }
-
-    /// Each member's number in the world.
-    pub fn world_ranks(&self) -> &[usize] {
-        &self.0.ranks
     }
 
     fn reserve(&self, context: u64, counter: &AtomicU64, name: &'static str) -> Reservation {
@@ -132,11 +125,6 @@ impl Communicator {
     /// Overrides `ANABRANCH_TIMEOUT` for all communicators of this rank.
     pub fn set_timeout(&self, timeout: Option<Duration>) {
         self.endpoint().set_timeout(timeout);
-    }
-
-    /// What this rank has sent so far, on all its communicators.
-    pub fn traffic(&self) -> Traffic {
-        self.endpoint().traffic()
     }
 
     /// This rank's box when `axis` of `shape` is cut into equal parts. Nothing is sent.

@@ -91,15 +91,17 @@ mod transport;
 mod wire;
 mod world;
 
+use plan::resolve_axis;
+
 pub use array::{Array, ElementType, Opaque, Output, View, ViewMut};
 pub use collective::{Journal, Op, OutputShape, Parts, Turn};
 pub use communicator::Communicator;
-pub use endpoint::Traffic;
 pub use error::{Error, ErrorKind, Result};
 pub use exit::fail_all;
 pub use in_process::{InProcess, panic_text};
 pub use no_blocking::NoBlocking;
 pub use operation::{Operation, interrupt_waits_with};
 pub use pair::{Incoming, Outgoing};
-pub use plan::{Bounds, Grouping, Layout, resolve_axis};
+pub use plan::{Bounds, Grouping, Layout};
+
 pub use world::{adopt, place_in_job, world, world_from};

@@ -21,7 +21,7 @@ impl Grouping {
     /// Groups of `size` ranks that lie `stride` apart.
     ///
     /// # Errors
-    /// Unless both are positive and their product divides `ranks`.
+    /// Unless both are positive and their product divides `ranks`, which is at most 2^24.
     #[track_caller]
     pub fn strided(ranks: usize, stride: usize, size: usize) -> Result<Self> {
         at_caller(comm::Grouping::strided(ranks, stride, Some(size))).map(Self)

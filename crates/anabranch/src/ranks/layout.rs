@@ -23,7 +23,7 @@ impl Layout {
     /// Slabs along `axis`, of which the first take the remainder.
     ///
     /// # Errors
-    /// If there is no such axis, or there are no ranks.
+    /// If there is no such axis, or `ranks` is 0 or above 2^24.
     #[track_caller]
     pub fn slabs(shape: &[usize], axis: isize, ranks: usize) -> Result<Self> {
         at_caller(comm::Layout::slabs(shape, axis, ranks)).map(Self)
@@ -32,7 +32,7 @@ impl Layout {
     /// Cuts each axis into `counts[axis]` slabs. Ranks take the blocks in row-major order.
     ///
     /// # Errors
-    /// Unless there is a positive count for each axis.
+    /// Unless there is a positive count for each axis, and there are at most 2^24 blocks.
     #[track_caller]
     pub fn blocks(shape: &[usize], counts: &[usize]) -> Result<Self> {
         at_caller(comm::Layout::blocks(shape, counts)).map(Self)

@@ -4,8 +4,8 @@
 use std::task::Poll;
 
 use anabranch_comm::{
-    Array, Communicator, ElementType, ErrorKind, InProcess, Journal, Op, Operation, Output,
-    OutputShape, Parts, Result, View,
+    Array, Communicator, ElementType, ErrorKind, Grouping, InProcess, Journal, Op, Operation,
+    Output, OutputShape, Parts, Result, View,
 };
 use fastrand::Rng;
 
@@ -40,7 +40,8 @@ fn expecting<'a>(mut operation: Operation<'a, Option<Array>>, expected: &'a [u8]
 
 /// Reserves `count` messages and collectives in one order, and starts them in one of its own.
 pub fn out_of_order(world: &Communicator, seed: u64, count: usize, longest: usize) -> Result {
-    let (world, mut rng) = (world.turn().duplicate().wait()?, Rng::with_seed(seed));
+    let everybody = Grouping::strided(world.size(), 1, None)?;
+    let (world, mut rng) = (world.turn().group(everybody).wait()?, Rng::with_seed(seed));
     let (me, size) = (world.rank(), world.size());
     let draw = |_| {
         let mut bytes = vec![0; rng.usize(..=longest) >> rng.u8(..8)];
@@ -189,7 +190,6 @@ fn journals_show_the_first_task_that_differs() {
                 tasks
                     .iter()
                     .for_each(|&task| journal.record([task], format!("task {task}")));
-                assert_eq!(journal.uncompared(), tasks.len());
                 world.turn().compare(&mut journal).wait()
             };
             submit_and_compare(&[9; 5])?;
@@ -202,15 +202,16 @@ fn journals_show_the_first_task_that_differs() {
     }
 }
 
-/// Rank 1 drops an all-reduce after `polls`, which may be in the middle of its transfers.
+/// Rank 1 drops an all-reduce after `polls` that had news, which may be in the middle of its transfers.
 pub fn abandon(world: &Communicator, polls: usize, len: usize) -> Result<anabranch_comm::Error> {
     let bytes = vec![1; len];
     let mut operation = world.turn().all_reduce(view(&bytes), Op::Add, Output::Any);
     let mut result = Ok(());
     if world.rank() == 1 {
-        let sent = |world: &Communicator| world.traffic().messages as usize;
-        while sent(world) < polls && operation.poll()?.is_pending() {
-            world.progress()?;
+        let (mut seen, mut news) = (world.progress()?, 0);
+        while news < polls && operation.poll()?.is_pending() {
+            let events = world.progress()?;
+            news += usize::from(std::mem::replace(&mut seen, events) != events);
             std::thread::yield_now();
         }
         drop((operation, world.turn()));
@@ -303,19 +304,4 @@ fn all_gather_modes_by_name() {
         );
         Ok(())
     });
-}
-
-#[test]
-fn checking_a_call_costs_a_logarithm_of_the_ranks() {
-    let job = InProcess::new(64).timeout(PATIENCE);
-    let traffic = job.run(|world| {
-        let root = world.turn().broadcast(Some(view(&[7])), 5, Output::Any);
-        root.wait().map(|_| world.traffic())
-    });
-    for traffic in traffic.unwrap().unwrap() {
-        assert!(
-            traffic.messages == 6 && traffic.bytes < 6 * 32,
-            "{traffic:?}"
-        );
-    }
 }

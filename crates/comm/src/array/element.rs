@@ -67,7 +67,7 @@ impl ElementType {
     }
 
     /// That of the Rust type, in bytes.
-    pub const fn alignment(self) -> usize {
+    pub(crate) const fn alignment(self) -> usize {
         match self {
             Self::Complex32 => align_of::<f32>(),
             Self::I64 | Self::U64 | Self::F64 | Self::Complex64 => align_of::<f64>(),

@@ -31,11 +31,6 @@ impl<D> Journal<D> {
         self.fingerprint = wire::mix(facts.into_iter().fold(self.fingerprint, wire::mix), 0);
         self.entries.push((self.fingerprint, description));
     }
-
-    /// The number of tasks since the last comparison.
-    pub fn uncompared(&self) -> usize {
-        self.entries.len()
-    }
 }
 
 impl Turn {

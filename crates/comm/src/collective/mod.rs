@@ -52,14 +52,6 @@ impl Turn {
         })
     }
 
-    /// A communicator of the same ranks, with orders of its own.
-    pub fn duplicate(self) -> Operation<'static, Communicator> {
-        self.0.start("duplicate", |call| async move {
-            call.agree(Ok(Signature::Duplicate)).await?;
-            Ok(call.communicator(0..call.size()))
-        })
-    }
-
     /// The communicator of this rank's group.
     pub fn group(self, grouping: Grouping) -> Operation<'static, Communicator> {
         self.0.start("group", |call| async move {

@@ -11,7 +11,7 @@ use crate::array::Span;
 use crate::{ElementType, Error, Result};
 
 /// How a reduction combines the ranks' values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
     /// The sum. Integers wrap, and for `bool` it is `Or`.
@@ -50,6 +50,25 @@ impl fmt::Display for Op {
     }
 }
 
+/// An [`Op`] as other ranks are told of it, so that `serde` stays out of the public interface.
+#[derive(Serialize, Deserialize)]
+pub(super) struct OpCode(u8);
+
+impl OpCode {
+    pub fn of(op: Op) -> Self {
+        Self(op as u8)
+    }
+}
+
+impl fmt::Display for OpCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let named = NAMES.get(usize::from(self.0));
+        f.write_str(named.map_or("unknown", |(_, name)| name))
+    }
+}
+
+// Hidden because `anabranch` re-exports `Op`, but not this crate's error.
+#[doc(hidden)]
 impl FromStr for Op {
     type Err = Error;
 

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::opening::without_payload;
-use super::operator::Reducer;
+use super::operator::{OpCode, Reducer};
 use super::{Signature, Turn};
 use crate::array::{Dense, Span};
 use crate::operation::Call;
@@ -28,7 +28,12 @@ impl Turn {
     ) -> Operation<'a, Option<Array>> {
         self.0.start("all_reduce", |call| {
             let operands = Operands::new(op, &input, &output, input.shape());
-            reduce(call, Signature::AllReduce(op, input.form()), operands, None)
+            reduce(
+                call,
+                Signature::AllReduce(OpCode::of(op), input.form()),
+                operands,
+                None,
+            )
         })
     }
 
@@ -46,7 +51,7 @@ impl Turn {
             let own = Some(padded(len, size, call.me()));
             reduce(
                 call,
-                Signature::ReduceScatter(op, input.form()),
+                Signature::ReduceScatter(OpCode::of(op), input.form()),
                 operands,
                 own,
             )

@@ -4,14 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Op;
+use super::operator::OpCode;
 use crate::array::Form;
 
 /// The fingerprint of a call. It is the description itself, so that a mismatch can show both sides.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Signature {
     Barrier,
-    Duplicate,
     Group(String),
     Layout,
     Compare,
@@ -21,8 +20,8 @@ pub(super) enum Signature {
     Halos { cut: Cut, widths: Vec<usize> },
     AllGather(Joining),
     AllToAll { split: usize, concat: usize },
-    AllReduce(Op, Form),
-    ReduceScatter(Op, Form),
+    AllReduce(OpCode, Form),
+    ReduceScatter(OpCode, Form),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,7 +45,6 @@ impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Barrier => write!(f, "barrier"),
-            Self::Duplicate => write!(f, "duplicate"),
             Self::Group(grouping) => write!(f, "group with {grouping}"),
             Self::Layout => write!(f, "layout"),
             Self::Compare => write!(f, "a comparison of submitted tasks"),

@@ -60,16 +60,6 @@ impl Limits {
     };
 }
 
-/// What a rank has sent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Traffic {
-    /// Messages, those that compare calls included.
-    pub messages: u64,
-    /// Their bytes, without the header of 32 that each has.
-    pub bytes: u64,
-}
-
 pub(crate) struct Endpoint {
     pub rank: usize,
     pub size: usize,
@@ -112,10 +102,6 @@ impl Endpoint {
 
     pub fn set_timeout(&self, timeout: Option<Duration>) {
         self.lock().timeout = timeout;
-    }
-
-    pub fn traffic(&self) -> Traffic {
-        self.lock().post.traffic
     }
 
     /// Fails if any rank is known to have failed.
@@ -315,6 +301,25 @@ impl Drop for Transfer<'_> {
         if let Some(id) = self.id {
             self.endpoint.abandon(self.purpose.name);
             (self.endpoint).linger(Instant::now(), |state| state.post.retire(id));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{ElementType, InProcess, Output, View};
+
+    #[test]
+    fn checking_a_call_costs_a_logarithm_of_the_ranks() {
+        let sent = InProcess::new(64).run(|world| {
+            // SAFETY: the byte is static.
+            let input = unsafe { View::new(&7, ElementType::U8, &[1], [1]) };
+            let broadcast = world.turn().broadcast(Some(input), 5, Output::Any).wait();
+            broadcast.map(|_| world.endpoint().lock().post.sent.clone())
+        });
+        for lengths in sent.unwrap().unwrap() {
+            let bytes: usize = lengths.iter().sum();
+            assert!(lengths.len() == 6 && bytes < 6 * 32, "{lengths:?}");
         }
     }
 }

@@ -15,9 +15,9 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::Limits;
 use super::letter::{Channel, Header, Kind, LETTER_BYTES};
 use super::mailbox::{Mailbox, Message};
-use super::{Limits, Traffic};
 use crate::Result;
 use crate::array::{Array, Span};
 use crate::transport::{Claim, Lane, Token, Transport};
@@ -45,7 +45,9 @@ pub(super) type Arrival = (usize, Option<Vec<u8>>);
 
 pub(super) struct Post {
     pub transport: Box<dyn Transport>,
-    pub traffic: Traffic,
+    /// The length of each message.
+    #[cfg(test)]
+    pub sent: Vec<usize>,
     limits: Limits,
     requests: Slab<Request>,
     /// How many requests each transfer still waits for.
@@ -67,7 +69,8 @@ impl Post {
     pub fn new(transport: Box<dyn Transport>, limits: Limits) -> Self {
         Self {
             transport,
-            traffic: Traffic::default(),
+            #[cfg(test)]
+            sent: Vec::new(),
             limits,
             requests: Slab::new(),
             transfers: Slab::new(),
@@ -166,8 +169,8 @@ impl Post {
         message: Span<'_>,
         transfer: TransferId,
     ) -> Result {
-        self.traffic.messages += 1;
-        self.traffic.bytes += message.len() as u64;
+        #[cfg(test)]
+        self.sent.push(message.len());
         let Limits {
             letter,
             inline,

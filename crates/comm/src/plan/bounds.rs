@@ -8,10 +8,7 @@ use crate::{Error, Result};
 pub type Bounds = Vec<Range<usize>>;
 
 /// The index of `axis` among `axes`, where -1 is the last.
-///
-/// # Errors
-/// If there is no such axis.
-pub fn resolve_axis(axis: isize, axes: usize) -> Result<usize> {
+pub(crate) fn resolve_axis(axis: isize, axes: usize) -> Result<usize> {
     let index = usize::try_from(axis).ok().or(axes.checked_add_signed(axis));
     let refused = || Error::invalid(format!("a {axes}-D array has no axis {axis}"));
     index.filter(|&index| index < axes).ok_or_else(refused)

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::MOST_RANKS;
 use crate::{Error, Result};
 
 /// A partition of ranks into groups of one size. Members are ordered by rank.
@@ -15,8 +16,12 @@ impl Grouping {
     /// Groups of `size` ranks that lie `stride` apart. The default size is `ranks / stride`.
     ///
     /// # Errors
-    /// Unless both are positive and their product divides `ranks`.
+    /// Unless both are positive and their product divides `ranks`, which is at most 2^24.
     pub fn strided(ranks: usize, stride: usize, size: Option<usize>) -> Result<Self> {
+        if ranks > MOST_RANKS {
+            let message = format!("cannot group {ranks} ranks: at most {MOST_RANKS} are possible");
+            return Err(Error::invalid(message));
+        }
         let group_size = size.unwrap_or(ranks / stride.max(1));
         let period = stride.saturating_mul(group_size);
         if ranks == 0 || !ranks.is_multiple_of(period) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Bounds, balanced, intersection, resolve_axis, whole};
+use super::{Bounds, MOST_RANKS, balanced, intersection, resolve_axis, whole};
 use crate::{Error, Result, wire};
 
 /// A box of a grid for each member of a communicator. Clones share their memory.
@@ -53,10 +53,10 @@ impl Layout {
     /// row-major order.
     ///
     /// # Errors
-    /// Unless there is a positive count for each axis.
+    /// Unless there is a positive count for each axis, and there are at most 2^24 blocks.
     pub fn blocks(shape: &[usize], counts: &[usize]) -> Result<Self> {
         let members = (counts.iter()).fold(1, |n: usize, &count| n.saturating_mul(count));
-        if counts.len() != shape.len() || !(1..=i32::MAX as usize).contains(&members) {
+        if counts.len() != shape.len() || !(1..=MOST_RANKS).contains(&members) {
             let message = format!("cannot cut a grid of shape {shape:?} into {counts:?} blocks");
             return Err(Error::invalid(message));
         }
