@@ -77,6 +77,7 @@
 //! | `collective` | the algorithms, as `async` functions that nothing wakes |
 
 mod array;
+mod bytes;
 mod collective;
 mod communicator;
 mod endpoint;

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
 use crate::array::{Array, Span};
+use crate::bytes::Bytes;
 use crate::communicator::Group;
 use crate::endpoint::{Backoff, Channel, Limits, Message, Purpose, Transfer};
 use crate::{Error, NoBlocking, Result};
@@ -122,11 +123,14 @@ impl Reservation {
         F: Future<Output = Result<T>> + Send + 'a,
     {
         let call = self.0.take().expect("only `start` takes the call");
+        let group = call.group.clone();
+        // Allocating first lets the compiler make the large state machine in its place.
+        let steps: Box<F> = Box::write(Box::new_uninit(), steps(Call { name, ..call }));
         Operation {
-            group: call.group.clone(),
+            group,
             name,
             started: false,
-            steps: Some(Box::pin(steps(Call { name, ..call }))),
+            steps: Some(Box::<F>::into_pin(steps)),
         }
     }
 }
@@ -193,7 +197,7 @@ impl Call {
     }
 
     /// The next message, whatever its length.
-    pub async fn receive_bytes(&self, from: usize) -> Result<Vec<u8>> {
+    pub async fn receive_bytes(&self, from: usize) -> Result<Bytes> {
         match self
             .group
             .endpoint
@@ -206,9 +210,12 @@ impl Call {
         }
     }
 
-    async fn collect(&self, from: usize, message: Message) -> Result<Vec<u8>> {
+    async fn collect(&self, from: usize, message: Message) -> Result<Bytes> {
         let bytes = self.or_fail(Array::scratch(message.len()))?;
         let transfer = (self.group.endpoint).accept(self.purpose(from), message, bytes.span())?;
-        transfer.done().await.map(|()| bytes.as_bytes().to_vec())
+        transfer
+            .done()
+            .await
+            .map(|()| Bytes::copy_of(bytes.as_bytes()))
     }
 }

@@ -1,17 +1,37 @@
 //! How descriptions are encoded for other ranks, and hashed alike on all of them.
 
+use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
 /// Appends `value`. No encoding is a prefix of another of the same type.
-pub(crate) fn append(bytes: Vec<u8>, value: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(value, bytes).expect("plain data can be encoded")
+#[inline]
+pub(crate) fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    postcard::serialize_with_flavor(value, Appending(bytes)).expect("plain data can be encoded");
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    append(Vec::new(), value)
+    let mut bytes = Vec::new();
+    append(&mut bytes, value);
+    bytes
+}
+
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appending<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 /// The value at the start of `bytes`, and what follows it.

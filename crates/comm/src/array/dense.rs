@@ -16,9 +16,11 @@ impl<'a> Dense<'a> {
     /// Copies nothing yet.
     #[inline]
     pub fn new(view: &View<'a>) -> Result<Self> {
-        if let Some(span) = view.span() {
-            return Ok(Self::Direct(span));
-        }
+        (view.span()).map_or_else(|| Self::staged(view), |span| Ok(Self::Direct(span)))
+    }
+
+    #[inline(never)]
+    fn staged(view: &View<'a>) -> Result<Self> {
         let staging = Array::uninitialised(view.element(), view.shape())?;
         Ok(Self::Staged(Box::new((view.clone(), staging))))
     }
@@ -54,6 +56,7 @@ impl<'a> Dense<'a> {
     }
 
     /// Makes the view hold what the span does.
+    #[inline]
     pub fn unpack(&self) {
         if let Self::Staged(staged) = self {
             staged.0.copy_from(&staged.1.view());

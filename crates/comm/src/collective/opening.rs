@@ -9,13 +9,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Signature;
 use crate::array::Span;
+use crate::bytes::Bytes;
 use crate::operation::Call;
 use crate::plan::{Role, Tree};
 use crate::{Error, Result, wire};
 
 /// A byte of flags, an encoded `Result<Signature>`, and the payload.
 pub(super) struct Position {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     /// Where the payload starts. It is `None` for an error.
     head: Option<usize>,
 }
@@ -26,6 +27,7 @@ impl Position {
     }
 
     /// Lets `append` add the payload, unless this is an error.
+    #[inline]
     pub fn contribute(&mut self, append: impl FnOnce(&mut Vec<u8>)) {
         if self.head.is_some() {
             append(&mut self.bytes);
@@ -34,7 +36,8 @@ impl Position {
 
     #[inline]
     fn new(proposal: Result<Signature>) -> Self {
-        let bytes = wire::append(Vec::with_capacity(64), &(0_u8, &proposal));
+        let mut bytes = Bytes::new();
+        wire::append(&mut bytes, &(0_u8, &proposal));
         let head = proposal.is_ok().then_some(bytes.len());
         Self { bytes, head }
     }
@@ -131,7 +134,7 @@ impl Call {
     fn merge(
         &self,
         (us, position): (usize, &mut Position),
-        (them, mut upper): (usize, Vec<u8>),
+        (them, mut upper): (usize, Bytes),
         merge: &dyn Merge,
     ) {
         let (head, lower) = (position.shared_head(&upper), &mut position.bytes);
@@ -142,12 +145,18 @@ impl Call {
             lower[0] |= upper[0];
             return merge(lower, head, &upper[head..]);
         }
-        let (first, second) = (self.rank(us.min(them)), self.rank(us.max(them)));
-        *position = Position::new(Position::proposal(&position.bytes).and_then(|lower| {
-            let upper = Position::proposal(&upper)?;
+        *position = self.dispute((us.min(them), lower), (us.max(them), &upper));
+    }
+
+    /// The position of two sides that have no signature in common.
+    #[cold]
+    fn dispute(&self, lower: (usize, &[u8]), upper: (usize, &[u8])) -> Position {
+        let (first, second) = (self.rank(lower.0), self.rank(upper.0));
+        Position::new(Position::proposal(lower.1).and_then(|lower| {
+            let upper = Position::proposal(upper.1)?;
             Err(Error::mismatch(format!(
                 "ranks disagree: rank {first} calls {lower}, but rank {second} calls {upper}"
             )))
-        }));
+        }))
     }
 }

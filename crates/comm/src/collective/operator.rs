@@ -239,6 +239,17 @@ impl Reducer {
         }
     }
 
+    /// Adds the terms of `len` elements to `terms`.
+    #[inline]
+    pub fn append(&self, elements: Span<'_>, len: usize, terms: &mut Vec<u8>) {
+        let Some(load) = self.load else {
+            return elements.append_to(terms);
+        };
+        let start = terms.len();
+        terms.resize(start + len * self.width, 0);
+        load(elements, Span::writing(&mut terms[start..]));
+    }
+
     pub fn store(&self, total: Span<'_>, elements: Span<'_>, members: usize) {
         match self.store {
             Some(store) => store(total, elements, members),

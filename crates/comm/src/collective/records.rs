@@ -46,7 +46,7 @@ fn frames(mut payload: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
 }
 
 fn append_frame(payload: &mut Vec<u8>, (count, bytes): (usize, &[u8])) {
-    *payload = wire::append(std::mem::take(payload), &(count, bytes.len()));
+    wire::append(payload, &(count, bytes.len()));
     payload.extend_from_slice(bytes);
 }
 

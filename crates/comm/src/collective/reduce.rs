@@ -87,6 +87,7 @@ impl<'a> Operands<'a> {
 }
 
 /// The result is the elements `own` of the total and then zeros, or else all of it.
+#[inline(always)]
 fn reduce<'a>(
     call: Call,
     signature: Signature,
@@ -105,14 +106,9 @@ fn reduce<'a>(
             return call.open(&mut total, &without_payload).await.map(|()| None);
         };
         input.pack();
-        let bytes = len.saturating_mul(reducer.width);
-        let small = bytes <= call.limits().small;
+        let small = len.saturating_mul(reducer.width) <= call.limits().small;
         if small {
-            total.contribute(|payload| {
-                let start = payload.len();
-                payload.resize(start + bytes, 0);
-                reducer.load(input.span(), Span::writing(&mut payload[start..]));
-            });
+            total.contribute(|payload| reducer.append(input.span(), *len, payload));
         }
         let merge = |lower: &mut Vec<u8>, start: usize, upper: &[u8]| {
             let lower = Span::writing(&mut lower[start..]);

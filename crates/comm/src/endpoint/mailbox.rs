@@ -7,13 +7,14 @@ use smallvec::SmallVec;
 
 use super::Channel;
 use super::post::PieceId;
+use crate::bytes::Bytes;
 
 /// A sender and its channel.
 type Address = (usize, Channel);
 
 /// A message that has arrived, or been announced.
 pub(crate) enum Message {
-    Inline(Vec<u8>),
+    Inline(Bytes),
     Announced { len: usize, pieces: Vec<PieceId> },
 }
 
@@ -23,7 +24,7 @@ pub(super) struct Mailbox {
     newest: Option<(Address, Message)>,
     older: FxHashMap<Address, SmallVec<[Message; 1]>>,
     /// The start of each sender's current message.
-    unfinished: FxHashMap<usize, Vec<u8>>,
+    unfinished: FxHashMap<usize, Bytes>,
 }
 
 impl Message {
@@ -40,7 +41,7 @@ impl Mailbox {
     pub fn begin(&mut self, from: usize, part: &[u8]) {
         self.unfinished
             .entry(from)
-            .or_default()
+            .or_insert_with(Bytes::new)
             .extend_from_slice(part);
     }
 
@@ -53,7 +54,7 @@ impl Mailbox {
             bytes.extend_from_slice(last);
             return Message::Inline(bytes);
         }
-        Message::Inline(last.to_vec())
+        Message::Inline(Bytes::copy_of(last))
     }
 
     #[inline]

@@ -105,6 +105,7 @@ impl Endpoint {
     }
 
     /// Fails if any rank is known to have failed.
+    #[inline]
     pub fn check_job(&self) -> Result {
         self.lock().check_job()
     }

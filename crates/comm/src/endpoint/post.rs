@@ -25,8 +25,10 @@ use crate::transport::{Claim, Lane, Token, Transport};
 pub(super) type TransferId = usize;
 pub(super) type PieceId = usize;
 
+/// The receive of the next letter, which has no entry among the requests.
+const LETTERBOX: Token = Token::MAX;
+
 enum Request {
-    Letterbox,
     Letter(Vec<u8>, Option<TransferId>),
     Piece(TransferId),
     Discard(Array),
@@ -98,7 +100,7 @@ impl Post {
 
     /// Whether only the letterbox is open.
     pub fn is_quiet(&self) -> bool {
-        self.requests.len() == usize::from(self.listening) && self.pieces.is_empty()
+        self.requests.is_empty() && self.pieces.is_empty()
     }
 
     /// Whether data is in flight that may move only while we poll.
@@ -272,26 +274,26 @@ impl Post {
             // SAFETY: the letterbox is never resized, and is read only once the request completes.
             let into = unsafe { Span::writing(&mut self.letterbox).detached() };
             // SAFETY: as above.
-            self.start(Request::Letterbox, |transport, token| unsafe {
-                transport.receive_letter(into, token)
-            })?;
+            unsafe { self.transport.receive_letter(into, LETTERBOX) }?;
             self.listening = true;
         }
         let outcome = self.transport.completed(&mut self.tokens);
         let happened = !self.tokens.is_empty();
         while let Some(token) = self.tokens.pop() {
-            self.complete(token);
+            match token {
+                LETTERBOX => self.listening = false,
+                _ => self.complete(token),
+            }
         }
         outcome?;
         if !self.listening {
             *arrival = Some(self.open_letter()?);
         }
-        Ok(self.claim_pieces()? || happened)
+        Ok((!self.unclaimed.is_empty() && self.claim_pieces()?) || happened)
     }
 
     fn complete(&mut self, token: Token) {
         match self.requests.remove(token) {
-            Request::Letterbox => self.listening = false,
             Request::Letter(_letter, Some(transfer)) => self.transfers[transfer] -= 1,
             Request::Piece(transfer) => {
                 self.transfers[transfer] -= 1;
@@ -341,10 +343,8 @@ impl Post {
         Ok((from, None))
     }
 
+    #[inline(never)]
     fn claim_pieces(&mut self) -> Result<bool> {
-        if self.unclaimed.is_empty() {
-            return Ok(false);
-        }
         let mut claimed = SmallVec::<[PieceId; 4]>::new();
         for (&from, queue) in &mut self.unclaimed {
             while let Some(&id) = queue.front()

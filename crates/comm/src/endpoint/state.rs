@@ -80,11 +80,16 @@ impl State {
     /// Fails if this rank has stopped.
     #[inline]
     pub fn check(&self) -> Result {
-        match (self.phase, self.failure()) {
-            (Phase::Running, _) => Ok(()),
-            (_, Some(error)) => Err(error.clone()),
-            (_, None) => Err(Error::invalid(format!("rank {} has ended", self.rank()))),
+        match self.phase {
+            Phase::Running => Ok(()),
+            _ => Err(self.why_stopped()),
         }
+    }
+
+    #[cold]
+    fn why_stopped(&self) -> Error {
+        let ended = || Error::invalid(format!("rank {} has ended", self.rank()));
+        self.failure().cloned().unwrap_or_else(ended)
     }
 
     /// As `check`, but stops if any rank is known to have failed.
@@ -108,11 +113,15 @@ impl State {
     }
 
     /// Turns an error of the transport into this rank's failure.
+    #[inline]
     pub fn or_fail<T>(&mut self, result: Result<T>) -> Result<T> {
-        result.map_err(|error| {
-            let message = format!("rank {}: {error}", self.rank());
-            self.fail(Error::new(error.kind(), message))
-        })
+        result.map_err(|error| self.fail_here(error))
+    }
+
+    #[cold]
+    fn fail_here(&mut self, error: Error) -> Error {
+        let message = format!("rank {}: {error}", self.rank());
+        self.fail(Error::new(error.kind(), message))
     }
 
     pub fn stop(&mut self) {
@@ -143,26 +152,37 @@ impl State {
     #[inline]
     pub fn is_gone(&mut self, peer: usize) -> Result<bool> {
         if !self.peers[peer].acquainted {
-            self.note_letter_to(peer);
-            let sent = self.post.send_notice(peer, &wire::encode(&Notice::Hello));
-            self.or_fail(sent)?;
+            self.say_hello(peer)?;
         }
         Ok(self.peers[peer].gone)
     }
 
+    #[cold]
+    fn say_hello(&mut self, peer: usize) -> Result {
+        self.note_letter_to(peer);
+        let sent = self.post.send_notice(peer, &wire::encode(&Notice::Hello));
+        self.or_fail(sent)
+    }
+
     #[inline]
     fn read(&mut self, (from, notice): Arrival) -> Result {
-        self.peers
-            .get_mut(from)
-            .ok_or_else(wire::garbled)?
-            .acquainted = true;
-        if let Some(body) = notice
-            && let (Notice::Farewell(cause), _) = wire::decode(&body)?
-        {
+        let peer = self.peers.get_mut(from).ok_or_else(wire::garbled)?;
+        peer.acquainted = true;
+        if let Some(body) = notice {
+            self.read_notice(from, &body)?;
+        }
+        if self.phase == Phase::Stopped {
+            self.bid_farewell(from);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn read_notice(&mut self, from: usize, body: &[u8]) -> Result {
+        if let (Notice::Farewell(cause), _) = wire::decode(body)? {
             self.peers[from].gone = true;
             self.failure = (self.failure.take()).or(cause.map(|error| (error, Instant::now())));
         }
-        self.bid_farewell(from);
         Ok(())
     }
 

@@ -44,6 +44,7 @@ impl Wait {
     }
 
     /// The error of a wait whose peer has said farewell.
+    #[cold]
     pub fn forsaken(&self, state: &mut State) -> Error {
         let (peer, rank, what) = (self.purpose.peer, state.rank(), self.describe());
         let message = format!("rank {peer} ended while rank {rank} was waiting {what}");
@@ -52,6 +53,7 @@ impl Wait {
     }
 
     /// The rank that runs out of time first may wait for one that waits too, so each adds its part.
+    #[cold]
     fn explained(&self, state: &State, error: Error) -> Error {
         if error.kind() != ErrorKind::TimedOut {
             return error;
@@ -64,13 +66,18 @@ impl Wait {
     }
 
     /// Called whenever the wait has to go on.
+    #[inline]
     pub fn check(&mut self, state: &mut State) -> Result {
         state
             .check()
             .map_err(|error| self.explained(state, error))?;
-        if !std::mem::replace(&mut self.checked, true) {
-            return Ok(());
+        match std::mem::replace(&mut self.checked, true) {
+            false => Ok(()),
+            true => self.check_clock(state),
         }
+    }
+
+    fn check_clock(&mut self, state: &mut State) -> Result {
         let now = Instant::now();
         let waited = now - *self.since.get_or_insert(now);
         if waited < state.timeout.unwrap_or(WARN_AFTER) {

@@ -216,6 +216,7 @@ impl<H: Handle> Connection<H> {
         (allowed != 0).then_some(&self.api).ok_or_else(refused)
     }
 
+    #[inline]
     fn start(&mut self, token: Token, start: impl FnOnce(&Api<H>, &mut H) -> Result) -> Result {
         let mut request = H::default();
         start(self.api()?, &mut request)?;
