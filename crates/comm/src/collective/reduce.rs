@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::opening::without_payload;
-use super::operator::Reducer;
+use super::operator::{OpCode, Reducer};
 use super::{Signature, Turn};
 use crate::array::{Dense, Span};
 use crate::operation::Call;
@@ -28,7 +28,12 @@ impl Turn {
     ) -> Operation<'a, Option<Array>> {
         self.0.start("all_reduce", |call| {
             let operands = Operands::new(op, &input, &output, input.shape());
-            reduce(call, Signature::AllReduce(op, input.form()), operands, None)
+            reduce(
+                call,
+                Signature::AllReduce(OpCode::of(op), input.form()),
+                operands,
+                None,
+            )
         })
     }
 
@@ -46,7 +51,7 @@ impl Turn {
             let own = Some(padded(len, size, call.me()));
             reduce(
                 call,
-                Signature::ReduceScatter(op, input.form()),
+                Signature::ReduceScatter(OpCode::of(op), input.form()),
                 operands,
                 own,
             )
@@ -82,6 +87,7 @@ impl<'a> Operands<'a> {
 }
 
 /// The result is the elements `own` of the total and then zeros, or else all of it.
+#[inline(always)]
 fn reduce<'a>(
     call: Call,
     signature: Signature,
@@ -100,14 +106,9 @@ fn reduce<'a>(
             return call.open(&mut total, &without_payload).await.map(|()| None);
         };
         input.pack();
-        let bytes = len.saturating_mul(reducer.width);
-        let small = bytes <= call.limits().small;
+        let small = len.saturating_mul(reducer.width) <= call.limits().small;
         if small {
-            total.contribute(|payload| {
-                let start = payload.len();
-                payload.resize(start + bytes, 0);
-                reducer.load(input.span(), Span::writing(&mut payload[start..]));
-            });
+            total.contribute(|payload| reducer.append(input.span(), *len, payload));
         }
         let merge = |lower: &mut Vec<u8>, start: usize, upper: &[u8]| {
             let lower = Span::writing(&mut lower[start..]);

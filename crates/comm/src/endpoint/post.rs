@@ -15,9 +15,9 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::Limits;
 use super::letter::{Channel, Header, Kind, LETTER_BYTES};
 use super::mailbox::{Mailbox, Message};
-use super::{Limits, Traffic};
 use crate::Result;
 use crate::array::{Array, Span};
 use crate::transport::{Claim, Lane, Token, Transport};
@@ -25,8 +25,10 @@ use crate::transport::{Claim, Lane, Token, Transport};
 pub(super) type TransferId = usize;
 pub(super) type PieceId = usize;
 
+/// The receive of the next letter, which has no entry among the requests.
+const LETTERBOX: Token = Token::MAX;
+
 enum Request {
-    Letterbox,
     Letter(Vec<u8>, Option<TransferId>),
     Piece(TransferId),
     Discard(Array),
@@ -45,7 +47,9 @@ pub(super) type Arrival = (usize, Option<Vec<u8>>);
 
 pub(super) struct Post {
     pub transport: Box<dyn Transport>,
-    pub traffic: Traffic,
+    /// The length of each message.
+    #[cfg(test)]
+    pub sent: Vec<usize>,
     limits: Limits,
     requests: Slab<Request>,
     /// How many requests each transfer still waits for.
@@ -67,7 +71,8 @@ impl Post {
     pub fn new(transport: Box<dyn Transport>, limits: Limits) -> Self {
         Self {
             transport,
-            traffic: Traffic::default(),
+            #[cfg(test)]
+            sent: Vec::new(),
             limits,
             requests: Slab::new(),
             transfers: Slab::new(),
@@ -95,7 +100,7 @@ impl Post {
 
     /// Whether only the letterbox is open.
     pub fn is_quiet(&self) -> bool {
-        self.requests.len() == usize::from(self.listening) && self.pieces.is_empty()
+        self.requests.is_empty() && self.pieces.is_empty()
     }
 
     /// Whether data is in flight that may move only while we poll.
@@ -166,8 +171,8 @@ impl Post {
         message: Span<'_>,
         transfer: TransferId,
     ) -> Result {
-        self.traffic.messages += 1;
-        self.traffic.bytes += message.len() as u64;
+        #[cfg(test)]
+        self.sent.push(message.len());
         let Limits {
             letter,
             inline,
@@ -269,26 +274,26 @@ impl Post {
             // SAFETY: the letterbox is never resized, and is read only once the request completes.
             let into = unsafe { Span::writing(&mut self.letterbox).detached() };
             // SAFETY: as above.
-            self.start(Request::Letterbox, |transport, token| unsafe {
-                transport.receive_letter(into, token)
-            })?;
+            unsafe { self.transport.receive_letter(into, LETTERBOX) }?;
             self.listening = true;
         }
         let outcome = self.transport.completed(&mut self.tokens);
         let happened = !self.tokens.is_empty();
         while let Some(token) = self.tokens.pop() {
-            self.complete(token);
+            match token {
+                LETTERBOX => self.listening = false,
+                _ => self.complete(token),
+            }
         }
         outcome?;
         if !self.listening {
             *arrival = Some(self.open_letter()?);
         }
-        Ok(self.claim_pieces()? || happened)
+        Ok((!self.unclaimed.is_empty() && self.claim_pieces()?) || happened)
     }
 
     fn complete(&mut self, token: Token) {
         match self.requests.remove(token) {
-            Request::Letterbox => self.listening = false,
             Request::Letter(_letter, Some(transfer)) => self.transfers[transfer] -= 1,
             Request::Piece(transfer) => {
                 self.transfers[transfer] -= 1;
@@ -338,10 +343,8 @@ impl Post {
         Ok((from, None))
     }
 
+    #[inline(never)]
     fn claim_pieces(&mut self) -> Result<bool> {
-        if self.unclaimed.is_empty() {
-            return Ok(false);
-        }
         let mut claimed = SmallVec::<[PieceId; 4]>::new();
         for (&from, queue) in &mut self.unclaimed {
             while let Some(&id) = queue.front()
