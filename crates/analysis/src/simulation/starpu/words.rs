@@ -1,5 +1,7 @@
 //! What StarPU's files have in common: words between white space, and comments from `#` on.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -11,8 +13,14 @@ pub(super) fn read<T>(
     path: &Path,
     parse: impl FnOnce(&str) -> Result<T, String>,
 ) -> Result<T, Error> {
-    let parsed = match std::fs::read(path).as_deref() {
+    const MOST_BYTES: u64 = 16 << 20;
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+    let parsed = match read.map(|_| &bytes[..]) {
         Err(error) => Err(format!("cannot read: {error}")),
+        Ok(bytes) if bytes.len() as u64 > MOST_BYTES => {
+            Err(format!("the file has over {} MiB", MOST_BYTES >> 20))
+        }
         Ok(bytes) if bytes.contains(&0) => Err("the file is not UTF-8 text".into()),
         Ok(bytes) => parse(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}')),
     };
@@ -60,4 +68,10 @@ impl Word<'_> {
         let (line, text) = (self.line, quoted(self.text));
         format!("line {line}: expected {what}, but found {text}")
     }
+}
+
+#[test]
+fn an_endless_file_is_refused() {
+    let error = read("/dev/zero".as_ref(), |_| Ok(())).unwrap_err();
+    assert!(error.to_string().ends_with("over 16 MiB"), "{error}");
 }
