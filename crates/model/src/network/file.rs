@@ -254,15 +254,18 @@ impl Samples {
 
 /// At most `most` bytes, so that a device or a huge file cannot fill the memory.
 pub(super) fn read_bytes(path: &Path, most: u64) -> Result<Vec<u8>, ModelError> {
-    let mut bytes = Vec::new();
-    (File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes)))
-        .map_err(ModelError::new)?;
-    require!(!bytes.is_empty(), "the file is empty");
+    let file = File::open(path).map_err(ModelError::new)?;
+    let (mut bytes, length) = (Vec::new(), file.metadata().map_err(ModelError::new)?.len());
+    if length <= most {
+        (bytes.try_reserve_exact(length as usize)).map_err(ModelError::new)?;
+        (file.take(most + 1).read_to_end(&mut bytes)).map_err(ModelError::new)?;
+    }
     require!(
-        bytes.len() as u64 <= most,
+        length.max(bytes.len() as u64) <= most,
         "the file has over {} MiB, which is too large for a model",
         most >> 20
     );
+    require!(!bytes.is_empty(), "the file is empty");
     Ok(bytes)
 }
 
@@ -283,7 +286,6 @@ fn read<T: DeserializeOwned>(path: &Path, format: &str) -> Result<T, ModelError>
         bytes.trim_ascii_start().starts_with(b"{"),
         "this is not a file of {format}"
     );
-    let damaged = |why| ModelError::new(format_args!("the file is damaged: {why}"));
     let parsed = serde_json::from_slice::<Envelope<T>>(bytes);
     let (found, version) = match &parsed {
         Ok(envelope) => (envelope.format.clone(), envelope.version),
@@ -296,6 +298,16 @@ fn read<T: DeserializeOwned>(path: &Path, format: &str) -> Result<T, ModelError>
         "the file has version {version}, and this Anabranch reads version {VERSION}"
     );
     Ok(parsed.map_err(damaged)?.content)
+}
+
+/// The parser quotes what it did not expect, however long that is.
+fn damaged(error: serde_json::Error) -> ModelError {
+    const LONGEST: usize = 300;
+    let (why, line, column) = (error.to_string(), error.line(), error.column());
+    ModelError::new(match why.len() {
+        ..=LONGEST => format!("the file is damaged: {why}"),
+        _ => format!("the file is damaged: {why:.LONGEST$}... at line {line} column {column}"),
+    })
 }
 
 fn text(format: &str, content: impl Serialize) -> Result<String, ModelError> {

@@ -269,3 +269,16 @@ fn a_pickle_that_is_not_such_weights_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_huge_file_is_refused_unread_and_a_huge_name_is_cut_short() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 36).unwrap();
+    let error = Network::read_all(file.path()).unwrap_err().to_string();
+    assert!(error.contains("over 128 MiB"), "{error}");
+    let error = read(SAMPLE.replacen("library", &"x".repeat(10_000), 1)).unwrap_err();
+    assert!(
+        error.len() < 500 && error.contains("xx... at line"),
+        "{error}"
+    );
+}
