@@ -1,6 +1,6 @@
 //! Timing tables: a row for each case and variant, whose other columns are the features.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use anabranch_formats::{Error, Records};
@@ -53,6 +53,12 @@ impl Timings {
             is_time(name) || plain(name) == VARIANT
         })?;
         let names: Vec<_> = records.names().iter().map(|name| plain(name)).collect();
+        let is_reserved = |name: &str| NOT_FEATURES.contains(&name) || is_time(name);
+        let mut reserved = BTreeSet::new();
+        if let Some(name) = (names.iter()).find(|name| is_reserved(name) && !reserved.insert(*name))
+        {
+            return Err(records.error(None, format!("two columns stand for {name:?}")));
+        }
         let find = |wanted: &str| names.iter().position(|name| *name == plain(wanted));
         let require = |wanted: &str| find(wanted).ok_or_else(|| missing(&records, wanted));
         let time = (TIMES.iter()).find_map(|&(name, unit)| Some((find(name)?, unit)));
@@ -62,9 +68,8 @@ impl Timings {
             (self.ignore.iter().map(|name| require(name))).collect::<Result<_, _>>()?;
         let is_feature = |&column: &usize| {
             let name = &*names[column];
-            let is_reserved =
-                NOT_FEATURES.contains(&name) || is_time(name) || name.starts_with("split_");
-            !is_reserved && !ignored.contains(&column) && split != Some(column)
+            let is_split = name.starts_with("split_") || split == Some(column);
+            !(is_reserved(name) || is_split || ignored.contains(&column))
         };
         let table = Table {
             variant: require(VARIANT)?,
@@ -119,6 +124,7 @@ impl Table {
                      if it is not a feature, leave it out with --ignore"
                 )));
             }
+            self.check_spelling(column)?;
             for category in categories {
                 names.push(format!("{name}={category}"));
                 let category = Some(category.to_owned());
@@ -166,6 +172,7 @@ impl Table {
         features: &[Feature],
     ) -> Result<Samples, Error> {
         self.check_categories(features)?;
+        self.check_spelling(self.variant)?;
         let numeric = features.iter().filter(|f| f.category.is_none());
         let numeric: Vec<_> = [self.time.0]
             .into_iter()
@@ -193,6 +200,22 @@ impl Table {
                 .map_err(|error| self.records.error(Some(row), error))?;
         }
         Ok(samples)
+    }
+
+    /// A slip in one cell would otherwise make a variant or a category of its own.
+    fn check_spelling(&self, column: usize) -> Result<(), Error> {
+        let (name, mut seen) = (&self.records.names()[column], HashMap::new());
+        for (row, cell) in self.used_cells(column) {
+            let cause = match *seen.entry(gist(cell)).or_insert(cell) {
+                _ if cell.contains(char::is_control) => "has a control character".into(),
+                earlier if earlier == cell => continue,
+                earlier => format!(
+                    "is so like {earlier:?} that they may be one: spell them alike, or further apart"
+                ),
+            };
+            return Err((self.records).error(Some(row), format!("in {name:?}, {cell:?} {cause}")));
+        }
+        Ok(())
     }
 
     fn check_categories(&self, features: &[Feature]) -> Result<(), Error> {
@@ -247,6 +270,19 @@ fn in_part(records: &Records, column: usize, part: &str) -> Result<Vec<bool>, Er
 fn missing(records: &Records, name: &str) -> Error {
     let names = &records.names()[..records.names().len().min(40)];
     records.error(None, format!("there is no column {name:?} among {names:?}"))
+}
+
+/// Without what typing leaves to chance: case, spaces, full-width letters and a final stop.
+fn gist(text: &str) -> String {
+    let narrow = |c: char| match c {
+        '！'..='～' => char::from((u32::from(c) - 0xfee0) as u8),
+        _ => c,
+    };
+    let symbols = text
+        .trim_end_matches(['.', ','])
+        .chars()
+        .filter(|c| !c.is_whitespace());
+    symbols.map(narrow).flat_map(char::to_lowercase).collect()
 }
 
 /// So that `Time (ms)` is `time_ms`.

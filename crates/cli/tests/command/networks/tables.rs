@@ -65,7 +65,32 @@ fn a_table_reads_the_same_however_it_was_saved() {
 fn a_mistake_in_a_table_is_named_with_its_line() {
     let desk = Desk::new();
     let table = timings();
-    let edits: [(&str, &str, &[&str]); 14] = [
+    let edits: [(&str, &str, &[&str]); 19] = [
+        (
+            "10,random,radix",
+            "10,random,Radix.",
+            &["\"radix\" is so like \"Radix.\""],
+        ),
+        (
+            "10,random,radix",
+            "10,RANDOM,radix",
+            &["line 3", "\"RANDOM\" is so like \"random\""],
+        ),
+        (
+            "10,random,radix",
+            "10,ｒan dom,radix",
+            &["line 3", "so like"],
+        ),
+        (
+            "10,random,radix",
+            "10,\x1b[1m,radix",
+            &["line 3", "control character"],
+        ),
+        (
+            "solver",
+            "Time (ms)",
+            &["two columns stand for \"time_ms\""],
+        ),
         (
             "time_ms",
             "duration",
