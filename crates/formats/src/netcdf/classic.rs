@@ -1,50 +1,68 @@
-//! Reading boxes of a classic file by runs of bytes. `netcdf-reader` parses the header, but goes
-//! through part of a row value by value, which takes ten times as long.
+//! Where the values of a classic file are, and reading boxes of them by runs of bytes.
 
 use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use netcdf_reader::classic::data::compute_record_stride;
-use netcdf_reader::{NcFile, NcFormat};
-
-use super::guard::{guarded, require_length};
-use super::{Kind, Variable};
+use super::guard::require_length;
+use super::parse::{self, Header};
+use super::{Attributes, Variable, Version};
 use crate::error::Fault;
 
 pub(super) struct Classic {
     file: File,
+    starts: Vec<u64>,
     record_bytes: u64,
 }
 
 impl Classic {
-    /// None for NetCDF-4. The reader has checked that the records are whole, but not the rest.
-    pub fn of(header: &NcFile, file: File, length: u64) -> Result<Option<Self>, Fault> {
-        if matches!(header.format(), NcFormat::Nc4 | NcFormat::Nc4Classic) {
-            return Ok(None);
+    /// None if `file` is of another format. Otherwise it is then ready for [`Self::open`].
+    pub fn version(mut file: &File) -> Option<Version> {
+        let mut start = [0; 4];
+        file.read_exact(&mut start).ok()?;
+        (Version::ALL.into_iter()).find(|&version| start == version.signature())
+    }
+
+    /// Checks that every value is within the file's `length`.
+    pub fn open(
+        file: File,
+        version: Version,
+        length: u64,
+    ) -> Result<(Self, Attributes, Vec<Variable>), Fault> {
+        let mut header = parse::header(&file, version)?;
+        let in_records =
+            || (header.variables.iter().zip(&header.starts)).filter(|v| has_records(v.0));
+        let record_bytes = match Vec::from_iter(in_records().map(|v| run_bytes(v.0)))[..] {
+            [only] => only,
+            ref all => (all.iter().map(|bytes| bytes.div_ceil(4).saturating_mul(4)))
+                .fold(0, u64::saturating_add),
+        };
+        let records = header.records.unwrap_or_else(|| {
+            let first = in_records().map(|v| *v.1).min();
+            first.map_or(0, |first| length.saturating_sub(first) / record_bytes)
+        });
+        require_room(&header, records, record_bytes, length)?;
+        for variable in header.variables.iter_mut().filter(|v| has_records(v)) {
+            variable.dimensions[0].length = records as usize;
         }
-        let (end, record_bytes) = guarded(|| {
-            let mut end = 0;
-            for variable in header.variables()?.iter().filter(|v| !v.is_record_var) {
-                let bytes =
-                    (variable.num_elements()?).saturating_mul(variable.dtype.size()? as u64);
-                end = variable.data_offset.saturating_add(bytes).max(end);
-            }
-            Ok((end, compute_record_stride(header.variables()?)?))
-        })?;
-        require_length(end, length)?;
-        Ok(Some(Self { file, record_bytes }))
+        let classic = Self {
+            file,
+            starts: header.starts,
+            record_bytes,
+        };
+        Ok((classic, header.attributes, header.variables))
     }
 
     /// Gives `take` the stored numbers in `bounds`, some at a time. The box is not empty.
     pub fn read(
         &self,
-        (variable, start): (&Variable, u64),
+        (index, variable): (usize, &Variable),
         bounds: &[Range<usize>],
         take: &mut dyn FnMut(&[f64]),
     ) -> Result<(), Fault> {
         const MOST_AT_ONCE: usize = 1 << 13;
-        let (size, decode) = decoder(variable.kind);
+        let (size, decode) = variable.kind.decoder();
         let (mut strides, mut stride) = (vec![0; bounds.len()], size as u64);
         // The last axes lie together, up to the first that is cut. The others are stepped through.
         let (mut run, mut stepped, mut is_together) = (1, bounds.len(), true);
@@ -62,7 +80,7 @@ impl Classic {
         }
         let (mut bytes, mut numbers) = (vec![0; run.min(MOST_AT_ONCE) * size], Vec::new());
         for mut rest in 0..bounds[..stepped].iter().map(Range::len).product() {
-            let mut offset = start;
+            let mut offset = self.starts[index];
             for (position, range) in bounds.iter().enumerate().rev() {
                 let count = if position < stepped { range.len() } else { 1 };
                 let index = (range.start + rest % count) as u64;
@@ -89,33 +107,39 @@ impl Classic {
     }
 }
 
-type Decode = fn(&[u8], &mut Vec<f64>);
+fn has_records(variable: &Variable) -> bool {
+    (variable.dimensions.first()).is_some_and(|axis| axis.is_unlimited)
+}
 
-/// The bytes of one value, and how to append values.
-fn decoder(kind: Kind) -> (usize, Decode) {
-    macro_rules! of {
-        ($number:ty) => {
-            (size_of::<$number>(), |bytes, out| {
-                out.extend(
-                    bytes
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|&word| <$number>::from_be_bytes(word) as f64),
-                );
-            })
-        };
+/// Of the values that lie together: those of one record, or all.
+fn run_bytes(variable: &Variable) -> u64 {
+    let fixed = variable.dimensions.iter().filter(|axis| !axis.is_unlimited);
+    (fixed.map(|axis| axis.length as u64))
+        .fold(variable.kind.decoder().0 as u64, u64::saturating_mul)
+}
+
+fn require_room(
+    header: &Header,
+    records: u64,
+    record_bytes: u64,
+    length: u64,
+) -> Result<(), Fault> {
+    let (mut first, mut end, mut total) = (u64::MAX, 0, 0_u64);
+    for (variable, &start) in header.variables.iter().zip(&header.starts) {
+        let (runs, bytes) = (
+            if has_records(variable) { records } else { 1 },
+            run_bytes(variable),
+        );
+        if let Some(earlier) = runs.checked_sub(1) {
+            let last = start.saturating_add(earlier.saturating_mul(record_bytes));
+            (first, end) = (first.min(start), end.max(last.saturating_add(bytes)));
+            total = total.saturating_add(runs.saturating_mul(bytes));
+        }
     }
-    match kind {
-        Kind::I8 => of!(i8),
-        Kind::U8 | Kind::Text => of!(u8),
-        Kind::I16 => of!(i16),
-        Kind::U16 => of!(u16),
-        Kind::I32 => of!(i32),
-        Kind::U32 => of!(u32),
-        Kind::I64 => of!(i64),
-        Kind::U64 => of!(u64),
-        Kind::F32 => of!(f32),
-        Kind::F64 => of!(f64),
+    require_length(end, length)?;
+    // Variables that shared bytes would give each other's values, and more than the file holds.
+    match first >= header.bytes && total <= end.saturating_sub(first) {
+        true => Ok(()),
+        false => Err(Fault::malformed("the file is damaged: its parts overlap")),
     }
 }

@@ -1,5 +1,13 @@
 //! What a file says about its contents.
 
+/// NetCDF's own limit.
+pub(super) const MOST_NAME_BYTES: usize = 256;
+/// Of one variable, as in HDF5.
+pub(super) const MOST_DIMENSIONS: usize = 32;
+pub(super) const MOST_VARIABLES: usize = 1 << 14;
+
+type Decode = fn(&[u8], &mut Vec<f64>);
+
 /// The type in which values are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the numbers are named as Rust's are")]
@@ -37,6 +45,35 @@ impl Kind {
             Self::U64 => (u64::MAX - 1) as f64,
             Self::F32 | Self::F64 => 9.969_209_968_386_869e36,
             Self::Text => 0.0,
+        }
+    }
+
+    /// The bytes of one value in a classic file, and how to append values.
+    pub(super) fn decoder(self) -> (usize, Decode) {
+        macro_rules! of {
+            ($number:ty) => {
+                (size_of::<$number>(), |bytes, out| {
+                    out.extend(
+                        bytes
+                            .as_chunks()
+                            .0
+                            .iter()
+                            .map(|&word| <$number>::from_be_bytes(word) as f64),
+                    );
+                })
+            };
+        }
+        match self {
+            Self::I8 => of!(i8),
+            Self::U8 | Self::Text => of!(u8),
+            Self::I16 => of!(i16),
+            Self::U16 => of!(u16),
+            Self::I32 => of!(i32),
+            Self::U32 => of!(u32),
+            Self::I64 => of!(i64),
+            Self::U64 => of!(u64),
+            Self::F32 => of!(f32),
+            Self::F64 => of!(f64),
         }
     }
 }

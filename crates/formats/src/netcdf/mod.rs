@@ -20,8 +20,10 @@
 
 mod classic;
 mod guard;
+mod hdf5;
 mod header;
 mod packing;
+mod parse;
 mod plan;
 mod read;
 mod write;

@@ -1,6 +1,7 @@
 //! From stored numbers to what they mean: CF's missing values and packing.
 
 use super::{Kind, Value, Variable};
+use crate::error::{ErrorKind, Fault};
 
 const ATTRIBUTES: [&str; 9] = [
     "_FillValue",
@@ -28,6 +29,9 @@ impl Variable {
     }
 }
 
+/// Every value is compared with each.
+const MOST_MARKS: usize = 32;
+
 pub(super) struct Packing {
     missing: Vec<f64>,
     /// What a negative stored number lacks, in a signed type that is marked as unsigned.
@@ -44,6 +48,11 @@ impl Packing {
         let is_unsigned =
             (attributes.text("_Unsigned")).is_some_and(|t| t.eq_ignore_ascii_case("true"));
         let everything = [f64::NEG_INFINITY, f64::INFINITY];
+        // One that cannot be read must not pass for one that is absent.
+        let number_or = |name, absent| match attributes.get(name) {
+            Some(_) => attributes.number(name).unwrap_or(f64::NAN),
+            None => absent,
+        };
         let mut packing = Self {
             missing: attributes.numbers("_FillValue"),
             wrap: match kind {
@@ -54,8 +63,8 @@ impl Packing {
             },
             valid_stored: everything,
             valid_unpacked: everything,
-            scale: attributes.number("scale_factor").unwrap_or(1.0),
-            offset: attributes.number("add_offset").unwrap_or(0.0),
+            scale: number_or("scale_factor", 1.0),
+            offset: number_or("add_offset", 0.0),
         };
         // Bytes have too few values to spare one unasked.
         if packing.missing.is_empty() && !matches!(kind, Kind::I8 | Kind::U8) && !is_unsigned {
@@ -90,6 +99,18 @@ impl Packing {
             }
         }
         packing
+    }
+
+    /// Refuses what would turn every value into nonsense, or take too long.
+    pub fn check(&self, name: &str) -> Result<(), Fault> {
+        if self.missing.len() > MOST_MARKS {
+            let cause = format!("{name:?} has over {MOST_MARKS} marks for missing values");
+            return Err(Fault::new(ErrorKind::TooLarge, cause));
+        } else if !(self.scale.is_finite() && self.offset.is_finite()) {
+            let cause = format!("the scale_factor or add_offset of {name:?} is not a number");
+            return Err(Fault::malformed(cause));
+        }
+        Ok(())
     }
 
     fn is_packed(&self) -> bool {

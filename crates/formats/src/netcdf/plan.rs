@@ -1,5 +1,8 @@
 //! The header of a classic file, and where each value lies.
 
+use std::collections::HashSet;
+
+use super::parse::{ATTRIBUTES, DIMENSIONS, VARIABLES};
 use super::{Attributes, Dimension, Kind, Value, Variable};
 
 /// The classic formats, each of which holds more than the one before.
@@ -11,6 +14,14 @@ pub enum Version {
     Offset64 = 2,
     /// CDF-5.
     Data64 = 5,
+}
+
+impl Version {
+    pub(super) const ALL: [Self; 3] = [Self::Classic, Self::Offset64, Self::Data64];
+
+    pub(super) fn signature(self) -> [u8; 4] {
+        [b'C', b'D', b'F', self as u8]
+    }
 }
 
 /// Why variables cannot share a classic file.
@@ -111,8 +122,10 @@ impl Plan {
             _ => in_records.iter().map(|place| place.padded_bytes()).sum(),
         };
         let records = in_records.iter().find_map(|place| place.records);
-        let versions = [Version::Classic, Version::Offset64, Version::Data64];
-        for version in versions.into_iter().filter(|&version| version >= oldest) {
+        for version in Version::ALL
+            .into_iter()
+            .filter(|&version| version >= oldest)
+        {
             let encode = |places: &[Place]| {
                 let mut header = Header::new(version, records.unwrap_or(0));
                 header.lists(&dimensions, attributes, variables, places);
@@ -139,15 +152,10 @@ impl Plan {
 }
 
 fn dimensions_of(variables: &[Variable]) -> Result<Vec<&Dimension>, PlanError> {
-    let mut all: Vec<&Dimension> = Vec::new();
-    for (
-        index,
-        Variable {
-            name, dimensions, ..
-        },
-    ) in variables.iter().enumerate()
-    {
-        if variables[..index].iter().any(|other| other.name == *name) {
+    let (mut all, mut names) = (Vec::<&Dimension>::new(), HashSet::new());
+    for variable in variables {
+        let (name, dimensions) = (&variable.name, &variable.dimensions);
+        if !names.insert(name) {
             return Err(PlanError(format!("two variables are called {name:?}")));
         }
         for (position, axis) in dimensions.iter().enumerate() {
@@ -174,8 +182,8 @@ fn dimensions_of(variables: &[Variable]) -> Result<Vec<&Dimension>, PlanError> {
 }
 
 fn place(variable: &Variable) -> Result<Place, PlanError> {
-    // Small enough that no sum of sizes overflows.
-    const MOST_VALUES: u64 = 1 << 48;
+    // Small enough that the sizes of all the variables that a reader takes add up without overflow.
+    const MOST_VALUES: u64 = 1 << 45;
     let (stored, kind) = Stored::holding(variable.kind);
     let values = |is_unlimited: bool| {
         let axes = (variable.dimensions.iter()).filter(|axis| axis.is_unlimited == is_unlimited);
@@ -223,7 +231,7 @@ impl Header {
     fn new(version: Version, records: u64) -> Self {
         let mut header = Self {
             version,
-            bytes: vec![b'C', b'D', b'F', version as u8],
+            bytes: version.signature().into(),
             fits: true,
         };
         header.count(records);
@@ -238,7 +246,7 @@ impl Header {
         variables: &[Variable],
         places: &[Place],
     ) {
-        self.list(10, dimensions.len());
+        self.list(DIMENSIONS, dimensions.len());
         for axis in dimensions {
             self.text(&axis.name);
             self.count(if axis.is_unlimited {
@@ -248,7 +256,7 @@ impl Header {
             });
         }
         self.attributes(attributes);
-        self.list(11, variables.len());
+        self.list(VARIABLES, variables.len());
         for (index, variable) in variables.iter().enumerate() {
             self.text(&variable.name);
             self.count(variable.dimensions.len() as u64);
@@ -270,7 +278,7 @@ impl Header {
     }
 
     fn attributes(&mut self, attributes: &Attributes) {
-        self.list(12, attributes.iter().len());
+        self.list(ATTRIBUTES, attributes.iter().len());
         for (name, value) in attributes.iter() {
             self.text(name);
             match value {

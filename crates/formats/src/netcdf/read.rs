@@ -1,31 +1,32 @@
 //! Reading boxes of a file's variables.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use netcdf_reader::{
-    FileStorage, NcAttrValue, NcAttribute, NcFile, NcOpenOptions, NcSliceInfo, NcSliceInfoElem,
-    NcType, NcVariable,
-};
 
 use super::classic::Classic;
-use super::guard::{guarded, require_whole_hdf5};
+use super::hdf5::Hdf5;
 use super::packing::Packing;
-use super::{Attributes, Dimension, Kind, Value, Variable};
-use crate::error::{Error, ErrorKind, Fault};
-use crate::memory::available_memory;
+use super::{Attributes, Kind, Variable};
+use crate::error::{Error, Fault};
+use crate::memory;
 
 /// An open file: classic, 64-bit offset, 64-bit data or NetCDF-4. Threads can read it at once.
 ///
 /// Of NetCDF-4 it shows the root group's numbers and text.
 pub struct Dataset {
     path: PathBuf,
-    file: NcFile,
-    classic: Option<Classic>,
+    storage: Storage,
     attributes: Attributes,
     variables: Vec<Variable>,
+    /// Of the variables, by name.
+    positions: HashMap<String, usize>,
+}
+
+enum Storage {
+    Classic(Classic),
+    Hdf5(Box<Hdf5>),
 }
 
 impl Dataset {
@@ -52,21 +53,23 @@ impl Dataset {
                 "NetCDF is read only from a regular file",
             ));
         }
-        let file = File::open(path)?;
-        require_whole_hdf5(&file, metadata.len())?;
-        let options = NcOpenOptions {
-            chunk_cache_bytes,
-            ..NcOpenOptions::default()
+        let (file, length) = (File::open(path)?, metadata.len());
+        let (storage, attributes, variables) = match Classic::version(&file) {
+            Some(version) => {
+                let (file, attributes, variables) = Classic::open(file, version, length)?;
+                (Storage::Classic(file), attributes, variables)
+            }
+            None => {
+                let (file, attributes, variables) = Hdf5::open(file, length, chunk_cache_bytes)?;
+                (Storage::Hdf5(file.into()), attributes, variables)
+            }
         };
-        // A mapping would count as the process's memory, and kill it if the file shrank.
-        let (for_values, storage) = (file.try_clone()?, || FileStorage::from_file(file));
-        let file = guarded(|| NcFile::from_storage_with_options(Arc::new(storage()?), options))?;
         Ok(Self {
             path: path.to_owned(),
-            classic: Classic::of(&file, for_values, metadata.len())?,
-            attributes: guarded(|| Ok(attributes(file.global_attributes()?)))?,
-            variables: guarded(|| Ok(file.variables()?.iter().filter_map(variable).collect()))?,
-            file,
+            storage,
+            attributes,
+            positions: positions(&variables)?,
+            variables,
         })
     }
 
@@ -87,7 +90,7 @@ impl Dataset {
 
     /// The one of this name.
     pub fn variable(&self, name: &str) -> Option<&Variable> {
-        self.variables.iter().find(|variable| variable.name == name)
+        Some(&self.variables[*self.positions.get(name)?])
     }
 
     /// The numbers in `bounds`, which has a range for each axis, in row-major order. They are
@@ -122,9 +125,33 @@ impl Dataset {
     ///
     /// As for [`read`](Self::read).
     pub fn read_text(&self, variable: &Variable) -> Result<Vec<String>, Error> {
-        count_that_fits(variable, variable.shape())
-            .and_then(|_| guarded(|| self.file.read_variable_as_strings(&variable.name)))
+        self.text(variable)
             .map_err(|fault| fault.in_file(&self.path))
+    }
+
+    /// A variable from another file may not be laid out as this file's is.
+    fn position(&self, variable: &Variable) -> Result<usize, Fault> {
+        let is_alike =
+            |own: &Variable| own.kind == variable.kind && own.dimensions == variable.dimensions;
+        (self.positions.get(&variable.name).copied())
+            .filter(|&position| is_alike(&self.variables[position]))
+            .ok_or_else(|| Fault::unsupported(format!("it has no such {:?}", variable.name)))
+    }
+
+    fn text(&self, variable: &Variable) -> Result<Vec<String>, Fault> {
+        let (position, shape) = (self.position(variable)?, variable.shape());
+        let count = count_that_fits(variable, shape.iter().copied())?;
+        let classic = match &self.storage {
+            _ if count == 0 => return Ok(Vec::new()),
+            Storage::Hdf5(file) => return file.read_text(position),
+            Storage::Classic(file) => file,
+        };
+        let (bounds, mut bytes) = (Vec::from_iter(shape.iter().map(|&n| 0..n)), Vec::new());
+        classic.read((position, variable), &bounds, &mut |codes| {
+            bytes.extend(codes.iter().map(|&code| code as u8));
+        })?;
+        let string = |bytes| String::from_utf8_lossy(bytes).trim_end_matches('\0').into();
+        Ok((bytes.chunks(*shape.last().unwrap_or(&1)).map(string)).collect())
     }
 
     fn read_as<T>(
@@ -133,7 +160,7 @@ impl Dataset {
         bounds: &[Range<usize>],
         round: impl Fn(f64) -> T,
     ) -> Result<Vec<T>, Fault> {
-        let (name, shape) = (&variable.name, variable.shape());
+        let (position, name, shape) = (self.position(variable)?, &variable.name, variable.shape());
         let is_inside = bounds.iter().zip(&shape).all(|(range, &n)| range.end <= n);
         if variable.kind == Kind::Text || bounds.len() != shape.len() || !is_inside {
             let cause = format!("{name:?}, of shape {shape:?}, has no numbers at {bounds:?}");
@@ -141,27 +168,13 @@ impl Dataset {
         }
         let count = count_that_fits(variable, bounds.iter().map(Range::len))?;
         let (mut values, packing) = (Vec::with_capacity(count), Packing::of(variable));
+        packing.check(name)?;
         let mut take =
             |stored: &[f64]| values.extend(stored.iter().map(|&x| round(packing.unpack(x))));
-        match &self.classic {
+        match &self.storage {
             _ if count == 0 => {}
-            Some(classic) => {
-                let start = guarded(|| Ok(self.file.variable(name)?.data_offset))?;
-                classic.read((variable, start), bounds, &mut take)?;
-            }
-            None => {
-                let selections =
-                    Vec::from_iter(bounds.iter().map(|range| NcSliceInfoElem::Slice {
-                        start: range.start as u64,
-                        end: range.end as u64,
-                        step: 1,
-                    }));
-                let stored = guarded(|| {
-                    self.file
-                        .read_variable_slice_as_f64(name, &NcSliceInfo { selections })
-                })?;
-                take(stored.as_slice().unwrap_or_default());
-            }
+            Storage::Classic(file) => file.read((position, variable), bounds, &mut take)?,
+            Storage::Hdf5(file) => file.read(position, bounds, &mut take)?,
         }
         match values.len() == count {
             true => Ok(values),
@@ -178,68 +191,35 @@ impl std::fmt::Debug for Dataset {
     }
 }
 
+/// Variables and axes are known by their names alone, so none may have two meanings.
+fn positions(variables: &[Variable]) -> Result<HashMap<String, usize>, Fault> {
+    let (mut positions, mut lengths) = (HashMap::new(), HashMap::new());
+    for (position, variable) in variables.iter().enumerate() {
+        let twice = |name| Fault::malformed(format!("the file is damaged: it has two of {name:?}"));
+        if positions.insert(variable.name.clone(), position).is_some() {
+            return Err(twice(&variable.name));
+        }
+        for axis in &variable.dimensions {
+            if *lengths.entry(&axis.name).or_insert(axis.length) != axis.length {
+                return Err(twice(&axis.name));
+            }
+        }
+    }
+    Ok(positions)
+}
+
 /// A small NetCDF-4 file can declare any size, since what was never written takes no room.
 fn count_that_fits(
     variable: &Variable,
     lengths: impl IntoIterator<Item = usize>,
 ) -> Result<usize, Fault> {
+    // Asking the system would cost as much as reading a plane.
     const ALWAYS_FITS: usize = 1 << 22;
-    const BYTES_WHILE_READING: u64 = 24;
+    const BYTES_WHILE_READING: f64 = 24.0;
     let count = lengths.into_iter().fold(1, usize::saturating_mul);
-    let room = || available_memory().unwrap_or(1 << 40) / BYTES_WHILE_READING;
-    if count > ALWAYS_FITS && count as u64 > room() {
-        let cause = format!("{count} values of {:?} do not fit in memory", variable.name);
-        return Err(Fault::new(ErrorKind::TooLarge, cause));
+    if count > ALWAYS_FITS {
+        let purpose = || format!("reading {count} values of {:?}", variable.name);
+        memory::require(count as f64 * BYTES_WHILE_READING, purpose)?;
     }
     Ok(count)
-}
-
-fn variable(found: &NcVariable) -> Option<Variable> {
-    let kind = match found.dtype {
-        NcType::Byte => Kind::I8,
-        NcType::UByte => Kind::U8,
-        NcType::Short => Kind::I16,
-        NcType::UShort => Kind::U16,
-        NcType::Int => Kind::I32,
-        NcType::UInt => Kind::U32,
-        NcType::Int64 => Kind::I64,
-        NcType::UInt64 => Kind::U64,
-        NcType::Float => Kind::F32,
-        NcType::Double => Kind::F64,
-        NcType::Char | NcType::String => Kind::Text,
-        _ => return None,
-    };
-    let dimensions = found.dimensions.iter().map(|axis| Dimension {
-        name: axis.name.clone(),
-        length: usize::try_from(axis.size).unwrap_or(usize::MAX),
-        is_unlimited: axis.is_unlimited,
-    });
-    Some(Variable {
-        attributes: attributes(&found.attributes),
-        ..Variable::new(&found.name, kind, dimensions)
-    })
-}
-
-fn attributes(found: &[NcAttribute]) -> Attributes {
-    let named = |found: &NcAttribute| Some((found.name.clone(), value(&found.value)?));
-    Attributes(found.iter().filter_map(named).collect())
-}
-
-fn value(found: &NcAttrValue) -> Option<Value> {
-    let kind = match found {
-        NcAttrValue::Chars(text) => return Some(text.as_str().into()),
-        NcAttrValue::Strings(lines) => return Some(lines.join("\n").into()),
-        NcAttrValue::UserDefined { .. } => return None,
-        NcAttrValue::Bytes(_) => Kind::I8,
-        NcAttrValue::UBytes(_) => Kind::U8,
-        NcAttrValue::Shorts(_) => Kind::I16,
-        NcAttrValue::UShorts(_) => Kind::U16,
-        NcAttrValue::Ints(_) => Kind::I32,
-        NcAttrValue::UInts(_) => Kind::U32,
-        NcAttrValue::Int64s(_) => Kind::I64,
-        NcAttrValue::UInt64s(_) => Kind::U64,
-        NcAttrValue::Floats(_) => Kind::F32,
-        NcAttrValue::Doubles(_) => Kind::F64,
-    };
-    Some(Value::Numbers(kind, found.as_f64_vec()?))
 }

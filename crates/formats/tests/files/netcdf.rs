@@ -278,3 +278,83 @@ fn truncated_and_damaged_files_are_errors() {
             .ends_with("not a NetCDF file")
     );
 }
+
+/// NCO adds to `history` at every step.
+#[test]
+fn a_long_attribute_is_read_and_a_streamed_file_tells_its_own_length() {
+    let (folder, history) = (tempfile::tempdir().unwrap(), "ncks ".repeat(100_000));
+    let (path, mut samples) = (folder.path().join("a.nc"), samples());
+    samples[0].0.attributes.set("history", &*history);
+    let axes = [Dimension::unlimited("time", 3), Dimension::new("two", 2)];
+    let labels = b"ab\0\0c\0".map(f64::from).into();
+    samples.insert(1, (Variable::new("labels", Kind::Text, axes), labels));
+    write(&path, &samples, Version::Classic);
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[4..8].fill(0xff);
+    std::fs::write(&path, bytes).unwrap();
+    let file = Dataset::open(&path).unwrap();
+    assert!(file.variables().iter().eq(samples.iter().map(|s| &s.0)));
+    assert_eq!(file.read_text(&samples[1].0).unwrap(), ["ab", "", "c"]);
+}
+
+#[test]
+fn a_header_that_is_past_a_limit_or_contradicts_itself_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.nc");
+    let of = |name, axis, length| {
+        let variable = Variable::new(name, Kind::F32, [Dimension::new(axis, length)]);
+        (variable, vec![0.0; length])
+    };
+    write(&path, &[of("a", "x", 1), of("b", "y", 2)], Version::Classic);
+    let whole = std::fs::read(&path).unwrap();
+    let name = |letter: u8| u32::from(letter) << 24;
+    for (position, word, cause) in [
+        (8, 11, "expected the start of a list before byte 16"),
+        (12, 1 << 30, "1073741824 dimensions, and the limit is 16384"),
+        (16, 257, "257 bytes in a name"),
+        (32, name(b'x'), "two of \"x\""),
+        (60, 99, "expected a type"),
+        (64, 16 << 20, "over 16 MiB"),
+        (80, 1 << 14 | 1, "16385 variables"),
+        (92, 33, "33 dimensions in a variable"),
+        (96, 2, "expected a dimension"),
+        (116, 8, "overlap"),
+        (124, name(b'a'), "two of \"a\""),
+        (152, 156, "overlap"),
+    ] {
+        let mut damaged = whole.clone();
+        damaged[position..][..4].copy_from_slice(&word.to_be_bytes());
+        std::fs::write(&path, damaged).unwrap();
+        let error = Dataset::open(&path).unwrap_err().to_string();
+        assert!(error.contains(cause), "{position}: {error}");
+    }
+}
+
+#[test]
+fn packing_that_cannot_be_undone_and_a_variable_of_another_shape_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, single) = (
+        folder.path().join("a.nc"),
+        Variable::new("v", Kind::I16, []),
+    );
+    for (name, value, cause) in [
+        ("scale_factor", "0,1".into(), "is not a number"),
+        ("add_offset", f64::NAN.into(), "is not a number"),
+        (
+            "missing_value",
+            Value::Numbers(Kind::I16, vec![0.0; 40]),
+            "over 32 marks",
+        ),
+    ] {
+        write(
+            &path,
+            &[(single.clone().with(name, value), vec![1.0])],
+            Version::Classic,
+        );
+        let error = read_everything(&path).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    let other = Variable::new("v", Kind::I8, []);
+    let error = Dataset::open(&path).unwrap().read_all(&other).unwrap_err();
+    assert!(error.to_string().ends_with("no such \"v\""), "{error}");
+}
