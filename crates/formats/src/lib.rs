@@ -37,7 +37,7 @@ pub use error::{Error, ErrorKind};
 pub use input::{Input, read_matrix};
 pub use market::{Field, Layout, Symmetry};
 pub use matrix::Matrix;
-pub use memory::available_memory;
+pub use memory::{available_memory, require_memory};
 pub use output::{Output, write_matrix};
 pub use stripes::Stripes;
 pub use table::Records;

@@ -102,6 +102,34 @@ pub(crate) fn zeros(dim: (usize, usize), order: Order, complex: bool) -> Result<
     })
 }
 
+/// Checks that `bytes` can be allocated, under limits such as `ulimit -v` too.
+///
+/// # Errors
+///
+/// If not. The message starts with `purpose`, and says how much is needed.
+pub fn require_memory(bytes: f64, purpose: impl FnOnce() -> String) -> Result<(), String> {
+    require(bytes, purpose).map_err(|fault| fault.to_string())
+}
+
+/// Makes room for `more` items. Tables and lines declare no size, so memory is checked as they double.
+#[inline]
+pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), Fault> {
+    if items.capacity() - items.len() < more {
+        let doubled = (items.len() + more).max(2 * items.capacity());
+        let purpose = || "reading more of the file".to_owned();
+        require(doubled as f64 * size_of::<T>() as f64, purpose)?;
+        items.reserve(more);
+    }
+    Ok(())
+}
+
+pub(crate) fn copy(line: &[u8]) -> Result<Vec<u8>, Fault> {
+    let mut copy = Vec::new();
+    reserve(&mut copy, line.len())?;
+    copy.extend_from_slice(line);
+    Ok(copy)
+}
+
 /// Checks that `bytes` can be allocated. They are a float because declared sizes overflow integers.
 pub(crate) fn require(bytes: f64, purpose: impl FnOnce() -> String) -> Result<(), Fault> {
     const NOT_WORTH_ASKING: f64 = 1e6;

@@ -2,6 +2,7 @@
 
 use super::cells::{MISSING_VALUE, Separator, unquote};
 use crate::error::{Fault, counted};
+use crate::memory;
 use crate::text::{number, trim};
 
 /// The lines above a table's first row.
@@ -16,13 +17,13 @@ pub(super) struct Heading {
 impl Heading {
     /// Takes `line` as part of the heading, unless it could be a row. A mistyped or missing number
     /// must count as a row, or it would be dropped without a word.
-    pub fn accept(&mut self, line: &[u8]) -> bool {
+    pub fn accept(&mut self, line: &[u8]) -> Result<bool, Fault> {
         if let [b's', b'e', b'p', b'=', separator] = *trim(line) {
             self.declared = Some(Separator::Byte(separator));
-            return true;
+            return Ok(true);
         }
         if trim(line) == MISSING_VALUE {
-            return false;
+            return Ok(false);
         }
         let has_no_value = |separator: Separator| !separator.split(line).any(resembles_value);
         let is_heading = match self.declared.unwrap_or_else(|| separator_of(line)) {
@@ -31,14 +32,14 @@ impl Heading {
             separator => has_no_value(separator),
         };
         if is_heading {
-            self.names = Some(line.to_vec());
+            self.names = Some(memory::copy(line)?);
         }
-        is_heading
+        Ok(is_heading)
     }
 
     /// Takes `,0,1` as the names if `next` starts with the label 0. That is how pandas writes a
     /// frame with unnamed columns; otherwise the line is an indented row.
-    pub fn accept_numbered(&mut self, line: &[u8], next: &[u8]) -> bool {
+    pub fn accept_numbered(&mut self, line: &[u8], next: &[u8]) -> Result<bool, Fault> {
         let fits = |separator: Separator| {
             let mut numbers = separator.split(line).skip(1).map(number::whole).enumerate();
             separator.indent(line) == 1
@@ -50,9 +51,9 @@ impl Heading {
             .into_iter()
             .any(fits);
         if is_heading {
-            self.names = Some(line.to_vec());
+            self.names = Some(memory::copy(line)?);
         }
-        is_heading
+        Ok(is_heading)
     }
 }
 
@@ -69,9 +70,8 @@ fn is_phrase(line: &[u8]) -> bool {
 fn resembles_value(cell: &[u8]) -> bool {
     const MISSING: [&str; 6] = ["na", "n/a", "null", "none", "-", "?"];
     let cell = unquote(cell);
-    let first_symbol = String::from_utf8_lossy(cell)
-        .chars()
-        .find(|c| c.is_alphanumeric());
+    let first_symbol =
+        (cell.utf8_chunks().flat_map(|chunk| chunk.valid().chars())).find(|c| c.is_alphanumeric());
     first_symbol.is_some_and(char::is_numeric)
         || cell.starts_with(b"#")
         || number::real(cell, b'.').is_some()

@@ -16,16 +16,16 @@ use crate::text::{Lines, number, trim};
 /// Reads a table that starts at the current line.
 pub(crate) fn read(lines: &mut Lines, stripes: Stripes<'_>) -> Result<Input, Fault> {
     let mut heading = Heading::default();
-    while is_empty_row(cells_of(lines)) || heading.accept(lines.untrimmed()) {
+    while is_empty_row(cells_of(lines)) || heading.accept(lines.untrimmed())? {
         if !lines.advance_to_content()? {
             let cause = "no numbers found; expected Matrix Market, .npy or a table";
             return Err(Fault::malformed(cause));
         }
     }
-    let (mut first, mut first_line) = (cells_of(lines).to_vec(), lines.number());
+    let (mut first, mut first_line) = (memory::copy(cells_of(lines))?, lines.number());
     let mut more = advance_to_row(lines)?;
-    if more && heading.accept_numbered(&first, cells_of(lines)) {
-        (first, first_line) = (cells_of(lines).to_vec(), lines.number());
+    if more && heading.accept_numbered(&first, cells_of(lines))? {
+        (first, first_line) = (memory::copy(cells_of(lines))?, lines.number());
         more = advance_to_row(lines)?;
     }
     let mut table = Table::start(&heading, &first, first_line, stripes)
@@ -244,12 +244,8 @@ impl Values {
     }
 }
 
-/// A table declares no size, so memory is checked each time it doubles.
 fn push<T>(values: &mut Vec<T>, value: T) -> Result<(), Fault> {
-    if values.len() == values.capacity() {
-        let doubled = 2.0 * size_of_val(&values[..]) as f64;
-        memory::require(doubled, || "reading more of the table".to_owned())?;
-    }
+    memory::reserve(values, 1)?;
     values.push(value);
     Ok(())
 }

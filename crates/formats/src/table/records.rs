@@ -1,5 +1,6 @@
 //! Tables whose columns have names, and may hold text.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,9 @@ use crate::text::{Lines, is_blank_or_comment, number, trim};
 
 /// How far down the line of names may be.
 const MOST_TITLE_LINES: u64 = 100;
+/// Up to the last that is filled.
+const MOST_COLUMNS: usize = 1024;
+const LONGEST_ROW: usize = 1 << 20;
 const SEPARATORS: [Separator; 5] = [
     Separator::TAB,
     Separator::SEMICOLON,
@@ -27,8 +31,11 @@ pub struct Records {
     /// The decimal mark that the separator suggests.
     customary_mark: u8,
     names: Vec<String>,
-    /// Each row's line, and a cell for each name.
-    rows: Vec<(u64, Vec<Box<str>>)>,
+    /// Each row's line, and the position of its first cell. It may end before the names do.
+    rows: Vec<(u64, usize)>,
+    /// Where each cell starts in `text`, and then where the last ends.
+    starts: Vec<usize>,
+    text: Vec<u8>,
 }
 
 impl Records {
@@ -57,7 +64,7 @@ impl Records {
         path: &Path,
         lines: &mut Lines,
         separator: Separator,
-        header: &[Box<str>],
+        header: &[String],
     ) -> Result<Self, Fault> {
         let is_named = |name: &str| !name.is_empty() && name != "Unnamed: 0";
         let names = header.iter().filter(|name| is_named(name));
@@ -68,8 +75,10 @@ impl Records {
             } else {
                 b'.'
             },
-            names: names.map(|name| name.to_string()).collect(),
+            names: names.cloned().collect(),
             rows: Vec::new(),
+            starts: vec![0],
+            text: Vec::new(),
         };
         let mut sorted: Vec<_> = records
             .names
@@ -89,16 +98,17 @@ impl Records {
             if is_comment || is_empty_row(lines.text()) {
                 continue;
             }
-            let mut row = cells(&whole_row(lines)?, separator);
+            let whole = whole_row(lines)?;
+            let row = cells(&whole, separator);
             // Files that were joined repeat their names.
             if row == header {
                 continue;
             }
-            row.resize(row.len().max(header.len()), "".into());
-            let mut kept = Vec::with_capacity(records.names.len());
-            for (column, cell) in row.into_iter().enumerate() {
+            memory::reserve(&mut records.rows, 1)?;
+            records.rows.push((line, records.starts.len() - 1));
+            for (column, cell) in row.iter().enumerate() {
                 if header.get(column).is_some_and(|name| is_named(name)) {
-                    kept.push(cell);
+                    records.push_cell(cell)?;
                 } else if !cell.is_empty() && column >= first_named {
                     let (cell, column) = (quote(cell.as_bytes()), column + 1);
                     let names = counted(records.names.len(), "name", "names");
@@ -106,20 +116,24 @@ impl Records {
                     return Err(Fault::malformed(cause).at_line(line));
                 }
             }
-            records.push(line, kept)?;
         }
         Ok(records)
     }
 
-    /// A table declares no size, so memory is checked each time it doubles.
-    fn push(&mut self, line: u64, row: Vec<Box<str>>) -> Result<(), Fault> {
-        if self.rows.len() == self.rows.capacity() {
-            let row_bytes: usize = row.iter().map(|cell| 48 + cell.len()).sum();
-            let doubled = 2.0 * self.rows.len() as f64 * row_bytes as f64;
-            memory::require(doubled, || "reading more of the table".to_owned())?;
-        }
-        self.rows.push((line, row));
+    fn push_cell(&mut self, cell: &str) -> Result<(), Fault> {
+        memory::reserve(&mut self.text, cell.len())?;
+        memory::reserve(&mut self.starts, 1)?;
+        self.text.extend_from_slice(cell.as_bytes());
+        self.starts.push(self.text.len());
         Ok(())
+    }
+
+    fn cell(&self, row: usize, column: usize) -> &str {
+        let end = (self.rows.get(row + 1)).map_or(self.starts.len() - 1, |next| next.1);
+        match self.starts[self.rows[row].1..=end].get(column..column + 2) {
+            Some(&[start, end]) => str::from_utf8(&self.text[start..end]).expect("it was a `str`"),
+            _ => "",
+        }
     }
 
     /// The columns' names, in order.
@@ -134,7 +148,7 @@ impl Records {
 
     /// A column's cells, without their quotes and surrounding spaces.
     pub fn texts(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows.iter().map(move |(_, cells)| &*cells[column])
+        (0..self.rows()).map(move |row| self.cell(row, column))
     }
 
     /// Whether at least half of a column's filled cells are numbers. Then the others are
@@ -162,7 +176,8 @@ impl Records {
             if cell.is_empty() {
                 return Err(Fault::malformed("the cell is empty"));
             } else if proven.is_none() && plain.len() < cell.len() && cell.contains(['.', ',']) {
-                let cause = format!("{cell:?} may have a decimal mark or a thousands separator");
+                let cell = quote(cell.as_bytes());
+                let cause = format!("{cell} may have a decimal mark or a thousands separator");
                 return Err(Fault::new(ErrorKind::Ambiguous, cause));
             } else if plain.contains(&if mark == b'.' { b',' } else { b'.' }) {
                 let (cell, mark) = (quote(cell.as_bytes()), char::from(mark));
@@ -203,7 +218,7 @@ fn find_names(
     lines: &mut Lines,
     landmark: &str,
     is_landmark: &dyn Fn(&str) -> bool,
-) -> Result<(Separator, Vec<Box<str>>), Fault> {
+) -> Result<(Separator, Vec<String>), Fault> {
     let mut declared = None;
     while lines.number() < MOST_TITLE_LINES && lines.advance()? {
         if let [b's', b'e', b'p', b'=', separator] = *lines.text() {
@@ -211,6 +226,7 @@ fn find_names(
         }
         // NumPy writes the names as a comment.
         let line = lines.untrimmed();
+        require_short(line, lines.number())?;
         let line = line.strip_prefix(b"# ").unwrap_or(line);
         let has_other_marks = SEPARATORS[..4].iter().any(|s| s.width(line) > 2);
         for separator in declared.into_iter().chain(SEPARATORS) {
@@ -218,7 +234,11 @@ fn find_names(
             if names.iter().any(|name| is_landmark(name))
                 && !(separator == Separator::Blanks && has_other_marks)
             {
-                return Ok((separator, names));
+                if names.len() > MOST_COLUMNS {
+                    let cause = format!("there are over {MOST_COLUMNS} columns");
+                    return Err(Fault::new(ErrorKind::TooLarge, cause).at_line(lines.number()));
+                }
+                return Ok((separator, names.into_iter().map(Cow::into_owned).collect()));
             }
         }
     }
@@ -230,12 +250,12 @@ fn find_names(
 
 /// The current line, and those that a quoted cell runs on into.
 fn whole_row(lines: &mut Lines) -> Result<Vec<u8>, Fault> {
-    const LONGEST: usize = 1 << 20;
+    require_short(lines.untrimmed(), lines.number())?;
     let is_odd = |text: &[u8]| text.iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
     let (mut row, first) = (lines.untrimmed().to_vec(), lines.number());
     let mut is_open = is_odd(&row);
     while is_open {
-        if row.len() > LONGEST || !lines.advance()? {
+        if !lines.advance()? || row.len() + lines.untrimmed().len() > LONGEST_ROW {
             return Err(Fault::malformed("a quotation mark is never closed").at_line(first));
         }
         row.push(b' ');
@@ -245,24 +265,37 @@ fn whole_row(lines: &mut Lines) -> Result<Vec<u8>, Fault> {
     Ok(row)
 }
 
-fn cells(line: &[u8], separator: Separator) -> Vec<Box<str>> {
-    let text = |cell: &[u8]| -> Box<str> {
-        let (inner, is_quoted) = match cell {
-            // Excel keeps `="007"` as text.
-            [b'"', inner @ .., b'"'] | [b'=', b'"', inner @ .., b'"'] => (trim(inner), true),
-            _ => (cell, false),
-        };
-        // What is not UTF-8 is most likely from Windows, whose letters are those of Latin-1.
-        let text = str::from_utf8(inner).map_or_else(
-            |_| inner.iter().copied().map(char::from).collect(),
-            str::to_owned,
-        );
-        if is_quoted {
-            text.replace("\"\"", "\"")
-        } else {
-            text
-        }
-        .into()
+fn require_short(line: &[u8], number: u64) -> Result<(), Fault> {
+    if line.len() > LONGEST_ROW {
+        let cause = format!("the line is longer than {} MiB", LONGEST_ROW >> 20);
+        return Err(Fault::new(ErrorKind::TooLarge, cause).at_line(number));
+    }
+    Ok(())
+}
+
+/// Up to the last that is filled.
+fn cells(line: &[u8], separator: Separator) -> Vec<Cow<'_, str>> {
+    let mut cells = Vec::from_iter(separator.split(line).map(text_of));
+    cells.truncate(
+        cells
+            .iter()
+            .rposition(|cell| !cell.is_empty())
+            .map_or(0, |last| last + 1),
+    );
+    cells
+}
+
+fn text_of(cell: &[u8]) -> Cow<'_, str> {
+    // What is not UTF-8 is most likely from Windows, whose letters are those of Latin-1.
+    let decode = |bytes| match str::from_utf8(bytes) {
+        Ok(text) => Cow::Borrowed(text),
+        Err(_) => bytes.iter().copied().map(char::from).collect(),
     };
-    separator.split(line).map(text).collect()
+    match cell {
+        // Excel keeps `="007"` as text.
+        [b'"', inner @ .., b'"'] | [b'=', b'"', inner @ .., b'"'] => {
+            decode(trim(inner)).replace("\"\"", "\"").into()
+        }
+        _ => decode(cell),
+    }
 }

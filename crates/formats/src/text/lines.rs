@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use super::{encoding, is_blank_or_comment, trim};
 use crate::error::{ErrorKind, Fault};
+use crate::memory;
 use crate::source::Source;
 
 /// Room for a row of two million numbers, and a bound on what a file with no line ends can take.
@@ -82,6 +83,7 @@ impl<'a> Lines<'a> {
                 let cause = format!("the line is longer than {} MB", LONGEST_LINE / 1_000_000);
                 return Err(Fault::new(ErrorKind::TooLarge, cause).at_line(self.number + 1));
             }
+            memory::reserve(&mut self.line, length).map_err(|f| f.at_line(self.number + 1))?;
             self.line.extend_from_slice(&block[..length]);
             if end.is_some() {
                 self.after_cr = block[length] == b'\r';

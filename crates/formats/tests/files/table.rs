@@ -154,3 +154,54 @@ fn bad_rows_name_their_line() {
         assert_refused(text, kind, Some(line), cause);
     }
 }
+
+#[test]
+fn records_may_end_early_or_in_empty_cells_but_have_limits() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |text: String| {
+        let path = folder.path().join("a.csv");
+        std::fs::write(&path, text).unwrap();
+        anabranch_formats::Records::read(path, "a", |name| name == "a").map_err(|e| e.to_string())
+    };
+    let empty = ",".repeat(20_000);
+    let ragged = read(format!(",a,b{empty}\n0,é\n,a,b\n1,,y{empty}\n2\n")).unwrap();
+    let columns = [0, 1].map(|column| Vec::from_iter(ragged.texts(column)));
+    assert_eq!(columns, [["é", "", ""], ["", "y", ""]]);
+
+    let long = "1".repeat(1 << 20);
+    for (text, cause) in [
+        (format!("a{empty}b"), "line 1: there are over 1024 columns"),
+        (format!("a,{long}"), "line 1: the line is longer than 1 MiB"),
+        (
+            format!("a,b\n1,{long}"),
+            "line 2: the line is longer than 1 MiB",
+        ),
+        (
+            format!("a,b\n1,\"\n{long}\""),
+            "line 2: a quotation mark is never closed",
+        ),
+    ] {
+        let error = read(text).unwrap_err();
+        assert!(error.ends_with(cause), "{error}");
+    }
+}
+
+/// It runs itself again under the limit, where a plain allocation would abort.
+#[test]
+fn long_lines_are_refused_where_memory_is_short() {
+    if std::env::var_os("IS_LIMITED").is_some() {
+        let error = anabranch_formats::read_matrix("/dev/stdin").unwrap_err();
+        return assert!(error.to_string().contains("of memory"), "{error}");
+    }
+    let script = "ulimit -v 80000; yes 1 | tr -d '\\n' | IS_LIMITED=1 \"$0\" where_memory_is_short";
+    let mut shell = std::process::Command::new("sh");
+    let outcome = shell
+        .args(["-c", script])
+        .arg(std::env::current_exe().unwrap())
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&outcome.stdout).contains("1 passed"),
+        "{outcome:?}"
+    );
+}
