@@ -12,14 +12,31 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The grids, fields or settings cannot be used.
-    #[error("{0}")]
-    Invalid(String),
+    #[error("{message}")]
+    #[non_exhaustive]
+    Invalid {
+        /// What it prints.
+        message: String,
+    },
     /// A file could not be read or written.
-    #[error("{0}")]
-    File(String),
-    /// Another rank failed, with this cause.
-    #[error("{0}")]
-    Elsewhere(String),
+    #[error("{message}")]
+    #[non_exhaustive]
+    File {
+        /// What it prints.
+        message: String,
+    },
+    /// Another rank failed.
+    #[error("rank {rank} failed: {cause}")]
+    #[non_exhaustive]
+    Elsewhere {
+        /// The lowest that did.
+        rank: usize,
+        /// What its error prints.
+        cause: String,
+    },
+    /// The job was [told to stop](crate::Job::stop_when).
+    #[error("interrupted, and no output has changed")]
+    Stopped,
     /// The runtime failed.
     #[error(transparent)]
     Runtime(anabranch::Error),
@@ -29,18 +46,21 @@ impl Error {
     /// Blames `file` for what is invalid.
     pub(crate) fn in_file(self, file: &Path) -> Self {
         match self {
-            Self::Invalid(cause) => invalid_in(file, cause),
+            Self::Invalid { message } => invalid_in(file, message),
             other => other,
         }
     }
 
     pub(crate) fn cannot_write(file: &Path, cause: &std::io::Error) -> Self {
-        Self::File(format!("{}: cannot write: {cause}", shown(file)))
+        let message = format!("{}: cannot write: {cause}", shown(file));
+        Self::File { message }
     }
 }
 
 pub(crate) fn invalid(cause: impl Into<String>) -> Error {
-    Error::Invalid(cause.into())
+    Error::Invalid {
+        message: cause.into(),
+    }
 }
 
 pub(crate) fn invalid_in(file: &Path, cause: impl Display) -> Error {
@@ -60,9 +80,13 @@ pub(crate) fn printable(text: &str) -> String {
     pieces.collect()
 }
 
+/// Not for users: that crate is no stable interface.
+#[doc(hidden)]
 impl From<anabranch_formats::Error> for Error {
     fn from(error: anabranch_formats::Error) -> Self {
-        Self::File(error.to_string())
+        Self::File {
+            message: error.to_string(),
+        }
     }
 }
 
@@ -70,9 +94,15 @@ impl From<anabranch_formats::Error> for Error {
 impl From<anabranch::Error> for Error {
     fn from(error: anabranch::Error) -> Self {
         match error.source().and_then(|source| source.downcast_ref()) {
-            Some(Self::Invalid(cause)) => Self::Invalid(cause.clone()),
-            Some(Self::File(cause)) => Self::File(cause.clone()),
-            Some(Self::Elsewhere(cause)) => Self::Elsewhere(cause.clone()),
+            Some(Self::Invalid { message }) => invalid(message),
+            Some(Self::File { message }) => Self::File {
+                message: message.clone(),
+            },
+            Some(&Self::Elsewhere { rank, ref cause }) => Self::Elsewhere {
+                rank,
+                cause: cause.clone(),
+            },
+            Some(Self::Stopped) => Self::Stopped,
             _ => Self::Runtime(error),
         }
     }

@@ -1,6 +1,7 @@
 //! The quantities that downscaling and WRF-Hydro need, and how to know them in a file.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use anabranch_formats::netcdf::Variable;
@@ -159,6 +160,19 @@ impl Quantity {
         }
     }
 
+    /// What WRF-Hydro's forcing engine accepts, in its units.
+    pub(crate) fn accepted(self) -> RangeInclusive<f32> {
+        match self {
+            Self::Temperature => 0.0..=400.0,
+            Self::Pressure => 0.0..=2e6,
+            Self::Humidity => -100.0..=100.0,
+            Self::Shortwave => 0.0..=5000.0,
+            Self::Longwave => -1000.0..=10_000.0,
+            Self::Precipitation => 0.0..=100.0,
+            Self::EastwardWind | Self::NorthwardWind => -500.0..=500.0,
+        }
+    }
+
     /// Into WRF-Hydro's units.
     pub(crate) fn conversion(self, from: &str) -> Option<Conversion> {
         if self == Self::Temperature {
@@ -229,6 +243,11 @@ fn units_are_converted_or_refused() {
         (Precipitation, "m/h", 0.0036, Some(0.001)),
         (Precipitation, "mm", 1.0, None),
         (EastwardWind, "km h-1", 36.0, Some(10.0)),
+        (EastwardWind, "ms-1", 2.0, Some(2.0)),
+        (EastwardWind, "km127 m-126 s-1", 1.0, None),
+        (Precipitation, "mms-1", 2.0, Some(2.0)),
+        (Precipitation, "kgm-2s-1", 2.0, Some(2.0)),
+        (Longwave, "Wm⁻²", 300.0, Some(300.0)),
     ];
     for (quantity, units, value, expected) in cases {
         let found = quantity

@@ -54,8 +54,8 @@ impl<'g> RegridderBuilder<'g> {
     /// Finds the weights.
     ///
     /// # Errors
-    /// If the grids do not overlap, the mask has another shape than the source, or the method needs
-    /// the edges of cells that have none.
+    /// If the grids do not overlap, the mask has another shape than the source, the method needs
+    /// the edges of cells that have none, or the weights do not fit in memory.
     pub fn build(self, runtime: &Runtime) -> Result<Regridder> {
         let shapes = [self.source.shape(), self.target.shape()];
         (self.mask).map_or(Ok(()), |mask| {
@@ -99,7 +99,7 @@ impl Regridder {
     /// Regrids a stack of fields. Several at once are much faster than one by one.
     ///
     /// # Errors
-    /// If the last two axes are not the source's rows and columns.
+    /// If the last two axes are not the source's rows and columns, or the result does not fit in memory.
     pub fn apply<T: Value>(
         &self,
         runtime: &Runtime,
@@ -108,7 +108,8 @@ impl Regridder {
         self.find(runtime, fields, Wanted::Values)
     }
 
-    /// The share of each cell's weight, from 0 to 1, that comes from values that are there.
+    /// The share of each cell's weight, from 0 to 1, that comes from values that are there. It is 0
+    /// in the [cells that are always missing](Self::outside_cells).
     ///
     /// # Errors
     /// As for [`apply`](Self::apply).

@@ -18,6 +18,8 @@ impl Conversion {
 /// Of kilograms, metres and seconds.
 pub(crate) type Powers = [i32; 3];
 
+pub(crate) const PRESSURE: Powers = [1, -1, -2];
+
 pub(crate) fn to_kelvin(units: &str) -> Option<Conversion> {
     let word = units.to_lowercase().replace([' ', '_', '°'], "");
     let word = ["degrees", "degree", "deg"]
@@ -34,10 +36,18 @@ pub(crate) fn to_kelvin(units: &str) -> Option<Conversion> {
 
 /// Reads a product such as `kg m-2 s-1`, `W/m^2` or `m s**-1`, and gives its size in SI.
 pub(crate) fn parse(units: &str) -> Option<(f64, Powers)> {
-    let units = units
+    // So short that no sum of powers overflows.
+    const LONGEST: usize = 100;
+    let units = (Some(units).filter(|units| units.len() <= LONGEST)?)
         .replace("**", "")
         .replace(['^', '{', '}'], "")
-        .replace('²', "2");
+        .replace('²', "2")
+        .replace('¹', "1")
+        .replace(['⁻', '−'], "-")
+        // These are often written without their space, and mean nothing else in weather files.
+        .replace("Wm-2", "W m-2")
+        .replace("kgm-2s-1", "kg m-2 s-1")
+        .replace("ms-1", "m s-1");
     let units = ["MSL", "above sea level"]
         .iter()
         .fold(&units[..], |units, end| units.trim_end_matches(end));
@@ -64,13 +74,12 @@ pub(crate) fn parse(units: &str) -> Option<(f64, Powers)> {
             (0..3).for_each(|axis| powers[axis] += base[axis] * power);
         }
     }
-    Some((size, powers))
+    size.is_normal().then_some((size, powers))
 }
 
 fn named(name: &str) -> Option<(f64, Powers)> {
     const LENGTH: Powers = [0, 1, 0];
     const TIME: Powers = [0, 0, 1];
-    const PRESSURE: Powers = [1, -1, -2];
     // Only here does the case matter.
     if name == "MJ" {
         return Some((1e6, [1, 2, -2]));

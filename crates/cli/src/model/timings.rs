@@ -173,6 +173,7 @@ impl Table {
     ) -> Result<Samples, Error> {
         self.check_categories(features)?;
         self.check_spelling(self.variant)?;
+        let mut samples = Samples::new(key, names).map_err(|error| self.error(error))?;
         let numeric = features.iter().filter(|f| f.category.is_none());
         let numeric: Vec<_> = [self.time.0]
             .into_iter()
@@ -188,7 +189,6 @@ impl Table {
         };
         let columns: Vec<Vec<f64>> = features.iter().map(column).collect();
         let cut_short = self.cut_short()?;
-        let mut samples = Samples::new(key, names).map_err(|error| self.error(error))?;
         for (row, variant) in self.used_cells(self.variant) {
             let values: Vec<_> = columns.iter().map(|column| column[row]).collect();
             let add = if cut_short[row] {

@@ -1,5 +1,6 @@
 //! `anabranch regrid`: NetCDF fields onto another grid.
 
+mod interruption;
 mod summary;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 
 use crate::progress::Bar;
 use crate::{Result, console};
+use interruption::Interruption;
 use summary::Report;
 
 const FIELDS: &str = "Fields";
@@ -129,12 +131,13 @@ impl Regrid {
         let world = ranks::world()?;
         let runtime = Runtime::new().inspect_err(|error| world.fail(error))?;
         let (started, speaks) = (Instant::now(), world.rank() == 0);
-        let bar = Bar::start(speaks);
-        let summary = (self
-            .job(&world)
-            .progress(&|stage, done| bar.show(stage, done)))
-        .run(&runtime)?;
+        let (interruption, bar) = (Interruption::catch()?, Bar::start(speaks));
+        let outcome = (self.job(&world).stop_when(interruption.flag()))
+            .progress(&|stage, done| bar.show(stage, done))
+            .run(&runtime);
         drop(bar);
+        interruption.pass_on()?;
+        let summary = outcome?;
         if !speaks {
             return Ok(());
         }

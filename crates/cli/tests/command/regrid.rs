@@ -1,5 +1,6 @@
 //! `regrid`, alone and under real launchers.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use anabranch_formats::netcdf::Dataset;
@@ -88,6 +89,28 @@ fn it_writes_both_outputs_and_says_what_it_did() {
 }
 
 #[test]
+fn a_signal_ends_it_once_its_draft_is_gone() {
+    let case =
+        Case::onto_point(&[(File::small().hours(&[0.0, 100.0])).uniform("v", "", &[0.0; 2])]);
+    let before = case.names_in("");
+    let line = Vec::from_iter("regrid 0.nc --to grid.nc -o out.nc --every 1s".split(' '));
+    let mut child = anabranch(&line).current_dir(case.path("")).spawn().unwrap();
+    while case.names_in("") == before && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    let kill = format!("kill -TERM {}", child.id());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &kill])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(child.wait().unwrap().signal(), Some(15));
+    assert_eq!(case.names_in(""), before);
+}
+
+#[test]
 fn ranks_write_the_file_that_one_process_does() {
     let case = case();
     // Nine steps are shared by steps, and two by rows.
@@ -150,4 +173,18 @@ fn an_output_that_does_not_fit_leaves_nothing() {
         assert_eq!(case.names_in(""), ["0.nc", "grid.nc", "out.nc"]);
         assert_eq!(std::fs::read(case.path("out.nc")).unwrap(), b"earlier");
     }
+}
+
+#[test]
+fn weights_that_do_not_fit_in_memory_are_refused() {
+    let source = File::small().hours(&[0.0]).uniform("T2D", "K", &[280.0]);
+    let grid = File::on(&evenly(39.0, 1e-4, 8000), &evenly(-106.0, 1e-4, 8000));
+    let case = Case::new(&[source], &grid);
+    let script = "ulimit -v 2000000; exec \"$0\" regrid 0.nc --to grid.nc --ldasin forcing";
+    let mut shell = Command::new("bash");
+    shell.envs([("ANABRANCH_THREADS", "1"), ("ANABRANCH_DEVICES", "cpu")]);
+    run(shell
+        .args(["-c", script, PROGRAM])
+        .current_dir(case.path("")))
+    .assert_fails_with(&["grid.nc", "64000000 cells needs 3.3 GB of memory"]);
 }

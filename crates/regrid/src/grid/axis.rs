@@ -5,6 +5,8 @@ use crate::sphere::shortest_turn;
 
 /// How far single precision can move a coordinate, in degrees.
 pub(super) const ROUNDING: f64 = 4e-5;
+/// No convention comes near it, and the usual marks for missing values are beyond it.
+pub(super) const MOST_DEGREES: f64 = 900.0;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Axis {
@@ -78,7 +80,7 @@ impl Axis {
             edges: Vec::new(),
             is_periodic: false,
         };
-        let problem = if !given.iter().all(|x| x.abs() < 1e4) {
+        let problem = if !given.iter().all(|x| x.abs() < MOST_DEGREES) {
             "are not all there, or are not in degrees"
         } else if !axis.centres.is_sorted_by(|a, b| a < b) {
             "neither rise nor fall throughout"

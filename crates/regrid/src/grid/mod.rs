@@ -60,7 +60,7 @@ impl Grid {
     /// parallels and the columns meridians, the grid is [regular](Self::regular).
     ///
     /// # Errors
-    /// If they are empty or differ in shape, or a latitude is beyond a pole.
+    /// If they are empty, differ in shape or are not in degrees.
     pub fn curvilinear(lat: ArrayView2<'_, f64>, lon: ArrayView2<'_, f64>) -> Result<Self> {
         let (shape, other) = (lat.dim(), lon.dim());
         if shape != other {
@@ -77,6 +77,9 @@ impl Grid {
     pub(crate) fn of_cells(lat: Vec<f64>, lon: Vec<f64>, shape: (usize, usize)) -> Result<Self> {
         require_size(shape)?;
         require_latitudes(&lat)?;
+        if let Some(x) = lon.iter().find(|x| x.abs() >= axis::MOST_DEGREES) {
+            return Err(invalid(format!("the longitude {x:?} is not in degrees")));
+        }
         let first_row = &lon[..shape.1];
         if lon.chunks(shape.1).all(|row| row == first_row)
             && (lat.chunks(shape.1)).all(|row| row.iter().all(|&x| x == row[0]))
@@ -211,7 +214,7 @@ fn require_size((rows, columns): (usize, usize)) -> Result {
 
 fn require_latitudes(values: &[f64]) -> Result {
     match values.iter().find(|x| x.abs() > 90.0 + axis::ROUNDING) {
-        Some(x) => Err(invalid(format!("the latitude {x} is beyond a pole"))),
+        Some(x) => Err(invalid(format!("the latitude {x:?} is beyond a pole"))),
         None => Ok(()),
     }
 }

@@ -10,7 +10,7 @@ use super::carried::Carried;
 use super::coordinates::{Coordinates, listed};
 use super::time_axis::TimeAxis;
 use crate::error::{Error, Result, invalid, invalid_in, shown};
-use crate::{Grid, Method};
+use crate::{Grid, Method, units};
 
 pub(super) struct Catalog {
     pub files: Vec<Source>,
@@ -18,6 +18,8 @@ pub(super) struct Catalog {
     pub grid: Grid,
     /// Those of the first file.
     pub attributes: Attributes,
+    /// Of the fields, by name.
+    positions: BTreeMap<String, usize>,
     /// Variables that are no fields, each with a file that has it.
     others: BTreeMap<String, usize>,
 }
@@ -27,6 +29,9 @@ pub(super) struct Source {
     /// Those of its rows and columns.
     pub axes: [Dimension; 2],
     pub time: TimeAxis,
+    /// Whether a field without the dimension of time is constant. If all lack it, and there is at
+    /// most one time, each such file is a step.
+    pub tells_constants: bool,
 }
 
 /// A variable on the grid.
@@ -94,9 +99,7 @@ impl Field {
     /// Adds its appearance in another file.
     fn join(&mut self, file: usize, other: &Self) {
         let lengths = |field: &Self| Vec::from_iter(field.levels.iter().map(|axis| axis.length));
-        let pairs = self.coordinates.iter().zip(&other.coordinates);
-        let mut along_levels = pairs
-            .clone()
+        let mut along_levels = (self.coordinates.iter().zip(&other.coordinates))
             .filter(|(ours, _)| !ours.variable.dimensions.is_empty());
         let problem = if self.units() != other.units() {
             Some("units")
@@ -128,6 +131,12 @@ impl Field {
         self.variable.attributes.text("units")
     }
 
+    /// Whether it is on pressure levels, where `z` is no terrain and `t` is not at 2 m.
+    pub fn is_aloft(&self) -> bool {
+        let units = (self.coordinates.iter()).filter_map(|c| c.variable.attributes.text("units"));
+        (units.filter_map(units::parse)).any(|(_, powers)| powers == units::PRESSURE)
+    }
+
     /// How many two-dimensional fields it has at one time.
     pub fn planes(&self) -> usize {
         self.levels
@@ -141,6 +150,7 @@ impl Catalog {
     pub fn scan(job: &Job<'_>) -> Result<Self> {
         let mut catalog: Option<Self> = None;
         for path in &job.sources {
+            job.require_running()?;
             let file = Dataset::open(path)?;
             let coordinates = Coordinates::find(&file, &job.variables)?;
             let grid = coordinates.grid(&file, job.method == Method::Conservative)?;
@@ -153,6 +163,7 @@ impl Catalog {
                 fields: Vec::new(),
                 grid,
                 attributes: file.attributes().clone(),
+                positions: BTreeMap::new(),
                 others: BTreeMap::new(),
             });
             catalog.add(job, &file, coordinates)?;
@@ -162,7 +173,12 @@ impl Catalog {
 
     fn add(&mut self, job: &Job<'_>, file: &Dataset, coordinates: Coordinates) -> Result {
         let (index, time) = (self.files.len(), TimeAxis::find(file, &coordinates)?);
+        let is_in_use = |axis: &Dimension| {
+            let mut fields = file.variables().iter().filter(|v| coordinates.hold(v));
+            axis.length != 1 || fields.any(|field| field.axis(&axis.name).is_some())
+        };
         let source = Source {
+            tells_constants: time.dimension.as_ref().is_some_and(is_in_use),
             path: file.path().to_owned(),
             axes: coordinates.axes.clone(),
             time,
@@ -182,13 +198,10 @@ impl Catalog {
             if let Some((_, units)) = job.units.iter().rfind(|(name, _)| *name == variable.name) {
                 field.variable.attributes.set("units", units.as_str());
             }
-            match self
-                .fields
-                .iter_mut()
-                .find(|known| known.name() == variable.name)
-            {
-                Some(known) => known.join(index, &field),
-                None => self.fields.push(Field {
+            let next = self.fields.len();
+            match *self.positions.entry(variable.name.clone()).or_insert(next) {
+                known if known < next => self.fields[known].join(index, &field),
+                _ => self.fields.push(Field {
                     files: vec![index],
                     ..field
                 }),
@@ -200,23 +213,20 @@ impl Catalog {
 
     /// The position of a field.
     pub fn find(&self, name: &str) -> Result<usize> {
-        self.fields
-            .iter()
-            .position(|field| field.name() == name)
-            .ok_or_else(|| {
-                let fields = listed(self.fields.iter().map(|field| &field.variable));
-                match self.others.get(name) {
-                    Some(&file) => {
-                        let cause = format!(
-                            "{name:?} is not a field on the grid of the others, which are {fields}"
-                        );
-                        invalid_in(&self.files[file].path, cause)
-                    }
-                    None => self.blame(format!(
-                        "there is no variable {name:?}; the fields are {fields}"
-                    )),
+        self.positions.get(name).copied().ok_or_else(|| {
+            let fields = listed(self.fields.iter().map(|field| &field.variable));
+            match self.others.get(name) {
+                Some(&file) => {
+                    let cause = format!(
+                        "{name:?} is not a field on the grid of the others, which are {fields}"
+                    );
+                    invalid_in(&self.files[file].path, cause)
                 }
-            })
+                None => self.blame(format!(
+                    "there is no variable {name:?}; the fields are {fields}"
+                )),
+            }
+        })
     }
 
     /// The sources, for messages.

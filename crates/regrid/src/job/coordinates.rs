@@ -1,5 +1,7 @@
 //! Finding a file's grid, by CF's attributes or by the usual names.
 
+use std::collections::HashSet;
+
 use anabranch_formats::netcdf::{Dataset, Dimension, Kind, Variable};
 
 use crate::error::{Result, invalid_in, printable};
@@ -54,17 +56,17 @@ impl Signs {
     }
 
     fn find<'f>(&self, file: &'f Dataset) -> Vec<&'f Variable> {
-        let is_bounds = |name: &str| {
-            file.variables()
-                .iter()
-                .any(|v| v.attributes.text("bounds") == Some(name))
-        };
+        const MOST: usize = 64;
+        let bounds = (file.variables().iter()).filter_map(|v| v.attributes.text("bounds"));
+        let bounds = HashSet::<&str>::from_iter(bounds);
         let mut found = Vec::from_iter(
             file.variables()
                 .iter()
-                .filter(|v| self.rank(v).is_some() && !is_bounds(&v.name)),
+                .filter(|v| self.rank(v).is_some() && !bounds.contains(&*v.name)),
         );
         found.sort_by_key(|variable| self.rank(variable));
+        // Each latitude is tried with each longitude.
+        found.truncate(MOST);
         found
     }
 }

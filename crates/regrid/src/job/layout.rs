@@ -287,9 +287,11 @@ fn times(
             };
             Some(Vec::from_iter(values.iter().map(convert)))
         });
-        each.collect::<Option<Vec<_>>>()
-            .filter(|_| schedule.ticks.is_none())
-            .map(|all| all.concat())
+        let all = schedule
+            .ticks
+            .is_none()
+            .then(|| each.collect::<Option<Vec<_>>>());
+        Some(all??.concat())
     };
 
     let mut carried = Vec::new();

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::layout::{MISSING, UNIX_MINUTES, label_dimension, label_values};
 use super::pipeline::Plane;
+use super::selection::Role;
 use super::time_axis::LABELS;
 use super::{Job, Prepared};
 use crate::Quantity;
@@ -165,30 +166,34 @@ impl<'l> Ldasin<'l> {
             let label = self.calendar.date(self.time(step)).for_wrf();
             writer.write(2, 0, &Vec::from_iter(label_values(&label)))?;
         }
-        // Packing leaves small negative amounts where there was none.
-        let is_amount = matches!(role.quantity, Quantity::Precipitation | Quantity::Shortwave);
-        for value in values.iter_mut() {
-            let converted = (f64::from(*value) * role.units.scale + role.units.offset) as f32;
-            *value = if is_amount && converted < 0.0 {
-                0.0
-            } else {
-                converted
-            };
+        if let Some(value) = convert(role, values) {
+            return Err(self.out_of_range(role, step, value));
         }
         writer.write_f32(FIRST_FIELD + position, first, values)?;
         Ok(true)
     }
 
+    fn out_of_range(&self, role: Role, step: usize, value: f32) -> Error {
+        let Prepared {
+            catalog, series, ..
+        } = self.prepared;
+        let file = series.frames[role.field][series.schedule.blend(step).step].file;
+        let (name, date) = (
+            catalog.fields[role.field].name(),
+            self.calendar.date(self.time(step)),
+        );
+        let (quantity, (least, most)) = (role.quantity, role.quantity.accepted().into_inner());
+        let units = quantity.description().units;
+        let cause = format!(
+            "{name:?} gives a {quantity} of {value:?} {units} at {date}, and WRF-Hydro takes {least} to \
+             {most}; check its units and its mark for missing values"
+        );
+        invalid_in(&catalog.files[file].path, cause)
+    }
+
     /// Ends this rank's writing of `steps`.
-    pub fn close(&self, mut steps: std::ops::Range<usize>, sync: bool) -> Result {
-        steps.try_for_each(|step| {
-            let writer = self.open(step)?;
-            Ok(if sync {
-                writer.sync()
-            } else {
-                writer.confirm()
-            }?)
-        })
+    pub fn close(&self, job: &Job<'_>, mut steps: std::ops::Range<usize>) -> Result {
+        steps.try_for_each(|step| job.settle(&self.open(step)?))
     }
 
     pub fn commit(self) -> Result {
@@ -203,6 +208,32 @@ impl<'l> Ldasin<'l> {
         }
         Ok(())
     }
+}
+
+/// Into WRF-Hydro's units. Gives a value that it would not accept, if there is one.
+fn convert(
+    Role {
+        quantity, units, ..
+    }: Role,
+    values: &mut [f32],
+) -> Option<f32> {
+    let (least, most) = quantity.accepted().into_inner();
+    // Packing leaves small negative amounts where there was none.
+    let as_none = match quantity {
+        Quantity::Precipitation | Quantity::Shortwave => -most / 100.0..0.0,
+        _ => 0.0..0.0,
+    };
+    let (is_refused, mut has_refused) = (|value: f32| (value < least) | (value > most), false);
+    for value in values.iter_mut() {
+        let converted = (f64::from(*value) * units.scale + units.offset) as f32;
+        *value = if as_none.contains(&converted) {
+            0.0
+        } else {
+            converted
+        };
+        has_refused |= is_refused(*value);
+    }
+    has_refused.then(|| values.iter().copied().find(|&value| is_refused(value)))?
 }
 
 fn plan(
@@ -241,6 +272,7 @@ fn plan(
     }));
     let mut attributes = Attributes::default();
     attributes.set("model_output_type", "forcing");
+    attributes.set("winds", "not rotated: along the axes that the source's are");
     attributes.set("history", job.history());
     Plan::new(&attributes, &variables, Version::Classic)
 }

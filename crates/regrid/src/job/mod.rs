@@ -178,10 +178,10 @@ impl Job<'_> {
         team.agree(pipeline.run(runtime, team).and_then(|()| {
             output
                 .as_ref()
-                .map_or(Ok(()), |output| output.close(self.sync))?;
-            ldasin.as_ref().map_or(Ok(()), |ldasin| {
-                ldasin.close(share.steps.clone(), self.sync)
-            })
+                .map_or(Ok(()), |output| output.close(self))?;
+            ldasin
+                .as_ref()
+                .map_or(Ok(()), |ldasin| ldasin.close(self, share.steps.clone()))
         }))?;
         let summary = self.summary(prepared, share, tally, outside_cells)?;
         let committed = ldasin.map_or(Ok(()), Ldasin::commit);
@@ -218,9 +218,13 @@ impl Job<'_> {
         ];
         let need = needs.iter().find(|need| need.0).map(|need| need.1);
         let used = selection.used();
+        let terrain = self
+            .downscale
+            .then(|| terrain::of_source(self, &catalog).ok());
         let series = Series::of(
             &catalog,
             &used,
+            terrain.flatten().map(|(field, _)| field),
             Request {
                 every,
                 ..self.times
@@ -266,7 +270,11 @@ impl Job<'_> {
             team,
         ) = (prepared, self.team);
         let mask = self.mask.as_deref().map(|name| {
-            let values = catalog.read_constant(catalog.find(name)?, &self.variables)?;
+            let field = catalog.find(name)?;
+            if catalog.fields[field].planes() != 1 {
+                return Err(catalog.blame_field(field, "has levels, so it cannot be a mask"));
+            }
+            let values = catalog.read_constant(field, &self.variables)?;
             Ok(Vec::from_iter(values.iter().map(|value| value.abs() > 0.0)))
         });
         let mask = team.agree(mask.transpose())?;

@@ -6,7 +6,6 @@ use anabranch_formats::Draft;
 use anabranch_formats::netcdf::{Plan, Writer};
 
 use super::pipeline::Plane;
-use super::team::Team;
 use super::{Job, Prepared};
 use crate::error::Result;
 
@@ -26,7 +25,7 @@ impl<'o> Output<'o> {
         path: &Path,
         (plan, coordinates): (&'o Plan, Vec<Vec<f64>>),
     ) -> Result<Self> {
-        let team: Team<'_> = job.team;
+        let team = job.team;
         let make = || -> Result<Draft> {
             job.inputs().require_apart(path)?;
             let draft = Draft::beside(path)?;
@@ -72,12 +71,8 @@ impl<'o> Output<'o> {
     }
 
     /// Ends this rank's writing.
-    pub fn close(&self, sync: bool) -> Result {
-        Ok(if sync {
-            self.writer.sync()
-        } else {
-            self.writer.confirm()
-        }?)
+    pub fn close(&self, job: &Job<'_>) -> Result {
+        job.settle(&self.writer)
     }
 
     pub fn commit(self) -> Result {

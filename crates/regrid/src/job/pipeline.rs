@@ -220,6 +220,7 @@ impl<'p> Feed<'p> {
     fn advance(&mut self, f: &mut Flow<'p>, goal: usize) -> Result {
         const BATCHES_UNDER_WAY: usize = 3;
         while self.submitted < goal {
+            self.pipeline.job.require_running()?;
             let batch = self.next_batch();
             if batch.is_empty() {
                 return Ok(f.wait_all()?);

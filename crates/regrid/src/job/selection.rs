@@ -145,6 +145,7 @@ impl Finder<'_> {
         }
         let is_free = |&field: &usize| {
             fields[field].planes() == 1
+                && !fields[field].is_aloft()
                 && self
                     .job
                     .quantities

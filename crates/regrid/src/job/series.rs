@@ -22,16 +22,21 @@ pub(super) struct Series {
 }
 
 impl Series {
-    /// `need` says why the times have to be decoded, if they do.
+    /// A `terrain` with one time holds at all. `need` says why the times have to be decoded, if they do.
     pub fn of(
         catalog: &Catalog,
         used: &[usize],
+        terrain: Option<usize>,
         request: Request,
         need: Option<&str>,
     ) -> Result<Self> {
         let mut frames = vec![Vec::new(); catalog.fields.len()];
         for &field in used {
             frames[field] = frames_of(catalog, field)?;
+        }
+        let is_series = frames.iter().any(|frames| frames.len() > 1);
+        if let Some(terrain) = terrain.filter(|&field| is_series && frames[field].len() == 1) {
+            frames[terrain].clear();
         }
         let timed = || {
             used.iter()
@@ -106,7 +111,7 @@ fn frames_of(catalog: &Catalog, field: usize) -> Result<Vec<Frame>> {
             ),
         );
     }
-    if !has_time && (first.time.exists() || files.len() == 1) {
+    if !has_time && (first.tells_constants || files.len() == 1) {
         return Ok(Vec::new());
     }
     let mut frames = Vec::new();

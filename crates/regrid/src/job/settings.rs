@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anabranch::ranks::Communicator;
+use anabranch_formats::netcdf::Writer;
 
 use super::Stage;
 use super::team::Team;
-use crate::error::{Result, invalid_in};
+use crate::error::{Error, Result, invalid_in};
 use crate::time::Request;
 use crate::{Date, Interpolation, Method, Quantity};
 
@@ -39,8 +41,9 @@ pub struct Job<'j> {
     pub(super) quantities: Vec<(Quantity, String)>,
     pub(super) units: Vec<(String, String)>,
     pub(super) times: Request,
-    pub(super) sync: bool,
+    sync: bool,
     pub(super) team: Team<'j>,
+    stop: Option<&'j AtomicBool>,
     progress: Option<&'j (dyn Fn(Stage, f64) + Sync)>,
 }
 
@@ -73,6 +76,7 @@ impl<'j> Job<'j> {
             times: Request::default(),
             sync: false,
             team: Team(None),
+            stop: None,
             progress: None,
         }
     }
@@ -109,7 +113,7 @@ impl<'j> Job<'j> {
         Self { method, ..self }
     }
 
-    /// Leaves out the source cells in which this variable is 0 or missing.
+    /// Leaves out the source cells in which this variable is 0 or missing, at its first time.
     pub fn mask(mut self, name: impl Into<String>) -> Self {
         self.mask = Some(name.into());
         self
@@ -203,8 +207,30 @@ impl<'j> Job<'j> {
         Self { progress, ..self }
     }
 
+    /// Makes the job fail soon after `flag` is set on any rank, as by a signal's handler. Unlike a
+    /// process that is killed, it then removes what it has written.
+    pub fn stop_when(self, flag: &'j AtomicBool) -> Self {
+        let stop = Some(flag);
+        Self { stop, ..self }
+    }
+
+    pub(super) fn require_running(&self) -> Result {
+        match self.stop.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            true => Err(Error::Stopped),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn report(&self, stage: Stage, fraction: f64) {
         self.progress.inspect(|show| show(stage, fraction));
+    }
+
+    /// Returns once what `writer` wrote is sure to fit, or if that is asked for, is on the disk.
+    pub(super) fn settle(&self, writer: &Writer<'_>) -> Result {
+        match self.sync {
+            true => Ok(writer.sync()?),
+            false => Ok(writer.confirm()?),
+        }
     }
 
     pub(super) fn history(&self) -> String {

@@ -71,9 +71,7 @@ impl Team<'_> {
             .filter(|_| first == world.rank())
             .map(Error::to_string);
         let cause = world.broadcast(cause, first)?;
-        result.and(Err(Error::Elsewhere(format!(
-            "rank {first} failed: {cause}"
-        ))))
+        result.and(Err(Error::Elsewhere { rank: first, cause }))
     }
 
     /// Gives all the path of a draft that rank 0 has made for `output`.

@@ -4,6 +4,7 @@ use anabranch::Runtime;
 use anabranch_formats::netcdf::Variable;
 use ndarray::{Array2, Array3};
 
+use super::catalog::{Catalog, Field};
 use super::coordinates::listed;
 use super::{Job, Prepared, Target};
 use crate::downscale::sun::Relief;
@@ -138,16 +139,19 @@ fn target_heights(job: &Job<'_>, target: &Target) -> Result<Vec<f64>> {
     Ok(heights)
 }
 
-fn source_heights(job: &Job<'_>, Prepared { catalog, .. }: &Prepared) -> Result<Array3<f32>> {
-    let flat = Vec::from_iter(
-        catalog
-            .fields
-            .iter()
-            .filter(|field| field.planes() == 1)
-            .map(|field| &field.variable),
-    );
+/// The source's field of terrain, and the metres in one of its units.
+pub(super) fn of_source(job: &Job<'_>, catalog: &Catalog) -> Result<(usize, f64)> {
+    let is_named = |field: &Field| job.terrain.iter().any(|name| name == field.name());
+    let flat =
+        (catalog.fields.iter()).filter(|f| f.planes() == 1 && (is_named(f) || !f.is_aloft()));
+    let flat = Vec::from_iter(flat.map(|field| &field.variable));
     let (found, metres) = find(job, &flat).map_err(|cause| catalog.blame(cause))?;
-    let heights = catalog.read_constant(catalog.find(&flat[found].name)?, &job.variables)?;
+    Ok((catalog.find(&flat[found].name)?, metres))
+}
+
+fn source_heights(job: &Job<'_>, Prepared { catalog, .. }: &Prepared) -> Result<Array3<f32>> {
+    let (field, metres) = of_source(job, catalog)?;
+    let heights = catalog.read_constant(field, &job.variables)?;
     let (rows, columns) = catalog.grid.shape();
     Ok(Array3::from_shape_fn((1, rows, columns), |(_, j, i)| {
         (heights[j * columns + i] * metres) as f32

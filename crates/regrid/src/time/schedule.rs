@@ -5,8 +5,12 @@ use std::path::Path;
 use super::{Calendar, Date, Instant, duration};
 use crate::error::{Result, invalid, invalid_in, shown};
 
+/// A thousand years of hours. More comes from a damaged time, or an interval in the wrong unit.
+const MOST_STEPS: usize = 10_000_000;
+
 /// How a time between two of the source's gets its values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Interpolation {
     /// In proportion, and missing if either is.
     #[default]
@@ -88,10 +92,10 @@ impl Schedule {
         if !request.allow_gaps {
             timeline.require_no_gap(|before, after| before < end && after > start)?;
         }
-        if schedule.count == 0 || schedule.count > i32::MAX as usize {
+        if schedule.count == 0 || schedule.count > MOST_STEPS {
             let [start, end] = [start, end].map(|time| timeline.calendar.date(time));
             let cause = format!(
-                "there are {} steps to write from {start} to {end}",
+                "there are {} steps from {start} to {end}, and 1 to {MOST_STEPS} can be written",
                 schedule.count
             );
             return Err(invalid_in(timeline.steps[0].1, cause));

@@ -6,16 +6,24 @@
 
 use anabranch::kernel::*;
 use anabranch::{Array, ArrayRef, Element, Flow, Runtime};
+use anabranch_formats::require_memory;
 use ndarray::{Array2, ArrayRef2, ArrayView3, ArrayViewMut2, Axis, Ix1, Ix2, s};
 
 use super::{Method, Weights};
-use crate::error::Result;
+use crate::error::{Result, invalid};
 
 /// `f32` or `f64`. Sums are in `f64` for both.
-pub trait Value: Real + Element {}
+pub trait Value: Real + Element + sealed::Sealed {}
 
 impl Value for f32 {}
 impl Value for f64 {}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for f32 {}
+    impl Sealed for f64 {}
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wanted {
@@ -182,6 +190,8 @@ impl Weights {
     ) -> Result<Array2<T>> {
         let count = fields.len_of(Axis(0));
         let width = self.batch_width::<T>().min(count).max(1);
+        let bytes = count as f64 * (self.cells() * size_of::<T>()) as f64;
+        require_memory(bytes, || format!("the result of {count} fields")).map_err(invalid)?;
         let (mut found, window) = (Array2::default((count, self.cells())), &self.window);
         runtime.flow(|f| {
             let mut stages = self.stages(f, width)?;

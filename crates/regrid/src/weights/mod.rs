@@ -16,6 +16,7 @@ use std::fmt;
 use std::ops::Range;
 
 use anabranch::Runtime;
+use anabranch_formats::require_memory;
 
 use crate::error::{Error, Result, invalid};
 use crate::grid::Grid;
@@ -87,6 +88,21 @@ impl<'g> Recipe<'g> {
         }
     }
 
+    /// Two short lists of coordinates can make a grid of any size. This counts on the grids overlapping.
+    fn require_room(&self, cells: usize) -> Result {
+        const TERM_BYTES: usize = size_of::<u32>() + size_of::<f64>();
+        let terms = match self.method {
+            Method::Nearest if !self.renormalise => cells,
+            Method::Conservative => cells,
+            _ => 4 * cells,
+        };
+        let bytes = terms * TERM_BYTES + cells * size_of::<u32>();
+        require_memory(bytes as f64, || {
+            format!("finding weights for {cells} cells")
+        })
+        .map_err(invalid)
+    }
+
     pub fn no_overlap(&self, source: &str, target: &str) -> Error {
         let (from, to) = (self.source.extent(), self.target.extent());
         let how = match (self.mask, self.method) {
@@ -129,6 +145,7 @@ impl Weights {
         cache: Option<&Cache>,
     ) -> Result<Self> {
         let columns = recipe.target.shape().1;
+        recipe.require_room(rows.len() * columns)?;
         let height = Self::BLOCK_CELLS.div_ceil(columns);
         let mut blocks = Vec::from_iter(rows.clone().step_by(height).map(|first| Block {
             cells: first * columns..rows.end.min(first + height) * columns,

@@ -1,8 +1,8 @@
 //! Each mistake names its cause and its file, and leaves nothing behind.
 
-use anabranch_regrid::Method;
+use anabranch_regrid::{Grid, Method, Regridder};
 
-use crate::support::{Case, File};
+use crate::support::{Case, File, RUNTIME};
 
 fn on(grid: File) -> File {
     grid.hours(&[0.0])
@@ -104,4 +104,29 @@ fn files_that_cannot_be_read_or_written_are_named() {
     let whole = std::fs::read(&case.sources[0]).unwrap();
     std::fs::write(&case.sources[0], &whole[..whole.len() - 1]).unwrap();
     case.assert_fails(case.job(), &["0.nc", "truncated"]);
+}
+
+#[test]
+fn a_mask_with_levels_and_an_unmarked_missing_longitude_are_refused() {
+    let layered = on(File::small()).dimension("depth", 2);
+    let case = Case::onto_point(&[layered.field("wet", "", "depth lat lon", |_| 1.0)]);
+    case.assert_fails(case.job().mask("wet"), &["0.nc", "\"wet\" has levels"]);
+
+    let grid = (File::default().dimension("y", 1).dimension("x", 2))
+        .field("lat", "", "y x", |_| 40.0)
+        .field("lon", "", "y x", |at| [-105.0, -999.0][at[1]]);
+    let case = Case::new(&[on(File::small())], &grid);
+    case.assert_fails(case.job(), &["grid.nc", "longitude -999.0"]);
+}
+
+#[test]
+fn a_result_that_memory_cannot_hold_is_refused() {
+    let grid = Grid::regular(&[0.0, 1.0], &[0.0, 1.0]).unwrap();
+    let regridder = Regridder::builder(&grid, &grid)
+        .cache(false)
+        .build(&RUNTIME);
+    let one = ndarray::arr0(0.0);
+    let many = one.broadcast((1 << 50, 2, 2)).unwrap();
+    let error = regridder.unwrap().apply(&RUNTIME, many).unwrap_err();
+    assert!(error.to_string().contains("36.0 PB of memory"), "{error}");
 }

@@ -164,3 +164,28 @@ fn what_downscaling_lacks_is_named() {
         &["0.nc", "\"t2m\" has no units"],
     );
 }
+
+/// That is how ERA5's invariant fields come.
+#[test]
+fn terrain_with_one_time_holds_at_all() {
+    let series = (File::small().hours(&[5.0, 6.0])).uniform("t2m", "K", &[290.0, 291.0]);
+    let terrain = File::small().hours(&[0.0]).uniform("z", "m", &[1000.0]);
+    let case = Case::onto_point(&[series, terrain]);
+    let file = case.run(case.job().downscale(true)).1;
+    assert_close(&values(&file, "t2m"), &[286.755, 287.755], 1e-4);
+    assert_eq!(values(&file, "z"), [1000.0]);
+}
+
+#[test]
+fn fields_on_one_pressure_level_are_not_taken_for_the_grounds() {
+    let aloft = (File::small().hours(&[0.0]).axis("level", "hPa", &[500.0]))
+        .field("z", "m2 s-2", "time level lat lon", |_| 55_000.0)
+        .field("t", "K", "time level lat lon", |_| 250.0)
+        .with("standard_name", "air_temperature");
+    let case = Case::onto_point(&[aloft]);
+    let job = || case.job().downscale(true);
+    case.assert_fails(job(), &["0.nc", "none of z, t"]);
+    let named = || job().quantity(Quantity::Temperature, "t");
+    case.assert_fails(named(), &["0.nc", "needs the terrain"]);
+    assert_eq!(case.run(named().terrain("z")).0.downscaled, ["t"]);
+}

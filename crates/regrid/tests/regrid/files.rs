@@ -1,6 +1,7 @@
 //! What the output keeps, and that it is the same however the work is shared.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anabranch::Runtime;
 use anabranch::ranks::InProcess;
@@ -194,4 +195,12 @@ fn a_failure_on_one_rank_reaches_all_and_changes_no_output() {
         assert_eq!(std::fs::read(case.path("out.nc")).unwrap(), b"earlier");
     }
     assert!(stages.into_inner().unwrap().contains(&(Stage::Fields, 0.0)));
+}
+
+#[test]
+fn a_job_that_is_stopped_leaves_nothing() {
+    let (case, flag) = (weather(9), AtomicBool::new(false));
+    let halfway = |_, done| flag.store(done > 0.4, Ordering::Relaxed);
+    let job = case.job().ldasin(case.path("forcing"));
+    case.assert_fails(job.stop_when(&flag).progress(&halfway), &["interrupted"]);
 }

@@ -198,3 +198,44 @@ fn ldasin_files_are_hourly_and_in_wrf_hydros_units() {
     case.run(short());
     assert_eq!(case.names_in("short")[0], "2021062122.LDASIN_DOMAIN1");
 }
+
+#[test]
+fn files_whose_fields_lack_the_dimension_of_their_one_time_are_steps() {
+    let snapshot = |hour: f64| {
+        File::small()
+            .hours(&[hour])
+            .field("v", "", "lat lon", |_| hour)
+    };
+    let case = Case::onto_point(&[snapshot(6.0), snapshot(3.0)]);
+    let file = case.run(case.job()).1;
+    assert_eq!([values(&file, "time"), values(&file, "v")], [[3.0, 6.0]; 2]);
+
+    let with_land = |hour: f64| at(&[hour]).field("land", "", "lat lon", |_| 1.0);
+    let case = Case::onto_point(&[with_land(0.0), with_land(1.0)]);
+    assert_eq!(values(&case.run(case.job()).1, "land"), [1.0]);
+}
+
+#[test]
+fn ldasin_files_take_no_value_that_wrf_hydro_would_refuse() {
+    for (name, units, value, words) in [
+        (
+            "tas",
+            "K",
+            -5.0,
+            "\"tas\" gives a T2D of -5.0 K at 2021-06-21 01:00",
+        ),
+        ("pr", "mm/s", -9999.0, "RAINRATE of -9999.0"),
+        ("rsds", "W m-2", 3.6e6, "takes 0 to 5000"),
+        ("uas", "m/s", f64::INFINITY, "U2D of inf"),
+    ] {
+        let hour = |hour, value| File::small().hours(&[hour]).uniform(name, units, &[value]);
+        let case = Case::onto_point(&[hour(0.0, 1.0), hour(1.0, value)]);
+        case.assert_fails(case.job().ldasin(case.path("forcing")), &["1.nc", words]);
+    }
+}
+
+#[test]
+fn a_damaged_time_does_not_fill_the_disk_with_hours() {
+    let case = Case::onto_point(&[at(&[0.0, 2e7])]);
+    case.assert_fails(case.job().every(HOUR), &["0.nc", "20000001 steps"]);
+}
