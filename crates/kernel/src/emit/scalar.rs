@@ -52,7 +52,7 @@ impl Dialect {
         match ty {
             Type::F32 if single.is_finite() => format!("({single:e}f)"),
             Type::F64 if double.is_finite() => format!("({double:e})"),
-            Type::F32 | Type::F64 => self.reinterpret(unsigned(ty), ty, &format!("{bits:#x}u")),
+            Type::F32 | Type::F64 => self.reinterpret(ty.unsigned(), ty, &format!("{bits:#x}u")),
             _ if bits < 1 << 16 => format!("(({ty}){bits})"),
             _ => format!("(({ty}){bits:#x}u)"),
         }
@@ -100,7 +100,7 @@ impl Dialect {
     pub fn reinterpret(&self, from: Type, to: Type, a: &str) -> String {
         let width = usize::from(to.size() == 8);
         match (from.is_float(), to.is_float()) {
-            (false, true) => format!("{}(({}){a})", self.from_bits[width], unsigned(to)),
+            (false, true) => format!("{}(({}){a})", self.from_bits[width], to.unsigned()),
             (true, false) => format!("(({to}){}({a}))", self.to_bits[width]),
             _ => format!("(({to}){a})"),
         }
@@ -147,16 +147,6 @@ pub(super) fn comparator(comparison: Comparison) -> &'static str {
         Comparison::NotEqual => "!=",
         Comparison::Less => "<",
         Comparison::LessOrEqual => "<=",
-    }
-}
-
-/// The unsigned integer of the same size.
-pub(super) fn unsigned(ty: Type) -> Type {
-    match ty.size() {
-        1 => Type::U8,
-        2 => Type::U16,
-        4 => Type::U32,
-        _ => Type::U64,
     }
 }
 

@@ -66,7 +66,7 @@ struct Ordering {
 pub(super) struct Checker<'a> {
     code: &'a Code,
     groups: Groups,
-    /// Whether the kernel may change each array. Nothing can race on the others.
+    /// Whether the kernel may change each array parameter. Nothing can race on the others.
     written: Vec<bool>,
     arguments: History,
     shared: History,
@@ -80,13 +80,12 @@ pub(super) struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(code: &'a Code, grid: &Grid) -> Self {
-        let arrays = 0..code.kernel.arrays.len() as u32;
+        let arrays = (0..).map(ArrayId).zip(&code.kernel.arrays);
+        let parameters = arrays.take_while(|(_, array)| matches!(array.space, Space::Parameter(_)));
         Self {
             code,
             groups: grid.into(),
-            written: arrays
-                .map(|array| code.kernel.writes(ArrayId(array)))
-                .collect(),
+            written: parameters.map(|(id, _)| code.kernel.writes(id)).collect(),
             arguments: History::new(),
             shared: History::new(),
             published: HashMap::new(),

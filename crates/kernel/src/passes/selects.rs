@@ -1,6 +1,6 @@
 //! Replaces a branch between a few pure operations with both arms and a choice of their results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Type;
 use crate::ir::{Binary, Operation, Program, Statement, Unary, ValueId, VariableId};
@@ -32,15 +32,15 @@ fn block(statements: &mut Vec<Statement>, types: &mut Vec<Type>) {
 
 /// `None` if the arm has an effect, or reads a variable after setting it.
 fn cost(arm: &[Statement], types: &[Type]) -> Option<usize> {
-    let (mut set, mut total) = (Vec::new(), 0);
+    let (mut set, mut total) = (BTreeSet::new(), 0);
     for statement in arm {
         total += match statement {
             Statement::Set(variable, _) => {
-                set.push(variable);
+                set.insert(variable);
                 0
             }
             Statement::Let(value, operation) => match operation {
-                Operation::Get(variable) if set.contains(&variable) => return None,
+                Operation::Get(variable) if set.contains(variable) => return None,
                 Operation::Get(_) | Operation::Constant(_) | Operation::Reinterpret(_) => 0,
                 Operation::Binary(Binary::Divide | Binary::Remainder, ..)
                     if types[value.index()].is_integer() =>

@@ -2,7 +2,7 @@
 
 use super::dialects::Gpu;
 use crate::Type;
-use crate::emit::scalar::{binary, unsigned};
+use crate::emit::scalar::binary;
 use crate::emit::text::{Text, put};
 use crate::ir::{Atomic, Binary};
 
@@ -61,7 +61,7 @@ impl Helper {
             Some(_) => Kind::CompareExchange,
             None => self.kind,
         };
-        (self.derived).then(|| Self::new(kind, unsigned(self.ty), self.shared))
+        (self.derived).then(|| Self::new(kind, self.ty.unsigned(), self.shared))
     }
 
     /// The operation on floats, if it cannot be done on their bits.
@@ -90,7 +90,7 @@ impl Helper {
         );
 
         let native = dialect.atomics[usize::from(ty.size() == 8)];
-        let bits = unsigned(ty);
+        let bits = ty.unsigned();
         let to_bits = |value| dialect.scalar.reinterpret(ty, bits, value);
         let from_bits = |value: &str| dialect.scalar.reinterpret(bits, ty, value);
         let call =

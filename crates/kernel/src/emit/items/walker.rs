@@ -9,7 +9,7 @@ use super::interface::{Slot, slots};
 use super::lockstep::Lockstep;
 use super::memory::Memory;
 use crate::Type;
-use crate::emit::scalar::{stored, unsigned};
+use crate::emit::scalar::stored;
 use crate::emit::text::{Text, put};
 use crate::emit::{Source, entry_name};
 use crate::ir::{
@@ -292,14 +292,14 @@ impl<'a> Walker<'a> {
     fn shuffle(&mut self, value: ValueId, lane: ValueId) -> String {
         self.shuffles = true;
         let (ty, scalar) = (self.type_of(value), &self.dialect.scalar);
-        let bits = scalar.reinterpret(ty, unsigned(stored(ty)), &name(value));
+        let bits = scalar.reinterpret(ty, stored(ty).unsigned(), &name(value));
         let lane = format!("(u32){} % {SHUFFLE_WIDTH}", name(lane));
         let low = format!("shuffle32((u32){bits}, {lane})");
         let moved = match ty.size() {
             8 => format!("((u64)shuffle32((u32)({bits} >> 32), {lane}) << 32 | {low})"),
             _ => low,
         };
-        scalar.reinterpret(unsigned(ty), ty, &moved)
+        scalar.reinterpret(ty.unsigned(), ty, &moved)
     }
 
     fn expression(&self, ty: Type, operation: Operation) -> String {

@@ -11,6 +11,9 @@ use super::outline::Outline;
 use crate::ir::{Kernel, Label, Operation, Program, Statement, ValueId, VariableId};
 use crate::ir::{walk, walk_mut};
 
+/// Each candidate costs a walk over the rest of its block.
+const MOST_CANDIDATES: usize = 256;
+
 /// `None` if the kernel has no such counter.
 pub(super) fn separate(kernel: &Kernel) -> Option<Kernel> {
     let varying = |kernel: &Kernel| -> Vec<bool> {
@@ -26,6 +29,8 @@ pub(super) fn separate(kernel: &Kernel) -> Option<Kernel> {
         .iter()
         .map(|ty| ty.is_integer() && ty.size() == 8);
     let mut chosen: Vec<_> = is_wide.zip(varying(kernel)).map(|(a, b)| a && b).collect();
+    let candidates = chosen.iter_mut().filter(|chosen| **chosen);
+    (candidates.skip(MOST_CANDIDATES)).for_each(|chosen| *chosen = false);
     let still_varying = varying(&rewritten(kernel, &chosen)?);
     (chosen.iter_mut().zip(still_varying)).for_each(|(chosen, varies)| *chosen &= !varies);
     rewritten(kernel, &chosen)

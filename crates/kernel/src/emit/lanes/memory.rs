@@ -4,118 +4,16 @@
 //! otherwise done for each lane. Accesses to a written parameter are `volatile`: under a race, a
 //! C compiler could otherwise load an index again after it has been checked.
 
-use super::super::scalar::{binary, stored, unsigned};
+use super::super::scalar::{binary, stored};
 use super::super::text::put;
 use super::classify::Class;
-use super::entry::{GRID_WORDS, PARAMETER_WORDS};
 use super::vector::{compare, held, select, zip};
 use super::{C, Walker};
-use crate::ir::{ArrayId, Atomic, Binary, Comparison, Place, Space, ValueId};
+use crate::Type;
+use crate::ir::{Atomic, Binary, Comparison, Place, Space, ValueId};
 use crate::launch::MAX_AXES;
-use crate::{ElementType, ParameterType, Type};
-
-/// Where an array's elements are, as C expressions of type `u64`.
-pub(super) struct Storage {
-    address: String,
-    lengths: Vec<String>,
-    /// In bytes.
-    strides: Vec<String>,
-    /// The axis along which the elements of a real array are adjacent.
-    consecutive: Option<usize>,
-    /// Whether each lane has its own array. Their elements are interleaved.
-    local: bool,
-    /// `volatile`, or nothing.
-    qualifier: &'static str,
-}
-
-impl Storage {
-    pub fn length(&self, axis: usize) -> String {
-        self.lengths[axis].clone()
-    }
-}
-
-/// Takes `bytes` after the `used` ones, and returns where they start.
-fn reserve(used: &mut u64, bytes: u64) -> u64 {
-    let start = *used;
-    *used = start.saturating_add(bytes.div_ceil(64).saturating_mul(64));
-    start
-}
 
 impl Walker<'_> {
-    pub(super) fn reserve_in_frame(&mut self, bytes: u64) -> u64 {
-        reserve(&mut self.plan.frame_bytes, bytes)
-    }
-
-    /// Reads the array parameters, and lays out the other arrays in scratch memory, since the
-    /// thread's stack may be too small for them.
-    pub(super) fn place_arrays(&mut self) {
-        for (a, array) in self.kernel.arrays.iter().enumerate() {
-            let storage = match &array.space {
-                Space::Parameter(position) => self.place_parameter(ArrayId(a as u32), *position),
-                Space::Shared(shape) => self.place_fixed(array.element, shape, false),
-                Space::Local(shape) => self.place_fixed(array.element, shape, true),
-            };
-            self.arrays.push(storage);
-        }
-    }
-
-    fn place_parameter(&mut self, array: ArrayId, position: usize) -> Storage {
-        let ParameterType::Array {
-            element,
-            axes,
-            unit_stride,
-        } = self.kernel.signature.parameters[position]
-        else {
-            unreachable!("an array's parameter is an array");
-        };
-        let (a, size) = (array.index(), element.size());
-        let word = GRID_WORDS + position * PARAMETER_WORDS;
-        put!(self.text, "const u64 a{a} = words[{word}];");
-        for axis in 0..axes {
-            let length = word + 1 + axis;
-            let stride = match unit_stride == Some(axis) {
-                true => size.to_string(),
-                false => format!("{size} * words[{}]", length + MAX_AXES),
-            };
-            put!(
-                self.text,
-                "const u64 n{a}_{axis} = words[{length}], s{a}_{axis} = {stride};"
-            );
-        }
-        Storage {
-            address: format!("a{a}"),
-            lengths: (0..axes).map(|axis| format!("n{a}_{axis}")).collect(),
-            strides: (0..axes).map(|axis| format!("s{a}_{axis}")).collect(),
-            consecutive: unit_stride.filter(|_| !element.complex),
-            local: false,
-            qualifier: if self.kernel.writes(array) {
-                "volatile "
-            } else {
-                ""
-            },
-        }
-    }
-
-    fn place_fixed(&mut self, element: ElementType, shape: &[usize], local: bool) -> Storage {
-        let mut bytes = (element.size() * if local { self.lanes } else { 1 }) as u64;
-        let mut strides = Vec::new();
-        for &length in shape.iter().rev() {
-            strides.insert(0, format!("{bytes}u"));
-            bytes = bytes.saturating_mul(length as u64);
-        }
-        Storage {
-            address: match local {
-                true => format!("frame + {}u", self.reserve_in_frame(bytes)),
-                false => format!("scratch + {}u", reserve(&mut self.plan.shared_bytes, bytes)),
-            },
-            lengths: shape.iter().map(|n| format!("((u64){n}u)")).collect(),
-            strides,
-            consecutive: (!local && !element.complex).then_some(shape.len() - 1),
-            local,
-            qualifier: "",
-        }
-    }
-
     pub(super) fn load(&mut self, value: ValueId, place: &Place) {
         let ty = self.type_of(value);
         if self.classes.of(value) == Class::Uniform {
@@ -216,7 +114,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn atomic(&mut self, old: ValueId, place: &Place, atomic: Atomic, operand: ValueId) {
-        let (ty, bits) = (self.type_of(old), unsigned(self.type_of(old)));
+        let (ty, bits) = (self.type_of(old), self.type_of(old).unsigned());
         let mut read = [&place.indices[..], &[operand]].concat();
         if let Atomic::CompareExchange(expected) = atomic {
             read.push(expected);

@@ -14,6 +14,7 @@ mod counters;
 mod entry;
 mod memory;
 mod outline;
+mod storage;
 mod stretch;
 mod values;
 mod vector;
@@ -194,7 +195,7 @@ struct Walker<'k> {
     conditions: Vec<Option<vector::Condition>>,
     /// The values whose range is known, while the copy of the body for a [`stretch`] is printed.
     foreseen: Vec<bool>,
-    arrays: Vec<memory::Storage>,
+    arrays: Vec<storage::Storage>,
     flow: control::Flow,
     temporaries: usize,
 }

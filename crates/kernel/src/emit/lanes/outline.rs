@@ -149,27 +149,14 @@ impl<'k> Outline<'k> {
 }
 
 /// The values that an operation reads.
-pub(super) fn inputs(operation: Operation) -> Vec<ValueId> {
-    match operation {
-        Operation::Unary(_, a) | Operation::Cast(a) | Operation::Reinterpret(a) => vec![a],
-        Operation::Binary(_, a, b) | Operation::Compare(_, a, b) => vec![a, b],
-        Operation::MulAdd(a, b, c) => vec![a, b, c],
-        Operation::Select {
-            condition,
-            then,
-            otherwise,
-        } => vec![condition, then, otherwise],
-        Operation::Constant(_)
-        | Operation::Parameter { .. }
-        | Operation::Get(_)
-        | Operation::Id(..)
-        | Operation::WorkDim
-        | Operation::Length(..) => Vec::new(),
-    }
+pub(super) fn inputs(mut operation: Operation) -> Vec<ValueId> {
+    let mut inputs = Vec::new();
+    operation.visit_operands(|value| inputs.push(*value));
+    inputs
 }
 
 /// The values that a statement itself reads.
-pub(super) fn operands(statement: &Statement) -> Vec<ValueId> {
+fn operands(statement: &Statement) -> Vec<ValueId> {
     match statement {
         Statement::Let(_, operation) => inputs(*operation),
         Statement::Declare(_, value)

@@ -74,7 +74,7 @@ impl Walker<'_> {
         for (axis, &index) in place.indices.iter().enumerate() {
             let (i, n) = (
                 self.name(index),
-                self.arrays[place.array.index()].length(axis),
+                &self.arrays[place.array.index()].lengths[axis],
             );
             match self.classes.of(index) {
                 Class::Uniform => put!(self.text, "sure &= -(u64)({i} < {n});"),

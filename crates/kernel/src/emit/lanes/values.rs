@@ -120,7 +120,9 @@ impl Walker<'_> {
             Operation::Parameter { position, part } => format!("p{position}_{part}"),
             Operation::Id(id, dimension) => self.id(id, dimension),
             Operation::WorkDim => "dimensions".into(),
-            Operation::Length(array, axis) => self.arrays[array.index()].length(axis.into()),
+            Operation::Length(array, axis) => {
+                self.arrays[array.index()].lengths[usize::from(axis)].clone()
+            }
             Operation::Get(variable) => {
                 let slots = self.variable_slots(variable).into_iter();
                 return self.declare(value, slots.map(|(_, name)| name).collect());

@@ -1,6 +1,6 @@
 //! Expressions on the parts of varying values.
 
-use super::super::scalar::{Saturation, unsigned};
+use super::super::scalar::Saturation;
 use super::super::text::put;
 use super::{C, Walker};
 use crate::ir::{Binary, Comparison, Unary};
@@ -132,7 +132,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn unary(&self, unary: Unary, ty: Type, a: &[String]) -> Vec<String> {
-        let (lane, bits) = (held(ty), unsigned(held(ty)));
+        let (lane, bits) = (held(ty), held(ty).unsigned());
         let call = |name| map(a, |a| format!("{name}_{ty}({a})"));
         let negated = || wrap(ty, map(a, |a| format!("(({lane}v)-({bits}v){a})")));
         match unary {
@@ -162,7 +162,7 @@ impl Walker<'_> {
         a: &[String],
         b: &[String],
     ) -> Vec<String> {
-        let (lane, bits) = (held(ty), unsigned(held(ty)));
+        let (lane, bits) = (held(ty), held(ty).unsigned());
         let plain = |symbol| zip(a, b, |a, b| format!("({a} {symbol} {b})"));
         let wrapping = |symbol, b| {
             let each =
