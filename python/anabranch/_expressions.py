@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _builtins, _intrinsics, _native
 from ._errors import make
+from ._limits import MOST_CONSTANT_ELEMENTS, MOST_NODES, TOO_LARGE, Bulk, is_too_large_to_fold
 from ._source import Source
 from ._types import NumberType
 from ._variables import Variables
@@ -19,7 +20,6 @@ from ._variables import Variables
 # A tag, a line and some fields. `crates/python/src/language/tree.rs` reads it.
 Node = tuple[Any, ...]
 
-_MOST_CONSTANT_ELEMENTS = 1024
 _LIBRARIES = ("math", "cmath", "numpy", "anabranch")
 _PYTHON_TYPES = (bool, int, float, complex)
 
@@ -51,6 +51,9 @@ class Session:
     watched: dict[tuple[int, Any], tuple[Any, Any, Any]] = field(default_factory=dict)
     # `None` while a function is being translated.
     functions: dict[Callee, _native.Function | None] = field(default_factory=dict)
+    bulks: dict[_native.Function, Bulk] = field(default_factory=dict)
+    # Constants are spelt out at each use, so they can outgrow the source.
+    constant_elements: int = 0
 
     def watch(self, holder: Any, name: Any, value: Any) -> None:
         """Have the kernel translated again once `name` is bound to another value."""
@@ -102,24 +105,31 @@ class Expressions:
                 return self.node("integer", constant)
             case int():
                 self.fail("this integer is too large: write it as a float")
-            case tuple() | list() | range() if len(constant) <= _MOST_CONSTANT_ELEMENTS:
+            case tuple() | list() | range() if not constant[MOST_CONSTANT_ELEMENTS:]:
+                self.count_elements(len(constant))
                 return self.builtin("()", *map(Constant, constant))
             case np.ndarray() if constant.ndim == 0:
                 return self.code(Constant(constant[()]))
             case np.ndarray() if type(constant) is np.ndarray and (
-                0 < constant.size <= _MOST_CONSTANT_ELEMENTS
+                0 < constant.size <= MOST_CONSTANT_ELEMENTS
             ):
+                self.count_elements(constant.size)
                 dtype = self.require_number(constant.dtype.newbyteorder("="))
                 return self.node("table", dtype, constant.shape, list(constant.flat))
             case tuple() | list() | range() | np.ndarray():
                 self.fail(
-                    f"a constant array is plain, with 1 to {_MOST_CONSTANT_ELEMENTS} elements: "
+                    f"a constant array is plain, with 1 to {MOST_CONSTANT_ELEMENTS} elements: "
                     "pass this one as an argument"
                 )
             case _ if _is_dtype(constant):
                 self.require_number(np.dtype(constant))
                 return self.node("dtype", constant)
         self.fail(f"a kernel cannot hold a value of type `{type(constant).__name__}`")
+
+    def count_elements(self, count: int) -> None:
+        self.session.constant_elements += count
+        if self.session.constant_elements > MOST_NODES:
+            self.fail(TOO_LARGE)
 
     def require_number(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         if dtype.char not in "?bhilqnpBHILQNPfdFD":
@@ -134,6 +144,8 @@ class Expressions:
         try:
             with np.errstate(all="ignore"):
                 return Constant(function(*values))
+        except RecursionError:
+            raise
         except Exception as error:
             self.fail(f"{type(error).__name__}: {error}")
 
@@ -220,6 +232,8 @@ class Expressions:
 
     def operation(self, operator: ast.AST, *operands: Value) -> Value:
         name, function = _builtins.OPERATORS[type(operator)]
+        if is_too_large_to_fold(operator, *(getattr(one, "value", None) for one in operands)):
+            self.fail(f"the result of this `{name}` is too large for a constant")
         if known := self.fold(function, *operands):
             return known
         if name in _builtins.ONLY_FOR_CONSTANTS:

@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
 
 from . import _native
 from ._expressions import Constant, Expressions, Node, Session, Value
-from ._source import Source
+from ._limits import MOST_DEPTH, MOST_NODES, TOO_DEEP, TOO_LARGE, measure
+from ._source import Definition, Source
 from ._types import NumberType, Type
 from ._variables import Bindings
 
@@ -29,13 +30,17 @@ class Translator(Expressions):
         self._result: NumberType | None = None
         self._code: list[Node] = []
         self._loops: list[_Loop] = []
-        self._temporaries = count()
 
     def function(
         self, types: Sequence[Type] = (), result: NumberType | None = None
     ) -> _native.Function:
         """Numbers are cast to their stated `types`, and what is returned to `result`."""
-        syntax, self._result = self.source.syntax(), result
+        self._result = result
+        with suppress(RecursionError):
+            return self._function(self.source.syntax(), types)
+        self.fail(TOO_DEEP)
+
+    def _function(self, syntax: Definition, types: Sequence[Type]) -> _native.Function:
         self.line = start = syntax.lineno
         if syntax.args.vararg or syntax.args.kwarg:
             self.fail("a kernel's parameters have names: it takes no `*` or `**`")
@@ -43,18 +48,24 @@ class Translator(Expressions):
         for position, name in enumerate(names):
             stated = types[position] if position < len(types) else None
             self.set(name, self.cast(self.node("parameter", position), stated))
-        try:
-            if isinstance(syntax, ast.Lambda):
-                self.leave(self.value(syntax.body))
-            else:
-                self.statements(syntax.body)
-        except RecursionError:
-            self.fail("this nests too deeply: give some of its parts names")
+        if isinstance(syntax, ast.Lambda):
+            self.leave(self.value(syntax.body))
+        else:
+            self.statements(syntax.body)
         if self.variables.bindings is not None:
             self.line = syntax.end_lineno or start
             self.emit("return", self.node("none"))
         name, variables = self.source.function.__name__, self.variables.resolve()
-        return _native.Function(name, self.source.file, start, names, variables, self._code)
+        bulk = measure(self._code, self.session.bulks)
+        if bulk.depth > MOST_DEPTH:
+            self.line = bulk.deepest_line
+            self.fail(TOO_DEEP)
+        if bulk.nodes > MOST_NODES:
+            self.line = start
+            self.fail(TOO_LARGE)
+        function = _native.Function(name, self.source.file, start, names, variables, self._code)
+        self.session.bulks[function] = bulk
+        return function
 
     def cast(self, value: Value, stated: Type | None) -> Value:
         is_number = isinstance(stated, NumberType)
@@ -70,9 +81,9 @@ class Translator(Expressions):
         """Compute `value` now, and return what uses it."""
         if isinstance(value, Constant):
             return lambda: value
-        name = f"temporary {next(self._temporaries)}"
-        self.set(name, value)
-        return lambda: self.node("variable", self.variables.use(name))
+        temporary = self.variables.unnamed("temporary")
+        self.emit("assign", temporary, value)
+        return lambda: self.node("variable", self.variables.again(temporary))
 
     def block(
         self, statements: Sequence[ast.stmt], first: Callable[[], None] | None = None
@@ -175,11 +186,12 @@ class Translator(Expressions):
             done = None if self.truth(test) else done
             self.emit("while", self.code(test), self.block(syntax.body))
         else:
-            name, counter = f"counter {next(self._temporaries)}", []
+            counter = []
 
             def start() -> None:
-                counter.append(self.variables.assign(name))
-                self.assign(syntax.target, element(self.node("variable", self.variables.use(name))))
+                counter.append(self.variables.unnamed("counter"))
+                count = self.node("variable", self.variables.again(counter[0]))
+                self.assign(syntax.target, element(count))
 
             body = self.block(syntax.body, start)
             self.emit("for", counter[0], [self.code(bound) for bound in bounds], body)
@@ -224,7 +236,7 @@ class Translator(Expressions):
             return length, lambda index: self.builtin("()", index, element(index))
         if function is zip and arguments:
             lengths, elements = zip(*map(self.sequence, arguments), strict=True)
-            length = self.builtin("min", lengths[0], *lengths)
+            length = self.builtin("min", self.builtin("()", *lengths))
             return length, lambda index: self.builtin("()", *(each(index) for each in elements))
         whole = self.keep(self.value(syntax))
         return self.builtin("len", whole()), lambda index: self.builtin("[]", whole(), index)

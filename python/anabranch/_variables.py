@@ -4,7 +4,8 @@ A kernel's variable has one type, but Python can bind a name to anything. So the
 name make one variable only if some use can see more than one of them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -19,16 +20,20 @@ class Origin:
     def root(self) -> "Origin":
         origin = self
         while origin.merged_into:
+            origin.merged_into = origin.merged_into.merged_into or origin.merged_into
             origin = origin.merged_into
         return origin
 
-    def assignments(self) -> set["Origin"]:
-        seen, pending = {self}, [self]
-        while pending:
-            new = set(pending.pop().sources) - seen
-            seen |= new
-            pending += new
-        return {origin for origin in seen if not origin.sources}
+
+def _reach(starts: Iterable[Origin], onward: Callable[[Origin], Iterable[Origin]]) -> set[Origin]:
+    """`starts`, and all that any number of steps `onward` lead to."""
+    seen = set(starts)
+    pending = list(seen)
+    while pending:
+        new = set(onward(pending.pop())) - seen
+        seen |= new
+        pending += new
+    return seen
 
 
 UNASSIGNED = Origin()
@@ -72,15 +77,25 @@ class Variables:
 
     def assign(self, name: str) -> Mention:
         origin = Origin()
-        self.bindings = {**(self.bindings or {}), name: origin}
+        if self.bindings is not None:
+            self.bindings[name] = origin
         return self._mention(name, origin, assigns=True)
 
     def use(self, name: str) -> Mention:
         return self._mention(name, (self.bindings or {}).get(name, UNASSIGNED), assigns=False)
 
+    def unnamed(self, purpose: str) -> Mention:
+        """The one assignment to a variable of the translator's own."""
+        return self._mention(purpose, Origin(), assigns=True)
+
+    def again(self, unnamed: Mention) -> Mention:
+        """A use of such a variable."""
+        return self._mention(unnamed.name, unnamed.origin, assigns=False)
+
     @contextmanager
     def block(self) -> Iterator[None]:
-        """The statements of a branch or a loop."""
+        """The statements of a branch or a loop. They leave the earlier `bindings` as they were."""
+        self.bindings = None if self.bindings is None else self.bindings.copy()
         outer, self._blocks = self._blocks, (*self._blocks, object())
         yield
         self._blocks = outer
@@ -88,11 +103,12 @@ class Variables:
     def join(self, *paths: Bindings) -> None:
         """Go on from any of `paths`."""
         live = [path for path in paths if path is not None]
-        self.bindings = {} if live else None
-        for name in {name for path in live for name in path}:
-            origins = list({path.get(name, UNASSIGNED) for path in live})
-            assert self.bindings is not None
-            self.bindings[name] = origins[0] if len(origins) == 1 else Origin(origins)
+        if not live:
+            self.bindings = None
+            return
+        self.bindings = live[0].copy()
+        for name in {name for path in live[1:] for name, _ in path.items() ^ live[0].items()}:
+            self.bindings[name] = Origin(list({path.get(name, UNASSIGNED) for path in live}))
 
     def open_loop(self, names: Iterable[str]) -> dict[str, Origin]:
         """Start a loop that assigns to `names`, and return what `close_loop` needs."""
@@ -108,18 +124,23 @@ class Variables:
 
     def resolve(self) -> list[Variable]:
         """Number the mentions, and describe the variable of each number."""
-        unsure = set()
-        for mention in self._mentions:
-            reaching = mention.origin.assignments()
-            if UNASSIGNED in reaching:
-                unsure.add(mention)
-            mention.origin, *others = (reaching - {UNASSIGNED}) or {Origin()}
-            for root in {other.root() for other in others} - {mention.origin.root()}:
-                root.merged_into = mention.origin.root()
+        seen = _reach((mention.origin for mention in self._mentions), lambda o: o.sources)
+        users: dict[Origin, list[Origin]] = defaultdict(list)
+        for origin in seen:
+            for source in origin.sources:
+                users[source].append(origin)
+        assignments = (o for o in seen if not o.sources and o is not UNASSIGNED)
+        valued = _reach(assignments, users.__getitem__)
+        unsure = _reach([UNASSIGNED], users.__getitem__)
+        for origin in valued:
+            for source in valued.intersection(origin.sources):
+                if source.root() is not origin.root():
+                    source.root().merged_into = origin.root()
 
         groups: dict[Origin, list[Mention]] = {}
         for mention in self._mentions:
-            groups.setdefault(mention.origin.root(), []).append(mention)
+            root = mention.origin.root() if mention.origin in valued else Origin()
+            groups.setdefault(root, []).append(mention)
         variables = []
         for number, group in enumerate(groups.values()):
             first, depth = group[0], len(group[0].blocks)
@@ -127,6 +148,6 @@ class Variables:
                 mention.variable, mention.first = number, mention is first
             is_enclosed = first.assigns and all(m.blocks[:depth] == first.blocks for m in group)
             reassigned = sum(mention.assigns for mention in group) > 1
-            checked = not unsure.isdisjoint(group)
+            checked = any(mention.origin in unsure for mention in group)
             variables.append(Variable(first.name, reassigned, not is_enclosed, checked))
         return variables

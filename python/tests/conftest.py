@@ -1,3 +1,4 @@
+import linecache
 import os
 import subprocess
 import sys
@@ -34,6 +35,20 @@ def opencl():
 @pytest.fixture(params=["cpu", "opencl"])
 def device(request):
     return request.param if request.param == "cpu" else request.getfixturevalue("opencl")
+
+
+@pytest.fixture
+def cell(monkeypatch):
+    """Runs source as a notebook does, and gives the names that it then has."""
+
+    def execute(text, names=()):
+        file, names = f"<cell {abs(hash(text))}>", dict(names)
+        entry = len(text), None, text.splitlines(keepends=True), file
+        monkeypatch.setitem(linecache.cache, file, entry)
+        exec(compile(text, file, "exec"), names)
+        return names
+
+    return execute
 
 
 @pytest.fixture

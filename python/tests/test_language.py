@@ -1,7 +1,6 @@
 """Python's meaning, found by running each function as plain Python too."""
 
 import itertools
-import linecache
 import math
 import subprocess
 import sys
@@ -101,6 +100,30 @@ def test_a_name_can_change_its_type():
 
     with np.errstate(over="ignore"):
         same_as_python(change, np.array([200], np.uint8))
+
+
+def test_a_name_keeps_each_path_apart_until_they_meet():
+    def paths(out, n):
+        a, b = 1, 2
+        for k in range(4):
+            if k == n:
+                a = 0.5
+                break
+            if k % 2:
+                b += a
+                continue
+            c = (a, k)
+            out[0] += c[1] + b
+            c = k / 2
+            out[1] += c
+        if n > 1:
+            b = -b
+        else:
+            out[2] = b
+        out[3], out[4] = a, b
+
+    for n in range(5):
+        same_as_python(paths, n)
 
 
 def test_operands_are_computed_once_in_order_and_only_if_needed():
@@ -220,15 +243,11 @@ def endless(x):
         ("if ab.local_id(0): ab.barrier()", "barrier"),
     ],
 )
-def test_a_compile_error_shows_the_line(line, message):
-    # This is how a notebook keeps its cells.
-    file, text = f"<cell {abs(hash(line))}>", f"def wrong(x, n):\n    pass\n    {line}\n"
-    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-    names = dict(globals())
-    exec(compile(text, file, "exec"), names)
+def test_a_compile_error_shows_the_line(cell, line, message):
+    wrong = cell(f"def wrong(x, n):\n    pass\n    {line}\n", globals())["wrong"]
     with pytest.raises(ab.CompileError) as raised:
-        ab.kernel(names["wrong"])[1, 1](np.zeros((2, 2)), 0)
-    assert f"{file}:3: " in str(raised.value)
+        ab.kernel(wrong)[1, 1](np.zeros((2, 2)), 0)
+    assert f"{wrong.__code__.co_filename}:3: " in str(raised.value)
     assert message in str(raised.value)
     assert str(raised.value).endswith(f"\n    {line}")
 

@@ -6,9 +6,10 @@
 
 mod infer;
 mod library;
+mod limits;
 mod lower;
 
-use std::panic::resume_unwind;
+pub use limits::on_large_stack;
 
 use crate::syntax::{self, Type};
 use crate::{Line, Signature, ir, passes};
@@ -23,20 +24,9 @@ pub struct Error {
     pub message: String,
 }
 
-/// Enough for the deepest tree that inference accepts, in a build that is not optimised.
-const STACK_BYTES: usize = 64 << 20;
-
 /// Compiles `function` for one signature.
 pub fn check(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
-    // The checker recurses over the tree, and the caller may be on a small stack.
-    std::thread::scope(|scope| {
-        let work = || compile(function, signature);
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        match thread.spawn_scoped(scope, work) {
-            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
-            Err(_) => work(),
-        }
-    })
+    on_large_stack(|| compile(function, signature))
 }
 
 fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
@@ -54,6 +44,10 @@ fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Ker
     }
     let mut program = lower::lower(&typed, signature)?;
     passes::optimise(&mut program);
+    limits::check_body(&program.body).map_err(|message| Error {
+        line: start.clone(),
+        message,
+    })?;
     ir::Kernel::new(program).map_err(|invalid| Error {
         line: invalid.line().cloned().unwrap_or(start),
         message: invalid.to_string(),

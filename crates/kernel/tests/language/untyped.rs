@@ -1,9 +1,14 @@
 //! Trees with no declared types, as a front end for Python builds them.
 
+use std::sync::Arc;
+
 use anabranch_kernel::check;
+use anabranch_kernel::emit::{items, lanes};
 use anabranch_kernel::ir::{ArrayId, Kernel};
 use anabranch_kernel::rust::__private::builtin;
-use anabranch_kernel::syntax::{Callee, Expr, Function, Kind, LocalId, Operator, Pattern, Type};
+use anabranch_kernel::syntax::{
+    Callee, Expr, Function, Kind, LocalId, Operator, Pattern, Source, Type,
+};
 
 use crate::harness::*;
 
@@ -142,4 +147,85 @@ fn deep_trees_compile_or_are_refused() {
     let found = launch(&power(990).unwrap(), ONE_ITEM, &[0], &[3]);
     assert_eq!(found, Ok(bits(&[3_i32.wrapping_pow(990)])));
     assert!(power(1010).unwrap_err().message.contains("split it"));
+}
+
+fn bind(value: Expr) -> Expr {
+    let pattern = Pattern::Bind(LocalId(2));
+    node(Kind::Let(pattern, Type::Unknown, Some(value.boxed())))
+}
+
+fn repeat(element: Expr, length: usize) -> Expr {
+    node(Kind::Repeat(element.boxed(), length))
+}
+
+fn equal(a: Expr, b: Expr) -> Expr {
+    node(Kind::Binary(Operator::Equal, a.boxed(), b.boxed()))
+}
+
+#[test]
+fn the_deepest_branches_reach_every_back_end_on_a_small_stack() {
+    let chain = |arms| {
+        let arm = |otherwise: Option<Expr>, n| {
+            let number = || node(Kind::Integer(n));
+            let id = builtin(LINE, "global_id", None, vec![node(Kind::Integer(0))]);
+            let (test, then) = (equal(id, number()), assign(first(0), number()));
+            let otherwise = otherwise.map(Expr::boxed);
+            Some(node(Kind::If(test.boxed(), then.boxed(), otherwise)))
+        };
+        kernel::<i32, i32>(Vec::from_iter((0..arms).fold(None, arm)))
+    };
+    let deepest = chain(200).unwrap();
+    let back_ends = move || {
+        assert_eq!(launch(&deepest, ONE_ITEM, &[7], &[7]), Ok(bits(&[0])));
+        let (cpu, _) = lanes::emit(&deepest, lanes::InstructionSet::Avx2);
+        for source in [cpu, items::emit(&deepest, items::Language::OpenCl)] {
+            let depth = source.text.chars().scan(0, |depth, c| {
+                *depth += i32::from(c == '{') - i32::from(c == '}');
+                Some(*depth)
+            });
+            assert!((200..256).contains(&depth.max().unwrap()));
+        }
+    };
+    let thread = std::thread::Builder::new().stack_size(1 << 20);
+    thread.spawn(back_ends).unwrap().join().unwrap();
+    assert!(chain(201).unwrap_err().message.contains("nest over 200"));
+}
+
+/// A call of a function that calls another twice, and so on for `levels`.
+fn doubling_call(levels: usize) -> Expr {
+    let tree = move || {
+        let calls = (0..levels.min(1) * 2).map(|_| doubling_call(levels - 1));
+        function(&format!("level {levels}"), calls.collect())
+    };
+    node(Kind::Call {
+        callee: Callee::Device(Source(Arc::new(tree))),
+        types: Vec::new(),
+        arguments: vec![local(0), local(1)],
+    })
+}
+
+#[test]
+fn a_kernel_that_would_grow_beyond_a_limit_is_refused() {
+    let after = |value, next, count| [vec![bind(value)], vec![next; count]].concat();
+    let pair = node(Kind::Tuple(vec![local(2), local(2)]));
+    let square = || repeat(repeat(first(1), 60_000), 60_000);
+    let pairs = repeat(node(Kind::Tuple(vec![first(1); 2])), 30_000);
+    let copies = |count| after(repeat(first(1), 35_000), assign(local(2), local(2)), count);
+    let barrier = builtin(LINE, "barrier", None, Vec::new());
+    for (body, words) in [
+        (vec![doubling_call(60)], "with its calls inlined"),
+        (after(first(1), bind(pair), 60), "types are too large"),
+        (vec![equal(square(), square())], "at most 65536 elements"),
+        (
+            after(pairs, node(Kind::Reference(local(2).boxed())), 1000),
+            "too large: use loops",
+        ),
+        (copies(1), "the limit is 100000"),
+        (copies(1000), "too large: use loops"),
+        (vec![barrier; 2001], "2001 barriers"),
+    ] {
+        let result = check::check(&function("kernel", body), &signature::<i32, i32>(true));
+        let error = result.map(drop).expect_err(words);
+        assert!(error.message.contains(words), "{error}");
+    }
 }

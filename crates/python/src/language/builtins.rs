@@ -74,8 +74,7 @@ impl Scope<'_> {
                 ref other => self.fail(format!("{other} cannot be called")),
             },
             ("+" | "-" | "~", [_]) => self.unary(name, nth(0)),
-            ("+" | "-" | "*" | "/" | "//" | "%" | "**", [_, _])
-            | ("<<" | ">>" | "&" | "|" | "^", [_, _]) => self.binary(name, nth(0), nth(1)),
+            ("**", [_, _]) => self.binary(name, nth(0), nth(1)),
             ("divmod", [_, _]) => self.block(|this, before| {
                 let [a, b] = [0, 1].map(|position| this.keep(nth(position), before));
                 let quotient = this.binary("//", a.clone(), b.clone())?;
@@ -85,12 +84,14 @@ impl Scope<'_> {
             ("min" | "max", [whole]) if matches!(whole.ty, Type::Tuple(_)) => {
                 self.block(|this, before| {
                     let parts = this.parts(nth(0), before);
-                    this.builtin(name, &parts)
+                    match parts.len() {
+                        0 => this.fail(format!("`{name}` is given an empty tuple")),
+                        _ => this.extreme_of_all(name, &parts),
+                    }
                 })
             }
             ("min" | "max", [_, _, ..]) | ("minimum" | "maximum", [_, _]) => {
-                let mut rest = operands[1..].iter().cloned();
-                rest.try_fold(nth(0), |best, next| self.extreme(name, best, next))
+                self.extreme_of_all(name, operands)
             }
             ("complex", [_, _]) => self.complex(nth(0), nth(1)),
             ("view", [_, dtype]) => self.view(nth(0), dtype),
@@ -268,6 +269,18 @@ impl Scope<'_> {
             Type::Tuple(parts) if parts.len() as i128 == count => Ok(whole.clone()),
             other => self.fail(format!("{other} cannot be unpacked into {count} names")),
         }
+    }
+
+    /// A list of steps, since a nest would be as deep as the operands are many.
+    fn extreme_of_all(&mut self, name: &str, operands: &[Value]) -> Result {
+        self.number(&operands[0], &format!("`{name}`"))?;
+        self.block(|this, before| {
+            let mut rest = operands[1..].iter().cloned();
+            rest.try_fold(operands[0].clone(), |best, next| {
+                let best = this.keep(best, before);
+                this.extreme(name, best, next)
+            })
+        })
     }
 
     /// Python's `min` keeps its first operand unless the second is lower, so a NaN wins only if it

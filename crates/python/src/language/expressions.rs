@@ -5,20 +5,28 @@ use anabranch_kernel::syntax::{Expr, Field, Kind, Operator};
 
 use super::tree::{Node, Term};
 use super::types::{Number, Type};
-use super::{Result, Scope, Value};
+use super::{MOST_PARTS, Result, Scope, Value};
 use crate::values;
 
 impl Scope<'_> {
     pub(super) fn value(&mut self, node: &Node) -> Result {
         let outer = std::mem::replace(&mut self.line, node.line);
-        let value = self
-            .term(&node.kind)
-            .map(|value| match value.facts().known {
-                Some(known) => self.integer(known),
-                None => value,
-            });
+        let value = self.spend(1).and_then(|()| self.term(&node.kind));
+        let value = value.and_then(|value| self.admit(value));
         self.line = outer;
         value
+    }
+
+    /// Keeps a new value within the limits, and makes a known integer a constant.
+    fn admit(&mut self, value: Value) -> Result {
+        let parts = value.ty.size();
+        if parts > MOST_PARTS {
+            return self.fail(format!(
+                "a tuple has at most {MOST_PARTS} parts in all: use an array"
+            ));
+        }
+        self.spend(parts)?;
+        Ok((value.facts().known).map_or(value, |known| self.integer(known)))
     }
 
     fn values(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
@@ -33,7 +41,10 @@ impl Scope<'_> {
             Term::Dtype(number) => Ok(self.nothing(Type::Dtype(*number))),
             Term::Parameter(position) => Ok(self.arguments[*position].clone()),
             Term::Variable(mention) => self.variable(mention),
-            Term::Table(element, shape, values) => Ok(self.table(*element, shape, values)),
+            Term::Table(element, shape, values) => {
+                self.spend(values.len())?;
+                Ok(self.table(*element, shape, values))
+            }
             Term::Compare(operators, operands) => {
                 let operands = self.values(operands)?;
                 self.chain(operators, &operands)
@@ -61,6 +72,11 @@ impl Scope<'_> {
                         false => this.choose(test, left, right),
                     }
                 }),
+                // These make long chains, which `builtin` would copy again at each link.
+                ("+" | "-" | "*" | "/" | "//" | "%" | "<<" | ">>" | "&" | "|" | "^", [a, b]) => {
+                    let (left, right) = (self.value(a)?, self.value(b)?);
+                    self.binary(name, left, right)
+                }
                 _ => {
                     let operands = self.values(operands)?;
                     self.builtin(name, &operands)

@@ -17,6 +17,7 @@ pub mod types;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use anabranch_kernel::check::on_large_stack;
 use anabranch_kernel::syntax::{self, Callee, Expr, Kind, Local, LocalId, Pattern};
 use anabranch_kernel::{Constant, ElementType, Line, Type as Scalar};
 
@@ -24,6 +25,12 @@ pub use anabranch_kernel::check::Error;
 use types::{Facts, Number, Type};
 
 type Result<T = Value> = std::result::Result<T, Error>;
+
+/// The most parts of a tuple, counted at all of its levels.
+const MOST_PARTS: usize = 4096;
+/// The most work for one kernel. The package bounds its size, but each function takes several passes
+/// for each list of types that it is called with.
+const MOST_STEPS: usize = 2_000_000;
 
 /// A function for one list of argument types.
 pub struct Specialised {
@@ -35,12 +42,14 @@ pub struct Specialised {
 
 /// An array whose origin is an earlier position is that same array, and takes no parameter.
 pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<Specialised> {
-    let mut program = Program::default();
-    let (function, result) = statements::function(&mut program, function, arguments, true)?;
-    Ok(Specialised {
-        function,
-        result,
-        written: program.written,
+    on_large_stack(|| {
+        let mut program = Program::default();
+        let (function, result) = statements::function(&mut program, function, arguments, true)?;
+        Ok(Specialised {
+            function,
+            result,
+            written: program.written,
+        })
     })
 }
 
@@ -49,7 +58,8 @@ pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<
 struct Program {
     written: BTreeSet<usize>,
     /// Each pass over a caller meets the same calls again.
-    calls: HashMap<(*const tree::Function, Vec<Type>), (Callee, Type)>,
+    calls: HashMap<(*const tree::Function, Vec<Type>), Result<(Callee, Type)>>,
+    steps: usize,
 }
 
 /// The state of one function, for one list of argument types.
@@ -106,6 +116,14 @@ impl Scope<'_> {
             line: Line { file, line },
             message: message.into(),
         })
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<()> {
+        self.program.steps += steps;
+        match self.program.steps > MOST_STEPS {
+            true => self.fail("the kernel is too large: use loops, and arrays in place of tuples"),
+            false => Ok(()),
+        }
     }
 
     fn expr(&self, kind: Kind) -> Expr {

@@ -32,19 +32,16 @@ impl Scope<'_> {
             self.promote(left, number)?.expr,
             self.promote(right, number)?.expr,
         ];
-        let infix = |operator| {
-            let [left, right] = operands.clone();
-            self.infix(operator, left, right)
-        };
+        let infix = |operator, [left, right]: [Expr; 2]| self.infix(operator, left, right);
         let expr = match (name, number.class()) {
-            ("+" | "|", Class::Bool) | ("|", Class::Integer) => infix(Operator::BitOr),
-            ("*" | "&", Class::Bool) | ("&", Class::Integer) => infix(Operator::BitAnd),
-            ("^", Class::Bool | Class::Integer) => infix(Operator::BitXor),
+            ("+" | "|", Class::Bool) | ("|", Class::Integer) => infix(Operator::BitOr, operands),
+            ("*" | "&", Class::Bool) | ("&", Class::Integer) => infix(Operator::BitAnd, operands),
+            ("^", Class::Bool | Class::Integer) => infix(Operator::BitXor, operands),
             ("-", Class::Bool) => return self.fail("NumPy subtracts no bools: use `^` or `int`"),
-            ("+", _) => infix(Operator::Add),
-            ("-", _) => infix(Operator::Subtract),
-            ("*", _) => infix(Operator::Multiply),
-            ("/", _) => infix(Operator::Divide),
+            ("+", _) => infix(Operator::Add, operands),
+            ("-", _) => infix(Operator::Subtract, operands),
+            ("*", _) => infix(Operator::Multiply, operands),
+            ("/", _) => infix(Operator::Divide, operands),
             ("//" | "%", Class::Integer | Class::Float) => {
                 self.floor_division(name == "%", number, operands, b.known)
             }

@@ -12,7 +12,7 @@ use super::tree::{self, Action, Mention, Node, Statement};
 use super::types::{Class, Facts, Number, Origin, Type};
 use super::{Program, Result, Scope, Value, library};
 
-/// Types only widen, so no function comes near this.
+/// Types only widen, but a pass takes a new one only one assignment back round a loop.
 const MOST_PASSES: usize = 1000;
 
 /// The code of `function` and the type of its result.
@@ -37,6 +37,7 @@ pub(super) fn function(
     }
     for _ in 0..MOST_PASSES {
         let before = scope.types.clone();
+        scope.spend(before.len())?;
         let code = scope.pass(arguments, is_kernel);
         if scope.types == before {
             let result = scope.types.pop().flatten().unwrap_or(Type::None);
@@ -299,11 +300,13 @@ impl Scope<'_> {
         let (code, types): (Vec<_>, Vec<_>) = arguments.into_iter().map(|a| (a.expr, a.ty)).unzip();
         let key = (Arc::as_ptr(callee), types);
         if !self.program.calls.contains_key(&key) {
-            let (tree, result) = function(self.program, callee, &key.1, false)?;
-            let source = Callee::Device(syntax::Source(Arc::new(move || tree.clone())));
-            self.program.calls.insert(key.clone(), (source, result));
+            let made = function(self.program, callee, &key.1, false).map(|(tree, result)| {
+                let source = syntax::Source(Arc::new(move || tree.clone()));
+                (Callee::Device(source), result)
+            });
+            self.program.calls.insert(key.clone(), made);
         }
-        let (source, ty) = self.program.calls[&key].clone();
+        let (source, ty) = self.program.calls[&key].clone()?;
         let expr = self.invoke(source, code);
         Ok(Value { expr, ty })
     }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use anabranch_kernel::ElementType;
+use anabranch_kernel::check::on_large_stack;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -96,16 +97,18 @@ impl Translated {
         line: u32,
         parameters: Vec<String>,
         variables: Vec<Variable>,
-        body: Vec<Statement>,
-    ) -> Self {
-        Self(Arc::new(Function {
+        body: Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let (py, body) = (body.py(), body.unbind());
+        let body = py.detach(|| on_large_stack(|| Python::attach(|py| body.extract(py))))?;
+        Ok(Self(Arc::new(Function {
             name,
             file: file.into(),
             line,
             parameters,
             variables,
             body,
-        }))
+        })))
     }
 }
 

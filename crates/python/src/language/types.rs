@@ -214,6 +214,14 @@ impl Type {
         }
     }
 
+    /// How many parts it has, at all of its levels.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Tuple(parts) => parts.iter().map(|part| 1 + part.size()).sum(),
+            _ => 0,
+        }
+    }
+
     /// For a value whose computation must not be left out.
     pub fn unknown(&self) -> Self {
         match self {

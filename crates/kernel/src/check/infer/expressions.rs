@@ -2,7 +2,8 @@
 
 use super::rules::Rule;
 use super::table::Class;
-use super::{BOOL, Error, Inference, MAX_DEPTH, MAX_EXPRESSIONS, USIZE};
+use super::{BOOL, Error, Inference, USIZE};
+use crate::check::limits::{MAX_DEPTH, MAX_EXPRESSIONS, MAX_STEPS};
 use crate::syntax::{Callee, Expr, Field, Kind, Operator, Type};
 
 impl Inference {
@@ -22,6 +23,7 @@ impl Inference {
         self.depth += 1;
         let found = self.kind(&mut expr.kind, stated.as_ref())?;
         self.depth -= 1;
+        self.spend(self.table.size(&found, MAX_STEPS))?;
         if let Some(stated) = &stated {
             self.expect(stated, &found)?;
         }

@@ -12,16 +12,12 @@ mod table;
 use std::sync::Arc;
 
 use super::Error;
+use super::limits::MAX_STEPS;
 use crate::syntax::{Callee, Function, Kind, Pattern, Type};
 use crate::{Line, Type as Scalar};
 use control::Target;
 use rules::Rule;
 use table::{Class, Table};
-
-/// The deepest nest of expressions and calls, which bounds the checker's stack.
-const MAX_DEPTH: usize = 1000;
-/// The most expressions of a kernel with its calls inlined, which can grow exponentially.
-const MAX_EXPRESSIONS: usize = 200_000;
 
 const BOOL: Type = Type::Scalar(Scalar::Bool);
 const USIZE: Type = Type::Scalar(Scalar::U64);
@@ -38,6 +34,7 @@ pub fn infer(mut function: Function, arguments: &[Type]) -> Result<Function, Err
             line: function.line,
         },
         expressions: 0,
+        steps: 0,
         depth: 0,
     };
     inference.function(&mut function, &[], arguments)?;
@@ -56,6 +53,8 @@ struct Inference {
     /// Where an error would be.
     line: Line,
     expressions: usize,
+    /// The parts of all expressions' types, and the attempts at rules that wait.
+    steps: usize,
     depth: usize,
 }
 
@@ -83,6 +82,14 @@ impl Inference {
             line: self.line.clone(),
             message: message.into(),
         })
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Error> {
+        self.steps += steps;
+        match self.steps > MAX_STEPS {
+            true => self.error("the kernel's types are too large: use arrays in place of tuples"),
+            false => Ok(()),
+        }
     }
 
     fn fresh(&mut self) -> Type {

@@ -42,6 +42,7 @@ impl Inference {
     pub fn settle(&mut self) -> Result<(), Error> {
         let mut progress = !self.waiting.is_empty();
         while std::mem::take(&mut progress) {
+            self.spend(self.waiting.len())?;
             for (line, rule) in std::mem::take(&mut self.waiting) {
                 let current = std::mem::replace(&mut self.line, line);
                 let applied = self.apply(&rule)?;

@@ -30,13 +30,27 @@ impl Table {
 
     /// `ty`, with its outermost level replaced by what is known of it.
     pub fn outer(&self, ty: &Type) -> Type {
-        let mut ty = ty;
+        self.follow(ty).clone()
+    }
+
+    fn follow<'a>(&'a self, mut ty: &'a Type) -> &'a Type {
         while let Type::Variable(variable) = ty
             && let State::Bound(bound) = &self.0[*variable]
         {
             ty = bound;
         }
-        ty.clone()
+        ty
+    }
+
+    /// How many types make up `ty`. Counting stops once they are over `most`.
+    pub fn size(&self, ty: &Type, most: usize) -> usize {
+        let mut size = 1;
+        for inner in self.follow(ty).inner() {
+            if size <= most {
+                size += self.size(inner, most - size);
+            }
+        }
+        size
     }
 
     /// `ty`, with all that is known of it.
@@ -116,8 +130,8 @@ impl Table {
     }
 
     fn contains(&self, ty: &Type, variable: usize) -> bool {
-        let ty = self.outer(ty);
-        ty == Type::Variable(variable) || ty.inner().iter().any(|ty| self.contains(ty, variable))
+        let ty = self.follow(ty);
+        *ty == Type::Variable(variable) || ty.inner().iter().any(|ty| self.contains(ty, variable))
     }
 
     /// Gives each open variable of `class` the type `ty`.

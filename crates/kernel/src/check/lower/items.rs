@@ -1,13 +1,12 @@
 //! Values and places of every type: keeping, reading, writing and indexing them.
 
 use super::{Flow, Lowering};
+use crate::check::limits::MAX_ELEMENTS;
 use crate::ir::{ArrayId, Place, Space, Statement, ValueId, VariableId};
 use crate::launch::MAX_AXES;
 use crate::syntax::{Expr, Type};
 use crate::{Constant, ElementType, Line, ParameterType, Type as Scalar};
 
-/// The most elements of a shared or local array. A launch allows fewer.
-const MAX_ELEMENTS: usize = 1 << 16;
 /// A longer `[x; n]` is stored by a loop.
 const MAX_UNROLLED_FILL: usize = 16;
 
@@ -63,6 +62,16 @@ impl Item {
         match self {
             Self::Reference(target) => *target,
             other => other,
+        }
+    }
+
+    /// How many items it holds once it is taken apart, and at least one.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Parts(parts) => parts.iter().map(Self::size).sum::<usize>().max(1),
+            Self::Repeat(element, length) => element.size().saturating_mul(*length).max(1),
+            Self::Reference(target) => target.size(),
+            Self::Value(_) | Self::Variable(_) | Self::Memory(_) => 1,
         }
     }
 
@@ -143,6 +152,18 @@ impl Lowering {
         Ok(Memory::whole(array, &self.builder.line))
     }
 
+    /// `[element; length]`, which takes no room until it is taken apart.
+    pub fn repeat(&mut self, element: Item, length: usize) -> Flow {
+        let array = Item::Repeat(element.into(), length);
+        // An element may be complex.
+        if length > MAX_ELEMENTS || array.size() > 2 * MAX_ELEMENTS {
+            return self.error(format!(
+                "an array made in a kernel has at most {MAX_ELEMENTS} elements: pass it as an argument"
+            ));
+        }
+        self.spend(array.size()).map(|()| array)
+    }
+
     pub fn zero(&mut self, ty: &Type) -> Flow {
         Ok(match ty {
             Type::Scalar(ty) => self.constant(*ty, 0).into(),
@@ -150,7 +171,10 @@ impl Lowering {
             Type::Tuple(parts) => {
                 Item::Parts(parts.iter().map(|ty| self.zero(ty)).collect::<Flow<_>>()?)
             }
-            Type::Fixed(element, length) => Item::Repeat(self.zero(element)?.into(), *length),
+            Type::Fixed(element, length) => {
+                let element = self.zero(element)?;
+                self.repeat(element, *length)?
+            }
             _ => return self.refuse_choice(),
         })
     }
@@ -187,9 +211,7 @@ impl Lowering {
     pub fn parts(&mut self, whole: Item) -> Flow<Vec<Item>> {
         let memory = match whole {
             Item::Parts(parts) => return Ok(parts),
-            Item::Repeat(element, length) if length <= MAX_ELEMENTS => {
-                return Ok(vec![*element; length]);
-            }
+            Item::Repeat(element, length) => return Ok(vec![*element; length]),
             Item::Memory(memory) => memory,
             _ => return self.error("this value cannot be taken apart"),
         };

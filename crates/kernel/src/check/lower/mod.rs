@@ -13,15 +13,13 @@ mod values;
 
 use std::collections::{HashMap, HashSet};
 
+use super::limits::{MAX_STEPS, MAX_VALUES};
 use super::{Error, infer};
 use crate::ir::{ArrayId, Builder, Program, Statement, ValueId};
 use crate::syntax::{Callee, Expr, Field, Function, Kind, Local, Pattern, Type};
 use crate::{Constant, Line, ParameterType, Signature};
 use control::Target;
 use items::{Item, Memory};
-
-/// The most values before the passes. Unrolling and copying arrays multiply them.
-const MAX_VALUES: usize = 1_000_000;
 
 /// The program of `function`, whose types are complete.
 pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Error> {
@@ -40,6 +38,7 @@ pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Erro
         frame: Frame::default(),
         in_library: false,
         variable_indices: 0,
+        steps: 0,
     };
     let arguments = lowering.arguments(signature);
     if let Err(Stop::Error(error)) = lowering.inline(function, arguments) {
@@ -74,6 +73,8 @@ struct Lowering {
     in_library: bool,
     /// How often a local array has had an index that is not a constant.
     variable_indices: usize,
+    /// The expressions so far, unrolled, and the parts of the tuples and arrays that they copy.
+    steps: usize,
 }
 
 /// The state of one inlined call.
@@ -90,6 +91,14 @@ impl Lowering {
             line: self.builder.line.clone(),
             message: message.into(),
         }))
+    }
+
+    fn spend(&mut self, steps: usize) -> Flow<()> {
+        self.steps += steps;
+        if self.steps > MAX_STEPS || self.builder.program.values.len() > MAX_VALUES {
+            return self.error("the kernel is too large: use loops, and pass arrays by reference");
+        }
+        Ok(())
     }
 
     fn arguments(&mut self, signature: &Signature) -> Vec<Item> {
@@ -206,19 +215,20 @@ impl Lowering {
     }
 
     fn expression(&mut self, expr: &Expr) -> Flow {
-        if self.builder.program.values.len() > MAX_VALUES {
-            return self.error("the kernel is too large: use loops, and pass arrays by reference");
-        }
+        self.spend(1)?;
         Ok(match &expr.kind {
             Kind::Integer(value) => self.integer(i128::from(*value), &expr.ty)?.into(),
             Kind::Float(digits) => self.float(digits, &expr.ty)?.into(),
             Kind::Constant(constant) => self.constant(constant.ty, constant.bits).into(),
-            Kind::Local(local) => match &self.frame.locals[local.0].1 {
-                Some(item) => item.clone(),
+            Kind::Local(local) => match self.frame.locals[local.0].1.clone() {
+                Some(item) => self.spend(item.size()).map(|()| item)?,
                 None => return self.error("this variable is used before it is declared"),
             },
             Kind::Tuple(parts) | Kind::Array(parts) => Item::Parts(self.values(parts)?),
-            Kind::Repeat(element, length) => Item::Repeat(self.value(element)?.into(), *length),
+            Kind::Repeat(element, length) => {
+                let element = self.value(element)?;
+                self.repeat(element, *length)?
+            }
             Kind::Field(whole, field) => {
                 let whole = self.place(whole)?;
                 self.field(whole, *field)?
