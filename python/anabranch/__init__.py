@@ -4,6 +4,9 @@
 functions as tasks, in parallel wherever their data allows. `world` gives the ranks of an MPI job
 and their collectives. `linalg` solves dense systems, `conv` convolves, and `regrid` moves fields
 between grids.
+
+Programs call the classes `Codelet`, `Shard` and `Tape`. The others are here for annotations,
+`isinstance` and `except`, and their constructors are not part of the interface.
 """
 
 from . import conv, linalg, regrid
@@ -46,7 +49,8 @@ from ._kernel import (
     kernel,
 )
 from ._layout import Layout
-from ._native import VERSION, Launch, Notifier
+from ._native import VERSION as __version__
+from ._native import Launch, Notifier
 from ._on_devices import to_device
 from ._ranks import Communicator, world
 from ._settings import configure, devices
@@ -73,7 +77,6 @@ from ._types import (
 )
 from ._vectorize import Vectorized, vectorize
 
-__version__ = VERSION
 __all__ = [
     "Access",
     "ArgumentError",
@@ -100,6 +103,7 @@ __all__ = [
     "Tiles",
     "Variable",
     "Vectorized",
+    "__version__",
     "atomic",
     "barrier",
     "bool_",

@@ -41,7 +41,8 @@ class LinAlgError(Error, np.linalg.LinAlgError):
 _KINDS: list[type[Error]] = [Error, *Error.__subclasses__(), CommArgumentError]
 _CLASSES = {cls.__name__: cls for cls in _KINDS}
 for _class in _CLASSES.values():
-    _class.__module__ = "anabranch"
+    # Pickling, and so `multiprocessing`, looks for a class there.
+    _class.__module__ = "anabranch.linalg" if _class is LinAlgError else "anabranch"
 
 # Unless it is about a task, the engine names the line of the native module that called it.
 _NATIVE_LINE = re.compile(r"^\S+\.rs:\d+:\d+: | (at|from) \S+\.rs:\d+:\d+")

@@ -103,22 +103,22 @@ class Flow:
 
     def invalidate(self, handle: Handle) -> None:
         """Discard the value: from here on it has to be written before it is read."""
-        self._core.invalidate(_datum(handle))
+        self._core.invalidate(_checked(handle)._datum)
 
     def prefetch(self, handle: Handle, device: str) -> None:
         """Start to copy an array to `device` once it has its value. This is only a hint."""
-        self._core.prefetch(_datum(handle), device)
+        self._core.prefetch(_checked(handle)._datum, device)
 
     def evict(self, handle: Handle) -> None:
         """Bring an array to the host once it has its value, and free its room on devices."""
-        self._core.evict(_datum(handle))
+        self._core.evict(_checked(handle)._datum)
 
     def set_owner(self, handle: Handle, rank: int) -> None:
         """Make `rank` the owner of data, whole or part. The tasks that write it run there.
 
         It has to be right only there when the flow starts, and is right only there when it ends.
         """
-        self._core.set_owner(_datum(handle), integer(rank, "a rank"))
+        self._core.set_owner(_checked(handle)._datum, integer(rank, "a rank"))
 
     def distribute(
         self, parts: Sequence[Handle], how: str | tuple[int, int] | Callable[..., int] = "block"
@@ -164,17 +164,19 @@ class Flow:
         if task is None:
             self._callbacks.run_all()
             self._core.wait_all()
+        elif not isinstance(task, Task):
+            raise ArgumentError(f"expected one task, or none for all, not `{type(task).__name__}`")
         else:
             self._core.wait(task._submitted)
             self._callbacks.run_for(task._submitted)
 
     def read(self, handle: Handle) -> Any:
         """Wait for the data's writers, and return it to look at until the next submission."""
-        return self._acquire(handle.read())
+        return self._acquire(_checked(handle).read())
 
     def update(self, handle: Handle) -> Any:
         """Wait for all the data's users, and return it to change until the next submission."""
-        return self._acquire(handle.update())
+        return self._acquire(_checked(handle).update())
 
     def _acquire(self, access: Access) -> Any:
         self._core.acquire(access._use)
@@ -203,10 +205,10 @@ class Flow:
         self._core.cancel()
 
 
-def _datum(handle: Handle) -> _native.Datum:
+def _checked(handle: Handle) -> Handle:
     if not isinstance(handle, Handle):
         raise ArgumentError(f"expected a handle from `data`, not `{type(handle).__name__}`")
-    return handle._datum
+    return handle
 
 
 def flow(comm: Communicator | None = None, **settings: "Unpack[Settings]") -> Flow:

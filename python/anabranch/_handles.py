@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._arguments import as_axis
 from ._errors import ArgumentError, Error
 
 if TYPE_CHECKING:
@@ -50,12 +51,12 @@ class Access:
 class Private(Access):
     """`scratch`, or with `combine` `reduce`: the task has an array of its own."""
 
-    __slots__ = ("combine", "identity")
+    __slots__ = ("_combine", "_identity")
 
     def __init__(self, handle: "Handle", combine: np.ufunc | None, identity: Any) -> None:
         super().__init__(handle, "update" if combine else "read")
         self.mode = "reduce" if combine else "scratch"
-        self.combine, self.identity = combine, identity
+        self._combine, self._identity = combine, identity
 
 
 class Handle:
@@ -156,6 +157,7 @@ class Handle:
         With a `halo`, each part is read-only and reaches that far into its neighbours.
         """
         box, (parts,) = self._box(), _counts(parts, 1, "the number of parts", least=1)
+        axis = as_axis(axis)
         if not -self.ndim <= axis < self.ndim or parts > _MOST_PARTS:
             raise ArgumentError(f"cannot cut axis {axis} of {self!r} into {parts} parts")
         axis %= self.ndim
@@ -229,12 +231,8 @@ class DeviceArray:
 
     def __init__(self, array: NDArray[Any], device: str | None) -> None:
         self._view, self._residence, self.device = array, _native.Residence(), device
-        self.shape, self.dtype, self.size, self.ndim = (
-            array.shape,
-            array.dtype,
-            array.size,
-            array.ndim,
-        )
+        self.shape, self.dtype = array.shape, array.dtype
+        self.size, self.ndim = array.size, array.ndim
         self._flow: Flow | None = None
 
     def __repr__(self) -> str:

@@ -103,7 +103,7 @@ _ARGUMENTS = (int, float, complex, np.generic, np.ndarray, Handle, Access, Devic
 
 
 class CompiledKernel(Kernel):
-    """A kernel for fixed `argtypes`, with what its `target`'s compiler made of it."""
+    """A kernel for fixed `arg_types`, with what its `target`'s compiler made of it."""
 
     entry_name: str
     """The name of the function in the source, the assembly and the binary."""
@@ -114,20 +114,20 @@ class CompiledKernel(Kernel):
     binary: bytes
     """A shared library, an OpenCL program binary, a cubin or an AMD code object."""
 
-    def __init__(self, function: Function, argtypes: tuple[Type, ...], target: str) -> None:
+    def __init__(self, function: Function, arg_types: tuple[Type, ...], target: str) -> None:
         super().__init__(function)
-        self.argtypes, self.target = argtypes, target
-        made = _native.compile(self, [stated(type_) for type_ in argtypes], target)
+        self.arg_types, self.target = arg_types, target
+        made = _native.compile(self, [stated(type_) for type_ in arg_types], target)
         self.entry_name, self.source, self.assembly, self.binary = made
 
     def __repr__(self) -> str:
-        return f"<kernel {self.__name__}({', '.join(map(str, self.argtypes))}) for {self.target}>"
+        return f"<kernel {self.__name__}({', '.join(map(str, self.arg_types))}) for {self.target}>"
 
     def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any] | None) -> tuple[Any, ...]:
-        return tuple(map(self._fit, range(len(self.argtypes)), super()._bind(arguments, keywords)))
+        return tuple(map(self._fit, range(len(self.arg_types)), super()._bind(arguments, keywords)))
 
     def _fit(self, position: int, argument: Any) -> Any:
-        wanted = self.argtypes[position]
+        wanted = self.arg_types[position]
         if isinstance(wanted, ArrayType):
             array = getattr(argument, "_view", argument)
             if not isinstance(array, np.ndarray):
@@ -135,7 +135,7 @@ class CompiledKernel(Kernel):
             if (array.dtype, array.ndim) != (wanted.dtype.dtype, wanted.ndim):
                 found = f"a {array.ndim}-D array of {array.dtype}"
                 raise self._refusal(position, f"{found}, but must be {wanted}")
-            axis = wanted.contiguous_axis
+            axis = wanted._contiguous_axis
             if axis is not None and array.shape[axis] > 1 and array.strides[axis] != array.itemsize:
                 raise self._refusal(position, f"strided along axis {axis}, but must be {wanted}")
             return argument
@@ -178,31 +178,29 @@ def plain(function: Function) -> Function:
     return function._source.function if is_decorated else function  # type: ignore[attr-defined]
 
 
-def kernel(function: Function) -> Kernel:
+def kernel(function: Function, /) -> Kernel:
     """Make a kernel of a function for one item, which returns nothing."""
     return Kernel(plain(function))
 
 
-def device(function: Function) -> DeviceFunction:
+def device(function: Function, /) -> DeviceFunction:
     """Let kernels call a function. Each call is inlined, with the types that it is given."""
     return DeviceFunction(plain(function))
 
 
-def compile_kernel(function: Function, types: Sequence[Any], target: str = "cpu") -> CompiledKernel:
-    """Compile a kernel now, for arguments of `types` such as `[float32[:], int16]`.
+def compile_kernel(fn: Function, arg_types: Sequence[Any], target: str = "cpu") -> CompiledKernel:
+    """Compile a kernel now, for `arg_types` such as `[float32[:], int16]`.
 
     The `target` is "cpu", "opencl", an architecture such as "cuda:sm_90" or "hip:gfx90a", which
     needs no GPU, or "cuda" or "hip" for the GPU that is attached.
     """
-    return CompiledKernel(plain(function), tuple(map(as_type, types)), target)
+    return CompiledKernel(plain(fn), tuple(map(as_type, arg_types)), target)
 
 
-def compile_device(
-    function: Function, return_type: Any, arg_types: Sequence[Any]
-) -> DeviceFunction:
+def compile_device(fn: Function, return_type: Any, arg_types: Sequence[Any]) -> DeviceFunction:
     """Check a device function now. It casts its numbers to `arg_types`, and its result."""
     result = None if return_type is None else as_number_type(return_type)
     types = tuple(map(as_type, arg_types))
-    made = DeviceFunction(plain(function), result, types)
+    made = DeviceFunction(plain(fn), result, types)
     _native.result_type(made._translate(Session()), [stated(type_) for type_ in types])
     return made

@@ -17,12 +17,16 @@ if TYPE_CHECKING:
     from ._flow import Flow
 
 _DATA = (Handle, Access)
+# A list may hold itself.
+_MOST_LEVELS = 64
 
 
 def _is_access(argument: Any) -> bool:
     """Or a list that starts with one. Any other list may be long, and is not searched."""
-    if type(argument) is list or type(argument) is tuple:
-        return len(argument) > 0 and _is_access(argument[0])
+    for _ in range(_MOST_LEVELS):
+        if type(argument) not in (list, tuple) or not argument:
+            break
+        argument = argument[0]
     return isinstance(argument, _DATA)
 
 
@@ -82,11 +86,11 @@ class Submission:
             return argument.update() if argument._is_writable else argument.read()
         if not isinstance(argument, Private):
             return argument
-        is_scratch, like = argument.combine is None, argument.handle
+        is_scratch, like = argument._combine is None, argument.handle
         # Zeros take no memory until the task touches them.
         array = np.zeros(like.shape, like.dtype)
-        if not is_scratch and argument.identity != 0:
-            array.fill(argument.identity)
+        if not is_scratch and argument._identity != 0:
+            array.fill(argument._identity)
         own = self._flow._registry.own(self._flow, array, argument.mode, unwritten=is_scratch)
         self._privates.append((argument, own))
         return own.write() if is_scratch else own.update()
@@ -107,8 +111,8 @@ class Submission:
         if then := self._options.get("then"):
             flow._callbacks.add(submitted, partial(then, flow))
         for private, own in self._privates:
-            if private.combine:
-                self._merge(private.combine, private.handle, own, submitted.rank)
+            if private._combine:
+                self._merge(private._combine, private.handle, own, submitted.rank)
             flow.release(own)
         return Task(flow, submitted, name)
 

@@ -50,12 +50,12 @@ class ArrayType:
     layout: str
 
     @property
-    def contiguous_axis(self) -> int | None:
+    def _contiguous_axis(self) -> int | None:
         """The axis whose neighbours are adjacent in memory."""
         return {"C": self.ndim - 1, "F": 0}.get(self.layout)
 
     def __repr__(self) -> str:
-        axes = ("::1" if axis == self.contiguous_axis else ":" for axis in range(self.ndim))
+        axes = ("::1" if axis == self._contiguous_axis else ":" for axis in range(self.ndim))
         return f"{self.dtype}[{', '.join(axes)}]"
 
 
@@ -118,4 +118,4 @@ def stated(type_: Type) -> tuple[Any, int, int | None]:
     """What the native module takes: the dtype, the number of axes and the contiguous one."""
     if isinstance(type_, NumberType):
         return type_.dtype, 0, None
-    return type_.dtype.dtype, type_.ndim, type_.contiguous_axis
+    return type_.dtype.dtype, type_.ndim, type_._contiguous_axis

@@ -54,7 +54,7 @@ class _Loop(_native.Kernel):
 class Vectorized(Callee):
     """A function of numbers that takes arrays, and broadcasts them as NumPy does.
 
-    Kernels can call it on numbers.
+    Kernels can call it on numbers, which then keep their types whatever its signatures.
     """
 
     def __init__(self, function: Function, signatures: Sequence[Signature]) -> None:

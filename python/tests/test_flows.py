@@ -159,6 +159,9 @@ def test_mistakes_are_named():
             (lambda: whole.split(2, halo=1)[0].write(), "read-only"),
             (lambda: whole.split(0), "from 1 up, not 0"),
             (lambda: whole.split(2, axis=1), "cannot cut axis 1"),
+            (lambda: whole.split(2, axis=0.5), "an axis is an integer"),
+            (lambda: f.read(x), "expected a handle"),
+            (lambda: f.wait([]), "expected one task"),
             (lambda: whole.reduce("and"), "no reduction 'and'"),
             (lambda: f.task(print, foreign.read()), "another flow"),
             (lambda: f.task(print, tag=-1), "a tag is an integer"),
@@ -218,6 +221,17 @@ def test_a_long_flow_stays_in_its_window_and_keeps_its_arrays_only_meanwhile():
         gc.enable()
     assert count == [10_000, 3] and lead < 4200
     assert alive() is None
+
+
+@pytest.mark.parametrize("options", [{}, {"priority": 1}])
+def test_lists_arrive_alike_with_and_without_options(options):
+    found, endless, x = [], [], np.arange(2)
+    endless.append(endless)
+    with ab.flow() as f:
+        f.task(found.append, endless, **options).wait()
+        f.task(found.append, [(f.data(x).read(), 7)], **options)
+    [(view, number)] = found[1]
+    assert found[0] is endless and (list(view), number) == ([0, 1], 7)
 
 
 def test_functions_run_in_parallel():

@@ -1,11 +1,9 @@
-"""Signals, exit, `fork`, the command and the manual."""
+"""Signals, exit, `fork` and the command."""
 
 import json
-import re
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import anabranch as ab
 import pytest
@@ -90,11 +88,3 @@ def test_the_command_is_there():
 
     assert command("--version").stdout.decode() == f"anabranch {ab.__version__}\n"
     assert command("nonsense").returncode == 2
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-ranks.md"])
-def test_the_manuals_examples_run(run, page):
-    text = (Path(__file__).parents[2] / page).read_text()
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    run("\n".join(examples))

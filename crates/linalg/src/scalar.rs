@@ -8,7 +8,8 @@ use num_traits::{Float, Num};
 
 /// An element of a matrix: `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
 ///
-/// The trait is sealed.
+/// The trait is sealed. Generic code can rely on [`Element`], [`Num`] and [`Number`], but what
+/// `Packed` adds is not part of the interface.
 pub trait Scalar: Packed + Element + Num + Number {}
 
 impl Scalar for f32 {}

@@ -33,6 +33,7 @@ const TASK_OPTIONS: [&str; 7] = [
 /// A kernel and its items. Call it with the kernel's arguments.
 #[pyclass(frozen, module = "anabranch")]
 pub struct Launch {
+    /// What it launches.
     #[pyo3(get)]
     kernel: Py<Kernel>,
     extent: Extent,

@@ -10,6 +10,7 @@ use num_traits::Float;
 use crate::{Kernels, paths};
 
 /// A number that panels hold: `f32`, `f64`, or a complex one of those.
+#[doc(hidden)]
 pub trait Packed: Pod {
     type Real: Real;
     /// One column of one panel: a cache line of elements.

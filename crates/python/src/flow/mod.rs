@@ -52,6 +52,13 @@ pub struct Notifier(Mutex<Option<engine::Notifier>>);
 
 #[pymethods]
 impl Notifier {
+    fn __repr__(&self) -> &'static str {
+        match *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(_) => "<Notifier>",
+            None => "<Notifier that has notified>",
+        }
+    }
+
     /// Completes the tag, unless something else already has or the flow has ended.
     fn notify(&self) {
         let notifier = (self.0.lock().unwrap_or_else(PoisonError::into_inner)).take();

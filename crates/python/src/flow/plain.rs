@@ -31,13 +31,8 @@ pub fn open<'py>(
     let (mut accesses, mut values) = (Vec::new(), Vec::with_capacity(arguments.len()));
     for argument in arguments {
         if argument.is_exact_instance(access) && argument.getattr(intern!(py, "flow"))?.is(flow) {
-            accesses.push(
-                argument
-                    .getattr(intern!(py, "_use"))?
-                    .cast::<Use>()?
-                    .get()
-                    .0,
-            );
+            let used = argument.getattr(intern!(py, "_use"))?;
+            accesses.push(used.cast::<Use>()?.get().0);
             values.push(argument.getattr(intern!(py, "_view"))?);
             continue;
         }
@@ -50,7 +45,7 @@ pub fn open<'py>(
     Ok(Some((Accesses(accesses), PyTuple::new(py, values)?)))
 }
 
-/// What nested lists and tuples start with. One may hold itself.
+/// What nested lists and tuples start with, as in `_is_access`. One may hold itself.
 fn innermost<'py>(argument: &Bound<'py, PyAny>) -> Bound<'py, PyAny> {
     const MOST_LEVELS: usize = 64;
     let first = |outer: &Bound<'py, PyAny>| match (
