@@ -53,12 +53,15 @@ pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<
     })
 }
 
+/// A function, and the types of its arguments.
+type CallTypes = (*const tree::Function, Vec<Type>);
+
 /// What the functions of one kernel share.
 #[derive(Default)]
 struct Program {
     written: BTreeSet<usize>,
-    /// Each pass over a caller meets the same calls again.
-    calls: HashMap<(*const tree::Function, Vec<Type>), Result<(Callee, Type)>>,
+    /// Each pass over a caller meets the same calls again, and the same mistakes in them.
+    calls: HashMap<CallTypes, Result<(Callee, Type)>>,
     steps: usize,
 }
 
