@@ -75,8 +75,9 @@ impl Conv2d {
         let call = self.call([input.shape(), output.shape()], runtime.threads())?;
         runtime.flow(|f| {
             let (input, output) = (f.array(input.view()), f.array(output.view_mut()));
-            self.submit(f, (input.read(), output.write()), call)
-                .map(drop)
+            let accesses = (input.read(), f.array(&self.weights).read(), output.write());
+            (self.convolution).submit(f, Direction::Forward, accesses, call);
+            Ok(())
         })
     }
 
@@ -91,7 +92,10 @@ impl Conv2d {
         (input, output): (Read<Tensor>, Write<Tensor>),
     ) -> Result<Task> {
         let call = self.call([input.shape(), output.shape()], f.threads())?;
-        self.submit(f, (input, output), call)
+        let weights = f.array(&self.weights);
+        let accesses = (input, weights.read(), output);
+        let task = (self.convolution).submit(f, Direction::Forward, accesses, call);
+        f.release(weights).map(|()| task)
     }
 
     /// The algorithm that the model expects to be fastest on `runtime`'s CPU, for an input of this
@@ -112,18 +116,6 @@ impl Conv2d {
             prepared: Some(self.prepared.clone()),
             ..Call::new(problem, threads)
         })
-    }
-
-    fn submit<'env>(
-        &'env self,
-        f: &mut Flow<'env>,
-        (input, output): (Read<Tensor>, Write<Tensor>),
-        call: Call,
-    ) -> Result<Task> {
-        let weights = f.array(&self.weights);
-        let accesses = (input, weights.read(), output);
-        let task = (self.convolution).submit(f, Direction::Forward, accesses, call);
-        f.release(weights).map(|()| task)
     }
 }
 

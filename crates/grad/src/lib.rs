@@ -30,8 +30,6 @@ mod shapes;
 mod tape;
 mod variable;
 
-use std::panic::Location;
-
 pub use tape::{Loss, Tape};
 pub use variable::Variable;
 
@@ -56,7 +54,7 @@ impl Real for f64 {
 /// An error that names the caller's line.
 #[track_caller]
 fn mistake(message: impl std::fmt::Display) -> anabranch::Error {
-    anabranch::Error::other(format!("{}: {message}", Location::caller()))
+    anabranch::Error::invalid_argument(message.to_string())
 }
 
 /// The programs in the manual are tests too.

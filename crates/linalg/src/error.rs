@@ -128,6 +128,16 @@ impl Error {
     }
 }
 
+/// So that `?` works where the runtime's errors are returned, as in a flow or on ranks.
+impl From<Error> for anabranch::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Runtime(error) => error,
+            other => Self::other(other),
+        }
+    }
+}
+
 /// One of the inputs of a solve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

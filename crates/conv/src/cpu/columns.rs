@@ -36,13 +36,19 @@ impl Columns {
             ..problem
         };
         let most = (BLOCK_LINES / problem.depth()).clamp(3, 64);
+        let is_mostly_output =
+            flat.groups == 1 && problem.filters >= threads * problem.depth().max(2 * BAND);
         let wish = Wish {
             tile: [1, LANES],
-            least: most.min(8),
+            least: if is_mostly_output { most } else { most.min(8) },
             most,
             filters: BAND,
         };
         let cuts = Cuts::new(&flat, threads, wish);
+        let cuts = match is_mostly_output {
+            true => cuts.by_filters(threads, BAND),
+            false => cuts,
+        };
         Self { problem, cuts }
     }
 

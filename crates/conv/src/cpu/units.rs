@@ -27,6 +27,8 @@ pub struct Cuts {
     pub filters: usize,
     pub rows: usize,
     pub columns: usize,
+    /// Units are in order of this many runs of filters first, and then of their blocks.
+    shares: usize,
 }
 
 /// Where a block starts.
@@ -86,7 +88,16 @@ impl Cuts {
             filters: filters.next_multiple_of(wish.filters),
             rows: block[1] * wish.tile[0],
             columns: block[2] * wish.tile[1],
+            shares: 1,
         }
+    }
+
+    /// Gives each thread whole planes of the output, at the price of readying every block itself.
+    /// Threads that write parts of one plane take cache lines from each other by prefetching.
+    pub fn by_filters(mut self, threads: usize, multiple: usize) -> Self {
+        let share = self.group.div_ceil(threads).next_multiple_of(multiple);
+        (self.filters, self.shares) = (self.filters.min(share), threads);
+        self
     }
 
     pub fn pixels(&self) -> usize {
@@ -144,6 +155,9 @@ impl Cuts {
                     }
                 }
             }
+        }
+        if self.shares > 1 {
+            units.sort_by_key(|unit| unit.filter * self.shares / self.group);
         }
         units
     }

@@ -222,28 +222,40 @@ fn sweep<S: Simd, const P: usize, const N: usize>(
     weights: &Band,
     strips: Strided<&[Line]>,
 ) {
-    let (count, mut strip) = (pixels.div_ceil(LANES), 0);
-    while strip + P <= count {
-        for index in 0..P * N {
-            prefetch(rows[index / P], ahead + (strip + index % P) * LANES);
-        }
-        strips_at::<S, P, N>(simd, &mut rows, weights, strips, strip);
-        strip += P;
+    // Whole tiles go without a check for each store, which shows when the sums are short.
+    let tiles = if rows[N - 1].is_empty() { 0 } else { pixels / (P * LANES) };
+    let mut targets: [&mut [[Line; P]]; ROWS] = Default::default();
+    for (target, row) in targets.iter_mut().zip(&mut rows).take(N) {
+        *target = &mut row.as_chunks_mut().0.as_chunks_mut().0[..tiles];
     }
-    while P > 1 && strip < count {
-        strips_at::<S, 1, N>(simd, &mut rows, weights, strips, strip);
-        strip += 1;
+    for tile in 0..tiles {
+        for index in 0..P * N {
+            prefetch(targets[index / P][tile][index % P].as_slice(), ahead);
+        }
+        let sums = sums_at::<S, P, N>(simd, weights, strips, tile * P);
+        for index in 0..P * N {
+            sums[index % P][index / P].store(&mut targets[index / P][tile][index % P]);
+        }
+    }
+    for strip in tiles * P..pixels.div_ceil(LANES) {
+        let [sums] = sums_at::<S, 1, N>(simd, weights, strips, strip);
+        for n in 0..N {
+            let mut line = [0.0; LANES];
+            sums[n].store(&mut line);
+            let rest = rows[n].get_mut(strip * LANES..).unwrap_or_default();
+            let length = rest.len().min(LANES);
+            super::transpose::copy_short(&mut rest[..length], &line);
+        }
     }
 }
 
 #[inline(always)]
-fn strips_at<S: Simd, const P: usize, const N: usize>(
+fn sums_at<S: Simd, const P: usize, const N: usize>(
     simd: S,
-    rows: &mut [&mut [f32]; ROWS],
     weights: &Band,
     (strips, stride): Strided<&[Line]>,
     first: usize,
-) {
+) -> [[Vector<f32, S>; N]; P] {
     let mut sums = [[Vector::<f32, S>::zero(simd); N]; P];
     let (mut heads, mut tails): ([&[[Line; 4]]; P], [&[Line]; P]) = ([&[]; P], [&[]; P]);
     let (head, tail) = weights.as_chunks::<4>();
@@ -271,17 +283,5 @@ fn strips_at<S: Simd, const P: usize, const N: usize>(
             |n| tail[i][n],
         );
     }
-    for p in 0..P {
-        for n in 0..N {
-            let rest = rows[n].get_mut((first + p) * LANES..).unwrap_or_default();
-            match rest.first_chunk_mut() {
-                Some(line) => sums[p][n].store(line),
-                None => {
-                    let mut line = [0.0; LANES];
-                    sums[p][n].store(&mut line);
-                    super::transpose::copy_short(rest, &line);
-                }
-            }
-        }
-    }
+    sums
 }
