@@ -44,21 +44,11 @@ def examples(page):
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
 
-# The data that a page takes as the reader's own.
-GIVEN = {
-    "regridding.md": """
-import numpy as np
-import anabranch as ab
-src_lat, src_lon, coarse = np.arange(4.0), np.arange(5.0), np.ones((4, 5))
-dst_lat, dst_lon = np.linspace(1, 2, 5), np.linspace(1, 3, 9)
-"""
-}
-
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_examples_run(page, tmp_path):
     script = tmp_path / "examples.py"
-    script.write_text("\n".join([GIVEN.get(page.name, ""), *examples(page)]))
+    script.write_text("\n".join(examples(page)))
     done = subprocess.run(
         [sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )

@@ -77,3 +77,9 @@ def test_it_succeeds(language, text, desk):
         command, cwd=desk, env=settings, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert ran.returncode == 0, f"{text}\n{ran.stdout}{ran.stderr}"
+
+
+def test_every_page_with_rust_is_a_doc_test():
+    roots = "".join(path.read_text() for path in ROOT.glob("crates/*/src/lib.rs"))
+    pages = [page for page in ROOT.glob("docs/*.md") if "```rust" in page.read_text()]
+    assert pages and [page for page in pages if f'/docs/{page.name}")]' not in roots] == []

@@ -36,7 +36,7 @@ fn relax(new: &mut ArrayRef2<f32>, old: &ArrayRef2<f32>, top: usize) {
 fn stencil() -> Measured {
     const SIDE: usize = 2048;
     let runtime = Runtime::new()?;
-    runtime.backends();
+    runtime.devices();
     let mut grids = [(); 2].map(|()| Array2::from_shape_fn((SIDE, SIDE), |(i, j)| (i ^ j) as f32));
     let started = Instant::now();
     runtime.flow(|f| {

@@ -7,7 +7,7 @@
 use anabranch::kernel::*;
 use anabranch::ndarray::Ix1;
 use anabranch::ranks::{self, Communicator, Distribution};
-use anabranch::{Array, Error, Flow, Result, Runtime, Sum};
+use anabranch::{Add, Array, Error, Flow, Result, Runtime};
 
 const TOLERANCE: f64 = 1e-10;
 const MOST_STEPS: usize = 100_000;
@@ -116,7 +116,7 @@ fn combine_parts(f: &mut Flow, (ys, a): (&Parts, f64), (xs, b): (&Parts, f64)) {
 fn dot(f: &mut Flow, xs: &Parts, ys: &Parts) -> Result<f64> {
     let total = f.own(0.0);
     for (x, y) in xs.iter().zip(ys) {
-        f.task((x.read(), y.read(), total.reduce(Sum)), |(x, y, total)| {
+        f.task((x.read(), y.read(), total.reduce(Add)), |(x, y, total)| {
             *total = x.dot(&y)
         });
     }

@@ -30,7 +30,7 @@ pub struct Data<T: ?Sized, const MUT: bool = true> {
 }
 
 /// A [`Data`] that tasks can only read.
-pub type DataRef<T> = Data<T, false>;
+pub type ReadOnlyData<T> = Data<T, false>;
 
 /// Invariant in `T`, as `&mut T` is.
 pub struct Address<T: ?Sized>(NonNull<T>, PhantomData<*mut T>);
@@ -53,7 +53,7 @@ impl<T: ?Sized + Send> Drop for Owned<T> {
 impl<'env> Flow<'env> {
     /// Lends tasks a value, or a slice, to read.
     #[track_caller]
-    pub fn borrow<T: ?Sized + Sync + 'static>(&mut self, value: &'env T) -> DataRef<T> {
+    pub fn borrow<T: ?Sized + Sync + 'static>(&mut self, value: &'env T) -> ReadOnlyData<T> {
         self.register_value(size_of_val(value), value.into(), Datum::default())
     }
 
@@ -258,7 +258,7 @@ impl<T: 'static, const MUT: bool> Split for Data<[T], MUT> {
     }
 }
 
-impl<T: ?Sized> From<Data<T>> for DataRef<T> {
+impl<T: ?Sized> From<Data<T>> for ReadOnlyData<T> {
     fn from(data: Data<T>) -> Self {
         data.with_rights()
     }

@@ -59,19 +59,19 @@ mod tags;
 pub mod untyped;
 mod with;
 
-pub use anabranch_devices::launch::Backend;
+pub use anabranch_devices::launch::Device;
 pub use anabranch_engine::policy::Scheduler;
 pub use anabranch_engine::{
-    BoxError, Canceller, Error, ErrorKind, Notifier, Team, Trace, WorkerKind, current_worker,
+    BoxError, Canceller, DeviceKind, Error, ErrorKind, Notifier, Team, Trace, current_worker,
 };
 pub use anabranch_model::{Estimate, ModelError, Network};
 pub use {ndarray, num_complex};
 
 pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Whole, Write};
-pub use array::{Array, ArrayRef, DeviceArray, IntoArray};
+pub use array::{Array, DeviceArray, IntoArray, ReadOnlyArray};
 pub use buffer::Buffer;
 pub use codelet::{Codelet, Tuner};
-pub use data::{Data, DataRef};
+pub use data::{Data, ReadOnlyData};
 pub use element::{Axes, Element};
 pub use flow::{Flow, Task};
 pub use handle::{Handle, HandleMut};
@@ -80,7 +80,7 @@ pub use kernel::compile::{Compiled, Parameters, Target};
 pub use kernel::definition::{Kernel, Launch};
 pub use kernel::operands::{Partials, TaskArguments};
 pub use loops::Blockwise;
-pub use operator::{All, Any, Fold, Max, Min, Operator, Product, Sum};
+pub use operator::{Add, And, Fold, Max, Min, Mul, Operator, Or};
 pub use registry::{AnyAccess, Registry};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use split::Split;
@@ -101,5 +101,7 @@ mod sealed {
 #[doc = include_str!("../../../docs/devices.md")]
 #[doc = include_str!("../../../docs/distributed.md")]
 #[doc = include_str!("../../../docs/kernel-language.md")]
+#[doc = include_str!("../../../docs/kernels.md")]
+#[doc = include_str!("../../../docs/networks.md")]
 #[doc = include_str!("../../../docs/ranks.md")]
 mod manual {}

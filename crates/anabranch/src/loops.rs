@@ -75,7 +75,7 @@ impl<'env> Flow<'env> {
     /// let x = vec![0.5; 1000];
     /// let total = anabranch::Runtime::new()?.flow(|f| {
     ///     let x = f.array(&x);
-    ///     f.map_reduce(x.read(), anabranch::Sum, |x| x.sum())
+    ///     f.map_reduce(x.read(), anabranch::Add, |x| x.sum())
     /// })?;
     /// assert_eq!(total, 500.0);
     /// # Ok::<(), anabranch::Error>(())

@@ -15,11 +15,11 @@ pub trait Operator<T>: Clone + Send + 'static {
 
 /// Adds numbers. Integers wrap.
 #[derive(Clone, Copy, Debug)]
-pub struct Sum;
+pub struct Add;
 
 /// Multiplies numbers. Integers wrap.
 #[derive(Clone, Copy, Debug)]
-pub struct Product;
+pub struct Mul;
 
 /// Keeps the smallest number, or a NaN.
 #[derive(Clone, Copy, Debug)]
@@ -31,11 +31,11 @@ pub struct Max;
 
 /// Logical or bitwise and.
 #[derive(Clone, Copy, Debug)]
-pub struct All;
+pub struct And;
 
 /// Logical or bitwise or.
 #[derive(Clone, Copy, Debug)]
-pub struct Any;
+pub struct Or;
 
 /// An operator made of an identity and a closure.
 ///
@@ -94,20 +94,20 @@ macro_rules! operator {
 
 macro_rules! integer_operators {
     ($integers:tt) => {
-        operator!(Sum, $integers, 0, |a, b| a.wrapping_add(b));
-        operator!(Product, $integers, 1, |a, b| a.wrapping_mul(b));
+        operator!(Add, $integers, 0, |a, b| a.wrapping_add(b));
+        operator!(Mul, $integers, 1, |a, b| a.wrapping_mul(b));
         operator!(Min, $integers, T::MAX, |a, b| a.min(b));
         operator!(Max, $integers, T::MIN, |a, b| a.max(b));
-        operator!(All, $integers, !0, |a, b| a & b);
-        operator!(Any, $integers, 0, |a, b| a | b);
+        operator!(And, $integers, !0, |a, b| a & b);
+        operator!(Or, $integers, 0, |a, b| a | b);
     };
 }
 
 integer_operators!([i8, i16, i32, i64, isize, u8, u16, u32, u64, usize]);
-operator! { Sum, [f32, f64, Complex32, Complex64], T::default(), |a, b| a + b }
-operator! { Product, [f32, f64], 1.0, |a, b| a * b }
-operator! { Product, [Complex32, Complex64], T::ONE, |a, b| a * b }
+operator! { Add, [f32, f64, Complex32, Complex64], T::default(), |a, b| a + b }
+operator! { Mul, [f32, f64], 1.0, |a, b| a * b }
+operator! { Mul, [Complex32, Complex64], T::ONE, |a, b| a * b }
 operator! { Min, [f32, f64], T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a } }
 operator! { Max, [f32, f64], T::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a } }
-operator! { All, [bool], true, |a, b| a && b }
-operator! { Any, [bool], false, |a, b| a || b }
+operator! { And, [bool], true, |a, b| a && b }
+operator! { Or, [bool], false, |a, b| a || b }

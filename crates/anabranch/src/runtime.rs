@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anabranch_engine as engine;
 
-use crate::{Flow, Result, Scheduler, Trace, WorkerKind};
+use crate::{DeviceKind, Flow, Result, Scheduler, Trace};
 
 /// The threads that run tasks. Any number of flows, from any threads, can share one.
 ///
@@ -110,7 +110,7 @@ impl RuntimeBuilder {
     /// The kinds of device that kernels may use. Closures always run on the CPU.
     ///
     /// Overrides `ANABRANCH_DEVICES`.
-    pub fn devices(mut self, kinds: &[WorkerKind]) -> Self {
+    pub fn devices(mut self, kinds: &[DeviceKind]) -> Self {
         self.0.devices = Some(kinds.into());
         self
     }

@@ -16,7 +16,7 @@ use crate::choice::{Footprint, Places};
 use crate::kernel::call::{Code, Form, Home, KernelCall, OnHost, Operand};
 use crate::ranks::Communicator;
 use crate::sealed::Sealed;
-use crate::{Access, Backend, Codelet, ErrorKind, Flow, Result, Runtime, Task, With};
+use crate::{Access, Codelet, Device, ErrorKind, Flow, Result, Runtime, Task, With};
 
 /// The runtime that `core` is.
 pub fn runtime(core: engine::Runtime) -> Runtime {
@@ -76,9 +76,9 @@ impl OwnedFlow {
     }
 
     /// As [`Flow::prefetch`].
-    pub fn prefetch(&mut self, array: engine::Handle, backend: Backend) -> Result {
+    pub fn prefetch(&mut self, array: engine::Handle, device: Device) -> Result {
         let core = self.core();
-        let memory = Places::of(backend, &core.runtime()).memories().next();
+        let memory = Places::of(device, &core.runtime()).memories().next();
         memory.map_or(Ok(()), |memory| core.prefetch(array, memory))
     }
 
@@ -179,14 +179,14 @@ impl Call {
         &self,
         mut with: With<'_, 'static>,
         accesses: Accesses,
-        backend: Option<Backend>,
+        device: Option<Device>,
     ) -> Task {
         let mut footprint = Footprint::default();
         accesses.bind(&mut with.measuring_binder(&mut footprint));
         footprint.add_items(self.extent.words());
         let name = Name::Shared(self.family.name().into());
-        match self.operate(&with.flow.core, with.on_host(backend)) {
-            Ok(call) => with.submit_launch(name, backend, call, &footprint),
+        match self.operate(&with.flow.core, with.on_host(device)) {
+            Ok(call) => with.submit_launch(name, device, call, &footprint),
             Err(fault) => with.refuse(fault),
         }
     }

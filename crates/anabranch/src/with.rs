@@ -15,7 +15,7 @@ use crate::access::Binder;
 use crate::choice::{Footprint, Kinds};
 use crate::codelet::Demands;
 use crate::flow::Callback;
-use crate::{Access, BoxError, Error, ErrorKind, Flow, Result, Task, WorkerKind};
+use crate::{Access, BoxError, DeviceKind, Error, ErrorKind, Flow, Result, Task};
 
 /// The options of the next task, from [`Flow::with`].
 #[must_use = "options apply only to the `task`, `try_task`, `call` or `launch` that ends the chain"]
@@ -81,7 +81,7 @@ impl<'f, 'env> With<'f, 'env> {
 
     /// Only workers of these kinds run the task. If none of them can, it fails with
     /// [`ErrorKind::NoWorker`].
-    pub fn on_kinds(mut self, kinds: &[WorkerKind]) -> Self {
+    pub fn on_kinds(mut self, kinds: &[DeviceKind]) -> Self {
         self.kinds = self.kinds.and(Kinds::of(kinds));
         self
     }
@@ -184,7 +184,7 @@ impl<'f, 'env> With<'f, 'env> {
         accesses: A,
         body: impl FnOnce(A::View<'_>) -> Result<(), BoxError> + Send + 'env,
     ) -> Task {
-        if !self.kinds.has(WorkerKind::Cpu) {
+        if !self.kinds.has(DeviceKind::Cpu) {
             self.options.refuse(self.no_worker());
         }
         let mut bound = accesses.bind(&mut self.binder());

@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anabranch::{Flow, Result, Runtime, Sum};
+use anabranch::{Add, Flow, Result, Runtime};
 
 const MIB: usize = 1 << 20;
 
@@ -98,7 +98,7 @@ fn repeated_splits_reductions_tags_and_scopes_do_not_grow() {
                 let (halves, temporary) = (f.split(x, 2)?, f.own(round));
                 f.with()
                     .tag(round)
-                    .task((halves[0].read(), total.reduce(Sum)), |(x, t)| *t += x[0]);
+                    .task((halves[0].read(), total.reduce(Add)), |(x, t)| *t += x[0]);
                 f.with()
                     .after_tag(round)
                     .task((temporary.read(), count.commute()), |(_, n)| *n += 1);

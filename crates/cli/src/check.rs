@@ -1,15 +1,15 @@
-//! `anabranch check`: the kernel conformance suite on every back end in use.
+//! `anabranch check`: the kernel conformance suite on every device in use.
 
-use anabranch::{Backend, Runtime};
+use anabranch::{Device, Runtime};
 use anabranch_conformance::{CASES, Outcome, Trial};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
 
 use crate::{Result, console};
 
-/// What one back end made of each of the cases.
+/// What one device made of each of the cases.
 struct Results {
-    backend: Backend,
+    device: Device,
     outcomes: Vec<Outcome>,
 }
 
@@ -31,25 +31,25 @@ fn verdict(all: &[Results]) -> Result {
     let mut message = format!("{failed} of {} checks failed", passed + failed);
     for results in all {
         for (case, why) in results.failures() {
-            message += &format!("\n  {case}, on {}: {why}", results.backend);
+            message += &format!("\n  {case}, on {}: {why}", results.device);
         }
     }
     Err(message.into())
 }
 
 fn run_suite(runtime: &Runtime) -> Vec<Results> {
-    let backends = runtime.backends();
-    let progress = ProgressBar::new((backends.len() * CASES.len()) as u64)
+    let devices = runtime.devices();
+    let progress = ProgressBar::new((devices.len() * CASES.len()) as u64)
         .with_finish(ProgressFinish::AndClear);
-    let results = |backend| {
-        let trial = Trial::new(runtime, backend);
+    let results = |device| {
+        let trial = Trial::new(runtime, device);
         let outcomes = CASES.iter().map(|case| (case.run)(&trial));
         Results {
-            backend,
+            device,
             outcomes: outcomes.inspect(|_| progress.inc(1)).collect(),
         }
     };
-    backends.into_iter().map(results).collect()
+    devices.into_iter().map(results).collect()
 }
 
 impl Results {
@@ -71,11 +71,11 @@ fn totals(all: &[Results]) -> (usize, usize) {
 }
 
 fn table(all: &[Results]) -> String {
-    let mut lines = vec!["back end     passed  failed  device".to_owned()];
+    let mut lines = vec!["device       passed  failed  name".to_owned()];
     for results in all {
-        let (backend, (passed, failed)) = (results.backend, results.counts());
-        let device = backend.device_name().unwrap_or_default();
-        let line = format!("{backend:<11}  {passed:>6}  {failed:>6}  {device}");
+        let (device, (passed, failed)) = (results.device, results.counts());
+        let name = device.name().unwrap_or_default();
+        let line = format!("{device:<11}  {passed:>6}  {failed:>6}  {name}");
         lines.push(line.trim_end().to_owned());
     }
     lines.join("\n")
@@ -88,16 +88,16 @@ fn summary(all: &[Results]) -> Value {
             .failures()
             .map(|(case, why)| json!({ "case": case, "error": why }));
         json!({
-            "backend": results.backend.to_string(),
-            "device": results.backend.device_name(),
+            "device": results.device.to_string(),
+            "name": results.device.name(),
             "passed": passed,
             "failed": failed,
             "failures": failures.collect::<Value>(),
         })
     };
     let (passed, failed) = totals(all);
-    let backends: Value = all.iter().map(describe).collect();
-    json!({ "passed": passed, "failed": failed, "backends": backends })
+    let devices: Value = all.iter().map(describe).collect();
+    json!({ "passed": passed, "failed": failed, "devices": devices })
 }
 
 #[cfg(test)]
@@ -108,18 +108,18 @@ mod tests {
     fn a_failure_is_counted_and_named_and_fails_the_command() {
         let all = [
             Results {
-                backend: Backend::Cpu,
+                device: Device::Cpu,
                 outcomes: vec![Err("lost".into()), Ok(())],
             },
             Results {
-                backend: Backend::Checker,
+                device: Device::Checker,
                 outcomes: vec![Ok(()), Ok(())],
             },
         ];
         let summary = summary(&all);
         assert_eq!([&summary["passed"], &summary["failed"]], [3, 1]);
         assert_eq!(
-            summary["backends"][0]["failures"],
+            summary["devices"][0]["failures"],
             json!([{ "case": "copy", "error": "lost" }])
         );
         assert!(table(&all).contains("\ncpu               1       1\n"));

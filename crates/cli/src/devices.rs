@@ -1,7 +1,7 @@
 //! `anabranch devices`: what was found, and why a back end is absent.
 
 use anabranch_devices::driver::{Driver, installed, why_unused, why_unwanted};
-use anabranch_engine::{Config, Runtime, WorkerKind};
+use anabranch_engine::{Config, DeviceKind, Runtime};
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ struct Survey {
     /// Each that was found but runs nothing, and why.
     unused: Vec<(&'static dyn Driver, String)>,
     /// Each kind of which none was found, and why.
-    absent: Vec<(WorkerKind, String)>,
+    absent: Vec<(DeviceKind, String)>,
 }
 
 pub(crate) fn run(as_json: bool) -> Result {
@@ -29,7 +29,7 @@ pub(crate) fn run(as_json: bool) -> Result {
 
 impl Survey {
     fn of(runtime: &Runtime) -> Self {
-        use WorkerKind::{Cpu, Cuda, Hip, OpenCl};
+        use DeviceKind::{Cpu, Cuda, Hip, OpenCl};
         let mut survey = Self::default();
         for kind in [Cpu, Cuda, Hip, OpenCl] {
             match why_unwanted(runtime, kind) {

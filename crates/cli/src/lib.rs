@@ -5,6 +5,7 @@ mod check;
 mod console;
 mod devices;
 mod hash;
+mod interruption;
 mod model;
 mod progress;
 mod regrid;
@@ -58,7 +59,7 @@ enum Command {
     Regrid(Box<regrid::Regrid>),
     /// List the devices, and say why a back end is absent
     Devices,
-    /// Run the kernel conformance suite on every back end in use
+    /// Run the kernel conformance suite on every device in use
     Check,
     /// Look at the costs that runs have learned, and train networks that predict them
     #[command(subcommand)]

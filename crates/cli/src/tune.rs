@@ -2,16 +2,15 @@
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anabranch::Runtime;
 use anabranch_conv::{Tuned, Tuning};
 use anabranch_formats::write_atomically;
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::interruption::Interruption;
 use crate::progress::Bar;
 use crate::{Result, console};
 
@@ -48,14 +47,15 @@ impl Tune {
             std::fs::create_dir_all(folder)
                 .map_err(|error| format!("cannot create {}: {error}", console::path(folder)))?;
         }
-        let (runtime, started, interrupted) = (Runtime::new()?, Instant::now(), interruption()?);
+        let (runtime, started, interrupted) =
+            (Runtime::new()?, Instant::now(), Interruption::catch()?);
         let bar = Bar::start(true);
         bar.show("tuning", 0.0);
         let tuned = Tuning::new(budget)
             .afresh(afresh)
             .run(&runtime, |fraction| {
                 bar.show("tuning", fraction);
-                match interrupted.load(Relaxed) {
+                match interrupted.flag().load(Relaxed) {
                     true => ControlFlow::Break(()),
                     false => ControlFlow::Continue(()),
                 }
@@ -90,16 +90,6 @@ impl Tune {
             "stored the models for {threads} threads, after {seconds:.0} s"
         ))
     }
-}
-
-/// Set by the first Ctrl-C. A second ends the process.
-fn interruption() -> Result<Arc<AtomicBool>> {
-    let flag = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, flag.clone())?;
-        signal_hook::flag::register(signal, flag.clone())?;
-    }
-    Ok(flag)
 }
 
 fn write(tuned: &Tuned, folder: &Path) -> Result {

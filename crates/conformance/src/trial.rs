@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use anabranch::ndarray::IntoDimension;
-use anabranch::{Arguments, Backend, Compiled, Kernel, Parameters, Result, Runtime, Target};
+use anabranch::{Arguments, Compiled, Device, Kernel, Parameters, Result, Runtime, Target};
 
 use crate::Outcome;
 
@@ -16,16 +16,16 @@ pub type Compile = Box<dyn Fn(Target) -> Result<Compiled>>;
 /// A back end under test.
 pub struct Trial<'a> {
     runtime: &'a Runtime,
-    backend: Backend,
+    device: Device,
     launched: RefCell<BTreeMap<String, Compile>>,
 }
 
 impl<'a> Trial<'a> {
-    /// Launches on `backend`.
-    pub fn new(runtime: &'a Runtime, backend: Backend) -> Self {
+    /// Launches on `device`.
+    pub fn new(runtime: &'a Runtime, device: Device) -> Self {
         Self {
             runtime,
-            backend,
+            device,
             launched: RefCell::default(),
         }
     }
@@ -38,7 +38,7 @@ impl<'a> Trial<'a> {
 
     /// The interpreter, which defines the results that nothing else does.
     pub(crate) fn oracle(&self) -> Self {
-        Self::new(self.runtime, Backend::Interpreter)
+        Self::new(self.runtime, Device::Interpreter)
     }
 
     pub(crate) fn forall<P: Parameters + 'static>(
@@ -49,7 +49,7 @@ impl<'a> Trial<'a> {
     ) -> Result {
         self.record(kernel, |target| target);
         self.runtime
-            .launch(kernel.forall(items).on(self.backend), arguments)
+            .launch(kernel.forall(items).on(self.device), arguments)
     }
 
     pub(crate) fn groups<P: Parameters + 'static>(
@@ -61,7 +61,7 @@ impl<'a> Trial<'a> {
     ) -> Result {
         self.record(kernel, Target::grouped);
         self.runtime
-            .launch(kernel.groups(groups, size).on(self.backend), arguments)
+            .launch(kernel.groups(groups, size).on(self.device), arguments)
     }
 
     fn record<P: Parameters + 'static>(&self, kernel: Kernel<P>, adapt: fn(Target) -> Target) {

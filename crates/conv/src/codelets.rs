@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::sync::{Arc, LazyLock};
 
-use anabranch::{Array, BoxError, Codelet, Read, Runtime, Team, WorkerKind, Write};
+use anabranch::{Array, BoxError, Codelet, DeviceKind, Read, Runtime, Team, Write};
 use ndarray::{ArrayView4, ArrayViewMut4, Ix4};
 
 use crate::cpu::Forward;
@@ -95,7 +95,7 @@ impl Direction {
         static CODELETS: LazyLock<[[Codelet<Accesses, Call>; 2]; 3]> = LazyLock::new(|| {
             let both = |direction: Direction| {
                 let anywhere = direction.build();
-                [anywhere.clone().on_kinds(WorkerKind::DEVICES), anywhere]
+                [anywhere.clone().on_kinds(DeviceKind::DEVICES), anywhere]
             };
             Direction::ALL.map(both)
         });

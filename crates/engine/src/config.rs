@@ -15,7 +15,7 @@ const DEFAULT_WINDOW_BYTES: usize = 1 << 30;
 /// What runs a task or a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum WorkerKind {
+pub enum DeviceKind {
     /// A thread on the host.
     Cpu,
     /// An OpenCL device.
@@ -26,13 +26,13 @@ pub enum WorkerKind {
     Hip,
 }
 
-impl WorkerKind {
+impl DeviceKind {
     /// Every kind but [`Cpu`](Self::Cpu).
     pub const DEVICES: &[Self] = &[Self::OpenCl, Self::Cuda, Self::Hip];
 }
 
 /// The word that `ANABRANCH_DEVICES` uses.
-impl std::fmt::Display for WorkerKind {
+impl std::fmt::Display for DeviceKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
             Self::Cpu => "cpu",
@@ -61,7 +61,7 @@ pub struct Config {
     /// The folder of compiled kernels.
     pub cache: Option<PathBuf>,
     /// The kinds of device to use.
-    pub devices: Option<Vec<WorkerKind>>,
+    pub devices: Option<Vec<DeviceKind>>,
     /// What chooses among devices.
     pub scheduler: Option<Scheduler>,
     /// The most bytes to use on each device.
@@ -81,7 +81,7 @@ pub(crate) struct Settings {
     pub(crate) record_trace: bool,
     pub(crate) trace_file: Option<PathBuf>,
     pub(crate) cache: Option<PathBuf>,
-    pub(crate) devices: Option<Vec<WorkerKind>>,
+    pub(crate) devices: Option<Vec<DeviceKind>>,
     pub(crate) scheduler: Scheduler,
     pub(crate) device_memory: Option<usize>,
     pub(crate) deterministic: bool,
@@ -186,12 +186,12 @@ fn setting<T>(
         .map_err(|accepted| invalid(name, &text, accepted))
 }
 
-fn device_kinds(text: &str) -> Result<Vec<WorkerKind>, &'static str> {
+fn device_kinds(text: &str) -> Result<Vec<DeviceKind>, &'static str> {
     let kind = |word: &str| match word.trim() {
-        "cpu" => Ok(WorkerKind::Cpu),
-        "opencl" => Ok(WorkerKind::OpenCl),
-        "cuda" => Ok(WorkerKind::Cuda),
-        "hip" => Ok(WorkerKind::Hip),
+        "cpu" => Ok(DeviceKind::Cpu),
+        "opencl" => Ok(DeviceKind::OpenCl),
+        "cuda" => Ok(DeviceKind::Cuda),
+        "hip" => Ok(DeviceKind::Hip),
         _ => Err("a comma list of cpu, opencl, cuda and hip"),
     };
     text.split(',').map(kind).collect()

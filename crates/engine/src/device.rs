@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::fmt;
 
-use crate::WorkerKind;
+use crate::DeviceKind;
 
 /// Memory on a device, which keeps it for reuse when this is dropped. Only its device knows the type.
 pub type Allocation = dyn Any + Send + Sync;
@@ -16,7 +16,7 @@ pub type Allocation = dyn Any + Send + Sync;
 #[derive(Clone, Debug)]
 pub struct DeviceInfo {
     /// Its back end.
-    pub kind: WorkerKind,
+    pub kind: DeviceKind,
     /// Counted from 0 within its kind.
     pub number: usize,
     /// What its driver calls it.

@@ -25,7 +25,7 @@ mod task;
 mod trace;
 
 pub use coherence::{Attachment, Lease, LinkCosts, Residence, packed_strides};
-pub use config::{Config, WorkerKind};
+pub use config::{Config, DeviceKind};
 pub use data::{
     Access, Bounds, Datum, ElementType, Handle, MAX_BLOCKS, Mode, Owner, Region, Storage,
 };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use crate::coherence::Attachment;
-use crate::config::{Config, Settings, WorkerKind};
+use crate::config::{Config, DeviceKind, Settings};
 use crate::error::{Error, ErrorKind, Fault, warn};
 use crate::flow::Flow;
 use crate::place::Fleet;
@@ -67,7 +67,7 @@ impl Runtime {
     }
 
     /// The kinds of device to use, if they were chosen.
-    pub fn device_kinds(&self) -> Option<&[WorkerKind]> {
+    pub fn device_kinds(&self) -> Option<&[DeviceKind]> {
         self.0.settings.devices.as_deref()
     }
 

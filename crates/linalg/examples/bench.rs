@@ -107,7 +107,7 @@ fn solve(runtime: &Runtime, n: usize) -> Outcome {
     Ok(Run {
         seconds,
         flops: cube(n) / 3.0,
-        residual: solution?.backward_error(),
+        residual: solution?.residual(),
     })
 }
 

@@ -1,14 +1,14 @@
 //! Ready-made codelets for a program's own flows.
 //!
 //! ```
-//! use anabranch::{Runtime, Sum};
+//! use anabranch::{Runtime, Add};
 //! use anabranch_linalg::codelets;
 //!
 //! let (x, mut y, mut dot) = (vec![1.0, 2.0, 3.0], vec![10.0, 20.0, 30.0], 0.0);
 //! Runtime::new()?.flow(|f| {
 //!     let (x, y, dot) = (f.array(&x), f.array(&mut y), f.borrow_mut(&mut dot));
 //!     f.call(&codelets::axpy(), (x.read(), y.update()), 2.0);
-//!     f.call(&codelets::dot(), (x.read(), y.read(), dot.reduce(Sum)), ());
+//!     f.call(&codelets::dot(), (x.read(), y.read(), dot.reduce(Add)), ());
 //!     Ok(())
 //! })?;
 //! assert_eq!((y, dot), (vec![12.0, 24.0, 36.0], 168.0));
@@ -21,7 +21,7 @@
 use std::any::Any;
 
 use anabranch::{
-    Array, Axes, BoxError, Codelet, Data, Operator, Read, Reduce, Sum, Update, WorkerKind,
+    Add, Array, Axes, BoxError, Codelet, Data, DeviceKind, Operator, Read, Reduce, Update,
 };
 use anabranch_simd::{Kernels, Operand, Scratch};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, Ix1, Ix2, Zip};
@@ -32,7 +32,7 @@ use crate::{Error, Scalar};
 /// The accesses of [`axpy`]: `x` and `y`.
 pub type Axpy<T, D> = (Read<Array<T, D>>, Update<Array<T, D>>);
 /// The accesses of [`dot`]: `x`, `y` and the total.
-pub type Dot<T, D> = (Read<Array<T, D>>, Read<Array<T, D>>, Reduce<Data<T>, Sum>);
+pub type Dot<T, D> = (Read<Array<T, D>>, Read<Array<T, D>>, Reduce<Data<T>, Add>);
 /// The accesses of [`gemm`]: `a`, `b` and `c`.
 pub type Gemm<T> = (
     Read<Array<T, Ix2>>,
@@ -88,7 +88,7 @@ pub fn scal<T: Scalar, D: Axes>() -> Codelet<Update<Array<T, D>>, T> {
 /// Adds the sum of `x̄·y` over all elements to the total, where `x̄` is the conjugate of `x`.
 pub fn dot<T: Scalar, D: Axes>() -> Codelet<Dot<T, D>>
 where
-    Sum: Operator<T>,
+    Add: Operator<T>,
 {
     let codelet =
         Codelet::<Dot<T, D>>::new("dot")
@@ -172,7 +172,7 @@ pub fn gemm<T: Scalar>() -> Codelet<Gemm<T>, (T, T)> {
 
 /// On the CPU, the closures are as fast as the kernels and need no compiler.
 fn on_devices<A: anabranch::Access, P>(codelet: Codelet<A, P>) -> Codelet<A, P> {
-    codelet.on_kinds(WorkerKind::DEVICES)
+    codelet.on_kinds(DeviceKind::DEVICES)
 }
 
 /// Applies `change` if `value` is a `U`. A kernel takes a fixed number of axes, and these codelets

@@ -60,3 +60,8 @@ pub use solution::Solution;
 pub use solver::{Method, Solver, solve};
 pub use tiled::TiledMatrix;
 pub use triangular::{Triangle, solve_triangular};
+
+/// The programs in the manual are tests too.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/linalg.md")]
+mod manual {}

@@ -14,7 +14,7 @@ pub struct Solution<T: Scalar, D: Columns> {
     pub(crate) method: Method,
     pub(crate) fell_back: bool,
     pub(crate) factor_time: Duration,
-    pub(crate) backward_error: f64,
+    pub(crate) residual: f64,
     pub(crate) log_abs_det: f64,
     pub(crate) reciprocal_condition: f64,
 }
@@ -48,8 +48,8 @@ impl<T: Scalar, D: Columns> Solution<T, D> {
     /// `‖b - A·x‖ / (‖A‖·‖x‖ + ‖b‖)` in the infinity norm, for the worst right-hand side.
     ///
     /// This is the least relative change of `A` and `b` that would make `x` exact.
-    pub fn backward_error(&self) -> f64 {
-        self.backward_error
+    pub fn residual(&self) -> f64 {
+        self.residual
     }
 
     /// The natural logarithm of the absolute value of the determinant of `A`.

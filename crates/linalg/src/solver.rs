@@ -195,7 +195,7 @@ impl<'p> Solver<'p> {
             residual / norm / (size(x.view()) + size(b) * scale / norm)
         });
         Ok(Solution {
-            backward_error: largest(errors),
+            residual: largest(errors),
             x: D::from_matrix(x),
             method,
             fell_back,

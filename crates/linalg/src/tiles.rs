@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Index, Range};
 
 use anabranch::ranks::{Communicator, Distribution, Op};
-use anabranch::{Array, ArrayRef, Buffer, Data, Flow, Handle};
+use anabranch::{Array, Buffer, Data, Flow, Handle, ReadOnlyArray};
 use anabranch_simd::{Block, BlockMut, Kernels, entry};
 use bytemuck::{cast_slice, cast_slice_mut, try_zeroed_vec};
 use ndarray::{
@@ -220,7 +220,7 @@ impl<T: Scalar> Tiles<T> {
     }
 
     /// Lends each tile to a flow that only reads it.
-    pub fn share<'env>(&'env self, flow: &mut Flow<'env>) -> Lent<Handles<ArrayRef<T, Ix3>>> {
+    pub fn share<'env>(&'env self, flow: &mut Flow<'env>) -> Lent<Handles<ReadOnlyArray<T, Ix3>>> {
         let entries = self
             .buffer
             .view()

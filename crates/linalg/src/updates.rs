@@ -1,6 +1,6 @@
 //! The products of tiles, in which a factorisation spends its time, for the CPU and for devices.
 
-use anabranch::{Array, Codelet, Launch, Read, Update, WorkerKind};
+use anabranch::{Array, Codelet, DeviceKind, Launch, Read, Update};
 use anabranch::{In, InOut};
 use anabranch_simd::{Form, Kernels, Operand};
 use ndarray::Ix3;
@@ -30,7 +30,7 @@ pub fn gemm<T: Scalar>(kernels: &'static dyn Kernels<T>) -> Codelet<Product<T>, 
         .kernel("kernel", |(a, b, c), &form| {
             (launch(c.shape()), (c, a, b, form == Form::Adjoint, false))
         })
-        .on_kinds(WorkerKind::DEVICES)
+        .on_kinds(DeviceKind::DEVICES)
 }
 
 /// `c -= a · aᴴ` on and below the diagonal. What lies above it becomes unspecified.
@@ -43,7 +43,7 @@ pub fn syrk<T: Scalar>(kernels: &'static dyn Kernels<T>) -> Codelet<Gram<T>> {
         .kernel("kernel", |(a, c), ()| {
             (launch(c.shape()), (c, a, a, true, true))
         })
-        .on_kinds(WorkerKind::DEVICES)
+        .on_kinds(DeviceKind::DEVICES)
 }
 
 fn multiplications(a: &[usize], c: &[usize]) -> f64 {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anabranch::untyped;
 use anabranch_devices::Argument;
-use anabranch_devices::launch::{Backend, Extent, Parameter};
+use anabranch_devices::launch::{Device, Extent, Parameter};
 use anabranch_engine::Handle;
 use anabranch_kernel::launch::MAX_AXES;
 use pyo3::gc::{PyTraverseError, PyVisit};
@@ -37,7 +37,7 @@ pub struct Launch {
     #[pyo3(get)]
     kernel: Py<Kernel>,
     extent: Extent,
-    backend: Option<Backend>,
+    device: Option<Device>,
     #[pyo3(get, name = "_task_options")]
     task_options: Option<Py<PyDict>>,
 }
@@ -47,7 +47,7 @@ pub struct Launch {
 pub struct Call {
     code: Arc<Code>,
     extent: Extent,
-    pub backend: Option<Backend>,
+    pub device: Option<Device>,
     arguments: Vec<Result<Scalar, Sort>>,
 }
 
@@ -81,7 +81,7 @@ impl Launch {
         Self {
             kernel: kernel.unbind(),
             extent,
-            backend: None,
+            device: None,
             task_options: None,
         }
     }
@@ -180,10 +180,10 @@ impl Launch {
             parameters.push(parameter);
             values.0.push(value);
         }
-        let (runtime, backend) = (runtime::shared(py)?, self.backend.unwrap_or_default());
+        let (runtime, device) = (runtime::shared(py)?, self.device.unwrap_or_default());
         let (values, parameters) = (&values, &parameters);
         let ran = py.detach(move || {
-            match code.family.plan(&runtime, backend, self.extent, parameters) {
+            match code.family.plan(&runtime, device, self.extent, parameters) {
                 // SAFETY: the parameters were made from these values; see the module's rules.
                 Ok(Some(plan)) => unsafe { plan.run(&runtime, &values.0) },
                 Ok(None) => Ok(()),
@@ -224,7 +224,7 @@ impl Launch {
     /// Where it runs, if that was chosen.
     #[getter]
     fn device(&self) -> Option<String> {
-        self.backend.as_ref().map(Backend::to_string)
+        self.device.as_ref().map(Device::to_string)
     }
 
     /// The same launch on another `device`, or with a task's options.
@@ -248,11 +248,11 @@ impl Launch {
                 merged.set_item(name, value)?;
             }
         }
-        let backend = device.map(|name| runtime::backend(py, name)).transpose()?;
+        let device = device.map(|name| runtime::device(py, name)).transpose()?;
         Ok(Self {
             kernel: self.kernel.clone_ref(py),
             extent: self.extent,
-            backend: backend.or(self.backend),
+            device: device.or(self.device),
             task_options: (!merged.is_empty()).then(|| merged.unbind()),
         })
     }
@@ -296,7 +296,7 @@ impl Launch {
         Ok(Call {
             code: self.code(py, &arguments)?,
             extent: self.extent,
-            backend: self.backend,
+            device: self.device,
             arguments: (arguments.given.iter().zip(&arguments.sorts).map(each)).collect(),
         })
     }
@@ -307,7 +307,7 @@ impl Launch {
             [a, b, c, 0, ..] => format!("{a}×{b}×{c} items"),
             [a, b, c, x, y, z] => format!("{a}×{b}×{c} groups of {x}×{y}×{z}"),
         };
-        let place = self.backend.map_or(String::new(), |b| format!(" on {b}"));
+        let place = self.device.map_or(String::new(), |b| format!(" on {b}"));
         Ok(format!("<Launch of {name}: {items}{place}>"))
     }
 

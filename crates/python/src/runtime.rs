@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anabranch_devices::launch::{Backend, backends};
-use anabranch_engine::{Config, Runtime, WorkerKind};
+use anabranch_devices::launch::{self, Device};
+use anabranch_engine::{Config, DeviceKind, Runtime};
 use pyo3::prelude::*;
 
 use crate::errors;
@@ -63,7 +63,7 @@ impl State {
             config.set(name, text)?;
         }
         if self.is_orphan {
-            config.devices = Some(vec![WorkerKind::Cpu]);
+            config.devices = Some(vec![DeviceKind::Cpu]);
         }
         config.rank = anabranch_comm::place_in_job();
         self.has_started = true;
@@ -102,19 +102,24 @@ pub fn forget_threads() {
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
     let runtime = shared(py)?;
-    Ok(py.detach(move || backends(&runtime).iter().map(Backend::to_string).collect()))
+    Ok(py.detach(move || {
+        launch::devices(&runtime)
+            .iter()
+            .map(Device::to_string)
+            .collect()
+    }))
 }
 
 /// Reads such names as `cpu`, `opencl` and `cuda:1`.
-pub fn backend(py: Python<'_>, name: &str) -> PyResult<Backend> {
+pub fn device(py: Python<'_>, name: &str) -> PyResult<Device> {
     let (kind, number) = name.split_once(':').unwrap_or((name, "0"));
     Ok(match (kind, number.parse()) {
-        ("cpu", Ok(0)) => Backend::Cpu,
-        ("interpreter", Ok(0)) => Backend::Interpreter,
-        ("checker", Ok(0)) => Backend::Checker,
-        ("opencl", Ok(number)) => Backend::OpenCl(number),
-        ("cuda", Ok(number)) => Backend::Cuda(number),
-        ("hip", Ok(number)) => Backend::Hip(number),
+        ("cpu", Ok(0)) => Device::Cpu,
+        ("interpreter", Ok(0)) => Device::Interpreter,
+        ("checker", Ok(0)) => Device::Checker,
+        ("opencl", Ok(number)) => Device::OpenCl(number),
+        ("cuda", Ok(number)) => Device::Cuda(number),
+        ("hip", Ok(number)) => Device::Hip(number),
         _ => {
             let accepted = "cpu, interpreter, checker, or opencl, cuda or hip with a number such \
                             as cuda:1";

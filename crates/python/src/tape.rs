@@ -110,7 +110,7 @@ fn failure(py: Python<'_>, error: Error, is_collective: bool) -> PyErr {
         ErrorKind::Other | ErrorKind::InvalidArgument if is_collective => {
             exception(py, "CommArgumentError", error)
         }
-        ErrorKind::Other => bad_argument(py, error),
+        ErrorKind::Other | ErrorKind::InvalidArgument => bad_argument(py, error),
         _ => errors::of_runtime(py, error),
     }
 }

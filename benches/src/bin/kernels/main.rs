@@ -8,7 +8,7 @@ mod work;
 use std::time::{Duration, Instant};
 
 use anabranch::kernel::Real;
-use anabranch::{Backend, BoxError, Runtime};
+use anabranch::{BoxError, Device, Runtime};
 use ndarray::Array2;
 
 const USAGE: &str = "usage: kernels cpu|opencl f32|f64 NAME:SIZE...";
@@ -19,14 +19,14 @@ const WARM_UP: Duration = Duration::from_millis(100);
 
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [backend, precision, cases @ ..] = &arguments[..] else {
+    let [device, precision, cases @ ..] = &arguments[..] else {
         return Err(USAGE.into());
     };
     let runtime = Runtime::new()?;
-    let backend = match backend.as_str() {
-        "cpu" => Backend::Cpu,
-        "opencl" => *(runtime.backends().iter())
-            .rfind(|backend| matches!(backend, Backend::OpenCl(_)))
+    let device = match device.as_str() {
+        "cpu" => Device::Cpu,
+        "opencl" => *(runtime.devices().iter())
+            .rfind(|device| matches!(device, Device::OpenCl(_)))
             .ok_or("no OpenCL device is in use")?,
         _ => return Err(USAGE.into()),
     };
@@ -34,8 +34,8 @@ fn main() -> Result<(), BoxError> {
     for case in cases {
         let (name, size) = case.split_once(':').ok_or(USAGE)?;
         let result = match precision.as_str() {
-            "f32" => measure::<f32>(&runtime, backend, name, size.parse()?),
-            "f64" => measure::<f64>(&runtime, backend, name, size.parse()?),
+            "f32" => measure::<f32>(&runtime, device, name, size.parse()?),
+            "f64" => measure::<f64>(&runtime, device, name, size.parse()?),
             _ => Err(USAGE.into()),
         }?;
         results.push(format!("{case:?}:{result}"));
@@ -46,7 +46,7 @@ fn main() -> Result<(), BoxError> {
 
 fn measure<T: Real + Into<f64>>(
     runtime: &Runtime,
-    on: Backend,
+    on: Device,
     name: &str,
     n: usize,
 ) -> Result<String, BoxError> {

@@ -7,7 +7,7 @@ use ndarray::{ArrayView, ArrayViewMut, AsArray, IntoDimension};
 
 use super::Array;
 use crate::choice::Places;
-use crate::{Axes, Backend, Buffer, Element, Flow, Handle, Result};
+use crate::{Axes, Buffer, Device, Element, Flow, Handle, Result};
 
 /// An array in row-major order that stays wherever its tasks left it when a flow ends. Give it to
 /// one flow after another with [`Flow::array`], and it moves only when a task or a view needs it
@@ -87,7 +87,7 @@ impl<E: Element, D: Axes> std::fmt::Debug for DeviceArray<E, D> {
 }
 
 impl Flow<'_> {
-    /// Starts to copy `array` to where `backend` runs, once the tasks so far have written it. It is a
+    /// Starts to copy `array` to where `device` runs, once the tasks so far have written it. It is a
     /// hint, which does nothing if the array has no value, or the device is absent or has no room.
     ///
     /// # Errors
@@ -96,9 +96,9 @@ impl Flow<'_> {
     pub fn prefetch<E: Element, D: Axes, const MUT: bool>(
         &mut self,
         array: Array<E, D, MUT>,
-        backend: Backend,
+        device: Device,
     ) -> Result {
-        match Places::of(backend, &self.core.runtime()).memories().next() {
+        match Places::of(device, &self.core.runtime()).memories().next() {
             Some(memory) => self.core.prefetch(array.id(), memory),
             None => self.core.whole_bounds(array.id()).map(drop),
         }

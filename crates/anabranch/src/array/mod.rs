@@ -33,7 +33,7 @@ pub struct Array<E, D, const MUT: bool = true> {
 }
 
 /// An [`Array`] that tasks can only read.
-pub type ArrayRef<E, D> = Array<E, D, false>;
+pub type ReadOnlyArray<E, D> = Array<E, D, false>;
 
 impl<E: Element, D: Axes, const MUT: bool> Array<E, D, MUT> {
     fn covering(id: engine::Handle, bounds: &Bounds) -> Self {
@@ -135,7 +135,7 @@ impl Flow<'_> {
         &mut self,
         tile: Array<E, D, MUT>,
         width: impl IntoDimension<Dim = D>,
-    ) -> Result<ArrayRef<E, D>> {
+    ) -> Result<ReadOnlyArray<E, D>> {
         let (inner, width) = (tile.bounds(), width.into_dimension());
         let limits = self.core.whole_bounds(tile.id)?.iter().zip(width.slice());
         let grown = inner.iter().zip(limits).map(|(inner, (whole, &width))| {
@@ -172,7 +172,7 @@ impl<E: Element, D: Axes, const MUT: bool> Split for Array<E, D, MUT> {
     }
 }
 
-impl<E: Element, D: Axes> From<Array<E, D>> for ArrayRef<E, D> {
+impl<E: Element, D: Axes> From<Array<E, D>> for ReadOnlyArray<E, D> {
     fn from(array: Array<E, D>) -> Self {
         array.with_rights()
     }

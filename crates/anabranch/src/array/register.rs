@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anabranch_engine::{Datum, Region, Storage};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, IntoDimension, Ix1};
 
-use super::{Array, ArrayRef, DeviceArray};
+use super::{Array, DeviceArray, ReadOnlyArray};
 use crate::buffer::bytes_of;
 use crate::sealed::Sealed;
 use crate::{Axes, Buffer, Element, Flow, Result};
@@ -15,11 +15,11 @@ use crate::{Axes, Buffer, Element, Flow, Result};
 ///
 /// | from | to |
 /// |---|---|
-/// | `&` an `ndarray` array, a [`Buffer`], a [`DeviceArray`], a slice or a `Vec`; an `ArrayView` | [`ArrayRef`] |
+/// | `&` an `ndarray` array, a [`Buffer`], a [`DeviceArray`], a slice or a `Vec`; an `ArrayView` | [`ReadOnlyArray`] |
 /// | `&mut` any of those; an `ArrayViewMut` | [`Array`] |
 /// | an `ndarray::Array` by value, which the flow then owns | [`Array`] |
 pub trait IntoArray<'env>: Sealed {
-    /// An [`Array`] or an [`ArrayRef`].
+    /// An [`Array`] or a [`ReadOnlyArray`].
     type Handle;
 
     #[doc(hidden)]
@@ -112,7 +112,7 @@ macro_rules! into_array {
 }
 
 into_array! {
-    [D: Axes] ArrayView<'env, E, D> => ArrayRef<E, D> = |view, flow| {
+    [D: Axes] ArrayView<'env, E, D> => ReadOnlyArray<E, D> = |view, flow| {
         let storage = foreign(view.as_ptr());
         flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
     };
@@ -131,7 +131,7 @@ into_array! {
         };
         flow.register_array(storage, (shape.slice(), &strides), datum)
     };
-    [D: Axes] &'env Buffer<E, D> => ArrayRef<E, D> = |buffer, flow| {
+    [D: Axes] &'env Buffer<E, D> => ReadOnlyArray<E, D> = |buffer, flow| {
         let (storage, view) = (buffer.storage.clone(), buffer.view());
         flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
     };
@@ -139,14 +139,14 @@ into_array! {
         let (storage, view) = (buffer.storage.clone(), buffer.view());
         flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
     };
-    [D: Axes] &'env DeviceArray<E, D> => ArrayRef<E, D> = |array, flow| array.enter(flow);
+    [D: Axes] &'env DeviceArray<E, D> => ReadOnlyArray<E, D> = |array, flow| array.enter(flow);
     [D: Axes] &'env mut DeviceArray<E, D> => Array<E, D> = |array, flow| array.enter(flow);
-    [D: Axes, S: ndarray::Data<Elem = E>] &'env ArrayBase<S, D, E> => ArrayRef<E, D>
+    [D: Axes, S: ndarray::Data<Elem = E>] &'env ArrayBase<S, D, E> => ReadOnlyArray<E, D>
         = |array, flow| flow.array(array.view());
     [D: Axes, S: ndarray::DataMut<Elem = E>] &'env mut ArrayBase<S, D, E> => Array<E, D>
         = |array, flow| flow.array(array.view_mut());
-    [] &'env [E] => ArrayRef<E, Ix1> = |slice, flow| flow.array(ArrayView::from(slice));
+    [] &'env [E] => ReadOnlyArray<E, Ix1> = |slice, flow| flow.array(ArrayView::from(slice));
     [] &'env mut [E] => Array<E, Ix1> = |slice, flow| flow.array(ArrayViewMut::from(slice));
-    [] &'env Vec<E> => ArrayRef<E, Ix1> = |vec, flow| flow.array(vec.as_slice());
+    [] &'env Vec<E> => ReadOnlyArray<E, Ix1> = |vec, flow| flow.array(vec.as_slice());
     [] &'env mut Vec<E> => Array<E, Ix1> = |vec, flow| flow.array(vec.as_mut_slice());
 }

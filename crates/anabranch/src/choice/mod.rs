@@ -18,14 +18,14 @@ use smallvec::SmallVec;
 pub use footprint::Footprint;
 pub(crate) use guide::{Guide, Predictor};
 
-use crate::{Backend, WorkerKind};
+use crate::{Device, DeviceKind};
 
 /// A program whose shapes never repeat must not fill the memory with menus.
 const MOST_MENUS: usize = 4096;
 /// A runtime that is never dropped saves what it has learned as flows end, but only this often.
 const SAVE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A set of [`WorkerKind`]s.
+/// A set of [`DeviceKind`]s.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Kinds(u8);
 
@@ -65,9 +65,9 @@ pub(crate) struct Catalog {
 
 impl Kinds {
     pub(crate) const ALL: Self = Self(u8::MAX);
-    pub(crate) const CPU: Self = Self::of(&[WorkerKind::Cpu]);
+    pub(crate) const CPU: Self = Self::of(&[DeviceKind::Cpu]);
 
-    pub(crate) const fn of(kinds: &[WorkerKind]) -> Self {
+    pub(crate) const fn of(kinds: &[DeviceKind]) -> Self {
         match kinds {
             [] => Self(0),
             [first, rest @ ..] => Self(1 << *first as u8 | Self::of(rest).0),
@@ -79,13 +79,13 @@ impl Kinds {
     }
 
     #[inline]
-    pub(crate) fn has(self, kind: WorkerKind) -> bool {
+    pub(crate) fn has(self, kind: DeviceKind) -> bool {
         self.0 >> kind as u8 & 1 == 1
     }
 
     /// The memories of these kinds. Asking for a device starts the runtime's devices.
     pub(crate) fn places(self, runtime: &Runtime) -> Places {
-        let host = u64::from(self.has(WorkerKind::Cpu));
+        let host = u64::from(self.has(DeviceKind::Cpu));
         if self.0 & !Self::CPU.0 == 0 {
             return Places(host);
         }
@@ -96,7 +96,7 @@ impl Kinds {
 
 impl std::fmt::Display for Kinds {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let all = [WorkerKind::Cpu].iter().chain(WorkerKind::DEVICES);
+        let all = [DeviceKind::Cpu].iter().chain(DeviceKind::DEVICES);
         f.debug_list()
             .entries(all.filter(|&&k| self.has(k)))
             .finish()
@@ -107,12 +107,12 @@ impl Places {
     pub(crate) const HOST: Self = Self(1 << HOST);
     pub(crate) const NONE: Self = Self(0);
 
-    /// The memory in which `backend` runs, if the runtime has it.
-    pub(crate) fn of(backend: Backend, runtime: &Runtime) -> Self {
-        if backend.device().is_none() {
+    /// The memory in which `device` runs, if the runtime has it.
+    pub(crate) fn of(device: Device, runtime: &Runtime) -> Self {
+        if device.kind() == DeviceKind::Cpu {
             return Self::HOST;
         }
-        let found = (fleet(runtime).devices()).find(|(_, info)| Backend::of(info) == backend);
+        let found = (fleet(runtime).devices()).find(|(_, info)| Device::of(info) == device);
         found.map_or(Self::NONE, |(memory, _)| Self(1 << memory))
     }
 
@@ -136,12 +136,12 @@ impl Places {
 
 /// Whether `ANABRANCH_DEVICES` lets the host run what a device could.
 pub(crate) fn wants_host(runtime: &Runtime) -> bool {
-    (runtime.device_kinds()).is_none_or(|kinds| kinds.contains(&WorkerKind::Cpu))
+    (runtime.device_kinds()).is_none_or(|kinds| kinds.contains(&DeviceKind::Cpu))
 }
 
-pub(crate) fn kind_of(memory: usize, runtime: &Runtime) -> WorkerKind {
+pub(crate) fn kind_of(memory: usize, runtime: &Runtime) -> DeviceKind {
     match memory {
-        HOST => WorkerKind::Cpu,
+        HOST => DeviceKind::Cpu,
         _ => fleet(runtime).info(memory).kind,
     }
 }

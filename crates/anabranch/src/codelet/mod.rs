@@ -23,7 +23,7 @@ use crate::access::Binder;
 use crate::choice::{Guide, Kinds};
 use crate::kernel::call::{Code, KernelCall, OnHost};
 use crate::kernel::operands::select;
-use crate::{Access, BoxError, Launch, Result, TaskArguments, Team, WorkerKind};
+use crate::{Access, BoxError, DeviceKind, Launch, Result, TaskArguments, Team};
 
 type Closure<A, P> =
     dyn Fn(<A as Access>::View<'_>, &P, &mut Team<'_>) -> Result<(), BoxError> + Send + Sync;
@@ -31,7 +31,7 @@ type Launcher<A, P> =
     dyn Fn(A, &P, &mut Binder<'_>, OnHost) -> Result<KernelCall, Fault> + Send + Sync;
 /// What the program says of a call, from its accesses and its parameter.
 type Query<A, P, R> = Arc<dyn Fn(&A, &P) -> R + Send + Sync>;
-type CostFunction<A, P> = Arc<dyn Fn(&A, &P, WorkerKind) -> Duration + Send + Sync>;
+type CostFunction<A, P> = Arc<dyn Fn(&A, &P, DeviceKind) -> Duration + Send + Sync>;
 
 /// A named operation with the access list `A`, the parameter `P`, and one or more variants that
 /// compute the same thing.
@@ -187,7 +187,7 @@ impl<A: Access, P> Codelet<A, P> {
     /// changes none that the codelet only reads, and stores only 0 or 1 in a `bool`.
     pub unsafe fn source<K, Arguments: TaskArguments<K>, G: IntoDimension, S: IntoDimension>(
         self,
-        (kind, entry): (WorkerKind, &str),
+        (kind, entry): (DeviceKind, &str),
         text: impl Into<String>,
         launch: impl Fn(A, &P) -> (G, S, Arguments) + Send + Sync + 'static,
     ) -> Self {
@@ -198,7 +198,7 @@ impl<A: Access, P> Codelet<A, P> {
             let extent = Extent::groups(groups.slice(), size.slice());
             (Code::Own(source.clone()), extent, arguments)
         });
-        let kinds = Kinds::of(&[kind]).and(Kinds::of(WorkerKind::DEVICES));
+        let kinds = Kinds::of(&[kind]).and(Kinds::of(DeviceKind::DEVICES));
         self.add(name.into(), kinds, Body::Source(launcher))
     }
 
@@ -210,7 +210,7 @@ impl<A: Access, P> Codelet<A, P> {
     }
 
     /// Limits the variant added last, or else the whole codelet, to workers of these kinds.
-    pub fn on_kinds(mut self, kinds: &[WorkerKind]) -> Self {
+    pub fn on_kinds(mut self, kinds: &[DeviceKind]) -> Self {
         let terms = self.latest_terms();
         terms.kinds = terms.kinds.and(Kinds::of(kinds));
         self
@@ -220,7 +220,7 @@ impl<A: Access, P> Codelet<A, P> {
     /// The runtime goes by that, and learns nothing.
     pub fn cost(
         mut self,
-        cost: impl Fn(&A, &P, WorkerKind) -> Duration + Send + Sync + 'static,
+        cost: impl Fn(&A, &P, DeviceKind) -> Duration + Send + Sync + 'static,
     ) -> Self {
         self.latest_terms().cost = Some(Arc::new(cost));
         self

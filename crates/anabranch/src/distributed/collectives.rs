@@ -154,7 +154,7 @@ impl Collectives<'_, '_> {
     /// Sets `part` to this rank's box of the `grid` of `root`. The others pass `None`.
     pub fn scatter<E: Element, D: Axes>(
         mut self,
-        grid: Option<crate::ArrayRef<E, D>>,
+        grid: Option<crate::ReadOnlyArray<E, D>>,
         root: usize,
         layout: &Layout,
         part: Array<E, D>,

@@ -23,7 +23,7 @@ impl Runtime {
     ///
     /// ```
     /// use anabranch::ranks::{Distribution, InProcess};
-    /// use anabranch::{Runtime, Sum};
+    /// use anabranch::{Runtime, Add};
     ///
     /// let totals = InProcess::new(3).run(|world| {
     ///     Runtime::new()?.distributed_flow(world, |f| {
@@ -32,7 +32,7 @@ impl Runtime {
     ///         f.distribute(&blocks, Distribution::Cyclic)?;
     ///         for (index, block) in (0..).zip(blocks) {
     ///             f.task(block.write(), move |mut block| block.fill(index));
-    ///             f.task((block.read(), total.reduce(Sum)), |(block, sum)| *sum = block.sum());
+    ///             f.task((block.read(), total.reduce(Add)), |(block, sum)| *sum = block.sum());
     ///         }
     ///         f.take(total)
     ///     })

@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 
 use super::arguments::layout;
 use crate::array::RegionPtr;
-use crate::{Backend, ErrorKind};
+use crate::{Device, ErrorKind};
 
 type PerOperand<T> = SmallVec<[T; 6]>;
 
@@ -82,7 +82,7 @@ pub(crate) struct KernelCall {
 #[derive(Clone)]
 pub(crate) struct OnHost {
     pub(crate) runtime: Runtime,
-    pub(crate) backend: Backend,
+    pub(crate) device: Device,
     pub(crate) threads: usize,
 }
 
@@ -254,16 +254,16 @@ impl KernelCall {
 }
 
 impl Work for KernelCall {
-    fn prepare(&mut self, _: usize, device: Option<&DeviceInfo>) -> Result<(), Setback> {
-        let backend = device.map_or(self.on_host.backend, Backend::of);
+    fn prepare(&mut self, _: usize, info: Option<&DeviceInfo>) -> Result<(), Setback> {
+        let device = info.map_or(self.on_host.device, Device::of);
         let runtime = &self.on_host.runtime;
         let plan = |family: &'static Family| {
-            let parameters = self.parameters(device.is_some());
-            let plan = family.plan(runtime, backend, self.extent, &parameters);
+            let parameters = self.parameters(info.is_some());
+            let plan = family.plan(runtime, device, self.extent, &parameters);
             plan.map(|plan| plan.map_or(Prepared::Nothing, Prepared::Plan))
         };
         let prepared = match &self.code {
-            Code::Own(source) => source.build(runtime, backend).map(Prepared::Built),
+            Code::Own(source) => source.build(runtime, device).map(Prepared::Built),
             Code::Compiled(family) => plan(family),
             // SAFETY: the plan never leaves this call, which keeps the family.
             Code::Shared(family) => plan(unsafe { &*Arc::as_ptr(family) }),

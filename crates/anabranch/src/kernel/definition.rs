@@ -10,7 +10,7 @@ use anabranch_engine::Runtime;
 use anabranch_kernel::syntax;
 use ndarray::{Dimension, IntoDimension};
 
-use crate::Backend;
+use crate::Device;
 
 /// What a function marked [`#[kernel]`](macro@crate::kernel::kernel) returns. It is cheap to get and
 /// to copy.
@@ -26,12 +26,12 @@ pub struct Kernel<P> {
     parameters: PhantomData<fn(P)>,
 }
 
-/// A [`Kernel`] with its items and its back end, ready to be launched any number of times.
+/// A [`Kernel`] with its items and its device, ready to be launched any number of times.
 #[must_use = "nothing runs until this is given to `launch`"]
 pub struct Launch<P> {
     pub(crate) kernel: Kernel<P>,
     pub(crate) extent: Extent,
-    pub(super) backend: Option<Backend>,
+    pub(super) device: Option<Device>,
 }
 
 const BUCKETS: usize = 256;
@@ -103,18 +103,18 @@ impl<P> Kernel<P> {
         Launch {
             kernel: self,
             extent,
-            backend: None,
+            device: None,
         }
     }
 }
 
 impl<P> Launch<P> {
-    /// Runs on `backend`, out of [`Runtime::backends`](crate::Runtime::backends). Without this a
+    /// Runs on `device`, out of [`Runtime::devices`](crate::Runtime::devices). Without this a
     /// direct launch runs on the CPU, and a task wherever the runtime places it.
     #[inline]
-    pub fn on(self, backend: Backend) -> Self {
-        let backend = Some(backend);
-        Self { backend, ..self }
+    pub fn on(self, device: Device) -> Self {
+        let device = Some(device);
+        Self { device, ..self }
     }
 
     #[inline]
@@ -125,7 +125,7 @@ impl<P> Launch<P> {
     ) -> Result<Option<Plan<'static>>, Failure> {
         self.kernel.family.plan(
             runtime,
-            self.backend.unwrap_or_default(),
+            self.device.unwrap_or_default(),
             self.extent,
             parameters,
         )
@@ -159,12 +159,12 @@ impl<P> fmt::Debug for Launch<P> {
         let Self {
             kernel,
             extent,
-            backend,
+            device,
         } = self;
         f.debug_tuple("Launch")
             .field(kernel)
             .field(extent)
-            .field(backend)
+            .field(device)
             .finish()
     }
 }

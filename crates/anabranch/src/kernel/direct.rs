@@ -4,9 +4,9 @@
 //! A writable array is borrowed exclusively, so it overlaps no other.
 #![allow(unsafe_code)]
 
-use anabranch_devices::launch::backends;
+use anabranch_devices::launch::devices;
 
-use crate::{Arguments, Backend, Launch, Result, Runtime};
+use crate::{Arguments, Device, Launch, Result, Runtime};
 
 impl Runtime {
     /// Runs a kernel on `arguments` and waits for it. A long launch is spread over the runtime's
@@ -27,9 +27,9 @@ impl Runtime {
         }
     }
 
-    /// The back ends in use, for [`Launch::on`]: the two interpreters, and the devices that
+    /// The devices in use, for [`Launch::on`]: the two interpreters, and those that
     /// `ANABRANCH_DEVICES` allows. By default those are the CPU, and every GPU.
-    pub fn backends(&self) -> Vec<Backend> {
-        backends(&self.0)
+    pub fn devices(&self) -> Vec<Device> {
+        devices(&self.0)
     }
 }

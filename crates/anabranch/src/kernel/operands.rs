@@ -23,7 +23,7 @@ use crate::{
 ///
 /// | parameter | argument | the task's access |
 /// |---|---|---|
-/// | [`In`] | an [`Array`] or an [`ArrayRef`](crate::ArrayRef); `x.read()` | [`Read`] |
+/// | [`In`] | an [`Array`] or a [`ReadOnlyArray`](crate::ReadOnlyArray); `x.read()` | [`Read`] |
 /// | [`InOut`] | an [`Array`]; `y.update()` | [`Update`] |
 /// | [`InOut`] | `y.write()`, if the kernel sets every element and reads none first | [`Write`] |
 /// | [`InOut`] | `y.commute()` | [`Commute`] |

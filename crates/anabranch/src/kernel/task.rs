@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::call::{Code, KernelCall, OnHost};
 use super::operands::declare;
 use crate::choice::{Catalog, Footprint, Places, Subject, Way, wants_host};
-use crate::{Backend, Flow, Launch, Task, TaskArguments, With};
+use crate::{Device, Flow, Launch, Task, TaskArguments, With};
 
 impl Flow<'_> {
     /// Submits a kernel as a task that is named after it. The task reads the arrays that the kernel
@@ -30,16 +30,16 @@ impl With<'_, '_> {
         let (name, mut footprint) = (launch.kernel.name(), Footprint::default());
         let operands = declare(arguments, &mut self.measuring_binder(&mut footprint));
         footprint.add_items(launch.extent.words());
-        let on_host = self.on_host(launch.backend);
+        let on_host = self.on_host(launch.device);
         let code = Code::Compiled(launch.kernel.family);
         let call = KernelCall::new(code, launch.extent, operands, on_host);
-        self.submit_launch(Name::Static(name), launch.backend, call, &footprint)
+        self.submit_launch(Name::Static(name), launch.device, call, &footprint)
     }
 
-    pub(crate) fn on_host(&self, backend: Option<Backend>) -> OnHost {
+    pub(crate) fn on_host(&self, device: Option<Device>) -> OnHost {
         OnHost {
             threads: self.threads(),
-            backend: backend.unwrap_or_default(),
+            device: device.unwrap_or_default(),
             runtime: self.flow.core.runtime(),
         }
     }
@@ -55,7 +55,7 @@ impl With<'_, '_> {
     pub(crate) fn submit_launch(
         mut self,
         name: Name,
-        backend: Option<Backend>,
+        device: Option<Device>,
         call: KernelCall,
         footprint: &Footprint,
     ) -> Task {
@@ -63,7 +63,7 @@ impl With<'_, '_> {
             self.options.origin.name = name.clone();
         }
         let runtime = self.flow.core.runtime();
-        let places = match self.launch_places(backend, &runtime) {
+        let places = match self.launch_places(device, &runtime) {
             Ok(places) if places.devices() == Places::NONE => return self.submit_on_host(call),
             Ok(places) => places,
             Err(fault) => return self.refuse(fault),
@@ -87,9 +87,9 @@ impl With<'_, '_> {
         }
     }
 
-    /// None for a back end that the runtime lacks, which its launch then explains.
-    fn launch_places(&self, backend: Option<Backend>, runtime: &Runtime) -> Result<Places, Fault> {
-        let places = match backend.map(|backend| Places::of(backend, runtime)) {
+    /// None for a device that the runtime lacks, which its launch then explains.
+    fn launch_places(&self, device: Option<Device>, runtime: &Runtime) -> Result<Places, Fault> {
+        let places = match device.map(|device| Places::of(device, runtime)) {
             Some(Places::NONE) => return Ok(Places::NONE),
             Some(Places::HOST) => self.kinds().and(crate::choice::Kinds::CPU).places(runtime),
             Some(chosen) => self.kinds().places(runtime).and(chosen),

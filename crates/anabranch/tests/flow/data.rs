@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anabranch::ndarray::{Array2, Array3, Ix1, arr0, array};
-use anabranch::{Buffer, ErrorKind, Sum};
+use anabranch::{Add, Buffer, ErrorKind};
 
 use crate::{Gate, assert_mentions, failure, runtime};
 
@@ -165,7 +165,7 @@ fn reading_invalidated_data_fails_with_or_without_a_reducer() {
             f.name(x, "total")?;
             f.task(x.write(), |x| *x = 1.0);
             if reduced {
-                f.task(x.reduce(Sum), |x| *x += 1.0);
+                f.task(x.reduce(Add), |x| *x += 1.0);
             }
             f.invalidate(x)?;
             Ok(f.with().name("show").task(x.read(), |_| ()))

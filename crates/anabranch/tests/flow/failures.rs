@@ -180,7 +180,7 @@ fn a_handled_failure_does_not_come_back_through_the_runtimes_own_tasks() {
         .flow(|f| {
             let x = f.own_slice([1, 0, 0]);
             assert!(
-                f.map_reduce(x.read(), anabranch::Sum, |x| 1 / x[0])
+                f.map_reduce(x.read(), anabranch::Add, |x| 1 / x[0])
                     .is_err()
             );
             let failed = f.try_task(x.commute(), |_| Err("no".into()));
@@ -189,7 +189,7 @@ fn a_handled_failure_does_not_come_back_through_the_runtimes_own_tasks() {
 
             let released = f.own(0);
             f.release(released)?;
-            let refused = f.task(released.reduce(anabranch::Sum), |_| ());
+            let refused = f.task(released.reduce(anabranch::Add), |_| ());
             assert!(f.wait(refused).is_err());
             Ok(())
         })

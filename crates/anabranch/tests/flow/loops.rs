@@ -1,7 +1,7 @@
 //! Parallel loops.
 
 use anabranch::ndarray::Array2;
-use anabranch::{ErrorKind, Fold, Sum};
+use anabranch::{Add, ErrorKind, Fold};
 
 use crate::{assert_mentions, failure, runtime};
 
@@ -42,7 +42,7 @@ fn map_reduce_combines_in_order_with_the_same_bits_on_any_number_of_threads() {
         runtime(threads).flow(|f| {
             let x = f.borrow(&x[..]);
             let concat = Fold::new(Vec::new(), |all, part| all.extend(part));
-            let sum = f.map_reduce(x.read(), Sum, |x| x.iter().sum::<f32>())?;
+            let sum = f.map_reduce(x.read(), Add, |x| x.iter().sum::<f32>())?;
             Ok((sum, f.map_reduce(x.read(), concat, <[f32]>::to_vec)?))
         })
     };
@@ -68,7 +68,7 @@ fn lengths_must_agree() {
 fn a_failing_block_fails_map_reduce_at_the_callers_line() {
     let error = failure(ErrorKind::TaskPanicked, |f| {
         let x = f.own_slice([1, 0, 1]);
-        f.map_reduce(x.read(), Sum, |x| 1 / x[0])
+        f.map_reduce(x.read(), Add, |x| 1 / x[0])
     });
     assert_eq!(error.location().unwrap().line(), line!() - 2);
 }
@@ -89,7 +89,7 @@ fn every_block_can_read_a_whole_and_reduce() {
                 f.borrow_mut(&mut total),
             );
             f.for_each(
-                (a.read(), x.read().whole(), y.write(), total.reduce(Sum)),
+                (a.read(), x.read().whole(), y.write(), total.reduce(Add)),
                 |(a, x, mut y, total)| {
                     y.assign(&a.dot(&x));
                     *total += y.sum();

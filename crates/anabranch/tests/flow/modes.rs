@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use anabranch::ndarray::array;
 use anabranch::num_complex::Complex64;
-use anabranch::{All, Any, ErrorKind, Fold, Max, Min, Operator, Product, Scratch, Sum};
+use anabranch::{Add, And, ErrorKind, Fold, Max, Min, Mul, Operator, Or, Scratch};
 
 use crate::{Gate, Log, failure, runtime};
 
@@ -27,19 +27,16 @@ fn reduced<T: Copy + Send + 'static>(operator: impl Operator<T>, start: T, parts
 
 #[test]
 fn the_built_in_operators_include_the_earlier_value() {
-    assert_eq!(reduced(Sum, 1, &[2, 3]), 6);
-    assert_eq!(reduced(Sum, 250_u8, &[10]), 4);
-    assert_eq!(reduced(Product, 2.0, &[3.0, 4.0]), 24.0);
-    assert_eq!(
-        reduced(Product, Complex64::I, &[Complex64::I]),
-        -Complex64::ONE
-    );
+    assert_eq!(reduced(Add, 1, &[2, 3]), 6);
+    assert_eq!(reduced(Add, 250_u8, &[10]), 4);
+    assert_eq!(reduced(Mul, 2.0, &[3.0, 4.0]), 24.0);
+    assert_eq!(reduced(Mul, Complex64::I, &[Complex64::I]), -Complex64::ONE);
     assert_eq!(reduced(Min, 5, &[7, 3]), 3);
     assert_eq!(reduced(Max, -5.0, &[-7.0, -3.0]), -3.0);
     assert!(reduced(Max, 0.0, &[f64::NAN, 1.0]).is_nan());
     assert!(reduced(Min, 0.0, &[f32::NAN, -1.0]).is_nan());
-    assert_eq!(reduced(All, 0b111, &[0b110, 0b011]), 0b010);
-    assert!(reduced(Any, false, &[false, true]) && !reduced(All, true, &[false, true]));
+    assert_eq!(reduced(And, 0b111, &[0b110, 0b011]), 0b010);
+    assert!(reduced(Or, false, &[false, true]) && !reduced(And, true, &[false, true]));
 }
 
 #[test]
@@ -52,7 +49,7 @@ fn floating_point_reductions_have_the_same_bits_on_any_number_of_threads() {
             .flow(|f| {
                 let (scalar, vector) = (f.borrow_mut(&mut scalar), f.array(&mut vector));
                 for i in 0..500 {
-                    let accesses = (scalar.reduce(Sum), vector.reduce(Sum));
+                    let accesses = (scalar.reduce(Add), vector.reduce(Add));
                     f.with()
                         .priority(i % 7)
                         .task(accesses, move |(scalar, mut vector)| {

@@ -1,6 +1,6 @@
 //! Placement, callbacks, explicit dependencies and scopes.
 
-use anabranch::{Data, Error, ErrorKind, Flow, Result, WorkerKind, current_worker};
+use anabranch::{Data, DeviceKind, Error, ErrorKind, Flow, Result, current_worker};
 
 use crate::{Gate, Log, assert_mentions, failure, runtime};
 
@@ -14,7 +14,7 @@ fn a_placed_task_runs_on_its_worker() {
                 let options = f
                     .with()
                     .on_worker(worker)
-                    .on_kinds(&[WorkerKind::Cuda, WorkerKind::Cpu]);
+                    .on_kinds(&[DeviceKind::Cuda, DeviceKind::Cpu]);
                 options.task(chain.update(), |_| seen.add(current_worker().unwrap()));
             }
             Ok(())
@@ -32,7 +32,7 @@ fn a_task_that_no_worker_can_run_is_an_error() {
     let error = failure(ErrorKind::NoWorker, |f| {
         let x = f.own(0);
         f.with()
-            .on_kinds(&[WorkerKind::Cuda])
+            .on_kinds(&[DeviceKind::Cuda])
             .task(x.write(), |_| ());
         (0..100).for_each(|_| _ = f.task(x.update(), |_| unreachable!()));
         Ok(())

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use anabranch::ndarray::{Array2, s};
-use anabranch::{ErrorKind, Runtime, Sum};
+use anabranch::{Add, ErrorKind, Runtime};
 
 use crate::{Gate, assert_mentions, failure, runtime};
 
@@ -104,7 +104,7 @@ fn handles_and_tasks_of_an_enclosing_flow_are_refused() {
                 Ok(f.task(x.read(), |_| unreachable!()))
             });
             failure(ErrorKind::InvalidHandle, |f| {
-                Ok(f.task(x.reduce(Sum), |_| unreachable!()))
+                Ok(f.task(x.reduce(Add), |_| unreachable!()))
             });
             failure(ErrorKind::InvalidHandle, |f| f.wait(task));
             failure(ErrorKind::InvalidHandle, |f| {
@@ -235,7 +235,7 @@ fn data_of_size_zero_is_harmless() {
             f.task((halves[0].update(), halves[1].update()), |(a, b)| {
                 assert_eq!(a.len(), b.len() + 1)
             });
-            assert_eq!(f.map_reduce(nothing.read(), Sum, |x| x.len())?, 0);
+            assert_eq!(f.map_reduce(nothing.read(), Add, |x| x.len())?, 0);
             f.release(lazy)
         })
         .unwrap();

@@ -24,10 +24,10 @@ fn mix(y: &mut [f32], x: &[f32]) {
 fn names_mean_what_they_do_in_their_own_crate() -> Result {
     let (runtime, x) = (runtime(1), [4.0, 8.0, 0.0, 12.0]);
     assert_eq!(blurred(&x, 0), 5.0);
-    for backend in HOST {
+    for device in HOST {
         let mut y = [0.0; 2];
-        runtime.launch(mix().forall(2).on(backend), (&mut y, &x))?;
-        assert_eq!(y, [2496.0, 2492.0], "{backend}");
+        runtime.launch(mix().forall(2).on(device), (&mut y, &x))?;
+        assert_eq!(y, [2496.0, 2492.0], "{device}");
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use anabranch::kernel::*;
 use anabranch::ndarray::{Array, Array2, Array3, ArrayRef3, ShapeBuilder, arr1, s};
 use anabranch::num_complex::Complex32;
-use anabranch::{Backend, Buffer, Runtime, WorkerKind};
+use anabranch::{Buffer, Device, DeviceKind, Runtime};
 
 use crate::library::{churn, churned, clamped, copy, rotate, saxpy, sum};
 use crate::{HOST, builder, pieces_of, runtime, skip};
@@ -48,13 +48,13 @@ fn arrays_may_have_any_strides() {
         numbers.slice(s![..;-2, ..;-2]),
         numbers.slice(s![..1, ..35]),
     ];
-    for backend in HOST {
+    for device in HOST {
         for from in &sources {
             let from = from.broadcast((20, 35)).unwrap();
-            let launch = copy().forall(from.shape()).on(backend);
+            let launch = copy().forall(from.shape()).on(device);
             let mut columns = Array2::zeros((20, 35).f());
             rt.launch(launch, (&mut columns, from)).unwrap();
-            assert_eq!(columns, from, "{backend}");
+            assert_eq!(columns, from, "{device}");
         }
     }
 }
@@ -62,13 +62,13 @@ fn arrays_may_have_any_strides() {
 #[test]
 fn interleaved_views_of_one_array_do_not_overlap() {
     let rt = runtime(1);
-    for backend in rt.backends() {
+    for device in rt.devices() {
         let mut both = Array::range(0.0_f32, 100.0, 1.0);
         let (even, odd) = both.multi_slice_mut((s![..;2], s![1..;2]));
-        rt.launch(saxpy().forall(50).on(backend), (even, &odd, -1.0))
+        rt.launch(saxpy().forall(50).on(device), (even, &odd, -1.0))
             .unwrap();
         let expected = Array::from_shape_fn(100, |i| if i % 2 == 0 { -1.0 } else { i as f32 });
-        assert_eq!(both, expected, "{backend}");
+        assert_eq!(both, expected, "{device}");
     }
 }
 
@@ -82,16 +82,16 @@ fn keep(out: &mut [f64], flag: bool, short: i16, count: usize, z: Complex32) {
 
 #[test]
 fn numbers_arrive_exactly() {
-    for backend in HOST {
+    for device in HOST {
         let (mut out, z) = ([0.0; 4], Complex32::new(12.0, 1.0 / 3.0));
         let arguments = (&mut out, true, -123, 1 << 40, z);
         runtime(1)
-            .launch(keep().forall(1).on(backend), arguments)
+            .launch(keep().forall(1).on(device), arguments)
             .unwrap();
         assert_eq!(
             out,
             [-123.0, 2.0_f64.powi(40), 12.0, z.im.into()],
-            "{backend}"
+            "{device}"
         );
     }
 }
@@ -105,13 +105,13 @@ fn label(out: &mut ArrayRef3<u32>) {
 
 #[test]
 fn the_shorter_of_groups_and_size_is_padded_with_ones() {
-    for backend in HOST {
+    for device in HOST {
         let mut out = Array3::zeros((8, 3, 1));
         runtime(1)
-            .launch(label().groups((2, 3), 4).on(backend), (&mut out,))
+            .launch(label().groups((2, 3), 4).on(device), (&mut out,))
             .unwrap();
         let expected = |(x, y, _)| (2000 + 100 * (x / 4 + 2 * y) + 10 * (x % 4) + 1) as u32;
-        assert_eq!(out, Array3::from_shape_fn((8, 3, 1), expected), "{backend}");
+        assert_eq!(out, Array3::from_shape_fn((8, 3, 1), expected), "{device}");
     }
 }
 
@@ -123,45 +123,45 @@ fn differences(out: &mut [f64], x: &[f64]) {
 
 #[test]
 fn a_device_function_comes_from_another_module() {
-    for backend in HOST {
+    for device in HOST {
         let (mut out, x) = ([9.0; 3], [1.0, 4.0, 9.0]);
         runtime(1)
-            .launch(differences().forall(3).on(backend), (&mut out, &x))
+            .launch(differences().forall(3).on(device), (&mut out, &x))
             .unwrap();
-        assert_eq!(out, [3.0, 5.0, 0.0], "{backend}");
+        assert_eq!(out, [3.0, 5.0, 0.0], "{device}");
     }
 }
 
 #[test]
 fn groups_share_memory_and_shuffle_on_every_back_end() {
     let rt = runtime(2);
-    if !rt.backends().contains(&Backend::OpenCl(0)) {
+    if !rt.devices().contains(&Device::OpenCl(0)) {
         skip("there is no OpenCL device");
     }
-    for backend in rt.backends() {
+    for device in rt.devices() {
         let (mut total, x) = ([0], Vec::from_iter(1..=6400));
-        rt.launch(sum().groups(100, 64).on(backend), (&mut total, &x))
+        rt.launch(sum().groups(100, 64).on(device), (&mut total, &x))
             .unwrap();
-        assert_eq!(total, [6400 * 6401 / 2], "{backend}");
+        assert_eq!(total, [6400 * 6401 / 2], "{device}");
 
         let mut x = Vec::from_iter(0..128);
-        rt.launch(rotate().groups(2, 64).on(backend), (&mut x,))
+        rt.launch(rotate().groups(2, 64).on(device), (&mut x,))
             .unwrap();
         let expected = Vec::from_iter((0..128).map(|i| i / 32 * 32 + (i + 1) % 32));
-        assert_eq!(x, expected, "{backend}");
+        assert_eq!(x, expected, "{device}");
     }
 }
 
 #[test]
 fn no_items_is_a_launch_that_does_nothing() {
     let (rt, mut y) = (runtime(2), [1.0_f32]);
-    for backend in rt.backends() {
+    for device in rt.devices() {
         for launch in [
             saxpy().forall(0),
             saxpy().forall((5, 0)),
             saxpy().groups(0, 64),
         ] {
-            rt.launch(launch.on(backend), (&mut y, &[], 2.0)).unwrap();
+            rt.launch(launch.on(device), (&mut y, &[], 2.0)).unwrap();
         }
     }
     assert_eq!(y, [1.0]);
@@ -169,18 +169,18 @@ fn no_items_is_a_launch_that_does_nothing() {
 
 #[test]
 fn a_long_launch_is_spread_over_the_threads() {
-    for (backend, steps) in [(Backend::Cpu, 1000), (Backend::Interpreter, 10)] {
+    for (device, steps) in [(Device::Cpu, 1000), (Device::Interpreter, 10)] {
         let (rt, mut x) = (
             builder(3).record_trace().build().unwrap(),
             Vec::from_iter(0..10_007),
         );
-        rt.launch(churn().forall(x.len()).on(backend), (&mut x, steps))
+        rt.launch(churn().forall(x.len()).on(device), (&mut x, steps))
             .unwrap();
         assert!(
             (0..).zip(x).all(|(i, x)| x == churned(i, steps)),
-            "{backend}"
+            "{device}"
         );
-        assert_eq!(pieces_of(&rt, "churn"), 3, "{backend}");
+        assert_eq!(pieces_of(&rt, "churn"), 3, "{device}");
     }
 }
 
@@ -195,10 +195,10 @@ fn a_launch_inside_a_task_stays_on_its_thread() {
 
 #[test]
 fn the_back_ends_in_use_follow_the_settings() {
-    let with = |kinds: &[_]| builder(1).devices(kinds).build().unwrap().backends();
-    assert_eq!(with(&[WorkerKind::Cpu]), HOST);
-    assert_eq!(with(&[WorkerKind::Hip]), HOST[1..]);
-    for backend in with(&[WorkerKind::OpenCl]).into_iter().skip(2) {
-        assert!(backend.to_string().starts_with("opencl:") && backend.device_name().is_some());
+    let with = |kinds: &[_]| builder(1).devices(kinds).build().unwrap().devices();
+    assert_eq!(with(&[DeviceKind::Cpu]), HOST);
+    assert_eq!(with(&[DeviceKind::Hip]), HOST[1..]);
+    for device in with(&[DeviceKind::OpenCl]).into_iter().skip(2) {
+        assert!(device.to_string().starts_with("opencl:") && device.name().is_some());
     }
 }

@@ -2,7 +2,7 @@
 
 use anabranch::kernel::*;
 use anabranch::ndarray::Array2;
-use anabranch::{Backend, ErrorKind, WorkerKind};
+use anabranch::{Device, DeviceKind, ErrorKind};
 
 use crate::library::{churn, copy, rotate, saxpy, sum};
 use crate::{HOST, assert_fails, builder, marked_line, runtime};
@@ -10,10 +10,10 @@ use crate::{HOST, assert_fails, builder, marked_line, runtime};
 #[test]
 fn an_index_out_of_bounds_names_everything() {
     let (rt, line) = (runtime(2), marked_line!("library.rs", "saxpy"));
-    for backend in rt.backends() {
+    for device in rt.devices() {
         let (mut y, x) = ([0.0_f32; 101], [1.0; 100]);
         let (result, caller) = (
-            rt.launch(saxpy().forall(101).on(backend), (&mut y, &x, 1.0)),
+            rt.launch(saxpy().forall(101).on(device), (&mut y, &x, 1.0)),
             line!(),
         );
         let words = [
@@ -34,9 +34,9 @@ fn an_index_out_of_bounds_names_everything() {
 
 #[test]
 fn each_axis_is_checked_on_its_own() {
-    for backend in HOST {
+    for device in HOST {
         let (mut to, from) = (Array2::zeros((1, 4)), Array2::zeros((9, 3)));
-        let result = runtime(1).launch(copy().forall((1, 4)).on(backend), (&mut to, &from));
+        let result = runtime(1).launch(copy().forall((1, 4)).on(device), (&mut to, &from));
         assert_fails(
             result,
             ErrorKind::KernelFault,
@@ -68,8 +68,8 @@ fn divide_previous(x: &mut [i32], by: i32, from: usize) {
 #[test]
 fn division_by_zero_and_an_index_below_zero_name_their_line() {
     let (rt, line) = (runtime(1), marked_line!("errors.rs", "divide"));
-    for backend in HOST {
-        let launch = divide_previous().forall(1).on(backend);
+    for device in HOST {
+        let launch = divide_previous().forall(1).on(device);
         let words = ["\"divide_previous\"", &line, "division by zero"];
         assert_fails(
             rt.launch(launch, (&mut [1], 0, 1)),
@@ -173,7 +173,7 @@ fn an_invalid_kernel_fails_each_time_it_is_launched() {
 
 #[test]
 fn a_device_that_is_not_in_use_is_refused() {
-    let rt = builder(1).devices(&[WorkerKind::Cpu]).build().unwrap();
-    let result = rt.launch(churn().forall(1).on(Backend::OpenCl(0)), (&mut [1], 1));
+    let rt = builder(1).devices(&[DeviceKind::Cpu]).build().unwrap();
+    let result = rt.launch(churn().forall(1).on(Device::OpenCl(0)), (&mut [1], 1));
     assert_fails(result, ErrorKind::Unavailable, &["\"churn\"", "opencl:0"]);
 }

@@ -1,13 +1,13 @@
 //! What the checking interpreter reports, and what it must not.
 
 use anabranch::kernel::*;
-use anabranch::{Backend, ErrorKind, InOut, Launch, Result, ndarray::Ix1};
+use anabranch::{Device, ErrorKind, InOut, Launch, Result, ndarray::Ix1};
 
 use crate::{assert_fails, marked_line, runtime};
 
 /// Runs a kernel on 64 zeros and a flag.
 fn check(launch: Launch<(InOut<u32, Ix1>, bool)>, flag: bool) -> Result {
-    runtime(2).launch(launch.on(Backend::Checker), (&mut [0; 64], flag))
+    runtime(2).launch(launch.on(Device::Checker), (&mut [0; 64], flag))
 }
 
 #[kernel]

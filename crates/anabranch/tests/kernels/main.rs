@@ -13,14 +13,14 @@ mod tasks;
 
 use std::io::Write;
 
-use anabranch::{Backend, Error, ErrorKind, Result, Runtime, RuntimeBuilder, WorkerKind};
+use anabranch::{Device, DeviceKind, Error, ErrorKind, Result, Runtime, RuntimeBuilder};
 
 /// The back ends that every machine has.
-const HOST: [Backend; 3] = [Backend::Cpu, Backend::Interpreter, Backend::Checker];
+const HOST: [Device; 3] = [Device::Cpu, Device::Interpreter, Device::Checker];
 
 fn builder(threads: usize) -> RuntimeBuilder {
     let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels");
-    let devices = [WorkerKind::Cpu, WorkerKind::OpenCl];
+    let devices = [DeviceKind::Cpu, DeviceKind::OpenCl];
     Runtime::builder()
         .threads(threads)
         .cache(cache)

@@ -1,7 +1,7 @@
 //! Launches on a flow's handles.
 
 use anabranch::ndarray::{Array, Array2, Ix1, s};
-use anabranch::{Backend, ErrorKind};
+use anabranch::{Device, ErrorKind};
 
 use crate::library::{churn, churned, copy, saxpy};
 use crate::{assert_fails, builder, pieces_of, runtime};
@@ -9,18 +9,18 @@ use crate::{assert_fails, builder, pieces_of, runtime};
 #[test]
 fn the_signature_orders_kernels_among_tasks() {
     let rt = runtime(3);
-    for backend in rt.backends() {
+    for device in rt.devices() {
         let (mut x, mut y) = (vec![1.0_f32; 100], vec![0.0; 100]);
         rt.flow(|f| {
             let (x, y) = (f.array(&mut x), f.array(&mut y));
             for _ in 0..10 {
-                f.launch(saxpy().forall(100).on(backend), (y, x, 1.0));
+                f.launch(saxpy().forall(100).on(device), (y, x, 1.0));
                 f.task(x.update(), |mut x| x *= 2.0);
             }
             Ok(())
         })
         .unwrap();
-        assert_eq!(y, [1023.0; 100], "{backend}");
+        assert_eq!(y, [1023.0; 100], "{device}");
     }
 }
 
@@ -95,7 +95,7 @@ fn commuting_launches_all_take_effect() {
 #[test]
 fn idle_threads_help_with_a_long_task_unless_it_is_placed() {
     let (rt, mut x) = (builder(3).record_trace().build().unwrap(), vec![1; 10_000]);
-    let launch = churn().forall(10_000).on(Backend::Cpu);
+    let launch = churn().forall(10_000).on(Device::Cpu);
     rt.flow(|f| {
         let x = f.array(&mut x);
         f.launch(launch, (x, 1000));
@@ -115,7 +115,7 @@ fn a_failed_kernel_poisons_what_it_writes() {
         (saxpy().forall(5), ErrorKind::KernelFault),
         (saxpy().groups(1, 0), ErrorKind::InvalidLaunch),
         (
-            saxpy().forall(4).on(Backend::OpenCl(1000)),
+            saxpy().forall(4).on(Device::OpenCl(1000)),
             ErrorKind::Unavailable,
         ),
     ];

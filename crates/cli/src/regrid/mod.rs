@@ -1,6 +1,5 @@
 //! `anabranch regrid`: NetCDF fields onto another grid.
 
-mod interruption;
 mod summary;
 
 use std::path::PathBuf;
@@ -11,9 +10,9 @@ use anabranch::ranks::{self, Communicator};
 use anabranch_regrid::{Date, Interpolation, Job, Method, Quantity};
 use clap::{ArgGroup, Args, ValueEnum};
 
+use crate::interruption::Interruption;
 use crate::progress::Bar;
 use crate::{Result, console};
-use interruption::Interruption;
 use summary::Report;
 
 const FIELDS: &str = "Fields";
@@ -58,7 +57,7 @@ pub(crate) struct Regrid {
     #[arg(long, value_name = "NAME", help_heading = FIELDS)]
     mask: Option<String>,
     /// Say which variable holds T2D, PSFC, Q2D, SWDOWN, LWDOWN, RAINRATE, U2D or V2D
-    #[arg(long = "use", value_name = "QUANTITY=NAME", value_parser = quantity, help_heading = FIELDS)]
+    #[arg(long = "quantity", value_name = "QUANTITY=NAME", value_parser = quantity, help_heading = FIELDS)]
     quantities: Vec<(Quantity, String)>,
     /// Say which units a variable is in, as in 'tp=m h-1'
     #[arg(long, value_name = "NAME=UNITS", value_parser = pair, help_heading = FIELDS)]
@@ -86,7 +85,7 @@ pub(crate) struct Regrid {
     end: Option<Date>,
     /// How a time between two steps gets its values
     #[arg(long, value_name = "HOW", default_value = "linear", ignore_case = true, help_heading = TIME)]
-    interpolate: Between,
+    interpolation: Between,
     /// Accept uneven steps. Nothing is interpolated across a gap
     #[arg(long, help_heading = TIME)]
     allow_gaps: bool,
@@ -168,7 +167,7 @@ impl Regrid {
             .downscale(self.downscale)
             .lapse_rate(self.lapse_rate)
             .allow_gaps(self.allow_gaps)
-            .interpolation(match self.interpolate {
+            .interpolation(match self.interpolation {
                 Between::Linear => Interpolation::Linear,
                 Between::Nearest => Interpolation::Nearest,
                 Between::None => Interpolation::None,

@@ -28,7 +28,9 @@ impl Report<'_> {
     pub fn warning(&self) -> Option<String> {
         let lacking = self.lacking().join(", ");
         (!lacking.is_empty()).then(|| {
-            format!("the LDASIN files lack {lacking}; --use says which variable holds a quantity")
+            format!(
+                "the LDASIN files lack {lacking}; --quantity says which variable holds a quantity"
+            )
         })
     }
 

@@ -72,7 +72,7 @@ impl Solve {
     fn run_on(&self, world: &Communicator, as_json: bool) -> Result {
         let (runtime, speaks) = (&Runtime::new()?, world.rank() == 0);
         // Finding the devices is no part of the time that is reported.
-        runtime.backends();
+        runtime.devices();
         let output = self
             .output
             .as_ref()

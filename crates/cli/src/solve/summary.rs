@@ -41,7 +41,7 @@ impl Summary {
             time,
             threads,
             ranks,
-            residual: solution.backward_error(),
+            residual: solution.residual(),
             log_abs_det: solution.log_abs_det(),
             reciprocal_condition: solution.reciprocal_condition(),
             is_nearly_singular: solution.is_nearly_singular(),

@@ -88,7 +88,7 @@ fn the_conformance_suite_passes_on_gpus() {
         return;
     };
     let summary = run(command.env("ANABRANCH_DEVICES", "cuda,hip")).json();
-    let backends = column(&summary["backends"], "backend");
-    assert_eq!(backends[2..], ["cuda:0", "cuda:1", "hip:0", "hip:1"]);
+    let devices = column(&summary["devices"], "device");
+    assert_eq!(devices[2..], ["cuda:0", "cuda:1", "hip:0", "hip:1"]);
     assert_eq!(summary["passed"], 6 * CASES.len());
 }

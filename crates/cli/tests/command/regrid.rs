@@ -39,7 +39,7 @@ fn it_writes_both_outputs_and_says_what_it_did() {
     let case = case();
     let regrid = |options| run(anabranch(&words(options)).current_dir(case.path("")));
     let outcome = regrid(
-        "-o out.nc --ldasin forcing --json --var warmth --use t2d=warmth --units warmth=C --sync \
+        "-o out.nc --ldasin forcing --json --var warmth --quantity t2d=warmth --units warmth=C --sync \
          --downscale --terrain dem --lapse-rate -2 --every 30min --start 2021-06-21T02:00 --end 2021-06-21T03:00",
     );
     let result = outcome.json();
@@ -81,7 +81,7 @@ fn it_writes_both_outputs_and_says_what_it_did() {
         "-o a --method cubic",
         "-o a --every 0h",
         "-o a --start noon",
-        "-o a --use T=a",
+        "-o a --quantity T=a",
         "-o a --terrain dem",
     ] {
         assert_eq!(regrid(usage).status, 2, "{usage}");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anabranch::Sum;
+use anabranch::Add;
 use serde_json::{Value, json};
 
 use crate::support::{Folder, small_trace};
@@ -62,7 +62,7 @@ fn a_real_run_with_every_kind_of_order_is_read() {
         f.with().after_tag(7).task((), |()| {});
         f.with().tag(7).on_worker(1).task((), |()| {});
         for _ in 0..500 {
-            f.task(sum.reduce(Sum), |sum| *sum += 1.0);
+            f.task(sum.reduce(Add), |sum| *sum += 1.0);
             f.task(count.commute(), |count| *count += 1);
         }
         f.wait_tag(7)?;

@@ -1,6 +1,6 @@
 //! Every kernel of the suite compiles for NVIDIA's and AMD's GPUs.
 
-use anabranch::{Backend, ErrorKind, Target};
+use anabranch::{Device, ErrorKind, Target};
 use anabranch_conformance::{CASES, Trial};
 
 use crate::{assert_conforms, runtime, skip};
@@ -11,7 +11,7 @@ const AMDGPU: u16 = 224;
 
 fn compile_all(target: &str, machine: u16, entry: fn(&str) -> String, wide_float: &str) {
     let runtime = runtime();
-    let trial = Trial::new(&runtime, Backend::Interpreter);
+    let trial = Trial::new(&runtime, Device::Interpreter);
     assert_conforms(&trial);
     let (mut kernels, mut single_precision) = (0, 0);
     for (name, compile) in trial.into_kernels() {

@@ -2,7 +2,7 @@
 //! many for them, and Oclgrind rounds twice on the way from a 64-bit integer to `f32`.
 
 use anabranch::kernel::*;
-use anabranch::{Backend, ErrorKind, Runtime, Target};
+use anabranch::{Device, ErrorKind, Runtime, Target};
 
 use crate::{opencl, runtime, skip};
 
@@ -17,13 +17,13 @@ fn report(out: &mut [u64]) {
 }
 
 /// The CPU, if it runs machine code, and an OpenCL device.
-fn compiled_backends(runtime: &Runtime) -> impl Iterator<Item = Backend> {
+fn compiled_devices(runtime: &Runtime) -> impl Iterator<Item = Device> {
     let cpu = match report().compile(Target::parse("cpu").unwrap()) {
         Err(error) if error.kind() == ErrorKind::Unavailable => {
             skip(error);
             None
         }
-        compiled => Some(compiled.map(|_| Backend::Cpu).unwrap()),
+        compiled => Some(compiled.map(|_| Device::Cpu).unwrap()),
     };
     cpu.into_iter().chain(opencl(runtime))
 }
@@ -31,11 +31,11 @@ fn compiled_backends(runtime: &Runtime) -> impl Iterator<Item = Backend> {
 #[test]
 fn ids_do_not_overflow_32_bits() {
     let runtime = runtime();
-    for backend in compiled_backends(&runtime) {
+    for device in compiled_devices(&runtime) {
         let mut out = [0; 2];
-        let launch = report().groups(GROUP + 1, 256).on(backend);
+        let launch = report().groups(GROUP + 1, 256).on(device);
         runtime.launch(launch, (&mut out,)).unwrap();
-        assert_eq!(out, [2_147_483_653, 2_147_483_904], "{backend}");
+        assert_eq!(out, [2_147_483_653, 2_147_483_904], "{device}");
     }
 }
 
@@ -52,11 +52,11 @@ fn wide_integers_are_rounded_once() {
     let integers = [(1 << 60) + (1 << 36) + 1, i64::MIN + (1 << 39) + 1];
     let expected = integers.map(|n| [n as f32, n as u64 as f32]).concat();
     let runtime = runtime();
-    for backend in compiled_backends(&runtime).chain([Backend::Interpreter]) {
+    for device in compiled_devices(&runtime).chain([Device::Interpreter]) {
         let mut out = vec![0.0; 4];
         runtime
-            .launch(narrow().forall(2).on(backend), (&mut out, &integers))
+            .launch(narrow().forall(2).on(device), (&mut out, &integers))
             .unwrap();
-        assert_eq!(out, expected, "{backend}");
+        assert_eq!(out, expected, "{device}");
     }
 }

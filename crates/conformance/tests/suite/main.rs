@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, thread};
 
-use anabranch::{Backend, Runtime, WorkerKind};
+use anabranch::{Device, DeviceKind, Runtime};
 use anabranch_conformance::{CASES, Trial};
 
 const CHILD: &str = "ANABRANCH_TEST_CHILD";
@@ -23,7 +23,7 @@ fn skip(why: impl std::fmt::Display) {
 
 fn runtime() -> Runtime {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("conformance");
-    let kinds = [WorkerKind::Cpu, WorkerKind::OpenCl];
+    let kinds = [DeviceKind::Cpu, DeviceKind::OpenCl];
     Runtime::builder()
         .threads(2)
         .cache(cache)
@@ -33,12 +33,12 @@ fn runtime() -> Runtime {
 }
 
 /// The first OpenCL device, if there is one.
-fn opencl(runtime: &Runtime) -> Option<Backend> {
-    let found = runtime.backends().contains(&Backend::OpenCl(0));
+fn opencl(runtime: &Runtime) -> Option<Device> {
+    let found = runtime.devices().contains(&Device::OpenCl(0));
     if !found {
         skip("no OpenCL device; install PoCL");
     }
-    found.then_some(Backend::OpenCl(0))
+    found.then_some(Device::OpenCl(0))
 }
 
 fn is_child() -> bool {
@@ -69,19 +69,19 @@ fn assert_conforms(trial: &Trial<'_>) {
 
 #[test]
 fn the_interpreter_conforms() {
-    assert_conforms(&Trial::new(&runtime(), Backend::Interpreter));
+    assert_conforms(&Trial::new(&runtime(), Device::Interpreter));
 }
 
 #[test]
 fn the_checking_interpreter_conforms_and_finds_no_hazard() {
-    assert_conforms(&Trial::new(&runtime(), Backend::Checker));
+    assert_conforms(&Trial::new(&runtime(), Device::Checker));
 }
 
 /// A kernel that does not compile runs in the interpreter, and only a warning shows that.
 #[test]
 fn the_cpu_conforms() {
     if is_child() {
-        assert_conforms(&Trial::new(&runtime(), Backend::Cpu));
+        assert_conforms(&Trial::new(&runtime(), Device::Cpu));
     } else if let Some(warning) = rerun_as_child(&[]).lines().next() {
         skip(format!("the suite as machine code: {warning}"));
     }

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use anabranch::kernel::*;
-use anabranch::{Backend, Runtime};
+use anabranch::{Device, Runtime};
 use anabranch_conformance::Trial;
 
 use crate::{assert_conforms, is_child, rerun_as_child, runtime, skip};
@@ -15,10 +15,10 @@ use crate::{assert_conforms, is_child, rerun_as_child, runtime, skip};
 const DRIVER: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
 /// Runs `launches` on Oclgrind, and gives its log to `judge`.
-fn under_oclgrind(launches: fn(&Runtime, Backend), judge: fn(&str)) {
+fn under_oclgrind(launches: fn(&Runtime, Device), judge: fn(&str)) {
     if is_child() {
-        let (runtime, device) = (runtime(), Backend::OpenCl(0));
-        assert!(device.device_name().unwrap().contains("Oclgrind"));
+        let (runtime, device) = (runtime(), Device::OpenCl(0));
+        assert!(device.name().unwrap().contains("Oclgrind"));
         return launches(&runtime, device);
     }
     if !Path::new(DRIVER).exists() {

@@ -66,6 +66,7 @@ impl BackwardFilter {
             filters,
             rows: 1,
             columns,
+            shares: 1,
         };
         Some(Self {
             problem,

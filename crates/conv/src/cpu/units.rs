@@ -28,7 +28,7 @@ pub struct Cuts {
     pub rows: usize,
     pub columns: usize,
     /// Units are in order of this many runs of filters first, and then of their blocks.
-    shares: usize,
+    pub shares: usize,
 }
 
 /// Where a block starts.

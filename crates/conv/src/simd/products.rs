@@ -223,7 +223,11 @@ fn sweep<S: Simd, const P: usize, const N: usize>(
     strips: Strided<&[Line]>,
 ) {
     // Whole tiles go without a check for each store, which shows when the sums are short.
-    let tiles = if rows[N - 1].is_empty() { 0 } else { pixels / (P * LANES) };
+    let tiles = if rows[N - 1].is_empty() {
+        0
+    } else {
+        pixels / (P * LANES)
+    };
     let mut targets: [&mut [[Line; P]]; ROWS] = Default::default();
     for (target, row) in targets.iter_mut().zip(&mut rows).take(N) {
         *target = &mut row.as_chunks_mut().0.as_chunks_mut().0[..tiles];

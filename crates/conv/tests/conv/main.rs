@@ -6,12 +6,12 @@ mod choosing;
 mod layers;
 mod variants;
 
-use anabranch::{Error, Runtime, RuntimeBuilder, WorkerKind};
+use anabranch::{DeviceKind, Error, Runtime, RuntimeBuilder};
 
 fn builder(threads: usize) -> RuntimeBuilder {
     Runtime::builder()
         .threads(threads)
-        .devices(&[WorkerKind::Cpu])
+        .devices(&[DeviceKind::Cpu])
 }
 
 fn runtime(threads: usize) -> Runtime {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anabranch::{Backend, ErrorKind, Runtime, WorkerKind};
+use anabranch::{Device, DeviceKind, ErrorKind, Runtime};
 use anabranch_conv::Algorithm;
 use fastrand::Rng;
 
@@ -111,11 +111,11 @@ fn the_kernels_match_the_definition_on_the_cpu() {
 #[test]
 fn a_device_runs_the_kernels_unasked() {
     let runtime = builder(2)
-        .devices(&[WorkerKind::OpenCl])
+        .devices(&[DeviceKind::OpenCl])
         .record_trace()
         .build()
         .unwrap();
-    if !runtime.backends().contains(&Backend::OpenCl(0)) {
+    if !runtime.devices().contains(&Device::OpenCl(0)) {
         return writeln!(
             std::io::stderr(),
             "skipped: convolution on a device needs PoCL"

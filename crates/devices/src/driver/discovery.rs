@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anabranch_engine::device::Device;
-use anabranch_engine::{Runtime, WorkerKind};
+use anabranch_engine::{DeviceKind, Runtime};
 
 use super::Driver;
 use super::attached::Attached;
@@ -16,10 +16,10 @@ pub struct Discovery {
     /// one gives back the memory that its driver keeps spare.
     pub devices: Vec<Arc<dyn Device>>,
     /// Each kind that has none among them, and why.
-    pub absent: Vec<(WorkerKind, String)>,
+    pub absent: Vec<(DeviceKind, String)>,
 }
 
-const KINDS: [WorkerKind; 3] = [WorkerKind::Cuda, WorkerKind::Hip, WorkerKind::OpenCl];
+const KINDS: [DeviceKind; 3] = [DeviceKind::Cuda, DeviceKind::Hip, DeviceKind::OpenCl];
 const NO_DRIVER: &str = "the host has no driver";
 
 /// The devices that `ANABRANCH_DEVICES` allows. A kind that it leaves out loads no library.
@@ -50,7 +50,7 @@ pub(crate) fn chosen(runtime: &Runtime) -> impl Iterator<Item = &'static Arc<dyn
 }
 
 /// The devices of one kind in the order of their numbers, or else why there is none.
-pub fn installed(kind: WorkerKind) -> Result<&'static [Arc<dyn Driver>], &'static str> {
+pub fn installed(kind: DeviceKind) -> Result<&'static [Arc<dyn Driver>], &'static str> {
     type Found = Result<Vec<Arc<dyn Driver>>, String>;
     static FOUND: [OnceLock<Found>; 3] = [const { OnceLock::new() }; 3];
     let index = KINDS.iter().position(|&known| known == kind);
@@ -59,10 +59,10 @@ pub fn installed(kind: WorkerKind) -> Result<&'static [Arc<dyn Driver>], &'stati
 }
 
 /// As [`installed`], but asks the driver anew, and gives devices that share nothing with those.
-pub fn find(kind: WorkerKind) -> Result<Vec<Arc<dyn Driver>>, String> {
+pub fn find(kind: DeviceKind) -> Result<Vec<Arc<dyn Driver>>, String> {
     match kind {
-        WorkerKind::Cuda | WorkerKind::Hip => gpu::find(kind),
-        WorkerKind::OpenCl => opencl::find(),
+        DeviceKind::Cuda | DeviceKind::Hip => gpu::find(kind),
+        DeviceKind::OpenCl => opencl::find(),
         _ => Err(NO_DRIVER.into()),
     }
 }
@@ -70,14 +70,14 @@ pub fn find(kind: WorkerKind) -> Result<Vec<Arc<dyn Driver>>, String> {
 /// Why `runtime` leaves an installed device alone, if it does.
 pub fn why_unused(runtime: &Runtime, driver: &dyn Driver) -> Option<String> {
     let (kind, properties) = (driver.info().kind, driver.properties());
-    if runtime.device_kinds().is_some() || kind != WorkerKind::OpenCl {
+    if runtime.device_kinds().is_some() || kind != DeviceKind::OpenCl {
         return why_unwanted(runtime, kind);
     }
     let advice = "add `opencl` to ANABRANCH_DEVICES";
     if driver.info().is_cpu {
         return Some(format!("it is the CPU; {advice}"));
     }
-    let has_its_cards = |&own: &WorkerKind| {
+    let has_its_cards = |&own: &DeviceKind| {
         installed(own).is_ok_and(|cards| cards[0].properties().vendor == properties.vendor)
     };
     let own = KINDS[..2].iter().copied().find(has_its_cards)?;
@@ -85,7 +85,7 @@ pub fn why_unused(runtime: &Runtime, driver: &dyn Driver) -> Option<String> {
 }
 
 /// Why `runtime` leaves a whole kind alone, if it does.
-pub fn why_unwanted(runtime: &Runtime, kind: WorkerKind) -> Option<String> {
+pub fn why_unwanted(runtime: &Runtime, kind: DeviceKind) -> Option<String> {
     (!runtime.device_kinds()?.contains(&kind))
         .then(|| format!("it is not in use; add `{kind}` to ANABRANCH_DEVICES"))
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use anabranch_engine::WorkerKind;
+use anabranch_engine::DeviceKind;
 use anabranch_engine::device::{Allocation, Capacity, Device, DeviceError, DeviceInfo, Rows};
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Language};
@@ -185,7 +185,7 @@ impl Driver for Gpu {
 
     fn translate(&self, kernel: &Kernel) -> Result<Source, Error> {
         let language = match self.info.kind {
-            WorkerKind::Cuda => Language::Cuda,
+            DeviceKind::Cuda => Language::Cuda,
             _ => Language::Hip,
         };
         Ok(items::emit(kernel, language))

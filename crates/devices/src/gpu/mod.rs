@@ -15,7 +15,7 @@ mod link;
 use std::ffi::{CStr, c_int};
 use std::sync::{Arc, OnceLock};
 
-use anabranch_engine::WorkerKind;
+use anabranch_engine::DeviceKind;
 use anabranch_engine::device::DeviceInfo;
 
 use crate::driver::Driver;
@@ -24,11 +24,11 @@ use api::{Api, NO_DEVICE, Status};
 use device::Gpu;
 
 /// Every GPU of one maker, in its driver's order, or else why there is none.
-pub(crate) fn find(kind: WorkerKind) -> Result<Vec<Arc<dyn Driver>>, String> {
+pub(crate) fn find(kind: DeviceKind) -> Result<Vec<Arc<dyn Driver>>, String> {
     static CUDA: OnceLock<Result<Api, String>> = OnceLock::new();
     static HIP: OnceLock<Result<Api, String>> = OnceLock::new();
     let (loaded, maker) = match kind {
-        WorkerKind::Cuda => (CUDA.get_or_init(cuda::load), "NVIDIA"),
+        DeviceKind::Cuda => (CUDA.get_or_init(cuda::load), "NVIDIA"),
         _ => (HIP.get_or_init(hip::load), "AMD"),
     };
     let api = loaded.as_ref().map_err(String::clone)?;
@@ -68,7 +68,7 @@ fn count(api: &Api) -> Result<c_int, Status> {
 
 fn describe(
     api: &'static Api,
-    kind: WorkerKind,
+    kind: DeviceKind,
     ordinal: c_int,
     number: usize,
 ) -> Result<Gpu, Status> {

@@ -11,7 +11,7 @@ use anabranch_kernel::ir::{self, Kernel, Statement};
 use anabranch_kernel::launch::Grid;
 
 use super::spread::Record;
-use super::{Backend, Failure};
+use super::{Device, Failure};
 use crate::cache::Cache;
 use crate::interpreter::Interpreter;
 use crate::{Argument, Error, Resident, cpu, driver};
@@ -31,9 +31,9 @@ enum Code {
 }
 
 impl Executable {
-    pub fn build(kernel: &Kernel, backend: Backend, runtime: &Runtime) -> Result<Self, Error> {
-        let code = match backend {
-            Backend::Cpu => match cpu::Loaded::build(kernel, &open_cache(runtime)) {
+    pub fn build(kernel: &Kernel, device: Device, runtime: &Runtime) -> Result<Self, Error> {
+        let code = match device {
+            Device::Cpu => match cpu::Loaded::build(kernel, &open_cache(runtime)) {
                 Err(Error::Unavailable(why) | Error::Build(why)) => {
                     static NO_COMPILER: Once = Once::new();
                     warn(
@@ -44,10 +44,10 @@ impl Executable {
                 }
                 loaded => Code::Cpu(loaded?),
             },
-            Backend::Interpreter => Code::Interpreter(Interpreter::new(kernel)),
-            Backend::Checker => Code::Checker(Interpreter::new(kernel)),
-            Backend::OpenCl(_) | Backend::Cuda(_) | Backend::Hip(_) => {
-                let driver = backend.require(runtime).map_err(Error::Unavailable)?;
+            Device::Interpreter => Code::Interpreter(Interpreter::new(kernel)),
+            Device::Checker => Code::Checker(Interpreter::new(kernel)),
+            Device::OpenCl(_) | Device::Cuda(_) | Device::Hip(_) => {
+                let driver = device.require(runtime).map_err(Error::Unavailable)?;
                 let driver = driver.expect("a device has a driver");
                 Code::Device(driver::Loaded::build(driver, kernel, &open_cache(runtime))?)
             }

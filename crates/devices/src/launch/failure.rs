@@ -73,12 +73,12 @@ impl Failure {
                     describe(kernel, fault, layout),
                 )
             },
-            error => Self::of_backend(&kernel.name, error),
+            error => Self::of_device(&kernel.name, error),
         }
     }
 
     #[cold]
-    pub(super) fn of_backend(kernel: &str, error: Error) -> Self {
+    pub(super) fn of_device(kernel: &str, error: Error) -> Self {
         use {ErrorKind as Kind, Stage::*};
         let (kind, stage, predicate) = match error {
             Error::Unavailable(_) => (Kind::Unavailable, NotStarted, "cannot be built"),

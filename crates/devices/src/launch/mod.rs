@@ -4,8 +4,8 @@
 //! [`Family::plan`] validates a launch and finds or builds its code. The [`Plan`] then runs, either
 //! directly or as the body of a task.
 
-mod backend;
 mod chain;
+mod device;
 mod executable;
 mod extent;
 mod failure;
@@ -22,8 +22,8 @@ use anabranch_kernel::ir::{self, Space};
 use anabranch_kernel::launch::{Grid, Layout, SHUFFLE_WIDTH};
 use anabranch_kernel::{ElementType, ParameterType, Signature, check, syntax};
 
-pub use backend::{Backend, backends};
 pub use chain::Chain;
+pub use device::{Device, devices};
 pub use extent::Extent;
 pub use failure::{Failure, Stage};
 pub use fingerprint::Fingerprint;
@@ -97,7 +97,7 @@ struct Checked {
 struct Member {
     parameters: Box<[Parameter]>,
     grouped: bool,
-    backend: Backend,
+    device: Device,
     /// Empty after a failure, so that the next launch tries again.
     built: OnceLock<Arc<Executable>>,
     building: Mutex<()>,
@@ -149,12 +149,12 @@ impl Family {
     pub fn plan(
         &self,
         runtime: &Runtime,
-        backend: Backend,
+        device: Device,
         extent: Extent,
         parameters: &[Parameter],
     ) -> Result<Option<Plan<'_>>, Failure> {
         let grid = extent.grid().map_err(|why| self.impossible(why))?;
-        backend
+        device
             .require(runtime)
             .map_err(|why| self.failure(ErrorKind::Unavailable, why))?;
         if grid.global_size().contains(&0) {
@@ -165,11 +165,11 @@ impl Family {
             self.require_fixed_bits(parameters, grouped)?;
         }
         let member = self.members.find_or_add(
-            |m| m.grouped == grouped && m.backend == backend && *m.parameters == *parameters,
+            |m| m.grouped == grouped && m.device == device && *m.parameters == *parameters,
             || Member {
                 parameters: parameters.into(),
                 grouped,
-                backend,
+                device,
                 built: OnceLock::new(),
                 building: Mutex::new(()),
             },
@@ -199,7 +199,7 @@ impl Family {
         grouped: bool,
     ) -> Result<Artifact, Failure> {
         let kernel = (self.check(parameters, grouped)).or_else(|_| self.check(parameters, true))?;
-        (target.compile(&kernel)).map_err(|error| Failure::of_backend(self.name(), error))
+        (target.compile(&kernel)).map_err(|error| Failure::of_device(self.name(), error))
     }
 
     fn require_fixed_bits(&self, parameters: &[Parameter], grouped: bool) -> Result<(), Failure> {
@@ -227,8 +227,8 @@ impl Family {
             return Ok(executable);
         }
         let kernel = self.check(&member.parameters, member.grouped)?;
-        let executable = Executable::build(&kernel, member.backend, runtime)
-            .map_err(|error| Failure::of_backend(self.name(), error))?;
+        let executable = Executable::build(&kernel, member.device, runtime)
+            .map_err(|error| Failure::of_device(self.name(), error))?;
         Ok(member.built.get_or_init(|| Arc::new(executable)))
     }
 

@@ -4,25 +4,25 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anabranch_engine::{ErrorKind, Runtime, WorkerKind};
+use anabranch_engine::{DeviceKind, ErrorKind, Runtime};
 use anabranch_kernel::emit;
 use anabranch_kernel::launch::Grid;
 
 use super::executable::open_cache;
-use super::{Backend, Chain, Extent, Failure};
+use super::{Chain, Device, Extent, Failure};
 use crate::cache::Key;
 use crate::driver::{Author, Driver, Entry, Launch, Raw};
 
 /// A program in a vendor's language, and all that has been built from it.
 pub struct Source {
-    kind: WorkerKind,
+    kind: DeviceKind,
     source: emit::Source,
     code: u64,
     members: Chain<Member>,
 }
 
 struct Member {
-    backend: Backend,
+    device: Device,
     /// Empty after a failure, so that the next launch tries again.
     built: Mutex<Option<Built>>,
 }
@@ -37,7 +37,7 @@ pub struct Built {
 
 impl Source {
     /// For devices of one `kind`. In CUDA and HIP the function `entry` is `extern "C"`.
-    pub fn new(kind: WorkerKind, text: impl Into<String>, entry: impl Into<String>) -> Self {
+    pub fn new(kind: DeviceKind, text: impl Into<String>, entry: impl Into<String>) -> Self {
         let (text, entry_name) = (text.into(), entry.into());
         Self {
             kind,
@@ -48,7 +48,7 @@ impl Source {
     }
 
     /// The kind of device that it is for.
-    pub fn kind(&self) -> WorkerKind {
+    pub fn kind(&self) -> DeviceKind {
         self.kind
     }
 
@@ -62,16 +62,16 @@ impl Source {
         self.code
     }
 
-    /// Compiles it for `backend`, unless that has been done.
-    pub fn build(&self, runtime: &Runtime, backend: Backend) -> Result<Built, Failure> {
+    /// Compiles it for `device`, unless that has been done.
+    pub fn build(&self, runtime: &Runtime, device: Device) -> Result<Built, Failure> {
         let unavailable = |why| Failure::new(self.name(), ErrorKind::Unavailable, why);
-        let driver = (backend.require(runtime).map_err(unavailable)?)
+        let driver = (device.require(runtime).map_err(unavailable)?)
             .filter(|driver| driver.info().kind == self.kind)
-            .ok_or_else(|| unavailable(format!("is for {}, not {backend}", self.kind)))?;
+            .ok_or_else(|| unavailable(format!("is for {}, not {device}", self.kind)))?;
         let member = self.members.find_or_add(
-            |member| member.backend == backend,
+            |member| member.device == device,
             || Member {
-                backend,
+                device,
                 built: Mutex::new(None),
             },
         );
@@ -80,7 +80,7 @@ impl Source {
             return Ok(built.clone());
         }
         let entry = (driver.load(&self.source, Author::User, &open_cache(runtime)))
-            .map_err(|error| Failure::of_backend(self.name(), error))?;
+            .map_err(|error| Failure::of_device(self.name(), error))?;
         let made = Built {
             driver: &**driver,
             entry: entry.into(),
@@ -120,6 +120,6 @@ impl Built {
         let ended = (launch.check_limits(self.driver, &*self.entry))
             // SAFETY: the caller promises the same.
             .and_then(|()| unsafe { self.entry.run(&launch) });
-        (ended.map(|(time, _)| time)).map_err(|error| Failure::of_backend(&self.name, error))
+        (ended.map(|(time, _)| time)).map_err(|error| Failure::of_device(&self.name, error))
     }
 }

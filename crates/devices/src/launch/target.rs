@@ -1,6 +1,6 @@
 //! What a kernel can be compiled for.
 
-use anabranch_engine::{ErrorKind, Fault, WorkerKind};
+use anabranch_engine::{DeviceKind, ErrorKind, Fault};
 use anabranch_kernel::ir::Kernel;
 
 use crate::driver::installed;
@@ -41,8 +41,8 @@ impl Target {
     /// As [`Self::parse`], but `cuda` and `hip` alone mean the first GPU that is attached.
     pub fn find(text: &str) -> Result<Self, Fault> {
         let (kind, target): (_, fn(String) -> Self) = match text {
-            "cuda" => (WorkerKind::Cuda, Self::Cuda),
-            "hip" => (WorkerKind::Hip, Self::Hip),
+            "cuda" => (DeviceKind::Cuda, Self::Cuda),
+            "hip" => (DeviceKind::Hip, Self::Hip),
             _ => return Self::parse(text),
         };
         let architecture = installed(kind).and_then(|gpus| {

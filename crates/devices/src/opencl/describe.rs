@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anabranch_engine::WorkerKind;
+use anabranch_engine::DeviceKind;
 use anabranch_engine::device::DeviceInfo;
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device,
@@ -123,7 +123,7 @@ fn describe(platform: &Platform, raw: Device) -> Result<Option<Description>, ClE
             driver.clone(),
         ],
         info: DeviceInfo {
-            kind: WorkerKind::OpenCl,
+            kind: DeviceKind::OpenCl,
             number: 0,
             is_cpu: raw.dev_type()? & CL_DEVICE_TYPE_CPU != 0,
             name,

@@ -9,7 +9,7 @@ mod program;
 
 use std::any::Any;
 
-use anabranch_engine::WorkerKind;
+use anabranch_engine::DeviceKind;
 use anabranch_kernel::ir::Kernel;
 
 pub(crate) use describe::find;
@@ -19,7 +19,7 @@ use crate::{Artifact, Error};
 
 /// Compiles `kernel` for the first OpenCL device.
 pub fn compile(kernel: &Kernel) -> Result<Artifact, Error> {
-    let devices = installed(WorkerKind::OpenCl).map_err(|why| Error::Unavailable(why.into()))?;
+    let devices = installed(DeviceKind::OpenCl).map_err(|why| Error::Unavailable(why.into()))?;
     let first: &dyn Any = &*devices[0];
     let first: &device::OpenCl = first.downcast_ref().expect("it is an OpenCL device");
     first.compile(kernel)

@@ -6,19 +6,19 @@ use std::thread;
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, installed};
-use anabranch_devices::launch::{Backend, Extent, Source, Stage};
+use anabranch_devices::launch::{Device, Extent, Source, Stage};
 use anabranch_devices::{Error, Raw, Resident, discover};
 use anabranch_engine::device::{Allocation, DeviceError, Rows, Side};
-use anabranch_engine::{Config, ErrorKind, Runtime, WorkerKind};
+use anabranch_engine::{Config, DeviceKind, ErrorKind, Runtime};
 use anabranch_kernel::launch::Layout;
 use anabranch_kernel::{ElementType, Type};
 
 use crate::case::items;
 use crate::cases;
 
-type Device = Arc<dyn Driver>;
+type Gpu = Arc<dyn Driver>;
 
-pub fn runtime(kind: WorkerKind) -> Runtime {
+pub fn runtime(kind: DeviceKind) -> Runtime {
     let config = Config {
         threads: Some(1),
         devices: Some(vec![kind]),
@@ -28,7 +28,7 @@ pub fn runtime(kind: WorkerKind) -> Runtime {
 }
 
 /// Checks the two devices of `kind`.
-pub fn all(kind: WorkerKind) {
+pub fn all(kind: DeviceKind) {
     let runtime = &runtime(kind);
     let found = discover(runtime);
     let names = found.devices.iter().map(|device| device.info().to_string());
@@ -56,7 +56,7 @@ pub fn all(kind: WorkerKind) {
     });
 }
 
-pub fn upload<T: Copy>(device: &Device, values: &[T]) -> Result<Box<Allocation>, DeviceError> {
+pub fn upload<T: Copy>(device: &Gpu, values: &[T]) -> Result<Box<Allocation>, DeviceError> {
     let rows = Rows::contiguous(size_of_val(values));
     let allocation = device.allocate(rows.width)?;
     // SAFETY: both sides are as long as the row.
@@ -66,7 +66,7 @@ pub fn upload<T: Copy>(device: &Device, values: &[T]) -> Result<Box<Allocation>,
 
 /// The first `count` values, which `from` must hold.
 pub fn download<T: Copy + Default>(
-    device: &Device,
+    device: &Gpu,
     from: &Allocation,
     count: usize,
 ) -> Result<Vec<T>, DeviceError> {
@@ -77,7 +77,7 @@ pub fn download<T: Copy + Default>(
     Ok(values)
 }
 
-fn free_memory_follows_allocations(device: &Device) {
+fn free_memory_follows_allocations(device: &Gpu) {
     let before = device.start().unwrap();
     let allocation = device.allocate(1 << 20).unwrap();
     assert_eq!(device.start().unwrap().free, before.free - (1 << 20));
@@ -103,7 +103,7 @@ pub fn rows(width: usize, count: usize, from: [usize; 2], to: [usize; 2]) -> Row
 }
 
 /// Copies `rows` in each of the three directions, between buffers that end with the last row.
-pub fn copy_each_way(device: &Device, rows: Rows) -> Result<(), DeviceError> {
+pub fn copy_each_way(device: &Gpu, rows: Rows) -> Result<(), DeviceError> {
     let start = |side: Side, row: usize| side.offset + row * side.pitch;
     let filled = |side, period: u8| {
         let bytes = start(side, rows.count - 1) + rows.width;
@@ -134,7 +134,7 @@ pub fn copy_each_way(device: &Device, rows: Rows) -> Result<(), DeviceError> {
     Ok(())
 }
 
-fn copies_move_their_rows_and_no_more(device: &Device) {
+fn copies_move_their_rows_and_no_more(device: &Gpu) {
     for rows in [
         rows(1, 1, [0, 1], [0, 1]),
         rows(100, 1, [7, 4000], [300, 100]),
@@ -177,7 +177,7 @@ pub fn saxpy(
     Ok(())
 }
 
-fn resident_arrays_keep_their_values(device: &Device, loaded: &Loaded) {
+fn resident_arrays_keep_their_values(device: &Gpu, loaded: &Loaded) {
     let counting = Vec::from_iter((0..1000).map(|i| i as f32));
     let [y, x, spoilt] = [(); 3].map(|()| upload(device, &counting).unwrap());
     for _ in 0..20 {
@@ -191,10 +191,10 @@ fn resident_arrays_keep_their_values(device: &Device, loaded: &Loaded) {
 }
 
 /// A function `entry` in the language of `device`, where `GLOBAL` marks a pointer.
-pub fn source(device: &Device, entry: &str, rest: &str) -> Source {
+pub fn source(device: &Gpu, entry: &str, rest: &str) -> Source {
     let kind = device.info().kind;
     let start = match kind {
-        WorkerKind::OpenCl => "#define GLOBAL __global\n#define ROW get_global_id(1)\n__kernel",
+        DeviceKind::OpenCl => "#define GLOBAL __global\n#define ROW get_global_id(1)\n__kernel",
         _ => {
             "#define GLOBAL\n#define ROW (blockIdx.y * blockDim.y + threadIdx.y)\n\
              extern \"C\" __global__"
@@ -207,12 +207,12 @@ fn number(ty: Type, bits: u64) -> Raw<'static> {
     Raw::Scalar(ty.into(), [bits, 0])
 }
 
-fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Device) {
+fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Gpu) {
     let text = "pick(char a, GLOBAL double *out, short b, float2 c, float d, double2 e, int f) {
         double all[8] = {(double)a, (double)b, c.x, c.y, d, e.x, e.y, (double)f};
         out[ROW] = all[ROW];
     }";
-    let built = source(device, "pick", text).build(runtime, Backend::of(device.info()));
+    let built = source(device, "pick", text).build(runtime, Device::of(device.info()));
     let (built, out) = (built.unwrap(), upload(device, &[0.0; 8]).unwrap());
     let complex = |part| ElementType {
         part,
@@ -242,8 +242,8 @@ fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Device) {
     );
 }
 
-fn a_users_mistakes_are_explained(runtime: &Runtime, device: &Device) {
-    let refusal = |source: Source, backend| source.build(runtime, backend).err().unwrap();
+fn a_users_mistakes_are_explained(runtime: &Runtime, device: &Gpu) {
+    let refusal = |source: Source, device| source.build(runtime, device).err().unwrap();
     for (entry, text, named) in [
         (
             "wrong",
@@ -261,24 +261,24 @@ fn a_users_mistakes_are_explained(runtime: &Runtime, device: &Device) {
             "called \"nul\\0\"",
         ),
     ] {
-        let failure = refusal(source(device, entry, text), Backend::of(device.info()));
+        let failure = refusal(source(device, entry, text), Device::of(device.info()));
         let told = (failure.kind(), failure.stage());
         assert_eq!(told, (ErrorKind::Compile, Stage::NotStarted), "{failure}");
         assert!(failure.to_string().contains(named), "{failure}");
     }
-    let failure = refusal(source(device, "f", "f() {}"), Backend::Cpu);
+    let failure = refusal(source(device, "f", "f() {}"), Device::Cpu);
     assert!(failure.to_string().contains("not cpu"), "{failure}");
 }
 
 /// These devices run on the host, so a kernel can watch the host's flags.
-fn transfers_pass_a_running_kernel(runtime: &Runtime, device: &Device) {
+fn transfers_pass_a_running_kernel(runtime: &Runtime, device: &Gpu) {
     let text = "linger(unsigned long address) {
         volatile GLOBAL unsigned *flags = (volatile GLOBAL unsigned *)address;
         flags[0] = 1;
         for (unsigned long i = 0; i < 20000000000ul && !flags[1]; i++) {}
         flags[0] = 2;
     }";
-    let built = source(device, "linger", text).build(runtime, Backend::of(device.info()));
+    let built = source(device, "linger", text).build(runtime, Device::of(device.info()));
     let (built, flags) = (built.unwrap(), [const { AtomicU32::new(0) }; 2]);
     let address = flags.as_ptr().expose_provenance() as u64;
     thread::scope(|scope| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anabranch_devices::Error;
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, find};
-use anabranch_engine::WorkerKind;
+use anabranch_engine::DeviceKind;
 use anabranch_stand_in::{Counts, Drivers, Failure, with_drivers};
 
 use crate::contract::{copy_each_way, download, rows, saxpy, upload};
@@ -32,7 +32,7 @@ fn sweep(drivers: &Drivers, most: usize, scenario: impl Fn() -> Result<(), Error
     failed
 }
 
-fn last_device(kind: WorkerKind) -> Result<Device, Error> {
+fn last_device(kind: DeviceKind) -> Result<Device, Error> {
     Ok(find(kind).map_err(Error::Unavailable)?.pop().unwrap())
 }
 
@@ -57,7 +57,7 @@ fn launch(device: &Device, loaded: &Loaded) -> Result<(), Error> {
 }
 
 /// `most` bounds the tries of each function while building, and so many `functions` must be reached.
-fn each_call_fails(kind: WorkerKind, most: usize, functions: usize) {
+fn each_call_fails(kind: DeviceKind, most: usize, functions: usize) {
     with_drivers(|drivers| {
         let kernel = cases::saxpy(1, 1).kernel;
         let mut failed = sweep(drivers, usize::MAX, || last_device(kind).map(drop));
@@ -87,24 +87,24 @@ fn each_call_fails(kind: WorkerKind, most: usize, functions: usize) {
 
 #[test]
 fn each_cuda_call_fails() {
-    each_call_fails(WorkerKind::Cuda, 4, 40);
+    each_call_fails(DeviceKind::Cuda, 4, 40);
 }
 
 #[test]
 fn each_hip_call_fails() {
-    each_call_fails(WorkerKind::Hip, 4, 35);
+    each_call_fails(DeviceKind::Hip, 4, 35);
 }
 
 #[test]
 fn each_opencl_call_fails() {
-    each_call_fails(WorkerKind::OpenCl, 2, 29);
+    each_call_fails(DeviceKind::OpenCl, 2, 29);
 }
 
 /// These take turns with two pinned buffers.
 #[test]
 fn each_call_of_a_long_copy_fails() {
     with_drivers(|drivers| {
-        let device = last_device(WorkerKind::Cuda).unwrap();
+        let device = last_device(DeviceKind::Cuda).unwrap();
         let bytes = Vec::from_iter(0..=250_u8).repeat(17_000);
         device.start().unwrap();
         sweep(drivers, usize::MAX, || {
@@ -129,8 +129,8 @@ fn a_wrong_library_is_a_reason_and_not_a_crash() {
 #[ignore = "run by a_wrong_library_is_a_reason_and_not_a_crash"]
 fn with_wrong_libraries() {
     for (kind, variable) in [
-        (WorkerKind::Cuda, "ANABRANCH_CUDA"),
-        (WorkerKind::Hip, "ANABRANCH_HIP"),
+        (DeviceKind::Cuda, "ANABRANCH_CUDA"),
+        (DeviceKind::Hip, "ANABRANCH_HIP"),
     ] {
         let why = find(kind).err().unwrap();
         assert!(why.starts_with(variable), "{why}");

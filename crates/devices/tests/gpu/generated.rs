@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anabranch_devices::driver::{Driver, installed};
 use anabranch_devices::{Argument, Error, interpreter};
-use anabranch_engine::WorkerKind;
+use anabranch_engine::DeviceKind;
 use anabranch_stand_in::with_drivers;
 
 use crate::data::Data;
@@ -60,5 +60,5 @@ fn opencl_agrees_with_the_interpreter() {
 
 #[test]
 fn cuda_agrees_with_the_interpreter() {
-    with_drivers(|_| on(&installed(WorkerKind::Cuda).unwrap()[0], 0..16));
+    with_drivers(|_| on(&installed(DeviceKind::Cuda).unwrap()[0], 0..16));
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, installed};
 use anabranch_devices::{Argument, Error, opencl};
-use anabranch_engine::WorkerKind;
+use anabranch_engine::DeviceKind;
 use anabranch_kernel::Type;
 use anabranch_kernel::ir::{ArrayId, Id, Kernel, Space};
 
@@ -20,7 +20,7 @@ const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 type Device = Arc<dyn Driver>;
 
 pub fn device() -> Option<Device> {
-    Some(installed(WorkerKind::OpenCl).map_err(skip).ok()?[0].clone())
+    Some(installed(DeviceKind::OpenCl).map_err(skip).ok()?[0].clone())
 }
 
 pub fn build(device: &Device, kernel: &Kernel) -> Loaded {

@@ -2,17 +2,17 @@
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Loaded, installed};
-use anabranch_devices::launch::{Backend, Extent, Target};
-use anabranch_engine::WorkerKind;
+use anabranch_devices::launch::{Device, Extent, Target};
+use anabranch_engine::DeviceKind;
 use anabranch_engine::device::DeviceError;
 use anabranch_stand_in::with_drivers;
 
 use crate::contract::{self, download, saxpy, source, upload};
 use crate::{cases, opencl};
 
-const GPUS: [WorkerKind; 2] = [WorkerKind::Cuda, WorkerKind::Hip];
+const GPUS: [DeviceKind; 2] = [DeviceKind::Cuda, DeviceKind::Hip];
 
-fn keeps_the_contract(kind: WorkerKind) {
+fn keeps_the_contract(kind: DeviceKind) {
     with_drivers(|drivers| {
         contract::all(kind);
         assert!(drivers.thread_is_as_new());
@@ -25,17 +25,17 @@ fn keeps_the_contract(kind: WorkerKind) {
 
 #[test]
 fn opencl_keeps_the_contract() {
-    keeps_the_contract(WorkerKind::OpenCl);
+    keeps_the_contract(DeviceKind::OpenCl);
 }
 
 #[test]
 fn cuda_keeps_the_contract() {
-    keeps_the_contract(WorkerKind::Cuda);
+    keeps_the_contract(DeviceKind::Cuda);
 }
 
 #[test]
 fn hip_keeps_the_contract() {
-    keeps_the_contract(WorkerKind::Hip);
+    keeps_the_contract(DeviceKind::Hip);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn a_launch_beyond_a_gpus_limits_never_reaches_the_driver() {
     with_drivers(|_| {
         for kind in GPUS {
             let (runtime, device) = (contract::runtime(kind), &installed(kind).unwrap()[0]);
-            let built = source(device, "f", "f() {}").build(&runtime, Backend::of(device.info()));
+            let built = source(device, "f", "f() {}").build(&runtime, Device::of(device.info()));
             let built = built.unwrap();
             // SAFETY: it takes nothing and does nothing.
             let run = |groups, size| unsafe { built.run(Extent::groups(groups, size), &[]) };
@@ -97,7 +97,7 @@ fn a_launch_beyond_a_gpus_limits_never_reaches_the_driver() {
             refused(&[1], &[1, 1, 65], "at most 64 items along dimension 2");
             refused(&[1, 65_536], &[1], "at most 65535 groups along dimension 1");
             refused(&[1 << 32], &[1], "at most 2147483647 groups");
-            if kind == WorkerKind::Hip {
+            if kind == DeviceKind::Hip {
                 refused(&[1 << 30], &[4], "at most 4294967295 items");
             }
         }

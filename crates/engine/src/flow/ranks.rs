@@ -131,7 +131,11 @@ impl Flow {
             }
             Ok(_) => {}
             // Every rank finds the same fault, and fails the task itself.
-            Err(fault) => options.refuse(fault),
+            Err(fault) => {
+                let earlier = options.rare.iter_mut().map(|rare| &mut rare.after_tasks);
+                earlier.for_each(|tasks| tasks.retain(|task| task.rank == self.rank));
+                options.refuse(fault);
+            }
         }
         Route::Here(options)
     }

@@ -1,6 +1,6 @@
 //! The ready-made codelets. Small integers make every result exact.
 
-use anabranch::{Runtime, Sum};
+use anabranch::{Add, Runtime};
 use ndarray::{Array1, Array2, array, s};
 use num_complex::Complex64;
 
@@ -34,7 +34,7 @@ fn dot_conjugates_and_takes_any_strides() {
         runtime()
             .flow(|f| {
                 let (x, total) = (f.array(x), f.borrow_mut(&mut total));
-                Ok(f.call(&dot(), (x.read(), x.read(), total.reduce(Sum)), ()))
+                Ok(f.call(&dot(), (x.read(), x.read(), total.reduce(Add)), ()))
             })
             .unwrap();
         assert_eq!(
@@ -69,7 +69,7 @@ fn shapes_that_differ_fail_the_task() {
         let [wide, square] = [3, 2].map(|columns| f.array(Array2::<f64>::ones((2, columns))));
         let (out, total) = (f.array(Array2::ones((2, 2))), f.own(0.0));
         let tasks = [
-            f.call(&dot(), (wide.read(), square.read(), total.reduce(Sum)), ()),
+            f.call(&dot(), (wide.read(), square.read(), total.reduce(Add)), ()),
             f.call(
                 &gemm(),
                 (wide.read(), square.read(), out.update()),

@@ -2,21 +2,21 @@
 
 use std::io::Write;
 
-use anabranch::{Backend, Runtime, RuntimeBuilder, Scheduler, Sum, WorkerKind};
+use anabranch::{Add, Device, DeviceKind, Runtime, RuntimeBuilder, Scheduler};
 use ndarray::{Array2, Axis, ShapeBuilder};
 use num_complex::Complex32;
 
 use crate::codelets::{axpy, dot, gemm, scal};
 use crate::{Method, Scalar, Solver, matmul};
 
-fn on(kinds: &[WorkerKind]) -> RuntimeBuilder {
+fn on(kinds: &[DeviceKind]) -> RuntimeBuilder {
     Runtime::builder().threads(2).devices(kinds).record_trace()
 }
 
 /// A runtime on which whatever can run on the device does.
 fn device_only() -> Option<Runtime> {
-    let runtime = on(&[WorkerKind::OpenCl]).build().unwrap();
-    if runtime.backends().contains(&Backend::OpenCl(0)) {
+    let runtime = on(&[DeviceKind::OpenCl]).build().unwrap();
+    if runtime.devices().contains(&Device::OpenCl(0)) {
         return Some(runtime);
     }
     let _ = writeln!(
@@ -60,17 +60,17 @@ fn solve<T: Scalar>(runtime: &Runtime, a: &Array2<T>, method: Method) -> (Array2
         .tile_size(40)
         .solve(runtime, a, &b)
         .unwrap();
-    let residual = solution.backward_error();
+    let residual = solution.residual();
     (solution.into_x(), residual)
 }
 
 #[test]
 fn a_real_solve_has_the_same_bits_on_the_cpu_on_a_device_and_on_both() {
     let Some(device) = device_only() else { return };
-    let both = on(&[WorkerKind::Cpu, WorkerKind::OpenCl]).scheduler(Scheduler::Eager);
+    let both = on(&[DeviceKind::Cpu, DeviceKind::OpenCl]).scheduler(Scheduler::Eager);
     let both = both.device_memory(64 << 10).build().unwrap();
     let (cpu, a) = (
-        on(&[WorkerKind::Cpu]).build().unwrap(),
+        on(&[DeviceKind::Cpu]).build().unwrap(),
         definite(|re, _| f64::from(re)),
     );
     for method in [Method::Cholesky, Method::Lu] {
@@ -108,12 +108,12 @@ fn complex_solves_and_products_run_on_a_device() {
 #[test]
 fn a_deterministic_solve_stays_on_its_first_variant() {
     let Some(_) = device_only() else { return };
-    let both = on(&[WorkerKind::Cpu, WorkerKind::OpenCl]).scheduler(Scheduler::Eager);
+    let both = on(&[DeviceKind::Cpu, DeviceKind::OpenCl]).scheduler(Scheduler::Eager);
     let (both, a) = (
         both.deterministic(true).build().unwrap(),
         definite(Complex32::new),
     );
-    let cpu = on(&[WorkerKind::Cpu]).build().unwrap();
+    let cpu = on(&[DeviceKind::Cpu]).build().unwrap();
     assert_eq!(solve(&both, &a, Method::Lu), solve(&cpu, &a, Method::Lu));
     assert_eq!(kernel_runs(&both), 0);
 }
@@ -143,14 +143,14 @@ fn the_codelets_give_on_a_device_what_they_give_on_the_cpu() {
             }
             f.call(&axpy(), (x.read(), c.update()), factor);
             f.call(&scal(), c.update(), factor);
-            f.call(&dot(), (x.read(), c.read(), total.reduce(Sum)), ());
+            f.call(&dot(), (x.read(), c.read(), total.reduce(Add)), ());
             f.call(&axpy(), (flat.read(), y.update()), factor);
             f.call(&scal(), y.update(), factor);
-            Ok(f.call(&dot(), (flat.read(), y.read(), total.reduce(Sum)), ()))
+            Ok(f.call(&dot(), (flat.read(), y.read(), total.reduce(Add)), ()))
         });
         flow.unwrap();
         (c, y, total)
     };
-    assert_eq!(run(&device), run(&on(&[WorkerKind::Cpu]).build().unwrap()));
+    assert_eq!(run(&device), run(&on(&[DeviceKind::Cpu]).build().unwrap()));
     assert_eq!(kernel_runs(&device), 8);
 }

@@ -19,7 +19,7 @@ fn facts<T: Scalar>(
     solved: crate::Result<Solution<T, Ix2>>,
 ) -> Result<impl PartialEq + std::fmt::Debug + Send + Sync, String> {
     let solution = solved.map_err(|error| error.to_string())?;
-    assert!(solution.backward_error() < 1e-5 && solution.reciprocal_condition() > 0.0);
+    assert!(solution.residual() < 1e-5 && solution.reciprocal_condition() > 0.0);
     let how = (
         solution.method(),
         solution.fell_back(),

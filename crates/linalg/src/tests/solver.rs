@@ -44,7 +44,7 @@ fn reports_match_the_references<T: Scalar>() {
         let a = widen(&a);
         reference::assert_solves(&a, &solution.x(), &b);
         // The residual is itself rounded, so only its size can be compared.
-        let ratio = solution.backward_error() / reference::backward_error(&a, &solution.x(), &b);
+        let ratio = solution.residual() / reference::backward_error(&a, &solution.x(), &b);
         assert!((0.25..4.0).contains(&ratio), "{ratio}");
 
         let (inverse, log_abs_det) = reference::inverse(&a);
@@ -63,7 +63,7 @@ fn threads_do_not_change_a_bit<T: Scalar>() {
         let [one, two, eight] = runtimes.each_ref().map(|runtime| {
             let solution = Solver::new().tile_size(32).solve(runtime, &a, &b).unwrap();
             let figures = [
-                solution.backward_error(),
+                solution.residual(),
                 solution.log_abs_det(),
                 solution.reciprocal_condition(),
             ];
@@ -98,7 +98,7 @@ fn extreme_scales_are_solved<T: Scalar>() {
         for scale in [tiny, huge] {
             let solution = solve(scale);
             assert_eq!(solution.x(), x.mapv(T::from_real));
-            assert_eq!(solution.backward_error(), 0.0);
+            assert_eq!(solution.residual(), 0.0);
             assert!(
                 (solution.reciprocal_condition() / plain.reciprocal_condition() - 1.0).abs() < 1e-5
             );
@@ -150,7 +150,7 @@ fn a_nearly_singular_matrix_is_solved_and_flagged() {
                 .solve(runtime(), &a, &Array1::ones(a.nrows()))
                 .unwrap();
             assert!(solution.is_nearly_singular() && solution.reciprocal_condition() > 0.0);
-            assert!(solution.backward_error() < 1e-15);
+            assert!(solution.residual() < 1e-15);
         }
     }
 }
@@ -163,7 +163,7 @@ fn empty_systems_are_solved() {
     assert!(solution.x().is_empty());
     assert_eq!(
         (
-            solution.backward_error(),
+            solution.residual(),
             solution.log_abs_det(),
             solution.reciprocal_condition()
         ),

@@ -316,8 +316,8 @@ impl Core {
     }
 
     fn prefetch(&self, py: Python<'_>, datum: &Datum, device: &str) -> PyResult<()> {
-        let backend = runtime::backend(py, device)?;
-        let hinted = self.lend(py, |flow| py.detach(|| flow.prefetch(datum.0, backend)))?;
+        let device = runtime::device(py, device)?;
+        let hinted = self.lend(py, |flow| py.detach(|| flow.prefetch(datum.0, device)))?;
         hinted.map_err(|error| errors::of_runtime(py, error))
     }
 

@@ -128,11 +128,11 @@ impl Header {
         call: &Bound<'_, Call>,
         arrays: &[Bound<'_, Datum>],
     ) -> PyResult<Task> {
-        let (checked, backend) = (self.check(flow, call, arrays)?, call.get().backend);
+        let (checked, device) = (self.check(flow, call, arrays)?, call.get().device);
         Ok(call.py().detach(|| {
             let (task, accesses) = self.start(flow);
             // SAFETY: it was checked against these accesses.
-            unsafe { checked.submit(task, accesses, backend) }
+            unsafe { checked.submit(task, accesses, device) }
         }))
     }
 

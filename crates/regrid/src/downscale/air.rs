@@ -1,7 +1,7 @@
 //! Temperature, pressure and humidity at another height.
 
 use anabranch::kernel::*;
-use anabranch::{Array, ArrayRef, Flow};
+use anabranch::{Array, Flow, ReadOnlyArray};
 use ndarray::{ArrayRef2, Ix1, Ix2};
 
 use crate::units::Conversion;
@@ -24,7 +24,7 @@ impl Air {
         f: &mut Flow<'_>,
         batch: Array<f32, Ix2>,
         first: usize,
-        descent: ArrayRef<f32, Ix1>,
+        descent: ReadOnlyArray<f32, Ix1>,
     ) {
         let [t, p, q] = [0, 1, 2].map(|i| *self.units.get(i).unwrap_or(&Conversion::NONE));
         let count = self.units.len();

@@ -8,7 +8,7 @@ use std::f64::consts::{PI, TAU};
 use std::ops::Range;
 
 use anabranch::kernel::*;
-use anabranch::{Array, ArrayRef, Flow};
+use anabranch::{Array, Flow, ReadOnlyArray};
 use ndarray::{Array2, ArrayRef2, Ix2};
 
 use crate::grid::Grid;
@@ -110,7 +110,7 @@ pub(crate) fn sun(calendar: Calendar, time: Instant) -> Vector {
 pub(crate) fn submit(
     f: &mut Flow<'_>,
     (batch, column): (Array<f32, Ix2>, usize),
-    normals: ArrayRef<f32, Ix2>,
+    normals: ReadOnlyArray<f32, Ix2>,
     (Vector([x, y, z]), watts_each): (Vector, f64),
 ) {
     let most = (1400.0 / watts_each) as f32;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::iter::Peekable;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use anabranch::{Array, ArrayRef, Data, Flow, Runtime, Task};
+use anabranch::{Array, Data, Flow, ReadOnlyArray, Runtime, Task};
 use ndarray::{ArrayViewMut2, Ix1, Ix2, s};
 
 use super::ldasin::Ldasin;
@@ -158,8 +158,8 @@ struct Feed<'p> {
     /// The system lets one thread at a time write to a file, and the others would only spin.
     turn_to_write: Option<Data<()>>,
     air: Air,
-    descents: Vec<ArrayRef<f32, Ix1>>,
-    normals: Vec<ArrayRef<f32, Ix2>>,
+    descents: Vec<ReadOnlyArray<f32, Ix1>>,
+    normals: Vec<ReadOnlyArray<f32, Ix2>>,
     /// The last tasks of each batch that is under way.
     writes: VecDeque<Vec<Task>>,
 }

@@ -5,7 +5,7 @@
 //! would each have to fetch their own.
 
 use anabranch::kernel::*;
-use anabranch::{Array, ArrayRef, Element, Flow, Runtime};
+use anabranch::{Array, Element, Flow, ReadOnlyArray, Runtime};
 use anabranch_formats::require_memory;
 use ndarray::{Array2, ArrayRef2, ArrayView3, ArrayViewMut2, Axis, Ix1, Ix2, s};
 
@@ -91,7 +91,7 @@ pub(crate) struct Stages<'w, T> {
 /// The most fields in a batch.
 const WIDEST: usize = 16;
 
-type List<T> = ArrayRef<T, Ix1>;
+type List<T> = ReadOnlyArray<T, Ix1>;
 
 /// Arrays that are used in turn.
 pub(crate) struct Ring<T>(Vec<Array<T, Ix2>>);

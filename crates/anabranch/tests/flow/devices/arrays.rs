@@ -1,12 +1,12 @@
 //! What moves to devices and back, and when.
 
 use anabranch::ndarray::Array2;
-use anabranch::{DeviceArray, ErrorKind, Sum};
+use anabranch::{Add, DeviceArray, ErrorKind};
 
 use super::*;
 use crate::assert_mentions;
 
-const FIRST: Backend = Backend::OpenCl(0);
+const FIRST: Device = Device::OpenCl(0);
 
 #[test]
 fn an_array_that_many_tasks_read_goes_to_the_device_once_and_never_comes_back() {
@@ -17,7 +17,7 @@ fn an_array_that_many_tasks_read_goes_to_the_device_once_and_never_comes_back() 
         for _ in 0..100 {
             f.launch(
                 row_sums().forall(512).on(FIRST),
-                (total.reduce(Sum).partials(512), x),
+                (total.reduce(Add).partials(512), x),
             );
         }
         Ok(())

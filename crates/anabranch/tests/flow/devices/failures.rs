@@ -16,8 +16,8 @@ const DATA_BYTES: usize = 2 * SIDE * SIDE * size_of::<u32>();
 type Total = Reduce<Data<u32>, Fold<u32, fn(&mut u32, u32)>>;
 
 /// However slow a busy machine makes the transfers.
-fn host_is_a_last_resort<A, P>(_: &A, _: &P, kind: WorkerKind) -> Duration {
-    Duration::from_millis(if kind == WorkerKind::Cpu { 500 } else { 1 })
+fn host_is_a_last_resort<A, P>(_: &A, _: &P, kind: DeviceKind) -> Duration {
+    Duration::from_millis(if kind == DeviceKind::Cpu { 500 } else { 1 })
 }
 
 pub(super) fn blend_anywhere() -> Codelet<(Update<Matrix>, Read<Matrix>), u32> {
@@ -31,7 +31,7 @@ pub(super) fn blend_anywhere() -> Codelet<(Update<Matrix>, Read<Matrix>), u32> {
         .kernel("kernel", |(to, from), &keep| {
             (blend_kernel().forall(to.shape()), (to, from, keep))
         })
-        .on_kinds(WorkerKind::DEVICES)
+        .on_kinds(DeviceKind::DEVICES)
 }
 
 fn sum() -> Codelet<(Read<Matrix>, Total)> {
@@ -44,7 +44,7 @@ fn sum() -> Codelet<(Read<Matrix>, Total)> {
                 (total.partials(x.shape()[0]), x),
             )
         })
-        .on_kinds(WorkerKind::DEVICES)
+        .on_kinds(DeviceKind::DEVICES)
 }
 
 fn wrapping_sum(x: &ArrayRef2<u32>) -> u32 {
@@ -53,9 +53,9 @@ fn wrapping_sum(x: &ArrayRef2<u32>) -> u32 {
 
 /// Each such codelet loads its source anew, so that loading can fail too.
 #[allow(unsafe_code)]
-fn fill(kind: WorkerKind) -> Codelet<Write<Matrix>, u32> {
+fn fill(kind: DeviceKind) -> Codelet<Write<Matrix>, u32> {
     let text = match kind {
-        WorkerKind::OpenCl => {
+        DeviceKind::OpenCl => {
             "__kernel void fill(__global uint *x, uint v) { x[get_local_id(0)] = v; }"
         }
         _ => "extern \"C\" __global__ void fill(unsigned *x, unsigned v) { x[threadIdx.x] = v; }",
@@ -73,7 +73,7 @@ fn fill(kind: WorkerKind) -> Codelet<Write<Matrix>, u32> {
 
 /// Two flows of random tasks on overlapping tiles, each of which the host can also run. All that
 /// the program gets to see is checked.
-fn program(builder: &RuntimeBuilder, kind: WorkerKind, seed: u64) -> Result {
+fn program(builder: &RuntimeBuilder, kind: DeviceKind, seed: u64) -> Result {
     let entry = |(i, j)| (i * 1_000_003 + j * 7919) as u32;
     let mut serial = [(); 2].map(|()| Array2::from_shape_fn((SIDE, SIDE), entry));
     let mut resident = DeviceArray::copy_of(&serial[0])?;
@@ -84,9 +84,9 @@ fn program(builder: &RuntimeBuilder, kind: WorkerKind, seed: u64) -> Result {
     let (runtime, mut random) = (builder.clone().build()?, fastrand::Rng::with_seed(seed));
     let devices = Vec::from_iter(
         runtime
-            .backends()
+            .devices()
             .into_iter()
-            .filter(|b| b.device().is_some()),
+            .filter(|device| device.kind() != DeviceKind::Cpu),
     );
     for _ in 0..2 {
         runtime.flow(|f| {
@@ -131,10 +131,10 @@ fn program(builder: &RuntimeBuilder, kind: WorkerKind, seed: u64) -> Result {
     Ok(())
 }
 
-fn builder_for(kind: WorkerKind) -> RuntimeBuilder {
+fn builder_for(kind: DeviceKind) -> RuntimeBuilder {
     Runtime::builder()
         .threads(2)
-        .devices(&[WorkerKind::Cpu, kind])
+        .devices(&[DeviceKind::Cpu, kind])
 }
 
 /// What a device needs only while it works. Compiled kernels last as long as the process.
@@ -146,13 +146,13 @@ pub(super) fn transient(drivers: &Drivers) -> Counts {
 }
 
 #[track_caller]
-fn assert_blames(error: &Error, kind: WorkerKind) {
+fn assert_blames(error: &Error, kind: DeviceKind) {
     assert_eq!(error.kind(), ErrorKind::Device, "{error}");
     assert_mentions(error, &[&format!("{kind}:"), "could not", "failures.rs"]);
 }
 
 /// Tries at most `most` calls of each function. Schedulers and caps on memory take turns.
-fn each_call_fails(kind: WorkerKind, launch: &str, most: usize) {
+fn each_call_fails(kind: DeviceKind, launch: &str, most: usize) {
     with_drivers(|drivers| {
         let asked = std::env::var("PROGRAMS").ok();
         let (programs, most) = asked.map_or((1, most), |n| (n.parse().unwrap(), usize::MAX));
@@ -180,29 +180,29 @@ fn each_call_fails(kind: WorkerKind, launch: &str, most: usize) {
 
 #[test]
 fn each_cuda_call_fails() {
-    each_call_fails(WorkerKind::Cuda, "cuLaunchKernel", 4);
+    each_call_fails(DeviceKind::Cuda, "cuLaunchKernel", 4);
 }
 
 #[test]
 fn each_hip_call_fails() {
-    each_call_fails(WorkerKind::Hip, "hipModuleLaunchKernel", 2);
+    each_call_fails(DeviceKind::Hip, "hipModuleLaunchKernel", 2);
 }
 
 #[test]
 fn each_opencl_call_fails() {
-    each_call_fails(WorkerKind::OpenCl, "clEnqueueNDRangeKernel", 2);
+    each_call_fails(DeviceKind::OpenCl, "clEnqueueNDRangeKernel", 2);
 }
 
 #[test]
 fn one_runtime_uses_three_kinds_of_device() {
     with_drivers(|drivers| {
-        let builder = Runtime::builder().threads(2).devices(WorkerKind::DEVICES);
+        let builder = Runtime::builder().threads(2).devices(DeviceKind::DEVICES);
         let launches = [
             "cuLaunchKernel",
             "hipModuleLaunchKernel",
             "clEnqueueNDRangeKernel",
         ];
-        for (seed, &kind) in (0..6).zip(WorkerKind::DEVICES.iter().cycle()) {
+        for (seed, &kind) in (0..6).zip(DeviceKind::DEVICES.iter().cycle()) {
             program(&builder, kind, seed).unwrap();
         }
         let calls = drivers.calls();
@@ -217,7 +217,7 @@ fn one_runtime_uses_three_kinds_of_device() {
 fn a_device_that_cannot_start_is_left_out_with_a_warning() {
     let warnings = with_drivers(|drivers| {
         drivers.fail("cuDevicePrimaryCtxRetain", 1, Failure::NoMemory);
-        program(&builder_for(WorkerKind::Cuda), WorkerKind::Cuda, 0).unwrap();
+        program(&builder_for(DeviceKind::Cuda), DeviceKind::Cuda, 0).unwrap();
         assert_eq!(drivers.live()["CUDA context"], 1);
         assert!(drivers.calls()["cuLaunchKernel"] > 0);
     });
@@ -232,7 +232,7 @@ fn a_device_that_cannot_start_is_left_out_with_a_warning() {
 fn double_on_gpu(runtime: &Runtime, x: &mut DeviceArray<u32, Ix2>) -> Result {
     runtime.flow(|f| {
         let (x, zeros) = (f.array(x), f.array(Array2::<u32>::zeros((SIDE, SIDE))));
-        let launch = blend_kernel().forall((SIDE, SIDE)).on(Backend::Cuda(0));
+        let launch = blend_kernel().forall((SIDE, SIDE)).on(Device::Cuda(0));
         f.launch(launch, (x, zeros, 2));
         Ok(())
     })
@@ -241,7 +241,7 @@ fn double_on_gpu(runtime: &Runtime, x: &mut DeviceArray<u32, Ix2>) -> Result {
 #[test]
 fn a_device_that_another_process_fills_leaves_its_tasks_to_the_host() {
     with_drivers(|drivers| {
-        let runtime = builder_for(WorkerKind::Cuda)
+        let runtime = builder_for(DeviceKind::Cuda)
             .scheduler(Scheduler::Dmda)
             .build()
             .unwrap();
@@ -276,7 +276,7 @@ fn a_device_that_another_process_fills_leaves_its_tasks_to_the_host() {
 #[test]
 fn an_array_that_was_lost_with_its_device_is_an_error_from_then_on() {
     with_drivers(|drivers| {
-        let runtime = builder_for(WorkerKind::Cuda).build().unwrap();
+        let runtime = builder_for(DeviceKind::Cuda).build().unwrap();
         let mut x = DeviceArray::copy_of(&Array2::ones((SIDE, SIDE))).unwrap();
         double_on_gpu(&runtime, &mut x).unwrap();
         drivers.fail("cuEventElapsedTime", 1, Failure::Once);
@@ -284,15 +284,15 @@ fn an_array_that_was_lost_with_its_device_is_an_error_from_then_on() {
         drivers.fail("cuLaunchKernel", 1, Failure::Lost);
         assert_blames(
             &double_on_gpu(&runtime, &mut x).unwrap_err(),
-            WorkerKind::Cuda,
+            DeviceKind::Cuda,
         );
         for _ in 0..2 {
-            assert_blames(&x.view().unwrap_err(), WorkerKind::Cuda);
+            assert_blames(&x.view().unwrap_err(), DeviceKind::Cuda);
             let read = runtime.flow(|f| {
                 let x = f.array(&x);
                 f.read(x, |x| x[[0, 0]])
             });
-            assert_blames(&read.unwrap_err(), WorkerKind::Cuda);
+            assert_blames(&read.unwrap_err(), DeviceKind::Cuda);
         }
     });
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anabranch::kernel::*;
 use anabranch::ndarray::{ArrayRef2, Ix2};
-use anabranch::{Array, Backend, Codelet, Read, Runtime, RuntimeBuilder, Update, WorkerKind};
+use anabranch::{Array, Codelet, Device, DeviceKind, Read, Runtime, RuntimeBuilder, Update};
 use serde_json::Value;
 
 /// PoCL reads this when it is loaded. It is set before `main`, while there is one thread.
@@ -26,18 +26,18 @@ static TWO_DEVICES: extern "C" fn() = {
     set
 };
 
-const OPENCL: &[WorkerKind] = &[WorkerKind::OpenCl];
+const OPENCL: &[DeviceKind] = &[DeviceKind::OpenCl];
 
 /// Settings for the CPU and the two devices, unless PoCL is missing.
 fn builder() -> Option<RuntimeBuilder> {
-    let kinds = [WorkerKind::Cpu, WorkerKind::OpenCl];
+    let kinds = [DeviceKind::Cpu, DeviceKind::OpenCl];
     let builder = Runtime::builder().threads(2).devices(&kinds).record_trace();
     if builder
         .clone()
         .build()
         .unwrap()
-        .backends()
-        .contains(&Backend::OpenCl(1))
+        .devices()
+        .contains(&Device::OpenCl(1))
     {
         return Some(builder);
     }
@@ -77,8 +77,8 @@ fn traffic(runtime: &Runtime) -> (u64, u64) {
 }
 
 /// Costs that make the devices worth using, however small the arrays.
-fn devices_are_faster<A, P>(_: &A, _: &P, kind: WorkerKind) -> Duration {
-    Duration::from_micros(if kind == WorkerKind::Cpu { 900 } else { 300 })
+fn devices_are_faster<A, P>(_: &A, _: &P, kind: DeviceKind) -> Duration {
+    Duration::from_micros(if kind == DeviceKind::Cpu { 900 } else { 300 })
 }
 
 type Matrix = Array<u32, Ix2>;

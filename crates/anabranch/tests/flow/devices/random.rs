@@ -121,7 +121,7 @@ fn check(steps: &[Step], builder: RuntimeBuilder) -> [usize; 2] {
                     }
                     Action::Launch(n) => {
                         (
-                            f.launch(launch.on(Backend::OpenCl(n)), (to, from, 7)),
+                            f.launch(launch.on(Device::OpenCl(n)), (to, from, 7)),
                             expect(7),
                         )
                             .1
@@ -139,7 +139,7 @@ fn check(steps: &[Step], builder: RuntimeBuilder) -> [usize; 2] {
                         f.call(&sum, (from.read(), total.reduce(Fold::new(0, add))), ());
                         add(&mut serial_total, wrapping_sum(expected.view()));
                     }
-                    Action::Prefetch(n) => f.prefetch(from, Backend::OpenCl(n))?,
+                    Action::Prefetch(n) => f.prefetch(from, Device::OpenCl(n))?,
                     Action::Evict => f.evict(from)?,
                     Action::Look => f.read(from, |from| assert_eq!(from, expected))?,
                 }

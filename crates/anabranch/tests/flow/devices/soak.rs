@@ -100,7 +100,7 @@ fn round(drivers: &Drivers, seed: u64, calls: &[String]) -> String {
         .window(random.choice([1, 3, 4096]).unwrap())
         .scheduler(random.choice(Scheduler::ALL).unwrap().0)
         .device_memory(random.choice([1024, usize::MAX]).unwrap())
-        .devices(&[WorkerKind::Cpu, WorkerKind::Cuda, WorkerKind::Hip])
+        .devices(&[DeviceKind::Cpu, DeviceKind::Cuda, DeviceKind::Hip])
         .build()
         .unwrap();
     let failures = [None, None, Some(Failure::Once), Some(Failure::Lost)];
@@ -130,8 +130,8 @@ fn round(drivers: &Drivers, seed: u64, calls: &[String]) -> String {
 fn panics_failing_devices_and_cancelling_give_the_right_numbers_or_their_own_errors() {
     let output = with_drivers(|drivers| {
         let seconds = std::env::var("SOAK_SECONDS").map_or(0, |text| text.parse().unwrap());
-        for kind in [WorkerKind::Cuda, WorkerKind::Hip] {
-            let builder = Runtime::builder().devices(&[WorkerKind::Cpu, kind]);
+        for kind in [DeviceKind::Cuda, DeviceKind::Hip] {
+            let builder = Runtime::builder().devices(&[DeviceKind::Cpu, kind]);
             let runtime = builder.scheduler(Scheduler::Dmda).build().unwrap();
             flow(&runtime, &mut Rng::with_seed(1), false, None).unwrap();
         }

@@ -20,7 +20,7 @@ fn number_rows(text: &str) -> Codelet<Write<Matrix>> {
         });
     // SAFETY: there is one item for each element, which stores to that one alone.
     unsafe {
-        codelet.source((WorkerKind::OpenCl, "number_rows"), text, |x, ()| {
+        codelet.source((DeviceKind::OpenCl, "number_rows"), text, |x, ()| {
             (x.shape()[0], x.shape()[1], (x, x.shape()[1] as u32))
         })
     }
@@ -149,7 +149,7 @@ fn a_kernel_takes_reductions_and_scratch_on_the_host_and_on_a_device() {
         for (index, x) in inputs.iter().enumerate() {
             let x = f.array(x);
             let arguments = (largest.reduce(Max), x.scratch(), x.read());
-            let with = f.with().on_kinds([&[WorkerKind::Cpu], OPENCL][index % 2]);
+            let with = f.with().on_kinds([&[DeviceKind::Cpu], OPENCL][index % 2]);
             match index / 2 {
                 0 => with.call(&codelet, arguments, ()),
                 _ => with.launch(keep_largest_double().forall(length), arguments),

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use anabranch::ndarray::{Array2, Ix2, s};
 use anabranch::{
-    Array, ArrayRef, Data, Error, ErrorKind, Flow, Result, Runtime, Scratch, Split, Sum,
+    Add, Array, Data, Error, ErrorKind, Flow, ReadOnlyArray, Result, Runtime, Scratch, Split,
 };
 
 use super::program::{Cut, LAZY, Place, SIDE, SLICE, Seen, Step, Task, Use, apply, mix};
@@ -111,7 +111,7 @@ impl Submitter<'_, '_> {
         )
     }
 
-    fn readable(&mut self, place: &Place) -> Result<ArrayRef<u64, Ix2>> {
+    fn readable(&mut self, place: &Place) -> Result<ReadOnlyArray<u64, Ix2>> {
         let (array, halo) = (self.array(place)?, place.halo);
         if halo == 0 {
             Ok(array.into())
@@ -176,7 +176,7 @@ impl Submitter<'_, '_> {
                         only(Use::Update).map(Array::update),
                         only(Use::Write).map(Array::write),
                         only(Use::Commute).map(Array::commute),
-                        only(Use::Reduce).map(|array| array.reduce(Sum)),
+                        only(Use::Reduce).map(|array| array.reduce(Add)),
                         None,
                     ));
                 }

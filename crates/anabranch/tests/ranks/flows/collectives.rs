@@ -2,7 +2,7 @@
 
 use anabranch::ndarray::{Array1, Array2, Array3, array};
 use anabranch::ranks::{Layout, Op};
-use anabranch::{ArrayRef, ErrorKind};
+use anabranch::{ErrorKind, ReadOnlyArray};
 
 use super::{builder, runtime};
 use crate::{assert_error, jobs, on_ranks};
@@ -43,7 +43,7 @@ fn each_gives_what_its_blocking_call_does() {
             f.collective(world).all_gather_shards(shard, whole);
             f.collective(world).all_to_all(x, (0, 1), swapped);
             f.collective(world).scatter(
-                (rank == 1).then_some(ArrayRef::from(summed)),
+                (rank == 1).then_some(ReadOnlyArray::from(summed)),
                 1,
                 &layout,
                 row,

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use anabranch::ndarray::Array2;
 use anabranch::ranks::Distribution;
-use anabranch::{Flow, Result, Sum};
+use anabranch::{Add, Flow, Result};
 
 use super::{builder, runtime};
 use crate::{jobs, on_ranks};
@@ -179,7 +179,7 @@ fn loops_callbacks_and_borrowed_numbers_work_as_on_one_rank() {
             last.task((blocks[2].read(), total.write()), |(x, total)| {
                 *total = x.sum()
             });
-            f.map_reduce(x.read(), Sum, |x| x.sum())
+            f.map_reduce(x.read(), Add, |x| x.sum())
         })?;
         assert_eq!(
             (sum, total, called),
@@ -214,4 +214,29 @@ fn distributions_deal_parts_out_as_documented() {
         None
     );
     assert_eq!(Distribution::Cyclic.owner(&[4], &[4], 3), None);
+}
+
+#[test]
+fn a_refused_task_follows_only_what_its_own_trace_has() {
+    let traces = Mutex::new(Vec::new());
+    let outcome = jobs(2)[0].run(|world| {
+        let (runtime, mut text) = (builder().record_trace().build()?, Vec::new());
+        let outcome = runtime.distributed_flow(world, |f| {
+            let first = f.with().on_rank(1).task((), |()| ());
+            f.with().after(first).on_rank(7).task((), |()| ());
+            Ok(())
+        });
+        runtime.trace().unwrap().write_chrome(&mut text)?;
+        traces.lock().unwrap().push(text);
+        outcome
+    });
+    assert!(outcome.is_err());
+    for text in traces.into_inner().unwrap() {
+        let trace: serde_json::Value = serde_json::from_slice(&text).unwrap();
+        let events = trace["traceEvents"].as_array().unwrap();
+        let lists = events.iter().filter_map(|e| e["args"]["after"].as_array());
+        for earlier in lists.flatten() {
+            assert!(events.iter().any(|e| e["args"]["id"] == *earlier));
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::device::{Allocation, Capacity, Device, DeviceError, DeviceInfo, Rows};
-use crate::{Attachment, LinkCosts, WorkerKind};
+use crate::{Attachment, DeviceKind, LinkCosts};
 
 /// What new memory holds, so that reading it shows.
 const JUNK: u8 = 0xa5;
@@ -35,7 +35,7 @@ impl Mock {
     ) -> Arc<Self> {
         Arc::new(Self {
             info: DeviceInfo {
-                kind: WorkerKind::Cuda,
+                kind: DeviceKind::Cuda,
                 number,
                 name: "mock".into(),
                 driver: "1".into(),

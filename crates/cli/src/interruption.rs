@@ -1,4 +1,4 @@
-//! Putting off Ctrl-C until a job has removed its drafts, which are as large as its outputs.
+//! Putting off Ctrl-C until a command has saved its work, or removed its drafts.
 
 use std::io;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
 #[derive(Default)]
-pub(super) struct Interruption {
+pub(crate) struct Interruption {
     has_come: Arc<AtomicBool>,
     signal: Arc<AtomicUsize>,
 }

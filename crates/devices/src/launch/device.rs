@@ -4,14 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use anabranch_engine::device::DeviceInfo;
-use anabranch_engine::{Runtime, WorkerKind};
+use anabranch_engine::{DeviceKind, Runtime};
 
 use crate::driver::{Driver, chosen, installed, why_unused, why_unwanted};
 
 /// Where a launch runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Backend {
+pub enum Device {
     /// Machine code on the runtime's threads, or the interpreter without a working C compiler.
     #[default]
     Cpu,
@@ -27,32 +27,37 @@ pub enum Backend {
     Hip(usize),
 }
 
-impl Backend {
-    /// The back end that runs on a device.
+impl Device {
+    /// The one that `info` describes.
     #[doc(hidden)]
     pub fn of(info: &DeviceInfo) -> Self {
         match info.kind {
-            WorkerKind::OpenCl => Self::OpenCl(info.number),
-            WorkerKind::Cuda => Self::Cuda(info.number),
-            WorkerKind::Hip => Self::Hip(info.number),
+            DeviceKind::OpenCl => Self::OpenCl(info.number),
+            DeviceKind::Cuda => Self::Cuda(info.number),
+            DeviceKind::Hip => Self::Hip(info.number),
             _ => Self::Cpu,
         }
     }
 
-    /// The kind and the number of its device, unless it runs on the host.
+    /// The interpreters count as the CPU.
+    pub fn kind(self) -> DeviceKind {
+        self.attached().map_or(DeviceKind::Cpu, |(kind, _)| kind)
+    }
+
+    /// Its kind and its number, unless it runs on the host.
     #[inline]
-    pub fn device(self) -> Option<(WorkerKind, usize)> {
+    fn attached(self) -> Option<(DeviceKind, usize)> {
         match self {
             Self::Cpu | Self::Interpreter | Self::Checker => None,
-            Self::OpenCl(number) => Some((WorkerKind::OpenCl, number)),
-            Self::Cuda(number) => Some((WorkerKind::Cuda, number)),
-            Self::Hip(number) => Some((WorkerKind::Hip, number)),
+            Self::OpenCl(number) => Some((DeviceKind::OpenCl, number)),
+            Self::Cuda(number) => Some((DeviceKind::Cuda, number)),
+            Self::Hip(number) => Some((DeviceKind::Hip, number)),
         }
     }
 
     /// The device's name, as its driver gives it. Only a device that is present has one.
-    pub fn device_name(self) -> Option<String> {
-        let (kind, number) = self.device()?;
+    pub fn name(self) -> Option<String> {
+        let (kind, number) = self.attached()?;
         Some(installed(kind).ok()?.get(number)?.info().name.clone())
     }
 
@@ -62,7 +67,7 @@ impl Backend {
         self,
         runtime: &Runtime,
     ) -> Result<Option<&'static Arc<dyn Driver>>, String> {
-        match self.device() {
+        match self.attached() {
             None => Ok(None),
             Some((kind, number)) => (driver(runtime, kind, number).map(Some))
                 .map_err(|why| format!("cannot run on {self}: {why}")),
@@ -72,7 +77,7 @@ impl Backend {
 
 fn driver(
     runtime: &Runtime,
-    kind: WorkerKind,
+    kind: DeviceKind,
     number: usize,
 ) -> Result<&'static Arc<dyn Driver>, String> {
     why_unwanted(runtime, kind).map_or(Ok(()), Err)?;
@@ -82,19 +87,19 @@ fn driver(
     why_unused(runtime, &**driver).map_or(Ok(driver), Err)
 }
 
-/// The back ends that `runtime` uses.
-pub fn backends(runtime: &Runtime) -> Vec<Backend> {
-    let mut backends = vec![Backend::Interpreter, Backend::Checker];
-    if why_unwanted(runtime, WorkerKind::Cpu).is_none() {
-        backends.insert(0, Backend::Cpu);
+/// The devices that `runtime` uses.
+pub fn devices(runtime: &Runtime) -> Vec<Device> {
+    let mut devices = vec![Device::Interpreter, Device::Checker];
+    if why_unwanted(runtime, DeviceKind::Cpu).is_none() {
+        devices.insert(0, Device::Cpu);
     }
-    backends.extend(chosen(runtime).map(|device| Backend::of(device.info())));
-    backends
+    devices.extend(chosen(runtime).map(|driver| Device::of(driver.info())));
+    devices
 }
 
-impl fmt::Display for Backend {
+impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self, self.device()) {
+        match (self, self.attached()) {
             (_, Some((kind, number))) => f.pad(&format!("{kind}:{number}")),
             (Self::Interpreter, _) => f.pad("interpreter"),
             (Self::Checker, _) => f.pad("checker"),
