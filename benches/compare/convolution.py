@@ -36,10 +36,11 @@ def program(cache: str, *words: object, bound: bool = False) -> Program:
 
 
 def speed(rounds: int) -> Iterator[str]:
-    """With the default model: nothing is tuned."""
+    """With the default model, and the timings of one earlier run."""
     with tempfile.TemporaryDirectory() as cache:
         for network, target in TARGETS.items():
             for batch in (1, 16):
+                program(cache, SCRIPTS / "convolution.py", "anabranch", network, batch).run()
                 for engine, peer, goal in (
                     ("onnxruntime", "onnxruntime", target),
                     ("onednn", "oneDNN", None),
@@ -51,7 +52,7 @@ def speed(rounds: int) -> Iterator[str]:
                         )
                         for name, bound in (("anabranch", False), (engine, goal is None))
                     )
-                    times = seconds_of(paired(ours, theirs, rounds))
+                    times = seconds_of(paired(ours, theirs, rounds if goal else (rounds + 1) // 2))
                     yield ratio_row(f"`{network}`, batch {batch}", peer, times, goal)
 
 

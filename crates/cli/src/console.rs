@@ -18,8 +18,8 @@ pub(crate) fn print(text: impl Display) -> Result {
 
 /// Prints an error or a warning to standard error.
 pub(crate) fn complain(severity: &str, text: impl Display) {
-    // If standard error fails there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{severity}: {text}");
+    // In one piece, or the lines of ranks would mix. If that fails there is nowhere left to say so.
+    let _ = io::stderr().write_all(format!("{severity}: {text}\n").as_bytes());
 }
 
 /// A path on one line, whatever characters it holds.

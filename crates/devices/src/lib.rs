@@ -75,5 +75,5 @@ pub enum Error {
 
 fn warn(text: impl std::fmt::Display) {
     // A closed standard error is no reason to fail a launch.
-    let _ = writeln!(std::io::stderr(), "warning: {text}");
+    let _ = std::io::stderr().write_all(format!("warning: {text}\n").as_bytes());
 }

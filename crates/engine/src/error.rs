@@ -175,10 +175,10 @@ impl Fault {
     }
 }
 
-/// Unlike `eprintln!`, this does not panic if standard error is closed.
+/// Unlike `eprintln!`, this does not panic if standard error is closed, or mix the lines of ranks.
 pub(crate) fn warn(text: impl fmt::Display) {
     use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "warning: {text}");
+    let _ = std::io::stderr().write_all(format!("warning: {text}\n").as_bytes());
 }
 
 #[doc(hidden)]

@@ -35,11 +35,13 @@ fn variants_run(runtime: &Runtime) -> Vec<String> {
             .filter(|e| e["cat"] == "compute")
             .filter_map(|event| {
                 Some((
-                    event["ts"].as_f64()?,
+                    event["args"]["submitted"].as_f64()?,
                     event["args"]["variant"].as_str()?.to_owned(),
                 ))
             }),
     );
     runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // Each thread that helped with a task has an event of its own.
+    runs.dedup();
     runs.into_iter().map(|(_, variant)| variant).collect()
 }

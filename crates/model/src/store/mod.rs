@@ -134,7 +134,7 @@ impl Store {
         self.warning.get_or_init(|| {
             let warning = warning.to_string();
             // `eprintln!` would panic on a closed pipe.
-            let _ = writeln!(std::io::stderr(), "warning: {warning}");
+            let _ = std::io::stderr().write_all(format!("warning: {warning}\n").as_bytes());
             warning
         });
     }
