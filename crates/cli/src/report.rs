@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anabranch_formats::{check_writable, write_atomically};
+use anabranch_formats::{check_writable, require_memory, write_atomically};
 use clap::Args;
 
 use crate::{Result, console};
+
+/// What reading a trace and writing its page take at their peak.
+const MEMORY_PER_BYTE: f64 = 2.0;
 
 #[derive(Args)]
 pub(crate) struct Report {
@@ -24,6 +27,11 @@ impl Report {
             return Err(format!("the page {output:?} would overwrite the trace").into());
         }
         check_writable(&output)?;
+        let sizes = traces.iter().filter_map(|trace| trace.metadata().ok());
+        let bytes: f64 = sizes.map(|file| file.len() as f64).sum();
+        require_memory(MEMORY_PER_BYTE * bytes, || {
+            format!("a report of {}", console::path(&traces[0]))
+        })?;
         let report = anabranch_analysis::Report::read_ranks(&traces)?;
         write_atomically(output, |out| report.write_html(out))?;
         match as_json {

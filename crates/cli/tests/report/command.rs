@@ -198,3 +198,12 @@ fn a_name_cannot_command_the_terminal() {
         "{text}"
     );
 }
+
+#[test]
+fn a_trace_too_large_for_the_memory_is_refused_unread() {
+    let folder = Folder::with_trace("");
+    let sparse = fs::File::create(folder.path("run.json")).unwrap();
+    sparse.set_len(1 << 42).unwrap();
+    let start = "error: a report of run.json needs";
+    assert_fails(&folder, &["run.json", "-o", "a.html"], start);
+}

@@ -11,7 +11,7 @@ use crate::simd::{Band, LANES, Line, Patches, ROWS, loops, row_groups};
 
 /// Filters are packed, and shared out, in bands of this many.
 const BAND: usize = 4 * ROWS;
-/// A block of the matrix takes up to 128 KiB, to stay in the second-level cache.
+/// A block of the matrix takes 128 KiB if it can, to stay in the second-level cache.
 const BLOCK_LINES: usize = 2048;
 
 /// The weights are by group and band.
@@ -35,12 +35,18 @@ impl Columns {
             columns: of_length(problem.pixels()),
             ..problem
         };
-        let most = (BLOCK_LINES / problem.depth()).clamp(3, 64);
+        // With fewer than four tiles, the weights of a deep product arrive too slowly.
+        let strips = loops().panels();
+        let most = (BLOCK_LINES / problem.depth() / strips).clamp(4, 64 / strips);
         let is_mostly_output =
             flat.groups == 1 && problem.filters >= threads * problem.depth().max(2 * BAND);
         let wish = Wish {
-            tile: [1, LANES],
-            least: if is_mostly_output { most } else { most.min(8) },
+            tile: [1, strips * LANES],
+            least: if is_mostly_output {
+                most
+            } else {
+                most.min(8 / strips)
+            },
             most,
             filters: BAND,
         };

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::node::Node;
 use super::{Draft, Seq, TaskRef};
 
-const CHUNK: usize = if cfg!(loom) { 2 } else { 64 };
+const CHUNK: usize = if cfg!(loom) { 2 } else { 32 };
 const PREFETCH_DISTANCE: usize = 8;
 
 /// Shared ownership, since moving a `Box` would assert that nobody else points into it.

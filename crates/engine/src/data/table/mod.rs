@@ -3,9 +3,11 @@
 mod tracking;
 
 use std::any::Any;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::grid::{self, BlockId, BlockIds, Grid};
 use super::{Block, Bounds, Handle, MAX_BLOCKS, Region};
@@ -106,7 +108,7 @@ struct Root {
     /// Tasks on empty parts read this block, so that a release waits for them too.
     void: Option<BlockId>,
     /// Asking for the same part again gives the same slot, so that a loop does not add more.
-    parts: HashMap<(Bounds, bool), u32>,
+    parts: FxHashMap<(Bounds, bool), u32>,
     owner: Option<Owner>,
     owned_bytes: usize,
     tracked: Option<Arc<Tracked>>,
@@ -157,7 +159,7 @@ impl Table {
             block_count: 1,
             cut_at: 0,
             void: None,
-            parts: HashMap::new(),
+            parts: FxHashMap::default(),
             owner: datum.owner,
             owned_bytes: datum.owned_bytes,
             tracked: datum.residence.as_ref().and_then(|r| r.enter(memories)),
@@ -308,6 +310,11 @@ impl Table {
                 .bounds
                 .clone();
             let before = root.block_count;
+            if root.parts.is_empty() {
+                root.parts.reserve(boxes.len());
+                table.slots.items.reserve(boxes.len());
+                table.blocks.items.reserve(boxes.len());
+            }
             let mut copy = |block| {
                 root.block_count += 1;
                 let half = (root.block_count <= MAX_BLOCKS).then(|| table.block(block).divide())?;

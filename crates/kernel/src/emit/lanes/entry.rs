@@ -19,6 +19,7 @@ impl Walker<'_> {
             let lanes: Vec<_> = lanes.map(|lane| lane.to_string()).collect();
             lanes.join(", ")
         };
+        let calls = |lanes| Vec::from_iter((0..lanes).map(|lane| format!("f({lane})"))).join(", ");
         let macros = [
             ("WIDTH", self.width.to_string()),
             ("LANES", self.lanes.to_string()),
@@ -26,6 +27,8 @@ impl Walker<'_> {
             ("HIGH_LANES", list(half..2 * half)),
             ("REPEAT32(x)", vec!["x"; 2 * half].join(", ")),
             ("REPEAT64(x)", vec!["x"; half].join(", ")),
+            ("FOR_LANES32(f)", calls(2 * half)),
+            ("FOR_LANES64(f)", calls(half)),
             ("FRAME_BYTES", format!("{}u", self.plan.frame_bytes)),
         ];
         macros

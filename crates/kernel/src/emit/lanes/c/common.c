@@ -74,20 +74,22 @@ VECTOR(i32, 32) VECTOR(u32, 32) VECTOR(f32, 32) VECTOR(i64, 64) VECTOR(u64, 64) 
 
 /* Loads from an address for each lane. That of a lane that is off is the one of `nothing`. */
 static const u64 nothing = 0;
-#define GATHER(T, H) \
+/* Compilers join an initialiser's values in pairs, where inserting them would be one long chain. */
+#define ELEMENT_AT(i) *AT(volatile Element, at[i])
+#define GATHER(T, H, n) \
   INLINE H##v gather_##T(const u64 *at) { \
-    H##v x = {0}; \
-    _Pragma("GCC unroll 16") EACH(H, i) x[i] = *AT(volatile T, at[i]); \
-    return x; \
+    typedef T Element; \
+    return (H##v){FOR_LANES##n(ELEMENT_AT)}; \
   }
-GATHER(i32, i32) GATHER(u32, u32) GATHER(f32, f32) GATHER(i64, i64) GATHER(u64, u64) GATHER(f64, f64)
+GATHER(i32, i32, 32) GATHER(u32, u32, 32) GATHER(f32, f32, 32)
+GATHER(i64, i64, 64) GATHER(u64, u64, 64) GATHER(f64, f64, 64)
 
 /* Narrow integers are held in lanes of 32 bits. Compilers convert best by doubling or halving. */
 #define NARROW(T, Step, H) \
   typedef T T##u __attribute__((vector_size(WIDTH / 4 * sizeof(T)), aligned(1))); \
   INLINE H##v widen_##T(T##u x) { return CONVERT(CONVERT(x, Step##u), H##v); } \
   INLINE T##u narrow_##T(H##v x) { return CONVERT(CONVERT(x, Step##u), T##u); } \
-  LANE_BY_LANE(T, H) GATHER(T, H)
+  LANE_BY_LANE(T, H) GATHER(T, H, 32)
 NARROW(i16, i16, i32) NARROW(u16, u16, u32) NARROW(i8, i16, i32) NARROW(u8, u16, u32)
 
 #define BY_LANE(name, T, f) \
