@@ -29,6 +29,7 @@ def dot(f, xs, ys):
 
 def solve(offsets, columns, values, b, steps):
     """The matrix is in compressed rows. It stops early once the residual has fallen by 1e-10."""
+    offsets, columns = offsets.astype("u4"), columns.astype("u4")  # none can count from the end
     with ab.flow(ab.world()) as f:
         all_x, all_p, columns, values = map(f.data, (0 * b, b.copy(), columns, values))
         others = [f.data(v.copy()) for v in (b, b, offsets[:-1], offsets[1:])]
@@ -53,5 +54,5 @@ if __name__ == "__main__":
     half = np.loadtxt(sys.argv[1], comments="%")[1:] - [1, 1, 0]
     i, j, values = np.unique(np.vstack([half, half[:, [1, 0, 2]]]), axis=0).T
     offsets = np.searchsorted(i, np.arange(i[-1] + 2))
-    x = solve(offsets, j.astype(np.uint32), values, np.add.reduceat(values, offsets[:-1]), 100_000)
+    x = solve(offsets, j, values, np.add.reduceat(values, offsets[:-1]), 100_000)
     print(f"rank {ab.world().rank}: x differs from ones by {abs(x - 1).max():.1e}")
