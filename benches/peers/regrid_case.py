@@ -79,13 +79,13 @@ def grid(path: str) -> None:
 
 def compare(ours: str, theirs: str) -> dict[str, float]:
     """The largest difference, as a share of its field's largest value."""
-    worst = 0.0
+    differences = []
     with Dataset(ours) as a, Dataset(theirs) as b:
         for name in VARIABLES.keys() & b.variables.keys():
             for step in range(len(b[name])):
                 x, y = (np.ma.filled(file[name][step], np.nan) for file in (a, b))
-                worst = np.maximum(worst, np.abs(x - y).max() / np.abs(y).max())
-    return {"difference": float(worst)}
+                differences.append(np.abs(x - y).max() / np.abs(y).max())
+    return {"difference": float(np.max(differences))}
 
 
 def read(path: str, name: str) -> None:
