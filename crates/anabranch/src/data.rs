@@ -14,7 +14,6 @@ use anabranch_engine::{self as engine, Bounds, Datum, Fault, Region};
 use ndarray::Ix1;
 
 use crate::access::{Commute, Read, Reduce, Update, Write};
-use crate::array::foreign;
 use crate::choice::Footprint;
 use crate::element::numbers_in;
 use crate::sealed::Sealed;
@@ -112,11 +111,9 @@ impl<'env> Flow<'env> {
     ) -> Data<T, MUT> {
         let numbers = (self.ranks() > 1).then(numbers_in::<T>).flatten();
         let numbers = numbers.map(|(element, axes)| {
-            let (storage, length) = (
-                foreign(address.cast::<u8>().as_ptr()),
-                bytes / element.size(),
-            );
-            Region::new(storage, element, &[length][..axes], &[1][..axes])
+            let (first, shape) = (address.as_ptr().cast(), [bytes / element.size()]);
+            // SAFETY: these numbers are the value, which lasts as the module's rules say.
+            unsafe { Region::foreign(first, element, &shape[..axes], &[1][..axes]) }
         });
         let read_only = !MUT;
         Data {

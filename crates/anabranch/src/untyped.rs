@@ -28,11 +28,6 @@ pub fn communicator(core: anabranch_comm::Communicator) -> Communicator {
     Communicator(core)
 }
 
-/// What collectives call a type of element.
-pub fn element_for_ranks(element: engine::ElementType) -> anabranch_comm::ElementType {
-    crate::ranks::untyped::element_type(element)
-}
-
 /// An empty flow on all of `ranks`, each of which calls this.
 pub fn distributed_flow(runtime: engine::Runtime, ranks: &Communicator) -> Result<engine::Flow> {
     Runtime(runtime).open_on(ranks)
@@ -102,7 +97,7 @@ impl Access for Accesses {
         if let Some(footprint) = &mut binder.footprint {
             for region in self.0.iter().filter_map(|a| binder.core.region(a.handle)) {
                 let element = region.element();
-                footprint.add_elements(label(element), element.size(), region.shape());
+                footprint.add_elements(element.name(), element.size(), region.shape());
             }
         }
         binder.pending.accesses.extend(self.0);
@@ -111,25 +106,6 @@ impl Access for Accesses {
     unsafe fn open((): &mut ()) -> Result<(), Fault> {
         Ok(())
     }
-}
-
-fn label(element: engine::ElementType) -> &'static str {
-    const LABELS: [&str; 13] = [
-        "bool",
-        "i8",
-        "i16",
-        "i32",
-        "i64",
-        "u8",
-        "u16",
-        "u32",
-        "u64",
-        "f32",
-        "f64",
-        "Complex<f32>",
-        "Complex<f64>",
-    ];
-    LABELS[element as usize]
 }
 
 /// A kernel with its items and its arguments.

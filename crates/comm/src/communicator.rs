@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use anabranch_base::bounds::whole;
+
 use crate::array::Dense;
 use crate::endpoint::{Channel, Endpoint};
 use crate::operation::Reservation;
-use crate::plan::{padded, whole};
+use crate::plan::padded;
 use crate::{Array, Bounds, Error, Incoming, Outgoing, Result, Turn, View, resolve_axis, wire};
 
 /// A set of ranks, as one of them sees it. Clones share one order of calls.

@@ -94,7 +94,8 @@ mod world;
 
 use plan::resolve_axis;
 
-pub use array::{Array, ElementType, Opaque, Output, View, ViewMut};
+pub use anabranch_base::{Bounds, ElementType};
+pub use array::{Array, Datatype, Opaque, Output, View, ViewMut};
 pub use collective::{Journal, Op, OutputShape, Parts, Turn};
 pub use communicator::Communicator;
 pub use error::{Error, ErrorKind, Result};
@@ -103,6 +104,6 @@ pub use in_process::{InProcess, panic_text};
 pub use no_blocking::NoBlocking;
 pub use operation::{Operation, interrupt_waits_with};
 pub use pair::{Incoming, Outgoing};
-pub use plan::{Bounds, Grouping, Layout};
+pub use plan::{Grouping, Layout};
 
 pub use world::{adopt, place_in_job, world, world_from};

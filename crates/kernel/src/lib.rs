@@ -15,7 +15,8 @@ pub mod rust;
 pub mod syntax;
 mod types;
 
-pub use types::{Constant, ElementType, Line, ParameterType, Signature, Type};
+pub use anabranch_base::ElementType;
+pub use types::{Constant, Line, ParameterType, PartType, Signature, Type};
 
 // With this, `#[device(crate = anabranch_kernel)]` finds what it would in `anabranch::kernel`.
 #[doc(hidden)]

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use anabranch_base::ElementType;
+
 /// The type of a value in the IR, where a complex number is two values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs, reason = "named after the types")]
@@ -57,35 +59,39 @@ impl Type {
     }
 }
 
-/// The type of a scalar argument, or of an array's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ElementType {
-    /// Its type, or that of each of its two parts.
-    pub part: Type,
-    /// The imaginary part follows the real one. `part` is then a float.
-    pub complex: bool,
+/// How the IR sees an [`ElementType`].
+pub trait PartType {
+    /// The type of its value in the IR, or of each of its two values if it is complex.
+    ///
+    /// # Panics
+    /// For `F16`, which the checker and the validator refuse.
+    fn part(self) -> Type;
 }
 
-impl ElementType {
-    /// 1, or 2 for a complex number.
-    pub const fn parts(self) -> usize {
-        1 + self.complex as usize
-    }
-
-    /// In bytes.
-    pub const fn size(self) -> usize {
-        self.part.size() * self.parts()
-    }
-}
-
-impl From<Type> for ElementType {
-    fn from(part: Type) -> Self {
-        Self {
-            part,
-            complex: false,
+macro_rules! same_types {
+    ($($name:ident),*) => {
+        impl PartType for ElementType {
+            #[inline]
+            fn part(self) -> Type {
+                match self.real() {
+                    $(Self::$name => Type::$name,)*
+                    _ => panic!("the IR has no {self}"),
+                }
+            }
         }
-    }
+
+        impl From<Type> for ElementType {
+            #[inline]
+            fn from(ty: Type) -> Self {
+                match ty {
+                    $(Type::$name => Self::$name,)*
+                }
+            }
+        }
+    };
 }
+
+same_types!(Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64);
 
 /// A value of a [`Type`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -133,16 +139,7 @@ pub struct Line {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
-
-impl fmt::Display for ElementType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.complex {
-            true => write!(f, "Complex<{}>", self.part),
-            false => self.part.fmt(f),
-        }
+        ElementType::from(*self).fmt(f)
     }
 }
 

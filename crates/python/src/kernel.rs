@@ -10,7 +10,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors;
 use crate::language::tree::{Function, Translated};
-use crate::language::types::{Array, Facts, Number, Origin, Type, dtype_name};
+use crate::language::types::{Array, Facts, Number, Origin, Type};
 use crate::language::{Specialised, specialise};
 use crate::launch::Launch;
 
@@ -221,7 +221,7 @@ pub fn result_type(
 ) -> PyResult<Option<&'static str>> {
     let specialised = specialised(function.py(), &function.get().0, &sorts_of(&types))?;
     Ok(match specialised.result {
-        Type::Number(number, _) => Some(dtype_name(number.element)),
+        Type::Number(number, _) => Some(number.element.numpy_name()),
         _ => None,
     })
 }

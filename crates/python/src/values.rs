@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
+use anabranch_kernel::ElementType;
 use anabranch_kernel::launch::{Layout, MAX_AXES};
-use anabranch_kernel::{ElementType, Type};
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes};
 use numpy::{PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
@@ -80,7 +80,7 @@ impl Scalar {
         } else if object.is_instance_of::<PyInt>() {
             match (object.extract::<i64>().map(i64::cast_unsigned)).map_err(|_| object.extract()) {
                 Ok(bits) => real(Number::INT, bits),
-                Err(Ok(bits)) => real(Number::numpy(Type::U64), bits),
+                Err(Ok(bits)) => real(Number::numpy(ElementType::U64), bits),
                 Err(Err(_)) => Err("an integer of more than 64 bits".into()),
             }
         } else if let Ok(complex) = object.cast::<PyComplex>() {
@@ -112,18 +112,20 @@ fn numpy_scalar<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyUntypedA
 }
 
 pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String> {
-    let part = match (dtype.kind(), dtype.itemsize()) {
-        (b'b', 1) => Type::Bool,
-        (b'i', 1) => Type::I8,
-        (b'i', 2) => Type::I16,
-        (b'i', 4) => Type::I32,
-        (b'i', 8) => Type::I64,
-        (b'u', 1) => Type::U8,
-        (b'u', 2) => Type::U16,
-        (b'u', 4) => Type::U32,
-        (b'u', 8) => Type::U64,
-        (b'f', 4) | (b'c', 8) => Type::F32,
-        (b'f', 8) | (b'c', 16) => Type::F64,
+    let element = match (dtype.kind(), dtype.itemsize()) {
+        (b'b', 1) => ElementType::Bool,
+        (b'i', 1) => ElementType::I8,
+        (b'i', 2) => ElementType::I16,
+        (b'i', 4) => ElementType::I32,
+        (b'i', 8) => ElementType::I64,
+        (b'u', 1) => ElementType::U8,
+        (b'u', 2) => ElementType::U16,
+        (b'u', 4) => ElementType::U32,
+        (b'u', 8) => ElementType::U64,
+        (b'f', 4) => ElementType::F32,
+        (b'f', 8) => ElementType::F64,
+        (b'c', 8) => ElementType::Complex32,
+        (b'c', 16) => ElementType::Complex64,
         _ => {
             return Err(format!(
                 "of dtype {dtype}: use bool, an integer, float32, float64, complex64 or complex128"
@@ -135,8 +137,7 @@ pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String
             "of dtype {dtype}, in the wrong byte order: use `a.astype(a.dtype.newbyteorder('='))`"
         ));
     }
-    let complex = dtype.kind() == b'c';
-    Ok(ElementType { part, complex })
+    Ok(element)
 }
 
 impl<'a> Array<'a> {
@@ -171,13 +172,13 @@ impl<'a> Array<'a> {
 
     /// It has no axes, and its NumPy array is still borrowed.
     fn only_element(&self) -> Scalar {
-        let (mut bits, size) = ([0; 2], self.element.part.size());
+        let (mut bits, size) = ([0; 2], self.element.real().size());
         for (part, bits) in bits.iter_mut().take(self.element.parts()).enumerate() {
             // SAFETY: the element is aligned, and has this part.
             *bits = unsafe {
                 let at = self.first.add(part * size);
                 match size {
-                    1 if self.element.part == Type::Bool => (at.read() != 0).into(),
+                    1 if self.element == ElementType::Bool => (at.read() != 0).into(),
                     1 => at.read().into(),
                     2 => at.cast::<u16>().read().into(),
                     4 => at.cast::<u32>().read().into(),

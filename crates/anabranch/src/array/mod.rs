@@ -11,7 +11,6 @@ use ndarray::IntoDimension;
 
 pub use device::DeviceArray;
 pub use register::IntoArray;
-pub(crate) use register::foreign;
 pub(crate) use view::RegionPtr;
 
 use crate::access::{Commute, Read, Reduce, Scratch, Update, Write};

@@ -1,6 +1,9 @@
 //! The ways for an array to enter a flow.
+//!
+//! Ownership: a borrowed array outlives the flow, and an owned one belongs to the engine until its
+//! last task is done.
+#![allow(unsafe_code)]
 
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use anabranch_engine::{Datum, Region, Storage};
@@ -61,40 +64,47 @@ impl<'env> Flow<'env> {
             unwritten: true,
             ..Datum::default()
         };
-        Ok(self.register_array(storage, (shape.slice(), &strides), datum))
+        Ok(self.register_array(
+            Region::new(storage, E::TYPE, shape.slice(), &strides),
+            datum,
+        ))
     }
 
     #[track_caller]
     fn register_array<E: Element, D: Axes, const MUT: bool>(
         &mut self,
-        storage: Arc<Storage>,
-        (shape, strides): (&[usize], &[isize]),
+        region: Region,
         datum: Datum,
     ) -> Array<E, D, MUT> {
+        let bounds = region.shape().iter().map(|&length| 0..length).collect();
         let id = self.core.register(Datum {
-            region: Some(Region::new(storage, E::TYPE, shape, strides)),
+            region: Some(region),
             read_only: !MUT,
             ..datum
         });
-        Array::covering(id, &shape.iter().map(|&length| 0..length).collect())
+        Array::covering(id, &bounds)
     }
 }
 
 impl<E: Element, D: Axes> DeviceArray<E, D> {
     #[track_caller]
     fn enter<const MUT: bool>(&self, flow: &mut Flow<'_>) -> Array<E, D, MUT> {
-        let (storage, view) = (self.on_host.storage.clone(), self.on_host.view());
         let datum = Datum {
             residence: Some(self.residence.clone()),
             ..Datum::default()
         };
-        flow.register_array(storage, (view.shape(), view.strides()), datum)
+        flow.register_array(region_of(&self.on_host), datum)
     }
 }
 
-pub(crate) fn foreign<E>(first: *const E) -> Arc<Storage> {
-    let first = NonNull::new(first.cast_mut()).expect("ndarray's pointers are never null");
-    Arc::new(Storage::foreign(first.cast()))
+fn region_of<E: Element, D: Axes>(buffer: &Buffer<E, D>) -> Region {
+    let view = buffer.view();
+    Region::new(
+        buffer.storage.clone(),
+        E::TYPE,
+        view.shape(),
+        view.strides(),
+    )
 }
 
 macro_rules! into_array {
@@ -113,31 +123,33 @@ macro_rules! into_array {
 
 into_array! {
     [D: Axes] ArrayView<'env, E, D> => ReadOnlyArray<E, D> = |view, flow| {
-        let storage = foreign(view.as_ptr());
-        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+        // SAFETY: the view's elements are borrowed for the whole flow, which only reads them.
+        let region = unsafe { Region::foreign(view.as_ptr().cast(), E::TYPE, view.shape(), view.strides()) };
+        flow.register_array(region, Datum::default())
     };
     [D: Axes] ArrayViewMut<'env, E, D> => Array<E, D> = |mut view, flow| {
-        let storage = foreign(view.as_mut_ptr());
-        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+        let first = view.as_mut_ptr().cast();
+        // SAFETY: the view's elements are borrowed exclusively for the whole flow.
+        let region = unsafe { Region::foreign(first, E::TYPE, view.shape(), view.strides()) };
+        flow.register_array(region, Datum::default())
     };
     [D: Axes] ndarray::Array<E, D> => Array<E, D> = |array, flow| {
         let mut owner = Box::new(array);
-        let storage = foreign(owner.as_mut_ptr());
-        let (shape, strides) = (owner.raw_dim(), owner.strides().to_vec());
+        let first = owner.as_mut_ptr().cast();
+        // SAFETY: the engine keeps the elements' owner for as long as it uses them.
+        let region = unsafe { Region::foreign(first, E::TYPE, owner.shape(), owner.strides()) };
         let datum = Datum {
             owned_bytes: owner.len() * size_of::<E>(),
             owner: Some(owner),
             ..Datum::default()
         };
-        flow.register_array(storage, (shape.slice(), &strides), datum)
+        flow.register_array(region, datum)
     };
     [D: Axes] &'env Buffer<E, D> => ReadOnlyArray<E, D> = |buffer, flow| {
-        let (storage, view) = (buffer.storage.clone(), buffer.view());
-        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+        flow.register_array(region_of(buffer), Datum::default())
     };
     [D: Axes] &'env mut Buffer<E, D> => Array<E, D> = |buffer, flow| {
-        let (storage, view) = (buffer.storage.clone(), buffer.view());
-        flow.register_array(storage, (view.shape(), view.strides()), Datum::default())
+        flow.register_array(region_of(buffer), Datum::default())
     };
     [D: Axes] &'env DeviceArray<E, D> => ReadOnlyArray<E, D> = |array, flow| array.enter(flow);
     [D: Axes] &'env mut DeviceArray<E, D> => Array<E, D> = |array, flow| array.enter(flow);

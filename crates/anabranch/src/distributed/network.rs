@@ -12,7 +12,7 @@ use anabranch_engine::ranks::{Deed, Network, Peers, Pending, Reservation};
 use anabranch_engine::{ErrorKind, Fault, Region};
 
 use crate::ranks::Communicator;
-use crate::ranks::untyped::{element_type, fault};
+use crate::ranks::untyped::fault;
 
 struct Link(comm::Communicator);
 
@@ -47,7 +47,7 @@ fn byte_strides(region: &Region) -> impl Iterator<Item = isize> {
 /// # Safety
 /// Nothing writes the elements until the operation that gets the view has been dropped.
 pub(super) unsafe fn input(region: &Region) -> Result<View<'static>, Fault> {
-    let (first, element) = (region.address()?, element_type(region.element()));
+    let (first, element) = (region.address()?, region.element());
     // SAFETY: the caller promises the same.
     Ok(unsafe { View::new(first, element, region.shape(), byte_strides(region)) })
 }
@@ -55,7 +55,7 @@ pub(super) unsafe fn input(region: &Region) -> Result<View<'static>, Fault> {
 /// # Safety
 /// Nothing else uses the elements, which are writable, until the operation has been dropped.
 pub(super) unsafe fn place(region: &Region) -> Result<ViewMut<'static>, Fault> {
-    let (first, element) = (region.address()?, element_type(region.element()));
+    let (first, element) = (region.address()?, region.element());
     // SAFETY: the caller promises the same, and ranks compare their element types first.
     Ok(unsafe { ViewMut::new(first, element, region.shape(), byte_strides(region)) })
 }

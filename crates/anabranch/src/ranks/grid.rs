@@ -19,7 +19,7 @@ impl Communicator {
     /// The layout in which each rank has the `bounds` that it passes.
     #[track_caller]
     pub fn layout(&self, bounds: &[Range<usize>]) -> Result<Layout> {
-        at_caller(self.0.turn().layout(bounds.to_vec()).wait()).map(Layout)
+        at_caller(self.0.turn().layout(bounds.into()).wait()).map(Layout)
     }
 
     /// Gives each rank a balanced slab, along the first axis, of the `grid` of `root`. The others pass

@@ -5,28 +5,10 @@
 #![allow(unsafe_code)]
 
 use anabranch_comm::{self as comm, Output, View, ViewMut};
-use anabranch_engine::{ElementType, Fault};
+use anabranch_engine::Fault;
 use ndarray::{Array, ArrayRef, Dimension, IxDyn};
 
 use crate::{Element, ErrorKind, Result};
-
-pub(crate) fn element_type(element: ElementType) -> comm::ElementType {
-    match element {
-        ElementType::Bool => comm::ElementType::Bool,
-        ElementType::I8 => comm::ElementType::I8,
-        ElementType::I16 => comm::ElementType::I16,
-        ElementType::I32 => comm::ElementType::I32,
-        ElementType::I64 => comm::ElementType::I64,
-        ElementType::U8 => comm::ElementType::U8,
-        ElementType::U16 => comm::ElementType::U16,
-        ElementType::U32 => comm::ElementType::U32,
-        ElementType::U64 => comm::ElementType::U64,
-        ElementType::F32 => comm::ElementType::F32,
-        ElementType::F64 => comm::ElementType::F64,
-        ElementType::Complex32 => comm::ElementType::Complex32,
-        ElementType::Complex64 => comm::ElementType::Complex64,
-    }
-}
 
 pub(crate) fn fault(error: comm::Error) -> Fault {
     let kind = match error.kind() {
@@ -59,7 +41,7 @@ fn byte_strides<E>(strides: &[isize]) -> impl Iterator<Item = isize> {
 pub(super) fn input<E: Element, D: Dimension>(array: &ArrayRef<E, D>) -> View<'_> {
     let (start, strides) = (array.as_ptr().cast(), byte_strides::<E>(array.strides()));
     // SAFETY: these are the array's elements, which are borrowed; see the module's rules.
-    unsafe { View::new(start, element_type(E::TYPE), array.shape(), strides) }
+    unsafe { View::new(start, E::TYPE, array.shape(), strides) }
 }
 
 /// Only values of `E` are ever written, since ranks compare their element types first.
@@ -71,7 +53,7 @@ pub(super) fn place<E: Element, D: Dimension>(array: &mut ArrayRef<E, D>) -> Vie
 pub(super) fn in_place<E: Element, D: Dimension>(
     array: &mut ArrayRef<E, D>,
 ) -> (View<'_>, ViewMut<'_>) {
-    let (start, element) = (array.as_mut_ptr().cast::<u8>(), element_type(E::TYPE));
+    let (start, element) = (array.as_mut_ptr().cast::<u8>(), E::TYPE);
     let (shape, strides) = (array.shape(), || byte_strides::<E>(array.strides()));
     // SAFETY: these are the array's elements, which are borrowed exclusively; see the module's rules.
     unsafe {
@@ -82,11 +64,11 @@ pub(super) fn in_place<E: Element, D: Dimension>(
 
 /// Asks for an array that [`typed`] accepts.
 pub(super) fn new<E: Element, D: Dimension>() -> Output<'static> {
-    Output::Typed(element_type(E::TYPE), D::NDIM)
+    Output::Typed(E::TYPE.into(), D::NDIM)
 }
 
 pub(super) fn typed<E: Element, D: Dimension>(array: comm::Array) -> comm::Result<Array<E, D>> {
-    assert_eq!(array.element(), element_type(E::TYPE));
+    assert_eq!(array.element(), E::TYPE.into());
     let (shape, len) = (
         IxDyn(array.shape()),
         array.as_bytes().len() / size_of::<E>(),

@@ -151,7 +151,7 @@ fn a_message_with_another_label_or_type_fails_all_ranks() {
                 0 => world.outgoing(1).send("a", view(&[0; 500])).wait(),
                 1 => world
                     .incoming(0)
-                    .receive(label, Output::Typed(element, None))
+                    .receive(label, Output::Typed(element.into(), None))
                     .wait()
                     .map(drop),
                 _ => Ok(()),
@@ -252,7 +252,7 @@ fn receivers_need_no_type_and_bounds_may_be_open() {
             vec![0..usize::MAX, 0..1],
             vec![0..usize::MAX, 1..usize::MAX],
         ];
-        let parts = Parts::Own(bounds[me].clone());
+        let parts = Parts::Own(bounds[me].clone().into());
         let source = (me == 0).then(|| shaped(&grid, &[2, 3]));
         let part = world
             .turn()
@@ -261,7 +261,7 @@ fn receivers_need_no_type_and_bounds_may_be_open() {
             .unwrap();
         assert_eq!(
             (part.element(), part.shape()),
-            (ElementType::U8, &[2, me + 1][..])
+            (ElementType::U8.into(), &[2, me + 1][..])
         );
         assert_eq!(part.as_bytes(), [&[1, 4][..], &[2, 3, 5, 6]][me]);
         let part = shaped(part.as_bytes(), part.shape());

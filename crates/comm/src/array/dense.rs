@@ -1,6 +1,6 @@
 //! Any array as bytes in a row, which is all that can be sent.
 
-use super::{Array, ElementType, Output, Span, View};
+use super::{Array, Datatype, Output, Span, View};
 use crate::Result;
 
 pub(crate) enum Dense<'a> {
@@ -31,7 +31,7 @@ impl<'a> Dense<'a> {
 
     /// Room for a result that `output` admits.
     #[inline]
-    pub fn receiving(output: &Output<'a>, element: ElementType, shape: &[usize]) -> Result<Self> {
+    pub fn receiving(output: &Output<'a>, element: Datatype, shape: &[usize]) -> Result<Self> {
         match output {
             Output::Into(view) => Self::new(&view.0),
             _ => Array::uninitialised(element, shape).map(Self::New),

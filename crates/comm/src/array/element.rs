@@ -4,27 +4,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+use anabranch_base::ElementType;
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// What arrays hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "named after the types")]
-pub enum ElementType {
-    Bool,
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    F32,
-    F64,
-    /// Two `f32`.
-    Complex32,
-    /// Two `f64`.
-    Complex64,
+pub enum Datatype {
+    /// Numbers, which can be reduced too.
+    Number(ElementType),
     /// Bytes that can be moved, but not reduced.
     Opaque(Opaque),
 }
@@ -53,15 +40,13 @@ impl<'de> Deserialize<'de> for Opaque {
     }
 }
 
-impl ElementType {
+impl Datatype {
+    pub(crate) const BYTE: Self = Self::Number(ElementType::U8);
+
     /// In bytes.
     pub const fn size(self) -> usize {
         match self {
-            Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
-            Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 | Self::Complex32 => 8,
-            Self::Complex64 => 16,
+            Self::Number(number) => number.size(),
             Self::Opaque(opaque) => opaque.0.0,
         }
     }
@@ -69,20 +54,23 @@ impl ElementType {
     /// That of the Rust type, in bytes.
     pub(crate) const fn alignment(self) -> usize {
         match self {
-            Self::Complex32 => align_of::<f32>(),
-            Self::I64 | Self::U64 | Self::F64 | Self::Complex64 => align_of::<f64>(),
+            Self::Number(number) => number.alignment(),
             Self::Opaque(_) => align_of::<u128>(),
-            _ => self.size(),
         }
     }
 }
 
-impl fmt::Display for ElementType {
+impl From<ElementType> for Datatype {
+    fn from(number: ElementType) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl fmt::Display for Datatype {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Complex32 | Self::Complex64 => write!(f, "{self:?}"),
+            Self::Number(number) => number.fmt(f),
             Self::Opaque(opaque) => f.write_str(&opaque.0.1),
-            _ => f.write_str(&format!("{self:?}").to_lowercase()),
         }
     }
 }
@@ -90,7 +78,7 @@ impl fmt::Display for ElementType {
 /// What other ranks are told about an array.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Form {
-    pub element: ElementType,
+    pub element: Datatype,
     pub shape: Vec<usize>,
 }
 

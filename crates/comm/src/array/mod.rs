@@ -1,6 +1,5 @@
 //! Arrays with a run-time element type.
 
-mod copy;
 mod dense;
 mod element;
 mod output;
@@ -9,7 +8,7 @@ mod view;
 
 pub(crate) use dense::Dense;
 pub(crate) use element::Form;
-pub use element::{ElementType, Opaque};
+pub use element::{Datatype, Opaque};
 pub(crate) use output::Expectation;
 pub use output::Output;
 pub use owned::Array;

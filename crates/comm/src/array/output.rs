@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Array, ElementType, View, ViewMut};
+use super::{Array, Datatype, View, ViewMut};
 use crate::Result;
 
 /// Where a result goes, and what the caller expects it to be. An operation gives `Some(array)` when
@@ -14,7 +14,7 @@ pub enum Output<'a> {
     /// A new array of whatever type and shape arrive.
     Any,
     /// A new array, which must have this type and, if given, this many axes.
-    Typed(ElementType, Option<usize>),
+    Typed(Datatype, Option<usize>),
     /// These elements, which must have the result's type and shape.
     Into(ViewMut<'a>),
 }
@@ -23,7 +23,7 @@ pub enum Output<'a> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Expectation {
     Any,
-    Typed(ElementType, Option<usize>),
+    Typed(Datatype, Option<usize>),
     Exactly(super::Form),
 }
 
@@ -44,7 +44,7 @@ impl<'a> Output<'a> {
 
     /// As its expectation does, without making one.
     #[inline]
-    pub(crate) fn admits(&self, element: ElementType, shape: &[usize]) -> bool {
+    pub(crate) fn admits(&self, element: Datatype, shape: &[usize]) -> bool {
         match self {
             Self::Into(view) => view.0.element() == element && view.0.shape() == shape,
             _ => self.expectation().admits(element, shape),
@@ -52,7 +52,7 @@ impl<'a> Output<'a> {
     }
 
     /// The caller has checked that the expectation admits this type and shape.
-    pub(crate) fn provide(self, element: ElementType, shape: &[usize]) -> Result<Destination<'a>> {
+    pub(crate) fn provide(self, element: Datatype, shape: &[usize]) -> Result<Destination<'a>> {
         match self {
             Self::Into(view) => Ok(Destination::Given(view.0)),
             _ => Array::uninitialised(element, shape).map(Destination::New),
@@ -62,7 +62,7 @@ impl<'a> Output<'a> {
 
 impl Expectation {
     #[inline]
-    pub fn admits(&self, element: ElementType, shape: &[usize]) -> bool {
+    pub fn admits(&self, element: Datatype, shape: &[usize]) -> bool {
         match self {
             Self::Any => true,
             Self::Typed(expected, axes) => {

@@ -7,7 +7,7 @@
 use std::alloc::{Layout, alloc, dealloc};
 use std::ptr::NonNull;
 
-use super::{ElementType, Span, View};
+use super::{Datatype, Span, View};
 use crate::{Error, ErrorKind, Result};
 
 /// The result of a collective: elements in row-major order.
@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 pub struct Array {
     start: NonNull<u8>,
     layout: Layout,
-    element: ElementType,
+    element: Datatype,
     shape: Vec<usize>,
 }
 
@@ -25,7 +25,7 @@ unsafe impl Send for Array {}
 unsafe impl Sync for Array {}
 
 impl Array {
-    pub(crate) fn uninitialised(element: ElementType, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn uninitialised(element: Datatype, shape: &[usize]) -> Result<Self> {
         let refused = || {
             let message = format!("cannot allocate an array of {element}{shape:?}");
             Error::new(ErrorKind::OutOfMemory, message)
@@ -48,11 +48,11 @@ impl Array {
     }
 
     pub(crate) fn scratch(bytes: usize) -> Result<Self> {
-        Self::uninitialised(ElementType::U8, &[bytes])
+        Self::uninitialised(Datatype::BYTE, &[bytes])
     }
 
     /// The type of the elements.
-    pub fn element(&self) -> ElementType {
+    pub fn element(&self) -> Datatype {
         self.element
     }
 

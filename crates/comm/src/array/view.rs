@@ -9,18 +9,20 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use anabranch_base::bounds::whole;
+use anabranch_base::strided::{Axis, StridedCopy};
 use smallvec::SmallVec;
 
-use super::{ElementType, Form};
+use super::{Datatype, Form};
 
 /// Elements to read, with any strides.
 #[derive(Clone, Debug)]
 pub struct View<'a> {
     pub(super) start: *mut u8,
-    element: ElementType,
+    element: Datatype,
     shape: SmallVec<[usize; 4]>,
     /// In bytes.
-    pub(super) strides: SmallVec<[isize; 4]>,
+    strides: SmallVec<[isize; 4]>,
     memory: PhantomData<&'a [u8]>,
 }
 
@@ -70,7 +72,7 @@ impl<'a> View<'a> {
     #[inline]
     pub unsafe fn new(
         start: *const u8,
-        element: ElementType,
+        element: impl Into<Datatype>,
         shape: &[usize],
         strides: impl IntoIterator<Item = isize>,
     ) -> Self {
@@ -78,7 +80,7 @@ impl<'a> View<'a> {
         assert_eq!(shape.len(), strides.len(), "one stride for each axis");
         Self {
             start: start.cast_mut(),
-            element,
+            element: element.into(),
             shape: small(shape.iter().copied()),
             strides,
             memory: PhantomData,
@@ -86,7 +88,7 @@ impl<'a> View<'a> {
     }
 
     /// The type of the elements.
-    pub fn element(&self) -> ElementType {
+    pub fn element(&self) -> Datatype {
         self.element
     }
 
@@ -130,9 +132,21 @@ impl<'a> View<'a> {
 
     /// The indices `range` of one axis.
     pub(crate) fn slab(&self, axis: usize, range: Range<usize>) -> Self {
-        let mut bounds = crate::plan::whole(&self.shape);
+        let mut bounds = whole(&self.shape);
         bounds[axis] = range;
         self.part(&bounds)
+    }
+
+    /// Overwrites these elements with those of `source`, which has the same type and shape.
+    pub(crate) fn copy_from(&self, source: &View<'_>) {
+        assert!(self.element == source.element && self.shape == source.shape);
+        if let (Some(to), Some(from)) = (self.span(), source.span()) {
+            return to.copy_from(from);
+        }
+        let axes = self.shape.iter().zip(&source.strides).zip(&self.strides);
+        let axes = axes.map(|((&length, &from), &to)| Axis { length, from, to });
+        // SAFETY: the axes visit exactly the elements of the two views; see the module's rules.
+        unsafe { StridedCopy::new(self.element.size(), axes).copy(source.start, self.start) };
     }
 
     /// The bytes, if the elements lie in row-major order without gaps.
@@ -159,7 +173,7 @@ impl ViewMut<'_> {
     #[inline]
     pub unsafe fn new(
         start: *mut u8,
-        element: ElementType,
+        element: impl Into<Datatype>,
         shape: &[usize],
         strides: impl IntoIterator<Item = isize>,
     ) -> Self {
@@ -204,7 +218,7 @@ impl<'a> Span<'a> {
     }
 
     /// These bytes as an array in row-major order, which has to fill them.
-    pub fn shaped(self, element: ElementType, shape: &[usize]) -> View<'a> {
+    pub fn shaped(self, element: Datatype, shape: &[usize]) -> View<'a> {
         let mut strides = SmallVec::<[isize; 4]>::from_elem(0, shape.len());
         let mut step = element.size();
         for (stride, &length) in strides.iter_mut().zip(shape).rev() {
@@ -218,7 +232,7 @@ impl<'a> Span<'a> {
     }
 
     pub fn as_view(self) -> View<'a> {
-        self.shaped(ElementType::U8, &[self.len])
+        self.shaped(Datatype::BYTE, &[self.len])
     }
 
     /// Forgets the lifetime.

@@ -1,11 +1,12 @@
 //! Grids that are cut into boxes: scatter, gather and halo exchange.
 
+use anabranch_base::bounds::{intersection, lengths, relative, whole};
+
 use super::records::{Records, Stake};
 use super::signature::Cut;
 use super::{Signature, Turn};
 use crate::array::Expectation;
 use crate::operation::Call;
-use crate::plan::{intersection, lengths, relative, whole};
 use crate::{Array, Bounds, Error, Layout, Operation, Output, Result, View, ViewMut};
 
 /// Which box of a grid each member has.

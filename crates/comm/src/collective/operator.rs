@@ -8,7 +8,7 @@ use num_complex::{Complex32, Complex64};
 use serde::{Deserialize, Serialize};
 
 use crate::array::Span;
-use crate::{ElementType, Error, Result};
+use crate::{Datatype, ElementType, Error, Result};
 
 /// How a reduction combines the ranks' values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -208,11 +208,19 @@ macro_rules! real {
 }
 
 impl Reducer {
-    pub fn new(op: Op, element: ElementType) -> Result<Self> {
+    pub fn new(op: Op, element: Datatype) -> Result<Self> {
         let reducer = match element {
+            Datatype::Number(number) => Self::of_numbers(op, number),
+            Datatype::Opaque(_) => None,
+        };
+        reducer.ok_or_else(|| Error::invalid(format!("{op} is not defined for {element}")))
+    }
+
+    fn of_numbers(op: Op, number: ElementType) -> Option<Self> {
+        match number {
             ElementType::Bool => match op {
-                Op::And | Op::Min | Op::Mul => Self::new(Op::Min, ElementType::U8).ok(),
-                Op::Or | Op::Max | Op::Add => Self::new(Op::Max, ElementType::U8).ok(),
+                Op::And | Op::Min | Op::Mul => Self::of_numbers(Op::Min, ElementType::U8),
+                Op::Or | Op::Max | Op::Add => Self::of_numbers(Op::Max, ElementType::U8),
                 Op::Mean | Op::SquareAdd => None,
             },
             ElementType::I8 => integer!(i8, op),
@@ -223,13 +231,12 @@ impl Reducer {
             ElementType::U16 => integer!(u16, op),
             ElementType::U32 => integer!(u32, op),
             ElementType::U64 => integer!(u64, op),
+            ElementType::F16 => None,
             ElementType::F32 => real!(f32, op),
             ElementType::F64 => real!(f64, op),
             ElementType::Complex32 => inexact!(Complex32, f32, op),
             ElementType::Complex64 => inexact!(Complex64, f64, op),
-            ElementType::Opaque(_) => None,
-        };
-        reducer.ok_or_else(|| Error::invalid(format!("{op} is not defined for {element}")))
+        }
     }
 
     pub fn load(&self, elements: Span<'_>, terms: Span<'_>) {

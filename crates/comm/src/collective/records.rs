@@ -12,7 +12,7 @@ use super::Signature;
 use super::opening::Position;
 use crate::array::{Expectation, Form, Span};
 use crate::operation::Call;
-use crate::{Bounds, ElementType, Error, Result, View, wire};
+use crate::{Bounds, Datatype, Error, Result, View, wire};
 
 /// A member's record in the collectives that only move data.
 #[derive(Serialize, Deserialize)]
@@ -143,7 +143,7 @@ impl Records<Stake> {
         &self,
         call: &Call,
         (member, source): (usize, usize),
-        element: ElementType,
+        element: Datatype,
         shape: &[usize],
     ) -> Result {
         let expected = &self.of(member).expects;

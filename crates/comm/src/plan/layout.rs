@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Bounds, MOST_RANKS, balanced, intersection, resolve_axis, whole};
+use anabranch_base::bounds::{Bounds, intersection, is_empty, whole};
+
+use super::{MOST_RANKS, balanced, resolve_axis};
 use crate::{Error, Result, wire};
 
 /// A box of a grid for each member of a communicator. Clones share their memory.
@@ -84,7 +86,7 @@ impl Layout {
             let message = format!("a halo of widths {widths:?} does not suit the shape {shape:?}");
             return Err(Error::invalid(message));
         }
-        let grown = |bounds: &Bounds| match bounds.iter().any(Range::is_empty) {
+        let grown = |bounds: &Bounds| match is_empty(bounds) {
             true => bounds.clone(),
             false => (bounds.iter().zip(widths).zip(shape))
                 .map(|((range, &width), &len)| {
@@ -96,7 +98,7 @@ impl Layout {
     }
 
     fn far_corner(&self) -> Option<Vec<usize>> {
-        let mut corner = vec![0; self.boxes.iter().map(Vec::len).max()?];
+        let mut corner = vec![0; self.boxes.iter().map(Bounds::len).max()?];
         for bounds in self.boxes.iter() {
             for (axis, end) in corner.iter_mut().enumerate() {
                 *end = bounds.get(axis)?.end.max(*end);
@@ -146,8 +148,9 @@ impl Layout {
             let message = format!("the parts of ranks {a} and {b} overlap in {common:?}");
             return Err(Error::invalid(message));
         }
-        let covered = (boxes.iter().map(|bounds| volume(bounds))).fold(0, u128::saturating_add);
-        let all = volume(&whole(shape));
+        let covered =
+            (boxes.iter().map(|bounds| wide_volume(bounds))).fold(0, u128::saturating_add);
+        let all = wide_volume(&whole(shape));
         if covered < all {
             let parts = boxes.iter().enumerate().take(8);
             let parts =
@@ -163,7 +166,8 @@ impl Layout {
     }
 }
 
-fn volume(bounds: &[Range<usize>]) -> u128 {
+/// A layout may be for a grid of more elements than a `usize` counts.
+fn wide_volume(bounds: &[Range<usize>]) -> u128 {
     (bounds.iter().map(|range| range.len() as u128)).fold(1, u128::saturating_mul)
 }
 
@@ -193,14 +197,14 @@ fn closed(boxes: &[Bounds], shape: &[usize], rank: impl Fn(usize) -> usize) -> R
 /// Two members and what they have in common. It sweeps along the axis that is cut most often.
 fn overlap(boxes: &[Bounds]) -> Option<(usize, usize, Bounds)> {
     let mut members: Vec<usize> = (0..boxes.len()).collect();
-    members.retain(|&member| volume(&boxes[member]) > 0);
+    members.retain(|&member| wide_volume(&boxes[member]) > 0);
     let total_length = |axis: usize| {
         let ranges = members.iter().map(|&member| &boxes[member][axis]);
         let extent = ranges.clone().map(|range| range.end).max().unwrap_or(1);
         ranges.map(|range| range.len() as u128).sum::<u128>() / extent as u128
     };
     let Some(axis) = (0..boxes.first()?.len()).min_by_key(|&axis| total_length(axis)) else {
-        return (boxes.len() > 1).then(|| (0, 1, Vec::new()));
+        return (boxes.len() > 1).then(|| (0, 1, Bounds::new()));
     };
     members.sort_by_key(|&member| boxes[member][axis].start);
     members.iter().enumerate().find_map(|(position, &a)| {

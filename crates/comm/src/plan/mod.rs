@@ -1,12 +1,11 @@
 //! Who holds which indices, and who talks to whom. Nothing here communicates.
 
-mod bounds;
+mod axis;
 mod grouping;
 mod layout;
 mod tree;
 
-pub use bounds::Bounds;
-pub(crate) use bounds::{balanced, intersection, lengths, padded, relative, resolve_axis, whole};
+pub(crate) use axis::{balanced, padded, resolve_axis};
 pub use grouping::Grouping;
 pub use layout::Layout;
 pub(crate) use tree::{Role, Tree};

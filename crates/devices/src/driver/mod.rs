@@ -14,11 +14,11 @@ mod staging;
 use std::time::Duration;
 
 use anabranch_engine::device::{Allocation, Device, DeviceError, DeviceInfo, Rows, Side};
-use anabranch_kernel::ElementType;
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::Report;
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Layout;
+use anabranch_kernel::{ElementType, PartType};
 
 pub(crate) use discovery::chosen;
 pub use discovery::{Discovery, discover, find, installed, why_unused, why_unwanted};
@@ -174,7 +174,7 @@ impl Launch<'_> {
 
 /// A scalar as C lays it out, in the first `element.size()` bytes.
 pub(crate) fn packed(element: ElementType, [real, imaginary]: [u64; 2]) -> u128 {
-    u128::from(real) | u128::from(imaginary) << (8 * element.part.size())
+    u128::from(real) | u128::from(imaginary) << (8 * element.part().size())
 }
 
 /// Refuses an allocation that the device could not make even when empty.

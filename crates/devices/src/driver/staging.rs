@@ -6,8 +6,9 @@
 //! another thread.
 #![allow(unsafe_code)]
 
-use std::{ptr, slice};
+use std::slice;
 
+use anabranch_base::strided::{Axis, StridedCopy};
 use anabranch_kernel::launch::{Layout, MAX_AXES};
 
 /// A host array, and its copy in a buffer with no gaps.
@@ -17,9 +18,8 @@ use anabranch_kernel::launch::{Layout, MAX_AXES};
 pub(super) struct Staging {
     /// The host's element that comes first in the buffer.
     lowest: *mut u8,
-    element_bytes: usize,
-    /// The length and the host's stride in bytes of each axis that moves, the fastest first.
-    axes: Vec<(usize, usize)>,
+    /// From `lowest` to the buffer.
+    packing: StridedCopy,
     /// The size of the buffer.
     pub bytes: usize,
     /// Where the array's first element lies in the buffer, in elements.
@@ -39,8 +39,7 @@ impl Staging {
     ) -> Option<Self> {
         let mut staging = Self {
             lowest: first,
-            element_bytes,
-            axes: Vec::new(),
+            packing: StridedCopy::new(0, []),
             bytes: 0,
             origin: 0,
             shape,
@@ -52,12 +51,16 @@ impl Staging {
         let moves = |&axis: &usize| shape[axis] > 1 && strides[axis] != 0;
         let mut order: Vec<usize> = (0..MAX_AXES).filter(moves).collect();
         order.sort_by_key(|&axis| (Some(axis) != unit_stride, strides[axis].unsigned_abs()));
-        let mut elements: usize = 1;
+        let (mut elements, mut axes) = (1_usize, Vec::new());
         for axis in order {
             let (length, packed) = (shape[axis], elements);
             let step = strides[axis].unsigned_abs() * element_bytes;
             elements = elements.checked_mul(length)?;
-            staging.axes.push((length, step));
+            axes.push(Axis {
+                length,
+                from: step as isize,
+                to: packed.checked_mul(element_bytes)?.try_into().ok()?,
+            });
             staging.strides[axis] = isize::try_from(packed).ok()? * strides[axis].signum();
             if strides[axis] < 0 {
                 staging.origin += (length - 1) * packed;
@@ -65,30 +68,8 @@ impl Staging {
             }
         }
         staging.bytes = elements.checked_mul(element_bytes)?;
+        staging.packing = StridedCopy::new(element_bytes, axes);
         Some(staging)
-    }
-
-    /// How many bytes lie together on the host, and the axes along which such runs follow.
-    fn runs(&self) -> (usize, &[(usize, usize)]) {
-        let (mut run, mut axes) = (self.element_bytes, &self.axes[..]);
-        while let [(length, step), rest @ ..] = axes
-            && *step == run
-        {
-            (run, axes) = (run * length, rest);
-        }
-        (run, axes)
-    }
-
-    /// Calls `visit` with the host's address of each run, in the buffer's order.
-    fn for_each_run(start: *mut u8, axes: &[(usize, usize)], visit: &mut impl FnMut(*mut u8)) {
-        match axes {
-            [] => visit(start),
-            [faster @ .., (length, step)] => {
-                for index in 0..*length {
-                    Self::for_each_run(start.wrapping_add(index * step), faster, visit);
-                }
-            }
-        }
     }
 
     /// Calls `send` with the buffer's contents. The array must not be empty.
@@ -97,16 +78,18 @@ impl Staging {
     ///
     /// The array's elements can be read, and nothing writes them meanwhile.
     pub unsafe fn gather<R>(&self, send: impl FnOnce(&[u8]) -> R) -> Option<R> {
-        // SAFETY: it is used only on runs of the array's own elements.
-        let view = |start, bytes| unsafe { slice::from_raw_parts(start, bytes) };
-        let (run, axes) = self.runs();
-        if axes.is_empty() {
-            return Some(send(view(self.lowest, run)));
+        if self.packing.axes().is_empty() {
+            // SAFETY: the one run is all of the array's elements.
+            return Some(send(unsafe {
+                slice::from_raw_parts(self.lowest, self.bytes)
+            }));
         }
         let mut packed = self.scratch()?;
-        Self::for_each_run(self.lowest, axes, &mut |start| {
-            packed.extend_from_slice(view(start, run));
-        });
+        // SAFETY: the caller vouches for the elements, and they fill the room that was reserved.
+        unsafe {
+            self.packing.copy(self.lowest, packed.as_mut_ptr());
+            packed.set_len(self.bytes);
+        }
         Some(send(&packed))
     }
 
@@ -120,22 +103,17 @@ impl Staging {
         &self,
         receive: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Option<Result<(), E>> {
-        let (run, axes) = self.runs();
-        if axes.is_empty() {
+        if self.packing.axes().is_empty() {
             // SAFETY: the one run is all of the array's elements.
             return Some(receive(unsafe {
-                slice::from_raw_parts_mut(self.lowest, run)
+                slice::from_raw_parts_mut(self.lowest, self.bytes)
             }));
         }
         let mut packed = self.scratch()?;
         packed.resize(self.bytes, 0);
         Some(receive(&mut packed).map(|()| {
-            let mut runs = packed.chunks_exact(run);
-            Self::for_each_run(self.lowest, axes, &mut |start| {
-                let from = runs.next().expect("the buffer holds every run");
-                // SAFETY: `start` begins a run of the array's own elements.
-                unsafe { ptr::copy_nonoverlapping(from.as_ptr(), start, run) };
-            });
+            // SAFETY: the buffer holds every element, and the caller vouches for the array's.
+            unsafe { self.packing.reversed().copy(packed.as_ptr(), self.lowest) };
         }))
     }
 

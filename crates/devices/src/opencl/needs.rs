@@ -1,14 +1,17 @@
 //! The optional features of OpenCL that a kernel needs.
 
-use anabranch_kernel::Type;
 use anabranch_kernel::ir::{Atomic, Binary, Kernel, Operation, Statement, Unary, walk};
+use anabranch_kernel::{PartType, Type};
 
 /// The extensions that `kernel` needs, each with what it is for. `rounds` says whether the device
 /// can round `f32` division and square root correctly.
 pub(super) fn extensions(kernel: &Kernel, rounds: bool) -> Vec<(&'static str, &'static str)> {
     let mut needs = Vec::new();
-    let parts = kernel.arrays.iter().map(|array| &array.element.part);
-    if parts.chain(&kernel.values).any(|&ty| ty == Type::F64) {
+    let parts = kernel.arrays.iter().map(|array| array.element.part());
+    if parts
+        .chain(kernel.values.iter().copied())
+        .any(|ty| ty == Type::F64)
+    {
         needs.push(("cl_khr_fp64", "f64"));
     }
     walk(&kernel.body, &mut |statement| match *statement {

@@ -209,10 +209,7 @@ fn many_dispatches() -> Case {
 
 /// Strides that are negative, zero, permuted and gapped, a local array, and each kind of scalar.
 fn layouts() -> Case {
-    let complex = ElementType {
-        part: F32,
-        complex: true,
-    };
+    let complex = ElementType::Complex32;
     let floats = |i| noise(i) & 0x3fff_ffff_3fff_ffff;
     let inputs = vec![
         strided(complex, &[(3, -70), (4, 1), (2, 300), (2, -9)], floats),

@@ -214,20 +214,16 @@ fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Gpu) {
     }";
     let built = source(device, "pick", text).build(runtime, Device::of(device.info()));
     let (built, out) = (built.unwrap(), upload(device, &[0.0; 8]).unwrap());
-    let complex = |part| ElementType {
-        part,
-        complex: true,
-    };
     let arguments = [
         number(Type::I8, 1),
         Raw::Array(&*out),
         number(Type::I16, (-2_i16).cast_unsigned().into()),
         Raw::Scalar(
-            complex(Type::F32),
+            ElementType::Complex32,
             [3.0, 4.0].map(|x: f32| x.to_bits().into()),
         ),
         number(Type::F32, 5.0_f32.to_bits().into()),
-        Raw::Scalar(complex(Type::F64), [6.0, 7.0].map(f64::to_bits)),
+        Raw::Scalar(ElementType::Complex64, [6.0, 7.0].map(f64::to_bits)),
         number(Type::I32, (-8_i32).cast_unsigned().into()),
     ];
     // SAFETY: the arguments are the function's, and no launch has more than 8 rows.

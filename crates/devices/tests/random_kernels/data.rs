@@ -2,7 +2,7 @@
 
 use anabranch_devices::Argument;
 use anabranch_kernel::launch::Layout;
-use anabranch_kernel::{ElementType, ParameterType, Type};
+use anabranch_kernel::{ElementType, ParameterType, PartType, Type};
 
 use crate::random::Random;
 
@@ -55,8 +55,8 @@ impl Data {
             } => {
                 let span = (shape.iter().product::<usize>() - 1) * step.unsigned_abs();
                 let mut memory = Guarded::new((span + 1) * element.size(), random.one_in(4));
-                for part in memory.bytes_mut().chunks_mut(element.part.size()) {
-                    part.copy_from_slice(&random.bits(element.part).to_le_bytes()[..part.len()]);
+                for part in memory.bytes_mut().chunks_mut(element.part().size()) {
+                    part.copy_from_slice(&random.bits(element.part()).to_le_bytes()[..part.len()]);
                 }
                 let mut layout = Layout {
                     shape: [1; 4],
@@ -69,7 +69,7 @@ impl Data {
                 }
                 let first = if step < 0 { span * element.size() } else { 0 };
                 let first = memory.start.wrapping_add(first);
-                arrays.push((element.part, memory));
+                arrays.push((element.part(), memory));
                 Argument::Array(first, layout)
             }
         };

@@ -6,7 +6,7 @@ use anabranch_kernel::ir::Comparison::*;
 use anabranch_kernel::ir::{ArrayId, Atomic, Builder, Id, Kernel, Label, Place, Space, Statement};
 use anabranch_kernel::ir::{ValueId, VariableId};
 use anabranch_kernel::launch::{Grid, SHUFFLE_WIDTH};
-use anabranch_kernel::{ElementType, Signature};
+use anabranch_kernel::{ElementType, PartType, Signature};
 
 use crate::data::Input;
 use crate::random::{Random, TYPES};
@@ -128,9 +128,11 @@ fn grid(random: &mut Random) -> (Grid, u64) {
 }
 
 fn element(random: &mut Random) -> ElementType {
-    let part = random.pick(&TYPES);
-    let complex = part.is_float() && random.one_in(3);
-    ElementType { part, complex }
+    let real = ElementType::from(random.pick(&TYPES));
+    match real.part().is_float() && random.one_in(3) {
+        true => real.promote(ElementType::Complex32),
+        false => real,
+    }
 }
 
 fn inputs(random: &mut Random, items: usize) -> Vec<Input> {
@@ -340,13 +342,13 @@ impl Generator {
     fn place(&mut self, array: ArrayId, indices: &[ValueId]) -> (Place, Type) {
         let element = self.b.program.arrays[array.index()].element;
         let part = self.random.below(element.parts()) as u8;
-        (self.b.place(array, indices, part), element.part)
+        (self.b.place(array, indices, part), element.part())
     }
 
     fn fill_local(&mut self) {
         let element = self.b.program.arrays[self.local.index()].element;
         for (index, part) in (0..2).flat_map(|i| (0..element.parts()).map(move |p| (i, p as u8))) {
-            let (index, value) = (self.b.u64(index), self.convert(self.item, element.part));
+            let (index, value) = (self.b.u64(index), self.convert(self.item, element.part()));
             let place = self.b.place(self.local, &[index], part);
             self.b.push(Statement::Store(place, value));
         }
@@ -371,7 +373,7 @@ impl Generator {
     }
 
     fn atomic(&mut self) {
-        let ty = self.b.program.arrays[ATOMIC_OUTPUT.index()].element.part;
+        let ty = self.b.program.arrays[ATOMIC_OUTPUT.index()].element.part();
         let (operand, now) = (
             self.value(ty, false, 1),
             self.b.load(ATOMIC_OUTPUT, &[self.item]),
@@ -412,7 +414,7 @@ impl Generator {
     fn load_anywhere(&mut self, array: ArrayId, indices: Vec<ValueId>) -> ValueId {
         let zero = self
             .b
-            .constant(self.b.program.arrays[array.index()].element.part, 0);
+            .constant(self.b.program.arrays[array.index()].element.part(), 0);
         let result = self.b.declare(zero);
         self.access(array, indices, |g, place, _| {
             let value = g.b.load_from(place);

@@ -4,6 +4,8 @@
 //! may belong to another thread.
 #![allow(unsafe_code)]
 
+use anabranch_base::bounds::lengths;
+use anabranch_base::strided::{Axis, StridedCopy};
 use smallvec::SmallVec;
 
 use crate::data::{Bounds, Region, volume};
@@ -48,9 +50,8 @@ impl Placing {
     }
 
     pub(super) fn in_replica(whole: &Region, replica: &Bounds, part: &Bounds) -> Self {
-        let shape: SmallVec<[_; 3]> = replica.iter().map(ExactSizeIterator::len).collect();
         let starts = part.iter().zip(replica).map(|(p, r)| p.start - r.start);
-        let strides = packed_strides(&shape, whole.strides());
+        let strides = packed_strides(&lengths(replica), whole.strides());
         Self::new(starts, &strides, whole.element_bytes())
     }
 
@@ -63,66 +64,36 @@ impl Placing {
     }
 }
 
-/// A copy as runs of bytes that are contiguous on both sides. Pairs are (from, to).
+/// The copy of a box from one array to another.
 struct Walk {
-    width: usize,
-    start: (isize, isize),
-    /// The length and the steps of each axis along which runs follow, the fastest first.
-    axes: SmallVec<[(usize, (isize, isize)); 3]>,
+    runs: StridedCopy,
+    /// The offset of the box's first element in the source, in bytes.
+    from: isize,
+    /// The same in the target.
+    to: isize,
 }
 
 impl Walk {
     fn new(whole: &Region, part: &Bounds, from: &Placing, to: &Placing) -> Self {
-        let mut walk = Self {
-            width: whole.element_bytes(),
-            start: (from.offset, to.offset),
-            axes: SmallVec::new(),
-        };
-        for axis in axes_by_speed(whole.strides()) {
-            let (length, steps) = (part[axis].len(), (from.strides[axis], to.strides[axis]));
-            match walk.axes.last_mut() {
-                _ if length == 1 => {}
-                None if steps == (walk.width as isize, walk.width as isize) => walk.width *= length,
-                Some((n, (a, b))) if steps == (*a * *n as isize, *b * *n as isize) => *n *= length,
-                _ => walk.axes.push((length, steps)),
-            }
+        let axes = part.iter().enumerate().map(|(axis, range)| Axis {
+            length: range.len(),
+            from: from.strides[axis],
+            to: to.strides[axis],
+        });
+        Self {
+            runs: StridedCopy::new(whole.element_bytes(), axes),
+            from: from.offset,
+            to: to.offset,
         }
-        walk
     }
 
     /// Whether a driver can take it as it is, in one call.
     fn is_one_call(&self) -> bool {
-        let width = self.width as isize;
-        match self.axes[..] {
+        let width = self.runs.run_bytes();
+        match self.runs.axes() {
             [] => true,
-            [(_, (from, to))] => self.width >= SHORTEST_ROW && from >= width && to >= width,
+            [axis] => width >= SHORTEST_ROW && axis.from.min(axis.to) >= width as isize,
             _ => false,
-        }
-    }
-
-    /// Calls `copy` with the offsets of each step along the axes from `first` on.
-    fn each<E>(
-        &self,
-        first: usize,
-        mut copy: impl FnMut(isize, isize) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let axes = self.axes.get(first..).unwrap_or_default();
-        let (mut index, (mut from, mut to)) = (vec![0; axes.len()], self.start);
-        'walk: loop {
-            copy(from, to)?;
-            for (index, &(length, steps)) in index.iter_mut().zip(axes) {
-                let moves = if *index + 1 < length {
-                    1
-                } else {
-                    -(*index as isize)
-                };
-                (from, to) = (from + moves * steps.0, to + moves * steps.1);
-                *index = index.wrapping_add_signed(moves);
-                if moves == 1 {
-                    continue 'walk;
-                }
-            }
-            return Ok(());
         }
     }
 
@@ -132,21 +103,27 @@ impl Walk {
         &self,
         copy: impl Fn(isize, isize, Rows) -> Result<(), DeviceError>,
     ) -> Result<(), DeviceError> {
-        let mut rows = Rows::contiguous(self.width);
-        if let Some(&(count, (from, to))) = self.axes.first() {
-            (rows.count, rows.from.pitch, rows.to.pitch) = (count, from as usize, to as usize);
+        let (mut rows, mut slower) = (Rows::contiguous(self.runs.run_bytes()), self.runs.axes());
+        if let Some(axis) = slower.split_off_first() {
+            rows.count = axis.length;
+            (rows.from.pitch, rows.to.pitch) = (axis.from as usize, axis.to as usize);
         }
-        self.each(1, |from, to| retry(|| copy(from, to, rows)))
+        (0..slower.iter().map(|axis| axis.length).product()).try_for_each(|mut index: usize| {
+            let (mut from, mut to) = (self.from, self.to);
+            for axis in slower {
+                let steps = (index % axis.length) as isize;
+                (from, to) = (from + steps * axis.from, to + steps * axis.to);
+                index /= axis.length;
+            }
+            retry(|| copy(from, to, rows))
+        })
     }
 
     /// # Safety
-    /// The runs at `from` can be read, and those at `to` written.
+    /// The box can be read in the array at `from`, and written in the one at `to`.
     unsafe fn copy_on_host(&self, from: *const u8, to: *mut u8) {
-        let Ok(()) = self.each::<std::convert::Infallible>(0, |source, target| {
-            // SAFETY: these are runs of the walk, and one side is always a buffer of our own.
-            unsafe { (from.offset(source)).copy_to_nonoverlapping(to.offset(target), self.width) };
-            Ok(())
-        });
+        // SAFETY: the offsets lead to the box, for which the caller vouches.
+        unsafe { (self.runs).copy(from.offset(self.from), to.offset(self.to)) };
     }
 }
 

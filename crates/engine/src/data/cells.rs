@@ -1,9 +1,10 @@
 //! A value for each element of an array, kept for whole boxes of them.
 
+use anabranch_base::bounds::{is_empty, whole};
 use smallvec::SmallVec;
 
 use super::Bounds;
-use super::grid::{Grid, is_empty};
+use super::grid::Grid;
 
 /// The elements are cut into *cells* along the faces of every box that has been asked for.
 pub(crate) struct Cells<Cell> {
@@ -16,7 +17,7 @@ impl<Cell: Clone> Cells<Cell> {
     pub(crate) fn new(shape: &[usize], cell: Cell) -> Self {
         Self {
             grid: Grid::Block(0),
-            extent: shape.iter().map(|&length| 0..length).collect(),
+            extent: whole(shape),
             cells: vec![cell],
         }
     }
@@ -57,10 +58,6 @@ impl<Cell: Clone> Cells<Cell> {
     }
 }
 
-pub(crate) fn volume(bounds: &Bounds) -> usize {
-    bounds.iter().map(ExactSizeIterator::len).product()
-}
-
 /// Joins disjoint boxes that share a whole face, so that they take fewer copies.
 pub(crate) fn coalesce(boxes: &mut Vec<Bounds>) {
     let axes = boxes.first().map_or(0, Bounds::len);
@@ -83,6 +80,7 @@ pub(crate) fn coalesce(boxes: &mut Vec<Bounds>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::volume;
 
     #[test]
     fn a_tile_that_halos_have_cut_is_one_box_again() {
@@ -92,7 +90,10 @@ mod tests {
         }
         let (tile, mut boxes) = (Bounds::from_iter([4..8, 4..8]), Vec::new());
         cells.each(&tile, |_, bounds| boxes.push(bounds.clone()));
-        assert_eq!((boxes.len(), boxes.iter().map(volume).sum()), (9, 16));
+        assert_eq!(
+            (boxes.len(), boxes.iter().map(|b| volume(b)).sum()),
+            (9, 16)
+        );
         coalesce(&mut boxes);
         assert_eq!(boxes, [tile]);
     }

@@ -101,7 +101,3 @@ fn touched<'a>(
     let first = slabs.range(..=range.start).next_back();
     slabs.range(first.map_or(0, |(&at, _)| at)..range.end)
 }
-
-pub(super) fn is_empty(bounds: &Bounds) -> bool {
-    bounds.iter().any(Range::is_empty)
-}

@@ -13,22 +13,18 @@ mod region;
 mod storage;
 mod table;
 
-use std::ops::Range;
-
-use smallvec::SmallVec;
+pub(crate) use anabranch_base::bounds::volume;
+pub use anabranch_base::{Bounds, ElementType};
 
 pub(crate) use block::{Block, Needs, push_pruning};
-pub(crate) use cells::{Cells, coalesce, volume};
-pub use region::{ElementType, Region};
+pub(crate) use cells::{Cells, coalesce};
+pub use region::Region;
 pub use storage::Storage;
 pub use table::{Datum, Owner};
 pub(crate) use table::{Remains, Table};
 
 /// The most blocks of one root. Parts whose faces do not line up multiply them.
 pub const MAX_BLOCKS: usize = 1 << 20;
-
-/// A box of indices: one range for each axis. A value without axes has one element.
-pub type Bounds = SmallVec<[Range<usize>; 3]>;
 
 /// Names data, or a part of it, in one flow. Each use checks all three fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

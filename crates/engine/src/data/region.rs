@@ -1,44 +1,17 @@
 //! Where the elements of an array, or of a part of one, lie in its storage.
+//!
+//! Ownership: every element of a region lies within its storage, which is checked when it is made.
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
 use std::sync::Arc;
 
+use anabranch_base::ElementType;
+use anabranch_base::bounds::{is_empty, lengths};
 use smallvec::SmallVec;
 
 use super::{Bounds, Storage, pages};
 use crate::error::Fault;
-
-/// The plain numbers that arrays hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "named after the types")]
-pub enum ElementType {
-    Bool,
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    F32,
-    F64,
-    Complex32,
-    Complex64,
-}
-
-impl ElementType {
-    /// In bytes.
-    pub const fn size(self) -> usize {
-        match self {
-            Self::Bool | Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
-            Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 | Self::Complex32 => 8,
-            Self::Complex64 => 16,
-        }
-    }
-}
 
 /// A strided array in a [`Storage`]. It has no address until it is asked for one.
 pub struct Region {
@@ -50,27 +23,87 @@ pub struct Region {
     strides: SmallVec<[isize; 3]>,
 }
 
+/// The bytes from an array's lowest element to the end of its highest.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    /// How many of them come before the first element, because of negative strides.
+    before_first: usize,
+    bytes: usize,
+}
+
+impl Span {
+    #[inline]
+    fn of(element: ElementType, shape: &[usize], strides: &[isize]) -> Self {
+        assert_eq!(shape.len(), strides.len(), "one stride for each axis");
+        if shape.contains(&0) {
+            return Self::default();
+        }
+        // The sums saturate, and then fit no storage.
+        let (mut before_first, mut bytes) = (0_usize, element.size());
+        for (length, &stride) in shape.iter().zip(strides) {
+            let step = stride.unsigned_abs().saturating_mul(element.size());
+            let reach = step.saturating_mul(length - 1);
+            bytes = bytes.saturating_add(reach);
+            if stride < 0 {
+                before_first = before_first.saturating_add(reach);
+            }
+        }
+        Self {
+            before_first,
+            bytes,
+        }
+    }
+}
+
 impl Region {
-    /// An array whose first element is at the start of `storage`. `strides` count elements.
+    /// An array whose lowest element is at the start of `storage`. `strides` count elements.
+    ///
+    /// # Panics
+    /// If an element would lie outside the storage, or there is not one stride for each axis.
     pub fn new(
         storage: Arc<Storage>,
         element: ElementType,
         shape: &[usize],
         strides: &[isize],
     ) -> Self {
+        let span = Span::of(element, shape, strides);
+        assert!(
+            span.bytes <= storage.bytes(),
+            "the array does not fit its storage"
+        );
         Self {
             storage,
             element,
-            offset: 0,
-            shape: shape.into(),
-            strides: strides.into(),
+            offset: span.before_first as isize,
+            shape: SmallVec::from_slice(shape),
+            strides: SmallVec::from_slice(strides),
         }
+    }
+
+    /// Somebody else's array, whose first element is at `first`. `strides` count elements.
+    ///
+    /// # Safety
+    /// The elements lie in one allocation and are aligned. They stay alive, and are left to the flow
+    /// that is given this region, until its last task on them is done. Unless they are registered
+    /// as read-only, they can be written, and each has an address of its own.
+    pub unsafe fn foreign(
+        first: *const u8,
+        element: ElementType,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Self {
+        let span = Span::of(element, shape, strides);
+        let lowest = first.cast_mut().wrapping_sub(span.before_first);
+        let lowest = NonNull::new(lowest).unwrap_or(NonNull::dangling());
+        // SAFETY: the storage serves this region alone, for whose elements the caller vouches.
+        let storage = unsafe { Storage::foreign(lowest, span.bytes) };
+        Self::new(Arc::new(storage), element, shape, strides)
     }
 
     /// `bounds` lie within this region.
     pub(crate) fn part(&self, bounds: &Bounds) -> Self {
         let steps = bounds.iter().zip(&self.strides);
-        let first: isize = match super::grid::is_empty(bounds) {
+        let first: isize = match is_empty(bounds) {
             true => 0,
             false => steps.map(|(range, step)| range.start as isize * step).sum(),
         };
@@ -78,7 +111,7 @@ impl Region {
             storage: self.storage.clone(),
             element: self.element,
             offset: self.offset + first * self.element.size() as isize,
-            shape: bounds.iter().map(ExactSizeIterator::len).collect(),
+            shape: lengths(bounds),
             strides: self.strides.clone(),
         }
     }
@@ -143,5 +176,41 @@ impl Region {
     #[inline]
     pub fn strides(&self) -> &[isize] {
         &self.strides
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn region(bytes: usize, shape: &[usize], strides: &[isize]) -> Option<Region> {
+        let make = || {
+            Region::new(
+                Storage::lazy(bytes).into(),
+                ElementType::F32,
+                shape,
+                strides,
+            )
+        };
+        std::panic::catch_unwind(make).ok()
+    }
+
+    #[test]
+    fn a_region_must_fit_its_storage() {
+        for strides in [[3, 1], [-3, 1], [1, -2]] {
+            assert!(region(24, &[2, 3], &strides).is_some());
+            assert!(region(23, &[2, 3], &strides).is_none());
+        }
+        assert!(region(0, &[0, 3], &[isize::MAX, 1]).is_some());
+        assert!(region(4, &[1, 9], &[isize::MIN, 0]).is_some());
+        assert!(region(24, &[2, 2], &[isize::MIN, isize::MIN]).is_none());
+        assert!(region(24, &[2, 3], &[3]).is_none());
+    }
+
+    #[test]
+    fn negative_strides_count_back_from_the_first_element() {
+        let region = region(24, &[2, 3], &[-3, 1]).unwrap();
+        let start = region.storage.address().unwrap().as_ptr();
+        assert_eq!(region.address().unwrap(), start.wrapping_add(12));
     }
 }

@@ -18,7 +18,7 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// Bytes on the host.
 pub struct Storage {
-    owned_bytes: usize,
+    bytes: usize,
     is_sparse: bool,
     /// Empty until first used, and `None` inside if the memory was refused.
     memory: OnceLock<Option<Memory>>,
@@ -39,7 +39,7 @@ impl Storage {
     /// Zeroed bytes, aligned to 64, that are allocated when their address is first asked for.
     pub fn lazy(bytes: usize) -> Self {
         Self {
-            owned_bytes: bytes,
+            bytes,
             is_sparse: false,
             memory: OnceLock::new(),
         }
@@ -57,11 +57,19 @@ impl Storage {
         self.memory.get().is_some()
     }
 
-    /// Somebody else's memory, which they keep alive while tasks use it.
-    pub fn foreign(start: NonNull<u8>) -> Self {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Somebody else's memory.
+    ///
+    /// # Safety
+    /// Each region that is made in these bytes meets the conditions of
+    /// [`Region::foreign`](super::Region::foreign).
+    pub unsafe fn foreign(start: NonNull<u8>, bytes: usize) -> Self {
         Self {
             memory: OnceLock::from(Some(Memory::at(start, None))),
-            ..Self::lazy(0)
+            ..Self::lazy(bytes)
         }
     }
 
@@ -69,15 +77,13 @@ impl Storage {
     #[inline]
     pub fn address(&self) -> Result<NonNull<u8>, Fault> {
         let allocate = || match self.is_sparse {
-            true => {
-                Mapping::new(self.owned_bytes).map(|pages| Memory::at(pages.start(), Some(pages)))
-            }
-            false => Memory::zeroed(self.owned_bytes),
+            true => Mapping::new(self.bytes).map(|pages| Memory::at(pages.start(), Some(pages))),
+            false => Memory::zeroed(self.bytes),
         };
         match self.memory.get_or_init(allocate) {
             Some(memory) => Ok(memory.start),
             None => {
-                let message = format!("cannot allocate {} bytes", self.owned_bytes);
+                let message = format!("cannot allocate {} bytes", self.bytes);
                 Err(Fault::new(ErrorKind::OutOfMemory, message))
             }
         }

@@ -7,6 +7,7 @@ use super::arithmetic::{binary, cast, compare, mul_add, unary};
 use super::code::{Code, Fixed, Instruction, Pause};
 use super::hazards::{Checker, Use};
 use super::{Cell, Memory, Stop};
+use crate::PartType;
 use crate::ir::{Atomic, Binary, Id, Space};
 use crate::launch::{Fault, Grid, Layout, MAX_AXES, SHUFFLE_WIDTH};
 
@@ -330,7 +331,7 @@ impl<'a> Machine<'a> {
             Space::Parameter(position) => Location::Argument(Cell {
                 position,
                 offset,
-                ty: array.element.part,
+                ty: array.element.part(),
             }),
             Space::Shared(_) => Location::Shared(start + offset as usize),
             Space::Local(_) => Location::Frame(start + offset as usize),

@@ -4,7 +4,7 @@ use super::{
     Array, ArrayId, Atomic, Binary, Comparison, Id, Invalid, Kernel, Label, Operation, Place,
     Program, Site, SiteId, SiteKind, Space, Statement, Unary, ValueId, VariableId,
 };
-use crate::{Constant, ElementType, Line, ParameterType, Signature, Type};
+use crate::{Constant, ElementType, Line, ParameterType, PartType, Signature, Type};
 
 /// Appends statements to a program. It checks nothing until [`finish`](Self::finish).
 ///
@@ -151,7 +151,7 @@ impl Builder {
     pub fn parameter(&mut self, position: usize, part: u8) -> ValueId {
         let (ParameterType::Scalar(element) | ParameterType::Array { element, .. }) =
             self.program.signature.parameters[position];
-        self.define(element.part, Operation::Parameter { position, part })
+        self.define(element.part(), Operation::Parameter { position, part })
     }
 
     /// An id or a size of the launch.
@@ -245,7 +245,7 @@ impl Builder {
 
     /// Loads from any place.
     pub fn load_from(&mut self, place: Place) -> ValueId {
-        let value = self.new_value(self.program.arrays[place.array.index()].element.part);
+        let value = self.new_value(self.program.arrays[place.array.index()].element.part());
         self.push(Statement::Load(value, place));
         value
     }

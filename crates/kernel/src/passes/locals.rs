@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::PartType;
 use crate::ir::{Operation, Place, Program, Space, Statement, ValueId, VariableId, walk};
 
 /// An array, the indices of an element, and a part of it.
@@ -38,7 +39,7 @@ pub fn promote(program: &mut Program) {
             (Statement::Store(_, value), Some(known)) => Statement::Set(known, *value),
             (Statement::Store(_, value), None) => {
                 let variable = VariableId(types.len() as u32);
-                types.push(arrays[cell.0].element.part);
+                types.push(arrays[cell.0].element.part());
                 variables.insert(cell, variable);
                 Statement::Declare(variable, *value)
             }

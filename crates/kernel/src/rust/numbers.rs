@@ -8,7 +8,7 @@ use std::ops::{
 use num_complex::Complex;
 use num_traits::Float;
 
-use crate::{Constant, ElementType, Type, interpret, ir, maths};
+use crate::{Constant, ElementType, PartType, Type, interpret, ir, maths};
 
 mod sealed {
     pub trait Sealed {}
@@ -118,24 +118,17 @@ pub trait Real: Ordered + Float {
 /// The bits of `value as to`.
 fn cast<U: Ordered>(value: U, to: Type) -> u64 {
     let value = Constant {
-        ty: U::TYPE.part,
+        ty: U::TYPE.part(),
         bits: value.bits()[0],
     };
     let cast = interpret::evaluate(ir::Operation::Cast(ir::ValueId(0)), to, |_| Some(value));
     cast.expect("the operand is a constant").bits
 }
 
-const fn real(part: Type) -> ElementType {
-    ElementType {
-        part,
-        complex: false,
-    }
-}
-
 impl sealed::Sealed for bool {}
 
 impl Scalar for bool {
-    const TYPE: ElementType = real(Type::Bool);
+    const TYPE: ElementType = ElementType::Bool;
 
     fn bits(self) -> [u64; 2] {
         [self.into(), 0]
@@ -147,7 +140,7 @@ macro_rules! ordered {
         impl sealed::Sealed for $ty {}
 
         impl Scalar for $ty {
-            const TYPE: ElementType = real(Type::$name);
+            const TYPE: ElementType = ElementType::$name;
 
             fn bits(self) -> [u64; 2] {
                 let $x = self;
@@ -224,9 +217,9 @@ reals! {
 impl<T: Real> sealed::Sealed for Complex<T> {}
 
 impl<T: Real> Scalar for Complex<T> {
-    const TYPE: ElementType = ElementType {
-        part: T::TYPE.part,
-        complex: true,
+    const TYPE: ElementType = match T::TYPE {
+        ElementType::F32 => ElementType::Complex32,
+        _ => ElementType::Complex64,
     };
 
     fn bits(self) -> [u64; 2] {

@@ -6,7 +6,7 @@ pub use crate::Type as ScalarType;
 pub use crate::syntax::*;
 
 use super::Scalar;
-use crate::Constant;
+use crate::{Constant, PartType};
 
 /// Implemented by a type that has the name of a device function.
 pub trait Device: 'static {
@@ -65,10 +65,10 @@ impl<T: Scalar> Data for T {
     }
 
     fn expression(&self, line: u32) -> Expr {
-        let ty = T::TYPE.part;
+        let ty = T::TYPE.part();
         let part = |bits| Expr::new(line, Kind::Constant(Constant { ty, bits }));
         let [real, imaginary] = self.bits().map(part);
-        match T::TYPE.complex {
+        match T::TYPE.is_complex() {
             true => builtin(line, "new", Some(Self::ty()), vec![real, imaginary]),
             false => real,
         }

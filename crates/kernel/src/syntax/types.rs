@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{ElementType, ParameterType};
+use crate::{ElementType, ParameterType, PartType};
 
 /// The type of an expression.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,10 +58,8 @@ impl Type {
         match self {
             Self::Scalar(ty) => Some((*ty).into()),
             Self::Complex(part) => match **part {
-                Self::Scalar(part) if part.is_float() => Some(ElementType {
-                    part,
-                    complex: true,
-                }),
+                Self::Scalar(crate::Type::F32) => Some(ElementType::Complex32),
+                Self::Scalar(crate::Type::F64) => Some(ElementType::Complex64),
                 _ => None,
             },
             _ => None,
@@ -71,9 +69,9 @@ impl Type {
 
 impl From<ElementType> for Type {
     fn from(element: ElementType) -> Self {
-        match element.complex {
-            true => Self::Complex(Self::Scalar(element.part).into()),
-            false => Self::Scalar(element.part),
+        match element.is_complex() {
+            true => Self::Complex(Self::Scalar(element.part()).into()),
+            false => Self::Scalar(element.part()),
         }
     }
 }

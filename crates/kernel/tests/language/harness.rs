@@ -10,7 +10,7 @@ use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
 use anabranch_kernel::ir::{Kernel, Statement, walk};
 use anabranch_kernel::launch::{Grid, Layout};
 use anabranch_kernel::syntax::Function;
-use anabranch_kernel::{ParameterType, Signature, Type, check};
+use anabranch_kernel::{ParameterType, PartType, Signature, Type, check};
 
 pub const ONE_ITEM: Grid = Grid::Items {
     dimensions: 1,
@@ -50,7 +50,7 @@ pub fn bits<T: Scalar>(values: &[T]) -> Vec<u64> {
     let parts = values
         .iter()
         .flat_map(|v| v.bits().into_iter().take(T::TYPE.parts()));
-    parts.map(|bits| canonical(T::TYPE.part, bits)).collect()
+    parts.map(|bits| canonical(T::TYPE.part(), bits)).collect()
 }
 
 fn canonical(ty: Type, bits: u64) -> u64 {

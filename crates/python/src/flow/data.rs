@@ -1,10 +1,11 @@
 //! A flow's data, as Python holds it.
+//!
+//! Ownership: the engine keeps a reference to each registered array, and so keeps its elements.
+#![allow(unsafe_code)]
 
-use std::ptr::NonNull;
 use std::sync::Arc;
 
-use anabranch_engine::{self as engine, Access, Mode, Region, Storage};
-use anabranch_kernel::{ElementType, Type};
+use anabranch_engine::{self as engine, Access, Mode, Region};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 
@@ -68,31 +69,13 @@ pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
             let why = "writable, but has one element at several indices: pass a copy";
             return Err(refuse(why.into()));
         }
-        let first = NonNull::new(array.first).unwrap_or(NonNull::dangling());
-        let (storage, element) = (Arc::new(Storage::foreign(first)), stored(array.element));
         let strides: Vec<_> = array.strides().collect();
-        datum.region = Some(Region::new(storage, element, array.shape, &strides));
+        // SAFETY: the elements are aligned, distinct if writable, and kept alive by the owner below.
+        // As with NumPy's own functions, the caller keeps other threads off them.
+        let region = unsafe { Region::foreign(array.first, array.element, array.shape, &strides) };
+        datum.region = Some(region);
         datum.read_only = !array.writable;
         datum.owner = Some(Box::new(value.clone().unbind()));
     }
     Ok(datum)
-}
-
-pub fn stored(element: ElementType) -> engine::ElementType {
-    use engine::ElementType as Stored;
-    match element.part {
-        Type::F32 if element.complex => Stored::Complex32,
-        _ if element.complex => Stored::Complex64,
-        Type::Bool => Stored::Bool,
-        Type::I8 => Stored::I8,
-        Type::I16 => Stored::I16,
-        Type::I32 => Stored::I32,
-        Type::I64 => Stored::I64,
-        Type::U8 => Stored::U8,
-        Type::U16 => Stored::U16,
-        Type::U32 => Stored::U32,
-        Type::U64 => Stored::U64,
-        Type::F32 => Stored::F32,
-        Type::F64 => Stored::F64,
-    }
 }

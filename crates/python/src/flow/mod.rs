@@ -20,7 +20,7 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
-pub use data::{Datum, Residence, Use, stored};
+pub use data::{Datum, Residence, Use};
 use stand_in::{SIGNAL_INTERVAL, StandIn};
 pub use tasks::Submitted;
 use tasks::{Header, Options, Variant};

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::callable::call;
-use super::data::{Datum, Use, stored};
+use super::data::{Datum, Use};
 use crate::errors::{self, bad_argument};
 use crate::launch::Call;
 
@@ -181,7 +181,7 @@ impl Header {
             let mut declared = self.accesses.0.iter().filter(|a| a.handle == handle);
             let is_alone = handles.iter().filter(|other| **other == handle).count() == 1;
             let is_allowed = declared.any(|a| !writable || (a.mode != Mode::Read && is_alone));
-            let fits = (region.element(), region.shape().len()) == (stored(element), axes);
+            let fits = (region.element(), region.shape().len()) == (element, axes);
             (is_allowed && fits).then_some(handle)
         });
         let message = "a kernel is given data that was released, or that its task does not declare";

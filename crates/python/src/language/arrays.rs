@@ -235,7 +235,7 @@ impl Scope<'_> {
     pub(super) fn atomic(&mut self, name: &'static str, operands: &[Value]) -> Result {
         let ty = self.written(&operands[0], "an atomic")?;
         let number = Number::numpy(ty.element);
-        if number.element.complex || number.element.size() < 4 {
+        if number.element.is_complex() || number.element.size() < 4 {
             return self.fail(format!(
                 "atomics take integers and floats of 32 or 64 bits, not {number}"
             ));

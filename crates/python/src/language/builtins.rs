@@ -1,5 +1,6 @@
 //! Built-in functions and attributes, by the names that `anabranch._builtins` gives them.
 
+use anabranch_kernel::PartType;
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::{Callee, Field, Kind, Operator};
 
@@ -176,7 +177,7 @@ impl Scope<'_> {
         }
         if number.class() < Class::Float {
             number = Number::FLOAT;
-        } else if number.element.complex && !matches!(name, "exp" | "log" | "sqrt") {
+        } else if number.element.is_complex() && !matches!(name, "exp" | "log" | "sqrt") {
             return self.fail(format!("{user} does not take {number}"));
         }
         let arguments = operands
@@ -340,7 +341,7 @@ impl Scope<'_> {
             true => self.native("to_bits", [value.expr]),
             false => self.cast(value.expr, from.part().unsigned()),
         };
-        let expr = match to.part.is_float() {
+        let expr = match to.part().is_float() {
             true => self.expr(Kind::Call {
                 callee: Callee::Builtin("from_bits"),
                 types: vec![to.into()],

@@ -38,14 +38,14 @@ impl Scope<'_> {
             }
             _ if from.element == to.element => value.expr,
             (_, Class::Bool) => self.truth(value)?,
-            (_, Class::Complex) if from.element.complex => {
+            (_, Class::Complex) if from.element.is_complex() => {
                 let mut before = Vec::new();
                 let whole = self.keep(value, &mut before).expr;
                 let part = |part| self.cast(self.field(whole.clone(), part), to.part());
                 let parts = [Field::Real, Field::Imaginary].map(part);
                 self.after(before, self.native("new", parts))
             }
-            _ if from.element.complex => {
+            _ if from.element.is_complex() => {
                 return self.fail(format!(
                     "{from} does not convert to {to}: take `.real` or `abs`"
                 ));

@@ -87,7 +87,7 @@ impl Scope<'_> {
 
     pub(super) fn literal(&self, scalar: &values::Scalar) -> Expr {
         let [real, imaginary] = (scalar.bits).map(|bits| self.constant(scalar.number.part(), bits));
-        match scalar.number.element.complex {
+        match scalar.number.element.is_complex() {
             true => self.native("new", [real, imaginary]),
             false => real,
         }

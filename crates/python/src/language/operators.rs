@@ -123,7 +123,7 @@ impl Scope<'_> {
         let (a, b) = (self.number(&left, &user)?, self.number(&right, &user)?);
         let mut number = a.promote(b);
         let result = number.with(Scalar::Bool);
-        if number.element.complex && !matches!(name, "==" | "!=") {
+        if number.element.is_complex() && !matches!(name, "==" | "!=") {
             return self.fail("complex numbers have no order: compare `.real` or `abs`");
         }
         if a.is_integer() && b.is_integer() {

@@ -1,8 +1,9 @@
-//! The types of Python values in a kernel, and NumPy 2's promotion.
+//! The types of Python values in a kernel.
 
 use std::fmt;
 
-use anabranch_kernel::{ElementType, Type as Scalar, syntax};
+pub use anabranch_base::Class;
+use anabranch_kernel::{ElementType, PartType, Type as Scalar, syntax};
 
 /// The type of a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -10,15 +11,6 @@ pub struct Number {
     pub element: ElementType,
     /// Python's own `bool`, `int`, `float` or `complex`, which takes the width of what it meets.
     pub weak: bool,
-}
-
-/// In the order of promotion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Class {
-    Bool,
-    Integer,
-    Float,
-    Complex,
 }
 
 /// What is known of an integer before the kernel runs.
@@ -69,14 +61,8 @@ impl Number {
     pub const COMPLEX: Self = Self::python(Class::Complex);
 
     pub const fn python(class: Class) -> Self {
-        let part = match class {
-            Class::Bool => Scalar::Bool,
-            Class::Integer => Scalar::I64,
-            Class::Float | Class::Complex => Scalar::F64,
-        };
-        let complex = matches!(class, Class::Complex);
         Self {
-            element: ElementType { part, complex },
+            element: class.default_type(),
             weak: true,
         }
     }
@@ -89,16 +75,11 @@ impl Number {
     }
 
     pub fn part(self) -> Scalar {
-        self.element.part
+        self.element.part()
     }
 
     pub fn class(self) -> Class {
-        match self.part() {
-            _ if self.element.complex => Class::Complex,
-            Scalar::Bool => Class::Bool,
-            Scalar::F32 | Scalar::F64 => Class::Float,
-            _ => Class::Integer,
-        }
+        self.element.class()
     }
 
     pub fn is_integer(self) -> bool {
@@ -122,35 +103,13 @@ impl Number {
 
     /// NumPy 2's `result_type`.
     pub fn promote(self, other: Self) -> Self {
-        let complex = self.element.complex || other.element.complex;
-        let (weak, strong) = match (self.weak, other.weak) {
-            (true, true) => return Self::python(self.class().max(other.class())),
-            (false, false) => {
-                let part = common(self.part(), other.part());
-                return Self::numpy(ElementType { part, complex });
-            }
-            (true, false) => (self, other),
-            (false, true) => (other, self),
-        };
-        let part = match weak.class() <= strong.class() || strong.part().is_float() {
-            true => strong.part(),
-            false => weak.part(),
-        };
-        Self::numpy(ElementType { part, complex })
+        match (self.weak, other.weak) {
+            (true, true) => Self::python(self.class().max(other.class())),
+            (true, false) => Self::numpy(other.element.promote_weak(self.class())),
+            (false, true) => Self::numpy(self.element.promote_weak(other.class())),
+            (false, false) => Self::numpy(self.element.promote(other.element)),
+        }
     }
-}
-
-/// The smallest type that NumPy casts both to safely.
-fn common(a: Scalar, b: Scalar) -> Scalar {
-    use Scalar::*;
-    let holds = |to: Scalar, from: Scalar| match from {
-        _ if from == to || from == Bool || to == F64 => true,
-        _ if from.is_float() || (from.is_signed() && !to.is_signed() && !to.is_float()) => false,
-        _ => to.size() > from.size(),
-    };
-    let ladder = [Bool, U8, I8, U16, I16, U32, I32, U64, I64, F32];
-    let found = ladder.into_iter().find(|&to| holds(to, a) && holds(to, b));
-    found.unwrap_or(F64)
 }
 
 impl Facts {
@@ -251,28 +210,9 @@ impl Type {
     }
 }
 
-/// What NumPy calls an element type.
-pub fn dtype_name(element: ElementType) -> &'static str {
-    match (element.part, element.complex) {
-        (Scalar::F32, true) => "complex64",
-        (_, true) => "complex128",
-        (Scalar::Bool, _) => "bool",
-        (Scalar::I8, _) => "int8",
-        (Scalar::I16, _) => "int16",
-        (Scalar::I32, _) => "int32",
-        (Scalar::I64, _) => "int64",
-        (Scalar::U8, _) => "uint8",
-        (Scalar::U16, _) => "uint16",
-        (Scalar::U32, _) => "uint32",
-        (Scalar::U64, _) => "uint64",
-        (Scalar::F32, _) => "float32",
-        (Scalar::F64, _) => "float64",
-    }
-}
-
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = dtype_name(self.element);
+        let name = self.element.numpy_name();
         f.write_str(match self.weak {
             true => name.trim_end_matches(char::is_numeric),
             false => name,
@@ -287,7 +227,7 @@ impl fmt::Display for Type {
             Self::Number(number, _) => number.fmt(f),
             Self::Tuple(parts) => write!(f, "a tuple of {}", parts.len()),
             Self::Array(array) => {
-                let (axes, name) = (array.shape.len(), dtype_name(array.element));
+                let (axes, name) = (array.shape.len(), array.element.numpy_name());
                 write!(f, "a {axes}-D array of {name}")
             }
             Self::Dtype(number) => write!(f, "the type {number}"),

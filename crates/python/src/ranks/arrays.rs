@@ -4,9 +4,9 @@
 //! functions, it is for the caller to keep other threads off the arrays meanwhile.
 #![allow(unsafe_code)]
 
-use anabranch_comm::{self as comm, ElementType, Opaque, View, ViewMut};
+use anabranch_comm::{self as comm, Datatype, Opaque, View, ViewMut};
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE};
-use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods, dtype};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::errors::bad_argument;
@@ -17,11 +17,9 @@ pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
 const DTYPES: &str = "anabranch._dtypes";
 
-fn element(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<ElementType> {
+fn element(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<Datatype> {
     if let Ok(number) = element_of(dtype) {
-        return Ok(anabranch::untyped::element_for_ranks(crate::flow::stored(
-            number,
-        )));
+        return Ok(number.into());
     } else if dtype.has_object() || dtype.itemsize() == 0 {
         let why = format!("an array of dtype {dtype} is not plain bytes, so it cannot be sent");
         return Err(bad_argument(dtype.py(), why));
@@ -30,28 +28,16 @@ fn element(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<ElementType> {
         .py()
         .import(DTYPES)?
         .call_method1("name_of", (dtype,))?;
-    Ok(ElementType::Opaque(Opaque::new(
+    Ok(Datatype::Opaque(Opaque::new(
         dtype.itemsize(),
         name.extract()?,
     )))
 }
 
-fn dtype_of(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
+fn dtype_of(py: Python<'_>, element: Datatype) -> PyResult<Bound<'_, PyArrayDescr>> {
     Ok(match element {
-        ElementType::Bool => dtype::<bool>(py),
-        ElementType::I8 => dtype::<i8>(py),
-        ElementType::I16 => dtype::<i16>(py),
-        ElementType::I32 => dtype::<i32>(py),
-        ElementType::I64 => dtype::<i64>(py),
-        ElementType::U8 => dtype::<u8>(py),
-        ElementType::U16 => dtype::<u16>(py),
-        ElementType::U32 => dtype::<u32>(py),
-        ElementType::U64 => dtype::<u64>(py),
-        ElementType::F32 => dtype::<f32>(py),
-        ElementType::F64 => dtype::<f64>(py),
-        ElementType::Complex32 => dtype::<numpy::Complex32>(py),
-        ElementType::Complex64 => dtype::<numpy::Complex64>(py),
-        ElementType::Opaque(_) => {
+        Datatype::Number(number) => PyArrayDescr::new(py, number.numpy_name())?,
+        Datatype::Opaque(_) => {
             let named = py
                 .import(DTYPES)?
                 .call_method1("named", (element.to_string(),))?;

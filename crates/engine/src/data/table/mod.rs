@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::Arc;
 
+use anabranch_base::bounds::{is_empty, whole};
 use rustc_hash::FxHashMap;
 
-use super::grid::{self, BlockId, BlockIds, Grid};
+use super::grid::{BlockId, BlockIds, Grid};
 use super::{Block, Bounds, Handle, MAX_BLOCKS, Region};
 use crate::coherence::{Memories, Residence, Tracked, WriteBack};
 use crate::error::{ErrorKind, Fault};
@@ -166,7 +167,7 @@ impl Table {
             residence: datum.residence,
             registered_at: Location::caller(),
         };
-        let bounds = shape.iter().map(|&length| 0..length).collect();
+        let bounds = whole(shape);
         let slot = self.occupy(None, bounds, datum.region, !datum.read_only);
         self.place_mut(slot).root = Some(Box::new(root));
         self.find_blocks(slot);
@@ -181,7 +182,7 @@ impl Table {
         writable: bool,
     ) -> u32 {
         let (index, slot) = self.slots.vacant();
-        (slot.writable, slot.empty) = (writable, grid::is_empty(&bounds));
+        (slot.writable, slot.empty) = (writable, is_empty(&bounds));
         slot.region = region.map(Arc::new);
         slot.place = Some(Box::new(Place {
             bounds,
@@ -320,7 +321,7 @@ impl Table {
                 let half = (root.block_count <= MAX_BLOCKS).then(|| table.block(block).divide())?;
                 Some(table.blocks.insert(half))
             };
-            let mut solid = boxes.iter().filter(|bounds| !grid::is_empty(bounds));
+            let mut solid = boxes.iter().filter(|bounds| !is_empty(bounds));
             let done = solid.try_for_each(|bounds| root.grid.cut(bounds, &extent, &mut copy));
             if root.block_count != before {
                 table.cuts += 1;

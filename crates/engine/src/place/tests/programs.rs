@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -17,7 +16,7 @@ use crate::place::{Setback, Work};
 use crate::policy::{HOST, Scheduler};
 use crate::{
     Access, Bounds, Datum, ElementType, Error, ErrorKind, Fault, Flow, Handle, Lease, Mode, Region,
-    Running, Storage, TaskOptions, packed_strides,
+    Running, TaskOptions, packed_strides,
 };
 
 const SIDE: usize = 96;
@@ -143,13 +142,10 @@ impl Arrays {
 
     fn register(&self, flow: &mut Flow) -> Vec<Handle> {
         let register = |view: &View| {
-            let storage = Arc::new(Storage::foreign(NonNull::new(view.at([0, 0])).unwrap()));
-            let region = Some(Region::new(
-                storage,
-                ElementType::U8,
-                &[SIDE; 2],
-                &view.strides,
-            ));
+            let first = view.at([0, 0]);
+            // SAFETY: the view lies in `memory`, which outlives the flow.
+            let region =
+                Some(unsafe { Region::foreign(first, ElementType::U8, &[SIDE; 2], &view.strides) });
             flow.register(Datum {
                 region,
                 ..Datum::default()

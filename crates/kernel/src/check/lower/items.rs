@@ -125,7 +125,7 @@ impl Lowering {
     pub fn single_place(&mut self, memory: &Memory) -> Option<Place> {
         let is_complex = self.builder.program.arrays[memory.array.index()]
             .element
-            .complex;
+            .is_complex();
         if !self.open_axes(memory).is_empty() || (is_complex && memory.part.is_none()) {
             return None;
         }

@@ -13,7 +13,7 @@ const MAX_UNROLLED_STATEMENTS: usize = 4000;
 
 /// A range whose bounds have been computed.
 #[derive(Clone, Copy)]
-struct Bounds {
+struct LoopRange {
     start: ValueId,
     end: ValueId,
     /// A `U64`.
@@ -96,7 +96,7 @@ impl Lowering {
         Ok(Item::UNIT)
     }
 
-    fn bounds(&mut self, range: &Range) -> Flow<Bounds> {
+    fn bounds(&mut self, range: &Range) -> Flow<LoopRange> {
         let (start, end) = (self.scalar(&range.start)?, self.scalar(&range.end)?);
         if !self.type_of(start).is_integer() {
             return self.error("a range has integer bounds: count, and convert the counter");
@@ -106,7 +106,7 @@ impl Lowering {
             None => self.constant(Scalar::U64, 1),
         };
         self.require_nonzero(step, "a range with a step of zero");
-        Ok(Bounds {
+        Ok(LoopRange {
             start,
             end,
             step,
@@ -116,7 +116,7 @@ impl Lowering {
     }
 
     /// The counter's values, if they are known and few.
-    fn trips(&self, bounds: Bounds) -> Option<Vec<i128>> {
+    fn trips(&self, bounds: LoopRange) -> Option<Vec<i128>> {
         let start = self.known(bounds.start)?;
         let end = self.known(bounds.end)? + i128::from(bounds.inclusive);
         let step = self.known(bounds.step).filter(|step| *step > 0)?;
@@ -140,7 +140,7 @@ impl Lowering {
         end: ValueId,
         body: impl FnOnce(&mut Self, ValueId) -> Flow<()>,
     ) -> Flow<()> {
-        let bounds = Bounds {
+        let bounds = LoopRange {
             start,
             end,
             step: self.constant(Scalar::U64, 1),
@@ -154,7 +154,7 @@ impl Lowering {
     /// A reversed loop counts down from `end`, so without `end` its value is one below its counter.
     fn counted(
         &mut self,
-        bounds: Bounds,
+        bounds: LoopRange,
         label: Label,
         body: impl FnOnce(&mut Self, ValueId) -> Flow<()>,
     ) -> Flow<()> {
@@ -196,7 +196,7 @@ impl Lowering {
     }
 
     /// Whether the step after the last value could take the counter round the end of its type.
-    fn may_wrap(&self, bounds: Bounds) -> bool {
+    fn may_wrap(&self, bounds: LoopRange) -> bool {
         let Some(step) = self.known(bounds.step) else {
             return true;
         };

@@ -5,14 +5,14 @@ use super::{Flow, Item, Lowering};
 use crate::check::library;
 use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
 use crate::syntax::{Expr, Operator, Type};
-use crate::{ElementType, Type as Scalar, maths};
+use crate::{ElementType, PartType, Type as Scalar, maths};
 
 impl Lowering {
     pub fn method(&mut self, name: &str, owner: &Type, arguments: &[Expr], result: &Type) -> Flow {
         let arguments = (arguments.iter().map(|a| self.operand(a))).collect::<Flow<Vec<_>>>()?;
         let found = match (name, owner.element()) {
             ("of" | "from", _) => Some(self.convert(arguments[0].clone(), owner)?),
-            (_, Some(ty)) if ty.part != Scalar::Bool => self.of_number(name, ty, arguments)?,
+            (_, Some(ty)) if ty.part() != Scalar::Bool => self.of_number(name, ty, arguments)?,
             _ => None,
         };
         match (found, result) {
@@ -37,23 +37,23 @@ impl Lowering {
         if arguments.is_empty() {
             return Ok(self.named_constant(name, ty));
         }
-        if name == if ty.part.is_float() { "powi" } else { "pow" }
+        if name == if ty.part().is_float() { "powi" } else { "pow" }
             && let Some(exponent) = self.known(arguments[1].flatten()[0])
         {
             return self.power(arguments.swap_remove(0), ty, exponent).map(Some);
         }
         let values: Vec<_> = arguments.iter().flat_map(Item::flatten).collect();
-        let function = if ty.complex {
+        let function = if ty.is_complex() {
             if name == "new" {
                 return Ok(Some(Item::Parts(arguments)));
             }
             library::for_complex(name)
-        } else if let Some(value) = self.primitive(name, ty.part, &values) {
+        } else if let Some(value) = self.primitive(name, ty.part(), &values) {
             return Ok(Some(value.into()));
-        } else if ty.part.is_float() {
-            library::for_floats(name).or_else(|| maths::lookup(name, ty.part))
+        } else if ty.part().is_float() {
+            library::for_floats(name).or_else(|| maths::lookup(name, ty.part()))
         } else if let Some(function) = library::for_bits(name) {
-            arguments[0] = self.cast(values[0], ty.part.unsigned()).into();
+            arguments[0] = self.cast(values[0], ty.part().unsigned()).into();
             Some(function)
         } else {
             library::for_integers(name)
@@ -62,7 +62,7 @@ impl Lowering {
     }
 
     fn named_constant(&mut self, name: &str, element: ElementType) -> Option<Item> {
-        let ty = element.part;
+        let ty = element.part();
         let limit = |single: f32, double: f64| match ty {
             Scalar::F32 => f64::from(single),
             _ => double,
@@ -70,8 +70,8 @@ impl Lowering {
         let parts = match name {
             "ZERO" => [0.0, 0.0],
             "ONE" => [1.0, 0.0],
-            "I" if element.complex => [0.0, 1.0],
-            _ if element.complex => return None,
+            "I" if element.is_complex() => [0.0, 1.0],
+            _ if element.is_complex() => return None,
             "BITS" => return Some(self.constant(Scalar::U32, 8 * ty.size() as u64).into()),
             "MIN" if ty.is_integer() => return Some(self.constant(ty, limits(ty).0 as u64).into()),
             "MAX" if ty.is_integer() => return Some(self.constant(ty, limits(ty).1 as u64).into()),

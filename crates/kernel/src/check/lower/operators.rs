@@ -8,7 +8,7 @@ use super::{Flow, Item, Lowering};
 use crate::check::library;
 use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
 use crate::syntax::{Expr, Kind, Operator, Type};
-use crate::{Type as Scalar, maths};
+use crate::{PartType, Type as Scalar, maths};
 
 /// An operand of `+` or `-`.
 enum Term {
@@ -196,9 +196,9 @@ impl Lowering {
             return self.error("only a real number can be cast: convert each part");
         };
         match ty.element() {
-            Some(to) if to.part != Scalar::Bool || self.type_of(value) == Scalar::Bool => {
-                let mut parts = vec![self.cast(value, to.part)];
-                parts.resize_with(to.parts(), || self.constant(to.part, 0));
+            Some(to) if to.part() != Scalar::Bool || self.type_of(value) == Scalar::Bool => {
+                let mut parts = vec![self.cast(value, to.part())];
+                parts.resize_with(to.parts(), || self.constant(to.part(), 0));
                 Ok(Item::number(parts))
             }
             Some(_) => self.error("a number cannot be cast to `bool`: compare it with zero"),

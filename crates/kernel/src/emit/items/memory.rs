@@ -2,9 +2,9 @@
 
 use super::dialects::Gpu;
 use super::interface::Slot;
-use crate::ParameterType;
 use crate::emit::scalar::stored;
 use crate::ir::{ArrayId, Kernel, Place, Space};
+use crate::{ParameterType, PartType};
 
 /// The arrays of one kernel.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ impl<'a> Memory<'a> {
     /// after its check, and a race would become an access out of bounds.
     pub fn declaration(self, array: ArrayId) -> String {
         let element = self.kernel.arrays[array.index()].element;
-        let (ty, name) = (stored(element.part), self.name(array));
+        let (ty, name) = (stored(element.part()), self.name(array));
         let parts = |shape: &[usize]| element.parts() * shape.iter().product::<usize>();
         let Gpu {
             global_pointer,
@@ -92,7 +92,7 @@ impl<'a> Memory<'a> {
             });
         }
         let (name, offset) = (self.name(place.array), terms.join(" + "));
-        match self.kernel.arrays[place.array.index()].element.complex {
+        match self.kernel.arrays[place.array.index()].element.is_complex() {
             true => format!("{name}[2 * ({offset}) + {}]", place.part),
             false => format!("{name}[{offset}]"),
         }

@@ -4,7 +4,7 @@ use super::super::text::put;
 use super::{C, Walker};
 use crate::ir::Id;
 use crate::launch::MAX_AXES;
-use crate::{ParameterType, Type};
+use crate::{ParameterType, PartType, Type};
 
 /// See [`Plan`](super::Plan).
 pub const GRID_WORDS: usize = 7;
@@ -84,7 +84,7 @@ impl Walker<'_> {
             let ParameterType::Scalar(element) = parameter else {
                 continue;
             };
-            let ty = element.part;
+            let ty = element.part();
             for part in 0..element.parts() {
                 let word = format!("words[{}]", GRID_WORDS + position * PARAMETER_WORDS + part);
                 let value = C.reinterpret(Type::U64, ty, &word);

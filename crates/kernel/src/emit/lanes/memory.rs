@@ -9,9 +9,9 @@ use super::super::text::put;
 use super::classify::Class;
 use super::vector::{compare, held, select, zip};
 use super::{C, Walker};
-use crate::Type;
 use crate::ir::{Atomic, Binary, Comparison, Place, Space, ValueId};
 use crate::launch::MAX_AXES;
+use crate::{PartType, Type};
 
 impl Walker<'_> {
     pub(super) fn load(&mut self, value: ValueId, place: &Place) {
@@ -221,7 +221,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn stored_type(&self, place: &Place) -> Type {
-        stored(self.kernel.arrays[place.array.index()].element.part)
+        stored(self.kernel.arrays[place.array.index()].element.part())
     }
 
     /// Prints the range check for one lane, and returns its element.

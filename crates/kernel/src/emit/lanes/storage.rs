@@ -73,7 +73,7 @@ impl Walker<'_> {
             address: format!("a{a}"),
             lengths: (0..axes).map(|axis| format!("n{a}_{axis}")).collect(),
             strides: (0..axes).map(|axis| format!("s{a}_{axis}")).collect(),
-            consecutive: unit_stride.filter(|_| !element.complex),
+            consecutive: unit_stride.filter(|_| !element.is_complex()),
             local: false,
             qualifier: if self.kernel.writes(array) {
                 "volatile "
@@ -97,7 +97,7 @@ impl Walker<'_> {
             },
             lengths: shape.iter().map(|n| format!("((u64){n}u)")).collect(),
             strides,
-            consecutive: (!local && !element.complex).then_some(shape.len() - 1),
+            consecutive: (!local && !element.is_complex()).then_some(shape.len() - 1),
             local,
             qualifier: "",
         }

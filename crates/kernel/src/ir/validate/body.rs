@@ -7,7 +7,7 @@ use crate::ir::{
     ArrayId, Atomic, Binary, Comparison, Label, Operation, Place, Program, SiteId, SiteKind, Space,
     Statement, Unary, ValueId, VariableId,
 };
-use crate::{ParameterType, Type};
+use crate::{ParameterType, PartType, Type};
 
 pub fn validate(program: &Program) -> Result<(), String> {
     Validator {
@@ -104,7 +104,7 @@ impl Validator<'_> {
         require(has_part, "a place names a part that its element lacks")?;
         let has_site = self.site(place.site) == Some(&SiteKind::Access(place.array));
         require(has_site, "a place's site is not an access to its array")?;
-        Ok(element.part)
+        Ok(element.part())
     }
 
     fn meeting(&self, site: SiteId) -> Result<(), String> {
@@ -207,7 +207,7 @@ impl Validator<'_> {
             }
             Operation::Parameter { position, part } => matches!(
                 self.program.signature.parameters.get(position),
-                Some(ParameterType::Scalar(e)) if e.part == ty && usize::from(part) < e.parts()
+                Some(ParameterType::Scalar(e)) if e.part() == ty && usize::from(part) < e.parts()
             ),
             Operation::Get(variable) => self.variable(variable)? == ty,
             Operation::Id(_, dimension) => ty == Type::U64 && dimension < 3,

@@ -1,0 +1,11 @@
+//! The vocabulary of Anabranch's crates: what arrays hold, boxes of their indices, and how their
+//! elements are copied. Programs use the `anabranch` crate instead: nothing here is a stable
+//! interface.
+
+pub mod bounds;
+mod element;
+mod promotion;
+pub mod strided;
+
+pub use bounds::Bounds;
+pub use element::{Class, ElementType};
