@@ -1,7 +1,7 @@
 //! The three directions as codelets, with a variant for each algorithm.
 
 use std::panic::Location;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use anabranch::{Array, BoxError, Codelet, DeviceKind, Read, Runtime, Team, Write};
 use ndarray::{ArrayView4, ArrayViewMut4, Ix4};
@@ -92,14 +92,14 @@ impl Direction {
     /// The kernel is no rival on the CPU, and would take a compiler to find that out. So it is
     /// offered there only to a program that asks for it.
     pub fn codelet(self, kernel_on_cpu: bool) -> &'static Codelet<Accesses, Call> {
-        static CODELETS: LazyLock<[[Codelet<Accesses, Call>; 2]; 3]> = LazyLock::new(|| {
-            let both = |direction: Direction| {
-                let anywhere = direction.build();
-                [anywhere.clone().on_kinds(DeviceKind::DEVICES), anywhere]
-            };
-            Direction::ALL.map(both)
+        // Building one loads its default network, which a direction that is not used should not pay for.
+        static CODELETS: [OnceLock<[Codelet<Accesses, Call>; 2]>; 3] =
+            [const { OnceLock::new() }; 3];
+        let both = CODELETS[self as usize].get_or_init(|| {
+            let anywhere = self.build();
+            [anywhere.clone().on_kinds(DeviceKind::DEVICES), anywhere]
         });
-        &CODELETS[self as usize][usize::from(kernel_on_cpu)]
+        &both[usize::from(kernel_on_cpu)]
     }
 
     /// The bytes that an algorithm for the CPU needs, if it applies.
@@ -143,14 +143,7 @@ impl Direction {
             .library(LIBRARY)
             .features(features::NAMES, |_, call| features::of(call))
             .work(|_, call| call.problem.work());
-        let is_ours = |model: &&default_model::Model| {
-            (model.library, model.operation) == (LIBRARY, self.name())
-        };
-        if let Some(model) = default_model::MODELS.iter().find(is_ours) {
-            let predict =
-                |x: &_, seconds: &mut _, spreads: &mut _| model.predict(x, seconds, spreads);
-            codelet = codelet.default_network(model.features, model.variants, predict);
-        }
+        codelet = default_model::add_network(codelet, self, LIBRARY);
         for &algorithm in self.algorithms() {
             codelet = codelet
                 .parallel(algorithm.name(), move |views, call, team| {

@@ -62,6 +62,31 @@ fn a_new_shape_runs_what_is_predicted_and_tries_nothing_first() {
 }
 
 #[test]
+fn each_gradient_has_a_default_model() {
+    let runtime = builder(2)
+        .deterministic(true)
+        .record_trace()
+        .build()
+        .unwrap();
+    let (x, mut dx) = (
+        Array4::ones((1, 64, 56, 56)),
+        Array4::zeros((1, 64, 56, 56)),
+    );
+    let (w, mut dw) = (Array4::ones((64, 64, 3, 3)), Array4::zeros((64, 1, 3, 3)));
+    let plain = Convolution::new().padding(1);
+    let flow = runtime.flow(|f| {
+        let (x, w, dx, dw) = (f.array(&x), f.array(&w), f.array(&mut dx), f.array(&mut dw));
+        plain.backward_data(f, (x.read(), w.read(), dx.write()))?;
+        plain
+            .groups(64)
+            .backward_filter(f, (x.read(), x.read(), dw.write()))
+    });
+    flow.unwrap();
+    // Without a model, both would be the first algorithm, im2col.
+    assert_eq!(variants_run(&runtime), ["winograd4", "depthwise"]);
+}
+
+#[test]
 fn a_deterministic_runtime_keeps_to_one_algorithm() {
     let runtime = builder(2)
         .deterministic(true)

@@ -3,6 +3,7 @@
 mod bad_input;
 mod case;
 mod choosing;
+mod default_model;
 mod layers;
 mod variants;
 

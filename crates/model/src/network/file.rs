@@ -70,14 +70,19 @@ impl Network {
     /// If the file cannot be read, is damaged or has a newer version.
     pub fn read_all(path: impl AsRef<Path>) -> Result<Vec<Self>, ModelError> {
         let path = path.as_ref();
-        let networks = read(path, NETWORKS).and_then(|stored: Vec<Unchecked>| {
-            let networks: Vec<_> = stored.into_iter().map(|network| network.0).collect();
-            (networks.iter().try_for_each(Self::check))
-                .and_then(|()| sorted(&networks).map(drop))
-                .map_err(|why| ModelError::new(format_args!("the file is damaged: {why}")))?;
-            Ok(networks)
-        });
+        let networks = read_bytes(path, MOST_BYTES).and_then(|bytes| Self::parse_all(&bytes));
         networks.map_err(|cause| ModelError::in_file(path, cause))
+    }
+
+    /// As [`Self::read_all`], from the bytes of the file.
+    #[doc(hidden)]
+    pub fn parse_all(bytes: &[u8]) -> Result<Vec<Self>, ModelError> {
+        let stored: Vec<Unchecked> = parse(bytes, NETWORKS)?;
+        let networks: Vec<_> = stored.into_iter().map(|network| network.0).collect();
+        (networks.iter().try_for_each(Self::check))
+            .and_then(|()| sorted(&networks).map(drop))
+            .map_err(|why| ModelError::new(format_args!("the file is damaged: {why}")))?;
+        Ok(networks)
     }
 
     /// The text of a model file with these networks.
@@ -225,7 +230,8 @@ pub(super) fn sorted(networks: &[Network]) -> Result<Vec<&Network>, ModelError> 
 
 impl Samples {
     pub(crate) fn read(path: &Path) -> Result<Self, ModelError> {
-        let samples = read(path, SAMPLES).and_then(|stored: StoredSamples| {
+        let samples = read_bytes(path, MOST_BYTES).and_then(|bytes| {
+            let stored: StoredSamples = parse(&bytes, SAMPLES)?;
             let mut samples = Self::new(stored.key, stored.features)?;
             for case in stored.cases {
                 for (variant, seconds, cut_short) in case.timings {
@@ -270,15 +276,14 @@ pub(super) fn read_bytes(path: &Path, most: u64) -> Result<Vec<u8>, ModelError> 
     Ok(bytes)
 }
 
-fn read<T: DeserializeOwned>(path: &Path, format: &str) -> Result<T, ModelError> {
+fn parse<T: DeserializeOwned>(bytes: &[u8], format: &str) -> Result<T, ModelError> {
     /// All that every version has in common.
     #[derive(Deserialize)]
     struct Header {
         format: String,
         version: u64,
     }
-    let bytes = read_bytes(path, MOST_BYTES)?;
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     require!(
         !bytes.starts_with(b"\x80"),
         "this is a pickle: convert it with `anabranch model import`"
