@@ -24,6 +24,8 @@ const FOREIGN: &[(usize, &[u8], &str)] = &[
     (0, b"PK\x03\x04", "this is a zip archive; unzip a .zip or .npz, or save a spreadsheet as CSV"),
     (0, b"MATLAB ", "MATLAB files are not supported; save the matrix as .mtx, .npy or .csv"),
     (0, b"\x89HDF", "HDF5 files are not supported; save the matrix as .mtx, .npy or .csv"),
+    (0, b"\xff\xfe\0\0", "UTF-32 text is not supported; save the file as UTF-8"),
+    (0, b"\0\0\xfe\xff", "UTF-32 text is not supported; save the file as UTF-8"),
 ];
 
 pub(crate) struct Source {

@@ -289,7 +289,7 @@ fn text_of(cell: &[u8]) -> Cow<'_, str> {
     // What is not UTF-8 is most likely from Windows, whose letters are those of Latin-1.
     let decode = |bytes| match str::from_utf8(bytes) {
         Ok(text) => Cow::Borrowed(text),
-        Err(_) => bytes.iter().copied().map(char::from).collect(),
+        Err(_) => encoding_rs::mem::decode_latin1(bytes),
     };
     match cell {
         // Excel keeps `="007"` as text.

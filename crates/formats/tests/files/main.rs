@@ -2,6 +2,7 @@
 
 mod collection;
 mod containers;
+mod encodings;
 mod market;
 mod netcdf;
 mod npy;
