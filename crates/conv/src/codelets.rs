@@ -31,8 +31,9 @@ pub(crate) enum Direction {
     BackwardFilter,
 }
 
+/// What a task is asked to compute, besides its arrays.
 #[derive(Clone)]
-pub(crate) struct Call {
+pub(crate) struct Request {
     pub problem: Problem,
     pub threads: usize,
     pub caller: &'static Location<'static>,
@@ -40,7 +41,7 @@ pub(crate) struct Call {
     pub prepared: Option<Arc<Prepared>>,
 }
 
-impl Call {
+impl Request {
     #[track_caller]
     pub fn new(problem: Problem, threads: usize) -> Self {
         Self {
@@ -91,9 +92,9 @@ impl Direction {
 
     /// The kernel is no rival on the CPU, and would take a compiler to find that out. So it is
     /// offered there only to a program that asks for it.
-    pub fn codelet(self, kernel_on_cpu: bool) -> &'static Codelet<Accesses, Call> {
+    pub fn codelet(self, kernel_on_cpu: bool) -> &'static Codelet<Accesses, Request> {
         // Building one loads its default network, which a direction that is not used should not pay for.
-        static CODELETS: [OnceLock<[Codelet<Accesses, Call>; 2]>; 3] =
+        static CODELETS: [OnceLock<[Codelet<Accesses, Request>; 2]>; 3] =
             [const { OnceLock::new() }; 3];
         let both = CODELETS[self as usize].get_or_init(|| {
             let anywhere = self.build();
@@ -103,19 +104,19 @@ impl Direction {
     }
 
     /// The bytes that an algorithm for the CPU needs, if it applies.
-    pub fn workspace(self, algorithm: Algorithm, call: &Call) -> Option<usize> {
-        let images = call.problem.images.max(1);
+    pub fn workspace(self, algorithm: Algorithm, request: &Request) -> Option<usize> {
+        let images = request.problem.images.max(1);
         let (problem, threads) = (
             &Problem {
                 images,
-                ..call.problem
+                ..request.problem
             },
-            call.threads,
+            request.threads,
         );
         Some(match self {
             Self::Forward => {
                 let forward = Forward::new(algorithm, problem, threads)?;
-                let own_weights = call.prepared.is_none().then(|| forward.weight_bytes());
+                let own_weights = request.prepared.is_none().then(|| forward.weight_bytes());
                 forward.scratch_bytes() + own_weights.unwrap_or(0)
             }
             Self::BackwardData => BackwardData::new(algorithm, problem, threads)?.workspace_bytes(),
@@ -128,29 +129,29 @@ impl Direction {
     pub fn choose(
         self,
         runtime: &Runtime,
-        call: &Call,
+        request: &Request,
         allowed: impl Fn(Algorithm) -> bool,
     ) -> Option<Algorithm> {
         let named = |name: &str| self.algorithms().iter().copied().find(|a| a.name() == name);
-        let (values, usable) = (features::with_work(call), |name: &str| {
+        let (values, usable) = (features::with_work(request), |name: &str| {
             named(name).is_some_and(&allowed)
         });
         named(self.codelet(false).choose(runtime, &values, usable)?)
     }
 
-    fn build(self) -> Codelet<Accesses, Call> {
-        let mut codelet = Codelet::<Accesses, Call>::new(self.name())
+    fn build(self) -> Codelet<Accesses, Request> {
+        let mut codelet = Codelet::<Accesses, Request>::new(self.name())
             .library(LIBRARY)
-            .features(features::NAMES, |_, call| features::of(call))
-            .work(|_, call| call.problem.work());
+            .features(features::NAMES, |_, request| features::of(request))
+            .work(|_, request| request.problem.work());
         codelet = default_model::add_network(codelet, self, LIBRARY);
         for &algorithm in self.algorithms() {
             codelet = codelet
-                .parallel(algorithm.name(), move |views, call, team| {
-                    self.run(algorithm, team, views, call)
+                .parallel(algorithm.name(), move |views, request, team| {
+                    self.run(algorithm, team, views, request)
                 })
-                .when(move |_, call| self.workspace(algorithm, call).is_some())
-                .workspace(move |_, call| self.workspace(algorithm, call).unwrap_or(0));
+                .when(move |_, request| self.workspace(algorithm, request).is_some())
+                .workspace(move |_, request| self.workspace(algorithm, request).unwrap_or(0));
         }
         portable::add_kernel(codelet, self)
     }
@@ -160,9 +161,9 @@ impl Direction {
         algorithm: Algorithm,
         team: &mut Team<'_>,
         (first, second, mut out): Views<'_>,
-        call: &Call,
+        request: &Request,
     ) -> Result<(), BoxError> {
-        let (problem, threads) = (&call.problem, call.threads);
+        let (problem, threads) = (&request.problem, request.threads);
         if problem.images == 0 {
             out.fill(0.0);
             return Ok(());
@@ -172,7 +173,7 @@ impl Direction {
             Self::Forward => {
                 let forward = Forward::new(algorithm, problem, threads).expect(applies);
                 let prepare = |team: &mut Team<'_>| forward.prepare(team, second);
-                let weights = match &call.prepared {
+                let weights = match &request.prepared {
                     Some(kept) => team.untimed(|team| kept.get(algorithm, || prepare(team)))?,
                     None => Arc::new(prepare(team)?),
                 };

@@ -2,7 +2,7 @@
 
 use anabranch::{Flow, Result, Runtime, Task};
 
-use crate::codelets::{Accesses, Call, Direction};
+use crate::codelets::{Accesses, Direction, Request};
 use crate::problem::{Problem, Span};
 use crate::{Algorithm, mistake};
 
@@ -125,12 +125,8 @@ impl Convolution {
     pub fn forward(&self, f: &mut Flow<'_>, accesses: Accesses) -> Result<Task> {
         let (input, weights, output) = &accesses;
         let problem = self.matching([input.shape(), weights.shape(), output.shape()])?;
-        Ok(self.submit(
-            f,
-            Direction::Forward,
-            accesses,
-            Call::new(problem, f.threads()),
-        ))
+        let request = Request::new(problem, f.threads());
+        Ok(self.submit(f, Direction::Forward, accesses, request))
     }
 
     /// Submits a task that computes the input's gradient, from
@@ -142,12 +138,8 @@ impl Convolution {
     pub fn backward_data(&self, f: &mut Flow<'_>, accesses: Accesses) -> Result<Task> {
         let (output, weights, input) = &accesses;
         let problem = self.matching([input.shape(), weights.shape(), output.shape()])?;
-        Ok(self.submit(
-            f,
-            Direction::BackwardData,
-            accesses,
-            Call::new(problem, f.threads()),
-        ))
+        let request = Request::new(problem, f.threads());
+        Ok(self.submit(f, Direction::BackwardData, accesses, request))
     }
 
     /// Submits a task that computes the weights' gradient, from
@@ -159,12 +151,8 @@ impl Convolution {
     pub fn backward_filter(&self, f: &mut Flow<'_>, accesses: Accesses) -> Result<Task> {
         let (input, output, weights) = &accesses;
         let problem = self.matching([input.shape(), weights.shape(), output.shape()])?;
-        Ok(self.submit(
-            f,
-            Direction::BackwardFilter,
-            accesses,
-            Call::new(problem, f.threads()),
-        ))
+        let request = Request::new(problem, f.threads());
+        Ok(self.submit(f, Direction::BackwardFilter, accesses, request))
     }
 
     pub(crate) fn submit(
@@ -172,17 +160,17 @@ impl Convolution {
         f: &mut Flow<'_>,
         direction: Direction,
         accesses: Accesses,
-        call: Call,
+        request: Request,
     ) -> Task {
         let mut task = f
             .with()
-            .location(call.caller)
+            .location(request.caller)
             .workspace_limit(self.workspace_limit);
         if let Some(algorithm) = self.algorithm {
             task = task.variant(algorithm.name());
         }
         let wants_kernel = self.algorithm == Some(Algorithm::Kernel);
-        task.call(direction.codelet(wants_kernel), accesses, call)
+        task.call(direction.codelet(wants_kernel), accesses, request)
     }
 
     /// An algorithm that was named for the output may not exist for the gradients.
@@ -192,13 +180,13 @@ impl Convolution {
     }
 
     /// What the model expects to be fastest on the CPU, if it has an opinion.
-    pub(crate) fn choose(&self, runtime: &Runtime, call: &Call) -> Option<Algorithm> {
+    pub(crate) fn choose(&self, runtime: &Runtime, request: &Request) -> Option<Algorithm> {
         let allowed = |algorithm| {
-            let bytes = Direction::Forward.workspace(algorithm, call);
+            let bytes = Direction::Forward.workspace(algorithm, request);
             bytes.is_some_and(|bytes| bytes <= self.workspace_limit)
         };
         self.algorithm
-            .or_else(|| Direction::Forward.choose(runtime, call, allowed))
+            .or_else(|| Direction::Forward.choose(runtime, request, allowed))
     }
 
     /// From the shapes of the input, the weights and the output.

@@ -5,14 +5,14 @@ use std::io::Read;
 use anabranch::{Codelet, Network};
 use flate2::read::GzDecoder;
 
-use crate::codelets::{Accesses, Call, Direction};
+use crate::codelets::{Accesses, Direction, Request};
 
 /// Gives `codelet` the default network of `direction`, if that was trained for `library`.
 pub fn add_network(
-    codelet: Codelet<Accesses, Call>,
+    codelet: Codelet<Accesses, Request>,
     direction: Direction,
     library: &str,
-) -> Codelet<Accesses, Call> {
+) -> Codelet<Accesses, Request> {
     let network = load(direction);
     if network.key().library != library {
         return codelet;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anabranch::{DeviceArray, Flow, Read, Result, Runtime, Task, Write};
 use ndarray::{Array4, ArrayViewMut4, AsArray, Ix4};
 
-use crate::codelets::{Call, Direction, Tensor};
+use crate::codelets::{Direction, Request, Tensor};
 use crate::cpu::Lines;
 use crate::{Algorithm, Convolution, zeros};
 
@@ -72,11 +72,11 @@ impl Conv2d {
         output: impl Into<ArrayViewMut4<'b, f32>>,
     ) -> Result {
         let (input, mut output) = (input.into(), output.into());
-        let call = self.call([input.shape(), output.shape()], runtime.threads())?;
+        let request = self.request([input.shape(), output.shape()], runtime.threads())?;
         runtime.flow(|f| {
             let (input, output) = (f.array(input.view()), f.array(output.view_mut()));
             let accesses = (input.read(), f.array(&self.weights).read(), output.write());
-            (self.convolution).submit(f, Direction::Forward, accesses, call);
+            (self.convolution).submit(f, Direction::Forward, accesses, request);
             Ok(())
         })
     }
@@ -91,10 +91,10 @@ impl Conv2d {
         f: &mut Flow<'env>,
         (input, output): (Read<Tensor>, Write<Tensor>),
     ) -> Result<Task> {
-        let call = self.call([input.shape(), output.shape()], f.threads())?;
+        let request = self.request([input.shape(), output.shape()], f.threads())?;
         let weights = f.array(&self.weights);
         let accesses = (input, weights.read(), output);
-        let task = (self.convolution).submit(f, Direction::Forward, accesses, call);
+        let task = (self.convolution).submit(f, Direction::Forward, accesses, request);
         f.release(weights).map(|()| task)
     }
 
@@ -105,16 +105,16 @@ impl Conv2d {
     /// If the input does not suit the layer.
     #[track_caller]
     pub fn predict(&self, runtime: &Runtime, input: &[usize]) -> Result<Option<Algorithm>> {
-        let call = self.call([input, &self.output_shape(input)?], runtime.threads())?;
-        Ok(self.convolution.choose(runtime, &call))
+        let request = self.request([input, &self.output_shape(input)?], runtime.threads())?;
+        Ok(self.convolution.choose(runtime, &request))
     }
 
     #[track_caller]
-    fn call(&self, [input, output]: [&[usize]; 2], threads: usize) -> Result<Call> {
+    fn request(&self, [input, output]: [&[usize]; 2], threads: usize) -> Result<Request> {
         let problem = (self.convolution).matching([input, self.weights.shape(), output])?;
-        Ok(Call {
+        Ok(Request {
             prepared: Some(self.prepared.clone()),
-            ..Call::new(problem, threads)
+            ..Request::new(problem, threads)
         })
     }
 }

@@ -7,16 +7,16 @@ use anabranch::kernel::*;
 use ndarray::ArrayRef4;
 
 use crate::Algorithm;
-use crate::codelets::{Accesses, Call, Direction};
+use crate::codelets::{Accesses, Direction, Request};
 
 const OWN: usize = 4;
 
 pub(crate) fn add_kernel(
-    codelet: Codelet<Accesses, Call>,
+    codelet: Codelet<Accesses, Request>,
     direction: Direction,
-) -> Codelet<Accesses, Call> {
-    let launch = move |(first, second, out): Accesses, call: &Call| {
-        let problem = &call.problem;
+) -> Codelet<Accesses, Request> {
+    let launch = move |(first, second, out): Accesses, request: &Request| {
+        let problem = &request.problem;
         let (rows, columns) = (problem.rows, problem.columns);
         let teams = |channels: usize| problem.groups * channels.div_ceil(OWN);
         let launch = match direction {

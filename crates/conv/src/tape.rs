@@ -4,7 +4,7 @@ use anabranch::{Result, Runtime};
 use anabranch_grad::Variable;
 use ndarray::{Array4, ArrayRefD, Ix4};
 
-use crate::codelets::{Call, Direction};
+use crate::codelets::{Direction, Request};
 use crate::{Convolution, zeros};
 
 impl Convolution {
@@ -25,15 +25,15 @@ impl Convolution {
             input.value().clone(),
             weights.value().clone(),
         );
-        let call = Call::new(problem, runtime.threads());
-        let output = self.compute(&runtime, (Direction::Forward, call.clone()), [&x, &w])?;
+        let request = Request::new(problem, runtime.threads());
+        let output = self.compute(&runtime, Direction::Forward, request.clone(), [&x, &w])?;
         tape.record(&[input, weights], output, move |position, gradient| {
             let (direction, operands) = match position {
                 0 => (Direction::BackwardData, [gradient, &*w]),
                 _ => (Direction::BackwardFilter, [&*x, gradient]),
             };
             let result =
-                (settings.for_gradients()).compute(&runtime, (direction, call.clone()), operands);
+                (settings.for_gradients()).compute(&runtime, direction, request.clone(), operands);
             result.map(Array4::into_dyn)
         })
     }
@@ -41,17 +41,18 @@ impl Convolution {
     fn compute(
         &self,
         runtime: &Runtime,
-        (direction, call): (Direction, Call),
+        direction: Direction,
+        request: Request,
         operands: [&ArrayRefD<f32>; 2],
     ) -> Result<Array4<f32>> {
-        let mut result = zeros(direction.shapes(&call.problem)[2])?;
+        let mut result = zeros(direction.shapes(&request.problem)[2])?;
         runtime.flow(|f| {
             let [first, second] = operands.map(|operand| {
                 let view = operand.view().into_dimensionality::<Ix4>();
                 f.array(view.expect("its shape is the problem's")).read()
             });
             let accesses = (first, second, f.array(&mut result).write());
-            self.submit(f, direction, accesses, call);
+            self.submit(f, direction, accesses, request);
             Ok(())
         })?;
         Ok(result)

@@ -4,8 +4,8 @@ use anabranch::{Result, Team};
 use ndarray::{ArrayView4, ArrayViewMut4, Axis};
 
 use super::depthwise::Depthwise;
+use super::field::{ReceptiveField, planes, store};
 use super::units::{Block, Cuts, Unit, parts};
-use super::window::{Window, planes, store};
 use super::{MOST_LINES, Method, flattened, lines};
 use crate::Algorithm;
 use crate::problem::Problem;
@@ -37,7 +37,7 @@ impl BackwardFilter {
         let problem = flattened(problem);
         let depthwise = match algorithm {
             Algorithm::Im2col => None,
-            Algorithm::Depthwise if problem.is_depthwise() && Window::suits(&problem) => {
+            Algorithm::Depthwise if problem.is_depthwise() && ReceptiveField::suits(&problem) => {
                 let method = Depthwise::new(problem, 1);
                 Some((method.scratch_lines() <= MOST_LINES).then_some(method)?)
             }
@@ -106,7 +106,7 @@ impl BackwardFilter {
                     let work = |unit: Unit<'_>, scratch: &mut [Line]| {
                         self.compute(unit, scratch, Operands { input, gradient });
                     };
-                    (self.cuts).run(team, (&self.problem, out), self.scratch_lines(), &work)
+                    (self.cuts).run(team, &self.problem, out, self.scratch_lines(), &work)
                 })
             })
         })
@@ -122,8 +122,8 @@ impl BackwardFilter {
                 ..unit.block
             };
             match &self.depthwise {
-                Some(method) => add_depthwise(method, block, (sums, scratch), operands),
-                None => self.add_product((block, unit.filter, terms), (sums, scratch), operands),
+                Some(method) => add_depthwise(method, block, sums, scratch, operands),
+                None => self.add_product(block, unit.filter, terms, sums, scratch, operands),
             }
         }
         for ((_, panel), sums) in parts(unit.out, 1, LANES).zip(sums.chunks_exact_mut(terms)) {
@@ -134,8 +134,11 @@ impl BackwardFilter {
     /// The forward product with the roles changed: a term has a sum, and a strip of pixels is a tap.
     fn add_product(
         &self,
-        (block, filter, count): (Block, usize, usize),
-        (sums, scratch): (&mut [Line], &mut [Line]),
+        block: Block,
+        filter: usize,
+        count: usize,
+        sums: &mut [Line],
+        scratch: &mut [Line],
         operands: Operands<'_>,
     ) {
         let (problem, loops, stride) = (&self.problem, loops(), count | 1);
@@ -183,15 +186,16 @@ impl BackwardFilter {
 fn add_depthwise(
     method: &Depthwise,
     block: Block,
-    (sums, scratch): (&mut [Line], &mut [Line]),
+    sums: &mut [Line],
+    scratch: &mut [Line],
     operands: Operands<'_>,
 ) {
     let Depthwise {
         problem,
         cuts,
-        window,
+        field,
     } = method;
-    let (image, gradients) = scratch.split_at_mut(window.lines());
+    let (image, gradients) = scratch.split_at_mut(field.lines());
     let first = block.image * problem.groups;
     let (first, end) = (first + block.group * LANES, first + problem.groups);
     let input = planes(
@@ -201,12 +205,12 @@ fn add_depthwise(
         end,
     );
     let gradient = planes(operands.gradient, problem.pixels(), first, end);
-    let (taps, mut pixels) = (Vec::from_iter(window.taps()), Vec::new());
+    let (taps, mut pixels) = (Vec::from_iter(field.taps()), Vec::new());
     for row in (0..problem.rows.output).step_by(cuts.rows) {
         for column in (0..problem.columns.output).step_by(cuts.columns) {
             let rows = cuts.rows.min(problem.rows.output - row);
             let columns = cuts.columns.min(problem.columns.output - column);
-            window.load(
+            field.load(
                 image,
                 input,
                 Block {
@@ -220,7 +224,7 @@ fn add_depthwise(
                 loops().gather(to, Planes { values, ..gradient });
             }
             pixels.clear();
-            window.add_pixels(&mut pixels, 0, [rows, columns]);
+            field.add_pixels(&mut pixels, 0, [rows, columns]);
             let terms = Terms {
                 image,
                 pixels: &taps,

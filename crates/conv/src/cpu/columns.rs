@@ -91,7 +91,7 @@ impl Method for Columns {
         let (filters, depth) = (self.problem.filters, self.problem.depth());
         let groups = prepared.chunks_exact_mut(self.offset(filters));
         for (to, weights) in groups.zip(weights.chunks_exact(filters * depth)) {
-            fill_parts(team, (to, self.offset(BAND)), 0, &|band, to, _| {
+            fill_parts(team, to, self.offset(BAND), 0, &|band, to, _| {
                 let count = BAND.min(filters - band * BAND);
                 let targets = to.as_flattened_mut().as_chunks_mut::<ROWS>().0;
                 for (rows, to) in row_groups(count).zip(targets.chunks_exact_mut(depth)) {
@@ -134,6 +134,6 @@ impl Method for Columns {
                 loops().pixel_product(out, band, (strips, stride));
             }
         };
-        (self.cuts).run(team, (problem, out), self.scratch_lines(), &work)
+        (self.cuts).run(team, problem, out, self.scratch_lines(), &work)
     }
 }

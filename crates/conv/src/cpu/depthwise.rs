@@ -3,8 +3,8 @@
 use anabranch::{Result, Team};
 use ndarray::ArrayViewMut4;
 
+use super::field::{ReceptiveField, planes, store};
 use super::units::{Cuts, Unit, Wish};
-use super::window::{Window, planes, store};
 use super::{Method, Operands};
 use crate::problem::Problem;
 use crate::simd::{LANES, Line, Terms, loops};
@@ -16,7 +16,7 @@ const INPUT_LINES: usize = 768;
 pub struct Depthwise {
     pub problem: Problem,
     pub cuts: Cuts,
-    pub window: Window,
+    pub field: ReceptiveField,
 }
 
 impl Depthwise {
@@ -27,7 +27,7 @@ impl Depthwise {
             filters: LANES,
             ..problem
         };
-        let outputs = INPUT_LINES / Window::lines_per_output(&problem);
+        let outputs = INPUT_LINES / ReceptiveField::lines_per_output(&problem);
         let wish = Wish {
             tile: [1, 1],
             least: outputs / 2 + 1,
@@ -35,11 +35,11 @@ impl Depthwise {
             filters: LANES,
         };
         let cuts = Cuts::new(&in_lanes, threads, wish);
-        let window = Window::new(&problem, [cuts.rows, cuts.columns]);
+        let field = ReceptiveField::new(&problem, [cuts.rows, cuts.columns]);
         Self {
             problem,
             cuts,
-            window,
+            field,
         }
     }
 }
@@ -50,7 +50,7 @@ impl Method for Depthwise {
     }
 
     fn scratch_lines(&self) -> usize {
-        self.window.lines() + self.cuts.pixels()
+        self.field.lines() + self.cuts.pixels()
     }
 
     fn prepare(&self, _: &mut Team<'_>, prepared: &mut [Line], weights: &[f32]) -> Result {
@@ -62,17 +62,15 @@ impl Method for Depthwise {
     }
 
     fn run(&self, team: &mut Team<'_>, out: ArrayViewMut4<f32>, operands: Operands<'_>) -> Result {
-        let Self {
-            problem, window, ..
-        } = self;
-        let (taps, mut pixels) = (Vec::from_iter(window.taps()), Vec::new());
-        window.add_pixels(&mut pixels, 0, [self.cuts.rows, self.cuts.columns]);
+        let Self { problem, field, .. } = self;
+        let (taps, mut pixels) = (Vec::from_iter(field.taps()), Vec::new());
+        field.add_pixels(&mut pixels, 0, [self.cuts.rows, self.cuts.columns]);
         let plane = problem.rows.input * problem.columns.input;
         let work = |Unit { block, out, .. }: Unit<'_>, scratch: &mut [Line]| {
-            let (image, sums) = scratch.split_at_mut(window.lines());
+            let (image, sums) = scratch.split_at_mut(field.lines());
             let first = block.image * problem.groups;
             let (first, end) = (first + block.group * LANES, first + problem.groups);
-            window.load(image, planes(operands.input, plane, first, end), block);
+            field.load(image, planes(operands.input, plane, first, end), block);
             let terms = Terms {
                 image,
                 pixels: &pixels[..out.dim().2 * self.cuts.columns],
@@ -82,6 +80,6 @@ impl Method for Depthwise {
             loops().lane_product(sums, &operands.weights[block.group * taps.len()..], terms);
             store(out.remove_axis(ndarray::Axis(0)), sums, self.cuts.columns);
         };
-        (self.cuts).run(team, (problem, out), self.scratch_lines(), &work)
+        (self.cuts).run(team, problem, out, self.scratch_lines(), &work)
     }
 }

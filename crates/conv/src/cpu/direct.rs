@@ -3,8 +3,8 @@
 use anabranch::{Result, Team};
 use ndarray::{ArrayViewMut4, Axis};
 
+use super::field::{ReceptiveField, planes, store};
 use super::units::{Cuts, Unit, Wish, fill_parts, parts};
-use super::window::{Window, planes, store};
 use super::{Method, Operands};
 use crate::problem::Problem;
 use crate::simd::{LANES, Line, Terms, loops};
@@ -16,8 +16,8 @@ const INPUT_LINES: usize = 3072;
 pub struct Direct {
     problem: Problem,
     cuts: Cuts,
-    window: Window,
-    /// The windows of one image, each for 16 channels.
+    field: ReceptiveField,
+    /// The receptive fields of one image, each for 16 channels.
     slabs: usize,
 }
 
@@ -27,14 +27,14 @@ impl Direct {
         let wish = Wish {
             tile: [1, 1],
             least: 96,
-            most: (INPUT_LINES / (slabs * Window::lines_per_output(&problem))).min(192),
+            most: (INPUT_LINES / (slabs * ReceptiveField::lines_per_output(&problem))).min(192),
             filters: LANES * loops().panels(),
         };
         let cuts = Cuts::new(&problem, threads, wish);
         Self {
             problem,
             cuts,
-            window: Window::new(&problem, [cuts.rows, cuts.columns]),
+            field: ReceptiveField::new(&problem, [cuts.rows, cuts.columns]),
             slabs,
         }
     }
@@ -44,18 +44,18 @@ impl Direct {
     }
 
     fn input_lines(&self) -> usize {
-        self.cuts.images * self.slabs * self.window.lines()
+        self.cuts.images * self.slabs * self.field.lines()
     }
 
     fn load(&self, unit: &Unit<'_>, to: &mut [Line], input: &[f32]) {
         let Self { problem, .. } = self;
         let plane = problem.rows.input * problem.columns.input;
-        let mut windows = to.chunks_exact_mut(self.window.lines());
+        let mut fields = to.chunks_exact_mut(self.field.lines());
         for image in unit.block.image..unit.block.image + unit.out.len_of(Axis(0)) {
             let first = (image * problem.groups + unit.block.group) * problem.channels;
             let end = first + problem.channels;
-            for (channel, to) in (first..end).step_by(LANES).zip(&mut windows) {
-                (self.window).load(to, planes(input, plane, channel, end), unit.block);
+            for (channel, to) in (first..end).step_by(LANES).zip(&mut fields) {
+                (self.field).load(to, planes(input, plane, channel, end), unit.block);
             }
         }
     }
@@ -64,8 +64,8 @@ impl Direct {
         let (images, _, rows, columns) = unit.out.dim();
         let mut pixels = Vec::with_capacity(images * rows * columns);
         for image in 0..images {
-            let start = image * self.slabs * self.window.lines();
-            self.window.add_pixels(&mut pixels, start, [rows, columns]);
+            let start = image * self.slabs * self.field.lines();
+            self.field.add_pixels(&mut pixels, start, [rows, columns]);
         }
         let (pixels, stride) = (&pixels[..], self.panel_lines());
         let first = unit.block.group * self.problem.filters.div_ceil(LANES);
@@ -95,24 +95,20 @@ impl Method for Direct {
 
     fn prepare(&self, team: &mut Team<'_>, prepared: &mut [Line], weights: &[f32]) -> Result {
         let (taps, depth) = (self.problem.taps(), self.problem.depth());
-        fill_parts(
-            team,
-            (prepared, self.panel_lines()),
-            depth,
-            &|panel, to, terms| {
-                gather_panel(terms, weights, &self.problem, panel);
-                for (channel, lines) in terms.chunks_exact(taps).enumerate() {
-                    for (tap, line) in lines.iter().enumerate() {
-                        to[(channel / LANES * taps + tap) * LANES + channel % LANES] = *line;
-                    }
+        let size = self.panel_lines();
+        fill_parts(team, prepared, size, depth, &|panel, to, terms| {
+            gather_panel(terms, weights, &self.problem, panel);
+            for (channel, lines) in terms.chunks_exact(taps).enumerate() {
+                for (tap, line) in lines.iter().enumerate() {
+                    to[(channel / LANES * taps + tap) * LANES + channel % LANES] = *line;
                 }
-            },
-        )
+            }
+        })
     }
 
     fn run(&self, team: &mut Team<'_>, out: ArrayViewMut4<f32>, operands: Operands<'_>) -> Result {
-        let starts = (0..self.slabs).map(|slab| slab * self.window.lines());
-        let taps = starts.flat_map(|start| self.window.taps().map(move |tap| start + tap));
+        let starts = (0..self.slabs).map(|slab| slab * self.field.lines());
+        let taps = starts.flat_map(|start| self.field.taps().map(move |tap| start + tap));
         let taps = Vec::from_iter(taps);
         let work = |unit: Unit<'_>, scratch: &mut [Line]| {
             let (image, sums) = scratch.split_at_mut(self.input_lines());
@@ -127,7 +123,7 @@ impl Method for Direct {
             };
             self.compute(unit, sums, operands.weights, terms);
         };
-        (self.cuts).run(team, (&self.problem, out), self.scratch_lines(), &work)
+        (self.cuts).run(team, &self.problem, out, self.scratch_lines(), &work)
     }
 }
 

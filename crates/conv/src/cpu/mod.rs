@@ -7,10 +7,10 @@ pub mod backward_filter;
 mod columns;
 mod depthwise;
 mod direct;
+mod field;
 mod lines;
 mod tiled;
 mod units;
-mod window;
 
 use anabranch::{Result, Team};
 use ndarray::{ArrayView4, ArrayViewMut4};
@@ -62,17 +62,17 @@ impl Forward {
             let suits = in_lanes && problem.rows.is_dense() && problem.columns.is_dense();
             suits.then(|| Box::new(tiled::Tiled::new(transform, problem, threads)) as _)
         };
-        let has_window = window::Window::suits(&problem);
+        let has_field = field::ReceptiveField::suits(&problem);
         let method: Box<dyn Method> = match algorithm {
             Algorithm::Pointwise | Algorithm::Im2col
                 if problem.is_pointwise() == (algorithm == Algorithm::Pointwise) =>
             {
                 Box::new(columns::Columns::new(problem, threads))
             }
-            Algorithm::Direct if has_window && in_lanes => {
+            Algorithm::Direct if has_field && in_lanes => {
                 Box::new(direct::Direct::new(problem, threads))
             }
-            Algorithm::Depthwise if has_window && !in_lanes => {
+            Algorithm::Depthwise if has_field && !in_lanes => {
                 Box::new(depthwise::Depthwise::new(problem, threads))
             }
             Algorithm::Winograd2 if filter == [3, 3] => tiled(Transform::Winograd2)?,

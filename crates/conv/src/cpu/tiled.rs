@@ -7,8 +7,8 @@ use anabranch::{Result, Team};
 use ndarray::{ArrayViewMut4, Axis};
 
 use super::direct::gather_panel;
+use super::field::{ReceptiveField, planes, store};
 use super::units::{Cuts, Unit, Wish, fill_parts, parts};
-use super::window::{Window, planes, store};
 use super::{Method, Operands};
 use crate::problem::Problem;
 use crate::simd::{LANES, Line, Stage, Terms, Transform, loops};
@@ -21,7 +21,7 @@ pub struct Tiled {
     transform: Transform,
     problem: Problem,
     cuts: Cuts,
-    window: Window,
+    field: ReceptiveField,
     /// The lines that the channels of one pixel take.
     slabs: usize,
     /// The most in a block.
@@ -33,7 +33,7 @@ struct Scratch<'a> {
     points: &'a mut [Line],
     /// By point, panel and tile.
     sums: &'a mut [Line],
-    /// The input's window, and later the output.
+    /// The receptive field, and later the output.
     image: &'a mut [Line],
     spare: &'a mut [Line],
 }
@@ -52,19 +52,21 @@ impl Tiled {
             transform,
             problem,
             cuts,
-            window: Window::new(&problem, [cuts.rows, cuts.columns]),
+            field: ReceptiveField::new(&problem, [cuts.rows, cuts.columns]),
             slabs,
             tiles: cuts.pixels() / (step[0] * step[1]),
         }
     }
 
-    /// The lines from one point to the next: of the input, and of the sums. They are odd, so that a
-    /// tile's points fall in different sets of the cache.
-    fn point_steps(&self) -> (usize, usize) {
-        (
-            (self.tiles * self.slabs) | 1,
-            (self.tiles * loops().panels()) | 1,
-        )
+    /// The lines from one point of the input to the next. It is odd, so that a tile's points fall in
+    /// different sets of the cache.
+    fn input_step(&self) -> usize {
+        (self.tiles * self.slabs) | 1
+    }
+
+    /// The same for the sums.
+    fn sum_step(&self) -> usize {
+        (self.tiles * loops().panels()) | 1
     }
 
     fn panel_lines(&self) -> usize {
@@ -72,11 +74,11 @@ impl Tiled {
     }
 
     fn scratch_parts(&self) -> [usize; 4] {
-        let (points, steps) = (self.transform.points(), self.point_steps());
+        let points = self.transform.points();
         [
-            points * steps.0,
-            points * steps.1,
-            self.window.lines(),
+            points * self.input_step(),
+            points * self.sum_step(),
+            self.field.lines(),
             self.transform.spare(),
         ]
     }
@@ -93,28 +95,34 @@ impl Tiled {
     }
 
     fn transform_input(&self, unit: &Unit<'_>, scratch: &mut Scratch<'_>, input: &[f32]) {
-        let (problem, loops, step) = (&self.problem, loops(), self.point_steps().0);
+        let (problem, loops, step) = (&self.problem, loops(), self.input_step());
         let plane = problem.rows.input * problem.columns.input;
-        let corners = self.corners(unit, self.window.width);
+        let corners = self.corners(unit, self.field.width);
         let tiles = corners.clone().count();
         for image in 0..unit.out.len_of(Axis(0)) {
             let group = (unit.block.image + image) * problem.groups + unit.block.group;
             let (first, end) = (group * problem.channels, (group + 1) * problem.channels);
             for slab in 0..self.slabs {
                 let from = planes(input, plane, first + slab * LANES, end);
-                self.window.load(scratch.image, from, unit.block);
+                self.field.load(scratch.image, from, unit.block);
                 for (tile, corner) in corners.clone().enumerate() {
                     let to = &mut scratch.points[(image * tiles + tile) * self.slabs + slab..];
-                    let from = (&scratch.image[corner..], self.window.width);
-                    let stage = (&self.transform, Stage::Input);
-                    loops.transform(stage, (to, step), from, scratch.spare);
+                    let from = (&scratch.image[corner..], self.field.width);
+                    loops.transform(
+                        &self.transform,
+                        Stage::Input,
+                        (to, step),
+                        from,
+                        scratch.spare,
+                    );
                 }
             }
         }
     }
 
     fn compute(&self, unit: Unit<'_>, scratch: Scratch<'_>, weights: &[Line], terms: Terms<'_>) {
-        let (loops, steps, stride) = (loops(), self.point_steps(), self.panel_lines());
+        let (loops, stride) = (loops(), self.panel_lines());
+        let (input_step, sum_step) = (self.input_step(), self.sum_step());
         let corners = self.corners(&unit, self.cuts.columns);
         let tiles = unit.out.len_of(Axis(0)) * corners.clone().count();
         let first = unit.block.group * self.problem.filters.div_ceil(LANES);
@@ -123,11 +131,11 @@ impl Tiled {
             let count = out.len_of(Axis(1)).div_ceil(LANES) * tiles;
             for point in 0..self.transform.points() {
                 let terms = Terms {
-                    image: &scratch.points[point * steps.0..],
+                    image: &scratch.points[point * input_step..],
                     pixels: &terms.pixels[..tiles],
                     ..terms
                 };
-                let sums = &mut scratch.sums[point * steps.1..][..count];
+                let sums = &mut scratch.sums[point * sum_step..][..count];
                 let weights = &weights[point * self.slabs * LANES..];
                 loops.channel_product(sums, (weights, stride), terms);
             }
@@ -136,8 +144,8 @@ impl Tiled {
                 for out in panel.outer_iter_mut() {
                     for (corner, tile) in corners.clone().zip(&mut next) {
                         let to = (&mut scratch.image[corner..], self.cuts.columns);
-                        let from = (&scratch.sums[tile..], steps.1);
-                        loops.transform((&self.transform, Stage::Output), to, from, scratch.spare);
+                        let from = (&scratch.sums[tile..], sum_step);
+                        loops.transform(&self.transform, Stage::Output, to, from, scratch.spare);
                     }
                     store(out, scratch.image, self.cuts.columns);
                 }
@@ -158,21 +166,16 @@ impl Method for Tiled {
 
     fn prepare(&self, team: &mut Team<'_>, prepared: &mut [Line], weights: &[f32]) -> Result {
         let (problem, depth) = (&self.problem, self.problem.depth());
-        let scratch = depth + self.transform.spare();
-        fill_parts(
-            team,
-            (prepared, self.panel_lines()),
-            scratch,
-            &|panel, to, scratch| {
-                let (terms, spare) = scratch.split_at_mut(depth);
-                gather_panel(terms, weights, problem, panel);
-                for (channel, taps) in terms.chunks_exact(problem.taps()).enumerate() {
-                    let to = (&mut to[channel..], self.slabs * LANES);
-                    let from = (taps, problem.columns.filter);
-                    loops().transform((&self.transform, Stage::Filter), to, from, spare);
-                }
-            },
-        )
+        let (size, scratch) = (self.panel_lines(), depth + self.transform.spare());
+        fill_parts(team, prepared, size, scratch, &|panel, to, scratch| {
+            let (terms, spare) = scratch.split_at_mut(depth);
+            gather_panel(terms, weights, problem, panel);
+            for (channel, taps) in terms.chunks_exact(problem.taps()).enumerate() {
+                let to = (&mut to[channel..], self.slabs * LANES);
+                let from = (taps, problem.columns.filter);
+                loops().transform(&self.transform, Stage::Filter, to, from, spare);
+            }
+        })
     }
 
     fn run(&self, team: &mut Team<'_>, out: ArrayViewMut4<f32>, operands: Operands<'_>) -> Result {
@@ -196,6 +199,6 @@ impl Method for Tiled {
             }
             self.compute(unit, scratch, operands.weights, terms);
         };
-        (self.cuts).run(team, (&self.problem, out), self.scratch_lines(), &work)
+        (self.cuts).run(team, &self.problem, out, self.scratch_lines(), &work)
     }
 }

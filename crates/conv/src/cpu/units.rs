@@ -108,7 +108,8 @@ impl Cuts {
     pub fn run(
         &self,
         team: &mut Team<'_>,
-        (problem, out): (&Problem, ArrayViewMut4<f32>),
+        problem: &Problem,
+        out: ArrayViewMut4<f32>,
         scratch: usize,
         work: &(dyn Fn(Unit<'_>, &mut [Line]) + Sync),
     ) -> Result {
@@ -183,7 +184,8 @@ type Fill<'a> = &'a (dyn Fn(usize, &mut [Line], &mut [Line]) + Sync);
 /// Has the team fill each run of `size` lines, with `scratch` lines to spare.
 pub fn fill_parts(
     team: &mut Team<'_>,
-    (lines, size): (&mut [Line], usize),
+    lines: &mut [Line],
+    size: usize,
     scratch: usize,
     fill: Fill<'_>,
 ) -> Result {

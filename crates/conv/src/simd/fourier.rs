@@ -60,7 +60,8 @@ impl Fourier {
         &self,
         simd: S,
         stage: Stage,
-        ((to, to_step), (from, from_step)): (Strided<&mut [Line]>, Strided<&[Line]>),
+        (to, to_step): Strided<&mut [Line]>,
+        (from, from_step): Strided<&[Line]>,
         spare: &mut [Line],
     ) {
         let [height, width] = self.tile;

@@ -67,7 +67,8 @@ pub trait Loops: Send + Sync {
 
     fn transform(
         &self,
-        step: (&Transform, Stage),
+        transform: &Transform,
+        stage: Stage,
         to: Strided<&mut [Line]>,
         from: Strided<&[Line]>,
         spare: &mut [Line],

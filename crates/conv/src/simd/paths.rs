@@ -84,7 +84,8 @@ impl<S: Simd, const PANELS: usize> Loops for Path<S, PANELS> {
 
     fn transform(
         &self,
-        (transform, stage): (&Transform, Stage),
+        transform: &Transform,
+        stage: Stage,
         to: Strided<&mut [Line]>,
         from: Strided<&[Line]>,
         spare: &mut [Line],
@@ -101,7 +102,7 @@ impl<S: Simd, const PANELS: usize> Loops for Path<S, PANELS> {
             ),
             Transform::Fourier(fourier) => simd.vectorize(
                 #[inline(always)]
-                || fourier.apply(simd, stage, (to, from), spare),
+                || fourier.apply(simd, stage, to, from, spare),
             ),
         }
     }

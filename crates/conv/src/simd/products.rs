@@ -83,17 +83,17 @@ pub fn channel_product<S: Simd, const P: usize>(
             for (group, rows) in row_groups(pixels).enumerate() {
                 // Between them, the groups fetch the weights that follow.
                 let first = (LANES + group * ahead) * taps.len();
-                let fetch = (first, if group * ahead < LANES { ahead } else { 0 });
+                let fetches = if group * ahead < LANES { ahead } else { 0 };
                 let weights = (weights, stride);
                 if P == 1 || sums.len() == P * pixels {
                     for_length!(
                         rows,
-                        channels::<S, P>(simd, sums, weights, terms, rows, fetch)
+                        channels::<S, P>(simd, sums, weights, terms, rows, first, fetches)
                     );
                 } else {
                     for_length!(
                         rows,
-                        channels::<S, 1>(simd, sums, weights, terms, rows, fetch)
+                        channels::<S, 1>(simd, sums, weights, terms, rows, first, fetches)
                     );
                 }
             }
@@ -108,7 +108,8 @@ fn channels<S: Simd, const P: usize, const N: usize>(
     (weights, stride): Strided<&[Line]>,
     terms: Terms<'_>,
     rows: Range<usize>,
-    (mut next, fetches): (usize, usize),
+    mut next: usize,
+    fetches: usize,
 ) {
     let (pixels, taps) = (terms.pixels.len(), terms.taps);
     let row = |n: usize| (rows.start + n).min(rows.end - 1);
@@ -209,7 +210,7 @@ pub fn pixel_product<S: Simd, const P: usize>(
         }
         for_length!(
             group,
-            sweep::<S, P>(simd, rows, (pixels, ahead), weights, strips)
+            sweep::<S, P>(simd, rows, pixels, ahead, weights, strips)
         );
     }
 }
@@ -218,7 +219,8 @@ pub fn pixel_product<S: Simd, const P: usize>(
 fn sweep<S: Simd, const P: usize, const N: usize>(
     simd: S,
     mut rows: [&mut [f32]; ROWS],
-    (pixels, ahead): (usize, usize),
+    pixels: usize,
+    ahead: usize,
     weights: &Band,
     strips: Strided<&[Line]>,
 ) {

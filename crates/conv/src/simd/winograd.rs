@@ -92,22 +92,24 @@ pub fn apply<S: Simd, R: Rule<I, O>, const I: usize, const O: usize>(
     (to, to_step): Strided<&mut [Line]>,
     (from, from_step): Strided<&[Line]>,
 ) {
-    let (to_points, from_points) = ((I * to_step, to_step), (I * from_step, from_step));
+    let (to_points, from_points) = ([I * to_step, to_step], [I * from_step, from_step]);
     macro_rules! both_axes {
         ($rule:path, $to:expr, $from:expr) => {
             both_axes(
                 simd,
-                (to, $to),
-                (from, $from),
+                to,
+                $to,
+                from,
+                $from,
                 #[inline(always)]
                 |x| $rule(x),
             )
         };
     }
     match stage {
-        Stage::Input => both_axes!(R::input, to_points, (from_step, 1)),
-        Stage::Filter => both_axes!(R::filter, to_points, (from_step, 1)),
-        Stage::Output => both_axes!(R::output, (to_step, 1), from_points),
+        Stage::Input => both_axes!(R::input, to_points, [from_step, 1]),
+        Stage::Filter => both_axes!(R::filter, to_points, [from_step, 1]),
+        Stage::Output => both_axes!(R::output, [to_step, 1], from_points),
     }
 }
 
@@ -115,8 +117,10 @@ pub fn apply<S: Simd, R: Rule<I, O>, const I: usize, const O: usize>(
 #[inline(always)]
 fn both_axes<S: Simd, const FROM: usize, const TO: usize>(
     simd: S,
-    (to, to_steps): (&mut [Line], (usize, usize)),
-    (from, from_steps): (&[Line], (usize, usize)),
+    to: &mut [Line],
+    [to_row, to_column]: [usize; 2],
+    from: &[Line],
+    [from_row, from_column]: [usize; 2],
     rule: impl Fn([V<S>; FROM]) -> [V<S>; TO],
 ) {
     let zero = V::splat(simd, 0.0);
@@ -124,7 +128,7 @@ fn both_axes<S: Simd, const FROM: usize, const TO: usize>(
     for row in 0..FROM {
         let mut values = [zero; FROM];
         for column in 0..FROM {
-            let line = &from[row * from_steps.0 + column * from_steps.1];
+            let line = &from[row * from_row + column * from_column];
             values[column] = V::load_array_ref(simd, line);
         }
         let values = rule(values);
@@ -135,7 +139,7 @@ fn both_axes<S: Simd, const FROM: usize, const TO: usize>(
     for column in 0..TO {
         let values = rule(halfway[column]);
         for row in 0..TO {
-            values[row].store_array(&mut to[row * to_steps.0 + column * to_steps.1]);
+            values[row].store_array(&mut to[row * to_row + column * to_column]);
         }
     }
 }

@@ -118,8 +118,8 @@ impl Tuning {
             };
             let began = Instant::now();
             let problem = shapes::draw(&mut random, WORK_PER_SECOND * budget);
-            let case = (Direction::ALL[next], problem);
-            stopwatch.measure(case, &mut random, &mut tuned[next].tuner)?;
+            let direction = Direction::ALL[next];
+            stopwatch.measure(direction, problem, &mut random, &mut tuned[next].tuner)?;
             spent[next] += began.elapsed().as_secs_f64();
             if saved.elapsed() >= SAVE_INTERVAL {
                 save(tuned)?;

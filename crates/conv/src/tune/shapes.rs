@@ -32,11 +32,11 @@ pub fn draw(random: &mut Rng, most_work: f64) -> Problem {
 }
 
 fn any(random: &mut Rng) -> Problem {
-    let mut channels = width(random, (8.0, 2200.0));
+    let mut channels = width(random, 8.0, 2200.0);
     let factor = between(random, 1.0 / 7.0, 7.0);
     let mut filters = match random.u8(..3) {
         0 => channels,
-        _ => width(random, (channels as f64 * factor, channels as f64 * factor)).clamp(1, 2560),
+        _ => width(random, channels as f64 * factor, channels as f64 * factor).clamp(1, 2560),
     };
     let (mut groups, mut stride) = (1, if random.u8(..5) == 0 { 2 } else { 1 });
     let filter = match random.u8(..100) {
@@ -47,7 +47,7 @@ fn any(random: &mut Rng) -> Problem {
             [pick(random, &[3, 3, 3, 5, 7]); 2]
         }
         76..84 => {
-            (channels, filters) = (random.usize(1..=4), width(random, (8.0, 160.0)));
+            (channels, filters) = (random.usize(1..=4), width(random, 8.0, 160.0));
             stride = pick(random, &[1, 1, 2, 2, 4]);
             [pick(random, &[3, 3, 5, 7, 9, 11]); 2]
         }
@@ -106,7 +106,7 @@ fn any(random: &mut Rng) -> Problem {
 }
 
 /// A number of channels. Most are round.
-fn width(random: &mut Rng, (least, most): (f64, f64)) -> usize {
+fn width(random: &mut Rng, least: f64, most: f64) -> usize {
     let unit: f64 = pick(random, &[32.0, 32.0, 16.0, 16.0, 8.0, 1.0]);
     let drawn = between(random, least, most);
     let unit = if drawn < unit { unit.min(8.0) } else { unit };

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anabranch::{Buffer, Result, Runtime, Tuner};
 use ndarray::{ArrayViewMut4, Ix1};
 
-use crate::codelets::{Call, Direction};
+use crate::codelets::{Direction, Request};
 use crate::problem::Problem;
 use crate::{Algorithm, Convolution, features};
 
@@ -40,16 +40,17 @@ impl<'a> Stopwatch<'a> {
 
     pub fn measure(
         &mut self,
-        (direction, problem): (Direction, Problem),
+        direction: Direction,
+        problem: Problem,
         random: &mut fastrand::Rng,
         tuner: &mut Tuner,
     ) -> Result {
         let (threads, is_forward) = (self.runtime.threads(), direction == Direction::Forward);
-        let call = Call {
+        let request = Request {
             prepared: is_forward.then(Arc::default),
-            ..Call::new(problem, threads)
+            ..Request::new(problem, threads)
         };
-        let applies = |algorithm: &&Algorithm| direction.workspace(**algorithm, &call).is_some();
+        let applies = |algorithm: &&Algorithm| direction.workspace(**algorithm, &request).is_some();
         let rival = |&algorithm| Rival {
             algorithm,
             first: f64::INFINITY,
@@ -75,7 +76,7 @@ impl<'a> Stopwatch<'a> {
                     let settings = Convolution::new().algorithm(rival.algorithm);
                     let (accesses, started) =
                         ((first.read(), second.read(), out.write()), Instant::now());
-                    let task = settings.submit(f, direction, accesses, call.clone());
+                    let task = settings.submit(f, direction, accesses, request.clone());
                     f.wait(task)?;
                     let seconds = started.elapsed().as_secs_f64();
                     rival.least = rival.least.min(seconds);
@@ -94,10 +95,10 @@ impl<'a> Stopwatch<'a> {
         let with_first = is_forward && random.u8(..4) == 0;
         for rival in rivals {
             let name = rival.algorithm.name();
-            tuner.add(&features::with_work(&call), name, rival.least)?;
+            tuner.add(&features::with_work(&request), name, rival.least)?;
             if with_first {
                 tuner.add(
-                    &features::with_work(&Call::new(problem, threads)),
+                    &features::with_work(&Request::new(problem, threads)),
                     name,
                     rival.first,
                 )?;

@@ -16,18 +16,24 @@ pub(crate) fn read(lines: &mut Lines, stripes: Stripes<'_>) -> Result<Input, Fau
     if !lines.advance_to_content()? {
         return Err(Fault::malformed("the file ends before the size line").at_line(lines.number()));
     }
-    let (dim, declared) = lines.parse(|line| parse_size(line, banner))?;
+    let Size { dim, entries } = lines.parse(|line| parse_size(line, banner))?;
     let complex = banner.field == Field::Complex;
     let mut matrix = lines.parse(|_| Kept::zeros(dim, Order::ColumnMajor, complex, stripes))?;
-    match declared {
+    match entries {
         Some(count) => read_coordinates(lines, banner, count, &mut matrix)?,
         None => read_array(lines, banner, &mut matrix)?,
     }
     Ok(matrix.into_input(banner.object == Object::Vector))
 }
 
-/// The dimensions, and the number of entries if the layout declares it.
-fn parse_size(line: &[u8], banner: Banner) -> Result<((usize, usize), Option<usize>), Fault> {
+/// What the size line says.
+struct Size {
+    dim: (usize, usize),
+    /// Only the coordinate layout declares it.
+    entries: Option<usize>,
+}
+
+fn parse_size(line: &[u8], banner: Banner) -> Result<Size, Fault> {
     let mut parts = Parts::of(line);
     let (rows, columns) = match banner.object {
         Object::Matrix => (
@@ -36,7 +42,7 @@ fn parse_size(line: &[u8], banner: Banner) -> Result<((usize, usize), Option<usi
         ),
         Object::Vector => (parts.size("length")?, 1),
     };
-    let count = match banner.layout {
+    let entries = match banner.layout {
         Layout::Coordinate => Some(parts.size("number of entries")?),
         Layout::Array => None,
     };
@@ -46,7 +52,8 @@ fn parse_size(line: &[u8], banner: Banner) -> Result<((usize, usize), Option<usi
         let cause = format!("a {symmetry} matrix must be square, not {rows} x {columns}");
         return Err(Fault::malformed(cause));
     }
-    Ok(((rows, columns), count))
+    let dim = (rows, columns);
+    Ok(Size { dim, entries })
 }
 
 fn read_array(lines: &mut Lines, banner: Banner, matrix: &mut Kept) -> Result<(), Fault> {
@@ -59,7 +66,7 @@ fn read_array(lines: &mut Lines, banner: Banner, matrix: &mut Kept) -> Result<()
     for (done, (row, column)) in banner.symmetry.stored((n, columns)).enumerate() {
         advance_to_entry(lines, done, count)?;
         let value = lines.parse(|line| Parts::of(line).last_value(banner.field))?;
-        store(matrix, banner.symmetry, (row, column), value);
+        store(matrix, banner.symmetry, row, column, value);
     }
     expect_end(lines, count)
 }
@@ -94,7 +101,7 @@ fn read_coordinates(
                 return Err(Fault::new(ErrorKind::NotFinite, cause));
             }
             listed.insert(row, column)?;
-            store(matrix, banner.symmetry, (row, column), sum);
+            store(matrix, banner.symmetry, row, column, sum);
             Ok(())
         })?;
     }
@@ -102,7 +109,7 @@ fn read_coordinates(
 }
 
 /// A diagonal entry is kept as written, even one that the symmetry forbids.
-fn store(matrix: &mut Kept, symmetry: Symmetry, (row, column): (usize, usize), value: Complex64) {
+fn store(matrix: &mut Kept, symmetry: Symmetry, row: usize, column: usize, value: Complex64) {
     if let Some(mirrored) = symmetry.mirror(value) {
         matrix.set(column, row, mirrored);
     }

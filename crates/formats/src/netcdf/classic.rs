@@ -57,7 +57,8 @@ impl Classic {
     /// Gives `take` the stored numbers in `bounds`, some at a time. The box is not empty.
     pub fn read(
         &self,
-        (index, variable): (usize, &Variable),
+        index: usize,
+        variable: &Variable,
         bounds: &[Range<usize>],
         take: &mut dyn FnMut(&[f64]),
     ) -> Result<(), Fault> {

@@ -147,7 +147,7 @@ impl Dataset {
             Storage::Classic(file) => file,
         };
         let (bounds, mut bytes) = (Vec::from_iter(shape.iter().map(|&n| 0..n)), Vec::new());
-        classic.read((position, variable), &bounds, &mut |codes| {
+        classic.read(position, variable, &bounds, &mut |codes| {
             bytes.extend(codes.iter().map(|&code| code as u8));
         })?;
         let string = |bytes| String::from_utf8_lossy(bytes).trim_end_matches('\0').into();
@@ -173,7 +173,7 @@ impl Dataset {
             |stored: &[f64]| values.extend(stored.iter().map(|&x| round(packing.unpack(x))));
         match &self.storage {
             _ if count == 0 => {}
-            Storage::Classic(file) => file.read((position, variable), bounds, &mut take)?,
+            Storage::Classic(file) => file.read(position, variable, bounds, &mut take)?,
             Storage::Hdf5(file) => file.read(position, bounds, &mut take)?,
         }
         match values.len() == count {

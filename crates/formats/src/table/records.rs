@@ -31,11 +31,17 @@ pub struct Records {
     /// The decimal mark that the separator suggests.
     customary_mark: u8,
     names: Vec<String>,
-    /// Each row's line, and the position of its first cell. It may end before the names do.
-    rows: Vec<(u64, usize)>,
+    rows: Vec<Row>,
     /// Where each cell starts in `text`, and then where the last ends.
     starts: Vec<usize>,
     text: Vec<u8>,
+}
+
+/// It may end before the names do.
+#[derive(Debug)]
+struct Row {
+    line: u64,
+    first_cell: usize,
 }
 
 impl Records {
@@ -105,7 +111,8 @@ impl Records {
                 continue;
             }
             memory::reserve(&mut records.rows, 1)?;
-            records.rows.push((line, records.starts.len() - 1));
+            let first_cell = records.starts.len() - 1;
+            records.rows.push(Row { line, first_cell });
             for (column, cell) in row.iter().enumerate() {
                 if header.get(column).is_some_and(|name| is_named(name)) {
                     records.push_cell(cell)?;
@@ -129,8 +136,8 @@ impl Records {
     }
 
     fn cell(&self, row: usize, column: usize) -> &str {
-        let end = (self.rows.get(row + 1)).map_or(self.starts.len() - 1, |next| next.1);
-        match self.starts[self.rows[row].1..=end].get(column..column + 2) {
+        let end = (self.rows.get(row + 1)).map_or(self.starts.len() - 1, |next| next.first_cell);
+        match self.starts[self.rows[row].first_cell..=end].get(column..column + 2) {
             Some(&[start, end]) => str::from_utf8(&self.text[start..end]).expect("it was a `str`"),
             _ => "",
         }
@@ -207,7 +214,7 @@ impl Records {
 
     fn blame(&self, row: Option<usize>, fault: Fault) -> Error {
         match row {
-            Some(row) => fault.at_line(self.rows[row].0).in_file(&self.path),
+            Some(row) => fault.at_line(self.rows[row].line).in_file(&self.path),
             None => fault.in_file(&self.path),
         }
     }

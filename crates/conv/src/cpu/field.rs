@@ -7,7 +7,7 @@ use crate::problem::{Problem, Span};
 use crate::simd::{LANES, Line, Planes, loops};
 
 /// The inputs that some rows and columns of outputs need.
-pub struct Window {
+pub struct ReceptiveField {
     rows: Span,
     columns: Span,
     /// A filter of one row needs only every so many rows.
@@ -16,8 +16,8 @@ pub struct Window {
     pub width: usize,
 }
 
-impl Window {
-    /// A window also holds what lies between the taps, which must not be nearly all of it.
+impl ReceptiveField {
+    /// A field also holds what lies between the taps, which must not be nearly all of it.
     pub fn suits(problem: &Problem) -> bool {
         let suits = |span: Span| span.reach() <= 1024 && span.stride <= 16;
         suits(problem.rows) && suits(problem.columns)
@@ -37,15 +37,15 @@ impl Window {
 
     /// The lines that each further output adds.
     pub fn lines_per_output(problem: &Problem) -> usize {
-        let window = Self::new(problem, [1, 1]);
-        problem.rows.stride / window.row_step * problem.columns.stride
+        let field = Self::new(problem, [1, 1]);
+        problem.rows.stride / field.row_step * problem.columns.stride
     }
 
     pub fn lines(&self) -> usize {
         self.height * self.width
     }
 
-    /// Adds where each output's first tap is, for a window that starts at line `start`.
+    /// Adds where each output's first tap is, for a field that starts at line `start`.
     pub fn add_pixels(&self, pixels: &mut Vec<usize>, start: usize, outputs: [usize; 2]) {
         let pitch = self.rows.stride / self.row_step * self.width;
         for row in 0..outputs[0] {
