@@ -106,3 +106,8 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         |()| 0,
     )
 }
+
+/// The Rust programs of the first release's manual. They are here because this crate sees every library.
+#[cfg(doctest)]
+#[doc = include_str!("../../../surface/first-release/manual.md")]
+mod first_release {}
