@@ -33,7 +33,7 @@ pub(crate) enum Direction {
 
 /// What a task is asked to compute, besides its arrays.
 #[derive(Clone)]
-pub(crate) struct Request {
+pub(crate) struct Workload {
     pub problem: Problem,
     pub threads: usize,
     pub caller: &'static Location<'static>,
@@ -41,7 +41,7 @@ pub(crate) struct Request {
     pub prepared: Option<Arc<Prepared>>,
 }
 
-impl Request {
+impl Workload {
     #[track_caller]
     pub fn new(problem: Problem, threads: usize) -> Self {
         Self {
@@ -92,9 +92,9 @@ impl Direction {
 
     /// The kernel is no rival on the CPU, and would take a compiler to find that out. So it is
     /// offered there only to a program that asks for it.
-    pub fn codelet(self, kernel_on_cpu: bool) -> &'static Codelet<Accesses, Request> {
+    pub fn codelet(self, kernel_on_cpu: bool) -> &'static Codelet<Accesses, Workload> {
         // Building one loads its default network, which a direction that is not used should not pay for.
-        static CODELETS: [OnceLock<[Codelet<Accesses, Request>; 2]>; 3] =
+        static CODELETS: [OnceLock<[Codelet<Accesses, Workload>; 2]>; 3] =
             [const { OnceLock::new() }; 3];
         let both = CODELETS[self as usize].get_or_init(|| {
             let anywhere = self.build();
@@ -104,19 +104,19 @@ impl Direction {
     }
 
     /// The bytes that an algorithm for the CPU needs, if it applies.
-    pub fn workspace(self, algorithm: Algorithm, request: &Request) -> Option<usize> {
-        let images = request.problem.images.max(1);
+    pub fn workspace(self, algorithm: Algorithm, workload: &Workload) -> Option<usize> {
+        let images = workload.problem.images.max(1);
         let (problem, threads) = (
             &Problem {
                 images,
-                ..request.problem
+                ..workload.problem
             },
-            request.threads,
+            workload.threads,
         );
         Some(match self {
             Self::Forward => {
                 let forward = Forward::new(algorithm, problem, threads)?;
-                let own_weights = request.prepared.is_none().then(|| forward.weight_bytes());
+                let own_weights = workload.prepared.is_none().then(|| forward.weight_bytes());
                 forward.scratch_bytes() + own_weights.unwrap_or(0)
             }
             Self::BackwardData => BackwardData::new(algorithm, problem, threads)?.workspace_bytes(),
@@ -129,29 +129,29 @@ impl Direction {
     pub fn choose(
         self,
         runtime: &Runtime,
-        request: &Request,
+        workload: &Workload,
         allowed: impl Fn(Algorithm) -> bool,
     ) -> Option<Algorithm> {
         let named = |name: &str| self.algorithms().iter().copied().find(|a| a.name() == name);
-        let (values, usable) = (features::with_work(request), |name: &str| {
+        let (values, usable) = (features::with_work(workload), |name: &str| {
             named(name).is_some_and(&allowed)
         });
         named(self.codelet(false).choose(runtime, &values, usable)?)
     }
 
-    fn build(self) -> Codelet<Accesses, Request> {
-        let mut codelet = Codelet::<Accesses, Request>::new(self.name())
+    fn build(self) -> Codelet<Accesses, Workload> {
+        let mut codelet = Codelet::<Accesses, Workload>::new(self.name())
             .library(LIBRARY)
-            .features(features::NAMES, |_, request| features::of(request))
-            .work(|_, request| request.problem.work());
+            .features(features::NAMES, |_, workload| features::of(workload))
+            .work(|_, workload| workload.problem.work());
         codelet = default_model::add_network(codelet, self, LIBRARY);
         for &algorithm in self.algorithms() {
             codelet = codelet
-                .parallel(algorithm.name(), move |views, request, team| {
-                    self.run(algorithm, team, views, request)
+                .parallel(algorithm.name(), move |views, workload, team| {
+                    self.run(algorithm, team, views, workload)
                 })
-                .when(move |_, request| self.workspace(algorithm, request).is_some())
-                .workspace(move |_, request| self.workspace(algorithm, request).unwrap_or(0));
+                .when(move |_, workload| self.workspace(algorithm, workload).is_some())
+                .workspace(move |_, workload| self.workspace(algorithm, workload).unwrap_or(0));
         }
         portable::add_kernel(codelet, self)
     }
@@ -161,9 +161,9 @@ impl Direction {
         algorithm: Algorithm,
         team: &mut Team<'_>,
         (first, second, mut out): Views<'_>,
-        request: &Request,
+        workload: &Workload,
     ) -> Result<(), BoxError> {
-        let (problem, threads) = (&request.problem, request.threads);
+        let (problem, threads) = (&workload.problem, workload.threads);
         if problem.images == 0 {
             out.fill(0.0);
             return Ok(());
@@ -173,7 +173,7 @@ impl Direction {
             Self::Forward => {
                 let forward = Forward::new(algorithm, problem, threads).expect(applies);
                 let prepare = |team: &mut Team<'_>| forward.prepare(team, second);
-                let weights = match &request.prepared {
+                let weights = match &workload.prepared {
                     Some(kept) => team.untimed(|team| kept.get(algorithm, || prepare(team)))?,
                     None => Arc::new(prepare(team)?),
                 };

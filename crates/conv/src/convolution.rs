@@ -2,7 +2,7 @@
 
 use anabranch::{Flow, Result, Runtime, Task};
 
-use crate::codelets::{Accesses, Direction, Request};
+use crate::codelets::{Accesses, Direction, Workload};
 use crate::problem::{Problem, Span};
 use crate::{Algorithm, mistake};
 
@@ -125,8 +125,8 @@ impl Convolution {
     pub fn forward(&self, f: &mut Flow<'_>, accesses: Accesses) -> Result<Task> {
         let (input, weights, output) = &accesses;
         let problem = self.matching([input.shape(), weights.shape(), output.shape()])?;
-        let request = Request::new(problem, f.threads());
-        Ok(self.submit(f, Direction::Forward, accesses, request))
+        let workload = Workload::new(problem, f.threads());
+        Ok(self.submit(f, Direction::Forward, accesses, workload))
     }
 
     /// Submits a task that computes the input's gradient, from
@@ -138,8 +138,8 @@ impl Convolution {
     pub fn backward_data(&self, f: &mut Flow<'_>, accesses: Accesses) -> Result<Task> {
         let (output, weights, input) = &accesses;
         let problem = self.matching([input.shape(), weights.shape(), output.shape()])?;
-        let request = Request::new(problem, f.threads());
-        Ok(self.submit(f, Direction::BackwardData, accesses, request))
+        let workload = Workload::new(problem, f.threads());
+        Ok(self.submit(f, Direction::BackwardData, accesses, workload))
     }
 
     /// Submits a task that computes the weights' gradient, from
@@ -151,8 +151,8 @@ impl Convolution {
     pub fn backward_filter(&self, f: &mut Flow<'_>, accesses: Accesses) -> Result<Task> {
         let (input, output, weights) = &accesses;
         let problem = self.matching([input.shape(), weights.shape(), output.shape()])?;
-        let request = Request::new(problem, f.threads());
-        Ok(self.submit(f, Direction::BackwardFilter, accesses, request))
+        let workload = Workload::new(problem, f.threads());
+        Ok(self.submit(f, Direction::BackwardFilter, accesses, workload))
     }
 
     pub(crate) fn submit(
@@ -160,17 +160,17 @@ impl Convolution {
         f: &mut Flow<'_>,
         direction: Direction,
         accesses: Accesses,
-        request: Request,
+        workload: Workload,
     ) -> Task {
         let mut task = f
             .with()
-            .location(request.caller)
+            .location(workload.caller)
             .workspace_limit(self.workspace_limit);
         if let Some(algorithm) = self.algorithm {
             task = task.variant(algorithm.name());
         }
         let wants_kernel = self.algorithm == Some(Algorithm::Kernel);
-        task.call(direction.codelet(wants_kernel), accesses, request)
+        task.call(direction.codelet(wants_kernel), accesses, workload)
     }
 
     /// An algorithm that was named for the output may not exist for the gradients.
@@ -180,13 +180,13 @@ impl Convolution {
     }
 
     /// What the model expects to be fastest on the CPU, if it has an opinion.
-    pub(crate) fn choose(&self, runtime: &Runtime, request: &Request) -> Option<Algorithm> {
+    pub(crate) fn choose(&self, runtime: &Runtime, workload: &Workload) -> Option<Algorithm> {
         let allowed = |algorithm| {
-            let bytes = Direction::Forward.workspace(algorithm, request);
+            let bytes = Direction::Forward.workspace(algorithm, workload);
             bytes.is_some_and(|bytes| bytes <= self.workspace_limit)
         };
         self.algorithm
-            .or_else(|| Direction::Forward.choose(runtime, request, allowed))
+            .or_else(|| Direction::Forward.choose(runtime, workload, allowed))
     }
 
     /// From the shapes of the input, the weights and the output.

@@ -5,14 +5,14 @@ use std::io::Read;
 use anabranch::{Codelet, Network};
 use flate2::read::GzDecoder;
 
-use crate::codelets::{Accesses, Direction, Request};
+use crate::codelets::{Accesses, Direction, Workload};
 
 /// Gives `codelet` the default network of `direction`, if that was trained for `library`.
 pub fn add_network(
-    codelet: Codelet<Accesses, Request>,
+    codelet: Codelet<Accesses, Workload>,
     direction: Direction,
     library: &str,
-) -> Codelet<Accesses, Request> {
+) -> Codelet<Accesses, Workload> {
     let network = load(direction);
     if network.key().library != library {
         return codelet;

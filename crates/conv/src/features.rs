@@ -1,6 +1,6 @@
 //! What the cost model is told of a convolution.
 
-use crate::codelets::Request;
+use crate::codelets::Workload;
 use crate::simd::LANES;
 
 pub const NAMES: [&str; 20] = [
@@ -28,8 +28,8 @@ pub const NAMES: [&str; 20] = [
 
 /// A *waste* is the factor by which rounding up to whole lines or tiles adds to the work. It jumps
 /// with the sizes, so a small network could not learn it from them.
-pub fn of(request: &Request) -> [f64; NAMES.len()] {
-    let problem = &request.problem;
+pub fn of(workload: &Workload) -> [f64; NAMES.len()] {
+    let problem = &workload.problem;
     let (rows, columns) = (problem.rows, problem.columns);
     let waste = |length: usize, unit| length.next_multiple_of(unit) as f64 / length as f64;
     let tile_waste = |side| waste(rows.output, side) * waste(columns.output, side);
@@ -46,7 +46,7 @@ pub fn of(request: &Request) -> [f64; NAMES.len()] {
         columns.stride as f64,
         rows.dilation as f64,
         columns.dilation as f64,
-        f64::from(request.prepared.is_some()),
+        f64::from(workload.prepared.is_some()),
         problem.images as f64 * problem.pixels() as f64,
         problem.depth() as f64,
         waste(problem.channels, LANES),
@@ -58,8 +58,8 @@ pub fn of(request: &Request) -> [f64; NAMES.len()] {
 }
 
 /// As a network takes them.
-pub fn with_work(request: &Request) -> [f64; NAMES.len() + 1] {
-    let mut values = [request.problem.work(); NAMES.len() + 1];
-    values[..NAMES.len()].copy_from_slice(&of(request));
+pub fn with_work(workload: &Workload) -> [f64; NAMES.len() + 1] {
+    let mut values = [workload.problem.work(); NAMES.len() + 1];
+    values[..NAMES.len()].copy_from_slice(&of(workload));
     values
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anabranch::{DeviceArray, Flow, Read, Result, Runtime, Task, Write};
 use ndarray::{Array4, ArrayViewMut4, AsArray, Ix4};
 
-use crate::codelets::{Direction, Request, Tensor};
+use crate::codelets::{Direction, Tensor, Workload};
 use crate::cpu::Lines;
 use crate::{Algorithm, Convolution, zeros};
 
@@ -72,11 +72,11 @@ impl Conv2d {
         output: impl Into<ArrayViewMut4<'b, f32>>,
     ) -> Result {
         let (input, mut output) = (input.into(), output.into());
-        let request = self.request([input.shape(), output.shape()], runtime.threads())?;
+        let workload = self.workload([input.shape(), output.shape()], runtime.threads())?;
         runtime.flow(|f| {
             let (input, output) = (f.array(input.view()), f.array(output.view_mut()));
             let accesses = (input.read(), f.array(&self.weights).read(), output.write());
-            (self.convolution).submit(f, Direction::Forward, accesses, request);
+            (self.convolution).submit(f, Direction::Forward, accesses, workload);
             Ok(())
         })
     }
@@ -91,10 +91,10 @@ impl Conv2d {
         f: &mut Flow<'env>,
         (input, output): (Read<Tensor>, Write<Tensor>),
     ) -> Result<Task> {
-        let request = self.request([input.shape(), output.shape()], f.threads())?;
+        let workload = self.workload([input.shape(), output.shape()], f.threads())?;
         let weights = f.array(&self.weights);
         let accesses = (input, weights.read(), output);
-        let task = (self.convolution).submit(f, Direction::Forward, accesses, request);
+        let task = (self.convolution).submit(f, Direction::Forward, accesses, workload);
         f.release(weights).map(|()| task)
     }
 
@@ -105,16 +105,16 @@ impl Conv2d {
     /// If the input does not suit the layer.
     #[track_caller]
     pub fn predict(&self, runtime: &Runtime, input: &[usize]) -> Result<Option<Algorithm>> {
-        let request = self.request([input, &self.output_shape(input)?], runtime.threads())?;
-        Ok(self.convolution.choose(runtime, &request))
+        let workload = self.workload([input, &self.output_shape(input)?], runtime.threads())?;
+        Ok(self.convolution.choose(runtime, &workload))
     }
 
     #[track_caller]
-    fn request(&self, [input, output]: [&[usize]; 2], threads: usize) -> Result<Request> {
+    fn workload(&self, [input, output]: [&[usize]; 2], threads: usize) -> Result<Workload> {
         let problem = (self.convolution).matching([input, self.weights.shape(), output])?;
-        Ok(Request {
+        Ok(Workload {
             prepared: Some(self.prepared.clone()),
-            ..Request::new(problem, threads)
+            ..Workload::new(problem, threads)
         })
     }
 }

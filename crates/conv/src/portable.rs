@@ -7,16 +7,16 @@ use anabranch::kernel::*;
 use ndarray::ArrayRef4;
 
 use crate::Algorithm;
-use crate::codelets::{Accesses, Direction, Request};
+use crate::codelets::{Accesses, Direction, Workload};
 
 const OWN: usize = 4;
 
 pub(crate) fn add_kernel(
-    codelet: Codelet<Accesses, Request>,
+    codelet: Codelet<Accesses, Workload>,
     direction: Direction,
-) -> Codelet<Accesses, Request> {
-    let launch = move |(first, second, out): Accesses, request: &Request| {
-        let problem = &request.problem;
+) -> Codelet<Accesses, Workload> {
+    let launch = move |(first, second, out): Accesses, workload: &Workload| {
+        let problem = &workload.problem;
         let (rows, columns) = (problem.rows, problem.columns);
         let teams = |channels: usize| problem.groups * channels.div_ceil(OWN);
         let launch = match direction {

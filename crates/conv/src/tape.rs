@@ -4,7 +4,7 @@ use anabranch::{Result, Runtime};
 use anabranch_grad::Variable;
 use ndarray::{Array4, ArrayRefD, Ix4};
 
-use crate::codelets::{Direction, Request};
+use crate::codelets::{Direction, Workload};
 use crate::{Convolution, zeros};
 
 impl Convolution {
@@ -25,15 +25,15 @@ impl Convolution {
             input.value().clone(),
             weights.value().clone(),
         );
-        let request = Request::new(problem, runtime.threads());
-        let output = self.compute(&runtime, Direction::Forward, request.clone(), [&x, &w])?;
+        let workload = Workload::new(problem, runtime.threads());
+        let output = self.compute(&runtime, Direction::Forward, workload.clone(), [&x, &w])?;
         tape.record(&[input, weights], output, move |position, gradient| {
             let (direction, operands) = match position {
                 0 => (Direction::BackwardData, [gradient, &*w]),
                 _ => (Direction::BackwardFilter, [&*x, gradient]),
             };
             let result =
-                (settings.for_gradients()).compute(&runtime, direction, request.clone(), operands);
+                (settings.for_gradients()).compute(&runtime, direction, workload.clone(), operands);
             result.map(Array4::into_dyn)
         })
     }
@@ -42,17 +42,17 @@ impl Convolution {
         &self,
         runtime: &Runtime,
         direction: Direction,
-        request: Request,
+        workload: Workload,
         operands: [&ArrayRefD<f32>; 2],
     ) -> Result<Array4<f32>> {
-        let mut result = zeros(direction.shapes(&request.problem)[2])?;
+        let mut result = zeros(direction.shapes(&workload.problem)[2])?;
         runtime.flow(|f| {
             let [first, second] = operands.map(|operand| {
                 let view = operand.view().into_dimensionality::<Ix4>();
                 f.array(view.expect("its shape is the problem's")).read()
             });
             let accesses = (first, second, f.array(&mut result).write());
-            self.submit(f, direction, accesses, request);
+            self.submit(f, direction, accesses, workload);
             Ok(())
         })?;
         Ok(result)

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anabranch::{Buffer, Result, Runtime, Tuner};
 use ndarray::{ArrayViewMut4, Ix1};
 
-use crate::codelets::{Direction, Request};
+use crate::codelets::{Direction, Workload};
 use crate::problem::Problem;
 use crate::{Algorithm, Convolution, features};
 
@@ -46,11 +46,12 @@ impl<'a> Stopwatch<'a> {
         tuner: &mut Tuner,
     ) -> Result {
         let (threads, is_forward) = (self.runtime.threads(), direction == Direction::Forward);
-        let request = Request {
+        let workload = Workload {
             prepared: is_forward.then(Arc::default),
-            ..Request::new(problem, threads)
+            ..Workload::new(problem, threads)
         };
-        let applies = |algorithm: &&Algorithm| direction.workspace(**algorithm, &request).is_some();
+        let applies =
+            |algorithm: &&Algorithm| direction.workspace(**algorithm, &workload).is_some();
         let rival = |&algorithm| Rival {
             algorithm,
             first: f64::INFINITY,
@@ -76,7 +77,7 @@ impl<'a> Stopwatch<'a> {
                     let settings = Convolution::new().algorithm(rival.algorithm);
                     let (accesses, started) =
                         ((first.read(), second.read(), out.write()), Instant::now());
-                    let task = settings.submit(f, direction, accesses, request.clone());
+                    let task = settings.submit(f, direction, accesses, workload.clone());
                     f.wait(task)?;
                     let seconds = started.elapsed().as_secs_f64();
                     rival.least = rival.least.min(seconds);
@@ -95,10 +96,10 @@ impl<'a> Stopwatch<'a> {
         let with_first = is_forward && random.u8(..4) == 0;
         for rival in rivals {
             let name = rival.algorithm.name();
-            tuner.add(&features::with_work(&request), name, rival.least)?;
+            tuner.add(&features::with_work(&workload), name, rival.least)?;
             if with_first {
                 tuner.add(
-                    &features::with_work(&Request::new(problem, threads)),
+                    &features::with_work(&Workload::new(problem, threads)),
                     name,
                     rival.first,
                 )?;
