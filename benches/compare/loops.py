@@ -1,4 +1,4 @@
-"""Parallel loops and stencils against OpenMP and rayon."""
+"""Parallel loops, stencils and recursion against OpenMP and rayon."""
 
 from collections.abc import Iterator
 
@@ -20,3 +20,8 @@ def loops(rounds: int) -> Iterator[str]:
         pairs = paired(measure("for-each", *loop), measure("rayon", *loop), rounds)
         times = [(ours / loop[1], theirs / loop[1]) for ours, theirs in seconds_of(pairs)]
         yield ratio_row(f"`for_each`, {loop[0]:,} `f64`", "rayon", times, 0.95)
+
+    sort = (4_000_000, 4096)
+    pairs = paired(measure("quicksort", *sort), measure("quicksort-rayon", *sort), rounds)
+    work = "quicksort by nested flows, {:,} keys, leaves of {:,}".format(*sort)
+    yield ratio_row(work, "`rayon::join`", seconds_of(pairs), 0.84)

@@ -1,5 +1,7 @@
 //! Runs one measurement, checks its result, and prints a line of JSON.
 
+mod quicksort;
+
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -9,7 +11,8 @@ use rayon::prelude::*;
 type Seconds = Result<f64, BoxError>;
 
 const USAGE: &str = "usage: measure start|idle|additions|additions-plain, \
-                     measure for-each|rayon LENGTH ROUNDS, or measure predict MODEL";
+                     measure for-each|rayon LENGTH ROUNDS, \
+                     measure quicksort|quicksort-rayon KEYS LEAF, or measure predict MODEL";
 const ADDITIONS: u32 = 100_000;
 
 fn main() -> Result<(), BoxError> {
@@ -21,6 +24,8 @@ fn main() -> Result<(), BoxError> {
         ["additions-plain"] => plain_additions(),
         ["for-each", length, rounds] => for_each(length.parse()?, rounds.parse()?),
         ["rayon", length, rounds] => rayon_loop(length.parse()?, rounds.parse()?),
+        ["quicksort", keys, leaf] => quicksort::by_flows(keys.parse()?, leaf.parse()?),
+        ["quicksort-rayon", keys, leaf] => quicksort::by_rayon(keys.parse()?, leaf.parse()?),
         ["predict", model] => prediction(model),
         _ => Err(USAGE.into()),
     }?;

@@ -24,7 +24,7 @@ pub enum ErrorKind {
     AliasedAccess,
     /// Data was read that was never written, or was invalidated.
     UnwrittenData,
-    /// A task tried to open a flow or to wait for one.
+    /// A flow was waited for inside a task that did not open it, or outside the task that did.
     WaitInsideTask,
     /// No worker can run a task, or no variant of its codelet applies.
     NoWorker,
@@ -83,6 +83,12 @@ struct Details {
     source: Option<BoxError>,
 }
 
+impl Details {
+    fn inner_error(&self) -> Option<&Error> {
+        self.source.as_ref()?.downcast_ref()
+    }
+}
+
 impl Error {
     /// Wraps a program's own error, so that a flow's body can return it.
     pub fn other(error: impl Into<BoxError>) -> Self {
@@ -131,7 +137,13 @@ impl Fault {
     }
 
     /// The fault of a task that returned `error`.
-    pub fn task_failed(error: BoxError) -> Self {
+    pub fn task_failed(mut error: BoxError) -> Self {
+        // In a recursion of flows, the levels between this and the innermost would only repeat it.
+        if let Some(Error(nested)) = error.downcast_ref()
+            && let (ErrorKind::TaskFailed, Some(innermost)) = (nested.kind, nested.inner_error())
+        {
+            error = Box::new(innermost.clone());
+        }
         Self::new(ErrorKind::TaskFailed, format!("failed: {error}")).caused_by(error)
     }
 
@@ -168,6 +180,11 @@ impl Fault {
     pub fn of_host(mut self) -> Self {
         self.0.message.insert_str(0, "the program ");
         self
+    }
+
+    /// The underlying error, if that came from a flow too.
+    pub(crate) fn inner_error(&self) -> Option<&Error> {
+        self.0.inner_error()
     }
 
     pub(crate) fn message(&self) -> &str {

@@ -20,6 +20,7 @@ pub mod policy;
 pub mod ranks;
 mod runtime;
 mod sched;
+mod stack;
 mod sync;
 mod task;
 mod trace;
@@ -32,6 +33,6 @@ pub use data::{
 pub use error::{BoxError, Error, ErrorKind, Fault};
 pub use flow::{Flow, OnDone, Scope, TaskId, TaskOptions};
 pub use runtime::Runtime;
-pub use sched::{Canceller, Completion, Notifier, Running, Team, current_worker};
+pub use sched::{Canceller, Completion, Notifier, Running, TaskContext, Team, current_worker};
 pub use task::{Line, Name, Origin};
 pub use trace::Trace;

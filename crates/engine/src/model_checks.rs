@@ -9,7 +9,7 @@ use loom::thread;
 
 use crate::sched::Sleep;
 use crate::task::{Need, Origin, Pool, Ready, TaskRef};
-use crate::{Access, Config, Datum, Mode, Runtime, TaskOptions};
+use crate::{Access, Config, Datum, Flow, Mode, Runtime, TaskOptions};
 
 fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
@@ -170,5 +170,41 @@ fn a_notification_is_never_taken_for_a_deadlock() {
         let outside = thread::spawn(move || notifier.notify());
         flow.wait_tag(7).unwrap();
         outside.join().unwrap();
+    });
+}
+
+/// Submits a task, and blocks without helping until another thread has run it.
+fn run_elsewhere(flow: &mut Flow) {
+    let (send, ran) = loom::sync::mpsc::channel();
+    flow.submit(&[], TaskOptions::new(""), move |_| {
+        send.send(()).unwrap();
+        Ok(())
+    });
+    ran.recv().unwrap();
+}
+
+#[test]
+fn a_waiter_is_woken_for_a_task_of_a_nested_flow() {
+    check(2, || {
+        let runtime = runtime(2);
+        let (mut outer, mut options) = (runtime.flow().unwrap(), TaskOptions::new(""));
+        options.set_worker(1);
+        outer.submit(&[], options, move |_| {
+            run_elsewhere(&mut runtime.flow().unwrap());
+            Ok(())
+        });
+        outer.wait_all().unwrap();
+    });
+}
+
+/// Under loom two flows make the list long, so the worker removes the first as it is refilled.
+#[test]
+fn shortening_the_active_list_against_publishing_loses_no_flow() {
+    check(2, || {
+        let runtime = runtime(2);
+        let mut flows = [(); 2].map(|()| runtime.flow().unwrap());
+        for index in [0, 1, 0] {
+            run_elsewhere(&mut flows[index]);
+        }
     });
 }

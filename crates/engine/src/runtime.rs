@@ -9,12 +9,10 @@ use crate::config::{Config, DeviceKind, Settings};
 use crate::error::{Error, ErrorKind, Fault, warn};
 use crate::flow::Flow;
 use crate::place::Fleet;
-use crate::sched::{self, Crew};
+use crate::sched::{self, Position, WorkerPool};
+use crate::stack;
 use crate::sync::thread;
 use crate::trace::{Recorder, Trace};
-
-/// As much as a main thread has, since a task may run on either.
-pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 /// Worker threads. They stop when the last clone and the last flow are dropped.
 #[derive(Clone)]
@@ -22,7 +20,7 @@ pub struct Runtime(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
-    pub(crate) crew: Arc<Crew>,
+    pub(crate) pool: Arc<WorkerPool>,
     pub(crate) recorder: Option<Recorder>,
     pub(crate) fleet: OnceLock<Arc<Fleet>>,
     extension: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -36,20 +34,20 @@ impl Runtime {
         let recorder = settings.record_trace.then(|| Recorder::new(&settings));
         let mut shared = Shared {
             recorder: recorder.transpose()?,
-            crew: Arc::new(Crew::new(settings.threads)),
+            pool: Arc::new(WorkerPool::new(settings.threads)),
             fleet: OnceLock::new(),
             extension: OnceLock::new(),
             workers: Vec::new(),
             settings,
         };
-        for seat in 1..shared.settings.threads {
-            let crew = shared.crew.clone();
+        for index in 1..shared.settings.threads {
+            let pool = shared.pool.clone();
             let worker = thread::Builder::new()
-                .name(format!("anabranch-{seat}"))
-                .stack_size(STACK_BYTES)
-                .spawn(move || sched::work(&crew, seat));
+                .name(format!("anabranch-{index}"))
+                .stack_size(stack::BYTES)
+                .spawn(move || sched::work(&pool, index));
             shared.workers.push(worker.map_err(|error| {
-                let message = format!("cannot start worker thread {seat}: {error}");
+                let message = format!("cannot start worker thread {index}: {error}");
                 Fault::new(ErrorKind::System, message).caused_by(error)
             })?);
         }
@@ -93,7 +91,12 @@ impl Runtime {
 
     /// The devices. The first call starts those that `find` gives.
     pub fn fleet(&self, find: impl FnOnce() -> Vec<Attachment>) -> &Fleet {
-        (self.0.fleet).get_or_init(|| Arc::new(Fleet::start(&self.0.settings, find())))
+        (self.0.fleet).get_or_init(|| {
+            let fleet = Fleet::start(&self.0.settings, find());
+            let devices = fleet.devices().map(|(_, device)| device);
+            (self.0.recorder.as_ref()).inspect(|recorder| recorder.set_devices(devices));
+            Arc::new(fleet)
+        })
     }
 
     /// What the layer above keeps for as long as the runtime lasts. It has one type, and must not
@@ -103,20 +106,38 @@ impl Runtime {
         extension.downcast_ref().expect("there is one layer above")
     }
 
-    /// Opens a flow. A task cannot, because it would have to wait for it.
+    /// Opens a flow. Inside a task it is nested in that task's flow, and only that task can wait for it.
     #[track_caller]
     pub fn flow(&self) -> Result<Flow, Error> {
-        sched::refuse_inside_task("open a flow")?;
+        if Position::current().is_in_task() && stack::is_nearly_full() {
+            let message = "cannot open a flow: flows are nested too deeply for this thread's stack";
+            return Err(Fault::new(ErrorKind::OutOfMemory, message).at_caller());
+        }
         Ok(Flow::new(self.0.clone()))
+    }
+
+    /// Opens a flow that is to be [distributed](Flow::distribute). A task cannot, because tasks run
+    /// in another order on each rank.
+    #[track_caller]
+    pub fn outermost_flow(&self) -> Result<Flow, Error> {
+        if Position::current().is_in_task() {
+            let message = "cannot open a distributed flow inside a task, where the ranks could \
+                           wait for each other for ever: open it outside any flow's tasks";
+            return Err(Fault::new(ErrorKind::WaitInsideTask, message).at_caller());
+        }
+        self.flow()
     }
 
     /// Calls `job` on this thread and on up to `helpers` idle workers, and waits for those that began.
     /// It wakes a worker only if the job `is_long`, or is one of many in a row.
     ///
     /// This costs far less than a flow. It does nothing, and returns false, if the runtime records a
-    /// trace or another thread is doing the same.
+    /// trace, if another thread is doing the same, or inside a task, where the idle threads are often
+    /// waiting submitters that only a nested flow reaches.
     pub fn fork_join(&self, helpers: usize, is_long: bool, job: &(dyn Fn() + Sync)) -> bool {
-        self.0.recorder.is_none() && self.0.crew.offer((helpers, is_long), job)
+        self.0.recorder.is_none()
+            && !Position::current().is_in_task()
+            && self.0.pool.fork_join(helpers, is_long, job)
     }
 
     /// The tasks of the flows that have ended, if the runtime records them.
@@ -127,8 +148,11 @@ impl Runtime {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.crew.dismiss();
-        for worker in self.workers.drain(..) {
+        self.pool.stop();
+        // The last reference may go on a worker, which cannot wait for itself.
+        let is_other =
+            |worker: &thread::JoinHandle<()>| worker.thread().id() != thread::current().id();
+        for worker in self.workers.drain(..).filter(is_other) {
             // Tasks' panics are caught, and the hook has already printed any other.
             let _ = worker.join();
         }

@@ -6,6 +6,7 @@ mod devices;
 mod failures;
 mod loops;
 mod modes;
+mod nesting;
 mod networks;
 mod options;
 mod oracle;

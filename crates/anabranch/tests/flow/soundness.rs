@@ -42,40 +42,6 @@ fn forgetting_what_the_flow_hands_out_loses_nothing() {
 }
 
 #[test]
-fn a_task_cannot_open_a_flow_on_any_thread() {
-    for worker in [0, 1] {
-        let runtime = runtime(2);
-        runtime
-            .flow(|f| {
-                f.with().on_worker(worker).task((), |()| {
-                    let error = runtime.flow(|_| Ok(())).unwrap_err();
-                    assert_eq!(error.kind(), ErrorKind::WaitInsideTask);
-                    assert_eq!(error.location().unwrap().line(), line!() - 2);
-                });
-                f.wait_all()?;
-                runtime.flow(|_| Ok(()))
-            })
-            .unwrap();
-    }
-}
-
-#[test]
-fn a_task_that_runs_as_it_is_submitted_cannot_open_a_flow() {
-    let runtime = runtime(1);
-    runtime
-        .flow(|f| {
-            for position in 0..50_000 {
-                let runtime = &runtime;
-                f.task((), move |()| {
-                    assert!(position % 1000 != 999 || runtime.flow(|_| Ok(())).is_err())
-                });
-            }
-            Ok(())
-        })
-        .unwrap();
-}
-
-#[test]
 fn a_handle_of_an_ended_flow_is_refused() {
     let stale = runtime(1).flow(|f| Ok(f.own_slice([1_u8; 4]))).unwrap();
     let error = failure(ErrorKind::InvalidHandle, |f| {

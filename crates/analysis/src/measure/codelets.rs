@@ -30,7 +30,7 @@ impl Codelet {
                 total: 0.0,
                 longest: index,
             });
-            group.count += 1;
+            group.count += usize::from(!task.is_continued);
             group.total += task.duration() as f64;
             if task.duration() > trace.tasks[group.longest].duration() {
                 group.longest = index;

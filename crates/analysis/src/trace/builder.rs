@@ -79,6 +79,7 @@ impl Builder {
             priority: args.priority.unwrap_or(0),
             tag: args.tag.map(|text| self.strings.number(text)),
             is_on_link: false,
+            is_continued: args.slice_of.is_some(),
             note,
             edges: first_edge..self.predecessor_ids.len(),
         });

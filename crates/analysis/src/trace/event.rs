@@ -26,6 +26,7 @@ pub(super) struct Arguments {
     pub(super) name: Option<String>,
     pub(super) kind: Option<String>,
     pub(super) id: Option<u64>,
+    pub(super) slice_of: Option<u64>,
     pub(super) submitted: Option<f64>,
     pub(super) after: Option<Vec<u64>>,
     pub(super) at: Option<String>,

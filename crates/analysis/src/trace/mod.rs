@@ -78,6 +78,8 @@ pub(crate) struct Task {
     pub(crate) tag: Option<Text>,
     /// Whether it kept a link busy, and no worker.
     pub(crate) is_on_link: bool,
+    /// Whether it is a slice of a task that opened flows, and not the last one.
+    pub(crate) is_continued: bool,
     note: Option<Box<Note>>,
     edges: Range<usize>,
 }

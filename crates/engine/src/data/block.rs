@@ -44,7 +44,7 @@ impl Needs {
         Self {
             tasks: Vec::new(),
             exclusions: Vec::new(),
-            traced: arena.spans.is_some(),
+            traced: arena.events.is_some(),
             arena,
         }
     }

@@ -9,7 +9,6 @@ use crate::coherence::{Errand, Purpose};
 use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Owner, Region, Remains};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::ranks::{Directory, Shared};
-use crate::sched::refuse_inside_task;
 use crate::task::{Line, Need};
 
 /// Blames the calling line for a fault that would otherwise be a task's.
@@ -156,7 +155,7 @@ impl Flow {
     /// next submits. Returns the failure that poisoned the data.
     #[track_caller]
     pub fn acquire(&mut self, handle: Handle, mode: Mode) -> Result<(), Error> {
-        refuse_inside_task("wait for data")?;
+        self.check_can_wait("data")?;
         if self.ranks.is_some()
             && (by_caller(self.table.cover(handle))?.writable || mode == Mode::Read)
         {

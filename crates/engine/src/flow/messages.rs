@@ -12,9 +12,9 @@ use super::{Flow, TaskId, TaskOptions};
 use crate::data::{Access, Bounds, Handle, Mode, Region, volume};
 use crate::error::{ErrorKind, Fault};
 use crate::ranks::{Exchange, Network, Parcel, Pending, Reservation, Step};
-use crate::sched::{Running, SUBMITTER, Seated, current_worker};
+use crate::sched::{Running, SUBMITTER};
 use crate::task::Line;
-use crate::trace::Message;
+use crate::trace::{Event, Message};
 
 impl Flow {
     /// The body for a task with these `options` that ends when the operation which `start` makes
@@ -39,12 +39,13 @@ impl Flow {
 
     /// Starts the operations that are ready, and moves the others on. It never blocks.
     pub(super) fn poll_exchange(&mut self) {
-        if current_worker().is_none() && self.exchange.is_some() {
-            let _seated = Seated::at(SUBMITTER);
-            while let Some(task) = self.arena.queues.take_urgent_mail(SUBMITTER) {
-                self.run_inline(task);
-            }
-            self.advance_exchange();
+        if self.can_wait_here() && self.exchange.is_some() {
+            self.as_submitter(|flow| {
+                while let Some(task) = flow.arena.queues.take_urgent_mail(SUBMITTER) {
+                    flow.run_inline(task);
+                }
+                flow.advance_exchange();
+            });
         }
     }
 
@@ -133,19 +134,20 @@ impl Flow {
         move || {
             let (elements, mut started) = (Some(&elements), Instant::now());
             let mut operation = reservation(Parcel { label, elements })?;
-            if arena.spans.is_none() {
+            if arena.events.is_none() {
                 return Ok(operation);
             }
             Ok(Box::new(move || {
                 let polled = operation();
-                match (&polled, &arena.spans) {
-                    (Poll::Ready(Ok(())), Some(spans)) => {
-                        spans
-                            .placings
-                            .exchanged(task, message, started..Instant::now());
-                    }
-                    _ if !message.is_outgoing => started = Instant::now(),
-                    _ => {}
+                if let Poll::Ready(Ok(())) = polled {
+                    let time = started..Instant::now();
+                    arena.trace(|| Event::Exchanged {
+                        task,
+                        message,
+                        time,
+                    });
+                } else if !message.is_outgoing {
+                    started = Instant::now();
                 }
                 polled
             }))

@@ -13,17 +13,16 @@ mod wait;
 mod window;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 pub use options::{OnDone, TaskOptions};
 pub use wait::Scope;
 
 use crate::data::{Needs, Table};
-use crate::error::Fault;
+use crate::error::{Error, ErrorKind, Fault};
 use crate::ranks::Exchange;
 use crate::runtime::{Runtime, Shared};
-use crate::sched::{Arena, Canceller, Runner, SUBMITTER};
+use crate::sched::{Arena, Canceller, Parent, Position, Runner, SUBMITTER};
 use crate::task::{Line, Pool, Ready, Seq, TaskRef};
 use crate::trace::FlowLog;
 
@@ -50,7 +49,9 @@ pub struct Flow {
     has_commuted: bool,
     /// For each open scope, its tasks that may be unfinished.
     scopes: Vec<Vec<TaskRef>>,
-    deadline: Option<Instant>,
+    /// Where it was opened, which is the only place where it can be waited for.
+    opened_at: Position,
+    parent: Option<Parent>,
     progress_sources: Vec<ProgressSource>,
     exchange: Option<Exchange>,
     /// This rank and their number, which are 0 and 1 unless there are `ranks`.
@@ -58,7 +59,7 @@ pub struct Flow {
     size: usize,
     ranks: Option<Box<ranks::Ranks>>,
     log: Option<FlowLog>,
-    /// Stands in for the line of every caller.
+    /// Replaces the line of every caller.
     blamed: Option<Line>,
     runtime: Arc<Shared>,
 }
@@ -86,11 +87,19 @@ impl TaskId {
 
 impl Flow {
     pub(crate) fn new(runtime: Arc<Shared>) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let id = NEXT_ID.fetch_add(1, Relaxed);
-        let (log, spans) = runtime.recorder.as_ref().map(|r| r.open_flow()).unzip();
-        let arena = Arc::new(Arena::new(&runtime.crew, runtime.settings.window, spans));
-        runtime.crew.open(arena.clone());
+        let parent = Parent::current(&runtime.pool);
+        let within = parent.as_ref().and_then(Parent::on_same_workers);
+        let outer_events = within.and_then(|(arena, _)| arena.events.as_ref());
+        let (log, events) = (runtime.recorder.as_ref())
+            .map(|recorder| recorder.open_flow(outer_events))
+            .unzip();
+        let arena = Arena::open(
+            &runtime.pool,
+            parent.as_ref(),
+            runtime.settings.window,
+            events,
+        );
+        let id = arena.id;
         let needs = Needs::new(arena.clone());
         Self {
             id,
@@ -106,7 +115,8 @@ impl Flow {
             batch: None,
             has_commuted: false,
             scopes: Vec::new(),
-            deadline: None,
+            opened_at: Position::current(),
+            parent,
             progress_sources: Vec::new(),
             exchange: None,
             rank: 0,
@@ -154,9 +164,9 @@ impl Flow {
         self.arena.outcomes.cancellation().is_some()
     }
 
-    /// A wait that is still going at `deadline` cancels the flow.
+    /// A wait for this flow or for one nested in it that is still going at `deadline` cancels it.
     pub fn set_deadline(&mut self, deadline: Instant) {
-        self.deadline = Some(deadline);
+        self.arena.set_deadline(deadline);
     }
 
     /// Has every wait call `source` on the waiting thread, between tasks and at least once a
@@ -166,6 +176,27 @@ impl Flow {
         source: impl FnMut() -> Result<(), Fault> + Send + 'static,
     ) {
         self.progress_sources.push(Box::new(source));
+    }
+
+    /// Whether this thread is where the flow was opened: in the same task, or outside any. Elsewhere
+    /// waits fail with [`ErrorKind::WaitInsideTask`], and submitting ignores the window.
+    pub fn can_wait_here(&self) -> bool {
+        Position::current() == self.opened_at
+    }
+
+    #[track_caller]
+    fn check_can_wait(&self, what: &str) -> Result<(), Error> {
+        if self.can_wait_here() {
+            return Ok(());
+        }
+        let message = match Position::current().is_in_task() {
+            true => format!(
+                "cannot wait for {what} inside a task that did not open the flow, where that could \
+                 deadlock: open a flow in the task, or use a `then` callback"
+            ),
+            false => format!("cannot wait for {what} outside the task that opened the flow"),
+        };
+        Err(Fault::new(ErrorKind::WaitInsideTask, message).at_caller())
     }
 
     /// An upper bound, because other threads report finished tasks in batches.
@@ -179,10 +210,15 @@ impl Drop for Flow {
         self.leave_ranks();
         // Whoever wanted to hear of a failure has called this already.
         let _ = self.write_back();
-        self.runtime.crew.close(&self.arena);
-        if let (Some(recorder), Some(log)) = (&self.runtime.recorder, self.log.take()) {
-            recorder.close_flow(log, &self.arena, self.runtime.fleet.get().map(|f| &**f));
+        if let (Some(recorder), Some(mut log), Some(events)) =
+            (&self.runtime.recorder, self.log.take(), &self.arena.events)
+        {
+            let cause_of = |task| self.arena.outcomes.cause_of(task);
+            self.tags.add_edges(&mut log, cause_of);
+            let within = self.parent.as_ref().and_then(Parent::on_same_workers);
+            let parent = within.and_then(|(arena, worker)| Some((arena.events.as_ref()?, worker)));
+            recorder.close_flow(log, events, parent, cause_of);
         }
-        self.arena.outcomes.clear();
+        self.arena.close(self.parent.as_ref());
     }
 }

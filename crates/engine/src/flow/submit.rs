@@ -16,7 +16,7 @@ use crate::coherence::{Purpose, Use};
 use crate::data::{Access, Mode, Remains, push_pruning};
 use crate::error::{ErrorKind, Fault};
 use crate::place::Placement;
-use crate::sched::{Claims, Extras, Running, SUBMITTER, Seated, Tag};
+use crate::sched::{Claims, Extras, Running, SUBMITTER, Tag};
 use crate::task::{Draft, Line, Name, Need, Origin, Ready, TaskRef};
 
 impl Flow {
@@ -73,7 +73,7 @@ impl Flow {
         let draft = self.draft(origin, 0);
         let (flow, task) = (self.id, draft.task());
         if let Some(log) = &mut self.log {
-            log.record(task.origin(), &[], &[]).is_stand_in = true;
+            log.record(task.origin()).is_placeholder = true;
         }
         let ready = self.link(draft, &[]).expect("it follows nothing");
         self.runner.finish_unrun(&self.arena, ready);
@@ -246,7 +246,9 @@ impl Flow {
         let mut tags: Vec<_> = rare.after_tags.iter().map(|&n| self.tags.get(n)).collect();
         let completes = (rare.completes).map(|tag| self.tags.add_task(tag, task, &mut tags));
         if let Some(log) = &mut self.log {
-            let record = log.record(task.origin(), &self.needs.tasks, &tags);
+            (self.tags.awaited).extend((!tags.is_empty()).then(|| (task.seq, tags.clone())));
+            let record = log.record(task.origin());
+            record.after = self.needs.tasks.iter().map(|(task, _)| task.seq).collect();
             (record.priority, record.color) = (draft.priority(), color);
             (record.tag, record.internal) = (rare.completes.or(rare.label), rare.internal);
             record.variant = rare.variant;
@@ -296,6 +298,17 @@ impl Flow {
             let message = format!("is placed on worker {worker}, but the last worker is {last}");
             (rare.refusal).get_or_insert(Fault::new(ErrorKind::NoWorker, message));
         }
+        // Another worker may be waiting for a flow of its own, and would never come.
+        if let Some(worker) = rare
+            .worker
+            .take_if(|worker| *worker != SUBMITTER && self.opened_at.is_in_task())
+        {
+            let message = format!(
+                "is placed on worker {worker}, but a flow inside a task can only place tasks on \
+                 worker 0, the thread that opened it"
+            );
+            (rare.refusal).get_or_insert(Fault::new(ErrorKind::NoWorker, message));
+        }
         if let Some(rank) = rare.rank.filter(|&rank| rank >= self.size) {
             (rare.refusal).get_or_insert(self.no_such_rank("is placed on", rank));
         }
@@ -336,8 +349,10 @@ impl Flow {
 
     #[inline(never)]
     pub(super) fn run_inline(&mut self, task: Ready) {
-        let _seated = Seated::at(SUBMITTER);
-        if let Some(successor) = self.runner.run(&self.arena, task) {
+        if let Some(successor) = self
+            .arena
+            .as_submitter(|| self.runner.run(&self.arena, task))
+        {
             self.arena.push(SUBMITTER, successor);
         }
     }

@@ -1,13 +1,14 @@
 //! Tags: numbers that order tasks which may not exist yet.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::{Flow, TaskOptions};
 use crate::data::push_pruning;
 use crate::error::{Error, ErrorKind, Fault};
-use crate::sched::{Notifier, Tag, refuse_inside_task};
-use crate::task::{Origin, TaskRef};
+use crate::sched::{Notifier, Tag};
+use crate::task::{Origin, Seq, TaskRef};
+use crate::trace::FlowLog;
 
 #[derive(Default)]
 pub(super) struct Tags {
@@ -16,6 +17,8 @@ pub(super) struct Tags {
     complete: HashMap<u64, Entry>,
     /// Released, but perhaps still waited for.
     released: Vec<Entry>,
+    /// For a trace: the tags that each task waited for.
+    pub(super) awaited: BTreeMap<Seq, Vec<Arc<Tag>>>,
 }
 
 pub(super) struct Entry {
@@ -43,6 +46,15 @@ impl Tags {
     pub(super) fn incomplete(&self) -> impl Iterator<Item = &Entry> {
         let all = self.open.values().chain(&self.released);
         all.filter(|entry| entry.tag.completion().is_none())
+    }
+
+    /// Makes each traced task follow the tasks that completed its tags.
+    pub(super) fn add_edges(&self, log: &mut FlowLog, cause_of: impl Fn(Seq) -> Option<Seq>) {
+        // A task that was failed for a deadlock did not wait for its tag's task after all.
+        for (&task, tags) in (self.awaited.iter()).filter(|&(&task, _)| cause_of(task).is_none()) {
+            let completers = tags.iter().filter_map(|tag| tag.completion()?.by);
+            log.records[task as usize - 1].after.extend(completers);
+        }
     }
 
     fn entry(&mut self, number: u64) -> &mut Entry {
@@ -105,7 +117,7 @@ impl Flow {
     /// Waits until `tag` is complete, and returns the failure of the task that completed it.
     #[track_caller]
     pub fn wait_tag(&mut self, tag: u64) -> Result<(), Error> {
-        refuse_inside_task("wait for a tag")?;
+        self.check_can_wait("a tag")?;
         let mut options = TaskOptions::internal(Origin::here("wait_tag"));
         options.add_after_tag(tag);
         options.priority = i32::MAX;

@@ -6,7 +6,7 @@ use super::stall::Verdict;
 use super::{Flow, TaskId};
 use crate::error::{Error, ErrorKind, Fault, warn};
 use crate::ranks::Exchange;
-use crate::sched::{SUBMITTER, Seated, refuse_inside_task};
+use crate::sched::{Descendants, SUBMITTER};
 use crate::sync::Backoff;
 use crate::task::{Seq, TaskRef};
 
@@ -40,7 +40,7 @@ impl Flow {
     /// Waits for one task, and returns the failure that left it without a result.
     #[track_caller]
     pub fn wait(&mut self, task: TaskId) -> Result<(), Error> {
-        refuse_inside_task("wait for a task")?;
+        self.check_can_wait("a task")?;
         if task.flow != self.id {
             let message = "the program waits for a task of another flow";
             return Err(Fault::new(ErrorKind::InvalidHandle, message).at_caller());
@@ -74,7 +74,7 @@ impl Flow {
     /// Waits for every task, and returns the earliest failure that no wait has returned yet.
     #[track_caller]
     pub fn wait_all(&mut self) -> Result<(), Error> {
-        refuse_inside_task("wait for a flow")?;
+        self.check_can_wait("a flow")?;
         let met = self.wait_on_all_ranks("a wait for all tasks", Self::drain);
         self.exchange.iter_mut().for_each(Exchange::rest);
         met.and(self.report(self.arena.outcomes.unreported()))
@@ -101,7 +101,7 @@ impl Flow {
     /// failures and the scope's own `result`.
     #[track_caller]
     pub fn end_scope(&mut self, scope: Scope, result: Result<(), Error>) -> Result<(), Error> {
-        refuse_inside_task("wait for a scope")?;
+        self.check_can_wait("a scope")?;
         let scopes = self.scopes.split_off(scope.depth.min(self.scopes.len()));
         if let Err(error) = &result {
             self.fail_ranks(error);
@@ -147,10 +147,26 @@ impl Flow {
         }
     }
 
-    /// Helps with this flow's tasks until `goal` is reached, and sleeps when there are none.
+    /// Calls `code`, in which this thread runs the flow's tasks and not the program.
+    pub(super) fn as_submitter(&mut self, code: impl FnOnce(&mut Self)) {
+        let started = self.log.is_some().then(Instant::now);
+        self.arena.clone().as_submitter(|| code(self));
+        if let (Some(log), Some(started)) = (&mut self.log, started) {
+            log.waited_since(started);
+        }
+    }
+
+    /// Runs this flow's tasks, or else its descendants', until `goal` is reached. It sleeps when
+    /// there are none.
     pub(super) fn wait_until(&mut self, goal: Goal) {
         self.end_batch();
-        let _seated = Seated::at(SUBMITTER);
+        if !self.is_reached(goal, false) {
+            self.as_submitter(|flow| flow.run_until(goal));
+        }
+    }
+
+    fn run_until(&mut self, goal: Goal) {
+        let mut descendants = Descendants::default();
         let (mut next, mut backoff, mut warn_at) = (None, Backoff::default(), None);
         while !self.is_reached(goal, false) {
             let sleep_limit = self.poll();
@@ -175,17 +191,31 @@ impl Flow {
                     self.sleep(
                         goal,
                         standstill,
+                        &mut descendants,
                         sleep_limit.into_iter().chain([until_warning]).min(),
                     );
                 }
+                None if descendants.help(&self.arena, || self.is_wanted(goal)) => {
+                    backoff = Backoff::default()
+                }
                 None if sleep_limit == Some(Duration::ZERO) => backoff.pause(),
                 None if backoff.pause_if_patient() => {}
-                None => self.sleep(goal, None, sleep_limit),
+                None => self.sleep(goal, None, &mut descendants, sleep_limit),
             }
         }
         if let Some(task) = next {
             self.arena.push(SUBMITTER, task);
         }
+    }
+
+    /// Whether a submitter that helps a descendant has to come back.
+    fn is_wanted(&self, goal: Goal) -> bool {
+        self.needs_polling() || self.is_reached(goal, true) || self.arena.queues.has_work(SUBMITTER)
+    }
+
+    #[inline]
+    fn needs_polling(&self) -> bool {
+        self.arena.has_deadline() || !self.progress_sources.is_empty() || self.exchange.is_some()
     }
 
     /// Returns the time until the next warning.
@@ -203,7 +233,7 @@ impl Flow {
     /// Checks the deadline, the progress sources and the messages. Returns how soon to do so again.
     #[inline]
     fn poll(&mut self) -> Option<Duration> {
-        if self.deadline.is_none() && self.progress_sources.is_empty() && self.exchange.is_none() {
+        if !self.needs_polling() {
             return None;
         }
         for source in &mut self.progress_sources {
@@ -212,21 +242,23 @@ impl Flow {
                 self.arena.cancel(fault);
             }
         }
-        let now = Instant::now();
-        if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
-            let fault = Fault::new(ErrorKind::TimedOut, "the flow passed its deadline");
-            self.arena.cancel(fault);
-        }
+        let until_deadline = self
+            .arena
+            .has_deadline()
+            .then(|| self.arena.check_deadline())
+            .flatten();
         let polling = (!self.progress_sources.is_empty()).then_some(POLL_INTERVAL);
-        let limits = [
-            self.advance_exchange(),
-            polling,
-            self.deadline.map(|at| at - now),
-        ];
+        let limits = [self.advance_exchange(), polling, until_deadline];
         limits.into_iter().flatten().min()
     }
 
-    fn sleep(&mut self, goal: Goal, standstill: Option<u64>, limit: Option<Duration>) {
+    fn sleep(
+        &mut self,
+        goal: Goal,
+        standstill: Option<u64>,
+        descendants: &mut Descendants,
+        limit: Option<Duration>,
+    ) {
         self.runner.report(&self.arena);
         let finished = match goal {
             Goal::Task(task) | Goal::TaskUnlessStuck(task) if !task.watch() => return,
@@ -237,6 +269,7 @@ impl Flow {
         self.arena.sleep_submitter(finished, limit, || {
             self.is_reached(goal, true)
                 || (self.tags.any() && self.arena.standstill() != standstill)
+                || (standstill.is_none() && descendants.have_work(&self.arena))
         });
     }
 }

@@ -10,7 +10,6 @@ use std::time::Instant;
 use super::Flow;
 use super::sites::Sites;
 use super::wait::Goal;
-use crate::sched::current_worker;
 use crate::task::Seq;
 
 /// The narrow window, for each thread.
@@ -55,7 +54,7 @@ impl Flow {
     pub fn reserve(&mut self, bytes: usize) {
         if let Some(ranks) = &mut self.ranks {
             ranks.count_bytes(bytes);
-        } else if current_worker().is_none() {
+        } else if self.can_wait_here() {
             let budget = self.runtime.settings.window_bytes;
             self.wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
         }
@@ -115,7 +114,7 @@ impl Flow {
             true => Some(0),
             false => (in_flight > enough).then_some(wide - size.div_ceil(2)),
         };
-        if let Some(ample) = ample.filter(|_| current_worker().is_none()) {
+        if let Some(ample) = ample.filter(|_| self.can_wait_here()) {
             self.wait_until(Goal::Room { enough, ample });
             if self.in_flight() > enough {
                 self.window.parked = self.in_flight();

@@ -154,8 +154,10 @@ impl Fleet {
         self.host_courier.close();
         self.posts.iter().for_each(Post::close);
         for thread in std::mem::take(&mut *lock(&self.crew)) {
-            // The hook has already printed a panic.
-            let _ = thread.join();
+            // The hook has already printed a panic. No thread can wait for itself.
+            if thread.thread().id() != thread::current().id() {
+                let _ = thread.join();
+            }
         }
     }
 }
@@ -188,6 +190,6 @@ fn serve(desk: &Arc<Desk>, device: &DeviceInfo) -> Result<JoinHandle<()>, String
     let desk = desk.clone();
     let thread = thread::Builder::new()
         .name(format!("anabranch-{}", device.kind))
-        .stack_size(crate::runtime::STACK_BYTES);
+        .stack_size(crate::stack::BYTES);
     (thread.spawn(move || desk.serve())).map_err(|error| format!("cannot start a thread: {error}"))
 }

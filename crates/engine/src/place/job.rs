@@ -11,7 +11,7 @@ use crate::error::Fault;
 use crate::policy::HOST;
 use crate::sched::{Arena, Running};
 use crate::task::{Ready, Seq};
-use crate::trace::{Decision, Offer};
+use crate::trace::{Alternative, Decision, Event};
 
 pub(crate) struct Placement {
     pub(super) needs: Arc<Needs>,
@@ -70,19 +70,19 @@ impl Job {
     ) {
         outlook.commit(pick);
         self.chosen = Some(pick.index);
-        let Some(spans) = &arena.spans else { return };
-        let offer = |(candidate, predicted): (&super::Candidate, _)| Offer {
+        let Some(events) = &arena.events else { return };
+        let alternative = |(candidate, predicted): (&super::Candidate, _)| Alternative {
             memory: candidate.memory,
             variant: candidate.name.clone(),
             predicted,
             transfer: transfer(candidate.memory),
         };
-        let decision = Decision {
+        let decision = Box::new(Decision {
             why: if pick.is_trial { "to measure it" } else { why },
-            chosen: offer((outlook.candidate(pick), pick.predicted)),
-            offers: outlook.all().map(offer).collect(),
-        };
-        spans.placings.decided(task, decision);
+            chosen: alternative((outlook.candidate(pick), pick.predicted)),
+            alternatives: outlook.all().map(alternative).collect(),
+        });
+        events.add(Event::Decided { task, decision });
     }
 }
 

@@ -11,6 +11,7 @@ use crate::coherence::{Errand, Purpose, Use};
 use crate::error::{ErrorKind, Fault, warn};
 use crate::sched::{Arena, Runner, SUBMITTER, guarded};
 use crate::task::Ready;
+use crate::trace::Event;
 
 /// What launching a kernel and waking up may add to its time. Beyond that, a driver was compiling.
 const MOST_OVERHEAD: Duration = Duration::from_micros(200);
@@ -66,14 +67,17 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
         }
     };
     drop(needs);
-    if let Some(spans) = &arena.spans {
+    arena.trace(|| {
         // A failure shows as an instant, which still lies after the task's predecessors.
         let instant = |_| fleet.post(memory).occupancy(Instant::now());
         let time = ran.as_ref().map_or_else(instant, Range::clone);
-        spans.placings.ran_on_device(seq, memory, time);
-    }
-    Runner::new(SUBMITTER).complete_deferred(arena, task, (None, ran.map(drop)));
-    arena.leave();
+        Event::RanOnDevice {
+            task: seq,
+            memory,
+            time,
+        }
+    });
+    Runner::complete_deferred(arena, task, None, ran.map(drop));
 }
 
 struct Attempt<'a> {

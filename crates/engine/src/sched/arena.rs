@@ -5,19 +5,19 @@
 //! passes a fence and looks whether it is asleep.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use super::nesting::Nesting;
 use super::outcome::Outcomes;
 use super::queue::Queues;
-use super::sleep::Sleep;
-use super::{Crew, SUBMITTER};
+use super::{Parent, SUBMITTER, WorkerPool, context, rayon};
 use crate::coherence::{Errand, Purpose};
 use crate::error::{ErrorKind, Fault};
 use crate::place::{Placement, Placer};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Padded, Parker, fence};
 use crate::task::{Ready, Seq};
-use crate::trace::Spans;
+use crate::trace::{Event, Events};
 
 /// How many call sites can ask for their tasks' durations at once.
 pub(crate) const PROBE_SITES: usize = 16;
@@ -27,18 +27,24 @@ const ARRIVAL: u64 = 1 << 32 | 1;
 const PRESENT: u64 = u32::MAX as u64;
 
 pub(crate) struct Arena {
+    /// The flow's. A flow that is opened later has a larger one.
+    pub(crate) id: u64,
     pub(crate) queues: Queues,
     pub(crate) outcomes: Outcomes,
-    pub(crate) spans: Option<Spans>,
+    pub(crate) events: Option<Events>,
     /// Present from the first task that has the choice of a device.
     pub(crate) placer: OnceLock<Placer>,
     /// Finished tasks that a thread may keep to itself before it adds them to the count.
     pub(crate) report_batch: u32,
     /// Nanoseconds that each call site's last probed task took.
     pub(crate) probes: Padded<[AtomicU32; PROBE_SITES]>,
-    sleep: Arc<Sleep>,
+    pub(super) pool: Arc<WorkerPool>,
+    pub(super) nesting: Nesting,
+    /// Whether it is on the pool's active list.
+    pub(super) is_listed: AtomicBool,
+    this: Weak<Self>,
     progress: Padded<Progress>,
-    submitter: Padded<Submitter>,
+    pub(super) submitter: Arc<Submitter>,
 }
 
 #[derive(Default)]
@@ -50,40 +56,95 @@ struct Progress {
     held_bytes: AtomicUsize,
 }
 
+/// The thread that opened a flow, as those who wake it see it.
 #[derive(Default)]
-struct Submitter {
+#[repr(align(128))]
+pub(super) struct Submitter {
+    /// Its worker index, which is 0 unless the flow is nested.
+    pub(super) worker: usize,
     asleep: AtomicBool,
     wake_at_finished: AtomicU64,
     parker: Parker,
 }
 
+impl Submitter {
+    /// The caller has passed a fence since its change.
+    #[inline]
+    fn wake_if(&self, concerned: impl FnOnce() -> bool) {
+        if self.asleep.load(Acquire) && concerned() && self.asleep.swap(false, Relaxed) {
+            self.parker.unpark();
+        }
+    }
+}
+
 impl Arena {
-    pub(crate) fn new(crew: &Crew, window: usize, spans: Option<Spans>) -> Self {
-        Self {
-            queues: Queues::new(crew.seats),
+    pub(crate) fn open(
+        pool: &Arc<WorkerPool>,
+        parent: Option<&Parent>,
+        window: usize,
+        events: Option<Events>,
+    ) -> Arc<Self> {
+        static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+        let within = parent.and_then(Parent::on_same_workers);
+        let arena = Arc::new_cyclic(|this| Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            queues: Queues::new(pool.threads),
             outcomes: Outcomes::default(),
-            spans,
+            events,
             placer: OnceLock::new(),
             // All threads together hide at most a quarter of the window.
-            report_batch: (window / (4 * crew.seats)).clamp(1, 128) as u32,
+            report_batch: (window / (4 * pool.threads)).clamp(1, 128) as u32,
             probes: Padded(std::array::from_fn(|_| AtomicU32::new(u32::MAX))),
-            sleep: crew.sleep.clone(),
+            pool: pool.clone(),
+            nesting: within.map_or_else(Nesting::default, |(parent, worker)| {
+                Nesting::within(parent, worker)
+            }),
+            is_listed: AtomicBool::new(false),
+            this: this.clone(),
             progress: Padded::default(),
-            submitter: Padded::default(),
-        }
+            submitter: Arc::new(Submitter {
+                worker: within.map_or(0, |(_, worker)| worker),
+                ..Submitter::default()
+            }),
+        });
+        parent.inspect(|parent| parent.add_child(&arena));
+        arena
     }
 
-    /// Queues a task that the thread at `seat` made ready.
+    /// For a flow whose tasks are all done.
+    pub(crate) fn close(&self, parent: Option<&Parent>) {
+        self.pool.active.remove(self);
+        parent.inspect(|parent| parent.remove_child(self));
+        self.outcomes.clear();
+    }
+
+    /// The worker index of the submitter.
+    pub(super) fn worker(&self) -> usize {
+        self.submitter.worker
+    }
+
+    /// Calls `code`, in which the submitter runs tasks.
+    #[inline(always)]
+    pub(crate) fn as_submitter<R>(self: &Arc<Self>, code: impl FnOnce() -> R) -> R {
+        context::enter(Some(self), Some(self.worker()), code)
+    }
+
+    /// Adds to the trace, if there is one.
+    pub(crate) fn trace(&self, event: impl FnOnce() -> Event) {
+        self.events.as_ref().inspect(|events| events.add(event()));
+    }
+
+    /// Queues a task that the owner of `queue` made ready.
     #[inline]
-    pub(crate) fn push(&self, seat: usize, task: Ready) {
+    pub(crate) fn push(&self, queue: usize, task: Ready) {
         if let Some(task) = self.divert(task) {
-            self.push_ordinary(seat, std::iter::once(task));
+            self.push_ordinary(queue, std::iter::once(task));
         }
     }
 
-    pub(crate) fn push_all(&self, seat: usize, tasks: Vec<Ready>) {
+    pub(crate) fn push_all(&self, queue: usize, tasks: Vec<Ready>) {
         let ordinary = Vec::from_iter(tasks.into_iter().filter_map(|task| self.divert(task)));
-        self.push_ordinary(seat, ordinary.into_iter());
+        self.push_ordinary(queue, ordinary.into_iter());
     }
 
     /// Queues a task that has a priority or a worker of its own or awaits one, and returns any other.
@@ -107,9 +168,10 @@ impl Arena {
                 self.queues.push_to_mailbox(SUBMITTER, task);
                 self.wake_submitter();
             }
-            Some(seat) => {
-                self.queues.push_to_mailbox(seat, task);
-                self.sleep.published_for(seat);
+            Some(queue) => {
+                self.queues.push_to_mailbox(queue, task);
+                self.list();
+                self.pool.sleep.published_for(queue);
             }
             None if task.route().priority == 0 => return Some(task),
             None => {
@@ -121,15 +183,15 @@ impl Arena {
     }
 
     #[inline]
-    pub(super) fn push_ordinary(&self, seat: usize, tasks: impl Iterator<Item = Ready>) {
-        if self.queues.push(seat, tasks) {
+    pub(super) fn push_ordinary(&self, queue: usize, tasks: impl Iterator<Item = Ready>) {
+        if self.queues.push(queue, tasks) {
             self.published();
         }
     }
 
     #[inline]
-    pub(crate) fn take(&self, seat: usize) -> Option<Ready> {
-        let taken = self.queues.take(seat)?;
+    pub(crate) fn take(&self, queue: usize) -> Option<Ready> {
+        let taken = self.queues.take(queue)?;
         if taken.published {
             self.published();
         }
@@ -137,16 +199,19 @@ impl Arena {
     }
 
     fn published(&self) {
-        self.sleep.published();
-        self.wake_submitter_if(|| true);
+        self.list();
+        self.pool.sleep.wake_searcher();
+        self.submitter.wake_if(|| true);
+        (self.nesting.ancestors.iter()).for_each(|ancestor| ancestor.wake_if(|| true));
     }
 
-    /// The caller has passed a fence since its change.
+    /// Makes sure that searchers find this flow. It ends in a fence.
     #[inline]
-    fn wake_submitter_if(&self, concerned: impl FnOnce() -> bool) {
-        let submitter = &self.submitter;
-        if submitter.asleep.load(Acquire) && concerned() && submitter.asleep.swap(false, Relaxed) {
-            submitter.parker.unpark();
+    fn list(&self) {
+        fence(SeqCst);
+        if !self.is_listed.load(Relaxed) {
+            (self.this.upgrade().into_iter()).for_each(|arena| self.pool.active.add(arena));
+            fence(SeqCst);
         }
     }
 
@@ -168,7 +233,7 @@ impl Arena {
         submitter.asleep.store(true, Release);
         fence(SeqCst);
         if !self.queues.has_work(SUBMITTER) && !awake() {
-            submitter.parker.park(limit);
+            rayon::sleep(limit, |limit| submitter.parker.park(limit));
         }
         submitter.asleep.store(false, Relaxed);
     }
@@ -176,7 +241,8 @@ impl Arena {
     pub(super) fn count_finished(&self, tasks: u32) {
         let finished = self.progress.finished.fetch_add(tasks.into(), AcqRel) + u64::from(tasks);
         fence(SeqCst);
-        self.wake_submitter_if(|| finished >= self.submitter.wake_at_finished.load(Relaxed));
+        self.submitter
+            .wake_if(|| finished >= self.submitter.wake_at_finished.load(Relaxed));
     }
 
     pub(crate) fn finished(&self) -> u64 {
@@ -193,7 +259,7 @@ impl Arena {
     pub(crate) fn leave(&self) {
         if self.progress.visits.fetch_sub(1, Release) & PRESENT == 1 {
             fence(SeqCst);
-            self.wake_submitter_if(|| true);
+            self.submitter.wake_if(|| true);
         }
     }
 
@@ -217,7 +283,7 @@ impl Arena {
     pub(super) fn free_bytes(&self, bytes: usize) {
         self.progress.held_bytes.fetch_sub(bytes, Relaxed);
         fence(SeqCst);
-        self.wake_submitter_if(|| true);
+        self.submitter.wake_if(|| true);
     }
 
     pub(crate) fn placer(&self) -> &Placer {
@@ -232,18 +298,13 @@ impl Arena {
         job: impl FnOnce(Errand<'_>) -> R,
     ) -> R {
         let report = &|transfer| {
-            (self.spans.as_ref()).inspect(|spans| spans.placings.transferred(task, transfer));
+            self.trace(|| Event::Copied { task, transfer });
         };
         job(Errand { purpose, report })
     }
-
-    pub(crate) fn cancel(&self, reason: Fault) {
-        self.outcomes.cancel(reason.into());
-        self.wake_submitter();
-    }
 }
 
-/// Cancels a flow from any thread.
+/// Cancels a flow, and the flows in its tasks, from any thread.
 #[derive(Clone)]
 pub struct Canceller(pub(crate) Arc<Arena>);
 

@@ -7,7 +7,6 @@ use super::{Arena, Runner, SUBMITTER, current_worker, guarded};
 use crate::error::{ErrorKind, Fault};
 use crate::sync::Mutex;
 use crate::task::{Ready, Seq};
-use crate::trace::Span;
 
 /// What a task's body is given.
 pub struct Running<'a> {
@@ -36,22 +35,13 @@ impl<'a> Running<'a> {
         for _ in 0..helpers {
             let (completion, job) = (self.defer(), job.clone());
             let helper = Ready::helper(self.task, move |running| {
-                let started = running
-                    .arena
-                    .spans
-                    .as_ref()
-                    .map(|spans| (spans, Instant::now()));
+                let events = running.arena.events.as_ref();
+                let started = events.map(|_| Instant::now());
                 let result = guarded(move || job());
-                if let Some(((spans, started), seat)) = started.zip(current_worker()) {
-                    let (task, time) = (running.task, started..Instant::now());
-                    spans.record(
-                        seat,
-                        Span {
-                            task,
-                            time,
-                            is_helper: true,
-                        },
-                    );
+                if let (Some(events), Some(started), Some(worker)) =
+                    (events, started, current_worker())
+                {
+                    events.ran(worker, running.task, started..Instant::now(), true);
                 }
                 completion.complete(result);
             });
@@ -124,8 +114,7 @@ impl Deferred {
                 drop(kept);
                 Ok(())
             }));
-            Runner::new(SUBMITTER).complete_deferred(&self.arena, task, (skipped, result));
-            self.arena.leave();
+            Runner::complete_deferred(&self.arena, task, skipped, result);
         }
     }
 }

@@ -1,38 +1,44 @@
 //! From ready to complete: queues, threads, sleep, and what a task does as it ends.
 //!
 //! Each flow has an [`Arena`], which is all that other threads see of it. Workers visit the arenas
-//! of all open flows. A submitter helps only in its own, so it never runs a stranger's task while
-//! its caller holds a lock.
+//! of all flows. A submitter helps only in its own and in those [nested](nesting) within it, so it
+//! never runs an unrelated task while its caller holds a lock.
 
+mod active;
 mod arena;
 mod completion;
-mod crew;
+mod context;
 mod exclusion;
-mod loan;
-mod offer;
+mod fork_join;
+mod nesting;
 mod outcome;
+mod pool;
 mod queue;
-mod restraint;
+mod rayon;
 mod runner;
+mod scoped;
 mod sleep;
 mod spin_lock;
 mod tag;
 mod team;
+mod throttle;
 mod worker;
 
 pub use arena::Canceller;
 pub(crate) use arena::{Arena, PROBE_SITES};
 pub use completion::{Completion, Running};
-pub(crate) use crew::Crew;
+pub(crate) use context::Position;
+pub use context::{TaskContext, current_worker};
 pub(crate) use exclusion::{Claims, Exclusion};
+pub(crate) use nesting::Parent;
+pub(crate) use pool::WorkerPool;
 pub(crate) use runner::{Extras, Runner, guarded};
 #[cfg(all(test, loom))]
 pub(crate) use sleep::Sleep;
 pub use tag::Notifier;
 pub(crate) use tag::Tag;
 pub use team::Team;
-pub use worker::current_worker;
-pub(crate) use worker::{Seated, refuse_inside_task, work};
+pub(crate) use worker::{Descendants, work};
 
-/// The seat of a flow's submitting thread. Workers have the seats from 1.
+/// The queue of a flow's submitter. Every other thread has the queue with its worker index.
 pub(crate) const SUBMITTER: usize = 0;

@@ -7,7 +7,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::error::Error;
+use crate::error::{Error, Fault};
 use crate::sync::{AtomicBool, Mutex};
 use crate::task::Seq;
 
@@ -91,6 +91,18 @@ impl Outcomes {
     #[inline]
     pub(crate) fn cancellation(&self) -> Option<Seq> {
         self.cancelled.load(Acquire).then_some(CANCELLED)
+    }
+
+    /// The reason for the cancellation, unless the flow has ended.
+    pub(super) fn cancellation_error(&self) -> Option<Error> {
+        let cause = self.cancellation()?;
+        Some(self.records.lock().errors.get(&cause)?.error.clone())
+    }
+
+    /// The cancellation, if `fault` only passes on its error, which came from a nested flow.
+    pub(super) fn cancellation_behind(&self, fault: &Fault) -> Option<Seq> {
+        let is_it = fault.inner_error()?.identity() == self.cancellation_error()?.identity();
+        is_it.then_some(CANCELLED)
     }
 
     /// Why `task`, which is done, has no result.

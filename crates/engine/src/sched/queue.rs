@@ -1,7 +1,7 @@
 //! A flow's ready tasks.
 //!
-//! Ordinary tasks wait first-in first-out at the seat that made them ready, and an idle thread
-//! steals half of a seat's at once. Tasks with a priority share one heap. Tasks for one worker
+//! Ordinary tasks wait first-in first-out in the queue of the thread that made them ready, and an
+//! idle thread steals half of a queue at once. Tasks with a priority share one heap. Tasks for one worker
 //! wait in its mailbox. Each container mirrors its state in an atomic, so looking is one load.
 
 use std::cmp::{Ordering, Reverse};
@@ -18,12 +18,12 @@ const MAX_STOLEN: usize = 64;
 const PREFETCH_DISTANCE: usize = 4;
 
 pub(crate) struct Queues {
-    seats: Box<[Seat]>,
+    locals: Box<[LocalQueue]>,
     ranked: Padded<Heap>,
 }
 
 #[derive(Default)]
-struct Seat {
+struct LocalQueue {
     ordinary: Padded<SpinLock<VecDeque<Ready>>>,
     /// Apart from the queue, so that idle threads watch it without slowing the owner.
     occupied: Padded<AtomicBool>,
@@ -38,23 +38,23 @@ pub(super) struct Taken {
 }
 
 impl Queues {
-    pub(super) fn new(seats: usize) -> Self {
+    pub(super) fn new(threads: usize) -> Self {
         Self {
-            seats: (0..seats).map(|_| Seat::default()).collect(),
+            locals: (0..threads).map(|_| LocalQueue::default()).collect(),
             ranked: Padded::default(),
         }
     }
 
     /// Adds ordinary tasks. True if the queue was empty.
     #[inline]
-    pub(super) fn push(&self, seat: usize, tasks: impl Iterator<Item = Ready>) -> bool {
-        let seat = &self.seats[seat];
-        seat.ordinary.with(|queue| {
-            let was_empty = queue.is_empty();
-            tasks.for_each(|task| queue.push_back(task));
-            let filled = was_empty && !queue.is_empty();
+    pub(super) fn push(&self, queue: usize, new: impl Iterator<Item = Ready>) -> bool {
+        let local = &self.locals[queue];
+        local.ordinary.with(|tasks| {
+            let was_empty = tasks.is_empty();
+            new.for_each(|task| tasks.push_back(task));
+            let filled = was_empty && !tasks.is_empty();
             if filled {
-                seat.occupied.store(true, Relaxed);
+                local.occupied.store(true, Relaxed);
             }
             filled
         })
@@ -64,76 +64,80 @@ impl Queues {
         self.ranked.push(task);
     }
 
-    pub(super) fn push_to_mailbox(&self, seat: usize, task: Ready) {
-        self.seats[seat].mailbox.push(task);
+    pub(super) fn push_to_mailbox(&self, queue: usize, task: Ready) {
+        self.locals[queue].mailbox.push(task);
     }
 
-    pub(crate) fn has_work(&self, seat: usize) -> bool {
-        self.has_mail(seat) || self.has_shared_work()
+    pub(crate) fn has_work(&self, queue: usize) -> bool {
+        self.has_mail(queue) || self.has_shared_work()
     }
 
-    pub(super) fn has_mail(&self, seat: usize) -> bool {
-        self.seats[seat].mailbox.top().is_some()
+    pub(super) fn has_mail(&self, queue: usize) -> bool {
+        self.locals[queue].mailbox.top().is_some()
     }
 
-    /// The next task for `seat` alone that has the highest priority there is.
-    pub(crate) fn take_urgent_mail(&self, seat: usize) -> Option<Ready> {
-        let mailbox = &self.seats[seat].mailbox;
+    /// The next task in the mailbox of `queue` that has the highest priority there is.
+    pub(crate) fn take_urgent_mail(&self, queue: usize) -> Option<Ready> {
+        let mailbox = &self.locals[queue].mailbox;
         (mailbox.top() == Some(i32::MAX)).then(|| mailbox.pop())?
     }
 
     pub(super) fn has_shared_work(&self) -> bool {
-        self.ranked.top().is_some() || self.seats.iter().any(|seat| seat.occupied.load(Relaxed))
+        self.ranked.top().is_some() || self.locals.iter().any(|local| local.occupied.load(Relaxed))
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        !self.has_shared_work() && self.seats.iter().all(|seat| seat.mailbox.top().is_none())
+        !self.has_shared_work()
+            && self
+                .locals
+                .iter()
+                .all(|local| local.mailbox.top().is_none())
     }
 
-    /// The heap whose best task `seat` would take first, with that task's priority.
+    /// The heap whose best task the owner of `queue` would take first, with that task's priority.
     #[inline]
-    fn best_heap(&self, seat: usize) -> Option<(&Heap, i32)> {
-        let (mailbox, ranked): (&Heap, &Heap) = (&self.seats[seat].mailbox, &self.ranked);
+    fn best_heap(&self, queue: usize) -> Option<(&Heap, i32)> {
+        let (mailbox, ranked): (&Heap, &Heap) = (&self.locals[queue].mailbox, &self.ranked);
         match (mailbox.top(), ranked.top()) {
             (Some(own), shared) if Some(own) >= shared => Some((mailbox, own)),
             (_, shared) => shared.map(|shared| (ranked, shared)),
         }
     }
 
-    /// Whether `seat` has something to do before any ordinary task.
+    /// Whether the owner of `queue` has something to do before any ordinary task.
     #[inline]
-    pub(super) fn has_urgent(&self, seat: usize) -> bool {
-        self.best_heap(seat).is_some_and(|(_, top)| top >= 0)
+    pub(super) fn has_urgent(&self, queue: usize) -> bool {
+        self.best_heap(queue).is_some_and(|(_, top)| top >= 0)
     }
 
     #[inline]
-    pub(super) fn take(&self, seat: usize) -> Option<Taken> {
+    pub(super) fn take(&self, queue: usize) -> Option<Taken> {
         let alone = |task| Taken {
             task,
             published: false,
         };
-        let from_heap = || self.best_heap(seat)?.0.pop();
-        if self.has_urgent(seat)
+        let from_heap = || self.best_heap(queue)?.0.pop();
+        if self.has_urgent(queue)
             && let Some(task) = from_heap()
         {
             return Some(alone(task));
         }
-        (self.pop(seat).map(alone))
-            .or_else(|| self.steal(seat))
+        (self.pop(queue).map(alone))
+            .or_else(|| self.steal(queue))
             .or_else(|| from_heap().map(alone))
     }
 
     #[inline]
-    fn pop(&self, seat: usize) -> Option<Ready> {
-        let seat = &self.seats[seat];
-        if !seat.occupied.load(Relaxed) {
+    fn pop(&self, queue: usize) -> Option<Ready> {
+        let local = &self.locals[queue];
+        if !local.occupied.load(Relaxed) {
             return None;
         }
-        seat.ordinary.with(|queue| {
-            let task = queue.pop_front()?;
-            if queue.is_empty() {
-                seat.occupied.store(false, Relaxed);
-            } else if let Some(later) = queue.get(PREFETCH_DISTANCE - 1) {
+        local.ordinary.with(|tasks| {
+            let task = tasks.pop_front()?;
+            if tasks.is_empty() {
+                local.occupied.store(false, Relaxed);
+            } else if let Some(later) = tasks.get(PREFETCH_DISTANCE - 1) {
                 later.prefetch();
             }
             Some(task)
@@ -141,10 +145,12 @@ impl Queues {
     }
 
     fn steal(&self, thief: usize) -> Option<Taken> {
-        let (before, after) = self.seats.split_at(thief);
+        let (before, after) = self.locals.split_at(thief);
         let victims = after[1..].iter().chain(before);
         let loot = victims.filter(|victim| victim.occupied.load(Relaxed));
-        let loot = loot.map(Seat::give_half).find(|loot| !loot.is_empty())?;
+        let loot = loot
+            .map(LocalQueue::give_half)
+            .find(|loot| !loot.is_empty())?;
         loot.iter()
             .take(PREFETCH_DISTANCE)
             .for_each(Ready::prefetch);
@@ -156,12 +162,12 @@ impl Queues {
     }
 }
 
-impl Seat {
+impl LocalQueue {
     fn give_half(&self) -> SmallVec<[Ready; MAX_STOLEN]> {
-        self.ordinary.with(|queue| {
-            let count = queue.len().div_ceil(2).min(MAX_STOLEN);
-            let loot = queue.drain(..count).collect();
-            if queue.is_empty() {
+        self.ordinary.with(|tasks| {
+            let count = tasks.len().div_ceil(2).min(MAX_STOLEN);
+            let loot = tasks.drain(..count).collect();
+            if tasks.is_empty() {
                 self.occupied.store(false, Relaxed);
             }
             loot

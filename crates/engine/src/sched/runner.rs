@@ -6,12 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::tag::Completed;
-use super::{Arena, Claims, Running, Seated, Tag};
+use super::{Arena, Claims, Position, Running, SUBMITTER, Tag, context, current_worker};
 use crate::error::Fault;
 use crate::flow::OnDone;
 use crate::place::Placement;
 use crate::task::{Ready, Seq};
-use crate::trace::Span;
 
 /// What few tasks need, kept off the common path.
 #[derive(Default)]
@@ -47,16 +46,16 @@ impl Extras {
 
 /// One thread's working state.
 pub(crate) struct Runner {
-    pub(super) seat: usize,
+    pub(super) queue: usize,
     /// Finished tasks that the arena has not been told of. The shared count is costly to update.
     unreported: u32,
     released: Vec<Ready>,
 }
 
 impl Runner {
-    pub(crate) fn new(seat: usize) -> Self {
+    pub(crate) fn new(queue: usize) -> Self {
         Self {
-            seat,
+            queue,
             unreported: 0,
             released: Vec::new(),
         }
@@ -83,7 +82,7 @@ impl Runner {
             || route.is_helper
             || route.probe.is_some()
             || skipped.is_some()
-            || arena.spans.is_some()
+            || arena.events.is_some()
         {
             return self.run_special(arena, task, skipped);
         }
@@ -110,7 +109,7 @@ impl Runner {
         let placement = Placement::of(&mut task).filter(|_| skipped.is_none());
         let ready = placement.map_or(Ok(()), |placed| guarded(|| placed.get_ready(arena, seq)));
         let runs = skipped.is_none() && ready.is_ok();
-        let started = (task.route().probe.is_some() || arena.spans.is_some()).then(Instant::now);
+        let started = (task.route().probe.is_some() || arena.events.is_some()).then(Instant::now);
         let mut running = Running::new(arena, &task);
         let result = ready.and(guarded(|| {
             task.body().consume(runs.then_some(&mut running))?;
@@ -118,7 +117,7 @@ impl Runner {
             placement.map_or(Ok(()), |placement| placement.run_on_host(&mut running))
         }));
         if let Some(started) = started {
-            self.record_time(arena, &task, started);
+            Self::record_time(arena, &task, started);
         }
         self.returned(running, task, skipped, result)
     }
@@ -150,6 +149,8 @@ impl Runner {
             deferred.returned(task, result);
             return None;
         }
+        let skipped =
+            skipped.or_else(|| arena.outcomes.cancellation_behind(result.as_ref().err()?));
         let quiet = task.extras().as_ref().is_some_and(|extras| extras.quiet);
         let failure = match skipped {
             Some(cause) => Some(arena.outcomes.skip(task.seq(), cause, quiet)),
@@ -167,37 +168,44 @@ impl Runner {
         }
     }
 
-    fn record_time(&self, arena: &Arena, task: &Ready, started: Instant) {
+    fn record_time(arena: &Arena, task: &Ready, started: Instant) {
         let ended = Instant::now();
         if let Some(site) = task.route().probe {
             let nanos = u32::try_from((ended - started).as_nanos()).unwrap_or(u32::MAX);
             arena.probes[usize::from(site.get() - 1)].store(nanos, Relaxed);
         }
-        if let Some(spans) = &arena.spans {
-            spans.record(
-                self.seat,
-                Span {
-                    task: task.seq(),
-                    time: started..ended,
-                    is_helper: false,
-                },
-            );
+        if let Some((events, worker)) = arena.events.as_ref().zip(current_worker()) {
+            events.ran(worker, task.seq(), started..ended, false);
         }
     }
 
-    /// Completes a task whose body has run, on a thread that need not be a worker.
+    /// Completes a task whose body has run, from any thread, and ends the visit that it counted as.
     pub(crate) fn complete_deferred(
-        mut self,
         arena: &Arc<Arena>,
-        task: Ready,
-        (skipped, result): (Option<Seq>, Result<(), Fault>),
+        mut task: Ready,
+        skipped: Option<Seq>,
+        result: Result<(), Fault>,
     ) {
-        let _seated = Seated::at(self.seat);
-        let running = Running::new(arena, &task);
-        if let Some(successor) = self.returned(running, task, skipped, result) {
-            arena.push(self.seat, successor);
+        let here = Position::current();
+        let worker = here.worker.filter(|_| here.flow == Some(arena.id));
+        // The callback may open a flow. That takes a worker index, and must not block a device.
+        if worker.is_none() && task.extras().as_ref().is_some_and(|e| e.on_done.is_some()) {
+            let seq = task.seq();
+            let on_worker = move |running: &mut Running<'_>| {
+                running.arena.enter();
+                Self::complete_deferred(running.arena, task, skipped, result);
+            };
+            arena.push(SUBMITTER, Ready::helper(seq, on_worker));
+        } else {
+            context::enter(Some(arena), worker, || {
+                let (mut runner, running) = (Self::new(SUBMITTER), Running::new(arena, &task));
+                if let Some(successor) = runner.returned(running, task, skipped, result) {
+                    arena.push(SUBMITTER, successor);
+                }
+                runner.report(arena);
+            });
         }
-        self.report(arena);
+        arena.leave();
     }
 
     #[inline(always)]
@@ -214,12 +222,12 @@ impl Runner {
         if watched {
             arena.wake_submitter();
         }
-        if next.is_some() && arena.queues.has_urgent(self.seat) {
+        if next.is_some() && arena.queues.has_urgent(self.queue) {
             self.released.extend(next.take());
             self.released.rotate_right(1);
         }
         if !self.released.is_empty() {
-            arena.push_ordinary(self.seat, self.released.drain(..));
+            arena.push_ordinary(self.queue, self.released.drain(..));
         }
         self.count_finished(arena);
         next
@@ -239,7 +247,7 @@ impl Runner {
         }
         let unplaced = self.released.extract_if(.., Placement::awaits_placer);
         arena.placer().report(arena, ended, unplaced);
-        (self.released.drain(..)).for_each(|task| arena.push(self.seat, task));
+        (self.released.drain(..)).for_each(|task| arena.push(self.queue, task));
         self.count_finished(arena);
         None
     }
@@ -275,11 +283,11 @@ impl Runner {
         });
         let failure = failure.or_else(|| settle(arena, task, called_back));
         for admitted in extras.claims.release(failure) {
-            arena.push(self.seat, admitted);
+            arena.push(self.queue, admitted);
         }
         if let Some(tag) = extras.completes {
             let by = Some(task.seq());
-            tag.complete(arena, self.seat, Completed { by, failure });
+            tag.complete(arena, self.queue, Completed { by, failure });
         }
         if extras.held_bytes > 0 {
             arena.free_bytes(extras.held_bytes);

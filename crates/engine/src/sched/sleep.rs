@@ -24,12 +24,12 @@ pub(crate) struct Sleep {
 }
 
 impl Sleep {
-    pub(crate) fn new(seats: usize) -> Self {
+    pub(crate) fn new(threads: usize) -> Self {
         Self {
             sleepers: Padded::default(),
             searchers: Padded::default(),
             asleep: Mutex::default(),
-            parkers: (0..seats).map(|_| Parker::default()).collect(),
+            parkers: (0..threads).map(|_| Parker::default()).collect(),
         }
     }
 
@@ -37,20 +37,26 @@ impl Sleep {
     #[inline]
     pub(crate) fn published(&self) {
         fence(SeqCst);
+        self.wake_searcher();
+    }
+
+    /// As [`Sleep::published`], for a caller that has passed the fence.
+    #[inline]
+    pub(super) fn wake_searcher(&self) {
         if self.sleepers.load(Relaxed) > 0 && self.searchers.load(Relaxed) == 0 {
             self.wake(|asleep| asleep.len().checked_sub(1));
         }
     }
 
-    /// Call after publishing work that only `seat` may take.
-    pub(crate) fn published_for(&self, seat: usize) {
-        self.wake(|asleep| asleep.iter().position(|&sleeper| sleeper == seat));
+    /// Call after publishing work that only `worker` may take.
+    pub(crate) fn published_for(&self, worker: usize) {
+        self.wake(|asleep| asleep.iter().position(|&sleeper| sleeper == worker));
     }
 
     #[cold]
     fn wake(&self, choose: impl FnOnce(&[usize]) -> Option<usize>) {
-        if let Some(seat) = self.resume_searching(choose) {
-            self.parkers[seat].unpark();
+        if let Some(worker) = self.resume_searching(choose) {
+            self.parkers[worker].unpark();
         }
     }
 
@@ -76,17 +82,17 @@ impl Sleep {
     }
 
     /// Turns a searcher into a sleeper unless there is work. It returns as a searcher.
-    pub(crate) fn sleep(&self, seat: usize, has_work: impl FnOnce() -> bool) {
+    pub(crate) fn sleep(&self, worker: usize, has_work: impl FnOnce() -> bool) {
         {
             let mut asleep = self.asleep.lock();
-            asleep.push(seat);
+            asleep.push(worker);
             self.sleepers.fetch_add(1, Relaxed);
             self.searchers.fetch_sub(1, Relaxed);
         }
         fence(SeqCst);
         if !has_work() {
-            self.parkers[seat].park(None);
+            self.parkers[worker].park(None);
         }
-        self.resume_searching(|asleep| asleep.iter().position(|&sleeper| sleeper == seat));
+        self.resume_searching(|asleep| asleep.iter().position(|&sleeper| sleeper == worker));
     }
 }

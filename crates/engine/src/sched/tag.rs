@@ -44,20 +44,20 @@ impl Tag {
     }
 
     /// Only the first completion counts.
-    pub(crate) fn complete(&self, arena: &Arena, seat: usize, completed: Completed) {
+    pub(crate) fn complete(&self, arena: &Arena, queue: usize, completed: Completed) {
         let failure = self
             .state
             .lock()
             .completion
             .get_or_insert(completed)
             .failure;
-        self.release_waiting(arena, seat, failure);
+        self.release_waiting(arena, queue, failure);
     }
 
-    pub(crate) fn release_waiting(&self, arena: &Arena, seat: usize, failure: Option<Seq>) {
+    pub(crate) fn release_waiting(&self, arena: &Arena, queue: usize, failure: Option<Seq>) {
         let waiting = std::mem::take(&mut self.state.lock().waiting);
         let ready = waiting.into_iter().filter_map(|edge| edge.release(failure));
-        ready.for_each(|task| arena.push(seat, task));
+        ready.for_each(|task| arena.push(queue, task));
     }
 
     pub(crate) fn completion(&self) -> Option<Completed> {

@@ -4,19 +4,19 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::loan::{Job, Loan};
+use super::scoped::{ScopedFn, SharedFn};
 use super::{Running, current_worker};
 use crate::sync::{Mutex, Padded};
 
 /// The threads that may help with one task.
 pub struct Team<'a> {
-    task: &'a mut dyn Lender,
+    task: &'a mut dyn TeamTask,
     threads: usize,
 }
 
 /// Hides the second lifetime of a `&mut Running`.
-trait Lender {
-    fn lend(&mut self, helpers: usize, job: Job<'_>);
+trait TeamTask {
+    fn fork(&mut self, helpers: usize, code: SharedFn<'_>);
     fn untimed(&mut self) -> &mut Duration;
 }
 
@@ -56,7 +56,7 @@ impl Team<'_> {
             Padded(Mutex::new(VecDeque::from_iter(items.by_ref().take(length))))
         };
         let runs: Vec<_> = (1..=threads).rev().map(run).collect();
-        self.task.lend(threads - 1, &|| {
+        self.task.fork(threads - 1, &|| {
             let (own, mut turn) = (current_worker().unwrap_or(0), 0);
             work(&mut std::iter::from_fn(|| {
                 while turn < threads {
@@ -85,17 +85,17 @@ impl Team<'_> {
     }
 }
 
-impl Lender for Running<'_> {
-    fn lend(&mut self, helpers: usize, job: Job<'_>) {
-        let loan = Arc::new(Loan::default());
-        let lent = loan.clone();
+impl TeamTask for Running<'_> {
+    fn fork(&mut self, helpers: usize, code: SharedFn<'_>) {
+        let scoped = Arc::new(ScopedFn::default());
+        let shared = scoped.clone();
         let help = move || {
-            lent.help();
+            shared.help();
             Ok(())
         };
-        loan.lend(job, || {
+        scoped.share(code, || {
             self.share(helpers, Arc::new(help));
-            job();
+            code();
         });
     }
 

@@ -1,137 +1,145 @@
-//! A worker thread's life, and which seat the current thread runs tasks in.
+//! Running the tasks of other threads' flows: a worker's life, and a submitter's help to descendants.
 
-use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::crew::Roster;
-use super::restraint::Restraint;
-use super::{Arena, Crew, Runner};
-use crate::error::{Error, ErrorKind, Fault};
-use crate::sync::{Backoff, thread_local};
+use super::active::Snapshot;
+use super::throttle::Throttle;
+use super::{Arena, Runner, WorkerPool, context};
+use crate::sync::Backoff;
 use crate::task::Ready;
 
-thread_local! {
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no `const`")]
-    static SEAT: Cell<Option<usize>> = Cell::new(None);
-}
-
-/// The index of the worker that is running the current task: 0 for the submitting thread, and
-/// `None` outside a task.
-#[inline]
-pub fn current_worker() -> Option<usize> {
-    SEAT.with(Cell::get)
-}
-
-#[track_caller]
-pub(crate) fn refuse_inside_task(action: &str) -> Result<(), Error> {
-    if current_worker().is_none() {
-        return Ok(());
-    }
-    let message = format!(
-        "cannot {action} inside a task, where waiting could deadlock: \
-         submit the work from the flow's body or a `then` callback"
-    );
-    Err(Fault::new(ErrorKind::WaitInsideTask, message).at_caller())
-}
-
-/// Marks this thread as running tasks until it is dropped.
-pub(crate) struct Seated(Option<usize>);
-
-impl Seated {
-    #[inline]
-    pub(crate) fn at(seat: usize) -> Self {
-        Self(SEAT.with(|current| current.replace(Some(seat))))
-    }
-}
-
-impl Drop for Seated {
-    #[inline]
-    fn drop(&mut self) {
-        SEAT.with(|current| current.set(self.0));
-    }
-}
-
-pub(crate) fn work(crew: &Crew, seat: usize) {
-    let _seated = Seated::at(seat);
-    let mut worker = Worker {
-        crew,
-        runner: Runner::new(seat),
-        restraint: Restraint::new(),
-    };
-    let (mut roster, mut backoff) = (Roster::default(), Backoff::default());
-    crew.sleep.start_searching();
-    while !crew.is_dismissed() {
-        crew.refresh(&mut roster);
-        let has_tasks = || any_arena(crew, &roster, |arena| arena.queues.has_shared_work());
-        if worker.visit_all(&roster) || crew.offer.accept(&crew.sleep, has_tasks) {
+/// The main loop of the worker with this `index`.
+pub(crate) fn work(pool: &WorkerPool, index: usize) {
+    let (mut visitor, mut flows) = (Visitor::new(index), Snapshot::default());
+    let mut backoff = Backoff::default();
+    pool.sleep.start_searching();
+    while !pool.is_stopped() {
+        pool.active.refresh(&mut flows, None);
+        let help_fork = || {
+            pool.fork_join
+                .help(&pool.sleep, || has_shared_work(pool, &flows))
+        };
+        if visitor.visit_all(pool, &flows) || context::enter(None, Some(index), help_fork) {
             backoff = Backoff::default();
         } else if !backoff.pause_if_patient() {
-            crew.sleep.sleep(seat, || {
-                crew.is_dismissed()
-                    || crew.offer.is_open()
-                    || any_arena(crew, &roster, |a| a.queues.has_work(seat))
+            pool.sleep.sleep(index, || {
+                pool.active.refresh(&mut flows, None);
+                pool.is_stopped()
+                    || pool.fork_join.is_open()
+                    || flows.any(|arena| arena.queues.has_work(index))
             });
             backoff = Backoff::default();
         }
     }
 }
 
-/// An outdated roster counts as a match, since a new flow may have work.
-fn any_arena(crew: &Crew, roster: &Roster, matches: impl Fn(&Arena) -> bool) -> bool {
-    !crew.is_current(roster) || roster.arenas.iter().any(|arena| matches(arena))
+/// An outdated copy counts as work, since a new flow may have some.
+fn has_shared_work(pool: &WorkerPool, flows: &Snapshot) -> bool {
+    !pool.active.is_current(flows) || flows.any(|arena| arena.queues.has_shared_work())
 }
 
-struct Worker<'a> {
-    crew: &'a Crew,
+/// A thread that runs tasks in arenas which are not its own.
+struct Visitor {
+    worker: usize,
     runner: Runner,
-    restraint: Restraint,
+    throttle: Throttle,
 }
 
-impl Worker<'_> {
-    /// True if there was anything to run.
-    fn visit_all(&mut self, roster: &Roster) -> bool {
-        let (crew, seat, mut worked) = (self.crew, self.runner.seat, false);
-        for arena in roster
-            .arenas
-            .iter()
-            .filter(|arena| arena.queues.has_work(seat))
-        {
+impl Visitor {
+    fn new(worker: usize) -> Self {
+        Self {
+            worker,
+            runner: Runner::new(worker),
+            throttle: Throttle::new(),
+        }
+    }
+
+    /// For a worker that is searching. True if there was anything to run.
+    fn visit_all(&mut self, pool: &WorkerPool, flows: &Snapshot) -> bool {
+        let (worker, mut worked) = (self.worker, false);
+        let has_rivals = || flows.arenas.len() > 1 || !pool.active.is_current(flows);
+        for arena in (flows.arenas.iter()).filter(|arena| arena.queues.has_work(worker)) {
             arena.enter();
-            if let Some(task) = arena.take(seat) {
+            if let Some(task) = arena.take(worker) {
                 worked = true;
-                let more_work = || any_arena(crew, roster, |arena| arena.queues.has_shared_work());
-                crew.sleep.stop_searching(more_work);
-                self.run_from(task, arena, roster);
-                crew.sleep.start_searching();
+                pool.sleep.stop_searching(|| has_shared_work(pool, flows));
+                self.run_from(task, arena, |turn_ended| turn_ended && has_rivals());
+                pool.sleep.start_searching();
             }
             arena.leave();
-            if self.restraint.wants_pause() {
+            if self.throttle.wants_pause() {
                 let elsewhere = |other: &Arena| match std::ptr::eq(other, &**arena) {
-                    true => other.queues.has_mail(seat),
-                    false => other.queues.has_work(seat),
+                    true => other.queues.has_mail(worker),
+                    false => other.queues.has_work(worker),
                 };
-                (self.restraint).pause(arena, || any_arena(crew, roster, elsewhere));
+                let is_wanted = || !pool.active.is_current(flows) || flows.any(elsewhere);
+                self.throttle.pause(arena, is_wanted);
             }
         }
         worked
     }
 
-    /// Runs tasks until there are none, or at the end of a turn there is reason to leave.
-    fn run_from(&mut self, first: Ready, arena: &Arc<Arena>, roster: &Roster) {
-        let (seat, mut next) = (self.runner.seat, Some(first));
-        self.restraint.start_clock();
-        while let Some(task) = next {
-            let successor = self.runner.run(arena, task);
-            let shared = || roster.arenas.len() > 1 || !self.crew.is_current(roster);
-            if self.restraint.ends_turn(arena) && (self.restraint.wants_pause() || shared()) {
-                successor
-                    .into_iter()
-                    .for_each(|task| arena.push(seat, task));
+    /// Runs tasks until there are none, or it `must_leave`, which is told whether a turn has ended.
+    #[inline(always)]
+    fn run_from(&mut self, first: Ready, arena: &Arc<Arena>, must_leave: impl Fn(bool) -> bool) {
+        let (queue, mut next) = (self.runner.queue, Some(first));
+        self.throttle.start_clock();
+        context::enter(Some(arena), Some(self.worker), || {
+            while let Some(task) = next.take() {
+                let successor = self.runner.run(arena, task);
+                let turn_ended = self.throttle.ends_turn(arena);
+                if (turn_ended && self.throttle.wants_pause()) || must_leave(turn_ended) {
+                    return successor
+                        .into_iter()
+                        .for_each(|task| arena.push(queue, task));
+                }
+                next = successor.or_else(|| arena.take(queue));
+            }
+        });
+        self.runner.report(arena);
+        self.throttle.stop_clock();
+    }
+}
+
+/// What one wait knows of its flow's descendants.
+#[derive(Default)]
+pub(crate) struct Descendants {
+    flows: Snapshot,
+    /// Most waits never need one.
+    visitor: Option<Box<Visitor>>,
+}
+
+impl Descendants {
+    pub(crate) fn have_work(&mut self, own: &Arena) -> bool {
+        own.nesting.has_descendants.load(Relaxed) && {
+            own.pool.active.refresh(&mut self.flows, Some(own));
+            self.flows.any(|arena| arena.queues.has_shared_work())
+        }
+    }
+
+    /// Runs their tasks until the submitter of `own` `is_wanted` there. True if there were any.
+    pub(crate) fn help(&mut self, own: &Arena, is_wanted: impl Fn() -> bool) -> bool {
+        if !self.have_work(own) {
+            return false;
+        }
+        let worker = own.submitter.worker;
+        let visitor = (self.visitor).get_or_insert_with(|| Box::new(Visitor::new(worker)));
+        for arena in (self.flows.arenas.iter()).filter(|arena| arena.queues.has_shared_work()) {
+            // A submitter has queue 0, which leaves the one with its own index to worker 0.
+            visitor.runner.queue = if worker == 0 { arena.worker() } else { worker };
+            arena.enter();
+            if let Some(task) = arena.take(visitor.runner.queue) {
+                visitor.run_from(task, arena, |_| is_wanted());
+            }
+            arena.leave();
+            if visitor.throttle.wants_pause() {
+                visitor.throttle.pause(arena, &is_wanted);
+            }
+            if is_wanted() {
                 break;
             }
-            next = successor.or_else(|| arena.take(seat));
         }
-        self.runner.report(arena);
-        self.restraint.stop_clock();
+        true
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Decision, Offer, Trace, TracedMessage, TracedTask};
+use super::{Alternative, Decision, Trace, TracedDevice, TracedRank, TracedTask};
 use crate::coherence::{Link, Purpose};
 
 const FORMAT_VERSION: u32 = 1;
@@ -62,9 +63,16 @@ impl Lanes<'_> {
         let used: HashSet<_> = self
             .trace
             .transfers()
-            .map(|t| self.link(t.memory, t.link))
+            .map(|copy| self.link(copy.transfer.memory, copy.transfer.link))
             .collect();
-        for (memory, (device, model)) in (1..).zip(&self.trace.devices) {
+        for (
+            memory,
+            TracedDevice {
+                label: device,
+                model,
+            },
+        ) in (1..).zip(&self.trace.devices)
+        {
             let name = format!("{device} ({model})");
             self.write_lane(
                 self.device(memory),
@@ -113,11 +121,11 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
         out,
         r#"{{"anabranch":{FORMAT_VERSION},"threads":{threads},"scheduler":"{scheduler}""#
     )?;
-    if let Some((rank, epoch)) = trace.rank {
+    if let Some(TracedRank { rank, epoch }) = trace.rank {
         write!(out, r#","rank":{rank},"epoch_us":{}"#, epoch.as_micros())?;
     }
     writeln!(out, r#"}},"traceEvents":["#)?;
-    let pid = trace.rank.map_or(0, |(rank, _)| rank);
+    let pid = trace.rank.map_or(0, |traced| traced.rank);
     write!(
         out,
         r#"{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":"anabranch"}}}}"#
@@ -138,8 +146,8 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn write_transfers(lanes: &Lanes<'_>, out: &mut impl Write) -> io::Result<()> {
-    let mut write = |name: &str, lane: usize, (start, end): (Duration, Duration), args: Value| {
-        let (pid, start, length) = (lanes.pid, Micros(start), Micros(end - start));
+    let mut write = |name: &str, lane: usize, time: &Range<Duration>, args: Value| {
+        let (pid, start, length) = (lanes.pid, Micros(time.start), Micros(time.end - time.start));
         writeln!(out, ",")?;
         write!(
             out,
@@ -147,7 +155,8 @@ fn write_transfers(lanes: &Lanes<'_>, out: &mut impl Write) -> io::Result<()> {
         )?;
         write!(out, r#""ts":{start},"dur":{length},"args":{args}}}"#)
     };
-    for copy in lanes.trace.transfers() {
+    for traced in lanes.trace.transfers() {
+        let copy = &traced.transfer;
         let name = match copy.purpose {
             Purpose::Fetch => "fetch",
             Purpose::Prefetch => "prefetch",
@@ -155,43 +164,33 @@ fn write_transfers(lanes: &Lanes<'_>, out: &mut impl Write) -> io::Result<()> {
             Purpose::Eviction => "eviction",
         };
         let mut args = json!({ "bytes": copy.bytes });
-        copy.task.inspect(|&task| args["task"] = task.into());
-        write(
-            name,
-            lanes.link(copy.memory, copy.link),
-            (copy.start, copy.end),
-            args,
-        )?;
+        traced.task.inspect(|&task| args["task"] = task.into());
+        write(name, lanes.link(copy.memory, copy.link), &traced.time, args)?;
     }
-    for &TracedMessage {
-        task,
-        message,
-        start,
-        end,
-    } in &lanes.trace.messages
-    {
+    for traced in &lanes.trace.messages {
+        let message = traced.message;
         let name = if message.is_outgoing {
             "send"
         } else {
             "receive"
         };
-        let args = json!({ "bytes": message.bytes, "task": task, "peer": message.peer });
-        write(name, lanes.network(message.is_outgoing), (start, end), args)?;
+        let args = json!({ "bytes": message.bytes, "task": traced.task, "peer": message.peer });
+        write(name, lanes.network(message.is_outgoing), &traced.time, args)?;
     }
     Ok(())
 }
 
 fn write_decision(decision: &Decision, trace: &Trace, out: &mut impl Write) -> io::Result<()> {
     let micros = |seconds: f64| (seconds * 1e9).round() / 1e3;
-    let option = |offer: &Offer| {
+    let option = |way: &Alternative| {
         json!({
-            "worker": offer.memory.checked_sub(1).map_or("cpu", |index| &trace.devices[index].0),
-            "variant": offer.variant.as_str(),
-            "predicted": offer.predicted.map(micros),
-            "transfer": micros(offer.transfer),
+            "worker": way.memory.checked_sub(1).map_or("cpu", |index| &trace.devices[index].label),
+            "variant": way.variant.as_str(),
+            "predicted": way.predicted.map(micros),
+            "transfer": micros(way.transfer),
         })
     };
-    let options: Value = decision.offers.iter().map(option).collect();
+    let options: Value = decision.alternatives.iter().map(option).collect();
     write!(out, r#","why":{},"options":{options}"#, json!(decision.why))?;
     if let Some(seconds) = decision.chosen.predicted {
         write!(out, r#","predicted":{}"#, json!(micros(seconds)))?;
@@ -218,6 +217,9 @@ fn write_task(task: &TracedTask, lanes: &Lanes<'_>, out: &mut impl Write) -> io:
     serde_json::to_writer(&mut *out, &task.after)?;
     write!(out, r#","at":"#)?;
     serde_json::to_writer(&mut *out, &format_args!("{}", task.origin.location))?;
+    if let Some(last) = task.slice_of {
+        write!(out, r#","slice_of":{last}"#)?;
+    }
     if let Some(variant) = &task.variant {
         write!(out, r#","variant":"#)?;
         serde_json::to_writer(&mut *out, variant.as_str())?;
@@ -235,8 +237,8 @@ fn write_task(task: &TracedTask, lanes: &Lanes<'_>, out: &mut impl Write) -> io:
         // As text, because JavaScript rounds numbers above 2^53.
         write!(out, r#","tag":"{tag}""#)?;
     }
-    if let Some(setback) = task.setback {
-        write!(out, r#","outcome":"{setback}""#)?;
+    if let Some(outcome) = task.outcome {
+        write!(out, r#","outcome":"{outcome}""#)?;
     }
     write!(out, "}}}}")
 }

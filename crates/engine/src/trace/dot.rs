@@ -12,8 +12,8 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
         if let Some(tag) = task.tag {
             write!(out, "\\ntag {tag}")?;
         }
-        if let Some(setback) = task.setback {
-            write!(out, "\\n({setback})")?;
+        if let Some(outcome) = task.outcome {
+            write!(out, "\\n({outcome})")?;
         }
         write!(out, "\"")?;
         if let Some(color) = task.color {

@@ -2,19 +2,21 @@
 
 mod chrome;
 mod dot;
+mod events;
 mod file;
-mod placings;
+mod nested;
 mod record;
 
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use placings::{Decision, Message, Offer};
-pub(crate) use record::{FlowLog, Recorder, Span, Spans};
+pub(crate) use events::{Alternative, Decision, Event, Events, Message};
+pub(crate) use record::{FlowLog, Recorder};
 
-use crate::coherence::{Link, Purpose};
+use crate::coherence::Transfer;
 use crate::error::Error;
 use crate::policy::Scheduler;
 use crate::task::{Name, Origin};
@@ -25,38 +27,50 @@ use crate::task::{Name, Origin};
 pub struct Trace {
     threads: usize,
     scheduler: Scheduler,
-    /// By memory, from 1: what options call each, and its driver's name for it.
-    devices: Vec<(String, String)>,
+    /// By memory, from 1.
+    devices: Vec<TracedDevice>,
     flows: Vec<Arc<[TracedTask]>>,
     transfers: Vec<Arc<[TracedTransfer]>>,
     messages: Vec<TracedMessage>,
-    /// In a job of several ranks: this one, and the Unix time at which the runtime started.
-    rank: Option<(usize, Duration)>,
+    /// Present in a job of several ranks.
+    rank: Option<TracedRank>,
+}
+
+#[derive(Clone, Copy)]
+struct TracedRank {
+    rank: usize,
+    /// The Unix time at which the runtime started.
+    epoch: Duration,
+}
+
+#[derive(Clone)]
+struct TracedDevice {
+    /// Such as `cuda:0`.
+    label: String,
+    /// Its driver's name for it.
+    model: String,
 }
 
 #[derive(Clone)]
 struct TracedMessage {
     task: u64,
     message: Message,
-    start: Duration,
-    end: Duration,
+    time: Range<Duration>,
 }
 
 struct TracedTransfer {
     /// The id of the task that it was for.
     task: Option<u64>,
-    memory: usize,
-    link: Link,
-    purpose: Purpose,
-    bytes: usize,
-    start: Duration,
-    end: Duration,
+    transfer: Transfer,
+    time: Range<Duration>,
 }
 
 #[derive(Clone)]
 struct TracedTask {
     /// Unique in the trace.
     id: u64,
+    /// The id of the last slice, if this is an earlier one of a task that opened flows.
+    slice_of: Option<u64>,
     origin: Origin,
     after: Vec<u64>,
     priority: i32,
@@ -76,7 +90,7 @@ struct TracedTask {
     start: Duration,
     end: Duration,
     /// "failed" or "skipped".
-    setback: Option<&'static str>,
+    outcome: Option<&'static str>,
 }
 
 impl TracedTask {
@@ -136,7 +150,7 @@ fn buffered<W: Write>(
 
 impl std::fmt::Debug for Trace {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let tasks = self.tasks().count();
+        let tasks = self.tasks().filter(|task| task.slice_of.is_none()).count();
         write!(f, "Trace({tasks} tasks on {} threads)", self.threads)
     }
 }

@@ -1,20 +1,21 @@
 //! Collects a trace. The submitter logs what it knows, each thread logs its own times, and the two
 //! are put together when the flow ends.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
+use super::events::{Event, Events, Tree};
 use super::file::{check_writable, unwritable};
-use super::placings::{Placed, Placings};
-use super::{Trace, TracedMessage, TracedTask, TracedTransfer};
+use super::nested::{self, NestedFlow};
+use super::{Trace, TracedDevice, TracedMessage, TracedRank, TracedTask, TracedTransfer};
 use crate::config::Settings;
+use crate::device::DeviceInfo;
 use crate::error::Error;
-use crate::place::Fleet;
-use crate::sched::{Arena, SUBMITTER, Tag};
-use crate::sync::{Mutex, Padded};
-use crate::task::{Name, Need, Origin, Seq, TaskRef};
+use crate::sync::Mutex;
+use crate::task::{Name, Origin, Seq};
 
 pub(crate) struct Recorder {
     epoch: Instant,
@@ -24,71 +25,53 @@ pub(crate) struct Recorder {
 
 struct State {
     trace: Trace,
-    tasks: u64,
-    /// The lanes of the submitters of open flows.
-    busy_lanes: Vec<usize>,
+    last_id: u64,
+    /// The submitter of each outermost flow has a lane: 0, or one after the workers'.
+    free_lanes: BTreeSet<usize>,
+    next_lane: usize,
 }
 
-/// A flow's tasks, in order of submission and with none missing.
+/// What a flow's submitter knows.
 pub(crate) struct FlowLog {
-    submitter_lane: usize,
-    records: Vec<Record>,
+    /// In order of submission, and with none missing.
+    pub(crate) records: Vec<Record>,
+    opened: Instant,
+    /// When the submitter of a nested flow was waiting, and so not running the enclosing task.
+    waits: Option<Vec<Range<Instant>>>,
 }
 
 pub(crate) struct Record {
     origin: Origin,
     submitted: Instant,
-    after: Vec<Seq>,
-    after_tags: Box<[Arc<Tag>]>,
+    pub(crate) after: Vec<Seq>,
     pub(crate) priority: i32,
     pub(crate) color: Option<u32>,
     pub(crate) tag: Option<u64>,
     pub(crate) variant: Option<Name>,
     pub(crate) internal: bool,
-    /// For a task of another rank.
-    pub(crate) is_stand_in: bool,
-}
-
-/// When each seat ran which task.
-pub(crate) struct Spans {
-    seats: Box<[Padded<Mutex<Vec<Span>>>]>,
-    pub(crate) placings: Placings,
-}
-
-pub(crate) struct Span {
-    pub(crate) task: Seq,
-    pub(crate) time: Range<Instant>,
-    /// Another thread's share of the task.
-    pub(crate) is_helper: bool,
-}
-
-impl Spans {
-    pub(crate) fn record(&self, seat: usize, span: Span) {
-        self.seats[seat].lock().push(span);
-    }
+    /// It holds the place of a task that another rank runs.
+    pub(crate) is_placeholder: bool,
 }
 
 impl FlowLog {
-    pub(crate) fn record(
-        &mut self,
-        origin: Origin,
-        tasks: &[(TaskRef, Need)],
-        tags: &[Arc<Tag>],
-    ) -> &mut Record {
+    pub(crate) fn record(&mut self, origin: Origin) -> &mut Record {
         let index = self.records.len();
         self.records.push(Record {
             origin,
             submitted: Instant::now(),
-            after: tasks.iter().map(|(task, _)| task.seq).collect(),
-            after_tags: tags.into(),
+            after: Vec::new(),
             priority: 0,
             color: None,
             tag: None,
             variant: None,
             internal: false,
-            is_stand_in: false,
+            is_placeholder: false,
         });
         &mut self.records[index]
+    }
+
+    pub(crate) fn waited_since(&mut self, start: Instant) {
+        (self.waits.iter_mut()).for_each(|waits| waits.push(start..Instant::now()));
     }
 }
 
@@ -102,6 +85,7 @@ impl Recorder {
             // The program may change its working directory.
             file = Some(std::path::absolute(path).map_err(|error| refused(path, error))?);
         }
+        let rank = settings.rank.zip(SystemTime::UNIX_EPOCH.elapsed().ok());
         let state = Mutex::new(State {
             trace: Trace {
                 threads: settings.threads,
@@ -110,137 +94,158 @@ impl Recorder {
                 flows: Vec::new(),
                 transfers: Vec::new(),
                 messages: Vec::new(),
-                rank: settings.rank.zip(SystemTime::UNIX_EPOCH.elapsed().ok()),
+                rank: rank.map(|(rank, epoch)| TracedRank { rank, epoch }),
             },
-            tasks: 0,
-            busy_lanes: Vec::new(),
+            last_id: 0,
+            free_lanes: [0].into(),
+            next_lane: settings.threads,
         });
         let epoch = Instant::now();
         Ok(Self { epoch, file, state })
     }
 
-    pub(crate) fn open_flow(&self) -> (FlowLog, Spans) {
+    /// A flow that shares its workers with a `parent` shares its lanes too.
+    pub(crate) fn open_flow(&self, parent: Option<&Events>) -> (FlowLog, Events) {
         let mut state = self.state.lock();
-        let threads = state.trace.threads;
-        let mut lanes = std::iter::once(SUBMITTER).chain(threads..);
-        let free = lanes.find(|lane| !state.busy_lanes.contains(lane));
-        let log = FlowLog {
-            submitter_lane: free.expect("there is no last lane"),
-            records: Vec::new(),
+        let new_tree = || {
+            let lane = state.free_lanes.pop_first().unwrap_or(state.next_lane);
+            state.next_lane = state.next_lane.max(lane + 1);
+            let flows = Mutex::default();
+            Arc::new(Tree { lane, flows })
         };
-        state.busy_lanes.push(log.submitter_lane);
-        let seats = (0..threads).map(|_| Padded::default()).collect();
-        let placings = Placings::default();
-        (log, Spans { seats, placings })
+        let tree = parent.map_or_else(new_tree, |parent| parent.tree.clone());
+        let log = FlowLog {
+            records: Vec::new(),
+            opened: Instant::now(),
+            waits: parent.map(|_| Vec::new()),
+        };
+        (log, Events::new(state.trace.threads, tree))
     }
 
-    pub(crate) fn close_flow(&self, log: FlowLog, arena: &Arena, fleet: Option<&Fleet>) {
-        let mut state = self.state.lock();
-        let stand_ins: Vec<_> = log
-            .records
-            .iter()
-            .map(|record| record.is_stand_in)
-            .collect();
-        let trace_one = |(seq, record)| self.describe(seq, record, state.tasks, arena);
-        let mut tasks: Vec<_> = (1..).zip(log.records).map(trace_one).collect();
-        if let Some(spans) = &arena.spans {
-            self.add_placings(&mut state, &mut tasks, spans.placings.take(), fleet);
+    pub(crate) fn set_devices<'a>(&self, devices: impl Iterator<Item = &'a DeviceInfo>) {
+        let describe = |device: &DeviceInfo| TracedDevice {
+            label: device.to_string(),
+            model: device.name.clone(),
+        };
+        self.state.lock().trace.devices = devices.map(describe).collect();
+    }
+
+    /// `cause_of` says why a task has no result. A nested flow has the `parent` that it was opened
+    /// with, and its submitter's index. It enters the trace together with the outermost flow.
+    pub(crate) fn close_flow(
+        &self,
+        mut log: FlowLog,
+        events: &Events,
+        parent: Option<(&Events, usize)>,
+        cause_of: impl Fn(Seq) -> Option<Seq>,
+    ) {
+        let state = &mut *self.state.lock();
+        let mut placeholders = Vec::from_iter(log.records.iter().map(|r| r.is_placeholder));
+        let describe = |(seq, record)| self.describe(seq, record, state.last_id, cause_of(seq));
+        let mut tasks: Vec<_> = (1..).zip(log.records).map(describe).collect();
+        self.add_events(state, &mut tasks, events);
+        self.add_spans(state, &mut tasks, events);
+        state.last_id += tasks.len() as u64;
+        placeholders.reverse();
+        tasks.retain(|_| placeholders.pop() != Some(true));
+
+        let mut children = std::mem::take(&mut *events.children.lock());
+        nested::slice(&mut tasks, &mut children, &mut state.last_id);
+        let mut ended = events.tree.flows.lock();
+        ended.extend(children.into_iter().map(|child| child.tasks.into()));
+        if let Some((parent, worker)) = parent {
+            // The last tasks may have ended without a wait.
+            let end = tasks.iter().map(|task| task.end).max();
+            let mut waits = Vec::from_iter(
+                log.waits
+                    .take()
+                    .into_iter()
+                    .flatten()
+                    .map(|w| self.since(w)),
+            );
+            let unawaited = end.filter(|&end| waits.last().is_none_or(|last| last.end < end));
+            waits.extend(unawaited.map(|_| self.epoch.elapsed()).map(|now| now..now));
+            parent.children.lock().push(NestedFlow {
+                lane: events.tree.lane_of(worker),
+                opened: log.opened - self.epoch,
+                waits,
+                tasks,
+            });
+        } else {
+            state.trace.flows.append(&mut ended);
+            state.trace.flows.push(tasks.into());
+            state.free_lanes.insert(events.tree.lane);
         }
-        for (seat, spans) in arena
-            .spans
-            .iter()
-            .flat_map(|spans| &spans.seats)
-            .enumerate()
-        {
-            for Span {
-                task,
-                time,
-                is_helper,
-            } in std::mem::take(&mut *spans.lock())
-            {
-                let mut index = task as usize - 1;
-                if is_helper {
-                    let id = state.tasks + tasks.len() as u64 + 1;
+    }
+
+    fn since(&self, time: Range<Instant>) -> Range<Duration> {
+        time.start - self.epoch..time.end - self.epoch
+    }
+
+    fn add_spans(&self, state: &State, tasks: &mut Vec<TracedTask>, events: &Events) {
+        for (worker, spans) in events.spans.iter().enumerate() {
+            for span in std::mem::take(&mut *spans.lock()) {
+                let mut index = span.task as usize - 1;
+                if span.is_helper {
                     tasks.push(TracedTask {
-                        id,
-                        setback: None,
+                        id: state.last_id + tasks.len() as u64 + 1,
+                        outcome: None,
                         decision: None,
                         ..tasks[index].clone()
                     });
                     index = tasks.len() - 1;
                 }
-                let task = &mut tasks[index];
-                task.lane = if seat == SUBMITTER {
-                    log.submitter_lane
-                } else {
-                    seat
-                };
-                (task.start, task.end) = (time.start - self.epoch, time.end - self.epoch);
+                let (task, time) = (&mut tasks[index], self.since(span.time));
+                (task.lane, task.start, task.end) =
+                    (events.tree.lane_of(worker), time.start, time.end);
             }
         }
-        state.busy_lanes.retain(|&lane| lane != log.submitter_lane);
-        state.tasks += tasks.len() as u64;
-        let mut stand_ins = stand_ins.into_iter();
-        tasks.retain(|_| stand_ins.next() != Some(true));
-        state.trace.flows.push(tasks.into());
     }
 
-    fn add_placings(
-        &self,
-        state: &mut State,
-        tasks: &mut [TracedTask],
-        placed: Placed,
-        fleet: Option<&Fleet>,
-    ) {
-        let devices = fleet.iter().flat_map(|fleet| fleet.devices());
-        state.trace.devices = (devices.map(|(_, d)| (d.to_string(), d.name.clone()))).collect();
-        for (seq, decision) in placed.decisions {
-            let task = &mut tasks[seq as usize - 1];
-            task.variant = Some(decision.chosen.variant.clone());
-            task.decision = Some(Box::new(decision));
+    fn add_events(&self, state: &mut State, tasks: &mut [TracedTask], events: &Events) {
+        let (trace, mut transfers) = (&mut state.trace, Vec::new());
+        for event in std::mem::take(&mut *events.others.lock()) {
+            match event {
+                Event::Decided { task, decision } => {
+                    let task = &mut tasks[task as usize - 1];
+                    task.variant = Some(decision.chosen.variant.clone());
+                    task.decision = Some(decision);
+                }
+                Event::RanOnDevice { task, memory, time } => {
+                    let (task, time) = (&mut tasks[task as usize - 1], self.since(time));
+                    (task.device, task.start, task.end) = (Some(memory), time.start, time.end);
+                }
+                Event::Exchanged {
+                    task,
+                    message,
+                    time,
+                } => trace.messages.push(TracedMessage {
+                    task: state.last_id + task,
+                    message,
+                    time: self.since(time),
+                }),
+                // An array may be stranded on a device of another runtime.
+                Event::Copied { transfer, .. } if transfer.memory > trace.devices.len() => {}
+                Event::Copied { task, transfer } => transfers.push(TracedTransfer {
+                    task: task.map(|task| state.last_id + task),
+                    time: self.since(transfer.time.clone()),
+                    transfer,
+                }),
+            }
         }
-        for (seq, memory, time) in placed.on_devices {
-            let task = &mut tasks[seq as usize - 1];
-            task.device = Some(memory);
-            (task.start, task.end) = (time.start - self.epoch, time.end - self.epoch);
-        }
-        for (seq, message, time) in placed.messages {
-            state.trace.messages.push(TracedMessage {
-                task: state.tasks + seq,
-                message,
-                start: time.start - self.epoch,
-                end: time.end - self.epoch,
-            });
-        }
-        let transfers = placed
+        trace
             .transfers
-            .into_iter()
-            .map(|(seq, copy)| TracedTransfer {
-                task: seq.map(|seq| state.tasks + seq),
-                memory: copy.memory,
-                link: copy.link,
-                purpose: copy.purpose,
-                bytes: copy.bytes,
-                start: copy.time.start - self.epoch,
-                end: copy.time.end - self.epoch,
-            });
-        // An array may be stranded on a device of another runtime.
-        let ours = transfers.filter(|copy| copy.memory <= state.trace.devices.len());
-        let ours = ours.collect();
-        state.trace.transfers.push(ours);
+            .extend((!transfers.is_empty()).then(|| transfers.into()));
     }
 
-    fn describe(&self, seq: Seq, mut record: Record, first_id: u64, arena: &Arena) -> TracedTask {
-        let tag_tasks = (record.after_tags.iter()).filter_map(|tag| tag.completion()?.by);
-        let cause = arena.outcomes.cause_of(seq);
-        // A task that was failed for a deadlock did not wait for its tag's task after all.
-        record.after.extend(tag_tasks.filter(|_| cause.is_none()));
-        record.after.iter_mut().for_each(|id| *id += first_id);
+    fn describe(&self, seq: Seq, mut record: Record, base: u64, cause: Option<Seq>) -> TracedTask {
+        record.after.iter_mut().for_each(|id| *id += base);
         record.after.sort_unstable();
         record.after.dedup();
         let submitted = record.submitted - self.epoch;
         TracedTask {
-            id: first_id + seq,
+            id: base + seq,
+            slice_of: None,
             origin: record.origin,
             after: record.after,
             priority: record.priority,
@@ -250,11 +255,11 @@ impl Recorder {
             decision: None,
             device: None,
             internal: record.internal,
-            lane: SUBMITTER,
+            lane: 0,
             submitted,
             start: submitted,
             end: submitted,
-            setback: cause.map(|cause| if cause == seq { "failed" } else { "skipped" }),
+            outcome: cause.map(|cause| if cause == seq { "failed" } else { "skipped" }),
         }
     }
 

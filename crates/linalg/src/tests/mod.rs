@@ -31,6 +31,7 @@ mod bad_input;
 mod codelets;
 mod devices;
 mod layouts;
+mod nesting;
 mod paths;
 mod properties;
 mod ranks;

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod failures;
+mod nesting;
 mod random;
 mod soak;
 mod variants;
