@@ -103,6 +103,20 @@ def check_gathers_and_shards(comm):
     assert "meta_shape=(2, 3)" in repr(shard)
 
 
+def check_float16_is_reduced_as_numpy_does(comm):
+    # Sums of these are exact in float32, whatever their order, and are rounded in float16.
+    rows = np.random.default_rng(7).integers(-999, 999, (300, comm.size)).astype("f2") * 3
+    rows[0], rows[1, -1] = 65504, np.nan
+    own = rows[:, comm.rank]
+    with np.errstate(over="ignore"):
+        for op, reduce in ("add", np.sum), ("mean", np.mean), ("min", np.min), ("max", np.max):
+            wanted = np.array([reduce(row) for row in rows])
+            np.testing.assert_array_equal(comm.all_reduce(own, op), wanted, strict=True)
+    product = comm.all_reduce(np.float16(2), "mul")
+    assert type(product) is np.float16 and product == 2**comm.size
+    same(comm.all_reduce(np.full(3, 3, ">f2"), "square_add"), np.full(3, 9 * comm.size, "f2"))
+
+
 def check_numbers_and_objects_keep_their_types(comm):
     rank, size = comm.rank, comm.size
     for value in [2.7, 2**70, True, 1j, "naïve", "", b"\0", np.float32(2), {"a": [1]}, (1, None)]:
@@ -188,7 +202,7 @@ def check_one_ranks_mistake_is_an_error_on_all(comm):
         (lambda: comm.scatter(x, bounds=np.s_[-1:] if is_last else np.s_[:]), "a bound"),
         (lambda: comm.scatter(x, bounds=np.s_[:9]), "outside the grid"),
         (lambda: comm.gather(x, bounds=np.s_[1:5]), "overlap|no rank has"),
-        (lambda: comm.all_reduce(x.astype("f2")), "not defined for <f2"),
+        (lambda: comm.all_reduce(x.astype("m8[s]")), "not defined for <m8"),
         (lambda: comm.all_reduce(x, out=np.broadcast_to(0.0, 4)), "read-only"),
         (lambda: comm.group(size=5), "cannot group"),
     ]
@@ -290,6 +304,15 @@ def check_a_distributed_flow_gives_the_serial_result(comm):
     for index in range(4):
         assert (index in ran) == (index % comm.size == comm.rank)
     same(grid[3 * comm.rank :][:3], wanted[3 * comm.rank :][:3])
+
+
+def check_a_distributed_flow_sends_float16(comm):
+    halves = np.zeros(comm.size, "f2")
+    with ab.flow(comm) as f:
+        f.distribute(parts := (whole := f.data(halves)).split(comm.size), "block")
+        for index, part in enumerate(parts):
+            f.task(np.ndarray.fill, part.write(), index + 0.5)
+        same(f.read(whole), np.arange(comm.size, dtype="f2") + 0.5)
 
 
 def check_a_long_distributed_flow_passes_its_checkpoints(comm):

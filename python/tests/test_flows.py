@@ -154,7 +154,7 @@ def test_mistakes_are_named():
         first, second = whole.split(2)
         for mistake, message in [
             (lambda: f.data(x[1:]), r"overlaps <Handle of x: float64\[0:4\]>"),
-            (lambda: f.data(np.zeros(1, "f2")), "dtype float16"),
+            (lambda: f.data(np.zeros(1, "U1")), "dtype <U1"),
             (lambda: f.data(np.frombuffer(bytes(8))).update(), "read-only"),
             (lambda: whole.split(2, halo=1)[0].write(), "read-only"),
             (lambda: whole.split(0), "from 1 up, not 0"),

@@ -72,6 +72,17 @@ def test_an_unusable_argument_is_named(out, message):
         slow(out, np.ones(4), np.ones(4), 1)
 
 
+def test_float16_is_for_tasks_and_not_for_kernels():
+    halves = np.ones(4, np.float16)
+    with pytest.raises(ab.ArgumentError, match="of dtype float16"):
+        slow(np.ones(4), np.ones(4), np.ones(4), np.float16(1))
+    with ab.flow() as f:
+        handle = f.data(halves)
+        for part in handle.split(2):
+            f.task(lambda part: np.add(part, 0.5, out=part), part.update())
+    assert list(halves) == [1.5] * 4
+
+
 def test_an_impossible_launch_is_explained():
     x = np.zeros(4)
     for mistake, error, message in [

@@ -3,13 +3,14 @@
 use std::any::TypeId;
 
 use anabranch_engine::ElementType;
+use half::f16;
 use ndarray::Dimension;
 use num_complex::{Complex32, Complex64};
 
 use crate::sealed::Sealed;
 
-/// A plain number: `bool`, an integer of 8 to 64 bits, `f32`, `f64`, or a complex one of those two.
-/// All-zero bytes are a value of each.
+/// A plain number: `bool`, an integer of 8 to 64 bits, [`f16`](struct@f16), `f32`, `f64`, or a complex
+/// one of the last two. All-zero bytes are a value of each. Kernels take all but `f16`.
 pub trait Element:
     Sealed + Copy + Default + PartialEq + std::fmt::Debug + Send + Sync + 'static
 {
@@ -43,7 +44,8 @@ fn holds<T: ?Sized + 'static, N: 'static>(element: ElementType) -> Option<(Eleme
 
 elements!(
     bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
-    u64 => U64, f32 => F32, f64 => F64, Complex32 => Complex32, Complex64 => Complex64
+    u64 => U64, f16 => F16, f32 => F32, f64 => F64, Complex32 => Complex32,
+    Complex64 => Complex64
 );
 
 /// A fixed number of axes: `ndarray`'s `Ix0` to `Ix6`.

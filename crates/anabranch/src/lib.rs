@@ -65,7 +65,7 @@ pub use anabranch_engine::{
     BoxError, Canceller, DeviceKind, Error, ErrorKind, Notifier, Team, Trace, current_worker,
 };
 pub use anabranch_model::{Estimate, ModelError, Network};
-pub use {ndarray, num_complex};
+pub use {half, ndarray, num_complex};
 
 pub use access::{Access, Commute, Read, Reduce, Scratch, Update, Whole, Write};
 pub use array::{Array, DeviceArray, IntoArray, ReadOnlyArray};

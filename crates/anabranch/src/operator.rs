@@ -1,5 +1,6 @@
 //! How reductions combine values.
 
+use half::f16;
 use num_complex::{Complex32, Complex64};
 
 /// An associative way to combine values, for [`reduce`](crate::Data::reduce) and
@@ -104,10 +105,10 @@ macro_rules! integer_operators {
 }
 
 integer_operators!([i8, i16, i32, i64, isize, u8, u16, u32, u64, usize]);
-operator! { Add, [f32, f64, Complex32, Complex64], T::default(), |a, b| a + b }
+operator! { Add, [f16, f32, f64, Complex32, Complex64], T::default(), |a, b| a + b }
 operator! { Mul, [f32, f64], 1.0, |a, b| a * b }
-operator! { Mul, [Complex32, Complex64], T::ONE, |a, b| a * b }
-operator! { Min, [f32, f64], T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a } }
-operator! { Max, [f32, f64], T::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a } }
+operator! { Mul, [f16, Complex32, Complex64], T::ONE, |a, b| a * b }
+operator! { Min, [f16, f32, f64], T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a } }
+operator! { Max, [f16, f32, f64], T::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a } }
 operator! { And, [bool], true, |a, b| a && b }
 operator! { Or, [bool], false, |a, b| a || b }

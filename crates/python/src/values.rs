@@ -24,7 +24,7 @@ pub struct Scalar {
     pub bits: [u64; 2],
 }
 
-/// A dtype that kernels and flows know.
+/// A dtype that kernels know.
 pub struct Element(pub ElementType);
 
 /// An array of plain, aligned numbers with any number of axes.
@@ -53,6 +53,7 @@ impl<'a> Given<'a> {
             return Ok(Scalar::of(object)?.map(Self::Scalar));
         };
         let array = Array::of(array)?;
+        for_kernels(array.element)?;
         Ok(Some(match array.shape.is_empty() {
             true => Self::Scalar(array.only_element()),
             false => Self::Array(array),
@@ -71,7 +72,8 @@ impl Scalar {
         if !object.is_exact_instance_of::<PyFloat>()
             && let Some(array) = numpy_scalar(object)
         {
-            return Ok(Some(Array::of(&array)?.only_element()));
+            let array = Array::of(&array)?;
+            return for_kernels(array.element).map(|_| Some(array.only_element()));
         }
         if let Ok(float) = object.cast::<PyFloat>() {
             real(Number::FLOAT, float.value().to_bits())
@@ -122,6 +124,7 @@ pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String
         (b'u', 2) => ElementType::U16,
         (b'u', 4) => ElementType::U32,
         (b'u', 8) => ElementType::U64,
+        (b'f', 2) => ElementType::F16,
         (b'f', 4) => ElementType::F32,
         (b'f', 8) => ElementType::F64,
         (b'c', 8) => ElementType::Complex32,
@@ -138,6 +141,15 @@ pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String
         ));
     }
     Ok(element)
+}
+
+/// Flows and ranks take float16, but kernels do not. The error continues "it is".
+#[inline]
+fn for_kernels(element: ElementType) -> Result<ElementType, String> {
+    match element {
+        ElementType::F16 => Err("of dtype float16: convert to float32 for a kernel".into()),
+        _ => Ok(element),
+    }
 }
 
 impl<'a> Array<'a> {
@@ -257,7 +269,9 @@ impl FromPyObject<'_, '_> for Element {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let found = element_of(&PyArrayDescr::new(object.py(), object)?).map(Self);
+        let found = element_of(&PyArrayDescr::new(object.py(), object)?)
+            .and_then(for_kernels)
+            .map(Self);
         found.map_err(|why| bad_argument(object.py(), format!("a kernel has no numbers {why}")))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use anabranch::half::f16;
 use anabranch::ndarray::array;
 use anabranch::num_complex::Complex64;
 use anabranch::{Add, And, ErrorKind, Fold, Max, Min, Mul, Operator, Or, Scratch};
@@ -237,4 +238,16 @@ fn a_halo_commutes_too() {
             Ok(reader.task(halo.read(), |x| assert_eq!(x.sum(), 0)))
         })
         .unwrap();
+}
+
+#[test]
+fn f16_is_rounded_at_each_step_of_a_reduction() {
+    let [one, two, big] = [1.0, 2.0, 2048.0].map(f16::from_f32);
+    assert_eq!(reduced(Add, big, &[one, one]), big);
+    assert_eq!(reduced(Add, one, &[one, big]).to_f32(), 2050.0);
+    assert_eq!(reduced(Mul, two, &[two, big]).to_f32(), 8192.0);
+    assert_eq!(reduced(Min, big, &[one, two]), one);
+    assert_eq!(reduced(Max, -big, &[-one, -two]), -one);
+    assert!(reduced(Min, one, &[f16::NAN, two]).is_nan());
+    assert!(reduced(Max, one, &[f16::NAN, two]).is_nan());
 }

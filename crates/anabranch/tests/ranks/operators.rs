@@ -1,5 +1,6 @@
 //! Every operator on every element type, and the order of rounding.
 
+use anabranch::half::f16;
 use anabranch::ndarray::Array1;
 use anabranch::num_complex::{Complex32, Complex64};
 use anabranch::ranks::{Communicator, Op};
@@ -78,6 +79,37 @@ fn every_operator_on_every_type() {
             [yes, None, no, no, yes, no, yes, None],
         )?;
         check(world, [true; 3], [yes, None, yes, yes, yes, yes, yes, None])
+    });
+}
+
+#[test]
+fn f16_is_rounded_once_and_overflows_only_at_the_end() {
+    on_ranks(3, |world| {
+        let of = f16::from_f32;
+        let [add, mean, mul, min, max, squares] =
+            [1.5, 0.5, -3.0, -2.0, 3.0, 13.25].map(of).map(Some);
+        let totals = [add, mean, mul, min, max, None, None, squares];
+        check(world, [0.5, -2.0, 3.0].map(of), totals)?;
+        let tiny = 2_f32.powi(-13);
+        for (op, values, total) in [
+            (Op::Add, [2048.0, 1.0, 1.0], 2050.0),
+            (Op::Add, [65504.0, 65504.0, -65504.0], 65504.0),
+            (Op::Add, [65504.0; 3], f32::INFINITY),
+            (Op::Mean, [65504.0; 3], 65504.0),
+            (Op::Mul, [1024.0, 1024.0, tiny], 128.0),
+            (Op::SquareAdd, [tiny; 3], 2_f32.powi(-24)),
+            (Op::SquareAdd, [256.0, 0.0, 0.0], f32::INFINITY),
+        ] {
+            let input = Array1::from_elem(500, of(values[world.rank()]));
+            let wanted = Array1::from_elem(500, of(total));
+            assert_eq!(world.all_reduce(&input, op)?, wanted, "{op}");
+            let shard = world.reduce_scatter(&input, op)?;
+            assert_eq!(world.all_gather(&shard, 0)?.into_flat(), wanted, "{op}");
+        }
+        let value = [f16::ONE, f16::NAN, f16::ONE][world.rank()];
+        assert!(world.all_reduce_scalar(value, Op::Min)?.is_nan());
+        assert!(world.all_reduce_scalar(value, Op::Max)?.is_nan());
+        Ok(())
     });
 }
 

@@ -4,13 +4,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use half::f16;
 use num_complex::{Complex32, Complex64};
 use serde::{Deserialize, Serialize};
 
 use crate::array::Span;
 use crate::{Datatype, ElementType, Error, Result};
 
-/// How a reduction combines the ranks' values.
+/// How a reduction combines the ranks' values. Arithmetic on `f16` is done in `f32`, and rounded once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
@@ -105,7 +106,7 @@ macro_rules! numbers {
 }
 
 numbers!(
-    i8, i16, i32, i64, i128, u8, u16, u32, u64, f32, f64, Complex32, Complex64
+    i8, i16, i32, i64, i128, u8, u16, u32, u64, f16, f32, f64, Complex32, Complex64
 );
 
 #[inline(always)]
@@ -190,7 +191,7 @@ macro_rules! inexact {
 }
 
 macro_rules! real {
-    ($t:ty, $op:expr) => {
+    ($t:ty, $op:expr, $arithmetic:expr) => {
         match $op {
             Op::Min => Some(combining!($t, |a, b| if b < a || b.is_nan() {
                 b
@@ -202,9 +203,25 @@ macro_rules! real {
             } else {
                 a
             })),
-            op => inexact!($t, $t, op),
+            _ => $arithmetic,
         }
     };
+}
+
+/// Arithmetic on `f16`, whose terms are `f32` as in NumPy's `sum`, `prod` and `mean`. The result is
+/// rounded once, and is infinite only if it is too large itself.
+fn through_f32(op: Op) -> Option<Reducer> {
+    Some(Reducer {
+        load: Some(match op {
+            Op::SquareAdd => |from, to| map(from, to, |x: f16| x.to_f32() * x.to_f32()),
+            _ => |from, to| map(from, to, f16::to_f32),
+        }),
+        store: Some(match op {
+            Op::Mean => |from, to, n| map(from, to, |sum: f32| f16::from_f32(sum / n as f32)),
+            _ => |from, to, _| map(from, to, f16::from_f32),
+        }),
+        ..inexact!(f32, f32, op)?
+    })
 }
 
 impl Reducer {
@@ -231,9 +248,9 @@ impl Reducer {
             ElementType::U16 => integer!(u16, op),
             ElementType::U32 => integer!(u32, op),
             ElementType::U64 => integer!(u64, op),
-            ElementType::F16 => None,
-            ElementType::F32 => real!(f32, op),
-            ElementType::F64 => real!(f64, op),
+            ElementType::F16 => real!(f16, op, through_f32(op)),
+            ElementType::F32 => real!(f32, op, inexact!(f32, f32, op)),
+            ElementType::F64 => real!(f64, op, inexact!(f64, f64, op)),
             ElementType::Complex32 => inexact!(Complex32, f32, op),
             ElementType::Complex64 => inexact!(Complex64, f64, op),
         }

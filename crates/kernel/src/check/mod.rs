@@ -12,7 +12,7 @@ mod lower;
 pub use limits::on_large_stack;
 
 use crate::syntax::{self, Type};
-use crate::{Line, Signature, ir, passes};
+use crate::{ElementType, Line, ParameterType, Signature, ir, passes};
 
 /// Why a function is not a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,11 +29,27 @@ pub fn check(function: &syntax::Function, signature: &Signature) -> Result<ir::K
     on_large_stack(|| compile(function, signature))
 }
 
+/// Refuses an argument of a type that arrays hold but the IR lacks, for the kernel at `line`.
+pub fn require_supported(element: ElementType, line: &Line) -> Result<(), Error> {
+    match element {
+        ElementType::F16 => Err(Error {
+            line: line.clone(),
+            message: "a kernel cannot take 16-bit floats: convert them to 32 bits".to_owned(),
+        }),
+        _ => Ok(()),
+    }
+}
+
 fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
     let start = Line {
         file: function.file.clone(),
         line: function.line,
     };
+    for &(ParameterType::Scalar(element) | ParameterType::Array { element, .. }) in
+        &signature.parameters
+    {
+        require_supported(element, &start)?;
+    }
     let arguments: Vec<Type> = signature.parameters.iter().map(|&p| p.into()).collect();
     let typed = infer::infer(function.clone(), &arguments)?;
     if typed.result != Type::UNIT {

@@ -17,7 +17,7 @@ pub mod types;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anabranch_kernel::check::on_large_stack;
+use anabranch_kernel::check::{on_large_stack, require_supported};
 use anabranch_kernel::syntax::{self, Callee, Expr, Kind, Local, LocalId, Pattern};
 use anabranch_kernel::{Constant, ElementType, Line, Type as Scalar};
 
@@ -42,6 +42,15 @@ pub struct Specialised {
 
 /// An array whose origin is an earlier position is that same array, and takes no parameter.
 pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<Specialised> {
+    let (file, line) = (function.file.clone(), function.line);
+    let start = Line { file, line };
+    for argument in arguments {
+        if let Type::Number(Number { element, .. }, _) | Type::Array(types::Array { element, .. }) =
+            argument
+        {
+            require_supported(*element, &start)?;
+        }
+    }
     on_large_stack(|| {
         let mut program = Program::default();
         let (function, result) = statements::function(&mut program, function, arguments, true)?;

@@ -1,8 +1,9 @@
 //! Collectives as tasks give what the blocking calls do, and let other tasks run meanwhile.
 
+use anabranch::half::f16;
 use anabranch::ndarray::{Array1, Array2, Array3, array};
 use anabranch::ranks::{Layout, Op};
-use anabranch::{ErrorKind, ReadOnlyArray};
+use anabranch::{Add, ErrorKind, Max, ReadOnlyArray};
 
 use super::{builder, runtime};
 use crate::{assert_error, jobs, on_ranks};
@@ -63,6 +64,42 @@ fn each_gives_what_its_blocking_call_does() {
         assert_eq!(gathered == summed, rank == 0);
         world.exchange_halos(&mut expected_halo, &layout, &[1, 0])?;
         assert_eq!(with_halo, expected_halo);
+        Ok(())
+    });
+}
+
+#[test]
+fn f16_is_reduced_by_collective_tasks_and_by_distributed_flows() {
+    on_ranks(3, |world| {
+        let mut x = array![f16::MAX, f16::from(world.rank() as u8)];
+        runtime().flow(|f| {
+            let x = f.array(&mut x);
+            f.collective(world).all_reduce(x, Op::Mean);
+            Ok(())
+        })?;
+        assert_eq!(x, array![f16::MAX, f16::ONE]);
+
+        let (mut sums, mut most) = (Array1::from_elem(2, f16::ONE), f16::ZERO);
+        runtime().distributed_flow(world, |f| {
+            let (sums, most) = (f.array(&mut sums), f.borrow_mut(&mut most));
+            for rank in 0..3 {
+                let (task, value) = (f.with().on_rank(rank), f16::from(rank as u8));
+                task.task(
+                    (sums.reduce(Add), most.reduce(Max)),
+                    move |(mut sums, most)| {
+                        sums.fill(value);
+                        *most = value;
+                    },
+                );
+            }
+            Ok(())
+        })?;
+        if world.rank() == 0 {
+            assert_eq!(
+                (sums, most),
+                (Array1::from_elem(2, 4_u8.into()), 2_u8.into())
+            );
+        }
         Ok(())
     });
 }
