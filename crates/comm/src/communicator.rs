@@ -152,10 +152,8 @@ impl Communicator {
     pub fn shard(&self, input: View<'_>) -> Result<Array> {
         let (element, len) = (input.element(), input.len());
         let shard = Array::uninitialised(element, &[len.div_ceil(self.size())])?;
-        let (input, piece) = (
-            Dense::packed(&input)?,
-            padded(len, self.size(), self.rank()),
-        );
+        let input = Dense::packed(&input)?;
+        let piece = padded(len, self.size(), self.rank());
         let piece = (input.span()).part(piece.start * element.size()..piece.end * element.size());
         shard.span().fill_with_zeros();
         shard.span().part(0..piece.len()).copy_from(piece);

@@ -15,28 +15,28 @@ const PANIC_STATUS: c_int = 101;
 /// A panic may yet be caught, so it is only noted.
 static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
 
-struct Job {
+struct JoinedWorld {
     world: Communicator,
     liveness: Liveness,
     /// The one that joined, since a forked child inherits exit handlers.
     process: u32,
 }
 
-impl Job {
+impl JoinedWorld {
     fn is_ours(&self) -> bool {
         self.process == std::process::id() && !self.liveness.is_finalised()
     }
 }
 
-fn jobs() -> MutexGuard<'static, Vec<Job>> {
-    static JOBS: Mutex<Vec<Job>> = Mutex::new(Vec::new());
-    JOBS.lock().unwrap_or_else(PoisonError::into_inner)
+fn joined() -> MutexGuard<'static, Vec<JoinedWorld>> {
+    static JOINED: Mutex<Vec<JoinedWorld>> = Mutex::new(Vec::new());
+    JOINED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn close_at_exit(world: Communicator, liveness: Liveness) {
     static WATCH: Once = Once::new();
     let process = std::process::id();
-    jobs().push(Job {
+    joined().push(JoinedWorld {
         world,
         liveness,
         process,
@@ -84,10 +84,10 @@ fn register() {
 
 /// Fails every MPI job that this process has joined, as [`Communicator::fail`] does.
 pub fn fail_all(cause: impl Display) {
-    let worlds: Vec<_> = jobs()
+    let worlds: Vec<_> = joined()
         .iter()
-        .filter(|job| job.is_ours())
-        .map(|job| job.world.clone())
+        .filter(|it| it.is_ours())
+        .map(|it| it.world.clone())
         .collect();
     worlds.iter().for_each(|world| drop(world.fail(&cause)));
 }
@@ -95,9 +95,9 @@ pub fn fail_all(cause: impl Display) {
 /// The latest job closes first, since the earliest may finalise MPI.
 pub(crate) fn leave(status: c_int) {
     // They are never freed, since a transport that cannot be closed may still use its buffers.
-    let jobs = std::mem::take(&mut *jobs()).leak();
-    let mut endpoints: Vec<_> = (jobs.iter().filter(|job| job.is_ours()))
-        .map(|job| job.world.endpoint())
+    let joined = std::mem::take(&mut *joined()).leak();
+    let mut endpoints: Vec<_> = (joined.iter().filter(|it| it.is_ours()))
+        .map(|it| it.world.endpoint())
         .collect();
     if endpoints.iter().any(|endpoint| endpoint.is_stuck()) {
         return;

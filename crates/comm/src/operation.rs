@@ -97,12 +97,12 @@ impl<T> std::fmt::Debug for Operation<'_, T> {
 }
 
 /// A place in an order that other ranks count on.
-pub(crate) struct Reservation(Option<Call>);
+pub(crate) struct Reservation(Option<GroupCall>);
 
 impl Reservation {
     /// `name` says what is abandoned if it is dropped.
     pub fn new(group: Arc<Group>, channel: Channel, name: &'static str) -> Self {
-        Self(Some(Call {
+        Self(Some(GroupCall {
             group,
             channel,
             name,
@@ -117,7 +117,7 @@ impl Reservation {
     pub fn start<'a, T, F>(
         mut self,
         name: &'static str,
-        steps: impl FnOnce(Call) -> F,
+        steps: impl FnOnce(GroupCall) -> F,
     ) -> Operation<'a, T>
     where
         F: Future<Output = Result<T>> + Send + 'a,
@@ -125,7 +125,7 @@ impl Reservation {
         let call = self.0.take().expect("only `start` takes the call");
         let group = call.group.clone();
         // Allocating first lets the compiler make the large state machine in its place.
-        let steps: Box<F> = Box::write(Box::new_uninit(), steps(Call { name, ..call }));
+        let steps: Box<F> = Box::write(Box::new_uninit(), steps(GroupCall { name, ..call }));
         Operation {
             group,
             name,
@@ -145,14 +145,14 @@ impl Drop for Reservation {
 
 /// One operation's messages to and from the members of its group. Between two members they are
 /// received in the order in which they were sent.
-pub(crate) struct Call {
+pub(crate) struct GroupCall {
     pub group: Arc<Group>,
     pub channel: Channel,
     pub name: &'static str,
     pub flags: Option<Arc<AtomicU8>>,
 }
 
-impl Call {
+impl GroupCall {
     /// This rank's number in the group.
     pub fn me(&self) -> usize {
         self.group.me

@@ -119,11 +119,9 @@ impl<'t, E: Real> Variable<'t, E> {
                 "cannot multiply {left:?} by {right:?} as matrices"
             )));
         }
-        let (runtime, a, b) = (
-            self.tape.runtime.clone(),
-            self.value.clone(),
-            other.value.clone(),
-        );
+        let runtime = self.tape.runtime.clone();
+        let a = self.value.clone();
+        let b = other.value.clone();
         let result = product(&runtime, a.view(), b.view())?;
         self.tape
             .record(&[self, other], result, move |input, gradient| match input {

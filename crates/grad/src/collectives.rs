@@ -33,10 +33,8 @@ impl<'t, E: Real> Variable<'t, E> {
     /// Also checks that the ranks' tapes mean the same by their losses.
     #[track_caller]
     fn census(&self, ranks: &Communicator, joined: Option<Axis>) -> Result<Census> {
-        let (loss, len) = (
-            self.tape.loss,
-            joined.map_or(0, |axis| self.value.len_of(axis)),
-        );
+        let loss = self.tape.loss;
+        let len = joined.map_or(0, |axis| self.value.len_of(axis));
         let own = array![[loss as u64, self.step.is_some().into(), len as u64]];
         let all = ranks.all_gather(&own, 0)?;
         let rank_with = |loss: Loss| all.column(0).iter().position(|&other| other == loss as u64);
@@ -196,10 +194,8 @@ impl<'t, E: Real> Variable<'t, E> {
         concat_axis: isize,
     ) -> Result<Self> {
         let result = ranks.all_to_all(&self.value, split_axis, concat_axis)?;
-        let (split, concat) = (
-            resolve(split_axis, result.ndim())?,
-            resolve(concat_axis, result.ndim())?,
-        );
+        let split = resolve(split_axis, result.ndim())?;
+        let concat = resolve(concat_axis, result.ndim())?;
         let census = self.census(ranks, Some(concat))?;
         let slabs = Layout::slabs(&[census.lengths.iter().sum()], 0, ranks.size())?;
         let balanced =

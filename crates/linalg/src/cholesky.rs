@@ -114,7 +114,7 @@ impl<T: Scalar> Cholesky<T> {
             Pass::lower(Diagonal::Stored),
             Pass::lower(Diagonal::Stored).adjoint(),
         ];
-        substitute(context, &self.factor.tiles, &passes, (&b.into(), factor))
+        substitute(context, &self.factor.tiles, &passes, &b.into(), factor)
     }
 
     pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {

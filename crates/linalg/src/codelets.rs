@@ -154,7 +154,7 @@ pub fn gemm<T: Scalar>() -> Codelet<Gemm<T>, (T, T)> {
             c.mapv_inplace(|c| beta * c);
         }
         if !c.is_empty() {
-            add_product(kernels, c, alpha, (a, b));
+            add_product(kernels, c, alpha, a, b);
         }
         Ok(())
     });
@@ -188,7 +188,8 @@ fn add_product<T: Scalar>(
     kernels: &dyn Kernels<T>,
     c: ArrayViewMut2<T>,
     alpha: T,
-    (a, b): (ArrayView2<T>, ArrayView2<T>),
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
 ) {
     let padded = |(rows, columns): (usize, usize)| {
         (rows.div_ceil(T::LANES), columns.next_multiple_of(T::LANES))
@@ -198,10 +199,8 @@ fn add_product<T: Scalar>(
     kernels.pack(sums.view_mut(), c.view());
     let slabs = a.axis_chunks_iter(Axis(1), PACKED_DEPTH);
     for (a, b) in slabs.zip(b.axis_chunks_iter(Axis(0), PACKED_DEPTH)) {
-        let (mut left, mut right) = (
-            a_space.block(padded(a.dim())),
-            b_space.block(padded(b.dim())),
-        );
+        let mut left = a_space.block(padded(a.dim()));
+        let mut right = b_space.block(padded(b.dim()));
         kernels.pack(left.view_mut(), a);
         kernels.pack(right.view_mut(), b);
         // The micro-kernel subtracts.

@@ -42,7 +42,7 @@ enum Source<'a, T: Scalar> {
 
 /// Some rows and columns of a matrix.
 #[derive(Clone)]
-pub(crate) struct Window {
+pub(crate) struct TileBounds {
     pub rows: Range<usize>,
     pub columns: Range<usize>,
 }
@@ -185,16 +185,16 @@ impl<T: Scalar> Loader<'_, T> {
         }
     }
 
-    /// Copies a window to `block`, padded with zeros.
-    pub fn load(self, kernels: &dyn Kernels<T>, mut block: BlockMut<T>, window: Window) {
+    /// Copies a part to `block`, padded with zeros.
+    pub fn load(self, kernels: &dyn Kernels<T>, mut block: BlockMut<T>, bounds: TileBounds) {
         let (to, is_adjoint) = (block.view_mut(), self.form == Form::Adjoint);
         match self.source {
             Source::View(view) => {
                 let view = if is_adjoint { view.t() } else { view.view() };
-                kernels.pack(to, view.slice(s![window.rows, window.columns]));
+                kernels.pack(to, view.slice(s![bounds.rows, bounds.columns]));
             }
-            Source::Function(function) if is_adjoint => function.load_transposed(to, window),
-            Source::Function(function) => function.load(to, window),
+            Source::Function(function) if is_adjoint => function.load_transposed(to, bounds),
+            Source::Function(function) => function.load(to, bounds),
         }
         if is_adjoint {
             kernels.conjugate(block.view_mut());
@@ -206,8 +206,8 @@ impl<T: Scalar> Loader<'_, T> {
 /// An entry function with its loops, so that a tile costs one indirect call and not one per entry.
 trait Function<T: Scalar>: Send + Sync {
     fn get(&self, row: usize, column: usize) -> T;
-    fn load(&self, block: BlockMut<T>, window: Window);
-    fn load_transposed(&self, block: BlockMut<T>, window: Window);
+    fn load(&self, block: BlockMut<T>, bounds: TileBounds);
+    fn load_transposed(&self, block: BlockMut<T>, bounds: TileBounds);
 }
 
 impl<T: Scalar, F: Fn(usize, usize) -> T + Send + Sync> Function<T> for F {
@@ -215,18 +215,22 @@ impl<T: Scalar, F: Fn(usize, usize) -> T + Send + Sync> Function<T> for F {
         self(row, column)
     }
 
-    fn load(&self, block: BlockMut<T>, window: Window) {
-        dispatch!(Level::new(), _simd => evaluate(block, window, self));
+    fn load(&self, block: BlockMut<T>, bounds: TileBounds) {
+        dispatch!(Level::new(), _simd => evaluate(block, bounds, self));
     }
 
-    fn load_transposed(&self, block: BlockMut<T>, window: Window) {
-        dispatch!(Level::new(), _simd => evaluate(block, window, |row, column| self(column, row)));
+    fn load_transposed(&self, block: BlockMut<T>, bounds: TileBounds) {
+        dispatch!(Level::new(), _simd => evaluate(block, bounds, |row, column| self(column, row)));
     }
 }
 
 #[inline(always)]
-fn evaluate<T: Scalar>(mut block: BlockMut<T>, window: Window, entry: impl Fn(usize, usize) -> T) {
-    let Window { rows, columns } = window;
+fn evaluate<T: Scalar>(
+    mut block: BlockMut<T>,
+    bounds: TileBounds,
+    entry: impl Fn(usize, usize) -> T,
+) {
+    let TileBounds { rows, columns } = bounds;
     for (mut panel, top) in block.outer_iter_mut().zip(rows.clone().step_by(T::LANES)) {
         let lines = panel.as_slice_mut().expect("a panel is contiguous");
         let (lines, padding) = lines.split_at_mut(columns.len());

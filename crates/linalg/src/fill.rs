@@ -3,7 +3,7 @@
 use anabranch_simd::{BlockMut, Kernels, Scratch, entry, entry_mut};
 
 use crate::context::Context;
-use crate::entries::Window;
+use crate::entries::TileBounds;
 use crate::sharing::{NOWHERE, first_noted, note};
 use crate::tiles::{Grid, Tiles, block_mut, lend_chunks};
 use crate::{Entries, Result, Scalar, Stage};
@@ -71,7 +71,7 @@ impl<T: Scalar> Fill<'_, T> {
                         kernels.add_magnitudes(tile.view(), rows, &mut columns.to_vec());
                     }
                     if i == j {
-                        pad_with_identity::<T>(tile, grid.window(i, j));
+                        pad_with_identity::<T>(tile, grid.bounds(i, j));
                     }
                     done(1);
                 });
@@ -102,14 +102,14 @@ impl<T: Scalar> Fill<'_, T> {
         (i, j): (usize, usize),
     ) -> Option<(usize, usize)> {
         let loader = self.entries.loader().times(self.scale);
-        loader.load(kernels, tile.view_mut(), grid.window(i, j));
+        loader.load(kernels, tile.view_mut(), grid.bounds(i, j));
         match self.reading {
             Reading::Hermitian => {
                 let mut scratch = Scratch::<T>::default();
                 let mut mirror = scratch.block(tile.dim());
                 loader
                     .adjoint()
-                    .load(kernels, mirror.view_mut(), grid.window(i, j));
+                    .load(kernels, mirror.view_mut(), grid.bounds(i, j));
                 let (row, column) = kernels.find_difference(tile.view(), mirror.view())?;
                 return Some((i * grid.tile + row, j * grid.tile + column));
             }
@@ -132,8 +132,8 @@ pub fn largest(magnitudes: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 /// Makes the padding a block of its own with no zero pivot, so that kernels can treat it as data.
-pub fn pad_with_identity<T: Scalar>(mut diagonal_tile: BlockMut<T>, window: Window) {
-    for index in window.columns.len()..diagonal_tile.ncols() {
+pub fn pad_with_identity<T: Scalar>(mut diagonal_tile: BlockMut<T>, bounds: TileBounds) {
+    for index in bounds.columns.len()..diagonal_tile.ncols() {
         *entry_mut(&mut diagonal_tile, index, index) = T::one();
     }
 }

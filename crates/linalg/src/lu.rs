@@ -86,7 +86,8 @@ impl<T: Scalar> Lu<T> {
             check_pivot(
                 context,
                 &matrix.tiles,
-                (row, diagonal[row]),
+                row,
+                diagonal[row],
                 record.sums_above[row],
             )?;
             permutation.swap(row, row / tile * tile + record.pivots[row] as usize);
@@ -107,18 +108,18 @@ impl<T: Scalar> Lu<T> {
     ) -> Result<Array2<T>> {
         let permuted = Entries::from_fn(b.dim(), |row, column| b[[self.permutation[row], column]]);
         let passes = [Pass::lower(Diagonal::Unit), Pass::upper(Diagonal::Stored)];
-        substitute(context, &self.factors.tiles, &passes, (&permuted, factor))
+        substitute(context, &self.factors.tiles, &passes, &permuted, factor)
     }
 
     pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
-        // Exchanging rows changes no 1-norm, so `L·U` stands in for `A`.
+        // Exchanging rows changes no 1-norm, so `L·U` can take the place of `A`.
         let (lower, upper) = (Pass::lower(Diagonal::Unit), Pass::upper(Diagonal::Stored));
         condition::estimate(context, &self.factors, |form, b, factor| {
             let passes = match form {
                 Form::Plain => [lower, upper],
                 Form::Adjoint => [upper.adjoint(), lower.adjoint()],
             };
-            substitute(context, &self.factors.tiles, &passes, (&b.into(), factor))
+            substitute(context, &self.factors.tiles, &passes, &b.into(), factor)
         })
     }
 
@@ -156,11 +157,9 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
         sums_above: vec![0.0; padded],
     };
     let total = (1..=count).map(|side| side * side - side + 1).sum();
-    let (done, metered, gemm) = (
-        context.meter(total),
-        context.metered(total),
-        updates::gemm(kernels),
-    );
+    let done = context.meter(total);
+    let metered = context.metered(total);
+    let gemm = updates::gemm(kernels);
     // The sooner a column is needed, the sooner it is updated.
     let priority = |j: usize| (count - j) as i32;
 
@@ -239,7 +238,8 @@ fn add_magnitudes_above_diagonal<T: Scalar>(a: Block<T>, sums: &mut [f64]) {
 fn check_pivot<T: Scalar>(
     context: Context<T>,
     factors: &Tiles<T>,
-    (pivot, value): (usize, T),
+    pivot: usize,
+    value: T,
     sum_above: f64,
 ) -> Result<()> {
     let size = value.magnitude();

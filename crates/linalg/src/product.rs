@@ -5,7 +5,7 @@ use anabranch_simd::{Form, Operand, Scratch};
 use ndarray::Array2;
 
 use crate::context::Context;
-use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_windows, zeros};
+use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_parts, zeros};
 use crate::{Entries, Error, Result, Scalar, updates};
 
 /// The product `a·b`, as a row-major matrix.
@@ -76,7 +76,7 @@ impl<T: Scalar> Product<'_, T> {
                 Some(loader) => c_tiles.load(flow, kernels, loader)?,
                 None => c_tiles.lend(flow)?,
             };
-            let windows = lend_windows(flow, result.view_mut(), tile);
+            let parts = lend_parts(flow, result.view_mut(), tile);
             for j in 0..across {
                 // Finishing one column before the next keeps its tiles in the cache.
                 let priority = -(j as i32);
@@ -91,14 +91,14 @@ impl<T: Scalar> Product<'_, T> {
                         task.task((b, c), move |(b, c)| {
                             let mut scratch = Scratch::<T>::default();
                             let mut a = scratch.block(a_grid.block_shape(i, k));
-                            a_loader.load(kernels, a.view_mut(), a_grid.window(i, k));
+                            a_loader.load(kernels, a.view_mut(), a_grid.bounds(i, k));
                             let b = Operand::adjoint(block(b));
                             kernels.subtract_product(block_mut(c), a.view(), b);
                         });
                     }
                 }
                 for i in 0..down {
-                    let accesses = (c[(i, j)].read(), windows[(i, j)].write());
+                    let accesses = (c[(i, j)].read(), parts[(i, j)].write());
                     flow.with().name("unpack").task(accesses, move |(c, to)| {
                         kernels.unpack(to, block(c));
                     });

@@ -12,7 +12,7 @@ use ndarray::{
 };
 
 use crate::context::Context;
-use crate::entries::{Loader, Window};
+use crate::entries::{Loader, TileBounds};
 use crate::{Error, Result, Scalar};
 
 /// The side of a tile for a problem of this order. It is a multiple of every register block.
@@ -59,8 +59,8 @@ impl<T: Scalar> Grid<T> {
         (0..across).flat_map(move |j| (0..down).map(move |i| (i, j)))
     }
 
-    pub fn window(&self, i: usize, j: usize) -> Window {
-        Window {
+    pub fn bounds(&self, i: usize, j: usize) -> TileBounds {
+        TileBounds {
             rows: self.span(i, self.rows),
             columns: self.span(j, self.columns),
         }
@@ -68,7 +68,7 @@ impl<T: Scalar> Grid<T> {
 
     /// The panels and columns of a tile, padding included.
     pub fn block_shape(&self, i: usize, j: usize) -> (usize, usize) {
-        let Window { rows, columns } = self.window(i, j);
+        let TileBounds { rows, columns } = self.bounds(i, j);
         (
             rows.len().div_ceil(T::LANES),
             columns.len().next_multiple_of(T::LANES),
@@ -266,7 +266,7 @@ impl<T: Scalar> Tiles<T> {
             flow.with()
                 .name("pack")
                 .task(tiles[(i, j)].write(), move |tile| {
-                    loader.load(kernels, block_mut(tile), grid.window(i, j));
+                    loader.load(kernels, block_mut(tile), grid.bounds(i, j));
                 });
         }
         Ok(tiles)
@@ -277,16 +277,16 @@ impl<T: Scalar> Tiles<T> {
         let (grid, kernels) = (self.grid, context.kernels);
         Ok(context.runtime.flow(|flow| {
             let tiles = self.share(flow)?;
-            let windows = lend_windows(flow, target.reborrow(), grid.tile);
+            let parts = lend_parts(flow, target.reborrow(), grid.tile);
             for (i, j) in grid.places().filter(|(i, j)| part == Part::Whole || i >= j) {
-                let accesses = (tiles[(i, j)].read(), windows[(i, j)].update());
+                let accesses = (tiles[(i, j)].read(), parts[(i, j)].update());
                 flow.with()
                     .name("unpack")
-                    .task(accesses, move |(tile, window)| {
+                    .task(accesses, move |(tile, to)| {
                         if part == Part::Lower && i == j {
-                            unpack_lower(window, block(tile));
+                            unpack_lower(to, block(tile));
                         } else {
-                            kernels.unpack(window, block(tile));
+                            kernels.unpack(to, block(tile));
                         }
                     });
             }
@@ -330,8 +330,8 @@ impl<H> Index<(usize, usize)> for Handles<H> {
     }
 }
 
-/// Lends the tile-sized windows of an ordinary matrix to a flow.
-pub fn lend_windows<'env, T: Scalar>(
+/// Lends the tile-sized parts of an ordinary matrix to a flow.
+pub fn lend_parts<'env, T: Scalar>(
     flow: &mut Flow<'env>,
     matrix: ArrayViewMut2<'env, T>,
     tile: usize,
@@ -339,8 +339,8 @@ pub fn lend_windows<'env, T: Scalar>(
     let columns = matrix
         .into_axis_chunks_iter_mut(Axis(1), tile)
         .map(|column| {
-            let windows = column.into_axis_chunks_iter_mut(Axis(0), tile);
-            windows.map(|window| flow.array(window)).collect()
+            let parts = column.into_axis_chunks_iter_mut(Axis(0), tile);
+            parts.map(|part| flow.array(part)).collect()
         });
     Handles(columns.collect())
 }

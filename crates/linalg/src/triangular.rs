@@ -7,7 +7,7 @@ use ndarray::{Array, Array2, ArrayView2, ArrayView3, AsArray};
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
 use crate::fill::pad_with_identity;
-use crate::tiles::{Tiles, block, block_mut, default_tile_size, lend_windows, zeros};
+use crate::tiles::{Tiles, block, block_mut, default_tile_size, lend_parts, zeros};
 use crate::{Columns, Entries, Error, Input, Result, Scalar};
 
 /// The half of a square matrix that is used, and what is on its diagonal.
@@ -81,16 +81,16 @@ impl Triangle {
                     .name("pack")
                     .task(tiles[(i, j)].write(), move |tile| {
                         let mut tile = block_mut(tile);
-                        a.loader().load(kernels, tile.view_mut(), grid.window(i, j));
+                        a.loader().load(kernels, tile.view_mut(), grid.bounds(i, j));
                         if i == j {
-                            pad_with_identity::<T>(tile, grid.window(i, j));
+                            pad_with_identity::<T>(tile, grid.bounds(i, j));
                         }
                     });
             }
             Ok(())
         })?;
 
-        let x = substitute(context, &tiles, &[pass], (&b.into(), 1.0))?;
+        let x = substitute(context, &tiles, &[pass], &b.into(), 1.0)?;
         // NaN or infinity off the diagonal always reaches the solution.
         if !is_finite(x.view()) {
             a.require_finite(Input::Matrix, is_off_diagonal)?;
@@ -172,7 +172,8 @@ pub(crate) fn substitute<T: Scalar>(
     context: Context<T>,
     triangles: &Tiles<T>,
     passes: &[Pass],
-    (b, factor): (&Entries<T>, f64),
+    b: &Entries<T>,
+    factor: f64,
 ) -> Result<Array2<T>> {
     let (rows, columns) = b.dim();
     let mut x = zeros((rows, columns))?;
@@ -211,9 +212,9 @@ pub(crate) fn substitute<T: Scalar>(
             }
         }
 
-        let windows = lend_windows(flow, x.view_mut().reversed_axes(), grid.tile);
+        let parts = lend_parts(flow, x.view_mut().reversed_axes(), grid.tile);
         for place in grid.places() {
-            let accesses = (work[place].update(), windows[place].write());
+            let accesses = (work[place].update(), parts[place].write());
             flow.with().name("unpack").task(accesses, move |(x, to)| {
                 let mut x = block_mut(x);
                 kernels.conjugate(x.view_mut());

@@ -13,8 +13,8 @@ use crate::atomic::AtomicF64;
 use crate::entry::Entry;
 use crate::history::CALIBRATED;
 use crate::prior::Prior;
+use crate::recent::DISTINCT;
 use crate::regression::Guess;
-use crate::window::DISTINCT;
 
 /// The share of the rivals' time that goes to checking a known loser.
 const RETRY_SHARE: f64 = 0.01;
@@ -28,7 +28,7 @@ const LEAST_TRIALS: u64 = 2;
 const HOPELESS: f64 = 3.0;
 /// More than the few slow runs of a device that is waking up.
 const PATIENCE_SECONDS: f64 = 0.5;
-/// A regression with at most this spread stands in for measuring.
+/// A regression with at most this spread takes the place of measuring.
 const ACCURATE: f64 = 0.1;
 /// With a prior, a variant's first run earns it a second if it is within this factor of the best.
 const COLD: f64 = 2.0;

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use crate::atomic::{AtomicF64, lock};
+use crate::recent::RecentTimings;
 use crate::store::StoredEntry;
-use crate::window::Window;
 
 /// This many timings calibrate an entry.
 pub(crate) const CALIBRATED: u64 = 5;
@@ -38,7 +38,7 @@ pub(crate) struct History {
 
 #[derive(Debug, Default)]
 struct Timings {
-    window: Window,
+    recent: RecentTimings,
     unsaved: u64,
     saved_credit: f64,
     /// The estimate that the regression last heard of.
@@ -66,12 +66,12 @@ impl History {
 
     pub fn restore(stored: &StoredEntry) -> Self {
         let history = Self::new(stored.size);
-        let window = Window::of(&stored.seconds);
+        let recent = RecentTimings::of(&stored.seconds);
         *lock(&history.timings) = Timings {
-            window,
+            recent,
             unsaved: 0,
             saved_credit: stored.credit,
-            announced: history.publish(&window, stored.count),
+            announced: history.publish(&recent, stored.count),
         };
         history.credit.set(stored.credit);
         history.predicted.set(stored.predicted.unwrap_or(0.0));
@@ -90,10 +90,10 @@ impl History {
 
     pub fn record(&self, seconds: f64) -> Option<Change> {
         let mut timings = lock(&self.timings);
-        (timings.window).push(seconds.clamp(*SECONDS.start(), *SECONDS.end()));
+        (timings.recent).push(seconds.clamp(*SECONDS.start(), *SECONDS.end()));
         timings.unsaved += 1;
         let count = self.count().saturating_add(1);
-        let estimate = self.publish(&timings.window, count);
+        let estimate = self.publish(&timings.recent, count);
         let ratio = (estimate / timings.announced).max(timings.announced / estimate);
         let change = match ratio {
             _ if count <= CALIBRATED => Change::Calibrating,
@@ -105,11 +105,11 @@ impl History {
         Some(change)
     }
 
-    fn publish(&self, window: &Window, count: u64) -> f64 {
-        let (seconds, spread) = window.estimate();
+    fn publish(&self, recent: &RecentTimings, count: u64) -> f64 {
+        let (seconds, spread) = recent.estimate();
         self.seconds.set(seconds);
         self.spread.set(spread);
-        (self.latest).set(window.timings().last().copied().unwrap_or(seconds));
+        (self.latest).set(recent.timings().last().copied().unwrap_or(seconds));
         // Whoever sees a count sees an estimate.
         (self.count).store(count, Release);
         seconds
@@ -124,7 +124,7 @@ impl History {
         }
         timings.saved_credit = credit;
         let count = std::mem::take(&mut timings.unsaved);
-        let all = timings.window.timings();
+        let all = timings.recent.timings();
         Some(StoredEntry {
             footprint: footprint.to_owned(),
             size: self.size,

@@ -23,19 +23,18 @@ mod entry;
 mod explore;
 mod history;
 mod identity;
-mod link;
 mod model;
 mod network;
 mod prior;
+mod recent;
 mod regression;
 mod store;
 mod thin;
-mod window;
+mod transfer;
 
 pub use entry::{Entry, Prediction, Source};
 pub use explore::should_try;
 pub use identity::{host_identity, program_code};
-pub use link::Link;
 pub use model::Model;
 pub use network::{Estimate, Language, ModelError, Network, NetworkKey, Regret, Samples, WORK};
 pub use prior::Origin;
@@ -43,3 +42,4 @@ pub use regression::Curve;
 pub use store::{
     Document, Folder, Key, Store, StoreError, StoredEntry, StoredLink, StoredModel, Subject,
 };
+pub use transfer::TransferModel;

@@ -97,12 +97,12 @@ pub(crate) fn signed_area(corners: &[Vector]) -> f64 {
         .sum()
 }
 
-/// The area that two quadrilaterals share, of which `window` is convex.
-pub(crate) fn shared_area(subject: &[Vector; 4], window: &[Vector; 4]) -> f64 {
-    let turn = signed_area(window).signum();
+/// The area that two quadrilaterals share, of which `clip` is convex.
+pub(crate) fn shared_area(subject: &[Vector; 4], clip: &[Vector; 4]) -> f64 {
+    let turn = signed_area(clip).signum();
     let (mut inside, mut next) = (subject.to_vec(), Vec::with_capacity(8));
-    for (side, &from) in window.iter().enumerate() {
-        let inward = from.cross(window[(side + 1) % 4] - from) * turn;
+    for (side, &from) in clip.iter().enumerate() {
+        let inward = from.cross(clip[(side + 1) % 4] - from) * turn;
         // The direction of so short a side is noise.
         if inward.dot(inward) < 1e-24 {
             continue;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anabranch_engine::device::{Device, DeviceInfo};
 use anabranch_engine::place::Costs;
 use anabranch_engine::{Attachment, LinkCosts};
-use anabranch_model::{Entry, Link, Store, host_identity, should_try};
+use anabranch_model::{Entry, Store, TransferModel, host_identity, should_try};
 
 pub(super) struct Learned(pub(super) Arc<Entry>);
 
 /// Seconds that the program vouches for.
 pub(super) struct Stated(pub(super) f64);
 
-struct LearnedLink(Arc<Link>);
+struct LearnedLink(Arc<TransferModel>);
 
 /// What the store calls a device, or else the host.
 pub(super) fn device_key(device: Option<&DeviceInfo>) -> String {

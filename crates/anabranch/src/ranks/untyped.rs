@@ -69,10 +69,8 @@ pub(super) fn new<E: Element, D: Dimension>() -> Output<'static> {
 
 pub(super) fn typed<E: Element, D: Dimension>(array: comm::Array) -> comm::Result<Array<E, D>> {
     assert_eq!(array.element(), E::TYPE.into());
-    let (shape, len) = (
-        IxDyn(array.shape()),
-        array.as_bytes().len() / size_of::<E>(),
-    );
+    let shape = IxDyn(array.shape());
+    let len = array.as_bytes().len() / size_of::<E>();
     // SAFETY: the memory is that of a full `Vec` of this type, and is now ours.
     let elements = unsafe { Vec::from_raw_parts(array.into_raw().cast().as_ptr(), len, len) };
     let array = Array::from_shape_vec(shape.clone(), elements);

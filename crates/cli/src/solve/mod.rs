@@ -57,7 +57,7 @@ fn positive() -> RangedU64ValueParser<usize> {
 
 /// What every step of a solve needs.
 #[derive(Clone, Copy)]
-struct Job<'a> {
+struct Resources<'a> {
     runtime: &'a Runtime,
     world: &'a Communicator,
     solver: &'a Solver<'a>,
@@ -82,15 +82,15 @@ impl Solve {
         let bar = Bar::start(speaks);
         let (x, summary, is_vector) = {
             let solver = &self.solver(world, &bar);
-            let job = Job {
+            let resources = Resources {
                 runtime,
                 world,
                 solver,
             };
-            let system = System::load(self, job)?;
+            let system = System::load(self, resources)?;
             let is_vector = system.is_vector;
             world.barrier()?;
-            let (x, summary) = self.solve(job, system)?;
+            let (x, summary) = self.solve(resources, system)?;
             (x, summary, is_vector)
         };
         if let Some(output) = output {
@@ -125,14 +125,16 @@ impl Solve {
         self.tile.into_iter().fold(solver, Solver::tile_size)
     }
 
-    fn solve(&self, job: Job<'_>, system: System) -> Result<(Matrix, Summary)> {
+    fn solve(&self, resources: Resources<'_>, system: System) -> Result<(Matrix, Summary)> {
         let System { a, b, .. } = system;
         let solved = match (b, a.is_complex()) {
-            (None, false) => self.solve_as(job, (a.real(), None), Matrix::Real),
-            (Some(Matrix::Real(b)), false) => self.solve_as(job, (a.real(), Some(b)), Matrix::Real),
+            (None, false) => self.solve_as(resources, a.real(), None, Matrix::Real),
+            (Some(Matrix::Real(b)), false) => {
+                self.solve_as(resources, a.real(), Some(b), Matrix::Real)
+            }
             (b, _) => {
                 let b = b.map(Matrix::into_complex);
-                self.solve_as(job, (a.complex(), b), Matrix::Complex)
+                self.solve_as(resources, a.complex(), b, Matrix::Complex)
             }
         };
         solved.map_err(|error| self.explain(&error).into())
@@ -141,19 +143,18 @@ impl Solve {
     /// Of a file, `a` is this rank's stripes.
     fn solve_as<T: Scalar>(
         &self,
-        job: Job<'_>,
-        (a, b): (Entries<'_, T>, Option<Array2<T>>),
+        resources: Resources<'_>,
+        a: Entries<'_, T>,
+        b: Option<Array2<T>>,
         wrap: fn(Array2<T>) -> Matrix,
     ) -> anabranch_linalg::Result<(Matrix, Summary)> {
-        let (
-            Job {
-                runtime,
-                world,
-                solver,
-            },
-            started,
-        ) = (job, Instant::now());
-        let b = b.map_or_else(|| self.row_sums(job, &a), Ok)?;
+        let Resources {
+            runtime,
+            world,
+            solver,
+        } = resources;
+        let started = Instant::now();
+        let b = b.map_or_else(|| self.row_sums(resources, &a), Ok)?;
         let solution = match self.matrix {
             Some(_) => solver.solve_stripes(runtime, a, &b)?,
             None => solver.solve(runtime, a, &b)?,
@@ -161,17 +162,18 @@ impl Solve {
         let summary = Summary::new(
             &solution,
             started.elapsed(),
-            (runtime.threads(), world.size()),
+            runtime.threads(),
+            world.size(),
         );
         Ok((wrap(solution.into_x()), summary))
     }
 
     fn row_sums<T: Scalar>(
         &self,
-        job: Job<'_>,
+        resources: Resources<'_>,
         a: &Entries<'_, T>,
     ) -> anabranch_linalg::Result<Array2<T>> {
-        let (Job { runtime, world, .. }, (order, columns)) = (job, a.dim());
+        let (Resources { runtime, world, .. }, (order, columns)) = (resources, a.dim());
         let ones = Entries::from_fn((columns, 1), |_, _| T::one());
         if self.matrix.is_some() {
             return Ok(world.all_reduce(&matmul(runtime, a, ones)?, Op::Add)?);

@@ -29,7 +29,8 @@ impl Summary {
     pub(super) fn new<T: Scalar>(
         solution: &Solution<T, Ix2>,
         time: Duration,
-        (threads, ranks): (usize, usize),
+        threads: usize,
+        ranks: usize,
     ) -> Self {
         Self {
             order: solution.x().nrows(),

@@ -5,7 +5,7 @@ use anabranch_linalg::{Entries, Error};
 use indicatif::HumanBytes;
 use num_complex::Complex64;
 
-use super::{Choice, Job, Solve};
+use super::{Choice, Resources, Solve};
 use crate::Result;
 use crate::hash::mix;
 
@@ -29,11 +29,11 @@ pub(super) enum Coefficients {
 }
 
 impl System {
-    pub(super) fn load(options: &Solve, job: Job<'_>) -> Result<Self> {
+    pub(super) fn load(options: &Solve, resources: Resources<'_>) -> Result<Self> {
         let stripes = Stripes {
-            width: &|order| job.solver.stripe_width(order),
-            reader: job.world.rank(),
-            readers: job.world.size(),
+            width: &|order| resources.solver.stripe_width(order),
+            reader: resources.world.rank(),
+            readers: resources.world.size(),
         };
         let file = options
             .matrix
@@ -55,16 +55,12 @@ impl System {
         };
         // Pages are provided as they are written, so without this check the process would be
         // killed half-way rather than refused.
-        let (needed, available) = (
-            system.working_bytes(options, job.world.size()),
-            available_memory(),
-        );
+        let needed = system.working_bytes(options, resources.world.size());
+        let available = available_memory();
         if let Some(available) = available.filter(|&available| needed > available.into()) {
             let needed = HumanBytes(u64::try_from(needed).unwrap_or(u64::MAX));
-            let (file, available) = (
-                options.blame(anabranch_linalg::Input::Matrix),
-                HumanBytes(available),
-            );
+            let file = options.blame(anabranch_linalg::Input::Matrix);
+            let available = HumanBytes(available);
             let problem = format!("needs {needed} of memory, but {available} is available");
             return Err(format!("{file}a system of order {rows} {problem}").into());
         }
@@ -78,10 +74,8 @@ impl System {
         };
         let is_complex = self.a.is_complex() || matches!(self.b, Some(Matrix::Complex(_)));
         let element = if is_complex { 16 } else { 8 };
-        let (order, sides) = (
-            self.a.dim().0 as u128,
-            self.b.as_ref().map_or(1, |b| b.dim().1),
-        );
+        let order = self.a.dim().0 as u128;
+        let sides = self.b.as_ref().map_or(1, |b| b.dim().1);
         let factor = if one_triangle {
             order * order / 2
         } else {

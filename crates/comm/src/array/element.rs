@@ -24,10 +24,8 @@ impl Opaque {
     /// Each distinct one is kept until the process ends, so that element types can be copied.
     pub fn new(size: usize, name: String) -> Self {
         static KNOWN: Mutex<BTreeSet<&(usize, String)>> = Mutex::new(BTreeSet::new());
-        let (mut known, new) = (
-            KNOWN.lock().unwrap_or_else(PoisonError::into_inner),
-            (size, name),
-        );
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let new = (size, name);
         let kept = (known.get(&new).copied()).unwrap_or_else(|| Box::leak(Box::new(new)));
         known.insert(kept);
         Self(kept)

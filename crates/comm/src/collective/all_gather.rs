@@ -7,7 +7,7 @@ use super::records::{Records, Stake};
 use super::signature::Joining;
 use super::{Signature, Turn};
 use crate::array::Dense;
-use crate::operation::Call;
+use crate::operation::GroupCall;
 use crate::plan::padded;
 use crate::{Array, Error, Operation, Output, Result, View, resolve_axis};
 
@@ -66,7 +66,7 @@ impl Turn {
             let element = records.check_inputs(&call, free)?.element;
             let (shape, ranges) = arrangement(&call, &records, &joining);
             for member in records.runs.iter().map(|run| run.members.start) {
-                records.check_output(&call, (member, member), element, &shape)?;
+                records.check_output(&call, member, member, element, &shape)?;
             }
 
             let destination = call.or_fail(output.provide(element, &shape))?;
@@ -88,7 +88,7 @@ impl Turn {
 }
 
 fn joining(
-    call: &Call,
+    call: &GroupCall,
     input: &View<'_>,
     meta_shape: Option<Vec<usize>>,
     axis: isize,
@@ -116,7 +116,7 @@ fn volume(shape: &[usize]) -> usize {
 
 /// The shape of the result, and each member's range along the axis on which they are joined.
 fn arrangement(
-    call: &Call,
+    call: &GroupCall,
     records: &Records<Stake>,
     joining: &Joining,
 ) -> (Vec<usize>, Vec<Range<usize>>) {
@@ -147,7 +147,7 @@ pub(super) fn end_to_end(lengths: impl Iterator<Item = usize>) -> Vec<Range<usiz
     lengths.scan(0, next).collect()
 }
 
-impl Call {
+impl GroupCall {
     /// Whether an input of this size travels with the opening.
     fn encloses(&self, bytes: usize) -> bool {
         bytes <= self.limits().small / self.size()

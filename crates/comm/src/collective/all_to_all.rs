@@ -45,7 +45,7 @@ impl Turn {
                 shape
             };
             for member in 0..size {
-                records.check_output(&call, (member, member), element, &result_shape(member))?;
+                records.check_output(&call, member, member, element, &result_shape(member))?;
             }
 
             let destination = call.or_fail(output.provide(element, &result_shape(me)))?;
@@ -57,10 +57,8 @@ impl Turn {
                 )
             };
             let place = |from: usize| (from, destination.view().slab(concat, ranges[from].clone()));
-            let (sends, receives) = (
-                call.others_first().map(slab),
-                call.others_first().map(place),
-            );
+            let sends = call.others_first().map(slab);
+            let receives = call.others_first().map(place);
             call.exchange(sends.collect(), receives.collect()).await?;
             Ok(destination.finish())
         })

@@ -3,7 +3,7 @@
 use super::records::Stake;
 use super::{Signature, Turn};
 use crate::array::{Dense, Expectation, Span};
-use crate::operation::Call;
+use crate::operation::GroupCall;
 use crate::plan::balanced;
 use crate::{Array, Error, Operation, Output, Result, View};
 
@@ -32,12 +32,7 @@ impl Turn {
             let records = call.share(proposal, stake, enclosure).await?;
             let form = records.input(root);
             for run in &records.runs {
-                records.check_output(
-                    &call,
-                    (run.members.start, root),
-                    form.element,
-                    &form.shape,
-                )?;
+                records.check_output(&call, run.members.start, root, form.element, &form.shape)?;
             }
             if let Some(input) = input {
                 if input.bytes() > small {
@@ -56,7 +51,7 @@ impl Turn {
     }
 }
 
-impl Call {
+impl GroupCall {
     /// Checks that the root exists, and has an input if it is this member.
     pub(super) fn check_source(&self, root: usize, input: &Option<View<'_>>) -> Result {
         self.check_root(root)?;

@@ -1,14 +1,14 @@
 //! Moving parts of arrays straight to where they belong.
 
 use crate::array::Dense;
-use crate::operation::Call;
+use crate::operation::GroupCall;
 use crate::{Result, View};
 
 /// A member, and what is sent to it or received from it.
 pub(super) type Part<'a> = (usize, View<'a>);
 type Staged<'a> = (usize, Dense<'a>);
 
-impl Call {
+impl GroupCall {
     /// All members, from the one after this one, so that they do not all turn to the same at once.
     pub(super) fn others_first(&self) -> impl Iterator<Item = usize> + use<> {
         let (me, size) = (self.me(), self.size());

@@ -6,7 +6,7 @@ use super::records::{Records, Stake};
 use super::signature::Cut;
 use super::{Signature, Turn};
 use crate::array::Expectation;
-use crate::operation::Call;
+use crate::operation::GroupCall;
 use crate::{Array, Bounds, Error, Layout, Operation, Output, Result, View, ViewMut};
 
 /// Which box of a grid each member has.
@@ -22,7 +22,7 @@ pub enum Parts {
 }
 
 impl Parts {
-    fn cut(&self, call: &Call) -> Result<Cut> {
+    fn cut(&self, call: &GroupCall) -> Result<Cut> {
         match self {
             Self::Slabs => Ok(Cut::Slabs),
             Self::Own(_) => Ok(Cut::Own),
@@ -39,7 +39,7 @@ impl Parts {
 
     fn layout(
         self,
-        call: &Call,
+        call: &GroupCall,
         records: &Records<Stake>,
         slabs: impl FnOnce() -> Result<Layout>,
     ) -> Result<Layout> {
@@ -52,7 +52,7 @@ impl Parts {
     }
 }
 
-fn cut(layout: &Layout, call: &Call) -> Result<Cut> {
+fn cut(layout: &Layout, call: &GroupCall) -> Result<Cut> {
     let (boxes, size) = (layout.boxes().len(), call.size());
     if boxes != size {
         let message = format!("the layout has {boxes} parts, but there are {size} ranks");
@@ -100,7 +100,7 @@ impl Turn {
                 .and_then(|layout| layout.within(&form.shape, |member| call.rank(member)))
                 .map_err(|error| call.blame(error))?;
             for (member, bounds) in boxes.iter().enumerate() {
-                records.check_output(&call, (member, root), form.element, &lengths(bounds))?;
+                records.check_output(&call, member, root, form.element, &lengths(bounds))?;
             }
 
             let shape = lengths(&boxes[call.me()]);
@@ -151,7 +151,7 @@ impl Turn {
                     check_parts(&call, &records, &boxes).map(|()| (shape, boxes))
                 })
                 .map_err(|error| call.blame(error))?;
-            records.check_output(&call, (root, root), element, &shape)?;
+            records.check_output(&call, root, root, element, &shape)?;
 
             if !is_root {
                 return call
@@ -212,7 +212,7 @@ impl Turn {
 }
 
 /// The members' inputs, one after the other along the first axis.
-fn stack(call: &Call, records: &Records<Stake>) -> Result<Layout> {
+fn stack(call: &GroupCall, records: &Records<Stake>) -> Result<Layout> {
     crate::resolve_axis(0, records.input(0).shape.len())?;
     let mut rows = 0_usize;
     let slab = |member| {
@@ -239,7 +239,7 @@ fn extent(layout: &Layout, records: &Records<Stake>) -> Vec<usize> {
     shape
 }
 
-fn check_parts(call: &Call, records: &Records<Stake>, boxes: &[Bounds]) -> Result {
+fn check_parts(call: &GroupCall, records: &Records<Stake>, boxes: &[Bounds]) -> Result {
     for (member, bounds) in boxes.iter().enumerate() {
         let (rank, part) = (call.rank(member), records.input(member));
         if !(bounds.iter().map(ExactSizeIterator::len)).eq(part.shape.iter().copied()) {

@@ -21,7 +21,7 @@ pub use journal::Journal;
 pub use operator::Op;
 use signature::Signature;
 
-use crate::operation::{Call, Reservation};
+use crate::operation::{GroupCall, Reservation};
 use crate::{Communicator, Error, Grouping, Operation, Result, wire};
 
 /// A place in a communicator's order of collectives. Each method uses it for one collective, which all
@@ -44,7 +44,7 @@ impl Turn {
         })
     }
 
-    /// Stands in for a collective whose arguments the caller found wrong, so that it fails on all
+    /// Replaces a collective whose arguments the caller found wrong, so that it fails on all
     /// members with `error`.
     pub fn refuse<T>(self, name: &'static str, error: Error) -> Operation<'static, T> {
         self.0.start(name, |call| async move {
@@ -68,7 +68,7 @@ impl Turn {
     }
 }
 
-impl Call {
+impl GroupCall {
     /// Groups that come from one call have no rank in common, so they can share a context.
     fn communicator(&self, members: impl Iterator<Item = usize>) -> Communicator {
         let ranks: Vec<usize> = members.map(|member| self.rank(member)).collect();

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Signature;
 use crate::array::Span;
 use crate::bytes::Bytes;
-use crate::operation::Call;
+use crate::operation::GroupCall;
 use crate::plan::{Role, Tree};
 use crate::{Error, Result, wire};
 
@@ -60,7 +60,7 @@ impl<F: Fn(&mut Vec<u8>, usize, &[u8]) + Sync> Merge for F {}
 
 pub(super) fn without_payload(_: &mut Vec<u8>, _: usize, _: &[u8]) {}
 
-impl Call {
+impl GroupCall {
     /// This member's position, as yet without a payload.
     #[inline]
     pub(super) fn position(&self, proposal: Result<Signature>) -> Position {
@@ -89,7 +89,7 @@ impl Call {
             Role::Seated { seat, guest } => {
                 if let Some(guest) = guest {
                     let theirs = self.receive_bytes(guest).await?;
-                    self.merge((me, position), (guest, theirs), merge);
+                    self.merge(me, position, guest, theirs, merge);
                 }
                 for distance in tree.distances() {
                     let partner = tree.member(seat ^ distance);
@@ -97,11 +97,7 @@ impl Call {
                     let theirs = self.receive_bytes(partner).await?;
                     sending.done().await?;
                     let first = |seat: usize| tree.member(seat & !(distance - 1));
-                    self.merge(
-                        (first(seat), position),
-                        (first(seat ^ distance), theirs),
-                        merge,
-                    );
+                    self.merge(first(seat), position, first(seat ^ distance), theirs, merge);
                 }
                 if let Some(guest) = guest {
                     self.send(guest, Span::reading(&position.bytes))?
@@ -133,8 +129,10 @@ impl Call {
     /// Each side comes with the first member that it speaks for.
     fn merge(
         &self,
-        (us, position): (usize, &mut Position),
-        (them, mut upper): (usize, Bytes),
+        us: usize,
+        position: &mut Position,
+        them: usize,
+        mut upper: Bytes,
         merge: &dyn Merge,
     ) {
         let (head, lower) = (position.shared_head(&upper), &mut position.bytes);
@@ -145,15 +143,15 @@ impl Call {
             lower[0] |= upper[0];
             return merge(lower, head, &upper[head..]);
         }
-        *position = self.dispute((us.min(them), lower), (us.max(them), &upper));
+        *position = self.dispute(us.min(them), lower, us.max(them), &upper);
     }
 
     /// The position of two sides that have no signature in common.
     #[cold]
-    fn dispute(&self, lower: (usize, &[u8]), upper: (usize, &[u8])) -> Position {
-        let (first, second) = (self.rank(lower.0), self.rank(upper.0));
-        Position::new(Position::proposal(lower.1).and_then(|lower| {
-            let upper = Position::proposal(upper.1)?;
+    fn dispute(&self, first: usize, lower: &[u8], second: usize, upper: &[u8]) -> Position {
+        let (first, second) = (self.rank(first), self.rank(second));
+        Position::new(Position::proposal(lower).and_then(|lower| {
+            let upper = Position::proposal(upper)?;
             Err(Error::mismatch(format!(
                 "ranks disagree: rank {first} calls {lower}, but rank {second} calls {upper}"
             )))

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Signature;
 use super::opening::Position;
 use crate::array::{Expectation, Form, Span};
-use crate::operation::Call;
+use crate::operation::GroupCall;
 use crate::{Bounds, Datatype, Error, Result, View, wire};
 
 /// A member's record in the collectives that only move data.
@@ -45,7 +45,7 @@ fn frames(mut payload: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     })
 }
 
-fn append_frame(payload: &mut Vec<u8>, (count, bytes): (usize, &[u8])) {
+fn append_frame(payload: &mut Vec<u8>, count: usize, bytes: &[u8]) {
     wire::append(payload, &(count, bytes.len()));
     payload.extend_from_slice(bytes);
 }
@@ -57,11 +57,11 @@ fn join(joined: &mut Vec<u8>, start: usize, upper: &[u8]) {
         while let Some((more, _)) = frames.next_if(|next| next.1 == bytes) {
             count += more;
         }
-        append_frame(joined, (count, bytes));
+        append_frame(joined, count, bytes);
     }
 }
 
-impl Call {
+impl GroupCall {
     /// Gives every member each one's `record`, with the elements of `enclosure`.
     pub(super) async fn share<R: Serialize + DeserializeOwned>(
         &self,
@@ -77,7 +77,7 @@ impl Call {
             room.shaped(view.element(), view.shape()).copy_from(view);
         }
         let mut position = self.position(proposal);
-        position.contribute(|payload| append_frame(payload, (1, &bytes)));
+        position.contribute(|payload| append_frame(payload, 1, &bytes));
         self.open(&mut position, &join).await?;
         let (payload, mut runs) = (position.payload(), Vec::<Run<R>>::new());
         for (count, bytes) in frames(payload) {
@@ -91,15 +91,6 @@ impl Call {
             });
         }
         Ok(Records { position, runs })
-    }
-
-    /// The error of two members whose arrays do not go together.
-    pub(super) fn clash(&self, a: (usize, &Form), b: (usize, &Form)) -> Error {
-        let (name, first, second) = (self.name, self.rank(a.0), self.rank(b.0));
-        Error::mismatch(format!(
-            "ranks disagree in {name}: rank {first} has {}, but rank {second} has {}",
-            a.1, b.1
-        ))
     }
 }
 
@@ -124,7 +115,7 @@ impl Records<Stake> {
     }
 
     /// Checks that all inputs have one type and one shape, except along the axes that are `free`.
-    pub fn check_inputs(&self, call: &Call, free: impl Fn(usize) -> bool) -> Result<&Form> {
+    pub fn check_inputs(&self, call: &GroupCall, free: impl Fn(usize) -> bool) -> Result<&Form> {
         let first = self.input(0);
         for member in self.runs.iter().map(|run| run.members.start) {
             let other = self.input(member);
@@ -132,7 +123,10 @@ impl Records<Stake> {
             if (first.element, first.shape.len()) != (other.element, other.shape.len())
                 || !(0..first.shape.len()).all(same)
             {
-                return Err(call.clash((0, first), (member, other)));
+                let (name, a, b) = (call.name, call.rank(0), call.rank(member));
+                return Err(Error::mismatch(format!(
+                    "ranks disagree in {name}: rank {a} has {first}, but rank {b} has {other}"
+                )));
             }
         }
         Ok(first)
@@ -141,8 +135,9 @@ impl Records<Stake> {
     /// Checks that `member` expects what it is going to get from `source`.
     pub fn check_output(
         &self,
-        call: &Call,
-        (member, source): (usize, usize),
+        call: &GroupCall,
+        member: usize,
+        source: usize,
         element: Datatype,
         shape: &[usize],
     ) -> Result {

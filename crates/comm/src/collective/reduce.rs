@@ -10,7 +10,7 @@ use super::opening::without_payload;
 use super::operator::{OpCode, Reducer};
 use super::{Signature, Turn};
 use crate::array::{Dense, Span};
-use crate::operation::Call;
+use crate::operation::GroupCall;
 use crate::plan::{Role, Tree, padded};
 use crate::{Array, Error, Op, Operation, Output, Result, View};
 
@@ -89,7 +89,7 @@ impl<'a> Operands<'a> {
 /// The result is the elements `own` of the total and then zeros, or else all of it.
 #[inline(always)]
 fn reduce<'a>(
-    call: Call,
+    call: GroupCall,
     signature: Signature,
     operands: Result<Operands<'a>>,
     own: Option<Range<usize>>,
@@ -142,7 +142,7 @@ fn reduce<'a>(
 
 /// The steps of a large reduction of `len` elements.
 struct Reduction<'a> {
-    call: &'a Call,
+    call: &'a GroupCall,
     reducer: &'a Reducer,
     len: usize,
 }
@@ -197,10 +197,8 @@ impl Reduction<'_> {
         let widened = self.widened(result, own.len())?;
         let total = widened.as_ref().map_or(result, Array::span);
         let common = |holder: usize, owner: usize| {
-            let (held, owned) = (
-                tree.share(self.len, holder),
-                padded(self.len, call.size(), owner),
-            );
+            let held = tree.share(self.len, holder);
+            let owned = padded(self.len, call.size(), owner);
             Some(held.start.max(owned.start)..held.end.min(owned.end)).filter(|r| !r.is_empty())
         };
         let sends = call.others_first().filter_map(|to| {

@@ -9,8 +9,11 @@ use super::Channel;
 use super::post::PieceId;
 use crate::bytes::Bytes;
 
-/// A sender and its channel.
-type Address = (usize, Channel);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Address {
+    pub from: usize,
+    pub channel: Channel,
+}
 
 /// A message that has arrived, or been announced.
 pub(crate) enum Message {

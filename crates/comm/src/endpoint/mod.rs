@@ -187,7 +187,7 @@ impl Endpoint {
         self.transfer(purpose, |state, id| {
             state.note_letter_to(purpose.peer);
             // SAFETY: the transfer borrows the message until it is retired.
-            unsafe { state.post.send((purpose.peer, channel), message, id) }
+            unsafe { state.post.send(purpose.peer, channel, message, id) }
         })
     }
 
@@ -200,7 +200,8 @@ impl Endpoint {
         let mut wait = Wait::new(purpose);
         poll_fn(move |_| {
             let mut state = self.lock();
-            if let Some(message) = state.post.mailbox.take((purpose.peer, channel)) {
+            let from = purpose.peer;
+            if let Some(message) = state.post.mailbox.take(mailbox::Address { from, channel }) {
                 return Poll::Ready(Ok(message));
             }
             wait.check(&mut state)?;

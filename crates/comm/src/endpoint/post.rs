@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 use super::Limits;
 use super::letter::{Channel, Header, Kind, LETTER_BYTES};
-use super::mailbox::{Mailbox, Message};
+use super::mailbox::{Address, Mailbox, Message};
 use crate::Result;
 use crate::array::{Array, Span};
 use crate::transport::{Claim, Lane, Token, Transport};
@@ -42,8 +42,12 @@ struct Piece {
     destination: Option<(Span<'static>, TransferId)>,
 }
 
-/// A letter has come from this rank, with this body if it is a notice.
-pub(super) type Arrival = (usize, Option<Vec<u8>>);
+/// A letter that has come.
+pub(super) struct Arrival {
+    pub from: usize,
+    /// Its body, if it is a notice.
+    pub notice: Option<Vec<u8>>,
+}
 
 pub(super) struct Post {
     pub transport: Box<dyn Transport>,
@@ -128,7 +132,8 @@ impl Post {
 
     fn send_letter(
         &mut self,
-        (to, channel): (usize, Channel),
+        to: usize,
+        channel: Channel,
         kind: Kind,
         message: Span<'_>,
         transfer: Option<TransferId>,
@@ -155,19 +160,16 @@ impl Post {
     }
 
     pub fn send_notice(&mut self, to: usize, body: &[u8]) -> Result {
-        self.send_letter(
-            (to, Channel::default()),
-            Kind::Notice,
-            Span::reading(body),
-            None,
-        )
+        let body = Span::reading(body);
+        self.send_letter(to, Channel::default(), Kind::Notice, body, None)
     }
 
     /// # Safety
     /// `message` must stay valid and unchanged until `transfer` is retired, even after an error.
     pub unsafe fn send(
         &mut self,
-        address: (usize, Channel),
+        to: usize,
+        channel: Channel,
         message: Span<'_>,
         transfer: TransferId,
     ) -> Result {
@@ -182,21 +184,17 @@ impl Post {
         if message.len() <= inline {
             let mut rest = message;
             while rest.len() > letter {
-                self.send_letter(
-                    address,
-                    Kind::Unfinished,
-                    rest.part(0..letter),
-                    Some(transfer),
-                )?;
+                let start = rest.part(0..letter);
+                self.send_letter(to, channel, Kind::Unfinished, start, Some(transfer))?;
                 rest = rest.part(letter..rest.len());
             }
-            return self.send_letter(address, Kind::Inline, rest, Some(transfer));
+            return self.send_letter(to, channel, Kind::Inline, rest, Some(transfer));
         }
-        self.send_letter(address, Kind::Announcement, message, Some(transfer))?;
+        self.send_letter(to, channel, Kind::Announcement, message, Some(transfer))?;
         for piece in message.chunks(piece) {
             let token = self.requests.vacant_key();
             // SAFETY: the caller keeps the message until the transfer's requests have completed.
-            if !unsafe { self.transport.send(address.0, Lane::Piece, piece, token) }? {
+            if !unsafe { self.transport.send(to, Lane::Piece, piece, token) }? {
                 self.register(Request::Piece(transfer));
             }
         }
@@ -309,20 +307,14 @@ impl Post {
 
     #[inline]
     fn open_letter(&mut self) -> Result<Arrival> {
-        let (
-            Header {
-                kind,
-                from,
-                channel,
-                len,
-            },
-            body,
-        ) = Header::read(&self.letterbox)?;
-        let message = match kind {
-            Kind::Notice => return Ok((from, Some(body.to_vec()))),
+        let (header, body) = Header::read(&self.letterbox)?;
+        let (from, channel, len) = (header.from, header.channel, header.len);
+        let arrival = |notice| Arrival { from, notice };
+        let message = match header.kind {
+            Kind::Notice => return Ok(arrival(Some(body.to_vec()))),
             Kind::Unfinished => {
                 self.mailbox.begin(from, body);
-                return Ok((from, None));
+                return Ok(arrival(None));
             }
             Kind::Inline => self.mailbox.complete(from, body),
             Kind::Announcement => {
@@ -339,8 +331,8 @@ impl Post {
                 Message::Announced { len, pieces }
             }
         };
-        self.mailbox.put((from, channel), message);
-        Ok((from, None))
+        self.mailbox.put(Address { from, channel }, message);
+        Ok(arrival(None))
     }
 
     #[inline(never)]

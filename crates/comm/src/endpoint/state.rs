@@ -165,7 +165,7 @@ impl State {
     }
 
     #[inline]
-    fn read(&mut self, (from, notice): Arrival) -> Result {
+    fn read(&mut self, Arrival { from, notice }: Arrival) -> Result {
         let peer = self.peers.get_mut(from).ok_or_else(wire::garbled)?;
         peer.acquainted = true;
         if let Some(body) = notice {

@@ -5,8 +5,13 @@ use std::collections::HashMap;
 use crate::PartType;
 use crate::ir::{Operation, Place, Program, Space, Statement, ValueId, VariableId, walk};
 
-/// An array, the indices of an element, and a part of it.
-type Cell = (usize, Vec<u64>, u8);
+/// One part of an element whose indices are constants.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Cell {
+    array: usize,
+    indices: Vec<u64>,
+    part: u8,
+}
 
 pub fn promote(program: &mut Program) {
     let mut constants = HashMap::new();
@@ -39,7 +44,7 @@ pub fn promote(program: &mut Program) {
             (Statement::Store(_, value), Some(known)) => Statement::Set(known, *value),
             (Statement::Store(_, value), None) => {
                 let variable = VariableId(types.len() as u32);
-                types.push(arrays[cell.0].element.part());
+                types.push(arrays[cell.array].element.part());
                 variables.insert(cell, variable);
                 Statement::Declare(variable, *value)
             }
@@ -50,11 +55,11 @@ pub fn promote(program: &mut Program) {
 
 fn cell(place: &Place, constants: &HashMap<ValueId, u64>) -> Option<Cell> {
     let indices = place.indices.iter().map(|i| constants.get(i).copied());
-    Some((
-        place.array.index(),
-        indices.collect::<Option<_>>()?,
-        place.part,
-    ))
+    Some(Cell {
+        array: place.array.index(),
+        indices: indices.collect::<Option<_>>()?,
+        part: place.part,
+    })
 }
 
 /// Finds the arrays in which the first store to each cell can be a declaration.
@@ -90,8 +95,8 @@ impl Survey<'_> {
     }
 
     fn access(&mut self, place: &Place, stores: bool) {
-        let in_bounds = |cell: &Cell| match &self.program.arrays[cell.0].space {
-            Space::Local(shape) => cell.1.iter().zip(shape).all(|(&i, &n)| i < n as u64),
+        let in_bounds = |cell: &Cell| match &self.program.arrays[cell.array].space {
+            Space::Local(shape) => cell.indices.iter().zip(shape).all(|(&i, &n)| i < n as u64),
             _ => false,
         };
         let cell = cell(place, self.constants).filter(in_bounds);

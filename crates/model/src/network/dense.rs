@@ -66,26 +66,31 @@ vectorised! {
     /// `c = aᵀ · b`, where `a` and `b` have `depth` rows. All are stored by rows.
     fn multiply(a: &[f32], b: &[f32], depth: usize, c: &mut [f32]) {
         let (rows, columns) = (a.len() / depth, b.len() / depth);
+        let panel = |matrix, width, first| Panel { matrix, width, first };
         let wide = columns / 16 * 16;
         for row in (0..rows).step_by(4) {
             for column in (0..wide).step_by(16) {
-                multiply_tile::<16>((a, rows, row), (b, columns, column), c);
+                multiply_tile::<16>(panel(a, rows, row), panel(b, columns, column), c);
             }
             if wide < columns {
-                multiply_tile::<TILE>((a, rows, row), (b, columns, wide), c);
+                multiply_tile::<TILE>(panel(a, rows, row), panel(b, columns, wide), c);
             }
         }
     }
 }
 
-/// A matrix, its width, and the first of its columns that a tile uses.
-type Panel<'a> = (&'a [f32], usize, usize);
+/// The columns of a matrix that a tile uses, from `first` on.
+struct Panel<'a> {
+    matrix: &'a [f32],
+    width: usize,
+    first: usize,
+}
 
 #[inline(always)]
 fn multiply_tile<const N: usize>(a: Panel<'_>, b: Panel<'_>, c: &mut [f32]) {
-    let ((a, rows, row), (b, columns, column)) = (a, b);
+    let (row, column, columns) = (a.first, b.first, b.width);
     let [mut first, mut second, mut third, mut fourth] = [[0.0; N]; 4];
-    for (a, b) in a.chunks_exact(rows).zip(b.chunks_exact(columns)) {
+    for (a, b) in (a.matrix.chunks_exact(a.width)).zip(b.matrix.chunks_exact(columns)) {
         let (a, b) = (&a[row..][..4], &b[column..]);
         add_multiple(&mut first, a[0], b);
         add_multiple(&mut second, a[1], b);

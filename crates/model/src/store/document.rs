@@ -9,9 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::folder::Subject;
 use crate::entry::{Prediction, Source};
 use crate::history::{SECONDS, SIZES};
-use crate::link::fit_line;
+use crate::recent::RecentTimings;
 use crate::regression::{Curve, Point, Regression};
-use crate::window::Window;
+use crate::transfer::fit_line;
 
 pub(super) const VERSION: u64 = 1;
 
@@ -50,7 +50,7 @@ pub struct StoredModel {
     pub entries: Vec<StoredEntry>,
 }
 
-/// A [`Link`](crate::Link) on disk.
+/// A [`TransferModel`](crate::TransferModel) on disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -189,7 +189,7 @@ impl StoredLink {
 impl StoredEntry {
     /// What its timings say.
     pub fn prediction(&self) -> Prediction {
-        let (seconds, spread) = Window::of(&self.seconds).estimate();
+        let (seconds, spread) = RecentTimings::of(&self.seconds).estimate();
         Prediction {
             seconds,
             spread,

@@ -2,8 +2,8 @@
 
 use super::document::{Document, StoredEntry};
 use crate::model::MOST_ENTRIES;
+use crate::recent::RecentTimings;
 use crate::thin::thin;
-use crate::window::Window;
 
 /// For each variant and device, so that a few programs with a codelet of one name can alternate.
 const MOST_CODES: usize = 4;
@@ -39,15 +39,15 @@ fn merged(old: Option<Vec<StoredEntry>>, news: Vec<StoredEntry>) -> Vec<StoredEn
     let mut entries = old.unwrap_or_default();
     for mut entry in news {
         if let Some(old) = take(&mut entries, |old| old.footprint == entry.footprint) {
-            let mut window = Window::of(&old.seconds);
+            let mut recent = RecentTimings::of(&old.seconds);
             // Timings that the process has dropped were newer than all of the file's.
             if entry.count > entry.seconds.len() as u64 {
-                window = Window::default();
+                recent = RecentTimings::default();
             }
             for &seconds in &entry.seconds {
-                window.push(seconds);
+                recent.push(seconds);
             }
-            entry.seconds = window.timings().to_vec();
+            entry.seconds = recent.timings().to_vec();
             entry.count = entry.count.saturating_add(old.count);
         }
         // Credit alone, for an entry that was removed meanwhile, is nothing to keep.

@@ -13,8 +13,8 @@ pub use document::{Document, StoredEntry, StoredLink, StoredModel};
 pub use folder::{Folder, StoreError, Subject};
 
 use crate::atomic::lock;
-use crate::link::Link;
 use crate::model::Model;
+use crate::transfer::TransferModel;
 
 /// Names a [`Model`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ struct InUse {
     /// By variant, device and code.
     models: Vec<((String, String, u64), Arc<Model>)>,
     /// By source and destination.
-    links: Vec<((String, String), Arc<Link>)>,
+    links: Vec<((String, String), Arc<TransferModel>)>,
 }
 
 impl Store {
@@ -80,11 +80,11 @@ impl Store {
     }
 
     /// The model of transfers from the memory named `from` to that named `to`.
-    pub fn link(&self, from: &str, to: &str) -> Arc<Link> {
+    pub fn link(&self, from: &str, to: &str) -> Arc<TransferModel> {
         self.with_file(Subject::Links, |file| {
             get_or_add(&mut file.links, (from.to_owned(), to.to_owned()), || {
                 let stored = file.stored.links.iter().find(|l| l.id() == (from, to));
-                Link::new(Model::restore(stored.map_or(&[], |l| &l.entries), 0.0))
+                TransferModel::new(Model::restore(stored.map_or(&[], |l| &l.entries), 0.0))
             })
         })
     }

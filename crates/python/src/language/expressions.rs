@@ -72,7 +72,7 @@ impl Scope<'_> {
                         false => this.choose(test, left, right),
                     }
                 }),
-                // These make long chains, which `builtin` would copy again at each link.
+                // These make long chains, which `builtin` would copy again at each step.
                 ("+" | "-" | "*" | "/" | "//" | "%" | "<<" | ">>" | "&" | "|" | "^", [a, b]) => {
                     let (left, right) = (self.value(a)?, self.value(b)?);
                     self.binary(name, left, right)

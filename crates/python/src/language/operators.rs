@@ -95,10 +95,8 @@ impl Scope<'_> {
     }
 
     pub(super) fn unary(&mut self, name: &str, operand: Value) -> Result {
-        let (mut number, facts) = (
-            self.number(&operand, &format!("`{name}`"))?,
-            operand.facts(),
-        );
+        let mut number = self.number(&operand, &format!("`{name}`"))?;
+        let facts = operand.facts();
         if number == Number::BOOL {
             number = Number::INT;
         }
@@ -127,10 +125,8 @@ impl Scope<'_> {
             return self.fail("complex numbers have no order: compare `.real` or `abs`");
         }
         if a.is_integer() && b.is_integer() {
-            let (ranges, widest) = (
-                [range(&left, a), range(&right, b)],
-                [Scalar::I64, Scalar::U64],
-            );
+            let ranges = [range(&left, a), range(&right, b)];
+            let widest = [Scalar::I64, Scalar::U64];
             let holds_both = |number: &Number| {
                 let (low, high) = number.limits();
                 number.is_integer() && ranges.iter().all(|r| low <= r.0 && r.1 <= high)
@@ -165,10 +161,8 @@ impl Scope<'_> {
             };
             let [(a, low_a), (b, low_b)] = operands.map(&mut words);
             let tie = this.infix(Operator::Equal, a.clone(), b.clone());
-            let (low, high) = (
-                this.infix(operator, low_a, low_b),
-                this.infix(operator, a, b),
-            );
+            let low = this.infix(operator, low_a, low_b);
+            let high = this.infix(operator, a, b);
             Ok(Value::number(this.branch(tie, low, high), result))
         })
     }

@@ -26,8 +26,22 @@ pub struct Ranks(comm::Communicator);
 
 /// A new array, unless the result went to `out` or to another rank, and the flags of all ranks.
 type Received<'py> = (Option<Bound<'py, PyAny>>, u8);
-/// This rank's array, where the result goes, and this rank's flags.
-type Offer<'py> = (Option<Array<'py>>, Option<Array<'py>>, u8);
+
+/// What this rank gives to a collective. The package passes it as a tuple.
+struct Operands<'py> {
+    input: Option<Array<'py>>,
+    out: Option<Array<'py>>,
+    flags: u8,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Operands<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (input, out, flags) = object.extract()?;
+        Ok(Self { input, out, flags })
+    }
+}
 
 /// The generation of the process that connected first. MPI does not survive `fork`.
 static CONNECTED: OnceLock<u64> = OnceLock::new();
@@ -66,10 +80,8 @@ pub fn world(py: Python<'_>, library: Option<PathBuf>) -> PyResult<Ranks> {
 #[pyfunction]
 #[allow(unsafe_code)]
 pub fn adopt(module: &Bound<'_, PyAny>, communicator: &Bound<'_, PyAny>) -> PyResult<Ranks> {
-    let (py, library) = (
-        module.py(),
-        module.getattr("__file__")?.extract::<PathBuf>()?,
-    );
+    let py = module.py();
+    let library = module.getattr("__file__")?.extract::<PathBuf>()?;
     if !communicator.is_instance(&module.getattr("Intracomm")?)? || !communicator.is_truthy()? {
         let why = format!("expected a live intracommunicator of mpi4py, not {communicator:?}");
         return Err(bad_argument(py, why));
@@ -104,7 +116,7 @@ impl Ranks {
     fn exchange<'a, 'py>(
         &self,
         py: Python<'py>,
-        (input, out, flags): &'a Offer<'py>,
+        Operands { input, out, flags }: &'a Operands<'py>,
         start: impl FnOnce(Turn, Option<View<'a>>, Output<'a>) -> Operation<'a, Option<comm::Array>>
         + Send,
     ) -> PyResult<Received<'py>> {
@@ -121,16 +133,16 @@ impl Ranks {
     fn contribute<'a, 'py>(
         &self,
         py: Python<'py>,
-        offer: &'a Offer<'py>,
+        operands: &'a Operands<'py>,
         start: impl FnOnce(Turn, View<'a>, Output<'a>) -> Operation<'a, Option<comm::Array>> + Send,
     ) -> PyResult<Received<'py>> {
-        if offer.0.is_none() {
+        if operands.input.is_none() {
             return Err(bad_argument(
                 py,
                 "every rank gives an array, but this one gave None",
             ));
         }
-        self.exchange(py, offer, |turn, input, output| {
+        self.exchange(py, operands, |turn, input, output| {
             start(turn, input.expect("it was checked"), output)
         })
     }
@@ -210,9 +222,9 @@ impl Ranks {
         &self,
         py: Python<'py>,
         root: usize,
-        offer: Offer<'py>,
+        operands: Operands<'py>,
     ) -> PyResult<Received<'py>> {
-        self.exchange(py, &offer, |turn, input, output| {
+        self.exchange(py, &operands, |turn, input, output| {
             turn.broadcast(input, root, output)
         })
     }
@@ -222,10 +234,10 @@ impl Ranks {
         py: Python<'py>,
         root: usize,
         parts: Option<&Bound<'py, PyAny>>,
-        offer: Offer<'py>,
+        operands: Operands<'py>,
     ) -> PyResult<Received<'py>> {
         let parts = layout::parts(parts)?;
-        self.exchange(py, &offer, |turn, input, output| {
+        self.exchange(py, &operands, |turn, input, output| {
             turn.scatter(input, root, parts, output)
         })
     }
@@ -235,10 +247,10 @@ impl Ranks {
         py: Python<'py>,
         root: usize,
         parts: Option<&Bound<'py, PyAny>>,
-        offer: Offer<'py>,
+        operands: Operands<'py>,
     ) -> PyResult<Received<'py>> {
         let parts = layout::parts(parts)?;
-        self.contribute(py, &offer, |turn, input, output| {
+        self.contribute(py, &operands, |turn, input, output| {
             turn.gather(input, root, parts, output)
         })
     }
@@ -249,10 +261,10 @@ impl Ranks {
         axis: isize,
         mode: &str,
         meta_shape: Option<Vec<usize>>,
-        offer: Offer<'py>,
+        operands: Operands<'py>,
     ) -> PyResult<Received<'py>> {
         let mode = parse(py, mode)?;
-        self.contribute(py, &offer, |turn, input, output| {
+        self.contribute(py, &operands, |turn, input, output| {
             turn.all_gather(input, meta_shape, axis, mode, output)
         })
     }
@@ -261,10 +273,10 @@ impl Ranks {
         &self,
         py: Python<'py>,
         op: &str,
-        offer: Offer<'py>,
+        operands: Operands<'py>,
     ) -> PyResult<Received<'py>> {
         let op = parse(py, op)?;
-        self.contribute(py, &offer, |turn, input, output| {
+        self.contribute(py, &operands, |turn, input, output| {
             turn.all_reduce(input, op, output)
         })
     }
@@ -273,10 +285,10 @@ impl Ranks {
         &self,
         py: Python<'py>,
         op: &str,
-        offer: Offer<'py>,
+        operands: Operands<'py>,
     ) -> PyResult<Received<'py>> {
         let op = parse(py, op)?;
-        self.contribute(py, &offer, |turn, input, output| {
+        self.contribute(py, &operands, |turn, input, output| {
             turn.reduce_scatter(input, op, output)
         })
     }
@@ -286,9 +298,9 @@ impl Ranks {
         py: Python<'py>,
         split: isize,
         concat: isize,
-        offer: Offer<'py>,
+        operands: Operands<'py>,
     ) -> PyResult<Received<'py>> {
-        self.contribute(py, &offer, |turn, input, output| {
+        self.contribute(py, &operands, |turn, input, output| {
             turn.all_to_all(input, split, concat, output)
         })
     }

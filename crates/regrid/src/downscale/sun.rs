@@ -109,9 +109,11 @@ pub(crate) fn sun(calendar: Calendar, time: Instant) -> Vector {
 /// Changes one column of `batch`, whose unit is `watts_each` W/m².
 pub(crate) fn submit(
     f: &mut Flow<'_>,
-    (batch, column): (Array<f32, Ix2>, usize),
+    batch: Array<f32, Ix2>,
+    column: usize,
     normals: ReadOnlyArray<f32, Ix2>,
-    (Vector([x, y, z]), watts_each): (Vector, f64),
+    Vector([x, y, z]): Vector,
+    watts_each: f64,
 ) {
     let most = (1400.0 / watts_each) as f32;
     let arguments = (batch, normals, column, x as f32, y as f32, z as f32, most);

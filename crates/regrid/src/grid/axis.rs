@@ -22,7 +22,12 @@ pub(crate) struct Axis {
 }
 
 /// Two neighbours in an axis, and how far a point is from the first towards the second.
-pub(crate) type Between = (usize, usize, f64);
+#[derive(Clone, Copy)]
+pub(crate) struct Between {
+    pub low: usize,
+    pub high: usize,
+    pub fraction: f64,
+}
 
 impl Axis {
     pub fn latitudes(given: &[f64], is_global: bool) -> Result<Self> {
@@ -194,21 +199,23 @@ impl Axis {
     /// The centres on either side of `x`.
     #[inline]
     pub fn between(&self, x: f64) -> Option<Between> {
+        let between = |low, high, fraction| Between {
+            low,
+            high,
+            fraction,
+        };
         let (centres, last) = (&self.centres[..], self.centres.len() - 1);
         let x = self.from(
             centres[0] - if self.is_periodic { 0.0 } else { ROUNDING },
             x,
         );
         if x >= centres[last] && self.is_periodic {
-            return Some((
-                last,
-                0,
-                (x - centres[last]) / (centres[0] + 360.0 - centres[last]),
-            ));
+            let fraction = (x - centres[last]) / (centres[0] + 360.0 - centres[last]);
+            return Some(between(last, 0, fraction));
         }
         if !(x > centres[0] && x < centres[last]) {
             let end = if x <= centres[0] { 0 } else { last };
-            return ((x - centres[end]).abs() <= ROUNDING).then_some((end, end, 0.0));
+            return ((x - centres[end]).abs() <= ROUNDING).then_some(between(end, end, 0.0));
         }
         // Most axes are evenly spaced.
         let guess = ((x - centres[0]) / (centres[last] - centres[0]) * last as f64) as usize;
@@ -216,11 +223,8 @@ impl Axis {
             Some(&[a, b]) if a <= x && x < b => guess,
             _ => centres.partition_point(|&centre| centre <= x) - 1,
         };
-        Some((
-            low,
-            low + 1,
-            (x - centres[low]) / (centres[low + 1] - centres[low]),
-        ))
+        let fraction = (x - centres[low]) / (centres[low + 1] - centres[low]);
+        Some(between(low, low + 1, fraction))
     }
 
     /// Whether `x` is within the outer edges.
@@ -238,7 +242,7 @@ impl Axis {
         let last = self.centres.len() - 1;
         let away = |position: usize| shortest_turn(x - self.centres[position]).abs();
         match self.between(x) {
-            Some((low, high, fraction)) => [low, high][usize::from(fraction > 0.5)],
+            Some(at) => [at.low, at.high][usize::from(at.fraction > 0.5)],
             None if self.is_latitude => [0, last][usize::from(x > self.centres[0])],
             None => [0, last][usize::from(away(last) < away(0))],
         }

@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Result, invalid};
 use crate::sphere::{Vector, shortest_turn};
-pub(crate) use axis::Axis;
+pub(crate) use axis::{Axis, Between};
 pub(crate) use mesh::Mesh;
-pub(crate) use tree::{Bounds, Tree};
+pub(crate) use tree::{BoundingBox, Tree};
 
 /// The centres of rows and columns of cells, in degrees. Longitudes may follow any convention.
 #[derive(Clone, Debug)]

@@ -7,12 +7,12 @@ use crate::sphere::Vector;
 
 /// A box in space.
 #[derive(Clone, Copy)]
-pub(crate) struct Bounds {
+pub(crate) struct BoundingBox {
     low: [f64; 3],
     high: [f64; 3],
 }
 
-impl Bounds {
+impl BoundingBox {
     pub const EMPTY: Self = Self {
         low: [f64::INFINITY; 3],
         high: [f64::NEG_INFINITY; 3],
@@ -62,7 +62,7 @@ impl Bounds {
 }
 
 struct Node {
-    bounds: Bounds,
+    bounds: BoundingBox,
     content: Content,
 }
 
@@ -80,7 +80,7 @@ pub(crate) struct Tree {
 impl Tree {
     const LEAF_CELLS: usize = 6;
 
-    pub fn new((rows, columns): (usize, usize), bounds_of: &dyn Fn(usize) -> Bounds) -> Self {
+    pub fn new((rows, columns): (usize, usize), bounds_of: &dyn Fn(usize) -> BoundingBox) -> Self {
         let mut tree = Self {
             nodes: Vec::new(),
             columns,
@@ -93,10 +93,10 @@ impl Tree {
         &mut self,
         rows: Range<usize>,
         columns: Range<usize>,
-        bounds_of: &dyn Fn(usize) -> Bounds,
+        bounds_of: &dyn Fn(usize) -> BoundingBox,
     ) -> usize {
         let (bounds, content) = if rows.len() * columns.len() <= Self::LEAF_CELLS {
-            let mut bounds = Bounds::EMPTY;
+            let mut bounds = BoundingBox::EMPTY;
             self.each(&rows, &columns, &mut |cell| {
                 bounds = bounds.union(bounds_of(cell))
             });
@@ -122,11 +122,11 @@ impl Tree {
     }
 
     /// Visits at least the cells whose bounds meet `region`, always in the same order.
-    pub fn search(&self, region: &Bounds, visit: &mut dyn FnMut(usize)) {
+    pub fn search(&self, region: &BoundingBox, visit: &mut dyn FnMut(usize)) {
         self.search_under(self.nodes.len() - 1, region, visit);
     }
 
-    fn search_under(&self, node: usize, region: &Bounds, visit: &mut dyn FnMut(usize)) {
+    fn search_under(&self, node: usize, region: &BoundingBox, visit: &mut dyn FnMut(usize)) {
         let Node { bounds, content } = &self.nodes[node];
         match content {
             _ if !bounds.meets(region) => {}

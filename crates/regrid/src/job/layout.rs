@@ -83,10 +83,8 @@ impl Layout {
             let (field, has_time) = (&catalog.fields[index], !series.frames[index].is_empty());
             let mut named = Vec::from_iter(time_name.as_deref().filter(|_| has_time));
             for coordinate in &field.coordinates {
-                let (name, is_single) = (
-                    &coordinate.variable.name,
-                    coordinate.variable.dimensions.is_empty(),
-                );
+                let name = &coordinate.variable.name;
+                let is_single = coordinate.variable.dimensions.is_empty();
                 match carried.iter().find(|known| known.variable.name == *name) {
                     None => carried.push(coordinate.clone()),
                     Some(known) if known.has_values_of(coordinate) => {}

@@ -65,7 +65,7 @@ impl Drop for Drafts {
 
 impl<'l> Ldasin<'l> {
     /// All ranks call it.
-    pub fn create((job, prepared): (&Job<'_>, &'l Prepared), folder: &'l Path) -> Result<Self> {
+    pub fn create(job: &Job<'_>, prepared: &'l Prepared, folder: &'l Path) -> Result<Self> {
         let team = job.team;
         let mut ldasin = team.agree(Self::prepare(job, prepared, folder))?;
         let hidden = ldasin
@@ -178,10 +178,8 @@ impl<'l> Ldasin<'l> {
             catalog, series, ..
         } = self.prepared;
         let file = series.frames[role.field][series.schedule.blend(step).step].file;
-        let (name, date) = (
-            catalog.fields[role.field].name(),
-            self.calendar.date(self.time(step)),
-        );
+        let name = catalog.fields[role.field].name();
+        let date = self.calendar.date(self.time(step));
         let (quantity, (least, most)) = (role.quantity, role.quantity.accepted().into_inner());
         let units = quantity.description().units;
         let cause = format!(
@@ -241,10 +239,8 @@ fn plan(
     prepared: &Prepared,
     calendar: Calendar,
 ) -> Result<Plan, impl std::error::Error + use<>> {
-    let (time, (rows, columns)) = (
-        Dimension::unlimited("time", 1),
-        prepared.target.grid.shape(),
-    );
+    let time = Dimension::unlimited("time", 1);
+    let (rows, columns) = prepared.target.grid.shape();
     let minutes = |axis: Dimension, standard_name: &str| {
         (Variable::new(&axis.name.clone(), Kind::I32, [axis]).with("standard_name", standard_name))
             .with("units", UNIX_MINUTES)

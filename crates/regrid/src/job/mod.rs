@@ -147,12 +147,12 @@ impl Job<'_> {
             .map(|l| (l.plan, l.coordinates))
             .unzip();
         let output = (self.output.as_deref().zip(plan.as_ref().zip(coordinates)))
-            .map(|(path, layout)| Output::create((self, prepared), path, layout))
+            .map(|(path, (plan, values))| Output::create(self, prepared, path, plan, values))
             .transpose()?;
         let ldasin = self
             .ldasin
             .as_deref()
-            .map(|folder| Ldasin::create((self, prepared), folder))
+            .map(|folder| Ldasin::create(self, prepared, folder))
             .transpose()?;
 
         self.report(Stage::Weights, 0.0);
@@ -263,12 +263,10 @@ impl Job<'_> {
         prepared: &Prepared,
         share: &Share,
     ) -> Result<(Weights, usize)> {
-        let (
-            Prepared {
-                catalog, target, ..
-            },
-            team,
-        ) = (prepared, self.team);
+        let Prepared {
+            catalog, target, ..
+        } = prepared;
+        let team = self.team;
         let mask = self.mask.as_deref().map(|name| {
             let field = catalog.find(name)?;
             if catalog.fields[field].planes() != 1 {
@@ -313,16 +311,14 @@ impl Job<'_> {
         tally: Tally,
         outside_cells: usize,
     ) -> Result<Summary> {
-        let (
-            Prepared {
-                catalog,
-                selection,
-                series,
-                target,
-                ..
-            },
-            team,
-        ) = (prepared, self.team);
+        let Prepared {
+            catalog,
+            selection,
+            series,
+            target,
+            ..
+        } = prepared;
+        let team = self.team;
         let mut cells = Vec::from_iter(tally.cells.into_iter().map(AtomicBool::into_inner));
         if share.is_by_steps {
             team.merge(&mut cells)?;

@@ -21,9 +21,11 @@ pub(super) struct Output<'o> {
 impl<'o> Output<'o> {
     /// All ranks call it. `coordinates` are the values of the plan's first variables.
     pub fn create(
-        (job, prepared): (&Job<'_>, &'o Prepared),
+        job: &Job<'_>,
+        prepared: &'o Prepared,
         path: &Path,
-        (plan, coordinates): (&'o Plan, Vec<Vec<f64>>),
+        plan: &'o Plan,
+        coordinates: Vec<Vec<f64>>,
     ) -> Result<Self> {
         let team = job.team;
         let make = || -> Result<Draft> {

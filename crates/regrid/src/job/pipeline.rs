@@ -267,7 +267,7 @@ impl<'p> Feed<'p> {
         for (index, block) in pipeline.weights.blocks.iter().enumerate() {
             let out = self
                 .stages
-                .regrid(f, (input, batch.len()), index, Wanted::Values);
+                .regrid(f, input, batch.len(), index, Wanted::Values);
             self.submit_downscaling(f, batch, index, out);
             let (planes, cells, outgoing) = (batch.to_vec(), &block.cells, self.outgoing.turn());
             let used = s![..planes.len(), ..cells.len()];
@@ -290,16 +290,12 @@ impl<'p> Feed<'p> {
 
     /// Interpolating in time commutes with regridding, and the source has fewer cells.
     fn submit_read(&mut self, f: &mut Flow<'p>, plane: Plane, slot: Data<Vec<f32>>) -> Result {
-        let (
-            Prepared {
-                catalog, series, ..
-            },
-            weights,
-        ) = (self.pipeline.prepared, self.pipeline.weights);
-        let (frames, blend) = (
-            &series.frames[plane.field],
-            plane.step.map(|step| series.schedule.blend(step)),
-        );
+        let Prepared {
+            catalog, series, ..
+        } = self.pipeline.prepared;
+        let weights = self.pipeline.weights;
+        let frames = &series.frames[plane.field];
+        let blend = plane.step.map(|step| series.schedule.blend(step));
         let constant = Frame {
             file: catalog.fields[plane.field].files[0],
             index: 0,
@@ -347,8 +343,8 @@ impl<'p> Feed<'p> {
                 && let Some(time) = plane.step.and_then(|step| series.schedule.time(step))
                 && let Some(axis) = series.time_axis(catalog)
             {
-                let light = (sun::sun(axis.calendar(), time), shortwave.units.scale);
-                sun::submit(f, (out, column), self.normals[block], light);
+                let (sun, scale) = (sun::sun(axis.calendar(), time), shortwave.units.scale);
+                sun::submit(f, out, column, self.normals[block], sun, scale);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Reading the window of one plane at a time.
+//! Reading the source part of one plane at a time.
 
 use std::sync::Arc;
 
@@ -76,8 +76,8 @@ pub(super) struct Stored<'c> {
 }
 
 impl Stored<'_> {
-    /// The window of `weights`, in its order.
-    pub fn read(&self, Weights { window, .. }: &Weights) -> Result<Vec<f32>> {
+    /// The source part of `weights`, in its order.
+    pub fn read(&self, Weights { source_part, .. }: &Weights) -> Result<Vec<f32>> {
         let source = &self.catalog.files[self.frame.file];
         let changed = || invalid_in(&source.path, "the file has changed since the run began");
         let variable = self
@@ -92,10 +92,8 @@ impl Stored<'_> {
             .as_ref()
             .and_then(|axis| variable.axis(&axis.name));
 
-        let (mut bounds, mut level) = (
-            vec![window.rows.clone(); variable.dimensions.len()],
-            self.level,
-        );
+        let mut bounds = vec![source_part.rows.clone(); variable.dimensions.len()];
+        let mut level = self.level;
         for (position, axis) in variable.dimensions.iter().enumerate().rev() {
             if Some(position) == time {
                 bounds[position] = self.frame.index..self.frame.index + 1;
@@ -105,11 +103,11 @@ impl Stored<'_> {
             }
         }
         let mut values = Vec::new();
-        for columns in &window.columns {
+        for columns in &source_part.columns {
             bounds[x] = columns.clone();
             let part = self.file.read_f32(variable, &bounds)?;
             let part = if y > x {
-                transposed(&part, window.rows.len())
+                transposed(&part, source_part.rows.len())
             } else {
                 part
             };

@@ -163,10 +163,8 @@ impl Finder<'_> {
     }
 
     fn role(&self, quantity: Quantity, field: usize) -> Result<Role> {
-        let (given, wanted) = (
-            self.catalog.fields[field].units(),
-            quantity.description().units,
-        );
+        let given = self.catalog.fields[field].units();
+        let wanted = quantity.description().units;
         let units = given
             .and_then(|given| quantity.conversion(given))
             .ok_or_else(|| {

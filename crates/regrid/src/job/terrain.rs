@@ -45,25 +45,21 @@ impl Terrain {
         prepared: &Prepared,
         weights: &Weights,
     ) -> Result<Self> {
-        let (
-            mut terrain,
-            Prepared {
-                catalog,
-                target,
-                selection,
-                ..
-            },
-        ) = (Self::default(), prepared);
+        let Prepared {
+            catalog,
+            target,
+            selection,
+            ..
+        } = prepared;
+        let mut terrain = Self::default();
         if !job.downscale {
             return Ok(terrain);
         }
         let is_unknown =
             |name: &&String| target.file.variable(name).is_none() && catalog.find(name).is_err();
         if let Some(name) = job.terrain.iter().find(is_unknown) {
-            let (ours, theirs) = (
-                listed(target.fields()),
-                listed(catalog.fields.iter().map(|f| &f.variable)),
-            );
+            let ours = listed(target.fields());
+            let theirs = listed(catalog.fields.iter().map(|f| &f.variable));
             let (target, sources) = (shown(target.file.path()), catalog.name());
             return Err(invalid(format!(
                 "there is no terrain {name:?}: {target} has {ours}, and {sources} has {theirs}"

@@ -71,7 +71,7 @@ impl Calendar {
     }
 
     /// How many days the reform left out before this one of its month.
-    fn skipped(self, (year, month): (i64, i64), day: i64) -> i64 {
+    fn skipped(self, year: i64, month: i64, day: i64) -> i64 {
         if (self, year, month) == (Self::Standard, 1582, 10) && day > 4 {
             10
         } else {
@@ -88,7 +88,7 @@ impl Calendar {
             time,
             zone,
         } = date;
-        let days = self.start_of(year, month) + day - 1 - self.skipped((year, month), day);
+        let days = self.start_of(year, month) + day - 1 - self.skipped(year, month, day);
         let found = self.date(days * DAY);
         ((found.month, found.day) == (month, day)).then_some(days * DAY + time - zone)
     }
@@ -109,7 +109,7 @@ impl Calendar {
         Date {
             year,
             month,
-            day: day + self.skipped((year, month), day),
+            day: day + self.skipped(year, month, day),
             time: instant.rem_euclid(DAY),
             zone: 0,
         }

@@ -43,11 +43,18 @@ pub(crate) struct Blend {
     pub next_share: f64,
 }
 
+/// Evenly spaced times.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticks {
+    start: Instant,
+    every: i64,
+}
+
 /// The steps to write. They are worked out on demand, so a long series takes no memory.
 pub(crate) struct Schedule {
     sources: Vec<Instant>,
     /// The first time and the interval, unless the steps are the sources' own.
-    pub ticks: Option<(Instant, i64)>,
+    pub ticks: Option<Ticks>,
     first_step: usize,
     pub count: usize,
     interpolation: Interpolation,
@@ -78,7 +85,7 @@ impl Schedule {
         let first_tick = |every: i64| first + (-first).rem_euclid(every);
         let start = start.unwrap_or(request.every.map_or(first, first_tick));
         let mut schedule = Self {
-            ticks: request.every.map(|every| (start, every)),
+            ticks: request.every.map(|every| Ticks { start, every }),
             first_step: sources.partition_point(|&time| time < start),
             interpolation: request.interpolation,
             count: 0,
@@ -100,7 +107,7 @@ impl Schedule {
             );
             return Err(invalid_in(timeline.steps[0].1, cause));
         }
-        if let Some((start, every)) = schedule.ticks {
+        if let Some(Ticks { start, every }) = schedule.ticks {
             // The first tick that comes after one step and before the next.
             let between = |before: Instant, after: Instant| {
                 let tick = start.max(before + every - (before - start).rem_euclid(every));
@@ -127,7 +134,7 @@ impl Schedule {
     /// None if the sources' times cannot be decoded.
     pub fn time(&self, step: usize) -> Option<Instant> {
         match self.ticks {
-            Some((start, every)) => Some(start + step as i64 * every),
+            Some(Ticks { start, every }) => Some(start + step as i64 * every),
             None => self.sources.get(self.first_step + step).copied(),
         }
     }

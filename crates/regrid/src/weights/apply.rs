@@ -83,7 +83,7 @@ fn regrid_around_gaps<T: Real>(
 /// task waits for the one that had its array before, and memory stays the same for any number.
 pub(crate) struct Stages<'w, T> {
     weights: &'w Weights,
-    blocks: Vec<(List<u32>, List<u32>, List<f64>)>,
+    blocks: Vec<BlockArrays>,
     inputs: Ring<T>,
     outputs: Ring<T>,
 }
@@ -92,6 +92,13 @@ pub(crate) struct Stages<'w, T> {
 const WIDEST: usize = 16;
 
 type List<T> = ReadOnlyArray<T, Ix1>;
+
+/// The lists of one block of weights, in a flow.
+struct BlockArrays {
+    starts: List<u32>,
+    sources: List<u32>,
+    weights: List<f64>,
+}
 
 /// Arrays that are used in turn.
 pub(crate) struct Ring<T>(Vec<Array<T, Ix2>>);
@@ -116,7 +123,7 @@ impl<T: Value> Ring<T> {
 }
 
 impl<T: Value> Stages<'_, T> {
-    /// Where the next batch is to be put, as the window's cells by fields.
+    /// Where the next batch is to be put, as the source part's cells by fields.
     pub fn next_input(&mut self) -> Array<T, Ix2> {
         self.inputs.turn()
     }
@@ -126,11 +133,17 @@ impl<T: Value> Stages<'_, T> {
     pub fn regrid(
         &mut self,
         f: &mut Flow<'_>,
-        (input, fields): (Array<T, Ix2>, usize),
+        input: Array<T, Ix2>,
+        fields: usize,
         block: usize,
         wanted: Wanted,
     ) -> Array<T, Ix2> {
-        let (out, (starts, sources, weights)) = (self.outputs.turn(), self.blocks[block]);
+        let BlockArrays {
+            starts,
+            sources,
+            weights,
+        } = self.blocks[block];
+        let out = self.outputs.turn();
         let items = (starts.len() - 1, fields);
         if self.weights.renormalise || wanted == Wanted::Coverage {
             let (first, coverage) = (
@@ -158,10 +171,10 @@ impl<T: Value> Stages<'_, T> {
 }
 
 impl Weights {
-    /// How many fields make a batch: enough to fill the lanes, unless the window is large.
+    /// How many fields make a batch: enough to fill the lanes, unless the source part is large.
     pub fn batch_width<T>(&self) -> usize {
         const BATCH_BYTES: usize = 32 << 20;
-        (BATCH_BYTES / (self.window.cells().max(1) * size_of::<T>())).clamp(1, WIDEST)
+        (BATCH_BYTES / (self.source_part.cells().max(1) * size_of::<T>())).clamp(1, WIDEST)
     }
 
     pub fn stages<'w, T: Value>(
@@ -169,14 +182,15 @@ impl Weights {
         f: &mut Flow<'w>,
         width: usize,
     ) -> anabranch::Result<Stages<'w, T>> {
-        let blocks = self
-            .blocks
-            .iter()
-            .map(|b| (f.array(&b.starts), f.array(&b.sources), f.array(&b.weights)));
+        let blocks = self.blocks.iter().map(|b| BlockArrays {
+            starts: f.array(&b.starts),
+            sources: f.array(&b.sources),
+            weights: f.array(&b.weights),
+        });
         Ok(Stages {
             weights: self,
             blocks: blocks.collect(),
-            inputs: Ring::new(f, 2, (self.window.cells(), width))?,
+            inputs: Ring::new(f, 2, (self.source_part.cells(), width))?,
             outputs: Ring::for_threads(f, (self.block_cells(), width))?,
         })
     }
@@ -192,7 +206,7 @@ impl Weights {
         let width = self.batch_width::<T>().min(count).max(1);
         let bytes = count as f64 * (self.cells() * size_of::<T>()) as f64;
         require_memory(bytes, || format!("the result of {count} fields")).map_err(invalid)?;
-        let (mut found, window) = (Array2::default((count, self.cells())), &self.window);
+        let (mut found, source_part) = (Array2::default((count, self.cells())), &self.source_part);
         runtime.flow(|f| {
             let mut stages = self.stages(f, width)?;
             let batches = fields.axis_chunks_iter(Axis(0), width);
@@ -202,10 +216,10 @@ impl Weights {
                     .name("interleave")
                     .task(input.write(), move |mut input| {
                         let mut first = 0;
-                        for (columns, row) in window
+                        for (columns, row) in source_part
                             .columns
                             .iter()
-                            .flat_map(|c| window.rows.clone().map(move |r| (c, r)))
+                            .flat_map(|c| source_part.rows.clone().map(move |r| (c, r)))
                         {
                             let mut cells =
                                 input.slice_mut(s![first..first + columns.len(), ..count]);
@@ -214,7 +228,7 @@ impl Weights {
                         }
                     });
                 for (index, block) in self.blocks.iter().enumerate() {
-                    let out = stages.regrid(f, (input, count), index, wanted);
+                    let out = stages.regrid(f, input, count, index, wanted);
                     let part;
                     (part, rest) = rest.split_at(Axis(1), block.cells.len());
                     f.with()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::terms::{Rule, Terms};
 use crate::error::Result;
-use crate::grid::{Axes, Bounds, Form, Grid, Mesh, Tree};
+use crate::grid::{Axes, Between, BoundingBox, Form, Grid, Mesh, Tree};
 use crate::sphere::Vector;
 
 pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rule + 'g>> {
@@ -13,8 +13,8 @@ pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rul
         Form::Curvilinear { .. } => {
             let mesh = Mesh::new(source)?;
             let bounds = |cell| match mesh.quad(cell) {
-                Some(quad) => Bounds::around(&quad.map(|corner| mesh.centre(corner))),
-                None => Bounds::EMPTY,
+                Some(quad) => BoundingBox::around(&quad.map(|corner| mesh.centre(corner))),
+                None => BoundingBox::EMPTY,
             };
             let tree = Tree::new(mesh.shape, &bounds);
             Box::new(FromMesh { mesh, tree, target })
@@ -41,16 +41,16 @@ impl Rule for FromRegular<'_> {
 impl FromRegular<'_> {
     fn around(&self, (lat, lon): (f64, f64), terms: &mut Terms<'_>) {
         let source = self.source;
-        let mut along = |row: usize, columns: Option<(usize, usize, f64)>, share: f64| {
-            if let Some((west, east, s)) = columns {
-                terms.push(source.cell(row, west), share * (1.0 - s));
-                terms.push(source.cell(row, east), share * s);
+        let mut along = |row: usize, columns: Option<Between>, share: f64| {
+            if let Some(at) = columns {
+                terms.push(source.cell(row, at.low), share * (1.0 - at.fraction));
+                terms.push(source.cell(row, at.high), share * at.fraction);
             }
         };
         let (columns, pole) = (source.lon.between(lon), 90_f64.copysign(lat));
-        if let Some((south, north, t)) = source.lat.between(lat) {
-            along(south, columns, 1.0 - t);
-            along(north, columns, t);
+        if let Some(at) = source.lat.between(lat) {
+            along(at.low, columns, 1.0 - at.fraction);
+            along(at.high, columns, at.fraction);
         } else if source.lon.is_periodic
             && let Some(row) = source.lat.row_at_pole(pole)
             && let last = source.lat.centres[row]
@@ -106,14 +106,15 @@ impl FromMesh<'_> {
 
     fn find(&self, point: Vector) -> Option<Place> {
         let mut best: Option<Place> = None;
-        self.tree.search(&Bounds::around(&[point]), &mut |cell| {
-            if best.is_none_or(|best| best.excess > 0.0)
-                && let Some(place) = self.place_in(cell, point)
-                && best.is_none_or(|best| place.excess < best.excess)
-            {
-                best = Some(place);
-            }
-        });
+        self.tree
+            .search(&BoundingBox::around(&[point]), &mut |cell| {
+                if best.is_none_or(|best| best.excess > 0.0)
+                    && let Some(place) = self.place_in(cell, point)
+                    && best.is_none_or(|best| place.excess < best.excess)
+                {
+                    best = Some(place);
+                }
+            });
         best
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::outline::{Lattice, Outline};
 use super::terms::{Rule, Terms};
 use crate::error::Result;
-use crate::grid::{Axes, Bounds, Form, Grid, Mesh, Tree};
+use crate::grid::{Axes, BoundingBox, Form, Grid, Mesh, Tree};
 use crate::sphere::{shared_area, signed_area};
 
 pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rule + 'g>> {
@@ -16,7 +16,9 @@ pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rul
         }
         (Cells::Regular(source), Cells::Mesh(target)) => Box::new(OntoMesh { source, target }),
         (Cells::Mesh(source), target) => {
-            let tree = Tree::new(source.shape, &|cell| Bounds::around(&source.corners(cell)));
+            let tree = Tree::new(source.shape, &|cell| {
+                BoundingBox::around(&source.corners(cell))
+            });
             match target {
                 Cells::Regular(target) => Box::new(OntoRegular {
                     source,
@@ -33,7 +35,10 @@ pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rul
     })
 }
 
-type Regular<'g> = (&'g Axes, Lattice);
+struct Regular<'g> {
+    axes: &'g Axes,
+    lattice: Lattice,
+}
 
 enum Cells<'g> {
     Regular(Regular<'g>),
@@ -43,7 +48,10 @@ enum Cells<'g> {
 impl<'g> Cells<'g> {
     fn of(grid: &'g Grid) -> Result<Self> {
         Ok(match &grid.form {
-            Form::Regular(axes) => Self::Regular((axes, Lattice::of(axes)?)),
+            Form::Regular(axes) => Self::Regular(Regular {
+                axes,
+                lattice: Lattice::of(axes)?,
+            }),
             Form::Curvilinear { .. } => Self::Mesh(Mesh::new(grid)?),
         })
     }
@@ -56,7 +64,8 @@ struct BetweenRegular<'g> {
 
 impl Rule for BetweenRegular<'_> {
     fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let ((source, from), (target, to)) = (&self.source, &self.target);
+        let (source, from) = (self.source.axes, &self.source.lattice);
+        let (target, to) = (self.target.axes, &self.target.lattice);
         let columns = Vec::from_iter((0..target.lon.given().len()).map(|column| {
             let ([west, east], mut shares) = (to.column(target.lon.position(column)), Vec::new());
             from.columns_within(west, east, &mut |i, a, b| {
@@ -86,7 +95,8 @@ struct OntoMesh<'g> {
 
 impl Rule for OntoMesh<'_> {
     fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let ((source, lattice), columns) = (&self.source, self.target.shape.1);
+        let (source, lattice) = (self.source.axes, &self.source.lattice);
+        let columns = self.target.shape.1;
         let mut outline = Outline::default();
         for cell in rows.start * columns..rows.end * columns {
             outline.trace(&self.target.corners(cell));
@@ -107,15 +117,13 @@ struct OntoRegular<'g> {
 
 impl Rule for OntoRegular<'_> {
     fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let (target, lattice) = &self.target;
+        let (target, lattice) = (self.target.axes, &self.target.lattice);
         let ends = [rows.start, rows.end - 1].map(|row| target.lat.position(row));
-        let (first, last, width) = (
-            ends[0].min(ends[1]),
-            ends[0].max(ends[1]),
-            target.lon.centres.len(),
-        );
+        let first = ends[0].min(ends[1]);
+        let last = ends[0].max(ends[1]);
+        let width = target.lon.centres.len();
         let (mut outline, mut found) = (Outline::default(), vec![Vec::new(); rows.len() * width]);
-        let zone = Bounds::zone(lattice.row(first)[0], lattice.row(last)[1]);
+        let zone = BoundingBox::zone(lattice.row(first)[0], lattice.row(last)[1]);
         self.tree.search(&zone, &mut |cell| {
             outline.trace(&self.source.corners(cell));
             outline.overlaps(lattice, &mut |j, i, shared| {
@@ -146,12 +154,12 @@ impl Rule for BetweenMeshes {
     fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
         let columns = self.target.shape.1;
         for cell in rows.start * columns..rows.end * columns {
-            let window = self.target.corners(cell);
-            let (area, region) = (signed_area(&window).abs(), Bounds::around(&window));
+            let clip = self.target.corners(cell);
+            let (area, region) = (signed_area(&clip).abs(), BoundingBox::around(&clip));
             self.tree.search(&region, &mut |other| {
                 let corners = self.source.corners(other);
-                if area > 0.0 && Bounds::around(&corners).meets(&region) {
-                    terms.push(other, shared_area(&corners, &window) / area);
+                if area > 0.0 && BoundingBox::around(&corners).meets(&region) {
+                    terms.push(other, shared_area(&corners, &clip) / area);
                 }
             });
             terms.end_cell();

@@ -9,8 +9,8 @@ mod cache;
 mod conservative;
 mod nearest;
 mod outline;
+mod source_part;
 mod terms;
-mod window;
 
 use std::fmt;
 use std::ops::Range;
@@ -23,8 +23,8 @@ use crate::grid::Grid;
 pub use apply::Value;
 pub(crate) use apply::{Ring, Stages, Wanted, interleave, separate};
 pub(crate) use cache::Cache;
+use source_part::SourcePart;
 use terms::{Rule, Terms};
-use window::Window;
 
 /// How a target cell's value follows from the source's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -126,10 +126,10 @@ pub(crate) struct Block {
     weights: Vec<f64>,
 }
 
-/// The weights of a range of the target's rows. Their sources count the cells of the `window`.
+/// The weights of a range of the target's rows. Their sources count the cells of the `source_part`.
 pub(crate) struct Weights {
     pub blocks: Vec<Block>,
-    pub window: Window,
+    pub source_part: SourcePart,
     method: Method,
     renormalise: bool,
 }
@@ -164,13 +164,13 @@ impl Weights {
             })?;
             entry.inspect(|entry| entry.store(&blocks));
         }
-        let window = Window::around(&blocks, recipe.source.shape().1);
+        let source_part = SourcePart::around(&blocks, recipe.source.shape().1);
         each(runtime, "renumber", &mut blocks, &|block| {
-            window.renumber(&mut block.sources)
+            source_part.renumber(&mut block.sources)
         })?;
         Ok(Self {
             blocks,
-            window,
+            source_part,
             method: recipe.method,
             renormalise: recipe.renormalise,
         })

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::Recipe;
 use super::terms::{Rule, Terms};
 use crate::error::Result;
-use crate::grid::{Axes, Bounds, Form, Mesh, Tree};
+use crate::grid::{Axes, BoundingBox, Form, Mesh, Tree};
 use crate::sphere::Vector;
 
 /// How many stand ready to replace a missing value, when renormalising.
@@ -68,7 +68,8 @@ impl Nearest<'_> {
         let point = Vector::at(lat, lon);
         if let Source::Mesh(mesh) = &self.source {
             let mut is_inside = false;
-            self.tree().search(&Bounds::around(&[point]), &mut |cell| {
+            let spot = BoundingBox::around(&[point]);
+            self.tree().search(&spot, &mut |cell| {
                 is_inside = is_inside || holds(&mesh.corners(cell), point);
             });
             if !is_inside {
@@ -96,9 +97,11 @@ impl Nearest<'_> {
 
     fn tree(&self) -> &Tree {
         let bounds = |cell| match &self.source {
-            Source::Mesh(mesh) => Bounds::around(&mesh.corners(cell)),
-            Source::Regular(_) if self.recipe.is_used(cell) => Bounds::around(&[self.centre(cell)]),
-            Source::Regular(_) => Bounds::EMPTY,
+            Source::Mesh(mesh) => BoundingBox::around(&mesh.corners(cell)),
+            Source::Regular(_) if self.recipe.is_used(cell) => {
+                BoundingBox::around(&[self.centre(cell)])
+            }
+            Source::Regular(_) => BoundingBox::EMPTY,
         };
         (self.tree).get_or_init(|| Tree::new(self.recipe.source.shape(), &bounds))
     }

@@ -91,24 +91,18 @@ impl Outline {
             let tolerance = (Self::TOLERANCE * from.squared_distance(to))
                 .to_degrees()
                 .max(1e-17);
-            self.follow(from, (to, to.longitude()), tolerance, Self::MOST_HALVINGS);
+            self.follow(from, to, to.longitude(), tolerance, Self::MOST_HALVINGS);
         }
     }
 
-    fn follow(
-        &mut self,
-        from: Vector,
-        (to, longitude): (Vector, f64),
-        tolerance: f64,
-        halvings: u32,
-    ) {
+    fn follow(&mut self, from: Vector, to: Vector, longitude: f64, tolerance: f64, halvings: u32) {
         let (start, middle) = (self.points[self.points.len() - 1], (from + to).unit());
         let halfway = middle.longitude();
         let [run, half_run] = [longitude, halfway].map(|x| shortest_turn(x - start.longitude));
         let (rise, half_rise) = (to.z() - start.sine, middle.z() - start.sine);
         if halvings > 0 && (run * half_rise - half_run * rise).abs() > 2.0 * tolerance {
-            self.follow(from, (middle, halfway), tolerance, halvings - 1);
-            return self.follow(middle, (to, longitude), tolerance, halvings - 1);
+            self.follow(from, middle, halfway, tolerance, halvings - 1);
+            return self.follow(middle, to, longitude, tolerance, halvings - 1);
         }
         // A parabola holds a third more than the triangle within it, so the middle moves out.
         let outward = |half: f64, whole: f64| half + (half - whole / 2.0) / 3.0;

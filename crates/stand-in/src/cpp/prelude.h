@@ -16,9 +16,9 @@ template <class T> T take(const char *arguments, unsigned long &at) {
 
 template <class... A> void call(void (*entry)(A...), const char *arguments) {
   // Braces evaluate from left to right.
-  struct Call { Call(void (*entry)(A...), A... values) { entry(values...); } };
+  struct Invocation { Invocation(void (*entry)(A...), A... values) { entry(values...); } };
   unsigned long at = 0;
-  Call{entry, take<A>(arguments, at)...};
+  Invocation{entry, take<A>(arguments, at)...};
 }
 
 template <class T> constexpr bool is_pointer = false;

@@ -71,12 +71,12 @@ impl Lowering {
     }
 
     fn shared(&mut self, ty: &Type) -> Flow {
-        let Some(layout) = layout(ty) else {
+        let Some((element, shape)) = layout(ty) else {
             return self.error(format!(
                 "`{ty}` cannot be shared: use an array of numbers, as in `shared::<[f32; 64]>()`"
             ));
         };
-        let array = self.new_array("shared", layout, Space::Shared)?;
+        let array = self.new_array("shared", element, shape, Space::Shared)?;
         self.unnamed.insert(array.array);
         Ok(Item::Reference(Item::Memory(array).into()))
     }

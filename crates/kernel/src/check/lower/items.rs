@@ -138,7 +138,8 @@ impl Lowering {
     pub fn new_array(
         &mut self,
         name: &str,
-        (element, shape): (ElementType, Vec<usize>),
+        element: ElementType,
+        shape: Vec<usize>,
         space: fn(Vec<usize>) -> Space,
     ) -> Flow<Memory> {
         let count = shape.iter().try_fold(1_usize, |n, &m| n.checked_mul(m));
@@ -188,8 +189,8 @@ impl Lowering {
 
     /// Gives a value of type `ty` the storage that a variable needs.
     pub fn keep(&mut self, value: Item, ty: &Type, name: &str, mutable: bool) -> Flow {
-        if let Some(layout) = layout(ty) {
-            let array = Item::Memory(self.new_array(name, layout, Space::Local)?);
+        if let Some((element, shape)) = layout(ty) {
+            let array = Item::Memory(self.new_array(name, element, shape, Space::Local)?);
             self.write(array.clone(), value)?;
             return Ok(array);
         }

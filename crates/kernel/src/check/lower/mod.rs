@@ -126,10 +126,8 @@ impl Lowering {
             locals: function.locals.iter().map(|l| (l.clone(), None)).collect(),
             targets: Vec::new(),
         };
-        let (outer, line) = (
-            std::mem::replace(&mut self.frame, frame),
-            self.builder.line.clone(),
-        );
+        let outer = std::mem::replace(&mut self.frame, frame);
+        let line = self.builder.line.clone();
         if !self.in_library {
             self.builder.line = Line {
                 file: function.file.clone(),

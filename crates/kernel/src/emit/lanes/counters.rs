@@ -99,7 +99,7 @@ fn split(program: &mut Program, rest: &mut [Statement], counter: VariableId) -> 
             *variable = result;
         }
     });
-    copy_on_leaving(program, body, &mut Vec::new(), (counter, result));
+    copy_on_leaving(program, body, &mut Vec::new(), counter, result);
     result
 }
 
@@ -108,19 +108,20 @@ fn copy_on_leaving(
     program: &mut Program,
     block: &mut Vec<Statement>,
     inside: &mut Vec<Label>,
-    variables @ (counter, result): (VariableId, VariableId),
+    counter: VariableId,
+    result: VariableId,
 ) {
     for statement in block.iter_mut() {
         match statement {
             Statement::If {
                 then, otherwise, ..
             } => {
-                copy_on_leaving(program, then, inside, variables);
-                copy_on_leaving(program, otherwise, inside, variables);
+                copy_on_leaving(program, then, inside, counter, result);
+                copy_on_leaving(program, otherwise, inside, counter, result);
             }
             Statement::Block(label, body) | Statement::Loop(label, body) => {
                 inside.push(*label);
-                copy_on_leaving(program, body, inside, variables);
+                copy_on_leaving(program, body, inside, counter, result);
                 inside.pop();
             }
             _ => {}

@@ -121,10 +121,8 @@ impl Walker<'_> {
         }
         let result = self.open_lane_loop(Some(ty), read);
         let address = self.checked_address(place, "lane");
-        let (was, operand) = (
-            C.reinterpret(bits, ty, "was"),
-            self.in_lane(operand, "lane"),
-        );
+        let was = C.reinterpret(bits, ty, "was");
+        let operand = self.in_lane(operand, "lane");
         let new = match atomic {
             Atomic::Add => binary(Binary::Add, ty, &was, &operand),
             Atomic::Min => binary(Binary::Min, ty, &was, &operand),

@@ -72,10 +72,8 @@ impl Walker<'_> {
 
     fn limit(&mut self, place: &Place) {
         for (axis, &index) in place.indices.iter().enumerate() {
-            let (i, n) = (
-                self.name(index),
-                &self.arrays[place.array.index()].lengths[axis],
-            );
+            let i = self.name(index);
+            let n = &self.arrays[place.array.index()].lengths[axis];
             match self.classes.of(index) {
                 Class::Uniform => put!(self.text, "sure &= -(u64)({i} < {n});"),
                 _ => put!(self.text, "sure = least(sure, {n} - least({i}, {n}));"),

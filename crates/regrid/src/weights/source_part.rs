@@ -6,13 +6,13 @@ use super::Block;
 
 /// Some rows of one range of columns, or of two that meet at the seam. Its cells are numbered by
 /// rows, through one range and then the other.
-pub(crate) struct Window {
+pub(crate) struct SourcePart {
     pub rows: Range<usize>,
     pub columns: Vec<Range<usize>>,
     source_columns: u32,
 }
 
-impl Window {
+impl SourcePart {
     pub(super) fn around(blocks: &[Block], source_columns: usize) -> Self {
         let (mut is_used, mut first, mut last) = (vec![false; source_columns], u32::MAX, 0);
         for block in blocks {
@@ -40,7 +40,7 @@ impl Window {
         self.rows.len() * self.columns.iter().map(Range::len).sum::<usize>()
     }
 
-    /// From the source's numbers to the window's.
+    /// From the source's numbers to the source part's.
     pub(super) fn renumber(&self, sources: &mut [u32]) {
         for source in sources {
             let row = (*source / self.source_columns) as usize - self.rows.start;

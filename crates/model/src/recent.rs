@@ -8,21 +8,21 @@ const SPEED_UP_RUN: usize = 3;
 pub(crate) const DISTINCT: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Window {
+pub(crate) struct RecentTimings {
     seconds: [f64; LENGTH],
     len: usize,
 }
 
-impl Window {
+impl RecentTimings {
     /// Takes the timings as they are, oldest first.
     pub fn of(timings: &[f64]) -> Self {
         let latest = &timings[timings.len().saturating_sub(LENGTH)..];
-        let mut window = Self {
+        let mut recent = Self {
             len: latest.len(),
             ..Self::default()
         };
-        window.seconds[..latest.len()].copy_from_slice(latest);
-        window
+        recent.seconds[..latest.len()].copy_from_slice(latest);
+        recent
     }
 
     /// Oldest first.
@@ -46,7 +46,7 @@ impl Window {
         }
     }
 
-    /// The median, and the relative spread around it. The window must not be empty.
+    /// The median, and the relative spread around it. There must be a timing.
     pub fn estimate(&self) -> (f64, f64) {
         let mut sorted = self.seconds.map(f64::to_bits);
         let sorted = &mut sorted[..self.len];

@@ -17,7 +17,7 @@ const REACH: f64 = 16.0;
 
 /// Transfers in one direction between two memories.
 #[derive(Debug)]
-pub struct Link {
+pub struct TransferModel {
     pub(crate) model: Model,
     /// One more than the model's epoch when the line was fitted.
     fitted: AtomicU64,
@@ -27,7 +27,7 @@ pub struct Link {
     reach: AtomicF64,
 }
 
-impl Link {
+impl TransferModel {
     pub(crate) fn new(model: Model) -> Self {
         Self {
             model,
