@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::fmt;
 
-use crate::DeviceKind;
+use crate::config::DeviceKind;
 
 /// Memory on a device, which keeps it for reuse when this is dropped. Only its device knows the type.
 pub type Allocation = dyn Any + Send + Sync;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-use crate::task::{Line, Origin};
+use crate::origin::{Line, Origin};
 
 /// Any error that a task may fail with.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -189,6 +189,15 @@ impl Fault {
 
     pub(crate) fn message(&self) -> &str {
         &self.0.message
+    }
+}
+
+/// Blames the calling line for a fault that would otherwise be a task's.
+#[track_caller]
+pub(crate) fn by_caller<T>(result: Result<T, Fault>) -> Result<T, Error> {
+    match result {
+        Ok(value) => Ok(value),
+        Err(fault) => Err(fault.of_host().at_caller()),
     }
 }
 

@@ -1,20 +1,45 @@
 //! The untyped task runtime under Anabranch. Programs use the `anabranch` crate instead: only what
 //! that re-exports is a stable interface.
 //!
-//! A [`Flow`] belongs to one submitting thread at a time. It orders tasks by their accesses
-//! (`data`), links them into a graph (`task`), and hands the ready ones to the threads of a
-//! [`Runtime`] (`sched`). Those with a choice of device go by way of `place` and a `policy`, and
-//! `coherence` moves their arrays. With `ranks`, one flow spans many processes.
+//! A [`Flow`] belongs to one submitting thread at a time, and its tasks run on the threads of a
+//! [`Runtime`]. A module uses only those in rows above it, which `scripts/check-layers` checks.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `sync` | locks and atomics, which loom replaces in the model checks |
+//! | `stack` | how much stack a thread has left |
+//! | `cores` | how many threads to start |
+//! | `origin` | a task's name, and the line that submitted it |
+//! | `error` | the one error type |
+//! | `policy` | which worker gets which task, as plain logic |
+//! | `config` | a runtime's settings |
+//! | `device` | what the engine needs of a device |
+//! | `data` | handles, accesses, boxes and the memory of arrays |
+//! | `coherence` | which memories hold the value of each box, and the copies between them |
+//! | `task` | the nodes and edges of a task graph |
+//! | `trace` | what ran where and when |
+//! | `sched` | from ready to complete: queues, workers, sleep and nested flows |
+//! | `order` | from a task's accesses to the tasks that it follows |
+//! | `place` | tasks that have a choice of variant or device |
+//! | `ranks` | which ranks hold each box, and the messages in flight |
+//! | `runtime` | the threads and devices that flows share |
+//! | `local` | submitting and waiting on one rank |
+//! | `distributed` | what one rank submits for a flow that spans many |
+//! | `flow` | the public calls |
 
 mod coherence;
 mod config;
 mod cores;
 mod data;
 pub mod device;
+mod distributed;
 mod error;
 mod flow;
+mod local;
 #[cfg(all(test, loom))]
 mod model_checks;
+mod order;
+mod origin;
 pub mod place;
 pub mod policy;
 pub mod ranks;
@@ -27,12 +52,14 @@ mod trace;
 
 pub use coherence::{Attachment, Lease, LinkCosts, Residence, packed_strides};
 pub use config::{Config, DeviceKind};
-pub use data::{
-    Access, Bounds, Datum, ElementType, Handle, MAX_BLOCKS, Mode, Owner, Region, Storage,
-};
+pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};
 pub use error::{BoxError, Error, ErrorKind, Fault};
-pub use flow::{Flow, OnDone, Scope, TaskId, TaskOptions};
+pub use flow::{Flow, Scope};
+pub use local::{TaskId, TaskOptions};
+pub use order::{Datum, MAX_BLOCKS, Owner};
+pub use origin::{Line, Name, Origin};
 pub use runtime::Runtime;
-pub use sched::{Canceller, Completion, Notifier, Running, TaskContext, Team, current_worker};
-pub use task::{Line, Name, Origin};
+pub use sched::{
+    Canceller, Completion, Notifier, OnDone, Running, TaskContext, Team, current_worker,
+};
 pub use trace::Trace;

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use loom::sync::atomic::{AtomicBool, AtomicUsize};
 use loom::thread;
 
-use crate::sched::Sleep;
-use crate::task::{Need, Origin, Pool, Ready, TaskRef};
+use crate::origin::Origin;
+use crate::sched::{NodePool, Ready, Sleep, TaskRef};
+use crate::task::Need;
 use crate::{Access, Config, Datum, Flow, Mode, Runtime, TaskOptions};
 
 fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
@@ -19,7 +20,7 @@ fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
 }
 
 /// Adds a task after `earlier`, as submission does.
-fn add(pool: &mut Pool, seq: u64, earlier: &[TaskRef]) -> (TaskRef, Option<Ready>) {
+fn add(pool: &mut NodePool, seq: u64, earlier: &[TaskRef]) -> (TaskRef, Option<Ready>) {
     let mut draft = pool.claim(seq, || 0);
     draft.describe(Origin::here(""), 0);
     let task = draft.task();
@@ -43,7 +44,7 @@ fn run(task: Ready, result: &AtomicUsize) -> Vec<Ready> {
 #[test]
 fn linking_against_completion_readies_the_successor_once() {
     check(4, || {
-        let (mut pool, results) = (Pool::default(), Arc::new(AtomicUsize::new(0)));
+        let (mut pool, results) = (NodePool::default(), Arc::new(AtomicUsize::new(0)));
         let (a, a_ready) = add(&mut pool, 1, &[]);
         let (b, b_ready) = add(&mut pool, 2, &[]);
         let workers = [a_ready, b_ready].map(|task| {
@@ -54,7 +55,7 @@ fn linking_against_completion_readies_the_successor_once() {
                 ready.len()
             })
         });
-        let mut draft_pool = Pool::default();
+        let mut draft_pool = NodePool::default();
         let (_, ready) = add(&mut draft_pool, 3, &[a, b]);
         assert!(ready.is_none() || results.load(Relaxed) == 2);
         let by_workers: usize = workers.into_iter().map(|w| w.join().unwrap()).sum();
@@ -65,7 +66,7 @@ fn linking_against_completion_readies_the_successor_once() {
 #[test]
 fn a_reused_node_is_not_mistaken_for_its_earlier_task() {
     check(4, || {
-        let (mut pool, result) = (Pool::default(), Arc::new(AtomicUsize::new(0)));
+        let (mut pool, result) = (NodePool::default(), Arc::new(AtomicUsize::new(0)));
         let (old, old_ready) = add(&mut pool, 1, &[]);
         // This takes the pool's only other node for good.
         let (_, _never_run) = add(&mut pool, 2, &[old]);
@@ -80,7 +81,7 @@ fn a_reused_node_is_not_mistaken_for_its_earlier_task() {
             }
         };
         assert_eq!(result.load(Relaxed), 1);
-        let mut other_pool = Pool::default();
+        let mut other_pool = NodePool::default();
         let (_, ready) = add(&mut other_pool, 4, &[old]);
         assert!(ready.is_some(), "it waits for the node's new task");
         // This writes the list of successors that the worker has just emptied.

@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 use crate::coherence::Attachment;
 use crate::config::{Config, DeviceKind, Settings};
 use crate::error::{Error, ErrorKind, Fault, warn};
-use crate::flow::Flow;
 use crate::place::Fleet;
 use crate::sched::{self, Position, WorkerPool};
 use crate::stack;
@@ -104,28 +103,6 @@ impl Runtime {
     pub fn extension<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
         let extension = self.0.extension.get_or_init(|| Box::new(make()));
         extension.downcast_ref().expect("there is one layer above")
-    }
-
-    /// Opens a flow. Inside a task it is nested in that task's flow, and only that task can wait for it.
-    #[track_caller]
-    pub fn flow(&self) -> Result<Flow, Error> {
-        if Position::current().is_in_task() && stack::is_nearly_full() {
-            let message = "cannot open a flow: flows are nested too deeply for this thread's stack";
-            return Err(Fault::new(ErrorKind::OutOfMemory, message).at_caller());
-        }
-        Ok(Flow::new(self.0.clone()))
-    }
-
-    /// Opens a flow that is to be [distributed](Flow::distribute). A task cannot, because tasks run
-    /// in another order on each rank.
-    #[track_caller]
-    pub fn outermost_flow(&self) -> Result<Flow, Error> {
-        if Position::current().is_in_task() {
-            let message = "cannot open a distributed flow inside a task, where the ranks could \
-                           wait for each other for ever: open it outside any flow's tasks";
-            return Err(Fault::new(ErrorKind::WaitInsideTask, message).at_caller());
-        }
-        self.flow()
     }
 
     /// Calls `job` on this thread and on up to `helpers` idle workers, and waits for those that began.

@@ -11,10 +11,10 @@ use smallvec::SmallVec;
 use super::Bounds;
 
 /// An index into a flow's blocks.
-pub(super) type BlockId = u32;
-pub(super) type BlockIds = SmallVec<[BlockId; 4]>;
+pub(crate) type BlockId = u32;
+pub(crate) type BlockIds = SmallVec<[BlockId; 4]>;
 
-pub(super) enum Grid {
+pub(crate) enum Grid {
     Block(BlockId),
     /// Slabs by their first index along this axis. One always starts at 0.
     Slabs(BTreeMap<usize, Grid>),
@@ -22,7 +22,7 @@ pub(super) enum Grid {
 
 impl Grid {
     /// Adds the blocks that a box with elements touches.
-    pub(super) fn covering(&self, bounds: &[Range<usize>], blocks: &mut BlockIds) {
+    pub(crate) fn covering(&self, bounds: &[Range<usize>], blocks: &mut BlockIds) {
         match (self, bounds) {
             (Self::Block(block), _) => blocks.push(*block),
             (Self::Slabs(slabs), [range, inner @ ..]) => {
@@ -33,7 +33,7 @@ impl Grid {
     }
 
     /// Calls `visit` with each block that `bounds` touches from `axis` on, and their overlap.
-    pub(super) fn each_within(
+    pub(crate) fn each_within(
         &self,
         bounds: &mut Bounds,
         axis: usize,
@@ -54,7 +54,7 @@ impl Grid {
 
     /// Cuts along the faces of `part`, which has elements, within the root's `extent`. Each new
     /// block is a `copy` of the one that it was part of. If one is refused, so is the cut.
-    pub(super) fn cut(
+    pub(crate) fn cut(
         &mut self,
         part: &[Range<usize>],
         extent: &[Range<usize>],

@@ -4,21 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Flow;
-use super::wait::Goal;
 use crate::coherence::{Errand, Purpose};
-use crate::data::{Access, Bounds, Datum, Handle, Mode, Needs, Owner, Region, Remains};
-use crate::error::{Error, ErrorKind, Fault};
-use crate::ranks::{Directory, Shared};
-use crate::task::{Line, Need};
-
-/// Blames the calling line for a fault that would otherwise be a task's.
-#[track_caller]
-pub(super) fn by_caller<T>(result: Result<T, Fault>) -> Result<T, Error> {
-    match result {
-        Ok(value) => Ok(value),
-        Err(fault) => Err(fault.of_host().at_caller()),
-    }
-}
+use crate::data::{Access, Bounds, Handle, Mode, Region};
+use crate::error::{Error, ErrorKind, Fault, by_caller};
+use crate::local::Goal;
+use crate::order::{Datum, Needs, Owner, Remains};
+use crate::origin::Line;
+use crate::ranks::{Directory, Registration};
+use crate::task::Need;
 
 impl Flow {
     /// Adds data to the flow. It must not overlap other data, unless neither is written.
@@ -29,100 +22,102 @@ impl Flow {
         if datum.owned_bytes > 0 && (holds_numbers || self.ranks.is_none()) {
             self.reserve(datum.owned_bytes);
         }
-        let memories = self.runtime.fleet.get().map(|fleet| &fleet.memories);
+        let memories = self.local.runtime.fleet.get().map(|fleet| &fleet.memories);
         let numbers = datum.numbers.take().filter(|_| self.ranks.is_some());
         let (writable, unwritten) = (!datum.read_only, datum.unwritten);
         let borrowed = datum.owned_bytes == 0 && (holds_numbers || datum.owner.is_none());
-        let whole = self.table.register(datum, memories);
-        if self.ranks.is_some() {
+        let whole = self.local.table.register(datum, memories);
+        if let Some(ranks) = &mut self.ranks {
             if let Some(&[length]) = numbers.as_ref().map(Region::shape) {
-                self.table.give_axis(whole, length);
+                self.local.table.give_axis(whole, length);
             }
-            let region = numbers.map(Arc::new).or(self.table.shared_region(whole));
-            let data = Shared {
+            let region = numbers
+                .map(Arc::new)
+                .or(self.local.table.shared_region(whole));
+            let data = Registration {
                 region,
                 writable,
                 borrowed,
                 unwritten,
             };
-            self.register_on_ranks(whole, data);
+            ranks.register(&self.local, whole, data);
         }
         whole
     }
 
     /// Lets a value that is not an array be split as `length` items. Only the first call counts.
     pub fn give_axis(&mut self, handle: Handle, length: usize) {
-        self.table.give_axis(handle, length);
+        self.local.table.give_axis(handle, length);
     }
 
     /// Handles for boxes within `parent`, given in the indices of the whole.
     #[track_caller]
     pub fn parts(&mut self, parent: Handle, boxes: &[Bounds]) -> Result<Vec<Handle>, Error> {
-        by_caller(self.table.parts(parent, boxes))
+        by_caller(self.local.table.parts(parent, boxes))
     }
 
     /// A read-only handle for `bounds`, which are in the indices of the whole that `near` is part
     /// of. It is ordered by the blocks that it touches, and cuts none.
     #[track_caller]
     pub fn window(&mut self, near: Handle, bounds: &Bounds) -> Result<Handle, Error> {
-        by_caller(self.table.window(near, bounds))
+        by_caller(self.local.table.window(near, bounds))
     }
 
     /// The indices of the whole that `handle` is part of.
     #[track_caller]
     pub fn whole_bounds(&self, handle: Handle) -> Result<&Bounds, Error> {
-        by_caller(self.table.whole_bounds(handle))
+        by_caller(self.local.table.whole_bounds(handle))
     }
 
     /// Where an array's elements are. The region stays at this address until the data has been
     /// released and its tasks are done.
     #[inline]
     pub fn region(&self, handle: Handle) -> Option<&Region> {
-        self.table.region(handle)
+        self.local.table.region(handle)
     }
 
     /// Sets what errors call the data.
     #[track_caller]
     pub fn set_name(&mut self, handle: Handle, name: String) -> Result<(), Error> {
-        by_caller(self.table.set_name(handle, name))
+        by_caller(self.local.table.set_name(handle, name))
     }
 
     /// Whether no part of the data has a value. `None` for an invalid handle.
     pub fn is_unwritten(&mut self, handle: Handle) -> Option<bool> {
-        let (mut cover, mut unwritten) = (self.table.cover(handle).ok()?, true);
+        let (mut cover, mut unwritten) = (self.local.table.cover(handle).ok()?, true);
         cover.for_each(|_, block| unwritten &= block.unwritten);
-        self.is_unwritten_on_ranks(handle).or(Some(unwritten))
+        Some(
+            (self.ranks.as_mut())
+                .map_or(unwritten, |ranks| ranks.is_unwritten(&self.local, handle)),
+        )
     }
 
     /// Discards the value: from here on in the order, it has to be written before it is read.
     #[track_caller]
     pub fn invalidate(&mut self, handle: Handle) -> Result<(), Error> {
-        let mut cover = by_caller(self.table.cover(handle))?;
+        let mut cover = by_caller(self.local.table.cover(handle))?;
         if !cover.writable {
-            return by_caller(Err(self.read_only_fault(handle)));
+            return by_caller(Err(self.local.table.read_only_fault(handle)));
         }
         let unwritten = !cover.empty;
         cover.for_each(|_, block| block.unwritten = unwritten);
-        self.on_all_ranks(
-            ("an invalidation", handle, Mode::Write),
-            |directory, claim| {
-                directory.invalidate(claim.0, &claim.2);
-                Ok(())
-            },
-        )
+        self.on_all_ranks("an invalidation", handle, Mode::Write, |directory, used| {
+            directory.invalidate(used.whole, &used.bounds);
+            Ok(())
+        })
     }
 
     /// Ends the handles of a whole and its parts, and frees it after its last task.
     #[track_caller]
     pub fn release(&mut self, whole: Handle) -> Result<(), Error> {
-        if by_caller(self.table.is_whole(whole))? {
+        if by_caller(self.local.table.is_whole(whole))? {
             let send_home = |directory: &mut Directory, _: &_| directory.send_home(whole);
-            self.on_all_ranks(("a release", whole, Mode::Read), send_home)?;
+            self.on_all_ranks("a release", whole, Mode::Read, send_home)?;
         }
         let mut remains = self.forget(whole)?;
         remains.users.retain(|user| !user.is_done());
         if !remains.users.is_empty() || remains.write_back.is_some() {
-            self.submit_release(remains);
+            self.local.submit_release(remains);
         }
         Ok(())
     }
@@ -130,24 +125,24 @@ impl Flow {
     /// Waits for all tasks that use a whole, releases it, and returns its owner.
     #[track_caller]
     pub fn take(&mut self, whole: Handle) -> Result<Owner, Error> {
-        if !by_caller(self.table.is_owned(whole))? {
+        if !by_caller(self.local.table.is_owned(whole))? {
             let message = format!(
                 "takes {}, which is not a whole that the flow owns",
-                self.table.describe(whole)
+                self.local.table.describe(whole)
             );
             return by_caller(Err(Fault::new(ErrorKind::InvalidArgument, message)));
         }
         self.acquire(whole, Mode::Update)?;
         let remains = self.forget(whole)?;
         // Tasks on empty parts conflict with nothing, but they too hold the data's address.
-        (remains.users.iter()).for_each(|&user| self.wait_until(Goal::Task(user)));
+        (remains.users.iter()).for_each(|&user| self.local.wait_until(Goal::Task(user)));
         Ok(remains.memory.1.expect("it is owned"))
     }
 
     #[track_caller]
     fn forget(&mut self, whole: Handle) -> Result<Remains, Error> {
-        let remains = by_caller(self.table.release(whole))?;
-        self.with_ranks(|_, ranks| ranks.directory.forget(whole));
+        let remains = by_caller(self.local.table.release(whole))?;
+        (self.ranks.iter_mut()).for_each(|ranks| ranks.directory.forget(whole));
         Ok(remains)
     }
 
@@ -155,21 +150,25 @@ impl Flow {
     /// next submits. Returns the failure that poisoned the data.
     #[track_caller]
     pub fn acquire(&mut self, handle: Handle, mode: Mode) -> Result<(), Error> {
-        self.check_can_wait("data")?;
+        self.local.check_can_wait("data")?;
         if self.ranks.is_some()
-            && (by_caller(self.table.cover(handle))?.writable || mode == Mode::Read)
+            && (by_caller(self.local.table.cover(handle))?.writable || mode == Mode::Read)
         {
-            self.on_all_ranks(("a use by the program", handle, mode), Directory::share)?;
+            self.on_all_ranks("a use by the program", handle, mode, Directory::share)?;
             self.meet_ranks("a wait for data")?;
         }
-        if self.has_commuted {
-            self.join_groups(&[Access::new(handle, mode)], Line::caller());
+        if self.local.has_commuted {
+            self.local
+                .join_groups(&[Access::new(handle, mode)], Line::caller());
         }
-        let mut cover = by_caller(self.table.cover(handle))?;
-        let (writes, mut unwritten, mut needs) =
-            (mode != Mode::Read, false, Needs::new(self.arena.clone()));
+        let mut cover = by_caller(self.local.table.cover(handle))?;
+        let (writes, mut unwritten, mut needs) = (
+            mode != Mode::Read,
+            false,
+            Needs::new(self.local.arena.clone()),
+        );
         if writes && !cover.writable {
-            return by_caller(Err(self.read_only_fault(handle)));
+            return by_caller(Err(self.local.table.read_only_fault(handle)));
         }
         if cover.empty {
             return Ok(());
@@ -179,42 +178,22 @@ impl Flow {
             block.predecessors(mode, &mut needs);
         });
         if unwritten {
-            return by_caller(Err(self.unwritten_fault(handle)));
+            return by_caller(Err(self.local.table.unwritten_fault(handle)));
         }
         for &(task, _) in &needs.tasks {
-            self.wait_until(Goal::Task(task));
+            self.local.wait_until(Goal::Task(task));
         }
         let values = needs.tasks.iter().filter(|(_, need)| *need == Need::Value);
-        let causes = values.filter_map(|(task, _)| self.arena.outcomes.cause_of(task.seq));
-        self.report(causes.collect::<BTreeSet<_>>())?;
-        if let Some(used) = self.table.use_of(handle, mode) {
+        let causes = values.filter_map(|(task, _)| self.local.arena.outcomes.cause_of(task.seq));
+        self.local.report(causes.collect::<BTreeSet<_>>())?;
+        if let Some(used) = self.local.table.use_of(handle, mode) {
             let claim = |errand: Errand<'_>| used.claim_on_host(errand);
-            by_caller(self.arena.with_errand(Purpose::Fetch, None, claim))?;
+            by_caller(self.local.arena.with_errand(Purpose::Fetch, None, claim))?;
         }
         if writes {
-            by_caller(self.table.cover(handle))?.for_each(|_, block| block.replace_value(None));
+            by_caller(self.local.table.cover(handle))?
+                .for_each(|_, block| block.replace_value(None));
         }
         Ok(())
-    }
-
-    #[cold]
-    pub(super) fn read_only_fault(&self, handle: Handle) -> Fault {
-        let message = format!("writes {}, which is read-only", self.table.describe(handle));
-        Fault::new(ErrorKind::InvalidArgument, message)
-    }
-
-    #[cold]
-    pub(super) fn aliased_fault(&self, handle: Handle) -> Fault {
-        let data = self.table.describe(handle);
-        let message =
-            format!("names {data} and data that overlaps it, and does not only read them");
-        Fault::new(ErrorKind::AliasedAccess, message)
-    }
-
-    #[cold]
-    pub(super) fn unwritten_fault(&self, handle: Handle) -> Fault {
-        let data = self.table.describe(handle);
-        let message = format!("reads {data}, which was never written or has been invalidated");
-        Fault::new(ErrorKind::UnwrittenData, message)
     }
 }

@@ -1,33 +1,9 @@
-//! Every way to wait, and the one loop that they share.
+//! Every way to wait for tasks.
 
-use std::time::{Duration, Instant};
-
-use super::stall::Verdict;
-use super::{Flow, TaskId};
-use crate::error::{Error, ErrorKind, Fault, warn};
-use crate::ranks::Exchange;
-use crate::sched::{Descendants, SUBMITTER};
-use crate::sync::Backoff;
-use crate::task::{Seq, TaskRef};
-
-/// A wait that has had nothing but notifiers to hope for this long says so.
-const WARNING_AFTER: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(1);
-
-#[derive(Clone, Copy)]
-pub(super) enum Goal {
-    Task(TaskRef),
-    /// Ends early, and fails nothing, if the task waits for a tag that nothing completes so far.
-    TaskUnlessStuck(TaskRef),
-    Everything,
-    /// At most `enough` tasks in flight, or fewer, down to `ample`, while there is work to do.
-    Room {
-        enough: u64,
-        ample: u64,
-    },
-    /// At most this much memory held by released data.
-    Bytes(usize),
-}
+use super::Flow;
+use crate::error::{Error, ErrorKind, Fault};
+use crate::local::{Goal, LocalFlow, TaskId};
+use crate::task::Seq;
 
 /// Marks where a nested scope began.
 #[must_use = "a scope is ended with `Flow::end_scope`"]
@@ -40,33 +16,34 @@ impl Flow {
     /// Waits for one task, and returns the failure that left it without a result.
     #[track_caller]
     pub fn wait(&mut self, task: TaskId) -> Result<(), Error> {
-        self.check_can_wait("a task")?;
-        if task.flow != self.id {
+        self.local.check_can_wait("a task")?;
+        if task.flow != self.local.id {
             let message = "the program waits for a task of another flow";
             return Err(Fault::new(ErrorKind::InvalidHandle, message).at_caller());
         }
         self.wait_on_all_ranks("a wait for a task", |flow| {
             flow.wait_until(Goal::Task(task.task))
         })?;
-        self.report(self.arena.outcomes.cause_of(task.task.seq))
+        self.local
+            .report(self.local.arena.outcomes.cause_of(task.task.seq))
     }
 
     /// Waits for one of this flow's tasks and says whether it has a result. A failure is left for
     /// another wait to return.
     pub fn settle(&mut self, task: TaskId) -> bool {
-        let wait = |flow: &mut Self| flow.wait_until(Goal::Task(task.task));
-        task.flow == self.id
+        let wait = |flow: &mut LocalFlow| flow.wait_until(Goal::Task(task.task));
+        task.flow == self.local.id
             && self.wait_on_all_ranks("a wait for a task", wait).is_ok()
-            && self.arena.outcomes.cause_of(task.task.seq).is_none()
+            && self.local.arena.outcomes.cause_of(task.task.seq).is_none()
     }
 
     /// Waits for one of this flow's tasks, unless that needs a tag which nothing submitted so far
     /// completes. Returns whether the task is done.
     pub fn wait_unless_stuck(&mut self, task: TaskId) -> bool {
         // A distributed flow has no tags, and must not block unless all its ranks do.
-        task.flow == self.id
+        task.flow == self.local.id
             && (self.ranks.is_some() || {
-                self.wait_until(Goal::TaskUnlessStuck(task.task));
+                self.local.wait_until(Goal::TaskUnlessStuck(task.task));
                 task.task.is_done()
             })
     }
@@ -74,26 +51,26 @@ impl Flow {
     /// Waits for every task, and returns the earliest failure that no wait has returned yet.
     #[track_caller]
     pub fn wait_all(&mut self) -> Result<(), Error> {
-        self.check_can_wait("a flow")?;
-        let met = self.wait_on_all_ranks("a wait for all tasks", Self::drain);
-        self.exchange.iter_mut().for_each(Exchange::rest);
-        met.and(self.report(self.arena.outcomes.unreported()))
+        self.local.check_can_wait("a flow")?;
+        let met = self.wait_on_all_ranks("a wait for all tasks", LocalFlow::drain);
+        self.local.rest_exchange();
+        met.and(self.local.report(self.local.arena.outcomes.unreported()))
     }
 
     /// As [`Flow::wait_all`], after the program itself ended with `error`. The earlier one wins.
     pub fn abandon(&mut self, error: Error) -> Error {
         self.fail_ranks(&error);
-        self.drain();
-        self.exchange.iter_mut().for_each(Exchange::rest);
-        self.earliest(error, self.arena.outcomes.unreported())
+        self.local.drain();
+        self.local.rest_exchange();
+        self.earliest(error, self.local.arena.outcomes.unreported())
     }
 
     /// Starts to keep track of the tasks submitted from now on.
     pub fn begin_scope(&mut self) -> Scope {
-        self.scopes.push(Default::default());
+        self.local.scopes.push(Default::default());
         Scope {
-            depth: self.scopes.len() - 1,
-            first: self.submitted + 1,
+            depth: self.local.scopes.len() - 1,
+            first: self.local.submitted + 1,
         }
     }
 
@@ -101,175 +78,43 @@ impl Flow {
     /// failures and the scope's own `result`.
     #[track_caller]
     pub fn end_scope(&mut self, scope: Scope, result: Result<(), Error>) -> Result<(), Error> {
-        self.check_can_wait("a scope")?;
-        let scopes = self.scopes.split_off(scope.depth.min(self.scopes.len()));
+        self.local.check_can_wait("a scope")?;
+        let scopes = self
+            .local
+            .scopes
+            .split_off(scope.depth.min(self.local.scopes.len()));
         if let Err(error) = &result {
             self.fail_ranks(error);
         }
         let met = self.wait_on_all_ranks("the end of a scope", |flow| {
             (scopes.into_iter().flatten().rev()).for_each(|task| flow.wait_until(Goal::Task(task)));
         });
-        let causes = self.arena.outcomes.unreported_from(scope.first);
+        let causes = self.local.arena.outcomes.unreported_from(scope.first);
         match result.and(met) {
-            Ok(()) => self.report(causes),
+            Ok(()) => self.local.report(causes),
             Err(error) => Err(self.earliest(error, causes)),
         }
-    }
-
-    /// Returns the first of `causes`, and counts them all as known to the program.
-    pub(super) fn report(&self, causes: impl IntoIterator<Item = Seq>) -> Result<(), Error> {
-        let report = |cause| self.arena.outcomes.report(cause, self.submitted);
-        let errors = causes.into_iter().map(report);
-        errors.reduce(|first, _| first).map_or(Ok(()), Err)
     }
 
     fn earliest(&self, error: Error, mut causes: Vec<Seq>) -> Error {
         if self.ranks.is_some() {
             // The error has failed the job, which has in turn cancelled the flow.
-            causes.retain(|&cause| Some(cause) != self.arena.outcomes.cancellation());
+            causes.retain(|&cause| Some(cause) != self.local.arena.outcomes.cancellation());
         }
-        causes.extend(self.arena.outcomes.find(&error));
+        causes.extend(self.local.arena.outcomes.find(&error));
         causes.sort_unstable();
-        self.report(causes).err().unwrap_or(error)
+        self.local.report(causes).err().unwrap_or(error)
     }
 
-    pub(super) fn drain(&mut self) {
-        self.wait_until(Goal::Everything);
-    }
-
-    fn is_reached(&self, goal: Goal, idle: bool) -> bool {
-        match goal {
-            Goal::Task(task) | Goal::TaskUnlessStuck(task) => task.is_done(),
-            Goal::Everything => self.in_flight() == 0,
-            Goal::Room { enough, .. } if idle => self.in_flight() <= enough,
-            Goal::Room { ample, .. } => self.in_flight() <= ample,
-            Goal::Bytes(bytes) => self.arena.held_bytes() <= bytes,
-        }
-    }
-
-    /// Calls `code`, in which this thread runs the flow's tasks and not the program.
-    pub(super) fn as_submitter(&mut self, code: impl FnOnce(&mut Self)) {
-        let started = self.log.is_some().then(Instant::now);
-        self.arena.clone().as_submitter(|| code(self));
-        if let (Some(log), Some(started)) = (&mut self.log, started) {
-            log.waited_since(started);
-        }
-    }
-
-    /// Runs this flow's tasks, or else its descendants', until `goal` is reached. It sleeps when
-    /// there are none.
-    pub(super) fn wait_until(&mut self, goal: Goal) {
-        self.end_batch();
-        if !self.is_reached(goal, false) {
-            self.as_submitter(|flow| flow.run_until(goal));
-        }
-    }
-
-    fn run_until(&mut self, goal: Goal) {
-        let mut descendants = Descendants::default();
-        let (mut next, mut backoff, mut warn_at) = (None, Backoff::default(), None);
-        while !self.is_reached(goal, false) {
-            let sleep_limit = self.poll();
-            if let Some(task) = next.or_else(|| self.arena.take(SUBMITTER)) {
-                next = self.runner.run(&self.arena, task);
-                (backoff, warn_at) = (Backoff::default(), None);
-                continue;
-            }
-            next = None;
-            // Only tags can bring a flow with unfinished tasks to a standstill.
-            let standstill = self.tags.any().then(|| self.arena.standstill()).flatten();
-            let for_room = matches!(goal, Goal::Room { .. } | Goal::Bytes(_));
-            if self.is_reached(goal, true) || (for_room && standstill.is_some()) {
-                // The tasks that would end a standstill may be the ones still to be submitted.
-                break;
-            }
-            match standstill.map(|stamp| self.break_deadlocks(goal, stamp)) {
-                Some(Verdict::Moved) => warn_at = None,
-                Some(Verdict::Stuck) => break,
-                Some(Verdict::Notifiers) => {
-                    let until_warning = self.warn_if_overdue(&mut warn_at);
-                    self.sleep(
-                        goal,
-                        standstill,
-                        &mut descendants,
-                        sleep_limit.into_iter().chain([until_warning]).min(),
-                    );
-                }
-                None if descendants.help(&self.arena, || self.is_wanted(goal)) => {
-                    backoff = Backoff::default()
-                }
-                None if sleep_limit == Some(Duration::ZERO) => backoff.pause(),
-                None if backoff.pause_if_patient() => {}
-                None => self.sleep(goal, None, &mut descendants, sleep_limit),
-            }
-        }
-        if let Some(task) = next {
-            self.arena.push(SUBMITTER, task);
-        }
-    }
-
-    /// Whether a submitter that helps a descendant has to come back.
-    fn is_wanted(&self, goal: Goal) -> bool {
-        self.needs_polling() || self.is_reached(goal, true) || self.arena.queues.has_work(SUBMITTER)
-    }
-
-    #[inline]
-    fn needs_polling(&self) -> bool {
-        self.arena.has_deadline() || !self.progress_sources.is_empty() || self.exchange.is_some()
-    }
-
-    /// Returns the time until the next warning.
-    fn warn_if_overdue(&self, warn_at: &mut Option<Instant>) -> Duration {
-        let now = Instant::now();
-        if warn_at.take_if(|due| *due <= now).is_some() {
-            let notifiers = self.awaited_notifiers().join(", ");
-            warn(format_args!(
-                "a flow is still waiting for the notifier of {notifiers}"
-            ));
-        }
-        *warn_at.get_or_insert(now + WARNING_AFTER) - now
-    }
-
-    /// Checks the deadline, the progress sources and the messages. Returns how soon to do so again.
-    #[inline]
-    fn poll(&mut self) -> Option<Duration> {
-        if !self.needs_polling() {
-            return None;
-        }
-        for source in &mut self.progress_sources {
-            // Unwinding from here would lose a task that the loop holds.
-            if let Err(fault) = crate::sched::guarded(source) {
-                self.arena.cancel(fault);
-            }
-        }
-        let until_deadline = self
-            .arena
-            .has_deadline()
-            .then(|| self.arena.check_deadline())
-            .flatten();
-        let polling = (!self.progress_sources.is_empty()).then_some(POLL_INTERVAL);
-        let limits = [self.advance_exchange(), polling, until_deadline];
-        limits.into_iter().flatten().min()
-    }
-
-    fn sleep(
+    /// Waits here, and in a distributed flow then for every other rank to have done so.
+    #[track_caller]
+    fn wait_on_all_ranks(
         &mut self,
-        goal: Goal,
-        standstill: Option<u64>,
-        descendants: &mut Descendants,
-        limit: Option<Duration>,
-    ) {
-        self.runner.report(&self.arena);
-        let finished = match goal {
-            Goal::Task(task) | Goal::TaskUnlessStuck(task) if !task.watch() => return,
-            Goal::Task(_) | Goal::TaskUnlessStuck(_) | Goal::Bytes(_) => Seq::MAX,
-            Goal::Everything => self.submitted,
-            Goal::Room { enough, .. } => self.submitted - enough,
-        };
-        self.arena.sleep_submitter(finished, limit, || {
-            self.is_reached(goal, true)
-                || (self.tags.any() && self.arena.standstill() != standstill)
-                || (standstill.is_none() && descendants.have_work(&self.arena))
-        });
+        what: &'static str,
+        wait_here: impl FnOnce(&mut LocalFlow),
+    ) -> Result<(), Error> {
+        let met = self.meet_ranks(what);
+        wait_here(&mut self.local);
+        met.and_then(|()| self.meet_ranks("the end of a wait"))
     }
 }

@@ -1,5 +1,6 @@
 //! What a task carries if it has a choice, or uses an array that devices may hold.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
@@ -9,15 +10,15 @@ use super::{Menu, Setback, Work};
 use crate::coherence::{Purpose, Use};
 use crate::error::Fault;
 use crate::policy::HOST;
-use crate::sched::{Arena, Running};
-use crate::task::{Ready, Seq};
+use crate::sched::{Arena, Ended, PlacementHooks, Ready, Running};
+use crate::task::Seq;
 use crate::trace::{Alternative, Decision, Event};
 
 pub(crate) struct Placement {
     pub(super) needs: Arc<Needs>,
     pub(super) job: Option<Job>,
     /// Whether the flow's placer has been told of the task.
-    pub(crate) is_known: bool,
+    pub(super) is_known: bool,
     pub(super) stage: Stage,
 }
 
@@ -101,24 +102,29 @@ impl Placement {
     }
 
     pub(crate) fn of(task: &mut Ready) -> Option<&mut Self> {
-        task.extras().as_mut()?.placement.as_deref_mut()
-    }
-
-    /// Whether a ready task goes to the placer rather than to a queue.
-    pub(crate) fn awaits_placer(task: &mut Ready) -> bool {
-        Self::of(task).is_some_and(|placement| matches!(placement.stage, Stage::Unplaced))
+        (task.placement()? as &mut dyn Any).downcast_mut()
     }
 
     /// The worker that the policy counts as busy with the task.
-    pub(crate) fn worker(&self) -> Option<usize> {
+    pub(super) fn worker(&self) -> Option<usize> {
         match self.stage {
             Stage::Assigned(worker) => Some(worker),
             _ => None,
         }
     }
+}
 
-    /// Does all that precedes the body on the host.
-    pub(crate) fn get_ready(&mut self, arena: &Arena, task: Seq) -> Result<(), Fault> {
+impl PlacementHooks for Placement {
+    fn is_unplaced(&self) -> bool {
+        matches!(self.stage, Stage::Unplaced)
+    }
+
+    fn ending(&self, task: Seq) -> Option<Ended> {
+        let worker = self.worker();
+        self.is_known.then_some(Ended { task, worker })
+    }
+
+    fn get_ready(&mut self, arena: &Arena, task: Seq) -> Result<(), Fault> {
         self.needs.called_off.store(true, SeqCst);
         if let Stage::Refused(_) = self.stage
             && let Stage::Refused(fault) = std::mem::replace(&mut self.stage, Stage::Free)
@@ -144,7 +150,7 @@ impl Placement {
         })
     }
 
-    pub(crate) fn run_on_host(&mut self, running: &mut Running<'_>) -> Result<(), Fault> {
+    fn run_on_host(&mut self, running: &mut Running<'_>) -> Result<(), Fault> {
         let Some((job, index)) = self.job.as_mut().and_then(|j| j.chosen.map(|i| (j, i))) else {
             return Ok(());
         };
@@ -154,8 +160,7 @@ impl Placement {
         result
     }
 
-    /// Drops the task's work, which runs the program's code.
-    pub(crate) fn finish(self, succeeded: bool) {
+    fn finish(self: Box<Self>, succeeded: bool) {
         self.needs.called_off.store(true, SeqCst);
         if let Some(job) = self.job.filter(|_| succeeded)
             && let Some((index, started)) = job.chosen.zip(job.started)

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use crate::origin::Name;
 use crate::policy::HOST;
-use crate::task::Name;
 
 /// A task this short gains nothing from a device or a scheduler, and timing it costs too much.
 const SHORT_SECONDS: f64 = 5e-6;

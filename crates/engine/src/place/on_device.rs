@@ -6,11 +6,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use super::job::Needs;
-use super::{Candidate, Fleet, Placement, Setback, Work};
+use super::{Candidate, Fleet, Placement, Placer, Setback, Work};
 use crate::coherence::{Errand, Purpose, Use};
 use crate::error::{ErrorKind, Fault, warn};
-use crate::sched::{Arena, Runner, SUBMITTER, guarded};
-use crate::task::Ready;
+use crate::sched::{Arena, Ready, Runner, SUBMITTER, guarded};
 use crate::trace::Event;
 
 /// What launching a kernel and waking up may add to its time. Beyond that, a driver was compiling.
@@ -21,7 +20,7 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
         arena.push(SUBMITTER, task);
         return arena.leave();
     }
-    let (placer, seq, origin) = (arena.placer(), task.seq(), task.origin().clone());
+    let (placer, seq, origin) = (Placer::of(arena), task.seq(), task.origin().clone());
     let placement = Placement::of(&mut task).expect("it came with one");
     let (worker, needs) = (placement.worker(), placement.needs.clone());
     let job = placement.job.as_mut().expect("it has a choice");

@@ -3,6 +3,7 @@
 //! A ready task that is here, or on a device, counts as a visit to its arena, so that the flow does
 //! not seem to stand still.
 
+use std::any::Any;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
@@ -16,9 +17,9 @@ use super::{Fleet, Menu, Placement, on_device};
 use crate::coherence::{Purpose, Use};
 use crate::error::{ErrorKind, Fault};
 use crate::policy::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
-use crate::sched::{Arena, Claims, SUBMITTER};
+use crate::sched::{Arena, Claims, Dispatcher, Ended, Ready, SUBMITTER};
 use crate::sync::lock;
-use crate::task::{Ready, Seq};
+use crate::task::Seq;
 
 /// A policy's alarm is set at least this far ahead, in seconds, and at most.
 const ALARM_RANGE: (f64, f64) = (50e-6, 60.0);
@@ -77,10 +78,18 @@ impl Placer {
         }
     }
 
+    /// That of a flow which has had a task with the choice of a device.
+    pub(crate) fn of(arena: &Arena) -> &Self {
+        (arena.dispatcher() as &dyn Any)
+            .downcast_ref()
+            .expect("there is no other dispatcher")
+    }
+
     /// Unless it `is_free` to go anywhere, the task is only a link in the policy's graph.
     pub(crate) fn submitted(
         &self,
-        (key, priority): (Seq, i32),
+        key: Seq,
+        priority: i32,
         after: &[Seq],
         placement: &mut Placement,
         is_free: bool,
@@ -106,29 +115,6 @@ impl Placer {
             kind: menu.map(|menu| menu.id),
         };
         state.policy.submitted(task, &self.view(&state.tasks));
-    }
-
-    /// Takes tasks that have become `ready`, and that a task has `ended` on a worker, in one step.
-    /// So the worker counts as free for the tasks that it released.
-    pub(crate) fn report(
-        &self,
-        arena: &Arena,
-        ended: Option<(Seq, Option<usize>)>,
-        ready: impl IntoIterator<Item = Ready>,
-    ) {
-        let ready: SmallVec<[_; 4]> = ready.into_iter().filter_map(|t| screen(arena, t)).collect();
-        let (mut state, mut known) = (lock(&self.state), None);
-        if let Some((task, worker)) = ended {
-            worker.inspect(|&worker| self.release(&mut state, task, worker));
-            state.policy.finished(task);
-            known = state.tasks.remove(&task);
-        }
-        for task in ready {
-            arena.enter();
-            self.offer(&mut state, task, ended.and_then(|(_, worker)| worker));
-        }
-        self.hand_out(arena, state);
-        drop(known);
     }
 
     /// Whether a task could still run if its `candidate` were barred.
@@ -247,14 +233,32 @@ impl Placer {
         let (arena, due) = (self.arena.clone(), self.epoch + Duration::from_secs_f64(at));
         self.fleet.courier(HOST).post_at(due, move || {
             let Some(arena) = arena.upgrade() else { return };
-            let mut state = lock(&arena.placer().state);
+            let mut state = lock(&Placer::of(&arena).state);
             state.alarm.take_if(|set| *set <= at);
-            arena.placer().hand_out(&arena, state);
+            Placer::of(&arena).hand_out(&arena, state);
         });
     }
 
     fn arena(&self) -> Arc<Arena> {
         self.arena.upgrade().expect("the placer is part of it")
+    }
+}
+
+impl Dispatcher for Placer {
+    fn report(&self, arena: &Arena, ended: Option<Ended>, ready: &mut dyn Iterator<Item = Ready>) {
+        let ready: SmallVec<[_; 4]> = ready.filter_map(|task| screen(arena, task)).collect();
+        let (mut state, mut known) = (lock(&self.state), None);
+        if let Some(Ended { task, worker }) = ended {
+            worker.inspect(|&worker| self.release(&mut state, task, worker));
+            state.policy.finished(task);
+            known = state.tasks.remove(&task);
+        }
+        for task in ready {
+            arena.enter();
+            self.offer(&mut state, task, ended.and_then(|ended| ended.worker));
+        }
+        self.hand_out(arena, state);
+        drop(known);
     }
 }
 

@@ -16,8 +16,13 @@ type Rank = u32;
 
 const DEFAULT_CACHE_BYTES: usize = 256 << 20;
 
-/// A box of a whole, and a task's use of it.
-pub(crate) type Claim = (Handle, Mode, Bounds);
+/// A task's use of a box. Between ranks, the whole goes by its number and not by its handle.
+#[derive(Hash)]
+pub(crate) struct BoxAccess<Whole = Handle> {
+    pub(crate) whole: Whole,
+    pub(crate) mode: Mode,
+    pub(crate) bounds: Bounds,
+}
 
 pub(crate) struct Directory {
     me: Rank,
@@ -30,7 +35,7 @@ pub(crate) struct Directory {
 }
 
 /// What the directory knows of a whole.
-pub(crate) struct Shared {
+pub(crate) struct Registration {
     /// Without one it cannot be sent.
     pub(crate) region: Option<Arc<Region>>,
     pub(crate) writable: bool,
@@ -40,7 +45,7 @@ pub(crate) struct Shared {
 }
 
 struct Root {
-    data: Shared,
+    data: Registration,
     number: u32,
     cells: Cells<Cell>,
     has_owners: bool,
@@ -59,19 +64,37 @@ enum Holders {
     These(SmallVec<[Rank; 4]>),
 }
 
-pub(crate) enum Step {
-    Send(Handle, Bounds, Rank),
-    Receive(Handle, Bounds, Rank),
+/// Something for this rank to do with a box.
+pub(crate) struct Step {
+    pub(crate) whole: Handle,
+    pub(crate) bounds: Bounds,
+    pub(crate) kind: StepKind,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum StepKind {
+    Send {
+        to: Rank,
+    },
+    Receive {
+        from: Rank,
+    },
     /// The memory of another rank's box can go back to the system. If it is to make room, what is
     /// received later has to wait for that.
-    Discard(Handle, Bounds, bool),
+    Discard {
+        makes_room: bool,
+    },
 }
 
 /// Why a whole cannot be had at a rank.
 pub(crate) enum Problem {
     Unwritten(Handle),
-    Opaque(Handle, Rank, Rank),
-    ReadOnly(Handle, Rank, Rank),
+    Immovable {
+        whole: Handle,
+        from: Rank,
+        to: Rank,
+        why: &'static str,
+    },
 }
 
 /// Boxes by their sender and their receiver.
@@ -117,7 +140,7 @@ impl Directory {
         }
     }
 
-    pub(crate) fn register(&mut self, whole: Handle, data: Shared) {
+    pub(crate) fn register(&mut self, whole: Handle, data: Registration) {
         // A slice of anything else may yet be cut, at any length.
         let shape = data
             .region
@@ -207,12 +230,12 @@ impl Directory {
 
     /// The owner of the first written datum that has one. Without any, the rank that owns most of
     /// what is read, or else the first that holds what is written.
-    pub(crate) fn runner(&mut self, claims: &[Claim]) -> Rank {
-        let written = claims
+    pub(crate) fn runner(&mut self, accesses: &[BoxAccess]) -> Rank {
+        let written = accesses
             .iter()
-            .filter(|c| matches!(c.1, Mode::Update | Mode::Write));
+            .filter(|access| matches!(access.mode, Mode::Update | Mode::Write));
         let mut first_holder = None;
-        for (whole, _, bounds) in written {
+        for BoxAccess { whole, bounds, .. } in written {
             let mut owner = None;
             self.root(*whole).cells.each(bounds, |cell, _| {
                 owner = owner.or(cell.home);
@@ -225,7 +248,9 @@ impl Directory {
             }
         }
         let mut shares = BTreeMap::<Rank, usize>::new();
-        for (whole, _, bounds) in claims.iter().filter(|claim| claim.1 == Mode::Read) {
+        for BoxAccess { whole, bounds, .. } in
+            accesses.iter().filter(|access| access.mode == Mode::Read)
+        {
             let root = self.root(*whole);
             let movable = root.data.region.as_ref().filter(|_| root.data.writable);
             let element = movable.map(|region| region.element_bytes());
@@ -242,10 +267,15 @@ impl Directory {
     }
 
     /// Brings `rank` what a task needs, and notes what it writes.
-    pub(crate) fn run(&mut self, claims: &[Claim], rank: Rank) -> Result<(), Problem> {
-        let claims = claims.iter().filter(|claim| claim.1 != Mode::Reduce);
-        self.make_room(claims.clone(), rank)?;
-        for (whole, mode, bounds) in claims {
+    pub(crate) fn run(&mut self, accesses: &[BoxAccess], rank: Rank) -> Result<(), Problem> {
+        let accesses = accesses.iter().filter(|access| access.mode != Mode::Reduce);
+        self.make_room(accesses.clone(), rank)?;
+        for BoxAccess {
+            whole,
+            mode,
+            bounds,
+        } in accesses
+        {
             if *mode != Mode::Write {
                 self.fetch(*whole, bounds, |_| Some(rank))?;
             }
@@ -257,10 +287,17 @@ impl Directory {
     }
 
     /// Lets the program use a box on every rank. It is trusted to write the same on each.
-    pub(crate) fn share(&mut self, claim: &Claim) -> Result<(), Problem> {
-        let ((whole, mode, bounds), size) = (claim, self.caches.len() as Rank);
+    pub(crate) fn share(&mut self, access: &BoxAccess) -> Result<(), Problem> {
+        let (
+            BoxAccess {
+                whole,
+                mode,
+                bounds,
+            },
+            size,
+        ) = (access, self.caches.len() as Rank);
         if self.root(*whole).has_owners {
-            (0..size).try_for_each(|rank| self.make_room([claim].into_iter(), rank))?;
+            (0..size).try_for_each(|rank| self.make_room([access].into_iter(), rank))?;
         }
         if *mode != Mode::Write {
             let mut unwritten = false;
@@ -307,11 +344,11 @@ impl Directory {
     /// Counts the boxes against the cache of `rank`, and drops its oldest others.
     fn make_room<'a>(
         &mut self,
-        claims: impl Iterator<Item = &'a Claim>,
+        accesses: impl Iterator<Item = &'a BoxAccess>,
         rank: Rank,
     ) -> Result<(), Problem> {
         let since = self.caches[rank as usize].now();
-        for (whole, _, bounds) in claims {
+        for BoxAccess { whole, bounds, .. } in accesses {
             let root = self.root(*whole);
             let Some(region) = root.data.region.as_ref().filter(|_| root.has_owners) else {
                 continue;
@@ -364,12 +401,16 @@ impl Directory {
                 boxes.extend(cell.is_foreign_to(me).then(|| bounds.clone()));
             });
         }
+        self.add_steps(whole, boxes, StepKind::Discard { makes_room });
+    }
+
+    fn add_steps(&mut self, whole: Handle, mut boxes: Vec<Bounds>, kind: StepKind) {
         coalesce(&mut boxes);
-        (self.steps).extend(
-            boxes
-                .into_iter()
-                .map(|bounds| Step::Discard(whole, bounds, makes_room)),
-        );
+        (self.steps).extend(boxes.into_iter().map(|bounds| Step {
+            whole,
+            bounds,
+            kind,
+        }));
     }
 
     /// Sends each cell to the rank that `receiver` names for it, if any.
@@ -434,19 +475,23 @@ impl Directory {
     }
 
     fn carry_out(&mut self, whole: Handle, moves: Moves) -> Result<(), Problem> {
-        let data = &self.roots[&whole].data;
-        for ((from, to), mut boxes) in moves {
-            if data.region.is_none() {
-                return Err(Problem::Opaque(whole, from, to));
-            } else if !data.writable {
-                return Err(Problem::ReadOnly(whole, from, to));
-            } else if from == self.me || to == self.me {
-                coalesce(&mut boxes);
-                self.steps
-                    .extend(boxes.into_iter().map(|bounds| match from == self.me {
-                        true => Step::Send(whole, bounds, to),
-                        false => Step::Receive(whole, bounds, from),
-                    }));
+        for ((from, to), boxes) in moves {
+            let data = &self.roots[&whole].data;
+            if data.region.is_none() || !data.writable {
+                let why = match data.region {
+                    None => "only arrays, numbers and slices of numbers can be sent",
+                    Some(_) => "it is read-only, so there is no room to receive it",
+                };
+                return Err(Problem::Immovable {
+                    whole,
+                    from,
+                    to,
+                    why,
+                });
+            } else if from == self.me {
+                self.add_steps(whole, boxes, StepKind::Send { to });
+            } else if to == self.me {
+                self.add_steps(whole, boxes, StepKind::Receive { from });
             }
         }
         Ok(())

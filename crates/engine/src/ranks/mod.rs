@@ -18,12 +18,12 @@ use std::task::Poll;
 
 use smallvec::SmallVec;
 
-pub(crate) use directory::{Claim, Directory, Problem, Shared, Step};
+pub(crate) use directory::{BoxAccess, Directory, Problem, Registration, Step, StepKind};
 pub(crate) use exchange::Exchange;
 
-use crate::data::{Bounds, Mode, Region};
+use crate::data::Region;
 use crate::error::Fault;
-use crate::task::Origin;
+use crate::origin::Origin;
 
 /// An operation in flight, to be polled until it is done. Dropping it lets go of its memory.
 pub type Pending = Box<dyn FnMut() -> Poll<Result<(), Fault>> + Send>;
@@ -91,7 +91,7 @@ pub struct Deed {
     pub(crate) what: Act,
     pub(crate) origin: Origin,
     /// Each datum by its number in the order of registration.
-    pub(crate) data: SmallVec<[(u32, Mode, Bounds); 3]>,
+    pub(crate) data: SmallVec<[BoxAccess<u32>; 3]>,
 }
 
 #[derive(Hash)]
@@ -118,7 +118,15 @@ impl fmt::Display for Deed {
             Act::Limit { bytes } => write!(f, "a limit of {bytes} bytes at {location}")?,
             Act::Other => write!(f, "{name} at {location}")?,
         }
-        for (index, (number, mode, bounds)) in self.data.iter().enumerate() {
+        for (
+            index,
+            BoxAccess {
+                whole: number,
+                mode,
+                bounds,
+            },
+        ) in self.data.iter().enumerate()
+        {
             f.write_str(if index == 0 { " (" } else { ", " })?;
             if let Act::Task { .. } = self.what {
                 write!(f, "{mode:?} ")?;

@@ -11,12 +11,11 @@ use std::time::Duration;
 use super::nesting::Nesting;
 use super::outcome::Outcomes;
 use super::queue::Queues;
-use super::{Parent, SUBMITTER, WorkerPool, context, rayon};
+use super::{Dispatcher, Parent, Ready, SUBMITTER, WorkerPool, context, rayon};
 use crate::coherence::{Errand, Purpose};
 use crate::error::{ErrorKind, Fault};
-use crate::place::{Placement, Placer};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Padded, Parker, fence};
-use crate::task::{Ready, Seq};
+use crate::task::Seq;
 use crate::trace::{Event, Events};
 
 /// How many call sites can ask for their tasks' durations at once.
@@ -33,7 +32,7 @@ pub(crate) struct Arena {
     pub(crate) outcomes: Outcomes,
     pub(crate) events: Option<Events>,
     /// Present from the first task that has the choice of a device.
-    pub(crate) placer: OnceLock<Placer>,
+    pub(crate) dispatcher: OnceLock<Box<dyn Dispatcher>>,
     /// Finished tasks that a thread may keep to itself before it adds them to the count.
     pub(crate) report_batch: u32,
     /// Nanoseconds that each call site's last probed task took.
@@ -91,7 +90,7 @@ impl Arena {
             queues: Queues::new(pool.threads),
             outcomes: Outcomes::default(),
             events,
-            placer: OnceLock::new(),
+            dispatcher: OnceLock::new(),
             // All threads together hide at most a quarter of the window.
             report_batch: (window / (4 * pool.threads)).clamp(1, 128) as u32,
             probes: Padded(std::array::from_fn(|_| AtomicU32::new(u32::MAX))),
@@ -159,8 +158,9 @@ impl Arena {
     }
 
     fn divert_special(&self, mut task: Ready) -> Option<Ready> {
-        if Placement::awaits_placer(&mut task) {
-            self.placer().report(self, None, [task]);
+        if task.is_unplaced() {
+            self.dispatcher()
+                .report(self, None, &mut std::iter::once(task));
             return None;
         }
         match task.extras().as_ref().and_then(|extras| extras.worker) {
@@ -286,8 +286,8 @@ impl Arena {
         self.submitter.wake_if(|| true);
     }
 
-    pub(crate) fn placer(&self) -> &Placer {
-        self.placer.get().expect("it was told of the task")
+    pub(crate) fn dispatcher(&self) -> &dyn Dispatcher {
+        &**self.dispatcher.get().expect("it was told of the task")
     }
 
     /// Lends `job` an errand whose copies go into the trace, as those of `task`.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Arena, Runner, SUBMITTER, current_worker, guarded};
+use super::{Arena, Ready, Runner, SUBMITTER, current_worker, guarded};
 use crate::error::{ErrorKind, Fault};
 use crate::sync::Mutex;
-use crate::task::{Ready, Seq};
+use crate::task::Seq;
 
 /// What a task's body is given.
 pub struct Running<'a> {

@@ -6,8 +6,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::Ready;
 use crate::sync::Mutex;
-use crate::task::{Ready, Seq};
+use crate::task::Seq;
 
 /// A readers-writer lock for one group of commuting accesses.
 #[derive(Default)]

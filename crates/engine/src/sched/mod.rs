@@ -12,6 +12,7 @@ mod exclusion;
 mod fork_join;
 mod nesting;
 mod outcome;
+mod payload;
 mod pool;
 mod queue;
 mod rayon;
@@ -31,8 +32,12 @@ pub(crate) use context::Position;
 pub use context::{TaskContext, current_worker};
 pub(crate) use exclusion::{Claims, Exclusion};
 pub(crate) use nesting::Parent;
+pub use payload::OnDone;
+pub(crate) use payload::{
+    Dispatcher, Draft, Edge, Ended, Extras, NodePool, PlacementHooks, Ready, TaskRef,
+};
 pub(crate) use pool::WorkerPool;
-pub(crate) use runner::{Extras, Runner, guarded};
+pub(crate) use runner::{Runner, guarded};
 #[cfg(all(test, loom))]
 pub(crate) use sleep::Sleep;
 pub use tag::Notifier;

@@ -10,9 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
+use super::Ready;
 use super::spin_lock::SpinLock;
 use crate::sync::{AtomicBool, AtomicI32, Mutex, Padded};
-use crate::task::{Ready, Seq};
+use crate::task::Seq;
 
 const MAX_STOLEN: usize = 64;
 const PREFETCH_DISTANCE: usize = 4;

@@ -6,43 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::tag::Completed;
-use super::{Arena, Claims, Position, Running, SUBMITTER, Tag, context, current_worker};
+use super::{
+    Arena, Claims, Ended, Extras, Position, Ready, Running, SUBMITTER, context, current_worker,
+};
 use crate::error::Fault;
-use crate::flow::OnDone;
-use crate::place::Placement;
-use crate::task::{Ready, Seq};
-
-/// What few tasks need, kept off the common path.
-#[derive(Default)]
-pub(crate) struct Extras {
-    pub(crate) worker: Option<usize>,
-    pub(crate) placement: Option<Box<Placement>>,
-    pub(crate) claims: Claims,
-    pub(crate) completes: Option<Arc<Tag>>,
-    pub(crate) on_done: Option<OnDone>,
-    /// Memory that is freed with the task's closure.
-    pub(crate) held_bytes: usize,
-    /// The program loses nothing if the task is skipped.
-    pub(crate) quiet: bool,
-}
-
-impl Extras {
-    pub(crate) fn is_empty(&self) -> bool {
-        let Self {
-            worker: None,
-            placement: None,
-            claims,
-            completes: None,
-            on_done: None,
-            held_bytes: 0,
-            quiet: false,
-        } = self
-        else {
-            return false;
-        };
-        claims.is_empty()
-    }
-}
+use crate::task::Seq;
 
 /// One thread's working state.
 pub(crate) struct Runner {
@@ -106,14 +74,14 @@ impl Runner {
         let mut task = Claims::acquire(task)?;
         let skipped = skipped.or_else(|| task.extras().as_ref()?.claims.poison());
         let seq = task.seq();
-        let placement = Placement::of(&mut task).filter(|_| skipped.is_none());
+        let placement = task.placement().filter(|_| skipped.is_none());
         let ready = placement.map_or(Ok(()), |placed| guarded(|| placed.get_ready(arena, seq)));
         let runs = skipped.is_none() && ready.is_ok();
         let started = (task.route().probe.is_some() || arena.events.is_some()).then(Instant::now);
         let mut running = Running::new(arena, &task);
         let result = ready.and(guarded(|| {
             task.body().consume(runs.then_some(&mut running))?;
-            let placement = Placement::of(&mut task).filter(|_| runs);
+            let placement = task.placement().filter(|_| runs);
             placement.map_or(Ok(()), |placement| placement.run_on_host(&mut running))
         }));
         if let Some(started) = started {
@@ -160,10 +128,10 @@ impl Runner {
             return self.complete(arena, task, failure);
         };
         let placement = extras.placement.as_ref();
-        let known = placement.filter(|p| p.is_known).map(|p| p.worker());
+        let ended = placement.and_then(|hooks| hooks.ending(task.seq()));
         let failure = self.finish_extras(arena, &task, *extras, failure);
-        match known {
-            Some(worker) => self.complete_placed(arena, task, failure, worker),
+        match ended {
+            Some(ended) => self.complete_placed(arena, task, failure, ended),
             None => self.complete(arena, task, failure),
         }
     }
@@ -233,20 +201,22 @@ impl Runner {
         next
     }
 
-    /// As `complete`, for a task that the placer knows and may have given to `worker`.
+    /// As `complete`, for a task that the dispatcher knows.
     fn complete_placed(
         &mut self,
         arena: &Arena,
         task: Ready,
         failure: Option<Seq>,
-        worker: Option<usize>,
+        ended: Ended,
     ) -> Option<Ready> {
-        let ended = Some((task.seq(), worker));
         if task.close(|edge| self.released.extend(edge.release(failure))) {
             arena.wake_submitter();
         }
-        let unplaced = self.released.extract_if(.., Placement::awaits_placer);
-        arena.placer().report(arena, ended, unplaced);
+        arena.dispatcher().report(
+            arena,
+            Some(ended),
+            &mut self.released.extract_if(.., Ready::is_unplaced),
+        );
         (self.released.drain(..)).for_each(|task| arena.push(self.queue, task));
         self.count_finished(arena);
         None

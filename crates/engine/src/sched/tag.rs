@@ -3,9 +3,9 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{Arena, SUBMITTER};
+use super::{Arena, Edge, SUBMITTER};
 use crate::sync::Mutex;
-use crate::task::{Edge, Seq};
+use crate::task::Seq;
 
 pub(crate) struct Tag {
     pub(crate) number: u64,

@@ -5,9 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::active::Snapshot;
 use super::throttle::Throttle;
-use super::{Arena, Runner, WorkerPool, context};
+use super::{Arena, Ready, Runner, WorkerPool, context};
 use crate::sync::Backoff;
-use crate::task::Ready;
 
 /// The main loop of the worker with this `index`.
 pub(crate) fn work(pool: &WorkerPool, index: usize) {

@@ -7,19 +7,20 @@
 
 use std::mem::MaybeUninit;
 
+use super::Payload;
 use crate::error::Fault;
-use crate::sched::Running;
 
 type Inline = [MaybeUninit<usize>; 9];
-type Consume = unsafe fn(*mut Inline, Option<&mut Running<'_>>) -> Result<(), Fault>;
+type Consume<P> =
+    unsafe fn(*mut Inline, Option<&mut <P as Payload>::Argument<'_>>) -> Result<(), Fault>;
 
 #[repr(C)]
-pub(crate) struct Body {
-    consume: Option<Consume>,
+pub(crate) struct Body<P: Payload> {
+    consume: Option<Consume<P>>,
     closure: Inline,
 }
 
-impl Body {
+impl<P: Payload> Body<P> {
     pub(crate) fn empty() -> Self {
         Self {
             consume: None,
@@ -32,7 +33,7 @@ impl Body {
     #[inline(always)]
     pub(crate) unsafe fn store<F>(&mut self, closure: F)
     where
-        F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
+        F: FnOnce(&mut P::Argument<'_>) -> Result<(), Fault> + Send,
     {
         if size_of::<F>() <= size_of::<Inline>() && align_of::<F>() <= align_of::<Inline>() {
             // SAFETY: it fits, and the caller answers for its borrows.
@@ -48,23 +49,23 @@ impl Body {
     #[inline(always)]
     unsafe fn store_inline<F>(&mut self, closure: F)
     where
-        F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
+        F: FnOnce(&mut P::Argument<'_>) -> Result<(), Fault> + Send,
     {
         // SAFETY: the caller has checked size and alignment.
         unsafe { (&raw mut self.closure).cast::<F>().write(closure) };
-        self.consume = Some(|closure, running| {
+        self.consume = Some(|closure, argument| {
             // SAFETY: `Body::consume` calls this once, on the `F` written above.
             let closure = unsafe { closure.cast::<F>().read() };
-            running.map_or(Ok(()), closure)
+            argument.map_or(Ok(()), closure)
         });
     }
 
-    /// Calls the closure, or without `running` only drops it.
+    /// Calls the closure, or without `argument` only drops it.
     #[inline]
-    pub(crate) fn consume(&mut self, running: Option<&mut Running<'_>>) -> Result<(), Fault> {
+    pub(crate) fn consume(&mut self, argument: Option<&mut P::Argument<'_>>) -> Result<(), Fault> {
         match self.consume.take() {
             // SAFETY: `consume` matches the stored closure, and `take` makes this its only call.
-            Some(consume) => unsafe { consume(&raw mut self.closure, running) },
+            Some(consume) => unsafe { consume(&raw mut self.closure, argument) },
             None => Ok(()),
         }
     }

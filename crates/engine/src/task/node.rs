@@ -21,8 +21,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::successors::Successors;
-use super::{Body, Origin, Seq};
-use crate::sched::{Extras, Running};
+use super::{Body, Payload, Seq};
+use crate::origin::Origin;
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Backoff, UnsafeCell};
 
 const DONE: u64 = 1;
@@ -34,16 +34,16 @@ const SEQ_SHIFT: u32 = 4;
 
 /// The first cache line is all that predecessors touch, and the second starts the closure.
 #[repr(C, align(64))]
-pub(super) struct Node {
+pub(super) struct Node<P: Payload> {
     state: AtomicU64,
-    successors: UnsafeCell<Successors>,
+    successors: UnsafeCell<Successors<P>>,
     pending: AtomicU32,
     route: UnsafeCell<Route>,
     skipped: AtomicBool,
-    body: UnsafeCell<Body>,
+    body: UnsafeCell<Body<P>>,
     /// The earliest failure that this task is skipped for. Valid if `skipped`.
     cause: AtomicU64,
-    extras: UnsafeCell<Option<Box<Extras>>>,
+    extras: UnsafeCell<Option<Box<P::Extras>>>,
     origin: UnsafeCell<Origin>,
 }
 
@@ -67,7 +67,7 @@ pub(crate) enum Need {
     Value,
 }
 
-impl Node {
+impl<P: Payload> Node<P> {
     pub(super) fn new() -> Self {
         Self {
             state: AtomicU64::new(DONE | FREE),
@@ -84,7 +84,7 @@ impl Node {
 
     /// Starts task `seq` here, if the node is free. Only the submitter calls this.
     #[inline(always)]
-    pub(super) fn claim(&self, seq: Seq) -> Option<Draft> {
+    pub(super) fn claim(&self, seq: Seq) -> Option<Draft<P>> {
         if self.state.load(Acquire) & FREE == 0 {
             return None;
         }
@@ -97,7 +97,7 @@ impl Node {
         Some(Draft(TaskRef { node, seq }))
     }
 
-    pub(super) fn unfinished_task(&self) -> Option<TaskRef> {
+    pub(super) fn unfinished_task(&self) -> Option<TaskRef<P>> {
         let (node, state) = (NodePtr(NonNull::from(self)), self.state.load(Acquire));
         let seq = state >> SEQ_SHIFT;
         (state & DONE == 0).then_some(TaskRef { node, seq })
@@ -128,19 +128,19 @@ impl Node {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-struct NodePtr(NonNull<Node>);
+struct NodePtr<P: Payload>(NonNull<Node<P>>);
 
 // SAFETY: each field is atomic or has one owner at a time, by the table above, and holds only
 // `Send` values.
-unsafe impl Send for NodePtr {}
+unsafe impl<P: Payload> Send for NodePtr<P> {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for NodePtr {}
+unsafe impl<P: Payload> Sync for NodePtr<P> {}
 
-impl std::ops::Deref for NodePtr {
-    type Target = Node;
+impl<P: Payload> std::ops::Deref for NodePtr<P> {
+    type Target = Node<P>;
 
     #[inline(always)]
-    fn deref(&self) -> &Node {
+    fn deref(&self) -> &Node<P> {
         // SAFETY: the pool is alive; see the module's rules.
         unsafe { self.0.as_ref() }
     }
@@ -148,12 +148,12 @@ impl std::ops::Deref for NodePtr {
 
 /// The submitter's reference to a task that may have finished long ago.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub(crate) struct TaskRef {
-    node: NodePtr,
+pub(crate) struct TaskRef<P: Payload> {
+    node: NodePtr<P>,
     pub(crate) seq: Seq,
 }
 
-impl TaskRef {
+impl<P: Payload> TaskRef<P> {
     #[inline(always)]
     fn is_over(self, state: u64) -> bool {
         state & !(LOCKED | WATCHED) != self.seq << SEQ_SHIFT
@@ -178,7 +178,7 @@ impl TaskRef {
 
     /// Has the task release `edge` when it is done, or returns the edge if it already is.
     #[inline(always)]
-    pub(crate) fn precede(self, edge: Edge) -> Option<Edge> {
+    pub(crate) fn precede(self, edge: Edge<P>) -> Option<Edge<P>> {
         let Some(state) = self.lock() else {
             return Some(edge);
         };
@@ -213,16 +213,16 @@ impl TaskRef {
 }
 
 /// A task that only the submitter knows of yet.
-pub(crate) struct Draft(TaskRef);
+pub(crate) struct Draft<P: Payload>(TaskRef<P>);
 
-impl Draft {
+impl<P: Payload> Draft<P> {
     #[inline(always)]
-    pub(crate) fn task(&self) -> TaskRef {
+    pub(crate) fn task(&self) -> TaskRef<P> {
         self.0
     }
 
     #[inline(always)]
-    pub(crate) fn with_body(&mut self, f: impl FnOnce(&mut Body)) {
+    pub(crate) fn with_body(&mut self, f: impl FnOnce(&mut Body<P>)) {
         // SAFETY: a draft owns its node.
         self.0.node.body.with_mut(|body| f(unsafe { &mut *body }));
     }
@@ -262,12 +262,10 @@ impl Draft {
         self.with_route(|route| route.probe = NonZeroU8::new(site + 1));
     }
 
-    pub(crate) fn add_extras(&mut self, extras: Extras) {
-        if !extras.is_empty() {
-            self.with_route(|route| route.has_extras = true);
-            // SAFETY: a draft owns its node.
-            (self.0.node.extras).with_mut(|old| unsafe { *old = Some(Box::new(extras)) });
-        }
+    pub(crate) fn add_extras(&mut self, extras: P::Extras) {
+        self.with_route(|route| route.has_extras = true);
+        // SAFETY: a draft owns its node.
+        (self.0.node.extras).with_mut(|old| unsafe { *old = Some(Box::new(extras)) });
     }
 
     pub(crate) fn skip(&mut self, cause: Seq) {
@@ -276,7 +274,7 @@ impl Draft {
 
     /// Makes the task wait for `count` edges. With none, it is ready.
     #[inline(always)]
-    pub(crate) fn into_edges(self, count: usize) -> (Edges, Option<Ready>) {
+    pub(crate) fn into_edges(self, count: usize) -> (Edges<P>, Option<Ready<P>>) {
         let node = self.0.node;
         let left = u32::try_from(count).expect("fewer tasks than that fit in memory");
         node.pending.store(left, Relaxed);
@@ -285,31 +283,31 @@ impl Draft {
 }
 
 /// The edges of a task that have yet to be given to its predecessors.
-pub(crate) struct Edges {
-    node: NodePtr,
+pub(crate) struct Edges<P: Payload> {
+    node: NodePtr<P>,
     left: u32,
 }
 
-impl Edges {
+impl<P: Payload> Edges<P> {
     #[inline(always)]
-    pub(crate) fn next(&mut self, need: Need) -> Edge {
+    pub(crate) fn next(&mut self, need: Need) -> Edge<P> {
         self.left = self.left.checked_sub(1).expect("the edges were counted");
         Edge::new(self.node, need)
     }
 }
 
 /// One count of a task's `pending`. The pointer's lowest bit is set for [`Need::Value`].
-pub(crate) struct Edge(NodePtr);
+pub(crate) struct Edge<P: Payload>(NodePtr<P>);
 
-impl Edge {
+impl<P: Payload> Edge<P> {
     #[inline(always)]
-    fn new(node: NodePtr, need: Need) -> Self {
+    fn new(node: NodePtr<P>, need: Need) -> Self {
         let bit = usize::from(need == Need::Value);
         Self(NodePtr(node.0.map_addr(|address| address | bit)))
     }
 
     #[inline(always)]
-    fn split(&self) -> (NodePtr, Need) {
+    fn split(&self) -> (NodePtr<P>, Need) {
         let bit = self.0.0.addr().get() & 1;
         // SAFETY: this takes away the bit that `new` added, which gives the node's address back.
         let node = NodePtr(unsafe { self.0.0.byte_sub(bit) });
@@ -327,7 +325,7 @@ impl Edge {
 
     /// `failure` is the cause if the predecessor has no result.
     #[inline(always)]
-    pub(crate) fn release(self, failure: Option<Seq>) -> Option<Ready> {
+    pub(crate) fn release(self, failure: Option<Seq>) -> Option<Ready<P>> {
         let (node, need) = self.split();
         if let (Some(cause), Need::Value) = (failure, need) {
             node.skip(cause);
@@ -339,17 +337,20 @@ impl Edge {
 }
 
 /// The right and the duty to run a task.
-pub(crate) struct Ready(NodePtr);
+pub(crate) struct Ready<P: Payload>(NodePtr<P>);
 
-impl Ready {
+impl<P: Payload> Ready<P> {
     /// A helper for the running task `seq`. It goes ahead of all tasks.
-    pub(crate) fn helper(seq: Seq, job: impl FnOnce(&mut Running<'_>) + Send + 'static) -> Self {
+    pub(crate) fn helper(
+        seq: Seq,
+        job: impl FnOnce(&mut P::Argument<'_>) + Send + 'static,
+    ) -> Self {
         let node = NodePtr(NonNull::from(Box::leak(Box::new(Node::new()))));
         node.state.store(seq << SEQ_SHIFT, Relaxed);
         let mut draft = Draft(TaskRef { node, seq });
         draft.with_route(|route| (route.priority, route.is_helper) = (i32::MAX, true));
-        let body = move |running: &mut Running<'_>| {
-            job(running);
+        let body = move |argument: &mut P::Argument<'_>| {
+            job(argument);
             Ok(())
         };
         // SAFETY: `body` borrows nothing.
@@ -389,12 +390,12 @@ impl Ready {
     }
 
     #[inline(always)]
-    pub(crate) fn body(&mut self) -> &mut Body {
+    pub(crate) fn body(&mut self) -> &mut Body<P> {
         // SAFETY: there is one `Ready` for a task, and it owns `body`.
         self.0.body.with_mut(|body| unsafe { &mut *body })
     }
 
-    pub(crate) fn extras(&mut self) -> &mut Option<Box<Extras>> {
+    pub(crate) fn extras(&mut self) -> &mut Option<Box<P::Extras>> {
         // SAFETY: there is one `Ready` for a task, and it owns `extras`.
         self.0.extras.with_mut(|extras| unsafe { &mut *extras })
     }
@@ -402,7 +403,7 @@ impl Ready {
     /// Marks the task done and passes on its successors' edges. True if the submitter has to be
     /// woken.
     #[inline(always)]
-    pub(crate) fn close(self, release: impl FnMut(Edge)) -> bool {
+    pub(crate) fn close(self, release: impl FnMut(Edge<P>)) -> bool {
         let (node, mut backoff) = (self.0, Backoff::default());
         let state = loop {
             let unlocked = node.state.load(Relaxed) & !LOCKED;
@@ -422,6 +423,12 @@ impl Ready {
 #[cfg(all(test, not(loom)))]
 #[test]
 fn a_node_is_three_cache_lines_and_its_body_starts_the_second() {
-    assert_eq!(size_of::<Node>(), 192);
-    assert_eq!(std::mem::offset_of!(Node, body), 64);
+    #[derive(Clone, Copy, Default)]
+    struct Plain;
+    impl Payload for Plain {
+        type Argument<'a> = ();
+        type Extras = ();
+    }
+    assert_eq!(size_of::<Node<Plain>>(), 192);
+    assert_eq!(std::mem::offset_of!(Node<Plain>, body), 64);
 }

@@ -10,34 +10,34 @@
 use std::sync::Arc;
 
 use super::node::Node;
-use super::{Draft, Seq, TaskRef};
+use super::{Draft, Payload, Seq, TaskRef};
 
 const CHUNK: usize = if cfg!(loom) { 2 } else { 32 };
 const PREFETCH_DISTANCE: usize = 8;
 
 /// Shared ownership, since moving a `Box` would assert that nobody else points into it.
-struct Chunk(Arc<[Node]>);
+struct Chunk<P: Payload>(Arc<[Node<P>]>);
 
 // SAFETY: a pool reaches its nodes only in ways that the rules of `node` allow any submitter.
-unsafe impl Send for Chunk {}
+unsafe impl<P: Payload> Send for Chunk<P> {}
 
 #[derive(Default)]
-pub(crate) struct Pool {
-    chunks: Vec<Chunk>,
+pub(crate) struct NodePool<P: Payload> {
+    chunks: Vec<Chunk<P>>,
     /// The hand: a chunk, and the next node in it to try.
     chunk: usize,
     node: usize,
 }
 
-impl Pool {
+impl<P: Payload> NodePool<P> {
     /// `in_use` is asked for an upper bound on the unfinished tasks if the next node is taken.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, seq: Seq, in_use: impl Fn() -> usize) -> Draft {
+    pub(crate) fn claim(&mut self, seq: Seq, in_use: impl Fn() -> usize) -> Draft<P> {
         (self.claim_at_hand(seq)).unwrap_or_else(|| self.search(seq, &in_use))
     }
 
     #[inline(always)]
-    fn claim_at_hand(&mut self, seq: Seq) -> Option<Draft> {
+    fn claim_at_hand(&mut self, seq: Seq) -> Option<Draft<P>> {
         let node = self.chunks.get(self.chunk)?.0.get(self.node)?;
         let draft = node.claim(seq)?;
         Node::prefetch(std::ptr::from_ref(node).wrapping_add(PREFETCH_DISTANCE));
@@ -46,12 +46,12 @@ impl Pool {
     }
 
     #[cold]
-    fn search(&mut self, seq: Seq, in_use: &dyn Fn() -> usize) -> Draft {
+    fn search(&mut self, seq: Seq, in_use: &dyn Fn() -> usize) -> Draft<P> {
         loop {
             if self.node == CHUNK {
                 (self.chunk, self.node) = ((self.chunk + 1) % self.chunks.len(), 0);
                 let first = self.chunks[self.chunk].0.iter().take(PREFETCH_DISTANCE);
-                first.for_each(|node| Node::prefetch(node));
+                first.for_each(|node| Node::<P>::prefetch(node));
             }
             if let Some(draft) = self.claim_at_hand(seq) {
                 return draft;
@@ -67,19 +67,19 @@ impl Pool {
         }
     }
 
-    pub(crate) fn unfinished(&self) -> impl Iterator<Item = TaskRef> {
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = TaskRef<P>> {
         let nodes = self.chunks.iter().flat_map(|chunk| chunk.0.iter());
         nodes.filter_map(Node::unfinished_task)
     }
 }
 
 #[cfg(all(test, loom))]
-impl Pool {
+impl<P: Payload> NodePool<P> {
     /// One try at the first node, where `claim` would spin unseen by loom.
-    pub(crate) fn claim_if_free(&mut self, seq: Seq) -> Option<Draft> {
+    pub(crate) fn claim_if_free(&mut self, seq: Seq) -> Option<Draft<P>> {
         (self.chunk, self.node) = (0, 0);
         let mut draft = self.claim_at_hand(seq)?;
-        draft.describe(super::Origin::here("reused"), 1);
+        draft.describe(crate::origin::Origin::here("reused"), 1);
         Some(draft)
     }
 }

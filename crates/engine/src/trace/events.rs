@@ -7,8 +7,9 @@ use std::time::Instant;
 use super::TracedTask;
 use super::nested::NestedFlow;
 use crate::coherence::Transfer;
+use crate::origin::Name;
 use crate::sync::{Mutex, Padded};
-use crate::task::{Name, Seq};
+use crate::task::Seq;
 
 pub(crate) struct Events {
     /// By worker.

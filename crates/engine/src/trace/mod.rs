@@ -18,8 +18,8 @@ pub(crate) use record::{FlowLog, Recorder};
 
 use crate::coherence::Transfer;
 use crate::error::Error;
+use crate::origin::{Name, Origin};
 use crate::policy::Scheduler;
-use crate::task::{Name, Origin};
 
 /// The tasks of a runtime's finished flows: their times, workers and dependencies, and the copies
 /// between the host and devices.

@@ -14,8 +14,9 @@ use super::{Trace, TracedDevice, TracedMessage, TracedRank, TracedTask, TracedTr
 use crate::config::Settings;
 use crate::device::DeviceInfo;
 use crate::error::Error;
+use crate::origin::{Name, Origin};
 use crate::sync::Mutex;
-use crate::task::{Name, Origin, Seq};
+use crate::task::Seq;
 
 pub(crate) struct Recorder {
     epoch: Instant,

@@ -2,12 +2,10 @@
 
 use super::TaskId;
 use crate::coherence::Use;
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{ErrorKind, Fault};
+use crate::origin::{Name, Origin};
 use crate::place::Job;
-use crate::task::{Name, Origin};
-
-/// Runs on the worker as a task ends, with the reason if it failed or was skipped.
-pub type OnDone = Box<dyn FnOnce(Result<(), &Error>) + Send>;
+use crate::sched::OnDone;
 
 /// A task's options. The common ones need no allocation.
 pub struct TaskOptions {
@@ -17,33 +15,33 @@ pub struct TaskOptions {
     pub priority: i32,
     /// For traces, as `0xRRGGBB`.
     pub color: Option<u32>,
-    pub(super) rare: Option<Box<Rare>>,
+    pub(crate) rare: Option<Box<Rare>>,
 }
 
 #[derive(Default)]
-pub(super) struct Rare {
-    pub(super) worker: Option<usize>,
-    pub(super) rank: Option<usize>,
-    pub(super) after_tasks: Vec<TaskId>,
-    pub(super) after_tags: Vec<u64>,
-    pub(super) completes: Option<u64>,
-    pub(super) label: Option<u64>,
-    pub(super) variant: Option<Name>,
-    pub(super) on_done: Option<OnDone>,
-    pub(super) refusal: Option<Fault>,
-    pub(super) held_bytes: usize,
+pub(crate) struct Rare {
+    pub(crate) worker: Option<usize>,
+    pub(crate) rank: Option<usize>,
+    pub(crate) after_tasks: Vec<TaskId>,
+    pub(crate) after_tags: Vec<u64>,
+    pub(crate) completes: Option<u64>,
+    pub(crate) label: Option<u64>,
+    pub(crate) variant: Option<Name>,
+    pub(crate) on_done: Option<OnDone>,
+    pub(crate) refusal: Option<Fault>,
+    pub(crate) held_bytes: usize,
     /// Its accesses to arrays that devices may hold.
-    pub(super) uses: Vec<Use>,
-    pub(super) job: Option<Job>,
+    pub(crate) uses: Vec<Use>,
+    pub(crate) job: Option<Job>,
     /// It moves its array, and does not need it on the host.
-    pub(super) is_hint: bool,
-    pub(super) internal: bool,
+    pub(crate) is_hint: bool,
+    pub(crate) internal: bool,
     /// A join, a release or a hint: no scope waits for it, and skipping it is no news.
-    pub(super) bookkeeping: bool,
+    pub(crate) bookkeeping: bool,
 }
 
 impl Rare {
-    pub(super) fn bookkeeping() -> Self {
+    pub(crate) fn bookkeeping() -> Self {
         Self {
             internal: true,
             bookkeeping: true,
@@ -73,7 +71,7 @@ impl TaskOptions {
         options
     }
 
-    pub(super) fn rare(&mut self) -> &mut Rare {
+    pub(crate) fn rare(&mut self) -> &mut Rare {
         self.rare.get_or_insert_default()
     }
 

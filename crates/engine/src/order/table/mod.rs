@@ -10,11 +10,11 @@ use std::sync::Arc;
 use anabranch_base::bounds::{is_empty, whole};
 use rustc_hash::FxHashMap;
 
-use super::grid::{BlockId, BlockIds, Grid};
-use super::{Block, Bounds, Handle, MAX_BLOCKS, Region};
+use super::{Block, MAX_BLOCKS};
 use crate::coherence::{Memories, Residence, Tracked, WriteBack};
+use crate::data::{BlockId, BlockIds, Bounds, Grid, Handle, Region};
 use crate::error::{ErrorKind, Fault};
-use crate::task::TaskRef;
+use crate::sched::TaskRef;
 
 /// What keeps data alive.
 pub type Owner = Box<dyn Any + Send>;
@@ -416,6 +416,27 @@ impl Table {
                 format!("{:?} of {whole}", place.bounds)
             }
         }
+    }
+
+    #[cold]
+    pub(crate) fn read_only_fault(&self, handle: Handle) -> Fault {
+        let message = format!("writes {}, which is read-only", self.describe(handle));
+        Fault::new(ErrorKind::InvalidArgument, message)
+    }
+
+    #[cold]
+    pub(crate) fn aliased_fault(&self, handle: Handle) -> Fault {
+        let data = self.describe(handle);
+        let message =
+            format!("names {data} and data that overlaps it, and does not only read them");
+        Fault::new(ErrorKind::AliasedAccess, message)
+    }
+
+    #[cold]
+    pub(crate) fn unwritten_fault(&self, handle: Handle) -> Fault {
+        let data = self.describe(handle);
+        let message = format!("reads {data}, which was never written or has been invalidated");
+        Fault::new(ErrorKind::UnwrittenData, message)
     }
 
     /// Ends a whole and all its parts.

@@ -8,11 +8,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Flow;
+use super::LocalFlow;
 use super::wait::Goal;
 use crate::error::{ErrorKind, Fault};
-use crate::sched::{SUBMITTER, Tag};
-use crate::task::TaskRef;
+use crate::sched::{SUBMITTER, Tag, TaskRef};
 
 /// The most steps of a circle that an error spells out.
 const SHOWN_STEPS: usize = 8;
@@ -52,7 +51,7 @@ pub(super) enum Verdict {
     Stuck,
 }
 
-impl Flow {
+impl LocalFlow {
     /// Fails the tasks that keep `goal` from ever being reached.
     #[cold]
     pub(super) fn break_deadlocks(&mut self, goal: Goal, standstill: u64) -> Verdict {
@@ -87,17 +86,6 @@ impl Flow {
             tag.release_waiting(arena, SUBMITTER, Some(cause));
         }
         Verdict::Moved
-    }
-
-    /// Says which notifiers tasks are waiting for. A notifier that the waiting thread or a blocked
-    /// task holds looks like any other, so such a wait can only be pointed out.
-    pub fn awaited_notifiers(&self) -> Vec<String> {
-        let tags = self.tags.incomplete().map(|entry| &entry.tag);
-        let mut awaited: Vec<_> = tags.filter(|tag| !tag.waiting().is_empty()).collect();
-        awaited.sort_by_key(|tag| tag.number);
-        let describe =
-            |tag: &Arc<Tag>| Some(format!("tag {} from {}", tag.number, tag.notifier()?));
-        awaited.into_iter().filter_map(describe).collect()
     }
 
     fn waiting_graph(&self) -> Graph {

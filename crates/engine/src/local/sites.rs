@@ -8,8 +8,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::sched::{Arena, PROBE_SITES};
-use crate::task::{Origin, Seq, TaskRef};
+use crate::origin::Origin;
+use crate::sched::{Arena, PROBE_SITES, TaskRef};
+use crate::task::Seq;
 
 /// Generous, since a probe may run on a core that has none of the task's data.
 const SHORT_PROBE_NANOS: u32 = 1000;
@@ -26,7 +27,7 @@ pub(super) enum Plan {
     Inline,
 }
 
-pub(super) struct Sites {
+pub(crate) struct Sites {
     sites: [Site; PROBE_SITES],
     inline: bool,
     last_used: usize,
@@ -55,7 +56,7 @@ enum State {
 }
 
 impl Sites {
-    pub(super) fn new(inline: bool) -> Self {
+    pub(crate) fn new(inline: bool) -> Self {
         Self {
             sites: Default::default(),
             inline,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Mode;
-use crate::sched::{Arena, Exclusion};
-use crate::task::{Need, Seq, TaskRef};
+use crate::data::Mode;
+use crate::sched::{Arena, Exclusion, TaskRef};
+use crate::task::{Need, Seq};
 
 /// The tasks that the next access may have to follow.
 #[derive(Clone, Default)]

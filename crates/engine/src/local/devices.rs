@@ -1,0 +1,70 @@
+//! Moving arrays to and from devices outside the program's tasks.
+
+use std::sync::atomic::AtomicBool;
+
+use super::options::Rare;
+use super::{LocalFlow, TaskOptions};
+use crate::coherence::{Purpose, Use, WriteBack};
+use crate::data::{Access, Handle, Mode};
+use crate::error::{Error, by_caller};
+use crate::policy::HOST;
+
+impl LocalFlow {
+    /// Waits for every task, and leaves on the host all that the program can still see.
+    #[track_caller]
+    pub(crate) fn write_back(&mut self) -> Result<(), Error> {
+        self.drain();
+        let arrays = self.table.take_write_backs();
+        let results = self.arena.with_errand(Purpose::WriteBack, None, |errand| {
+            let finish = |array: WriteBack| array.finish(errand);
+            arrays.into_iter().map(finish).fold(Ok(()), Result::and)
+        });
+        by_caller(results)
+    }
+
+    /// Submits a task of the runtime's own that moves `array` to `memory` once it has its value. It
+    /// does nothing to data without a value, or that no device can have. Other ranks do not hear of
+    /// it, since their devices may differ.
+    #[track_caller]
+    pub(crate) fn hint(
+        &mut self,
+        array: Handle,
+        purpose: Purpose,
+        memory: usize,
+    ) -> Result<(), Error> {
+        let mut has_gaps = false;
+        by_caller(self.table.cover(array))?.for_each(|_, block| has_gaps |= block.unwritten);
+        let fleet = self.runtime.fleet.get().cloned();
+        let Some(fleet) = fleet.filter(|fleet| !has_gaps && fleet.devices().len() > 0) else {
+            return Ok(());
+        };
+        if memory != HOST {
+            by_caller(self.table.track(array, &fleet.memories))?;
+        }
+        let Some(used) = self.table.use_of(array, Mode::Read) else {
+            return Ok(());
+        };
+        let mut options = TaskOptions::new(match purpose {
+            Purpose::Fetch | Purpose::Prefetch => "prefetch",
+            Purpose::WriteBack => "write back",
+            Purpose::Eviction => "evict",
+        });
+        options.priority = i32::MAX;
+        *options.rare() = Rare {
+            is_hint: true,
+            ..Rare::bookkeeping()
+        };
+        self.submit(&[Access::new(array, Mode::Read)], options, move |running| {
+            let (arena, completion) = (running.arena.clone(), running.defer());
+            fleet.send_courier(memory, move || {
+                arena.with_errand(purpose, None, |errand| match purpose {
+                    Purpose::Eviction => { used }.evict(errand),
+                    _ => Use::prefetch(&[used], memory, &AtomicBool::new(false), errand),
+                });
+                completion.complete(Ok(()));
+            });
+            Ok(())
+        });
+        Ok(())
+    }
+}

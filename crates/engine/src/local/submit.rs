@@ -1,0 +1,352 @@
+//! Submitting: from a list of accesses to a linked task.
+//!
+//! Ownership: a closure that borrows is stored with its lifetime erased. That is the only `unsafe`
+//! here, and the duty to wait for it passes to the caller.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::options::Rare;
+use super::sites::Plan;
+use super::{LocalFlow, TaskId, TaskOptions};
+use crate::coherence::{Purpose, Use};
+use crate::data::{Access, Mode};
+use crate::error::{ErrorKind, Fault};
+use crate::order::{Remains, push_pruning};
+use crate::origin::{Line, Origin};
+use crate::place::{Placement, Placer};
+use crate::sched::{Claims, Draft, Extras, Ready, Running, SUBMITTER, Tag, TaskRef};
+use crate::task::Need;
+
+impl LocalFlow {
+    /// Adds a task that borrows nothing.
+    pub(crate) fn submit(
+        &mut self,
+        accesses: &[Access],
+        options: TaskOptions,
+        body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send + 'static,
+    ) -> TaskId {
+        // SAFETY: `body` borrows nothing.
+        unsafe { self.submit_borrowing(accesses, options, body) }
+    }
+
+    /// # Safety
+    /// What `body` borrows must stay valid until the task is done, as it is once the flow has been
+    /// dropped.
+    #[inline(always)]
+    pub(crate) unsafe fn submit_borrowing<F>(
+        &mut self,
+        accesses: &[Access],
+        options: TaskOptions,
+        body: F,
+    ) -> TaskId
+    where
+        F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
+    {
+        self.has_commuted |=
+            accesses.iter().any(|access| access.commutes) && !self.runtime.settings.deterministic;
+        if self.has_commuted {
+            self.join_groups(accesses, options.origin.location);
+        }
+        // Inlined into the caller, the closure and the options go from registers to the node.
+        let mut draft = self.draft(options.origin, options.priority);
+        let task = draft.task();
+        // SAFETY: a task is done only after its body is consumed, and the caller waits for that.
+        draft.with_body(|stored| unsafe { stored.store(body) });
+        self.order(draft, accesses, options.color, options.rare);
+        let (flow, rank) = (self.id, self.rank);
+        TaskId { flow, task, rank }
+    }
+
+    /// Adds a task that is done at once, for one that another `rank` runs.
+    pub(crate) fn submit_placeholder(&mut self, origin: Origin, rank: u32) -> TaskId {
+        let draft = self.draft(origin, 0);
+        let (flow, task) = (self.id, draft.task());
+        if let Some(log) = &mut self.log {
+            log.record(task.origin()).is_placeholder = true;
+        }
+        let ready = self.link(draft, &[]).expect("it follows nothing");
+        self.runner.finish_unrun(&self.arena, ready);
+        TaskId { flow, task, rank }
+    }
+
+    /// Adds a task of the runtime's own that follows the users of released data, whatever becomes of
+    /// them, and then lets go of it.
+    #[track_caller]
+    pub(crate) fn submit_release(&mut self, remains: Remains) {
+        let mut draft = self.draft(Origin::here("release"), i32::MAX);
+        // A tuple, so that a task which is skipped drops the memory last too.
+        let (left, task) = ((remains.write_back, remains.memory), draft.task().seq);
+        let body = move |running: &mut Running<'_>| {
+            let (write_back, _memory) = { left };
+            (running.arena).with_errand(Purpose::WriteBack, Some(task), |errand| {
+                write_back.map_or(Ok(()), |array| array.finish(errand))
+            })
+        };
+        // SAFETY: `body` borrows nothing.
+        draft.with_body(|stored| unsafe { stored.store(body) });
+        (remains.users.iter()).for_each(|&task| self.needs.add(task, Need::Order));
+        let rare = Rare {
+            held_bytes: remains.bytes,
+            ..Rare::bookkeeping()
+        };
+        self.launch_special(draft, None, rare);
+    }
+
+    #[inline(always)]
+    fn draft(&mut self, mut origin: Origin, priority: i32) -> Draft {
+        origin.location = self.blamed.unwrap_or(origin.location);
+        if self.submitted >= self.window.next_check {
+            self.make_room();
+        }
+        let (arena, unfinished) = (&self.arena, self.submitted - self.runner.unreported());
+        self.submitted += 1;
+        let in_use = || (unfinished - arena.finished()) as usize;
+        let mut draft = self.pool.claim(self.submitted, in_use);
+        draft.describe(origin, priority);
+        draft
+    }
+
+    /// Submits the empty tasks that start and end groups of commuting accesses.
+    #[cold]
+    pub(crate) fn join_groups(&mut self, accesses: &[Access], location: Line) {
+        for access in accesses.iter().filter(|access| access.mode != Mode::Reduce) {
+            let mut joined = Vec::new();
+            if let Ok(mut cover) = self.table.cover(access.handle)
+                && !cover.empty
+            {
+                cover.for_each(|id, block| {
+                    joined.extend(block.needs_join(access.commutes).then_some(id))
+                });
+            }
+            for block in joined {
+                let draft = self.draft(Origin::at("join", location), i32::MAX);
+                self.table.block(block).join(draft.task(), &mut self.needs);
+                self.launch_special(draft, None, Rare::bookkeeping());
+            }
+        }
+    }
+
+    fn order(
+        &mut self,
+        mut draft: Draft,
+        accesses: &[Access],
+        color: Option<u32>,
+        mut rare: Option<Box<Rare>>,
+    ) {
+        let task = draft.task();
+        for access in accesses {
+            if !access.commutes
+                && access.mode != Mode::Reduce
+                && let Some(block) = self.table.only_block(access.handle)
+                && block.is_plain_for(task.seq)
+            {
+                block.visit(task.seq, access.mode);
+                block.access(task, access.mode, &mut self.needs);
+            } else {
+                self.order_unusual(task, access, &mut rare);
+            }
+        }
+        let plan = draft.with_origin(|origin| self.sites.plan(origin, task, &self.arena));
+        if rare.is_some() || !self.needs.exclusions.is_empty() || self.log.is_some() {
+            return self.launch_special(draft, color, *rare.unwrap_or_default());
+        }
+
+        if let Plan::Probe(site) = plan {
+            draft.probe(site);
+        }
+        self.add_to_scope(task);
+        match self.link(draft, &[]) {
+            Some(ready) if plan == Plan::Inline => self.run_inline(ready),
+            Some(ready) => match &mut self.batch {
+                Some(batch) => batch.push(ready),
+                None => self.arena.push(SUBMITTER, ready),
+            },
+            None => {}
+        }
+    }
+
+    /// Queues the tasks that were kept back.
+    pub(crate) fn end_batch(&mut self) {
+        if let Some(batch) = self.batch.take() {
+            self.arena.push_all(SUBMITTER, batch);
+        }
+    }
+
+    #[inline(never)]
+    fn order_unusual(&mut self, task: TaskRef, access: &Access, rare: &mut Option<Box<Rare>>) {
+        match self.order_access(task, access) {
+            Ok(None) => {}
+            Ok(Some(used)) => rare.get_or_insert_default().uses.push(used),
+            Err(fault) => _ = rare.get_or_insert_default().refusal.get_or_insert(fault),
+        }
+    }
+
+    /// A faulty access still takes its place, so that what it would have written is poisoned.
+    #[inline(always)]
+    fn order_access(&mut self, task: TaskRef, access: &Access) -> Result<Option<Use>, Fault> {
+        let mut cover = self.table.cover(access.handle)?;
+        let forbidden = access.mode != Mode::Read && !cover.writable;
+        let mode = if cover.writable && !cover.empty {
+            access.mode
+        } else {
+            Mode::Read
+        };
+        let commutes = access.commutes && !cover.empty && !self.runtime.settings.deterministic;
+        let is_tracked = cover.tracked && access.mode != Mode::Reduce;
+        let (mut aliased, mut unwritten) = (false, false);
+        cover.for_each(|_, block| {
+            aliased |= block.visit(task.seq, mode);
+            unwritten |= block.unwritten && matches!(mode, Mode::Read | Mode::Update);
+            match mode {
+                Mode::Reduce => {}
+                _ if commutes => block.commute(task, mode, &mut self.needs),
+                _ => block.access(task, mode, &mut self.needs),
+            }
+        });
+        match (forbidden, aliased, unwritten) {
+            (false, false, false) if is_tracked => {
+                Ok(self.table.use_of(access.handle, access.mode))
+            }
+            (false, false, false) => Ok(None),
+            (true, ..) => Err(self.table.read_only_fault(access.handle)),
+            (_, true, _) => Err(self.table.aliased_fault(access.handle)),
+            (.., true) => Err(self.table.unwritten_fault(access.handle)),
+        }
+    }
+
+    /// The way for a task that is traced, commutes, is refused or has a rare option.
+    #[inline(never)]
+    fn launch_special(&mut self, mut draft: Draft, color: Option<u32>, mut rare: Rare) {
+        let task = draft.task();
+        self.check_options(&mut rare);
+        if let Some(fault) = rare.refusal {
+            (self.arena.outcomes).fail(task.seq, fault.of_task(&task.origin()));
+            draft.skip(task.seq);
+            // Aliased accesses have told the task to follow itself.
+            self.needs.tasks.retain(|&(other, _)| other != task);
+        }
+        let mut tags: Vec<_> = rare.after_tags.iter().map(|&n| self.tags.get(n)).collect();
+        let completes = (rare.completes).map(|tag| self.tags.add_task(tag, task, &mut tags));
+        if let Some(log) = &mut self.log {
+            (self.tags.awaited).extend((!tags.is_empty()).then(|| (task.seq, tags.clone())));
+            let record = log.record(task.origin());
+            record.after = self.needs.tasks.iter().map(|(task, _)| task.seq).collect();
+            (record.priority, record.color) = (draft.priority(), color);
+            (record.tag, record.internal) = (rare.completes.or(rare.label), rare.internal);
+            record.variant = rare.variant;
+        }
+        let placement = Placement::new(rare.uses, rare.job).filter(|_| !rare.is_hint);
+        let placement = placement.map(|p| self.introduce(&mut draft, p, rare.worker.is_none()));
+        let extras = Extras {
+            placement: placement.map(|placement| placement as _),
+            worker: rare.worker,
+            claims: Claims::new(std::mem::take(&mut self.needs.exclusions)),
+            completes,
+            on_done: rare.on_done,
+            held_bytes: rare.held_bytes,
+            quiet: rare.bookkeeping,
+        };
+        if !extras.is_empty() {
+            draft.add_extras(extras);
+        }
+        if !rare.bookkeeping {
+            self.add_to_scope(task);
+        }
+        if rare.held_bytes > 0 {
+            self.arena.hold_bytes(rare.held_bytes);
+        }
+        if let Some(ready) = self.link(draft, &tags) {
+            self.arena.push(SUBMITTER, ready);
+        }
+    }
+
+    /// Tells the placer of a task, if the flow has one.
+    fn introduce(
+        &self,
+        draft: &mut Draft,
+        mut placement: Box<Placement>,
+        is_free: bool,
+    ) -> Box<Placement> {
+        if self.arena.dispatcher.get().is_some() {
+            let after: SmallVec<[_; 8]> = self.needs.tasks.iter().map(|(t, _)| t.seq).collect();
+            Placer::of(&self.arena).submitted(
+                draft.task().seq,
+                draft.priority(),
+                &after,
+                &mut placement,
+                is_free,
+            );
+        }
+        placement
+    }
+
+    /// Adds the explicit dependencies to `self.needs`, and refuses what cannot be.
+    fn check_options(&mut self, rare: &mut Rare) {
+        let threads = self.runtime.settings.threads;
+        if let Some(worker) = rare.worker.take_if(|worker| *worker >= threads) {
+            let last = threads - 1;
+            let message = format!("is placed on worker {worker}, but the last worker is {last}");
+            (rare.refusal).get_or_insert(Fault::new(ErrorKind::NoWorker, message));
+        }
+        // Another worker may be waiting for a flow of its own, and would never come.
+        if let Some(worker) = rare
+            .worker
+            .take_if(|worker| *worker != SUBMITTER && self.opened_at.is_in_task())
+        {
+            let message = format!(
+                "is placed on worker {worker}, but a flow inside a task can only place tasks on \
+                 worker 0, the thread that opened it"
+            );
+            (rare.refusal).get_or_insert(Fault::new(ErrorKind::NoWorker, message));
+        }
+        if let Some(rank) = rare.rank.filter(|&rank| rank >= self.size) {
+            (rare.refusal).get_or_insert(self.no_such_rank("is placed on", rank));
+        }
+        for earlier in &rare.after_tasks {
+            if earlier.flow == self.id {
+                self.needs.add(earlier.task, Need::Value);
+            } else {
+                let message = "is to follow a task of another flow";
+                (rare.refusal).get_or_insert(Fault::new(ErrorKind::InvalidHandle, message));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_to_scope(&mut self, task: TaskRef) {
+        if let Some(scope) = self.scopes.last_mut() {
+            push_pruning(scope, task, |task| !task.is_done());
+        }
+    }
+
+    /// Puts `draft` after `tags` and what `self.needs` holds.
+    #[inline(always)]
+    fn link(&mut self, draft: Draft, tags: &[Arc<Tag>]) -> Option<Ready> {
+        let (mut edges, mut ready) = draft.into_edges(self.needs.tasks.len() + tags.len());
+        for &(earlier, need) in &self.needs.tasks {
+            if let Some(edge) = earlier.precede(edges.next(need)) {
+                ready = edge.release(self.arena.outcomes.cause_of(earlier.seq));
+            }
+        }
+        self.needs.tasks.clear();
+        for tag in tags {
+            if let Some((edge, completed)) = tag.precede(edges.next(Need::Value)) {
+                ready = edge.release(completed.failure);
+            }
+        }
+        ready
+    }
+
+    #[inline(never)]
+    pub(super) fn run_inline(&mut self, task: Ready) {
+        if let Some(successor) = self
+            .arena
+            .as_submitter(|| self.runner.run(&self.arena, task))
+        {
+            self.arena.push(SUBMITTER, successor);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The one loop that all waits share.
+
+use std::time::{Duration, Instant};
+
+use super::LocalFlow;
+use super::stall::Verdict;
+use crate::error::{Error, warn};
+use crate::sched::{Descendants, SUBMITTER, TaskRef};
+use crate::sync::Backoff;
+use crate::task::Seq;
+
+/// A wait that has had nothing but notifiers to hope for this long says so.
+const WARNING_AFTER: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    Task(TaskRef),
+    /// Ends early, and fails nothing, if the task waits for a tag that nothing completes so far.
+    TaskUnlessStuck(TaskRef),
+    Everything,
+    /// At most `enough` tasks in flight, or fewer, down to `ample`, while there is work to do.
+    Room {
+        enough: u64,
+        ample: u64,
+    },
+    /// At most this much memory held by released data.
+    Bytes(usize),
+}
+
+impl LocalFlow {
+    /// Returns the first of `causes`, and counts them all as known to the program.
+    pub(crate) fn report(&self, causes: impl IntoIterator<Item = Seq>) -> Result<(), Error> {
+        let report = |cause| self.arena.outcomes.report(cause, self.submitted);
+        let errors = causes.into_iter().map(report);
+        errors.reduce(|first, _| first).map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn drain(&mut self) {
+        self.wait_until(Goal::Everything);
+    }
+
+    fn is_reached(&self, goal: Goal, idle: bool) -> bool {
+        match goal {
+            Goal::Task(task) | Goal::TaskUnlessStuck(task) => task.is_done(),
+            Goal::Everything => self.in_flight() == 0,
+            Goal::Room { enough, .. } if idle => self.in_flight() <= enough,
+            Goal::Room { ample, .. } => self.in_flight() <= ample,
+            Goal::Bytes(bytes) => self.arena.held_bytes() <= bytes,
+        }
+    }
+
+    /// Calls `code`, in which this thread runs the flow's tasks and not the program.
+    pub(super) fn as_submitter(&mut self, code: impl FnOnce(&mut Self)) {
+        let started = self.log.is_some().then(Instant::now);
+        self.arena.clone().as_submitter(|| code(self));
+        if let (Some(log), Some(started)) = (&mut self.log, started) {
+            log.waited_since(started);
+        }
+    }
+
+    /// Runs this flow's tasks, or else its descendants', until `goal` is reached. It sleeps when
+    /// there are none.
+    pub(crate) fn wait_until(&mut self, goal: Goal) {
+        self.end_batch();
+        if !self.is_reached(goal, false) {
+            self.as_submitter(|flow| flow.run_until(goal));
+        }
+    }
+
+    fn run_until(&mut self, goal: Goal) {
+        let mut descendants = Descendants::default();
+        let (mut next, mut backoff, mut warn_at) = (None, Backoff::default(), None);
+        while !self.is_reached(goal, false) {
+            let sleep_limit = self.poll();
+            if let Some(task) = next.or_else(|| self.arena.take(SUBMITTER)) {
+                next = self.runner.run(&self.arena, task);
+                (backoff, warn_at) = (Backoff::default(), None);
+                continue;
+            }
+            next = None;
+            // Only tags can bring a flow with unfinished tasks to a standstill.
+            let standstill = self.tags.any().then(|| self.arena.standstill()).flatten();
+            let for_room = matches!(goal, Goal::Room { .. } | Goal::Bytes(_));
+            if self.is_reached(goal, true) || (for_room && standstill.is_some()) {
+                // The tasks that would end a standstill may be the ones still to be submitted.
+                break;
+            }
+            match standstill.map(|stamp| self.break_deadlocks(goal, stamp)) {
+                Some(Verdict::Moved) => warn_at = None,
+                Some(Verdict::Stuck) => break,
+                Some(Verdict::Notifiers) => {
+                    let until_warning = self.warn_if_overdue(&mut warn_at);
+                    self.sleep(
+                        goal,
+                        standstill,
+                        &mut descendants,
+                        sleep_limit.into_iter().chain([until_warning]).min(),
+                    );
+                }
+                None if descendants.help(&self.arena, || self.is_wanted(goal)) => {
+                    backoff = Backoff::default()
+                }
+                None if sleep_limit == Some(Duration::ZERO) => backoff.pause(),
+                None if backoff.pause_if_patient() => {}
+                None => self.sleep(goal, None, &mut descendants, sleep_limit),
+            }
+        }
+        if let Some(task) = next {
+            self.arena.push(SUBMITTER, task);
+        }
+    }
+
+    /// Whether a submitter that helps a descendant has to come back.
+    fn is_wanted(&self, goal: Goal) -> bool {
+        self.needs_polling() || self.is_reached(goal, true) || self.arena.queues.has_work(SUBMITTER)
+    }
+
+    #[inline]
+    fn needs_polling(&self) -> bool {
+        self.arena.has_deadline() || !self.progress_sources.is_empty() || self.exchange.is_some()
+    }
+
+    /// Returns the time until the next warning.
+    fn warn_if_overdue(&self, warn_at: &mut Option<Instant>) -> Duration {
+        let now = Instant::now();
+        if warn_at.take_if(|due| *due <= now).is_some() {
+            let notifiers = self.tags.awaited_notifiers().join(", ");
+            warn(format_args!(
+                "a flow is still waiting for the notifier of {notifiers}"
+            ));
+        }
+        *warn_at.get_or_insert(now + WARNING_AFTER) - now
+    }
+
+    /// Checks the deadline, the progress sources and the messages. Returns how soon to do so again.
+    #[inline]
+    fn poll(&mut self) -> Option<Duration> {
+        if !self.needs_polling() {
+            return None;
+        }
+        for source in &mut self.progress_sources {
+            // Unwinding from here would lose a task that the loop holds.
+            if let Err(fault) = crate::sched::guarded(source) {
+                self.arena.cancel(fault);
+            }
+        }
+        let until_deadline = self
+            .arena
+            .has_deadline()
+            .then(|| self.arena.check_deadline())
+            .flatten();
+        let polling = (!self.progress_sources.is_empty()).then_some(POLL_INTERVAL);
+        let limits = [self.advance_exchange(), polling, until_deadline];
+        limits.into_iter().flatten().min()
+    }
+
+    fn sleep(
+        &mut self,
+        goal: Goal,
+        standstill: Option<u64>,
+        descendants: &mut Descendants,
+        limit: Option<Duration>,
+    ) {
+        self.runner.report(&self.arena);
+        let finished = match goal {
+            Goal::Task(task) | Goal::TaskUnlessStuck(task) if !task.watch() => return,
+            Goal::Task(_) | Goal::TaskUnlessStuck(_) | Goal::Bytes(_) => Seq::MAX,
+            Goal::Everything => self.submitted,
+            Goal::Room { enough, .. } => self.submitted - enough,
+        };
+        self.arena.sleep_submitter(finished, limit, || {
+            self.is_reached(goal, true)
+                || (self.tags.any() && self.arena.standstill() != standstill)
+                || (standstill.is_none() && descendants.have_work(&self.arena))
+        });
+    }
+}

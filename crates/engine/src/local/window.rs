@@ -1,0 +1,84 @@
+//! How far submission may run ahead of execution.
+//!
+//! Long tasks gain from a wide window, in which urgent and independent work is found early. Short
+//! ones gain from a narrow one: their nodes stay in the cache, and most predecessors are done before
+//! they would be linked. So while tasks finish quickly, the submitter helps long before the window
+//! is full. It waits only when it is.
+
+use std::time::Instant;
+
+use super::LocalFlow;
+use super::wait::Goal;
+use crate::task::Seq;
+
+/// The narrow window, for each thread.
+const NARROW: u64 = 64;
+/// The window while tasks are so short that the submitter runs them all.
+const NARROWEST: u64 = 32;
+const TINY_NANOS: u64 = 150;
+/// Tasks are short if the flow finishes one this often.
+const SHORT_NANOS: u64 = 500;
+
+pub(crate) struct Window {
+    /// Nothing needs checking until this many tasks have been submitted.
+    pub(crate) next_check: Seq,
+    /// The time of the last check, and the tasks that had finished by then.
+    last_check: Option<(Instant, u64)>,
+    /// Tasks that were found waiting for tags with the window full. They take up none of it.
+    pub(crate) parked: u64,
+}
+
+impl Window {
+    pub(super) fn new(size: usize) -> Self {
+        Self {
+            next_check: NARROW.min(size as Seq),
+            last_check: None,
+            parked: 0,
+        }
+    }
+
+    /// Nanoseconds for each task that has finished since the last check.
+    fn pace(&mut self, finished: u64) -> u64 {
+        let now = Instant::now();
+        let last = self.last_check.replace((now, finished));
+        last.and_then(|(then, before)| {
+            ((now - then).as_nanos() as u64).checked_div(finished - before)
+        })
+        .unwrap_or(u64::MAX)
+    }
+}
+
+impl LocalFlow {
+    #[cold]
+    pub(crate) fn make_room(&mut self) {
+        let (size, narrow) = (
+            self.runtime.settings.window as u64,
+            NARROW * self.runtime.settings.threads as u64,
+        );
+        let in_flight = self.in_flight();
+        self.window.parked = self.window.parked.min(in_flight);
+        let wide = size + self.window.parked;
+        let enough = wide - u64::from(self.arena.report_batch);
+        let pace = self.window.pace(self.submitted - in_flight);
+        let narrow = if pace < TINY_NANOS { NARROWEST } else { narrow };
+        // A task of a kind not seen before may be long. If the submitter ran it, submission would
+        // stop, so the workers get a whole window's time to take it.
+        let stranger = (self.sites.stranger)
+            .is_some_and(|task| task.seq + wide > self.submitted && !task.is_done());
+        let ample = match pace < SHORT_NANOS && !stranger {
+            // Tasks can run as they are submitted only once their predecessors are done.
+            true => Some(0),
+            false => (in_flight > enough).then_some(wide - size.div_ceil(2)),
+        };
+        if let Some(ample) = ample.filter(|_| self.can_wait_here()) {
+            self.wait_until(Goal::Room { enough, ample });
+            if self.in_flight() > enough {
+                self.window.parked = self.in_flight();
+            }
+        }
+        let room = (size + self.window.parked)
+            .saturating_sub(self.in_flight())
+            .clamp(1, narrow);
+        self.window.next_check = self.submitted + room;
+    }
+}
