@@ -9,10 +9,11 @@ pub(crate) fn share(ranks_on_node: usize) -> usize {
     // A launcher that binds ranks has given each a part of its own cores already.
     let launcher = std::os::unix::process::parent_id();
     let bound = cores_of(std::process::id()).zip(cores_of(launcher));
-    divide(allowed, ranks_on_node, bound.unwrap_or((1, 1)))
+    let (ours, launchers) = bound.unwrap_or((1, 1));
+    divide(allowed, ranks_on_node, ours, launchers)
 }
 
-fn divide(allowed: usize, ranks: usize, (ours, launchers): (usize, usize)) -> usize {
+fn divide(allowed: usize, ranks: usize, ours: usize, launchers: usize) -> usize {
     let rivals = (ranks * ours).div_ceil(launchers.max(ours));
     (allowed / rivals.max(1)).max(1)
 }
@@ -29,9 +30,9 @@ fn cores_of(process: u32) -> Option<usize> {
 #[cfg(all(test, not(loom)))]
 #[test]
 fn ranks_together_start_one_thread_for_each_core() {
-    let unbound = |cores, ranks| divide(cores, ranks, (cores, cores));
+    let unbound = |cores, ranks| divide(cores, ranks, cores, cores);
     assert_eq!([unbound(4, 4), unbound(64, 4), unbound(2, 3)], [1, 16, 1]);
-    assert_eq!(divide(16, 4, (16, 64)), 16, "bound to cores of its own");
-    assert_eq!(divide(32, 4, (32, 64)), 16, "bound to a socket");
-    assert_eq!(divide(4, 2, (64, 64)), 2, "under a quota");
+    assert_eq!(divide(16, 4, 16, 64), 16, "bound to cores of its own");
+    assert_eq!(divide(32, 4, 32, 64), 16, "bound to a socket");
+    assert_eq!(divide(4, 2, 64, 64), 2, "under a quota");
 }

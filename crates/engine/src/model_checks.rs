@@ -42,7 +42,7 @@ fn run(task: Ready, result: &AtomicUsize) -> Vec<Ready> {
 }
 
 #[test]
-fn linking_against_completion_readies_the_successor_once() {
+fn adding_an_edge_against_completion_readies_the_successor_once() {
     check(4, || {
         let (mut pool, results) = (NodePool::default(), Arc::new(AtomicUsize::new(0)));
         let (a, a_ready) = add(&mut pool, 1, &[]);
@@ -115,13 +115,13 @@ fn publishing_against_sleep_wakes_the_worker() {
 fn the_last_searcher_wakes_a_replacement() {
     check(3, || {
         let (sleep, tasks) = (Arc::new(Sleep::new(3)), Arc::new(AtomicUsize::new(0)));
-        let workers = [1, 2].map(|seat| {
+        let workers = [1, 2].map(|worker| {
             let (sleep, tasks) = (sleep.clone(), tasks.clone());
             thread::spawn(move || {
                 let has_work = || tasks.load(Relaxed) > 0;
                 sleep.start_searching();
                 while (tasks.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))).is_err() {
-                    sleep.sleep(seat, has_work);
+                    sleep.sleep(worker, has_work);
                 }
                 sleep.stop_searching(has_work);
             })

@@ -21,7 +21,7 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) pool: Arc<WorkerPool>,
     pub(crate) recorder: Option<Recorder>,
-    pub(crate) fleet: OnceLock<Arc<Fleet>>,
+    pub(crate) device_set: OnceLock<Arc<Fleet>>,
     extension: OnceLock<Box<dyn Any + Send + Sync>>,
     workers: Vec<thread::JoinHandle<()>>,
 }
@@ -34,7 +34,7 @@ impl Runtime {
         let mut shared = Shared {
             recorder: recorder.transpose()?,
             pool: Arc::new(WorkerPool::new(settings.threads)),
-            fleet: OnceLock::new(),
+            device_set: OnceLock::new(),
             extension: OnceLock::new(),
             workers: Vec::new(),
             settings,
@@ -90,11 +90,11 @@ impl Runtime {
 
     /// The devices. The first call starts those that `find` gives.
     pub fn fleet(&self, find: impl FnOnce() -> Vec<Attachment>) -> &Fleet {
-        (self.0.fleet).get_or_init(|| {
-            let fleet = Fleet::start(&self.0.settings, find());
-            let devices = fleet.devices().map(|(_, device)| device);
+        (self.0.device_set).get_or_init(|| {
+            let device_set = Fleet::start(&self.0.settings, find());
+            let devices = device_set.devices().map(|(_, device)| device);
             (self.0.recorder.as_ref()).inspect(|recorder| recorder.set_devices(devices));
-            Arc::new(fleet)
+            Arc::new(device_set)
         })
     }
 
@@ -105,16 +105,16 @@ impl Runtime {
         extension.downcast_ref().expect("there is one layer above")
     }
 
-    /// Calls `job` on this thread and on up to `helpers` idle workers, and waits for those that began.
-    /// It wakes a worker only if the job `is_long`, or is one of many in a row.
+    /// Calls `code` on this thread and on up to `helpers` idle workers, and waits for those that began.
+    /// It wakes a worker only if `code` `is_long`, or is one of many in a row.
     ///
     /// This costs far less than a flow. It does nothing, and returns false, if the runtime records a
     /// trace, if another thread is doing the same, or inside a task, where the idle threads are often
     /// waiting submitters that only a nested flow reaches.
-    pub fn fork_join(&self, helpers: usize, is_long: bool, job: &(dyn Fn() + Sync)) -> bool {
+    pub fn fork_join(&self, helpers: usize, is_long: bool, code: &(dyn Fn() + Sync)) -> bool {
         self.0.recorder.is_none()
             && !Position::current().is_in_task()
-            && self.0.pool.fork_join(helpers, is_long, job)
+            && self.0.pool.fork_join(helpers, is_long, code)
     }
 
     /// The tasks of the flows that have ended, if the runtime records them.
@@ -133,7 +133,9 @@ impl Drop for Shared {
             // Tasks' panics are caught, and the hook has already printed any other.
             let _ = worker.join();
         }
-        self.fleet.get().inspect(|fleet| fleet.dismiss());
+        self.device_set
+            .get()
+            .inspect(|device_set| device_set.stop());
         if let Some(Err(error)) = self.recorder.as_ref().map(Recorder::save) {
             warn(error);
         }

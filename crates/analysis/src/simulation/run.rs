@@ -129,7 +129,7 @@ enum Event {
     End { worker: usize },
 }
 
-struct Seat {
+struct SimulatedWorker {
     memory: usize,
     held: VecDeque<usize>,
     is_running: bool,
@@ -138,7 +138,7 @@ struct Seat {
 struct Run<'a> {
     scene: Scene<'a>,
     policy: Box<dyn Policy>,
-    seats: Vec<Seat>,
+    workers: Vec<SimulatedWorker>,
     /// Under the bits of their times, which sort as the times do.
     events: BinaryHeap<Reverse<(u64, Event)>>,
     successors: Vec<Vec<usize>>,
@@ -156,7 +156,7 @@ impl<'a> Run<'a> {
             (task.after.iter()).for_each(|&earlier| successors[earlier as usize].push(index));
         }
         let workers = machine.workers();
-        let seat = |&Worker { memory, .. }| Seat {
+        let state = |&Worker { memory, .. }| SimulatedWorker {
             memory,
             held: VecDeque::new(),
             is_running: false,
@@ -169,7 +169,7 @@ impl<'a> Run<'a> {
                 traffic: Traffic::new(machine, program),
             },
             policy: policy::new(conditions.scheduler, &workers),
-            seats: workers.iter().map(seat).collect(),
+            workers: workers.iter().map(state).collect(),
             events: BinaryHeap::new(),
             successors,
             pending: program.tasks.iter().map(|task| task.after.len()).collect(),
@@ -239,11 +239,11 @@ impl<'a> Run<'a> {
     }
 
     fn end(&mut self, worker: usize) {
-        let seat = &mut self.seats[worker];
-        let task = seat.held.pop_front().expect("it was running one");
-        seat.is_running = false;
+        let state = &mut self.workers[worker];
+        let task = state.held.pop_front().expect("it was running one");
+        state.is_running = false;
         if let Some(&updated) = self.scene.program.tasks[task].data.last() {
-            self.scene.traffic.write(updated, seat.memory);
+            self.scene.traffic.write(updated, state.memory);
         }
         self.policy.released(task as TaskKey, worker, &self.scene);
         self.policy.finished(task as TaskKey);
@@ -256,13 +256,13 @@ impl<'a> Run<'a> {
 
     fn hand_out(&mut self) {
         while let Some(given) = self.policy.next(&mut self.scene) {
-            let (task, seat) = (given.task as usize, &mut self.seats[given.worker]);
+            let (task, state) = (given.task as usize, &mut self.workers[given.worker]);
             let memories = 0..self.scene.traffic.memories();
             let placement = &mut self.schedule.tasks[task];
             (placement.worker, placement.reason) = (given.worker, given.reason);
             placement.transfers = memories.map(|m| self.scene.absent(given.task, m)).collect();
-            seat.held.push_back(task);
-            self.scene.request(task, seat.memory, true);
+            state.held.push_back(task);
+            self.scene.request(task, state.memory, true);
         }
     }
 
@@ -273,17 +273,17 @@ impl<'a> Run<'a> {
             expect(transfer.end, Event::Arrival { from, to });
             self.schedule.transfers.push(transfer);
         }
-        for (worker, seat) in self.seats.iter_mut().enumerate() {
-            let Some(&task) = seat.held.front().filter(|_| !seat.is_running) else {
+        for (worker, state) in self.workers.iter_mut().enumerate() {
+            let Some(&task) = state.held.front().filter(|_| !state.is_running) else {
                 continue;
             };
             let mut data = scene.program.tasks[task].data.iter();
-            if data.all(|&datum| scene.traffic.is_valid(datum, seat.memory)) {
-                let predicted = scene.seconds(task, seat.memory).expect("it can run here");
+            if data.all(|&datum| scene.traffic.is_valid(datum, state.memory)) {
+                let predicted = scene.seconds(task, state.memory).expect("it can run here");
                 let surprise = scene.conditions.surprises.get(task).unwrap_or(&1.0);
                 let placement = &mut self.schedule.tasks[task];
                 (placement.start, placement.end) = (scene.now, scene.now + predicted * surprise);
-                seat.is_running = true;
+                state.is_running = true;
                 expect(placement.end, Event::End { worker });
             }
         }

@@ -103,12 +103,12 @@ impl Builder {
         let Some(why) = args.why.take() else {
             return Ok(None);
         };
-        let offers = args.options.take().into_iter().flatten();
-        let choices = offers.map(|offer| Choice {
-            worker: self.strings.number(offer.worker),
-            variant: offer.variant.map(|text| self.strings.number(text)),
-            predicted: offer.predicted.map(forecast),
-            transfer: offer.transfer.map_or(0, forecast),
+        let options = args.options.take().into_iter().flatten();
+        let choices = options.map(|option| Choice {
+            worker: self.strings.number(option.worker),
+            variant: option.variant.map(|text| self.strings.number(text)),
+            predicted: option.predicted.map(forecast),
+            transfer: option.transfer.map_or(0, forecast),
         });
         Ok(Some(Note::Placement(Placement {
             choices: choices.collect(),

@@ -37,7 +37,7 @@ pub(super) struct Arguments {
     pub(super) outcome: Option<Outcome>,
     pub(super) why: Option<String>,
     pub(super) predicted: Option<f64>,
-    pub(super) options: Option<Vec<Offer>>,
+    pub(super) options: Option<Vec<ListedOption>>,
     pub(super) bytes: Option<u64>,
     pub(super) task: Option<u64>,
     pub(super) peer: Option<u32>,
@@ -45,7 +45,7 @@ pub(super) struct Arguments {
 
 #[derive(Deserialize)]
 #[serde(expecting = "one of a task's options")]
-pub(super) struct Offer {
+pub(super) struct ListedOption {
     pub(super) worker: String,
     pub(super) variant: Option<String>,
     pub(super) predicted: Option<f64>,

@@ -4,6 +4,8 @@
 //! may belong to another thread.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use anabranch_base::bounds::lengths;
 use anabranch_base::strided::{Axis, StridedCopy};
 use smallvec::SmallVec;
@@ -38,12 +40,12 @@ pub fn packed_strides(shape: &[usize], host_strides: &[isize]) -> Strides {
 }
 
 /// Where a box lies in one array, in bytes.
-pub(super) struct Placing {
+pub(super) struct BoxLayout {
     offset: isize,
     strides: Strides,
 }
 
-impl Placing {
+impl BoxLayout {
     pub(super) fn on_host(whole: &Region, part: &Bounds) -> Self {
         let starts = part.iter().map(|range| range.start);
         Self::new(starts, whole.strides(), whole.element_bytes())
@@ -74,7 +76,7 @@ struct Walk {
 }
 
 impl Walk {
-    fn new(whole: &Region, part: &Bounds, from: &Placing, to: &Placing) -> Self {
+    fn new(whole: &Region, part: &Bounds, from: &BoxLayout, to: &BoxLayout) -> Self {
         let axes = part.iter().enumerate().map(|(axis, range)| Axis {
             length: range.len(),
             from: from.strides[axis],
@@ -137,27 +139,31 @@ fn at(offset: isize, side: Side) -> Side {
 }
 
 /// A box of one array, on its way to, from or within a device.
-pub(super) struct Shipment<'a> {
+pub(super) struct BoxTransfer<'a> {
     pub(super) device: &'a dyn Device,
     pub(super) whole: &'a Region,
     /// It has elements.
     pub(super) part: &'a Bounds,
 }
 
-/// A replica's allocation, which is the device's, and its box, which holds the part.
-pub(super) type End<'a> = (&'a Allocation, &'a Bounds);
+/// A replica on the device, whose box holds the part.
+pub(super) struct End {
+    pub(super) memory: usize,
+    pub(super) allocation: Arc<Allocation>,
+    pub(super) bounds: Bounds,
+}
 
-impl Shipment<'_> {
+impl BoxTransfer<'_> {
     pub(super) fn bytes(&self) -> usize {
         volume(self.part) * self.whole.element_bytes()
     }
 
     /// # Safety
     /// The host's elements are alive, and nothing writes them.
-    pub(super) unsafe fn upload(&self, (allocation, replica): End<'_>) -> Result<(), DeviceError> {
+    pub(super) unsafe fn upload(&self, replica: &End) -> Result<(), DeviceError> {
         let (host, there) = (
-            Placing::on_host(self.whole, self.part),
-            self.within(replica),
+            BoxLayout::on_host(self.whole, self.part),
+            self.within(&replica.bounds),
         );
         let (mut walk, mut from, mut packed) = (self.walk(&host, &there), self.host()?, Vec::new());
         if !walk.is_one_call() {
@@ -170,7 +176,13 @@ impl Shipment<'_> {
         let uploaded = walk.each_rows(|source, target, rows| {
             let to = at(target, rows.to);
             // SAFETY: the rows are the part's elements, on the host and in the replica.
-            unsafe { (self.device).upload(from.offset(source), allocation, Rows { to, ..rows }) }
+            unsafe {
+                (self.device).upload(
+                    from.offset(source),
+                    &*replica.allocation,
+                    Rows { to, ..rows },
+                )
+            }
         });
         drop(packed);
         uploaded
@@ -178,22 +190,23 @@ impl Shipment<'_> {
 
     /// # Safety
     /// The host's elements are alive and writable, and nothing else uses them.
-    pub(super) unsafe fn download(
-        &self,
-        (allocation, replica): End<'_>,
-    ) -> Result<(), DeviceError> {
+    pub(super) unsafe fn download(&self, replica: &End) -> Result<(), DeviceError> {
         let receive = |walk: Walk, to: *mut u8| {
             walk.each_rows(|source, target, rows| {
                 let from = at(source, rows.from);
                 // SAFETY: the rows are the part's elements, in the replica and at `to`.
                 unsafe {
-                    (self.device).download(allocation, to.offset(target), Rows { from, ..rows })
+                    (self.device).download(
+                        &*replica.allocation,
+                        to.offset(target),
+                        Rows { from, ..rows },
+                    )
                 }
             })
         };
         let (host, there) = (
-            Placing::on_host(self.whole, self.part),
-            self.within(replica),
+            BoxLayout::on_host(self.whole, self.part),
+            self.within(&replica.bounds),
         );
         let (walk, to) = (self.walk(&there, &host), self.host()?);
         if walk.is_one_call() {
@@ -207,20 +220,20 @@ impl Shipment<'_> {
     }
 
     /// Between two replicas on the device.
-    pub(super) fn copy(&self, from: End<'_>, to: End<'_>) -> Result<(), DeviceError> {
-        let walk = self.walk(&self.within(from.1), &self.within(to.1));
+    pub(super) fn copy(&self, from: &End, to: &End) -> Result<(), DeviceError> {
+        let walk = self.walk(&self.within(&from.bounds), &self.within(&to.bounds));
         walk.each_rows(|source, target, mut rows| {
             (rows.from, rows.to) = (at(source, rows.from), at(target, rows.to));
             // SAFETY: the rows are the part's elements in two replicas that hold it.
-            unsafe { self.device.copy(from.0, to.0, rows) }
+            unsafe { self.device.copy(&*from.allocation, &*to.allocation, rows) }
         })
     }
 
-    fn within(&self, replica: &Bounds) -> Placing {
-        Placing::in_replica(self.whole, replica, self.part)
+    fn within(&self, replica: &Bounds) -> BoxLayout {
+        BoxLayout::in_replica(self.whole, replica, self.part)
     }
 
-    fn walk(&self, from: &Placing, to: &Placing) -> Walk {
+    fn walk(&self, from: &BoxLayout, to: &BoxLayout) -> Walk {
         Walk::new(self.whole, self.part, from, to)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{Errand, Memories, Tracked};
+use super::{CopyReporter, Memories, Tracked};
 use crate::data::{Mode, Region};
 use crate::error::Fault;
 use crate::sync::lock;
@@ -43,29 +43,28 @@ impl Residence {
 
 /// The duty to take an array off its devices before its memory goes back to the program or is freed.
 /// Dropping it does so too.
-pub(crate) struct WriteBack(Option<(Arc<Tracked>, Mode)>);
+pub(crate) struct WriteBack {
+    array: Arc<Tracked>,
+    /// `Write` gives the value up.
+    mode: Mode,
+}
 
 impl WriteBack {
     /// The value is kept only if it `is_wanted`.
     pub(crate) fn new(array: Arc<Tracked>, is_wanted: bool) -> Self {
         let mode = if is_wanted { Mode::Update } else { Mode::Write };
-        Self(Some((array, mode)))
+        Self { array, mode }
     }
 
-    pub(crate) fn finish(mut self, errand: Errand<'_>) -> Result<(), Fault> {
-        let fetched = (self.0.as_mut()).map_or(Ok(()), |(array, mode)| {
-            array.claim_whole(std::mem::replace(mode, Mode::Write), errand)
-        });
-        drop(self);
-        fetched
+    pub(crate) fn finish(mut self, reporter: CopyReporter<'_>) -> Result<(), Fault> {
+        let mode = std::mem::replace(&mut self.mode, Mode::Write);
+        self.array.claim_whole(mode, reporter)
     }
 }
 
 impl Drop for WriteBack {
     fn drop(&mut self) {
         // If the value cannot be had, it is given up, so that no eviction writes it later.
-        if let Some((array, mode)) = self.0.take() {
-            let _ = (array.bring_home(mode)).or_else(|_| array.bring_home(Mode::Write));
-        }
+        let _ = (self.array.bring_home(self.mode)).or_else(|_| self.array.bring_home(Mode::Write));
     }
 }

@@ -5,15 +5,15 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
 
-use super::copy::Shipment;
+use super::copy::{BoxTransfer, End};
 use super::ledger::{Holder, Ledger};
-use super::{Errand, Link, Memories, Transfer};
+use super::{CopyReporter, Direction, Memories, Transfer};
 use crate::data::{Bounds, Region, coalesce};
-use crate::device::{Allocation, DeviceError};
+use crate::device::DeviceError;
 use crate::sync::lock;
 
 pub(super) struct Fetch<'a> {
@@ -27,14 +27,15 @@ pub(super) struct Fetch<'a> {
     pub(super) called_off: Option<&'a AtomicBool>,
 }
 
-/// A replica's memory, allocation and box, or `None` for the host.
-type End = Option<(usize, Arc<Allocation>, Bounds)>;
-
 /// The boxes to copy from one holder to another.
 type Plan = BTreeMap<(Holder, Holder), Vec<Bounds>>;
 
 impl Memories {
-    pub(super) fn fetch(&self, fetch: Fetch<'_>, errand: Errand<'_>) -> Result<(), DeviceError> {
+    pub(super) fn fetch(
+        &self,
+        fetch: Fetch<'_>,
+        reporter: CopyReporter<'_>,
+    ) -> Result<(), DeviceError> {
         let mut ledger = self.lock();
         while !fetch.called_off.is_some_and(|flag| flag.load(SeqCst)) {
             let Some(plan) = plan(&mut ledger, &fetch) else {
@@ -43,7 +44,7 @@ impl Memories {
             if plan.is_empty() {
                 ledger = self.wait(ledger);
             } else {
-                ledger = self.carry_out(ledger, fetch.root, plan, errand)?;
+                ledger = self.carry_out(ledger, fetch.root, plan, reporter)?;
             }
         }
         Ok(())
@@ -63,7 +64,7 @@ impl Memories {
         mut ledger: MutexGuard<'a, Ledger>,
         root: usize,
         plan: Plan,
-        errand: Errand<'_>,
+        reporter: CopyReporter<'_>,
     ) -> Result<MutexGuard<'a, Ledger>, DeviceError> {
         plan.keys().for_each(|&(from, _)| ledger.pin(from));
         let (whole, mut result) = (ledger.roots[root].whole.clone(), Ok(()));
@@ -71,7 +72,7 @@ impl Memories {
             let ends = [from, to].map(|holder| end(&ledger, holder));
             drop(ledger);
             coalesce(&mut boxes);
-            let send = |part| self.send(&whole, part, &ends, errand);
+            let send = |part| self.send(&whole, part, &ends, reporter);
             result = result.and_then(|()| boxes.iter().try_for_each(send));
             drop(ends);
             ledger = self.lock();
@@ -86,44 +87,43 @@ impl Memories {
         &self,
         whole: &Region,
         part: &Bounds,
-        ends: &[End; 2],
-        errand: Errand<'_>,
+        ends: &[Option<End>; 2],
+        reporter: CopyReporter<'_>,
     ) -> Result<(), DeviceError> {
-        let (number, link) = match ends {
-            [None, Some(to)] => (to.0, Link::Upload),
-            [Some(from), None] => (from.0, Link::Download),
-            [Some(from), Some(_)] => (from.0, Link::Within),
+        let (number, direction) = match ends {
+            [None, Some(to)] => (to.memory, Direction::Upload),
+            [Some(from), None] => (from.memory, Direction::Download),
+            [Some(from), Some(_)] => (from.memory, Direction::Within),
             [None, None] => unreachable!("the host is one holder"),
         };
         let memory = self.memory(number);
-        let shipment = Shipment {
+        let transfer = BoxTransfer {
             device: &*memory.attachment.device,
             whole,
             part,
         };
-        let _alone = lock(&memory.links[link as usize]);
+        let _alone = lock(&memory.copying[direction as usize]);
         let started = Instant::now();
-        let [from, to] = ends.each_ref().map(|e| e.as_ref().map(|e| (&*e.1, &e.2)));
-        match (from, to) {
-            (Some(from), Some(to)) => shipment.copy(from, to),
+        match ends {
+            [Some(from), Some(to)] => transfer.copy(from, to),
             // SAFETY: the host holds the part; see the module's rules.
-            (_, Some(to)) => unsafe { shipment.upload(to) },
+            [_, Some(to)] => unsafe { transfer.upload(to) },
             // SAFETY: the part is arriving at the host, and only a writable array ever left it.
-            (Some(from), _) => unsafe { shipment.download(from) },
-            (None, None) => Ok(()),
+            [Some(from), _] => unsafe { transfer.download(from) },
+            [None, None] => Ok(()),
         }
         .inspect_err(|_| memory.has_failed_a_copy.store(true, SeqCst))?;
-        let (bytes, time) = (shipment.bytes(), started..Instant::now());
+        let (bytes, time) = (transfer.bytes(), started..Instant::now());
         let seconds = (time.end - time.start).as_secs_f64();
-        match link {
-            Link::Upload => memory.attachment.upload.record(bytes, seconds),
-            Link::Download => memory.attachment.download.record(bytes, seconds),
-            Link::Within => {}
+        match direction {
+            Direction::Upload => memory.attachment.upload.record(bytes, seconds),
+            Direction::Download => memory.attachment.download.record(bytes, seconds),
+            Direction::Within => {}
         }
-        (errand.report)(Transfer {
+        (reporter.report)(Transfer {
             memory: number,
-            link,
-            purpose: errand.purpose,
+            direction,
+            purpose: reporter.purpose,
             bytes,
             time,
         });
@@ -131,13 +131,18 @@ impl Memories {
     }
 }
 
-fn end(ledger: &Ledger, holder: Holder) -> End {
+/// `None` for the host.
+fn end(ledger: &Ledger, holder: Holder) -> Option<End> {
     let Holder::Replica(id) = holder else {
         return None;
     };
     let replica = &ledger.replicas[id];
-    let (_, bounds) = replica.of.as_ref().expect("a holder is no temporary");
-    Some((replica.memory, replica.allocation.clone(), bounds.clone()))
+    let of = replica.of.as_ref().expect("a holder is no temporary");
+    Some(End {
+        memory: replica.memory,
+        allocation: replica.allocation.clone(),
+        bounds: of.bounds.clone(),
+    })
 }
 
 /// The copies that can start now, marked as under way. `None` if nothing is missing.

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::copy::retry;
 use super::fetch::Fetch;
 use super::ledger::Holder;
-use super::{Errand, Memories, Use};
+use super::{CopyReporter, Memories, Use};
 use crate::data::{Handle, Mode};
 use crate::device::{Allocation, Device, DeviceError, Rows};
 
@@ -20,25 +20,29 @@ pub struct Lease<'a> {
     memories: &'a Memories,
     memory: usize,
     uses: &'a [Use],
-    errand: Errand<'a>,
+    reporter: CopyReporter<'a>,
     /// A replica for each use, and then the temporaries.
     held: SmallVec<[Option<Pinned>; 4]>,
 }
 
-type Pinned = (usize, Arc<Allocation>);
+#[derive(Clone)]
+struct Pinned {
+    replica: usize,
+    allocation: Arc<Allocation>,
+}
 
 impl<'a> Lease<'a> {
     pub(super) fn new(
         memories: &'a Memories,
         memory: usize,
         uses: &'a [Use],
-        errand: Errand<'a>,
+        reporter: CopyReporter<'a>,
     ) -> Self {
         Self {
             memories,
             memory,
             uses,
-            errand,
+            reporter,
             held: SmallVec::new(),
         }
     }
@@ -46,7 +50,10 @@ impl<'a> Lease<'a> {
     /// Takes over a pin.
     pub(super) fn hold(&mut self, index: usize, replica: usize, allocation: Arc<Allocation>) {
         self.held.resize(self.held.len().max(index + 1), None);
-        self.held[index] = Some((replica, allocation));
+        self.held[index] = Some(Pinned {
+            replica,
+            allocation,
+        });
     }
 
     pub(super) fn holds(&self, index: usize) -> bool {
@@ -67,13 +74,15 @@ impl<'a> Lease<'a> {
     /// [`packed_strides`]: crate::packed_strides
     pub fn array(&self, handle: Handle) -> Option<&Allocation> {
         let index = self.uses.iter().position(|used| used.handle == handle)?;
-        Some(&*self.held[index].as_ref()?.1)
+        Some(&*self.held[index].as_ref()?.allocation)
     }
 
     /// The temporary with this index among those that the task asked for.
     pub fn temporary(&self, index: usize) -> &Allocation {
         let held = self.held[self.uses.len() + index].as_ref();
-        &*held.expect("a lease is whole before anyone sees it").1
+        &*held
+            .expect("a lease is whole before anyone sees it")
+            .allocation
     }
 
     /// Sets a temporary.
@@ -113,7 +122,7 @@ impl<'a> Lease<'a> {
     }
 
     fn replicas(&self) -> impl Iterator<Item = (&Use, usize)> {
-        (self.uses.iter()).zip(self.held.iter().flatten().map(|(id, _)| *id))
+        (self.uses.iter()).zip(self.held.iter().flatten().map(|pinned| pinned.replica))
     }
 
     fn written(&self) -> impl Iterator<Item = (&Use, usize)> {
@@ -133,7 +142,7 @@ impl<'a> Lease<'a> {
                 sole_in: None,
                 called_off,
             };
-            self.memories.fetch(fetch, self.errand)
+            self.memories.fetch(fetch, self.reporter)
         })
     }
 
@@ -169,7 +178,11 @@ impl<'a> Lease<'a> {
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let mut ledger = self.memories.lock();
-        for (replica, allocation) in self.held.drain(..).flatten() {
+        for Pinned {
+            replica,
+            allocation,
+        } in self.held.drain(..).flatten()
+        {
             drop(allocation);
             ledger.unpin(Holder::Replica(replica));
         }

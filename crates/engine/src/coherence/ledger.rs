@@ -1,4 +1,4 @@
-//! The books that the lock guards: tracked arrays, their replicas, and what each device holds.
+//! What the lock guards: tracked arrays, their replicas, and what each device holds.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::policy::HOST;
 pub(super) struct Ledger {
     pub(super) roots: Slab<Root>,
     pub(super) replicas: Slab<Replica>,
-    pools: Box<[Pool]>,
+    usage: Box<[DeviceUsage]>,
     /// Counts uses of replicas.
     clock: u64,
     pub(super) waiters: usize,
@@ -23,7 +23,7 @@ pub(super) struct Ledger {
 
 /// One device's replicas.
 #[derive(Default)]
-pub(super) struct Pool {
+pub(super) struct DeviceUsage {
     pub(super) allocated: usize,
     pub(super) pins: usize,
     /// By their last use.
@@ -54,9 +54,15 @@ pub(super) struct Cell {
     pub(super) arriving: SmallVec<[Holder; 1]>,
 }
 
+#[derive(Clone)]
+pub(super) struct RootBox {
+    pub(super) root: usize,
+    pub(super) bounds: Bounds,
+}
+
 pub(super) struct Replica {
-    /// Its root and its box. A task's temporary has neither.
-    pub(super) of: Option<(usize, Bounds)>,
+    /// A task's temporary has none.
+    pub(super) of: Option<RootBox>,
     pub(super) memory: usize,
     pub(super) allocation: Arc<Allocation>,
     bytes: usize,
@@ -73,19 +79,19 @@ impl Ledger {
         Self {
             roots: Slab::new(),
             replicas: Slab::new(),
-            pools: (0..devices).map(|_| Pool::default()).collect(),
+            usage: (0..devices).map(|_| DeviceUsage::default()).collect(),
             clock: 0,
             waiters: 0,
         }
     }
 
-    pub(super) fn pool(&mut self, memory: usize) -> &mut Pool {
-        &mut self.pools[memory - 1]
+    pub(super) fn usage(&mut self, memory: usize) -> &mut DeviceUsage {
+        &mut self.usage[memory - 1]
     }
 
     /// The replicas in `memory` that nothing uses, the least recently used first.
     pub(super) fn unpinned(&self, memory: usize) -> impl Iterator<Item = usize> {
-        let by_age = self.pools[memory - 1].by_age.values().copied();
+        let by_age = self.usage[memory - 1].by_age.values().copied();
         by_age.filter(|&id| self.replicas[id].pins == 0)
     }
 
@@ -93,11 +99,12 @@ impl Ledger {
     pub(super) fn add(
         &mut self,
         memory: usize,
-        of: Option<(usize, Bounds)>,
-        (bytes, allocation): (usize, Arc<Allocation>),
+        of: Option<RootBox>,
+        bytes: usize,
+        allocation: Arc<Allocation>,
     ) -> usize {
         let id = self.replicas.vacant_key();
-        if let Some((root, bounds)) = &of {
+        if let Some(RootBox { root, bounds }) = &of {
             let root = &mut self.roots[*root];
             root.replicas.insert((memory, bounds.clone()), id);
             root.replica_count.fetch_add(1, SeqCst);
@@ -118,7 +125,7 @@ impl Ledger {
     pub(super) fn touch(&mut self, id: usize) {
         self.clock += 1;
         let replica = &mut self.replicas[id];
-        let by_age = &mut self.pools[replica.memory - 1].by_age;
+        let by_age = &mut self.usage[replica.memory - 1].by_age;
         by_age.remove(&std::mem::replace(&mut replica.last_use, self.clock));
         by_age.insert(self.clock, id);
     }
@@ -126,14 +133,14 @@ impl Ledger {
     pub(super) fn pin(&mut self, holder: Holder) {
         if let Holder::Replica(id) = holder {
             self.replicas[id].pins += 1;
-            self.pools[self.replicas[id].memory - 1].pins += 1;
+            self.usage[self.replicas[id].memory - 1].pins += 1;
         }
     }
 
     pub(super) fn unpin(&mut self, holder: Holder) {
         if let Holder::Replica(id) = holder {
             self.replicas[id].pins -= 1;
-            self.pools[self.replicas[id].memory - 1].pins -= 1;
+            self.usage[self.replicas[id].memory - 1].pins -= 1;
             self.drop_if_useless(id);
         }
     }
@@ -191,9 +198,13 @@ impl Ledger {
 
     /// Whether some value would be lost with this replica.
     pub(super) fn is_last_holder(&mut self, id: usize) -> bool {
-        self.replicas[id].of.as_ref().is_some_and(|(root, bounds)| {
-            (self.roots[*root].cells).any(bounds, |cell| cell.holders[..] == [Holder::Replica(id)])
-        })
+        self.replicas[id]
+            .of
+            .as_ref()
+            .is_some_and(|RootBox { root, bounds }| {
+                (self.roots[*root].cells)
+                    .any(bounds, |cell| cell.holders[..] == [Holder::Replica(id)])
+            })
     }
 
     /// Ends a root, none of whose replicas is pinned.
@@ -210,7 +221,7 @@ impl Ledger {
         if replica.valid > 0 || replica.pins > 0 {
             return;
         }
-        if let Some((root, bounds)) = replica.of.take() {
+        if let Some(RootBox { root, bounds }) = replica.of.take() {
             let root = &mut self.roots[root];
             root.replicas.remove(&(replica.memory, bounds));
             root.replica_count.fetch_sub(1, SeqCst);
@@ -221,9 +232,9 @@ impl Ledger {
     /// Devices keep what is freed for reuse, so this makes no call to a driver.
     fn recycle(&mut self, id: usize) {
         let replica = self.replicas.remove(id);
-        let pool = self.pool(replica.memory);
-        pool.by_age.remove(&replica.last_use);
-        pool.allocated -= replica.bytes;
+        let usage = self.usage(replica.memory);
+        usage.by_age.remove(&replica.last_use);
+        usage.allocated -= replica.bytes;
     }
 }
 

@@ -66,18 +66,18 @@ pub(crate) struct Memories {
     changed: Condvar,
 }
 
-struct Memory {
+pub(crate) struct Memory {
     attachment: Attachment,
     capacity: Capacity,
     gathering: Mutex<()>,
     has_failed_a_copy: AtomicBool,
-    /// One for each [`Link`]. Copies would only slow each other down, and spoil their timings.
-    links: [Mutex<()>; 3],
+    /// One for each [`Direction`]. Copies would only slow each other down, and spoil their timings.
+    copying: [Mutex<()>; 3],
 }
 
 /// The three ways in which bytes move at a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Link {
+pub(crate) enum Direction {
     Upload,
     Download,
     Within,
@@ -96,7 +96,7 @@ pub(crate) enum Purpose {
 #[derive(Clone, Debug)]
 pub(crate) struct Transfer {
     pub(crate) memory: usize,
-    pub(crate) link: Link,
+    pub(crate) direction: Direction,
     pub(crate) purpose: Purpose,
     pub(crate) bytes: usize,
     pub(crate) time: Range<Instant>,
@@ -104,23 +104,28 @@ pub(crate) struct Transfer {
 
 /// Why copies are made, and who hears of each.
 #[derive(Clone, Copy)]
-pub(crate) struct Errand<'a> {
+pub(crate) struct CopyReporter<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) report: &'a dyn Fn(Transfer),
 }
 
-impl Memories {
-    pub(crate) fn new(devices: Vec<(Attachment, Capacity)>) -> Self {
-        let memory = |(attachment, capacity)| Memory {
+impl Memory {
+    pub(crate) fn new(attachment: Attachment, capacity: Capacity) -> Self {
+        Self {
             attachment,
             capacity,
             gathering: Mutex::default(),
             has_failed_a_copy: AtomicBool::new(false),
-            links: Default::default(),
-        };
+            copying: Default::default(),
+        }
+    }
+}
+
+impl Memories {
+    pub(crate) fn new(devices: Vec<Memory>) -> Self {
         Self {
             ledger: Mutex::new(Ledger::new(devices.len())),
-            devices: devices.into_iter().map(memory).collect(),
+            devices: devices.into(),
             changed: Condvar::new(),
         }
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::fetch::Fetch;
-use super::ledger::{Holder, Ledger};
-use super::{Errand, Lease, Memories, Purpose, Use};
+use super::ledger::{Holder, Ledger, RootBox};
+use super::{CopyReporter, Lease, Memories, Purpose, Use};
 use crate::device::{Allocation, DeviceError};
 use crate::sync::lock;
 
@@ -40,10 +40,11 @@ impl Memories {
     pub(crate) fn reserve<'a>(
         &'a self,
         memory: usize,
-        (uses, temporaries): (&'a [Use], &[usize]),
-        errand: Errand<'a>,
+        uses: &'a [Use],
+        temporaries: &[usize],
+        reporter: CopyReporter<'a>,
     ) -> Result<Lease<'a>, DeviceError> {
-        let is_hint = errand.purpose == Purpose::Prefetch;
+        let is_hint = reporter.purpose == Purpose::Prefetch;
         let sizes = Use::distinct_sizes(uses).chain(temporaries.iter().copied());
         self.check_fit(memory, sizes)?;
         let gathering = &self.memory(memory).gathering;
@@ -51,7 +52,7 @@ impl Memories {
             true => gathering.try_lock().map_err(|_| self.full(memory, 0))?,
             false => lock(gathering),
         };
-        let mut lease = Lease::new(self, memory, uses, errand);
+        let mut lease = Lease::new(self, memory, uses, reporter);
         let hold = |lease: &mut Lease<'_>, ledger: &mut Ledger, index, id| {
             ledger.pin(Holder::Replica(id));
             ledger.touch(id);
@@ -77,10 +78,13 @@ impl Memories {
                 None => {
                     let bytes = used.map_or_else(|| temporaries[index - uses.len()], Use::bytes);
                     drop(ledger);
-                    let allocation = self.allocate(memory, bytes.max(1), lease.pins(), errand)?;
+                    let allocation = self.allocate(memory, bytes.max(1), lease.pins(), reporter)?;
                     ledger = self.lock();
-                    let of = used.map(|used| (used.root(), used.bounds.clone()));
-                    ledger.add(memory, of, (bytes.max(1), allocation))
+                    let of = used.map(|used| RootBox {
+                        root: used.root(),
+                        bounds: used.bounds.clone(),
+                    });
+                    ledger.add(memory, of, bytes.max(1), allocation)
                 }
             };
             hold(&mut lease, &mut ledger, index, id);
@@ -94,23 +98,23 @@ impl Memories {
         memory: usize,
         bytes: usize,
         own_pins: usize,
-        errand: Errand<'_>,
+        reporter: CopyReporter<'_>,
     ) -> Result<Arc<Allocation>, DeviceError> {
         let (capacity, is_hint) = (
             self.memory(memory).capacity.free,
-            errand.purpose == Purpose::Prefetch,
+            reporter.purpose == Purpose::Prefetch,
         );
         // Others may have taken some of the device. This holds what we had when it last refused.
         let mut refusal: Option<(usize, _)> = None;
         loop {
             let mut ledger = self.lock();
-            let allocated = ledger.pool(memory).allocated;
+            let allocated = ledger.usage(memory).allocated;
             let is_hopeless = refusal.as_ref().is_some_and(|(at, _)| allocated >= *at);
             if allocated + bytes <= capacity && !is_hopeless {
                 drop(ledger);
                 match self.device(memory).allocate(bytes) {
                     Ok(allocation) => {
-                        self.lock().pool(memory).allocated += bytes;
+                        self.lock().usage(memory).allocated += bytes;
                         return Ok(allocation.into());
                     }
                     Err(error @ DeviceError::OutOfMemory(_)) => refusal = Some((allocated, error)),
@@ -119,8 +123,8 @@ impl Memories {
             } else if let Some(victim) = victim(&mut ledger, memory, is_hint) {
                 ledger.pin(Holder::Replica(victim));
                 drop(ledger);
-                self.evict(victim, errand)?;
-            } else if !is_hint && ledger.pool(memory).pins > own_pins {
+                self.evict(victim, reporter)?;
+            } else if !is_hint && ledger.usage(memory).pins > own_pins {
                 drop(self.wait(ledger));
             } else {
                 return Err(refusal.map_or_else(|| self.full(memory, bytes), |(_, error)| error));
@@ -129,10 +133,10 @@ impl Memories {
     }
 
     /// Takes the caller's pin off a replica, and drops it unless a copy has come to need it.
-    fn evict(&self, victim: usize, errand: Errand<'_>) -> Result<(), DeviceError> {
+    fn evict(&self, victim: usize, reporter: CopyReporter<'_>) -> Result<(), DeviceError> {
         let holder = Holder::Replica(victim);
         let of = self.lock().replicas[victim].of.clone();
-        let (root, bounds) = &of.expect("a temporary is always pinned");
+        let RootBox { root, bounds } = &of.expect("a temporary is always pinned");
         let fetch = Fetch {
             root: *root,
             bounds,
@@ -141,7 +145,13 @@ impl Memories {
             called_off: None,
         };
         let purpose = Purpose::Eviction;
-        let saved = self.fetch(fetch, Errand { purpose, ..errand });
+        let saved = self.fetch(
+            fetch,
+            CopyReporter {
+                purpose,
+                ..reporter
+            },
+        );
         let mut ledger = self.lock();
         ledger.invalidate(*root, bounds, |id, _| id == victim);
         ledger.unpin(holder);

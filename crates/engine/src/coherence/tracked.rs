@@ -7,14 +7,15 @@ use smallvec::{SmallVec, smallvec};
 
 use super::fetch::Fetch;
 use super::ledger::{Cell, Holder, Root};
-use super::{Errand, LinkCosts, Memories, Purpose};
+use super::{CopyReporter, LinkCosts, Memories, Purpose};
 use crate::data::{Bounds, Cells, ElementType, Handle, Mode, Region, volume};
 use crate::device::DeviceError;
 use crate::error::{ErrorKind, Fault};
 use crate::policy::HOST;
 
 /// For a link that has not been measured: a slow PCI Express, in seconds and bytes a second.
-const GUESSED_LINK: (f64, f64) = (10e-6, 5e9);
+const GUESSED_LATENCY: f64 = 10e-6;
+const GUESSED_RATE: f64 = 5e9;
 
 /// A whole array whose parts may be on devices. Dropping it discards them.
 pub(crate) struct Tracked {
@@ -76,17 +77,17 @@ impl Tracked {
     /// Lets the host use the whole array in `mode`, outside any flow.
     pub(super) fn bring_home(&self, mode: Mode) -> Result<(), Fault> {
         let (purpose, report) = (Purpose::WriteBack, &|_| ());
-        self.claim_whole(mode, Errand { purpose, report })
+        self.claim_whole(mode, CopyReporter { purpose, report })
     }
 
-    pub(super) fn claim_whole(&self, mode: Mode, errand: Errand<'_>) -> Result<(), Fault> {
+    pub(super) fn claim_whole(&self, mode: Mode, reporter: CopyReporter<'_>) -> Result<(), Fault> {
         let bounds = self.whole.shape().iter().map(|&n| 0..n).collect();
-        self.claim(&bounds, mode, errand)
+        self.claim(&bounds, mode, reporter)
     }
 
     /// Lets the host use `bounds` in `mode`. The fault continues a sentence about who asked.
     #[inline]
-    fn claim(&self, bounds: &Bounds, mode: Mode, errand: Errand<'_>) -> Result<(), Fault> {
+    fn claim(&self, bounds: &Bounds, mode: Mode, reporter: CopyReporter<'_>) -> Result<(), Fault> {
         if self.is_on_host_alone() {
             return Ok(());
         }
@@ -98,7 +99,7 @@ impl Tracked {
                 sole_in: None,
                 called_off: None,
             };
-            self.memories.fetch(fetch, errand).map_err(lost)?;
+            self.memories.fetch(fetch, reporter).map_err(lost)?;
         }
         if mode != Mode::Read {
             (self.memories.settled(self.root, bounds)).make_sole(self.root, bounds, Holder::Host);
@@ -150,8 +151,8 @@ impl Use {
 
     /// Lets a task on the host, or the program, go ahead.
     #[inline]
-    pub(crate) fn claim_on_host(&self, errand: Errand<'_>) -> Result<(), Fault> {
-        self.array.claim(&self.bounds, self.mode, errand)
+    pub(crate) fn claim_on_host(&self, reporter: CopyReporter<'_>) -> Result<(), Fault> {
+        self.array.claim(&self.bounds, self.mode, reporter)
     }
 
     /// Starts a task's data on its way to `memory`, unless that is hard. Failures are left for the
@@ -160,7 +161,7 @@ impl Use {
         uses: &[Self],
         memory: usize,
         called_off: &std::sync::atomic::AtomicBool,
-        errand: Errand<'_>,
+        reporter: CopyReporter<'_>,
     ) {
         let needed = uses.iter().filter(|used| used.mode != Mode::Write);
         let needed: SmallVec<[_; 4]> = needed.cloned().collect();
@@ -169,7 +170,7 @@ impl Use {
         };
         let memories = &first.array.memories;
         if memory != HOST {
-            let lease = memories.reserve(memory, (&needed, &[]), errand);
+            let lease = memories.reserve(memory, &needed, &[], reporter);
             let _ = lease.and_then(|lease| lease.fetch(Some(called_off)));
             return;
         }
@@ -181,13 +182,13 @@ impl Use {
                 sole_in: None,
                 called_off: Some(called_off),
             };
-            memories.fetch(fetch, errand)
+            memories.fetch(fetch, reporter)
         });
     }
 
     /// Brings the box to the host, and takes it from the replicas that no task is using.
-    pub(crate) fn evict(&self, errand: Errand<'_>) {
-        if self.array.claim(&self.bounds, Mode::Read, errand).is_ok() {
+    pub(crate) fn evict(&self, reporter: CopyReporter<'_>) {
+        if self.array.claim(&self.bounds, Mode::Read, reporter).is_ok() {
             let mut ledger = self.array.memories.lock();
             ledger.invalidate(self.root(), &self.bounds, |_, replica| replica.pins == 0);
             self.array.memories.notify(&ledger);
@@ -199,7 +200,7 @@ impl Use {
         let memories = &self.array.memories;
         let seconds = |costs: &dyn LinkCosts, bytes: usize| match bytes {
             0 => 0.0,
-            _ => (costs.predict(bytes)).unwrap_or(GUESSED_LINK.0 + bytes as f64 / GUESSED_LINK.1),
+            _ => (costs.predict(bytes)).unwrap_or(GUESSED_LATENCY + bytes as f64 / GUESSED_RATE),
         };
         let upload = |bytes| match memory {
             HOST => 0.0,

@@ -41,7 +41,7 @@ impl Ranks {
             };
             let mut options = TaskOptions::internal(Origin::at(name, location));
             let handle = match mode {
-                Mode::Read => local.table.window(whole, &bounds),
+                Mode::Read => local.table.read_only_part(whole, &bounds),
                 _ => {
                     (local.table.parts(whole, std::slice::from_ref(&bounds))).map(|parts| parts[0])
                 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Flow;
-use crate::coherence::{Errand, Purpose};
+use crate::coherence::{CopyReporter, Purpose};
 use crate::data::{Access, Bounds, Handle, Mode, Region};
 use crate::error::{Error, ErrorKind, Fault, by_caller};
 use crate::local::Goal;
-use crate::order::{Datum, Needs, Owner, Remains};
+use crate::order::{Datum, Needs, Owner, Released};
 use crate::origin::Line;
 use crate::ranks::{Directory, Registration};
 use crate::task::Need;
@@ -22,7 +22,12 @@ impl Flow {
         if datum.owned_bytes > 0 && (holds_numbers || self.ranks.is_none()) {
             self.reserve(datum.owned_bytes);
         }
-        let memories = self.local.runtime.fleet.get().map(|fleet| &fleet.memories);
+        let memories = self
+            .local
+            .runtime
+            .device_set
+            .get()
+            .map(|device_set| &device_set.memories);
         let numbers = datum.numbers.take().filter(|_| self.ranks.is_some());
         let (writable, unwritten) = (!datum.read_only, datum.unwritten);
         let borrowed = datum.owned_bytes == 0 && (holds_numbers || datum.owner.is_none());
@@ -60,7 +65,7 @@ impl Flow {
     /// of. It is ordered by the blocks that it touches, and cuts none.
     #[track_caller]
     pub fn window(&mut self, near: Handle, bounds: &Bounds) -> Result<Handle, Error> {
-        by_caller(self.local.table.window(near, bounds))
+        by_caller(self.local.table.read_only_part(near, bounds))
     }
 
     /// The indices of the whole that `handle` is part of.
@@ -114,10 +119,10 @@ impl Flow {
             let send_home = |directory: &mut Directory, _: &_| directory.send_home(whole);
             self.on_all_ranks("a release", whole, Mode::Read, send_home)?;
         }
-        let mut remains = self.forget(whole)?;
-        remains.users.retain(|user| !user.is_done());
-        if !remains.users.is_empty() || remains.write_back.is_some() {
-            self.local.submit_release(remains);
+        let mut released = self.forget(whole)?;
+        released.users.retain(|user| !user.is_done());
+        if !released.users.is_empty() || released.write_back.is_some() {
+            self.local.submit_release(released);
         }
         Ok(())
     }
@@ -133,17 +138,17 @@ impl Flow {
             return by_caller(Err(Fault::new(ErrorKind::InvalidArgument, message)));
         }
         self.acquire(whole, Mode::Update)?;
-        let remains = self.forget(whole)?;
+        let released = self.forget(whole)?;
         // Tasks on empty parts conflict with nothing, but they too hold the data's address.
-        (remains.users.iter()).for_each(|&user| self.local.wait_until(Goal::Task(user)));
-        Ok(remains.memory.1.expect("it is owned"))
+        (released.users.iter()).for_each(|&user| self.local.wait_until(Goal::Task(user)));
+        Ok(released.owner.expect("it is owned"))
     }
 
     #[track_caller]
-    fn forget(&mut self, whole: Handle) -> Result<Remains, Error> {
-        let remains = by_caller(self.local.table.release(whole))?;
+    fn forget(&mut self, whole: Handle) -> Result<Released, Error> {
+        let released = by_caller(self.local.table.release(whole))?;
         (self.ranks.iter_mut()).for_each(|ranks| ranks.directory.forget(whole));
-        Ok(remains)
+        Ok(released)
     }
 
     /// Waits until the submitting thread may use the data in `mode`, which it then may until it
@@ -180,15 +185,23 @@ impl Flow {
         if unwritten {
             return by_caller(Err(self.local.table.unwritten_fault(handle)));
         }
-        for &(task, _) in &needs.tasks {
-            self.local.wait_until(Goal::Task(task));
+        for earlier in &needs.tasks {
+            self.local.wait_until(Goal::Task(earlier.task));
         }
-        let values = needs.tasks.iter().filter(|(_, need)| *need == Need::Value);
-        let causes = values.filter_map(|(task, _)| self.local.arena.outcomes.cause_of(task.seq));
+        let values = needs
+            .tasks
+            .iter()
+            .filter(|earlier| earlier.need == Need::Value);
+        let causes =
+            values.filter_map(|earlier| self.local.arena.outcomes.cause_of(earlier.task.seq));
         self.local.report(causes.collect::<BTreeSet<_>>())?;
         if let Some(used) = self.local.table.use_of(handle, mode) {
-            let claim = |errand: Errand<'_>| used.claim_on_host(errand);
-            by_caller(self.local.arena.with_errand(Purpose::Fetch, None, claim))?;
+            let claim = |reporter: CopyReporter<'_>| used.claim_on_host(reporter);
+            by_caller(
+                self.local
+                    .arena
+                    .with_copy_reporter(Purpose::Fetch, None, claim),
+            )?;
         }
         if writes {
             by_caller(self.local.table.cover(handle))?

@@ -11,12 +11,12 @@ use crate::coherence::Purpose;
 use crate::data::{Access, Handle, Mode};
 use crate::error::{Error, by_caller};
 use crate::local::TaskOptions;
-use crate::place::{Job, Menu, Placer, Work};
+use crate::place::{Menu, Placer, Selection, Work};
 use crate::policy::HOST;
 
 impl Flow {
     /// Makes the task that is submitted next, with these `accesses` and `options`, run `work` as one
-    /// of `menu`'s candidates. Its closure must do nothing. A task that has a worker of its own must
+    /// of `candidates`. Its closure must do nothing. A task that has a worker of its own must
     /// have only the host's candidates.
     ///
     /// # Safety
@@ -24,27 +24,27 @@ impl Flow {
     pub unsafe fn give_choice(
         &mut self,
         (accesses, options): (&[Access], &mut TaskOptions),
-        menu: Arc<Menu>,
+        candidates: Arc<Menu>,
         work: Box<dyn Work + '_>,
     ) {
-        if menu.has_device() {
-            let fleet = self
+        if candidates.has_device() {
+            let device_set = self
                 .local
                 .runtime
-                .fleet
+                .device_set
                 .get()
-                .expect("the menu was made from it");
+                .expect("the candidates were made from it");
             (self.local.arena.dispatcher)
-                .get_or_init(|| Box::new(Placer::new(fleet.clone(), &self.local.arena)));
+                .get_or_init(|| Box::new(Placer::new(device_set.clone(), &self.local.arena)));
             for access in accesses.iter().filter(|access| access.mode != Mode::Reduce) {
-                if let Err(fault) = self.local.table.track(access.handle, &fleet.memories) {
+                if let Err(fault) = self.local.table.track(access.handle, &device_set.memories) {
                     options.refuse(fault);
                 }
             }
         }
         // SAFETY: only the lifetime changes, and the caller answers for that.
         let work = unsafe { std::mem::transmute::<Box<dyn Work + '_>, Box<dyn Work>>(work) };
-        options.rare().job = Some(Job::new(menu, work));
+        options.rare().selection = Some(Selection::new(candidates, work));
     }
 
     /// Whether a task of this flow has had the choice of a device.

@@ -30,7 +30,8 @@ pub struct Flow {
 }
 
 impl Runtime {
-    /// Opens a flow. Inside a task it is nested in that task's flow, and only that task can wait for it.
+    /// Opens a flow. Inside a task it is nested in that task's flow, and only that task can wait
+    /// for it.
     #[track_caller]
     pub fn flow(&self) -> Result<Flow, Error> {
         if Position::current().is_in_task() && stack::is_nearly_full() {

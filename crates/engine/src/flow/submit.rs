@@ -68,8 +68,8 @@ impl Flow {
         self.local.communicate(network, options, start)
     }
 
-    /// Keeps back the ready ones among the next `tasks`, until [`Flow::end_batch`] or any wait. A worker
-    /// then steals neighbours in one go, where it would fight the submitter for each.
+    /// Keeps back the ready ones among the next `tasks`, until [`Flow::end_batch`] or any wait. A
+    /// worker then steals neighbours in one go, where it would fight the submitter for each.
     pub fn begin_batch(&mut self, tasks: usize) {
         self.local.batch.get_or_insert_default().reserve(tasks);
     }

@@ -15,10 +15,12 @@ impl LocalFlow {
     pub(crate) fn write_back(&mut self) -> Result<(), Error> {
         self.drain();
         let arrays = self.table.take_write_backs();
-        let results = self.arena.with_errand(Purpose::WriteBack, None, |errand| {
-            let finish = |array: WriteBack| array.finish(errand);
-            arrays.into_iter().map(finish).fold(Ok(()), Result::and)
-        });
+        let results = self
+            .arena
+            .with_copy_reporter(Purpose::WriteBack, None, |reporter| {
+                let finish = |array: WriteBack| array.finish(reporter);
+                arrays.into_iter().map(finish).fold(Ok(()), Result::and)
+            });
         by_caller(results)
     }
 
@@ -34,12 +36,14 @@ impl LocalFlow {
     ) -> Result<(), Error> {
         let mut has_gaps = false;
         by_caller(self.table.cover(array))?.for_each(|_, block| has_gaps |= block.unwritten);
-        let fleet = self.runtime.fleet.get().cloned();
-        let Some(fleet) = fleet.filter(|fleet| !has_gaps && fleet.devices().len() > 0) else {
+        let device_set = self.runtime.device_set.get().cloned();
+        let Some(device_set) =
+            device_set.filter(|device_set| !has_gaps && device_set.devices().len() > 0)
+        else {
             return Ok(());
         };
         if memory != HOST {
-            by_caller(self.table.track(array, &fleet.memories))?;
+            by_caller(self.table.track(array, &device_set.memories))?;
         }
         let Some(used) = self.table.use_of(array, Mode::Read) else {
             return Ok(());
@@ -56,10 +60,10 @@ impl LocalFlow {
         };
         self.submit(&[Access::new(array, Mode::Read)], options, move |running| {
             let (arena, completion) = (running.arena.clone(), running.defer());
-            fleet.send_courier(memory, move || {
-                arena.with_errand(purpose, None, |errand| match purpose {
-                    Purpose::Eviction => { used }.evict(errand),
-                    _ => Use::prefetch(&[used], memory, &AtomicBool::new(false), errand),
+            device_set.queue_copy(memory, move || {
+                arena.with_copy_reporter(purpose, None, |reporter| match purpose {
+                    Purpose::Eviction => { used }.evict(reporter),
+                    _ => Use::prefetch(&[used], memory, &AtomicBool::new(false), reporter),
                 });
                 completion.complete(Ok(()));
             });

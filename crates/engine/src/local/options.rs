@@ -4,7 +4,7 @@ use super::TaskId;
 use crate::coherence::Use;
 use crate::error::{ErrorKind, Fault};
 use crate::origin::{Name, Origin};
-use crate::place::Job;
+use crate::place::Selection;
 use crate::sched::OnDone;
 
 /// A task's options. The common ones need no allocation.
@@ -32,7 +32,7 @@ pub(crate) struct Rare {
     pub(crate) held_bytes: usize,
     /// Its accesses to arrays that devices may hold.
     pub(crate) uses: Vec<Use>,
-    pub(crate) job: Option<Job>,
+    pub(crate) selection: Option<Selection>,
     /// It moves its array, and does not need it on the host.
     pub(crate) is_hint: bool,
     pub(crate) internal: bool,

@@ -33,17 +33,24 @@ pub(crate) struct Sites {
     last_used: usize,
     replaced: usize,
     /// The latest task from a site that has submitted too few to be called busy.
-    pub(super) stranger: Option<TaskRef>,
+    pub(super) last_unfamiliar: Option<TaskRef>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Site {
-    key: (usize, usize),
+    key: Key,
     /// Tasks until the next decision.
     countdown: u32,
     /// Doubles with each stretch that was too slow.
     probe_interval: u32,
     state: State,
+}
+
+/// The addresses of a line and of a name. One line of a library may submit many kinds of task.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Key {
+    line: usize,
+    name: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -52,7 +59,10 @@ enum State {
     New,
     Busy,
     /// When, and with which task, the current stretch of running at once began.
-    Inline(Instant, Seq),
+    Inline {
+        since: Instant,
+        first: Seq,
+    },
 }
 
 impl Sites {
@@ -62,15 +72,16 @@ impl Sites {
             inline,
             last_used: 0,
             replaced: 0,
-            stranger: None,
+            last_unfamiliar: None,
         }
     }
 
     #[inline(always)]
     pub(super) fn plan(&mut self, origin: &Origin, task: TaskRef, arena: &Arena) -> Plan {
-        // One line of a library may submit many kinds of task, which their names tell apart.
-        let line = origin.location.identity();
-        let key = (line, origin.name.as_str().as_ptr().addr());
+        let key = Key {
+            line: origin.location.identity(),
+            name: origin.name.as_str().as_ptr().addr(),
+        };
         if self.sites[self.last_used].key != key {
             self.last_used = self.find(key);
         }
@@ -78,16 +89,16 @@ impl Sites {
         site.countdown -= 1;
         match (site.countdown, site.state) {
             (0, _) => self.decide(task.seq, arena),
-            (_, State::Inline(..)) => Plan::Inline,
+            (_, State::Inline { .. }) => Plan::Inline,
             (_, State::Busy) => Plan::Queue,
             (_, State::New) => {
-                self.stranger = Some(task);
+                self.last_unfamiliar = Some(task);
                 Plan::Queue
             }
         }
     }
 
-    fn find(&mut self, key: (usize, usize)) -> usize {
+    fn find(&mut self, key: Key) -> usize {
         (self.sites.iter().position(|site| site.key == key)).unwrap_or_else(|| {
             let index = self.replaced;
             self.replaced = (index + 1) % PROBE_SITES;
@@ -113,7 +124,7 @@ impl Sites {
         }
         let now = Instant::now();
         let short = match site.state {
-            State::Inline(since, first) => {
+            State::Inline { since, first } => {
                 let paced = (now - since).as_nanos() <= PACE_NANOS * u128::from(task - first);
                 site.probe_interval = match paced {
                     true => MIN_PROBE_INTERVAL,
@@ -125,7 +136,13 @@ impl Sites {
             State::New => false,
         };
         if short {
-            (site.state, site.countdown) = (State::Inline(now, task), STRETCH);
+            (site.state, site.countdown) = (
+                State::Inline {
+                    since: now,
+                    first: task,
+                },
+                STRETCH,
+            );
             return Plan::Inline;
         }
         (site.state, site.countdown) = (State::Busy, site.probe_interval);

@@ -1,4 +1,4 @@
-//! Submitting: from a list of accesses to a linked task.
+//! Submitting: from a list of accesses to a task in the graph.
 //!
 //! Ownership: a closure that borrows is stored with its lifetime erased. That is the only `unsafe`
 //! here, and the duty to wait for it passes to the caller.
@@ -14,7 +14,7 @@ use super::{LocalFlow, TaskId, TaskOptions};
 use crate::coherence::{Purpose, Use};
 use crate::data::{Access, Mode};
 use crate::error::{ErrorKind, Fault};
-use crate::order::{Remains, push_pruning};
+use crate::order::{Released, push_pruning};
 use crate::origin::{Line, Origin};
 use crate::place::{Placement, Placer};
 use crate::sched::{Claims, Draft, Extras, Ready, Running, SUBMITTER, Tag, TaskRef};
@@ -67,7 +67,7 @@ impl LocalFlow {
         if let Some(log) = &mut self.log {
             log.record(task.origin()).is_placeholder = true;
         }
-        let ready = self.link(draft, &[]).expect("it follows nothing");
+        let ready = self.add_edges(draft, &[]).expect("it follows nothing");
         self.runner.finish_unrun(&self.arena, ready);
         TaskId { flow, task, rank }
     }
@@ -75,21 +75,22 @@ impl LocalFlow {
     /// Adds a task of the runtime's own that follows the users of released data, whatever becomes of
     /// them, and then lets go of it.
     #[track_caller]
-    pub(crate) fn submit_release(&mut self, remains: Remains) {
+    pub(crate) fn submit_release(&mut self, mut released: Released) {
         let mut draft = self.draft(Origin::here("release"), i32::MAX);
-        // A tuple, so that a task which is skipped drops the memory last too.
-        let (left, task) = ((remains.write_back, remains.memory), draft.task().seq);
+        (released.users.drain(..)).for_each(|task| self.needs.add(task, Need::Order));
+        let (held_bytes, task) = (released.bytes, draft.task().seq);
         let body = move |running: &mut Running<'_>| {
-            let (write_back, _memory) = { left };
-            (running.arena).with_errand(Purpose::WriteBack, Some(task), |errand| {
-                write_back.map_or(Ok(()), |array| array.finish(errand))
+            // All of it moves here, so that the memory outlasts the write-back even if this is skipped.
+            let mut released = released;
+            let write_back = released.write_back.take();
+            (running.arena).with_copy_reporter(Purpose::WriteBack, Some(task), |reporter| {
+                write_back.map_or(Ok(()), |array| array.finish(reporter))
             })
         };
         // SAFETY: `body` borrows nothing.
         draft.with_body(|stored| unsafe { stored.store(body) });
-        (remains.users.iter()).for_each(|&task| self.needs.add(task, Need::Order));
         let rare = Rare {
-            held_bytes: remains.bytes,
+            held_bytes,
             ..Rare::bookkeeping()
         };
         self.launch_special(draft, None, rare);
@@ -158,7 +159,7 @@ impl LocalFlow {
             draft.probe(site);
         }
         self.add_to_scope(task);
-        match self.link(draft, &[]) {
+        match self.add_edges(draft, &[]) {
             Some(ready) if plan == Plan::Inline => self.run_inline(ready),
             Some(ready) => match &mut self.batch {
                 Some(batch) => batch.push(ready),
@@ -226,19 +227,24 @@ impl LocalFlow {
             (self.arena.outcomes).fail(task.seq, fault.of_task(&task.origin()));
             draft.skip(task.seq);
             // Aliased accesses have told the task to follow itself.
-            self.needs.tasks.retain(|&(other, _)| other != task);
+            self.needs.tasks.retain(|other| other.task != task);
         }
         let mut tags: Vec<_> = rare.after_tags.iter().map(|&n| self.tags.get(n)).collect();
         let completes = (rare.completes).map(|tag| self.tags.add_task(tag, task, &mut tags));
         if let Some(log) = &mut self.log {
             (self.tags.awaited).extend((!tags.is_empty()).then(|| (task.seq, tags.clone())));
             let record = log.record(task.origin());
-            record.after = self.needs.tasks.iter().map(|(task, _)| task.seq).collect();
+            record.after = self
+                .needs
+                .tasks
+                .iter()
+                .map(|earlier| earlier.task.seq)
+                .collect();
             (record.priority, record.color) = (draft.priority(), color);
             (record.tag, record.internal) = (rare.completes.or(rare.label), rare.internal);
             record.variant = rare.variant;
         }
-        let placement = Placement::new(rare.uses, rare.job).filter(|_| !rare.is_hint);
+        let placement = Placement::new(rare.uses, rare.selection).filter(|_| !rare.is_hint);
         let placement = placement.map(|p| self.introduce(&mut draft, p, rare.worker.is_none()));
         let extras = Extras {
             placement: placement.map(|placement| placement as _),
@@ -258,7 +264,7 @@ impl LocalFlow {
         if rare.held_bytes > 0 {
             self.arena.hold_bytes(rare.held_bytes);
         }
-        if let Some(ready) = self.link(draft, &tags) {
+        if let Some(ready) = self.add_edges(draft, &tags) {
             self.arena.push(SUBMITTER, ready);
         }
     }
@@ -271,7 +277,12 @@ impl LocalFlow {
         is_free: bool,
     ) -> Box<Placement> {
         if self.arena.dispatcher.get().is_some() {
-            let after: SmallVec<[_; 8]> = self.needs.tasks.iter().map(|(t, _)| t.seq).collect();
+            let after: SmallVec<[_; 8]> = self
+                .needs
+                .tasks
+                .iter()
+                .map(|earlier| earlier.task.seq)
+                .collect();
             Placer::of(&self.arena).submitted(
                 draft.task().seq,
                 draft.priority(),
@@ -324,11 +335,11 @@ impl LocalFlow {
 
     /// Puts `draft` after `tags` and what `self.needs` holds.
     #[inline(always)]
-    fn link(&mut self, draft: Draft, tags: &[Arc<Tag>]) -> Option<Ready> {
+    fn add_edges(&mut self, draft: Draft, tags: &[Arc<Tag>]) -> Option<Ready> {
         let (mut edges, mut ready) = draft.into_edges(self.needs.tasks.len() + tags.len());
-        for &(earlier, need) in &self.needs.tasks {
-            if let Some(edge) = earlier.precede(edges.next(need)) {
-                ready = edge.release(self.arena.outcomes.cause_of(earlier.seq));
+        for earlier in &self.needs.tasks {
+            if let Some(edge) = earlier.task.precede(edges.next(earlier.need)) {
+                ready = edge.release(self.arena.outcomes.cause_of(earlier.task.seq));
             }
         }
         self.needs.tasks.clear();

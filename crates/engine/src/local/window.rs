@@ -2,7 +2,7 @@
 //!
 //! Long tasks gain from a wide window, in which urgent and independent work is found early. Short
 //! ones gain from a narrow one: their nodes stay in the cache, and most predecessors are done before
-//! they would be linked. So while tasks finish quickly, the submitter helps long before the window
+//! an edge would be made. So while tasks finish quickly, the submitter helps long before the window
 //! is full. It waits only when it is.
 
 use std::time::Instant;
@@ -23,7 +23,8 @@ pub(crate) struct Window {
     /// Nothing needs checking until this many tasks have been submitted.
     pub(crate) next_check: Seq,
     /// The time of the last check, and the tasks that had finished by then.
-    last_check: Option<(Instant, u64)>,
+    last_check: Option<Instant>,
+    finished: u64,
     /// Tasks that were found waiting for tags with the window full. They take up none of it.
     pub(crate) parked: u64,
 }
@@ -33,6 +34,7 @@ impl Window {
         Self {
             next_check: NARROW.min(size as Seq),
             last_check: None,
+            finished: 0,
             parked: 0,
         }
     }
@@ -40,11 +42,9 @@ impl Window {
     /// Nanoseconds for each task that has finished since the last check.
     fn pace(&mut self, finished: u64) -> u64 {
         let now = Instant::now();
-        let last = self.last_check.replace((now, finished));
-        last.and_then(|(then, before)| {
-            ((now - then).as_nanos() as u64).checked_div(finished - before)
-        })
-        .unwrap_or(u64::MAX)
+        let tasks = finished - std::mem::replace(&mut self.finished, finished);
+        let nanos = (self.last_check.replace(now)).map(|then| (now - then).as_nanos() as u64);
+        (nanos.and_then(|nanos| nanos.checked_div(tasks))).unwrap_or(u64::MAX)
     }
 }
 
@@ -63,9 +63,9 @@ impl LocalFlow {
         let narrow = if pace < TINY_NANOS { NARROWEST } else { narrow };
         // A task of a kind not seen before may be long. If the submitter ran it, submission would
         // stop, so the workers get a whole window's time to take it.
-        let stranger = (self.sites.stranger)
+        let may_be_long = (self.sites.last_unfamiliar)
             .is_some_and(|task| task.seq + wide > self.submitted && !task.is_done());
-        let ample = match pace < SHORT_NANOS && !stranger {
+        let ample = match pace < SHORT_NANOS && !may_be_long {
             // Tasks can run as they are submitted only once their predecessors are done.
             true => Some(0),
             false => (in_flight > enough).then_some(wide - size.div_ceil(2)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::data::Mode;
-use crate::sched::{Arena, Exclusion, TaskRef};
+use crate::sched::{Arena, Claim, Exclusion, TaskRef};
 use crate::task::{Need, Seq};
 
 /// The tasks that the next access may have to follow.
@@ -21,16 +21,22 @@ pub(crate) struct Block {
 
 #[derive(Clone, Default)]
 struct Group {
-    members: Vec<(TaskRef, Need)>,
+    members: Vec<Dependency>,
     exclusion: Arc<Exclusion>,
     /// It takes no more members. The halves of a block, for one, must not share the exclusion.
     closed: bool,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Dependency {
+    pub(crate) task: TaskRef,
+    pub(crate) need: Need,
+}
+
 /// What the task being submitted has to wait for.
 pub(crate) struct Needs {
-    pub(crate) tasks: Vec<(TaskRef, Need)>,
-    pub(crate) exclusions: Vec<(Arc<Exclusion>, bool)>,
+    pub(crate) tasks: Vec<Dependency>,
+    pub(crate) exclusions: Vec<Claim>,
     /// A trace wants every edge, also from tasks that have finished.
     traced: bool,
     arena: Arc<Arena>,
@@ -63,10 +69,10 @@ impl Needs {
             return;
         }
         let mut first = self.tasks.iter_mut().take(Self::CHECKED_FOR_DUPLICATES);
-        match first.find(|(known, _)| known.seq == task.seq) {
-            Some((_, known)) if need == Need::Value => *known = need,
+        match first.find(|known| known.task.seq == task.seq) {
+            Some(known) if need == Need::Value => known.need = need,
             Some(_) => {}
-            None => self.tasks.push((task, need)),
+            None => self.tasks.push(Dependency { task, need }),
         }
     }
 }
@@ -149,11 +155,12 @@ impl Block {
     pub(crate) fn commute(&mut self, task: TaskRef, mode: Mode, needs: &mut Needs) {
         self.predecessors(Mode::Update, needs);
         let (group, writes) = (self.group.get_or_insert_default(), mode != Mode::Read);
-        let member = (task, if writes { Need::Value } else { Need::Order });
-        push_pruning(&mut group.members, member, |&(member, need)| {
-            needs.matters(member, need)
+        let need = if writes { Need::Value } else { Need::Order };
+        push_pruning(&mut group.members, Dependency { task, need }, |member| {
+            needs.matters(member.task, member.need)
         });
-        needs.exclusions.push((group.exclusion.clone(), writes));
+        let exclusion = group.exclusion.clone();
+        needs.exclusions.push(Claim { exclusion, writes });
         self.unwritten &= !writes;
     }
 
@@ -169,8 +176,8 @@ impl Block {
     /// Lets `join` stand for everything so far.
     pub(crate) fn join(&mut self, join: TaskRef, needs: &mut Needs) {
         self.predecessors(Mode::Update, needs);
-        for (member, need) in self.group.take().into_iter().flat_map(|g| g.members) {
-            needs.add(member, need);
+        for member in self.group.take().into_iter().flat_map(|g| g.members) {
+            needs.add(member.task, member.need);
         }
         self.writer = Some(join);
         self.readers.clear();
@@ -179,7 +186,7 @@ impl Block {
     /// Every task that may still use the block.
     pub(super) fn users(&self) -> impl Iterator<Item = TaskRef> {
         let members = self.group.iter().flat_map(|group| &group.members);
-        (self.writer.iter().chain(&self.readers).copied()).chain(members.map(|&(task, _)| task))
+        (self.writer.iter().chain(&self.readers).copied()).chain(members.map(|member| member.task))
     }
 }
 

@@ -1,25 +1,25 @@
 //! Tasks that have a choice: of a variant, or of a device.
 //!
-//! Such a task brings a [`Menu`] of candidates, each a variant in a memory with what is known of its
-//! cost, and the [`Work`] that runs any of them. If all are on the host, the thread that takes the
-//! task picks one. Otherwise the flow's `Placer` asks the runtime's policy, and sends the task to the
-//! host's queues or to a thread of the [`Fleet`]. A device that cannot run it gives it back.
+//! Such a task brings its candidates in a [`Menu`], each a variant in a memory with what is known
+//! of its cost, and the [`Work`] that runs any of them. If all are on the host, the thread that
+//! takes the task picks one. Otherwise the flow's `Placer` asks the runtime's policy, and sends the
+//! task to the host's queues or to a device's thread. A device that cannot run it gives it back.
 
-mod desk;
-mod fleet;
-mod job;
-mod menu;
+mod candidates;
+mod closures;
+mod devices;
 mod on_device;
-mod outlook;
+mod placement;
 mod placer;
+mod predictions;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
 use std::time::Duration;
 
-pub use fleet::Fleet;
-pub(crate) use job::{Job, Placement};
-pub use menu::{Candidate, Costs, Menu};
+pub use candidates::{Candidate, Costs, Menu};
+pub use devices::Fleet;
+pub(crate) use placement::{Placement, Selection};
 pub(crate) use placer::Placer;
 
 use crate::coherence::Lease;
@@ -29,7 +29,7 @@ use crate::sched::Running;
 
 /// The body of a task with several ways to run. It is dropped as the task completes.
 ///
-/// After a setback on a device it is asked again, perhaps for another variant.
+/// After a failure on a device it is asked again, perhaps for another variant.
 pub trait Work: Send {
     /// Compiles `variant` for `device`, or else for the host. This is not timed.
     fn prepare(&mut self, variant: usize, device: Option<&DeviceInfo>) -> Result<(), Setback>;

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::job::{Needs, Stage};
-use super::outlook::Outlook;
+use super::placement::{Stage, TaskArrays};
+use super::predictions::Predictions;
 use super::{Fleet, Menu, Placement, on_device};
 use crate::coherence::{Purpose, Use};
 use crate::error::{ErrorKind, Fault};
@@ -22,10 +22,11 @@ use crate::sync::lock;
 use crate::task::Seq;
 
 /// A policy's alarm is set at least this far ahead, in seconds, and at most.
-const ALARM_RANGE: (f64, f64) = (50e-6, 60.0);
+const SOONEST_ALARM: f64 = 50e-6;
+const LATEST_ALARM: f64 = 60.0;
 
 pub(crate) struct Placer {
-    pub(super) fleet: Arc<Fleet>,
+    pub(super) device_set: Arc<Fleet>,
     arena: Weak<Arena>,
     epoch: Instant,
     state: Mutex<State>,
@@ -42,8 +43,8 @@ struct State {
 
 /// An unfinished task with a choice.
 struct Known {
-    menu: Arc<Menu>,
-    needs: Arc<Needs>,
+    candidates: Arc<Menu>,
+    arrays: Arc<TaskArrays>,
     /// The candidates that have given it back.
     barred: SmallVec<[usize; 2]>,
     /// While the policy keeps it back.
@@ -59,19 +60,24 @@ struct View<'a> {
 }
 
 /// Tasks to send on their way, each to a memory, once the lock is free.
-type Departures = SmallVec<[(Ready, usize); 4]>;
+type Departures = SmallVec<[Departure; 4]>;
+
+struct Departure {
+    task: Ready,
+    memory: usize,
+}
 
 impl Placer {
-    pub(crate) fn new(fleet: Arc<Fleet>, arena: &Arc<Arena>) -> Self {
+    pub(crate) fn new(device_set: Arc<Fleet>, arena: &Arc<Arena>) -> Self {
         let state = State {
-            policy: (fleet.new_policy)(fleet.scheduler, &fleet.workers()),
+            policy: (device_set.new_policy)(device_set.scheduler, &device_set.workers()),
             tasks: FxHashMap::default(),
             waiting: 0,
             held: 0,
             alarm: None,
         };
         Self {
-            fleet,
+            device_set,
             arena: Arc::downgrade(arena),
             epoch: Instant::now(),
             state: Mutex::new(state),
@@ -85,7 +91,7 @@ impl Placer {
             .expect("there is no other dispatcher")
     }
 
-    /// Unless it `is_free` to go anywhere, the task is only a link in the policy's graph.
+    /// Unless it `is_free` to go anywhere, the task is only a node in the policy's graph.
     pub(crate) fn submitted(
         &self,
         key: Seq,
@@ -95,12 +101,16 @@ impl Placer {
         is_free: bool,
     ) {
         let state = &mut *lock(&self.state);
-        let menu = placement.job.as_ref().filter(|_| is_free).map(|j| &j.menu);
-        if let Some(menu) = menu {
+        let candidates = placement
+            .selection
+            .as_ref()
+            .filter(|_| is_free)
+            .map(|selection| &selection.candidates);
+        if let Some(candidates) = candidates {
             placement.stage = Stage::Unplaced;
             let known = Known {
-                menu: menu.clone(),
-                needs: placement.needs.clone(),
+                candidates: candidates.clone(),
+                arrays: placement.arrays.clone(),
                 barred: SmallVec::new(),
                 ready: None,
                 bounced: false,
@@ -112,7 +122,7 @@ impl Placer {
             key,
             after,
             priority,
-            kind: menu.map(|menu| menu.id),
+            kind: candidates.map(|candidates| candidates.id),
         };
         state.policy.submitted(task, &self.view(&state.tasks));
     }
@@ -121,7 +131,7 @@ impl Placer {
     pub(super) fn has_other_way(&self, task: Seq, candidate: usize) -> bool {
         let known = &lock(&self.state).tasks[&task];
         let barred = [&known.barred[..], &[candidate]].concat();
-        !Outlook::new(&known.menu, &barred, None).is_empty()
+        !Predictions::new(&known.candidates, &barred, None).is_empty()
     }
 
     /// Finds another way for a task that `worker` could not run as `candidate`.
@@ -129,7 +139,7 @@ impl Placer {
         let mut state = lock(&self.state);
         self.release(&mut state, task.seq(), worker);
         state.known(task.seq()).barred.push(candidate);
-        self.offer(&mut state, task, None);
+        self.mark_ready(&mut state, task, None);
         self.hand_out(arena, state);
     }
 
@@ -143,12 +153,12 @@ impl Placer {
         (state.policy).released(task, worker, &self.view(&state.tasks));
     }
 
-    fn offer(&self, state: &mut State, task: Ready, by: Option<usize>) {
+    fn mark_ready(&self, state: &mut State, task: Ready, by: Option<usize>) {
         let key = task.seq();
         let known = state.known(key);
         let kind = match &known.barred[..] {
-            [] => known.menu.id,
-            barred => FxBuildHasher.hash_one((known.menu.id, barred)) | 1 << 63,
+            [] => known.candidates.id,
+            barred => FxBuildHasher.hash_one((known.candidates.id, barred)) | 1 << 63,
         };
         known.ready = Some(task);
         state.waiting += 1;
@@ -168,37 +178,39 @@ impl Placer {
             self.set_alarm(state);
         }
         drop(guard);
-        for (task, memory) in departures {
+        for Departure { task, memory } in departures {
             if memory == HOST {
                 arena.push(SUBMITTER, task);
                 arena.leave();
             } else {
                 let arena = self.arena();
-                (self.fleet.post(memory).tasks).post(move || on_device::run(&arena, task, memory));
+                (self.device_set.state(memory).tasks)
+                    .push(move || on_device::run(&arena, task, memory));
             }
         }
     }
 
-    fn assign(&self, arena: &Arena, state: &mut State, to: Assignment) -> Option<(Ready, usize)> {
+    fn assign(&self, arena: &Arena, state: &mut State, to: Assignment) -> Option<Departure> {
         (state.waiting, state.held) = (state.waiting - 1, state.held + 1);
-        let (known, memory) = (state.known(to.task), self.fleet.memory_of(to.worker));
+        let (known, memory) = (state.known(to.task), self.device_set.memory_of(to.worker));
         let mut task = known.ready.take().expect("a policy hands out ready tasks");
-        let outlook = Outlook::new(&known.menu, &known.barred, Some(&self.fleet));
+        let predictions =
+            Predictions::new(&known.candidates, &known.barred, Some(&self.device_set));
         // The policy read the costs when the task became ready, which may be long ago.
-        let is_outdated = outlook.cost(memory, &self.fleet) == Cost::Impossible
+        let is_outdated = predictions.cost(memory, &self.device_set) == Cost::Impossible
             && !std::mem::replace(&mut known.bounced, true);
-        let Some(pick) = outlook.pick(memory).filter(|_| !is_outdated) else {
-            drop(outlook);
+        let Some(pick) = predictions.pick(memory).filter(|_| !is_outdated) else {
+            drop(predictions);
             self.release(state, to.task, to.worker);
-            self.offer(state, task, None);
+            self.mark_ready(state, task, None);
             return None;
         };
         let placement = Placement::of(&mut task).expect("it came with one");
         placement.stage = Stage::Assigned(to.worker);
-        let job = placement.job.as_mut().expect("it has a choice");
-        let transfer = |memory| known.needs.transfer_seconds(memory);
-        job.choose((arena, to.task), (&outlook, pick), to.reason, transfer);
-        Some((task, memory))
+        let selection = placement.selection.as_mut().expect("it has a choice");
+        let transfer = |memory| known.arrays.transfer_seconds(memory);
+        selection.choose(arena, to.task, &predictions, pick, to.reason, transfer);
+        Some(Departure { task, memory })
     }
 
     /// Nothing would ever wake a policy that keeps tasks back while every worker is idle.
@@ -207,7 +219,7 @@ impl Placer {
         let message = format!(
             "is ready, but the scheduler `{}` gives it to none of the idle workers; choose another \
              with ANABRANCH_SCHEDULER",
-            self.fleet.scheduler
+            self.device_set.scheduler
         );
         state.waiting = 0;
         let waiting = state.tasks.values_mut().filter_map(|k| k.ready.take());
@@ -215,7 +227,7 @@ impl Placer {
             state.policy.finished(task.seq());
             let placement = Placement::of(&mut task).expect("it came with one");
             placement.stage = Stage::Refused(Fault::new(ErrorKind::NoWorker, &message));
-            (task, HOST)
+            Departure { task, memory: HOST }
         };
         waiting.map(refuse).collect()
     }
@@ -225,13 +237,13 @@ impl Placer {
         let Some(wanted) = state.policy.review_at().filter(|at| at.is_finite()) else {
             return;
         };
-        let at = wanted.clamp(now + ALARM_RANGE.0, now + ALARM_RANGE.1);
+        let at = wanted.clamp(now + SOONEST_ALARM, now + LATEST_ALARM);
         if state.alarm.is_some_and(|set| set <= at) {
             return;
         }
         state.alarm = Some(at);
         let (arena, due) = (self.arena.clone(), self.epoch + Duration::from_secs_f64(at));
-        self.fleet.courier(HOST).post_at(due, move || {
+        self.device_set.copies(HOST).push_at(due, move || {
             let Some(arena) = arena.upgrade() else { return };
             let mut state = lock(&Placer::of(&arena).state);
             state.alarm.take_if(|set| *set <= at);
@@ -255,7 +267,7 @@ impl Dispatcher for Placer {
         }
         for task in ready {
             arena.enter();
-            self.offer(&mut state, task, ended.and_then(|ended| ended.worker));
+            self.mark_ready(&mut state, task, ended.and_then(|ended| ended.worker));
         }
         self.hand_out(arena, state);
         drop(known);
@@ -288,19 +300,20 @@ impl World for View<'_> {
     }
 
     fn cost(&self, task: TaskKey, memory: usize) -> Cost {
-        let (known, fleet) = (&self.tasks[&task], &*self.placer.fleet);
-        Outlook::new(&known.menu, &known.barred, Some(fleet)).cost(memory, fleet)
+        let (known, device_set) = (&self.tasks[&task], &*self.placer.device_set);
+        Predictions::new(&known.candidates, &known.barred, Some(device_set))
+            .cost(memory, device_set)
     }
 
     fn transfer(&self, task: TaskKey, memory: usize) -> f64 {
-        self.tasks[&task].needs.transfer_seconds(memory)
+        self.tasks[&task].arrays.transfer_seconds(memory)
     }
 
     fn prefetch(&mut self, task: TaskKey, memory: usize) {
-        let (needs, arena) = (self.tasks[&task].needs.clone(), self.placer.arena());
-        self.placer.fleet.send_courier(memory, move || {
-            arena.with_errand(Purpose::Prefetch, Some(task), |errand| {
-                Use::prefetch(&needs.uses, memory, &needs.called_off, errand);
+        let (arrays, arena) = (self.tasks[&task].arrays.clone(), self.placer.arena());
+        self.placer.device_set.queue_copy(memory, move || {
+            arena.with_copy_reporter(Purpose::Prefetch, Some(task), |reporter| {
+                Use::prefetch(&arrays.uses, memory, &arrays.called_off, reporter);
             });
         });
     }

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::line::{Ticket, Tickets};
-use super::staff::{Staff, contains};
+use super::queue::{Ticket, Tickets};
+use super::workers::{WorkerTable, contains};
 use super::{Assignment, Cost, Policy, Submitted, TaskKey, World};
 
 /// How many tasks of equal priority are searched for one whose data is present. StarPU searches
@@ -14,7 +14,7 @@ use super::{Assignment, Cost, Policy, Submitted, TaskKey, World};
 const SEARCHED: usize = 16;
 
 pub(super) struct Dmda {
-    staff: Staff,
+    workers: WorkerTable,
     is_sorted: bool,
     tickets: Tickets,
     queues: Vec<Queue>,
@@ -36,29 +36,29 @@ struct Booking {
 }
 
 impl Dmda {
-    pub(super) fn unsorted(staff: Staff) -> Self {
+    pub(super) fn unsorted(workers: WorkerTable) -> Self {
         Self {
             is_sorted: false,
             tickets: Tickets::default(),
-            queues: (0..staff.workers()).map(|_| Queue::default()).collect(),
+            queues: (0..workers.count()).map(|_| Queue::default()).collect(),
             stirred: Vec::new(),
             costs: Vec::new(),
-            staff,
+            workers,
         }
     }
 
-    pub(super) fn sorted(staff: Staff) -> Self {
+    pub(super) fn sorted(workers: WorkerTable) -> Self {
         Self {
             is_sorted: true,
-            ..Self::unsorted(staff)
+            ..Self::unsorted(workers)
         }
     }
 
     fn push(&mut self, ticket: Ticket, world: &mut dyn World) {
-        self.staff.costs(ticket.task, world, &mut self.costs);
+        self.workers.costs(ticket.task, world, &mut self.costs);
         let choice = (self.least_loaded_unmeasured()).or_else(|| self.fittest(ticket.task, world));
         let (worker, booking) = choice.expect("some cost is not impossible");
-        world.prefetch(ticket.task, self.staff.memory_of(worker));
+        world.prefetch(ticket.task, self.workers.memory_of(worker));
         self.queues[worker].seconds += booking.seconds;
         self.queues[worker].tasks.insert(ticket, booking);
         self.stirred.push(worker);
@@ -66,8 +66,8 @@ impl Dmda {
 
     fn least_loaded_unmeasured(&self) -> Option<(usize, Booking)> {
         let memories = (0..self.costs.len()).filter(|&m| self.costs[m] == Cost::Unmeasured);
-        let worker = (memories.flat_map(|memory| self.staff.team(memory)))
-            .min_by_key(|&&w| self.queues[w].tasks.len() + self.staff.held(w).len())?;
+        let worker = (memories.flat_map(|memory| self.workers.of_memory(memory)))
+            .min_by_key(|&&w| self.queues[w].tasks.len() + self.workers.held(w).len())?;
         let booking = Booking {
             seconds: 0.0,
             reason: "its cost here had to be measured",
@@ -82,8 +82,8 @@ impl Dmda {
             let Cost::Seconds(run) = cost else {
                 return None;
             };
-            let team = self.staff.team(memory).iter();
-            let waits = team.map(|&w| ((self.staff.end(w) - now).max(0.0), w));
+            let peers = self.workers.of_memory(memory).iter();
+            let waits = peers.map(|&w| ((self.workers.end(w) - now).max(0.0), w));
             let (wait, worker) = (waits.map(|(held, w)| (held + self.queues[w].seconds, w)))
                 .min_by(|a, b| a.0.total_cmp(&b.0))?;
             let transfer = world.transfer(task, memory);
@@ -102,7 +102,7 @@ impl Dmda {
         if self.is_sorted {
             let equals = (queue.tasks.keys()).take_while(|next| next.priority == first.priority);
             for &ticket in equals.take(SEARCHED) {
-                let absent = world.absent(ticket.task, self.staff.memory_of(worker));
+                let absent = world.absent(ticket.task, self.workers.memory_of(worker));
                 if absent < best.1 {
                     best = (ticket, absent);
                 }
@@ -134,14 +134,17 @@ impl Policy for Dmda {
 
     fn next(&mut self, world: &mut dyn World) -> Option<Assignment> {
         while let Some(&worker) = self.stirred.last() {
-            let popped = (self.staff.has_room(worker)).then(|| self.pop(worker, world));
+            let popped = (self.workers.has_room(worker)).then(|| self.pop(worker, world));
             let Some((ticket, Booking { seconds, reason })) = popped.flatten() else {
                 self.stirred.pop();
                 continue;
             };
             let task = ticket.task;
-            if contains(self.staff.able(task, world), self.staff.memory_of(worker)) {
-                self.staff.give(task, worker, world.now(), seconds);
+            if contains(
+                self.workers.able(task, world),
+                self.workers.memory_of(worker),
+            ) {
+                self.workers.give(task, worker, world.now(), seconds);
                 return Some(Assignment {
                     task,
                     worker,
@@ -154,7 +157,7 @@ impl Policy for Dmda {
     }
 
     fn released(&mut self, task: TaskKey, worker: usize, world: &dyn World) {
-        self.staff.release(task, worker, world.now());
+        self.workers.release(task, worker, world.now());
         self.stirred.push(worker);
     }
 

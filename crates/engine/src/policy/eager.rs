@@ -1,21 +1,21 @@
 //! One queue for all workers.
 
-use super::line::{Line, Tickets};
-use super::staff::{Staff, contains};
+use super::queue::{TicketQueue, Tickets};
+use super::workers::{WorkerTable, contains};
 use super::{Assignment, Policy, Submitted, TaskKey, World};
 
 pub(super) struct Eager {
-    staff: Staff,
+    workers: WorkerTable,
     tickets: Tickets,
-    line: Line,
+    queue: TicketQueue,
 }
 
 impl Eager {
-    pub(super) fn new(staff: Staff) -> Self {
+    pub(super) fn new(workers: WorkerTable) -> Self {
         Self {
-            staff,
+            workers,
             tickets: Tickets::default(),
-            line: Line::default(),
+            queue: TicketQueue::default(),
         }
     }
 }
@@ -24,32 +24,32 @@ impl Policy for Eager {
     fn submitted(&mut self, _: Submitted<'_>, _: &dyn World) {}
 
     fn ready(&mut self, task: TaskKey, _: u64, _: Option<usize>, world: &mut dyn World) {
-        let able = self.staff.able(task, world);
-        self.line.push(self.tickets.issue(task), able);
+        let able = self.workers.able(task, world);
+        self.queue.push(self.tickets.issue(task), able);
     }
 
     fn next(&mut self, world: &mut dyn World) -> Option<Assignment> {
         loop {
-            let (staff, memories) = (&self.staff, 0..self.staff.memories());
-            let idle = memories.clone().filter_map(|memory| staff.idle(memory));
-            let mut workers = idle.chain(memories.filter_map(|memory| staff.open(memory)));
+            let (workers, memories) = (&self.workers, 0..self.workers.memories());
+            let idle = memories.clone().filter_map(|memory| workers.idle(memory));
+            let mut with_room = idle.chain(memories.filter_map(|memory| workers.open(memory)));
             let (worker, (ticket, _)) =
-                workers.find_map(|w| Some((w, self.line.pop(staff.memory_of(w))?)))?;
-            let able = staff.able(ticket.task, world);
-            if contains(able, staff.memory_of(worker)) {
-                self.staff.give(ticket.task, worker, 0.0, 1.0);
+                with_room.find_map(|w| Some((w, self.queue.pop(workers.memory_of(w))?)))?;
+            let able = workers.able(ticket.task, world);
+            if contains(able, workers.memory_of(worker)) {
+                self.workers.give(ticket.task, worker, 0.0, 1.0);
                 return Some(Assignment {
                     task: ticket.task,
                     worker,
                     reason: "it was the next in the queue",
                 });
             }
-            self.line.push(ticket, able);
+            self.queue.push(ticket, able);
         }
     }
 
     fn released(&mut self, task: TaskKey, worker: usize, _: &dyn World) {
-        self.staff.release(task, worker, 0.0);
+        self.workers.release(task, worker, 0.0);
     }
 
     fn finished(&mut self, _: TaskKey) {}

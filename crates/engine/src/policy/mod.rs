@@ -8,11 +8,11 @@
 mod auto;
 mod dmda;
 mod eager;
-mod line;
-mod staff;
+mod queue;
 mod steal;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 use std::fmt;
 
@@ -73,7 +73,7 @@ pub struct Submitted<'a> {
     pub after: &'a [TaskKey],
     /// The program's own priority. Larger is more urgent.
     pub priority: i32,
-    /// Tasks of one kind have the same costs. A task without one is only a link in the graph: it
+    /// Tasks of one kind have the same costs. A task without one is only a node in the graph: it
     /// never becomes ready here, and just finishes.
     pub kind: Option<u64>,
 }
@@ -153,12 +153,12 @@ impl fmt::Display for Scheduler {
 /// A policy for `workers`, whose memories are numbered without gaps from [`HOST`] and are at most
 /// 64. A task that can run nowhere goes to the first worker's memory, for the driver to fail it.
 pub fn new(scheduler: Scheduler, workers: &[Worker]) -> Box<dyn Policy> {
-    let staff = staff::Staff::new(workers);
+    let workers = workers::WorkerTable::new(workers);
     match scheduler {
-        Scheduler::Auto => Box::new(auto::Auto::new(staff)),
-        Scheduler::Eager => Box::new(eager::Eager::new(staff)),
-        Scheduler::Steal => Box::new(steal::Steal::new(staff)),
-        Scheduler::Dmda => Box::new(dmda::Dmda::unsorted(staff)),
-        Scheduler::Dmdas => Box::new(dmda::Dmda::sorted(staff)),
+        Scheduler::Auto => Box::new(auto::Auto::new(workers)),
+        Scheduler::Eager => Box::new(eager::Eager::new(workers)),
+        Scheduler::Steal => Box::new(steal::Steal::new(workers)),
+        Scheduler::Dmda => Box::new(dmda::Dmda::unsorted(workers)),
+        Scheduler::Dmdas => Box::new(dmda::Dmda::sorted(workers)),
     }
 }

@@ -1,13 +1,13 @@
 //! A queue for each worker, sorted by priority, from which the others steal.
 
-use super::line::{Line, Ticket, Tickets};
-use super::staff::{Memories, Staff, contains};
+use super::queue::{Ticket, TicketQueue, Tickets};
+use super::workers::{MemorySet, WorkerTable, contains};
 use super::{Assignment, Policy, Submitted, TaskKey, World};
 
 pub(super) struct Steal {
-    staff: Staff,
+    workers: WorkerTable,
     tickets: Tickets,
-    lines: Vec<Line>,
+    queues: Vec<TicketQueue>,
     /// For each memory, how many queued tasks could run there.
     runnable: Vec<usize>,
     /// Workers that may have both room and a task of their own.
@@ -19,32 +19,34 @@ pub(super) struct Steal {
 }
 
 impl Steal {
-    pub(super) fn new(staff: Staff) -> Self {
+    pub(super) fn new(workers: WorkerTable) -> Self {
         Self {
             tickets: Tickets::default(),
-            lines: (0..staff.workers()).map(|_| Line::default()).collect(),
-            runnable: vec![0; staff.memories()],
+            queues: (0..workers.count())
+                .map(|_| TicketQueue::default())
+                .collect(),
+            runnable: vec![0; workers.memories()],
             stirred: Vec::new(),
             turn: 0,
             victim: 0,
-            staff,
+            workers,
         }
     }
 
-    fn push(&mut self, ticket: Ticket, able: Memories, by: Option<usize>) {
+    fn push(&mut self, ticket: Ticket, able: MemorySet, by: Option<usize>) {
         let mut owner = by.unwrap_or(self.turn);
-        while !contains(able, self.staff.memory_of(owner)) {
-            owner = (owner + 1) % self.lines.len();
+        while !contains(able, self.workers.memory_of(owner)) {
+            owner = (owner + 1) % self.queues.len();
         }
         if by.is_none() {
-            self.turn = (owner + 1) % self.lines.len();
+            self.turn = (owner + 1) % self.queues.len();
         }
-        self.lines[owner].push(ticket, able);
+        self.queues[owner].push(ticket, able);
         self.stirred.push(owner);
         self.count(able, 1);
     }
 
-    fn count(&mut self, able: Memories, change: isize) {
+    fn count(&mut self, able: MemorySet, change: isize) {
         for (memory, count) in self.runnable.iter_mut().enumerate() {
             if contains(able, memory) {
                 *count = count.wrapping_add_signed(change);
@@ -53,15 +55,15 @@ impl Steal {
     }
 
     fn pop(&mut self, owner: usize, memory: usize) -> Option<Ticket> {
-        let (ticket, able) = self.lines[owner].pop(memory)?;
+        let (ticket, able) = self.queues[owner].pop(memory)?;
         self.count(able, -1);
         Some(ticket)
     }
 
     fn own_task(&mut self) -> Option<(usize, Ticket)> {
         while let Some(&worker) = self.stirred.last() {
-            if self.staff.has_room(worker)
-                && let Some(ticket) = self.pop(worker, self.staff.memory_of(worker))
+            if self.workers.has_room(worker)
+                && let Some(ticket) = self.pop(worker, self.workers.memory_of(worker))
             {
                 return Some((worker, ticket));
             }
@@ -72,12 +74,18 @@ impl Steal {
 
     fn stolen_task(&mut self) -> Option<(usize, Ticket)> {
         let memories = (0..self.runnable.len()).filter(|&memory| self.runnable[memory] > 0);
-        let thief = (memories.clone().find_map(|memory| self.staff.idle(memory)))
-            .or_else(|| memories.clone().find_map(|memory| self.staff.open(memory)))?;
-        let mut victims = (self.victim..self.lines.len()).chain(0..self.victim);
+        let thief = (memories
+            .clone()
+            .find_map(|memory| self.workers.idle(memory)))
+        .or_else(|| {
+            memories
+                .clone()
+                .find_map(|memory| self.workers.open(memory))
+        })?;
+        let mut victims = (self.victim..self.queues.len()).chain(0..self.victim);
         victims.find_map(|victim| {
             self.victim = victim;
-            Some((thief, self.pop(victim, self.staff.memory_of(thief))?))
+            Some((thief, self.pop(victim, self.workers.memory_of(thief))?))
         })
     }
 }
@@ -89,7 +97,7 @@ impl Policy for Steal {
 
     fn ready(&mut self, task: TaskKey, _: u64, by: Option<usize>, world: &mut dyn World) {
         let ticket = self.tickets.issue(task);
-        self.push(ticket, self.staff.able(task, world), by);
+        self.push(ticket, self.workers.able(task, world), by);
     }
 
     fn next(&mut self, world: &mut dyn World) -> Option<Assignment> {
@@ -98,9 +106,9 @@ impl Policy for Steal {
                 Some(own) => (own, "it was first in this worker's queue"),
                 None => (self.stolen_task()?, "it was stolen from a busy worker"),
             };
-            let (task, able) = (ticket.task, self.staff.able(ticket.task, world));
-            if contains(able, self.staff.memory_of(worker)) {
-                self.staff.give(task, worker, 0.0, 1.0);
+            let (task, able) = (ticket.task, self.workers.able(ticket.task, world));
+            if contains(able, self.workers.memory_of(worker)) {
+                self.workers.give(task, worker, 0.0, 1.0);
                 return Some(Assignment {
                     task,
                     worker,
@@ -112,7 +120,7 @@ impl Policy for Steal {
     }
 
     fn released(&mut self, task: TaskKey, worker: usize, _: &dyn World) {
-        self.staff.release(task, worker, 0.0);
+        self.workers.release(task, worker, 0.0);
         self.stirred.push(worker);
     }
 

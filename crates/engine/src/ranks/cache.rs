@@ -9,14 +9,21 @@ use crate::data::{Bounds, Handle};
 /// A tiny box takes more to keep track of than to hold.
 const MOST_ENTRIES: usize = 1 << 14;
 
-/// A whole, and a box of it.
-pub(super) type Key = (Handle, Bounds);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub(super) whole: Handle,
+    pub(super) bounds: Bounds,
+}
+
+struct Entry {
+    last_use: u64,
+    bytes: usize,
+}
 
 /// Boxes may overlap, which only makes it hold less than it could.
 #[derive(Default)]
 pub(super) struct Cache {
-    /// Each with its last use and its bytes.
-    entries: FxHashMap<Key, (u64, usize)>,
+    entries: FxHashMap<Key, Entry>,
     by_age: BTreeMap<u64, Key>,
     bytes: usize,
     clock: u64,
@@ -30,14 +37,20 @@ impl Cache {
 
     pub(super) fn touch(&mut self, key: Key, bytes: usize) {
         self.remove(&key);
-        self.entries.insert(key.clone(), (self.clock, bytes));
+        self.entries.insert(
+            key.clone(),
+            Entry {
+                last_use: self.clock,
+                bytes,
+            },
+        );
         self.by_age.insert(self.clock, key);
         (self.clock, self.bytes) = (self.clock + 1, self.bytes.saturating_add(bytes));
     }
 
     fn remove(&mut self, key: &Key) {
-        if let Some((used, bytes)) = self.entries.remove(key) {
-            self.by_age.remove(&used);
+        if let Some(Entry { last_use, bytes }) = self.entries.remove(key) {
+            self.by_age.remove(&last_use);
             self.bytes = self.bytes.saturating_sub(bytes);
         }
     }

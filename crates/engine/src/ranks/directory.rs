@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::cache::Cache;
+use super::cache::{Cache, Key};
 use crate::data::{Bounds, Cells, Handle, Mode, Region, coalesce, volume};
 
 type Rank = u32;
@@ -212,7 +212,13 @@ impl Directory {
             }
         });
         for (former, bytes) in left_behind {
-            self.caches[former as usize].touch((whole, bounds.clone()), bytes);
+            self.caches[former as usize].touch(
+                Key {
+                    whole,
+                    bounds: bounds.clone(),
+                },
+                bytes,
+            );
         }
     }
 
@@ -359,10 +365,16 @@ impl Directory {
                     usize::from(cell.is_foreign_to(rank)) * volume(bounds) * region.element_bytes();
             });
             if bytes > 0 {
-                self.caches[rank as usize].touch((*whole, bounds.clone()), bytes);
+                self.caches[rank as usize].touch(
+                    Key {
+                        whole: *whole,
+                        bounds: bounds.clone(),
+                    },
+                    bytes,
+                );
             }
         }
-        while let Some((whole, bounds)) =
+        while let Some(Key { whole, bounds }) =
             self.caches[rank as usize].overflow(self.cache_bytes, since)
         {
             if self.roots.contains_key(&whole) {

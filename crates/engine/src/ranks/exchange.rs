@@ -14,20 +14,21 @@ use crate::sync::lock;
 /// An answer is likely this soon after the last news, so a wait only yields its core.
 const EAGER: Duration = Duration::from_millis(5);
 /// How long a wait sleeps after that, with operations in flight and without.
-const NAPS: (Duration, Duration) = (Duration::from_micros(100), Duration::from_millis(20));
+const BUSY_SLEEP: Duration = Duration::from_micros(100);
+const IDLE_SLEEP: Duration = Duration::from_millis(20);
 /// Steady traffic must not keep the submitter from its tasks.
 const MOST_ROUNDS: usize = 16;
 
 pub(crate) struct Exchange {
     arena: Arc<Arena>,
-    links: Vec<Link>,
+    networks: Vec<PolledNetwork>,
     in_flight: Arc<Mutex<Vec<InFlight>>>,
     last_news: Instant,
     /// The failure of any task ends the job.
     is_distributed: bool,
 }
 
-struct Link {
+struct PolledNetwork {
     network: Arc<dyn Network>,
     seen: u64,
     /// Held while operations may be unfinished.
@@ -52,7 +53,7 @@ impl Exchange {
     pub(crate) fn new(arena: Arc<Arena>, is_distributed: bool) -> Self {
         Self {
             arena,
-            links: Vec::new(),
+            networks: Vec::new(),
             in_flight: Arc::default(),
             last_news: Instant::now(),
             is_distributed,
@@ -60,22 +61,22 @@ impl Exchange {
     }
 
     pub(crate) fn connect(&mut self, network: &Arc<dyn Network>) {
-        let is_it = |link: &Link| link.network.identity() == network.identity();
-        let index = self.links.iter().position(is_it).unwrap_or_else(|| {
-            self.links.push(Link {
+        let is_it = |known: &PolledNetwork| known.network.identity() == network.identity();
+        let index = self.networks.iter().position(is_it).unwrap_or_else(|| {
+            self.networks.push(PolledNetwork {
                 network: network.clone(),
                 seen: 0,
                 blocking_forbidden: None,
             });
-            self.links.len() - 1
+            self.networks.len() - 1
         });
-        (self.links[index].blocking_forbidden).get_or_insert_with(|| network.forbid_blocking());
+        (self.networks[index].blocking_forbidden).get_or_insert_with(|| network.forbid_blocking());
     }
 
     /// No task is left, so nothing needs polling until the next operation.
     pub(crate) fn rest(&mut self) {
         if !self.is_distributed {
-            self.links.clear();
+            self.networks.clear();
         }
     }
 
@@ -114,13 +115,15 @@ impl Exchange {
         let is_fatal = self.is_distributed
             || (outcomes.cancellation().is_some() && !lock(&self.in_flight).is_empty());
         if let Some(cause) = is_fatal.then(|| outcomes.first_failure()).flatten() {
-            self.links.iter().for_each(|link| link.network.fail(&cause));
+            self.networks
+                .iter()
+                .for_each(|known| known.network.fail(&cause));
         }
         for _ in 0..MOST_ROUNDS {
             let (mut has_news, mut has_failed) = (false, false);
-            for link in &mut self.links {
-                match link.network.progress() {
-                    Ok(events) => has_news |= std::mem::replace(&mut link.seen, events) != events,
+            for known in &mut self.networks {
+                match known.network.progress() {
+                    Ok(events) => has_news |= std::mem::replace(&mut known.seen, events) != events,
                     Err(fault) => {
                         self.arena.cancel(fault);
                         has_failed = true;
@@ -138,9 +141,9 @@ impl Exchange {
             self.last_news = Instant::now();
         }
         match lock(&self.in_flight).is_empty() {
-            true => NAPS.1,
+            true => IDLE_SLEEP,
             false if self.last_news.elapsed() < EAGER => Duration::ZERO,
-            false => NAPS.0,
+            false => BUSY_SLEEP,
         }
     }
 }

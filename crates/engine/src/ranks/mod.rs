@@ -66,7 +66,7 @@ pub trait Peers: Send {
     fn receive(&mut self, from: usize) -> Reservation;
 
     /// Notes something that all ranks have to do, with a hash of what has to be the same.
-    fn record(&mut self, facts: u64, deed: Deed);
+    fn record(&mut self, facts: u64, entry: Deed);
 
     /// Finishes once all ranks have started it, and fails the job if their records differ.
     fn compare(&mut self) -> Pending;

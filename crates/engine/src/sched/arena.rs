@@ -12,7 +12,7 @@ use super::nesting::Nesting;
 use super::outcome::Outcomes;
 use super::queue::Queues;
 use super::{Dispatcher, Parent, Ready, SUBMITTER, WorkerPool, context, rayon};
-use crate::coherence::{Errand, Purpose};
+use crate::coherence::{CopyReporter, Purpose};
 use crate::error::{ErrorKind, Fault};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Padded, Parker, fence};
 use crate::task::Seq;
@@ -290,17 +290,17 @@ impl Arena {
         &**self.dispatcher.get().expect("it was told of the task")
     }
 
-    /// Lends `job` an errand whose copies go into the trace, as those of `task`.
-    pub(crate) fn with_errand<R>(
+    /// Gives `code` a reporter that puts copies into the trace, as those of `task`.
+    pub(crate) fn with_copy_reporter<R>(
         &self,
         purpose: Purpose,
         task: Option<Seq>,
-        job: impl FnOnce(Errand<'_>) -> R,
+        code: impl FnOnce(CopyReporter<'_>) -> R,
     ) -> R {
         let report = &|transfer| {
             self.trace(|| Event::Copied { task, transfer });
         };
-        job(Errand { purpose, report })
+        code(CopyReporter { purpose, report })
     }
 }
 

@@ -28,16 +28,20 @@ impl<'a> Running<'a> {
         }
     }
 
-    /// Lets `helpers` idle threads each call `job`, ahead of other tasks. The task completes when
-    /// all have returned, and fails if one does. The body usually calls `job` too, and the calls
+    /// Lets `helpers` idle threads each call `code`, ahead of other tasks. The task completes when
+    /// all have returned, and fails if one does. The body usually calls `code` too, and the calls
     /// claim work from a counter, so that one which starts late just returns.
-    pub fn share(&mut self, helpers: usize, job: Arc<dyn Fn() -> Result<(), Fault> + Send + Sync>) {
+    pub fn share(
+        &mut self,
+        helpers: usize,
+        code: Arc<dyn Fn() -> Result<(), Fault> + Send + Sync>,
+    ) {
         for _ in 0..helpers {
-            let (completion, job) = (self.defer(), job.clone());
+            let (completion, code) = (self.defer(), code.clone());
             let helper = Ready::helper(self.task, move |running| {
                 let events = running.arena.events.as_ref();
                 let started = events.map(|_| Instant::now());
-                let result = guarded(move || job());
+                let result = guarded(move || code());
                 if let (Some(events), Some(started), Some(worker)) =
                     (events, started, current_worker())
                 {

@@ -18,9 +18,21 @@ pub(crate) struct Exclusion(Mutex<State>);
 struct State {
     holders: usize,
     held_for_writing: bool,
-    waiting: VecDeque<(Ready, bool)>,
+    waiting: VecDeque<Waiter>,
     /// A writer failed half-way, so the rest of the group must not use the data.
     poison: Option<Seq>,
+}
+
+struct Waiter {
+    task: Ready,
+    writes: bool,
+}
+
+/// One task's use of an exclusion.
+#[derive(Clone)]
+pub(crate) struct Claim {
+    pub(crate) exclusion: Arc<Exclusion>,
+    pub(crate) writes: bool,
 }
 
 impl State {
@@ -34,17 +46,17 @@ impl State {
     }
 }
 
-/// The exclusions that one task needs, each with whether it writes.
+/// The exclusions that one task needs.
 #[derive(Default)]
 pub(crate) struct Claims {
-    wanted: Vec<(Arc<Exclusion>, bool)>,
+    wanted: Vec<Claim>,
     asked: usize,
 }
 
 impl Claims {
-    pub(crate) fn new(mut wanted: Vec<(Arc<Exclusion>, bool)>) -> Self {
-        wanted.sort_unstable_by_key(|(exclusion, writes)| (Arc::as_ptr(exclusion), !writes));
-        wanted.dedup_by_key(|(exclusion, _)| Arc::as_ptr(exclusion));
+    pub(crate) fn new(mut wanted: Vec<Claim>) -> Self {
+        wanted.sort_unstable_by_key(|claim| (Arc::as_ptr(&claim.exclusion), !claim.writes));
+        wanted.dedup_by_key(|claim| Arc::as_ptr(&claim.exclusion));
         Self { wanted, asked: 0 }
     }
 
@@ -54,17 +66,17 @@ impl Claims {
 
     /// Returns the task once it holds all its claims. Otherwise a `release` will, holding one more.
     pub(crate) fn acquire(mut task: Ready) -> Option<Ready> {
-        while let Some((exclusion, writes)) = Self::ask_next(&mut task) {
+        while let Some(Claim { exclusion, writes }) = Self::ask_next(&mut task) {
             let mut state = exclusion.0.lock();
             if !(state.waiting.is_empty() && state.admit(writes)) {
-                state.waiting.push_back((task, writes));
+                state.waiting.push_back(Waiter { task, writes });
                 return None;
             }
         }
         Some(task)
     }
 
-    fn ask_next(task: &mut Ready) -> Option<(Arc<Exclusion>, bool)> {
+    fn ask_next(task: &mut Ready) -> Option<Claim> {
         let claims = &mut task.extras().as_mut()?.claims;
         let next = claims.wanted.get(claims.asked)?.clone();
         claims.asked += 1;
@@ -73,20 +85,22 @@ impl Claims {
 
     pub(crate) fn poison(&self) -> Option<Seq> {
         let poisons = self.wanted.iter();
-        poisons.filter_map(|(held, _)| held.0.lock().poison).min()
+        poisons
+            .filter_map(|claim| claim.exclusion.0.lock().poison)
+            .min()
     }
 
     /// Returns the tasks that may go on.
     pub(super) fn release(self, failure: Option<Seq>) -> Vec<Ready> {
         let mut admitted = Vec::new();
-        for (exclusion, writes) in self.wanted {
+        for Claim { exclusion, writes } in self.wanted {
             let mut state = exclusion.0.lock();
             state.holders -= 1;
             state.poison = state.poison.or(failure.filter(|_| writes));
-            while let Some(&(_, writes)) = state.waiting.front()
+            while let Some(&Waiter { writes, .. }) = state.waiting.front()
                 && state.admit(writes)
             {
-                admitted.extend(state.waiting.pop_front().map(|(task, _)| task));
+                admitted.extend(state.waiting.pop_front().map(|waiter| waiter.task));
             }
         }
         admitted

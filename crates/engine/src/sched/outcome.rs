@@ -29,8 +29,14 @@ struct Records {
     unreported: BTreeSet<Seq>,
     /// The causes of the errors that the program was given, by their identity.
     reported: HashMap<usize, Seq>,
-    /// Tasks without a result, as runs of neighbours with one cause: first to (last, cause).
-    runs: BTreeMap<Seq, (Seq, Seq)>,
+    /// Tasks without a result, as runs of neighbours with one cause, by the first of each.
+    runs: BTreeMap<Seq, Run>,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    last: Seq,
+    cause: Seq,
 }
 
 struct Failure {
@@ -65,17 +71,17 @@ impl Outcomes {
             return recorded;
         }
         let first = match records.runs.range(..task).next_back() {
-            Some((&first, &run)) if run == (task - 1, cause) => first,
+            Some((&first, &run)) if run.last == task - 1 && run.cause == cause => first,
             _ => task,
         };
         let last = match records.runs.get(&(task + 1)) {
-            Some(&(last, its_cause)) if its_cause == cause => last,
+            Some(run) if run.cause == cause => run.last,
             _ => task,
         };
         if last != task {
             records.runs.remove(&(task + 1));
         }
-        records.runs.insert(first, (last, cause));
+        records.runs.insert(first, Run { last, cause });
         if !quiet && task > records.errors[&cause].reported_through {
             records.unreported.insert(cause);
         }
@@ -126,8 +132,8 @@ impl Outcomes {
         let straddling = records.runs.range(..first).next_back();
         let runs = straddling.into_iter().chain(records.runs.range(first..));
         let mut causes: Vec<Seq> = runs
-            .filter(|(_, (last, cause))| *last >= first && records.unreported.contains(cause))
-            .map(|(_, (_, cause))| *cause)
+            .filter(|(_, run)| run.last >= first && records.unreported.contains(&run.cause))
+            .map(|(_, run)| run.cause)
             .collect();
         causes.sort_unstable();
         causes.dedup();
@@ -179,7 +185,7 @@ impl Outcomes {
 
 impl Records {
     fn cause_of(&self, task: Seq) -> Option<Seq> {
-        let (_, &(last, cause)) = self.runs.range(..=task).next_back()?;
+        let (_, &Run { last, cause }) = self.runs.range(..=task).next_back()?;
         (task <= last).then_some(cause)
     }
 }

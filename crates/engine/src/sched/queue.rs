@@ -1,8 +1,9 @@
 //! A flow's ready tasks.
 //!
 //! Ordinary tasks wait first-in first-out in the queue of the thread that made them ready, and an
-//! idle thread steals half of a queue at once. Tasks with a priority share one heap. Tasks for one worker
-//! wait in its mailbox. Each container mirrors its state in an atomic, so looking is one load.
+//! idle thread steals half of a queue at once. Tasks with a priority share one heap. Tasks for one
+//! worker wait in its mailbox. Each container mirrors its state in an atomic, so looking is one
+//! load.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
@@ -148,17 +149,18 @@ impl Queues {
     fn steal(&self, thief: usize) -> Option<Taken> {
         let (before, after) = self.locals.split_at(thief);
         let victims = after[1..].iter().chain(before);
-        let loot = victims.filter(|victim| victim.occupied.load(Relaxed));
-        let loot = loot
+        let stolen = victims.filter(|victim| victim.occupied.load(Relaxed));
+        let stolen = stolen
             .map(LocalQueue::give_half)
-            .find(|loot| !loot.is_empty())?;
-        loot.iter()
+            .find(|stolen| !stolen.is_empty())?;
+        stolen
+            .iter()
             .take(PREFETCH_DISTANCE)
             .for_each(Ready::prefetch);
-        let mut loot = loot.into_iter();
+        let mut stolen = stolen.into_iter();
         Some(Taken {
-            task: loot.next()?,
-            published: loot.len() > 0 && self.push(thief, loot),
+            task: stolen.next()?,
+            published: stolen.len() > 0 && self.push(thief, stolen),
         })
     }
 }
@@ -167,11 +169,11 @@ impl LocalQueue {
     fn give_half(&self) -> SmallVec<[Ready; MAX_STOLEN]> {
         self.ordinary.with(|tasks| {
             let count = tasks.len().div_ceil(2).min(MAX_STOLEN);
-            let loot = tasks.drain(..count).collect();
+            let stolen = tasks.drain(..count).collect();
             if tasks.is_empty() {
                 self.occupied.store(false, Relaxed);
             }
-            loot
+            stolen
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | pointer | who has it | what it may touch |
 //! |---|---|---|
-//! | [`Draft`] | the submitter, until it links the task | everything |
+//! | [`Draft`] | the submitter, until it adds the task's edges | everything |
 //! | [`Edge`] | one unfinished predecessor or tag | `pending` and `cause`, until released |
 //! | [`Ready`] | whoever brought `pending` to zero | `route`, `body` and `extras`; reads `origin` |
 //! | [`TaskRef`] | the submitter, any number | `state`; reads `origin` |
@@ -343,14 +343,14 @@ impl<P: Payload> Ready<P> {
     /// A helper for the running task `seq`. It goes ahead of all tasks.
     pub(crate) fn helper(
         seq: Seq,
-        job: impl FnOnce(&mut P::Argument<'_>) + Send + 'static,
+        code: impl FnOnce(&mut P::Argument<'_>) + Send + 'static,
     ) -> Self {
         let node = NodePtr(NonNull::from(Box::leak(Box::new(Node::new()))));
         node.state.store(seq << SEQ_SHIFT, Relaxed);
         let mut draft = Draft(TaskRef { node, seq });
         draft.with_route(|route| (route.priority, route.is_helper) = (i32::MAX, true));
         let body = move |argument: &mut P::Argument<'_>| {
-            job(argument);
+            code(argument);
             Ok(())
         };
         // SAFETY: `body` borrows nothing.

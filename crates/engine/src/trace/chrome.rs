@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Alternative, Decision, Trace, TracedDevice, TracedRank, TracedTask};
-use crate::coherence::{Link, Purpose};
+use crate::coherence::{Direction, Purpose};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -31,15 +31,15 @@ struct Lanes<'a> {
     pid: usize,
 }
 
-const LINKS: [Link; 3] = [Link::Upload, Link::Download, Link::Within];
+const DIRECTIONS: [Direction; 3] = [Direction::Upload, Direction::Download, Direction::Within];
 
 impl Lanes<'_> {
     fn device(&self, memory: usize) -> usize {
-        self.on_host + (memory - 1) * (1 + LINKS.len())
+        self.on_host + (memory - 1) * (1 + DIRECTIONS.len())
     }
 
-    fn link(&self, memory: usize, link: Link) -> usize {
-        self.device(memory) + 1 + link as usize
+    fn link(&self, memory: usize, direction: Direction) -> usize {
+        self.device(memory) + 1 + direction as usize
     }
 
     fn network(&self, is_outgoing: bool) -> usize {
@@ -63,7 +63,7 @@ impl Lanes<'_> {
         let used: HashSet<_> = self
             .trace
             .transfers()
-            .map(|copy| self.link(copy.transfer.memory, copy.transfer.link))
+            .map(|copy| self.link(copy.transfer.memory, copy.transfer.direction))
             .collect();
         for (
             memory,
@@ -79,17 +79,17 @@ impl Lanes<'_> {
                 json!({ "name": name, "kind": "device" }),
                 out,
             )?;
-            for link in LINKS
+            for direction in DIRECTIONS
                 .into_iter()
                 .filter(|&l| used.contains(&self.link(memory, l)))
             {
-                let name = match link {
-                    Link::Upload => format!("host to {device}"),
-                    Link::Download => format!("{device} to host"),
-                    Link::Within => format!("within {device}"),
+                let name = match direction {
+                    Direction::Upload => format!("host to {device}"),
+                    Direction::Download => format!("{device} to host"),
+                    Direction::Within => format!("within {device}"),
                 };
                 self.write_lane(
-                    self.link(memory, link),
+                    self.link(memory, direction),
                     json!({ "name": name, "kind": "link" }),
                     out,
                 )?;
@@ -165,7 +165,12 @@ fn write_transfers(lanes: &Lanes<'_>, out: &mut impl Write) -> io::Result<()> {
         };
         let mut args = json!({ "bytes": copy.bytes });
         traced.task.inspect(|&task| args["task"] = task.into());
-        write(name, lanes.link(copy.memory, copy.link), &traced.time, args)?;
+        write(
+            name,
+            lanes.link(copy.memory, copy.direction),
+            &traced.time,
+            args,
+        )?;
     }
     for traced in &lanes.trace.messages {
         let message = traced.message;

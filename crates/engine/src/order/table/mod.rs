@@ -38,12 +38,13 @@ pub struct Datum {
     pub residence: Option<Arc<Residence>>,
 }
 
-/// What a released root leaves behind.
-pub(crate) struct Remains {
+/// What a released root leaves behind. Its memory is dropped after its write-back.
+pub(crate) struct Released {
     /// The tasks that may still use it.
     pub(crate) users: Vec<TaskRef>,
     pub(crate) write_back: Option<WriteBack>,
-    pub(crate) memory: (Vec<Arc<Region>>, Option<Owner>),
+    pub(crate) _regions: Vec<Arc<Region>>,
+    pub(crate) owner: Option<Owner>,
     pub(crate) bytes: usize,
 }
 
@@ -334,7 +335,11 @@ impl Table {
     }
 
     /// A read-only handle for any box of the whole that `near` is part of. It makes no cuts.
-    pub(crate) fn window(&mut self, near: Handle, bounds: &Bounds) -> Result<Handle, Fault> {
+    pub(crate) fn read_only_part(
+        &mut self,
+        near: Handle,
+        bounds: &Bounds,
+    ) -> Result<Handle, Fault> {
         self.check(near)?;
         let root_slot = self.place(near.slot).root_slot;
         self.check_within(root_slot, std::slice::from_ref(bounds))?;
@@ -440,7 +445,7 @@ impl Table {
     }
 
     /// Ends a whole and all its parts.
-    pub(crate) fn release(&mut self, whole: Handle) -> Result<Remains, Fault> {
+    pub(crate) fn release(&mut self, whole: Handle) -> Result<Released, Fault> {
         self.check(whole)?;
         let Some(mut root) = self.place_mut(whole.slot).root.take() else {
             let part = self.describe(whole);
@@ -456,10 +461,11 @@ impl Table {
         let write_back = self.lent.remove(&whole.slot).then(|| root.write_back());
         let slots = root.parts.into_values().chain([whole.slot]);
         let regions = slots.filter_map(|slot| self.vacate(slot)).collect();
-        Ok(Remains {
+        Ok(Released {
             users,
             write_back: write_back.flatten(),
-            memory: (regions, root.owner),
+            _regions: regions,
+            owner: root.owner,
             bytes: root.owned_bytes,
         })
     }

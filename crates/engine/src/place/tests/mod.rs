@@ -32,7 +32,7 @@ fn runtime(scheduler: Scheduler, device_memory: Option<usize>, mocks: &[Arc<Mock
 }
 
 /// One variant, in each memory with its costs.
-fn menu(costs: impl IntoIterator<Item = (usize, Arc<dyn Costs>)>) -> Arc<Menu> {
+fn candidates(costs: impl IntoIterator<Item = (usize, Arc<dyn Costs>)>) -> Arc<Menu> {
     let candidate = |(memory, costs)| Candidate {
         memory,
         variant: 0,
@@ -43,8 +43,8 @@ fn menu(costs: impl IntoIterator<Item = (usize, Arc<dyn Costs>)>) -> Arc<Menu> {
     Arc::new(Menu::new(costs.into_iter().map(candidate).collect()))
 }
 
-fn stated_menu(seconds: &[(usize, f64)]) -> Arc<Menu> {
-    menu(
+fn stated_candidates(seconds: &[(usize, f64)]) -> Arc<Menu> {
+    candidates(
         seconds
             .iter()
             .map(|&(memory, s)| (memory, Arc::new(Stated(s)) as _)),
@@ -55,11 +55,11 @@ fn stated_menu(seconds: &[(usize, f64)]) -> Arc<Menu> {
 fn submit(
     flow: &mut Flow,
     accesses: &[Access],
-    menu: &Arc<Menu>,
+    candidates: &Arc<Menu>,
     work: impl Work + 'static,
 ) -> TaskId {
     let mut options = TaskOptions::new("placed");
     // SAFETY: `work` borrows nothing.
-    unsafe { flow.give_choice((accesses, &mut options), menu.clone(), Box::new(work)) };
+    unsafe { flow.give_choice((accesses, &mut options), candidates.clone(), Box::new(work)) };
     flow.submit(accesses, options, |_| Ok(()))
 }

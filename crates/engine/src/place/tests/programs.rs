@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::mock::{Mock, bytes};
-use super::{runtime, stated_menu, submit};
+use super::{runtime, stated_candidates, submit};
 use crate::device::DeviceInfo;
 use crate::place::{Setback, Work};
 use crate::policy::{HOST, Scheduler};
@@ -56,7 +56,7 @@ struct Step {
 
 #[derive(Clone, Copy, Debug)]
 enum Action {
-    /// The index of a menu, or none for an ordinary task.
+    /// The index of a set of candidates, or none for an ordinary task.
     Blend(Mode, bool, Option<usize>),
     Prefetch(usize),
     Evict,
@@ -118,7 +118,7 @@ impl Work for Blend {
         });
         blend(views, self.shape, self.mode, self.commutes);
         let waited = mock.call("wait").map_err(Setback::from);
-        waited.map_err(|setback| Setback::Interrupted(setback.into_fault()))?;
+        waited.map_err(|failure| Setback::Interrupted(failure.into_fault()))?;
         Ok(Duration::ZERO)
     }
 }
@@ -171,9 +171,10 @@ fn run(
         Arrays::new(),
         runtime(scheduler, limit, mocks),
     );
-    let menus = [[1e-3, 1e-5, 1e-5], [1e-4, 1e-4, 1e-3], [1.0, 1.0, 1e-5]];
+    let sets = [[1e-3, 1e-5, 1e-5], [1e-4, 1e-4, 1e-3], [1.0, 1.0, 1e-5]];
     let memories = 1 + runtime.fleet(Vec::new).devices().len();
-    let menus = menus.map(|seconds| stated_menu(&Vec::from_iter((HOST..memories).zip(seconds))));
+    let sets =
+        sets.map(|seconds| stated_candidates(&Vec::from_iter((HOST..memories).zip(seconds))));
     let mut flow = runtime.flow()?;
     let wholes = arrays.register(&mut flow);
     for step in steps {
@@ -184,7 +185,7 @@ fn run(
         let to = flow.parts(wholes[step.arrays[0]], &[bounds(0)])?[0];
         let from = flow.window(wholes[step.arrays[1]], &bounds(1))?;
         match step.action {
-            Action::Blend(mode, commutes, menu) => {
+            Action::Blend(mode, commutes, candidates) => {
                 blend(serial.boxes(step), step.shape, mode, commutes);
                 let mut work = Blend {
                     handles: [to, from],
@@ -200,8 +201,8 @@ fn run(
                     },
                     Access::new(from, Mode::Read),
                 ];
-                match menu {
-                    Some(menu) => submit(&mut flow, &accesses, &menus[menu], work),
+                match candidates {
+                    Some(candidates) => submit(&mut flow, &accesses, &sets[candidates], work),
                     None => flow.submit(&accesses, TaskOptions::new(""), move |r| {
                         work.run_on_host(0, r)
                     }),
@@ -230,11 +231,11 @@ fn run(
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let menu = proptest::option::weighted(0.8, 0..3_usize);
+    let candidates = proptest::option::weighted(0.8, 0..3_usize);
     let action = prop_oneof![
-        6 => menu.clone().prop_map(|menu| Action::Blend(Mode::Update, false, menu)),
-        2 => menu.clone().prop_map(|menu| Action::Blend(Mode::Update, true, menu)),
-        2 => menu.prop_map(|menu| Action::Blend(Mode::Write, false, menu)),
+        6 => candidates.clone().prop_map(|candidates| Action::Blend(Mode::Update, false, candidates)),
+        2 => candidates.clone().prop_map(|candidates| Action::Blend(Mode::Update, true, candidates)),
+        2 => candidates.prop_map(|candidates| Action::Blend(Mode::Write, false, candidates)),
         1 => (0..3_usize).prop_map(Action::Prefetch),
         1 => Just(Action::Evict),
         1 => Just(Action::Look),

@@ -8,7 +8,7 @@ use anabranch_model::{Entry, Key, Store, should_try};
 use serde_json::Value;
 
 use super::mock::Mock;
-use super::{menu, runtime, stated_menu, submit};
+use super::{candidates, runtime, stated_candidates, submit};
 use crate::device::DeviceInfo;
 use crate::place::{Costs, Fleet, Setback, Work};
 use crate::policy::{Assignment, HOST, Policy, Scheduler, Submitted, TaskKey, World};
@@ -110,7 +110,7 @@ fn a_device_whose_first_timings_were_slow_gets_its_share() {
                 })
                 .entry("", 1.0)
         });
-        let menu = menu((1..).zip(entries.clone().map(|entry| entry as _)));
+        let candidates = candidates((1..).zip(entries.clone().map(|entry| entry as _)));
         let runtime = runtime(scheduler, None, &[Mock::new(0), Mock::new(1)]);
         let visit = Visit {
             cold_runs: 3,
@@ -120,7 +120,7 @@ fn a_device_whose_first_timings_were_slow_gets_its_share() {
         // Two at a time, so that the shares depend on the scheduler and not on the system's.
         for _ in 0..500 {
             let closed = visit.gate.write();
-            (0..2).for_each(|_| _ = submit(&mut flow, &[], &menu, visit.clone()));
+            (0..2).for_each(|_| _ = submit(&mut flow, &[], &candidates, visit.clone()));
             drop(closed);
             flow.wait_all().unwrap();
         }
@@ -139,9 +139,12 @@ fn a_device_whose_first_timings_were_slow_gets_its_share() {
 
 /// Submits a chain of tasks that are best on the first device.
 fn chain(runtime: &Runtime, visit: &Visit, length: usize) -> Result<(), crate::Error> {
-    let (mut flow, menu) = (runtime.flow()?, stated_menu(&[(HOST, 1000.0), (1, 19.0)]));
+    let (mut flow, candidates) = (
+        runtime.flow()?,
+        stated_candidates(&[(HOST, 1000.0), (1, 19.0)]),
+    );
     let access = [Access::new(flow.register(Datum::default()), Mode::Update)];
-    (0..length).for_each(|_| _ = submit(&mut flow, &access, &menu, visit.clone()));
+    (0..length).for_each(|_| _ = submit(&mut flow, &access, &candidates, visit.clone()));
     flow.wait_all()
 }
 
@@ -167,7 +170,7 @@ fn what_will_not_build_for_a_device_runs_elsewhere_if_it_can() {
     assert_eq!(visit.count(HOST), 10);
 
     let mut flow = runtime.flow().unwrap();
-    submit(&mut flow, &[], &stated_menu(&[(1, 1.0)]), visit);
+    submit(&mut flow, &[], &stated_candidates(&[(1, 1.0)]), visit);
     assert_eq!(flow.wait_all().unwrap_err().kind(), ErrorKind::Compile);
 }
 
@@ -201,9 +204,9 @@ fn a_cancelled_flow_skips_the_tasks_that_wait_for_a_device() {
         runtime(Scheduler::Auto, None, &[Mock::new(0)]),
         Visit::default(),
     );
-    let (mut flow, menu) = (runtime.flow().unwrap(), stated_menu(&[(1, 1.0)]));
+    let (mut flow, candidates) = (runtime.flow().unwrap(), stated_candidates(&[(1, 1.0)]));
     let closed = visit.gate.write();
-    (0..20).for_each(|_| _ = submit(&mut flow, &[], &menu, visit.clone()));
+    (0..20).for_each(|_| _ = submit(&mut flow, &[], &candidates, visit.clone()));
     flow.canceller().cancel();
     drop(closed);
     assert_eq!(flow.wait_all().unwrap_err().kind(), ErrorKind::Cancelled);
@@ -234,7 +237,12 @@ fn a_task_that_fails_on_a_device_is_traced_after_its_predecessor() {
         // So it runs only in the wait, once the second has been submitted.
         first.set_worker(0);
         flow.submit(&access, first, |_| Ok(()));
-        submit(flow, &access, &stated_menu(&[(1, 1.0)]), Visit::default());
+        submit(
+            flow,
+            &access,
+            &stated_candidates(&[(1, 1.0)]),
+            Visit::default(),
+        );
         assert_eq!(flow.wait_all().unwrap_err().kind(), ErrorKind::Device);
     });
     let start = |task: usize| tasks[task]["ts"].as_f64().unwrap();
@@ -245,9 +253,9 @@ fn a_task_that_fails_on_a_device_is_traced_after_its_predecessor() {
 #[test]
 fn a_task_that_is_skipped_on_its_way_to_a_device_is_traced_on_the_host() {
     let tasks = traced(Mock::new(0), |flow| {
-        let (visit, menu) = (Visit::default(), stated_menu(&[(1, 1.0)]));
+        let (visit, candidates) = (Visit::default(), stated_candidates(&[(1, 1.0)]));
         let _closed = visit.gate.write();
-        (0..20).for_each(|_| _ = submit(flow, &[], &menu, visit.clone()));
+        (0..20).for_each(|_| _ = submit(flow, &[], &candidates, visit.clone()));
         flow.canceller().cancel();
     });
     let is_skipped = |task: &&Value| task["args"]["outcome"] == "skipped";
@@ -270,9 +278,9 @@ impl Policy for Hoarder {
 #[test]
 fn a_policy_that_hands_out_nothing_gives_an_error_that_names_the_task() {
     let runtime = Runtime::new(Config::default()).unwrap();
-    let mut fleet = Fleet::start(&runtime.0.settings, vec![Mock::new(0).attach()]);
-    fleet.new_policy = |_, _| Box::new(Hoarder);
-    runtime.0.fleet.get_or_init(|| Arc::new(fleet));
+    let mut device_set = Fleet::start(&runtime.0.settings, vec![Mock::new(0).attach()]);
+    device_set.new_policy = |_, _| Box::new(Hoarder);
+    runtime.0.device_set.get_or_init(|| Arc::new(device_set));
     let error = chain(&runtime, &Visit::default(), 100).unwrap_err();
     assert_eq!(
         (error.kind(), error.task_name()),

@@ -5,12 +5,12 @@
 //! only while that costs little.
 
 use super::Auto;
+use super::estimate::{Estimate, Opening};
 use super::graph::State;
-use super::prospect::{Opening, Prospect};
-use super::shelves::{Entry, GRADES, SAMPLES, SUITED, is_sample};
+use super::ready::{Entry, GRADES, SAMPLES, SUITED, is_sample};
 use crate::policy::{Cost, World};
 
-/// After a shelf's most urgent task, a worker tries one with this share of its rank, and the last.
+/// After a bucket's most urgent task, a worker tries one with this share of its rank, and the last.
 const SECOND_TRY: f64 = 0.9;
 /// Among how many tasks a worker that would wait for data looks for one that needs less.
 const NEIGHBOURS: usize = 8;
@@ -28,26 +28,26 @@ impl Auto {
     pub(super) fn choose(&mut self, now: f64, world: &mut dyn World) -> Option<Choice> {
         loop {
             let choice = self.best_choice(now, world)?;
-            // Costs may have changed since the task was shelved.
+            // Costs may have changed since the task was put in its buckets.
             let index = choice.entry.node();
             let (slot, row) = self.slot_and_row(choice.entry);
-            (self.kinds).read(slot, self.graph.keys[index], &self.staff, world);
-            let memory = self.staff.memory_of(choice.worker);
-            let was_sample = self.shelves.row(row)[memory].shelf == Some(SAMPLES);
+            (self.kinds).read(slot, self.graph.keys[index], &self.workers, world);
+            let memory = self.workers.memory_of(choice.worker);
+            let was_sample = self.ready.row(row)[memory].bucket == Some(SAMPLES);
             let kind = &self.kinds[slot];
             if kind.costs[memory] != Cost::Impossible && is_sample(kind, memory) == was_sample {
                 return Some(choice);
             }
-            self.unshelve(index, State::Waiting);
-            self.shelve(index, slot, world);
-            if self.survey_is_due() {
-                self.survey(world);
+            self.remove_ready(index, State::Waiting);
+            self.add_ready(index, slot, world);
+            if self.refresh_is_due() {
+                self.refresh(world);
             }
         }
     }
 
     fn best_choice(&mut self, now: f64, world: &mut dyn World) -> Option<Choice> {
-        let memories = 0..self.staff.memories();
+        let memories = 0..self.workers.memories();
         self.openings.clear();
         for memory in memories.clone() {
             let Some(opening) = self.opening(memory, now) else {
@@ -60,7 +60,7 @@ impl Auto {
         }
         self.openings.first()?;
         for memory in memories {
-            self.waits[memory] = self.staff.shortest_wait(memory, now);
+            self.waits[memory] = self.workers.shortest_wait(memory, now);
         }
         self.path_end = self.path_ends.iter().copied().fold(0.0, f64::max) - now;
         let mut best: Option<Choice> = None;
@@ -71,16 +71,16 @@ impl Auto {
                 best = Some(choice);
             }
         }
-        best.or_else(|| self.staff.all_idle().then(|| self.last_resort())?)
+        best.or_else(|| self.workers.all_idle().then(|| self.last_resort())?)
     }
 
     fn opening(&self, memory: usize, now: f64) -> Option<Opening> {
-        let worker = self.staff.open(memory)?;
+        let worker = self.workers.open(memory)?;
         // Nobody knows how long a task would wait behind one that is being measured.
         self.measured_by[worker].is_none().then(|| Opening {
             worker,
             memory,
-            wait: self.staff.wait(worker, now),
+            wait: self.workers.wait(worker, now),
         })
     }
 
@@ -88,12 +88,12 @@ impl Auto {
         let node = &self.graph.nodes[entry.node()];
         match (node.kind, node.state) {
             (Some(slot), State::Ready(row)) => (slot, row),
-            _ => unreachable!("only ready tasks are shelved"),
+            _ => unreachable!("only ready tasks are in buckets"),
         }
     }
 
     fn sample(&self, opening: Opening) -> Option<Choice> {
-        let entry = *self.shelves.shelf(opening.memory, SAMPLES).first()?;
+        let entry = *self.ready.bucket(opening.memory, SAMPLES).first()?;
         Some(Choice {
             entry,
             worker: opening.worker,
@@ -102,17 +102,17 @@ impl Auto {
         })
     }
 
-    /// Outdated shelves can make each worker leave a task to another.
+    /// Outdated buckets can make each worker leave a task to another.
     fn last_resort(&self) -> Option<Choice> {
-        let memories = 0..self.staff.memories();
-        let shelves = memories.flat_map(|m| (0..GRADES).map(move |grade| (m, grade)));
-        let choices = shelves.filter_map(|(memory, grade)| {
-            let entry = *self.shelves.shelf(memory, grade).last()?;
+        let memories = 0..self.workers.memories();
+        let buckets = memories.flat_map(|m| (0..GRADES).map(move |grade| (m, grade)));
+        let choices = buckets.filter_map(|(memory, grade)| {
+            let entry = *self.ready.bucket(memory, grade).last()?;
             let (slot, row) = self.slot_and_row(entry);
             Some(Choice {
                 entry,
-                worker: self.staff.idle(memory)?,
-                finish: self.shelves.row(row)[memory].transfer + self.kinds[slot].seconds[memory],
+                worker: self.workers.idle(memory)?,
+                finish: self.ready.row(row)[memory].transfer + self.kinds[slot].seconds[memory],
                 reason: "every worker was idle",
             })
         });
@@ -131,11 +131,11 @@ impl Auto {
             return None;
         };
         for worse in grade + 1..GRADES {
-            let top = self.shelves.shelf(opening.memory, worse).last();
+            let top = self.ready.bucket(opening.memory, worse).last();
             if let Some(&entry) = top.filter(|&&entry| entry > choice.entry) {
-                let prospect = self.prospect(entry, opening, world);
-                if !prospect.can_be_left() && (prospect.is_first() || prospect.pays()) {
-                    (grade, choice.entry, choice.finish) = (worse, entry, prospect.finish);
+                let estimate = self.estimate(entry, opening, world);
+                if !estimate.can_be_left() && (estimate.is_first() || estimate.pays()) {
+                    (grade, choice.entry, choice.finish) = (worse, entry, estimate.finish);
                     choice.reason = "it could not wait for a worker that suits it better";
                 }
             }
@@ -151,17 +151,17 @@ impl Auto {
         soonest: &mut f64,
         world: &dyn World,
     ) -> Option<Choice> {
-        let mut entry = *self.shelves.shelf(opening.memory, grade).last()?;
+        let mut entry = *self.ready.bucket(opening.memory, grade).last()?;
         let top = &self.graph.nodes[entry.node()];
         let mut bound = Some(Entry::of(top.priority, SECOND_TRY * top.rank, entry.node()));
         loop {
-            let prospect = self.prospect(entry, opening, world);
-            let is_first = prospect.is_first();
-            if is_first || prospect.pays() {
+            let estimate = self.estimate(entry, opening, world);
+            let is_first = estimate.is_first();
+            if is_first || estimate.pays() {
                 return Some(Choice {
                     entry,
                     worker: opening.worker,
-                    finish: prospect.finish,
+                    finish: estimate.finish,
                     reason: match (is_first, grade < SUITED) {
                         (true, _) => "it would finish first here",
                         (_, true) => "it suits this worker, and would finish in time",
@@ -169,16 +169,16 @@ impl Auto {
                     },
                 });
             }
-            *soonest = soonest.min(prospect.finish);
-            let shelf = self.shelves.shelf(opening.memory, grade);
+            *soonest = soonest.min(estimate.finish);
+            let bucket = self.ready.bucket(opening.memory, grade);
             let lower = bound
                 .take()
-                .and_then(|bound| shelf.range(..bound).next_back());
-            entry = *lower.or_else(|| shelf.first().filter(|&&last| last < entry))?;
+                .and_then(|bound| bucket.range(..bound).next_back());
+            entry = *lower.or_else(|| bucket.first().filter(|&&last| last < entry))?;
         }
     }
 
-    /// A task from just below on the shelf, if the chosen one would leave the worker waiting for
+    /// A task from just below in the bucket, if the chosen one would leave the worker waiting for
     /// data and is in no hurry.
     fn nearer(
         &mut self,
@@ -188,16 +188,12 @@ impl Auto {
         world: &dyn World,
     ) -> Option<Choice> {
         let memory = opening.memory;
-        let mut least = self.shelves.row(self.slot_and_row(chosen.entry).1)[memory].transfer;
-        if least <= opening.wait || !Prospect::new(self, chosen.entry, opening).can_wait() {
+        let mut least = self.ready.row(self.slot_and_row(chosen.entry).1)[memory].transfer;
+        if least <= opening.wait || !Estimate::new(self, chosen.entry, opening).can_wait() {
             return None;
         }
         let mut nearest = None;
-        let below = self
-            .shelves
-            .shelf(memory, grade)
-            .range(..chosen.entry)
-            .rev();
+        let below = self.ready.bucket(memory, grade).range(..chosen.entry).rev();
         let priority = |entry: Entry| self.graph.nodes[entry.node()].priority;
         let equals = below.take_while(|&&entry| priority(entry) == priority(chosen.entry));
         for &entry in equals.take(NEIGHBOURS) {
@@ -209,19 +205,19 @@ impl Auto {
                 break;
             }
         }
-        let prospect = self.prospect(nearest?, opening, world);
-        (prospect.is_first() || prospect.pays()).then_some(Choice {
+        let estimate = self.estimate(nearest?, opening, world);
+        (estimate.is_first() || estimate.pays()).then_some(Choice {
             entry: nearest?,
             worker: opening.worker,
-            finish: prospect.finish,
+            finish: estimate.finish,
             reason: "more of its data was here than of the tasks ahead of it",
         })
     }
 
     /// Asks again for the transfers to the opening.
-    fn prospect(&mut self, entry: Entry, opening: Opening, world: &dyn World) -> Prospect<'_> {
+    fn estimate(&mut self, entry: Entry, opening: Opening, world: &dyn World) -> Estimate<'_> {
         let transfer = world.transfer(self.graph.keys[entry.node()], opening.memory);
-        self.shelves.row_mut(self.slot_and_row(entry).1)[opening.memory].transfer = transfer;
-        Prospect::new(self, entry, opening)
+        self.ready.row_mut(self.slot_and_row(entry).1)[opening.memory].transfer = transfer;
+        Estimate::new(self, entry, opening)
     }
 }

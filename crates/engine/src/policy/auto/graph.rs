@@ -11,7 +11,7 @@ const HIDDEN: f64 = 1.2;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
     Waiting,
-    /// With its row in the shelves.
+    /// With its row among the ready tasks.
     Ready(u32),
     Held,
     Finished,

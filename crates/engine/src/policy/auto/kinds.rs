@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use crate::policy::staff::Staff;
+use crate::policy::workers::WorkerTable;
 use crate::policy::{Cost, TaskKey, World};
 
 /// What a task is taken to cost while nothing at all has been measured.
@@ -81,26 +81,26 @@ impl Kind {
         self.work = priced.fold(f64::INFINITY, f64::min);
     }
 
-    fn average(&mut self, prices: &[f64], staff: &Staff) {
-        let (mut workers, mut throughput) = (0.0, 0.0);
+    fn average(&mut self, prices: &[f64], workers: &WorkerTable) {
+        let (mut engaged_total, mut throughput) = (0.0, 0.0);
         for (memory, (seconds, price)) in self.seconds.iter().zip(prices).enumerate() {
             let suits = (0..DOUBLINGS).fold(self.work / (seconds * price), |x, _| x * x);
-            let engaged = suits * staff.team(memory).len() as f64;
-            (workers, throughput) = (workers + engaged, throughput + engaged / seconds);
+            let engaged = suits * workers.of_memory(memory).len() as f64;
+            (engaged_total, throughput) = (engaged_total + engaged, throughput + engaged / seconds);
         }
-        self.usual = self.least.max(workers / throughput);
+        self.usual = self.least.max(engaged_total / throughput);
     }
 }
 
 impl Kinds {
-    pub(super) fn new(staff: &Staff) -> Self {
+    pub(super) fn new(workers: &WorkerTable) -> Self {
         Self {
             slots: Vec::new(),
             slot_of: HashMap::new(),
             used: Vec::new(),
             unused: Vec::new(),
-            prices: vec![1.0 / staff.workers() as f64; staff.memories()],
-            families: vec![0; staff.memories()],
+            prices: vec![1.0 / workers.count() as f64; workers.memories()],
+            families: vec![0; workers.memories()],
             guess: FIRST_GUESS,
             have_drifted: false,
             fresh: Vec::new(),
@@ -127,8 +127,14 @@ impl Kinds {
     }
 
     /// Asks for the costs again, through a task of that kind.
-    pub(super) fn read(&mut self, slot: usize, task: TaskKey, staff: &Staff, world: &dyn World) {
-        staff.costs(task, world, &mut self.fresh);
+    pub(super) fn read(
+        &mut self,
+        slot: usize,
+        task: TaskKey,
+        workers: &WorkerTable,
+        world: &dyn World,
+    ) {
+        workers.costs(task, world, &mut self.fresh);
         let kind = &mut self.slots[slot];
         if kind.costs != self.fresh {
             self.have_drifted |= kind.costs.iter().zip(&self.fresh).any(|pair| match pair {
@@ -141,15 +147,21 @@ impl Kinds {
     }
 
     /// Counts a task for the next pricing.
-    pub(super) fn count(&mut self, slot: usize, task: TaskKey, staff: &Staff, world: &dyn World) {
+    pub(super) fn count(
+        &mut self,
+        slot: usize,
+        task: TaskKey,
+        workers: &WorkerTable,
+        world: &dyn World,
+    ) {
         self.slots[slot].tasks += 1;
         if self.slots[slot].tasks == 1 {
-            self.read(slot, task, staff, world);
+            self.read(slot, task, workers, world);
         }
     }
 
     /// Sets the prices for the tasks that were counted, and forgets the kinds that had none.
-    pub(super) fn reprice(&mut self, staff: &Staff) {
+    pub(super) fn reprice(&mut self, workers: &WorkerTable) {
         let (mut total, mut measured) = (0.0, 0.0);
         self.used.retain(|&slot| {
             let kind = &self.slots[slot];
@@ -170,13 +182,13 @@ impl Kinds {
                 self.slots[slot].derive(self.guess, &self.prices);
             }
         }
-        if staff.memories() > 1 && !self.used.is_empty() {
-            self.balance(staff);
+        if workers.memories() > 1 && !self.used.is_empty() {
+            self.balance(workers);
             self.relate();
         }
         for &slot in &self.used {
             self.slots[slot].value(&self.prices);
-            self.slots[slot].average(&self.prices, staff);
+            self.slots[slot].average(&self.prices, workers);
             self.slots[slot].tasks = 0;
         }
         self.have_drifted = false;
@@ -198,11 +210,11 @@ impl Kinds {
 
     /// Shares each kind among the workers in proportion to (price × seconds)^-p, and corrects the
     /// prices by the loads that result. As p doubles, the shares approach the best split.
-    fn balance(&mut self, staff: &Staff) {
+    fn balance(&mut self, workers: &WorkerTable) {
         const STEPS: usize = 3;
         const TINY: f64 = 1e-12;
-        let memories = staff.memories();
-        let size = |memory: usize| staff.team(memory).len() as f64;
+        let memories = workers.memories();
+        let size = |memory: usize| workers.of_memory(memory).len() as f64;
         // Kinds that are more than these are sampled, which bounds the cost.
         let kinds = self.used.iter().step_by(self.used.len().div_ceil(256));
         let kinds = kinds.map(|&slot| &self.slots[slot]);

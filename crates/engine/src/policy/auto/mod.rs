@@ -2,46 +2,46 @@
 //!
 //! - `graph` ranks the tasks by the longest path behind each.
 //! - `kinds` prices each worker's time, which tells what suits whom.
-//! - `shelves` sorts the ready tasks by both.
+//! - `ready` sorts the ready tasks by both.
 //! - `front` tells how much work there is that does not wait for a task.
-//! - `prospect` weighs a task's delay on a worker against the time that it saves the others.
-//! - `choice` picks a worker's task from those, and `venture` may overrule it.
+//! - `estimate` weighs a task's delay on a worker against the time that it saves the others.
+//! - `choice` picks a worker's task from those, and `exploration` may overrule it.
 //!
-//! A survey renews the first four in time linear in the graph, but for a sort. Each submission and
-//! each end pays for a few tasks' share of a survey, so the cost for each task is bounded.
+//! A refresh renews the first four in time linear in the graph, but for a sort. Each submission and
+//! each end pays for a few tasks' share of a refresh, so the cost for each task is bounded.
 
 mod choice;
+mod estimate;
+mod exploration;
 mod front;
 mod graph;
 mod kinds;
-mod prospect;
-mod shelves;
-mod venture;
+mod ready;
 
 use self::choice::Choice;
+use self::estimate::Opening;
 use self::front::{Front, Span};
 use self::graph::{Graph, State};
 use self::kinds::Kinds;
-use self::prospect::Opening;
-use self::shelves::{Entry, SUITED, Shelves};
-use super::staff::Staff;
+use self::ready::{Entry, ReadyTasks, SUITED};
+use super::workers::WorkerTable;
 use super::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
 
-/// How many tasks a survey may visit for each submission or end.
+/// How many tasks a refresh may visit for each submission or end.
 const VISITS: usize = 3;
 /// After this many ends without a submission, the graph is taken to be complete for now.
 const PAUSE: usize = 4;
-/// Up to this many tasks are not worth a survey to be rid of.
+/// Up to this many tasks are not worth a refresh to be rid of.
 const SMALL_GRAPH: usize = 256;
 
 pub(super) struct Auto {
-    staff: Staff,
+    workers: WorkerTable,
     graph: Graph,
     kinds: Kinds,
     front: Front,
-    shelves: Shelves,
-    /// Each priority in the graph, descending, with the work that has at least that priority.
-    classes: Vec<(i32, f64)>,
+    ready: ReadyTasks,
+    /// Descending.
+    classes: Vec<Class>,
     /// For each worker, when the paths behind the tasks that it holds can end.
     path_ends: Vec<f64>,
     /// The seconds until the last of those.
@@ -51,14 +51,20 @@ pub(super) struct Auto {
     /// For each worker, the task that it holds and has no prediction for.
     measured_by: Vec<Option<TaskKey>>,
     openings: Vec<Opening>,
-    /// The seconds that may be spent on a venture.
-    stake: f64,
+    /// The seconds that may be spent on exploring.
+    exploration_budget: f64,
     review_at: Option<f64>,
     news: News,
     order: Vec<(u64, u32)>,
 }
 
-/// What has happened since the last survey.
+/// A priority in the graph, with the work that has at least that priority.
+struct Class {
+    priority: i32,
+    work: f64,
+}
+
+/// What has happened since the last refresh.
 #[derive(Default)]
 struct News {
     submitted: usize,
@@ -69,34 +75,34 @@ struct News {
 }
 
 impl Auto {
-    pub(super) fn new(staff: Staff) -> Self {
+    pub(super) fn new(workers: WorkerTable) -> Self {
         Self {
             graph: Graph::default(),
-            kinds: Kinds::new(&staff),
+            kinds: Kinds::new(&workers),
             front: Front::default(),
-            shelves: Shelves::new(staff.memories()),
+            ready: ReadyTasks::new(workers.memories()),
             classes: Vec::new(),
-            path_ends: vec![0.0; staff.workers()],
+            path_ends: vec![0.0; workers.count()],
             path_end: 0.0,
-            waits: vec![0.0; staff.memories()],
-            measured_by: vec![None; staff.workers()],
+            waits: vec![0.0; workers.memories()],
+            measured_by: vec![None; workers.count()],
             openings: Vec::new(),
-            stake: 0.0,
+            exploration_budget: 0.0,
             review_at: None,
             news: News::default(),
             order: Vec::new(),
-            staff,
+            workers,
         }
     }
 
-    fn survey_is_due(&self) -> bool {
+    fn refresh_is_due(&self) -> bool {
         let (news, size) = (&self.news, self.graph.nodes.len());
         let has_paused = news.submitted > 0 && news.finished_since_submission >= PAUSE;
         2 * (news.submitted + news.finished) > size
             || (has_paused || self.kinds.have_drifted) && news.credit >= size
     }
 
-    fn survey(&mut self, world: &dyn World) {
+    fn refresh(&mut self, world: &dyn World) {
         let size = self.graph.nodes.len();
         self.news = News {
             credit: self.news.credit.saturating_sub(size).min(VISITS * size),
@@ -105,10 +111,10 @@ impl Auto {
         self.graph.compact();
         for (node, &key) in self.graph.nodes.iter().zip(&self.graph.keys) {
             if let Some(kind) = node.kind {
-                self.kinds.count(kind, key, &self.staff, world);
+                self.kinds.count(kind, key, &self.workers, world);
             }
         }
-        self.kinds.reprice(&self.staff);
+        self.kinds.reprice(&self.workers);
         let kinds = &self.kinds;
         self.graph.rank(|kind| &kinds[kind]);
 
@@ -137,52 +143,55 @@ impl Auto {
         self.classes.clear();
         for (_, node) in sorted.clone() {
             match self.classes.last_mut() {
-                Some((priority, sum)) if *priority == node.priority => *sum += work(node),
-                _ => self.classes.push((node.priority, work(node))),
+                Some(class) if class.priority == node.priority => class.work += work(node),
+                _ => self.classes.push(Class {
+                    priority: node.priority,
+                    work: work(node),
+                }),
             }
         }
-        self.classes.sort_unstable_by_key(|class| !class.0);
+        self.classes.sort_unstable_by_key(|class| !class.priority);
         for index in 1..self.classes.len() {
-            self.classes[index].1 += self.classes[index - 1].1;
+            self.classes[index].work += self.classes[index - 1].work;
         }
 
         let ready = sorted.rev().filter_map(|(index, node)| match node.state {
             State::Ready(row) => Some((Entry::new(index, node), row, &kinds[node.kind?])),
             _ => None,
         });
-        self.shelves.rebuild(ready, kinds);
+        self.ready.rebuild(ready, kinds);
     }
 
-    /// Reads a task's costs and transfers, and shelves it.
-    fn shelve(&mut self, index: usize, slot: usize, world: &mut dyn World) {
+    /// Reads a task's costs and transfers, and puts it in its buckets.
+    fn add_ready(&mut self, index: usize, slot: usize, world: &mut dyn World) {
         let (task, node) = (self.graph.keys[index], &mut self.graph.nodes[index]);
-        self.kinds.read(slot, task, &self.staff, world);
-        let (kind, row) = (&self.kinds[slot], self.shelves.new_row());
+        self.kinds.read(slot, task, &self.workers, world);
+        let (kind, row) = (&self.kinds[slot], self.ready.new_row());
         node.kind = Some(slot);
         node.state = State::Ready(row);
         if let Some(place) = node.place {
             self.front.make_ready(place);
         }
         node.rank = node.rank.max(node.tail + kind.least);
-        for (memory, standing) in self.shelves.row_mut(row).iter_mut().enumerate() {
-            standing.transfer = match kind.costs[memory] {
+        for (memory, fit) in self.ready.row_mut(row).iter_mut().enumerate() {
+            fit.transfer = match kind.costs[memory] {
                 Cost::Impossible => 0.0,
                 _ => world.transfer(task, memory),
             };
         }
-        (self.shelves).insert(Entry::new(index, node), row, kind, &self.kinds);
+        (self.ready).insert(Entry::new(index, node), row, kind, &self.kinds);
         // The host's workers cannot fetch ahead by themselves.
-        let host = self.shelves.row(row)[HOST];
-        if host.shelf.is_some_and(|shelf| shelf < SUITED) && host.transfer > 0.0 {
+        let host = self.ready.row(row)[HOST];
+        if host.bucket.is_some_and(|bucket| bucket < SUITED) && host.transfer > 0.0 {
             world.prefetch(task, HOST);
         }
     }
 
-    fn unshelve(&mut self, index: usize, state: State) {
+    fn remove_ready(&mut self, index: usize, state: State) {
         let node = &mut self.graph.nodes[index];
         if let State::Ready(row) = std::mem::replace(&mut node.state, state) {
-            self.shelves.remove(Entry::new(index, node), row);
-            self.shelves.free_row(row);
+            self.ready.remove(Entry::new(index, node), row);
+            self.ready.free_row(row);
         }
     }
 
@@ -196,13 +205,13 @@ impl Auto {
         let (index, worker) = (choice.entry.node(), choice.worker);
         let task = self.graph.keys[index];
         let (slot, _) = self.slot_and_row(choice.entry);
-        if self.kinds[slot].costs[self.staff.memory_of(worker)] == Cost::Unmeasured {
+        if self.kinds[slot].costs[self.workers.memory_of(worker)] == Cost::Unmeasured {
             self.measured_by[worker] = Some(task);
         }
-        self.unshelve(index, State::Held);
+        self.remove_ready(index, State::Held);
         self.leave_front(index);
-        let seconds = choice.finish - self.staff.wait(worker, now);
-        self.staff.give(task, worker, now, seconds);
+        let seconds = choice.finish - self.workers.wait(worker, now);
+        self.workers.give(task, worker, now, seconds);
         let path_end = now + choice.finish + self.graph.nodes[index].fastest_tail;
         self.path_ends[worker] = self.path_ends[worker].max(path_end);
         Assignment {
@@ -217,7 +226,7 @@ impl Policy for Auto {
     fn submitted(&mut self, task: Submitted<'_>, world: &dyn World) {
         // While no task is ready the driver need not call `next`, but the graph must not grow.
         if 2 * self.news.finished > self.graph.nodes.len().max(SMALL_GRAPH) {
-            self.survey(world);
+            self.refresh(world);
         }
         let likely = self.graph.nodes.last().and_then(|node| node.kind);
         let kind = task.kind.map(|id| self.kinds.slot(id, likely));
@@ -230,21 +239,21 @@ impl Policy for Auto {
     fn ready(&mut self, task: TaskKey, kind: u64, _: Option<usize>, world: &mut dyn World) {
         if let Some(index) = self.graph.find(task) {
             let slot = self.kinds.slot(kind, self.graph.nodes[index].kind);
-            self.shelve(index, slot, world);
+            self.add_ready(index, slot, world);
         }
     }
 
     fn next(&mut self, world: &mut dyn World) -> Option<Assignment> {
         self.review_at = None;
-        if self.survey_is_due() {
-            self.survey(world);
+        if self.refresh_is_due() {
+            self.refresh(world);
         }
-        if self.shelves.is_empty() {
+        if self.ready.is_empty() {
             return None;
         }
         let now = world.now();
         let choice = self.choose(now, world)?;
-        let choice = self.venture(choice).unwrap_or(choice);
+        let choice = self.explore(choice).unwrap_or(choice);
         Some(self.assign(choice, now))
     }
 
@@ -253,16 +262,16 @@ impl Policy for Auto {
     }
 
     fn released(&mut self, task: TaskKey, worker: usize, world: &dyn World) {
-        self.staff.release(task, worker, world.now());
+        self.workers.release(task, worker, world.now());
         self.measured_by[worker].take_if(|&mut measured| measured == task);
-        if self.staff.held(worker).len() == 0 {
+        if self.workers.held(worker).len() == 0 {
             self.path_ends[worker] = 0.0;
         }
     }
 
     fn finished(&mut self, task: TaskKey) {
         if let Some(index) = self.graph.find(task) {
-            self.unshelve(index, State::Finished);
+            self.remove_ready(index, State::Finished);
             self.leave_front(index);
             self.news.finished += 1;
             self.news.finished_since_submission += 1;
@@ -278,15 +287,15 @@ mod tests {
 
     #[test]
     fn finished_tasks_are_forgotten_though_none_is_ever_ready() {
-        let mut auto = Auto::new(Staff::new(&[CPU]));
+        let mut auto = Auto::new(WorkerTable::new(&[CPU]));
         for key in 1..10_000 {
-            let link = Submitted {
+            let node = Submitted {
                 key,
                 after: &[key - 1],
                 priority: 0,
                 kind: None,
             };
-            auto.submitted(link, &Script::default());
+            auto.submitted(node, &Script::default());
             auto.finished(key - 1);
             assert!(auto.graph.nodes.len() <= SMALL_GRAPH);
         }

@@ -33,7 +33,7 @@ pub trait Costs: Send + Sync {
 
 /// One variant in one memory.
 pub struct Candidate {
-    /// [`HOST`], or one more than the device's index in the fleet.
+    /// [`HOST`], or one more than the device's index.
     pub memory: usize,
     /// What the task's work knows it by.
     pub variant: usize,
@@ -48,7 +48,7 @@ pub struct Candidate {
 /// Candidates in order of preference, for the tasks that share their costs.
 pub struct Menu {
     pub(super) id: u64,
-    pub(super) candidates: Box<[Candidate]>,
+    pub(super) list: Box<[Candidate]>,
     /// For each candidate, whether it has proved unable to run these tasks.
     pub(super) unfit: Box<[AtomicBool]>,
     short_calls: AtomicU32,
@@ -58,18 +58,18 @@ impl Menu {
     /// There is at least one candidate.
     pub fn new(candidates: Vec<Candidate>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        assert!(!candidates.is_empty(), "a menu has a candidate");
+        assert!(!candidates.is_empty(), "there is a candidate");
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             unfit: candidates.iter().map(|_| AtomicBool::new(false)).collect(),
-            candidates: candidates.into(),
+            list: candidates.into(),
             short_calls: AtomicU32::new(0),
         }
     }
 
     /// The variant for the next task to run as an ordinary one, if that is known to be short.
     pub fn shortcut(&self) -> Option<usize> {
-        let on_host = || self.candidates.iter().filter(|c| c.memory == HOST);
+        let on_host = || self.list.iter().filter(|c| c.memory == HOST);
         let predicted = on_host().filter_map(|c| Some((c, c.costs.predict()?)));
         let (best, seconds) = predicted.min_by(|a, b| a.1.total_cmp(&b.1))?;
         let is_rival = |c: &&Candidate| !std::ptr::eq(*c, best);
@@ -80,6 +80,6 @@ impl Menu {
     }
 
     pub(crate) fn has_device(&self) -> bool {
-        self.candidates.iter().any(|c| c.memory != HOST)
+        self.list.iter().any(|c| c.memory != HOST)
     }
 }

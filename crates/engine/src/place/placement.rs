@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
-use super::outlook::{Outlook, Pick};
+use super::predictions::{Pick, Predictions};
 use super::{Menu, Setback, Work};
 use crate::coherence::{Purpose, Use};
 use crate::error::Fault;
@@ -15,23 +15,23 @@ use crate::task::Seq;
 use crate::trace::{Alternative, Decision, Event};
 
 pub(crate) struct Placement {
-    pub(super) needs: Arc<Needs>,
-    pub(super) job: Option<Job>,
+    pub(super) arrays: Arc<TaskArrays>,
+    pub(super) selection: Option<Selection>,
     /// Whether the flow's placer has been told of the task.
     pub(super) is_known: bool,
     pub(super) stage: Stage,
 }
 
 /// A task's arrays, which prefetches share.
-pub(super) struct Needs {
+pub(super) struct TaskArrays {
     pub(super) uses: Box<[Use]>,
     /// The task has started, so a prefetch could overtake its successors.
     pub(super) called_off: AtomicBool,
 }
 
 /// A task's choice, and its body.
-pub(crate) struct Job {
-    pub(super) menu: Arc<Menu>,
+pub(crate) struct Selection {
+    pub(super) candidates: Arc<Menu>,
     pub(super) work: Box<dyn Work>,
     /// The candidate that it runs, once that is settled.
     pub(super) chosen: Option<usize>,
@@ -50,10 +50,10 @@ pub(super) enum Stage {
     Refused(Fault),
 }
 
-impl Job {
-    pub(crate) fn new(menu: Arc<Menu>, work: Box<dyn Work>) -> Self {
+impl Selection {
+    pub(crate) fn new(candidates: Arc<Menu>, work: Box<dyn Work>) -> Self {
         Self {
-            menu,
+            candidates,
             work,
             chosen: None,
             started: None,
@@ -64,24 +64,29 @@ impl Job {
     /// task's data would take to a memory.
     pub(super) fn choose(
         &mut self,
-        (arena, task): (&Arena, Seq),
-        (outlook, pick): (&Outlook<'_>, Pick),
+        arena: &Arena,
+        task: Seq,
+        predictions: &Predictions<'_>,
+        pick: Pick,
         why: &'static str,
         transfer: impl Fn(usize) -> f64,
     ) {
-        outlook.commit(pick);
+        predictions.commit(pick);
         self.chosen = Some(pick.index);
         let Some(events) = &arena.events else { return };
-        let alternative = |(candidate, predicted): (&super::Candidate, _)| Alternative {
-            memory: candidate.memory,
-            variant: candidate.name.clone(),
-            predicted,
-            transfer: transfer(candidate.memory),
+        let alternative = |pick: Pick| {
+            let candidate = predictions.candidate(pick);
+            Alternative {
+                memory: candidate.memory,
+                variant: candidate.name.clone(),
+                predicted: pick.predicted,
+                transfer: transfer(candidate.memory),
+            }
         };
         let decision = Box::new(Decision {
             why: if pick.is_trial { "to measure it" } else { why },
-            chosen: alternative((outlook.candidate(pick), pick.predicted)),
-            alternatives: outlook.all().map(alternative).collect(),
+            chosen: alternative(pick),
+            alternatives: predictions.all().map(alternative).collect(),
         });
         events.add(Event::Decided { task, decision });
     }
@@ -89,12 +94,12 @@ impl Job {
 
 impl Placement {
     /// `None` for a task that needs none of this.
-    pub(crate) fn new(uses: Vec<Use>, job: Option<Job>) -> Option<Box<Self>> {
-        (!uses.is_empty() || job.is_some()).then(|| {
+    pub(crate) fn new(uses: Vec<Use>, selection: Option<Selection>) -> Option<Box<Self>> {
+        (!uses.is_empty() || selection.is_some()).then(|| {
             let (uses, called_off) = (uses.into(), AtomicBool::new(false));
             Box::new(Self {
-                needs: Arc::new(Needs { uses, called_off }),
-                job,
+                arrays: Arc::new(TaskArrays { uses, called_off }),
+                selection,
                 is_known: false,
                 stage: Stage::Free,
             })
@@ -125,53 +130,60 @@ impl PlacementHooks for Placement {
     }
 
     fn get_ready(&mut self, arena: &Arena, task: Seq) -> Result<(), Fault> {
-        self.needs.called_off.store(true, SeqCst);
+        self.arrays.called_off.store(true, SeqCst);
         if let Stage::Refused(_) = self.stage
             && let Stage::Refused(fault) = std::mem::replace(&mut self.stage, Stage::Free)
         {
             return Err(fault);
         }
-        if let Some(job) = &mut self.job {
-            let menu = job.menu.clone();
-            if job.chosen.is_none() {
-                let outlook = Outlook::new(&menu, &[], None);
-                let pick = (outlook.pick(HOST)).expect("without a placer, it is for the host");
+        if let Some(selection) = &mut self.selection {
+            let candidates = selection.candidates.clone();
+            if selection.chosen.is_none() {
+                let predictions = Predictions::new(&candidates, &[], None);
+                let pick = (predictions.pick(HOST)).expect("without a placer, it is for the host");
                 let why = match pick.predicted {
                     Some(_) => "it is the fastest variant",
                     None => "no variant has been timed yet",
                 };
-                job.choose((arena, task), (&outlook, pick), why, |_| 0.0);
+                selection.choose(arena, task, &predictions, pick, why, |_| 0.0);
             }
-            let variant = job.chosen.map_or(0, |index| menu.candidates[index].variant);
-            (job.work.prepare(variant, None)).map_err(Setback::into_fault)?;
+            let variant = selection
+                .chosen
+                .map_or(0, |index| candidates.list[index].variant);
+            (selection.work.prepare(variant, None)).map_err(Setback::into_fault)?;
         }
-        arena.with_errand(Purpose::Fetch, Some(task), |errand| {
-            (self.needs.uses.iter()).try_for_each(|used| used.claim_on_host(errand))
+        arena.with_copy_reporter(Purpose::Fetch, Some(task), |reporter| {
+            (self.arrays.uses.iter()).try_for_each(|used| used.claim_on_host(reporter))
         })
     }
 
     fn run_on_host(&mut self, running: &mut Running<'_>) -> Result<(), Fault> {
-        let Some((job, index)) = self.job.as_mut().and_then(|j| j.chosen.map(|i| (j, i))) else {
+        let Some((selection, index)) = self
+            .selection
+            .as_mut()
+            .and_then(|selection| selection.chosen.map(|i| (selection, i)))
+        else {
             return Ok(());
         };
         let started = Instant::now();
-        let result = (job.work).run_on_host(job.menu.candidates[index].variant, running);
-        job.started = Some(started + running.untimed);
+        let result =
+            (selection.work).run_on_host(selection.candidates.list[index].variant, running);
+        selection.started = Some(started + running.untimed);
         result
     }
 
     fn finish(self: Box<Self>, succeeded: bool) {
-        self.needs.called_off.store(true, SeqCst);
-        if let Some(job) = self.job.filter(|_| succeeded)
-            && let Some((index, started)) = job.chosen.zip(job.started)
+        self.arrays.called_off.store(true, SeqCst);
+        if let Some(selection) = self.selection.filter(|_| succeeded)
+            && let Some((index, started)) = selection.chosen.zip(selection.started)
         {
-            let costs = &job.menu.candidates[index].costs;
+            let costs = &selection.candidates.list[index].costs;
             costs.record(started.elapsed().as_secs_f64());
         }
     }
 }
 
-impl Needs {
+impl TaskArrays {
     pub(super) fn transfer_seconds(&self, memory: usize) -> f64 {
         let each = self.uses.iter().map(|used| used.transfer_seconds(memory));
         each.fold(0.0, |sum, seconds| sum + seconds)

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::staff::{Memories, contains};
+use super::workers::{MemorySet, contains};
 use super::{Submitted, TaskKey};
 
 /// A task's place in a queue. The least goes first.
@@ -46,20 +46,28 @@ impl Tickets {
 
 /// A queue, split by where its tasks can run so that no worker searches through the others.
 #[derive(Default)]
-pub(super) struct Line(Vec<(Memories, BinaryHeap<Reverse<Ticket>>)>);
+pub(super) struct TicketQueue(Vec<Part>);
 
-impl Line {
-    pub(super) fn push(&mut self, ticket: Ticket, able: Memories) {
-        match self.0.iter_mut().find(|(set, _)| *set == able) {
-            Some((_, heap)) => heap.push(Reverse(ticket)),
-            None => self.0.push((able, [Reverse(ticket)].into())),
+struct Part {
+    able: MemorySet,
+    heap: BinaryHeap<Reverse<Ticket>>,
+}
+
+impl TicketQueue {
+    pub(super) fn push(&mut self, ticket: Ticket, able: MemorySet) {
+        match self.0.iter_mut().find(|part| part.able == able) {
+            Some(part) => part.heap.push(Reverse(ticket)),
+            None => self.0.push(Part {
+                able,
+                heap: [Reverse(ticket)].into(),
+            }),
         }
     }
 
     /// The first task that could run in `memory`, with the set that it was pushed with.
-    pub(super) fn pop(&mut self, memory: usize) -> Option<(Ticket, Memories)> {
-        let parts = self.0.iter_mut().filter(|(set, _)| contains(*set, memory));
-        let (able, heap) = parts.max_by_key(|(_, heap)| heap.peek().copied())?;
+    pub(super) fn pop(&mut self, memory: usize) -> Option<(Ticket, MemorySet)> {
+        let parts = self.0.iter_mut().filter(|part| contains(part.able, memory));
+        let Part { able, heap } = parts.max_by_key(|part| part.heap.peek().copied())?;
         Some((heap.pop()?.0, *able))
     }
 }

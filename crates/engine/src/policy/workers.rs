@@ -3,25 +3,31 @@
 use super::{Cost, TaskKey, Worker, World};
 
 /// A set of memories, with one bit for each.
-pub(super) type Memories = u64;
+pub(super) type MemorySet = u64;
 
-pub(super) struct Staff {
+pub(super) struct WorkerTable {
     members: Vec<Member>,
-    teams: Vec<Team>,
+    by_memory: Vec<MemoryWorkers>,
     held: usize,
 }
 
 struct Member {
     worker: Worker,
-    /// Its position in its team.
-    seat: usize,
-    /// Each task with its expected seconds, in the order in which they run.
-    held: Vec<(TaskKey, f64)>,
+    /// Among the workers of its memory.
+    position: usize,
+    /// In the order in which they run.
+    held: Vec<Held>,
+}
+
+struct Held {
+    task: TaskKey,
+    /// As expected.
+    seconds: f64,
 }
 
 /// The workers of one memory.
 #[derive(Clone, Default)]
-struct Team {
+struct MemoryWorkers {
     members: Vec<usize>,
     /// When each member is expected to have run what it holds.
     ends: Vec<f64>,
@@ -31,43 +37,43 @@ struct Team {
     room: usize,
 }
 
-impl Staff {
+impl WorkerTable {
     pub(super) fn new(workers: &[Worker]) -> Self {
         let memories = workers.iter().map(|worker| worker.memory + 1).max();
-        let mut teams = vec![Team::default(); memories.unwrap_or(0)];
+        let mut by_memory = vec![MemoryWorkers::default(); memories.unwrap_or(0)];
         let members = workers.iter().enumerate().map(|(index, &worker)| {
-            let team = &mut teams[worker.memory];
-            team.members.push(index);
-            team.ends.push(0.0);
-            team.idle.insert(0, index);
-            team.room += worker.depth;
+            let peers = &mut by_memory[worker.memory];
+            peers.members.push(index);
+            peers.ends.push(0.0);
+            peers.idle.insert(0, index);
+            peers.room += worker.depth;
             Member {
                 worker,
-                seat: team.members.len() - 1,
+                position: peers.members.len() - 1,
                 held: Vec::new(),
             }
         });
         Self {
             members: members.collect(),
-            teams,
+            by_memory,
             held: 0,
         }
     }
 
-    pub(super) fn workers(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.members.len()
     }
 
     pub(super) fn memories(&self) -> usize {
-        self.teams.len()
+        self.by_memory.len()
     }
 
     pub(super) fn memory_of(&self, worker: usize) -> usize {
         self.members[worker].worker.memory
     }
 
-    pub(super) fn team(&self, memory: usize) -> &[usize] {
-        &self.teams[memory].members
+    pub(super) fn of_memory(&self, memory: usize) -> &[usize] {
+        &self.by_memory[memory].members
     }
 
     pub(super) fn all_idle(&self) -> bool {
@@ -75,7 +81,7 @@ impl Staff {
     }
 
     pub(super) fn held(&self, worker: usize) -> impl ExactSizeIterator<Item = TaskKey> {
-        self.members[worker].held.iter().map(|&(task, _)| task)
+        self.members[worker].held.iter().map(|held| held.task)
     }
 
     pub(super) fn has_room(&self, worker: usize) -> bool {
@@ -84,21 +90,21 @@ impl Staff {
     }
 
     pub(super) fn idle(&self, memory: usize) -> Option<usize> {
-        self.teams[memory].idle.last().copied()
+        self.by_memory[memory].idle.last().copied()
     }
 
     pub(super) fn busy(&self, memory: usize) -> usize {
-        self.teams[memory].members.len() - self.teams[memory].idle.len()
+        self.by_memory[memory].members.len() - self.by_memory[memory].idle.len()
     }
 
     /// The worker of `memory` that has room and would start another task first.
     pub(super) fn open(&self, memory: usize) -> Option<usize> {
-        let team = &self.teams[memory];
-        if team.room == 0 {
+        let peers = &self.by_memory[memory];
+        if peers.room == 0 {
             return None;
         }
         self.idle(memory).or_else(|| {
-            let open = team.members.iter().copied().filter(|&w| self.has_room(w));
+            let open = peers.members.iter().copied().filter(|&w| self.has_room(w));
             open.min_by(|&a, &b| self.end(a).total_cmp(&self.end(b)))
         })
     }
@@ -106,7 +112,7 @@ impl Staff {
     /// When `worker` was expected to have run what it holds. That may be in the past.
     pub(super) fn end(&self, worker: usize) -> f64 {
         let member = &self.members[worker];
-        self.teams[member.worker.memory].ends[member.seat]
+        self.by_memory[member.worker.memory].ends[member.position]
     }
 
     /// How long until `worker` is idle. One that is overdue is expected to overrun as much again.
@@ -119,41 +125,42 @@ impl Staff {
 
     /// The shortest [`wait`](Self::wait) among the workers of `memory`.
     pub(super) fn shortest_wait(&self, memory: usize, now: f64) -> f64 {
-        let team = &self.teams[memory];
-        if !team.idle.is_empty() {
+        let peers = &self.by_memory[memory];
+        if !peers.idle.is_empty() {
             return 0.0;
         }
-        let waits = team.ends.iter().map(|end| (end - now).abs());
+        let waits = peers.ends.iter().map(|end| (end - now).abs());
         waits.fold(f64::INFINITY, f64::min)
     }
 
     /// `seconds` is how much longer the task is expected to keep the worker busy.
     pub(super) fn give(&mut self, task: TaskKey, worker: usize, now: f64, seconds: f64) {
         let member = &mut self.members[worker];
-        let team = &mut self.teams[member.worker.memory];
-        let end = &mut team.ends[member.seat];
-        if let Some(position) = team.idle.iter().rposition(|&idle| idle == worker) {
-            team.idle.remove(position);
+        let peers = &mut self.by_memory[member.worker.memory];
+        let end = &mut peers.ends[member.position];
+        if let Some(position) = peers.idle.iter().rposition(|&idle| idle == worker) {
+            peers.idle.remove(position);
             *end = now;
         }
         *end = end.max(now) + seconds;
-        member.held.push((task, seconds));
-        team.room -= 1;
+        member.held.push(Held { task, seconds });
+        peers.room -= 1;
         self.held += 1;
     }
 
     pub(super) fn release(&mut self, task: TaskKey, worker: usize, now: f64) {
         let member = &mut self.members[worker];
-        let Some(position) = member.held.iter().position(|&(held, _)| held == task) else {
+        let Some(position) = member.held.iter().position(|held| held.task == task) else {
             return;
         };
         member.held.remove(position);
-        let team = &mut self.teams[member.worker.memory];
-        team.ends[member.seat] = now + member.held.iter().map(|held| held.1).sum::<f64>();
+        let peers = &mut self.by_memory[member.worker.memory];
+        peers.ends[member.position] =
+            now + member.held.iter().map(|held| held.seconds).sum::<f64>();
         if member.held.is_empty() {
-            team.idle.push(worker);
+            peers.idle.push(worker);
         }
-        team.room += 1;
+        peers.room += 1;
         self.held -= 1;
     }
 
@@ -168,7 +175,7 @@ impl Staff {
     }
 
     /// Where the task can run. The set is never empty.
-    pub(super) fn able(&self, task: TaskKey, world: &dyn World) -> Memories {
+    pub(super) fn able(&self, task: TaskKey, world: &dyn World) -> MemorySet {
         let able = (0..self.memories()).filter(|&m| self.cost(task, m, world) != Cost::Impossible);
         let set = able.fold(0, |set, memory| set | 1 << memory);
         if set == 0 {
@@ -180,7 +187,7 @@ impl Staff {
 
     fn cost(&self, task: TaskKey, memory: usize, world: &dyn World) -> Cost {
         const SHORTEST: f64 = 1e-9;
-        if self.team(memory).is_empty() {
+        if self.of_memory(memory).is_empty() {
             return Cost::Impossible;
         }
         match world.cost(task, memory) {
@@ -191,6 +198,6 @@ impl Staff {
     }
 }
 
-pub(super) fn contains(set: Memories, memory: usize) -> bool {
+pub(super) fn contains(set: MemorySet, memory: usize) -> bool {
     set >> memory & 1 == 1
 }

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use super::desk::Desk;
-use crate::coherence::{Attachment, Memories};
+use super::closures::ClosureQueue;
+use crate::coherence::{Attachment, Memories, Memory};
 use crate::config::Settings;
 use crate::device::DeviceInfo;
 use crate::error::warn;
@@ -18,7 +18,7 @@ use crate::sync::lock;
 /// The tasks that a device holds, each on a thread: one fetches while another computes.
 const DEPTH: usize = 2;
 /// A device that fails this many tasks in a row gets no more that can run elsewhere.
-const STRIKES: u32 = 3;
+const MOST_FAILURES: u32 = 3;
 /// Policies tell memories apart by one bit each.
 const MOST_DEVICES: usize = 63;
 
@@ -27,47 +27,56 @@ pub struct Fleet {
     pub(crate) memories: Arc<Memories>,
     pub(super) scheduler: Scheduler,
     pub(super) threads: usize,
-    posts: Box<[Post]>,
+    states: Box<[DeviceState]>,
     /// Fetches ahead for the host, and keeps the policies' alarms.
-    host_courier: Arc<Desk>,
-    /// Each memory with the codes that will not build for it.
-    unbuildable: Mutex<HashSet<(usize, u64)>>,
-    crew: Mutex<Vec<JoinHandle<()>>>,
+    host_copies: Arc<ClosureQueue>,
+    unbuildable: Mutex<HashSet<Build>>,
+    handles: Mutex<Vec<JoinHandle<()>>>,
     pub(super) new_policy: fn(Scheduler, &[Worker]) -> Box<dyn Policy>,
 }
 
-pub(super) struct Post {
-    pub(super) tasks: Arc<Desk>,
-    courier: Arc<Desk>,
-    strikes: AtomicU32,
+/// One device's queues and health.
+pub(super) struct DeviceState {
+    pub(super) tasks: Arc<ClosureQueue>,
+    /// Prefetches.
+    copies: Arc<ClosureQueue>,
+    /// In a row.
+    failures: AtomicU32,
     /// When its latest kernel ended.
     free_since: Mutex<Instant>,
+}
+
+/// A code for one device.
+#[derive(PartialEq, Eq, Hash)]
+struct Build {
+    memory: usize,
+    code: u64,
 }
 
 impl Fleet {
     /// Starts `attachments`, and warns of those that fail.
     pub(crate) fn start(settings: &Settings, attachments: Vec<Attachment>) -> Self {
-        let (host_courier, mut crew) = (Arc::<Desk>::default(), Vec::new());
-        let (mut started, mut posts) = (Vec::new(), Vec::new());
+        let (host_copies, mut handles) = (Arc::<ClosureQueue>::default(), Vec::new());
+        let (mut started, mut states) = (Vec::new(), Vec::new());
         for attachment in attachments.into_iter().take(MOST_DEVICES) {
-            let (post, info) = (Post::new(), attachment.device.info());
-            let desks = [&post.tasks; DEPTH].into_iter().chain([&post.courier]);
-            let mut desks = desks.chain(started.is_empty().then_some(&host_courier));
+            let (state, info) = (DeviceState::new(), attachment.device.info());
+            let queues = [&state.tasks; DEPTH].into_iter().chain([&state.copies]);
+            let mut queues = queues.chain(started.is_empty().then_some(&host_copies));
             let capacity = attachment.device.start().map_err(|e| e.to_string());
-            let staffed = capacity.and_then(|capacity| {
-                let staff = |desk| serve(desk, info).map(|thread| crew.push(thread));
-                desks.try_for_each(staff).map(|()| capacity)
+            let running = capacity.and_then(|capacity| {
+                let spawn = |queue| spawn_thread(queue, info).map(|thread| handles.push(thread));
+                queues.try_for_each(spawn).map(|()| capacity)
             });
-            drop(desks);
-            match staffed {
+            drop(queues);
+            match running {
                 Ok(mut capacity) => {
                     capacity.free = (capacity.free).min(settings.device_memory.unwrap_or(!0));
-                    started.push((attachment, capacity));
-                    posts.push(post);
+                    started.push(Memory::new(attachment, capacity));
+                    states.push(state);
                 }
                 Err(why) => {
                     warn(format_args!("{info} ({}) is left out: {why}", info.name));
-                    post.close();
+                    state.close();
                 }
             }
         }
@@ -75,17 +84,17 @@ impl Fleet {
             memories: Arc::new(Memories::new(started)),
             scheduler: settings.scheduler,
             threads: settings.threads,
-            posts: posts.into(),
-            host_courier,
+            states: states.into(),
+            host_copies,
             unbuildable: Mutex::default(),
-            crew: Mutex::new(crew),
+            handles: Mutex::new(handles),
             new_policy: policy::new,
         }
     }
 
     /// Each device with the number of its memory.
     pub fn devices(&self) -> impl ExactSizeIterator<Item = (usize, &DeviceInfo)> {
-        (0..self.posts.len()).map(|index| (index + 1, self.info(index + 1)))
+        (0..self.states.len()).map(|index| (index + 1, self.info(index + 1)))
     }
 
     /// The device that has `memory`.
@@ -105,55 +114,55 @@ impl Fleet {
         (worker + 1).saturating_sub(self.threads)
     }
 
-    pub(super) fn post(&self, memory: usize) -> &Post {
-        &self.posts[memory - 1]
+    pub(super) fn state(&self, memory: usize) -> &DeviceState {
+        &self.states[memory - 1]
     }
 
-    pub(super) fn courier(&self, memory: usize) -> &Desk {
+    pub(super) fn copies(&self, memory: usize) -> &ClosureQueue {
         match memory {
-            HOST => &self.host_courier,
-            _ => &self.post(memory).courier,
+            HOST => &self.host_copies,
+            _ => &self.state(memory).copies,
         }
     }
 
-    /// Has `errand`, which moves data to `memory`, done off the workers.
-    pub(crate) fn send_courier(&self, memory: usize, errand: impl FnOnce() + Send + 'static) {
-        self.courier(memory).post(errand);
+    /// Has `closure`, which moves data to `memory`, done off the workers.
+    pub(crate) fn queue_copy(&self, memory: usize, closure: impl FnOnce() + Send + 'static) {
+        self.copies(memory).push(closure);
     }
 
     pub(super) fn is_left_out(&self, memory: usize) -> bool {
-        memory != HOST && self.post(memory).strikes.load(Relaxed) >= STRIKES
+        memory != HOST && self.state(memory).failures.load(Relaxed) >= MOST_FAILURES
     }
 
-    pub(super) fn strike(&self, memory: usize, why: &str) {
-        if self.post(memory).strikes.fetch_add(1, Relaxed) + 1 == STRIKES {
+    pub(super) fn failed(&self, memory: usize, why: &str) {
+        if self.state(memory).failures.fetch_add(1, Relaxed) + 1 == MOST_FAILURES {
             let device = self.info(memory);
             warn(format_args!(
-                "{device} is left out after {STRIKES} failures in a row; its last task {why}"
+                "{device} is left out after {MOST_FAILURES} failures in a row; its last task {why}"
             ));
         }
     }
 
     pub(super) fn succeeded(&self, memory: usize) {
         if !self.is_left_out(memory) {
-            self.post(memory).strikes.store(0, Relaxed);
+            self.state(memory).failures.store(0, Relaxed);
         }
     }
 
     pub(super) fn is_unbuildable(&self, memory: usize, code: u64) -> bool {
-        lock(&self.unbuildable).contains(&(memory, code))
+        lock(&self.unbuildable).contains(&Build { memory, code })
     }
 
     /// True the first time.
     pub(super) fn mark_unbuildable(&self, memory: usize, code: u64) -> bool {
-        lock(&self.unbuildable).insert((memory, code))
+        lock(&self.unbuildable).insert(Build { memory, code })
     }
 
     /// Ends the threads. No flow is open by now.
-    pub(crate) fn dismiss(&self) {
-        self.host_courier.close();
-        self.posts.iter().for_each(Post::close);
-        for thread in std::mem::take(&mut *lock(&self.crew)) {
+    pub(crate) fn stop(&self) {
+        self.host_copies.close();
+        self.states.iter().for_each(DeviceState::close);
+        for thread in std::mem::take(&mut *lock(&self.handles)) {
             // The hook has already printed a panic. No thread can wait for itself.
             if thread.thread().id() != thread::current().id() {
                 let _ = thread.join();
@@ -162,12 +171,12 @@ impl Fleet {
     }
 }
 
-impl Post {
+impl DeviceState {
     fn new() -> Self {
         Self {
             tasks: Arc::default(),
-            courier: Arc::default(),
-            strikes: AtomicU32::new(0),
+            copies: Arc::default(),
+            failures: AtomicU32::new(0),
             free_since: Mutex::new(Instant::now()),
         }
     }
@@ -182,14 +191,14 @@ impl Post {
 
     fn close(&self) {
         self.tasks.close();
-        self.courier.close();
+        self.copies.close();
     }
 }
 
-fn serve(desk: &Arc<Desk>, device: &DeviceInfo) -> Result<JoinHandle<()>, String> {
-    let desk = desk.clone();
+fn spawn_thread(queue: &Arc<ClosureQueue>, device: &DeviceInfo) -> Result<JoinHandle<()>, String> {
+    let queue = queue.clone();
     let thread = thread::Builder::new()
         .name(format!("anabranch-{}", device.kind))
         .stack_size(crate::stack::BYTES);
-    (thread.spawn(move || desk.serve())).map_err(|error| format!("cannot start a thread: {error}"))
+    (thread.spawn(move || queue.run())).map_err(|error| format!("cannot start a thread: {error}"))
 }

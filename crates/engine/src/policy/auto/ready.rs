@@ -1,5 +1,5 @@
-//! The ready tasks. Each memory sees those that it can run, on shelves by how well they suit it, and
-//! on each shelf by urgency.
+//! The ready tasks. Each memory sees those that it can run, in buckets by how well they suit it, and
+//! in each bucket by urgency.
 
 use std::collections::BTreeSet;
 
@@ -7,19 +7,19 @@ use super::graph::Node;
 use super::kinds::{Kind, Kinds};
 use crate::policy::Cost;
 
-/// A task is on the first shelf whose limit covers its price here over its going rate.
+/// A task is in the first bucket whose limit covers its price here over its going rate.
 const LIMITS: [f64; 3] = [0.8, 1.01, 1.5];
 /// The going rate is the lowest price outside the family in which it is cheapest, but
-/// at most this many times the latter. So the first shelf has what no others want.
+/// at most this many times the latter. So the first bucket has what no others want.
 const MARKUP: f64 = 1.3;
-/// On this many shelves are the tasks that cost little more than anywhere else.
+/// In this many buckets are the tasks that cost little more than anywhere else.
 pub(super) const SUITED: usize = 2;
-/// The shelves of measured tasks.
+/// The buckets of measured tasks.
 pub(super) const GRADES: usize = LIMITS.len() + 1;
-/// The shelf of tasks whose cost here is to be measured.
+/// The bucket of tasks whose cost here is to be measured.
 pub(super) const SAMPLES: usize = GRADES;
 
-/// A task on a shelf. The greatest is the most urgent: by priority, then rank, then age. It is one
+/// A task in a bucket. The greatest is the most urgent: by priority, then rank, then age. It is one
 /// number because comparing entries is much of the policy's time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry(u128);
@@ -42,16 +42,16 @@ impl Entry {
 
 /// How a ready task stands with one memory.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Standing {
-    pub(super) shelf: Option<usize>,
+pub(super) struct Fit {
+    pub(super) bucket: Option<usize>,
     /// As last asked.
     pub(super) transfer: f64,
 }
 
-pub(super) struct Shelves {
-    shelves: Vec<[BTreeSet<Entry>; GRADES + 1]>,
+pub(super) struct ReadyTasks {
+    buckets: Vec<[BTreeSet<Entry>; GRADES + 1]>,
     /// A row for each ready task, with a column for each memory.
-    standings: Vec<Standing>,
+    fits: Vec<Fit>,
     /// The work that each row added to the backlog.
     works: Vec<f64>,
     unused_rows: Vec<u32>,
@@ -59,11 +59,11 @@ pub(super) struct Shelves {
     pub(super) backlog: f64,
 }
 
-impl Shelves {
+impl ReadyTasks {
     pub(super) fn new(memories: usize) -> Self {
         Self {
-            shelves: vec![Default::default(); memories],
-            standings: Vec::new(),
+            buckets: vec![Default::default(); memories],
+            fits: Vec::new(),
             works: Vec::new(),
             unused_rows: Vec::new(),
             backlog: 0.0,
@@ -74,24 +74,24 @@ impl Shelves {
         self.works.len() == self.unused_rows.len()
     }
 
-    pub(super) fn shelf(&self, memory: usize, shelf: usize) -> &BTreeSet<Entry> {
-        &self.shelves[memory][shelf]
+    pub(super) fn bucket(&self, memory: usize, bucket: usize) -> &BTreeSet<Entry> {
+        &self.buckets[memory][bucket]
     }
 
-    pub(super) fn row(&self, row: u32) -> &[Standing] {
-        let memories = self.shelves.len();
-        &self.standings[row as usize * memories..][..memories]
+    pub(super) fn row(&self, row: u32) -> &[Fit] {
+        let memories = self.buckets.len();
+        &self.fits[row as usize * memories..][..memories]
     }
 
-    pub(super) fn row_mut(&mut self, row: u32) -> &mut [Standing] {
-        let memories = self.shelves.len();
-        &mut self.standings[row as usize * memories..][..memories]
+    pub(super) fn row_mut(&mut self, row: u32) -> &mut [Fit] {
+        let memories = self.buckets.len();
+        &mut self.fits[row as usize * memories..][..memories]
     }
 
     pub(super) fn new_row(&mut self) -> u32 {
         self.unused_rows.pop().unwrap_or_else(|| {
-            let length = self.standings.len() + self.shelves.len();
-            self.standings.resize(length, Standing::default());
+            let length = self.fits.len() + self.buckets.len();
+            self.fits.resize(length, Fit::default());
             self.works.push(0.0);
             self.works.len() as u32 - 1
         })
@@ -101,43 +101,43 @@ impl Shelves {
         self.unused_rows.push(row);
     }
 
-    /// Shelves a task whose row has its transfers.
+    /// Adds a task whose row has its transfers.
     pub(super) fn insert(&mut self, entry: Entry, row: u32, kind: &Kind, kinds: &Kinds) {
         self.grade(row, kind, kinds);
-        for memory in 0..self.shelves.len() {
-            if let Some(shelf) = self.row(row)[memory].shelf {
-                self.shelves[memory][shelf].insert(entry);
+        for memory in 0..self.buckets.len() {
+            if let Some(bucket) = self.row(row)[memory].bucket {
+                self.buckets[memory][bucket].insert(entry);
             }
         }
     }
 
     pub(super) fn remove(&mut self, entry: Entry, row: u32) {
         self.backlog -= self.works[row as usize];
-        for memory in 0..self.shelves.len() {
-            if let Some(shelf) = self.row(row)[memory].shelf {
-                self.shelves[memory][shelf].remove(&entry);
+        for memory in 0..self.buckets.len() {
+            if let Some(bucket) = self.row(row)[memory].bucket {
+                self.buckets[memory][bucket].remove(&entry);
             }
         }
     }
 
-    /// Shelves all ready tasks anew. That is fastest if they are nearly sorted.
+    /// Sorts all ready tasks anew. That is fastest if they are nearly sorted.
     pub(super) fn rebuild<'a>(
         &mut self,
         tasks: impl Iterator<Item = (Entry, u32, &'a Kind)>,
         kinds: &Kinds,
     ) {
         self.backlog = 0.0;
-        let mut lists = vec![<[Vec<Entry>; GRADES + 1]>::default(); self.shelves.len()];
+        let mut lists = vec![<[Vec<Entry>; GRADES + 1]>::default(); self.buckets.len()];
         for (entry, row, kind) in tasks {
             self.grade(row, kind, kinds);
-            for (lists, standing) in lists.iter_mut().zip(self.row(row)) {
-                if let Some(shelf) = standing.shelf {
-                    lists[shelf].push(entry);
+            for (lists, fit) in lists.iter_mut().zip(self.row(row)) {
+                if let Some(bucket) = fit.bucket {
+                    lists[bucket].push(entry);
                 }
             }
         }
-        for (shelves, lists) in self.shelves.iter_mut().zip(lists) {
-            *shelves = lists.map(BTreeSet::from_iter);
+        for (buckets, lists) in self.buckets.iter_mut().zip(lists) {
+            *buckets = lists.map(BTreeSet::from_iter);
         }
     }
 
@@ -145,8 +145,7 @@ impl Shelves {
         self.works[row as usize] = kind.work;
         self.backlog += kind.work;
         let row = self.row_mut(row);
-        let price =
-            |m: usize, there: &Standing| kinds.prices[m] * (kind.seconds[m] + there.transfer);
+        let price = |m: usize, there: &Fit| kinds.prices[m] * (kind.seconds[m] + there.transfer);
         let priced = row
             .iter()
             .enumerate()
@@ -155,13 +154,13 @@ impl Shelves {
         let (home, lowest) = cheapest.expect("there is a memory");
         let rivals = priced.filter(|&(m, _)| kinds.families[m] != kinds.families[home]);
         let rate = rivals.fold(MARKUP * lowest, |rate, (_, price)| rate.min(price));
-        for (memory, standing) in row.iter_mut().enumerate() {
-            standing.shelf = match kind.costs[memory] {
+        for (memory, fit) in row.iter_mut().enumerate() {
+            fit.bucket = match kind.costs[memory] {
                 Cost::Impossible => None,
                 Cost::Unmeasured if is_sample(kind, memory) => Some(SAMPLES),
                 Cost::Unmeasured => Some(0),
                 Cost::Seconds(_) => {
-                    let price = price(memory, standing);
+                    let price = price(memory, fit);
                     Some(LIMITS.iter().filter(|&limit| limit * rate < price).count())
                 }
             };

@@ -6,12 +6,12 @@
 
 use super::Auto;
 use super::kinds::{ALIKE, Kind};
-use super::shelves::{Entry, Standing};
+use super::ready::{Entry, Fit};
 use crate::policy::HOST;
 
 /// The share of a delay that is lost once the known other work has run out. More usually turns up.
 const STARVATION: f64 = 0.33;
-/// The share of its price that a team's last idle worker costs: something better may turn up.
+/// The share of its price that a memory's last idle worker costs: something better may turn up.
 const OPPORTUNITY: f64 = 0.6;
 /// The share of its price that a worker gains by leaving a task to others.
 const RELIEF: f64 = 0.5;
@@ -27,11 +27,11 @@ pub(super) struct Opening {
 }
 
 /// A task at an opening. Times are seconds from now.
-pub(super) struct Prospect<'a> {
+pub(super) struct Estimate<'a> {
     auto: &'a Auto,
     entry: Entry,
     kind: &'a Kind,
-    row: &'a [Standing],
+    row: &'a [Fit],
     opening: Opening,
     pub(super) finish: f64,
 }
@@ -50,10 +50,10 @@ impl Leeway {
     }
 }
 
-impl<'a> Prospect<'a> {
+impl<'a> Estimate<'a> {
     pub(super) fn new(auto: &'a Auto, entry: Entry, opening: Opening) -> Self {
         let (slot, row) = auto.slot_and_row(entry);
-        let (kind, row) = (&auto.kinds[slot], auto.shelves.row(row));
+        let (kind, row) = (&auto.kinds[slot], auto.ready.row(row));
         Self {
             finish: opening.wait.max(row[opening.memory].transfer) + kind.seconds[opening.memory],
             auto,
@@ -72,7 +72,7 @@ impl<'a> Prospect<'a> {
 
     /// Whether the time that it saves the other workers makes up for its delay.
     pub(super) fn pays(&self) -> bool {
-        let (staff, here, slowdown) = (&self.auto.staff, self.opening.memory, self.slowdown());
+        let (workers, here, slowdown) = (&self.auto.workers, self.opening.memory, self.slowdown());
         // Queueing it behind another task would hide next to nothing, and might soon be regretted.
         let seconds = self.kind.seconds[here];
         let is_slow = seconds > ALIKE * self.kind.least;
@@ -85,18 +85,18 @@ impl<'a> Prospect<'a> {
             HOST => 0.0,
             _ => self.row[here].transfer,
         };
-        let crowding = self.busy_with_this() as f64 / staff.team(here).len() as f64;
+        let crowding = self.busy_with_this() as f64 / workers.of_memory(here).len() as f64;
         let opportunity = OPPORTUNITY * crowding * crowding * crowding * self.price(here);
         let cost = opportunity + leeway.loss(self.finish + back);
         (self.elsewhere()).all(|(m, finish)| cost <= slowdown * self.price(m) + leeway.loss(finish))
     }
 
-    /// Whether workers that it suits better, or others of another family that it suits as well, would finish it
-    /// soon enough.
+    /// Whether workers that it suits better, or others of another family that it suits as well,
+    /// would finish it soon enough.
     pub(super) fn can_be_left(&self) -> bool {
         let (here, families) = (self.opening.memory, &self.auto.kinds.families);
         let is_better = |&(memory, _): &(usize, f64)| {
-            let (there, mine) = (self.row[memory].shelf, self.row[here].shelf);
+            let (there, mine) = (self.row[memory].bucket, self.row[here].bucket);
             there < mine || there == mine && families[memory] != families[here]
         };
         let finishes = self.elsewhere().filter(is_better).map(|(_, finish)| finish);
@@ -125,17 +125,18 @@ impl<'a> Prospect<'a> {
     }
 
     fn busy_with_this(&self) -> usize {
-        self.auto.staff.busy(self.opening.memory) + usize::from(self.opening.wait == 0.0)
+        self.auto.workers.busy(self.opening.memory) + usize::from(self.opening.wait == 0.0)
     }
 
     /// How much slower than at its best the machine is, if the other idle workers that are no faster
     /// stay idle. Without this, they would all leave the work to each other.
     fn slowdown(&self) -> f64 {
-        let (staff, seconds, here) = (&self.auto.staff, &self.kind.seconds, self.opening.memory);
+        let (workers, seconds, here) =
+            (&self.auto.workers, &self.kind.seconds, self.opening.memory);
         let active = |memory: usize| match memory {
             _ if memory == here => self.busy_with_this(),
-            _ if seconds[memory] < seconds[here] => staff.team(memory).len(),
-            _ => staff.busy(memory),
+            _ if seconds[memory] < seconds[here] => workers.of_memory(memory).len(),
+            _ => workers.busy(memory),
         };
         let prices = self.auto.kinds.prices.iter().enumerate();
         1.0 / (prices.map(|(memory, price)| active(memory) as f64 * price)).sum::<f64>()
@@ -145,18 +146,18 @@ impl<'a> Prospect<'a> {
         let (auto, here) = (self.auto, self.opening.memory);
         let node = &auto.graph.nodes[self.entry.node()];
         let (above, all) = (auto.front.above(node.tail), auto.front.all());
-        let backlog = auto.shelves.backlog;
+        let backlog = auto.ready.backlog;
         // Neither the tasks above its tail nor the ready ones below depend on it. Others may not
-        // either, and a team gambles on those as far as it has something to contribute.
+        // either, and a memory's workers gamble on those as far as they have something to contribute.
         let independent = above.work + (backlog - above.ready).max(0.0) - self.kind.work;
-        let gamble = 1.0 + auto.kinds.prices[here] * auto.staff.team(here).len() as f64;
+        let gamble = 1.0 + auto.kinds.prices[here] * auto.workers.of_memory(here).len() as f64;
         let horizon = (slowdown * all.work.max(backlog)).max(all.end.max(auto.path_end));
         // Work of a lower priority does not count as something to do meanwhile.
-        let classes = (auto.classes).partition_point(|class| class.0 >= node.priority);
+        let classes = (auto.classes).partition_point(|class| class.priority >= node.priority);
         let as_urgent = match classes {
             _ if classes == auto.classes.len() => f64::INFINITY,
             0 => 0.0,
-            _ => auto.classes[classes - 1].1,
+            _ => auto.classes[classes - 1].work,
         };
         Leeway {
             filled: (gamble * slowdown * independent).max(above.end - node.tail),

@@ -7,26 +7,27 @@ use super::Auto;
 use super::choice::Choice;
 use super::kinds::ALIKE;
 
-/// If no venture ever pays, the flow takes longer by this share at most.
-const STAKE: f64 = 0.04;
+/// If exploring never pays, the flow takes longer by this share at most.
+const EXPLORATION_SHARE: f64 = 0.04;
 
 impl Auto {
     /// The same task on the fastest worker, if that is idle and enough has been saved up.
-    pub(super) fn venture(&mut self, choice: Choice) -> Option<Choice> {
+    pub(super) fn explore(&mut self, choice: Choice) -> Option<Choice> {
         let (slot, row) = self.slot_and_row(choice.entry);
-        let (kind, chosen) = (&self.kinds[slot], self.staff.memory_of(choice.worker));
+        let (kind, chosen) = (&self.kinds[slot], self.workers.memory_of(choice.worker));
         let seconds = Some(kind.seconds[chosen]).filter(|seconds| seconds.is_finite())?;
         let fastest = kind.seconds.iter().position(|&s| s == kind.least)?;
-        let worker = (self.staff.idle(fastest)).filter(|_| seconds > ALIKE * kind.least)?;
-        let transfer = self.shelves.row(row)[fastest].transfer;
+        let worker = (self.workers.idle(fastest)).filter(|_| seconds > ALIKE * kind.least)?;
+        let transfer = self.ready.row(row)[fastest].transfer;
         let finish = Some(transfer + kind.least).filter(|&finish| finish > choice.finish)?;
         // Workers that run side by side lose the same seconds.
-        self.stake += STAKE * (seconds - kind.least) / (self.staff.busy(chosen) + 1) as f64;
+        self.exploration_budget +=
+            EXPLORATION_SHARE * (seconds - kind.least) / (self.workers.busy(chosen) + 1) as f64;
         // The data may have to come back.
-        if self.stake < finish + transfer - choice.finish {
+        if self.exploration_budget < finish + transfer - choice.finish {
             return None;
         }
-        self.stake = 0.0;
+        self.exploration_budget = 0.0;
         Some(Choice {
             worker,
             finish,

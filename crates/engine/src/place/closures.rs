@@ -1,0 +1,76 @@
+//! A queue of closures for the threads that talk to devices.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Instant;
+
+use crate::sync::lock;
+
+type Closure = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+pub(super) struct ClosureQueue {
+    state: Mutex<State>,
+    pushed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Closure>,
+    /// The soonest last. There are few.
+    timed: Vec<Timed>,
+    closed: bool,
+}
+
+struct Timed {
+    due: Instant,
+    closure: Closure,
+}
+
+impl ClosureQueue {
+    pub(super) fn push(&self, closure: impl FnOnce() + Send + 'static) {
+        lock(&self.state).queue.push_back(Box::new(closure));
+        self.pushed.notify_one();
+    }
+
+    pub(super) fn push_at(&self, due: Instant, closure: impl FnOnce() + Send + 'static) {
+        let mut state = lock(&self.state);
+        let position = state.timed.partition_point(|other| other.due > due);
+        let closure = Box::new(closure);
+        state.timed.insert(position, Timed { due, closure });
+        self.pushed.notify_one();
+    }
+
+    /// Its threads end once its queue is empty.
+    pub(super) fn close(&self) {
+        lock(&self.state).closed = true;
+        self.pushed.notify_all();
+    }
+
+    pub(super) fn run(&self) {
+        while let Some(closure) = self.next() {
+            closure();
+        }
+    }
+
+    fn next(&self) -> Option<Closure> {
+        let mut state = lock(&self.state);
+        loop {
+            let now = Instant::now();
+            let due = state.timed.pop_if(|timed| timed.due <= now);
+            let next = due.map(|timed| timed.closure);
+            if let Some(closure) = next.or_else(|| state.queue.pop_front()) {
+                return Some(closure);
+            } else if state.closed {
+                return None;
+            }
+            state = match state.timed.last().map(|timed| timed.due - now) {
+                None => (self.pushed.wait(state)).unwrap_or_else(PoisonError::into_inner),
+                Some(limit) => {
+                    let waited = self.pushed.wait_timeout(state, limit);
+                    waited.unwrap_or_else(PoisonError::into_inner).0
+                }
+            };
+        }
+    }
+}
