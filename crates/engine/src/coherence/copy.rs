@@ -213,6 +213,8 @@ impl BoxTransfer<'_> {
             return receive(walk, to);
         }
         let (mut packed, here) = (self.buffer()?, self.within(self.part));
+        // `Device` is a safe trait, so a download may leave bytes unwritten.
+        packed.resize(self.bytes(), 0);
         receive(self.walk(&there, &here), packed.as_mut_ptr())?;
         // SAFETY: the buffer has been filled, and the caller vouches for the elements.
         unsafe { self.walk(&here, &host).copy_on_host(packed.as_ptr(), to) };

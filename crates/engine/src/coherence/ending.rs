@@ -7,7 +7,8 @@ use crate::data::{Mode, Region};
 use crate::error::Fault;
 use crate::sync::lock;
 
-/// Keeps an array on its devices from one flow to the next. Its storage must be owned.
+/// Keeps an array on its devices from one flow to the next. Registering it with another array than
+/// the one that it holds is a panic.
 #[derive(Default)]
 pub struct Residence(Mutex<Option<Arc<Tracked>>>);
 
@@ -20,8 +21,13 @@ impl Residence {
 
     /// What a flow on `memories` starts from. An array that another runtime's devices hold comes
     /// home first, if it can.
-    pub(crate) fn enter(&self, memories: Option<&Arc<Memories>>) -> Option<Arc<Tracked>> {
+    pub(crate) fn enter(
+        &self,
+        memories: Option<&Arc<Memories>>,
+        whole: Option<&Region>,
+    ) -> Option<Arc<Tracked>> {
         let mut tracked = lock(&self.0);
+        tracked.as_ref().inspect(|tracked| tracked.assert_is(whole));
         let has_left = |tracked: &mut Arc<Tracked>| {
             !memories.is_some_and(|ours| tracked.belongs_to(ours))
                 && tracked.bring_home(Mode::Read).is_ok()
@@ -35,6 +41,9 @@ impl Residence {
     /// reads the array at the same time, so the host still holds it.
     pub(crate) fn track(&self, memories: &Arc<Memories>, whole: &Arc<Region>) -> Arc<Tracked> {
         let mut tracked = lock(&self.0);
+        tracked
+            .as_ref()
+            .inspect(|tracked| tracked.assert_is(Some(whole)));
         tracked.take_if(|tracked| !tracked.belongs_to(memories));
         let new = || Tracked::new(memories.clone(), whole.clone());
         tracked.get_or_insert_with(new).clone()

@@ -61,6 +61,12 @@ impl Tracked {
         Arc::ptr_eq(&self.memories, memories)
     }
 
+    /// Boxes of another array would lead copies out of bounds.
+    pub(super) fn assert_is(&self, whole: Option<&Region>) {
+        let is_same = whole.is_some_and(|whole| self.whole.is_same(whole));
+        assert!(is_same, "a residence serves one array");
+    }
+
     /// Forgets the cuts of earlier flows where it can, or an array that serves many would gather them.
     pub(super) fn tidy(&self) {
         let is_alike = |a: &Cell, b: &Cell| a.holders == b.holders && b.arriving.is_empty();

@@ -85,7 +85,9 @@ impl Region {
     /// # Safety
     /// The elements lie in one allocation and are aligned. They stay alive, and are left to the flow
     /// that is given this region, until its last task on them is done. Unless they are registered
-    /// as read-only, they can be written, and each has an address of its own.
+    /// as read-only, they can be written, and each has an address of its own. With a
+    /// [`Residence`](crate::Residence) they stay alive for as long as that does, and the host uses
+    /// them outside a flow only after it has brought them home.
     pub unsafe fn foreign(
         first: *const u8,
         element: ElementType,
@@ -100,8 +102,27 @@ impl Region {
         Self::new(Arc::new(storage), element, shape, strides)
     }
 
-    /// `bounds` lie within this region.
+    /// Whether both have the same elements at the same addresses.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let start = |region: &Self| region.storage.is_allocated().then(|| region.address().ok());
+        let is_same_start = match Arc::ptr_eq(&self.storage, &other.storage) {
+            true => self.offset == other.offset,
+            false => start(self).is_some() && start(self) == start(other),
+        };
+        is_same_start
+            && (self.element, &self.shape, &self.strides)
+                == (other.element, &other.shape, &other.strides)
+    }
+
+    /// It panics unless `bounds` lie within this region.
     pub(crate) fn part(&self, bounds: &Bounds) -> Self {
+        let is_within = bounds.len() == self.shape.len()
+            && (bounds.iter().zip(&self.shape)).all(|(range, &length)| range.end <= length);
+        assert!(
+            is_within,
+            "{bounds:?} is outside an array of {:?}",
+            self.shape
+        );
         let steps = bounds.iter().zip(&self.strides);
         let first: isize = match is_empty(bounds) {
             true => 0,

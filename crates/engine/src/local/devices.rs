@@ -6,7 +6,7 @@ use super::options::Rare;
 use super::{LocalFlow, TaskOptions};
 use crate::coherence::{Purpose, Use, WriteBack};
 use crate::data::{Access, Handle, Mode};
-use crate::error::{Error, by_caller};
+use crate::error::{Error, ErrorKind, Fault, by_caller};
 use crate::policy::HOST;
 
 impl LocalFlow {
@@ -42,7 +42,10 @@ impl LocalFlow {
         else {
             return Ok(());
         };
-        if memory != HOST {
+        if memory > device_set.devices().len() {
+            let message = format!("asks for memory {memory}, which no device has");
+            return by_caller(Err(Fault::new(ErrorKind::InvalidArgument, message)));
+        } else if memory != HOST {
             by_caller(self.table.track(array, &device_set.memories))?;
         }
         let Some(used) = self.table.use_of(array, Mode::Read) else {

@@ -10,13 +10,14 @@ mod tags;
 mod wait;
 mod window;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 pub use options::TaskOptions;
 pub(crate) use sites::Sites;
 pub(crate) use wait::Goal;
 
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{Error, ErrorKind, Fault, warn};
 use crate::order::{Needs, Table};
 use crate::origin::Line;
 use crate::ranks::Exchange;
@@ -159,7 +160,11 @@ impl LocalFlow {
 impl Drop for LocalFlow {
     fn drop(&mut self) {
         // Whoever wanted to hear of a failure has called this already.
-        let _ = self.write_back();
+        if catch_unwind(AssertUnwindSafe(|| drop(self.write_back()))).is_err() {
+            // A network or a device has panicked. Going on would free what running tasks still use.
+            warn("a flow cannot wait for its tasks after that panic, so the process ends");
+            std::process::abort();
+        }
         if let (Some(recorder), Some(mut log), Some(events)) =
             (&self.runtime.recorder, self.log.take(), &self.arena.events)
         {

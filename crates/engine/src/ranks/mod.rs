@@ -58,6 +58,9 @@ pub trait Network: Send + Sync {
 }
 
 /// The ranks of a distributed flow.
+///
+/// Only a flow keeps the promise of a [`Reservation`]. So an implementation whose `unsafe` relies on
+/// it must be handed to nothing but [`Flow::distribute`](crate::Flow::distribute).
 pub trait Peers: Send {
     /// The next message to a rank.
     fn send(&mut self, to: usize) -> Reservation;

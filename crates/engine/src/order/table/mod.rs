@@ -164,7 +164,10 @@ impl Table {
             parts: FxHashMap::default(),
             owner: datum.owner,
             owned_bytes: datum.owned_bytes,
-            tracked: datum.residence.as_ref().and_then(|r| r.enter(memories)),
+            tracked: datum
+                .residence
+                .as_ref()
+                .and_then(|r| r.enter(memories, datum.region.as_ref())),
             residence: datum.residence,
             registered_at: Location::caller(),
         };
