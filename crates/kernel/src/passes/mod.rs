@@ -5,10 +5,12 @@ mod compact;
 mod dead;
 mod exits;
 mod locals;
+mod origin;
 mod selects;
 mod shuffles;
 mod simplify;
 
+pub use origin::add_origin;
 pub use shuffles::lower_shuffles;
 
 use crate::ir::Program;
