@@ -1,12 +1,23 @@
 """Task bodies with several variants."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from . import _native
 from ._errors import ArgumentError
+from ._handles import Access, Handle
 
 Body = TypeVar("Body", bound=Callable[..., Any])
+
+
+class Answer(NamedTuple):
+    """What a variant would do for one call."""
+
+    work: Callable[..., Any]
+    arguments: tuple[Any, ...] | None
+    """Those of a launch. A function gets the call's."""
+    seconds: float | None
 
 
 @dataclass(frozen=True)
@@ -16,6 +27,16 @@ class Variant:
     when: Callable[..., Any] | None
     cost: Callable[..., float] | None
     launch: Callable[..., Any] | None
+
+    def answer(self, arguments: Sequence[Any], shown: Sequence[Any]) -> Answer | None:
+        if self.when and not self.when(*shown):
+            return None
+        seconds = self.cost(*shown) if self.cost else None
+        if not isinstance(self.body, _native.Kernel):
+            return Answer(self.body, None, seconds)
+        shape = next((a.shape for a in shown if isinstance(a, Handle)), 1)
+        launch = self.launch(*shown) if self.launch else self.body.forall(shape)
+        return Answer(launch, launch.kernel._bind(arguments, None), seconds)
 
 
 class Codelet:
@@ -30,6 +51,7 @@ class Codelet:
             raise ArgumentError(f"a codelet's first argument is its name, not {name!r}")
         self.name = name
         self._variants: list[Variant] = []
+        self._core = _native.Codelet(name, [])
         for body in variants:
             self.variant()(body)
 
@@ -58,6 +80,12 @@ class Codelet:
             if any(variant.name == label for variant in self._variants):
                 label += f" {len(self._variants) + 1}"
             self._variants.append(Variant(label, body, when, cost, launch))
+            kinds = [(v.name, isinstance(v.body, _native.Kernel)) for v in self._variants]
+            self._core = _native.Codelet(self.name, kinds)
             return body
 
         return add
+
+    def _answers(self, arguments: Sequence[Any]) -> list[Answer | None]:
+        shown = [a.handle if isinstance(a, Access) else a for a in arguments]
+        return [variant.answer(arguments, shown) for variant in self._variants]

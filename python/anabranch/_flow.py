@@ -1,7 +1,7 @@
 """Flows: tasks in the order of their submission."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,16 +9,14 @@ from numpy.typing import DTypeLike
 
 from . import _native
 from ._arguments import integer
-from ._callbacks import Callbacks
 from ._codelet import Codelet
 from ._errors import ArgumentError, Error
-from ._handles import Access, Handle, Tiles
+from ._handles import Handle, Tiles
 from ._job import cause_of
 from ._ranks import Communicator
 from ._registry import Registry
 from ._settings import Settings, as_text
-from ._submission import Submission
-from ._tasks import Options, Task, as_tag
+from ._tasks import Options, Task
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,7 +26,7 @@ class Flow:
     """Runs tasks in parallel, with the result of running them one by one. `flow()` opens one.
 
     If a task fails, those that need what it writes are skipped, and the others run. The next wait
-    that covers it raises the error.
+    that covers it raises the error. A task cannot use its own flow, but it can open another.
     """
 
     rank: int
@@ -39,9 +37,8 @@ class Flow:
     def __init__(self, comm: Communicator | None, settings: Settings) -> None:
         if not isinstance(comm, Communicator | None):
             raise ArgumentError(f"a flow takes a communicator such as `world()`, not {comm!r}")
-        self._core = _native.Core(as_text(settings), comm._ranks if comm else None)
+        self._core = _native.CoreFlow(as_text(settings), comm._ranks if comm else None)
         self.rank, self.ranks = (comm.rank, comm.size) if comm else (0, 1)
-        self._callbacks = Callbacks(self._core)
         self._registry = Registry()
 
     def __repr__(self) -> str:
@@ -65,14 +62,14 @@ class Flow:
         if self._core.has_ended:
             return
         try:
-            self._callbacks.run_all()
+            self._core.run_callbacks(self, 0)
         except BaseException as raised:
             self._end_after(raised)
             raise
         self._core.finish()
 
     def _end_after(self, raised: BaseException) -> None:
-        self._callbacks.clear()
+        self._core.drop_callbacks(0)
         with suppress(Error):
             if self.ranks > 1:
                 self._core.fail_ranks(cause_of(raised))
@@ -95,7 +92,7 @@ class Flow:
 
     def empty(self, shape: Any, dtype: DTypeLike = float, name: str | None = None) -> Handle:
         """An array of the flow's own, which has no value until a task writes it."""
-        return self._registry.own(self, np.empty(shape, dtype), name, unwritten=True)
+        return self._registry.own(self, np.empty(shape, dtype), name)
 
     def release(self, handle: Handle) -> None:
         """End a handle from `empty` and its parts. The memory goes with them and their tasks."""
@@ -145,60 +142,72 @@ class Flow:
     ) -> Task:
         """Submit `function(*arguments)`, with a view or the object in place of each access.
 
-        The options are `name`, `priority` (larger runs first), `on_rank`, `tag`, `after` (tasks and
-        tags), `then` (gets the flow in the wait that covers the task, and may submit) and `on_done`
-        (gets the error or `None` at once, on the worker).
+        The options are `name`, `priority` (larger runs first), `after` (tasks and tags), `tag`,
+        `then` (gets the flow in the wait that covers the task, and may submit), `on_done` (gets the
+        error or `None` at once, on the worker), `synchronous`, `sequential_consistency`, `on_rank`,
+        `on_kinds`, `model`, and for traces `color` and `tag_only`.
         """
-        if not options and (made := self._core.plain_task(self, function, arguments)):
-            return Task(self, *made)
-        return Submission(self, options).function(function, arguments)
+        return self._core.task(self, function, arguments, options)
 
     def call(self, codelet: Codelet, /, *arguments: Any, **options: "Unpack[Options]") -> Task:
         """Submit a task that runs one of the codelet's variants, with the options of `task`."""
         if not isinstance(codelet, Codelet):
             raise ArgumentError(f"expected a codelet, not {codelet!r}")
-        return Submission(self, options).codelet(codelet, arguments)
+        return self._core.call(self, codelet._core, codelet._answers(arguments), arguments, options)
 
     def wait(self, task: Task | None = None) -> None:
         """Wait for `task`, or for all. Raise the first failure, or run the `then` callbacks."""
         if task is None:
-            self._callbacks.run_all()
-            self._core.wait_all()
+            self._core.wait_all(self)
         elif not isinstance(task, Task):
             raise ArgumentError(f"expected one task, or none for all, not `{type(task).__name__}`")
         else:
-            self._core.wait(task._submitted)
-            self._callbacks.run_for(task._submitted)
+            self._core.wait(self, task._submitted)
+
+    @contextmanager
+    def scope(self) -> Iterator["Flow"]:
+        """For a `with` block. Leaving it waits as `wait()` does, but only for its own tasks."""
+        scope = self._core.begin_scope()
+        try:
+            yield self
+            self._core.run_callbacks(self, scope.first)
+        except BaseException as raised:
+            self._core.drop_callbacks(scope.first)
+            if isinstance(raised, Exception) and not self._core.has_ended:
+                self._core.fail_ranks(cause_of(raised))
+                # In a distributed flow the wait would only repeat this exception.
+                with suppress(Error) if self.ranks > 1 else nullcontext():
+                    self._core.end_scope(scope)
+            raise
+        self._core.end_scope(scope)
 
     def read(self, handle: Handle) -> Any:
         """Wait for the data's writers, and return it to look at until the next submission."""
-        return self._acquire(_checked(handle).read())
+        view = _checked(handle).read()._view
+        self._core.acquire(handle._datum, writes=False)
+        return view
 
     def update(self, handle: Handle) -> Any:
         """Wait for all the data's users, and return it to change until the next submission."""
-        return self._acquire(_checked(handle).update())
-
-    def _acquire(self, access: Access) -> Any:
-        self._core.acquire(access._use)
-        return access._view
+        view = _checked(handle).update()._view
+        self._core.acquire(handle._datum, writes=True)
+        return view
 
     def wait_tag(self, tag: int) -> None:
         """Wait until `tag` is complete. While it has no task, `then` callbacks run first."""
-        tag = as_tag(tag)
-        self._callbacks.run_until(lambda: self._core.tag_has_task(tag))
-        self._core.wait_tag(tag)
+        self._core.wait_tag(self, tag)
 
     def tag_after(self, tag: int, earlier: Iterable[int]) -> None:
         """Declare that the task of `tag`, which is yet to come, waits for the `earlier` tags."""
-        self._core.tag_after(as_tag(tag), [as_tag(one) for one in earlier])
+        self._core.tag_after(tag, earlier)
 
     def notifier(self, tag: int) -> _native.Notifier:
         """Let another thread complete `tag`, with `notify()`."""
-        return self._core.notifier(as_tag(tag))
+        return self._core.notifier(tag)
 
     def release_tag(self, tag: int) -> None:
         """Forget `tag`, so that a long flow does not grow, and the number can name a new one."""
-        self._core.release_tag(as_tag(tag))
+        self._core.release_tag(tag)
 
     def cancel(self) -> None:
         """Skip the tasks that have not started, later ones too. Any thread may call this."""

@@ -1,9 +1,8 @@
 """Handles for a flow's data and its parts, and the ways in which a task can use them."""
 
-import math
 import operator
+import sys
 from collections.abc import Sequence
-from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,17 +16,6 @@ if TYPE_CHECKING:
     from ._flow import Flow
 
 Shape = tuple[int, ...]
-Box = Sequence[tuple[int, int]]
-
-_MOST_PARTS = 1 << 20
-_OPERATORS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "mul": np.multiply,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-}
 
 
 class Access:
@@ -35,28 +23,17 @@ class Access:
 
     __slots__ = ("_use", "_view", "flow", "handle", "mode")
 
-    def __init__(self, handle: "Handle", mode: str) -> None:
-        if mode != "read" and not handle._is_writable:
+    def __init__(self, handle: "Handle", mode: str, op: str | None = None) -> None:
+        if mode not in ("read", "scratch") and not handle._is_writable:
             raise ArgumentError(f"{handle!r} is read-only, so a task cannot {mode} it")
         self.handle, self.flow, self.mode = handle, handle.flow, mode
-        self._use, self._view = _native.Use(handle._datum, mode), handle._view
+        self._use, self._view = _native.Use(handle._datum, mode, op), handle._view
         if isinstance(self._view, np.ndarray):
             self._view = self._view.view()
             self._view.flags.writeable = mode != "read"
 
     def __repr__(self) -> str:
         return f"{self.handle!r}.{self.mode}()"
-
-
-class Private(Access):
-    """`scratch`, or with `combine` `reduce`: the task has an array of its own."""
-
-    __slots__ = ("_combine", "_identity")
-
-    def __init__(self, handle: "Handle", combine: np.ufunc | None, identity: Any) -> None:
-        super().__init__(handle, "update" if combine else "read")
-        self.mode = "reduce" if combine else "scratch"
-        self._combine, self._identity = combine, identity
 
 
 class Handle:
@@ -76,14 +53,12 @@ class Handle:
         self.flow, self._datum, self._view, self._name = flow, datum, view, name
         self._whole = view
         self._accesses: dict[str, Access] = {}
-        self._is_writable = not isinstance(view, np.ndarray) or view.flags.writeable
-        self.offset = (0,) * (view.ndim if isinstance(view, np.ndarray) else 0)
-        self.halo = self.offset, self.offset
+        self._is_writable, self.offset, self.halo = datum.is_writable, datum.offset, datum.halo
 
     def __repr__(self) -> str:
         if not isinstance(self._view, np.ndarray):
             return f"<Handle of {self._name}>"
-        axes = ", ".join(f"{start}:{end}" for start, end in self._box())
+        axes = ", ".join(f"{axis.start}:{axis.stop}" for axis in self._datum.slices)
         return f"<Handle of {self._name}: {self.dtype}[{axes}]>"
 
     @property
@@ -134,16 +109,11 @@ class Handle:
         `op` is "add", "mul", "min", "max", "and" or "or". Such tasks run in parallel and combine
         in order of submission.
         """
-        kind = self.dtype.kind
-        if op not in _OPERATORS or kind not in {"min": "biuf", "max": "biuf"}.get(
-            op, "biu" if op in ("and", "or") else "biufc"
-        ):
-            raise ArgumentError(f"{self.dtype} has no reduction {op!r}, of {list(_OPERATORS)}")
-        return Private(self, _OPERATORS[op], _identity(op, self.dtype))
+        return Access(self, "reduce", op)
 
     def scratch(self) -> Access:
         """The task gets a temporary array like this one, with unspecified contents."""
-        return Private(self, None, None)
+        return Access(self, "scratch")
 
     def _keep(self, mode: str) -> Access:
         """The access gets a copy of the handle: a cycle would keep the array until a collection."""
@@ -156,16 +126,11 @@ class Handle:
 
         With a `halo`, each part is read-only and reaches that far into its neighbours.
         """
-        box, (parts,) = self._box(), _counts(parts, 1, "the number of parts", least=1)
-        axis = as_axis(axis)
-        if not -self.ndim <= axis < self.ndim or parts > _MOST_PARTS:
-            raise ArgumentError(f"cannot cut axis {axis} of {self!r} into {parts} parts")
-        axis %= self.ndim
-        size, longer = divmod(self.shape[axis], parts)
-        cuts = (box[axis][0] + part * size + min(part, longer) for part in range(parts + 1))
-        boxes = [[*box[:axis], span, *box[axis + 1 :]] for span in pairwise(cuts)]
-        (width,) = _counts(halo, 1, "a halo", least=0)
-        return self._cut(boxes, [width * (other == axis) for other in range(self.ndim)])
+        (parts,) = _counts(parts, 1, "the number of parts", least=1)
+        (halo,) = _counts(halo, 1, "a halo", least=0)
+        if not -self.ndim <= (axis := as_axis(axis)) < self.ndim:
+            raise ArgumentError(f"cannot cut axis {axis} of {self!r}")
+        return self._parts(self.flow._core.split(self._datum, axis % self.ndim, parts, halo))
 
     def tiles(self, shape: int | Shape, halo: int | Shape = 0) -> "Tiles":
         """Cut into a grid of tiles of `shape`, smaller at the far edges.
@@ -173,38 +138,18 @@ class Handle:
         With a `halo`, each tile is read-only and reaches that far into its neighbours.
         """
         sizes = _counts(shape, self.ndim, "a tile's shape", least=1)
-        starts = [range(a, b, size) for (a, b), size in zip(self._box(), sizes, strict=True)]
-        grid = tuple(map(len, starts))
-        if math.prod(grid) > _MOST_PARTS:
-            raise ArgumentError(f"tiles of shape {shape} would be more than {_MOST_PARTS}")
-        spans = ([(a, min(a + axis.step, axis.stop)) for a in axis] for axis in starts)
         widths = _counts(halo, self.ndim, "a halo", least=0)
-        return Tiles(self._cut(list(product(*spans)), widths), grid)
+        tiles, grid = self.flow._core.tiles(self._datum, sizes, widths)
+        return Tiles(self._parts(tiles), tuple(grid))
 
-    def _box(self) -> Box:
-        return [(a, a + length) for a, length in zip(self.offset, self.shape, strict=True)]
-
-    def _cut(self, boxes: Sequence[Box], widths: Sequence[int]) -> list["Handle"]:
-        if any(widths):
-            return [self._with_halo(box, widths) for box in boxes]
-        data = self.flow._core.parts(self._datum, boxes)
-        return [self._part(datum, box) for datum, box in zip(data, boxes, strict=True)]
-
-    def _part(self, datum: _native.Datum, box: Box, *, is_writable: bool = True) -> "Handle":
-        view = self._whole[(*(slice(*span) for span in box), ...)]
-        view.flags.writeable = is_writable and self._is_writable
-        part = Handle(self.flow, datum, view, self._name)
-        part._whole, part.offset = self._whole, tuple(start for start, _ in box)
-        return part
-
-    def _with_halo(self, tile: Box, widths: Sequence[int]) -> "Handle":
-        axes = list(zip(tile, widths, self._whole.shape, strict=True))
-        before = tuple(min(width, start) for (start, _), width, _ in axes)
-        after = tuple(min(width, length - end) for (_, end), width, length in axes)
-        box = [(a - m, b + n) for (a, b), m, n in zip(tile, before, after, strict=True)]
-        part = self._part(self.flow._core.window(self._datum, box), box, is_writable=False)
-        part.halo = before, after
-        return part
+    def _parts(self, data: Sequence[_native.Datum]) -> list["Handle"]:
+        parts = []
+        for datum in data:
+            view = self._whole[(*datum.slices, ...)]
+            view.flags.writeable = datum.is_writable
+            parts.append(part := Handle(self.flow, datum, view, self._name))
+            part._whole = self._whole
+        return parts
 
 
 class Tiles(list[Handle]):
@@ -260,16 +205,9 @@ def _counts(given: int | Sequence[int], axes: int, what: str, *, least: int) -> 
     try:
         counts = tuple(map(operator.index, each))
         if len(counts) == axes and all(count >= least for count in counts):
-            return counts
+            # No axis is longer, so a larger count means the same.
+            return tuple(min(count, sys.maxsize) for count in counts)
     except TypeError:
         pass
     many = f", or {axes} of them" if axes > 1 else ""
     raise ArgumentError(f"{what} is an integer from {least} up{many}, not {given!r}")
-
-
-def _identity(op: str, dtype: np.dtype[Any]) -> Any:
-    if op not in ("min", "max"):
-        return np.array(_OPERATORS[op].identity).astype(dtype)
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
-    return op == "min" if dtype.kind == "b" else math.inf if op == "min" else -math.inf

@@ -13,7 +13,6 @@ from ._expressions import Callee, Session
 from ._handles import Access, DeviceArray, Handle
 from ._on_devices import launch_on_device_arrays
 from ._source import Source
-from ._submission import Submission
 from ._tasks import Task
 from ._translate import Translator
 from ._types import ArrayType, NumberType, Type, as_number_type, as_type, stated
@@ -85,11 +84,8 @@ class Kernel(_native.Kernel):
     ) -> Task | None:
         """Any launch but the plainest."""
         arguments = self._bind(given, keywords)
-        for argument in arguments:
-            if isinstance(argument, Handle | Access):
-                return Submission(argument.flow, launch._task_options or {}).launch(
-                    launch, arguments
-                )
+        if task := launch._submit(arguments):
+            return task
         if needs_flow := set(launch._task_options or ()) - {"name", "priority"}:
             raise ArgumentError(f"`{needs_flow.pop()}` is for a task: launch on a flow's handles")
         if any(isinstance(argument, DeviceArray) for argument in arguments):

@@ -10,7 +10,6 @@ from . import _native
 from ._errors import ArgumentError
 from ._flow import flow
 from ._handles import DeviceArray
-from ._submission import Submission
 
 
 def to_device(array: ArrayLike, device: str | None = None) -> DeviceArray:
@@ -33,5 +32,4 @@ def launch_on_device_arrays(launch: _native.Launch, arguments: Sequence[Any]) ->
     homes = (a.device for a in arguments if isinstance(a, DeviceArray) and a.device)
     launch = launch.options(device=launch.device or next(homes, None))
     with flow() as f:
-        given = [f.data(a) if getattr(a, "ndim", 0) else a for a in arguments]
-        Submission(f, launch._task_options or {}).launch(launch, given)
+        launch._submit(tuple(f.data(a) if getattr(a, "ndim", 0) else a for a in arguments))

@@ -33,10 +33,10 @@ class Registry:
             name = name or _describe(f"the {type(value).__name__}")
             if isinstance(value, DeviceArray):
                 value._require_free()
-                datum = flow._core.register(value._view, name, 0, False, value._residence)
+                datum = flow._core.register(value._view, name, residence=value._residence)
                 value._flow, view = flow, value._view
             else:
-                datum, view = flow._core.register(value, name, 0, False, None), value
+                datum, view = flow._core.register(value, name), value
             self._objects[id(value)] = Handle(flow, datum, view, name), value
         return self._objects[id(value)][0]
 
@@ -50,18 +50,16 @@ class Registry:
                     "handle with `split` or `tiles`"
                 )
         name = name or _describe("the array")
-        datum = flow._core.register(array, name, 0, False, None)
+        datum = flow._core.register(array, name)
         handle = Handle(flow, datum, array.view(np.ndarray), name)
         if array.size:
             self._arrays.add(array, handle)
         return handle
 
-    def own(
-        self, flow: "Flow", array: NDArray[Any], name: str | None, *, unwritten: bool
-    ) -> Handle:
+    def own(self, flow: "Flow", array: NDArray[Any], name: str | None) -> Handle:
         """For a new array, which nothing else has."""
         name = name or _describe("the empty array")
-        datum = flow._core.register(array, name, array.nbytes, unwritten, None)
+        datum = flow._core.register(array, name, owned_bytes=array.nbytes)
         self._owned.add(handle := Handle(flow, datum, array, name))
         return handle
 

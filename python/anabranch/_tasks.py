@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from . import _native
-from ._arguments import integer
-from ._errors import ArgumentError, Error
+from ._errors import Error
 
 if TYPE_CHECKING:
     from ._flow import Flow
@@ -39,33 +37,16 @@ class Options(TypedDict, total=False):
     after: Task | int | Iterable[Task | int] | None
     then: Callable[["Flow"], object] | None
     on_done: Callable[[Error | None], object] | None
+    on_kinds: str | Iterable[str] | None
+    tag_only: int | None
+    color: int | None
+    model: str | None
+    sequential_consistency: bool | None
+    synchronous: bool | None
 
 
-class NativeOptions:
-    """The native module reads these."""
-
-    def __init__(self, options: Options) -> None:
-        if unknown := set(options) - set(Options.__annotations__):
-            known = ", ".join(Options.__annotations__)
-            raise ArgumentError(f"a task has no option {unknown.pop()!r}, only {known}")
-        after, tag, on_done = options.get("after"), options.get("tag"), options.get("on_done")
-        for name, callback in ("then", options.get("then")), ("on_done", on_done):
-            if callback is not None and not callable(callback):
-                raise ArgumentError(f"`{name}` is a function, not {callback!r}")
-        earlier = [] if after is None else list(after) if isinstance(after, Iterable) else [after]
-        self.priority = integer(options.get("priority") or 0, "a priority", -(2**31), 2**31)
-        self.on_rank = None if (rank := options.get("on_rank")) is None else integer(rank, "a rank")
-        self.tag = None if tag is None else as_tag(tag)
-        self.after_tasks = [task._submitted for task in earlier if isinstance(task, Task)]
-        self.after_tags = [as_tag(tag) for tag in earlier if not isinstance(tag, Task)]
-        self.on_done = on_done and partial(_report, on_done)
-
-
-def as_tag(given: Any) -> int:
-    return integer(given, "a tag", 0, 2**64)
-
-
-def _report(on_done: Callable[[Error | None], object], error: Error | None) -> None:
+def report(on_done: Callable[[Error | None], object], error: Error | None) -> None:
+    """The native module calls this on a worker, where nobody could catch an exception."""
     try:
         on_done(error)
     except BaseException as raised:

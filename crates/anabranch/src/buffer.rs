@@ -7,10 +7,11 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use anabranch_core::array::bytes_of;
 use anabranch_engine::{Fault, Storage};
 use ndarray::{ArrayView, ArrayViewMut, IntoDimension};
 
-use crate::{Axes, Element, ErrorKind, Result};
+use crate::{Axes, Element, Result};
 
 /// An array in row-major order that can serve one flow after another. Give it to a flow with
 /// [`Flow::array`](crate::Flow::array).
@@ -36,7 +37,7 @@ impl<E: Element, D: Axes> Buffer<E, D> {
     /// If the memory cannot be had.
     #[track_caller]
     pub fn zeros(shape: impl IntoDimension<Dim = D>) -> Result<Self> {
-        match Self::allocate(shape.into_dimension()) {
+        match Self::allocate(shape.into_dimension(), Storage::lazy) {
             Ok(buffer) => Ok(buffer),
             Err(fault) => Err(fault.at_caller()),
         }
@@ -50,18 +51,14 @@ impl<E: Element, D: Axes> Buffer<E, D> {
     /// If the addresses cannot be had.
     #[track_caller]
     pub fn sparse(shape: impl IntoDimension<Dim = D>) -> Result<Self> {
-        match Self::allocate_with(shape.into_dimension(), Storage::sparse) {
+        match Self::allocate(shape.into_dimension(), Storage::sparse) {
             Ok(buffer) => Ok(buffer),
             Err(fault) => Err(fault.at_caller()),
         }
     }
 
-    pub(crate) fn allocate(shape: D) -> Result<Self, Fault> {
-        Self::allocate_with(shape, Storage::lazy)
-    }
-
-    fn allocate_with(shape: D, storage: fn(usize) -> Storage) -> Result<Self, Fault> {
-        let storage = Arc::new(storage(bytes_of::<E>(shape.slice())?));
+    fn allocate(shape: D, storage: fn(usize) -> Storage) -> Result<Self, Fault> {
+        let storage = Arc::new(storage(bytes_of(E::TYPE, shape.slice())?));
         Ok(Self {
             start: storage.address()?,
             storage,
@@ -85,21 +82,6 @@ impl<E: Element, D: Axes> Buffer<E, D> {
     pub fn view_mut(&mut self) -> ArrayViewMut<'_, E, D> {
         // SAFETY: as in `view`, and the borrow is exclusive.
         unsafe { ArrayViewMut::from_shape_ptr(self.shape, self.start.cast().as_ptr()) }
-    }
-}
-
-/// The size of a dense array, if `ndarray` can index it. That rules out an empty array whose other
-/// axes are too long, too.
-pub(crate) fn bytes_of<E>(shape: &[usize]) -> Result<usize, Fault> {
-    let mut lengths = shape.iter().map(|&length| length.max(1));
-    match lengths.try_fold(size_of::<E>(), usize::checked_mul) {
-        Some(bytes) if isize::try_from(bytes).is_ok() => {
-            Ok(bytes * usize::from(!shape.contains(&0)))
-        }
-        _ => {
-            let message = format!("cannot allocate an array of shape {shape:?}");
-            Err(Fault::new(ErrorKind::OutOfMemory, message))
-        }
     }
 }
 

@@ -10,11 +10,11 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
+use anabranch_core::{self as core, Footprint};
 use anabranch_engine::{self as engine, Bounds, Datum, Fault, Region};
 use ndarray::Ix1;
 
 use crate::access::{Commute, Read, Reduce, Update, Write};
-use crate::choice::Footprint;
 use crate::element::numbers_in;
 use crate::sealed::Sealed;
 use crate::{Flow, Handle, HandleMut, Operator, Result, Split};
@@ -83,7 +83,7 @@ impl<'env> Flow<'env> {
     /// As for [`Flow::read`], or if the flow only borrows the value.
     #[track_caller]
     pub fn take<T: Send + 'static>(&mut self, data: Data<T>) -> Result<T> {
-        let owner = self.core.take(data.id)?.downcast::<Owned<T>>();
+        let owner = self.core.engine.take(data.id)?.downcast::<Owned<T>>();
         let owned =
             ManuallyDrop::new(*owner.expect("only `own` makes an owned `Data` of a sized type"));
         // SAFETY: `own_boxed` leaked this box, its last task is done, and `Owned` will not drop it.
@@ -117,7 +117,7 @@ impl<'env> Flow<'env> {
         });
         let read_only = !MUT;
         Data {
-            id: self.core.register(Datum {
+            id: self.core.engine.register(Datum {
                 read_only,
                 numbers,
                 ..datum
@@ -207,11 +207,11 @@ impl<T: ?Sized + 'static, const MUT: bool> Handle for Data<T, MUT> {
     }
 
     fn measure(&self, footprint: &mut Footprint) {
-        footprint.add_value::<T>(self.bytes);
+        footprint.add_value(std::any::type_name::<T>(), self.bytes);
     }
 
     #[inline]
-    fn place(&self, _: &engine::Flow) -> Address<T> {
+    fn place(&self, _: &core::Flow) -> Address<T> {
         self.address
     }
 
@@ -236,9 +236,9 @@ impl<T: 'static, const MUT: bool> Split for Data<[T], MUT> {
     }
 
     #[track_caller]
-    fn cut(self, core: &mut engine::Flow, boxes: &[Bounds]) -> Result<Vec<Self>> {
-        core.give_axis(self.id, self.len());
-        let parts = core.parts(self.id, boxes)?.into_iter().zip(boxes);
+    fn cut(self, engine: &mut engine::Flow, boxes: &[Bounds]) -> Result<Vec<Self>> {
+        engine.give_axis(self.id, self.len());
+        let parts = engine.parts(self.id, boxes)?.into_iter().zip(boxes);
         let block = |(id, bounds): (_, &Bounds)| {
             let (offset, len) = (bounds[0].start, bounds[0].len());
             // SAFETY: the engine has checked that this slice is alive and holds the block.

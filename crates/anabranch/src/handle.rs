@@ -4,9 +4,9 @@
 //! engine has accepted the handle's id and ordered the access.
 #![allow(unsafe_code)]
 
+use anabranch_core::{self as core, Footprint};
 use anabranch_engine::{self as engine, Fault, Mode};
 
-use crate::choice::Footprint;
 use crate::sealed::Sealed;
 use crate::{Flow, Result};
 
@@ -29,7 +29,7 @@ pub trait Handle: Sealed + Copy + 'static {
     fn measure(&self, footprint: &mut Footprint);
 
     #[doc(hidden)]
-    fn place(&self, core: &engine::Flow) -> Self::Place;
+    fn place(&self, core: &core::Flow) -> Self::Place;
 
     /// # Safety
     /// For `'t`, the engine must have granted this handle's data to the caller for reading.
@@ -52,7 +52,7 @@ impl Flow<'_> {
     /// The failure that poisoned the data, or that it was never written.
     #[track_caller]
     pub fn read<H: Handle, R>(&mut self, data: H, look: impl FnOnce(H::Ref<'_>) -> R) -> Result<R> {
-        self.core.acquire(data.id(), Mode::Read)?;
+        self.core.engine.acquire(data.id(), Mode::Read)?;
         // SAFETY: acquired above, and nothing can be submitted while we borrow the flow.
         match unsafe { H::open(&data.place(&self.core)) } {
             Ok(view) => Ok(look(view)),
@@ -90,7 +90,7 @@ impl Flow<'_> {
         mode: Mode,
         change: impl FnOnce(H::Mut<'_>) -> R,
     ) -> Result<R> {
-        self.core.acquire(data.id(), mode)?;
+        self.core.engine.acquire(data.id(), mode)?;
         // SAFETY: acquired above, and nothing can be submitted while we borrow the flow.
         match unsafe { H::open_mut(&data.place(&self.core)) } {
             Ok(view) => Ok(change(view)),

@@ -37,8 +37,6 @@
 mod access;
 mod array;
 mod buffer;
-mod callbacks;
-mod choice;
 mod codelet;
 #[cfg(doctest)]
 mod compile_fail;
@@ -46,19 +44,18 @@ mod data;
 mod distributed;
 mod element;
 mod flow;
+mod fold;
 mod handle;
 pub mod kernel;
 mod loops;
-mod operator;
 pub mod ranks;
 mod registry;
 mod runtime;
 mod split;
 mod tags;
-#[doc(hidden)]
-pub mod untyped;
 mod with;
 
+pub use anabranch_core::operator::{Add, And, Max, Min, Mul, Operator, Or};
 pub use anabranch_devices::launch::Device;
 pub use anabranch_engine::policy::Scheduler;
 pub use anabranch_engine::{
@@ -74,13 +71,13 @@ pub use codelet::{Codelet, Tuner};
 pub use data::{Data, ReadOnlyData};
 pub use element::{Axes, Element};
 pub use flow::{Flow, Task};
+pub use fold::Fold;
 pub use handle::{Handle, HandleMut};
 pub use kernel::arguments::{Arguments, In, InOut};
 pub use kernel::compile::{Compiled, Parameters, Target};
 pub use kernel::definition::{Kernel, Launch};
 pub use kernel::operands::{Partials, TaskArguments};
 pub use loops::Blockwise;
-pub use operator::{Add, And, Fold, Max, Min, Mul, Operator, Or};
 pub use registry::{AnyAccess, Registry};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use split::Split;

@@ -1,9 +1,9 @@
 //! Parallel loops over blocks that are chosen for the user.
 
+use anabranch_core::invalid;
 use std::sync::Arc;
 
 use crate::access::for_each_tuple;
-use crate::split::invalid;
 use crate::{
     Access, Array, Axes, Commute, Data, Element, Flow, Handle, Operator, Read, Reduce, Result,
     Scratch, Split, Update, Whole, Write,
@@ -59,12 +59,12 @@ impl<'env> Flow<'env> {
         body: impl Fn(usize, A::View<'_>) + Send + Sync + 'env,
     ) -> Result {
         let (blocks, body) = (self.loop_blocks(accesses)?, Arc::new(body));
-        self.core.begin_batch(blocks.len());
+        self.core.engine.begin_batch(blocks.len());
         for (first_row, block) in blocks {
             let body = body.clone();
             self.task(block, move |views| body(first_row, views));
         }
-        self.core.end_batch();
+        self.core.engine.end_batch();
         Ok(())
     }
 
@@ -103,14 +103,14 @@ impl<'env> Flow<'env> {
         }
         let results = self.own_slice(blocks.iter().map(|_| None).collect::<Vec<_>>());
         let slots = self.tiles(results, 1)?;
-        self.core.begin_batch(blocks.len());
+        self.core.engine.begin_batch(blocks.len());
         for ((_, block), result) in blocks.into_iter().zip(slots) {
             let map = map.clone();
             self.task((block, result.write()), move |(views, result)| {
                 result[0] = Some(map(views));
             });
         }
-        self.core.end_batch();
+        self.core.engine.end_batch();
         let total = self.update(results, |results| {
             let mut total = operator.identity();
             let parts = results.iter_mut().filter_map(Option::take);
@@ -141,7 +141,7 @@ impl<'env> Flow<'env> {
         let count = (elements.isqrt() / 16)
             .clamp(MIN_BLOCKS, MAX_BLOCKS)
             .min(rows);
-        let lengths: Vec<_> = crate::split::even_sizes(rows, count).collect();
+        let lengths = anabranch_core::parts::even_sizes(rows, count);
         let starts = (lengths.iter()).scan(0, |next, length| {
             Some(std::mem::replace(next, *next + length))
         });

@@ -3,20 +3,20 @@
 use std::any::{Any, type_name};
 use std::collections::BTreeMap;
 
+use anabranch_core::{invalid, short_type_name};
 use anabranch_engine::Fault;
 
-use crate::split::invalid;
 use crate::{
     Access, Codelet, Commute, ErrorKind, Flow, Read, Reduce, Result, Scratch, Task, Update, With,
     Write,
 };
 
 /// Fails with what is wrong with the arguments.
-type Call = dyn Fn(With<'_, '_>, Given, Erased) -> Result<Task, String> + Send + Sync;
+type Submit = dyn Fn(With<'_, '_>, Given, Erased) -> Result<Task, String> + Send + Sync;
 
 /// Codelets by name, for [`Flow::call_by_name`].
 #[derive(Default)]
-pub struct Registry(BTreeMap<String, Box<Call>>);
+pub struct Registry(BTreeMap<String, Box<Submit>>);
 
 /// One access of any mode and type. Make it with `into`, as in `x.read().into()`.
 #[derive(Debug)]
@@ -123,7 +123,7 @@ impl Erased {
 }
 
 fn mismatch<T>(role: &str, found: &str) -> String {
-    let (wanted, found) = (short(type_name::<T>()), short(found));
+    let (wanted, found) = (short_type_name(type_name::<T>()), short_type_name(found));
     format!("takes {wanted} as {role}, but was given {found}")
 }
 
@@ -133,7 +133,7 @@ impl Given {
         let wrong_count = || {
             format!(
                 "takes the accesses {}, but was given {total}",
-                short(declared)
+                short_type_name(declared)
             )
         };
         if total < A::FEWEST {
@@ -166,15 +166,6 @@ impl Given {
         }
         item
     }
-}
-
-/// A type's name without its modules.
-pub(crate) fn short(type_name: &str) -> String {
-    let pieces =
-        type_name.split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
-    pieces
-        .filter_map(|piece| piece.rsplit("::").next())
-        .collect()
 }
 
 macro_rules! any_access {

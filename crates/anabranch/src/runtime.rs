@@ -41,7 +41,7 @@ impl Runtime {
     }
 
     /// Runs `body`, then waits for all that it submitted, even if it fails or panics. So tasks can
-    /// borrow anything that outlives this call.
+    /// borrow anything that outlives this call. A task may call this too, and its flow is then nested.
     ///
     /// # Errors
     /// The earliest failure in order of submission that no wait has already returned to `body`, or
@@ -49,7 +49,7 @@ impl Runtime {
     #[track_caller]
     pub fn flow<'env, R>(&self, body: impl FnOnce(&mut Flow<'env>) -> Result<R>) -> Result<R> {
         // Dropping the flow waits. `body` gets only a reference, so it cannot prevent that.
-        let mut flow = Flow::new(self.0.flow()?);
+        let mut flow = Flow::new(anabranch_core::Flow::open(&self.0, None)?);
         let result = body(&mut flow);
         flow.finish(result)
     }
@@ -139,6 +139,14 @@ impl RuntimeBuilder {
     pub fn build(mut self) -> Result<Runtime> {
         self.0.rank = anabranch_comm::place_in_job();
         engine::Runtime::new(self.0).map(Runtime)
+    }
+}
+
+/// For the Python package, which calls the libraries on its own runtime.
+#[doc(hidden)]
+impl From<engine::Runtime> for Runtime {
+    fn from(runtime: engine::Runtime) -> Self {
+        Self(runtime)
     }
 }
 

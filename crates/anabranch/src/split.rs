@@ -1,12 +1,11 @@
 //! Cutting slices and arrays into parts.
 
-use std::ops::Range;
-
-use anabranch_engine::{self as engine, Bounds, Fault, MAX_BLOCKS};
+use anabranch_core::parts;
+use anabranch_engine::{self as engine, Bounds};
 use ndarray::{Dimension, IntoDimension};
 
 use crate::element::axes_from;
-use crate::{Axes, ErrorKind, Flow, Handle, Result};
+use crate::{Axes, Flow, Handle, Result};
 
 /// A handle that can be cut into parts: an [`Array`](crate::Array), or the [`Data`](crate::Data) of
 /// a slice.
@@ -23,7 +22,7 @@ pub trait Split: Handle {
 
     #[doc(hidden)]
     #[track_caller]
-    fn cut(self, core: &mut engine::Flow, boxes: &[Bounds]) -> Result<Vec<Self>>;
+    fn cut(self, engine: &mut engine::Flow, boxes: &[Bounds]) -> Result<Vec<Self>>;
 }
 
 impl Flow<'_> {
@@ -37,13 +36,10 @@ impl Flow<'_> {
     /// As [`Flow::split`], along any axis.
     #[track_caller]
     pub fn split_along<H: Split>(&mut self, data: H, axis: usize, parts: usize) -> Result<Vec<H>> {
-        let length = axis_of(&data.bounds(), axis)?.len();
-        if !(1..=MAX_BLOCKS).contains(&parts) {
-            return invalid(format!(
-                "cannot split into {parts} parts, only 1 to {MAX_BLOCKS}"
-            ));
-        }
-        self.split_sizes(data, axis, &even_sizes(length, parts).collect::<Vec<_>>())
+        data.cut(
+            &mut self.core.engine,
+            &parts::even(&data.bounds(), axis, parts)?,
+        )
     }
 
     /// Cuts `axis` into parts of the given `sizes`, which must add up to its length.
@@ -54,24 +50,10 @@ impl Flow<'_> {
         axis: usize,
         sizes: &[usize],
     ) -> Result<Vec<H>> {
-        let bounds = data.bounds();
-        let range = axis_of(&bounds, axis)?;
-        let (total, length) = (
-            sizes.iter().map(|&size| size as u128).sum::<u128>(),
-            range.len(),
-        );
-        if total != length as u128 {
-            return invalid(format!(
-                "the sizes add up to {total}, but axis {axis} has {length}"
-            ));
-        }
-        let boxes = sizes.iter().scan(range.start, |start, size| {
-            let mut part = bounds.clone();
-            part[axis] = *start..*start + size;
-            *start += size;
-            Some(part)
-        });
-        data.cut(&mut self.core, &boxes.collect::<Vec<_>>())
+        data.cut(
+            &mut self.core.engine,
+            &parts::by_sizes(&data.bounds(), axis, sizes)?,
+        )
     }
 
     /// Cuts data into a grid of tiles of `shape`, smaller at the far edges. For a slice, the shape
@@ -82,29 +64,9 @@ impl Flow<'_> {
         data: H,
         shape: impl IntoDimension<Dim = H::Axes>,
     ) -> Result<ndarray::Array<H, H::Axes>> {
-        let (bounds, shape) = (data.bounds(), shape.into_dimension());
-        let shape = shape.slice();
-        if shape.contains(&0) {
-            return invalid(format!(
-                "cannot cut tiles of shape {shape:?}, which hold nothing"
-            ));
-        }
-        let axes = || bounds.iter().zip(shape);
-        let grid: H::Axes = axes_from(axes().map(|(range, &size)| range.len().div_ceil(size)));
-        if grid.size() > MAX_BLOCKS {
-            return invalid(format!(
-                "tiles of shape {shape:?} would be more than {MAX_BLOCKS}"
-            ));
-        }
-        let boxes = ndarray::indices(grid).into_iter().map(|index| -> Bounds {
-            let index = index.into_dimension();
-            let tile = axes().zip(index.slice()).map(|((range, &size), &index)| {
-                let start = range.start + index * size;
-                start..range.end.min(start.saturating_add(size))
-            });
-            tile.collect()
-        });
-        let tiles = data.cut(&mut self.core, &boxes.collect::<Vec<_>>())?;
+        let tiles = parts::tiles(&data.bounds(), shape.into_dimension().slice())?;
+        let grid: H::Axes = axes_from(tiles.grid);
+        let tiles = data.cut(&mut self.core.engine, &tiles.boxes)?;
         Ok(ndarray::Array::from_shape_vec(grid, tiles).expect("one tile for each index"))
     }
 
@@ -116,46 +78,8 @@ impl Flow<'_> {
         offset: impl IntoDimension<Dim = H::Axes>,
         shape: impl IntoDimension<Dim = H::Axes>,
     ) -> Result<H> {
-        let (outer, offset, shape) = (
-            data.bounds(),
-            offset.into_dimension(),
-            shape.into_dimension(),
-        );
-        let (offset, shape) = (offset.slice(), shape.slice());
-        let part = outer
-            .iter()
-            .zip(offset)
-            .zip(shape)
-            .map(|((outer, &offset), &size)| {
-                let end = offset.checked_add(size).filter(|&end| end <= outer.len())?;
-                Some(outer.start + offset..outer.start + end)
-            });
-        let Some(part) = part.collect() else {
-            let whole: Vec<_> = outer.iter().map(ExactSizeIterator::len).collect();
-            return invalid(format!(
-                "a part of shape {shape:?} at {offset:?} exceeds {whole:?}"
-            ));
-        };
-        Ok(data.cut(&mut self.core, &[part])?[0])
+        let (offset, shape) = (offset.into_dimension(), shape.into_dimension());
+        let part = parts::within(&data.bounds(), offset.slice(), shape.slice())?;
+        Ok(data.cut(&mut self.core.engine, &[part])?[0])
     }
-}
-
-pub(crate) fn even_sizes(length: usize, parts: usize) -> impl Iterator<Item = usize> {
-    (0..parts).map(move |part| length / parts + usize::from(part < length % parts))
-}
-
-#[track_caller]
-fn axis_of(bounds: &Bounds, axis: usize) -> Result<Range<usize>> {
-    match bounds.get(axis) {
-        Some(range) => Ok(range.clone()),
-        None => invalid(format!(
-            "cannot split axis {axis} of data with {} axes",
-            bounds.len()
-        )),
-    }
-}
-
-#[track_caller]
-pub(crate) fn invalid<T>(message: String) -> Result<T> {
-    Err(Fault::new(ErrorKind::InvalidArgument, message).at_caller())
 }

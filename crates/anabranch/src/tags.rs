@@ -1,5 +1,7 @@
 //! Tags: numbers that order tasks which may not exist yet.
 
+use anabranch_core::FrontEnd;
+
 use crate::{Flow, Notifier, Result};
 
 impl Flow<'_> {
@@ -10,13 +12,13 @@ impl Flow<'_> {
     /// If a task with [`tag`](crate::With::tag) has already been submitted.
     #[track_caller]
     pub fn tag_after(&mut self, tag: u64, earlier: &[u64]) -> Result {
-        self.core.tag_after(tag, earlier)
+        self.core.engine.tag_after(tag, earlier)
     }
 
     /// Lets another thread complete `tag`. For a task to do so, use [`tag`](crate::With::tag).
     #[track_caller]
     pub fn notifier(&mut self, tag: u64) -> Notifier {
-        self.core.notifier(tag)
+        self.core.engine.notifier(tag)
     }
 
     /// Waits until `tag` is complete. While it has no task, this first runs the pending
@@ -26,13 +28,13 @@ impl Flow<'_> {
     /// The failure of the tag's task, a cycle, or that nothing can complete the tag.
     #[track_caller]
     pub fn wait_tag(&mut self, tag: u64) -> Result {
-        self.run_callbacks(self.first_due, |flow| flow.core.tag_has_task(tag))?;
-        self.core.wait_tag(tag)
+        self.run_callbacks_for_tag(tag)?;
+        self.core.engine.wait_tag(tag)
     }
 
     /// Forgets `tag`, so that a long flow does not grow. What was submitted keeps its order, and
     /// from here on the number names a new tag.
     pub fn release_tag(&mut self, tag: u64) {
-        self.core.release_tag(tag);
+        self.core.engine.release_tag(tag);
     }
 }

@@ -6,27 +6,26 @@
 #![allow(unsafe_code)]
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use anabranch_engine::place::{Menu, Work};
-use anabranch_engine::{Fault, OnDone, Running, TaskOptions};
+use anabranch_core::{Footprint, Kinds, Options};
+use anabranch_engine::{Fault, OnDone, Running, TaskId};
 
 use crate::access::Binder;
-use crate::choice::{Footprint, Kinds};
-use crate::codelet::Demands;
 use crate::flow::Callback;
-use crate::{Access, BoxError, DeviceKind, Error, ErrorKind, Flow, Result, Task};
+use crate::{Access, BoxError, DeviceKind, Error, Flow, Result, Task};
 
 /// The options of the next task, from [`Flow::with`].
 #[must_use = "options apply only to the `task`, `try_task`, `call` or `launch` that ends the chain"]
 pub struct With<'f, 'env> {
     pub(crate) flow: &'f mut Flow<'env>,
-    pub(crate) options: TaskOptions,
+    pub(crate) options: Options,
+    pub(crate) afterwards: Afterwards<'env>,
+}
+
+/// The options that concern the submitting thread.
+pub(crate) struct Afterwards<'env> {
     then: Option<Callback<'env>>,
     synchronous: bool,
-    all_commute: bool,
-    kinds: Kinds,
-    pub(crate) demands: Option<Box<Demands>>,
 }
 
 impl<'f, 'env> With<'f, 'env> {
@@ -35,32 +34,31 @@ impl<'f, 'env> With<'f, 'env> {
     pub(crate) fn new(flow: &'f mut Flow<'env>) -> Self {
         Self {
             flow,
-            options: TaskOptions::new(""),
-            then: None,
-            synchronous: false,
-            all_commute: false,
-            kinds: Kinds::ALL,
-            demands: None,
+            options: Options::at_caller(),
+            afterwards: Afterwards {
+                then: None,
+                synchronous: false,
+            },
         }
     }
 
     /// What errors and traces call the task.
     #[inline]
     pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.options.origin.name = name.into().into();
+        self.options.task.origin.name = name.into().into();
         self
     }
 
     /// The line that errors and traces give for the task. A library passes that of its own caller.
     pub fn location(mut self, location: &'static std::panic::Location<'static>) -> Self {
-        self.options.origin.location = anabranch_engine::Line::of(location);
+        self.options.task.origin.location = anabranch_engine::Line::of(location);
         self
     }
 
     /// The task's color in traces, as `0xRRGGBB`.
     #[inline]
     pub fn color(mut self, color: u32) -> Self {
-        self.options.color = Some(color);
+        self.options.task.color = Some(color);
         self
     }
 
@@ -68,41 +66,50 @@ impl<'f, 'env> With<'f, 'env> {
     /// never overrides a dependency.
     #[inline]
     pub fn priority(mut self, priority: i32) -> Self {
-        self.options.priority = priority;
+        self.options.task.priority = priority;
         self
     }
 
     /// Only this CPU worker runs the task. Worker 0 is the submitting thread, which runs tasks while it
     /// waits, and the last is one less than [`Runtime::threads`](crate::Runtime::threads).
+    /// A nested flow can name only worker 0, which is the thread that opened it.
     pub fn on_worker(mut self, worker: usize) -> Self {
-        self.options.set_worker(worker);
+        self.options.task.set_worker(worker);
         self
     }
 
     /// Only workers of these kinds run the task. If none of them can, it fails with
-    /// [`ErrorKind::NoWorker`].
+    /// [`NoWorker`](crate::ErrorKind::NoWorker).
     pub fn on_kinds(mut self, kinds: &[DeviceKind]) -> Self {
-        self.kinds = self.kinds.and(Kinds::of(kinds));
+        self.options.kinds = self.options.kinds.and(Kinds::of(kinds));
         self
     }
 
     /// A [`call`](Self::call) runs this variant of its codelet. If that does not apply, the task
-    /// fails with [`ErrorKind::NoWorker`].
+    /// fails with [`NoWorker`](crate::ErrorKind::NoWorker).
     pub fn variant(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.demands.get_or_insert_default().variant = Some(name.into());
+        self.options.demand().variant = Some(name.into());
         self
     }
 
     /// As [`Codelet::workspace_limit`](crate::Codelet::workspace_limit), for one
     /// [`call`](Self::call). The lower of the two holds.
     pub fn workspace_limit(mut self, bytes: usize) -> Self {
-        self.demands.get_or_insert_default().workspace_limit = Some(bytes);
+        self.options.demand().workspace_limit = Some(bytes);
+        self
+    }
+
+    /// Times the task, and keeps the time under this name instead of its codelet's or its kernel's.
+    /// Tasks with one model share the times of their variants of one name. A plain closure, which has
+    /// no model otherwise, is then one that the scheduler can plan with.
+    pub fn model(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.options.demand().model = Some(name.into().into());
         self
     }
 
     /// Submitting returns only when the task is done. A wait returns its failure, as for any task.
     pub fn synchronous(mut self) -> Self {
-        self.synchronous = true;
+        self.afterwards.synchronous = true;
         self
     }
 
@@ -110,32 +117,32 @@ impl<'f, 'env> With<'f, 'env> {
     /// accesses also do, though it still never overlaps one that it conflicts with. Reductions still
     /// combine in order, and a `write` then no longer ends poison.
     pub fn sequential_consistency(mut self, on: bool) -> Self {
-        self.all_commute = !on;
+        self.options.all_commute = !on;
         self
     }
 
     /// The task also follows `task`, and is skipped if that fails or is skipped.
     pub fn after(mut self, task: Task) -> Self {
-        self.options.add_after(task.0);
+        self.options.task.add_after(task.0);
         self
     }
 
     /// The task also waits for `tag`, which needs no task yet, and is skipped if that task fails.
     pub fn after_tag(mut self, tag: u64) -> Self {
-        self.options.add_after_tag(tag);
+        self.options.task.add_after_tag(tag);
         self
     }
 
     /// The task waits for what [`Flow::tag_after`] declared for `tag`, and completes the tag when
     /// it is done. Of several tasks with one tag, the first to finish does.
     pub fn tag(mut self, tag: u64) -> Self {
-        self.options.set_tag(tag);
+        self.options.task.set_tag(tag);
         self
     }
 
     /// A tag that only labels the task in traces, and orders nothing.
     pub fn tag_only(mut self, tag: u64) -> Self {
-        self.options.set_label(tag);
+        self.options.task.set_label(tag);
         self
     }
 
@@ -146,7 +153,7 @@ impl<'f, 'env> With<'f, 'env> {
     /// The tasks that it submits enter the order at that wait, however early this task finished.
     /// A wait inside the callback runs only the callbacks that it has added itself.
     pub fn then(mut self, callback: impl FnOnce(&mut Flow<'env>) -> Result + 'env) -> Self {
-        self.then = Some(match self.then.take() {
+        self.afterwards.then = Some(match self.afterwards.then.take() {
             None => Box::new(callback),
             Some(earlier) => Box::new(|flow| earlier(flow).and_then(|()| callback(flow))),
         });
@@ -160,7 +167,7 @@ impl<'f, 'env> With<'f, 'env> {
         // SAFETY: only the lifetime changes. The callback is consumed before its task is done, or
         // dropped with `self`.
         let erased = unsafe { std::mem::transmute::<Borrowing<'env>, OnDone>(Box::new(callback)) };
-        self.options.add_on_done(erased);
+        self.options.task.add_on_done(erased);
         self
     }
 
@@ -184,8 +191,8 @@ impl<'f, 'env> With<'f, 'env> {
         accesses: A,
         body: impl FnOnce(A::View<'_>) -> Result<(), BoxError> + Send + 'env,
     ) -> Task {
-        if !self.kinds.has(DeviceKind::Cpu) {
-            self.options.refuse(self.no_worker());
+        if self.options.has_model() {
+            return self.timed_task(accesses, Box::new(body));
         }
         let mut bound = accesses.bind(&mut self.binder());
         self.submit(move |_| {
@@ -194,11 +201,27 @@ impl<'f, 'env> With<'f, 'env> {
         })
     }
 
-    /// Starts the list of the task's accesses.
+    #[cold]
+    fn timed_task<A: Access>(mut self, accesses: A, body: BoxedBody<'env, A>) -> Task {
+        let mut footprint = Footprint::default();
+        let mut bound = accesses.bind(&mut self.measuring_binder(&mut footprint));
+        // SAFETY: this is the body of the task that `bound` was bound for.
+        let body = move || body(unsafe { A::open(&mut bound) }?).map_err(Fault::task_failed);
+        // SAFETY: `body` borrows for `'env`; see the module's rules.
+        let task =
+            unsafe { (self.flow.core).submit_timed(self.options, &mut footprint, Box::new(body)) };
+        self.afterwards.apply(self.flow, task)
+    }
+
+    /// Begins the task, which then declares its accesses.
     #[inline(always)]
     pub(crate) fn binder(&mut self) -> Binder<'_> {
-        self.flow.pending.clear();
-        self.declared()
+        let core = &mut self.flow.core;
+        core.begin();
+        Binder {
+            core,
+            footprint: None,
+        }
     }
 
     /// As [`Self::binder`], and adds each access to `footprint`.
@@ -209,70 +232,29 @@ impl<'f, 'env> With<'f, 'env> {
         }
     }
 
-    /// The list of the task's accesses so far.
-    #[inline(always)]
-    pub(crate) fn declared(&mut self) -> Binder<'_> {
-        Binder {
-            footprint: None,
-            core: &mut self.flow.core,
-            pending: &mut self.flow.pending,
-            all_commute: self.all_commute,
-        }
-    }
-
-    /// The kinds of worker that may run the task.
-    pub(crate) fn kinds(&self) -> Kinds {
-        match self.options.is_placed() {
-            true => self.kinds.and(Kinds::CPU),
-            false => self.kinds,
-        }
-    }
-
-    #[cold]
-    pub(crate) fn no_worker(&self) -> Fault {
-        let message = format!(
-            "may run only on {}, and no such worker in use can run it",
-            self.kinds
-        );
-        Fault::new(ErrorKind::NoWorker, message)
-    }
-
-    /// Submits a task that fails, and poisons what it was declared to write.
-    #[cold]
-    pub(crate) fn refuse(mut self, fault: Fault) -> Task {
-        self.options.refuse(fault);
-        self.submit(|_| Ok(()))
-    }
-
-    /// Submits a task that runs `work` as one of `menu`'s candidates.
-    pub(crate) fn submit_choice(mut self, menu: Arc<Menu>, work: impl Work + 'env) -> Task {
-        self.flow.has_learned = true;
-        let task = (&self.flow.pending.accesses[..], &mut self.options);
-        // SAFETY: `work` borrows for `'env`; see the module's rules.
-        unsafe { self.flow.core.give_choice(task, menu, Box::new(work)) };
-        self.submit(|_| Ok(()))
-    }
-
     /// Submits a task with the accesses that were declared to the last [`Self::binder`].
     #[inline(always)]
     pub(crate) fn submit(
         self,
         body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send + 'env,
     ) -> Task {
-        let Flow {
-            core, pending, due, ..
-        } = self.flow;
-        let location = self.options.origin.location;
         // SAFETY: `body` borrows for `'env`; see the module's rules.
-        let task = unsafe { core.submit_borrowing(&pending.accesses, self.options, body) };
-        if !pending.merges.is_empty() {
-            pending.submit_merges(core, task, location);
-        }
+        let task = unsafe { self.flow.core.submit(self.options, body) };
+        self.afterwards.apply(self.flow, task)
+    }
+}
+
+type BoxedBody<'env, A> =
+    Box<dyn FnOnce(<A as Access>::View<'_>) -> Result<(), BoxError> + Send + 'env>;
+
+impl<'env> Afterwards<'env> {
+    #[inline(always)]
+    pub(crate) fn apply(self, flow: &mut Flow<'env>, task: TaskId) -> Task {
         if let Some(callback) = self.then {
-            due.insert(task.position(), (Task(task), callback));
+            flow.callbacks.add(task, callback);
         }
         if self.synchronous {
-            core.settle(task);
+            flow.core.engine.settle(task);
         }
         Task(task)
     }
@@ -280,6 +262,8 @@ impl<'f, 'env> With<'f, 'env> {
 
 impl std::fmt::Debug for With<'_, '_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("With").field(&self.options.origin).finish()
+        f.debug_tuple("With")
+            .field(&self.options.task.origin)
+            .finish()
     }
 }

@@ -8,11 +8,14 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use anabranch_engine::ErrorKind;
 use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::{Grid, Layout};
 
-use crate::{Argument, Error};
+use crate::argument::Argument;
+use crate::failure::Stage;
+use crate::{Failure, Outcome};
 
 /// A kernel that is ready to be interpreted, any number of times.
 #[derive(Clone, Debug)]
@@ -39,10 +42,10 @@ impl Interpreter {
     pub unsafe fn run(
         &self,
         grid: &Grid,
-        arguments: &[Argument],
+        arguments: &[Argument<*mut u8>],
         units: Range<u64>,
-    ) -> Result<(), Error> {
-        Ok(interpret::run(&self.0, grid, &Host(arguments), units)?)
+    ) -> Outcome {
+        outcome(interpret::run(&self.0, grid, &HostMemory(arguments), units))
     }
 
     /// Runs a whole launch, and looks for data races and reads of unset shared memory.
@@ -50,59 +53,31 @@ impl Interpreter {
     /// # Safety
     ///
     /// As for [`Self::run`].
-    pub unsafe fn check(&self, grid: &Grid, arguments: &[Argument]) -> Result<(), Error> {
-        Ok(interpret::check(&self.0, grid, &Host(arguments))?)
+    pub unsafe fn check(&self, grid: &Grid, arguments: &[Argument<*mut u8>]) -> Outcome {
+        outcome(interpret::check(&self.0, grid, &HostMemory(arguments)))
     }
 }
 
-/// Interprets a whole launch on this thread.
-///
-/// # Safety
-///
-/// As for [`Interpreter::run`].
-pub unsafe fn run(
-    kernel: &Kernel,
-    grid: &Grid,
-    arguments: &[Argument],
-    checking: bool,
-) -> Result<(), Error> {
-    let interpreter = Interpreter::new(kernel);
-    // SAFETY: the caller promises the same.
-    unsafe {
-        match checking {
-            true => interpreter.check(grid, arguments),
-            false => interpreter.run(grid, arguments, 0..interpreter.units(grid)),
-        }
-    }
-}
-
-impl From<Stop> for Error {
-    fn from(stop: Stop) -> Self {
-        match stop {
-            Stop::Fault(fault) => Self::Fault(fault),
-            Stop::Hazard(text) => Self::Hazard(text),
-        }
+fn outcome(ended: Result<(), Stop>) -> Outcome {
+    match ended {
+        Ok(()) => Ok(Ok(())),
+        Err(Stop::Fault(fault)) => Ok(Err(fault)),
+        Err(Stop::Hazard(text)) => Err(Failure::new(ErrorKind::Hazard, Stage::Faulted, text)),
     }
 }
 
 /// Arguments that meet the conditions of [`Interpreter::run`].
-struct Host<'a>(&'a [Argument]);
+struct HostMemory<'a>(&'a [Argument<*mut u8>]);
 
-impl Host<'_> {
-    fn array(&self, position: usize) -> (*mut u8, &Layout) {
-        match &self.0[position] {
-            Argument::Array(first, layout) => (*first, layout),
-            Argument::Scalar(_) => unreachable!("argument {position} is an array"),
-        }
-    }
-
+impl HostMemory<'_> {
     /// # Safety
     ///
     /// `A` is the atomic integer of the cell's size.
     unsafe fn atomic<A>(&self, cell: Cell) -> &A {
+        let first = self.0[cell.position].expect_array().memory;
         // SAFETY: the interpreter names only cells within the layout, which the caller of `run`
         // vouches for. A relaxed load of this size is allowed even from read-only memory.
-        unsafe { &*self.array(cell.position).0.cast::<A>().offset(cell.offset) }
+        unsafe { &*first.cast::<A>().offset(cell.offset) }
     }
 }
 
@@ -123,16 +98,13 @@ macro_rules! with_atomic {
 }
 
 #[allow(clippy::useless_conversion, reason = "only for one of the four sizes")]
-impl Memory for Host<'_> {
+impl Memory for HostMemory<'_> {
     fn scalar(&self, position: usize, part: u8) -> u64 {
-        match self.0[position] {
-            Argument::Scalar(parts) => parts[usize::from(part)],
-            Argument::Array(..) => unreachable!("argument {position} is a scalar"),
-        }
+        self.0[position].expect_bits()[usize::from(part)]
     }
 
     fn layout(&self, position: usize) -> Layout {
-        *self.array(position).1
+        self.0[position].expect_array().layout
     }
 
     fn load(&self, cell: Cell) -> u64 {

@@ -1,10 +1,15 @@
 //! Compiles, caches, loads and launches Anabranch kernels. Programs use the `anabranch` crate
 //! instead: only what that re-exports is a stable interface.
+//!
+//! The layers above use [`launch`]. Below it are the back ends: [`cpu`], [`interpreter`], and
+//! [`driver`] for the devices that have a memory of their own.
 
+mod argument;
 pub mod cache;
 pub mod cpu;
 pub mod cuda;
 pub mod driver;
+mod failure;
 mod gpu;
 pub mod hip;
 pub mod interpreter;
@@ -16,19 +21,19 @@ mod search;
 mod shared;
 
 use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anabranch_kernel::launch::{Fault, Layout};
+use anabranch_kernel::emit::Source;
+use anabranch_kernel::launch::Fault;
 
-pub use driver::{Discovery, Raw, Resident, discover};
+pub use driver::discover;
+use failure::Failure;
 
-/// One argument of a launch, of the type that the kernel's signature has for it.
-#[derive(Clone, Copy, Debug)]
-pub enum Argument {
-    /// The bits of a number and of its imaginary part, each as in a `Constant`.
-    Scalar([u64; 2]),
-    /// An array on the host: the address of its first element, and where the others lie.
-    Array(*mut u8, Layout),
-}
+type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+/// How a run on a back end ended. The inner error is a check that an item failed, which only the
+/// kernel's IR can put into words.
+pub type Outcome<T = ()> = Result<Result<T, Fault>, Failure>;
 
 /// What a compiler made of a kernel.
 #[derive(Clone, Debug)]
@@ -43,34 +48,20 @@ pub struct Artifact {
     pub binary: Vec<u8>,
 }
 
-/// Why a kernel was not built, or did not run to its end.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    /// A compiler, a library or a device is missing. The text says which, and how to get it.
-    #[error("{0}")]
-    Unavailable(String),
-    /// A compiler refused the kernel. The text holds its log.
-    #[error("{0}")]
-    Build(String),
-    /// The device cannot run a launch of this shape.
-    #[error("{0}")]
-    Launch(String),
-    /// A call to a driver failed before the kernel started.
-    #[error("{0}")]
-    Device(String),
-    /// There was no memory to start the kernel.
-    #[error("{0}")]
-    OutOfMemory(String),
-    /// A call to a driver failed, and written arrays may be partly changed.
-    #[error("{0}")]
-    Interrupted(String),
-    /// An item failed a check.
-    #[error("an item failed check {}", .0.site.index())]
-    Fault(Fault),
-    /// The checking interpreter found a data race or a read of unset shared memory. The text names
-    /// the array, the index and the lines.
-    #[error("{0}")]
-    Hazard(String),
+impl Artifact {
+    fn new(source: Source, assembly: String, binary: Vec<u8>) -> Self {
+        Self {
+            entry_name: source.entry_name,
+            source: source.text,
+            assembly,
+            binary,
+        }
+    }
+}
+
+/// No lock of this crate guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn warn(text: impl std::fmt::Display) {

@@ -10,8 +10,8 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr;
 
-use crate::Error;
 use crate::shared::Library;
+use crate::{Failure, Result};
 
 type Handle = *mut c_void;
 type Texts = *const *const c_char;
@@ -57,14 +57,14 @@ impl Compiler {
     /// # Safety
     ///
     /// `F` is the type of the function.
-    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Error> {
+    unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
         // SAFETY: the caller promises the same.
         unsafe { self.library.function(&format!("{}{name}", self.prefix)) }
-            .map_err(Error::Unavailable)
+            .map_err(Failure::unavailable)
     }
 
     /// Its major and minor version.
-    pub fn version(&self) -> Result<[c_int; 2], Error> {
+    pub fn version(&self) -> Result<[c_int; 2]> {
         let [mut major, mut minor] = [0; 2];
         // SAFETY: the type is the header's.
         let status = unsafe { self.function::<GetPair>("Version")?(&mut major, &mut minor) };
@@ -72,27 +72,21 @@ impl Compiler {
     }
 
     /// The compute capabilities that NVRTC knows, such as 90.
-    pub fn capabilities(&self) -> Result<Vec<c_int>, Error> {
-        let (count_them, list_them) = ("GetNumSupportedArchs", "GetSupportedArchs");
-        let mut count = 0;
-        // SAFETY: the types are the header's, and the second writes as many as the first counts.
-        unsafe {
-            self.check(
-                self.function::<GetNumbers>(count_them)?(&mut count),
-                count_them,
-            )?;
-            let mut all = vec![0; count.unsigned_abs() as usize];
-            self.check(
-                self.function::<GetNumbers>(list_them)?(all.as_mut_ptr()),
-                list_them,
-            )?;
-            Ok(all)
-        }
+    pub fn capabilities(&self) -> Result<Vec<c_int>> {
+        let fill = |name, numbers: &mut [c_int]| {
+            // SAFETY: the type is the header's. The first call writes a count, and the second as many.
+            let status = unsafe { self.function::<GetNumbers>(name)?(numbers.as_mut_ptr()) };
+            self.check(status, name)
+        };
+        let mut count = [0];
+        fill("GetNumSupportedArchs", &mut count)?;
+        let mut all = vec![0; count[0].unsigned_abs() as usize];
+        fill("GetSupportedArchs", &mut all).map(|()| all)
     }
 
     /// Compiles `source`. A refusal holds the compiler's log.
-    pub fn compile(&self, source: &str, options: &[&str]) -> Result<Program<'_>, Error> {
-        let text = |text: &str| CString::new(text).map_err(|e| Error::Build(e.to_string()));
+    pub fn compile(&self, source: &str, options: &[&str]) -> Result<Program<'_>> {
+        let text = |text: &str| CString::new(text).map_err(Failure::not_compiled);
         let source = text(source)?;
         let options = options.iter().map(|option| text(option));
         let options = options.collect::<Result<Vec<_>, _>>()?;
@@ -118,7 +112,7 @@ impl Compiler {
         // SAFETY: the handle is live, and the count is that of the options, which end in NUL.
         match unsafe { compile(handle, options.len() as c_int, options.as_ptr()) } {
             0 => Ok(program),
-            status => Err(Error::Build(format!(
+            status => Err(Failure::not_compiled(format!(
                 "{} failed with status {status}:\n{}",
                 self.prefix,
                 program.text("ProgramLog").unwrap_or_default().trim_end()
@@ -126,10 +120,10 @@ impl Compiler {
         }
     }
 
-    fn check(&self, status: c_int, name: &str) -> Result<(), Error> {
+    fn check(&self, status: c_int, name: &str) -> Result {
         match status {
             0 => Ok(()),
-            _ => Err(Error::Build(format!(
+            _ => Err(Failure::not_compiled(format!(
                 "{}{name} failed with status {status}",
                 self.prefix
             ))),
@@ -139,7 +133,7 @@ impl Compiler {
 
 impl Program<'_> {
     /// What the pair of functions `Get{output}Size` and `Get{output}` give.
-    pub fn bytes(&self, output: &'static str) -> Result<Vec<u8>, Error> {
+    pub fn bytes(&self, output: &'static str) -> Result<Vec<u8>> {
         let (compiler, name) = (self.compiler, format!("Get{output}"));
         let mut size = 0;
         // SAFETY: every such pair has these types, the handle is live, and the second function
@@ -157,7 +151,7 @@ impl Program<'_> {
     }
 
     /// An output that is text.
-    pub fn text(&self, output: &'static str) -> Result<String, Error> {
+    pub fn text(&self, output: &'static str) -> Result<String> {
         let bytes = self.bytes(output)?;
         let text = String::from_utf8_lossy(&bytes);
         Ok(text.trim_end_matches('\0').to_owned())

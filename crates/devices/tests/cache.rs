@@ -10,9 +10,10 @@ use std::process::{Child, Command, Stdio};
 
 use anabranch_devices::cache::{Cache, Key};
 use anabranch_devices::cpu::{Compiler, Loaded, instruction_sets};
-use anabranch_devices::{Argument, Error};
+use anabranch_devices::launch::{Argument, Array};
+use anabranch_engine::ErrorKind;
 use anabranch_kernel::ir::{ArrayId, Builder, Kernel, Space};
-use anabranch_kernel::launch::{Grid, Layout};
+use anabranch_kernel::launch::{Fault, Grid};
 use anabranch_kernel::{ParameterType, Signature, Type};
 
 /// Stores `number`, by way of the last element of a local array.
@@ -37,24 +38,15 @@ fn kernel(number: u64, local_length: usize) -> Kernel {
     b.finish().unwrap()
 }
 
-fn run(loaded: &Loaded) -> Result<u64, Error> {
+fn run(loaded: &Loaded) -> Result<u64, Fault> {
     let mut answer = 0_u64;
-    let layout = Layout {
-        shape: [1; 4],
-        strides: [1; 4],
-    };
+    let array = Array::new((&raw mut answer).cast(), Type::U64.into(), &[1], &[1], true);
     let grid = Grid::Items {
         dimensions: 1,
         items: [1; 3],
     };
     // SAFETY: the kernel takes one array of `u64`.
-    unsafe {
-        loaded.run(
-            &grid,
-            &[Argument::Array((&raw mut answer).cast(), layout)],
-            0..1,
-        )?
-    };
+    unsafe { loaded.run(&grid, &[Argument::Array(array)], 0..1) }.unwrap()?;
     Ok(answer)
 }
 
@@ -223,13 +215,15 @@ fn only_private_folders_and_entries_are_used() {
 fn a_missing_or_failing_compiler_is_an_error() {
     let set = instruction_sets()[0];
     let missing = Compiler::new("no-such-compiler", set);
-    assert!(matches!(missing, Err(Error::Unavailable(why)) if why.contains("no-such-compiler")));
+    let missing = missing.unwrap_err();
+    assert_eq!(missing.kind(), ErrorKind::Unavailable);
+    assert!(missing.to_string().contains("no-such-compiler"));
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::new(Some(folder.path()));
     for command in ["false", "true"] {
         let built =
             Loaded::build_with(&kernel(7, 1), &cache, &Compiler::new(command, set).unwrap());
-        assert!(matches!(built, Err(Error::Build(_))), "{built:?}");
+        assert_eq!(built.unwrap_err().kind(), ErrorKind::Compile);
     }
     assert_eq!(fs::read_dir(cache.folder().unwrap()).unwrap().count(), 0);
 }

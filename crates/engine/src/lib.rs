@@ -51,6 +51,7 @@ mod task;
 mod trace;
 
 pub use coherence::{Attachment, Lease, LinkCosts, Residence, packed_strides};
+pub use coherence::{HostArray, with_replicas};
 pub use config::{Config, DeviceKind};
 pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};
 pub use error::{BoxError, Error, ErrorKind, Fault};

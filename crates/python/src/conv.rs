@@ -1,7 +1,7 @@
 //! `anabranch.conv`. The package has made the arrays aligned `float32` with four axes, and an output
 //! overlaps no input.
 
-use anabranch::{Error, ErrorKind, Result, Runtime, untyped};
+use anabranch::{Error, ErrorKind, Result, Runtime};
 use anabranch_conv::{Algorithm, Conv2d, Convolution};
 use numpy::{PyReadonlyArray4, PyReadwriteArray4};
 use pyo3::prelude::*;
@@ -18,7 +18,7 @@ fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(&Runtime) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let runtime = runtime::shared(py).map(untyped::runtime)?;
+    let runtime = runtime::shared(py).map(Runtime::from)?;
     (py.detach(|| work(&runtime))).map_err(|error| exception(py, error))
 }
 

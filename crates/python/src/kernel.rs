@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anabranch_devices::launch::{Family, Parameter, Target};
+use anabranch_devices::launch::{self as devices, Parameter, Target};
 use anabranch_kernel::{ElementType, ParameterType};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
@@ -30,7 +30,7 @@ pub enum Sort {
 pub struct Code {
     sorts: Box<[Sort]>,
     pub function: Arc<Function>,
-    pub family: Arc<Family>,
+    pub kernel: Arc<devices::Kernel>,
     /// For each argument, whether the kernel stores to it.
     pub written: Box<[bool]>,
 }
@@ -108,7 +108,7 @@ impl Kernel {
         let code = Arc::new(Code {
             sorts: sorts.into(),
             written: (0..sorts.len()).map(is_written).collect(),
-            family: Arc::new(Family::new(specialised.function)),
+            kernel: Arc::new(devices::Kernel::from_syntax(specialised.function)),
             function,
         });
         if let Some(known) = &mut *kernel.translation()
@@ -207,7 +207,7 @@ pub fn compile(
     let parameters: Vec<_> = types.iter().zip(&code.written).map(parameter).collect();
     let made = py.detach(|| {
         let target = Target::find(target)?;
-        (code.family.compile(&target, &parameters, false)).map_err(|failure| failure.at_caller())
+        (code.kernel.compile(&target, &parameters, false)).map_err(|failure| failure.at_caller())
     });
     let made = made.map_err(|error| errors::of_runtime(py, error))?;
     Ok((made.entry_name, made.source, made.assembly, made.binary))

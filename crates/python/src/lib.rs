@@ -25,13 +25,13 @@ mod _native {
     #[pymodule_export]
     use crate::conv::{ConvLayer, ConvSettings, conv_algorithms};
     #[pymodule_export]
-    use crate::flow::{Core, Datum, Notifier, Residence, Submitted, Use};
+    use crate::flow::{Codelet, CoreFlow, Datum, Notifier, Residence, Scope, Submitted, Use};
     #[pymodule_export]
     use crate::kernel::{Kernel, are_unchanged, compile, result_type};
     #[pymodule_export]
     use crate::language::tree::Translated;
     #[pymodule_export]
-    use crate::launch::{Call, Launch};
+    use crate::launch::Launch;
     #[pymodule_export]
     use crate::linalg::{cholesky, matmul, solve};
     #[pymodule_export]

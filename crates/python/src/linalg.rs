@@ -1,6 +1,6 @@
 //! `anabranch.linalg`. The package has made the arrays aligned, and of one dtype.
 
-use anabranch::{Runtime, untyped};
+use anabranch::Runtime;
 use anabranch_linalg::{self as linalg, Error};
 use num_complex::{Complex32, Complex64};
 use numpy::{IntoPyArray, PyArray2, PyArrayMethods};
@@ -34,7 +34,7 @@ macro_rules! on_matrices {
 }
 
 fn shared(py: Python<'_>) -> PyResult<Runtime> {
-    runtime::shared(py).map(untyped::runtime)
+    runtime::shared(py).map(Runtime::from)
 }
 
 fn exception(py: Python<'_>, error: Error) -> PyErr {

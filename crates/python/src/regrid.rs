@@ -1,6 +1,6 @@
 //! `anabranch.regrid`. The package has made the arrays aligned, and of the right dtype and rank.
 
-use anabranch::{Runtime, untyped};
+use anabranch::Runtime;
 use anabranch_regrid::{self as regrid, Error, Grid, Value};
 use ndarray::Ix2;
 use numpy::{IntoPyArray, PyArray3, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn};
@@ -92,7 +92,7 @@ fn grid((lat, lon, lat_edges, lon_edges): &Coordinates<'_>) -> regrid::Result<Gr
 }
 
 fn shared(py: Python<'_>) -> PyResult<Runtime> {
-    runtime::shared(py).map(untyped::runtime)
+    runtime::shared(py).map(Runtime::from)
 }
 
 fn exception(py: Python<'_>, error: Error) -> PyErr {

@@ -8,7 +8,7 @@ use std::error::Error as _;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anabranch::ranks::{Communicator, Op, Shard};
-use anabranch::{Error, ErrorKind, Result, untyped};
+use anabranch::{Error, ErrorKind, Result, Runtime};
 use anabranch_grad::{self as grad, Loss, Variable};
 use ndarray::{ArcArray, ArrayD, ArrayRefD, IxDyn};
 use numpy::{PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
@@ -267,7 +267,7 @@ fn power<'t, E: Real>(x: &Variable<'t, E>, exponent: f64) -> Variable<'t, E> {
 impl Steps {
     #[new]
     fn new(py: Python<'_>, is_shared: bool, is_single: bool) -> PyResult<Self> {
-        let runtime = untyped::runtime(runtime::shared(py)?);
+        let runtime = Runtime::from(runtime::shared(py)?);
         let loss = if is_shared {
             Loss::Shared
         } else {
@@ -304,7 +304,7 @@ impl Steps {
             Some((ranks, op)) => (Some(ranks.get().communicator(py)?.clone()), parse(py, op)?),
             None => (None, Op::Add),
         };
-        let ranks = ranks.map(untyped::communicator);
+        let ranks = ranks.map(Communicator::from);
         let given = Parameters {
             axes,
             number,

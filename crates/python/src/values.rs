@@ -145,7 +145,7 @@ pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String
 
 /// Flows and ranks take float16, but kernels do not. The error continues "it is".
 #[inline]
-fn for_kernels(element: ElementType) -> Result<ElementType, String> {
+pub fn for_kernels(element: ElementType) -> Result<ElementType, String> {
     match element {
         ElementType::F16 => Err("of dtype float16: convert to float32 for a kernel".into()),
         _ => Ok(element),

@@ -9,18 +9,13 @@ mod lists;
 mod reduce;
 mod scratch;
 
-use std::any::Any;
-use std::sync::Arc;
-
-use anabranch_engine::{self as engine, Fault, Mode, TaskId};
+use anabranch_core::{self as core, Footprint};
+use anabranch_engine::{self as engine, Fault, Mode};
 
 pub(crate) use lists::for_each_tuple;
-pub(crate) use reduce::Partial;
 pub use reduce::Reduce;
-pub(crate) use scratch::Loan;
 pub use scratch::Scratch;
 
-use crate::choice::Footprint;
 use crate::registry::Given;
 use crate::sealed::Sealed;
 use crate::{Handle, Result};
@@ -65,60 +60,20 @@ pub trait Access: Sealed + Clone + 'static {
     }
 }
 
-/// The accesses of the task being submitted. A flow keeps it to reuse its memory.
-#[derive(Default)]
-pub(crate) struct Pending {
-    pub(crate) accesses: Vec<engine::Access>,
-    pub(crate) merges: Vec<Merge>,
-}
-
-/// What becomes of one private result of the task.
-pub(crate) struct Merge {
-    target: engine::Handle,
-    /// Where the task leaves it.
-    handover: Arc<dyn Any + Send + Sync>,
-    submit: Box<SubmitMerge>,
-}
-
-/// Submits the task that combines it, after the task given.
-type SubmitMerge = dyn FnOnce(&mut engine::Flow, TaskId, engine::Line);
-
-impl Pending {
-    /// Merges are left over only if a submission panicked.
-    #[inline(always)]
-    pub(crate) fn clear(&mut self) {
-        self.accesses.clear();
-        if !self.merges.is_empty() {
-            self.merges = Vec::new();
-        }
-    }
-
-    #[cold]
-    pub(crate) fn submit_merges(
-        &mut self,
-        core: &mut engine::Flow,
-        task: TaskId,
-        location: engine::Line,
-    ) {
-        (self.merges.drain(..)).for_each(|merge| (merge.submit)(core, task, location));
-    }
-}
-
 /// What accesses declare themselves to.
 pub struct Binder<'f> {
-    pub(crate) core: &'f mut engine::Flow,
-    pub(crate) pending: &'f mut Pending,
-    pub(crate) all_commute: bool,
+    pub(crate) core: &'f mut core::Flow,
     pub(crate) footprint: Option<&'f mut Footprint>,
 }
 
 impl Binder<'_> {
     #[inline(always)]
     fn declare<H: Handle>(&mut self, data: H, mode: Mode, commutes: bool) -> H::Place {
-        self.pending.accesses.push(engine::Access {
-            handle: data.id(),
+        let handle = data.id();
+        self.core.declare(engine::Access {
+            handle,
             mode,
-            commutes: commutes || self.all_commute,
+            commutes,
         });
         if let Some(footprint) = &mut self.footprint {
             data.measure(footprint);

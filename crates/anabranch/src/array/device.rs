@@ -6,7 +6,6 @@ use anabranch_engine::{Mode, Residence};
 use ndarray::{ArrayView, ArrayViewMut, AsArray, IntoDimension};
 
 use super::Array;
-use crate::choice::Places;
 use crate::{Axes, Buffer, Device, Element, Flow, Handle, Result};
 
 /// An array in row-major order that stays wherever its tasks left it when a flow ends. Give it to
@@ -98,10 +97,7 @@ impl Flow<'_> {
         array: Array<E, D, MUT>,
         device: Device,
     ) -> Result {
-        match Places::of(device, &self.core.runtime()).memories().next() {
-            Some(memory) => self.core.prefetch(array.id(), memory),
-            None => self.core.whole_bounds(array.id()).map(drop),
-        }
+        self.core.prefetch(array.id(), device)
     }
 
     /// Brings `array` to the host once the tasks so far have written it, and frees its room on
@@ -114,6 +110,6 @@ impl Flow<'_> {
         &mut self,
         array: Array<E, D, MUT>,
     ) -> Result {
-        self.core.evict(array.id())
+        self.core.engine.evict(array.id())
     }
 }

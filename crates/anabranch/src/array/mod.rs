@@ -11,7 +11,6 @@ use ndarray::IntoDimension;
 
 pub use device::DeviceArray;
 pub use register::IntoArray;
-pub(crate) use view::RegionPtr;
 
 use crate::access::{Commute, Read, Reduce, Scratch, Update, Write};
 use crate::element::axes_from;
@@ -93,10 +92,6 @@ impl<E: Element, D: Axes, const MUT: bool> Array<E, D, MUT> {
     pub fn scratch(self) -> Scratch<E, D> {
         Scratch::new(self.shape)
     }
-
-    pub(crate) fn dim(&self) -> D {
-        self.shape
-    }
 }
 
 impl<E: Element, D: Axes> Array<E, D> {
@@ -135,19 +130,15 @@ impl Flow<'_> {
         tile: Array<E, D, MUT>,
         width: impl IntoDimension<Dim = D>,
     ) -> Result<ReadOnlyArray<E, D>> {
-        let (inner, width) = (tile.bounds(), width.into_dimension());
-        let limits = self.core.whole_bounds(tile.id)?.iter().zip(width.slice());
-        let grown = inner.iter().zip(limits).map(|(inner, (whole, &width))| {
-            inner.start.saturating_sub(width)..whole.end.min(inner.end.saturating_add(width))
-        });
-        let outer: Bounds = grown.collect();
-        let sides = || inner.iter().zip(&outer);
+        let inner = tile.bounds();
+        let outer = (self.core).halo(tile.id, &inner, width.into_dimension().slice())?;
+        let sides = || inner.iter().zip(&outer.bounds);
         Ok(Array {
             halo: [
                 axes_from(sides().map(|(inner, outer)| inner.start - outer.start)),
                 axes_from(sides().map(|(inner, outer)| outer.end - inner.end)),
             ],
-            ..Array::covering(self.core.window(tile.id, &outer)?, &outer)
+            ..Array::covering(outer.handle, &outer.bounds)
         })
     }
 }
@@ -165,8 +156,8 @@ impl<E: Element, D: Axes, const MUT: bool> Split for Array<E, D, MUT> {
     }
 
     #[track_caller]
-    fn cut(self, core: &mut engine::Flow, boxes: &[Bounds]) -> Result<Vec<Self>> {
-        let parts = core.parts(self.id, boxes)?.into_iter().zip(boxes);
+    fn cut(self, engine: &mut engine::Flow, boxes: &[Bounds]) -> Result<Vec<Self>> {
+        let parts = engine.parts(self.id, boxes)?.into_iter().zip(boxes);
         Ok(parts.map(|(id, part)| Self::covering(id, part)).collect())
     }
 }

@@ -6,11 +6,11 @@
 
 use std::sync::Arc;
 
+use anabranch_core::array::allocate;
 use anabranch_engine::{Datum, Region, Storage};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, IntoDimension, Ix1};
 
 use super::{Array, DeviceArray, ReadOnlyArray};
-use crate::buffer::bytes_of;
 use crate::sealed::Sealed;
 use crate::{Axes, Buffer, Element, Flow, Result};
 
@@ -48,26 +48,21 @@ impl<'env> Flow<'env> {
         &mut self,
         shape: impl IntoDimension<Dim = D>,
     ) -> Result<Array<E, D>> {
-        let shape = shape.into_dimension();
-        let owned_bytes = match bytes_of::<E>(shape.slice()) {
-            Ok(bytes) => bytes,
-            Err(fault) => return Err(fault.at_caller()),
-        };
-        let strides = shape.default_strides();
-        let strides: Vec<_> = strides.slice().iter().map(|&step| step as isize).collect();
-        let storage = Arc::new(match self.ranks() {
-            1 => Storage::lazy(owned_bytes),
-            _ => Storage::sparse(owned_bytes),
-        });
-        let datum = Datum {
-            owned_bytes,
+        let mut datum = Datum {
             unwritten: true,
             ..Datum::default()
         };
-        Ok(self.register_array(
-            Region::new(storage, E::TYPE, shape.slice(), &strides),
-            datum,
-        ))
+        let storage = |bytes| {
+            datum.owned_bytes = bytes;
+            Arc::new(match self.ranks() {
+                1 => Storage::lazy(bytes),
+                _ => Storage::sparse(bytes),
+            })
+        };
+        match allocate(E::TYPE, shape.into_dimension().slice(), storage) {
+            Ok(region) => Ok(self.register_array(region, datum)),
+            Err(fault) => Err(fault.at_caller()),
+        }
     }
 
     #[track_caller]
@@ -77,7 +72,7 @@ impl<'env> Flow<'env> {
         datum: Datum,
     ) -> Array<E, D, MUT> {
         let bounds = region.shape().iter().map(|&length| 0..length).collect();
-        let id = self.core.register(Datum {
+        let id = self.core.engine.register(Datum {
             region: Some(region),
             read_only: !MUT,
             ..datum

@@ -4,31 +4,23 @@
 #![allow(unsafe_code)]
 
 mod call;
-mod features;
-mod offers;
+mod network;
 mod tuner;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_devices::launch::{Extent, Source};
-use anabranch_engine::{Fault, Name};
+use anabranch_core::{self as core, Kinds, Limits, Variant};
+use anabranch_devices::launch::{self as devices, Extent};
 use ndarray::{Dimension, IntoDimension};
 
-pub(crate) use offers::Demands;
 pub use tuner::Tuner;
 
-use crate::access::Binder;
-use crate::choice::{Guide, Kinds};
-use crate::kernel::call::{Code, KernelCall, OnHost};
-use crate::kernel::operands::select;
 use crate::{Access, BoxError, DeviceKind, Launch, Result, TaskArguments, Team};
 
-type Closure<A, P> =
-    dyn Fn(<A as Access>::View<'_>, &P, &mut Team<'_>) -> Result<(), BoxError> + Send + Sync;
-type Launcher<A, P> =
-    dyn Fn(A, &P, &mut Binder<'_>, OnHost) -> Result<KernelCall, Fault> + Send + Sync;
+type Function<A, P> =
+    Arc<dyn Fn(<A as Access>::View<'_>, &P, &mut Team<'_>) -> Result<(), BoxError> + Send + Sync>;
 /// What the program says of a call, from its accesses and its parameter.
 type Query<A, P, R> = Arc<dyn Fn(&A, &P) -> R + Send + Sync>;
 type CostFunction<A, P> = Arc<dyn Fn(&A, &P, DeviceKind) -> Duration + Send + Sync>;
@@ -67,58 +59,40 @@ type CostFunction<A, P> = Arc<dyn Fn(&A, &P, DeviceKind) -> Duration + Send + Sy
 /// ```
 #[must_use = "a codelet does nothing until it is called"]
 pub struct Codelet<A: Access, P = ()> {
-    name: Name,
-    color: Option<u32>,
-    shared_model: Option<Name>,
+    core: core::Codelet,
     work: Option<Query<A, P, f64>>,
     features: Option<Query<A, P, Vec<f64>>>,
-    /// Counts only with `features`.
-    guide: Arc<Guide>,
-    workspace_limit: Option<usize>,
     /// Those that come before any variant, and so hold for all.
-    terms: Terms<A, P>,
-    variants: Vec<Arc<Variant<A, P>>>,
+    shared: Terms<A, P>,
+    /// One for each variant, like the next.
+    terms: Vec<Terms<A, P>>,
+    functions: Arc<Vec<Option<Function<A, P>>>>,
 }
 
-struct Variant<A: Access, P> {
-    name: Name,
-    terms: Terms<A, P>,
-    body: Body<A, P>,
-}
-
+/// The closures that run at submission.
 struct Terms<A, P> {
     tests: Vec<Query<A, P, bool>>,
-    kinds: Kinds,
     cost: Option<CostFunction<A, P>>,
     workspace: Option<Query<A, P, usize>>,
-    is_deterministic: bool,
-}
-
-enum Body<A: Access, P> {
-    Closure(Arc<Closure<A, P>>),
-    Kernel(Arc<Launcher<A, P>>),
-    Source(Arc<Launcher<A, P>>),
+    launch: Option<Query<A, P, core::Launch>>,
 }
 
 impl<A: Access, P> Codelet<A, P> {
     /// A codelet with no variants yet. Its tasks have its name unless they are given another.
     pub fn new(name: impl Into<Cow<'static, str>>) -> Self {
         Self {
-            name: name.into().into(),
-            color: None,
-            shared_model: None,
+            core: core::Codelet::new(name.into().into()),
             work: None,
             features: None,
-            guide: Arc::default(),
-            workspace_limit: None,
-            terms: Terms::on(Kinds::ALL),
-            variants: Vec::new(),
+            shared: Terms::new(None),
+            terms: Vec::new(),
+            functions: Arc::default(),
         }
     }
 
     /// Its tasks' color in traces, as `0xRRGGBB`.
     pub fn color(mut self, color: u32) -> Self {
-        self.color = Some(color);
+        self.core.color = Some(color);
         self
     }
 
@@ -150,7 +124,11 @@ impl<A: Access, P> Codelet<A, P> {
         name: impl Into<Cow<'static, str>>,
         body: impl Fn(A::View<'_>, &P, &mut Team<'_>) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Self {
-        self.add(name.into(), Kinds::CPU, Body::Closure(Arc::new(body)))
+        self.add(
+            Variant::function(name.into().into()),
+            Some(Arc::new(body)),
+            None,
+        )
     }
 
     /// Adds a kernel as a variant for the CPU and every device.
@@ -163,16 +141,15 @@ impl<A: Access, P> Codelet<A, P> {
         name: impl Into<Cow<'static, str>>,
         launch: impl Fn(A, &P) -> (Launch<K>, Arguments) + Send + Sync + 'static,
     ) -> Self {
-        let name = name.into();
-        let launcher = launcher(name.clone(), move |accesses, parameter| {
-            let (launch, arguments) = launch(accesses, parameter);
-            (
-                Code::Compiled(launch.kernel.family),
-                launch.extent,
-                arguments,
-            )
-        });
-        self.add(name, Kinds::ALL, Body::Kernel(launcher))
+        let launch = move |accesses: &A, parameter: &P| {
+            let (launch, arguments) = launch(accesses.clone(), parameter);
+            launch.with_arguments(arguments.operands())
+        };
+        self.add(
+            Variant::kernel(name.into().into(), Kinds::ALL),
+            None,
+            Some(Arc::new(launch)),
+        )
     }
 
     /// Adds the function `entry` of `text` as a variant for devices of one `kind`. The text is OpenCL
@@ -191,15 +168,20 @@ impl<A: Access, P> Codelet<A, P> {
         text: impl Into<String>,
         launch: impl Fn(A, &P) -> (G, S, Arguments) + Send + Sync + 'static,
     ) -> Self {
-        let (source, name) = (Arc::new(Source::new(kind, text, entry)), entry.to_owned());
-        let launcher = launcher(name.clone().into(), move |accesses, parameter| {
-            let (groups, size, arguments) = launch(accesses, parameter);
+        // SAFETY: the caller promises the same.
+        let kernel = Arc::new(unsafe { devices::Kernel::from_source(kind, text, entry) });
+        let launch = move |accesses: &A, parameter: &P| {
+            let (groups, size, arguments) = launch(accesses.clone(), parameter);
             let (groups, size) = (groups.into_dimension(), size.into_dimension());
-            let extent = Extent::groups(groups.slice(), size.slice());
-            (Code::Own(source.clone()), extent, arguments)
-        });
+            core::Launch {
+                kernel: kernel.clone(),
+                extent: Extent::groups(groups.slice(), size.slice()),
+                arguments: arguments.operands(),
+            }
+        };
         let kinds = Kinds::of(&[kind]).and(Kinds::of(DeviceKind::DEVICES));
-        self.add(name.into(), kinds, Body::Source(launcher))
+        let variant = Variant::kernel(anabranch_engine::Name::Shared(entry.into()), kinds);
+        self.add(variant, None, Some(Arc::new(launch)))
     }
 
     /// Limits the variant added last, or before any is added the whole codelet, to calls that pass
@@ -211,8 +193,8 @@ impl<A: Access, P> Codelet<A, P> {
 
     /// Limits the variant added last, or else the whole codelet, to workers of these kinds.
     pub fn on_kinds(mut self, kinds: &[DeviceKind]) -> Self {
-        let terms = self.latest_terms();
-        terms.kinds = terms.kinds.and(Kinds::of(kinds));
+        let limits = self.latest_limits();
+        limits.kinds = limits.kinds.and(Kinds::of(kinds));
         self
     }
 
@@ -237,14 +219,14 @@ impl<A: Access, P> Codelet<A, P> {
     /// them, the task fails with [`OutOfMemory`](crate::ErrorKind::OutOfMemory), and the error says
     /// the least limit that would do.
     pub fn workspace_limit(mut self, bytes: usize) -> Self {
-        self.workspace_limit = Some(bytes);
+        self.core.workspace_limit = Some(bytes);
         self
     }
 
     /// Says that the variant added last, or else each variant, may give other bits on another run.
     /// A [deterministic](crate::RuntimeBuilder::deterministic) runtime leaves it out.
     pub fn nondeterministic(mut self) -> Self {
-        self.latest_terms().is_deterministic = false;
+        self.latest_limits().is_deterministic = false;
         self
     }
 
@@ -252,75 +234,56 @@ impl<A: Access, P> Codelet<A, P> {
     /// across them. Without this it is the bytes of the data, so give it if the parameter matters.
     pub fn work(mut self, work: impl Fn(&A, &P) -> f64 + Send + Sync + 'static) -> Self {
         self.work = Some(Arc::new(work));
+        self.core.has_work = true;
         self
     }
 
     /// Keeps the times under this name instead of the codelet's. Codelets with one model share the
     /// times of their variants of one name.
     pub fn model(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.shared_model = Some(name.into().into());
+        self.core.model = Some(name.into().into());
         self
     }
 
     /// The codelet's name.
     pub fn name(&self) -> &str {
-        self.name.as_str()
+        self.core.name.as_str()
     }
 
     /// The variants' names, in the order in which they were added.
     pub fn variants(&self) -> impl Iterator<Item = &str> {
-        self.variants.iter().map(|variant| variant.name.as_str())
+        self.core.variant_names()
     }
 
-    /// As [`Self::kernel`], with operands that `launcher` has checked against the accesses.
-    pub(crate) fn untyped_kernel(self, name: String, launcher: Arc<Launcher<A, P>>) -> Self {
-        self.add(name.into(), Kinds::ALL, Body::Kernel(launcher))
-    }
-
-    /// The name that its times are kept under.
-    fn subject(&self) -> &str {
-        self.shared_model.as_ref().unwrap_or(&self.name).as_str()
-    }
-
-    fn add(mut self, name: Cow<'static, str>, kinds: Kinds, body: Body<A, P>) -> Self {
-        let (name, terms) = (name.into(), Terms::on(kinds));
-        self.variants.push(Arc::new(Variant { name, terms, body }));
+    fn add(
+        mut self,
+        variant: Variant,
+        function: Option<Function<A, P>>,
+        launch: Option<Query<A, P, core::Launch>>,
+    ) -> Self {
+        self.core.variants.push(variant);
+        self.terms.push(Terms::new(launch));
+        Arc::make_mut(&mut self.functions).push(function);
         self
     }
 
     fn latest_terms(&mut self) -> &mut Terms<A, P> {
-        let latest = self
-            .variants
-            .last_mut()
-            .map(|v| &mut Arc::make_mut(v).terms);
-        latest.unwrap_or(&mut self.terms)
+        self.terms.last_mut().unwrap_or(&mut self.shared)
     }
-}
 
-fn launcher<A: Access, P, K, Arguments: TaskArguments<K>>(
-    name: Cow<'static, str>,
-    launch: impl Fn(A, &P) -> (Code, Extent, Arguments) + Send + Sync + 'static,
-) -> Arc<Launcher<A, P>> {
-    Arc::new(move |accesses, parameter, binder, on_host| {
-        let (code, extent, arguments) = launch(accesses, parameter);
-        let operands = select(arguments, binder, &name)?;
-        Ok(KernelCall::new(code, extent, operands, on_host))
-    })
+    fn latest_limits(&mut self) -> &mut Limits {
+        (self.core.variants.last_mut()).map_or(&mut self.core.limits, |last| &mut last.limits)
+    }
 }
 
 impl<A, P> Terms<A, P> {
-    fn on(kinds: Kinds) -> Self {
+    fn new(launch: Option<Query<A, P, core::Launch>>) -> Self {
         Self {
             tests: Vec::new(),
-            kinds,
             cost: None,
             workspace: None,
-            is_deterministic: true,
+            launch,
         }
-    }
-
-    fn admit(&self, accesses: &A, parameter: &P) -> bool {
-        self.tests.iter().all(|test| test(accesses, parameter))
     }
 }
 
@@ -328,29 +291,12 @@ impl<A, P> Terms<A, P> {
 impl<A: Access, P> Clone for Codelet<A, P> {
     fn clone(&self) -> Self {
         Self {
-            name: self.name.clone(),
-            color: self.color,
-            shared_model: self.shared_model.clone(),
+            core: self.core.clone(),
             work: self.work.clone(),
             features: self.features.clone(),
-            guide: self.guide.clone(),
-            workspace_limit: self.workspace_limit,
+            shared: self.shared.clone(),
             terms: self.terms.clone(),
-            variants: self.variants.clone(),
-        }
-    }
-}
-
-impl<A: Access, P> Clone for Variant<A, P> {
-    fn clone(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            terms: self.terms.clone(),
-            body: match &self.body {
-                Body::Closure(closure) => Body::Closure(closure.clone()),
-                Body::Kernel(launcher) => Body::Kernel(launcher.clone()),
-                Body::Source(launcher) => Body::Source(launcher.clone()),
-            },
+            functions: self.functions.clone(),
         }
     }
 }
@@ -359,17 +305,15 @@ impl<A, P> Clone for Terms<A, P> {
     fn clone(&self) -> Self {
         Self {
             tests: self.tests.clone(),
-            kinds: self.kinds,
             cost: self.cost.clone(),
             workspace: self.workspace.clone(),
-            is_deterministic: self.is_deterministic,
+            launch: self.launch.clone(),
         }
     }
 }
 
 impl<A: Access, P> std::fmt::Debug for Codelet<A, P> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let variants: Vec<_> = self.variants().collect();
-        write!(f, "Codelet({:?}, {variants:?})", self.name())
+        self.core.fmt(f)
     }
 }

@@ -1,11 +1,10 @@
 //! Gathering a codelet's timings, and training its network on them.
 
+use anabranch_core::{Catalog, invalid};
 use anabranch_engine::Fault;
 use anabranch_model::{ModelError, Network, Samples};
 
 use super::Codelet;
-use crate::choice::Catalog;
-use crate::split::invalid;
 use crate::{Access, ErrorKind, Result, Runtime};
 
 /// Timings of one codelet's variants on one runtime's CPU, from [`Codelet::tuner`].
@@ -27,13 +26,10 @@ impl<A: Access, P> Codelet<A, P> {
     /// If the codelet has no [features](Self::features), or two of one name.
     #[track_caller]
     pub fn tuner(&self, runtime: &Runtime) -> Result<Tuner> {
-        if self.features.is_none() {
+        let Some(empty) = self.core.samples(&runtime.0) else {
             return invalid(format!("{self:?} has no features to learn from"));
-        }
-        let count = self.guide.features.len() + usize::from(self.work.is_some());
-        let names = self.guide.names().take(count).map(str::to_owned).collect();
-        let key = self.guide.key(self.subject(), runtime.threads());
-        let empty = failing_as(ErrorKind::InvalidArgument, Samples::new(key, names))?;
+        };
+        let empty = failing_as(ErrorKind::InvalidArgument, empty)?;
         let stored = Catalog::of(&runtime.0).store().samples(empty.key());
         Ok(Tuner {
             runtime: runtime.clone(),

@@ -5,10 +5,10 @@
 #![allow(unsafe_code)]
 
 use anabranch_comm::{self as comm, Operation, Output, OutputShape, Parts, Turn, View, ViewMut};
+use anabranch_core::array::RegionPtr;
+use anabranch_core::network::{self, input, pending, place};
 use anabranch_engine::{Fault, Name};
 
-use super::network::{self, input, pending, place};
-use crate::array::RegionPtr;
 use crate::ranks::{Communicator, Layout, Op};
 use crate::{Access, Array, Axes, Element, Flow, Task, With};
 
@@ -224,12 +224,11 @@ impl Collectives<'_, '_> {
         start: impl FnOnce(Turn) -> Result<Operation<'static, T>, Fault> + Send + 'static,
     ) -> Task {
         let Self { mut with, ranks } = self;
-        if with.options.origin.name.as_str().is_empty() {
-            with.options.origin.name = Name::Static(name);
-        }
-        let (turn, network) = (ranks.0.turn(), network::of(&ranks));
-        let body = (with.flow.core)
-            .communicate((&network, &mut with.options), || start(turn).map(pending));
+        with.options.name_by_default(|| Name::Static(name));
+        let (turn, network) = (ranks.0.turn(), network::of(&ranks.0));
+        let body = (with.flow.core.engine).communicate((&network, &mut with.options.task), || {
+            start(turn).map(pending)
+        });
         with.submit(body)
     }
 }

@@ -1,17 +1,14 @@
 //! Flows that span ranks, and collectives as tasks.
 
 mod collectives;
-mod network;
 mod owners;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use anabranch_engine::ranks::Membership;
-
 pub use collectives::Collectives;
 pub use owners::Distribution;
 
-use crate::ranks::{Communicator, Op};
+use crate::ranks::Communicator;
 use crate::{Flow, Result, Runtime, With};
 
 impl Runtime {
@@ -43,63 +40,58 @@ impl Runtime {
     ///
     /// # Errors
     /// Any failure, of a task or of `body`, ends the flow on all ranks and fails the job. So do ranks
-    /// that submit different things.
+    /// that submit different things. A task cannot open one.
     #[track_caller]
     pub fn distributed_flow<'env, R>(
         &self,
         ranks: &Communicator,
         body: impl FnOnce(&mut Flow<'env>) -> Result<R>,
     ) -> Result<R> {
-        let mut flow = Flow::new(self.open_on(ranks)?);
+        let mut flow = Flow::new(anabranch_core::Flow::open(&self.0, Some(&ranks.0))?);
         match catch_unwind(AssertUnwindSafe(|| body(&mut flow))) {
             Ok(result) => flow.finish(result),
             Err(panic) => {
                 let text = anabranch_comm::panic_text(&*panic);
-                flow.core.fail_ranks(&format_args!("panicked: {text}"));
+                flow.core
+                    .engine
+                    .fail_ranks(&format_args!("panicked: {text}"));
                 resume_unwind(panic)
             }
         }
     }
+}
 
-    #[track_caller]
-    pub(crate) fn open_on(&self, ranks: &Communicator) -> Result<anabranch_engine::Flow> {
-        let mut core = self.0.flow()?;
-        if ranks.size() > 1 {
-            core.distribute(Membership {
-                rank: ranks.rank(),
-                size: ranks.size(),
-                window: ranks.all_reduce_scalar(self.0.window() as u64, Op::Min)? as usize,
-                network: network::of(ranks),
-                peers: network::peers(ranks),
-            });
-        }
-        Ok(core)
+/// For the Python package, which calls the libraries on its own communicators.
+#[doc(hidden)]
+impl From<anabranch_comm::Communicator> for Communicator {
+    fn from(ranks: anabranch_comm::Communicator) -> Self {
+        Self(ranks)
     }
 }
 
 impl Flow<'_> {
     /// This rank's number in a [distributed flow](Runtime::distributed_flow), and otherwise 0.
     pub fn rank(&self) -> usize {
-        self.core.rank_and_size().0
+        self.core.engine.rank_and_size().0
     }
 
     /// The number of ranks in a [distributed flow](Runtime::distributed_flow), and otherwise 1.
     pub fn ranks(&self) -> usize {
-        self.core.rank_and_size().1
+        self.core.engine.rank_and_size().1
     }
 
     /// Sets how much of other ranks' data each rank of a [distributed flow](Runtime::distributed_flow)
     /// keeps for later tasks, from here on. The default is 256 MiB. A task gets all that it needs.
     #[track_caller]
     pub fn keep_received(&mut self, bytes: usize) {
-        self.core.keep_received(bytes);
+        self.core.engine.keep_received(bytes);
     }
 }
 
 impl With<'_, '_> {
     /// This rank of a [distributed flow](Runtime::distributed_flow) runs the task, whoever owns its data.
     pub fn on_rank(mut self, rank: usize) -> Self {
-        self.options.set_rank(rank);
+        self.options.task.set_rank(rank);
         self
     }
 }

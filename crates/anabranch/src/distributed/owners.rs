@@ -1,8 +1,8 @@
 //! Which rank owns each part of the data.
 
+use anabranch_core::invalid;
 use ndarray::{ArrayView, AsArray, Dimension, IntoDimension};
 
-use crate::split::invalid;
 use crate::{Flow, Handle, Result};
 
 /// A way to deal a list or a grid of parts out to ranks.
@@ -64,7 +64,7 @@ impl Flow<'_> {
     /// If there is no such rank.
     #[track_caller]
     pub fn set_owner(&mut self, data: impl Handle, rank: usize) -> Result {
-        self.core.set_owner(data.id(), rank)
+        self.core.engine.set_owner(data.id(), rank)
     }
 
     /// [Sets the owner](Self::set_owner) of each of `parts`, which are a list or a grid.

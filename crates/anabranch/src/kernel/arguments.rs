@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use anabranch_devices::{self as devices, launch::Parameter};
-use anabranch_kernel::launch::{Layout, MAX_AXES};
+use anabranch_devices::launch as devices;
+use anabranch_kernel::launch::MAX_AXES;
 use anabranch_kernel::rust::Scalar;
 use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Ix1};
 
@@ -18,7 +18,7 @@ pub struct In<E, D>(PhantomData<(E, D)>);
 pub struct InOut<E, D>(PhantomData<(E, D)>);
 
 /// An argument without its Rust type.
-pub type Erased = (Parameter, devices::Argument);
+pub type Erased = devices::Argument<*mut u8>;
 
 /// The tuple that [`Runtime::launch`](crate::Runtime::launch) takes for a kernel with the
 /// parameters `P`, of which there are at most 16.
@@ -38,7 +38,7 @@ pub trait Arguments<P>: EraseAll<P> {}
 
 /// Public in name only, like the rest below.
 pub trait EraseAll<P> {
-    fn erase_all(self) -> (impl AsRef<[Parameter]>, impl AsRef<[devices::Argument]>);
+    fn erase_all(self) -> impl AsRef<[Erased]>;
 }
 
 /// Borrows an array, if it is one, and exclusively if the result says that it is writable.
@@ -53,18 +53,8 @@ pub trait Argument<P> {
 impl<S: Scalar> Argument<S> for S {
     #[inline]
     fn erase(self) -> Erased {
-        (
-            Parameter::scalar(S::TYPE),
-            devices::Argument::Scalar(self.bits()),
-        )
-    }
-}
-
-#[inline]
-pub(super) fn layout(shape: &[usize], strides: &[isize]) -> Layout {
-    Layout {
-        shape: std::array::from_fn(|axis| *shape.get(axis).unwrap_or(&1)),
-        strides: std::array::from_fn(|axis| *strides.get(axis).unwrap_or(&0)),
+        let (element, bits) = (S::TYPE, self.bits());
+        Erased::Number { element, bits }
     }
 }
 
@@ -83,11 +73,14 @@ fn erase_array<E: Scalar, D: Axes>(
     array: &ArrayRef<E, D>,
     writable: bool,
 ) -> Erased {
-    let layout = layout(array.shape(), array.strides());
-    (
-        Parameter::array(E::TYPE, axes::<D>(), &layout, writable),
-        devices::Argument::Array(first.cast(), layout),
-    )
+    let (shape, strides) = (&array.shape()[..axes::<D>()], array.strides());
+    Erased::Array(devices::Array::new(
+        first.cast(),
+        E::TYPE,
+        shape,
+        strides,
+        writable,
+    ))
 }
 
 macro_rules! arrays {
@@ -149,10 +142,9 @@ macro_rules! tuple {
             for ($($argument,)*)
         {
             #[inline]
-            fn erase_all(self) -> (impl AsRef<[Parameter]>, impl AsRef<[devices::Argument]>) {
+            fn erase_all(self) -> impl AsRef<[Erased]> {
                 let ($($argument,)*) = self;
-                $(let $argument = $argument.erase();)*
-                ([$($argument.0),*], [$($argument.1),*])
+                [$($argument.erase()),*]
             }
         }
     };

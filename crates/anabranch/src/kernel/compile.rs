@@ -85,7 +85,7 @@ impl<P: Parameters> Kernel<P> {
     #[track_caller]
     pub fn compile(self, target: Target) -> Result<Compiled> {
         match self
-            .family
+            .code
             .compile(&target.device, &P::describe(target.strided), target.grouped)
         {
             Ok(artifact) => Ok(Compiled(artifact)),

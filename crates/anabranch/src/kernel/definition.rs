@@ -4,9 +4,10 @@ use std::any::TypeId;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use anabranch_devices::launch::{Chain, Extent, Failure, Family, Parameter, Plan};
-use anabranch_engine::Runtime;
+use anabranch_core as core;
+use anabranch_devices::launch::{self as devices, Chain, Extent};
 use anabranch_kernel::syntax;
 use ndarray::{Dimension, IntoDimension};
 
@@ -22,7 +23,7 @@ use crate::Device;
 /// to [`Runtime::launch`](crate::Runtime::launch) or [`Flow::launch`](crate::Flow::launch). The
 /// first launch with each layout of the arrays compiles it, or loads it from the cache.
 pub struct Kernel<P> {
-    pub(crate) family: &'static Family,
+    pub(crate) code: &'static Arc<devices::Kernel>,
     parameters: PhantomData<fn(P)>,
 }
 
@@ -38,7 +39,8 @@ const BUCKETS: usize = 256;
 
 /// Every kernel that the process has named. A generic function has no static of its own for each
 /// type, so they are found here.
-static FAMILIES: [Chain<(TypeId, Family)>; BUCKETS] = [const { Chain::new() }; BUCKETS];
+static KERNELS: [Chain<(TypeId, Arc<devices::Kernel>)>; BUCKETS] =
+    [const { Chain::new() }; BUCKETS];
 
 /// A `TypeId` is a hash already.
 struct LowByte(u8);
@@ -56,13 +58,12 @@ impl Hasher for LowByte {
 }
 
 #[inline]
-fn family(id: TypeId, build: syntax::Build) -> &'static Family {
+fn find(id: TypeId, build: syntax::Build) -> &'static Arc<devices::Kernel> {
     let mut bucket = LowByte(0);
     id.hash(&mut bucket);
-    let chain = &FAMILIES[usize::from(bucket.0)];
-    &chain
-        .find_or_add(|(other, _)| *other == id, || (id, Family::new(build())))
-        .1
+    let chain = &KERNELS[usize::from(bucket.0)];
+    let make = || (id, Arc::new(devices::Kernel::from_syntax(build())));
+    &chain.find_or_add(|(other, _)| *other == id, make).1
 }
 
 impl<P> Kernel<P> {
@@ -71,14 +72,14 @@ impl<P> Kernel<P> {
     #[inline]
     pub fn new(id: TypeId, build: syntax::Build) -> Self {
         Self {
-            family: family(id, build),
+            code: find(id, build),
             parameters: PhantomData,
         }
     }
 
     /// The function's name.
     pub fn name(self) -> &'static str {
-        self.family.name()
+        self.code.name()
     }
 
     /// Exactly this many items, in 1 to 3 dimensions, such as `n`, `(rows, columns)` or
@@ -117,18 +118,13 @@ impl<P> Launch<P> {
         Self { device, ..self }
     }
 
-    #[inline]
-    pub(super) fn plan(
-        self,
-        runtime: &Runtime,
-        parameters: &[Parameter],
-    ) -> Result<Option<Plan<'static>>, Failure> {
-        self.kernel.family.plan(
-            runtime,
-            self.device.unwrap_or_default(),
-            self.extent,
-            parameters,
-        )
+    pub(crate) fn with_arguments(self, arguments: Vec<core::Argument>) -> core::Launch {
+        let (kernel, extent) = (self.kernel.code.clone(), self.extent);
+        core::Launch {
+            kernel,
+            extent,
+            arguments,
+        }
     }
 }
 

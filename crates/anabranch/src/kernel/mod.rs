@@ -20,12 +20,10 @@
 //! returns a [`Kernel`](crate::Kernel).
 
 pub(crate) mod arguments;
-pub(crate) mod call;
 pub(crate) mod compile;
 pub(crate) mod definition;
-pub(crate) mod direct;
+mod launch;
 pub(crate) mod operands;
-mod task;
 
 pub use anabranch_kernel::rust::*;
 

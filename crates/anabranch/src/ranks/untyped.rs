@@ -5,24 +5,10 @@
 #![allow(unsafe_code)]
 
 use anabranch_comm::{self as comm, Output, View, ViewMut};
-use anabranch_engine::Fault;
+use anabranch_core::network::fault;
 use ndarray::{Array, ArrayRef, Dimension, IxDyn};
 
-use crate::{Element, ErrorKind, Result};
-
-pub(crate) fn fault(error: comm::Error) -> Fault {
-    let kind = match error.kind() {
-        comm::ErrorKind::InvalidArgument => ErrorKind::InvalidArgument,
-        comm::ErrorKind::InvalidSetting => ErrorKind::InvalidSetting,
-        comm::ErrorKind::Mismatch => ErrorKind::RankMismatch,
-        comm::ErrorKind::RankFailed => ErrorKind::RankFailed,
-        comm::ErrorKind::TimedOut => ErrorKind::TimedOut,
-        comm::ErrorKind::Unavailable => ErrorKind::Unavailable,
-        comm::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
-        comm::ErrorKind::System => ErrorKind::System,
-    };
-    Fault::new(kind, error.to_string())
-}
+use crate::{Element, Result};
 
 /// Blames the caller's line for an error.
 #[track_caller]

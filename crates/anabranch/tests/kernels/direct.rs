@@ -185,12 +185,12 @@ fn a_long_launch_is_spread_over_the_threads() {
 }
 
 #[test]
-fn a_launch_inside_a_task_stays_on_its_thread() {
+fn a_long_launch_inside_a_task_is_spread_too() {
     let (rt, mut x) = (builder(3).record_trace().build().unwrap(), vec![1; 10_000]);
     let launch = |()| Ok(rt.launch(churn().forall(10_000), (&mut x, 1000))?);
     rt.flow(|f| Ok(f.try_task((), launch))).unwrap();
     assert_eq!(x, [churned(1, 1000); 10_000]);
-    assert_eq!(pieces_of(&rt, "churn"), 0);
+    assert_eq!(pieces_of(&rt, "churn"), 3);
 }
 
 #[test]

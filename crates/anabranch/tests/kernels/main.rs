@@ -8,6 +8,7 @@ mod edits;
 mod errors;
 mod hazards;
 mod library;
+mod models;
 mod processes;
 mod tasks;
 

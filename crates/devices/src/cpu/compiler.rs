@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use anabranch_kernel::emit::lanes::InstructionSet;
 
 use crate::cache::Key;
-use crate::{Error, private};
+use crate::{Failure, Result, private};
 
 const FLAGS: &[&str] = &[
     "-std=gnu11",
@@ -36,17 +36,17 @@ pub struct Compiler {
 
 impl Compiler {
     /// The command in `CC`, or else `cc`, with the best instructions that this CPU has.
-    pub fn find() -> Result<Self, Error> {
+    pub fn find() -> Result<Self> {
         let named = env::var("CC").ok().filter(|cc| !cc.trim().is_empty());
         Self::new(named.as_deref().unwrap_or("cc"), instruction_sets()[0])
     }
 
     /// `command` is a program's name or path, and perhaps options, separated by spaces.
-    pub fn new(command: &str, set: InstructionSet) -> Result<Self, Error> {
+    pub fn new(command: &str, set: InstructionSet) -> Result<Self> {
         let mut words = command.split_whitespace();
         let name = words.next().unwrap_or_default();
         let program = locate(name).ok_or_else(|| {
-            Error::Unavailable(format!(
+            Failure::unavailable(format!(
                 "the C compiler `{name}` was not found: install GCC 12 or later, or Clang, or name \
                  one in CC"
             ))
@@ -79,11 +79,11 @@ impl Compiler {
     }
 
     /// A shared library.
-    pub(super) fn library(&self, source: &str) -> Result<Vec<u8>, Error> {
+    pub(super) fn library(&self, source: &str) -> Result<Vec<u8>> {
         self.run(source, self.link_flags())
     }
 
-    pub(super) fn assembly(&self, source: &str) -> Result<String, Error> {
+    pub(super) fn assembly(&self, source: &str) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run(source, &["-S"])?).into_owned())
     }
 
@@ -111,10 +111,10 @@ impl Compiler {
         }
     }
 
-    fn run(&self, source: &str, flags: &[&str]) -> Result<Vec<u8>, Error> {
+    fn run(&self, source: &str, flags: &[&str]) -> Result<Vec<u8>> {
         let program = self.program.display();
         let unavailable = |error: io::Error| {
-            Error::Unavailable(format!(
+            Failure::unavailable(format!(
                 "the C compiler {program} could not be run: {error}"
             ))
         };
@@ -128,13 +128,14 @@ impl Compiler {
         command.arg(&input).arg("-o").arg(&output).args(flags);
         let ran = command.stdin(Stdio::null()).output().map_err(unavailable)?;
         if !ran.status.success() {
-            return Err(Error::Build(format!(
+            return Err(Failure::not_compiled(format!(
                 "{program} failed ({}); kernels need GCC 12 or later, or Clang\n{}",
                 ran.status,
                 String::from_utf8_lossy(&ran.stderr).trim_end()
             )));
         }
-        fs::read(output).map_err(|error| Error::Build(format!("{program} wrote nothing: {error}")))
+        fs::read(output)
+            .map_err(|error| Failure::not_compiled(format!("{program} wrote nothing: {error}")))
     }
 }
 

@@ -14,25 +14,25 @@ use anabranch_kernel::emit::lanes::{self, GRID_WORDS, PARAMETER_WORDS, Plan};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::{Grid, MAX_AXES};
 
+use crate::argument::{Argument, Array};
 use crate::cache::Cache;
-use crate::{Argument, Artifact, Error};
+use crate::{Artifact, Failure, Outcome, Result};
 pub use compiler::{Compiler, instruction_sets};
 use library::Library;
 
 /// Compiles `kernel` for this CPU, to be looked at.
-pub fn compile(kernel: &Kernel) -> Result<Artifact, Error> {
+pub fn compile(kernel: &Kernel) -> Result<Artifact> {
     compile_with(kernel, &Compiler::find()?)
 }
 
 /// Compiles `kernel` with any compiler, which may be for another machine.
-pub fn compile_with(kernel: &Kernel, compiler: &Compiler) -> Result<Artifact, Error> {
+pub fn compile_with(kernel: &Kernel, compiler: &Compiler) -> Result<Artifact> {
     let (source, _) = lanes::emit(kernel, compiler.set());
-    Ok(Artifact {
-        assembly: compiler.assembly(&source.text)?,
-        binary: compiler.library(&source.text)?,
-        entry_name: source.entry_name,
-        source: source.text,
-    })
+    let (assembly, binary) = (
+        compiler.assembly(&source.text)?,
+        compiler.library(&source.text)?,
+    );
+    Ok(Artifact::new(source, assembly, binary))
 }
 
 /// A kernel that is ready to run.
@@ -44,15 +44,15 @@ pub struct Loaded {
 
 impl Loaded {
     /// Takes `kernel` from the cache, or else compiles it and keeps it there.
-    pub fn build(kernel: &Kernel, cache: &Cache) -> Result<Self, Error> {
+    pub fn build(kernel: &Kernel, cache: &Cache) -> Result<Self> {
         Self::build_with(kernel, cache, &Compiler::find()?)
     }
 
     /// As [`build`](Self::build), with a chosen compiler and instruction set.
-    pub fn build_with(kernel: &Kernel, cache: &Cache, compiler: &Compiler) -> Result<Self, Error> {
+    pub fn build_with(kernel: &Kernel, cache: &Cache, compiler: &Compiler) -> Result<Self> {
         let set = compiler.set();
         if !instruction_sets().contains(&set) {
-            return Err(Error::Unavailable(format!(
+            return Err(Failure::unavailable(format!(
                 "this CPU does not have {set:?}"
             )));
         }
@@ -69,7 +69,7 @@ impl Loaded {
         }
         let binary = compiler.library(&source.text)?;
         let library = load(&binary).map_err(|error| {
-            Error::Unavailable(format!("a compiled kernel could not be loaded: {error}"))
+            Failure::unavailable(format!("a compiled kernel could not be loaded: {error}"))
         })?;
         cache.put(&key, &binary);
         Ok(Self { library, plan })
@@ -90,11 +90,11 @@ impl Loaded {
     pub unsafe fn run(
         &self,
         grid: &Grid,
-        arguments: &[Argument],
+        arguments: &[Argument<*mut u8>],
         units: Range<u64>,
-    ) -> Result<(), Error> {
+    ) -> Outcome {
         if units.is_empty() {
-            return Ok(());
+            return Ok(Ok(()));
         }
         let mut workspace = WORKSPACE.try_with(Cell::take).unwrap_or_default();
         workspace.describe(grid, arguments);
@@ -106,7 +106,7 @@ impl Loaded {
             // A thread that is ending has nowhere to keep it.
             let _ = WORKSPACE.try_with(|kept| kept.set(workspace));
         }
-        outcome.map_err(Error::Fault)
+        Ok(outcome)
     }
 }
 
@@ -129,7 +129,7 @@ struct Workspace {
 }
 
 impl Workspace {
-    fn describe(&mut self, grid: &Grid, arguments: &[Argument]) {
+    fn describe(&mut self, grid: &Grid, arguments: &[Argument<*mut u8>]) {
         let (dimensions, [x, y, z], [width, height, depth]) = match *grid {
             Grid::Groups {
                 dimensions,
@@ -144,9 +144,9 @@ impl Workspace {
         for argument in arguments {
             let mut words = [0; PARAMETER_WORDS];
             match argument {
-                Argument::Scalar(parts) => words[..2].copy_from_slice(parts),
-                Argument::Array(address, layout) => {
-                    words[0] = address.expose_provenance() as u64;
+                Argument::Number { bits, .. } => words[..2].copy_from_slice(bits),
+                Argument::Array(Array { memory, layout, .. }) => {
+                    words[0] = memory.expose_provenance() as u64;
                     for axis in 0..MAX_AXES {
                         words[1 + axis] = layout.shape[axis] as u64;
                         words[1 + MAX_AXES + axis] = layout.strides[axis] as u64;
@@ -157,11 +157,11 @@ impl Workspace {
         }
     }
 
-    fn scratch(&mut self, bytes: u64) -> Result<*mut u8, Error> {
+    fn scratch(&mut self, bytes: u64) -> Result<*mut u8> {
         let lines = usize::try_from(bytes.div_ceil(64)).unwrap_or(usize::MAX);
         if let Some(more) = lines.checked_sub(self.scratch.len()) {
             self.scratch.try_reserve_exact(more).map_err(|_| {
-                Error::Launch(format!(
+                Failure::beyond_limits(format!(
                     "there is no memory for {bytes} bytes of shared and local arrays"
                 ))
             })?;

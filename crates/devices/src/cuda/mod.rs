@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
 
 use crate::cache::{Cache, Key};
 use crate::driver::{Author, Compiler};
-use crate::{Artifact, Error, rtc, search};
+use crate::{Artifact, Failure, Result, rtc, search};
 
 /// Names the NVRTC library, in place of the search.
 const OVERRIDE: &str = "ANABRANCH_NVRTC";
@@ -23,26 +24,25 @@ const OPTIONS: [&str; 5] = [
 ];
 
 /// Compiles `kernel` to PTX and a cubin for an `architecture` such as `sm_90`.
-pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact, Error> {
+pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact> {
     if !is_architecture(architecture) {
-        return Err(Error::Build(format!(
+        return Err(Failure::not_compiled(format!(
             "{architecture:?} is not a CUDA architecture: write one such as sm_80 or sm_90a"
         )));
     }
     let source = items::emit(kernel, Language::Cuda);
     let program = build(&source.text, architecture, &OPTIONS)?;
-    Ok(Artifact {
-        entry_name: source.entry_name,
-        source: source.text,
-        assembly: program.text("PTX")?,
-        binary: program.bytes("CUBIN")?,
-    })
+    Ok(Artifact::new(
+        source,
+        program.text("PTX")?,
+        program.bytes("CUBIN")?,
+    ))
 }
 
-fn build(text: &str, architecture: &str, options: &[&str]) -> Result<rtc::Program<'static>, Error> {
+fn build(text: &str, architecture: &str, options: &[&str]) -> Result<rtc::Program<'static>> {
     let target = format!("--gpu-architecture={architecture}");
     (nvrtc()?.compile(text, &[&[target.as_str()], options].concat()))
-        .map_err(|error| Error::Build(format!("for {architecture}, {error}")))
+        .map_err(|error| Failure::not_compiled(format!("for {architecture}, {error}")))
 }
 
 /// Compiles for a GPU that is present.
@@ -54,25 +54,20 @@ pub(crate) struct ForDevice {
 }
 
 impl ForDevice {
-    /// The architecture to ask an NVRTC for, and which of its outputs to load. A GPU that it does
-    /// not know gets PTX for an older one, which the driver compiles.
-    fn choose(&self, version: [i32; 2], known: &[i32]) -> Result<(String, &'static str), Error> {
+    /// The architecture to ask an NVRTC for. A GPU that it does not know gets PTX for an older one,
+    /// which the driver compiles.
+    fn choose(&self, version: [i32; 2], known: &[i32]) -> Result<String> {
         let (capability, [major, minor]) = (self.capability, self.driver);
         let nvrtc = format!("NVRTC {}.{}", version[0], version[1]);
-        let too_new = || {
-            format!(
-                "{nvrtc} is newer than the driver, which runs CUDA {major}.{minor}: update the \
-                 driver, or install that version of NVRTC"
-            )
-        };
         match known.iter().filter(|&&known| known <= capability).max() {
             // A cubin loads on any driver of its major version, but PTX only on later ones.
-            Some(&same) if same == capability && version[0] <= major => {
-                Ok((format!("sm_{same}"), "CUBIN"))
-            }
-            Some(older) if version <= self.driver => Ok((format!("compute_{older}"), "PTX")),
-            Some(_) => Err(Error::Unavailable(too_new())),
-            None => Err(Error::Unavailable(format!(
+            Some(&same) if same == capability && version[0] <= major => Ok(format!("sm_{same}")),
+            Some(older) if version <= self.driver => Ok(format!("compute_{older}")),
+            Some(_) => Err(Failure::unavailable(format!(
+                "{nvrtc} is newer than the driver, which runs CUDA {major}.{minor}: update the \
+                 driver, or install that version of NVRTC"
+            ))),
+            None => Err(Failure::unavailable(format!(
                 "{nvrtc} no longer compiles for sm_{capability}: install an older NVRTC"
             ))),
         }
@@ -80,23 +75,32 @@ impl ForDevice {
 }
 
 impl Compiler for ForDevice {
-    fn check(&self) -> Result<(), Error> {
+    fn check(&self) -> Result {
         let nvrtc = nvrtc()?;
         (self.choose(nvrtc.version()?, &nvrtc.capabilities()?)).map(drop)
     }
 
-    fn image(&self, text: &str, author: Author, cache: &Cache) -> Result<Vec<u8>, Error> {
+    fn image(&self, source: &Source, author: Author, cache: &Cache) -> Result<Vec<u8>> {
         let nvrtc = nvrtc()?;
         let version = nvrtc.version()?;
-        let (architecture, output) = self.choose(version, &nvrtc.capabilities()?)?;
+        let architecture = self.choose(version, &nvrtc.capabilities()?)?;
         let options = match author {
             Author::Compiler => &OPTIONS[..],
             Author::User => &[],
         };
         let identity = format!("NVRTC {version:?} {architecture} {options:?}");
-        cache.get_or_put(&Key::new([&identity, text]), || {
-            build(text, &architecture, options)?.bytes(output)
+        cache.get_or_put(&Key::new([&identity, &source.text]), || {
+            build(&source.text, &architecture, options)?.bytes(output(&architecture))
         })
+    }
+}
+
+/// Which of NVRTC's outputs the driver loads.
+fn output(architecture: &str) -> &'static str {
+    if is_architecture(architecture) {
+        "CUBIN"
+    } else {
+        "PTX"
     }
 }
 
@@ -108,7 +112,7 @@ pub(crate) fn is_architecture(name: &str) -> bool {
     })
 }
 
-fn nvrtc() -> Result<&'static rtc::Compiler, Error> {
+fn nvrtc() -> Result<&'static rtc::Compiler> {
     static NVRTC: OnceLock<Result<rtc::Compiler, String>> = OnceLock::new();
     let loaded = NVRTC.get_or_init(|| match search::variable(OVERRIDE) {
         Some(path) => rtc::Compiler::load(&path, "nvrtc")
@@ -121,7 +125,7 @@ fn nvrtc() -> Result<&'static rtc::Compiler, Error> {
             )
         }),
     });
-    loaded.as_ref().map_err(|e| Error::Unavailable(e.clone()))
+    loaded.as_ref().map_err(Failure::unavailable)
 }
 
 /// What the user has chosen comes before what the system has.
@@ -151,7 +155,10 @@ mod tests {
     fn a_gpu_gets_code_that_both_nvrtc_and_its_driver_know() {
         let choose = |capability, driver| {
             let chosen = ForDevice { capability, driver }.choose([13, 5], &[75, 90, 100]);
-            chosen.map_or_else(|why| why.to_string(), |(name, output)| name + " " + output)
+            chosen.map_or_else(
+                |why| why.to_string(),
+                |name| format!("{name} {}", output(&name)),
+            )
         };
         assert_eq!(choose(90, [13, 0]), "sm_90 CUBIN");
         assert_eq!(choose(130, [14, 0]), "compute_100 PTX");

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use anabranch_engine::device::{Allocation, Capacity, Device, DeviceError, DeviceInfo, Rows};
+use anabranch_engine::device::{Allocation, Capacity, Device, DeviceInfo, Rows};
 
-use super::Driver;
+use super::{DeviceResult, Driver};
 
 /// Drivers last as long as the process, so this gives their spare memory back when it is dropped.
 pub(super) struct Attached(pub Arc<dyn Driver>);
@@ -20,40 +20,25 @@ impl Device for Attached {
         self.0.info()
     }
 
-    fn start(&self) -> Result<Capacity, DeviceError> {
+    fn start(&self) -> DeviceResult<Capacity> {
         self.0.start()
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, DeviceError> {
+    fn allocate(&self, bytes: usize) -> DeviceResult<Box<Allocation>> {
         self.0.allocate(bytes)
     }
 
-    unsafe fn upload(
-        &self,
-        from: *const u8,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> DeviceResult {
         // SAFETY: the caller promises the same.
         unsafe { self.0.upload(from, to, rows) }
     }
 
-    unsafe fn download(
-        &self,
-        from: &Allocation,
-        to: *mut u8,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> DeviceResult {
         // SAFETY: the caller promises the same.
         unsafe { self.0.download(from, to, rows) }
     }
 
-    unsafe fn copy(
-        &self,
-        from: &Allocation,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> DeviceResult {
         // SAFETY: the caller promises the same.
         unsafe { self.0.copy(from, to, rows) }
     }

@@ -9,37 +9,15 @@ use super::Driver;
 use super::attached::Attached;
 use crate::{gpu, opencl};
 
-/// The devices that a runtime may use.
-#[derive(Clone)]
-pub struct Discovery {
-    /// They may not have started. Those of CUDA come first, then HIP's, then OpenCL's. Dropping
-    /// one gives back the memory that its driver keeps spare.
-    pub devices: Vec<Arc<dyn Device>>,
-    /// Each kind that has none among them, and why.
-    pub absent: Vec<(DeviceKind, String)>,
-}
-
 const KINDS: [DeviceKind; 3] = [DeviceKind::Cuda, DeviceKind::Hip, DeviceKind::OpenCl];
 const NO_DRIVER: &str = "the host has no driver";
 
-/// The devices that `ANABRANCH_DEVICES` allows. A kind that it leaves out loads no library.
-pub fn discover(runtime: &Runtime) -> Discovery {
+/// The devices that `ANABRANCH_DEVICES` allows, which may not have started: CUDA's, then HIP's, then
+/// OpenCL's. A kind that it leaves out loads no library. Dropping a device gives back the memory that
+/// its driver keeps spare.
+pub fn discover(runtime: &Runtime) -> Vec<Arc<dyn Device>> {
     let attach = |driver: &Arc<dyn Driver>| Arc::new(Attached(driver.clone())) as _;
-    let why_absent = |kind| {
-        let found = || {
-            installed(kind).map_or_else(|why| Some(why.into()), |all| why_all_unused(runtime, all))
-        };
-        Some((kind, why_unwanted(runtime, kind).or_else(found)?))
-    };
-    Discovery {
-        devices: chosen(runtime).map(attach).collect(),
-        absent: KINDS.into_iter().filter_map(why_absent).collect(),
-    }
-}
-
-fn why_all_unused(runtime: &Runtime, drivers: &[Arc<dyn Driver>]) -> Option<String> {
-    let reasons = drivers.iter().map(|driver| why_unused(runtime, &**driver));
-    reasons.reduce(|first, next| next.and(first))?
+    chosen(runtime).map(attach).collect()
 }
 
 pub(crate) fn chosen(runtime: &Runtime) -> impl Iterator<Item = &'static Arc<dyn Driver>> {

@@ -6,9 +6,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anabranch_engine::device::DeviceError;
+
+use crate::lock;
 
 /// The memory of one device, where dropping an `M` gives it back to the driver.
 pub(crate) struct Heap<M>(Mutex<State<M>>);
@@ -28,7 +30,7 @@ pub(crate) struct Usage {
 }
 
 /// Memory in use, which becomes spare when this is dropped.
-pub(crate) struct Block<M> {
+pub(crate) struct HeapMemory<M> {
     memory: Option<M>,
     bytes: usize,
     heap: Arc<Heap<M>>,
@@ -48,8 +50,8 @@ impl<M> Heap<M> {
         self: &Arc<Self>,
         bytes: usize,
         make: impl Fn() -> Result<M, DeviceError>,
-    ) -> Result<Block<M>, DeviceError> {
-        let mut state = self.state();
+    ) -> Result<HeapMemory<M>, DeviceError> {
+        let mut state = lock(&self.0);
         let spare = state.take(bytes);
         let surplus = match spare {
             Some(_) => Vec::new(),
@@ -59,14 +61,14 @@ impl<M> Heap<M> {
         state.usage.used += bytes;
         drop(state);
         drop(surplus);
-        let mut block = Block {
+        let mut allocation = HeapMemory {
             memory: spare,
             bytes,
             heap: self.clone(),
         };
-        if block.memory.is_none() {
+        if allocation.memory.is_none() {
             let had_spare = self.usage().spare > 0;
-            block.memory = Some(match make() {
+            allocation.memory = Some(match make() {
                 Err(DeviceError::OutOfMemory(_)) if had_spare => {
                     self.trim();
                     make()
@@ -74,14 +76,14 @@ impl<M> Heap<M> {
                 made => made,
             }?);
         }
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         state.peak = state.peak.max(state.usage.used);
-        Ok(block)
+        Ok(allocation)
     }
 
     /// Gives all spare memory back to the driver.
     pub fn trim(&self) {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         (state.usage.spare, state.peak) = (0, 0);
         let spare = std::mem::take(&mut state.spare);
         drop(state);
@@ -89,11 +91,7 @@ impl<M> Heap<M> {
     }
 
     pub fn usage(&self) -> Usage {
-        self.state().usage
-    }
-
-    fn state(&self) -> MutexGuard<'_, State<M>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).usage
     }
 }
 
@@ -121,7 +119,7 @@ impl<M> State<M> {
     }
 }
 
-impl<M> Deref for Block<M> {
+impl<M> Deref for HeapMemory<M> {
     type Target = M;
 
     fn deref(&self) -> &M {
@@ -129,9 +127,9 @@ impl<M> Deref for Block<M> {
     }
 }
 
-impl<M> Drop for Block<M> {
+impl<M> Drop for HeapMemory<M> {
     fn drop(&mut self) {
-        let mut state = self.heap.state();
+        let mut state = lock(&self.heap.0);
         state.usage.used -= self.bytes;
         if let Some(memory) = self.memory.take() {
             state.usage.spare += self.bytes;
@@ -196,14 +194,14 @@ mod tests {
             steps in prop::collection::vec((1..6_usize, any::<bool>()), 0..60),
         ) {
             let driver = Driver::default();
-            let (heap, mut blocks, mut peak) = (Heap::new(), Vec::new(), 0);
+            let (heap, mut allocations, mut peak) = (Heap::new(), Vec::new(), 0);
             for (number, frees) in steps {
-                if frees && !blocks.is_empty() {
-                    blocks.remove(number % blocks.len());
+                if frees && !allocations.is_empty() {
+                    allocations.remove(number % allocations.len());
                 } else {
-                    blocks.push(heap.allocate(number, || driver.make(number, 999)).unwrap());
+                    allocations.push(heap.allocate(number, || driver.make(number, 999)).unwrap());
                 }
-                let used: usize = blocks.iter().map(|block| block.1).sum();
+                let used: usize = allocations.iter().map(|allocation| allocation.1).sum();
                 peak = peak.max(used);
                 prop_assert!(driver.held.get() <= peak);
                 prop_assert_eq!(heap.usage(), Usage { used, spare: driver.held.get() - used });

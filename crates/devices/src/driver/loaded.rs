@@ -1,40 +1,57 @@
-//! Runs a compiled kernel on arrays that are on its device.
+//! Runs a compiled kernel on a device.
 //!
 //! # Ownership
 //!
-//! The caller lends the allocations until the launch returns. Each launch has a report to itself,
-//! and gives it back to the device only if it is known to be still clear.
+//! The caller lends the arrays until the launch returns. Each launch has a report to itself, and
+//! gives it back to the device only if it is known to be still clear.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_engine::device::{Allocation, DeviceError, Rows};
-use anabranch_kernel::Type;
+use anabranch_base::ElementType;
+use anabranch_engine::device::{Allocation, Rows};
+use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Report, Slot};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Grid;
 
-use super::{Author, Driver, Entry, Launch, Raw, Resident};
-use crate::Error;
+use super::{Author, CArgument, Driver, Entry, KernelCommand};
+use crate::argument::{Argument, Array};
 use crate::cache::Cache;
+use crate::{Failure, Outcome, Result};
 
 /// A kernel that is ready to run on one device, from any number of threads.
 pub struct Loaded {
     pub(super) driver: Arc<dyn Driver>,
-    pub(super) kernel: Kernel,
+    /// A user's own source has none.
+    pub(super) ir: Option<Kernel>,
     entry: Box<dyn Entry>,
+    /// What the function that was generated from the IR takes.
     slots: Vec<Slot>,
 }
 
 impl Loaded {
     /// Makes `kernel` ready to run, from the binary in `cache` if there is one.
-    pub fn build(driver: &Arc<dyn Driver>, kernel: &Kernel, cache: &Cache) -> Result<Self, Error> {
+    pub fn build(driver: &Arc<dyn Driver>, kernel: &Kernel, cache: &Cache) -> Result<Self> {
         Ok(Self {
             entry: driver.load(&driver.translate(kernel)?, Author::Compiler, cache)?,
             driver: driver.clone(),
-            kernel: kernel.clone(),
+            ir: Some(kernel.clone()),
             slots: items::slots(kernel),
+        })
+    }
+
+    /// Likewise for a user's own source.
+    pub(crate) fn from_source(
+        driver: &Arc<dyn Driver>,
+        source: &Source,
+        cache: &Cache,
+    ) -> Result<Self> {
+        Ok(Self {
+            entry: driver.load(source, Author::User, cache)?,
+            driver: driver.clone(),
+            ir: None,
+            slots: Vec::new(),
         })
     }
 
@@ -42,92 +59,95 @@ impl Loaded {
     ///
     /// # Safety
     ///
-    /// `grid` and `arguments` fit the kernel's signature. Each array lies within its allocation,
-    /// which is this device's. Nothing else writes any of them meanwhile, or uses a written one.
-    pub unsafe fn run_resident(
+    /// `grid` and `arguments` fit the kernel's signature, with the layouts that they have on a
+    /// device. Each allocation is this device's, and holds its array as coherence packs it. Nothing
+    /// else writes any of them meanwhile, or uses a written one.
+    pub unsafe fn run(
         &self,
         grid: &Grid,
-        arguments: &[Resident<'_>],
-    ) -> Result<Duration, Error> {
-        // SAFETY: the conditions are the same.
-        unsafe { self.run_from(grid, arguments, |_| 0) }
+        arguments: &[Argument<&Allocation>],
+    ) -> Outcome<Duration> {
+        if let Some(kernel) = &self.ir {
+            // SAFETY: the caller promises the same.
+            return unsafe { self.run_generated(kernel, grid, arguments) };
+        }
+        let &Grid::Groups { groups, size, .. } = grid else {
+            unreachable!("a user's source is launched by groups");
+        };
+        let values = arguments.iter().map(|argument| match *argument {
+            Argument::Number { element, bits } => CArgument::number(element, bits),
+            Argument::Array(array) => CArgument::Pointer(array.memory),
+        });
+        let command = KernelCommand {
+            groups,
+            size,
+            arguments: &values.collect::<Vec<_>>(),
+            report: None,
+        };
+        command.check_limits(&*self.driver, &*self.entry)?;
+        // SAFETY: the source's author vouches for what it does with its arguments.
+        unsafe { self.entry.run(&command) }
     }
 
-    /// As [`Self::run_resident`], where the array at a position starts `origin(position)` elements
-    /// into its allocation and so may have negative strides.
-    ///
     /// # Safety
     ///
-    /// As for [`Self::run_resident`].
-    pub(super) unsafe fn run_from(
+    /// As for [`Self::run`].
+    unsafe fn run_generated(
         &self,
+        kernel: &Kernel,
         grid: &Grid,
-        arguments: &[Resident<'_>],
-        origin: impl Fn(usize) -> usize,
-    ) -> Result<Duration, Error> {
-        let array = |position: usize| match &arguments[position] {
-            Resident::Array(allocation, layout) => (*allocation, layout),
-            Resident::Scalar(_) => unreachable!("argument {position} is an array"),
-        };
-        let word = |word: u64| Raw::Scalar(Type::U64.into(), [word, 0]);
+        arguments: &[Argument<&Allocation>],
+    ) -> Outcome<Duration> {
+        let layouts = arguments
+            .iter()
+            .map(|a| a.array().map(Array::layout_on_device));
+        let layouts: Vec<_> = layouts.collect();
+        let layout = |position: usize| layouts[position].as_ref().expect("it is an array");
+        let word = |word: u64| CArgument::number(ElementType::U64, [word, 0]);
         let [width, height, _] = self.driver.properties().group_shape;
         let most_threads = self.entry.group_size().min(width).min(height);
         let report = self.driver.reports().take(|| self.new_report())?;
         let mut time: Option<Duration> = None;
-        for dispatch in items::dispatches(&self.kernel, grid, most_threads) {
+        for dispatch in items::dispatches(kernel, grid, most_threads) {
             let words = dispatch.words();
             let values = self.slots.iter().map(|&slot| match slot {
-                Slot::Report => Raw::Array(&*report),
+                Slot::Report => CArgument::Pointer(&*report),
                 Slot::Grid(index) => word(words[index]),
-                Slot::Array(position) => Raw::Array(array(position).0),
-                Slot::Origin(position) => word(origin(position) as u64),
-                Slot::Length(position, axis) => word(array(position).1.shape[axis] as u64),
-                Slot::Stride(position, axis) => word(array(position).1.strides[axis] as u64),
-                Slot::Scalar(position, part) => match arguments[position] {
-                    Resident::Scalar(parts) => word(parts[part]),
-                    Resident::Array(..) => unreachable!("argument {position} is a scalar"),
-                },
+                Slot::Array(position) => {
+                    CArgument::Pointer(arguments[position].expect_array().memory)
+                }
+                // A replica starts with its first element.
+                Slot::Origin(_) => word(0),
+                Slot::Length(position, axis) => word(layout(position).shape[axis] as u64),
+                Slot::Stride(position, axis) => word(layout(position).strides[axis] as u64),
+                Slot::Scalar(position, part) => word(arguments[position].expect_bits()[part]),
             });
-            let launch = Launch {
+            let command = KernelCommand {
                 groups: dispatch.groups,
                 size: dispatch.size,
                 arguments: &values.collect::<Vec<_>>(),
                 report: Some(&*report),
             };
-            launch.check_limits(&*self.driver, &*self.entry)?;
+            command.check_limits(&*self.driver, &*self.entry)?;
             // SAFETY: the values follow the slots, and the code checks each index against the
             // lengths that the caller vouches for.
-            let (spent, outcome) = match unsafe { self.entry.run(&launch) } {
+            match unsafe { self.entry.run(&command) } {
+                Ok(Ok(spent)) => *time.get_or_insert_default() += spent,
                 // Earlier dispatches have changed the arrays.
-                Err(error) if time.is_some() => return Err(Error::Interrupted(error.to_string())),
-                ended => ended?,
-            };
-            if let Some(fault) = outcome.fault() {
-                return Err(Error::Fault(fault));
+                Err(failure) if time.is_some() => return Err(Failure::interrupted(failure)),
+                stopped => return stopped,
             }
-            *time.get_or_insert_default() += spent;
         }
         self.driver.reports().put(report);
-        Ok(time.unwrap_or_default())
+        Ok(Ok(time.unwrap_or_default()))
     }
 
-    fn new_report(&self) -> Result<Box<Allocation>, DeviceError> {
+    fn new_report(&self) -> Result<Box<Allocation>> {
         let Report(clear) = Report::default();
         let rows = Rows::contiguous(size_of_val(&clear));
         let report = self.driver.allocate(rows.width)?;
         // SAFETY: both sides are as long as the row.
         unsafe { self.driver.upload(clear.as_ptr().cast(), &*report, rows) }?;
         Ok(report)
-    }
-}
-
-impl fmt::Debug for Loaded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Loaded({:?} on {})",
-            self.kernel.name,
-            self.driver.info()
-        )
     }
 }

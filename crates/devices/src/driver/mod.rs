@@ -4,47 +4,52 @@
 #![allow(unsafe_code)]
 
 mod attached;
+mod direct;
 mod discovery;
 mod heap;
-mod host;
 mod loaded;
 mod pool;
-mod staging;
 
 use std::time::Duration;
 
+use anabranch_base::ElementType;
 use anabranch_engine::device::{Allocation, Device, DeviceError, DeviceInfo, Rows, Side};
 use anabranch_kernel::emit::Source;
-use anabranch_kernel::emit::items::Report;
 use anabranch_kernel::ir::Kernel;
-use anabranch_kernel::launch::Layout;
-use anabranch_kernel::{ElementType, PartType};
 
 pub(crate) use discovery::chosen;
-pub use discovery::{Discovery, discover, find, installed, why_unused, why_unwanted};
-pub(crate) use heap::{Block, Heap};
+pub use discovery::{discover, find, installed, why_unused, why_unwanted};
+pub(crate) use heap::{Heap, HeapMemory};
 pub use loaded::Loaded;
 pub use pool::Pool;
 
-use crate::Error;
 use crate::cache::Cache;
+use crate::{Failure, Outcome, Result};
 
-/// One argument of a launch on data that is already on the device.
+/// What the calls of the engine's [`Device`] give.
+pub(crate) type DeviceResult<T = ()> = Result<T, DeviceError>;
+
+/// One argument as a C function gets it.
 #[derive(Clone, Copy, Debug)]
-pub enum Resident<'a> {
-    /// As in [`Argument::Scalar`](crate::Argument::Scalar).
-    Scalar([u64; 2]),
-    /// An array whose first element starts the allocation. No stride is negative.
-    Array(&'a Allocation, Layout),
+pub enum CArgument<'a> {
+    /// A pointer to the start of the allocation.
+    Pointer(&'a Allocation),
+    /// A number.
+    Bytes {
+        /// The size that it has in C.
+        size: usize,
+        /// The number as C lays it out, in the lowest bytes.
+        bits: u128,
+    },
 }
 
-/// One argument of a C function.
-#[derive(Clone, Copy, Debug)]
-pub enum Raw<'a> {
-    /// A pointer to the start of the allocation.
-    Array(&'a Allocation),
-    /// A number, which is passed with the size that it has in C.
-    Scalar(ElementType, [u64; 2]),
+impl CArgument<'_> {
+    fn number(element: ElementType, [real, imaginary]: [u64; 2]) -> Self {
+        Self::Bytes {
+            size: element.size(),
+            bits: u128::from(real) | u128::from(imaginary) << (8 * element.real().size()),
+        }
+    }
 }
 
 /// A device that runs kernels.
@@ -53,19 +58,18 @@ pub trait Driver: Device {
     fn properties(&self) -> &Properties;
 
     /// Says what to install if no kernel could be compiled for it.
-    fn check_compiler(&self) -> Result<(), Error> {
+    fn check_compiler(&self) -> Result {
         Ok(())
     }
 
     /// `kernel` in the device's language, unless it needs something that the device lacks.
-    fn translate(&self, kernel: &Kernel) -> Result<Source, Error>;
+    fn translate(&self, kernel: &Kernel) -> Result<Source>;
 
     /// Takes the binary of `source` from `cache`, or else compiles it and keeps it there. Starts the
     /// device if it has not started.
-    fn load(&self, source: &Source, author: Author, cache: &Cache)
-    -> Result<Box<dyn Entry>, Error>;
+    fn load(&self, source: &Source, author: Author, cache: &Cache) -> Result<Box<dyn Entry>>;
 
-    /// Allocations that each hold a [`Report`] of no fault.
+    /// Allocations that each hold a report of no fault.
     fn reports(&self) -> &Pool<Box<Allocation>>;
 
     /// Frees the memory that it keeps for later allocations and launches.
@@ -94,10 +98,10 @@ pub struct Properties {
 /// Compiles for one GPU whose driver does not.
 pub(crate) trait Compiler: Send + Sync {
     /// As [`Driver::check_compiler`].
-    fn check(&self) -> Result<(), Error>;
+    fn check(&self) -> Result;
 
     /// What the driver loads as a module, from `cache` if it is there.
-    fn image(&self, text: &str, author: Author, cache: &Cache) -> Result<Vec<u8>, Error>;
+    fn image(&self, source: &Source, author: Author, cache: &Cache) -> Result<Vec<u8>>;
 }
 
 /// Who wrote a source.
@@ -117,32 +121,37 @@ pub trait Entry: Send + Sync {
     /// The shared memory that a group needs.
     fn shared_bytes(&self) -> u64;
 
-    /// Queues `launch` behind the device's other kernels, and sleeps until it has ended. Gives its
-    /// time, and its report if it has one. Any error but [`Error::Interrupted`] changed nothing.
+    /// Queues `command` behind the device's other kernels, and sleeps until it has ended. Gives its
+    /// time, or the fault in its report. A failure changed nothing, unless its stage is `Interrupted`.
     ///
     /// # Safety
     /// The arguments fit the function and are on its device, and it stays within them.
-    unsafe fn run(&self, launch: &Launch<'_>) -> Result<(Duration, Report), Error>;
+    unsafe fn run(&self, command: &KernelCommand<'_>) -> Outcome<Duration>;
 }
 
-/// One launch on the hardware.
+/// One start of a function on a device. A large launch takes several.
 #[derive(Clone, Copy, Debug)]
-pub struct Launch<'a> {
+pub struct KernelCommand<'a> {
     /// How many groups to start along each dimension.
     pub groups: [u64; 3],
     /// The size of each.
     pub size: [u64; 3],
     /// What the function takes.
-    pub arguments: &'a [Raw<'a>],
-    /// The one among them that holds a [`Report`].
+    pub arguments: &'a [CArgument<'a>],
+    /// The one among them in which an item reports a fault.
     pub report: Option<&'a Allocation>,
 }
 
-impl Launch<'_> {
+impl KernelCommand<'_> {
     /// Says what to change if `entry` cannot run it on `driver`.
-    pub(crate) fn check_limits(&self, driver: &dyn Driver, entry: &dyn Entry) -> Result<(), Error> {
+    pub(crate) fn check_limits(&self, driver: &dyn Driver, entry: &dyn Entry) -> Result {
         let device = driver.properties();
-        let refuse = |why| Err(Error::Launch(format!("{} {why}", title(driver.info()))));
+        let refuse = |why| {
+            Err(Failure::beyond_limits(format!(
+                "{} {why}",
+                title(driver.info())
+            )))
+        };
         if entry.shared_bytes() > device.shared_bytes {
             return refuse(format!(
                 "has {} bytes of shared memory, and the kernel needs {}: use smaller shared arrays",
@@ -170,11 +179,6 @@ impl Launch<'_> {
         }
         Ok(())
     }
-}
-
-/// A scalar as C lays it out, in the first `element.size()` bytes.
-pub(crate) fn packed(element: ElementType, [real, imaginary]: [u64; 2]) -> u128 {
-    u128::from(real) | u128::from(imaginary) << (8 * element.part().size())
 }
 
 /// Refuses an allocation that the device could not make even when empty.
@@ -217,14 +221,5 @@ fn single(rows: Rows, row: usize, width: usize) -> Rows {
         count: 1,
         from: side(rows.from),
         to: side(rows.to),
-    }
-}
-
-impl From<DeviceError> for Error {
-    fn from(error: DeviceError) -> Self {
-        match error {
-            DeviceError::OutOfMemory(why) => Self::OutOfMemory(why),
-            DeviceError::Failed(why) => Self::Device(why),
-        }
     }
 }

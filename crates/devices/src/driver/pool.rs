@@ -1,6 +1,8 @@
 //! Keeps what is costly to make, for the next launch.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+
+use crate::lock;
 
 /// Spare items. There are never more than were once in use together.
 pub struct Pool<T>(Mutex<Vec<T>>);
@@ -8,23 +10,19 @@ pub struct Pool<T>(Mutex<Vec<T>>);
 impl<T> Pool<T> {
     /// A spare item, or else a new one.
     pub(crate) fn take<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        let spare = self.items().pop();
+        let spare = lock(&self.0).pop();
         spare.map_or_else(make, Ok)
     }
 
     /// Keeps an item that is as good as new.
     pub(crate) fn put(&self, item: T) {
-        self.items().push(item);
+        lock(&self.0).push(item);
     }
 
     /// Drops the spare items.
     pub(crate) fn clear(&self) {
-        let spare = std::mem::take(&mut *self.items());
+        let spare = std::mem::take(&mut *lock(&self.0));
         drop(spare);
-    }
-
-    fn items(&self) -> MutexGuard<'_, Vec<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -31,11 +31,11 @@ pub(super) const LAUNCH_BUFFER_SIZE: Word = 2;
 
 macro_rules! calls {
     ($($field:ident = $cuda:literal | $hip:literal ($($parameter:ty),*);)*) => {
-        pub(super) struct Calls {
+        pub(super) struct FunctionTable {
             $(pub $field: unsafe extern "C" fn($($parameter),*) -> Status,)*
         }
 
-        impl Calls {
+        impl FunctionTable {
             /// `pick` chooses between CUDA's name and HIP's.
             pub fn load(
                 library: &Library,
@@ -84,13 +84,18 @@ calls! {
 
 /// One maker's library.
 pub(super) struct Api {
-    pub calls: Calls,
+    pub calls: FunctionTable,
     pub vendor: Box<dyn Vendor>,
 }
 
 /// What the two libraries do differently. A `device` is what the library gave for an ordinal.
 pub(super) trait Vendor: Send + Sync {
-    fn describe(&self, device: c_int, memory_bytes: u64, version: c_int) -> Result<Card, Status>;
+    fn describe(
+        &self,
+        device: c_int,
+        memory_bytes: u64,
+        version: c_int,
+    ) -> Result<Description, Status>;
 
     /// Takes a reference to the device's context, which other libraries in the process share.
     fn retain(&self, device: c_int) -> Result<Word, Status>;
@@ -139,7 +144,7 @@ pub(super) enum Direction {
 }
 
 /// What only its maker's calls can tell of a GPU.
-pub(super) struct Card {
+pub(super) struct Description {
     pub driver: String,
     pub properties: Properties,
     pub compiler: Box<dyn Compiler>,

@@ -6,7 +6,7 @@ use std::ptr;
 
 use anabranch_engine::device::{Rows, Side};
 
-use super::api::{Api, Calls, Card, Direction, Status, Vendor, Word, output};
+use super::api::{Api, Description, Direction, FunctionTable, Status, Vendor, Word, output};
 use crate::cuda::ForDevice;
 use crate::driver::Properties;
 use crate::shared::Library;
@@ -26,8 +26,8 @@ const MEMORY_DEVICE: c_uint = 2;
 /// `CUDA_MEMCPY2D`.
 #[repr(C)]
 struct Copy2d {
-    from: Place,
-    to: Place,
+    from: CopySide,
+    to: CopySide,
     width: usize,
     height: usize,
 }
@@ -35,7 +35,7 @@ struct Copy2d {
 /// The fields that it has for each side.
 #[repr(C)]
 #[derive(Default)]
-struct Place {
+struct CopySide {
     x: usize,
     y: usize,
     memory_type: c_uint,
@@ -64,7 +64,7 @@ pub(super) fn load() -> Result<Api, String> {
 }
 
 fn bind(library: &Library) -> Result<Api, String> {
-    let calls = Calls::load(library, |cuda, _| cuda)?;
+    let calls = FunctionTable::load(library, |cuda, _| cuda)?;
     // SAFETY: the types are the header's.
     let vendor = Box::new(unsafe {
         Cuda {
@@ -81,14 +81,19 @@ fn bind(library: &Library) -> Result<Api, String> {
 }
 
 impl Vendor for Cuda {
-    fn describe(&self, device: c_int, memory_bytes: u64, version: c_int) -> Result<Card, Status> {
+    fn describe(
+        &self,
+        device: c_int,
+        memory_bytes: u64,
+        version: c_int,
+    ) -> Result<Description, Status> {
         // SAFETY: it writes one number.
         let ask = |what| output(|value| unsafe { (self.attribute)(value, what, device) });
         let size = |what| ask(what).map(|value| u64::from(value.unsigned_abs()));
         let shape = |[x, y, z]: [c_int; 3]| Ok::<_, Status>([size(x)?, size(y)?, size(z)?]);
         let driver = [version / 1000, version % 1000 / 10];
         let capability = 10 * ask(CAPABILITY_MAJOR)? + ask(CAPABILITY_MINOR)?;
-        Ok(Card {
+        Ok(Description {
             driver: format!("CUDA {}.{}", driver[0], driver[1]),
             properties: Properties {
                 vendor: PCI_VENDOR,
@@ -125,8 +130,8 @@ impl Vendor for Cuda {
 
     unsafe fn copy_rows(&self, direction: Direction, rows: Rows, stream: Word) -> Status {
         let copy = Copy2d {
-            from: Place::new(rows.from, direction == Direction::Up),
-            to: Place::new(rows.to, direction == Direction::Down),
+            from: CopySide::new(rows.from, direction == Direction::Up),
+            to: CopySide::new(rows.to, direction == Direction::Down),
             width: rows.width,
             height: rows.count,
         };
@@ -146,7 +151,7 @@ impl Vendor for Cuda {
     }
 }
 
-impl Place {
+impl CopySide {
     fn new(Side { offset, pitch }: Side, is_on_host: bool) -> Self {
         let (memory_type, host, device) = match is_on_host {
             true => (MEMORY_HOST, offset, 0),

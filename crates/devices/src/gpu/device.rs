@@ -1,29 +1,30 @@
 //! A GPU: its memory, its streams, and loading code on it.
 
 use std::ffi::c_int;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anabranch_engine::DeviceKind;
-use anabranch_engine::device::{Allocation, Capacity, Device, DeviceError, DeviceInfo, Rows};
+use anabranch_engine::device::{Allocation, Capacity, Device, DeviceInfo, Rows};
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
 
-use super::api::{Api, Card, Direction, OUT_OF_MEMORY, Status, Word};
+use super::api::{Api, Description, Direction, OUT_OF_MEMORY, Status, Word};
 use super::context::{Context, Entered, Fence, Object};
 use super::entry::{Function, Timer};
-use super::link::Link;
-use crate::Error;
+use super::staging::Staging;
 use crate::cache::Cache;
 use crate::driver::{
-    Author, Block, Driver, Entry, Heap, Pool, Properties, check_size, joined, title,
+    Author, DeviceResult, Driver, Entry, Heap, HeapMemory, Pool, Properties, check_size, joined,
+    title,
 };
+use crate::{Result, lock};
 
 pub(super) struct Gpu {
     api: &'static Api,
     device: c_int,
     info: DeviceInfo,
-    card: Card,
+    description: Description,
     reports: Pool<Box<Allocation>>,
     started: OnceLock<Arc<Started>>,
 }
@@ -33,37 +34,44 @@ pub(super) struct Started {
     pub context: Arc<Context>,
     pub kernels: Object,
     /// Held while a launch is queued, so that its events time it alone.
-    pub turn: Mutex<()>,
+    pub queueing: Mutex<()>,
     pub timers: Pool<Timer>,
     heap: Arc<Heap<Object>>,
-    uploads: Mutex<Link>,
-    downloads: Mutex<Link>,
-    copies: Mutex<(Object, Fence)>,
+    uploads: Mutex<Staging>,
+    downloads: Mutex<Staging>,
+    copies: Mutex<CopyStream>,
+}
+
+/// For copies within the GPU's memory.
+struct CopyStream {
+    stream: Object,
+    fence: Fence,
 }
 
 pub(super) fn address(allocation: &Allocation) -> Word {
-    let block: &Block<Object> = allocation.downcast_ref().expect("it is a GPU's memory");
-    block.raw
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    let memory: &HeapMemory<Object> = allocation.downcast_ref().expect("it is a GPU's memory");
+    memory.raw
 }
 
 impl Gpu {
-    pub fn new(api: &'static Api, device: c_int, info: DeviceInfo, card: Card) -> Self {
+    pub fn new(
+        api: &'static Api,
+        device: c_int,
+        info: DeviceInfo,
+        description: Description,
+    ) -> Self {
         Self {
             api,
             device,
             info,
-            card,
+            description,
             reports: Pool::default(),
             started: OnceLock::new(),
         }
     }
 
     /// Made at first use, since a context takes memory on the GPU. A failure is not remembered.
-    fn started(&self) -> Result<&Arc<Started>, DeviceError> {
+    fn started(&self) -> DeviceResult<&Arc<Started>> {
         if let Some(started) = self.started.get() {
             return Ok(started);
         }
@@ -78,10 +86,13 @@ impl Started {
         let gpu = context.enter()?;
         Ok(Self {
             kernels: gpu.stream()?,
-            uploads: Mutex::new(Link::new(&gpu)?),
-            downloads: Mutex::new(Link::new(&gpu)?),
-            copies: Mutex::new((gpu.stream()?, gpu.fence()?)),
-            turn: Mutex::new(()),
+            uploads: Mutex::new(Staging::new(&gpu)?),
+            downloads: Mutex::new(Staging::new(&gpu)?),
+            copies: Mutex::new(CopyStream {
+                stream: gpu.stream()?,
+                fence: gpu.fence()?,
+            }),
+            queueing: Mutex::new(()),
             timers: Pool::default(),
             heap: Heap::new(),
             context: context.clone(),
@@ -93,7 +104,7 @@ impl Started {
         &self,
         action: &str,
         calls: impl FnOnce(&Entered<'_>) -> Result<T, Status>,
-    ) -> Result<T, DeviceError> {
+    ) -> DeviceResult<T> {
         let result = self.context.enter().and_then(|gpu| calls(&gpu));
         result.map_err(|status| {
             // Code and its stacks compete with our spare memory.
@@ -110,7 +121,7 @@ impl Device for Gpu {
         &self.info
     }
 
-    fn start(&self) -> Result<Capacity, DeviceError> {
+    fn start(&self) -> DeviceResult<Capacity> {
         let started = self.started()?;
         let free = started.attempt("measure its memory", |gpu| {
             // SAFETY: it writes two numbers.
@@ -118,23 +129,18 @@ impl Device for Gpu {
         })?;
         Ok(Capacity {
             free: free + started.heap.usage().spare,
-            largest: self.card.properties.buffer_bytes as usize,
+            largest: self.description.properties.buffer_bytes as usize,
         })
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, DeviceError> {
+    fn allocate(&self, bytes: usize) -> DeviceResult<Box<Allocation>> {
         let (started, bytes) = (self.started()?, bytes.max(1));
         check_size(self, bytes)?;
         let make = || started.attempt(&format!("allocate {bytes} bytes"), |gpu| gpu.memory(bytes));
         Ok(Box::new(started.heap.allocate(bytes, make)?))
     }
 
-    unsafe fn upload(
-        &self,
-        from: *const u8,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> DeviceResult {
         let started = self.started()?;
         // SAFETY: the caller promises the same.
         started.attempt("copy from the host", |gpu| unsafe {
@@ -142,12 +148,7 @@ impl Device for Gpu {
         })
     }
 
-    unsafe fn download(
-        &self,
-        from: &Allocation,
-        to: *mut u8,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> DeviceResult {
         let started = self.started()?;
         // SAFETY: the caller promises the same.
         started.attempt("copy to the host", |gpu| unsafe {
@@ -155,17 +156,12 @@ impl Device for Gpu {
         })
     }
 
-    unsafe fn copy(
-        &self,
-        from: &Allocation,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> DeviceResult {
         let (started, mut rows) = (self.started()?, joined(rows));
         rows.from.offset += address(from);
         rows.to.offset += address(to);
         started.attempt("copy within its memory", |gpu| {
-            let (stream, fence) = &mut *lock(&started.copies);
+            let CopyStream { stream, fence } = &mut *lock(&started.copies);
             // SAFETY: the caller vouches for the rows, and we wait even if only some were queued.
             let queued = unsafe { gpu.copy(Direction::Within, rows, stream) };
             gpu.mark(fence, stream);
@@ -176,14 +172,14 @@ impl Device for Gpu {
 
 impl Driver for Gpu {
     fn properties(&self) -> &Properties {
-        &self.card.properties
+        &self.description.properties
     }
 
-    fn check_compiler(&self) -> Result<(), Error> {
-        self.card.compiler.check()
+    fn check_compiler(&self) -> Result {
+        self.description.compiler.check()
     }
 
-    fn translate(&self, kernel: &Kernel) -> Result<Source, Error> {
+    fn translate(&self, kernel: &Kernel) -> Result<Source> {
         let language = match self.info.kind {
             DeviceKind::Cuda => Language::Cuda,
             _ => Language::Hip,
@@ -191,13 +187,8 @@ impl Driver for Gpu {
         Ok(items::emit(kernel, language))
     }
 
-    fn load(
-        &self,
-        source: &Source,
-        author: Author,
-        cache: &Cache,
-    ) -> Result<Box<dyn Entry>, Error> {
-        let image = self.card.compiler.image(&source.text, author, cache)?;
+    fn load(&self, source: &Source, author: Author, cache: &Cache) -> Result<Box<dyn Entry>> {
+        let image = self.description.compiler.image(source, author, cache)?;
         let function = Function::new(self.started()?, image, &source.entry_name)?;
         Ok(Box::new(function))
     }

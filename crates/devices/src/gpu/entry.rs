@@ -11,15 +11,16 @@ use std::time::{Duration, Instant};
 
 use anabranch_engine::device::Rows;
 use anabranch_kernel::emit::items::Report;
+use anabranch_kernel::launch::Fault;
 
 use super::api::{
     Direction, FUNCTION_MAX_THREADS, FUNCTION_SHARED_BYTES, LAUNCH_BUFFER_POINTER,
     LAUNCH_BUFFER_SIZE, NOT_FOUND, Status, Word,
 };
 use super::context::{Entered, Fence, Object};
-use super::device::{Started, address, lock};
-use crate::Error;
-use crate::driver::{Entry, Launch, Raw, packed};
+use super::device::{Started, address};
+use crate::driver::{CArgument, Entry, KernelCommand};
+use crate::{Failure, Outcome, Result, lock};
 
 pub(super) struct Function {
     raw: Word,
@@ -41,9 +42,9 @@ pub(super) struct Timer {
 }
 
 impl Function {
-    pub fn new(started: &Arc<Started>, image: Vec<u8>, name: &str) -> Result<Self, Error> {
+    pub fn new(started: &Arc<Started>, image: Vec<u8>, name: &str) -> Result<Self> {
         let missing = || {
-            Error::Build(format!(
+            Failure::not_compiled(format!(
                 "it has no `extern \"C\" __global__` function called {name:?}"
             ))
         };
@@ -72,8 +73,8 @@ impl Function {
 
     /// # Safety
     /// As for [`Entry::run`], until the stream has passed the kernel.
-    unsafe fn enqueue(&self, gpu: &Entered<'_>, launch: &Launch<'_>) -> Result<(), Status> {
-        let mut arguments = laid_out(launch.arguments);
+    unsafe fn enqueue(&self, gpu: &Entered<'_>, command: &KernelCommand<'_>) -> Result<(), Status> {
+        let mut arguments = laid_out(command.arguments);
         let mut bytes = arguments.len();
         let mut options = [
             LAUNCH_BUFFER_POINTER,
@@ -82,13 +83,13 @@ impl Function {
             (&raw mut bytes).expose_provenance(),
             gpu.api.vendor.end_of_launch(),
         ];
-        let options = match launch.arguments {
+        let options = match command.arguments {
             [] => ptr::null_mut(),
             _ => options.as_mut_ptr(),
         };
         // The device's limits, which the launch is within, are 32-bit numbers.
         let [[x, y, z], [width, height, depth]] =
-            [launch.groups, launch.size].map(|shape| shape.map(|side| side as c_uint));
+            [command.groups, command.size].map(|shape| shape.map(|side| side as c_uint));
         let (call, stream, none) = (
             gpu.api.calls.launch,
             self.started.kernels.raw,
@@ -103,23 +104,23 @@ impl Function {
         gpu.api.check(status)
     }
 
-    /// The outer error is from before the kernel started, and the inner one from after.
+    /// The outer status is from before the kernel started, and the inner one from after.
     ///
     /// # Safety
     /// As for [`Entry::run`].
     unsafe fn run_in(
         &self,
         gpu: &Entered<'_>,
-        launch: &Launch<'_>,
-    ) -> Result<Result<(Duration, Report), Status>, Status> {
+        command: &KernelCommand<'_>,
+    ) -> Result<Result<Result<Duration, Fault>, Status>, Status> {
         let (started, stream) = (&self.started, &self.started.kernels);
         let mut timer = started.timers.take(|| Timer::new(gpu))?;
-        let turn = lock(&started.turn);
+        let queueing = lock(&started.queueing);
         let (began, has_start) = (Instant::now(), gpu.record(&timer.began, stream));
         // SAFETY: the caller promises the same, and every path below waits.
-        unsafe { self.enqueue(gpu, launch) }?;
+        unsafe { self.enqueue(gpu, command) }?;
         let is_timed = has_start && gpu.record(&timer.ended, stream);
-        let asked = launch.report.map_or(Ok(()), |report| {
+        let asked = command.report.map_or(Ok(()), |report| {
             let mut rows = Rows::contiguous(size_of::<Report>());
             (rows.from.offset, rows.to.offset) = (address(report), timer.report.raw);
             // SAFETY: both sides hold a report.
@@ -128,18 +129,16 @@ impl Function {
             ask().or_else(|_| ask())
         });
         gpu.mark(&mut timer.fence, stream);
-        drop(turn);
+        drop(queueing);
 
         Ok(gpu.wait(&timer.fence, stream).and(asked).map(|()| {
             let arrived = ptr::with_exposed_provenance::<Report>(timer.report.raw);
             // SAFETY: the copy has ended, and pinned memory is aligned for any number.
-            let report = launch.report.map(|_| unsafe { arrived.read() });
+            let report = command.report.map(|_| unsafe { arrived.read() });
             let time = is_timed.then(|| timer.elapsed(gpu)).flatten();
             started.timers.put(timer);
-            (
-                time.unwrap_or_else(|| began.elapsed()),
-                report.unwrap_or_default(),
-            )
+            let time = time.unwrap_or_else(|| began.elapsed());
+            report.and_then(Report::fault).map_or(Ok(time), Err)
         }))
     }
 }
@@ -153,21 +152,20 @@ impl Entry for Function {
         self.shared_bytes
     }
 
-    unsafe fn run(&self, launch: &Launch<'_>) -> Result<(Duration, Report), Error> {
+    unsafe fn run(&self, command: &KernelCommand<'_>) -> Outcome<Duration> {
         let context = &self.started.context;
         let most = context.api.vendor.most_threads_along_a_dimension();
-        if let Some(dimension) = (0..3).find(|&d| launch.groups[d] * launch.size[d] > most) {
-            return Err(Error::Launch(format!(
+        if let Some(dimension) = (0..3).find(|&d| command.groups[d] * command.size[d] > most) {
+            return Err(Failure::beyond_limits(format!(
                 "{} runs at most {most} items along dimension {dimension} of a launch: use another \
                  shape",
                 context.title
             )));
         }
         // SAFETY: the caller promises the same.
-        let run = |gpu: &Entered<'_>| unsafe { self.run_in(gpu, launch) };
-        (self.started.attempt("start the kernel", run)?).map_err(|status| {
-            Error::Interrupted(context.failed("finish the kernel", status).to_string())
-        })
+        let run = |gpu: &Entered<'_>| unsafe { self.run_in(gpu, command) };
+        (self.started.attempt("start the kernel", run)?)
+            .map_err(|status| Failure::interrupted(context.failed("finish the kernel", status)))
     }
 }
 
@@ -191,12 +189,12 @@ impl Timer {
 
 /// The arguments as the function finds them. Each is aligned to its size, which for a complex
 /// number is that of `float2` or `double2`.
-fn laid_out(arguments: &[Raw<'_>]) -> Vec<u8> {
+fn laid_out(arguments: &[CArgument<'_>]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(size_of::<Word>() * arguments.len());
     for argument in arguments {
         let (size, value) = match *argument {
-            Raw::Array(array) => (size_of::<Word>(), address(array) as u128),
-            Raw::Scalar(element, parts) => (element.size(), packed(element, parts)),
+            CArgument::Pointer(array) => (size_of::<Word>(), address(array) as u128),
+            CArgument::Bytes { size, bits } => (size, bits),
         };
         bytes.resize(bytes.len().next_multiple_of(size), 0);
         bytes.extend_from_slice(&value.to_le_bytes()[..size]);

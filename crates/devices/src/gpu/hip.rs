@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use anabranch_engine::device::Rows;
 
-use super::api::{Api, Calls, Card, Direction, NO_DEVICE, Status, Vendor, Word, output};
+use super::api::{
+    Api, Description, Direction, FunctionTable, NO_DEVICE, Status, Vendor, Word, output,
+};
 use super::text;
 use crate::driver::Properties;
 use crate::hip::{ForDevice, roots};
@@ -22,7 +24,7 @@ const DEVICE_TO_DEVICE: c_int = 3;
 
 /// Room for any version's `hipDeviceProp_t`, the only source of a GPU's architecture.
 #[repr(C, align(8))]
-struct Sheet([u8; 4096]);
+struct RawProperties([u8; 4096]);
 
 /// Where the fields that we read lie in it.
 struct Offsets {
@@ -46,7 +48,7 @@ const ROCM_6: Offsets = Offsets {
 };
 
 struct Hip {
-    properties: unsafe extern "C" fn(*mut Sheet, c_int) -> Status,
+    properties: unsafe extern "C" fn(*mut RawProperties, c_int) -> Status,
     offsets: Offsets,
     get_device: unsafe extern "C" fn(*mut c_int) -> Status,
     set_device: unsafe extern "C" fn(c_int) -> Status,
@@ -68,7 +70,7 @@ pub(super) fn load() -> Result<Api, String> {
 }
 
 fn bind(library: &Library) -> Result<Api, String> {
-    let calls = Calls::load(library, |_, hip| hip)?;
+    let calls = FunctionTable::load(library, |_, hip| hip)?;
     // SAFETY: the types are the header's.
     let vendor = Box::new(unsafe {
         let (properties, offsets) = match library.function("hipGetDevicePropertiesR0600") {
@@ -90,22 +92,27 @@ fn bind(library: &Library) -> Result<Api, String> {
 
 /// A context is the number of a device, which is each thread's own setting.
 impl Vendor for Hip {
-    fn describe(&self, device: c_int, memory_bytes: u64, version: c_int) -> Result<Card, Status> {
-        let mut sheet = Sheet([0; _]);
-        // SAFETY: the sheet is larger than the structure.
-        output::<()>(|_| unsafe { (self.properties)(&mut sheet, device) })?;
+    fn describe(
+        &self,
+        device: c_int,
+        memory_bytes: u64,
+        version: c_int,
+    ) -> Result<Description, Status> {
+        let mut raw = RawProperties([0; _]);
+        // SAFETY: the buffer is larger than the structure.
+        output::<()>(|_| unsafe { (self.properties)(&mut raw, device) })?;
         let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
         let driver = format!("HIP {major}.{minor}.{}", version % 100_000);
-        let architecture = text(&sheet.field::<256>(self.offsets.architecture));
-        Ok(Card {
+        let architecture = text(&raw.field::<256>(self.offsets.architecture));
+        Ok(Description {
             properties: Properties {
                 vendor: PCI_VENDOR,
                 architecture: Some(architecture.clone()),
                 memory_bytes,
                 buffer_bytes: memory_bytes,
-                shared_bytes: u64::from_ne_bytes(sheet.field(self.offsets.shared_bytes)),
-                group_shape: sheet.shape(self.offsets.group_shape),
-                grid_shape: sheet.shape(self.offsets.grid_shape),
+                shared_bytes: u64::from_ne_bytes(raw.field(self.offsets.shared_bytes)),
+                group_shape: raw.shape(self.offsets.group_shape),
+                grid_shape: raw.shape(self.offsets.grid_shape),
             },
             compiler: Box::new(ForDevice {
                 architecture,
@@ -182,7 +189,7 @@ impl Hip {
     }
 }
 
-impl Sheet {
+impl RawProperties {
     fn field<const BYTES: usize>(&self, offset: usize) -> [u8; BYTES] {
         std::array::from_fn(|byte| self.0[offset + byte])
     }

@@ -10,7 +10,7 @@ mod cuda;
 mod device;
 mod entry;
 mod hip;
-mod link;
+mod staging;
 
 use std::ffi::{CStr, c_int};
 use std::sync::{Arc, OnceLock};
@@ -81,15 +81,15 @@ fn describe(
         api.check((api.calls.total_memory)(&mut bytes, device))?;
     }
     let described = api.vendor.describe(device, bytes as u64, version);
-    let card = described.map_err(|status| api.failed(status))?;
+    let description = described.map_err(|status| api.failed(status))?;
     let info = DeviceInfo {
         kind,
         number,
         name: text(&name),
-        driver: card.driver.clone(),
+        driver: description.driver.clone(),
         is_cpu: false,
     };
-    Ok(Gpu::new(api, device, info, card))
+    Ok(Gpu::new(api, device, info, description))
 }
 
 /// What a driver wrote into a field of fixed size.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{Error, private};
+use crate::{Failure, Result, private};
 
 /// Older versions do not round square roots correctly without ROCm's device library.
 pub(super) const OLDEST: u32 = 18;
@@ -43,7 +43,7 @@ impl Clang {
     }
 
     /// HIP to assembly.
-    pub fn compile(&self, source: &str, options: &[&str]) -> Result<String, Error> {
+    pub fn compile(&self, source: &str, options: &[&str]) -> Result<String> {
         // The last keeps a hash of the temporary path out of the result.
         let flags = "-x hip -S --cuda-device-only -nogpuinc -nogpulib -fuse-cuid=none";
         let arguments: Vec<_> = flags.split(' ').chain(options.iter().copied()).collect();
@@ -52,24 +52,24 @@ impl Clang {
     }
 
     /// Assembly to a code object, which takes lld.
-    pub fn assemble(&self, assembly: &str, architecture: &str) -> Result<Vec<u8>, Error> {
+    pub fn assemble(&self, assembly: &str, architecture: &str) -> Result<Vec<u8>> {
         let cpu = format!("-mcpu={architecture}");
         let target = "--target=amdgcn-amd-amdhsa";
         let arguments = ["-x", "assembler", "-w", "-nogpulib", target, &cpu];
-        self.run(&arguments, assembly).map_err(|error| match error {
-            Error::Build(log) if log.contains("unable to execute command") => {
-                Error::Unavailable(format!(
+        self.run(&arguments, assembly).map_err(|log| {
+            match log.to_string().contains("unable to execute command") {
+                true => Failure::unavailable(format!(
                     "a code object needs the lld of the same version as Clang (on Debian, such \
                      as `apt install lld-19`): {log}"
-                ))
+                )),
+                false => log,
             }
-            other => other,
         })
     }
 
-    fn run(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>, Error> {
+    fn run(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>> {
         let shown = self.program.display();
-        let failed = |error| Error::Build(format!("cannot run {shown}: {error}"));
+        let failed = |error| Failure::not_compiled(format!("cannot run {shown}: {error}"));
         let folder = private::folder().map_err(failed)?;
         let [from, to] = ["kernel", "output"].map(|name| folder.path().join(name));
         fs::write(&from, input).map_err(failed)?;
@@ -78,7 +78,10 @@ impl Clang {
         let output = command.stdin(Stdio::null()).output().map_err(failed)?;
         if !output.status.success() {
             let log = String::from_utf8_lossy(&output.stderr);
-            return Err(Error::Build(format!("{shown} failed:\n{}", log.trim_end())));
+            return Err(Failure::not_compiled(format!(
+                "{shown} failed:\n{}",
+                log.trim_end()
+            )));
         }
         fs::read(&to).map_err(failed)
     }

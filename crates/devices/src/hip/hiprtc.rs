@@ -10,7 +10,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::path::{Path, PathBuf};
 
 use crate::shared::Library;
-use crate::{Error, rtc, search};
+use crate::{Failure, Result, rtc, search};
 
 #[repr(C)]
 struct Metadata(u64);
@@ -49,14 +49,9 @@ impl Hiprtc {
     }
 
     /// HIP to a code object. The options name the architecture too.
-    pub fn compile(
-        &self,
-        source: &str,
-        architecture: &str,
-        options: &[&str],
-    ) -> Result<Vec<u8>, Error> {
+    pub fn compile(&self, source: &str, architecture: &str, options: &[&str]) -> Result<Vec<u8>> {
         if !self.knows(architecture) {
-            return Err(Error::Build(format!(
+            return Err(Failure::not_compiled(format!(
                 "the installed hiprtc does not know the architecture {architecture}"
             )));
         }

@@ -8,12 +8,13 @@ mod hiprtc;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
 
 use crate::cache::{Cache, Key};
 use crate::driver::{self, Author};
-use crate::{Artifact, Error, search};
+use crate::{Artifact, Failure, Result, search};
 use clang::Clang;
 use hiprtc::Hiprtc;
 
@@ -36,38 +37,24 @@ enum Compiler {
 
 /// Compiles `kernel` to AMDGPU assembly and a code object for an `architecture` such as `gfx90a`
 /// or `gfx942:xnack-`. The assembly is empty if only hiprtc is installed.
-pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact, Error> {
+pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact> {
     check_architecture(architecture)?;
-    let source = items::emit(kernel, Language::Hip);
-    let (assembly, binary) = compiler()?.build(&source.text, architecture, &OPTIONS)?;
-    Ok(Artifact {
-        entry_name: source.entry_name,
-        source: source.text,
-        assembly,
-        binary,
-    })
+    compiler()?.build(items::emit(kernel, Language::Hip), architecture, &OPTIONS)
 }
 
 impl Compiler {
-    /// Gives assembly and a code object.
-    fn build(
-        &self,
-        text: &str,
-        architecture: &str,
-        options: &[&str],
-    ) -> Result<(String, Vec<u8>), Error> {
+    fn build(&self, source: Source, architecture: &str, options: &[&str]) -> Result<Artifact> {
         let target = format!("--offload-arch={architecture}");
         let options = [&[target.as_str()], options].concat();
-        match self {
+        let mut assembly = String::new();
+        let binary = match self {
             Self::Clang(clang) => {
-                let assembly = clang.compile(text, &options)?;
-                let binary = clang.assemble(&assembly, architecture)?;
-                Ok((assembly, binary))
+                assembly = clang.compile(&source.text, &options)?;
+                clang.assemble(&assembly, architecture)?
             }
-            Self::Hiprtc(hiprtc) => {
-                Ok((String::new(), hiprtc.compile(text, architecture, &options)?))
-            }
-        }
+            Self::Hiprtc(hiprtc) => hiprtc.compile(&source.text, architecture, &options)?,
+        };
+        Ok(Artifact::new(source, assembly, binary))
     }
 }
 
@@ -79,16 +66,13 @@ pub(crate) struct ForDevice {
 }
 
 impl driver::Compiler for ForDevice {
-    fn check(&self) -> Result<(), Error> {
+    fn check(&self) -> Result {
         check_architecture(&self.architecture)?;
         compiler().map(drop)
     }
 
-    fn image(&self, text: &str, author: Author, cache: &Cache) -> Result<Vec<u8>, Error> {
-        let Self {
-            architecture,
-            driver,
-        } = self;
+    fn image(&self, source: &Source, author: Author, cache: &Cache) -> Result<Vec<u8>> {
+        let (architecture, driver) = (&self.architecture, &self.driver);
         check_architecture(architecture)?;
         let (compiler, options) = match author {
             Author::Compiler => (compiler()?, &OPTIONS[..]),
@@ -99,16 +83,18 @@ impl driver::Compiler for ForDevice {
             Compiler::Hiprtc(hiprtc) => &hiprtc.path,
         };
         let identity = format!("{driver} {name:?} {architecture} {options:?}");
-        cache.get_or_put(&Key::new([&identity, text]), || {
-            Ok(compiler.build(text, architecture, options)?.1)
+        cache.get_or_put(&Key::new([&identity, &source.text]), || {
+            Ok(compiler
+                .build(source.clone(), architecture, options)?
+                .binary)
         })
     }
 }
 
-fn check_architecture(name: &str) -> Result<(), Error> {
+fn check_architecture(name: &str) -> Result {
     match is_architecture(name) {
         true => Ok(()),
-        false => Err(Error::Build(format!(
+        false => Err(Failure::not_compiled(format!(
             "{name:?} is not an AMD architecture: write one such as gfx90a or gfx1100"
         ))),
     }
@@ -123,7 +109,7 @@ pub(crate) fn is_architecture(name: &str) -> bool {
         && parts.all(|feature| matches!(feature, "xnack+" | "xnack-" | "sramecc+" | "sramecc-"))
 }
 
-fn compiler() -> Result<&'static Compiler, Error> {
+fn compiler() -> Result<&'static Compiler> {
     static COMPILER: OnceLock<Result<Compiler, String>> = OnceLock::new();
     let found = COMPILER.get_or_init(|| match search::variable(OVERRIDE) {
         Some(path) => named(&path)
@@ -137,17 +123,17 @@ fn compiler() -> Result<&'static Compiler, Error> {
             )
         }),
     });
-    found.as_ref().map_err(|e| Error::Unavailable(e.clone()))
+    found.as_ref().map_err(Failure::unavailable)
 }
 
 /// A user's source expects HIP's own definitions, which hiprtc carries within it.
-fn compiler_with_headers() -> Result<&'static Compiler, Error> {
+fn compiler_with_headers() -> Result<&'static Compiler> {
     static HIPRTC: OnceLock<Option<Compiler>> = OnceLock::new();
     if let Ok(chosen @ Compiler::Hiprtc(_)) = compiler() {
         return Ok(chosen);
     }
     HIPRTC.get_or_init(installed_hiprtc).as_ref().ok_or_else(|| {
-        Error::Unavailable(format!(
+        Failure::unavailable(format!(
             "HIP source needs hiprtc, which was not found: install ROCm and set ROCM_PATH, or set \
              {OVERRIDE} to the path of libhiprtc.so"
         ))

@@ -3,7 +3,12 @@
 use std::sync::OnceLock;
 
 /// A short list that many threads search and add to.
-pub struct Chain<T>(OnceLock<Box<(T, Self)>>);
+pub struct Chain<T>(OnceLock<Box<Node<T>>>);
+
+struct Node<T> {
+    item: T,
+    next: Chain<T>,
+}
 
 impl<T> Chain<T> {
     /// An empty list.
@@ -17,7 +22,10 @@ impl<T> Chain<T> {
     pub fn find_or_add(&self, is_wanted: impl Fn(&T) -> bool, make: impl Fn() -> T) -> &T {
         let mut rest = self;
         loop {
-            let (item, next) = &**rest.0.get_or_init(|| Box::new((make(), Self::new())));
+            let Node { item, next } = &**rest.0.get_or_init(|| {
+                let (item, next) = (make(), Self::new());
+                Box::new(Node { item, next })
+            });
             if is_wanted(item) {
                 return item;
             }

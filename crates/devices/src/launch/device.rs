@@ -7,6 +7,7 @@ use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::{DeviceKind, Runtime};
 
 use crate::driver::{Driver, chosen, installed, why_unused, why_unwanted};
+use crate::{Failure, Result};
 
 /// Where a launch runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,51 +41,47 @@ impl Device {
     }
 
     /// The interpreters count as the CPU.
+    #[inline]
     pub fn kind(self) -> DeviceKind {
-        self.attached().map_or(DeviceKind::Cpu, |(kind, _)| kind)
+        match self {
+            Self::Cpu | Self::Interpreter | Self::Checker => DeviceKind::Cpu,
+            Self::OpenCl(_) => DeviceKind::OpenCl,
+            Self::Cuda(_) => DeviceKind::Cuda,
+            Self::Hip(_) => DeviceKind::Hip,
+        }
     }
 
-    /// Its kind and its number, unless it runs on the host.
+    /// Its number within its kind, unless it runs on the host.
     #[inline]
-    fn attached(self) -> Option<(DeviceKind, usize)> {
+    fn number(self) -> Option<usize> {
         match self {
             Self::Cpu | Self::Interpreter | Self::Checker => None,
-            Self::OpenCl(number) => Some((DeviceKind::OpenCl, number)),
-            Self::Cuda(number) => Some((DeviceKind::Cuda, number)),
-            Self::Hip(number) => Some((DeviceKind::Hip, number)),
+            Self::OpenCl(number) | Self::Cuda(number) | Self::Hip(number) => Some(number),
         }
     }
 
     /// The device's name, as its driver gives it. Only a device that is present has one.
     pub fn name(self) -> Option<String> {
-        let (kind, number) = self.attached()?;
-        Some(installed(kind).ok()?.get(number)?.info().name.clone())
+        let driver = installed(self.kind()).ok()?.get(self.number()?)?;
+        Some(driver.info().name.clone())
     }
 
     /// Its driver, or why `runtime` cannot launch here. The host has none, and can always be used.
     #[inline]
-    pub(super) fn require(
-        self,
-        runtime: &Runtime,
-    ) -> Result<Option<&'static Arc<dyn Driver>>, String> {
-        match self.attached() {
-            None => Ok(None),
-            Some((kind, number)) => (driver(runtime, kind, number).map(Some))
-                .map_err(|why| format!("cannot run on {self}: {why}")),
-        }
+    pub(super) fn require(self, runtime: &Runtime) -> Result<Option<&'static Arc<dyn Driver>>> {
+        let driver = self.number().map(|number| self.driver(runtime, number));
+        (driver.transpose())
+            .map_err(|why| Failure::unavailable(format!("cannot run on {self}: {why}")))
     }
-}
 
-fn driver(
-    runtime: &Runtime,
-    kind: DeviceKind,
-    number: usize,
-) -> Result<&'static Arc<dyn Driver>, String> {
-    why_unwanted(runtime, kind).map_or(Ok(()), Err)?;
-    let drivers = installed(kind)?;
-    let count = || format!("the number of {kind} devices is {}", drivers.len());
-    let driver = drivers.get(number).ok_or_else(count)?;
-    why_unused(runtime, &**driver).map_or(Ok(driver), Err)
+    fn driver(self, runtime: &Runtime, number: usize) -> Result<&'static Arc<dyn Driver>, String> {
+        let kind = self.kind();
+        why_unwanted(runtime, kind).map_or(Ok(()), Err)?;
+        let drivers = installed(kind)?;
+        let count = || format!("the number of {kind} devices is {}", drivers.len());
+        let driver = drivers.get(number).ok_or_else(count)?;
+        why_unused(runtime, &**driver).map_or(Ok(driver), Err)
+    }
 }
 
 /// The devices that `runtime` uses.
@@ -99,8 +96,8 @@ pub fn devices(runtime: &Runtime) -> Vec<Device> {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self, self.attached()) {
-            (_, Some((kind, number))) => f.pad(&format!("{kind}:{number}")),
+        match (self, self.number()) {
+            (_, Some(number)) => f.pad(&format!("{}:{number}", self.kind())),
             (Self::Interpreter, _) => f.pad("interpreter"),
             (Self::Checker, _) => f.pad("checker"),
             _ => f.pad("cpu"),

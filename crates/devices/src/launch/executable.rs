@@ -1,135 +1,119 @@
-//! One specialised kernel on one back end. This only passes its caller's promises on.
+//! One specialised kernel on one back end, and the words for how its runs end.
 
-#![allow(unsafe_code)]
+use std::sync::{Arc, Once};
 
-use std::ops::Range;
-use std::sync::Once;
-use std::time::Duration;
+use anabranch_engine::{ErrorKind, Runtime};
+use anabranch_kernel::emit::Source;
+use anabranch_kernel::ir::{self, SiteKind, Space, Statement};
+use anabranch_kernel::launch::Fault;
 
-use anabranch_engine::Runtime;
-use anabranch_kernel::ir::{self, Kernel, Statement};
-use anabranch_kernel::launch::Grid;
-
-use super::spread::Record;
-use super::{Device, Failure};
+use super::spread::RecentTimes;
+use super::{Argument, Device, Failure, Stage};
 use crate::cache::Cache;
+use crate::driver::Loaded;
 use crate::interpreter::Interpreter;
-use crate::{Argument, Error, Resident, cpu, driver};
+use crate::{Outcome, Result, cpu};
 
 pub(super) struct Executable {
-    pub kernel: Kernel,
+    pub name: Arc<str>,
+    pub code: Code,
     pub shuffles: bool,
-    pub record: Record,
-    code: Code,
+    /// Whether the order of its atomics can change its bits.
+    pub is_order_dependent: bool,
+    pub times: RecentTimes,
+    /// A user's own source has none, and reports no faults.
+    ir: Option<ir::Kernel>,
 }
 
-enum Code {
+pub(super) enum Code {
     Cpu(cpu::Loaded),
     Interpreter(Interpreter),
     Checker(Interpreter),
-    Device(driver::Loaded),
+    Device(Loaded),
 }
 
 impl Executable {
-    pub fn build(kernel: &Kernel, device: Device, runtime: &Runtime) -> Result<Self, Error> {
-        let code = match device {
-            Device::Cpu => match cpu::Loaded::build(kernel, &open_cache(runtime)) {
-                Err(Error::Unavailable(why) | Error::Build(why)) => {
+    pub fn from_ir(ir: ir::Kernel, device: Device, runtime: &Runtime) -> Result<Self> {
+        let code = match (device, device.require(runtime)?) {
+            (_, Some(driver)) => Code::Device(Loaded::build(driver, &ir, &open_cache(runtime))?),
+            (Device::Interpreter, _) => Code::Interpreter(Interpreter::new(&ir)),
+            (Device::Checker, _) => Code::Checker(Interpreter::new(&ir)),
+            _ => match cpu::Loaded::build(&ir, &open_cache(runtime)) {
+                Ok(loaded) => Code::Cpu(loaded),
+                Err(why) => {
                     static NO_COMPILER: Once = Once::new();
-                    warn(
-                        &NO_COMPILER,
-                        format_args!("kernels run in the interpreter, which is slow: {why}"),
-                    );
-                    Code::Interpreter(Interpreter::new(kernel))
+                    let text = format!("kernels run in the interpreter, which is slow: {why}");
+                    NO_COMPILER.call_once(|| crate::warn(text));
+                    Code::Interpreter(Interpreter::new(&ir))
                 }
-                loaded => Code::Cpu(loaded?),
             },
-            Device::Interpreter => Code::Interpreter(Interpreter::new(kernel)),
-            Device::Checker => Code::Checker(Interpreter::new(kernel)),
-            Device::OpenCl(_) | Device::Cuda(_) | Device::Hip(_) => {
-                let driver = device.require(runtime).map_err(Error::Unavailable)?;
-                let driver = driver.expect("a device has a driver");
-                Code::Device(driver::Loaded::build(driver, kernel, &open_cache(runtime))?)
-            }
         };
-        let mut shuffles = false;
-        ir::walk(&kernel.body, &mut |statement| {
-            shuffles |= matches!(statement, Statement::Shuffle { .. });
-        });
-        Ok(Self {
-            kernel: kernel.clone(),
-            shuffles,
-            record: Record::new(),
-            code,
-        })
+        Ok(Self::new(ir.name[..].into(), code, Some(ir)))
     }
 
-    /// The number of pieces that threads can share.
-    #[inline]
-    pub fn units(&self, grid: &Grid) -> u64 {
-        match &self.code {
-            Code::Cpu(loaded) => loaded.units(grid),
-            Code::Interpreter(interpreter) => interpreter.units(grid),
-            Code::Checker(_) | Code::Device(_) => 1,
+    pub fn from_source(source: &Source, device: Device, runtime: &Runtime) -> Result<Self> {
+        let driver = device.require(runtime)?.expect("it is not the host");
+        let code = Code::Device(Loaded::from_source(driver, source, &open_cache(runtime))?);
+        Ok(Self::new(source.entry_name[..].into(), code, None))
+    }
+
+    fn new(name: Arc<str>, code: Code, ir: Option<ir::Kernel>) -> Self {
+        let mut shuffles = false;
+        ir::walk(ir.as_ref().map_or(&[], |ir| &ir.body), &mut |statement| {
+            shuffles |= matches!(statement, Statement::Shuffle { .. });
+        });
+        Self {
+            name,
+            code,
+            shuffles,
+            is_order_dependent: ir.as_ref().is_some_and(ir::Kernel::is_order_dependent),
+            times: RecentTimes::new(),
+            ir,
         }
     }
 
-    /// # Safety
-    /// As for [`Plan::run`](super::Plan::run).
+    /// Makes the `outcome` of a run on `arguments` into a result whose failure names the kernel.
     #[inline]
-    pub unsafe fn run(
-        &self,
-        grid: &Grid,
-        arguments: &[Argument],
-        units: Range<u64>,
-    ) -> Result<(), Failure> {
-        // SAFETY: the caller promises what each of these asks.
-        let result = unsafe {
-            match &self.code {
-                Code::Cpu(loaded) => loaded.run(grid, arguments, units),
-                Code::Interpreter(interpreter) => interpreter.run(grid, arguments, units),
-                Code::Checker(interpreter) => interpreter.check(grid, arguments),
-                Code::Device(loaded) => loaded.run(grid, arguments),
-            }
-        };
-        let layout = |position: usize| match arguments[position] {
-            Argument::Array(_, layout) => Some(layout),
-            Argument::Scalar(_) => None,
-        };
-        result.map_err(|error| Failure::of(&self.kernel, error, &layout))
+    pub fn explain<T, M>(&self, outcome: Outcome<T>, arguments: &[Argument<M>]) -> Result<T> {
+        match outcome {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(fault)) => Err(self.describe(fault, arguments)),
+            Err(failure) => Err(failure.of_kernel(&self.name)),
+        }
     }
 
-    /// # Safety
-    /// As for [`Plan::run_resident`](super::Plan::run_resident).
-    pub unsafe fn run_resident(
-        &self,
-        grid: &Grid,
-        arguments: &[Resident<'_>],
-    ) -> Result<Duration, Failure> {
-        let result = match &self.code {
-            // SAFETY: the caller promises the same.
-            Code::Device(loaded) => unsafe { loaded.run_resident(grid, arguments) },
-            _ => Err(Error::Launch(
-                "its arrays are on a device, but it was built for the host".into(),
-            )),
+    #[cold]
+    fn describe<M>(&self, fault: Fault, arguments: &[Argument<M>]) -> Failure {
+        let kernel = self
+            .ir
+            .as_ref()
+            .expect("only generated code reports faults");
+        let site = &kernel.sites[fault.site.index()];
+        let what = match &site.kind {
+            SiteKind::Check(meaning) => meaning.clone(),
+            SiteKind::Barrier => "a barrier failed".to_owned(),
+            SiteKind::Access(array) => {
+                let array = &kernel.arrays[array.index()];
+                let shape = match &array.space {
+                    Space::Shared(shape) | Space::Local(shape) => shape,
+                    Space::Parameter(position) => arguments[*position].expect_array().shape(),
+                };
+                // An index that wrapped below zero is easier to recognise with its sign.
+                let index = &fault.index.map(u64::cast_signed)[..shape.len()];
+                let name = &array.name;
+                format!("index {index:?} is out of bounds for `{name}`, of shape {shape:?}")
+            }
         };
-        let layout = |position: usize| match arguments[position] {
-            Resident::Array(_, layout) => Some(layout),
-            Resident::Scalar(_) => None,
-        };
-        result.map_err(|error| Failure::of(&self.kernel, error, &layout))
+        let message = format!("stopped at {}: {what}", site.line);
+        Failure::new(ErrorKind::KernelFault, Stage::Faulted, message).with_subject(&self.name)
     }
 }
 
-pub(super) fn open_cache(runtime: &Runtime) -> Cache {
+fn open_cache(runtime: &Runtime) -> Cache {
     static NO_CACHE: Once = Once::new();
     let cache = Cache::new(runtime.cache_folder());
     if let Err(why) = cache.folder() {
-        warn(&NO_CACHE, why);
+        NO_CACHE.call_once(|| crate::warn(why));
     }
     cache
-}
-
-fn warn(once: &Once, text: impl std::fmt::Display) {
-    once.call_once(|| crate::warn(text));
 }

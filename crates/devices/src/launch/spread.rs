@@ -15,8 +15,10 @@ use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::time::Instant;
 
 use anabranch_engine::current_worker;
+use anabranch_kernel::launch::Grid;
 
 use super::Failure;
+use crate::Result;
 
 /// Times are counted in ticks. One is the least work that pays for a thread which is awake.
 const TICK_NANOS: u64 = 2_500;
@@ -33,38 +35,39 @@ const CLAIMS_PER_THREAD: u64 = 4;
 const MOST_CLAIMS_PER_THREAD: u64 = 32;
 
 /// For each power of two of items, the ticks that the last such launch took.
-pub(super) struct Record([AtomicU16; 64]);
+pub(super) struct RecentTimes([AtomicU16; 64]);
 
-impl Record {
+impl RecentTimes {
     pub fn new() -> Self {
         Self([const { AtomicU16::new(0) }; 64])
     }
 
     #[inline]
-    pub fn of(&self, items: u64) -> &AtomicU16 {
+    pub fn of(&self, grid: &Grid) -> &AtomicU16 {
+        let items: u64 = grid.global_size().iter().product();
         &self.0[items.ilog2() as usize]
     }
 }
 
 /// The threads that a launch may have, and what each costs.
 #[derive(Clone, Copy)]
-pub(super) struct Crowd {
-    threads: u64,
+pub(super) struct Threads {
+    count: u64,
     ticks_each: u64,
 }
 
-impl Crowd {
+impl Threads {
     /// Threads that are not woken for a short launch, and so cost little.
     pub fn awake(threads: usize) -> Self {
         Self {
-            threads: threads as u64,
+            count: threads as u64,
             ticks_each: 1,
         }
     }
 
     pub fn asleep(threads: usize) -> Self {
         Self {
-            threads: threads as u64,
+            count: threads as u64,
             ticks_each: TICKS_TO_WAKE,
         }
     }
@@ -74,10 +77,10 @@ fn ticks(nanos: u64) -> u16 {
     (nanos / TICK_NANOS).try_into().unwrap_or(u16::MAX)
 }
 
-/// Short launches on many threads would fight over the record if each wrote to it.
-fn note(record: &AtomicU16, nanos: u64) {
-    if record.load(Relaxed) != ticks(nanos) {
-        record.store(ticks(nanos), Relaxed);
+/// Short launches on many threads would fight over the recent time if each wrote to it.
+fn note(recent: &AtomicU16, nanos: u64) {
+    if recent.load(Relaxed) != ticks(nanos) {
+        recent.store(ticks(nanos), Relaxed);
     }
 }
 
@@ -88,19 +91,19 @@ fn nanos_since(start: Instant) -> u64 {
 /// Runs units from the first on, and gives the rest if they are worth sharing.
 #[inline]
 pub(super) fn start(
-    record: &AtomicU16,
+    recent: &AtomicU16,
     units: u64,
-    crowd: Crowd,
-    run: impl Fn(Range<u64>) -> Result<(), Failure>,
-) -> Result<Option<Rest>, Failure> {
-    let threads = units.min(crowd.threads);
+    available: Threads,
+    run: impl Fn(Range<u64>) -> Result,
+) -> Result<Option<Remainder>> {
+    let threads = units.min(available.count);
     if threads <= 1 {
         return run(0..units).map(|()| None);
     }
-    let worth = |ticks: u16| threads.min(u64::from(ticks) / crowd.ticks_each);
-    let last = record.load(Relaxed);
+    let worth = |ticks: u16| threads.min(u64::from(ticks) / available.ticks_each);
+    let last = recent.load(Relaxed);
     if worth(last) > 1 {
-        return Ok(Some(Rest::new(0..units, (worth(last), last), 0)));
+        return Ok(Some(Remainder::new(0..units, worth(last), last, 0)));
     }
     let (started, mut done) = (Instant::now(), 0);
     let mut chunk = units.div_ceil(FIRST_CHUNKS_PER_THREAD * threads);
@@ -110,14 +113,15 @@ pub(super) fn start(
         (done, chunk) = (end, chunk.saturating_mul(GROWTH));
         let (nanos, left) = (nanos_since(started), units - done);
         if left == 0 {
-            note(record, nanos);
+            note(recent, nanos);
             return Ok(None);
         }
         let expected = ticks((nanos as f64 * left as f64 / done as f64) as u64);
         if nanos >= RELIABLE_NANOS && worth(expected) > 1 && left > 1 {
-            return Ok(Some(Rest::new(
+            return Ok(Some(Remainder::new(
                 done..units,
-                (worth(expected), expected),
+                worth(expected),
+                expected,
                 nanos,
             )));
         }
@@ -125,7 +129,7 @@ pub(super) fn start(
 }
 
 /// The units of a launch that no thread has claimed yet.
-pub(super) struct Rest {
+pub(super) struct Remainder {
     /// One for each thread.
     shares: Box<[Share]>,
     smallest_claim: u64,
@@ -144,8 +148,9 @@ struct Share {
     end: u64,
 }
 
-impl Rest {
-    fn new(units: Range<u64>, (threads, ticks): (u64, u16), nanos: u64) -> Self {
+impl Remainder {
+    /// The units should take `ticks`, and the launch has already taken `nanos`.
+    fn new(units: Range<u64>, threads: u64, ticks: u16, nanos: u64) -> Self {
         let threads = threads.max(1);
         let even = (units.end - units.start).div_ceil(threads);
         let edge = |share: u64| units.end.min(units.start + share * even);
@@ -180,11 +185,7 @@ impl Rest {
     }
 
     /// Claims and runs units until none is left, or any thread fails.
-    pub fn work(
-        &self,
-        record: &AtomicU16,
-        run: impl Fn(Range<u64>) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+    pub fn work(&self, recent: &AtomicU16, run: impl Fn(Range<u64>) -> Result) -> Result {
         let (started, mut done) = (Instant::now(), 0);
         for units in self.claims(current_worker().unwrap_or(0)) {
             done += units.end - units.start;
@@ -198,7 +199,7 @@ impl Rest {
         if done > 0 {
             self.nanos.fetch_add(nanos_since(started), Relaxed);
             if self.left.fetch_sub(done, AcqRel) == done {
-                note(record, self.nanos.load(Relaxed));
+                note(recent, self.nanos.load(Relaxed));
             }
         }
         Ok(())
@@ -236,21 +237,22 @@ mod tests {
     use anabranch_engine::ErrorKind;
 
     use super::*;
+    use crate::launch::Stage;
 
     /// The ranges that a launch ran, in order, and on how many threads.
-    fn ranges(record: u16, units: u64, threads: usize) -> (Vec<Range<u64>>, usize) {
-        let (record, ranges) = (AtomicU16::new(record), Mutex::new(Vec::new()));
+    fn ranges(recent: u16, units: u64, threads: usize) -> (Vec<Range<u64>>, usize) {
+        let (recent, ranges) = (AtomicU16::new(recent), Mutex::new(Vec::new()));
         let run = |units| {
             ranges.lock().unwrap().push(units);
             Ok(())
         };
-        let rest = start(&record, units, Crowd::awake(threads), run).unwrap();
+        let rest = start(&recent, units, Threads::awake(threads), run).unwrap();
         std::thread::scope(|scope| {
             for rest in rest
                 .iter()
                 .flat_map(|rest| std::iter::repeat_n(rest, rest.threads()))
             {
-                scope.spawn(|| rest.work(&record, run).unwrap());
+                scope.spawn(|| rest.work(&recent, run).unwrap());
             }
         });
         let mut ranges = ranges.into_inner().unwrap();
@@ -261,11 +263,11 @@ mod tests {
     #[test]
     fn every_unit_runs_exactly_once() {
         for units in [1, 2, 3, 17, 1000, (1 << 63) - 1] {
-            for (record, threads) in [(0, 1), (0, 2), (0, 7), (3, 7), (u16::MAX, 4)] {
+            for (recent, threads) in [(0, 1), (0, 2), (0, 7), (3, 7), (u16::MAX, 4)] {
                 let follow = |next, range: &Range<u64>| {
                     (range.start == next && !range.is_empty()).then_some(range.end)
                 };
-                let (ranges, _) = ranges(record, units, threads);
+                let (ranges, _) = ranges(recent, units, threads);
                 assert_eq!(ranges.iter().try_fold(0, follow), Some(units), "{ranges:?}");
             }
         }
@@ -280,9 +282,9 @@ mod tests {
 
     #[test]
     fn a_short_launch_is_shared_only_with_threads_that_are_awake() {
-        let rest = |crowd| start(&AtomicU16::new(4), 2, crowd, |_| Ok(())).unwrap();
-        assert!(rest(Crowd::awake(2)).is_some_and(|rest| !rest.is_long()));
-        assert!(rest(Crowd::asleep(2)).is_none());
+        let rest = |available| start(&AtomicU16::new(4), 2, available, |_| Ok(())).unwrap();
+        assert!(rest(Threads::awake(2)).is_some_and(|rest| !rest.is_long()));
+        assert!(rest(Threads::asleep(2)).is_none());
     }
 
     #[test]
@@ -291,7 +293,7 @@ mod tests {
             std::thread::sleep(std::time::Duration::from_millis(1));
             Ok(())
         };
-        let rest = start(&AtomicU16::new(0), 64, Crowd::asleep(4), slow)
+        let rest = start(&AtomicU16::new(0), 64, Threads::asleep(4), slow)
             .unwrap()
             .unwrap();
         assert_eq!(
@@ -302,16 +304,22 @@ mod tests {
 
     #[test]
     fn each_worker_starts_on_its_own_share() {
-        let rest = Rest::new(0..900, (3, 99), 0);
+        let rest = Remainder::new(0..900, 3, 99, 0);
         let starts = [2, 0, 1].map(|worker| rest.claims(worker).next().unwrap().start);
         assert_eq!(starts, [600, 0, 300]);
     }
 
     #[test]
     fn nothing_is_claimed_after_a_failure() {
-        let (rest, record) = (Rest::new(0..1000, (2, 99), 0), AtomicU16::new(0));
-        let fail = |_| Err(Failure::new("k", ErrorKind::KernelFault, "stopped"));
-        assert!(rest.work(&record, fail).is_err());
+        let (rest, recent) = (Remainder::new(0..1000, 2, 99, 0), AtomicU16::new(0));
+        let fail = |_| {
+            Err(Failure::new(
+                ErrorKind::KernelFault,
+                Stage::Faulted,
+                "stopped",
+            ))
+        };
+        assert!(rest.work(&recent, fail).is_err());
         assert!(rest.claims(0).next().is_none() && rest.failure().is_some());
     }
 }

@@ -4,7 +4,7 @@ use anabranch_engine::{DeviceKind, ErrorKind, Fault};
 use anabranch_kernel::ir::Kernel;
 
 use crate::driver::installed;
-use crate::{Artifact, Error, cpu, cuda, hip, opencl};
+use crate::{Artifact, Result, cpu, cuda, hip, opencl};
 
 /// A compiler, and the architecture to ask it for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Target {
         })
     }
 
-    pub(super) fn compile(&self, kernel: &Kernel) -> Result<Artifact, Error> {
+    pub(super) fn compile(&self, kernel: &Kernel) -> Result<Artifact> {
         match self {
             Self::Cpu => cpu::compile(kernel),
             Self::OpenCl => opencl::compile(kernel),

@@ -31,7 +31,7 @@ pub(super) struct Handle {
 }
 
 // SAFETY: every OpenCL call is safe from any thread, but for setting a kernel's arguments, which is
-// done under `Context::turn`.
+// done under `Context::queueing`.
 unsafe impl Send for Handle {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Handle {}
@@ -65,7 +65,7 @@ pub(super) struct Context {
     pub downloads: Handle,
     pub copies: Handle,
     /// Held while a launch is queued, since an entry function keeps its arguments.
-    pub turn: Mutex<()>,
+    pub queueing: Mutex<()>,
     pub heap: Arc<Heap<Handle>>,
     pub handle: Handle,
     pub title: String,
@@ -83,7 +83,7 @@ impl Context {
             uploads: queue(0)?,
             downloads: queue(0)?,
             copies: queue(0)?,
-            turn: Mutex::new(()),
+            queueing: Mutex::new(()),
             heap: Heap::new(),
             handle,
             title,

@@ -8,7 +8,7 @@
 
 use std::ffi::CString;
 use std::ptr;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anabranch_kernel::emit::items::Report;
@@ -25,8 +25,8 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_bool, cl_device_id, cl_int
 
 use super::context::{Context, Handle, wait};
 use super::device::buffer;
-use crate::Error;
-use crate::driver::{Entry, Launch, Raw, packed};
+use crate::driver::{CArgument, Entry, KernelCommand};
+use crate::{Failure, Outcome, Result, lock};
 
 pub(super) struct Function {
     handle: Handle,
@@ -36,14 +36,21 @@ pub(super) struct Function {
     shared_bytes: u64,
 }
 
+/// A report that is on its way to the host.
+struct PendingRead {
+    event: Handle,
+    to: *mut Report,
+}
+
 impl Function {
     pub fn new(
         context: &Arc<Context>,
         device: cl_device_id,
         program: &Handle,
         name: &str,
-    ) -> Result<Self, Error> {
-        let missing = || Error::Build(format!("it has no `__kernel` function called {name:?}"));
+    ) -> Result<Self> {
+        let missing =
+            || Failure::not_compiled(format!("it has no `__kernel` function called {name:?}"));
         let failed = |status| match status {
             CL_INVALID_KERNEL_NAME => missing(),
             _ => context.failed("load the kernel", status).into(),
@@ -65,22 +72,22 @@ impl Function {
     /// Gives the kernel's event.
     ///
     /// # Safety
-    /// As for [`Entry::run`], and the caller has the context's turn.
-    unsafe fn enqueue(&self, launch: &Launch<'_>) -> Result<Handle, cl_int> {
+    /// As for [`Entry::run`], and the caller holds the context's lock `queueing`.
+    unsafe fn enqueue(&self, command: &KernelCommand<'_>) -> Result<Handle, cl_int> {
         let kernel = self.handle.get();
-        for (index, argument) in (0..).zip(launch.arguments) {
+        for (index, argument) in (0..).zip(command.arguments) {
             let (bytes, value) = match *argument {
-                Raw::Array(array) => (
+                CArgument::Pointer(array) => (
                     size_of::<cl_mem>(),
                     buffer(array).expose_provenance() as u128,
                 ),
-                Raw::Scalar(element, parts) => (element.size(), packed(element, parts)),
+                CArgument::Bytes { size, bits } => (size, bits),
             };
             // SAFETY: the value is in the first `bytes`, and the caller vouches for its type.
             unsafe { set_kernel_arg(kernel, index, bytes, (&raw const value).cast()) }?;
         }
-        let size = launch.size.map(|size| size as usize);
-        let all: [usize; 3] = std::array::from_fn(|d| launch.groups[d] as usize * size[d]);
+        let size = command.size.map(|size| size as usize);
+        let all: [usize; 3] = std::array::from_fn(|d| command.groups[d] as usize * size[d]);
         let (queue, all, size) = (self.context.kernels.get(), all.as_ptr(), size.as_ptr());
         // SAFETY: both sizes have three dimensions, and the caller vouches for the code.
         unsafe { enqueue_nd_range_kernel(queue, kernel, 3, ptr::null(), all, size, 0, ptr::null()) }
@@ -106,11 +113,11 @@ impl Function {
         &self,
         kernel: &Handle,
         report: Option<cl_mem>,
-        arriving: Option<(Handle, *mut Report)>,
+        arriving: Option<PendingRead>,
     ) -> Result<Report, cl_int> {
         let queue = &self.context.kernels;
-        if let Some((read, to)) = arriving
-            && wait(queue, &[kernel.get(), read.get()]).is_ok()
+        if let Some(PendingRead { event, to }) = arriving
+            && wait(queue, &[kernel.get(), event.get()]).is_ok()
         {
             // SAFETY: it was a box, and the driver is done with it.
             return Ok(*unsafe { Box::from_raw(to) });
@@ -134,30 +141,32 @@ impl Entry for Function {
         self.shared_bytes
     }
 
-    unsafe fn run(&self, launch: &Launch<'_>) -> Result<(Duration, Report), Error> {
-        let (context, given) = (&self.context, launch.arguments.len());
+    unsafe fn run(&self, command: &KernelCommand<'_>) -> Outcome<Duration> {
+        let (context, given) = (&self.context, command.arguments.len());
         if given != self.parameters {
             let takes = self.parameters;
-            return Err(Error::Launch(format!(
+            return Err(Failure::beyond_limits(format!(
                 "it takes {takes} arguments, not {given}"
             )));
         }
-        let (began, report) = (Instant::now(), launch.report.map(buffer));
-        let turn = context.turn.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: the caller promises the same, and it is our turn.
-        let kernel = unsafe { self.enqueue(launch) }
+        let (began, report) = (Instant::now(), command.report.map(buffer));
+        let queueing = lock(&context.queueing);
+        // SAFETY: the caller promises the same, and we hold the lock.
+        let kernel = unsafe { self.enqueue(command) }
             .map_err(|status| context.failed("start the kernel", status))?;
         let arriving = report.and_then(|report| {
             let to = Box::into_raw(Box::default());
             // SAFETY: only `finish` touches `to`, after the read.
-            Some((unsafe { self.read(report, to, CL_NON_BLOCKING) }.ok()?, to))
+            let event = unsafe { self.read(report, to, CL_NON_BLOCKING) }.ok()?;
+            Some(PendingRead { event, to })
         });
-        drop(turn);
+        drop(queueing);
 
-        let report = self.finish(&kernel, report, arriving).map_err(|status| {
-            Error::Interrupted(context.failed("finish the kernel", status).to_string())
-        })?;
-        Ok((duration(&kernel).unwrap_or_else(|| began.elapsed()), report))
+        let report = self
+            .finish(&kernel, report, arriving)
+            .map_err(|status| Failure::interrupted(context.failed("finish the kernel", status)))?;
+        let time = duration(&kernel).unwrap_or_else(|| began.elapsed());
+        Ok(report.fault().map_or(Ok(time), Err))
     }
 }
 

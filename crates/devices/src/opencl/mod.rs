@@ -15,11 +15,11 @@ use anabranch_kernel::ir::Kernel;
 pub(crate) use describe::find;
 
 use crate::driver::installed;
-use crate::{Artifact, Error};
+use crate::{Artifact, Failure, Result};
 
 /// Compiles `kernel` for the first OpenCL device.
-pub fn compile(kernel: &Kernel) -> Result<Artifact, Error> {
-    let devices = installed(DeviceKind::OpenCl).map_err(|why| Error::Unavailable(why.into()))?;
+pub fn compile(kernel: &Kernel) -> Result<Artifact> {
+    let devices = installed(DeviceKind::OpenCl).map_err(Failure::unavailable)?;
     let first: &dyn Any = &*devices[0];
     let first: &device::OpenCl = first.downcast_ref().expect("it is an OpenCL device");
     first.compile(kernel)

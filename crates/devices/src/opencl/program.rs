@@ -18,35 +18,30 @@ use opencl3::types::cl_int;
 use super::context::Handle;
 use super::device::OpenCl;
 use super::entry::Function;
-use super::needs;
+use super::needs::{self, Need};
 use crate::cache::{Cache, Key};
 use crate::driver::{Author, Driver, Entry, Pool, Properties, title};
-use crate::{Artifact, Error};
+use crate::{Artifact, Failure, Result};
 
 impl Driver for OpenCl {
     fn properties(&self) -> &Properties {
         &self.description.properties
     }
 
-    fn translate(&self, kernel: &Kernel) -> Result<Source, Error> {
+    fn translate(&self, kernel: &Kernel) -> Result<Source> {
         let device = &self.description;
         let has = |name| device.extensions.split_whitespace().any(|e| e == name);
         let needs = needs::extensions(kernel, device.rounds);
-        match needs.into_iter().find(|&(extension, _)| !has(extension)) {
+        match needs.into_iter().find(|need| !has(need.extension)) {
             None => Ok(items::emit(kernel, Language::OpenCl)),
-            Some((extension, purpose)) => Err(Error::Unavailable(format!(
+            Some(Need { extension, purpose }) => Err(Failure::unavailable(format!(
                 "{} lacks {extension}, which the kernel needs for {purpose}: use another device",
                 title(&device.info)
             ))),
         }
     }
 
-    fn load(
-        &self,
-        source: &Source,
-        author: Author,
-        cache: &Cache,
-    ) -> Result<Box<dyn Entry>, Error> {
+    fn load(&self, source: &Source, author: Author, cache: &Cache) -> Result<Box<dyn Entry>> {
         let (context, device) = (self.context()?, &self.description);
         let options = match author {
             Author::Compiler => device.options.as_str(),
@@ -94,21 +89,20 @@ impl Driver for OpenCl {
 impl OpenCl {
     /// Compiles `kernel` to a program binary. OpenCL has no call that gives assembly, so that is
     /// empty unless the binary is text, as NVIDIA's PTX is.
-    pub fn compile(&self, kernel: &Kernel) -> Result<Artifact, Error> {
+    pub fn compile(&self, kernel: &Kernel) -> Result<Artifact> {
         let (context, source) = (self.context()?, self.translate(kernel)?);
         let binary = binary(&self.build_source(&source.text, &self.description.options)?)
             .map_err(|status| context.failed("give the program binary", status))?;
         let text = str::from_utf8(&binary).map(|text| text.trim_end_matches('\0'));
         let assembly = text.ok().filter(|text| !text.contains('\0'));
-        Ok(Artifact {
-            entry_name: source.entry_name,
-            source: source.text,
-            assembly: assembly.unwrap_or_default().to_owned(),
+        Ok(Artifact::new(
+            source,
+            assembly.unwrap_or_default().to_owned(),
             binary,
-        })
+        ))
     }
 
-    fn build_source(&self, text: &str, options: &str) -> Result<Handle, Error> {
+    fn build_source(&self, text: &str, options: &str) -> Result<Handle> {
         let context = self.context()?;
         let failed = |status| context.failed("build the kernel", status);
         // An empty text has a length of 0, which would tell the driver to look for a NUL.
@@ -121,7 +115,7 @@ impl OpenCl {
                 let id = self.description.raw.id();
                 let log = get_program_build_info(program.get(), id, CL_PROGRAM_BUILD_LOG);
                 let log = log.map(String::from).unwrap_or_default();
-                Err(Error::Build(format!(
+                Err(Failure::not_compiled(format!(
                     "{}\n{}",
                     failed(status),
                     log.trim_end()

@@ -1,9 +1,12 @@
 //! A launch with its data, which any back end can run.
 
-use anabranch_devices::{Argument, Error, interpreter};
+use anabranch_devices::Outcome;
+use anabranch_devices::launch::{Argument, Array};
 use anabranch_kernel::ir::{Builder, Kernel};
 use anabranch_kernel::launch::{Grid, Layout};
 use anabranch_kernel::{ElementType, ParameterType, Signature};
+
+use crate::data::interpret;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -61,6 +64,31 @@ pub fn scalar(element: impl Into<ElementType>, bits: [u64; 2]) -> Input {
     (ParameterType::Scalar(element.into()), Value::Scalar(bits))
 }
 
+/// Arguments that point into `values`. Every array is writable.
+pub fn arguments(parameters: &[ParameterType], values: &mut [Value]) -> Vec<Argument<*mut u8>> {
+    let each = parameters.iter().zip(values).map(|pair| match pair {
+        (&ParameterType::Scalar(element), &mut Value::Scalar(bits)) => {
+            Argument::Number { element, bits }
+        }
+        (
+            &ParameterType::Array { element, axes, .. },
+            Value::Array {
+                memory,
+                offset,
+                layout,
+            },
+        ) => Argument::Array(Array {
+            memory: memory.as_mut_ptr().wrapping_byte_add(*offset).cast(),
+            element,
+            axes,
+            layout: *layout,
+            writable: true,
+        }),
+        _ => panic!("a value does not fit its parameter"),
+    });
+    each.collect()
+}
+
 pub fn items(items: [u64; 3]) -> Grid {
     Grid::Items {
         dimensions: 3,
@@ -107,33 +135,25 @@ impl Case {
     /// The values after `launch` has run on a copy of them.
     pub fn run(
         &self,
-        launch: impl FnOnce(&Grid, &[Argument]) -> Result<(), Error>,
-    ) -> Result<Vec<Value>, Error> {
+        launch: impl FnOnce(&Grid, &[Argument<*mut u8>]) -> Outcome,
+    ) -> Outcome<Vec<Value>> {
         let mut values = self.values.clone();
-        let arguments = values.iter_mut().map(|value| match value {
-            Value::Scalar(bits) => Argument::Scalar(*bits),
-            Value::Array {
-                memory,
-                offset,
-                layout,
-            } => Argument::Array(
-                memory.as_mut_ptr().wrapping_byte_add(*offset).cast(),
-                *layout,
-            ),
-        });
-        launch(&self.grid, &arguments.collect::<Vec<_>>())?;
-        Ok(values)
+        let arguments = arguments(&self.kernel.signature.parameters, &mut values);
+        Ok(launch(&self.grid, &arguments)?.map(|()| values))
     }
 
     /// Checks that `launch` gives the interpreter's fault, or else its bits in all of the memory.
-    pub fn check(&self, launch: impl FnOnce(&Grid, &[Argument]) -> Result<(), Error>) {
+    pub fn check(&self, launch: impl FnOnce(&Grid, &[Argument<*mut u8>]) -> Outcome) {
         let name = &self.kernel.name;
         let expected = self.run(|grid, arguments| {
             // SAFETY: the arguments were made with the signature, and point into copies.
-            unsafe { interpreter::run(&self.kernel, grid, arguments, false) }
+            Ok(unsafe { interpret(&self.kernel, grid, arguments) })
         });
-        match (self.run(launch), expected) {
-            (Err(Error::Fault(got)), Err(Error::Fault(expected))) => {
+        let got = self
+            .run(launch)
+            .unwrap_or_else(|failure| panic!("{name}: {failure}"));
+        match (got, expected.unwrap()) {
+            (Err(got), Err(expected)) => {
                 assert_eq!(got, expected, "{name}");
             }
             (Ok(got), Ok(expected)) => {

@@ -1,11 +1,12 @@
 //! NVRTC and Clang, which need no GPU.
 
-use anabranch_devices::{Artifact, Error, cuda, hip, opencl};
+use anabranch_devices::{Artifact, cuda, hip, opencl};
+use anabranch_engine::ErrorKind;
 use anabranch_kernel::Type;
 use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id, Kernel, Unary, ValueId};
 
 use crate::case::{Case, array, items};
-use crate::{available, cases, in_process, skip};
+use crate::{available, cases, fails, in_process, skip};
 
 /// Checks for an ELF file for this machine number, which holds the entry's name.
 fn assert_binary(artifact: &Artifact, machine: u8) {
@@ -107,7 +108,7 @@ fn a_malformed_architecture_is_refused_before_any_compiler_sees_it() {
         "sm_9\0",
     ] {
         for result in [cuda::compile(&kernel, name), hip::compile(&kernel, name)] {
-            let refused = matches!(&result, Err(Error::Build(why)) if why.contains("such as"));
+            let refused = fails(&result, ErrorKind::Compile, "such as");
             assert!(refused, "{name:?}: {result:?}");
         }
     }
@@ -122,7 +123,9 @@ fn an_unknown_architecture_is_named() {
         (hip::compile(&kernel, "gfx1100:xnack+"), "gfx1100:xnack+"),
     ] {
         match result {
-            Err(Error::Build(why)) => assert!(why.contains(name), "{why}"),
+            Err(why) if why.kind() == ErrorKind::Compile => {
+                assert!(why.to_string().contains(name), "{why}")
+            }
             other => assert!(available(other).is_none()),
         }
     }
@@ -156,7 +159,7 @@ fn without_tools() {
         (hip::compile(&kernel, "gfx90a"), "ANABRANCH_HIP_COMPILER"),
         (opencl::compile(&kernel), "apt install"),
     ] {
-        let advises = matches!(&result, Err(Error::Unavailable(why)) if why.contains(advice));
+        let advises = fails(&result, ErrorKind::Unavailable, advice);
         assert!(advises, "{result:?}");
     }
 }

@@ -5,12 +5,11 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
 
 use anabranch_devices::cache::Cache;
-use anabranch_devices::driver::{Driver, Loaded, installed};
-use anabranch_devices::launch::{Device, Extent, Source, Stage};
-use anabranch_devices::{Error, Raw, Resident, discover};
+use anabranch_devices::driver::{Driver, Loaded, installed, why_unwanted};
+use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel, Stage};
+use anabranch_devices::{Outcome, discover};
 use anabranch_engine::device::{Allocation, DeviceError, Rows, Side};
 use anabranch_engine::{Config, DeviceKind, ErrorKind, Runtime};
-use anabranch_kernel::launch::Layout;
 use anabranch_kernel::{ElementType, Type};
 
 use crate::case::items;
@@ -31,16 +30,19 @@ pub fn runtime(kind: DeviceKind) -> Runtime {
 pub fn all(kind: DeviceKind) {
     let runtime = &runtime(kind);
     let found = discover(runtime);
-    let names = found.devices.iter().map(|device| device.info().to_string());
+    let names = found.iter().map(|device| device.info().to_string());
     assert!(names.eq([0, 1].map(|number| format!("{kind}:{number}"))));
-    assert_eq!(found.absent.len(), 2);
-    assert!((found.absent.iter()).all(|(_, why)| why.contains("ANABRANCH_DEVICES")));
+    let kinds = [DeviceKind::Cuda, DeviceKind::Hip, DeviceKind::OpenCl];
+    let absent = Vec::from_iter(kinds.iter().filter_map(|&kind| why_unwanted(runtime, kind)));
+    assert_eq!(absent.len(), 2);
+    assert!(absent.iter().all(|why| why.contains("ANABRANCH_DEVICES")));
 
     let devices = installed(kind).unwrap();
     for device in devices {
         free_memory_follows_allocations(device);
         a_users_source_gets_its_arguments(runtime, device);
         a_users_mistakes_are_explained(runtime, device);
+        a_users_source_runs_on_the_hosts_arrays(runtime, device);
     }
     transfers_pass_a_running_kernel(runtime, &devices[1]);
     let cache = Cache::new(None);
@@ -156,42 +158,36 @@ fn copies_move_their_rows_and_no_more(device: &Gpu) {
 }
 
 /// Runs [`cases::saxpy`] on `items` of `y`, and as many of the `length` of `x`.
-pub fn saxpy(
-    loaded: &Loaded,
-    n: usize,
-    y: &Allocation,
-    x: (&Allocation, usize),
-) -> Result<(), Error> {
-    let layout = |length| Layout {
-        shape: [length, 1, 1, 1],
-        strides: [1, 0, 0, 0],
-    };
+pub fn saxpy(loaded: &Loaded, n: usize, y: &Allocation, x: (&Allocation, usize)) -> Outcome {
     let arguments = [
-        Resident::Array(y, layout(n)),
-        Resident::Array(x.0, layout(x.1)),
-        Resident::Scalar([2.0f32.to_bits().into(), 0]),
+        vector(y, Type::F32, n),
+        vector(x.0, Type::F32, x.1),
+        number(Type::F32, 2.0f32.to_bits().into()),
     ];
     // SAFETY: the arguments are the kernel's, and callers give their lengths.
-    let time = unsafe { loaded.run_resident(&items([n as u64, 1, 1]), &arguments) }?;
-    assert!(!time.is_zero());
-    Ok(())
+    let ended = unsafe { loaded.run(&items([n as u64, 1, 1]), &arguments) }?;
+    Ok(ended.map(|time| assert!(!time.is_zero())))
+}
+
+fn vector(memory: &Allocation, ty: Type, length: usize) -> Argument<&Allocation> {
+    Argument::Array(Array::new(memory, ty.into(), &[length], &[1], true))
 }
 
 fn resident_arrays_keep_their_values(device: &Gpu, loaded: &Loaded) {
     let counting = Vec::from_iter((0..1000).map(|i| i as f32));
     let [y, x, spoilt] = [(); 3].map(|()| upload(device, &counting).unwrap());
     for _ in 0..20 {
-        saxpy(loaded, 1000, &*y, (&*x, 1000)).unwrap();
+        saxpy(loaded, 1000, &*y, (&*x, 1000)).unwrap().unwrap();
         // It must reach neither the next launch nor another thread's.
         let fault = saxpy(loaded, 1000, &*spoilt, (&*x, 999));
-        assert!(matches!(fault, Err(Error::Fault(f)) if f.index[0] == 999));
+        assert!(matches!(fault, Ok(Err(f)) if f.index[0] == 999));
     }
     let got: Vec<f32> = download(device, &*y, 1000).unwrap();
     assert!(got.into_iter().eq(counting.iter().map(|x| 41.0 * x)));
 }
 
 /// A function `entry` in the language of `device`, where `GLOBAL` marks a pointer.
-pub fn source(device: &Gpu, entry: &str, rest: &str) -> Source {
+pub fn source(device: &Gpu, entry: &str, rest: &str) -> Kernel {
     let kind = device.info().kind;
     let start = match kind {
         DeviceKind::OpenCl => "#define GLOBAL __global\n#define ROW get_global_id(1)\n__kernel",
@@ -200,11 +196,15 @@ pub fn source(device: &Gpu, entry: &str, rest: &str) -> Source {
              extern \"C\" __global__"
         }
     };
-    Source::new(kind, format!("{start} void {rest}"), entry)
+    // SAFETY: each test launches its function on the arguments that it takes.
+    unsafe { Kernel::from_source(kind, format!("{start} void {rest}"), entry) }
 }
 
-fn number(ty: Type, bits: u64) -> Raw<'static> {
-    Raw::Scalar(ty.into(), [bits, 0])
+fn number(ty: Type, bits: u64) -> Argument<&'static Allocation> {
+    Argument::Number {
+        element: ty.into(),
+        bits: [bits, 0],
+    }
 }
 
 fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Gpu) {
@@ -212,22 +212,25 @@ fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Gpu) {
         double all[8] = {(double)a, (double)b, c.x, c.y, d, e.x, e.y, (double)f};
         out[ROW] = all[ROW];
     }";
-    let built = source(device, "pick", text).build(runtime, Device::of(device.info()));
-    let (built, out) = (built.unwrap(), upload(device, &[0.0; 8]).unwrap());
+    let (kernel, on) = (source(device, "pick", text), Device::of(device.info()));
+    let out = upload(device, &[0.0; 8]).unwrap();
     let arguments = [
         number(Type::I8, 1),
-        Raw::Array(&*out),
+        vector(&*out, Type::F64, 8),
         number(Type::I16, (-2_i16).cast_unsigned().into()),
-        Raw::Scalar(
-            ElementType::Complex32,
-            [3.0, 4.0].map(|x: f32| x.to_bits().into()),
-        ),
+        Argument::Number {
+            element: ElementType::Complex32,
+            bits: [3.0, 4.0].map(|x: f32| x.to_bits().into()),
+        },
         number(Type::F32, 5.0_f32.to_bits().into()),
-        Raw::Scalar(ElementType::Complex64, [6.0, 7.0].map(f64::to_bits)),
+        Argument::Number {
+            element: ElementType::Complex64,
+            bits: [6.0, 7.0].map(f64::to_bits),
+        },
         number(Type::I32, (-8_i32).cast_unsigned().into()),
     ];
     // SAFETY: the arguments are the function's, and no launch has more than 8 rows.
-    let run = |extent| unsafe { built.run(extent, &arguments) };
+    let run = |extent| unsafe { kernel.run_on_device(runtime, on, extent, &arguments) };
     run(Extent::groups(&[1, 0], &[1, 99])).unwrap();
     run(Extent::groups(&[1, 4], &[1, 2])).unwrap();
     let got: Vec<f64> = download(device, &*out, 8).unwrap();
@@ -238,8 +241,43 @@ fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Gpu) {
     );
 }
 
+/// It is told of no strides, so a broadcast array is expanded for it.
+fn a_users_source_runs_on_the_hosts_arrays(runtime: &Runtime, device: &Gpu) {
+    let text = "add(GLOBAL int *y, GLOBAL const int *x) { y[ROW] += x[ROW]; }";
+    let (kernel, on) = (source(device, "add", text), Device::of(device.info()));
+    let (mut y, mut x) = ([1, 2, 3, 4], [10, 20]);
+    let array = |first: *mut i32, strides: [isize; 2], writable| {
+        Argument::Array(Array::new(
+            first.cast(),
+            ElementType::I32,
+            &[2, 2],
+            &strides,
+            writable,
+        ))
+    };
+    let mut run = |extent, strides| {
+        let arguments = [
+            array(y.as_mut_ptr(), strides, true),
+            array(x.as_mut_ptr(), [0, 1], false),
+        ];
+        // SAFETY: both arrays have the four elements that it touches.
+        unsafe { kernel.run(runtime, on, extent, &arguments) }.map_err(|error| error.to_string())
+    };
+    let four = Extent::groups(&[1, 4], &[1]);
+    run(four, [2, 1]).unwrap();
+    assert!(run(four, [1, 2]).unwrap_err().contains("row-major"));
+    assert!(
+        run(four.at(&[0, 1]), [2, 1])
+            .unwrap_err()
+            .contains("origin")
+    );
+    assert_eq!(y, [11, 22, 13, 24]);
+}
+
 fn a_users_mistakes_are_explained(runtime: &Runtime, device: &Gpu) {
-    let refusal = |source: Source, device| source.build(runtime, device).err().unwrap();
+    let one = Extent::groups(&[1], &[1]);
+    let refusal =
+        |source: Kernel, device| source.prepare::<()>(runtime, device, one, &[]).unwrap_err();
     for (entry, text, named) in [
         (
             "wrong",
@@ -274,21 +312,23 @@ fn transfers_pass_a_running_kernel(runtime: &Runtime, device: &Gpu) {
         for (unsigned long i = 0; i < 20000000000ul && !flags[1]; i++) {}
         flags[0] = 2;
     }";
-    let built = source(device, "linger", text).build(runtime, Device::of(device.info()));
-    let (built, flags) = (built.unwrap(), [const { AtomicU32::new(0) }; 2]);
+    let (kernel, on) = (source(device, "linger", text), Device::of(device.info()));
+    let flags = [const { AtomicU32::new(0) }; 2];
     let address = flags.as_ptr().expose_provenance() as u64;
     thread::scope(|scope| {
         let one = Extent::groups(&[1], &[1]);
         // SAFETY: it touches only the flags, which outlive it.
-        let kernel = scope.spawn(move || unsafe { built.run(one, &[number(Type::U64, address)]) });
-        while flags[0].load(SeqCst) == 0 && !kernel.is_finished() {
+        let running = scope.spawn(move || unsafe {
+            kernel.run_on_device(runtime, on, one, &[number(Type::U64, address)])
+        });
+        while flags[0].load(SeqCst) == 0 && !running.is_finished() {
             thread::yield_now();
         }
         let copied = copy_each_way(device, rows(24, 9, [0, 64], [8, 32]));
         let state = flags[0].load(SeqCst);
         flags[1].store(1, SeqCst);
         copied.unwrap();
-        kernel.join().unwrap().unwrap();
+        running.join().unwrap().unwrap();
         assert_eq!(state, 1, "the copies waited for the kernel");
     });
 }

@@ -2,26 +2,32 @@
 
 use std::sync::Arc;
 
-use anabranch_devices::Error;
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, find};
-use anabranch_engine::DeviceKind;
-use anabranch_stand_in::{Counts, Drivers, Failure, with_drivers};
+use anabranch_devices::launch::{Failure, Stage};
+use anabranch_engine::{DeviceKind, ErrorKind};
+use anabranch_stand_in::{Counts, Drivers, Failure as Injected, with_drivers};
 
+use crate::case::arguments;
 use crate::contract::{copy_each_way, download, rows, saxpy, upload};
+use crate::opencl::runtime;
 use crate::{cases, in_process};
 
 type Device = Arc<dyn Driver>;
 
 /// `scenario` asserts what must hold of its results. Gives the functions that failed.
-fn sweep(drivers: &Drivers, most: usize, scenario: impl Fn() -> Result<(), Error>) -> Counts {
+fn sweep(drivers: &Drivers, most: usize, scenario: impl Fn() -> Result<(), Failure>) -> Counts {
     let (before, mut errors) = (drivers.live(), 0);
     let failed = drivers.fail_each_call(most, |failure| {
         match (scenario(), failure) {
             (Err(error), None) => panic!("{error}"),
-            (Err(error @ Error::OutOfMemory(_)), Some(Failure::Once)) => panic!("{error}"),
+            (Err(error), Some(Injected::Once)) if error.stage() == Stage::OutOfMemory => {
+                panic!("{error}")
+            }
             // A kernel's work survives anything but the loss of its device.
-            (Err(error @ Error::Interrupted(_)), Some(Failure::Once | Failure::NoMemory)) => {
+            (Err(error), Some(Injected::Once | Injected::NoMemory))
+                if error.stage() == Stage::Interrupted =>
+            {
                 panic!("{error}")
             }
             (result, _) => errors += usize::from(result.is_err()),
@@ -32,28 +38,32 @@ fn sweep(drivers: &Drivers, most: usize, scenario: impl Fn() -> Result<(), Error
     failed
 }
 
-fn last_device(kind: DeviceKind) -> Result<Device, Error> {
-    Ok(find(kind).map_err(Error::Unavailable)?.pop().unwrap())
+fn last_device(kind: DeviceKind) -> Result<Device, Failure> {
+    let unavailable = |why| Failure::new(ErrorKind::Unavailable, Stage::NotStarted, why);
+    Ok(find(kind).map_err(unavailable)?.pop().unwrap())
 }
 
 /// A launch that says it did not start has changed nothing, and a fault is never missed.
-fn launch(device: &Device, loaded: &Loaded) -> Result<(), Error> {
+fn launch(device: &Device, loaded: &Loaded) -> Result<(), Failure> {
     let (y, x) = (
         upload(device, &[1.0_f32; 9])?,
         upload(device, &[2.0_f32; 9])?,
     );
     let ended = saxpy(loaded, 9, &*y, (&*x, 9));
     let got: Vec<f32> = download(device, &*y, 9)?;
-    match &ended {
-        Ok(()) => assert_eq!(got, [5.0; 9]),
-        Err(Error::Device(_) | Error::OutOfMemory(_)) => assert_eq!(got, [1.0; 9]),
-        Err(error) => assert!(matches!(error, Error::Interrupted(_)), "{error}"),
+    match ended
+        .as_ref()
+        .map_err(|error| (error.kind(), error.stage()))
+    {
+        Ok(_) => assert_eq!(got, [5.0; 9]),
+        Err((ErrorKind::Device, Stage::NotStarted) | (_, Stage::OutOfMemory)) => {
+            assert_eq!(got, [1.0; 9])
+        }
+        Err((_, stage)) => assert_eq!(stage, Stage::Interrupted, "{ended:?}"),
     }
-    ended?;
-    match saxpy(loaded, 9, &*y, (&*x, 8)).unwrap_err() {
-        Error::Fault(_) => Ok(()),
-        error => Err(error),
-    }
+    ended?.unwrap();
+    saxpy(loaded, 9, &*y, (&*x, 8))?.unwrap_err();
+    Ok(())
 }
 
 /// `most` bounds the tries of each function while building, and so many `functions` must be reached.
@@ -74,7 +84,7 @@ fn each_call_fails(kind: DeviceKind, most: usize, functions: usize) {
         let loaded = Loaded::build(&device, &kernel, &Cache::new(None)).unwrap();
         failed.extend(sweep(drivers, usize::MAX, || {
             let ended = (copy_each_way(&device, rows(8, 2, [1, 9], [2, (1 << 20) + 1])))
-                .map_err(Error::from)
+                .map_err(Failure::from)
                 .and_then(|()| launch(&device, &loaded));
             device.trim();
             ended
@@ -98,6 +108,36 @@ fn each_hip_call_fails() {
 #[test]
 fn each_opencl_call_fails() {
     each_call_fails(DeviceKind::OpenCl, 2, 29);
+}
+
+/// A direct launch changes the host's arrays only if it succeeds or says that it was interrupted.
+#[test]
+fn each_call_of_a_direct_launch_fails() {
+    with_drivers(|drivers| {
+        let (device, case) = (last_device(DeviceKind::Cuda).unwrap(), cases::saxpy(9, 9));
+        let loaded = Loaded::build(&device, &case.kernel, &Cache::new(None)).unwrap();
+        // SAFETY: a case's arguments fit its kernel.
+        let run = |grid: &_, arguments: &[_]| unsafe {
+            loaded.run_with_copies(&runtime(), grid, arguments)
+        };
+        case.check(run);
+        let expected = case.run(run).unwrap().unwrap();
+        device.trim();
+        sweep(drivers, usize::MAX, || {
+            let mut values = case.values.clone();
+            let ended = run(
+                &case.grid,
+                &arguments(&case.kernel.signature.parameters, &mut values),
+            );
+            device.trim();
+            match ended.as_ref().map_err(Failure::stage) {
+                Ok(_) => assert_eq!(values, expected),
+                Err(Stage::Interrupted) => {}
+                Err(_) => assert_eq!(values, case.values),
+            }
+            ended.map(Result::unwrap)
+        });
+    });
 }
 
 /// These take turns with two pinned buffers.

@@ -5,13 +5,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use anabranch_devices::Outcome;
 use anabranch_devices::driver::{Driver, installed};
-use anabranch_devices::{Argument, Error, interpreter};
+use anabranch_devices::launch::Argument;
 use anabranch_engine::DeviceKind;
 use anabranch_stand_in::with_drivers;
 
-use crate::data::Data;
-use crate::opencl;
+use crate::data::{Data, interpret};
+use crate::opencl::{self, runtime};
 use crate::statements::Case;
 
 fn cases(usual: Range<u64>) -> Vec<(u64, Case)> {
@@ -23,19 +24,18 @@ fn cases(usual: Range<u64>) -> Vec<(u64, Case)> {
 }
 
 /// `launch` is given the number of a case, and arguments that fit it.
-fn agree(cases: &[(u64, Case)], launch: impl Fn(usize, &[Argument]) -> Result<(), Error>) {
+fn agree(cases: &[(u64, Case)], launch: impl Fn(usize, &[Argument<*mut u8>]) -> Outcome) {
     let mut finished = 0;
     for (n, (seed, case)) in cases.iter().enumerate() {
         let [expected, actual] = [(); 2].map(|()| Data::new(&case.inputs, *seed));
         // SAFETY: the data is made for the kernel's signature, and is this thread's.
-        let oracle =
-            unsafe { interpreter::run(&case.kernel, &case.grid, &expected.arguments, false) };
+        let oracle = unsafe { interpret(&case.kernel, &case.grid, &expected.arguments) };
         match (oracle, launch(n, &actual.arguments)) {
-            (Ok(()), Ok(())) => {
+            (Ok(()), Ok(Ok(()))) => {
                 assert_eq!(expected.first_difference(&actual), None, "seed {seed}");
                 finished += 1;
             }
-            (Err(Error::Fault(_)), Err(Error::Fault(_))) => {}
+            (Err(_), Ok(Err(_))) => {}
             outcomes => panic!("seed {seed}: {outcomes:?}"),
         }
     }
@@ -47,7 +47,7 @@ pub fn on(device: &Arc<dyn Driver>, seeds: Range<u64>) {
     agree(&cases, |n, arguments| {
         let Case { kernel, grid, .. } = &cases[n].1;
         // SAFETY: the arguments fit.
-        unsafe { opencl::build(device, kernel).run(grid, arguments) }
+        unsafe { opencl::build(device, kernel).run_with_copies(&runtime(), grid, arguments) }
     });
 }
 

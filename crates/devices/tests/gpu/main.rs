@@ -8,6 +8,7 @@ mod compilers;
 mod contract;
 mod failures;
 mod generated;
+mod launches;
 mod opencl;
 mod stand_in;
 
@@ -23,7 +24,8 @@ mod statements;
 use std::io::Write;
 use std::process::Command;
 
-use anabranch_devices::Error;
+use anabranch_devices::launch::Failure;
+use anabranch_engine::ErrorKind;
 
 /// Says that a test lacks a tool. It bypasses the capture of a passing test's output.
 fn skip(why: &str) {
@@ -32,13 +34,18 @@ fn skip(why: &str) {
 }
 
 /// The result, unless a tool is missing.
-fn available<T>(result: Result<T, Error>) -> Option<T> {
+fn available<T>(result: Result<T, Failure>) -> Option<T> {
     match result {
         Ok(value) => return Some(value),
-        Err(Error::Unavailable(why)) => skip(&why),
+        Err(why) if why.kind() == ErrorKind::Unavailable => skip(&why.to_string()),
         Err(error) => panic!("{error}"),
     }
     None
+}
+
+/// Whether `result` is a failure of this `kind` whose message has these `words`.
+fn fails<T>(result: &Result<T, Failure>, kind: ErrorKind, words: &str) -> bool {
+    matches!(result, Err(why) if why.kind() == kind && why.to_string().contains(words))
 }
 
 /// Runs the ignored test `name` in a process of its own, since libraries are loaded only once.

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, installed};
-use anabranch_devices::{Argument, Error, opencl};
-use anabranch_engine::DeviceKind;
+use anabranch_devices::launch::{Argument, Array};
+use anabranch_devices::{Outcome, opencl};
+use anabranch_engine::{DeviceKind, ErrorKind, Runtime};
 use anabranch_kernel::Type;
 use anabranch_kernel::ir::{ArrayId, Id, Kernel, Space};
 
 use crate::case::{Case, Value, array, groups, items, strided};
-use crate::{available, cases, generated, in_process, skip};
+use crate::{available, cases, contract, fails, generated, in_process, skip};
 
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
@@ -23,6 +24,11 @@ pub fn device() -> Option<Device> {
     Some(installed(DeviceKind::OpenCl).map_err(skip).ok()?[0].clone())
 }
 
+/// It has started no device, so it serves for copies to any.
+pub fn runtime() -> Runtime {
+    contract::runtime(DeviceKind::Cpu)
+}
+
 pub fn build(device: &Device, kernel: &Kernel) -> Loaded {
     let folder = tempfile::tempdir().unwrap();
     Loaded::build(device, kernel, &Cache::new(Some(folder.path()))).unwrap()
@@ -30,13 +36,13 @@ pub fn build(device: &Device, kernel: &Kernel) -> Loaded {
 
 pub fn check(loaded: &Loaded, case: &Case) {
     // SAFETY: a case's arguments fit its kernel.
-    case.check(|grid, arguments| unsafe { loaded.run(grid, arguments) });
+    case.check(|grid, arguments| unsafe { loaded.run_with_copies(&runtime(), grid, arguments) });
 }
 
-fn run(device: &Device, case: &Case) -> Result<Vec<Value>, Error> {
+fn run(device: &Device, case: &Case) -> Outcome<Vec<Value>> {
     let loaded = build(device, &case.kernel);
     // SAFETY: a case's arguments fit its kernel.
-    case.run(|grid, arguments| unsafe { loaded.run(grid, arguments) })
+    case.run(|grid, arguments| unsafe { loaded.run_with_copies(&runtime(), grid, arguments) })
 }
 
 #[test]
@@ -126,9 +132,18 @@ fn only_an_arrays_own_elements_are_touched() {
             row(n).cast::<u8>().write_bytes(n as u8, page);
             assert!(n < 2 || libc::mprotect(row(n), page, libc::PROT_READ) == 0);
         }
-        let arguments = [1, 3].map(|n| Argument::Array(row(n).cast(), layout));
+        let arguments = [1, 3].map(|n| {
+            Argument::Array(Array {
+                memory: row(n).cast(),
+                element: Type::U8.into(),
+                axes: 2,
+                layout,
+                writable: true,
+            })
+        });
         build(&device, &case.kernel)
-            .run(&case.grid, &arguments)
+            .run_with_copies(&runtime(), &case.grid, &arguments)
+            .unwrap()
             .unwrap();
         for n in 0..2 {
             let row = std::slice::from_raw_parts(row(n).cast::<u8>(), page);
@@ -141,11 +156,13 @@ fn only_an_arrays_own_elements_are_touched() {
 #[test]
 fn a_launch_beyond_the_devices_limits_says_what_to_change() {
     let Some(device) = device() else { return };
-    let refused = |result: Result<_, Error>, advice| match result {
-        Err(Error::Launch(why)) => {
-            assert!(why.contains(advice) && why.contains(&device.info().name))
+    let refused = |result: Outcome<_>, advice: &str| {
+        for words in [advice, &device.info().name] {
+            assert!(
+                fails(&result, ErrorKind::InvalidLaunch, words),
+                "{result:?}"
+            );
         }
-        other => panic!("{:?}", other.err()),
     };
     let mut case = cases::reduction();
     case.grid = groups([1; 3], [1 << 20, 1, 1]);
@@ -226,5 +243,5 @@ fn racing() {
         let (i, zero) = (b.id(Id::Local, 0), b.u64(0));
         b.store(ArrayId(0), &[zero], i);
     });
-    run(&device().unwrap(), &case).unwrap();
+    run(&device().unwrap(), &case).unwrap().unwrap();
 }

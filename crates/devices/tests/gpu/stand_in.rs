@@ -85,10 +85,11 @@ fn a_launch_beyond_a_gpus_limits_never_reaches_the_driver() {
     with_drivers(|_| {
         for kind in GPUS {
             let (runtime, device) = (contract::runtime(kind), &installed(kind).unwrap()[0]);
-            let built = source(device, "f", "f() {}").build(&runtime, Device::of(device.info()));
-            let built = built.unwrap();
+            let (kernel, on) = (source(device, "f", "f() {}"), Device::of(device.info()));
             // SAFETY: it takes nothing and does nothing.
-            let run = |groups, size| unsafe { built.run(Extent::groups(groups, size), &[]) };
+            let run = |groups, size| unsafe {
+                kernel.run_on_device(&runtime, on, Extent::groups(groups, size), &[])
+            };
             let refused = |groups, size, words| {
                 let failure = run(groups, size).unwrap_err().to_string();
                 assert!(failure.contains(words), "{failure}");
@@ -113,7 +114,7 @@ fn repeated_work_compiles_and_allocates_nothing() {
             let work = || {
                 let loaded = Loaded::build(device, &kernel, &cache).unwrap();
                 let [y, x] = [(); 2].map(|()| upload(device, &[1.0_f32; 9]).unwrap());
-                saxpy(&loaded, 9, &*y, (&*x, 9)).unwrap();
+                saxpy(&loaded, 9, &*y, (&*x, 9)).unwrap().unwrap();
                 assert_eq!(download::<f32>(device, &*y, 9).unwrap(), [3.0; 9]);
                 let words = ["Compile", "lloc", "Create", "Free", "StreamSynchronize"];
                 let mut calls = drivers.calls();

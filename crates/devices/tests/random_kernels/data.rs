@@ -1,13 +1,29 @@
 //! Random arguments, in arrays that touch a guard page.
 
-use anabranch_devices::Argument;
-use anabranch_kernel::launch::Layout;
+use anabranch_devices::interpreter::Interpreter;
+use anabranch_devices::launch::{Argument, Array};
+use anabranch_kernel::ir::Kernel;
+use anabranch_kernel::launch::{Fault, Grid, Layout};
 use anabranch_kernel::{ElementType, ParameterType, PartType, Type};
 
 use crate::random::Random;
 
 /// A multiple of any page size.
 const GUARD: usize = 1 << 16;
+
+/// Interprets a whole launch on this thread.
+///
+/// # Safety
+/// As for [`Interpreter::run`].
+pub unsafe fn interpret(
+    kernel: &Kernel,
+    grid: &Grid,
+    arguments: &[Argument<*mut u8>],
+) -> Result<(), Fault> {
+    let interpreter = Interpreter::new(kernel);
+    // SAFETY: the caller promises the same.
+    unsafe { interpreter.run(grid, arguments, 0..interpreter.units(grid)) }.unwrap()
+}
 
 /// What one argument is like.
 pub enum Input {
@@ -38,7 +54,7 @@ impl Input {
 }
 
 pub struct Data {
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<Argument<*mut u8>>,
     arrays: Vec<(Type, Guarded)>,
 }
 
@@ -47,7 +63,10 @@ impl Data {
         let random = &mut Random(!seed);
         let mut arrays = Vec::new();
         let argument = |input: &Input| match *input {
-            Input::Scalar(ty) => Argument::Scalar([random.bits(ty), 0]),
+            Input::Scalar(ty) => Argument::Number {
+                element: ty.into(),
+                bits: [random.bits(ty), 0],
+            },
             Input::Array {
                 element,
                 ref shape,
@@ -70,7 +89,13 @@ impl Data {
                 let first = if step < 0 { span * element.size() } else { 0 };
                 let first = memory.start.wrapping_add(first);
                 arrays.push((element.part(), memory));
-                Argument::Array(first, layout)
+                Argument::Array(Array {
+                    memory: first,
+                    element,
+                    axes: shape.len(),
+                    layout,
+                    writable: true,
+                })
             }
         };
         let arguments = inputs.iter().map(argument).collect();

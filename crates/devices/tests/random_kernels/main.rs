@@ -16,12 +16,11 @@ use std::ops::Range;
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::cpu::{self, Compiler, Loaded};
-use anabranch_devices::{Error, interpreter};
 use anabranch_kernel::emit::lanes::InstructionSet;
 use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id, SiteKind, Space};
 use anabranch_kernel::launch::{Fault, Grid};
 use anabranch_kernel::{Signature, Type};
-use data::{Data, Input};
+use data::{Data, Input, interpret};
 use statements::Case;
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
@@ -61,9 +60,9 @@ fn agree(command: &str, seeds: Range<u64>) {
         let (grid, units) = (&case.grid, loaded.units(&case.grid));
         // SAFETY: the data is made for the kernel's signature, and is this thread's.
         let outcomes = unsafe {
-            let run = |units| loaded.run(grid, &actual.arguments, units);
+            let run = |units| loaded.run(grid, &actual.arguments, units).unwrap();
             (
-                interpreter::run(&case.kernel, grid, &expected.arguments, false),
+                interpret(&case.kernel, grid, &expected.arguments),
                 run(units / 3..units).and_then(|()| run(0..units / 3)),
             )
         };
@@ -72,7 +71,7 @@ fn agree(command: &str, seeds: Range<u64>) {
                 assert_eq!(expected.first_difference(&actual), None, "{what}");
                 finished += 1;
             }
-            (Err(Error::Fault(_)), Err(Error::Fault(fault))) => {
+            (Err(_), Err(fault)) => {
                 assert!(is_real(&case, fault), "{what}: {fault:?}");
             }
             outcomes => panic!("{what}: {outcomes:?}"),
@@ -173,13 +172,15 @@ fn a_long_row_faults_exactly_when_it_passes_an_edge() {
             // SAFETY: the data is made for the kernel's signature, and is this thread's.
             let outcomes = unsafe {
                 (
-                    interpreter::run(&kernel, &grid, &expected.arguments, false),
-                    loaded.run(&grid, &actual.arguments, 0..loaded.units(&grid)),
+                    interpret(&kernel, &grid, &expected.arguments),
+                    loaded
+                        .run(&grid, &actual.arguments, 0..loaded.units(&grid))
+                        .unwrap(),
                 )
             };
             match outcomes {
                 (Ok(()), Ok(())) => assert_eq!(expected.first_difference(&actual), None),
-                (Err(Error::Fault(a)), Err(Error::Fault(b))) => assert_eq!(a.site, b.site),
+                (Err(a), Err(b)) => assert_eq!(a.site, b.site),
                 outcomes => panic!("{lengths:?} with shift {shift}: {outcomes:?}"),
             }
         }

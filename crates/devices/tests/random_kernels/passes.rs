@@ -1,10 +1,9 @@
 //! The shared passes change neither the results of a random kernel nor its first fault.
 
-use anabranch_devices::{Error, interpreter};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::passes::optimise;
 
-use crate::data::Data;
+use crate::data::{Data, interpret};
 use crate::seeds;
 use crate::statements::Case;
 
@@ -19,14 +18,9 @@ fn optimised_kernels_agree_with_their_originals() {
             [&case.kernel, &optimised].map(|kernel| {
                 let data = Data::new(&case.inputs, seed);
                 // SAFETY: the data is made for the kernel's signature, and is this thread's.
-                let fault =
-                    match unsafe { interpreter::run(kernel, &case.grid, &data.arguments, false) } {
-                        Ok(()) => None,
-                        Err(Error::Fault(fault)) => {
-                            Some((kernel.sites[fault.site.index()].line.clone(), fault.index))
-                        }
-                        Err(error) => panic!("seed {seed}: {error}"),
-                    };
+                let ended = unsafe { interpret(kernel, &case.grid, &data.arguments) };
+                let fault = (ended.err())
+                    .map(|fault| (kernel.sites[fault.site.index()].line.clone(), fault.index));
                 (data, fault)
             });
         assert_eq!(original_fault, fault, "seed {seed}");

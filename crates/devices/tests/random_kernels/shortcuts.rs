@@ -45,8 +45,9 @@ fn assert_agrees((kernel, inputs): (Kernel, Vec<Input>)) {
         let [expected, actual] = [(); 2].map(|()| Data::new(&inputs, 0));
         // SAFETY: the data is made for the kernel's signature, and is this thread's.
         unsafe {
-            interpreter::run(&kernel, &grid, &expected.arguments, false).unwrap();
-            (loaded.run(&grid, &actual.arguments, 0..loaded.units(&grid))).unwrap();
+            interpret(&kernel, &grid, &expected.arguments).unwrap();
+            let outcome = loaded.run(&grid, &actual.arguments, 0..loaded.units(&grid));
+            outcome.unwrap().unwrap();
         }
         assert_eq!(expected.first_difference(&actual), None, "{compiler:?}");
     }

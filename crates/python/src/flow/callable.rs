@@ -4,7 +4,10 @@
 //! a small task. It needs the interpreter to end, so whoever joins it must not hold that.
 #![allow(unsafe_code)]
 
-use anabranch::BoxError;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anabranch_engine::BoxError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -46,23 +49,33 @@ fn keep_thread_state(_: Python<'_>) {
     CLAIM.with(|_| ());
 }
 
-/// Calls `function` with what `arguments` gives, and drops both while it has the interpreter.
-pub fn call<F: std::borrow::Borrow<Py<PyAny>>>(
-    function: F,
-    arguments: impl for<'py> FnOnce(Python<'py>) -> PyResult<Bound<'py, PyTuple>>,
+thread_local!(static CURRENT_TASK: Cell<Option<u64>> = const { Cell::new(None) });
+
+/// A number for the innermost [`call`] that this thread is in.
+pub fn current_task() -> Option<u64> {
+    CURRENT_TASK.get()
+}
+
+/// Calls the function that `prepare` gives with its arguments, and drops all of that while it has the
+/// interpreter.
+pub fn call(
+    prepare: impl for<'py> FnOnce(Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)>,
 ) -> Result<(), BoxError> {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
     let called = Python::try_attach(move |py| {
         keep_thread_state(py);
-        let result = arguments(py).and_then(|arguments| {
+        let outer = CURRENT_TASK.replace(Some(CALLS.fetch_add(1, Relaxed)));
+        let result = prepare(py).and_then(|(function, arguments)| {
             let parachute = Parachute;
             // SAFETY: the thread is attached, and both objects are alive.
-            let result =
-                unsafe { PyObject_CallObject(function.borrow().as_ptr(), arguments.as_ptr()) };
+            let result = unsafe { PyObject_CallObject(function.as_ptr(), arguments.as_ptr()) };
             std::mem::forget(parachute);
             // SAFETY: a call returns a new reference, or null with an exception set.
             unsafe { Bound::from_owned_ptr_or_err(py, result) }
         });
-        result.map(drop).map_err(Raised::new)
+        let result = result.map(drop).map_err(Raised::new);
+        CURRENT_TASK.set(outer);
+        result
     });
     Ok(called.ok_or("Python is exiting")??)
 }

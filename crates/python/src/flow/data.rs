@@ -1,46 +1,214 @@
-//! A flow's data, as Python holds it.
+//! A flow's data and its parts, as Python holds them.
 //!
 //! Ownership: the engine keeps a reference to each registered array, and so keeps its elements.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
 
-use anabranch_engine::{self as engine, Access, Mode, Region};
+use anabranch_base::bounds::{lengths, whole};
+use anabranch_base::{Bounds, ElementType};
+use anabranch_core::{self as core, Argument, Reducer};
+use anabranch_engine::{self as engine, Access, Error, Handle, Mode, Region};
 use numpy::PyUntypedArray;
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PySlice, PyTuple, PyType};
 
-use crate::errors::bad_argument;
+use crate::errors::{self, bad_argument};
 use crate::values::Array;
 
-/// The engine's handle.
+/// What an `anabranch.Handle` names.
 #[pyclass(frozen, module = "anabranch._native")]
-pub struct Datum(pub engine::Handle);
+pub struct Datum {
+    flow: u64,
+    pub handle: Handle,
+    /// It has none if it is not an array.
+    pub part: Option<Part>,
+    #[pyo3(get)]
+    pub is_writable: bool,
+}
 
-/// A handle and a mode.
+/// A box of an array.
+pub struct Part {
+    whole: Handle,
+    pub element: ElementType,
+    pub bounds: Bounds,
+    /// The same without a halo.
+    tile: Bounds,
+}
+
+/// What an `anabranch.Access` says.
 #[pyclass(frozen, module = "anabranch._native")]
-pub struct Use(pub Access);
+pub struct Use(Py<Datum>, How);
+
+/// How a task uses data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum How {
+    Access(Mode),
+    Commute,
+    /// With the name of the operator.
+    Reduce(&'static str),
+    Scratch,
+}
 
 /// Where a device array's parts are, between flows.
 #[pyclass(frozen, module = "anabranch._native")]
 pub struct Residence(pub Arc<engine::Residence>);
 
+/// An argument that is a handle, or an access and then with its `how`.
+pub struct Used<'py> {
+    pub datum: Bound<'py, Datum>,
+    pub how: Option<How>,
+}
+
+impl Datum {
+    /// Gives `flow` an array, which the engine then keeps alive for as long as tasks use it, or any
+    /// other object, which they hold themselves.
+    pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
+        let mut datum = engine::Datum::default();
+        if let Ok(array) = value.cast::<PyUntypedArray>() {
+            let refuse = |why: String| bad_argument(value.py(), format!("the array is {why}"));
+            let array = Array::of(array).map_err(refuse)?;
+            if array.writable && array.may_repeat() {
+                let why = "writable, but has one element at several indices: pass a copy";
+                return Err(refuse(why.into()));
+            }
+            let strides: Vec<_> = array.strides().collect();
+            // SAFETY: the elements are aligned, distinct if writable, and kept alive by the owner below.
+            // As with NumPy's own functions, the caller keeps other threads off them.
+            let region =
+                unsafe { Region::foreign(array.first, array.element, array.shape, &strides) };
+            datum.region = Some(region);
+            datum.read_only = !array.writable;
+            datum.owner = Some(Box::new(value.clone().unbind()));
+        }
+        Ok(datum)
+    }
+
+    pub fn register(flow: &mut core::Flow, id: u64, datum: engine::Datum) -> Self {
+        let is_writable = !datum.read_only;
+        let handle = flow.engine.register(datum);
+        let part = flow.engine.region(handle).map(|region| Part {
+            whole: handle,
+            element: region.element(),
+            bounds: whole(region.shape()),
+            tile: whole(region.shape()),
+        });
+        Self {
+            flow: id,
+            handle,
+            part,
+            is_writable,
+        }
+    }
+
+    pub fn array(&self, py: Python<'_>) -> PyResult<&Part> {
+        (self.part.as_ref()).ok_or_else(|| bad_argument(py, "this handle is not of an array"))
+    }
+
+    /// A part for each of `tiles`. With a halo of `widths` they are read-only, and make no cuts.
+    pub fn cut(
+        &self,
+        flow: &mut core::Flow,
+        array: &Part,
+        tiles: Vec<Bounds>,
+        widths: &[usize],
+    ) -> Result<Vec<Self>, Error> {
+        let has_halo = widths.iter().any(|&width| width > 0);
+        let part = |handle, bounds, tile| Self {
+            flow: self.flow,
+            handle,
+            part: Some(Part {
+                bounds,
+                tile,
+                ..*array
+            }),
+            is_writable: self.is_writable && !has_halo,
+        };
+        if has_halo {
+            let with_halo = |tile| {
+                let halo = flow.halo(self.handle, &tile, widths)?;
+                Ok(part(halo.handle, halo.bounds, tile))
+            };
+            return tiles.into_iter().map(with_halo).collect();
+        }
+        let handles = flow
+            .engine
+            .parts(self.handle, &tiles)?
+            .into_iter()
+            .zip(tiles);
+        Ok(Vec::from_iter(
+            handles.map(|(handle, tile)| part(handle, tile.clone(), tile)),
+        ))
+    }
+
+    fn axes(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (&std::ops::Range<usize>, &std::ops::Range<usize>)> {
+        let (bounds, tile) =
+            (self.part.as_ref()).map_or((&[][..], &[][..]), |p| (&p.bounds, &p.tile));
+        bounds.iter().zip(tile)
+    }
+}
+
+impl Part {
+    pub fn is_same_view(&self, other: &Self) -> bool {
+        (self.whole, &self.bounds) == (other.whole, &other.bounds)
+    }
+}
+
+#[pymethods]
+impl Datum {
+    /// What selects it from the whole array.
+    #[getter]
+    fn slices<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let slice = |(axis, _): (&std::ops::Range<usize>, _)| {
+            PySlice::new(py, axis.start as isize, axis.end as isize, 1)
+        };
+        PyTuple::new(py, self.axes().map(slice))
+    }
+
+    #[getter]
+    fn offset<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.axes().map(|(axis, _)| axis.start))
+    }
+
+    #[getter]
+    fn halo<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let before = PyTuple::new(py, self.axes().map(|(axis, tile)| tile.start - axis.start))?;
+        let after = PyTuple::new(py, self.axes().map(|(axis, tile)| axis.end - tile.end))?;
+        (before, after).into_pyobject(py)
+    }
+}
+
 #[pymethods]
 impl Use {
     #[new]
-    fn new(py: Python<'_>, datum: &Datum, mode: &str) -> PyResult<Self> {
-        let (mode, commutes) = match mode {
-            "read" => (Mode::Read, false),
-            "update" => (Mode::Update, false),
-            "write" => (Mode::Write, false),
-            "commute" => (Mode::Update, true),
-            _ => return Err(bad_argument(py, format!("there is no mode {mode:?}"))),
+    fn new(datum: Bound<'_, Datum>, mode: &str, operator: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let py = datum.py();
+        let how = match mode {
+            "read" => How::Access(Mode::Read),
+            "update" => How::Access(Mode::Update),
+            "write" => How::Access(Mode::Write),
+            "commute" => How::Commute,
+            "scratch" => datum.get().array(py).map(|_| How::Scratch)?,
+            _ => {
+                let (element, names) = (datum.get().array(py)?.element, core::operator::NAMES);
+                let is_wanted = |name: &&str| {
+                    operator.extract::<&str>().is_ok_and(|given| given == *name)
+                        && Reducer::named(name, element).is_some()
+                };
+                let dtype = element.numpy_name();
+                How::Reduce(names.into_iter().find(is_wanted).ok_or_else(|| {
+                    bad_argument(
+                        py,
+                        format!("{dtype} has no reduction {operator:?}, of {names:?}"),
+                    )
+                })?)
+            }
         };
-        let handle = datum.0;
-        Ok(Self(Access {
-            handle,
-            mode,
-            commutes,
-        }))
+        Ok(Self(datum.unbind(), how))
     }
 }
 
@@ -54,28 +222,80 @@ impl Residence {
     /// Makes the host's copy current. No flow may have the array.
     fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
         let brought = py.detach(|| self.0.bring_home(Mode::Read));
-        brought.map_err(|fault| crate::errors::of_runtime(py, fault.of_host().into()))
+        brought.map_err(|fault| errors::of_runtime(py, fault.of_host().into()))
     }
 }
 
-/// An array, which the engine then keeps alive for as long as tasks use it, or any other object,
-/// which they hold themselves.
-pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
-    let mut datum = engine::Datum::default();
-    if let Ok(array) = value.cast::<PyUntypedArray>() {
-        let refuse = |why: String| bad_argument(value.py(), format!("the array is {why}"));
-        let array = Array::of(array).map_err(refuse)?;
-        if array.writable && array.may_repeat() {
-            let why = "writable, but has one element at several indices: pass a copy";
-            return Err(refuse(why.into()));
+/// Whether `object` is an access, or else a handle, if it is either.
+pub fn is_access(object: &Bound<'_, PyAny>) -> PyResult<Option<bool>> {
+    static ACCESS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static HANDLE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let is = |class: &PyOnceLock<Py<PyType>>, name| -> PyResult<bool> {
+        Ok(object.is_exact_instance(class.import(object.py(), "anabranch._handles", name)?))
+    };
+    Ok(match is(&ACCESS, "Access")? {
+        true => Some(true),
+        false => is(&HANDLE, "Handle")?.then_some(false),
+    })
+}
+
+impl<'py> Used<'py> {
+    /// `None` if `object` is neither a handle nor an access. It has to be of the flow with this `id`.
+    pub fn of(object: &Bound<'py, PyAny>, id: u64) -> PyResult<Option<Self>> {
+        let py = object.py();
+        let (datum, how) = match is_access(object)? {
+            None => return Ok(None),
+            Some(true) => {
+                let used = object.getattr(intern!(py, "_use"))?.cast_into::<Use>()?;
+                (used.get().0.bind(py).clone(), Some(used.get().1))
+            }
+            Some(false) => (object.getattr(intern!(py, "_datum"))?.cast_into()?, None),
+        };
+        match datum.get().flow == id {
+            true => Ok(Some(Self { datum, how })),
+            false => Err(bad_argument(
+                py,
+                format!("{object:?} belongs to another flow"),
+            )),
         }
-        let strides: Vec<_> = array.strides().collect();
-        // SAFETY: the elements are aligned, distinct if writable, and kept alive by the owner below.
-        // As with NumPy's own functions, the caller keeps other threads off them.
-        let region = unsafe { Region::foreign(array.first, array.element, array.shape, &strides) };
-        datum.region = Some(region);
-        datum.read_only = !array.writable;
-        datum.owner = Some(Box::new(value.clone().unbind()));
     }
-    Ok(datum)
+
+    /// A bare handle lets a function change whatever it can.
+    pub fn stated_or_fullest(&self) -> How {
+        self.how
+            .unwrap_or(How::Access(match self.datum.get().is_writable {
+                true => Mode::Update,
+                false => Mode::Read,
+            }))
+    }
+
+    pub fn is_private(&self) -> bool {
+        matches!(self.how, Some(How::Reduce(_) | How::Scratch))
+    }
+
+    /// What the core is told, if the task uses it like this.
+    pub fn argument(&self, how: How) -> Argument {
+        let Datum { handle, part, .. } = self.datum.get();
+        let access = |mode, commutes| {
+            Argument::Data(Access {
+                handle: *handle,
+                mode,
+                commutes,
+            })
+        };
+        let array = || part.as_ref().expect("the use checked it");
+        match how {
+            How::Access(mode) => access(mode, false),
+            How::Commute => access(Mode::Update, true),
+            How::Scratch => Argument::Scratch {
+                element: array().element,
+                shape: lengths(&array().bounds),
+            },
+            How::Reduce(name) => Argument::Partial {
+                target: *handle,
+                reducer: Reducer::named(name, array().element).expect("the use checked it"),
+                shape: lengths(&array().bounds),
+            },
+        }
+    }
 }

@@ -25,10 +25,21 @@ fn known() -> MutexGuard<'static, Known> {
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// That of the innermost frame outside the package, whose own function is calling us.
-pub fn current(py: Python<'_>) -> PyResult<Line> {
+/// Whose code is calling the native module.
+#[derive(Clone, Copy)]
+pub enum Caller {
+    /// The package's, whose frame then needs no look.
+    Package,
+    Unknown,
+}
+
+/// That of the innermost frame outside the package.
+pub fn current(py: Python<'_>, caller: Caller) -> PyResult<Line> {
     static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let mut frame = GET_FRAME.import(py, "sys", "_getframe")?.call1((1,))?;
+    let skipped = matches!(caller, Caller::Package);
+    let mut frame = GET_FRAME
+        .import(py, "sys", "_getframe")?
+        .call1((u8::from(skipped),))?;
     loop {
         let code = frame.getattr(intern!(py, "f_code"))?;
         let call = (

@@ -1,49 +1,73 @@
-//! The native side of a flow. `anabranch._flow` adds handles, views and `then` callbacks.
-//!
-//! Python's thread never runs a task and never blocks in the engine: a [`StandIn`] does both. The
-//! exception is a distributed flow whose MPI lets no other thread communicate.
+//! The native side of a flow. `anabranch._flow` adds NumPy's views, and the checks of arguments.
 
+mod arguments;
 mod callable;
 mod data;
 mod lines;
-mod plain;
-mod stand_in;
+mod options;
+mod shared;
 mod tasks;
+mod waiter;
 
+use std::ops::DerefMut;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
-use anabranch::untyped::{self, OwnedFlow};
-use anabranch::{Canceller, ErrorKind, Task};
-use anabranch_engine::{self as engine, Bounds, Fault, current_worker};
-use pyo3::exceptions::PyKeyboardInterrupt;
+use anabranch_core::{self as core, Callbacks, FrontEnd, parts};
+use anabranch_engine::{self as engine, Mode};
+use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 
-pub use data::{Datum, Residence, Use};
-use stand_in::{SIGNAL_INTERVAL, StandIn};
-pub use tasks::Submitted;
-use tasks::{Header, Options, Variant};
+pub use data::{Datum, How, Residence, Use, Used, is_access};
+use lines::Caller;
+use options::tag;
+pub use options::{Keywords, OPTION_NAMES};
+use shared::SharedFlow;
+use tasks::Answer;
+pub use tasks::{Codelet, Submitted};
 
-use crate::errors::{self, exception};
+use crate::errors;
 use crate::ranks::Ranks;
 use crate::runtime::{self, Settings};
 use crate::signals;
 
-/// A flow.
+/// The core's side of an `anabranch.Flow`.
 #[pyclass(frozen, module = "anabranch._native")]
-pub struct Core {
-    state: Mutex<State>,
-    canceller: Canceller,
-    generation: u64,
-    is_bound_to_main_thread: bool,
+pub struct CoreFlow {
+    /// They are dropped before the flow waits, since a task may wait for a notifier that one holds.
+    callbacks: Mutex<Callbacks<Py<PyAny>>>,
+    pub shared: SharedFlow,
 }
 
-enum State {
-    Idle(Box<OwnedFlow>),
-    /// Lent to a call or to a stand-in.
-    Busy,
-    Ended,
+/// An `anabranch.Flow`, which tasks and callbacks are given, with its core.
+#[derive(Clone, Copy)]
+pub struct Shell<'a, 'py> {
+    pub flow: &'a Bound<'py, PyAny>,
+    pub core: &'a CoreFlow,
+}
+
+impl FrontEnd for Shell<'_, '_> {
+    type Callback = Py<PyAny>;
+    type Error = PyErr;
+
+    fn callbacks(&mut self) -> impl DerefMut<Target = Callbacks<Py<PyAny>>> {
+        self.core.callbacks()
+    }
+
+    fn ask<R>(&mut self, question: impl FnOnce(&core::Flow) -> R) -> PyResult<R> {
+        (self.core.shared).lend(self.flow.py(), |flow| Ok(question(flow)))
+    }
+
+    fn block<R: Send + 'static>(
+        &mut self,
+        wait: impl FnOnce(&mut core::Flow) -> R + Send + 'static,
+    ) -> PyResult<R> {
+        (self.core.shared).wait(self.flow.py(), |flow| Ok(wait(flow)))
+    }
+
+    fn invoke(&mut self, callback: Py<PyAny>) -> PyResult<()> {
+        callback.call1(self.flow.py(), (self.flow,)).map(drop)
+    }
 }
 
 /// Completes a tag, from any thread.
@@ -66,161 +90,28 @@ impl Notifier {
     }
 }
 
-impl Core {
+/// Marks where a scope began.
+#[pyclass(module = "anabranch._native")]
+pub struct Scope {
+    scope: Option<engine::Scope>,
+    /// The position of its first task.
+    #[pyo3(get)]
+    first: u64,
+}
+
+impl CoreFlow {
     /// No Python may run while this is held.
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn callbacks(&self) -> MutexGuard<'_, Callbacks<Py<PyAny>>> {
+        (self.callbacks.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn take(&self, py: Python<'_>) -> PyResult<Box<OwnedFlow>> {
-        let why = if current_worker().is_some() {
-            "a task cannot submit or wait: use a `then` callback"
-        } else if self.generation != runtime::generation() {
-            "this flow belongs to the process that forked this one"
-        } else {
-            let line = lines::current(py).ok();
-            let mut state = self.state();
-            match std::mem::replace(&mut *state, State::Busy) {
-                State::Idle(mut flow) => {
-                    line.into_iter().for_each(|line| flow.core().blame(line));
-                    return Ok(flow);
-                }
-                State::Busy => "another thread is using this flow",
-                State::Ended => {
-                    *state = State::Ended;
-                    "this flow has ended"
-                }
-            }
-        };
-        Err(exception(py, "Error", why))
+    fn of<'a, 'py>(&'a self, flow: &'a Bound<'py, PyAny>) -> Shell<'a, 'py> {
+        Shell { flow, core: self }
     }
-
-    /// For what does not wait.
-    fn lend<R>(&self, py: Python<'_>, work: impl FnOnce(&mut OwnedFlow) -> R) -> PyResult<R> {
-        let mut flow = self.take(py)?;
-        let result = work(&mut flow);
-        *self.state() = State::Idle(flow);
-        Ok(result)
-    }
-
-    fn try_lend<R>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&mut engine::Flow) -> anabranch::Result<R>,
-    ) -> PyResult<R> {
-        let result = self.lend(py, |flow| work(flow.core()))?;
-        result.map_err(|error| errors::of_runtime(py, error))
-    }
-
-    /// An interruption cancels the flow and ends it.
-    fn wait_for<R: Send + 'static>(
-        &self,
-        py: Python<'_>,
-        wait: impl FnOnce(Box<OwnedFlow>) -> (State, anabranch::Result<R>) + Send + 'static,
-    ) -> PyResult<R> {
-        if self.is_bound_to_main_thread {
-            return self.wait_here(py, wait);
-        }
-        let (stand_in, flow) = (StandIn::hire(py)?, self.take(py)?);
-        let (state, result) = match stand_in.run(py, move || wait(flow)) {
-            Ok((state, result)) => (state, result.map_err(|e| errors::of_runtime(py, e))),
-            Err(interruption) => {
-                self.canceller.cancel();
-                (State::Ended, Err(interruption))
-            }
-        };
-        *self.state() = state;
-        result
-    }
-
-    /// This thread runs tasks, so a signal's handler may run inside one.
-    fn wait_here<R: Send>(
-        &self,
-        py: Python<'_>,
-        wait: impl FnOnce(Box<OwnedFlow>) -> (State, anabranch::Result<R>) + Send,
-    ) -> PyResult<R> {
-        let flow = self.take(py)?;
-        let (state, result) = py.detach(|| wait(flow));
-        *self.state() = state;
-        signals::take()?;
-        result.map_err(|error| {
-            let error = errors::of_runtime(py, error);
-            let is_ctrl_c = |cause: &PyErr| cause.is_instance_of::<PyKeyboardInterrupt>(py);
-            error.cause(py).filter(is_ctrl_c).unwrap_or(error)
-        })
-    }
-
-    /// Lets go of a flow without waiting for it. If no stand-in can have it, it leaks.
-    fn leave(&self, mut flow: Box<OwnedFlow>) {
-        flow.core()
-            .fail_ranks(&"it left a distributed flow before its end");
-        let flow = std::mem::ManuallyDrop::new(flow);
-        if !self.is_bound_to_main_thread
-            && let Some(Ok(stand_in)) = Python::try_attach(StandIn::hire)
-        {
-            stand_in.leave(move || drop(std::mem::ManuallyDrop::into_inner(flow)));
-        }
-    }
-
-    fn wait_with<R: Send + 'static>(
-        &self,
-        py: Python<'_>,
-        wait: impl FnOnce(&mut OwnedFlow) -> anabranch::Result<R> + Send + 'static,
-    ) -> PyResult<R> {
-        self.wait_for(py, |mut flow| {
-            let result = wait(&mut flow);
-            (State::Idle(flow), result)
-        })
-    }
-
-    fn make_room(&self, py: Python<'_>, bytes: usize) -> PyResult<()> {
-        if !self.lend(py, |flow| flow.core().is_full(bytes))? {
-            return Ok(());
-        }
-        self.wait_with(py, move |flow| {
-            flow.core().wait_for_room(bytes);
-            Ok(())
-        })
-    }
-
-    fn submit(
-        &self,
-        py: Python<'_>,
-        submit: impl FnOnce(&mut OwnedFlow) -> PyResult<Task>,
-    ) -> PyResult<Submitted> {
-        let attempt = |flow: &mut OwnedFlow| match flow.core().is_full(0) {
-            true => Err(submit),
-            false => Ok(submit(flow)),
-        };
-        let task = match self.lend(py, attempt)? {
-            Ok(task) => task,
-            Err(submit) => self.make_room(py, 0).and_then(|()| self.lend(py, submit))?,
-        };
-        task.map(Submitted)
-    }
-}
-
-/// Cancels the flow if a signal's handler raises an exception.
-fn look_for_signals() -> impl FnMut() -> Result<(), Fault> + Send {
-    let mut last = Instant::now();
-    move || {
-        if last.elapsed() < SIGNAL_INTERVAL {
-            return Ok(());
-        }
-        last = Instant::now();
-        match signals::is_interrupted() {
-            true => Err(Fault::new(ErrorKind::Cancelled, "it was interrupted")),
-            false => Ok(()),
-        }
-    }
-}
-
-fn bounds(axes: Vec<(usize, usize)>) -> Bounds {
-    axes.into_iter().map(|(start, end)| start..end).collect()
 }
 
 #[pymethods]
-impl Core {
+impl CoreFlow {
     /// With `settings`, the flow has a runtime of its own.
     #[new]
     fn new(py: Python<'_>, settings: Settings, ranks: Option<&Ranks>) -> PyResult<Self> {
@@ -229,231 +120,232 @@ impl Core {
             false => runtime::start(py, &settings)?,
         };
         let ranks = ranks.map(|ranks| ranks.communicator(py)).transpose()?;
-        let flow = match ranks.cloned().map(untyped::communicator) {
-            Some(ranks) => signals::detach(py, || untyped::distributed_flow(runtime, &ranks))?,
-            None => runtime.flow(),
+        let open = move || core::Flow::open(&runtime, ranks);
+        let flow = if ranks.is_some() {
+            signals::detach(py, open)?
+        } else {
+            open()
         };
-        let mut flow = flow.map_err(|error| errors::of_runtime(py, error))?;
-        flow.keep_submitter_free();
-        let is_bound_to_main_thread =
+        let flow = flow.map_err(|error| errors::of_runtime(py, error))?;
+        let is_bound =
             ranks.is_some_and(|ranks| ranks.size() > 1 && ranks.is_bound_to_main_thread());
-        if is_bound_to_main_thread {
-            flow.poll_while_waiting(look_for_signals());
-        }
         Ok(Self {
-            is_bound_to_main_thread,
-            canceller: flow.canceller(),
-            state: Mutex::new(State::Idle(Box::new(OwnedFlow::new(flow)))),
-            generation: runtime::generation(),
+            callbacks: Mutex::default(),
+            shared: SharedFlow::new(flow, is_bound),
         })
     }
 
     #[getter]
     fn threads(&self, py: Python<'_>) -> PyResult<usize> {
-        self.lend(py, |flow| flow.core().threads())
+        self.shared.lend(py, |flow| Ok(flow.engine.threads()))
     }
 
     #[getter]
     fn has_ended(&self) -> bool {
-        self.generation != runtime::generation() || matches!(*self.state(), State::Ended)
+        self.shared.has_ended()
     }
 
-    /// `owned_bytes` is the size of an array that only the flow has.
+    /// `owned_bytes` is the size of an array that only the flow has, and that has no value yet.
+    #[pyo3(signature = (value, name, *, owned_bytes=None, residence=None))]
     fn register(
         &self,
         value: &Bound<'_, PyAny>,
         name: String,
-        owned_bytes: usize,
-        unwritten: bool,
+        owned_bytes: Option<usize>,
         residence: Option<&Residence>,
     ) -> PyResult<Datum> {
         let datum = engine::Datum {
-            owned_bytes,
-            unwritten,
+            owned_bytes: owned_bytes.unwrap_or(0),
+            unwritten: owned_bytes.is_some(),
             residence: residence.map(|residence| residence.0.clone()),
-            ..data::describe(value)?
+            ..Datum::describe(value)?
         };
-        self.make_room(value.py(), datum.owned_bytes)?;
-        self.try_lend(value.py(), |flow| {
-            let handle = flow.register(datum);
-            flow.set_name(handle, name).map(|()| Datum(handle))
+        (self.shared).lend_with_room(value.py(), Caller::Package, datum.owned_bytes, |flow| {
+            let datum = Datum::register(flow, self.shared.id, datum);
+            flow.engine.set_name(datum.handle, name).map(|()| datum)
         })
     }
 
-    fn parts(
+    fn split(
         &self,
-        py: Python<'_>,
-        parent: &Datum,
-        boxes: Vec<Vec<(usize, usize)>>,
+        datum: &Bound<'_, Datum>,
+        axis: usize,
+        count: usize,
+        halo: usize,
     ) -> PyResult<Vec<Datum>> {
-        let boxes: Vec<_> = boxes.into_iter().map(bounds).collect();
-        let parts = self.try_lend(py, |flow| flow.parts(parent.0, &boxes))?;
-        Ok(parts.into_iter().map(Datum).collect())
+        let (py, datum) = (datum.py(), datum.get());
+        let array = datum.array(py)?;
+        let widths = (0..array.bounds.len()).map(|other| if other == axis { halo } else { 0 });
+        self.shared.lend(py, |flow| {
+            datum.cut(
+                flow,
+                array,
+                parts::even(&array.bounds, axis, count)?,
+                &Vec::from_iter(widths),
+            )
+        })
     }
 
-    fn window(&self, py: Python<'_>, near: &Datum, axes: Vec<(usize, usize)>) -> PyResult<Datum> {
-        self.try_lend(py, |flow| flow.window(near.0, &bounds(axes)).map(Datum))
-    }
-
-    fn is_unwritten(&self, py: Python<'_>, datum: &Datum) -> PyResult<bool> {
-        self.lend(py, |flow| flow.core().is_unwritten(datum.0) == Some(true))
+    /// Gives the tiles, and the shape of their grid.
+    fn tiles(
+        &self,
+        datum: &Bound<'_, Datum>,
+        shape: Vec<usize>,
+        halo: Vec<usize>,
+    ) -> PyResult<(Vec<Datum>, Vec<usize>)> {
+        let (py, datum) = (datum.py(), datum.get());
+        let array = datum.array(py)?;
+        self.shared.lend(py, |flow| {
+            let tiles = parts::tiles(&array.bounds, &shape)?;
+            Ok((datum.cut(flow, array, tiles.boxes, &halo)?, tiles.grid))
+        })
     }
 
     fn set_owner(&self, py: Python<'_>, datum: &Datum, rank: usize) -> PyResult<()> {
-        self.try_lend(py, |flow| flow.set_owner(datum.0, rank))
+        (self.shared).lend(py, |flow| flow.engine.set_owner(datum.handle, rank))
     }
 
     fn keep_received(&self, py: Python<'_>, bytes: usize) -> PyResult<()> {
-        self.lend(py, |flow| flow.core().keep_received(bytes))
+        self.shared.lend(py, |flow| {
+            flow.engine.keep_received(bytes);
+            Ok(())
+        })
     }
 
     fn invalidate(&self, py: Python<'_>, datum: &Datum) -> PyResult<()> {
-        self.try_lend(py, |flow| flow.invalidate(datum.0))
+        (self.shared).lend(py, |flow| flow.engine.invalidate(datum.handle))
     }
 
     fn release(&self, py: Python<'_>, datum: &Datum) -> PyResult<()> {
-        self.try_lend(py, |flow| flow.release(datum.0))
+        (self.shared).lend(py, |flow| flow.engine.release(datum.handle))
     }
 
     fn prefetch(&self, py: Python<'_>, datum: &Datum, device: &str) -> PyResult<()> {
         let device = runtime::device(py, device)?;
-        let hinted = self.lend(py, |flow| py.detach(|| flow.prefetch(datum.0, device)))?;
-        hinted.map_err(|error| errors::of_runtime(py, error))
+        (self.shared).lend(py, |flow| py.detach(|| flow.prefetch(datum.handle, device)))
     }
 
     fn evict(&self, py: Python<'_>, datum: &Datum) -> PyResult<()> {
-        self.try_lend(py, |flow| flow.evict(datum.0))
+        self.shared.lend(py, |flow| flow.engine.evict(datum.handle))
     }
 
-    fn task(
-        &self,
-        name: String,
-        uses: &Bound<'_, PyAny>,
-        options: Option<Options>,
-        function: Py<PyAny>,
-        arguments: Py<PyTuple>,
-    ) -> PyResult<Submitted> {
-        let header = Header::new(name, uses, options)?;
-        self.submit(uses.py(), |flow| {
-            Ok(header.function(flow, function, arguments))
-        })
-    }
-
-    /// As `task`, with its name, or `None` if the task is not of the plainest kind.
-    fn plain_task<'py>(
+    fn task<'py>(
         &self,
         flow: &Bound<'py, PyAny>,
         function: Bound<'py, PyAny>,
         arguments: &Bound<'py, PyTuple>,
-    ) -> PyResult<Option<(Submitted, Bound<'py, PyString>)>> {
-        let (Some(name), Some((accesses, values))) =
-            (plain::name(&function), plain::open(flow, arguments)?)
-        else {
-            return Ok(None);
-        };
-        let header = Header::plain(name.to_string_lossy().into(), accesses);
-        let task = self.submit(flow.py(), |flow| {
-            Ok(header.function(flow, function.unbind(), values.unbind()))
-        })?;
-        Ok(Some((task, name)))
+        options: &Bound<'py, PyDict>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        (self.of(flow)).submit_function(function, arguments, Keywords::of(Some(options))?)
     }
 
-    fn launch(
+    fn call<'py>(
         &self,
-        name: String,
-        uses: &Bound<'_, PyAny>,
-        options: Option<Options>,
-        call: &Bound<'_, crate::launch::Call>,
-        arrays: Vec<Bound<'_, Datum>>,
-    ) -> PyResult<Submitted> {
-        let header = Header::new(name, uses, options)?;
-        self.submit(uses.py(), |flow| header.kernel(flow, call, &arrays))
+        flow: &Bound<'py, PyAny>,
+        codelet: &Codelet,
+        answers: Vec<Option<Answer<'py>>>,
+        arguments: &Bound<'py, PyTuple>,
+        options: &Bound<'py, PyDict>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        (self.of(flow)).submit_call(&codelet.0, answers, arguments, Keywords::of(Some(options))?)
     }
 
-    fn call(
+    fn tag_after(&self, later: &Bound<'_, PyAny>, earlier: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, later) = (later.py(), tag(later)?);
+        let earlier: Vec<_> =
+            (earlier.try_iter()?.map(|one| tag(&one?))).collect::<PyResult<_>>()?;
+        (self.shared).lend(py, |flow| flow.engine.tag_after(later, &earlier))
+    }
+
+    fn release_tag(&self, py: Python<'_>, #[pyo3(from_py_with = tag)] tag: u64) -> PyResult<()> {
+        self.shared.lend(py, |flow| {
+            flow.engine.release_tag(tag);
+            Ok(())
+        })
+    }
+
+    fn notifier(&self, py: Python<'_>, #[pyo3(from_py_with = tag)] tag: u64) -> PyResult<Notifier> {
+        (self.shared).lend(py, |flow| {
+            Ok(Notifier(Some(flow.engine.notifier(tag)).into()))
+        })
+    }
+
+    fn wait(&self, flow: &Bound<'_, PyAny>, task: &Submitted) -> PyResult<()> {
+        let task = task.0;
+        (self.shared).wait(flow.py(), move |flow| flow.engine.wait(task))?;
+        self.of(flow).run_callback_of(task)
+    }
+
+    fn wait_tag(
         &self,
-        name: String,
-        uses: &Bound<'_, PyAny>,
-        options: Option<Options>,
-        codelet: String,
-        variants: Vec<Variant<'_>>,
-    ) -> PyResult<Submitted> {
-        let (py, header) = (uses.py(), Header::new(name, uses, options)?);
-        self.submit(py, |flow| header.codelet(py, flow, codelet, variants))
+        flow: &Bound<'_, PyAny>,
+        #[pyo3(from_py_with = tag)] tag: u64,
+    ) -> PyResult<()> {
+        self.of(flow).run_callbacks_for_tag(tag)?;
+        (self.shared).wait(flow.py(), move |flow| flow.engine.wait_tag(tag))
     }
 
-    fn tag_after(&self, py: Python<'_>, tag: u64, earlier: Vec<u64>) -> PyResult<()> {
-        self.try_lend(py, |flow| flow.tag_after(tag, &earlier))
+    fn wait_all(&self, flow: &Bound<'_, PyAny>) -> PyResult<()> {
+        let first = self.callbacks().first_due;
+        self.of(flow).run_callbacks_from(first)?;
+        self.shared.wait(flow.py(), |flow| flow.wait_all(Ok(())))
     }
 
-    fn tag_has_task(&self, py: Python<'_>, tag: u64) -> PyResult<bool> {
-        self.lend(py, |flow| flow.core().tag_has_task(tag))
+    fn acquire(&self, py: Python<'_>, datum: &Datum, writes: bool) -> PyResult<()> {
+        let (handle, mode) = (datum.handle, if writes { Mode::Update } else { Mode::Read });
+        (self.shared).wait(py, move |flow| flow.engine.acquire(handle, mode))
     }
 
-    fn release_tag(&self, py: Python<'_>, tag: u64) -> PyResult<()> {
-        self.lend(py, |flow| flow.core().release_tag(tag))
+    /// Runs the `then` callbacks of the tasks from position `first` on.
+    fn run_callbacks(&self, flow: &Bound<'_, PyAny>, first: u64) -> PyResult<()> {
+        self.of(flow).run_callbacks_from(first)
     }
 
-    fn notifier(&self, py: Python<'_>, tag: u64) -> PyResult<Notifier> {
-        self.lend(py, |flow| Notifier(Some(flow.core().notifier(tag)).into()))
+    fn drop_callbacks(&self, first: u64) {
+        let dropped = self.callbacks().take_from(first);
+        drop(dropped);
     }
 
-    fn wait(&self, py: Python<'_>, task: &Submitted) -> PyResult<()> {
-        let task = task.0;
-        self.wait_with(py, move |flow| flow.wait(task))
+    fn begin_scope(&self, py: Python<'_>) -> PyResult<Scope> {
+        self.shared.lend(py, |core::Flow { engine, .. }| {
+            let (scope, first) = (Some(engine.begin_scope()), engine.next_position());
+            Ok(Scope { scope, first })
+        })
     }
 
-    /// Whether the task succeeded, or `None` while it needs a tag that nothing completes.
-    fn outcome(&self, py: Python<'_>, task: &Submitted, force: bool) -> PyResult<Option<bool>> {
-        let task = task.0;
-        self.wait_with(py, move |flow| Ok(flow.outcome(task, force)))
-    }
-
-    fn wait_tag(&self, py: Python<'_>, tag: u64) -> PyResult<()> {
-        self.wait_with(py, move |flow| flow.core().wait_tag(tag))
-    }
-
-    fn wait_all(&self, py: Python<'_>) -> PyResult<()> {
-        self.wait_with(py, |flow| flow.core().wait_all())
-    }
-
-    fn acquire(&self, py: Python<'_>, access: &Use) -> PyResult<()> {
-        let access = access.0;
-        self.wait_with(py, move |flow| {
-            flow.core().acquire(access.handle, access.mode)
+    fn end_scope(&self, scope: &Bound<'_, Scope>) -> PyResult<()> {
+        let (py, scope) = (scope.py(), scope.try_borrow_mut()?.scope.take());
+        self.shared.wait(py, |flow| {
+            scope.map_or(Ok(()), |scope| flow.engine.end_scope(scope, Ok(())))
         })
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
-        self.wait_for(py, |flow| (State::Ended, flow.finish()))
+        self.shared.finish(py)
     }
 
     /// Fails the job, if the flow is distributed.
     fn fail_ranks(&self, py: Python<'_>, cause: &str) -> PyResult<()> {
-        self.lend(py, |flow| flow.core().fail_ranks(&cause))
+        self.shared.lend(py, |flow| {
+            flow.engine.fail_ranks(&cause);
+            Ok(())
+        })
     }
 
     fn cancel(&self) {
-        self.canceller.cancel();
+        self.shared.canceller.cancel();
     }
 
-    /// Cancels the flow and ends it, without waiting for the tasks that have started.
     fn abandon(&self, py: Python<'_>) -> PyResult<()> {
-        let flow = self.take(py)?;
-        self.canceller.cancel();
-        *self.state() = State::Ended;
-        self.leave(flow);
-        Ok(())
+        self.shared.abandon(py)
     }
-}
 
-/// Dropping a flow waits, and its tasks may need the interpreter that this thread holds.
-impl Drop for Core {
-    fn drop(&mut self) {
-        let state = std::mem::replace(&mut *self.state(), State::Ended);
-        match state {
-            State::Idle(flow) if self.generation == runtime::generation() => self.leave(flow),
-            inherited => std::mem::forget(inherited),
-        }
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let callbacks = self.callbacks.try_lock().ok();
+        (callbacks.iter().flat_map(|all| all.iter())).try_for_each(|callback| visit.call(callback))
+    }
+
+    fn __clear__(&self) {
+        self.drop_callbacks(0);
     }
 }

@@ -1,198 +1,234 @@
-//! Submitting functions, kernels and codelets.
+//! Submitting functions, launches and codelets.
 //!
-//! Ownership: a kernel's arrays are checked here against the task's accesses and the engine's own
-//! description of them, so no mistake in Python can give a kernel memory that it may not touch.
+//! Ownership: a task's body owns all that it uses, so it borrows nothing.
 #![allow(unsafe_code)]
 
-use std::time::Duration;
-
-use anabranch::untyped::{self, Accesses, OwnedFlow};
-use anabranch::{Codelet, Task, With};
-use anabranch_engine::Mode;
+use anabranch_core::{self as core, Argument, Kinds, Options, Variant};
+use anabranch_devices::launch::Device;
+use anabranch_engine::{DeviceKind, Error, Name, TaskId, Team};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyString, PyTuple};
 
-use super::callable::call;
-use super::data::{Datum, Use};
-use crate::errors::{self, bad_argument};
-use crate::launch::Call;
+use super::arguments::Arguments;
+use super::lines::Caller;
+use super::options::Keywords;
+use super::{CoreFlow, Shell};
+use crate::errors::bad_argument;
+use crate::kernel::Kernel;
+use crate::launch::Launch;
 
 /// A task, as the engine names it.
 #[pyclass(frozen, module = "anabranch._native")]
-pub struct Submitted(pub Task);
+pub struct Submitted(pub TaskId);
+
+/// The names of an `anabranch.Codelet` and of its variants.
+#[pyclass(frozen, module = "anabranch._native")]
+pub struct Codelet(pub core::Codelet);
 
 #[pymethods]
-impl Submitted {
-    #[getter]
-    fn rank(&self) -> usize {
-        untyped::rank_of(self.0)
-    }
-}
-
-/// Those of a task that few have.
-#[derive(FromPyObject)]
-pub struct Options<'py> {
-    priority: i32,
-    on_rank: Option<usize>,
-    tag: Option<u64>,
-    after_tasks: Vec<Bound<'py, Submitted>>,
-    after_tags: Vec<u64>,
-    on_done: Option<Py<PyAny>>,
-}
-
-/// A function and its arguments, or a kernel and the handles of its arrays.
-#[derive(FromPyObject)]
-pub enum Body<'py> {
-    Kernel(Bound<'py, Call>, Vec<Bound<'py, Datum>>),
-    Function(Py<PyAny>, Py<PyTuple>),
-}
-
-/// One way to run a codelet: a name, a body, and the seconds that it is said to take.
-pub type Variant<'py> = (String, Body<'py>, Option<f64>);
-
-pub fn accesses(uses: &Bound<'_, PyAny>) -> PyResult<Accesses> {
-    let each = uses.try_iter()?.map(|one| Ok(one?.cast::<Use>()?.get().0));
-    each.collect::<PyResult<_>>().map(Accesses)
-}
-
-/// What a task has, apart from its work.
-pub struct Header {
-    name: String,
-    accesses: Accesses,
-    rare: Option<Rare>,
-}
-
-struct Rare {
-    priority: i32,
-    on_rank: Option<usize>,
-    tag: Option<u64>,
-    after_tasks: Vec<Task>,
-    after_tags: Vec<u64>,
-    on_done: Option<Py<PyAny>>,
-}
-
-impl Header {
-    pub fn new(name: String, uses: &Bound<'_, PyAny>, options: Option<Options>) -> PyResult<Self> {
-        let rare = options.map(|options| Rare {
-            priority: options.priority,
-            on_rank: options.on_rank,
-            tag: options.tag,
-            after_tasks: options.after_tasks.iter().map(|t| t.get().0).collect(),
-            after_tags: options.after_tags,
-            on_done: options.on_done,
-        });
-        let accesses = accesses(uses)?;
-        Ok(Self {
-            name,
-            accesses,
-            rare,
-        })
-    }
-
-    pub fn plain(name: String, accesses: Accesses) -> Self {
-        let rare = None;
-        Self {
-            name,
-            accesses,
-            rare,
-        }
-    }
-
-    fn start(self, flow: &mut OwnedFlow) -> (With<'_, 'static>, Accesses) {
-        // SAFETY: we add no `then`, and every caller passes on the `Accesses`.
-        let mut with = unsafe { flow.with() }.name(self.name);
-        if let Some(rare) = self.rare {
-            with = with.priority(rare.priority);
-            with = rare.on_rank.into_iter().fold(with, With::on_rank);
-            with = rare.tag.into_iter().fold(with, With::tag);
-            with = rare.after_tasks.into_iter().fold(with, With::after);
-            with = rare.after_tags.into_iter().fold(with, With::after_tag);
-            if let Some(callback) = rare.on_done {
-                with = with.on_done(move |outcome| report(callback, outcome.err().cloned()));
-            }
-        }
-        (with, self.accesses)
-    }
-
-    pub fn function(self, flow: &mut OwnedFlow, function: Py<PyAny>, with: Py<PyTuple>) -> Task {
-        let (task, accesses) = self.start(flow);
-        task.try_task(accesses, move |()| {
-            call(function, |py| Ok(with.into_bound(py)))
-        })
-    }
-
-    /// The interpreter is released, since submitting may compile.
-    pub fn kernel(
-        self,
-        flow: &mut OwnedFlow,
-        call: &Bound<'_, Call>,
-        arrays: &[Bound<'_, Datum>],
-    ) -> PyResult<Task> {
-        let (checked, device) = (self.check(flow, call, arrays)?, call.get().device);
-        Ok(call.py().detach(|| {
-            let (task, accesses) = self.start(flow);
-            // SAFETY: it was checked against these accesses.
-            unsafe { checked.submit(task, accesses, device) }
-        }))
-    }
-
-    pub fn codelet(
-        self,
-        py: Python<'_>,
-        flow: &mut OwnedFlow,
-        name: String,
-        variants: Vec<Variant<'_>>,
-    ) -> PyResult<Task> {
-        let mut codelet = Codelet::<Accesses>::new(name);
-        for (name, body, seconds) in variants {
-            codelet = match body {
-                Body::Function(function, with) => codelet.try_cpu(name, move |(), ()| {
-                    call(&function, |py| Ok(with.bind(py).clone()))
+impl Codelet {
+    /// Each variant has a name, and is a kernel or else a function.
+    #[new]
+    fn new(name: &str, variants: Vec<(String, bool)>) -> Self {
+        let mut codelet = core::Codelet::new(Name::Shared(name.into()));
+        codelet.variants.extend(
+            variants
+                .into_iter()
+                .map(|(name, is_kernel)| match is_kernel {
+                    true => Variant::kernel(Name::Shared(name.into()), Kinds::ALL),
+                    false => Variant::function(Name::Shared(name.into())),
                 }),
-                Body::Kernel(call, arrays) => {
-                    let checked = self.check(flow, &call, &arrays)?;
-                    // SAFETY: it was checked against the accesses of the codelet's one call.
-                    unsafe { checked.add_to(codelet, name) }
-                }
-            };
-            if let Some(seconds) = seconds {
-                let time = Duration::try_from_secs_f64(seconds);
-                let time = time.map_err(|_| bad_argument(py, format!("a cost of {seconds} s")))?;
-                codelet = codelet.cost(move |_, (), _| time);
-            }
-        }
-        Ok(py.detach(|| {
-            let (task, accesses) = self.start(flow);
-            task.call(&codelet, accesses, ())
-        }))
+        );
+        Self(codelet)
     }
 
-    fn check(
-        &self,
-        flow: &mut OwnedFlow,
-        call: &Bound<'_, Call>,
-        arrays: &[Bound<'_, Datum>],
-    ) -> PyResult<untyped::Call> {
-        let handles: Vec<_> = arrays.iter().map(|array| array.get().0).collect();
-        let mut next = handles.iter().copied();
-        let checked = call.get().on_handles(|(element, axes), writable| {
-            let handle = next.next()?;
-            let region = flow.core().region(handle)?;
-            let mut declared = self.accesses.0.iter().filter(|a| a.handle == handle);
-            let is_alone = handles.iter().filter(|other| **other == handle).count() == 1;
-            let is_allowed = declared.any(|a| !writable || (a.mode != Mode::Read && is_alone));
-            let fits = (region.element(), region.shape().len()) == (element, axes);
-            (is_allowed && fits).then_some(handle)
-        });
-        let message = "a kernel is given data that was released, or that its task does not declare";
-        checked.ok_or_else(|| bad_argument(call.py(), message))
+    fn __getnewargs__(&self) -> (&str, Vec<(&str, bool)>) {
+        let variants = self
+            .0
+            .variants
+            .iter()
+            .map(|v| (v.name.as_str(), v.is_kernel));
+        (self.0.name.as_str(), variants.collect())
     }
 }
 
-/// The package wraps the callback so that it raises nothing.
-fn report(callback: Py<PyAny>, failure: Option<anabranch::Error>) {
-    let _ = call(callback, |py| {
-        let exception = failure.map(|error| errors::of_runtime(py, error).into_value(py));
-        PyTuple::new(py, [exception])
+/// What a variant that applies to a call would do: `anabranch._codelet.Answer`.
+#[derive(FromPyObject)]
+pub struct Answer<'py> {
+    /// A function, or a launch with its `arguments`.
+    work: Bound<'py, PyAny>,
+    arguments: Option<Bound<'py, PyTuple>>,
+    seconds: Option<f64>,
+}
+
+/// One for each variant, which has none if it does not apply.
+struct Answers(Vec<Option<(Work, Option<f64>)>>);
+
+enum Work {
+    Function(Py<PyAny>),
+    Launch(core::Launch),
+}
+
+impl core::Call for Answers {
+    fn applies(&self, variant: Option<usize>) -> bool {
+        variant.is_none_or(|variant| self.0[variant].is_some())
+    }
+
+    fn cost(&self, variant: usize, _: DeviceKind) -> Option<f64> {
+        self.0[variant].as_ref()?.1
+    }
+
+    fn launch(&self, variant: usize) -> Option<core::Launch> {
+        match &self.0[variant] {
+            Some((Work::Launch(launch), _)) => Some(launch.clone()),
+            _ => None,
+        }
+    }
+}
+
+impl<'py> Shell<'_, 'py> {
+    pub fn submit_function(
+        self,
+        function: Bound<'py, PyAny>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Keywords<'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = function.py();
+        if !function.is_callable()
+            || function.is_instance_of::<Kernel>()
+            || function.is_instance_of::<Launch>()
+        {
+            return Err(bad_argument(
+                py,
+                format!("a task takes a function, not {function:?}"),
+            ));
+        }
+        let name = function.getattr_opt(intern!(py, "__name__"))?;
+        let name = name.map_or_else(|| Ok(intern!(py, "task").clone()), |name| name.str())?;
+        let mut arguments = Arguments::read(arguments, self.core.shared.id)?;
+        let (bytes, function) = (bytes_held(arguments.declarations()), function.unbind());
+        self.submit(Caller::Package, name, keywords, bytes, |flow, options| {
+            arguments.declare(flow)?;
+            let footprint = options.has_model().then(|| arguments.footprint(flow));
+            let body = move || arguments.call(function);
+            // SAFETY: see the module's rules.
+            Ok(unsafe {
+                match footprint {
+                    Some(mut footprint) => {
+                        flow.submit_timed(options, &mut footprint, Box::new(body))
+                    }
+                    None => flow.submit(options, move |_| body()),
+                }
+            })
+        })
+    }
+
+    pub fn submit_launch(
+        self,
+        name: Bound<'py, PyString>,
+        launch: core::Launch,
+        device: Option<Device>,
+        keywords: Keywords<'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, bytes) = (name.py(), bytes_held(&launch.arguments));
+        // Other threads may have the interpreter meanwhile, since submitting may compile.
+        self.submit(Caller::Unknown, name, keywords, bytes, |flow, options| {
+            py.detach(|| {
+                flow.begin();
+                for argument in &launch.arguments {
+                    flow.declare_private(argument)?;
+                }
+                Ok(flow.launch(options, launch, device))
+            })
+        })
+    }
+
+    pub fn submit_call(
+        self,
+        codelet: &core::Codelet,
+        answers: Vec<Option<Answer<'py>>>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Keywords<'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, id) = (arguments.py(), self.core.shared.id);
+        let mut arguments = Arguments::read(arguments, id)?;
+        let read = |Answer {
+                        work,
+                        arguments,
+                        seconds,
+                    }| {
+            if let Some(seconds) = seconds.filter(|seconds| !(0.0..f64::INFINITY).contains(seconds))
+            {
+                return Err(bad_argument(py, format!("a cost of {seconds} s")));
+            }
+            let work = match arguments {
+                None => Work::Function(work.unbind()),
+                Some(given) => Work::Launch(work.cast::<Launch>()?.get().as_variant(&given, id)?),
+            };
+            Ok((work, seconds))
+        };
+        let answers = answers
+            .into_iter()
+            .map(|answer| answer.map(read).transpose());
+        let answers = Answers(answers.collect::<PyResult<_>>()?);
+        let (name, bytes) = (
+            PyString::new(py, codelet.name.as_str()),
+            bytes_held(arguments.declarations()),
+        );
+        self.submit(Caller::Package, name, keywords, bytes, |flow, options| {
+            py.detach(|| {
+                arguments.declare(flow)?;
+                let mut footprint = arguments.footprint(flow);
+                let functions = |Answers(mut answers)| {
+                    move |variant: usize, _: &mut Team<'_>| match answers.swap_remove(variant) {
+                        Some((Work::Function(function), _)) => arguments.call(function),
+                        _ => unreachable!("the variant is a function that applies"),
+                    }
+                };
+                // SAFETY: see the module's rules.
+                Ok(unsafe { flow.call(options, codelet, answers, &mut footprint, functions) })
+            })
+        })
+    }
+
+    /// Has `submit` add a task that holds `bytes`, and gives its `anabranch.Task`.
+    fn submit(
+        self,
+        caller: Caller,
+        default_name: Bound<'py, PyString>,
+        Keywords {
+            core: mut options,
+            name,
+            then,
+            synchronous,
+        }: Keywords<'py>,
+        bytes: usize,
+        submit: impl FnOnce(&mut core::Flow, Options) -> Result<TaskId, Error>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        static TASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let (py, name, CoreFlow { shared, .. }) =
+            (self.flow.py(), name.unwrap_or(default_name), self.core);
+        options.task.origin.name = Name::Shared(name.to_string_lossy().into());
+        let task = shared.lend_with_room(py, caller, bytes, |flow| submit(flow, options))?;
+        if let Some(callback) = then {
+            self.core.callbacks().add(task, callback);
+        }
+        if synchronous {
+            shared.wait(py, move |flow| Ok(flow.engine.settle(task)))?;
+        }
+        (TASK.import(py, "anabranch._tasks", "Task")?).call1((self.flow, Submitted(task), name))
+    }
+}
+
+/// What a task's reductions count against the window.
+fn bytes_held(arguments: &[Argument]) -> usize {
+    let bytes = arguments.iter().map(|argument| match argument {
+        Argument::Partial { reducer, shape, .. } => {
+            reducer.element().size() * shape.iter().product::<usize>()
+        }
+        _ => 0,
     });
+    bytes.sum()
 }

@@ -203,3 +203,19 @@ fn data_that_no_rank_has_written_cannot_be_read() {
         crate::assert_mentions(&error.to_string(), &["\"reader\"", "never written"]);
     }
 }
+
+#[test]
+fn a_task_cannot_open_a_distributed_flow() {
+    let kinds = anabranch::ranks::InProcess::new(2).run(|world| {
+        let (runtime, mut kind) = (builder().build()?, None);
+        let open = |()| {
+            kind = runtime
+                .distributed_flow(world, |_| Ok(()))
+                .err()
+                .map(|e| e.kind())
+        };
+        runtime.flow(|f| Ok(f.task((), open)))?;
+        Ok(kind)
+    });
+    assert_eq!(kinds.unwrap(), [Some(ErrorKind::WaitInsideTask); 2]);
+}

@@ -1,0 +1,206 @@
+//! Puts a task's variants, their cost models and the runtime's devices together in a menu.
+
+mod costs;
+mod footprint;
+mod guide;
+mod places;
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anabranch_engine::place::{Candidate, Menu};
+use anabranch_engine::policy::HOST;
+use anabranch_engine::{Name, Runtime};
+use anabranch_model::{Entry, Key, NetworkKey, Origin, Store, program_code};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+pub use footprint::{Footprint, short_type_name};
+pub(crate) use guide::{Guide, Predictor};
+pub use places::Kinds;
+pub(crate) use places::{Places, fleet, kind_of, wants_host};
+
+/// A program whose shapes never repeat must not fill the memory with menus.
+const MOST_MENUS: usize = 4096;
+/// A runtime that is never dropped saves what it has learned as flows end, but only this often.
+const SAVE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// One variant that applies to a call, and where it may run.
+pub(crate) struct Eligible {
+    pub(crate) name: Name,
+    /// Identifies its code. Timings of other code do not count, unless it `shares_model`.
+    pub(crate) code: u64,
+    pub(crate) shares_model: bool,
+    pub(crate) places: Places,
+    /// The seconds in each of `places`, if the program gives them.
+    pub(crate) stated: SmallVec<[f64; 2]>,
+}
+
+/// Whose models a task goes by.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) name: &'a str,
+    /// For a codelet with features.
+    pub(crate) guide: Option<&'a Guide>,
+    /// How many may share the task on the host.
+    pub(crate) threads: usize,
+}
+
+/// What a runtime keeps of its tasks' costs.
+pub struct Catalog {
+    store: Store,
+    menus: Mutex<FxHashMap<Box<[u64]>, Arc<Menu>>>,
+    /// Locked after `menus`.
+    tuned: Mutex<FxHashMap<NetworkKey, Option<Arc<Predictor>>>>,
+    saved: Mutex<Instant>,
+}
+
+impl Catalog {
+    /// It is opened at its first use.
+    pub fn of(runtime: &Runtime) -> &Self {
+        runtime.extension(|| Self {
+            store: Store::open(runtime.cache_folder()),
+            menus: Mutex::default(),
+            tuned: Mutex::default(),
+            saved: Mutex::new(Instant::now()),
+        })
+    }
+
+    /// For calls like this one. Its variants are the positions in `variants`.
+    pub(crate) fn menu(
+        runtime: &Runtime,
+        subject: Subject<'_>,
+        variants: &[Eligible],
+        footprint: &Footprint,
+    ) -> Arc<Menu> {
+        let mut key = SmallVec::<[u64; 32]>::new();
+        key.extend([variants.len() as u64, FxBuildHasher.hash_one(subject.name)]);
+        key.push((subject.guide).map_or(0, |guide| guide.identity() ^ subject.threads as u64));
+        for each in variants {
+            let name = FxBuildHasher.hash_one(each.name.as_str());
+            key.extend([
+                each.places.0,
+                each.stated.len() as u64,
+                name,
+                each.code,
+                each.shares_model.into(),
+            ]);
+            key.extend(each.stated.iter().map(|seconds| seconds.to_bits()));
+        }
+        key.extend(footprint.words());
+
+        let catalog = Self::of(runtime);
+        let mut menus = catalog.menus.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(menu) = menus.get(&key[..]) {
+            return menu.clone();
+        } else if menus.len() >= MOST_MENUS {
+            menus.clear();
+        }
+        let menu = Arc::new(catalog.compose(runtime, subject, variants, footprint));
+        menus.insert(key[..].into(), menu.clone());
+        menu
+    }
+
+    #[cold]
+    fn compose(
+        &self,
+        runtime: &Runtime,
+        subject: Subject<'_>,
+        variants: &[Eligible],
+        footprint: &Footprint,
+    ) -> Menu {
+        let candidate = |variant: usize, memory, costs| Candidate {
+            memory,
+            variant,
+            name: variants[variant].name.clone(),
+            code: variants[variant].code,
+            costs,
+        };
+        let mut candidates = Vec::new();
+        for (variant, each) in variants.iter().enumerate() {
+            for (memory, &seconds) in each.places.memories().zip(&each.stated) {
+                candidates.push(candidate(variant, memory, Arc::new(costs::Stated(seconds))));
+            }
+        }
+        let learned = || (0..variants.len()).filter(|&variant| variants[variant].stated.is_empty());
+        let places = learned().fold(0, |set, variant| set | variants[variant].places.0);
+        for memory in Places(places).memories() {
+            let here =
+                || learned().filter(|&variant| variants[variant].places.0 >> memory & 1 == 1);
+            let rivals = here().map(|variant| &variants[variant]);
+            let entries = self.entries(runtime, subject, memory, rivals, footprint);
+            for (variant, entry) in here().zip(entries) {
+                candidates.push(candidate(variant, memory, Arc::new(costs::Learned(entry))));
+            }
+        }
+        candidates.sort_by_key(|candidate| (candidate.variant, candidate.memory));
+        Menu::new(candidates)
+    }
+
+    /// Of the variants that compete in one memory.
+    fn entries<'w>(
+        &self,
+        runtime: &Runtime,
+        subject: Subject<'_>,
+        memory: usize,
+        variants: impl Iterator<Item = &'w Eligible>,
+        footprint: &Footprint,
+    ) -> Vec<Arc<Entry>> {
+        let info = (memory != HOST).then(|| fleet(runtime).info(memory));
+        let (device, forecast) = match subject.guide {
+            None => (costs::device_key(info), None),
+            Some(guide) if memory == HOST => {
+                let Subject { name, threads, .. } = subject;
+                let forecast = guide.forecast(runtime, name, threads, &footprint.values());
+                (guide.key(name, threads).device, forecast)
+            }
+            Some(guide) => {
+                let key = guide.key_on(subject.name, costs::device_key(info));
+                (
+                    key.device.clone(),
+                    guide.tuned_forecast(self, key, &footprint.values()),
+                )
+            }
+        };
+        let (network, origin) = (forecast.as_ref()).map_or((0, Origin::Tuned), |forecast| {
+            (forecast.predictor.identity, forecast.predictor.origin)
+        });
+        let types = footprint.types();
+        let variant = |each: &Eligible| {
+            let code = if each.shares_model {
+                program_code()
+            } else {
+                each.code
+            };
+            let model = self.store.model(Key {
+                name: subject.name,
+                // The sizes of one element type say nothing of another's.
+                variant: &format!("{}{types}", each.name.as_str()),
+                device: &device,
+                code: code ^ network,
+            });
+            (
+                model,
+                forecast.as_ref().and_then(|f| f.of(each.name.as_str())),
+            )
+        };
+        let text = footprint.with_features(subject.guide.map_or(&[], |guide| &guide.features));
+        let variants: Vec<_> = variants.map(variant).collect();
+        Entry::guided(&variants, (&text, footprint.size()), origin)
+    }
+
+    /// The cost models and networks on disk.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub(crate) fn save_if_due(&self) {
+        if let Ok(mut saved) = self.saved.try_lock()
+            && saved.elapsed() >= SAVE_INTERVAL
+        {
+            self.store.save();
+            *saved = Instant::now();
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Submitting a call of a codelet, and running the variant that is chosen.
+//!
+//! Ownership: this only passes its caller's promise about the task's body on.
+#![allow(unsafe_code)]
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anabranch_devices::launch::Device;
+use anabranch_engine::device::DeviceInfo;
+use anabranch_engine::place::{Menu, Setback, Work};
+use anabranch_engine::{Fault, Lease, Name, Running, TaskId, Team};
+use anabranch_model::program_code;
+use smallvec::SmallVec;
+
+use super::{Call, Codelet, Variant};
+use crate::choice::{Catalog, Eligible, Places, Subject, kind_of, wants_host};
+use crate::launch::BoundLaunch;
+use crate::{Flow, Footprint, Options};
+
+/// How to run one variant.
+enum Run {
+    /// The position of a variant that is the front end's function.
+    Function(usize),
+    Kernel(BoundLaunch),
+}
+
+enum Decision {
+    /// The engine will refuse the task for a handle.
+    Invalid,
+    Settled(Run),
+    /// The engine chooses when the task is ready. There is a run for each of the menu's variants.
+    Open(Arc<Menu>, Vec<Run>),
+}
+
+/// A task whose variant is still to be chosen.
+struct OpenCall<F> {
+    functions: Option<F>,
+    runs: Vec<Run>,
+    threads: usize,
+}
+
+impl Flow {
+    /// Submits the task that has begun as a call of `codelet`. `footprint` has what it has declared.
+    ///
+    /// `functions` makes what runs the variants that are not kernels, given the position of one.
+    ///
+    /// # Safety
+    /// As for [`Flow::submit`], of what `functions` gives.
+    pub unsafe fn call<C: Call, F>(
+        &mut self,
+        mut options: Options,
+        codelet: &Codelet,
+        call: C,
+        footprint: &mut Footprint,
+        functions: impl FnOnce(C) -> F,
+    ) -> TaskId
+    where
+        F: FnOnce(usize, &mut Team<'_>) -> Result<(), Fault> + Send,
+    {
+        let threads = self.threads_for(&options);
+        match self.decide(&mut options, codelet, &call, footprint) {
+            Err(fault) => self.refuse(options, fault),
+            Ok(Decision::Invalid) => self.submit_empty(options),
+            Ok(Decision::Settled(Run::Kernel(launch))) => launch.submit_on_host(self, options),
+            Ok(Decision::Settled(Run::Function(variant))) => {
+                let run = functions(call);
+                let body =
+                    move |running: &mut Running<'_>| run(variant, &mut running.team(threads));
+                // SAFETY: the caller promises the same.
+                unsafe { self.submit_body(options, body) }
+            }
+            Ok(Decision::Open(menu, runs)) => {
+                let functions = Some(functions(call));
+                let work = OpenCall {
+                    functions,
+                    runs,
+                    threads,
+                };
+                // SAFETY: the caller promises the same.
+                unsafe { self.submit_choice(options, menu, Box::new(work)) }
+            }
+        }
+    }
+
+    /// As [`Flow::submit`], for a function whose times are kept under the model that `options` name.
+    ///
+    /// # Safety
+    /// As for [`Flow::submit`].
+    pub unsafe fn submit_timed(
+        &mut self,
+        options: Options,
+        footprint: &mut Footprint,
+        body: Box<dyn FnOnce() -> Result<(), Fault> + Send + '_>,
+    ) -> TaskId {
+        static PLAIN: LazyLock<Codelet> = LazyLock::new(|| Codelet {
+            variants: vec![Variant::function(Name::Static("function"))],
+            ..Codelet::new(Name::Static(""))
+        });
+        if !options.kinds.has(anabranch_engine::DeviceKind::Cpu) {
+            let fault = options.no_worker();
+            return self.refuse(options, fault);
+        }
+        // SAFETY: the caller promises the same.
+        unsafe {
+            self.call(options, &PLAIN, (), footprint, |()| {
+                |_, _: &mut Team<'_>| body()
+            })
+        }
+    }
+
+    fn decide(
+        &self,
+        options: &mut Options,
+        codelet: &Codelet,
+        call: &dyn Call,
+        footprint: &mut Footprint,
+    ) -> Result<Decision, Fault> {
+        options.name_by_default(|| codelet.name.clone());
+        options.task.color = options.task.color.or(codelet.color);
+        let runtime = self.engine.runtime();
+        let mut found = codelet.applicable(call, options, &runtime)?;
+        // Where devices are in use, the scheduler has to know what keeps the host busy.
+        let needs_time = self.engine.uses_devices() || options.has_model();
+        if let [only] = found[..]
+            && let variant = &codelet.variants[only.variant]
+            && !(variant.is_kernel || needs_time)
+        {
+            return Ok(self.settle(options, &variant.name, Run::Function(only.variant)));
+        }
+        call.describe(footprint);
+        if runtime.is_deterministic() && codelet.has_features {
+            codelet.prefer(&mut found, footprint, &runtime);
+        }
+        let mut usable = SmallVec::<[(usize, Eligible, Run); 2]>::new();
+        for mut one in found {
+            let name = &codelet.variants[one.variant].name;
+            let (code, run) = match call.launch(one.variant) {
+                None => (program_code(), Run::Function(one.variant)),
+                Some(launch) => {
+                    match self.bind(&launch, options, Device::Cpu, Some(name.as_str()))? {
+                        None => return Ok(Decision::Invalid),
+                        Some(bound) if !bound.suits_its_arrays() => continue,
+                        Some(bound) => {
+                            // Only our own compiler promises the same bits on every device.
+                            if runtime.is_deterministic() && launch.kernel.is_source() {
+                                one.places = one.places.first();
+                            }
+                            (bound.identify()?, Run::Kernel(bound))
+                        }
+                    }
+                }
+            };
+            let eligible = Eligible {
+                name: name.clone(),
+                code,
+                shares_model: codelet.model.is_some() || options.has_model(),
+                places: one.places,
+                stated: SmallVec::new(),
+            };
+            usable.push((one.variant, eligible, run));
+        }
+        if !wants_host(&runtime) && usable.iter().any(|(_, v, _)| v.places != Places::HOST) {
+            usable.retain(|(_, variant, _)| variant.places != Places::HOST);
+            (usable.iter_mut())
+                .for_each(|(_, variant, _)| variant.places = variant.places.devices());
+        }
+        if runtime.is_deterministic() {
+            usable.truncate(1);
+        }
+        let state_cost = |(variant, mut eligible, run): (usize, Eligible, Run)| {
+            let seconds = |memory| call.cost(variant, kind_of(memory, &runtime));
+            eligible.stated = eligible.places.memories().map_while(seconds).collect();
+            (eligible, run)
+        };
+        let (variants, mut runs): (SmallVec<[_; 2]>, Vec<_>) =
+            usable.into_iter().map(state_cost).unzip();
+        let chosen = match &variants[..] {
+            [] => return Err(codelet.no_variant(None)),
+            [only] if only.places == Places::HOST && !needs_time => 0,
+            _ => {
+                let subject = Subject {
+                    name: options.model().map_or(codelet.model_name(), Name::as_str),
+                    guide: codelet.has_features.then_some(&codelet.guide),
+                    threads: self.threads_for(options),
+                };
+                let menu = Catalog::menu(&runtime, subject, &variants, footprint);
+                match menu.shortcut() {
+                    Some(chosen) => chosen,
+                    None => return Ok(Decision::Open(menu, runs)),
+                }
+            }
+        };
+        Ok(self.settle(options, &variants[chosen].name, runs.swap_remove(chosen)))
+    }
+
+    fn settle(&self, options: &mut Options, variant: &Name, run: Run) -> Decision {
+        if self.engine.is_traced() {
+            options.task.set_variant(variant.clone());
+        }
+        Decision::Settled(run)
+    }
+}
+
+impl<F: FnOnce(usize, &mut Team<'_>) -> Result<(), Fault> + Send> Work for OpenCall<F> {
+    fn prepare(&mut self, variant: usize, device: Option<&DeviceInfo>) -> Result<(), Setback> {
+        match &mut self.runs[variant] {
+            Run::Function(_) => Ok(()),
+            Run::Kernel(launch) => launch.prepare(variant, device),
+        }
+    }
+
+    fn run_on_host(&mut self, variant: usize, running: &mut Running<'_>) -> Result<(), Fault> {
+        match &mut self.runs[variant] {
+            Run::Function(variant) => {
+                let run = self.functions.take().expect("this is the last call");
+                run(*variant, &mut running.team(self.threads))
+            }
+            Run::Kernel(launch) => launch.run_on_host(variant, running),
+        }
+    }
+
+    fn temporaries(&self, variant: usize) -> Vec<usize> {
+        match &self.runs[variant] {
+            Run::Function(_) => Vec::new(),
+            Run::Kernel(launch) => launch.temporaries(variant),
+        }
+    }
+
+    fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
+        match &mut self.runs[variant] {
+            Run::Function(_) => unreachable!("a function is offered only to the host"),
+            Run::Kernel(launch) => launch.run_on_device(variant, lease),
+        }
+    }
+}

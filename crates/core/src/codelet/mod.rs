@@ -1,0 +1,207 @@
+//! Named operations with several variants.
+//!
+//! A [`Codelet`] is plain data. Whatever the program computes for one call, such as whether a variant
+//! applies, the front end answers as a [`Call`].
+
+mod call;
+mod eligible;
+
+use std::sync::Arc;
+
+use anabranch_engine::{DeviceKind, Name, Runtime};
+use anabranch_model::{ModelError, Samples};
+
+use crate::choice::{Guide, Predictor};
+use crate::{Footprint, Kinds, Launch};
+
+/// An operation, and the variants that compute it.
+#[derive(Clone)]
+pub struct Codelet {
+    /// That of its tasks, unless they are given another.
+    pub name: Name,
+    /// That of its tasks in traces, as `0xRRGGBB`.
+    pub color: Option<u32>,
+    /// The name that its times are kept under, if it shares them with other codelets.
+    pub model: Option<Name>,
+    /// The most bytes that a variant may allocate.
+    pub workspace_limit: Option<usize>,
+    /// Those that hold for all variants.
+    pub limits: Limits,
+    /// In order of preference.
+    pub variants: Vec<Variant>,
+    /// Whether its calls state their amount of work.
+    pub has_work: bool,
+    /// The guide counts only with features.
+    has_features: bool,
+    guide: Arc<Guide>,
+}
+
+/// One way to compute a codelet.
+#[derive(Clone)]
+pub struct Variant {
+    /// For traces, cost models and errors.
+    pub name: Name,
+    /// Whether a call makes a [`Launch`] for it. Otherwise it is a function for the CPU.
+    pub is_kernel: bool,
+    /// Its own, which add to the codelet's.
+    pub limits: Limits,
+}
+
+/// Where and when a variant may be used.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// The kinds of device that can run it.
+    pub kinds: Kinds,
+    /// Whether it gives the same bits on every run.
+    pub is_deterministic: bool,
+}
+
+/// What the program says of one call. A variant is named by its position in the codelet.
+pub trait Call {
+    /// Whether the variant can compute this call. Without one, whether the codelet can.
+    fn applies(&self, _variant: Option<usize>) -> bool {
+        true
+    }
+
+    /// The bytes that the variant allocates for itself.
+    fn workspace(&self, _variant: usize) -> usize {
+        0
+    }
+
+    /// The seconds that the variant takes on this kind of device, if they are not to be learned.
+    fn cost(&self, _variant: usize, _kind: DeviceKind) -> Option<f64> {
+        None
+    }
+
+    /// Adds the call's work and features.
+    fn describe(&self, _footprint: &mut Footprint) {}
+
+    /// The launch of a variant that is a kernel.
+    fn launch(&self, _variant: usize) -> Option<Launch> {
+        None
+    }
+}
+
+/// A call of which nothing is said.
+impl Call for () {}
+
+impl Limits {
+    fn on(kinds: Kinds) -> Self {
+        let is_deterministic = true;
+        Self {
+            kinds,
+            is_deterministic,
+        }
+    }
+}
+
+impl Variant {
+    /// A function for the CPU.
+    pub fn function(name: Name) -> Self {
+        let (is_kernel, limits) = (false, Limits::on(Kinds::CPU));
+        Self {
+            name,
+            is_kernel,
+            limits,
+        }
+    }
+
+    /// A kernel for these kinds of device.
+    pub fn kernel(name: Name, kinds: Kinds) -> Self {
+        let (is_kernel, limits) = (true, Limits::on(kinds));
+        Self {
+            name,
+            is_kernel,
+            limits,
+        }
+    }
+}
+
+impl Codelet {
+    /// A codelet with no variants yet.
+    pub fn new(name: Name) -> Self {
+        Self {
+            name,
+            color: None,
+            model: None,
+            workspace_limit: None,
+            limits: Limits::on(Kinds::ALL),
+            variants: Vec::new(),
+            has_work: false,
+            has_features: false,
+            guide: Arc::default(),
+        }
+    }
+
+    /// Names the numbers that each call [describes](Call::describe) itself by.
+    pub fn set_features(&mut self, names: Vec<String>) {
+        Arc::make_mut(&mut self.guide).features = names;
+        self.has_features = true;
+    }
+
+    /// Names the library that has the variants. A network that was tuned for another is not used.
+    pub fn set_library(&mut self, version: String) {
+        Arc::make_mut(&mut self.guide).library = version;
+    }
+
+    /// Sets the network that serves on any CPU until one is tuned there.
+    pub fn set_default_network(
+        &mut self,
+        features: &[&str],
+        variants: &[&str],
+        predict: impl Fn(&[f64], &mut [f64], &mut [f64]) -> bool + Send + Sync + 'static,
+    ) {
+        let predictor = Predictor::compiled(features, variants, predict);
+        Arc::make_mut(&mut self.guide).default = Some(Arc::new(predictor));
+    }
+
+    /// The `usable` variant that the network expects to be fastest on the CPU, if it can tell.
+    /// `values` are the features in order, and then any work.
+    pub fn choose(
+        &self,
+        runtime: &Runtime,
+        values: &[f64],
+        usable: impl Fn(&str) -> bool,
+    ) -> Option<&str> {
+        if values.len() != self.value_count() {
+            return None;
+        }
+        let forecast =
+            (self.guide).forecast(runtime, self.model_name(), runtime.threads(), values)?;
+        let must_repeat = runtime.is_deterministic();
+        let allowed = (self.variants.iter()).filter(|v| !must_repeat || self.repeats_exactly(v));
+        let names = Vec::from_iter(allowed.map(|v| v.name.as_str()).filter(|v| usable(v)));
+        Some(names[forecast.fastest(names.iter().copied())?])
+    }
+
+    /// An empty table for its timings on `runtime`'s CPU, if it has features.
+    pub fn samples(&self, runtime: &Runtime) -> Option<Result<Samples, ModelError>> {
+        let names = self.guide.names().take(self.value_count());
+        let key = self.guide.key(self.model_name(), runtime.threads());
+        (self.has_features).then(|| Samples::new(key, names.map(str::to_owned).collect()))
+    }
+
+    /// The variants' names, in order.
+    pub fn variant_names(&self) -> impl Iterator<Item = &str> {
+        self.variants.iter().map(|variant| variant.name.as_str())
+    }
+
+    fn value_count(&self) -> usize {
+        self.guide.features.len() + usize::from(self.has_work)
+    }
+
+    fn model_name(&self) -> &str {
+        self.model.as_ref().unwrap_or(&self.name).as_str()
+    }
+
+    fn repeats_exactly(&self, variant: &Variant) -> bool {
+        self.limits.is_deterministic && variant.limits.is_deterministic
+    }
+}
+
+impl std::fmt::Debug for Codelet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let variants = Vec::from_iter(self.variant_names());
+        write!(f, "Codelet({:?}, {variants:?})", self.name.as_str())
+    }
+}

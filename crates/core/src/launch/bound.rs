@@ -1,0 +1,278 @@
+//! A launch that has been checked against its task, and that runs on the host or on a device.
+//!
+//! Ownership: each of the flow's arrays is an access of the task, in a mode that allows writing if
+//! the kernel may write it, and a written one is given once. The engine runs the task only if no
+//! written array overlaps another, and keeps the arrays until the task and its helpers are done. A
+//! private array is the launch's own, so the launch lasts as long.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_devices::launch::{self as devices, Array, Device, Extent, Failure, Kernel};
+use anabranch_engine::device::DeviceInfo;
+use anabranch_engine::place::{Menu, Setback, Work};
+use anabranch_engine::{Access, ErrorKind, Fault, Handle, Lease, Mode, Running, Runtime, TaskId};
+use smallvec::SmallVec;
+
+use super::{Argument, Launch};
+use crate::array::{RegionPtr, row_major};
+use crate::{Flow, Options, Partial, Private};
+
+type PerArgument<T> = SmallVec<[T; 6]>;
+
+pub(crate) struct BoundLaunch {
+    kernel: Arc<Kernel>,
+    extent: Extent,
+    arguments: Vec<devices::Argument<Memory>>,
+    privates: Vec<Private>,
+    runtime: Runtime,
+    /// How it runs if it is not sent to a device, and on how many threads.
+    on_host: Device,
+    threads: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Memory {
+    Flow(Handle, RegionPtr),
+    /// A position in the launch's private arrays, which on a device are its temporaries.
+    Private(usize),
+}
+
+impl Flow {
+    /// Checks `launch` against what the task has declared. It gives `None` if the engine will refuse
+    /// the task for a handle. `variant` names the launch, if it is one of a codelet's.
+    pub(crate) fn bind(
+        &self,
+        launch: &Launch,
+        options: &Options,
+        on_host: Device,
+        variant: Option<&str>,
+    ) -> Result<Option<BoundLaunch>, Fault> {
+        let mismatch = |problem: &str| {
+            let name = variant.unwrap_or(launch.kernel.name());
+            let message = format!("cannot run: its variant {name:?} {problem}");
+            Fault::new(ErrorKind::SignatureMismatch, message)
+        };
+        // A launch's arrays are its accesses, so there the engine finds those that are given twice.
+        if let Some(problem) = variant.and_then(|_| self.compare_with_accesses(launch)) {
+            return Err(mismatch(problem));
+        }
+        let mut arguments = Vec::with_capacity(launch.arguments.len());
+        let (mut privates, mut merges) = (Vec::new(), Vec::from_iter(&self.merges));
+        for argument in &launch.arguments {
+            let (private, element, shape) = match argument {
+                &Argument::Number { element, bits } => {
+                    arguments.push(devices::Argument::Number { element, bits });
+                    continue;
+                }
+                &Argument::Data(Access { handle, mode, .. }) => {
+                    let Some(region) = self.engine.region(handle) else {
+                        return match self.engine.whole_bounds(handle) {
+                            Ok(_) => Err(mismatch("gives its kernel data that is not an array")),
+                            Err(_) => Ok(None),
+                        };
+                    };
+                    let (memory, shape) =
+                        (Memory::Flow(handle, self.locate(handle)), region.shape());
+                    let writable = matches!(mode, Mode::Update | Mode::Write);
+                    let array =
+                        Array::new(memory, region.element(), shape, region.strides(), writable);
+                    arguments.push(devices::Argument::Array(array));
+                    continue;
+                }
+                Argument::Scratch { element, shape } => {
+                    (Private::scratch(*element, shape.clone()), *element, shape)
+                }
+                Argument::Partial {
+                    target,
+                    reducer,
+                    shape,
+                } => {
+                    let index = merges.iter().position(|merge| merge.target == *target);
+                    let merge = merges.remove(index.ok_or_else(|| mismatch(UNDECLARED))?);
+                    let partial = Partial::new(reducer.clone(), shape.clone(), merge);
+                    if self.engine.region(*target).is_some_and(|total| {
+                        (total.element(), total.shape()) != (reducer.element(), shape)
+                    }) {
+                        return Err(mismatch("reduces an array of another type or shape"));
+                    }
+                    (Private::Partial(partial), reducer.element(), shape)
+                }
+            };
+            let memory = Memory::Private(privates.len());
+            let array = Array::new(memory, element, shape, &row_major(shape), true);
+            arguments.push(devices::Argument::Array(array));
+            privates.push(private);
+        }
+        if !merges.is_empty() {
+            return Err(mismatch(LEFT_OUT));
+        }
+        Ok(Some(BoundLaunch {
+            kernel: launch.kernel.clone(),
+            extent: launch.extent,
+            arguments,
+            privates,
+            runtime: self.engine.runtime(),
+            on_host,
+            threads: self.threads_for(options),
+        }))
+    }
+
+    /// What is wrong with a variant's arrays, if anything.
+    fn compare_with_accesses(&self, launch: &Launch) -> Option<&'static str> {
+        let given = launch
+            .arguments
+            .iter()
+            .filter_map(|argument| match argument {
+                Argument::Data(access) => Some(access),
+                _ => None,
+            });
+        let is_same = |a: &Access, b: &Access| (a.handle, a.mode) == (b.handle, b.mode);
+        let times_given = |access| given.clone().filter(|other| is_same(access, other)).count();
+        let is_declared = |access| self.accesses.iter().any(|other| is_same(access, other));
+        if !given.clone().all(is_declared) {
+            return Some(UNDECLARED);
+        }
+        (self.accesses.iter()).find_map(|access| match (access.mode, times_given(access)) {
+            (Mode::Write, 0) => Some(LEFT_OUT),
+            (Mode::Write | Mode::Update, 2..) => Some("gives its kernel written data twice"),
+            _ => None,
+        })
+    }
+}
+
+const UNDECLARED: &str = "gives its kernel data that the codelet does not declare that way";
+const LEFT_OUT: &str = "leaves out data that the codelet writes or reduces";
+
+impl BoundLaunch {
+    /// What identifies its code, or why it can run nowhere.
+    pub(crate) fn identify(&self) -> Result<u64, Fault> {
+        (self.kernel.identify(self.extent, &self.arguments)).map_err(Failure::of_task)
+    }
+
+    pub(crate) fn suits_its_arrays(&self) -> bool {
+        self.kernel.suits(&self.arguments)
+    }
+
+    /// Compiles it now, and submits it as a task that has no choice.
+    pub(crate) fn submit_on_host(mut self, flow: &mut Flow, options: Options) -> TaskId {
+        if let Err(setback) = self.prepare(0, None) {
+            return flow.refuse(options, setback.into_fault());
+        }
+        let body = move |running: &mut Running<'_>| {
+            let result = self.run_on_host(0, running);
+            if !self.privates.is_empty() {
+                running.keep(self.privates);
+            }
+            result
+        };
+        // SAFETY: the body borrows nothing.
+        unsafe { flow.submit_body(options, body) }
+    }
+
+    pub(super) fn submit_choice(
+        self,
+        flow: &mut Flow,
+        options: Options,
+        menu: Arc<Menu>,
+    ) -> TaskId {
+        // SAFETY: it borrows nothing.
+        unsafe { flow.submit_choice(options, menu, Box::new(self)) }
+    }
+
+    /// The arguments that are its private arrays, in order.
+    fn private_arrays(
+        arguments: &[devices::Argument<Memory>],
+    ) -> impl Iterator<Item = &Array<Memory>> {
+        arguments.iter().filter_map(|argument| match argument {
+            devices::Argument::Array(array) if matches!(array.memory, Memory::Private(_)) => {
+                Some(array)
+            }
+            _ => None,
+        })
+    }
+
+    /// Partial results start on the host with their identity, and end there.
+    fn run_leased(&mut self, lease: &Lease<'_>) -> Result<Duration, Setback> {
+        let mut results = PerArgument::new();
+        let privates = self
+            .privates
+            .iter_mut()
+            .zip(Self::private_arrays(&self.arguments));
+        for (index, (private, array)) in privates.enumerate() {
+            if let Private::Partial(_) = private {
+                let first =
+                    (private.open().and_then(|array| array.address())).map_err(Setback::Fatal)?;
+                // SAFETY: both it and its temporary have these bytes.
+                unsafe { lease.fill(index, first, array.bytes()) }?;
+                results.push((index, first, array.bytes()));
+            }
+        }
+        let locate = |array: &Array<Memory>| match array.memory {
+            Memory::Flow(handle, _) => lease.array(handle).ok_or(()),
+            Memory::Private(index) => Ok(lease.temporary(index)),
+        };
+        let arguments = self
+            .arguments
+            .iter()
+            .map(|argument| argument.try_map(locate));
+        let arguments =
+            (arguments.collect::<Result<PerArgument<_>, _>>()).expect("all are declared");
+        let (kernel, device) = (&self.kernel, Device::of(lease.device().info()));
+        // SAFETY: the lease holds the arrays on this device; see the module's rules.
+        let time = unsafe { kernel.run_on_device(&self.runtime, device, self.extent, &arguments) }?;
+        for (index, first, bytes) in results {
+            // SAFETY: as for `fill`.
+            let collected = unsafe { lease.collect(index, first, bytes) };
+            collected.map_err(|error| Setback::Interrupted(Setback::from(error).into_fault()))?;
+        }
+        Ok(time)
+    }
+}
+
+impl Work for BoundLaunch {
+    fn prepare(&mut self, _: usize, info: Option<&DeviceInfo>) -> Result<(), Setback> {
+        let (kernel, device) = (&self.kernel, info.map_or(self.on_host, Device::of));
+        Ok(kernel.prepare(&self.runtime, device, self.extent, &self.arguments)?)
+    }
+
+    fn run_on_host(&mut self, _: usize, running: &mut Running<'_>) -> Result<(), Fault> {
+        let mut arguments = PerArgument::new();
+        for argument in &self.arguments {
+            arguments.push(argument.try_map(|array| match array.memory {
+                // SAFETY: this is the body of the task that declares it.
+                Memory::Flow(_, region) => unsafe { region.get() }.address(),
+                Memory::Private(index) => self.privates[index].open()?.address(),
+            })?);
+        }
+        let Self {
+            kernel, runtime, ..
+        } = &*self;
+        // SAFETY: the task has the arrays until it completes; see the module's rules.
+        unsafe {
+            kernel.run_as_task(
+                runtime,
+                self.on_host,
+                self.extent,
+                &arguments,
+                running,
+                self.threads,
+            )
+        }
+    }
+
+    fn temporaries(&self, _: usize) -> Vec<usize> {
+        Vec::from_iter(Self::private_arrays(&self.arguments).map(Array::bytes))
+    }
+
+    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
+        self.run_leased(lease).inspect_err(|_| {
+            for private in &mut self.privates {
+                if let Private::Partial(partial) = private {
+                    partial.discard();
+                }
+            }
+        })
+    }
+}

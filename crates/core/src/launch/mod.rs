@@ -1,0 +1,158 @@
+//! A launch as plain data, and its submission as a task.
+
+mod bound;
+
+use std::sync::Arc;
+
+use anabranch_base::ElementType;
+use anabranch_devices::launch::{Device, Extent, Kernel};
+use anabranch_engine::{Access, Fault, Handle, Name, Runtime, TaskId};
+
+pub(crate) use bound::BoundLaunch;
+
+use crate::array::Shape;
+use crate::choice::{Catalog, Eligible, Footprint, Kinds, Places, Subject, wants_host};
+use crate::{Flow, Options, Private, Reducer};
+
+/// A kernel, a box of items and the arguments.
+#[derive(Clone)]
+pub struct Launch {
+    /// From a syntax tree, from IR, or from a vendor's source.
+    pub kernel: Arc<Kernel>,
+    /// The items, and their origin.
+    pub extent: Extent,
+    /// One for each parameter.
+    pub arguments: Vec<Argument>,
+}
+
+/// What a task gives its kernel or its function.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "the variants explain their fields")]
+pub enum Argument {
+    /// The bits of a number, and those of its imaginary part.
+    Number {
+        element: ElementType,
+        bits: [u64; 2],
+    },
+    /// The flow's data. A kernel takes only arrays, and may write one unless the access only reads.
+    Data(Access),
+    /// A temporary array with unspecified contents.
+    Scratch { element: ElementType, shape: Shape },
+    /// The result of a reduction that the task has declared. For an array it has that array's shape.
+    /// For a number it may have any, and its elements are combined in order.
+    Partial {
+        target: Handle,
+        reducer: Reducer,
+        shape: Shape,
+    },
+}
+
+impl Flow {
+    /// Submits the task that has begun as `launch`, whose arrays become its accesses. Without a
+    /// `device` the runtime chooses one.
+    pub fn launch(
+        &mut self,
+        mut options: Options,
+        launch: Launch,
+        device: Option<Device>,
+    ) -> TaskId {
+        options.name_by_default(|| Name::Shared(launch.kernel.name().clone()));
+        for argument in &launch.arguments {
+            if let Argument::Data(access) = argument {
+                self.declare(*access);
+            }
+        }
+        let bound = match self.bind(&launch, &options, device.unwrap_or_default(), None) {
+            Ok(Some(bound)) => bound,
+            Ok(None) => return self.submit_empty(options),
+            Err(fault) => return self.refuse(options, fault),
+        };
+        let runtime = self.engine.runtime();
+        let places = match places(&options, device, &runtime) {
+            Ok(places) => places,
+            Err(fault) => return self.refuse(options, fault),
+        };
+        // An interpreter's times say nothing of the CPU's.
+        let is_timed = options.has_model() && device.is_none_or(|device| device == Device::Cpu);
+        if places.devices() == Places::NONE && !is_timed {
+            return bound.submit_on_host(self, options);
+        }
+        let variant = match bound.identify() {
+            Ok(code) => Eligible {
+                name: Name::Static("kernel"),
+                code,
+                shares_model: options.has_model(),
+                places,
+                stated: Default::default(),
+            },
+            Err(fault) => return self.refuse(options, fault),
+        };
+        let subject = Subject {
+            name: options.model().map_or(launch.kernel.name(), Name::as_str),
+            guide: None,
+            threads: self.threads_for(&options),
+        };
+        let mut footprint = self.footprint(&launch.arguments);
+        footprint.add_items(launch.extent.words());
+        let menu = Catalog::menu(&runtime, subject, &[variant], &footprint);
+        match menu.shortcut() {
+            Some(_) => bound.submit_on_host(self, options),
+            None => bound.submit_choice(self, options, menu),
+        }
+    }
+
+    /// Declares the reduction that `argument` is, if it is one of an array, and gives the private
+    /// array that a function would receive for it. Unlike an access, it may overlap the task's others.
+    #[track_caller]
+    pub fn declare_private(&mut self, argument: &Argument) -> crate::Result<Option<Private>> {
+        Ok(match argument {
+            Argument::Number { .. } | Argument::Data(_) => None,
+            Argument::Scratch { element, shape } => Some(Private::scratch(*element, shape.clone())),
+            Argument::Partial {
+                target, reducer, ..
+            } => {
+                self.engine.whole_bounds(*target)?;
+                Some(Private::Partial(
+                    self.reduce_array(*target, reducer.clone()),
+                ))
+            }
+        })
+    }
+
+    /// What the time of a task with these arguments depends on.
+    pub fn footprint(&self, arguments: &[Argument]) -> Footprint {
+        let mut footprint = Footprint::default();
+        for argument in arguments {
+            let (&Argument::Data(Access { handle, .. })
+            | &Argument::Partial { target: handle, .. }) = argument
+            else {
+                continue;
+            };
+            match (self.engine.region(handle), argument) {
+                (Some(array), _) => footprint.add_array(array.element(), array.shape()),
+                (None, Argument::Partial { reducer, .. }) => {
+                    footprint.add_value(reducer.element().name(), reducer.element().size());
+                }
+                (None, _) => {}
+            }
+        }
+        footprint
+    }
+}
+
+/// Where a launch may run. That is nowhere for a device that the runtime lacks, which the kernel then
+/// explains.
+fn places(options: &Options, device: Option<Device>, runtime: &Runtime) -> Result<Places, Fault> {
+    let kinds = options.usable_kinds();
+    let places = match device.map(|device| Places::of(device, runtime)) {
+        Some(Places::NONE) => return Ok(Places::NONE),
+        Some(Places::HOST) => kinds.and(Kinds::CPU).places(runtime),
+        Some(chosen) => kinds.places(runtime).and(chosen),
+        None => kinds.places(runtime),
+    };
+    match places.devices() {
+        _ if places == Places::NONE => Err(options.no_worker()),
+        devices if devices == Places::NONE || wants_host(runtime) => Ok(places),
+        devices => Ok(devices),
+    }
+}

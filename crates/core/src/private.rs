@@ -1,0 +1,115 @@
+//! Arrays that only one task sees. Each thread reuses the memory of temporary ones from task to task.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use anabranch_base::ElementType;
+use anabranch_engine::{Fault, Region, Storage};
+
+use crate::Partial;
+use crate::array::{Shape, allocate};
+
+/// What one thread keeps between tasks: this many buffers, each no larger than this.
+const KEPT_BUFFERS: usize = 8;
+const KEPT_BYTES: usize = 32 << 20;
+
+thread_local! {
+    /// The most recently used is last.
+    static SPARE: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) };
+}
+
+/// An array in row-major order that is set up on the host when its task runs.
+pub enum Private {
+    /// A temporary array.
+    #[allow(missing_docs, reason = "they are what `Scratch::open` takes")]
+    Scratch {
+        memory: Scratch,
+        element: ElementType,
+        shape: Shape,
+    },
+    /// The result of a reduction.
+    Partial(Partial),
+}
+
+impl Private {
+    /// A temporary array, which takes no memory yet.
+    pub fn scratch(element: ElementType, shape: Shape) -> Self {
+        let memory = Scratch::default();
+        Self::Scratch {
+            memory,
+            element,
+            shape,
+        }
+    }
+
+    /// Its elements, which last at least as long as it does.
+    pub fn open(&mut self) -> Result<Arc<Region>, Fault> {
+        match self {
+            Self::Scratch {
+                memory,
+                element,
+                shape,
+            } => memory.open(*element, shape).map(Arc::new),
+            Self::Partial(partial) => partial.open().cloned(),
+        }
+    }
+}
+
+struct Memory {
+    storage: Arc<Storage>,
+    bytes: usize,
+    /// It serves only this type, since not every byte is a `bool`.
+    element: ElementType,
+}
+
+/// The memory of one task's temporary array. Dropping it gives that back to the thread.
+#[derive(Default)]
+pub struct Scratch(Option<Memory>);
+
+impl Scratch {
+    /// An array in row-major order, aligned to 64 bytes, with unspecified contents.
+    pub fn open(&mut self, element: ElementType, shape: &[usize]) -> Result<Region, Fault> {
+        let mut memory = None;
+        let region = allocate(element, shape, |bytes| {
+            let new = || Memory {
+                storage: Arc::new(Storage::lazy(bytes)),
+                bytes,
+                element,
+            };
+            let spare = take_spare(element, bytes);
+            memory.insert(spare.unwrap_or_else(new)).storage.clone()
+        })?;
+        // Storage that could not be allocated is not worth keeping.
+        region.address()?;
+        self.0 = memory;
+        Ok(region)
+    }
+}
+
+fn take_spare(element: ElementType, bytes: usize) -> Option<Memory> {
+    // A Python task may have kept its array.
+    let fits = |spare: &Memory| {
+        spare.element == element && spare.bytes >= bytes && Arc::strong_count(&spare.storage) == 1
+    };
+    let taken = SPARE.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        let position = spares.iter().rposition(fits)?;
+        Some(spares.remove(position))
+    });
+    taken.ok().flatten()
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(memory) = self.0.take_if(|memory| memory.bytes <= KEPT_BYTES) {
+            // A thread that is ending has no spares any more, and the memory is just freed.
+            let _ = SPARE.try_with(|spares| {
+                let mut spares = spares.borrow_mut();
+                if spares.len() == KEPT_BUFFERS {
+                    spares.remove(0);
+                }
+                spares.push(memory);
+            });
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Reductions. Each task fills a private result, and a second task, which updates the target, merges
+//! it. Updates keep the order of submission, so rounding never depends on timing.
+//!
+//! Ownership: a partial array belongs to its task until that drops it, and then to the merge.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anabranch_base::ElementType;
+use anabranch_engine::{
+    Access, Fault, Handle, Line, Mode, Name, Origin, Region, Storage, TaskId, TaskOptions,
+};
+use ndarray::{ArrayViewMutD, IxDyn};
+use num_complex::Complex;
+
+use crate::Flow;
+use crate::array::{Shape, allocate, raw_view};
+use crate::operator::{Add, And, Max, Min, Mul, Operator, Or};
+
+/// Where a task leaves its result for the merge.
+type Slot<P> = Mutex<Option<P>>;
+type AnySlot = Arc<dyn Any + Send + Sync>;
+
+fn replace<P>(slot: &Slot<P>, value: Option<P>) -> Option<P> {
+    let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+    std::mem::replace(&mut slot, value)
+}
+
+/// The second task of a reduction, until the first has been submitted.
+pub(crate) struct Merge {
+    pub(crate) target: Handle,
+    pub(crate) slot: AnySlot,
+    bytes: usize,
+    /// It is told whether the target has no value yet.
+    body: Box<dyn FnOnce(bool) -> Result<(), Fault> + Send>,
+}
+
+/// A task's result of any type. Dropping it, as the task ends, hands the value to the merge.
+pub struct Contribution<T> {
+    /// The task sets it.
+    pub value: Option<T>,
+    slot: Arc<Slot<T>>,
+}
+
+impl<T> Drop for Contribution<T> {
+    fn drop(&mut self) {
+        if let Some(value) = self.value.take() {
+            replace(&self.slot, Some(value));
+        }
+    }
+}
+
+/// A task's result that is an array. Dropping it hands that to the merge, if it is open.
+pub struct Partial {
+    reducer: Reducer,
+    shape: Shape,
+    array: Option<Arc<Region>>,
+    slot: AnySlot,
+}
+
+impl Partial {
+    pub(crate) fn new(reducer: Reducer, shape: Shape, merge: &Merge) -> Self {
+        Self {
+            reducer,
+            shape,
+            array: None,
+            slot: merge.slot.clone(),
+        }
+    }
+
+    /// A new array in row-major order, filled with the identity.
+    pub fn open(&mut self) -> Result<&Arc<Region>, Fault> {
+        let storage = |bytes| Arc::new(Storage::lazy(bytes));
+        let array = allocate(self.reducer.element, &self.shape, storage)?;
+        // SAFETY: it has the reducer's elements, and nothing else has it yet.
+        unsafe { self.reducer.operator.fill(&array) }?;
+        Ok(self.array.insert(Arc::new(array)))
+    }
+
+    /// Makes it as if it had not been opened.
+    pub(crate) fn discard(&mut self) {
+        self.array = None;
+    }
+}
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        if let Some(array) = self.array.take().filter(|_| !std::thread::panicking()) {
+            // SAFETY: `open` made it, and the task has done with it.
+            unsafe { self.reducer.operator.hand_over(array, &*self.slot) };
+        }
+    }
+}
+
+impl Flow {
+    /// Has the task that has begun contribute to `target`. Afterwards a task that writes `target`
+    /// calls `merge` with the contribution, and with whether the target has no value yet.
+    ///
+    /// The contribution's `bytes` count against the window, so this first waits for room.
+    pub fn reduce<T: Send + 'static>(
+        &mut self,
+        target: Handle,
+        bytes: usize,
+        merge: impl FnOnce(T, bool) -> Result<(), Fault> + Send + 'static,
+    ) -> Contribution<T> {
+        self.engine.reserve(bytes);
+        let slot = Arc::new(Mutex::new(None));
+        let received = slot.clone();
+        let take = move || replace(&received, None).expect("the contributing task has run");
+        self.merges.push(Merge {
+            target,
+            slot: slot.clone(),
+            bytes,
+            body: Box::new(move |is_first| merge(take(), is_first)),
+        });
+        Contribution { value: None, slot }
+    }
+
+    /// As [`Flow::reduce`], element by element.
+    ///
+    /// # Panics
+    /// If `target` is an array of other elements than the reducer's.
+    pub fn reduce_array(&mut self, target: Handle, reducer: Reducer) -> Partial {
+        let region = self.engine.region(target);
+        assert!(region.is_none_or(|region| region.element() == reducer.element));
+        let shape = Shape::from_slice(region.map_or(&[], Region::shape));
+        let bytes = shape.iter().product::<usize>() * reducer.element.size();
+        let (total, operator) = (self.locate(target), reducer.operator.boxed());
+        self.reduce(target, bytes, move |part: Arc<Region>, is_first| {
+            // SAFETY: this task writes the target and owns the part, which both hold these elements.
+            unsafe { operator.merge(total.get(), &part, is_first) }
+        });
+        Partial::new(reducer, shape, self.merges.last().expect("it was added"))
+    }
+
+    #[cold]
+    pub(crate) fn submit_merges(&mut self, task: TaskId, location: Line) {
+        for merge in self.merges.drain(..) {
+            // With an invalid handle, the task itself has been refused.
+            let Some(is_first) = self.engine.is_unwritten(merge.target) else {
+                continue;
+            };
+            let name = Name::Static("reduce");
+            let mut options = TaskOptions::internal(Origin { name, location });
+            options.add_after(task);
+            options.set_rank(task.rank());
+            options.hold_bytes(merge.bytes);
+            options.priority = i32::MAX;
+            let mode = if is_first { Mode::Write } else { Mode::Update };
+            let (target, body) = (Access::new(merge.target, mode), merge.body);
+            self.engine
+                .submit(&[target], options, move |_| body(is_first));
+        }
+    }
+}
+
+/// An [`Operator`] for arrays whose type is known only at run time.
+pub struct Reducer {
+    element: ElementType,
+    operator: Box<dyn ArrayOperator>,
+}
+
+impl Reducer {
+    /// # Safety
+    /// `element` is the type `E`.
+    pub unsafe fn new<E: Copy + Send + 'static>(
+        element: ElementType,
+        operator: impl Operator<E>,
+    ) -> Self {
+        let operator = Box::new(Elementwise(operator, PhantomData));
+        Self { element, operator }
+    }
+
+    /// The operator with one of the [`NAMES`](crate::operator::NAMES), if these elements have it. As in
+    /// NumPy, a `bool` has all.
+    pub fn named(name: &str, element: ElementType) -> Option<Self> {
+        macro_rules! table {
+            ($([$($variant:ident $number:ty),*] $operators:tt;)*) => {
+                match element {
+                    $($(ElementType::$variant => table!(@for $number, $operators),)*)*
+                }
+            };
+            (@for $number:ty, [$($names:pat => $operator:ident),*]) => {
+                match name {
+                    // SAFETY: the table pairs each element with its type.
+                    $($names => Some(unsafe { Self::new::<$number>(element, $operator) }),)*
+                    _ => None,
+                }
+            };
+        }
+        table! {
+            [Bool bool] ["add" | "max" | "or" => Or, "mul" | "min" | "and" => And];
+            [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64]
+                ["add" => Add, "mul" => Mul, "min" => Min, "max" => Max, "and" => And, "or" => Or];
+            [F16 half::f16, F32 f32, F64 f64] ["add" => Add, "mul" => Mul, "min" => Min, "max" => Max];
+            [Complex32 Complex<f32>, Complex64 Complex<f64>] ["add" => Add, "mul" => Mul];
+        }
+    }
+
+    /// What it combines.
+    pub fn element(&self) -> ElementType {
+        self.element
+    }
+}
+
+impl Clone for Reducer {
+    fn clone(&self) -> Self {
+        let (element, operator) = (self.element, self.operator.boxed());
+        Self { element, operator }
+    }
+}
+
+impl std::fmt::Debug for Reducer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Reducer<{}>", self.element)
+    }
+}
+
+/// Each method's arrays hold the operator's elements, and only the caller uses them.
+trait ArrayOperator: Send {
+    fn boxed(&self) -> Box<dyn ArrayOperator>;
+
+    unsafe fn fill(&self, array: &Region) -> Result<(), Fault>;
+
+    unsafe fn merge(&self, total: &Region, part: &Region, is_first: bool) -> Result<(), Fault>;
+
+    /// The slot of an array gets `part`, and that of a number gets its elements combined in order.
+    unsafe fn hand_over(&self, part: Arc<Region>, slot: &dyn Any);
+}
+
+struct Elementwise<E, O>(O, PhantomData<fn(E)>);
+
+/// # Safety
+/// As for the methods of [`ArrayOperator`].
+unsafe fn view<E>(array: &Region) -> Result<ArrayViewMutD<'_, E>, Fault> {
+    // SAFETY: the caller promises the same.
+    Ok(unsafe { raw_view::<E, IxDyn>(array)?.deref_into_view_mut() })
+}
+
+impl<E: Copy + Send + 'static, O: Operator<E>> ArrayOperator for Elementwise<E, O> {
+    fn boxed(&self) -> Box<dyn ArrayOperator> {
+        Box::new(Self(self.0.clone(), PhantomData))
+    }
+
+    unsafe fn fill(&self, array: &Region) -> Result<(), Fault> {
+        // SAFETY: the caller promises the same.
+        unsafe { view(array) }.map(|mut array| array.fill(self.0.identity()))
+    }
+
+    unsafe fn merge(&self, total: &Region, part: &Region, is_first: bool) -> Result<(), Fault> {
+        // SAFETY: the caller promises the same.
+        let (mut total, part) = unsafe { (view::<E>(total)?, view::<E>(part)?) };
+        total.zip_mut_with(&part, |total, &part| match is_first {
+            true => *total = part,
+            false => self.0.combine(total, part),
+        });
+        Ok(())
+    }
+
+    unsafe fn hand_over(&self, part: Arc<Region>, slot: &dyn Any) {
+        if let Some(slot) = slot.downcast_ref::<Slot<E>>() {
+            // SAFETY: the caller promises the same.
+            let parts = unsafe { view::<E>(&part) }.expect("it was filled");
+            let mut total = self.0.identity();
+            (parts.iter()).for_each(|&part| self.0.combine(&mut total, part));
+            replace(slot, Some(total));
+        } else if let Some(slot) = slot.downcast_ref::<Slot<Arc<Region>>>() {
+            replace(slot, Some(part));
+        }
+    }
+}

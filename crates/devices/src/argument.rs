@@ -1,0 +1,186 @@
+//! What a kernel is given, and what its code is specialised on.
+
+use anabranch_base::ElementType;
+use anabranch_engine::packed_strides;
+use anabranch_kernel::ParameterType;
+use anabranch_kernel::launch::{Layout, MAX_AXES};
+
+/// One argument of a kernel. `M` says where an array is: `*mut u8` on the host, `&Allocation` on a
+/// device, or a type of the layer above.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument<M> {
+    /// One number.
+    Number {
+        /// Its type.
+        element: ElementType,
+        /// Its bits and those of its imaginary part, each as in a `Constant`.
+        bits: [u64; 2],
+    },
+    /// An array.
+    Array(Array<M>),
+}
+
+/// An array that a kernel is given.
+#[derive(Clone, Copy, Debug)]
+pub struct Array<M> {
+    /// Where it is. An address is that of its first element.
+    pub memory: M,
+    /// What it holds.
+    pub element: ElementType,
+    /// A launch refuses a count outside 1 to [`MAX_AXES`].
+    pub axes: usize,
+    /// Always as on the host. The layout on a device follows from it.
+    pub layout: Layout,
+    /// Whether the caller lets the kernel write it.
+    pub writable: bool,
+}
+
+impl<M> Array<M> {
+    /// `strides` count elements.
+    #[inline]
+    pub fn new(
+        memory: M,
+        element: ElementType,
+        shape: &[usize],
+        strides: &[isize],
+        writable: bool,
+    ) -> Self {
+        let layout = Layout {
+            shape: std::array::from_fn(|axis| *shape.get(axis).unwrap_or(&1)),
+            strides: std::array::from_fn(|axis| *strides.get(axis).unwrap_or(&0)),
+        };
+        Self {
+            memory,
+            element,
+            axes: shape.len(),
+            layout,
+            writable,
+        }
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape[..self.axes.min(MAX_AXES)]
+    }
+
+    /// The distance between neighbours along each axis on the host, in elements.
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.layout.strides[..self.axes.min(MAX_AXES)]
+    }
+
+    /// The size of all its elements, or `usize::MAX` if that is more.
+    pub fn bytes(&self) -> usize {
+        (self.shape().iter().copied()).fold(self.element.size(), usize::saturating_mul)
+    }
+
+    /// Its layout in the replica that coherence makes of it. A broadcast axis is the slowest there
+    /// and keeps its stride of 0, so the replica need hold only the first slice along it.
+    pub(crate) fn layout_on_device(&self) -> Layout {
+        let mut layout = self.layout;
+        let packed = packed_strides(self.shape(), self.strides());
+        for (stride, packed) in layout.strides.iter_mut().zip(packed) {
+            *stride = if *stride == 0 { 0 } else { packed };
+        }
+        layout
+    }
+
+    /// Whether a replica of all its elements is in row-major order.
+    pub(crate) fn is_row_major_on_device(&self) -> bool {
+        let packed = packed_strides(self.shape(), self.strides());
+        let long = (0..packed.len()).filter(|&axis| self.layout.shape[axis] > 1);
+        self.bytes() == 0 || long.rev().map(|axis| packed[axis]).is_sorted()
+    }
+}
+
+impl<M> Argument<M> {
+    /// The same argument, with its array in the memory that `locate` gives.
+    #[inline]
+    pub fn try_map<N, E>(
+        &self,
+        locate: impl FnOnce(&Array<M>) -> Result<N, E>,
+    ) -> Result<Argument<N>, E> {
+        Ok(match self {
+            &Self::Number { element, bits } => Argument::Number { element, bits },
+            Self::Array(array) => Argument::Array(Array {
+                memory: locate(array)?,
+                element: array.element,
+                axes: array.axes,
+                layout: array.layout,
+                writable: array.writable,
+            }),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn array(&self) -> Option<&Array<M>> {
+        match self {
+            Self::Number { .. } => None,
+            Self::Array(array) => Some(array),
+        }
+    }
+
+    /// For a position at which the kernel's signature has an array.
+    pub(crate) fn expect_array(&self) -> &Array<M> {
+        self.array().expect("the signature has an array here")
+    }
+
+    /// For a position at which the kernel's signature has a number.
+    pub(crate) fn expect_bits(&self) -> [u64; 2] {
+        match self {
+            Self::Number { bits, .. } => *bits,
+            Self::Array(_) => unreachable!("the signature has a number here"),
+        }
+    }
+
+    /// What code for the host, or else for a device, is specialised on.
+    #[inline]
+    pub(crate) fn parameter(&self, on_device: bool) -> Parameter {
+        match self {
+            Self::Number { element, .. } => Parameter::scalar(*element),
+            Self::Array(array) if on_device => Parameter::array(array, &array.layout_on_device()),
+            Self::Array(array) => Parameter::array(array, &array.layout),
+        }
+    }
+}
+
+/// What a launch's code depends on, of one argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// What the kernel is specialised on.
+    pub ty: ParameterType,
+    /// Whether the caller lets the kernel write it.
+    pub writable: bool,
+}
+
+impl Parameter {
+    /// For a number.
+    #[inline]
+    pub fn scalar(element: ElementType) -> Self {
+        Self {
+            ty: ParameterType::Scalar(element),
+            writable: false,
+        }
+    }
+
+    #[inline]
+    fn array<M>(array: &Array<M>, layout: &Layout) -> Self {
+        // An axis of length 1 has any stride. It counts only if there is no other, since lanes
+        // along it would be idle.
+        let axes = 0..array.shape().len();
+        let mut long = axes.filter(|&axis| layout.shape[axis] > 1).peekable();
+        let unit_stride = match long.peek().is_none() || layout.shape.contains(&0) {
+            true => array.axes.checked_sub(1),
+            false => long.rfind(|&axis| layout.strides[axis] == 1),
+        };
+        Self {
+            ty: ParameterType::Array {
+                element: array.element,
+                axes: array.axes,
+                unit_stride,
+            },
+            writable: array.writable,
+        }
+    }
+}

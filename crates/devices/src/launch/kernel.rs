@@ -1,0 +1,273 @@
+//! A kernel and all that has been built from it: validates a launch, and finds or builds its code.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anabranch_engine::{DeviceKind, ErrorKind, Runtime};
+use anabranch_kernel::emit::items::{self, Language};
+use anabranch_kernel::launch::{Grid, SHUFFLE_WIDTH};
+use anabranch_kernel::{emit, ir, passes, syntax};
+
+use super::definition::{Definition, require_supported};
+use super::executable::Executable;
+use super::{Argument, Array, Chain, Device, Extent, Failure, Parameter, Stage, Target};
+use crate::cache::Key;
+use crate::{Artifact, Result, lock};
+
+/// A kernel that can be launched. Nothing is checked or compiled until the types are known.
+pub struct Kernel {
+    name: Arc<str>,
+    definition: Definition,
+    specialisations: Chain<Specialisation>,
+}
+
+/// The kernel for one signature and back end.
+struct Specialisation {
+    parameters: Box<[Parameter]>,
+    grouped: bool,
+    has_origin: bool,
+    device: Device,
+    /// What [`Kernel::identify`] gives. Only those for the CPU without an origin are asked.
+    code: OnceLock<Result<u64>>,
+    /// Empty after a failure, so that the next launch tries again.
+    built: OnceLock<Arc<Executable>>,
+    building: Mutex<()>,
+}
+
+impl Kernel {
+    /// A kernel that is checked anew for each list of argument types.
+    pub fn from_syntax(function: syntax::Function) -> Self {
+        Self::new(function.name[..].into(), Definition::Syntax(function))
+    }
+
+    /// A kernel whose arguments must have the types and axes of its signature. Any strides will do.
+    pub fn from_ir(kernel: ir::Kernel) -> Self {
+        Self::new(kernel.name[..].into(), Definition::Ir(kernel))
+    }
+
+    /// A user's own source for devices of one `kind`, which is launched by groups. In CUDA and HIP
+    /// the function `entry` is `extern "C"`. It gets a pointer to each array, in row-major order.
+    ///
+    /// # Safety
+    ///
+    /// Every launch gives the function the arguments that it takes. It touches nothing outside its
+    /// arrays, and writes only the writable ones.
+    #[allow(unsafe_code)]
+    pub unsafe fn from_source(
+        kind: DeviceKind,
+        text: impl Into<String>,
+        entry: impl Into<String>,
+    ) -> Self {
+        let (text, entry_name) = (text.into(), entry.into());
+        let code = Key::new([&kind.to_string(), &text, &entry_name]).short();
+        let (name, source) = (entry_name[..].into(), emit::Source { entry_name, text });
+        Self::new(name, Definition::Source { kind, source, code })
+    }
+
+    fn new(name: Arc<str>, definition: Definition) -> Self {
+        Self {
+            name,
+            definition,
+            specialisations: Chain::new(),
+        }
+    }
+
+    /// The user's name for the kernel.
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    /// Whether it is a user's own source.
+    #[inline]
+    pub fn is_source(&self) -> bool {
+        matches!(self.definition, Definition::Source { .. })
+    }
+
+    /// Whether it can find the elements of these arrays. A user's own source is told of no strides.
+    pub fn suits<M>(&self, arguments: &[Argument<M>]) -> bool {
+        let mut arrays = arguments.iter().filter_map(Argument::array);
+        !self.is_source() || arrays.all(Array::is_row_major_on_device)
+    }
+
+    /// A hash of the launch's code, or why it can run nowhere. This compiles nothing.
+    ///
+    /// Cost models are filed under the hash. It changes with the kernel and the functions that it
+    /// calls, but not with their lines or paths, nor with the launch's origin.
+    pub fn identify<M>(&self, extent: Extent, arguments: &[Argument<M>]) -> Result<u64> {
+        if let Definition::Source { code, .. } = self.definition {
+            return Ok(code);
+        }
+        extent.grid().map_err(|why| self.invalid(why))?;
+        let found = self.specialisation(Device::Cpu, extent.is_grouped(), false, arguments);
+        let code = found.code.get_or_init(|| {
+            let kernel = self
+                .definition
+                .specialise(&found.parameters, found.grouped)?;
+            // Any target's source would do: it holds all of the code, and no line.
+            Ok(Key::new([items::emit(&kernel, Language::Cuda).text]).short())
+        });
+        code.clone()
+            .map_err(|failure| failure.of_kernel(&self.name))
+    }
+
+    /// Validates a launch, and compiles its code unless an earlier one has. Each way to run a launch
+    /// does the same first, which is cheap after this.
+    pub fn prepare<M>(
+        &self,
+        runtime: &Runtime,
+        device: Device,
+        extent: Extent,
+        arguments: &[Argument<M>],
+    ) -> Result {
+        self.plan(runtime, device, &extent, arguments).map(drop)
+    }
+
+    /// Compiles for a device that need not be present. The code is for groups if `grouped`, or if
+    /// the kernel needs them.
+    pub fn compile(
+        &self,
+        target: &Target,
+        parameters: &[Parameter],
+        grouped: bool,
+    ) -> Result<Artifact> {
+        (self.definition.specialise(parameters, grouped))
+            .or_else(|_| self.definition.specialise(parameters, true))
+            .and_then(|kernel| target.compile(&kernel))
+            .map_err(|failure| failure.of_kernel(&self.name))
+    }
+
+    /// The code and the grid of a valid launch. With no items there is nothing to run.
+    #[inline]
+    pub(super) fn plan<'a, M>(
+        &'a self,
+        runtime: &Runtime,
+        device: Device,
+        extent: &'a Extent,
+        mut arguments: &[Argument<M>],
+    ) -> Result<Option<Plan<'a>>> {
+        let grid = extent.grid().map_err(|why| self.invalid(why))?;
+        device
+            .require(runtime)
+            .map_err(|why| why.with_subject(&self.name))?;
+        if let Definition::Source { kind, .. } = self.definition {
+            self.validate_source(kind, device, extent, arguments)?;
+            // Its code is the same for all arguments.
+            arguments = &[];
+        }
+        if grid.global_size().contains(&0) {
+            return Ok(None);
+        }
+        let (grouped, has_origin) = (extent.is_grouped(), extent.origin().is_some());
+        let specialisation = self.specialisation(device, grouped, has_origin, arguments);
+        let executable = match specialisation.built.get() {
+            Some(executable) => executable,
+            None => (self.build(specialisation, runtime))
+                .map_err(|failure| failure.of_kernel(&self.name))?,
+        };
+        if executable.is_order_dependent && runtime.is_deterministic() {
+            let why = "depends on the order of its atomics, which ANABRANCH_DETERMINISTIC refuses: \
+                       add integers, or give each group an element of its own";
+            let failure = Failure::new(ErrorKind::Nondeterministic, Stage::Invalid, why);
+            return Err(failure.with_subject(&self.name));
+        }
+        if let Grid::Groups { size, .. } = grid
+            && executable.shuffles
+            && let items = size.iter().product::<u64>()
+            && !items.is_multiple_of(SHUFFLE_WIDTH)
+        {
+            return Err(self.invalid(format_args!(
+                "it shuffles, so a group must have a multiple of {SHUFFLE_WIDTH} items, not {items}"
+            )));
+        }
+        Ok(Some(Plan { executable, grid }))
+    }
+
+    #[inline]
+    fn specialisation<M>(
+        &self,
+        device: Device,
+        grouped: bool,
+        has_origin: bool,
+        arguments: &[Argument<M>],
+    ) -> &Specialisation {
+        let on_device = device.kind() != DeviceKind::Cpu;
+        let parameters = || {
+            arguments
+                .iter()
+                .map(|argument| argument.parameter(on_device))
+        };
+        self.specialisations.find_or_add(
+            |known| {
+                (known.device, known.grouped, known.has_origin) == (device, grouped, has_origin)
+                    && parameters().eq(known.parameters.iter().copied())
+            },
+            || Specialisation {
+                parameters: parameters().collect(),
+                grouped,
+                has_origin,
+                device,
+                code: OnceLock::new(),
+                built: OnceLock::new(),
+                building: Mutex::new(()),
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn validate_source<M>(
+        &self,
+        kind: DeviceKind,
+        device: Device,
+        extent: &Extent,
+        arguments: &[Argument<M>],
+    ) -> Result {
+        if device.kind() != kind || kind == DeviceKind::Cpu {
+            let why = format!("is for {kind}, not {device}");
+            return Err(Failure::unavailable(why).with_subject(&self.name));
+        }
+        require_supported(arguments.iter().map(|argument| argument.parameter(false)))
+            .map_err(|failure| failure.of_kernel(&self.name))?;
+        Err(self.invalid(if !extent.is_grouped() {
+            "it needs `groups`, not `forall`"
+        } else if extent.origin().is_some() {
+            "it is your own source, which cannot be given an origin"
+        } else if !self.suits(arguments) {
+            "it is your own source, so its arrays must be in row-major order"
+        } else {
+            return Ok(());
+        }))
+    }
+
+    #[cold]
+    fn build<'s>(
+        &self,
+        wanted: &'s Specialisation,
+        runtime: &Runtime,
+    ) -> Result<&'s Arc<Executable>> {
+        let _alone = lock(&wanted.building);
+        if let Some(executable) = wanted.built.get() {
+            return Ok(executable);
+        }
+        let executable = if let Definition::Source { source, .. } = &self.definition {
+            Executable::from_source(source, wanted.device, runtime)?
+        } else {
+            let mut kernel = (self.definition).specialise(&wanted.parameters, wanted.grouped)?;
+            if wanted.has_origin {
+                kernel = passes::add_origin(&kernel);
+            }
+            Executable::from_ir(kernel, wanted.device, runtime)?
+        };
+        Ok(wanted.built.get_or_init(|| Arc::new(executable)))
+    }
+
+    #[cold]
+    pub(super) fn invalid(&self, why: impl std::fmt::Display) -> Failure {
+        Failure::invalid_launch(why).of_kernel(&self.name)
+    }
+}
+
+/// A valid launch with at least one item, and its code.
+#[derive(Clone, Copy)]
+pub(super) struct Plan<'a> {
+    pub executable: &'a Arc<Executable>,
+    pub grid: &'a Grid,
+}

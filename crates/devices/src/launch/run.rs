@@ -1,0 +1,246 @@
+//! Runs a launch: directly, as a task on the host, or on arrays that are on a device.
+//!
+//! Ownership: the caller lends the arrays until the call returns, or until its task completes.
+//! Helpers keep that task from completing until they have all returned.
+
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anabranch_base::ElementType;
+use anabranch_engine::device::Allocation;
+use anabranch_engine::{self as engine, Name, Running, Runtime, TaskOptions, current_worker};
+use anabranch_kernel::launch::Grid;
+use smallvec::SmallVec;
+
+use super::executable::{Code, Executable};
+use super::kernel::Plan;
+use super::spread::{self, Remainder, Threads};
+use super::{Argument, Device, Extent, Failure, Kernel};
+use crate::Result;
+
+impl Kernel {
+    /// Runs a launch to its end. On the host, a long one also uses `runtime`'s idle workers. On a
+    /// device, the arrays are copied there and back.
+    ///
+    /// # Safety
+    ///
+    /// Each array holds aligned, initialised elements wherever its layout says. Nothing else writes
+    /// any of them meanwhile, or reads a writable one. A writable one overlaps no other, and has each
+    /// element at an address of its own.
+    #[inline]
+    #[track_caller]
+    pub unsafe fn run(
+        &self,
+        runtime: &Runtime,
+        device: Device,
+        extent: Extent,
+        arguments: &[Argument<*mut u8>],
+    ) -> Result<(), engine::Error> {
+        let threads = match current_worker() {
+            None => Threads::awake(runtime.threads()),
+            // Inside a task it takes a nested flow to reach other threads, which costs more.
+            Some(_) => Threads::asleep(runtime.threads()),
+        };
+        // SAFETY: the caller promises the same, and every helper ends before we return.
+        match unsafe { self.start(runtime, device, &extent, arguments, threads) } {
+            Ok(None) => Ok(()),
+            Ok(Some(parallel)) => parallel.finish(runtime),
+            Err(failure) => Err(failure.at_caller()),
+        }
+    }
+
+    /// Runs a launch on the host as the task that is `running`, on up to `threads` threads. The task
+    /// may complete after this returns.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run`], until the task completes.
+    #[inline]
+    pub unsafe fn run_as_task(
+        &self,
+        runtime: &Runtime,
+        device: Device,
+        extent: Extent,
+        arguments: &[Argument<*mut u8>],
+        running: &mut Running<'_>,
+        threads: usize,
+    ) -> Result<(), engine::Fault> {
+        let threads = Threads::asleep(threads);
+        // SAFETY: the caller promises the same.
+        let started = unsafe { self.start(runtime, device, &extent, arguments, threads) };
+        (started.map_err(Failure::of_task)?).map_or(Ok(()), |parallel| parallel.share(running))
+    }
+
+    /// Queues a launch behind its device's other kernels, and sleeps until it has ended. Gives the
+    /// time that the device spent on it. Any number of threads may do this at once.
+    ///
+    /// # Safety
+    ///
+    /// Each allocation is on `device`, and holds its array as [`engine::packed_strides`] lays it out.
+    /// Nothing else writes any of them meanwhile, or uses a writable one.
+    pub unsafe fn run_on_device(
+        &self,
+        runtime: &Runtime,
+        device: Device,
+        extent: Extent,
+        arguments: &[Argument<&Allocation>],
+    ) -> Result<Duration> {
+        let Some(Plan { executable, grid }) = self.plan(runtime, device, &extent, arguments)?
+        else {
+            return Ok(Duration::ZERO);
+        };
+        let Code::Device(loaded) = &executable.code else {
+            return Err(self.invalid(format_args!("its arrays are on a device, not on {device}")));
+        };
+        with_origin(&extent, arguments, |arguments| {
+            // SAFETY: the code was built for these arguments, and the caller vouches for the rest.
+            executable.explain(unsafe { loaded.run(grid, arguments) }, arguments)
+        })
+    }
+
+    /// Runs on this thread until the launch ends, or proves long enough to share.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run`], for as long as any thread works on the result.
+    unsafe fn start(
+        &self,
+        runtime: &Runtime,
+        device: Device,
+        extent: &Extent,
+        arguments: &[Argument<*mut u8>],
+        threads: Threads,
+    ) -> Result<Option<Arc<ParallelRun>>> {
+        let Some(Plan { executable, grid }) = self.plan(runtime, device, extent, arguments)? else {
+            return Ok(None);
+        };
+        with_origin(extent, arguments, |arguments| {
+            let units = match &executable.code {
+                Code::Cpu(loaded) => loaded.units(grid),
+                Code::Interpreter(interpreter) => interpreter.units(grid),
+                Code::Checker(_) => 1,
+                Code::Device(loaded) => {
+                    // SAFETY: the code was built for these arguments, for which the caller vouches.
+                    let outcome = unsafe { loaded.run_with_copies(runtime, grid, arguments) };
+                    return executable.explain(outcome, arguments).map(|()| None);
+                }
+            };
+            // SAFETY: likewise.
+            let run = |units| unsafe { run_units(executable, grid, arguments, units) };
+            let remainder = spread::start(executable.times.of(grid), units, threads, run)?;
+            Ok(remainder.map(|remainder| {
+                Arc::new(ParallelRun {
+                    executable: executable.clone(),
+                    grid: *grid,
+                    arguments: arguments.into(),
+                    remainder,
+                })
+            }))
+        })
+    }
+}
+
+/// Calls `run` with `arguments`, and after them the origin if there is one, as the kernel takes it.
+#[inline]
+fn with_origin<M: Copy, T>(
+    extent: &Extent,
+    arguments: &[Argument<M>],
+    run: impl FnOnce(&[Argument<M>]) -> T,
+) -> T {
+    let mut extended = SmallVec::<[_; 16 + 3]>::new();
+    run(extent.origin().map_or(arguments, |origin| {
+        extended.extend_from_slice(arguments);
+        extended.extend(origin.map(|first| Argument::Number {
+            element: ElementType::U64,
+            bits: [first, 0],
+        }));
+        &extended
+    }))
+}
+
+/// Runs some of a launch's units on this thread.
+///
+/// # Safety
+///
+/// As for [`Kernel::run`], and `executable` was built for these arguments.
+#[inline]
+unsafe fn run_units(
+    executable: &Executable,
+    grid: &Grid,
+    arguments: &[Argument<*mut u8>],
+    units: Range<u64>,
+) -> Result {
+    // SAFETY: the caller promises what each of these asks.
+    let outcome = unsafe {
+        match &executable.code {
+            Code::Cpu(loaded) => loaded.run(grid, arguments, units),
+            Code::Interpreter(interpreter) => interpreter.run(grid, arguments, units),
+            Code::Checker(interpreter) => interpreter.check(grid, arguments),
+            Code::Device(_) => unreachable!("a launch on a device is not cut into units"),
+        }
+    };
+    executable.explain(outcome, arguments)
+}
+
+/// What the threads of a long launch on the host share.
+struct ParallelRun {
+    executable: Arc<Executable>,
+    grid: Grid,
+    arguments: Box<[Argument<*mut u8>]>,
+    remainder: Remainder,
+}
+
+// SAFETY: the arrays are lent to the whole launch, and every back end that splits one into units
+// lets them run on several threads at once.
+unsafe impl Send for ParallelRun {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for ParallelRun {}
+
+impl ParallelRun {
+    /// Runs the remainder with idle workers, and waits for them.
+    #[track_caller]
+    fn finish(self: Arc<Self>, runtime: &Runtime) -> Result<(), engine::Error> {
+        let remainder = &self.remainder;
+        // The remainder keeps a failure.
+        let work = || drop(self.work());
+        let waited = match runtime.fork_join(remainder.threads() - 1, remainder.is_long(), &work) {
+            true => Ok(()),
+            false => self.clone().run_in_flow(runtime),
+        };
+        match remainder.failure() {
+            Some(failure) => Err(failure.at_caller()),
+            None => waited,
+        }
+    }
+
+    #[track_caller]
+    fn run_in_flow(self: Arc<Self>, runtime: &Runtime) -> Result<(), engine::Error> {
+        let mut options = TaskOptions::new("");
+        options.origin.name = Name::Shared(self.executable.name.clone());
+        options.set_worker(0);
+        let Ok(mut flow) = runtime.flow() else {
+            // Flows are nested too deeply, but this thread can still do the work alone.
+            drop(self.work());
+            return Ok(());
+        };
+        flow.submit(&[], options, move |running| self.share(running));
+        flow.wait_all()
+    }
+
+    fn share(self: Arc<Self>, running: &mut Running<'_>) -> Result<(), engine::Fault> {
+        let helpers = self.remainder.threads() - 1;
+        let work = Arc::new(move || self.work().map_err(Failure::of_task));
+        running.share(helpers, work.clone());
+        work()
+    }
+
+    fn work(&self) -> Result {
+        let (executable, grid) = (&self.executable, &self.grid);
+        // SAFETY: whoever started the launch vouches for the arguments while it runs.
+        let run = |units| unsafe { run_units(executable, grid, &self.arguments, units) };
+        self.remainder.work(executable.times.of(grid), run)
+    }
+}

@@ -1,0 +1,118 @@
+//! Puts a caller's arrays on a device for the length of one call, outside any flow.
+//!
+//! The steps are those of a task, but all of them run on the calling thread.
+//!
+//! Ownership: the arrays are tracked only during the call. An eviction on another thread may copy
+//! one home, and dropping a tracked array waits for that.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::fetch::Fetch;
+use super::ledger::Holder;
+use super::{Attachment, Errand, LinkCosts, Memories, Purpose, Tracked, Use};
+use crate::data::{Datum, Mode, Region, Table};
+use crate::device::{Allocation, Capacity, Device, DeviceError};
+use crate::runtime::Runtime;
+
+/// An array on the host that a call needs on a device.
+pub struct HostArray {
+    /// Where its elements are.
+    pub region: Region,
+    /// Whether the call may change it.
+    pub is_written: bool,
+}
+
+/// Copies `arrays` to `device`, and calls `run` with their replicas, which are laid out by
+/// [`packed_strides`](super::packed_strides). If `run` returns true, the written ones are copied
+/// back. An error after that may leave them partly changed.
+///
+/// # Safety
+/// Nothing else writes any of the arrays meanwhile, or uses a written one. A written one is writable,
+/// and overlaps no other.
+pub unsafe fn with_replicas(
+    runtime: &Runtime,
+    device: Arc<dyn Device>,
+    arrays: Vec<HostArray>,
+    run: impl FnOnce(&[&Allocation]) -> bool,
+) -> Result<(), DeviceError> {
+    let (memories, memory) = match shared_memory(runtime, &*device, &arrays) {
+        Some((memories, memory)) => (memories.clone(), memory),
+        None => (private_memory(device), 1),
+    };
+    // A lease finds a replica by its handle, and only a table gives those out.
+    let mut handles = Table::new(0);
+    let track = |HostArray { region, is_written }| Use {
+        handle: handles.register(Datum::default(), None),
+        bounds: region.shape().iter().map(|&length| 0..length).collect(),
+        mode: if is_written { Mode::Update } else { Mode::Read },
+        array: Tracked::new(memories.clone(), Arc::new(region)),
+    };
+    let uses: Vec<_> = arrays.into_iter().map(track).collect();
+    let errand = |purpose| Errand {
+        purpose,
+        report: &|_| (),
+    };
+
+    let lease = memories.reserve(memory, (&uses, &[]), errand(Purpose::Fetch))?;
+    lease.fetch(None)?;
+    let replica = |used: &Use| lease.array(used.handle).expect("it is reserved");
+    if !run(&uses.iter().map(replica).collect::<Vec<_>>()) {
+        return Ok(());
+    }
+    lease.commit();
+
+    let mut written = uses.iter().filter(|used| used.mode == Mode::Update);
+    written.try_for_each(|used| {
+        let fetch = Fetch {
+            root: used.root(),
+            bounds: &used.bounds,
+            to: Holder::Host,
+            sole_in: None,
+            called_off: None,
+        };
+        memories.fetch(fetch, errand(Purpose::WriteBack))
+    })
+}
+
+/// The runtime's own ledger and the device's number in it, if the runtime has started the device
+/// and `arrays` fit within its limit. There, a call can evict what tasks have left behind.
+fn shared_memory<'r>(
+    runtime: &'r Runtime,
+    device: &dyn Device,
+    arrays: &[HostArray],
+) -> Option<(&'r Arc<Memories>, usize)> {
+    let (fleet, wanted) = (runtime.0.fleet.get()?, device.info());
+    let (memory, _) = (fleet.devices())
+        .find(|(_, info)| info.kind == wanted.kind && info.number == wanted.number)?;
+    let sizes = arrays.iter().map(|HostArray { region, .. }| {
+        (region.shape().iter().copied()).fold(region.element_bytes(), usize::saturating_mul)
+    });
+    let fits = fleet.memories.check_fit(memory, sizes).is_ok();
+    fits.then_some((&fleet.memories, memory))
+}
+
+/// A ledger for one call. It sets no limit, so only the driver can refuse an allocation.
+fn private_memory(device: Arc<dyn Device>) -> Arc<Memories> {
+    let attachment = Attachment {
+        device,
+        upload: Arc::new(Unmeasured),
+        download: Arc::new(Unmeasured),
+    };
+    let capacity = Capacity {
+        free: usize::MAX,
+        largest: usize::MAX,
+    };
+    Arc::new(Memories::new(vec![(attachment, capacity)]))
+}
+
+/// No policy looks at a private ledger, so its copies are not timed.
+struct Unmeasured;
+
+impl LinkCosts for Unmeasured {
+    fn predict(&self, _: usize) -> Option<f64> {
+        None
+    }
+
+    fn record(&self, _: usize, _: f64) {}
+}

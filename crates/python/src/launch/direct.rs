@@ -1,0 +1,150 @@
+//! Launching a kernel on NumPy's arrays.
+//!
+//! Ownership: the tuple of arguments keeps each array alive until the kernel has ended, and a
+//! written one is checked to overlap no other. As with NumPy's own functions, it is for the caller to
+//! keep other threads off the arrays meanwhile. If one writes, the kernel may compute anything, but
+//! touches nothing outside them.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use anabranch_devices::launch::{self as devices, Argument};
+use anabranch_kernel::launch::MAX_AXES;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::{Launch, PerArgument, READ_ONLY};
+use crate::kernel::{Code, Kernel, Sort};
+use crate::values::{Array, Given, Scalar};
+use crate::{errors, runtime};
+
+impl Launch {
+    /// Runs it, and says whether `arguments` are only numbers and arrays. Otherwise nothing runs.
+    pub(super) fn run(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<bool> {
+        let (py, objects) = (arguments.py(), arguments.iter().collect::<PerArgument<_>>());
+        let Some(arguments) = self.read(&objects)? else {
+            return Ok(false);
+        };
+        let code = self.code(py, &arguments)?;
+        self.refuse_overlaps(&code, &arguments, &objects)?;
+        self.run_checked(py, &code, &arguments).map(|()| true)
+    }
+
+    /// `None` if some argument is neither a number nor an array.
+    fn read<'a>(&self, objects: &'a [Bound<'_, PyAny>]) -> PyResult<Option<Arguments<'a>>> {
+        let (mut given, mut sorts) = (PerArgument::new(), PerArgument::new());
+        for (position, object) in objects.iter().enumerate() {
+            let refuse = |why| self.refuse(object.py(), position, why);
+            let Some(argument) = Given::of(object).map_err(refuse)? else {
+                return Ok(None);
+            };
+            sorts.push(match argument {
+                Given::Scalar(scalar) => Sort::Number(scalar.number),
+                Given::Array(array) if array.shape.len() > MAX_AXES => {
+                    return Err(refuse(format!("an array of more than {MAX_AXES} axes")));
+                }
+                Given::Array(array) => {
+                    let is_same =
+                        |other: &_| matches!(other, Given::Array(a) if a.is_same_view(&array));
+                    Sort::Array {
+                        element: array.element,
+                        axes: array.shape.len(),
+                        first: given.iter().position(is_same).unwrap_or(position),
+                    }
+                }
+            });
+            given.push(argument);
+        }
+        Ok(Some(Arguments { given, sorts }))
+    }
+
+    /// The code for arguments whose written arrays allow that.
+    fn code(&self, py: Python<'_>, arguments: &Arguments) -> PyResult<Arc<Code>> {
+        let code = Kernel::code(self.kernel.bind(py), &arguments.sorts)?;
+        for (position, array) in arguments.arrays().filter(|(at, _)| code.written[*at]) {
+            let is_writable =
+                |at: usize| matches!(arguments.given[at], Given::Array(a) if a.writable);
+            let mut views = (position..code.written.len())
+                .filter(|&at| arguments.sorts[at] == arguments.sorts[position]);
+            if !views.all(is_writable) {
+                return Err(self.refuse(py, position, READ_ONLY));
+            } else if array.may_repeat() {
+                let why = "written, but has one element at several indices: pass a copy";
+                return Err(self.refuse(py, position, why));
+            }
+        }
+        Ok(code)
+    }
+
+    /// Views that interleave are rare, and NumPy can tell those from views that share an element.
+    fn refuse_overlaps(
+        &self,
+        code: &Code,
+        arguments: &Arguments,
+        objects: &[Bound<'_, PyAny>],
+    ) -> PyResult<()> {
+        for (position, array) in arguments.arrays().filter(|(at, _)| code.written[*at]) {
+            let (py, span) = (objects[position].py(), array.span());
+            for (at, other) in arguments.arrays().filter(|(at, _)| *at != position) {
+                let (other, pair) = (other.span(), (&objects[position], &objects[at]));
+                if span.start.max(other.start) < span.end.min(other.end)
+                    && (py.import("anabranch._overlap")?)
+                        .call_method1("overlap", pair)?
+                        .is_truthy()?
+                {
+                    let name = &code.function.parameters[at];
+                    let why = format!("written, but overlaps `{name}`: pass a copy of one");
+                    return Err(self.refuse(py, position, why));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run_checked(&self, py: Python<'_>, code: &Code, arguments: &Arguments) -> PyResult<()> {
+        let argument = |(position, given): (usize, &Given)| match *given {
+            Given::Scalar(Scalar { number, bits }) => Argument::Number {
+                element: number.element,
+                bits,
+            },
+            Given::Array(array) => Argument::Array(devices::Array {
+                memory: array.first,
+                element: array.element,
+                axes: array.shape.len(),
+                layout: array.layout(),
+                writable: code.written[position],
+            }),
+        };
+        let values = &Lent(arguments.distinct().map(argument).collect());
+        let (runtime, device) = (runtime::shared(py)?, self.device.unwrap_or_default());
+        // SAFETY: see the module's rules.
+        let ran =
+            py.detach(move || unsafe { code.kernel.run(&runtime, device, self.extent, &values.0) });
+        ran.map_err(|error| errors::of_runtime(py, error))
+    }
+}
+
+struct Arguments<'a> {
+    given: PerArgument<Given<'a>>,
+    sorts: PerArgument<Sort>,
+}
+
+impl Arguments<'_> {
+    /// Those that are the kernel's parameters: a view that is given twice is one.
+    fn distinct(&self) -> impl Iterator<Item = (usize, &Given<'_>)> {
+        let all = self.given.iter().enumerate();
+        all.filter(|&(at, _)| !matches!(self.sorts[at], Sort::Array { first, .. } if first != at))
+    }
+
+    fn arrays(&self) -> impl Iterator<Item = (usize, &Array<'_>)> {
+        self.distinct().filter_map(|(position, given)| match given {
+            Given::Array(array) => Some((position, array)),
+            Given::Scalar(_) => None,
+        })
+    }
+}
+
+struct Lent(PerArgument<Argument<*mut u8>>);
+
+// SAFETY: the addresses are only passed to the launch; see the module's rules.
+unsafe impl Sync for Lent {}

@@ -1,0 +1,155 @@
+//! A kernel with its items, which runs at once on arrays and becomes a task on handles.
+
+mod direct;
+mod handles;
+
+use anabranch_devices::launch::{Device, Extent};
+use anabranch_kernel::launch::MAX_AXES;
+use pyo3::gc::{PyTraverseError, PyVisit};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyInt, PyTuple};
+use smallvec::SmallVec;
+
+use crate::errors::bad_argument;
+use crate::flow::OPTION_NAMES;
+use crate::kernel::Kernel;
+use crate::runtime;
+
+type PerArgument<T> = SmallVec<[T; 8]>;
+
+const READ_ONLY: &str = "read-only, but the kernel writes it";
+
+/// A kernel and its items. Call it with the kernel's arguments.
+#[pyclass(frozen, module = "anabranch")]
+pub struct Launch {
+    /// What it launches.
+    #[pyo3(get)]
+    kernel: Py<Kernel>,
+    extent: Extent,
+    device: Option<Device>,
+    #[pyo3(get, name = "_task_options")]
+    task_options: Option<Py<PyDict>>,
+}
+
+/// The lengths in an integer or a sequence of them.
+fn lengths(given: &Bound<'_, PyAny>) -> PyResult<SmallVec<[usize; 3]>> {
+    let lengths = match (!given.is_instance_of::<PyInt>()).then(|| given.try_iter()) {
+        Some(Ok(each)) => each.take(MAX_AXES + 1).map(|n| n?.extract()).collect(),
+        _ => given.extract().map(|one| SmallVec::from_elem(one, 1)),
+    };
+    lengths.map_err(|_: PyErr| {
+        let message = format!("a launch's sizes are integers from 0 up, not {given:?}");
+        bad_argument(given.py(), message)
+    })
+}
+
+impl Launch {
+    pub fn forall(kernel: Bound<'_, Kernel>, shape: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self::new(kernel, Extent::items(&lengths(shape)?)))
+    }
+
+    pub fn groups(kernel: Bound<'_, Kernel>, sizes: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let Ok((groups, size)) = sizes.extract::<(Bound<PyAny>, Bound<PyAny>)>() else {
+            let message = "write `kernel[groups, group_size]` or `kernel.forall(shape)`";
+            return Err(bad_argument(kernel.py(), message));
+        };
+        let extent = Extent::groups(&lengths(&groups)?, &lengths(&size)?);
+        Ok(Self::new(kernel, extent))
+    }
+
+    fn new(kernel: Bound<'_, Kernel>, extent: Extent) -> Self {
+        Self {
+            kernel: kernel.unbind(),
+            extent,
+            device: None,
+            task_options: None,
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, py: Python<'_>, position: usize, why: impl AsRef<str>) -> PyErr {
+        let made = (self.kernel).call_method1(py, "_refusal", (position, why.as_ref()));
+        made.map_or_else(|error| error, |made| PyErr::from_value(made.into_bound(py)))
+    }
+}
+
+#[pymethods]
+impl Launch {
+    /// Where it runs, if that was chosen.
+    #[getter]
+    fn device(&self) -> Option<String> {
+        self.device.as_ref().map(Device::to_string)
+    }
+
+    /// The same launch on another `device`, or with a task's options.
+    #[pyo3(signature = (*, device=None, **options))]
+    fn options(
+        &self,
+        py: Python<'_>,
+        device: Option<&str>,
+        options: Option<Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let merged = match &self.task_options {
+            Some(earlier) => earlier.bind(py).copy()?,
+            None => PyDict::new(py),
+        };
+        for (name, value) in options.into_iter().flatten() {
+            if !OPTION_NAMES.contains(&name.extract()?) {
+                let names = OPTION_NAMES.join(", ");
+                let message = format!("a launch has no option {name:?}, only device, {names}");
+                return Err(bad_argument(py, message));
+            } else if !value.is_none() {
+                merged.set_item(name, value)?;
+            }
+        }
+        let device = device.map(|name| runtime::device(py, name)).transpose()?;
+        Ok(Self {
+            kernel: self.kernel.clone_ref(py),
+            extent: self.extent,
+            device: device.or(self.device),
+            task_options: (!merged.is_empty()).then(|| merged.unbind()),
+        })
+    }
+
+    #[pyo3(signature = (*arguments, **keywords))]
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, launch) = (this.py(), this.get());
+        if keywords.is_none() && launch.kernel.get().plain_count == Some(arguments.len()) {
+            if launch.task_options.is_none() && launch.run(arguments)? {
+                return Ok(py.None());
+            } else if let Some(task) = launch.submit(arguments)? {
+                return Ok(task.unbind());
+            }
+        }
+        (launch.kernel).call_method1(py, "_launch", (this, arguments, keywords))
+    }
+
+    /// Runs on numbers and arrays, and says whether `arguments` are only those.
+    fn _run(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<bool> {
+        self.run(arguments)
+    }
+
+    /// Gives the task, if any of `arguments` is a handle or an access.
+    fn _submit<'py>(&self, arguments: &Bound<'py, PyTuple>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.submit(arguments)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let name = self.kernel.getattr(py, "__name__")?;
+        let items = match self.extent.words() {
+            [a, b, c, 0, ..] => format!("{a}×{b}×{c} items"),
+            [a, b, c, x, y, z] => format!("{a}×{b}×{c} groups of {x}×{y}×{z}"),
+        };
+        let place = self.device.map_or(String::new(), |b| format!(" on {b}"));
+        Ok(format!("<Launch of {name}: {items}{place}>"))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.kernel)?;
+        visit.call(&self.task_options)
+    }
+}
