@@ -15,10 +15,7 @@ struct Results {
 
 pub(crate) fn run(as_json: bool) -> Result {
     let all = run_suite(&Runtime::new()?);
-    match as_json {
-        true => console::print(summary(&all))?,
-        false => console::print(table(&all))?,
-    }
+    console::print(as_json, summary(&all), table(&all))?;
     verdict(&all)
 }
 

@@ -6,9 +6,10 @@ use std::path::Path;
 
 use crate::Result;
 
-/// Prints a result to standard output. A reader that has left is no error.
-pub(crate) fn print(text: impl Display) -> Result {
-    match writeln!(io::stdout(), "{text}") {
+/// Prints one form of a result to standard output. A reader that has left is no error.
+pub(crate) fn print(as_json: bool, json: impl Display, text: impl Display) -> Result {
+    let result: &dyn Display = if as_json { &json } else { &text };
+    match writeln!(io::stdout(), "{result}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(format!("cannot write to standard output: {error}").into())
         }
@@ -20,6 +21,19 @@ pub(crate) fn print(text: impl Display) -> Result {
 pub(crate) fn complain(severity: &str, text: impl Display) {
     // In one piece, or the lines of ranks would mix. If that fails there is nowhere left to say so.
     let _ = io::stderr().write_all(format!("{severity}: {text}\n").as_bytes());
+}
+
+/// A count with its noun, which must take an "s" in the plural.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What a run had to work with.
+pub(crate) fn workers(threads: usize, ranks: usize) -> String {
+    match ranks {
+        1 => counted(threads, "thread"),
+        _ => format!("{ranks} ranks of {}", counted(threads, "thread")),
+    }
 }
 
 /// A path on one line, whatever characters it holds.

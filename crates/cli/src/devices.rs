@@ -7,41 +7,49 @@ use serde_json::{Value, json};
 
 use crate::{Result, console};
 
+/// Each item is a line of the table and its JSON.
 #[derive(Default)]
 struct Survey {
-    /// The runtime's threads, unless the CPU is left out.
-    threads: Option<usize>,
-    /// Each device in use, and its free bytes.
-    used: Vec<(&'static dyn Driver, usize)>,
-    /// Each that was found but runs nothing, and why.
-    unused: Vec<(&'static dyn Driver, String)>,
-    /// Each kind of which none was found, and why.
-    absent: Vec<(DeviceKind, String)>,
+    used: Vec<(String, Value)>,
+    /// The devices that were found but run nothing.
+    unused: Vec<(String, Value)>,
+    /// The kinds of which none was found.
+    absent: Vec<(String, Value)>,
 }
 
 pub(crate) fn run(as_json: bool) -> Result {
-    let survey = Survey::of(&Runtime::new(Config::default())?);
-    match as_json {
-        true => console::print(survey.summary()),
-        false => console::print(survey.table()),
+    use DeviceKind::{Cpu, Cuda, Hip, OpenCl};
+    let (runtime, mut survey) = (Runtime::new(Config::default())?, Survey::default());
+    for kind in [Cpu, Cuda, Hip, OpenCl] {
+        match why_unwanted(&runtime, kind) {
+            Some(why) => survey.add_absent(kind, &why),
+            None if kind == Cpu => survey.add_cpu(runtime.threads()),
+            None => match installed(kind) {
+                Ok(found) => found.iter().for_each(|it| survey.add(&runtime, &**it)),
+                Err(why) => survey.add_absent(kind, why),
+            },
+        }
     }
+    let lists = [survey.used, survey.unused, survey.absent];
+    let lines: Vec<_> = lists.iter().flatten().map(|item| &*item.0).collect();
+    let text = lines.join("\n");
+    let [used, unused, absent] = lists.map(|list| Value::from_iter(list.into_iter().map(|i| i.1)));
+    let json = json!({ "devices": used, "unused": unused, "absent": absent });
+    console::print(as_json, json, text)
 }
 
 impl Survey {
-    fn of(runtime: &Runtime) -> Self {
-        use DeviceKind::{Cpu, Cuda, Hip, OpenCl};
-        let mut survey = Self::default();
-        for kind in [Cpu, Cuda, Hip, OpenCl] {
-            match why_unwanted(runtime, kind) {
-                Some(why) => survey.absent.push((kind, why)),
-                None if kind == Cpu => survey.threads = Some(runtime.threads()),
-                None => match installed(kind) {
-                    Ok(found) => found.iter().for_each(|it| survey.add(runtime, &**it)),
-                    Err(why) => survey.absent.push((kind, why.into())),
-                },
-            }
-        }
-        survey
+    fn add_cpu(&mut self, threads: usize) {
+        let name = cpu_name();
+        let text = format!("{name}; {}", console::counted(threads, "thread"));
+        let json = json!({ "kind": "cpu", "name": name, "threads": threads });
+        self.used.push((line("cpu", &text), json));
+    }
+
+    fn add_absent(&mut self, kind: DeviceKind, why: &str) {
+        let text = line(kind, &format!("absent: {why}"));
+        let json = json!({ "kind": kind.to_string(), "reason": why });
+        self.absent.push((text, json));
     }
 
     fn add(&mut self, runtime: &Runtime, device: &'static dyn Driver) {
@@ -49,67 +57,34 @@ impl Survey {
             device.check_compiler().map_err(|why| why.to_string())?;
             device.start().map_err(|why| why.to_string())
         };
-        match why_unused(runtime, device).map_or_else(start, Err) {
-            Ok(capacity) => self.used.push((device, capacity.free)),
-            Err(why) => self.unused.push((device, why)),
+        let started = why_unused(runtime, device).map_or_else(start, Err);
+        let (info, memory) = (device.info(), device.properties().memory_bytes);
+        let (name, driver) = (&info.name, &info.driver);
+        let mut json = json!({
+            "kind": info.kind.to_string(),
+            "name": name,
+            "number": info.number,
+            "driver": driver,
+            "memory_bytes": memory,
+        });
+        match started {
+            Ok(capacity) => {
+                let (free, all) = (HumanBytes(capacity.free as u64), HumanBytes(memory));
+                let text = format!("{name}; {free} free of {all}; driver {driver}");
+                json["free_bytes"] = capacity.free.into();
+                self.used.push((line(info, &text), json));
+            }
+            Err(why) => {
+                let text = format!("{name}; unused: {why}");
+                json["reason"] = why.into();
+                self.unused.push((line(info, &text), json));
+            }
         }
     }
+}
 
-    fn table(&self) -> String {
-        let cpu = self.threads.map(|threads| {
-            let plural = if threads == 1 { "" } else { "s" };
-            (
-                "cpu".to_owned(),
-                format!("{}; {threads} thread{plural}", cpu_name()),
-            )
-        });
-        let used = self.used.iter().map(|&(device, free)| {
-            let (info, all) = (device.info(), HumanBytes(device.properties().memory_bytes));
-            let (name, free, driver) = (&info.name, HumanBytes(free as u64), &info.driver);
-            (
-                info.to_string(),
-                format!("{name}; {free} free of {all}; driver {driver}"),
-            )
-        });
-        let unused = self.unused.iter().map(|(device, why)| {
-            (
-                device.info().to_string(),
-                format!("{}; unused: {why}", device.info().name),
-            )
-        });
-        let absent =
-            (self.absent.iter()).map(|(kind, why)| (kind.to_string(), format!("absent: {why}")));
-        let rows = cpu.into_iter().chain(used).chain(unused).chain(absent);
-        let lines: Vec<_> = rows.map(|(id, text)| format!("{id:<9} {text}")).collect();
-        lines.join("\n")
-    }
-
-    fn summary(&self) -> Value {
-        let describe = |device: &dyn Driver, key: &str, value: Value| {
-            let info = device.info();
-            json!({
-                "kind": info.kind.to_string(),
-                "name": info.name,
-                "number": info.number,
-                "driver": info.driver,
-                "memory_bytes": device.properties().memory_bytes,
-                key: value,
-            })
-        };
-        let cpu =
-            (self.threads).map(|n| json!({ "kind": "cpu", "name": cpu_name(), "threads": n }));
-        let used =
-            (self.used.iter()).map(|&(device, free)| describe(device, "free_bytes", free.into()));
-        let unused =
-            (self.unused.iter()).map(|(device, why)| describe(*device, "reason", json!(why)));
-        let absent = (self.absent.iter())
-            .map(|(kind, why)| json!({ "kind": kind.to_string(), "reason": why }));
-        json!({
-            "devices": cpu.into_iter().chain(used).collect::<Value>(),
-            "unused": unused.collect::<Value>(),
-            "absent": absent.collect::<Value>(),
-        })
-    }
+fn line(id: impl ToString, text: &str) -> String {
+    format!("{:<9} {text}", id.to_string())
 }
 
 /// Its model where Linux tells, or else its architecture.

@@ -19,7 +19,7 @@ use std::ffi::OsString;
 use clap::{Parser, Subcommand};
 
 /// Why a command failed, in one line.
-type Result<T = ()> = std::result::Result<T, anabranch::BoxError>;
+type Result<T = (), E = anabranch::BoxError> = std::result::Result<T, E>;
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -87,6 +87,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
             return if message.use_stderr() { WRONG_USAGE } else { 0 };
         }
     };
+
     let result = match arguments.command {
         Command::Solve(solve) => solve.run(arguments.json),
         Command::Regrid(regrid) => regrid.run(arguments.json),
@@ -98,13 +99,9 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Command::Report(report) => report.run(arguments.json),
         Command::Simulate(simulate) => simulate.run(arguments.json),
     };
-    result.map_or_else(
-        |error| {
-            console::complain("error", error);
-            FAILED
-        },
-        |()| 0,
-    )
+    let Err(error) = result else { return 0 };
+    console::complain("error", error);
+    FAILED
 }
 
 /// The Rust programs of the first release's manual. They are here because this crate sees every library.

@@ -24,11 +24,8 @@ struct Live {
 
 impl Bar {
     pub(crate) fn start(is_wanted: bool) -> Self {
-        Self(
-            (is_wanted && std::io::stderr().is_terminal())
-                .then(Live::start)
-                .flatten(),
-        )
+        let is_shown = is_wanted && std::io::stderr().is_terminal();
+        Self(is_shown.then(Live::start).flatten())
     }
 
     pub(crate) fn show(&self, stage: impl Display, fraction: f64) {

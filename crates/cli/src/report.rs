@@ -34,14 +34,11 @@ impl Report {
         })?;
         let report = anabranch_analysis::Report::read_ranks(&traces)?;
         write_atomically(output, |out| report.write_html(out))?;
-        match as_json {
-            true => console::print(report.summary_json()),
-            false => console::print(report),
-        }
+        console::print(as_json, report.summary_json(), &report)
     }
 }
 
-/// Hard links need no check, since the page replaces a name and leaves the content alone.
-fn is_same_file(a: &Path, b: &Path) -> bool {
+/// Hard links need no check, since an output replaces a name and leaves the content alone.
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
     matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }

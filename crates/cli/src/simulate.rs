@@ -46,9 +46,6 @@ impl Simulate {
         if let Some(trace) = self.trace {
             write_atomically(trace, |out| simulation.write_trace(out))?;
         }
-        match as_json {
-            true => console::print(simulation.summary_json()),
-            false => console::print(simulation),
-        }
+        console::print(as_json, simulation.summary_json(), &simulation)
     }
 }

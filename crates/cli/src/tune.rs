@@ -30,14 +30,14 @@ pub(crate) enum Tune {
     },
 }
 
-fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0);
     (seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
         .ok_or("it must be a positive number of seconds")
 }
 
 impl Tune {
-    pub(crate) fn run(self, json: bool) -> Result {
+    pub(crate) fn run(self, as_json: bool) -> Result {
         let Self::Conv {
             budget,
             afresh,
@@ -71,24 +71,15 @@ impl Tune {
             tuned.iter().try_for_each(|each| write(each, folder))?;
         }
         let (seconds, threads) = (started.elapsed().as_secs_f64(), runtime.threads());
-        if json {
-            let model =
-                |each: &Tuned| json!({"operation": each.operation(), "shapes": each.shapes()});
-            let models: Vec<_> = tuned.iter().map(model).collect();
-            return console::print(
-                json!({"models": models, "seconds": seconds, "threads": threads}),
-            );
-        }
+        let (mut models, mut text) = (Vec::new(), String::new());
         for each in &tuned {
-            console::print(format!(
-                "{:<22}{:>6} shapes",
-                each.operation(),
-                each.shapes()
-            ))?;
+            let (operation, shapes) = (each.operation(), each.shapes());
+            models.push(json!({"operation": operation, "shapes": shapes}));
+            text += &format!("{operation:<22}{shapes:>6} shapes\n");
         }
-        console::print(format!(
-            "stored the models for {threads} threads, after {seconds:.0} s"
-        ))
+        text += &format!("stored the models for {threads} threads, after {seconds:.0} s");
+        let json = json!({"models": models, "seconds": seconds, "threads": threads});
+        console::print(as_json, json, text)
     }
 }
 

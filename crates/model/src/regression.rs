@@ -19,7 +19,7 @@ const SHORT_REACH: f64 = 1.25;
 const WITNESSES: usize = 7;
 
 /// `factor · size^exponent + constant` seconds.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Curve {
     /// Never negative.

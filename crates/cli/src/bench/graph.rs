@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use clap::ValueEnum;
+use clap::{Args, ValueEnum};
 
 use crate::Result;
 use crate::hash::mix;
@@ -30,12 +30,18 @@ pub(crate) enum Pattern {
 #[repr(align(64))]
 pub(super) struct Cell(pub(super) u64);
 
-#[derive(Clone, Copy)]
-pub(super) struct Graph {
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Graph {
+    /// The shape of the graph
     pub(super) pattern: Pattern,
+    /// How many tasks to time, after a tenth as many to warm up
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     pub(super) tasks: u64,
+    /// Dependent multiply-adds in each task
     pub(super) iters: u64,
-    pub(super) width: usize,
+    /// Columns of the stencil
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) width: u32,
 }
 
 /// How a task uses its output cell.
@@ -82,7 +88,7 @@ impl Graph {
         match self.pattern {
             Pattern::Independent => 0,
             Pattern::Chain | Pattern::Fan => 1,
-            Pattern::Stencil => 2 * self.width,
+            Pattern::Stencil => 2 * self.width as usize,
             Pattern::Random => RANDOM_CELLS,
         }
     }
@@ -115,7 +121,7 @@ impl Graph {
             Pattern::Fan if !id.is_multiple_of(FAN_READERS + 1) => Step::new(Output::Private, [0]),
             Pattern::Chain | Pattern::Fan => Step::new(Output::Update(0), []),
             Pattern::Stencil => {
-                let (width, id) = (self.width, id as usize);
+                let (width, id) = (self.width as usize, id as usize);
                 let (column, source) = (id % width, id / width % 2);
                 let columns = column.saturating_sub(1)..width.min(column + 2);
                 let output = Output::Write((1 - source) * width + column);

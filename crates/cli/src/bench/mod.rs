@@ -8,22 +8,14 @@ use clap::Subcommand;
 use serde_json::json;
 
 use crate::{Result, console};
-use graph::{Graph, Pattern};
+use graph::Graph;
 
 #[derive(Subcommand)]
 pub(crate) enum Bench {
     /// Time a graph of small tasks, and check it against a sequential run
     Tasks {
-        /// The shape of the graph
-        pattern: Pattern,
-        /// How many tasks to time, after a tenth as many to warm up
-        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
-        tasks: u64,
-        /// Dependent multiply-adds in each task
-        iters: u64,
-        /// Columns of the stencil
-        #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-        width: u32,
+        #[command(flatten)]
+        graph: Graph,
         /// Queue every task, however short
         #[arg(long)]
         no_inline: bool,
@@ -32,19 +24,8 @@ pub(crate) enum Bench {
 
 impl Bench {
     pub(crate) fn run(self, as_json: bool) -> Result {
-        let Self::Tasks {
-            pattern,
-            tasks,
-            iters,
-            width,
-            no_inline,
-        } = self;
-        let graph = Graph {
-            pattern,
-            tasks,
-            iters,
-            width: width as usize,
-        };
+        let Self::Tasks { graph, no_inline } = self;
+        let (pattern, tasks) = (graph.pattern, graph.tasks);
         let runtime = Runtime::builder().inline(!no_inline).build()?;
         let workers = runtime.threads();
         let mut cells = graph.cells()?;
@@ -55,29 +36,27 @@ impl Bench {
         let (expected, sequential_seconds) = graph.run_sequentially()?;
 
         let per_task = |seconds: f64| 1e9 * seconds / tasks as f64;
-        if as_json {
-            console::print(json!({
-                "runtime": if no_inline { "anabranch/no-inline" } else { "anabranch" },
-                "workers": workers,
-                "pattern": pattern.to_string(),
-                "tasks": tasks,
-                "iters": iters,
-                "width": width,
-                "seconds": timing.seconds,
-                "submit_seconds": timing.submit_seconds,
-                "sequential_seconds": sequential_seconds,
-                "ns_per_task": per_task(timing.seconds),
-                "checksum": format!("{checksum:016x}"),
-                "ok": checksum == expected,
-            }))?;
-        } else {
-            console::print(format_args!(
-                "{pattern}: {tasks} tasks on {workers} threads, {:.1} ns each \
-                 ({:.1} ns in a plain loop), checksum {checksum:016x}",
-                per_task(timing.seconds),
-                per_task(sequential_seconds),
-            ))?;
-        }
+        let json = json!({
+            "runtime": if no_inline { "anabranch/no-inline" } else { "anabranch" },
+            "workers": workers,
+            "pattern": pattern.to_string(),
+            "tasks": tasks,
+            "iters": graph.iters,
+            "width": graph.width,
+            "seconds": timing.seconds,
+            "submit_seconds": timing.submit_seconds,
+            "sequential_seconds": sequential_seconds,
+            "ns_per_task": per_task(timing.seconds),
+            "checksum": format!("{checksum:016x}"),
+            "ok": checksum == expected,
+        });
+        let text = format!(
+            "{pattern}: {tasks} tasks on {workers} threads, {:.1} ns each \
+             ({:.1} ns in a plain loop), checksum {checksum:016x}",
+            per_task(timing.seconds),
+            per_task(sequential_seconds),
+        );
+        console::print(as_json, json, text)?;
         if checksum != expected {
             return Err(format!("the sequential run's checksum is {expected:016x}").into());
         }

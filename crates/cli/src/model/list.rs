@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use anabranch_model::{Folder, StoredLink, StoredModel};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{duration, networks, runs, table};
 use crate::{Result, console};
 
+#[derive(Serialize)]
 struct Codelet {
     name: String,
     variants: BTreeSet<String>,
@@ -27,16 +29,6 @@ impl Codelet {
             footprints: footprints.len(),
             runs: runs(entries()),
         }
-    }
-
-    fn json(&self) -> Value {
-        json!({
-            "name": self.name,
-            "variants": self.variants,
-            "devices": self.devices,
-            "footprints": self.footprints,
-            "runs": self.runs,
-        })
     }
 
     fn row(&self) -> [String; 5] {
@@ -66,22 +58,17 @@ pub(super) fn run(folder: &Folder, as_json: bool) -> Result {
     let tuned: Vec<_> = tuned.filter_map(|read| read.map_err(warn).ok()).collect();
     codelets.sort_by(|a, b| a.name.cmp(&b.name));
     links.sort_by(|a, b| (&a.from, &a.to).cmp(&(&b.from, &b.to)));
-    if as_json {
-        return console::print(json!({
-            "folder": folder.path().to_string_lossy(),
-            "models": codelets.iter().map(Codelet::json).collect::<Value>(),
-            "networks": networks::list_json(&tuned),
-            "transfers": links.iter().map(link_json).collect::<Value>(),
-        }));
-    }
+    let json = json!({
+        "folder": folder.path().to_string_lossy(),
+        "models": codelets,
+        "networks": networks::list_json(&tuned),
+        "transfers": links.iter().map(link_json).collect::<Value>(),
+    });
     let mut tables = Vec::new();
     if !codelets.is_empty() {
         let header = ["name", "variants", "devices", "footprints", "runs"];
-        tables.push(table(
-            header,
-            1,
-            codelets.iter().map(Codelet::row).collect(),
-        ));
+        let rows = codelets.iter().map(Codelet::row).collect();
+        tables.push(table(header, 1, rows));
     }
     if !tuned.is_empty() {
         tables.push(networks::list_table(&tuned));
@@ -91,12 +78,10 @@ pub(super) fn run(folder: &Folder, as_json: bool) -> Result {
         tables.push(table(header, 2, links.iter().map(link_row).collect()));
     }
     if tables.is_empty() {
-        tables.push(format!(
-            "no cost models in {}",
-            console::path(folder.path())
-        ));
+        let path = console::path(folder.path());
+        tables.push(format!("no cost models in {path}"));
     }
-    console::print(tables.join("\n\n"))
+    console::print(as_json, json, tables.join("\n\n"))
 }
 
 /// In seconds and bytes a second. Transfers of one size show only one of the two.

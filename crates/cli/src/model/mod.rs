@@ -8,9 +8,9 @@ mod timings;
 
 use std::path::PathBuf;
 
-use anabranch_model::{Curve, Folder, StoredEntry, Subject};
+use anabranch_model::{Folder, StoredEntry, Subject};
 use clap::Subcommand;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{Result, console};
 
@@ -75,12 +75,9 @@ fn reset(folder: &Folder, name: Option<String>, transfers: bool, as_json: bool) 
         None if transfers => folder.remove(&Subject::Links)?,
         None => folder.remove_all()?,
     };
-    let files = if removed == 1 { "file" } else { "files" };
-    let path = console::path(folder.path());
-    match as_json {
-        true => console::print(json!({ "removed": removed })),
-        false => console::print(format_args!("removed {removed} {files} from {path}")),
-    }
+    let (files, path) = (console::counted(removed, "file"), folder.path());
+    let text = format!("removed {files} from {}", console::path(path));
+    console::print(as_json, json!({ "removed": removed }), text)
 }
 
 fn unknown(folder: &Folder, name: &str) -> String {
@@ -90,10 +87,6 @@ fn unknown(folder: &Folder, name: &str) -> String {
 
 fn runs<'a>(entries: impl IntoIterator<Item = &'a StoredEntry>) -> u64 {
     (entries.into_iter()).fold(0, |runs, entry| runs.saturating_add(entry.count))
-}
-
-fn curve_json(curve: Curve) -> Value {
-    json!({ "factor": curve.factor, "exponent": curve.exponent, "constant": curve.constant })
 }
 
 /// To three digits, in the unit that suits it.

@@ -1,6 +1,7 @@
 //! `anabranch model train`, `eval`, `import`, `export` and `install`.
 
 use std::path::{Path, PathBuf};
+use std::slice::from_ref;
 use std::time::Instant;
 
 use anabranch_formats::{check_writable, write_atomically};
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::table;
 use super::timings::Timings;
+use crate::report::is_same_file;
 use crate::{Result, console};
 
 #[derive(Args)]
@@ -88,7 +90,7 @@ enum Lang {
 
 impl Train {
     pub(super) fn run(self, as_json: bool) -> Result {
-        check_output(&self.output, std::slice::from_ref(&self.timings.table))?;
+        check_output(&self.output, from_ref(&self.timings.table))?;
         let table = self.timings.read("train")?;
         let name = self.timings.table.file_stem().unwrap_or_default();
         let samples = table.samples(NetworkKey {
@@ -99,23 +101,19 @@ impl Train {
         let start = Instant::now();
         let network = samples.train(self.seed).map_err(|e| table.error(e))?;
         let (seconds, rows, cases) = (start.elapsed().as_secs_f64(), table.rows(), samples.cases());
-        write(
-            &self.output,
-            &Network::file_text(std::slice::from_ref(&network))?,
-        )?;
+        write(&self.output, &Network::file_text(from_ref(&network))?)?;
         let features: Vec<_> = network.features().collect();
         let variants: Vec<_> = network.variants().collect();
-        match as_json {
-            true => console::print(json!({
-                "rows": rows, "seconds": seconds, "cases": cases,
-                "features": features, "variants": variants,
-            })),
-            false => console::print(format_args!(
-                "trained on {rows} rows of {cases} cases in {seconds:.1} s\nfeatures: {}\nvariants: {}",
-                features.join(" "),
-                variants.join(" ")
-            )),
-        }
+        let json = json!({
+            "rows": rows, "seconds": seconds, "cases": cases,
+            "features": features, "variants": variants,
+        });
+        let text = format!(
+            "trained on {rows} rows of {cases} cases in {seconds:.1} s\nfeatures: {}\nvariants: {}",
+            features.join(" "),
+            variants.join(" ")
+        );
+        console::print(as_json, json, text)
     }
 }
 
@@ -148,38 +146,32 @@ impl Eval {
         let network = self.model.read()?;
         let table = self.timings.read("test")?;
         let regret = (network.regret(&table.samples_for(&network)?)).map_err(|e| table.error(e))?;
-        if as_json {
-            return console::print(json!({
-                "cases": regret.cases,
-                "regret_mean": regret.mean,
-                "regret_p95": regret.p95,
-                "regret_max": regret.max,
-                "share_best": regret.share_best,
-                "total_time_regret": regret.total,
-                "median_time_error": regret.time_error,
-            }));
-        }
-        let [mean, p95, max, best, total, error] = [
-            regret.mean,
-            regret.p95,
-            regret.max,
-            regret.share_best,
-            regret.total,
-            regret.time_error,
-        ]
-        .map(|share| format!("{:.1}%", 100.0 * share));
-        console::print(format_args!(
+        let json = json!({
+            "cases": regret.cases,
+            "regret_mean": regret.mean,
+            "regret_p95": regret.p95,
+            "regret_max": regret.max,
+            "share_best": regret.share_best,
+            "total_time_regret": regret.total,
+            "median_time_error": regret.time_error,
+        });
+        let percent = |share: f64| format!("{:.1}%", 100.0 * share);
+        let [mean, p95, max] = [regret.mean, regret.p95, regret.max].map(percent);
+        let [best, total, error] =
+            [regret.share_best, regret.total, regret.time_error].map(percent);
+        let text = format!(
             "{} cases, of which {best} get the best variant\n\
              regret: mean {mean}, 95th percentile {p95}, worst {max}, of the total time {total}\n\
              median error of the predicted times: {error}",
             regret.cases
-        ))
+        );
+        console::print(as_json, json, text)
     }
 }
 
 impl Import {
     pub(super) fn run(self, as_json: bool) -> Result {
-        check_output(&self.output, std::slice::from_ref(&self.source))?;
+        check_output(&self.output, from_ref(&self.source))?;
         let networks = Network::import_megdnn(&self.source)?;
         write(&self.output, &Network::file_text(&networks)?)?;
         report(&networks, as_json)
@@ -206,35 +198,26 @@ pub(super) fn install(models: &[PathBuf], as_json: bool) -> Result {
 }
 
 fn read_all(models: &[PathBuf]) -> Result<Vec<Network>> {
-    let files: Vec<_> =
-        (models.iter().map(Network::read_all)).collect::<std::result::Result<_, _>>()?;
-    Ok(files.concat())
+    let files: Result<Vec<_>, _> = models.iter().map(Network::read_all).collect();
+    Ok(files?.concat())
 }
 
 /// Before any work is done.
 fn check_output(output: &Path, inputs: &[PathBuf]) -> Result {
-    let target = output.canonicalize().ok().filter(|path| path.is_file());
-    if target.is_some()
-        && inputs
-            .iter()
-            .any(|input| input.canonicalize().ok() == target)
-    {
+    if output.is_file() && inputs.iter().any(|input| is_same_file(input, output)) {
         return Err(format!("{} is also an input", console::path(output)).into());
     }
     Ok(check_writable(output)?)
 }
 
 fn write(path: &Path, text: &str) -> Result {
-    Ok(write_atomically(path, |out| {
-        out.write_all(text.as_bytes())
-    })?)
+    write_atomically(path, |out| out.write_all(text.as_bytes()))?;
+    Ok(())
 }
 
 fn report(networks: &[Network], as_json: bool) -> Result {
-    match as_json {
-        true => console::print(json!({ "models": list_json(networks) })),
-        false => console::print(list_table(networks)),
-    }
+    let json = json!({ "models": list_json(networks) });
+    console::print(as_json, json, list_table(networks))
 }
 
 fn by_key(networks: &[Network]) -> impl Iterator<Item = &Network> {
@@ -259,14 +242,9 @@ pub(super) fn list_json(networks: &[Network]) -> Value {
 pub(super) fn list_table(networks: &[Network]) -> String {
     let row = |network: &Network| {
         let key = network.key().clone();
-        let [features, variants] = [network.features().count(), network.variants().count()];
-        [
-            key.operation,
-            key.library,
-            key.device,
-            features.to_string(),
-            variants.to_string(),
-        ]
+        let features = network.features().count().to_string();
+        let variants = network.variants().count().to_string();
+        [key.operation, key.library, key.device, features, variants]
     };
     let header = ["operation", "library", "device", "features", "variants"];
     table(header, 3, by_key(networks).map(row).collect())

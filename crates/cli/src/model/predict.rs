@@ -1,5 +1,7 @@
 //! `anabranch model predict`.
 
+use std::collections::HashMap;
+
 use anabranch_model::{Estimate, Network};
 use clap::Args;
 use serde_json::{Value, json};
@@ -21,7 +23,7 @@ pub(crate) struct Predict {
     among: Vec<String>,
 }
 
-fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
+fn assignment(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').ok_or("write it as FEATURE=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
@@ -34,11 +36,7 @@ impl Predict {
             .ok_or("these values describe no work that is positive and finite")?;
         let variants: Vec<_> = network.variants().zip(estimates).collect();
         let known: Vec<_> = network.variants().collect();
-        if let Some(name) = self
-            .among
-            .iter()
-            .find(|name| !known.contains(&name.as_str()))
-        {
+        if let Some(name) = self.among.iter().find(|it| !known.contains(&it.as_str())) {
             return Err(format!("the model has no variant {name:?}, only {known:?}").into());
         }
         let is_near = |name: &str| variants.iter().any(|v| v.0 == name && !v.1.is_far());
@@ -48,18 +46,14 @@ impl Predict {
         };
         let choice = choice.ok_or("none of those variants was trained")?;
         if !is_near(choice) {
-            console::complain(
-                "warning",
-                "this is far from the training data, so measure instead",
-            );
+            let warning = "this is far from the training data, so measure instead";
+            console::complain("warning", warning);
         }
-        if as_json {
-            let variants: Value = variants.iter().map(variant_json).collect();
-            return console::print(json!({ "variants": variants, "choice": choice }));
-        }
+        let described: Value = variants.iter().map(variant_json).collect();
+        let json = json!({ "variants": described, "choice": choice });
         let rows = variants.iter().map(variant_row).collect();
         let table = table(["variant", "time_ms", "spread"], 1, rows);
-        console::print(format_args!("{table}\nchoice: {choice}"))
+        console::print(as_json, json, format!("{table}\nchoice: {choice}"))
     }
 
     /// In the network's order.
@@ -74,40 +68,31 @@ impl Predict {
                 .or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(given)))
                 .copied()
         };
-        let mut given: Vec<(&str, &str)> = Vec::new();
+        let mut given = HashMap::new();
         for (name, value) in &self.values {
             let feature = feature_of(name)
                 .ok_or_else(|| format!("the model has no feature {name:?}, only {names:?}"))?;
-            if given.iter().any(|earlier| earlier.0 == feature) {
+            if given.insert(feature, value.as_str()).is_some() {
                 return Err(format!("{feature:?} is given twice").into());
             }
-            given.push((feature, value));
         }
-        let value_of = |name: &str| Some(given.iter().find(|given| given.0 == name)?.1);
-        let missing: Vec<_> = names
-            .iter()
-            .filter(|name| value_of(name).is_none())
-            .collect();
+        let missing = Vec::from_iter(names.iter().filter(|&name| !given.contains_key(name)));
         if !missing.is_empty() {
             return Err(format!("the model also needs values for {missing:?}").into());
         }
         let value = |&(name, category): &(&str, Option<&str>)| {
-            let text = value_of(name).unwrap_or_default();
+            let text = given[name];
             let own = features.iter().filter(|feature| feature.0 == name);
             let known: Vec<_> = own.filter_map(|feature| feature.1).collect();
-            match category {
-                Some(category) if known.contains(&text) => Ok(f64::from(category == text)),
-                Some(_) => Err(format!(
-                    "{name:?} is {text:?}, and the model knows only {known:?}"
-                )),
-                None => (text.parse().ok().filter(|value: &f64| value.is_finite()))
-                    .ok_or_else(|| format!("{name:?} is {text:?}, which is not a finite number")),
-            }
+            let fault = match (category, text.parse::<f64>()) {
+                (Some(own), _) if known.contains(&text) => return Ok(f64::from(own == text)),
+                (Some(_), _) => format!("and the model knows only {known:?}"),
+                (None, Ok(value)) if value.is_finite() => return Ok(value),
+                (None, _) => "which is not a finite number".into(),
+            };
+            Err(format!("{name:?} is {text:?}, {fault}").into())
         };
-        Ok(features
-            .iter()
-            .map(value)
-            .collect::<std::result::Result<_, _>>()?)
+        features.iter().map(value).collect()
     }
 }
 

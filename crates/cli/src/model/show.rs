@@ -3,7 +3,7 @@
 use anabranch_model::{Folder, StoredEntry, StoredModel, Subject};
 use serde_json::{Value, json};
 
-use super::{curve_json, duration, table, unknown};
+use super::{duration, table, unknown};
 use crate::{Result, console};
 
 pub(super) fn run(folder: &Folder, name: &str, as_json: bool) -> Result {
@@ -13,20 +13,14 @@ pub(super) fn run(folder: &Folder, name: &str, as_json: bool) -> Result {
     // Of one variant on one device, the code that ran last comes first.
     models.reverse();
     models.sort_by(|a, b| (&a.variant, &a.device).cmp(&(&b.variant, &b.device)));
-    if as_json {
-        let models: Value = models.iter().map(model_json).collect();
-        return console::print(json!({ "name": name, "models": models }));
-    }
-    console::print(models.iter().map(describe).collect::<Vec<_>>().join("\n\n"))
+    let json = json!({ "name": name, "models": Value::from_iter(models.iter().map(model_json)) });
+    let texts: Vec<_> = models.iter().map(describe).collect();
+    console::print(as_json, json, texts.join("\n\n"))
 }
 
 fn by_size(model: &StoredModel) -> impl Iterator<Item = &StoredEntry> {
     let mut entries: Vec<_> = model.entries.iter().collect();
-    entries.sort_by(|a, b| {
-        a.size
-            .total_cmp(&b.size)
-            .then(a.footprint.cmp(&b.footprint))
-    });
+    entries.sort_by(|a, b| f64::total_cmp(&a.size, &b.size).then(a.footprint.cmp(&b.footprint)));
     entries.into_iter()
 }
 
@@ -45,7 +39,7 @@ fn model_json(model: &StoredModel) -> Value {
         "variant": model.variant,
         "device": model.device,
         "code": format!("{:016x}", model.code),
-        "regression": model.curve().map(curve_json),
+        "regression": model.curve(),
         "entries": by_size(model).map(entry_json).collect::<Value>(),
     })
 }

@@ -1,6 +1,7 @@
 //! Timing tables: a row for each case and variant, whose other columns are the features.
 
 use std::collections::{BTreeSet, HashMap};
+use std::iter::once;
 use std::path::PathBuf;
 
 use anabranch_formats::{Error, Records};
@@ -38,10 +39,10 @@ pub(super) struct Table {
     used: Vec<bool>,
 }
 
-/// A column of numbers, or whether a column of text has one of its values.
+/// A column of numbers or, if its name is `NAME=VALUE`, whether a column of text has that value.
 struct Feature {
+    name: String,
     column: usize,
-    category: Option<String>,
 }
 
 impl Timings {
@@ -101,20 +102,15 @@ impl Table {
 
     /// A column of text becomes a feature `NAME=VALUE`, 0 or 1, for each of its values.
     pub(super) fn samples(&self, key: NetworkKey) -> Result<Samples, Error> {
-        let (mut names, mut features) = (Vec::new(), Vec::new());
+        let mut features = Vec::new();
         for &column in &self.features {
             let name = &self.records.names()[column];
             if name.contains('=') {
                 return Err(self.error(format!("the column {name:?} has \"=\" in its name")));
             } else if self.records.is_numeric(column) {
-                names.push(match plain(name) == anabranch_model::WORK {
-                    true => plain(name),
-                    false => name.clone(),
-                });
-                features.push(Feature {
-                    column,
-                    category: None,
-                });
+                let is_work = plain(name) == anabranch_model::WORK;
+                let name = if is_work { plain(name) } else { name.clone() };
+                features.push(Feature { name, column });
                 continue;
             }
             let categories: BTreeSet<_> = self.used_cells(column).map(|cell| cell.1).collect();
@@ -126,28 +122,25 @@ impl Table {
             }
             self.check_spelling(column)?;
             for category in categories {
-                names.push(format!("{name}={category}"));
-                let category = Some(category.to_owned());
-                features.push(Feature { column, category });
+                let name = format!("{name}={category}");
+                features.push(Feature { name, column });
             }
         }
-        if names.is_empty() {
+        if features.is_empty() {
             return Err(self.error("no column is left to be a feature"));
         }
-        self.gather(key, names, &features)
+        self.gather(key, &features)
     }
 
     /// With the features of `network`, in its order.
     pub(super) fn samples_for(&self, network: &Network) -> Result<Samples, Error> {
         let names = self.records.names();
         let feature = |name: &str| {
-            let (name, category) = split_category(name);
+            let (wanted, name) = (split_category(name).0, name.to_owned());
             let mut columns = self.features.iter().copied();
-            let column = columns.find(|&column| names[column].eq_ignore_ascii_case(name));
-            Ok(Feature {
-                column: column.ok_or_else(|| missing(&self.records, name))?,
-                category: category.map(str::to_owned),
-            })
+            let column = columns.find(|&column| names[column].eq_ignore_ascii_case(wanted));
+            let column = column.ok_or_else(|| missing(&self.records, wanted))?;
+            Ok(Feature { name, column })
         };
         let features: Vec<_> = network.features().map(feature).collect::<Result<_, _>>()?;
         let is_unused = |&&column: &&usize| features.iter().all(|f| f.column != column);
@@ -157,31 +150,25 @@ impl Table {
                 names[column]
             )));
         }
-        let names = network.features().map(str::to_owned).collect();
-        self.gather(network.key().clone(), names, &features)
+        self.gather(network.key().clone(), &features)
     }
 
     fn used_cells(&self, column: usize) -> impl Iterator<Item = (usize, &str)> {
         (self.records.texts(column).enumerate()).filter(|&(row, _)| self.used[row])
     }
 
-    fn gather(
-        &self,
-        key: NetworkKey,
-        names: Vec<String>,
-        features: &[Feature],
-    ) -> Result<Samples, Error> {
+    fn gather(&self, key: NetworkKey, features: &[Feature]) -> Result<Samples, Error> {
         self.check_categories(features)?;
         self.check_spelling(self.variant)?;
+        let names = features.iter().map(|f| f.name.clone()).collect();
         let mut samples = Samples::new(key, names).map_err(|error| self.error(error))?;
-        let numeric = features.iter().filter(|f| f.category.is_none());
-        let numeric: Vec<_> = [self.time.0]
-            .into_iter()
-            .chain(numeric.map(|f| f.column))
-            .collect();
+        let numeric = features
+            .iter()
+            .filter(|f| split_category(&f.name).1.is_none());
+        let numeric = Vec::from_iter(once(self.time.0).chain(numeric.map(|f| f.column)));
         let mut numbers = self.records.numbers(&numeric)?.into_iter();
         let times = numbers.next().unwrap_or_default();
-        let column = |feature: &Feature| match &feature.category {
+        let column = |feature: &Feature| match split_category(&feature.name).1 {
             Some(category) => (self.records.texts(feature.column))
                 .map(|cell| f64::from(cell == category))
                 .collect(),
@@ -191,13 +178,12 @@ impl Table {
         let cut_short = self.cut_short()?;
         for (row, variant) in self.used_cells(self.variant) {
             let values: Vec<_> = columns.iter().map(|column| column[row]).collect();
-            let add = if cut_short[row] {
-                Samples::add_at_least
-            } else {
-                Samples::add
+            let seconds = times[row] * self.time.1;
+            let added = match cut_short[row] {
+                true => samples.add_at_least(&values, variant, seconds),
+                false => samples.add(&values, variant, seconds),
             };
-            add(&mut samples, &values, variant, times[row] * self.time.1)
-                .map_err(|error| self.records.error(Some(row), error))?;
+            added.map_err(|error| self.records.error(Some(row), error))?;
         }
         Ok(samples)
     }
@@ -221,7 +207,7 @@ impl Table {
     fn check_categories(&self, features: &[Feature]) -> Result<(), Error> {
         for &column in &self.features {
             let own = features.iter().filter(|feature| feature.column == column);
-            let known: Vec<_> = own.filter_map(|f| f.category.as_deref()).collect();
+            let known: Vec<_> = own.filter_map(|f| split_category(&f.name).1).collect();
             let name = &self.records.names()[column];
             for (row, cell) in self.used_cells(column).filter(|_| !known.is_empty()) {
                 let cause = match cell {

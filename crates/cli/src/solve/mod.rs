@@ -56,11 +56,11 @@ fn positive() -> RangedU64ValueParser<usize> {
 }
 
 /// What every step of a solve needs.
-#[derive(Clone, Copy)]
-struct Resources<'a> {
+struct Solving<'a> {
+    options: &'a Solve,
     runtime: &'a Runtime,
     world: &'a Communicator,
-    solver: &'a Solver<'a>,
+    solver: Solver<'a>,
 }
 
 impl Solve {
@@ -73,26 +73,19 @@ impl Solve {
         let (runtime, speaks) = (&Runtime::new()?, world.rank() == 0);
         // Finding the devices is no part of the time that is reported.
         runtime.devices();
-        let output = self
-            .output
-            .as_ref()
-            .filter(|_| speaks)
-            .map(Output::new)
-            .transpose()?;
+        let output = self.output.as_ref().filter(|_| speaks);
+        let output = output.map(Output::new).transpose()?;
         let bar = Bar::start(speaks);
-        let (x, summary, is_vector) = {
-            let solver = &self.solver(world, &bar);
-            let resources = Resources {
-                runtime,
-                world,
-                solver,
-            };
-            let system = System::load(self, resources)?;
-            let is_vector = system.is_vector;
-            world.barrier()?;
-            let (x, summary) = self.solve(resources, system)?;
-            (x, summary, is_vector)
+        let solving = Solving {
+            options: self,
+            runtime,
+            world,
+            solver: self.solver(world, &bar),
         };
+        let system = System::load(&solving)?;
+        let is_vector = system.is_vector;
+        world.barrier()?;
+        let (x, summary) = solving.solve(system).map_err(|e| self.explain(&e))?;
         if let Some(output) = output {
             bar.show("writing", 0.0);
             output.vector(is_vector).write(&x)?;
@@ -101,16 +94,10 @@ impl Solve {
         if !speaks {
             return Ok(());
         }
-        if let Some(warning) = summary.warning() {
-            console::complain(
-                "warning",
-                format_args!("{}{warning}", self.blame(Input::Matrix)),
-            );
+        if let Some(warning) = summary.warning {
+            console::complain("warning", warning);
         }
-        match as_json {
-            true => console::print(summary.to_json()),
-            false => console::print(summary.to_text(self.output.as_deref())),
-        }
+        console::print(as_json, summary.json, summary.text)
     }
 
     fn solver<'a>(&self, world: &Communicator, bar: &'a Bar) -> Solver<'a> {
@@ -123,66 +110,6 @@ impl Solve {
                 Choice::Lu => Method::Lu,
             });
         self.tile.into_iter().fold(solver, Solver::tile_size)
-    }
-
-    fn solve(&self, resources: Resources<'_>, system: System) -> Result<(Matrix, Summary)> {
-        let System { a, b, .. } = system;
-        let solved = match (b, a.is_complex()) {
-            (None, false) => self.solve_as(resources, a.real(), None, Matrix::Real),
-            (Some(Matrix::Real(b)), false) => {
-                self.solve_as(resources, a.real(), Some(b), Matrix::Real)
-            }
-            (b, _) => {
-                let b = b.map(Matrix::into_complex);
-                self.solve_as(resources, a.complex(), b, Matrix::Complex)
-            }
-        };
-        solved.map_err(|error| self.explain(&error).into())
-    }
-
-    /// Of a file, `a` is this rank's stripes.
-    fn solve_as<T: Scalar>(
-        &self,
-        resources: Resources<'_>,
-        a: Entries<'_, T>,
-        b: Option<Array2<T>>,
-        wrap: fn(Array2<T>) -> Matrix,
-    ) -> anabranch_linalg::Result<(Matrix, Summary)> {
-        let Resources {
-            runtime,
-            world,
-            solver,
-        } = resources;
-        let started = Instant::now();
-        let b = b.map_or_else(|| self.row_sums(resources, &a), Ok)?;
-        let solution = match self.matrix {
-            Some(_) => solver.solve_stripes(runtime, a, &b)?,
-            None => solver.solve(runtime, a, &b)?,
-        };
-        let summary = Summary::new(
-            &solution,
-            started.elapsed(),
-            runtime.threads(),
-            world.size(),
-        );
-        Ok((wrap(solution.into_x()), summary))
-    }
-
-    fn row_sums<T: Scalar>(
-        &self,
-        resources: Resources<'_>,
-        a: &Entries<'_, T>,
-    ) -> anabranch_linalg::Result<Array2<T>> {
-        let (Resources { runtime, world, .. }, (order, columns)) = (resources, a.dim());
-        let ones = Entries::from_fn((columns, 1), |_, _| T::one());
-        if self.matrix.is_some() {
-            return Ok(world.all_reduce(&matmul(runtime, a, ones)?, Op::Add)?);
-        }
-        let rows = Layout::slabs(&[order], 0, world.size())?.bounds(world.rank())[0].clone();
-        let slab = Entries::from_fn((rows.len(), order), |i, j| {
-            T::of(random_entry(order, rows.start + i, j))
-        });
-        Ok(world.all_gather(&matmul(runtime, slab, ones)?, 0)?)
     }
 
     fn explain(&self, error: &Error) -> String {
@@ -214,5 +141,45 @@ impl Solve {
             &self.rhs
         };
         (file.as_deref()).map_or_else(String::new, |file| format!("{}: ", console::path(file)))
+    }
+}
+
+impl Solving<'_> {
+    fn solve(self, System { a, b, .. }: System) -> Result<(Matrix, Summary), Error> {
+        match (b, a.is_complex()) {
+            (None, false) => self.solve_as(a.real(), None, Matrix::Real),
+            (Some(Matrix::Real(b)), false) => self.solve_as(a.real(), Some(b), Matrix::Real),
+            (b, _) => self.solve_as(a.complex(), b.map(Matrix::into_complex), Matrix::Complex),
+        }
+    }
+
+    /// Of a file, `a` is this rank's stripes.
+    fn solve_as<T: Scalar>(
+        &self,
+        a: Entries<'_, T>,
+        b: Option<Array2<T>>,
+        wrap: fn(Array2<T>) -> Matrix,
+    ) -> Result<(Matrix, Summary), Error> {
+        let started = Instant::now();
+        let b = b.map_or_else(|| self.row_sums(&a), Ok)?;
+        let solution = match self.options.matrix {
+            Some(_) => self.solver.solve_stripes(self.runtime, a, &b)?,
+            None => self.solver.solve(self.runtime, a, &b)?,
+        };
+        let summary = Summary::new(self, &solution, started.elapsed());
+        Ok((wrap(solution.into_x()), summary))
+    }
+
+    fn row_sums<T: Scalar>(&self, a: &Entries<'_, T>) -> Result<Array2<T>, Error> {
+        let (runtime, world, (order, columns)) = (self.runtime, self.world, a.dim());
+        let ones = Entries::from_fn((columns, 1), |_, _| T::one());
+        if self.options.matrix.is_some() {
+            return Ok(world.all_reduce(&matmul(runtime, a, ones)?, Op::Add)?);
+        }
+        let rows = Layout::slabs(&[order], 0, world.size())?.bounds(world.rank())[0].clone();
+        let slab = Entries::from_fn((rows.len(), order), |i, j| {
+            T::of(random_entry(order, rows.start + i, j))
+        });
+        Ok(world.all_gather(&matmul(runtime, slab, ones)?, 0)?)
     }
 }

@@ -5,7 +5,7 @@ use anabranch_linalg::{Entries, Error};
 use indicatif::HumanBytes;
 use num_complex::Complex64;
 
-use super::{Choice, Resources, Solve};
+use super::{Choice, Solve, Solving};
 use crate::Result;
 use crate::hash::mix;
 
@@ -29,16 +29,15 @@ pub(super) enum Coefficients {
 }
 
 impl System {
-    pub(super) fn load(options: &Solve, resources: Resources<'_>) -> Result<Self> {
+    pub(super) fn load(solving: &Solving) -> Result<Self> {
+        let (options, world) = (solving.options, solving.world);
         let stripes = Stripes {
-            width: &|order| resources.solver.stripe_width(order),
-            reader: resources.world.rank(),
-            readers: resources.world.size(),
+            width: &|order| solving.solver.stripe_width(order),
+            reader: world.rank(),
+            readers: world.size(),
         };
-        let file = options
-            .matrix
-            .as_ref()
-            .map(|file| Input::read_stripes(file, stripes));
+        let read = |file| Input::read_stripes(file, stripes);
+        let file = options.matrix.as_ref().map(read);
         let a = match file.transpose()?.map(|file| (file.dim(), file)) {
             Some(((rows, columns), _)) if rows != columns => {
                 return Err(options.explain(&Error::NotSquare { rows, columns }).into());
@@ -55,7 +54,7 @@ impl System {
         };
         // Pages are provided as they are written, so without this check the process would be
         // killed half-way rather than refused.
-        let needed = system.working_bytes(options, resources.world.size());
+        let needed = system.working_bytes(options, world.size());
         let available = available_memory();
         if let Some(available) = available.filter(|&available| needed > available.into()) {
             let needed = HumanBytes(u64::try_from(needed).unwrap_or(u64::MAX));
@@ -76,11 +75,7 @@ impl System {
         let element = if is_complex { 16 } else { 8 };
         let order = self.a.dim().0 as u128;
         let sides = self.b.as_ref().map_or(1, |b| b.dim().1);
-        let factor = if one_triangle {
-            order * order / 2
-        } else {
-            order * order
-        };
+        let factor = order * order / if one_triangle { 2 } else { 1 };
         let tiles = options
             .tile
             .map_or(0, |tile| (order / tile.max(4) as u128).pow(2));

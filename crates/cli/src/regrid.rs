@@ -1,19 +1,17 @@
 //! `anabranch regrid`: NetCDF fields onto another grid.
 
-mod summary;
-
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anabranch::Runtime;
 use anabranch::ranks::{self, Communicator};
-use anabranch_regrid::{Date, Interpolation, Job, Method, Quantity};
+use anabranch_regrid::{Date, Interpolation, Job, Method, Quantity, Summary};
 use clap::{ArgGroup, Args, ValueEnum};
+use serde_json::json;
 
 use crate::interruption::Interruption;
 use crate::progress::Bar;
 use crate::{Result, console};
-use summary::Report;
 
 const FIELDS: &str = "Fields";
 const DOWNSCALING: &str = "Downscaling";
@@ -140,20 +138,55 @@ impl Regrid {
         if !speaks {
             return Ok(());
         }
-        let report = Report {
-            command: &self,
-            summary,
-            time: started.elapsed(),
-            threads: runtime.threads(),
-            ranks: world.size(),
-        };
-        report
-            .warning()
-            .inspect(|warning| console::complain("warning", warning));
-        match as_json {
-            true => console::print(report.to_json()),
-            false => console::print(report.to_text()),
+        let (seconds, threads) = (started.elapsed().as_secs_f64(), runtime.threads());
+        let lacking = Vec::from_iter(summary.lacking.iter().map(Quantity::to_string));
+        if !lacking.is_empty() {
+            let advice = "--quantity says which variable holds a quantity";
+            let warning = format!("the LDASIN files lack {}; {advice}", lacking.join(", "));
+            console::complain("warning", warning);
         }
+        let json = json!({
+            "variables": summary.variables,
+            "downscaled": summary.downscaled,
+            "lacking": lacking,
+            "method": self.method.to_string(),
+            "steps": summary.steps,
+            "cells": summary.shape.0 * summary.shape.1,
+            "missing_cells": summary.missing_cells,
+            "outside_cells": summary.outside_cells,
+            "missing_values": summary.missing_values,
+            "seconds": seconds,
+            "threads": threads,
+            "ranks": world.size(),
+        });
+        let time = format!(
+            "{seconds:.2} s on {}",
+            console::workers(threads, world.size())
+        );
+        console::print(as_json, json, self.describe(&summary, time))
+    }
+
+    fn describe(&self, summary: &Summary, time: String) -> String {
+        let (rows, columns) = summary.shape;
+        let (cells, outside) = (rows * columns, summary.outside_cells);
+        let missing = match summary.missing_cells {
+            0 => "none".into(),
+            missing => format!("{missing} of {cells} cells, {outside} of them outside the source"),
+        };
+        let outputs = self.output.iter().chain(&self.ldasin);
+        let outputs: Vec<_> = outputs.map(|path| console::path(path)).collect();
+        let lines = [
+            ("variables", summary.variables.join(", ")),
+            ("downscaled", summary.downscaled.join(", ")),
+            ("steps", summary.steps.to_string()),
+            ("grid", format!("{rows} x {columns}, {}", self.method)),
+            ("missing", missing),
+            ("time", time),
+            ("wrote", outputs.join(" and ")),
+        ];
+        let lines = lines.iter().filter(|(_, text)| !text.is_empty());
+        let lines = lines.map(|(label, text)| format!("{label:<12}{}", console::text(text)));
+        Vec::from_iter(lines).join("\n")
     }
 
     fn job<'j>(&self, world: &'j Communicator) -> Job<'j> {
