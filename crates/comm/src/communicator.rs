@@ -98,10 +98,8 @@ impl Communicator {
     /// If there is no such rank.
     pub fn incoming(&self, from: usize) -> Incoming {
         let context = wire::mix(self.0.context, u64::MAX);
-        Incoming(
-            self.reserve(context, &self.0.received[from], "a receive"),
-            from,
-        )
+        let place = self.reserve(context, &self.0.received[from], "a receive");
+        Incoming(place, from)
     }
 
     /// Moves data for all communicators of this rank, without waiting. While the number that it

@@ -29,7 +29,8 @@ pub enum ErrorKind {
 }
 
 /// A failure. Its text numbers ranks as the world does.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{}", self.0.1)]
 pub struct Error(Box<(ErrorKind, String)>);
 
 impl Error {
@@ -59,20 +60,12 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
-    }
-}
-
 // `main` prints a returned error with `Debug`, so that has to be readable too.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self} ({:?})", self.kind())
     }
 }
-
-impl std::error::Error for Error {}
 
 /// Writes to standard error in one piece, so that ranks do not interleave. A closed pipe is ignored.
 pub(crate) fn report(severity: &str, message: impl fmt::Display) {

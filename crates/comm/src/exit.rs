@@ -14,6 +14,7 @@ const PANIC_STATUS: c_int = 101;
 
 /// A panic may yet be caught, so it is only noted.
 static LAST_PANIC: Mutex<Option<String>> = Mutex::new(None);
+static JOINED: Mutex<Vec<JoinedWorld>> = Mutex::new(Vec::new());
 
 struct JoinedWorld {
     world: Communicator,
@@ -23,20 +24,21 @@ struct JoinedWorld {
 }
 
 impl JoinedWorld {
-    fn is_ours(&self) -> bool {
-        self.process == std::process::id() && !self.liveness.is_finalised()
+    /// Unless it is the parent process's, or MPI has been finalised.
+    fn live(&self) -> Option<&Communicator> {
+        let is_ours = self.process == std::process::id() && !self.liveness.is_finalised();
+        is_ours.then_some(&self.world)
     }
 }
 
-fn joined() -> MutexGuard<'static, Vec<JoinedWorld>> {
-    static JOINED: Mutex<Vec<JoinedWorld>> = Mutex::new(Vec::new());
-    JOINED.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn close_at_exit(world: Communicator, liveness: Liveness) {
     static WATCH: Once = Once::new();
     let process = std::process::id();
-    joined().push(JoinedWorld {
+    lock(&JOINED).push(JoinedWorld {
         world,
         liveness,
         process,
@@ -52,7 +54,7 @@ fn watch_exit() {
                 .location()
                 .map_or(String::new(), |at| format!(" at {at}"));
             let text = format!("panicked{place}: {}", panic_text(info.payload()));
-            *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
+            *lock(&LAST_PANIC) = Some(text);
             previous(info);
         }));
     }
@@ -84,37 +86,28 @@ fn register() {
 
 /// Fails every MPI job that this process has joined, as [`Communicator::fail`] does.
 pub fn fail_all(cause: impl Display) {
-    let worlds: Vec<_> = joined()
-        .iter()
-        .filter(|it| it.is_ours())
-        .map(|it| it.world.clone())
-        .collect();
+    let worlds = Vec::from_iter(lock(&JOINED).iter().filter_map(JoinedWorld::live).cloned());
     worlds.iter().for_each(|world| drop(world.fail(&cause)));
 }
 
 /// The latest job closes first, since the earliest may finalise MPI.
 pub(crate) fn leave(status: c_int) {
     // They are never freed, since a transport that cannot be closed may still use its buffers.
-    let joined = std::mem::take(&mut *joined()).leak();
-    let mut endpoints: Vec<_> = (joined.iter().filter(|it| it.is_ours()))
-        .map(|it| it.world.endpoint())
-        .collect();
+    let joined = std::mem::take(&mut *lock(&JOINED)).leak();
+    let worlds = joined.iter().filter_map(JoinedWorld::live);
+    let mut endpoints: Vec<_> = worlds.map(Communicator::endpoint).collect();
     if endpoints.iter().any(|endpoint| endpoint.is_stuck()) {
         return;
     }
-    let panic = LAST_PANIC
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .take();
-    let cause = match (status, panic) {
+    let cause = match (status, lock(&LAST_PANIC).take()) {
         (0, _) => None,
         (PANIC_STATUS, Some(panic)) => Some(panic),
         _ => Some(format!("exited with status {status}")),
     };
     if let Some(cause) = cause {
-        endpoints
-            .iter()
-            .for_each(|endpoint| drop(endpoint.fail_for(&cause)));
+        for endpoint in &endpoints {
+            endpoint.fail_for(&cause);
+        }
     }
     while let Some(latest) = endpoints.pop() {
         latest.close(&endpoints);

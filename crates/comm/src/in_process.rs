@@ -57,18 +57,16 @@ impl InProcess {
         self,
         body: impl Fn(&Communicator) -> Result<T, E> + Sync,
     ) -> Result<Result<Vec<T>, E>> {
-        if !(1..=MOST_RANKS).contains(&self.ranks) {
-            let message = format!(
-                "cannot run {} ranks: 1 to {MOST_RANKS} are possible",
-                self.ranks
-            );
+        let ranks = self.ranks;
+        if !(1..=MOST_RANKS).contains(&ranks) {
+            let message = format!("cannot run {ranks} ranks: 1 to {MOST_RANKS} are possible");
             return Err(Error::invalid(message));
         }
         let timeout = self
             .timeout
             .map_or_else(world::timeout, |limit| Ok(Some(limit)))?;
         let limits = self.seed.map_or(Limits::USUAL, |_| Limits::TINY);
-        let (all_started, first_to_fail) = (OnceLock::new(), OnceLock::new());
+        let (all_started, first_to_fail) = (OnceLock::<bool>::new(), OnceLock::new());
         let rank = |transport: Threads| {
             let world = Communicator::world(Endpoint::new(Box::new(transport), limits, timeout));
             world::set_for_thread(world.clone());
@@ -85,32 +83,26 @@ impl InProcess {
             world.endpoint().close(&[]);
             outcome
         };
-        let outcomes = std::thread::scope(|scope| {
+        let mut outcomes = std::thread::scope(|scope| {
             let spawn = |(number, transport)| {
                 let thread = std::thread::Builder::new().name(format!("rank {number}"));
-                thread.spawn_scoped(scope, || {
-                    (*all_started.wait() == Ok(())).then(|| rank(transport))
-                })
+                thread.spawn_scoped(scope, || all_started.wait().then(|| rank(transport)))
             };
-            let transports = Threads::connect(self.ranks, self.seed).enumerate();
+            let transports = Threads::connect(ranks, self.seed).enumerate();
             let threads: std::io::Result<Vec<_>> = transports.map(spawn).collect();
-            let threads = threads.map_err(|error| {
-                let message = format!("cannot start {} ranks: {error}", self.ranks);
-                Error::new(ErrorKind::System, message)
-            });
-            all_started.get_or_init(|| threads.as_ref().map(drop).map_err(Error::clone));
+            all_started.get_or_init(|| threads.is_ok());
             let joined = threads?.into_iter().map(|thread| thread.join());
-            Ok(joined
-                .filter_map(|joined| joined.unwrap_or_else(|panic| Some(Err(panic))))
-                .collect())
-        });
-        let mut outcomes: Vec<std::thread::Result<Result<T, E>>> = outcomes?;
+            let outcomes = joined.filter_map(|it| it.unwrap_or_else(|panic| Some(Err(panic))));
+            Ok(Vec::from_iter(outcomes))
+        })
+        .map_err(|error: std::io::Error| {
+            let message = format!("cannot start {ranks} ranks: {error}");
+            Error::new(ErrorKind::System, message)
+        })?;
         outcomes.rotate_left(first_to_fail.into_inner().unwrap_or(0));
         let results: std::thread::Result<Vec<_>> = outcomes.into_iter().collect();
-        Ok(results
-            .unwrap_or_else(|panic| resume_unwind(panic))
-            .into_iter()
-            .collect())
+        let results = results.unwrap_or_else(|panic| resume_unwind(panic));
+        Ok(results.into_iter().collect())
     }
 }
 

@@ -198,12 +198,8 @@ impl GroupCall {
 
     /// The next message, whatever its length.
     pub async fn receive_bytes(&self, from: usize) -> Result<Bytes> {
-        match self
-            .group
-            .endpoint
-            .next(self.purpose(from), self.channel)
-            .await?
-        {
+        let endpoint = &self.group.endpoint;
+        match endpoint.next(self.purpose(from), self.channel).await? {
             Message::Inline(bytes) => Ok(bytes),
             // Boxed, so that short messages do not pay for its state.
             message => Box::pin(self.collect(from, message)).await,
@@ -213,9 +209,7 @@ impl GroupCall {
     async fn collect(&self, from: usize, message: Message) -> Result<Bytes> {
         let bytes = self.or_fail(Array::scratch(message.len()))?;
         let transfer = (self.group.endpoint).accept(self.purpose(from), message, bytes.span())?;
-        transfer
-            .done()
-            .await
-            .map(|()| Bytes::copy_of(bytes.as_bytes()))
+        transfer.done().await?;
+        Ok(Bytes::copy_of(bytes.as_bytes()))
     }
 }

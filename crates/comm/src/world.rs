@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::endpoint::{Endpoint, Limits};
-use crate::transport::mpi::{self, Launch};
+use crate::transport::mpi::{self, Joined, Launch};
 use crate::transport::threads::Threads;
 use crate::{Communicator, Error, ErrorKind, Result, exit};
 
@@ -48,10 +48,7 @@ pub fn world_from(library: Option<&Path>) -> Result<Communicator> {
 pub unsafe fn adopt(library: &Path, handle: usize) -> Result<Communicator> {
     let timeout = timeout()?;
     // SAFETY: the caller promises the same.
-    let (transport, liveness) = unsafe { mpi::adopt(library, handle) }?;
-    let ranks = Communicator::world(Endpoint::new(transport, Limits::USUAL, timeout));
-    exit::close_at_exit(ranks.clone(), liveness);
-    Ok(ranks)
+    unsafe { mpi::adopt(library, handle) }.map(|joined| over_mpi(joined, timeout))
 }
 
 /// In a job of several ranks: this one's number, and how many share this machine, as far as the
@@ -82,15 +79,18 @@ pub(crate) fn set_for_thread(world: Communicator) {
 
 fn connect(library: Option<&Path>) -> Result<Communicator> {
     let timeout = timeout()?;
-    let over = |transport| Communicator::world(Endpoint::new(transport, Limits::USUAL, timeout));
-    let Some(launch) = Launch::detect() else {
-        let alone = Threads::connect(1, None).next().expect("there is one rank");
-        return Ok(over(Box::new(alone)));
-    };
-    let (transport, liveness) = mpi::connect(launch, library)?;
-    let world = over(transport);
+    if let Some(launch) = Launch::detect() {
+        return mpi::connect(launch, library).map(|joined| over_mpi(joined, timeout));
+    }
+    let alone = Threads::connect(1, None).next().expect("there is one rank");
+    let endpoint = Endpoint::new(Box::new(alone), Limits::USUAL, timeout);
+    Ok(Communicator::world(endpoint))
+}
+
+fn over_mpi((transport, liveness): Joined, timeout: Option<Duration>) -> Communicator {
+    let world = Communicator::world(Endpoint::new(transport, Limits::USUAL, timeout));
     exit::close_at_exit(world.clone(), liveness);
-    Ok(world)
+    world
 }
 
 /// The value of `ANABRANCH_TIMEOUT`. An empty variable counts as unset, as in a shell.
@@ -98,17 +98,12 @@ pub(crate) fn timeout() -> Result<Option<Duration>> {
     let Some(text) = std::env::var_os("ANABRANCH_TIMEOUT").filter(|text| !text.is_empty()) else {
         return Ok(None);
     };
-    let seconds = text
-        .to_str()
-        .and_then(|text| text.trim().parse::<f64>().ok());
-    match seconds.filter(|&seconds| seconds > 0.0) {
-        Some(seconds) => Ok(Some(
-            Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
-        )),
-        None => {
-            let message =
-                format!("ANABRANCH_TIMEOUT is {text:?}, but must be a positive number of seconds");
-            Err(Error::new(ErrorKind::InvalidSetting, message))
-        }
-    }
+    let seconds = text.to_string_lossy().trim().parse::<f64>().ok();
+    let seconds = seconds.filter(|&seconds| seconds > 0.0).ok_or_else(|| {
+        let accepted = "a positive number of seconds";
+        let message = format!("ANABRANCH_TIMEOUT is {text:?}, but must be {accepted}");
+        Error::new(ErrorKind::InvalidSetting, message)
+    })?;
+    let timeout = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    Ok(Some(timeout))
 }

@@ -231,6 +231,11 @@ impl<'a> Span<'a> {
         view
     }
 
+    /// The first of these bytes, as an array with the type and the shape of `like`.
+    pub fn leading(self, like: &View<'_>) -> View<'a> {
+        self.part(0..like.bytes()).shaped(like.element, &like.shape)
+    }
+
     pub fn as_view(self) -> View<'a> {
         self.shaped(Datatype::BYTE, &[self.len])
     }

@@ -53,17 +53,13 @@ impl Turn {
     ) -> Operation<'a, Option<Array>> {
         self.0.start("all_gather", move |call| async move {
             let joining = joining(&call, &input, meta_shape, axis, mode);
-            let stake = Stake {
-                input: Some(input.form()),
-                expects: output.expectation(),
-                bounds: None,
-            };
+            let stake = Stake::new(Some(&input), &output);
             let enclosure = call.encloses(input.bytes()).then_some(&input);
             let proposal = joining.clone().map(Signature::AllGather);
             let records = call.share(proposal, stake, enclosure).await?;
             let joining = joining?;
             let free = |axis| matches!(joining, Joining::Concat(along) if along == axis);
-            let element = records.check_inputs(&call, free)?.element;
+            let element = records.element(&call, free)?;
             let (shape, ranges) = arrangement(&call, &records, &joining);
             for member in records.runs.iter().map(|run| run.members.start) {
                 records.check_output(&call, member, member, element, &shape)?;
@@ -165,16 +161,12 @@ impl GroupCall {
         let element = result.element();
         let place = |member: usize| result.slab(axis, ranges[member].clone());
         let (input, own) = (self.or_fail(Dense::packed(&input))?, place(self.me()));
-        let sent = input
-            .span()
-            .part(0..own.bytes())
-            .shaped(element, own.shape());
+        let sent = input.span().leading(&own);
         let (mut sends, mut receives) = (Vec::new(), Vec::new());
         for member in self.others_first() {
             let place = place(member);
             if self.encloses(volume(&records.input(member).shape).saturating_mul(element.size())) {
-                let enclosed = records.enclosure(member).part(0..place.bytes());
-                place.copy_from(&enclosed.shaped(element, place.shape()));
+                place.copy_from(&records.enclosure(member).leading(&place));
             } else {
                 receives.push((member, place));
             }

@@ -19,16 +19,12 @@ impl Turn {
         self.0.start("all_to_all", move |call| async move {
             let resolve = |axis| resolve_axis(axis, input.shape().len());
             let axes = resolve(split_axis).and_then(|split| Ok((split, resolve(concat_axis)?)));
-            let stake = Stake {
-                input: Some(input.form()),
-                expects: output.expectation(),
-                bounds: None,
-            };
+            let stake = Stake::new(Some(&input), &output);
             let proposal =
                 (axes.clone()).map(|(split, concat)| Signature::AllToAll { split, concat });
             let records = call.share(proposal, stake, None).await?;
             let ((split, concat), me, size) = (axes?, call.me(), call.size());
-            let element = records.check_inputs(&call, |axis| axis == concat)?.element;
+            let element = records.element(&call, |axis| axis == concat)?;
 
             // The length along `concat` of what `from` sends to `to`.
             let thickness = |from: usize, to: usize| match records.input(from).shape[concat] {
@@ -50,12 +46,8 @@ impl Turn {
 
             let destination = call.or_fail(output.provide(element, &result_shape(me)))?;
             let ranges = end_to_end((0..size).map(|from| thickness(from, me)));
-            let slab = |to| {
-                (
-                    to,
-                    input.slab(split, balanced(input.shape()[split], size, to)),
-                )
-            };
+            let len = input.shape()[split];
+            let slab = |to| (to, input.slab(split, balanced(len, size, to)));
             let place = |from: usize| (from, destination.view().slab(concat, ranges[from].clone()));
             let sends = call.others_first().map(slab);
             let receives = call.others_first().map(place);

@@ -2,7 +2,7 @@
 
 use super::records::Stake;
 use super::{Signature, Turn};
-use crate::array::{Dense, Expectation, Span};
+use crate::array::{Dense, Span};
 use crate::operation::GroupCall;
 use crate::plan::balanced;
 use crate::{Array, Error, Operation, Output, Result, View};
@@ -17,16 +17,10 @@ impl Turn {
     ) -> Operation<'a, Option<Array>> {
         self.0.start("broadcast", move |call| async move {
             let input = input.filter(|_| call.me() == root);
-            let proposal = call
-                .check_source(root, &input)
-                .map(|()| Signature::Broadcast { root });
-            let stake = Stake {
-                input: input.as_ref().map(View::form),
-                expects: input
-                    .as_ref()
-                    .map_or(output.expectation(), |_| Expectation::Any),
-                bounds: None,
-            };
+            let wanted = input.as_ref().map_or(&output, |_| &Output::Any);
+            let checked = call.check_source(root, &input);
+            let proposal = checked.map(|()| Signature::Broadcast { root });
+            let stake = Stake::new(input.as_ref(), wanted);
             let small = call.limits().small;
             let enclosure = input.as_ref().filter(|input| input.bytes() <= small);
             let records = call.share(proposal, stake, enclosure).await?;
@@ -72,9 +66,8 @@ impl GroupCall {
     /// A binomial tree: few messages, but the root sends everything once for each level.
     async fn spread_down_a_tree(&self, root: usize, bytes: Span<'_>) -> Result {
         let size = self.size();
-        let (place, member) = ((self.me() + size - root) % size, |place| {
-            (place + root) % size
-        });
+        let place = (self.me() + size - root) % size;
+        let member = |place| (place + root) % size;
         let mut reach = size.next_power_of_two();
         if place > 0 {
             reach = 1 << place.trailing_zeros();

@@ -5,7 +5,6 @@ use anabranch_base::bounds::{intersection, lengths, relative, whole};
 use super::records::{Records, Stake};
 use super::signature::Cut;
 use super::{Signature, Turn};
-use crate::array::Expectation;
 use crate::operation::GroupCall;
 use crate::{Array, Bounds, Error, Layout, Operation, Output, Result, View, ViewMut};
 
@@ -30,11 +29,12 @@ impl Parts {
         }
     }
 
-    fn own(&self) -> Option<Bounds> {
-        match self {
-            Self::Own(bounds) => Some(bounds.clone()),
-            Self::Slabs | Self::Layout(_) => None,
+    /// Adds this member's box to its record, if the others do not know it.
+    fn added_to(&self, mut stake: Stake) -> Stake {
+        if let Self::Own(bounds) = self {
+            stake.bounds = Some(bounds.clone());
         }
+        stake
     }
 
     fn layout(
@@ -59,7 +59,7 @@ fn cut(layout: &Layout, call: &GroupCall) -> Result<Cut> {
         return Err(Error::invalid(message));
     }
     Ok(Cut::Layout {
-        digest: layout.digest(),
+        digest: layout.digest,
         shape: layout.shape().map(<[usize]>::to_vec),
     })
 }
@@ -85,18 +85,13 @@ impl Turn {
         self.0.start("scatter", move |call| async move {
             let input = input.filter(|_| call.me() == root);
             let cut = call.check_source(root, &input).and(parts.cut(&call));
-            let stake = Stake {
-                input: input.as_ref().map(View::form),
-                expects: output.expectation(),
-                bounds: parts.own(),
-            };
+            let stake = parts.added_to(Stake::new(input.as_ref(), &output));
             let proposal = cut.map(|cut| Signature::Scatter { root, cut });
             let records = call.share(proposal, stake, None).await?;
             let form = records.input(root);
+            let slabs = || Layout::slabs(&form.shape, 0, call.size());
             let boxes = parts
-                .layout(&call, &records, || {
-                    Layout::slabs(&form.shape, 0, call.size())
-                })
+                .layout(&call, &records, slabs)
                 .and_then(|layout| layout.within(&form.shape, |member| call.rank(member)))
                 .map_err(|error| call.blame(error))?;
             for (member, bounds) in boxes.iter().enumerate() {
@@ -105,13 +100,10 @@ impl Turn {
 
             let shape = lengths(&boxes[call.me()]);
             let destination = call.or_fail(output.provide(form.element, &shape))?;
-            let sends = input.map_or(Vec::new(), |grid| {
-                call.others_first()
-                    .map(|to| (to, grid.part(&boxes[to])))
-                    .collect()
-            });
-            call.exchange(sends, vec![(root, destination.view())])
-                .await?;
+            let part = |to: usize| Some((to, input.as_ref()?.part(&boxes[to])));
+            let sends = call.others_first().filter_map(part).collect();
+            let receives = vec![(root, destination.view())];
+            call.exchange(sends, receives).await?;
             Ok(destination.finish())
         })
     }
@@ -128,21 +120,12 @@ impl Turn {
         self.0.start("gather", move |call| async move {
             let is_root = call.me() == root;
             let cut = call.check_root(root).and(parts.cut(&call));
-            let stake = Stake {
-                input: Some(input.form()),
-                expects: if is_root {
-                    output.expectation()
-                } else {
-                    Expectation::Any
-                },
-                bounds: parts.own(),
-            };
+            let wanted = if is_root { &output } else { &Output::Any };
+            let stake = parts.added_to(Stake::new(Some(&input), wanted));
             let proposal = cut.map(|cut| Signature::Gather { root, cut });
             let records = call.share(proposal, stake, None).await?;
             let stacked = matches!(parts, Parts::Slabs);
-            let element = records
-                .check_inputs(&call, |axis| axis == 0 || !stacked)?
-                .element;
+            let element = records.element(&call, |axis| axis == 0 || !stacked)?;
             let (shape, boxes) = parts
                 .layout(&call, &records, || stack(&call, &records))
                 .and_then(|layout| {
@@ -153,20 +136,14 @@ impl Turn {
                 .map_err(|error| call.blame(error))?;
             records.check_output(&call, root, root, element, &shape)?;
 
+            let sends = vec![(root, input)];
             if !is_root {
-                return call
-                    .exchange(vec![(root, input)], Vec::new())
-                    .await
-                    .map(|()| None);
+                return call.exchange(sends, Vec::new()).await.map(|()| None);
             }
             let destination = call.or_fail(output.provide(element, &shape))?;
-            let grid = destination.view();
-            let receives = call
-                .others_first()
-                .map(|from| (from, grid.part(&boxes[from])));
-            call.exchange(vec![(root, input)], receives.collect())
-                .await?;
-            drop(grid);
+            let place = |from: usize| (from, destination.view().part(&boxes[from]));
+            let receives = call.others_first().map(place).collect();
+            call.exchange(sends, receives).await?;
             Ok(destination.finish())
         })
     }
@@ -185,13 +162,9 @@ impl Turn {
             let (part, grown) = (part.0, layout.with_halo(&widths));
             let proposal = (grown.clone().and(cut(&layout, &call)))
                 .map(|cut| Signature::Halos { cut, widths });
-            let stake = Stake {
-                input: Some(part.form()),
-                expects: Expectation::Any,
-                bounds: None,
-            };
+            let stake = Stake::new(Some(&part), &Output::Any);
             let records = call.share(proposal, stake, None).await?;
-            records.check_inputs(&call, |_| true)?;
+            records.element(&call, |_| true)?;
             let (grown, me) = (grown?, call.me());
             let (shape, grown) = (grown.shape().unwrap_or_default(), grown.boxes());
             let owned = check_parts(&call, &records, grown)
@@ -242,7 +215,7 @@ fn extent(layout: &Layout, records: &Records<Stake>) -> Vec<usize> {
 fn check_parts(call: &GroupCall, records: &Records<Stake>, boxes: &[Bounds]) -> Result {
     for (member, bounds) in boxes.iter().enumerate() {
         let (rank, part) = (call.rank(member), records.input(member));
-        if !(bounds.iter().map(ExactSizeIterator::len)).eq(part.shape.iter().copied()) {
+        if lengths(bounds)[..] != part.shape {
             let message = format!("rank {rank} has {part}, but its part of the grid is {bounds:?}");
             return Err(Error::invalid(message));
         }

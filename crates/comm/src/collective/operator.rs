@@ -53,13 +53,7 @@ impl fmt::Display for Op {
 
 /// An [`Op`] as other ranks are told of it, so that `serde` stays out of the public interface.
 #[derive(Serialize, Deserialize)]
-pub(super) struct OpCode(u8);
-
-impl OpCode {
-    pub fn of(op: Op) -> Self {
-        Self(op as u8)
-    }
-}
+pub(super) struct OpCode(pub u8);
 
 impl fmt::Display for OpCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -226,11 +220,11 @@ fn through_f32(op: Op) -> Option<Reducer> {
 
 impl Reducer {
     pub fn new(op: Op, element: Datatype) -> Result<Self> {
-        let reducer = match element {
-            Datatype::Number(number) => Self::of_numbers(op, number),
-            Datatype::Opaque(_) => None,
-        };
-        reducer.ok_or_else(|| Error::invalid(format!("{op} is not defined for {element}")))
+        let undefined = || Error::invalid(format!("{op} is not defined for {element}"));
+        match element {
+            Datatype::Number(number) => Self::of_numbers(op, number).ok_or_else(undefined),
+            Datatype::Opaque(_) => Err(undefined()),
+        }
     }
 
     fn of_numbers(op: Op, number: ElementType) -> Option<Self> {

@@ -12,7 +12,7 @@ use super::Signature;
 use super::opening::Position;
 use crate::array::{Expectation, Form, Span};
 use crate::operation::GroupCall;
-use crate::{Bounds, Datatype, Error, Result, View, wire};
+use crate::{Bounds, Datatype, Error, Output, Result, View, wire};
 
 /// A member's record in the collectives that only move data.
 #[derive(Serialize, Deserialize)]
@@ -20,6 +20,16 @@ pub(super) struct Stake {
     pub input: Option<Form>,
     pub expects: Expectation,
     pub bounds: Option<Bounds>,
+}
+
+impl Stake {
+    pub fn new(input: Option<&View<'_>>, output: &Output<'_>) -> Self {
+        Self {
+            input: input.map(View::form),
+            expects: output.expectation(),
+            bounds: None,
+        }
+    }
 }
 
 /// Consecutive members with one record.
@@ -74,7 +84,7 @@ impl GroupCall {
             let start = bytes.len();
             bytes.resize(start + view.bytes(), 0);
             let room = Span::writing(&mut bytes[start..]);
-            room.shaped(view.element(), view.shape()).copy_from(view);
+            room.leading(view).copy_from(view);
         }
         let mut position = self.position(proposal);
         position.contribute(|payload| append_frame(payload, 1, &bytes));
@@ -114,8 +124,8 @@ impl Records<Stake> {
         (self.of(member).input.as_ref()).expect("a member without its input refuses the call")
     }
 
-    /// Checks that all inputs have one type and one shape, except along the axes that are `free`.
-    pub fn check_inputs(&self, call: &GroupCall, free: impl Fn(usize) -> bool) -> Result<&Form> {
+    /// The one type of all inputs. They must have one shape, except along the axes that are `free`.
+    pub fn element(&self, call: &GroupCall, free: impl Fn(usize) -> bool) -> Result<Datatype> {
         let first = self.input(0);
         for member in self.runs.iter().map(|run| run.members.start) {
             let other = self.input(member);
@@ -129,7 +139,7 @@ impl Records<Stake> {
                 )));
             }
         }
-        Ok(first)
+        Ok(first.element)
     }
 
     /// Checks that `member` expects what it is going to get from `source`.

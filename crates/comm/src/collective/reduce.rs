@@ -28,12 +28,8 @@ impl Turn {
     ) -> Operation<'a, Option<Array>> {
         self.0.start("all_reduce", |call| {
             let operands = Operands::new(op, &input, &output, input.shape());
-            reduce(
-                call,
-                Signature::AllReduce(OpCode::of(op), input.form()),
-                operands,
-                None,
-            )
+            let signature = Signature::AllReduce(OpCode(op as u8), input.form());
+            reduce(call, signature, operands, None)
         })
     }
 
@@ -49,12 +45,8 @@ impl Turn {
             let (len, size) = (input.len(), call.size());
             let operands = Operands::new(op, &input, &output, &[len.div_ceil(size)]);
             let own = Some(padded(len, size, call.me()));
-            reduce(
-                call,
-                Signature::ReduceScatter(OpCode::of(op), input.form()),
-                operands,
-                own,
-            )
+            let signature = Signature::ReduceScatter(OpCode(op as u8), input.form());
+            reduce(call, signature, operands, own)
         })
     }
 }
@@ -202,18 +194,13 @@ impl Reduction<'_> {
             Some(held.start.max(owned.start)..held.end.min(owned.end)).filter(|r| !r.is_empty())
         };
         let sends = call.others_first().filter_map(|to| {
-            Some((
-                to,
-                self.part(shares.span(), common(call.me(), to)?).as_view(),
-            ))
+            let terms = self.part(shares.span(), common(call.me(), to)?);
+            Some((to, terms.as_view()))
         });
         let receives = call.others_first().filter_map(|from| {
             let range = common(from, call.me())?;
-            Some((
-                from,
-                self.part(total, range.start - own.start..range.end - own.start)
-                    .as_view(),
-            ))
+            let terms = self.part(total, range.start - own.start..range.end - own.start);
+            Some((from, terms.as_view()))
         });
         call.exchange(sends.collect(), receives.collect()).await?;
         self.reducer.store(total, result, call.size());

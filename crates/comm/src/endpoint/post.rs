@@ -28,7 +28,7 @@ pub(super) type PieceId = usize;
 /// The receive of the next letter, which has no entry among the requests.
 const LETTERBOX: Token = Token::MAX;
 
-enum Request {
+enum OpenRequest {
     Letter(Vec<u8>, Option<TransferId>),
     Piece(TransferId),
     Discard(Array),
@@ -55,7 +55,7 @@ pub(super) struct Post {
     #[cfg(test)]
     pub sent: Vec<usize>,
     limits: Limits,
-    requests: Slab<Request>,
+    requests: Slab<OpenRequest>,
     /// How many requests each transfer still waits for.
     transfers: Slab<usize>,
     letterbox: Vec<u8>,
@@ -115,18 +115,21 @@ impl Post {
     /// Registers `request` if `start` succeeds.
     fn start(
         &mut self,
-        request: Request,
+        request: OpenRequest,
         start: impl FnOnce(&mut dyn Transport, Token) -> Result,
     ) -> Result {
         start(&mut *self.transport, self.requests.vacant_key()).map(|()| self.register(request))
     }
 
     /// Gives `request` the token that was vacant.
-    fn register(&mut self, request: Request) {
-        if let Request::Letter(_, Some(transfer)) | Request::Piece(transfer) = request {
+    fn register(&mut self, request: OpenRequest) {
+        if let OpenRequest::Letter(_, Some(transfer)) | OpenRequest::Piece(transfer) = request {
             self.transfers[transfer] += 1;
         }
-        self.moving += usize::from(matches!(request, Request::Piece(_) | Request::Discard(_)));
+        self.moving += usize::from(matches!(
+            request,
+            OpenRequest::Piece(_) | OpenRequest::Discard(_)
+        ));
         self.requests.insert(request);
     }
 
@@ -154,7 +157,7 @@ impl Post {
         // SAFETY: a request that goes on owns the letter, and moving a `Vec` leaves its bytes in place.
         if !unsafe { self.transport.send(to, lane, letter, token) }? {
             let letter = std::mem::take(&mut self.stationery);
-            self.register(Request::Letter(letter, transfer));
+            self.register(OpenRequest::Letter(letter, transfer));
         }
         Ok(())
     }
@@ -175,13 +178,8 @@ impl Post {
     ) -> Result {
         #[cfg(test)]
         self.sent.push(message.len());
-        let Limits {
-            letter,
-            inline,
-            piece,
-            ..
-        } = self.limits;
-        if message.len() <= inline {
+        let letter = self.limits.letter;
+        if message.len() <= self.limits.inline {
             let mut rest = message;
             while rest.len() > letter {
                 let start = rest.part(0..letter);
@@ -191,11 +189,11 @@ impl Post {
             return self.send_letter(to, channel, Kind::Inline, rest, Some(transfer));
         }
         self.send_letter(to, channel, Kind::Announcement, message, Some(transfer))?;
-        for piece in message.chunks(piece) {
+        for piece in message.chunks(self.limits.piece) {
             let token = self.requests.vacant_key();
             // SAFETY: the caller keeps the message until the transfer's requests have completed.
             if !unsafe { self.transport.send(to, Lane::Piece, piece, token) }? {
-                self.register(Request::Piece(transfer));
+                self.register(OpenRequest::Piece(transfer));
             }
         }
         Ok(())
@@ -227,7 +225,7 @@ impl Post {
             self.pieces.remove(id);
             self.transfers[transfer] -= 1;
             // SAFETY: the caller of `receive` vouched for this memory.
-            self.start(Request::Piece(transfer), |transport, token| unsafe {
+            self.start(OpenRequest::Piece(transfer), |transport, token| unsafe {
                 transport.receive_piece(claim, into, token)
             })?;
         }
@@ -243,15 +241,12 @@ impl Post {
             return Ok(());
         };
         let scratch = Array::scratch(piece.len)?;
-        let claim = self
-            .pieces
-            .remove(id)
-            .claim
-            .expect("it was found by its claim");
+        let piece = self.pieces.remove(id);
+        let claim = piece.claim.expect("it was found by its claim");
         // SAFETY: the request owns the array, and moving that leaves its bytes where they are.
         let into = unsafe { scratch.span().detached() };
         // SAFETY: as above.
-        self.start(Request::Discard(scratch), |transport, token| unsafe {
+        self.start(OpenRequest::Discard(scratch), |transport, token| unsafe {
             transport.receive_piece(claim, into, token)
         })?;
         self.discarding = true;
@@ -260,7 +255,7 @@ impl Post {
 
     /// [`is_quiet`](Self::is_quiet) is false until all ranks have called this.
     pub fn barrier(&mut self) -> Result {
-        self.start(Request::Barrier, |transport, token| {
+        self.start(OpenRequest::Barrier, |transport, token| {
             transport.barrier(token)
         })
     }
@@ -292,16 +287,16 @@ impl Post {
 
     fn complete(&mut self, token: Token) {
         match self.requests.remove(token) {
-            Request::Letter(_letter, Some(transfer)) => self.transfers[transfer] -= 1,
-            Request::Piece(transfer) => {
+            OpenRequest::Letter(_letter, Some(transfer)) => self.transfers[transfer] -= 1,
+            OpenRequest::Piece(transfer) => {
                 self.transfers[transfer] -= 1;
                 self.moving -= 1;
             }
-            Request::Discard(_scratch) => {
+            OpenRequest::Discard(_scratch) => {
                 self.discarding = false;
                 self.moving -= 1;
             }
-            Request::Letter(_, None) | Request::Barrier => {}
+            OpenRequest::Letter(_, None) | OpenRequest::Barrier => {}
         }
     }
 

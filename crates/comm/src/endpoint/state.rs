@@ -137,10 +137,9 @@ impl State {
         if self.phase == Phase::Stopped && peer.acquainted && !peer.told {
             peer.told = true;
             let cause = self.failure().map(|error| error.shortened(BODY_BYTES - 16));
+            let farewell = wire::encode(&Notice::Farewell(cause));
             // If the transport is broken, the end of the grace period tells the others.
-            let _ = self
-                .post
-                .send_notice(to, &wire::encode(&Notice::Farewell(cause)));
+            let _ = self.post.send_notice(to, &farewell);
         }
     }
 

@@ -35,12 +35,11 @@ impl Wait {
     }
 
     fn describe(&self) -> String {
-        let Purpose {
-            peer,
-            name,
-            sequence,
-        } = self.purpose;
-        format!("for rank {peer} in {name} (call {})", sequence + 1)
+        let (purpose, call) = (self.purpose, self.purpose.sequence + 1);
+        format!(
+            "for rank {} in {} (call {call})",
+            purpose.peer, purpose.name
+        )
     }
 
     /// The error of a wait whose peer has said farewell.
@@ -59,10 +58,8 @@ impl Wait {
             return error;
         }
         let (rank, what) = (state.rank(), self.describe());
-        Error::new(
-            error.kind(),
-            format!("{error}; rank {rank} was waiting {what}"),
-        )
+        let message = format!("{error}; rank {rank} was waiting {what}");
+        Error::new(error.kind(), message)
     }
 
     /// Called whenever the wait has to go on.

@@ -74,13 +74,8 @@ impl Grouping {
         self.group_size
     }
 
-    /// The number of groups.
-    pub fn groups(&self) -> usize {
-        self.assignment.len() / self.group_size
-    }
-
     /// The ranks of `group`, in ascending order.
-    pub fn members(&self, group: usize) -> impl Iterator<Item = usize> {
+    pub(crate) fn members(&self, group: usize) -> impl Iterator<Item = usize> {
         (0..self.assignment.len()).filter(move |&rank| self.assignment[rank] == group)
     }
 
@@ -93,14 +88,14 @@ impl Grouping {
 
     /// The grouping whose group `i` has member `i` of each of these groups.
     pub fn transpose(&self) -> Self {
-        let mut seen = vec![0; self.groups()];
+        let mut seen = vec![0; self.assignment.len() / self.group_size];
         let position = |&group: &usize| {
             seen[group] += 1;
             seen[group] - 1
         };
         Self {
             assignment: self.assignment.iter().map(position).collect(),
-            group_size: self.groups(),
+            group_size: seen.len(),
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::{Error, Result, wire};
 pub struct Layout {
     shape: Option<Vec<usize>>,
     boxes: Arc<[Bounds]>,
-    digest: u64,
+    pub(crate) digest: u64,
 }
 
 impl Layout {
@@ -117,10 +117,6 @@ impl Layout {
         &self.boxes
     }
 
-    pub(crate) fn digest(&self) -> u64 {
-        self.digest
-    }
-
     /// The boxes in a grid of `shape`. Errors call a member `rank(member)`.
     pub(crate) fn within(
         &self,
@@ -176,10 +172,9 @@ fn closed(boxes: &[Bounds], shape: &[usize], rank: impl Fn(usize) -> usize) -> R
         let mut bounds = whole(shape);
         let mut fits = loose.len() <= shape.len();
         for (range, loose) in bounds.iter_mut().zip(loose) {
-            let end = if loose.end == usize::MAX {
-                range.end
-            } else {
-                loose.end
+            let end = match loose.end {
+                usize::MAX => range.end,
+                end => end,
             };
             fits &= loose.start <= end && end <= range.end;
             *range = loose.start..end;

@@ -31,15 +31,15 @@ struct Inbox {
 
 struct Posted {
     from: usize,
-    bytes: Bytes,
+    bytes: Contents,
 }
 
-enum Bytes {
+enum Contents {
     Buffered(Vec<u8>),
     Lent(Span<'static>, Token),
 }
 
-enum Request {
+enum ThreadRequest {
     Letter(Span<'static>),
     Piece(Posted, Span<'static>),
     /// Completes at this many arrivals.
@@ -50,7 +50,7 @@ enum Request {
 pub(crate) struct Threads {
     fabric: Arc<Fabric>,
     rank: usize,
-    requests: Vec<(Token, Request)>,
+    requests: Vec<(Token, ThreadRequest)>,
     claimed: Slab<Posted>,
     barriers: usize,
     /// Takes every liberty that MPI may take with timing, order and buffering.
@@ -89,19 +89,19 @@ impl Threads {
     }
 
     /// Gives back a request that cannot complete yet.
-    fn attempt(&mut self, request: Request) -> Option<Request> {
+    fn attempt(&mut self, request: ThreadRequest) -> Option<ThreadRequest> {
         match request {
             _ if self.dawdles() => return Some(request),
-            Request::Letter(into) => match self.next_letter() {
+            ThreadRequest::Letter(into) => match self.next_letter() {
                 Some(letter) => self.fabric.deliver(letter, into),
                 None => return Some(request),
             },
-            Request::Piece(piece, into) => self.fabric.deliver(piece, into),
-            Request::Barrier(needed) => {
+            ThreadRequest::Piece(piece, into) => self.fabric.deliver(piece, into),
+            ThreadRequest::Barrier(needed) => {
                 let arrivals = self.fabric.barrier_arrivals.load(Ordering::Acquire);
                 return (arrivals < needed).then_some(request);
             }
-            Request::Done => {}
+            ThreadRequest::Done => {}
         }
         None
     }
@@ -115,8 +115,8 @@ impl Fabric {
     fn deliver(&self, posted: Posted, into: Span<'_>) {
         let copy = |bytes: Span<'_>| into.part(0..bytes.len()).copy_from(bytes);
         match posted.bytes {
-            Bytes::Buffered(bytes) => copy(Span::reading(&bytes)),
-            Bytes::Lent(bytes, token) => {
+            Contents::Buffered(bytes) => copy(Span::reading(&bytes)),
+            Contents::Lent(bytes, token) => {
                 copy(bytes);
                 self.inbox(posted.from).receipts.push(token);
             }
@@ -147,10 +147,10 @@ impl Transport for Threads {
         let bytes = if buffered {
             let mut copy = Vec::new();
             bytes.append_to(&mut copy);
-            Bytes::Buffered(copy)
+            Contents::Buffered(copy)
         } else {
             // SAFETY: the caller keeps the bytes until the receipt, which follows their last use.
-            Bytes::Lent(unsafe { bytes.detached() }, token)
+            Contents::Lent(unsafe { bytes.detached() }, token)
         };
         let (from, mut inbox) = (self.rank, self.fabric.inbox(to));
         let queue = match lane {
@@ -163,7 +163,7 @@ impl Transport for Threads {
 
     unsafe fn receive_letter(&mut self, bytes: Span<'_>, token: Token) -> Result {
         // SAFETY: the caller keeps the bytes for as long as the request exists.
-        let request = Request::Letter(unsafe { bytes.detached() });
+        let request = ThreadRequest::Letter(unsafe { bytes.detached() });
         self.requests.push((token, request));
         Ok(())
     }
@@ -179,7 +179,8 @@ impl Transport for Threads {
 
     unsafe fn receive_piece(&mut self, claim: Claim, bytes: Span<'_>, token: Token) -> Result {
         // SAFETY: the caller keeps the bytes for as long as the request exists.
-        let request = Request::Piece(self.claimed.remove(claim.0), unsafe { bytes.detached() });
+        let request =
+            ThreadRequest::Piece(self.claimed.remove(claim.0), unsafe { bytes.detached() });
         self.requests.push((token, request));
         Ok(())
     }
@@ -187,7 +188,7 @@ impl Transport for Threads {
     fn barrier(&mut self, token: Token) -> Result {
         self.barriers += 1;
         self.fabric.barrier_arrivals.fetch_add(1, Ordering::AcqRel);
-        let request = Request::Barrier(self.barriers * self.size());
+        let request = ThreadRequest::Barrier(self.barriers * self.size());
         self.requests.push((token, request));
         Ok(())
     }
@@ -195,7 +196,8 @@ impl Transport for Threads {
     fn completed(&mut self, tokens: &mut Vec<Token>) -> Result {
         let mut requests = std::mem::take(&mut self.requests);
         let receipts = std::mem::take(&mut self.fabric.inbox(self.rank).receipts);
-        requests.extend(receipts.into_iter().map(|token| (token, Request::Done)));
+        let done = |token| (token, ThreadRequest::Done);
+        requests.extend(receipts.into_iter().map(done));
         if let Some(rng) = &mut self.shuffle {
             rng.shuffle(&mut requests);
         }

@@ -36,6 +36,8 @@ impl Liveness {
     }
 }
 
+pub(crate) type Joined = (Box<dyn Transport>, Liveness);
+
 struct Api<H> {
     functions: Functions<H>,
     constants: Constants<H>,
@@ -77,7 +79,7 @@ struct Connection<H> {
 }
 
 /// Initialises MPI unless the application has, and connects to all its ranks.
-pub(super) fn join_world(library: &Library, abi: Abi) -> Result<(Box<dyn Transport>, Liveness)> {
+pub(super) fn join_world(library: &Library, abi: Abi) -> Result<Joined> {
     // SAFETY: no handle is given.
     unsafe { join(library, abi, None) }
 }
@@ -86,11 +88,7 @@ pub(super) fn join_world(library: &Library, abi: Abi) -> Result<(Box<dyn Transpo
 ///
 /// # Safety
 /// `foreign` must be the bits of an intracommunicator of this library.
-pub(super) unsafe fn join(
-    library: &Library,
-    abi: Abi,
-    foreign: Option<usize>,
-) -> Result<(Box<dyn Transport>, Liveness)> {
+pub(super) unsafe fn join(library: &Library, abi: Abi, foreign: Option<usize>) -> Result<Joined> {
     // SAFETY: the caller promises the same.
     unsafe {
         match abi {
@@ -106,7 +104,7 @@ unsafe fn join_with<H: Handle>(
     library: &Library,
     constants: Constants<H>,
     foreign: Option<usize>,
-) -> Result<(Box<dyn Transport>, Liveness)> {
+) -> Result<Joined> {
     // SAFETY: `identify` found that the library's handles have the type of these constants.
     let functions = unsafe { Functions::load(library) }?;
     let liveness = Liveness(functions.finalized);
@@ -173,22 +171,6 @@ impl<H: Handle> Connection<H> {
     /// `MPI_Finalize` starts by deleting the attributes of `MPI_COMM_SELF`. That is the last chance to
     /// tell ranks that wait for this one, if the application finalises.
     fn leave_before_finalising(&self) -> Result {
-        extern "C" fn copy<H>(
-            _: H,
-            _: c_int,
-            _: usize,
-            _: usize,
-            _: usize,
-            keep: &mut c_int,
-        ) -> c_int {
-            *keep = 0;
-            0
-        }
-        extern "C" fn delete<H>(_: H, _: c_int, _: usize, _: usize) -> c_int {
-            IS_FINALISING.store(true, Relaxed);
-            crate::exit::leave(0);
-            0
-        }
         let (api, mut key) = (self.api()?, 0);
         // SAFETY: these are the standard's signatures, and the pointer is to a live integer.
         unsafe {
@@ -239,6 +221,17 @@ impl<H: Handle> Connection<H> {
         self.requests.pop();
         Ok(self.tokens.pop())
     }
+}
+
+extern "C" fn copy<H>(_: H, _: c_int, _: usize, _: usize, _: usize, keep: &mut c_int) -> c_int {
+    *keep = 0;
+    0
+}
+
+extern "C" fn delete<H>(_: H, _: c_int, _: usize, _: usize) -> c_int {
+    IS_FINALISING.store(true, Relaxed);
+    crate::exit::leave(0);
+    0
 }
 
 fn count(bytes: Span<'_>) -> c_int {

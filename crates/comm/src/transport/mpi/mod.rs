@@ -4,23 +4,19 @@ mod abi;
 mod connection;
 mod launcher;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use abi::{Abi, Library};
-pub(crate) use connection::Liveness;
+pub(crate) use connection::{Joined, Liveness};
 pub(crate) use launcher::Launch;
 use launcher::Launcher;
 
-use super::Transport;
 use crate::{Error, ErrorKind, Result};
 
 const ADVICE: &str = "Set ANABRANCH_MPI to the path of the library that belongs to the launcher";
 
 /// Joins the job that `launch` describes, through the library at `path` if there is one.
-pub(crate) fn connect(
-    launch: Launch,
-    path: Option<&Path>,
-) -> Result<(Box<dyn Transport>, Liveness)> {
+pub(crate) fn connect(launch: Launch, path: Option<&Path>) -> Result<Joined> {
     let mut library = path.map_or_else(|| find(launch.launcher), open)?;
     let abi = library.identify()?;
     let unsuitable = |symptom: String| {
@@ -45,7 +41,7 @@ pub(crate) fn connect(
 /// # Safety
 /// As for [`crate::adopt`].
 #[allow(unsafe_code)]
-pub(crate) unsafe fn adopt(path: &Path, handle: usize) -> Result<(Box<dyn Transport>, Liveness)> {
+pub(crate) unsafe fn adopt(path: &Path, handle: usize) -> Result<Joined> {
     let mut library = open(path)?;
     let abi = library.identify()?;
     // SAFETY: the caller promises the same.
@@ -59,7 +55,7 @@ fn open(path: &Path) -> Result<Library> {
 
 fn find(launcher: Launcher) -> Result<Library> {
     if let Some(path) = std::env::var_os("ANABRANCH_MPI").filter(|path| !path.is_empty()) {
-        return Library::open(&PathBuf::from(&path)).map_err(|why| {
+        return Library::open(Path::new(&path)).map_err(|why| {
             let accepted = "the path of an MPI library";
             let message = format!("ANABRANCH_MPI is {path:?}, but must be {accepted}: {why}");
             Error::new(ErrorKind::InvalidSetting, message)
