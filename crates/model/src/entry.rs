@@ -67,25 +67,20 @@ impl Entry {
     /// regression if that reaches its size. Quick, except when a fit is out of date.
     #[inline]
     pub fn predict(&self) -> Option<Prediction> {
-        if self.history.count() > 0 {
-            return Some(Prediction {
-                seconds: self.history.seconds.get(),
-                spread: self.history.spread.get(),
-                source: Source::History,
-            });
-        }
-        if let Some(prior) = &self.prior {
+        let history = &self.history;
+        let (seconds, spread, source) = if history.count() > 0 {
+            (history.seconds.get(), history.spread.get(), Source::History)
+        } else if let Some(prior) = &self.prior {
             let belief = prior.belief(&self.model);
-            return Some(Prediction {
-                seconds: belief.seconds,
-                spread: belief.spread,
-                source: Source::Network,
-            });
-        }
-        self.guess().map(|guess| Prediction {
-            seconds: guess.seconds,
-            spread: guess.spread,
-            source: Source::Regression,
+            (belief.seconds, belief.spread, Source::Network)
+        } else {
+            let guess = self.guess()?;
+            (guess.seconds, guess.spread, Source::Regression)
+        };
+        Some(Prediction {
+            seconds,
+            spread,
+            source,
         })
     }
 

@@ -169,12 +169,10 @@ impl Entry {
             let could_win = || hope < COLD * best || prior.belief(&self.model).at_best < best;
             let is_open = (tried < LEAST_TRIALS && could_win())
                 || (tried < CALIBRATED && hope < CLOSE * best);
+            let step = step(RETRY_SHARE, self.history.seconds.get());
             return match is_open {
                 true => Trial::Free,
-                false => self.earned(
-                    &self.history.credit,
-                    step(RETRY_SHARE, self.history.seconds.get()),
-                ),
+                false => self.earned(&self.history.credit, step),
             };
         }
         let belief = prior.belief(&self.model);

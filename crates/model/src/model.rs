@@ -62,11 +62,8 @@ impl Model {
     /// The entry for `footprint`, which is text such as `f32[960,960] f32[960]`. `size` is its
     /// amount of work, in any unit that the whole model shares. Takes a lock.
     pub fn entry(self: &Arc<Self>, footprint: &str, size: f64) -> Arc<Entry> {
-        Arc::new(Entry::new(
-            self.clone(),
-            self.history(footprint, size),
-            None,
-        ))
+        let history = self.history(footprint, size);
+        Arc::new(Entry::new(self.clone(), history, None))
     }
 
     pub(crate) fn history(&self, footprint: &str, size: f64) -> Arc<History> {

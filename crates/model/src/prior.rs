@@ -99,12 +99,8 @@ impl Prior {
     pub fn belief(&self, model: &Model) -> Belief {
         let own = model.bias();
         let all = self.rivals.iter().map(|rival| rival.0.bias()).chain([own]);
-        let common = mean(all.map(|bias| {
-            (
-                bias.median.get(),
-                bias.footprints.get().min(ENOUGH_FOOTPRINTS),
-            )
-        }));
+        let weight = |bias: &Bias| bias.footprints.get().min(ENOUGH_FOOTPRINTS);
+        let common = mean(all.map(|bias| (bias.median.get(), weight(bias))));
         let unexplained = mean(self.rivals.iter().filter_map(|(model, history)| {
             Some((history.surprise()? - model.bias().leaning_on(common), 1.0))
         }));

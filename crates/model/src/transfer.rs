@@ -16,7 +16,7 @@ const LATENCY_BOUND_BYTES: f64 = 65536.0;
 const REACH: f64 = 16.0;
 
 /// Transfers in one direction between two memories.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct TransferModel {
     pub(crate) model: Model,
     /// One more than the model's epoch when the line was fitted.
@@ -31,10 +31,7 @@ impl TransferModel {
     pub(crate) fn new(model: Model) -> Self {
         Self {
             model,
-            fitted: AtomicU64::new(0),
-            latency: AtomicF64::default(),
-            seconds_per_byte: AtomicF64::default(),
-            reach: AtomicF64::default(),
+            ..Self::default()
         }
     }
 

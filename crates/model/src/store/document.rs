@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::fmt::Debug;
 use std::hash::Hash;
+use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::folder::Subject;
+use super::folder::{StoreError, Subject, damaged};
 use crate::entry::{Prediction, Source};
 use crate::history::{SECONDS, SIZES};
 use crate::recent::RecentTimings;
@@ -84,12 +85,6 @@ pub struct StoredEntry {
     pub(crate) seconds: Vec<f64>,
 }
 
-/// Why some bytes are not a document.
-pub(super) enum Unreadable {
-    Newer(u64),
-    Damaged(String),
-}
-
 impl Document {
     pub(super) fn new(subject: &Subject) -> Self {
         Self {
@@ -103,11 +98,8 @@ impl Document {
         }
     }
 
-    pub(super) fn subject(&self) -> Subject {
-        self.name.clone().map_or(Subject::Links, Subject::Codelet)
-    }
-
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
+    /// `path` is where the bytes came from.
+    pub(super) fn parse(bytes: &[u8], path: &Path) -> Result<Self, StoreError> {
         /// All that every version has in common.
         #[derive(Deserialize)]
         struct Header {
@@ -116,20 +108,19 @@ impl Document {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let parsed = serde_json::from_slice::<Self>(bytes);
         let version = match &parsed {
-            Ok(document) => Some(document.version),
-            Err(_) => serde_json::from_slice(bytes)
-                .ok()
-                .map(|h: Header| h.version),
+            Ok(document) => Ok(document.version),
+            Err(_) => serde_json::from_slice(bytes).map(|header: Header| header.version),
         };
-        if let Some(version) = version.filter(|&version| version > VERSION) {
-            return Err(Unreadable::Newer(version));
+        if let Some(version) = version.ok().filter(|&version| version > VERSION) {
+            let path = path.to_owned();
+            return Err(StoreError::Newer { path, version });
         }
-        let document = parsed.map_err(|error| Unreadable::Damaged(error.to_string()))?;
-        document.check().map_err(Unreadable::Damaged)?;
+        let document = parsed.map_err(|error| damaged(path, error))?;
+        document.check(path).map_err(|why| damaged(path, why))?;
         Ok(document)
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, path: &Path) -> Result<(), String> {
         if self.version != VERSION {
             return Err(format!("there is no version {}", self.version));
         }
@@ -153,7 +144,11 @@ impl Document {
                 }
             }
         }
-        Ok(())
+        let subject = self.name.clone().map_or(Subject::Links, Subject::Codelet);
+        match path.ends_with(subject.file_name()) {
+            true => Ok(()),
+            false => Err("the name inside is not that of the file".into()),
+        }
     }
 }
 
@@ -204,10 +199,7 @@ impl StoredEntry {
             Some("more timings than its count")
         } else if !self.seconds.iter().all(|seconds| SECONDS.contains(seconds)) {
             Some("a timing that is not between 1e-12 and 1e9 seconds")
-        } else if self
-            .predicted
-            .is_some_and(|seconds| !SECONDS.contains(&seconds))
-        {
+        } else if self.predicted.iter().any(|it| !SECONDS.contains(it)) {
             Some("a prediction that is not between 1e-12 and 1e9 seconds")
         } else if !SIZES.contains(&self.size) {
             Some("a size that is not between 1e-12 and 1e30")

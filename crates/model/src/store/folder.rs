@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::document::{Document, Unreadable, VERSION};
+use super::document::{Document, VERSION};
 use super::networks::{NETWORK, SAMPLES};
 use crate::identity::hash;
 
@@ -44,6 +44,11 @@ fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StoreE
         path: path.to_owned(),
         source,
     }
+}
+
+pub(super) fn damaged(path: &Path, why: impl ToString) -> StoreError {
+    let (path, why) = (path.to_owned(), why.to_string());
+    StoreError::Damaged { path, why }
 }
 
 /// What a file is about.
@@ -231,38 +236,24 @@ impl Drop for Locked<'_> {
 
 /// The part of a file's name that all files about one subject share.
 fn subject_in(path: &Path) -> Option<&str> {
-    let stem = Path::new(path.file_stem()?);
-    let is_tuned = (path.extension()).is_some_and(|own| own == NETWORK || own == SAMPLES);
-    if is_tuned {
-        stem.file_stem()?
-    } else {
-        stem.as_os_str()
+    let stem = path.file_stem()?;
+    match path.extension().and_then(|own| own.to_str()) {
+        Some(NETWORK | SAMPLES) => Path::new(stem).file_stem()?.to_str(),
+        _ => stem.to_str(),
     }
-    .to_str()
 }
 
 fn read(path: &Path) -> Result<Option<Document>, StoreError> {
-    let damaged = |why: &str| StoreError::Damaged {
-        path: path.to_owned(),
-        why: why.to_owned(),
-    };
     let bytes = match fs::metadata(path) {
         // Opening a pipe would block, and a folder is not ours to set aside.
         Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a file")),
-        Ok(metadata) if metadata.len() > MOST_BYTES => return Err(damaged("it is too large")),
+        Ok(metadata) if metadata.len() > MOST_BYTES => {
+            return Err(damaged(path, "it is too large"));
+        }
         metadata => metadata.and_then(|_| fs::read(path)),
     };
-    let bytes = match bytes {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.map_err(cannot("read", path))?,
-    };
-    match Document::parse(&bytes) {
-        Ok(document) if path.ends_with(document.subject().file_name()) => Ok(Some(document)),
-        Ok(_) => Err(damaged("the name inside is not that of the file")),
-        Err(Unreadable::Damaged(why)) => Err(damaged(&why)),
-        Err(Unreadable::Newer(version)) => Err(StoreError::Newer {
-            path: path.to_owned(),
-            version,
-        }),
+    match bytes {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => Document::parse(&bytes.map_err(cannot("read", path))?, path).map(Some),
     }
 }

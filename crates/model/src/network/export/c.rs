@@ -33,17 +33,11 @@ fn arrays(number: usize, network: &Network) -> String {
         ranges.resize(network.features.len(), [-3e38, 3e38]);
         ranges.into_iter().flatten().map(float)
     };
-    let Network {
-        features,
-        inputs,
-        variants,
-        members,
-        ..
-    } = network;
+    let (features, inputs, variants) = (&network.features, &network.inputs, &network.variants);
     let (names, floats) = ("const char *const", "const float");
     let [scales_type, inputs_type, outputs_type] =
         ["scale", "input", "output"].map(|name| format!("const struct anabranch_{name}"));
-    let mut widths = widths(&members[0]).map(|width| width.to_string());
+    let mut widths = widths(&network.members[0]).map(|width| width.to_string());
     [
         array(names, "features", &mut network.features().map(text)),
         array(names, "variants", &mut network.variants().map(text)),
