@@ -18,39 +18,30 @@ pub type Array<'py> = Bound<'py, PyUntypedArray>;
 const DTYPES: &str = "anabranch._dtypes";
 
 fn element(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<Datatype> {
+    let py = dtype.py();
     if let Ok(number) = element_of(dtype) {
         return Ok(number.into());
     } else if dtype.has_object() || dtype.itemsize() == 0 {
         let why = format!("an array of dtype {dtype} is not plain bytes, so it cannot be sent");
-        return Err(bad_argument(dtype.py(), why));
+        return Err(bad_argument(py, why));
     }
-    let name = dtype
-        .py()
-        .import(DTYPES)?
-        .call_method1("name_of", (dtype,))?;
-    Ok(Datatype::Opaque(Opaque::new(
-        dtype.itemsize(),
-        name.extract()?,
-    )))
+    let name = py.import(DTYPES)?.call_method1("name_of", (dtype,))?;
+    let opaque = Opaque::new(dtype.itemsize(), name.extract()?);
+    Ok(Datatype::Opaque(opaque))
 }
 
 fn dtype_of(py: Python<'_>, element: Datatype) -> PyResult<Bound<'_, PyArrayDescr>> {
-    Ok(match element {
-        Datatype::Number(number) => PyArrayDescr::new(py, number.numpy_name())?,
-        Datatype::Opaque(_) => {
-            let named = py
-                .import(DTYPES)?
-                .call_method1("named", (element.to_string(),))?;
-            let named = named.cast_into::<PyArrayDescr>()?;
-            if named.has_object() || named.has_subarray() || named.itemsize() != element.size() {
-                return Err(bad_argument(
-                    py,
-                    format!("{element} is another dtype on this rank"),
-                ));
-            }
-            named
-        }
-    })
+    if let Datatype::Number(number) = element {
+        return PyArrayDescr::new(py, number.numpy_name());
+    }
+    let name = element.to_string();
+    let named = py.import(DTYPES)?.call_method1("named", (name,))?;
+    let named = named.cast_into::<PyArrayDescr>()?;
+    if named.has_object() || named.has_subarray() || named.itemsize() != element.size() {
+        let why = format!("{element} is another dtype on this rank");
+        return Err(bad_argument(py, why));
+    }
+    Ok(named)
 }
 
 /// Its first element, and whether it is writable.
@@ -73,25 +64,15 @@ pub fn place<'a>(array: &'a Array<'_>) -> PyResult<ViewMut<'a>> {
         let why = "the array to write is read-only, or has one element at several indices";
         return Err(bad_argument(array.py(), why));
     }
+    let strides = array.strides().iter().copied();
     // SAFETY: these are the array's elements, each at its own address; see the module's rules.
-    Ok(unsafe {
-        ViewMut::new(
-            first,
-            element,
-            array.shape(),
-            array.strides().iter().copied(),
-        )
-    })
+    Ok(unsafe { ViewMut::new(first, element, array.shape(), strides) })
 }
 
 pub fn to_numpy(py: Python<'_>, array: comm::Array) -> PyResult<Bound<'_, PyAny>> {
     let (dtype, mut array) = (dtype_of(py, array.element())?, array);
     let memory = Memory {
-        shape: array
-            .shape()
-            .iter()
-            .map(|&length| length as isize)
-            .collect(),
+        shape: array.shape().iter().map(|&n| n as isize).collect(),
         first: array.as_mut_ptr(),
         strides: None,
         writable: true,

@@ -25,35 +25,19 @@ use crate::{runtime, signals};
 pub struct Ranks(comm::Communicator);
 
 /// A new array, unless the result went to `out` or to another rank, and the flags of all ranks.
-type Received<'py> = (Option<Bound<'py, PyAny>>, u8);
+type Received = (Option<Py<PyAny>>, u8);
 
-/// What this rank gives to a collective. The package passes it as a tuple.
-struct Operands<'py> {
-    input: Option<Array<'py>>,
-    out: Option<Array<'py>>,
-    flags: u8,
-}
-
-impl<'py> FromPyObject<'_, 'py> for Operands<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (input, out, flags) = object.extract()?;
-        Ok(Self { input, out, flags })
-    }
-}
+/// What this rank gives to a collective: its input, where the result goes, and its flags.
+type Operands<'py> = (Option<Array<'py>>, Option<Array<'py>>, u8);
 
 /// The generation of the process that connected first. MPI does not survive `fork`.
 static CONNECTED: OnceLock<u64> = OnceLock::new();
 
 fn refuse_child(py: Python<'_>) -> PyResult<()> {
     let why = "these ranks belong to the process that forked this one";
-    match CONNECTED
-        .get()
-        .is_none_or(|&first| first == runtime::generation())
-    {
-        true => Ok(()),
-        false => Err(exception(py, "CommError", why)),
+    match CONNECTED.get() {
+        Some(&first) if first != runtime::generation() => Err(exception(py, "CommError", why)),
+        _ => Ok(()),
     }
 }
 
@@ -113,34 +97,32 @@ impl Ranks {
         signals::detach(py, || start(turn).wait())?.map_err(|error| errors::of_ranks(py, &error))
     }
 
-    fn exchange<'a, 'py>(
+    fn exchange<'a>(
         &self,
-        py: Python<'py>,
-        Operands { input, out, flags }: &'a Operands<'py>,
+        py: Python<'_>,
+        (input, out, flags): &'a Operands<'_>,
         start: impl FnOnce(Turn, Option<View<'a>>, Output<'a>) -> Operation<'a, Option<comm::Array>>
         + Send,
-    ) -> PyResult<Received<'py>> {
+    ) -> PyResult<Received> {
         let input = input.as_ref().map(arrays::input).transpose()?;
         let output =
             (out.as_ref().map(arrays::place).transpose()?).map_or(Output::Any, Output::Into);
         let flags = Arc::new(AtomicU8::new(*flags));
         let array = self.wait(py, |turn| start(turn.sharing(flags.clone()), input, output))?;
         let array = array.map(|array| arrays::to_numpy(py, array)).transpose()?;
-        Ok((array, flags.load(Relaxed)))
+        Ok((array.map(Bound::unbind), flags.load(Relaxed)))
     }
 
     /// For a collective to which every rank gives an array.
-    fn contribute<'a, 'py>(
+    fn contribute<'a>(
         &self,
-        py: Python<'py>,
-        operands: &'a Operands<'py>,
+        py: Python<'_>,
+        operands: &'a Operands<'_>,
         start: impl FnOnce(Turn, View<'a>, Output<'a>) -> Operation<'a, Option<comm::Array>> + Send,
-    ) -> PyResult<Received<'py>> {
-        if operands.input.is_none() {
-            return Err(bad_argument(
-                py,
-                "every rank gives an array, but this one gave None",
-            ));
+    ) -> PyResult<Received> {
+        if operands.0.is_none() {
+            let why = "every rank gives an array, but this one gave None";
+            return Err(bad_argument(py, why));
         }
         self.exchange(py, operands, |turn, input, output| {
             start(turn, input.expect("it was checked"), output)
@@ -218,88 +200,78 @@ impl Ranks {
             .map(Boxes)
     }
 
-    fn broadcast<'py>(
-        &self,
-        py: Python<'py>,
-        root: usize,
-        operands: Operands<'py>,
-    ) -> PyResult<Received<'py>> {
+    fn broadcast(&self, py: Python<'_>, root: usize, operands: Operands<'_>) -> PyResult<Received> {
         self.exchange(py, &operands, |turn, input, output| {
             turn.broadcast(input, root, output)
         })
     }
 
-    fn scatter<'py>(
+    fn scatter(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         root: usize,
-        parts: Option<&Bound<'py, PyAny>>,
-        operands: Operands<'py>,
-    ) -> PyResult<Received<'py>> {
+        parts: Option<&Bound<'_, PyAny>>,
+        operands: Operands<'_>,
+    ) -> PyResult<Received> {
         let parts = layout::parts(parts)?;
         self.exchange(py, &operands, |turn, input, output| {
             turn.scatter(input, root, parts, output)
         })
     }
 
-    fn gather<'py>(
+    fn gather(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         root: usize,
-        parts: Option<&Bound<'py, PyAny>>,
-        operands: Operands<'py>,
-    ) -> PyResult<Received<'py>> {
+        parts: Option<&Bound<'_, PyAny>>,
+        operands: Operands<'_>,
+    ) -> PyResult<Received> {
         let parts = layout::parts(parts)?;
         self.contribute(py, &operands, |turn, input, output| {
             turn.gather(input, root, parts, output)
         })
     }
 
-    fn all_gather<'py>(
+    fn all_gather(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         axis: isize,
         mode: &str,
         meta_shape: Option<Vec<usize>>,
-        operands: Operands<'py>,
-    ) -> PyResult<Received<'py>> {
+        operands: Operands<'_>,
+    ) -> PyResult<Received> {
         let mode = parse(py, mode)?;
         self.contribute(py, &operands, |turn, input, output| {
             turn.all_gather(input, meta_shape, axis, mode, output)
         })
     }
 
-    fn all_reduce<'py>(
-        &self,
-        py: Python<'py>,
-        op: &str,
-        operands: Operands<'py>,
-    ) -> PyResult<Received<'py>> {
+    fn all_reduce(&self, py: Python<'_>, op: &str, operands: Operands<'_>) -> PyResult<Received> {
         let op = parse(py, op)?;
         self.contribute(py, &operands, |turn, input, output| {
             turn.all_reduce(input, op, output)
         })
     }
 
-    fn reduce_scatter<'py>(
+    fn reduce_scatter(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         op: &str,
-        operands: Operands<'py>,
-    ) -> PyResult<Received<'py>> {
+        operands: Operands<'_>,
+    ) -> PyResult<Received> {
         let op = parse(py, op)?;
         self.contribute(py, &operands, |turn, input, output| {
             turn.reduce_scatter(input, op, output)
         })
     }
 
-    fn all_to_all<'py>(
+    fn all_to_all(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         split: isize,
         concat: isize,
-        operands: Operands<'py>,
-    ) -> PyResult<Received<'py>> {
+        operands: Operands<'_>,
+    ) -> PyResult<Received> {
         self.contribute(py, &operands, |turn, input, output| {
             turn.all_to_all(input, split, concat, output)
         })
@@ -321,10 +293,8 @@ impl Ranks {
     }
 
     fn slice(&self, py: Python<'_>, shape: Vec<usize>, axis: isize) -> PyResult<Axes> {
-        let bounds = self
-            .0
-            .slice(&shape, axis)
-            .map_err(|error| errors::of_ranks(py, &error))?;
+        let slice = self.0.slice(&shape, axis);
+        let bounds = slice.map_err(|error| errors::of_ranks(py, &error))?;
         Ok(layout::axes(&bounds))
     }
 
