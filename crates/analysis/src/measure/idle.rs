@@ -129,20 +129,14 @@ fn changes(trace: &Trace, part: &Part) -> Vec<(Nanos, Gauge, i8)> {
 fn submitting(trace: &Trace, part: &Part) -> Vec<Range<Nanos>> {
     let mut submissions: Vec<_> = on_workers(trace, part).map(|task| task.submitted).collect();
     submissions.sort_unstable();
-    let tasks = || {
-        trace.lanes[part.lanes.clone()]
-            .iter()
-            .take(1)
-            .flat_map(|lane| trace.tasks_on(lane))
-    };
+    let submitter = trace.lanes[part.lanes.clone()].first();
+    let tasks = || submitter.into_iter().flat_map(|lane| trace.tasks_on(lane));
     let gap_starts = std::iter::once(0).chain(tasks().map(|task| task.end));
     let gap_ends = tasks().map(|task| task.start).chain([trace.makespan]);
     let until_last_submission = |(start, end)| {
         let so_far = &submissions[..submissions.partition_point(|&time| time <= end)];
         Some(start..*so_far.last()?)
     };
-    gap_starts
-        .zip(gap_ends)
-        .filter_map(until_last_submission)
-        .collect()
+    let gaps = gap_starts.zip(gap_ends);
+    gaps.filter_map(until_last_submission).collect()
 }

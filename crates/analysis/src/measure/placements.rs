@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::ratio;
 use crate::trace::{Task, TaskIndex, Text, Trace};
 
-#[derive(Default)]
 pub(crate) struct Placements {
     /// The most time-consuming first.
     pub(crate) predictions: Vec<Prediction>,
@@ -16,7 +15,7 @@ pub(crate) struct Placements {
 }
 
 /// The predicted tasks of one name and variant, on one device or on the cores.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Prediction {
     /// The task that was furthest off.
     pub(crate) worst: TaskIndex,
@@ -50,10 +49,7 @@ impl Placements {
                 let key = (kind.name, kind.variant, lane.is_device.then_some(number));
                 let group = predictions.entry(key).or_insert(Prediction {
                     worst: index,
-                    count: 0,
-                    predicted: 0.0,
-                    real: 0.0,
-                    error: 0.0,
+                    ..Prediction::default()
                 });
                 group.count += 1;
                 group.predicted += predicted as f64;

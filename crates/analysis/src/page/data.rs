@@ -111,6 +111,7 @@ impl<'a> PageData<'a> {
         });
         let kinds = (trace.kinds.iter().zip(palette::colors(trace)))
             .map(|(k, color)| (k.name, k.category, k.variant, k.at, color, k.outcome));
+        let links = trace.links.iter();
         Self {
             title: &report.title,
             findings: &report.findings,
@@ -120,12 +121,7 @@ impl<'a> PageData<'a> {
             shares: measures.overall,
             idle: measures.idle,
             lanes: lanes.collect(),
-            links: Vec::from_iter(
-                trace
-                    .links
-                    .iter()
-                    .flat_map(|link| LinkRow::all(trace, link)),
-            ),
+            links: links.flat_map(|link| LinkRow::all(trace, link)).collect(),
             scheduler: trace.about.scheduler.as_deref(),
             transferred_bytes: measures.transferred_bytes,
             prediction_error: measures.placements.error(),

@@ -31,22 +31,18 @@ pub(super) fn write(simulation: &Simulation, out: impl Write) -> io::Result<()> 
     out.flush()
 }
 
-fn tasks(
-    simulation: &Simulation,
-    emit: &mut impl FnMut(Value) -> io::Result<()>,
-) -> io::Result<()> {
-    let Simulation {
-        machine, program, ..
-    } = simulation;
+/// Writes one event.
+type Emit<'a> = dyn FnMut(Value) -> io::Result<()> + 'a;
+
+fn tasks(simulation: &Simulation, emit: &mut Emit) -> io::Result<()> {
+    let (machine, program) = (&simulation.machine, &simulation.program);
     let workers = machine.workers();
     for (tid, worker) in workers.iter().enumerate() {
-        emit(match worker.memory {
-            HOST => lane(tid, json!({"name": format!("worker {tid}")})),
-            memory => lane(
-                tid,
-                json!({"name": machine.memories[memory].name, "kind": "device"}),
-            ),
-        })?;
+        let args = match worker.memory {
+            HOST => json!({"name": format!("worker {tid}")}),
+            memory => json!({"name": machine.memories[memory].name, "kind": "device"}),
+        };
+        emit(lane(tid, args))?;
     }
     let placed = program.tasks.iter().zip(&simulation.schedule.tasks);
     for (id, (task, placement)) in placed.enumerate() {
@@ -74,10 +70,7 @@ fn tasks(
 }
 
 /// Only the links that were used have lanes.
-fn transfers(
-    simulation: &Simulation,
-    emit: &mut impl FnMut(Value) -> io::Result<()>,
-) -> io::Result<()> {
+fn transfers(simulation: &Simulation, emit: &mut Emit) -> io::Result<()> {
     let (machine, transfers) = (&simulation.machine, &simulation.schedule.transfers);
     let mut lanes = BTreeMap::from_iter(transfers.iter().map(|t| ((t.from, t.to), 0)));
     for ((&(from, to), slot), tid) in lanes.iter_mut().zip(machine.workers().len()..) {

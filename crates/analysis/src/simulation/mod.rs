@@ -48,17 +48,13 @@ impl Simulation {
         let (machine, kinds) = starpu::read(folder.as_ref(), host)?;
         let program = Program::cholesky(tiles, starpu::TILE_BYTES, kinds);
         let conditions = Conditions::ideal(scheduler, &program);
-        Ok(Self::run(program, machine, conditions))
-    }
-
-    fn run(program: Program, machine: Machine, conditions: Conditions) -> Self {
-        Self {
+        Ok(Self {
             schedule: Schedule::of(&program, &machine, &conditions),
             lower_bound: bound::lower_bound(&program, &machine),
             machine,
             program,
             conditions,
-        }
+        })
     }
 
     /// Writes a Chrome trace, which [`Report`](crate::Report) reads.
