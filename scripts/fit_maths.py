@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count, groupby
 from pathlib import Path
+from textwrap import fill
 
 import mpmath as mp
 from mpmath import mpf
@@ -201,34 +202,28 @@ def minimax(fit: Fit, tolerance: mpf) -> list[mpf]:
             peaks = alternating_peaks(errors, terms + 1)
 
 
-def horner(name: str, variable: str, literals: list[str]) -> list[str]:
-    steps = (f"let {name} = {name}.mul_add({variable}, {literal});" for literal in literals[1:])
-    return [f"let {name}: Float = {literals[0]};", *steps]
+def row(name: str, literals: list[str], indent: str) -> str:
+    text = f"{name}: {', '.join(literals)};"
+    return fill(text, 100, initial_indent=indent, subsequent_indent=indent + "    ")
 
 
-def function(doc: str, signature: str, body: list[str]) -> str:
-    head = [f"/// {doc}", "#[device(crate = crate)]", f"pub fn {signature} {{"]
-    return "\n".join([*head, *(f"    {line}" for line in body), "}"])
-
-
-def polynomial(fit: Fit, precision: Precision) -> str:
-    coefficients = minimax(fit, fit.tolerance * mpf(2) ** -precision.digits)
-    print(f"{precision.module} {fit.name}: {len(coefficients)} terms")
-    *rest, constant = map(precision.literal, coefficients)
-    if len(coefficients) <= LONGEST_CHAIN:
-        body = horner("sum", "x", rest)
-    else:
-        # The last steps carry nearly all of the rounding error, so they stay in one chain.
-        *high, second, first = rest
-        body = [
-            "let square = x * x;",
-            *horner("even", "square", high[::-2][::-1]),
-            *horner("odd", "square", high[-2::-2][::-1]),
-            f"let sum = odd.mul_add(x, even).mul_add(x, {second});",
-            f"let sum = sum.mul_add(x, {first});",
-        ]
-    body.append(f"sum.mul_add(x, {constant})")
-    return function(fit.doc, f"{fit.name}(x: Float) -> Float", body)
+def polynomials(precision: Precision) -> Iterator[str]:
+    """The tables of coefficients, for the macros of `polynomial.rs`."""
+    tables: dict[str, list[str]] = {}
+    for fit in fits(precision):
+        coefficients = minimax(fit, fit.tolerance * mpf(2) ** -precision.digits)
+        print(f"{precision.module} {fit.name}: {len(coefficients)} terms")
+        literals = [precision.literal(coefficient) for coefficient in coefficients]
+        if len(literals) <= LONGEST_CHAIN:
+            macro, lines = "horner", [row(fit.name, literals, " " * 4)]
+        else:
+            high, last = literals[:-3], literals[-3:]
+            chains = {"even": high[::-2][::-1], "odd": high[-2::-2][::-1], "last": last}
+            rows = (row(name, chain, " " * 8) for name, chain in chains.items())
+            macro, lines = "interleaved_horner", [f"    {fit.name} {{", *rows, "    }"]
+        tables.setdefault(macro, []).append("\n".join([f"    /// {fit.doc}", *lines]))
+    for macro, entries in tables.items():
+        yield f"crate::maths::polynomial::{macro}! {{\n" + "\n\n".join(entries) + "\n}"
 
 
 def two_over_pi(precision: Precision) -> str:
@@ -239,8 +234,12 @@ def two_over_pi(precision: Precision) -> str:
     for index in range(1, words + 1):
         word = bits >> 64 * (words - index) & (2**64 - 1)
         body.append(f"word |= if index == {index} {{ 0x{word:016x} }} else {{ 0 }};")
-    doc = "A digit of `2 / π` in base 2⁶⁴. Digit 0 is the whole part."
-    return function(doc, "two_over_pi_digit(index: u64) -> u64", [*body, "word"])
+    head = [
+        "/// A digit of `2 / π` in base 2⁶⁴. Digit 0 is the whole part.",
+        "#[device(crate = crate)]",
+        "pub fn two_over_pi_digit(index: u64) -> u64 {",
+    ]
+    return "\n".join([*head, *(f"    {line}" for line in [*body, "word"]), "}"])
 
 
 def constants(precision: Precision) -> str:
@@ -274,8 +273,7 @@ use crate::rust::device;"""
 
 def main() -> None:
     for precision in [Precision("single", 24, 128), Precision("double", 53, 1024)]:
-        polynomials = (polynomial(fit, precision) for fit in fits(precision))
-        parts = [HEADER, constants(precision), *polynomials, two_over_pi(precision)]
+        parts = [HEADER, constants(precision), *polynomials(precision), two_over_pi(precision)]
         (MATHS / precision.module / "fitted.rs").write_text("\n\n".join(parts) + "\n", "utf-8")
 
 

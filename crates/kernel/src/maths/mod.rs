@@ -16,6 +16,7 @@
 )]
 
 mod double;
+mod polynomial;
 mod single;
 #[cfg(test)]
 mod tests;
