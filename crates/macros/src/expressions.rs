@@ -1,11 +1,11 @@
 //! Expressions other than calls and control flow.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, ExprBinary, Lit, Member, Result, UnOp};
+use syn::{Expr, Lit, Member, Result, UnOp};
 
-use crate::translator::{Translator, line, node, optional, refuse, text};
+use crate::translator::{Translator, line, node, refuse, text};
 
 /// Looks through parentheses, and the invisible ones that `macro_rules!` adds.
 pub fn ungroup(expr: &Expr) -> &Expr {
@@ -26,7 +26,14 @@ impl Translator {
             Expr::MethodCall(call) => return self.method(call),
             Expr::Macro(call) => return self.assertion(&call.mac),
             Expr::Block(block) => return self.block(&block.block, block.label.as_ref()),
-            Expr::Binary(binary) => (binary.op.span(), self.binary(binary)?),
+            Expr::Binary(binary) => {
+                let (left, right) = (self.operand(&binary.left)?, self.operand(&binary.right)?);
+                let (line, symbol) = (
+                    line(binary.op.span()),
+                    binary.op.to_token_stream().to_string(),
+                );
+                return Ok(quote!(__tree::infix(#line, #symbol, #left, #right)));
+            }
             Expr::Cast(cast) => {
                 let (value, ty) = (self.operand(&cast.expr)?, self.ty(&cast.ty)?);
                 let line = line(cast.as_token.span);
@@ -79,48 +86,6 @@ impl Translator {
             other => return self.control(other),
         };
         Ok(node(span, kind))
-    }
-
-    fn binary(&self, binary: &ExprBinary) -> Result<TokenStream> {
-        let (left, right) = (self.operand(&binary.left)?, self.operand(&binary.right)?);
-        let (operator, assigns) = match binary.op {
-            BinOp::Add(_) => (quote!(Add), false),
-            BinOp::Sub(_) => (quote!(Subtract), false),
-            BinOp::Mul(_) => (quote!(Multiply), false),
-            BinOp::Div(_) => (quote!(Divide), false),
-            BinOp::Rem(_) => (quote!(Remainder), false),
-            BinOp::BitAnd(_) => (quote!(BitAnd), false),
-            BinOp::BitOr(_) => (quote!(BitOr), false),
-            BinOp::BitXor(_) => (quote!(BitXor), false),
-            BinOp::Shl(_) => (quote!(ShiftLeft), false),
-            BinOp::Shr(_) => (quote!(ShiftRight), false),
-            BinOp::And(_) => (quote!(And), false),
-            BinOp::Or(_) => (quote!(Or), false),
-            BinOp::Eq(_) => (quote!(Equal), false),
-            BinOp::Ne(_) => (quote!(NotEqual), false),
-            BinOp::Lt(_) => (quote!(Less), false),
-            BinOp::Le(_) => (quote!(LessOrEqual), false),
-            BinOp::Gt(_) => (quote!(Greater), false),
-            BinOp::Ge(_) => (quote!(GreaterOrEqual), false),
-            BinOp::AddAssign(_) => (quote!(Add), true),
-            BinOp::SubAssign(_) => (quote!(Subtract), true),
-            BinOp::MulAssign(_) => (quote!(Multiply), true),
-            BinOp::DivAssign(_) => (quote!(Divide), true),
-            BinOp::RemAssign(_) => (quote!(Remainder), true),
-            BinOp::BitAndAssign(_) => (quote!(BitAnd), true),
-            BinOp::BitOrAssign(_) => (quote!(BitOr), true),
-            BinOp::BitXorAssign(_) => (quote!(BitXor), true),
-            BinOp::ShlAssign(_) => (quote!(ShiftLeft), true),
-            BinOp::ShrAssign(_) => (quote!(ShiftRight), true),
-            other => return refuse(other, "kernels do not have this operator"),
-        };
-        let operator = quote!(__tree::Operator::#operator);
-        Ok(if assigns {
-            let operator = optional(Some(operator));
-            quote!(Assign(#operator, #left, #right))
-        } else {
-            quote!(Binary(#operator, #left, #right))
-        })
     }
 
     fn literal(&self, literal: &Lit) -> Result<TokenStream> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-pub use crate::Type as ScalarType;
 pub use crate::syntax::*;
 
 use super::Scalar;
@@ -125,4 +124,20 @@ pub fn builtin(line: u32, name: &'static str, owner: Option<Type>, arguments: Ve
         arguments,
     };
     Expr::new(line, call)
+}
+
+/// `left + right`, `left += right` and the like.
+pub fn infix(line: u32, symbol: &str, left: Box<Expr>, right: Box<Expr>) -> Expr {
+    let kind = match Operator::from_symbol(symbol) {
+        Some(operator) => Kind::Binary(operator, left, right),
+        None => {
+            let operator = symbol.strip_suffix('=').and_then(Operator::from_symbol);
+            Kind::Assign(
+                Some(operator.expect("Rust has no other operator")),
+                left,
+                right,
+            )
+        }
+    };
+    Expr::new(line, kind)
 }

@@ -203,28 +203,39 @@ pub enum Operator {
     GreaterOrEqual,
 }
 
+impl Operator {
+    const SYMBOLS: [(Self, &str); 18] = [
+        (Self::Add, "+"),
+        (Self::Subtract, "-"),
+        (Self::Multiply, "*"),
+        (Self::Divide, "/"),
+        (Self::Remainder, "%"),
+        (Self::BitAnd, "&"),
+        (Self::BitOr, "|"),
+        (Self::BitXor, "^"),
+        (Self::ShiftLeft, "<<"),
+        (Self::ShiftRight, ">>"),
+        (Self::And, "&&"),
+        (Self::Or, "||"),
+        (Self::Equal, "=="),
+        (Self::NotEqual, "!="),
+        (Self::Less, "<"),
+        (Self::LessOrEqual, "<="),
+        (Self::Greater, ">"),
+        (Self::GreaterOrEqual, ">="),
+    ];
+
+    /// The operator that Rust writes as `symbol`.
+    pub fn from_symbol(symbol: &str) -> Option<Self> {
+        let found = Self::SYMBOLS.iter().find(|(_, known)| *known == symbol);
+        found.map(|&(operator, _)| operator)
+    }
+}
+
 impl fmt::Display for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Add => "+",
-            Self::Subtract => "-",
-            Self::Multiply => "*",
-            Self::Divide => "/",
-            Self::Remainder => "%",
-            Self::BitAnd => "&",
-            Self::BitOr => "|",
-            Self::BitXor => "^",
-            Self::ShiftLeft => "<<",
-            Self::ShiftRight => ">>",
-            Self::And => "&&",
-            Self::Or => "||",
-            Self::Equal => "==",
-            Self::NotEqual => "!=",
-            Self::Less => "<",
-            Self::LessOrEqual => "<=",
-            Self::Greater => ">",
-            Self::GreaterOrEqual => ">=",
-        })
+        let found = Self::SYMBOLS.iter().find(|(operator, _)| operator == self);
+        f.write_str(found.ok_or(fmt::Error)?.1)
     }
 }
 
