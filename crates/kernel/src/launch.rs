@@ -33,9 +33,33 @@ pub enum Grid {
 impl Grid {
     /// The number of items along each dimension.
     pub fn global_size(&self) -> [u64; 3] {
-        match *self {
-            Self::Groups { groups, size, .. } => std::array::from_fn(|d| groups[d] * size[d]),
-            Self::Items { items, .. } => items,
+        let Groups { count, size, .. } = self.into();
+        std::array::from_fn(|d| count[d] * size[d])
+    }
+}
+
+/// A grid of either kind, as groups.
+#[derive(Clone, Copy)]
+pub(crate) struct Groups {
+    pub dimensions: u8,
+    pub count: [u64; 3],
+    pub size: [u64; 3],
+}
+
+impl From<&Grid> for Groups {
+    fn from(grid: &Grid) -> Self {
+        let (dimensions, count, size) = match *grid {
+            Grid::Groups {
+                dimensions,
+                groups,
+                size,
+            } => (dimensions, groups, size),
+            Grid::Items { dimensions, items } => (dimensions, items, [1; 3]),
+        };
+        Self {
+            dimensions,
+            count,
+            size,
         }
     }
 }

@@ -57,6 +57,21 @@ impl Type {
     pub const fn is_integer(self) -> bool {
         !self.is_float() && !matches!(self, Self::Bool)
     }
+
+    /// All the bits of its size.
+    #[inline]
+    pub const fn mask(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.size())
+    }
+
+    /// The lowest and the highest value of an integer type.
+    pub const fn limits(self) -> (i128, i128) {
+        let count = self.mask() as i128 + 1;
+        match self.is_signed() {
+            true => (-count / 2, count / 2 - 1),
+            false => (0, count - 1),
+        }
+    }
 }
 
 /// How the IR sees an [`ElementType`].
@@ -100,6 +115,14 @@ pub struct Constant {
     pub ty: Type,
     /// Its representation, in the low bits. The rest are zero, also for a negative integer.
     pub bits: u64,
+}
+
+impl Constant {
+    /// The constant with these low bits.
+    pub const fn new(ty: Type, bits: u64) -> Self {
+        let bits = bits & ty.mask();
+        Self { ty, bits }
+    }
 }
 
 /// What a kernel is compiled for, of one argument.

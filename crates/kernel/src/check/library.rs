@@ -4,77 +4,36 @@
 
 use num_complex::Complex;
 
-use crate::rust::__private::Device;
-use crate::rust::{Integer, Number, Ordered, Real, device, max};
+use crate::rust::{Integer, Number, Ordered, Real, device, max, tree_among};
 use crate::syntax::Function;
 
-macro_rules! lookups {
-    ($($(#[$doc:meta])* $lookup:ident { $($name:literal => $function:ident,)* })*) => {$(
-        $(#[$doc])*
-        pub fn $lookup(name: &str) -> Option<Function> {
-            match name {
-                $($name => Some($function::tree()),)*
-                _ => None,
-            }
-        }
-    )*};
+/// A method of floats.
+pub fn for_floats(name: &str) -> Option<Function> {
+    tree_among! { name;
+        clamp, div_euclid = float_div_euclid, fract, is_finite, is_infinite, powi, recip,
+        rem_euclid, round, signum = float_signum, sin_cos, to_degrees, to_radians,
+    }
 }
 
-lookups! {
-    /// A method of floats.
-    for_floats {
-        "clamp" => clamp,
-        "div_euclid" => float_div_euclid,
-        "fract" => fract,
-        "is_finite" => is_finite,
-        "is_infinite" => is_infinite,
-        "powi" => powi,
-        "recip" => reciprocal,
-        "rem_euclid" => rem_euclid,
-        "round" => round,
-        "signum" => float_signum,
-        "sin_cos" => sin_cos,
-        "to_degrees" => to_degrees,
-        "to_radians" => to_radians,
+/// A method of integers.
+pub fn for_integers(name: &str) -> Option<Function> {
+    tree_among! { name;
+        abs_diff, clamp, div_ceil, div_euclid, is_multiple_of, pow, rem_euclid,
+        saturating_add, saturating_sub, signum,
     }
-    /// A method of integers.
-    for_integers {
-        "abs_diff" => abs_diff,
-        "clamp" => clamp,
-        "div_ceil" => div_ceil,
-        "div_euclid" => div_euclid,
-        "is_multiple_of" => is_multiple_of,
-        "pow" => power,
-        "rem_euclid" => rem_euclid,
-        "saturating_add" => saturating_add,
-        "saturating_sub" => saturating_sub,
-        "signum" => signum,
+}
+
+/// A method of integers that works on their bits, as an unsigned number.
+pub fn for_bits(name: &str) -> Option<Function> {
+    tree_among! { name;
+        count_ones, is_power_of_two, leading_zeros, rotate_left, rotate_right, trailing_zeros,
     }
-    /// A method of integers that works on their bits, as an unsigned number.
-    for_bits {
-        "count_ones" => count_ones,
-        "is_power_of_two" => is_power_of_two,
-        "leading_zeros" => leading_zeros,
-        "rotate_left" => rotate_left,
-        "rotate_right" => rotate_right,
-        "trailing_zeros" => trailing_zeros,
-    }
-    /// A method of complex numbers, or one of their operators.
-    for_complex {
-        "*" => multiply,
-        "/" => divide,
-        "abs" => norm,
-        "arg" => argument,
-        "cis" => cis,
-        "conj" => conjugate,
-        "exp" => exp,
-        "from_polar" => from_polar,
-        "inv" => reciprocal,
-        "ln" => ln,
-        "norm" => norm,
-        "norm_sqr" => norm_sqr,
-        "powi" => powi,
-        "sqrt" => sqrt,
+}
+
+/// A method of complex numbers.
+pub fn for_complex(name: &str) -> Option<Function> {
+    tree_among! { name;
+        abs = norm, arg, cis, conj, exp, from_polar, inv = recip, ln, norm, norm_sqr, powi, sqrt,
     }
 }
 
@@ -85,12 +44,12 @@ fn clamp<T: Ordered>(x: T, low: T, high: T) -> T {
 }
 
 #[device(crate = crate)]
-fn reciprocal<T: Number>(x: T) -> T {
+fn recip<T: Number>(x: T) -> T {
     T::ONE / x
 }
 
 #[device(crate = crate)]
-fn power<T: Number>(mut square: T, mut exponent: u32) -> T {
+fn pow<T: Number>(mut square: T, mut exponent: u32) -> T {
     let mut product = T::ONE;
     while exponent != 0 {
         if exponent & 1 == 1 {
@@ -104,7 +63,7 @@ fn power<T: Number>(mut square: T, mut exponent: u32) -> T {
 
 #[device(crate = crate)]
 fn powi<T: Number>(x: T, exponent: i32) -> T {
-    let product = power(x, exponent.unsigned_abs());
+    let product = pow(x, exponent.unsigned_abs());
     if exponent < 0 {
         T::ONE / product
     } else {
@@ -275,7 +234,7 @@ fn rotate_right<T: Integer>(x: T, count: u32) -> T {
 
 /// With nothing fused, so that a number times its conjugate is exactly real.
 #[device(crate = crate)]
-fn multiply<T: Real>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
+pub fn multiply<T: Real>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
     Complex::new(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 }
 
@@ -302,7 +261,7 @@ fn larger_part<T: Real>(z: Complex<T>) -> T {
 
 /// Smith's method, which squares nothing: it divides through by the divisor's larger part.
 #[device(crate = crate)]
-fn divide<T: Real>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
+pub fn divide<T: Real>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
     let (scale_a, scale_b) = (safe_scale(larger_part(a)), safe_scale(larger_part(b)));
     let (a, b) = (a * scale_a, b * scale_b);
     // Multiplying both by -i exchanges the divisor's parts.
@@ -317,7 +276,7 @@ fn divide<T: Real>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
 }
 
 #[device(crate = crate)]
-fn conjugate<T: Real>(z: Complex<T>) -> Complex<T> {
+fn conj<T: Real>(z: Complex<T>) -> Complex<T> {
     Complex::new(z.re, -z.im)
 }
 
@@ -332,7 +291,7 @@ fn norm_sqr<T: Real>(z: Complex<T>) -> T {
 }
 
 #[device(crate = crate)]
-fn argument<T: Real>(z: Complex<T>) -> T {
+fn arg<T: Real>(z: Complex<T>) -> T {
     z.im.atan2(z.re)
 }
 
@@ -355,7 +314,7 @@ fn exp<T: Real>(z: Complex<T>) -> Complex<T> {
 
 #[device(crate = crate)]
 fn ln<T: Real>(z: Complex<T>) -> Complex<T> {
-    Complex::new(norm(z).ln(), argument(z))
+    Complex::new(norm(z).ln(), arg(z))
 }
 
 /// Finds the root's larger part without cancellation, and the other by a division.

@@ -50,15 +50,9 @@ pub fn check_body(body: &[Statement]) -> Result<(), String> {
         }
         statements += block.len();
         for statement in block {
-            match statement {
-                Statement::If {
-                    then, otherwise, ..
-                } => pending.extend([then, otherwise].map(|arm| (&arm[..], depth + 1))),
-                Statement::Block(_, body) | Statement::Loop(_, body) => {
-                    pending.push((body, depth + 1));
-                }
-                Statement::Barrier(_) | Statement::Shuffle { .. } => barriers += 1,
-                _ => {}
+            pending.extend(statement.blocks().map(|inner| (inner, depth + 1)));
+            if let Statement::Barrier(_) | Statement::Shuffle { .. } = statement {
+                barriers += 1;
             }
         }
     }

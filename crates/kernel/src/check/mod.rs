@@ -41,10 +41,7 @@ pub fn require_supported(element: ElementType, line: &Line) -> Result<(), Error>
 }
 
 fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
-    let start = Line {
-        file: function.file.clone(),
-        line: function.line,
-    };
+    let start = function.start();
     for &(ParameterType::Scalar(element) | ParameterType::Array { element, .. }) in
         &signature.parameters
     {

@@ -31,11 +31,9 @@ impl Dialect {
                 let fma = self.function("fma", ty);
                 format!("{fma}({}, {}, {})", name(a), name(b), name(c))
             }
-            Operation::Select {
-                condition,
-                then,
-                otherwise,
-            } => format!("{} ? {} : {}", name(condition), name(then), name(otherwise)),
+            Operation::Select(condition, then, otherwise) => {
+                format!("{} ? {} : {}", name(condition), name(then), name(otherwise))
+            }
             Operation::Cast(a) => self.cast(type_of(a), ty, &name(a)),
             Operation::Reinterpret(a) => self.reinterpret(type_of(a), ty, &name(a)),
             Operation::Parameter { .. }
@@ -86,13 +84,7 @@ impl Dialect {
         if !(from.is_float() && to.is_integer()) {
             return format!("({to}){a}");
         }
-        let Saturation {
-            low,
-            high,
-            min,
-            max,
-        } = Saturation::new(from, to);
-        let [low, high, min, max] = [low, high, min, max].map(|limit| self.constant(limit));
+        let [low, high, min, max] = saturation(from, to).map(|limit| self.constant(limit));
         format!("{a} != {a} ? ({to})0 : {a} <= {low} ? {min} : {a} >= {high} ? {max} : ({to}){a}")
     }
 
@@ -160,35 +152,15 @@ fn wrapping(ty: Type) -> Type {
     if ty.size() == 8 { Type::U64 } else { Type::U32 }
 }
 
-/// A cast from a float to an integer gives `min` up to `low`, and `max` from `high` on.
-pub(super) struct Saturation {
-    pub low: Constant,
-    pub high: Constant,
-    pub min: Constant,
-    pub max: Constant,
-}
-
-impl Saturation {
-    pub fn new(from: Type, to: Type) -> Self {
-        let max = u64::MAX >> (64 - 8 * to.size() + usize::from(to.is_signed()));
-        // A power of two, so exact in both floats.
-        let high = (u128::from(max) + 1) as f64;
-        let (low, min) = match to.is_signed() {
-            true => (-high, max + 1),
-            false => (0.0, 0),
-        };
-        let float = |x: f64| Constant {
-            ty: from,
-            bits: match from {
-                Type::F32 => (x as f32).to_bits().into(),
-                _ => x.to_bits(),
-            },
-        };
-        Self {
-            low: float(low),
-            high: float(high),
-            min: Constant { ty: to, bits: min },
-            max: Constant { ty: to, bits: max },
-        }
-    }
+/// `[low, high, min, max]`: a cast from a float to an integer gives `min` up to `low`, and `max`
+/// from `high` on.
+pub(super) fn saturation(from: Type, to: Type) -> [Constant; 4] {
+    let (min, max) = to.limits();
+    // Zero and powers of two, so exact in both floats.
+    let [low, high] = [min, max + 1].map(|limit| match from {
+        Type::F32 => Constant::new(from, (limit as f32).to_bits().into()),
+        _ => Constant::new(from, (limit as f64).to_bits()),
+    });
+    let [min, max] = [min, max].map(|limit| Constant::new(to, limit as u64));
+    [low, high, min, max]
 }

@@ -19,16 +19,21 @@ impl Text {
         self.depth += usize::from(line.ends_with('{'));
     }
 
+    /// Adds each line of `lines`, whatever its own indentation.
+    pub fn lines(&mut self, lines: &str) {
+        lines.lines().for_each(|line| self.line(line.trim_start()));
+    }
+
     pub fn finish(self) -> String {
         self.text
     }
 }
 
-/// Adds a formatted line to a [`Text`].
+/// Adds formatted lines to a [`Text`].
 macro_rules! put {
     ($text:expr, $($format:tt)*) => {{
-        let line = format!($($format)*);
-        $text.line(line)
+        let lines = format!($($format)*);
+        $text.lines(&lines)
     }};
 }
 pub(super) use put;

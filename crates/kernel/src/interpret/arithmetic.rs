@@ -21,15 +21,8 @@ pub fn evaluate(
             compare(comparison, a.ty, a.bits, bits(b)?).into()
         }
         Operation::MulAdd(a, b, c) => mul_add(ty, bits(a)?, bits(b)?, bits(c)?),
-        Operation::Select {
-            condition,
-            then,
-            otherwise,
-        } => bits(if bits(condition)? != 0 {
-            then
-        } else {
-            otherwise
-        })?,
+        Operation::Select(condition, _, otherwise) if bits(condition)? == 0 => bits(otherwise)?,
+        Operation::Select(_, then, _) => bits(then)?,
         Operation::Cast(a) => {
             let a = known(a)?;
             cast(a.ty, ty, a.bits)
@@ -65,7 +58,7 @@ fn width(ty: Type) -> u32 {
 /// Clears the bits that `ty` does not have.
 #[inline]
 fn wrap(ty: Type, bits: u64) -> u64 {
-    bits & (u64::MAX >> (64 - width(ty)))
+    bits & ty.mask()
 }
 
 #[inline]
@@ -159,7 +152,7 @@ pub(super) fn mul_add(ty: Type, a: u64, b: u64, c: u64) -> u64 {
 }
 
 #[inline]
-pub(super) fn cast(from: Type, to: Type, a: u64) -> u64 {
+pub(crate) fn cast(from: Type, to: Type, a: u64) -> u64 {
     macro_rules! convert {
         ($number:expr) => {
             match to {

@@ -16,7 +16,7 @@ pub(super) type Register = u32;
 pub struct Code {
     pub(super) kernel: Kernel,
     /// Values that are the same throughout a launch. They are set once, not by every item.
-    pub(super) fixed: Vec<(Register, Fixed)>,
+    pub(super) fixed: Vec<(Register, Operation)>,
     pub(super) instructions: Vec<Instruction>,
     pub(super) places: Vec<Place>,
     /// Where each local array starts in a frame, and each shared one in its group's memory.
@@ -27,15 +27,10 @@ pub struct Code {
     pub(super) pauses: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Fixed {
-    Bits(u64),
-    Parameter { position: usize, part: u8 },
-    Length { array: usize, axis: usize },
-    WorkDim,
-}
+/// An index into `Code::places`.
+pub(super) type PlaceId = u32;
 
-/// The first register is the one that is set, if any is. A place is an index into `Code::places`.
+/// The first register is the one that is set, if any is.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Instruction {
     Copy(Register, Register),
@@ -45,26 +40,11 @@ pub(super) enum Instruction {
     Compare(Register, Comparison, Type, [Register; 2]),
     MulAdd(Register, Type, [Register; 3]),
     Select(Register, [Register; 3]),
-    Cast {
-        result: Register,
-        from: Type,
-        to: Type,
-        value: Register,
-    },
-    Load {
-        result: Register,
-        place: u32,
-    },
-    Store {
-        place: u32,
-        value: Register,
-    },
-    Atomic {
-        old: Register,
-        place: u32,
-        operation: Atomic,
-        operand: Register,
-    },
+    /// From the first type to the second.
+    Cast(Register, Type, Type, Register),
+    Load(Register, PlaceId),
+    Store(PlaceId, Register),
+    Atomic(Register, Atomic, PlaceId, Register),
     Check(Register, SiteId),
     Jump(u32),
     JumpUnless(Register, u32),
@@ -125,25 +105,14 @@ impl Code {
             Statement::Declare(variable, value) | Statement::Set(variable, value) => {
                 Instruction::Copy(self.variable(variable), value.0)
             }
-            Statement::Load(result, ref place) => Instruction::Load {
-                result: result.0,
-                place: self.place(place),
-            },
-            Statement::Store(ref place, value) => Instruction::Store {
-                place: self.place(place),
-                value: value.0,
-            },
+            Statement::Load(result, ref place) => Instruction::Load(result.0, self.place(place)),
+            Statement::Store(ref place, value) => Instruction::Store(self.place(place), value.0),
             Statement::Atomic {
                 old,
                 ref place,
                 operation,
                 operand,
-            } => Instruction::Atomic {
-                old: old.0,
-                place: self.place(place),
-                operation,
-                operand: operand.0,
-            },
+            } => Instruction::Atomic(old.0, operation, self.place(place), operand.0),
             Statement::Check(condition, site) => Instruction::Check(condition.0, site),
             Statement::If {
                 condition,
@@ -195,19 +164,11 @@ impl Code {
     fn define(&mut self, value: ValueId, operation: Operation) {
         let type_of = |value: ValueId| self.kernel.values[value.index()];
         let (result, ty) = (value.0, type_of(value));
-        let mut fix = |fixed| self.fixed.push((result, fixed));
         let instruction = match operation {
-            Operation::Constant(constant) => return fix(Fixed::Bits(constant.bits)),
-            Operation::Parameter { position, part } => {
-                return fix(Fixed::Parameter { position, part });
-            }
-            Operation::WorkDim => return fix(Fixed::WorkDim),
-            Operation::Length(array, axis) => {
-                return fix(Fixed::Length {
-                    array: array.index(),
-                    axis: axis.into(),
-                });
-            }
+            Operation::Constant(_)
+            | Operation::Parameter { .. }
+            | Operation::WorkDim
+            | Operation::Length(..) => return self.fixed.push((result, operation)),
             Operation::Get(variable) => Instruction::Copy(result, self.variable(variable)),
             Operation::Id(id, dimension) => Instruction::Id(result, id, dimension),
             Operation::Unary(operation, a) => Instruction::Unary(result, operation, ty, a.0),
@@ -218,17 +179,8 @@ impl Code {
                 Instruction::Compare(result, comparison, type_of(a), [a.0, b.0])
             }
             Operation::MulAdd(a, b, c) => Instruction::MulAdd(result, ty, [a.0, b.0, c.0]),
-            Operation::Select {
-                condition,
-                then,
-                otherwise,
-            } => Instruction::Select(result, [condition.0, then.0, otherwise.0]),
-            Operation::Cast(a) => Instruction::Cast {
-                result,
-                from: type_of(a),
-                to: ty,
-                value: a.0,
-            },
+            Operation::Select(a, b, c) => Instruction::Select(result, [a.0, b.0, c.0]),
+            Operation::Cast(a) => Instruction::Cast(result, type_of(a), ty, a.0),
             Operation::Reinterpret(a) => Instruction::Copy(result, a.0),
         };
         self.push(instruction);
@@ -238,7 +190,7 @@ impl Code {
         self.kernel.values.len() as u32 + variable.0
     }
 
-    fn place(&mut self, place: &Place) -> u32 {
+    fn place(&mut self, place: &Place) -> PlaceId {
         self.places.push(place.clone());
         self.places.len() as u32 - 1
     }

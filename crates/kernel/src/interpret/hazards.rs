@@ -12,9 +12,9 @@
 use std::collections::HashMap;
 
 use super::code::Code;
-use super::machine::{Groups, coordinates};
+use super::machine::coordinates;
 use crate::ir::{ArrayId, Place, SiteId, Space};
-use crate::launch::Grid;
+use crate::launch::{Grid, Groups};
 
 /// How an item uses a cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +66,7 @@ struct Ordering {
 pub(super) struct Checker<'a> {
     code: &'a Code,
     groups: Groups,
-    /// Whether the kernel may change each array parameter. Nothing can race on the others.
+    /// Whether the kernel may change each array. Nothing can race on the others.
     written: Vec<bool>,
     arguments: History,
     shared: History,
@@ -80,12 +80,10 @@ pub(super) struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(code: &'a Code, grid: &Grid) -> Self {
-        let arrays = (0..).map(ArrayId).zip(&code.kernel.arrays);
-        let parameters = arrays.take_while(|(_, array)| matches!(array.space, Space::Parameter(_)));
         Self {
             code,
             groups: grid.into(),
-            written: parameters.map(|(id, _)| code.kernel.writes(id)).collect(),
+            written: code.kernel.written(),
             arguments: History::new(),
             shared: History::new(),
             published: HashMap::new(),

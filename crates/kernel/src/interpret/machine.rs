@@ -4,38 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use super::arithmetic::{binary, cast, compare, mul_add, unary};
-use super::code::{Code, Fixed, Instruction, Pause};
+use super::code::{Code, Instruction, Pause, PlaceId};
 use super::hazards::{Checker, Use};
 use super::{Cell, Memory, Stop};
 use crate::PartType;
-use crate::ir::{Atomic, Binary, Id, Space};
-use crate::launch::{Fault, Grid, Layout, MAX_AXES, SHUFFLE_WIDTH};
-
-/// A grid of either kind, as groups.
-#[derive(Clone, Copy)]
-pub(super) struct Groups {
-    pub dimensions: u8,
-    pub count: [u64; 3],
-    pub size: [u64; 3],
-}
-
-impl From<&Grid> for Groups {
-    fn from(grid: &Grid) -> Self {
-        let (dimensions, count, size) = match *grid {
-            Grid::Groups {
-                dimensions,
-                groups,
-                size,
-            } => (dimensions, groups, size),
-            Grid::Items { dimensions, items } => (dimensions, items, [1; 3]),
-        };
-        Self {
-            dimensions,
-            count,
-            size,
-        }
-    }
-}
+use crate::ir::{Atomic, Binary, Id, Operation, Space};
+use crate::launch::{Fault, Grid, Groups, Layout, MAX_AXES, SHUFFLE_WIDTH};
 
 /// Where number `n` lies in a box whose dimension 0 varies fastest.
 pub(super) fn coordinates(n: u64, [x, y, _]: [u64; 3]) -> [u64; 3] {
@@ -110,10 +84,13 @@ impl<'a> Machine<'a> {
         let mut frame = vec![0; self.code.frame_size];
         for &(register, fixed) in &self.code.fixed {
             frame[register as usize] = match fixed {
-                Fixed::Bits(bits) => bits,
-                Fixed::Parameter { position, part } => self.memory.scalar(position, part),
-                Fixed::Length { array, axis } => self.layouts[array].shape[axis] as u64,
-                Fixed::WorkDim => self.groups.dimensions.into(),
+                Operation::Constant(constant) => constant.bits,
+                Operation::Parameter { position, part } => self.memory.scalar(position, part),
+                Operation::Length(array, axis) => {
+                    self.layouts[array.index()].shape[usize::from(axis)] as u64
+                }
+                Operation::WorkDim => self.groups.dimensions.into(),
+                _ => unreachable!("{fixed:?} differs by item"),
             };
         }
         frame
@@ -131,15 +108,12 @@ impl<'a> Machine<'a> {
             for number in 0..size {
                 let local = coordinates(number, self.groups.size);
                 let frame = &mut frames[if self.code.pauses { number as usize } else { 0 }];
-                let paused = self.run_item(
-                    &Item {
-                        group,
-                        local,
-                        number,
-                    },
-                    frame,
-                    start,
-                )?;
+                let item = Item {
+                    group,
+                    local,
+                    number,
+                };
+                let paused = self.run_item(&item, frame, start)?;
                 let first = *reached.get_or_insert(paused);
                 if paused.1 != first.1 {
                     return Err(self.diverged([first.0, paused.0]));
@@ -211,40 +185,24 @@ impl<'a> Machine<'a> {
                     get!(to) = mul_add(ty, get!(a), get!(b), get!(c));
                 }
                 Instruction::Select(to, [condition, a, b]) => {
-                    get!(to) = if get!(condition) != 0 {
-                        get!(a)
-                    } else {
-                        get!(b)
-                    };
+                    get!(to) = get!(if get!(condition) != 0 { a } else { b });
                 }
-                Instruction::Cast {
-                    result,
-                    from,
-                    to,
-                    value,
-                } => {
-                    get!(result) = cast(from, to, get!(value));
-                }
-                Instruction::Load { result, place } => {
+                Instruction::Cast(result, from, to, a) => get!(result) = cast(from, to, get!(a)),
+                Instruction::Load(result, place) => {
                     get!(result) = match self.locate(item, frame, place, Use::Read)? {
                         Location::Argument(cell) => self.memory.load(cell),
                         Location::Shared(at) => self.shared[at],
                         Location::Frame(at) => frame[at],
                     };
                 }
-                Instruction::Store { place, value } => {
+                Instruction::Store(place, value) => {
                     match self.locate(item, frame, place, Use::Write)? {
                         Location::Argument(cell) => self.memory.store(cell, get!(value)),
                         Location::Shared(at) => self.shared[at] = get!(value),
                         Location::Frame(at) => frame[at] = get!(value),
                     }
                 }
-                Instruction::Atomic {
-                    old,
-                    place,
-                    operation,
-                    operand,
-                } => {
+                Instruction::Atomic(old, operation, place, operand) => {
                     let location = self.locate(item, frame, place, Use::Atomic)?;
                     let (ty, operand) = (self.code.kernel.values[old as usize], get!(operand));
                     let change = |old| match operation {
@@ -302,7 +260,7 @@ impl<'a> Machine<'a> {
         &mut self,
         item: &Item,
         frame: &[u64],
-        place: u32,
+        place: PlaceId,
         how: Use,
     ) -> Result<Location, Stop> {
         let place = &self.code.places[place as usize];

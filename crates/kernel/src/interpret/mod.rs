@@ -10,11 +10,11 @@ mod tests;
 
 use std::ops::Range;
 
-pub use arithmetic::evaluate;
+pub(crate) use arithmetic::{cast, evaluate};
 pub use code::Code;
 
 use crate::Type;
-use crate::launch::{Fault, Grid, Layout};
+use crate::launch::{Fault, Grid, Groups, Layout};
 use hazards::Checker;
 use machine::Machine;
 
@@ -58,10 +58,7 @@ pub enum Stop {
 
 /// The number of independent pieces of work in a launch, which is that of its groups.
 pub fn units(grid: &Grid) -> u64 {
-    match grid {
-        Grid::Groups { groups, .. } => groups.iter().product(),
-        Grid::Items { items, .. } => items.iter().product(),
-    }
+    Groups::from(grid).count.iter().product()
 }
 
 /// Runs some of a launch's [`units`], up to the first fault. Other threads may run the rest.

@@ -32,12 +32,8 @@ pub struct Builder {
 impl Builder {
     /// Starts a program whose parameters are named `p0`, `p1` and so on.
     pub fn new(name: &str, signature: Signature) -> Self {
-        let count = signature.parameters.len();
-        Self::with_names(
-            name,
-            signature,
-            (0..count).map(|p| format!("p{p}")).collect(),
-        )
+        let names = (0..signature.parameters.len()).map(|p| format!("p{p}"));
+        Self::with_names(name, signature, names.collect())
     }
 
     /// Starts a program with a name for each parameter.
@@ -128,23 +124,12 @@ impl Builder {
 
     /// The constant with these low bits.
     pub fn constant(&mut self, ty: Type, bits: u64) -> ValueId {
-        let bits = bits & (u64::MAX >> (64 - 8 * ty.size()));
-        self.define(ty, Operation::Constant(Constant { ty, bits }))
+        self.define(ty, Operation::Constant(Constant::new(ty, bits)))
     }
 
     /// A `U64` constant.
     pub fn u64(&mut self, value: u64) -> ValueId {
         self.constant(Type::U64, value)
-    }
-
-    /// An `F32` constant.
-    pub fn f32(&mut self, value: f32) -> ValueId {
-        self.constant(Type::F32, value.to_bits().into())
-    }
-
-    /// An `F64` constant.
-    pub fn f64(&mut self, value: f64) -> ValueId {
-        self.constant(Type::F64, value.to_bits())
     }
 
     /// One part of a scalar parameter.
@@ -198,12 +183,10 @@ impl Builder {
 
     /// `then` if `condition` is true.
     pub fn select(&mut self, condition: ValueId, then: ValueId, otherwise: ValueId) -> ValueId {
-        let operation = Operation::Select {
-            condition,
-            then,
-            otherwise,
-        };
-        self.define(self.type_of(then), operation)
+        self.define(
+            self.type_of(then),
+            Operation::Select(condition, then, otherwise),
+        )
     }
 
     /// `value as ty`.
@@ -271,6 +254,11 @@ impl Builder {
         operand: ValueId,
     ) -> ValueId {
         let place = self.place(array, indices, 0);
+        self.atomic_at(operation, place, operand)
+    }
+
+    /// The same, for any place.
+    pub fn atomic_at(&mut self, operation: Atomic, place: Place, operand: ValueId) -> ValueId {
         let old = self.new_value(self.type_of(operand));
         self.push(Statement::Atomic {
             old,

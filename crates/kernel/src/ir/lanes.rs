@@ -62,11 +62,9 @@ fn follows(operation: Operation, values: &[Follows], variables: &[Follows]) -> F
         }
         // Clamped indices follow the id for all but a few items.
         Operation::Binary(Binary::Add | Binary::Min | Binary::Max, a, b)
-        | Operation::Select {
-            then: a,
-            otherwise: b,
-            ..
-        } => std::array::from_fn(|d| values[a.index()][d] || values[b.index()][d]),
+        | Operation::Select(_, a, b) => {
+            std::array::from_fn(|d| values[a.index()][d] || values[b.index()][d])
+        }
         _ => Follows::default(),
     }
 }

@@ -78,6 +78,19 @@ pub struct Program {
     pub body: Vec<Statement>,
 }
 
+impl Program {
+    /// For each array, whether any statement may change it.
+    pub(crate) fn written(&self) -> Vec<bool> {
+        let mut written = vec![false; self.arrays.len()];
+        walk(&self.body, &mut |statement| {
+            if let Statement::Store(place, _) | Statement::Atomic { place, .. } = statement {
+                written[place.array.index()] = true;
+            }
+        });
+        written
+    }
+}
+
 /// Something that can be indexed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {
@@ -189,15 +202,6 @@ pub enum Statement {
 pub fn walk<'a>(block: &'a [Statement], visit: &mut impl FnMut(&'a Statement)) {
     for statement in block {
         visit(statement);
-        match statement {
-            Statement::If {
-                then, otherwise, ..
-            } => {
-                walk(then, visit);
-                walk(otherwise, visit);
-            }
-            Statement::Block(_, body) | Statement::Loop(_, body) => walk(body, visit),
-            _ => {}
-        }
+        statement.blocks().for_each(|inner| walk(inner, visit));
     }
 }

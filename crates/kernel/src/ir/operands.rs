@@ -14,12 +14,7 @@ impl Operation {
             | Self::Length(..) => {}
             Self::Unary(_, a) | Self::Cast(a) | Self::Reinterpret(a) => visit(a),
             Self::Binary(_, a, b) | Self::Compare(_, a, b) => [a, b].into_iter().for_each(visit),
-            Self::MulAdd(a, b, c)
-            | Self::Select {
-                condition: a,
-                then: b,
-                otherwise: c,
-            } => [a, b, c].into_iter().for_each(visit),
+            Self::MulAdd(a, b, c) | Self::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
         }
     }
 }
@@ -76,7 +71,30 @@ impl Statement {
         }
     }
 
+    /// The values that it takes, but not those of the blocks inside it.
+    pub(crate) fn operands(&self) -> Vec<ValueId> {
+        let mut operands = Vec::new();
+        match self {
+            Self::If { condition, .. } => operands.push(*condition),
+            Self::Block(..) | Self::Loop(..) => {}
+            flat => flat.clone().visit_operands(|value| operands.push(*value)),
+        }
+        operands
+    }
+
     /// The blocks directly inside it.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &[Self]> {
+        let blocks = match self {
+            Self::If {
+                then, otherwise, ..
+            } => [Some(then), Some(otherwise)],
+            Self::Block(_, body) | Self::Loop(_, body) => [Some(body), None],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten().map(Vec::as_slice)
+    }
+
+    /// The same, to change them.
     pub(crate) fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Self>> {
         let blocks = match self {
             Self::If {

@@ -27,12 +27,8 @@ pub enum Operation {
     Compare(Comparison, ValueId, ValueId),
     /// `a * b + c` on floats, rounded once.
     MulAdd(ValueId, ValueId, ValueId),
-    /// `then` if `condition` is true.
-    Select {
-        condition: ValueId,
-        then: ValueId,
-        otherwise: ValueId,
-    },
+    /// `if a { b } else { c }`.
+    Select(ValueId, ValueId, ValueId),
     /// As Rust's `as`: integers wrap, floats round to nearest, and a float becomes an integer by
     /// truncating and saturating, with NaN as 0. `Bool` becomes 0 or 1, and nothing becomes `Bool`.
     Cast(ValueId),

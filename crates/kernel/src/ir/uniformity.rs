@@ -15,8 +15,8 @@ use super::{Id, Label, Operation, Program, SiteId, Space, Statement, walk};
 /// The first such site of a program that is otherwise valid.
 pub fn divergent_barrier(program: &Program) -> Option<SiteId> {
     let mut analysis = Analysis {
-        constant_arrays: (program.arrays.iter())
-            .map(|array| matches!(array.space, Space::Parameter(_)))
+        constant_arrays: (program.arrays.iter().zip(program.written()))
+            .map(|(array, written)| !written && matches!(array.space, Space::Parameter(_)))
             .collect(),
         varying_values: vec![false; program.values.len()],
         varying_variables: vec![false; program.variables.len()],
@@ -25,12 +25,8 @@ pub fn divergent_barrier(program: &Program) -> Option<SiteId> {
         changed: false,
         found: None,
     };
-    walk(&program.body, &mut |statement| match statement {
-        Statement::Store(place, _) | Statement::Atomic { place, .. } => {
-            analysis.constant_arrays[place.array.index()] = false;
-        }
-        Statement::Barrier(_) | Statement::Shuffle { .. } => analysis.changed = true,
-        _ => {}
+    walk(&program.body, &mut |statement| {
+        analysis.changed |= matches!(statement, Statement::Barrier(_) | Statement::Shuffle { .. });
     });
     // Nothing ever becomes uniform again, so this ends.
     while std::mem::take(&mut analysis.changed) && analysis.found.is_none() {

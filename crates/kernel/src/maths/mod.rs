@@ -15,18 +15,11 @@
     reason = "kernels use the trees, and only tests call most functions"
 )]
 
-mod double;
+pub(crate) mod double;
 mod polynomial;
-mod single;
+pub(crate) mod single;
 #[cfg(test)]
 mod tests;
-
-pub(crate) use double::functions::{
-    erf as erf_f64, erfc as erfc_f64, gamma as gamma_f64, ln_gamma as ln_gamma_f64,
-};
-pub(crate) use single::functions::{
-    erf as erf_f32, erfc as erfc_f32, gamma as gamma_f32, ln_gamma as ln_gamma_f32,
-};
 
 use crate::{Type, syntax};
 

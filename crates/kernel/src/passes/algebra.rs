@@ -81,11 +81,9 @@ impl<'a> Definitions<'a> {
                 }
                 _ => None,
             },
-            Operation::Select {
-                condition,
-                then,
-                otherwise,
-            } => self.select(condition, then, otherwise),
+            Operation::Select(condition, then, otherwise) => {
+                self.select(condition, then, otherwise)
+            }
             _ => None,
         }
     }
@@ -112,7 +110,7 @@ impl<'a> Definitions<'a> {
         };
         let all = match self.type_of(a) {
             Type::Bool => 1,
-            ty => u64::MAX >> (64 - 8 * ty.size()),
+            ty => ty.mask(),
         };
         match (operation, self.bits(b)?) {
             (Add | Subtract | Or | Xor | ShiftLeft | ShiftRight, 0) | (Multiply | Divide, 1) => {

@@ -81,13 +81,7 @@ impl Survey<'_> {
                 Statement::Load(_, place) => self.access(place, false),
                 Statement::Store(place, _) => self.access(place, true),
                 Statement::Atomic { place, .. } => self.suits[place.array.index()] = false,
-                Statement::If {
-                    then, otherwise, ..
-                } => [then, otherwise]
-                    .into_iter()
-                    .for_each(|arm| self.block(arm)),
-                Statement::Block(_, body) | Statement::Loop(_, body) => self.block(body),
-                _ => {}
+                other => other.blocks().for_each(|inner| self.block(inner)),
             }
         }
         self.seen

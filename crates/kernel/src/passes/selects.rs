@@ -83,11 +83,7 @@ fn speculate(
         };
         let [then, otherwise] =
             values.map(|v| v.unwrap_or_else(|| define(Operation::Get(variable))));
-        let chosen = define(Operation::Select {
-            condition,
-            then,
-            otherwise,
-        });
+        let chosen = define(Operation::Select(condition, then, otherwise));
         output.push(Statement::Set(variable, chosen));
     }
 }

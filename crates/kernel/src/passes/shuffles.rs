@@ -29,32 +29,22 @@ struct Lowering {
 impl Lowering {
     fn block(&mut self, block: Vec<Statement>) -> Vec<Statement> {
         let outer = std::mem::take(&mut self.builder.program.body);
-        for statement in block {
-            let lowered = match statement {
-                Statement::Shuffle {
-                    result,
-                    value,
-                    lane,
-                    site,
-                } => {
-                    self.exchange(result, value, lane, site);
-                    // The next shuffle writes the same array.
-                    Statement::Barrier(site)
-                }
-                Statement::If {
-                    condition,
-                    then,
-                    otherwise,
-                } => Statement::If {
-                    condition,
-                    then: self.block(then),
-                    otherwise: self.block(otherwise),
-                },
-                Statement::Block(label, body) => Statement::Block(label, self.block(body)),
-                Statement::Loop(label, body) => Statement::Loop(label, self.block(body)),
-                other => other,
-            };
-            self.builder.push(lowered);
+        for mut statement in block {
+            for inner in statement.blocks_mut() {
+                *inner = self.block(std::mem::take(inner));
+            }
+            if let Statement::Shuffle {
+                result,
+                value,
+                lane,
+                site,
+            } = statement
+            {
+                self.exchange(result, value, lane, site);
+                // The next shuffle writes the same array.
+                statement = Statement::Barrier(site);
+            }
+            self.builder.push(statement);
         }
         std::mem::replace(&mut self.builder.program.body, outer)
     }

@@ -1,7 +1,6 @@
 //! One walk that folds constants, shares equal values and forwards what variables hold.
 
 use std::collections::HashMap;
-use std::hash::Hash;
 
 use super::algebra::{Definitions, Rewrite};
 use super::exits::ends_in_exit;
@@ -9,17 +8,11 @@ use crate::Type;
 use crate::ir::{ArrayId, Operation, Program, Statement, ValueId, VariableId, walk};
 
 pub fn simplify(program: &mut Program) {
-    let mut written = vec![false; program.arrays.len()];
-    walk(&program.body, &mut |statement| {
-        if let Statement::Store(place, _) | Statement::Atomic { place, .. } = statement {
-            written[place.array.index()] = true;
-        }
-    });
     let mut simplifier = Simplifier {
         definitions: Definitions::new(&program.values),
         replacements: (0..program.values.len() as u32).map(ValueId).collect(),
-        written,
-        available: Scoped::default(),
+        written: program.written(),
+        available: Available::default(),
     };
     let body = std::mem::take(&mut program.body);
     simplifier.append(body, &mut program.body);
@@ -38,7 +31,7 @@ struct Simplifier<'a> {
     definitions: Definitions<'a>,
     replacements: Vec<ValueId>,
     written: Vec<bool>,
-    available: Scoped<Fact, ValueId>,
+    available: Available,
 }
 
 impl Simplifier<'_> {
@@ -126,29 +119,21 @@ impl Simplifier<'_> {
     }
 }
 
-/// A map whose recent changes can be undone.
-struct Scoped<K, V> {
-    map: HashMap<K, Option<V>>,
-    history: Vec<(K, Option<V>)>,
+/// The value that answers each fact. Recent changes can be undone.
+#[derive(Default)]
+struct Available {
+    map: HashMap<Fact, Option<ValueId>>,
+    history: Vec<(Fact, Option<ValueId>)>,
 }
 
-impl<K, V> Default for Scoped<K, V> {
-    fn default() -> Self {
-        Self {
-            map: HashMap::new(),
-            history: Vec::new(),
-        }
-    }
-}
-
-impl<K: Clone + Eq + Hash, V: Copy> Scoped<K, V> {
-    fn get(&self, key: &K) -> Option<V> {
-        self.map.get(key).copied().flatten()
+impl Available {
+    fn get(&self, fact: &Fact) -> Option<ValueId> {
+        self.map.get(fact).copied().flatten()
     }
 
-    fn set(&mut self, key: K, value: Option<V>) {
-        let old = self.map.insert(key.clone(), value).flatten();
-        self.history.push((key, old));
+    fn set(&mut self, fact: Fact, value: Option<ValueId>) {
+        let old = self.map.insert(fact.clone(), value).flatten();
+        self.history.push((fact, old));
     }
 
     fn mark(&self) -> usize {

@@ -17,3 +17,18 @@ pub use functions::{
     shuffle, work_dim,
 };
 pub use numbers::{Integer, Number, Ordered, Real, Scalar};
+
+/// The tree of the device function called `$name`, if it is listed. `method = function` lists a
+/// function under another name.
+macro_rules! tree_among {
+    ($name:expr; $($listed:ident $(= $function:ident)?),* $(,)?) => {
+        match $name {
+            $(stringify!($listed) => Some({
+                $(use $function as $listed;)?
+                <$listed as $crate::rust::__private::Device>::tree()
+            }),)*
+            _ => None,
+        }
+    };
+}
+pub(crate) use tree_among;

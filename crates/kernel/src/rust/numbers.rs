@@ -8,7 +8,7 @@ use std::ops::{
 use num_complex::Complex;
 use num_traits::Float;
 
-use crate::{Constant, ElementType, PartType, Type, interpret, ir, maths};
+use crate::{ElementType, PartType, Type, interpret, maths};
 
 mod sealed {
     pub trait Sealed {}
@@ -117,12 +117,7 @@ pub trait Real: Ordered + Float {
 
 /// The bits of `value as to`.
 fn cast<U: Ordered>(value: U, to: Type) -> u64 {
-    let value = Constant {
-        ty: U::TYPE.part(),
-        bits: value.bits()[0],
-    };
-    let cast = interpret::evaluate(ir::Operation::Cast(ir::ValueId(0)), to, |_| Some(value));
-    cast.expect("the operand is a constant").bits
+    interpret::cast(U::TYPE.part(), to, value.bits()[0])
 }
 
 impl sealed::Sealed for bool {}
@@ -189,7 +184,7 @@ ordered! {
 }
 
 macro_rules! reals {
-    ($($ty:ident: $($method:ident $function:ident),*;)*) => {$(
+    ($($ty:ident in $precision:ident: $($method:ident)*;)*) => {$(
         impl Real for $ty {
             const PI: Self = std::$ty::consts::PI;
             const EPSILON: Self = $ty::EPSILON;
@@ -203,15 +198,15 @@ macro_rules! reals {
             }
 
             $(fn $method(self) -> Self {
-                maths::$function(self)
+                maths::$precision::functions::$method(self)
             })*
         }
     )*};
 }
 
 reals! {
-    f32: erf erf_f32, erfc erfc_f32, gamma gamma_f32, ln_gamma ln_gamma_f32;
-    f64: erf erf_f64, erfc erfc_f64, gamma gamma_f64, ln_gamma ln_gamma_f64;
+    f32 in single: erf erfc gamma ln_gamma;
+    f64 in double: erf erfc gamma ln_gamma;
 }
 
 impl<T: Real> sealed::Sealed for Complex<T> {}

@@ -11,6 +11,8 @@ pub use types::Type;
 
 use std::sync::Arc;
 
+use crate::Line;
+
 /// A kernel or a device function.
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -35,6 +37,12 @@ pub struct Function {
 }
 
 impl Function {
+    /// Where it starts.
+    pub(crate) fn start(&self) -> Line {
+        let (file, line) = (self.file.clone(), self.line);
+        Line { file, line }
+    }
+
     /// Puts all of it on one line, so that a front end's own function fails at its user's line.
     pub fn relocate(&mut self, file: Arc<str>, line: u32) {
         (self.file, self.line) = (file, line);

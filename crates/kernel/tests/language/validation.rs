@@ -48,7 +48,7 @@ fn operands_have_the_right_types() {
     invalid("cannot give", |b, _| _ = b.id(Id::Global, 3));
     invalid("cannot give", |b, _| _ = b.parameter(0, 0));
     invalid("cannot give", |b, _| {
-        let half = b.f32(0.5);
+        let half = b.constant(Type::F32, 0.5_f32.to_bits().into());
         b.binary(Binary::Xor, half, half);
     });
 }

@@ -1,6 +1,7 @@
 //! Making, indexing and changing arrays, and indexing tuples.
 
-use anabranch_kernel::syntax::{self, Callee, Expr, Kind, Operator};
+use anabranch_kernel::rust::__private::builtin;
+use anabranch_kernel::syntax::{self, Expr, Kind, Operator};
 use anabranch_kernel::{ElementType, Type as Scalar};
 
 use super::types::{Array, Facts, Number, Origin, Type};
@@ -69,19 +70,17 @@ impl Scope<'_> {
             return self.fail(format!("`{name}` needs a dtype, not {}", dtype.ty));
         };
         let inside_out = shape.iter().rev();
-        let kind = if name == "shared_array" {
+        let expr = if name == "shared_array" {
             let nest = |ty: syntax::Type, &length: &usize| syntax::Type::Fixed(ty.into(), length);
-            Kind::Call {
-                callee: Callee::Builtin("shared"),
-                types: vec![inside_out.fold(number.element.into(), nest)],
-                arguments: Vec::new(),
-            }
+            let ty = inside_out.fold(number.element.into(), nest);
+            builtin(self.line, "shared", Some(ty), Vec::new())
         } else {
             let zero = self.convert(self.integer(0), number)?.expr;
             let repeat = |row: Expr, &length: &usize| self.expr(Kind::Repeat(row.boxed(), length));
-            Kind::MutableReference(inside_out.fold(zero, repeat).boxed())
+            let zeros = inside_out.fold(zero, repeat);
+            self.expr(Kind::MutableReference(zeros.boxed()))
         };
-        Ok(fixed(self.expr(kind), number.element, &shape, Origin::Made))
+        Ok(fixed(expr, number.element, &shape, Origin::Made))
     }
 
     /// `whole[a][b]`, with as many indices as the user wrote.

@@ -2,55 +2,39 @@
 
 use anabranch_kernel::PartType;
 use anabranch_kernel::Type as Scalar;
-use anabranch_kernel::syntax::{Callee, Field, Kind, Operator};
+use anabranch_kernel::rust::__private::builtin;
+use anabranch_kernel::syntax::{Field, Operator};
 
 use super::types::{Class, Facts, Number, Type};
 use super::{Result, Scope, Value};
 
-/// A function of floats: its name in Python and in Rust, and how many it takes.
-const MATHS: &[(&str, &str, usize)] = &[
-    ("acos", "acos", 1),
-    ("acosh", "acosh", 1),
-    ("asin", "asin", 1),
-    ("asinh", "asinh", 1),
-    ("atan", "atan", 1),
+/// The functions of one float that have the same name in Python and in Rust.
+const SAME_MATHS: &[&str] = &[
+    "acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "ceil", "cos", "cosh", "erf",
+    "erfc", "exp", "exp2", "floor", "gamma", "log10", "log2", "sin", "sinh", "sqrt", "tan", "tanh",
+    "trunc",
+];
+
+/// Any other function of floats: its name in Python and in Rust, and how many it takes.
+const OTHER_MATHS: &[(&str, &str, usize)] = &[
     ("atan2", "atan2", 2),
-    ("atanh", "atanh", 1),
-    ("cbrt", "cbrt", 1),
-    ("ceil", "ceil", 1),
     ("copysign", "copysign", 2),
-    ("cos", "cos", 1),
-    ("cosh", "cosh", 1),
     ("degrees", "to_degrees", 1),
-    ("erf", "erf", 1),
-    ("erfc", "erfc", 1),
-    ("exp", "exp", 1),
-    ("exp2", "exp2", 1),
     ("expm1", "exp_m1", 1),
     ("fabs", "abs", 1),
-    ("floor", "floor", 1),
     ("fma", "mul_add", 3),
     ("fmod", "fmod", 2),
-    ("gamma", "gamma", 1),
     ("hypot", "hypot", 2),
     ("isfinite", "is_finite", 1),
     ("isinf", "is_infinite", 1),
     ("isnan", "is_nan", 1),
     ("lgamma", "ln_gamma", 1),
     ("log", "ln", 1),
-    ("log10", "log10", 1),
     ("log1p", "ln_1p", 1),
-    ("log2", "log2", 1),
     ("pow", "powf", 2),
     ("radians", "to_radians", 1),
     ("rint", "round_ties_even", 1),
     ("signbit", "is_sign_negative", 1),
-    ("sin", "sin", 1),
-    ("sinh", "sinh", 1),
-    ("sqrt", "sqrt", 1),
-    ("tan", "tan", 1),
-    ("tanh", "tanh", 1),
-    ("trunc", "trunc", 1),
 ];
 
 /// What places an item in its launch: a name, its least value, and whether it differs by item.
@@ -166,7 +150,9 @@ impl Scope<'_> {
             return self.binary("/", x, base);
         }
         let (user, count) = (format!("`{name}`"), operands.len());
-        let Some(&(_, method, _)) = MATHS.iter().find(|f| (f.0, f.2) == (name, count)) else {
+        let same = SAME_MATHS.iter().map(|&name| (name, name, 1));
+        let mut functions = same.chain(OTHER_MATHS.iter().copied());
+        let Some((_, method, _)) = functions.find(|f| (f.0, f.2) == (name, count)) else {
             return self.fail(format!(
                 "{user} does not take {count} arguments in a kernel"
             ));
@@ -242,10 +228,7 @@ impl Scope<'_> {
 
     fn attribute(&mut self, name: &str, whole: Value) -> Result {
         let array = match (name, &whole.ty) {
-            ("len", Type::Tuple(parts)) => {
-                let count = self.integer(parts.len() as i128);
-                return Ok(count);
-            }
+            ("len", Type::Tuple(parts)) => return Ok(self.integer(parts.len() as i128)),
             (".type", Type::Dtype(_)) => return Ok(whole),
             (".dtype", Type::Number(number, _)) if !number.weak => {
                 return Ok(self.nothing(Type::Dtype(*number)));
@@ -342,11 +325,7 @@ impl Scope<'_> {
             false => self.cast(value.expr, from.part().unsigned()),
         };
         let expr = match to.part().is_float() {
-            true => self.expr(Kind::Call {
-                callee: Callee::Builtin("from_bits"),
-                types: vec![to.into()],
-                arguments: vec![bits],
-            }),
+            true => builtin(self.line, "from_bits", Some(to.into()), vec![bits]),
             false => self.cast(bits, to),
         };
         Ok(Value::number(expr, Number::numpy(to)))

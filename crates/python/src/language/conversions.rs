@@ -25,7 +25,7 @@ impl Scope<'_> {
         let expr = match (facts.known, to.class()) {
             (Some(known), Class::Bool) => self.constant(Scalar::Bool, (known != 0).into()),
             (Some(known), Class::Integer) => {
-                let (low, high) = to.limits();
+                let (low, high) = to.part().limits();
                 if !(low..=high).contains(&known) {
                     let to = Number::numpy(to.element);
                     return self.fail(format!("the integer {known} is out of bounds for {to}"));
@@ -68,7 +68,7 @@ impl Scope<'_> {
         {
             let mut before = Vec::new();
             value = self.keep(value, &mut before);
-            let (low, high) = to.limits();
+            let (low, high) = to.part().limits();
             let distance = [value.expr.clone(), self.integer(low).expr];
             let distance = self.cast(self.native("wrapping_sub", distance), Scalar::U64);
             let most = self.constant(Scalar::U64, (high - low).min(i64::MAX.into()) as u64);

@@ -143,8 +143,7 @@ impl Scope<'_> {
     }
 
     fn constant(&self, ty: Scalar, bits: u64) -> Expr {
-        let bits = bits & (u64::MAX >> (64 - 8 * ty.size()));
-        self.expr(Kind::Constant(Constant { ty, bits }))
+        self.expr(Kind::Constant(Constant::new(ty, bits)))
     }
 
     /// A Python `int`.

@@ -117,7 +117,10 @@ impl Scope<'_> {
 
     /// Integers compare exactly, whatever their types.
     pub(super) fn compare(&mut self, name: &str, left: Value, right: Value) -> Result {
-        let (operator, user) = (comparison(name), format!("`{name}`"));
+        let user = format!("`{name}`");
+        let Some(operator) = Operator::from_symbol(name) else {
+            return self.fail(format!("{user} is not a comparison"));
+        };
         let (a, b) = (self.number(&left, &user)?, self.number(&right, &user)?);
         let mut number = a.promote(b);
         let result = number.with(Scalar::Bool);
@@ -128,7 +131,7 @@ impl Scope<'_> {
             let ranges = [range(&left, a), range(&right, b)];
             let widest = [Scalar::I64, Scalar::U64];
             let holds_both = |number: &Number| {
-                let (low, high) = number.limits();
+                let (low, high) = number.part().limits();
                 number.is_integer() && ranges.iter().all(|r| low <= r.0 && r.1 <= high)
             };
             let mut candidates = [number].into_iter().chain(widest.map(Number::numpy));
@@ -169,18 +172,7 @@ impl Scope<'_> {
 }
 
 fn range(value: &Value, number: Number) -> (i128, i128) {
-    (value.facts().known).map_or(number.limits(), |known| (known, known))
-}
-
-fn comparison(name: &str) -> Operator {
-    match name {
-        "==" => Operator::Equal,
-        "!=" => Operator::NotEqual,
-        "<" => Operator::Less,
-        "<=" => Operator::LessOrEqual,
-        ">" => Operator::Greater,
-        _ => Operator::GreaterOrEqual,
-    }
+    (value.facts().known).map_or(number.part().limits(), |known| (known, known))
 }
 
 /// Exact, so that a shape or a dimension can be computed from other constants.

@@ -92,15 +92,6 @@ impl Number {
         Self { element, ..self }
     }
 
-    /// The lowest and the highest value of an integer type.
-    pub fn limits(self) -> (i128, i128) {
-        let count = 1_i128 << (8 * self.element.size());
-        match self.part().is_signed() {
-            true => (-count / 2, count / 2 - 1),
-            false => (0, count - 1),
-        }
-    }
-
     /// NumPy 2's `result_type`.
     pub fn promote(self, other: Self) -> Self {
         match (self.weak, other.weak) {

@@ -29,10 +29,7 @@ pub fn infer(mut function: Function, arguments: &[Type]) -> Result<Function, Err
         waiting: Vec::new(),
         frame: Frame::default(),
         callers: Vec::new(),
-        line: Line {
-            file: function.file.clone(),
-            line: function.line,
-        },
+        line: function.start(),
         expressions: 0,
         steps: 0,
         depth: 0,

@@ -43,12 +43,7 @@ impl Lowering {
             "shuffle" if owner.element().is_some() => {
                 let parts = self.operand(&arguments[0])?.flatten();
                 let lane = self.scalar(&arguments[1])?;
-                Item::number(
-                    parts
-                        .iter()
-                        .map(|&p| self.builder.shuffle(p, lane))
-                        .collect(),
-                )
+                Item::number(parts.iter().map(|&part| self.builder.shuffle(part, lane)))
             }
             "atomic_add"
             | "atomic_min"
@@ -107,14 +102,7 @@ impl Lowering {
             "atomic_exchange" => (Atomic::Exchange, first),
             _ => (Atomic::CompareExchange(first), self.scalar(&arguments[2])?),
         };
-        let old = self.builder.new_value(self.type_of(operand));
-        self.builder.push(Statement::Atomic {
-            old,
-            place,
-            operation,
-            operand,
-        });
-        Ok(old)
+        Ok(self.builder.atomic_at(operation, place, operand))
     }
 
     fn array_method(&mut self, name: &str, ty: &Type, array: &Expr) -> Flow {

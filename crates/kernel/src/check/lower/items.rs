@@ -50,7 +50,8 @@ impl Item {
     pub const UNIT: Self = Self::Parts(Vec::new());
 
     /// A real number from one part, or a complex one from two.
-    pub fn number(parts: Vec<ValueId>) -> Self {
+    pub fn number(parts: impl IntoIterator<Item = ValueId>) -> Self {
+        let parts = Vec::from_iter(parts);
         match parts[..] {
             [real] => real.into(),
             _ => Self::Parts(parts.into_iter().map(Self::Value).collect()),

@@ -1,6 +1,5 @@
 //! Loops. A `for` declares its counter just before the loop, tests it first and steps it last.
 
-use super::values::limits;
 use super::{Flow, Item, Lowering, Stop};
 use crate::ir::{Binary, Comparison, Label, Space, Statement, Unary, ValueId};
 use crate::syntax::{Expr, Pattern, Range, Type};
@@ -121,15 +120,11 @@ impl Lowering {
         let end = self.known(bounds.end)? + i128::from(bounds.inclusive);
         let step = self.known(bounds.step).filter(|step| *step > 0)?;
         let offsets = (0..).map(|n| n * step).take_while(|n| *n < end - start);
-        let trips: Vec<_> = (offsets.take(MAX_UNROLLED_TRIPS + 1))
-            .map(|n| {
-                if bounds.reversed {
-                    end - 1 - n
-                } else {
-                    start + n
-                }
-            })
-            .collect();
+        let value = |n| match bounds.reversed {
+            true => end - 1 - n,
+            false => start + n,
+        };
+        let trips: Vec<_> = offsets.take(MAX_UNROLLED_TRIPS + 1).map(value).collect();
         (trips.len() <= MAX_UNROLLED_TRIPS).then_some(trips)
     }
 
@@ -201,7 +196,7 @@ impl Lowering {
             return true;
         };
         let overshoot = step - 1 + i128::from(bounds.inclusive);
-        let (lowest, highest) = limits(self.type_of(bounds.start));
+        let (lowest, highest) = self.type_of(bounds.start).limits();
         let room = match bounds.reversed {
             true => self.known(bounds.start).map(|start| start - lowest),
             false => self.known(bounds.end).map(|end| highest - end),

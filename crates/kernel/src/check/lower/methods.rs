@@ -1,6 +1,5 @@
 //! The methods and constants of numbers.
 
-use super::values::limits;
 use super::{Flow, Item, Lowering};
 use crate::check::library;
 use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
@@ -73,8 +72,12 @@ impl Lowering {
             "I" if element.is_complex() => [0.0, 1.0],
             _ if element.is_complex() => return None,
             "BITS" => return Some(self.constant(Scalar::U32, 8 * ty.size() as u64).into()),
-            "MIN" if ty.is_integer() => return Some(self.constant(ty, limits(ty).0 as u64).into()),
-            "MAX" if ty.is_integer() => return Some(self.constant(ty, limits(ty).1 as u64).into()),
+            "MIN" if ty.is_integer() => {
+                return Some(self.constant(ty, ty.limits().0 as u64).into());
+            }
+            "MAX" if ty.is_integer() => {
+                return Some(self.constant(ty, ty.limits().1 as u64).into());
+            }
             _ if ty.is_integer() => return None,
             "MIN" => [limit(f32::MIN, f64::MIN), 0.0],
             "MAX" => [limit(f32::MAX, f64::MAX), 0.0],
@@ -87,9 +90,7 @@ impl Lowering {
             _ => return None,
         };
         let parts = parts[..element.parts()].iter();
-        Some(Item::number(
-            parts.map(|&part| self.number(ty, part)).collect(),
-        ))
+        Some(Item::number(parts.map(|&part| self.number(ty, part))))
     }
 
     /// The products that the library's loop would form, without the loop.

@@ -17,7 +17,7 @@ use super::limits::{MAX_STEPS, MAX_VALUES};
 use super::{Error, infer};
 use crate::ir::{ArrayId, Builder, Program, Statement, ValueId};
 use crate::syntax::{Callee, Expr, Field, Function, Kind, Local, Pattern, Type};
-use crate::{Constant, Line, ParameterType, Signature};
+use crate::{Constant, ParameterType, Signature};
 use control::Target;
 use items::{Item, Memory};
 
@@ -106,7 +106,7 @@ impl Lowering {
         let argument = |(position, parameter): (usize, &ParameterType)| match parameter {
             ParameterType::Scalar(element) => {
                 let parts = (0..element.parts() as u8).map(|p| self.builder.parameter(position, p));
-                Item::number(parts.collect())
+                Item::number(parts)
             }
             ParameterType::Array { .. } => {
                 let array = arrays.next().expect("the range has no end");
@@ -129,10 +129,7 @@ impl Lowering {
         let outer = std::mem::replace(&mut self.frame, frame);
         let line = self.builder.line.clone();
         if !self.in_library {
-            self.builder.line = Line {
-                file: function.file.clone(),
-                line: function.line,
-            };
+            self.builder.line = function.start();
         }
         let result = self.leavable(None, &function.result, |this| {
             for ((pattern, ty), argument) in function.parameters.iter().zip(arguments) {

@@ -5,8 +5,9 @@
 //! fusion with a `let`.
 
 use super::{Flow, Item, Lowering};
-use crate::check::library;
+use crate::check::library::{divide, multiply};
 use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
+use crate::rust::__private::Device;
 use crate::syntax::{Expr, Kind, Operator, Type};
 use crate::{PartType, Type as Scalar, maths};
 
@@ -105,12 +106,10 @@ impl Lowering {
             }
             (_, &[a], _) => {
                 let zero = self.constant(self.type_of(a), 0);
-                return self.apply(operator, Item::number(vec![a, zero]), right);
+                return self.apply(operator, Item::number([a, zero]), right);
             }
-            (Operator::Multiply | Operator::Divide, ..) => {
-                let function = library::for_complex(&operator.to_string());
-                return self.library(function.expect("both are listed"), vec![left, right]);
-            }
+            (Operator::Multiply, ..) => return self.library(multiply::tree(), vec![left, right]),
+            (Operator::Divide, ..) => return self.library(divide::tree(), vec![left, right]),
             _ => [(a[0], b[0]), (a[1], b[1])],
         };
         let parts = pairs.into_iter().map(|(a, b)| self.real(operator, a, b));
@@ -177,9 +176,7 @@ impl Lowering {
         }
         self.fuses(Operator::Subtract, operand, operand)?;
         let parts = self.operand(operand)?.flatten().into_iter();
-        Ok(Item::number(
-            parts.map(|part| self.unary(Unary::Negate, part)).collect(),
-        ))
+        Ok(Item::number(parts.map(|p| self.unary(Unary::Negate, p))))
     }
 
     pub fn complement(&mut self, operand: &Expr) -> Flow<ValueId> {

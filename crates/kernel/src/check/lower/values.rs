@@ -5,15 +5,6 @@ use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
 use crate::syntax;
 use crate::{Constant, Type, interpret};
 
-/// The lowest and highest values of an integer type.
-pub fn limits(ty: Type) -> (i128, i128) {
-    let count = 1_i128 << (8 * ty.size());
-    match ty.is_signed() {
-        true => (-count / 2, count / 2 - 1),
-        false => (0, count - 1),
-    }
-}
-
 impl Lowering {
     pub fn type_of(&self, value: ValueId) -> Type {
         self.builder.type_of(value)
@@ -33,7 +24,7 @@ impl Lowering {
     /// The number that an integer is known to be.
     pub fn known(&self, value: ValueId) -> Option<i128> {
         let constant = self.constants.get(&value).filter(|c| c.ty.is_integer())?;
-        let (bits, (low, high)) = (i128::from(constant.bits), limits(constant.ty));
+        let (bits, (low, high)) = (i128::from(constant.bits), constant.ty.limits());
         Some(if bits > high { bits + 2 * low } else { bits })
     }
 
@@ -46,8 +37,7 @@ impl Lowering {
 
     /// The constant with these low bits.
     pub fn constant(&mut self, ty: Type, bits: u64) -> ValueId {
-        let bits = bits & (u64::MAX >> (64 - 8 * ty.size()));
-        self.define(ty, Operation::Constant(Constant { ty, bits }))
+        self.define(ty, Operation::Constant(Constant::new(ty, bits)))
     }
 
     /// The number nearest to `value`.
@@ -59,7 +49,7 @@ impl Lowering {
     pub fn integer(&mut self, value: i128, ty: &syntax::Type) -> Flow<ValueId> {
         match *ty {
             syntax::Type::Scalar(ty) if ty.is_integer() => {
-                let (low, high) = limits(ty);
+                let (low, high) = ty.limits();
                 if !(low..=high).contains(&value) {
                     return self.error(format!("{value} does not fit `{ty}`: use a wider type"));
                 }

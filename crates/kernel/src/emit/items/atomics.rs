@@ -118,18 +118,18 @@ impl Helper {
                     text.line(statement);
                 }
                 // The first guess is zero, since a plain load would race with other atomics.
-                put!(text, "for ({bits} guess = 0;;) {{");
-                put!(text, "const {ty} old = {};", from_bits("guess"));
+                let (old, next) = (from_bits("guess"), binary(operation, ty, "old", "v"));
+                let exchange = call(base, format!("{}, guess", to_bits("next")));
                 put!(
                     text,
-                    "const {ty} next = {};",
-                    binary(operation, ty, "old", "v")
+                    "for ({bits} guess = 0;;) {{
+                       const {ty} old = {old};
+                       const {ty} next = {next};
+                       const {bits} found = {exchange};
+                       if (found == guess) return old;
+                       guess = found;
+                     }}"
                 );
-                let exchange = call(base, format!("{}, guess", to_bits("next")));
-                put!(text, "const {bits} found = {exchange};");
-                text.line("if (found == guess) return old;");
-                text.line("guess = found;");
-                text.line("}");
             }
         }
         text.line("}");

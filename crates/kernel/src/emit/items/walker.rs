@@ -86,14 +86,11 @@ impl<'a> Walker<'a> {
             text.line("}");
         }
         let indices: String = (0..MAX_AXES).map(|i| format!(", u64 index{i}")).collect();
-        put!(
-            text,
-            "{helper}bool fail({global}u64 *report, u32 site{indices}) {{"
-        );
         let claim = claim().name();
         put!(
             text,
-            "if ({claim}(({global}u32 *)report, site + 1, 0) == 0) {{"
+            "{helper}bool fail({global}u64 *report, u32 site{indices}) {{
+               if ({claim}(({global}u32 *)report, site + 1, 0) == 0) {{"
         );
         for axis in 0..MAX_AXES {
             put!(text, "report[{}] = index{axis};", axis + 1);
@@ -131,7 +128,7 @@ impl<'a> Walker<'a> {
             };
             line += &declaration;
         }
-        put!(self.text, "{line}) {{");
+        self.text.line(line + ") {");
     }
 
     /// Declares the arrays and the ids. Ids are numbered by the hardware's dimensions.
@@ -145,11 +142,8 @@ impl<'a> Walker<'a> {
             let (local, group) = (self.dialect.local_id[d], self.dialect.group_id[d]);
             put!(
                 self.text,
-                "const u64 local{d} = {local}, group{d} = first{d} + {group};"
-            );
-            put!(
-                self.text,
-                "const u64 global{d} = group{d} * size{d} + local{d};"
+                "const u64 local{d} = {local}, group{d} = first{d} + {group};
+                 const u64 global{d} = group{d} * size{d} + local{d};"
             );
         }
         if !self.kernel.signature.grouped {

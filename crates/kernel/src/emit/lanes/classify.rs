@@ -155,11 +155,9 @@ impl Classes {
             Operation::Binary(Binary::Subtract, a, b) => Some(step(a)?.wrapping_sub(step(b)?)),
             Operation::Binary(Binary::Multiply, a, b) => scaled(a, b).or(scaled(b, a)),
             Operation::Binary(Binary::ShiftLeft, a, b) => Some(step(a)? << (constant(b)? % 64)),
-            Operation::Select {
-                condition,
-                then,
-                otherwise,
-            } if step(condition) == Some(0) => self.of(then).join(self.of(otherwise)).step(),
+            Operation::Select(condition, then, otherwise) if step(condition) == Some(0) => {
+                self.of(then).join(self.of(otherwise)).step()
+            }
             _ => None,
         }
     }

@@ -3,12 +3,14 @@
 use super::super::text::put;
 use super::Walker;
 use super::classify::Class;
+use super::memory::fault;
 use super::outline::Outline;
 use super::vector::{self, Condition, held};
 use crate::Type;
 use crate::ir::{Label, SiteId, Statement, ValueId, VariableId};
 
 /// Where the walk is.
+#[derive(Default)]
 pub(super) struct Flow {
     /// The position of each barrier.
     pub barriers: Vec<usize>,
@@ -38,9 +40,7 @@ impl Flow {
         let barriers = steps.filter(|step| matches!(step.statement, Statement::Barrier(_)));
         Self {
             barriers: barriers.map(|step| step.position).collect(),
-            steps: 0,
-            scopes: Vec::new(),
-            kept_at: None,
+            ..Self::default()
         }
     }
 
@@ -146,11 +146,7 @@ impl Walker<'_> {
             Class::Uniform => format!("!{}", self.name(condition)),
             _ => format!("on & ~{}", self.name(condition)),
         };
-        put!(
-            self.text,
-            "if ({failed}) return fault(report, {}, 0, 0, 0, 0);",
-            site.index()
-        );
+        put!(self.text, "if ({failed}) {}", fault(site, Vec::new()));
     }
 
     fn branch(&mut self, condition: ValueId, then: &[Statement], otherwise: &[Statement]) {

@@ -18,16 +18,10 @@ const MOST_CANDIDATES: usize = 256;
 pub(super) fn separate(kernel: &Kernel) -> Option<Kernel> {
     let varying = |kernel: &Kernel| -> Vec<bool> {
         let classes = Classes::new(kernel, &Outline::new(kernel), kernel.lane_dimension());
-        (classes
-            .variables
-            .iter()
-            .map(|&class| class == Class::Varying))
-        .collect()
+        let variables = classes.variables.into_iter();
+        variables.map(|class| class == Class::Varying).collect()
     };
-    let is_wide = kernel
-        .variables
-        .iter()
-        .map(|ty| ty.is_integer() && ty.size() == 8);
+    let is_wide = (kernel.variables.iter()).map(|ty| ty.is_integer() && ty.size() == 8);
     let mut chosen: Vec<_> = is_wide.zip(varying(kernel)).map(|(a, b)| a && b).collect();
     let candidates = chosen.iter_mut().filter(|chosen| **chosen);
     (candidates.skip(MOST_CANDIDATES)).for_each(|chosen| *chosen = false);
@@ -53,21 +47,14 @@ fn split_all(program: &mut Program, block: &mut Vec<Statement>, chosen: &[bool])
     let (mut declared, mut position) = (Vec::new(), 0);
     while position < block.len() {
         let mut set = HashSet::new();
+        (block[position].blocks_mut()).for_each(|inner| split_all(program, inner, chosen));
         match &mut block[position] {
             &mut Statement::Declare(variable, first)
                 if chosen.get(variable.index()) == Some(&true) =>
             {
                 declared.push((variable, first));
             }
-            Statement::If {
-                then, otherwise, ..
-            } => {
-                split_all(program, then, chosen);
-                split_all(program, otherwise, chosen);
-            }
-            Statement::Block(_, body) => split_all(program, body, chosen),
             Statement::Loop(_, body) => {
-                split_all(program, body, chosen);
                 walk(body, &mut |statement| {
                     if let Statement::Set(variable, _) = statement {
                         set.insert(*variable);
@@ -113,18 +100,13 @@ fn copy_on_leaving(
 ) {
     for statement in block.iter_mut() {
         match statement {
-            Statement::If {
-                then, otherwise, ..
-            } => {
-                copy_on_leaving(program, then, inside, counter, result);
-                copy_on_leaving(program, otherwise, inside, counter, result);
-            }
             Statement::Block(label, body) | Statement::Loop(label, body) => {
                 inside.push(*label);
                 copy_on_leaving(program, body, inside, counter, result);
                 inside.pop();
             }
-            _ => {}
+            other => (other.blocks_mut())
+                .for_each(|arm| copy_on_leaving(program, arm, inside, counter, result)),
         }
     }
     let leaves = |last: &mut Statement| matches!(last, Statement::Exit(to) if !inside.contains(to));

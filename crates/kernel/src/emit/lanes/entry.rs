@@ -39,24 +39,16 @@ impl Walker<'_> {
     pub(super) fn entry(&mut self, name: &str) {
         put!(
             self.text,
-            "u32 {name}(const u64 *words, u64 unit, u64 end, u64 scratch, u64 *report) {{"
+            "u32 {name}(const u64 *words, u64 unit, u64 end, u64 scratch, u64 *report) {{
+               const u64 dimensions = words[0];
+               const u64 groups0 = words[1], size0 = words[4];
+               const u64 groups1 = words[2], size1 = words[5];
+               const u64 groups2 = words[3], size2 = words[6];"
         );
-        self.text.line("const u64 dimensions = words[0];");
-        for d in 0..3 {
-            put!(
-                self.text,
-                "const u64 groups{d} = words[{}], size{d} = words[{}];",
-                1 + d,
-                4 + d
-            );
-        }
         self.scalar_parameters();
         self.place_arrays();
-        put!(
-            self.text,
-            "const u64 frames = scratch + {}u;",
-            self.plan.shared_bytes
-        );
+        let shared_bytes = self.plan.shared_bytes;
+        put!(self.text, "const u64 frames = scratch + {shared_bytes}u;");
         match self.kernel.signature.grouped {
             true => self.over_groups(),
             false => self.over_items(),
@@ -96,37 +88,26 @@ impl Walker<'_> {
     /// A unit is a run of lanes. Units go along a row, and then from row to row.
     fn over_items(&mut self) {
         let [x, y, z] = [[0, 1, 2], [1, 0, 2], [2, 1, 0]][self.plan.dimension];
-        let text = &mut self.text;
         put!(
-            text,
-            "const u64 runs = (groups{x} - 1) / LANES + 1, row = unit / runs, frame = frames;"
+            self.text,
+            "const u64 runs = (groups{x} - 1) / LANES + 1, row = unit / runs, frame = frames;
+             u64 run = unit % runs, global{y} = row % groups{y}, global{z} = row / groups{y};
+             for (u64 left = end - unit; left; run = 0) {{
+               const u64 taken = left < runs - run ? left : runs - run;
+               const u64 stop = run + taken < runs ? (run + taken) * LANES : groups{x};
+               for (u64 global{x} = run * LANES, count; global{x} < stop; global{x} += count) {{
+                 count = LANES;"
         );
-        put!(
-            text,
-            "u64 run = unit % runs, global{y} = row % groups{y}, global{z} = row / groups{y};"
-        );
-        text.line("for (u64 left = end - unit; left; run = 0) {");
-        text.line("const u64 taken = left < runs - run ? left : runs - run;");
-        put!(
-            text,
-            "const u64 stop = run + taken < runs ? (run + taken) * LANES : groups{x};"
-        );
-        put!(
-            text,
-            "for (u64 global{x} = run * LANES, count; global{x} < stop; global{x} += count) {{"
-        );
-        text.line("count = LANES;");
         self.stretch(&format!("global{x}"));
         put!(self.text, "u32 on = first(least(stop - global{x}, count));");
         self.block(&self.kernel.body);
-        let text = &mut self.text;
-        text.line("}");
-        text.line("left -= taken;");
         put!(
-            text,
-            "if (++global{y} == groups{y}) global{y} = 0, global{z}++;"
+            self.text,
+            "  }}
+               left -= taken;
+               if (++global{y} == groups{y}) global{y} = 0, global{z}++;
+             }}"
         );
-        text.line("}");
     }
 
     /// A unit is a group. Each run of lanes goes as far as its next barrier, until all have ended.

@@ -9,7 +9,7 @@ use super::super::text::put;
 use super::classify::Class;
 use super::vector::{compare, held, select, zip};
 use super::{C, Walker};
-use crate::ir::{Atomic, Binary, Comparison, Place, Space, ValueId};
+use crate::ir::{Atomic, Binary, Comparison, Place, SiteId, Space, ValueId};
 use crate::launch::MAX_AXES;
 use crate::{PartType, Type};
 
@@ -70,21 +70,14 @@ impl Walker<'_> {
             &addresses,
             &nothing,
         );
-        put!(
-            self.text,
-            "const u32 {outside} = on & ~({});",
-            inside.join(" & ")
-        );
+        let (inside, addresses) = (inside.join(" & "), addresses.join(", "));
+        put!(self.text, "const u32 {outside} = on & ~({inside});");
         put!(self.text, "if ({outside}) {{");
         self.spread(place.indices.clone());
         put!(self.text, "const int lane = __builtin_ctz({outside});");
         self.text.line(self.fault(place, "lane"));
         self.text.line("}");
-        put!(
-            self.text,
-            "const u64s {at} = {{{{{}}}}};",
-            addresses.join(", ")
-        );
+        put!(self.text, "const u64s {at} = {{{{{addresses}}}}};");
         let gathered = self.each_part(ty, |lane| format!("gather_{ty}({at}.lane + {lane})"));
         self.bind(ty, gathered)
     }
@@ -136,10 +129,7 @@ impl Walker<'_> {
         let new = C.reinterpret(ty, bits, &format!("({new})"));
         let text = &mut self.text;
         put!(text, "{bits} *const cell = AT({bits}, {address});");
-        if matches!(
-            self.kernel.arrays[place.array.index()].space,
-            Space::Shared(_)
-        ) {
+        if let Space::Shared(_) = self.kernel.arrays[place.array.index()].space {
             // A group has one thread.
             put!(text, "const {bits} was = *cell;");
             put!(text, "*cell = {new};");
@@ -151,10 +141,11 @@ impl Walker<'_> {
         } else {
             put!(
                 text,
-                "{bits} was = __atomic_load_n(cell, __ATOMIC_RELAXED), next;"
+                "{bits} was = __atomic_load_n(cell, __ATOMIC_RELAXED), next;
+                 do next = {new};
+                 while (next != was && !__atomic_compare_exchange_n(cell, &was, next, 1, \
+                   __ATOMIC_RELAXED, __ATOMIC_RELAXED));"
             );
-            put!(text, "do next = {new};");
-            text.line("while (next != was && !__atomic_compare_exchange_n(cell, &was, next, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED));");
         }
         put!(text, "{result}.lane[lane] = {was};");
         let parts = self.close_lane_loop(ty, &result);
@@ -235,18 +226,11 @@ impl Walker<'_> {
     }
 
     fn check_range(&mut self, place: &Place, lane: &str) {
-        let axes = place
-            .indices
-            .iter()
-            .zip(&self.arrays[place.array.index()].lengths);
+        let lengths = &self.arrays[place.array.index()].lengths;
         let outside = |(&index, length)| format!("{} >= {length}", self.in_lane(index, lane));
-        let outside: Vec<_> = axes.map(outside).collect();
-        put!(
-            self.text,
-            "if ({}) {}",
-            outside.join(" || "),
-            self.fault(place, lane)
-        );
+        let outside: Vec<_> = place.indices.iter().zip(lengths).map(outside).collect();
+        let (outside, fault) = (outside.join(" || "), self.fault(place, lane));
+        put!(self.text, "if ({outside}) {fault}");
     }
 
     pub(super) fn address(&self, place: &Place, lane: &str) -> String {
@@ -265,16 +249,13 @@ impl Walker<'_> {
     }
 
     fn fault(&self, place: &Place, lane: &str) -> String {
-        let mut indices: Vec<_> = place
-            .indices
-            .iter()
-            .map(|&i| self.in_lane(i, lane))
-            .collect();
-        indices.resize(MAX_AXES, "0".into());
-        format!(
-            "return fault(report, {}, {});",
-            place.site.index(),
-            indices.join(", ")
-        )
+        let indices = place.indices.iter().map(|&i| self.in_lane(i, lane));
+        fault(place.site, indices.collect())
     }
+}
+
+/// Ends the call, and reports `site` with the indices of its access.
+pub(super) fn fault(site: SiteId, mut indices: Vec<String>) -> String {
+    indices.resize(MAX_AXES, "0".into());
+    format!("return fault(report, {}, {});", site.0, indices.join(", "))
 }

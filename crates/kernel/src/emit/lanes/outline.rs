@@ -1,6 +1,6 @@
 //! A kernel as a flat list, with the stretch over which each value and variable is needed.
 
-use crate::ir::{Atomic, Kernel, Label, Operation, Statement, ValueId};
+use crate::ir::{Kernel, Label, Operation, Statement, ValueId};
 
 /// What decides which lanes run a region.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +38,7 @@ impl Life {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Outline<'k> {
     /// In the order of the source.
     pub steps: Vec<Step<'k>>,
@@ -48,17 +49,12 @@ pub(super) struct Outline<'k> {
 
 impl<'k> Outline<'k> {
     pub fn new(kernel: &'k Kernel) -> Self {
-        let mut outline = Self {
-            steps: Vec::new(),
-            values: Vec::new(),
-            variables: Vec::new(),
-            regions: Vec::new(),
-        };
+        let mut outline = Self::default();
         outline.flatten(&kernel.body, Gate::Kernel, None, &mut 0);
         let mut values = vec![Life::default(); kernel.values.len()];
         let mut variables = vec![Life::default(); kernel.variables.len()];
         for step in &outline.steps {
-            for value in operands(step.statement) {
+            for value in step.statement.operands() {
                 outline.read(&mut values[value.index()], step);
             }
             match *step.statement {
@@ -153,34 +149,4 @@ pub(super) fn inputs(mut operation: Operation) -> Vec<ValueId> {
     let mut inputs = Vec::new();
     operation.visit_operands(|value| inputs.push(*value));
     inputs
-}
-
-/// The values that a statement itself reads.
-fn operands(statement: &Statement) -> Vec<ValueId> {
-    match statement {
-        Statement::Let(_, operation) => inputs(*operation),
-        Statement::Declare(_, value)
-        | Statement::Set(_, value)
-        | Statement::Check(value, _)
-        | Statement::If {
-            condition: value, ..
-        } => vec![*value],
-        Statement::Load(_, place) => place.indices.clone(),
-        Statement::Store(place, value) => [&place.indices[..], &[*value]].concat(),
-        Statement::Atomic {
-            place,
-            operation,
-            operand,
-            ..
-        } => match operation {
-            Atomic::CompareExchange(old) => [&place.indices[..], &[*operand, *old]].concat(),
-            _ => [&place.indices[..], &[*operand]].concat(),
-        },
-        Statement::Shuffle { value, lane, .. } => vec![*value, *lane],
-        Statement::Block(..)
-        | Statement::Loop(..)
-        | Statement::Exit(_)
-        | Statement::Barrier(_)
-        | Statement::Fence => Vec::new(),
-    }
 }

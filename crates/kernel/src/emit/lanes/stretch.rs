@@ -85,14 +85,11 @@ impl Walker<'_> {
     fn align(&mut self, place: &Place) {
         let ty = self.stored_type(place);
         let (address, lanes) = (self.address(place, "0"), self.part_lanes(ty));
+        let size = ty.size();
         put!(
             self.text,
-            "const u64 skew = ({address}) / {} % {lanes};",
-            ty.size()
-        );
-        put!(
-            self.text,
-            "if (skew && sure > {LEAST_RUNS_TO_ALIGN} * LANES) sure = 0, count = LANES - skew;"
+            "const u64 skew = ({address}) / {size} % {lanes};
+             if (skew && sure > {LEAST_RUNS_TO_ALIGN} * LANES) sure = 0, count = LANES - skew;"
         );
     }
 }

@@ -18,11 +18,9 @@ impl Walker<'_> {
         match (class, ty) {
             (Class::Varying, Type::Bool) => vec![("u32".into(), name.into())],
             (Class::Varying, _) => {
+                let slot = |name| (format!("{}v", held(ty)), name);
                 let names = self.each_part(ty, |lane| format!("{name}_{lane}"));
-                names
-                    .into_iter()
-                    .map(|name| (format!("{}v", held(ty)), name))
-                    .collect()
+                names.into_iter().map(slot).collect()
             }
             _ => vec![(ty.to_string(), name.into())],
         }
@@ -101,7 +99,7 @@ impl Walker<'_> {
             Type::Bool => {
                 let zero = self.splat(Type::U32, "0");
                 let test = vector::compare(Comparison::NotEqual, Type::U32, &parts, &zero);
-                self.define_from_condition(value, test);
+                self.define_from_condition(value, test, None);
             }
             _ => self.declare(value, parts),
         }
@@ -156,11 +154,7 @@ impl Walker<'_> {
                     format!("fma_{ty}({factors}, {c})")
                 })
             }
-            Operation::Select {
-                condition,
-                then,
-                otherwise,
-            } => {
+            Operation::Select(condition, then, otherwise) => {
                 if let Some(name) = self.extreme(condition, then, otherwise) {
                     let call = |a: &str, b: &str| format!("{name}_{ty}({a}, {b})");
                     return zip(&self.parts(then), &self.parts(otherwise), call);
@@ -219,7 +213,7 @@ impl Walker<'_> {
 
     /// Whether it is a literal other than 0 and -1, so that C's operators are defined, and fast.
     fn is_plain_divisor(&self, value: ValueId) -> bool {
-        let minus_one = u64::MAX >> (64 - 8 * self.type_of(value).size());
+        let minus_one = self.type_of(value).mask();
         self.classes.constants[value.index()].is_some_and(|bits| bits != 0 && bits != minus_one)
     }
 
@@ -279,13 +273,10 @@ impl Walker<'_> {
         let (symbol, a, b) = match operation {
             Operation::Compare(comparison, a, b) if self.type_of(a) != Type::Bool => {
                 let (ty, a, b) = (self.type_of(a), self.parts(a), self.parts(b));
-                return self.define_from_condition(value, vector::compare(comparison, ty, &a, &b));
+                let test = vector::compare(comparison, ty, &a, &b);
+                return self.define_from_condition(value, test, None);
             }
-            Operation::Select {
-                condition,
-                then,
-                otherwise,
-            } => {
+            Operation::Select(condition, then, otherwise) => {
                 let [c, a, b] = [condition, then, otherwise].map(|v| self.lane_set(v));
                 return self.declare(value, vec![format!("({c} & {a}) | (~{c} & {b})")]);
             }
@@ -306,19 +297,20 @@ impl Walker<'_> {
                 let (bits, parts) = (a.bits, zip(&a.parts, &b.parts, logic));
                 // GCC turns a complement of comparisons into a blend, so that set is made apart.
                 let complement = matches!(operation, Operation::Unary(..)).then_some(set);
-                self.define_with_set(value, Condition { bits, parts }, complement);
+                self.define_from_condition(value, Condition { bits, parts }, complement);
             }
             _ => self.declare(value, vec![set]),
         }
     }
 
-    fn define_from_condition(&mut self, value: ValueId, condition: Condition) {
-        self.define_with_set(value, condition, None);
-    }
-
     /// Defines the set of lanes, and keeps the condition for selects. The C compiler drops
     /// whichever is not used.
-    fn define_with_set(&mut self, value: ValueId, mut condition: Condition, set: Option<String>) {
+    fn define_from_condition(
+        &mut self,
+        value: ValueId,
+        mut condition: Condition,
+        set: Option<String>,
+    ) {
         for (p, part) in condition.parts.iter_mut().enumerate() {
             let name = format!("k{}_{p}", value.index());
             put!(self.text, "const k{} {name} = {part};", condition.bits);

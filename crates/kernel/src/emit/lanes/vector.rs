@@ -1,6 +1,6 @@
 //! Expressions on the parts of varying values.
 
-use super::super::scalar::Saturation;
+use super::super::scalar::saturation;
 use super::super::text::put;
 use super::{C, Walker};
 use crate::ir::{Binary, Comparison, Unary};
@@ -92,10 +92,6 @@ impl Walker<'_> {
 
     pub(super) fn splat(&self, ty: Type, scalar: &str) -> Vec<String> {
         self.each_part(ty, |_| format!("splat_{}({scalar})", held(ty)))
-    }
-
-    fn splat_constant(&self, constant: Constant) -> Vec<String> {
-        self.splat(constant.ty, &C.constant(constant))
     }
 
     /// The set of lanes in which `condition` holds.
@@ -204,13 +200,8 @@ impl Walker<'_> {
         if !(from.is_float() && to.is_integer()) {
             return self.convert(from, to, a);
         }
-        let Saturation {
-            low,
-            high,
-            min,
-            max,
-        } = Saturation::new(from, to);
-        let [low, high, min, max] = [low, high, min, max].map(|limit| self.splat_constant(limit));
+        let splat = |limit: Constant| self.splat(limit.ty, &C.constant(limit));
+        let [low, high, min, max] = saturation(from, to).map(splat);
         let (less, at_most) = (Comparison::Less, Comparison::LessOrEqual);
         let inside = compare(less, from, &low, &a).combine("&", &compare(less, from, &a, &high));
         let safe = select(from, &inside, &a, &self.splat(from, "0"));

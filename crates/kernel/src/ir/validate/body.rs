@@ -224,11 +224,9 @@ impl Validator<'_> {
                 ty == Type::Bool && self.value(b)? == operands && suits
             }
             Operation::MulAdd(a, b, c) => is(a)? && is(b)? && is(c)? && ty.is_float(),
-            Operation::Select {
-                condition,
-                then,
-                otherwise,
-            } => self.value(condition)? == Type::Bool && is(then)? && is(otherwise)?,
+            Operation::Select(condition, then, otherwise) => {
+                self.value(condition)? == Type::Bool && is(then)? && is(otherwise)?
+            }
             Operation::Cast(a) => self.value(a).map(|_| ty != Type::Bool)?,
             Operation::Reinterpret(a) => {
                 let from = self.value(a)?;

@@ -3,7 +3,7 @@
 mod body;
 mod tables;
 
-use super::{ArrayId, Atomic, Program, Statement, uniformity, walk, walk_mut};
+use super::{ArrayId, Atomic, Program, Statement, uniformity, walk};
 use crate::Line;
 
 /// A valid [`Program`]: well typed, with everything in scope, and with barriers, shuffles and shared
@@ -49,21 +49,15 @@ impl Kernel {
 
     /// Whether any statement may change `array`.
     pub fn writes(&self, array: ArrayId) -> bool {
-        let mut writes = false;
-        walk(&self.body, &mut |statement| {
-            if let Statement::Store(place, _) | Statement::Atomic { place, .. } = statement {
-                writes |= place.array == array;
-            }
-        });
-        writes
+        self.written()[array.index()]
     }
 
     /// Whether the order of its atomics can change a result: it adds floats, exchanges, or uses
     /// the value that an atomic found.
     pub fn is_order_dependent(&self) -> bool {
         let (mut used, mut found) = (vec![false; self.values.len()], Vec::new());
-        walk_mut(&mut self.body.clone(), &mut |statement| {
-            statement.visit_operands(|value| used[value.index()] = true);
+        walk(&self.body, &mut |statement| {
+            (statement.operands().iter()).for_each(|value| used[value.index()] = true);
             if let Statement::Atomic { old, operation, .. } = *statement {
                 found.push((old.index(), operation));
             }

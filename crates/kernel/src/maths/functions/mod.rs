@@ -14,8 +14,7 @@ mod quadrant;
 mod remainder;
 
 use super::{Bits, Float, Int, fitted};
-use crate::rust::__private::Device;
-use crate::rust::device;
+use crate::rust::{device, tree_among};
 use crate::syntax;
 
 pub use circular::{cos, sin, tan};
@@ -30,17 +29,9 @@ pub use remainder::fmod;
 
 /// The tree of the function called `name`.
 pub fn lookup(name: &str) -> Option<syntax::Function> {
-    macro_rules! among {
-        ($($function:ident)*) => {
-            match name {
-                $(stringify!($function) => Some(<$function as Device>::tree()),)*
-                _ => None,
-            }
-        };
-    }
-    among! {
-        exp exp2 exp_m1 ln ln_1p log2 log10 powf cbrt hypot fmod
-        sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
-        erf erfc gamma ln_gamma
+    tree_among! { name;
+        exp, exp2, exp_m1, ln, ln_1p, log2, log10, powf, cbrt, hypot, fmod,
+        sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh, asinh, acosh, atanh,
+        erf, erfc, gamma, ln_gamma,
     }
 }
