@@ -23,6 +23,7 @@
 //! | `place` | tasks that have a choice of variant or device |
 //! | `ranks` | which ranks hold each box, and the messages in flight |
 //! | `runtime` | the threads and devices that flows share |
+//! | `direct` | arrays on a device for one call, outside any flow |
 //! | `local` | submitting and waiting on one rank |
 //! | `distributed` | what one rank submits for a flow that spans many |
 //! | `flow` | the public calls |
@@ -32,6 +33,7 @@ mod config;
 mod cores;
 mod data;
 pub mod device;
+mod direct;
 mod distributed;
 mod error;
 mod flow;
@@ -51,9 +53,9 @@ mod task;
 mod trace;
 
 pub use coherence::{Attachment, Lease, LinkCosts, Residence, packed_strides};
-pub use coherence::{HostArray, with_replicas};
 pub use config::{Config, DeviceKind};
 pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};
+pub use direct::{HostArray, with_replicas};
 pub use error::{BoxError, Error, ErrorKind, Fault};
 pub use flow::{Flow, Scope};
 pub use local::{TaskId, TaskOptions};

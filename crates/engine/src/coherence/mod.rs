@@ -17,7 +17,6 @@
 //! Everyone else who has a pin needs nothing but copies to finish, so no circle of waits can form.
 
 mod copy;
-mod direct;
 mod ending;
 mod fetch;
 mod lease;
@@ -31,7 +30,6 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 pub use copy::packed_strides;
-pub use direct::{HostArray, with_replicas};
 pub use ending::Residence;
 pub(crate) use ending::WriteBack;
 pub use lease::Lease;

@@ -180,16 +180,23 @@ impl Use {
             let _ = lease.and_then(|lease| lease.fetch(Some(called_off)));
             return;
         }
-        let _ = needed.iter().try_for_each(|used| {
-            let fetch = Fetch {
-                root: used.root(),
-                bounds: &used.bounds,
-                to: Holder::Host,
-                sole_in: None,
-                called_off: Some(called_off),
-            };
-            memories.fetch(fetch, reporter)
-        });
+        let _ = (needed.iter()).try_for_each(|used| used.fetch_to_host(Some(called_off), reporter));
+    }
+
+    /// Gives the host a copy, and leaves the others valid.
+    pub(crate) fn fetch_to_host(
+        &self,
+        called_off: Option<&std::sync::atomic::AtomicBool>,
+        reporter: CopyReporter<'_>,
+    ) -> Result<(), DeviceError> {
+        let fetch = Fetch {
+            root: self.root(),
+            bounds: &self.bounds,
+            to: Holder::Host,
+            sole_in: None,
+            called_off,
+        };
+        self.array.memories.fetch(fetch, reporter)
     }
 
     /// Brings the box to the host, and takes it from the replicas that no task is using.

@@ -8,10 +8,10 @@
 
 use std::sync::Arc;
 
-use super::fetch::Fetch;
-use super::ledger::Holder;
-use super::{Attachment, Errand, LinkCosts, Memories, Purpose, Tracked, Use};
-use crate::data::{Datum, Mode, Region, Table};
+use crate::coherence::{
+    Attachment, CopyReporter, LinkCosts, Memories, Memory, Purpose, Tracked, Use,
+};
+use crate::data::{Handle, Mode, Region};
 use crate::device::{Allocation, Capacity, Device, DeviceError};
 use crate::runtime::Runtime;
 
@@ -24,7 +24,7 @@ pub struct HostArray {
 }
 
 /// Copies `arrays` to `device`, and calls `run` with their replicas, which are laid out by
-/// [`packed_strides`](super::packed_strides). If `run` returns true, the written ones are copied
+/// [`packed_strides`](crate::packed_strides). If `run` returns true, the written ones are copied
 /// back. An error after that may leave them partly changed.
 ///
 /// # Safety
@@ -40,21 +40,24 @@ pub unsafe fn with_replicas(
         Some((memories, memory)) => (memories.clone(), memory),
         None => (private_memory(device), 1),
     };
-    // A lease finds a replica by its handle, and only a table gives those out.
-    let mut handles = Table::new(0);
-    let track = |HostArray { region, is_written }| Use {
-        handle: handles.register(Datum::default(), None),
+    // A lease finds a replica by its handle, which here need only differ from the others.
+    let track = |(slot, HostArray { region, is_written })| Use {
+        handle: Handle {
+            flow: 0,
+            slot,
+            generation: 0,
+        },
         bounds: region.shape().iter().map(|&length| 0..length).collect(),
         mode: if is_written { Mode::Update } else { Mode::Read },
         array: Tracked::new(memories.clone(), Arc::new(region)),
     };
-    let uses: Vec<_> = arrays.into_iter().map(track).collect();
-    let errand = |purpose| Errand {
+    let uses: Vec<_> = (0..).zip(arrays).map(track).collect();
+    let reporter = |purpose| CopyReporter {
         purpose,
         report: &|_| (),
     };
 
-    let lease = memories.reserve(memory, (&uses, &[]), errand(Purpose::Fetch))?;
+    let lease = memories.reserve(memory, &uses, &[], reporter(Purpose::Fetch))?;
     lease.fetch(None)?;
     let replica = |used: &Use| lease.array(used.handle).expect("it is reserved");
     if !run(&uses.iter().map(replica).collect::<Vec<_>>()) {
@@ -63,16 +66,7 @@ pub unsafe fn with_replicas(
     lease.commit();
 
     let mut written = uses.iter().filter(|used| used.mode == Mode::Update);
-    written.try_for_each(|used| {
-        let fetch = Fetch {
-            root: used.root(),
-            bounds: &used.bounds,
-            to: Holder::Host,
-            sole_in: None,
-            called_off: None,
-        };
-        memories.fetch(fetch, errand(Purpose::WriteBack))
-    })
+    written.try_for_each(|used| used.fetch_to_host(None, reporter(Purpose::WriteBack)))
 }
 
 /// The runtime's own ledger and the device's number in it, if the runtime has started the device
@@ -82,14 +76,14 @@ fn shared_memory<'r>(
     device: &dyn Device,
     arrays: &[HostArray],
 ) -> Option<(&'r Arc<Memories>, usize)> {
-    let (fleet, wanted) = (runtime.0.fleet.get()?, device.info());
-    let (memory, _) = (fleet.devices())
+    let (devices, wanted) = (runtime.0.device_set.get()?, device.info());
+    let (memory, _) = (devices.devices())
         .find(|(_, info)| info.kind == wanted.kind && info.number == wanted.number)?;
     let sizes = arrays.iter().map(|HostArray { region, .. }| {
         (region.shape().iter().copied()).fold(region.element_bytes(), usize::saturating_mul)
     });
-    let fits = fleet.memories.check_fit(memory, sizes).is_ok();
-    fits.then_some((&fleet.memories, memory))
+    let fits = devices.memories.check_fit(memory, sizes).is_ok();
+    fits.then_some((&devices.memories, memory))
 }
 
 /// A ledger for one call. It sets no limit, so only the driver can refuse an allocation.
@@ -103,7 +97,7 @@ fn private_memory(device: Arc<dyn Device>) -> Arc<Memories> {
         free: usize::MAX,
         largest: usize::MAX,
     };
-    Arc::new(Memories::new(vec![(attachment, capacity)]))
+    Arc::new(Memories::new(vec![Memory::new(attachment, capacity)]))
 }
 
 /// No policy looks at a private ledger, so its copies are not timed.
