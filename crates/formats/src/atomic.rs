@@ -30,15 +30,15 @@ pub fn write_atomically(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Error> {
     let path = path.as_ref();
-    let written = Destination::prepare(path).and_then(|destination| match destination {
-        Destination::Stream => fill(&File::options().write(true).open(path)?, write),
-        Destination::File { draft, target } => {
-            fill(draft.as_file(), write)?;
-            // Otherwise a crash could leave the new name with none of the data.
-            draft.as_file().sync_all()?;
-            draft.persist(target)?;
-            Ok(())
-        }
+    let written = Draft::prepare(path).and_then(|draft| {
+        let Some(Draft { file, target, .. }) = draft else {
+            return fill(&File::options().write(true).open(path)?, write);
+        };
+        fill(file.as_file(), write)?;
+        // Otherwise a crash could leave the new name with none of the data.
+        file.as_file().sync_all()?;
+        file.persist(target)?;
+        Ok(())
     });
     written.map_err(|error| cannot_write(path, &error))
 }
@@ -50,7 +50,7 @@ pub fn write_atomically(
 /// If `path` is a folder or a read-only file, or its folder is missing or read-only.
 pub fn check_writable(path: impl AsRef<Path>) -> Result<(), Error> {
     let path = path.as_ref();
-    Destination::prepare(path)
+    Draft::prepare(path)
         .map(drop)
         .map_err(|error| cannot_write(path, &error))
 }
@@ -72,14 +72,8 @@ impl Draft {
     /// As for [`check_writable`], or if `path` is a pipe or a device.
     pub fn beside(path: impl AsRef<Path>) -> Result<Self, Error> {
         let name = path.as_ref();
-        let prepared = Destination::prepare(name).and_then(|destination| match destination {
-            Destination::Stream => Err(io::Error::other("it has to be a regular file")),
-            Destination::File { draft, target } => Ok(Self {
-                file: draft,
-                target,
-                name: name.to_owned(),
-            }),
-        });
+        let not_regular = || io::Error::other("it has to be a regular file");
+        let prepared = Self::prepare(name).and_then(|draft| draft.ok_or_else(not_regular));
         prepared.map_err(|error| cannot_write(name, &error))
     }
 
@@ -97,18 +91,9 @@ impl Draft {
         let renamed = self.file.persist(self.target).map(drop);
         renamed.map_err(|failure| cannot_write(&self.name, &failure.error))
     }
-}
 
-enum Destination {
-    Stream,
-    File {
-        draft: NamedTempFile,
-        target: PathBuf,
-    },
-}
-
-impl Destination {
-    fn prepare(path: &Path) -> io::Result<Self> {
+    /// None for a pipe or a device.
+    fn prepare(path: &Path) -> io::Result<Option<Self>> {
         let last = path.to_string_lossy().chars().next_back();
         if last.is_none_or(std::path::is_separator) {
             return Err(io::Error::new(
@@ -118,7 +103,7 @@ impl Destination {
         }
         let permissions = match fs::metadata(path) {
             Ok(existing) if existing.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
-            Ok(existing) if !existing.is_file() => return Ok(Self::Stream),
+            Ok(existing) if !existing.is_file() => return Ok(None),
             Ok(existing) => {
                 // Renaming alone would replace a file that its owner has protected.
                 File::options().write(true).open(path)?;
@@ -128,8 +113,9 @@ impl Destination {
             Err(error) => return Err(error),
         };
         let target = follow_links(path);
-        let draft = create_draft(folder_of(&target), permissions)?;
-        Ok(Self::File { draft, target })
+        let file = create_draft(folder_of(&target), permissions)?;
+        let name = path.to_owned();
+        Ok(Some(Self { file, target, name }))
     }
 }
 

@@ -1,6 +1,6 @@
 //! One-line errors that name the file, the line and the cause.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -52,20 +52,21 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_on_one_line(f, &self.path.to_string_lossy())?;
+        f.write_str(&printable(&self.path.to_string_lossy()))?;
         if let Some(line) = self.fault.line {
             write!(f, ", line {line}")?;
         }
-        f.write_str(": ")?;
-        write_on_one_line(f, &self.fault.cause)
+        write!(f, ": {}", printable(&self.fault.cause))
     }
 }
 
-fn write_on_one_line(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    text.chars().try_for_each(|c| match c.is_control() {
-        true => write!(f, "{}", c.escape_debug()),
-        false => f.write_char(c),
-    })
+/// Text on one line, with nothing that would control a terminal.
+pub fn printable(text: &str) -> String {
+    let pieces = text.chars().map(|c| match c.is_control() {
+        true => c.escape_debug().to_string(),
+        false => c.into(),
+    });
+    pieces.collect()
 }
 
 /// An [`Error`] that does not know its file yet.
@@ -93,6 +94,14 @@ impl Fault {
 
     pub fn unsupported(cause: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, cause)
+    }
+
+    /// A failure to read, which has this `cause` if the file ended too soon.
+    pub fn of_short_read(error: io::Error, cause: impl Into<String>) -> Self {
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => Self::malformed(cause),
+            _ => error.into(),
+        }
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -145,4 +154,10 @@ pub(crate) fn quote(text: &[u8]) -> String {
 /// A count with the right form of its noun.
 pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// Why a file that holds only `done` of its `count` entries is refused.
+pub(crate) fn ends_after(done: usize, count: usize) -> String {
+    let entries = counted(count, "entry", "entries");
+    format!("the file ends after {done} of {entries}")
 }

@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
+use ndarray::Order;
+use num_complex::Complex64;
+
 use crate::error::{Error, Fault};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, require_entries};
 use crate::source::Source;
-use crate::stripes::Stripes;
+use crate::stripes::{Share, Stripes};
 use crate::text::{self, Lines};
-use crate::{market, npy, table};
+use crate::{market, memory, npy, table};
 
 /// Reads a Matrix Market, `.npy` or table file, gzipped or not. A vector becomes one column.
 ///
@@ -23,7 +26,7 @@ pub fn read_matrix(path: impl AsRef<Path>) -> Result<Matrix, Error> {
 #[derive(Clone, Debug)]
 pub struct Input {
     pub(crate) matrix: Matrix,
-    pub(crate) columns: usize,
+    pub(crate) share: Share,
     pub(crate) is_vector: bool,
 }
 
@@ -60,12 +63,39 @@ impl Input {
 
     /// The numbers of rows and of columns in the file.
     pub fn dim(&self) -> (usize, usize) {
-        (self.matrix.dim().0, self.columns)
+        (self.matrix.dim().0, self.share.columns)
     }
 
     /// The matrix, in which a vector is one column.
     pub fn into_matrix(self) -> Matrix {
         self.matrix
+    }
+
+    pub(crate) fn zeros(
+        (rows, columns): (usize, usize),
+        order: Order,
+        is_complex: bool,
+        stripes: Stripes<'_>,
+    ) -> Result<Self, Fault> {
+        require_entries((rows, columns))?;
+        let share = stripes.of(columns);
+        Ok(Self {
+            matrix: memory::zeros((rows, share.len()), order, is_complex)?,
+            share,
+            is_vector: false,
+        })
+    }
+
+    /// Here and in `set`, the column is the file's, which this reader may not keep.
+    pub(crate) fn entry(&self, row: usize, column: usize) -> Option<Complex64> {
+        Some(self.matrix.entry(row, self.share.slot(column)?))
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, row: usize, column: usize, value: Complex64) {
+        if let Some(slot) = self.share.slot(column) {
+            self.matrix.set(row, slot, value);
+        }
     }
 }
 

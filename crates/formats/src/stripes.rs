@@ -1,13 +1,5 @@
 //! Keeping only some columns of a file, so that several readers can share out a matrix.
 
-use ndarray::Order;
-use num_complex::Complex64;
-
-use crate::error::Fault;
-use crate::input::Input;
-use crate::matrix::{Matrix, require_entries};
-use crate::memory;
-
 /// The columns are cut into stripes, which go to the readers in turn.
 #[derive(Clone, Copy)]
 pub struct Stripes<'a> {
@@ -37,7 +29,7 @@ impl Stripes<'_> {
 }
 
 /// One reader's stripes of a matrix with a known number of columns.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     width: usize,
     reader: usize,
@@ -65,48 +57,5 @@ impl Share {
             } else {
                 0
             }
-    }
-}
-
-/// A reader's columns, addressed as the whole matrix is.
-pub(crate) struct Kept {
-    matrix: Matrix,
-    share: Share,
-}
-
-impl Kept {
-    pub(crate) fn zeros(
-        (rows, columns): (usize, usize),
-        order: Order,
-        is_complex: bool,
-        stripes: Stripes<'_>,
-    ) -> Result<Self, Fault> {
-        require_entries((rows, columns))?;
-        let share = stripes.of(columns);
-        let matrix = memory::zeros((rows, share.len()), order, is_complex)?;
-        Ok(Self { matrix, share })
-    }
-
-    pub(crate) fn dim(&self) -> (usize, usize) {
-        (self.matrix.dim().0, self.share.columns)
-    }
-
-    pub(crate) fn entry(&self, row: usize, column: usize) -> Option<Complex64> {
-        Some(self.matrix.entry(row, self.share.slot(column)?))
-    }
-
-    #[inline]
-    pub(crate) fn set(&mut self, row: usize, column: usize, value: Complex64) {
-        if let Some(slot) = self.share.slot(column) {
-            self.matrix.set(row, slot, value);
-        }
-    }
-
-    pub(crate) fn into_input(self, is_vector: bool) -> Input {
-        Input {
-            matrix: self.matrix,
-            columns: self.share.columns,
-            is_vector,
-        }
     }
 }

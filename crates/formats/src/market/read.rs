@@ -4,10 +4,10 @@ use ndarray::Order;
 use num_complex::Complex64;
 
 use super::banner::{Banner, Field, Keyword, Layout, Object, Symmetry};
-use crate::error::{ErrorKind, Fault, counted, quote};
+use crate::error::{ErrorKind, Fault, ends_after, quote};
 use crate::input::Input;
 use crate::memory;
-use crate::stripes::{Kept, Stripes};
+use crate::stripes::Stripes;
 use crate::text::{Lines, number, words};
 
 /// Reads a file whose banner should be the current line.
@@ -18,12 +18,13 @@ pub(crate) fn read(lines: &mut Lines, stripes: Stripes<'_>) -> Result<Input, Fau
     }
     let Size { dim, entries } = lines.parse(|line| parse_size(line, banner))?;
     let complex = banner.field == Field::Complex;
-    let mut matrix = lines.parse(|_| Kept::zeros(dim, Order::ColumnMajor, complex, stripes))?;
+    let mut matrix = lines.parse(|_| Input::zeros(dim, Order::ColumnMajor, complex, stripes))?;
     match entries {
         Some(count) => read_coordinates(lines, banner, count, &mut matrix)?,
         None => read_array(lines, banner, &mut matrix)?,
     }
-    Ok(matrix.into_input(banner.object == Object::Vector))
+    matrix.is_vector = banner.object == Object::Vector;
+    Ok(matrix)
 }
 
 /// What the size line says.
@@ -56,7 +57,7 @@ fn parse_size(line: &[u8], banner: Banner) -> Result<Size, Fault> {
     Ok(Size { dim, entries })
 }
 
-fn read_array(lines: &mut Lines, banner: Banner, matrix: &mut Kept) -> Result<(), Fault> {
+fn read_array(lines: &mut Lines, banner: Banner, matrix: &mut Input) -> Result<(), Fault> {
     let (n, columns) = matrix.dim();
     let count = match banner.symmetry {
         Symmetry::General => n * columns,
@@ -75,7 +76,7 @@ fn read_coordinates(
     lines: &mut Lines,
     banner: Banner,
     count: usize,
-    matrix: &mut Kept,
+    matrix: &mut Input,
 ) -> Result<(), Fault> {
     let (rows, columns) = matrix.dim();
     let mut listed = lines.parse(|_| Listed::new(rows, banner.symmetry))?;
@@ -109,7 +110,7 @@ fn read_coordinates(
 }
 
 /// A diagonal entry is kept as written, even one that the symmetry forbids.
-fn store(matrix: &mut Kept, symmetry: Symmetry, row: usize, column: usize, value: Complex64) {
+fn store(matrix: &mut Input, symmetry: Symmetry, row: usize, column: usize, value: Complex64) {
     if let Some(mirrored) = symmetry.mirror(value) {
         matrix.set(column, row, mirrored);
     }
@@ -120,11 +121,7 @@ fn advance_to_entry(lines: &mut Lines, done: usize, count: usize) -> Result<(), 
     if lines.advance_to_content()? {
         return Ok(());
     }
-    let cause = format!(
-        "the file ends after {done} of {}",
-        counted(count, "entry", "entries")
-    );
-    Err(Fault::malformed(cause).at_line(lines.number()))
+    Err(Fault::malformed(ends_after(done, count)).at_line(lines.number()))
 }
 
 fn expect_end(lines: &mut Lines, count: usize) -> Result<(), Fault> {

@@ -92,13 +92,9 @@ impl Classic {
             }
             for done in (0..run).step_by(MOST_AT_ONCE) {
                 let bytes = &mut bytes[..(run - done).min(MOST_AT_ONCE) * size];
-                let read = self
-                    .file
-                    .read_exact_at(bytes, offset.saturating_add((done * size) as u64));
-                read.map_err(|error| match error.kind() {
-                    std::io::ErrorKind::UnexpectedEof => Fault::malformed("the file is truncated"),
-                    _ => error.into(),
-                })?;
+                let offset = offset.saturating_add((done * size) as u64);
+                let read = self.file.read_exact_at(bytes, offset);
+                read.map_err(|error| Fault::of_short_read(error, "the file is truncated"))?;
                 numbers.clear();
                 decode(bytes, &mut numbers);
                 take(&numbers);
@@ -115,8 +111,7 @@ fn has_records(variable: &Variable) -> bool {
 /// Of the values that lie together: those of one record, or all.
 fn run_bytes(variable: &Variable) -> u64 {
     let fixed = variable.dimensions.iter().filter(|axis| !axis.is_unlimited);
-    (fixed.map(|axis| axis.length as u64))
-        .fold(variable.kind.decoder().0 as u64, u64::saturating_mul)
+    (fixed.map(|axis| axis.length as u64)).fold(variable.kind.bytes(), u64::saturating_mul)
 }
 
 fn require_room(

@@ -26,26 +26,62 @@ pub enum Kind {
     Text,
 }
 
+use Kind::*;
+
 impl Kind {
+    /// In the order of the codes that classic files have for them, which start at 1.
+    pub(super) const BY_CODE: [Self; 11] = [I8, Text, I16, I32, F32, F64, U8, U16, U32, I64, U64];
+
     /// Whether it is `F32` or `F64`.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, F32 | F64)
     }
 
     /// What stands where nothing was written, unless a variable has a `_FillValue`.
     pub fn default_fill(self) -> f64 {
         match self {
-            Self::I8 => -127.0,
-            Self::U8 => 255.0,
-            Self::I16 => -32_767.0,
-            Self::U16 => 65_535.0,
-            Self::I32 => -2_147_483_647.0,
-            Self::U32 => u32::MAX.into(),
-            Self::I64 => (i64::MIN + 2) as f64,
-            Self::U64 => (u64::MAX - 1) as f64,
-            Self::F32 | Self::F64 => 9.969_209_968_386_869e36,
-            Self::Text => 0.0,
+            I8 => -127.0,
+            U8 => 255.0,
+            I16 => -32_767.0,
+            U16 => 65_535.0,
+            I32 => -2_147_483_647.0,
+            U32 => u32::MAX.into(),
+            I64 => (i64::MIN + 2) as f64,
+            U64 => (u64::MAX - 1) as f64,
+            F32 | F64 => 9.969_209_968_386_869e36,
+            Text => 0.0,
         }
+    }
+
+    pub(super) fn code(self) -> u32 {
+        let earlier = Self::BY_CODE.iter().take_while(|&&kind| kind != self);
+        1 + earlier.count() as u32
+    }
+
+    /// The type that it is written as, since the first classic formats have only six.
+    pub(super) fn written_as(self) -> Self {
+        match self {
+            U8 => I16,
+            U16 => I32,
+            U32 | I64 | U64 => F64,
+            _ => self,
+        }
+    }
+
+    /// Appends a value of a type that is [written](Self::written_as).
+    pub(super) fn encode(self, value: f64, out: &mut Vec<u8>) {
+        match self {
+            I8 => out.push(value as i8 as u8),
+            Text => out.push(value as u8),
+            I16 => out.extend_from_slice(&(value as i16).to_be_bytes()),
+            I32 => out.extend_from_slice(&(value as i32).to_be_bytes()),
+            F32 => out.extend_from_slice(&(value as f32).to_be_bytes()),
+            _ => out.extend_from_slice(&value.to_be_bytes()),
+        }
+    }
+
+    pub(super) fn bytes(self) -> u64 {
+        self.decoder().0 as u64
     }
 
     /// The bytes of one value in a classic file, and how to append values.
@@ -53,27 +89,22 @@ impl Kind {
         macro_rules! of {
             ($number:ty) => {
                 (size_of::<$number>(), |bytes, out| {
-                    out.extend(
-                        bytes
-                            .as_chunks()
-                            .0
-                            .iter()
-                            .map(|&word| <$number>::from_be_bytes(word) as f64),
-                    );
+                    let words = bytes.as_chunks().0.iter();
+                    out.extend(words.map(|&word| <$number>::from_be_bytes(word) as f64));
                 })
             };
         }
         match self {
-            Self::I8 => of!(i8),
-            Self::U8 | Self::Text => of!(u8),
-            Self::I16 => of!(i16),
-            Self::U16 => of!(u16),
-            Self::I32 => of!(i32),
-            Self::U32 => of!(u32),
-            Self::I64 => of!(i64),
-            Self::U64 => of!(u64),
-            Self::F32 => of!(f32),
-            Self::F64 => of!(f64),
+            I8 => of!(i8),
+            U8 | Text => of!(u8),
+            I16 => of!(i16),
+            U16 => of!(u16),
+            I32 => of!(i32),
+            U32 => of!(u32),
+            I64 => of!(i64),
+            U64 => of!(u64),
+            F32 => of!(f32),
+            F64 => of!(f64),
         }
     }
 }

@@ -3,7 +3,7 @@
 //! `netcdf-reader` refuses a long attribute near the start as damage, and reads all of a file into
 //! memory when a count in it is wrong.
 
-use std::io::{self, BufReader, Read};
+use std::io::{BufReader, Read};
 
 use super::header::{MOST_DIMENSIONS, MOST_NAME_BYTES, MOST_VARIABLES};
 use super::{Attributes, Dimension, Kind, Value, Variable, Version};
@@ -119,9 +119,7 @@ impl<R: Read> Parser<R> {
     }
 
     fn kind(&mut self) -> Result<Kind, Fault> {
-        use Kind::*;
-        const BY_CODE: [Kind; 11] = [I8, Text, I16, I32, F32, F64, U8, U16, U32, I64, U64];
-        let kind = BY_CODE.get((self.number(false)? as usize).wrapping_sub(1));
+        let kind = Kind::BY_CODE.get((self.number(false)? as usize).wrapping_sub(1));
         kind.copied().ok_or_else(|| self.damaged("a type"))
     }
 
@@ -159,12 +157,8 @@ impl<R: Read> Parser<R> {
 
     fn fill(&mut self, bytes: &mut [u8]) -> Result<(), Fault> {
         self.position += bytes.len() as u64;
-        (self.rest.read_exact(bytes)).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                Fault::malformed("the file is truncated: it ends within its header")
-            }
-            _ => error.into(),
-        })
+        let cause = "the file is truncated: it ends within its header";
+        (self.rest.read_exact(bytes)).map_err(|error| Fault::of_short_read(error, cause))
     }
 
     fn damaged(&self, expected: &str) -> Fault {

@@ -44,7 +44,7 @@ pub struct Plan {
 /// Where one variable is.
 #[derive(Clone, Debug)]
 pub(super) struct Place {
-    pub stored: Stored,
+    pub stored: Kind,
     pub fill: f64,
     pub start: u64,
     /// How many values lie together: those of one record, or all.
@@ -55,50 +55,6 @@ pub(super) struct Place {
 impl Place {
     fn padded_bytes(&self) -> u64 {
         (self.run * self.stored.bytes()).next_multiple_of(4)
-    }
-}
-
-/// The classic types, by their codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stored {
-    Byte = 1,
-    Char,
-    Short,
-    Int,
-    Float,
-    Double,
-}
-
-impl Stored {
-    fn holding(kind: Kind) -> (Self, Kind) {
-        match kind {
-            Kind::Text => (Self::Char, kind),
-            Kind::I8 => (Self::Byte, kind),
-            Kind::U8 | Kind::I16 => (Self::Short, Kind::I16),
-            Kind::U16 | Kind::I32 => (Self::Int, Kind::I32),
-            Kind::F32 => (Self::Float, kind),
-            Kind::U32 | Kind::I64 | Kind::U64 | Kind::F64 => (Self::Double, Kind::F64),
-        }
-    }
-
-    pub fn bytes(self) -> u64 {
-        match self {
-            Self::Byte | Self::Char => 1,
-            Self::Short => 2,
-            Self::Int | Self::Float => 4,
-            Self::Double => 8,
-        }
-    }
-
-    pub fn encode(self, value: f64, out: &mut Vec<u8>) {
-        match self {
-            Self::Byte => out.push(value as i8 as u8),
-            Self::Char => out.push(value as u8),
-            Self::Short => out.extend_from_slice(&(value as i16).to_be_bytes()),
-            Self::Int => out.extend_from_slice(&(value as i32).to_be_bytes()),
-            Self::Float => out.extend_from_slice(&(value as f32).to_be_bytes()),
-            Self::Double => out.extend_from_slice(&value.to_be_bytes()),
-        }
     }
 }
 
@@ -127,7 +83,12 @@ impl Plan {
             .filter(|&version| version >= oldest)
         {
             let encode = |places: &[Place]| {
-                let mut header = Header::new(version, records.unwrap_or(0));
+                let mut header = Header {
+                    version,
+                    bytes: version.signature().into(),
+                    fits: true,
+                };
+                header.count(records.unwrap_or(0));
                 header.lists(&dimensions, attributes, variables, places);
                 header
             };
@@ -184,7 +145,7 @@ fn dimensions_of(variables: &[Variable]) -> Result<Vec<&Dimension>, PlanError> {
 fn place(variable: &Variable) -> Result<Place, PlanError> {
     // Small enough that the sizes of all the variables that a reader takes add up without overflow.
     const MOST_VALUES: u64 = 1 << 45;
-    let (stored, kind) = Stored::holding(variable.kind);
+    let stored = variable.kind.written_as();
     let values = |is_unlimited: bool| {
         let axes = (variable.dimensions.iter()).filter(|axis| axis.is_unlimited == is_unlimited);
         axes.map(|axis| axis.length as u64)
@@ -196,7 +157,7 @@ fn place(variable: &Variable) -> Result<Place, PlanError> {
     }
     Ok(Place {
         stored,
-        fill: (variable.attributes.number("_FillValue")).unwrap_or(kind.default_fill()),
+        fill: (variable.attributes.number("_FillValue")).unwrap_or(stored.default_fill()),
         start: 0,
         run,
         records,
@@ -228,16 +189,6 @@ struct Header {
 }
 
 impl Header {
-    fn new(version: Version, records: u64) -> Self {
-        let mut header = Self {
-            version,
-            bytes: version.signature().into(),
-            fits: true,
-        };
-        header.count(records);
-        header
-    }
-
     /// Without `places` it only has the right length.
     fn lists(
         &mut self,
@@ -261,15 +212,11 @@ impl Header {
             self.text(&variable.name);
             self.count(variable.dimensions.len() as u64);
             for axis in &variable.dimensions {
-                self.count(
-                    dimensions
-                        .iter()
-                        .take_while(|&&known| known != axis)
-                        .count() as u64,
-                );
+                let earlier = dimensions.iter().take_while(|&&known| known != axis);
+                self.count(earlier.count() as u64);
             }
             self.attributes(&variable.attributes);
-            self.code(Stored::holding(variable.kind).0 as u32);
+            self.code(variable.kind.written_as().code());
             let (bytes, start) =
                 (places.get(index)).map_or((0, 0), |p| (p.padded_bytes(), p.start));
             self.number(bytes, Version::Data64, u64::from(u32::MAX - 3));
@@ -283,12 +230,12 @@ impl Header {
             self.text(name);
             match value {
                 Value::Text(text) => {
-                    self.code(Stored::Char as u32);
+                    self.code(Kind::Text.code());
                     self.text(text);
                 }
                 Value::Numbers(kind, numbers) => {
-                    let (stored, _) = Stored::holding(*kind);
-                    self.code(stored as u32);
+                    let stored = kind.written_as();
+                    self.code(stored.code());
                     self.count(numbers.len() as u64);
                     (numbers.iter()).for_each(|&number| stored.encode(number, &mut self.bytes));
                     self.pad();

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
-use super::Plan;
-use super::plan::Stored;
+use super::{Kind, Plan};
 use crate::atomic::cannot_write;
 use crate::error::Error;
 
@@ -68,7 +67,7 @@ impl<'p> Writer<'p> {
     /// As [`write`](Self::write), and much faster, for a variable of single precision.
     pub fn write_f32(&self, variable: usize, first: usize, values: &[f32]) -> Result<(), Error> {
         let place = &self.plan.places[variable];
-        assert_eq!(place.stored, Stored::Float);
+        assert_eq!(place.stored, Kind::F32);
         let fill = place.fill as f32;
         let encode = |&value: &f32| if value.is_nan() { fill } else { value }.to_bits().to_be();
         let words: Vec<u32> = values.iter().map(encode).collect();

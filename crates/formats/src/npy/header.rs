@@ -8,7 +8,6 @@ use std::io::{self, Read, Write};
 use ndarray::Order;
 
 use super::dtype::Dtype;
-use super::read_exact;
 use crate::error::{Fault, quote};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -23,8 +22,9 @@ impl Header {
     pub fn read(source: &mut impl Read) -> Result<Self, Fault> {
         const LONGEST: u32 = 1 << 20;
         let mut fill = |bytes: &mut [u8]| {
-            read_exact(source, bytes, || {
-                "the file ends inside the .npy header".to_owned()
+            let read = source.read_exact(bytes);
+            read.map_err(|error| {
+                Fault::of_short_read(error, "the file ends inside the .npy header")
             })
         };
         let mut start = [0; MAGIC.len() + 2];

@@ -5,12 +5,10 @@ mod header;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
-use ndarray::Order;
-
-use crate::error::{Fault, counted};
+use crate::error::{Fault, ends_after};
 use crate::input::Input;
 use crate::matrix::{Matrix, require_finite};
-use crate::stripes::{Kept, Stripes};
+use crate::stripes::Stripes;
 use header::Header;
 pub(crate) use header::MAGIC;
 
@@ -29,48 +27,24 @@ pub(crate) fn read(source: impl Read, stripes: Stripes<'_>) -> Result<Input, Fau
             return Err(Fault::unsupported(cause));
         }
     };
-    let mut matrix = Kept::zeros((rows, columns), order, dtype.is_complex(), stripes)?;
-    let (runs, run_length) = if order == Order::RowMajor {
-        (rows, columns)
-    } else {
-        (columns, rows)
-    };
-    let mut bytes = vec![0; dtype.size()];
-    for (done, (run, offset)) in ndarray::indices((runs, run_length)).into_iter().enumerate() {
-        read_exact(&mut source, &mut bytes, || {
-            format!(
-                "the file ends after {done} of {}",
-                counted(rows * columns, "entry", "entries")
-            )
-        })?;
-        let (row, column) = if order == Order::RowMajor {
-            (run, offset)
-        } else {
-            (offset, run)
-        };
+    let mut input = Input::zeros((rows, columns), order, dtype.element.is_complex(), stripes)?;
+    input.is_vector = shape.len() == 1;
+    let in_file_order = |(i, j)| if order.is_row_major() { (i, j) } else { (j, i) };
+    let mut bytes = vec![0; dtype.element.size()];
+    let places = ndarray::indices(in_file_order((rows, columns))).into_iter();
+    for (done, (row, column)) in places.map(in_file_order).enumerate() {
+        let read = source.read_exact(&mut bytes);
+        read.map_err(|error| Fault::of_short_read(error, ends_after(done, rows * columns)))?;
         let value = dtype.decode(&bytes);
         require_finite(row, column, value)?;
-        matrix.set(row, column, value);
+        input.set(row, column, value);
     }
     if !source.fill_buf()?.is_empty() {
         let cause =
             format!("more data follows the {rows} x {columns} array that the header declares");
         return Err(Fault::malformed(cause));
     }
-    Ok(matrix.into_input(shape.len() == 1))
-}
-
-fn read_exact(
-    source: &mut impl Read,
-    bytes: &mut [u8],
-    if_truncated: impl FnOnce() -> String,
-) -> Result<(), Fault> {
-    source
-        .read_exact(bytes)
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => Fault::malformed(if_truncated()),
-            _ => error.into(),
-        })
+    Ok(input)
 }
 
 /// Writes little-endian doubles in C order, which every reader of the format accepts.

@@ -18,6 +18,11 @@ impl Separator {
     pub const TAB: Self = Self::Byte(b'\t');
     pub const BAR: Self = Self::Byte(b'|');
 
+    /// The decimal mark that needs no proof: a comma between semicolons, else a point.
+    pub fn customary_mark(self) -> u8 {
+        if self == Self::SEMICOLON { b',' } else { b'.' }
+    }
+
     /// The cells of `line`, trimmed but still quoted. Separators inside quotes do not count.
     pub fn split(self, line: &[u8]) -> impl Iterator<Item = &[u8]> {
         let mut quoted = false;

@@ -5,7 +5,6 @@ use crate::error::{ErrorKind, Fault, quote};
 
 /// What the cells so far say about a table's decimal mark.
 pub(super) struct DecimalMark {
-    /// The mark that needs no proof: a comma between semicolons, else a point.
     customary: u8,
     seen: Option<u8>,
     /// The complaint to make unless some cell shows that the mark does not group thousands.
@@ -14,13 +13,8 @@ pub(super) struct DecimalMark {
 
 impl DecimalMark {
     pub fn new(separator: Separator) -> Self {
-        let customary = if separator == Separator::SEMICOLON {
-            b','
-        } else {
-            b'.'
-        };
         Self {
-            customary,
+            customary: separator.customary_mark(),
             seen: None,
             doubt: None,
         }

@@ -206,7 +206,7 @@ impl Table {
         };
         Ok(Input {
             is_vector: self.share.columns == 1,
-            columns: self.share.columns,
+            share: self.share,
             matrix,
         })
     }

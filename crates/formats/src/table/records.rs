@@ -76,11 +76,7 @@ impl Records {
         let names = header.iter().filter(|name| is_named(name));
         let mut records = Self {
             path: path.to_owned(),
-            customary_mark: if separator == Separator::SEMICOLON {
-                b','
-            } else {
-                b'.'
-            },
+            customary_mark: separator.customary_mark(),
             names: names.cloned().collect(),
             rows: Vec::new(),
             starts: vec![0],
@@ -283,12 +279,7 @@ fn require_short(line: &[u8], number: u64) -> Result<(), Fault> {
 /// Up to the last that is filled.
 fn cells(line: &[u8], separator: Separator) -> Vec<Cow<'_, str>> {
     let mut cells = Vec::from_iter(separator.split(line).map(text_of));
-    cells.truncate(
-        cells
-            .iter()
-            .rposition(|cell| !cell.is_empty())
-            .map_or(0, |last| last + 1),
-    );
+    while cells.pop_if(|cell| cell.is_empty()).is_some() {}
     cells
 }
 
