@@ -4,6 +4,8 @@ use std::error::Error as _;
 use std::fmt::Display;
 use std::path::Path;
 
+use anabranch_formats::printable;
+
 /// The result of most things here.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
@@ -69,15 +71,6 @@ pub(crate) fn invalid_in(file: &Path, cause: impl Display) -> Error {
 
 pub(crate) fn shown(file: &Path) -> String {
     printable(&file.to_string_lossy())
-}
-
-/// Text on one line, with nothing that would control a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let pieces = text.chars().map(|c| match c.is_control() {
-        true => c.escape_debug().to_string(),
-        false => c.into(),
-    });
-    pieces.collect()
 }
 
 /// Not for users: that crate is no stable interface.

@@ -32,12 +32,16 @@ pub enum Quantity {
 }
 
 pub(crate) struct Description {
-    /// WRF-Hydro's comes first. Case does not count.
-    pub names: &'static [&'static str],
+    /// WRF-Hydro's.
+    pub name: &'static str,
+    /// What others call it, by preference and between spaces. Case does not count.
+    pub aliases: &'static str,
     pub standard_name: &'static str,
     pub long_name: &'static str,
     /// WRF-Hydro's.
     pub units: &'static str,
+    /// What WRF-Hydro's forcing engine accepts, in its units.
+    pub accepted: RangeInclusive<f32>,
 }
 
 impl Quantity {
@@ -53,123 +57,71 @@ impl Quantity {
     ];
 
     pub(crate) fn description(self) -> Description {
-        let (names, standard_name, long_name, units): (&[_], _, _, _) = match self {
-            Self::Temperature => (
-                &[
-                    "T2D",
-                    "T2",
-                    "t2m",
-                    "2t",
-                    "tas",
-                    "TREFHT",
-                    "Tair",
-                    "Tair_f_inst",
-                    "TMP_2maboveground",
-                ],
-                "air_temperature",
-                "temperature at 2 m",
-                "K",
-            ),
-            Self::Pressure => (
-                &["PSFC", "sp", "ps", "Psurf", "Psurf_f_inst", "PRES_surface"],
-                "surface_air_pressure",
-                "surface pressure",
-                "Pa",
-            ),
-            Self::Humidity => (
-                &[
-                    "Q2D",
-                    "Q2",
-                    "q2m",
-                    "sh2",
-                    "huss",
-                    "QREFHT",
-                    "Qair",
-                    "Qair_f_inst",
-                    "SPFH_2maboveground",
-                ],
-                "specific_humidity",
-                "specific humidity at 2 m",
-                "kg kg-1",
-            ),
-            Self::Shortwave => (
-                &[
-                    "SWDOWN",
-                    "rsds",
-                    "FSDS",
-                    "msdwswrf",
-                    "avg_sdswrf",
-                    "ssrd",
-                    "SWdown_f_tavg",
-                    "DSWRF_surface",
-                ],
-                "surface_downwelling_shortwave_flux_in_air",
-                "downward shortwave",
-                "W m-2",
-            ),
-            Self::Longwave => (
-                &[
-                    "LWDOWN",
-                    "GLW",
-                    "rlds",
-                    "FLDS",
-                    "msdwlwrf",
-                    "avg_sdlwrf",
-                    "strd",
-                    "LWdown_f_tavg",
-                    "DLWRF_surface",
-                ],
-                "surface_downwelling_longwave_flux_in_air",
-                "downward longwave",
-                "W m-2",
-            ),
-            Self::Precipitation => (
-                &[
-                    "RAINRATE",
-                    "pr",
-                    "PRATE",
-                    "PRECT",
-                    "mtpr",
-                    "avg_tprate",
-                    "tp",
-                    "Rainf_f_tavg",
-                    "APCP_surface",
-                ],
-                "precipitation_flux",
-                "precipitation",
-                "mm s^-1",
-            ),
-            Self::EastwardWind => (
-                &["U2D", "U10", "10u", "uas", "Wind_E", "UGRD_10maboveground"],
-                "eastward_wind",
-                "eastward wind at 10 m",
-                "m s-1",
-            ),
-            Self::NorthwardWind => (
-                &["V2D", "V10", "10v", "vas", "Wind_N", "VGRD_10maboveground"],
-                "northward_wind",
-                "northward wind at 10 m",
-                "m s-1",
-            ),
-        };
-        Description {
-            names,
-            standard_name,
-            long_name,
-            units,
-        }
-    }
-
-    /// What WRF-Hydro's forcing engine accepts, in its units.
-    pub(crate) fn accepted(self) -> RangeInclusive<f32> {
         match self {
-            Self::Temperature => 0.0..=400.0,
-            Self::Pressure => 0.0..=2e6,
-            Self::Humidity => -100.0..=100.0,
-            Self::Shortwave => 0.0..=5000.0,
-            Self::Longwave => -1000.0..=10_000.0,
-            Self::Precipitation => 0.0..=100.0,
-            Self::EastwardWind | Self::NorthwardWind => -500.0..=500.0,
+            Self::Temperature => Description {
+                name: "T2D",
+                aliases: "T2 t2m 2t tas TREFHT Tair Tair_f_inst TMP_2maboveground",
+                standard_name: "air_temperature",
+                long_name: "temperature at 2 m",
+                units: "K",
+                accepted: 0.0..=400.0,
+            },
+            Self::Pressure => Description {
+                name: "PSFC",
+                aliases: "sp ps Psurf Psurf_f_inst PRES_surface",
+                standard_name: "surface_air_pressure",
+                long_name: "surface pressure",
+                units: "Pa",
+                accepted: 0.0..=2e6,
+            },
+            Self::Humidity => Description {
+                name: "Q2D",
+                aliases: "Q2 q2m sh2 huss QREFHT Qair Qair_f_inst SPFH_2maboveground",
+                standard_name: "specific_humidity",
+                long_name: "specific humidity at 2 m",
+                units: "kg kg-1",
+                accepted: -100.0..=100.0,
+            },
+            Self::Shortwave => Description {
+                name: "SWDOWN",
+                aliases: "rsds FSDS msdwswrf avg_sdswrf ssrd SWdown_f_tavg DSWRF_surface",
+                standard_name: "surface_downwelling_shortwave_flux_in_air",
+                long_name: "downward shortwave",
+                units: "W m-2",
+                accepted: 0.0..=5000.0,
+            },
+            Self::Longwave => Description {
+                name: "LWDOWN",
+                aliases: "GLW rlds FLDS msdwlwrf avg_sdlwrf strd LWdown_f_tavg DLWRF_surface",
+                standard_name: "surface_downwelling_longwave_flux_in_air",
+                long_name: "downward longwave",
+                units: "W m-2",
+                accepted: -1000.0..=10_000.0,
+            },
+            Self::Precipitation => Description {
+                name: "RAINRATE",
+                aliases: "pr PRATE PRECT mtpr avg_tprate tp Rainf_f_tavg APCP_surface",
+                standard_name: "precipitation_flux",
+                long_name: "precipitation",
+                units: "mm s^-1",
+                accepted: 0.0..=100.0,
+            },
+            Self::EastwardWind => Description {
+                name: "U2D",
+                aliases: "U10 10u uas Wind_E UGRD_10maboveground",
+                standard_name: "eastward_wind",
+                long_name: "eastward wind at 10 m",
+                units: "m s-1",
+                accepted: -500.0..=500.0,
+            },
+            Self::NorthwardWind => Description {
+                name: "V2D",
+                aliases: "V10 10v vas Wind_N VGRD_10maboveground",
+                standard_name: "northward_wind",
+                long_name: "northward wind at 10 m",
+                units: "m s-1",
+                accepted: -500.0..=500.0,
+            },
         }
     }
 
@@ -190,7 +142,7 @@ impl Quantity {
 
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.description().names[0])
+        f.write_str(self.description().name)
     }
 }
 

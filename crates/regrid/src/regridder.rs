@@ -69,7 +69,7 @@ impl<'g> RegridderBuilder<'g> {
             mask: mask.as_deref(),
             renormalise: self.renormalise,
         };
-        let cache = Cache::of(runtime).filter(|_| self.cache);
+        let cache = Cache::of(runtime, true).filter(|_| self.cache);
         let weights = Weights::new(runtime, recipe, 0..shapes[1].0, cache.as_ref())?;
         if weights.cells_without() == self.target.cells() {
             return Err(recipe.no_overlap("the source", "the target"));

@@ -9,38 +9,24 @@ use crate::units::Conversion;
 const GRAVITY: f64 = 9.8;
 const DRY_AIR_GAS_CONSTANT: f64 = 287.05;
 
-/// A temperature, then perhaps a pressure, and then perhaps a humidity. Each needs those before it.
-pub(crate) struct Air {
-    /// Into K, Pa and kg/kg.
-    pub units: Vec<Conversion>,
-    /// In K/km.
-    pub lapse_rate: f64,
-}
-
-impl Air {
-    /// Changes the columns of `batch` from `first` on, for cells that lie `descent` metres lower.
-    pub fn submit(
-        &self,
-        f: &mut Flow<'_>,
-        batch: Array<f32, Ix2>,
-        first: usize,
-        descent: ReadOnlyArray<f32, Ix1>,
-    ) {
-        let [t, p, q] = [0, 1, 2].map(|i| *self.units.get(i).unwrap_or(&Conversion::NONE));
-        let count = self.units.len();
-        let arguments = (
-            batch,
-            descent,
-            first,
-            count,
-            self.lapse_rate,
-            t.scale,
-            t.offset,
-            p.scale,
-            q.scale,
-        );
-        f.launch(downscale_air().forall(descent.len()), arguments);
-    }
+/// Changes the columns of `batch` from `first` on, for cells that lie `descent` metres lower.
+///
+/// They are a temperature, then perhaps a pressure, and then perhaps a humidity, since each needs
+/// those before it. `units` take them into K, Pa and kg/kg, and `lapse_rate` is in K/km.
+pub(crate) fn submit(
+    f: &mut Flow<'_>,
+    batch: Array<f32, Ix2>,
+    first: usize,
+    descent: ReadOnlyArray<f32, Ix1>,
+    units: &[Conversion],
+    lapse_rate: f64,
+) {
+    let [t, p, q] = [0, 1, 2].map(|i| *units.get(i).unwrap_or(&Conversion::NONE));
+    let count = units.len();
+    let arguments = (
+        batch, descent, first, count, lapse_rate, t.scale, t.offset, p.scale, q.scale,
+    );
+    f.launch(downscale_air().forall(descent.len()), arguments);
 }
 
 /// In kg/kg, from K and Pa.

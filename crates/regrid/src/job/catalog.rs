@@ -52,13 +52,8 @@ pub(super) struct Field {
 impl Field {
     fn of(file: &Dataset, source: &Source, variable: &Variable) -> Result<Self> {
         let time = source.time.dimension.as_ref();
-        let is_level = |axis: &&Dimension| {
-            source
-                .axes
-                .iter()
-                .chain(time)
-                .all(|other| other.name != axis.name)
-        };
+        let others = || source.axes.iter().chain(time);
+        let is_level = |axis: &&Dimension| others().all(|other| other.name != axis.name);
         let levels = variable.dimensions.iter().filter(is_level);
         let levels = Vec::from_iter(levels.map(|axis| Dimension::new(&axis.name, axis.length)));
         let mut coordinates = Vec::new();
@@ -214,7 +209,7 @@ impl Catalog {
     /// The position of a field.
     pub fn find(&self, name: &str) -> Result<usize> {
         self.positions.get(name).copied().ok_or_else(|| {
-            let fields = listed(self.fields.iter().map(|field| &field.variable));
+            let fields = self.listed(0..self.fields.len());
             match self.others.get(name) {
                 Some(&file) => {
                     let cause = format!(
@@ -227,6 +222,11 @@ impl Catalog {
                 )),
             }
         })
+    }
+
+    /// The names of some fields, for messages.
+    pub fn listed(&self, fields: impl Iterator<Item = usize>) -> String {
+        listed(fields.map(|field| &self.fields[field].variable))
     }
 
     /// The sources, for messages.

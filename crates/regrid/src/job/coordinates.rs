@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use anabranch_formats::netcdf::{Dataset, Dimension, Kind, Variable};
+use anabranch_formats::printable;
 
-use crate::error::{Result, invalid_in, printable};
+use crate::error::{Result, invalid_in};
 use crate::grid::Grid;
 
 struct Signs {

@@ -67,8 +67,8 @@ impl Layout {
             target,
             ..
         } = prepared;
-        let (time, mut carried) = series
-            .time_axis(catalog)
+        let (time, mut carried) = prepared
+            .time_axis()
             .map(|axis| times(prepared, axis))
             .unwrap_or_default();
         let is_auxiliary =
@@ -80,7 +80,7 @@ impl Layout {
 
         let mut fields = Vec::new();
         for &index in &selection.written {
-            let (field, has_time) = (&catalog.fields[index], !series.frames[index].is_empty());
+            let (field, has_time) = (&catalog.fields[index], !series.is_constant(index));
             let mut named = Vec::from_iter(time_name.as_deref().filter(|_| has_time));
             for coordinate in &field.coordinates {
                 let name = &coordinate.variable.name;
@@ -139,13 +139,8 @@ impl Layout {
     }
 }
 
-fn global_attributes(
-    job: &Job<'_>,
-    Prepared {
-        catalog, target, ..
-    }: &Prepared,
-) -> Attributes {
-    let mut attributes = catalog.attributes.clone();
+fn global_attributes(job: &Job<'_>, prepared: &Prepared) -> Attributes {
+    let mut attributes = prepared.catalog.attributes.clone();
     let is_stale = |name: &str| {
         OF_OLD_GRID
             .iter()
@@ -153,12 +148,8 @@ fn global_attributes(
     };
     attributes
         .retain(|name| !(PROJECTION.contains(&name) || is_stale(name) || name.starts_with('_')));
-    for (name, value) in target
-        .file
-        .attributes()
-        .iter()
-        .filter(|(name, _)| PROJECTION.contains(name))
-    {
+    let of_target = prepared.target.file.attributes().iter();
+    for (name, value) in of_target.filter(|(name, _)| PROJECTION.contains(name)) {
         attributes.set(name, value.clone());
     }
     // It has no date, so that the same run gives the same file.
@@ -231,27 +222,19 @@ fn places<'t>(target: &'t Target, carried: &mut Vec<Carried>) -> Result<Option<&
 
 /// The dimension of time, unless a single time stays without one, and the variables along it.
 /// They take their names and units from `first`.
-fn times(
-    Prepared {
-        catalog, series, ..
-    }: &Prepared,
-    first: &TimeAxis,
-) -> (Option<Dimension>, Vec<Carried>) {
+fn times(prepared: &Prepared, first: &TimeAxis) -> (Option<Dimension>, Vec<Carried>) {
+    let (catalog, series) = (&prepared.catalog, &prepared.series);
     let schedule = &series.schedule;
     let frames = || {
         (0..schedule.count)
             .filter_map(|step| series.frame(step))
             .map(|f| (&catalog.files[f.file].time, f.index))
     };
-    let names = [
-        first.dimension.as_ref().map(|axis| &axis.name),
-        first.numbers.first().map(|n| &n.variable.name),
-    ];
-    let name = names
-        .into_iter()
-        .flatten()
-        .next()
-        .map_or("time", String::as_str);
+    let name = match (&first.dimension, first.numbers.first()) {
+        (Some(axis), _) => &axis.name,
+        (None, Some(times)) => &times.variable.name,
+        (None, None) => "time",
+    };
     let has_dimension = first.dimension.is_some() || schedule.count > 1 || schedule.ticks.is_some();
     let dimension = has_dimension.then(|| Dimension::unlimited(name, schedule.count));
     let along = |variable: &Variable, last: Option<Dimension>| Variable {
@@ -259,9 +242,7 @@ fn times(
         ..variable.clone()
     };
 
-    let instants: Option<Vec<_>> = (0..schedule.count)
-        .map(|step| schedule.time(step))
-        .collect();
+    let instants = || (0..schedule.count).map(|step| schedule.time(step));
     let calendar = first.calendar();
     let clock = first.clock.unwrap_or(Clock {
         calendar,
@@ -271,12 +252,8 @@ fn times(
     // The times, or with `which` 1 their bounds, if every step has them.
     let stored = |which: usize| {
         let each = frames().map(|(time, index)| {
-            let values = time
-                .numbers
-                .get(which)?
-                .values
-                .get(index * (which + 1)..)?
-                .get(..=which)?;
+            let (all, width) = (&time.numbers.get(which)?.values, which + 1);
+            let values = all.get(index * width..(index + 1) * width)?;
             let convert = |&value: &f64| match time.clock {
                 Some(theirs) if theirs != clock => {
                     theirs.instant(value).map_or(f64::NAN, |t| clock.value(t))
@@ -285,23 +262,14 @@ fn times(
             };
             Some(Vec::from_iter(values.iter().map(convert)))
         });
-        let all = schedule
-            .ticks
-            .is_none()
-            .then(|| each.collect::<Option<Vec<_>>>());
-        Some(all??.concat())
+        match schedule.ticks {
+            Some(_) => None,
+            None => Some(each.collect::<Option<Vec<_>>>()?.concat()),
+        }
     };
 
     let mut carried = Vec::new();
-    let decoded = || {
-        Some(
-            instants
-                .as_ref()?
-                .iter()
-                .map(|&time| clock.value(time))
-                .collect(),
-        )
-    };
+    let decoded = || instants().map(|time| Some(clock.value(time?))).collect();
     if let Some(values) = stored(0).or_else(decoded) {
         let made = Variable::new(name, Kind::F64, [])
             .with("standard_name", "time")
@@ -322,30 +290,18 @@ fn times(
             .iter_mut()
             .for_each(|times| times.variable.kind = Kind::F64);
     }
-    let labels: Option<Vec<String>> = match &instants {
-        _ if first.labels.is_none() => None,
-        Some(instants) => Some(
-            instants
-                .iter()
-                .map(|&time| calendar.date(time).for_wrf())
-                .collect(),
-        ),
-        None => frames()
-            .map(|(time, index)| Some(time.labels.as_ref()?[index].clone()))
-            .collect(),
-    };
-    carried.extend(labels.map(|labels| {
-        Carried {
-            variable: along(
-                &Variable::new(LABELS, Kind::Text, []),
-                Some(label_dimension()),
-            ),
-            values: labels
-                .iter()
-                .flat_map(|label| label_values(label))
-                .collect(),
+    if first.labels.is_some() {
+        let decoded = instants().map(|time| Some(calendar.date(time?).for_wrf()));
+        let stored = frames().map(|(time, index)| Some(time.labels.as_ref()?[index].clone()));
+        let decoded: Option<Vec<_>> = decoded.collect();
+        if let Some(labels) = decoded.or_else(|| stored.collect()) {
+            let variable = Variable::new(LABELS, Kind::Text, []);
+            carried.push(Carried {
+                variable: along(&variable, Some(label_dimension())),
+                values: labels.iter().flat_map(|text| label_values(text)).collect(),
+            });
         }
-    }));
+    }
     (dimension, carried)
 }
 

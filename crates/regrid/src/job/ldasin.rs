@@ -14,7 +14,7 @@ use super::time_axis::LABELS;
 use super::{Job, Prepared};
 use crate::Quantity;
 use crate::error::{Error, Result, invalid_in};
-use crate::time::{Calendar, HOUR, Instant, MINUTE};
+use crate::time::{Calendar, Date, HOUR, Instant, MINUTE};
 
 /// `time`, `reference_time` and `Times` come before the fields.
 const FIRST_FIELD: usize = 3;
@@ -66,19 +66,14 @@ impl Drop for Drafts {
 impl<'l> Ldasin<'l> {
     /// All ranks call it.
     pub fn create(job: &Job<'_>, prepared: &'l Prepared, folder: &'l Path) -> Result<Self> {
-        let team = job.team;
-        let mut ldasin = team.agree(Self::prepare(job, prepared, folder))?;
-        let hidden = ldasin
-            .owned
-            .as_ref()
-            .and_then(|drafts| drafts.hidden.as_ref());
-        ldasin.drafts = team.find_draft(hidden.map(TempDir::path), folder)?;
+        let mut ldasin = job.team.agree(Self::prepare(job, prepared, folder))?;
+        let hidden = (ldasin.owned.as_ref()).and_then(|drafts| drafts.hidden.as_ref());
+        ldasin.drafts = job.team.find_draft(hidden.map(TempDir::path), folder)?;
         Ok(ldasin)
     }
 
     fn prepare(job: &Job<'_>, prepared: &'l Prepared, folder: &'l Path) -> Result<Self> {
-        let calendar = (prepared.series.time_axis(&prepared.catalog))
-            .map_or(Calendar::Standard, |time| time.calendar());
+        let calendar = (prepared.time_axis()).map_or(Calendar::Standard, |time| time.calendar());
         let mut ldasin = Self {
             prepared,
             folder,
@@ -93,20 +88,13 @@ impl<'l> Ldasin<'l> {
         } else {
             (MINUTE, "minutes")
         };
-        if ldasin.steps().any(|step| ldasin.time(step) % grain != 0) {
-            return Err(invalid_in(
-                folder,
-                format!("the names of LDASIN files need times in whole {unit}"),
-            ));
-        }
-        if ldasin
-            .steps()
-            .any(|step| i32::try_from(ldasin.time(step) / MINUTE).is_err())
-        {
-            return Err(invalid_in(
-                folder,
-                "the times are too far from 1970 for LDASIN files",
-            ));
+        let times = || ldasin.steps().map(|step| ldasin.time(step));
+        if times().any(|time| time % grain != 0) {
+            let cause = format!("the names of LDASIN files need times in whole {unit}");
+            return Err(invalid_in(folder, cause));
+        } else if times().any(|time| i32::try_from(time / MINUTE).is_err()) {
+            let cause = "the times are too far from 1970 for LDASIN files";
+            return Err(invalid_in(folder, cause));
         }
         if job.team.rank() == 0 {
             ldasin.owned =
@@ -132,12 +120,12 @@ impl<'l> Ldasin<'l> {
         (self.prepared.series.schedule.time(step)).expect("LDASIN files need decoded times")
     }
 
+    fn date(&self, step: usize) -> Date {
+        self.calendar.date(self.time(step))
+    }
+
     fn name(&self, step: usize) -> String {
-        let date = self
-            .calendar
-            .date(self.time(step))
-            .for_wrf()
-            .replace(['-', '_', ':'], "");
+        let date = self.date(step).for_wrf().replace(['-', '_', ':'], "");
         format!("{}.LDASIN_DOMAIN1", &date[..self.digits])
     }
 
@@ -163,7 +151,7 @@ impl<'l> Ldasin<'l> {
             writer.write_header()?;
             writer.write(0, 0, &[(self.time(step) / MINUTE) as f64])?;
             writer.write(1, 0, &[(self.time(0) / MINUTE) as f64])?;
-            let label = self.calendar.date(self.time(step)).for_wrf();
+            let label = self.date(step).for_wrf();
             writer.write(2, 0, &Vec::from_iter(label_values(&label)))?;
         }
         if let Some(value) = convert(role, values) {
@@ -179,9 +167,9 @@ impl<'l> Ldasin<'l> {
         } = self.prepared;
         let file = series.frames[role.field][series.schedule.blend(step).step].file;
         let name = catalog.fields[role.field].name();
-        let date = self.calendar.date(self.time(step));
-        let (quantity, (least, most)) = (role.quantity, role.quantity.accepted().into_inner());
-        let units = quantity.description().units;
+        let (date, quantity) = (self.date(step), role.quantity);
+        let description = quantity.description();
+        let (units, (least, most)) = (description.units, description.accepted.into_inner());
         let cause = format!(
             "{name:?} gives a {quantity} of {value:?} {units} at {date}, and WRF-Hydro takes {least} to \
              {most}; check its units and its mark for missing values"
@@ -209,13 +197,9 @@ impl<'l> Ldasin<'l> {
 }
 
 /// Into WRF-Hydro's units. Gives a value that it would not accept, if there is one.
-fn convert(
-    Role {
-        quantity, units, ..
-    }: Role,
-    values: &mut [f32],
-) -> Option<f32> {
-    let (least, most) = quantity.accepted().into_inner();
+fn convert(role: Role, values: &mut [f32]) -> Option<f32> {
+    let (quantity, units) = (role.quantity, role.units);
+    let (least, most) = quantity.description().accepted.into_inner();
     // Packing leaves small negative amounts where there was none.
     let as_none = match quantity {
         Quantity::Precipitation | Quantity::Shortwave => -most / 100.0..0.0,
@@ -261,10 +245,9 @@ fn plan(
             Dimension::new("y", rows),
             Dimension::new("x", columns),
         ];
-        (Variable::new(description.names[0], Kind::F32, axes)
-            .with("long_name", description.long_name))
-        .with("units", description.units)
-        .with("_FillValue", MISSING)
+        (Variable::new(description.name, Kind::F32, axes).with("long_name", description.long_name))
+            .with("units", description.units)
+            .with("_FillValue", MISSING)
     }));
     let mut attributes = Attributes::default();
     attributes.set("model_output_type", "forcing");

@@ -39,6 +39,7 @@ use series::Series;
 pub use settings::Job;
 use team::Share;
 use terrain::Terrain;
+use time_axis::TimeAxis;
 
 /// What a [`Job`] is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +120,18 @@ struct Prepared {
     series: Series,
 }
 
+impl Prepared {
+    /// How many two-dimensional fields `field` has at one time.
+    fn planes(&self, field: usize) -> usize {
+        self.catalog.fields[field].planes()
+    }
+
+    /// That of the first step.
+    fn time_axis(&self) -> Option<&TimeAxis> {
+        Some(&self.catalog.files[self.series.frame(0)?.file].time)
+    }
+}
+
 impl Job<'_> {
     /// Does the work. Outputs appear when all of it is done.
     ///
@@ -138,32 +151,20 @@ impl Job<'_> {
         let prepared = &team.agree(self.prepare())?;
         let share = &team.share(prepared.series.schedule.count, prepared.target.grid.shape());
 
-        let layout = self
-            .output
-            .as_deref()
-            .map(|path| Layout::of(self, prepared, path));
-        let (plan, coordinates) = team
-            .agree(layout.transpose())?
-            .map(|l| (l.plan, l.coordinates))
-            .unzip();
-        let output = (self.output.as_deref().zip(plan.as_ref().zip(coordinates)))
-            .map(|(path, (plan, values))| Output::create(self, prepared, path, plan, values))
+        let (path, folder) = (self.output.as_deref(), self.ldasin.as_deref());
+        let layout = path.map(|path| Layout::of(self, prepared, path));
+        let mut layout = team.agree(layout.transpose())?;
+        let output = (path.zip(layout.as_mut()))
+            .map(|(path, layout)| Output::create(self, prepared, path, layout))
             .transpose()?;
-        let ldasin = self
-            .ldasin
-            .as_deref()
+        let ldasin = folder
             .map(|folder| Ldasin::create(self, prepared, folder))
             .transpose()?;
 
         self.report(Stage::Weights, 0.0);
         let (weights, outside_cells) = self.weights(runtime, prepared, share)?;
         let terrain = team.agree(Terrain::of(runtime, self, prepared, &weights))?;
-        let tally = Tally {
-            cells: (0..weights.cells())
-                .map(|_| AtomicBool::new(false))
-                .collect(),
-            ..Tally::default()
-        };
+        let tally = Tally::new(weights.cells());
         self.report(Stage::Fields, 0.0);
         let pipeline = Pipeline {
             job: self,
@@ -175,14 +176,7 @@ impl Job<'_> {
             ldasin: ldasin.as_ref(),
             tally: &tally,
         };
-        team.agree(pipeline.run(runtime, team).and_then(|()| {
-            output
-                .as_ref()
-                .map_or(Ok(()), |output| output.close(self))?;
-            ldasin
-                .as_ref()
-                .map_or(Ok(()), |ldasin| ldasin.close(self, share.steps.clone()))
-        }))?;
+        team.agree(pipeline.run(runtime))?;
         let summary = self.summary(prepared, share, tally, outside_cells)?;
         let committed = ldasin.map_or(Ok(()), Ldasin::commit);
         team.agree(committed.and_then(|()| output.map_or(Ok(()), Output::commit)))?;
@@ -232,16 +226,11 @@ impl Job<'_> {
             need,
         )?;
 
-        let is_constant = |role: &&selection::Role| series.frames[role.field].is_empty();
-        let air = selection
-            .air
-            .iter()
-            .filter(|_| !selection.air.iter().all(|role| is_constant(&role)));
-        if let Some(role) = air
-            .chain(&selection.forcing)
-            .chain(&selection.shortwave)
-            .find(is_constant)
-        {
+        let is_constant = |role: &&selection::Role| series.is_constant(role.field);
+        let air_varies = !selection.air.iter().all(|role| is_constant(&role));
+        let air = selection.air.iter().filter(|_| air_varies);
+        let mut timed = air.chain(&selection.forcing).chain(&selection.shortwave);
+        if let Some(role) = timed.find(is_constant) {
             return Err(catalog.blame_field(
                 role.field,
                 format!("has no times, which {} needs here", role.quantity),
@@ -263,13 +252,10 @@ impl Job<'_> {
         prepared: &Prepared,
         share: &Share,
     ) -> Result<(Weights, usize)> {
-        let Prepared {
-            catalog, target, ..
-        } = prepared;
-        let team = self.team;
+        let (catalog, target, team) = (&prepared.catalog, &prepared.target, self.team);
         let mask = self.mask.as_deref().map(|name| {
             let field = catalog.find(name)?;
-            if catalog.fields[field].planes() != 1 {
+            if prepared.planes(field) != 1 {
                 return Err(catalog.blame_field(field, "has levels, so it cannot be a mask"));
             }
             let values = catalog.read_constant(field, &self.variables)?;
@@ -284,10 +270,7 @@ impl Job<'_> {
             renormalise: self.renormalise,
         };
         let is_repeated = share.is_by_steps && team.rank() > 0;
-        let mut cache = Cache::of(runtime).filter(|_| self.cache);
-        cache
-            .iter_mut()
-            .for_each(|cache| cache.stores = !is_repeated);
+        let cache = Cache::of(runtime, !is_repeated).filter(|_| self.cache);
         let (sources, grid) = (catalog.name(), shown(&self.grid));
         let weights = Weights::new(runtime, recipe, share.rows.clone(), cache.as_ref());
         let weights = team.agree(
@@ -311,20 +294,13 @@ impl Job<'_> {
         tally: Tally,
         outside_cells: usize,
     ) -> Result<Summary> {
-        let Prepared {
-            catalog,
-            selection,
-            series,
-            target,
-            ..
-        } = prepared;
-        let team = self.team;
+        let (selection, team) = (&prepared.selection, self.team);
         let mut cells = Vec::from_iter(tally.cells.into_iter().map(AtomicBool::into_inner));
         if share.is_by_steps {
             team.merge(&mut cells)?;
         }
         let here = cells.iter().filter(|&&is_missing| is_missing).count();
-        let name = |field: usize| catalog.fields[field].name().to_owned();
+        let name = |field: usize| prepared.catalog.fields[field].name().to_owned();
         let is_lacking = |q: &Quantity| {
             self.ldasin.is_some() && selection.forcing.iter().all(|role| role.quantity != *q)
         };
@@ -336,8 +312,8 @@ impl Job<'_> {
                 .map(name)
                 .collect(),
             lacking: Quantity::ALL.into_iter().filter(is_lacking).collect(),
-            steps: series.schedule.count,
-            shape: target.grid.shape(),
+            steps: prepared.series.schedule.count,
+            shape: prepared.target.grid.shape(),
             outside_cells,
             missing_cells: if share.is_by_steps {
                 here

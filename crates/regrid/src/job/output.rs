@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anabranch_formats::Draft;
-use anabranch_formats::netcdf::{Plan, Writer};
+use anabranch_formats::netcdf::Writer;
 
+use super::layout::Layout;
 use super::pipeline::Plane;
 use super::{Job, Prepared};
 use crate::error::Result;
@@ -19,15 +20,15 @@ pub(super) struct Output<'o> {
 }
 
 impl<'o> Output<'o> {
-    /// All ranks call it. `coordinates` are the values of the plan's first variables.
+    /// All ranks call it. It takes the layout's coordinates, which may be large.
     pub fn create(
         job: &Job<'_>,
         prepared: &'o Prepared,
         path: &Path,
-        plan: &'o Plan,
-        coordinates: Vec<Vec<f64>>,
+        layout: &'o mut Layout,
     ) -> Result<Self> {
-        let team = job.team;
+        let coordinates = std::mem::take(&mut layout.coordinates);
+        let (team, plan) = (job.team, &layout.plan);
         let make = || -> Result<Draft> {
             job.inputs().require_apart(path)?;
             let draft = Draft::beside(path)?;
@@ -50,25 +51,13 @@ impl<'o> Output<'o> {
 
     /// Writes a plane's values from the cell `first` on, and says whether the output has the plane.
     pub fn write(&self, plane: Plane, first: usize, values: &[f32]) -> Result<bool> {
-        let Prepared {
-            catalog,
-            selection,
-            target,
-            ..
-        } = self.prepared;
-        let Some(position) = selection
-            .written
-            .iter()
-            .position(|&field| field == plane.field)
-        else {
+        let (prepared, written) = (self.prepared, &self.prepared.selection.written);
+        let Some(position) = written.iter().position(|&field| field == plane.field) else {
             return Ok(false);
         };
-        let earlier = plane.step.unwrap_or(0) * catalog.fields[plane.field].planes() + plane.level;
-        self.writer.write_f32(
-            self.first_field + position,
-            earlier * target.grid.cells() + first,
-            values,
-        )?;
+        let earlier = plane.step.unwrap_or(0) * prepared.planes(plane.field) + plane.level;
+        let first = earlier * prepared.target.grid.cells() + first;
+        (self.writer).write_f32(self.first_field + position, first, values)?;
         Ok(true)
     }
 

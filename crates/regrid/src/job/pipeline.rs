@@ -1,7 +1,7 @@
 //! One rank's share as a flow. Planes are read into a batch, which is regridded, downscaled and
 //! written a block at a time, while the next is read.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::iter::Peekable;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -12,10 +12,10 @@ use super::ldasin::Ldasin;
 use super::output::Output;
 use super::reading::OpenFiles;
 use super::series::Frame;
-use super::team::{Share, Team};
+use super::team::Share;
 use super::terrain::Terrain;
 use super::{Job, Prepared, Stage};
-use crate::downscale::{air::Air, sun};
+use crate::downscale::{air, sun};
 use crate::error::Result;
 use crate::weights::{Ring, Stages, Wanted, Weights, interleave, separate};
 
@@ -29,11 +29,19 @@ pub(super) struct Plane {
 }
 
 /// What has been written as missing.
-#[derive(Default)]
 pub(super) struct Tally {
     pub values: AtomicUsize,
     /// For each cell of this rank's rows.
     pub cells: Vec<AtomicBool>,
+}
+
+impl Tally {
+    pub fn new(cells: usize) -> Self {
+        Self {
+            values: AtomicUsize::new(0),
+            cells: (0..cells).map(|_| AtomicBool::new(false)).collect(),
+        }
+    }
 }
 
 pub(super) struct Pipeline<'p> {
@@ -51,29 +59,16 @@ impl Pipeline<'_> {
     /// How often, at most, the ranks learn of each other's failures and progress is shown.
     const MOST_CHECKS: usize = 100;
 
-    pub fn run(&self, runtime: &Runtime, team: Team<'_>) -> Result {
-        let Prepared {
-            catalog,
-            series,
-            used,
-            ..
-        } = self.prepared;
+    pub fn run(&self, runtime: &Runtime) -> Result {
+        let (team, Prepared { series, used, .. }) = (self.job.team, self.prepared);
         let planes_in = |steps: usize| {
-            let times = |field: usize| {
-                if series.frames[field].is_empty() {
-                    1
-                } else {
-                    steps
-                }
-            };
-            let planes = used
-                .iter()
-                .map(|&field| catalog.fields[field].planes().saturating_mul(times(field)));
-            planes.fold(0, usize::saturating_add)
+            let times = |field: usize| if series.is_constant(field) { 1 } else { steps };
+            let planes = |&field: &usize| self.prepared.planes(field).saturating_mul(times(field));
+            used.iter().map(planes).fold(0, usize::saturating_add)
         };
         let checks = (planes_in(series.schedule.count) / 16).clamp(1, Self::MOST_CHECKS);
         let planes = planes_in(self.share.steps.len());
-        Ok(runtime.flow(|f| {
+        runtime.flow(|f| {
             let mut feed = team.agree(Feed::new(f, self, planes))?;
             for check in 1..=checks {
                 let goal = if check == checks {
@@ -85,17 +80,16 @@ impl Pipeline<'_> {
                 self.job.report(Stage::Fields, check as f64 / checks as f64);
             }
             Ok(())
-        })?)
+        })?;
+        (self.output).map_or(Ok(()), |output| output.close(self.job))?;
+        (self.ldasin).map_or(Ok(()), |ldasin| {
+            ldasin.close(self.job, self.share.steps.clone())
+        })
     }
 
     /// Constant fields come first. Those of `air` follow each other.
     fn planes(&self) -> impl Iterator<Item = Plane> {
-        let Prepared {
-            catalog,
-            series,
-            used,
-            ..
-        } = self.prepared;
+        let Prepared { series, used, .. } = self.prepared;
         let steps = (self.share.steps.start == 0).then_some(None).into_iter();
         let steps = steps.chain(self.share.steps.clone().map(Some));
         steps
@@ -103,13 +97,9 @@ impl Pipeline<'_> {
             .flat_map(move |step| {
                 let fields = used
                     .iter()
-                    .filter(move |&&field| series.frames[field].is_empty() == step.is_none());
+                    .filter(move |&&field| series.is_constant(field) == step.is_none());
                 fields.flat_map(move |&field| {
-                    (0..catalog.fields[field].planes()).map(move |level| Plane {
-                        field,
-                        step,
-                        level,
-                    })
+                    (0..self.prepared.planes(field)).map(move |level| Plane { field, step, level })
                 })
             })
     }
@@ -157,7 +147,6 @@ struct Feed<'p> {
     outgoing: Ring<f32>,
     /// The system lets one thread at a time write to a file, and the others would only spin.
     turn_to_write: Option<Data<()>>,
-    air: Air,
     descents: Vec<ReadOnlyArray<f32, Ix1>>,
     normals: Vec<ReadOnlyArray<f32, Ix2>>,
     /// The last tasks of each batch that is under way.
@@ -166,46 +155,25 @@ struct Feed<'p> {
 
 impl<'p> Feed<'p> {
     fn new(f: &mut Flow<'p>, pipeline: &'p Pipeline<'p>, planes: usize) -> Result<Self> {
-        let Pipeline {
-            job,
-            prepared,
-            weights,
-            terrain,
-            ..
-        } = *pipeline;
-        let Prepared {
-            catalog,
-            selection,
-            series,
-            used,
-            ..
-        } = prepared;
+        let (prepared, weights, terrain) = (pipeline.prepared, pipeline.weights, pipeline.terrain);
+        let Prepared { series, used, .. } = prepared;
         let width = weights
             .batch_width::<f32>()
             .min(planes)
-            .max(selection.air.len())
+            .max(prepared.selection.air.len())
             .max(1);
-        let mut first_files = Vec::from_iter(
-            used.iter()
-                .flat_map(|&field| series.frames[field].first())
-                .map(|f| f.file),
-        );
-        first_files.sort_unstable();
-        first_files.dedup();
+        let first_frames = used.iter().flat_map(|&field| series.frames[field].first());
+        let first_files = BTreeSet::from_iter(first_frames.map(|frame| frame.file));
         Ok(Self {
             pipeline,
             planes: (Box::new(pipeline.planes()) as Box<dyn Iterator<Item = _>>).peekable(),
             submitted: 0,
             // A step may lie between two sets of files.
-            files: OpenFiles::new(catalog, 2 * first_files.len()),
+            files: OpenFiles::new(&prepared.catalog, 2 * first_files.len()),
             slots: (0..width).map(|_| f.own(Vec::new())).collect(),
             stages: weights.stages(f, width)?,
             outgoing: Ring::for_threads(f, (width, weights.block_cells()))?,
             turn_to_write: pipeline.ldasin.is_none().then(|| f.own(())),
-            air: Air {
-                units: selection.air.iter().map(|role| role.units).collect(),
-                lapse_rate: job.lapse_rate,
-            },
             descents: terrain
                 .descents
                 .iter()
@@ -236,10 +204,10 @@ impl<'p> Feed<'p> {
     }
 
     fn next_batch(&mut self) -> Vec<Plane> {
-        let (air, mut batch) = (&self.pipeline.prepared.selection.air, Vec::new());
-        let together = |plane: &Plane| match air.first() {
-            Some(temperature) if temperature.field == plane.field => air.len(),
-            _ => 1,
+        let (selection, mut batch) = (&self.pipeline.prepared.selection, Vec::new());
+        let together = |plane: &Plane| match selection.starts_air(plane.field) {
+            true => selection.air.len(),
+            false => 1,
         };
         while let Some(plane) = self
             .planes
@@ -325,23 +293,16 @@ impl<'p> Feed<'p> {
         block: usize,
         out: Array<f32, Ix2>,
     ) {
-        let Prepared {
-            catalog,
-            selection,
-            series,
-            ..
-        } = self.pipeline.prepared;
+        let Pipeline { job, prepared, .. } = self.pipeline;
+        let (selection, series) = (&prepared.selection, &prepared.series);
+        let units = Vec::from_iter(selection.air.iter().map(|role| role.units));
         for (column, plane) in batch.iter().enumerate() {
-            if selection
-                .air
-                .first()
-                .is_some_and(|temperature| temperature.field == plane.field)
-            {
-                self.air.submit(f, out, column, self.descents[block]);
+            if selection.starts_air(plane.field) {
+                air::submit(f, out, column, self.descents[block], &units, job.lapse_rate);
             }
             if let Some(shortwave) = selection.shortwave.filter(|role| role.field == plane.field)
                 && let Some(time) = plane.step.and_then(|step| series.schedule.time(step))
-                && let Some(axis) = series.time_axis(catalog)
+                && let Some(axis) = prepared.time_axis()
             {
                 let (sun, scale) = (sun::sun(axis.calendar(), time), shortwave.units.scale);
                 sun::submit(f, out, column, self.normals[block], sun, scale);

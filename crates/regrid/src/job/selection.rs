@@ -2,7 +2,6 @@
 
 use super::Job;
 use super::catalog::Catalog;
-use super::coordinates::listed;
 use crate::error::Result;
 use crate::quantity::{Quantity, recognise};
 use crate::units::Conversion;
@@ -100,14 +99,16 @@ impl Selection {
 
     /// All that are read, with those of `air` first.
     pub fn used(&self) -> Vec<usize> {
-        let air = || self.air.iter().map(|role| role.field);
-        air()
-            .chain(
-                self.delivered()
-                    .into_iter()
-                    .filter(|&field| air().all(|a| a != field)),
-            )
-            .collect()
+        let mut used = Vec::from_iter(self.air.iter().map(|role| role.field));
+        let mut others = self.delivered();
+        others.retain(|field| !used.contains(field));
+        used.extend(others);
+        used
+    }
+
+    /// Whether it is the temperature, which the rest of `air` follows.
+    pub fn starts_air(&self, field: usize) -> bool {
+        self.air.first().is_some_and(|role| role.field == field)
     }
 
     pub fn is_downscaled(&self, field: usize) -> bool {
@@ -128,34 +129,26 @@ impl Finder<'_> {
     /// The field that the job names, or else one that is recognised, by preference among those
     /// that are asked for.
     fn field(&self, quantity: Quantity) -> Result<Option<usize>> {
-        let fields = &self.catalog.fields;
-        if let Some((_, name)) = self
-            .job
-            .quantities
-            .iter()
-            .rfind(|stated| stated.0 == quantity)
-        {
-            let field = self.catalog.find(name)?;
-            return match fields[field].planes() {
-                1 => Ok(Some(field)),
-                _ => Err(self
-                    .catalog
-                    .blame_field(field, format!("has levels, so it cannot be {quantity}"))),
-            };
+        let (catalog, fields, stated) = (self.catalog, &self.catalog.fields, &self.job.quantities);
+        if let Some((_, name)) = stated.iter().rfind(|stated| stated.0 == quantity) {
+            let field = catalog.find(name)?;
+            if fields[field].planes() != 1 {
+                let cause = format!("has levels, so it cannot be {quantity}");
+                return Err(catalog.blame_field(field, cause));
+            }
+            return Ok(Some(field));
         }
         let is_free = |&field: &usize| {
             fields[field].planes() == 1
                 && !fields[field].is_aloft()
-                && self
-                    .job
-                    .quantities
-                    .iter()
-                    .all(|(_, name)| name != fields[field].name())
+                && stated.iter().all(|(_, name)| name != fields[field].name())
         };
         let description = quantity.description();
+        let mut names = vec![description.name];
+        names.extend(description.aliases.split(' '));
         let among = |candidates: Vec<usize>| {
             let variables = Vec::from_iter(candidates.iter().map(|&field| &fields[field].variable));
-            recognise(&variables, description.names, &[description.standard_name])
+            recognise(&variables, &names, &[description.standard_name])
                 .map(|found| candidates[found])
         };
         let asked = among(self.asked.iter().copied().filter(is_free).collect());
@@ -198,11 +191,7 @@ impl Finder<'_> {
             }
         }
         if roles.is_empty() {
-            let asked = listed(
-                self.asked
-                    .iter()
-                    .map(|&field| &self.catalog.fields[field].variable),
-            );
+            let asked = self.catalog.listed(self.asked.iter().copied());
             let known = Vec::from_iter(quantities.iter().map(Quantity::to_string)).join(", ");
             return Err(self.catalog.blame(format!(
                 "none of {asked} is known to hold what {purpose}: {known}"

@@ -81,9 +81,8 @@ impl Series {
         Some(self.frames[self.leader?][self.schedule.blend(step).step])
     }
 
-    /// That of the first step.
-    pub fn time_axis<'c>(&self, catalog: &'c Catalog) -> Option<&'c TimeAxis> {
-        Some(&catalog.files[self.frame(0)?.file].time)
+    pub fn is_constant(&self, field: usize) -> bool {
+        self.frames[field].is_empty()
     }
 }
 
@@ -151,18 +150,16 @@ fn require_like(catalog: &Catalog, file: usize, other: usize) -> Result {
     let units = |time: &TimeAxis| {
         (time.numbers.first()).map(|n| n.variable.attributes.get("units").cloned())
     };
+    let unordered = |time: &TimeAxis| {
+        let obstacle = time.obstacle();
+        format!("it cannot be put in order with {name}, as {obstacle}")
+    };
     let cause = match (&ours.instants, &theirs.instants) {
         (Some(_), Some(_)) if ours.calendar().agrees_with(theirs.calendar()) => return Ok(()),
         (Some(_), Some(_)) => format!("its calendar is not that of {name}"),
         (None, None) if units(ours) == units(theirs) => return Ok(()),
-        (Some(_), None) => format!(
-            "it cannot be put in order with {name}, as {}",
-            theirs.obstacle()
-        ),
-        (None, _) => format!(
-            "it cannot be put in order with {name}, as {}",
-            ours.obstacle()
-        ),
+        (Some(_), None) => unordered(theirs),
+        (None, _) => unordered(ours),
     };
     Err(invalid_in(&source.path, cause))
 }

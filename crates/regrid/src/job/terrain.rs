@@ -59,7 +59,7 @@ impl Terrain {
             |name: &&String| target.file.variable(name).is_none() && catalog.find(name).is_err();
         if let Some(name) = job.terrain.iter().find(is_unknown) {
             let ours = listed(target.fields());
-            let theirs = listed(catalog.fields.iter().map(|f| &f.variable));
+            let theirs = catalog.listed(0..catalog.fields.len());
             let (target, sources) = (shown(target.file.path()), catalog.name());
             return Err(invalid(format!(
                 "there is no terrain {name:?}: {target} has {ours}, and {sources} has {theirs}"

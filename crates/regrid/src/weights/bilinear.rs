@@ -7,9 +7,16 @@ use crate::error::Result;
 use crate::grid::{Axes, Between, BoundingBox, Form, Grid, Mesh, Tree};
 use crate::sphere::Vector;
 
-pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rule + 'g>> {
+pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Rule<'g>> {
     Ok(match &source.form {
-        Form::Regular(source) => Box::new(FromRegular { source, target }),
+        Form::Regular(source) => Box::new(move |rows, terms| {
+            for row in rows {
+                for column in 0..target.shape().1 {
+                    around(source, target.centre(row, column), terms);
+                    terms.end_cell();
+                }
+            }
+        }),
         Form::Curvilinear { .. } => {
             let mesh = Mesh::new(source)?;
             let bounds = |cell| match mesh.quad(cell) {
@@ -17,49 +24,31 @@ pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rul
                 None => BoundingBox::EMPTY,
             };
             let tree = Tree::new(mesh.shape, &bounds);
-            Box::new(FromMesh { mesh, tree, target })
+            let rule = FromMesh { mesh, tree, target };
+            Box::new(move |rows, terms| rule.add(rows, terms))
         }
     })
 }
 
-struct FromRegular<'g> {
-    source: &'g Axes,
-    target: &'g Grid,
-}
-
-impl Rule for FromRegular<'_> {
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        for row in rows {
-            for column in 0..self.target.shape().1 {
-                self.around(self.target.centre(row, column), terms);
-                terms.end_cell();
-            }
+fn around(source: &Axes, (lat, lon): (f64, f64), terms: &mut Terms<'_>) {
+    let mut along = |row: usize, columns: Option<Between>, share: f64| {
+        if let Some(at) = columns {
+            terms.push(source.cell(row, at.low), share * (1.0 - at.fraction));
+            terms.push(source.cell(row, at.high), share * at.fraction);
         }
-    }
-}
-
-impl FromRegular<'_> {
-    fn around(&self, (lat, lon): (f64, f64), terms: &mut Terms<'_>) {
-        let source = self.source;
-        let mut along = |row: usize, columns: Option<Between>, share: f64| {
-            if let Some(at) = columns {
-                terms.push(source.cell(row, at.low), share * (1.0 - at.fraction));
-                terms.push(source.cell(row, at.high), share * at.fraction);
-            }
-        };
-        let (columns, pole) = (source.lon.between(lon), 90_f64.copysign(lat));
-        if let Some(at) = source.lat.between(lat) {
-            along(at.low, columns, 1.0 - at.fraction);
-            along(at.high, columns, at.fraction);
-        } else if source.lon.is_periodic
-            && let Some(row) = source.lat.row_at_pole(pole)
-            && let last = source.lat.centres[row]
-            && let t @ 0.0..=0.51 = (lat - last) / (2.0 * (pole - last))
-        {
-            // The meridian goes on over the pole, and meets the same row on the far side.
-            along(row, columns, 1.0 - t);
-            along(row, source.lon.between(lon + 180.0), t);
-        }
+    };
+    let (columns, pole) = (source.lon.between(lon), 90_f64.copysign(lat));
+    if let Some(at) = source.lat.between(lat) {
+        along(at.low, columns, 1.0 - at.fraction);
+        along(at.high, columns, at.fraction);
+    } else if source.lon.is_periodic
+        && let Some(row) = source.lat.row_at_pole(pole)
+        && let last = source.lat.centres[row]
+        && let t @ 0.0..=0.51 = (lat - last) / (2.0 * (pole - last))
+    {
+        // The meridian goes on over the pole, and meets the same row on the far side.
+        along(row, columns, 1.0 - t);
+        along(row, source.lon.between(lon + 180.0), t);
     }
 }
 
@@ -69,7 +58,19 @@ struct FromMesh<'g> {
     target: &'g Grid,
 }
 
-impl Rule for FromMesh<'_> {
+#[derive(Clone, Copy)]
+struct Place {
+    quad: [usize; 4],
+    s: f64,
+    t: f64,
+    /// How far outside the quadrilateral the point is, as a share of a side.
+    excess: f64,
+}
+
+impl FromMesh<'_> {
+    /// Enough for coordinates that were rounded to single precision.
+    const MOST_EXCESS: f64 = 1e-3;
+
     fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
         for row in rows {
             // Neighbours mostly share a quadrilateral. Each row starts afresh, so that no result
@@ -89,20 +90,6 @@ impl Rule for FromMesh<'_> {
             }
         }
     }
-}
-
-#[derive(Clone, Copy)]
-struct Place {
-    quad: [usize; 4],
-    s: f64,
-    t: f64,
-    /// How far outside the quadrilateral the point is, as a share of a side.
-    excess: f64,
-}
-
-impl FromMesh<'_> {
-    /// Enough for coordinates that were rounded to single precision.
-    const MOST_EXCESS: f64 = 1e-3;
 
     fn find(&self, point: Vector) -> Option<Place> {
         let mut best: Option<Place> = None;

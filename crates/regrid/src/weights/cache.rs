@@ -22,16 +22,13 @@ const MOST_ENTRIES: usize = 1000;
 pub(crate) struct Cache {
     folder: PathBuf,
     /// Of ranks that find the same weights, one stores them.
-    pub stores: bool,
+    stores: bool,
 }
 
 impl Cache {
-    pub fn of(runtime: &Runtime) -> Option<Self> {
+    pub fn of(runtime: &Runtime, stores: bool) -> Option<Self> {
         let folder = runtime.cache_folder()?.join("weights");
-        Some(Self {
-            folder,
-            stores: true,
-        })
+        Some(Self { folder, stores })
     }
 
     pub(super) fn entry(&self, recipe: &Recipe<'_>, rows: &Range<usize>) -> Entry<'_> {

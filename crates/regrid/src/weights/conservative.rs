@@ -5,164 +5,125 @@ use std::ops::Range;
 use super::outline::{Lattice, Outline};
 use super::terms::{Rule, Terms};
 use crate::error::Result;
-use crate::grid::{Axes, BoundingBox, Form, Grid, Mesh, Tree};
+use crate::grid::{BoundingBox, Form, Grid, Mesh, Tree};
 use crate::sphere::{shared_area, signed_area};
 
-pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Box<dyn Rule + 'g>> {
-    let (source, target) = (Cells::of(source)?, Cells::of(target)?);
-    Ok(match (source, target) {
-        (Cells::Regular(source), Cells::Regular(target)) => {
-            Box::new(BetweenRegular { source, target })
+pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Rule<'g>> {
+    use Cells::{Curvilinear, Regular};
+    let tree =
+        |mesh: &Mesh| Tree::new(mesh.shape, &|cell| BoundingBox::around(&mesh.corners(cell)));
+    Ok(match (Cells::of(source)?, Cells::of(target)?) {
+        (Regular(from), Regular(to)) => {
+            Box::new(move |rows, terms| between_regular(&from, &to, rows, terms))
         }
-        (Cells::Regular(source), Cells::Mesh(target)) => Box::new(OntoMesh { source, target }),
-        (Cells::Mesh(source), target) => {
-            let tree = Tree::new(source.shape, &|cell| {
-                BoundingBox::around(&source.corners(cell))
-            });
-            match target {
-                Cells::Regular(target) => Box::new(OntoRegular {
-                    source,
-                    tree,
-                    target,
-                }),
-                Cells::Mesh(target) => Box::new(BetweenMeshes {
-                    source,
-                    tree,
-                    target,
-                }),
-            }
+        (Regular(from), Curvilinear(to)) => {
+            Box::new(move |rows, terms| onto_mesh(&from, &to, rows, terms))
+        }
+        (Curvilinear(from), Regular(to)) => {
+            let tree = tree(&from);
+            Box::new(move |rows, terms| onto_regular(&from, &tree, &to, rows, terms))
+        }
+        (Curvilinear(from), Curvilinear(to)) => {
+            let tree = tree(&from);
+            Box::new(move |rows, terms| between_meshes(&from, &tree, &to, rows, terms))
         }
     })
 }
 
-struct Regular<'g> {
-    axes: &'g Axes,
-    lattice: Lattice,
-}
-
 enum Cells<'g> {
-    Regular(Regular<'g>),
-    Mesh(Mesh),
+    Regular(Lattice<'g>),
+    Curvilinear(Mesh),
 }
 
 impl<'g> Cells<'g> {
     fn of(grid: &'g Grid) -> Result<Self> {
         Ok(match &grid.form {
-            Form::Regular(axes) => Self::Regular(Regular {
-                axes,
-                lattice: Lattice::of(axes)?,
-            }),
-            Form::Curvilinear { .. } => Self::Mesh(Mesh::new(grid)?),
+            Form::Regular(axes) => Self::Regular(Lattice::of(axes)?),
+            Form::Curvilinear { .. } => Self::Curvilinear(Mesh::new(grid)?),
         })
     }
 }
 
-struct BetweenRegular<'g> {
-    source: Regular<'g>,
-    target: Regular<'g>,
-}
-
-impl Rule for BetweenRegular<'_> {
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let (source, from) = (self.source.axes, &self.source.lattice);
-        let (target, to) = (self.target.axes, &self.target.lattice);
-        let columns = Vec::from_iter((0..target.lon.given().len()).map(|column| {
-            let ([west, east], mut shares) = (to.column(target.lon.position(column)), Vec::new());
-            from.columns_within(west, east, &mut |i, a, b| {
-                shares.push((i, (b - a) / (east - west)))
-            });
-            shares
-        }));
-        for row in rows {
-            let [south, north] = to.row(target.lat.position(row));
-            for shares in &columns {
-                for j in from.rows_within(south, north) {
-                    let [low, high] = from.row(j);
-                    let height = (high.min(north) - low.max(south)) / (north - south);
-                    (shares.iter())
-                        .for_each(|&(i, width)| terms.push(source.cell(j, i), height * width));
-                }
-                terms.end_cell();
-            }
-        }
-    }
-}
-
-struct OntoMesh<'g> {
-    source: Regular<'g>,
-    target: Mesh,
-}
-
-impl Rule for OntoMesh<'_> {
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let (source, lattice) = (self.source.axes, &self.source.lattice);
-        let columns = self.target.shape.1;
-        let mut outline = Outline::default();
-        for cell in rows.start * columns..rows.end * columns {
-            outline.trace(&self.target.corners(cell));
-            let area = outline.area();
-            outline.overlaps(lattice, &mut |j, i, shared| {
-                terms.push(source.cell(j, i), shared / area)
-            });
-            terms.end_cell();
-        }
-    }
-}
-
-struct OntoRegular<'g> {
-    source: Mesh,
-    tree: Tree,
-    target: Regular<'g>,
-}
-
-impl Rule for OntoRegular<'_> {
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let (target, lattice) = (self.target.axes, &self.target.lattice);
-        let ends = [rows.start, rows.end - 1].map(|row| target.lat.position(row));
-        let first = ends[0].min(ends[1]);
-        let last = ends[0].max(ends[1]);
-        let width = target.lon.centres.len();
-        let (mut outline, mut found) = (Outline::default(), vec![Vec::new(); rows.len() * width]);
-        let zone = BoundingBox::zone(lattice.row(first)[0], lattice.row(last)[1]);
-        self.tree.search(&zone, &mut |cell| {
-            outline.trace(&self.source.corners(cell));
-            outline.overlaps(lattice, &mut |j, i, shared| {
-                if (first..=last).contains(&j) {
-                    found[(j - first) * width + i].push((cell, shared));
-                }
-            });
+fn between_regular(from: &Lattice, to: &Lattice, rows: Range<usize>, terms: &mut Terms) {
+    let (source, target) = (from.axes, to.axes);
+    let columns = Vec::from_iter((0..target.lon.given().len()).map(|column| {
+        let ([west, east], mut shares) = (to.column(target.lon.position(column)), Vec::new());
+        from.columns_within(west, east, &mut |i, a, b| {
+            shares.push((i, (b - a) / (east - west)))
         });
-        for j in rows.map(|row| target.lat.position(row)) {
-            for i in (0..target.lon.given().len()).map(|column| target.lon.position(column)) {
-                let ([south, north], [west, east]) = (lattice.row(j), lattice.column(i));
-                for &(cell, shared) in &found[(j - first) * width + i] {
-                    terms.push(cell, shared / ((north - south) * (east - west)));
-                }
-                terms.end_cell();
+        shares
+    }));
+    for row in rows {
+        let [south, north] = to.row(target.lat.position(row));
+        for shares in &columns {
+            for j in from.rows_within(south, north) {
+                let [low, high] = from.row(j);
+                let height = (high.min(north) - low.max(south)) / (north - south);
+                (shares.iter())
+                    .for_each(|&(i, width)| terms.push(source.cell(j, i), height * width));
             }
+            terms.end_cell();
         }
     }
 }
 
-struct BetweenMeshes {
-    source: Mesh,
-    tree: Tree,
-    target: Mesh,
+fn onto_mesh(source: &Lattice, target: &Mesh, rows: Range<usize>, terms: &mut Terms) {
+    let columns = target.shape.1;
+    let mut outline = Outline::default();
+    for cell in rows.start * columns..rows.end * columns {
+        outline.trace(&target.corners(cell));
+        let area = outline.area();
+        outline.overlaps(source, &mut |j, i, shared| {
+            terms.push(source.axes.cell(j, i), shared / area)
+        });
+        terms.end_cell();
+    }
 }
 
-impl Rule for BetweenMeshes {
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let columns = self.target.shape.1;
-        for cell in rows.start * columns..rows.end * columns {
-            let clip = self.target.corners(cell);
-            let (area, region) = (signed_area(&clip).abs(), BoundingBox::around(&clip));
-            self.tree.search(&region, &mut |other| {
-                let corners = self.source.corners(other);
-                if area > 0.0 && BoundingBox::around(&corners).meets(&region) {
-                    terms.push(other, shared_area(&corners, &clip) / area);
-                }
-            });
+fn onto_regular(source: &Mesh, tree: &Tree, to: &Lattice, rows: Range<usize>, terms: &mut Terms) {
+    let target = to.axes;
+    let ends = [rows.start, rows.end - 1].map(|row| target.lat.position(row));
+    let first = ends[0].min(ends[1]);
+    let last = ends[0].max(ends[1]);
+    let width = target.lon.centres.len();
+    let (mut outline, mut found) = (Outline::default(), vec![Vec::new(); rows.len() * width]);
+    let zone = BoundingBox::zone(to.row(first)[0], to.row(last)[1]);
+    tree.search(&zone, &mut |cell| {
+        outline.trace(&source.corners(cell));
+        outline.overlaps(to, &mut |j, i, shared| {
+            if (first..=last).contains(&j) {
+                found[(j - first) * width + i].push((cell, shared));
+            }
+        });
+    });
+    for j in rows.map(|row| target.lat.position(row)) {
+        for i in (0..target.lon.given().len()).map(|column| target.lon.position(column)) {
+            let ([south, north], [west, east]) = (to.row(j), to.column(i));
+            for &(cell, shared) in &found[(j - first) * width + i] {
+                terms.push(cell, shared / ((north - south) * (east - west)));
+            }
             terms.end_cell();
         }
+    }
+}
+
+fn between_meshes(
+    source: &Mesh,
+    tree: &Tree,
+    target: &Mesh,
+    rows: Range<usize>,
+    terms: &mut Terms,
+) {
+    let columns = target.shape.1;
+    for cell in rows.start * columns..rows.end * columns {
+        let clip = target.corners(cell);
+        let (area, region) = (signed_area(&clip).abs(), BoundingBox::around(&clip));
+        tree.search(&region, &mut |other| {
+            let corners = source.corners(other);
+            if area > 0.0 && BoundingBox::around(&corners).meets(&region) {
+                terms.push(other, shared_area(&corners, &clip) / area);
+            }
+        });
+        terms.end_cell();
     }
 }

@@ -80,7 +80,7 @@ impl<'g> Recipe<'g> {
         self.mask.is_none_or(|mask| mask[cell])
     }
 
-    fn rule(self) -> Result<Box<dyn Rule + 'g>> {
+    fn rule(self) -> Result<Rule<'g>> {
         match self.method {
             Method::Bilinear => bilinear::rule(self.source, self.target),
             Method::Nearest => nearest::rule(self),
@@ -158,7 +158,7 @@ impl Weights {
             let rule = recipe.rule()?;
             each(runtime, "find weights", &mut blocks, &|block| {
                 let rows = block.cells.start / columns..block.cells.end / columns;
-                rule.add(rows, &mut Terms::new(block, &recipe));
+                rule(rows, &mut Terms::new(block, &recipe));
                 block.sources.shrink_to_fit();
                 block.weights.shrink_to_fit();
             })?;

@@ -1,6 +1,5 @@
 //! The nearest centres that are not masked, by distance on the sphere.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::Recipe;
@@ -12,16 +11,23 @@ use crate::sphere::Vector;
 /// How many stand ready to replace a missing value, when renormalising.
 const CANDIDATES: usize = 4;
 
-pub(super) fn rule(recipe: Recipe<'_>) -> Result<Box<dyn Rule + '_>> {
+pub(super) fn rule(recipe: Recipe<'_>) -> Result<Rule<'_>> {
     let source = match &recipe.source.form {
         Form::Regular(axes) => Source::Regular(axes),
         Form::Curvilinear { .. } => Source::Mesh(Mesh::new(recipe.source)?),
     };
-    let tree = OnceLock::new();
-    Ok(Box::new(Nearest {
+    let nearest = Nearest {
         recipe,
         source,
-        tree,
+        tree: OnceLock::new(),
+    };
+    Ok(Box::new(move |rows, terms| {
+        for row in rows {
+            for column in 0..recipe.target.shape().1 {
+                nearest.choose(recipe.target.centre(row, column), terms);
+                terms.end_choices();
+            }
+        }
     }))
 }
 
@@ -35,18 +41,6 @@ struct Nearest<'g> {
     source: Source<'g>,
     /// A regular source seldom needs it.
     tree: OnceLock<Tree>,
-}
-
-impl Rule for Nearest<'_> {
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
-        let target = self.recipe.target;
-        for row in rows {
-            for column in 0..target.shape().1 {
-                self.choose(target.centre(row, column), terms);
-                terms.end_choices();
-            }
-        }
-    }
 }
 
 impl Nearest<'_> {

@@ -12,14 +12,16 @@ use crate::grid::Axes;
 use crate::sphere::{Vector, shortest_turn};
 
 /// The edges of a regular grid in that plane.
-pub(super) struct Lattice {
+pub(super) struct Lattice<'g> {
+    pub axes: &'g Axes,
     sines: Vec<f64>,
     longitudes: Vec<f64>,
 }
 
-impl Lattice {
-    pub fn of(axes: &Axes) -> Result<Self> {
+impl<'g> Lattice<'g> {
+    pub fn of(axes: &'g Axes) -> Result<Self> {
         Ok(Self {
+            axes,
             sines: axes.lat.area_edges()?,
             longitudes: axes.lon.area_edges()?,
         })

@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use super::{Block, Recipe};
 
-/// A method, made ready for two grids.
-pub(super) trait Rule: Sync {
-    /// Pushes the terms of each cell in these rows of the target, and ends it.
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>);
-}
+/// A method, made ready for two grids. It pushes the terms of each cell in some rows of the target,
+/// and ends it.
+pub(super) type Rule<'g> = Box<dyn Fn(Range<usize>, &mut Terms<'_>) + Sync + 'g>;
 
 /// A weight below this is rounding, and must not pass a missing value on.
 const NEGLIGIBLE: f64 = 1e-9;
