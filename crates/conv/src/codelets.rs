@@ -66,11 +66,7 @@ impl Direction {
 
     /// Of its three accesses.
     pub fn shapes(self, problem: &Problem) -> [[usize; 4]; 3] {
-        let (x, w, y) = (
-            problem.input_shape(),
-            problem.weight_shape(),
-            problem.output_shape(),
-        );
+        let [x, w, y] = problem.shapes();
         match self {
             Self::Forward => [x, w, y],
             Self::BackwardData => [y, w, x],
@@ -105,14 +101,9 @@ impl Direction {
 
     /// The bytes that an algorithm for the CPU needs, if it applies.
     pub fn workspace(self, algorithm: Algorithm, workload: &Workload) -> Option<usize> {
-        let images = workload.problem.images.max(1);
-        let (problem, threads) = (
-            &Problem {
-                images,
-                ..workload.problem
-            },
-            workload.threads,
-        );
+        let (mut problem, threads) = (workload.problem, workload.threads);
+        problem.images = problem.images.max(1);
+        let problem = &problem;
         Some(match self {
             Self::Forward => {
                 let forward = Forward::new(algorithm, problem, threads)?;
@@ -142,7 +133,7 @@ impl Direction {
     fn build(self) -> Codelet<Accesses, Workload> {
         let mut codelet = Codelet::<Accesses, Workload>::new(self.name())
             .library(LIBRARY)
-            .features(features::NAMES, |_, workload| features::of(workload))
+            .features(features::names(), |_, workload| features::of(workload))
             .work(|_, workload| workload.problem.work());
         codelet = default_model::add_network(codelet, self, LIBRARY);
         for &algorithm in self.algorithms() {

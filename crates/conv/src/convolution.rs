@@ -220,9 +220,8 @@ impl Convolution {
         }
         let groups = self.groups;
         match *weights {
-            [k, c, r, s] if weights.contains(&0) => Err(mistake(format_args!(
-                "the weights have the shape {:?}, but no axis may be empty",
-                [k, c, r, s]
+            [_, _, _, _] if weights.contains(&0) => Err(mistake(format_args!(
+                "the weights have the shape {weights:?}, but no axis may be empty"
             ))),
             [k, ..] if weights.len() == 4 && (groups == 0 || k % groups != 0) => Err(mistake(
                 format_args!("{k} filters cannot be cut into {groups} equal groups"),
@@ -259,11 +258,7 @@ impl Convolution {
             rows: self.span(0, height, r)?,
             columns: self.span(1, width, s)?,
         };
-        for shape in [
-            problem.input_shape(),
-            problem.weight_shape(),
-            problem.output_shape(),
-        ] {
+        for shape in problem.shapes() {
             if shape.iter().map(|&n| n.max(1) as f64).product::<f64>() >= 2_f64.powi(48) {
                 return Err(mistake(format_args!(
                     "an array of shape {shape:?} is too large"

@@ -75,6 +75,16 @@ impl Problem {
         [self.images, filters, self.rows.output, self.columns.output]
     }
 
+    /// Of the input, the weights and the output.
+    pub fn shapes(&self) -> [[usize; 4]; 3] {
+        [self.input_shape(), self.weight_shape(), self.output_shape()]
+    }
+
+    /// The inputs of one channel of one image.
+    pub fn plane(&self) -> usize {
+        self.rows.input * self.columns.input
+    }
+
     pub fn taps(&self) -> usize {
         self.rows.filter * self.columns.filter
     }

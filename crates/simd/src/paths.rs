@@ -44,6 +44,7 @@ fn path<T: Packed, S: Simd, const PANELS: usize, const WIDE: usize, const NARROW
 struct Path<S, const PANELS: usize, const WIDE: usize, const NARROW: usize>(S);
 
 /// Compiles an expression, and all that is inlined into it, for the instruction set of a token.
+#[macro_export]
 macro_rules! vectorized {
     ($simd:expr, $body:expr) => {
         $simd.vectorize(

@@ -146,10 +146,7 @@ impl BackwardFilter {
         let taps: [usize; STRIPS] = std::array::from_fn(|strip| strip * stride);
         let terms: [usize; TERMS] = std::array::from_fn(|term| term);
         let group = block.image * problem.groups + block.group;
-        let (plane, end) = (
-            problem.rows.input * problem.columns.input,
-            (group + 1) * problem.filters,
-        );
+        let (plane, end) = (problem.plane(), (group + 1) * problem.filters);
         for first in (0..problem.pixels()).step_by(STRIPS * LANES) {
             let pixels = (problem.pixels() - first).min(STRIPS * LANES);
             let patches = Patches {
@@ -196,15 +193,8 @@ fn add_depthwise(
         field,
     } = method;
     let (image, gradients) = scratch.split_at_mut(field.lines());
-    let first = block.image * problem.groups;
-    let (first, end) = (first + block.group * LANES, first + problem.groups);
-    let input = planes(
-        operands.input,
-        problem.rows.input * problem.columns.input,
-        first,
-        end,
-    );
-    let gradient = planes(operands.gradient, problem.pixels(), first, end);
+    let input = method.planes(operands.input, problem.plane(), block);
+    let gradient = method.planes(operands.gradient, problem.pixels(), block);
     let (taps, mut pixels) = (Vec::from_iter(field.taps()), Vec::new());
     for row in (0..problem.rows.output).step_by(cuts.rows) {
         for column in (0..problem.columns.output).step_by(cuts.columns) {

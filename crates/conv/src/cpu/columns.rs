@@ -109,7 +109,7 @@ impl Method for Columns {
         let (problem, stride) = (&self.problem, self.strip_lines());
         let shape = (problem.images, out.dim().1, 1, problem.pixels());
         let out = (out.into_shape_with_order(shape)).expect("it is in row-major order");
-        let group_values = problem.channels * problem.rows.input * problem.columns.input;
+        let group_values = problem.channels * problem.plane();
         let work = |unit: Unit<'_>, scratch: &mut [Line]| {
             let (spare, strips) = scratch.split_at_mut(self.cuts.columns / LANES);
             let block = unit.block;

@@ -4,10 +4,10 @@ use anabranch::{Result, Team};
 use ndarray::ArrayViewMut4;
 
 use super::field::{ReceptiveField, planes, store};
-use super::units::{Cuts, Unit, Wish};
+use super::units::{Block, Cuts, Unit, Wish};
 use super::{Method, Operands};
 use crate::problem::Problem;
-use crate::simd::{LANES, Line, Terms, loops};
+use crate::simd::{LANES, Line, Planes, Terms, loops};
 
 /// More would leave the first-level cache, and fewer would be mostly borders.
 const INPUT_LINES: usize = 768;
@@ -42,6 +42,13 @@ impl Depthwise {
             field,
         }
     }
+
+    /// The 16 channels of `block` among `values`, whose planes are `stride` apart.
+    pub fn planes<'a>(&self, values: &'a [f32], stride: usize, block: Block) -> Planes<'a> {
+        let first = block.image * self.problem.groups;
+        let end = first + self.problem.groups;
+        planes(values, stride, first + block.group * LANES, end)
+    }
 }
 
 impl Method for Depthwise {
@@ -65,12 +72,10 @@ impl Method for Depthwise {
         let Self { problem, field, .. } = self;
         let (taps, mut pixels) = (Vec::from_iter(field.taps()), Vec::new());
         field.add_pixels(&mut pixels, 0, [self.cuts.rows, self.cuts.columns]);
-        let plane = problem.rows.input * problem.columns.input;
         let work = |Unit { block, out, .. }: Unit<'_>, scratch: &mut [Line]| {
             let (image, sums) = scratch.split_at_mut(field.lines());
-            let first = block.image * problem.groups;
-            let (first, end) = (first + block.group * LANES, first + problem.groups);
-            field.load(image, planes(operands.input, plane, first, end), block);
+            let input = self.planes(operands.input, problem.plane(), block);
+            field.load(image, input, block);
             let terms = Terms {
                 image,
                 pixels: &pixels[..out.dim().2 * self.cuts.columns],

@@ -49,13 +49,12 @@ impl Direct {
 
     fn load(&self, unit: &Unit<'_>, to: &mut [Line], input: &[f32]) {
         let Self { problem, .. } = self;
-        let plane = problem.rows.input * problem.columns.input;
         let mut fields = to.chunks_exact_mut(self.field.lines());
         for image in unit.block.image..unit.block.image + unit.out.len_of(Axis(0)) {
             let first = (image * problem.groups + unit.block.group) * problem.channels;
             let end = first + problem.channels;
             for (channel, to) in (first..end).step_by(LANES).zip(&mut fields) {
-                (self.field).load(to, planes(input, plane, channel, end), unit.block);
+                (self.field).load(to, planes(input, problem.plane(), channel, end), unit.block);
             }
         }
     }

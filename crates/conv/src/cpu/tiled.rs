@@ -96,14 +96,13 @@ impl Tiled {
 
     fn transform_input(&self, unit: &Unit<'_>, scratch: &mut Scratch<'_>, input: &[f32]) {
         let (problem, loops, step) = (&self.problem, loops(), self.input_step());
-        let plane = problem.rows.input * problem.columns.input;
         let corners = self.corners(unit, self.field.width);
         let tiles = corners.clone().count();
         for image in 0..unit.out.len_of(Axis(0)) {
             let group = (unit.block.image + image) * problem.groups + unit.block.group;
             let (first, end) = (group * problem.channels, (group + 1) * problem.channels);
             for slab in 0..self.slabs {
-                let from = planes(input, plane, first + slab * LANES, end);
+                let from = planes(input, problem.plane(), first + slab * LANES, end);
                 self.field.load(scratch.image, from, unit.block);
                 for (tile, corner) in corners.clone().enumerate() {
                     let to = &mut scratch.points[(image * tiles + tile) * self.slabs + slab..];

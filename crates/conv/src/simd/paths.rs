@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use anabranch_simd::vectorized;
 use fearless_simd::{Level, Simd};
 use ndarray::ArrayViewMut2;
 
@@ -41,45 +42,33 @@ impl<S: Simd, const PANELS: usize> Loops for Path<S, PANELS> {
     }
 
     fn channel_product(&self, sums: &mut [Line], weights: Strided<&[Line]>, terms: Terms<'_>) {
-        self.0.vectorize(
-            #[inline(always)]
-            || products::channel_product::<S, PANELS>(self.0, sums, weights, terms),
+        vectorized!(
+            self.0,
+            products::channel_product::<S, PANELS>(self.0, sums, weights, terms)
         );
     }
 
     fn lane_product(&self, sums: &mut [Line], weights: &[Line], terms: Terms<'_>) {
-        self.0.vectorize(
-            #[inline(always)]
-            || products::lane_product(self.0, sums, weights, terms),
-        );
+        vectorized!(self.0, products::lane_product(self.0, sums, weights, terms));
     }
 
     fn pixel_product(&self, out: ArrayViewMut2<f32>, weights: &Band, strips: Strided<&[Line]>) {
-        self.0.vectorize(
-            #[inline(always)]
-            || products::pixel_product::<S, PANELS>(self.0, out, weights, strips),
+        vectorized!(
+            self.0,
+            products::pixel_product::<S, PANELS>(self.0, out, weights, strips)
         );
     }
 
     fn gather(&self, to: &mut [Line], from: Planes<'_>) {
-        self.0.vectorize(
-            #[inline(always)]
-            || transpose::gather(self.0, to, from),
-        );
+        vectorized!(self.0, transpose::gather(self.0, to, from));
     }
 
     fn scatter(&self, to: ArrayViewMut2<f32>, from: &[Line]) {
-        self.0.vectorize(
-            #[inline(always)]
-            || transpose::scatter(self.0, to, from),
-        );
+        vectorized!(self.0, transpose::scatter(self.0, to, from));
     }
 
     fn unfold(&self, strips: Strided<&mut [Line]>, patches: &Patches<'_>, spare: &mut [Line]) {
-        self.0.vectorize(
-            #[inline(always)]
-            || unfold::unfold(self.0, strips, patches, spare),
-        );
+        vectorized!(self.0, unfold::unfold(self.0, strips, patches, spare));
     }
 
     fn transform(
@@ -92,18 +81,16 @@ impl<S: Simd, const PANELS: usize> Loops for Path<S, PANELS> {
     ) {
         let simd = self.0;
         match transform {
-            Transform::Winograd2 => simd.vectorize(
-                #[inline(always)]
-                || winograd::apply::<S, Two, 4, 2>(simd, stage, to, from),
+            Transform::Winograd2 => {
+                vectorized!(simd, winograd::apply::<S, Two, 4, 2>(simd, stage, to, from))
+            }
+            Transform::Winograd4 => vectorized!(
+                simd,
+                winograd::apply::<S, Four, 6, 4>(simd, stage, to, from)
             ),
-            Transform::Winograd4 => simd.vectorize(
-                #[inline(always)]
-                || winograd::apply::<S, Four, 6, 4>(simd, stage, to, from),
-            ),
-            Transform::Fourier(fourier) => simd.vectorize(
-                #[inline(always)]
-                || fourier.apply(simd, stage, to, from, spare),
-            ),
+            Transform::Fourier(fourier) => {
+                vectorized!(simd, fourier.apply(simd, stage, to, from, spare))
+            }
         }
     }
 }

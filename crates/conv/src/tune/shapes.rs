@@ -14,12 +14,9 @@ const LEAST_LIMIT: f64 = 1e6;
 pub fn draw(random: &mut Rng, most_work: f64) -> Problem {
     loop {
         let problem = any(random);
-        let shapes = [
-            problem.input_shape(),
-            problem.weight_shape(),
-            problem.output_shape(),
-        ];
-        let values = shapes.map(|shape| shape.iter().product::<usize>());
+        let values = problem
+            .shapes()
+            .map(|shape| shape.iter().product::<usize>());
         // Moving a value from main memory takes as long as dozens of multiply-adds.
         let work = problem.work() + 30.0 * values.iter().sum::<usize>() as f64;
         if values.iter().all(|&count| count <= MOST_VALUES)
