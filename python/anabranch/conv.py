@@ -7,7 +7,7 @@ rows and the columns. Padding may also be `((top, bottom), (left, right))`.
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,14 +24,6 @@ ALGORITHMS = tuple(_native.conv_algorithms())
 Floats = NDArray[np.float32]
 Pair = int | Sequence[int]
 Padding = int | Sequence[Pair]
-
-
-class _Options(TypedDict):
-    stride: Pair
-    padding: Padding
-    dilation: Pair
-    groups: int
-    workspace_limit: int | None
 
 
 class Conv2d:
@@ -52,9 +44,9 @@ class Conv2d:
         algorithm: str | None = None,
         workspace_limit: int | None = None,
     ) -> None:
-        options = _options(stride, padding, dilation, groups, workspace_limit)
         weights = _floats(weight, "weight")
-        self._settings, self._shape = _settings(options, algorithm), weights.shape
+        self._shape = weights.shape
+        self._settings = _settings(stride, padding, dilation, groups, algorithm, workspace_limit)
         self._layer = _native.ConvLayer(weights, self._settings)
         self._text = f"{stride=}, {padding=}, {dilation=}, {groups=}"
 
@@ -103,11 +95,11 @@ def forward(
 
     If either is a variable of a float32 `Tape`, so is the result.
     """
-    options = _options(stride, padding, dilation, groups, workspace_limit)
+    options = stride, padding, dilation, groups
     variables = [operand for operand in (x, weight) if isinstance(operand, Variable)]
     if not variables:
         images, weights = _floats(x, "x"), _floats(weight, "weight")
-        settings = _settings(options, algorithm)
+        settings = _settings(*options, algorithm, workspace_limit)
         out = np.empty(settings.output_shape(images.shape, weights.shape), np.float32)
         settings.run("forward", images, weights, out)
         return out
@@ -117,11 +109,14 @@ def forward(
     images, weights = x.value, weight.value
 
     def pullback(position: int, gradient: Floats) -> Floats:
+        limit = workspace_limit
         if position == 0:
-            return backward_data(gradient, weights, images.shape, **options)
-        return backward_filter(images, gradient, weights.shape, **options)
+            return backward_data(gradient, weights, images.shape, *options, workspace_limit=limit)
+        return backward_filter(images, gradient, weights.shape, *options, workspace_limit=limit)
 
-    result = forward(images, weights, algorithm=algorithm, **options)
+    result = forward(
+        images, weights, *options, algorithm=algorithm, workspace_limit=workspace_limit
+    )
     return tape.record([x, weight], result, pullback)
 
 
@@ -138,7 +133,7 @@ def backward_data(
     workspace_limit: int | None = None,
 ) -> Floats:
     """Return the gradient of the input from that of the output: the transposed convolution."""
-    settings = _settings(_options(stride, padding, dilation, groups, workspace_limit), algorithm)
+    settings = _settings(stride, padding, dilation, groups, algorithm, workspace_limit)
     weights, shape = _floats(weight, "weight"), _shape(input_shape)
     settings.output_shape(shape, weights.shape)
     out = np.empty(shape, np.float32)
@@ -159,7 +154,7 @@ def backward_filter(
     workspace_limit: int | None = None,
 ) -> Floats:
     """Return the gradient of the weights from that of the output."""
-    settings = _settings(_options(stride, padding, dilation, groups, workspace_limit), algorithm)
+    settings = _settings(stride, padding, dilation, groups, algorithm, workspace_limit)
     images, shape = _floats(x, "x"), _shape(weight_shape)
     settings.output_shape(images.shape, shape)
     out = np.empty(shape, np.float32)
@@ -167,32 +162,19 @@ def backward_filter(
     return out
 
 
-def _options(
-    stride: Pair, padding: Padding, dilation: Pair, groups: int, workspace_limit: int | None
-) -> _Options:
-    return _Options(
-        stride=stride,
-        padding=padding,
-        dilation=dilation,
-        groups=groups,
-        workspace_limit=workspace_limit,
-    )
-
-
-def _settings(options: _Options, algorithm: str | None) -> _native.ConvSettings:
+def _settings(
+    stride: Pair, padding: Padding, dilation: Pair, groups: int, algorithm: str | None, limit: Any
+) -> _native.ConvSettings:
     if algorithm is not None and algorithm not in ALGORITHMS:
         raise ArgumentError(f"the algorithm is one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
 
     def counts(value: Any, name: str) -> list[int]:
         return [_count(item, name) for item in _pair(value, name)]
 
-    sides = zip(
-        *(counts(ends, "padding") for ends in _pair(options["padding"], "padding")), strict=True
-    )
-    pairs = [counts(options["stride"], "stride"), counts(options["dilation"], "dilation"), *sides]
-    limit = options["workspace_limit"]
+    sides = zip(*(counts(ends, "padding") for ends in _pair(padding, "padding")), strict=True)
+    pairs = [counts(stride, "stride"), counts(dilation, "dilation"), *sides]
     limit = None if limit is None else _count(limit, "workspace limit")
-    return _native.ConvSettings(pairs, _count(options["groups"], "groups"), algorithm, limit)
+    return _native.ConvSettings(pairs, _count(groups, "groups"), algorithm, limit)
 
 
 def _pair(value: Any, name: str) -> Sequence[Any]:
