@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::scalar::epsilon;
 use crate::tiled::log_abs_product;
 use crate::tiles::{Part, Tiles, block, block_mut, zeros};
-use crate::triangular::{Pass, substitute};
+use crate::triangular::{Pass, Triangle, substitute};
 use crate::updates::{self, Tile};
 use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition};
 
@@ -110,10 +110,8 @@ impl<T: Scalar> Cholesky<T> {
         b: ArrayView2<T>,
         factor: f64,
     ) -> Result<Array2<T>> {
-        let passes = [
-            Pass::lower(Diagonal::Stored),
-            Pass::lower(Diagonal::Stored).adjoint(),
-        ];
+        let lower = Pass::of(Triangle::Lower(Diagonal::Stored));
+        let passes = [lower, lower.adjoint()];
         substitute(context, &self.factor.tiles, &passes, &b.into(), factor)
     }
 

@@ -117,17 +117,24 @@ impl<'a, T: Scalar> Entries<'a, T> {
     ) -> Result<()> {
         for row in 0..self.shape.0 {
             for column in (0..self.shape.1).filter(|&column| used(row, column)) {
-                if let Some(value) = self.get(row, column).non_finite_part() {
-                    return Err(Error::NotFinite {
-                        input,
-                        row,
-                        column,
-                        value,
-                    });
-                }
+                self.finite(input, row, column)?;
             }
         }
         Ok(())
+    }
+
+    /// An entry, unless it is NaN or infinite.
+    pub(crate) fn finite(&self, input: Input, row: usize, column: usize) -> Result<T> {
+        let entry = self.get(row, column);
+        match entry.non_finite_part() {
+            Some(value) => Err(Error::NotFinite {
+                input,
+                row,
+                column,
+                value,
+            }),
+            None => Ok(entry),
+        }
     }
 }
 

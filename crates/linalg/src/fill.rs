@@ -20,7 +20,7 @@ pub enum Reading {
 }
 
 /// What filling found out. The norms are NaN or infinite if an entry is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Survey {
     pub one_norm: f64,
     pub infinity_norm: f64,

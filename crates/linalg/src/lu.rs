@@ -9,8 +9,11 @@ use crate::context::Context;
 use crate::scalar::epsilon;
 use crate::tiled::log_abs_product;
 use crate::tiles::{Handles, Part, Tiles, block, block_mut, lend_chunks, zeros};
-use crate::triangular::{Pass, substitute};
+use crate::triangular::{Pass, Triangle, substitute};
 use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition, updates};
+
+const L: Pass = Pass::of(Triangle::Lower(Diagonal::Unit));
+const U: Pass = Pass::of(Triangle::Upper(Diagonal::Stored));
 
 /// Overwrites `a` with its factors as [`Lu::to_array`] lays them out, and returns
 /// [`Lu::permutation`].
@@ -107,17 +110,15 @@ impl<T: Scalar> Lu<T> {
         factor: f64,
     ) -> Result<Array2<T>> {
         let permuted = Entries::from_fn(b.dim(), |row, column| b[[self.permutation[row], column]]);
-        let passes = [Pass::lower(Diagonal::Unit), Pass::upper(Diagonal::Stored)];
-        substitute(context, &self.factors.tiles, &passes, &permuted, factor)
+        substitute(context, &self.factors.tiles, &[L, U], &permuted, factor)
     }
 
     pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
         // Exchanging rows changes no 1-norm, so `L·U` can take the place of `A`.
-        let (lower, upper) = (Pass::lower(Diagonal::Unit), Pass::upper(Diagonal::Stored));
         condition::estimate(context, &self.factors, |form, b, factor| {
             let passes = match form {
-                Form::Plain => [lower, upper],
-                Form::Adjoint => [upper.adjoint(), lower.adjoint()],
+                Form::Plain => [L, U],
+                Form::Adjoint => [U.adjoint(), L.adjoint()],
             };
             substitute(context, &self.factors.tiles, &passes, &b.into(), factor)
         })

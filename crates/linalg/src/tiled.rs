@@ -149,32 +149,22 @@ impl<T: Scalar> TiledMatrix<T> {
         dealing: Dealing,
     ) -> Result<Self> {
         let order = entries.order()?;
-        let tiles = Tiles::dealt(
-            context,
-            (order, order),
-            tile.unwrap_or(default_tile_size::<T>(order)),
-            dealing,
-        )?;
-        let survey = Survey {
-            one_norm: 0.0,
-            infinity_norm: 0.0,
-            asymmetry: None,
-        };
+        let tile = tile.unwrap_or(default_tile_size::<T>(order));
         Ok(Self {
-            tiles,
+            tiles: Tiles::dealt(context, (order, order), tile, dealing)?,
             filled: Part::Lower,
-            survey,
+            survey: Survey::default(),
             scale: 1.0,
         })
     }
 
     fn fill(&mut self, context: Context<T>, entries: &Entries<T>, reading: Reading) -> Result<()> {
-        self.survey = Fill {
+        let fill = |scale| Fill {
             entries,
             reading,
-            scale: 1.0,
-        }
-        .run(context, &mut self.tiles)?;
+            scale,
+        };
+        self.survey = fill(1.0).run(context, &mut self.tiles)?;
         if self.survey.asymmetry.is_some() {
             return Ok(());
         }
@@ -185,12 +175,7 @@ impl<T: Scalar> TiledMatrix<T> {
         }
         self.scale = safe_scale::<T>(size, self.order());
         if self.scale != 1.0 {
-            self.survey = Fill {
-                entries,
-                reading,
-                scale: self.scale,
-            }
-            .run(context, &mut self.tiles)?;
+            self.survey = fill(self.scale).run(context, &mut self.tiles)?;
         }
         Ok(())
     }

@@ -57,16 +57,13 @@ impl Triangle {
         b: ArrayView2<T>,
     ) -> Result<Array2<T>> {
         let (order, kernels) = (b.nrows(), context.kernels);
-        let pass = match self {
-            Self::Lower(diagonal) => Pass::lower(diagonal),
-            Self::Upper(diagonal) => Pass::upper(diagonal),
-        };
+        let (Self::Lower(diagonal) | Self::Upper(diagonal)) = self;
         let is_off_diagonal = move |row: usize, column: usize| match self {
             Self::Lower(_) => row > column,
             Self::Upper(_) => row < column,
         };
         let mut tiles = Tiles::zeros(a.dim(), default_tile_size::<T>(order))?;
-        if pass.diagonal == Diagonal::Stored {
+        if diagonal == Diagonal::Stored {
             check_diagonal(a)?;
         }
 
@@ -90,7 +87,7 @@ impl Triangle {
             Ok(())
         })?;
 
-        let x = substitute(context, &tiles, &[pass], &b.into(), 1.0)?;
+        let x = substitute(context, &tiles, &[Pass::of(self)], &b.into(), 1.0)?;
         // NaN or infinity off the diagonal always reaches the solution.
         if !is_finite(x.view()) {
             a.require_finite(Input::Matrix, is_off_diagonal)?;
@@ -101,15 +98,7 @@ impl Triangle {
 
 fn check_diagonal<T: Scalar>(a: &Entries<T>) -> Result<()> {
     for pivot in 0..a.dim().0 {
-        let entry = a.get(pivot, pivot);
-        if let Some(value) = entry.non_finite_part() {
-            return Err(Error::NotFinite {
-                input: Input::Matrix,
-                row: pivot,
-                column: pivot,
-                value,
-            });
-        } else if entry.is_zero() {
+        if a.finite(Input::Matrix, pivot, pivot)?.is_zero() {
             return Err(Error::Singular { pivot });
         }
     }
@@ -129,18 +118,14 @@ pub(crate) struct Pass {
 }
 
 impl Pass {
-    pub fn lower(diagonal: Diagonal) -> Self {
+    pub const fn of(triangle: Triangle) -> Self {
+        let (sweep, diagonal) = match triangle {
+            Triangle::Lower(diagonal) => (Sweep::Forward, diagonal),
+            Triangle::Upper(diagonal) => (Sweep::Backward, diagonal),
+        };
         Self {
             form: Form::Adjoint,
-            sweep: Sweep::Forward,
-            diagonal,
-        }
-    }
-
-    pub fn upper(diagonal: Diagonal) -> Self {
-        Self {
-            form: Form::Adjoint,
-            sweep: Sweep::Backward,
+            sweep,
             diagonal,
         }
     }
@@ -153,14 +138,12 @@ impl Pass {
     }
 
     pub fn adjoint(self) -> Self {
-        let form = self.form.adjoint();
-        let sweep = if self.sweep == Sweep::Forward {
-            Sweep::Backward
-        } else {
-            Sweep::Forward
+        let sweep = match self.sweep {
+            Sweep::Forward => Sweep::Backward,
+            Sweep::Backward => Sweep::Forward,
         };
         Self {
-            form,
+            form: self.form.adjoint(),
             sweep,
             ..self
         }
