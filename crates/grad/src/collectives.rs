@@ -7,7 +7,7 @@ use anabranch::ranks::{Communicator, Layout, Op, Shard};
 use ndarray::{Array1, ArrayD, ArrayRefD, Axis, IxDyn, Slice, array};
 
 use crate::shapes::{reshaped, resolve};
-use crate::{Loss, Real, Variable, mistake};
+use crate::{Loss, Real, Variable, mistake, of_count};
 
 /// What all ranks know about one collective's inputs.
 struct Census {
@@ -66,6 +66,20 @@ impl<'t, E: Real> Variable<'t, E> {
         self.tape.push(result, vec![self.step], pullback, together)
     }
 
+    /// As [`joint`](Self::joint), for a collective that needs no lengths.
+    #[track_caller]
+    fn collective(
+        &self,
+        ranks: &Communicator,
+        result: ArrayD<E>,
+        pullback: impl Fn(&Communicator, &ArrayRefD<E>) -> Result<ArrayD<E>> + 'static,
+    ) -> Result<Self> {
+        let census = self.census(ranks, None)?;
+        Ok(self.joint(census, result, move |census, gradient| {
+            pullback(&census.ranks, gradient)
+        }))
+    }
+
     /// As [`Communicator::all_gather`], for shards too.
     ///
     /// The gradient is this rank's part of its own for a shared loss, and of the ranks' sum otherwise.
@@ -74,33 +88,23 @@ impl<'t, E: Real> Variable<'t, E> {
         let loss = self.tape.loss;
         if let Some(meta_shape) = &self.meta_shape {
             let whole = ranks.all_gather(&shard(&self.value, meta_shape), 0)?;
-            return Ok(
-                self.joint(self.census(ranks, None)?, whole, move |census, gradient| {
-                    let own = match loss {
-                        Loss::Shared => census.ranks.shard(gradient)?,
-                        Loss::Summed => census.ranks.reduce_scatter(gradient, Op::Add)?,
-                    };
-                    Ok(piece(&own))
-                }),
-            );
+            return self.collective(ranks, whole, move |ranks, gradient| match loss {
+                Loss::Shared => Ok(piece(&ranks.shard(gradient)?)),
+                Loss::Summed => Ok(piece(&ranks.reduce_scatter(gradient, Op::Add)?)),
+            });
         }
         let whole = ranks.all_gather(&self.value, axis)?;
         let axis = resolve(axis, whole.ndim())?;
-        Ok(self.joint(
-            self.census(ranks, Some(axis))?,
-            whole,
-            move |census, gradient| {
-                let own =
-                    |all: &ArrayRefD<E>| all.slice_axis(axis, census.own_range().into()).to_owned();
-                match loss {
-                    Loss::Shared => Ok(own(gradient)),
-                    Loss::Summed if census.is_even() => {
-                        reduce_scatter_along(census, gradient, axis)
-                    }
-                    Loss::Summed => Ok(own(&census.ranks.all_reduce(gradient, Op::Add)?.view())),
-                }
-            },
-        ))
+        let census = self.census(ranks, Some(axis))?;
+        Ok(self.joint(census, whole, move |census, gradient| {
+            let own =
+                |all: &ArrayRefD<E>| all.slice_axis(axis, census.own_range().into()).to_owned();
+            match loss {
+                Loss::Shared => Ok(own(gradient)),
+                Loss::Summed if census.is_even() => reduce_scatter_along(census, gradient, axis),
+                Loss::Summed => Ok(own(&census.ranks.all_reduce(gradient, Op::Add)?.view())),
+            }
+        }))
     }
 
     /// As [`Communicator::all_gather_new_axis`].
@@ -118,14 +122,10 @@ impl<'t, E: Real> Variable<'t, E> {
     pub fn all_reduce(&self, ranks: &Communicator, op: Op) -> Result<Self> {
         let (total, loss) = (ranks.all_reduce(&self.value, op)?, self.tape.loss);
         let divisor = divisor::<E>(op, ranks)?;
-        Ok(self.joint(
-            self.census(ranks, None)?,
-            total,
-            move |census, gradient| match loss {
-                Loss::Shared => Ok(gradient.to_owned() / divisor),
-                Loss::Summed => census.ranks.all_reduce(gradient, op),
-            },
-        ))
+        self.collective(ranks, total, move |ranks, gradient| match loss {
+            Loss::Shared => Ok(gradient.to_owned() / divisor),
+            Loss::Summed => ranks.all_reduce(gradient, op),
+        })
     }
 
     /// As [`Communicator::reduce_scatter`], with [`Op::Add`] or [`Op::Mean`]. The gradient is gathered.
@@ -133,9 +133,9 @@ impl<'t, E: Real> Variable<'t, E> {
     pub fn reduce_scatter(&self, ranks: &Communicator, op: Op) -> Result<Self> {
         let own = piece(&ranks.reduce_scatter(&self.value, op)?);
         let (divisor, shape) = (divisor::<E>(op, ranks)?, self.shape().to_vec());
-        let result = self.joint(self.census(ranks, None)?, own, move |census, gradient| {
-            Ok(census.ranks.all_gather(&shard(gradient, &shape), 0)? / divisor)
-        });
+        let result = self.collective(ranks, own, move |ranks, gradient| {
+            Ok(ranks.all_gather(&shard(gradient, &shape), 0)? / divisor)
+        })?;
         Ok(result.shard_of(self))
     }
 
@@ -148,18 +148,14 @@ impl<'t, E: Real> Variable<'t, E> {
         let (along, loss) = (resolve(axis, own.ndim())?, self.tape.loss);
         let (shape, len) = (self.value.raw_dim(), own.len_of(along));
         let range = Slice::from(ranks.rank() * len..(ranks.rank() + 1) * len);
-        Ok(self.joint(
-            self.census(ranks, None)?,
-            own,
-            move |census, gradient| match loss {
-                Loss::Shared => census.ranks.all_gather(gradient, axis),
-                Loss::Summed => {
-                    let mut all = ArrayD::zeros(shape.clone());
-                    all.slice_axis_mut(along, range).assign(gradient);
-                    Ok(all)
-                }
-            },
-        ))
+        self.collective(ranks, own, move |ranks, gradient| match loss {
+            Loss::Shared => ranks.all_gather(gradient, axis),
+            Loss::Summed => {
+                let mut all = ArrayD::zeros(shape.clone());
+                all.slice_axis_mut(along, range).assign(gradient);
+                Ok(all)
+            }
+        })
     }
 
     /// As [`Communicator::shard`], but all ranks have to call it. The gradient is as for
@@ -168,19 +164,14 @@ impl<'t, E: Real> Variable<'t, E> {
     pub fn shard(&self, ranks: &Communicator) -> Result<Self> {
         let (own, shape) = (piece(&ranks.shard(&self.value)?), self.shape().to_vec());
         let (loss, start, len) = (self.tape.loss, ranks.rank() * own.len(), self.value.len());
-        let result = self.joint(
-            self.census(ranks, None)?,
-            own,
-            move |census, gradient| match loss {
-                Loss::Shared => census.ranks.all_gather(&shard(gradient, &shape), 0),
-                Loss::Summed => {
-                    let mut all = Array1::zeros(len);
-                    (all.iter_mut().skip(start).zip(gradient))
-                        .for_each(|(place, &term)| *place = term);
-                    reshaped(&all.into_dyn(), &shape)
-                }
-            },
-        );
+        let result = self.collective(ranks, own, move |ranks, gradient| match loss {
+            Loss::Shared => ranks.all_gather(&shard(gradient, &shape), 0),
+            Loss::Summed => {
+                let mut all = Array1::zeros(len);
+                (all.iter_mut().skip(start).zip(gradient)).for_each(|(place, &term)| *place = term);
+                reshaped(&all.into_dyn(), &shape)
+            }
+        })?;
         Ok(result.shard_of(self))
     }
 
@@ -251,7 +242,7 @@ fn piece<E: Real>(shard: &Shard<E, IxDyn>) -> ArrayD<E> {
 fn divisor<E: Real>(op: Op, ranks: &Communicator) -> Result<E> {
     match op {
         Op::Add => Ok(E::one()),
-        Op::Mean => Ok(E::of_count(ranks.size())),
+        Op::Mean => Ok(of_count(ranks.size())),
         _ => Err(mistake(format!(
             "add and mean have gradients, but {op} has none"
         ))),

@@ -34,21 +34,13 @@ pub use tape::{Loss, Tape};
 pub use variable::Variable;
 
 /// `f32` or `f64`.
-pub trait Real: anabranch_linalg::Scalar + ndarray::NdFloat {
-    #[doc(hidden)]
-    fn of_count(count: usize) -> Self;
-}
+pub trait Real: anabranch_linalg::Scalar + ndarray::NdFloat {}
 
-impl Real for f32 {
-    fn of_count(count: usize) -> Self {
-        count as Self
-    }
-}
+impl Real for f32 {}
+impl Real for f64 {}
 
-impl Real for f64 {
-    fn of_count(count: usize) -> Self {
-        count as Self
-    }
+fn of_count<E: Real>(count: usize) -> E {
+    E::from(count).expect("any count has a nearest float")
 }
 
 /// An error that names the caller's line.

@@ -3,7 +3,7 @@
 use anabranch::{Error, Result};
 use ndarray::{ArrayD, ArrayRefD, Axis, arr0};
 
-use crate::{Real, Variable, mistake};
+use crate::{Real, Variable, mistake, of_count};
 
 /// The index of `axis` among `axes`, where -1 is the last.
 #[track_caller]
@@ -65,7 +65,7 @@ impl<'t, E: Real> Variable<'t, E> {
     }
 
     pub(crate) fn over(&self, count: usize) -> Self {
-        let count = E::of_count(count);
+        let count: E = of_count(count);
         self.map(|x| x / count, move |_, _| count.recip())
     }
 
