@@ -76,7 +76,7 @@ fn shared_memory<'r>(
     device: &dyn Device,
     arrays: &[HostArray],
 ) -> Option<(&'r Arc<Memories>, usize)> {
-    let (devices, wanted) = (runtime.0.device_set.get()?, device.info());
+    let (devices, wanted) = (runtime.0.devices.get()?, device.info());
     let (memory, _) = (devices.devices())
         .find(|(_, info)| info.kind == wanted.kind && info.number == wanted.number)?;
     let sizes = arrays.iter().map(|HostArray { region, .. }| {

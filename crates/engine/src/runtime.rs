@@ -21,7 +21,7 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) pool: Arc<WorkerPool>,
     pub(crate) recorder: Option<Recorder>,
-    pub(crate) device_set: OnceLock<Arc<Fleet>>,
+    pub(crate) devices: OnceLock<Arc<Fleet>>,
     extension: OnceLock<Box<dyn Any + Send + Sync>>,
     workers: Vec<thread::JoinHandle<()>>,
 }
@@ -34,7 +34,7 @@ impl Runtime {
         let mut shared = Shared {
             recorder: recorder.transpose()?,
             pool: Arc::new(WorkerPool::new(settings.threads)),
-            device_set: OnceLock::new(),
+            devices: OnceLock::new(),
             extension: OnceLock::new(),
             workers: Vec::new(),
             settings,
@@ -90,7 +90,7 @@ impl Runtime {
 
     /// The devices. The first call starts those that `find` gives.
     pub fn fleet(&self, find: impl FnOnce() -> Vec<Attachment>) -> &Fleet {
-        (self.0.device_set).get_or_init(|| {
+        (self.0.devices).get_or_init(|| {
             let device_set = Fleet::start(&self.0.settings, find());
             let devices = device_set.devices().map(|(_, device)| device);
             (self.0.recorder.as_ref()).inspect(|recorder| recorder.set_devices(devices));
@@ -133,9 +133,7 @@ impl Drop for Shared {
             // Tasks' panics are caught, and the hook has already printed any other.
             let _ = worker.join();
         }
-        self.device_set
-            .get()
-            .inspect(|device_set| device_set.stop());
+        self.devices.get().inspect(|devices| devices.stop());
         if let Some(Err(error)) = self.recorder.as_ref().map(Recorder::save) {
             warn(error);
         }

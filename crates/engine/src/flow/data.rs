@@ -1,17 +1,14 @@
 //! Registering, splitting and releasing data, and using it on the submitting thread.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Flow;
-use crate::coherence::{CopyReporter, Purpose};
-use crate::data::{Access, Bounds, Handle, Mode, Region};
+use crate::data::{Bounds, Handle, Mode, Region};
+use crate::distributed::Ranks;
 use crate::error::{Error, ErrorKind, Fault, by_caller};
 use crate::local::Goal;
-use crate::order::{Datum, Needs, Owner, Released};
-use crate::origin::Line;
+use crate::order::{Datum, Owner, Released};
 use crate::ranks::{Directory, Registration};
-use crate::task::Need;
 
 impl Flow {
     /// Adds data to the flow. It must not overlap other data, unless neither is written.
@@ -22,12 +19,7 @@ impl Flow {
         if datum.owned_bytes > 0 && (holds_numbers || self.ranks.is_none()) {
             self.reserve(datum.owned_bytes);
         }
-        let memories = self
-            .local
-            .runtime
-            .device_set
-            .get()
-            .map(|device_set| &device_set.memories);
+        let memories = (self.local.runtime.devices.get()).map(|devices| &devices.memories);
         let numbers = datum.numbers.take().filter(|_| self.ranks.is_some());
         let (writable, unwritten) = (!datum.read_only, datum.unwritten);
         let borrowed = datum.owned_bytes == 0 && (holds_numbers || datum.owner.is_none());
@@ -36,9 +28,7 @@ impl Flow {
             if let Some(&[length]) = numbers.as_ref().map(Region::shape) {
                 self.local.table.give_axis(whole, length);
             }
-            let region = numbers
-                .map(Arc::new)
-                .or(self.local.table.shared_region(whole));
+            let region = (numbers.map(Arc::new)).or(self.local.table.shared_region(whole));
             let data = Registration {
                 region,
                 writable,
@@ -91,10 +81,8 @@ impl Flow {
     pub fn is_unwritten(&mut self, handle: Handle) -> Option<bool> {
         let (mut cover, mut unwritten) = (self.local.table.cover(handle).ok()?, true);
         cover.for_each(|_, block| unwritten &= block.unwritten);
-        Some(
-            (self.ranks.as_mut())
-                .map_or(unwritten, |ranks| ranks.is_unwritten(&self.local, handle)),
-        )
+        let on_all_ranks = |ranks: &mut Ranks| ranks.is_unwritten(&self.local, handle);
+        Some(self.ranks.as_deref_mut().map_or(unwritten, on_all_ranks))
     }
 
     /// Discards the value: from here on in the order, it has to be written before it is read.
@@ -162,51 +150,6 @@ impl Flow {
             self.on_all_ranks("a use by the program", handle, mode, Directory::share)?;
             self.meet_ranks("a wait for data")?;
         }
-        if self.local.has_commuted {
-            self.local
-                .join_groups(&[Access::new(handle, mode)], Line::caller());
-        }
-        let mut cover = by_caller(self.local.table.cover(handle))?;
-        let (writes, mut unwritten, mut needs) = (
-            mode != Mode::Read,
-            false,
-            Needs::new(self.local.arena.clone()),
-        );
-        if writes && !cover.writable {
-            return by_caller(Err(self.local.table.read_only_fault(handle)));
-        }
-        if cover.empty {
-            return Ok(());
-        }
-        cover.for_each(|_, block| {
-            unwritten |= block.unwritten && mode != Mode::Write;
-            block.predecessors(mode, &mut needs);
-        });
-        if unwritten {
-            return by_caller(Err(self.local.table.unwritten_fault(handle)));
-        }
-        for earlier in &needs.tasks {
-            self.local.wait_until(Goal::Task(earlier.task));
-        }
-        let values = needs
-            .tasks
-            .iter()
-            .filter(|earlier| earlier.need == Need::Value);
-        let causes =
-            values.filter_map(|earlier| self.local.arena.outcomes.cause_of(earlier.task.seq));
-        self.local.report(causes.collect::<BTreeSet<_>>())?;
-        if let Some(used) = self.local.table.use_of(handle, mode) {
-            let claim = |reporter: CopyReporter<'_>| used.claim_on_host(reporter);
-            by_caller(
-                self.local
-                    .arena
-                    .with_copy_reporter(Purpose::Fetch, None, claim),
-            )?;
-        }
-        if writes {
-            by_caller(self.local.table.cover(handle))?
-                .for_each(|_, block| block.replace_value(None));
-        }
-        Ok(())
+        self.local.acquire(handle, mode)
     }
 }

@@ -28,16 +28,11 @@ impl Flow {
         work: Box<dyn Work + '_>,
     ) {
         if candidates.has_device() {
-            let device_set = self
-                .local
-                .runtime
-                .device_set
-                .get()
-                .expect("the candidates were made from it");
-            (self.local.arena.dispatcher)
-                .get_or_init(|| Box::new(Placer::new(device_set.clone(), &self.local.arena)));
+            let (arena, table) = (&self.local.arena, &mut self.local.table);
+            let devices = (self.local.runtime.devices.get()).expect("a candidate names one");
+            (arena.dispatcher).get_or_init(|| Box::new(Placer::new(devices.clone(), arena)));
             for access in accesses.iter().filter(|access| access.mode != Mode::Reduce) {
-                if let Err(fault) = self.local.table.track(access.handle, &device_set.memories) {
+                if let Err(fault) = table.track(access.handle, &devices.memories) {
                     options.refuse(fault);
                 }
             }

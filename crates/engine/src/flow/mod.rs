@@ -63,7 +63,7 @@ impl Flow {
         self.local.runtime.settings.threads
     }
 
-    /// The [`TaskId::position`] that the next task will have, at the least.
+    /// The [`position`](crate::TaskId::position) that the next task will have, at the least.
     pub fn next_position(&self) -> u64 {
         self.local.submitted + 1
     }

@@ -79,10 +79,8 @@ impl Flow {
     #[track_caller]
     pub fn end_scope(&mut self, scope: Scope, result: Result<(), Error>) -> Result<(), Error> {
         self.local.check_can_wait("a scope")?;
-        let scopes = self
-            .local
-            .scopes
-            .split_off(scope.depth.min(self.local.scopes.len()));
+        let depth = scope.depth.min(self.local.scopes.len());
+        let scopes = self.local.scopes.split_off(depth);
         if let Err(error) = &result {
             self.fail_ranks(error);
         }

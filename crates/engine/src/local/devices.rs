@@ -36,7 +36,7 @@ impl LocalFlow {
     ) -> Result<(), Error> {
         let mut has_gaps = false;
         by_caller(self.table.cover(array))?.for_each(|_, block| has_gaps |= block.unwritten);
-        let device_set = self.runtime.device_set.get().cloned();
+        let device_set = self.runtime.devices.get().cloned();
         let Some(device_set) =
             device_set.filter(|device_set| !has_gaps && device_set.devices().len() > 0)
         else {

@@ -1,5 +1,6 @@
 //! The submitting thread's side of a flow on one rank: submitting, waiting and the window.
 
+mod acquire;
 mod devices;
 mod messages;
 mod options;
@@ -44,7 +45,7 @@ pub(crate) struct LocalFlow {
     /// Ready tasks that are to be queued together.
     pub(crate) batch: Option<Vec<Ready>>,
     /// Whether any task has commuted, so that blocks may have groups to end.
-    pub(crate) has_commuted: bool,
+    has_commuted: bool,
     /// For each open scope, its tasks that may be unfinished.
     pub(crate) scopes: Vec<Vec<TaskRef>>,
     /// Where it was opened, which is the only place where it can be waited for.
@@ -90,12 +91,8 @@ impl LocalFlow {
         let (log, events) = (runtime.recorder.as_ref())
             .map(|recorder| recorder.open_flow(outer_events))
             .unzip();
-        let arena = Arena::open(
-            &runtime.pool,
-            parent.as_ref(),
-            runtime.settings.window,
-            events,
-        );
+        let window = runtime.settings.window;
+        let arena = Arena::open(&runtime.pool, parent.as_ref(), window, events);
         let id = arena.id;
         let needs = Needs::new(arena.clone());
         Self {
@@ -108,7 +105,7 @@ impl LocalFlow {
             sites: sites::Sites::new(runtime.settings.inline),
             needs,
             submitted: 0,
-            window: window::Window::new(runtime.settings.window),
+            window: window::Window::new(window),
             batch: None,
             has_commuted: false,
             scopes: Vec::new(),

@@ -112,7 +112,7 @@ impl LocalFlow {
 
     /// Submits the empty tasks that start and end groups of commuting accesses.
     #[cold]
-    pub(crate) fn join_groups(&mut self, accesses: &[Access], location: Line) {
+    pub(super) fn join_groups(&mut self, accesses: &[Access], location: Line) {
         for access in accesses.iter().filter(|access| access.mode != Mode::Reduce) {
             let mut joined = Vec::new();
             if let Ok(mut cover) = self.table.cover(access.handle)

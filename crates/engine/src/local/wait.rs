@@ -91,12 +91,8 @@ impl LocalFlow {
                 Some(Verdict::Stuck) => break,
                 Some(Verdict::Notifiers) => {
                     let until_warning = self.warn_if_overdue(&mut warn_at);
-                    self.sleep(
-                        goal,
-                        standstill,
-                        &mut descendants,
-                        sleep_limit.into_iter().chain([until_warning]).min(),
-                    );
+                    let limit = sleep_limit.map_or(until_warning, |limit| limit.min(until_warning));
+                    self.sleep(goal, standstill, &mut descendants, Some(limit));
                 }
                 None if descendants.help(&self.arena, || self.is_wanted(goal)) => {
                     backoff = Backoff::default()
@@ -145,13 +141,12 @@ impl LocalFlow {
                 self.arena.cancel(fault);
             }
         }
-        let until_deadline = self
-            .arena
-            .has_deadline()
-            .then(|| self.arena.check_deadline())
-            .flatten();
         let polling = (!self.progress_sources.is_empty()).then_some(POLL_INTERVAL);
-        let limits = [self.advance_exchange(), polling, until_deadline];
+        let limits = [
+            self.advance_exchange(),
+            polling,
+            self.arena.check_deadline(),
+        ];
         limits.into_iter().flatten().min()
     }
 

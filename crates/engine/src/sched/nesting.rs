@@ -140,6 +140,9 @@ impl Arena {
     /// Returns the time that is left, or cancels the flow whose deadline has passed. That may be an
     /// ancestor, whose own submitter is busy with a task.
     pub(crate) fn check_deadline(&self) -> Option<Duration> {
+        if !self.has_deadline() {
+            return None;
+        }
         let deadline = self.nesting.state.lock().deadline()?.clone();
         let left = deadline.at.checked_duration_since(Instant::now());
         if left.is_none() {

@@ -38,7 +38,8 @@ pub(crate) struct FlowLog {
     pub(crate) records: Vec<Record>,
     opened: Instant,
     /// When the submitter of a nested flow was waiting, and so not running the enclosing task.
-    waits: Option<Vec<Range<Instant>>>,
+    waits: Vec<Range<Instant>>,
+    is_nested: bool,
 }
 
 pub(crate) struct Record {
@@ -72,7 +73,9 @@ impl FlowLog {
     }
 
     pub(crate) fn waited_since(&mut self, start: Instant) {
-        (self.waits.iter_mut()).for_each(|waits| waits.push(start..Instant::now()));
+        if self.is_nested {
+            self.waits.push(start..Instant::now());
+        }
     }
 }
 
@@ -118,7 +121,8 @@ impl Recorder {
         let log = FlowLog {
             records: Vec::new(),
             opened: Instant::now(),
-            waits: parent.map(|_| Vec::new()),
+            waits: Vec::new(),
+            is_nested: parent.is_some(),
         };
         (log, Events::new(state.trace.threads, tree))
     }
@@ -135,7 +139,7 @@ impl Recorder {
     /// with, and its submitter's index. It enters the trace together with the outermost flow.
     pub(crate) fn close_flow(
         &self,
-        mut log: FlowLog,
+        log: FlowLog,
         events: &Events,
         parent: Option<(&Events, usize)>,
         cause_of: impl Fn(Seq) -> Option<Seq>,
@@ -155,17 +159,12 @@ impl Recorder {
         let mut ended = events.tree.flows.lock();
         ended.extend(children.into_iter().map(|child| child.tasks.into()));
         if let Some((parent, worker)) = parent {
+            let mut waits = Vec::from_iter(log.waits.into_iter().map(|wait| self.since(wait)));
             // The last tasks may have ended without a wait.
-            let end = tasks.iter().map(|task| task.end).max();
-            let mut waits = Vec::from_iter(
-                log.waits
-                    .take()
-                    .into_iter()
-                    .flatten()
-                    .map(|w| self.since(w)),
-            );
-            let unawaited = end.filter(|&end| waits.last().is_none_or(|last| last.end < end));
-            waits.extend(unawaited.map(|_| self.epoch.elapsed()).map(|now| now..now));
+            if (tasks.iter()).any(|task| waits.last().is_none_or(|last| last.end < task.end)) {
+                let now = self.epoch.elapsed();
+                waits.push(now..now);
+            }
             parent.children.lock().push(NestedFlow {
                 lane: events.tree.lane_of(worker),
                 opened: log.opened - self.epoch,
@@ -234,9 +233,7 @@ impl Recorder {
                 }),
             }
         }
-        trace
-            .transfers
-            .extend((!transfers.is_empty()).then(|| transfers.into()));
+        trace.transfers.push(transfers.into());
     }
 
     fn describe(&self, seq: Seq, mut record: Record, base: u64, cause: Option<Seq>) -> TracedTask {

@@ -280,7 +280,7 @@ fn a_policy_that_hands_out_nothing_gives_an_error_that_names_the_task() {
     let runtime = Runtime::new(Config::default()).unwrap();
     let mut device_set = Fleet::start(&runtime.0.settings, vec![Mock::new(0).attach()]);
     device_set.new_policy = |_, _| Box::new(Hoarder);
-    runtime.0.device_set.get_or_init(|| Arc::new(device_set));
+    runtime.0.devices.get_or_init(|| Arc::new(device_set));
     let error = chain(&runtime, &Visit::default(), 100).unwrap_err();
     assert_eq!(
         (error.kind(), error.task_name()),
