@@ -70,15 +70,13 @@ impl LocalFlow {
 
     fn run_until(&mut self, goal: Goal) {
         let mut descendants = Descendants::default();
-        let (mut next, mut backoff, mut warn_at) = (None, Backoff::default(), None);
+        let (mut backoff, mut warn_at) = (Backoff::default(), None);
         while !self.is_reached(goal, false) {
             let sleep_limit = self.poll();
-            if let Some(task) = next.or_else(|| self.arena.take(SUBMITTER)) {
-                next = self.runner.run(&self.arena, task);
+            if self.run_ready_tasks(goal) {
                 (backoff, warn_at) = (Backoff::default(), None);
                 continue;
             }
-            next = None;
             // Only tags can bring a flow with unfinished tasks to a standstill.
             let standstill = self.tags.any().then(|| self.arena.standstill()).flatten();
             let for_room = matches!(goal, Goal::Room { .. } | Goal::Bytes(_));
@@ -102,9 +100,23 @@ impl LocalFlow {
                 None => self.sleep(goal, None, &mut descendants, sleep_limit),
             }
         }
-        if let Some(task) = next {
-            self.arena.push(SUBMITTER, task);
+    }
+
+    /// Runs this flow's tasks until none is ready or `goal` is reached. True if there were any. It is
+    /// apart from the idle half of the loop, which would take its registers.
+    #[inline(never)]
+    fn run_ready_tasks(&mut self, goal: Goal) -> bool {
+        let (mut next, mut has_run) = (None, false);
+        while let Some(task) = next.or_else(|| self.arena.take(SUBMITTER)) {
+            (next, has_run) = (self.runner.run(&self.arena, task), true);
+            if self.is_reached(goal, false) {
+                (next.into_iter()).for_each(|task| self.arena.push(SUBMITTER, task));
+                break;
+            } else if self.needs_polling() {
+                self.poll();
+            }
         }
+        has_run
     }
 
     /// Whether a submitter that helps a descendant has to come back.
@@ -130,7 +142,6 @@ impl LocalFlow {
     }
 
     /// Checks the deadline, the progress sources and the messages. Returns how soon to do so again.
-    #[inline]
     fn poll(&mut self) -> Option<Duration> {
         if !self.needs_polling() {
             return None;
