@@ -14,8 +14,8 @@ use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::{Grid, Layout};
 
 use crate::argument::Argument;
-use crate::failure::Stage;
 use crate::{Failure, Outcome};
+use anabranch_engine::Stage;
 
 /// A kernel that is ready to be interpreted, any number of times.
 #[derive(Clone, Debug)]

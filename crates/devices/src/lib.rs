@@ -9,7 +9,6 @@ pub mod cache;
 pub mod cpu;
 pub mod cuda;
 pub mod driver;
-mod failure;
 mod gpu;
 pub mod hip;
 pub mod interpreter;
@@ -23,11 +22,11 @@ mod shared;
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use anabranch_engine::Failure;
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::launch::Fault;
 
 pub use driver::discover;
-use failure::Failure;
 
 type Result<T = (), E = Failure> = std::result::Result<T, E>;
 

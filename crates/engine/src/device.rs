@@ -8,6 +8,7 @@ use std::any::Any;
 use std::fmt;
 
 use crate::config::DeviceKind;
+use crate::failure::Failure;
 
 /// Memory on a device, which keeps it for reuse when this is dropped. Only its device knows the type.
 pub type Allocation = dyn Any + Send + Sync;
@@ -34,15 +35,6 @@ pub struct Capacity {
     pub free: usize,
     /// The most in one allocation.
     pub largest: usize,
-}
-
-/// A call that failed. The text names the device and what it could not do.
-#[derive(Clone, Debug)]
-pub enum DeviceError {
-    /// Freeing other memory may help.
-    OutOfMemory(String),
-    /// Anything else.
-    Failed(String),
 }
 
 /// Where one side of a copy lies, in bytes.
@@ -75,44 +67,29 @@ pub trait Device: Any + Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
     /// Makes it ready for the other calls. Calling it again only measures what is free.
-    fn start(&self) -> Result<Capacity, DeviceError>;
+    fn start(&self) -> Result<Capacity, Failure>;
 
     /// At least one byte, aligned for any number, with unspecified contents.
-    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, DeviceError>;
+    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, Failure>;
 
     /// Copies from the host.
     ///
     /// # Safety
     /// The rows at `from` can be read, and lie within `to`, which is this device's.
-    unsafe fn upload(
-        &self,
-        from: *const u8,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError>;
+    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result<(), Failure>;
 
     /// Copies to the host.
     ///
     /// # Safety
     /// The rows at `to` can be written and nothing else uses them. They lie within `from`, which is
     /// this device's.
-    unsafe fn download(
-        &self,
-        from: &Allocation,
-        to: *mut u8,
-        rows: Rows,
-    ) -> Result<(), DeviceError>;
+    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result<(), Failure>;
 
     /// Copies between two different allocations.
     ///
     /// # Safety
     /// Both are this device's, and the rows lie within them.
-    unsafe fn copy(
-        &self,
-        from: &Allocation,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError>;
+    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> Result<(), Failure>;
 }
 
 impl Rows {
@@ -137,12 +114,3 @@ impl fmt::Display for DeviceInfo {
         write!(f, "{}:{}", self.kind, self.number)
     }
 }
-
-impl fmt::Display for DeviceError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::OutOfMemory(text) | Self::Failed(text)) = self;
-        f.write_str(text)
-    }
-}
-
-impl std::error::Error for DeviceError {}

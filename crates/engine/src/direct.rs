@@ -12,7 +12,8 @@ use crate::coherence::{
     Attachment, CopyReporter, LinkCosts, Memories, Memory, Purpose, Tracked, Use,
 };
 use crate::data::{Handle, Mode, Region};
-use crate::device::{Allocation, Capacity, Device, DeviceError};
+use crate::device::{Allocation, Capacity, Device};
+use crate::failure::Failure;
 use crate::runtime::Runtime;
 
 /// An array on the host that a call needs on a device.
@@ -35,7 +36,7 @@ pub unsafe fn with_replicas(
     device: Arc<dyn Device>,
     arrays: Vec<HostArray>,
     run: impl FnOnce(&[&Allocation]) -> bool,
-) -> Result<(), DeviceError> {
+) -> Result<(), Failure> {
     let (memories, memory) = match shared_memory(runtime, &*device, &arrays) {
         Some((memories, memory)) => (memories.clone(), memory),
         None => (private_memory(device), 1),

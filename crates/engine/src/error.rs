@@ -187,6 +187,10 @@ impl Fault {
         self.0.inner_error()
     }
 
+    pub(crate) fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
     pub(crate) fn message(&self) -> &str {
         &self.0.message
     }

@@ -11,6 +11,7 @@
 //! | `cores` | how many threads to start |
 //! | `origin` | a task's name, and the line that submitted it |
 //! | `error` | the one error type |
+//! | `failure` | how far work on a device got before it failed |
 //! | `policy` | which worker gets which task, as plain logic |
 //! | `config` | a runtime's settings |
 //! | `device` | what the engine needs of a device |
@@ -36,6 +37,7 @@ pub mod device;
 mod direct;
 mod distributed;
 mod error;
+mod failure;
 mod flow;
 mod local;
 #[cfg(all(test, loom))]
@@ -57,6 +59,7 @@ pub use config::{Config, DeviceKind};
 pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};
 pub use direct::{HostArray, with_replicas};
 pub use error::{BoxError, Error, ErrorKind, Fault};
+pub use failure::{Failure, Stage};
 pub use flow::{Flow, Scope};
 pub use local::{TaskId, TaskOptions};
 pub use order::{Datum, MAX_BLOCKS, Owner};

@@ -7,8 +7,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anabranch_devices::launch::Device;
+use anabranch_engine::Failure;
 use anabranch_engine::device::DeviceInfo;
-use anabranch_engine::place::{Menu, Setback, Work};
+use anabranch_engine::place::{Menu, Work};
 use anabranch_engine::{Fault, Lease, Name, Running, TaskId, Team};
 use anabranch_model::program_code;
 use smallvec::SmallVec;
@@ -203,7 +204,7 @@ impl Flow {
 }
 
 impl<F: FnOnce(usize, &mut Team<'_>) -> Result<(), Fault> + Send> Work for OpenCall<F> {
-    fn prepare(&mut self, variant: usize, device: Option<&DeviceInfo>) -> Result<(), Setback> {
+    fn prepare(&mut self, variant: usize, device: Option<&DeviceInfo>) -> Result<(), Failure> {
         match &mut self.runs[variant] {
             Run::Function(_) => Ok(()),
             Run::Kernel(launch) => launch.prepare(variant, device),
@@ -227,7 +228,7 @@ impl<F: FnOnce(usize, &mut Team<'_>) -> Result<(), Fault> + Send> Work for OpenC
         }
     }
 
-    fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
+    fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
         match &mut self.runs[variant] {
             Run::Function(_) => unreachable!("a function is offered only to the host"),
             Run::Kernel(launch) => launch.run_on_device(variant, lease),

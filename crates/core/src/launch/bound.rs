@@ -9,9 +9,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_devices::launch::{self as devices, Array, Device, Extent, Failure, Kernel};
+use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel};
+use anabranch_engine::Failure;
 use anabranch_engine::device::DeviceInfo;
-use anabranch_engine::place::{Menu, Setback, Work};
+use anabranch_engine::place::{Menu, Work};
 use anabranch_engine::{Access, ErrorKind, Fault, Handle, Lease, Mode, Running, Runtime, TaskId};
 use smallvec::SmallVec;
 
@@ -157,8 +158,8 @@ impl BoundLaunch {
 
     /// Compiles it now, and submits it as a task that has no choice.
     pub(crate) fn submit_on_host(mut self, flow: &mut Flow, options: Options) -> TaskId {
-        if let Err(setback) = self.prepare(0, None) {
-            return flow.refuse(options, setback.into_fault());
+        if let Err(failure) = self.prepare(0, None) {
+            return flow.refuse(options, failure.of_task());
         }
         let body = move |running: &mut Running<'_>| {
             let result = self.run_on_host(0, running);
@@ -194,7 +195,7 @@ impl BoundLaunch {
     }
 
     /// Partial results start on the host with their identity, and end there.
-    fn run_leased(&mut self, lease: &Lease<'_>) -> Result<Duration, Setback> {
+    fn run_leased(&mut self, lease: &Lease<'_>) -> Result<Duration, Failure> {
         let mut results = PerArgument::new();
         let privates = self
             .privates
@@ -202,8 +203,7 @@ impl BoundLaunch {
             .zip(Self::private_arrays(&self.arguments));
         for (index, (private, array)) in privates.enumerate() {
             if let Private::Partial(_) = private {
-                let first =
-                    (private.open().and_then(|array| array.address())).map_err(Setback::Fatal)?;
+                let first = private.open()?.address()?;
                 // SAFETY: both it and its temporary have these bytes.
                 unsafe { lease.fill(index, first, array.bytes()) }?;
                 results.push((index, first, array.bytes()));
@@ -224,17 +224,16 @@ impl BoundLaunch {
         let time = unsafe { kernel.run_on_device(&self.runtime, device, self.extent, &arguments) }?;
         for (index, first, bytes) in results {
             // SAFETY: as for `fill`.
-            let collected = unsafe { lease.collect(index, first, bytes) };
-            collected.map_err(|error| Setback::Interrupted(Setback::from(error).into_fault()))?;
+            unsafe { lease.collect(index, first, bytes) }.map_err(Failure::interrupted)?;
         }
         Ok(time)
     }
 }
 
 impl Work for BoundLaunch {
-    fn prepare(&mut self, _: usize, info: Option<&DeviceInfo>) -> Result<(), Setback> {
+    fn prepare(&mut self, _: usize, info: Option<&DeviceInfo>) -> Result<(), Failure> {
         let (kernel, device) = (&self.kernel, info.map_or(self.on_host, Device::of));
-        Ok(kernel.prepare(&self.runtime, device, self.extent, &self.arguments)?)
+        kernel.prepare(&self.runtime, device, self.extent, &self.arguments)
     }
 
     fn run_on_host(&mut self, _: usize, running: &mut Running<'_>) -> Result<(), Fault> {
@@ -266,7 +265,7 @@ impl Work for BoundLaunch {
         Vec::from_iter(Self::private_arrays(&self.arguments).map(Array::bytes))
     }
 
-    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
+    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
         self.run_leased(lease).inspect_err(|_| {
             for private in &mut self.privates {
                 if let Private::Partial(partial) = private {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::Result;
 use anabranch_engine::device::{Allocation, Capacity, Device, DeviceInfo, Rows};
 
-use super::{DeviceResult, Driver};
+use super::Driver;
 
 /// Drivers last as long as the process, so this gives their spare memory back when it is dropped.
 pub(super) struct Attached(pub Arc<dyn Driver>);
@@ -20,25 +21,25 @@ impl Device for Attached {
         self.0.info()
     }
 
-    fn start(&self) -> DeviceResult<Capacity> {
+    fn start(&self) -> Result<Capacity> {
         self.0.start()
     }
 
-    fn allocate(&self, bytes: usize) -> DeviceResult<Box<Allocation>> {
+    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>> {
         self.0.allocate(bytes)
     }
 
-    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> DeviceResult {
+    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result {
         // SAFETY: the caller promises the same.
         unsafe { self.0.upload(from, to, rows) }
     }
 
-    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> DeviceResult {
+    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result {
         // SAFETY: the caller promises the same.
         unsafe { self.0.download(from, to, rows) }
     }
 
-    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> DeviceResult {
+    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> Result {
         // SAFETY: the caller promises the same.
         unsafe { self.0.copy(from, to, rows) }
     }

@@ -45,7 +45,7 @@ impl Loaded {
         match unsafe { with_replicas(runtime, self.driver.clone(), arrays, run) } {
             Ok(()) => Ok(outcome.expect("it has run")?.map(drop)),
             Err(error) if outcome.is_some() => Err(Failure::interrupted(error)),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         }
     }
 

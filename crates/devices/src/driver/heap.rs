@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use anabranch_engine::device::DeviceError;
-
 use crate::lock;
+use anabranch_engine::{Failure, Stage};
 
 /// The memory of one device, where dropping an `M` gives it back to the driver.
 pub(crate) struct Heap<M>(Mutex<State<M>>);
@@ -49,8 +48,8 @@ impl<M> Heap<M> {
     pub fn allocate(
         self: &Arc<Self>,
         bytes: usize,
-        make: impl Fn() -> Result<M, DeviceError>,
-    ) -> Result<HeapMemory<M>, DeviceError> {
+        make: impl Fn() -> Result<M, Failure>,
+    ) -> Result<HeapMemory<M>, Failure> {
         let mut state = lock(&self.0);
         let spare = state.take(bytes);
         let surplus = match spare {
@@ -69,7 +68,7 @@ impl<M> Heap<M> {
         if allocation.memory.is_none() {
             let had_spare = self.usage().spare > 0;
             allocation.memory = Some(match make() {
-                Err(DeviceError::OutOfMemory(_)) if had_spare => {
+                Err(failure) if had_spare && failure.stage() == Stage::OutOfMemory => {
                     self.trim();
                     make()
                 }
@@ -161,10 +160,10 @@ mod tests {
     }
 
     impl Driver {
-        fn make(&self, bytes: usize, capacity: usize) -> Result<Memory<'_>, DeviceError> {
+        fn make(&self, bytes: usize, capacity: usize) -> Result<Memory<'_>, Failure> {
             self.calls.set(self.calls.get() + 1);
             if self.held.get() + bytes > capacity {
-                return Err(DeviceError::OutOfMemory("full".into()));
+                return Err(Failure::out_of_memory("full"));
             }
             self.held.set(self.held.get() + bytes);
             Ok(Memory(self, bytes))

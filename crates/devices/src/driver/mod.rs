@@ -13,7 +13,7 @@ mod pool;
 use std::time::Duration;
 
 use anabranch_base::ElementType;
-use anabranch_engine::device::{Allocation, Device, DeviceError, DeviceInfo, Rows, Side};
+use anabranch_engine::device::{Allocation, Device, DeviceInfo, Rows, Side};
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::ir::Kernel;
 
@@ -25,9 +25,6 @@ pub use pool::Pool;
 
 use crate::cache::Cache;
 use crate::{Failure, Outcome, Result};
-
-/// What the calls of the engine's [`Device`] give.
-pub(crate) type DeviceResult<T = ()> = Result<T, DeviceError>;
 
 /// One argument as a C function gets it.
 #[derive(Clone, Copy, Debug)]
@@ -182,11 +179,11 @@ impl KernelCommand<'_> {
 }
 
 /// Refuses an allocation that the device could not make even when empty.
-pub(crate) fn check_size(driver: &dyn Driver, bytes: usize) -> Result<(), DeviceError> {
+pub(crate) fn check_size(driver: &dyn Driver, bytes: usize) -> Result<(), Failure> {
     let most = driver.properties().buffer_bytes;
     match bytes as u64 <= most {
         true => Ok(()),
-        false => Err(DeviceError::OutOfMemory(format!(
+        false => Err(Failure::out_of_memory(format!(
             "{} could not allocate {bytes} bytes: one buffer holds at most {most}",
             title(driver.info())
         ))),

@@ -10,7 +10,8 @@ use std::ffi::{c_int, c_uint};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use anabranch_engine::device::{DeviceError, Rows};
+use anabranch_engine::Failure;
+use anabranch_engine::device::Rows;
 
 use super::api::{
     Api, Direction, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, INVALID_PITCH, INVALID_VALUE,
@@ -47,7 +48,7 @@ pub(super) struct Fence {
 }
 
 impl Context {
-    pub fn new(api: &'static Api, device: c_int, title: String) -> Result<Arc<Self>, DeviceError> {
+    pub fn new(api: &'static Api, device: c_int, title: String) -> Result<Arc<Self>, Failure> {
         match api.vendor.retain(device) {
             Ok(raw) => Ok(Arc::new(Self {
                 api,
@@ -71,16 +72,16 @@ impl Context {
     }
 
     /// Says what the device was doing when a call to its driver failed.
-    pub fn failed(&self, action: &str, status: Status) -> DeviceError {
+    pub fn failed(&self, action: &str, status: Status) -> Failure {
         failure(self.api, &self.title, action, status)
     }
 }
 
-fn failure(api: &Api, title: &str, action: &str, status: Status) -> DeviceError {
+fn failure(api: &Api, title: &str, action: &str, status: Status) -> Failure {
     let text = format!("{title} could not {action}: {}", api.explain(status));
     match status {
-        OUT_OF_MEMORY => DeviceError::OutOfMemory(text),
-        _ => DeviceError::Failed(text),
+        OUT_OF_MEMORY => Failure::out_of_memory(text),
+        _ => Failure::of_driver(text),
     }
 }
 

@@ -15,8 +15,7 @@ use super::entry::{Function, Timer};
 use super::staging::Staging;
 use crate::cache::Cache;
 use crate::driver::{
-    Author, DeviceResult, Driver, Entry, Heap, HeapMemory, Pool, Properties, check_size, joined,
-    title,
+    Author, Driver, Entry, Heap, HeapMemory, Pool, Properties, check_size, joined, title,
 };
 use crate::{Result, lock};
 
@@ -71,7 +70,7 @@ impl Gpu {
     }
 
     /// Made at first use, since a context takes memory on the GPU. A failure is not remembered.
-    fn started(&self) -> DeviceResult<&Arc<Started>> {
+    fn started(&self) -> Result<&Arc<Started>> {
         if let Some(started) = self.started.get() {
             return Ok(started);
         }
@@ -104,7 +103,7 @@ impl Started {
         &self,
         action: &str,
         calls: impl FnOnce(&Entered<'_>) -> Result<T, Status>,
-    ) -> DeviceResult<T> {
+    ) -> Result<T> {
         let result = self.context.enter().and_then(|gpu| calls(&gpu));
         result.map_err(|status| {
             // Code and its stacks compete with our spare memory.
@@ -121,7 +120,7 @@ impl Device for Gpu {
         &self.info
     }
 
-    fn start(&self) -> DeviceResult<Capacity> {
+    fn start(&self) -> Result<Capacity> {
         let started = self.started()?;
         let free = started.attempt("measure its memory", |gpu| {
             // SAFETY: it writes two numbers.
@@ -133,14 +132,14 @@ impl Device for Gpu {
         })
     }
 
-    fn allocate(&self, bytes: usize) -> DeviceResult<Box<Allocation>> {
+    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>> {
         let (started, bytes) = (self.started()?, bytes.max(1));
         check_size(self, bytes)?;
         let make = || started.attempt(&format!("allocate {bytes} bytes"), |gpu| gpu.memory(bytes));
         Ok(Box::new(started.heap.allocate(bytes, make)?))
     }
 
-    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> DeviceResult {
+    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result {
         let started = self.started()?;
         // SAFETY: the caller promises the same.
         started.attempt("copy from the host", |gpu| unsafe {
@@ -148,7 +147,7 @@ impl Device for Gpu {
         })
     }
 
-    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> DeviceResult {
+    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result {
         let started = self.started()?;
         // SAFETY: the caller promises the same.
         started.attempt("copy to the host", |gpu| unsafe {
@@ -156,7 +155,7 @@ impl Device for Gpu {
         })
     }
 
-    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> DeviceResult {
+    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> Result {
         let (started, mut rows) = (self.started()?, joined(rows));
         rows.from.offset += address(from);
         rows.to.offset += address(to);

@@ -6,8 +6,9 @@ use anabranch_kernel::ir::{self, Space};
 use anabranch_kernel::launch::MAX_AXES;
 use anabranch_kernel::{ParameterType, Signature, check, emit, syntax};
 
-use super::{Failure, Parameter, Stage};
+use super::Parameter;
 use crate::Result;
+use anabranch_engine::{Failure, Stage};
 
 /// What every CUDA device offers a group without being asked for more.
 const MAX_SHARED_BYTES: usize = 48 << 10;

@@ -8,11 +8,12 @@ use anabranch_kernel::ir::{self, SiteKind, Space, Statement};
 use anabranch_kernel::launch::Fault;
 
 use super::spread::RecentTimes;
-use super::{Argument, Device, Failure, Stage};
+use super::{Argument, Device};
 use crate::cache::Cache;
 use crate::driver::Loaded;
 use crate::interpreter::Interpreter;
 use crate::{Outcome, Result, cpu};
+use anabranch_engine::{Failure, Stage};
 
 pub(super) struct Executable {
     pub name: Arc<str>,

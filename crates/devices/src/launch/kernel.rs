@@ -9,9 +9,10 @@ use anabranch_kernel::{emit, ir, passes, syntax};
 
 use super::definition::{Definition, require_supported};
 use super::executable::Executable;
-use super::{Argument, Array, Chain, Device, Extent, Failure, Parameter, Stage, Target};
+use super::{Argument, Array, Chain, Device, Extent, Parameter, Target};
 use crate::cache::Key;
 use crate::{Artifact, Result, lock};
+use anabranch_engine::{Failure, Stage};
 
 /// A kernel that can be launched. Nothing is checked or compiled until the types are known.
 pub struct Kernel {

@@ -1,5 +1,5 @@
 //! Launching, for front ends in any language: from a [`Kernel`], an [`Extent`] and [`Argument`]s
-//! that are known only at run time, to a finished run or a [`Failure`] that names the kernel.
+//! that are known only at run time, to a finished run or a [`Failure`](anabranch_engine::Failure) that names the kernel.
 //!
 //! `kernel` validates a launch and finds its code, which `definition` and `executable` make the
 //! first time. `run` then runs it: directly, as a task on the host, or on a device.
@@ -21,4 +21,3 @@ pub use kernel::Kernel;
 pub use target::Target;
 
 pub use crate::argument::{Argument, Array, Parameter};
-pub use crate::failure::{Failure, Stage};

@@ -18,8 +18,9 @@ use smallvec::SmallVec;
 use super::executable::{Code, Executable};
 use super::kernel::Plan;
 use super::spread::{self, Remainder, Threads};
-use super::{Argument, Device, Extent, Failure, Kernel};
+use super::{Argument, Device, Extent, Kernel};
 use crate::Result;
+use anabranch_engine::Failure;
 
 impl Kernel {
     /// Runs a launch to its end. On the host, a long one also uses `runtime`'s idle workers. On a

@@ -17,8 +17,8 @@ use std::time::Instant;
 use anabranch_engine::current_worker;
 use anabranch_kernel::launch::Grid;
 
-use super::Failure;
 use crate::Result;
+use anabranch_engine::Failure;
 
 /// Times are counted in ticks. One is the least work that pays for a thread which is awake.
 const TICK_NANOS: u64 = 2_500;
@@ -237,7 +237,7 @@ mod tests {
     use anabranch_engine::ErrorKind;
 
     use super::*;
-    use crate::launch::Stage;
+    use anabranch_engine::Stage;
 
     /// The ranges that a launch ran, in order, and on how many threads.
     fn ranges(recent: u16, units: u64, threads: usize) -> (Vec<Range<u64>>, usize) {

@@ -11,7 +11,6 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
-use anabranch_engine::device::DeviceError;
 use opencl3::command_queue::{
     CL_QUEUE_PROFILING_ENABLE, create_command_queue, finish, release_command_queue,
 };
@@ -24,6 +23,7 @@ use opencl3::types::{cl_device_id, cl_event, cl_int};
 
 use super::describe::Description;
 use crate::driver::{Heap, title};
+use anabranch_engine::{Failure, Stage};
 
 pub(super) struct Handle {
     raw: *mut c_void,
@@ -72,7 +72,7 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(description: &Description) -> Result<Self, DeviceError> {
+    pub fn new(description: &Description) -> Result<Self, Failure> {
         let (title, id) = (title(&description.info), description.raw.id());
         let failed = |status| failure(&title, "start", status);
         let context = create_context(&[id], ptr::null(), None, ptr::null_mut()).map_err(failed)?;
@@ -91,10 +91,10 @@ impl Context {
     }
 
     /// Says what the device was doing when a call to its driver failed.
-    pub fn failed(&self, action: &str, status: cl_int) -> DeviceError {
+    pub fn failed(&self, action: &str, status: cl_int) -> Failure {
         let error = failure(&self.title, action, status);
         // Some drivers find a buffer its memory only when a command first uses it.
-        if matches!(error, DeviceError::OutOfMemory(_)) {
+        if error.stage() == Stage::OutOfMemory {
             self.heap.trim();
         }
         error
@@ -107,11 +107,11 @@ fn queue(context: &Handle, device: cl_device_id, properties: u64) -> Result<Hand
     Ok(Handle::new(queue, release_command_queue))
 }
 
-fn failure(title: &str, action: &str, status: cl_int) -> DeviceError {
+fn failure(title: &str, action: &str, status: cl_int) -> Failure {
     let text = format!("{title} could not {action}: {}", ClError(status));
     match status {
-        CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => DeviceError::OutOfMemory(text),
-        _ => DeviceError::Failed(text),
+        CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => Failure::out_of_memory(text),
+        _ => Failure::of_driver(text),
     }
 }
 

@@ -8,6 +8,7 @@
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
+use crate::Result;
 use anabranch_engine::device::{Allocation, Capacity, Device, DeviceInfo, Rows, Side};
 use opencl3::command_queue::{
     enqueue_copy_buffer, enqueue_copy_buffer_rect, enqueue_read_buffer, enqueue_read_buffer_rect,
@@ -21,7 +22,7 @@ use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_mem};
 
 use super::context::{Context, Handle, wait};
 use super::describe::Description;
-use crate::driver::{DeviceResult, HeapMemory, Pool, check_size, joined, one_by_one};
+use crate::driver::{HeapMemory, Pool, check_size, joined, one_by_one};
 
 pub(super) struct OpenCl {
     pub description: Description,
@@ -44,7 +45,7 @@ impl OpenCl {
     }
 
     /// Made at first use, since it takes memory on a GPU. A failure is not remembered.
-    pub fn context(&self) -> DeviceResult<&Arc<Context>> {
+    pub fn context(&self) -> Result<&Arc<Context>> {
         if let Some(context) = self.context.get() {
             return Ok(context);
         }
@@ -58,7 +59,7 @@ impl Device for OpenCl {
         &self.description.info
     }
 
-    fn start(&self) -> DeviceResult<Capacity> {
+    fn start(&self) -> Result<Capacity> {
         // OpenCL cannot tell how much is free, so we count our own bytes.
         let used = self.context()?.heap.usage().used;
         let properties = &self.description.properties;
@@ -69,7 +70,7 @@ impl Device for OpenCl {
         })
     }
 
-    fn allocate(&self, bytes: usize) -> DeviceResult<Box<Allocation>> {
+    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>> {
         let (context, bytes) = (self.context()?, bytes.max(1));
         check_size(self, bytes)?;
         let (owner, none) = (context.handle.get(), ptr::null_mut());
@@ -83,7 +84,7 @@ impl Device for OpenCl {
         Ok(Box::new(context.heap.allocate(bytes, make)?))
     }
 
-    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> DeviceResult {
+    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result {
         let context = self.context()?;
         let (queue, to, none) = (context.uploads.get(), buffer(to), ptr::null());
         // SAFETY: the caller vouches for the rows, and the call blocks.
@@ -121,7 +122,7 @@ impl Device for OpenCl {
             .map_err(|status| context.failed("copy from the host", status))
     }
 
-    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> DeviceResult {
+    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result {
         let context = self.context()?;
         let (queue, from, none) = (context.downloads.get(), buffer(from), ptr::null());
         // SAFETY: the caller vouches for the rows, and the call blocks.
@@ -159,7 +160,7 @@ impl Device for OpenCl {
             .map_err(|status| context.failed("copy to the host", status))
     }
 
-    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> DeviceResult {
+    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> Result {
         let context = self.context()?;
         let (queue, from, to, none) = (context.copies.get(), buffer(from), buffer(to), ptr::null());
         // SAFETY: the caller vouches for the rows.

@@ -53,7 +53,7 @@ impl Function {
             || Failure::not_compiled(format!("it has no `__kernel` function called {name:?}"));
         let failed = |status| match status {
             CL_INVALID_KERNEL_NAME => missing(),
-            _ => context.failed("load the kernel", status).into(),
+            _ => context.failed("load the kernel", status),
         };
         let name = CString::new(name).map_err(|_| missing())?;
         let raw = create_kernel(program.get(), &name).map_err(failed)?;

@@ -121,7 +121,7 @@ impl OpenCl {
                     log.trim_end()
                 )))
             }
-            Err(status) => Err(failed(status).into()),
+            Err(status) => Err(failed(status)),
         }
     }
 

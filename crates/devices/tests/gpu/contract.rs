@@ -6,9 +6,11 @@ use std::thread;
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, installed, why_unwanted};
-use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel, Stage};
+use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel};
 use anabranch_devices::{Outcome, discover};
-use anabranch_engine::device::{Allocation, DeviceError, Rows, Side};
+use anabranch_engine::Failure;
+use anabranch_engine::Stage;
+use anabranch_engine::device::{Allocation, Rows, Side};
 use anabranch_engine::{Config, DeviceKind, ErrorKind, Runtime};
 use anabranch_kernel::{ElementType, Type};
 
@@ -58,7 +60,7 @@ pub fn all(kind: DeviceKind) {
     });
 }
 
-pub fn upload<T: Copy>(device: &Gpu, values: &[T]) -> Result<Box<Allocation>, DeviceError> {
+pub fn upload<T: Copy>(device: &Gpu, values: &[T]) -> Result<Box<Allocation>, Failure> {
     let rows = Rows::contiguous(size_of_val(values));
     let allocation = device.allocate(rows.width)?;
     // SAFETY: both sides are as long as the row.
@@ -71,7 +73,7 @@ pub fn download<T: Copy + Default>(
     device: &Gpu,
     from: &Allocation,
     count: usize,
-) -> Result<Vec<T>, DeviceError> {
+) -> Result<Vec<T>, Failure> {
     let mut values = vec![T::default(); count];
     let rows = Rows::contiguous(size_of_val(&*values));
     // SAFETY: both sides are as long as the row, and callers' types are plain numbers.
@@ -88,7 +90,7 @@ fn free_memory_follows_allocations(device: &Gpu) {
     device.allocate(0).unwrap();
     for bytes in [before.largest + 1, usize::MAX] {
         let error = device.allocate(bytes).err().unwrap();
-        assert!(matches!(error, DeviceError::OutOfMemory(_)), "{error}");
+        assert!(error.stage() == Stage::OutOfMemory, "{error}");
         assert!(error.to_string().contains(&device.info().name), "{error}");
     }
 }
@@ -105,7 +107,7 @@ pub fn rows(width: usize, count: usize, from: [usize; 2], to: [usize; 2]) -> Row
 }
 
 /// Copies `rows` in each of the three directions, between buffers that end with the last row.
-pub fn copy_each_way(device: &Gpu, rows: Rows) -> Result<(), DeviceError> {
+pub fn copy_each_way(device: &Gpu, rows: Rows) -> Result<(), Failure> {
     let start = |side: Side, row: usize| side.offset + row * side.pitch;
     let filled = |side, period: u8| {
         let bytes = start(side, rows.count - 1) + rows.width;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, find};
-use anabranch_devices::launch::{Failure, Stage};
 use anabranch_engine::{DeviceKind, ErrorKind};
+use anabranch_engine::{Failure, Stage};
 use anabranch_stand_in::{Counts, Drivers, Failure as Injected, with_drivers};
 
 use crate::case::arguments;

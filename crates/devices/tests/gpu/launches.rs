@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anabranch_devices::launch::{
-    Argument, Array, Device, Extent, Kernel, Parameter, Stage, Target,
-};
+use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel, Parameter, Target};
+use anabranch_engine::Stage;
 use anabranch_engine::{
     Access, Attachment, Config, Datum, DeviceKind, ElementType, ErrorKind, LinkCosts, Mode,
     Runtime, TaskOptions,

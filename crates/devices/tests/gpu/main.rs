@@ -24,8 +24,8 @@ mod statements;
 use std::io::Write;
 use std::process::Command;
 
-use anabranch_devices::launch::Failure;
 use anabranch_engine::ErrorKind;
+use anabranch_engine::Failure;
 
 /// Says that a test lacks a tool. It bypasses the capture of a passing test's output.
 fn skip(why: &str) {

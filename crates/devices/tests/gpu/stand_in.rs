@@ -4,7 +4,7 @@ use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Loaded, installed};
 use anabranch_devices::launch::{Device, Extent, Target};
 use anabranch_engine::DeviceKind;
-use anabranch_engine::device::DeviceError;
+use anabranch_engine::Stage;
 use anabranch_stand_in::with_drivers;
 
 use crate::contract::{self, download, saxpy, source, upload};
@@ -135,7 +135,7 @@ fn a_full_gpu_says_so_and_recovers() {
         for device in GPUS.map(|kind| &installed(kind).unwrap()[1]) {
             let first = device.allocate(600).unwrap();
             let error = device.allocate(500).err().unwrap();
-            assert!(matches!(error, DeviceError::OutOfMemory(_)), "{error}");
+            assert!(error.stage() == Stage::OutOfMemory, "{error}");
             let start = format!("{} ({})", device.info(), device.info().name);
             assert!(
                 error

@@ -11,7 +11,8 @@ use anabranch_base::strided::{Axis, StridedCopy};
 use smallvec::SmallVec;
 
 use crate::data::{Bounds, Region, volume};
-use crate::device::{Allocation, Device, DeviceError, Rows, Side};
+use crate::device::{Allocation, Device, Rows, Side};
+use crate::failure::Failure;
 
 /// Drivers copy rows one by one, so shorter ones are packed on the host first.
 const SHORTEST_ROW: usize = 64;
@@ -103,8 +104,8 @@ impl Walk {
     /// fastest axis must step forwards on both sides.
     fn each_rows(
         &self,
-        copy: impl Fn(isize, isize, Rows) -> Result<(), DeviceError>,
-    ) -> Result<(), DeviceError> {
+        copy: impl Fn(isize, isize, Rows) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let (mut rows, mut slower) = (Rows::contiguous(self.runs.run_bytes()), self.runs.axes());
         if let Some(axis) = slower.split_off_first() {
             rows.count = axis.length;
@@ -129,7 +130,7 @@ impl Walk {
     }
 }
 
-pub(super) fn retry<T>(call: impl Fn() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+pub(super) fn retry<T>(call: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
     (1..ATTEMPTS).fold(call(), |result, _| result.or_else(|_| call()))
 }
 
@@ -160,7 +161,7 @@ impl BoxTransfer<'_> {
 
     /// # Safety
     /// The host's elements are alive, and nothing writes them.
-    pub(super) unsafe fn upload(&self, replica: &End) -> Result<(), DeviceError> {
+    pub(super) unsafe fn upload(&self, replica: &End) -> Result<(), Failure> {
         let (host, there) = (
             BoxLayout::on_host(self.whole, self.part),
             self.within(&replica.bounds),
@@ -190,7 +191,7 @@ impl BoxTransfer<'_> {
 
     /// # Safety
     /// The host's elements are alive and writable, and nothing else uses them.
-    pub(super) unsafe fn download(&self, replica: &End) -> Result<(), DeviceError> {
+    pub(super) unsafe fn download(&self, replica: &End) -> Result<(), Failure> {
         let receive = |walk: Walk, to: *mut u8| {
             walk.each_rows(|source, target, rows| {
                 let from = at(source, rows.from);
@@ -222,7 +223,7 @@ impl BoxTransfer<'_> {
     }
 
     /// Between two replicas on the device.
-    pub(super) fn copy(&self, from: &End, to: &End) -> Result<(), DeviceError> {
+    pub(super) fn copy(&self, from: &End, to: &End) -> Result<(), Failure> {
         let walk = self.walk(&self.within(&from.bounds), &self.within(&to.bounds));
         walk.each_rows(|source, target, mut rows| {
             (rows.from, rows.to) = (at(source, rows.from), at(target, rows.to));
@@ -239,12 +240,12 @@ impl BoxTransfer<'_> {
         Walk::new(self.whole, self.part, from, to)
     }
 
-    fn host(&self) -> Result<*mut u8, DeviceError> {
+    fn host(&self) -> Result<*mut u8, Failure> {
         self.whole.address().map_err(|_| self.no_memory())
     }
 
     /// Empty, with room for the part.
-    fn buffer(&self) -> Result<Vec<u8>, DeviceError> {
+    fn buffer(&self) -> Result<Vec<u8>, Failure> {
         let mut buffer = Vec::new();
         match buffer.try_reserve_exact(self.bytes()) {
             Ok(()) => Ok(buffer),
@@ -252,9 +253,9 @@ impl BoxTransfer<'_> {
         }
     }
 
-    fn no_memory(&self) -> DeviceError {
+    fn no_memory(&self) -> Failure {
         let (bytes, device) = (self.bytes(), self.device.info());
-        DeviceError::OutOfMemory(format!(
+        Failure::out_of_memory(format!(
             "the host has no memory for a copy of {bytes} bytes to or from {device}"
         ))
     }

@@ -13,7 +13,7 @@ use super::copy::{BoxTransfer, End};
 use super::ledger::{Holder, Ledger};
 use super::{CopyReporter, Direction, Memories, Transfer};
 use crate::data::{Bounds, Region, coalesce};
-use crate::device::DeviceError;
+use crate::failure::Failure;
 use crate::sync::lock;
 
 pub(super) struct Fetch<'a> {
@@ -35,7 +35,7 @@ impl Memories {
         &self,
         fetch: Fetch<'_>,
         reporter: CopyReporter<'_>,
-    ) -> Result<(), DeviceError> {
+    ) -> Result<(), Failure> {
         let mut ledger = self.lock();
         while !fetch.called_off.is_some_and(|flag| flag.load(SeqCst)) {
             let Some(plan) = plan(&mut ledger, &fetch) else {
@@ -65,7 +65,7 @@ impl Memories {
         root: usize,
         plan: Plan,
         reporter: CopyReporter<'_>,
-    ) -> Result<MutexGuard<'a, Ledger>, DeviceError> {
+    ) -> Result<MutexGuard<'a, Ledger>, Failure> {
         plan.keys().for_each(|&(from, _)| ledger.pin(from));
         let (whole, mut result) = (ledger.roots[root].whole.clone(), Ok(()));
         for ((from, to), mut boxes) in plan {
@@ -89,7 +89,7 @@ impl Memories {
         part: &Bounds,
         ends: &[Option<End>; 2],
         reporter: CopyReporter<'_>,
-    ) -> Result<(), DeviceError> {
+    ) -> Result<(), Failure> {
         let (number, direction) = match ends {
             [None, Some(to)] => (to.memory, Direction::Upload),
             [Some(from), None] => (from.memory, Direction::Download),

@@ -13,7 +13,8 @@ use super::fetch::Fetch;
 use super::ledger::Holder;
 use super::{CopyReporter, Memories, Use};
 use crate::data::{Handle, Mode};
-use crate::device::{Allocation, Device, DeviceError, Rows};
+use crate::device::{Allocation, Device, Rows};
+use crate::failure::Failure;
 
 /// The device memory of a running task.
 pub struct Lease<'a> {
@@ -89,12 +90,7 @@ impl<'a> Lease<'a> {
     ///
     /// # Safety
     /// `bytes` can be read at `from`, and the temporary has as many.
-    pub unsafe fn fill(
-        &self,
-        index: usize,
-        from: *const u8,
-        bytes: usize,
-    ) -> Result<(), DeviceError> {
+    pub unsafe fn fill(&self, index: usize, from: *const u8, bytes: usize) -> Result<(), Failure> {
         let (to, rows) = (self.temporary(index), Rows::contiguous(bytes));
         match bytes {
             0 => Ok(()),
@@ -107,12 +103,7 @@ impl<'a> Lease<'a> {
     ///
     /// # Safety
     /// `bytes` can be written at `to`, and the temporary has as many.
-    pub unsafe fn collect(
-        &self,
-        index: usize,
-        to: *mut u8,
-        bytes: usize,
-    ) -> Result<(), DeviceError> {
+    pub unsafe fn collect(&self, index: usize, to: *mut u8, bytes: usize) -> Result<(), Failure> {
         let (from, rows) = (self.temporary(index), Rows::contiguous(bytes));
         match bytes {
             0 => Ok(()),
@@ -130,7 +121,7 @@ impl<'a> Lease<'a> {
     }
 
     /// Brings in what the task reads.
-    pub(crate) fn fetch(&self, called_off: Option<&AtomicBool>) -> Result<(), DeviceError> {
+    pub(crate) fn fetch(&self, called_off: Option<&AtomicBool>) -> Result<(), Failure> {
         let mut needed = self
             .replicas()
             .filter(|(used, _)| used.is_fetched_to_device());

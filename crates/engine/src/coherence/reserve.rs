@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::fetch::Fetch;
 use super::ledger::{Holder, Ledger, RootBox};
 use super::{CopyReporter, Lease, Memories, Purpose, Use};
-use crate::device::{Allocation, DeviceError};
+use crate::device::Allocation;
+use crate::failure::{Failure, Stage};
 use crate::sync::lock;
 
 /// How many of the oldest replicas a prefetch looks at for one that it can drop.
@@ -17,12 +18,12 @@ impl Memories {
         &self,
         memory: usize,
         sizes: impl Iterator<Item = usize>,
-    ) -> Result<(), DeviceError> {
+    ) -> Result<(), Failure> {
         let (total, largest) = sizes.fold((0, 0), |(total, largest): (usize, usize), bytes| {
             (total.saturating_add(bytes.max(1)), largest.max(bytes))
         });
         let (capacity, device) = (self.memory(memory).capacity, self.device(memory).info());
-        Err(DeviceError::OutOfMemory(if total > capacity.free {
+        Err(Failure::out_of_memory(if total > capacity.free {
             format!(
                 "its arrays take {total} bytes, and {device} has {}",
                 capacity.free
@@ -43,7 +44,7 @@ impl Memories {
         uses: &'a [Use],
         temporaries: &[usize],
         reporter: CopyReporter<'a>,
-    ) -> Result<Lease<'a>, DeviceError> {
+    ) -> Result<Lease<'a>, Failure> {
         let is_hint = reporter.purpose == Purpose::Prefetch;
         let sizes = Use::distinct_sizes(uses).chain(temporaries.iter().copied());
         self.check_fit(memory, sizes)?;
@@ -99,7 +100,7 @@ impl Memories {
         bytes: usize,
         own_pins: usize,
         reporter: CopyReporter<'_>,
-    ) -> Result<Arc<Allocation>, DeviceError> {
+    ) -> Result<Arc<Allocation>, Failure> {
         let (capacity, is_hint) = (
             self.memory(memory).capacity.free,
             reporter.purpose == Purpose::Prefetch,
@@ -117,7 +118,9 @@ impl Memories {
                         self.lock().usage(memory).allocated += bytes;
                         return Ok(allocation.into());
                     }
-                    Err(error @ DeviceError::OutOfMemory(_)) => refusal = Some((allocated, error)),
+                    Err(error) if error.stage() == Stage::OutOfMemory => {
+                        refusal = Some((allocated, error))
+                    }
                     Err(error) => return Err(error),
                 }
             } else if let Some(victim) = victim(&mut ledger, memory, is_hint) {
@@ -133,7 +136,7 @@ impl Memories {
     }
 
     /// Takes the caller's pin off a replica, and drops it unless a copy has come to need it.
-    fn evict(&self, victim: usize, reporter: CopyReporter<'_>) -> Result<(), DeviceError> {
+    fn evict(&self, victim: usize, reporter: CopyReporter<'_>) -> Result<(), Failure> {
         let holder = Holder::Replica(victim);
         let of = self.lock().replicas[victim].of.clone();
         let RootBox { root, bounds } = &of.expect("a temporary is always pinned");
@@ -159,9 +162,9 @@ impl Memories {
         saved
     }
 
-    fn full(&self, memory: usize, bytes: usize) -> DeviceError {
+    fn full(&self, memory: usize, bytes: usize) -> Failure {
         let device = self.device(memory).info();
-        DeviceError::OutOfMemory(format!("{device} has no room for {bytes} more bytes"))
+        Failure::out_of_memory(format!("{device} has no room for {bytes} more bytes"))
     }
 }
 

@@ -9,8 +9,8 @@ use super::fetch::Fetch;
 use super::ledger::{Cell, Holder, Root};
 use super::{CopyReporter, LinkCosts, Memories, Purpose};
 use crate::data::{Bounds, Cells, ElementType, Handle, Mode, Region, volume};
-use crate::device::DeviceError;
 use crate::error::{ErrorKind, Fault};
+use crate::failure::Failure;
 use crate::policy::HOST;
 
 /// For a link that has not been measured: a slow PCI Express, in seconds and bytes a second.
@@ -114,7 +114,7 @@ impl Tracked {
     }
 }
 
-fn lost(error: DeviceError) -> Fault {
+fn lost(error: Failure) -> Fault {
     let message = format!("cannot get its data back: {error}");
     Fault::new(ErrorKind::Device, message).caused_by(error)
 }
@@ -188,7 +188,7 @@ impl Use {
         &self,
         called_off: Option<&std::sync::atomic::AtomicBool>,
         reporter: CopyReporter<'_>,
-    ) -> Result<(), DeviceError> {
+    ) -> Result<(), Failure> {
         let fetch = Fetch {
             root: self.root(),
             bounds: &self.bounds,

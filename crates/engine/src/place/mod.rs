@@ -23,8 +23,9 @@ pub(crate) use placement::{Placement, Selection};
 pub(crate) use placer::Placer;
 
 use crate::coherence::Lease;
-use crate::device::{DeviceError, DeviceInfo};
-use crate::error::{ErrorKind, Fault};
+use crate::device::DeviceInfo;
+use crate::error::Fault;
+use crate::failure::Failure;
 use crate::sched::Running;
 
 /// The body of a task with several ways to run. It is dropped as the task completes.
@@ -32,7 +33,7 @@ use crate::sched::Running;
 /// After a failure on a device it is asked again, perhaps for another variant.
 pub trait Work: Send {
     /// Compiles `variant` for `device`, or else for the host. This is not timed.
-    fn prepare(&mut self, variant: usize, device: Option<&DeviceInfo>) -> Result<(), Setback>;
+    fn prepare(&mut self, variant: usize, device: Option<&DeviceInfo>) -> Result<(), Failure>;
 
     /// Runs what was prepared last. It is the last call.
     fn run_on_host(&mut self, variant: usize, running: &mut Running<'_>) -> Result<(), Fault>;
@@ -41,42 +42,5 @@ pub trait Work: Send {
     fn temporaries(&self, variant: usize) -> Vec<usize>;
 
     /// Runs what was prepared last, and gives the time that the device spent on it.
-    fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Setback>;
-}
-
-/// Why a task did not run to its end where it was sent.
-pub enum Setback {
-    /// It would fail anywhere.
-    Fatal(Fault),
-    /// This variant never runs on this device. Nothing was changed.
-    Unfit(Fault),
-    /// The device has no room for it now. Nothing was changed.
-    Full(Fault),
-    /// The device failed. Nothing was changed.
-    NotStarted(Fault),
-    /// The device failed, and what the task writes may be partly changed there.
-    Interrupted(Fault),
-}
-
-impl Setback {
-    /// Its explanation, which continues a sentence about the task.
-    pub fn into_fault(self) -> Fault {
-        let (Self::Fatal(fault)
-        | Self::Unfit(fault)
-        | Self::Full(fault)
-        | Self::NotStarted(fault)
-        | Self::Interrupted(fault)) = self;
-        fault
-    }
-}
-
-/// Of a call that came before the kernel.
-impl From<DeviceError> for Setback {
-    fn from(error: DeviceError) -> Self {
-        let message = format!("cannot run: {error}");
-        match error {
-            DeviceError::OutOfMemory(_) => Self::Full(Fault::new(ErrorKind::OutOfMemory, message)),
-            DeviceError::Failed(_) => Self::NotStarted(Fault::new(ErrorKind::Device, message)),
-        }
-    }
+    fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Failure>;
 }

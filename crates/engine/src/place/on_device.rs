@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use super::placement::TaskArrays;
-use super::{Candidate, Fleet, Placement, Placer, Setback, Work};
+use super::{Candidate, Fleet, Placement, Placer, Work};
 use crate::coherence::{CopyReporter, Purpose, Use};
-use crate::error::{ErrorKind, Fault, warn};
+use crate::error::{ErrorKind, warn};
+use crate::failure::{Failure, Stage};
 use crate::sched::{Arena, Ready, Runner, SUBMITTER, guarded};
 use crate::trace::Event;
 
@@ -36,10 +37,10 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
     };
     let mut outcome = None;
     let survived = guarded(|| {
-        let prepared = attempt.prepare(has_other_way, |fault| {
-            let (what, device) = (fault.message(), device_set.info(memory));
+        let prepared = attempt.prepare(has_other_way, |failure| {
+            let device = device_set.info(memory);
             warn(format_args!(
-                "{origin} runs elsewhere; on {device} it {what}"
+                "{origin} runs elsewhere; on {device} it failed: {failure}"
             ));
         });
         let run = |reporter: CopyReporter<'_>| attempt.run(reporter);
@@ -47,23 +48,23 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
             Some(prepared.and_then(|()| arena.with_copy_reporter(Purpose::Fetch, Some(seq), run)));
         Ok(())
     });
-    let outcome = survived.map_or_else(|panic| Some(Err(Setback::Fatal(panic))), |()| outcome);
 
-    let ran = match outcome.expect("it did not panic") {
-        Ok(time) => {
+    let ran = match survived.map(|()| outcome.expect("it did not panic")) {
+        Err(panic) => Err(panic),
+        Ok(Ok(time)) => {
             device_set.succeeded(memory);
             Ok(time)
         }
-        Err(Setback::Fatal(fault)) => Err(fault),
-        Err(failure) => {
+        Ok(Err(failure)) if is_final(&failure) => Err(failure.of_task()),
+        Ok(Err(failure)) => {
             candidate.costs.record(f64::NAN);
-            if let Setback::Unfit(_) = failure {
+            if failure.is_unfit() {
                 selection.candidates.unfit[index].store(true, Relaxed);
             }
             if has_other_way() {
                 return placer.give_back(arena, task, worker, index);
             }
-            Err(failure.into_fault())
+            Err(failure.of_task())
         }
     };
     drop(arrays);
@@ -80,6 +81,11 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
     Runner::complete_deferred(arena, task, None, ran.map(drop));
 }
 
+/// Whether the task would fail anywhere.
+fn is_final(failure: &Failure) -> bool {
+    matches!(failure.stage(), Stage::Invalid | Stage::Faulted)
+}
+
 struct Attempt<'a> {
     device_set: &'a Fleet,
     candidate: &'a Candidate,
@@ -92,27 +98,25 @@ impl Attempt<'_> {
     fn prepare(
         &mut self,
         has_other_way: impl Fn() -> bool,
-        complain: impl FnOnce(&Fault),
-    ) -> Result<(), Setback> {
+        complain: impl FnOnce(&Failure),
+    ) -> Result<(), Failure> {
         let (device_set, &Candidate { memory, code, .. }) = (self.device_set, self.candidate);
         if device_set.is_unbuildable(memory, code) && has_other_way() {
-            return Err(Setback::Unfit(Fault::new(
-                ErrorKind::Compile,
-                "did not compile",
-            )));
+            return Err(Failure::not_compiled("it did not compile"));
         }
         let prepared = (self.work).prepare(self.candidate.variant, Some(device_set.info(memory)));
-        if let Err(Setback::Unfit(fault)) = &prepared
+        if let Err(failure) = &prepared
+            && failure.is_unfit()
             && has_other_way()
             && device_set.mark_unbuildable(memory, code)
         {
-            complain(fault);
+            complain(failure);
         }
         prepared.inspect_err(|failure| self.blame_device(failure))
     }
 
     /// Gives the time for which the task had the device to itself.
-    fn run(&mut self, reporter: CopyReporter<'_>) -> Result<Range<Instant>, Setback> {
+    fn run(&mut self, reporter: CopyReporter<'_>) -> Result<Range<Instant>, Failure> {
         let (memories, uses) = (&self.device_set.memories, &*self.arrays.uses);
         let &Candidate {
             memory, variant, ..
@@ -120,25 +124,19 @@ impl Attempt<'_> {
         self.arrays.called_off.store(true, SeqCst);
         let temporaries = self.work.temporaries(variant);
         let sizes = Use::distinct_sizes(uses).chain(temporaries.iter().copied());
-        if let Err(error) = memories.check_fit(memory, sizes) {
-            // The sizes of temporaries may differ among the tasks that share their candidates.
-            let failure = if temporaries.is_empty() {
-                Setback::Unfit
-            } else {
-                Setback::Full
-            };
-            return Err(failure(Setback::from(error).into_fault()));
-        }
+        // The sizes of temporaries may differ among the tasks that share their candidates.
+        let never_fits = |failure: Failure| match temporaries.is_empty() {
+            true => failure.at(Stage::NotStarted),
+            false => failure,
+        };
+        memories.check_fit(memory, sizes).map_err(never_fits)?;
         let lease = memories.reserve(memory, uses, &temporaries, reporter);
-        let lease = (lease.map_err(Setback::from)).inspect_err(|s| self.blame_device(s))?;
-        lease
-            .fetch(None)
-            .map_err(Setback::from)
-            .inspect_err(|failure| {
-                if memories.has_failed_a_copy(memory) {
-                    self.blame_device(failure);
-                }
-            })?;
+        let lease = lease.inspect_err(|failure| self.blame_device(failure))?;
+        lease.fetch(None).inspect_err(|failure| {
+            if memories.has_failed_a_copy(memory) {
+                self.blame_device(failure);
+            }
+        })?;
         lease.settle();
 
         let queued = Instant::now();
@@ -151,22 +149,22 @@ impl Attempt<'_> {
                 self.candidate.costs.record(busy.as_secs_f64());
                 Ok(time)
             }
-            Err(Setback::Fatal(fault)) => {
+            Err(failure) if is_final(&failure) => {
                 lease.commit();
-                Err(Setback::Fatal(fault))
+                Err(failure)
             }
-            Err(Setback::Interrupted(fault)) => Err(match lease.roll_back() {
-                true => Setback::Interrupted(fault),
-                false => Setback::Fatal(fault),
+            Err(failure) if failure.stage() == Stage::Interrupted => Err(match lease.roll_back() {
+                true => failure,
+                // Only the device had the old value, so the task cannot run again.
+                false => failure.at(Stage::Invalid),
             }),
             Err(failure) => Err(failure),
         }
     }
 
-    fn blame_device(&self, failure: &Setback) {
-        if let Setback::NotStarted(fault) | Setback::Interrupted(fault) = failure {
-            self.device_set
-                .failed(self.candidate.memory, fault.message());
+    fn blame_device(&self, failure: &Failure) {
+        if failure.kind() == ErrorKind::Device {
+            (self.device_set).failed(self.candidate.memory, &format!("failed: {failure}"));
         }
     }
 }

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
 use super::predictions::{Pick, Predictions};
-use super::{Menu, Setback, Work};
+use super::{Menu, Work};
 use crate::coherence::{Purpose, Use};
 use crate::error::Fault;
+use crate::failure::Failure;
 use crate::policy::HOST;
 use crate::sched::{Arena, Ended, PlacementHooks, Ready, Running};
 use crate::task::Seq;
@@ -150,7 +151,7 @@ impl PlacementHooks for Placement {
             let variant = selection
                 .chosen
                 .map_or(0, |index| candidates.list[index].variant);
-            (selection.work.prepare(variant, None)).map_err(Setback::into_fault)?;
+            (selection.work.prepare(variant, None)).map_err(Failure::of_task)?;
         }
         arena.with_copy_reporter(Purpose::Fetch, Some(task), |reporter| {
             (self.arrays.uses.iter()).try_for_each(|used| used.claim_on_host(reporter))

@@ -4,7 +4,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::device::{Allocation, Capacity, Device, DeviceError, DeviceInfo, Rows};
+use crate::device::{Allocation, Capacity, Device, DeviceInfo, Rows};
+use crate::failure::Failure;
 use crate::{Attachment, DeviceKind, LinkCosts};
 
 /// What new memory holds, so that reading it shows.
@@ -57,13 +58,13 @@ impl Mock {
         }
     }
 
-    pub fn call(&self, name: &str) -> Result<(), DeviceError> {
+    pub fn call(&self, name: &str) -> Result<(), Failure> {
         // Gives other threads their chance in the middle of a copy.
         std::thread::yield_now();
         match (self.fails)(name) {
             false => Ok(()),
-            true if name == "allocate" => Err(DeviceError::OutOfMemory("the mock is full".into())),
-            true => Err(DeviceError::Failed(format!("the mock cannot {name}"))),
+            true if name == "allocate" => Err(Failure::out_of_memory("the mock is full")),
+            true => Err(Failure::of_driver(format!("the mock cannot {name}"))),
         }
     }
 }
@@ -91,12 +92,12 @@ impl Device for Mock {
         &self.info
     }
 
-    fn start(&self) -> Result<Capacity, DeviceError> {
+    fn start(&self) -> Result<Capacity, Failure> {
         let (free, largest) = (1 << 30, 1 << 30);
         self.call("start").map(|()| Capacity { free, largest })
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, DeviceError> {
+    fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, Failure> {
         self.call("allocate")?;
         self.peak
             .fetch_max(self.allocated.fetch_add(bytes, SeqCst) + bytes, SeqCst);
@@ -106,12 +107,7 @@ impl Device for Mock {
         )))
     }
 
-    unsafe fn upload(
-        &self,
-        from: *const u8,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result<(), Failure> {
         self.call("upload")?;
         for (source, target) in offsets(rows) {
             // SAFETY: the caller vouches for the rows.
@@ -122,12 +118,7 @@ impl Device for Mock {
         Ok(())
     }
 
-    unsafe fn download(
-        &self,
-        from: &Allocation,
-        to: *mut u8,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result<(), Failure> {
         self.call("download")?;
         for (source, target) in offsets(rows) {
             // SAFETY: the caller vouches for the rows.
@@ -138,12 +129,7 @@ impl Device for Mock {
         Ok(())
     }
 
-    unsafe fn copy(
-        &self,
-        from: &Allocation,
-        to: &Allocation,
-        rows: Rows,
-    ) -> Result<(), DeviceError> {
+    unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> Result<(), Failure> {
         self.call("copy")?;
         for (source, target) in offsets(rows) {
             let row = bytes(from)[source..][..rows.width].to_vec();

@@ -12,7 +12,8 @@ use proptest::test_runner::{Config, RngSeed};
 use super::mock::{Mock, bytes};
 use super::{runtime, stated_candidates, submit};
 use crate::device::DeviceInfo;
-use crate::place::{Setback, Work};
+use crate::failure::Failure;
+use crate::place::Work;
 use crate::policy::{HOST, Scheduler};
 use crate::{
     Access, Bounds, Datum, ElementType, Error, ErrorKind, Fault, Flow, Handle, Lease, Mode, Region,
@@ -92,7 +93,7 @@ fn blend([to, from]: [View; 2], shape: [usize; 2], mode: Mode, commutes: bool) {
 }
 
 impl Work for Blend {
-    fn prepare(&mut self, _: usize, _: Option<&DeviceInfo>) -> Result<(), Setback> {
+    fn prepare(&mut self, _: usize, _: Option<&DeviceInfo>) -> Result<(), Failure> {
         Ok(())
     }
 
@@ -105,7 +106,7 @@ impl Work for Blend {
         vec![16]
     }
 
-    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
+    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
         let mock: &Mock = (lease.device() as &dyn Any).downcast_ref().unwrap();
         mock.call("launch")?;
         let views = [0, 1].map(|which| {
@@ -117,8 +118,7 @@ impl Work for Blend {
             }
         });
         blend(views, self.shape, self.mode, self.commutes);
-        let waited = mock.call("wait").map_err(Setback::from);
-        waited.map_err(|failure| Setback::Interrupted(failure.into_fault()))?;
+        mock.call("wait").map_err(Failure::interrupted)?;
         Ok(Duration::ZERO)
     }
 }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::mock::Mock;
 use super::{candidates, runtime, stated_candidates, submit};
 use crate::device::DeviceInfo;
-use crate::place::{Costs, Fleet, Setback, Work};
+use crate::failure::Failure;
+use crate::place::{Costs, Fleet, Work};
 use crate::policy::{Assignment, HOST, Policy, Scheduler, Submitted, TaskKey, World};
 use crate::{
     Access, Config, Datum, ErrorKind, Fault, Flow, Lease, Mode, Running, Runtime, TaskOptions,
@@ -42,13 +43,10 @@ impl Visit {
 }
 
 impl Work for Visit {
-    fn prepare(&mut self, _: usize, device: Option<&DeviceInfo>) -> Result<(), Setback> {
+    fn prepare(&mut self, _: usize, device: Option<&DeviceInfo>) -> Result<(), Failure> {
         drop(self.gate.read());
         match device.filter(|_| self.builds_only_for_the_host) {
-            Some(_) => Err(Setback::Unfit(Fault::new(
-                ErrorKind::Compile,
-                "did not compile",
-            ))),
+            Some(_) => Err(Failure::not_compiled("did not compile")),
             None => Ok(()),
         }
     }
@@ -62,7 +60,7 @@ impl Work for Visit {
         Vec::new()
     }
 
-    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Setback> {
+    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
         let mock: &Mock = (lease.device() as &dyn Any).downcast_ref().unwrap();
         mock.call("launch")?;
         let memory = lease.device().info().number + 1;

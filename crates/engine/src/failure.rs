@@ -1,17 +1,14 @@
-//! This crate's one error, and its conversions to and from the engine's.
+//! The one error of drivers, compilers and launches, which says how far the work got.
 //!
-//! A back end says only what went wrong. The launch then names the kernel, with
-//! [`Failure::of_kernel`].
+//! A back end says only what went wrong. The launch then names the kernel, and the placer decides by
+//! the stage whether to try elsewhere. A failure becomes an [`Error`] when it reaches the program.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
-use anabranch_engine::device::DeviceError;
-use anabranch_engine::place::Setback;
-use anabranch_engine::{self as engine, ErrorKind};
+use crate::error::{Error, ErrorKind, Fault};
 
-/// Why a kernel did not compile, start or finish.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+/// Why a call to a device failed, or a kernel did not compile, start or finish.
+#[derive(Clone, Debug)]
 pub struct Failure {
     kind: ErrorKind,
     stage: Stage,
@@ -44,34 +41,44 @@ impl Failure {
         }
     }
 
+    /// A call to a driver failed before any kernel had started.
+    pub fn of_driver(why: impl Display) -> Self {
+        Self::new(ErrorKind::Device, Stage::NotStarted, why)
+    }
+
+    /// Freeing other memory may help.
+    pub fn out_of_memory(why: impl Display) -> Self {
+        Self::new(ErrorKind::OutOfMemory, Stage::OutOfMemory, why)
+    }
+
     /// A compiler, a library or a device is missing. `why` says which, and how to get it.
-    pub(crate) fn unavailable(why: impl Display) -> Self {
+    pub fn unavailable(why: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, Stage::NotStarted, why)
     }
 
     /// A compiler refused the kernel.
-    pub(crate) fn not_compiled(log: impl Display) -> Self {
+    pub fn not_compiled(log: impl Display) -> Self {
         Self::new(ErrorKind::Compile, Stage::NotStarted, log)
     }
 
     /// This device cannot run a launch of this shape.
-    pub(crate) fn beyond_limits(why: impl Display) -> Self {
+    pub fn beyond_limits(why: impl Display) -> Self {
         Self::new(ErrorKind::InvalidLaunch, Stage::NotStarted, why)
     }
 
     /// No device can run this launch.
-    pub(crate) fn invalid_launch(why: impl Display) -> Self {
+    pub fn invalid_launch(why: impl Display) -> Self {
         Self::new(ErrorKind::InvalidLaunch, Stage::Invalid, why)
     }
 
     /// A call to a driver failed after the kernel had started.
-    pub(crate) fn interrupted(why: impl Display) -> Self {
+    pub fn interrupted(why: impl Display) -> Self {
         Self::new(ErrorKind::Device, Stage::Interrupted, why)
     }
 
     /// Begins the message with the kernel's name, and what became of its launch.
     #[cold]
-    pub(crate) fn of_kernel(self, name: &str) -> Self {
+    pub fn of_kernel(self, name: &str) -> Self {
         let outcome = match (self.kind, self.stage) {
             (ErrorKind::Compile, Stage::Invalid) => "is not valid",
             (ErrorKind::Compile, _) => "did not compile",
@@ -87,7 +94,7 @@ impl Failure {
 
     /// Begins a message that continues a sentence with the kernel's name.
     #[cold]
-    pub(crate) fn with_subject(self, name: &str) -> Self {
+    pub fn with_subject(self, name: &str) -> Self {
         let message = format!("kernel {name:?} {self}");
         Self { message, ..self }
     }
@@ -104,37 +111,37 @@ impl Failure {
 
     /// The error of a direct call, which blames the caller's line.
     #[track_caller]
-    pub fn at_caller(self) -> engine::Error {
-        engine::Fault::new(self.kind, self.message).at_caller()
+    pub fn at_caller(self) -> Error {
+        Fault::new(self.kind, self.message).at_caller()
     }
 
     /// The failure of a task.
-    pub fn of_task(self) -> engine::Fault {
-        engine::Fault::new(self.kind, format!("failed: {}", self.message))
+    pub fn of_task(self) -> Fault {
+        Fault::new(self.kind, format!("failed: {}", self.message))
+    }
+
+    /// The same failure at another stage.
+    pub(crate) fn at(self, stage: Stage) -> Self {
+        Self { stage, ..self }
+    }
+
+    /// Whether this work will never run on this device, although the device is sound.
+    pub(crate) fn is_unfit(&self) -> bool {
+        self.stage == Stage::NotStarted && self.kind != ErrorKind::Device
     }
 }
 
-/// Of a call that came before the kernel.
-impl From<DeviceError> for Failure {
-    fn from(error: DeviceError) -> Self {
-        match error {
-            DeviceError::OutOfMemory(why) => {
-                Self::new(ErrorKind::OutOfMemory, Stage::OutOfMemory, why)
-            }
-            DeviceError::Failed(why) => Self::new(ErrorKind::Device, Stage::NotStarted, why),
-        }
+/// Of the host, so that no other device would help.
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::new(fault.kind(), Stage::Invalid, fault.message())
     }
 }
 
-impl From<Failure> for Setback {
-    fn from(failure: Failure) -> Self {
-        let setback = match failure.stage {
-            Stage::Invalid | Stage::Faulted => Self::Fatal,
-            Stage::NotStarted if failure.kind == ErrorKind::Device => Self::NotStarted,
-            Stage::NotStarted => Self::Unfit,
-            Stage::OutOfMemory => Self::Full,
-            Stage::Interrupted => Self::Interrupted,
-        };
-        setback(failure.of_task())
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
 }
+
+impl std::error::Error for Failure {}
