@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anabranch_comm::Communicator;
 use anabranch_devices::launch::Device;
-use anabranch_engine::place::{Menu, Work};
+use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{self as engine, Access, DeviceKind, Fault, Handle, Running, TaskId};
 
 use crate::choice::{Catalog, Places};
@@ -122,20 +122,22 @@ impl Flow {
         self.submit_empty(options)
     }
 
-    /// Submits a task that runs `work` as one of `menu`'s candidates.
+    /// Submits a task that runs `work` as one of `candidates`.
     ///
     /// # Safety
     /// As for [`Flow::submit`].
     pub(crate) unsafe fn submit_choice(
         &mut self,
         mut options: Options,
-        menu: Arc<Menu>,
+        candidates: Arc<Candidates>,
         work: Box<dyn Work + '_>,
     ) -> TaskId {
         self.has_learned = true;
-        let task = (&self.accesses[..], &mut options.task);
         // SAFETY: the caller promises the same.
-        unsafe { self.engine.give_choice(task, menu, work) };
+        unsafe {
+            self.engine
+                .give_choice(&self.accesses, &mut options.task, candidates, work)
+        };
         self.submit_empty(options)
     }
 

@@ -114,7 +114,7 @@ impl Flow {
             tile.start.saturating_sub(width)..whole.end.min(tile.end.saturating_add(width))
         });
         let bounds = grown.collect();
-        let handle = self.engine.window(near, &bounds)?;
+        let handle = self.engine.read_only_part(near, &bounds)?;
         Ok(Halo { handle, bounds })
     }
 }

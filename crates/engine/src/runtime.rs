@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use crate::coherence::Attachment;
 use crate::config::{Config, DeviceKind, Settings};
 use crate::error::{Error, ErrorKind, Fault, warn};
-use crate::place::Fleet;
+use crate::place::DeviceSet;
 use crate::sched::{self, Position, WorkerPool};
 use crate::stack;
 use crate::sync::thread;
@@ -21,7 +21,7 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) pool: Arc<WorkerPool>,
     pub(crate) recorder: Option<Recorder>,
-    pub(crate) devices: OnceLock<Arc<Fleet>>,
+    pub(crate) devices: OnceLock<Arc<DeviceSet>>,
     extension: OnceLock<Box<dyn Any + Send + Sync>>,
     workers: Vec<thread::JoinHandle<()>>,
 }
@@ -89,9 +89,9 @@ impl Runtime {
     }
 
     /// The devices. The first call starts those that `find` gives.
-    pub fn fleet(&self, find: impl FnOnce() -> Vec<Attachment>) -> &Fleet {
+    pub fn device_set(&self, find: impl FnOnce() -> Vec<Attachment>) -> &DeviceSet {
         (self.0.devices).get_or_init(|| {
-            let device_set = Fleet::start(&self.0.settings, find());
+            let device_set = DeviceSet::start(&self.0.settings, find());
             let devices = device_set.devices().map(|(_, device)| device);
             (self.0.recorder.as_ref()).inspect(|recorder| recorder.set_devices(devices));
             Arc::new(device_set)

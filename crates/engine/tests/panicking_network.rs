@@ -34,7 +34,7 @@ fn a_flow_that_cannot_wait_for_its_tasks_ends_the_process() {
         let mut flow = Runtime::new(Config::default()).unwrap().flow().unwrap();
         let (network, mut options): (Arc<dyn Network>, _) =
             (Arc::new(Broken), TaskOptions::new(""));
-        let body = flow.communicate((&network, &mut options), || Ok(Box::new(|| Poll::Pending)));
+        let body = flow.communicate(&network, &mut options, || Ok(Box::new(|| Poll::Pending)));
         flow.submit(&[], options, body);
         return;
     }

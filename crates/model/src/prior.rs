@@ -69,7 +69,8 @@ impl Entry {
     /// a network says of it. Without an estimate, or with a far one, it is [`Model::entry`].
     pub fn guided(
         variants: &[(Arc<Model>, Option<Estimate>)],
-        (footprint, size): (&str, f64),
+        footprint: &str,
+        size: f64,
         origin: Origin,
     ) -> Vec<Arc<Self>> {
         let prepare = |(model, estimate): &(Arc<Model>, Option<Estimate>)| {

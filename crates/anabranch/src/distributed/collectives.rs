@@ -226,7 +226,7 @@ impl Collectives<'_, '_> {
         let Self { mut with, ranks } = self;
         with.options.name_by_default(|| Name::Static(name));
         let (turn, network) = (ranks.0.turn(), network::of(&ranks.0));
-        let body = (with.flow.core.engine).communicate((&network, &mut with.options.task), || {
+        let body = (with.flow.core.engine).communicate(&network, &mut with.options.task, || {
             start(turn).map(pending)
         });
         with.submit(body)

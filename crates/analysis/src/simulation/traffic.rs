@@ -16,7 +16,7 @@ pub(super) struct Claim {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Request {
+struct PendingCopy {
     claim: Claim,
     number: Reverse<u64>,
     task: usize,
@@ -29,7 +29,7 @@ struct Request {
 enum Replica {
     Absent,
     /// No link leads here from a valid copy, so it waits for one on the host.
-    Relayed(Request),
+    Relayed(PendingCopy),
     /// On the link from that memory.
     Queued(usize),
     Moving,
@@ -49,8 +49,8 @@ pub(super) struct Transfer {
 
 #[derive(Default)]
 struct Queue {
-    waiting: BinaryHeap<Request>,
-    moving: Option<Request>,
+    waiting: BinaryHeap<PendingCopy>,
+    moving: Option<PendingCopy>,
 }
 
 pub(super) struct Traffic<'a> {
@@ -118,7 +118,7 @@ impl<'a> Traffic<'a> {
     pub(super) fn request(&mut self, task: usize, to: usize, claim: Claim) {
         for &datum in &self.program.tasks[task].data {
             self.requests += 1;
-            let request = Request {
+            let request = PendingCopy {
                 claim,
                 number: Reverse(self.requests),
                 task,
@@ -129,7 +129,7 @@ impl<'a> Traffic<'a> {
         }
     }
 
-    fn route(&mut self, request: Request, to: usize) {
+    fn route(&mut self, request: PendingCopy, to: usize) {
         let datum = request.datum;
         let from = match self.replicas[datum][to] {
             Replica::Valid | Replica::Moving => return,
@@ -152,7 +152,7 @@ impl<'a> Traffic<'a> {
         while let Some(&(from, to)) = self.stirred.last() {
             let queue = &mut self.queues[from][to];
             let next = queue.moving.is_none().then(|| queue.waiting.pop());
-            let Some(request @ Request { datum, .. }) = next.flatten() else {
+            let Some(request @ PendingCopy { datum, .. }) = next.flatten() else {
                 self.stirred.pop();
                 continue;
             };
@@ -176,7 +176,8 @@ impl<'a> Traffic<'a> {
     pub(super) fn arrive(&mut self, from: usize, to: usize) {
         self.stirred.push((from, to));
         let moved = self.queues[from][to].moving.take();
-        let Some(Request { datum, .. }) = moved.filter(|r| r.writes == self.writes[r.datum]) else {
+        let Some(PendingCopy { datum, .. }) = moved.filter(|r| r.writes == self.writes[r.datum])
+        else {
             return;
         };
         self.replicas[datum][to] = Replica::Valid;

@@ -189,9 +189,9 @@ impl Catalog {
     /// Later calls go by `network`, in place of any other with its key.
     pub fn adopt(&self, network: &Network) {
         let predictor = Some(Arc::new(Predictor::tuned(network.clone())));
-        let mut menus = self.menus.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let mut tuned = self.tuned.lock().unwrap_or_else(PoisonError::into_inner);
         tuned.insert(network.key().clone(), predictor);
-        menus.clear();
+        known.clear();
     }
 }

@@ -1,4 +1,4 @@
-//! Puts a task's variants, their cost models and the runtime's devices together in a menu.
+//! Puts a task's variants, their cost models and the runtime's devices together, as its candidates.
 
 mod costs;
 mod footprint;
@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anabranch_engine::place::{Candidate, Menu};
+use anabranch_engine::place::{Candidate, Candidates};
 use anabranch_engine::policy::HOST;
 use anabranch_engine::{Name, Runtime};
 use anabranch_model::{Entry, Key, NetworkKey, Origin, Store, program_code};
@@ -19,10 +19,10 @@ use smallvec::SmallVec;
 pub use footprint::{Footprint, short_type_name};
 pub(crate) use guide::{Guide, Predictor};
 pub use places::Kinds;
-pub(crate) use places::{Places, fleet, kind_of, wants_host};
+pub(crate) use places::{Places, device_set, kind_of, wants_host};
 
-/// A program whose shapes never repeat must not fill the memory with menus.
-const MOST_MENUS: usize = 4096;
+/// A program whose shapes never repeat must not fill the memory with their candidates.
+const MOST_KEPT: usize = 4096;
 /// A runtime that is never dropped saves what it has learned as flows end, but only this often.
 const SAVE_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -50,8 +50,8 @@ pub(crate) struct Subject<'a> {
 /// What a runtime keeps of its tasks' costs.
 pub struct Catalog {
     store: Store,
-    menus: Mutex<FxHashMap<Box<[u64]>, Arc<Menu>>>,
-    /// Locked after `menus`.
+    known: Mutex<FxHashMap<Box<[u64]>, Arc<Candidates>>>,
+    /// Locked after `known`.
     tuned: Mutex<FxHashMap<NetworkKey, Option<Arc<Predictor>>>>,
     saved: Mutex<Instant>,
 }
@@ -61,19 +61,19 @@ impl Catalog {
     pub fn of(runtime: &Runtime) -> &Self {
         runtime.extension(|| Self {
             store: Store::open(runtime.cache_folder()),
-            menus: Mutex::default(),
+            known: Mutex::default(),
             tuned: Mutex::default(),
             saved: Mutex::new(Instant::now()),
         })
     }
 
     /// For calls like this one. Its variants are the positions in `variants`.
-    pub(crate) fn menu(
+    pub(crate) fn candidates(
         runtime: &Runtime,
         subject: Subject<'_>,
         variants: &[Eligible],
         footprint: &Footprint,
-    ) -> Arc<Menu> {
+    ) -> Arc<Candidates> {
         let mut key = SmallVec::<[u64; 32]>::new();
         key.extend([variants.len() as u64, FxBuildHasher.hash_one(subject.name)]);
         key.push((subject.guide).map_or(0, |guide| guide.identity() ^ subject.threads as u64));
@@ -91,15 +91,15 @@ impl Catalog {
         key.extend(footprint.words());
 
         let catalog = Self::of(runtime);
-        let mut menus = catalog.menus.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(menu) = menus.get(&key[..]) {
-            return menu.clone();
-        } else if menus.len() >= MOST_MENUS {
-            menus.clear();
+        let mut known = catalog.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(candidates) = known.get(&key[..]) {
+            return candidates.clone();
+        } else if known.len() >= MOST_KEPT {
+            known.clear();
         }
-        let menu = Arc::new(catalog.compose(runtime, subject, variants, footprint));
-        menus.insert(key[..].into(), menu.clone());
-        menu
+        let candidates = Arc::new(catalog.compose(runtime, subject, variants, footprint));
+        known.insert(key[..].into(), candidates.clone());
+        candidates
     }
 
     #[cold]
@@ -109,7 +109,7 @@ impl Catalog {
         subject: Subject<'_>,
         variants: &[Eligible],
         footprint: &Footprint,
-    ) -> Menu {
+    ) -> Candidates {
         let candidate = |variant: usize, memory, costs| Candidate {
             memory,
             variant,
@@ -135,7 +135,7 @@ impl Catalog {
             }
         }
         candidates.sort_by_key(|candidate| (candidate.variant, candidate.memory));
-        Menu::new(candidates)
+        Candidates::new(candidates)
     }
 
     /// Of the variants that compete in one memory.
@@ -147,7 +147,7 @@ impl Catalog {
         variants: impl Iterator<Item = &'w Eligible>,
         footprint: &Footprint,
     ) -> Vec<Arc<Entry>> {
-        let info = (memory != HOST).then(|| fleet(runtime).info(memory));
+        let info = (memory != HOST).then(|| device_set(runtime).info(memory));
         let (device, forecast) = match subject.guide {
             None => (costs::device_key(info), None),
             Some(guide) if memory == HOST => {
@@ -187,7 +187,7 @@ impl Catalog {
         };
         let text = footprint.with_features(subject.guide.map_or(&[], |guide| &guide.features));
         let variants: Vec<_> = variants.map(variant).collect();
-        Entry::guided(&variants, (&text, footprint.size()), origin)
+        Entry::guided(&variants, &text, footprint.size(), origin)
     }
 
     /// The cost models and networks on disk.

@@ -1,7 +1,7 @@
 //! Where a task may run: kinds of device, and the memories that a runtime has of them.
 
 use anabranch_devices::launch::Device;
-use anabranch_engine::place::Fleet;
+use anabranch_engine::place::DeviceSet;
 use anabranch_engine::policy::HOST;
 use anabranch_engine::{DeviceKind, Runtime};
 
@@ -45,7 +45,9 @@ impl Kinds {
         if self.0 & !Self::CPU.0 == 0 {
             return Places(host);
         }
-        let devices = fleet(runtime).devices().filter(|(_, d)| self.has(d.kind));
+        let devices = device_set(runtime)
+            .devices()
+            .filter(|(_, d)| self.has(d.kind));
         Places(devices.fold(host, |set, (memory, _)| set | 1 << memory))
     }
 }
@@ -68,7 +70,7 @@ impl Places {
         if device.kind() == DeviceKind::Cpu {
             return Self::HOST;
         }
-        let found = (fleet(runtime).devices()).find(|(_, info)| Device::of(info) == device);
+        let found = (device_set(runtime).devices()).find(|(_, info)| Device::of(info) == device);
         found.map_or(Self::NONE, |(memory, _)| Self(1 << memory))
     }
 
@@ -98,12 +100,12 @@ pub(crate) fn wants_host(runtime: &Runtime) -> bool {
 pub(crate) fn kind_of(memory: usize, runtime: &Runtime) -> DeviceKind {
     match memory {
         HOST => DeviceKind::Cpu,
-        _ => fleet(runtime).info(memory).kind,
+        _ => device_set(runtime).info(memory).kind,
     }
 }
 
-pub(crate) fn fleet(runtime: &Runtime) -> &Fleet {
-    runtime.fleet(|| {
+pub(crate) fn device_set(runtime: &Runtime) -> &DeviceSet {
+    runtime.device_set(|| {
         let attach = |device| costs::attach(device, &Catalog::of(runtime).store);
         let found = anabranch_devices::discover(runtime);
         found.into_iter().map(attach).collect()

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anabranch_devices::launch::Device;
 use anabranch_engine::Failure;
 use anabranch_engine::device::DeviceInfo;
-use anabranch_engine::place::{Menu, Work};
+use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{Fault, Lease, Name, Running, TaskId, Team};
 use anabranch_model::program_code;
 use smallvec::SmallVec;
@@ -30,8 +30,8 @@ enum Decision {
     /// The engine will refuse the task for a handle.
     Invalid,
     Settled(Run),
-    /// The engine chooses when the task is ready. There is a run for each of the menu's variants.
-    Open(Arc<Menu>, Vec<Run>),
+    /// The engine chooses when the task is ready. There is a run for each of the candidates' variants.
+    Open(Arc<Candidates>, Vec<Run>),
 }
 
 /// A task whose variant is still to be chosen.
@@ -71,7 +71,7 @@ impl Flow {
                 // SAFETY: the caller promises the same.
                 unsafe { self.submit_body(options, body) }
             }
-            Ok(Decision::Open(menu, runs)) => {
+            Ok(Decision::Open(candidates, runs)) => {
                 let functions = Some(functions(call));
                 let work = OpenCall {
                     functions,
@@ -79,7 +79,7 @@ impl Flow {
                     threads,
                 };
                 // SAFETY: the caller promises the same.
-                unsafe { self.submit_choice(options, menu, Box::new(work)) }
+                unsafe { self.submit_choice(options, candidates, Box::new(work)) }
             }
         }
     }
@@ -185,10 +185,10 @@ impl Flow {
                     guide: codelet.has_features.then_some(&codelet.guide),
                     threads: self.threads_for(options),
                 };
-                let menu = Catalog::menu(&runtime, subject, &variants, footprint);
-                match menu.shortcut() {
+                let candidates = Catalog::candidates(&runtime, subject, &variants, footprint);
+                match candidates.shortcut() {
                     Some(chosen) => chosen,
-                    None => return Ok(Decision::Open(menu, runs)),
+                    None => return Ok(Decision::Open(candidates, runs)),
                 }
             }
         };

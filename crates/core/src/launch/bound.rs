@@ -12,7 +12,7 @@ use std::time::Duration;
 use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel};
 use anabranch_engine::Failure;
 use anabranch_engine::device::DeviceInfo;
-use anabranch_engine::place::{Menu, Work};
+use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{Access, ErrorKind, Fault, Handle, Lease, Mode, Running, Runtime, TaskId};
 use smallvec::SmallVec;
 
@@ -176,10 +176,10 @@ impl BoundLaunch {
         self,
         flow: &mut Flow,
         options: Options,
-        menu: Arc<Menu>,
+        candidates: Arc<Candidates>,
     ) -> TaskId {
         // SAFETY: it borrows nothing.
-        unsafe { flow.submit_choice(options, menu, Box::new(self)) }
+        unsafe { flow.submit_choice(options, candidates, Box::new(self)) }
     }
 
     /// The arguments that are its private arrays, in order.

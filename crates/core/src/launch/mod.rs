@@ -94,10 +94,10 @@ impl Flow {
         };
         let mut footprint = self.footprint(&launch.arguments);
         footprint.add_items(launch.extent.words());
-        let menu = Catalog::menu(&runtime, subject, &[variant], &footprint);
-        match menu.shortcut() {
+        let candidates = Catalog::candidates(&runtime, subject, &[variant], &footprint);
+        match candidates.shortcut() {
             Some(_) => bound.submit_on_host(self, options),
-            None => bound.submit_choice(self, options, menu),
+            None => bound.submit_choice(self, options, candidates),
         }
     }
 

@@ -379,7 +379,7 @@ fn a_direct_launch_uses_the_runtimes_ledger_if_its_arrays_fit_there() {
                 upload: counter.clone(),
                 download: counter.clone(),
             };
-            runtime.fleet(|| {
+            runtime.device_set(|| {
                 Vec::from_iter(
                     anabranch_devices::discover(&runtime)
                         .into_iter()

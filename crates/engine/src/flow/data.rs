@@ -54,7 +54,7 @@ impl Flow {
     /// A read-only handle for `bounds`, which are in the indices of the whole that `near` is part
     /// of. It is ordered by the blocks that it touches, and cuts none.
     #[track_caller]
-    pub fn window(&mut self, near: Handle, bounds: &Bounds) -> Result<Handle, Error> {
+    pub fn read_only_part(&mut self, near: Handle, bounds: &Bounds) -> Result<Handle, Error> {
         by_caller(self.local.table.read_only_part(near, bounds))
     }
 

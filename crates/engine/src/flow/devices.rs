@@ -11,7 +11,7 @@ use crate::coherence::Purpose;
 use crate::data::{Access, Handle, Mode};
 use crate::error::{Error, by_caller};
 use crate::local::TaskOptions;
-use crate::place::{Menu, Placer, Selection, Work};
+use crate::place::{Candidates, Placer, Selection, Work};
 use crate::policy::HOST;
 
 impl Flow {
@@ -23,8 +23,9 @@ impl Flow {
     /// What `work` borrows must stay valid until the task is done, or `options` is dropped.
     pub unsafe fn give_choice(
         &mut self,
-        (accesses, options): (&[Access], &mut TaskOptions),
-        candidates: Arc<Menu>,
+        accesses: &[Access],
+        options: &mut TaskOptions,
+        candidates: Arc<Candidates>,
         work: Box<dyn Work + '_>,
     ) {
         if candidates.has_device() {

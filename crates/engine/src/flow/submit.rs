@@ -55,7 +55,8 @@ impl Flow {
     /// does. If the task is skipped the job fails, since other ranks count on it.
     pub fn communicate<F>(
         &mut self,
-        (network, options): (&Arc<dyn Network>, &mut TaskOptions),
+        network: &Arc<dyn Network>,
+        options: &mut TaskOptions,
         start: F,
     ) -> impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send + use<F>
     where

@@ -46,7 +46,7 @@ pub struct Candidate {
 }
 
 /// Candidates in order of preference, for the tasks that share their costs.
-pub struct Menu {
+pub struct Candidates {
     pub(super) id: u64,
     pub(super) list: Box<[Candidate]>,
     /// For each candidate, whether it has proved unable to run these tasks.
@@ -54,7 +54,7 @@ pub struct Menu {
     short_calls: AtomicU32,
 }
 
-impl Menu {
+impl Candidates {
     /// There is at least one candidate.
     pub fn new(candidates: Vec<Candidate>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);

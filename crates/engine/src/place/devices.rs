@@ -23,7 +23,7 @@ const MOST_FAILURES: u32 = 3;
 const MOST_DEVICES: usize = 63;
 
 /// The devices that started.
-pub struct Fleet {
+pub struct DeviceSet {
     pub(crate) memories: Arc<Memories>,
     pub(super) scheduler: Scheduler,
     pub(super) threads: usize,
@@ -53,7 +53,7 @@ struct Build {
     code: u64,
 }
 
-impl Fleet {
+impl DeviceSet {
     /// Starts `attachments`, and warns of those that fail.
     pub(crate) fn start(settings: &Settings, attachments: Vec<Attachment>) -> Self {
         let (host_copies, mut handles) = (Arc::<ClosureQueue>::default(), Vec::new());

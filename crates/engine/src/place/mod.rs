@@ -1,6 +1,6 @@
 //! Tasks that have a choice: of a variant, or of a device.
 //!
-//! Such a task brings its candidates in a [`Menu`], each a variant in a memory with what is known
+//! Such a task brings its [`Candidates`], each a variant in a memory with what is known
 //! of its cost, and the [`Work`] that runs any of them. If all are on the host, the thread that
 //! takes the task picks one. Otherwise the flow's `Placer` asks the runtime's policy, and sends the
 //! task to the host's queues or to a device's thread. A device that cannot run it gives it back.
@@ -17,8 +17,8 @@ mod tests;
 
 use std::time::Duration;
 
-pub use candidates::{Candidate, Costs, Menu};
-pub use devices::Fleet;
+pub use candidates::{Candidate, Candidates, Costs};
+pub use devices::DeviceSet;
 pub(crate) use placement::{Placement, Selection};
 pub(crate) use placer::Placer;
 

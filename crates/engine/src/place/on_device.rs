@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use super::placement::TaskArrays;
-use super::{Candidate, Fleet, Placement, Placer, Work};
+use super::{Candidate, DeviceSet, Placement, Placer, Work};
 use crate::coherence::{CopyReporter, Purpose, Use};
 use crate::error::{ErrorKind, warn};
 use crate::failure::{Failure, Stage};
@@ -87,7 +87,7 @@ fn is_final(failure: &Failure) -> bool {
 }
 
 struct Attempt<'a> {
-    device_set: &'a Fleet,
+    device_set: &'a DeviceSet,
     candidate: &'a Candidate,
     arrays: &'a TaskArrays,
     work: &'a mut dyn Work,

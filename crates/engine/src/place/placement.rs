@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
 use super::predictions::{Pick, Predictions};
-use super::{Menu, Work};
+use super::{Candidates, Work};
 use crate::coherence::{Purpose, Use};
 use crate::error::Fault;
 use crate::failure::Failure;
@@ -32,7 +32,7 @@ pub(super) struct TaskArrays {
 
 /// A task's choice, and its body.
 pub(crate) struct Selection {
-    pub(super) candidates: Arc<Menu>,
+    pub(super) candidates: Arc<Candidates>,
     pub(super) work: Box<dyn Work>,
     /// The candidate that it runs, once that is settled.
     pub(super) chosen: Option<usize>,
@@ -52,7 +52,7 @@ pub(super) enum Stage {
 }
 
 impl Selection {
-    pub(crate) fn new(candidates: Arc<Menu>, work: Box<dyn Work>) -> Self {
+    pub(crate) fn new(candidates: Arc<Candidates>, work: Box<dyn Work>) -> Self {
         Self {
             candidates,
             work,

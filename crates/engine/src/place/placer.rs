@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::placement::{Stage, TaskArrays};
 use super::predictions::Predictions;
-use super::{Fleet, Menu, Placement, on_device};
+use super::{Candidates, DeviceSet, Placement, on_device};
 use crate::coherence::{Purpose, Use};
 use crate::error::{ErrorKind, Fault};
 use crate::policy::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
@@ -26,7 +26,7 @@ const SOONEST_ALARM: f64 = 50e-6;
 const LATEST_ALARM: f64 = 60.0;
 
 pub(crate) struct Placer {
-    pub(super) device_set: Arc<Fleet>,
+    pub(super) device_set: Arc<DeviceSet>,
     arena: Weak<Arena>,
     epoch: Instant,
     state: Mutex<State>,
@@ -43,7 +43,7 @@ struct State {
 
 /// An unfinished task with a choice.
 struct Known {
-    candidates: Arc<Menu>,
+    candidates: Arc<Candidates>,
     arrays: Arc<TaskArrays>,
     /// The candidates that have given it back.
     barred: SmallVec<[usize; 2]>,
@@ -68,7 +68,7 @@ struct Departure {
 }
 
 impl Placer {
-    pub(crate) fn new(device_set: Arc<Fleet>, arena: &Arc<Arena>) -> Self {
+    pub(crate) fn new(device_set: Arc<DeviceSet>, arena: &Arc<Arena>) -> Self {
         let state = State {
             policy: (device_set.new_policy)(device_set.scheduler, &device_set.workers()),
             tasks: FxHashMap::default(),

@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use super::{Candidate, Fleet, Menu};
+use super::{Candidate, Candidates, DeviceSet};
 use crate::policy::{Cost, HOST, Scheduler};
 
 pub(super) struct Predictions<'a> {
-    candidates: &'a Menu,
+    candidates: &'a Candidates,
     open: SmallVec<[Pick; 8]>,
     /// The fastest that has a prediction.
     best: Option<Pick>,
@@ -24,7 +24,11 @@ pub(super) struct Pick {
 
 impl<'a> Predictions<'a> {
     /// `barred` have given this task back. Those that have failed other tasks are a last resort.
-    pub(super) fn new(candidates: &'a Menu, barred: &[usize], device_set: Option<&Fleet>) -> Self {
+    pub(super) fn new(
+        candidates: &'a Candidates,
+        barred: &[usize],
+        device_set: Option<&DeviceSet>,
+    ) -> Self {
         let allowed = || (0..candidates.list.len()).filter(|index| !barred.contains(index));
         let is_sound = |&index: &usize| {
             let memory = candidates.list[index].memory;
@@ -94,7 +98,7 @@ impl<'a> Predictions<'a> {
     }
 
     /// What a policy is told of `memory`. At least one memory is not impossible.
-    pub(super) fn cost(&self, memory: usize, device_set: &Fleet) -> Cost {
+    pub(super) fn cost(&self, memory: usize, device_set: &DeviceSet) -> Cost {
         let Some(pick) = self.pick(memory) else {
             return Cost::Impossible;
         };

@@ -78,7 +78,7 @@ fn version_1_remembers_how_far_off_a_network_was() {
     let cache = copy_of_samples("version-1/guided", |text| text);
     let store = Store::open(Some(cache.path()));
     let variants = [(store.model(KEY), Estimate::new(0.1, 0.1))];
-    let unseen = Entry::guided(&variants, ("f32[9] stride=1", 36.0), Origin::Tuned);
+    let unseen = Entry::guided(&variants, "f32[9] stride=1", 36.0, Origin::Tuned);
     assert_near(seconds(&unseen[0]).unwrap(), 0.3, 1e-9);
     assert_eq!(store.warning(), None);
 }

@@ -14,7 +14,7 @@ fn entries(store: &Store, shape: usize, spread: f64, origin: Origin) -> Vec<Arc<
         (model, Estimate::new(1e-3 * time, spread))
     };
     let variants: Vec<_> = VARIANTS.into_iter().zip(PREDICTED).map(variant).collect();
-    Entry::guided(&variants, (&format!("shape={shape}"), 1.0), origin)
+    Entry::guided(&variants, &format!("shape={shape}"), 1.0, origin)
 }
 
 /// Runs `tasks` as a scheduler does, and counts each variant's runs. A first run is cold.

@@ -8,7 +8,7 @@ mod scheduling;
 use std::sync::Arc;
 
 use self::mock::Mock;
-use super::{Candidate, Costs, Menu, Work};
+use super::{Candidate, Candidates, Costs, Work};
 use crate::policy::Scheduler;
 use crate::{Access, Config, Flow, Name, Runtime, TaskId, TaskOptions};
 
@@ -28,12 +28,12 @@ fn runtime(scheduler: Scheduler, device_memory: Option<usize>, mocks: &[Arc<Mock
         ..Config::default()
     };
     let runtime = Runtime::new(config).unwrap();
-    runtime.fleet(|| mocks.iter().map(Mock::attach).collect());
+    runtime.device_set(|| mocks.iter().map(Mock::attach).collect());
     runtime
 }
 
 /// One variant, in each memory with its costs.
-fn candidates(costs: impl IntoIterator<Item = (usize, Arc<dyn Costs>)>) -> Arc<Menu> {
+fn candidates(costs: impl IntoIterator<Item = (usize, Arc<dyn Costs>)>) -> Arc<Candidates> {
     let candidate = |(memory, costs)| Candidate {
         memory,
         variant: 0,
@@ -41,10 +41,10 @@ fn candidates(costs: impl IntoIterator<Item = (usize, Arc<dyn Costs>)>) -> Arc<M
         code: 0,
         costs,
     };
-    Arc::new(Menu::new(costs.into_iter().map(candidate).collect()))
+    Arc::new(Candidates::new(costs.into_iter().map(candidate).collect()))
 }
 
-fn stated_candidates(seconds: &[(usize, f64)]) -> Arc<Menu> {
+fn stated_candidates(seconds: &[(usize, f64)]) -> Arc<Candidates> {
     candidates(
         seconds
             .iter()
@@ -56,11 +56,11 @@ fn stated_candidates(seconds: &[(usize, f64)]) -> Arc<Menu> {
 fn submit(
     flow: &mut Flow,
     accesses: &[Access],
-    candidates: &Arc<Menu>,
+    candidates: &Arc<Candidates>,
     work: impl Work + 'static,
 ) -> TaskId {
     let mut options = TaskOptions::new("placed");
     // SAFETY: `work` borrows nothing.
-    unsafe { flow.give_choice((accesses, &mut options), candidates.clone(), Box::new(work)) };
+    unsafe { flow.give_choice(accesses, &mut options, candidates.clone(), Box::new(work)) };
     flow.submit(accesses, options, |_| Ok(()))
 }

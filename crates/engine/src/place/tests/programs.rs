@@ -172,7 +172,7 @@ fn run(
         runtime(scheduler, limit, mocks),
     );
     let sets = [[1e-3, 1e-5, 1e-5], [1e-4, 1e-4, 1e-3], [1.0, 1.0, 1e-5]];
-    let memories = 1 + runtime.fleet(Vec::new).devices().len();
+    let memories = 1 + runtime.device_set(Vec::new).devices().len();
     let sets =
         sets.map(|seconds| stated_candidates(&Vec::from_iter((HOST..memories).zip(seconds))));
     let mut flow = runtime.flow()?;
@@ -183,7 +183,7 @@ fn run(
             axes.map(|(&start, length)| start..start + length).collect()
         };
         let to = flow.parts(wholes[step.arrays[0]], &[bounds(0)])?[0];
-        let from = flow.window(wholes[step.arrays[1]], &bounds(1))?;
+        let from = flow.read_only_part(wholes[step.arrays[1]], &bounds(1))?;
         match step.action {
             Action::Blend(mode, commutes, candidates) => {
                 blend(serial.boxes(step), step.shape, mode, commutes);

@@ -11,7 +11,7 @@ use super::mock::Mock;
 use super::{candidates, runtime, stated_candidates, submit};
 use crate::device::DeviceInfo;
 use crate::failure::Failure;
-use crate::place::{Costs, Fleet, Work};
+use crate::place::{Costs, DeviceSet, Work};
 use crate::policy::{Assignment, HOST, Policy, Scheduler, Submitted, TaskKey, World};
 use crate::{
     Access, Config, Datum, ErrorKind, Fault, Flow, Lease, Mode, Running, Runtime, TaskOptions,
@@ -189,7 +189,7 @@ fn a_device_that_keeps_failing_is_left_out() {
 fn a_device_that_does_not_start_is_left_out() {
     let mocks = [Mock::failing(0, |_| true), Mock::new(1)];
     let runtime = runtime(Scheduler::Auto, None, &mocks);
-    let devices = runtime.fleet(Vec::new).devices();
+    let devices = runtime.device_set(Vec::new).devices();
     assert_eq!(
         Vec::from_iter(devices.map(|(memory, info)| (memory, info.number))),
         [(1, 1)]
@@ -219,7 +219,7 @@ fn traced(mock: Arc<Mock>, program: impl FnOnce(&mut Flow)) -> Vec<Value> {
         ..Config::default()
     };
     let (runtime, mut text) = (Runtime::new(config).unwrap(), Vec::new());
-    runtime.fleet(|| vec![mock.attach()]);
+    runtime.device_set(|| vec![mock.attach()]);
     program(&mut runtime.flow().unwrap());
     runtime.trace().unwrap().write_chrome(&mut text).unwrap();
     let trace: Value = serde_json::from_slice(&text).unwrap();
@@ -276,7 +276,7 @@ impl Policy for Hoarder {
 #[test]
 fn a_policy_that_hands_out_nothing_gives_an_error_that_names_the_task() {
     let runtime = Runtime::new(Config::default()).unwrap();
-    let mut device_set = Fleet::start(&runtime.0.settings, vec![Mock::new(0).attach()]);
+    let mut device_set = DeviceSet::start(&runtime.0.settings, vec![Mock::new(0).attach()]);
     device_set.new_policy = |_, _| Box::new(Hoarder);
     runtime.0.devices.get_or_init(|| Arc::new(device_set));
     let error = chain(&runtime, &Visit::default(), 100).unwrap_err();
