@@ -65,7 +65,5 @@ pub use local::{TaskId, TaskOptions};
 pub use order::{Datum, MAX_BLOCKS, Owner};
 pub use origin::{Line, Name, Origin};
 pub use runtime::Runtime;
-pub use sched::{
-    Canceller, Completion, Notifier, OnDone, Running, TaskContext, Team, current_worker,
-};
+pub use sched::{Canceller, Completion, Notifier, OnDone, Running, Team, current_worker};
 pub use trace::Trace;

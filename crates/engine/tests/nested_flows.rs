@@ -1,13 +1,10 @@
-//! What only the untyped flow can do with nesting: flows and contexts that move between threads.
+//! What only the untyped flow can do with nesting: flows that move between threads.
 #![cfg(not(loom))]
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
 
-use anabranch_engine::{
-    Config, ErrorKind, Flow, Runtime, TaskContext, TaskOptions, current_worker,
-};
+use anabranch_engine::{Config, ErrorKind, Flow, Runtime, TaskOptions};
 
 fn runtime(threads: usize) -> Runtime {
     let config = Config {
@@ -74,33 +71,6 @@ fn a_task_can_drop_its_own_runtime_and_another() {
         let mut flow = runtime(3).flow().unwrap();
         submit_on(0, &mut flow, || drop(own));
     });
-}
-
-#[test]
-fn a_context_carries_cancellation_to_another_thread() {
-    let (runtime, (send, seen)) = (runtime(2), mpsc::channel());
-    let mut outer = runtime.flow().unwrap();
-    let canceller = outer.canceller();
-    submit_on(1, &mut outer, move || {
-        let context = TaskContext::current().unwrap();
-        let elsewhere = move || {
-            let inner = runtime.flow().unwrap();
-            canceller.cancel();
-            (
-                current_worker(),
-                inner.can_wait_here(),
-                inner.is_cancelled(),
-            )
-        };
-        send.send(
-            thread::spawn(move || context.enter(elsewhere))
-                .join()
-                .unwrap(),
-        )
-        .unwrap();
-    });
-    assert_eq!(seen.recv(), Ok((None, true, true)));
-    assert!(TaskContext::current().is_none());
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub(crate) fn enter<R>(
     code()
 }
 
-fn with_arena<R>(look: impl FnOnce(&Arc<Arena>) -> R) -> Option<R> {
+pub(super) fn with_arena<R>(look: impl FnOnce(&Arc<Arena>) -> R) -> Option<R> {
     // SAFETY: the call that borrowed it is further down this thread's stack.
     (CURRENT.with(Cell::get).arena).map(|arena| look(unsafe { arena.as_ref() }))
 }
@@ -70,22 +70,5 @@ impl Position {
 
     pub(crate) fn is_in_task(self) -> bool {
         self != Self::default()
-    }
-}
-
-/// A task's tie to its flow, for a front end that hands the task's work to another thread.
-#[derive(Clone)]
-pub struct TaskContext(pub(super) Arc<Arena>);
-
-impl TaskContext {
-    /// That of the task which this thread is running.
-    pub fn current() -> Option<Self> {
-        with_arena(|arena| Self(arena.clone()))
-    }
-
-    /// Calls `code` as part of the task: the flows that it opens are cancelled with the task's flow,
-    /// and have its deadline. This thread is no worker, so they number their workers afresh.
-    pub fn enter<R>(&self, code: impl FnOnce() -> R) -> R {
-        enter(Some(&self.0), None, code)
     }
 }

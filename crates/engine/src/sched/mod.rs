@@ -29,7 +29,7 @@ pub use arena::Canceller;
 pub(crate) use arena::{Arena, PROBE_SITES};
 pub use completion::{Completion, Running};
 pub(crate) use context::Position;
-pub use context::{TaskContext, current_worker};
+pub use context::current_worker;
 pub(crate) use exclusion::{Claim, Claims, Exclusion};
 pub(crate) use nesting::Parent;
 pub use payload::OnDone;

@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 
 use super::arena::Submitter;
 use super::rayon::is_on_rayon_thread;
-use super::{Arena, TaskContext, WorkerPool, current_worker};
+use super::{Arena, WorkerPool, context, current_worker};
 use crate::error::{ErrorKind, Fault};
 use crate::sync::{AtomicBool, Mutex};
 
@@ -68,7 +68,7 @@ pub(crate) struct Parent {
 impl Parent {
     /// That of a flow which this thread is about to open on `pool`.
     pub(crate) fn current(pool: &Arc<WorkerPool>) -> Option<Self> {
-        let TaskContext(arena) = TaskContext::current()?;
+        let arena = context::with_arena(Arc::clone)?;
         let worker = current_worker().filter(|_| Arc::ptr_eq(&arena.pool, pool));
         Some(Self { arena, worker })
     }
