@@ -105,9 +105,7 @@ impl Config {
         let trace_file = trace_file.map(|file| rank.into_iter().fold(file, numbered));
         Ok(Settings {
             rank,
-            cache: self
-                .cache
-                .or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),
+            cache: (self.cache).or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),
             devices: setting(self.devices, "ANABRANCH_DEVICES", device_kinds)?,
             scheduler: setting(self.scheduler, "ANABRANCH_SCHEDULER", scheduler)?
                 .unwrap_or_default(),
@@ -181,9 +179,7 @@ fn setting<T>(
     };
     let text = text.to_string_lossy();
     let parsed = parse(&text.trim().to_ascii_lowercase());
-    parsed
-        .map(Some)
-        .map_err(|accepted| invalid(name, &text, accepted))
+    (parsed.map(Some)).map_err(|accepted| invalid(name, &text, accepted))
 }
 
 fn device_kinds(text: &str) -> Result<Vec<DeviceKind>, &'static str> {

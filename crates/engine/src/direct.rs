@@ -67,7 +67,7 @@ pub unsafe fn with_replicas(
     lease.commit();
 
     let mut written = uses.iter().filter(|used| used.mode == Mode::Update);
-    written.try_for_each(|used| used.fetch_to_host(None, reporter(Purpose::WriteBack)))
+    written.try_for_each(|used| used.fetch_to_host(reporter(Purpose::WriteBack)))
 }
 
 /// The runtime's own ledger and the device's number in it, if the runtime has started the device

@@ -41,30 +41,9 @@ pub fn packed_strides(shape: &[usize], host_strides: &[isize]) -> Strides {
 }
 
 /// Where a box lies in one array, in bytes.
-pub(super) struct BoxLayout {
+struct BoxLayout {
     offset: isize,
     strides: Strides,
-}
-
-impl BoxLayout {
-    pub(super) fn on_host(whole: &Region, part: &Bounds) -> Self {
-        let starts = part.iter().map(|range| range.start);
-        Self::new(starts, whole.strides(), whole.element_bytes())
-    }
-
-    pub(super) fn in_replica(whole: &Region, replica: &Bounds, part: &Bounds) -> Self {
-        let starts = part.iter().zip(replica).map(|(p, r)| p.start - r.start);
-        let strides = packed_strides(&lengths(replica), whole.strides());
-        Self::new(starts, &strides, whole.element_bytes())
-    }
-
-    fn new(starts: impl Iterator<Item = usize>, strides: &[isize], element_bytes: usize) -> Self {
-        let strides: Strides = strides.iter().map(|s| s * element_bytes as isize).collect();
-        Self {
-            offset: starts.zip(&strides).map(|(i, s)| i as isize * s).sum(),
-            strides,
-        }
-    }
 }
 
 /// The copy of a box from one array to another.
@@ -77,19 +56,6 @@ struct Walk {
 }
 
 impl Walk {
-    fn new(whole: &Region, part: &Bounds, from: &BoxLayout, to: &BoxLayout) -> Self {
-        let axes = part.iter().enumerate().map(|(axis, range)| Axis {
-            length: range.len(),
-            from: from.strides[axis],
-            to: to.strides[axis],
-        });
-        Self {
-            runs: StridedCopy::new(whole.element_bytes(), axes),
-            from: from.offset,
-            to: to.offset,
-        }
-    }
-
     /// Whether a driver can take it as it is, in one call.
     fn is_one_call(&self) -> bool {
         let width = self.runs.run_bytes();
@@ -162,10 +128,7 @@ impl BoxTransfer<'_> {
     /// # Safety
     /// The host's elements are alive, and nothing writes them.
     pub(super) unsafe fn upload(&self, replica: &End) -> Result<(), Failure> {
-        let (host, there) = (
-            BoxLayout::on_host(self.whole, self.part),
-            self.within(&replica.bounds),
-        );
+        let (host, there) = (self.on_host(), self.within(&replica.bounds));
         let (mut walk, mut from, mut packed) = (self.walk(&host, &there), self.host()?, Vec::new());
         if !walk.is_one_call() {
             packed = self.buffer()?;
@@ -174,16 +137,11 @@ impl BoxTransfer<'_> {
             unsafe { (self.walk(&host, &here)).copy_on_host(from, packed.as_mut_ptr()) };
             (walk, from) = (self.walk(&here, &there), packed.as_mut_ptr());
         }
+        let (device, allocation) = (self.device, &*replica.allocation);
         let uploaded = walk.each_rows(|source, target, rows| {
             let to = at(target, rows.to);
             // SAFETY: the rows are the part's elements, on the host and in the replica.
-            unsafe {
-                (self.device).upload(
-                    from.offset(source),
-                    &*replica.allocation,
-                    Rows { to, ..rows },
-                )
-            }
+            unsafe { device.upload(from.offset(source), allocation, Rows { to, ..rows }) }
         });
         drop(packed);
         uploaded
@@ -192,23 +150,15 @@ impl BoxTransfer<'_> {
     /// # Safety
     /// The host's elements are alive and writable, and nothing else uses them.
     pub(super) unsafe fn download(&self, replica: &End) -> Result<(), Failure> {
+        let (device, allocation) = (self.device, &*replica.allocation);
         let receive = |walk: Walk, to: *mut u8| {
             walk.each_rows(|source, target, rows| {
                 let from = at(source, rows.from);
                 // SAFETY: the rows are the part's elements, in the replica and at `to`.
-                unsafe {
-                    (self.device).download(
-                        &*replica.allocation,
-                        to.offset(target),
-                        Rows { from, ..rows },
-                    )
-                }
+                unsafe { device.download(allocation, to.offset(target), Rows { from, ..rows }) }
             })
         };
-        let (host, there) = (
-            BoxLayout::on_host(self.whole, self.part),
-            self.within(&replica.bounds),
-        );
+        let (host, there) = (self.on_host(), self.within(&replica.bounds));
         let (walk, to) = (self.walk(&there, &host), self.host()?);
         if walk.is_one_call() {
             return receive(walk, to);
@@ -232,12 +182,35 @@ impl BoxTransfer<'_> {
         })
     }
 
+    fn on_host(&self) -> BoxLayout {
+        let starts = self.part.iter().map(|range| range.start);
+        self.layout(starts, self.whole.strides())
+    }
+
     fn within(&self, replica: &Bounds) -> BoxLayout {
-        BoxLayout::in_replica(self.whole, replica, self.part)
+        let starts = (self.part.iter().zip(replica)).map(|(p, r)| p.start - r.start);
+        let strides = packed_strides(&lengths(replica), self.whole.strides());
+        self.layout(starts, &strides)
+    }
+
+    fn layout(&self, starts: impl Iterator<Item = usize>, strides: &[isize]) -> BoxLayout {
+        let size = self.whole.element_bytes() as isize;
+        let strides: Strides = strides.iter().map(|stride| stride * size).collect();
+        let offset = starts.zip(&strides).map(|(i, s)| i as isize * s).sum();
+        BoxLayout { offset, strides }
     }
 
     fn walk(&self, from: &BoxLayout, to: &BoxLayout) -> Walk {
-        Walk::new(self.whole, self.part, from, to)
+        let axes = self.part.iter().enumerate().map(|(axis, range)| Axis {
+            length: range.len(),
+            from: from.strides[axis],
+            to: to.strides[axis],
+        });
+        Walk {
+            runs: StridedCopy::new(self.whole.element_bytes(), axes),
+            from: from.offset,
+            to: to.offset,
+        }
     }
 
     fn host(&self) -> Result<*mut u8, Failure> {
@@ -247,10 +220,8 @@ impl BoxTransfer<'_> {
     /// Empty, with room for the part.
     fn buffer(&self) -> Result<Vec<u8>, Failure> {
         let mut buffer = Vec::new();
-        match buffer.try_reserve_exact(self.bytes()) {
-            Ok(()) => Ok(buffer),
-            Err(_) => Err(self.no_memory()),
-        }
+        let reserved = buffer.try_reserve_exact(self.bytes());
+        reserved.map(|()| buffer).map_err(|_| self.no_memory())
     }
 
     fn no_memory(&self) -> Failure {

@@ -41,9 +41,7 @@ impl Residence {
     /// reads the array at the same time, so the host still holds it.
     pub(crate) fn track(&self, memories: &Arc<Memories>, whole: &Arc<Region>) -> Arc<Tracked> {
         let mut tracked = lock(&self.0);
-        tracked
-            .as_ref()
-            .inspect(|tracked| tracked.assert_is(Some(whole)));
+        (tracked.as_ref()).inspect(|tracked| tracked.assert_is(Some(whole)));
         tracked.take_if(|tracked| !tracked.belongs_to(memories));
         let new = || Tracked::new(memories.clone(), whole.clone());
         tracked.get_or_insert_with(new).clone()

@@ -9,7 +9,6 @@ use std::sync::atomic::AtomicBool;
 use smallvec::SmallVec;
 
 use super::copy::retry;
-use super::fetch::Fetch;
 use super::ledger::Holder;
 use super::{CopyReporter, Memories, Use};
 use crate::data::{Handle, Mode};
@@ -81,9 +80,8 @@ impl<'a> Lease<'a> {
     /// The temporary with this index among those that the task asked for.
     pub fn temporary(&self, index: usize) -> &Allocation {
         let held = self.held[self.uses.len() + index].as_ref();
-        &*held
-            .expect("a lease is whole before anyone sees it")
-            .allocation
+        let pinned = held.expect("a lease is whole before anyone sees it");
+        &*pinned.allocation
     }
 
     /// Sets a temporary.
@@ -122,18 +120,11 @@ impl<'a> Lease<'a> {
 
     /// Brings in what the task reads.
     pub(crate) fn fetch(&self, called_off: Option<&AtomicBool>) -> Result<(), Failure> {
-        let mut needed = self
-            .replicas()
-            .filter(|(used, _)| used.is_fetched_to_device());
+        let mut needed = (self.replicas()).filter(|(used, _)| used.is_fetched_to_device());
         needed.try_for_each(|(used, replica)| {
-            let fetch = Fetch {
-                root: used.root(),
-                bounds: &used.bounds,
-                to: Holder::Replica(replica),
-                sole_in: None,
-                called_off,
-            };
-            self.memories.fetch(fetch, self.reporter)
+            let to = Holder::Replica(replica);
+            used.array
+                .fetch(&used.bounds, to, called_off, self.reporter)
         })
     }
 
@@ -169,13 +160,9 @@ impl<'a> Lease<'a> {
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let mut ledger = self.memories.lock();
-        for Pinned {
-            replica,
-            allocation,
-        } in self.held.drain(..).flatten()
-        {
-            drop(allocation);
-            ledger.unpin(Holder::Replica(replica));
+        for pinned in self.held.drain(..).flatten() {
+            drop(pinned.allocation);
+            ledger.unpin(Holder::Replica(pinned.replica));
         }
         self.memories.notify(&ledger);
     }

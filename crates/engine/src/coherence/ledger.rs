@@ -198,13 +198,9 @@ impl Ledger {
 
     /// Whether some value would be lost with this replica.
     pub(super) fn is_last_holder(&mut self, id: usize) -> bool {
-        self.replicas[id]
-            .of
-            .as_ref()
-            .is_some_and(|RootBox { root, bounds }| {
-                (self.roots[*root].cells)
-                    .any(bounds, |cell| cell.holders[..] == [Holder::Replica(id)])
-            })
+        let is_sole = |cell: &Cell| cell.holders[..] == [Holder::Replica(id)];
+        let of = self.replicas[id].of.as_ref();
+        of.is_some_and(|of| self.roots[of.root].cells.any(&of.bounds, is_sole))
     }
 
     /// Ends a root, none of whose replicas is pinned.

@@ -24,10 +24,8 @@ impl Memories {
         });
         let (capacity, device) = (self.memory(memory).capacity, self.device(memory).info());
         Err(Failure::out_of_memory(if total > capacity.free {
-            format!(
-                "its arrays take {total} bytes, and {device} has {}",
-                capacity.free
-            )
+            let free = capacity.free;
+            format!("its arrays take {total} bytes, and {device} has {free}")
         } else if largest > capacity.largest {
             let most = capacity.largest;
             format!("an array takes {largest} bytes, and {device} allows {most} in one")
@@ -101,10 +99,8 @@ impl Memories {
         own_pins: usize,
         reporter: CopyReporter<'_>,
     ) -> Result<Arc<Allocation>, Failure> {
-        let (capacity, is_hint) = (
-            self.memory(memory).capacity.free,
-            reporter.purpose == Purpose::Prefetch,
-        );
+        let capacity = self.memory(memory).capacity.free;
+        let is_hint = reporter.purpose == Purpose::Prefetch;
         // Others may have taken some of the device. This holds what we had when it last refused.
         let mut refusal: Option<(usize, _)> = None;
         loop {
@@ -136,7 +132,7 @@ impl Memories {
     }
 
     /// Takes the caller's pin off a replica, and drops it unless a copy has come to need it.
-    fn evict(&self, victim: usize, reporter: CopyReporter<'_>) -> Result<(), Failure> {
+    fn evict(&self, victim: usize, mut reporter: CopyReporter<'_>) -> Result<(), Failure> {
         let holder = Holder::Replica(victim);
         let of = self.lock().replicas[victim].of.clone();
         let RootBox { root, bounds } = &of.expect("a temporary is always pinned");
@@ -147,14 +143,8 @@ impl Memories {
             sole_in: Some(holder),
             called_off: None,
         };
-        let purpose = Purpose::Eviction;
-        let saved = self.fetch(
-            fetch,
-            CopyReporter {
-                purpose,
-                ..reporter
-            },
-        );
+        reporter.purpose = Purpose::Eviction;
+        let saved = self.fetch(fetch, reporter);
         let mut ledger = self.lock();
         ledger.invalidate(*root, bounds, |id, _| id == victim);
         ledger.unpin(holder);

@@ -1,8 +1,9 @@
 //! An array that devices may hold, and the host's way to its elements.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
+use anabranch_base::bounds::whole;
 use smallvec::{SmallVec, smallvec};
 
 use super::fetch::Fetch;
@@ -87,8 +88,25 @@ impl Tracked {
     }
 
     pub(super) fn claim_whole(&self, mode: Mode, reporter: CopyReporter<'_>) -> Result<(), Fault> {
-        let bounds = self.whole.shape().iter().map(|&n| 0..n).collect();
-        self.claim(&bounds, mode, reporter)
+        self.claim(&whole(self.whole.shape()), mode, reporter)
+    }
+
+    /// Makes `bounds` valid in `to`, which is pinned, and leaves the other holders as they are.
+    pub(super) fn fetch(
+        &self,
+        bounds: &Bounds,
+        to: Holder,
+        called_off: Option<&AtomicBool>,
+        reporter: CopyReporter<'_>,
+    ) -> Result<(), Failure> {
+        let fetch = Fetch {
+            root: self.root,
+            bounds,
+            to,
+            sole_in: None,
+            called_off,
+        };
+        self.memories.fetch(fetch, reporter)
     }
 
     /// Lets the host use `bounds` in `mode`. The fault continues a sentence about who asked.
@@ -98,14 +116,7 @@ impl Tracked {
             return Ok(());
         }
         if mode != Mode::Write {
-            let fetch = Fetch {
-                root: self.root,
-                bounds,
-                to: Holder::Host,
-                sole_in: None,
-                called_off: None,
-            };
-            self.memories.fetch(fetch, reporter).map_err(lost)?;
+            (self.fetch(bounds, Holder::Host, None, reporter)).map_err(lost)?;
         }
         if mode != Mode::Read {
             (self.memories.settled(self.root, bounds)).make_sole(self.root, bounds, Holder::Host);
@@ -166,7 +177,7 @@ impl Use {
     pub(crate) fn prefetch(
         uses: &[Self],
         memory: usize,
-        called_off: &std::sync::atomic::AtomicBool,
+        called_off: &AtomicBool,
         reporter: CopyReporter<'_>,
     ) {
         let needed = uses.iter().filter(|used| used.mode != Mode::Write);
@@ -180,23 +191,15 @@ impl Use {
             let _ = lease.and_then(|lease| lease.fetch(Some(called_off)));
             return;
         }
-        let _ = (needed.iter()).try_for_each(|used| used.fetch_to_host(Some(called_off), reporter));
+        let fetch = |used: &Self| {
+            (used.array).fetch(&used.bounds, Holder::Host, Some(called_off), reporter)
+        };
+        let _ = needed.iter().try_for_each(fetch);
     }
 
     /// Gives the host a copy, and leaves the others valid.
-    pub(crate) fn fetch_to_host(
-        &self,
-        called_off: Option<&std::sync::atomic::AtomicBool>,
-        reporter: CopyReporter<'_>,
-    ) -> Result<(), Failure> {
-        let fetch = Fetch {
-            root: self.root(),
-            bounds: &self.bounds,
-            to: Holder::Host,
-            sole_in: None,
-            called_off,
-        };
-        self.array.memories.fetch(fetch, reporter)
+    pub(crate) fn fetch_to_host(&self, reporter: CopyReporter<'_>) -> Result<(), Failure> {
+        self.array.fetch(&self.bounds, Holder::Host, None, reporter)
     }
 
     /// Brings the box to the host, and takes it from the replicas that no task is using.

@@ -85,9 +85,7 @@ impl Grid {
         match self {
             Self::Block(block) => copy(*block).map(Self::Block),
             Self::Slabs(slabs) => {
-                let copies = slabs
-                    .iter()
-                    .map(|(&at, slab)| Some((at, slab.duplicate(copy)?)));
+                let copies = (slabs.iter()).map(|(&at, slab)| Some((at, slab.duplicate(copy)?)));
                 copies.collect::<Option<_>>().map(Self::Slabs)
             }
         }

@@ -46,12 +46,7 @@ impl Drop for Mapping {
 pub(super) unsafe fn release(start: *mut u8, bytes: usize) {
     let skipped = start.addr().wrapping_neg() % size();
     let whole = bytes.saturating_sub(skipped) / size() * size();
+    let first = start.wrapping_add(skipped);
     // SAFETY: this is a write within the caller's bytes. It may be refused.
-    unsafe {
-        libc::madvise(
-            start.wrapping_add(skipped).cast(),
-            whole,
-            libc::MADV_DONTNEED,
-        )
-    };
+    unsafe { libc::madvise(first.cast(), whole, libc::MADV_DONTNEED) };
 }

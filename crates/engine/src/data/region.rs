@@ -67,10 +67,8 @@ impl Region {
         strides: &[isize],
     ) -> Self {
         let span = Span::of(element, shape, strides);
-        assert!(
-            span.bytes <= storage.bytes(),
-            "the array does not fit its storage"
-        );
+        let fits = span.bytes <= storage.bytes();
+        assert!(fits, "the array does not fit its storage");
         Self {
             storage,
             element,
@@ -116,13 +114,10 @@ impl Region {
 
     /// It panics unless `bounds` lie within this region.
     pub(crate) fn part(&self, bounds: &Bounds) -> Self {
-        let is_within = bounds.len() == self.shape.len()
-            && (bounds.iter().zip(&self.shape)).all(|(range, &length)| range.end <= length);
-        assert!(
-            is_within,
-            "{bounds:?} is outside an array of {:?}",
-            self.shape
-        );
+        let shape = &self.shape;
+        let is_within = bounds.len() == shape.len()
+            && (bounds.iter().zip(shape)).all(|(range, &length)| range.end <= length);
+        assert!(is_within, "{bounds:?} is outside an array of {shape:?}");
         let steps = bounds.iter().zip(&self.strides);
         let first: isize = match is_empty(bounds) {
             true => 0,
@@ -170,11 +165,8 @@ impl Region {
     /// The first element. This allocates storage that is still lazy.
     #[inline]
     pub fn address(&self) -> Result<*mut u8, Fault> {
-        Ok(self
-            .storage
-            .address()?
-            .as_ptr()
-            .wrapping_offset(self.offset))
+        let start = self.storage.address()?;
+        Ok(start.as_ptr().wrapping_offset(self.offset))
     }
 
     /// What its elements are.

@@ -114,12 +114,9 @@ impl Memory {
             // SAFETY: the range is ours, and the advice changes no contents. It may be refused.
             unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
         }
-        let allocation = Some((base, layout));
-        Some(Self {
-            start,
-            allocation,
-            _mapping: None,
-        })
+        let mut memory = Self::at(start, None);
+        memory.allocation = Some((base, layout));
+        Some(memory)
     }
 }
 

@@ -148,9 +148,7 @@ impl PlacementHooks for Placement {
                 };
                 selection.choose(arena, task, &predictions, pick, why, |_| 0.0);
             }
-            let variant = selection
-                .chosen
-                .map_or(0, |index| candidates.list[index].variant);
+            let variant = (selection.chosen).map_or(0, |index| candidates.list[index].variant);
             (selection.work.prepare(variant, None)).map_err(Failure::of_task)?;
         }
         arena.with_copy_reporter(Purpose::Fetch, Some(task), |reporter| {
@@ -159,18 +157,15 @@ impl PlacementHooks for Placement {
     }
 
     fn run_on_host(&mut self, running: &mut Running<'_>) -> Result<(), Fault> {
-        let Some((selection, index)) = self
-            .selection
-            .as_mut()
-            .and_then(|selection| selection.chosen.map(|i| (selection, i)))
-        else {
-            return Ok(());
-        };
-        let started = Instant::now();
-        let result =
-            (selection.work).run_on_host(selection.candidates.list[index].variant, running);
-        selection.started = Some(started + running.untimed);
-        result
+        if let Some(selection) = &mut self.selection
+            && let Some(index) = selection.chosen
+        {
+            let (variant, started) = (selection.candidates.list[index].variant, Instant::now());
+            let result = selection.work.run_on_host(variant, running);
+            selection.started = Some(started + running.untimed);
+            return result;
+        }
+        Ok(())
     }
 
     fn finish(self: Box<Self>, succeeded: bool) {

@@ -242,10 +242,7 @@ impl<P: Payload> Draft<P> {
     #[inline(always)]
     fn with_route<R>(&mut self, f: impl FnOnce(&mut Route) -> R) -> R {
         // SAFETY: a draft owns its node.
-        self.0
-            .node
-            .route
-            .with_mut(|route| f(unsafe { &mut *route }))
+        (self.0.node.route).with_mut(|route| f(unsafe { &mut *route }))
     }
 
     #[inline(always)]
@@ -363,6 +360,7 @@ impl<P: Payload> Ready<P> {
         // SAFETY: `helper` leaked this box, and nothing else points to it.
         drop(unsafe { Box::from_raw(self.0.0.as_ptr()) });
     }
+
     #[inline(always)]
     pub(crate) fn seq(&self) -> Seq {
         self.0.state.load(Relaxed) >> SEQ_SHIFT
