@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::queue::{Ticket, Tickets};
 use super::workers::{WorkerTable, contains};
-use super::{Assignment, Cost, Policy, Submitted, TaskKey, World};
+use super::{Assignment, Cost, Policy, Scheduler, Submitted, TaskKey, World};
 
 /// How many tasks of equal priority are searched for one whose data is present. StarPU searches
 /// all, but data arrives in the order of the queue.
@@ -36,21 +36,14 @@ struct Booking {
 }
 
 impl Dmda {
-    pub(super) fn unsorted(workers: WorkerTable) -> Self {
+    pub(super) fn new(workers: WorkerTable, scheduler: Scheduler) -> Self {
         Self {
-            is_sorted: false,
+            is_sorted: scheduler == Scheduler::Dmdas,
             tickets: Tickets::default(),
             queues: (0..workers.count()).map(|_| Queue::default()).collect(),
             stirred: Vec::new(),
             costs: Vec::new(),
             workers,
-        }
-    }
-
-    pub(super) fn sorted(workers: WorkerTable) -> Self {
-        Self {
-            is_sorted: true,
-            ..Self::unsorted(workers)
         }
     }
 
@@ -139,11 +132,8 @@ impl Policy for Dmda {
                 self.stirred.pop();
                 continue;
             };
-            let task = ticket.task;
-            if contains(
-                self.workers.able(task, world),
-                self.workers.memory_of(worker),
-            ) {
+            let (task, able) = (ticket.task, self.workers.able(ticket.task, world));
+            if contains(able, self.workers.memory_of(worker)) {
                 self.workers.give(task, worker, world.now(), seconds);
                 return Some(Assignment {
                     task,

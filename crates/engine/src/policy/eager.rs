@@ -30,11 +30,9 @@ impl Policy for Eager {
 
     fn next(&mut self, world: &mut dyn World) -> Option<Assignment> {
         loop {
-            let (workers, memories) = (&self.workers, 0..self.workers.memories());
-            let idle = memories.clone().filter_map(|memory| workers.idle(memory));
-            let mut with_room = idle.chain(memories.filter_map(|memory| workers.open(memory)));
-            let (worker, (ticket, _)) =
-                with_room.find_map(|w| Some((w, self.queue.pop(workers.memory_of(w))?)))?;
+            let workers = &self.workers;
+            let pop = |worker| Some((worker, self.queue.pop(workers.memory_of(worker))?.0));
+            let (worker, ticket) = workers.with_room().find_map(pop)?;
             let able = workers.able(ticket.task, world);
             if contains(able, workers.memory_of(worker)) {
                 self.workers.give(ticket.task, worker, 0.0, 1.0);

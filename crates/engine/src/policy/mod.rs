@@ -158,7 +158,6 @@ pub fn new(scheduler: Scheduler, workers: &[Worker]) -> Box<dyn Policy> {
         Scheduler::Auto => Box::new(auto::Auto::new(workers)),
         Scheduler::Eager => Box::new(eager::Eager::new(workers)),
         Scheduler::Steal => Box::new(steal::Steal::new(workers)),
-        Scheduler::Dmda => Box::new(dmda::Dmda::unsorted(workers)),
-        Scheduler::Dmdas => Box::new(dmda::Dmda::sorted(workers)),
+        Scheduler::Dmda | Scheduler::Dmdas => Box::new(dmda::Dmda::new(workers, scheduler)),
     }
 }

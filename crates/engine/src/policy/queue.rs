@@ -45,9 +45,10 @@ impl Tickets {
 }
 
 /// A queue, split by where its tasks can run so that no worker searches through the others.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct TicketQueue(Vec<Part>);
 
+#[derive(Clone)]
 struct Part {
     able: MemorySet,
     heap: BinaryHeap<Reverse<Ticket>>,

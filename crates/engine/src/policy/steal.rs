@@ -22,9 +22,7 @@ impl Steal {
     pub(super) fn new(workers: WorkerTable) -> Self {
         Self {
             tickets: Tickets::default(),
-            queues: (0..workers.count())
-                .map(|_| TicketQueue::default())
-                .collect(),
+            queues: vec![TicketQueue::default(); workers.count()],
             runnable: vec![0; workers.memories()],
             stirred: Vec::new(),
             turn: 0,
@@ -73,15 +71,8 @@ impl Steal {
     }
 
     fn stolen_task(&mut self) -> Option<(usize, Ticket)> {
-        let memories = (0..self.runnable.len()).filter(|&memory| self.runnable[memory] > 0);
-        let thief = (memories
-            .clone()
-            .find_map(|memory| self.workers.idle(memory)))
-        .or_else(|| {
-            memories
-                .clone()
-                .find_map(|memory| self.workers.open(memory))
-        })?;
+        let has_work = |&worker: &usize| self.runnable[self.workers.memory_of(worker)] > 0;
+        let thief = self.workers.with_room().find(has_work)?;
         let mut victims = (self.victim..self.queues.len()).chain(0..self.victim);
         victims.find_map(|victim| {
             self.victim = victim;

@@ -109,6 +109,12 @@ impl WorkerTable {
         })
     }
 
+    /// An idle worker of each memory that has one, and then the [`open`](Self::open) one of each.
+    pub(super) fn with_room(&self) -> impl Iterator<Item = usize> {
+        let idle = (0..self.memories()).filter_map(|memory| self.idle(memory));
+        idle.chain((0..self.memories()).filter_map(|memory| self.open(memory)))
+    }
+
     /// When `worker` was expected to have run what it holds. That may be in the past.
     pub(super) fn end(&self, worker: usize) -> f64 {
         let member = &self.members[worker];
@@ -177,11 +183,9 @@ impl WorkerTable {
     /// Where the task can run. The set is never empty.
     pub(super) fn able(&self, task: TaskKey, world: &dyn World) -> MemorySet {
         let able = (0..self.memories()).filter(|&m| self.cost(task, m, world) != Cost::Impossible);
-        let set = able.fold(0, |set, memory| set | 1 << memory);
-        if set == 0 {
-            1 << self.memory_of(0)
-        } else {
-            set
+        match able.fold(0, |set, memory| set | 1 << memory) {
+            0 => 1 << self.memory_of(0),
+            set => set,
         }
     }
 

@@ -5,7 +5,7 @@
 //! logarithmic cost as tasks become ready and leave.
 
 /// Some tasks that are neighbours in rank.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Span {
     pub(super) work: f64,
     /// The work of those that are ready.
@@ -13,12 +13,6 @@ pub(super) struct Span {
     /// The most, over them, of a task's rank plus the work of those before it.
     pub(super) end: f64,
 }
-
-const EMPTY: Span = Span {
-    work: 0.0,
-    ready: 0.0,
-    end: 0.0,
-};
 
 impl Span {
     fn then(self, later: Self) -> Self {
@@ -44,7 +38,7 @@ impl Front {
         let leaves = (tasks.len() + 1).next_power_of_two();
         self.ranks.clear();
         self.spans.clear();
-        self.spans.resize(2 * leaves, EMPTY);
+        self.spans.resize(2 * leaves, Span::default());
         for (span, task) in self.spans[leaves..].iter_mut().zip(tasks) {
             self.ranks.push(task.end);
             *span = task;
@@ -62,7 +56,7 @@ impl Front {
     }
 
     pub(super) fn remove(&mut self, place: u32) {
-        self.change(place, |_| EMPTY);
+        self.change(place, |_| Span::default());
     }
 
     fn change(&mut self, place: u32, change: impl FnOnce(Span) -> Span) {
@@ -79,12 +73,12 @@ impl Front {
     }
 
     pub(super) fn all(&self) -> Span {
-        self.spans.get(1).copied().unwrap_or(EMPTY)
+        self.spans.get(1).copied().unwrap_or_default()
     }
 
     pub(super) fn above(&self, rank: f64) -> Span {
         let mut span = self.spans.len() / 2 + self.ranks.partition_point(|&above| above > rank);
-        let mut above = EMPTY;
+        let mut above = Span::default();
         while span > 1 {
             if span % 2 == 1 {
                 above = self.spans[span - 1].then(above);

@@ -34,6 +34,7 @@ pub(super) struct Kind {
     tasks: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Kinds {
     slots: Vec<Kind>,
     slot_of: HashMap<u64, usize>,
@@ -95,16 +96,10 @@ impl Kind {
 impl Kinds {
     pub(super) fn new(workers: &WorkerTable) -> Self {
         Self {
-            slots: Vec::new(),
-            slot_of: HashMap::new(),
-            used: Vec::new(),
-            unused: Vec::new(),
             prices: vec![1.0 / workers.count() as f64; workers.memories()],
             families: vec![0; workers.memories()],
             guess: FIRST_GUESS,
-            have_drifted: false,
-            fresh: Vec::new(),
-            scratch: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -146,18 +141,10 @@ impl Kinds {
         }
     }
 
-    /// Counts a task for the next pricing.
-    pub(super) fn count(
-        &mut self,
-        slot: usize,
-        task: TaskKey,
-        workers: &WorkerTable,
-        world: &dyn World,
-    ) {
+    /// Counts a task for the next pricing. True for the first of its kind, whose costs are to be read.
+    pub(super) fn count(&mut self, slot: usize) -> bool {
         self.slots[slot].tasks += 1;
-        if self.slots[slot].tasks == 1 {
-            self.read(slot, task, workers, world);
-        }
+        self.slots[slot].tasks == 1
     }
 
     /// Sets the prices for the tasks that were counted, and forgets the kinds that had none.

@@ -110,8 +110,10 @@ impl Auto {
         };
         self.graph.compact();
         for (node, &key) in self.graph.nodes.iter().zip(&self.graph.keys) {
-            if let Some(kind) = node.kind {
-                self.kinds.count(kind, key, &self.workers, world);
+            if let Some(kind) = node.kind
+                && self.kinds.count(kind)
+            {
+                self.kinds.read(kind, key, &self.workers, world);
             }
         }
         self.kinds.reprice(&self.workers);

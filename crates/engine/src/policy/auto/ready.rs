@@ -146,10 +146,7 @@ impl ReadyTasks {
         self.backlog += kind.work;
         let row = self.row_mut(row);
         let price = |m: usize, there: &Fit| kinds.prices[m] * (kind.seconds[m] + there.transfer);
-        let priced = row
-            .iter()
-            .enumerate()
-            .map(|(m, there)| (m, price(m, there)));
+        let priced = (row.iter().enumerate()).map(|(m, there)| (m, price(m, there)));
         let cheapest = priced.clone().min_by(|a, b| a.1.total_cmp(&b.1));
         let (home, lowest) = cheapest.expect("there is a memory");
         let rivals = priced.filter(|&(m, _)| kinds.families[m] != kinds.families[home]);
