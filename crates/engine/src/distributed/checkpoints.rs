@@ -20,11 +20,13 @@ const INTERVAL_BYTES: usize = 64 << 20;
 const POLL_INTERVAL: usize = 32;
 
 impl Ranks {
-    pub(crate) fn count_bytes(&mut self, bytes: usize) {
-        self.bytes = self.bytes.saturating_add(bytes);
+    /// Notes what the caller does, for the ranks to compare.
+    #[track_caller]
+    pub(crate) fn record(&mut self, local: &LocalFlow, what: Act, boxes: &[BoxAccess]) {
+        self.record_at(local, what, Origin::here(""), boxes);
     }
 
-    pub(super) fn record(
+    pub(super) fn record_at(
         &mut self,
         local: &LocalFlow,
         what: Act,
@@ -47,9 +49,8 @@ impl Ranks {
     /// Checks that all ranks have come to the same wait.
     #[track_caller]
     pub(crate) fn meet(&mut self, local: &mut LocalFlow, what: &'static str) -> Result<(), Error> {
-        let origin = Origin::here(what);
-        self.record(local, Act::Other, origin.clone(), &[]);
-        let task = self.compare(local, origin.location).task;
+        self.record(local, Act::Other(what), &[]);
+        let task = self.compare(local, Line::caller()).task;
         self.comparisons.drain(..self.comparisons.len() - 1);
         local.wait_until(Goal::Task(task));
         let outcomes = &local.arena.outcomes;

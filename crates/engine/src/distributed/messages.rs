@@ -11,7 +11,7 @@ use crate::data::{Access, Mode, Region, volume};
 use crate::error::Fault;
 use crate::local::{LocalFlow, TaskId, TaskOptions};
 use crate::origin::{Line, Origin};
-use crate::ranks::{Parcel, Pending, Reservation, Step, StepKind};
+use crate::ranks::{Parcel, Pending, Reservation, StepKind};
 use crate::trace::{Event, Message};
 
 impl Ranks {
@@ -22,29 +22,24 @@ impl Ranks {
         mut options: TaskOptions,
         start: impl FnOnce() -> Result<Pending, Fault> + Send + 'static,
     ) -> TaskId {
-        let body = local.communicate(&self.member.network, &mut options, start);
+        let body = (local.communicate(&mut options)).body(&self.member.network, start);
         local.submit(accesses, options, body)
     }
 
     /// Submits what the directory has planned for this rank.
     pub(super) fn submit_steps(&mut self, local: &mut LocalFlow, location: Line) {
-        for Step {
-            whole,
-            bounds,
-            kind,
-        } in std::mem::take(&mut self.directory.steps)
-        {
-            let (name, mode) = match kind {
+        for step in std::mem::take(&mut self.directory.steps) {
+            let (whole, bounds) = (step.whole, step.bounds);
+            let (name, mode) = match step.kind {
                 StepKind::Send { .. } => ("send", Mode::Read),
                 StepKind::Receive { .. } => ("receive", Mode::Write),
                 StepKind::Discard { .. } => ("discard", Mode::Write),
             };
             let mut options = TaskOptions::internal(Origin::at(name, location));
+            let table = &mut local.table;
             let handle = match mode {
-                Mode::Read => local.table.read_only_part(whole, &bounds),
-                _ => {
-                    (local.table.parts(whole, std::slice::from_ref(&bounds))).map(|parts| parts[0])
-                }
+                Mode::Read => table.read_only_part(whole, &bounds),
+                _ => (table.parts(whole, std::slice::from_ref(&bounds))).map(|parts| parts[0]),
             };
             let handle = handle.map_err(|fault| options.refuse(fault));
             let access = Access::new(handle.unwrap_or(whole), mode);
@@ -53,7 +48,7 @@ impl Ranks {
             if let Some(discard) = self.last_discard.filter(|_| mode == Mode::Write) {
                 options.add_after(discard);
             }
-            let (reservation, peer) = match kind {
+            let (reservation, peer) = match step.kind {
                 StepKind::Send { to } => (self.member.peers.send(to as usize), to),
                 StepKind::Receive { from } => (self.member.peers.receive(from as usize), from),
                 StepKind::Discard { makes_room } => {
@@ -68,6 +63,7 @@ impl Ranks {
                 }
             };
             let message = Message {
+                task: local.submitted + 1,
                 is_outgoing: mode == Mode::Read,
                 peer: peer as usize,
                 bytes: volume(&bounds) * elements.element_bytes(),
@@ -109,7 +105,7 @@ fn traced(
     label: String,
     elements: Region,
 ) -> impl FnOnce() -> Result<Pending, Fault> + Send + use<> {
-    let (arena, task) = (local.arena.clone(), local.submitted + 1);
+    let arena = local.arena.clone();
     move || {
         let (elements, mut started) = (Some(&elements), Instant::now());
         let mut operation = reservation(Parcel { label, elements })?;
@@ -120,11 +116,7 @@ fn traced(
             let polled = operation();
             if let Poll::Ready(Ok(())) = polled {
                 let time = started..Instant::now();
-                arena.trace(|| Event::Exchanged {
-                    task,
-                    message,
-                    time,
-                });
+                arena.trace(|| Event::Exchanged { message, time });
             } else if !message.is_outgoing {
                 started = Instant::now();
             }

@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use crate::data::{Access, Handle, Mode};
 use crate::error::{ErrorKind, Fault};
 use crate::local::{LocalFlow, TaskId, TaskOptions};
-use crate::origin::Origin;
-use crate::ranks::{Act, BoxAccess, Directory, Exchange, Membership, Problem, Registration};
+use crate::origin::{Line, Origin};
+use crate::ranks::{Act, BoxAccess, Directory, Exchange, Membership, Problem};
 
 pub(crate) struct Ranks {
     member: Membership,
@@ -23,7 +23,7 @@ pub(crate) struct Ranks {
     pub(crate) owes_wait: Option<bool>,
     /// What has been recorded, and the bytes of new data, since the last comparison.
     recorded: usize,
-    bytes: usize,
+    pub(crate) bytes: usize,
     comparisons: VecDeque<TaskId>,
     pub(crate) has_ended: bool,
 }
@@ -106,19 +106,18 @@ impl Ranks {
             Some(rank) => rank as u32,
             None => self.directory.runner(&boxes),
         };
-        self.record(local, Act::Task { rank: runner }, origin.clone(), &boxes);
+        self.record_at(local, Act::Task { rank: runner }, origin.clone(), &boxes);
         self.checkpoint_if_due(local, origin.location);
         let planned = self.directory.run(&boxes, runner);
-        self.submit_steps(local, origin.location);
+        let done = self.carry_out(local, planned, origin.location);
         for earlier in rare.into_iter().flat_map(|rare| &mut rare.after_tasks) {
             if earlier.flow == local.id && earlier.rank != runner {
                 let signal = Origin::at("a signal", origin.location);
-                self.record(local, Act::Task { rank: earlier.rank }, signal, &[]);
+                self.record_at(local, Act::Task { rank: earlier.rank }, signal, &[]);
                 *earlier = self.signal(local, *earlier, runner, origin.location);
             }
         }
-        planned.map_err(|problem| explain(local, problem))?;
-        Ok(runner)
+        done.map(|()| runner)
     }
 
     /// The whole of a valid handle, and its box there.
@@ -135,63 +134,26 @@ impl Ranks {
         }
     }
 
-    #[track_caller]
-    pub(crate) fn register(&mut self, local: &LocalFlow, whole: Handle, data: Registration) {
-        self.directory.register(whole, data);
-        let access = self.locate(local, whole, Mode::Read);
-        self.record(local, Act::Other, Origin::here("a registration"), &[access]);
-    }
-
-    #[track_caller]
-    pub(crate) fn set_owner(&mut self, local: &LocalFlow, handle: Handle, rank: u32) {
-        let access = self.locate(local, handle, Mode::Read);
-        self.directory.set_owner(access.whole, &access.bounds, rank);
-        self.record(local, Act::Owner { rank }, Origin::here(""), &[access]);
-    }
-
-    #[track_caller]
-    pub(crate) fn keep_received(&mut self, local: &LocalFlow, bytes: usize) {
-        self.record(local, Act::Limit { bytes }, Origin::here(""), &[]);
-        self.directory.cache_bytes = bytes;
-    }
-
-    pub(crate) fn is_unwritten(&mut self, local: &LocalFlow, handle: Handle) -> bool {
-        let access = self.locate(local, handle, Mode::Read);
-        self.directory.is_unwritten(access.whole, &access.bounds)
-    }
-
-    /// Records that the program does `what`, and submits what `plan` finds that it takes.
-    #[track_caller]
+    /// Submits what the directory has `planned` for this rank, and explains where it got no further.
     pub(crate) fn carry_out(
         &mut self,
         local: &mut LocalFlow,
-        what: &'static str,
-        access: BoxAccess,
-        plan: impl FnOnce(&mut Directory, &BoxAccess) -> Result<(), Problem>,
+        planned: Result<(), Problem>,
+        location: Line,
     ) -> Result<(), Fault> {
-        let origin = Origin::here(what);
-        self.record(
-            local,
-            Act::Other,
-            origin.clone(),
-            std::slice::from_ref(&access),
-        );
-        let planned = plan(&mut self.directory, &access);
-        self.submit_steps(local, origin.location);
+        self.submit_steps(local, location);
         planned.map_err(|problem| explain(local, problem))
     }
 
     /// Sends all that the program will see to its home. The flow fails if something cannot go.
     #[track_caller]
     pub(crate) fn end(&mut self, local: &mut LocalFlow) {
-        let origin = Origin::here("the end of the flow");
-        self.record(local, Act::Other, origin.clone(), &[]);
+        self.record(local, Act::Other("the end of the flow"), &[]);
         for whole in self.directory.wholes() {
             let planned = self.directory.send_home(whole);
-            self.submit_steps(local, origin.location);
-            if let Err(problem) = planned {
-                let mut options = TaskOptions::internal(Origin::at("write back", origin.location));
-                options.refuse(explain(local, problem));
+            if let Err(fault) = self.carry_out(local, planned, Line::caller()) {
+                let mut options = TaskOptions::internal(Origin::here("write back"));
+                options.refuse(fault);
                 local.submit(&[], options, |_| Ok(()));
             }
         }
@@ -203,14 +165,8 @@ impl Ranks {
 fn explain(local: &LocalFlow, problem: Problem) -> Fault {
     match problem {
         Problem::Unwritten(whole) => local.table.unwritten_fault(whole),
-        Problem::Immovable {
-            whole,
-            from,
-            to,
-            why,
-        } => {
-            let data = local.table.describe(whole);
-            let message = format!("needs {data} on rank {to}, but rank {from} has it, and {why}");
+        Problem::Immovable { whole, why } => {
+            let message = format!("needs {} {why}", local.table.describe(whole));
             Fault::new(ErrorKind::InvalidArgument, message)
         }
     }

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::Flow;
 use crate::data::{Bounds, Handle, Mode, Region};
-use crate::distributed::Ranks;
 use crate::error::{Error, ErrorKind, Fault, by_caller};
 use crate::local::Goal;
 use crate::order::{Datum, Owner, Released};
-use crate::ranks::{Directory, Registration};
+use crate::ranks::{Act, Directory, Registration};
 
 impl Flow {
     /// Adds data to the flow. It must not overlap other data, unless neither is written.
@@ -35,7 +34,9 @@ impl Flow {
                 borrowed,
                 unwritten,
             };
-            ranks.register(&self.local, whole, data);
+            ranks.directory.register(whole, data);
+            let access = ranks.locate(&self.local, whole, Mode::Read);
+            ranks.record(&self.local, Act::Other("a registration"), &[access]);
         }
         whole
     }
@@ -81,8 +82,11 @@ impl Flow {
     pub fn is_unwritten(&mut self, handle: Handle) -> Option<bool> {
         let (mut cover, mut unwritten) = (self.local.table.cover(handle).ok()?, true);
         cover.for_each(|_, block| unwritten &= block.unwritten);
-        let on_all_ranks = |ranks: &mut Ranks| ranks.is_unwritten(&self.local, handle);
-        Some(self.ranks.as_deref_mut().map_or(unwritten, on_all_ranks))
+        let Some(ranks) = &mut self.ranks else {
+            return Some(unwritten);
+        };
+        let used = ranks.locate(&self.local, handle, Mode::Read);
+        Some(ranks.directory.is_unwritten(used.whole, &used.bounds))
     }
 
     /// Discards the value: from here on in the order, it has to be written before it is read.
@@ -119,10 +123,8 @@ impl Flow {
     #[track_caller]
     pub fn take(&mut self, whole: Handle) -> Result<Owner, Error> {
         if !by_caller(self.local.table.is_owned(whole))? {
-            let message = format!(
-                "takes {}, which is not a whole that the flow owns",
-                self.local.table.describe(whole)
-            );
+            let data = self.local.table.describe(whole);
+            let message = format!("takes {data}, which is not a whole that the flow owns");
             return by_caller(Err(Fault::new(ErrorKind::InvalidArgument, message)));
         }
         self.acquire(whole, Mode::Update)?;

@@ -31,7 +31,8 @@ pub struct Flow {
 
 impl Runtime {
     /// Opens a flow. Inside a task it is nested in that task's flow, and only that task can wait
-    /// for it.
+    /// for it. Elsewhere waits fail with [`ErrorKind::WaitInsideTask`], and submitting ignores
+    /// the window.
     #[track_caller]
     pub fn flow(&self) -> Result<Flow, Error> {
         if Position::current().is_in_task() && stack::is_nearly_full() {
@@ -81,12 +82,6 @@ impl Flow {
     /// For a front end in another language: what follows is done by its `line`.
     pub fn blame(&mut self, line: Line) {
         self.local.blamed = Some(line);
-    }
-
-    /// Whether this thread is where the flow was opened: in the same task, or outside any. Elsewhere
-    /// waits fail with [`ErrorKind::WaitInsideTask`], and submitting ignores the window.
-    pub fn can_wait_here(&self) -> bool {
-        self.local.can_wait_here()
     }
 
     /// Lets another thread cancel this flow.

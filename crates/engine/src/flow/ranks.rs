@@ -4,7 +4,8 @@ use super::Flow;
 use crate::data::{Handle, Mode};
 use crate::distributed::Ranks;
 use crate::error::{Error, by_caller};
-use crate::ranks::{BoxAccess, Directory, Membership, Problem};
+use crate::origin::Line;
+use crate::ranks::{Act, BoxAccess, Directory, Membership, Problem};
 
 impl Flow {
     /// Makes this flow, which is still empty, one rank's side of a distributed flow. It has to end
@@ -27,7 +28,9 @@ impl Flow {
             return by_caller(Err(self.local.no_such_rank("gives data to", rank)));
         }
         if let Some(ranks) = &mut self.ranks {
-            ranks.set_owner(&self.local, handle, rank as u32);
+            let (access, rank) = (ranks.locate(&self.local, handle, Mode::Read), rank as u32);
+            (ranks.directory).set_owner(access.whole, &access.bounds, rank);
+            ranks.record(&self.local, Act::Owner { rank }, &[access]);
         }
         Ok(())
     }
@@ -36,7 +39,8 @@ impl Flow {
     #[track_caller]
     pub fn keep_received(&mut self, bytes: usize) {
         if let Some(ranks) = &mut self.ranks {
-            ranks.keep_received(&self.local, bytes);
+            ranks.record(&self.local, Act::Limit { bytes }, &[]);
+            ranks.directory.cache_bytes = bytes;
         }
     }
 
@@ -58,9 +62,11 @@ impl Flow {
             return Ok(());
         };
         let access = ranks.locate(&self.local, handle, mode);
+        ranks.record(&self.local, Act::Other(what), std::slice::from_ref(&access));
+        let planned = plan(&mut ranks.directory, &access);
+        let done = ranks.carry_out(&mut self.local, planned, Line::caller());
         // The directory may now be ahead of the data.
-        by_caller(ranks.carry_out(&mut self.local, what, access, plan))
-            .inspect_err(|error| self.fail_ranks(error))
+        by_caller(done).inspect_err(|error| self.fail_ranks(error))
     }
 
     /// Checks that all ranks have come to the same wait.

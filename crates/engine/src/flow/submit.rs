@@ -31,15 +31,12 @@ impl Flow {
     /// What `body` borrows must stay valid until the task is done, as it is once the flow has been
     /// dropped.
     #[inline(always)]
-    pub unsafe fn submit_borrowing<F>(
+    pub unsafe fn submit_borrowing(
         &mut self,
         accesses: &[Access],
         options: TaskOptions,
-        body: F,
-    ) -> TaskId
-    where
-        F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
-    {
+        body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
+    ) -> TaskId {
         let options = match &mut self.ranks {
             None => options,
             Some(ranks) => match ranks.route(&mut self.local, accesses, options) {
@@ -66,7 +63,7 @@ impl Flow {
             let message = "is a collective, but a distributed flow moves its data by itself";
             options.refuse(Fault::new(ErrorKind::InvalidArgument, message));
         }
-        self.local.communicate(network, options, start)
+        self.local.communicate(options).body(network, start)
     }
 
     /// Keeps back the ready ones among the next `tasks`, until [`Flow::end_batch`] or any wait. A

@@ -14,11 +14,9 @@ impl Flow {
             let message = format!("tag {tag} is given dependencies after its task was submitted");
             return Err(Fault::new(ErrorKind::InvalidArgument, message).at_caller());
         }
-        let earlier: Vec<_> = earlier
-            .iter()
-            .map(|&tag| self.local.tags.get(tag))
-            .collect();
-        self.local.tags.entry(tag).follows.extend(earlier);
+        let tags = &mut self.local.tags;
+        let earlier: Vec<_> = earlier.iter().map(|&tag| tags.get(tag)).collect();
+        tags.entry(tag).follows.extend(earlier);
         Ok(())
     }
 

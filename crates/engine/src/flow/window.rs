@@ -8,11 +8,10 @@ impl Flow {
     /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory.
     pub fn reserve(&mut self, bytes: usize) {
         if let Some(ranks) = &mut self.ranks {
-            ranks.count_bytes(bytes);
-        } else if self.can_wait_here() {
+            ranks.bytes = ranks.bytes.saturating_add(bytes);
+        } else if self.local.can_wait_here() {
             let budget = self.local.runtime.settings.window_bytes;
-            self.local
-                .wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
+            (self.local).wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::options::Rare;
 use super::{LocalFlow, TaskOptions};
-use crate::coherence::{Purpose, Use, WriteBack};
+use crate::coherence::{CopyReporter, Purpose, Use, WriteBack};
 use crate::data::{Access, Handle, Mode};
 use crate::error::{Error, ErrorKind, Fault, by_caller};
 use crate::policy::HOST;
@@ -15,13 +15,11 @@ impl LocalFlow {
     pub(crate) fn write_back(&mut self) -> Result<(), Error> {
         self.drain();
         let arrays = self.table.take_write_backs();
-        let results = self
-            .arena
-            .with_copy_reporter(Purpose::WriteBack, None, |reporter| {
-                let finish = |array: WriteBack| array.finish(reporter);
-                arrays.into_iter().map(finish).fold(Ok(()), Result::and)
-            });
-        by_caller(results)
+        let finish_all = |reporter: CopyReporter<'_>| {
+            let finish = |array: WriteBack| array.finish(reporter);
+            arrays.into_iter().map(finish).fold(Ok(()), Result::and)
+        };
+        by_caller((self.arena).with_copy_reporter(Purpose::WriteBack, None, finish_all))
     }
 
     /// Submits a task of the runtime's own that moves `array` to `memory` once it has its value. It

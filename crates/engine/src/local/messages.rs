@@ -1,28 +1,16 @@
 //! Tasks that communicate, and the polling that completes them.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use super::{LocalFlow, TaskOptions};
-use crate::error::Fault;
-use crate::ranks::{Exchange, Network, Pending};
-use crate::sched::{Running, SUBMITTER};
+use crate::ranks::Exchange;
+use crate::sched::SUBMITTER;
 
 impl LocalFlow {
-    /// The body for a task with these `options` that ends with the operation which `start` makes.
-    pub(crate) fn communicate<F>(
-        &mut self,
-        network: &Arc<dyn Network>,
-        options: &mut TaskOptions,
-        start: F,
-    ) -> impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send + use<F>
-    where
-        F: FnOnce() -> Result<Pending, Fault> + Send,
-    {
+    /// Makes a task with these `options` one that communicates. The exchange gives its body.
+    pub(crate) fn communicate(&mut self, options: &mut TaskOptions) -> &mut Exchange {
         options.set_worker(SUBMITTER);
         options.priority = i32::MAX;
         let new = || Exchange::new(self.arena.clone(), false);
-        self.exchange.get_or_insert_with(new).body(network, start)
+        self.exchange.get_or_insert_with(new)
     }
 
     /// Starts the operations that are ready, and moves the others on. It never blocks.
@@ -32,14 +20,9 @@ impl LocalFlow {
                 while let Some(task) = flow.arena.queues.take_urgent_mail(SUBMITTER) {
                     flow.run_inline(task);
                 }
-                flow.advance_exchange();
+                flow.exchange.as_mut().map(Exchange::poll);
             });
         }
-    }
-
-    /// Returns how soon to do so again.
-    pub(super) fn advance_exchange(&mut self) -> Option<Duration> {
-        self.exchange.as_mut().map(Exchange::poll)
     }
 
     pub(crate) fn rest_exchange(&mut self) {

@@ -93,17 +93,14 @@ impl LocalFlow {
             .unzip();
         let window = runtime.settings.window;
         let arena = Arena::open(&runtime.pool, parent.as_ref(), window, events);
-        let id = arena.id;
-        let needs = Needs::new(arena.clone());
         Self {
-            id,
-            arena,
+            id: arena.id,
             pool: NodePool::default(),
-            table: Table::new(id),
+            table: Table::new(arena.id),
             tags: tags::Tags::default(),
             runner: Runner::new(SUBMITTER),
             sites: sites::Sites::new(runtime.settings.inline),
-            needs,
+            needs: Needs::new(arena.clone()),
             submitted: 0,
             window: window::Window::new(window),
             batch: None,
@@ -117,6 +114,7 @@ impl LocalFlow {
             size: 1,
             log,
             blamed: None,
+            arena,
             runtime,
         }
     }
@@ -146,10 +144,8 @@ impl LocalFlow {
     }
 
     pub(crate) fn no_such_rank(&self, action: &str, rank: usize) -> Fault {
-        let message = format!(
-            "{action} rank {rank}, but the last rank is {}",
-            self.size - 1
-        );
+        let last = self.size - 1;
+        let message = format!("{action} rank {rank}, but the last rank is {last}");
         Fault::new(ErrorKind::InvalidArgument, message)
     }
 }

@@ -114,10 +114,8 @@ impl Sites {
 
     #[cold]
     fn decide(&mut self, task: Seq, arena: &Arena) -> Plan {
-        let (site, probe) = (
-            &mut self.sites[self.last_used],
-            &arena.probes[self.last_used],
-        );
+        let site = &mut self.sites[self.last_used];
+        let probe = &arena.probes[self.last_used];
         if !self.inline {
             (site.state, site.countdown) = (State::Busy, u32::MAX);
             return Plan::Queue;
@@ -136,13 +134,11 @@ impl Sites {
             State::New => false,
         };
         if short {
-            (site.state, site.countdown) = (
-                State::Inline {
-                    since: now,
-                    first: task,
-                },
-                STRETCH,
-            );
+            site.state = State::Inline {
+                since: now,
+                first: task,
+            };
+            site.countdown = STRETCH;
             return Plan::Inline;
         }
         (site.state, site.countdown) = (State::Busy, site.probe_interval);

@@ -172,17 +172,12 @@ impl Graph {
                 } else if !std::mem::replace(&mut seen[next], true) {
                     depth_on_path[next] = Some(path.len());
                     path.push(next);
-                    let Vertex {
-                        needs, declared, ..
-                    } = &self.0[next];
-                    if needs.is_empty() {
+                    let mut onward = &self.0[next].needs;
+                    if onward.is_empty() {
                         dead_ends.extend(self.dead_end(&path));
+                        onward = &self.0[next].declared;
                     }
-                    choices.push(
-                        if needs.is_empty() { declared } else { needs }
-                            .clone()
-                            .into_iter(),
-                    );
+                    choices.push(onward.clone().into_iter());
                 }
             }
         }
@@ -198,31 +193,25 @@ impl Graph {
         }
     }
 
-    /// A task followed by a tag.
-    fn waiter(&self, task: usize, tag: usize) -> Option<(TaskRef, Arc<Tag>)> {
-        match &self.0[tag].item {
-            Item::Tag(tag) => Some((self.task(task)?, tag.clone())),
-            Item::Task(_) => None,
-        }
+    /// `None` unless these are a task and a tag. `why` continues a sentence about the tag.
+    fn deadlock(&self, task: usize, tag: usize, kind: ErrorKind, why: &str) -> Option<Deadlock> {
+        let (task, Item::Tag(tag)) = (self.task(task)?, &self.0[tag].item) else {
+            return None;
+        };
+        let fault = Fault::new(kind, format!("waits for tag {}, which {why}", tag.number));
+        let tag = tag.clone();
+        Some(Deadlock { task, tag, fault })
     }
 
     /// `path` ends at a tag with no task and no notifier.
     fn dead_end(&self, path: &[usize]) -> Option<Deadlock> {
         let &[task, tag] = path.last_chunk()?;
-        let (task, tag) = self.waiter(task, tag)?;
-        let message = format!(
-            "waits for tag {}, which nothing can complete: it has no task and no notifier",
-            tag.number
-        );
-        let fault = Fault::new(ErrorKind::TagUnreachable, message);
-        Some(Deadlock { task, tag, fault })
+        let why = "nothing can complete: it has no task and no notifier";
+        self.deadlock(task, tag, ErrorKind::TagUnreachable, why)
     }
 
     /// The last vertex of `path` needs the one at `depth`.
     fn circle(&self, path: &[usize], depth: usize) -> Option<Deadlock> {
-        let closing = self.waiter(*path.last()?, path[depth]);
-        let mut on_path = path.windows(2).rev();
-        let (task, tag) = closing.or_else(|| on_path.find_map(|w| self.waiter(w[0], w[1])))?;
         let describe = |&index: &usize| match &self.0[index].item {
             Item::Task(task) => task.origin().to_string(),
             Item::Tag(tag) => format!("tag {}", tag.number),
@@ -233,12 +222,9 @@ impl Graph {
             steps.push(format!("{} more", circle.len() - SHOWN_STEPS));
         }
         steps.push(describe(&circle[0]));
-        let steps = steps.join(" -> ");
-        let message = format!(
-            "waits for tag {}, which is held up by a cycle: {steps}",
-            tag.number
-        );
-        let fault = Fault::new(ErrorKind::TagCycle, message);
-        Some(Deadlock { task, tag, fault })
+        let why = format!("is held up by a cycle: {}", steps.join(" -> "));
+        let blame = |task, tag| self.deadlock(task, tag, ErrorKind::TagCycle, &why);
+        let mut on_path = path.windows(2).rev();
+        blame(*path.last()?, path[depth]).or_else(|| on_path.find_map(|w| blame(w[0], w[1])))
     }
 }

@@ -36,15 +36,12 @@ impl LocalFlow {
     /// What `body` borrows must stay valid until the task is done, as it is once the flow has been
     /// dropped.
     #[inline(always)]
-    pub(crate) unsafe fn submit_borrowing<F>(
+    pub(crate) unsafe fn submit_borrowing(
         &mut self,
         accesses: &[Access],
         options: TaskOptions,
-        body: F,
-    ) -> TaskId
-    where
-        F: FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
-    {
+        body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
+    ) -> TaskId {
         self.has_commuted |=
             accesses.iter().any(|access| access.commutes) && !self.runtime.settings.deterministic;
         if self.has_commuted {
@@ -188,7 +185,8 @@ impl LocalFlow {
     /// A faulty access still takes its place, so that what it would have written is poisoned.
     #[inline(always)]
     fn order_access(&mut self, task: TaskRef, access: &Access) -> Result<Option<Use>, Fault> {
-        let mut cover = self.table.cover(access.handle)?;
+        let handle = access.handle;
+        let mut cover = self.table.cover(handle)?;
         let forbidden = access.mode != Mode::Read && !cover.writable;
         let mode = if cover.writable && !cover.empty {
             access.mode
@@ -208,13 +206,11 @@ impl LocalFlow {
             }
         });
         match (forbidden, aliased, unwritten) {
-            (false, false, false) if is_tracked => {
-                Ok(self.table.use_of(access.handle, access.mode))
-            }
+            (false, false, false) if is_tracked => Ok(self.table.use_of(handle, access.mode)),
             (false, false, false) => Ok(None),
-            (true, ..) => Err(self.table.read_only_fault(access.handle)),
-            (_, true, _) => Err(self.table.aliased_fault(access.handle)),
-            (.., true) => Err(self.table.unwritten_fault(access.handle)),
+            (true, ..) => Err(self.table.read_only_fault(handle)),
+            (_, true, _) => Err(self.table.aliased_fault(handle)),
+            (.., true) => Err(self.table.unwritten_fault(handle)),
         }
     }
 
@@ -234,18 +230,19 @@ impl LocalFlow {
         if let Some(log) = &mut self.log {
             (self.tags.awaited).extend((!tags.is_empty()).then(|| (task.seq, tags.clone())));
             let record = log.record(task.origin());
-            record.after = self
-                .needs
-                .tasks
-                .iter()
-                .map(|earlier| earlier.task.seq)
-                .collect();
+            record.after = self.needs.seqs().collect();
             (record.priority, record.color) = (draft.priority(), color);
             (record.tag, record.internal) = (rare.completes.or(rare.label), rare.internal);
             record.variant = rare.variant;
         }
-        let placement = Placement::new(rare.uses, rare.selection).filter(|_| !rare.is_hint);
-        let placement = placement.map(|p| self.introduce(&mut draft, p, rare.worker.is_none()));
+        let mut placement = Placement::new(rare.uses, rare.selection).filter(|_| !rare.is_hint);
+        if let Some(placement) = &mut placement
+            && self.arena.dispatcher.get().is_some()
+        {
+            let after: SmallVec<[_; 8]> = self.needs.seqs().collect();
+            let (placer, is_free) = (Placer::of(&self.arena), rare.worker.is_none());
+            placer.submitted(task.seq, draft.priority(), &after, placement, is_free);
+        }
         let extras = Extras {
             placement: placement.map(|placement| placement as _),
             worker: rare.worker,
@@ -269,31 +266,6 @@ impl LocalFlow {
         }
     }
 
-    /// Tells the placer of a task, if the flow has one.
-    fn introduce(
-        &self,
-        draft: &mut Draft,
-        mut placement: Box<Placement>,
-        is_free: bool,
-    ) -> Box<Placement> {
-        if self.arena.dispatcher.get().is_some() {
-            let after: SmallVec<[_; 8]> = self
-                .needs
-                .tasks
-                .iter()
-                .map(|earlier| earlier.task.seq)
-                .collect();
-            Placer::of(&self.arena).submitted(
-                draft.task().seq,
-                draft.priority(),
-                &after,
-                &mut placement,
-                is_free,
-            );
-        }
-        placement
-    }
-
     /// Adds the explicit dependencies to `self.needs`, and refuses what cannot be.
     fn check_options(&mut self, rare: &mut Rare) {
         let threads = self.runtime.settings.threads;
@@ -303,10 +275,8 @@ impl LocalFlow {
             (rare.refusal).get_or_insert(Fault::new(ErrorKind::NoWorker, message));
         }
         // Another worker may be waiting for a flow of its own, and would never come.
-        if let Some(worker) = rare
-            .worker
-            .take_if(|worker| *worker != SUBMITTER && self.opened_at.is_in_task())
-        {
+        let is_nested = self.opened_at.is_in_task();
+        if let Some(worker) = rare.worker.take_if(|w| *w != SUBMITTER && is_nested) {
             let message = format!(
                 "is placed on worker {worker}, but a flow inside a task can only place tasks on \
                  worker 0, the thread that opened it"
@@ -353,10 +323,8 @@ impl LocalFlow {
 
     #[inline(never)]
     pub(super) fn run_inline(&mut self, task: Ready) {
-        if let Some(successor) = self
-            .arena
-            .as_submitter(|| self.runner.run(&self.arena, task))
-        {
+        let run = || self.runner.run(&self.arena, task);
+        if let Some(successor) = self.arena.as_submitter(run) {
             self.arena.push(SUBMITTER, successor);
         }
     }

@@ -34,9 +34,7 @@ impl Tags {
 
     /// Keeps `incomplete` from going over the same complete tags again and again.
     pub(super) fn set_complete_aside(&mut self) {
-        let complete = self
-            .open
-            .extract_if(|_, entry| entry.tag.completion().is_some());
+        let complete = (self.open).extract_if(|_, entry| entry.tag.completion().is_some());
         self.complete.extend(complete);
         self.open.shrink_to(2 * self.open.len());
     }
@@ -61,7 +59,7 @@ impl Tags {
         // A task that was failed for a deadlock did not wait for its tag's task after all.
         for (&task, tags) in (self.awaited.iter()).filter(|&(&task, _)| cause_of(task).is_none()) {
             let completers = tags.iter().filter_map(|tag| tag.completion()?.by);
-            log.records[task as usize - 1].after.extend(completers);
+            log.tasks[task as usize - 1].after.extend(completers);
         }
     }
 
@@ -83,11 +81,9 @@ impl Tags {
     }
 
     pub(crate) fn entry(&mut self, number: u64) -> &mut Entry {
-        let is_complete = self.complete.contains_key(&number);
-        let entries = if is_complete {
-            &mut self.complete
-        } else {
-            &mut self.open
+        let entries = match self.complete.contains_key(&number) {
+            true => &mut self.complete,
+            false => &mut self.open,
         };
         entries.entry(number).or_insert_with(|| Entry {
             tag: Arc::new(Tag::new(number)),

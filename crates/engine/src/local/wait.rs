@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::LocalFlow;
 use super::stall::Verdict;
 use crate::error::{Error, warn};
+use crate::ranks::Exchange;
 use crate::sched::{Descendants, SUBMITTER, TaskRef};
 use crate::sync::Backoff;
 use crate::task::Seq;
@@ -153,11 +154,8 @@ impl LocalFlow {
             }
         }
         let polling = (!self.progress_sources.is_empty()).then_some(POLL_INTERVAL);
-        let limits = [
-            self.advance_exchange(),
-            polling,
-            self.arena.check_deadline(),
-        ];
+        let messages = self.exchange.as_mut().map(Exchange::poll);
+        let limits = [messages, polling, self.arena.check_deadline()];
         limits.into_iter().flatten().min()
     }
 

@@ -51,10 +51,8 @@ impl Window {
 impl LocalFlow {
     #[cold]
     pub(crate) fn make_room(&mut self) {
-        let (size, narrow) = (
-            self.runtime.settings.window as u64,
-            NARROW * self.runtime.settings.threads as u64,
-        );
+        let size = self.runtime.settings.window as u64;
+        let narrow = NARROW * self.runtime.settings.threads as u64;
         let in_flight = self.in_flight();
         self.window.parked = self.window.parked.min(in_flight);
         let wide = size + self.window.parked;
@@ -76,9 +74,7 @@ impl LocalFlow {
                 self.window.parked = self.in_flight();
             }
         }
-        let room = (size + self.window.parked)
-            .saturating_sub(self.in_flight())
-            .clamp(1, narrow);
-        self.window.next_check = self.submitted + room;
+        let room = (size + self.window.parked).saturating_sub(self.in_flight());
+        self.window.next_check = self.submitted + room.clamp(1, narrow);
     }
 }

@@ -55,6 +55,10 @@ impl Needs {
         }
     }
 
+    pub(crate) fn seqs(&self) -> impl Iterator<Item = Seq> {
+        self.tasks.iter().map(|earlier| earlier.task.seq)
+    }
+
     /// Whether following `task` still makes a difference.
     #[inline(always)]
     fn matters(&self, task: TaskRef, need: Need) -> bool {
@@ -78,13 +82,6 @@ impl Needs {
 }
 
 impl Block {
-    pub(super) fn unwritten(unwritten: bool) -> Self {
-        Self {
-            unwritten,
-            ..Self::default()
-        }
-    }
-
     /// Makes this one half of a block, and returns the other.
     pub(super) fn divide(&mut self) -> Self {
         self.close_group();

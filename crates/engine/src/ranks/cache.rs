@@ -35,15 +35,11 @@ impl Cache {
         self.clock
     }
 
-    pub(super) fn touch(&mut self, key: Key, bytes: usize) {
+    pub(super) fn touch(&mut self, whole: Handle, bounds: &Bounds, bytes: usize) {
+        let (bounds, last_use) = (bounds.clone(), self.clock);
+        let key = Key { whole, bounds };
         self.remove(&key);
-        self.entries.insert(
-            key.clone(),
-            Entry {
-                last_use: self.clock,
-                bytes,
-            },
-        );
+        self.entries.insert(key.clone(), Entry { last_use, bytes });
         self.by_age.insert(self.clock, key);
         (self.clock, self.bytes) = (self.clock + 1, self.bytes.saturating_add(bytes));
     }

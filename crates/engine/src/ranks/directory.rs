@@ -71,30 +71,19 @@ pub(crate) struct Step {
     pub(crate) kind: StepKind,
 }
 
+/// Discarding gives the memory of another rank's box back to the system. If it is to make room, what
+/// is received later has to wait for that.
 #[derive(Clone, Copy)]
 pub(crate) enum StepKind {
-    Send {
-        to: Rank,
-    },
-    Receive {
-        from: Rank,
-    },
-    /// The memory of another rank's box can go back to the system. If it is to make room, what is
-    /// received later has to wait for that.
-    Discard {
-        makes_room: bool,
-    },
+    Send { to: Rank },
+    Receive { from: Rank },
+    Discard { makes_room: bool },
 }
 
-/// Why a whole cannot be had at a rank.
+/// Why a whole cannot be had at a rank. A `why` continues "needs DATA".
 pub(crate) enum Problem {
     Unwritten(Handle),
-    Immovable {
-        whole: Handle,
-        from: Rank,
-        to: Rank,
-        why: &'static str,
-    },
+    Immovable { whole: Handle, why: String },
 }
 
 /// Boxes by their sender and their receiver.
@@ -142,23 +131,15 @@ impl Directory {
 
     pub(crate) fn register(&mut self, whole: Handle, data: Registration) {
         // A slice of anything else may yet be cut, at any length.
-        let shape = data
-            .region
-            .as_ref()
-            .map_or(&[usize::MAX][..], |r| r.shape());
+        let shape = (data.region.as_deref()).map_or(&[usize::MAX][..], Region::shape);
         let holders = match data.unwritten {
             true => Holders::These(SmallVec::new()),
             false => Holders::All,
         };
         self.registered += 1;
+        let home = None;
         let root = Root {
-            cells: Cells::new(
-                shape,
-                Cell {
-                    home: None,
-                    holders,
-                },
-            ),
+            cells: Cells::new(shape, Cell { home, holders }),
             number: self.registered,
             has_owners: false,
             data,
@@ -199,12 +180,8 @@ impl Directory {
         let element = root.data.region.as_ref().map(|r| r.element_bytes());
         let mut left_behind = BTreeMap::<Rank, usize>::new();
         root.cells.each(bounds, |cell, bounds| {
-            if let Some((former, element)) = cell
-                .home
-                .replace(owner)
-                .filter(|&former| former != owner)
-                .zip(element)
-            {
+            let former = cell.home.replace(owner).filter(|&former| former != owner);
+            if let Some((former, element)) = former.zip(element) {
                 *left_behind.entry(former).or_default() += element * volume(bounds);
             }
             if cell.holders == Holders::All {
@@ -212,13 +189,7 @@ impl Directory {
             }
         });
         for (former, bytes) in left_behind {
-            self.caches[former as usize].touch(
-                Key {
-                    whole,
-                    bounds: bounds.clone(),
-                },
-                bytes,
-            );
+            self.caches[former as usize].touch(whole, bounds, bytes);
         }
     }
 
@@ -237,11 +208,9 @@ impl Directory {
     /// The owner of the first written datum that has one. Without any, the rank that owns most of
     /// what is read, or else the first that holds what is written.
     pub(crate) fn runner(&mut self, accesses: &[BoxAccess]) -> Rank {
-        let written = accesses
-            .iter()
-            .filter(|access| matches!(access.mode, Mode::Update | Mode::Write));
+        let is_written = |access: &&BoxAccess| matches!(access.mode, Mode::Update | Mode::Write);
         let mut first_holder = None;
-        for BoxAccess { whole, bounds, .. } in written {
+        for BoxAccess { whole, bounds, .. } in accesses.iter().filter(is_written) {
             let mut owner = None;
             self.root(*whole).cells.each(bounds, |cell, _| {
                 owner = owner.or(cell.home);
@@ -254,9 +223,8 @@ impl Directory {
             }
         }
         let mut shares = BTreeMap::<Rank, usize>::new();
-        for BoxAccess { whole, bounds, .. } in
-            accesses.iter().filter(|access| access.mode == Mode::Read)
-        {
+        let read = accesses.iter().filter(|access| access.mode == Mode::Read);
+        for BoxAccess { whole, bounds, .. } in read {
             let root = self.root(*whole);
             let movable = root.data.region.as_ref().filter(|_| root.data.writable);
             let element = movable.map(|region| region.element_bytes());
@@ -276,17 +244,13 @@ impl Directory {
     pub(crate) fn run(&mut self, accesses: &[BoxAccess], rank: Rank) -> Result<(), Problem> {
         let accesses = accesses.iter().filter(|access| access.mode != Mode::Reduce);
         self.make_room(accesses.clone(), rank)?;
-        for BoxAccess {
-            whole,
-            mode,
-            bounds,
-        } in accesses
-        {
-            if *mode != Mode::Write {
-                self.fetch(*whole, bounds, |_| Some(rank))?;
+        for access in accesses {
+            if access.mode != Mode::Write {
+                self.fetch(access.whole, &access.bounds, |_| Some(rank))?;
             }
-            if *mode != Mode::Read {
-                self.set_holders(*whole, bounds, Holders::These(smallvec![rank]));
+            if access.mode != Mode::Read {
+                let holders = Holders::These(smallvec![rank]);
+                self.set_holders(access.whole, &access.bounds, holders);
             }
         }
         Ok(())
@@ -294,36 +258,30 @@ impl Directory {
 
     /// Lets the program use a box on every rank. It is trusted to write the same on each.
     pub(crate) fn share(&mut self, access: &BoxAccess) -> Result<(), Problem> {
-        let (
-            BoxAccess {
-                whole,
-                mode,
-                bounds,
-            },
-            size,
-        ) = (access, self.caches.len() as Rank);
-        if self.root(*whole).has_owners {
+        let (whole, bounds, size) = (access.whole, &access.bounds, self.caches.len() as Rank);
+        if self.root(whole).has_owners {
             (0..size).try_for_each(|rank| self.make_room([access].into_iter(), rank))?;
         }
-        if *mode != Mode::Write {
+        if access.mode != Mode::Write {
             let mut unwritten = false;
-            self.broadcast(*whole, bounds, |cell| {
+            self.broadcast(whole, bounds, |cell| {
                 unwritten |= cell.is_unwritten();
                 true
             })?;
             if unwritten {
-                return Err(Problem::Unwritten(*whole));
+                return Err(Problem::Unwritten(whole));
             }
         }
-        self.set_holders(*whole, bounds, Holders::All);
+        self.set_holders(whole, bounds, Holders::All);
         Ok(())
     }
 
     /// Leaves a box with its owners alone. Caches go on counting it, as it may be some time in going.
     pub(crate) fn drop_copies(&mut self, whole: Handle, bounds: &Bounds) -> Result<(), Problem> {
-        self.send_to_owners(whole, bounds)?;
+        let owner = |cell: &Cell| cell.home.filter(|_| !cell.is_unwritten());
+        self.fetch(whole, bounds, owner)?;
         self.root(whole).cells.each(bounds, |cell, _| {
-            if let Some(home) = cell.home.filter(|_| !cell.is_unwritten()) {
+            if let Some(home) = owner(cell) {
                 cell.holders = Holders::These(smallvec![home]);
             }
         });
@@ -341,12 +299,6 @@ impl Directory {
         self.drop_copies(whole, &extent)
     }
 
-    fn send_to_owners(&mut self, whole: Handle, bounds: &Bounds) -> Result<(), Problem> {
-        self.fetch(whole, bounds, |cell| {
-            cell.home.filter(|_| !cell.is_unwritten())
-        })
-    }
-
     /// Counts the boxes against the cache of `rank`, and drops its oldest others.
     fn make_room<'a>(
         &mut self,
@@ -359,19 +311,12 @@ impl Directory {
             let Some(region) = root.data.region.as_ref().filter(|_| root.has_owners) else {
                 continue;
             };
-            let mut bytes = 0;
+            let (element, mut bytes) = (region.element_bytes(), 0);
             root.cells.each(bounds, |cell, bounds| {
-                bytes +=
-                    usize::from(cell.is_foreign_to(rank)) * volume(bounds) * region.element_bytes();
+                bytes += usize::from(cell.is_foreign_to(rank)) * volume(bounds) * element;
             });
             if bytes > 0 {
-                self.caches[rank as usize].touch(
-                    Key {
-                        whole: *whole,
-                        bounds: bounds.clone(),
-                    },
-                    bytes,
-                );
+                self.caches[rank as usize].touch(*whole, bounds, bytes);
             }
         }
         while let Some(Key { whole, bounds }) =
@@ -461,9 +406,7 @@ impl Directory {
                 return;
             };
             let (mut order, mut lacks) = (holders.to_vec(), vec![true; size]);
-            order
-                .iter()
-                .for_each(|&holder| lacks[holder as usize] = false);
+            (order.iter()).for_each(|&holder| lacks[holder as usize] = false);
             let mut served = order.len();
             order.extend((0..size as Rank).filter(|&rank| lacks[rank as usize]));
             for round in 0.. {
@@ -472,10 +415,8 @@ impl Directory {
                 }
                 rounds.resize_with(rounds.len().max(round + 1), Moves::new);
                 for (&from, &to) in order[..served].iter().zip(&order[served..]) {
-                    rounds[round]
-                        .entry((from, to))
-                        .or_default()
-                        .push(bounds.clone());
+                    let boxes = rounds[round].entry((from, to)).or_default();
+                    boxes.push(bounds.clone());
                 }
                 served *= 2;
             }
@@ -494,12 +435,8 @@ impl Directory {
                     None => "only arrays, numbers and slices of numbers can be sent",
                     Some(_) => "it is read-only, so there is no room to receive it",
                 };
-                return Err(Problem::Immovable {
-                    whole,
-                    from,
-                    to,
-                    why,
-                });
+                let why = format!("on rank {to}, but rank {from} has it, and {why}");
+                return Err(Problem::Immovable { whole, why });
             } else if from == self.me {
                 self.add_steps(whole, boxes, StepKind::Send { to });
             } else if to == self.me {

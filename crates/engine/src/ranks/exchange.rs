@@ -115,9 +115,9 @@ impl Exchange {
         let is_fatal = self.is_distributed
             || (outcomes.cancellation().is_some() && !lock(&self.in_flight).is_empty());
         if let Some(cause) = is_fatal.then(|| outcomes.first_failure()).flatten() {
-            self.networks
-                .iter()
-                .for_each(|known| known.network.fail(&cause));
+            for known in &self.networks {
+                known.network.fail(&cause);
+            }
         }
         for _ in 0..MOST_ROUNDS {
             let (mut has_news, mut has_failed) = (false, false);
@@ -155,11 +155,8 @@ impl InFlight {
             return Some(self);
         };
         drop(self.operation);
-        match result
-            .as_ref()
-            .err()
-            .and_then(|_| self.network.progress().err())
-        {
+        let failure = result.as_ref().err();
+        match failure.and_then(|_| self.network.progress().err()) {
             // The job has failed, and not this task, which must not hide the cause.
             Some(fault) => {
                 arena.cancel(fault);

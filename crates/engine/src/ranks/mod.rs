@@ -18,7 +18,7 @@ use std::task::Poll;
 
 use smallvec::SmallVec;
 
-pub(crate) use directory::{BoxAccess, Directory, Problem, Registration, Step, StepKind};
+pub(crate) use directory::{BoxAccess, Directory, Problem, Registration, StepKind};
 pub(crate) use exchange::Exchange;
 
 use crate::data::Region;
@@ -99,44 +99,29 @@ pub struct Deed {
 
 #[derive(Hash)]
 pub(crate) enum Act {
-    Task {
-        rank: u32,
-    },
-    Owner {
-        rank: u32,
-    },
-    Limit {
-        bytes: usize,
-    },
-    /// The origin's name says what.
-    Other,
+    Task { rank: u32 },
+    Owner { rank: u32 },
+    Limit { bytes: usize },
+    Other(&'static str),
 }
 
 impl fmt::Display for Deed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, location) = (self.origin.name.as_str(), self.origin.location);
+        let location = self.origin.location;
         match self.what {
             Act::Task { rank } => write!(f, "{} for rank {rank}", self.origin)?,
             Act::Owner { rank } => write!(f, "the owner {rank} at {location}")?,
             Act::Limit { bytes } => write!(f, "a limit of {bytes} bytes at {location}")?,
-            Act::Other => write!(f, "{name} at {location}")?,
+            Act::Other(name) => write!(f, "{name} at {location}")?,
         }
-        for (
-            index,
-            BoxAccess {
-                whole: number,
-                mode,
-                bounds,
-            },
-        ) in self.data.iter().enumerate()
-        {
+        for (index, access) in self.data.iter().enumerate() {
             f.write_str(if index == 0 { " (" } else { ", " })?;
             if let Act::Task { .. } = self.what {
-                write!(f, "{mode:?} ")?;
+                write!(f, "{:?} ", access.mode)?;
             }
-            write!(f, "data {number}")?;
-            if bounds.first().is_some_and(|range| range.end != usize::MAX) {
-                write!(f, " {bounds:?}")?;
+            write!(f, "data {}", access.whole)?;
+            if (access.bounds.first()).is_some_and(|range| range.end != usize::MAX) {
+                write!(f, " {:?}", access.bounds)?;
             }
         }
         f.write_str(if self.data.is_empty() { "" } else { ")" })

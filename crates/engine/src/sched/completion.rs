@@ -108,11 +108,7 @@ impl Deferred {
         {
             let result = state.fault.take().map_or(Ok(()), Err);
             let kept = std::mem::take(&mut state.kept);
-            let skipped = self
-                .arena
-                .outcomes
-                .cancellation()
-                .filter(|_| state.is_skipped);
+            let skipped = (self.arena.outcomes.cancellation()).filter(|_| state.is_skipped);
             drop(state);
             let result = result.and(guarded(|| {
                 drop(kept);

@@ -84,10 +84,8 @@ impl Claims {
     }
 
     pub(crate) fn poison(&self) -> Option<Seq> {
-        let poisons = self.wanted.iter();
-        poisons
-            .filter_map(|claim| claim.exclusion.0.lock().poison)
-            .min()
+        let poison = |claim: &Claim| claim.exclusion.0.lock().poison;
+        self.wanted.iter().filter_map(poison).min()
     }
 
     /// Returns the tasks that may go on.

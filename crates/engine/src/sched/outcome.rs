@@ -131,13 +131,10 @@ impl Outcomes {
         let records = self.records.lock();
         let straddling = records.runs.range(..first).next_back();
         let runs = straddling.into_iter().chain(records.runs.range(first..));
-        let mut causes: Vec<Seq> = runs
-            .filter(|(_, run)| run.last >= first && records.unreported.contains(&run.cause))
-            .map(|(_, run)| run.cause)
-            .collect();
-        causes.sort_unstable();
-        causes.dedup();
-        causes
+        let reaching = runs.filter(|(_, run)| run.last >= first);
+        let causes = reaching.map(|(_, run)| run.cause);
+        let unreported = causes.filter(|cause| records.unreported.contains(cause));
+        BTreeSet::from_iter(unreported).into_iter().collect()
     }
 
     /// The causes that the program has not been told of, earliest first.

@@ -89,11 +89,7 @@ impl Queues {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        !self.has_shared_work()
-            && self
-                .locals
-                .iter()
-                .all(|local| local.mailbox.top().is_none())
+        !self.has_shared_work() && !(0..self.locals.len()).any(|queue| self.has_mail(queue))
     }
 
     /// The heap whose best task the owner of `queue` would take first, with that task's priority.

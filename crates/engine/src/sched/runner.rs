@@ -106,14 +106,13 @@ impl Runner {
     #[inline(never)]
     fn returned(
         &mut self,
-        Running {
-            arena, deferred, ..
-        }: Running<'_>,
+        running: Running<'_>,
         mut task: Ready,
         skipped: Option<Seq>,
         result: Result<(), Fault>,
     ) -> Option<Ready> {
-        if let Some(deferred) = deferred {
+        let arena = running.arena;
+        if let Some(deferred) = running.deferred {
             deferred.returned(task, result);
             return None;
         }
@@ -212,11 +211,9 @@ impl Runner {
         if task.close(|edge| self.released.extend(edge.release(failure))) {
             arena.wake_submitter();
         }
-        arena.dispatcher().report(
-            arena,
-            Some(ended),
-            &mut self.released.extract_if(.., Ready::is_unplaced),
-        );
+        let mut unplaced = self.released.extract_if(.., Ready::is_unplaced);
+        arena.dispatcher().report(arena, Some(ended), &mut unplaced);
+        drop(unplaced);
         (self.released.drain(..)).for_each(|task| arena.push(self.queue, task));
         self.count_finished(arena);
         None

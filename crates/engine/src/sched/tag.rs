@@ -45,13 +45,8 @@ impl Tag {
 
     /// Only the first completion counts.
     pub(crate) fn complete(&self, arena: &Arena, queue: usize, completed: Completed) {
-        let failure = self
-            .state
-            .lock()
-            .completion
-            .get_or_insert(completed)
-            .failure;
-        self.release_waiting(arena, queue, failure);
+        let first = *self.state.lock().completion.get_or_insert(completed);
+        self.release_waiting(arena, queue, first.failure);
     }
 
     pub(crate) fn release_waiting(&self, arena: &Arena, queue: usize, failure: Option<Seq>) {

@@ -49,7 +49,6 @@ pub(crate) enum Event {
         transfer: Transfer,
     },
     Exchanged {
-        task: Seq,
         message: Message,
         time: Range<Instant>,
     },
@@ -75,6 +74,7 @@ pub(crate) struct Decision {
 /// Data that went to another rank, or came from one.
 #[derive(Clone, Copy)]
 pub(crate) struct Message {
+    pub(crate) task: Seq,
     pub(crate) is_outgoing: bool,
     pub(crate) peer: usize,
     pub(crate) bytes: usize,

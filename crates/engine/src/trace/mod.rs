@@ -17,6 +17,7 @@ pub(crate) use events::{Alternative, Decision, Event, Events, Message};
 pub(crate) use record::{FlowLog, Recorder};
 
 use crate::coherence::Transfer;
+use crate::device::DeviceInfo;
 use crate::error::Error;
 use crate::origin::{Name, Origin};
 use crate::policy::Scheduler;
@@ -28,7 +29,7 @@ pub struct Trace {
     threads: usize,
     scheduler: Scheduler,
     /// By memory, from 1.
-    devices: Vec<TracedDevice>,
+    devices: Vec<DeviceInfo>,
     flows: Vec<Arc<[TracedTask]>>,
     transfers: Vec<Arc<[TracedTransfer]>>,
     messages: Vec<TracedMessage>,
@@ -44,16 +45,7 @@ struct TracedRank {
 }
 
 #[derive(Clone)]
-struct TracedDevice {
-    /// Such as `cuda:0`.
-    label: String,
-    /// Its driver's name for it.
-    model: String,
-}
-
-#[derive(Clone)]
 struct TracedMessage {
-    task: u64,
     message: Message,
     time: Range<Duration>,
 }
@@ -66,23 +58,25 @@ struct TracedTransfer {
 }
 
 #[derive(Clone)]
-struct TracedTask {
-    /// Unique in the trace.
+pub(crate) struct TracedTask {
+    /// Unique in the trace. Until the flow ends, this and `after` count within the flow.
     id: u64,
     /// The id of the last slice, if this is an earlier one of a task that opened flows.
     slice_of: Option<u64>,
     origin: Origin,
-    after: Vec<u64>,
-    priority: i32,
-    color: Option<u32>,
-    tag: Option<u64>,
-    variant: Option<Name>,
+    pub(crate) after: Vec<u64>,
+    pub(crate) priority: i32,
+    pub(crate) color: Option<u32>,
+    pub(crate) tag: Option<u64>,
+    pub(crate) variant: Option<Name>,
     /// If it had a choice.
     decision: Option<Box<Decision>>,
     /// The memory of the device on which it ended. It is in that row, whatever its `lane`.
     device: Option<usize>,
     /// The runtime's own bookkeeping, not the program's work.
-    internal: bool,
+    pub(crate) internal: bool,
+    /// It holds the place of a task that another rank runs, and is left out as its flow ends.
+    pub(crate) is_placeholder: bool,
     /// The row of the timeline: a worker, or one of the threads that submit at the same time.
     lane: usize,
     /// Since the runtime started, as are `start` and `end`.

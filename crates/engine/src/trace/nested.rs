@@ -43,10 +43,8 @@ pub(super) fn slice(tasks: &mut Vec<TracedTask>, flows: &mut [NestedFlow], last_
         if let Some((_, &task)) = earlier.next_back()
             && flow.opened < tasks[task].end
         {
-            gaps_by_task
-                .entry(task)
-                .or_default()
-                .extend(flow.gaps(index));
+            let gaps = gaps_by_task.entry(task).or_default();
+            gaps.extend(flow.gaps(index));
         }
     }
     for (index, mut gaps) in gaps_by_task {

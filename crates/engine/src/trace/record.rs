@@ -10,11 +10,11 @@ use std::time::{Duration, Instant, SystemTime};
 use super::events::{Event, Events, Tree};
 use super::file::{check_writable, unwritable};
 use super::nested::{self, NestedFlow};
-use super::{Trace, TracedDevice, TracedMessage, TracedRank, TracedTask, TracedTransfer};
+use super::{Trace, TracedMessage, TracedRank, TracedTask, TracedTransfer};
 use crate::config::Settings;
 use crate::device::DeviceInfo;
 use crate::error::Error;
-use crate::origin::{Name, Origin};
+use crate::origin::Origin;
 use crate::sync::Mutex;
 use crate::task::Seq;
 
@@ -35,46 +35,43 @@ struct State {
 /// What a flow's submitter knows.
 pub(crate) struct FlowLog {
     /// In order of submission, and with none missing.
-    pub(crate) records: Vec<Record>,
-    opened: Instant,
+    pub(crate) tasks: Vec<TracedTask>,
+    epoch: Instant,
+    opened: Duration,
     /// When the submitter of a nested flow was waiting, and so not running the enclosing task.
-    waits: Vec<Range<Instant>>,
+    waits: Vec<Range<Duration>>,
     is_nested: bool,
 }
 
-pub(crate) struct Record {
-    origin: Origin,
-    submitted: Instant,
-    pub(crate) after: Vec<Seq>,
-    pub(crate) priority: i32,
-    pub(crate) color: Option<u32>,
-    pub(crate) tag: Option<u64>,
-    pub(crate) variant: Option<Name>,
-    pub(crate) internal: bool,
-    /// It holds the place of a task that another rank runs.
-    pub(crate) is_placeholder: bool,
-}
-
 impl FlowLog {
-    pub(crate) fn record(&mut self, origin: Origin) -> &mut Record {
-        let index = self.records.len();
-        self.records.push(Record {
+    pub(crate) fn record(&mut self, origin: Origin) -> &mut TracedTask {
+        let submitted = self.epoch.elapsed();
+        let index = self.tasks.len();
+        self.tasks.push(TracedTask {
+            id: index as u64 + 1,
+            slice_of: None,
             origin,
-            submitted: Instant::now(),
             after: Vec::new(),
             priority: 0,
             color: None,
             tag: None,
             variant: None,
+            decision: None,
+            device: None,
             internal: false,
             is_placeholder: false,
+            lane: 0,
+            submitted,
+            start: submitted,
+            end: submitted,
+            outcome: None,
         });
-        &mut self.records[index]
+        &mut self.tasks[index]
     }
 
     pub(crate) fn waited_since(&mut self, start: Instant) {
         if self.is_nested {
-            self.waits.push(start..Instant::now());
+            self.waits.push(start - self.epoch..self.epoch.elapsed());
         }
     }
 }
@@ -119,8 +116,9 @@ impl Recorder {
         };
         let tree = parent.map_or_else(new_tree, |parent| parent.tree.clone());
         let log = FlowLog {
-            records: Vec::new(),
-            opened: Instant::now(),
+            tasks: Vec::new(),
+            epoch: self.epoch,
+            opened: self.epoch.elapsed(),
             waits: Vec::new(),
             is_nested: parent.is_some(),
         };
@@ -128,11 +126,7 @@ impl Recorder {
     }
 
     pub(crate) fn set_devices<'a>(&self, devices: impl Iterator<Item = &'a DeviceInfo>) {
-        let describe = |device: &DeviceInfo| TracedDevice {
-            label: device.to_string(),
-            model: device.name.clone(),
-        };
-        self.state.lock().trace.devices = devices.map(describe).collect();
+        self.state.lock().trace.devices = devices.cloned().collect();
     }
 
     /// `cause_of` says why a task has no result. A nested flow has the `parent` that it was opened
@@ -145,21 +139,27 @@ impl Recorder {
         cause_of: impl Fn(Seq) -> Option<Seq>,
     ) {
         let state = &mut *self.state.lock();
-        let mut placeholders = Vec::from_iter(log.records.iter().map(|r| r.is_placeholder));
-        let describe = |(seq, record)| self.describe(seq, record, state.last_id, cause_of(seq));
-        let mut tasks: Vec<_> = (1..).zip(log.records).map(describe).collect();
+        let (mut tasks, mut waits) = (log.tasks, log.waits);
+        for task in &mut tasks {
+            task.outcome = match cause_of(task.id) {
+                Some(cause) if cause == task.id => Some("failed"),
+                cause => cause.map(|_| "skipped"),
+            };
+            task.id += state.last_id;
+            task.after.iter_mut().for_each(|id| *id += state.last_id);
+            task.after.sort_unstable();
+            task.after.dedup();
+        }
         self.add_events(state, &mut tasks, events);
         self.add_spans(state, &mut tasks, events);
         state.last_id += tasks.len() as u64;
-        placeholders.reverse();
-        tasks.retain(|_| placeholders.pop() != Some(true));
+        tasks.retain(|task| !task.is_placeholder);
 
         let mut children = std::mem::take(&mut *events.children.lock());
         nested::slice(&mut tasks, &mut children, &mut state.last_id);
         let mut ended = events.tree.flows.lock();
         ended.extend(children.into_iter().map(|child| child.tasks.into()));
         if let Some((parent, worker)) = parent {
-            let mut waits = Vec::from_iter(log.waits.into_iter().map(|wait| self.since(wait)));
             // The last tasks may have ended without a wait.
             if (tasks.iter()).any(|task| waits.last().is_none_or(|last| last.end < task.end)) {
                 let now = self.epoch.elapsed();
@@ -167,7 +167,7 @@ impl Recorder {
             }
             parent.children.lock().push(NestedFlow {
                 lane: events.tree.lane_of(worker),
-                opened: log.opened - self.epoch,
+                opened: log.opened,
                 waits,
                 tasks,
             });
@@ -196,8 +196,8 @@ impl Recorder {
                     index = tasks.len() - 1;
                 }
                 let (task, time) = (&mut tasks[index], self.since(span.time));
-                (task.lane, task.start, task.end) =
-                    (events.tree.lane_of(worker), time.start, time.end);
+                task.lane = events.tree.lane_of(worker);
+                (task.start, task.end) = (time.start, time.end);
             }
         }
     }
@@ -215,15 +215,11 @@ impl Recorder {
                     let (task, time) = (&mut tasks[task as usize - 1], self.since(time));
                     (task.device, task.start, task.end) = (Some(memory), time.start, time.end);
                 }
-                Event::Exchanged {
-                    task,
-                    message,
-                    time,
-                } => trace.messages.push(TracedMessage {
-                    task: state.last_id + task,
-                    message,
-                    time: self.since(time),
-                }),
+                Event::Exchanged { mut message, time } => {
+                    message.task += state.last_id;
+                    let time = self.since(time);
+                    trace.messages.push(TracedMessage { message, time });
+                }
                 // An array may be stranded on a device of another runtime.
                 Event::Copied { transfer, .. } if transfer.memory > trace.devices.len() => {}
                 Event::Copied { task, transfer } => transfers.push(TracedTransfer {
@@ -234,31 +230,6 @@ impl Recorder {
             }
         }
         trace.transfers.push(transfers.into());
-    }
-
-    fn describe(&self, seq: Seq, mut record: Record, base: u64, cause: Option<Seq>) -> TracedTask {
-        record.after.iter_mut().for_each(|id| *id += base);
-        record.after.sort_unstable();
-        record.after.dedup();
-        let submitted = record.submitted - self.epoch;
-        TracedTask {
-            id: base + seq,
-            slice_of: None,
-            origin: record.origin,
-            after: record.after,
-            priority: record.priority,
-            color: record.color,
-            tag: record.tag,
-            variant: record.variant,
-            decision: None,
-            device: None,
-            internal: record.internal,
-            lane: 0,
-            submitted,
-            start: submitted,
-            end: submitted,
-            outcome: cause.map(|cause| if cause == seq { "failed" } else { "skipped" }),
-        }
     }
 
     pub(crate) fn snapshot(&self) -> Trace {

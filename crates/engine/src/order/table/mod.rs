@@ -68,6 +68,7 @@ impl Cover<'_> {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Table {
     flow: u64,
     slots: Recycled<Slot>,
@@ -144,17 +145,15 @@ impl Table {
     pub(crate) fn new(flow: u64) -> Self {
         Self {
             flow,
-            slots: Recycled::default(),
-            blocks: Recycled::default(),
-            cuts: 0,
-            lent: BTreeSet::new(),
+            ..Self::default()
         }
     }
 
     /// `memories` are the runtime's, if it has started its devices.
     #[track_caller]
     pub(crate) fn register(&mut self, datum: Datum, memories: Option<&Arc<Memories>>) -> Handle {
-        let block = self.blocks.insert(Block::unwritten(datum.unwritten));
+        let block = self.blocks.insert(Block::default());
+        self.block(block).unwritten = datum.unwritten;
         let shape = (datum.region.as_ref()).map_or(&[][..], Region::shape);
         let root = Root {
             grid: Grid::Block(block),
@@ -164,9 +163,7 @@ impl Table {
             parts: FxHashMap::default(),
             owner: datum.owner,
             owned_bytes: datum.owned_bytes,
-            tracked: datum
-                .residence
-                .as_ref()
+            tracked: (datum.residence.as_ref())
                 .and_then(|r| r.enter(memories, datum.region.as_ref())),
             residence: datum.residence,
             registered_at: Location::caller(),
@@ -309,11 +306,8 @@ impl Table {
     pub(crate) fn parts(&mut self, parent: Handle, boxes: &[Bounds]) -> Result<Vec<Handle>, Fault> {
         let writable = self.check(parent)?.writable;
         self.check_within(parent.slot, boxes)?;
+        let extent = self.whole_bounds(parent)?.clone();
         self.with_root(parent.slot, |table, root| {
-            let extent = table
-                .place(table.place(parent.slot).root_slot)
-                .bounds
-                .clone();
             let before = root.block_count;
             if root.parts.is_empty() {
                 root.parts.reserve(boxes.len());
@@ -331,7 +325,10 @@ impl Table {
                 table.cuts += 1;
                 root.cut_at = table.cuts;
             }
-            done.ok_or_else(too_many_blocks)
+            done.ok_or_else(|| {
+                let message = format!("cuts its data into more than {MAX_BLOCKS} blocks");
+                Fault::new(ErrorKind::InvalidArgument, message)
+            })
         })?;
         let part = |bounds| self.part(parent.slot, bounds, writable);
         Ok(boxes.iter().map(part).collect())
@@ -483,9 +480,4 @@ impl Table {
         }
         slot.region.take()
     }
-}
-
-fn too_many_blocks() -> Fault {
-    let message = format!("cuts its data into more than {} blocks", MAX_BLOCKS);
-    Fault::new(ErrorKind::InvalidArgument, message)
 }

@@ -19,9 +19,7 @@ impl Table {
             if root.tracked.is_none() {
                 table.start_tracking(whole, root, memories);
             }
-            root.tracked
-                .as_ref()
-                .is_some_and(|t| t.belongs_to(memories))
+            (root.tracked.as_ref()).is_some_and(|tracked| tracked.belongs_to(memories))
         });
         is_ours.then_some(()).ok_or_else(|| {
             let data = self.describe(handle);
