@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{Error, Fault};
 
 /// Calls `write` to fill a temporary file beside `path`, then renames that over `path`.
 ///
@@ -160,9 +160,5 @@ fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io
 }
 
 pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Fault::new(
-        ErrorKind::Io(error.kind()),
-        format!("cannot write: {error}"),
-    )
-    .in_file(path)
+    Fault::new(format!("cannot write: {error}")).in_file(path)
 }

@@ -13,43 +13,6 @@ pub struct Error {
     fault: Fault,
 }
 
-/// The broad cause of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The operating system refused.
-    Io(io::ErrorKind),
-    /// The file breaks the rules of its format, or ends early.
-    Malformed,
-    /// The file can be read in two ways that give different numbers.
-    Ambiguous,
-    /// The format, compression, element type or shape is not one that this crate handles.
-    Unsupported,
-    /// An entry is NaN or infinite.
-    NotFinite,
-    /// The matrix, or one line of the file, does not fit in memory.
-    TooLarge,
-    /// The form chosen for the output cannot hold the matrix exactly.
-    Unrepresentable,
-}
-
-impl Error {
-    /// The broad cause.
-    pub fn kind(&self) -> ErrorKind {
-        self.fault.kind
-    }
-
-    /// The file, as the caller named it.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The line at fault, counting from 1, if there is one.
-    pub fn line(&self) -> Option<u64> {
-        self.fault.line
-    }
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.path.to_string_lossy()))?;
@@ -73,27 +36,27 @@ pub fn printable(text: &str) -> String {
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub(crate) struct Fault {
-    kind: ErrorKind,
     line: Option<u64>,
     cause: String,
+    is_malformed: bool,
 }
 
 impl Fault {
     #[cold]
-    pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
+    pub fn new(cause: impl Into<String>) -> Self {
         Self {
-            kind,
             line: None,
             cause: cause.into(),
+            is_malformed: false,
         }
     }
 
+    /// The file breaks the rules of its format, or ends early.
     pub fn malformed(cause: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Malformed, cause)
-    }
-
-    pub fn unsupported(cause: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Unsupported, cause)
+        Self {
+            is_malformed: true,
+            ..Self::new(cause)
+        }
     }
 
     /// A failure to read, which has this `cause` if the file ended too soon.
@@ -104,12 +67,8 @@ impl Fault {
         }
     }
 
-    pub fn kind(&self) -> ErrorKind {
-        self.kind
-    }
-
-    pub fn has_line(&self) -> bool {
-        self.line.is_some()
+    pub fn is_malformed_line(&self) -> bool {
+        self.is_malformed && self.line.is_some()
     }
 
     /// Blames `line`, unless an earlier one has been blamed already.
@@ -128,18 +87,9 @@ impl Fault {
     }
 }
 
-/// Lets a decoder report a fault through [`io::Read`].
-impl From<Fault> for io::Error {
-    fn from(fault: Fault) -> Self {
-        io::Error::other(fault)
-    }
-}
-
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        error
-            .downcast()
-            .unwrap_or_else(|error| Self::new(ErrorKind::Io(error.kind()), error.to_string()))
+        Self::new(error.to_string())
     }
 }
 

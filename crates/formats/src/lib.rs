@@ -33,7 +33,7 @@ mod table;
 mod text;
 
 pub use atomic::{Draft, check_writable, write_atomically};
-pub use error::{Error, ErrorKind, printable};
+pub use error::{Error, printable};
 pub use input::{Input, read_matrix};
 pub use matrix::Matrix;
 pub use memory::{available_memory, require_memory};

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use num_complex::Complex64;
 
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 
 /// A dense matrix in double precision.
 ///
@@ -63,12 +63,12 @@ pub(crate) fn require_finite(row: usize, column: usize, value: Complex64) -> Res
     let (row, column) = (row + 1, column + 1);
     let state = if value.is_nan() { "NaN" } else { "infinite" };
     let cause = format!("the entry at row {row}, column {column} is {state}");
-    Err(Fault::new(ErrorKind::NotFinite, cause))
+    Err(Fault::new(cause))
 }
 
 pub(crate) fn require_entries((rows, columns): (usize, usize)) -> Result<(), Fault> {
     if rows == 0 || columns == 0 {
-        return Err(Fault::unsupported(format!(
+        return Err(Fault::new(format!(
             "the matrix is empty ({rows} x {columns})"
         )));
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ndarray::{Array2, Order, ShapeBuilder};
 
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 use crate::matrix::Matrix;
 
 /// The bytes that this process can still use without swapping or being killed.
@@ -148,7 +148,7 @@ pub(crate) fn require(bytes: f64, purpose: impl FnOnce() -> String) -> Result<()
         purpose(),
         readable(bytes)
     );
-    Err(Fault::new(ErrorKind::TooLarge, cause))
+    Err(Fault::new(cause))
 }
 
 /// Finds limits such as `ulimit -v` by trial, since a zeroed allocation aborts when it fails.

@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::atomic::{check_writable, write_atomically};
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{Error, Fault};
 use crate::matrix::{Matrix, require_entries, require_finite};
 use crate::{market, npy, table};
 
@@ -60,7 +60,7 @@ impl Output {
         let Some(&(_, format)) = EXTENSIONS.iter().find(|(end, _)| name.ends_with(end)) else {
             let known = EXTENSIONS.map(|(extension, _)| extension).join(", ");
             let cause = format!("unknown output format; end the name in one of {known}");
-            return Err(Fault::unsupported(cause).in_file(path));
+            return Err(Fault::new(cause).in_file(path));
         };
         check_writable(path)?;
         Ok(Self {
@@ -99,7 +99,7 @@ impl Output {
         require_entries((rows, columns))?;
         if self.vector && columns != 1 {
             let cause = format!("a {rows} x {columns} matrix cannot be written as a vector");
-            return Err(Fault::new(ErrorKind::Unrepresentable, cause));
+            return Err(Fault::new(cause));
         }
         for (row, column) in ndarray::indices((rows, columns)) {
             require_finite(row, column, matrix.entry(row, column))?;

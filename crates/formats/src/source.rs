@@ -6,7 +6,7 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 
@@ -41,7 +41,7 @@ impl Source {
         }
         for &(offset, signature, cause) in FOREIGN {
             if source.start().get(offset..offset + signature.len()) == Some(signature) {
-                return Err(Fault::unsupported(cause));
+                return Err(Fault::new(cause));
             }
         }
         Ok(source)
@@ -64,8 +64,7 @@ impl Source {
     /// The real cause of a parser's fault. Corrupt gzip yields nonsense before its checksum fails.
     pub fn root_cause(self, fault: Fault) -> Fault {
         const FURTHEST_CHECKSUM: u64 = 1 << 28;
-        let parser_gave_up = fault.kind() == ErrorKind::Malformed && fault.has_line();
-        if !(self.gzipped && parser_gave_up) {
+        if !(self.gzipped && fault.is_malformed_line()) {
             return fault;
         }
         io::copy(&mut self.take(FURTHEST_CHECKSUM), &mut io::sink())
@@ -85,9 +84,9 @@ struct Gunzip(MultiGzDecoder<Source>);
 impl Read for Gunzip {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => Fault::malformed("the gzip data is truncated").into(),
+            io::ErrorKind::UnexpectedEof => io::Error::other("the gzip data is truncated"),
             io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
-                Fault::malformed("the gzip data is corrupt").into()
+                io::Error::other("the gzip data is corrupt")
             }
             _ => error,
         })

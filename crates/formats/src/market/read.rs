@@ -4,7 +4,7 @@ use ndarray::Order;
 use num_complex::Complex64;
 
 use super::banner::{Banner, Field, Keyword, Layout, Object, Symmetry};
-use crate::error::{ErrorKind, Fault, ends_after, quote};
+use crate::error::{Fault, ends_after, quote};
 use crate::input::Input;
 use crate::memory;
 use crate::stripes::Stripes;
@@ -99,7 +99,7 @@ fn read_coordinates(
                     row + 1,
                     column + 1
                 );
-                return Err(Fault::new(ErrorKind::NotFinite, cause));
+                return Err(Fault::new(cause));
             }
             listed.insert(row, column)?;
             store(matrix, banner.symmetry, row, column, sum);
@@ -169,7 +169,7 @@ impl Listed {
             "both ({i}, {j}) and ({j}, {i}) are listed in a {symmetry} matrix; \
              list one triangle, or say general in the banner"
         );
-        Err(Fault::new(ErrorKind::Ambiguous, cause))
+        Err(Fault::new(cause))
     }
 }
 
@@ -197,10 +197,7 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Parts<I> {
     fn size(&mut self, role: &'static str) -> Result<usize, Fault> {
         let word = self.word(role)?;
         number::whole(word).ok_or_else(|| match word.iter().all(u8::is_ascii_digit) {
-            true => Fault::new(
-                ErrorKind::TooLarge,
-                format!("the {role} {} is too large", quote(word)),
-            ),
+            true => Fault::new(format!("the {role} {} is too large", quote(word))),
             false => Fault::malformed(format!(
                 "the {role} {} is not a whole number, 0 or more",
                 quote(word)

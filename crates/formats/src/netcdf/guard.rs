@@ -35,11 +35,11 @@ pub(super) fn guarded<T>(call: impl FnOnce() -> Result<T, Error>) -> Result<T, F
 fn explain(error: Error) -> Fault {
     match error {
         Error::Io(error) => error.into(),
-        Error::InvalidMagic => Fault::unsupported("it is not a NetCDF file"),
+        Error::InvalidMagic => Fault::new("it is not a NetCDF file"),
         Error::UnsupportedVersion(_) | Error::UnsupportedFeature(_) => {
-            Fault::unsupported(error.to_string())
+            Fault::new(error.to_string())
         }
-        _ if error.to_string().contains("unsupported filter") => Fault::unsupported(format!(
+        _ if error.to_string().contains("unsupported filter") => Fault::new(format!(
             "{error}; `nccopy -F none` writes a copy that can be read"
         )),
         _ => Fault::malformed(format!("the file is truncated or damaged: {error}")),

@@ -12,7 +12,7 @@ use netcdf_reader::{
 use super::guard::{guarded, require_whole_hdf5};
 use super::header::MOST_VARIABLES;
 use super::{Attributes, Dimension, Kind, Value, Variable};
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 
 /// HDF5 has this before a variable that has the name of a dimension, and is not its coordinate.
 const NAMESAKE: &str = "_nc4_non_coord_";
@@ -44,7 +44,7 @@ impl Hdf5 {
         })?;
         if variables.len() > MOST_VARIABLES {
             let cause = format!("the file has over {MOST_VARIABLES} variables");
-            return Err(Fault::new(ErrorKind::TooLarge, cause));
+            return Err(Fault::new(cause));
         }
         let rename = |variable: &mut Variable| {
             let plain = variable.name.trim_start_matches(NAMESAKE).into();

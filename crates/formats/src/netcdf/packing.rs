@@ -1,7 +1,7 @@
 //! From stored numbers to what they mean: CF's missing values and packing.
 
 use super::{Kind, Value, Variable};
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 
 const ATTRIBUTES: [&str; 9] = [
     "_FillValue",
@@ -105,7 +105,7 @@ impl Packing {
     pub fn check(&self, name: &str) -> Result<(), Fault> {
         if self.missing.len() > MOST_MARKS {
             let cause = format!("{name:?} has over {MOST_MARKS} marks for missing values");
-            return Err(Fault::new(ErrorKind::TooLarge, cause));
+            return Err(Fault::new(cause));
         } else if !(self.scale.is_finite() && self.offset.is_finite()) {
             let cause = format!("the scale_factor or add_offset of {name:?} is not a number");
             return Err(Fault::malformed(cause));

@@ -7,7 +7,7 @@ use std::io::{BufReader, Read};
 
 use super::header::{MOST_DIMENSIONS, MOST_NAME_BYTES, MOST_VARIABLES};
 use super::{Attributes, Dimension, Kind, Value, Variable, Version};
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 
 const MOST_HEADER_BYTES: u64 = 16 << 20;
 
@@ -171,5 +171,5 @@ impl<R: Read> Parser<R> {
 
 fn beyond(amount: String) -> Fault {
     let cause = format!("the header is damaged or too large: it declares {amount}");
-    Fault::new(ErrorKind::TooLarge, cause)
+    Fault::new(cause)
 }

@@ -49,9 +49,7 @@ impl Dataset {
         // Opening a pipe would wait for a writer.
         let metadata = std::fs::metadata(path)?;
         if !metadata.is_file() {
-            return Err(Fault::unsupported(
-                "NetCDF is read only from a regular file",
-            ));
+            return Err(Fault::new("NetCDF is read only from a regular file"));
         }
         let (file, length) = (File::open(path)?, metadata.len());
         let (storage, attributes, variables) = match Classic::version(&file) {
@@ -135,7 +133,7 @@ impl Dataset {
             |own: &Variable| own.kind == variable.kind && own.dimensions == variable.dimensions;
         (self.positions.get(&variable.name).copied())
             .filter(|&position| is_alike(&self.variables[position]))
-            .ok_or_else(|| Fault::unsupported(format!("it has no such {:?}", variable.name)))
+            .ok_or_else(|| Fault::new(format!("it has no such {:?}", variable.name)))
     }
 
     fn text(&self, variable: &Variable) -> Result<Vec<String>, Fault> {
@@ -164,7 +162,7 @@ impl Dataset {
         let is_inside = bounds.iter().zip(&shape).all(|(range, &n)| range.end <= n);
         if variable.kind == Kind::Text || bounds.len() != shape.len() || !is_inside {
             let cause = format!("{name:?}, of shape {shape:?}, has no numbers at {bounds:?}");
-            return Err(Fault::unsupported(cause));
+            return Err(Fault::new(cause));
         }
         let count = count_that_fits(variable, bounds.iter().map(Range::len))?;
         let (mut values, packing) = (Vec::with_capacity(count), Packing::of(variable));

@@ -77,7 +77,7 @@ fn refusal(descr: &str, code: &str) -> Fault {
         [b'O', ..] => "holds pickled Python objects",
         _ => "is not a numeric type",
     };
-    Fault::unsupported(format!(
+    Fault::new(format!(
         "the dtype {} {what}; convert the array with astype(float) or astype(complex)",
         quote(descr.as_bytes())
     ))

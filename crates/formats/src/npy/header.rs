@@ -34,9 +34,7 @@ impl Header {
             [.., 1, 0] => fill(&mut length[..2])?,
             [.., 2 | 3, 0] => fill(&mut length)?,
             [.., major, minor] => {
-                return Err(Fault::unsupported(format!(
-                    "unknown .npy version {major}.{minor}"
-                )));
+                return Err(Fault::new(format!("unknown .npy version {major}.{minor}")));
             }
         }
         let length = u32::from_le_bytes(length);
@@ -53,7 +51,7 @@ impl Header {
     fn parse(text: &str) -> Result<Self, Fault> {
         let text = text.replace(char::is_whitespace, "").replace('"', "'");
         if text.contains("'descr':[") {
-            return Err(Fault::unsupported(
+            return Err(Fault::new(
                 "structured arrays are not supported; save one field",
             ));
         }

@@ -24,7 +24,7 @@ pub(crate) fn read(source: impl Read, stripes: Stripes<'_>) -> Result<Input, Fau
         [rows, columns] => (rows, columns),
         _ => {
             let cause = format!("the array has {} dimensions; expected 1 or 2", shape.len());
-            return Err(Fault::unsupported(cause));
+            return Err(Fault::new(cause));
         }
     };
     let mut input = Input::zeros((rows, columns), order, dtype.element.is_complex(), stripes)?;

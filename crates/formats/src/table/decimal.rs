@@ -1,7 +1,7 @@
 //! Telling a decimal point from a decimal comma, and both from a thousands separator.
 
 use super::cells::Separator;
-use crate::error::{ErrorKind, Fault, quote};
+use crate::error::{Fault, quote};
 
 /// What the cells so far say about a table's decimal mark.
 pub(super) struct DecimalMark {
@@ -32,7 +32,7 @@ impl DecimalMark {
                  use one decimal mark and no thousands separators",
                 quote(cell)
             );
-            return Err(Fault::new(ErrorKind::Ambiguous, cause));
+            return Err(Fault::new(cause));
         }
         if mark == self.customary || !could_group_thousands(cell, mark) {
             self.doubt = None;
@@ -43,7 +43,7 @@ impl DecimalMark {
                 quote(cell),
                 char::from(self.customary)
             );
-            self.doubt = Some(Fault::new(ErrorKind::Ambiguous, cause).at_line(line));
+            self.doubt = Some(Fault::new(cause).at_line(line));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use num_complex::Complex64;
 use super::cells::{is_empty_row, unquote, without_comment};
 use super::decimal::{DecimalMark, mark_in};
 use super::dialect::{Dialect, Heading, could_be_one_number};
-use crate::error::{ErrorKind, Fault, counted, quote};
+use crate::error::{Fault, counted, quote};
 use crate::input::Input;
 use crate::matrix::Matrix;
 use crate::memory;
@@ -160,7 +160,7 @@ impl Table {
                  the columns, such as \"a,b\" or \"b\"",
                 quote(trim(row))
             );
-            self.comma_doubt = Some(Fault::new(ErrorKind::Ambiguous, cause).at_line(line));
+            self.comma_doubt = Some(Fault::new(cause).at_line(line));
         }
     }
 
@@ -175,7 +175,7 @@ impl Table {
                  name the column or remove it",
                 quote(cell)
             );
-            return Err(Fault::new(ErrorKind::Ambiguous, cause));
+            return Err(Fault::new(cause));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::cells::{Separator, is_empty_row};
 use super::grouping::{proven_mark, without_groups};
-use crate::error::{Error, ErrorKind, Fault, counted, quote};
+use crate::error::{Error, Fault, counted, quote};
 use crate::memory;
 use crate::source::Source;
 use crate::text::{Lines, is_blank_or_comment, number, trim};
@@ -181,7 +181,7 @@ impl Records {
             } else if proven.is_none() && plain.len() < cell.len() && cell.contains(['.', ',']) {
                 let cell = quote(cell.as_bytes());
                 let cause = format!("{cell} may have a decimal mark or a thousands separator");
-                return Err(Fault::new(ErrorKind::Ambiguous, cause));
+                return Err(Fault::new(cause));
             } else if plain.contains(&if mark == b'.' { b',' } else { b'.' }) {
                 let (cell, mark) = (quote(cell.as_bytes()), char::from(mark));
                 let cause =
@@ -195,7 +195,7 @@ impl Records {
             let cell = |(row, cell)| {
                 number(cell).map_err(|fault: Fault| {
                     let cause = format!("in {:?}, {fault}", self.names[column]);
-                    self.blame(Some(row), Fault::new(fault.kind(), cause))
+                    self.error(Some(row), cause)
                 })
             };
             self.texts(column).enumerate().map(cell).collect()
@@ -205,10 +205,7 @@ impl Records {
 
     /// An error that names the file, and the line of `row`.
     pub fn error(&self, row: Option<usize>, cause: impl Display) -> Error {
-        self.blame(row, Fault::malformed(cause.to_string()))
-    }
-
-    fn blame(&self, row: Option<usize>, fault: Fault) -> Error {
+        let fault = Fault::new(cause.to_string());
         match row {
             Some(row) => fault.at_line(self.rows[row].line).in_file(&self.path),
             None => fault.in_file(&self.path),
@@ -239,7 +236,7 @@ fn find_names(
             {
                 if names.len() > MOST_COLUMNS {
                     let cause = format!("there are over {MOST_COLUMNS} columns");
-                    return Err(Fault::new(ErrorKind::TooLarge, cause).at_line(lines.number()));
+                    return Err(Fault::new(cause).at_line(lines.number()));
                 }
                 return Ok((separator, names.into_iter().map(Cow::into_owned).collect()));
             }
@@ -271,7 +268,7 @@ fn whole_row(lines: &mut Lines) -> Result<Vec<u8>, Fault> {
 fn require_short(line: &[u8], number: u64) -> Result<(), Fault> {
     if line.len() > LONGEST_ROW {
         let cause = format!("the line is longer than {} MiB", LONGEST_ROW >> 20);
-        return Err(Fault::new(ErrorKind::TooLarge, cause).at_line(number));
+        return Err(Fault::new(cause).at_line(number));
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ pub(super) fn decode(source: &mut Source) -> Result<Box<dyn Read + '_>, Fault> {
         [0, b'\t'..=b'~', 0, b'\t'..=b'~', ..] => Some(UTF_16BE),
         start if start.contains(&0) && Encoding::for_bom(start).is_none() => {
             let cause = "unknown binary format; expected Matrix Market, .npy or a table of numbers";
-            return Err(Fault::unsupported(cause));
+            return Err(Fault::new(cause));
         }
         _ => None,
     };

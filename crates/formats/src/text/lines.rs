@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::{encoding, is_blank_or_comment, trim};
-use crate::error::{ErrorKind, Fault};
+use crate::error::Fault;
 use crate::memory;
 use crate::source::Source;
 
@@ -81,7 +81,7 @@ impl<'a> Lines<'a> {
             let length = end.unwrap_or(block.len());
             if self.line.len() + length > LONGEST_LINE {
                 let cause = format!("the line is longer than {} MB", LONGEST_LINE / 1_000_000);
-                return Err(Fault::new(ErrorKind::TooLarge, cause).at_line(self.number + 1));
+                return Err(Fault::new(cause).at_line(self.number + 1));
             }
             memory::reserve(&mut self.line, length).map_err(|f| f.at_line(self.number + 1))?;
             self.line.extend_from_slice(&block[..length]);

@@ -2,7 +2,7 @@
 
 use num_complex::Complex64;
 
-use crate::error::{ErrorKind, Fault, quote};
+use crate::error::{Fault, quote};
 
 /// A count or an index, or `None` if `text` is not a whole number that fits.
 pub(crate) fn whole(text: &[u8]) -> Option<usize> {
@@ -28,12 +28,12 @@ pub(crate) fn refusal(text: &[u8], decimal_mark: u8) -> Fault {
         .or_else(|| complex(text, decimal_mark));
     // "nan" and "inf" both have an n; a number that merely overflows has none.
     let is_spelled_out = text.iter().any(|c| c.eq_ignore_ascii_case(&b'n'));
-    let (kind, problem) = match value.filter(|value| !value.is_finite()) {
-        None => (ErrorKind::Malformed, "is not a number"),
-        Some(_) if is_spelled_out => (ErrorKind::NotFinite, "is not finite"),
-        Some(_) => (ErrorKind::NotFinite, "is too large for double precision"),
-    };
-    Fault::new(kind, format!("{} {problem}", quote(text)))
+    let cause = |problem| format!("{} {problem}", quote(text));
+    match value.filter(|value| !value.is_finite()) {
+        None => Fault::malformed(cause("is not a number")),
+        Some(_) if is_spelled_out => Fault::new(cause("is not finite")),
+        Some(_) => Fault::new(cause("is too large for double precision")),
+    }
 }
 
 /// A number, which may be NaN or infinite.

@@ -8,6 +8,8 @@ use anabranch_formats::{Input, Matrix, read_matrix};
 use ndarray::{Array2, array};
 use num_complex::Complex64;
 
+use crate::support::assert_blames;
+
 /// The files to refuse: name, line and cause.
 #[rustfmt::skip]
 const REFUSED: [(&str, Option<u64>, &str); 21] = [
@@ -65,7 +67,7 @@ fn every_file_is_read_or_refused_as_expected() {
         if let Some((_, line, cause)) = REFUSED.iter().find(|(name, ..)| path.ends_with(name)) {
             let error = read_matrix(&path).unwrap_err();
             assert!(error.to_string().contains(cause), "{error}");
-            assert_eq!((error.path(), error.line()), (&*path, *line), "{error}");
+            assert_blames(&error, path.to_str().unwrap(), *line);
         } else if expected["scipy"] == "ok" {
             assert_summary(&read_matrix(&path).unwrap(), &expected);
         } else {

@@ -2,7 +2,6 @@
 
 use std::io;
 
-use anabranch_formats::ErrorKind::{Io, Malformed, TooLarge, Unsupported};
 use anabranch_formats::{Matrix, read_matrix};
 use ndarray::array;
 
@@ -20,12 +19,7 @@ fn gzip_members_are_joined() {
 fn gzip_cut_anywhere_is_refused() {
     let whole = gzip("1\n2\n");
     for length in 2..whole.len() {
-        assert_refused(
-            &whole[..length],
-            Malformed,
-            None,
-            "the gzip data is truncated",
-        );
+        assert_refused(&whole[..length], None, "the gzip data is truncated");
     }
 }
 
@@ -35,7 +29,7 @@ fn corrupt_gzip_is_blamed_whatever_it_decodes_to() {
         let mut bytes = gzip("1\n".repeat(100_000));
         let digit = 1000 + bytes[1000..].iter().position(|&byte| byte == b'1').unwrap();
         bytes[digit] = stray;
-        assert_refused(bytes, Malformed, None, "the gzip data is corrupt");
+        assert_refused(bytes, None, "the gzip data is corrupt");
     }
 }
 
@@ -51,32 +45,29 @@ fn other_formats_are_refused_by_name() {
         (b"\xff\xfe\0\x001\0\0\0", "UTF-32"),
         (b"\x7fELF\0\0", "unknown binary format"),
     ] {
-        assert_refused(start, Unsupported, None, name);
+        assert_refused(start, None, name);
     }
 }
 
 #[test]
 fn files_without_numbers_are_refused() {
-    assert_refused("", Malformed, None, "the file is empty");
-    assert_refused("\n# note\n", Malformed, None, "only comments");
-    assert_refused("a,b\n", Malformed, None, "no numbers found");
+    assert_refused("", None, "the file is empty");
+    assert_refused("\n# note\n", None, "only comments");
+    assert_refused("a,b\n", None, "no numbers found");
 }
 
 #[test]
 fn an_endless_line_is_refused() {
-    assert_refused(
-        vec![b'1'; 65_000_000],
-        TooLarge,
-        Some(1),
-        "longer than 64 MB",
-    );
+    assert_refused(vec![b'1'; 65_000_000], Some(1), "longer than 64 MB");
 }
 
 #[test]
 fn a_missing_file_is_named_on_one_line() {
     let error = read_matrix("no\nsuch.mtx").unwrap_err();
-    assert_eq!(error.kind(), Io(io::ErrorKind::NotFound));
-    assert!(error.to_string().starts_with(r"no\nsuch.mtx: "), "{error}");
+    assert!(
+        error.to_string().starts_with(r"no\nsuch.mtx: No such file"),
+        "{error}"
+    );
 }
 
 #[cfg(unix)]

@@ -1,6 +1,5 @@
 //! Text in each encoding that is read.
 
-use anabranch_formats::ErrorKind::Malformed;
 use anabranch_formats::{Matrix, Records};
 use ndarray::Array2;
 
@@ -38,10 +37,10 @@ fn long_utf16_is_read_plain_and_gzipped() {
 #[test]
 fn utf16_that_ends_within_a_character_is_refused() {
     for file in in_utf16("1 2\n3 45") {
-        assert_refused(&file[..file.len() - 1], Malformed, Some(2), "4\u{fffd}");
+        assert_refused(&file[..file.len() - 1], Some(2), "4\u{fffd}");
     }
     for file in in_utf16("1\n2\n3") {
-        assert_refused(&file[..file.len() - 1], Malformed, Some(3), "\u{fffd}");
+        assert_refused(&file[..file.len() - 1], Some(3), "\u{fffd}");
     }
 }
 

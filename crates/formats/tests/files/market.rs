@@ -1,6 +1,5 @@
 //! Matrix Market files, clean, untidy and broken.
 
-use anabranch_formats::ErrorKind::{Ambiguous, Malformed, NotFinite, TooLarge, Unsupported};
 use anabranch_formats::Matrix;
 use ndarray::array;
 
@@ -59,7 +58,7 @@ fn duplicates_add_up_in_either_triangle() {
 #[test]
 fn both_triangles_of_a_symmetric_matrix_are_not_doubled() {
     let text = market("coordinate real symmetric", "2 2 2\n2 1 5\n1 2 5\n");
-    assert_refused(text, Ambiguous, Some(4), "both (1, 2) and (2, 1)");
+    assert_refused(text, Some(4), "both (1, 2) and (2, 1)");
 }
 
 #[test]
@@ -71,7 +70,6 @@ fn line_numbers_hold_for_every_line_end_across_buffers() {
         );
         assert_refused(
             text.replace('\n', end),
-            Malformed,
             Some(70_003),
             "\"x\" is not a number",
         );
@@ -80,98 +78,74 @@ fn line_numbers_hold_for_every_line_end_across_buffers() {
 
 #[test]
 fn bad_entries_name_their_line() {
-    for (entries, kind, line, cause) in [
-        ("1 1 NaN\n", NotFinite, 3, "\"NaN\" is not finite"),
-        (
-            "1 1 -Infinity\n",
-            NotFinite,
-            3,
-            "\"-Infinity\" is not finite",
-        ),
-        ("1 1 1e999\n", NotFinite, 3, "\"1e999\" is too large"),
+    for (entries, line, cause) in [
+        ("1 1 NaN\n", 3, "\"NaN\" is not finite"),
+        ("1 1 -Infinity\n", 3, "\"-Infinity\" is not finite"),
+        ("1 1 1e999\n", 3, "\"1e999\" is too large"),
         (
             "2 1 1e308\n2 1 1e308\n",
-            NotFinite,
             4,
             "row 2, column 1 add up to infinity",
         ),
-        ("1 1 1\n", Malformed, 3, "ends after 1 of 2 entries"),
-        (
-            "1 1 1 0\n",
-            Malformed,
-            3,
-            "unexpected \"0\" after the value",
-        ),
-        ("1 1 1,5\n", Malformed, 3, "\"1,5\" is not a number"),
-        ("1 1 \x1b[2J\n", Malformed, 3, r#""\u{1b}[2J""#),
+        ("1 1 1\n", 3, "ends after 1 of 2 entries"),
+        ("1 1 1 0\n", 3, "unexpected \"0\" after the value"),
+        ("1 1 1,5\n", 3, "\"1,5\" is not a number"),
+        ("1 1 \x1b[2J\n", 3, r#""\u{1b}[2J""#),
         (
             &format!("1 1 {}", "x".repeat(5000)),
-            Malformed,
             3,
             "xxx\"... is not a number",
         ),
     ] {
         let text = market("coordinate real general", &format!("2 2 2\n{entries}"));
-        assert_refused(text, kind, Some(line), cause);
+        assert_refused(text, Some(line), cause);
     }
 }
 
 #[test]
 fn impossible_headers_are_refused() {
     let largest = format!("{0} {0}", usize::MAX);
-    for (banner, size, kind, line, cause) in [
+    for (banner, size, line, cause) in [
         (
             "array pattern general",
             "1 1",
-            Malformed,
             1,
             "needs the coordinate format",
         ),
         (
             "array real symmetric",
             "2 3",
-            Malformed,
             2,
             "must be square, not 2 x 3",
         ),
         (
             "array real general",
             "2 2 4",
-            Malformed,
             2,
             "after the number of columns",
         ),
         (
             "coordinate real general",
             "2 2",
-            Malformed,
             2,
             "number of entries is missing",
         ),
-        ("array real general", "0 3", Unsupported, 2, "empty (0 x 3)"),
+        ("array real general", "0 3", 2, "empty (0 x 3)"),
         (
             "array real general",
             "100000000 100000000",
-            TooLarge,
             2,
             "needs 80.0 PB of memory",
         ),
-        (
-            "array complex hermitian",
-            &largest,
-            TooLarge,
-            2,
-            "needs 5.4e39 bytes",
-        ),
+        ("array complex hermitian", &largest, 2, "needs 5.4e39 bytes"),
         (
             "array real general",
             "1 99999999999999999999",
-            TooLarge,
             2,
             "is too large",
         ),
     ] {
-        assert_refused(market(banner, size), kind, Some(line), cause);
+        assert_refused(market(banner, size), Some(line), cause);
     }
 }
 
@@ -186,7 +160,6 @@ fn a_damaged_or_missing_banner_does_not_make_a_table() {
     ] {
         assert_refused(
             CLEAN.replace("%%MatrixMarket", tag),
-            Malformed,
             Some(1),
             "expected a banner",
         );

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use anabranch_formats::Draft;
 use anabranch_formats::netcdf::{
     Attributes, Dataset, Dimension, Kind, Plan, Value, Variable, Version, Writer,
 };
-use anabranch_formats::{Draft, ErrorKind};
 
 fn public_files() -> Option<PathBuf> {
     let data = std::env::var_os("ANABRANCH_TEST_DATA").unwrap_or("../shared/data".into());
@@ -151,10 +151,8 @@ fn a_large_file_takes_a_later_version_and_a_clash_is_refused() {
     let (path, small) = (folder.path().join("out.nc"), plan(&[of("a", 1)]).unwrap());
     let full = Writer::open_as("/dev/full".as_ref(), &path, &small).unwrap();
     let error = full.write_f32(0, 0, &[1.0]).unwrap_err();
-    assert_eq!(
-        (error.kind(), error.path()),
-        (ErrorKind::Io(std::io::ErrorKind::StorageFull), &*path)
-    );
+    let expected = format!("{}: cannot write: No space left", path.display());
+    assert!(error.to_string().starts_with(&expected), "{error}");
     drop(Draft::beside(&path).unwrap());
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

@@ -1,6 +1,5 @@
 //! `.npy` files, against the independent implementation in `npyz`.
 
-use anabranch_formats::ErrorKind::{Malformed, NotFinite, TooLarge, Unsupported};
 use anabranch_formats::{Matrix, Output};
 use ndarray::array;
 use npyz::WriterBuilder;
@@ -89,64 +88,42 @@ fn a_vector_goes_back_as_it_came() {
 
 #[test]
 fn unusable_arrays_are_refused() {
-    for (descr, shape, data, kind, cause) in [
+    for (descr, shape, data, cause) in [
         (
             "'<f2'",
             "(1, 2)",
             &[0, 0, 1, 0x7c][..],
-            NotFinite,
             "row 1, column 2 is NaN",
         ),
         (
             "'<f2'",
             "(2,)",
             &[0, 0, 0, 0xfc],
-            NotFinite,
             "row 2, column 1 is infinite",
         ),
-        (
-            "'<i2'",
-            "(2,)",
-            &[0; 3],
-            Malformed,
-            "ends after 1 of 2 entries",
-        ),
-        ("'<i2'", "(2,)", &[0; 5], Malformed, "more data follows"),
-        ("'<f8'", "(-1,)", &[], Malformed, "bad shape"),
-        ("'<f8'", "()", &[0; 8], Unsupported, "0 dimensions"),
-        ("'<f8'", "(1, 1, 1)", &[0; 8], Unsupported, "3 dimensions"),
-        ("'<f8'", "(0,)", &[], Unsupported, "empty"),
-        ("'<f16'", "(1,)", &[], Unsupported, "long double"),
-        ("'|O'", "(1,)", &[], Unsupported, "Python objects"),
-        (
-            "'<U3'",
-            "(1,)",
-            &[],
-            Unsupported,
-            "\"<U3\" is not a numeric type",
-        ),
-        ("[('x', '<f8')]", "(1,)", &[], Unsupported, "structured"),
-        (
-            "'<f8'",
-            "(4294967296, 4294967296)",
-            &[],
-            TooLarge,
-            "147.6 EB",
-        ),
+        ("'<i2'", "(2,)", &[0; 3], "ends after 1 of 2 entries"),
+        ("'<i2'", "(2,)", &[0; 5], "more data follows"),
+        ("'<f8'", "(-1,)", &[], "bad shape"),
+        ("'<f8'", "()", &[0; 8], "0 dimensions"),
+        ("'<f8'", "(1, 1, 1)", &[0; 8], "3 dimensions"),
+        ("'<f8'", "(0,)", &[], "empty"),
+        ("'<f16'", "(1,)", &[], "long double"),
+        ("'|O'", "(1,)", &[], "Python objects"),
+        ("'<U3'", "(1,)", &[], "\"<U3\" is not a numeric type"),
+        ("[('x', '<f8')]", "(1,)", &[], "structured"),
+        ("'<f8'", "(4294967296, 4294967296)", &[], "147.6 EB"),
     ] {
-        assert_refused(by_hand(descr, shape, data), kind, None, cause);
+        assert_refused(by_hand(descr, shape, data), None, cause);
     }
     assert_refused(
         b"\x93NUMPY\x01\x00\x76",
-        Malformed,
         None,
         "ends inside the .npy header",
     );
     assert_refused(
         b"\x93NUMPY\x02\x00\xff\xff\xff\xff",
-        Malformed,
         None,
         "4294967295 bytes",
     );
-    assert_refused(b"\x93NUMPY\x09\x00", Unsupported, None, "version 9.0");
+    assert_refused(b"\x93NUMPY\x09\x00", None, "version 9.0");
 }

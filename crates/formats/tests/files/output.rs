@@ -3,9 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use anabranch_formats::{
-    ErrorKind, Matrix, Output, check_writable, write_atomically, write_matrix,
-};
+use anabranch_formats::{Matrix, Output, check_writable, write_atomically, write_matrix};
 use ndarray::array;
 use num_complex::Complex64;
 
@@ -67,7 +65,7 @@ fn a_form_that_would_lose_data_is_refused() {
     let error = output()
         .write(&Matrix::Real(array![[f64::NAN]]))
         .unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::NotFinite);
+    assert!(error.to_string().contains("is NaN"), "{error}");
     assert_eq!(files_in(folder.path()), 0);
 }
 
@@ -80,10 +78,8 @@ fn a_failed_write_leaves_the_old_file_alone() {
         out.write_all(&vec![b'x'; 1 << 20])?;
         Err(io::ErrorKind::StorageFull.into())
     });
-    assert_eq!(
-        error.unwrap_err().kind(),
-        ErrorKind::Io(io::ErrorKind::StorageFull)
-    );
+    let cause = format!("cannot write: {}", io::ErrorKind::StorageFull);
+    assert!(error.unwrap_err().to_string().ends_with(&cause));
     assert_eq!(fs::read_to_string(&path).unwrap(), "old");
     assert_eq!(files_in(folder.path()), 1);
 }

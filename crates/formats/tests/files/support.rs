@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anabranch_formats::{Error, ErrorKind, Input, Matrix};
+use anabranch_formats::{Error, Input, Matrix};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
@@ -37,11 +37,22 @@ pub fn assert_reads(content: impl AsRef<[u8]>, expected: &Matrix) {
 }
 
 #[track_caller]
-pub fn assert_refused(content: impl AsRef<[u8]>, kind: ErrorKind, line: Option<u64>, cause: &str) {
+pub fn assert_refused(content: impl AsRef<[u8]>, line: Option<u64>, cause: &str) {
     let error = read_as("input", content).expect_err(cause);
     assert!(
         error.to_string().contains(cause),
         "{error}\nshould say: {cause}"
     );
-    assert_eq!((error.kind(), error.line()), (kind, line), "{error}");
+    assert_blames(&error, "input", line);
+}
+
+/// Checks that `error` starts with a path that ends in `name`, and then `line` if there is one.
+#[track_caller]
+pub fn assert_blames(error: &Error, name: &str, line: Option<u64>) {
+    let (message, line) = (error.to_string(), line.map(|line| format!(", line {line}")));
+    let (place, _) = message.split_once(": ").unwrap();
+    assert!(
+        place.ends_with(&(name.to_owned() + &line.unwrap_or_default())),
+        "{error}"
+    );
 }

@@ -1,6 +1,5 @@
 //! Tables as people, spreadsheets and data frames save them.
 
-use anabranch_formats::ErrorKind::{Ambiguous, Malformed, NotFinite};
 use anabranch_formats::Matrix;
 use ndarray::array;
 use num_complex::Complex64;
@@ -51,14 +50,9 @@ fn one_complex_cell_makes_the_table_complex() {
 
 #[test]
 fn a_lone_comma_needs_evidence() {
-    assert_refused(
-        "1,5\n2,5\n",
-        Ambiguous,
-        Some(1),
-        "\"1,5\" may be two numbers or one",
-    );
-    assert_refused("1\n2,5\n", Ambiguous, Some(2), "decimal comma");
-    assert_refused("1,5\n2\n", Ambiguous, Some(1), "decimal comma");
+    assert_refused("1,5\n2,5\n", Some(1), "\"1,5\" may be two numbers or one");
+    assert_refused("1\n2,5\n", Some(2), "decimal comma");
+    assert_refused("1,5\n2\n", Some(1), "decimal comma");
     assert_reads("b\n1,5\n2\n", &Matrix::Real(array![[1.5], [2.0]]));
     assert_reads("a,b\n1,5\n", &Matrix::Real(array![[1.0, 5.0]]));
     assert_reads(
@@ -69,25 +63,10 @@ fn a_lone_comma_needs_evidence() {
 
 #[test]
 fn thousands_separators_are_not_taken_for_decimal_marks() {
-    assert_refused(
-        "b\n7\n\"1,234\"\n",
-        Ambiguous,
-        Some(3),
-        "thousands separator",
-    );
-    assert_refused("1.234;5\n", Ambiguous, Some(1), "thousands separator");
-    assert_refused(
-        "1,5;2\n1.234;5\n",
-        Ambiguous,
-        Some(2),
-        "mix of points and commas",
-    );
-    assert_refused(
-        "1.234,5;2\n",
-        Malformed,
-        Some(1),
-        "\"1.234,5\" is not a number",
-    );
+    assert_refused("b\n7\n\"1,234\"\n", Some(3), "thousands separator");
+    assert_refused("1.234;5\n", Some(1), "thousands separator");
+    assert_refused("1,5;2\n1.234;5\n", Some(2), "mix of points and commas");
+    assert_refused("1.234,5;2\n", Some(1), "\"1.234,5\" is not a number");
     assert_reads("1,234\t0,500\n", &Matrix::Real(array![[1.234, 0.5]]));
     assert_reads("1,234;5\n", &Matrix::Real(array![[1.234, 5.0]]));
 }
@@ -103,14 +82,9 @@ fn a_bad_first_row_is_not_dropped_as_a_header() {
         "$5,$6",
         "１．５",
     ] {
-        assert_refused(
-            format!("{first}\n3.5,4\n"),
-            Malformed,
-            Some(1),
-            "is not a number",
-        );
+        assert_refused(format!("{first}\n3.5,4\n"), Some(1), "is not a number");
     }
-    assert_refused("nan\n1\n", NotFinite, Some(1), "\"nan\" is not finite");
+    assert_refused("nan\n1\n", Some(1), "\"nan\" is not finite");
 }
 
 #[test]
@@ -122,36 +96,21 @@ fn an_indented_zero_is_not_taken_for_a_column_number() {
 
 #[test]
 fn bad_rows_name_their_line() {
-    for (text, kind, line, cause) in [
-        (
-            "1 2\n\n3\n",
-            Malformed,
-            3,
-            "\"3\" has 1 cell, but line 1 has 2",
-        ),
-        ("1,2,3\n4,,6\n", Malformed, 2, "column 2 is empty"),
-        (",2.5\n3,4\n", Malformed, 2, "column 1 is filled here"),
-        ("a,b\n,2\n", Malformed, 2, "column 1 is empty"),
-        (
-            "a,b\n1,5,2,5\n",
-            Malformed,
-            2,
-            "has 4 cells, but the header has 2",
-        ),
-        (
-            "a\tb\n1\t\n\t2\n",
-            Malformed,
-            2,
-            "has 1 cell, but the header has 2",
-        ),
-        ("1\n#DIV/0!\n", Malformed, 2, "\"#DIV/0!\" is not a number"),
-        ("b\n\"\"\n1\n", Malformed, 2, "value is missing"),
-        ("1\n\"\"\n", Malformed, 2, "value is missing"),
-        ("1\n1e999\n", NotFinite, 2, "too large"),
-        ("1\n1+infj\n", NotFinite, 2, "not finite"),
-        (",b\n0,1.5\n7,2.5\n", Ambiguous, 3, "column with no name"),
+    for (text, line, cause) in [
+        ("1 2\n\n3\n", 3, "\"3\" has 1 cell, but line 1 has 2"),
+        ("1,2,3\n4,,6\n", 2, "column 2 is empty"),
+        (",2.5\n3,4\n", 2, "column 1 is filled here"),
+        ("a,b\n,2\n", 2, "column 1 is empty"),
+        ("a,b\n1,5,2,5\n", 2, "has 4 cells, but the header has 2"),
+        ("a\tb\n1\t\n\t2\n", 2, "has 1 cell, but the header has 2"),
+        ("1\n#DIV/0!\n", 2, "\"#DIV/0!\" is not a number"),
+        ("b\n\"\"\n1\n", 2, "value is missing"),
+        ("1\n\"\"\n", 2, "value is missing"),
+        ("1\n1e999\n", 2, "too large"),
+        ("1\n1+infj\n", 2, "not finite"),
+        (",b\n0,1.5\n7,2.5\n", 3, "column with no name"),
     ] {
-        assert_refused(text, kind, Some(line), cause);
+        assert_refused(text, Some(line), cause);
     }
 }
 
