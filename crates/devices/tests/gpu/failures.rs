@@ -83,8 +83,7 @@ fn each_call_fails(kind: DeviceKind, most: usize, functions: usize) {
 
         let loaded = Loaded::build(&device, &kernel, &Cache::new(None)).unwrap();
         failed.extend(sweep(drivers, usize::MAX, || {
-            let ended = (copy_each_way(&device, rows(8, 2, [1, 9], [2, (1 << 20) + 1])))
-                .map_err(Failure::from)
+            let ended = copy_each_way(&device, rows(8, 2, [1, 9], [2, (1 << 20) + 1]))
                 .and_then(|()| launch(&device, &loaded));
             device.trim();
             ended
