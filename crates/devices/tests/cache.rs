@@ -2,6 +2,9 @@
 #![cfg(unix)]
 #![allow(unsafe_code)]
 
+#[path = "../../kernel/tests/support/shorthand.rs"]
+mod shorthand;
+
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -15,6 +18,7 @@ use anabranch_engine::ErrorKind;
 use anabranch_kernel::ir::{ArrayId, Builder, Kernel, Space};
 use anabranch_kernel::launch::{Fault, Grid};
 use anabranch_kernel::{ParameterType, Signature, Type};
+use shorthand::Shorthand;
 
 /// Stores `number`, by way of the last element of a local array.
 fn kernel(number: u64, local_length: usize) -> Kernel {

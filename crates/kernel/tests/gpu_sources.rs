@@ -1,8 +1,12 @@
 //! The source of one small kernel for each GPU target. Review changes with `cargo insta review`.
 
+#[path = "support/shorthand.rs"]
+mod shorthand;
+
 use anabranch_kernel::emit::items::{Language, emit};
 use anabranch_kernel::ir::{ArrayId, Atomic, Binary, Builder, Id, Kernel, Space};
 use anabranch_kernel::{ParameterType, Signature, Type};
+use shorthand::Shorthand;
 
 /// In each of `turns`, an item adds its neighbour's share of `x` to the total.
 fn neighbours() -> Kernel {

@@ -7,6 +7,7 @@ use anabranch_kernel::launch::Grid;
 use anabranch_kernel::{ElementType, Type, Type::*};
 
 use crate::case::{Case, array, groups, items, scalar, strided};
+use crate::shorthand::Shorthand;
 
 const NUMBERS: [Type; 10] = [I8, I16, I32, I64, U8, U16, U32, U64, F32, F64];
 const OUT: ArrayId = ArrayId(0);

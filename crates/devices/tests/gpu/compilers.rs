@@ -6,6 +6,7 @@ use anabranch_kernel::Type;
 use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id, Kernel, Unary, ValueId};
 
 use crate::case::{Case, array, items};
+use crate::shorthand::Shorthand;
 use crate::{available, cases, fails, in_process, skip};
 
 /// Checks for an ELF file for this machine number, which holds the entry's name.

@@ -18,6 +18,8 @@ mod data;
 mod expressions;
 #[path = "../random_kernels/random.rs"]
 mod random;
+#[path = "../../../kernel/tests/support/shorthand.rs"]
+mod shorthand;
 #[path = "../random_kernels/statements.rs"]
 mod statements;
 

@@ -14,6 +14,7 @@ use anabranch_kernel::Type;
 use anabranch_kernel::ir::{ArrayId, Id, Kernel, Space};
 
 use crate::case::{Case, Value, array, groups, items, strided};
+use crate::shorthand::Shorthand;
 use crate::{available, cases, contract, fails, generated, in_process, skip};
 
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";

@@ -7,6 +7,7 @@ use anabranch_kernel::ir::Unary::*;
 use anabranch_kernel::ir::{Id, Operation, ValueId};
 
 use crate::random::TYPES;
+use crate::shorthand::Shorthand;
 use crate::statements::{Generator, SCALARS};
 
 impl Generator {

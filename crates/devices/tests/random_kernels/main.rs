@@ -11,6 +11,9 @@ mod random;
 mod shortcuts;
 mod statements;
 
+#[path = "../../../kernel/tests/support/shorthand.rs"]
+mod shorthand;
+
 use std::io::Write;
 use std::ops::Range;
 
@@ -21,6 +24,7 @@ use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id, SiteKind, Space};
 use anabranch_kernel::launch::{Fault, Grid};
 use anabranch_kernel::{Signature, Type};
 use data::{Data, Input, interpret};
+use shorthand::Shorthand;
 use statements::Case;
 
 fn seeds(usual: Range<u64>) -> Range<u64> {

@@ -4,6 +4,7 @@ use anabranch_kernel::Type::{F32, F64, I64, U32, U64};
 use anabranch_kernel::ir::{Comparison, Kernel, Operation, ValueId};
 
 use super::*;
+use crate::shorthand::Shorthand;
 
 const ITEMS: usize = 100;
 

@@ -10,6 +10,7 @@ use anabranch_kernel::{ElementType, PartType, Signature};
 
 use crate::data::Input;
 use crate::random::{Random, TYPES};
+use crate::shorthand::Shorthand;
 
 /// The parameters start with this many scalars.
 pub const SCALARS: usize = 2;

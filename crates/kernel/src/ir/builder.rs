@@ -1,8 +1,8 @@
 //! Writes a program one statement at a time.
 
 use super::{
-    Array, ArrayId, Atomic, Binary, Comparison, Id, Invalid, Kernel, Label, Operation, Place,
-    Program, Site, SiteId, SiteKind, Space, Statement, Unary, ValueId, VariableId,
+    Array, ArrayId, Atomic, Binary, Id, Invalid, Kernel, Label, Operation, Place, Program, Site,
+    SiteId, SiteKind, Space, Statement, ValueId, VariableId,
 };
 use crate::{Constant, ElementType, Line, ParameterType, PartType, Signature, Type};
 
@@ -161,40 +161,9 @@ impl Builder {
         self.define(Type::U64, Operation::Length(array, axis))
     }
 
-    /// An operation on one value.
-    pub fn unary(&mut self, operation: Unary, a: ValueId) -> ValueId {
-        self.define(self.type_of(a), Operation::Unary(operation, a))
-    }
-
     /// An operation on two values.
     pub fn binary(&mut self, operation: Binary, a: ValueId, b: ValueId) -> ValueId {
         self.define(self.type_of(a), Operation::Binary(operation, a, b))
-    }
-
-    /// A comparison.
-    pub fn compare(&mut self, comparison: Comparison, a: ValueId, b: ValueId) -> ValueId {
-        self.define(Type::Bool, Operation::Compare(comparison, a, b))
-    }
-
-    /// `a * b + c`, rounded once.
-    pub fn mul_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId {
-        self.define(self.type_of(a), Operation::MulAdd(a, b, c))
-    }
-
-    /// `then` if `condition` is true.
-    pub fn select(&mut self, condition: ValueId, then: ValueId, otherwise: ValueId) -> ValueId {
-        self.define(
-            self.type_of(then),
-            Operation::Select(condition, then, otherwise),
-        )
-    }
-
-    /// `value as ty`.
-    pub fn cast(&mut self, value: ValueId, ty: Type) -> ValueId {
-        match self.type_of(value) == ty {
-            true => value,
-            false => self.define(ty, Operation::Cast(value)),
-        }
     }
 
     /// Starts a variable.
@@ -233,31 +202,13 @@ impl Builder {
         value
     }
 
-    /// Loads an element, or its real part.
-    pub fn load(&mut self, array: ArrayId, indices: &[ValueId]) -> ValueId {
-        let place = self.place(array, indices, 0);
-        self.load_from(place)
-    }
-
     /// Stores an element, or its real part.
     pub fn store(&mut self, array: ArrayId, indices: &[ValueId], value: ValueId) {
         let place = self.place(array, indices, 0);
         self.push(Statement::Store(place, value));
     }
 
-    /// Combines `operand` into an element, and gives the old value.
-    pub fn atomic(
-        &mut self,
-        operation: Atomic,
-        array: ArrayId,
-        indices: &[ValueId],
-        operand: ValueId,
-    ) -> ValueId {
-        let place = self.place(array, indices, 0);
-        self.atomic_at(operation, place, operand)
-    }
-
-    /// The same, for any place.
+    /// Combines `operand` into a place, and gives the old value.
     pub fn atomic_at(&mut self, operation: Atomic, place: Place, operand: ValueId) -> ValueId {
         let old = self.new_value(self.type_of(operand));
         self.push(Statement::Atomic {
@@ -294,68 +245,17 @@ impl Builder {
         result
     }
 
-    /// Runs one of two blocks.
-    pub fn branch(
-        &mut self,
-        condition: ValueId,
-        then: impl FnOnce(&mut Self),
-        otherwise: impl FnOnce(&mut Self),
-    ) {
-        let (then, otherwise) = (self.nested(then), self.nested(otherwise));
+    /// Leaves a block or a loop if `condition` is true.
+    pub fn exit_if(&mut self, condition: ValueId, label: Label) {
         self.push(Statement::If {
             condition,
-            then,
-            otherwise,
-        });
-    }
-
-    /// Runs a block if `condition` is true.
-    pub fn when(&mut self, condition: ValueId, then: impl FnOnce(&mut Self)) {
-        self.branch(condition, then, |_| {});
-    }
-
-    /// A block that can be left early.
-    pub fn block(&mut self, body: impl FnOnce(&mut Self, Label)) {
-        let label = self.new_label();
-        let body = self.nested(|builder| body(builder, label));
-        self.push(Statement::Block(label, body));
-    }
-
-    /// A loop.
-    pub fn repeat(&mut self, body: impl FnOnce(&mut Self, Label)) {
-        let label = self.new_label();
-        let body = self.nested(|builder| body(builder, label));
-        self.push(Statement::Loop(label, body));
-    }
-
-    /// `for counter in start..end`, in the shape that the checker gives it.
-    pub fn count(
-        &mut self,
-        start: ValueId,
-        end: ValueId,
-        body: impl FnOnce(&mut Self, ValueId, Label),
-    ) {
-        let counter = self.declare(start);
-        self.repeat(|b, label| {
-            let now = b.get(counter);
-            let done = b.compare(Comparison::LessOrEqual, end, now);
-            b.when(done, |b| b.exit(label));
-            body(b, now, label);
-            let one = b.constant(b.type_of(now), 1);
-            let next = b.binary(Binary::Add, now, one);
-            b.set(counter, next);
+            then: vec![Statement::Exit(label)],
+            otherwise: Vec::new(),
         });
     }
 
     /// Leaves a block or a loop.
     pub fn exit(&mut self, label: Label) {
         self.push(Statement::Exit(label));
-    }
-
-    /// The statements that `body` writes.
-    fn nested(&mut self, body: impl FnOnce(&mut Self)) -> Vec<Statement> {
-        let outer = std::mem::take(&mut self.program.body);
-        body(self);
-        std::mem::replace(&mut self.program.body, outer)
     }
 }

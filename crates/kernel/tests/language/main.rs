@@ -13,3 +13,6 @@ mod methods;
 mod optimisation;
 mod untyped;
 mod validation;
+
+#[path = "../support/shorthand.rs"]
+mod shorthand;

@@ -6,6 +6,7 @@ use anabranch_kernel::ir::{
 };
 
 use crate::harness::signature;
+use crate::shorthand::Shorthand;
 
 #[track_caller]
 fn invalid(words: &str, write: impl FnOnce(&mut Builder, ValueId)) {

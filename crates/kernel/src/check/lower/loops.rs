@@ -35,7 +35,7 @@ impl Lowering {
                 if let Some(condition) = condition {
                     let goes_on = this.scalar(condition)?;
                     let is_done = this.unary(Unary::Not, goes_on);
-                    this.builder.when(is_done, |builder| builder.exit(label));
+                    this.builder.exit_if(is_done, label);
                 }
                 this.value(body)
             })
@@ -170,7 +170,7 @@ impl Lowering {
                 false => (now, bounds.end),
             };
             let is_done = this.compare(is_past, high, low);
-            this.builder.when(is_done, |builder| builder.exit(label));
+            this.builder.exit_if(is_done, label);
             let below = this.constant(ty, u64::from(bounds.reversed && !bounds.inclusive));
             let value = this.binary(Binary::Subtract, now, below);
             body(this, value)?;
@@ -179,7 +179,7 @@ impl Lowering {
                 let left = this.cast(left, ty.unsigned());
                 let left = this.cast(left, Scalar::U64);
                 let is_last = this.compare(is_past, left, bounds.step);
-                this.builder.when(is_last, |builder| builder.exit(label));
+                this.builder.exit_if(is_last, label);
             }
             let step = this.cast(bounds.step, ty);
             let next = this.binary(advance, now, step);
