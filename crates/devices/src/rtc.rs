@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::ptr;
 
 use crate::shared::Library;
@@ -45,13 +45,6 @@ impl Compiler {
         // SAFETY: the type is the header's.
         unsafe { compiler.function::<Create>("CreateProgram") }.map_err(|e| e.to_string())?;
         Ok(compiler)
-    }
-
-    /// The first of `paths` that loads.
-    pub fn find(paths: impl IntoIterator<Item = PathBuf>, prefix: &'static str) -> Option<Self> {
-        paths
-            .into_iter()
-            .find_map(|path| Self::load(&path, prefix).ok())
     }
 
     /// # Safety

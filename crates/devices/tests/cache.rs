@@ -94,7 +94,7 @@ impl Bench {
 
     fn load(&self, kernel: &Kernel, options: &str) -> Loaded {
         let compiler = Compiler::new(&(self.command() + options), instruction_sets()[0]).unwrap();
-        Loaded::build_with(kernel, &Cache::new(Some(&self.path("cache"))), &compiler).unwrap()
+        Loaded::build(kernel, &Cache::new(Some(&self.path("cache"))), &compiler).unwrap()
     }
 
     /// Runs a kernel, and says how often the compiler has run so far.
@@ -126,7 +126,12 @@ fn mode(path: &Path) -> u32 {
 fn processes_share_the_cache() {
     if let Ok(number) = std::env::var("ANSWER") {
         let number = number.parse().unwrap();
-        let loaded = Loaded::build(&kernel(number, 1), &Cache::new(None)).unwrap();
+        let loaded = Loaded::build(
+            &kernel(number, 1),
+            &Cache::new(None),
+            &Compiler::find().unwrap(),
+        )
+        .unwrap();
         return assert_eq!(run(&loaded).unwrap(), number);
     }
     let Some(bench) = Bench::new() else { return };
@@ -225,8 +230,7 @@ fn a_missing_or_failing_compiler_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::new(Some(folder.path()));
     for command in ["false", "true"] {
-        let built =
-            Loaded::build_with(&kernel(7, 1), &cache, &Compiler::new(command, set).unwrap());
+        let built = Loaded::build(&kernel(7, 1), &cache, &Compiler::new(command, set).unwrap());
         assert_eq!(built.unwrap_err().kind(), ErrorKind::Compile);
     }
     assert_eq!(fs::read_dir(cache.folder().unwrap()).unwrap().count(), 0);

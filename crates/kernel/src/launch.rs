@@ -40,9 +40,12 @@ impl Grid {
 
 /// A grid of either kind, as groups.
 #[derive(Clone, Copy)]
-pub(crate) struct Groups {
+pub struct Groups {
+    /// How many dimensions the launch named.
     pub dimensions: u8,
+    /// The number of groups along each.
     pub count: [u64; 3],
+    /// The number of items in a group along each.
     pub size: [u64; 3],
 }
 

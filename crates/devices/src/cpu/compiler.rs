@@ -31,7 +31,7 @@ const FLAGS: &[&str] = &[
 pub struct Compiler {
     program: PathBuf,
     options: Vec<OsString>,
-    set: InstructionSet,
+    pub(super) set: InstructionSet,
 }
 
 impl Compiler {
@@ -57,10 +57,6 @@ impl Compiler {
             options,
             set,
         })
-    }
-
-    pub(super) fn set(&self) -> InstructionSet {
-        self.set
     }
 
     /// The files behind the command's words stand for the compiler's version, since asking for
@@ -119,10 +115,7 @@ impl Compiler {
             ))
         };
         let folder = private::folder().map_err(unavailable)?;
-        let (input, output) = (
-            folder.path().join("kernel.c"),
-            folder.path().join("kernel.out"),
-        );
+        let [input, output] = ["kernel.c", "kernel.out"].map(|name| folder.path().join(name));
         fs::write(&input, source).map_err(unavailable)?;
         let mut command = self.command();
         command.arg(&input).arg("-o").arg(&output).args(flags);

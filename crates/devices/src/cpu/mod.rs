@@ -10,9 +10,9 @@ mod library;
 use std::cell::Cell;
 use std::ops::Range;
 
-use anabranch_kernel::emit::lanes::{self, GRID_WORDS, PARAMETER_WORDS, Plan};
+use anabranch_kernel::emit::lanes::{self, PARAMETER_WORDS, Plan};
 use anabranch_kernel::ir::Kernel;
-use anabranch_kernel::launch::{Grid, MAX_AXES};
+use anabranch_kernel::launch::{Grid, Groups, MAX_AXES};
 
 use crate::argument::{Argument, Array};
 use crate::cache::Cache;
@@ -20,18 +20,11 @@ use crate::{Artifact, Failure, Outcome, Result};
 pub use compiler::{Compiler, instruction_sets};
 use library::Library;
 
-/// Compiles `kernel` for this CPU, to be looked at.
-pub fn compile(kernel: &Kernel) -> Result<Artifact> {
-    compile_with(kernel, &Compiler::find()?)
-}
-
-/// Compiles `kernel` with any compiler, which may be for another machine.
-pub fn compile_with(kernel: &Kernel, compiler: &Compiler) -> Result<Artifact> {
-    let (source, _) = lanes::emit(kernel, compiler.set());
-    let (assembly, binary) = (
-        compiler.assembly(&source.text)?,
-        compiler.library(&source.text)?,
-    );
+/// Compiles `kernel` to be looked at. The compiler may be for another machine.
+pub fn compile(kernel: &Kernel, compiler: &Compiler) -> Result<Artifact> {
+    let (source, _) = lanes::emit(kernel, compiler.set);
+    let assembly = compiler.assembly(&source.text)?;
+    let binary = compiler.library(&source.text)?;
     Ok(Artifact::new(source, assembly, binary))
 }
 
@@ -44,13 +37,8 @@ pub struct Loaded {
 
 impl Loaded {
     /// Takes `kernel` from the cache, or else compiles it and keeps it there.
-    pub fn build(kernel: &Kernel, cache: &Cache) -> Result<Self> {
-        Self::build_with(kernel, cache, &Compiler::find()?)
-    }
-
-    /// As [`build`](Self::build), with a chosen compiler and instruction set.
-    pub fn build_with(kernel: &Kernel, cache: &Cache, compiler: &Compiler) -> Result<Self> {
-        let set = compiler.set();
+    pub fn build(kernel: &Kernel, cache: &Cache, compiler: &Compiler) -> Result<Self> {
+        let set = compiler.set;
         if !instruction_sets().contains(&set) {
             return Err(Failure::unavailable(format!(
                 "this CPU does not have {set:?}"
@@ -130,17 +118,11 @@ struct Workspace {
 
 impl Workspace {
     fn describe(&mut self, grid: &Grid, arguments: &[Argument<*mut u8>]) {
-        let (dimensions, [x, y, z], [width, height, depth]) = match *grid {
-            Grid::Groups {
-                dimensions,
-                groups,
-                size,
-            } => (dimensions, groups, size),
-            Grid::Items { dimensions, items } => (dimensions, items, [1; 3]),
-        };
-        let grid: [u64; GRID_WORDS] = [dimensions.into(), x, y, z, width, height, depth];
+        let groups = Groups::from(grid);
         self.words.clear();
-        self.words.extend(grid);
+        self.words.push(groups.dimensions.into());
+        self.words
+            .extend([groups.count, groups.size].as_flattened());
         for argument in arguments {
             let mut words = [0; PARAMETER_WORDS];
             match argument {

@@ -114,10 +114,11 @@ pub(crate) fn is_architecture(name: &str) -> bool {
 
 fn nvrtc() -> Result<&'static rtc::Compiler> {
     static NVRTC: OnceLock<Result<rtc::Compiler, String>> = OnceLock::new();
+    let load = |path: PathBuf| rtc::Compiler::load(&path, "nvrtc").ok();
     let loaded = NVRTC.get_or_init(|| match search::variable(OVERRIDE) {
         Some(path) => rtc::Compiler::load(&path, "nvrtc")
             .map_err(|why| format!("{OVERRIDE} must be the path of libnvrtc.so: {why}")),
-        None => rtc::Compiler::find(candidates(), "nvrtc").ok_or_else(|| {
+        None => candidates().into_iter().find_map(load).ok_or_else(|| {
             format!(
                 "NVRTC was not found: install the CUDA toolkit and set CUDA_PATH, or run `pip \
                  install nvidia-cuda-nvrtc` in the active virtual environment, or set {OVERRIDE} \

@@ -35,11 +35,12 @@ pub(super) enum Code {
 
 impl Executable {
     pub fn from_ir(ir: ir::Kernel, device: Device, runtime: &Runtime) -> Result<Self> {
+        let build_for_cpu = |ir, cache: &_| cpu::Loaded::build(ir, cache, &cpu::Compiler::find()?);
         let code = match (device, device.require(runtime)?) {
             (_, Some(driver)) => Code::Device(Loaded::build(driver, &ir, &open_cache(runtime))?),
             (Device::Interpreter, _) => Code::Interpreter(Interpreter::new(&ir)),
             (Device::Checker, _) => Code::Checker(Interpreter::new(&ir)),
-            _ => match cpu::Loaded::build(&ir, &open_cache(runtime)) {
+            _ => match build_for_cpu(&ir, &open_cache(runtime)) {
                 Ok(loaded) => Code::Cpu(loaded),
                 Err(why) => {
                     static NO_COMPILER: Once = Once::new();
@@ -59,14 +60,11 @@ impl Executable {
     }
 
     fn new(name: Arc<str>, code: Code, ir: Option<ir::Kernel>) -> Self {
-        let mut shuffles = false;
-        ir::walk(ir.as_ref().map_or(&[], |ir| &ir.body), &mut |statement| {
-            shuffles |= matches!(statement, Statement::Shuffle { .. });
-        });
+        let body = ir.as_ref().map_or(&[][..], |ir| &ir.body);
         Self {
             name,
             code,
-            shuffles,
+            shuffles: ir::any(body, |s| matches!(s, Statement::Shuffle { .. })),
             is_order_dependent: ir.as_ref().is_some_and(ir::Kernel::is_order_dependent),
             times: RecentTimes::new(),
             ir,

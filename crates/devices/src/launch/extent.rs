@@ -93,17 +93,12 @@ impl Extent {
     /// that is not valid has only zeros.
     #[inline]
     pub fn words(self) -> [u64; 6] {
-        match self.grid {
-            Ok(Grid::Groups {
-                groups: [a, b, c],
-                size: [x, y, z],
-                ..
-            }) => [a, b, c, x, y, z],
-            Ok(Grid::Items {
-                items: [a, b, c], ..
-            }) => [a, b, c, 0, 0, 0],
-            Err(_) => [0; 6],
-        }
+        let ([a, b, c], [x, y, z]) = match self.grid {
+            Ok(Grid::Groups { groups, size, .. }) => (groups, size),
+            Ok(Grid::Items { items, .. }) => (items, [0; 3]),
+            Err(_) => Default::default(),
+        };
+        [a, b, c, x, y, z]
     }
 
     #[inline]

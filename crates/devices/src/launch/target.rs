@@ -62,7 +62,7 @@ impl Target {
 
     pub(super) fn compile(&self, kernel: &Kernel) -> Result<Artifact> {
         match self {
-            Self::Cpu => cpu::compile(kernel),
+            Self::Cpu => cpu::compile(kernel, &cpu::Compiler::find()?),
             Self::OpenCl => opencl::compile(kernel),
             Self::Cuda(architecture) => cuda::compile(kernel, architecture),
             Self::Hip(architecture) => hip::compile(kernel, architecture),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use anabranch_devices::cpu;
 use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel};
 use anabranch_engine::Stage;
 use anabranch_engine::{
@@ -262,7 +263,8 @@ fn an_origin_keeps_lanes_contiguous_and_the_identity_the_same() {
     let kernel = check::check(&add::tree(), &signature).unwrap();
     let with_origin = anabranch_kernel::passes::add_origin(&kernel);
     assert_eq!(with_origin.lane_dimension(), 1);
-    if let Some(artifact) = available(anabranch_devices::cpu::compile(&with_origin)) {
+    let compiled = cpu::Compiler::find().and_then(|compiler| cpu::compile(&with_origin, &compiler));
+    if let Some(artifact) = available(compiled) {
         // Only consecutive accesses are checked for a whole stretch of a row at once.
         assert_eq!(artifact.source.matches("sure = least(sure,").count(), 3);
     }

@@ -58,7 +58,7 @@ fn agree(command: &str, seeds: Range<u64>) {
         };
         let what = format!("seed {seed} with {command} for {set:?}");
         let case = Case::new(seed);
-        let loaded = Loaded::build_with(&case.kernel, &cache, &compiler);
+        let loaded = Loaded::build(&case.kernel, &cache, &compiler);
         let loaded = loaded.unwrap_or_else(|error| panic!("{what}: {error}"));
         let [expected, actual] = [(); 2].map(|()| Data::new(&case.inputs, seed));
         let (grid, units) = (&case.grid, loaded.units(&case.grid));
@@ -122,7 +122,7 @@ fn every_instruction_set_compiles_on_any_machine() {
         let Some(compiler) = compiler(&command, set) else {
             return;
         };
-        let artifact = cpu::compile_with(&Case::new(0).kernel, &compiler).unwrap();
+        let artifact = cpu::compile(&Case::new(0).kernel, &compiler).unwrap();
         assert!(
             artifact
                 .assembly
@@ -163,8 +163,7 @@ fn a_long_row_faults_exactly_when_it_passes_an_edge() {
         let value = b.load(ArrayId(1), &[source]);
         b.store(ArrayId(0), &[i], value);
         let kernel = b.finish().unwrap();
-        let loaded =
-            Loaded::build_with(&kernel, &Cache::new(Some(folder.path())), &compiler).unwrap();
+        let loaded = Loaded::build(&kernel, &Cache::new(Some(folder.path())), &compiler).unwrap();
         for (items, case) in (990..1030).flat_map(|items| (0..4).map(move |case| (items, case))) {
             let lengths =
                 [[0, 3], [0, 2], [-1, 3], [0, -1]][case].map(|more| (items + more) as usize);

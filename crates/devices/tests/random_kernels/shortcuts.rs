@@ -41,7 +41,7 @@ fn assert_agrees((kernel, inputs): (Kernel, Vec<Input>)) {
         items: [ITEMS as u64, 1, 1],
     };
     for compiler in (cpu::instruction_sets().iter()).filter_map(|&set| compiler("cc", set)) {
-        let loaded = Loaded::build_with(&kernel, &Cache::new(Some(folder.path())), &compiler);
+        let loaded = Loaded::build(&kernel, &Cache::new(Some(folder.path())), &compiler);
         let loaded = loaded.unwrap();
         let [expected, actual] = [(); 2].map(|()| Data::new(&inputs, 0));
         // SAFETY: the data is made for the kernel's signature, and is this thread's.

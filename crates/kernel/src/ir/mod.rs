@@ -198,6 +198,13 @@ pub enum Statement {
     },
 }
 
+/// Whether a statement of `block`, or one inside those, passes `test`.
+pub fn any(block: &[Statement], test: impl Fn(&Statement) -> bool) -> bool {
+    let mut found = false;
+    walk(block, &mut |statement| found |= test(statement));
+    found
+}
+
 /// Calls `visit` on each statement of `block`, and after each on those inside it.
 pub fn walk<'a>(block: &'a [Statement], visit: &mut impl FnMut(&'a Statement)) {
     for statement in block {

@@ -10,10 +10,12 @@
 
 use std::collections::HashSet;
 
-use super::{Id, Label, Operation, Program, SiteId, Space, Statement, walk};
+use super::{Id, Label, Operation, Program, SiteId, Space, Statement, any};
 
 /// The first such site of a program that is otherwise valid.
 pub fn divergent_barrier(program: &Program) -> Option<SiteId> {
+    let synchronises =
+        |s: &Statement| matches!(s, Statement::Barrier(_) | Statement::Shuffle { .. });
     let mut analysis = Analysis {
         constant_arrays: (program.arrays.iter().zip(program.written()))
             .map(|(array, written)| !written && matches!(array.space, Space::Parameter(_)))
@@ -22,12 +24,9 @@ pub fn divergent_barrier(program: &Program) -> Option<SiteId> {
         varying_variables: vec![false; program.variables.len()],
         divergent_loops: HashSet::new(),
         targets: Vec::new(),
-        changed: false,
+        changed: any(&program.body, synchronises),
         found: None,
     };
-    walk(&program.body, &mut |statement| {
-        analysis.changed |= matches!(statement, Statement::Barrier(_) | Statement::Shuffle { .. });
-    });
     // Nothing ever becomes uniform again, so this ends.
     while std::mem::take(&mut analysis.changed) && analysis.found.is_none() {
         analysis.block(&program.body, false);

@@ -1,6 +1,6 @@
 //! Turns jumps out of blocks into `else` arms, which lanes run with less masking.
 
-use crate::ir::{Label, Statement, walk};
+use crate::ir::{Label, Statement, any};
 
 /// Each guard that is rewritten nests what follows it one level deeper.
 const MAX_GUARDS: usize = 16;
@@ -12,9 +12,7 @@ pub fn restructure(block: &mut Vec<Statement>) {
         match statement {
             Statement::Block(label, mut body) => {
                 fall_out(&mut body, label, MAX_GUARDS);
-                let mut is_left = false;
-                walk(&body, &mut |s| is_left |= *s == Statement::Exit(label));
-                match is_left {
+                match any(&body, |s| *s == Statement::Exit(label)) {
                     true => block.push(Statement::Block(label, body)),
                     false => block.append(&mut body),
                 }

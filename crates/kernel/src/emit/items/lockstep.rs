@@ -16,7 +16,7 @@ use super::atomics::{Helper, Kind};
 use super::walker::{Walker, name};
 use crate::Type;
 use crate::emit::text::put;
-use crate::ir::{Label, Statement, walk};
+use crate::ir::{Label, Statement, any};
 
 /// The code that nothing clears.
 const TO_THE_END: u32 = 1;
@@ -53,7 +53,7 @@ impl Walker<'_> {
         }
         put!(self.text, "{}u32 skip = 0;", self.dialect.opaque);
         let votes = |s: &Statement| matches!(s, Statement::Loop(..)) && synchronises(s);
-        if body.iter().any(|statement| holds(statement, votes)) {
+        if any(body, votes) {
             put!(self.text, "{}u32 stop[2];", self.dialect.shared);
             self.text.line("u32 ballot = 0;");
             (self.text).line("if ((local0 | local1 | local2) == 0) stop[0] = stop[1] = 0;");
@@ -123,7 +123,7 @@ impl Walker<'_> {
             }
             Statement::Loop(label, body) => {
                 // If nothing in the loop can fault, one vote serves for all of its iterations.
-                let can_fault = holds(statement, can_fault);
+                let can_fault = any(body, can_fault);
                 if !can_fault {
                     self.vote();
                 }
@@ -160,7 +160,7 @@ impl Walker<'_> {
 }
 
 fn synchronises(statement: &Statement) -> bool {
-    holds(statement, |s| {
+    any(slice::from_ref(statement), |s| {
         matches!(s, Statement::Barrier(_) | Statement::Shuffle { .. })
     })
 }
@@ -168,11 +168,4 @@ fn synchronises(statement: &Statement) -> bool {
 fn can_fault(statement: &Statement) -> bool {
     use Statement::{Atomic, Check, Load, Store};
     matches!(statement, Load(..) | Store(..) | Atomic { .. } | Check(..))
-}
-
-/// Whether `statement`, or one inside it, passes `test`.
-fn holds(statement: &Statement, test: impl Fn(&Statement) -> bool) -> bool {
-    let mut found = false;
-    walk(slice::from_ref(statement), &mut |s| found |= test(s));
-    found
 }
