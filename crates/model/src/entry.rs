@@ -12,26 +12,11 @@ use crate::regression::Guess;
 
 /// How long something will take.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Prediction {
     /// Positive and finite.
     pub seconds: f64,
     /// The likely error, relative to `seconds`: 0.1 is about 10%.
     pub spread: f64,
-    /// What it rests on.
-    pub source: Source,
-}
-
-/// What a [`Prediction`] rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Source {
-    /// Timings of the same footprint.
-    History,
-    /// Timings of other footprints.
-    Regression,
-    /// A network, corrected by the timings of other footprints and variants.
-    Network,
 }
 
 /// What one variant costs on one device for one footprint.
@@ -68,20 +53,16 @@ impl Entry {
     #[inline]
     pub fn predict(&self) -> Option<Prediction> {
         let history = &self.history;
-        let (seconds, spread, source) = if history.count() > 0 {
-            (history.seconds.get(), history.spread.get(), Source::History)
+        let (seconds, spread) = if history.count() > 0 {
+            (history.seconds.get(), history.spread.get())
         } else if let Some(prior) = &self.prior {
             let belief = prior.belief(&self.model);
-            (belief.seconds, belief.spread, Source::Network)
+            (belief.seconds, belief.spread)
         } else {
             let guess = self.guess()?;
-            (guess.seconds, guess.spread, Source::Regression)
+            (guess.seconds, guess.spread)
         };
-        Some(Prediction {
-            seconds,
-            spread,
-            source,
-        })
+        Some(Prediction { seconds, spread })
     }
 
     /// Learns from one run. A time that is negative or not finite is ignored.

@@ -32,7 +32,7 @@ mod store;
 mod thin;
 mod transfer;
 
-pub use entry::{Entry, Prediction, Source};
+pub use entry::{Entry, Prediction};
 pub use explore::should_try;
 pub use identity::{host_identity, program_code};
 pub use model::Model;

@@ -20,7 +20,6 @@ const WITNESSES: usize = 7;
 
 /// `factor · size^exponent + constant` seconds.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[non_exhaustive]
 pub struct Curve {
     /// Never negative.
     pub factor: f64,

@@ -5,7 +5,6 @@ use super::{ModelError, Network, Samples};
 
 /// The chosen variant's time over the best one's, less 1, summed up over cases.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Regret {
     /// How many were judged.
     pub cases: usize,

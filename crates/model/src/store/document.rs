@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::folder::{StoreError, Subject, damaged};
-use crate::entry::{Prediction, Source};
+use crate::entry::Prediction;
 use crate::history::{SECONDS, SIZES};
 use crate::recent::RecentTimings;
 use crate::regression::{Curve, Point, Regression};
@@ -19,7 +19,6 @@ pub(super) const VERSION: u64 = 1;
 /// One file: the models of a name, or all links. Every list has its most recently used item last.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Document {
     pub(super) version: u64,
     /// The codelet's name. The file of links has none.
@@ -36,7 +35,6 @@ pub struct Document {
 /// A [`Model`](crate::Model) on disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct StoredModel {
     /// As in its [`Key`](crate::Key).
     pub variant: String,
@@ -54,7 +52,6 @@ pub struct StoredModel {
 /// A [`TransferModel`](crate::TransferModel) on disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct StoredLink {
     /// The memory that is read.
     pub from: String,
@@ -67,7 +64,6 @@ pub struct StoredLink {
 /// An [`Entry`](crate::Entry) on disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct StoredEntry {
     /// Element types and shapes.
     pub footprint: String,
@@ -185,11 +181,7 @@ impl StoredEntry {
     /// What its timings say.
     pub fn prediction(&self) -> Prediction {
         let (seconds, spread) = RecentTimings::of(&self.seconds).estimate();
-        Prediction {
-            seconds,
-            spread,
-            source: Source::History,
-        }
+        Prediction { seconds, spread }
     }
 
     fn fault(&self) -> Option<&'static str> {

@@ -18,7 +18,6 @@ const SET_ASIDE: &str = "damaged";
 
 /// Why cost models could not be read or kept.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "the messages describe the fields")]
 pub enum StoreError {
     #[error("there is no folder for cost models: set ANABRANCH_CACHE to one")]

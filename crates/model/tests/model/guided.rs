@@ -1,6 +1,6 @@
 //! Choosing by a network's estimates, and correcting them.
 
-use anabranch_model::{Estimate, Origin, Source, should_try};
+use anabranch_model::{Estimate, Origin, should_try};
 
 use crate::*;
 
@@ -46,7 +46,7 @@ fn a_sure_prediction_is_not_checked_against_its_rivals() {
     let store = Store::in_memory();
     let entries = entries(&store, 0, 0.1, Origin::Tuned);
     let first = entries[1].predict().unwrap();
-    assert_eq!((first.seconds, first.source), (1.6e-3, Source::Network));
+    assert_eq!(first.seconds, 1.6e-3);
     assert_eq!(run(&entries, 200, PREDICTED), [200, 0, 0, 0]);
 }
 

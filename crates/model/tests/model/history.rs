@@ -1,7 +1,5 @@
 //! One footprint's timings.
 
-use anabranch_model::Source;
-
 use crate::*;
 
 fn after(timings: &[f64]) -> Arc<Entry> {
@@ -14,7 +12,7 @@ fn after(timings: &[f64]) -> Arc<Entry> {
 fn one_timing_gives_a_prediction_and_more_narrow_it() {
     assert_eq!(after(&[]).predict(), None);
     let [first, later] = [1, 10].map(|runs| after(&vec![2.0; runs]).predict().unwrap());
-    assert_eq!((first.seconds, first.source), (2.0, Source::History));
+    assert_eq!(first.seconds, 2.0);
     assert!(first.spread > 0.2 && later.spread < 0.01);
 }
 

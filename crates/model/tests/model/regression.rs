@@ -1,7 +1,5 @@
 //! Footprints that were never measured.
 
-use anabranch_model::Source;
-
 use crate::*;
 
 /// Five runs of each size from 2¹⁰ to 2²⁰.
@@ -22,7 +20,7 @@ fn it_finds_powers_with_and_without_an_overhead_in_noisy_timings() {
             let model = measured(|size| random.disturb(cost(size)));
             for size in [1500.0, 50_000.0, 700_000.0, 2e6] {
                 let prediction = sized(&model, size).predict().unwrap();
-                assert_eq!(prediction.source, Source::Regression);
+                assert_eq!(sized(&model, size).samples(), 0);
                 assert_near(prediction.seconds, cost(size), prediction.spread.min(0.1));
             }
         }

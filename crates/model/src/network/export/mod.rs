@@ -8,7 +8,6 @@ use super::{ModelError, Network};
 
 /// Of exported source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Language {
     /// A module that needs only `core`.
     Rust,
