@@ -30,7 +30,7 @@ class Access:
         self._use, self._view = _native.Use(handle._datum, mode, op), handle._view
         if isinstance(self._view, np.ndarray):
             self._view = self._view.view()
-            self._view.flags.writeable = mode != "read"
+            self._view.flags.writeable = mode not in ("read", "scratch")
 
     def __repr__(self) -> str:
         return f"{self.handle!r}.{self.mode}()"

@@ -1,5 +1,6 @@
 """What Python has from the core: options, scopes, reductions and nested flows."""
 
+import contextlib
 import copy
 import gc
 import json
@@ -105,8 +106,45 @@ def test_a_reduction_fails_with_its_task_or_its_handle():
         f.release(gone)
         with pytest.raises(ab.ArgumentError, match="released"):
             f.task(print, gone.reduce())
-        with pytest.raises(ab.Error, match="released"):
-            add.forall(2)(gone, f.data(np.ones(2))).wait()
+        with pytest.raises(ab.ArgumentError, match="released"):
+            add.forall(2)(gone, f.data(np.ones(2)))
+
+
+def test_any_byte_but_zero_is_true_in_a_reduction():
+    for op in "or", "and":
+        total = np.array([2, 2, 0, 255], "u1").view(bool)
+        with ab.flow() as f:
+            f.task(lambda untouched: None, f.data(total).reduce(op))
+        assert list(total) == [True, True, False, True]
+
+
+def test_scratch_may_be_like_a_read_only_array_and_starts_as_zeros():
+    found = []
+    with ab.flow(threads=1) as f:
+        like = f.data(np.frombuffer(bytes(16)))
+        for _ in range(3):
+            f.task(lambda spare: (found.append(spare.sum()), spare.fill(1)), like.scratch())
+    assert found == [0, 0, 0]
+
+
+def test_a_running_task_finishes_its_launch_in_a_cancelled_flow():
+    def work(f, y):
+        f.cancel()
+        for _ in range(3):
+            add.forall(y.shape)(y, np.ones_like(y))
+
+    y = np.zeros(4_000_000, "f4")
+    with contextlib.suppress(ab.Error), ab.flow() as f:
+        f.task(work, f, y)
+    assert (y == 3).all()
+
+
+def test_on_done_follows_a_device_at_once_with_one_thread(opencl):
+    done = threading.Event()
+    with ab.flow(threads=1) as f:
+        launch = add.forall(2).options(device=opencl, on_done=lambda _: done.set())
+        launch(f.data(np.zeros(2)), f.data(np.ones(2)))
+        assert done.wait(60)
 
 
 def test_a_scope_waits_for_its_own_tasks_and_callbacks():

@@ -32,9 +32,14 @@ pub enum Private {
 }
 
 impl Private {
-    /// A temporary array, which takes no memory yet.
-    pub fn scratch(element: ElementType, shape: Shape) -> Self {
-        let memory = Scratch::default();
+    pub(crate) fn scratch(element: ElementType, shape: &Shape, is_fresh: bool) -> Self {
+        let (memory, shape) = (
+            Scratch {
+                memory: None,
+                is_fresh,
+            },
+            shape.clone(),
+        );
         Self::Scratch {
             memory,
             element,
@@ -64,7 +69,11 @@ struct Memory {
 
 /// The memory of one task's temporary array. Dropping it gives that back to the thread.
 #[derive(Default)]
-pub struct Scratch(Option<Memory>);
+pub struct Scratch {
+    memory: Option<Memory>,
+    /// It is neither taken from the thread nor given back.
+    is_fresh: bool,
+}
 
 impl Scratch {
     /// An array in row-major order, aligned to 64 bytes, with unspecified contents.
@@ -76,21 +85,20 @@ impl Scratch {
                 bytes,
                 element,
             };
-            let spare = take_spare(element, bytes);
+            let spare = (!self.is_fresh)
+                .then(|| take_spare(element, bytes))
+                .flatten();
             memory.insert(spare.unwrap_or_else(new)).storage.clone()
         })?;
         // Storage that could not be allocated is not worth keeping.
         region.address()?;
-        self.0 = memory;
+        self.memory = memory;
         Ok(region)
     }
 }
 
 fn take_spare(element: ElementType, bytes: usize) -> Option<Memory> {
-    // A Python task may have kept its array.
-    let fits = |spare: &Memory| {
-        spare.element == element && spare.bytes >= bytes && Arc::strong_count(&spare.storage) == 1
-    };
+    let fits = |spare: &Memory| spare.element == element && spare.bytes >= bytes;
     let taken = SPARE.try_with(|spares| {
         let mut spares = spares.borrow_mut();
         let position = spares.iter().rposition(fits)?;
@@ -101,7 +109,10 @@ fn take_spare(element: ElementType, bytes: usize) -> Option<Memory> {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Some(memory) = self.0.take_if(|memory| memory.bytes <= KEPT_BYTES) {
+        if let Some(memory) = self
+            .memory
+            .take_if(|memory| !self.is_fresh && memory.bytes <= KEPT_BYTES)
+        {
             // A thread that is ending has no spares any more, and the memory is just freed.
             let _ = SPARE.try_with(|spares| {
                 let mut spares = spares.borrow_mut();

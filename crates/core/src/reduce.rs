@@ -164,7 +164,7 @@ pub struct Reducer {
 
 impl Reducer {
     /// # Safety
-    /// `element` is the type `E`.
+    /// Every value of `element` is one of `E`, and the operator gives only such values.
     pub unsafe fn new<E: Copy + Send + 'static>(
         element: ElementType,
         operator: impl Operator<E>,
@@ -182,16 +182,16 @@ impl Reducer {
                     $($(ElementType::$variant => table!(@for $number, $operators),)*)*
                 }
             };
-            (@for $number:ty, [$($names:pat => $operator:ident),*]) => {
+            (@for $number:ty, [$($names:pat => $operator:expr),*]) => {
                 match name {
-                    // SAFETY: the table pairs each element with its type.
+                    // SAFETY: the table pairs each element with a type that holds its values.
                     $($names => Some(unsafe { Self::new::<$number>(element, $operator) }),)*
                     _ => None,
                 }
             };
         }
         table! {
-            [Bool bool] ["add" | "max" | "or" => Or, "mul" | "min" | "and" => And];
+            [Bool u8] ["add" | "max" | "or" => Truth(Or), "mul" | "min" | "and" => Truth(And)];
             [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64]
                 ["add" => Add, "mul" => Mul, "min" => Min, "max" => Max, "and" => And, "or" => Or];
             [F16 half::f16, F32 f32, F64 f64] ["add" => Add, "mul" => Mul, "min" => Min, "max" => Max];
@@ -202,6 +202,22 @@ impl Reducer {
     /// What it combines.
     pub fn element(&self) -> ElementType {
         self.element
+    }
+}
+
+/// Combines NumPy's `bool`, of which any byte but 0 is true.
+#[derive(Clone)]
+struct Truth<O>(O);
+
+impl<O: Operator<bool>> Operator<u8> for Truth<O> {
+    fn identity(&self) -> u8 {
+        self.0.identity().into()
+    }
+
+    fn combine(&self, total: &mut u8, part: u8) {
+        let mut truth = *total != 0;
+        self.0.combine(&mut truth, part != 0);
+        *total = truth.into();
     }
 }
 

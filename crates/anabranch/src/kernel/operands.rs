@@ -104,7 +104,11 @@ impl<E: Element + Scalar, D: Axes> TaskArgument<InOut<E, D>> for Array<E, D> {
 impl<E: Element + Scalar, D: Axes> TaskArgument<InOut<E, D>> for Scratch<E, D> {
     fn operand(self) -> Argument {
         let (element, shape) = (<E as Element>::TYPE, self.0.slice()[..axes::<D>()].into());
-        Argument::Scratch { element, shape }
+        Argument::Scratch {
+            element,
+            shape,
+            is_fresh: false,
+        }
     }
 }
 

@@ -67,6 +67,10 @@ impl Flow {
                     arguments.push(devices::Argument::Number { element, bits });
                     continue;
                 }
+                // Nothing orders such an access.
+                Argument::Data(access) if access.mode == Mode::Reduce => {
+                    return Err(mismatch(UNDECLARED));
+                }
                 &Argument::Data(Access { handle, mode, .. }) => {
                     let Some(region) = self.engine.region(handle) else {
                         return match self.engine.whole_bounds(handle) {
@@ -76,15 +80,21 @@ impl Flow {
                     };
                     let (memory, shape) =
                         (Memory::Flow(handle, self.locate(handle)), region.shape());
-                    let writable = matches!(mode, Mode::Update | Mode::Write);
+                    let writable = mode != Mode::Read;
                     let array =
                         Array::new(memory, region.element(), shape, region.strides(), writable);
                     arguments.push(devices::Argument::Array(array));
                     continue;
                 }
-                Argument::Scratch { element, shape } => {
-                    (Private::scratch(*element, shape.clone()), *element, shape)
-                }
+                Argument::Scratch {
+                    element,
+                    shape,
+                    is_fresh,
+                } => (
+                    Private::scratch(*element, shape, *is_fresh),
+                    *element,
+                    shape,
+                ),
                 Argument::Partial {
                     target,
                     reducer,

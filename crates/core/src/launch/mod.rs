@@ -36,8 +36,13 @@ pub enum Argument {
     },
     /// The flow's data. A kernel takes only arrays, and may write one unless the access only reads.
     Data(Access),
-    /// A temporary array with unspecified contents.
-    Scratch { element: ElementType, shape: Shape },
+    /// A temporary array with unspecified contents. On the host, one that `is_fresh` is new memory,
+    /// which is zero and may be kept. Any other is reused from task to task.
+    Scratch {
+        element: ElementType,
+        shape: Shape,
+        is_fresh: bool,
+    },
     /// The result of a reduction that the task has declared. For an array it has that array's shape.
     /// For a number it may have any, and its elements are combined in order.
     Partial {
@@ -101,13 +106,18 @@ impl Flow {
         }
     }
 
-    /// Declares the reduction that `argument` is, if it is one of an array, and gives the private
-    /// array that a function would receive for it. Unlike an access, it may overlap the task's others.
+    /// Checks the handle of `argument`, and declares the reduction that it is, if it is one of an array.
+    /// Unlike an access, that may overlap the task's others. Gives what a function would receive.
     #[track_caller]
     pub fn declare_private(&mut self, argument: &Argument) -> crate::Result<Option<Private>> {
         Ok(match argument {
-            Argument::Number { .. } | Argument::Data(_) => None,
-            Argument::Scratch { element, shape } => Some(Private::scratch(*element, shape.clone())),
+            Argument::Number { .. } => None,
+            Argument::Data(access) => self.engine.whole_bounds(access.handle).map(|_| None)?,
+            &Argument::Scratch {
+                element,
+                ref shape,
+                is_fresh,
+            } => Some(Private::scratch(element, shape, is_fresh)),
             Argument::Partial {
                 target, reducer, ..
             } => {
@@ -123,17 +133,26 @@ impl Flow {
     pub fn footprint(&self, arguments: &[Argument]) -> Footprint {
         let mut footprint = Footprint::default();
         for argument in arguments {
-            let (&Argument::Data(Access { handle, .. })
-            | &Argument::Partial { target: handle, .. }) = argument
-            else {
-                continue;
-            };
-            match (self.engine.region(handle), argument) {
-                (Some(array), _) => footprint.add_array(array.element(), array.shape()),
-                (None, Argument::Partial { reducer, .. }) => {
-                    footprint.add_value(reducer.element().name(), reducer.element().size());
+            match argument {
+                Argument::Data(access) => {
+                    if let Some(array) = self.engine.region(access.handle) {
+                        footprint.add_array(array.element(), array.shape());
+                    }
                 }
-                (None, _) => {}
+                Argument::Partial {
+                    target,
+                    reducer,
+                    shape,
+                } => match (reducer.element(), self.engine.region(*target)) {
+                    (element, Some(_)) => footprint.add_array(element, shape),
+                    (element, None) => footprint.add_value(element.name(), element.size()),
+                },
+                Argument::Scratch {
+                    element,
+                    shape,
+                    is_fresh: true,
+                } => footprint.add_array(*element, shape),
+                Argument::Scratch { .. } | Argument::Number { .. } => {}
             }
         }
         footprint

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use anabranch_base::ElementType;
 use anabranch_engine::device::Allocation;
-use anabranch_engine::{self as engine, Name, Running, Runtime, TaskOptions, current_worker};
+use anabranch_engine::{
+    self as engine, ErrorKind, Failure, Name, Running, Runtime, TaskOptions, current_worker,
+};
 use anabranch_kernel::launch::Grid;
 use smallvec::SmallVec;
 
@@ -20,7 +22,6 @@ use super::kernel::Plan;
 use super::spread::{self, Remainder, Threads};
 use super::{Argument, Device, Extent, Kernel};
 use crate::Result;
-use anabranch_engine::Failure;
 
 impl Kernel {
     /// Runs a launch to its end. On the host, a long one also uses `runtime`'s idle workers. On a
@@ -207,13 +208,21 @@ impl ParallelRun {
         let remainder = &self.remainder;
         // The remainder keeps a failure.
         let work = || drop(self.work());
-        let waited = match runtime.fork_join(remainder.threads() - 1, remainder.is_long(), &work) {
-            true => Ok(()),
-            false => self.clone().run_in_flow(runtime),
-        };
+        if !runtime.fork_join(remainder.threads() - 1, remainder.is_long(), &work) {
+            let shared = self.clone().run_in_flow(runtime);
+            if shared
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::TaskPanicked)
+            {
+                return shared;
+            }
+            // A launch runs to its end, although its flow was cancelled with an outer one or could
+            // not be opened. Otherwise nothing is left to do.
+            work();
+        }
         match remainder.failure() {
             Some(failure) => Err(failure.at_caller()),
-            None => waited,
+            None => Ok(()),
         }
     }
 
@@ -222,11 +231,7 @@ impl ParallelRun {
         let mut options = TaskOptions::new("");
         options.origin.name = Name::Shared(self.executable.name.clone());
         options.set_worker(0);
-        let Ok(mut flow) = runtime.flow() else {
-            // Flows are nested too deeply, but this thread can still do the work alone.
-            drop(self.work());
-            return Ok(());
-        };
+        let mut flow = runtime.flow()?;
         flow.submit(&[], options, move |running| self.share(running));
         flow.wait_all()
     }

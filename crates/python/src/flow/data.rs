@@ -63,8 +63,8 @@ pub struct Used<'py> {
 }
 
 impl Datum {
-    /// Gives `flow` an array, which the engine then keeps alive for as long as tasks use it, or any
-    /// other object, which they hold themselves.
+    /// What the engine is told of an array, which it then keeps alive for as long as tasks use it,
+    /// or of any other object, which they hold themselves.
     pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
         let mut datum = engine::Datum::default();
         if let Ok(array) = value.cast::<PyUntypedArray>() {
@@ -288,6 +288,8 @@ impl<'py> Used<'py> {
             How::Access(mode) => access(mode, false),
             How::Commute => access(Mode::Update, true),
             How::Scratch => Argument::Scratch {
+                // A function may keep its array.
+                is_fresh: true,
                 element: array().element,
                 shape: lengths(&array().bounds),
             },

@@ -66,7 +66,8 @@ impl<'py> Keywords<'py> {
                 ));
             }
             _ if value.is_none() => {}
-            "name" => self.name = value.is_truthy()?.then(|| value.str()).transpose()?,
+            "name" | "priority" if !value.is_truthy()? => {}
+            "name" => self.name = Some(value.str()?),
             "priority" => task.priority = integer(&value, "a priority", -1 << 31, 1 << 31)? as i32,
             "on_rank" => task.set_rank(integer(&value, "a rank", 0, 1 << 63)? as usize),
             "color" => task.color = Some(integer(&value, "a color", 0, 1 << 24)? as u32),
