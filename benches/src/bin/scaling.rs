@@ -55,7 +55,9 @@ fn cholesky(flow: &mut Flow, count: usize, ranks: usize) -> Result<(), BoxError>
     let mut tiles = vec![Vec::new(); count];
     for (i, j) in (0..count).flat_map(|i| (0..=i).map(move |j| (i, j))) {
         let storage = Arc::new(Storage::sparse(TILE * TILE * size_of::<f64>()));
-        let region = Some(Region::new(storage, ElementType::F64, &[TILE * TILE], &[1]));
+        // SAFETY: nothing else has the storage.
+        #[allow(unsafe_code)]
+        let region = Some(unsafe { Region::new(storage, ElementType::F64, &[TILE * TILE], &[1]) });
         tiles[i].push(flow.register(Datum {
             region,
             ..Datum::default()

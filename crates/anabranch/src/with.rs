@@ -191,7 +191,7 @@ impl<'f, 'env> With<'f, 'env> {
         accesses: A,
         body: impl FnOnce(A::View<'_>) -> Result<(), BoxError> + Send + 'env,
     ) -> Task {
-        if self.options.has_model() {
+        if !self.options.is_plain() {
             return self.timed_task(accesses, Box::new(body));
         }
         let mut bound = accesses.bind(&mut self.binder());

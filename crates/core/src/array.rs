@@ -6,7 +6,6 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use anabranch_base::ElementType;
 use anabranch_engine::{ErrorKind, Fault, Handle, Region, Storage};
@@ -46,10 +45,11 @@ pub fn row_major(shape: &[usize]) -> SmallVec<[isize; 3]> {
 pub fn allocate(
     element: ElementType,
     shape: &[usize],
-    storage: impl FnOnce(usize) -> Arc<Storage>,
+    storage: impl FnOnce(usize) -> Storage,
 ) -> Result<Region, Fault> {
-    let storage = storage(bytes_of(element, shape)?);
-    Ok(Region::new(storage, element, shape, &row_major(shape)))
+    let storage = storage(bytes_of(element, shape)?).into();
+    // SAFETY: nothing else has the storage, and each element has an address of its own.
+    Ok(unsafe { Region::new(storage, element, shape, &row_major(shape)) })
 }
 
 /// The elements of `region` as `ndarray` describes them. `D` has its number of axes.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anabranch_comm::Communicator;
 use anabranch_devices::launch::Device;
 use anabranch_engine::place::{Candidates, Work};
-use anabranch_engine::{self as engine, Access, DeviceKind, Fault, Handle, Running, TaskId};
+use anabranch_engine::{self as engine, Access, Fault, Handle, Running, TaskId};
 
 use crate::choice::{Catalog, Places};
 use crate::reduce::Merge;
@@ -96,25 +96,6 @@ impl Flow {
         self.accesses.push(access);
     }
 
-    /// Submits the task that has begun, as a function for the CPU. One that
-    /// [has a model](Options::has_model) goes to [`Flow::submit_timed`] instead.
-    ///
-    /// # Safety
-    /// What `body` borrows must stay valid until the task is done, as it is once the flow has been
-    /// dropped.
-    #[inline(always)]
-    pub unsafe fn submit(
-        &mut self,
-        mut options: Options,
-        body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
-    ) -> TaskId {
-        if !options.kinds.has(DeviceKind::Cpu) {
-            options.task.refuse(options.no_worker());
-        }
-        // SAFETY: the caller promises the same.
-        unsafe { self.submit_body(options, body) }
-    }
-
     /// Submits a task that fails, and poisons what it was declared to write.
     #[cold]
     pub(crate) fn refuse(&mut self, mut options: Options, fault: Fault) -> TaskId {
@@ -143,13 +124,17 @@ impl Flow {
 
     pub(crate) fn submit_empty(&mut self, options: Options) -> TaskId {
         // SAFETY: the body borrows nothing.
-        unsafe { self.submit_body(options, |_| Ok(())) }
+        unsafe { self.submit(options, |_| Ok(())) }
     }
 
+    /// Submits the task that has begun, as a function for the CPU. One whose options are not
+    /// [plain](Options::is_plain) goes to [`Flow::submit_timed`] instead.
+    ///
     /// # Safety
-    /// As for [`Flow::submit`].
+    /// What `body` borrows must stay valid until the task is done, as it is once the flow has been
+    /// dropped.
     #[inline(always)]
-    pub(crate) unsafe fn submit_body(
+    pub unsafe fn submit(
         &mut self,
         options: Options,
         body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,

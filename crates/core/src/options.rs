@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use anabranch_engine::{ErrorKind, Fault, Name, TaskOptions};
+use anabranch_engine::{DeviceKind, ErrorKind, Fault, Name, TaskOptions};
 
 use crate::Kinds;
 
@@ -46,10 +46,10 @@ impl Options {
         self.demands.get_or_insert_default()
     }
 
-    /// Whether it names a cost model, so that even a plain function has to be timed.
+    /// Whether a function with these options just runs on the CPU, without being timed.
     #[inline(always)]
-    pub fn has_model(&self) -> bool {
-        self.model().is_some()
+    pub fn is_plain(&self) -> bool {
+        self.model().is_none() && self.kinds.has(DeviceKind::Cpu)
     }
 
     #[inline(always)]
@@ -77,7 +77,6 @@ impl Options {
         }
     }
 
-    #[cold]
     pub(crate) fn no_worker(&self) -> Fault {
         let kinds = self.kinds;
         let message = format!("may run only on {kinds}, and no such worker in use can run it");

@@ -1,4 +1,7 @@
 //! Arrays that only one task sees. Each thread reuses the memory of temporary ones from task to task.
+//!
+//! Ownership: a spare buffer belongs to its thread, and one in use to its task.
+#![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -7,7 +10,7 @@ use anabranch_base::ElementType;
 use anabranch_engine::{Fault, Region, Storage};
 
 use crate::Partial;
-use crate::array::{Shape, allocate};
+use crate::array::{Shape, bytes_of, row_major};
 
 /// What one thread keeps between tasks: this many buffers, each no larger than this.
 const KEPT_BUFFERS: usize = 8;
@@ -78,21 +81,19 @@ pub struct Scratch {
 impl Scratch {
     /// An array in row-major order, aligned to 64 bytes, with unspecified contents.
     pub fn open(&mut self, element: ElementType, shape: &[usize]) -> Result<Region, Fault> {
-        let mut memory = None;
-        let region = allocate(element, shape, |bytes| {
-            let new = || Memory {
-                storage: Arc::new(Storage::lazy(bytes)),
-                bytes,
-                element,
-            };
-            let spare = (!self.is_fresh)
-                .then(|| take_spare(element, bytes))
-                .flatten();
-            memory.insert(spare.unwrap_or_else(new)).storage.clone()
-        })?;
+        let bytes = bytes_of(element, shape)?;
+        let spare = (!self.is_fresh).then(|| take_spare(element, bytes));
+        let memory = spare.flatten().unwrap_or_else(|| Memory {
+            storage: Arc::new(Storage::lazy(bytes)),
+            bytes,
+            element,
+        });
+        let storage = memory.storage.clone();
+        // SAFETY: the storage serves one task at a time, and no flow is given the region.
+        let region = unsafe { Region::new(storage, element, shape, &row_major(shape)) };
         // Storage that could not be allocated is not worth keeping.
         region.address()?;
-        self.memory = memory;
+        self.memory = Some(memory);
         Ok(region)
     }
 }

@@ -72,8 +72,7 @@ impl Partial {
 
     /// A new array in row-major order, filled with the identity.
     pub fn open(&mut self) -> Result<&Arc<Region>, Fault> {
-        let storage = |bytes| Arc::new(Storage::lazy(bytes));
-        let array = allocate(self.reducer.element, &self.shape, storage)?;
+        let array = allocate(self.reducer.element, &self.shape, Storage::lazy)?;
         // SAFETY: it has the reducer's elements, and nothing else has it yet.
         unsafe { self.reducer.operator.fill(&array) }?;
         Ok(self.array.insert(Arc::new(array)))

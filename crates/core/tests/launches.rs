@@ -21,7 +21,7 @@ fn flow() -> Flow {
 }
 
 fn zeros(flow: &mut Flow) -> Handle {
-    let region = allocate(U64, &[LENGTH], |bytes| Arc::new(Storage::lazy(bytes))).ok();
+    let region = allocate(U64, &[LENGTH], Storage::lazy).ok();
     flow.engine.register(Datum {
         region,
         ..Datum::default()

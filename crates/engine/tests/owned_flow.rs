@@ -233,3 +233,21 @@ fn a_fork_wakes_its_helpers_and_joins_them() {
         assert_eq!(finished.load(SeqCst), 3 * round);
     }
 }
+
+#[test]
+fn reserving_memory_runs_tasks_unless_the_submitter_is_kept_free() {
+    for is_kept_free in [false, true] {
+        let (mut flow, counter) = (flow(1), Arc::default());
+        if is_kept_free {
+            flow.keep_submitter_free();
+        }
+        let data = flow.register(Datum {
+            owned_bytes: 1,
+            ..Datum::default()
+        });
+        count(&mut flow, &[Access::new(data, Mode::Read)], &counter);
+        flow.release(data).unwrap();
+        flow.reserve(usize::MAX);
+        assert_eq!(counter.load(SeqCst), usize::from(!is_kept_free));
+    }
+}

@@ -54,10 +54,10 @@ impl<'env> Flow<'env> {
         };
         let storage = |bytes| {
             datum.owned_bytes = bytes;
-            Arc::new(match self.ranks() {
+            match self.ranks() {
                 1 => Storage::lazy(bytes),
                 _ => Storage::sparse(bytes),
-            })
+            }
         };
         match allocate(E::TYPE, shape.into_dimension().slice(), storage) {
             Ok(region) => Ok(self.register_array(region, datum)),
@@ -93,13 +93,9 @@ impl<E: Element, D: Axes> DeviceArray<E, D> {
 }
 
 fn region_of<E: Element, D: Axes>(buffer: &Buffer<E, D>) -> Region {
-    let view = buffer.view();
-    Region::new(
-        buffer.storage.clone(),
-        E::TYPE,
-        view.shape(),
-        view.strides(),
-    )
+    let (storage, view) = (buffer.storage.clone(), buffer.view());
+    // SAFETY: a flow borrows or owns the buffer that it is given, whose elements do not overlap.
+    unsafe { Region::new(storage, E::TYPE, view.shape(), view.strides()) }
 }
 
 macro_rules! into_array {

@@ -81,7 +81,7 @@ impl FromStr for Op {
 /// An operator on one element type. Elements become *terms*, which are combined, and the total
 /// becomes an element again. In each function the result may take the place of an operand.
 #[derive(Clone, Copy)]
-pub(super) struct Reducer {
+pub(super) struct Combiner {
     /// Of a term, in bytes.
     pub width: usize,
     /// From elements to terms, unless they are the same.
@@ -133,7 +133,7 @@ fn zip<T: Number>(a: Span<'_>, b: Span<'_>, to: Span<'_>, function: impl Fn(T, T
 
 macro_rules! combining {
     ($term:ty, $combine:expr) => {
-        Reducer {
+        Combiner {
             width: size_of::<$term>(),
             load: None,
             combine: |a, b, to| zip::<$term>(a, b, to, $combine),
@@ -152,11 +152,11 @@ macro_rules! integer {
             Op::Max => combining!($t, <$t>::max),
             Op::And => combining!($t, |a, b| a & b),
             Op::Or => combining!($t, |a, b| a | b),
-            Op::SquareAdd => Reducer {
+            Op::SquareAdd => Combiner {
                 load: Some(|from, to| map(from, to, |x: $t| x.wrapping_mul(x))),
                 ..add
             },
-            Op::Mean => Reducer {
+            Op::Mean => Combiner {
                 load: Some(|from, to| map(from, to, |x: $t| i128::from(x))),
                 store: Some(|from, to, n| map(from, to, |sum: i128| (sum / n as i128) as $t)),
                 ..combining!(i128, i128::wrapping_add)
@@ -171,11 +171,11 @@ macro_rules! inexact {
         match $op {
             Op::Add => Some(add),
             Op::Mul => Some(combining!($t, |a, b| a * b)),
-            Op::SquareAdd => Some(Reducer {
+            Op::SquareAdd => Some(Combiner {
                 load: Some(|from, to| map(from, to, |x: $t| x * x)),
                 ..add
             }),
-            Op::Mean => Some(Reducer {
+            Op::Mean => Some(Combiner {
                 store: Some(|from, to, n| map(from, to, |sum: $t| sum / n as $real)),
                 ..add
             }),
@@ -204,8 +204,8 @@ macro_rules! real {
 
 /// Arithmetic on `f16`, whose terms are `f32` as in NumPy's `sum`, `prod` and `mean`. The result is
 /// rounded once, and is infinite only if it is too large itself.
-fn through_f32(op: Op) -> Option<Reducer> {
-    Some(Reducer {
+fn through_f32(op: Op) -> Option<Combiner> {
+    Some(Combiner {
         load: Some(match op {
             Op::SquareAdd => |from, to| map(from, to, |x: f16| x.to_f32() * x.to_f32()),
             _ => |from, to| map(from, to, f16::to_f32),
@@ -218,7 +218,7 @@ fn through_f32(op: Op) -> Option<Reducer> {
     })
 }
 
-impl Reducer {
+impl Combiner {
     pub fn new(op: Op, element: Datatype) -> Result<Self> {
         let undefined = || Error::invalid(format!("{op} is not defined for {element}"));
         match element {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::opening::without_payload;
-use super::operator::{OpCode, Reducer};
+use super::operator::{Combiner, OpCode};
 use super::{Signature, Turn};
 use crate::array::{Dense, Span};
 use crate::operation::GroupCall;
@@ -53,7 +53,7 @@ impl Turn {
 
 /// What a reduction keeps of its arguments: less than the views, so that a small one stays cheap.
 struct Operands<'a> {
-    reducer: Reducer,
+    reducer: Combiner,
     len: usize,
     input: Dense<'a>,
     result: Dense<'a>,
@@ -70,7 +70,7 @@ impl<'a> Operands<'a> {
             return Err(Error::invalid(message));
         }
         Ok(Self {
-            reducer: Reducer::new(op, element)?,
+            reducer: Combiner::new(op, element)?,
             len: input.len(),
             input: Dense::new(input)?,
             result: Dense::receiving(output, element, shape)?,
@@ -135,7 +135,7 @@ fn reduce<'a>(
 /// The steps of a large reduction of `len` elements.
 struct Reduction<'a> {
     call: &'a GroupCall,
-    reducer: &'a Reducer,
+    reducer: &'a Combiner,
     len: usize,
 }
 

@@ -69,7 +69,7 @@ impl Flow {
                 let body =
                     move |running: &mut Running<'_>| run(variant, &mut running.team(threads));
                 // SAFETY: the caller promises the same.
-                unsafe { self.submit_body(options, body) }
+                unsafe { self.submit(options, body) }
             }
             Ok(Decision::Open(candidates, runs)) => {
                 let functions = Some(functions(call));
@@ -122,7 +122,7 @@ impl Flow {
         let runtime = self.engine.runtime();
         let mut found = codelet.applicable(call, options, &runtime)?;
         // Where devices are in use, the scheduler has to know what keeps the host busy.
-        let needs_time = self.engine.uses_devices() || options.has_model();
+        let needs_time = self.engine.uses_devices() || options.model().is_some();
         if let [only] = found[..]
             && let variant = &codelet.variants[only.variant]
             && !(variant.is_kernel || needs_time)
@@ -155,7 +155,7 @@ impl Flow {
             let eligible = Eligible {
                 name: name.clone(),
                 code,
-                shares_model: codelet.model.is_some() || options.has_model(),
+                shares_model: codelet.model.is_some() || options.model().is_some(),
                 places: one.places,
                 stated: SmallVec::new(),
             };

@@ -179,7 +179,7 @@ impl BoundLaunch {
             result
         };
         // SAFETY: the body borrows nothing.
-        unsafe { flow.submit_body(options, body) }
+        unsafe { flow.submit(options, body) }
     }
 
     pub(super) fn submit_choice(

@@ -78,7 +78,8 @@ impl Flow {
             Err(fault) => return self.refuse(options, fault),
         };
         // An interpreter's times say nothing of the CPU's.
-        let is_timed = options.has_model() && device.is_none_or(|device| device == Device::Cpu);
+        let is_timed =
+            options.model().is_some() && device.is_none_or(|device| device == Device::Cpu);
         if places.devices() == Places::NONE && !is_timed {
             return bound.submit_on_host(self, options);
         }
@@ -86,7 +87,7 @@ impl Flow {
             Ok(code) => Eligible {
                 name: Name::Static("kernel"),
                 code,
-                shares_model: options.has_model(),
+                shares_model: options.model().is_some(),
                 places,
                 stated: Default::default(),
             },

@@ -28,7 +28,7 @@ pub(super) struct Fetch<'a> {
 }
 
 /// The boxes to copy from one holder to another.
-type Plan = BTreeMap<(Holder, Holder), Vec<Bounds>>;
+type Copies = BTreeMap<(Holder, Holder), Vec<Bounds>>;
 
 impl Memories {
     pub(super) fn fetch(
@@ -63,7 +63,7 @@ impl Memories {
         &'a self,
         mut ledger: MutexGuard<'a, Ledger>,
         root: usize,
-        plan: Plan,
+        plan: Copies,
         reporter: CopyReporter<'_>,
     ) -> Result<MutexGuard<'a, Ledger>, Failure> {
         plan.keys().for_each(|&(from, _)| ledger.pin(from));
@@ -146,8 +146,8 @@ fn end(ledger: &Ledger, holder: Holder) -> Option<End> {
 }
 
 /// The copies that can start now, marked as under way. `None` if nothing is missing.
-fn plan(ledger: &mut Ledger, fetch: &Fetch<'_>) -> Option<Plan> {
-    let (replicas, mut plan) = (&ledger.replicas, None::<Plan>);
+fn plan(ledger: &mut Ledger, fetch: &Fetch<'_>) -> Option<Copies> {
+    let (replicas, mut plan) = (&ledger.replicas, None::<Copies>);
     let memory = fetch.to.memory(replicas);
     (ledger.roots[fetch.root].cells).each(fetch.bounds, |cell, bounds| {
         let is_spared = |holder| cell.holders[..] != [holder];

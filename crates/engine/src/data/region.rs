@@ -21,6 +21,8 @@ pub struct Region {
     offset: isize,
     shape: SmallVec<[usize; 3]>,
     strides: SmallVec<[isize; 3]>,
+    /// Keeps foreign elements alive.
+    owner: Option<Arc<dyn Send + Sync>>,
 }
 
 /// The bytes from an array's lowest element to the end of its highest.
@@ -60,7 +62,10 @@ impl Region {
     ///
     /// # Panics
     /// If an element would lie outside the storage, or there is not one stride for each axis.
-    pub fn new(
+    ///
+    /// # Safety
+    /// The elements are left to the flow that is given this region, as for [`Region::foreign`].
+    pub unsafe fn new(
         storage: Arc<Storage>,
         element: ElementType,
         shape: &[usize],
@@ -75,6 +80,7 @@ impl Region {
             offset: span.before_first as isize,
             shape: SmallVec::from_slice(shape),
             strides: SmallVec::from_slice(strides),
+            owner: None,
         }
     }
 
@@ -84,8 +90,8 @@ impl Region {
     /// The elements lie in one allocation and are aligned. They stay alive, and are left to the flow
     /// that is given this region, until its last task on them is done. Unless they are registered
     /// as read-only, they can be written, and each has an address of its own. With a
-    /// [`Residence`](crate::Residence) they stay alive for as long as that does, and the host uses
-    /// them outside a flow only after it has brought them home.
+    /// [`Residence`](crate::Residence) the region [holds](Region::hold) their owner, and the host
+    /// uses them outside a flow only after it has brought them home.
     pub unsafe fn foreign(
         first: *const u8,
         element: ElementType,
@@ -96,8 +102,14 @@ impl Region {
         let lowest = first.cast_mut().wrapping_sub(span.before_first);
         let lowest = NonNull::new(lowest).unwrap_or(NonNull::dangling());
         // SAFETY: the storage serves this region alone, for whose elements the caller vouches.
-        let storage = unsafe { Storage::foreign(lowest, span.bytes) };
-        Self::new(Arc::new(storage), element, shape, strides)
+        let storage = Arc::new(unsafe { Storage::foreign(lowest, span.bytes) });
+        // SAFETY: the caller promises the same.
+        unsafe { Self::new(storage, element, shape, strides) }
+    }
+
+    /// Keeps `owner` for as long as the engine can reach the elements, which may be after any flow.
+    pub fn hold(&mut self, owner: Arc<dyn Send + Sync>) {
+        self.owner = Some(owner);
     }
 
     /// Whether both have the same elements at the same addresses.
@@ -129,6 +141,7 @@ impl Region {
             offset: self.offset + first * self.element.size() as isize,
             shape: lengths(bounds),
             strides: self.strides.clone(),
+            owner: self.owner.clone(),
         }
     }
 
@@ -197,14 +210,9 @@ mod tests {
     use super::*;
 
     fn region(bytes: usize, shape: &[usize], strides: &[isize]) -> Option<Region> {
-        let make = || {
-            Region::new(
-                Storage::lazy(bytes).into(),
-                ElementType::F32,
-                shape,
-                strides,
-            )
-        };
+        let storage = || Storage::lazy(bytes).into();
+        // SAFETY: no flow is given it.
+        let make = || unsafe { Region::new(storage(), ElementType::F32, shape, strides) };
         std::panic::catch_unwind(make).ok()
     }
 

@@ -35,7 +35,11 @@ impl Runtime {
     /// the window.
     #[track_caller]
     pub fn flow(&self) -> Result<Flow, Error> {
-        if Position::current().is_in_task() && stack::is_nearly_full() {
+        if Position::current().is_outside_flows() {
+            let message = "cannot open a flow on a device's thread, which its tasks may need: use \
+                           `then` in place of `on_done`";
+            return Err(Fault::new(ErrorKind::WaitInsideTask, message).at_caller());
+        } else if Position::current().is_in_task() && stack::is_nearly_full() {
             let message = "cannot open a flow: flows are nested too deeply for this thread's stack";
             return Err(Fault::new(ErrorKind::OutOfMemory, message).at_caller());
         }

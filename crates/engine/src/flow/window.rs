@@ -5,11 +5,18 @@ use crate::local::{Goal, Sites};
 use crate::task::Seq;
 
 impl Flow {
-    /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory.
+    /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory. A
+    /// submitter that is [kept free](Flow::keep_submitter_free) never waits here.
     pub fn reserve(&mut self, bytes: usize) {
         if let Some(ranks) = &mut self.ranks {
             ranks.bytes = ranks.bytes.saturating_add(bytes);
-        } else if self.local.can_wait_here() {
+        } else if self.local.window.next_check != Seq::MAX {
+            self.wait_for_bytes(bytes);
+        }
+    }
+
+    fn wait_for_bytes(&mut self, bytes: usize) {
+        if self.local.can_wait_here() {
             let budget = self.local.runtime.settings.window_bytes;
             (self.local).wait_until(Goal::Bytes(budget.saturating_sub(bytes)));
         }
@@ -41,7 +48,7 @@ impl Flow {
         }
         let next_check = self.local.window.next_check;
         self.local.make_room();
-        self.reserve(bytes);
+        self.wait_for_bytes(bytes);
         self.local.window.next_check = self.local.window.next_check.max(next_check);
     }
 }

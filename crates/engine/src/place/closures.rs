@@ -1,10 +1,15 @@
 //! A queue of closures for the threads that talk to devices.
+//!
+//! Waking a thread costs more than a short launch does. So a push wakes nobody if a thread is
+//! *looking*, which is a promise to check the queue soon. A thread ends that promise before it takes
+//! the lock. Either it then finds the closure, or the push finds the promise ended.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
-use crate::sync::lock;
+use crate::sync::{Backoff, lock};
 
 type Closure = Box<dyn FnOnce() + Send>;
 
@@ -12,6 +17,9 @@ type Closure = Box<dyn FnOnce() + Send>;
 pub(super) struct ClosureQueue {
     state: Mutex<State>,
     pushed: Condvar,
+    /// That of the queue, for threads that spin.
+    length: AtomicUsize,
+    looking: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -29,8 +37,22 @@ struct Timed {
 
 impl ClosureQueue {
     pub(super) fn push(&self, closure: impl FnOnce() + Send + 'static) {
-        lock(&self.state).queue.push_back(Box::new(closure));
-        self.pushed.notify_one();
+        let (closure, mut state) = (Box::new(closure), lock(&self.state));
+        state.queue.push_back(closure);
+        self.length.store(state.queue.len(), Relaxed);
+        if state.queue.len() > self.looking.load(Relaxed) {
+            drop(state);
+            self.pushed.notify_one();
+        }
+    }
+
+    /// For one of the queue's threads, which will check it right after `last_step`.
+    pub(super) fn while_looking(&self, last_step: impl FnOnce()) {
+        self.looking.fetch_add(1, Relaxed);
+        last_step();
+        let mut backoff = Backoff::default();
+        while self.length.load(Relaxed) == 0 && backoff.pause_if_patient() {}
+        self.looking.fetch_sub(1, Relaxed);
     }
 
     pub(super) fn push_at(&self, due: Instant, closure: impl FnOnce() + Send + 'static) {
@@ -60,6 +82,7 @@ impl ClosureQueue {
             let due = state.timed.pop_if(|timed| timed.due <= now);
             let next = due.map(|timed| timed.closure);
             if let Some(closure) = next.or_else(|| state.queue.pop_front()) {
+                self.length.store(state.queue.len(), Relaxed);
                 return Some(closure);
             } else if state.closed {
                 return None;

@@ -78,7 +78,13 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
             time,
         }
     });
-    Runner::complete_deferred(arena, task, None, ran.map(drop));
+    // This thread is about to be free for the task's successor, unless the program's code keeps it.
+    let has_callback = (task.extras().as_ref()).is_some_and(|extras| extras.on_done.is_some());
+    let complete = || Runner::complete_deferred(arena, task, None, ran.map(drop));
+    match has_callback {
+        true => complete(),
+        false => device_set.state(memory).tasks.while_looking(complete),
+    }
 }
 
 /// Whether the task would fail anywhere.

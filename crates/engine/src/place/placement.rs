@@ -20,7 +20,7 @@ pub(crate) struct Placement {
     pub(super) selection: Option<Selection>,
     /// Whether the flow's placer has been told of the task.
     pub(super) is_known: bool,
-    pub(super) stage: Stage,
+    pub(super) stage: Progress,
 }
 
 /// A task's arrays, which prefetches share.
@@ -40,7 +40,7 @@ pub(crate) struct Selection {
     started: Option<Instant>,
 }
 
-pub(super) enum Stage {
+pub(super) enum Progress {
     /// The placer has yet to choose.
     Unplaced,
     /// The policy gave it to this worker.
@@ -102,7 +102,7 @@ impl Placement {
                 arrays: Arc::new(TaskArrays { uses, called_off }),
                 selection,
                 is_known: false,
-                stage: Stage::Free,
+                stage: Progress::Free,
             })
         })
     }
@@ -114,7 +114,7 @@ impl Placement {
     /// The worker that the policy counts as busy with the task.
     pub(super) fn worker(&self) -> Option<usize> {
         match self.stage {
-            Stage::Assigned(worker) => Some(worker),
+            Progress::Assigned(worker) => Some(worker),
             _ => None,
         }
     }
@@ -122,7 +122,7 @@ impl Placement {
 
 impl PlacementHooks for Placement {
     fn is_unplaced(&self) -> bool {
-        matches!(self.stage, Stage::Unplaced)
+        matches!(self.stage, Progress::Unplaced)
     }
 
     fn ending(&self, task: Seq) -> Option<Ended> {
@@ -132,8 +132,8 @@ impl PlacementHooks for Placement {
 
     fn get_ready(&mut self, arena: &Arena, task: Seq) -> Result<(), Fault> {
         self.arrays.called_off.store(true, SeqCst);
-        if let Stage::Refused(_) = self.stage
-            && let Stage::Refused(fault) = std::mem::replace(&mut self.stage, Stage::Free)
+        if let Progress::Refused(_) = self.stage
+            && let Progress::Refused(fault) = std::mem::replace(&mut self.stage, Progress::Free)
         {
             return Err(fault);
         }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::placement::{Stage, TaskArrays};
+use super::placement::{Progress, TaskArrays};
 use super::predictions::Predictions;
 use super::{Candidates, DeviceSet, Placement, on_device};
 use crate::coherence::{Purpose, Use};
@@ -107,7 +107,7 @@ impl Placer {
             .filter(|_| is_free)
             .map(|selection| &selection.candidates);
         if let Some(candidates) = candidates {
-            placement.stage = Stage::Unplaced;
+            placement.stage = Progress::Unplaced;
             let known = Known {
                 candidates: candidates.clone(),
                 arrays: placement.arrays.clone(),
@@ -206,7 +206,7 @@ impl Placer {
             return None;
         };
         let placement = Placement::of(&mut task).expect("it came with one");
-        placement.stage = Stage::Assigned(to.worker);
+        placement.stage = Progress::Assigned(to.worker);
         let selection = placement.selection.as_mut().expect("it has a choice");
         let transfer = |memory| known.arrays.transfer_seconds(memory);
         selection.choose(arena, to.task, &predictions, pick, to.reason, transfer);
@@ -226,7 +226,7 @@ impl Placer {
         let refuse = |mut task: Ready| {
             state.policy.finished(task.seq());
             let placement = Placement::of(&mut task).expect("it came with one");
-            placement.stage = Stage::Refused(Fault::new(ErrorKind::NoWorker, &message));
+            placement.stage = Progress::Refused(Fault::new(ErrorKind::NoWorker, &message));
             Departure { task, memory: HOST }
         };
         waiting.map(refuse).collect()
@@ -289,7 +289,7 @@ fn screen(arena: &Arena, task: Ready) -> Option<Ready> {
     if skipped.is_none() {
         return Some(task);
     }
-    Placement::of(&mut task)?.stage = Stage::Free;
+    Placement::of(&mut task)?.stage = Progress::Free;
     arena.push(SUBMITTER, task);
     None
 }

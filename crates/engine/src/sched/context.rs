@@ -68,6 +68,11 @@ impl Position {
         }
     }
 
+    /// Whether the thread does the runtime's work without being one of any flow's workers.
+    pub(crate) fn is_outside_flows(self) -> bool {
+        self.flow.is_none() && self.worker.is_some()
+    }
+
     pub(crate) fn is_in_task(self) -> bool {
         self != Self::default()
     }

@@ -10,7 +10,7 @@
 //! Nothing on its stack can be a wait for a deeper flow, and none of its flow's running tasks waits
 //! for one, so those tasks all return. Its submitter can run every ready task itself, since a nested
 //! flow may not place a task on another worker. So that wait ends, and by induction they all do. The
-//! threads of devices never enter this argument, as they run neither tasks' bodies nor `on_done`.
+//! threads of devices never enter this argument, as they cannot open a flow.
 //!
 //! **No lost wake-up.** A submitter says that it is asleep, passes a fence, and looks at its own
 //! queues and at its descendants' once more. Whoever fills an empty queue puts the flow on the

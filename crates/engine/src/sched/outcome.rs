@@ -24,7 +24,7 @@ pub(crate) struct Outcomes {
 #[derive(Default)]
 struct Records {
     /// By cause: the task that failed first-hand.
-    errors: BTreeMap<Seq, Failure>,
+    errors: BTreeMap<Seq, FailedTask>,
     /// The causes that the program has not been told of.
     unreported: BTreeSet<Seq>,
     /// The causes of the errors that the program was given, by their identity.
@@ -39,7 +39,7 @@ struct Run {
     cause: Seq,
 }
 
-struct Failure {
+struct FailedTask {
     error: Error,
     /// The last task submitted when the program was told. Skipping a later one is news again.
     reported_through: Seq,
@@ -53,7 +53,7 @@ impl Outcomes {
     }
 
     fn add_cause(&self, cause: Seq, error: Error) {
-        let failure = Failure {
+        let failure = FailedTask {
             error,
             reported_through: 0,
         };

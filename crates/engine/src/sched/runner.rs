@@ -149,29 +149,20 @@ impl Runner {
     /// Completes a task whose body has run, from any thread, and ends the visit that it counted as.
     pub(crate) fn complete_deferred(
         arena: &Arc<Arena>,
-        mut task: Ready,
+        task: Ready,
         skipped: Option<Seq>,
         result: Result<(), Fault>,
     ) {
         let here = Position::current();
         let worker = here.worker.filter(|_| here.flow == Some(arena.id));
-        // The callback may open a flow. That takes a worker index, and must not block a device.
-        if worker.is_none() && task.extras().as_ref().is_some_and(|e| e.on_done.is_some()) {
-            let seq = task.seq();
-            let on_worker = move |running: &mut Running<'_>| {
-                running.arena.enter();
-                Self::complete_deferred(running.arena, task, skipped, result);
-            };
-            arena.push(SUBMITTER, Ready::helper(seq, on_worker));
-        } else {
-            context::enter(Some(arena), worker, || {
-                let (mut runner, running) = (Self::new(SUBMITTER), Running::new(arena, &task));
-                if let Some(successor) = runner.returned(running, task, skipped, result) {
-                    arena.push(SUBMITTER, successor);
-                }
-                runner.report(arena);
-            });
-        }
+        // Any other thread, such as a device's, is part of no flow, and so cannot open one.
+        context::enter(worker.map(|_| arena), worker.or(Some(SUBMITTER)), || {
+            let (mut runner, running) = (Self::new(SUBMITTER), Running::new(arena, &task));
+            if let Some(successor) = runner.returned(running, task, skipped, result) {
+                arena.push(SUBMITTER, successor);
+            }
+            runner.report(arena);
+        });
         arena.leave();
     }
 

@@ -154,12 +154,15 @@ impl CoreFlow {
         owned_bytes: Option<usize>,
         residence: Option<&Residence>,
     ) -> PyResult<Datum> {
-        let datum = engine::Datum {
+        let mut datum = engine::Datum {
             owned_bytes: owned_bytes.unwrap_or(0),
             unwritten: owned_bytes.is_some(),
             residence: residence.map(|residence| residence.0.clone()),
             ..Datum::describe(value)?
         };
+        if let Some(region) = datum.region.as_mut().filter(|_| residence.is_some()) {
+            region.hold(Arc::new(value.clone().unbind()));
+        }
         (self.shared).lend_with_room(value.py(), Caller::Package, datum.owned_bytes, |flow| {
             let datum = Datum::register(flow, self.shared.id, datum);
             flow.engine.set_name(datum.handle, name).map(|()| datum)

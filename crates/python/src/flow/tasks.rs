@@ -111,7 +111,7 @@ impl<'py> Shell<'_, 'py> {
         let (bytes, function) = (bytes_held(arguments.declarations()), function.unbind());
         self.submit(Caller::Package, name, keywords, bytes, |flow, options| {
             arguments.declare(flow)?;
-            let footprint = options.has_model().then(|| arguments.footprint(flow));
+            let footprint = (!options.is_plain()).then(|| arguments.footprint(flow));
             let body = move || arguments.call(function);
             // SAFETY: see the module's rules.
             Ok(unsafe {

@@ -24,8 +24,8 @@ fn a_task_between_kernels_runs_its_own_on_the_same_device() {
     let (mut sum, callbacks) = (Array2::<u32>::zeros((32, 8)), Log::default());
     let on_done = |_: Result<(), &Error>| {
         let mut own = Array2::zeros((8, 8));
-        add_ones(&runtime, own.view_mut()).unwrap();
-        callbacks.add((current_worker().is_some(), own.sum()));
+        let refused = add_ones(&runtime, own.view_mut()).unwrap_err();
+        callbacks.add((current_worker(), refused.kind()));
     };
     let flow = runtime.flow(|f| {
         let (sum, ones) = (f.array(&mut sum), f.array(&ones));
@@ -39,5 +39,8 @@ fn a_task_between_kernels_runs_its_own_on_the_same_device() {
     });
     flow.unwrap();
     assert_eq!(sum, Array2::from_elem((32, 8), 3));
-    assert_eq!(callbacks.entries(), [(true, 64); 4]);
+    assert_eq!(
+        callbacks.entries(),
+        [(Some(0), anabranch::ErrorKind::WaitInsideTask); 4]
+    );
 }

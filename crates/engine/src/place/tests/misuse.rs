@@ -9,8 +9,11 @@ use crate::{Datum, ElementType, ErrorKind, Region, Residence, Storage};
 
 fn array(length: usize, residence: Option<Arc<Residence>>) -> Datum {
     let storage = Arc::new(Storage::lazy(length));
+    // SAFETY: nothing else has the storage.
+    #[allow(unsafe_code)]
+    let region = Some(unsafe { Region::new(storage, ElementType::U8, &[length], &[1]) });
     Datum {
-        region: Some(Region::new(storage, ElementType::U8, &[length], &[1])),
+        region,
         residence,
         ..Datum::default()
     }
