@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anabranch::BoxError;
 use anabranch::ranks::Distribution;
-use anabranch_engine::ranks::{Deed, Membership, Network, Peers, Pending, Reservation};
+use anabranch_engine::ranks::{JournalEntry, Membership, Network, Peers, Pending, Reservation};
 use anabranch_engine::{
     Access, Config, Datum, ElementType, Fault, Flow, Mode, Region, Runtime, Storage, TaskOptions,
 };
@@ -123,7 +123,7 @@ impl Peers for Nobody {
         Box::new(|_| Ok(done()))
     }
 
-    fn record(&mut self, _: u64, _: Deed) {}
+    fn record(&mut self, _: u64, _: JournalEntry) {}
 
     fn compare(&mut self) -> Pending {
         done()

@@ -8,14 +8,14 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use anabranch_comm::{self as comm, Communicator, Journal, Op, Operation, Output, View, ViewMut};
-use anabranch_engine::ranks::{Deed, Membership, Network, Peers, Pending, Reservation};
+use anabranch_engine::ranks::{JournalEntry, Membership, Network, Peers, Pending, Reservation};
 use anabranch_engine::{ErrorKind, Fault, Region, Runtime};
 
 struct Transport(Communicator);
 
 struct Members {
     ranks: Communicator,
-    journal: Journal<Deed>,
+    journal: Journal<JournalEntry>,
 }
 
 /// What moves the messages of `ranks`.
@@ -145,8 +145,8 @@ impl Peers for Members {
         })
     }
 
-    fn record(&mut self, facts: u64, deed: Deed) {
-        self.journal.record([facts], deed);
+    fn record(&mut self, facts: u64, entry: JournalEntry) {
+        self.journal.record([facts], entry);
     }
 
     fn compare(&mut self) -> Pending {

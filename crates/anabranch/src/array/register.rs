@@ -4,8 +4,6 @@
 //! last task is done.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
-
 use anabranch_core::array::allocate;
 use anabranch_engine::{Datum, Region, Storage};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, IntoDimension, Ix1};

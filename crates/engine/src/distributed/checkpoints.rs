@@ -9,7 +9,7 @@ use super::Ranks;
 use crate::error::Error;
 use crate::local::{Goal, LocalFlow, TaskId, TaskOptions};
 use crate::origin::{Line, Origin};
-use crate::ranks::{Act, BoxAccess, Deed};
+use crate::ranks::{Act, BoxAccess, JournalEntry};
 
 /// Ranks compare their submissions this many times in a window, and at least this often.
 const CHECKPOINTS: usize = 4;
@@ -43,7 +43,9 @@ impl Ranks {
         let line = (origin.location.number(), origin.name.as_str());
         let facts = FxBuildHasher.hash_one((&what, line, &data));
         self.recorded += 1;
-        self.member.peers.record(facts, Deed { what, origin, data });
+        self.member
+            .peers
+            .record(facts, JournalEntry { what, origin, data });
     }
 
     /// Checks that all ranks have come to the same wait.

@@ -69,7 +69,7 @@ pub trait Peers: Send {
     fn receive(&mut self, from: usize) -> Reservation;
 
     /// Notes something that all ranks have to do, with a hash of what has to be the same.
-    fn record(&mut self, facts: u64, entry: Deed);
+    fn record(&mut self, facts: u64, entry: JournalEntry);
 
     /// Finishes once all ranks have started it, and fails the job if their records differ.
     fn compare(&mut self) -> Pending;
@@ -90,7 +90,7 @@ pub struct Membership {
 }
 
 /// Something that the program did, as an error tells of it.
-pub struct Deed {
+pub struct JournalEntry {
     pub(crate) what: Act,
     pub(crate) origin: Origin,
     /// Each datum by its number in the order of registration.
@@ -105,7 +105,7 @@ pub(crate) enum Act {
     Other(&'static str),
 }
 
-impl fmt::Display for Deed {
+impl fmt::Display for JournalEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let location = self.origin.location;
         match self.what {

@@ -161,7 +161,7 @@ impl CoreFlow {
             ..Datum::describe(value)?
         };
         if let Some(region) = datum.region.as_mut().filter(|_| residence.is_some()) {
-            region.hold(Arc::new(value.clone().unbind()));
+            region.hold(std::sync::Arc::new(value.clone().unbind()));
         }
         (self.shared).lend_with_room(value.py(), Caller::Package, datum.owned_bytes, |flow| {
             let datum = Datum::register(flow, self.shared.id, datum);
