@@ -74,6 +74,16 @@ def tasks(rounds: int) -> Iterator[str]:
         yield ratio_row(f"a Python function as a task, {pattern}", "Dask", times, 20)
 
 
+def device_tasks(rounds: int) -> Iterator[str]:
+    for device, name in (("cpu", "the CPU"), ("opencl", "PoCL")):
+        chain = program("python/device_tasks.py", device, 3000)
+        chain.settings["ANABRANCH_DEVICES"] = "cpu,opencl"
+        runs = [chain.run() for _ in range(rounds)]
+        for key, what in (("submitting", "submitting"), ("seconds", "submitting and running")):
+            seconds = duration(median(run[key] for run in runs))
+            yield line(f"{what} a kernel as a task, on {name}", seconds, "", "", "", "", "")
+
+
 def solver(rounds: int) -> Iterator[str]:
     sides = [program("python/poisson.py", side) for side in ("anabranch", "scipy")]
     # With SciPy's own number of BLAS threads, if that is faster.
@@ -93,5 +103,5 @@ def collectives(rounds: int) -> Iterator[str]:
 
 def package(rounds: int) -> Iterator[str]:
     # Each round starts many interpreters, so fewer have to do.
-    for rows in (latencies, tasks, solver, collectives, kernels):
+    for rows in (latencies, tasks, device_tasks, solver, collectives, kernels):
         yield from rows((rounds + 1) // 2)

@@ -25,7 +25,7 @@ fn a_task_between_kernels_runs_its_own_on_the_same_device() {
     let on_done = |_: Result<(), &Error>| {
         let mut own = Array2::zeros((8, 8));
         let refused = add_ones(&runtime, own.view_mut()).unwrap_err();
-        callbacks.add((current_worker(), refused.kind()));
+        callbacks.add((current_worker(), Some(refused.kind())));
     };
     let flow = runtime.flow(|f| {
         let (sum, ones) = (f.array(&mut sum), f.array(&ones));
@@ -41,6 +41,6 @@ fn a_task_between_kernels_runs_its_own_on_the_same_device() {
     assert_eq!(sum, Array2::from_elem((32, 8), 3));
     assert_eq!(
         callbacks.entries(),
-        [(Some(0), anabranch::ErrorKind::WaitInsideTask); 4]
+        [(Some(0), Some(anabranch::ErrorKind::WaitInsideTask)); 4]
     );
 }
