@@ -1,5 +1,8 @@
 //! A launch as data: built with no front end, then copied, cut and submitted.
 
+#[path = "../../kernel/tests/support/shorthand.rs"]
+mod shorthand;
+
 use std::sync::Arc;
 
 use anabranch_base::ElementType::U64;
@@ -7,8 +10,9 @@ use anabranch_core::array::allocate;
 use anabranch_core::{Argument, Flow, Launch, Options, Reducer};
 use anabranch_devices::launch::{Device, Extent, Kernel};
 use anabranch_engine::{Access, Config, Datum, ErrorKind, Handle, Mode, Runtime, Storage};
-use anabranch_kernel::rust::__private::Device as _;
-use anabranch_kernel::rust::{device, global_id};
+use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id};
+use anabranch_kernel::{ParameterType, Signature};
+use shorthand::Shorthand;
 
 const LENGTH: usize = 100;
 
@@ -36,16 +40,24 @@ fn values(flow: &mut Flow, array: Handle) -> Vec<u64> {
     unsafe { std::slice::from_raw_parts(first.cast(), LENGTH) }.to_vec()
 }
 
-#[device(crate = anabranch_kernel)]
-#[allow(dead_code, reason = "only its tree is used")]
-fn add_own_index(x: &mut [u64]) {
-    x[global_id(0)] += global_id(0) as u64;
-}
-
 /// `x[i] += i`, on all of `x`.
 fn add_index(x: Argument) -> Launch {
+    let array = ParameterType::Array {
+        element: U64,
+        axes: 1,
+        unit_stride: Some(0),
+    };
+    let signature = Signature {
+        parameters: vec![array],
+        grouped: false,
+    };
+    let mut builder = Builder::new("add_index", signature);
+    let index = builder.id(Id::Global, 0);
+    let old = builder.load(ArrayId(0), &[index]);
+    let new = builder.binary(Binary::Add, old, index);
+    builder.store(ArrayId(0), &[index], new);
     Launch {
-        kernel: Arc::new(Kernel::from_syntax(add_own_index::tree())),
+        kernel: Arc::new(Kernel::from_ir(builder.finish().unwrap())),
         extent: Extent::items(&[LENGTH]),
         arguments: vec![x],
     }

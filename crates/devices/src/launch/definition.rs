@@ -15,7 +15,8 @@ const MAX_SHARED_BYTES: usize = 48 << 10;
 const MAX_LOCAL_BYTES: usize = 16 << 10;
 
 pub(super) enum Definition {
-    Syntax(Box<syntax::Function>),
+    Syntax(syntax::Function),
+    Ir(ir::Kernel),
     /// A user's own OpenCL C, CUDA or HIP.
     Source {
         kind: DeviceKind,
@@ -35,6 +36,7 @@ impl Definition {
         };
         let kernel = match self {
             Self::Syntax(function) => check_syntax(function, signature)?,
+            Self::Ir(kernel) => fit_ir(kernel, signature).map_err(Failure::invalid_launch)?,
             Self::Source { kind, .. } => {
                 let why = format!("it is source for {kind}, which only such a device compiles");
                 return Err(Failure::invalid_launch(why));
@@ -71,6 +73,40 @@ fn check_syntax(function: &syntax::Function, mut signature: Signature) -> Result
             false => Failure::new(ErrorKind::Compile, Stage::Invalid, error),
         }
     })
+}
+
+/// The IR speaks only of indices, so it serves for any strides, and takes those of `signature`.
+/// Everything else must agree.
+fn fit_ir(kernel: &ir::Kernel, signature: Signature) -> Result<ir::Kernel, String> {
+    let (takes, given) = (&kernel.signature.parameters, &signature.parameters);
+    if takes.len() != given.len() {
+        return Err(format!(
+            "it takes {} arguments, not {}",
+            takes.len(),
+            given.len()
+        ));
+    }
+    let describe = |ty: &ParameterType| match ty {
+        ParameterType::Scalar(element) => format!("a number of {element}"),
+        ParameterType::Array { element, axes, .. } => format!("a {axes}-D array of {element}"),
+    };
+    for (name, (takes, given)) in kernel.parameter_names.iter().zip(takes.iter().zip(given)) {
+        let [takes, given] = [takes, given].map(describe);
+        if takes != given {
+            return Err(format!("`{name}` is {takes}, not {given}"));
+        }
+    }
+    match (kernel.signature.grouped, signature.grouped) {
+        (true, false) => Err("it needs `groups`, not `forall`".into()),
+        (false, true) => Err("it needs `forall`, not `groups`".into()),
+        _ => {
+            let program = ir::Program {
+                signature,
+                ..(**kernel).clone()
+            };
+            ir::Kernel::new(program).map_err(|invalid| invalid.to_string())
+        }
+    }
 }
 
 /// Refuses a write to a read-only array, and shared or local arrays that are too large.

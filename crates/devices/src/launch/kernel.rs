@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anabranch_engine::{DeviceKind, ErrorKind, Runtime};
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::launch::{Grid, SHUFFLE_WIDTH};
-use anabranch_kernel::{emit, passes, syntax};
+use anabranch_kernel::{emit, ir, passes, syntax};
 
 use super::definition::{Definition, require_supported};
 use super::executable::Executable;
@@ -37,10 +37,12 @@ struct Specialisation {
 impl Kernel {
     /// A kernel that is checked anew for each list of argument types.
     pub fn from_syntax(function: syntax::Function) -> Self {
-        Self::new(
-            function.name[..].into(),
-            Definition::Syntax(function.into()),
-        )
+        Self::new(function.name[..].into(), Definition::Syntax(function))
+    }
+
+    /// A kernel whose arguments must have the types and axes of its signature. Any strides will do.
+    pub fn from_ir(kernel: ir::Kernel) -> Self {
+        Self::new(kernel.name[..].into(), Definition::Ir(kernel))
     }
 
     /// A user's own source for devices of one `kind`, which is launched by groups. In CUDA and HIP

@@ -1,27 +1,31 @@
-//! Launches through `Kernel`, with and without an origin, on every back end.
+//! Launches of IR through `Kernel`, with and without an origin, on every back end.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anabranch_devices::cpu;
-use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel};
+use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel, Parameter, Target};
 use anabranch_engine::Stage;
 use anabranch_engine::{
     Access, Attachment, Config, Datum, DeviceKind, ElementType, ErrorKind, LinkCosts, Mode,
     Runtime, TaskOptions,
 };
-use anabranch_kernel::rust::__private::Device as _;
-use anabranch_kernel::rust::{
-    barrier, device, global_id, global_size, group_id, local_id, local_size, num_groups,
-};
-use anabranch_kernel::{ParameterType, Signature, check};
+use anabranch_kernel::ir::{self, ArrayId, Binary, Builder, Id};
+use anabranch_kernel::{ParameterType, Signature, Type};
 use anabranch_stand_in::with_drivers;
-use ndarray::{ArrayRef2, ArrayRef4};
 
+use crate::shorthand::Shorthand;
 use crate::{available, fails};
 
 const HOST: [Device; 3] = [Device::Cpu, Device::Interpreter, Device::Checker];
 const GPUS: [Device; 3] = [Device::OpenCl(0), Device::Cuda(0), Device::Hip(0)];
+const IDS: [Id; 6] = [
+    Id::Global,
+    Id::Local,
+    Id::Group,
+    Id::GlobalSize,
+    Id::LocalSize,
+    Id::NumGroups,
+];
 
 fn runtime(device_memory: Option<usize>) -> Runtime {
     use DeviceKind::*;
@@ -34,44 +38,33 @@ fn runtime(device_memory: Option<usize>) -> Runtime {
     Runtime::new(config).unwrap()
 }
 
-#[device(crate = anabranch_kernel)]
-#[allow(dead_code, reason = "only its tree is used")]
-fn add(y: &mut ArrayRef2<u64>, x: &ArrayRef2<u64>) {
-    let (i, j) = (global_id(0), global_id(1));
-    y[[i, j]] += x[[i, j]];
+/// A kernel on arrays of `u64` with these numbers of axes.
+fn ir(axes: &[usize], grouped: bool, body: impl FnOnce(&mut Builder)) -> ir::Kernel {
+    let array = |&axes: &usize| ParameterType::Array {
+        element: ElementType::U64,
+        axes,
+        unit_stride: Some(axes - 1),
+    };
+    let parameters = axes.iter().map(array).collect();
+    let mut builder = Builder::new(
+        "k",
+        Signature {
+            parameters,
+            grouped,
+        },
+    );
+    body(&mut builder);
+    builder.finish().unwrap()
 }
 
-fn add_kernel() -> Kernel {
-    Kernel::from_syntax(add::tree())
-}
-
-/// Each item records its ids, at a place that does not depend on its global id.
-#[device(crate = anabranch_kernel)]
-fn record_ids(out: &mut ArrayRef4<u64>) {
-    let i = group_id(0) * local_size(0) + local_id(0);
-    let j = group_id(1) * local_size(1) + local_id(1);
-    let k = group_id(2) * local_size(2) + local_id(2);
-    let ids = [
-        [global_id(0), global_id(1), global_id(2)],
-        [local_id(0), local_id(1), local_id(2)],
-        [group_id(0), group_id(1), group_id(2)],
-        [global_size(0), global_size(1), global_size(2)],
-        [local_size(0), local_size(1), local_size(2)],
-        [num_groups(0), num_groups(1), num_groups(2)],
-    ];
-    for id in 0..6 {
-        for dimension in 0..3 {
-            out[[3 * id + dimension, i, j, k]] = ids[id][dimension] as u64;
-        }
-    }
-}
-
-#[device(crate = anabranch_kernel)]
-#[allow(dead_code, reason = "only its tree is used")]
-fn record_ids_around_a_barrier(out: &mut ArrayRef4<u64>) {
-    record_ids(out);
-    barrier();
-    record_ids(out);
+/// `p0[i, j] += p1[i, j]`.
+fn add_ir(grouped: bool) -> ir::Kernel {
+    ir(&[2, 2], grouped, |b| {
+        let at = [0, 1].map(|d| b.id(Id::Global, d));
+        let [y, x] = [0, 1].map(|array| b.load(ArrayId(array), &at));
+        let sum = b.binary(Binary::Add, y, x);
+        b.store(ArrayId(0), &at, sum);
+    })
 }
 
 fn array(
@@ -111,9 +104,9 @@ fn boxes_together_give_the_whole_launch(runtime: &Runtime, device: Device) {
         Extent::items(&[4, 97]).at(&[2, 603]),
         Extent::items(&[0, 9]).at(&[99]),
     ];
-    add_ramp(runtime, device, &add_kernel(), &boxes);
+    add_ramp(runtime, device, &Kernel::from_ir(add_ir(false)), &boxes);
     let halves = [0, 3].map(|row| Extent::groups(&[1, 70], &[3, 10]).at(&[row]));
-    add_ramp(runtime, device, &add_kernel(), &halves);
+    add_ramp(runtime, device, &Kernel::from_ir(add_ir(true)), &halves);
 }
 
 fn an_origin_changes_only_global_ids(runtime: &Runtime, device: Device) {
@@ -122,10 +115,24 @@ fn an_origin_changes_only_global_ids(runtime: &Runtime, device: Device) {
         Extent::items(&[40, 3, 2]),
         Extent::groups(&[2, 3, 1], &[20, 1, 2]),
     ] {
-        let kernel = Kernel::from_syntax(match extent.is_grouped() {
-            true => record_ids_around_a_barrier::tree(),
-            false => record_ids::tree(),
-        });
+        // Each item records its ids, at a place that does not depend on its global id.
+        let kernel = Kernel::from_ir(ir(&[4], extent.is_grouped(), |b| {
+            let at = [0, 1, 2].map(|d| {
+                let [group, size, local] =
+                    [Id::Group, Id::LocalSize, Id::Local].map(|id| b.id(id, d));
+                let first = b.binary(Binary::Multiply, group, size);
+                b.binary(Binary::Add, first, local)
+            });
+            for (row, (id, d)) in
+                (0..).zip(IDS.into_iter().flat_map(|id| [0, 1, 2].map(|d| (id, d))))
+            {
+                if extent.is_grouped() && row == 1 {
+                    b.barrier();
+                }
+                let (row, value) = (b.u64(row), b.id(id, d));
+                b.store(ArrayId(0), &[row, at[0], at[1], at[2]], value);
+            }
+        }));
         let [mut expected, got] = [extent, extent.at(&ORIGIN)].map(|extent| {
             let mut ids = vec![0; 18 * 240];
             let out = array(ids.as_mut_ptr(), &[18, 40, 3, 2], &[240, 6, 2, 1], true);
@@ -140,8 +147,8 @@ fn an_origin_changes_only_global_ids(runtime: &Runtime, device: Device) {
     }
 }
 
-fn a_kernel_takes_any_strides(runtime: &Runtime, device: Device) {
-    let (kernel, x) = (add_kernel(), Vec::from_iter(0..20));
+fn ir_takes_any_strides(runtime: &Runtime, device: Device) {
+    let (kernel, x) = (Kernel::from_ir(add_ir(false)), Vec::from_iter(0..20));
     // Reversed, broadcast, overlapping and transposed.
     for (first, strides) in [
         (19, [-4, -1]),
@@ -176,7 +183,7 @@ fn a_kernel_takes_any_strides(runtime: &Runtime, device: Device) {
     assert!(
         fault
             .to_string()
-            .contains("out of bounds for `x`, of shape [0, 4]"),
+            .contains("out of bounds for `p1`, of shape [0, 4]"),
         "{fault}"
     );
     assert_eq!(fault.kind(), ErrorKind::KernelFault);
@@ -188,23 +195,23 @@ fn launch_on(devices: [Device; 3]) {
     for device in devices {
         boxes_together_give_the_whole_launch(runtime, device);
         an_origin_changes_only_global_ids(runtime, device);
-        a_kernel_takes_any_strides(runtime, device);
+        ir_takes_any_strides(runtime, device);
     }
 }
 
 #[test]
-fn origins_and_strides_work_on_the_host() {
+fn origins_and_ir_work_on_the_host() {
     launch_on(HOST);
 }
 
 #[test]
-fn origins_and_strides_work_on_devices() {
+fn origins_and_ir_work_on_devices() {
     with_drivers(|_| launch_on(GPUS));
 }
 
 #[test]
 fn a_task_has_an_origin_too() {
-    let (runtime, kernel) = (runtime(None), Arc::new(add_kernel()));
+    let (runtime, kernel) = (runtime(None), Arc::new(Kernel::from_ir(add_ir(false))));
     let (mut y, mut flow) = ([0_u64; 4], runtime.flow().unwrap());
     let (data, address) = (
         flow.register(Datum::default()),
@@ -235,7 +242,7 @@ fn a_long_direct_launch_runs_inside_a_task() {
     let runtime = runtime(None);
     let (mut flow, inner) = (runtime.flow().unwrap(), runtime.clone());
     flow.submit(&[], TaskOptions::new("outer"), move |_| {
-        let kernel = add_kernel();
+        let kernel = Kernel::from_ir(add_ir(false));
         for _ in 0..3 {
             add_ramp(
                 &inner,
@@ -251,24 +258,23 @@ fn a_long_direct_launch_runs_inside_a_task() {
 
 #[test]
 fn an_origin_keeps_lanes_contiguous_and_the_identity_the_same() {
-    let matrix = ParameterType::Array {
-        element: ElementType::U64,
-        axes: 2,
-        unit_stride: Some(1),
-    };
-    let signature = Signature {
-        parameters: vec![matrix; 2],
-        grouped: false,
-    };
-    let kernel = check::check(&add::tree(), &signature).unwrap();
+    let kernel = add_ir(false);
     let with_origin = anabranch_kernel::passes::add_origin(&kernel);
     assert_eq!(with_origin.lane_dimension(), 1);
-    let compiled = cpu::Compiler::find().and_then(|compiler| cpu::compile(&with_origin, &compiler));
+    let parameters = |kernel: &ir::Kernel| -> Vec<_> {
+        let types = kernel.signature.parameters.iter();
+        types.map(|&ty| Parameter { ty, writable: true }).collect()
+    };
+    let compiled = Kernel::from_ir(with_origin.clone()).compile(
+        &Target::Cpu,
+        &parameters(&with_origin),
+        false,
+    );
     if let Some(artifact) = available(compiled) {
         // Only consecutive accesses are checked for a whole stretch of a row at once.
         assert_eq!(artifact.source.matches("sure = least(sure,").count(), 3);
     }
-    let (kernel, extent) = (add_kernel(), Extent::items(&[2, 2]));
+    let (kernel, extent) = (Kernel::from_ir(kernel), Extent::items(&[2, 2]));
     let arguments = [array(&0, &[2, 2], &[2, 1], true); 2];
     let code = |extent| kernel.identify(extent, &arguments).unwrap();
     assert_eq!(code(extent), code(extent.at(&[1, 1])));
@@ -276,10 +282,14 @@ fn an_origin_keeps_lanes_contiguous_and_the_identity_the_same() {
 
 #[test]
 fn what_does_not_fit_is_explained() {
-    let (runtime, kernel) = (runtime(None), add_kernel());
+    let (runtime, kernel) = (runtime(None), Kernel::from_ir(add_ir(false)));
     let of = |element, shape: &[usize]| Argument::Array(Array::new((), element, shape, &[], true));
     let (good, two) = (of(ElementType::U64, &[2, 2]), Extent::items(&[2, 2]));
     let read_only = Argument::Array(Array::new((), ElementType::U64, &[2, 2], &[2, 1], false));
+    let number = Argument::Number {
+        element: Type::U64.into(),
+        bits: [0; 2],
+    };
     let refused = |extent, arguments: &[_], words| {
         let prepared = kernel.prepare(&runtime, Device::Interpreter, extent, arguments);
         for result in [prepared, kernel.identify(extent, arguments).map(drop)] {
@@ -292,8 +302,28 @@ fn what_does_not_fit_is_explained() {
     };
     refused(
         two,
+        &[good],
+        "kernel \"k\" cannot be launched: it takes 2 arguments, not 1",
+    );
+    refused(
+        two,
+        &[good, number],
+        "`p1` is a 2-D array of u64, not a number of u64",
+    );
+    refused(
+        two,
+        &[good, of(ElementType::I64, &[2, 2])],
+        "not a 2-D array of i64",
+    );
+    refused(
+        two,
+        &[good, of(ElementType::U64, &[2])],
+        "not a 1-D array of u64",
+    );
+    refused(
+        two,
         &[good, of(ElementType::F16, &[2, 2])],
-        "kernel \"add\" cannot be launched: argument 1 is of f16",
+        "argument 1 is of f16",
     );
     refused(
         two,
@@ -305,7 +335,12 @@ fn what_does_not_fit_is_explained() {
         &[good, of(ElementType::U64, &[2; 5])],
         "argument 1 has 5 axes",
     );
-    refused(two, &[read_only, good], "it writes `y`, which is read-only");
+    refused(
+        two,
+        &[read_only, good],
+        "it writes `p0`, which is read-only",
+    );
+    refused(Extent::groups(&[1], &[1]), &[good; 2], "it needs `forall`");
     refused(
         two.at(&[0; 3]),
         &[good; 2],
@@ -337,7 +372,7 @@ impl LinkCosts for Counter {
 #[test]
 fn a_direct_launch_uses_the_runtimes_ledger_if_its_arrays_fit_there() {
     with_drivers(|_| {
-        let (kernel, bytes) = (add_kernel(), 2 * 6 * 700 * 8);
+        let (kernel, bytes) = (Kernel::from_ir(add_ir(false)), 2 * 6 * 700 * 8);
         for (limit, copies) in [(bytes, 3), (bytes - 1, 0)] {
             let (runtime, counter) = (runtime(Some(limit)), Arc::new(Counter::default()));
             let attach = |device| Attachment {
