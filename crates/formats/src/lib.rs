@@ -35,6 +35,7 @@ mod text;
 pub use atomic::{Draft, check_writable, write_atomically};
 pub use error::{Error, printable};
 pub use input::{Input, read_matrix};
+pub use market::{Field, Layout, Symmetry};
 pub use matrix::Matrix;
 pub use memory::{available_memory, require_memory};
 pub use output::{Output, write_matrix};

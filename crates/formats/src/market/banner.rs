@@ -1,21 +1,24 @@
 //! The first line of a Matrix Market file, and what its four keywords mean.
 
+use std::fmt;
+
 use num_complex::Complex64;
 
 use crate::error::{Fault, quote};
 use crate::text::words;
 
-pub(super) const TAG: &str = "%%MatrixMarket";
+const TAG: &str = "%%MatrixMarket";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Object {
+pub(crate) enum Object {
     Matrix,
     Vector,
 }
 
 /// How a Matrix Market file lists its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Layout {
+#[non_exhaustive]
+pub enum Layout {
     /// Every entry, column by column.
     Array,
     /// The nonzero entries, each with its row and column.
@@ -24,9 +27,12 @@ pub(super) enum Layout {
 
 /// The kind of number in a Matrix Market file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Field {
-    /// Real or whole numbers.
+#[non_exhaustive]
+pub enum Field {
+    /// Real numbers.
     Real,
+    /// Whole numbers.
+    Integer,
     /// Real and imaginary parts.
     Complex,
     /// No numbers: each listed entry is 1. It needs [`Layout::Coordinate`].
@@ -35,14 +41,15 @@ pub(super) enum Field {
 
 /// What a Matrix Market file implies about the triangle that it leaves out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Symmetry {
+#[non_exhaustive]
+pub enum Symmetry {
     /// Nothing is left out.
     General,
     /// The matrix equals its transpose.
     Symmetric,
     /// The matrix equals minus its transpose.
     SkewSymmetric,
-    /// The matrix equals its conjugate transpose.
+    /// The matrix equals its conjugate transpose. Writing it needs [`Field::Complex`].
     Hermitian,
 }
 
@@ -77,7 +84,7 @@ impl Symmetry {
 pub(super) trait Keyword: Copy + PartialEq + 'static {
     /// What the format's specification calls this position in the banner.
     const ROLE: &str;
-    /// Every spelling. Errors call a value by its first.
+    /// Every spelling. A value is written with its first.
     const NAMES: &[(&str, Self)];
 
     fn name(self) -> &'static str {
@@ -119,8 +126,8 @@ impl Keyword for Field {
     const NAMES: &[(&str, Self)] = &[
         ("real", Self::Real),
         ("double", Self::Real),
-        ("integer", Self::Real),
-        ("unsigned-integer", Self::Real),
+        ("integer", Self::Integer),
+        ("unsigned-integer", Self::Integer),
         ("complex", Self::Complex),
         ("pattern", Self::Pattern),
     ];
@@ -137,7 +144,7 @@ impl Keyword for Symmetry {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Banner {
+pub(crate) struct Banner {
     pub object: Object,
     pub layout: Layout,
     pub field: Field,
@@ -180,6 +187,25 @@ impl Banner {
             ));
         }
         Ok(banner)
+    }
+}
+
+impl fmt::Display for Banner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            object,
+            layout,
+            field,
+            symmetry,
+        } = self;
+        write!(
+            f,
+            "{TAG} {} {} {} {}",
+            object.name(),
+            layout.name(),
+            field.name(),
+            symmetry.name()
+        )
     }
 }
 

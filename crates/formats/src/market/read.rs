@@ -223,7 +223,7 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Parts<I> {
 
     fn last_value(mut self, field: Field) -> Result<Complex64, Fault> {
         let value = match field {
-            Field::Real => self.real("value")?.into(),
+            Field::Real | Field::Integer => self.real("value")?.into(),
             Field::Complex => Complex64::new(self.real("real part")?, self.real("imaginary part")?),
             Field::Pattern => Complex64::ONE,
         };

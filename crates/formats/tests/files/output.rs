@@ -3,7 +3,10 @@
 use std::path::Path;
 use std::{fs, io};
 
-use anabranch_formats::{Matrix, Output, check_writable, write_atomically, write_matrix};
+use anabranch_formats::{
+    Field, Layout, Matrix, Output, Symmetry, check_writable, write_atomically,
+    write_matrix,
+};
 use ndarray::array;
 use num_complex::Complex64;
 
@@ -23,11 +26,6 @@ fn text_has_the_fewest_digits() {
             "x.mtx",
             &real,
             "%%MatrixMarket matrix array real general\n2 2\n0.1\n-1e-300\n2.0\n1e21\n",
-        ),
-        (
-            "z.mtx",
-            &complex,
-            "%%MatrixMarket matrix array complex general\n1 2\n1.0 0.5\n-0.0 -1.0\n",
         ),
         ("z.csv", &complex, "1.0+0.5j,-0.0-1.0j\n"),
     ] {
@@ -60,8 +58,30 @@ fn a_form_that_would_lose_data_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let output = || Output::new(folder.path().join("x.mtx")).unwrap();
     let matrix = Matrix::Real(array![[1.0, 2.0], [2.5, 0.0]]);
-    let error = output().vector(true).write(&matrix).unwrap_err();
-    assert!(error.to_string().contains("as a vector"), "{error}");
+    for (output, cause) in [
+        (output().symmetry(Symmetry::Symmetric), "row 1, column 2"),
+        (
+            output().symmetry(Symmetry::SkewSymmetric),
+            "row 1, column 1",
+        ),
+        (
+            output().symmetry(Symmetry::Hermitian),
+            "needs the complex field",
+        ),
+        (output().field(Field::Integer), "row 2, column 1"),
+        (
+            output().field(Field::Pattern),
+            "needs the coordinate layout",
+        ),
+        (
+            output().field(Field::Pattern).layout(Layout::Coordinate),
+            "row 1, column 2",
+        ),
+        (output().vector(true), "as a vector"),
+    ] {
+        let error = output.write(&matrix).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
     let error = output()
         .write(&Matrix::Real(array![[f64::NAN]]))
         .unwrap_err();

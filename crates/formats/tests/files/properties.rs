@@ -1,6 +1,6 @@
 //! Seeded random tests: what is written reads back, and no damage to a file causes a panic.
 
-use anabranch_formats::{Matrix, read_matrix, write_matrix};
+use anabranch_formats::{Field, Layout, Matrix, Output, Symmetry, read_matrix, write_matrix};
 use ndarray::Array2;
 use num_complex::Complex64;
 use proptest::collection::vec;
@@ -50,48 +50,19 @@ fn bits(matrix: Matrix) -> Array2<[u64; 2]> {
 }
 
 /// A matrix with the given field and symmetry, made from any square one of small integers.
-fn conforming(seed: &Array2<Complex64>, field: &str, symmetry: &str) -> Matrix {
+fn conforming(seed: &Array2<Complex64>, field: Field, symmetry: Symmetry) -> Matrix {
     let full = match symmetry {
-        "symmetric" => seed + &seed.t(),
-        "skew-symmetric" => seed - &seed.t(),
-        "hermitian" => seed + &seed.t().mapv(|z| z.conj()),
+        Symmetry::Symmetric => seed + &seed.t(),
+        Symmetry::SkewSymmetric => seed - &seed.t(),
+        Symmetry::Hermitian => seed + &seed.t().mapv(|z| z.conj()),
         _ => seed.clone(),
     };
     match field {
-        "complex" => Matrix::Complex(full),
-        "integer" => Matrix::Real(full.mapv(|z| z.re)),
-        "pattern" => Matrix::Real(full.mapv(|z| f64::from(z.re > 0.0))),
+        Field::Complex => Matrix::Complex(full),
+        Field::Integer => Matrix::Real(full.mapv(|z| z.re)),
+        Field::Pattern => Matrix::Real(full.mapv(|z| f64::from(z.re > 0.0))),
         _ => Matrix::Real(full.mapv(|z| z.re / 3.0)),
     }
-}
-
-/// A [`conforming`] matrix as a Matrix Market file.
-fn market_text(matrix: &Matrix, layout: &str, field: &str, symmetry: &str) -> String {
-    let (n, entries) = (matrix.dim().0, matrix.clone().into_complex());
-    let top = |column| match symmetry {
-        "general" => 0,
-        "skew-symmetric" => column + 1,
-        _ => column,
-    };
-    let mut lines = Vec::new();
-    for (i, j) in (0..n).flat_map(|j| (top(j)..n).map(move |i| (i, j))) {
-        let z = entries[(i, j)];
-        let value = match field {
-            "complex" => format!("{} {}", z.re, z.im),
-            "pattern" => String::new(),
-            _ => z.re.to_string(),
-        };
-        if layout == "array" {
-            lines.push(format!("{value}\n"));
-        } else if z != Complex64::ZERO {
-            lines.push(format!("{} {} {value}\n", i + 1, j + 1));
-        }
-    }
-    let size = match layout {
-        "array" => format!("{n} {n}"),
-        _ => format!("{n} {n} {}", lines.len()),
-    };
-    format!("%%MatrixMarket matrix {layout} {field} {symmetry}\n{size}\n") + &lines.concat()
 }
 
 fn samples() -> Vec<Vec<u8>> {
@@ -137,21 +108,24 @@ proptest! {
 
     #[test]
     fn every_market_form_reads_back(n in 1..5usize, parts in vec((-2..3, -2..3), 16)) {
+        use {Field::*, Layout::*, Symmetry::*};
+
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("x.mtx");
         let seed = Array2::from_shape_fn((n, n), |(i, j)| parts[4 * i + j])
             .mapv(|(re, im): (i32, i32)| Complex64::new(re.into(), im.into()));
-        let layouts = ["coordinate", "array"];
-        let symmetries = ["general", "symmetric", "skew-symmetric", "hermitian"];
         for (field, layouts, symmetries) in [
-            ("real", &layouts[..], &symmetries[..3]),
-            ("integer", &layouts[..], &symmetries[..3]),
-            ("complex", &layouts[..], &symmetries[..]),
-            ("pattern", &layouts[..1], &symmetries[..2]),
+            (Real, &[Array, Coordinate][..], &[General, Symmetric, SkewSymmetric][..]),
+            (Integer, &[Array, Coordinate], &[General, Symmetric, SkewSymmetric]),
+            (Complex, &[Array, Coordinate], &[General, Symmetric, SkewSymmetric, Hermitian]),
+            (Pattern, &[Coordinate], &[General, Symmetric]),
         ] {
             for &symmetry in symmetries {
                 let matrix = conforming(&seed, field, symmetry);
                 for &layout in layouts {
-                    let text = market_text(&matrix, layout, field, symmetry);
-                    prop_assert_eq!(&read_as("x.mtx", text)?.into_matrix(), &matrix);
+                    let output = Output::new(&path)?.layout(layout).field(field);
+                    output.symmetry(symmetry).write(&matrix)?;
+                    prop_assert_eq!(&read_matrix(&path)?, &matrix);
                 }
             }
         }
