@@ -274,6 +274,41 @@ def test_flows_nest(threads):
     assert_array_equal(out, [1.5, 1.5])
 
 
+def test_a_deep_failure_keeps_the_outermost_task_and_the_innermost_cause():
+    def descend(depth):
+        with ab.flow() as f:
+            f.task(descend, depth - 1) if depth else f.task(fail)
+
+    with pytest.raises(ab.TaskError, match="on purpose") as raised:
+        descend(30)
+    assert str(raised.value).count("failed") == 2
+    assert "on purpose" in str(cause := raised.value.__cause__.__cause__)
+    assert not isinstance(cause, ab.Error)
+
+
+def test_a_cancelled_nest_fails_as_a_flat_flow_does():
+    def nested():
+        with ab.flow() as inner:
+            inner.task(f.cancel).wait()
+            inner.task(print)
+
+    with pytest.raises(ab.Error, match=r"^the flow was cancelled") as raised, ab.flow() as f:
+        f.task(nested)
+    assert type(raised.value) is ab.Error
+
+
+def test_a_nested_flow_has_the_outer_settings_and_has_to_end():
+    def nested(threads):
+        with ab.flow() as inner, ab.flow(threads=2) as own:
+            threads += inner.threads, own.threads
+
+    with ab.flow(threads=5) as f:
+        f.task(nested, threads := []).wait()
+        with pytest.raises(ab.TaskError, match="left a flow open"):
+            f.task(ab.flow).wait()
+    assert threads == [5, 2]
+
+
 def test_a_nested_flow_fails_its_task_and_keeps_to_itself():
     def nested(work):
         with ab.flow() as inner:

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use anabranch::{Error, ErrorKind};
 use pyo3::prelude::*;
 
-use crate::language;
+use crate::{current, language};
 
 /// What a task raised. It carries its text, since any thread may print it.
 #[derive(Debug)]
@@ -69,6 +69,13 @@ pub fn of_runtime(py: Python<'_>, error: Error) -> PyErr {
     };
     let made = exception(py, class, &error);
     let raised = error.source().and_then(|e| e.downcast_ref::<Raised>());
-    made.set_cause(py, raised.map(|raised| raised.exception(py)));
+    let nested = error.source().and_then(|e| e.downcast_ref::<Error>());
+    let nested = nested.filter(|nested| nested.kind() == TaskFailed);
+    let cause = raised.map(|raised| raised.exception(py));
+    made.set_cause(py, cause.or_else(|| Some(of_runtime(py, nested?.clone()))));
+    if matches!(error.kind(), TaskFailed | Cancelled) {
+        let failure = (made.clone_ref(py), error);
+        current::with_task(|task| task.nested_failure.replace(failure));
+    }
     made
 }

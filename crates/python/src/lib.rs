@@ -2,6 +2,7 @@
 //! `python/anabranch`, and `_native.pyi` there describes this module.
 
 mod conv;
+mod current;
 mod errors;
 mod flow;
 mod kernel;

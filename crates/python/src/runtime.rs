@@ -10,7 +10,7 @@ use anabranch_devices::launch::{self, Device};
 use anabranch_engine::{Config, DeviceKind, Runtime};
 use pyo3::prelude::*;
 
-use crate::errors;
+use crate::{current, errors};
 
 /// The keywords of `configure`, with their values as text.
 pub type Settings = BTreeMap<String, String>;
@@ -47,9 +47,12 @@ pub fn start(py: Python<'_>, changes: &Settings) -> PyResult<Runtime> {
     started.map_err(|error| errors::of_runtime(py, error))
 }
 
+/// In a task, that of its flow.
 #[inline]
 pub fn shared(py: Python<'_>) -> PyResult<Runtime> {
-    if let Some(runtime) = &state().shared {
+    if let Some(Some(runtime)) = current::with_task(|task| task.runtime.clone()) {
+        return Ok(runtime);
+    } else if let Some(runtime) = &state().shared {
         return Ok(runtime.clone());
     }
     let runtime = start(py, &Settings::new())?;
@@ -94,6 +97,7 @@ pub fn shut_down(py: Python<'_>) {
 pub fn forget_threads() {
     let mut state = state();
     std::mem::forget(state.shared.take());
+    std::mem::forget(current::with_task(|task| task.runtime.take()));
     state.is_orphan |= state.has_started;
     state.generation += 1;
 }

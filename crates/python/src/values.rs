@@ -131,7 +131,7 @@ pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String
         (b'c', 16) => ElementType::Complex64,
         _ => {
             return Err(format!(
-                "of dtype {dtype}: use bool, an integer, float32, float64, complex64 or complex128"
+                "of dtype {dtype}: use bool, an integer, a float of up to 64 bits, complex64 or complex128"
             ));
         }
     };

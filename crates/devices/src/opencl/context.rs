@@ -10,9 +10,10 @@
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use opencl3::command_queue::{
-    CL_QUEUE_PROFILING_ENABLE, create_command_queue, finish, release_command_queue,
+    CL_QUEUE_PROFILING_ENABLE, create_command_queue, finish, flush, release_command_queue,
 };
 use opencl3::context::context::{create_context, release_context};
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
@@ -112,6 +113,18 @@ fn failure(title: &str, action: &str, status: cl_int) -> Failure {
     match status {
         CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => Failure::out_of_memory(text),
         _ => Failure::of_driver(text),
+    }
+}
+
+/// Gives a short command time to end, since waking from [`wait`] takes as long again. Whatever fails
+/// here is left for that to find.
+pub(super) fn poll_briefly(queue: &Handle, event: &Handle) {
+    const PATIENCE: Duration = Duration::from_micros(100);
+    let began = Instant::now();
+    let status = || get_event_info(event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS);
+    let _ = flush(queue.get());
+    while status().is_ok_and(|status| status.to_int() > CL_COMPLETE) && began.elapsed() < PATIENCE {
+        std::thread::yield_now();
     }
 }
 

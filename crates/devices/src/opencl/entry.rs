@@ -23,7 +23,7 @@ use opencl3::kernel::{
 };
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_bool, cl_device_id, cl_int, cl_mem};
 
-use super::context::{Context, Handle, wait};
+use super::context::{Context, Handle, poll_briefly, wait};
 use super::device::buffer;
 use crate::driver::{CArgument, Entry, KernelCommand};
 use crate::{Failure, Outcome, Result, lock};
@@ -116,6 +116,7 @@ impl Function {
         arriving: Option<PendingRead>,
     ) -> Result<Report, cl_int> {
         let queue = &self.context.kernels;
+        poll_briefly(queue, arriving.as_ref().map_or(kernel, |read| &read.event));
         if let Some(PendingRead { event, to }) = arriving
             && wait(queue, &[kernel.get(), event.get()]).is_ok()
         {

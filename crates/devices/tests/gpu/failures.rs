@@ -106,7 +106,7 @@ fn each_hip_call_fails() {
 
 #[test]
 fn each_opencl_call_fails() {
-    each_call_fails(DeviceKind::OpenCl, 2, 29);
+    each_call_fails(DeviceKind::OpenCl, 2, 31);
 }
 
 /// A direct launch changes the host's arrays only if it succeeds or says that it was interrupted.

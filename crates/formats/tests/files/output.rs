@@ -4,8 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use anabranch_formats::{
-    Field, Layout, Matrix, Output, Symmetry, check_writable, write_atomically,
-    write_matrix,
+    Field, Layout, Matrix, Output, Symmetry, check_writable, write_atomically, write_matrix,
 };
 use ndarray::array;
 use num_complex::Complex64;

@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use anabranch_core::{self as core, Argument, Footprint, Private};
-use anabranch_engine::{Error, Fault, Mode};
+use anabranch_engine::{Error, Fault, Mode, Runtime};
 use numpy::PyArrayDescr;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -23,6 +23,7 @@ pub struct Arguments {
     /// With a view for each access. If any array is private, they are still the accesses.
     values: Py<PyTuple>,
     flow: u64,
+    runtime: Option<Runtime>,
     declarations: Vec<Argument>,
     privates: Vec<Private>,
 }
@@ -46,6 +47,7 @@ impl Arguments {
         Ok(Self {
             values,
             flow,
+            runtime: None,
             declarations,
             privates,
         })
@@ -58,6 +60,7 @@ impl Arguments {
     /// Begins a task, with these accesses.
     pub fn declare(&mut self, flow: &mut core::Flow) -> Result<(), Error> {
         flow.begin();
+        self.runtime = Some(flow.engine.runtime());
         for argument in &self.declarations {
             match argument {
                 Argument::Data(access) => flow.declare(*access),
@@ -76,7 +79,7 @@ impl Arguments {
         let arrays: Vec<_> =
             (self.privates.iter_mut().map(Private::open)).collect::<Result<_, _>>()?;
         let Self { values, flow, .. } = self;
-        let called = call(move |py| {
+        let called = call(self.runtime, move |py| {
             let (function, values) = (function.into_bound(py), values.into_bound(py));
             if arrays.is_empty() {
                 return Ok((function, values));

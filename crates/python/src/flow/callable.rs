@@ -4,15 +4,12 @@
 //! a small task. It needs the interpreter to end, so whoever joins it must not hold that.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use anabranch_engine::BoxError;
+use anabranch_engine::{BoxError, Runtime};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::errors::Raised;
+use crate::current;
 
 unsafe extern "C-unwind" {
     /// It unwinds if the interpreter exits while this thread is inside.
@@ -49,33 +46,23 @@ fn keep_thread_state(_: Python<'_>) {
     CLAIM.with(|_| ());
 }
 
-thread_local!(static CURRENT_TASK: Cell<Option<u64>> = const { Cell::new(None) });
-
-/// A number for the innermost [`call`] that this thread is in.
-pub fn current_task() -> Option<u64> {
-    CURRENT_TASK.get()
-}
-
 /// Calls the function that `prepare` gives with its arguments, and drops all of that while it has the
-/// interpreter.
+/// interpreter. What it opens or launches goes to `runtime`.
 pub fn call(
+    runtime: Option<Runtime>,
     prepare: impl for<'py> FnOnce(Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)>,
 ) -> Result<(), BoxError> {
-    static CALLS: AtomicU64 = AtomicU64::new(0);
     let called = Python::try_attach(move |py| {
         keep_thread_state(py);
-        let outer = CURRENT_TASK.replace(Some(CALLS.fetch_add(1, Relaxed)));
-        let result = prepare(py).and_then(|(function, arguments)| {
+        current::within(py, runtime, || {
+            let (function, arguments) = prepare(py)?;
             let parachute = Parachute;
             // SAFETY: the thread is attached, and both objects are alive.
             let result = unsafe { PyObject_CallObject(function.as_ptr(), arguments.as_ptr()) };
             std::mem::forget(parachute);
             // SAFETY: a call returns a new reference, or null with an exception set.
-            unsafe { Bound::from_owned_ptr_or_err(py, result) }
-        });
-        let result = result.map(drop).map_err(Raised::new);
-        CURRENT_TASK.set(outer);
-        result
+            unsafe { Bound::from_owned_ptr_or_err(py, result) }.map(drop)
+        })
     });
-    Ok(called.ok_or("Python is exiting")??)
+    called.ok_or("Python is exiting")?
 }

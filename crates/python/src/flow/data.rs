@@ -194,18 +194,16 @@ impl Use {
             "commute" => How::Commute,
             "scratch" => datum.get().array(py).map(|_| How::Scratch)?,
             _ => {
-                let (element, names) = (datum.get().array(py)?.element, core::operator::NAMES);
-                let is_wanted = |name: &&str| {
-                    operator.extract::<&str>().is_ok_and(|given| given == *name)
-                        && Reducer::named(name, element).is_some()
+                let element = datum.get().array(py)?.element;
+                let mut names = core::operator::NAMES.to_vec();
+                names.retain(|name| Reducer::named(name, element).is_some());
+                let Some(name) = names.iter().find(|name| operator.eq(name).unwrap_or(false))
+                else {
+                    let dtype = element.numpy_name();
+                    let message = format!("{dtype} has no reduction {operator:?}, only {names:?}");
+                    return Err(bad_argument(py, message));
                 };
-                let dtype = element.numpy_name();
-                How::Reduce(names.into_iter().find(is_wanted).ok_or_else(|| {
-                    bad_argument(
-                        py,
-                        format!("{dtype} has no reduction {operator:?}, of {names:?}"),
-                    )
-                })?)
+                How::Reduce(name)
             }
         };
         Ok(Self(datum.unbind(), how))

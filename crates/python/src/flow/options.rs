@@ -135,7 +135,7 @@ fn kind(name: &Bound<'_, PyAny>) -> Option<DeviceKind> {
 
 /// Nobody could catch what the callback raises, so the package prints it.
 fn report(callback: Py<PyAny>, failure: Option<&Error>) {
-    let _ = call(|py| {
+    let _ = call(None, |py| {
         let exception = failure.map(|error| errors::of_runtime(py, error.clone()).into_value(py));
         let report = py.import("anabranch._tasks")?.getattr("report")?;
         Ok((

@@ -14,11 +14,10 @@ use anabranch_engine::{Canceller, Error, ErrorKind, Fault};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-use super::callable::current_task;
 use super::lines::{self, Caller};
 use super::waiter::{SIGNAL_INTERVAL, Waiter};
 use crate::errors::{self, exception};
-use crate::{runtime, signals};
+use crate::{current, runtime, signals};
 
 /// A flow that any of Python's threads may use, one at a time.
 pub struct SharedFlow {
@@ -46,12 +45,16 @@ impl SharedFlow {
         if is_bound_to_main_thread {
             flow.engine.poll_while_waiting(look_for_signals());
         }
+        let opened_in = current::with_task(|task| {
+            task.open_flows += 1;
+            task.id
+        });
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             canceller: flow.engine.canceller(),
             state: Mutex::new(State::Idle(Box::new(flow))),
             generation: runtime::generation(),
-            opened_in: current_task(),
+            opened_in,
             is_bound_to_main_thread,
         }
     }
@@ -66,8 +69,9 @@ impl SharedFlow {
     }
 
     fn take(&self, py: Python<'_>, caller: Caller) -> PyResult<Box<core::Flow>> {
-        let why = if current_task() != self.opened_in {
-            match current_task() {
+        let task = current::with_task(|task| task.id);
+        let why = if task != self.opened_in {
+            match task {
                 Some(_) => {
                     "a task cannot submit or wait in a flow that it did not open: open one in the \
                      task, or use a `then` callback"
@@ -92,6 +96,12 @@ impl SharedFlow {
             }
         };
         Err(exception(py, "Error", why))
+    }
+
+    fn take_to_end(&self, py: Python<'_>) -> PyResult<Box<core::Flow>> {
+        let flow = self.take(py, Caller::Package)?;
+        current::with_task(|task| task.open_flows -= 1);
+        Ok(flow)
     }
 
     /// For what does not wait.
@@ -142,12 +152,12 @@ impl SharedFlow {
     /// Waits for every task, brings the arrays home and ends the flow.
     pub fn finish(&self, py: Python<'_>) -> PyResult<()> {
         let finish = |mut flow: Box<core::Flow>| (State::Ended, flow.finish(Ok(())));
-        self.wait_for(py, self.take(py, Caller::Package)?, finish)
+        self.wait_for(py, self.take_to_end(py)?, finish)
     }
 
     /// Cancels the flow and ends it, without waiting for the tasks that have started.
     pub fn abandon(&self, py: Python<'_>) -> PyResult<()> {
-        let flow = self.take(py, Caller::Package)?;
+        let flow = self.take_to_end(py)?;
         self.canceller.cancel();
         *self.state() = State::Ended;
         self.leave(flow);

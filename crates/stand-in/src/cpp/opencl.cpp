@@ -115,7 +115,7 @@ template <const char *NAME, class R, class... A> auto forwarder(R (*)(A...)) { r
 
 FORWARD(clGetPlatformIDs) FORWARD(clGetPlatformInfo) FORWARD(clGetDeviceIDs) FORWARD(clGetDeviceInfo)
 FORWARD(clCreateContext) FORWARD(clReleaseContext)
-FORWARD(clCreateCommandQueue) FORWARD(clFinish) FORWARD(clReleaseCommandQueue)
+FORWARD(clCreateCommandQueue) FORWARD(clFlush) FORWARD(clFinish) FORWARD(clReleaseCommandQueue)
 FORWARD(clCreateBuffer) FORWARD(clReleaseMemObject)
 FORWARD(clEnqueueReadBuffer) FORWARD(clEnqueueWriteBuffer) FORWARD(clEnqueueCopyBuffer)
 FORWARD(clEnqueueReadBufferRect) FORWARD(clEnqueueWriteBufferRect) FORWARD(clEnqueueCopyBufferRect)
