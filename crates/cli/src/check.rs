@@ -54,23 +54,19 @@ impl Results {
         let cases = CASES.iter().zip(&self.outcomes);
         cases.filter_map(|(case, outcome)| Some((case.name, outcome.as_ref().err()?.to_string())))
     }
-
-    /// How many cases passed, and how many failed.
-    fn counts(&self) -> (usize, usize) {
-        let failed = self.failures().count();
-        (self.outcomes.len() - failed, failed)
-    }
 }
 
-fn totals(all: &[Results]) -> (usize, usize) {
-    let counts = all.iter().map(Results::counts);
-    counts.fold((0, 0), |sum, counts| (sum.0 + counts.0, sum.1 + counts.1))
+/// How many cases passed, and how many failed.
+fn totals<'a>(all: impl IntoIterator<Item = &'a Results>) -> (usize, usize) {
+    let outcomes = all.into_iter().flat_map(|results| &results.outcomes);
+    let (passed, failed): (Vec<_>, _) = outcomes.partition(|outcome| outcome.is_ok());
+    (passed.len(), failed.len())
 }
 
 fn table(all: &[Results]) -> String {
     let mut lines = vec!["device       passed  failed  name".to_owned()];
     for results in all {
-        let (device, (passed, failed)) = (results.device, results.counts());
+        let (device, (passed, failed)) = (results.device, totals([results]));
         let name = device.name().unwrap_or_default();
         let line = format!("{device:<11}  {passed:>6}  {failed:>6}  {name}");
         lines.push(line.trim_end().to_owned());
@@ -80,7 +76,7 @@ fn table(all: &[Results]) -> String {
 
 fn summary(all: &[Results]) -> Value {
     let describe = |results: &Results| {
-        let (passed, failed) = results.counts();
+        let (passed, failed) = totals([results]);
         let failures = results
             .failures()
             .map(|(case, why)| json!({ "case": case, "error": why }));

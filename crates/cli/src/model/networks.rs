@@ -216,36 +216,30 @@ fn write(path: &Path, text: &str) -> Result {
 }
 
 fn report(networks: &[Network], as_json: bool) -> Result {
-    let json = json!({ "models": list_json(networks) });
-    console::print(as_json, json, list_table(networks))
+    let (models, table) = describe(networks);
+    console::print(as_json, json!({ "models": models }), table)
 }
 
-fn by_key(networks: &[Network]) -> impl Iterator<Item = &Network> {
-    let mut sorted: Vec<_> = networks.iter().collect();
+/// As JSON and as a table, in the order of their keys.
+pub(super) fn describe(networks: &[Network]) -> (Vec<Value>, String) {
+    let mut sorted = Vec::from_iter(networks);
     sorted.sort_by_key(|network| network.key());
-    sorted.into_iter()
-}
-
-pub(super) fn list_json(networks: &[Network]) -> Value {
     let describe = |network: &Network| {
-        json!({
-            "library": network.key().library,
-            "device": network.key().device,
-            "operation": network.key().operation,
-            "features": network.features().collect::<Vec<_>>(),
-            "variants": network.variants().collect::<Vec<_>>(),
-        })
-    };
-    by_key(networks).map(describe).collect()
-}
-
-pub(super) fn list_table(networks: &[Network]) -> String {
-    let row = |network: &Network| {
         let key = network.key().clone();
-        let features = network.features().count().to_string();
-        let variants = network.variants().count().to_string();
-        [key.operation, key.library, key.device, features, variants]
+        let features = Vec::from_iter(network.features());
+        let variants = Vec::from_iter(network.variants());
+        let json = json!({
+            "library": key.library,
+            "device": key.device,
+            "operation": key.operation,
+            "features": features,
+            "variants": variants,
+        });
+        let [features, variants] = [features, variants].map(|names| names.len().to_string());
+        let row = [key.operation, key.library, key.device, features, variants];
+        (json, row)
     };
+    let (models, rows) = sorted.into_iter().map(describe).unzip();
     let header = ["operation", "library", "device", "features", "variants"];
-    table(header, 3, by_key(networks).map(row).collect())
+    (models, table(header, 3, rows))
 }

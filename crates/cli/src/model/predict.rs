@@ -49,9 +49,8 @@ impl Predict {
             let warning = "this is far from the training data, so measure instead";
             console::complain("warning", warning);
         }
-        let described: Value = variants.iter().map(variant_json).collect();
+        let (described, rows): (Vec<_>, _) = variants.iter().map(describe).unzip();
         let json = json!({ "variants": described, "choice": choice });
-        let rows = variants.iter().map(variant_row).collect();
         let table = table(["variant", "time_ms", "spread"], 1, rows);
         console::print(as_json, json, format!("{table}\nchoice: {choice}"))
     }
@@ -96,17 +95,15 @@ impl Predict {
     }
 }
 
-fn variant_json((name, estimate): &(&str, Estimate)) -> Value {
-    json!({
+/// A variant's JSON, and its row of the table.
+fn describe((name, estimate): &(&str, Estimate)) -> (Value, [String; 3]) {
+    let time = 1e3 * estimate.seconds;
+    let json = json!({
         "name": name,
-        "time_ms": 1e3 * estimate.seconds,
+        "time_ms": time,
         "spread": Some(estimate.spread).filter(|spread| spread.is_finite()),
         "far": estimate.is_far(),
-    })
-}
-
-fn variant_row((name, estimate): &(&str, Estimate)) -> [String; 3] {
-    let time = 1e3 * estimate.seconds;
+    });
     let decimals = (4.0 - time.log10().floor()).max(0.0) as usize;
     let time = match (1e-6..1e9).contains(&time) {
         true => format!("{time:.decimals$}"),
@@ -117,5 +114,5 @@ fn variant_row((name, estimate): &(&str, Estimate)) -> [String; 3] {
         _ if estimate.is_far() => "far".to_owned(),
         spread => format!("{:.0}%", 100.0 * spread),
     };
-    [(*name).to_owned(), time, spread]
+    (json, [(*name).to_owned(), time, spread])
 }

@@ -76,11 +76,19 @@ impl Solve {
         let output = self.output.as_ref().filter(|_| speaks);
         let output = output.map(Output::new).transpose()?;
         let bar = Bar::start(speaks);
+        let solver = Solver::new()
+            .ranks(world)
+            .progress(|stage, fraction| bar.show(stage, fraction))
+            .method(match self.method {
+                Choice::Auto => Method::Auto,
+                Choice::Cholesky => Method::Cholesky,
+                Choice::Lu => Method::Lu,
+            });
         let solving = Solving {
             options: self,
             runtime,
             world,
-            solver: self.solver(world, &bar),
+            solver: self.tile.into_iter().fold(solver, Solver::tile_size),
         };
         let system = System::load(&solving)?;
         let is_vector = system.is_vector;
@@ -100,20 +108,8 @@ impl Solve {
         console::print(as_json, summary.json, summary.text)
     }
 
-    fn solver<'a>(&self, world: &Communicator, bar: &'a Bar) -> Solver<'a> {
-        let solver = Solver::new()
-            .ranks(world)
-            .progress(|stage, fraction| bar.show(stage, fraction))
-            .method(match self.method {
-                Choice::Auto => Method::Auto,
-                Choice::Cholesky => Method::Cholesky,
-                Choice::Lu => Method::Lu,
-            });
-        self.tile.into_iter().fold(solver, Solver::tile_size)
-    }
-
     fn explain(&self, error: &Error) -> String {
-        let matrix = self.blame(Input::Matrix);
+        let matrix = blame(&self.matrix);
         match error {
             Error::NotFinite {
                 input: Input::RightHandSide,
@@ -126,22 +122,15 @@ impl Solve {
             Error::NotHermitian { .. } | Error::NotPositiveDefinite { .. } => {
                 format!("{matrix}{error}; try --method lu")
             }
-            Error::RightHandSideLength { .. } => {
-                format!("{}{error}", self.blame(Input::RightHandSide))
-            }
+            Error::RightHandSideLength { .. } => format!("{}{error}", blame(&self.rhs)),
             _ => format!("{matrix}{error}"),
         }
     }
+}
 
-    /// The start of a message about `input`: its file, if it has one.
-    fn blame(&self, input: Input) -> String {
-        let file = if input == Input::Matrix {
-            &self.matrix
-        } else {
-            &self.rhs
-        };
-        (file.as_deref()).map_or_else(String::new, |file| format!("{}: ", console::path(file)))
-    }
+/// The start of a message about an input: its file, if it has one.
+fn blame(file: &Option<PathBuf>) -> String {
+    (file.as_deref()).map_or_else(String::new, |file| format!("{}: ", console::path(file)))
 }
 
 impl Solving<'_> {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anabranch_linalg::{Input, Method, Scalar, Solution};
+use anabranch_linalg::{Method, Scalar, Solution};
 use ndarray::Ix2;
 use serde_json::{Value, json};
 
-use super::Solving;
+use super::{Solving, blame};
 use crate::console;
 
 pub(super) struct Summary {
@@ -72,7 +72,7 @@ impl Summary {
             format!(
                 "{}the matrix is nearly singular: its condition number is {condition}, \
                  so the solution may have no correct digit",
-                run.options.blame(Input::Matrix)
+                blame(&run.options.matrix)
             )
         });
         Self {

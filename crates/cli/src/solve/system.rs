@@ -5,7 +5,7 @@ use anabranch_linalg::{Entries, Error};
 use indicatif::HumanBytes;
 use num_complex::Complex64;
 
-use super::{Choice, Solve, Solving};
+use super::{Choice, Solve, Solving, blame};
 use crate::Result;
 use crate::hash::mix;
 
@@ -58,7 +58,7 @@ impl System {
         let available = available_memory();
         if let Some(available) = available.filter(|&available| needed > available.into()) {
             let needed = HumanBytes(u64::try_from(needed).unwrap_or(u64::MAX));
-            let file = options.blame(anabranch_linalg::Input::Matrix);
+            let file = blame(&options.matrix);
             let available = HumanBytes(available);
             let problem = format!("needs {needed} of memory, but {available} is available");
             return Err(format!("{file}a system of order {rows} {problem}").into());
