@@ -1,12 +1,12 @@
 //! The tasks that copy a square matrix into tiles, and survey each tile while it is in the cache.
 
-use anabranch_simd::{BlockMut, Kernels, Scratch, entry, entry_mut};
+use anabranch_simd::{BlockMut, Scratch, entry, entry_mut};
 
 use crate::context::Context;
 use crate::entries::TileBounds;
 use crate::sharing::{NOWHERE, first_noted, note};
-use crate::tiles::{Grid, Tiles, block_mut, lend_chunks};
-use crate::{Entries, Result, Scalar, Stage};
+use crate::tiles::{Tiles, block_mut, lend_chunks};
+use crate::{Entries, Result, Scalar};
 
 /// Which entries are read, and which are stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,96 +28,74 @@ pub struct Survey {
     pub asymmetry: Option<(usize, usize)>,
 }
 
-pub struct Fill<'a, T: Scalar> {
-    pub entries: &'a Entries<'a, T>,
-    pub reading: Reading,
-    /// Multiplies every entry.
-    pub scale: f64,
-}
+/// Fills `tiles` with the entries times `scale`.
+pub fn fill<T: Scalar>(
+    context: Context<T>,
+    tiles: &mut Tiles<T>,
+    entries: &Entries<T>,
+    reading: Reading,
+    scale: f64,
+) -> Result<Survey> {
+    let (grid, kernels) = (tiles.grid, context.kernels);
+    let count = grid.count().0;
+    let is_whole = reading == Reading::Whole;
+    let loader = entries.loader().times(scale);
+    let mut row_sums = vec![0.0; grid.rows.next_multiple_of(T::LANES)];
+    let mut column_sums = row_sums.clone();
+    let mut asymmetries = NOWHERE.repeat(count);
+    // The tiles of a diagonal share no sums, so in this order they are filled side by side.
+    let by_diagonal = grid.places().map(|(j, offset)| ((j + offset) % count, j));
+    let places: Vec<_> = by_diagonal.filter(|(i, j)| is_whole || i >= j).collect();
+    let done = context.meter(places.len());
 
-impl<T: Scalar> Fill<'_, T> {
-    pub fn run(&self, context: Context<T>, tiles: &mut Tiles<T>) -> Result<Survey> {
-        context.stage(Stage::Fill, 1, || self.fill_and_survey(context, tiles))
-    }
-
-    fn fill_and_survey(&self, context: Context<T>, tiles: &mut Tiles<T>) -> Result<Survey> {
-        let (grid, kernels) = (tiles.grid, context.kernels);
-        let count = grid.count().0;
-        let is_whole = self.reading == Reading::Whole;
-        let mut row_sums = vec![0.0; grid.rows.next_multiple_of(T::LANES)];
-        let mut column_sums = row_sums.clone();
-        let mut asymmetries = NOWHERE.repeat(count);
-        // The tiles of a diagonal share no sums, so in this order they are filled side by side.
-        let by_diagonal = grid.places().map(|(j, offset)| ((j + offset) % count, j));
-        let places: Vec<_> = by_diagonal.filter(|(i, j)| is_whole || i >= j).collect();
-        let done = context.meter(places.len());
-
-        context.flow(|flow| {
-            let tiles = tiles.lend(flow)?;
-            let rows = lend_chunks(flow, &mut row_sums, grid.tile);
-            let columns = lend_chunks(flow, &mut column_sums, grid.tile);
-            let asymmetries = lend_chunks(flow, &mut asymmetries, 2);
-            for (i, j) in places {
-                let (tile, found) = (tiles[(i, j)].write(), asymmetries[j].update());
-                let accesses = (tile, rows[i].update(), columns[j].update(), found);
-                let fill = flow.with().name("fill");
-                fill.task(accesses, move |(tile, rows, columns, found)| {
-                    let mut tile = block_mut(tile);
-                    note(found, self.load(kernels, tile.view_mut(), grid, (i, j)));
-                    if is_whole || i != j {
-                        kernels.add_magnitudes(tile.view(), rows, columns);
-                    } else {
-                        // A diagonal tile is its own mirror image, and counts once.
-                        kernels.add_magnitudes(tile.view(), rows, &mut columns.to_vec());
-                    }
-                    if i == j {
-                        pad_with_identity::<T>(tile, grid.bounds(i, j));
-                    }
-                    done(1);
-                });
-            }
-            Ok(())
-        })?;
-
-        if !is_whole {
-            // What lies right of the diagonal in a row lies below it in the column.
-            for (row, column) in row_sums.iter_mut().zip(&mut column_sums) {
-                *row += *column;
-                *column = *row;
-            }
+    context.flow(|flow| {
+        let tiles = tiles.lend(flow)?;
+        let rows = lend_chunks(flow, &mut row_sums, grid.tile);
+        let columns = lend_chunks(flow, &mut column_sums, grid.tile);
+        let asymmetries = lend_chunks(flow, &mut asymmetries, 2);
+        for (i, j) in places {
+            let (tile, found) = (tiles[(i, j)].write(), asymmetries[j].update());
+            let accesses = (tile, rows[i].update(), columns[j].update(), found);
+            let fill = flow.with().name("fill");
+            fill.task(accesses, move |(tile, rows, columns, found)| {
+                let mut tile = block_mut(tile);
+                loader.load(kernels, tile.view_mut(), grid.bounds(i, j));
+                if reading == Reading::Hermitian {
+                    let (mut scratch, adjoint) = (Scratch::<T>::default(), loader.adjoint());
+                    let mut mirror = scratch.block(tile.dim());
+                    adjoint.load(kernels, mirror.view_mut(), grid.bounds(i, j));
+                    let difference = kernels.find_difference(tile.view(), mirror.view());
+                    note(found, grid.bounds(i, j), difference);
+                } else if reading == Reading::Lower && i == j {
+                    mirror_lower_triangle::<T>(tile.view_mut());
+                }
+                if is_whole || i != j {
+                    kernels.add_magnitudes(tile.view(), rows, columns);
+                } else {
+                    // A diagonal tile is its own mirror image, and counts once.
+                    kernels.add_magnitudes(tile.view(), rows, &mut columns.to_vec());
+                }
+                if i == j {
+                    pad_with_identity::<T>(tile, grid.bounds(i, j));
+                }
+                done(1);
+            });
         }
-        Ok(Survey {
-            one_norm: largest(column_sums),
-            infinity_norm: largest(row_sums),
-            asymmetry: first_noted(&asymmetries),
-        })
-    }
+        Ok(())
+    })?;
 
-    /// Loads one tile, and returns the place of an asymmetry if it looks for one and finds one.
-    fn load(
-        &self,
-        kernels: &dyn Kernels<T>,
-        mut tile: BlockMut<T>,
-        grid: Grid<T>,
-        (i, j): (usize, usize),
-    ) -> Option<(usize, usize)> {
-        let loader = self.entries.loader().times(self.scale);
-        loader.load(kernels, tile.view_mut(), grid.bounds(i, j));
-        match self.reading {
-            Reading::Hermitian => {
-                let mut scratch = Scratch::<T>::default();
-                let mut mirror = scratch.block(tile.dim());
-                loader
-                    .adjoint()
-                    .load(kernels, mirror.view_mut(), grid.bounds(i, j));
-                let (row, column) = kernels.find_difference(tile.view(), mirror.view())?;
-                return Some((i * grid.tile + row, j * grid.tile + column));
-            }
-            Reading::Lower if i == j => mirror_lower_triangle::<T>(tile),
-            Reading::Lower | Reading::Whole => {}
+    if !is_whole {
+        // What lies right of the diagonal in a row lies below it in the column.
+        for (row, column) in row_sums.iter_mut().zip(&mut column_sums) {
+            *row += *column;
+            *column = *row;
         }
-        None
     }
+    Ok(Survey {
+        one_norm: largest(column_sums),
+        infinity_norm: largest(row_sums),
+        asymmetry: first_noted(&asymmetries),
+    })
 }
 
 /// The largest of some magnitudes, or NaN if one of them is.

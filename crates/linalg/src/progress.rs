@@ -50,15 +50,12 @@ struct Position {
 
 impl<'a> Progress<'a> {
     pub fn new(callback: &'a Callback<'a>) -> Self {
-        let position = Position {
+        let position = Mutex::new(Position {
             stage: Stage::Fill,
             operations: 1.0,
             done: 0.0,
-        };
-        Self {
-            callback,
-            position: Mutex::new(position),
-        }
+        });
+        Self { callback, position }
     }
 
     /// Starts a stage that is made of some operations of equal cost.

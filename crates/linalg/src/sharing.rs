@@ -5,6 +5,7 @@ use anabranch_simd::Scratch;
 use ndarray::arr1;
 
 use crate::context::Context;
+use crate::entries::TileBounds;
 use crate::tiles::{Tiles, block, lend_chunks};
 use crate::{Entries, Error, Input, Result, Scalar};
 
@@ -88,30 +89,24 @@ pub fn find_asymmetry<T: Scalar>(
                 found[j].update(),
             );
             let rank = j % flow.ranks();
-            flow.with().name("compare").on_rank(rank).task(
-                accesses,
-                move |(lower, upper, found)| {
-                    let (lower, mut scratch) = (block(lower), Scratch::<T>::default());
-                    let mut mirror = scratch.block(lower.dim());
-                    kernels.adjoint(mirror.view_mut(), block(upper));
-                    note(
-                        found,
-                        kernels
-                            .find_difference(lower, mirror.view())
-                            .map(|(row, column)| (i * grid.tile + row, j * grid.tile + column)),
-                    );
-                },
-            );
+            let compare = flow.with().name("compare").on_rank(rank);
+            compare.task(accesses, move |(lower, upper, found)| {
+                let (lower, mut scratch) = (block(lower), Scratch::<T>::default());
+                let mut mirror = scratch.block(lower.dim());
+                kernels.adjoint(mirror.view_mut(), block(upper));
+                let difference = kernels.find_difference(lower, mirror.view());
+                note(found, grid.bounds(i, j), difference);
+            });
         }
         Ok(())
     })?;
     Ok(first_noted(&found))
 }
 
-/// Keeps `place` unless one has been noted before.
-pub fn note(noted: &mut [usize], place: Option<(usize, usize)>) {
+/// Keeps a `place` within `tile` as one in the matrix, unless one has been noted before.
+pub fn note(noted: &mut [usize], tile: TileBounds, place: Option<(usize, usize)>) {
     if let Some((row, column)) = place.filter(|_| noted == NOWHERE) {
-        noted.copy_from_slice(&[row, column]);
+        noted.copy_from_slice(&[tile.rows.start + row, tile.columns.start + column]);
     }
 }
 

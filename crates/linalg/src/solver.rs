@@ -11,7 +11,7 @@ use crate::columns::{right_hand_side, solution};
 use crate::condition::infinity_norm;
 use crate::context::Context;
 use crate::fill::largest;
-use crate::product::Product;
+use crate::product::product;
 use crate::progress::{Callback, Progress};
 use crate::sharing::Stripes;
 use crate::tiles::{Dealing, default_tile_size};
@@ -32,8 +32,8 @@ pub fn solve<'a, 'b, T: Scalar, D: Columns>(
 ) -> Result<Array<T, D>> {
     let (context, a) = (Context::new(runtime), a.into());
     let b = right_hand_side(b.into(), a.order()?)?;
-    let factored = Solver::new().factor(context, &a)?;
-    solution(factored.factors.solve(context, b)?)
+    let (factors, ..) = Solver::new().factor(context, &a)?;
+    solution(factors.solve(context, b)?)
 }
 
 /// A way to factor a matrix.
@@ -160,11 +160,7 @@ impl<'p> Solver<'p> {
         let a = a.into();
         let b = right_hand_side(b.into(), a.order()?)?;
 
-        let Factored {
-            factors,
-            time,
-            fell_back,
-        } = self.factor(context, &a)?;
+        let (factors, factor_time, fell_back) = self.factor(context, &a)?;
         let x = solution::<T, Ix2>(factors.solve(context, b)?)?;
         let reciprocal_condition = factors.estimate_condition(context)?;
         let (method, log_abs_det) = match &factors {
@@ -176,14 +172,7 @@ impl<'p> Solver<'p> {
         drop(factors);
 
         let residual = context.stage(Stage::Residual, 1, || {
-            let (a, x, b) = (&a, &Entries::from(&x), &Entries::from(b));
-            let product = Product {
-                a,
-                b: x,
-                subtrahend: Some(b),
-                factor: scale,
-            };
-            product.run(context)
+            product(context, &a, &(&x).into(), Some(&b.into()), scale)
         })?;
         let errors = (0..x.ncols()).map(|column| {
             let size = |matrix: ArrayView2<T>| infinity_norm(matrix.column(column));
@@ -199,29 +188,35 @@ impl<'p> Solver<'p> {
             x: D::from_matrix(x),
             method,
             fell_back,
-            factor_time: time,
+            factor_time,
             log_abs_det,
             reciprocal_condition,
         })
     }
 
-    fn factor<T: Scalar>(&self, context: Context<T>, a: &Entries<T>) -> Result<Factored<T>> {
+    /// The factors, the time that they took, and whether Cholesky was tried in vain.
+    fn factor<T: Scalar>(
+        &self,
+        context: Context<T>,
+        a: &Entries<T>,
+    ) -> Result<(Factors<T>, Duration, bool)> {
         let fill = |dealing| TiledMatrix::from_entries(context, a, self.tile_size, dealing);
-        let matrix = fill(match self.method {
+        let mut matrix = fill(match self.method {
             Method::Lu => Dealing::ByColumns,
             Method::Auto | Method::Cholesky => Dealing::Square,
         })?;
-        match self.method {
-            Method::Cholesky => Factored::cholesky(context, matrix),
-            Method::Auto if matrix.is_hermitian() => match Factored::cholesky(context, matrix) {
-                Err(Error::NotPositiveDefinite { .. }) => Ok(Factored {
-                    fell_back: true,
-                    ..Factored::lu(context, fill(Dealing::ByColumns)?)?
-                }),
-                result => result,
-            },
-            Method::Auto | Method::Lu => Factored::lu(context, matrix),
+        let tries_both = self.method == Method::Auto && matrix.is_hermitian();
+        if tries_both || self.method == Method::Cholesky {
+            let start = Instant::now();
+            matrix = match Cholesky::factor(context, matrix) {
+                Err(Error::NotPositiveDefinite { .. }) if tries_both => fill(Dealing::ByColumns)?,
+                result => return Ok((Factors::Cholesky(result?), start.elapsed(), false)),
+            };
         }
+        matrix.fill_upper_tiles(context)?;
+        let start = Instant::now();
+        let lu = Lu::factor(context, matrix)?;
+        Ok((Factors::Lu(lu), start.elapsed(), tries_both))
     }
 }
 
@@ -233,32 +228,6 @@ impl fmt::Debug for Solver<'_> {
             .field("tile_size", &self.tile_size)
             .field("ranks", &self.ranks)
             .finish_non_exhaustive()
-    }
-}
-
-struct Factored<T: Scalar> {
-    factors: Factors<T>,
-    time: Duration,
-    fell_back: bool,
-}
-
-impl<T: Scalar> Factored<T> {
-    fn cholesky(context: Context<T>, matrix: TiledMatrix<T>) -> Result<Self> {
-        Self::timed(|| Cholesky::factor(context, matrix).map(Factors::Cholesky))
-    }
-
-    fn lu(context: Context<T>, mut matrix: TiledMatrix<T>) -> Result<Self> {
-        matrix.fill_upper_tiles(context)?;
-        Self::timed(|| Lu::factor(context, matrix).map(Factors::Lu))
-    }
-
-    fn timed(factor: impl FnOnce() -> Result<Factors<T>>) -> Result<Self> {
-        let start = Instant::now();
-        Ok(Self {
-            factors: factor()?,
-            time: start.elapsed(),
-            fell_back: false,
-        })
     }
 }
 

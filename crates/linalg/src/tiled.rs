@@ -8,11 +8,11 @@ use ndarray::Array1;
 use num_traits::Float;
 
 use crate::context::Context;
-use crate::fill::{Fill, Reading, Survey};
+use crate::fill::{Reading, Survey, fill};
 use crate::scalar::epsilon;
 use crate::sharing::{find_asymmetry, require_finite};
 use crate::tiles::{Dealing, Part, Tiles, block, block_mut, default_tile_size};
-use crate::{Cholesky, Entries, Lu, Result, Scalar};
+use crate::{Cholesky, Entries, Lu, Result, Scalar, Stage};
 
 /// A square matrix of finite numbers, in the layout that the factorisations work in.
 ///
@@ -151,7 +151,7 @@ impl<T: Scalar> TiledMatrix<T> {
         let order = entries.order()?;
         let tile = tile.unwrap_or(default_tile_size::<T>(order));
         Ok(Self {
-            tiles: Tiles::dealt(context, (order, order), tile, dealing)?,
+            tiles: Tiles::dealt(context.ranks, (order, order), tile, dealing)?,
             filled: Part::Lower,
             survey: Survey::default(),
             scale: 1.0,
@@ -159,12 +159,12 @@ impl<T: Scalar> TiledMatrix<T> {
     }
 
     fn fill(&mut self, context: Context<T>, entries: &Entries<T>, reading: Reading) -> Result<()> {
-        let fill = |scale| Fill {
-            entries,
-            reading,
-            scale,
+        let fill = |tiles: &mut Tiles<T>, scale| {
+            context.stage(Stage::Fill, 1, || {
+                fill(context, tiles, entries, reading, scale)
+            })
         };
-        self.survey = fill(1.0).run(context, &mut self.tiles)?;
+        self.survey = fill(&mut self.tiles, 1.0)?;
         if self.survey.asymmetry.is_some() {
             return Ok(());
         }
@@ -175,7 +175,7 @@ impl<T: Scalar> TiledMatrix<T> {
         }
         self.scale = safe_scale::<T>(size, self.order());
         if self.scale != 1.0 {
-            self.survey = fill(self.scale).run(context, &mut self.tiles)?;
+            self.survey = fill(&mut self.tiles, self.scale)?;
         }
         Ok(())
     }

@@ -124,27 +124,20 @@ pub enum Dealing {
 
 impl<T: Scalar> Tiles<T> {
     pub fn zeros(shape: (usize, usize), tile: usize) -> Result<Self> {
-        Self::allocate(shape, tile, None)
+        Self::dealt(None, shape, tile, Dealing::Square)
     }
 
-    /// Tiles of which each of the context's ranks has its own.
+    /// Tiles of which each of `ranks` has its own.
     pub fn dealt(
-        context: Context<T>,
+        ranks: Option<&Communicator>,
         shape: (usize, usize),
         tile: usize,
         dealing: Dealing,
     ) -> Result<Self> {
-        let owners = context
-            .ranks
-            .map(Communicator::size)
-            .map(|ranks| match dealing {
-                Dealing::Square => Owners(Distribution::square(ranks), ranks),
-                Dealing::ByColumns => Owners(Distribution::BlockCyclic(1, ranks), ranks),
-            });
-        Self::allocate(shape, tile, owners)
-    }
-
-    fn allocate(shape: (usize, usize), tile: usize, owners: Option<Owners>) -> Result<Self> {
+        let owners = ranks.map(Communicator::size).map(|ranks| match dealing {
+            Dealing::Square => Owners(Distribution::square(ranks), ranks),
+            Dealing::ByColumns => Owners(Distribution::BlockCyclic(1, ranks), ranks),
+        });
         let padded = |length: usize| length.checked_next_multiple_of(T::LANES);
         let length = padded(shape.0).and_then(|rows| rows.checked_mul(padded(shape.1)?));
         let buffer = length.and_then(|length| match owners {

@@ -64,7 +64,11 @@ impl Triangle {
         };
         let mut tiles = Tiles::zeros(a.dim(), default_tile_size::<T>(order))?;
         if diagonal == Diagonal::Stored {
-            check_diagonal(a)?;
+            for pivot in 0..a.dim().0 {
+                if a.finite(Input::Matrix, pivot, pivot)?.is_zero() {
+                    return Err(Error::Singular { pivot });
+                }
+            }
         }
 
         let grid = tiles.grid;
@@ -94,15 +98,6 @@ impl Triangle {
         }
         Ok(x)
     }
-}
-
-fn check_diagonal<T: Scalar>(a: &Entries<T>) -> Result<()> {
-    for pivot in 0..a.dim().0 {
-        if a.finite(Input::Matrix, pivot, pivot)?.is_zero() {
-            return Err(Error::Singular { pivot });
-        }
-    }
-    Ok(())
 }
 
 /// A solve with one triangle of some tiles, or with its conjugate transpose.

@@ -7,7 +7,7 @@ use super::reference::{
 };
 use super::runtime;
 use crate::context::Context;
-use crate::product::Product;
+use crate::product::product;
 use crate::{Cholesky, Diagonal, Entries, Lu, Scalar, TiledMatrix, Triangle};
 
 for_each_scalar!(
@@ -83,14 +83,7 @@ fn products<T: Scalar>() {
         let expected = reference::product(&widen(&a), &widen(&b));
         for context in contexts() {
             let (a, b) = (&Entries::from(&a), &Entries::from(&b));
-            let c = Product {
-                a,
-                b,
-                subtrahend: None,
-                factor: 1.0,
-            }
-            .run(context)
-            .unwrap();
+            let c = product(context, a, b, None, 1.0).unwrap();
             assert_close::<T>(&widen(&c), &expected, depth);
         }
     }
