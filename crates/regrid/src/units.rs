@@ -59,15 +59,10 @@ pub(crate) fn parse(units: &str) -> Option<(f64, Powers)> {
         {
             let name =
                 factor.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '+');
-            let (each, base) = if factor == "1" {
-                (1.0, [0; 3])
-            } else {
-                named(name)?
-            };
-            let power: i8 = if name == factor {
-                1
-            } else {
-                factor[name.len()..].parse().ok()?
+            let ((each, base), power): (_, i8) = match name {
+                _ if factor == "1" => ((1.0, [0; 3]), 1),
+                _ if factor == name => (named(name)?, 1),
+                _ => (named(name)?, factor[name.len()..].parse().ok()?),
             };
             let power = i32::from(power) * if position == 0 { 1 } else { -1 };
             size *= f64::powi(each, power);

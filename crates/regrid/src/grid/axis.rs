@@ -159,14 +159,10 @@ impl Axis {
                 "a grid is one cell wide in its {name}, so it needs bounds"
             )));
         }
-        let measure = |&x: &f64| {
-            if self.is_latitude {
-                x.to_radians().sin()
-            } else {
-                x
-            }
-        };
-        Ok(self.edges.iter().map(measure).collect())
+        Ok(match self.is_latitude {
+            true => self.edges.iter().map(|x| x.to_radians().sin()).collect(),
+            false => self.edges.clone(),
+        })
     }
 
     pub fn given_extents(&self) -> Result<Vec<f64>> {

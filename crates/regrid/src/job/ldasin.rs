@@ -27,48 +27,33 @@ pub(super) struct Ldasin<'l> {
     digits: usize,
     plan: Plan,
     drafts: PathBuf,
-    /// On rank 0.
-    owned: Option<Drafts>,
+    /// On rank 0. The hidden folder is dropped first, which may leave the others empty.
+    owned: Option<(TempDir, Made)>,
 }
 
-/// Dropping it removes the hidden folder, and then those that were made for it if they are empty.
-struct Drafts {
-    hidden: Option<TempDir>,
-    made: Vec<PathBuf>,
-}
+/// The folders that were made for the hidden one. Dropping it removes those that are empty.
+struct Made(Vec<PathBuf>);
 
-impl Drafts {
-    fn within(folder: &Path) -> std::io::Result<Self> {
-        let absent = folder
-            .ancestors()
-            .take_while(|path| *path != Path::new("") && !path.exists());
-        let mut drafts = Self {
-            hidden: None,
-            made: absent.map(Path::to_owned).collect(),
-        };
-        fs::create_dir_all(folder)?;
-        drafts.hidden = Some(
-            tempfile::Builder::new()
-                .prefix(".anabranch-")
-                .tempdir_in(folder)?,
-        );
-        Ok(drafts)
-    }
-}
-
-impl Drop for Drafts {
+impl Drop for Made {
     fn drop(&mut self) {
-        self.hidden = None;
-        let _ = self.made.iter().try_for_each(fs::remove_dir);
+        let _ = self.0.iter().try_for_each(fs::remove_dir);
     }
+}
+
+fn hidden_folder(within: &Path) -> std::io::Result<(TempDir, Made)> {
+    let is_absent = |path: &&Path| *path != Path::new("") && !path.exists();
+    let absent = within.ancestors().take_while(is_absent);
+    let made = Made(absent.map(Path::to_owned).collect());
+    fs::create_dir_all(within)?;
+    Ok((TempDir::with_prefix_in(".anabranch-", within)?, made))
 }
 
 impl<'l> Ldasin<'l> {
     /// All ranks call it.
     pub fn create(job: &Job<'_>, prepared: &'l Prepared, folder: &'l Path) -> Result<Self> {
         let mut ldasin = job.team.agree(Self::prepare(job, prepared, folder))?;
-        let hidden = (ldasin.owned.as_ref()).and_then(|drafts| drafts.hidden.as_ref());
-        ldasin.drafts = job.team.find_draft(hidden.map(TempDir::path), folder)?;
+        let hidden = ldasin.owned.as_ref().map(|(hidden, _)| hidden.path());
+        ldasin.drafts = job.team.find_draft(hidden, folder)?;
         Ok(ldasin)
     }
 
@@ -98,14 +83,14 @@ impl<'l> Ldasin<'l> {
         }
         if job.team.rank() == 0 {
             ldasin.owned =
-                Some(Drafts::within(folder).map_err(|error| Error::cannot_write(folder, &error))?);
-            let inputs = job.inputs();
+                Some(hidden_folder(folder).map_err(|error| Error::cannot_write(folder, &error))?);
+            let require_apart = job.output_check();
             for path in ldasin
                 .steps()
                 .map(|step| folder.join(ldasin.name(step)))
                 .filter(|path| path.exists())
             {
-                inputs.require_apart(&path)?;
+                require_apart(&path)?;
                 check_writable(&path)?;
             }
         }
@@ -183,11 +168,8 @@ impl<'l> Ldasin<'l> {
     }
 
     pub fn commit(self) -> Result {
-        for name in self
-            .steps()
-            .filter(|_| self.owned.is_some())
-            .map(|step| self.name(step))
-        {
+        for step in self.steps().filter(|_| self.owned.is_some()) {
+            let name = self.name(step);
             let path = self.folder.join(&name);
             fs::rename(self.drafts.join(name), &path)
                 .map_err(|error| Error::cannot_write(&path, &error))?;

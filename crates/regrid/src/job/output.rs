@@ -12,7 +12,7 @@ use crate::error::Result;
 
 pub(super) struct Output<'o> {
     prepared: &'o Prepared,
-    writer: Writer<'o>,
+    pub writer: Writer<'o>,
     /// The position of the first field in the plan.
     first_field: usize,
     /// On rank 0.
@@ -30,7 +30,7 @@ impl<'o> Output<'o> {
         let coordinates = std::mem::take(&mut layout.coordinates);
         let (team, plan) = (job.team, &layout.plan);
         let make = || -> Result<Draft> {
-            job.inputs().require_apart(path)?;
+            job.output_check()(path)?;
             let draft = Draft::beside(path)?;
             let writer = Writer::open_as(draft.path(), path, plan)?;
             writer.write_header()?;
@@ -59,11 +59,6 @@ impl<'o> Output<'o> {
         let first = earlier * prepared.target.grid.cells() + first;
         (self.writer).write_f32(self.first_field + position, first, values)?;
         Ok(true)
-    }
-
-    /// Ends this rank's writing.
-    pub fn close(&self, job: &Job<'_>) -> Result {
-        job.settle(&self.writer)
     }
 
     pub fn commit(self) -> Result {

@@ -81,7 +81,7 @@ impl Pipeline<'_> {
             }
             Ok(())
         })?;
-        (self.output).map_or(Ok(()), |output| output.close(self.job))?;
+        (self.output).map_or(Ok(()), |output| self.job.settle(&output.writer))?;
         (self.ldasin).map_or(Ok(()), |ldasin| {
             ldasin.close(self.job, self.share.steps.clone())
         })
@@ -223,7 +223,7 @@ impl<'p> Feed<'p> {
         for (position, &plane) in batch.iter().enumerate() {
             self.submit_read(f, plane, self.slots[position])?;
         }
-        let input = self.stages.next_input();
+        let input = self.stages.inputs.turn();
         let slots = Vec::from_iter(self.slots[..batch.len()].iter().map(|slot| slot.read()));
         f.with()
             .name("interleave")

@@ -57,19 +57,11 @@ impl Selection {
         }
         if job.downscale {
             use Quantity::{Humidity, Pressure, Shortwave, Temperature};
-            let roles = finder.asked_among(
-                &[Temperature, Pressure, Humidity, Shortwave],
-                "can be downscaled",
-            )?;
-            selection.shortwave = roles
-                .iter()
-                .copied()
-                .find(|role| role.quantity == Shortwave);
+            let in_order = [Temperature, Pressure, Humidity, Shortwave];
+            let roles = finder.asked_among(&in_order, "can be downscaled")?;
+            selection.shortwave = roles.last().copied().filter(|r| r.quantity == Shortwave);
             if let Some(last) = roles.iter().rfind(|role| role.quantity != Shortwave) {
-                for quantity in [Temperature, Pressure, Humidity]
-                    .into_iter()
-                    .take_while(|&q| q != last.quantity)
-                {
+                for quantity in in_order.into_iter().take_while(|&q| q != last.quantity) {
                     let cause = format!(
                         "cannot be downscaled without {quantity}, and no variable is known to hold that"
                     );

@@ -234,29 +234,26 @@ impl<'j> Job<'j> {
     }
 
     pub(super) fn history(&self) -> String {
-        let renormalised = if self.renormalise {
-            ", renormalised"
-        } else {
-            ""
-        };
-        let downscaled = self
-            .downscale
-            .then(|| format!(", downscaled at {} K/km", self.lapse_rate));
-        format!(
-            "anabranch regrid: {}{renormalised}{}",
-            self.method,
-            downscaled.unwrap_or_default()
-        )
+        let mut history = format!("anabranch regrid: {}", self.method);
+        if self.renormalise {
+            history += ", renormalised";
+        }
+        if self.downscale {
+            history += &format!(", downscaled at {} K/km", self.lapse_rate);
+        }
+        history
     }
 
-    pub(super) fn inputs(&self) -> Inputs {
-        Inputs(
-            self.sources
-                .iter()
-                .chain([&self.grid])
-                .filter_map(|path| identity(path))
-                .collect(),
-        )
+    /// A function that refuses an output that the job also reads, under whatever name.
+    pub(super) fn output_check(&self) -> impl Fn(&Path) -> Result {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let inputs = self.sources.iter().chain([&self.grid]);
+        let inputs: HashSet<_> = inputs.filter_map(|path| identity(path)).collect();
+        let cause = "it is an input, so it cannot be an output";
+        move |output| match identity(output).is_some_and(|file| inputs.contains(&file)) {
+            true => Err(invalid_in(output, cause)),
+            false => Ok(()),
+        }
     }
 }
 
@@ -267,23 +264,4 @@ impl std::fmt::Debug for Job<'_> {
             .field("grid", &self.grid))
         .finish_non_exhaustive()
     }
-}
-
-/// The files that a job reads, under whatever names.
-pub(super) struct Inputs(HashSet<(u64, u64)>);
-
-impl Inputs {
-    pub fn require_apart(&self, output: &Path) -> Result {
-        match identity(output).is_some_and(|file| self.0.contains(&file)) {
-            true => Err(invalid_in(
-                output,
-                "it is an input, so it cannot be an output",
-            )),
-            false => Ok(()),
-        }
-    }
-}
-
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }

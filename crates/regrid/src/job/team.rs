@@ -27,15 +27,11 @@ impl Team<'_> {
         self.0.map_or(0, Communicator::rank)
     }
 
-    pub fn size(self) -> usize {
-        self.0.map_or(1, Communicator::size)
-    }
-
     /// By steps, no two ranks unpack the same chunk of a compressed source. But each then holds all
     /// the weights, so a large target is shared by rows, as is a short series.
     pub fn share(self, steps: usize, (rows, columns): (usize, usize)) -> Share {
         const LARGE_TARGET: usize = 1 << 22;
-        let (rank, size) = (self.rank(), self.size());
+        let (rank, size) = (self.rank(), self.0.map_or(1, Communicator::size));
         let part = |count: usize| count * rank / size..count * (rank + 1) / size;
         let is_by_steps = steps >= 2 * size && rows * columns <= LARGE_TARGET;
         let (steps, rows) = if is_by_steps {

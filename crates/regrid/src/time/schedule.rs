@@ -76,11 +76,7 @@ impl Schedule {
         let sources = Vec::from_iter(timeline.steps.iter().map(|step| step.0));
         let (first, last) = (sources[0], sources[sources.len() - 1]);
         let start = request.start.map(|date| timeline.find(date)).transpose()?;
-        let end = request
-            .end
-            .map(|date| timeline.find(date))
-            .transpose()?
-            .unwrap_or(last);
+        let end = request.end.map_or(Ok(last), |date| timeline.find(date))?;
         // Unless it is told where to start, the clock ticks on whole multiples of the interval.
         let first_tick = |every: i64| first + (-first).rem_euclid(every);
         let start = start.unwrap_or(request.every.map_or(first, first_tick));
@@ -114,18 +110,13 @@ impl Schedule {
                 (tick < after && tick <= end).then_some(tick)
             };
             timeline.require_no_gap(|before, after| between(before, after).is_some())?;
-            for pair in timeline
-                .steps
-                .windows(2)
-                .filter(|_| request.interpolation == Interpolation::None)
+            if request.interpolation == Interpolation::None
+                && let Some((tick, file)) = (timeline.steps.windows(2))
+                    .find_map(|pair| Some((between(pair[0].0, pair[1].0)?, pair[1].1)))
             {
-                if let Some(tick) = between(pair[0].0, pair[1].0) {
-                    let cause = format!(
-                        "no step is at {}, and interpolation is off",
-                        timeline.calendar.date(tick)
-                    );
-                    return Err(invalid_in(pair[1].1, cause));
-                }
+                let date = timeline.calendar.date(tick);
+                let cause = format!("no step is at {date}, and interpolation is off");
+                return Err(invalid_in(file, cause));
             }
         }
         Ok(schedule)

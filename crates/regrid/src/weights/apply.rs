@@ -9,7 +9,7 @@ use anabranch::{Array, Element, Flow, ReadOnlyArray, Runtime};
 use anabranch_formats::require_memory;
 use ndarray::{Array2, ArrayRef2, ArrayView3, ArrayViewMut2, Axis, Ix1, Ix2, s};
 
-use super::{Method, Weights};
+use super::{Block, Method, Weights};
 use crate::error::{Result, invalid};
 
 /// `f32` or `f64`. Sums are in `f64` for both.
@@ -83,8 +83,10 @@ fn regrid_around_gaps<T: Real>(
 /// task waits for the one that had its array before, and memory stays the same for any number.
 pub(crate) struct Stages<'w, T> {
     weights: &'w Weights,
-    blocks: Vec<BlockArrays>,
-    inputs: Ring<T>,
+    /// The starts, the sources and the weights of each block.
+    blocks: Vec<(List<u32>, List<u32>, List<f64>)>,
+    /// Where batches are put, as the source part's cells by fields.
+    pub inputs: Ring<T>,
     outputs: Ring<T>,
 }
 
@@ -92,13 +94,6 @@ pub(crate) struct Stages<'w, T> {
 const WIDEST: usize = 16;
 
 type List<T> = ReadOnlyArray<T, Ix1>;
-
-/// The lists of one block of weights, in a flow.
-struct BlockArrays {
-    starts: List<u32>,
-    sources: List<u32>,
-    weights: List<f64>,
-}
 
 /// Arrays that are used in turn.
 pub(crate) struct Ring<T>(Vec<Array<T, Ix2>>);
@@ -123,11 +118,6 @@ impl<T: Value> Ring<T> {
 }
 
 impl<T: Value> Stages<'_, T> {
-    /// Where the next batch is to be put, as the source part's cells by fields.
-    pub fn next_input(&mut self) -> Array<T, Ix2> {
-        self.inputs.turn()
-    }
-
     /// Submits the first `fields` of `input` for one block. The result is its cells by fields, in
     /// an array that may be larger.
     pub fn regrid(
@@ -138,33 +128,17 @@ impl<T: Value> Stages<'_, T> {
         block: usize,
         wanted: Wanted,
     ) -> Array<T, Ix2> {
-        let BlockArrays {
-            starts,
-            sources,
-            weights,
-        } = self.blocks[block];
+        let (starts, sources, weights) = self.blocks[block];
         let out = self.outputs.turn();
         let items = (starts.len() - 1, fields);
-        if self.weights.renormalise || wanted == Wanted::Coverage {
-            let (first, coverage) = (
-                self.weights.method == Method::Nearest,
-                wanted == Wanted::Coverage,
-            );
-            let arguments = (
-                out.write(),
-                input,
-                starts,
-                sources,
-                weights,
-                first,
-                coverage,
-            );
+        let (to, coverage) = (out.write(), wanted == Wanted::Coverage);
+        if self.weights.renormalise || coverage {
+            let first = self.weights.method == Method::Nearest;
+            let arguments = (to, input, starts, sources, weights, first, coverage);
             f.launch(regrid_around_gaps::<T>().forall(items), arguments);
         } else {
-            f.launch(
-                regrid::<T>().forall(items),
-                (out.write(), input, starts, sources, weights),
-            );
+            let arguments = (to, input, starts, sources, weights);
+            f.launch(regrid::<T>().forall(items), arguments);
         }
         out
     }
@@ -182,14 +156,10 @@ impl Weights {
         f: &mut Flow<'w>,
         width: usize,
     ) -> anabranch::Result<Stages<'w, T>> {
-        let blocks = self.blocks.iter().map(|b| BlockArrays {
-            starts: f.array(&b.starts),
-            sources: f.array(&b.sources),
-            weights: f.array(&b.weights),
-        });
+        let lend = |b: &'w Block| (f.array(&b.starts), f.array(&b.sources), f.array(&b.weights));
         Ok(Stages {
             weights: self,
-            blocks: blocks.collect(),
+            blocks: self.blocks.iter().map(lend).collect(),
             inputs: Ring::new(f, 2, (self.source_part.cells(), width))?,
             outputs: Ring::for_threads(f, (self.block_cells(), width))?,
         })
@@ -211,7 +181,7 @@ impl Weights {
             let mut stages = self.stages(f, width)?;
             let batches = fields.axis_chunks_iter(Axis(0), width);
             for (batch, mut rest) in batches.zip(found.axis_chunks_iter_mut(Axis(0), width)) {
-                let (input, count) = (stages.next_input(), rest.nrows());
+                let (input, count) = (stages.inputs.turn(), rest.nrows());
                 f.with()
                     .name("interleave")
                     .task(input.write(), move |mut input| {

@@ -1,5 +1,5 @@
 //! Weights kept on disk, under a hash of all that they depend on. A cache that cannot be read or
-//! written only costs time, so nothing here fails.
+//! written only costs time, so its errors are ignored.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -22,7 +22,7 @@ const MOST_ENTRIES: usize = 1000;
 pub(crate) struct Cache {
     folder: PathBuf,
     /// Of ranks that find the same weights, one stores them.
-    stores: bool,
+    pub(super) stores: bool,
 }
 
 impl Cache {
@@ -31,7 +31,8 @@ impl Cache {
         Some(Self { folder, stores })
     }
 
-    pub(super) fn entry(&self, recipe: &Recipe<'_>, rows: &Range<usize>) -> Entry<'_> {
+    /// The file for these weights. It holds each block's three arrays, each followed by its checksum.
+    pub(super) fn entry(&self, recipe: &Recipe<'_>, rows: &Range<usize>) -> PathBuf {
         let Recipe {
             source,
             target,
@@ -48,52 +49,32 @@ impl Cache {
         target.hash(&mut hasher);
         hasher.update(bytemuck::cast_slice::<bool, u8>(mask.unwrap_or_default()));
         let name = String::from_iter(hasher.finalize().iter().map(|byte| format!("{byte:02x}")));
-        Entry {
-            cache: self,
-            path: self.folder.join(name),
+        self.folder.join(name)
+    }
+
+    pub(super) fn store(&self, entry: &Path, blocks: &[Block]) -> io::Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+        for block in blocks {
+            write(&mut draft, bytemuck::cast_slice(&block.starts))?;
+            write(&mut draft, bytemuck::cast_slice(&block.sources))?;
+            write(&mut draft, bytemuck::cast_slice(&block.weights))?;
         }
+        draft.persist(entry)?;
+        make_room(&self.folder, MOST_BYTES)
     }
 }
 
-/// Each block's three arrays, each followed by its checksum.
-pub(super) struct Entry<'c> {
-    cache: &'c Cache,
-    path: PathBuf,
-}
-
-impl Entry<'_> {
-    /// Whether it could fill `blocks`.
-    pub fn load(&self, blocks: &mut [Block]) -> bool {
-        let mut attempt = || -> io::Result<()> {
-            let mut file = File::open(&self.path)?;
-            for block in blocks.iter_mut() {
-                block.starts = read(&mut file, block.cells.len() + 1)?;
-                let terms = block.starts[block.cells.len()] as usize;
-                (block.sources, block.weights) = (read(&mut file, terms)?, read(&mut file, terms)?);
-            }
-            // The date only decides what is dropped first.
-            let _ = file.set_modified(SystemTime::now());
-            Ok(())
-        };
-        attempt().is_ok()
+pub(super) fn load(entry: &Path, blocks: &mut [Block]) -> io::Result<()> {
+    let mut file = File::open(entry)?;
+    for block in blocks {
+        block.starts = read(&mut file, block.cells.len() + 1)?;
+        let terms = block.starts[block.cells.len()] as usize;
+        (block.sources, block.weights) = (read(&mut file, terms)?, read(&mut file, terms)?);
     }
-
-    pub fn store(&self, blocks: &[Block]) {
-        let attempt = || -> io::Result<()> {
-            fs::create_dir_all(&self.cache.folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(&self.cache.folder)?;
-            for block in blocks {
-                write(&mut draft, bytemuck::cast_slice(&block.starts))?;
-                write(&mut draft, bytemuck::cast_slice(&block.sources))?;
-                write(&mut draft, bytemuck::cast_slice(&block.weights))?;
-            }
-            draft.persist(&self.path)?;
-            make_room(&self.cache.folder, MOST_BYTES)
-        };
-        if self.cache.stores {
-            let _ = attempt();
-        }
-    }
+    // The date only decides what is dropped first.
+    let _ = file.set_modified(SystemTime::now());
+    Ok(())
 }
 
 fn write(file: &mut impl Write, bytes: &[u8]) -> io::Result<()> {

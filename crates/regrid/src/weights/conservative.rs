@@ -9,39 +9,28 @@ use crate::grid::{BoundingBox, Form, Grid, Mesh, Tree};
 use crate::sphere::{shared_area, signed_area};
 
 pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Rule<'g>> {
-    use Cells::{Curvilinear, Regular};
     let tree =
         |mesh: &Mesh| Tree::new(mesh.shape, &|cell| BoundingBox::around(&mesh.corners(cell)));
-    Ok(match (Cells::of(source)?, Cells::of(target)?) {
-        (Regular(from), Regular(to)) => {
+    Ok(match (&source.form, &target.form) {
+        (Form::Regular(from), Form::Regular(to)) => {
+            let (from, to) = (Lattice::of(from)?, Lattice::of(to)?);
             Box::new(move |rows, terms| between_regular(&from, &to, rows, terms))
         }
-        (Regular(from), Curvilinear(to)) => {
+        (Form::Regular(from), _) => {
+            let (from, to) = (Lattice::of(from)?, Mesh::new(target)?);
             Box::new(move |rows, terms| onto_mesh(&from, &to, rows, terms))
         }
-        (Curvilinear(from), Regular(to)) => {
+        (_, Form::Regular(to)) => {
+            let (from, to) = (Mesh::new(source)?, Lattice::of(to)?);
             let tree = tree(&from);
             Box::new(move |rows, terms| onto_regular(&from, &tree, &to, rows, terms))
         }
-        (Curvilinear(from), Curvilinear(to)) => {
+        _ => {
+            let (from, to) = (Mesh::new(source)?, Mesh::new(target)?);
             let tree = tree(&from);
             Box::new(move |rows, terms| between_meshes(&from, &tree, &to, rows, terms))
         }
     })
-}
-
-enum Cells<'g> {
-    Regular(Lattice<'g>),
-    Curvilinear(Mesh),
-}
-
-impl<'g> Cells<'g> {
-    fn of(grid: &'g Grid) -> Result<Self> {
-        Ok(match &grid.form {
-            Form::Regular(axes) => Self::Regular(Lattice::of(axes)?),
-            Form::Curvilinear { .. } => Self::Curvilinear(Mesh::new(grid)?),
-        })
-    }
 }
 
 fn between_regular(from: &Lattice, to: &Lattice, rows: Range<usize>, terms: &mut Terms) {

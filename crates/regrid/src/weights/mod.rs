@@ -151,10 +151,9 @@ impl Weights {
             cells: first * columns..rows.end.min(first + height) * columns,
             ..Block::default()
         }));
-        let entry = cache
-            .filter(|_| !rows.is_empty())
-            .map(|cache| cache.entry(&recipe, &rows));
-        if !entry.as_ref().is_some_and(|entry| entry.load(&mut blocks)) {
+        let cache = cache.filter(|_| !rows.is_empty());
+        let entry = cache.map(|cache| cache.entry(&recipe, &rows));
+        if (entry.as_ref()).is_none_or(|entry| cache::load(entry, &mut blocks).is_err()) {
             let rule = recipe.rule()?;
             each(runtime, "find weights", &mut blocks, &|block| {
                 let rows = block.cells.start / columns..block.cells.end / columns;
@@ -162,7 +161,9 @@ impl Weights {
                 block.sources.shrink_to_fit();
                 block.weights.shrink_to_fit();
             })?;
-            entry.inspect(|entry| entry.store(&blocks));
+            if let Some((cache, entry)) = cache.filter(|cache| cache.stores).zip(entry) {
+                let _ = cache.store(&entry, &blocks);
+            }
         }
         let source_part = SourcePart::around(&blocks, recipe.source.shape().1);
         each(runtime, "renumber", &mut blocks, &|block| {
@@ -187,14 +188,8 @@ impl Weights {
 
     /// How many cells have no terms.
     pub fn cells_without(&self) -> usize {
-        let empty = |block: &Block| {
-            block
-                .starts
-                .windows(2)
-                .filter(|ends| ends[0] == ends[1])
-                .count()
-        };
-        self.blocks.iter().map(empty).sum()
+        let terms = self.blocks.iter().flat_map(|block| block.starts.windows(2));
+        terms.filter(|ends| ends[0] == ends[1]).count()
     }
 }
 

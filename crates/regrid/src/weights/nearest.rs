@@ -12,13 +12,11 @@ use crate::sphere::Vector;
 const CANDIDATES: usize = 4;
 
 pub(super) fn rule(recipe: Recipe<'_>) -> Result<Rule<'_>> {
-    let source = match &recipe.source.form {
-        Form::Regular(axes) => Source::Regular(axes),
-        Form::Curvilinear { .. } => Source::Mesh(Mesh::new(recipe.source)?),
-    };
+    let is_curvilinear = matches!(recipe.source.form, Form::Curvilinear { .. });
+    let mesh = is_curvilinear.then(|| Mesh::new(recipe.source));
     let nearest = Nearest {
         recipe,
-        source,
+        mesh: mesh.transpose()?,
         tree: OnceLock::new(),
     };
     Ok(Box::new(move |rows, terms| {
@@ -31,14 +29,10 @@ pub(super) fn rule(recipe: Recipe<'_>) -> Result<Rule<'_>> {
     }))
 }
 
-enum Source<'g> {
-    Regular(&'g Axes),
-    Mesh(Mesh),
-}
-
 struct Nearest<'g> {
     recipe: Recipe<'g>,
-    source: Source<'g>,
+    /// Of a curvilinear source.
+    mesh: Option<Mesh>,
     /// A regular source seldom needs it.
     tree: OnceLock<Tree>,
 }
@@ -50,7 +44,7 @@ impl Nearest<'_> {
         } else {
             1
         };
-        if let Source::Regular(axes) = self.source {
+        if let Form::Regular(axes) = &self.recipe.source.form {
             if !(axes.lat.covers(lat) && axes.lon.covers(lon)) {
                 return;
             }
@@ -60,7 +54,7 @@ impl Nearest<'_> {
             }
         }
         let point = Vector::at(lat, lon);
-        if let Source::Mesh(mesh) = &self.source {
+        if let Some(mesh) = &self.mesh {
             let mut is_inside = false;
             let spot = BoundingBox::around(&[point]);
             self.tree().search(&spot, &mut |cell| {
@@ -83,19 +77,17 @@ impl Nearest<'_> {
 
     fn centre(&self, cell: usize) -> Vector {
         let (grid, columns) = (self.recipe.source, self.recipe.source.shape().1);
-        match &self.source {
-            Source::Regular(_) => grid.point(cell / columns, cell % columns),
-            Source::Mesh(mesh) => mesh.centre(cell),
+        match &self.mesh {
+            None => grid.point(cell / columns, cell % columns),
+            Some(mesh) => mesh.centre(cell),
         }
     }
 
     fn tree(&self) -> &Tree {
-        let bounds = |cell| match &self.source {
-            Source::Mesh(mesh) => BoundingBox::around(&mesh.corners(cell)),
-            Source::Regular(_) if self.recipe.is_used(cell) => {
-                BoundingBox::around(&[self.centre(cell)])
-            }
-            Source::Regular(_) => BoundingBox::EMPTY,
+        let bounds = |cell| match &self.mesh {
+            Some(mesh) => BoundingBox::around(&mesh.corners(cell)),
+            None if self.recipe.is_used(cell) => BoundingBox::around(&[self.centre(cell)]),
+            None => BoundingBox::EMPTY,
         };
         (self.tree).get_or_init(|| Tree::new(self.recipe.source.shape(), &bounds))
     }
