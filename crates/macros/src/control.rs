@@ -85,14 +85,8 @@ impl Translator {
     }
 
     fn range(&self, whole: &Expr) -> Result<TokenStream> {
-        let (rest, step) = match adapter(whole, "step_by") {
-            Some((rest, step)) => (rest, step),
-            None => (whole, None),
-        };
-        let (rest, reversed) = match adapter(rest, "rev") {
-            Some((rest, _)) => (rest, true),
-            None => (rest, false),
-        };
+        let (rest, step) = adapter(whole, "step_by").unwrap_or((whole, None));
+        let (rest, reversed) = adapter(rest, "rev").map_or((rest, false), |(rest, _)| (rest, true));
         if adapter(rest, "step_by").is_some() {
             return refuse(
                 whole,

@@ -23,6 +23,7 @@ pub enum Role {
 }
 
 /// Translates one function.
+#[derive(Default)]
 pub struct Translator {
     /// The name of a device function, which it must not call.
     pub own_name: Option<Ident>,
@@ -75,16 +76,11 @@ impl Translator {
         let signature = &function.sig;
         refuse_conditions(&function.block)?;
         refuse_foreign_bounds(&signature.generics)?;
-        let translator = match role {
-            Role::Kernel => Self {
-                own_name: None,
-                generics: Vec::new(),
-            },
-            Role::Device => Self {
-                own_name: Some(signature.ident.clone()),
-                generics: type_parameters(&signature.generics)?,
-            },
-        };
+        let mut translator = Self::default();
+        if role == Role::Device {
+            translator.own_name = Some(signature.ident.clone());
+            translator.generics = type_parameters(&signature.generics)?;
+        }
         let mut bindings = TokenStream::new();
         let mut parameters = Vec::new();
         for parameter in &signature.inputs {

@@ -80,16 +80,13 @@ impl BackwardFilter {
         size_of::<Line>() * self.scratch_lines() * self.threads
     }
 
-    fn sum_lines(&self) -> usize {
-        self.cuts.filters / LANES * self.cuts.columns
-    }
-
     fn scratch_lines(&self) -> usize {
         let operands = match &self.depthwise {
             Some(method) => method.scratch_lines(),
             None => STRIPS * ((self.cuts.columns | 1) + LANES * loops().panels()),
         };
-        self.sum_lines() + operands
+        let sums = self.cuts.filters / LANES * self.cuts.columns;
+        sums + operands
     }
 
     pub fn run(

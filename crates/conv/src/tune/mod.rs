@@ -66,14 +66,6 @@ impl Tuning {
         runtime: &Runtime,
         mut progress: impl FnMut(f64) -> ControlFlow<()>,
     ) -> Result<Vec<Tuned>> {
-        self.run_with(runtime, &mut progress)
-    }
-
-    fn run_with(
-        &self,
-        runtime: &Runtime,
-        progress: &mut dyn FnMut(f64) -> ControlFlow<()>,
-    ) -> Result<Vec<Tuned>> {
         let mut tuned = Vec::new();
         for direction in Direction::ALL {
             let mut tuner = direction.codelet(false).tuner(runtime)?;
@@ -88,7 +80,7 @@ impl Tuning {
                 network: None,
             });
         }
-        let outcome = self.measure(runtime, &mut tuned, progress);
+        let outcome = self.measure(runtime, &mut tuned, &mut progress);
         save(&tuned)?;
         if outcome?.is_continue() {
             for each in &mut tuned {
@@ -107,7 +99,7 @@ impl Tuning {
     ) -> Result<ControlFlow<()>> {
         let (started, budget) = (Instant::now(), self.budget.as_secs_f64());
         let mut random = fastrand::Rng::with_seed(tuned[0].shapes() as u64);
-        let (mut stopwatch, mut spent, mut saved) = (Stopwatch::new(runtime), [0.0; 3], started);
+        let (mut stopwatch, mut spent, mut saved) = (Stopwatch::default(), [0.0; 3], started);
         loop {
             let used = started.elapsed().as_secs_f64() / budget;
             let is_due = |&i: &usize| used < 1.0 - TRAINING || tuned[i].shapes() < LEAST_SHAPES;
@@ -119,7 +111,8 @@ impl Tuning {
             let began = Instant::now();
             let problem = shapes::draw(&mut random, WORK_PER_SECOND * budget);
             let direction = Direction::ALL[next];
-            stopwatch.measure(direction, problem, &mut random, &mut tuned[next].tuner)?;
+            let tuner = &mut tuned[next].tuner;
+            stopwatch.measure(runtime, direction, problem, &mut random, tuner)?;
             spent[next] += began.elapsed().as_secs_f64();
             if saved.elapsed() >= SAVE_INTERVAL {
                 save(tuned)?;

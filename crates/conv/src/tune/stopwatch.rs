@@ -17,8 +17,8 @@ const HOPELESS: f64 = 1.7;
 /// Nor is any, once the best takes this many seconds.
 const LONG: f64 = 0.01;
 
-pub struct Stopwatch<'a> {
-    runtime: &'a Runtime,
+#[derive(Default)]
+pub struct Stopwatch {
     /// Memory for the three arrays, which grows as needed.
     pools: [Option<Buffer<f32, Ix1>>; 3],
 }
@@ -30,22 +30,16 @@ struct Rival {
     least: f64,
 }
 
-impl<'a> Stopwatch<'a> {
-    pub fn new(runtime: &'a Runtime) -> Self {
-        Self {
-            runtime,
-            pools: [None, None, None],
-        }
-    }
-
+impl Stopwatch {
     pub fn measure(
         &mut self,
+        runtime: &Runtime,
         direction: Direction,
         problem: Problem,
         random: &mut fastrand::Rng,
         tuner: &mut Tuner,
     ) -> Result {
-        let (threads, is_forward) = (self.runtime.threads(), direction == Direction::Forward);
+        let (threads, is_forward) = (runtime.threads(), direction == Direction::Forward);
         let workload = Workload {
             prepared: is_forward.then(Arc::default),
             ..Workload::new(problem, threads)
@@ -66,7 +60,7 @@ impl<'a> Stopwatch<'a> {
             view(second, shapes[1])?,
             view(out, shapes[2])?,
         ];
-        self.runtime.flow(|f| {
+        runtime.flow(|f| {
             let [first, second, out] = arrays.map(|array| f.array(array));
             let mut best = f64::INFINITY;
             for round in 0..ROUNDS {

@@ -18,14 +18,6 @@ struct Place {
 }
 
 impl Scope<'_> {
-    /// The type of what must be an array.
-    pub(super) fn array(&self, value: &Value, user: &str) -> Result<Array> {
-        match &value.ty {
-            Type::Array(array) => Ok(array.clone()),
-            other => self.fail(format!("{user} needs an array, not {other}")),
-        }
-    }
-
     /// `array` can be computed any number of times.
     pub(super) fn length(&self, array: &Value, ty: &Array, axis: usize) -> Value {
         if let Some(length) = ty.shape[axis] {
@@ -199,7 +191,9 @@ impl Scope<'_> {
 
     /// The type of an array that is about to change.
     fn written(&mut self, array: &Value, user: &str) -> Result<Array> {
-        let ty = self.array(array, user)?;
+        let Type::Array(ty) = array.ty.clone() else {
+            return self.fail(format!("{user} needs an array, not {}", array.ty));
+        };
         match ty.origin {
             Origin::Argument(position) => drop(self.program.written.insert(position)),
             Origin::Made => {}

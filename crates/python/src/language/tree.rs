@@ -52,11 +52,8 @@ pub type Node = Located<Term>;
 
 pub enum Action {
     Assign(Mention, Node),
-    Store {
-        array: Node,
-        index: Node,
-        value: Node,
-    },
+    /// An array, an index and a value.
+    Store(Node, Node, Node),
     Evaluate(Node),
     If(Node, Vec<Statement>, Vec<Statement>),
     While(Node, Vec<Statement>),
@@ -139,11 +136,7 @@ impl Tagged for Action {
     fn read(tag: &str, fields: &Bound<'_, PyTuple>) -> PyResult<Self> {
         Ok(match tag {
             "assign" => read!(fields, |target, value| Self::Assign(target, value)),
-            "store" => read!(fields, |array, index, value| Self::Store {
-                array,
-                index,
-                value
-            }),
+            "store" => read!(fields, |array, at, value| Self::Store(array, at, value)),
             "evaluate" => read!(fields, |value| Self::Evaluate(value)),
             "if" => read!(fields, |test, then, or| Self::If(test, then, or)),
             "while" => read!(fields, |test, body| Self::While(test, body)),
