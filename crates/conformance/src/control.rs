@@ -134,31 +134,12 @@ pub(crate) fn control_flow(trial: &Trial<'_>) -> Outcome {
     let table = [3, 1, 4, 1, 5];
     let mut out = Array2::zeros((6, 100));
     trial.forall(wander(), 100, (&mut out, &table))?;
-    let items = || 0..100;
-    same(
-        "steps of a while loop",
-        out.row(0),
-        items().map(|n| hailstone(n).0),
-    )?;
-    same(
-        "peaks of a while loop",
-        out.row(1),
-        items().map(|n| hailstone(n).1),
-    )?;
-    same("nested loops", out.row(2), items().map(sum_of_primes))?;
-    same(
-        "a local array",
-        out.row(3),
-        items().map(|n| commonest_digit(n * 7919)),
-    )?;
-    same(
-        "&& and ||",
-        out.row(4),
-        items().map(|n| short_circuits(&table, n)),
-    )?;
-    same(
-        "an early return",
-        out.row(5),
-        items().map(|n| u32::from(n % 3 != 1)),
-    )
+    let row =
+        |row, what, expected: &dyn Fn(u32) -> u32| same(what, out.row(row), (0..100).map(expected));
+    row(0, "steps of a while loop", &|n| hailstone(n).0)?;
+    row(1, "peaks of a while loop", &|n| hailstone(n).1)?;
+    row(2, "nested loops", &sum_of_primes)?;
+    row(3, "a local array", &|n| commonest_digit(n * 7919))?;
+    row(4, "&& and ||", &|n| short_circuits(&table, n))?;
+    row(5, "an early return", &|n| u32::from(n % 3 != 1))
 }

@@ -111,17 +111,11 @@ pub(crate) fn shuffles(trial: &Trial<'_>) -> Outcome {
             .map(|lane| neighbour(i, lane) + 1e12)
             .sum::<f64>()
     };
-    let items = || 0..192;
-    same(
-        "a rotation",
-        out.row(0),
-        items().map(|i| neighbour(i, i + WIDTH - 1)),
-    )?;
-    same(
-        "a broadcast",
-        out.row(1),
-        items().map(|i| neighbour(i, 5) + 0.5),
-    )?;
-    same("a gather", out.row(2), items().map(|i| neighbour(i, i * i)))?;
-    same("a butterfly sum", out.row(3), items().map(sum))
+    let row = |row, what, expected: &dyn Fn(usize) -> f64| {
+        same(what, out.row(row), (0..192).map(expected))
+    };
+    row(0, "a rotation", &|i| neighbour(i, i + WIDTH - 1))?;
+    row(1, "a broadcast", &|i| neighbour(i, 5) + 0.5)?;
+    row(2, "a gather", &|i| neighbour(i, i * i))?;
+    row(3, "a butterfly sum", &sum)
 }
