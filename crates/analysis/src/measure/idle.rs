@@ -111,7 +111,7 @@ fn changes(trace: &Trace, part: &Part) -> Vec<(Nanos, Gauge, i8)> {
         }
     };
     for task in on_workers(trace, part) {
-        let waiting = task.placement().map_or(Gauge::Ready, |_| Gauge::Placed);
+        let waiting = (task.placement.as_ref()).map_or(Gauge::Ready, |_| Gauge::Placed);
         raise(Gauge::Unsubmitted, trace.unblocked(task)..task.submitted);
         raise(waiting, trace.ready(task)..task.start);
         raise(Gauge::Running, task.start..task.end);

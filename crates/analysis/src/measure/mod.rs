@@ -13,7 +13,7 @@ pub(crate) use codelets::Codelet;
 pub(crate) use critical_path::CriticalPath;
 pub(crate) use idle::IdleCauses;
 pub(crate) use links::Traffic;
-pub(crate) use placements::{Placements, Prediction, Reason};
+pub(crate) use placements::Placements;
 pub(crate) use shares::Shares;
 
 use crate::trace::{Category, Task, Trace};

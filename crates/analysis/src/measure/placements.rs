@@ -38,7 +38,7 @@ impl Placements {
         let (mut predictions, mut reasons) = (HashMap::new(), HashMap::new());
         for (number, lane) in trace.lanes.iter().enumerate() {
             for (&index, task) in lane.tasks.iter().zip(trace.tasks_on(lane)) {
-                let Some(placement) = task.placement() else {
+                let Some(placement) = &task.placement else {
                     continue;
                 };
                 reasons.entry(placement.why).or_insert([0; 2])[usize::from(lane.is_device)] += 1;
@@ -80,6 +80,6 @@ impl Placements {
 }
 
 fn error(task: &Task) -> f64 {
-    let predicted = task.placement().and_then(|placement| placement.predicted);
+    let predicted = task.placement.as_ref().and_then(|placed| placed.predicted);
     predicted.map_or(0, |predicted| predicted.abs_diff(task.duration())) as f64
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::ratio;
-use crate::trace::{Category, Lane, Trace};
+use crate::trace::{Lane, Trace};
 
 /// Fractions of some workers' time over the makespan. They add up to 1, unless that is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -16,15 +16,11 @@ pub(crate) struct Shares {
 
 impl Shares {
     pub(super) fn of(trace: &Trace, lanes: &[Lane]) -> Self {
-        let (mut compute, mut transfer, mut runtime) = (0.0, 0.0, 0.0);
+        let mut by_category = [0.0; 3];
         for task in lanes.iter().flat_map(|lane| trace.tasks_on(lane)) {
-            let sum = match trace.kind(task).category {
-                Category::Compute => &mut compute,
-                Category::Transfer => &mut transfer,
-                Category::Runtime => &mut runtime,
-            };
-            *sum += task.duration() as f64;
+            by_category[trace.kind(task).category as usize] += task.duration() as f64;
         }
+        let [compute, transfer, runtime] = by_category;
         let capacity = lanes.len() as f64 * trace.makespan as f64;
         Self {
             compute: ratio(compute, capacity),

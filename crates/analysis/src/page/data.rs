@@ -4,42 +4,25 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::notes::NoteColumns;
-use super::{columns, palette};
+use super::{columns, notes, palette};
 use crate::Report;
-use crate::diagnosis::Finding;
-use crate::measure::{Codelet, IdleCauses, Prediction, Reason, Shares, Traffic};
+use crate::measure::Codelet;
 use crate::trace::{Category, Lane, Outcome, Task, TaskIndex, Text, Trace};
 
 /// A program may give every task its own name. A table sums those beyond this many in one row.
 const TABLE_ROWS: usize = 200;
 
+/// The fields that grow with the number of tasks are kept out of `overview`, which would copy them.
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 pub(super) struct PageData<'a> {
-    title: &'a str,
-    findings: &'a [Finding],
-    program_tasks: usize,
-    makespan: f64,
-    parallelism: f64,
-    shares: Shares,
-    idle: IdleCauses,
-    lanes: Vec<LaneData<'a>>,
-    links: Vec<LinkRow<'a>>,
-    scheduler: Option<&'a str>,
-    transferred_bytes: f64,
-    prediction_error: Option<f64>,
-    predictions: &'a [Prediction],
-    reasons: &'a [Reason],
-    traffic: &'a [Traffic],
-    codelets: Table<'a>,
-    path_codelets: Table<'a>,
-    path: TaskList,
+    #[serde(flatten)]
+    overview: Value,
     strings: &'a [String],
     kinds: Vec<KindData>,
-    tasks: TaskColumns,
-    notes: NoteColumns,
+    tasks: Value,
+    notes: Value,
 }
 
 /// Name, category, variant, line, color and outcome, as an array since there may be a million.
@@ -60,83 +43,53 @@ struct LinkRow<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct LaneData<'a> {
-    name: &'a str,
-    is_device: bool,
-    shares: Shares,
-    tasks: TaskList,
-}
-
-#[derive(Serialize)]
-struct Table<'a> {
-    rows: &'a [Codelet],
-    names: usize,
-    count: usize,
-    total: f64,
-}
-
-#[derive(Serialize)]
 struct TaskList {
     count: usize,
     indices: String,
 }
 
-#[derive(Serialize)]
-struct TaskColumns {
-    count: usize,
-    id: String,
-    kind: String,
-    submitted: String,
-    /// From submission to start.
-    delay: String,
-    duration: String,
-    priority: String,
-    /// One more than its position among the strings, or zero.
-    tag: String,
-    /// How many predecessors each task has.
-    degree: String,
-    /// How far back each of them is.
-    edges: String,
-}
-
 impl<'a> PageData<'a> {
     pub(super) fn of(report: &'a Report) -> Self {
-        let (trace, measures) = (&report.trace, &report.measures);
-        let lanes = (trace.lanes.iter().zip(&measures.lanes)).map(|(lane, &shares)| LaneData {
-            name: &lane.name,
-            is_device: lane.is_device,
-            shares,
-            tasks: TaskList::of(&lane.tasks),
-        });
+        let trace = &report.trace;
         let kinds = (trace.kinds.iter().zip(palette::colors(trace)))
             .map(|(k, color)| (k.name, k.category, k.variant, k.at, color, k.outcome));
-        let links = trace.links.iter();
         Self {
-            title: &report.title,
-            findings: &report.findings,
-            program_tasks: measures.tasks,
-            makespan: measures.makespan,
-            parallelism: measures.parallelism(),
-            shares: measures.overall,
-            idle: measures.idle,
-            lanes: lanes.collect(),
-            links: links.flat_map(|link| LinkRow::all(trace, link)).collect(),
-            scheduler: trace.about.scheduler.as_deref(),
-            transferred_bytes: measures.transferred_bytes,
-            prediction_error: measures.placements.error(),
-            predictions: first_rows(&measures.placements.predictions),
-            reasons: first_rows(&measures.placements.reasons),
-            traffic: &measures.traffic,
-            codelets: Table::of(&measures.codelets),
-            path_codelets: Table::of(&measures.critical_path.codelets),
-            path: TaskList::of(&measures.critical_path.tasks),
+            overview: overview(report),
             strings: &trace.strings,
             kinds: kinds.collect(),
-            tasks: TaskColumns::of(trace),
-            notes: NoteColumns::of(trace),
+            tasks: task_columns(trace),
+            notes: notes::note_columns(trace),
         }
     }
+}
+
+fn overview(report: &Report) -> Value {
+    let (trace, measures) = (&report.trace, &report.measures);
+    let lanes = (trace.lanes.iter().zip(&measures.lanes)).map(|(lane, shares)| {
+        let tasks = TaskList::of(&lane.tasks);
+        json!({"name": lane.name, "isDevice": lane.is_device, "shares": shares, "tasks": tasks})
+    });
+    let links = (trace.links.iter()).flat_map(|link| LinkRow::all(trace, link));
+    json!({
+        "title": report.title,
+        "findings": report.findings,
+        "programTasks": measures.tasks,
+        "makespan": measures.makespan,
+        "parallelism": measures.parallelism(),
+        "shares": measures.overall,
+        "idle": measures.idle,
+        "lanes": Vec::from_iter(lanes),
+        "links": Vec::from_iter(links),
+        "scheduler": trace.about.scheduler,
+        "transferredBytes": measures.transferred_bytes,
+        "predictionError": measures.placements.error(),
+        "predictions": first_rows(&measures.placements.predictions),
+        "reasons": first_rows(&measures.placements.reasons),
+        "traffic": measures.traffic,
+        "codelets": table(&measures.codelets),
+        "pathCodelets": table(&measures.critical_path.codelets),
+        "path": TaskList::of(&measures.critical_path.tasks),
+    })
 }
 
 fn first_rows<T>(rows: &[T]) -> &[T] {
@@ -167,15 +120,13 @@ impl<'a> LinkRow<'a> {
     }
 }
 
-impl<'a> Table<'a> {
-    fn of(codelets: &'a [Codelet]) -> Self {
-        Self {
-            rows: first_rows(codelets),
-            names: codelets.len(),
-            count: codelets.iter().map(|codelet| codelet.count).sum(),
-            total: codelets.iter().map(|codelet| codelet.total).sum(),
-        }
-    }
+fn table(codelets: &[Codelet]) -> Value {
+    json!({
+        "rows": first_rows(codelets),
+        "names": codelets.len(),
+        "count": codelets.iter().map(|codelet| codelet.count).sum::<usize>(),
+        "total": codelets.iter().map(|codelet| codelet.total).sum::<f64>(),
+    })
 }
 
 impl TaskList {
@@ -187,25 +138,25 @@ impl TaskList {
     }
 }
 
-impl TaskColumns {
-    fn of(trace: &Trace) -> Self {
-        let tasks = || trace.tasks.iter();
-        let edges = (0..).zip(tasks()).flat_map(|(index, task): (i64, _)| {
-            (trace.predecessors(task).iter()).map(move |&earlier| index - earlier as i64)
-        });
-        Self {
-            count: trace.tasks.len(),
-            id: columns::differences(tasks().map(|task| task.id * u64::from(!task.is_on_link))),
-            kind: columns::unsigned(tasks().map(|task| task.kind as u64)),
-            submitted: columns::differences(tasks().map(|task| task.submitted)),
-            delay: columns::unsigned(tasks().map(|task| task.start - task.submitted)),
-            duration: columns::unsigned(tasks().map(Task::duration)),
-            priority: columns::signed(tasks().map(|task| task.priority.into())),
-            tag: columns::unsigned(tasks().map(|task| task.tag.map_or(0, |tag| tag as u64 + 1))),
-            degree: columns::unsigned(tasks().map(|task| trace.predecessors(task).len() as u64)),
-            edges: columns::signed(edges),
-        }
-    }
+fn task_columns(trace: &Trace) -> Value {
+    let tasks = || trace.tasks.iter();
+    let edges = (0..).zip(tasks()).flat_map(|(index, task): (i64, _)| {
+        (trace.predecessors(task).iter()).map(move |&earlier| index - earlier as i64)
+    });
+    json!({
+        "count": trace.tasks.len(),
+        "id": columns::differences(tasks().map(|task| task.id * u64::from(!task.is_on_link))),
+        "kind": columns::unsigned(tasks().map(|task| task.kind as u64)),
+        "submitted": columns::differences(tasks().map(|task| task.submitted)),
+        "delay": columns::unsigned(tasks().map(|task| task.start - task.submitted)),
+        "duration": columns::unsigned(tasks().map(Task::duration)),
+        "priority": columns::signed(tasks().map(|task| task.priority.into())),
+        // One more than its position among the strings, or zero.
+        "tag": columns::unsigned(tasks().map(|task| task.tag.map_or(0, |tag| tag as u64 + 1))),
+        // How many predecessors each task has, and how far back each of them is.
+        "degree": columns::unsigned(tasks().map(|task| trace.predecessors(task).len() as u64)),
+        "edges": columns::signed(edges),
+    })
 }
 
 #[cfg(test)]

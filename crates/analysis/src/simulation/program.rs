@@ -34,13 +34,6 @@ pub(super) struct Datum {
     readers: Vec<u64>,
 }
 
-impl Kind {
-    fn fastest(&self) -> f64 {
-        let seconds = self.seconds.iter().flatten();
-        seconds.copied().fold(f64::INFINITY, f64::min)
-    }
-}
-
 impl Program {
     /// The right-looking factorisation of `tiles` × `tiles` tiles. `kinds` are potrf, trsm, syrk
     /// and gemm.
@@ -100,7 +93,8 @@ impl Program {
     pub(super) fn ranks(&self) -> Vec<f64> {
         let mut ranks = vec![0.0_f64; self.tasks.len()];
         for (index, task) in self.tasks.iter().enumerate().rev() {
-            ranks[index] += self.kinds[task.kind].fastest();
+            let seconds = self.kinds[task.kind].seconds.iter().flatten();
+            ranks[index] += seconds.copied().fold(f64::INFINITY, f64::min);
             for &earlier in &task.after {
                 ranks[earlier as usize] = ranks[earlier as usize].max(ranks[index]);
             }

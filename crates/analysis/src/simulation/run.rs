@@ -23,6 +23,7 @@ pub(super) struct Conditions {
 }
 
 /// What happened. Times are seconds.
+#[derive(Default)]
 pub(super) struct Schedule {
     pub(super) tasks: Vec<Placement>,
     pub(super) transfers: Vec<Transfer>,
@@ -174,10 +175,7 @@ impl<'a> Run<'a> {
             successors,
             pending: program.tasks.iter().map(|task| task.after.len()).collect(),
             ended: 0,
-            schedule: Schedule {
-                tasks: Vec::new(),
-                transfers: Vec::new(),
-            },
+            schedule: Schedule::default(),
         }
     }
 

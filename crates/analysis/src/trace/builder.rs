@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
 use super::event::{Arguments, Event};
-use super::{About, Category, Choice, Kind, Lane, Nanos, Note, Part, Placement};
+use super::{About, Category, Choice, Kind, Lane, Nanos, Part, Placement};
 use super::{Task, TaskIndex, Trace, Transfer, check};
 
 /// These two keep every number exact in the page, where JavaScript has 53 bits.
@@ -57,7 +57,16 @@ impl Builder {
 
     fn add_task(&mut self, id: u64, event: Event) -> Result<(), String> {
         let mut args = event.args;
-        let note = self.note(id, &mut args)?.map(Box::new);
+        if args.bytes.is_some_and(|bytes| bytes > LARGEST_ID) {
+            return Err("args.bytes above 2^52".into());
+        }
+        self.purposes.extend(args.task.map(|task| (id, task)));
+        let transfer = args.bytes.map(|bytes| Transfer {
+            bytes,
+            purpose: None,
+            peer: args.peer,
+        });
+        let placement = self.placement(&mut args);
         let kind = Kind {
             name: self.strings.number(event.name.ok_or("no name")?),
             category: category(&event.cat.ok_or("no cat")?)?,
@@ -80,7 +89,8 @@ impl Builder {
             tag: args.tag.map(|text| self.strings.number(text)),
             is_on_link: false,
             is_continued: args.slice_of.is_some(),
-            note,
+            placement: placement.map(Box::new),
+            transfer: transfer.map(Box::new),
             edges: first_edge..self.predecessor_ids.len(),
         });
         let lane = self.lanes.entry((event.pid, event.tid.ok_or("no tid")?));
@@ -88,21 +98,8 @@ impl Builder {
         Ok(())
     }
 
-    fn note(&mut self, id: u64, args: &mut Arguments) -> Result<Option<Note>, String> {
-        if let Some(bytes) = args.bytes {
-            if bytes > LARGEST_ID {
-                return Err("args.bytes above 2^52".into());
-            }
-            self.purposes.extend(args.task.map(|task| (id, task)));
-            return Ok(Some(Note::Transfer(Transfer {
-                bytes,
-                purpose: None,
-                peer: args.peer,
-            })));
-        }
-        let Some(why) = args.why.take() else {
-            return Ok(None);
-        };
+    fn placement(&mut self, args: &mut Arguments) -> Option<Placement> {
+        let why = args.why.take().filter(|_| args.bytes.is_none())?;
         let options = args.options.take().into_iter().flatten();
         let choices = options.map(|option| Choice {
             worker: self.strings.number(option.worker),
@@ -110,11 +107,11 @@ impl Builder {
             predicted: option.predicted.map(forecast),
             transfer: option.transfer.map_or(0, forecast),
         });
-        Ok(Some(Note::Placement(Placement {
+        Some(Placement {
             choices: choices.collect(),
             why: self.strings.number(why),
             predicted: args.predicted.map(forecast),
-        })))
+        })
     }
 
     pub(super) fn finish(self, about: About) -> Result<Trace, String> {
@@ -129,8 +126,8 @@ impl Builder {
         }
         for (transfer, task) in self.purposes {
             let purpose = position(&tasks, task);
-            let note = position(&tasks, transfer).and_then(|t| tasks[t].note.as_deref_mut());
-            if let Some(Note::Transfer(transfer)) = note {
+            let transfer = position(&tasks, transfer).and_then(|t| tasks[t].transfer.as_mut());
+            if let Some(transfer) = transfer {
                 transfer.purpose = purpose;
             }
         }

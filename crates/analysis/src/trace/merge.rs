@@ -1,7 +1,7 @@
 //! Puts the traces of a run's ranks on one time line.
 
 use super::builder::{LONGEST_RUN_DAYS, Numbering};
-use super::{Kind, Lane, Nanos, Note, Part, Text, Trace};
+use super::{Kind, Lane, Nanos, Part, Text, Trace};
 
 /// The error is the position of the trace at fault, and a cause to follow its file's name.
 pub(crate) fn merge(mut traces: Vec<Trace>) -> Result<Trace, (usize, String)> {
@@ -81,18 +81,15 @@ impl Merger {
             for time in [&mut task.submitted, &mut task.start, &mut task.end] {
                 *time += delay;
             }
-            match task.note.as_deref_mut() {
-                Some(Note::Placement(placement)) => {
-                    placement.why = text(placement.why);
-                    for choice in &mut placement.choices {
-                        choice.worker = text(choice.worker);
-                        choice.variant = choice.variant.map(text);
-                    }
+            if let Some(placement) = &mut task.placement {
+                placement.why = text(placement.why);
+                for choice in &mut placement.choices {
+                    choice.worker = text(choice.worker);
+                    choice.variant = choice.variant.map(text);
                 }
-                Some(Note::Transfer(transfer)) => {
-                    transfer.purpose = transfer.purpose.map(|index| first_task + index);
-                }
-                None => {}
+            }
+            if let Some(transfer) = &mut task.transfer {
+                transfer.purpose = transfer.purpose.map(|index| first_task + index);
             }
             whole.tasks.push(task);
         }

@@ -14,7 +14,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use merge::merge;
-pub(crate) use note::{Choice, Note, Placement, Transfer};
+pub(crate) use note::{Choice, Placement, Transfer};
 pub(crate) use parse::parse;
 
 pub(crate) const FORMAT_VERSION: u64 = 1;
@@ -80,7 +80,8 @@ pub(crate) struct Task {
     pub(crate) is_on_link: bool,
     /// Whether it is a slice of a task that opened flows, and not the last one.
     pub(crate) is_continued: bool,
-    note: Option<Box<Note>>,
+    pub(crate) placement: Option<Box<Placement>>,
+    pub(crate) transfer: Option<Box<Transfer>>,
     edges: Range<usize>,
 }
 
@@ -123,22 +124,8 @@ impl Task {
         self.end - self.start
     }
 
-    pub(crate) fn placement(&self) -> Option<&Placement> {
-        match self.note.as_deref()? {
-            Note::Placement(placement) => Some(placement),
-            Note::Transfer(_) => None,
-        }
-    }
-
-    pub(crate) fn transfer(&self) -> Option<&Transfer> {
-        match self.note.as_deref()? {
-            Note::Transfer(transfer) => Some(transfer),
-            Note::Placement(_) => None,
-        }
-    }
-
     pub(crate) fn bytes(&self) -> f64 {
-        self.transfer().map_or(0.0, |moved| moved.bytes as f64)
+        self.transfer.as_ref().map_or(0, |moved| moved.bytes) as f64
     }
 }
 

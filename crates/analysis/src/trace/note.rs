@@ -2,11 +2,6 @@
 
 use super::{Nanos, TaskIndex, Text};
 
-pub(crate) enum Note {
-    Placement(Placement),
-    Transfer(Transfer),
-}
-
 /// Why a scheduler put a task where it ran.
 pub(crate) struct Placement {
     pub(crate) why: Text,
