@@ -13,6 +13,7 @@ use super::{Assignment, Cost, Policy, Scheduler, Submitted, TaskKey, World};
 /// all, but data arrives in the order of the queue.
 const SEARCHED: usize = 16;
 
+#[derive(Default)]
 pub(super) struct Dmda {
     workers: WorkerTable,
     is_sorted: bool,
@@ -39,11 +40,9 @@ impl Dmda {
     pub(super) fn new(workers: WorkerTable, scheduler: Scheduler) -> Self {
         Self {
             is_sorted: scheduler == Scheduler::Dmdas,
-            tickets: Tickets::default(),
             queues: (0..workers.count()).map(|_| Queue::default()).collect(),
-            stirred: Vec::new(),
-            costs: Vec::new(),
             workers,
+            ..Self::default()
         }
     }
 
@@ -60,7 +59,7 @@ impl Dmda {
     fn least_loaded_unmeasured(&self) -> Option<(usize, Booking)> {
         let memories = (0..self.costs.len()).filter(|&m| self.costs[m] == Cost::Unmeasured);
         let worker = (memories.flat_map(|memory| self.workers.of_memory(memory)))
-            .min_by_key(|&&w| self.queues[w].tasks.len() + self.workers.held(w).len())?;
+            .min_by_key(|&&w| self.queues[w].tasks.len() + self.workers.held(w))?;
         let booking = Booking {
             seconds: 0.0,
             reason: "its cost here had to be measured",

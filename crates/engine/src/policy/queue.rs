@@ -1,7 +1,7 @@
 //! Queues of ready tasks, for the policies that make no use of the graph.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
 use super::workers::{MemorySet, contains};
 use super::{Submitted, TaskKey};
@@ -46,29 +46,20 @@ impl Tickets {
 
 /// A queue, split by where its tasks can run so that no worker searches through the others.
 #[derive(Clone, Default)]
-pub(super) struct TicketQueue(Vec<Part>);
-
-#[derive(Clone)]
-struct Part {
-    able: MemorySet,
-    heap: BinaryHeap<Reverse<Ticket>>,
-}
+pub(super) struct TicketQueue(BTreeMap<MemorySet, BinaryHeap<Reverse<Ticket>>>);
 
 impl TicketQueue {
     pub(super) fn push(&mut self, ticket: Ticket, able: MemorySet) {
-        match self.0.iter_mut().find(|part| part.able == able) {
-            Some(part) => part.heap.push(Reverse(ticket)),
-            None => self.0.push(Part {
-                able,
-                heap: [Reverse(ticket)].into(),
-            }),
-        }
+        self.0.entry(able).or_default().push(Reverse(ticket));
     }
 
     /// The first task that could run in `memory`, with the set that it was pushed with.
     pub(super) fn pop(&mut self, memory: usize) -> Option<(Ticket, MemorySet)> {
-        let parts = self.0.iter_mut().filter(|part| contains(part.able, memory));
-        let Part { able, heap } = parts.max_by_key(|part| part.heap.peek().copied())?;
+        let parts = self
+            .0
+            .iter_mut()
+            .filter(|(able, _)| contains(**able, memory));
+        let (able, heap) = parts.max_by_key(|(_, heap)| heap.peek().copied())?;
         Some((heap.pop()?.0, *able))
     }
 }

@@ -4,6 +4,7 @@ use super::queue::{Ticket, TicketQueue, Tickets};
 use super::workers::{MemorySet, WorkerTable, contains};
 use super::{Assignment, Policy, Submitted, TaskKey, World};
 
+#[derive(Default)]
 pub(super) struct Steal {
     workers: WorkerTable,
     tickets: Tickets,
@@ -21,13 +22,10 @@ pub(super) struct Steal {
 impl Steal {
     pub(super) fn new(workers: WorkerTable) -> Self {
         Self {
-            tickets: Tickets::default(),
             queues: vec![TicketQueue::default(); workers.count()],
             runnable: vec![0; workers.memories()],
-            stirred: Vec::new(),
-            turn: 0,
-            victim: 0,
             workers,
+            ..Self::default()
         }
     }
 

@@ -5,10 +5,10 @@ use super::{Cost, TaskKey, Worker, World};
 /// A set of memories, with one bit for each.
 pub(super) type MemorySet = u64;
 
+#[derive(Default)]
 pub(super) struct WorkerTable {
     members: Vec<Member>,
     by_memory: Vec<MemoryWorkers>,
-    held: usize,
 }
 
 struct Member {
@@ -56,7 +56,6 @@ impl WorkerTable {
         Self {
             members: members.collect(),
             by_memory,
-            held: 0,
         }
     }
 
@@ -77,11 +76,12 @@ impl WorkerTable {
     }
 
     pub(super) fn all_idle(&self) -> bool {
-        self.held == 0
+        (0..self.memories()).all(|memory| self.busy(memory) == 0)
     }
 
-    pub(super) fn held(&self, worker: usize) -> impl ExactSizeIterator<Item = TaskKey> {
-        self.members[worker].held.iter().map(|held| held.task)
+    /// How many tasks `worker` holds.
+    pub(super) fn held(&self, worker: usize) -> usize {
+        self.members[worker].held.len()
     }
 
     pub(super) fn has_room(&self, worker: usize) -> bool {
@@ -151,7 +151,6 @@ impl WorkerTable {
         *end = end.max(now) + seconds;
         member.held.push(Held { task, seconds });
         peers.room -= 1;
-        self.held += 1;
     }
 
     pub(super) fn release(&mut self, task: TaskKey, worker: usize, now: f64) {
@@ -167,7 +166,6 @@ impl WorkerTable {
             peers.idle.push(worker);
         }
         peers.room += 1;
-        self.held -= 1;
     }
 
     /// Replaces `costs` with the task's cost in each memory. At least one is not impossible, and

@@ -34,6 +34,7 @@ const PAUSE: usize = 4;
 /// Up to this many tasks are not worth a refresh to be rid of.
 const SMALL_GRAPH: usize = 256;
 
+#[derive(Default)]
 pub(super) struct Auto {
     workers: WorkerTable,
     graph: Graph,
@@ -77,21 +78,13 @@ struct News {
 impl Auto {
     pub(super) fn new(workers: WorkerTable) -> Self {
         Self {
-            graph: Graph::default(),
             kinds: Kinds::new(&workers),
-            front: Front::default(),
             ready: ReadyTasks::new(workers.memories()),
-            classes: Vec::new(),
             path_ends: vec![0.0; workers.count()],
-            path_end: 0.0,
             waits: vec![0.0; workers.memories()],
             measured_by: vec![None; workers.count()],
-            openings: Vec::new(),
-            exploration_budget: 0.0,
-            review_at: None,
-            news: News::default(),
-            order: Vec::new(),
             workers,
+            ..Self::default()
         }
     }
 
@@ -193,7 +186,6 @@ impl Auto {
         let node = &mut self.graph.nodes[index];
         if let State::Ready(row) = std::mem::replace(&mut node.state, state) {
             self.ready.remove(Entry::new(index, node), row);
-            self.ready.free_row(row);
         }
     }
 
@@ -266,7 +258,7 @@ impl Policy for Auto {
     fn released(&mut self, task: TaskKey, worker: usize, world: &dyn World) {
         self.workers.release(task, worker, world.now());
         self.measured_by[worker].take_if(|&mut measured| measured == task);
-        if self.workers.held(worker).len() == 0 {
+        if self.workers.held(worker) == 0 {
             self.path_ends[worker] = 0.0;
         }
     }

@@ -48,6 +48,7 @@ pub(super) struct Fit {
     pub(super) transfer: f64,
 }
 
+#[derive(Default)]
 pub(super) struct ReadyTasks {
     buckets: Vec<[BTreeSet<Entry>; GRADES + 1]>,
     /// A row for each ready task, with a column for each memory.
@@ -63,10 +64,7 @@ impl ReadyTasks {
     pub(super) fn new(memories: usize) -> Self {
         Self {
             buckets: vec![Default::default(); memories],
-            fits: Vec::new(),
-            works: Vec::new(),
-            unused_rows: Vec::new(),
-            backlog: 0.0,
+            ..Self::default()
         }
     }
 
@@ -97,10 +95,6 @@ impl ReadyTasks {
         })
     }
 
-    pub(super) fn free_row(&mut self, row: u32) {
-        self.unused_rows.push(row);
-    }
-
     /// Adds a task whose row has its transfers.
     pub(super) fn insert(&mut self, entry: Entry, row: u32, kind: &Kind, kinds: &Kinds) {
         self.grade(row, kind, kinds);
@@ -111,7 +105,9 @@ impl ReadyTasks {
         }
     }
 
+    /// Frees its row too.
     pub(super) fn remove(&mut self, entry: Entry, row: u32) {
+        self.unused_rows.push(row);
         self.backlog -= self.works[row as usize];
         for memory in 0..self.buckets.len() {
             if let Some(bucket) = self.row(row)[memory].bucket {
