@@ -61,7 +61,7 @@ impl LocalFlow {
         };
         self.submit(&[Access::new(array, Mode::Read)], options, move |running| {
             let (arena, completion) = (running.arena.clone(), running.defer());
-            device_set.queue_copy(memory, move || {
+            device_set.copies(memory).push(move || {
                 arena.with_copy_reporter(purpose, None, |reporter| match purpose {
                     Purpose::Eviction => { used }.evict(reporter),
                     _ => Use::prefetch(&[used], memory, &AtomicBool::new(false), reporter),

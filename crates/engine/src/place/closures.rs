@@ -14,7 +14,7 @@ use crate::sync::{Backoff, lock};
 type Closure = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub(super) struct ClosureQueue {
+pub(crate) struct ClosureQueue {
     state: Mutex<State>,
     pushed: Condvar,
     /// That of the queue, for threads that spin.
@@ -36,7 +36,7 @@ struct Timed {
 }
 
 impl ClosureQueue {
-    pub(super) fn push(&self, closure: impl FnOnce() + Send + 'static) {
+    pub(crate) fn push(&self, closure: impl FnOnce() + Send + 'static) {
         let (closure, mut state) = (Box::new(closure), lock(&self.state));
         state.queue.push_back(closure);
         self.length.store(state.queue.len(), Relaxed);

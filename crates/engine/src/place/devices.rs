@@ -30,7 +30,6 @@ pub struct DeviceSet {
     states: Box<[DeviceState]>,
     /// Fetches ahead for the host, and keeps the policies' alarms.
     host_copies: Arc<ClosureQueue>,
-    unbuildable: Mutex<HashSet<Build>>,
     handles: Mutex<Vec<JoinHandle<()>>>,
     pub(super) new_policy: fn(Scheduler, &[Worker]) -> Box<dyn Policy>,
 }
@@ -42,15 +41,10 @@ pub(super) struct DeviceState {
     copies: Arc<ClosureQueue>,
     /// In a row.
     failures: AtomicU32,
+    /// The codes that will not build for it.
+    pub(super) unbuildable: Mutex<HashSet<u64>>,
     /// When its latest kernel ended.
     free_since: Mutex<Instant>,
-}
-
-/// A code for one device.
-#[derive(PartialEq, Eq, Hash)]
-struct Build {
-    memory: usize,
-    code: u64,
 }
 
 impl DeviceSet {
@@ -86,7 +80,6 @@ impl DeviceSet {
             threads: settings.threads,
             states: states.into(),
             host_copies,
-            unbuildable: Mutex::default(),
             handles: Mutex::new(handles),
             new_policy: policy::new,
         }
@@ -118,16 +111,12 @@ impl DeviceSet {
         &self.states[memory - 1]
     }
 
-    pub(super) fn copies(&self, memory: usize) -> &ClosureQueue {
+    /// For moving data to `memory` off the workers.
+    pub(crate) fn copies(&self, memory: usize) -> &ClosureQueue {
         match memory {
             HOST => &self.host_copies,
             _ => &self.state(memory).copies,
         }
-    }
-
-    /// Has `closure`, which moves data to `memory`, done off the workers.
-    pub(crate) fn queue_copy(&self, memory: usize, closure: impl FnOnce() + Send + 'static) {
-        self.copies(memory).push(closure);
     }
 
     pub(super) fn is_left_out(&self, memory: usize) -> bool {
@@ -149,15 +138,6 @@ impl DeviceSet {
         }
     }
 
-    pub(super) fn is_unbuildable(&self, memory: usize, code: u64) -> bool {
-        lock(&self.unbuildable).contains(&Build { memory, code })
-    }
-
-    /// True the first time.
-    pub(super) fn mark_unbuildable(&self, memory: usize, code: u64) -> bool {
-        lock(&self.unbuildable).insert(Build { memory, code })
-    }
-
     /// Ends the threads. No flow is open by now.
     pub(crate) fn stop(&self) {
         self.host_copies.close();
@@ -177,6 +157,7 @@ impl DeviceState {
             tasks: Arc::default(),
             copies: Arc::default(),
             failures: AtomicU32::new(0),
+            unbuildable: Mutex::default(),
             free_since: Mutex::new(Instant::now()),
         }
     }

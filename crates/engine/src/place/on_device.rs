@@ -10,7 +10,9 @@ use super::{Candidate, DeviceSet, Placement, Placer, Work};
 use crate::coherence::{CopyReporter, Purpose, Use};
 use crate::error::{ErrorKind, warn};
 use crate::failure::{Failure, Stage};
+use crate::origin::Origin;
 use crate::sched::{Arena, Ready, Runner, SUBMITTER, guarded};
+use crate::sync::lock;
 use crate::trace::Event;
 
 /// What launching a kernel and waking up may add to its time. Beyond that, a driver was compiling.
@@ -37,12 +39,7 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
     };
     let mut outcome = None;
     let survived = guarded(|| {
-        let prepared = attempt.prepare(has_other_way, |failure| {
-            let device = device_set.info(memory);
-            warn(format_args!(
-                "{origin} runs elsewhere; on {device} it failed: {failure}"
-            ));
-        });
+        let prepared = attempt.prepare(&origin, has_other_way);
         let run = |reporter: CopyReporter<'_>| attempt.run(reporter);
         outcome =
             Some(prepared.and_then(|()| arena.with_copy_reporter(Purpose::Fetch, Some(seq), run)));
@@ -100,23 +97,23 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// Calls `complain` the first time that a code will not build for a task that `has_other_way`.
-    fn prepare(
-        &mut self,
-        has_other_way: impl Fn() -> bool,
-        complain: impl FnOnce(&Failure),
-    ) -> Result<(), Failure> {
+    /// Warns the first time that a code will not build for a task that `has_other_way`.
+    fn prepare(&mut self, task: &Origin, has_other_way: impl Fn() -> bool) -> Result<(), Failure> {
         let (device_set, &Candidate { memory, code, .. }) = (self.device_set, self.candidate);
-        if device_set.is_unbuildable(memory, code) && has_other_way() {
+        let unbuildable = &device_set.state(memory).unbuildable;
+        if lock(unbuildable).contains(&code) && has_other_way() {
             return Err(Failure::not_compiled("it did not compile"));
         }
-        let prepared = (self.work).prepare(self.candidate.variant, Some(device_set.info(memory)));
+        let device = device_set.info(memory);
+        let prepared = self.work.prepare(self.candidate.variant, Some(device));
         if let Err(failure) = &prepared
             && failure.is_unfit()
             && has_other_way()
-            && device_set.mark_unbuildable(memory, code)
+            && lock(unbuildable).insert(code)
         {
-            complain(failure);
+            warn(format_args!(
+                "{task} runs elsewhere; on {device} it failed: {failure}"
+            ));
         }
         prepared.inspect_err(|failure| self.blame_device(failure))
     }

@@ -130,8 +130,7 @@ impl Placer {
     /// Whether a task could still run if its `candidate` were barred.
     pub(super) fn has_other_way(&self, task: Seq, candidate: usize) -> bool {
         let known = &lock(&self.state).tasks[&task];
-        let barred = [&known.barred[..], &[candidate]].concat();
-        !Predictions::new(&known.candidates, &barred, None).is_empty()
+        (0..known.candidates.list.len()).any(|i| i != candidate && !known.barred.contains(&i))
     }
 
     /// Finds another way for a task that `worker` could not run as `candidate`.
@@ -311,7 +310,7 @@ impl World for View<'_> {
 
     fn prefetch(&mut self, task: TaskKey, memory: usize) {
         let (arrays, arena) = (self.tasks[&task].arrays.clone(), self.placer.arena());
-        self.placer.device_set.queue_copy(memory, move || {
+        self.placer.device_set.copies(memory).push(move || {
             arena.with_copy_reporter(Purpose::Prefetch, Some(task), |reporter| {
                 Use::prefetch(&arrays.uses, memory, &arrays.called_off, reporter);
             });

@@ -52,10 +52,6 @@ impl<'a> Predictions<'a> {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.open.is_empty()
-    }
-
     pub(super) fn candidate(&self, pick: Pick) -> &'a Candidate {
         &self.candidates.list[pick.index]
     }
