@@ -183,14 +183,10 @@ fn setting<T>(
 }
 
 fn device_kinds(text: &str) -> Result<Vec<DeviceKind>, &'static str> {
-    let kind = |word: &str| match word.trim() {
-        "cpu" => Ok(DeviceKind::Cpu),
-        "opencl" => Ok(DeviceKind::OpenCl),
-        "cuda" => Ok(DeviceKind::Cuda),
-        "hip" => Ok(DeviceKind::Hip),
-        _ => Err("a comma list of cpu, opencl, cuda and hip"),
-    };
-    text.split(',').map(kind).collect()
+    let kinds = || DeviceKind::DEVICES.iter().copied().chain([DeviceKind::Cpu]);
+    let kind = |word: &str| kinds().find(|kind| kind.to_string() == word.trim());
+    let named: Option<_> = text.split(',').map(kind).collect();
+    named.ok_or("a comma list of cpu, opencl, cuda and hip")
 }
 
 fn scheduler(text: &str) -> Result<Scheduler, &'static str> {

@@ -12,6 +12,7 @@ use crate::data::{Bounds, Cells, Region, volume};
 use crate::device::Allocation;
 use crate::policy::HOST;
 
+#[derive(Default)]
 pub(super) struct Ledger {
     pub(super) roots: Slab<Root>,
     pub(super) replicas: Slab<Replica>,
@@ -77,11 +78,8 @@ pub(super) struct Replica {
 impl Ledger {
     pub(super) fn new(devices: usize) -> Self {
         Self {
-            roots: Slab::new(),
-            replicas: Slab::new(),
             usage: (0..devices).map(|_| DeviceUsage::default()).collect(),
-            clock: 0,
-            waiters: 0,
+            ..Self::default()
         }
     }
 

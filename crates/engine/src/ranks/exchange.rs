@@ -32,7 +32,7 @@ struct PolledNetwork {
     network: Arc<dyn Network>,
     seen: u64,
     /// Held while operations may be unfinished.
-    blocking_forbidden: Option<Box<dyn Send>>,
+    _blocking_forbidden: Box<dyn Send>,
 }
 
 struct InFlight {
@@ -62,15 +62,13 @@ impl Exchange {
 
     pub(crate) fn connect(&mut self, network: &Arc<dyn Network>) {
         let is_it = |known: &PolledNetwork| known.network.identity() == network.identity();
-        let index = self.networks.iter().position(is_it).unwrap_or_else(|| {
+        if !self.networks.iter().any(is_it) {
             self.networks.push(PolledNetwork {
                 network: network.clone(),
                 seen: 0,
-                blocking_forbidden: None,
+                _blocking_forbidden: network.forbid_blocking(),
             });
-            self.networks.len() - 1
-        });
-        (self.networks[index].blocking_forbidden).get_or_insert_with(|| network.forbid_blocking());
+        }
     }
 
     /// No task is left, so nothing needs polling until the next operation.

@@ -32,16 +32,9 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
 
 /// In a label Graphviz expands backslash sequences and HTML entities.
 fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '"' => escaped.push_str("\\\""),
-            '\\' => escaped.push_str("\\\\"),
-            '&' => escaped.push_str("&amp;"),
-            '\n' => escaped.push_str("\\n"),
-            _ if character.is_control() => escaped.push(char::REPLACEMENT_CHARACTER),
-            _ => escaped.push(character),
-        }
-    }
-    escaped
+    text.replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('&', "&amp;")
+        .replace('\n', r"\n")
+        .replace(char::is_control, "\u{fffd}")
 }
