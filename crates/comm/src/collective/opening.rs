@@ -54,9 +54,7 @@ impl Position {
 }
 
 /// Adds the upper members' payload to that of the lower ones, which starts at the given byte.
-pub(super) trait Merge: Fn(&mut Vec<u8>, usize, &[u8]) + Sync {}
-
-impl<F: Fn(&mut Vec<u8>, usize, &[u8]) + Sync> Merge for F {}
+pub(super) type Merge<'a> = &'a (dyn Fn(&mut Vec<u8>, usize, &[u8]) + Sync);
 
 pub(super) fn without_payload(_: &mut Vec<u8>, _: usize, _: &[u8]) {}
 
@@ -74,7 +72,7 @@ impl GroupCall {
     }
 
     /// Turns this member's position into that of all.
-    pub(super) async fn open(&self, position: &mut Position, merge: &dyn Merge) -> Result {
+    pub(super) async fn open(&self, position: &mut Position, merge: Merge<'_>) -> Result {
         let (tree, me) = (Tree::new(self.size()), self.me());
         position.bytes[0] = self.flags.as_ref().map_or(0, |flags| flags.load(Relaxed));
         match tree.role(me) {
@@ -133,7 +131,7 @@ impl GroupCall {
         position: &mut Position,
         them: usize,
         mut upper: Bytes,
-        merge: &dyn Merge,
+        merge: Merge<'_>,
     ) {
         let (head, lower) = (position.shared_head(&upper), &mut position.bytes);
         if them < us {

@@ -131,7 +131,8 @@ impl Endpoint {
     }
 
     pub fn abandon(&self, what: &str) {
-        self.lock().abandon(what);
+        let message = format!("rank {} abandoned {what}", self.rank);
+        self.fail(Error::new(ErrorKind::RankFailed, message));
     }
 
     /// Takes in what has arrived. The number changes if an operation may go on or be overdue.

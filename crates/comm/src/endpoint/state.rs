@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::letter::BODY_BYTES;
 use super::post::{Arrival, Post};
-use crate::{Error, ErrorKind, Result, wire};
+use crate::{Error, Result, wire};
 
 const LEEWAY: Duration = Duration::from_secs(1);
 /// How long after a failure a rank waits for the others before it ends the job by force.
@@ -218,10 +218,5 @@ impl State {
         {
             self.post.transport.abort(error);
         }
-    }
-
-    pub fn abandon(&mut self, what: &str) {
-        let message = format!("rank {} abandoned {what}", self.rank());
-        self.fail(Error::new(ErrorKind::RankFailed, message));
     }
 }

@@ -15,21 +15,10 @@ use libloading::os::unix::{Library as Loaded, RTLD_GLOBAL, RTLD_NOW};
 use crate::{Error, ErrorKind, Result};
 
 /// A handle of any kind: an `int` or a pointer.
-pub(super) trait Handle: Copy + Default + Send + 'static {
-    fn from_bits(bits: usize) -> Self;
-}
+pub(super) trait Handle: Copy + Default + Send + 'static {}
 
-impl Handle for c_int {
-    fn from_bits(bits: usize) -> Self {
-        bits as Self
-    }
-}
-
-impl Handle for usize {
-    fn from_bits(bits: usize) -> Self {
-        bits
-    }
-}
+impl Handle for c_int {}
+impl Handle for usize {}
 
 /// What MPI calls when a communicator with an attribute is duplicated, and when it is freed.
 type CopyAttribute<H> = extern "C" fn(H, c_int, usize, usize, usize, &mut c_int) -> c_int;

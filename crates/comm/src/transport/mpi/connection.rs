@@ -92,7 +92,7 @@ pub(super) unsafe fn join(library: &Library, abi: Abi, foreign: Option<usize>) -
     // SAFETY: the caller promises the same.
     unsafe {
         match abi {
-            Abi::Mpich(constants) => join_with(library, constants, foreign),
+            Abi::Mpich(constants) => join_with(library, constants, foreign.map(|h| h as c_int)),
             Abi::Pointers(constants) => join_with(library, constants, foreign),
         }
     }
@@ -103,7 +103,7 @@ pub(super) unsafe fn join(library: &Library, abi: Abi, foreign: Option<usize>) -
 unsafe fn join_with<H: Handle>(
     library: &Library,
     constants: Constants<H>,
-    foreign: Option<usize>,
+    foreign: Option<H>,
 ) -> Result<Joined> {
     // SAFETY: `identify` found that the library's handles have the type of these constants.
     let functions = unsafe { Functions::load(library) }?;
@@ -112,7 +112,7 @@ unsafe fn join_with<H: Handle>(
     if liveness.is_finalised() {
         return unavailable("the application has already finalised MPI");
     }
-    let communicator = foreign.map_or(constants.world, H::from_bits);
+    let communicator = foreign.unwrap_or(constants.world);
     let api = Api {
         functions,
         constants,
