@@ -29,7 +29,7 @@ impl Bench {
         let runtime = Runtime::builder().inline(!no_inline).build()?;
         let workers = runtime.threads();
         let mut cells = graph.cells()?;
-        let (submit_seconds, seconds) = tasks::run(&runtime, graph, &mut cells)?;
+        let timing = tasks::run(&runtime, graph, &mut cells)?;
         drop(runtime);
         let checksum = graph::checksum(&cells);
         drop(cells);
@@ -43,17 +43,17 @@ impl Bench {
             "tasks": tasks,
             "iters": graph.iters,
             "width": graph.width,
-            "seconds": seconds,
-            "submit_seconds": submit_seconds,
+            "seconds": timing.seconds,
+            "submit_seconds": timing.submit_seconds,
             "sequential_seconds": sequential_seconds,
-            "ns_per_task": per_task(seconds),
+            "ns_per_task": per_task(timing.seconds),
             "checksum": format!("{checksum:016x}"),
             "ok": checksum == expected,
         });
         let text = format!(
             "{pattern}: {tasks} tasks on {workers} threads, {:.1} ns each \
              ({:.1} ns in a plain loop), checksum {checksum:016x}",
-            per_task(seconds),
+            per_task(timing.seconds),
             per_task(sequential_seconds),
         );
         console::print(as_json, json, text)?;

@@ -2,12 +2,21 @@
 
 use std::time::Instant;
 
-use anabranch::{Data, Flow, Result, Runtime};
+use anabranch::{Data, Flow, Runtime};
 
 use super::graph::{Cell, Graph, Output, compute};
 
-/// Runs the warm-up and the timed pass. Gives the seconds until the latter was submitted, and done.
-pub(super) fn run(runtime: &Runtime, graph: Graph, cells: &mut [Cell]) -> Result<(f64, f64)> {
+pub(super) struct Timing {
+    pub(super) submit_seconds: f64,
+    pub(super) seconds: f64,
+}
+
+/// Runs the warm-up and the timed pass.
+pub(super) fn run(
+    runtime: &Runtime,
+    graph: Graph,
+    cells: &mut [Cell],
+) -> anabranch::Result<Timing> {
     let mut pass = |count| {
         let (shared, private) = cells.split_at_mut(graph.shared_cells());
         runtime.flow(|f| {
@@ -16,7 +25,11 @@ pub(super) fn run(runtime: &Runtime, graph: Graph, cells: &mut [Cell]) -> Result
             submit(f, graph, count, &shared, private);
             let submit_seconds = started.elapsed().as_secs_f64();
             f.wait_all()?;
-            Ok((submit_seconds, started.elapsed().as_secs_f64()))
+            let seconds = started.elapsed().as_secs_f64();
+            Ok(Timing {
+                submit_seconds,
+                seconds,
+            })
         })
     };
     pass(graph.warmup_tasks())?;

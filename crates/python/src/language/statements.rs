@@ -145,7 +145,11 @@ impl Scope<'_> {
                 let value = self.value(value)?;
                 return self.assign(target, value, code);
             }
-            Action::Store(array, index, value) => {
+            Action::Store {
+                array,
+                index,
+                value,
+            } => {
                 let (value, array) = (self.value(value)?, self.value(array)?);
                 let index = self.value(index)?;
                 return self.store(array, index, value, code);

@@ -52,8 +52,11 @@ pub type Node = Located<Term>;
 
 pub enum Action {
     Assign(Mention, Node),
-    /// An array, an index and a value.
-    Store(Node, Node, Node),
+    Store {
+        array: Node,
+        index: Node,
+        value: Node,
+    },
     Evaluate(Node),
     If(Node, Vec<Statement>, Vec<Statement>),
     While(Node, Vec<Statement>),
@@ -136,7 +139,11 @@ impl Tagged for Action {
     fn read(tag: &str, fields: &Bound<'_, PyTuple>) -> PyResult<Self> {
         Ok(match tag {
             "assign" => read!(fields, |target, value| Self::Assign(target, value)),
-            "store" => read!(fields, |array, at, value| Self::Store(array, at, value)),
+            "store" => read!(fields, |array, index, value| Self::Store {
+                array,
+                index,
+                value
+            }),
             "evaluate" => read!(fields, |value| Self::Evaluate(value)),
             "if" => read!(fields, |test, then, or| Self::If(test, then, or)),
             "while" => read!(fields, |test, body| Self::While(test, body)),

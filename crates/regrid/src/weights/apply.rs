@@ -83,8 +83,7 @@ fn regrid_around_gaps<T: Real>(
 /// task waits for the one that had its array before, and memory stays the same for any number.
 pub(crate) struct Stages<'w, T> {
     weights: &'w Weights,
-    /// The starts, the sources and the weights of each block.
-    blocks: Vec<(List<u32>, List<u32>, List<f64>)>,
+    blocks: Vec<BlockArrays>,
     /// Where batches are put, as the source part's cells by fields.
     pub inputs: Ring<T>,
     outputs: Ring<T>,
@@ -94,6 +93,13 @@ pub(crate) struct Stages<'w, T> {
 const WIDEST: usize = 16;
 
 type List<T> = ReadOnlyArray<T, Ix1>;
+
+/// The lists of one block of weights, in a flow.
+struct BlockArrays {
+    starts: List<u32>,
+    sources: List<u32>,
+    weights: List<f64>,
+}
 
 /// Arrays that are used in turn.
 pub(crate) struct Ring<T>(Vec<Array<T, Ix2>>);
@@ -128,7 +134,8 @@ impl<T: Value> Stages<'_, T> {
         block: usize,
         wanted: Wanted,
     ) -> Array<T, Ix2> {
-        let (starts, sources, weights) = self.blocks[block];
+        let lists = &self.blocks[block];
+        let (starts, sources, weights) = (lists.starts, lists.sources, lists.weights);
         let out = self.outputs.turn();
         let items = (starts.len() - 1, fields);
         let (to, coverage) = (out.write(), wanted == Wanted::Coverage);
@@ -156,7 +163,11 @@ impl Weights {
         f: &mut Flow<'w>,
         width: usize,
     ) -> anabranch::Result<Stages<'w, T>> {
-        let lend = |b: &'w Block| (f.array(&b.starts), f.array(&b.sources), f.array(&b.weights));
+        let lend = |b: &'w Block| BlockArrays {
+            starts: f.array(&b.starts),
+            sources: f.array(&b.sources),
+            weights: f.array(&b.weights),
+        };
         Ok(Stages {
             weights: self,
             blocks: self.blocks.iter().map(lend).collect(),
