@@ -82,13 +82,18 @@ impl<T: Scalar> Lu<T> {
 
     pub(crate) fn factor(context: Context<T>, mut matrix: TiledMatrix<T>) -> Result<Self> {
         matrix.fill_upper_tiles(context)?;
-        let (pivots, sums_above) =
-            context.stage(Stage::Lu, 1, || factor_tiles(context, &mut matrix.tiles))?;
+        let record = context.stage(Stage::Lu, 1, || factor_tiles(context, &mut matrix.tiles))?;
         let mut permutation = Vec::from_iter(0..matrix.order());
         let (tile, diagonal) = (matrix.tiles.grid.tile, matrix.tiles.diagonal(context)?);
         for row in 0..matrix.order() {
-            check_pivot(context, &matrix.tiles, row, diagonal[row], sums_above[row])?;
-            permutation.swap(row, row / tile * tile + pivots[row] as usize);
+            check_pivot(
+                context,
+                &matrix.tiles,
+                row,
+                diagonal[row],
+                record.sums_above[row],
+            )?;
+            permutation.swap(row, row / tile * tile + record.pivots[row] as usize);
         }
         Ok(Self {
             log_abs_det: log_abs_product(&diagonal) - matrix.log_scale(),
@@ -136,16 +141,22 @@ impl<T: Scalar> Lu<T> {
     }
 }
 
-/// Gives two things for each column: the row exchanged with the diagonal, counted from the top of
-/// the diagonal tile, and the sum of the magnitudes of `U` above the diagonal.
-fn factor_tiles<T: Scalar>(
-    context: Context<T>,
-    tiles: &mut Tiles<T>,
-) -> Result<(Vec<u32>, Vec<f64>)> {
+/// What the tasks note beside the factors, with one entry for each column.
+struct Record {
+    /// The row exchanged with the diagonal, counted from the top of the diagonal tile.
+    pivots: Vec<u32>,
+    /// The sum of the magnitudes of `U` above the diagonal.
+    sums_above: Vec<f64>,
+}
+
+fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<Record> {
     let (grid, kernels) = (tiles.grid, context.kernels);
     let count = grid.count().0;
     let padded = grid.rows.next_multiple_of(T::LANES);
-    let (mut pivots, mut sums_above) = (vec![0; padded], vec![0.0; padded]);
+    let mut record = Record {
+        pivots: vec![0; padded],
+        sums_above: vec![0.0; padded],
+    };
     let total = (1..=count).map(|side| side * side - side + 1).sum();
     let done = context.meter(total);
     let metered = context.metered(total);
@@ -166,8 +177,8 @@ fn factor_tiles<T: Scalar>(
             let shape = (panels, width, T::LANES);
             flow.part(columns[j], (i * heights[0], 0, 0), shape)
         };
-        let pivots = lend_chunks(flow, &mut pivots, grid.tile);
-        let sums = lend_chunks(flow, &mut sums_above, grid.tile);
+        let pivots = lend_chunks(flow, &mut record.pivots, grid.tile);
+        let sums = lend_chunks(flow, &mut record.sums_above, grid.tile);
 
         for k in 0..count {
             let column = downwards(flow, k, k)?;
@@ -212,7 +223,7 @@ fn factor_tiles<T: Scalar>(
         }
         Ok(())
     })?;
-    Ok((pivots, sums_above))
+    Ok(record)
 }
 
 fn add_magnitudes_above_diagonal<T: Scalar>(a: Block<T>, sums: &mut [f64]) {

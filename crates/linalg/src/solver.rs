@@ -32,8 +32,8 @@ pub fn solve<'a, 'b, T: Scalar, D: Columns>(
 ) -> Result<Array<T, D>> {
     let (context, a) = (Context::new(runtime), a.into());
     let b = right_hand_side(b.into(), a.order()?)?;
-    let (factors, ..) = Solver::new().factor(context, &a)?;
-    solution(factors.solve(context, b)?)
+    let factored = Solver::new().factor(context, &a)?;
+    solution(factored.factors.solve(context, b)?)
 }
 
 /// A way to factor a matrix.
@@ -160,7 +160,11 @@ impl<'p> Solver<'p> {
         let a = a.into();
         let b = right_hand_side(b.into(), a.order()?)?;
 
-        let (factors, factor_time, fell_back) = self.factor(context, &a)?;
+        let Factored {
+            factors,
+            factor_time,
+            fell_back,
+        } = self.factor(context, &a)?;
         let x = solution::<T, Ix2>(factors.solve(context, b)?)?;
         let reciprocal_condition = factors.estimate_condition(context)?;
         let (method, log_abs_det) = match &factors {
@@ -194,29 +198,29 @@ impl<'p> Solver<'p> {
         })
     }
 
-    /// The factors, the time that they took, and whether Cholesky was tried in vain.
-    fn factor<T: Scalar>(
-        &self,
-        context: Context<T>,
-        a: &Entries<T>,
-    ) -> Result<(Factors<T>, Duration, bool)> {
+    fn factor<T: Scalar>(&self, context: Context<T>, a: &Entries<T>) -> Result<Factored<T>> {
         let fill = |dealing| TiledMatrix::from_entries(context, a, self.tile_size, dealing);
         let mut matrix = fill(match self.method {
             Method::Lu => Dealing::ByColumns,
             Method::Auto | Method::Cholesky => Dealing::Square,
         })?;
         let tries_both = self.method == Method::Auto && matrix.is_hermitian();
+        let since = |start: Instant, factors, fell_back| Factored {
+            factors,
+            factor_time: start.elapsed(),
+            fell_back,
+        };
         if tries_both || self.method == Method::Cholesky {
             let start = Instant::now();
             matrix = match Cholesky::factor(context, matrix) {
                 Err(Error::NotPositiveDefinite { .. }) if tries_both => fill(Dealing::ByColumns)?,
-                result => return Ok((Factors::Cholesky(result?), start.elapsed(), false)),
+                result => return Ok(since(start, Factors::Cholesky(result?), false)),
             };
         }
         matrix.fill_upper_tiles(context)?;
         let start = Instant::now();
         let lu = Lu::factor(context, matrix)?;
-        Ok((Factors::Lu(lu), start.elapsed(), tries_both))
+        Ok(since(start, Factors::Lu(lu), tries_both))
     }
 }
 
@@ -229,6 +233,12 @@ impl fmt::Debug for Solver<'_> {
             .field("ranks", &self.ranks)
             .finish_non_exhaustive()
     }
+}
+
+struct Factored<T: Scalar> {
+    factors: Factors<T>,
+    factor_time: Duration,
+    fell_back: bool,
 }
 
 enum Factors<T: Scalar> {
