@@ -40,12 +40,12 @@ pub struct Array<'a> {
 
 /// What a kernel can be given.
 #[derive(Clone, Copy)]
-pub enum Given<'a> {
+pub enum Given<A> {
     Scalar(Scalar),
-    Array(Array<'a>),
+    Array(A),
 }
 
-impl<'a> Given<'a> {
+impl<'a> Given<Array<'a>> {
     /// `None` if `object` is neither a number nor a NumPy array. The error continues "it is".
     #[inline]
     pub fn of(object: &'a Bound<'_, PyAny>) -> Result<Option<Self>, String> {

@@ -152,12 +152,6 @@ impl Datum {
     }
 }
 
-impl Part {
-    pub fn is_same_view(&self, other: &Self) -> bool {
-        (self.whole, &self.bounds) == (other.whole, &other.bounds)
-    }
-}
-
 #[pymethods]
 impl Datum {
     /// What selects it from the whole array.
@@ -269,6 +263,13 @@ impl<'py> Used<'py> {
 
     pub fn is_private(&self) -> bool {
         matches!(self.how, Some(How::Reduce(_) | How::Scratch))
+    }
+
+    /// A private array is like no other.
+    pub fn is_same_view(&self, other: &Self) -> bool {
+        !(self.is_private() || other.is_private())
+            && matches!((&self.datum.get().part, &other.datum.get().part),
+                (Some(a), Some(b)) if a.whole == b.whole && a.bounds == b.bounds)
     }
 
     /// What the core is told, if the task uses it like this.

@@ -105,7 +105,7 @@ impl CoreFlow {
         (self.callbacks.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn of<'a, 'py>(&'a self, flow: &'a Bound<'py, PyAny>) -> Shell<'a, 'py> {
+    pub fn of<'a, 'py>(&'a self, flow: &'a Bound<'py, PyAny>) -> Shell<'a, 'py> {
         Shell { flow, core: self }
     }
 }

@@ -9,14 +9,15 @@
 use std::sync::Arc;
 
 use anabranch_devices::launch::{self as devices, Argument};
-use anabranch_kernel::launch::MAX_AXES;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::{Launch, PerArgument, READ_ONLY};
-use crate::kernel::{Code, Kernel, Sort};
+use crate::kernel::{Code, Kernel};
 use crate::values::{Array, Given, Scalar};
 use crate::{errors, runtime};
+
+type Arguments<'a> = super::Arguments<Array<'a>>;
 
 impl Launch {
     /// Runs it, and says whether `arguments` are only numbers and arrays. Otherwise nothing runs.
@@ -32,41 +33,25 @@ impl Launch {
 
     /// `None` if some argument is neither a number nor an array.
     fn read<'a>(&self, objects: &'a [Bound<'_, PyAny>]) -> PyResult<Option<Arguments<'a>>> {
-        let (mut given, mut sorts) = (PerArgument::new(), PerArgument::new());
+        let mut arguments = Arguments::new();
         for (position, object) in objects.iter().enumerate() {
             let refuse = |why| self.refuse(object.py(), position, why);
-            let Some(argument) = Given::of(object).map_err(refuse)? else {
-                return Ok(None);
-            };
-            sorts.push(match argument {
-                Given::Scalar(scalar) => Sort::Number(scalar.number),
-                Given::Array(array) if array.shape.len() > MAX_AXES => {
-                    return Err(refuse(format!("an array of more than {MAX_AXES} axes")));
-                }
-                Given::Array(array) => {
-                    let is_same =
-                        |other: &_| matches!(other, Given::Array(a) if a.is_same_view(&array));
-                    Sort::Array {
-                        element: array.element,
-                        axes: array.shape.len(),
-                        first: given.iter().position(is_same).unwrap_or(position),
-                    }
-                }
-            });
-            given.push(argument);
+            match Given::of(object).map_err(refuse)? {
+                None => return Ok(None),
+                Some(Given::Scalar(scalar)) => arguments.push_number(scalar),
+                Some(Given::Array(array)) => arguments
+                    .push_array(array, array.element, array.shape.len(), Array::is_same_view)
+                    .map_err(refuse)?,
+            }
         }
-        Ok(Some(Arguments { given, sorts }))
+        Ok(Some(arguments))
     }
 
     /// The code for arguments whose written arrays allow that.
     fn code(&self, py: Python<'_>, arguments: &Arguments) -> PyResult<Arc<Code>> {
         let code = Kernel::code(self.kernel.bind(py), &arguments.sorts)?;
         for (position, array) in arguments.arrays().filter(|(at, _)| code.written[*at]) {
-            let is_writable =
-                |at: usize| matches!(arguments.given[at], Given::Array(a) if a.writable);
-            let mut views = (position..code.written.len())
-                .filter(|&at| arguments.sorts[at] == arguments.sorts[position]);
-            if !views.all(is_writable) {
+            if !arguments.views(position).all(|view| view.writable) {
                 return Err(self.refuse(py, position, READ_ONLY));
             } else if array.may_repeat() {
                 let why = "written, but has one element at several indices: pass a copy";
@@ -102,7 +87,7 @@ impl Launch {
     }
 
     fn run_checked(&self, py: Python<'_>, code: &Code, arguments: &Arguments) -> PyResult<()> {
-        let argument = |(position, given): (usize, &Given)| match *given {
+        let argument = |(position, given): (usize, &Given<Array>)| match *given {
             Given::Scalar(Scalar { number, bits }) => Argument::Number {
                 element: number.element,
                 bits,
@@ -124,19 +109,8 @@ impl Launch {
     }
 }
 
-struct Arguments<'a> {
-    given: PerArgument<Given<'a>>,
-    sorts: PerArgument<Sort>,
-}
-
-impl Arguments<'_> {
-    /// Those that are the kernel's parameters: a view that is given twice is one.
-    fn distinct(&self) -> impl Iterator<Item = (usize, &Given<'_>)> {
-        let all = self.given.iter().enumerate();
-        all.filter(|&(at, _)| !matches!(self.sorts[at], Sort::Array { first, .. } if first != at))
-    }
-
-    fn arrays(&self) -> impl Iterator<Item = (usize, &Array<'_>)> {
+impl<'a> Arguments<'a> {
+    fn arrays(&self) -> impl Iterator<Item = (usize, &Array<'a>)> {
         self.distinct().filter_map(|(position, given)| match given {
             Given::Array(array) => Some((position, array)),
             Given::Scalar(_) => None,

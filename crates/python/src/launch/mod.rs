@@ -3,6 +3,7 @@
 mod direct;
 mod handles;
 
+use anabranch_base::ElementType;
 use anabranch_devices::launch::{Device, Extent};
 use anabranch_kernel::launch::MAX_AXES;
 use pyo3::gc::{PyTraverseError, PyVisit};
@@ -12,8 +13,9 @@ use smallvec::SmallVec;
 
 use crate::errors::bad_argument;
 use crate::flow::OPTION_NAMES;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Sort};
 use crate::runtime;
+use crate::values::{Given, Scalar};
 
 type PerArgument<T> = SmallVec<[T; 8]>;
 
@@ -29,6 +31,61 @@ pub struct Launch {
     device: Option<Device>,
     #[pyo3(get, name = "_task_options")]
     task_options: Option<Py<PyDict>>,
+}
+
+/// A launch's arguments, with an `A` for each array.
+struct Arguments<A> {
+    given: PerArgument<Given<A>>,
+    sorts: PerArgument<Sort>,
+}
+
+impl<A> Arguments<A> {
+    fn new() -> Self {
+        let (given, sorts) = Default::default();
+        Self { given, sorts }
+    }
+
+    fn push_number(&mut self, scalar: Scalar) {
+        self.sorts.push(Sort::Number(scalar.number));
+        self.given.push(Given::Scalar(scalar));
+    }
+
+    /// The error continues "it is".
+    #[inline]
+    fn push_array(
+        &mut self,
+        array: A,
+        element: ElementType,
+        axes: usize,
+        is_same_view: impl Fn(&A, &A) -> bool,
+    ) -> Result<(), String> {
+        if axes > MAX_AXES {
+            return Err(format!("an array of more than {MAX_AXES} axes"));
+        }
+        let is_same = |other: &_| matches!(other, Given::Array(a) if is_same_view(a, &array));
+        let earlier = self.given.iter().position(is_same);
+        self.sorts.push(Sort::Array {
+            element,
+            axes,
+            first: earlier.unwrap_or(self.given.len()),
+        });
+        self.given.push(Given::Array(array));
+        Ok(())
+    }
+
+    /// Those that are the kernel's parameters: a view that is given twice is one.
+    fn distinct(&self) -> impl Iterator<Item = (usize, &Given<A>)> {
+        let all = self.given.iter().enumerate();
+        all.filter(|&(at, _)| !matches!(self.sorts[at], Sort::Array { first, .. } if first != at))
+    }
+
+    /// All that are the same view as the array at `position`.
+    fn views(&self, position: usize) -> impl Iterator<Item = &A> {
+        (self.given.iter().zip(&self.sorts)).filter_map(move |(given, sort)| match given {
+            Given::Array(array) if *sort == self.sorts[position] => Some(array),
+            _ => None,
+        })
+    }
 }
 
 /// The lengths in an integer or a sequence of them.
