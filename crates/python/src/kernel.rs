@@ -1,6 +1,6 @@
 //! A kernel, and the code that it has for each list of argument types.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anabranch_devices::launch::{self as devices, Parameter, Target};
 use anabranch_kernel::{ElementType, ParameterType};
@@ -8,11 +8,11 @@ use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::errors;
 use crate::language::tree::{Function, Translated};
 use crate::language::types::{Array, Facts, Number, Origin, Type};
 use crate::language::{Specialised, specialise};
 use crate::launch::Launch;
+use crate::{errors, lock};
 
 /// What the meaning of a kernel depends on, of one argument.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,29 +71,21 @@ impl Kernel {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let translation = self.translation.try_lock().ok();
-        visit.call(
-            translation
-                .as_ref()
-                .and_then(|t| Some(&t.as_ref()?.watched)),
-        )
+        let known = translation.as_deref().and_then(Option::as_ref);
+        visit.call(known.map(|known| &known.watched))
     }
 
     fn __clear__(&self) {
-        let translation = self.translation().take();
+        let translation = lock(&self.translation).take();
         drop(translation);
     }
 }
 
 impl Kernel {
-    /// No Python may run while this is held.
-    fn translation(&self) -> MutexGuard<'_, Option<Translation>> {
-        (self.translation.lock()).unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The code for `sorts`, and for the values that the function's globals have now.
     pub fn code(this: &Bound<'_, Self>, sorts: &[Sort]) -> PyResult<Arc<Code>> {
         let (py, kernel) = (this.py(), this.get());
-        let known = kernel.translation().as_ref().map(|known| {
+        let known = lock(&kernel.translation).as_ref().map(|known| {
             let code = known.codes.iter().find(|code| *code.sorts == *sorts);
             let code = code.cloned().ok_or_else(|| known.function.clone());
             (known.watched.bind(py).clone(), code)
@@ -111,7 +103,7 @@ impl Kernel {
             kernel: Arc::new(devices::Kernel::from_syntax(specialised.function)),
             function,
         });
-        if let Some(known) = &mut *kernel.translation()
+        if let Some(known) = &mut *lock(&kernel.translation)
             && Arc::ptr_eq(&known.function, &code.function)
         {
             known.codes.push(code.clone());
@@ -123,7 +115,7 @@ impl Kernel {
     fn translate(this: &Bound<'_, Self>) -> PyResult<Arc<Function>> {
         let translated = this.call_method0("_translate")?;
         let (function, watched): (PyRef<Translated>, _) = translated.extract()?;
-        let old = this.get().translation().replace(Translation {
+        let old = lock(&this.get().translation).replace(Translation {
             function: function.0.clone(),
             watched,
             codes: Vec::new(),

@@ -17,7 +17,14 @@ mod signals;
 mod tape;
 mod values;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use pyo3::prelude::*;
+
+/// No Python may run while the guard is held.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[pymodule(gil_used = true)]
 mod _native {

@@ -4,13 +4,13 @@
 //! `fork` never finds it locked.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use anabranch_devices::launch::{self, Device};
 use anabranch_engine::{Config, DeviceKind, Runtime};
 use pyo3::prelude::*;
 
-use crate::{current, errors};
+use crate::{current, errors, lock};
 
 /// The keywords of `configure`, with their values as text.
 pub type Settings = BTreeMap<String, String>;
@@ -25,25 +25,22 @@ struct State {
     generation: u64,
 }
 
-fn state() -> MutexGuard<'static, State> {
-    static STATE: Mutex<State> = Mutex::new(State {
-        shared: None,
-        settings: Settings::new(),
-        has_started: false,
-        is_orphan: false,
-        generation: 0,
-    });
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static STATE: Mutex<State> = Mutex::new(State {
+    shared: None,
+    settings: Settings::new(),
+    has_started: false,
+    is_orphan: false,
+    generation: 0,
+});
 
 /// What differs in a child of `fork`, which has none of its parent's threads.
 pub fn generation() -> u64 {
-    state().generation
+    lock(&STATE).generation
 }
 
 /// A runtime of its own, with `changes` to the process's settings.
 pub fn start(py: Python<'_>, changes: &Settings) -> PyResult<Runtime> {
-    let started = state().start(changes);
+    let started = lock(&STATE).start(changes);
     started.map_err(|error| errors::of_runtime(py, error))
 }
 
@@ -52,11 +49,11 @@ pub fn start(py: Python<'_>, changes: &Settings) -> PyResult<Runtime> {
 pub fn shared(py: Python<'_>) -> PyResult<Runtime> {
     if let Some(Some(runtime)) = current::with_task(|task| task.runtime.clone()) {
         return Ok(runtime);
-    } else if let Some(runtime) = &state().shared {
+    } else if let Some(runtime) = &lock(&STATE).shared {
         return Ok(runtime.clone());
     }
     let runtime = start(py, &Settings::new())?;
-    Ok(state().shared.insert(runtime).clone())
+    Ok(lock(&STATE).shared.insert(runtime).clone())
 }
 
 impl State {
@@ -80,7 +77,7 @@ pub fn configure(py: Python<'_>, settings: Settings) -> PyResult<()> {
     let mut trial = Config::default();
     let valid = (settings.iter()).try_for_each(|(name, text)| trial.set(name, text));
     valid.map_err(|error| errors::of_runtime(py, error))?;
-    state().settings = settings;
+    lock(&STATE).settings = settings;
     shut_down(py);
     Ok(())
 }
@@ -88,14 +85,14 @@ pub fn configure(py: Python<'_>, settings: Settings) -> PyResult<()> {
 /// Lets go of the runtime, which then saves its trace and its cost models.
 #[pyfunction]
 pub fn shut_down(py: Python<'_>) {
-    let runtime = state().shared.take();
+    let runtime = lock(&STATE).shared.take();
     py.detach(|| drop(runtime));
 }
 
 /// For the child of a `fork`.
 #[pyfunction]
 pub fn forget_threads() {
-    let mut state = state();
+    let mut state = lock(&STATE);
     std::mem::forget(state.shared.take());
     std::mem::forget(current::with_task(|task| task.runtime.take()));
     state.is_orphan |= state.has_started;

@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::error::Error as _;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anabranch::ranks::{Communicator, Op, Shard};
 use anabranch::{Error, ErrorKind, Result, Runtime};
@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 use crate::errors::{self, Raised, bad_argument, exception};
 use crate::ranks::{Ranks, parse};
 use crate::results::{self, Memory};
-use crate::{runtime, signals};
+use crate::{lock, runtime, signals};
 
 trait Real: grad::Real + numpy::Element {}
 
@@ -207,8 +207,8 @@ impl<E: Real> Recording<E> {
         let (py, pullbacks) = (result.py(), self.pullbacks.clone());
         let pullback = move |input: usize, gradient: &ArrayRefD<E>| {
             let called = Python::attach(|py| {
-                let lent = lend(&pullbacks, None).expect("only `gradient` pulls back");
-                lend(&pullbacks, Some(lent.clone_ref(py)));
+                let lent = lock(&pullbacks).as_ref().map(|lent| lent.clone_ref(py));
+                let lent = lent.expect("only `gradient` pulls back");
                 let gradient = to_numpy(py, gradient.to_owned().into_shared())?;
                 from_numpy(&lent.bind(py).get_item(pullback)?.call1((input, gradient))?)
             });
@@ -228,26 +228,19 @@ impl<E: Real> Recording<E> {
         pullbacks: Bound<'py, PyAny>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let (py, slot) = (pullbacks.py(), self.pullbacks.clone());
-        lend(&slot, Some(pullbacks.unbind()));
+        *lock(&slot) = Some(pullbacks.unbind());
         let gradients = signals::detach(py, move || {
             let variables = self.find(loss_and_sources)?;
             self.tape.gradient(variables[0], &variables[1..])
         });
-        lend(&slot, None);
+        let lent = lock(&slot).take();
+        drop(lent);
         let gradients = gradients?.map_err(|error| failure(py, error, false))?;
         (gradients
             .into_iter()
             .map(|gradient| to_numpy(py, gradient.into_shared())))
         .collect()
     }
-}
-
-/// Gives what the slot held.
-fn lend(slot: &Pullbacks, new: Option<Py<PyAny>>) -> Option<Py<PyAny>> {
-    std::mem::replace(
-        &mut slot.lock().unwrap_or_else(PoisonError::into_inner),
-        new,
-    )
 }
 
 fn power<'t, E: Real>(x: &Variable<'t, E>, exponent: f64) -> Variable<'t, E> {

@@ -1,12 +1,14 @@
 //! The line of the Python program that is calling the package.
 
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use anabranch_engine::Line;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use rustc_hash::FxHashMap;
+
+use crate::lock;
 
 /// A program that makes code as it runs must not have all of it kept.
 const MOST_CALLS: usize = 4096;
@@ -19,11 +21,7 @@ struct Known {
     lines: FxHashMap<(String, u32), Line>,
 }
 
-/// No Python may run while this is held.
-fn known() -> MutexGuard<'static, Known> {
-    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
 /// Whose code is calling the native module.
 #[derive(Clone, Copy)]
@@ -46,7 +44,7 @@ pub fn current(py: Python<'_>, caller: Caller) -> PyResult<Line> {
             code.as_ptr().addr(),
             frame.getattr(intern!(py, "f_lasti"))?.extract()?,
         );
-        let seen = known().calls.get(&call).map(|(_, line)| *line);
+        let seen = lock(&KNOWN).calls.get(&call).map(|(_, line)| *line);
         if let Some(line) = seen.map_or_else(|| learn(&frame, code, call), Ok)? {
             return Ok(line);
         }
@@ -70,7 +68,7 @@ fn learn(
         .to_string_lossy()
         .into_owned();
     let number = frame.getattr("f_lineno")?.extract().unwrap_or(0);
-    let mut known = known();
+    let mut known = lock(&KNOWN);
     let line = (!is_ours).then(|| {
         *(known.lines.entry((file, number)))
             .or_insert_with_key(|(file, _)| Line::foreign(file, number))

@@ -10,7 +10,7 @@ mod tasks;
 mod waiter;
 
 use std::ops::DerefMut;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use anabranch_core::{self as core, Callbacks, FrontEnd, parts};
 use anabranch_engine::{self as engine, Mode};
@@ -26,10 +26,9 @@ use shared::SharedFlow;
 use tasks::Answer;
 pub use tasks::{Codelet, Submitted};
 
-use crate::errors;
 use crate::ranks::Ranks;
 use crate::runtime::{self, Settings};
-use crate::signals;
+use crate::{errors, lock, signals};
 
 /// The core's side of an `anabranch.Flow`.
 #[pyclass(frozen, module = "anabranch._native")]
@@ -51,7 +50,7 @@ impl FrontEnd for Shell<'_, '_> {
     type Error = PyErr;
 
     fn callbacks(&mut self) -> impl DerefMut<Target = Callbacks<Py<PyAny>>> {
-        self.core.callbacks()
+        lock(&self.core.callbacks)
     }
 
     fn ask<R>(&mut self, question: impl FnOnce(&core::Flow) -> R) -> PyResult<R> {
@@ -77,7 +76,7 @@ pub struct Notifier(Mutex<Option<engine::Notifier>>);
 #[pymethods]
 impl Notifier {
     fn __repr__(&self) -> &'static str {
-        match *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+        match *lock(&self.0) {
             Some(_) => "<Notifier>",
             None => "<Notifier that has notified>",
         }
@@ -85,7 +84,7 @@ impl Notifier {
 
     /// Completes the tag, unless something else already has or the flow has ended.
     fn notify(&self) {
-        let notifier = (self.0.lock().unwrap_or_else(PoisonError::into_inner)).take();
+        let notifier = lock(&self.0).take();
         notifier.into_iter().for_each(engine::Notifier::notify);
     }
 }
@@ -100,11 +99,6 @@ pub struct Scope {
 }
 
 impl CoreFlow {
-    /// No Python may run while this is held.
-    fn callbacks(&self) -> MutexGuard<'_, Callbacks<Py<PyAny>>> {
-        (self.callbacks.lock()).unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn of<'a, 'py>(&'a self, flow: &'a Bound<'py, PyAny>) -> Shell<'a, 'py> {
         Shell { flow, core: self }
     }
@@ -289,7 +283,7 @@ impl CoreFlow {
     }
 
     fn wait_all(&self, flow: &Bound<'_, PyAny>) -> PyResult<()> {
-        let first = self.callbacks().first_due;
+        let first = lock(&self.callbacks).first_due;
         self.of(flow).run_callbacks_from(first)?;
         self.shared.wait(flow.py(), |flow| flow.wait_all(Ok(())))
     }
@@ -305,7 +299,7 @@ impl CoreFlow {
     }
 
     fn drop_callbacks(&self, first: u64) {
-        let dropped = self.callbacks().take_from(first);
+        let dropped = lock(&self.callbacks).take_from(first);
         drop(dropped);
     }
 

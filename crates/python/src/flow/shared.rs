@@ -5,8 +5,8 @@
 //! does the main thread for a distributed flow whose MPI lets no other thread communicate.
 
 use std::mem::ManuallyDrop;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use anabranch_core as core;
@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 use super::lines::{self, Caller};
 use super::waiter::{SIGNAL_INTERVAL, Waiter};
 use crate::errors::{self, exception};
-use crate::{current, runtime, signals};
+use crate::{current, lock, runtime, signals};
 
 /// A flow that any of Python's threads may use, one at a time.
 pub struct SharedFlow {
@@ -60,12 +60,7 @@ impl SharedFlow {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.generation != runtime::generation() || matches!(*self.state(), State::Ended)
-    }
-
-    /// No Python may run while this is held.
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.generation != runtime::generation() || matches!(*lock(&self.state), State::Ended)
     }
 
     fn take(&self, py: Python<'_>, caller: Caller) -> PyResult<Box<core::Flow>> {
@@ -82,7 +77,7 @@ impl SharedFlow {
             "this flow belongs to the process that forked this one"
         } else {
             let line = lines::current(py, caller).ok();
-            let mut state = self.state();
+            let mut state = lock(&self.state);
             match std::mem::replace(&mut *state, State::Busy) {
                 State::Idle(mut flow) => {
                     line.into_iter().for_each(|line| flow.engine.blame(line));
@@ -112,7 +107,7 @@ impl SharedFlow {
     ) -> PyResult<R> {
         let mut flow = self.take(py, Caller::Package)?;
         let result = work(&mut flow);
-        *self.state() = State::Idle(flow);
+        *lock(&self.state) = State::Idle(flow);
         result.map_err(|error| errors::of_runtime(py, error))
     }
 
@@ -133,7 +128,7 @@ impl SharedFlow {
             flow = self.take(py, caller)?;
         }
         let result = work(&mut flow);
-        *self.state() = State::Idle(flow);
+        *lock(&self.state) = State::Idle(flow);
         result.map_err(|error| errors::of_runtime(py, error))
     }
 
@@ -159,7 +154,7 @@ impl SharedFlow {
     pub fn abandon(&self, py: Python<'_>) -> PyResult<()> {
         let flow = self.take_to_end(py)?;
         self.canceller.cancel();
-        *self.state() = State::Ended;
+        *lock(&self.state) = State::Ended;
         self.leave(flow);
         Ok(())
     }
@@ -173,7 +168,7 @@ impl SharedFlow {
     ) -> PyResult<R> {
         if self.is_bound_to_main_thread || self.opened_in.is_some() {
             let (state, result) = py.detach(|| wait(flow));
-            *self.state() = state;
+            *lock(&self.state) = state;
             // This thread has run tasks, so a signal's handler may have run inside one.
             signals::take()?;
             return result.map_err(|error| {
@@ -192,7 +187,7 @@ impl SharedFlow {
                 }
             },
         };
-        *self.state() = state;
+        *lock(&self.state) = state;
         result
     }
 
@@ -211,7 +206,7 @@ impl SharedFlow {
 /// Dropping a flow waits, and its tasks may need the interpreter that this thread holds.
 impl Drop for SharedFlow {
     fn drop(&mut self) {
-        let state = std::mem::replace(&mut *self.state(), State::Ended);
+        let state = std::mem::replace(&mut *lock(&self.state), State::Ended);
         match state {
             State::Idle(flow) if self.generation == runtime::generation() => self.leave(flow),
             inherited => std::mem::forget(inherited),

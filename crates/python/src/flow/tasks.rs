@@ -18,6 +18,7 @@ use super::{CoreFlow, Shell};
 use crate::errors::bad_argument;
 use crate::kernel::Kernel;
 use crate::launch::Launch;
+use crate::lock;
 
 /// A task, as the engine names it.
 #[pyclass(frozen, module = "anabranch._native")]
@@ -213,7 +214,7 @@ impl<'py> Shell<'_, 'py> {
         options.task.origin.name = Name::Shared(name.to_string_lossy().into());
         let task = shared.lend_with_room(py, caller, bytes, |flow| submit(flow, options))?;
         if let Some(callback) = then {
-            self.core.callbacks().add(task, callback);
+            lock(&self.core.callbacks).add(task, callback);
         }
         if synchronous {
             shared.wait(py, move |flow| Ok(flow.engine.settle(task)))?;

@@ -4,13 +4,13 @@
 //! worker 0, while Python's thread sleeps and looks for signals. After Ctrl-C the waiter
 //! keeps the flow, and with it the arrays, until the tasks that had started are done.
 
+use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use pyo3::prelude::*;
 
-use crate::{errors, runtime};
+use crate::{errors, lock, runtime};
 
 pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// As much as a worker has.
@@ -20,17 +20,14 @@ type Wait = Box<dyn FnOnce() + Send>;
 
 /// Each with the generation of the process that started it. Only a thread that holds the interpreter
 /// locks this, so `fork` never finds it locked.
-fn idle() -> MutexGuard<'static, Vec<(u64, Sender<Wait>)>> {
-    static IDLE: Mutex<Vec<(u64, Sender<Wait>)>> = Mutex::new(Vec::new());
-    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static IDLE: Mutex<Vec<(u64, Sender<Wait>)>> = Mutex::new(Vec::new());
 
 /// A thread that ends after its last wait once this is dropped.
 pub struct Waiter(Sender<Wait>);
 
 impl Waiter {
     pub fn find(_: Python<'_>) -> PyResult<Self> {
-        while let Some((generation, waits)) = idle().pop() {
+        while let Some((generation, waits)) = lock(&IDLE).pop() {
             match generation == runtime::generation() {
                 true => return Ok(Self(waits)),
                 false => std::mem::forget(waits),
@@ -63,7 +60,7 @@ impl Waiter {
             (received, answer) = py.detach(move || (answer.recv_timeout(SIGNAL_INTERVAL), answer));
             match received {
                 Ok(result) => {
-                    idle().push((runtime::generation(), self.0));
+                    lock(&IDLE).push((runtime::generation(), self.0));
                     return Ok(result);
                 }
                 Err(RecvTimeoutError::Timeout) => {}
