@@ -21,22 +21,20 @@ def solve(a: ArrayLike, b: ArrayLike) -> NDArray[Any]:
     It uses Cholesky if `a` is exactly Hermitian and proves positive definite, and otherwise LU.
     """
     matrix, right = _of_one_dtype(a, b)
-    x = _native.solve(_matrix(matrix), _matrix(right[:, None] if right.ndim == 1 else right))
+    x = _native.linalg("solve", _matrix(matrix), _columns(right))
     return x.reshape(right.shape)
 
 
 def cholesky(a: ArrayLike) -> NDArray[Any]:
     """Return the lower triangle `l` with `l @ l.conj().T == a`, from the lower triangle of `a`."""
-    return _native.cholesky(_matrix(*_of_one_dtype(a)))
+    return _native.linalg("cholesky", _matrix(*_of_one_dtype(a)), None)
 
 
 def matmul(a: ArrayLike, b: ArrayLike) -> NDArray[Any]:
     """Return `a @ b`, for matrices or vectors. Integers are multiplied as float64."""
     left, right = _of_one_dtype(a, b)
-    product = _native.matmul(
-        _matrix(left[None, :] if left.ndim == 1 else left),
-        _matrix(right[:, None] if right.ndim == 1 else right),
-    )
+    rows = _matrix(left[None, :] if left.ndim == 1 else left)
+    product = _native.linalg("matmul", rows, _columns(right))
     return product.reshape(left.shape[:-1] + right.shape[1:])[()]
 
 
@@ -54,6 +52,10 @@ def _of_one_dtype(*given: ArrayLike) -> list[NDArray[Any]]:
         return array.astype(dtype, copy=not is_whole)
 
     return [usable(array) for array in arrays]
+
+
+def _columns(array: NDArray[Any]) -> NDArray[Any]:
+    return _matrix(array[:, None] if array.ndim == 1 else array)
 
 
 def _matrix(array: NDArray[Any]) -> NDArray[Any]:

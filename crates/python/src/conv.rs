@@ -18,7 +18,7 @@ fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(&Runtime) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let runtime = runtime::shared(py).map(Runtime::from)?;
+    let runtime = runtime::typed(py)?;
     (py.detach(|| work(&runtime))).map_err(|error| exception(py, error))
 }
 
@@ -80,12 +80,8 @@ impl ConvSettings {
             "backward_filter" => Convolution::backward_filter,
             _ => Convolution::forward,
         };
-        let (py, first, second, out) = (
-            first.py(),
-            first.as_array(),
-            second.as_array(),
-            out.as_array_mut(),
-        );
+        let (py, out) = (out.py(), out.as_array_mut());
+        let (first, second) = (first.as_array(), second.as_array());
         detached(py, |runtime| {
             runtime.flow(|f| {
                 let (first, second, out) = (f.array(first), f.array(second), f.array(out));

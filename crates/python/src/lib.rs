@@ -41,7 +41,7 @@ mod _native {
     #[pymodule_export]
     use crate::launch::Launch;
     #[pymodule_export]
-    use crate::linalg::{cholesky, matmul, solve};
+    use crate::linalg::linalg;
     #[pymodule_export]
     use crate::ranks::{Boxes, Ranks, adopt, fail_all, owner, world};
     #[pymodule_export]

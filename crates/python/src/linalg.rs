@@ -1,40 +1,46 @@
 //! `anabranch.linalg`. The package has made the arrays aligned, and of one dtype.
 
-use anabranch::Runtime;
-use anabranch_linalg::{self as linalg, Error};
+use anabranch_linalg::{Error, Scalar, cholesky, matmul, solve};
 use num_complex::{Complex32, Complex64};
-use numpy::{IntoPyArray, PyArray2, PyArrayMethods};
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::{errors, runtime};
 
-/// Runs `$operation` on views of the matrices, as whichever type they have.
-macro_rules! on_matrices {
-    ($operation:path, $first:ident $(, $other:ident)?) => {{
-        let (py, runtime) = ($first.py(), shared($first.py())?);
-        on_matrices!(@each [f32 f64 Complex32 Complex64] py, runtime, $operation, $first [$($other)?])
-    }};
-    (@each [$($ty:ty)*] $py:ident, $runtime:ident, $operation:path, $first:ident $others:tt) => {
-        $(if $first.is_instance_of::<PyArray2<$ty>>() {
-            on_matrices!(@one $ty, $py, $runtime, $operation, $first $others)
-        } else)* {
-            Err(errors::bad_argument($py, "expected a matrix of floats or complex numbers"))
-        }
+/// `operation` is "solve" or "matmul", or else "cholesky", which takes no `b`.
+#[pyfunction]
+pub fn linalg<'py>(
+    operation: &str,
+    a: &Bound<'py, PyAny>,
+    b: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let run = match a {
+        _ if a.is_instance_of::<PyArray2<f32>>() => run::<f32>,
+        _ if a.is_instance_of::<PyArray2<f64>>() => run::<f64>,
+        _ if a.is_instance_of::<PyArray2<Complex32>>() => run::<Complex32>,
+        _ => run::<Complex64>,
     };
-    (@one $ty:ty, $py:ident, $runtime:ident, $operation:path, $first:ident [$($other:ident)?]) => {{
-        let $first = $first.cast::<PyArray2<$ty>>()?.try_readonly()?;
-        let $first = $first.as_array();
-        $(
-            let $other = $other.cast::<PyArray2<$ty>>()?.try_readonly()?;
-            let $other = $other.as_array();
-        )?
-        let result = $py.detach(move || $operation(&$runtime, $first $(, $other)?));
-        Ok(result.map_err(|error| exception($py, error))?.into_pyarray($py).into_any())
-    }};
+    run(operation, a, b)
 }
 
-fn shared(py: Python<'_>) -> PyResult<Runtime> {
-    runtime::shared(py).map(Runtime::from)
+fn run<'py, T: Scalar + numpy::Element>(
+    operation: &str,
+    a: &Bound<'py, PyAny>,
+    b: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, runtime) = (a.py(), runtime::typed(a.py())?);
+    let borrow = |matrix: &Bound<'py, PyAny>| -> PyResult<PyReadonlyArray2<'py, T>> {
+        Ok(matrix.cast::<PyArray2<T>>()?.try_readonly()?)
+    };
+    let (a, b) = (borrow(a)?, b.map(borrow).transpose()?);
+    let (a, b) = (a.as_array(), b.as_ref().map(|b| b.as_array()));
+    let result = py.detach(move || match (operation, b) {
+        ("solve", Some(b)) => solve(&runtime, a, b),
+        (_, Some(b)) => matmul(&runtime, a, b),
+        (_, None) => cholesky(&runtime, a),
+    });
+    let result = result.map_err(|error| exception(py, error))?;
+    Ok(result.into_pyarray(py).into_any())
 }
 
 fn exception(py: Python<'_>, error: Error) -> PyErr {
@@ -43,19 +49,4 @@ fn exception(py: Python<'_>, error: Error) -> PyErr {
         Error::OutOfMemory { .. } => pyo3::exceptions::PyMemoryError::new_err(error.to_string()),
         _ => errors::exception(py, "LinAlgError", error),
     }
-}
-
-#[pyfunction]
-pub fn solve<'py>(a: &Bound<'py, PyAny>, b: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    on_matrices!(linalg::solve, a, b)
-}
-
-#[pyfunction]
-pub fn matmul<'py>(a: &Bound<'py, PyAny>, b: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    on_matrices!(linalg::matmul, a, b)
-}
-
-#[pyfunction]
-pub fn cholesky<'py>(a: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    on_matrices!(linalg::cholesky, a)
 }

@@ -1,6 +1,5 @@
 //! `anabranch.regrid`. The package has made the arrays aligned, and of the right dtype and rank.
 
-use anabranch::Runtime;
 use anabranch_regrid::{self as regrid, Error, Grid, Value};
 use ndarray::Ix2;
 use numpy::{IntoPyArray, PyArray3, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn};
@@ -39,7 +38,7 @@ impl Weights {
             .renormalise(renormalise)
             .cache(cache);
         let builder = (mask.iter()).fold(builder, |builder, mask| builder.mask(mask.as_array()));
-        let runtime = shared(py)?;
+        let runtime = runtime::typed(py)?;
         let built = py.detach(|| builder.build(&runtime));
         built.map(Self).map_err(|error| exception(py, error))
     }
@@ -67,7 +66,7 @@ impl Weights {
         coverage: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, fields) = (fields.py(), fields.try_readonly()?);
-        let (runtime, fields) = (shared(py)?, fields.as_array());
+        let (runtime, fields) = (runtime::typed(py)?, fields.as_array());
         let found = py.detach(|| match coverage {
             true => self.0.coverage(&runtime, fields),
             false => self.0.apply(&runtime, fields),
@@ -89,10 +88,6 @@ fn grid((lat, lon, lat_edges, lon_edges): &Coordinates<'_>) -> regrid::Result<Gr
         (None, None) => Ok(grid),
         (lat, lon) => grid.with_bounds(lat, lon),
     }
-}
-
-fn shared(py: Python<'_>) -> PyResult<Runtime> {
-    runtime::shared(py).map(Runtime::from)
 }
 
 fn exception(py: Python<'_>, error: Error) -> PyErr {

@@ -22,6 +22,18 @@ pub struct Memory {
     pub writable: bool,
 }
 
+impl Memory {
+    /// Writable, and in row-major order.
+    pub fn packed(first: *const u8, shape: &[usize]) -> Self {
+        Self {
+            first,
+            shape: shape.iter().map(|&length| length as isize).collect(),
+            strides: None,
+            writable: true,
+        }
+    }
+}
+
 /// # Safety
 /// `memory` holds values of `dtype`, which has no objects, and stays where it is while `owner` lives.
 /// Nothing else writes it, or reads it if it is writable.

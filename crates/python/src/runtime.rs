@@ -56,6 +56,11 @@ pub fn shared(py: Python<'_>) -> PyResult<Runtime> {
     Ok(lock(&STATE).shared.insert(runtime).clone())
 }
 
+/// The same, as the libraries take it.
+pub fn typed(py: Python<'_>) -> PyResult<anabranch::Runtime> {
+    shared(py).map(Into::into)
+}
+
 impl State {
     fn start(&mut self, changes: &Settings) -> anabranch::Result<Runtime> {
         let mut config = Config::default();

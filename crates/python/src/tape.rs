@@ -86,14 +86,9 @@ fn from_numpy<E: Real>(array: &Bound<'_, PyAny>) -> PyResult<ArrayD<E>> {
 fn to_numpy<E: Real>(py: Python<'_>, array: ArcArray<E, IxDyn>) -> PyResult<Bound<'_, PyAny>> {
     let bytes = |stride: &isize| stride.wrapping_mul(size_of::<E>() as isize);
     let memory = Memory {
-        first: array.as_ptr().cast(),
-        shape: array
-            .shape()
-            .iter()
-            .map(|&length| length as isize)
-            .collect(),
         strides: Some(array.strides().iter().map(bytes).collect()),
         writable: array.is_unique(),
+        ..Memory::packed(array.as_ptr().cast(), array.shape())
     };
     // SAFETY: these are its elements, and nothing writes those of an `ArcArray` while it is shared.
     unsafe { results::array(numpy::dtype::<E>(py), memory, array) }
@@ -116,7 +111,7 @@ fn failure(py: Python<'_>, error: Error, is_collective: bool) -> PyErr {
 }
 
 impl<E: Real> Recording<E> {
-    fn new(runtime: &anabranch::Runtime, loss: Loss) -> Self {
+    fn new(runtime: &Runtime, loss: Loss) -> Self {
         Self {
             variables: Vec::new(),
             tape: Arc::new(grad::Tape::new(runtime, loss)),
@@ -260,7 +255,7 @@ fn power<'t, E: Real>(x: &Variable<'t, E>, exponent: f64) -> Variable<'t, E> {
 impl Steps {
     #[new]
     fn new(py: Python<'_>, is_shared: bool, is_single: bool) -> PyResult<Self> {
-        let runtime = Runtime::from(runtime::shared(py)?);
+        let runtime = runtime::typed(py)?;
         let loss = if is_shared {
             Loss::Shared
         } else {

@@ -152,17 +152,20 @@ pub fn for_kernels(element: ElementType) -> Result<ElementType, String> {
     }
 }
 
+/// Its first element, and whether it is writable.
+#[inline]
+pub fn fields(array: &Bound<'_, PyUntypedArray>) -> (*mut u8, bool) {
+    // SAFETY: it is an array, whose fields we may read while we hold the interpreter.
+    let fields = unsafe { &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()) };
+    (fields.data.cast(), fields.flags & NPY_ARRAY_WRITEABLE != 0)
+}
+
 impl<'a> Array<'a> {
     /// The error continues "it is".
     #[inline]
     pub fn of(array: &'a Bound<'_, PyUntypedArray>) -> Result<Self, String> {
-        let element = element_of(&array.dtype())?;
-        // SAFETY: it is an array, whose fields we may read while we hold the interpreter.
-        let (first, flags, is_plain) = unsafe {
-            let fields = npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr());
-            let is_plain = npyffi::PyArray_CheckExact(array.py(), array.as_ptr()) != 0;
-            ((*fields).data, (*fields).flags, is_plain)
-        };
+        let (element, (first, writable)) = (element_of(&array.dtype())?, fields(array));
+        let is_plain = array.is_exact_instance_of::<PyUntypedArray>();
         if !is_plain && array.hasattr("mask").unwrap_or(false) {
             return Err(
                 "masked, and its mask would be ignored: pass `.data` or `.filled()`".into(),
@@ -175,10 +178,10 @@ impl<'a> Array<'a> {
         }
         Ok(Self {
             element,
-            first: first.cast(),
+            first,
             shape,
             strides,
-            writable: flags & NPY_ARRAY_WRITEABLE != 0,
+            writable,
         })
     }
 

@@ -90,16 +90,7 @@ impl Arguments {
                 let Some(array) = used.is_private().then(|| arrays.next()).flatten() else {
                     return view(data, &used);
                 };
-                let memory = Memory {
-                    first: array.address().expect("it was opened"),
-                    shape: array
-                        .shape()
-                        .iter()
-                        .map(|&length| length as isize)
-                        .collect(),
-                    strides: None,
-                    writable: true,
-                };
+                let memory = Memory::packed(array.address().expect("it was opened"), array.shape());
                 let dtype = PyArrayDescr::new(py, array.element().numpy_name())?;
                 // SAFETY: the array has these elements in row-major order; see the module's rules.
                 unsafe { results::array(dtype, memory, array) }

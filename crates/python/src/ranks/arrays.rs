@@ -5,13 +5,12 @@
 #![allow(unsafe_code)]
 
 use anabranch_comm::{self as comm, Datatype, Opaque, View, ViewMut};
-use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::errors::bad_argument;
 use crate::results::{self, Memory};
-use crate::values::{element_of, may_repeat};
+use crate::values::{element_of, fields, may_repeat};
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
@@ -44,13 +43,6 @@ fn dtype_of(py: Python<'_>, element: Datatype) -> PyResult<Bound<'_, PyArrayDesc
     Ok(named)
 }
 
-/// Its first element, and whether it is writable.
-fn fields(array: &Array<'_>) -> (*mut u8, bool) {
-    // SAFETY: it is an array, whose fields we may read while we hold the interpreter.
-    let fields = unsafe { &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()) };
-    (fields.data.cast(), fields.flags & NPY_ARRAY_WRITEABLE != 0)
-}
-
 pub fn input<'a>(array: &'a Array<'_>) -> PyResult<View<'a>> {
     let (element, strides) = (element(&array.dtype())?, array.strides().iter().copied());
     // SAFETY: these are the array's elements; see the module's rules.
@@ -69,14 +61,9 @@ pub fn place<'a>(array: &'a Array<'_>) -> PyResult<ViewMut<'a>> {
     Ok(unsafe { ViewMut::new(first, element, array.shape(), strides) })
 }
 
-pub fn to_numpy(py: Python<'_>, array: comm::Array) -> PyResult<Bound<'_, PyAny>> {
-    let (dtype, mut array) = (dtype_of(py, array.element())?, array);
-    let memory = Memory {
-        shape: array.shape().iter().map(|&n| n as isize).collect(),
-        first: array.as_mut_ptr(),
-        strides: None,
-        writable: true,
-    };
+pub fn to_numpy(py: Python<'_>, mut array: comm::Array) -> PyResult<Bound<'_, PyAny>> {
+    let dtype = dtype_of(py, array.element())?;
+    let memory = Memory::packed(array.as_mut_ptr(), array.shape());
     // SAFETY: the dtype has the elements' size, and only the new array has them from now on.
     unsafe { results::array(dtype, memory, array) }
 }
