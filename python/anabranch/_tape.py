@@ -72,8 +72,8 @@ class Tape:
             is_one = isinstance(sources, Variable | np.ndarray) or not isinstance(sources, Iterable)
             found = self.gradient(loss, [sources] if is_one else list(sources))  # type: ignore
             return found[0] if is_one else found
-        last, *wanted = self._numbers([loss, *sources])
-        pairs = zip(self._steps.gradient(last, wanted, self._pullbacks), sources, strict=True)
+        numbers = self._numbers([loss, *sources])
+        pairs = zip(self._steps.gradient(numbers, self._pullbacks), sources, strict=True)
         return [g if x.meta_shape is None else Shard(g, x.meta_shape) for g, x in pairs]
 
     def _elements(self, value: ArrayLike) -> NDArray[Any]:

@@ -65,14 +65,6 @@ macro_rules! recording {
     };
 }
 
-/// What an operation takes besides variables.
-struct Parameters {
-    axes: Vec<isize>,
-    number: f64,
-    op: Op,
-    ranks: Option<Communicator>,
-}
-
 fn from_numpy<E: Real>(array: &Bound<'_, PyAny>) -> PyResult<ArrayD<E>> {
     let array = array.cast::<PyArrayDyn<E>>()?;
     let elements = array
@@ -95,10 +87,7 @@ fn to_numpy<E: Real>(py: Python<'_>, array: ArcArray<E, IxDyn>) -> PyResult<Boun
 }
 
 fn failure(py: Python<'_>, error: Error, is_collective: bool) -> PyErr {
-    if let Some(raised) = error
-        .source()
-        .and_then(|source| source.downcast_ref::<Raised>())
-    {
+    if let Some(raised) = error.source().and_then(|e| e.downcast_ref::<Raised>()) {
         return raised.exception(py);
     }
     match error.kind() {
@@ -153,9 +142,16 @@ impl<E: Real> Recording<E> {
         self.last(array.py())
     }
 
-    fn apply(&mut self, name: &str, inputs: &[usize], given: Parameters) -> Result {
-        let (inputs, op) = (self.find(inputs)?, given.op);
-        let result = match (name, &inputs[..], &given.axes[..], &given.ranks) {
+    fn apply(
+        &mut self,
+        name: &str,
+        inputs: &[usize],
+        axes: &[isize],
+        number: f64,
+        collective: Option<&(Communicator, Op)>,
+    ) -> Result {
+        let inputs = self.find(inputs)?;
+        let result = match (name, &inputs[..], axes, collective) {
             ("add", [a, b], ..) => a.add(b)?,
             ("sub", [a, b], ..) => a.sub(b)?,
             ("mul", [a, b], ..) => a.mul(b)?,
@@ -166,7 +162,7 @@ impl<E: Real> Recording<E> {
             ("tanh", [x], ..) => x.tanh(),
             ("relu", [x], ..) => x.relu(),
             ("square", [x], ..) => x.square(),
-            ("power", [x], ..) => power(x, given.number),
+            ("power", [x], ..) => power(x, number),
             ("transpose", [x], ..) => x.transpose(),
             ("reshape", [x], shape, _) => {
                 x.reshape(&Vec::from_iter(shape.iter().map(|n| n.unsigned_abs())))?
@@ -175,18 +171,18 @@ impl<E: Real> Recording<E> {
             ("sum", [x], &[axis], _) => x.sum_axis(axis)?,
             ("mean", [x], [], _) => x.mean(),
             ("mean", [x], &[axis], _) => x.mean_axis(axis)?,
-            ("all_gather", [x], &[axis], Some(ranks)) => x.all_gather(ranks, axis)?,
-            ("all_gather_new_axis", [x], &[axis], Some(ranks)) => {
+            ("all_gather", [x], &[axis], Some((ranks, _))) => x.all_gather(ranks, axis)?,
+            ("all_gather_new_axis", [x], &[axis], Some((ranks, _))) => {
                 x.all_gather_new_axis(ranks, axis)?
             }
-            ("all_reduce", [x], _, Some(ranks)) => x.all_reduce(ranks, op)?,
-            ("reduce_scatter", [x], _, Some(ranks)) => x.reduce_scatter(ranks, op)?,
-            ("all_to_all", [x], &[split, concat], Some(ranks)) => {
+            ("all_reduce", [x], _, Some((ranks, op))) => x.all_reduce(ranks, *op)?,
+            ("reduce_scatter", [x], _, Some((ranks, op))) => x.reduce_scatter(ranks, *op)?,
+            ("all_to_all", [x], &[split, concat], Some((ranks, _))) => {
                 x.all_to_all(ranks, split, concat)?
             }
-            ("slice", [x], &[axis], Some(ranks)) => x.slice(ranks, axis)?,
-            ("shard", [x], _, Some(ranks)) => x.shard(ranks)?,
-            ("replicated", [x], _, Some(ranks)) => x.replicated(ranks)?,
+            ("slice", [x], &[axis], Some((ranks, _))) => x.slice(ranks, axis)?,
+            ("shard", [x], _, Some((ranks, _))) => x.shard(ranks)?,
+            ("replicated", [x], _, Some((ranks, _))) => x.replicated(ranks)?,
             _ => return Err(Error::other(format!("a tape has no such {name}"))),
         };
         self.variables.push(result);
@@ -288,19 +284,16 @@ impl Steps {
         number: f64,
         collective: Option<(Bound<'py, Ranks>, String)>,
     ) -> PyResult<Made<'py>> {
-        let (ranks, op) = match &collective {
-            Some((ranks, op)) => (Some(ranks.get().communicator(py)?.clone()), parse(py, op)?),
-            None => (None, Op::Add),
-        };
-        let ranks = ranks.map(Communicator::from);
-        let given = Parameters {
-            axes,
-            number,
-            op,
-            ranks,
+        let collective = match collective {
+            Some((ranks, op)) => Some((
+                ranks.get().communicator(py)?.clone().into(),
+                parse(py, &op)?,
+            )),
+            None => None,
         };
         recording!(self, py, |tape| {
-            let applied = signals::detach(py, || tape.apply(name, &inputs, given))?;
+            let apply = || tape.apply(name, &inputs, &axes, number, collective.as_ref());
+            let applied = signals::detach(py, apply)?;
             applied.map_err(|error| failure(py, error, collective.is_some()))?;
             tape.last(py)
         })
@@ -319,12 +312,10 @@ impl Steps {
 
     fn gradient<'py>(
         &self,
-        loss: usize,
-        sources: Vec<usize>,
+        loss_and_sources: Vec<usize>,
         pullbacks: Bound<'py, PyAny>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let numbers = [&[loss], &sources[..]].concat();
         recording!(self, pullbacks.py(), |tape| tape
-            .gradient(&numbers, pullbacks))
+            .gradient(&loss_and_sources, pullbacks))
     }
 }

@@ -4,7 +4,7 @@
 //! no harm beyond its numbers.
 #![allow(unsafe_code)]
 
-use anabranch_core::{self as core, Argument, Footprint, Private};
+use anabranch_core::{self as core, Argument, Private};
 use anabranch_engine::{Error, Fault, Mode, Runtime};
 use numpy::PyArrayDescr;
 use pyo3::intern;
@@ -24,7 +24,7 @@ pub struct Arguments {
     values: Py<PyTuple>,
     flow: u64,
     runtime: Option<Runtime>,
-    declarations: Vec<Argument>,
+    pub declarations: Vec<Argument>,
     privates: Vec<Private>,
 }
 
@@ -53,10 +53,6 @@ impl Arguments {
         })
     }
 
-    pub fn declarations(&self) -> &[Argument] {
-        &self.declarations
-    }
-
     /// Begins a task, with these accesses.
     pub fn declare(&mut self, flow: &mut core::Flow) -> Result<(), Error> {
         flow.begin();
@@ -68,10 +64,6 @@ impl Arguments {
             }
         }
         Ok(())
-    }
-
-    pub fn footprint(&self, flow: &core::Flow) -> Footprint {
-        flow.footprint(&self.declarations)
     }
 
     /// The body of the task.
@@ -133,13 +125,10 @@ fn replace<'py>(
     if is_access(&given)?.is_some() {
         return with(&given);
     }
-    let innermost = std::iter::successors(first_item(&given), first_item)
-        .take(MOST_LEVELS)
-        .last();
+    let firsts = std::iter::successors(first_item(&given), first_item);
+    let innermost = firsts.take(MOST_LEVELS).last();
     if innermost
-        .map(|item| is_access(&item))
-        .transpose()?
-        .flatten()
+        .map_or(Ok(None), |item| is_access(&item))?
         .is_none()
     {
         return Ok(given);

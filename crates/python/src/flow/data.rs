@@ -3,6 +3,7 @@
 //! Ownership: the engine keeps a reference to each registered array, and so keeps its elements.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anabranch_base::bounds::{lengths, whole};
@@ -133,19 +134,12 @@ impl Datum {
             };
             return tiles.into_iter().map(with_halo).collect();
         }
-        let handles = flow
-            .engine
-            .parts(self.handle, &tiles)?
-            .into_iter()
-            .zip(tiles);
-        Ok(Vec::from_iter(
-            handles.map(|(handle, tile)| part(handle, tile.clone(), tile)),
-        ))
+        let handles = flow.engine.parts(self.handle, &tiles)?;
+        let plain = |(handle, tile): (_, Bounds)| part(handle, tile.clone(), tile);
+        Ok(handles.into_iter().zip(tiles).map(plain).collect())
     }
 
-    fn axes(
-        &self,
-    ) -> impl ExactSizeIterator<Item = (&std::ops::Range<usize>, &std::ops::Range<usize>)> {
+    fn axes(&self) -> impl ExactSizeIterator<Item = (&Range<usize>, &Range<usize>)> {
         let (bounds, tile) =
             (self.part.as_ref()).map_or((&[][..], &[][..]), |p| (&p.bounds, &p.tile));
         bounds.iter().zip(tile)
@@ -157,7 +151,7 @@ impl Datum {
     /// What selects it from the whole array.
     #[getter]
     fn slices<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let slice = |(axis, _): (&std::ops::Range<usize>, _)| {
+        let slice = |(axis, _): (&Range<usize>, _)| {
             PySlice::new(py, axis.start as isize, axis.end as isize, 1)
         };
         PyTuple::new(py, self.axes().map(slice))
@@ -275,17 +269,13 @@ impl<'py> Used<'py> {
     /// What the core is told, if the task uses it like this.
     pub fn argument(&self, how: How) -> Argument {
         let Datum { handle, part, .. } = self.datum.get();
-        let access = |mode, commutes| {
-            Argument::Data(Access {
-                handle: *handle,
-                mode,
-                commutes,
-            })
-        };
         let array = || part.as_ref().expect("the use checked it");
         match how {
-            How::Access(mode) => access(mode, false),
-            How::Commute => access(Mode::Update, true),
+            How::Access(mode) => Argument::Data(Access::new(*handle, mode)),
+            How::Commute => Argument::Data(Access {
+                commutes: true,
+                ..Access::new(*handle, Mode::Update)
+            }),
             How::Scratch => Argument::Scratch {
                 // A function may keep its array.
                 is_fresh: true,

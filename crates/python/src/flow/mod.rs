@@ -172,14 +172,11 @@ impl CoreFlow {
     ) -> PyResult<Vec<Datum>> {
         let (py, datum) = (datum.py(), datum.get());
         let array = datum.array(py)?;
-        let widths = (0..array.bounds.len()).map(|other| if other == axis { halo } else { 0 });
+        let width = |other| if other == axis { halo } else { 0 };
+        let widths = Vec::from_iter((0..array.bounds.len()).map(width));
         self.shared.lend(py, |flow| {
-            datum.cut(
-                flow,
-                array,
-                parts::even(&array.bounds, axis, count)?,
-                &Vec::from_iter(widths),
-            )
+            let parts = parts::even(&array.bounds, axis, count)?;
+            datum.cut(flow, array, parts, &widths)
         })
     }
 

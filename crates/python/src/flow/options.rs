@@ -4,7 +4,7 @@ use anabranch_core::{Kinds, Options};
 use anabranch_engine::{DeviceKind, Error, Name};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyString};
 
 use super::Submitted;
 use super::callable::call;
@@ -138,9 +138,6 @@ fn report(callback: Py<PyAny>, failure: Option<&Error>) {
     let _ = call(None, |py| {
         let exception = failure.map(|error| errors::of_runtime(py, error.clone()).into_value(py));
         let report = py.import("anabranch._tasks")?.getattr("report")?;
-        Ok((
-            report,
-            (callback, exception).into_pyobject(py)? as Bound<'_, PyTuple>,
-        ))
+        Ok((report, (callback, exception).into_pyobject(py)?))
     });
 }

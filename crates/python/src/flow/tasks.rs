@@ -11,10 +11,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyTuple};
 
+use super::Shell;
 use super::arguments::Arguments;
 use super::lines::Caller;
 use super::options::Keywords;
-use super::{CoreFlow, Shell};
 use crate::errors::bad_argument;
 use crate::kernel::Kernel;
 use crate::launch::Launch;
@@ -34,24 +34,19 @@ impl Codelet {
     #[new]
     fn new(name: &str, variants: Vec<(String, bool)>) -> Self {
         let mut codelet = core::Codelet::new(Name::Shared(name.into()));
-        codelet.variants.extend(
-            variants
-                .into_iter()
-                .map(|(name, is_kernel)| match is_kernel {
-                    true => Variant::kernel(Name::Shared(name.into()), Kinds::ALL),
-                    false => Variant::function(Name::Shared(name.into())),
-                }),
-        );
+        for (name, is_kernel) in variants {
+            codelet.variants.push(match is_kernel {
+                true => Variant::kernel(Name::Shared(name.into()), Kinds::ALL),
+                false => Variant::function(Name::Shared(name.into())),
+            });
+        }
         Self(codelet)
     }
 
     fn __getnewargs__(&self) -> (&str, Vec<(&str, bool)>) {
-        let variants = self
-            .0
-            .variants
-            .iter()
-            .map(|v| (v.name.as_str(), v.is_kernel));
-        (self.0.name.as_str(), variants.collect())
+        let core::Codelet { name, variants, .. } = &self.0;
+        let variants = variants.iter().map(|v| (v.name.as_str(), v.is_kernel));
+        (name.as_str(), variants.collect())
     }
 }
 
@@ -109,10 +104,10 @@ impl<'py> Shell<'_, 'py> {
         let name = function.getattr_opt(intern!(py, "__name__"))?;
         let name = name.map_or_else(|| Ok(intern!(py, "task").clone()), |name| name.str())?;
         let mut arguments = Arguments::read(arguments, self.core.shared.id)?;
-        let (bytes, function) = (bytes_held(arguments.declarations()), function.unbind());
+        let (bytes, function) = (bytes_held(&arguments.declarations), function.unbind());
         self.submit(Caller::Package, name, keywords, bytes, |flow, options| {
             arguments.declare(flow)?;
-            let footprint = (!options.is_plain()).then(|| arguments.footprint(flow));
+            let footprint = (!options.is_plain()).then(|| flow.footprint(&arguments.declarations));
             let body = move || arguments.call(function);
             // SAFETY: see the module's rules.
             Ok(unsafe {
@@ -155,33 +150,25 @@ impl<'py> Shell<'_, 'py> {
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, id) = (arguments.py(), self.core.shared.id);
         let mut arguments = Arguments::read(arguments, id)?;
-        let read = |Answer {
-                        work,
-                        arguments,
-                        seconds,
-                    }| {
-            if let Some(seconds) = seconds.filter(|seconds| !(0.0..f64::INFINITY).contains(seconds))
-            {
+        let read = |answer: Answer<'py>| {
+            let Answer { work, seconds, .. } = answer;
+            if let Some(seconds) = seconds.filter(|cost| !(0.0..f64::INFINITY).contains(cost)) {
                 return Err(bad_argument(py, format!("a cost of {seconds} s")));
             }
-            let work = match arguments {
+            let work = match answer.arguments {
                 None => Work::Function(work.unbind()),
                 Some(given) => Work::Launch(work.cast::<Launch>()?.get().as_variant(&given, id)?),
             };
             Ok((work, seconds))
         };
-        let answers = answers
-            .into_iter()
-            .map(|answer| answer.map(read).transpose());
+        let answers = answers.into_iter().map(|one| one.map(read).transpose());
         let answers = Answers(answers.collect::<PyResult<_>>()?);
-        let (name, bytes) = (
-            PyString::new(py, codelet.name.as_str()),
-            bytes_held(arguments.declarations()),
-        );
+        let name = PyString::new(py, codelet.name.as_str());
+        let bytes = bytes_held(&arguments.declarations);
         self.submit(Caller::Package, name, keywords, bytes, |flow, options| {
             py.detach(|| {
                 arguments.declare(flow)?;
-                let mut footprint = arguments.footprint(flow);
+                let mut footprint = flow.footprint(&arguments.declarations);
                 let functions = |Answers(mut answers)| {
                     move |variant: usize, _: &mut Team<'_>| match answers.swap_remove(variant) {
                         Some((Work::Function(function), _)) => arguments.call(function),
@@ -199,24 +186,19 @@ impl<'py> Shell<'_, 'py> {
         self,
         caller: Caller,
         default_name: Bound<'py, PyString>,
-        Keywords {
-            core: mut options,
-            name,
-            then,
-            synchronous,
-        }: Keywords<'py>,
+        keywords: Keywords<'py>,
         bytes: usize,
         submit: impl FnOnce(&mut core::Flow, Options) -> Result<TaskId, Error>,
     ) -> PyResult<Bound<'py, PyAny>> {
         static TASK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let (py, name, CoreFlow { shared, .. }) =
-            (self.flow.py(), name.unwrap_or(default_name), self.core);
+        let (py, shared) = (self.flow.py(), &self.core.shared);
+        let (mut options, name) = (keywords.core, keywords.name.unwrap_or(default_name));
         options.task.origin.name = Name::Shared(name.to_string_lossy().into());
         let task = shared.lend_with_room(py, caller, bytes, |flow| submit(flow, options))?;
-        if let Some(callback) = then {
+        if let Some(callback) = keywords.then {
             lock(&self.core.callbacks).add(task, callback);
         }
-        if synchronous {
+        if keywords.synchronous {
             shared.wait(py, move |flow| Ok(flow.engine.settle(task)))?;
         }
         (TASK.import(py, "anabranch._tasks", "Task")?).call1((self.flow, Submitted(task), name))
