@@ -178,11 +178,10 @@ impl Scope<'_> {
             ),
             _ => self.native(method, arguments),
         };
-        let is_test = method.starts_with("is_");
-        Ok(Value::number(
-            expr,
-            if is_test { Number::BOOL } else { number },
-        ))
+        if method.starts_with("is_") {
+            number = Number::BOOL;
+        }
+        Ok(Value::number(expr, number))
     }
 
     fn of_number(&mut self, name: &str, value: Value) -> Result {
@@ -204,10 +203,7 @@ impl Scope<'_> {
             }
             ("phase", _) => return self.maths("atan2", &[self.integer(0), value]),
             ("abs", _) => {
-                let facts = Facts {
-                    least: number.weak.then_some(0),
-                    ..Facts::default()
-                };
+                let facts = Facts::at_least(number.weak.then_some(0));
                 return Ok(Value::number(self.native("abs", [x]), part).with_facts(facts));
             }
             ("bit_count", Class::Integer) => {
@@ -273,13 +269,10 @@ impl Scope<'_> {
         let (user, is_min) = (format!("`{name}`"), name.starts_with("min"));
         let number = (self.number(&first, &user)?).promote(self.number(&second, &user)?);
         let (a, b) = (first.facts(), second.facts());
-        let facts = Facts {
-            least: match is_min {
-                true => a.least.min(b.least),
-                false => a.least.max(b.least),
-            },
-            ..Facts::default()
-        };
+        let facts = Facts::at_least(match is_min {
+            true => a.least.min(b.least),
+            false => a.least.max(b.least),
+        });
         self.block(|this, before| {
             let (first, second) = (this.keep(first, before), this.keep(second, before));
             let order = if is_min { "<" } else { ">" };

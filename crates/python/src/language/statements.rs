@@ -9,7 +9,7 @@ use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::{self, Callee, Expr, Kind, LocalId, Operator, Pattern, Range};
 
 use super::tree::{self, Action, Mention, Node, Statement};
-use super::types::{Class, Facts, Number, Origin, Type};
+use super::types::{Class, Number, Origin, Type};
 use super::{Program, Result, Scope, Value, library};
 
 /// Types only widen, but a pass takes a new one only one assignment back round a loop.
@@ -262,10 +262,7 @@ impl Scope<'_> {
         let (start, stop, step) = (bound(&range[0])?, bound(&range[1])?, bound(&range[2])?);
         let local = LocalId::new(&mut self.locals, "counter", false);
         let mut value = self.expr(Kind::Local(local));
-        let mut facts = Facts {
-            known: None,
-            ..start.facts()
-        };
+        let mut facts = start.facts().unknown();
         let (start, end, step) = if step.facts().is_natural() {
             let step = self.cast(step.expr, Scalar::U64);
             (start.expr, stop.expr, Some(step))

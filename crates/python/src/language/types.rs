@@ -106,10 +106,8 @@ impl Number {
 impl Facts {
     /// What holds for every value of a type.
     pub fn of(number: Number) -> Self {
-        Self {
-            least: (number.class() <= Class::Integer && !number.part().is_signed()).then_some(0),
-            ..Self::default()
-        }
+        let is_unsigned = number.class() <= Class::Integer && !number.part().is_signed();
+        Self::at_least(is_unsigned.then_some(0))
     }
 
     pub fn exactly(value: i128) -> Self {
@@ -119,11 +117,17 @@ impl Facts {
         }
     }
 
-    pub fn at_least(least: i128) -> Self {
+    pub fn at_least(least: impl Into<Option<i128>>) -> Self {
         Self {
-            least: Some(least),
+            least: least.into(),
             ..Self::default()
         }
+    }
+
+    /// The same, without the value.
+    pub fn unknown(mut self) -> Self {
+        self.known = None;
+        self
     }
 
     pub fn is_natural(self) -> bool {
@@ -175,13 +179,7 @@ impl Type {
     /// For a value whose computation must not be left out.
     pub fn unknown(&self) -> Self {
         match self {
-            Self::Number(number, facts) => Self::Number(
-                *number,
-                Facts {
-                    known: None,
-                    ..*facts
-                },
-            ),
+            Self::Number(number, facts) => Self::Number(*number, facts.unknown()),
             Self::Tuple(parts) => Self::Tuple(parts.iter().map(Self::unknown).collect()),
             other => other.clone(),
         }
