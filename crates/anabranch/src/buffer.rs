@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use anabranch_core::array::bytes_of;
+use anabranch_core::{array::bytes_of, at_caller};
 use anabranch_engine::{Fault, Storage};
 use ndarray::{ArrayView, ArrayViewMut, IntoDimension};
 
@@ -37,10 +37,7 @@ impl<E: Element, D: Axes> Buffer<E, D> {
     /// If the memory cannot be had.
     #[track_caller]
     pub fn zeros(shape: impl IntoDimension<Dim = D>) -> Result<Self> {
-        match Self::allocate(shape.into_dimension(), Storage::lazy) {
-            Ok(buffer) => Ok(buffer),
-            Err(fault) => Err(fault.at_caller()),
-        }
+        at_caller(Self::allocate(shape.into_dimension(), Storage::lazy))
     }
 
     /// An array of zeros that takes memory only for the small pages that are written, and may be larger
@@ -51,10 +48,7 @@ impl<E: Element, D: Axes> Buffer<E, D> {
     /// If the addresses cannot be had.
     #[track_caller]
     pub fn sparse(shape: impl IntoDimension<Dim = D>) -> Result<Self> {
-        match Self::allocate(shape.into_dimension(), Storage::sparse) {
-            Ok(buffer) => Ok(buffer),
-            Err(fault) => Err(fault.at_caller()),
-        }
+        at_caller(Self::allocate(shape.into_dimension(), Storage::sparse))
     }
 
     fn allocate(shape: D, storage: fn(usize) -> Storage) -> Result<Self, Fault> {

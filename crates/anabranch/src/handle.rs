@@ -4,7 +4,7 @@
 //! engine has accepted the handle's id and ordered the access.
 #![allow(unsafe_code)]
 
-use anabranch_core::{self as core, Footprint};
+use anabranch_core::{self as core, Footprint, at_caller};
 use anabranch_engine::{self as engine, Fault, Mode};
 
 use crate::sealed::Sealed;
@@ -54,10 +54,7 @@ impl Flow<'_> {
     pub fn read<H: Handle, R>(&mut self, data: H, look: impl FnOnce(H::Ref<'_>) -> R) -> Result<R> {
         self.core.engine.acquire(data.id(), Mode::Read)?;
         // SAFETY: acquired above, and nothing can be submitted while we borrow the flow.
-        match unsafe { H::open(&data.place(&self.core)) } {
-            Ok(view) => Ok(look(view)),
-            Err(fault) => Err(fault.at_caller()),
-        }
+        at_caller(unsafe { H::open(&data.place(&self.core)) }).map(look)
     }
 
     /// Waits for all tasks that use `data`, then calls `change` on this thread.
@@ -92,9 +89,6 @@ impl Flow<'_> {
     ) -> Result<R> {
         self.core.engine.acquire(data.id(), mode)?;
         // SAFETY: acquired above, and nothing can be submitted while we borrow the flow.
-        match unsafe { H::open_mut(&data.place(&self.core)) } {
-            Ok(view) => Ok(change(view)),
-            Err(fault) => Err(fault.at_caller()),
-        }
+        at_caller(unsafe { H::open_mut(&data.place(&self.core)) }).map(change)
     }
 }

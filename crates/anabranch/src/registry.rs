@@ -3,7 +3,7 @@
 use std::any::{Any, type_name};
 use std::collections::BTreeMap;
 
-use anabranch_core::{invalid, short_type_name};
+use anabranch_core::{at_caller, invalid, short_type_name};
 use anabranch_engine::Fault;
 
 use crate::{
@@ -103,13 +103,9 @@ impl With<'_, '_> {
             ));
         };
         let accesses = accesses.into_iter().collect();
-        match call(self, Given { accesses, taken: 0 }, Erased::new(parameter)) {
-            Ok(task) => Ok(task),
-            Err(problem) => {
-                let message = format!("codelet {name:?} {problem}");
-                Err(Fault::new(ErrorKind::SignatureMismatch, message).at_caller())
-            }
-        }
+        let task = call(self, Given { accesses, taken: 0 }, Erased::new(parameter));
+        let explain = |problem| format!("codelet {name:?} {problem}");
+        at_caller(task.map_err(|why| Fault::new(ErrorKind::SignatureMismatch, explain(why))))
     }
 }
 

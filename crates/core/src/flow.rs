@@ -13,7 +13,7 @@ use anabranch_engine::{self as engine, Access, Fault, Handle, Running, TaskId};
 
 use crate::choice::{Catalog, Places};
 use crate::reduce::Merge;
-use crate::{Options, Result, network};
+use crate::{Options, Result, at_caller, network};
 
 /// Tasks in the order of their submission. Dropping a flow waits for them.
 pub struct Flow {
@@ -35,10 +35,7 @@ impl Flow {
             None => runtime.flow()?,
         };
         if let Some(ranks) = ranks.filter(|ranks| ranks.size() > 1) {
-            match network::join(runtime, ranks) {
-                Ok(membership) => engine.distribute(membership),
-                Err(fault) => return Err(fault.at_caller()),
-            }
+            engine.distribute(at_caller(network::join(runtime, ranks))?);
         }
         Ok(Self {
             engine,

@@ -32,6 +32,15 @@ pub use reduce::{Contribution, Partial, Reducer};
 
 type Result<T = (), E = Error> = std::result::Result<T, E>;
 
+/// Blames the caller's line for a fault. A closure given to `map_err` would not know that line.
+#[track_caller]
+pub fn at_caller<T>(result: Result<T, Fault>) -> Result<T> {
+    match result {
+        Ok(value) => Ok(value),
+        Err(fault) => Err(fault.at_caller()),
+    }
+}
+
 /// Refuses an argument, and blames the caller's line.
 #[track_caller]
 pub fn invalid<T>(message: String) -> Result<T> {

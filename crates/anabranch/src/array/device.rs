@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anabranch_engine::{Mode, Residence};
+use anabranch_core::at_caller;
+use anabranch_engine::{Fault, Mode, Residence};
 use ndarray::{ArrayView, ArrayViewMut, AsArray, IntoDimension};
 
 use super::Array;
@@ -49,7 +50,11 @@ impl<E: Element, D: Axes> DeviceArray<E, D> {
     /// If a device cannot give its part back.
     #[track_caller]
     pub fn view(&self) -> Result<ArrayView<'_, E, D>> {
-        self.bring_home(Mode::Read)?;
+        at_caller(
+            self.residence
+                .bring_home(Mode::Read)
+                .map_err(Fault::of_host),
+        )?;
         Ok(self.on_host.view())
     }
 
@@ -59,16 +64,12 @@ impl<E: Element, D: Axes> DeviceArray<E, D> {
     /// If a device cannot give its part back.
     #[track_caller]
     pub fn view_mut(&mut self) -> Result<ArrayViewMut<'_, E, D>> {
-        self.bring_home(Mode::Update)?;
+        at_caller(
+            self.residence
+                .bring_home(Mode::Update)
+                .map_err(Fault::of_host),
+        )?;
         Ok(self.on_host.view_mut())
-    }
-
-    #[track_caller]
-    fn bring_home(&self, mode: Mode) -> Result {
-        match self.residence.bring_home(mode) {
-            Ok(()) => Ok(()),
-            Err(fault) => Err(fault.of_host().at_caller()),
-        }
     }
 }
 

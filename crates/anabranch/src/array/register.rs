@@ -4,7 +4,7 @@
 //! last task is done.
 #![allow(unsafe_code)]
 
-use anabranch_core::array::allocate;
+use anabranch_core::{array::allocate, at_caller};
 use anabranch_engine::{Datum, Region, Storage};
 use ndarray::{ArrayBase, ArrayView, ArrayViewMut, IntoDimension, Ix1};
 
@@ -57,10 +57,8 @@ impl<'env> Flow<'env> {
                 _ => Storage::sparse(bytes),
             }
         };
-        match allocate(E::TYPE, shape.into_dimension().slice(), storage) {
-            Ok(region) => Ok(self.register_array(region, datum)),
-            Err(fault) => Err(fault.at_caller()),
-        }
+        let region = at_caller(allocate(E::TYPE, shape.into_dimension().slice(), storage))?;
+        Ok(self.register_array(region, datum))
     }
 
     #[track_caller]

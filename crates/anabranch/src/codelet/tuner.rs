@@ -1,6 +1,6 @@
 //! Gathering a codelet's timings, and training its network on them.
 
-use anabranch_core::{Catalog, invalid};
+use anabranch_core::{Catalog, at_caller, invalid};
 use anabranch_engine::Fault;
 use anabranch_model::{ModelError, Network, Samples};
 
@@ -101,10 +101,8 @@ impl Tuner {
             return invalid(format!("the network is for {given}, not for {own}"));
         }
         self.catalog().adopt(network);
-        failing_as(
-            ErrorKind::System,
-            self.catalog().store().save_network(network),
-        )
+        let saved = self.catalog().store().save_network(network);
+        failing_as(ErrorKind::System, saved)
     }
 
     fn catalog(&self) -> &Catalog {
@@ -125,8 +123,5 @@ impl Tuner {
 
 #[track_caller]
 fn failing_as<T>(kind: ErrorKind, result: Result<T, ModelError>) -> Result<T> {
-    match result {
-        Ok(value) => Ok(value),
-        Err(error) => Err(Fault::new(kind, error.to_string()).at_caller()),
-    }
+    at_caller(result.map_err(|error| Fault::new(kind, error.to_string())))
 }

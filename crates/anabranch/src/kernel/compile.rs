@@ -1,5 +1,6 @@
 //! Compiling a kernel to look at the result, or to hand it to another program.
 
+use anabranch_core::at_caller;
 use anabranch_devices::Artifact;
 use anabranch_devices::launch::{self, Parameter};
 use anabranch_kernel::ParameterType;
@@ -24,14 +25,11 @@ impl Target {
     /// Reads `"cpu"`, `"opencl"`, or a GPU architecture such as `"cuda:sm_90"` or `"hip:gfx90a"`.
     #[track_caller]
     pub fn parse(text: &str) -> Result<Self> {
-        match launch::Target::parse(text) {
-            Ok(device) => Ok(Self {
-                device,
-                grouped: false,
-                strided: false,
-            }),
-            Err(fault) => Err(fault.at_caller()),
-        }
+        Ok(Self {
+            device: at_caller(launch::Target::parse(text))?,
+            grouped: false,
+            strided: false,
+        })
     }
 
     /// Compiles for a launch by [`groups`](Kernel::groups).
@@ -84,10 +82,8 @@ impl<P: Parameters> Kernel<P> {
     /// If the kernel is not valid, or the target's compiler is missing or refuses it.
     #[track_caller]
     pub fn compile(self, target: Target) -> Result<Compiled> {
-        match self
-            .code
-            .compile(&target.device, &P::describe(target.strided), target.grouped)
-        {
+        let parameters = P::describe(target.strided);
+        match (self.code).compile(&target.device, &parameters, target.grouped) {
             Ok(artifact) => Ok(Compiled(artifact)),
             Err(failure) => Err(failure.at_caller()),
         }

@@ -13,10 +13,7 @@ use crate::{Element, Result};
 /// Blames the caller's line for an error.
 #[track_caller]
 pub(super) fn at_caller<T>(result: comm::Result<T>) -> Result<T> {
-    match result {
-        Ok(value) => Ok(value),
-        Err(error) => Err(fault(error).at_caller()),
-    }
+    anabranch_core::at_caller(result.map_err(fault))
 }
 
 /// The stride of an axis of length 1 can be anything, hence the wrapping.
