@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use anabranch_core::Predictor;
+
 use super::Codelet;
 use crate::{Access, Runtime};
 
@@ -23,7 +25,7 @@ impl<A: Access, P> Codelet<A, P> {
     /// The library that has the variants, with its version. A network that was tuned for another is
     /// not used, so change it when their speeds change.
     pub fn library(mut self, version: impl Into<Cow<'static, str>>) -> Self {
-        self.core.set_library(version.into().into_owned());
+        self.core.guide.library = version.into().into_owned();
         self
     }
 
@@ -37,7 +39,7 @@ impl<A: Access, P> Codelet<A, P> {
         variants: &[&str],
         predict: impl Fn(&[f64], &mut [f64], &mut [f64]) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.core.set_default_network(features, variants, predict);
+        self.core.guide.default = Some(Arc::new(Predictor::compiled(features, variants, predict)));
         self
     }
 

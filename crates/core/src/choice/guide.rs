@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::{Arc, PoisonError};
 
-use anabranch_engine::Runtime;
+use anabranch_engine::{Runtime, device::DeviceInfo};
 use anabranch_model::{Estimate, Network, NetworkKey, Origin, WORK, program_code};
 use rustc_hash::FxBuildHasher;
 
@@ -13,14 +13,16 @@ type Predict = dyn Fn(&[f64]) -> Option<Vec<Estimate>> + Send + Sync;
 
 /// What a codelet with features says of its network.
 #[derive(Clone, Default)]
-pub(crate) struct Guide {
+pub struct Guide {
     pub(crate) features: Vec<String>,
-    pub(crate) library: String,
-    pub(crate) default: Option<Arc<Predictor>>,
+    /// The one that has the variants. A network that was tuned for another is not used.
+    pub library: String,
+    /// It serves on any CPU until one is tuned there.
+    pub default: Option<Arc<Predictor>>,
 }
 
 /// A network, from the store or compiled into the program.
-pub(crate) struct Predictor {
+pub struct Predictor {
     features: Vec<String>,
     variants: Vec<String>,
     predict: Box<Predict>,
@@ -41,17 +43,21 @@ impl Guide {
         self.features.iter().map(String::as_str).chain([WORK])
     }
 
-    /// For the host, whose variants' times depend on how many threads can help.
-    pub(crate) fn key(&self, operation: &str, threads: usize) -> NetworkKey {
-        let plural = if threads == 1 { "" } else { "s" };
-        let device = format!("{}, {threads} thread{plural}", costs::device_key(None));
-        self.key_on(operation, device)
-    }
-
-    pub(super) fn key_on(&self, operation: &str, device: String) -> NetworkKey {
+    /// For a `device`, or else for the host, whose variants' times depend on how many threads can help.
+    pub(crate) fn key(
+        &self,
+        operation: &str,
+        device: Option<&DeviceInfo>,
+        threads: usize,
+    ) -> NetworkKey {
+        let mut name = costs::device_key(device);
+        if device.is_none() {
+            let plural = if threads == 1 { "" } else { "s" };
+            name += &format!(", {threads} thread{plural}");
+        }
         NetworkKey {
             library: self.library.clone(),
-            device,
+            device: name,
             operation: operation.to_owned(),
         }
     }
@@ -61,39 +67,30 @@ impl Guide {
         FxBuildHasher.hash_one((&self.features, &self.library, default))
     }
 
-    /// On the host. A deterministic runtime ignores the store, which another run may change.
+    /// On the host, a deterministic runtime ignores the store, which another run may change. The
+    /// default network knows nothing of a `device`.
     pub(crate) fn forecast(
         &self,
         runtime: &Runtime,
         operation: &str,
+        device: Option<&DeviceInfo>,
         threads: usize,
         values: &[f64],
     ) -> Option<Forecast> {
-        let catalog = Catalog::of(runtime);
-        let tuned = match runtime.is_deterministic() {
+        let (catalog, on_host) = (Catalog::of(runtime), device.is_none());
+        let tuned = match on_host && runtime.is_deterministic() {
             true => None,
-            false => catalog.tuned(self.key(operation, threads)),
+            false => catalog.tuned(self.key(operation, device, threads)),
         };
-        let mut predictors = tuned.iter().chain(&self.default);
+        let mut predictors = tuned.iter().chain(self.default.iter().filter(|_| on_host));
         let predictor = predictors.find(|p| catalog.accepts(p, self, operation, values.len()))?;
         predictor.forecast(self, values)
-    }
-
-    /// On a device, which the default network knows nothing of.
-    pub(super) fn tuned_forecast(
-        &self,
-        catalog: &Catalog,
-        key: NetworkKey,
-        values: &[f64],
-    ) -> Option<Forecast> {
-        let tuned = catalog.tuned(key.clone());
-        let accepted = tuned.filter(|p| catalog.accepts(p, self, &key.operation, values.len()));
-        accepted?.forecast(self, values)
     }
 }
 
 impl Predictor {
-    pub(crate) fn compiled(
+    /// From the parts of an exported model.
+    pub fn compiled(
         features: &[&str],
         variants: &[&str],
         predict: impl Fn(&[f64], &mut [f64], &mut [f64]) -> bool + Send + Sync + 'static,

@@ -17,7 +17,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 pub use footprint::{Footprint, short_type_name};
-pub(crate) use guide::{Guide, Predictor};
+pub use guide::{Guide, Predictor};
 pub use places::Kinds;
 pub(crate) use places::{Places, device_set, kind_of, wants_host};
 
@@ -148,21 +148,13 @@ impl Catalog {
         footprint: &Footprint,
     ) -> Vec<Arc<Entry>> {
         let info = (memory != HOST).then(|| device_set(runtime).info(memory));
-        let (device, forecast) = match subject.guide {
-            None => (costs::device_key(info), None),
-            Some(guide) if memory == HOST => {
-                let Subject { name, threads, .. } = subject;
-                let forecast = guide.forecast(runtime, name, threads, &footprint.values());
-                (guide.key(name, threads).device, forecast)
-            }
-            Some(guide) => {
-                let key = guide.key_on(subject.name, costs::device_key(info));
-                (
-                    key.device.clone(),
-                    guide.tuned_forecast(self, key, &footprint.values()),
-                )
-            }
+        let (name, threads) = (subject.name, subject.threads);
+        let device = match subject.guide {
+            None => costs::device_key(info),
+            Some(guide) => guide.key(name, info, threads).device,
         };
+        let forecast = (subject.guide)
+            .and_then(|guide| guide.forecast(runtime, name, info, threads, &footprint.values()));
         let (network, origin) = (forecast.as_ref()).map_or((0, Origin::Tuned), |forecast| {
             (forecast.predictor.identity, forecast.predictor.origin)
         });
@@ -174,16 +166,14 @@ impl Catalog {
                 each.code
             };
             let model = self.store.model(Key {
-                name: subject.name,
+                name,
                 // The sizes of one element type say nothing of another's.
                 variant: &format!("{}{types}", each.name.as_str()),
                 device: &device,
                 code: code ^ network,
             });
-            (
-                model,
-                forecast.as_ref().and_then(|f| f.of(each.name.as_str())),
-            )
+            let estimate = forecast.as_ref().and_then(|f| f.of(each.name.as_str()));
+            (model, estimate)
         };
         let text = footprint.with_features(subject.guide.map_or(&[], |guide| &guide.features));
         let variants: Vec<_> = variants.map(variant).collect();

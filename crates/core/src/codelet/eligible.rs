@@ -73,7 +73,7 @@ impl Codelet {
 
     /// Moves the default network's choice to the front.
     pub(super) fn prefer(&self, found: &mut [Applicable], call: &Footprint, runtime: &Runtime) {
-        let forecast = (self.guide).forecast(runtime, self.model_name(), 1, &call.values());
+        let forecast = (self.guide).forecast(runtime, self.model_name(), None, 1, &call.values());
         let names = (found.iter()).map(|one| self.variants[one.variant].name.as_str());
         if let Some(fastest) = forecast.and_then(|forecast| forecast.fastest(names)) {
             found[..=fastest].rotate_right(1);

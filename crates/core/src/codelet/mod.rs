@@ -6,13 +6,10 @@
 mod call;
 mod eligible;
 
-use std::sync::Arc;
-
 use anabranch_engine::{DeviceKind, Name, Runtime};
 use anabranch_model::{ModelError, Samples};
 
-use crate::choice::{Guide, Predictor};
-use crate::{Footprint, Kinds, Launch};
+use crate::{Footprint, Guide, Kinds, Launch};
 
 /// An operation, and the variants that compute it.
 #[derive(Clone)]
@@ -31,9 +28,9 @@ pub struct Codelet {
     pub variants: Vec<Variant>,
     /// Whether its calls state their amount of work.
     pub has_work: bool,
-    /// The guide counts only with features.
+    /// It counts only once there are [features](Self::set_features).
+    pub guide: Guide,
     has_features: bool,
-    guide: Arc<Guide>,
 }
 
 /// One way to compute a codelet.
@@ -129,30 +126,14 @@ impl Codelet {
             variants: Vec::new(),
             has_work: false,
             has_features: false,
-            guide: Arc::default(),
+            guide: Guide::default(),
         }
     }
 
     /// Names the numbers that each call [describes](Call::describe) itself by.
     pub fn set_features(&mut self, names: Vec<String>) {
-        Arc::make_mut(&mut self.guide).features = names;
+        self.guide.features = names;
         self.has_features = true;
-    }
-
-    /// Names the library that has the variants. A network that was tuned for another is not used.
-    pub fn set_library(&mut self, version: String) {
-        Arc::make_mut(&mut self.guide).library = version;
-    }
-
-    /// Sets the network that serves on any CPU until one is tuned there.
-    pub fn set_default_network(
-        &mut self,
-        features: &[&str],
-        variants: &[&str],
-        predict: impl Fn(&[f64], &mut [f64], &mut [f64]) -> bool + Send + Sync + 'static,
-    ) {
-        let predictor = Predictor::compiled(features, variants, predict);
-        Arc::make_mut(&mut self.guide).default = Some(Arc::new(predictor));
     }
 
     /// The `usable` variant that the network expects to be fastest on the CPU, if it can tell.
@@ -167,7 +148,7 @@ impl Codelet {
             return None;
         }
         let forecast =
-            (self.guide).forecast(runtime, self.model_name(), runtime.threads(), values)?;
+            (self.guide).forecast(runtime, self.model_name(), None, runtime.threads(), values)?;
         let must_repeat = runtime.is_deterministic();
         let allowed = (self.variants.iter()).filter(|v| !must_repeat || self.repeats_exactly(v));
         let names = Vec::from_iter(allowed.map(|v| v.name.as_str()).filter(|v| usable(v)));
@@ -177,7 +158,7 @@ impl Codelet {
     /// An empty table for its timings on `runtime`'s CPU, if it has features.
     pub fn samples(&self, runtime: &Runtime) -> Option<Result<Samples, ModelError>> {
         let names = self.guide.names().take(self.value_count());
-        let key = self.guide.key(self.model_name(), runtime.threads());
+        let key = self.guide.key(self.model_name(), None, runtime.threads());
         (self.has_features).then(|| Samples::new(key, names.map(str::to_owned).collect()))
     }
 
