@@ -23,7 +23,7 @@ use anabranch_engine::{Error, ErrorKind, Fault};
 
 pub use callbacks::{Callbacks, FrontEnd};
 pub use choice::{Catalog, Footprint, Guide, Kinds, Predictor, short_type_name};
-pub use codelet::{Call, Codelet, Limits, Variant};
+pub use codelet::{Call, Codelet, Variant};
 pub use flow::Flow;
 pub use launch::{Argument, Launch};
 pub use options::{Demands, Options};

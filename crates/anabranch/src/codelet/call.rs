@@ -46,14 +46,12 @@ impl<'env> With<'_, 'env> {
                 function(views, &parameter, team).map_err(Fault::task_failed)
             }
         };
-        let (flow, call) = (
-            &mut self.flow.core,
-            TypedCall {
-                codelet,
-                accesses,
-                parameter,
-            },
-        );
+        let call = TypedCall {
+            codelet,
+            accesses,
+            parameter,
+        };
+        let flow = &mut self.flow.core;
         // SAFETY: the parameter borrows for `'env`, which outlasts every task of the flow.
         let task =
             unsafe { flow.call(self.options, &codelet.core, call, &mut footprint, functions) };
@@ -68,17 +66,12 @@ impl<A: Access, P> core::Call for TypedCall<'_, A, P> {
     }
 
     fn workspace(&self, variant: usize) -> usize {
-        let Codelet { terms, shared, .. } = self.codelet;
-        let bytes = terms[variant]
-            .workspace
-            .as_ref()
-            .or(shared.workspace.as_ref());
+        let bytes = self.codelet.terms[variant].workspace.as_ref();
         bytes.map_or(0, |bytes| bytes(&self.accesses, &self.parameter))
     }
 
     fn cost(&self, variant: usize, kind: DeviceKind) -> Option<f64> {
-        let Codelet { terms, shared, .. } = self.codelet;
-        let cost = terms[variant].cost.as_ref().or(shared.cost.as_ref())?;
+        let cost = self.codelet.terms[variant].cost.as_ref()?;
         Some(cost(&self.accesses, &self.parameter, kind).as_secs_f64())
     }
 

@@ -11,8 +11,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_core::{self as core, Kinds, Limits, Variant};
+use anabranch_core::{self as core, Kinds, Variant};
 use anabranch_devices::launch::{self as devices, Extent};
+use anabranch_engine::Name;
 use ndarray::{Dimension, IntoDimension};
 
 pub use tuner::Tuner;
@@ -62,8 +63,9 @@ pub struct Codelet<A: Access, P = ()> {
     core: core::Codelet,
     work: Option<Query<A, P, f64>>,
     features: Option<Query<A, P, Vec<f64>>>,
-    /// Those that come before any variant, and so hold for all.
+    /// What is said before any variant holds for all, so each starts from these two.
     shared: Terms<A, P>,
+    template: Variant,
     /// One for each variant, like the next.
     terms: Vec<Terms<A, P>>,
     functions: Arc<Vec<Option<Function<A, P>>>>,
@@ -84,7 +86,13 @@ impl<A: Access, P> Codelet<A, P> {
             core: core::Codelet::new(name.into().into()),
             work: None,
             features: None,
-            shared: Terms::new(None),
+            shared: Terms {
+                tests: Vec::new(),
+                cost: None,
+                workspace: None,
+                launch: None,
+            },
+            template: Variant::kernel(Name::Static(""), Kinds::ALL),
             terms: Vec::new(),
             functions: Arc::default(),
         }
@@ -124,11 +132,8 @@ impl<A: Access, P> Codelet<A, P> {
         name: impl Into<Cow<'static, str>>,
         body: impl Fn(A::View<'_>, &P, &mut Team<'_>) -> Result<(), BoxError> + Send + Sync + 'static,
     ) -> Self {
-        self.add(
-            Variant::function(name.into().into()),
-            Some(Arc::new(body)),
-            None,
-        )
+        let variant = Variant::function(name.into().into());
+        self.add(variant, Some(Arc::new(body)), None)
     }
 
     /// Adds a kernel as a variant for the CPU and every device.
@@ -145,11 +150,8 @@ impl<A: Access, P> Codelet<A, P> {
             let (launch, arguments) = launch(accesses.clone(), parameter);
             launch.with_arguments(arguments.operands())
         };
-        self.add(
-            Variant::kernel(name.into().into(), Kinds::ALL),
-            None,
-            Some(Arc::new(launch)),
-        )
+        let variant = Variant::kernel(name.into().into(), Kinds::ALL);
+        self.add(variant, None, Some(Arc::new(launch)))
     }
 
     /// Adds the function `entry` of `text` as a variant for devices of one `kind`. The text is OpenCL
@@ -180,7 +182,7 @@ impl<A: Access, P> Codelet<A, P> {
             }
         };
         let kinds = Kinds::of(&[kind]).and(Kinds::of(DeviceKind::DEVICES));
-        let variant = Variant::kernel(anabranch_engine::Name::Shared(entry.into()), kinds);
+        let variant = Variant::kernel(Name::Shared(entry.into()), kinds);
         self.add(variant, None, Some(Arc::new(launch)))
     }
 
@@ -193,8 +195,8 @@ impl<A: Access, P> Codelet<A, P> {
 
     /// Limits the variant added last, or else the whole codelet, to workers of these kinds.
     pub fn on_kinds(mut self, kinds: &[DeviceKind]) -> Self {
-        let limits = self.latest_limits();
-        limits.kinds = limits.kinds.and(Kinds::of(kinds));
+        let variant = self.latest_variant();
+        variant.kinds = variant.kinds.and(Kinds::of(kinds));
         self
     }
 
@@ -226,7 +228,7 @@ impl<A: Access, P> Codelet<A, P> {
     /// Says that the variant added last, or else each variant, may give other bits on another run.
     /// A [deterministic](crate::RuntimeBuilder::deterministic) runtime leaves it out.
     pub fn nondeterministic(mut self) -> Self {
-        self.latest_limits().is_deterministic = false;
+        self.latest_variant().is_deterministic = false;
         self
     }
 
@@ -257,12 +259,19 @@ impl<A: Access, P> Codelet<A, P> {
 
     fn add(
         mut self,
-        variant: Variant,
+        mut variant: Variant,
         function: Option<Function<A, P>>,
         launch: Option<Query<A, P, core::Launch>>,
     ) -> Self {
+        variant.kinds = variant.kinds.and(self.template.kinds);
+        variant.is_deterministic = self.template.is_deterministic;
         self.core.variants.push(variant);
-        self.terms.push(Terms::new(launch));
+        // The shared tests run once for each call, not for each variant.
+        self.terms.push(Terms {
+            tests: Vec::new(),
+            launch,
+            ..self.shared.clone()
+        });
         Arc::make_mut(&mut self.functions).push(function);
         self
     }
@@ -271,19 +280,8 @@ impl<A: Access, P> Codelet<A, P> {
         self.terms.last_mut().unwrap_or(&mut self.shared)
     }
 
-    fn latest_limits(&mut self) -> &mut Limits {
-        (self.core.variants.last_mut()).map_or(&mut self.core.limits, |last| &mut last.limits)
-    }
-}
-
-impl<A, P> Terms<A, P> {
-    fn new(launch: Option<Query<A, P, core::Launch>>) -> Self {
-        Self {
-            tests: Vec::new(),
-            cost: None,
-            workspace: None,
-            launch,
-        }
+    fn latest_variant(&mut self) -> &mut Variant {
+        self.core.variants.last_mut().unwrap_or(&mut self.template)
     }
 }
 
@@ -295,6 +293,7 @@ impl<A: Access, P> Clone for Codelet<A, P> {
             work: self.work.clone(),
             features: self.features.clone(),
             shared: self.shared.clone(),
+            template: self.template.clone(),
             terms: self.terms.clone(),
             functions: self.functions.clone(),
         }

@@ -22,10 +22,7 @@ impl Codelet {
         options: &Options,
         runtime: &Runtime,
     ) -> Result<SmallVec<[Applicable; 8]>, Fault> {
-        let (kinds, demands) = (
-            options.usable_kinds().and(self.limits.kinds),
-            options.demands(),
-        );
+        let (kinds, demands) = (options.usable_kinds(), options.demands());
         let wanted = demands.and_then(|demands| demands.variant.as_deref());
         let mut found = SmallVec::<[Applicable; 8]>::new();
         let variants = if call.applies(None) {
@@ -36,7 +33,7 @@ impl Codelet {
         for (variant, each) in variants.iter().enumerate() {
             if wanted.is_none_or(|name| name == each.name.as_str())
                 && call.applies(Some(variant))
-                && let places = kinds.and(each.limits.kinds).places(runtime)
+                && let places = kinds.and(each.kinds).places(runtime)
                 && places != Places::NONE
             {
                 found.push(Applicable { variant, places });
@@ -46,7 +43,7 @@ impl Codelet {
             return Err(self.no_variant(wanted));
         }
         if runtime.is_deterministic() {
-            found.retain(|one| self.repeats_exactly(&self.variants[one.variant]));
+            found.retain(|one| self.variants[one.variant].is_deterministic);
             if found.is_empty() {
                 return Err(self.none_repeats());
             }

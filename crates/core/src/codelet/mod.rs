@@ -22,8 +22,6 @@ pub struct Codelet {
     pub model: Option<Name>,
     /// The most bytes that a variant may allocate.
     pub workspace_limit: Option<usize>,
-    /// Those that hold for all variants.
-    pub limits: Limits,
     /// In order of preference.
     pub variants: Vec<Variant>,
     /// Whether its calls state their amount of work.
@@ -40,13 +38,6 @@ pub struct Variant {
     pub name: Name,
     /// Whether a call makes a [`Launch`] for it. Otherwise it is a function for the CPU.
     pub is_kernel: bool,
-    /// Its own, which add to the codelet's.
-    pub limits: Limits,
-}
-
-/// Where and when a variant may be used.
-#[derive(Clone, Copy)]
-pub struct Limits {
     /// The kinds of device that can run it.
     pub kinds: Kinds,
     /// Whether it gives the same bits on every run.
@@ -82,34 +73,22 @@ pub trait Call {
 /// A call of which nothing is said.
 impl Call for () {}
 
-impl Limits {
-    fn on(kinds: Kinds) -> Self {
-        let is_deterministic = true;
-        Self {
-            kinds,
-            is_deterministic,
-        }
-    }
-}
-
 impl Variant {
     /// A function for the CPU.
     pub fn function(name: Name) -> Self {
-        let (is_kernel, limits) = (false, Limits::on(Kinds::CPU));
         Self {
-            name,
-            is_kernel,
-            limits,
+            is_kernel: false,
+            ..Self::kernel(name, Kinds::CPU)
         }
     }
 
     /// A kernel for these kinds of device.
     pub fn kernel(name: Name, kinds: Kinds) -> Self {
-        let (is_kernel, limits) = (true, Limits::on(kinds));
         Self {
             name,
-            is_kernel,
-            limits,
+            is_kernel: true,
+            kinds,
+            is_deterministic: true,
         }
     }
 }
@@ -122,7 +101,6 @@ impl Codelet {
             color: None,
             model: None,
             workspace_limit: None,
-            limits: Limits::on(Kinds::ALL),
             variants: Vec::new(),
             has_work: false,
             has_features: false,
@@ -150,7 +128,7 @@ impl Codelet {
         let forecast =
             (self.guide).forecast(runtime, self.model_name(), None, runtime.threads(), values)?;
         let must_repeat = runtime.is_deterministic();
-        let allowed = (self.variants.iter()).filter(|v| !must_repeat || self.repeats_exactly(v));
+        let allowed = (self.variants.iter()).filter(|v| !must_repeat || v.is_deterministic);
         let names = Vec::from_iter(allowed.map(|v| v.name.as_str()).filter(|v| usable(v)));
         Some(names[forecast.fastest(names.iter().copied())?])
     }
@@ -173,10 +151,6 @@ impl Codelet {
 
     fn model_name(&self) -> &str {
         self.model.as_ref().unwrap_or(&self.name).as_str()
-    }
-
-    fn repeats_exactly(&self, variant: &Variant) -> bool {
-        self.limits.is_deterministic && variant.limits.is_deterministic
     }
 }
 
