@@ -7,6 +7,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use anabranch_base::ElementType;
 use anabranch_comm::{self as comm, Communicator, Journal, Op, Operation, Output, View, ViewMut};
 use anabranch_engine::ranks::{JournalEntry, Membership, Network, Peers, Pending, Reservation};
 use anabranch_engine::{ErrorKind, Fault, Region, Runtime};
@@ -26,10 +27,7 @@ pub fn of(ranks: &Communicator) -> Arc<dyn Network> {
 /// This rank's side of a new distributed flow.
 pub(crate) fn join(runtime: &Runtime, ranks: &Communicator) -> Result<Membership, Fault> {
     let mut window = runtime.window() as u64;
-    let (first, element) = (
-        (&raw mut window).cast::<u8>(),
-        anabranch_base::ElementType::U64,
-    );
+    let (first, element) = ((&raw mut window).cast::<u8>(), ElementType::U64);
     // SAFETY: both are the one number, and the operation ends here.
     let (input, output) = unsafe {
         (
@@ -37,11 +35,8 @@ pub(crate) fn join(runtime: &Runtime, ranks: &Communicator) -> Result<Membership
             ViewMut::new(first, element, &[], []),
         )
     };
-    (ranks
-        .turn()
-        .all_reduce(input, Op::Min, Output::Into(output))
-        .wait())
-    .map_err(fault)?;
+    let smallest = (ranks.turn()).all_reduce(input, Op::Min, Output::Into(output));
+    smallest.wait().map_err(fault)?;
     Ok(Membership {
         rank: ranks.rank(),
         size: ranks.size(),

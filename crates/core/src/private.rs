@@ -36,17 +36,13 @@ pub enum Private {
 
 impl Private {
     pub(crate) fn scratch(element: ElementType, shape: &Shape, is_fresh: bool) -> Self {
-        let (memory, shape) = (
-            Scratch {
+        Self::Scratch {
+            memory: Scratch {
                 memory: None,
                 is_fresh,
             },
-            shape.clone(),
-        );
-        Self::Scratch {
-            memory,
             element,
-            shape,
+            shape: shape.clone(),
         }
     }
 

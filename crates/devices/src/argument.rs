@@ -113,8 +113,9 @@ impl<M> Argument<M> {
         })
     }
 
+    /// Its array, unless it is a number.
     #[inline]
-    pub(crate) fn array(&self) -> Option<&Array<M>> {
+    pub fn array(&self) -> Option<&Array<M>> {
         match self {
             Self::Number { .. } => None,
             Self::Array(array) => Some(array),

@@ -22,6 +22,7 @@ macro_rules! tuple {
         impl<$($item),*> Sealed for ($($item,)*) {}
 
         #[allow(non_snake_case, reason = "the types' names serve for their values")]
+        #[allow(unused, clippy::unused_unit, reason = "the empty tuple has no items")]
         impl<$($item: Access),*> Access for ($($item,)*) {
             type View<'t> = ($($item::View<'t>,)*);
             type Bound = ($($item::Bound,)*);
@@ -51,26 +52,7 @@ macro_rules! tuple {
 }
 
 for_each_tuple!(tuple);
-
-impl Sealed for () {}
-
-impl Access for () {
-    type View<'t> = ();
-    type Bound = ();
-    const FEWEST: usize = 0;
-
-    #[inline(always)]
-    fn bind(self, _: &mut Binder<'_>) {}
-
-    #[inline(always)]
-    unsafe fn open((): &mut ()) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn take(_: &mut Given, _: usize) -> Result<(), String> {
-        Ok(())
-    }
-}
+tuple!();
 
 impl<A: Access> Sealed for Vec<A> {}
 

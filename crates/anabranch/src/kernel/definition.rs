@@ -152,15 +152,10 @@ impl<P> fmt::Debug for Kernel<P> {
 
 impl<P> fmt::Debug for Launch<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            kernel,
-            extent,
-            device,
-        } = self;
         f.debug_tuple("Launch")
-            .field(kernel)
-            .field(extent)
-            .field(device)
+            .field(&self.kernel)
+            .field(&self.extent)
+            .field(&self.device)
             .finish()
     }
 }

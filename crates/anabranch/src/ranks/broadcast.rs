@@ -80,13 +80,9 @@ impl Communicator {
     /// Gives all ranks the `value` of `root`. The others pass `None`, and need not know its shape.
     #[track_caller]
     pub fn broadcast<T: Message>(&self, value: Option<T>, root: usize) -> Result<T> {
-        let (elements, output) = (
-            value.as_ref().map(T::elements),
-            untyped::new::<T::Element, T::Dim>(),
-        );
-        let received = self
-            .0
-            .turn()
+        let elements = value.as_ref().map(T::elements);
+        let output = untyped::new::<T::Element, T::Dim>();
+        let received = (self.0.turn())
             .broadcast(elements.as_deref().map(input), root, output)
             .wait();
         let Some(received) = at_caller(received)? else {

@@ -88,11 +88,8 @@ impl Communicator {
         root: usize,
         parts: Parts,
     ) -> Result<Option<Array<E, D>>> {
-        let grid = (self
-            .0
-            .turn()
-            .gather(input(part), root, parts, untyped::new::<E, D>()))
-        .wait();
+        let output = untyped::new::<E, D>();
+        let grid = (self.0.turn().gather(input(part), root, parts, output)).wait();
         at_caller(grid.and_then(|grid| grid.map(untyped::typed).transpose()))
     }
 
@@ -112,11 +109,8 @@ impl Communicator {
             return at_caller(turn.refuse("gather", error).wait());
         }
         let output = grid.map_or(Output::Any, |grid| Output::Into(place(grid)));
-        at_caller(
-            turn.gather(input(part), root, layout.parts(), output)
-                .wait(),
-        )
-        .map(drop)
+        let operation = turn.gather(input(part), root, layout.parts(), output);
+        at_caller(operation.wait()).map(drop)
     }
 
     /// Fills the halo of `part`, corners included, from the ranks that own those indices in `layout`.

@@ -7,10 +7,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anabranch_devices::launch::Device;
-use anabranch_engine::Failure;
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::place::{Candidates, Work};
-use anabranch_engine::{Fault, Lease, Name, Running, TaskId, Team};
+use anabranch_engine::{Failure, Fault, Lease, Name, Running, TaskId, Team};
 use anabranch_model::program_code;
 use smallvec::SmallVec;
 

@@ -10,10 +10,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel};
-use anabranch_engine::Failure;
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::place::{Candidates, Work};
-use anabranch_engine::{Access, ErrorKind, Fault, Handle, Lease, Mode, Running, Runtime, TaskId};
+use anabranch_engine::{
+    Access, ErrorKind, Failure, Fault, Handle, Lease, Mode, Running, Runtime, TaskId,
+};
 use smallvec::SmallVec;
 
 use super::{Argument, Launch};
@@ -132,13 +133,7 @@ impl Flow {
 
     /// What is wrong with a variant's arrays, if anything.
     fn compare_with_accesses(&self, launch: &Launch) -> Option<&'static str> {
-        let given = launch
-            .arguments
-            .iter()
-            .filter_map(|argument| match argument {
-                Argument::Data(access) => Some(access),
-                _ => None,
-            });
+        let given = launch.accesses();
         let is_same = |a: &Access, b: &Access| (a.handle, a.mode) == (b.handle, b.mode);
         let times_given = |access| given.clone().filter(|other| is_same(access, other)).count();
         let is_declared = |access| self.accesses.iter().any(|other| is_same(access, other));
@@ -182,36 +177,33 @@ impl BoundLaunch {
         unsafe { flow.submit(options, body) }
     }
 
-    pub(super) fn submit_choice(
+    /// Submits it as a task that runs as one `among` its candidates, which may leave no choice.
+    pub(super) fn submit(
         self,
         flow: &mut Flow,
         options: Options,
-        candidates: Arc<Candidates>,
+        among: Arc<Candidates>,
     ) -> TaskId {
-        // SAFETY: it borrows nothing.
-        unsafe { flow.submit_choice(options, candidates, Box::new(self)) }
+        match among.shortcut() {
+            Some(_) => self.submit_on_host(flow, options),
+            // SAFETY: it borrows nothing.
+            None => unsafe { flow.submit_choice(options, among, Box::new(self)) },
+        }
     }
 
     /// The arguments that are its private arrays, in order.
     fn private_arrays(
         arguments: &[devices::Argument<Memory>],
     ) -> impl Iterator<Item = &Array<Memory>> {
-        arguments.iter().filter_map(|argument| match argument {
-            devices::Argument::Array(array) if matches!(array.memory, Memory::Private(_)) => {
-                Some(array)
-            }
-            _ => None,
-        })
+        let arrays = arguments.iter().filter_map(devices::Argument::array);
+        arrays.filter(|array| matches!(array.memory, Memory::Private(_)))
     }
 
     /// Partial results start on the host with their identity, and end there.
     fn run_leased(&mut self, lease: &Lease<'_>) -> Result<Duration, Failure> {
         let mut results = PerArgument::new();
-        let privates = self
-            .privates
-            .iter_mut()
-            .zip(Self::private_arrays(&self.arguments));
-        for (index, (private, array)) in privates.enumerate() {
+        let arrays = Self::private_arrays(&self.arguments);
+        for (index, (private, array)) in self.privates.iter_mut().zip(arrays).enumerate() {
             if let Private::Partial(_) = private {
                 let first = private.open()?.address()?;
                 // SAFETY: both it and its temporary have these bytes.
@@ -255,20 +247,10 @@ impl Work for BoundLaunch {
                 Memory::Private(index) => self.privates[index].open()?.address(),
             })?);
         }
-        let Self {
-            kernel, runtime, ..
-        } = &*self;
+        let (kernel, runtime) = (&self.kernel, &self.runtime);
+        let (device, extent, threads) = (self.on_host, self.extent, self.threads);
         // SAFETY: the task has the arrays until it completes; see the module's rules.
-        unsafe {
-            kernel.run_as_task(
-                runtime,
-                self.on_host,
-                self.extent,
-                &arguments,
-                running,
-                self.threads,
-            )
-        }
+        unsafe { kernel.run_as_task(runtime, device, extent, &arguments, running, threads) }
     }
 
     fn temporaries(&self, _: usize) -> Vec<usize> {

@@ -52,6 +52,15 @@ pub enum Argument {
     },
 }
 
+impl Launch {
+    fn accesses(&self) -> impl Iterator<Item = &Access> + Clone {
+        self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Data(access) => Some(access),
+            _ => None,
+        })
+    }
+}
+
 impl Flow {
     /// Submits the task that has begun as `launch`, whose arrays become its accesses. Without a
     /// `device` the runtime chooses one.
@@ -62,11 +71,7 @@ impl Flow {
         device: Option<Device>,
     ) -> TaskId {
         options.name_by_default(|| Name::Shared(launch.kernel.name().clone()));
-        for argument in &launch.arguments {
-            if let Argument::Data(access) = argument {
-                self.declare(*access);
-            }
-        }
+        self.accesses.extend(launch.accesses());
         let bound = match self.bind(&launch, &options, device.unwrap_or_default(), None) {
             Ok(Some(bound)) => bound,
             Ok(None) => return self.submit_empty(options),
@@ -101,10 +106,7 @@ impl Flow {
         let mut footprint = self.footprint(&launch.arguments);
         footprint.add_items(launch.extent.words());
         let candidates = Catalog::candidates(&runtime, subject, &[variant], &footprint);
-        match candidates.shortcut() {
-            Some(_) => bound.submit_on_host(self, options),
-            None => bound.submit_choice(self, options, candidates),
-        }
+        bound.submit(self, options, candidates)
     }
 
     /// Checks the handle of `argument`, and declares the reduction that it is, if it is one of an array.
