@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::private::is_private;
+use crate::{private::is_private, search};
 
 /// Changes when entries of an older version must not be read.
 const FORMAT: &str = "anabranch kernel cache 1";
@@ -54,10 +54,9 @@ pub struct Cache {
 impl Cache {
     /// `folder`, or else `ANABRANCH_CACHE`, or else `anabranch` in the user's cache folder.
     pub fn root(folder: Option<&Path>) -> Option<PathBuf> {
-        let named = std::env::var_os("ANABRANCH_CACHE").filter(|name| !name.is_empty());
         folder
             .map(Path::to_owned)
-            .or(named.map(PathBuf::from))
+            .or_else(|| search::variable("ANABRANCH_CACHE"))
             .or_else(|| Some(dirs::cache_dir()?.join("anabranch")))
     }
 

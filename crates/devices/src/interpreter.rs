@@ -8,14 +8,13 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use anabranch_engine::ErrorKind;
+use anabranch_engine::{ErrorKind, Stage};
 use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::{Grid, Layout};
 
 use crate::argument::Argument;
 use crate::{Failure, Outcome};
-use anabranch_engine::Stage;
 
 /// A kernel that is ready to be interpreted, any number of times.
 #[derive(Clone, Debug)]
@@ -117,12 +116,8 @@ impl Memory for HostMemory<'_> {
 
     fn update(&self, cell: Cell, change: &dyn Fn(u64) -> u64) -> u64 {
         with_atomic!(self, cell, |atomic| {
-            let mut old = atomic.load(Relaxed);
-            while let Err(seen) =
-                atomic.compare_exchange_weak(old, change(old.into()) as _, Relaxed, Relaxed)
-            {
-                old = seen;
-            }
+            let changed = |old| Some(change(u64::from(old)) as _);
+            let (Ok(old) | Err(old)) = atomic.fetch_update(Relaxed, Relaxed, changed);
             old.into()
         })
     }

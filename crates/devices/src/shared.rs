@@ -6,6 +6,7 @@
 //! addresses of its functions stay valid.
 #![allow(unsafe_code)]
 
+use std::error::Error;
 use std::mem::ManuallyDrop;
 use std::path::Path;
 
@@ -15,13 +16,9 @@ impl Library {
     /// A bare name is left to the loader. The error is the loader's.
     pub fn open(path: &Path) -> Result<Self, String> {
         // SAFETY: the user installed or named this library, and so trusts its initialisers.
-        match unsafe { libloading::Library::new(path) } {
-            Ok(library) => Ok(Self(ManuallyDrop::new(library))),
-            Err(error) => {
-                Err(std::error::Error::source(&error)
-                    .map_or(error.to_string(), ToString::to_string))
-            }
-        }
+        let library = unsafe { libloading::Library::new(path) };
+        let library = library.map_err(|error| error.source().unwrap_or(&error).to_string())?;
+        Ok(Self(ManuallyDrop::new(library)))
     }
 
     /// # Safety

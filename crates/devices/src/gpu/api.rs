@@ -151,31 +151,34 @@ pub(super) struct Description {
 }
 
 impl Api {
-    /// Opens the library that `variable` names, or else the first of `paths` that opens. `None` if
-    /// there is none.
+    /// Opens the library that `variable` names, or else the first of `paths` that opens. If there is
+    /// none, the error begins with `missing`.
     pub fn load(
         variable: &str,
         paths: impl IntoIterator<Item = PathBuf>,
         bind: fn(&Library) -> Result<Self, String>,
-    ) -> Option<Result<Self, String>> {
+        missing: &str,
+    ) -> Result<Self, String> {
         if Word::BITS != 64 {
-            return Some(Err("it needs a 64-bit program".into()));
+            return Err("it needs a 64-bit program".into());
         }
         if let Some(path) = search::variable(variable) {
             let bound = Library::open(&path).and_then(|library| bind(&library));
-            return Some(bound.map_err(|why| format!("{variable} cannot be used: {why}")));
+            return bound.map_err(|why| format!("{variable} cannot be used: {why}"));
         }
-        paths.into_iter().find_map(|path| {
-            let bound = bind(&Library::open(&path).ok()?);
-            Some(bound.map_err(|why| format!("{} cannot be used: {why}", path.display())))
-        })
+        let (library, path) = (paths.into_iter())
+            .find_map(|path| Some((Library::open(&path).ok()?, path)))
+            .ok_or_else(|| format!("{missing}, or set {variable} to its path"))?;
+        bind(&library).map_err(|why| format!("{} cannot be used: {why}", path.display()))
+    }
+
+    /// What `call` writes to the place that it is given.
+    pub fn ask<T: Default>(&self, call: impl FnOnce(*mut T) -> Status) -> Result<T, Status> {
+        output(call).map_err(|status| self.failed(status))
     }
 
     pub fn check(&self, status: Status) -> Result<(), Status> {
-        match status {
-            0 => Ok(()),
-            _ => Err(self.failed(status)),
-        }
+        self.ask(|_| status)
     }
 
     /// Every failure passes through here, on the thread that met it.

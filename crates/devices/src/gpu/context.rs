@@ -15,7 +15,7 @@ use anabranch_engine::device::Rows;
 
 use super::api::{
     Api, Direction, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, INVALID_PITCH, INVALID_VALUE,
-    OUT_OF_MEMORY, STREAM_NON_BLOCKING, Status, Word, output,
+    OUT_OF_MEMORY, STREAM_NON_BLOCKING, Status, Word,
 };
 use crate::driver::one_by_one;
 
@@ -93,11 +93,6 @@ impl Drop for Context {
 }
 
 impl Entered<'_> {
-    /// What `call` writes to the place that it is given.
-    pub fn ask<T: Default>(&self, call: impl FnOnce(*mut T) -> Status) -> Result<T, Status> {
-        output(call).map_err(|status| self.api.failed(status))
-    }
-
     /// # Safety
     /// `destroy` is for what `create` makes.
     pub unsafe fn object(
@@ -106,7 +101,7 @@ impl Entered<'_> {
         destroy: unsafe extern "C" fn(Word) -> Status,
     ) -> Result<Object, Status> {
         Ok(Object {
-            raw: self.ask(create)?,
+            raw: self.api.ask(create)?,
             destroy,
             context: self.context.clone(),
         })

@@ -56,11 +56,8 @@ struct Cuda {
 }
 
 pub(super) fn load() -> Result<Api, String> {
-    Api::load(OVERRIDE, [PathBuf::from("libcuda.so.1")], bind).unwrap_or_else(|| {
-        Err(format!(
-            "libcuda.so.1 was not found: install NVIDIA's driver, or set {OVERRIDE} to its path"
-        ))
-    })
+    let missing = "libcuda.so.1 was not found: install NVIDIA's driver";
+    Api::load(OVERRIDE, [PathBuf::from("libcuda.so.1")], bind, missing)
 }
 
 fn bind(library: &Library) -> Result<Api, String> {

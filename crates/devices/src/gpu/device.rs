@@ -53,20 +53,37 @@ pub(super) fn address(allocation: &Allocation) -> Word {
 }
 
 impl Gpu {
+    /// The driver's GPU at `ordinal`, which is to have `number` among those in use.
     pub fn new(
         api: &'static Api,
-        device: c_int,
-        info: DeviceInfo,
-        description: Description,
-    ) -> Self {
-        Self {
+        kind: DeviceKind,
+        ordinal: c_int,
+        number: usize,
+    ) -> Result<Self, Status> {
+        let (mut device, mut name, mut bytes, mut version) = (0, [0_u8; 256], 0, 0);
+        // SAFETY: each call writes only to our variables, and the name keeps its last NUL.
+        unsafe {
+            api.check((api.calls.version)(&mut version))?;
+            api.check((api.calls.device)(&mut device, ordinal))?;
+            api.check((api.calls.name)(name.as_mut_ptr().cast(), 255, device))?;
+            api.check((api.calls.total_memory)(&mut bytes, device))?;
+        }
+        let described = api.vendor.describe(device, bytes as u64, version);
+        let description = described.map_err(|status| api.failed(status))?;
+        Ok(Self {
             api,
             device,
-            info,
+            info: DeviceInfo {
+                kind,
+                number,
+                name: super::text(&name),
+                driver: description.driver.clone(),
+                is_cpu: false,
+            },
             description,
             reports: Pool::default(),
             started: OnceLock::new(),
-        }
+        })
     }
 
     /// Made at first use, since a context takes memory on the GPU. A failure is not remembered.
@@ -124,7 +141,8 @@ impl Device for Gpu {
         let started = self.started()?;
         let free = started.attempt("measure its memory", |gpu| {
             // SAFETY: it writes two numbers.
-            gpu.ask(|free| unsafe { (gpu.api.calls.free_memory)(free, &mut 0) })
+            gpu.api
+                .ask(|free| unsafe { (gpu.api.calls.free_memory)(free, &mut 0) })
         })?;
         Ok(Capacity {
             free: free + started.heap.usage().spare,

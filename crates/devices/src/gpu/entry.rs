@@ -54,11 +54,17 @@ impl Function {
         let loaded = started.attempt("load the kernel", |gpu| unsafe {
             let load = |raw| (calls.load_module)(raw, image.as_ptr().cast());
             let module = gpu.object(load, calls.unload_module)?;
-            let raw = match gpu.ask(|raw| (calls.function)(raw, module.raw, name.as_ptr())) {
+            let raw = match gpu
+                .api
+                .ask(|raw| (calls.function)(raw, module.raw, name.as_ptr()))
+            {
                 Err(NOT_FOUND) => return Ok(None),
                 found => found?,
             };
-            let ask = |what| gpu.ask(|value| (calls.function_attribute)(value, what, raw));
+            let ask = |what| {
+                gpu.api
+                    .ask(|value| (calls.function_attribute)(value, what, raw))
+            };
             Ok(Some(Self {
                 raw,
                 group_size: ask(FUNCTION_MAX_THREADS)?.unsigned_abs().into(),
@@ -182,7 +188,10 @@ impl Timer {
     fn elapsed(&self, gpu: &Entered<'_>) -> Option<Duration> {
         let (call, began, ended) = (gpu.api.calls.elapsed, self.began.raw, self.ended.raw);
         // SAFETY: it writes one number.
-        let milliseconds = gpu.ask(|time| unsafe { call(time, began, ended) }).ok()?;
+        let milliseconds = gpu
+            .api
+            .ask(|time| unsafe { call(time, began, ended) })
+            .ok()?;
         Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok()
     }
 }

@@ -61,12 +61,8 @@ pub(super) fn load() -> Result<Api, String> {
     let installed = |root: PathBuf| search::versions(&root.join("lib"), "libamdhip64.so.");
     let on_path = [7, 6, 5].map(|version| format!("libamdhip64.so.{version}").into());
     let paths = roots().into_iter().flat_map(installed).chain(on_path);
-    Api::load(OVERRIDE, paths, bind).unwrap_or_else(|| {
-        Err(format!(
-            "libamdhip64.so was not found: install ROCm and set ROCM_PATH, or set {OVERRIDE} to \
-             its path"
-        ))
-    })
+    let missing = "libamdhip64.so was not found: install ROCm and set ROCM_PATH";
+    Api::load(OVERRIDE, paths, bind, missing)
 }
 
 fn bind(library: &Library) -> Result<Api, String> {

@@ -12,15 +12,14 @@ mod entry;
 mod hip;
 mod staging;
 
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
 use std::sync::{Arc, OnceLock};
 
 use anabranch_engine::DeviceKind;
-use anabranch_engine::device::DeviceInfo;
 
 use crate::driver::Driver;
 use crate::warn;
-use api::{Api, NO_DEVICE, Status};
+use api::{Api, NO_DEVICE};
 use device::Gpu;
 
 /// Every GPU of one maker, in its driver's order, or else why there is none.
@@ -32,7 +31,11 @@ pub(crate) fn find(kind: DeviceKind) -> Result<Vec<Arc<dyn Driver>>, String> {
         _ => (HIP.get_or_init(hip::load), "AMD"),
     };
     let api = loaded.as_ref().map_err(String::clone)?;
-    let count = match count(api) {
+    // SAFETY: no flag is defined, and the second call writes one number.
+    let count = unsafe {
+        (api.check((api.calls.init)(0))).and_then(|()| api.ask(|n| (api.calls.device_count)(n)))
+    };
+    let count = match count {
         Ok(0) | Err(NO_DEVICE) => return Err(format!("{maker}'s library sees no GPU")),
         Ok(count) => count,
         Err(status) => {
@@ -42,7 +45,7 @@ pub(crate) fn find(kind: DeviceKind) -> Result<Vec<Arc<dyn Driver>>, String> {
     };
     let mut found = Vec::<Arc<dyn Driver>>::new();
     for ordinal in 0..count {
-        match describe(api, kind, ordinal, found.len()) {
+        match Gpu::new(api, kind, ordinal, found.len()) {
             Ok(gpu) => found.push(Arc::new(gpu)),
             Err(status) => warn(format_args!(
                 "{maker} GPU {ordinal} is left out: it could not describe itself: {}",
@@ -54,42 +57,6 @@ pub(crate) fn find(kind: DeviceKind) -> Result<Vec<Arc<dyn Driver>>, String> {
         true => Err(format!("no {maker} GPU could describe itself")),
         false => Ok(found),
     }
-}
-
-fn count(api: &Api) -> Result<c_int, Status> {
-    let mut count = 0;
-    // SAFETY: no flag is defined, and the count is ours.
-    unsafe {
-        api.check((api.calls.init)(0))?;
-        api.check((api.calls.device_count)(&mut count))?;
-    }
-    Ok(count)
-}
-
-fn describe(
-    api: &'static Api,
-    kind: DeviceKind,
-    ordinal: c_int,
-    number: usize,
-) -> Result<Gpu, Status> {
-    let (mut device, mut name, mut bytes, mut version) = (0, [0_u8; 256], 0, 0);
-    // SAFETY: each call writes only to our variables, and the name keeps its last NUL.
-    unsafe {
-        api.check((api.calls.version)(&mut version))?;
-        api.check((api.calls.device)(&mut device, ordinal))?;
-        api.check((api.calls.name)(name.as_mut_ptr().cast(), 255, device))?;
-        api.check((api.calls.total_memory)(&mut bytes, device))?;
-    }
-    let described = api.vendor.describe(device, bytes as u64, version);
-    let description = described.map_err(|status| api.failed(status))?;
-    let info = DeviceInfo {
-        kind,
-        number,
-        name: text(&name),
-        driver: description.driver.clone(),
-        is_cpu: false,
-    };
-    Ok(Gpu::new(api, device, info, description))
 }
 
 /// What a driver wrote into a field of fixed size.

@@ -1,14 +1,13 @@
 //! What a kernel is made from, and the IR that this gives for one list of parameters.
 
 use anabranch_base::ElementType;
-use anabranch_engine::{DeviceKind, ErrorKind};
+use anabranch_engine::{DeviceKind, ErrorKind, Failure, Stage};
 use anabranch_kernel::ir::{self, Space};
 use anabranch_kernel::launch::MAX_AXES;
 use anabranch_kernel::{ParameterType, Signature, check, emit, syntax};
 
 use super::Parameter;
 use crate::Result;
-use anabranch_engine::{Failure, Stage};
 
 /// What every CUDA device offers a group without being asked for more.
 const MAX_SHARED_BYTES: usize = 48 << 10;

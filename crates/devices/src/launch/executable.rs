@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Once};
 
-use anabranch_engine::{ErrorKind, Runtime};
+use anabranch_engine::{ErrorKind, Failure, Runtime, Stage};
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::ir::{self, SiteKind, Space, Statement};
 use anabranch_kernel::launch::Fault;
@@ -13,7 +13,6 @@ use crate::cache::Cache;
 use crate::driver::Loaded;
 use crate::interpreter::Interpreter;
 use crate::{Outcome, Result, cpu};
-use anabranch_engine::{Failure, Stage};
 
 pub(super) struct Executable {
     pub name: Arc<str>,

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anabranch_engine::{DeviceKind, ErrorKind, Runtime};
+use anabranch_engine::{DeviceKind, ErrorKind, Failure, Runtime, Stage};
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::launch::{Grid, SHUFFLE_WIDTH};
 use anabranch_kernel::{emit, ir, passes, syntax};
@@ -12,7 +12,6 @@ use super::executable::Executable;
 use super::{Argument, Array, Chain, Device, Extent, Parameter, Target};
 use crate::cache::Key;
 use crate::{Artifact, Result, lock};
-use anabranch_engine::{Failure, Stage};
 
 /// A kernel that can be launched. Nothing is checked or compiled until the types are known.
 pub struct Kernel {

@@ -14,11 +14,10 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::time::Instant;
 
-use anabranch_engine::current_worker;
+use anabranch_engine::{Failure, current_worker};
 use anabranch_kernel::launch::Grid;
 
 use crate::Result;
-use anabranch_engine::Failure;
 
 /// Times are counted in ticks. One is the least work that pays for a thread which is awake.
 const TICK_NANOS: u64 = 2_500;
@@ -214,19 +213,13 @@ impl Remainder {
 
 impl Share {
     fn claim(&self, smallest: u64) -> Option<Range<u64>> {
-        let mut first = self.next.load(Relaxed);
-        while first < self.end {
+        let end_of = |first: u64| {
             let left = self.end - first;
-            let end = first + (left / CLAIMS_PER_THREAD).max(smallest).min(left);
-            match self
-                .next
-                .compare_exchange_weak(first, end, Relaxed, Relaxed)
-            {
-                Ok(_) => return Some(first..end),
-                Err(seen) => first = seen,
-            }
-        }
-        None
+            first + (left / CLAIMS_PER_THREAD).max(smallest).min(left)
+        };
+        let advance = |first| (first < self.end).then(|| end_of(first));
+        let first = self.next.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        Some(first..end_of(first))
     }
 }
 

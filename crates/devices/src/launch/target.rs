@@ -46,10 +46,11 @@ impl Target {
             _ => return Self::parse(text),
         };
         let architecture = installed(kind).and_then(|gpus| {
-            let first = gpus
-                .first()
-                .and_then(|gpu| gpu.properties().architecture.clone());
-            first.ok_or("there is none")
+            gpus[0]
+                .properties()
+                .architecture
+                .clone()
+                .ok_or("there is none")
         });
         architecture.map(target).map_err(|why| {
             let message = format!(

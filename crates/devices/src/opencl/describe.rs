@@ -26,7 +26,7 @@ pub(super) struct Description {
     /// For the kernel compiler's sources.
     pub options: String,
     /// All that tells one compiler from another.
-    pub identity: [String; 4],
+    pub identity: String,
 }
 
 /// Every little-endian device that has a compiler, with CPUs last. If there is none, the error says
@@ -74,14 +74,13 @@ pub(crate) fn find() -> Result<Vec<Arc<dyn Driver>>, String> {
         );
     }
     found.sort_by_key(|description| description.info.is_cpu);
-    let numbered = found
+    for (number, description) in found.iter_mut().enumerate() {
+        description.info.number = number;
+    }
+    Ok(found
         .into_iter()
-        .enumerate()
-        .map(|(number, mut description)| {
-            description.info.number = number;
-            Arc::new(OpenCl::new(description)) as Arc<dyn Driver>
-        });
-    Ok(numbered.collect())
+        .map(|description| Arc::new(OpenCl::new(description)) as _)
+        .collect())
 }
 
 fn describe(platform: &Platform, raw: Device) -> Result<Option<Description>, ClError> {
@@ -101,6 +100,7 @@ fn describe(platform: &Platform, raw: Device) -> Result<Option<Description>, ClE
         _ => "",
     };
     let (name, driver) = (raw.name()?.trim().to_owned(), raw.driver_version()?);
+    let identity = (platform.version()?, &name, raw.version()?, &driver);
     let sides = raw.max_work_item_sizes()?;
     Ok(Some(Description {
         raw,
@@ -116,12 +116,7 @@ fn describe(platform: &Platform, raw: Device) -> Result<Option<Description>, ClE
         extensions: raw.extensions()?,
         rounds,
         options,
-        identity: [
-            platform.version()?,
-            name.clone(),
-            raw.version()?,
-            driver.clone(),
-        ],
+        identity: format!("{identity:?}"),
         info: DeviceInfo {
             kind: DeviceKind::OpenCl,
             number: 0,

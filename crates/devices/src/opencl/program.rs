@@ -47,12 +47,7 @@ impl Driver for OpenCl {
             Author::Compiler => device.options.as_str(),
             Author::User => "",
         };
-        let identity = device.identity.iter().map(String::as_str);
-        let key = Key::new(
-            ["opencl", options, &source.text]
-                .into_iter()
-                .chain(identity),
-        );
+        let key = Key::new(["opencl", options, &source.text, &device.identity]);
         let cached = cache.get(&key).and_then(|binary| {
             let (context, id) = (context.handle.get(), device.raw.id());
             // SAFETY: the device is the context's.
