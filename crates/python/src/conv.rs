@@ -19,11 +19,11 @@ fn detached<T: Send>(
     work: impl FnOnce(&Runtime) -> Result<T> + Send,
 ) -> PyResult<T> {
     let runtime = runtime::typed(py)?;
-    (py.detach(|| work(&runtime))).map_err(|error| exception(py, error))
+    (py.detach(|| work(&runtime))).map_err(exception)
 }
 
 /// The line that the error names is one of this file, which would only mislead.
-fn exception(py: Python<'_>, error: Error) -> PyErr {
+fn exception(error: Error) -> PyErr {
     let line = error.location().map(|location| format!("{location}: "));
     let text = error.to_string().replacen(&line.unwrap_or_default(), "", 1);
     let class = match error.kind() {
@@ -31,7 +31,7 @@ fn exception(py: Python<'_>, error: Error) -> PyErr {
         _ if error.task_name().is_some() => "TaskError",
         _ => "Error",
     };
-    errors::exception(py, class, text)
+    errors::exception(class, text)
 }
 
 #[pyfunction]
@@ -59,13 +59,8 @@ impl ConvSettings {
         Self(named.map_or(settings, |&named| settings.algorithm(named)))
     }
 
-    fn output_shape(
-        &self,
-        py: Python<'_>,
-        input: Vec<usize>,
-        weights: Vec<usize>,
-    ) -> PyResult<[usize; 4]> {
-        (self.0.output_shape(&input, &weights)).map_err(|error| exception(py, error))
+    fn output_shape(&self, input: Vec<usize>, weights: Vec<usize>) -> PyResult<[usize; 4]> {
+        (self.0.output_shape(&input, &weights)).map_err(exception)
     }
 
     fn run(
@@ -95,8 +90,7 @@ impl ConvSettings {
 impl ConvLayer {
     #[new]
     fn new(weights: PyReadonlyArray4<'_, f32>, settings: &ConvSettings) -> PyResult<Self> {
-        let layer = Conv2d::new(weights.as_array(), settings.0).map(Self);
-        layer.map_err(|error| exception(weights.py(), error))
+        (Conv2d::new(weights.as_array(), settings.0).map(Self)).map_err(exception)
     }
 
     fn apply(

@@ -1,4 +1,6 @@
 //! From the runtime's errors to the package's exceptions, which `anabranch._errors` defines.
+//!
+//! Callers have the interpreter already, so attaching here only gives its token.
 
 use std::error::Error as _;
 use std::fmt::{self, Display};
@@ -21,8 +23,10 @@ impl Raised {
         Self { text, exception }
     }
 
-    pub fn exception(&self, py: Python<'_>) -> PyErr {
-        self.exception.clone_ref(py)
+    /// What was raised, if that is why `error` came about.
+    pub fn behind(error: &Error) -> Option<PyErr> {
+        let raised = error.source()?.downcast_ref::<Self>()?;
+        Some(Python::attach(|py| raised.exception.clone_ref(py)))
     }
 }
 
@@ -35,29 +39,31 @@ impl Display for Raised {
 impl std::error::Error for Raised {}
 
 /// An exception of the package's class with this name.
-pub fn exception(py: Python<'_>, class: &str, message: impl Display) -> PyErr {
-    let made = (py.import("anabranch._errors"))
-        .and_then(|errors| errors.call_method1("make", (class, message.to_string())));
-    made.map_or_else(|error| error, PyErr::from_value)
+pub fn exception(class: &str, message: impl Display) -> PyErr {
+    Python::attach(|py| {
+        let made = (py.import("anabranch._errors"))
+            .and_then(|errors| errors.call_method1("make", (class, message.to_string())));
+        made.map_or_else(|error| error, PyErr::from_value)
+    })
 }
 
-pub fn bad_argument(py: Python<'_>, message: impl Display) -> PyErr {
-    exception(py, "ArgumentError", message)
+pub fn bad_argument(message: impl Display) -> PyErr {
+    exception("ArgumentError", message)
 }
 
-pub fn of_language(py: Python<'_>, error: language::Error) -> PyErr {
-    exception(py, "CompileError", error)
+pub fn of_language(error: language::Error) -> PyErr {
+    exception("CompileError", error)
 }
 
-pub fn of_ranks(py: Python<'_>, error: &anabranch_comm::Error) -> PyErr {
+pub fn of_ranks(error: anabranch_comm::Error) -> PyErr {
     use anabranch_comm::ErrorKind::*;
     match error.kind() {
-        InvalidArgument | InvalidSetting => exception(py, "CommArgumentError", error),
-        _ => exception(py, "CommError", error),
+        InvalidArgument | InvalidSetting => exception("CommArgumentError", error),
+        _ => exception("CommError", error),
     }
 }
 
-pub fn of_runtime(py: Python<'_>, error: Error) -> PyErr {
+pub fn of_runtime(error: Error) -> PyErr {
     use ErrorKind::*;
     let class = match error.kind() {
         Compile => "CompileError",
@@ -67,14 +73,13 @@ pub fn of_runtime(py: Python<'_>, error: Error) -> PyErr {
         InvalidArgument | InvalidSetting | InvalidHandle => "ArgumentError",
         _ => "Error",
     };
-    let made = exception(py, class, &error);
-    let raised = error.source().and_then(|e| e.downcast_ref::<Raised>());
+    let made = exception(class, &error);
     let nested = error.source().and_then(|e| e.downcast_ref::<Error>());
     let nested = nested.filter(|nested| nested.kind() == TaskFailed);
-    let cause = raised.map(|raised| raised.exception(py));
-    made.set_cause(py, cause.or_else(|| Some(of_runtime(py, nested?.clone()))));
+    let cause = Raised::behind(&error).or_else(|| Some(of_runtime(nested?.clone())));
+    Python::attach(|py| made.set_cause(py, cause));
     if matches!(error.kind(), TaskFailed | Cancelled) {
-        let failure = (made.clone_ref(py), error);
+        let failure = (Python::attach(|py| made.clone_ref(py)), error);
         current::with_task(|task| task.nested_failure.replace(failure));
     }
     made

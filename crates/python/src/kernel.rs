@@ -95,7 +95,7 @@ impl Kernel {
             Some((_, Err(function))) => function,
             None => Self::translate(this)?,
         };
-        let specialised = specialised(py, &function, sorts)?;
+        let specialised = specialised(&function, sorts)?;
         let is_written = |position| specialised.written.contains(&position);
         let code = Arc::new(Code {
             sorts: sorts.into(),
@@ -144,7 +144,7 @@ fn is_unchanged(watched: Bound<'_, PyAny>) -> bool {
     check().unwrap_or(false)
 }
 
-fn specialised(py: Python<'_>, function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised> {
+fn specialised(function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised> {
     let ty = |sort: &Sort| match *sort {
         Sort::Number(number) => Type::Number(number, Facts::of(number)),
         Sort::Array {
@@ -158,7 +158,7 @@ fn specialised(py: Python<'_>, function: &Arc<Function>, sorts: &[Sort]) -> PyRe
         }),
     };
     let types: Vec<_> = sorts.iter().map(ty).collect();
-    specialise(function, &types).map_err(|error| errors::of_language(py, error))
+    specialise(function, &types).map_err(errors::of_language)
 }
 
 /// A stated type: that of the numbers, the count of axes, and the axis that is contiguous.
@@ -201,7 +201,7 @@ pub fn compile(
         let target = Target::find(target)?;
         (code.kernel.compile(&target, &parameters, false)).map_err(|failure| failure.at_caller())
     });
-    let made = made.map_err(|error| errors::of_runtime(py, error))?;
+    let made = made.map_err(errors::of_runtime)?;
     Ok((made.entry_name, made.source, made.assembly, made.binary))
 }
 
@@ -211,7 +211,7 @@ pub fn result_type(
     function: &Bound<'_, Translated>,
     types: Vec<Stated>,
 ) -> PyResult<Option<&'static str>> {
-    let specialised = specialised(function.py(), &function.get().0, &sorts_of(&types))?;
+    let specialised = specialised(&function.get().0, &sorts_of(&types))?;
     Ok(match specialised.result {
         Type::Number(number, _) => Some(number.element.numpy_name()),
         _ => None,

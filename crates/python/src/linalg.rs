@@ -39,14 +39,14 @@ fn run<'py, T: Scalar + numpy::Element>(
         (_, Some(b)) => matmul(&runtime, a, b),
         (_, None) => cholesky(&runtime, a),
     });
-    let result = result.map_err(|error| exception(py, error))?;
+    let result = result.map_err(exception)?;
     Ok(result.into_pyarray(py).into_any())
 }
 
-fn exception(py: Python<'_>, error: Error) -> PyErr {
+fn exception(error: Error) -> PyErr {
     match error {
-        Error::Runtime(error) => errors::of_runtime(py, error),
+        Error::Runtime(error) => errors::of_runtime(error),
         Error::OutOfMemory { .. } => pyo3::exceptions::PyMemoryError::new_err(error.to_string()),
-        _ => errors::exception(py, "LinAlgError", error),
+        _ => errors::exception("LinAlgError", error),
     }
 }

@@ -30,17 +30,17 @@ impl Weights {
         renormalise: bool,
         cache: bool,
     ) -> PyResult<Self> {
-        let blame = |side: &str, error| errors::bad_argument(py, format!("in the {side}, {error}"));
+        let blame = |side: &str, error| errors::bad_argument(format!("in the {side}, {error}"));
         let source = grid(&grids[0]).map_err(|error| blame("source", error))?;
         let target = grid(&grids[1]).map_err(|error| blame("target", error))?;
         let builder = regrid::Regridder::builder(&source, &target)
-            .method(method.parse().map_err(|error| exception(py, error))?)
+            .method(method.parse().map_err(exception)?)
             .renormalise(renormalise)
             .cache(cache);
         let builder = (mask.iter()).fold(builder, |builder, mask| builder.mask(mask.as_array()));
         let runtime = runtime::typed(py)?;
         let built = py.detach(|| builder.build(&runtime));
-        built.map(Self).map_err(|error| exception(py, error))
+        built.map(Self).map_err(exception)
     }
 
     fn outside_cells(&self) -> usize {
@@ -71,10 +71,7 @@ impl Weights {
             true => self.0.coverage(&runtime, fields),
             false => self.0.apply(&runtime, fields),
         });
-        Ok(found
-            .map_err(|error| exception(py, error))?
-            .into_pyarray(py)
-            .into_any())
+        Ok(found.map_err(exception)?.into_pyarray(py).into_any())
     }
 }
 
@@ -90,9 +87,9 @@ fn grid((lat, lon, lat_edges, lon_edges): &Coordinates<'_>) -> regrid::Result<Gr
     }
 }
 
-fn exception(py: Python<'_>, error: Error) -> PyErr {
+fn exception(error: Error) -> PyErr {
     match error {
-        Error::Runtime(error) => errors::of_runtime(py, error),
-        _ => errors::bad_argument(py, error),
+        Error::Runtime(error) => errors::of_runtime(error),
+        _ => errors::bad_argument(error),
     }
 }

@@ -39,9 +39,9 @@ pub fn generation() -> u64 {
 }
 
 /// A runtime of its own, with `changes` to the process's settings.
-pub fn start(py: Python<'_>, changes: &Settings) -> PyResult<Runtime> {
+pub fn start(_: Python<'_>, changes: &Settings) -> PyResult<Runtime> {
     let started = lock(&STATE).start(changes);
-    started.map_err(|error| errors::of_runtime(py, error))
+    started.map_err(errors::of_runtime)
 }
 
 /// In a task, that of its flow.
@@ -81,7 +81,7 @@ impl State {
 pub fn configure(py: Python<'_>, settings: Settings) -> PyResult<()> {
     let mut trial = Config::default();
     let valid = (settings.iter()).try_for_each(|(name, text)| trial.set(name, text));
-    valid.map_err(|error| errors::of_runtime(py, error))?;
+    valid.map_err(errors::of_runtime)?;
     lock(&STATE).settings = settings;
     shut_down(py);
     Ok(())
@@ -117,7 +117,7 @@ pub fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
 }
 
 /// Reads such names as `cpu`, `opencl` and `cuda:1`.
-pub fn device(py: Python<'_>, name: &str) -> PyResult<Device> {
+pub fn device(name: &str) -> PyResult<Device> {
     let (kind, number) = name.split_once(':').unwrap_or((name, "0"));
     Ok(match (kind, number.parse()) {
         ("cpu", Ok(0)) => Device::Cpu,
@@ -130,7 +130,7 @@ pub fn device(py: Python<'_>, name: &str) -> PyResult<Device> {
             let accepted = "cpu, interpreter, checker, or opencl, cuda or hip with a number such \
                             as cuda:1";
             let message = format!("the device is {name:?}, but must be {accepted}");
-            return Err(errors::bad_argument(py, message));
+            return Err(errors::bad_argument(message));
         }
     })
 }

@@ -4,7 +4,6 @@
 //! out only their numbers and clones of their values.
 #![allow(unsafe_code)]
 
-use std::error::Error as _;
 use std::sync::{Arc, Mutex};
 
 use anabranch::ranks::{Communicator, Op, Shard};
@@ -57,7 +56,6 @@ macro_rules! recording {
             Ok(Precision::Single($recording)) => $body,
             Ok(Precision::Double($recording)) => $body,
             Err(_) => Err(exception(
-                $py,
                 "Error",
                 "another thread or a pullback is using this tape",
             )),
@@ -72,7 +70,7 @@ fn from_numpy<E: Real>(array: &Bound<'_, PyAny>) -> PyResult<ArrayD<E>> {
         .then(|| array.to_vec().ok())
         .flatten();
     let made = elements.and_then(|elements| ArrayD::from_shape_vec(array.shape(), elements).ok());
-    made.ok_or_else(|| bad_argument(array.py(), "expected an array in row-major order"))
+    made.ok_or_else(|| bad_argument("expected an array in row-major order"))
 }
 
 fn to_numpy<E: Real>(py: Python<'_>, array: ArcArray<E, IxDyn>) -> PyResult<Bound<'_, PyAny>> {
@@ -86,16 +84,16 @@ fn to_numpy<E: Real>(py: Python<'_>, array: ArcArray<E, IxDyn>) -> PyResult<Boun
     unsafe { results::array(numpy::dtype::<E>(py), memory, array) }
 }
 
-fn failure(py: Python<'_>, error: Error, is_collective: bool) -> PyErr {
-    if let Some(raised) = error.source().and_then(|e| e.downcast_ref::<Raised>()) {
-        return raised.exception(py);
+fn failure(error: Error, is_collective: bool) -> PyErr {
+    if let Some(raised) = Raised::behind(&error) {
+        return raised;
     }
     match error.kind() {
         ErrorKind::Other | ErrorKind::InvalidArgument if is_collective => {
-            exception(py, "CommArgumentError", error)
+            exception("CommArgumentError", error)
         }
-        ErrorKind::Other | ErrorKind::InvalidArgument => bad_argument(py, error),
-        _ => errors::of_runtime(py, error),
+        ErrorKind::Other | ErrorKind::InvalidArgument => bad_argument(error),
+        _ => errors::of_runtime(error),
     }
 }
 
@@ -209,7 +207,7 @@ impl<E: Real> Recording<E> {
         let recorded =
             (self.find(inputs)).and_then(|inputs| self.tape().record(&inputs, value, pullback));
         self.variables
-            .push(recorded.map_err(|error| failure(py, error, false))?);
+            .push(recorded.map_err(|error| failure(error, false))?);
         self.last(py)
     }
 
@@ -226,7 +224,7 @@ impl<E: Real> Recording<E> {
         });
         let lent = lock(&slot).take();
         drop(lent);
-        let gradients = gradients?.map_err(|error| failure(py, error, false))?;
+        let gradients = gradients?.map_err(|error| failure(error, false))?;
         (gradients
             .into_iter()
             .map(|gradient| to_numpy(py, gradient.into_shared())))
@@ -285,16 +283,13 @@ impl Steps {
         collective: Option<(Bound<'py, Ranks>, String)>,
     ) -> PyResult<Made<'py>> {
         let collective = match collective {
-            Some((ranks, op)) => Some((
-                ranks.get().communicator(py)?.clone().into(),
-                parse(py, &op)?,
-            )),
+            Some((ranks, op)) => Some((ranks.get().communicator()?.clone().into(), parse(&op)?)),
             None => None,
         };
         recording!(self, py, |tape| {
             let apply = || tape.apply(name, &inputs, &axes, number, collective.as_ref());
             let applied = signals::detach(py, apply)?;
-            applied.map_err(|error| failure(py, error, collective.is_some()))?;
+            applied.map_err(|error| failure(error, collective.is_some()))?;
             tape.last(py)
         })
     }

@@ -264,7 +264,7 @@ impl FromPyObject<'_, '_> for Scalar {
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let found = Self::of(&object).and_then(|found| found.ok_or("no number".into()));
-        found.map_err(|why| bad_argument(object.py(), format!("a constant is {why}")))
+        found.map_err(|why| bad_argument(format!("a constant is {why}")))
     }
 }
 
@@ -275,7 +275,7 @@ impl FromPyObject<'_, '_> for Element {
         let found = element_of(&PyArrayDescr::new(object.py(), object)?)
             .and_then(for_kernels)
             .map(Self);
-        found.map_err(|why| bad_argument(object.py(), format!("a kernel has no numbers {why}")))
+        found.map_err(|why| bad_argument(format!("a kernel has no numbers {why}")))
     }
 }
 

@@ -133,7 +133,7 @@ fn replace<'py>(
     {
         return Ok(given);
     } else if level == MOST_LEVELS {
-        return Err(bad_argument(py, "a list of accesses holds itself"));
+        return Err(bad_argument("a list of accesses holds itself"));
     }
     let items = given
         .try_iter()?

@@ -69,7 +69,7 @@ impl Datum {
     pub fn describe(value: &Bound<'_, PyAny>) -> PyResult<engine::Datum> {
         let mut datum = engine::Datum::default();
         if let Ok(array) = value.cast::<PyUntypedArray>() {
-            let refuse = |why: String| bad_argument(value.py(), format!("the array is {why}"));
+            let refuse = |why: String| bad_argument(format!("the array is {why}"));
             let array = Array::of(array).map_err(refuse)?;
             if array.writable && array.may_repeat() {
                 let why = "writable, but has one element at several indices: pass a copy";
@@ -104,8 +104,8 @@ impl Datum {
         }
     }
 
-    pub fn array(&self, py: Python<'_>) -> PyResult<&Part> {
-        (self.part.as_ref()).ok_or_else(|| bad_argument(py, "this handle is not of an array"))
+    pub fn array(&self) -> PyResult<&Part> {
+        (self.part.as_ref()).ok_or_else(|| bad_argument("this handle is not of an array"))
     }
 
     /// A part for each of `tiles`. With a halo of `widths` they are read-only, and make no cuts.
@@ -174,22 +174,21 @@ impl Datum {
 impl Use {
     #[new]
     fn new(datum: Bound<'_, Datum>, mode: &str, operator: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let py = datum.py();
         let how = match mode {
             "read" => How::Access(Mode::Read),
             "update" => How::Access(Mode::Update),
             "write" => How::Access(Mode::Write),
             "commute" => How::Commute,
-            "scratch" => datum.get().array(py).map(|_| How::Scratch)?,
+            "scratch" => datum.get().array().map(|_| How::Scratch)?,
             _ => {
-                let element = datum.get().array(py)?.element;
+                let element = datum.get().array()?.element;
                 let mut names = core::operator::NAMES.to_vec();
                 names.retain(|name| Reducer::named(name, element).is_some());
                 let Some(name) = names.iter().find(|name| operator.eq(name).unwrap_or(false))
                 else {
                     let dtype = element.numpy_name();
                     let message = format!("{dtype} has no reduction {operator:?}, only {names:?}");
-                    return Err(bad_argument(py, message));
+                    return Err(bad_argument(message));
                 };
                 How::Reduce(name)
             }
@@ -208,7 +207,7 @@ impl Residence {
     /// Makes the host's copy current. No flow may have the array.
     fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
         let brought = py.detach(|| self.0.bring_home(Mode::Read));
-        brought.map_err(|fault| errors::of_runtime(py, fault.of_host().into()))
+        brought.map_err(|fault| errors::of_runtime(fault.of_host().into()))
     }
 }
 
@@ -239,10 +238,7 @@ impl<'py> Used<'py> {
         };
         match datum.get().flow == id {
             true => Ok(Some(Self { datum, how })),
-            false => Err(bad_argument(
-                py,
-                format!("{object:?} belongs to another flow"),
-            )),
+            false => Err(bad_argument(format!("{object:?} belongs to another flow"))),
         }
     }
 

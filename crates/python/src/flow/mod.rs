@@ -113,14 +113,14 @@ impl CoreFlow {
             true => runtime::shared(py)?,
             false => runtime::start(py, &settings)?,
         };
-        let ranks = ranks.map(|ranks| ranks.communicator(py)).transpose()?;
+        let ranks = ranks.map(|ranks| ranks.communicator()).transpose()?;
         let open = move || core::Flow::open(&runtime, ranks);
         let flow = if ranks.is_some() {
             signals::detach(py, open)?
         } else {
             open()
         };
-        let flow = flow.map_err(|error| errors::of_runtime(py, error))?;
+        let flow = flow.map_err(errors::of_runtime)?;
         let is_bound =
             ranks.is_some_and(|ranks| ranks.size() > 1 && ranks.is_bound_to_main_thread());
         Ok(Self {
@@ -171,7 +171,7 @@ impl CoreFlow {
         halo: usize,
     ) -> PyResult<Vec<Datum>> {
         let (py, datum) = (datum.py(), datum.get());
-        let array = datum.array(py)?;
+        let array = datum.array()?;
         let width = |other| if other == axis { halo } else { 0 };
         let widths = Vec::from_iter((0..array.bounds.len()).map(width));
         self.shared.lend(py, |flow| {
@@ -188,7 +188,7 @@ impl CoreFlow {
         halo: Vec<usize>,
     ) -> PyResult<(Vec<Datum>, Vec<usize>)> {
         let (py, datum) = (datum.py(), datum.get());
-        let array = datum.array(py)?;
+        let array = datum.array()?;
         self.shared.lend(py, |flow| {
             let tiles = parts::tiles(&array.bounds, &shape)?;
             Ok((datum.cut(flow, array, tiles.boxes, &halo)?, tiles.grid))
@@ -215,7 +215,7 @@ impl CoreFlow {
     }
 
     fn prefetch(&self, py: Python<'_>, datum: &Datum, device: &str) -> PyResult<()> {
-        let device = runtime::device(py, device)?;
+        let device = runtime::device(device)?;
         (self.shared).lend(py, |flow| py.detach(|| flow.prefetch(datum.handle, device)))
     }
 

@@ -50,20 +50,13 @@ impl<'py> Keywords<'py> {
     }
 
     fn set(&mut self, name: &str, value: Bound<'py, PyAny>) -> PyResult<()> {
-        let (py, task) = (value.py(), &mut self.core.task);
-        let wrong = |what: &str| {
-            Err(bad_argument(
-                py,
-                format!("`{name}` is {what}, not {value:?}"),
-            ))
-        };
+        let task = &mut self.core.task;
+        let wrong = |what: &str| Err(bad_argument(format!("`{name}` is {what}, not {value:?}")));
         match name {
             _ if !OPTION_NAMES.contains(&name) => {
                 let known = OPTION_NAMES.join(", ");
-                return Err(bad_argument(
-                    py,
-                    format!("a task has no option '{name}', only {known}"),
-                ));
+                let message = format!("a task has no option '{name}', only {known}");
+                return Err(bad_argument(message));
             }
             _ if value.is_none() => {}
             "name" | "priority" if !value.is_truthy()? => {}
@@ -136,7 +129,7 @@ fn kind(name: &Bound<'_, PyAny>) -> Option<DeviceKind> {
 /// Nobody could catch what the callback raises, so the package prints it.
 fn report(callback: Py<PyAny>, failure: Option<&Error>) {
     let _ = call(None, |py| {
-        let exception = failure.map(|error| errors::of_runtime(py, error.clone()).into_value(py));
+        let exception = failure.map(|error| errors::of_runtime(error.clone()).into_value(py));
         let report = py.import("anabranch._tasks")?.getattr("report")?;
         Ok((report, (callback, exception).into_pyobject(py)?))
     });

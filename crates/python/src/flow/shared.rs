@@ -90,7 +90,7 @@ impl SharedFlow {
                 }
             }
         };
-        Err(exception(py, "Error", why))
+        Err(exception("Error", why))
     }
 
     fn take_to_end(&self, py: Python<'_>) -> PyResult<Box<core::Flow>> {
@@ -108,7 +108,7 @@ impl SharedFlow {
         let mut flow = self.take(py, Caller::Package)?;
         let result = work(&mut flow);
         *lock(&self.state) = State::Idle(flow);
-        result.map_err(|error| errors::of_runtime(py, error))
+        result.map_err(errors::of_runtime)
     }
 
     /// As [`Self::lend`], once the window has room for a task and for `bytes`.
@@ -129,7 +129,7 @@ impl SharedFlow {
         }
         let result = work(&mut flow);
         *lock(&self.state) = State::Idle(flow);
-        result.map_err(|error| errors::of_runtime(py, error))
+        result.map_err(errors::of_runtime)
     }
 
     /// For what may wait.
@@ -172,7 +172,7 @@ impl SharedFlow {
             // This thread has run tasks, so a signal's handler may have run inside one.
             signals::take()?;
             return result.map_err(|error| {
-                let error = errors::of_runtime(py, error);
+                let error = errors::of_runtime(error);
                 let is_ctrl_c = |cause: &PyErr| cause.is_instance_of::<PyKeyboardInterrupt>(py);
                 error.cause(py).filter(is_ctrl_c).unwrap_or(error)
             });
@@ -180,7 +180,7 @@ impl SharedFlow {
         let (state, result) = match Waiter::find(py) {
             Err(no_thread) => (State::Idle(flow), Err(no_thread)),
             Ok(waiter) => match waiter.run(py, move || wait(flow)) {
-                Ok((state, result)) => (state, result.map_err(|e| errors::of_runtime(py, e))),
+                Ok((state, result)) => (state, result.map_err(errors::of_runtime)),
                 Err(interruption) => {
                     self.canceller.cancel();
                     (State::Ended, Err(interruption))

@@ -96,10 +96,9 @@ impl<'py> Shell<'_, 'py> {
             || function.is_instance_of::<Kernel>()
             || function.is_instance_of::<Launch>()
         {
-            return Err(bad_argument(
-                py,
-                format!("a task takes a function, not {function:?}"),
-            ));
+            return Err(bad_argument(format!(
+                "a task takes a function, not {function:?}"
+            )));
         }
         let name = function.getattr_opt(intern!(py, "__name__"))?;
         let name = name.map_or_else(|| Ok(intern!(py, "task").clone()), |name| name.str())?;
@@ -153,7 +152,7 @@ impl<'py> Shell<'_, 'py> {
         let read = |answer: Answer<'py>| {
             let Answer { work, seconds, .. } = answer;
             if let Some(seconds) = seconds.filter(|cost| !(0.0..f64::INFINITY).contains(cost)) {
-                return Err(bad_argument(py, format!("a cost of {seconds} s")));
+                return Err(bad_argument(format!("a cost of {seconds} s")));
             }
             let work = match answer.arguments {
                 None => Work::Function(work.unbind()),

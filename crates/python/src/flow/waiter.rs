@@ -65,7 +65,7 @@ impl Waiter {
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(errors::exception(py, "Error", "a wait panicked"));
+                    return Err(errors::exception("Error", "a wait panicked"));
                 }
             }
             if let Err(interruption) = py.check_signals() {

@@ -105,7 +105,7 @@ impl Launch {
         // SAFETY: see the module's rules.
         let ran =
             py.detach(move || unsafe { code.kernel.run(&runtime, device, self.extent, &values.0) });
-        ran.map_err(|error| errors::of_runtime(py, error))
+        ran.map_err(errors::of_runtime)
     }
 }
 

@@ -96,7 +96,7 @@ fn lengths(given: &Bound<'_, PyAny>) -> PyResult<SmallVec<[usize; 3]>> {
     };
     lengths.map_err(|_: PyErr| {
         let message = format!("a launch's sizes are integers from 0 up, not {given:?}");
-        bad_argument(given.py(), message)
+        bad_argument(message)
     })
 }
 
@@ -108,7 +108,7 @@ impl Launch {
     pub fn groups(kernel: Bound<'_, Kernel>, sizes: &Bound<'_, PyAny>) -> PyResult<Self> {
         let Ok((groups, size)) = sizes.extract::<(Bound<PyAny>, Bound<PyAny>)>() else {
             let message = "write `kernel[groups, group_size]` or `kernel.forall(shape)`";
-            return Err(bad_argument(kernel.py(), message));
+            return Err(bad_argument(message));
         };
         let extent = Extent::groups(&lengths(&groups)?, &lengths(&size)?);
         Ok(Self::new(kernel, extent))
@@ -154,12 +154,12 @@ impl Launch {
             if !OPTION_NAMES.contains(&name.extract()?) {
                 let names = OPTION_NAMES.join(", ");
                 let message = format!("a launch has no option {name:?}, only device, {names}");
-                return Err(bad_argument(py, message));
+                return Err(bad_argument(message));
             } else if !value.is_none() {
                 merged.set_item(name, value)?;
             }
         }
-        let device = device.map(|name| runtime::device(py, name)).transpose()?;
+        let device = device.map(|name| runtime::device(name)).transpose()?;
         Ok(Self {
             kernel: self.kernel.clone_ref(py),
             extent: self.extent,

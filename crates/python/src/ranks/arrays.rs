@@ -17,14 +17,16 @@ pub type Array<'py> = Bound<'py, PyUntypedArray>;
 const DTYPES: &str = "anabranch._dtypes";
 
 fn element(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<Datatype> {
-    let py = dtype.py();
     if let Ok(number) = element_of(dtype) {
         return Ok(number.into());
     } else if dtype.has_object() || dtype.itemsize() == 0 {
         let why = format!("an array of dtype {dtype} is not plain bytes, so it cannot be sent");
-        return Err(bad_argument(py, why));
+        return Err(bad_argument(why));
     }
-    let name = py.import(DTYPES)?.call_method1("name_of", (dtype,))?;
+    let name = dtype
+        .py()
+        .import(DTYPES)?
+        .call_method1("name_of", (dtype,))?;
     let opaque = Opaque::new(dtype.itemsize(), name.extract()?);
     Ok(Datatype::Opaque(opaque))
 }
@@ -38,7 +40,7 @@ fn dtype_of(py: Python<'_>, element: Datatype) -> PyResult<Bound<'_, PyArrayDesc
     let named = named.cast_into::<PyArrayDescr>()?;
     if named.has_object() || named.has_subarray() || named.itemsize() != element.size() {
         let why = format!("{element} is another dtype on this rank");
-        return Err(bad_argument(py, why));
+        return Err(bad_argument(why));
     }
     Ok(named)
 }
@@ -54,7 +56,7 @@ pub fn place<'a>(array: &'a Array<'_>) -> PyResult<ViewMut<'a>> {
     let (element, (first, writable)) = (element(&array.dtype())?, fields(array));
     if !writable || may_repeat(array.shape(), array.strides()) {
         let why = "the array to write is read-only, or has one element at several indices";
-        return Err(bad_argument(array.py(), why));
+        return Err(bad_argument(why));
     }
     let strides = array.strides().iter().copied();
     // SAFETY: these are the array's elements, each at its own address; see the module's rules.

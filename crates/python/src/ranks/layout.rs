@@ -55,24 +55,24 @@ pub fn owner(
     distribution.owner(&index, &shape, ranks)
 }
 
-fn made(py: Python<'_>, layout: comm::Result<comm::Layout>) -> PyResult<Boxes> {
-    layout.map(Boxes).map_err(|error| bad_argument(py, error))
-}
-
 #[pymethods]
 impl Boxes {
     #[staticmethod]
-    fn slabs(py: Python<'_>, shape: Vec<usize>, axis: isize, ranks: usize) -> PyResult<Self> {
-        made(py, comm::Layout::slabs(&shape, axis, ranks))
+    fn slabs(shape: Vec<usize>, axis: isize, ranks: usize) -> PyResult<Self> {
+        comm::Layout::slabs(&shape, axis, ranks)
+            .map(Self)
+            .map_err(bad_argument)
     }
 
     #[staticmethod]
-    fn blocks(py: Python<'_>, shape: Vec<usize>, counts: Vec<usize>) -> PyResult<Self> {
-        made(py, comm::Layout::blocks(&shape, &counts))
+    fn blocks(shape: Vec<usize>, counts: Vec<usize>) -> PyResult<Self> {
+        comm::Layout::blocks(&shape, &counts)
+            .map(Self)
+            .map_err(bad_argument)
     }
 
-    fn with_halo(&self, py: Python<'_>, widths: Vec<usize>) -> PyResult<Self> {
-        made(py, self.0.with_halo(&widths))
+    fn with_halo(&self, widths: Vec<usize>) -> PyResult<Self> {
+        self.0.with_halo(&widths).map(Self).map_err(bad_argument)
     }
 
     fn __len__(&self) -> usize {

@@ -33,10 +33,10 @@ type Operands<'py> = (Option<Array<'py>>, Option<Array<'py>>, u8);
 /// The generation of the process that connected first. MPI does not survive `fork`.
 static CONNECTED: OnceLock<u64> = OnceLock::new();
 
-fn refuse_child(py: Python<'_>) -> PyResult<()> {
+fn refuse_child() -> PyResult<()> {
     let why = "these ranks belong to the process that forked this one";
     match CONNECTED.get() {
-        Some(&first) if first != runtime::generation() => Err(exception(py, "CommError", why)),
+        Some(&first) if first != runtime::generation() => Err(exception("CommError", why)),
         _ => Ok(()),
     }
 }
@@ -45,9 +45,9 @@ fn connect(
     py: Python<'_>,
     connect: impl FnOnce() -> comm::Result<comm::Communicator> + Send,
 ) -> PyResult<Ranks> {
-    refuse_child(py)?;
+    refuse_child()?;
     comm::interrupt_waits_with(signals::is_interrupted);
-    let ranks = (py.detach(connect)).map_err(|error| errors::of_ranks(py, &error))?;
+    let ranks = (py.detach(connect)).map_err(errors::of_ranks)?;
     if ranks.size() > 1 {
         CONNECTED.get_or_init(runtime::generation);
     }
@@ -68,7 +68,7 @@ pub fn adopt(module: &Bound<'_, PyAny>, communicator: &Bound<'_, PyAny>) -> PyRe
     let library = module.getattr("__file__")?.extract::<PathBuf>()?;
     if !communicator.is_instance(&module.getattr("Intracomm")?)? || !communicator.is_truthy()? {
         let why = format!("expected a live intracommunicator of mpi4py, not {communicator:?}");
-        return Err(bad_argument(py, why));
+        return Err(bad_argument(why));
     }
     let handle = module
         .call_method1("_handleof", (communicator,))?
@@ -84,8 +84,8 @@ pub fn fail_all(py: Python<'_>, cause: &str) {
 }
 
 impl Ranks {
-    pub fn communicator(&self, py: Python<'_>) -> PyResult<&comm::Communicator> {
-        refuse_child(py).map(|()| &self.0)
+    pub fn communicator(&self) -> PyResult<&comm::Communicator> {
+        refuse_child().map(|()| &self.0)
     }
 
     fn wait<'a, T: Send>(
@@ -93,8 +93,8 @@ impl Ranks {
         py: Python<'_>,
         start: impl FnOnce(Turn) -> Operation<'a, T> + Send,
     ) -> PyResult<T> {
-        let turn = self.communicator(py)?.turn();
-        signals::detach(py, || start(turn).wait())?.map_err(|error| errors::of_ranks(py, &error))
+        let turn = self.communicator()?.turn();
+        signals::detach(py, || start(turn).wait())?.map_err(errors::of_ranks)
     }
 
     fn exchange<'a>(
@@ -122,7 +122,7 @@ impl Ranks {
     ) -> PyResult<Received> {
         if operands.0.is_none() {
             let why = "every rank gives an array, but this one gave None";
-            return Err(bad_argument(py, why));
+            return Err(bad_argument(why));
         }
         self.exchange(py, operands, |turn, input, output| {
             start(turn, input.expect("it was checked"), output)
@@ -130,14 +130,14 @@ impl Ranks {
     }
 
     fn group_of(&self, py: Python<'_>, grouping: comm::Result<Grouping>) -> PyResult<Self> {
-        let grouping = grouping.map_err(|error| bad_argument(py, error))?;
+        let grouping = grouping.map_err(bad_argument)?;
         self.wait(py, |turn| turn.group(grouping)).map(Self)
     }
 }
 
 /// An operator or an output shape.
-pub fn parse<T: std::str::FromStr<Err = comm::Error>>(py: Python<'_>, name: &str) -> PyResult<T> {
-    name.parse().map_err(|error| bad_argument(py, error))
+pub fn parse<T: std::str::FromStr<Err = comm::Error>>(name: &str) -> PyResult<T> {
+    name.parse().map_err(bad_argument)
 }
 
 #[pymethods]
@@ -159,18 +159,18 @@ impl Ranks {
     }
 
     fn fail(&self, py: Python<'_>, cause: &str) -> PyResult<()> {
-        let ranks = self.communicator(py)?;
+        let ranks = self.communicator()?;
         py.detach(|| ranks.fail(cause));
         Ok(())
     }
 
-    fn set_timeout(&self, py: Python<'_>, seconds: Option<f64>) -> PyResult<()> {
+    fn set_timeout(&self, seconds: Option<f64>) -> PyResult<()> {
         if let Some(seconds) = seconds.filter(|seconds| seconds.is_nan() || *seconds <= 0.0) {
             let why = format!("timeout is {seconds}, but must be a positive number of seconds");
-            return Err(bad_argument(py, why));
+            return Err(bad_argument(why));
         }
         let duration = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-        self.communicator(py)?.set_timeout(seconds.map(duration));
+        self.communicator()?.set_timeout(seconds.map(duration));
         Ok(())
     }
 
@@ -240,14 +240,14 @@ impl Ranks {
         meta_shape: Option<Vec<usize>>,
         operands: Operands<'_>,
     ) -> PyResult<Received> {
-        let mode = parse(py, mode)?;
+        let mode = parse(mode)?;
         self.contribute(py, &operands, |turn, input, output| {
             turn.all_gather(input, meta_shape, axis, mode, output)
         })
     }
 
     fn all_reduce(&self, py: Python<'_>, op: &str, operands: Operands<'_>) -> PyResult<Received> {
-        let op = parse(py, op)?;
+        let op = parse(op)?;
         self.contribute(py, &operands, |turn, input, output| {
             turn.all_reduce(input, op, output)
         })
@@ -259,7 +259,7 @@ impl Ranks {
         op: &str,
         operands: Operands<'_>,
     ) -> PyResult<Received> {
-        let op = parse(py, op)?;
+        let op = parse(op)?;
         self.contribute(py, &operands, |turn, input, output| {
             turn.reduce_scatter(input, op, output)
         })
@@ -292,15 +292,14 @@ impl Ranks {
         Ok(flags.load(Relaxed))
     }
 
-    fn slice(&self, py: Python<'_>, shape: Vec<usize>, axis: isize) -> PyResult<Axes> {
-        let slice = self.0.slice(&shape, axis);
-        let bounds = slice.map_err(|error| errors::of_ranks(py, &error))?;
+    fn slice(&self, shape: Vec<usize>, axis: isize) -> PyResult<Axes> {
+        let bounds = self.0.slice(&shape, axis).map_err(errors::of_ranks)?;
         Ok(layout::axes(&bounds))
     }
 
     fn shard<'py>(&self, array: Array<'py>) -> PyResult<Bound<'py, PyAny>> {
         let (py, input) = (array.py(), arrays::input(&array)?);
         let shard = py.detach(|| self.0.shard(input));
-        arrays::to_numpy(py, shard.map_err(|error| errors::of_ranks(py, &error))?)
+        arrays::to_numpy(py, shard.map_err(errors::of_ranks)?)
     }
 }
