@@ -157,9 +157,6 @@ class DeviceFunction(Callee):
     def __repr__(self) -> str:
         return f"<device function {self.__wrapped__.__name__}>"
 
-    def __reduce__(self) -> str:
-        return self.__wrapped__.__qualname__
-
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.__wrapped__(*arguments, **keywords)
 

@@ -68,9 +68,6 @@ class Vectorized(Callee):
     def __repr__(self) -> str:
         return f"<vectorized {self.__wrapped__.__name__}>"
 
-    def __reduce__(self) -> str:
-        return self.__wrapped__.__qualname__
-
     def _translate(self, session: Session) -> _native.Function:
         return self._generic._translate(session)
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use anabranch_devices::launch::{self as devices, Parameter, Target};
+use anabranch_devices::launch::{self as devices, Extent, Parameter, Target};
 use anabranch_kernel::{ElementType, ParameterType};
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
@@ -11,7 +11,7 @@ use pyo3::types::{PyDict, PyTuple};
 use crate::language::tree::{Function, Translated};
 use crate::language::types::{Array, Facts, Number, Origin, Type};
 use crate::language::{Specialised, specialise};
-use crate::launch::Launch;
+use crate::launch::{Launch, lengths};
 use crate::{errors, lock};
 
 /// What the meaning of a kernel depends on, of one argument.
@@ -62,11 +62,16 @@ impl Kernel {
 
     /// A launch of exactly one item for each element of `shape`, which has 1 to 3 axes.
     fn forall(this: Bound<'_, Self>, shape: &Bound<'_, PyAny>) -> PyResult<Launch> {
-        Launch::forall(this, shape)
+        Ok(Launch::new(this, Extent::items(&lengths(shape)?)))
     }
 
     fn __getitem__(this: Bound<'_, Self>, sizes: &Bound<'_, PyAny>) -> PyResult<Launch> {
-        Launch::groups(this, sizes)
+        let Ok((groups, size)) = sizes.extract::<(Bound<PyAny>, Bound<PyAny>)>() else {
+            let message = "write `kernel[groups, group_size]` or `kernel.forall(shape)`";
+            return Err(errors::bad_argument(message));
+        };
+        let extent = Extent::groups(&lengths(&groups)?, &lengths(&size)?);
+        Ok(Launch::new(this, extent))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -108,12 +108,8 @@ pub fn forget_threads() {
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
     let runtime = shared(py)?;
-    Ok(py.detach(move || {
-        launch::devices(&runtime)
-            .iter()
-            .map(Device::to_string)
-            .collect()
-    }))
+    let devices = py.detach(move || launch::devices(&runtime));
+    Ok(devices.iter().map(Device::to_string).collect())
 }
 
 /// Reads such names as `cpu`, `opencl` and `cuda:1`.

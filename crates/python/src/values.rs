@@ -24,9 +24,6 @@ pub struct Scalar {
     pub bits: [u64; 2],
 }
 
-/// A dtype that kernels know.
-pub struct Element(pub ElementType);
-
 /// An array of plain, aligned numbers with any number of axes.
 #[derive(Clone, Copy)]
 pub struct Array<'a> {
@@ -63,35 +60,29 @@ impl<'a> Given<Array<'a>> {
 
 impl Scalar {
     fn of(object: &Bound<'_, PyAny>) -> Result<Option<Self>, String> {
-        let real = |number, bits| {
-            Ok(Some(Self {
-                number,
-                bits: [bits, 0],
-            }))
-        };
         if !object.is_exact_instance_of::<PyFloat>()
             && let Some(array) = numpy_scalar(object)
         {
             let array = Array::of(&array)?;
             return for_kernels(array.element).map(|_| Some(array.only_element()));
         }
-        if let Ok(float) = object.cast::<PyFloat>() {
-            real(Number::FLOAT, float.value().to_bits())
+        let (number, bits) = if let Ok(float) = object.cast::<PyFloat>() {
+            (Number::FLOAT, [float.value().to_bits(), 0])
         } else if let Ok(truth) = object.cast::<PyBool>() {
-            real(Number::BOOL, truth.is_true().into())
+            (Number::BOOL, [truth.is_true().into(), 0])
         } else if object.is_instance_of::<PyInt>() {
             match (object.extract::<i64>().map(i64::cast_unsigned)).map_err(|_| object.extract()) {
-                Ok(bits) => real(Number::INT, bits),
-                Err(Ok(bits)) => real(Number::numpy(ElementType::U64), bits),
-                Err(Err(_)) => Err("an integer of more than 64 bits".into()),
+                Ok(bits) => (Number::INT, [bits, 0]),
+                Err(Ok(bits)) => (Number::numpy(ElementType::U64), [bits, 0]),
+                Err(Err(_)) => return Err("an integer of more than 64 bits".into()),
             }
         } else if let Ok(complex) = object.cast::<PyComplex>() {
-            let bits = [complex.real(), complex.imag()].map(f64::to_bits);
-            let number = Number::COMPLEX;
-            Ok(Some(Self { number, bits }))
+            let parts = [complex.real(), complex.imag()];
+            (Number::COMPLEX, parts.map(f64::to_bits))
         } else {
-            Ok(None)
-        }
+            return Ok(None);
+        };
+        Ok(Some(Self { number, bits }))
     }
 }
 
@@ -105,11 +96,8 @@ fn numpy_scalar<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyUntypedA
             return None;
         }
         let array = PY_ARRAY_API.PyArray_FromScalar(py, object, std::ptr::null_mut());
-        Some(
-            Bound::from_owned_ptr_or_err(py, array)
-                .ok()?
-                .cast_into_unchecked(),
-        )
+        let array = Bound::from_owned_ptr_or_err(py, array).ok()?;
+        Some(array.cast_into_unchecked())
     }
 }
 
@@ -268,17 +256,6 @@ impl FromPyObject<'_, '_> for Scalar {
     }
 }
 
-impl FromPyObject<'_, '_> for Element {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let found = element_of(&PyArrayDescr::new(object.py(), object)?)
-            .and_then(for_kernels)
-            .map(Self);
-        found.map_err(|why| bad_argument(format!("a kernel has no numbers {why}")))
-    }
-}
-
 /// One of Python's own types, or else a dtype.
 impl FromPyObject<'_, '_> for Number {
     type Error = PyErr;
@@ -291,7 +268,8 @@ impl FromPyObject<'_, '_> for Number {
             py.get_type::<PyFloat>(),
             py.get_type::<PyComplex>(),
         ];
-        let Element(element) = object.extract()?;
+        let element = (element_of(&PyArrayDescr::new(py, object)?).and_then(for_kernels))
+            .map_err(|why| bad_argument(format!("a kernel has no numbers {why}")))?;
         let weak = own.iter().any(|ty| ty.is(object));
         Ok(Self { element, weak })
     }

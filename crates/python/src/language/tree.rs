@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::types::Number;
-use crate::values::{self, Scalar};
+use crate::values::Scalar;
 
 /// A kernel or a device function.
 pub struct Function {
@@ -166,7 +166,7 @@ impl Tagged for Term {
             "dtype" => read!(fields, |number| Self::Dtype(number)),
             "parameter" => read!(fields, |position| Self::Parameter(position)),
             "variable" => read!(fields, |mention| Self::Variable(mention)),
-            "table" => read!(fields, |values::Element(element), shape, values| {
+            "table" => read!(fields, |Number { element, .. }, shape, values| {
                 Self::Table(element, shape, values)
             }),
             "compare" => read!(fields, |names, operands| Self::Compare(names, operands)),

@@ -89,7 +89,7 @@ impl<A> Arguments<A> {
 }
 
 /// The lengths in an integer or a sequence of them.
-fn lengths(given: &Bound<'_, PyAny>) -> PyResult<SmallVec<[usize; 3]>> {
+pub fn lengths(given: &Bound<'_, PyAny>) -> PyResult<SmallVec<[usize; 3]>> {
     let lengths = match (!given.is_instance_of::<PyInt>()).then(|| given.try_iter()) {
         Some(Ok(each)) => each.take(MAX_AXES + 1).map(|n| n?.extract()).collect(),
         _ => given.extract().map(|one| SmallVec::from_elem(one, 1)),
@@ -101,20 +101,7 @@ fn lengths(given: &Bound<'_, PyAny>) -> PyResult<SmallVec<[usize; 3]>> {
 }
 
 impl Launch {
-    pub fn forall(kernel: Bound<'_, Kernel>, shape: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self::new(kernel, Extent::items(&lengths(shape)?)))
-    }
-
-    pub fn groups(kernel: Bound<'_, Kernel>, sizes: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let Ok((groups, size)) = sizes.extract::<(Bound<PyAny>, Bound<PyAny>)>() else {
-            let message = "write `kernel[groups, group_size]` or `kernel.forall(shape)`";
-            return Err(bad_argument(message));
-        };
-        let extent = Extent::groups(&lengths(&groups)?, &lengths(&size)?);
-        Ok(Self::new(kernel, extent))
-    }
-
-    fn new(kernel: Bound<'_, Kernel>, extent: Extent) -> Self {
+    pub fn new(kernel: Bound<'_, Kernel>, extent: Extent) -> Self {
         Self {
             kernel: kernel.unbind(),
             extent,

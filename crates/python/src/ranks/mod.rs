@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anabranch_comm::{self as comm, Grouping, Operation, Output, Turn, View};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use arrays::Array;
 use layout::Axes;
@@ -27,8 +28,11 @@ pub struct Ranks(comm::Communicator);
 /// A new array, unless the result went to `out` or to another rank, and the flags of all ranks.
 type Received = (Option<Py<PyAny>>, u8);
 
+/// A collective that has started, and gives an array unless that went elsewhere.
+type Started<'a> = Operation<'a, Option<comm::Array>>;
+
 /// What this rank gives to a collective: its input, where the result goes, and its flags.
-type Operands<'py> = (Option<Array<'py>>, Option<Array<'py>>, u8);
+type Operands<'py> = Bound<'py, PyTuple>;
 
 /// The generation of the process that connected first. MPI does not survive `fork`.
 static CONNECTED: OnceLock<u64> = OnceLock::new();
@@ -97,34 +101,33 @@ impl Ranks {
         signals::detach(py, || start(turn).wait())?.map_err(errors::of_ranks)
     }
 
-    fn exchange<'a>(
+    fn exchange(
         &self,
-        py: Python<'_>,
-        (input, out, flags): &'a Operands<'_>,
-        start: impl FnOnce(Turn, Option<View<'a>>, Output<'a>) -> Operation<'a, Option<comm::Array>>
-        + Send,
+        operands: Operands<'_>,
+        start: impl for<'a> FnOnce(Turn, Option<View<'a>>, Output<'a>) -> Started<'a> + Send,
     ) -> PyResult<Received> {
+        let py = operands.py();
+        let (input, out, flags): (Option<Array>, Option<Array>, u8) = operands.extract()?;
         let input = input.as_ref().map(arrays::input).transpose()?;
         let output =
             (out.as_ref().map(arrays::place).transpose()?).map_or(Output::Any, Output::Into);
-        let flags = Arc::new(AtomicU8::new(*flags));
+        let flags = Arc::new(AtomicU8::new(flags));
         let array = self.wait(py, |turn| start(turn.sharing(flags.clone()), input, output))?;
         let array = array.map(|array| arrays::to_numpy(py, array)).transpose()?;
         Ok((array.map(Bound::unbind), flags.load(Relaxed)))
     }
 
     /// For a collective to which every rank gives an array.
-    fn contribute<'a>(
+    fn contribute(
         &self,
-        py: Python<'_>,
-        operands: &'a Operands<'_>,
-        start: impl FnOnce(Turn, View<'a>, Output<'a>) -> Operation<'a, Option<comm::Array>> + Send,
+        operands: Operands<'_>,
+        start: impl for<'a> FnOnce(Turn, View<'a>, Output<'a>) -> Started<'a> + Send,
     ) -> PyResult<Received> {
-        if operands.0.is_none() {
+        if operands.get_item(0)?.is_none() {
             let why = "every rank gives an array, but this one gave None";
             return Err(bad_argument(why));
         }
-        self.exchange(py, operands, |turn, input, output| {
+        self.exchange(operands, |turn, input, output| {
             start(turn, input.expect("it was checked"), output)
         })
     }
@@ -200,79 +203,70 @@ impl Ranks {
             .map(Boxes)
     }
 
-    fn broadcast(&self, py: Python<'_>, root: usize, operands: Operands<'_>) -> PyResult<Received> {
-        self.exchange(py, &operands, |turn, input, output| {
+    fn broadcast(&self, root: usize, operands: Operands<'_>) -> PyResult<Received> {
+        self.exchange(operands, |turn, input, output| {
             turn.broadcast(input, root, output)
         })
     }
 
     fn scatter(
         &self,
-        py: Python<'_>,
         root: usize,
         parts: Option<&Bound<'_, PyAny>>,
         operands: Operands<'_>,
     ) -> PyResult<Received> {
         let parts = layout::parts(parts)?;
-        self.exchange(py, &operands, |turn, input, output| {
+        self.exchange(operands, |turn, input, output| {
             turn.scatter(input, root, parts, output)
         })
     }
 
     fn gather(
         &self,
-        py: Python<'_>,
         root: usize,
         parts: Option<&Bound<'_, PyAny>>,
         operands: Operands<'_>,
     ) -> PyResult<Received> {
         let parts = layout::parts(parts)?;
-        self.contribute(py, &operands, |turn, input, output| {
+        self.contribute(operands, |turn, input, output| {
             turn.gather(input, root, parts, output)
         })
     }
 
     fn all_gather(
         &self,
-        py: Python<'_>,
         axis: isize,
         mode: &str,
         meta_shape: Option<Vec<usize>>,
         operands: Operands<'_>,
     ) -> PyResult<Received> {
         let mode = parse(mode)?;
-        self.contribute(py, &operands, |turn, input, output| {
+        self.contribute(operands, |turn, input, output| {
             turn.all_gather(input, meta_shape, axis, mode, output)
         })
     }
 
-    fn all_reduce(&self, py: Python<'_>, op: &str, operands: Operands<'_>) -> PyResult<Received> {
+    fn all_reduce(&self, op: &str, operands: Operands<'_>) -> PyResult<Received> {
         let op = parse(op)?;
-        self.contribute(py, &operands, |turn, input, output| {
+        self.contribute(operands, |turn, input, output| {
             turn.all_reduce(input, op, output)
         })
     }
 
-    fn reduce_scatter(
-        &self,
-        py: Python<'_>,
-        op: &str,
-        operands: Operands<'_>,
-    ) -> PyResult<Received> {
+    fn reduce_scatter(&self, op: &str, operands: Operands<'_>) -> PyResult<Received> {
         let op = parse(op)?;
-        self.contribute(py, &operands, |turn, input, output| {
+        self.contribute(operands, |turn, input, output| {
             turn.reduce_scatter(input, op, output)
         })
     }
 
     fn all_to_all(
         &self,
-        py: Python<'_>,
         split: isize,
         concat: isize,
         operands: Operands<'_>,
     ) -> PyResult<Received> {
-        self.contribute(py, &operands, |turn, input, output| {
+        self.contribute(operands, |turn, input, output| {
             turn.all_to_all(input, split, concat, output)
         })
     }
