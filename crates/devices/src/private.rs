@@ -4,10 +4,6 @@ use std::path::Path;
 use std::{fs, io};
 
 /// A temporary folder that no other user can enter.
-pub(crate) fn folder() -> io::Result<tempfile::TempDir> {
-    folder_in(&std::env::temp_dir())
-}
-
 pub(crate) fn folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]

@@ -114,7 +114,7 @@ impl Compiler {
                 "the C compiler {program} could not be run: {error}"
             ))
         };
-        let folder = private::folder().map_err(unavailable)?;
+        let folder = private::folder_in(&env::temp_dir()).map_err(unavailable)?;
         let [input, output] = ["kernel.c", "kernel.out"].map(|name| folder.path().join(name));
         fs::write(&input, source).map_err(unavailable)?;
         let mut command = self.command();

@@ -31,12 +31,10 @@ impl Loaded {
         let mut outcome = None;
         let run = |replicas: &[&Allocation]| {
             let mut replicas = replicas.iter().copied();
-            let located = arguments
-                .iter()
-                .map(|a| a.try_map(|_| replicas.next().ok_or(())));
-            let located: Vec<_> = located
-                .collect::<Result<_, ()>>()
-                .expect("each has a replica");
+            let mut locate = |_: &_| replicas.next().ok_or(());
+            let located: Result<Vec<_>, _> =
+                arguments.iter().map(|a| a.try_map(&mut locate)).collect();
+            let located = located.expect("each has a replica");
             // SAFETY: the replicas are this call's own, and were made from these arguments.
             let ended = unsafe { self.run(grid, &located) };
             matches!(outcome.insert(ended), Ok(Ok(_)))

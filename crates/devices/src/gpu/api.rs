@@ -29,28 +29,26 @@ pub(super) const FUNCTION_SHARED_BYTES: c_int = 1;
 pub(super) const LAUNCH_BUFFER_POINTER: Word = 1;
 pub(super) const LAUNCH_BUFFER_SIZE: Word = 2;
 
+/// A table of a library's functions, each of which has a name in each `column`.
 macro_rules! calls {
-    ($($field:ident = $cuda:literal | $hip:literal ($($parameter:ty),*);)*) => {
-        pub(super) struct FunctionTable {
+    ($table:ident: $($field:ident = $($name:literal)|+ ($($parameter:ty),*);)*) => {
+        pub(super) struct $table {
             $(pub $field: unsafe extern "C" fn($($parameter),*) -> Status,)*
         }
 
-        impl FunctionTable {
-            /// `pick` chooses between CUDA's name and HIP's.
-            pub fn load(
-                library: &Library,
-                pick: fn(&'static str, &'static str) -> &'static str,
-            ) -> Result<Self, String> {
+        impl $table {
+            pub fn load(library: &Library, column: usize) -> Result<Self, String> {
                 Ok(Self {
                     // SAFETY: the types are the headers'.
-                    $($field: unsafe { library.function(pick($cuda, $hip)) }?,)*
+                    $($field: unsafe { library.function([$($name),+][column]) }?,)*
                 })
             }
         }
     };
 }
+pub(super) use calls;
 
-calls! {
+calls! { FunctionTable:
     init = "cuInit" | "hipInit" (c_uint);
     version = "cuDriverGetVersion" | "hipRuntimeGetVersion" (*mut c_int);
     device_count = "cuDeviceGetCount" | "hipGetDeviceCount" (*mut c_int);
@@ -86,6 +84,10 @@ calls! {
 pub(super) struct Api {
     pub calls: FunctionTable,
     pub vendor: Box<dyn Vendor>,
+    /// What ends the list of a launch's options.
+    pub end_of_launch: Word,
+    /// Along one dimension of a whole launch, beside the limits on its groups and their size.
+    pub most_threads: u64,
 }
 
 /// What the two libraries do differently. A `device` is what the library gave for an ordinal.
@@ -119,14 +121,6 @@ pub(super) trait Vendor: Send + Sync {
     /// # Safety
     /// The stream's context is entered, and the rows lie in its memory or in pinned memory.
     unsafe fn copy_rows(&self, direction: Direction, rows: Rows, stream: Word) -> Status;
-
-    /// What ends the list of a launch's options.
-    fn end_of_launch(&self) -> Word;
-
-    /// Of a whole launch, beside the limits on its groups and their size.
-    fn most_threads_along_a_dimension(&self) -> u64 {
-        u64::MAX
-    }
 
     /// A static string, or null.
     fn status_name(&self, status: Status) -> *const c_char;

@@ -190,7 +190,7 @@ impl Entered<'_> {
         rows: Rows,
         stream: &Object,
     ) -> Result<(), Status> {
-        let Api { calls, vendor } = self.api;
+        let Api { calls, vendor, .. } = self.api;
         let call = match direction {
             Direction::Up => calls.upload,
             Direction::Down => calls.download,

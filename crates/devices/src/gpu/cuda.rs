@@ -6,7 +6,7 @@ use std::ptr;
 
 use anabranch_engine::device::{Rows, Side};
 
-use super::api::{Api, Description, Direction, FunctionTable, Status, Vendor, Word, output};
+use super::api::{Api, Description, Direction, FunctionTable, Status, Vendor, Word, calls, output};
 use crate::cuda::ForDevice;
 use crate::driver::Properties;
 use crate::shared::Library;
@@ -25,7 +25,7 @@ const MEMORY_DEVICE: c_uint = 2;
 
 /// `CUDA_MEMCPY2D`.
 #[repr(C)]
-struct Copy2d {
+pub(super) struct Copy2d {
     from: CopySide,
     to: CopySide,
     width: usize,
@@ -45,14 +45,14 @@ struct CopySide {
     pitch: usize,
 }
 
-struct Cuda {
-    attribute: unsafe extern "C" fn(*mut c_int, c_int, c_int) -> Status,
-    retain: unsafe extern "C" fn(*mut Word, c_int) -> Status,
-    release: unsafe extern "C" fn(c_int) -> Status,
-    push: unsafe extern "C" fn(Word) -> Status,
-    pop: unsafe extern "C" fn(*mut Word) -> Status,
-    copy_2d: unsafe extern "C" fn(*const Copy2d, Word) -> Status,
-    error_name: unsafe extern "C" fn(Status, *mut *const c_char) -> Status,
+calls! { Cuda:
+    attribute = "cuDeviceGetAttribute" (*mut c_int, c_int, c_int);
+    retain = "cuDevicePrimaryCtxRetain" (*mut Word, c_int);
+    release = "cuDevicePrimaryCtxRelease_v2" (c_int);
+    push = "cuCtxPushCurrent_v2" (Word);
+    pop = "cuCtxPopCurrent_v2" (*mut Word);
+    copy_2d = "cuMemcpy2DAsync_v2" (*const Copy2d, Word);
+    error_name = "cuGetErrorName" (Status, *mut *const c_char);
 }
 
 pub(super) fn load() -> Result<Api, String> {
@@ -61,20 +61,12 @@ pub(super) fn load() -> Result<Api, String> {
 }
 
 fn bind(library: &Library) -> Result<Api, String> {
-    let calls = FunctionTable::load(library, |cuda, _| cuda)?;
-    // SAFETY: the types are the header's.
-    let vendor = Box::new(unsafe {
-        Cuda {
-            attribute: library.function("cuDeviceGetAttribute")?,
-            retain: library.function("cuDevicePrimaryCtxRetain")?,
-            release: library.function("cuDevicePrimaryCtxRelease_v2")?,
-            push: library.function("cuCtxPushCurrent_v2")?,
-            pop: library.function("cuCtxPopCurrent_v2")?,
-            copy_2d: library.function("cuMemcpy2DAsync_v2")?,
-            error_name: library.function("cuGetErrorName")?,
-        }
-    });
-    Ok(Api { calls, vendor })
+    Ok(Api {
+        calls: FunctionTable::load(library, 0)?,
+        vendor: Box::new(Cuda::load(library, 0)?),
+        end_of_launch: 0,
+        most_threads: u64::MAX,
+    })
 }
 
 impl Vendor for Cuda {
@@ -134,10 +126,6 @@ impl Vendor for Cuda {
         };
         // SAFETY: the caller vouches for the rows and the stream.
         unsafe { (self.copy_2d)(&copy, stream) }
-    }
-
-    fn end_of_launch(&self) -> Word {
-        0
     }
 
     fn status_name(&self, status: Status) -> *const c_char {

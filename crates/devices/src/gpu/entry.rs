@@ -87,7 +87,7 @@ impl Function {
             arguments.as_mut_ptr().expose_provenance(),
             LAUNCH_BUFFER_SIZE,
             (&raw mut bytes).expose_provenance(),
-            gpu.api.vendor.end_of_launch(),
+            gpu.api.end_of_launch,
         ];
         let options = match command.arguments {
             [] => ptr::null_mut(),
@@ -160,7 +160,7 @@ impl Entry for Function {
 
     unsafe fn run(&self, command: &KernelCommand<'_>) -> Outcome<Duration> {
         let context = &self.started.context;
-        let most = context.api.vendor.most_threads_along_a_dimension();
+        let most = context.api.most_threads;
         if let Some(dimension) = (0..3).find(|&d| command.groups[d] * command.size[d] > most) {
             return Err(Failure::beyond_limits(format!(
                 "{} runs at most {most} items along dimension {dimension} of a launch: use another \

@@ -66,7 +66,7 @@ pub(super) fn load() -> Result<Api, String> {
 }
 
 fn bind(library: &Library) -> Result<Api, String> {
-    let calls = FunctionTable::load(library, |_, hip| hip)?;
+    let calls = FunctionTable::load(library, 1)?;
     // SAFETY: the types are the header's.
     let vendor = Box::new(unsafe {
         let (properties, offsets) = match library.function("hipGetDevicePropertiesR0600") {
@@ -83,7 +83,12 @@ fn bind(library: &Library) -> Result<Api, String> {
             take_last_error: library.function("hipGetLastError")?,
         }
     });
-    Ok(Api { calls, vendor })
+    Ok(Api {
+        calls,
+        vendor,
+        end_of_launch: 3,
+        most_threads: u32::MAX.into(),
+    })
 }
 
 /// A context is the number of a device, which is each thread's own setting.
@@ -154,14 +159,6 @@ impl Vendor for Hip {
                 stream,
             )
         }
-    }
-
-    fn end_of_launch(&self) -> Word {
-        3
-    }
-
-    fn most_threads_along_a_dimension(&self) -> u64 {
-        u32::MAX.into()
     }
 
     fn status_name(&self, status: Status) -> *const c_char {

@@ -70,7 +70,7 @@ impl Clang {
     fn run(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>> {
         let shown = self.program.display();
         let failed = |error| Failure::not_compiled(format!("cannot run {shown}: {error}"));
-        let folder = private::folder().map_err(failed)?;
+        let folder = private::folder_in(&std::env::temp_dir()).map_err(failed)?;
         let [from, to] = ["kernel", "output"].map(|name| folder.path().join(name));
         fs::write(&from, input).map_err(failed)?;
         let mut command = Command::new(&self.program);
