@@ -8,7 +8,7 @@ use std::fmt::{self, Display};
 use anabranch::{Error, ErrorKind};
 use pyo3::prelude::*;
 
-use crate::{current, language};
+use crate::current;
 
 /// What a task raised. It carries its text, since any thread may print it.
 #[derive(Debug)]
@@ -49,10 +49,6 @@ pub fn exception(class: &str, message: impl Display) -> PyErr {
 
 pub fn bad_argument(message: impl Display) -> PyErr {
     exception("ArgumentError", message)
-}
-
-pub fn of_language(error: language::Error) -> PyErr {
-    exception("CompileError", error)
 }
 
 pub fn of_ranks(error: anabranch_comm::Error) -> PyErr {

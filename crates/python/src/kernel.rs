@@ -163,7 +163,7 @@ fn specialised(function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised
         }),
     };
     let types: Vec<_> = sorts.iter().map(ty).collect();
-    specialise(function, &types).map_err(errors::of_language)
+    specialise(function, &types).map_err(|error| errors::exception("CompileError", error))
 }
 
 /// A stated type: that of the numbers, the count of axes, and the axis that is contiguous.

@@ -51,7 +51,7 @@ pub struct Steps(Mutex<Precision>);
 
 /// Runs `$body` on the tape's recording, of whichever type that is.
 macro_rules! recording {
-    ($steps:ident, $py:expr, |$recording:ident| $body:expr) => {
+    ($steps:ident, |$recording:ident| $body:expr) => {
         match $steps.0.try_lock().as_deref_mut() {
             Ok(Precision::Single($recording)) => $body,
             Ok(Precision::Double($recording)) => $body,
@@ -61,6 +61,14 @@ macro_rules! recording {
             )),
         }
     };
+}
+
+/// What an operation takes besides variables.
+struct Parameters {
+    axes: Vec<isize>,
+    number: f64,
+    op: Op,
+    ranks: Option<Communicator>,
 }
 
 fn from_numpy<E: Real>(array: &Bound<'_, PyAny>) -> PyResult<ArrayD<E>> {
@@ -125,31 +133,9 @@ impl<E: Real> Recording<E> {
         ))
     }
 
-    fn add<'py>(
-        &mut self,
-        array: &Bound<'py, PyAny>,
-        watched: bool,
-        meta_shape: Option<Vec<usize>>,
-    ) -> PyResult<Made<'py>> {
-        let (value, tape) = (from_numpy::<E>(array)?, self.tape());
-        self.variables.push(match (watched, meta_shape) {
-            (false, _) => tape.constant(value),
-            (true, None) => tape.watch(value),
-            (true, Some(whole)) => tape.watch_shard(&Shard::new(value.into_flat(), whole)),
-        });
-        self.last(array.py())
-    }
-
-    fn apply(
-        &mut self,
-        name: &str,
-        inputs: &[usize],
-        axes: &[isize],
-        number: f64,
-        collective: Option<&(Communicator, Op)>,
-    ) -> Result {
-        let inputs = self.find(inputs)?;
-        let result = match (name, &inputs[..], axes, collective) {
+    fn apply(&mut self, name: &str, inputs: &[usize], given: Parameters) -> Result {
+        let (inputs, op) = (self.find(inputs)?, given.op);
+        let result = match (name, &inputs[..], &given.axes[..], &given.ranks) {
             ("add", [a, b], ..) => a.add(b)?,
             ("sub", [a, b], ..) => a.sub(b)?,
             ("mul", [a, b], ..) => a.mul(b)?,
@@ -160,7 +146,7 @@ impl<E: Real> Recording<E> {
             ("tanh", [x], ..) => x.tanh(),
             ("relu", [x], ..) => x.relu(),
             ("square", [x], ..) => x.square(),
-            ("power", [x], ..) => power(x, number),
+            ("power", [x], ..) => power(x, given.number),
             ("transpose", [x], ..) => x.transpose(),
             ("reshape", [x], shape, _) => {
                 x.reshape(&Vec::from_iter(shape.iter().map(|n| n.unsigned_abs())))?
@@ -169,18 +155,18 @@ impl<E: Real> Recording<E> {
             ("sum", [x], &[axis], _) => x.sum_axis(axis)?,
             ("mean", [x], [], _) => x.mean(),
             ("mean", [x], &[axis], _) => x.mean_axis(axis)?,
-            ("all_gather", [x], &[axis], Some((ranks, _))) => x.all_gather(ranks, axis)?,
-            ("all_gather_new_axis", [x], &[axis], Some((ranks, _))) => {
+            ("all_gather", [x], &[axis], Some(ranks)) => x.all_gather(ranks, axis)?,
+            ("all_gather_new_axis", [x], &[axis], Some(ranks)) => {
                 x.all_gather_new_axis(ranks, axis)?
             }
-            ("all_reduce", [x], _, Some((ranks, op))) => x.all_reduce(ranks, *op)?,
-            ("reduce_scatter", [x], _, Some((ranks, op))) => x.reduce_scatter(ranks, *op)?,
-            ("all_to_all", [x], &[split, concat], Some((ranks, _))) => {
+            ("all_reduce", [x], _, Some(ranks)) => x.all_reduce(ranks, op)?,
+            ("reduce_scatter", [x], _, Some(ranks)) => x.reduce_scatter(ranks, op)?,
+            ("all_to_all", [x], &[split, concat], Some(ranks)) => {
                 x.all_to_all(ranks, split, concat)?
             }
-            ("slice", [x], &[axis], Some((ranks, _))) => x.slice(ranks, axis)?,
-            ("shard", [x], _, Some((ranks, _))) => x.shard(ranks)?,
-            ("replicated", [x], _, Some((ranks, _))) => x.replicated(ranks)?,
+            ("slice", [x], &[axis], Some(ranks)) => x.slice(ranks, axis)?,
+            ("shard", [x], _, Some(ranks)) => x.shard(ranks)?,
+            ("replicated", [x], _, Some(ranks)) => x.replicated(ranks)?,
             _ => return Err(Error::other(format!("a tape has no such {name}"))),
         };
         self.variables.push(result);
@@ -204,31 +190,11 @@ impl<E: Real> Recording<E> {
             called.map_err(|raised| Error::other(Raised::new(raised)))
         };
         let value = from_numpy(result)?;
-        let recorded =
-            (self.find(inputs)).and_then(|inputs| self.tape().record(&inputs, value, pullback));
-        self.variables
-            .push(recorded.map_err(|error| failure(error, false))?);
+        let recorded = (self.find(inputs))
+            .and_then(|inputs| self.tape().record(&inputs, value, pullback))
+            .map_err(|error| failure(error, false))?;
+        self.variables.push(recorded);
         self.last(py)
-    }
-
-    fn gradient<'py>(
-        &mut self,
-        loss_and_sources: &[usize],
-        pullbacks: Bound<'py, PyAny>,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (py, slot) = (pullbacks.py(), self.pullbacks.clone());
-        *lock(&slot) = Some(pullbacks.unbind());
-        let gradients = signals::detach(py, move || {
-            let variables = self.find(loss_and_sources)?;
-            self.tape.gradient(variables[0], &variables[1..])
-        });
-        let lent = lock(&slot).take();
-        drop(lent);
-        let gradients = gradients?.map_err(|error| failure(error, false))?;
-        (gradients
-            .into_iter()
-            .map(|gradient| to_numpy(py, gradient.into_shared())))
-        .collect()
     }
 }
 
@@ -268,8 +234,15 @@ impl Steps {
         watched: bool,
         meta_shape: Option<Vec<usize>>,
     ) -> PyResult<Made<'py>> {
-        recording!(self, array.py(), |tape| tape
-            .add(array, watched, meta_shape))
+        recording!(self, |recording| {
+            let (value, tape) = (from_numpy(array)?, recording.tape());
+            recording.variables.push(match (watched, meta_shape) {
+                (false, _) => tape.constant(value),
+                (true, None) => tape.watch(value),
+                (true, Some(whole)) => tape.watch_shard(&Shard::new(value.into_flat(), whole)),
+            });
+            recording.last(array.py())
+        })
     }
 
     /// `collective` is a communicator and an operator.
@@ -282,13 +255,18 @@ impl Steps {
         number: f64,
         collective: Option<(Bound<'py, Ranks>, String)>,
     ) -> PyResult<Made<'py>> {
-        let collective = match collective {
-            Some((ranks, op)) => Some((ranks.get().communicator()?.clone().into(), parse(&op)?)),
-            None => None,
+        let (ranks, op) = match &collective {
+            Some((ranks, op)) => (Some(ranks.get().communicator()?.clone().into()), parse(op)?),
+            None => (None, Op::Add),
         };
-        recording!(self, py, |tape| {
-            let apply = || tape.apply(name, &inputs, &axes, number, collective.as_ref());
-            let applied = signals::detach(py, apply)?;
+        let given = Parameters {
+            axes,
+            number,
+            op,
+            ranks,
+        };
+        recording!(self, |tape| {
+            let applied = signals::detach(py, || tape.apply(name, &inputs, given))?;
             applied.map_err(|error| failure(error, collective.is_some()))?;
             tape.last(py)
         })
@@ -301,8 +279,7 @@ impl Steps {
         result: &Bound<'py, PyAny>,
         pullback: usize,
     ) -> PyResult<Made<'py>> {
-        recording!(self, result.py(), |tape| tape
-            .record(&inputs, result, pullback))
+        recording!(self, |tape| tape.record(&inputs, result, pullback))
     }
 
     fn gradient<'py>(
@@ -310,7 +287,19 @@ impl Steps {
         loss_and_sources: Vec<usize>,
         pullbacks: Bound<'py, PyAny>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        recording!(self, pullbacks.py(), |tape| tape
-            .gradient(&loss_and_sources, pullbacks))
+        recording!(self, |recording| {
+            let (py, slot) = (pullbacks.py(), recording.pullbacks.clone());
+            *lock(&slot) = Some(pullbacks.unbind());
+            let gradients = signals::detach(py, move || {
+                let variables = recording.find(&loss_and_sources)?;
+                recording.tape.gradient(variables[0], &variables[1..])
+            });
+            let lent = lock(&slot).take();
+            drop(lent);
+            let each = gradients?
+                .map_err(|error| failure(error, false))?
+                .into_iter();
+            each.map(|one| to_numpy(py, one.into_shared())).collect()
+        })
     }
 }

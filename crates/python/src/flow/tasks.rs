@@ -96,9 +96,8 @@ impl<'py> Shell<'_, 'py> {
             || function.is_instance_of::<Kernel>()
             || function.is_instance_of::<Launch>()
         {
-            return Err(bad_argument(format!(
-                "a task takes a function, not {function:?}"
-            )));
+            let message = format!("a task takes a function, not {function:?}");
+            return Err(bad_argument(message));
         }
         let name = function.getattr_opt(intern!(py, "__name__"))?;
         let name = name.map_or_else(|| Ok(intern!(py, "task").clone()), |name| name.str())?;

@@ -18,16 +18,12 @@ impl Launch {
         objects: &Bound<'py, PyTuple>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = objects.py();
-        let Some(data) = objects
-            .iter()
-            .find(|one| matches!(is_access(one), Ok(Some(_))))
-        else {
+        let is_data = |one: &_| matches!(is_access(one), Ok(Some(_)));
+        let Some(data) = objects.iter().find(is_data) else {
             return Ok(None);
         };
         let flow = &data.getattr(intern!(py, "flow"))?;
-        let core = flow
-            .getattr(intern!(py, "_core"))?
-            .cast_into::<CoreFlow>()?;
+        let core: Bound<CoreFlow> = flow.getattr(intern!(py, "_core"))?.cast_into()?;
         let keywords = Keywords::of(self.task_options.as_ref().map(|options| options.bind(py)))?;
         // A bare handle is used as the kernel needs it, and so is an array that it gets twice.
         let how = |used: &Used, is_alone, is_written| {

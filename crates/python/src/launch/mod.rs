@@ -146,7 +146,7 @@ impl Launch {
                 merged.set_item(name, value)?;
             }
         }
-        let device = device.map(|name| runtime::device(name)).transpose()?;
+        let device = device.map(runtime::device).transpose()?;
         Ok(Self {
             kernel: self.kernel.clone_ref(py),
             extent: self.extent,
