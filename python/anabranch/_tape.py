@@ -1,7 +1,6 @@
 """Reverse-mode gradients through array operations and collectives."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,8 @@ class Tape:
         `pullback(i, gradient)` turns the result's gradient into that of `inputs[i]`.
         """
         array, numbers = self._elements(result), self._numbers(inputs)
-        self._pullbacks.append(partial(_pull_back, pullback, array.dtype))
+        dtype = array.dtype
+        self._pullbacks.append(lambda i, g: np.require(pullback(i, g), dtype, ("C", "A", "E")))
         return Variable(self, self._steps.record(numbers, array, len(self._pullbacks) - 1))
 
     def gradient(self, loss: "Variable", sources: "Variable | Iterable[Variable]") -> Any:
@@ -102,10 +102,6 @@ class Tape:
     def _apply(self, name: str, *operands: Any, axes: Shape = (), number: float = 0) -> "Variable":
         inputs = self._numbers(x if isinstance(x, Variable) else self.constant(x) for x in operands)
         return Variable(self, self._steps.apply(name, inputs, axes, number, None))
-
-
-def _pull_back(pullback: Pullback, dtype: Any, position: int, gradient: NDArray[Any]) -> Any:
-    return np.require(pullback(position, gradient), dtype, ("C", "A", "E"))
 
 
 def _operators(name: str) -> tuple[Callable[[Any, Any], "Variable"], ...]:

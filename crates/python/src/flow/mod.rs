@@ -54,7 +54,7 @@ impl FrontEnd for Shell<'_, '_> {
     }
 
     fn ask<R>(&mut self, question: impl FnOnce(&core::Flow) -> R) -> PyResult<R> {
-        (self.core.shared).lend(self.flow.py(), |flow| Ok(question(flow)))
+        (self.core.shared).with(self.flow.py(), |flow| question(flow))
     }
 
     fn block<R: Send + 'static>(
@@ -131,7 +131,7 @@ impl CoreFlow {
 
     #[getter]
     fn threads(&self, py: Python<'_>) -> PyResult<usize> {
-        self.shared.lend(py, |flow| Ok(flow.engine.threads()))
+        self.shared.with(py, |flow| flow.engine.threads())
     }
 
     #[getter]
@@ -200,10 +200,7 @@ impl CoreFlow {
     }
 
     fn keep_received(&self, py: Python<'_>, bytes: usize) -> PyResult<()> {
-        self.shared.lend(py, |flow| {
-            flow.engine.keep_received(bytes);
-            Ok(())
-        })
+        (self.shared).with(py, |flow| flow.engine.keep_received(bytes))
     }
 
     fn invalidate(&self, py: Python<'_>, datum: &Datum) -> PyResult<()> {
@@ -252,16 +249,11 @@ impl CoreFlow {
     }
 
     fn release_tag(&self, py: Python<'_>, #[pyo3(from_py_with = tag)] tag: u64) -> PyResult<()> {
-        self.shared.lend(py, |flow| {
-            flow.engine.release_tag(tag);
-            Ok(())
-        })
+        (self.shared).with(py, |flow| flow.engine.release_tag(tag))
     }
 
     fn notifier(&self, py: Python<'_>, #[pyo3(from_py_with = tag)] tag: u64) -> PyResult<Notifier> {
-        (self.shared).lend(py, |flow| {
-            Ok(Notifier(Some(flow.engine.notifier(tag)).into()))
-        })
+        (self.shared).with(py, |flow| Notifier(Some(flow.engine.notifier(tag)).into()))
     }
 
     fn wait(&self, flow: &Bound<'_, PyAny>, task: &Submitted) -> PyResult<()> {
@@ -301,9 +293,9 @@ impl CoreFlow {
     }
 
     fn begin_scope(&self, py: Python<'_>) -> PyResult<Scope> {
-        self.shared.lend(py, |core::Flow { engine, .. }| {
+        self.shared.with(py, |core::Flow { engine, .. }| {
             let (scope, first) = (Some(engine.begin_scope()), engine.next_position());
-            Ok(Scope { scope, first })
+            Scope { scope, first }
         })
     }
 
@@ -320,10 +312,7 @@ impl CoreFlow {
 
     /// Fails the job, if the flow is distributed.
     fn fail_ranks(&self, py: Python<'_>, cause: &str) -> PyResult<()> {
-        self.shared.lend(py, |flow| {
-            flow.engine.fail_ranks(&cause);
-            Ok(())
-        })
+        (self.shared).with(py, |flow| flow.engine.fail_ranks(&cause))
     }
 
     fn cancel(&self) {

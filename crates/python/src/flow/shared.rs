@@ -111,6 +111,11 @@ impl SharedFlow {
         result.map_err(errors::of_runtime)
     }
 
+    /// As [`Self::lend`], for what cannot fail.
+    pub fn with<R>(&self, py: Python<'_>, work: impl FnOnce(&mut core::Flow) -> R) -> PyResult<R> {
+        self.lend(py, |flow| Ok(work(flow)))
+    }
+
     /// As [`Self::lend`], once the window has room for a task and for `bytes`.
     pub fn lend_with_room<R>(
         &self,
