@@ -80,7 +80,7 @@ impl<A: Access, P> core::Call for TypedCall<'_, A, P> {
             footprint.set_work(work(&self.accesses, &self.parameter));
         }
         if let Some(features) = &self.codelet.features {
-            footprint.set_features(features(&self.accesses, &self.parameter));
+            footprint.features = features(&self.accesses, &self.parameter);
         }
     }
 

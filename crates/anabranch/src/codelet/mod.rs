@@ -313,6 +313,7 @@ impl<A, P> Clone for Terms<A, P> {
 
 impl<A: Access, P> std::fmt::Debug for Codelet<A, P> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.core.fmt(f)
+        let variants = Vec::from_iter(self.variants());
+        write!(f, "Codelet({:?}, {variants:?})", self.name())
     }
 }

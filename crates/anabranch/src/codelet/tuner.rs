@@ -30,7 +30,7 @@ impl<A: Access, P> Codelet<A, P> {
             return invalid(format!("{self:?} has no features to learn from"));
         };
         let empty = failing_as(ErrorKind::InvalidArgument, empty)?;
-        let stored = Catalog::of(&runtime.0).store().samples(empty.key());
+        let stored = Catalog::of(&runtime.0).store.samples(empty.key());
         Ok(Tuner {
             runtime: runtime.clone(),
             variants: self.variants().map(str::to_owned).collect(),
@@ -72,7 +72,7 @@ impl Tuner {
     /// Replaces the store's timings with these, whole or not at all.
     #[track_caller]
     pub fn save(&self) -> Result {
-        let saved = self.catalog().store().save_samples(&self.samples);
+        let saved = self.catalog().store.save_samples(&self.samples);
         failing_as(ErrorKind::System, saved)
     }
 
@@ -101,7 +101,7 @@ impl Tuner {
             return invalid(format!("the network is for {given}, not for {own}"));
         }
         self.catalog().adopt(network);
-        let saved = self.catalog().store().save_network(network);
+        let saved = self.catalog().store.save_network(network);
         failing_as(ErrorKind::System, saved)
     }
 

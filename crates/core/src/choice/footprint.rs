@@ -13,8 +13,8 @@ pub struct Footprint {
     lengths: SmallVec<[usize; 12]>,
     bytes: f64,
     work: Option<f64>,
-    /// The codelet has their names.
-    features: Vec<f64>,
+    /// One for each of the codelet's, which has their names.
+    pub features: Vec<f64>,
 }
 
 struct Item {
@@ -46,11 +46,6 @@ impl Footprint {
     /// Anything but a positive number is ignored.
     pub fn set_work(&mut self, work: f64) {
         self.work = Some(work).filter(|work| work.is_finite() && *work > 0.0);
-    }
-
-    /// One for each of the codelet's.
-    pub fn set_features(&mut self, features: Vec<f64>) {
-        self.features = features;
     }
 
     /// The features, and then any work.

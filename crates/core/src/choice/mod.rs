@@ -49,7 +49,8 @@ pub(crate) struct Subject<'a> {
 
 /// What a runtime keeps of its tasks' costs.
 pub struct Catalog {
-    store: Store,
+    /// The cost models and networks on disk.
+    pub store: Store,
     known: Mutex<FxHashMap<Box<[u64]>, Arc<Candidates>>>,
     /// Locked after `known`.
     tuned: Mutex<FxHashMap<NetworkKey, Option<Arc<Predictor>>>>,
@@ -178,11 +179,6 @@ impl Catalog {
         let text = footprint.with_features(subject.guide.map_or(&[], |guide| &guide.features));
         let variants: Vec<_> = variants.map(variant).collect();
         Entry::guided(&variants, &text, footprint.size(), origin)
-    }
-
-    /// The cost models and networks on disk.
-    pub fn store(&self) -> &Store {
-        &self.store
     }
 
     pub(crate) fn save_if_due(&self) {

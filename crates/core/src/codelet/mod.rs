@@ -153,10 +153,3 @@ impl Codelet {
         self.model.as_ref().unwrap_or(&self.name).as_str()
     }
 }
-
-impl std::fmt::Debug for Codelet {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let variants = Vec::from_iter(self.variant_names());
-        write!(f, "Codelet({:?}, {variants:?})", self.name.as_str())
-    }
-}
