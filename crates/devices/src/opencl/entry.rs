@@ -28,6 +28,9 @@ use super::device::buffer;
 use crate::driver::{CArgument, Entry, KernelCommand};
 use crate::{Failure, Outcome, Result, lock};
 
+/// A larger launch on a device that is the CPU needs the core that polling would take.
+const MOST_POLLED_ITEMS: u64 = 4096;
+
 pub(super) struct Function {
     handle: Handle,
     context: Arc<Context>,
@@ -116,7 +119,6 @@ impl Function {
         arriving: Option<PendingRead>,
     ) -> Result<Report, cl_int> {
         let queue = &self.context.kernels;
-        poll_briefly(queue, arriving.as_ref().map_or(kernel, |read| &read.event));
         if let Some(PendingRead { event, to }) = arriving
             && wait(queue, &[kernel.get(), event.get()]).is_ok()
         {
@@ -163,6 +165,11 @@ impl Entry for Function {
         });
         drop(queueing);
 
+        let items = command.groups.iter().chain(&command.size);
+        if items.copied().fold(1, u64::saturating_mul) <= MOST_POLLED_ITEMS {
+            let last = arriving.as_ref().map_or(&kernel, |read| &read.event);
+            poll_briefly(&context.kernels, last);
+        }
         let report = self
             .finish(&kernel, report, arriving)
             .map_err(|status| Failure::interrupted(context.failed("finish the kernel", status)))?;

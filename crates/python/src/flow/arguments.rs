@@ -19,19 +19,21 @@ use crate::results::{self, Memory};
 /// A list may hold itself.
 const MOST_LEVELS: usize = 64;
 
+/// They are kept apart, so that the body fits inside its task.
+type Declarations = smallvec::SmallVec<[Argument; 4]>;
+
 pub struct Arguments {
     /// With a view for each access. If any array is private, they are still the accesses.
     values: Py<PyTuple>,
     flow: u64,
     runtime: Option<Runtime>,
-    pub declarations: Vec<Argument>,
     privates: Vec<Private>,
 }
 
 impl Arguments {
     /// Finds the handles and accesses among `given`, which are to be of the flow with this `id`.
-    pub fn read(given: &Bound<'_, PyTuple>, flow: u64) -> PyResult<Self> {
-        let (mut declarations, mut has_private) = (Vec::new(), false);
+    pub fn read(given: &Bound<'_, PyTuple>, flow: u64) -> PyResult<(Self, Declarations)> {
+        let (mut declarations, mut has_private) = (Declarations::new(), false);
         let views = replace_all(given, &mut |data| {
             let used = Used::of(data, flow)?.expect("it is data");
             has_private |= used.is_private();
@@ -43,21 +45,24 @@ impl Arguments {
             true => replace_all(given, &mut |data| Ok(data.clone()))?,
             false => views,
         };
-        let (values, privates) = (values.unbind(), Vec::new());
-        Ok(Self {
-            values,
+        let arguments = Self {
+            values: values.unbind(),
             flow,
             runtime: None,
-            declarations,
-            privates,
-        })
+            privates: Vec::new(),
+        };
+        Ok((arguments, declarations))
     }
 
     /// Begins a task, with these accesses.
-    pub fn declare(&mut self, flow: &mut core::Flow) -> Result<(), Error> {
+    pub fn declare(
+        &mut self,
+        flow: &mut core::Flow,
+        declarations: &[Argument],
+    ) -> Result<(), Error> {
         flow.begin();
         self.runtime = Some(flow.engine.runtime());
-        for argument in &self.declarations {
+        for argument in declarations {
             match argument {
                 Argument::Data(access) => flow.declare(*access),
                 _ => self.privates.extend(flow.declare_private(argument)?),

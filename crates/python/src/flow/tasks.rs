@@ -101,11 +101,11 @@ impl<'py> Shell<'_, 'py> {
         }
         let name = function.getattr_opt(intern!(py, "__name__"))?;
         let name = name.map_or_else(|| Ok(intern!(py, "task").clone()), |name| name.str())?;
-        let mut arguments = Arguments::read(arguments, self.core.shared.id)?;
-        let (bytes, function) = (bytes_held(&arguments.declarations), function.unbind());
+        let (mut arguments, declarations) = Arguments::read(arguments, self.core.shared.id)?;
+        let (bytes, function) = (bytes_held(&declarations), function.unbind());
         self.submit(Caller::Package, name, keywords, bytes, |flow, options| {
-            arguments.declare(flow)?;
-            let footprint = (!options.is_plain()).then(|| flow.footprint(&arguments.declarations));
+            arguments.declare(flow, &declarations)?;
+            let footprint = (!options.is_plain()).then(|| flow.footprint(&declarations));
             let body = move || arguments.call(function);
             // SAFETY: see the module's rules.
             Ok(unsafe {
@@ -147,7 +147,7 @@ impl<'py> Shell<'_, 'py> {
         keywords: Keywords<'py>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, id) = (arguments.py(), self.core.shared.id);
-        let mut arguments = Arguments::read(arguments, id)?;
+        let (mut arguments, declarations) = Arguments::read(arguments, id)?;
         let read = |answer: Answer<'py>| {
             let Answer { work, seconds, .. } = answer;
             if let Some(seconds) = seconds.filter(|cost| !(0.0..f64::INFINITY).contains(cost)) {
@@ -162,11 +162,11 @@ impl<'py> Shell<'_, 'py> {
         let answers = answers.into_iter().map(|one| one.map(read).transpose());
         let answers = Answers(answers.collect::<PyResult<_>>()?);
         let name = PyString::new(py, codelet.name.as_str());
-        let bytes = bytes_held(&arguments.declarations);
+        let bytes = bytes_held(&declarations);
         self.submit(Caller::Package, name, keywords, bytes, |flow, options| {
-            py.detach(|| {
-                arguments.declare(flow)?;
-                let mut footprint = flow.footprint(&arguments.declarations);
+            py.detach(move || {
+                arguments.declare(flow, &declarations)?;
+                let mut footprint = flow.footprint(&declarations);
                 let functions = |Answers(mut answers)| {
                     move |variant: usize, _: &mut Team<'_>| match answers.swap_remove(variant) {
                         Some((Work::Function(function), _)) => arguments.call(function),
