@@ -39,7 +39,7 @@ PUBLIC_FILES = {
 
 
 @pytest.fixture
-def desk(tmp_path):
+def work_folder(tmp_path):
     if not DATA.exists():
         pytest.skip("skipped: the manual's commands need ANABRANCH_TEST_DATA")
     for name, source in PUBLIC_FILES.items():
@@ -59,7 +59,7 @@ def desk(tmp_path):
 
 
 @pytest.mark.parametrize(("language", "text"), BLOCKS)
-def test_it_succeeds(language, text, desk):
+def test_it_succeeds(language, text, work_folder):
     if language == "console":
         text = "\n".join(re.findall(r"^\$ (.*)", text, re.MULTILINE))
     for pattern, stand_in in STAND_INS.items():
@@ -70,11 +70,16 @@ def test_it_succeeds(language, text, desk):
         text = text.replace("mpirun", shlex.join(launcher("MPICH")))
     if "oclgrind" in text and not Path("/usr/lib/oclgrind").exists():
         pytest.skip("skipped: the manual's commands under oclgrind")
-    own = {"PATH": f"{BUILT}:{os.environ['PATH']}", "ANABRANCH_CACHE": f"{desk}/cache"}
-    settings = os.environ | SHARED_MEMORY_ONLY | own | {"HOME": str(desk)}
+    own = {"PATH": f"{BUILT}:{os.environ['PATH']}", "ANABRANCH_CACHE": f"{work_folder}/cache"}
+    settings = os.environ | SHARED_MEMORY_ONLY | own | {"HOME": str(work_folder)}
     command = ["timeout", "--kill-after=5", "200", "bash", "-ec", text]
     ran = subprocess.run(
-        command, cwd=desk, env=settings, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command,
+        cwd=work_folder,
+        env=settings,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
     )
     assert ran.returncode == 0, f"{text}\n{ran.stdout}{ran.stderr}"
 

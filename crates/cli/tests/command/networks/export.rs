@@ -87,12 +87,12 @@ fn expected(mut networks: Vec<Network>) -> String {
 }
 
 /// `None` if the program is not installed.
-fn run_quietly(desk: &Desk, line: &str) -> Option<()> {
+fn run_quietly(work_folder: &WorkFolder, line: &str) -> Option<()> {
     let (program, arguments) = line.split_once(' ').unwrap();
     let mut command = Command::new(program);
     let Ok(output) = command
         .args(arguments.split(' '))
-        .current_dir(&desk.0)
+        .current_dir(&work_folder.0)
         .output()
     else {
         skip(&format!("checking exported source with {program}"));
@@ -105,55 +105,61 @@ fn run_quietly(desk: &Desk, line: &str) -> Option<()> {
 
 #[test]
 fn rust_and_c_predict_the_same_bits_as_the_library() {
-    let desk = Desk::new();
+    let work_folder = WorkFolder::new();
     let quoted = format!("\"{}\"", AWKWARD.replace('"', "\"\""));
-    desk.write("t.csv", timings().replace("insertion", &quoted));
+    work_folder.write("t.csv", timings().replace("insertion", &quoted));
     let mut train = anabranch(&["model", "train", "t.csv", "-o", "trained", "--json"]);
-    run(train.args(["--operation", AWKWARD]).current_dir(&desk.0)).json();
-    desk.copy(SAMPLE, "sample");
+    run(train
+        .args(["--operation", AWKWARD])
+        .current_dir(&work_folder.0))
+    .json();
+    work_folder.copy(SAMPLE, "sample");
     let mut files = vec!["trained", "sample"];
     if let Some(pickle) = public_data("megdnn/cudnn5.1-5_2-forward.pickle") {
         run(anabranch(&["model", "import", "--json", "-o"])
-            .arg(desk.path("imported"))
+            .arg(work_folder.path("imported"))
             .arg(pickle))
         .json();
         files.push("imported");
     }
     let networks = files
         .iter()
-        .flat_map(|f| Network::read_all(desk.path(f)).unwrap());
+        .flat_map(|f| Network::read_all(work_folder.path(f)).unwrap());
     let expected = expected(networks.collect());
     for (language, name) in [("rust", "models.rs"), ("c", "models.c")] {
-        desk.json(&format!(
+        work_folder.json(&format!(
             "export {} --lang {language} -o {name}",
             files.join(" ")
         ));
         files.reverse();
-        desk.json(&format!(
+        work_folder.json(&format!(
             "export {} --lang {language} -o again",
             files.join(" ")
         ));
-        assert!(desk.read(name) == desk.read("again") && desk.read(name).is_ascii());
+        assert!(
+            work_folder.read(name) == work_folder.read("again")
+                && work_folder.read(name).is_ascii()
+        );
     }
     let values = VALUES.map(|value| format!("{value:?}")).join(", ");
     let filled = |text: &str| {
         text.replace("VALUES", &values)
             .replace("CASES", &CASES.to_string())
     };
-    desk.write("main.rs", filled(RUST));
-    desk.write("main.c", filled(C));
-    desk.write("bare.rs", "#![no_std]\nmod models;\n");
+    work_folder.write("main.rs", filled(RUST));
+    work_folder.write("main.c", filled(C));
+    work_folder.write("bare.rs", "#![no_std]\nmod models;\n");
     let warnings = "-pedantic -Wall -Wextra -Wconversion -Wshadow -Wdouble-promotion";
     let c = format!("cc -std=c99 -O1 {warnings} main.c models.c -o predict");
     for build in ["rustc --edition 2021 main.rs -o predict", &c] {
-        if run_quietly(&desk, build).is_some() {
-            let outcome = run(&mut Command::new(desk.path("predict")));
+        if run_quietly(&work_folder, build).is_some() {
+            let outcome = run(&mut Command::new(work_folder.path("predict")));
             assert_eq!((outcome.status, &outcome.stdout), (0, &expected), "{build}");
         }
     }
     run_quietly(
-        &desk,
+        &work_folder,
         "clippy-driver --edition 2024 --crate-type lib --emit metadata bare.rs",
     );
-    run_quietly(&desk, "rustfmt --edition 2024 --check models.rs");
+    run_quietly(&work_folder, "rustfmt --edition 2024 --check models.rs");
 }

@@ -18,9 +18,9 @@ const SAMPLE: &str = concat!(
 );
 
 /// A folder to run commands in, which is also their cache.
-struct Desk(TempDir);
+struct WorkFolder(TempDir);
 
-impl Desk {
+impl WorkFolder {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -96,16 +96,16 @@ fn times(prediction: &Value) -> Vec<f64> {
 
 #[test]
 fn a_table_is_learned_judged_and_asked() {
-    let desk = Desk::new();
-    desk.write("sort.csv", timings());
-    let trained = desk.json("train sort.csv --split split_n -o sort.model");
+    let work_folder = WorkFolder::new();
+    work_folder.write("sort.csv", timings());
+    let trained = work_folder.json("train sort.csv --split split_n -o sort.model");
     assert_eq!(trained["rows"], 100);
     assert!(trained["seconds"].as_f64().unwrap() > 0.0);
     assert_eq!(
         trained["features"],
         serde_json::json!(["n", "order=random", "order=sorted"])
     );
-    let judged = desk.json("eval sort.model sort.csv --split split_n");
+    let judged = work_folder.json("eval sort.model sort.csv --split split_n");
     assert_eq!(
         [
             &judged["cases"],
@@ -114,9 +114,9 @@ fn a_table_is_learned_judged_and_asked() {
         ],
         [12.0, 0.0, 0.0]
     );
-    assert_eq!(desk.json("eval sort.model sort.csv")["cases"], 62);
+    assert_eq!(work_folder.json("eval sort.model sort.csv")["cases"], 62);
 
-    let predict = |rest: &str| desk.model(&format!("predict sort.model {rest}"));
+    let predict = |rest: &str| work_folder.model(&format!("predict sort.model {rest}"));
     for (case, choice) in [
         ("n=50 order=random", "insertion"),
         ("n=160 order=random", "radix"),
@@ -148,30 +148,30 @@ fn a_table_is_learned_judged_and_asked() {
         predict(case).assert_fails_with(&[why]);
     }
     assert_eq!(predict("n").status, 2);
-    desk.write(
+    work_folder.write(
         "other.csv",
         "n,order,algorithm,time_ms\n5,reversed,radix,1\n",
     );
-    (desk.model("eval sort.model other.csv")).assert_fails_with(&["line 2", "knows only"]);
+    (work_folder.model("eval sort.model other.csv")).assert_fails_with(&["line 2", "knows only"]);
 }
 
 #[test]
 fn an_installed_network_is_listed_and_reset() {
-    let desk = Desk::new();
-    desk.copy(SAMPLE, "sort.model");
-    let installed = desk.json("install sort.model");
+    let work_folder = WorkFolder::new();
+    work_folder.copy(SAMPLE, "sort.model");
+    let installed = work_folder.json("install sort.model");
     assert_eq!(installed["models"][0]["library"], "sorting 2");
-    assert_eq!(desk.json("list")["networks"], installed["models"]);
-    assert_eq!(desk.json("reset sort")["removed"], 1);
-    assert_eq!(desk.json("list")["networks"], serde_json::json!([]));
+    assert_eq!(work_folder.json("list")["networks"], installed["models"]);
+    assert_eq!(work_folder.json("reset sort")["removed"], 1);
+    assert_eq!(work_folder.json("list")["networks"], serde_json::json!([]));
 }
 
 #[test]
 fn a_failed_command_leaves_its_output_alone() {
-    let desk = Desk::new();
-    desk.copy(SAMPLE, "good");
-    desk.write("cut", &desk.read("good")[..300]);
-    desk.write("out", "precious");
+    let work_folder = WorkFolder::new();
+    work_folder.copy(SAMPLE, "good");
+    work_folder.write("cut", &work_folder.read("good")[..300]);
+    work_folder.write("out", "precious");
     for (line, why) in [
         (
             "export good cut --lang c -o out",
@@ -188,7 +188,7 @@ fn a_failed_command_leaves_its_output_alone() {
         ("train missing.csv -o out", "missing.csv"),
         ("predict good --operation scan n=1", "no model has that key"),
     ] {
-        desk.model(line).assert_fails_with(&[why]);
+        work_folder.model(line).assert_fails_with(&[why]);
     }
-    assert_eq!(desk.read("out"), "precious");
+    assert_eq!(work_folder.read("out"), "precious");
 }

@@ -10,9 +10,9 @@ fn imported_weights_give_the_known_times_and_never_choose_an_untrained_output() 
     let Some(folder) = public_data("megdnn") else {
         return;
     };
-    let desk = Desk::new();
+    let work_folder = WorkFolder::new();
     let mut import = anabranch(&["model", "import", "--json", "-o"]);
-    let imported = run(import.arg(desk.path("all")).arg(folder)).json();
+    let imported = run(import.arg(work_folder.path("all")).arg(folder)).json();
     let models = imported["models"].as_array().unwrap().iter();
     let counts: Vec<_> = models
         .map(|m| m["variants"].as_array().unwrap().len())
@@ -29,7 +29,7 @@ fn imported_weights_give_the_known_times_and_never_choose_an_untrained_output() 
         let mut predict = anabranch(&["model", "predict", "--json", "--library", "cudnn 6.0"]);
         predict
             .args(["--operation", operation])
-            .arg(desk.path("all"));
+            .arg(work_folder.path("all"));
         let found = run(predict.args(case.split(' '))).json();
         let times = times(&found);
         let is_near = |(time, expected): (&f64, &f64)| (time / expected - 1.0).abs() < 1e-4;
@@ -39,7 +39,7 @@ fn imported_weights_give_the_known_times_and_never_choose_an_untrained_output() 
         );
         assert_eq!(found["choice"], found["variants"][choice]["name"]);
     }
-    let unsure = desk.model(&format!("predict all --operation forward {LAYER}"));
+    let unsure = work_folder.model(&format!("predict all --operation forward {LAYER}"));
     unsure.assert_fails_with(&["--library", "cudnn 5.1", "cudnn 6.0"]);
 }
 
@@ -49,10 +49,10 @@ fn unseen_layers_get_less_regret_than_from_the_baseline_network() {
     let Some(table) = public_data("timings/miopen_gfx906_60.csv") else {
         return;
     };
-    let desk = Desk::new();
-    desk.copy(table, "t.csv");
-    desk.json("train t.csv --split split_layer -o model");
-    let judged = desk.json("eval model t.csv --split split_layer");
+    let work_folder = WorkFolder::new();
+    work_folder.copy(table, "t.csv");
+    work_folder.json("train t.csv --split split_layer -o model");
+    let judged = work_folder.json("eval model t.csv --split split_layer");
     let [mean, p95] = ["regret_mean", "regret_p95"].map(|key| judged[key].as_f64().unwrap());
     assert!(
         judged["cases"] == 2144 && mean < 0.0676 && p95 < 0.297,

@@ -12,11 +12,11 @@ n,work,algorithm,time_ms
 
 #[test]
 fn a_table_reads_the_same_however_it_was_saved() {
-    let desk = Desk::new();
-    desk.copy(SAMPLE, "model");
+    let work_folder = WorkFolder::new();
+    work_folder.copy(SAMPLE, "model");
     let eval = |table: &[u8]| {
-        desk.write("table.csv", table);
-        desk.json("eval model table.csv")
+        work_folder.write("table.csv", table);
+        work_folder.json("eval model table.csv")
     };
     let expected = eval(CLEAN.as_bytes());
     let mean = expected["regret_mean"].as_f64().unwrap();
@@ -63,7 +63,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_mistake_in_a_table_is_named_with_its_line() {
-    let desk = Desk::new();
+    let work_folder = WorkFolder::new();
     let table = timings();
     let edits: [(&str, &str, &[&str]); 19] = [
         (
@@ -127,8 +127,10 @@ fn a_mistake_in_a_table_is_named_with_its_line() {
         ),
     ];
     for (old, new, why) in edits {
-        desk.write("t.csv", table.replacen(old, new, 1));
-        desk.model("train t.csv -o model").assert_fails_with(why);
+        work_folder.write("t.csv", table.replacen(old, new, 1));
+        work_folder
+            .model("train t.csv -o model")
+            .assert_fails_with(why);
     }
     for (table, why) in [
         ("", "empty"),
@@ -140,11 +142,12 @@ fn a_mistake_in_a_table_is_named_with_its_line() {
         ),
         (CLEAN, "needs 8 cases"),
     ] {
-        desk.write("t.csv", table);
-        desk.model("train t.csv -o model")
+        work_folder.write("t.csv", table);
+        work_folder
+            .model("train t.csv -o model")
             .assert_fails_with(&["t.csv", why]);
     }
-    desk.write("t.csv", table);
-    (desk.model("train t.csv --split order -o model")).assert_fails_with(&["not \"train\""]);
-    assert!(!desk.path("model").exists());
+    work_folder.write("t.csv", table);
+    (work_folder.model("train t.csv --split order -o model")).assert_fails_with(&["not \"train\""]);
+    assert!(!work_folder.path("model").exists());
 }
