@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from . import _native
 from ._errors import ArgumentError
 from ._handles import Access, Handle
+from ._identity import Identity
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -18,22 +19,30 @@ class Answer(NamedTuple):
     arguments: tuple[Any, ...] | None
     """Those of a launch. A function gets the call's."""
     seconds: float | None
+    code: int = 0
+    """The hash of a function."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Variant:
     name: str
     body: Callable[..., Any]
     when: Callable[..., Any] | None
     cost: Callable[..., float] | None
     launch: Callable[..., Any] | None
+    identity: Identity | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variant, (self.name, self.body, self.when, self.cost, self.launch)
 
     def answer(self, arguments: Sequence[Any], shown: Sequence[Any]) -> Answer | None:
         if self.when and not self.when(*shown):
             return None
         seconds = self.cost(*shown) if self.cost else None
         if not isinstance(self.body, _native.Kernel):
-            return Answer(self.body, None, seconds)
+            if not (self.identity and self.identity.is_current()):
+                self.identity = Identity(self.body)
+            return Answer(self.body, None, seconds, self.identity.code)
         shape = next((a.shape for a in shown if isinstance(a, Handle)), 1)
         launch = self.launch(*shown) if self.launch else self.body.forall(shape)
         return Answer(launch, launch.kernel._bind(arguments, None), seconds)

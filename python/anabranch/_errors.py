@@ -1,6 +1,7 @@
 """The package's exceptions. The native module makes them with `make`."""
 
 import re
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -52,6 +53,14 @@ _sources: dict[str, Sequence[str]] = {}
 def remember_source(file: str, lines: Sequence[str]) -> None:
     """Let errors that name a line of `file` quote it."""
     _sources[file] = lines
+
+
+def programs_line() -> tuple[str, int]:
+    """The file and the line of the innermost call from outside the package."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def make(name: str, message: str) -> Error:

@@ -39,9 +39,6 @@ class Callee:
 
     __wrapped__: Callable[..., Any]
 
-    def __reduce__(self) -> str:
-        return self.__wrapped__.__qualname__
-
     def _translate(self, session: "Session") -> _native.Function:
         raise NotImplementedError
 

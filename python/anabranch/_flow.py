@@ -1,5 +1,6 @@
 """Flows: tasks in the order of their submission."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from numpy.typing import DTypeLike
 from . import _native
 from ._arguments import integer
 from ._codelet import Codelet
-from ._errors import ArgumentError, Error
+from ._errors import ArgumentError, Error, programs_line
 from ._handles import Handle, Tiles
 from ._job import cause_of
 from ._ranks import Communicator
@@ -39,10 +40,18 @@ class Flow:
             raise ArgumentError(f"a flow takes a communicator such as `world()`, not {comm!r}")
         self._core = _native.CoreFlow(as_text(settings), comm._ranks if comm else None)
         self.rank, self.ranks = (comm.rank, comm.size) if comm else (0, 1)
-        self._registry = Registry()
+        self._registry, self._opened_at = Registry(), programs_line()
 
     def __repr__(self) -> str:
         return "<Flow that has ended>" if self._core.has_ended else "<Flow>"
+
+    def __del__(self) -> None:
+        if hasattr(self, "_opened_at") and self._core.is_unsettled:
+            message = (
+                "a flow was never closed, so its tasks may not have run and their errors are "
+                "lost: write `with anabranch.flow() as f:`"
+            )
+            warnings.warn_explicit(message, RuntimeWarning, *self._opened_at)
 
     def __enter__(self) -> "Flow":
         return self

@@ -2,7 +2,9 @@
 
 import operator
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +12,14 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arguments import as_axis
-from ._errors import ArgumentError, Error
+from ._errors import ArgumentError, Error, programs_line
 
 if TYPE_CHECKING:
     from ._flow import Flow
 
 Shape = tuple[int, ...]
+
+_warned: dict[Any, Any] = {}
 
 
 class Access:
@@ -26,6 +30,8 @@ class Access:
     def __init__(self, handle: "Handle", mode: str, op: str | None = None) -> None:
         if mode not in ("read", "scratch") and not handle._is_writable:
             raise ArgumentError(f"{handle!r} is read-only, so a task cannot {mode} it")
+        if mode in ("update", "write", "commute") and not isinstance(handle._view, np.ndarray):
+            _require_mutable(handle, mode)
         self.handle, self.flow, self.mode = handle, handle.flow, mode
         self._use, self._view = _native.Use(handle._datum, mode, op), handle._view
         if isinstance(self._view, np.ndarray):
@@ -34,6 +40,9 @@ class Access:
 
     def __repr__(self) -> str:
         return f"{self.handle!r}.{self.mode}()"
+
+    def __array_function__(self, function: Callable[..., Any], *_: Any) -> Any:
+        raise _has_no_numbers(self, function)
 
 
 class Handle:
@@ -60,6 +69,11 @@ class Handle:
             return f"<Handle of {self._name}>"
         axes = ", ".join(f"{axis.start}:{axis.stop}" for axis in self._datum.slices)
         return f"<Handle of {self._name}: {self.dtype}[{axes}]>"
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
+        if function not in (np.shape, np.ndim, np.size):
+            raise _has_no_numbers(self, function)
+        return function(self._array, *arguments[1:], **keywords)
 
     @property
     def _array(self) -> NDArray[Any]:
@@ -197,6 +211,29 @@ class DeviceArray:
     def _require_free(self) -> None:
         if self._flow and not self._flow._core.has_ended:
             raise Error("this DeviceArray belongs to a flow that has not ended")
+
+
+def _has_no_numbers(data: Handle | Access, function: Callable[..., Any]) -> ArgumentError:
+    return ArgumentError(
+        f"`{function.__name__}` takes arrays, but {data!r} only names one: call it in a task, or "
+        "on what `f.read(handle)` returns"
+    )
+
+
+def _require_mutable(handle: Handle, mode: str) -> None:
+    """A text or a tuple may be there only to order tasks, so that is no error."""
+    why = f"{handle!r} cannot change, so a task cannot {mode} it"
+    if isinstance(handle._view, Number | np.bool_):
+        raise ArgumentError(f"{why}: give the flow an array, such as `np.array(value)`")
+    if _is_immutable(handle._view):
+        message = f"{why}: give the flow a list that holds it, or `object()` just to order tasks"
+        warnings.warn_explicit(message, RuntimeWarning, *programs_line(), registry=_warned)
+
+
+def _is_immutable(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_immutable, value))
+    return isinstance(value, Number | np.bool_ | str | bytes | frozenset | range)
 
 
 def _counts(given: int | Sequence[int], axes: int, what: str, *, least: int) -> Shape:

@@ -12,6 +12,7 @@ from ._errors import ArgumentError
 from ._expressions import Callee, Session
 from ._handles import Access, DeviceArray, Handle
 from ._on_devices import launch_on_device_arrays
+from ._pickling import Decorated
 from ._source import Source
 from ._tasks import Task
 from ._translate import Translator
@@ -20,7 +21,7 @@ from ._types import ArrayType, NumberType, Type, as_number_type, as_type, stated
 Function = Callable[..., Any]
 
 
-class Kernel(_native.Kernel):
+class Kernel(Decorated, _native.Kernel):
     """A function for one item, which `kernel[groups, size]` or `kernel.forall(shape)` launches.
 
     It is compiled at its first launch with each list of argument types, and again when a global or
@@ -33,7 +34,7 @@ class Kernel(_native.Kernel):
     def __new__(cls, function: Function, *_: Any) -> "Kernel":
         is_plain = cls is Kernel and inspect.isfunction(function)
         is_plain = is_plain and not function.__code__.co_kwonlyargcount
-        return super().__new__(cls, function.__code__.co_argcount if is_plain else None)
+        return _native.Kernel.__new__(cls, function.__code__.co_argcount if is_plain else None)
 
     def __init__(self, function: Function) -> None:
         self._source = Source(function)
@@ -42,9 +43,6 @@ class Kernel(_native.Kernel):
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(self._signature.parameters)})>"
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        return self.__qualname__
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         name = self.__name__
@@ -73,11 +71,21 @@ class Kernel(_native.Kernel):
                 raise ArgumentError(f"kernel `{self.__name__}`: {error}") from None
             bound.apply_defaults()
             arguments = list(bound.arguments.values())
-        for position, argument in enumerate(arguments):
-            if not isinstance(argument, _ARGUMENTS):
-                kind = type(argument).__name__
-                raise self._refusal(position, f"of type `{kind}`, not a number or a NumPy array")
-        return tuple(arguments)
+        return tuple(map(self._read, range(len(arguments)), arguments))
+
+    def _read(self, position: int, argument: Any) -> Any:
+        """Anything that holds an array becomes one. Only a buffer is sure to be no copy."""
+        if isinstance(argument, _ARGUMENTS):
+            return argument
+        if hasattr(argument, "__array__") or hasattr(argument, "__array_interface__"):
+            array = np.asanyarray(argument).view()
+            array.flags.writeable = False
+            return array
+        try:
+            return np.asarray(memoryview(argument))
+        except TypeError:
+            why = f"of type `{type(argument).__name__}`, not a number or a NumPy array"
+            raise self._refusal(position, f"{why}: convert it with `np.asarray`") from None
 
     def _launch(
         self, launch: _native.Launch, given: tuple[Any, ...], keywords: dict[str, Any] | None
@@ -119,6 +127,9 @@ class CompiledKernel(Kernel):
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(map(str, self.arg_types))}) for {self.target}>"
 
+    def _options(self) -> tuple[Any, ...]:
+        return self.arg_types, self.target
+
     def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any] | None) -> tuple[Any, ...]:
         return tuple(map(self._fit, range(len(self.arg_types)), super()._bind(arguments, keywords)))
 
@@ -145,7 +156,7 @@ class CompiledKernel(Kernel):
         raise self._refusal(position, f"{argument!r}, which does not convert to {wanted}")
 
 
-class DeviceFunction(Callee):
+class DeviceFunction(Decorated, Callee):
     """A function that kernels can call. Called from Python, it runs as plain Python."""
 
     def __init__(
@@ -159,6 +170,9 @@ class DeviceFunction(Callee):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.__wrapped__(*arguments, **keywords)
+
+    def _options(self) -> tuple[Any, ...]:
+        return self._result, self._types
 
     def _translate(self, session: Session) -> _native.Function:
         translator = Translator(self._source, session, is_kernel=False)

@@ -1,13 +1,12 @@
 """The data that a flow has been given, so that each has one handle."""
 
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import ArgumentError
+from ._errors import ArgumentError, programs_line
 from ._handles import Access, DeviceArray, Handle
 from ._overlap import MemoryMap, is_same_view, overlap
 
@@ -72,7 +71,5 @@ class Registry:
 
 def _describe(what: str) -> str:
     """Names data after the line of the program that gave it."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
-    return f"{what} of {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    file, line = programs_line()
+    return f"{what} of {os.path.basename(file)}:{line}"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from . import _native
 from ._errors import Error
+from ._results import require_done
 
 if TYPE_CHECKING:
     from ._flow import Flow
@@ -48,6 +49,6 @@ class Options(TypedDict, total=False):
 def report(on_done: Callable[[Error | None], object], error: Error | None) -> None:
     """The native module calls this on a worker, where nobody could catch an exception."""
     try:
-        on_done(error)
+        require_done(on_done, None, on_done(error))
     except BaseException as raised:
         sys.excepthook(type(raised), raised, raised.__traceback__)

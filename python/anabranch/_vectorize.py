@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from . import _native
 from ._errors import ArgumentError, CompileError
 from ._expressions import Callee, Session
+from ._handles import Access, Handle
 from ._kernel import DeviceFunction, Function, plain
 from ._overlap import is_same_view, overlap
+from ._overrides import Ufunc, overriding
+from ._pickling import Decorated
 from ._types import Signature, as_signature
 
 _MOST_DIMENSIONS = 3
@@ -51,7 +54,7 @@ class _Loop(_native.Kernel):
         return ArgumentError(f"`{self.__name__}`: the argument `{self._names[position]}` is {why}")
 
 
-class Vectorized(Callee):
+class Vectorized(Decorated, Callee):
     """A function of numbers that takes arrays, and broadcasts them as NumPy does.
 
     Kernels can call it on numbers, which then keep their types whatever its signatures.
@@ -59,6 +62,7 @@ class Vectorized(Callee):
 
     def __init__(self, function: Function, signatures: Sequence[Signature]) -> None:
         self._generic = DeviceFunction(function)
+        self._source = self._generic._source
         self._typed = {s: DeviceFunction(function, s.return_type, s.args) for s in signatures}
         self._loops: dict[tuple[Any, ...], _Loop] = {}
         self._results: dict[tuple[Any, ...], tuple[Session, str | None]] = {}
@@ -68,16 +72,29 @@ class Vectorized(Callee):
     def __repr__(self) -> str:
         return f"<vectorized {self.__wrapped__.__name__}>"
 
+    def _options(self) -> tuple[Any, ...]:
+        return (list(self._typed),)
+
     def _translate(self, session: Session) -> _native.Function:
         return self._generic._translate(session)
 
     def __call__(
         self, *arguments: Any, out: NDArray[Any] | None = None, device: str | None = None
     ) -> Any:
-        """Apply the function on `device`, by default the CPU. `out` may be one of the arguments."""
+        """Apply the function on `device`, by default the CPU. `out` may be one of the arguments.
+
+        An argument with `__array_ufunc__`, such as pandas' or xarray's, aligns and labels as usual.
+        """
         name = self.__wrapped__.__name__
         if len(arguments) != self._count:
             raise ArgumentError(f"`{name}` takes {self._count} arguments, not {len(arguments)}")
+        if takers := overriding((*arguments, out)):
+            return Ufunc(self, self._count, device).hand_over(takers, arguments, out)
+        if any(isinstance(one, Handle | Access) for one in (*arguments, out)):
+            raise ArgumentError(
+                f"`{name}` takes arrays, not a flow's handles: call it in a task, as in "
+                f"`f.task(lambda y, x: {name}(x, ..., out=y), y.write(), x.read())`"
+            )
         if not isinstance(out, np.ndarray | None):
             raise ArgumentError(f"`out` is of type `{type(out).__name__}`, not a NumPy array")
         given = [a if type(a) in _PYTHON_NUMBERS else np.asanyarray(a) for a in arguments]

@@ -262,7 +262,7 @@ def test_mistakes_that_span_lines():
     with pytest.raises(ab.CompileError, match="no recursion, but `endless` calls itself"):
         ab.vectorize(lambda x: endless(x))(1)
     with pytest.raises(ab.CompileError, match="the source of `<lambda>` cannot be found"):
-        once(eval("lambda: None"))
+        once(eval(b"lambda: None"))
 
 
 def test_a_program_on_the_command_line_has_source():

@@ -242,7 +242,8 @@ def test_a_forgotten_flow_with_a_callback_is_collected():
     f.task(int, then=lambda _, own=f: None)
     alive = weakref.ref(f)
     del f
-    gc.collect()
+    with pytest.warns(RuntimeWarning, match="never closed"):
+        gc.collect()
     assert alive() is None
 
 

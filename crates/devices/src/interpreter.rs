@@ -14,7 +14,7 @@ use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::{Grid, Layout};
 
 use crate::argument::Argument;
-use crate::{Failure, Outcome};
+use crate::{Failure, Outcome, stop};
 
 /// A kernel that is ready to be interpreted, any number of times.
 #[derive(Clone, Debug)]
@@ -62,6 +62,7 @@ fn outcome(ended: Result<(), Stop>) -> Outcome {
         Ok(()) => Ok(Ok(())),
         Err(Stop::Fault(fault)) => Ok(Err(fault)),
         Err(Stop::Hazard(text)) => Err(Failure::new(ErrorKind::Hazard, Stage::Faulted, text)),
+        Err(Stop::Requested) => Err(stop::failure()),
     }
 }
 
@@ -100,6 +101,10 @@ macro_rules! with_atomic {
 impl Memory for HostMemory<'_> {
     fn scalar(&self, position: usize, part: u8) -> u64 {
         self.0[position].expect_bits()[usize::from(part)]
+    }
+
+    fn is_stop_requested(&self) -> bool {
+        stop::is_requested()
     }
 
     fn layout(&self, position: usize) -> Layout {

@@ -18,6 +18,8 @@ mod private;
 mod rtc;
 mod search;
 mod shared;
+mod stop;
+mod subprocess;
 
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -27,6 +29,7 @@ use anabranch_kernel::emit::Source;
 use anabranch_kernel::launch::Fault;
 
 pub use driver::discover;
+pub use stop::interrupt_with;
 
 type Result<T = (), E = Failure> = std::result::Result<T, E>;
 

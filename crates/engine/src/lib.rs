@@ -54,7 +54,7 @@ mod sync;
 mod task;
 mod trace;
 
-pub use coherence::{Attachment, Lease, LinkCosts, Residence, packed_strides};
+pub use coherence::{Attachment, Lease, LinkCosts, Loans, Residence, packed_strides};
 pub use config::{Config, DeviceKind};
 pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};
 pub use direct::{HostArray, with_replicas};
@@ -64,6 +64,8 @@ pub use flow::{Flow, Scope};
 pub use local::{TaskId, TaskOptions};
 pub use order::{Datum, MAX_BLOCKS, Owner};
 pub use origin::{Line, Name, Origin};
-pub use runtime::Runtime;
-pub use sched::{Canceller, Completion, Notifier, OnDone, Running, Team, current_worker};
+pub use runtime::{Runtime, join_threads_with};
+pub use sched::{
+    Canceller, Completion, Notifier, OnDone, Running, Team, current_worker, is_flow_interrupted,
+};
 pub use trace::Trace;

@@ -24,6 +24,18 @@ pub(crate) struct Shared {
     pub(crate) devices: OnceLock<Arc<DeviceSet>>,
     extension: OnceLock<Box<dyn Any + Send + Sync>>,
     workers: Vec<thread::JoinHandle<()>>,
+    /// The one that has the threads.
+    process: u32,
+}
+
+type Join<'a> = &'a mut (dyn FnMut() + Send);
+
+static AROUND_JOIN: OnceLock<fn(Join<'_>)> = OnceLock::new();
+
+/// Has each runtime wait for its threads to end inside a call of `around`, which can give up a lock
+/// that they need. Only the first call of this counts.
+pub fn join_threads_with(around: fn(Join<'_>)) {
+    AROUND_JOIN.get_or_init(|| around);
 }
 
 impl Runtime {
@@ -37,6 +49,7 @@ impl Runtime {
             devices: OnceLock::new(),
             extension: OnceLock::new(),
             workers: Vec::new(),
+            process: std::process::id(),
             settings,
         };
         for index in 1..shared.settings.threads {
@@ -125,6 +138,20 @@ impl Runtime {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        if self.process != std::process::id() {
+            // A child of `fork` has no threads to end, and the files are its parent's to write.
+            let workers = std::mem::take(&mut self.workers);
+            return std::mem::forget((workers, self.devices.take(), self.extension.take()));
+        }
+        match AROUND_JOIN.get() {
+            Some(around) => around(&mut || self.stop()),
+            None => self.stop(),
+        }
+    }
+}
+
+impl Shared {
+    fn stop(&mut self) {
         self.pool.stop();
         // The last reference may go on a worker, which cannot wait for itself.
         let is_other =

@@ -12,7 +12,7 @@ use crate::language::tree::{Function, Translated};
 use crate::language::types::{Array, Facts, Number, Origin, Type};
 use crate::language::{Specialised, specialise};
 use crate::launch::{Launch, lengths};
-use crate::{errors, lock};
+use crate::{errors, lock, runtime, signals};
 
 /// What the meaning of a kernel depends on, of one argument.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +48,22 @@ struct Translation {
     /// Triples of a namespace or an object, a name in it, and what that was bound to.
     watched: Py<PyTuple>,
     codes: Vec<Arc<Code>>,
+    /// That of the process which last used the codes.
+    generation: u64,
+}
+
+impl Translation {
+    /// A child of `fork` gives up the codes that its parent's threads were using, since one of them
+    /// may have been compiling, and will never finish.
+    fn codes(&mut self) -> &[Arc<Code>] {
+        if self.generation != runtime::generation() {
+            self.generation = runtime::generation();
+            let holders =
+                |code: &Arc<Code>| Arc::strong_count(code).max(Arc::strong_count(&code.kernel));
+            self.codes.retain(|code| holders(code) == 1);
+        }
+        &self.codes
+    }
 }
 
 #[pymethods]
@@ -90,9 +106,13 @@ impl Kernel {
     /// The code for `sorts`, and for the values that the function's globals have now.
     pub fn code(this: &Bound<'_, Self>, sorts: &[Sort]) -> PyResult<Arc<Code>> {
         let (py, kernel) = (this.py(), this.get());
-        let known = lock(&kernel.translation).as_ref().map(|known| {
-            let code = known.codes.iter().find(|code| *code.sorts == *sorts);
-            let code = code.cloned().ok_or_else(|| known.function.clone());
+        let known = lock(&kernel.translation).as_mut().map(|known| {
+            let code = known
+                .codes()
+                .iter()
+                .find(|code| *code.sorts == *sorts)
+                .cloned();
+            let code = code.ok_or_else(|| known.function.clone());
             (known.watched.bind(py).clone(), code)
         });
         let function = match known.filter(|(watched, _)| are_unchanged(watched)) {
@@ -124,6 +144,7 @@ impl Kernel {
             function: function.0.clone(),
             watched,
             codes: Vec::new(),
+            generation: runtime::generation(),
         });
         drop(old);
         Ok(function.0.clone())
@@ -202,10 +223,10 @@ pub fn compile(
         }
     };
     let parameters: Vec<_> = types.iter().zip(&code.written).map(parameter).collect();
-    let made = py.detach(|| {
+    let made = signals::detach(py, || {
         let target = Target::find(target)?;
         (code.kernel.compile(&target, &parameters, false)).map_err(|failure| failure.at_caller())
-    });
+    })?;
     let made = made.map_err(errors::of_runtime)?;
     Ok((made.entry_name, made.source, made.assembly, made.binary))
 }

@@ -51,6 +51,13 @@ mod _native {
     #[pymodule_export]
     use crate::tape::Steps;
 
+    #[pymodule_init]
+    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+        anabranch_engine::join_threads_with(crate::runtime::join_detached);
+        anabranch_devices::interrupt_with(crate::signals::was_interrupted);
+        Ok(())
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 

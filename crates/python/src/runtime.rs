@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anabranch_devices::launch::{self, Device};
-use anabranch_engine::{Config, DeviceKind, Runtime};
+use anabranch_engine::{Config, Runtime};
 use pyo3::prelude::*;
 
 use crate::{current, errors, lock};
@@ -18,24 +19,20 @@ pub type Settings = BTreeMap<String, String>;
 struct State {
     shared: Option<Runtime>,
     settings: Settings,
-    has_started: bool,
-    /// Drivers do not survive `fork`, and the parent may have loaded them.
-    is_orphan: bool,
-    /// How many times the process has been forked from the one that imported the module.
-    generation: u64,
 }
 
 static STATE: Mutex<State> = Mutex::new(State {
     shared: None,
     settings: Settings::new(),
-    has_started: false,
-    is_orphan: false,
-    generation: 0,
 });
 
+/// How many times the process has been forked from the one that imported the module.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
 /// What differs in a child of `fork`, which has none of its parent's threads.
+#[inline]
 pub fn generation() -> u64 {
-    lock(&STATE).generation
+    GENERATION.load(Relaxed)
 }
 
 /// A runtime of its own, with `changes` to the process's settings.
@@ -62,16 +59,12 @@ pub fn typed(py: Python<'_>) -> PyResult<anabranch::Runtime> {
 }
 
 impl State {
-    fn start(&mut self, changes: &Settings) -> anabranch::Result<Runtime> {
+    fn start(&self, changes: &Settings) -> anabranch::Result<Runtime> {
         let mut config = Config::default();
         for (name, text) in self.settings.iter().chain(changes) {
             config.set(name, text)?;
         }
-        if self.is_orphan {
-            config.devices = Some(vec![DeviceKind::Cpu]);
-        }
         config.rank = anabranch_comm::place_in_job();
-        self.has_started = true;
         Runtime::new(config)
     }
 }
@@ -97,11 +90,17 @@ pub fn shut_down(py: Python<'_>) {
 /// For the child of a `fork`.
 #[pyfunction]
 pub fn forget_threads() {
-    let mut state = lock(&STATE);
-    std::mem::forget(state.shared.take());
+    std::mem::forget(lock(&STATE).shared.take());
     std::mem::forget(current::with_task(|task| task.runtime.take()));
-    state.is_orphan |= state.has_started;
-    state.generation += 1;
+    GENERATION.fetch_add(1, Relaxed);
+}
+
+/// Waits for threads that need the interpreter to end. Whoever drops the last reference to a runtime
+/// may or may not hold that.
+pub fn join_detached(join: &mut (dyn FnMut() + Send)) {
+    if Python::try_attach(|py| py.detach(&mut *join)).is_none() {
+        join();
+    }
 }
 
 /// What `device=` accepts in this process.

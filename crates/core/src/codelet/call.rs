@@ -10,7 +10,6 @@ use anabranch_devices::launch::Device;
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{Failure, Fault, Lease, Name, Running, TaskId, Team};
-use anabranch_model::program_code;
 use smallvec::SmallVec;
 
 use super::{Call, Codelet, Variant};
@@ -136,7 +135,7 @@ impl Flow {
         for mut one in found {
             let name = &codelet.variants[one.variant].name;
             let (code, run) = match call.launch(one.variant) {
-                None => (program_code(), Run::Function(one.variant)),
+                None => (call.code(one.variant), Run::Function(one.variant)),
                 Some(launch) => {
                     match self.bind(&launch, options, Device::Cpu, Some(name.as_str()))? {
                         None => return Ok(Decision::Invalid),

@@ -7,7 +7,7 @@ mod call;
 mod eligible;
 
 use anabranch_engine::{DeviceKind, Name, Runtime};
-use anabranch_model::{ModelError, Samples};
+use anabranch_model::{ModelError, Samples, program_code};
 
 use crate::{Footprint, Guide, Kinds, Launch};
 
@@ -59,6 +59,11 @@ pub trait Call {
     /// The seconds that the variant takes on this kind of device, if they are not to be learned.
     fn cost(&self, _variant: usize, _kind: DeviceKind) -> Option<f64> {
         None
+    }
+
+    /// A hash of the code of a variant that is a function. Its times are kept under that.
+    fn code(&self, _variant: usize) -> u64 {
+        program_code()
     }
 
     /// Adds the call's work and features.

@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anabranch_kernel::emit::lanes::InstructionSet;
 
 use crate::cache::Key;
-use crate::{Failure, Result, private};
+use crate::{Failure, Result, private, subprocess};
 
 const FLAGS: &[&str] = &[
     "-std=gnu11",
@@ -119,12 +119,11 @@ impl Compiler {
         fs::write(&input, source).map_err(unavailable)?;
         let mut command = self.command();
         command.arg(&input).arg("-o").arg(&output).args(flags);
-        let ran = command.stdin(Stdio::null()).output().map_err(unavailable)?;
+        let ran = subprocess::run(&mut command, folder.path())?;
         if !ran.status.success() {
             return Err(Failure::not_compiled(format!(
                 "{program} failed ({}); kernels need GCC 12 or later, or Clang\n{}",
-                ran.status,
-                String::from_utf8_lossy(&ran.stderr).trim_end()
+                ran.status, ran.log
             )));
         }
         fs::read(output)

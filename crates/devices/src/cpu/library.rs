@@ -9,12 +9,14 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use anabranch_kernel::emit::lanes::STOPPED;
 use anabranch_kernel::ir::SiteId;
 use anabranch_kernel::launch::{Fault, MAX_AXES};
 
-use crate::private;
+use crate::{Outcome, private, stop};
 
-type Entry = unsafe extern "C" fn(*const u64, u64, u64, u64, *mut u64) -> u32;
+type Entry =
+    unsafe extern "C" fn(*const u64, u64, u64, u64, *mut u64, extern "C" fn() -> bool) -> u32;
 
 #[derive(Debug)]
 pub(super) struct Library {
@@ -49,31 +51,26 @@ impl Library {
     /// # Safety
     ///
     /// The arguments are as the kernel's `Plan` describes, and its arrays are valid.
-    pub unsafe fn call(
-        &self,
-        words: &[u64],
-        units: Range<u64>,
-        scratch: *mut u8,
-    ) -> Result<(), Fault> {
+    pub unsafe fn call(&self, words: &[u64], units: Range<u64>, scratch: *mut u8) -> Outcome {
         let mut report = [0; 1 + MAX_AXES];
         let scratch = scratch.expose_provenance() as u64;
         // SAFETY: the library is loaded, and the caller vouches for the rest.
-        let failed = unsafe {
+        let status = unsafe {
             (self.entry)(
                 words.as_ptr(),
                 units.start,
                 units.end,
                 scratch,
                 report.as_mut_ptr(),
+                stop::is_requested,
             )
         };
         let [site, index @ ..] = report;
-        match failed {
-            0 => Ok(()),
-            _ => Err(Fault {
-                site: SiteId(site as u32),
-                index,
-            }),
+        let site = SiteId(site as u32);
+        match status {
+            0 => Ok(Ok(())),
+            STOPPED => Err(stop::failure()),
+            _ => Ok(Err(Fault { site, index })),
         }
     }
 }

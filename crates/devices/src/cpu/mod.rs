@@ -16,7 +16,7 @@ use anabranch_kernel::launch::{Grid, Groups, MAX_AXES};
 
 use crate::argument::{Argument, Array};
 use crate::cache::Cache;
-use crate::{Artifact, Failure, Outcome, Result};
+use crate::{Artifact, Failure, Outcome, Result, stop};
 pub use compiler::{Compiler, instruction_sets};
 use library::Library;
 
@@ -87,16 +87,28 @@ impl Loaded {
         let mut workspace = WORKSPACE.try_with(Cell::take).unwrap_or_default();
         workspace.describe(grid, arguments);
         let scratch = workspace.scratch(self.plan.scratch_bytes(grid))?;
-        // SAFETY: the words and the scratch memory follow the plan, and the caller vouches for
-        // the arrays.
-        let outcome = unsafe { self.library.call(&workspace.words, units, scratch) };
+        let step = ITEMS_BETWEEN_POLLS >> self.plan.items_in_unit(grid).ilog2();
+        let mut first = units.start;
+        let outcome = loop {
+            let end = units.end.min(first + step);
+            // SAFETY: the words and the scratch memory follow the plan, and the caller vouches for
+            // the arrays.
+            match unsafe { self.library.call(&workspace.words, first..end, scratch) } {
+                Ok(Ok(())) if end < units.end && stop::is_requested() => break Err(stop::failure()),
+                Ok(Ok(())) if end < units.end => first = end,
+                ended => break ended,
+            }
+        };
         if workspace.scratch.capacity() <= KEPT_LINES {
             // A thread that is ending has nowhere to keep it.
             let _ = WORKSPACE.try_with(|kept| kept.set(workspace));
         }
-        Ok(outcome)
+        outcome
     }
 }
+
+/// Compiled code asks whether to stop only in its loops, and a kernel may have none.
+const ITEMS_BETWEEN_POLLS: u64 = 1 << 20;
 
 /// A thread keeps this much scratch memory between launches: 4 MiB.
 const KEPT_LINES: usize = 1 << 16;

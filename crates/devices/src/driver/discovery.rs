@@ -1,5 +1,6 @@
 //! Finds each kind of device once, and chooses those that a runtime uses.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use anabranch_engine::device::Device;
@@ -31,8 +32,13 @@ pub(crate) fn chosen(runtime: &Runtime) -> impl Iterator<Item = &'static Arc<dyn
 pub fn installed(kind: DeviceKind) -> Result<&'static [Arc<dyn Driver>], &'static str> {
     type Found = Result<Vec<Arc<dyn Driver>>, String>;
     static FOUND: [OnceLock<Found>; 3] = [const { OnceLock::new() }; 3];
-    let index = KINDS.iter().position(|&known| known == kind);
-    let found = FOUND[index.ok_or(NO_DRIVER)?].get_or_init(|| find(kind));
+    static FOUND_BY: AtomicU32 = AtomicU32::new(0);
+    let index = (KINDS.iter().position(|&known| known == kind)).ok_or(NO_DRIVER)?;
+    let process = std::process::id();
+    if (FOUND_BY.compare_exchange(0, process, Relaxed, Relaxed)).is_err_and(|by| by != process) {
+        return Err("drivers do not survive `fork`: start this process with `spawn`");
+    }
+    let found = FOUND[index].get_or_init(|| find(kind));
     found.as_deref().map_err(String::as_str)
 }
 

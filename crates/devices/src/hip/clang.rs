@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::{Failure, Result, private};
+use crate::{Failure, Result, private, subprocess};
 
 /// Older versions do not round square roots correctly without ROCm's device library.
 pub(super) const OLDEST: u32 = 18;
@@ -75,13 +75,9 @@ impl Clang {
         fs::write(&from, input).map_err(failed)?;
         let mut command = Command::new(&self.program);
         command.args(arguments).arg(&from).arg("-o").arg(&to);
-        let output = command.stdin(Stdio::null()).output().map_err(failed)?;
-        if !output.status.success() {
-            let log = String::from_utf8_lossy(&output.stderr);
-            return Err(Failure::not_compiled(format!(
-                "{shown} failed:\n{}",
-                log.trim_end()
-            )));
+        let subprocess::Ended { status, log } = subprocess::run(&mut command, folder.path())?;
+        if !status.success() {
+            return Err(Failure::not_compiled(format!("{shown} failed:\n{log}")));
         }
         fs::read(&to).map_err(failed)
     }

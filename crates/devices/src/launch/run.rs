@@ -6,8 +6,9 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use anabranch_base::ElementType;
 use anabranch_engine::device::Allocation;
@@ -21,7 +22,11 @@ use super::executable::{Code, Executable};
 use super::kernel::Plan;
 use super::spread::{self, Remainder, Threads};
 use super::{Argument, Device, Extent, Kernel};
-use crate::Result;
+use crate::{Result, stop};
+
+/// The last helper usually ends sooner than a sleeping thread wakes.
+const SPIN_TIME: Duration = Duration::from_micros(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Kernel {
     /// Runs a launch to its end. On the host, a long one also uses `runtime`'s idle workers. On a
@@ -139,6 +144,7 @@ impl Kernel {
                     grid: *grid,
                     arguments: arguments.into(),
                     remainder,
+                    watcher: OnceLock::new(),
                 })
             }))
         })
@@ -193,6 +199,8 @@ struct ParallelRun {
     grid: Grid,
     arguments: Box<[Argument<*mut u8>]>,
     remainder: Remainder,
+    /// The caller of a direct launch, if it may be interrupted while it waits for the helpers.
+    watcher: OnceLock<Thread>,
 }
 
 // SAFETY: the arrays are lent to the whole launch, and every back end that splits one into units
@@ -206,6 +214,9 @@ impl ParallelRun {
     #[track_caller]
     fn finish(self: Arc<Self>, runtime: &Runtime) -> Result<(), engine::Error> {
         let remainder = &self.remainder;
+        if stop::can_be_interrupted() {
+            self.watcher.get_or_init(thread::current);
+        }
         // The remainder keeps a failure.
         let work = || drop(self.work());
         if !runtime.fork_join(remainder.threads() - 1, remainder.is_long(), &work) {
@@ -247,6 +258,36 @@ impl ParallelRun {
         let (executable, grid) = (&self.executable, &self.grid);
         // SAFETY: whoever started the launch vouches for the arguments while it runs.
         let run = |units| unsafe { run_units(executable, grid, &self.arguments, units) };
-        self.remainder.work(executable.times.of(grid), run)
+        let _wake = WakeWatcher(self);
+        self.remainder.work(executable.times.of(grid), run)?;
+        if (self.watcher.get()).is_some_and(|watcher| watcher.id() == thread::current().id()) {
+            self.watch_helpers();
+        }
+        Ok(())
+    }
+
+    fn watch_helpers(&self) {
+        let started = Instant::now();
+        while !self.remainder.has_ended() {
+            if started.elapsed() < SPIN_TIME {
+                std::hint::spin_loop();
+            } else if stop::is_requested() {
+                (self.remainder).fail(stop::failure().of_kernel(&self.executable.name));
+            } else {
+                thread::park_timeout(POLL_INTERVAL);
+            }
+        }
+    }
+}
+
+/// Tells the watcher that a thread has left the launch, even by a panic.
+struct WakeWatcher<'a>(&'a ParallelRun);
+
+impl Drop for WakeWatcher<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.remainder.fail(stop::failure());
+        }
+        self.0.watcher.get().inspect(|watcher| watcher.unpark());
     }
 }

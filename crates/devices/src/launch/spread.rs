@@ -17,7 +17,7 @@ use std::time::Instant;
 use anabranch_engine::{Failure, current_worker};
 use anabranch_kernel::launch::Grid;
 
-use crate::Result;
+use crate::{Result, stop};
 
 /// Times are counted in ticks. One is the least work that pays for a thread which is awake.
 const TICK_NANOS: u64 = 2_500;
@@ -183,16 +183,18 @@ impl Remainder {
         self.failure.get().cloned()
     }
 
+    /// Whether every unit has run, or never will.
+    pub fn has_ended(&self) -> bool {
+        self.left.load(Relaxed) == 0 || self.failure.get().is_some()
+    }
+
     /// Claims and runs units until none is left, or any thread fails.
     pub fn work(&self, recent: &AtomicU16, run: impl Fn(Range<u64>) -> Result) -> Result {
         let (started, mut done) = (Instant::now(), 0);
         for units in self.claims(current_worker().unwrap_or(0)) {
             done += units.end - units.start;
-            if let Err(failure) = run(units) {
-                for share in &self.shares {
-                    share.next.store(share.end, Relaxed);
-                }
-                return Err(self.failure.get_or_init(|| failure).clone());
+            if let Err(failure) = stop::SHARED_FAILURE.set(&self.failure, || run(units)) {
+                return Err(self.fail(failure));
             }
         }
         if done > 0 {
@@ -202,6 +204,14 @@ impl Remainder {
             }
         }
         Ok(())
+    }
+
+    /// Stops the other threads, and gives the first failure.
+    pub fn fail(&self, failure: Failure) -> Failure {
+        for share in &self.shares {
+            share.next.store(share.end, Relaxed);
+        }
+        self.failure.get_or_init(|| failure).clone()
     }
 
     fn claims(&self, worker: usize) -> impl Iterator<Item = Range<u64>> {

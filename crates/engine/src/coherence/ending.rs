@@ -19,6 +19,12 @@ impl Residence {
         tracked.map_or(Ok(()), |tracked| tracked.bring_home(mode))
     }
 
+    /// Whether the host is known to hold the whole array. This never waits and calls no driver, so a
+    /// child of `fork` can ask.
+    pub fn is_at_home(&self) -> bool {
+        (self.0.try_lock()).is_ok_and(|tracked| tracked.as_ref().is_none_or(|t| t.is_at_home()))
+    }
+
     /// What a flow on `memories` starts from. An array that another runtime's devices hold comes
     /// home first, if it can.
     pub(crate) fn enter(

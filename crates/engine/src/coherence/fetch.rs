@@ -70,9 +70,13 @@ impl Memories {
         let (whole, mut result) = (ledger.roots[root].whole.clone(), Ok(()));
         for ((from, to), mut boxes) in plan {
             let ends = [from, to].map(|holder| end(&ledger, holder));
+            let is_lost = to == Holder::Host && ledger.roots[root].is_recalled;
             drop(ledger);
             coalesce(&mut boxes);
-            let send = |part| self.send(&whole, part, &ends, reporter);
+            let send = |part| match is_lost {
+                true => Ok(()),
+                false => self.send(&whole, part, &ends, reporter),
+            };
             result = result.and_then(|()| boxes.iter().try_for_each(send));
             drop(ends);
             ledger = self.lock();

@@ -34,6 +34,8 @@ pub(super) struct DeviceUsage {
 pub(super) struct Root {
     pub(super) whole: Arc<Region>,
     pub(super) cells: Cells<Cell>,
+    /// The host's elements are the program's again, so nothing is copied to them.
+    pub(super) is_recalled: bool,
     /// By memory and box.
     pub(super) replicas: FxHashMap<(usize, Bounds), usize>,
     /// The length of `replicas`, for the host to read without the lock.

@@ -7,7 +7,8 @@
 //! The flow's order keeps a writer of a cell apart from every other task that names it. What is left
 //! to keep here, under one lock that is never held during a call to a device:
 //!
-//! - A cell always has a holder. Eviction first copies a last one to the host.
+//! - A cell always has a holder. Eviction first copies a last one to the host, unless the program
+//!   has [recalled](Loans::recall) the array.
 //! - A replica is pinned while a task or a copy uses it, and is not evicted meanwhile.
 //! - A cell that is on its way to a holder is not fetched again. Whoever needs it waits.
 //! - A writer waits for the copies that involve its cells, since prefetches and evictions are in
@@ -21,6 +22,7 @@ mod ending;
 mod fetch;
 mod lease;
 mod ledger;
+mod loans;
 mod reserve;
 mod tracked;
 
@@ -33,6 +35,7 @@ pub use copy::packed_strides;
 pub use ending::Residence;
 pub(crate) use ending::WriteBack;
 pub use lease::Lease;
+pub use loans::Loans;
 pub(crate) use tracked::{Tracked, Use};
 
 use crate::device::{Capacity, Device};

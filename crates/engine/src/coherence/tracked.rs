@@ -47,6 +47,7 @@ impl Tracked {
         let root = memories.lock().roots.insert(Root {
             cells: Cells::new(whole.shape(), on_host),
             whole: whole.clone(),
+            is_recalled: false,
             replicas: Default::default(),
             replica_count: replica_count.clone(),
         });
@@ -85,6 +86,23 @@ impl Tracked {
     pub(super) fn bring_home(&self, mode: Mode) -> Result<(), Fault> {
         let (purpose, report) = (Purpose::WriteBack, &|_| ());
         self.claim_whole(mode, CopyReporter { purpose, report })
+    }
+
+    /// See [`Loans::recall`](super::Loans::recall).
+    pub(super) fn recall(&self) {
+        // What cannot be had now is given up.
+        let _ = self.bring_home(Mode::Read);
+        let mut ledger = (self.memories).settled(self.root, &whole(self.whole.shape()));
+        ledger.roots[self.root].is_recalled = true;
+    }
+
+    /// Whether the host holds every cell. It says no rather than wait for the lock.
+    pub(super) fn is_at_home(&self) -> bool {
+        let is_away = |cell: &Cell| !cell.holders.contains(&Holder::Host);
+        self.is_on_host_alone()
+            || self.memories.ledger.try_lock().is_ok_and(|mut ledger| {
+                !(ledger.roots[self.root].cells).any(&whole(self.whole.shape()), is_away)
+            })
     }
 
     pub(super) fn claim_whole(&self, mode: Mode, reporter: CopyReporter<'_>) -> Result<(), Fault> {

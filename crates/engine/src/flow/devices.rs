@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::Flow;
-use crate::coherence::Purpose;
+use crate::coherence::{Loans, Purpose};
 use crate::data::{Access, Handle, Mode};
 use crate::error::{Error, by_caller};
 use crate::local::TaskOptions;
@@ -46,6 +46,11 @@ impl Flow {
     /// Whether a task of this flow has had the choice of a device.
     pub fn uses_devices(&self) -> bool {
         self.local.arena.dispatcher.get().is_some()
+    }
+
+    /// Lets another thread take back the arrays that devices get from now on.
+    pub fn loans(&mut self) -> Loans {
+        self.local.table.loans.get_or_insert_default().clone()
     }
 
     /// Starts to copy an array to `memory` once it has its value, if there is room.

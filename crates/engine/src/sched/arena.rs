@@ -314,6 +314,13 @@ impl Canceller {
     pub fn cancel(&self) {
         (self.0).cancel(Fault::new(ErrorKind::Cancelled, "the flow was cancelled"));
     }
+
+    /// As [`Self::cancel`], and kernels that are running on the host stop too.
+    #[doc(hidden)]
+    pub fn interrupt(&self) {
+        self.cancel();
+        self.0.interrupt();
+    }
 }
 
 impl std::fmt::Debug for Canceller {

@@ -32,6 +32,7 @@ pub(crate) use context::Position;
 pub use context::current_worker;
 pub(crate) use exclusion::{Claim, Claims, Exclusion};
 pub(crate) use nesting::Parent;
+pub use nesting::is_flow_interrupted;
 pub use payload::OnDone;
 pub(crate) use payload::{
     Dispatcher, Draft, Edge, Ended, Extras, NodePool, PlacementHooks, Ready, TaskRef,

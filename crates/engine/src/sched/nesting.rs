@@ -41,6 +41,7 @@ pub(super) struct Nesting {
     /// Whether a flow has ever been opened in one of this flow's tasks.
     pub(super) has_descendants: AtomicBool,
     has_deadline: AtomicBool,
+    is_interrupted: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -63,6 +64,11 @@ pub(crate) struct Parent {
     arena: Arc<Arena>,
     /// The opening thread's index, if that is one of the new flow's runtime too.
     worker: Option<usize>,
+}
+
+/// Whether the flow of this thread's task has been [interrupted](super::Canceller::interrupt).
+pub fn is_flow_interrupted() -> bool {
+    context::with_arena(|arena| arena.nesting.is_interrupted.load(Relaxed)).unwrap_or(false)
 }
 
 impl Parent {
@@ -125,6 +131,12 @@ impl Arena {
         self.update_descendants();
     }
 
+    /// Asks the running tasks of this flow and of its descendants to stop.
+    pub(super) fn interrupt(&self) {
+        self.nesting.is_interrupted.store(true, Relaxed);
+        self.update_descendants();
+    }
+
     pub(crate) fn set_deadline(self: &Arc<Self>, at: Instant) {
         let arena = Arc::downgrade(self);
         self.nesting.state.lock().own_deadline = Some(Deadline { at, arena });
@@ -174,6 +186,9 @@ impl Arena {
     fn inherit(&self, parent: &Self, parent_state: &State) {
         if let Some(cause) = parent.outcomes.cancellation_error() {
             self.outcomes.cancel(cause);
+        }
+        if parent.nesting.is_interrupted.load(Relaxed) {
+            self.nesting.is_interrupted.store(true, Relaxed);
         }
         if let Some(deadline) = parent_state.deadline() {
             self.nesting.state.lock().inherited_deadline = Some(deadline.clone());

@@ -38,6 +38,7 @@ enum Location {
 
 pub(super) struct Machine<'a> {
     code: &'a Code,
+    steps: u64,
     groups: Groups,
     memory: &'a dyn Memory,
     /// One for each array.
@@ -61,6 +62,7 @@ impl<'a> Machine<'a> {
             code,
             groups: grid.into(),
             memory,
+            steps: 0,
             layouts: layouts.collect(),
             shared: vec![0; code.shared_size],
             checker,
@@ -78,6 +80,15 @@ impl<'a> Machine<'a> {
             self.run_group(coordinates(group, self.groups.count), size, &mut frames)?;
         }
         Ok(())
+    }
+
+    /// Counts an item or a jump, and now and then asks whether to go on.
+    fn poll(&mut self) -> Result<(), Stop> {
+        self.steps += 1;
+        match self.steps.is_multiple_of(1 << 10) && self.memory.is_stop_requested() {
+            true => Err(Stop::Requested),
+            false => Ok(()),
+        }
     }
 
     fn first_frame(&self) -> Vec<u64> {
@@ -113,6 +124,7 @@ impl<'a> Machine<'a> {
                     local,
                     number,
                 };
+                self.poll()?;
                 let paused = self.run_item(&item, frame, start)?;
                 let first = *reached.get_or_insert(paused);
                 if paused.1 != first.1 {
@@ -227,7 +239,10 @@ impl<'a> Machine<'a> {
                         return Err(Stop::Fault(Fault { site, index }));
                     }
                 }
-                Instruction::Jump(target) => next = target as usize,
+                Instruction::Jump(target) => {
+                    self.poll()?;
+                    next = target as usize;
+                }
                 Instruction::JumpUnless(condition, target) => {
                     if get!(condition) == 0 {
                         next = target as usize;

@@ -34,6 +34,11 @@ pub trait Memory {
 
     /// Applies `change` to what `cell` holds, indivisibly, and gives the old value.
     fn update(&self, cell: Cell, change: &dyn Fn(u64) -> u64) -> u64;
+
+    /// Whether the run should be given up. A long one asks now and then.
+    fn is_stop_requested(&self) -> bool {
+        false
+    }
 }
 
 /// One part of one element of an array argument. It always lies within the array's [`Layout`].
@@ -54,6 +59,8 @@ pub enum Stop {
     Fault(Fault),
     /// The result would depend on the back end. The text says why, and where.
     Hazard(String),
+    /// The [`Memory`] asked for that.
+    Requested,
 }
 
 /// The number of independent pieces of work in a launch, which is that of its groups.

@@ -103,6 +103,7 @@ fn view<'py>(data: &Bound<'py, PyAny>, used: &Used<'_>) -> PyResult<Bound<'py, P
     let py = data.py();
     let access = match (used.how, used.stated_or_fullest()) {
         (Some(_), _) => data,
+        _ if used.datum.get().part.is_none() => data,
         (None, How::Access(Mode::Read)) => &data.call_method0(intern!(py, "read"))?,
         (None, _) => &data.call_method0(intern!(py, "update"))?,
     };

@@ -7,6 +7,7 @@
 use anabranch_engine::{BoxError, Runtime};
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
 use crate::current;
@@ -61,8 +62,23 @@ pub fn call(
             let result = unsafe { PyObject_CallObject(function.as_ptr(), arguments.as_ptr()) };
             std::mem::forget(parachute);
             // SAFETY: a call returns a new reference, or null with an exception set.
-            unsafe { Bound::from_owned_ptr_or_err(py, result) }.map(drop)
+            let result = unsafe { Bound::from_owned_ptr_or_err(py, result) }?;
+            require_done(&function, Some(&arguments), result)
         })
     });
     called.ok_or("Python is exiting")?
+}
+
+/// Nobody gets a task's or a callback's `result`, so this fails if the work was left in that.
+pub fn require_done<'py>(
+    function: &Bound<'py, PyAny>,
+    arguments: Option<&Bound<'py, PyTuple>>,
+    result: Bound<'py, PyAny>,
+) -> PyResult<()> {
+    static CHECK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if result.is_none() || arguments.is_some_and(|all| all.iter().any(|one| one.is(&result))) {
+        return Ok(());
+    }
+    let check = CHECK.import(function.py(), "anabranch._results", "require_done")?;
+    check.call1((function, arguments, result)).map(drop)
 }

@@ -4,7 +4,6 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anabranch_base::bounds::{lengths, whole};
 use anabranch_base::{Bounds, ElementType};
@@ -16,7 +15,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PySlice, PyTuple, PyType};
 
-use crate::errors::{self, bad_argument};
+use crate::errors::bad_argument;
 use crate::values::Array;
 
 /// What an `anabranch.Handle` names.
@@ -52,10 +51,6 @@ pub enum How {
     Reduce(&'static str),
     Scratch,
 }
-
-/// Where a device array's parts are, between flows.
-#[pyclass(frozen, module = "anabranch._native")]
-pub struct Residence(pub Arc<engine::Residence>);
 
 /// An argument that is a handle, or an access and then with its `how`.
 pub struct Used<'py> {
@@ -194,20 +189,6 @@ impl Use {
             }
         };
         Ok(Self(datum.unbind(), how))
-    }
-}
-
-#[pymethods]
-impl Residence {
-    #[new]
-    fn new() -> Self {
-        Self(Arc::default())
-    }
-
-    /// Makes the host's copy current. No flow may have the array.
-    fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
-        let brought = py.detach(|| self.0.bring_home(Mode::Read));
-        brought.map_err(|fault| errors::of_runtime(fault.of_host().into()))
     }
 }
 

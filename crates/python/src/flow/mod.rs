@@ -5,6 +5,7 @@ mod callable;
 mod data;
 mod lines;
 mod options;
+mod residence;
 mod shared;
 mod tasks;
 mod waiter;
@@ -18,10 +19,11 @@ use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-pub use data::{Datum, How, Residence, Use, Used, is_access};
+pub use data::{Datum, How, Use, Used, is_access};
 use lines::Caller;
 use options::tag;
 pub use options::{Keywords, OPTION_NAMES};
+pub use residence::Residence;
 use shared::SharedFlow;
 use tasks::Answer;
 pub use tasks::{Codelet, Submitted};
@@ -65,7 +67,8 @@ impl FrontEnd for Shell<'_, '_> {
     }
 
     fn invoke(&mut self, callback: Py<PyAny>) -> PyResult<()> {
-        callback.call1(self.flow.py(), (self.flow,)).map(drop)
+        let callback = callback.bind(self.flow.py());
+        callable::require_done(callback, None, callback.call1((self.flow,))?)
     }
 }
 
@@ -139,6 +142,11 @@ impl CoreFlow {
         self.shared.has_ended()
     }
 
+    #[getter]
+    fn is_unsettled(&self) -> bool {
+        self.shared.is_unsettled()
+    }
+
     /// `owned_bytes` is the size of an array that only the flow has, and that has no value yet.
     #[pyo3(signature = (value, name, *, owned_bytes=None, residence=None))]
     fn register(
@@ -151,7 +159,7 @@ impl CoreFlow {
         let mut datum = engine::Datum {
             owned_bytes: owned_bytes.unwrap_or(0),
             unwritten: owned_bytes.is_some(),
-            residence: residence.map(|residence| residence.0.clone()),
+            residence: residence.map(Residence::shared).transpose()?,
             ..Datum::describe(value)?
         };
         if let Some(region) = datum.region.as_mut().filter(|_| residence.is_some()) {

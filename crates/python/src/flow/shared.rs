@@ -6,24 +6,32 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use anabranch_core as core;
-use anabranch_engine::{Canceller, Error, ErrorKind, Fault};
+use anabranch_engine::{Canceller, Error, ErrorKind, Fault, Loans};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 use super::lines::{self, Caller};
-use super::waiter::{SIGNAL_INTERVAL, Waiter};
+use super::waiter::Waiter;
 use crate::errors::{self, exception};
+use crate::signals::SIGNAL_INTERVAL;
 use crate::{current, lock, runtime, signals};
+
+/// How long Ctrl-C waits for the tasks that have started, which then write nothing behind the
+/// program's back.
+const GRACE: Duration = Duration::from_millis(200);
 
 /// A flow that any of Python's threads may use, one at a time.
 pub struct SharedFlow {
     /// Tells its data from that of other flows.
     pub id: u64,
     pub canceller: Canceller,
+    loans: Loans,
+    /// Whether a task has been submitted since the last wait.
+    is_unawaited: AtomicBool,
     state: Mutex<State>,
     generation: u64,
     /// The task that opened it, if one did.
@@ -52,6 +60,8 @@ impl SharedFlow {
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             canceller: flow.engine.canceller(),
+            loans: flow.engine.loans(),
+            is_unawaited: AtomicBool::new(false),
             state: Mutex::new(State::Idle(Box::new(flow))),
             generation: runtime::generation(),
             opened_in,
@@ -61,6 +71,17 @@ impl SharedFlow {
 
     pub fn has_ended(&self) -> bool {
         self.generation != runtime::generation() || matches!(*lock(&self.state), State::Ended)
+    }
+
+    pub fn note_submission(&self) {
+        self.is_unawaited.store(true, Relaxed);
+    }
+
+    /// Whether it is open, and the program's arrays may not be current.
+    pub fn is_unsettled(&self) -> bool {
+        self.generation == runtime::generation()
+            && matches!(&*lock(&self.state), State::Idle(flow)
+                if self.is_unawaited.load(Relaxed) || flow.engine.uses_devices())
     }
 
     fn take(&self, py: Python<'_>, caller: Caller) -> PyResult<Box<core::Flow>> {
@@ -143,6 +164,7 @@ impl SharedFlow {
         py: Python<'_>,
         wait: impl FnOnce(&mut core::Flow) -> Result<R, Error> + Send + 'static,
     ) -> PyResult<R> {
+        self.is_unawaited.store(false, Relaxed);
         self.wait_for(py, self.take(py, Caller::Package)?, |mut flow| {
             let result = wait(&mut flow);
             (State::Idle(flow), result)
@@ -155,12 +177,25 @@ impl SharedFlow {
         self.wait_for(py, self.take_to_end(py)?, finish)
     }
 
-    /// Cancels the flow and ends it, without waiting for the tasks that have started.
+    /// Ends the flow as Ctrl-C does.
     pub fn abandon(&self, py: Python<'_>) -> PyResult<()> {
         let flow = self.take_to_end(py)?;
         self.canceller.cancel();
         *lock(&self.state) = State::Ended;
-        self.leave(flow);
+        (self.leave(flow)).map_or(Ok(()), |waiter| self.interrupt(py, &waiter))
+    }
+
+    /// Stops the flow that `waiter` is about to drop. If that takes long, the arrays come home
+    /// without it, since a device's copy must not replace what the program writes next.
+    fn interrupt(&self, py: Python<'_>, waiter: &Waiter) -> PyResult<()> {
+        self.canceller.cancel();
+        if waiter.is_idle_within(py, GRACE) {
+            return Ok(());
+        }
+        self.canceller.interrupt();
+        let loans = self.loans.clone();
+        Waiter::find(py)?.run(py, move || loans.recall())?;
+        waiter.is_idle_within(py, GRACE);
         Ok(())
     }
 
@@ -172,7 +207,7 @@ impl SharedFlow {
         wait: impl FnOnce(Box<core::Flow>) -> (State, Result<R, Error>) + Send + 'static,
     ) -> PyResult<R> {
         if self.is_bound_to_main_thread || self.opened_in.is_some() {
-            let (state, result) = py.detach(|| wait(flow));
+            let (state, result) = signals::watch(|| py.detach(|| wait(flow)));
             *lock(&self.state) = state;
             // This thread has run tasks, so a signal's handler may have run inside one.
             signals::take()?;
@@ -185,10 +220,13 @@ impl SharedFlow {
         let (state, result) = match Waiter::find(py) {
             Err(no_thread) => (State::Idle(flow), Err(no_thread)),
             Ok(waiter) => match waiter.run(py, move || wait(flow)) {
-                Ok((state, result)) => (state, result.map_err(errors::of_runtime)),
+                Ok((state, result)) => {
+                    waiter.keep(py);
+                    (state, result.map_err(errors::of_runtime))
+                }
                 Err(interruption) => {
-                    self.canceller.cancel();
-                    (State::Ended, Err(interruption))
+                    let again = self.interrupt(py, &waiter).err();
+                    (State::Ended, Err(again.unwrap_or(interruption)))
                 }
             },
         };
@@ -196,15 +234,16 @@ impl SharedFlow {
         result
     }
 
-    /// Lets go of a flow without waiting for it. If no waiter can have it, it leaks.
-    fn leave(&self, mut flow: Box<core::Flow>) {
+    /// Gives a flow to a waiter, which drops it. If no waiter can have it, it leaks.
+    fn leave(&self, mut flow: Box<core::Flow>) -> Option<Waiter> {
         (flow.engine).fail_ranks(&"it left a distributed flow before its end");
         let flow = ManuallyDrop::new(flow);
-        if !self.is_bound_to_main_thread
-            && let Some(Ok(waiter)) = Python::try_attach(Waiter::find)
-        {
-            waiter.leave(move || drop(ManuallyDrop::into_inner(flow)));
+        if self.is_bound_to_main_thread {
+            return None;
         }
+        let waiter = Python::try_attach(Waiter::find)?.ok()?;
+        waiter.leave(move || drop(ManuallyDrop::into_inner(flow)));
+        Some(waiter)
     }
 }
 
@@ -213,7 +252,7 @@ impl Drop for SharedFlow {
     fn drop(&mut self) {
         let state = std::mem::replace(&mut *lock(&self.state), State::Ended);
         match state {
-            State::Idle(flow) if self.generation == runtime::generation() => self.leave(flow),
+            State::Idle(flow) if self.generation == runtime::generation() => drop(self.leave(flow)),
             inherited => std::mem::forget(inherited),
         }
     }

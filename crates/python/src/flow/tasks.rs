@@ -18,7 +18,7 @@ use super::options::Keywords;
 use crate::errors::bad_argument;
 use crate::kernel::Kernel;
 use crate::launch::Launch;
-use crate::lock;
+use crate::{lock, signals};
 
 /// A task, as the engine names it.
 #[pyclass(frozen, module = "anabranch._native")]
@@ -57,10 +57,18 @@ pub struct Answer<'py> {
     work: Bound<'py, PyAny>,
     arguments: Option<Bound<'py, PyTuple>>,
     seconds: Option<f64>,
+    /// The hash of a function.
+    code: u64,
 }
 
 /// One for each variant, which has none if it does not apply.
-struct Answers(Vec<Option<(Work, Option<f64>)>>);
+struct Answers(Vec<Option<Offer>>);
+
+struct Offer {
+    work: Work,
+    seconds: Option<f64>,
+    code: u64,
+}
 
 enum Work {
     Function(Py<PyAny>),
@@ -73,13 +81,17 @@ impl core::Call for Answers {
     }
 
     fn cost(&self, variant: usize, _: DeviceKind) -> Option<f64> {
-        self.0[variant].as_ref()?.1
+        self.0[variant].as_ref()?.seconds
+    }
+
+    fn code(&self, variant: usize) -> u64 {
+        self.0[variant].as_ref().map_or(0, |offer| offer.code)
     }
 
     fn launch(&self, variant: usize) -> Option<core::Launch> {
-        match &self.0[variant] {
-            Some((Work::Launch(launch), _)) => Some(launch.clone()),
-            _ => None,
+        match &self.0[variant].as_ref()?.work {
+            Work::Launch(launch) => Some(launch.clone()),
+            Work::Function(_) => None,
         }
     }
 }
@@ -149,7 +161,12 @@ impl<'py> Shell<'_, 'py> {
         let (py, id) = (arguments.py(), self.core.shared.id);
         let (mut arguments, declarations) = Arguments::read(arguments, id)?;
         let read = |answer: Answer<'py>| {
-            let Answer { work, seconds, .. } = answer;
+            let Answer {
+                work,
+                seconds,
+                code,
+                ..
+            } = answer;
             if let Some(seconds) = seconds.filter(|cost| !(0.0..f64::INFINITY).contains(cost)) {
                 return Err(bad_argument(format!("a cost of {seconds} s")));
             }
@@ -157,7 +174,11 @@ impl<'py> Shell<'_, 'py> {
                 None => Work::Function(work.unbind()),
                 Some(given) => Work::Launch(work.cast::<Launch>()?.get().as_variant(&given, id)?),
             };
-            Ok((work, seconds))
+            Ok(Offer {
+                work,
+                seconds,
+                code,
+            })
         };
         let answers = answers.into_iter().map(|one| one.map(read).transpose());
         let answers = Answers(answers.collect::<PyResult<_>>()?);
@@ -168,8 +189,11 @@ impl<'py> Shell<'_, 'py> {
                 arguments.declare(flow, &declarations)?;
                 let mut footprint = flow.footprint(&declarations);
                 let functions = |Answers(mut answers)| {
-                    move |variant: usize, _: &mut Team<'_>| match answers.swap_remove(variant) {
-                        Some((Work::Function(function), _)) => arguments.call(function),
+                    move |variant: usize, _: &mut Team<'_>| match answers
+                        .swap_remove(variant)
+                        .map(|offer| offer.work)
+                    {
+                        Some(Work::Function(function)) => arguments.call(function),
                         _ => unreachable!("the variant is a function that applies"),
                     }
                 };
@@ -192,7 +216,12 @@ impl<'py> Shell<'_, 'py> {
         let (py, shared) = (self.flow.py(), &self.core.shared);
         let (mut options, name) = (keywords.core, keywords.name.unwrap_or(default_name));
         options.task.origin.name = Name::Shared(name.to_string_lossy().into());
-        let task = shared.lend_with_room(py, caller, bytes, |flow| submit(flow, options))?;
+        let submit = |flow: &mut _| signals::watch(|| submit(flow, options));
+        let task = shared.lend_with_room(py, caller, bytes, submit);
+        // Ctrl-C may have stopped a compiler.
+        signals::take()?;
+        let task = task?;
+        shared.note_submission();
         if let Some(callback) = keywords.then {
             lock(&self.core.callbacks).add(task, callback);
         }

@@ -2,7 +2,7 @@
 //!
 //! A wait runs tasks, and a task may take any time. So the flow moves to a waiter, which runs tasks as
 //! worker 0, while Python's thread sleeps and looks for signals. After Ctrl-C the waiter
-//! keeps the flow, and with it the arrays, until the tasks that had started are done.
+//! keeps the flow, and with it the arrays, until the functions that had started are done.
 
 use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 
+use crate::signals::SIGNAL_INTERVAL;
 use crate::{errors, lock, runtime};
 
-pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// As much as a worker has.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -47,9 +47,21 @@ impl Waiter {
         let _ = self.0.send(Box::new(wait));
     }
 
+    /// Whether the waits that it has been left end within `limit`.
+    pub fn is_idle_within(&self, py: Python<'_>, limit: Duration) -> bool {
+        let (reply, answer) = channel::<()>();
+        self.leave(move || drop(reply));
+        py.detach(move || answer.recv_timeout(limit) != Err(RecvTimeoutError::Timeout))
+    }
+
+    /// Keeps the thread, which has nothing left to wait for, for the next [`Self::find`].
+    pub fn keep(self, _: Python<'_>) {
+        lock(&IDLE).push((runtime::generation(), self.0));
+    }
+
     /// Fails with what a signal's handler raises. The waiter then drops the result.
     pub fn run<R: Send + 'static>(
-        self,
+        &self,
         py: Python<'_>,
         wait: impl FnOnce() -> R + Send + 'static,
     ) -> PyResult<R> {
@@ -59,10 +71,7 @@ impl Waiter {
             let received;
             (received, answer) = py.detach(move || (answer.recv_timeout(SIGNAL_INTERVAL), answer));
             match received {
-                Ok(result) => {
-                    lock(&IDLE).push((runtime::generation(), self.0));
-                    return Ok(result);
-                }
+                Ok(result) => return Ok(result),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(errors::exception("Error", "a wait panicked"));

@@ -15,7 +15,7 @@ use pyo3::types::PyTuple;
 use super::{Launch, PerArgument, READ_ONLY};
 use crate::kernel::{Code, Kernel};
 use crate::values::{Array, Given, Scalar};
-use crate::{errors, runtime};
+use crate::{errors, runtime, signals};
 
 type Arguments<'a> = super::Arguments<Array<'a>>;
 
@@ -103,9 +103,8 @@ impl Launch {
         let values = &Lent(arguments.distinct().map(argument).collect());
         let (runtime, device) = (runtime::shared(py)?, self.device.unwrap_or_default());
         // SAFETY: see the module's rules.
-        let ran =
-            py.detach(move || unsafe { code.kernel.run(&runtime, device, self.extent, &values.0) });
-        ran.map_err(errors::of_runtime)
+        let run = move || unsafe { code.kernel.run(&runtime, device, self.extent, &values.0) };
+        signals::detach(py, run)?.map_err(errors::of_runtime)
     }
 }
 

@@ -66,7 +66,9 @@ impl Launch {
             };
             let part = used.datum.get().part.as_ref();
             let Some(part) = part.filter(|part| !part.bounds.is_empty()) else {
-                return Err(refuse("a handle, but not of an array with an axis".into()));
+                let why = "a handle, but not of an array with an axis: give the flow \
+                           `np.atleast_1d(value)`, or pass a number that is only read as it is";
+                return Err(refuse(why.into()));
             };
             let (element, axes) = (part.element, part.bounds.len());
             (given.push_array(used, element, axes, Used::is_same_view)).map_err(refuse)?;

@@ -11,7 +11,7 @@ use anabranch_base::bounds::{is_empty, whole};
 use rustc_hash::FxHashMap;
 
 use super::{Block, MAX_BLOCKS};
-use crate::coherence::{Memories, Residence, Tracked, WriteBack};
+use crate::coherence::{Loans, Memories, Residence, Tracked, WriteBack};
 use crate::data::{BlockId, BlockIds, Bounds, Grid, Handle, Region};
 use crate::error::{ErrorKind, Fault};
 use crate::sched::TaskRef;
@@ -77,6 +77,8 @@ pub(crate) struct Table {
     cuts: u64,
     /// The slots of the wholes that have to be taken off devices when the flow ends.
     lent: BTreeSet<u32>,
+    /// The borrowed ones among them, if a front end has asked.
+    pub(crate) loans: Option<Loans>,
 }
 
 /// Holds only what each submission looks at.

@@ -35,7 +35,11 @@ impl Table {
             Some(residence) => residence.track(memories, region),
             None => {
                 self.lent.insert(whole);
-                Tracked::new(memories.clone(), region.clone())
+                let tracked = Tracked::new(memories.clone(), region.clone());
+                if let Some(loans) = self.loans.as_ref().filter(|_| root.is_borrowed()) {
+                    loans.add(&tracked);
+                }
+                tracked
             }
         });
         let mut blocks = BlockIds::new();

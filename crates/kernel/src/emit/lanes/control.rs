@@ -5,6 +5,7 @@ use super::Walker;
 use super::classify::Class;
 use super::memory::fault;
 use super::outline::Outline;
+use super::polls::Counting;
 use super::vector::{self, Condition, held};
 use crate::Type;
 use crate::ir::{Label, SiteId, Statement, ValueId, VariableId};
@@ -34,6 +35,13 @@ struct Scope {
     on: Option<Condition>,
 }
 
+#[derive(Clone, Copy)]
+enum Opening {
+    Block,
+    Loop(Counting),
+    Arm,
+}
+
 impl Flow {
     pub fn new(outline: &Outline) -> Self {
         let steps = outline.steps.iter();
@@ -51,7 +59,7 @@ impl Flow {
 }
 
 /// Where a branch that does nothing else leaves to, and whether it does so if its condition holds.
-fn lone_exit(then: &[Statement], otherwise: &[Statement]) -> Option<(Label, bool)> {
+pub(super) fn lone_exit(then: &[Statement], otherwise: &[Statement]) -> Option<(Label, bool)> {
     match (then, otherwise) {
         (&[Statement::Exit(label)], []) => Some((label, true)),
         ([], &[Statement::Exit(label)]) => Some((label, false)),
@@ -90,8 +98,11 @@ impl Walker<'_> {
                     ref then,
                     ref otherwise,
                 } => self.branch(condition, then, otherwise),
-                Statement::Block(label, ref body) => self.labelled("{", label, body),
-                Statement::Loop(label, ref body) => self.labelled("for (;;) {", label, body),
+                Statement::Block(label, ref body) => self.labelled(Opening::Block, label, body),
+                Statement::Loop(label, ref body) => {
+                    let counting = self.begin_counting(label, body);
+                    self.labelled(Opening::Loop(counting), label, body);
+                }
                 Statement::Exit(label) => self.exit(label),
                 Statement::Barrier(_) => self.barrier(step.position),
                 Statement::Fence => self.text.line("__atomic_thread_fence(__ATOMIC_SEQ_CST);"),
@@ -176,18 +187,18 @@ impl Walker<'_> {
         let waiting = self.fresh("waiting");
         put!(self.text, "u32 {waiting} = on & ~{test};");
         put!(self.text, "on &= {test};");
-        let mut leaks = self.scope("if (on) {", None, Some(&waiting), then);
+        let mut leaks = self.scope(Opening::Arm, None, Some(&waiting), then);
         if !otherwise.is_empty() {
             put!(
                 self.text,
                 "{{ const u32 done = on; on = {waiting}; {waiting} = done; }}"
             );
-            leaks |= self.scope("if (on) {", None, Some(&waiting), otherwise);
+            leaks |= self.scope(Opening::Arm, None, Some(&waiting), otherwise);
         }
         self.reunite(&waiting, leaks);
     }
 
-    fn labelled(&mut self, opening: &str, label: Label, body: &[Statement]) {
+    fn labelled(&mut self, opening: Opening, label: Label, body: &[Statement]) {
         if self.classes.divergent.contains(&label) {
             let waiting = self.fresh("waiting");
             put!(self.text, "u32 {waiting} = 0;");
@@ -201,7 +212,7 @@ impl Walker<'_> {
     /// Prints `body` and the label of its end. Returns whether it leaks.
     fn scope(
         &mut self,
-        opening: &str,
+        opening: Opening,
         label: Option<Label>,
         waiting: Option<&str>,
         body: &[Statement],
@@ -215,10 +226,20 @@ impl Walker<'_> {
             waiting: waiting.map(String::from),
             leaks: false,
         });
-        self.text.line(opening);
+        self.text.line(match opening {
+            Opening::Block => "{",
+            Opening::Loop(_) => "for (;;) {",
+            Opening::Arm => "if (on) {",
+        });
         self.block(body);
+        if let Opening::Loop(Counting::EachTurn) = opening {
+            self.count_turns("1");
+        }
         self.text.line("}");
         put!(self.text, "{end}:;");
+        if let Opening::Loop(counting) = opening {
+            self.end_counting(counting);
+        }
         self.flow.scopes.pop().is_some_and(|scope| scope.leaks)
     }
 

@@ -1,6 +1,7 @@
 //! The entry function: its arguments, and the loops over a launch's items.
 
 use super::super::text::put;
+use super::polls::TURNS_BETWEEN_POLLS;
 use super::{C, Walker};
 use crate::ir::Id;
 use crate::launch::MAX_AXES;
@@ -10,6 +11,8 @@ use crate::{ParameterType, PartType, Type};
 pub const GRID_WORDS: usize = 7;
 /// See [`Plan`](super::Plan).
 pub const PARAMETER_WORDS: usize = 1 + 2 * MAX_AXES;
+/// See [`Plan`](super::Plan).
+pub const STOPPED: u32 = 2;
 
 impl Walker<'_> {
     /// The macros that the helpers and the finished entry function depend on.
@@ -39,7 +42,9 @@ impl Walker<'_> {
     pub(super) fn entry(&mut self, name: &str) {
         put!(
             self.text,
-            "u32 {name}(const u64 *words, u64 unit, u64 end, u64 scratch, u64 *report) {{
+            "u32 {name}(const u64 *words, u64 unit, u64 end, u64 scratch, u64 *report,
+                        bool stopped(void)) {{
+               i64 turns = {TURNS_BETWEEN_POLLS};
                const u64 dimensions = words[0];
                const u64 groups0 = words[1], size0 = words[4];
                const u64 groups1 = words[2], size1 = words[5];

@@ -14,6 +14,7 @@ mod counters;
 mod entry;
 mod memory;
 mod outline;
+mod polls;
 mod storage;
 mod stretch;
 mod values;
@@ -29,7 +30,7 @@ use crate::passes::lower_shuffles;
 use classify::{Class, Classes};
 use outline::Outline;
 
-pub use entry::{GRID_WORDS, PARAMETER_WORDS};
+pub use entry::{GRID_WORDS, PARAMETER_WORDS, STOPPED};
 
 const C: Dialect = Dialect {
     preamble: include_str!("c/common.c"),
@@ -71,7 +72,7 @@ impl InstructionSet {
 
 /// What the caller of the entry function must know. In C that function is
 ///
-/// `u32 entry(const u64 *words, u64 unit, u64 end, u64 scratch, u64 report[5])`
+/// `u32 entry(const u64 *words, u64 unit, u64 end, u64 scratch, u64 report[5], bool stopped(void))`
 ///
 /// and runs the units from `unit` up to `end`, which are at least one.
 ///
@@ -79,7 +80,8 @@ impl InstructionSet {
 ///   size of a group along each. Then come [`PARAMETER_WORDS`] for each parameter: the two parts of
 ///   a scalar, or an array's address, shape and strides.
 /// - `scratch` is the address of [`scratch_bytes`](Self::scratch_bytes), aligned to 64.
-/// - It returns 0, or else 1 with a fault's site and indices in `report`.
+/// - The kernel's loops call `stopped` now and then.
+/// - It returns 0, or [`STOPPED`] if that said so, or 1 with a fault's site and indices in `report`.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     lanes: u64,
@@ -97,6 +99,14 @@ impl Plan {
             _ if grid.global_size().contains(&0) => 0,
             Grid::Groups { groups, .. } => groups.iter().product(),
             Grid::Items { items, .. } => self.runs(items),
+        }
+    }
+
+    /// The most items that one of the [`units`](Self::units) has.
+    pub fn items_in_unit(&self, grid: &Grid) -> u64 {
+        match *grid {
+            Grid::Groups { size, .. } => size.iter().product(),
+            Grid::Items { .. } => self.lanes,
         }
     }
 

@@ -44,6 +44,8 @@ pub(super) struct Outline<'k> {
     pub steps: Vec<Step<'k>>,
     pub values: Vec<Life>,
     pub variables: Vec<Life>,
+    /// For each variable, how many statements set it.
+    pub sets: Vec<usize>,
     regions: Vec<Region>,
 }
 
@@ -53,6 +55,7 @@ impl<'k> Outline<'k> {
         outline.flatten(&kernel.body, Gate::Kernel, None, &mut 0);
         let mut values = vec![Life::default(); kernel.values.len()];
         let mut variables = vec![Life::default(); kernel.variables.len()];
+        let mut sets = vec![0; kernel.variables.len()];
         for step in &outline.steps {
             for value in step.statement.operands() {
                 outline.read(&mut values[value.index()], step);
@@ -70,24 +73,29 @@ impl<'k> Outline<'k> {
                 Statement::Declare(variable, _) => {
                     variables[variable.index()].start = step.position
                 }
+                Statement::Set(variable, _) => sets[variable.index()] += 1,
                 _ => {}
             }
         }
         Self {
             values,
             variables,
+            sets,
             ..outline
         }
     }
 
     /// The operation that defines `value`, unless it comes from memory.
     pub fn operation(&self, value: ValueId) -> Option<Operation> {
-        let start = self.values[value.index()].start;
-        let step = (self.steps).binary_search_by_key(&start, |step| step.position);
-        match *self.steps[step.ok()?].statement {
+        match *self.statement_at(self.values[value.index()].start)? {
             Statement::Let(_, operation) => Some(operation),
             _ => None,
         }
+    }
+
+    pub fn statement_at(&self, position: usize) -> Option<&'k Statement> {
+        let step = (self.steps).binary_search_by_key(&position, |step| step.position);
+        Some(self.steps[step.ok()?].statement)
     }
 
     /// The regions that hold `step`, from the innermost out.

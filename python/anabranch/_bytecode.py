@@ -1,0 +1,42 @@
+"""What can be told of a function from its compiled code."""
+
+import dis
+import marshal
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+_MAY_WRITE = ("CALL", "DELETE", "INPLACE", "STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL", "STORE_S")
+
+
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and that of every function and class that it defines."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_nested(constant)
+
+
+def fingerprint(code: CodeType) -> bytes:
+    """Equal for code that does the same with the same names, in whichever file and on any line."""
+    constants = list(map(_comparable, code.co_consts))
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_argcount
+    # Later versions of the format also record which objects are shared.
+    return marshal.dumps((code.co_code, constants, names), 2)
+
+
+def _comparable(constant: Any) -> Any:
+    if isinstance(constant, frozenset):
+        # Its order differs between runs.
+        return sorted(map(repr, constant))
+    return fingerprint(constant) if isinstance(constant, CodeType) else constant
+
+
+@lru_cache(maxsize=256)
+def may_write(code: CodeType) -> bool:
+    """Whether it calls anything, or changes anything but its own variables."""
+    return any(
+        step.opname.startswith(_MAY_WRITE) or (step.opname == "BINARY_OP" and "=" in step.argrepr)
+        for step in dis.get_instructions(code)
+    )
