@@ -75,12 +75,13 @@ pub struct Error(Arc<Details>);
 /// An [`Error`] being put together.
 pub struct Fault(Box<Details>);
 
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
     task: Option<String>,
     location: Option<Line>,
-    source: Option<BoxError>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Details {
@@ -116,6 +117,16 @@ impl Error {
     /// The call that submitted the task or made the mistake.
     pub fn location(&self) -> Option<&'static Location<'static>> {
         self.0.location.and_then(Line::in_rust)
+    }
+
+    /// For a library, whose own line would mislead: the same error, naming its caller's line instead.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn blaming(mut self, caller: &'static Location<'static>) -> Self {
+        if self.location().is_some() {
+            Arc::make_mut(&mut self.0).location = Some(Line::of(caller));
+        }
+        self
     }
 
     /// The same for clones, and different for any other error that is alive.
@@ -159,7 +170,7 @@ impl Fault {
 
     /// Adds the underlying error.
     pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
-        self.0.source = Some(source.into());
+        self.0.source = Some(source.into().into());
         self
     }
 

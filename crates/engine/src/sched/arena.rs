@@ -321,6 +321,12 @@ impl Canceller {
         self.cancel();
         self.0.interrupt();
     }
+
+    /// Fails once the flow is cancelled. A long task that returns this error counts as skipped.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), crate::Error> {
+        self.0.outcomes.cancellation_error().map_or(Ok(()), Err)
+    }
 }
 
 impl std::fmt::Debug for Canceller {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::scoped::{ScopedFn, SharedFn};
-use super::{Running, current_worker};
+use super::{Canceller, Running, current_worker};
 use crate::sync::{Mutex, Padded};
 
 /// The threads that may help with one task.
@@ -18,6 +18,7 @@ pub struct Team<'a> {
 trait TeamTask {
     fn fork(&mut self, helpers: usize, code: SharedFn<'_>);
     fn untimed(&mut self) -> &mut Duration;
+    fn canceller(&self) -> Canceller;
 }
 
 impl Running<'_> {
@@ -34,6 +35,12 @@ impl Team<'_> {
     /// The most threads that take part, the task's own included.
     pub fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// That of the task's flow.
+    #[doc(hidden)]
+    pub fn canceller(&self) -> Canceller {
+        self.task.canceller()
     }
 
     /// Calls `work` on this thread and on those that are idle, and returns when all calls have.
@@ -101,6 +108,10 @@ impl TeamTask for Running<'_> {
 
     fn untimed(&mut self) -> &mut Duration {
         &mut self.untimed
+    }
+
+    fn canceller(&self) -> Canceller {
+        Canceller(self.arena.clone())
     }
 }
 
