@@ -4,6 +4,7 @@
 
 pub mod bounds;
 mod element;
+pub mod memory;
 mod promotion;
 pub mod strided;
 

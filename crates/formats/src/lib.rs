@@ -32,12 +32,12 @@ mod stripes;
 mod table;
 mod text;
 
+pub use anabranch_base::memory::{available_memory, require_memory};
 pub use atomic::{Draft, check_writable, write_atomically};
 pub use error::{Error, printable};
 pub use input::{Input, read_matrix};
 pub use market::{Field, Layout, Symmetry};
 pub use matrix::Matrix;
-pub use memory::{available_memory, require_memory};
 pub use output::{Output, write_matrix};
 pub use stripes::Stripes;
 pub use table::Records;
