@@ -13,10 +13,10 @@ from . import _intrinsics
 
 _MATH = """acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees erf erfc exp exp2
     expm1 fabs fma fmod gamma hypot isfinite isinf isnan lgamma log log10 log1p log2 pow radians sin
-    sinh sqrt tan tanh"""
-_NUMPY = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil conjugate copysign cos cosh degrees
-    exp exp2 expm1 fabs floor fmod hypot isfinite isinf isnan log log10 log1p log2 maximum minimum
-    radians rint signbit sin sinh sqrt tan tanh trunc"""
+    sinh sqrt tan tanh floor ceil trunc"""
+_NUMPY = """abs acos acosh angle asin asinh atan atan2 atanh cbrt ceil conjugate copysign cos cosh
+    degrees exp exp2 expm1 fabs floor fmod hypot isfinite isinf isnan log log10 log1p log2 maximum
+    minimum power radians rint signbit sin sinh sqrt tan tanh trunc"""
 _OWN = """global_id local_id group_id global_size local_size num_groups work_dim lane_id
     shared_array local_array barrier fence shuffle fma"""
 
@@ -27,11 +27,10 @@ def _among(owner: object, names: str, prefix: str = "") -> dict[Any, str]:
 
 FUNCTIONS: dict[Any, str] = {
     **{function: function.__name__ for function in (abs, divmod, len, max, min, round)},
-    **{pow: "**", np.power: "**", np.real: ".real", np.imag: ".imag", np.angle: "phase"},
-    **_among(math, _MATH),
-    **_among(math, "floor ceil trunc", "math."),
-    **_among(cmath, "exp log phase sqrt"),
-    **_among(np, _NUMPY),
+    **{pow: "**", np.real: ".real", np.imag: ".imag"},
+    **_among(math, _MATH, "math."),
+    **_among(cmath, "exp log phase sqrt", "cmath."),
+    **_among(np, _NUMPY, "np."),
     **_among(_intrinsics, _OWN),
     **_among(_intrinsics.atomic, "add min max exchange compare_exchange", "atomic."),
 }

@@ -1,18 +1,18 @@
 """Translates expressions. What depends only on constants is computed here, by Python itself."""
 
 import ast
-import builtins
 import inspect
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from types import ModuleType
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import attrgetter, getitem, methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
 
-from . import _builtins, _intrinsics, _native
+from . import _advice, _builtins, _intrinsics, _native
+from ._constants import Callee, Constant, Session
 from ._errors import make
-from ._limits import MOST_CONSTANT_ELEMENTS, MOST_NODES, TOO_LARGE, Bulk, is_too_large_to_fold
+from ._limits import MOST_CONSTANT_ELEMENTS, MOST_NODES, TOO_LARGE, is_too_large_to_fold
 from ._source import Source
 from ._types import NumberType
 from ._variables import Variables
@@ -20,49 +20,17 @@ from ._variables import Variables
 # A tag, a line and some fields. `crates/python/src/language/tree.rs` reads it.
 Node = tuple[Any, ...]
 
-_LIBRARIES = ("math", "cmath", "numpy", "anabranch")
-_PYTHON_TYPES = (bool, int, float, complex)
-
-
-@dataclass(frozen=True)
-class Constant:
-    """A Python object that is known before the kernel runs."""
-
-    value: Any
-
-
 Value = Node | Constant
 
-
-class Callee:
-    """A function that kernels can call."""
-
-    __wrapped__: Callable[..., Any]
-
-    def _translate(self, session: "Session") -> _native.Function:
-        raise NotImplementedError
+_PYTHON_TYPES = (bool, int, float, complex)
+_Number = int | float | complex | np.generic
+# Python computes these for constants, with the same result on every machine.
+_EXACT = (abs, divmod, max, min)
+_LAYOUT = attrgetter("__class__", "dtype", "shape")
 
 
-@dataclass
-class Session:
-    """What the translations of a kernel and of the functions that it calls share."""
-
-    # Triples of a namespace or an object, a name in it, and its value.
-    watched: dict[tuple[int, Any], tuple[Any, Any, Any]] = field(default_factory=dict)
-    # `None` while a function is being translated.
-    functions: dict[Callee, _native.Function | None] = field(default_factory=dict)
-    bulks: dict[_native.Function, Bulk] = field(default_factory=dict)
-    # Constants are spelt out at each use, so they can outgrow the source.
-    constant_elements: int = 0
-
-    def watch(self, holder: Any, name: Any, value: Any) -> None:
-        """Have the kernel translated again once `name` is bound to another value."""
-        if not isinstance(value, ModuleType):
-            self.watched[id(holder), name] = holder, name, value
-
-    def is_current(self) -> bool:
-        """Whether every watched name still has its value."""
-        return _native.are_unchanged(tuple(self.watched.values()))
+def _tuple(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
 def _is_dtype(value: Any) -> bool:
@@ -102,19 +70,27 @@ class Expressions:
                 self.require_number(np.asarray(constant).dtype)
                 return self.node("constant", constant)
             case int() if constant.bit_length() < 128:
-                return self.node("integer", constant)
+                integer = self.node("integer", constant)
+                return self.builtin("length", integer) if value.is_length else integer
             case int():
                 self.fail("this integer is too large: write it as a float")
             case tuple() | list() | range() if not constant[MOST_CONSTANT_ELEMENTS:]:
                 self.count_elements(len(constant))
-                return self.builtin("()", *map(Constant, constant))
+                self.read(type, value)
+                self.read(len, value)
+                parts = self.read(tuple, value)
+                places = map(Constant, range(len(constant)))
+                return self.builtin("()", *(self.read(getitem, parts, p) for p in places))
             case np.ndarray() if constant.ndim == 0:
-                return self.code(Constant(constant[()]))
+                self.read(_LAYOUT, value)
+                return self.code(self.read(getitem, value, Constant(())))
             case np.ndarray() if type(constant) is np.ndarray and (
                 0 < constant.size <= MOST_CONSTANT_ELEMENTS
             ):
                 self.count_elements(constant.size)
                 dtype = self.require_number(constant.dtype.newbyteorder("="))
+                self.read(_LAYOUT, value)
+                self.read(np.ndarray.tobytes, value)
                 return self.node("table", dtype, constant.shape, list(constant.flat))
             case tuple() | list() | range() | np.ndarray():
                 self.fail(
@@ -124,7 +100,8 @@ class Expressions:
             case _ if _is_dtype(constant):
                 self.require_number(np.dtype(constant))
                 return self.node("dtype", constant)
-        self.fail(f"a kernel cannot hold a value of type `{type(constant).__name__}`")
+        kind, advice = type(constant).__name__, _advice.for_object(constant)
+        self.fail(f"a kernel cannot hold a value of type `{kind}`: {advice}")
 
     def count_elements(self, count: int) -> None:
         self.session.constant_elements += count
@@ -136,18 +113,22 @@ class Expressions:
             self.fail(f"kernels have no numbers of dtype {dtype}")
         return dtype
 
-    def fold(self, function: Callable[..., Any], *operands: Value) -> Constant | None:
+    def fold(self, reader: Callable[..., Any], *operands: Value) -> Constant | None:
         """The result, if all the operands are constants."""
-        values = [operand.value for operand in operands if isinstance(operand, Constant)]
-        if len(values) < len(operands):
-            return None
+        constants = [operand for operand in operands if isinstance(operand, Constant)]
+        return self.read(reader, *constants) if len(constants) == len(operands) else None
+
+    def read(self, reader: Callable[..., Any] | str, *operands: Constant) -> Constant:
+        """Call a function or get an attribute, which later launches then watch."""
         try:
             with np.errstate(all="ignore"):
-                return Constant(function(*values))
+                result = self.session.apply(reader, operands)
         except RecursionError:
             raise
         except Exception as error:
             self.fail(f"{type(error).__name__}: {error}")
+        is_length = reader in (len, "size", "shape") or any(one.is_length for one in operands)
+        return replace(result, is_length=True) if is_length else result
 
     def truth(self, value: Value) -> bool | None:
         """Whether a condition holds, if that is known."""
@@ -201,34 +182,23 @@ class Expressions:
         if name in code.co_freevars and function.__closure__:
             cell = function.__closure__[code.co_freevars.index(name)]
             try:
-                self.session.watch(cell, "cell_contents", cell.cell_contents)
+                return self.session.apply("cell_contents", [self.session.root(cell)])
             except ValueError:
                 self.fail(f"`{name}` has no value yet")
-            return Constant(cell.cell_contents)
-        if name in function.__globals__:
-            self.session.watch(function.__globals__, name, function.__globals__[name])
-            return Constant(function.__globals__[name])
-        if not hasattr(builtins, name):
-            self.fail(f"the name `{name}` is not defined")
-        return Constant(getattr(builtins, name))
+        found = self.session.look_up(function, name)
+        return found or self.fail(f"the name `{name}` is not defined")
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if not isinstance(owner, Constant):
-            if name not in _builtins.ATTRIBUTES:
-                self.fail(f"values have no `.{name}` in a kernel")
-            return self.builtin("." + name, owner)
-        found, holder = self.fold(getattr, owner, Constant(name)), owner.value
-        assert found is not None
-        is_fixed = holder is _intrinsics.atomic or (
-            isinstance(holder, ModuleType) and holder.__name__ in _LIBRARIES
-        )
-        # A property may make a new object each time, which would always look like a change.
-        if not is_fixed and not isinstance(holder, dict) and getattr(holder, name) is found.value:
-            self.session.watch(holder, name, found.value)
-        return found
+        if isinstance(owner, Constant):
+            if message := _advice.for_numba_attribute(owner.value, name):
+                self.fail(message)
+            return self.read(name, owner)
+        if name not in _builtins.ATTRIBUTES:
+            self.fail(f"values have no `.{name}` in a kernel: {_advice.for_attribute(name)}")
+        return self.builtin("." + name, owner)
 
     def tuple_of(self, parts: Sequence[Value]) -> Value:
-        return self.fold(lambda *values: values, *parts) or self.builtin("()", *parts)
+        return self.fold(_tuple, *parts) or self.builtin("()", *parts)
 
     def operation(self, operator: ast.AST, *operands: Value) -> Value:
         name, function = _builtins.OPERATORS[type(operator)]
@@ -256,8 +226,8 @@ class Expressions:
         if len(each) == 1:
             return each[0]
         names = [_builtins.OPERATORS[type(operator)][0] for operator in operators]
-        if known := self.fold(lambda *results: all(results), *each):
-            return known
+        if all(isinstance(result, Constant) for result in each):
+            return next((result for result in each if not self.truth(result)), each[-1])
         if refused := set(names) & set(_builtins.ONLY_FOR_CONSTANTS):
             self.fail(f"`{refused.pop()}` takes only constants in a kernel")
         return self.node("compare", names, [self.code(operand) for operand in operands])
@@ -270,56 +240,100 @@ class Expressions:
         return whole, [*indices, self.value(syntax.slice)]
 
     def subscript(self, whole: Value, indices: Sequence[Value]) -> Value:
-        while indices and (part := self.fold(lambda a, i: a[i], whole, indices[0])):
-            assert isinstance(whole, Constant) and isinstance(indices[0], Constant)
-            if type(whole.value) is dict:
-                self.session.watch(whole.value, indices[0].value, part.value)
+        while indices and (part := self.fold(getitem, whole, indices[0])):
             whole, indices = part, indices[1:]
         return self.builtin("[]", whole, *indices) if indices else whole
 
     def call(self, syntax: ast.Call) -> Value:
-        given = [self.value(argument) for argument in syntax.args]
-        named = {keyword.arg or "**": self.value(keyword.value) for keyword in syntax.keywords}
-        match syntax.func:
-            case ast.Attribute(owner, name) if name in _builtins.METHODS and not named:
-                receiver = self.value(owner)
-                if not (isinstance(receiver, Constant) and inspect.ismodule(receiver.value)):
-                    return self.builtin(name, receiver, *given)
-        callee = self.value(syntax.func)
-        function = callee.value if isinstance(callee, Constant) else None
+        if isinstance(syntax.func, ast.Attribute):
+            owner, name = self.value(syntax.func.value), syntax.func.attr
+            is_number = not isinstance(owner, Constant) or isinstance(owner.value, _Number)
+            if is_number and name in _builtins.METHODS:
+                given = self.positional(syntax)
+                known = name != "view" and self.fold(methodcaller(name), owner, *given)
+                return known or self.builtin(name, owner, *given)
+            callee = self.attribute(owner, name)
+        else:
+            callee = self.value(syntax.func)
+        if not isinstance(callee, Constant):
+            return self.conversion(syntax, callee)
+        function = callee.value
         if isinstance(function, Callee):
-            arguments = self.bind(function.__wrapped__, given, named)
-            return self.node("call", self.translated(function), [*map(self.code, arguments)])
+            return self.bound_call(syntax, callee)
+        if _is_dtype(function):
+            return self.conversion(syntax, callee)
+        if not any(function is known for known in _builtins.FUNCTIONS):
+            name, advice = ast.unparse(syntax.func), _advice.for_object(function)
+            self.fail(f"a kernel cannot call `{name}`: {advice}")
         if getattr(function, "__module__", None) == _intrinsics.__name__:
-            assert function is not None
-            given, named = self.bind(function, given, named), {}
-        if named:
+            return self.bound_call(syntax, callee)
+        given = self.positional(syntax)
+        if function is pow and len(given) == 2:
+            return self.operation(ast.Pow(), *given)
+        are_numbers = all(isinstance(getattr(one, "value", None), _Number) for one in given)
+        is_exact = function is len or (are_numbers and function in _EXACT)
+        known = is_exact and self.fold(function, *given)
+        return known or self.builtin(_builtins.FUNCTIONS[function], *given)
+
+    def positional(self, syntax: ast.Call) -> list[Value]:
+        if syntax.keywords:
             self.fail(f"`{ast.unparse(syntax.func)}` takes no keywords in a kernel")
-        if any(function is pure for pure in (*_PYTHON_TYPES, len)) and (
-            known := self.fold(function, *given)  # type: ignore[arg-type]
-        ):
+        return [self.value(argument) for argument in syntax.args]
+
+    def conversion(self, syntax: ast.Call, dtype: Value) -> Value:
+        given, function = self.positional(syntax), getattr(dtype, "value", None)
+        if any(function is own for own in _PYTHON_TYPES) and (known := self.fold(function, *given)):  # type: ignore[arg-type]
             return known
         if function is complex and len(given) == 2:
             return self.builtin("complex", *given)
-        if not isinstance(callee, Constant) or _is_dtype(function):
-            if len(given) != 1:
-                self.fail("a cast takes one number")
-            return self.builtin("call", callee, *given)
-        if isinstance(function, Hashable) and function in _builtins.FUNCTIONS:
-            return self.builtin(_builtins.FUNCTIONS[function], *given)
-        advice = ": decorate it with `@anabranch.device`" if inspect.isfunction(function) else ""
-        self.fail(f"a kernel cannot call `{ast.unparse(syntax.func)}`{advice}")
+        if len(given) != 1:
+            self.fail(f"`{ast.unparse(syntax.func)}` can only be a cast, which takes one number")
+        return self.builtin("call", dtype, *given)
 
-    def bind(
-        self, function: Callable[..., Any], given: list[Value], named: dict[str, Value]
-    ) -> list[Value]:
-        """The arguments in the order of the parameters, with their defaults."""
-        signature = inspect.signature(function)
+    def bound_call(self, syntax: ast.Call, callee: Constant) -> Value:
+        """A call of a device function or of one of the package's, which take keywords."""
+        is_device = isinstance(callee.value, Callee)
+        function = callee.value.__wrapped__ if is_device else callee.value
+        written = [*syntax.args, *(keyword.value for keyword in syntax.keywords)]
+        values = [self.value(one) for one in written]
+        first: list[Node] = []
+        if syntax.keywords:
+            # They are computed in the order of the text, and not in that of the parameters.
+            values = [self.keep(value, first)() for value in values]
+        names, count = [keyword.arg or "**" for keyword in syntax.keywords], len(syntax.args)
+        signature = inspect.signature(function, follow_wrapped=False)
         try:
-            bound = signature.bind(*given, **named).arguments
+            bound = signature.bind(*values[:count], **dict(zip(names, values[count:], strict=True)))
         except TypeError as error:
             self.fail(f"`{function.__name__}`: {error}")
-        return [bound.get(p.name, Constant(p.default)) for p in signature.parameters.values()]
+        translated = self.translated(callee.value) if is_device else None
+        arguments = [
+            self.code(bound.arguments.get(name) or self.default(function, parameter))
+            for name, parameter in signature.parameters.items()
+        ]
+        if is_device:
+            call = self.node("call", translated, arguments)
+        else:
+            call = self.builtin(_builtins.FUNCTIONS[function], *arguments)
+        return self.node("after", first, call) if first else call
+
+    def default(self, function: Any, parameter: inspect.Parameter) -> Constant:
+        if function in _builtins.FUNCTIONS:
+            return Constant(parameter.default)
+        code, name = function.__code__, parameter.name
+        holder, key = "__defaults__", code.co_varnames.index(name) - code.co_argcount
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            holder, key = "__kwdefaults__", name
+        defaults = self.read(holder, self.session.root(function))
+        return self.read(getitem, defaults, Constant(key))
+
+    def keep(self, value: Value, code: list[Node]) -> Callable[[], Value]:
+        """Compute `value` at the end of `code`, and return what uses it."""
+        if isinstance(value, Constant):
+            return lambda: value
+        temporary = self.variables.unnamed("temporary")
+        code.append(self.node("assign", temporary, value))
+        return lambda: self.node("variable", self.variables.again(temporary))
 
     def translated(self, callee: Callee) -> _native.Function:
         functions = self.session.functions

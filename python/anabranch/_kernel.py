@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._constants import Callee, Session
 from ._errors import ArgumentError
-from ._expressions import Callee, Session
 from ._handles import Access, DeviceArray, Handle
 from ._on_devices import launch_on_device_arrays
 from ._pickling import Decorated
@@ -24,8 +24,8 @@ Function = Callable[..., Any]
 class Kernel(Decorated, _native.Kernel):
     """A function for one item, which `kernel[groups, size]` or `kernel.forall(shape)` launches.
 
-    It is compiled at its first launch with each list of argument types, and again when a global or
-    a closure's variable that it uses is bound to another value.
+    It is compiled at its first launch with each list of argument types, and again when a value
+    that it reads from a global or from a closure's variable has changed.
     """
 
     __name__: str

@@ -11,6 +11,7 @@ from . import _native
 MOST_DEPTH = 400
 MOST_NODES = 200_000
 MOST_CONSTANT_ELEMENTS = 1024
+MOST_PARTS = 4096
 _MOST_FOLDED = 1 << 16
 
 TOO_DEEP = "this nests too deeply: give some of its parts names"

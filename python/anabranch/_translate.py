@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from . import _native
-from ._expressions import Constant, Expressions, Node, Session, Value
+from ._constants import Constant, Session
+from ._expressions import Expressions, Node, Value
 from ._limits import MOST_DEPTH, MOST_NODES, TOO_DEEP, TOO_LARGE, measure
 from ._source import Definition, Source
 from ._types import NumberType, Type
@@ -26,7 +27,7 @@ class Translator(Expressions):
 
     def __init__(self, source: Source, session: Session, *, is_kernel: bool) -> None:
         super().__init__(source, session)
-        self._is_kernel = is_kernel
+        self._is_kernel, self._is_outermost = is_kernel, not session.functions
         self._result: NumberType | None = None
         self._code: list[Node] = []
         self._loops: list[_Loop] = []
@@ -54,7 +55,7 @@ class Translator(Expressions):
             self.statements(syntax.body)
         if self.variables.bindings is not None:
             self.line = syntax.end_lineno or start
-            self.emit("return", self.node("none"))
+            self.emit("return", self.node("none"), False)
         name, variables = self.source.function.__name__, self.variables.resolve()
         bulk = measure(self._code, self.session.bulks)
         if bulk.depth > MOST_DEPTH:
@@ -76,14 +77,6 @@ class Translator(Expressions):
 
     def set(self, name: str, value: Value) -> None:
         self.emit("assign", self.variables.assign(name), self.code(value))
-
-    def keep(self, value: Value) -> Callable[[], Value]:
-        """Compute `value` now, and return what uses it."""
-        if isinstance(value, Constant):
-            return lambda: value
-        temporary = self.variables.unnamed("temporary")
-        self.emit("assign", temporary, value)
-        return lambda: self.node("variable", self.variables.again(temporary))
 
     def block(
         self, statements: Sequence[ast.stmt], first: Callable[[], None] | None = None
@@ -111,12 +104,12 @@ class Translator(Expressions):
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.value(value))
             case ast.Assign(targets, value):
-                kept = self.keep(self.value(value))
+                kept = self.keep(self.value(value), self._code)
                 for target in targets:
                     self.assign(target, kept())
             case ast.AugAssign(ast.Subscript() as target, operator, value):
                 array, given = self.indexing(target)
-                indices = [self.keep(index)() for index in given]
+                indices = [self.keep(index, self._code)() for index in given]
                 old = self.builtin("[]", array, *indices)
                 self.store(array, indices, self.operation(operator, old, self.value(value)))
             case ast.AugAssign(target, operator, value):
@@ -138,14 +131,15 @@ class Translator(Expressions):
                 text = self.value(message) if message else Constant(ast.unparse(test))
                 if not isinstance(text, Constant):
                     self.fail("the message of an `assert` is a constant in a kernel")
-                self.emit("assert", self.code(self.value(test)), f"assertion failed: {text.value}")
+                said = self.read(str, text).value
+                self.emit("assert", self.code(self.value(test)), f"assertion failed: {said}")
             case _:
                 self.refuse(syntax)
 
     def leave(self, result: Value) -> None:
         if self._is_kernel and not (isinstance(result, Constant) and result.value is None):
             self.fail("a kernel returns nothing: store the result in an array")
-        self.emit("return", self.code(self.cast(result, self._result)))
+        self.emit("return", self.code(self.cast(result, self._result)), self._is_outermost)
         self.variables.bindings = None
 
     def assign(self, target: ast.expr, value: Value) -> None:
@@ -155,11 +149,18 @@ class Translator(Expressions):
             case ast.Subscript():
                 self.store(*self.indexing(target), value)
             case ast.Tuple(targets) | ast.List(targets):
-                whole = self.keep(self.builtin("unpack", value, Constant(len(targets))))
-                for position, part in enumerate(targets):
-                    self.assign(part, self.builtin("[]", whole(), Constant(position)))
+                for part, kept in zip(targets, self.unpack(value, len(targets)), strict=True):
+                    self.assign(part, kept)
             case _:
                 self.fail(f"a kernel cannot assign to `{ast.unparse(target)}`")
+
+    def unpack(self, value: Value, count: int) -> list[Value]:
+        """The parts of a tuple, all computed now. Those of a literal stay apart."""
+        match value:
+            case ("builtin", _, "()", parts) if len(parts) == count:
+                return [self.keep(part, self._code)() for part in parts]
+        whole = self.keep(self.builtin("unpack", value, Constant(count)), self._code)
+        return [self.builtin("[]", whole(), Constant(position)) for position in range(count)]
 
     def store(self, array: Value, indices: Sequence[Value], value: Value) -> None:
         self.emit("store", self.code(array), self.builtin("()", *indices), self.code(value))
@@ -218,7 +219,8 @@ class Translator(Expressions):
             (start, stop, step), element = self.iteration(arguments[0])
             if step != Constant(1):
                 self.fail("`reversed` takes a step of 1 in a kernel: give `range` a negative step")
-            last, end = (self.builtin("call", Constant(int), bound) for bound in (stop, start))
+            start, stop = (self.keep(bound, self._code)() for bound in (start, stop))
+            last, end = (self.builtin("bound", bound) for bound in (stop, start))
             one = Constant(1)
             return [
                 self.builtin("-", last, one),
@@ -238,5 +240,5 @@ class Translator(Expressions):
             lengths, elements = zip(*map(self.sequence, arguments), strict=True)
             length = self.builtin("min", self.builtin("()", *lengths))
             return length, lambda index: self.builtin("()", *(each(index) for each in elements))
-        whole = self.keep(self.value(syntax))
+        whole = self.keep(self.value(syntax), self._code)
         return self.builtin("len", whole()), lambda index: self.builtin("[]", whole(), index)

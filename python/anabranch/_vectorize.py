@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._constants import Callee, Session
 from ._errors import ArgumentError, CompileError
-from ._expressions import Callee, Session
 from ._handles import Access, Handle
 from ._kernel import DeviceFunction, Function, plain
 from ._overlap import is_same_view, overlap

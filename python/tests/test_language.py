@@ -7,14 +7,22 @@ import sys
 import types
 
 import anabranch as ab
+import numba
 import numpy as np
 import pytest
+from numba import cuda
 from numpy.testing import assert_array_equal
 
 WEIGHTS = np.array([[1, 2, 3], [4, 5, 6]], np.int16)
 STEPS = ((0, 1), (2, -3), (-1, 0.5))
 OPTIONS = types.SimpleNamespace(mode="sum", limit=None)
 SCALE = 2
+
+
+@ab.device
+def bump(x):
+    x[0] += 1
+    return x[0]
 
 
 def once(function, *arguments):
@@ -159,26 +167,87 @@ def test_constants_come_from_globals_and_closures():
     same_as_python(look_up, 1)
 
 
-def test_a_kernel_sees_the_values_that_its_globals_have_now(monkeypatch):
-    offset = 0
-
+def test_keywords_are_computed_in_the_order_of_the_text():
     @ab.device
-    def scaled(x):
-        return x * SCALE
+    def digits(a, b, *, c=7):
+        return 100 * a + 10 * b + c
 
-    @ab.kernel
-    def store(out):
-        out[0] = scaled(10) + offset
+    def order(out):
+        out[1] = digits(b=bump(out), a=bump(out))
+        out[2] = digits(out[0], c=bump(out), b=out[0])
+        while digits(b=bump(out), a=out[0]) < 600:
+            out[3] += out[0] > 4 and digits(b=bump(out), a=0)
 
-    out, launch = np.zeros(1), store.forall(1).options(device="interpreter")
-    launch(out)
-    assert out[0] == 20
-    monkeypatch.setitem(globals(), "SCALE", 3)
-    launch(out)
-    assert out[0] == 30
-    offset = 0.5
-    launch(out)
-    assert out[0] == 30.5
+    same_as_python(order)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "len((bump(out), bump(out)))",
+        "(bump(out), 3)[1]",
+        "(1, 2, 3)[(bump(out), 0)[1]]",
+        "((bump(out), out)[1]).size",
+        "bump(out).imag",
+        "bump(out).dtype.type(out[0])",
+        "bump(out) ** 0 + 0 * bump(out)",
+        "int(bump(out)) % 1 + int(bump(out)) // 1",
+        "int(bump(out)) < 2**70",
+        "len((bump(out),)) + 1 < 2**70",
+        "max(out[0], -bump(out), out[0] - 5)",
+        "divmod(out[0] + 7, bump(out) + 1)[1]",
+        "math.log(bump(out) + 3, 2 * bump(out))",
+        "complex(out[0], bump(out)).real",
+        "round(out[0] + 0.26, int(bump(out)))",
+        "np.minimum(bump(out), out[0] + 1)",
+        "len((bump(out),)) and 4",
+        "5 if len((bump(out),)) else 6",
+    ],
+)
+def test_no_call_is_dropped_or_moved(cell, text):
+    for line in f"out[1] = {text}", f"unused = {text}", text:
+        same_as_python(cell(f"def f(out):\n    {line}\n", globals())["f"])
+
+
+def test_a_loop_is_not_moved_by_assigning_to_its_bounds():
+    def loop(out, start, step):
+        for k in range(start, 0, step):
+            start, step = start - 2, step - 1
+            out[0] = out[0] * 10 + k
+        for k in range(start, 0, -step):
+            start, step = start + 1, step + 1
+            out[1] = out[1] * 10 + k
+
+    same_as_python(loop, 5, -1)
+
+
+def test_numpys_tests_give_numpys_bool_and_maths_gives_pythons():
+    def masks(out, x):
+        out[0], out[1] = ~np.isnan(x[0]), x[1] * ~np.isnan(x[1])
+        out[2], out[3] = np.isfinite(x[1]) + np.isfinite(2), math.isnan(x[0]) + math.isnan(x[0])
+
+    same_as_python(masks, np.array([math.nan, 3]))
+
+
+@pytest.mark.parametrize("name", ["max", "abs", "len", "round", "int", "pow", "complex", "range"])
+def test_a_programs_own_function_comes_before_a_built_in(cell, name):
+    own = f"@ab.device\ndef {name}(a, b):\n    return 10 * a + b\n"
+    names = cell(f"{own}def f(out):\n    out[0] = {name}(2, 3) + {name}(out[1], 1)\n", {"ab": ab})
+    same_as_python(names["f"])
+    names[name] = undecorated
+    with pytest.raises(ab.CompileError, match=f"cannot call `{name}`: decorate it"):
+        once(names["f"], np.zeros(2))
+
+
+def test_a_programs_own_range_and_methods_are_not_taken_for_ours():
+    range = ab.device(lambda n: (n, n + 5))
+    tools = types.SimpleNamespace(view=ab.device(lambda x: x + 1), conjugate=math.sqrt, size=4)
+
+    def own(out):
+        for k in range(2):
+            out[0] += tools.view(k) + tools.conjugate(9) + tools.size
+
+    same_as_python(own)
 
 
 def test_indices_count_from_the_end_only_once():
@@ -231,6 +300,13 @@ def endless(x):
         ("x[0, 0] = np.float16(1)", "no numbers of dtype float16"),
         ("x[0, 0] = math.sin(1, 2)", "does not take 2 arguments"),
         ("x[0, 0] = x.T", "no `.T`"),
+        ("x[0, 0] = x.sum()", "write a loop"),
+        ("x[0, 0] = np.sum(x)", "write a loop"),
+        ("x[0, 0] = max(x)", "write a loop"),
+        ("x[0, 0] = np.where(n, 1, 2)", "write `a if condition else b`"),
+        ("t = np.zeros(3, dtype=np.float64)", "write `ab.local_array(shape, dtype)`"),
+        ("t = np.array([1, 2])", "write `ab.local_array(shape, dtype)`"),
+        ("t = ab.local_array(2, 'f4')", "write `np.float32`"),
         ("x[0, 0] = 1 if n else (1, 2)", "cannot choose between int and a tuple of 2"),
         ("a, b, c = x.shape", "cannot be unpacked into 3"),
         ("y = y + 1", "`y` is used before it is assigned"),
@@ -250,6 +326,32 @@ def test_a_compile_error_shows_the_line(cell, line, message):
     assert f"{wrong.__code__.co_filename}:3: " in str(raised.value)
     assert message in str(raised.value)
     assert str(raised.value).endswith(f"\n    {line}")
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("ab.local_array(2, numba.float32)", "write `np.float32`"),
+        ("numba.int64(1)", "write `np.int64`"),
+        ("numba.boolean(1)", "write `np.bool`"),
+        ("cuda.threadIdx.x", "write `ab.local_id(0)`"),
+        ("cuda.blockIdx.y * 2", "write `ab.group_id(1)`"),
+        ("threadIdx.z", "write `ab.local_id(2)`"),
+        ("cuda.grid(1)", "write `ab.global_id(0)`"),
+        ("grid(1)", "write `ab.global_id(0)`"),
+        ("cuda.syncthreads()", "write `ab.barrier()`"),
+        ("cuda.shared.array(2, dtype=numba.float32)", "write `ab.shared_array(shape, dtype)`"),
+        ("cuda.atomic.add(x, 0, 1)", "write `ab.atomic.add`"),
+        ("for k in numba.prange(2): pass", "launch with `forall`"),
+        ("jitted(1)", "`@anabranch.device` in place of Numba's"),
+    ],
+)
+def test_numbas_names_are_answered_with_ours(cell, text, advice):
+    names = {"ab": ab, "numba": numba, "cuda": cuda, "jitted": numba.njit(undecorated)}
+    names |= {"threadIdx": cuda.threadIdx, "grid": cuda.grid}
+    with pytest.raises(ab.CompileError, match=r"^<cell \d+>:2: ") as raised:
+        once(cell(f"def f(x):\n    {text}\n", names)["f"], np.zeros(1))
+    assert advice in str(raised.value)
 
 
 def test_mistakes_that_span_lines():

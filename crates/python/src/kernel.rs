@@ -4,13 +4,15 @@ use std::sync::{Arc, Mutex};
 
 use anabranch_devices::launch::{self as devices, Extent, Parameter, Target};
 use anabranch_kernel::{ElementType, ParameterType};
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyTuple;
 
 use crate::language::tree::{Function, Translated};
 use crate::language::types::{Array, Facts, Number, Origin, Type};
-use crate::language::{Specialised, specialise};
+pub use crate::language::watched::are_unchanged;
+use crate::language::{Specialised, Warning, specialise};
 use crate::launch::{Launch, lengths};
 use crate::{errors, lock, runtime, signals};
 
@@ -41,11 +43,12 @@ pub struct Kernel {
     /// How many arguments need no binding to parameters and no conversion.
     pub plain_count: Option<usize>,
     translation: Mutex<Option<Translation>>,
+    warned: Mutex<Vec<Warning>>,
 }
 
 struct Translation {
     function: Arc<Function>,
-    /// Triples of a namespace or an object, a name in it, and what that was bound to.
+    /// The steps that read its constants.
     watched: Py<PyTuple>,
     codes: Vec<Arc<Code>>,
     /// That of the process which last used the codes.
@@ -73,6 +76,7 @@ impl Kernel {
         Self {
             plain_count,
             translation: Mutex::new(None),
+            warned: Mutex::default(),
         }
     }
 
@@ -115,12 +119,15 @@ impl Kernel {
             let code = code.ok_or_else(|| known.function.clone());
             (known.watched.bind(py).clone(), code)
         });
-        let function = match known.filter(|(watched, _)| are_unchanged(watched)) {
-            Some((_, Ok(code))) => return Ok(code),
-            Some((_, Err(function))) => function,
-            None => Self::translate(this)?,
+        let function = match known {
+            Some((watched, code)) if are_unchanged(&watched)? => match code {
+                Ok(code) => return Ok(code),
+                Err(function) => function,
+            },
+            _ => Self::translate(this)?,
         };
         let specialised = specialised(&function, sorts)?;
+        kernel.warn_once(py, specialised.warnings)?;
         let is_written = |position| specialised.written.contains(&position);
         let code = Arc::new(Code {
             sorts: sorts.into(),
@@ -136,6 +143,18 @@ impl Kernel {
         Ok(code)
     }
 
+    fn warn_once(&self, py: Python<'_>, warnings: Vec<Warning>) -> PyResult<()> {
+        for warning in warnings {
+            if !lock(&self.warned).contains(&warning) {
+                let (category, at) = (py.get_type::<PyRuntimeWarning>(), &warning.line);
+                let arguments = (&warning.message, category, &*at.file, at.line);
+                (py.import("warnings")?).call_method1("warn_explicit", arguments)?;
+                lock(&self.warned).push(warning);
+            }
+        }
+        Ok(())
+    }
+
     #[cold]
     fn translate(this: &Bound<'_, Self>) -> PyResult<Arc<Function>> {
         let translated = this.call_method0("_translate")?;
@@ -149,25 +168,6 @@ impl Kernel {
         drop(old);
         Ok(function.0.clone())
     }
-}
-
-/// Whether each name is still bound to its value.
-#[pyfunction]
-pub fn are_unchanged(watched: &Bound<'_, PyTuple>) -> bool {
-    watched.iter().all(is_unchanged)
-}
-
-fn is_unchanged(watched: Bound<'_, PyAny>) -> bool {
-    let check = || -> PyResult<bool> {
-        let (holder, name, value): (Bound<PyAny>, Bound<PyAny>, Bound<PyAny>) =
-            watched.extract()?;
-        let now = match holder.cast::<PyDict>() {
-            Ok(namespace) => namespace.get_item(name)?,
-            Err(_) => Some(holder.getattr(name.cast()?)?),
-        };
-        Ok(now.is_some_and(|now| now.is(value)))
-    };
-    check().unwrap_or(false)
 }
 
 fn specialised(function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised> {
@@ -238,8 +238,6 @@ pub fn result_type(
     types: Vec<Stated>,
 ) -> PyResult<Option<&'static str>> {
     let specialised = specialised(&function.get().0, &sorts_of(&types))?;
-    Ok(match specialised.result {
-        Type::Number(number, _) => Some(number.element.numpy_name()),
-        _ => None,
-    })
+    let number = specialised.result.as_number();
+    Ok(number.map(|number| number.element.numpy_name()))
 }

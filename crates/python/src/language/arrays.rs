@@ -4,7 +4,7 @@ use anabranch_kernel::rust::__private::builtin;
 use anabranch_kernel::syntax::{self, Expr, Kind, Operator};
 use anabranch_kernel::{ElementType, Type as Scalar};
 
-use super::types::{Array, Facts, Number, Origin, Type};
+use super::types::{Array, Facts, Number, Origin, Role, Type};
 use super::{Result, Scope, Value, library};
 use crate::values;
 
@@ -21,12 +21,13 @@ impl Scope<'_> {
     /// `array` can be computed any number of times.
     pub(super) fn length(&self, array: &Value, ty: &Array, axis: usize) -> Value {
         if let Some(length) = ty.shape[axis] {
-            return self.integer(length as i128);
+            return self.integer(length as i128).in_role(Role::Length);
         }
         let shape = self.native("shape", [array.expr.clone()]).boxed();
         let axis = self.constant(Scalar::U64, axis as u64).boxed();
         let length = self.cast(self.expr(Kind::Index(shape, axis)), Scalar::I64);
-        Value::number(length, Number::INT).with_facts(Facts::at_least(0))
+        let length = Value::number(length, Number::INT).with_facts(Facts::at_least(0));
+        length.in_role(Role::Length)
     }
 
     pub(super) fn table(
@@ -108,9 +109,18 @@ impl Scope<'_> {
                 false => self.fail(format!("a tuple of {count} has no index {known}")),
             };
         }
-        let types = parts.iter().map(|part| Some(part.ty.clone()));
-        let common = types.reduce(|a, b| a?.join(&b?)).flatten();
-        match common.map(|ty| ty.unknown()) {
+        match Type::common(parts.iter().map(|part| &part.ty)) {
+            Some(ty @ Type::Widening(_)) => {
+                let word = Value::number(self.integer(0).expr, Number::INT).ty;
+                let pair = |part| {
+                    let expr = self.coerce(part, &ty)?.expr;
+                    let ty = Type::Tuple(vec![word.clone(); 2]);
+                    Ok(Value { expr, ty })
+                };
+                let pairs = parts.into_iter().map(pair).collect::<Result<_>>()?;
+                let expr = self.part(pairs, index, before)?.expr;
+                Ok(Value { expr, ty })
+            }
             Some(ty @ Type::Number(..)) => {
                 let elements = parts.into_iter().map(|p| Ok(self.coerce(p, &ty)?.expr));
                 let elements = Kind::Array(elements.collect::<Result<_>>()?);
@@ -133,7 +143,7 @@ impl Scope<'_> {
 
     /// One index, as 64 bits that can be used any number of times.
     fn index(&mut self, index: Value, before: &mut Vec<Expr>) -> Result {
-        if !matches!(index.ty, Type::Number(number, _) if number.is_integer()) {
+        if !index.ty.as_number().is_some_and(Number::is_integer) {
             return self.fail(format!("an index is an integer, not {}", index.ty));
         }
         let index = self.convert(index, Number::INT)?;
@@ -226,6 +236,7 @@ impl Scope<'_> {
 
     /// `operands` are the array, the index and one or two numbers.
     pub(super) fn atomic(&mut self, name: &'static str, operands: &[Value]) -> Result {
+        self.effects += 1;
         let ty = self.written(&operands[0], "an atomic")?;
         let number = Number::numpy(ty.element);
         if number.element.is_complex() || number.element.size() < 4 {

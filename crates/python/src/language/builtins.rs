@@ -5,37 +5,8 @@ use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::rust::__private::builtin;
 use anabranch_kernel::syntax::{Field, Operator};
 
-use super::types::{Class, Facts, Number, Type};
+use super::types::{Class, Facts, Number, Role, Type};
 use super::{Result, Scope, Value};
-
-/// The functions of one float that have the same name in Python and in Rust.
-const SAME_MATHS: &[&str] = &[
-    "acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "ceil", "cos", "cosh", "erf",
-    "erfc", "exp", "exp2", "floor", "gamma", "log10", "log2", "sin", "sinh", "sqrt", "tan", "tanh",
-    "trunc",
-];
-
-/// Any other function of floats: its name in Python and in Rust, and how many it takes.
-const OTHER_MATHS: &[(&str, &str, usize)] = &[
-    ("atan2", "atan2", 2),
-    ("copysign", "copysign", 2),
-    ("degrees", "to_degrees", 1),
-    ("expm1", "exp_m1", 1),
-    ("fabs", "abs", 1),
-    ("fma", "mul_add", 3),
-    ("fmod", "fmod", 2),
-    ("hypot", "hypot", 2),
-    ("isfinite", "is_finite", 1),
-    ("isinf", "is_infinite", 1),
-    ("isnan", "is_nan", 1),
-    ("lgamma", "ln_gamma", 1),
-    ("log", "ln", 1),
-    ("log1p", "ln_1p", 1),
-    ("pow", "powf", 2),
-    ("radians", "to_radians", 1),
-    ("rint", "round_ties_even", 1),
-    ("signbit", "is_sign_negative", 1),
-];
 
 /// What places an item in its launch: a name, its least value, and whether it differs by item.
 const IDS: &[(&str, i128, bool)] = &[
@@ -51,7 +22,8 @@ impl Scope<'_> {
     pub(super) fn builtin(&mut self, name: &str, operands: &[Value]) -> Result {
         let nth = |position: usize| operands[position].clone();
         match (name, operands) {
-            ("()", _) => Ok(self.tuple(operands.to_vec())),
+            ("bound", [_]) => self.bound(nth(0)),
+            ("length", [_]) => Ok(nth(0).in_role(Role::Length)),
             ("[]", [_, indices @ ..]) => self.subscript(nth(0), indices),
             ("unpack", [whole, count]) => self.unpack(whole, count),
             ("call", [callee, _]) => match callee.ty {
@@ -75,9 +47,12 @@ impl Scope<'_> {
                     }
                 })
             }
-            ("min" | "max", [_, _, ..]) | ("minimum" | "maximum", [_, _]) => {
-                self.extreme_of_all(name, operands)
-            }
+            ("min" | "max", [_, _, ..]) => self.extreme_of_all(name, operands),
+            ("min" | "max", [whole]) => self.fail(format!(
+                "`{name}` takes numbers or a tuple, not {}: write a loop over the elements",
+                whole.ty
+            )),
+            ("round", [_, _]) => self.round(nth(0), nth(1)),
             ("complex", [_, _]) => self.complex(nth(0), nth(1)),
             ("view", [_, dtype]) => self.view(nth(0), dtype),
             ("shared_array" | "local_array", [shape, dtype]) => self.new_array(name, shape, dtype),
@@ -94,7 +69,7 @@ impl Scope<'_> {
                     this.attribute(name, whole)
                 })
             }
-            (".real" | ".imag" | "conjugate" | "abs" | "phase" | "bit_count", [_])
+            (".real" | ".imag" | "conjugate" | "abs" | "bit_count", [_])
             | ("round" | "math.floor" | "math.ceil" | "math.trunc", [_]) => {
                 self.of_number(name, nth(0))
             }
@@ -105,9 +80,10 @@ impl Scope<'_> {
     fn of_launch(&mut self, name: &str, operands: &[Value]) -> Result {
         let count = |this: &Self, name, arguments: &[_], facts| {
             let expr = this.cast(this.native(name, arguments), Scalar::I64);
-            Ok(Value::number(expr, Number::INT).with_facts(facts))
+            Ok((Value::number(expr, Number::INT).with_facts(facts)).in_role(Role::Position))
         };
-        let effect = |this: &Self, name| {
+        let effect = |this: &mut Self, name| {
+            this.effects += 1;
             let (expr, ty) = (this.native(name, []), Type::None);
             Ok(Value { expr, ty })
         };
@@ -132,64 +108,27 @@ impl Scope<'_> {
                 if !self.number(lane, "`shuffle`")?.is_integer() {
                     return self.fail(format!("a lane is an integer, not {}", lane.ty));
                 }
-                let arguments = [
-                    value.expr.clone(),
-                    self.cast(lane.expr.clone(), Scalar::U64),
-                ];
+                let value = self.promote(value.clone(), number)?.expr;
+                let arguments = [value, self.cast(self.wide(lane.clone()).expr, Scalar::U64)];
                 Ok(Value::number(self.native("shuffle", arguments), number))
             }
             _ => self.maths(name, operands),
         }
     }
 
-    /// Integers become Python floats, and floats keep their width.
-    fn maths(&mut self, name: &str, operands: &[Value]) -> Result {
-        if let ("log", [x, base]) = (name, operands) {
-            let x = self.maths(name, std::slice::from_ref(x))?;
-            let base = self.maths(name, std::slice::from_ref(base))?;
-            return self.binary("/", x, base);
+    pub(super) fn of_number(&mut self, name: &str, value: Value) -> Result {
+        let mut number = self.number(&value, &format!("`{name}`"))?;
+        match (name, &value.ty) {
+            ("abs", Type::Widening(_)) => {
+                return self.widening(number, [value], |this, [x]| this.of_number(name, x));
+            }
+            (".real" | "conjugate", Type::Widening(_)) => return Ok(value),
+            (".imag", Type::Widening(_)) => {}
+            (_, Type::Widening(_) | Type::Number(Number::BOOL, _)) => number = Number::INT,
+            ("conjugate", _) if number.class() == Class::Bool => number = number.with(Scalar::I8),
+            _ => {}
         }
-        let (user, count) = (format!("`{name}`"), operands.len());
-        let same = SAME_MATHS.iter().map(|&name| (name, name, 1));
-        let mut functions = same.chain(OTHER_MATHS.iter().copied());
-        let Some((_, method, _)) = functions.find(|f| (f.0, f.2) == (name, count)) else {
-            return self.fail(format!(
-                "{user} does not take {count} arguments in a kernel"
-            ));
-        };
-        let mut number = Number::BOOL;
-        for operand in operands {
-            number = number.promote(self.number(operand, &user)?);
-        }
-        if number.class() < Class::Float {
-            number = Number::FLOAT;
-        } else if number.element.is_complex() && !matches!(name, "exp" | "log" | "sqrt") {
-            return self.fail(format!("{user} does not take {number}"));
-        }
-        let arguments = operands
-            .iter()
-            .map(|a| Ok(self.convert(a.clone(), number)?.expr));
-        let mut arguments = arguments.collect::<Result<Vec<_>>>()?;
-        let expr = match method {
-            "fmod" => self.infix(
-                Operator::Remainder,
-                arguments.remove(0),
-                arguments.remove(0),
-            ),
-            _ => self.native(method, arguments),
-        };
-        if method.starts_with("is_") {
-            number = Number::BOOL;
-        }
-        Ok(Value::number(expr, number))
-    }
-
-    fn of_number(&mut self, name: &str, value: Value) -> Result {
-        let number = self.number(&value, &format!("`{name}`"))?;
-        if number == Number::BOOL {
-            let value = self.convert(value, Number::INT)?;
-            return self.of_number(name, value);
-        }
+        let value = self.convert(value, number)?;
         let (part, x) = (number.with(number.part()), value.expr.clone());
         let (expr, number) = match (name, number.class()) {
             (".real", Class::Complex) => (self.field(x, Field::Real), part),
@@ -201,9 +140,8 @@ impl Scope<'_> {
                 let zero = self.constant(number.part(), 0);
                 (self.after(vec![x], zero), number)
             }
-            ("phase", _) => return self.maths("atan2", &[self.integer(0), value]),
             ("abs", _) => {
-                let facts = Facts::at_least(number.weak.then_some(0));
+                let facts = Facts::at_least(number.weak.then_some(0)).with_role_of(value.facts());
                 return Ok(Value::number(self.native("abs", [x]), part).with_facts(facts));
             }
             ("bit_count", Class::Integer) => {
@@ -214,7 +152,8 @@ impl Scope<'_> {
                 return self.fail(format!("`{name}` does not take {number}"));
             }
             (_, Class::Float) => {
-                let whole = self.maths(name.strip_prefix("math.").unwrap_or("rint"), &[value])?;
+                let rounding = name.strip_prefix("math.").unwrap_or("rint");
+                let whole = self.of_floats(rounding, &[value], number)?;
                 return self.construct(Number::INT, whole);
             }
             _ => return self.construct(Number::INT, value),
@@ -224,9 +163,11 @@ impl Scope<'_> {
 
     fn attribute(&mut self, name: &str, whole: Value) -> Result {
         let array = match (name, &whole.ty) {
-            ("len", Type::Tuple(parts)) => return Ok(self.integer(parts.len() as i128)),
+            ("len", Type::Tuple(parts)) => {
+                return Ok(self.integer(parts.len() as i128).in_role(Role::Length));
+            }
             (".type", Type::Dtype(_)) => return Ok(whole),
-            (".dtype", Type::Number(number, _)) if !number.weak => {
+            (".dtype", Type::Number(number, _) | Type::Widening(number)) if !number.weak => {
                 return Ok(self.nothing(Type::Dtype(*number)));
             }
             (_, Type::Array(array)) if name != ".type" => array.clone(),
@@ -252,7 +193,7 @@ impl Scope<'_> {
     }
 
     /// A list of steps, since a nest would be as deep as the operands are many.
-    fn extreme_of_all(&mut self, name: &str, operands: &[Value]) -> Result {
+    pub(super) fn extreme_of_all(&mut self, name: &str, operands: &[Value]) -> Result {
         self.number(&operands[0], &format!("`{name}`"))?;
         self.block(|this, before| {
             let mut rest = operands[1..].iter().cloned();
@@ -269,10 +210,11 @@ impl Scope<'_> {
         let (user, is_min) = (format!("`{name}`"), name.starts_with("min"));
         let number = (self.number(&first, &user)?).promote(self.number(&second, &user)?);
         let (a, b) = (first.facts(), second.facts());
-        let facts = Facts::at_least(match is_min {
+        let least = match is_min {
             true => a.least.min(b.least),
             false => a.least.max(b.least),
-        });
+        };
+        let facts = Facts::at_least(least).with_role_of(a).with_role_of(b);
         self.block(|this, before| {
             let (first, second) = (this.keep(first, before), this.keep(second, before));
             let order = if is_min { "<" } else { ">" };
@@ -291,15 +233,10 @@ impl Scope<'_> {
     }
 
     fn complex(&mut self, real: Value, imaginary: Value) -> Result {
-        let user = "`complex`";
-        let both = (self.number(&real, user)?).promote(self.number(&imaginary, user)?);
-        let part = match both.part() {
-            Scalar::F32 => both.with(Scalar::F32),
-            _ => Number::FLOAT,
-        };
+        let part = Number::FLOAT;
         let parts = [self.convert(real, part)?, self.convert(imaginary, part)?];
         let expr = self.native("new", parts.map(|part| part.expr));
-        Ok(Value::number(expr, part.promote(Number::COMPLEX)))
+        Ok(Value::number(expr, Number::COMPLEX))
     }
 
     /// The same bits as another type.
@@ -313,6 +250,7 @@ impl Scope<'_> {
         if from.element.size() != to.size() {
             return self.fail(format!("{from} and {} differ in size", dtype.ty));
         }
+        let value = self.promote(value, from)?;
         let bits = match from.part().is_float() {
             true => self.native("to_bits", [value.expr]),
             false => self.cast(value.expr, from.part().unsigned()),

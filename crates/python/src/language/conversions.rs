@@ -10,7 +10,7 @@ impl Scope<'_> {
     /// The type of what must be a number, as an operand of `user`.
     pub(super) fn number(&self, value: &Value, user: &str) -> Result<Number> {
         match &value.ty {
-            Type::Number(number, _) => Ok(*number),
+            Type::Number(number, _) | Type::Widening(number) => Ok(*number),
             Type::Array(_) => self.fail(format!(
                 "{user} takes numbers, not {}: a kernel works on one element at a time",
                 value.ty
@@ -21,6 +21,7 @@ impl Scope<'_> {
 
     /// As `astype`. Only a constant has to fit.
     pub(super) fn convert(&mut self, value: Value, to: Number) -> Result {
+        let value = self.wide(value);
         let (from, facts) = (self.number(&value, &format!("`{to}`"))?, value.facts());
         let expr = match (facts.known, to.class()) {
             (Some(known), Class::Bool) => self.constant(Scalar::Bool, (known != 0).into()),
@@ -53,15 +54,18 @@ impl Scope<'_> {
             _ => self.cast(value.expr, to.element),
         };
         let keeps_value = from.class() <= Class::Integer && to.part() == Scalar::I64;
+        let kept = if to.weak { facts } else { Facts::default() };
         Ok(Value::number(expr, to).with_facts(Facts {
-            known: facts.known.filter(|_| to.weak),
+            known: kept.known,
             least: facts.least.filter(|_| keeps_value),
             follows_id: facts.follows_id && to.element.size() == 8,
+            ..kept
         }))
     }
 
     /// For an operation in `to`. As in NumPy, a Python `int` has to fit.
-    pub(super) fn promote(&mut self, mut value: Value, to: Number) -> Result {
+    pub(super) fn promote(&mut self, value: Value, to: Number) -> Result {
+        let mut value = self.wide(value);
         if let Type::Number(Number::INT, Facts { known: None, .. }) = value.ty
             && to.is_integer()
             && to.part() != Scalar::I64
@@ -84,6 +88,7 @@ impl Scope<'_> {
         match to {
             _ if value.ty == *to => Ok(value),
             Type::Number(number, _) => self.promote(value, *number),
+            Type::Widening(number) => self.held(value, *number),
             Type::Tuple(types) => self.block(|this, before| {
                 let parts = this.parts(value, before).into_iter().zip(types);
                 let parts = parts.map(|(part, ty)| this.coerce(part, ty));

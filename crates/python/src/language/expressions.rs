@@ -11,14 +11,21 @@ use crate::values;
 impl Scope<'_> {
     pub(super) fn value(&mut self, node: &Node) -> Result {
         let outer = std::mem::replace(&mut self.line, node.line);
+        let effects = self.effects;
         let value = self.spend(1).and_then(|()| self.term(&node.kind));
-        let value = value.and_then(|value| self.admit(value));
+        let value = value.and_then(|mut value| {
+            // What is known is never computed. The parts of a tuple have been seen one by one.
+            if self.effects != effects && !matches!(value.expr.kind, Kind::Tuple(_)) {
+                value.ty = value.ty.unknown();
+            }
+            self.admit(value)
+        });
         self.line = outer;
         value
     }
 
     /// Keeps a new value within the limits, and makes a known integer a constant.
-    fn admit(&mut self, value: Value) -> Result {
+    fn admit(&mut self, mut value: Value) -> Result {
         let parts = value.ty.size();
         if parts > MOST_PARTS {
             return self.fail(format!(
@@ -26,7 +33,10 @@ impl Scope<'_> {
             ));
         }
         self.spend(parts)?;
-        Ok((value.facts().known).map_or(value, |known| self.integer(known)))
+        if let Some(known) = value.facts().known {
+            value.expr = self.integer(known).expr;
+        }
+        Ok(value)
     }
 
     fn values(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
@@ -53,6 +63,12 @@ impl Scope<'_> {
                 let arguments = self.values(arguments)?;
                 self.call(callee, arguments)
             }
+            Term::After(statements, value) => self.block(|this, before| {
+                for statement in statements {
+                    this.statement(&statement.kind, before)?;
+                }
+                this.value(value)
+            }),
             Term::Builtin(name, operands) => match (name.as_str(), &operands[..]) {
                 ("not", [operand]) => {
                     let holds = self.condition(operand)?.boxed();
@@ -77,10 +93,16 @@ impl Scope<'_> {
                     let (left, right) = (self.value(a)?, self.value(b)?);
                     self.binary(name, left, right)
                 }
-                _ => {
-                    let operands = self.values(operands)?;
-                    self.builtin(name, &operands)
-                }
+                ("()", parts) => self.values(parts).map(|parts| self.tuple(parts)),
+                _ => self.block(|this, before| {
+                    let effects = this.effects;
+                    let mut operands = this.values(operands)?;
+                    // A built-in may then skip an operand, or use them in any order.
+                    if this.effects != effects {
+                        operands = (operands.into_iter().map(|a| this.keep(a, before))).collect();
+                    }
+                    this.builtin(name, &operands)
+                }),
             },
         }
     }
@@ -109,6 +131,7 @@ impl Scope<'_> {
     }
 
     pub(super) fn truth(&mut self, value: Value) -> Result<Expr> {
+        let value = self.wide(value);
         let number = self.number(&value, "a condition")?;
         if number.part() == Scalar::Bool {
             return Ok(value.expr);
@@ -118,7 +141,7 @@ impl Scope<'_> {
     }
 
     pub(super) fn choose(&mut self, test: Expr, then: Value, otherwise: Value) -> Result {
-        let ty = then.ty.join(&otherwise.ty).map(|ty| ty.unknown());
+        let ty = Type::common([&then.ty, &otherwise.ty].into_iter());
         let Some(ty) = ty.filter(|ty| ty.stored().is_some()) else {
             let (a, b) = (then.ty, otherwise.ty);
             return self.fail(format!("a kernel cannot choose between {a} and {b}"));

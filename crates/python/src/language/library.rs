@@ -106,6 +106,53 @@ pub fn to_int<T: Real>(x: T) -> i64 {
     i64::of(x)
 }
 
+/// NumPy rounds the scaled number. Python rounds the exact one, so there what the scaling lost
+/// decides a tie.
+#[device(crate = anabranch_kernel)]
+pub fn round_float<T: Real>(x: T, digits: i64, is_python: bool) -> T {
+    let mut power = 1.0f64;
+    for _ in 0..digits.unsigned_abs().min(309) {
+        power *= 10.0;
+    }
+    let scale = T::of(power);
+    let scaled = if digits < 0 { x / scale } else { x * scale };
+    let lost = if digits < 0 {
+        scaled.mul_add(-scale, x)
+    } else {
+        x.mul_add(scale, -scaled)
+    };
+    let half = T::of(0.5);
+    let mut whole = scaled.round_ties_even();
+    if is_python & ((scaled - whole).abs() == half) & (lost != T::ZERO) {
+        whole = (scaled + half.copysign(lost)).copysign(x);
+    }
+    let has_digits_to_lose = scaled.abs() < T::of(2.0) / T::EPSILON;
+    if !has_digits_to_lose {
+        x
+    } else if whole == T::ZERO {
+        whole
+    } else if digits < 0 {
+        whole * scale
+    } else {
+        whole / scale
+    }
+}
+
+#[device(crate = anabranch_kernel)]
+pub fn round_integer<T: Integer>(x: T, digits: i64) -> T {
+    if digits < -19 {
+        return T::ZERO;
+    }
+    let unit = 10u64.pow(-digits.min(0) as u32);
+    let bits = u64::of(x);
+    let size = if x < T::ZERO { 0 - bits } else { bits };
+    let (count, below) = (size / unit, size % unit);
+    let above = unit - below;
+    let goes_up = (above < below) | ((above == below) & (count % 2 == 1));
+    let rounded = (count + goes_up as u64) * unit;
+    T::of(if x < T::ZERO { 0 - rounded } else { rounded })
+}
+
 #[device(crate = anabranch_kernel)]
 pub fn range_length(start: i64, stop: i64, step: i64) -> u64 {
     assert!(step != 0, "a range with a step of zero");

@@ -4,15 +4,19 @@
 //! argument types, [`specialise`] gives every value the type that NumPy 2 would, and spells out each
 //! conversion, floor division and negative index in the kernel crate's tree, which has Rust's meaning.
 
+mod accumulators;
 mod arrays;
 mod builtins;
 mod conversions;
 mod expressions;
 mod library;
+mod maths;
 mod operators;
 mod statements;
 pub mod tree;
 pub mod types;
+pub mod watched;
+mod widening;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -21,8 +25,10 @@ use anabranch_kernel::check::{on_large_stack, require_supported};
 use anabranch_kernel::syntax::{self, Callee, Expr, Kind, Local, LocalId, Pattern};
 use anabranch_kernel::{Constant, ElementType, Line, Type as Scalar};
 
+pub use accumulators::Warning;
+use accumulators::{Assignment, Repeats, Source};
 pub use anabranch_kernel::check::Error;
-use types::{Facts, Number, Type};
+use types::{Facts, Number, Role, Type};
 
 type Result<T = Value> = std::result::Result<T, Error>;
 
@@ -38,6 +44,7 @@ pub struct Specialised {
     pub result: Type,
     /// The positions of the arrays that it stores to.
     pub written: BTreeSet<usize>,
+    pub warnings: Vec<Warning>,
 }
 
 /// An array whose origin is an earlier position is that same array, and takes no parameter.
@@ -58,6 +65,7 @@ pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<
             function,
             result,
             written: program.written,
+            warnings: program.warnings,
         })
     })
 }
@@ -71,6 +79,9 @@ struct Program {
     written: BTreeSet<usize>,
     /// Each pass over a caller meets the same calls again, and the same mistakes in them.
     calls: HashMap<CallTypes, Result<(Callee, Type)>>,
+    /// The parameters that each function's result is computed from.
+    results: HashMap<*const tree::Function, Vec<Source>>,
+    warnings: Vec<Warning>,
     steps: usize,
 }
 
@@ -85,6 +96,11 @@ struct Scope<'a> {
     locals: Vec<Local>,
     /// The first of this pass.
     error: Option<Error>,
+    /// Those of this pass, for each of `types`.
+    assignments: Vec<Vec<Assignment>>,
+    repeats: Repeats,
+    /// How many calls that may have an effect have been met.
+    effects: usize,
     line: u32,
 }
 
@@ -106,6 +122,12 @@ impl Value {
             Type::Number(_, facts) => facts,
             _ => Facts::default(),
         }
+    }
+
+    fn in_role(self, role: Role) -> Self {
+        let mut facts = self.facts();
+        facts.role = facts.role.max(role);
+        self.with_facts(facts)
     }
 
     fn with_facts(mut self, new: Facts) -> Self {
@@ -202,7 +224,15 @@ impl Scope<'_> {
 
     /// Computes `value` in `before`, so that the result can be used any number of times.
     fn keep(&mut self, value: Value, before: &mut Vec<Expr>) -> Value {
-        if let Kind::Local(_) | Kind::Constant(_) = value.expr.kind {
+        match value.expr.kind {
+            Kind::Local(_) => value,
+            _ => self.copy(value, before),
+        }
+    }
+
+    /// Likewise, and later assignments do not change the result.
+    fn copy(&mut self, value: Value, before: &mut Vec<Expr>) -> Value {
+        if let Kind::Constant(_) = value.expr.kind {
             return value;
         }
         let local = LocalId::new(&mut self.locals, "temporary", false);

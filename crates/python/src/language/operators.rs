@@ -3,7 +3,7 @@
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::{Expr, Field, Kind, Operator};
 
-use super::types::{Class, Facts, Number, Type};
+use super::types::{Class, Facts, Number, Role, Type};
 use super::{Result, Scope, Value, library};
 
 /// A float to a constant power up to this one is a product.
@@ -15,7 +15,8 @@ impl Scope<'_> {
     pub(super) fn binary(&mut self, name: &str, left: Value, right: Value) -> Result {
         let (a, b) = (left.facts(), right.facts());
         if let Some(known) = a.known.zip(b.known).and_then(|(a, b)| fold(name, a, b)) {
-            return Ok(self.integer(known));
+            let facts = Facts::exactly(known).with_role_of(a).with_role_of(b);
+            return Ok(self.integer(known).with_facts(facts));
         }
         let user = format!("`{name}`");
         let mut number = (self.number(&left, &user)?).promote(self.number(&right, &user)?);
@@ -28,6 +29,16 @@ impl Scope<'_> {
             (_, Class::Bool) => number.with(Scalar::I8),
             _ => number,
         };
+        let widens = |value: &Value| {
+            let is_given = matches!(value.ty, Type::Number(_, facts) if facts.role == Role::Other);
+            !is_given && value.ty.may_exceed(number)
+        };
+        if widens(&left) || widens(&right) {
+            let known = b.known.filter(|&n| n >= 0).map(|n| self.integer(n));
+            return self.widening(number, [left, right], |this, [left, right]| {
+                this.binary(name, left, known.unwrap_or(right))
+            });
+        }
         let operands = [
             self.promote(left, number)?.expr,
             self.promote(right, number)?.expr,
@@ -45,6 +56,7 @@ impl Scope<'_> {
             ("//" | "%", Class::Integer | Class::Float) => {
                 self.floor_division(name == "%", number, operands, b.known)
             }
+            ("fmod", _) => infix(Operator::Remainder, operands),
             ("**", _) => self.power(number, operands, b.known),
             ("<<", Class::Integer) => self.library::<library::shift_left>(operands),
             (">>", Class::Integer) => self.library::<library::shift_right>(operands),
@@ -96,12 +108,16 @@ impl Scope<'_> {
 
     pub(super) fn unary(&mut self, name: &str, operand: Value) -> Result {
         let mut number = self.number(&operand, &format!("`{name}`"))?;
+        if let Type::Widening(_) = operand.ty {
+            return self.widening(number, [operand], |this, [x]| this.unary(name, x));
+        }
         let facts = operand.facts();
         if number == Number::BOOL {
             number = Number::INT;
         }
         if let ("-", Some(known)) = (name, facts.known) {
-            return Ok(self.integer(known.saturating_neg()));
+            let known = known.saturating_neg();
+            return Ok((self.integer(known)).with_facts(Facts::exactly(known).with_role_of(facts)));
         }
         let operand = self.convert(operand, number)?;
         let kind = match (name, number.class()) {
@@ -112,7 +128,7 @@ impl Scope<'_> {
             ("-", _) => Kind::Negate(operand.expr.boxed()),
             _ => return Ok(operand),
         };
-        Ok(Value::number(self.expr(kind), number))
+        Ok(Value::number(self.expr(kind), number).with_facts(Facts::default().with_role_of(facts)))
     }
 
     /// Integers compare exactly, whatever their types.
@@ -127,7 +143,9 @@ impl Scope<'_> {
         if number.element.is_complex() && !matches!(name, "==" | "!=") {
             return self.fail("complex numbers have no order: compare `.real` or `abs`");
         }
-        if a.is_integer() && b.is_integer() {
+        let (left, right) = (self.wide(left), self.wide(right));
+        if number.is_integer() || (a.is_integer() && b.is_integer()) {
+            let (a, b) = (self.number(&left, &user)?, self.number(&right, &user)?);
             let ranges = [range(&left, a), range(&right, b)];
             let widest = [Scalar::I64, Scalar::U64];
             let holds_both = |number: &Number| {
@@ -172,7 +190,11 @@ impl Scope<'_> {
 }
 
 fn range(value: &Value, number: Number) -> (i128, i128) {
-    (value.facts().known).map_or(number.part().limits(), |known| (known, known))
+    match value.facts().known {
+        Some(known) => (known, known),
+        None if number.class() == Class::Bool => (0, 1),
+        None => number.part().limits(),
+    }
 }
 
 /// Exact, so that a shape or a dimension can be computed from other constants.
@@ -210,5 +232,6 @@ fn facts(name: &str, number: Number, a: Facts, b: Facts) -> Facts {
         known: None,
         least,
         follows_id: is_linear && (a.follows_id || b.follows_id),
+        ..a.with_role_of(b)
     }
 }

@@ -8,12 +8,15 @@ use std::sync::Arc;
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::{self, Callee, Expr, Kind, LocalId, Operator, Pattern, Range};
 
+use super::accumulators::Repeats;
 use super::tree::{self, Action, Mention, Node, Statement};
-use super::types::{Class, Number, Origin, Type};
+use super::types::{Class, Facts, Number, Origin, Role, Type};
 use super::{Program, Result, Scope, Value, library};
 
 /// Types only widen, but a pass takes a new one only one assignment back round a loop.
 const MOST_PASSES: usize = 1000;
+/// A float32 sum of so many terms keeps most of its digits.
+const SHORT_LOOP: u128 = 1024;
 
 /// The code of `function` and the type of its result.
 pub(super) fn function(
@@ -29,6 +32,9 @@ pub(super) fn function(
         types: vec![None; function.variables.len() + 1],
         locals: Vec::new(),
         error: None,
+        assignments: Vec::new(),
+        repeats: Repeats::Once,
+        effects: 0,
         line: function.line,
     };
     if arguments.len() != function.parameters.len() {
@@ -40,6 +46,7 @@ pub(super) fn function(
         scope.spend(before.len())?;
         let code = scope.pass(arguments, is_kernel);
         if scope.types == before {
+            scope.review_accumulators();
             let result = scope.types.pop().flatten().unwrap_or(Type::None);
             return scope.error.map_or(Ok((code, result.unknown())), Err);
         }
@@ -51,6 +58,7 @@ impl Scope<'_> {
     fn pass(&mut self, arguments: &[Type], is_kernel: bool) -> syntax::Function {
         let function = self.function;
         (self.locals, self.error, self.line) = (Vec::new(), None, function.line);
+        self.assignments = vec![Vec::new(); self.types.len()];
         for variable in &function.variables {
             LocalId::new(&mut self.locals, &variable.name, variable.reassigned);
         }
@@ -138,11 +146,25 @@ impl Scope<'_> {
         self.after(statements, self.nothing(Type::None).expr)
     }
 
-    fn statement(&mut self, action: &Action, code: &mut Vec<Expr>) -> Result<()> {
+    /// The body of a loop.
+    fn repeated(&mut self, body: &[Statement], repeats: Repeats) -> Expr {
+        let outer = self.repeats;
+        self.repeats = outer.max(repeats);
+        let body = self.statements(body);
+        self.repeats = outer;
+        body
+    }
+
+    pub(super) fn statement(&mut self, action: &Action, code: &mut Vec<Expr>) -> Result<()> {
         let line = self.line;
         let kind = match action {
-            Action::Assign(target, value) => {
-                let value = self.value(value)?;
+            Action::Assign(target, node) => {
+                let mut value = self.value(node)?;
+                self.note_assignment(target.variable, node, &value.ty);
+                let is_reassigned = self.function.variables[target.variable].reassigned;
+                if is_reassigned && self.repeats > Repeats::Once {
+                    value = value.in_role(Role::Position);
+                }
                 return self.assign(target, value, code);
             }
             Action::Store {
@@ -154,7 +176,7 @@ impl Scope<'_> {
                 let index = self.value(index)?;
                 return self.store(array, index, value, code);
             }
-            Action::Evaluate(value) => self.value(value)?.expr.kind,
+            Action::Evaluate(value) => return self.value(value).map(|value| code.push(value.expr)),
             Action::If(test, then, otherwise) => {
                 let test = self.test(test);
                 let (then, otherwise) = (self.statements(then), self.statements(otherwise));
@@ -163,17 +185,22 @@ impl Scope<'_> {
             Action::While(test, body) => Kind::Loop {
                 label: None,
                 condition: Some(self.test(test).boxed()),
-                body: self.statements(body).boxed(),
+                body: self.repeated(body, Repeats::Often).boxed(),
             },
             Action::For(counter, range, body) => self.for_loop(counter, range, body, code)?,
             Action::Break => Kind::Break(None, None),
             Action::Continue => Kind::Continue(None),
-            Action::Return(value) => {
-                let value = self.value(value)?;
+            Action::Return(node, leaves) => {
+                let (value, slot) = (self.value(node)?, self.types.len() - 1);
+                self.note_assignment(slot, node, &value.ty);
                 if value.ty.stored().is_none() {
                     return self.fail("a function cannot return an array: pass it as an argument");
                 }
-                let ty = self.widen(self.types.len() - 1, &value.ty.unknown(), "the result")?;
+                let mut ty = self.widen(slot, &value.ty, "the result")?;
+                if let (Type::Widening(number), true) = (&ty, leaves) {
+                    ty = Type::Number(*number, Facts::of(*number));
+                    self.types[slot] = Some(ty.clone());
+                }
                 Kind::Return(Some(self.coerce(value, &ty)?.expr.boxed()))
             }
             Action::Assert(test, text) => Kind::Assert(self.condition(test)?.boxed(), text.clone()),
@@ -244,6 +271,14 @@ impl Scope<'_> {
         Ok(Value { expr, ty })
     }
 
+    /// An argument of `range`.
+    pub(super) fn bound(&mut self, value: Value) -> Result {
+        if self.number(&value, "`range`")?.class() > Class::Integer {
+            return self.fail(format!("`range` takes integers, not {}", value.ty));
+        }
+        self.convert(value, Number::INT)
+    }
+
     fn for_loop(
         &mut self,
         counter: &Mention,
@@ -253,16 +288,23 @@ impl Scope<'_> {
     ) -> Result<Kind> {
         let mut bound = |node| {
             let value = self.value(node)?;
-            if self.number(&value, "`range`")?.class() > Class::Integer {
-                return self.fail(format!("`range` takes integers, not {}", value.ty));
-            }
-            let value = self.convert(value, Number::INT)?;
-            Ok(self.keep(value, code))
+            let value = self.bound(value)?;
+            // The body may assign to a variable that is a bound.
+            Ok(self.copy(value, code))
         };
         let (start, stop, step) = (bound(&range[0])?, bound(&range[1])?, bound(&range[2])?);
         let local = LocalId::new(&mut self.locals, "counter", false);
         let mut value = self.expr(Kind::Local(local));
         let mut facts = start.facts().unknown();
+        let ends = [start.facts(), stop.facts()];
+        // A window such as `range(i - r, i + r)` is short, and `range(n)` may not be.
+        let is_open = |end: &Facts| end.known.is_none() && end.role == Role::Length;
+        let repeats = match ends.map(|end| end.known) {
+            [Some(a), Some(b)] if a.abs_diff(b) <= SHORT_LOOP => Repeats::InLoop,
+            [None, None] if !ends.iter().any(is_open) => Repeats::InLoop,
+            _ => Repeats::Often,
+        };
+        facts.role = Role::Position;
         let (start, end, step) = if step.facts().is_natural() {
             let step = self.cast(step.expr, Scalar::U64);
             (start.expr, stop.expr, Some(step))
@@ -278,7 +320,7 @@ impl Scope<'_> {
         let mut first = Vec::new();
         let value = Value::number(value, Number::INT).with_facts(facts);
         self.assign(counter, value, &mut first)?;
-        let body = self.statements(body);
+        let body = self.repeated(body, repeats);
         Ok(Kind::For {
             label: None,
             counter: Pattern::Bind(local),
@@ -295,6 +337,7 @@ impl Scope<'_> {
 
     pub(super) fn call(&mut self, callee: &Arc<tree::Function>, arguments: Vec<Value>) -> Result {
         let (code, types): (Vec<_>, Vec<_>) = arguments.into_iter().map(|a| (a.expr, a.ty)).unzip();
+        self.effects += 1;
         let key = (Arc::as_ptr(callee), types);
         if !self.program.calls.contains_key(&key) {
             let made = function(self.program, callee, &key.1, false).map(|(tree, result)| {

@@ -64,7 +64,8 @@ pub enum Action {
     For(Mention, Box<[Node; 3]>, Vec<Statement>),
     Break,
     Continue,
-    Return(Node),
+    /// With whether the value leaves the language, and so needs one dtype.
+    Return(Node, bool),
     Assert(Node, String),
 }
 
@@ -82,6 +83,8 @@ pub enum Term {
     /// An operator, an attribute or a built-in function.
     Builtin(String, Vec<Node>),
     Call(Arc<Function>, Vec<Node>),
+    /// Assignments to temporaries, and a value that uses them.
+    After(Vec<Statement>, Box<Node>),
 }
 
 /// A translated function.
@@ -150,7 +153,7 @@ impl Tagged for Action {
             "for" => read!(fields, |i, range, body| Self::For(i, Box::new(range), body)),
             "break" => Self::Break,
             "continue" => Self::Continue,
-            "return" => read!(fields, |value| Self::Return(value)),
+            "return" => read!(fields, |value, leaves| Self::Return(value, leaves)),
             "assert" => read!(fields, |test, text| Self::Assert(test, text)),
             _ => return Err(PyValueError::new_err(format!("no statement is a {tag:?}"))),
         })
@@ -171,6 +174,7 @@ impl Tagged for Term {
             }),
             "compare" => read!(fields, |names, operands| Self::Compare(names, operands)),
             "builtin" => read!(fields, |name, operands| Self::Builtin(name, operands)),
+            "after" => read!(fields, |first, value| Self::After(first, Box::new(value))),
             "call" => {
                 let (callee, arguments): (PyRef<Translated>, _) = fields.extract()?;
                 Self::Call(callee.0.clone(), arguments)

@@ -23,6 +23,17 @@ pub struct Facts {
     pub least: Option<i128>,
     /// Whether neighbouring items may have neighbouring values.
     pub follows_id: bool,
+    pub role: Role,
+}
+
+/// What a Python `int` is computed from. Any but `Other` widens a type that it does not fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    #[default]
+    Other,
+    /// An id, or what a loop counts.
+    Position,
+    Length,
 }
 
 /// The type of any value.
@@ -30,6 +41,8 @@ pub struct Facts {
 pub enum Type {
     None,
     Number(Number, Facts),
+    /// A narrow integer that takes 64 bits when it must. [`super::widening`] explains it.
+    Widening(Number),
     Tuple(Vec<Type>),
     Array(Array),
     /// `np.float32` or `x.dtype` itself.
@@ -86,6 +99,18 @@ impl Number {
         self.class() == Class::Integer
     }
 
+    pub fn is_narrow_integer(self) -> bool {
+        self.is_integer() && self.element.size() < 8
+    }
+
+    /// A Python float, in place of an integer or a bool.
+    pub fn inexact(self) -> Self {
+        match self.class() < Class::Float {
+            true => Self::FLOAT,
+            false => self,
+        }
+    }
+
     /// Another type that is as weak as this one.
     pub fn with(self, element: impl Into<ElementType>) -> Self {
         let element = element.into();
@@ -124,6 +149,12 @@ impl Facts {
         }
     }
 
+    /// The same, for a value that is computed from `source` too.
+    pub fn with_role_of(mut self, source: Self) -> Self {
+        self.role = self.role.max(source.role);
+        self
+    }
+
     /// The same, without the value.
     pub fn unknown(mut self) -> Self {
         self.known = None;
@@ -143,13 +174,50 @@ impl Facts {
                 false => new.is_natural().then_some(0),
             },
             follows_id: self.follows_id || new.follows_id,
+            ..self.with_role_of(new)
         }
     }
 }
 
 impl Type {
-    /// The type of a variable that holds either.
+    pub fn as_number(&self) -> Option<Number> {
+        match self {
+            Self::Number(number, _) | Self::Widening(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// Whether it may hold an integer that does not fit `narrow`, to which it is promoted.
+    pub fn may_exceed(&self, narrow: Number) -> bool {
+        let fits = |known| {
+            let (low, high) = narrow.part().limits();
+            (low..=high).contains(&known)
+        };
+        narrow.is_narrow_integer()
+            && match self {
+                Self::Number(Number::INT, facts) => !facts.known.is_some_and(fits),
+                other => matches!(other, Self::Widening(_)),
+            }
+    }
+
+    /// The type of a value that is any one of `types`.
+    pub fn common<'a>(types: impl Iterator<Item = &'a Self> + Clone) -> Option<Self> {
+        let mut twice = types.clone().chain(types);
+        let first = twice.next()?.clone();
+        Some(twice.try_fold(first, |all, ty| all.join(ty))?.unknown())
+    }
+
+    /// The type of a variable that is given `new` too. Only that is asked whether it fits: the
+    /// earlier values are asked in the next pass, when they may be narrow themselves.
     pub fn join(&self, new: &Self) -> Option<Self> {
+        if let Some(number) = (self.as_number().zip(new.as_number())).map(|(a, b)| a.promote(b)) {
+            let is_widening = matches!(self, Self::Widening(_));
+            if new.may_exceed(number) || (is_widening && number.is_narrow_integer()) {
+                return Some(Self::Widening(number));
+            } else if is_widening || matches!(new, Self::Widening(_)) {
+                return Some(Self::Number(number, Facts::of(number)));
+            }
+        }
         match (self, new) {
             (Self::Number(a, old), Self::Number(b, new)) => {
                 let number = a.promote(*b);
@@ -190,6 +258,7 @@ impl Type {
         match self {
             Self::None | Self::Dtype(_) => Some(syntax::Type::UNIT),
             Self::Number(number, _) => Some(number.element.into()),
+            Self::Widening(_) => Some(syntax::Type::Tuple(vec![Number::INT.element.into(); 2])),
             Self::Tuple(parts) => {
                 let parts = parts.iter().map(Self::stored);
                 parts.collect::<Option<_>>().map(syntax::Type::Tuple)
@@ -213,7 +282,7 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::None => f.write_str("None"),
-            Self::Number(number, _) => number.fmt(f),
+            Self::Number(number, _) | Self::Widening(number) => number.fmt(f),
             Self::Tuple(parts) => write!(f, "a tuple of {}", parts.len()),
             Self::Array(array) => {
                 let (axes, name) = (array.shape.len(), array.element.numpy_name());
