@@ -124,3 +124,53 @@ kernel_twins! {
         "rt.flow(|f| { let (y, handle) = (f.array(&mut y), f.array(&x)); f.launch(scale, (y, ",
         good "handle", bad "&x", ", 2.0)); Ok(()) });";
 }
+
+macro_rules! name_twins {
+    ($($name:ident: $before:literal, good $good:literal, bad $bad:literal, $after:literal;)*) => {$(
+        #[doc = twins!(@program "no_run", name_twins!(@with_imports $before), $good, $after)]
+        #[doc = twins!(@program "compile_fail", name_twins!(@with_imports $before), $bad, $after)]
+        mod $name {}
+    )*};
+    (@with_imports $before:literal) => {
+        concat!("use anabranch::kernel::{device, kernel, Ordered};\n", $before)
+    };
+}
+
+name_twins! {
+    a_function_hides_a_built_in:
+        "use anabranch::kernel::*; fn ", good "larger", bad "max", "(a: f32, _: f32) -> f32 { a }
+        #[kernel] fn k(x: &mut [f32]) { x[0] = max(x[0], 1.0); }";
+    a_trait_has_a_built_in_method:
+        "trait Own: Sized { fn gamma(self) -> Self { self } } impl Own for f32 {} ",
+        good "", bad "#[device]", " fn f(x: f32) -> f32 { x.gamma() }";
+    a_trait_has_a_built_in_method_for_a_reference:
+        "trait Own { fn abs(&self) -> f32 { 1.0 } } impl Own for f32 {}
+        #[device] fn f(x: &f32) -> f32 { ", good "(*x)", bad "x", ".abs() }";
+    a_trait_has_the_length_of_an_array:
+        "trait Own { fn len(&self) -> usize { 1 } } impl Own for [u8; ", good "3", bad "2", "] {}
+        #[kernel] fn k(x: &mut [usize]) { x[0] = [0_u8; 2].len(); }";
+    a_trait_gives_a_type_parameter_a_method:
+        "trait Own: Sized { fn max(self, _: Self) -> Self { self } } impl<T: Ordered> Own for T {} ",
+        good "", bad "#[device]", " fn f<T: Ordered>(x: T) -> T { x.max(x) }";
+    a_trait_gives_a_type_parameter_a_constant:
+        "trait Own: Ordered { const PI: Self = Self::ONE; } impl<T: Ordered> Own for T {} ",
+        good "", bad "#[device]", " fn f<T: Ordered>() -> T { T::PI }";
+    a_trait_is_named_in_a_path:
+        "trait Own { fn sqrt(x: f32) -> f32 { x } } impl Own for f32 {}
+        #[device] fn f(x: f32) -> f32 { <f32", good "", bad " as Own", ">::sqrt(x) }";
+    a_bound_has_the_name_of_a_built_in:
+        "trait Real { fn sqrt(self) -> Self; } ",
+        good "", bad "#[device]", " fn f<T: Real>(x: T) -> T { x.sqrt() }";
+    a_module_has_the_name_of_a_type:
+        "mod f32 { pub fn ", good "root", bad "sqrt", "(x: f32) -> f32 { x } }
+        #[device] fn f(x: f32) -> f32 { f32::sqrt(x) }";
+    a_struct_is_called_complex:
+        "struct Complex<T> { im: T } ",
+        good "", bad "#[device]", " fn f(z: Complex<f32>) -> f32 { z.im }";
+    a_macro_is_called_assert:
+        "macro_rules! ", good "check", bad "assert", " { ($condition:expr) => {}; }
+        #[kernel] fn k(x: &[f32]) { assert!(x[0] > 0.0); }";
+    a_macro_is_imported_as_assert:
+        "use std::", good "assert", bad "debug_assert", " as assert;
+        #[kernel] fn k(x: &[f32]) { assert!(x[0] > 0.0); }";
+}

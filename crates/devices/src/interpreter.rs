@@ -8,6 +8,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use anabranch_engine::device::Allocation;
 use anabranch_engine::{ErrorKind, Stage};
 use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
 use anabranch_kernel::ir::Kernel;
@@ -44,7 +45,9 @@ impl Interpreter {
         arguments: &[Argument<*mut u8>],
         units: Range<u64>,
     ) -> Outcome {
-        outcome(interpret::run(&self.0, grid, &HostMemory(arguments), units))
+        // SAFETY: the caller promises the same.
+        let memory = unsafe { HostMemory::new(arguments) };
+        outcome(interpret::run(&self.0, grid, &memory, units))
     }
 
     /// Runs a whole launch, and looks for data races and reads of unset shared memory.
@@ -53,7 +56,12 @@ impl Interpreter {
     ///
     /// As for [`Self::run`].
     pub unsafe fn check(&self, grid: &Grid, arguments: &[Argument<*mut u8>]) -> Outcome {
-        outcome(interpret::check(&self.0, grid, &HostMemory(arguments)))
+        // SAFETY: the caller promises the same.
+        self.check_on(grid, &unsafe { HostMemory::new(arguments) })
+    }
+
+    pub(crate) fn check_on(&self, grid: &Grid, memory: &dyn Memory) -> Outcome {
+        outcome(interpret::check(&self.0, grid, memory))
     }
 }
 
@@ -63,19 +71,84 @@ fn outcome(ended: Result<(), Stop>) -> Outcome {
         Err(Stop::Fault(fault)) => Ok(Err(fault)),
         Err(Stop::Hazard(text)) => Err(Failure::new(ErrorKind::Hazard, Stage::Faulted, text)),
         Err(Stop::Requested) => Err(stop::failure()),
+        Err(Stop::OutOfMemory(why)) => Err(Failure::new(
+            ErrorKind::OutOfMemory,
+            Stage::Interrupted,
+            why,
+        )),
     }
 }
 
-/// Arguments that meet the conditions of [`Interpreter::run`].
-struct HostMemory<'a>(&'a [Argument<*mut u8>]);
+/// Where the elements of a launch's arrays are.
+pub(crate) trait Location {
+    const IS_ON_HOST: bool;
 
-impl HostMemory<'_> {
+    /// That of the first element, on the host.
+    fn address(&self) -> *mut u8;
+}
+
+impl Location for *mut u8 {
+    const IS_ON_HOST: bool = true;
+
+    fn address(&self) -> *mut u8 {
+        *self
+    }
+}
+
+impl Location for &Allocation {
+    const IS_ON_HOST: bool = false;
+
+    fn address(&self) -> *mut u8 {
+        unreachable!("the host reads no element on a device")
+    }
+}
+
+/// An array that a task passes as `write`.
+#[derive(Clone, Copy, Debug)]
+pub struct Replaced {
+    /// Its position among the arguments.
+    pub position: usize,
+    /// Whether it is known to have no value before the launch.
+    pub is_unset: bool,
+}
+
+/// A launch's arguments, as the interpreter sees them.
+pub(crate) struct HostMemory<'a, M> {
+    arguments: &'a [Argument<M>],
+    /// The numbers that follow the arguments, in a kernel that takes an origin.
+    origin: [u64; 3],
+    replaced: &'a [Replaced],
+}
+
+impl<'a, M: Location> HostMemory<'a, M> {
+    /// # Safety
+    ///
+    /// Arrays on the host meet the conditions of [`Interpreter::run`], for all that is done with this.
+    pub unsafe fn new(arguments: &'a [Argument<M>]) -> Self {
+        Self {
+            arguments,
+            origin: [0; 3],
+            replaced: &[],
+        }
+    }
+
+    pub fn at(self, origin: [u64; 3]) -> Self {
+        Self { origin, ..self }
+    }
+
+    pub fn replacing(self, replaced: &'a [Replaced]) -> Self {
+        Self { replaced, ..self }
+    }
+
     /// # Safety
     ///
     /// `A` is the atomic integer of the cell's size.
     unsafe fn atomic<A>(&self, cell: Cell) -> &A {
-        let first = self.0[cell.position].expect_array().memory;
-        // SAFETY: the interpreter names only cells within the layout, which the caller of `run`
+        let first = self.arguments[cell.position]
+            .expect_array()
+            .memory
+            .address();
+        // SAFETY: the interpreter names only cells within the layout, which the caller of `new`
         // vouches for. A relaxed load of this size is allowed even from read-only memory.
         unsafe { &*first.cast::<A>().offset(cell.offset) }
     }
@@ -98,9 +171,12 @@ macro_rules! with_atomic {
 }
 
 #[allow(clippy::useless_conversion, reason = "only for one of the four sizes")]
-impl Memory for HostMemory<'_> {
+impl<M: Location> Memory for HostMemory<'_, M> {
     fn scalar(&self, position: usize, part: u8) -> u64 {
-        self.0[position].expect_bits()[usize::from(part)]
+        match self.arguments.get(position) {
+            Some(number) => number.expect_bits()[usize::from(part)],
+            None => self.origin[position - self.arguments.len()],
+        }
     }
 
     fn is_stop_requested(&self) -> bool {
@@ -108,7 +184,15 @@ impl Memory for HostMemory<'_> {
     }
 
     fn layout(&self, position: usize) -> Layout {
-        self.0[position].expect_array().layout
+        self.arguments[position].expect_array().layout
+    }
+
+    fn is_replaced(&self, position: usize) -> bool {
+        self.replaced.iter().any(|one| one.position == position)
+    }
+
+    fn is_unset(&self, position: usize) -> bool {
+        (self.replaced.iter()).any(|one| one.position == position && one.is_unset)
     }
 
     fn load(&self, cell: Cell) -> u64 {

@@ -2,11 +2,15 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
+use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, FnArg, GenericParam, ItemFn, Path, Result, ReturnType, Type, parse_quote};
+use syn::{
+    Expr, FnArg, GenericParam, ItemFn, Path, Result, ReturnType, Signature, Type, parse_quote,
+};
 
-use crate::translator::{Role, Translator, refuse};
+use crate::meanings::confirm;
+use crate::translator::{Role, Translator, has_bound, hidden, refuse};
 use crate::types::{Borrowed, ungroup};
 
 pub fn kernel(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
@@ -14,10 +18,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let private = quote!(#root::kernel::__private);
     let function = function(item)?;
     let ItemFn {
-        attrs,
-        vis,
-        sig,
-        block,
+        attrs, vis, sig, ..
     } = &function;
     if let ReturnType::Type(_, ty) = &sig.output {
         return refuse(
@@ -35,7 +36,9 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
             GenericParam::Lifetime(_) => refuse(parameter, "a kernel needs no lifetime: remove it"),
         })
         .collect::<Result<Vec<_>>>()?;
-    let tree = tree(&function, Role::Kernel, &private, quote!(""));
+    let Translation { function, tree, .. } =
+        Translation::of(&function, Role::Kernel, &private, quote!(""));
+    let block = &function.block;
     let (name, inputs) = (&sig.ident, &sig.inputs);
     let (generics, bounds) = (&sig.generics, &sig.generics.where_clause);
     let (body_lints, tree_lints) = (body_lints(), tree_lints());
@@ -67,9 +70,23 @@ pub fn device(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let private = quote!(#root::kernel::__private);
     let function = function(item)?;
     let identity = quote!(::core::any::type_name::<Self>());
-    let tree = tree(&function, Role::Device, &private, identity);
+    let Translation {
+        function,
+        tree,
+        is_refused,
+    } = Translation::of(&function, Role::Device, &private, identity);
     let (vis, name) = (&function.vis, &function.sig.ident);
     let (body_lints, tree_lints) = (body_lints(), tree_lints());
+    let callable = match is_refused {
+        false => callable(&function.sig, &private),
+        true => quote! {
+            impl<__F> #private::Callable<__F> for #name {
+                fn callee(_: __F) -> #private::Callee {
+                    #private::device::<Self>()
+                }
+            }
+        },
+    };
     Ok(quote! {
         #body_lints
         #function
@@ -85,21 +102,73 @@ pub fn device(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
                 #tree
             }
         }
+
+        #tree_lints
+        const _: () = { #callable };
     })
 }
 
-/// A refusal takes the place of the tree alone, so that uses of the function raise no more errors.
-fn tree(
-    function: &ItemFn,
-    role: Role,
-    private: &TokenStream,
-    identity: TokenStream,
-) -> TokenStream {
-    let tree = Translator::translate(function, role, identity);
-    let tree = tree.unwrap_or_else(syn::Error::into_compile_error);
+/// What both attributes make of a function.
+struct Translation {
+    /// The function, with the check of its names inside it.
+    function: ItemFn,
+    /// Statements that build its tree.
+    tree: TokenStream,
+    is_refused: bool,
+}
+
+impl Translation {
+    /// A refusal takes the place of the tree alone, so that uses of the function raise no more errors.
+    fn of(function: &ItemFn, role: Role, private: &TokenStream, identity: TokenStream) -> Self {
+        let mut checked = function.clone();
+        let tree = Translator::new(function, role).and_then(|translator| {
+            let tree = translator.translate(function, identity)?;
+            let check = confirm(function, &translator.generics, private);
+            checked.block.stmts.splice(0..0, check);
+            Ok(tree)
+        });
+        let is_refused = tree.is_err();
+        let tree = tree.unwrap_or_else(syn::Error::into_compile_error);
+        Self {
+            function: checked,
+            tree: quote!(use #private as __tree; #tree),
+            is_refused,
+        }
+    }
+}
+
+/// Lets kernels call a device function, wherever its name means it and no other function.
+fn callable(signature: &Signature, private: &TokenStream) -> TokenStream {
+    let (name, output, generics) = (&signature.ident, &signature.output, &signature.generics);
+    let parameters = Vec::from_iter(generics.type_params().map(|parameter| &parameter.ident));
+    let samples = (parameters.iter()).map(|name| match has_bound(generics, name, "Integer") {
+        true => quote!(::core::primitive::i32),
+        false => quote!(::core::primitive::f64),
+    });
+    let positions = 0..parameters.len();
+    let lifetimes = generics.lifetimes().map(|parameter| &parameter.lifetime);
+    let inputs = signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(input) => Some(&input.ty),
+        FnArg::Receiver(_) => None,
+    });
+    let (written, text) = (hidden("__written"), name.unraw().to_string());
     quote! {
-        use #private as __tree;
-        #tree
+        #(
+            type #parameters = #samples;
+            impl #private::Sample<#positions> for #name {
+                type Type = #parameters;
+            }
+        )*
+
+        #[diagnostic::do_not_recommend]
+        impl<#(#lifetimes,)* __F> #private::Callable<__F> for #name
+        where
+            __F: 'static + ::core::ops::Fn(#(#inputs),*) #output,
+        {
+            fn callee(#written: __F) -> #private::Callee {
+                #private::if_same(&#written, &[&#name::<#(#parameters),*>], #text, #private::device::<Self>())
+            }
+        }
     }
 }
 

@@ -3,11 +3,11 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Path, Result, Type, TypePath};
+use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Result, Type, TypePath};
 
 use crate::expressions::ungroup;
 use crate::translator::{Translator, line, node, optional, refuse};
-use crate::types::type_arguments;
+use crate::types::{is_open, last_segment, type_arguments};
 
 /// The checker's methods and associated functions, by what they are for.
 const METHODS: [&str; 7] = [
@@ -30,10 +30,14 @@ impl Translator {
     /// A variable or a constant.
     pub fn name(&self, path: &ExprPath) -> Result<TokenStream> {
         let line = line(path.span());
-        if let Some((owner, name)) = associated(path)
-            && self.is_open(&owner)
-        {
-            let (owner, name) = (optional(Some(self.ty(&owner)?)), name.to_string());
+        if is_open(path, &self.generics) {
+            let Some((owner, name)) = associated(path) else {
+                return refuse(
+                    path,
+                    "a constant cannot depend on a type parameter: pass it in",
+                );
+            };
+            let (owner, name) = (optional(Some(self.owner(&owner)?)), name.to_string());
             return Ok(quote!(__tree::builtin(#line, #name, #owner, ::std::vec![])));
         }
         Ok(quote_spanned!(path.span()=> __tree::Data::expression(&#path, #line)))
@@ -55,11 +59,8 @@ impl Translator {
             return refuse(&call.func, "call a `#[device]` function by its name");
         };
         if let Some((owner, name)) = associated(function) {
-            let owner = match &owner {
-                Type::Path(path) if is_trait(&path.path) => None,
-                _ => Some(self.ty(&owner)?),
-            };
-            return self.builtin(name, owner, None, &call.args);
+            let owner = (!is_through_trait(&owner, name)).then(|| self.owner(&owner));
+            return self.builtin(name, owner.transpose()?, None, &call.args);
         }
         let mut path = function.path.clone();
         let mut types = Vec::new();
@@ -70,13 +71,14 @@ impl Translator {
         if (self.own_name.as_ref()).is_some_and(|name| path.is_ident(name)) {
             return refuse(path, "a device function cannot call itself: use a loop");
         }
+        let samples = (0..types.len()).map(|n| quote!(<__Function as __tree::Sample<#n>>::Type));
         // An ordinary function brings no type with it, which leaves the outer one. That is not
         // `Callable`, so the error says to mark the function.
         let callee = quote_spanned!(path.span()=> {
             enum __Function {}
             {
                 use #path as __Function;
-                <__Function as __tree::Callable>::callee()
+                <__Function as __tree::Callable<_>>::callee(#path::<#(#samples),*>)
             }
         });
         let arguments = self.list(&call.args)?;
@@ -96,7 +98,7 @@ impl Translator {
         arguments: impl IntoIterator<Item = &'a Expr>,
     ) -> Result<TokenStream> {
         let name = method.to_string();
-        if !METHODS.iter().any(|list| contains(list, &name)) {
+        if !is_method(method) {
             let advice = advice(&name);
             return refuse(method, format!("kernels have no `{name}`: {advice}"));
         }
@@ -127,13 +129,34 @@ fn contains(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|known| known == name)
 }
 
-fn is_trait(path: &Path) -> bool {
-    let last = path.segments.last().map(|last| last.ident.to_string());
-    last.is_some_and(|name| contains("Number Ordered Integer Real Ord", &name))
+pub fn is_method(name: &Ident) -> bool {
+    let name = name.to_string();
+    METHODS.iter().any(|list| contains(list, &name))
+}
+
+/// The trait from which some of the language's types have this function or constant.
+pub fn declaring_trait(name: &str) -> Option<&'static str> {
+    match name {
+        "erf" | "erfc" | "gamma" | "ln_gamma" | "round_ties_even" => Some("Real"),
+        "of" | "conj" | "ZERO" | "ONE" => Some("Number"),
+        "min" | "max" | "clamp" => Some("Ord"),
+        "from" => Some("From"),
+        _ => None,
+    }
+}
+
+/// Whether `owner::name` is like `Real::erf`, where the arguments tell the type.
+pub fn is_through_trait(owner: &Type, name: &Ident) -> bool {
+    let named = last_segment(owner).zip(declaring_trait(&name.to_string()));
+    named.is_some_and(|(last, declaring)| last.ident == declaring)
+}
+
+pub fn is_primitive(ty: &Type) -> bool {
+    last_segment(ty).is_some_and(|last| contains(PRIMITIVES, &last.ident.to_string()))
 }
 
 /// Splits `Type::name`. A type differs from a module by being primitive or having a capital.
-fn associated(path: &ExprPath) -> Option<(Type, &Ident)> {
+pub fn associated(path: &ExprPath) -> Option<(Type, &Ident)> {
     let name = &path.path.segments.last()?.ident;
     if let Some(owner) = &path.qself {
         return Some(((*owner.ty).clone(), name));
@@ -148,4 +171,18 @@ fn associated(path: &ExprPath) -> Option<(Type, &Ident)> {
     };
     (last.starts_with(char::is_uppercase) || contains(PRIMITIVES, &last))
         .then_some((Type::Path(owner), name))
+}
+
+/// The tests that compare kernels with Rust take their list of names from the manual.
+#[test]
+fn the_manual_lists_every_method() {
+    let manual = include_str!("../../../docs/kernel-language.md");
+    for name in METHODS.iter().flat_map(|list| list.split_whitespace()) {
+        let forms = [
+            format!("`{name}`"),
+            format!("`{name}()`"),
+            format!("::{name}("),
+        ];
+        assert!(forms.iter().any(|form| manual.contains(form)), "{name}");
+    }
 }

@@ -123,7 +123,7 @@ impl Translator {
                 "the only macro of a kernel is `assert!`: use that, or a `#[device]` function",
             );
         }
-        let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)?;
+        let arguments = macro_arguments(call)?;
         let (condition, failure) = match arguments.iter().map(ungroup).collect::<Vec<_>>()[..] {
             [condition] => (condition, "assertion failed".to_owned()),
             [
@@ -143,6 +143,10 @@ impl Translator {
         let (condition, failure) = (self.operand(condition)?, text(&failure));
         Ok(node(call.path.span(), quote!(Assert(#condition, #failure))))
     }
+}
+
+pub fn macro_arguments(call: &Macro) -> Result<Punctuated<Expr, Token![,]>> {
+    call.parse_body_with(Punctuated::parse_terminated)
 }
 
 /// The receiver and the argument of a call of the method `name`.

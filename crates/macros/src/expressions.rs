@@ -112,7 +112,7 @@ impl Translator {
             "" => quote!(__tree::Type::Unknown),
             _ => {
                 let suffix = syn::Ident::new(suffix, literal.span());
-                self.ty(&syn::parse_quote!(#suffix))?
+                self.ty(&syn::parse_quote!(::core::primitive::#suffix))?
             }
         };
         let magnitude = quote!(__tree::Expr::typed(#line, __tree::Kind::#kind, #ty));

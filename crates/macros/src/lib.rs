@@ -1,12 +1,13 @@
 //! `#[kernel]` and `#[device]`: from Rust syntax to code that builds a kernel syntax tree.
 //!
 //! A macro sees one function and no types. So the expansion keeps the user's body, for `rustc` to
-//! check, and leaves every name in the tree for `rustc` to resolve.
+//! check, and leaves the names in the tree for `rustc` to resolve or to confirm.
 
 mod attributes;
 mod calls;
 mod control;
 mod expressions;
+mod meanings;
 #[cfg(test)]
 mod tests;
 mod translator;

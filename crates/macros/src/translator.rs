@@ -9,8 +9,8 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit::Visit;
 use syn::{
-    Attribute, Block, Expr, FnArg, GenericParam, Generics, Item, ItemFn, Label, Local, Pat, Result,
-    ReturnType, Stmt, TypeParamBound, WherePredicate,
+    Attribute, Block, Expr, FnArg, GenericParam, Generics, Item, ItemFn, Label, Local, Pat, Path,
+    Result, ReturnType, Stmt, TypeParamBound, WherePredicate,
 };
 
 /// Which attribute a function has.
@@ -71,8 +71,7 @@ pub fn hidden(name: &str) -> Ident {
 }
 
 impl Translator {
-    /// An expression that builds the function's tree.
-    pub fn translate(function: &ItemFn, role: Role, identity: TokenStream) -> Result<TokenStream> {
+    pub fn new(function: &ItemFn, role: Role) -> Result<Self> {
         let signature = &function.sig;
         refuse_conditions(&function.block)?;
         refuse_foreign_bounds(&signature.generics)?;
@@ -81,25 +80,33 @@ impl Translator {
             translator.own_name = Some(signature.ident.clone());
             translator.generics = type_parameters(&signature.generics)?;
         }
+        Ok(translator)
+    }
+
+    /// Statements that build the function's tree.
+    pub fn translate(&self, function: &ItemFn, identity: TokenStream) -> Result<TokenStream> {
+        let signature = &function.sig;
         let mut bindings = TokenStream::new();
         let mut parameters = Vec::new();
         for parameter in &signature.inputs {
             if let FnArg::Typed(parameter) = parameter {
                 let pattern = pattern(&parameter.pat, &mut bindings)?;
-                let ty = translator.ty(&parameter.ty)?;
+                let ty = self.ty(&parameter.ty)?;
                 parameters.push(quote!((#pattern, #ty)));
             }
         }
         let result = match &signature.output {
             ReturnType::Default => quote!(__tree::Type::UNIT),
-            ReturnType::Type(_, ty) => translator.ty(ty)?,
+            ReturnType::Type(_, ty) => self.ty(ty)?,
         };
-        let body = translator.block(&function.block, None)?;
+        let body = self.block(&function.block, None)?;
         let name = text(&signature.ident.unraw().to_string());
-        let (span, generics) = (signature.ident.span(), translator.generics.len());
+        let (span, generics) = (signature.ident.span(), self.generics.len());
         let (file, line) = (quote_spanned!(span=> ::core::file!()), line(span));
         let locals = hidden("__locals");
+        let (parameter_names, positions) = (&self.generics, 0..generics);
         Ok(quote! {
+            #(type #parameter_names = __tree::Open<#positions>;)*
             let mut #locals = ::std::vec::Vec::new();
             #bindings
             __tree::Function {
@@ -230,18 +237,33 @@ fn type_parameters(generics: &Generics) -> Result<Vec<Ident>> {
         .collect()
 }
 
+/// Each trait that `generics` ask of a type.
+pub fn bounds(generics: &Generics) -> impl Iterator<Item = (TokenStream, &Path)> {
+    let clauses = generics.where_clause.iter().flat_map(|w| &w.predicates);
+    let stated_later = clauses.filter_map(|clause| match clause {
+        WherePredicate::Type(clause) => Some((clause.bounded_ty.to_token_stream(), &clause.bounds)),
+        _ => None,
+    });
+    let stated = (generics.type_params()).map(|ty| (ty.ident.to_token_stream(), &ty.bounds));
+    stated.chain(stated_later).flat_map(|(ty, bounds)| {
+        bounds.iter().filter_map(move |bound| match bound {
+            TypeParamBound::Trait(bound) => Some((ty.clone(), &bound.path)),
+            _ => None,
+        })
+    })
+}
+
+pub fn has_bound(generics: &Generics, parameter: &Ident, name: &str) -> bool {
+    bounds(generics).any(|(ty, bound)| {
+        *parameter == ty.to_string() && bound.segments.last().is_some_and(|last| last.ident == name)
+    })
+}
+
 /// The methods of another trait could have the names of ours, and mean something else.
 fn refuse_foreign_bounds(generics: &Generics) -> Result<()> {
     const KNOWN: [&str; 6] = ["Scalar", "Number", "Ordered", "Integer", "Real", "Copy"];
-    let clauses = generics.where_clause.iter().flat_map(|w| &w.predicates);
-    let stated_later = clauses.filter_map(|clause| match clause {
-        WherePredicate::Type(clause) => Some(&clause.bounds),
-        _ => None,
-    });
-    let bounds = (generics.type_params().map(|parameter| &parameter.bounds)).chain(stated_later);
-    for bound in bounds.flatten() {
-        if let TypeParamBound::Trait(bound) = bound
-            && let Some(last) = bound.path.segments.last()
+    for (_, bound) in bounds(generics) {
+        if let Some(last) = bound.segments.last()
             && !KNOWN.iter().any(|known| last.ident == known)
         {
             return refuse(

@@ -1,10 +1,15 @@
 //! Types.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{GenericArgument, Path, PathArguments, PathSegment, Result, Type};
+use syn::visit::{self, Visit};
+use syn::visit_mut::{self, VisitMut};
+use syn::{
+    ExprPath, GenericArgument, PathArguments, PathSegment, Result, Type, TypePath, parse_quote,
+};
 
+use crate::calls::associated;
 use crate::translator::{Translator, refuse};
 
 /// A slice or an `ArrayRef`.
@@ -53,8 +58,17 @@ pub fn type_arguments(segment: &PathSegment) -> impl Iterator<Item = &Type> {
 impl Translator {
     pub fn ty(&self, ty: &Type) -> Result<TokenStream> {
         if let Some(Borrowed { element, axes }) = Borrowed::of(ty) {
-            let element = self.inner_type(element)?;
-            return Ok(quote!(__tree::Type::Array(#element, #axes)));
+            let tree = self.inner_type(element)?;
+            let tree = quote!(__tree::Type::Array(#tree, #axes));
+            let axes = quote!(__tree::names::Dim<[::core::primitive::usize; #axes]>);
+            return Ok(match ungroup(ty) {
+                Type::Slice(_) => tree,
+                _ => confirmed(
+                    ty,
+                    parse_quote!(__tree::names::ArrayRef<#element, #axes>),
+                    tree,
+                ),
+            });
         }
         Ok(match ungroup(ty) {
             Type::Infer(_) => quote!(__tree::Type::Unknown),
@@ -71,7 +85,7 @@ impl Translator {
                 let parts = parts.collect::<Result<Vec<_>>>()?;
                 quote!(__tree::Type::Tuple(::std::vec![#(#parts),*]))
             }
-            Type::Path(path) if path.qself.is_none() => self.named_type(&path.path)?,
+            Type::Path(path) if path.qself.is_none() => self.named_type(ungroup(ty))?,
             other => {
                 return refuse(
                     other,
@@ -87,26 +101,78 @@ impl Translator {
         Ok(quote!(::std::boxed::Box::new(#ty)))
     }
 
-    fn named_type(&self, path: &Path) -> Result<TokenStream> {
-        if let Some(position) = self.generics.iter().position(|name| path.is_ident(name)) {
-            return Ok(quote!(__tree::Type::Variable(#position)));
-        }
-        match path.segments.last() {
-            Some(last) if last.ident == "Complex" => {
-                let unknown = syn::parse_quote!(_);
-                let part = self.inner_type(type_arguments(last).next().unwrap_or(&unknown))?;
-                Ok(quote!(__tree::Type::Complex(#part)))
+    fn named_type(&self, ty: &Type) -> Result<TokenStream> {
+        Ok(match complex_part(ty) {
+            Some(Some(part)) => {
+                let tree = self.inner_type(part)?;
+                let meant = parse_quote!(__tree::names::Complex<#part>);
+                confirmed(ty, meant, quote!(__tree::Type::Complex(#tree)))
             }
-            _ => Ok(quote_spanned!(path.span()=> <#path as __tree::Data>::ty())),
+            _ => quote_spanned!(ty.span()=> <#ty as __tree::Data>::ty()),
+        })
+    }
+
+    /// The type before `::`, where a `Complex` may leave its part unsaid.
+    pub fn owner(&self, ty: &Type) -> Result<TokenStream> {
+        match complex_part(ty) {
+            Some(None) => Ok(quote_spanned!(ty.span()=> __tree::complex(|| #ty::new(0.0, 0.0)))),
+            _ => self.ty(ty),
+        }
+    }
+}
+
+pub fn last_segment(ty: &Type) -> Option<&PathSegment> {
+    match ungroup(ty) {
+        Type::Path(path) => path.path.segments.last(),
+        _ => None,
+    }
+}
+
+/// For a type that is called `Complex`, its argument if it has one.
+fn complex_part(ty: &Type) -> Option<Option<&Type>> {
+    let last = last_segment(ty).filter(|last| last.ident == "Complex")?;
+    Some(type_arguments(last).next())
+}
+
+/// `tree`, which compiles only if the type that is `written` is the one that is `meant`.
+fn confirmed(written: &Type, mut meant: Type, tree: TokenStream) -> TokenStream {
+    struct FillBlanks;
+
+    impl VisitMut for FillBlanks {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            match ty {
+                Type::Infer(_) => *ty = parse_quote!(::core::primitive::f64),
+                _ => visit_mut::visit_type_mut(self, ty),
+            }
         }
     }
 
-    /// Whether `ty` names one of a device function's type parameters, or a `Complex` of some type.
-    pub fn is_open(&self, ty: &Type) -> bool {
-        let Type::Path(ty) = ungroup(ty) else {
-            return false;
-        };
-        self.generics.iter().any(|name| ty.path.is_ident(name))
-            || (ty.path.segments.last()).is_some_and(|last| last.ident == "Complex")
+    let mut written = written.clone();
+    FillBlanks.visit_type_mut(&mut written);
+    FillBlanks.visit_type_mut(&mut meant);
+    quote!({
+        __tree::names::same_type::<#written, #meant>();
+        #tree
+    })
+}
+
+/// Whether a constant's type is left to the checker: it depends on one of a device function's
+/// `generics`, or is a `Complex` of some type.
+pub fn is_open(constant: &ExprPath, generics: &[Ident]) -> bool {
+    struct Search<'a>(&'a [Ident], bool);
+
+    impl Visit<'_> for Search<'_> {
+        fn visit_type_path(&mut self, ty: &TypePath) {
+            self.1 |= self.0.iter().any(|name| ty.path.is_ident(name));
+            visit::visit_type_path(self, ty);
+        }
     }
+
+    let mut search = Search(generics, false);
+    search.visit_expr_path(constant);
+    if let Some((owner, _)) = associated(constant) {
+        search.visit_type(&owner);
+        search.1 |= complex_part(&owner).is_some();
+    }
+    search.1
 }

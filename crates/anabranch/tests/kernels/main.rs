@@ -9,7 +9,9 @@ mod errors;
 mod hazards;
 mod library;
 mod models;
+mod names;
 mod processes;
+mod races;
 mod tasks;
 
 use std::io::Write;

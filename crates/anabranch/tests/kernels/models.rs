@@ -15,7 +15,7 @@ fn double(x: &mut [f64]) {
 }
 
 /// The name, the variant and the footprint of each entry in a cache folder.
-fn stored(folder: &std::path::Path) -> BTreeSet<String> {
+pub fn stored(folder: &std::path::Path) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for path in std::fs::read_dir(folder)
         .unwrap()

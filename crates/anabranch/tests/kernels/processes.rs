@@ -6,10 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use anabranch::Runtime;
+use anabranch::{Device, ErrorKind, Runtime};
 
 use crate::library::{churn, churned, saxpy};
-use crate::skip;
+use crate::models::stored;
+use crate::{assert_fails, skip};
 
 #[test]
 #[ignore = "the other tests run it in a process of its own"]
@@ -29,10 +30,61 @@ fn child() {
     });
 }
 
-/// The child's warnings.
-fn run_child(compiler: &Path, cache: &Path) -> Vec<String> {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--ignored", "--exact", "processes::child", "--nocapture"]);
+#[test]
+#[ignore = "another test runs it in a process of its own"]
+fn timed_child() {
+    let (rt, mut y) = (Runtime::new().unwrap(), vec![0.0_f32; 100]);
+    rt.flow(|f| {
+        let (y, x) = (
+            f.array(&mut y),
+            f.array(anabranch::ndarray::Array1::ones(100)),
+        );
+        // The first tasks are all submitted before one has been compiled.
+        let gate = f.with().model("closure").task(y.update(), |_| ());
+        for _ in 0..20 {
+            f.with()
+                .model("launch")
+                .after(gate)
+                .launch(saxpy().forall(100), (y, x, 1.0));
+        }
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(y, [20.0; 100]);
+}
+
+#[test]
+#[ignore = "another test runs it in a process of its own"]
+fn starved_child() {
+    let (rt, mut x) = (
+        Runtime::builder().threads(1).build().unwrap(),
+        vec![1; 1 << 24],
+    );
+    let launch = churn().forall(x.len()).on(Device::Checker);
+    assert_fails(
+        rt.launch(launch, (&mut x, 0)),
+        ErrorKind::OutOfMemory,
+        &["smaller arrays"],
+    );
+}
+
+/// The warnings of the test `name`.
+fn run_child(name: &str, compiler: &Path, cache: &Path) -> Vec<String> {
+    run_as(
+        Command::new(std::env::current_exe().unwrap()),
+        name,
+        compiler,
+        cache,
+    )
+}
+
+fn run_as(mut command: Command, name: &str, compiler: &Path, cache: &Path) -> Vec<String> {
+    command.args([
+        "--ignored",
+        "--exact",
+        &format!("processes::{name}"),
+        "--nocapture",
+    ]);
     let output = command
         .env("CC", compiler)
         .env("ANABRANCH_CACHE", cache)
@@ -47,11 +99,37 @@ fn run_child(compiler: &Path, cache: &Path) -> Vec<String> {
 #[test]
 fn without_a_compiler_kernels_are_interpreted_after_one_warning() {
     let folder = tempfile::tempdir().unwrap();
-    let warnings = run_child(&folder.path().join("no-cc"), &folder.path().join("cache"));
+    let warnings = run_child(
+        "child",
+        &folder.path().join("no-cc"),
+        &folder.path().join("cache"),
+    );
     assert!(
         matches!(&warnings[..], [only] if only.contains("interpreter")),
         "{warnings:?}"
     );
+}
+
+#[test]
+fn the_interpreters_times_are_not_stored_as_the_cpus() {
+    for compiler in ["no-such-cc", "false"] {
+        let cache = tempfile::tempdir().unwrap();
+        run_child("timed_child", Path::new(compiler), cache.path());
+        let stored = Vec::from_iter(stored(cache.path()));
+        assert!(
+            matches!(&stored[..], [only] if only.contains("closure")),
+            "{stored:?}"
+        );
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_checker_that_runs_out_of_memory_gives_an_error() {
+    let (mut shell, cache) = (Command::new("sh"), tempfile::tempdir().unwrap());
+    shell.args(["-c", "ulimit -d 120000 && exec \"$0\" \"$@\""]);
+    shell.arg(std::env::current_exe().unwrap());
+    run_as(shell, "starved_child", Path::new("cc"), cache.path());
 }
 
 #[test]
@@ -68,7 +146,7 @@ fn a_kernel_is_compiled_once_by_all_threads_and_processes() {
     .unwrap();
     fs::set_permissions(&compiler, fs::Permissions::from_mode(0o700)).unwrap();
     for _ in 0..2 {
-        assert_eq!(run_child(&compiler, &cache), [""; 0]);
+        assert_eq!(run_child("child", &compiler, &cache), [""; 0]);
         assert_eq!(
             fs::read_to_string(&log).unwrap().matches("-shared").count(),
             2

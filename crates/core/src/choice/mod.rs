@@ -51,6 +51,9 @@ pub(crate) struct Subject<'a> {
 pub struct Catalog {
     /// The cost models and networks on disk.
     pub store: Store,
+    interpreted: Arc<costs::Interpreted>,
+    /// The times of `interpreted`, which say nothing of a process that has a compiler.
+    unsaved: Store,
     known: Mutex<FxHashMap<Box<[u64]>, Arc<Candidates>>>,
     /// Locked after `known`.
     tuned: Mutex<FxHashMap<NetworkKey, Option<Arc<Predictor>>>>,
@@ -62,10 +65,20 @@ impl Catalog {
     pub fn of(runtime: &Runtime) -> &Self {
         runtime.extension(|| Self {
             store: Store::open(runtime.cache_folder()),
+            interpreted: Arc::default(),
+            unsaved: Store::in_memory(),
             known: Mutex::default(),
             tuned: Mutex::default(),
             saved: Mutex::new(Instant::now()),
         })
+    }
+
+    /// Keeps the times of the kernel with this `code` out of the CPU's models.
+    #[cold]
+    pub(crate) fn note_interpreted(&self, code: u64) {
+        if self.interpreted.add(code) {
+            (self.known.lock().unwrap_or_else(PoisonError::into_inner)).clear();
+        }
     }
 
     /// For calls like this one. Its variants are the positions in `variants`.
@@ -131,8 +144,8 @@ impl Catalog {
                 || learned().filter(|&variant| variants[variant].places.0 >> memory & 1 == 1);
             let rivals = here().map(|variant| &variants[variant]);
             let entries = self.entries(runtime, subject, memory, rivals, footprint);
-            for (variant, entry) in here().zip(entries) {
-                candidates.push(candidate(variant, memory, Arc::new(costs::Learned(entry))));
+            for (variant, learned) in here().zip(entries) {
+                candidates.push(candidate(variant, memory, Arc::new(learned)));
             }
         }
         candidates.sort_by_key(|candidate| (candidate.variant, candidate.memory));
@@ -147,7 +160,7 @@ impl Catalog {
         memory: usize,
         variants: impl Iterator<Item = &'w Eligible>,
         footprint: &Footprint,
-    ) -> Vec<Arc<Entry>> {
+    ) -> Vec<costs::Learned> {
         let info = (memory != HOST).then(|| device_set(runtime).info(memory));
         let (name, threads) = (subject.name, subject.threads);
         let device = match subject.guide {
@@ -166,7 +179,13 @@ impl Catalog {
             } else {
                 each.code
             };
-            let model = self.store.model(Key {
+            let is_interpreted = memory == HOST && self.interpreted.has(each.code);
+            let store = if is_interpreted {
+                &self.unsaved
+            } else {
+                &self.store
+            };
+            let model = store.model(Key {
                 name,
                 // The sizes of one element type say nothing of another's.
                 variant: &format!("{}{types}", each.name.as_str()),
@@ -174,11 +193,17 @@ impl Catalog {
                 code: code ^ network,
             });
             let estimate = forecast.as_ref().and_then(|f| f.of(each.name.as_str()));
-            (model, estimate)
+            let on_cpu = (memory == HOST && !is_interpreted).then(|| costs::OnCpu {
+                code: each.code,
+                interpreted: self.interpreted.clone(),
+            });
+            ((model, estimate.filter(|_| !is_interpreted)), on_cpu)
         };
         let text = footprint.with_features(subject.guide.map_or(&[], |guide| &guide.features));
-        let variants: Vec<_> = variants.map(variant).collect();
-        Entry::guided(&variants, &text, footprint.size(), origin)
+        let (variants, on_cpu): (Vec<_>, Vec<_>) = variants.map(variant).unzip();
+        let entries = Entry::guided(&variants, &text, footprint.size(), origin);
+        let learned = |(entry, on_cpu)| costs::Learned { entry, on_cpu };
+        entries.into_iter().zip(on_cpu).map(learned).collect()
     }
 
     pub(crate) fn save_if_due(&self) {

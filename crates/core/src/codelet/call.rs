@@ -109,7 +109,7 @@ impl Flow {
     }
 
     fn decide(
-        &self,
+        &mut self,
         options: &mut Options,
         codelet: &Codelet,
         call: &dyn Call,
@@ -158,6 +158,11 @@ impl Flow {
                 stated: SmallVec::new(),
             };
             usable.push((one.variant, eligible, run));
+        }
+        for (_, _, run) in &mut usable {
+            if let Run::Kernel(launch) = run {
+                self.keep_values_for(launch);
+            }
         }
         if !wants_host(&runtime) && usable.iter().any(|(_, v, _)| v.places != Places::HOST) {
             usable.retain(|(_, variant, _)| variant.places != Places::HOST);

@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel};
+use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel, Replaced};
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{
@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 
 use super::{Argument, Launch};
 use crate::array::{RegionPtr, row_major};
-use crate::{Flow, Options, Partial, Private};
+use crate::{Catalog, Flow, Options, Partial, Private};
 
 type PerArgument<T> = SmallVec<[T; 6]>;
 
@@ -27,6 +27,7 @@ pub(crate) struct BoundLaunch {
     kernel: Arc<Kernel>,
     extent: Extent,
     arguments: Vec<devices::Argument<Memory>>,
+    replaced: SmallVec<[Replaced; 2]>,
     privates: Vec<Private>,
     runtime: Runtime,
     /// How it runs if it is not sent to a device, and on how many threads.
@@ -61,6 +62,7 @@ impl Flow {
             return Err(mismatch(problem));
         }
         let mut arguments = Vec::with_capacity(launch.arguments.len());
+        let mut replaced = SmallVec::new();
         let (mut privates, mut merges) = (Vec::new(), Vec::from_iter(&self.merges));
         for argument in &launch.arguments {
             let (private, element, shape) = match argument {
@@ -82,6 +84,10 @@ impl Flow {
                     let (memory, shape) =
                         (Memory::Flow(handle, self.locate(handle)), region.shape());
                     let writable = mode != Mode::Read;
+                    if mode == Mode::Write {
+                        let (position, is_unset) = (arguments.len(), false);
+                        replaced.push(Replaced { position, is_unset });
+                    }
                     let array =
                         Array::new(memory, region.element(), shape, region.strides(), writable);
                     arguments.push(devices::Argument::Array(array));
@@ -124,11 +130,30 @@ impl Flow {
             kernel: launch.kernel.clone(),
             extent: launch.extent,
             arguments,
+            replaced,
             privates,
             runtime: self.engine.runtime(),
             on_host,
             threads: self.threads_for(options),
         }))
+    }
+
+    /// Makes an update of each `write` whose old values `launch` may read, if there are any. This goes
+    /// by the program alone, so all ranks agree.
+    pub(crate) fn keep_values_for(&mut self, launch: &mut BoundLaunch) {
+        for Replaced { position, is_unset } in &mut launch.replaced {
+            if let devices::Argument::Array(array) = &launch.arguments[*position]
+                && let Memory::Flow(handle, _) = array.memory
+                && (launch.kernel).needs_old_values(launch.extent, &launch.arguments, *position)
+            {
+                *is_unset = self.engine.is_unwritten(handle) != Some(false);
+                if *is_unset {
+                    continue;
+                }
+                let is_it = |one: &&mut Access| (one.handle, one.mode) == (handle, Mode::Write);
+                (self.accesses.iter_mut().filter(is_it)).for_each(|one| one.mode = Mode::Update);
+            }
+        }
     }
 
     /// What is wrong with a variant's arrays, if anything.
@@ -235,7 +260,12 @@ impl BoundLaunch {
 impl Work for BoundLaunch {
     fn prepare(&mut self, _: usize, info: Option<&DeviceInfo>) -> Result<(), Failure> {
         let (kernel, device) = (&self.kernel, info.map_or(self.on_host, Device::of));
-        kernel.prepare(&self.runtime, device, self.extent, &self.arguments)
+        kernel.prepare(&self.runtime, device, self.extent, &self.arguments)?;
+        if kernel.has_fallen_back() && device == Device::Cpu {
+            let code = kernel.identify(self.extent, &self.arguments)?;
+            Catalog::of(&self.runtime).note_interpreted(code);
+        }
+        Ok(())
     }
 
     fn run_on_host(&mut self, _: usize, running: &mut Running<'_>) -> Result<(), Fault> {
@@ -249,6 +279,11 @@ impl Work for BoundLaunch {
         }
         let (kernel, runtime) = (&self.kernel, &self.runtime);
         let (device, extent, threads) = (self.on_host, self.extent, self.threads);
+        if device == Device::Checker {
+            // SAFETY: the task has the arrays; see the module's rules.
+            let checked = unsafe { kernel.check(runtime, extent, &arguments, &self.replaced) };
+            return checked.map_err(Failure::of_task);
+        }
         // SAFETY: the task has the arrays until it completes; see the module's rules.
         unsafe { kernel.run_as_task(runtime, device, extent, &arguments, running, threads) }
     }

@@ -72,11 +72,12 @@ impl Flow {
     ) -> TaskId {
         options.name_by_default(|| Name::Shared(launch.kernel.name().clone()));
         self.accesses.extend(launch.accesses());
-        let bound = match self.bind(&launch, &options, device.unwrap_or_default(), None) {
+        let mut bound = match self.bind(&launch, &options, device.unwrap_or_default(), None) {
             Ok(Some(bound)) => bound,
             Ok(None) => return self.submit_empty(options),
             Err(fault) => return self.refuse(options, fault),
         };
+        self.keep_values_for(&mut bound);
         let runtime = self.engine.runtime();
         let places = match places(&options, device, &runtime) {
             Ok(places) => places,

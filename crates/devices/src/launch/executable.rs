@@ -4,10 +4,11 @@ use std::sync::{Arc, Once};
 
 use anabranch_engine::{ErrorKind, Failure, Runtime, Stage};
 use anabranch_kernel::emit::Source;
-use anabranch_kernel::ir::{self, SiteKind, Space, Statement};
+use anabranch_kernel::ir::{self, SiteKind, Space, Statement, Updates};
 use anabranch_kernel::launch::Fault;
 
 use super::spread::RecentTimes;
+use super::watch::Watch;
 use super::{Argument, Device};
 use crate::cache::Cache;
 use crate::driver::Loaded;
@@ -21,8 +22,9 @@ pub(super) struct Executable {
     /// Whether the order of its atomics can change its bits.
     pub is_order_dependent: bool,
     pub times: RecentTimes,
+    pub watch: Watch,
     /// A user's own source has none, and reports no faults.
-    ir: Option<ir::Kernel>,
+    pub ir: Option<ir::Kernel>,
 }
 
 pub(super) enum Code {
@@ -41,6 +43,8 @@ impl Executable {
             (Device::Checker, _) => Code::Checker(Interpreter::new(&ir)),
             _ => match build_for_cpu(&ir, &open_cache(runtime)) {
                 Ok(loaded) => Code::Cpu(loaded),
+                // A signal ended the compiler, so the next launch asks it again.
+                Err(why) if why.kind() == ErrorKind::Cancelled => return Err(why),
                 Err(why) => {
                     static NO_COMPILER: Once = Once::new();
                     let text = format!("kernels run in the interpreter, which is slow: {why}");
@@ -60,12 +64,15 @@ impl Executable {
 
     fn new(name: Arc<str>, code: Code, ir: Option<ir::Kernel>) -> Self {
         let body = ir.as_ref().map_or(&[][..], |ir| &ir.body);
+        // The checker finds every race, and says more of it.
+        let watched = ir.as_ref().filter(|_| !matches!(code, Code::Checker(_)));
         Self {
             name,
             code,
             shuffles: ir::any(body, |s| matches!(s, Statement::Shuffle { .. })),
             is_order_dependent: ir.as_ref().is_some_and(ir::Kernel::is_order_dependent),
             times: RecentTimes::new(),
+            watch: Watch::new(watched.map(|ir| Updates::of(ir)).unwrap_or_default()),
             ir,
         }
     }

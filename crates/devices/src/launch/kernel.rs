@@ -1,5 +1,6 @@
 //! A kernel and all that has been built from it: validates a launch, and finds or builds its code.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anabranch_engine::{DeviceKind, ErrorKind, Failure, Runtime, Stage};
@@ -8,9 +9,10 @@ use anabranch_kernel::launch::{Grid, SHUFFLE_WIDTH};
 use anabranch_kernel::{emit, ir, passes, syntax};
 
 use super::definition::{Definition, require_supported};
-use super::executable::Executable;
+use super::executable::{Code, Executable};
 use super::{Argument, Array, Chain, Device, Extent, Parameter, Target};
 use crate::cache::Key;
+use crate::interpreter::Location;
 use crate::{Artifact, Result, lock};
 
 /// A kernel that can be launched. Nothing is checked or compiled until the types are known.
@@ -18,6 +20,7 @@ pub struct Kernel {
     name: Arc<str>,
     definition: Definition,
     specialisations: Chain<Specialisation>,
+    has_fallen_back: AtomicBool,
 }
 
 /// The kernel for one signature and back end.
@@ -28,6 +31,8 @@ struct Specialisation {
     device: Device,
     /// What [`Kernel::identify`] gives. Only those for the CPU without an origin are asked.
     code: OnceLock<Result<u64>>,
+    /// What [`Kernel::needs_old_values`] gives. The same ones are asked.
+    needs_old_values: OnceLock<Vec<bool>>,
     /// Empty after a failure, so that the next launch tries again.
     built: OnceLock<Arc<Executable>>,
     building: Mutex<()>,
@@ -68,6 +73,7 @@ impl Kernel {
             name,
             definition,
             specialisations: Chain::new(),
+            has_fallen_back: AtomicBool::new(false),
         }
     }
 
@@ -109,6 +115,31 @@ impl Kernel {
             .map_err(|failure| failure.of_kernel(&self.name))
     }
 
+    /// Whether it may read an element of the array at `position` before it has stored that. A user's
+    /// own source is trusted not to, and a launch that is not valid reads nothing.
+    pub fn needs_old_values<M>(
+        &self,
+        extent: Extent,
+        arguments: &[Argument<M>],
+        position: usize,
+    ) -> bool {
+        if self.is_source() {
+            return false;
+        }
+        let found = self.specialisation(Device::Cpu, extent.is_grouped(), false, arguments);
+        let needed = found.needs_old_values.get_or_init(|| {
+            let kernel = (self.definition).specialise(&found.parameters, found.grouped);
+            kernel.map_or(Vec::new(), |kernel| kernel.needs_old_values())
+        });
+        needed.get(position) == Some(&true)
+    }
+
+    /// Whether the interpreter has had to take the CPU's place, for want of a working C compiler.
+    #[inline]
+    pub fn has_fallen_back(&self) -> bool {
+        self.has_fallen_back.load(Relaxed)
+    }
+
     /// Validates a launch, and compiles its code unless an earlier one has. Each way to run a launch
     /// does the same first, which is cheap after this.
     pub fn prepare<M>(
@@ -118,7 +149,7 @@ impl Kernel {
         extent: Extent,
         arguments: &[Argument<M>],
     ) -> Result {
-        self.plan(runtime, device, &extent, arguments).map(drop)
+        self.validate(runtime, device, &extent, arguments).map(drop)
     }
 
     /// Compiles for a device that need not be present. The code is for groups if `grouped`, or if
@@ -135,9 +166,33 @@ impl Kernel {
             .map_err(|failure| failure.of_kernel(&self.name))
     }
 
+    /// The code and the grid of a launch that is about to run, unless it is invalid or races. Arrays
+    /// on the host have been lent to it, so they can be read.
+    #[inline]
+    pub(super) fn plan<'a, M: Location>(
+        &'a self,
+        runtime: &Runtime,
+        device: Device,
+        extent: &'a Extent,
+        arguments: &[Argument<M>],
+    ) -> Result<Option<Plan<'a>>> {
+        let plan = self.validate(runtime, device, extent, arguments)?;
+        if let Some(Plan { executable, grid }) = plan
+            && executable.watch.suspects(grid)
+            && let Some(ir) = &executable.ir
+        {
+            let origin = extent.origin().unwrap_or_default();
+            // SAFETY: only the unsafe functions that run a launch come here, with what they were lent.
+            #[allow(unsafe_code)]
+            let rehearsed = unsafe { executable.watch.rehearse(ir, grid, origin, arguments) };
+            rehearsed.map_err(|race| race.of_kernel(&self.name))?;
+        }
+        Ok(plan)
+    }
+
     /// The code and the grid of a valid launch. With no items there is nothing to run.
     #[inline]
-    pub(super) fn plan<'a, M>(
+    fn validate<'a, M>(
         &'a self,
         runtime: &Runtime,
         device: Device,
@@ -206,6 +261,7 @@ impl Kernel {
                 has_origin,
                 device,
                 code: OnceLock::new(),
+                needs_old_values: OnceLock::new(),
                 built: OnceLock::new(),
                 building: Mutex::new(()),
             },
@@ -256,6 +312,9 @@ impl Kernel {
             }
             Executable::from_ir(kernel, wanted.device, runtime)?
         };
+        if wanted.device == Device::Cpu && matches!(executable.code, Code::Interpreter(_)) {
+            self.has_fallen_back.store(true, Relaxed);
+        }
         Ok(wanted.built.get_or_init(|| Arc::new(executable)))
     }
 

@@ -5,6 +5,7 @@
 //! first time. `run` then runs it: directly, as a task on the host, or on a device.
 
 mod chain;
+mod checked;
 mod definition;
 mod device;
 mod executable;
@@ -13,7 +14,9 @@ mod kernel;
 mod run;
 mod spread;
 mod target;
+mod watch;
 
+pub use crate::interpreter::Replaced;
 pub use chain::Chain;
 pub use device::{Device, devices};
 pub use extent::Extent;

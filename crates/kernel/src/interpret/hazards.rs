@@ -1,4 +1,4 @@
-//! Finds data races and reads of unset shared memory.
+//! Finds data races, reads of unset memory, and elements that a `write` leaves unset.
 //!
 //! Two items race if they use one cell, unless both read, both are atomic, or something orders
 //! them. A barrier orders the items of a group. Fences order any two, if one group has a fence and
@@ -12,9 +12,19 @@
 use std::collections::HashMap;
 
 use super::code::Code;
-use super::machine::coordinates;
+use super::machine::{Item, coordinates};
+use super::{Memory, Stop};
+use crate::ParameterType;
 use crate::ir::{ArrayId, Place, SiteId, Space};
 use crate::launch::{Grid, Groups};
+
+/// How to write an update that several items make.
+pub(super) const CURE: &str = "Update it with an atomic, such as `atomic_add` (`ab.atomic.add` in \
+    Python), or give each item an element of its own and combine those afterwards";
+
+const NO_MEMORY: Stop = Stop::OutOfMemory(
+    "the checker has no memory left to note the launch's accesses: check it on smaller arrays",
+);
 
 /// How an item uses a cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,6 +76,7 @@ struct Ordering {
 pub(super) struct Checker<'a> {
     code: &'a Code,
     groups: Groups,
+    memory: &'a dyn Memory,
     /// Whether the kernel may change each array. Nothing can race on the others.
     written: Vec<bool>,
     arguments: History,
@@ -79,10 +90,11 @@ pub(super) struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(code: &'a Code, grid: &Grid) -> Self {
+    pub fn new(code: &'a Code, grid: &Grid, memory: &'a dyn Memory) -> Self {
         Self {
             code,
             groups: grid.into(),
+            memory,
             written: code.kernel.written(),
             arguments: History::new(),
             shared: History::new(),
@@ -116,13 +128,16 @@ impl<'a> Checker<'a> {
         place: &Place,
         index: &[u64],
         offset: isize,
-    ) -> Result<(), String> {
+    ) -> Result<(), Stop> {
         let array = &self.code.kernel.arrays[place.array.index()];
-        let shared = match array.space {
-            Space::Shared(_) => true,
-            Space::Parameter(_) if self.written[place.array.index()] => false,
-            Space::Parameter(_) | Space::Local(_) => return Ok(()),
+        let (shared, starts_unset) = match array.space {
+            Space::Shared(_) => (true, true),
+            Space::Parameter(position) => (false, self.memory.is_unset(position)),
+            Space::Local(_) => return Ok(()),
         };
+        if !starts_unset && !self.written[place.array.index()] {
+            return Ok(());
+        }
         self.time += 1;
         let now = Access {
             group: self.group,
@@ -137,12 +152,13 @@ impl<'a> Checker<'a> {
             &self.arguments
         };
 
-        if shared && how != Use::Write && !history.contains_key(&key(Use::Write)) {
-            return Err(format!(
-                "shared `{}{index:?}` has not been set when {}",
+        if starts_unset && how != Use::Write && !history.contains_key(&key(Use::Write)) {
+            return Err(Stop::Hazard(format!(
+                "{}`{}{index:?}` has not been set when {}",
+                if shared { "shared " } else { "" },
                 array.name,
                 self.describe(now, how),
-            ));
+            )));
         }
         for &other in how.conflicts() {
             let mut witnesses = history.get(&key(other)).into_iter().flatten();
@@ -152,12 +168,17 @@ impl<'a> Checker<'a> {
                     false if self.code.kernel.signature.grouped => "in different groups",
                     false => "in no fixed order",
                 };
-                return Err(format!(
-                    "data race on `{}{index:?}`: {} and {}, {cause}",
+                let line = |access: Access| &self.code.kernel.sites[access.site.index()].line;
+                let cure = match how == Use::Read && line(before) == line(now) {
+                    true => format!(". {CURE}"),
+                    false => String::new(),
+                };
+                return Err(Stop::Hazard(format!(
+                    "data race on `{}{index:?}`: {} and {}, {cause}{cure}",
                     array.name,
                     self.describe(before, other),
                     self.describe(now, how),
-                ));
+                )));
             }
         }
 
@@ -171,11 +192,44 @@ impl<'a> Checker<'a> {
         } else {
             &mut self.arguments
         };
+        history.try_reserve(1).map_err(|_| NO_MEMORY)?;
         history.insert(key(how), witnesses);
         if how == Use::Atomic {
             self.ordering.had_atomic = true;
+            self.published.try_reserve(1).map_err(|_| NO_MEMORY)?;
             self.published
                 .extend(self.ordering.last_fence.map(|time| (self.group, time)));
+        }
+        Ok(())
+    }
+
+    /// After the launch, finds an element that it was to replace and did not store.
+    pub fn require_replaced(&self) -> Result<(), Stop> {
+        let (kernel, memory) = (&self.code.kernel, self.memory);
+        for (id, array) in (0..).map(ArrayId).zip(&kernel.arrays) {
+            if let Space::Parameter(position) = array.space
+                && let ParameterType::Array { axes, .. } = kernel.signature.parameters[position]
+                && memory.is_replaced(position)
+            {
+                let (layout, parts) = (memory.layout(position), array.element.parts() as isize);
+                let is_stored = |cell| {
+                    let is_used = |how| self.arguments.contains_key(&(id, cell, how));
+                    is_used(Use::Write) || is_used(Use::Atomic)
+                };
+                let is_unset = |index: &Vec<u64>| {
+                    let steps = index.iter().zip(layout.strides);
+                    let offset: isize = steps.map(|(&at, stride)| at as isize * stride).sum();
+                    !(0..parts).all(|part| is_stored(offset * parts + part))
+                };
+                let count = layout.shape.iter().product::<usize>() as u64;
+                if let Some(index) = (0..count).map(|n| layout.index_of(n, axes)).find(is_unset) {
+                    return Err(Stop::Hazard(format!(
+                        "`{}{index:?}` is left unwritten, although the array is passed as `write`: \
+                         store every element, or pass it as `update`",
+                        array.name
+                    )));
+                }
+            }
         }
         Ok(())
     }
@@ -192,19 +246,11 @@ impl<'a> Checker<'a> {
 
     /// Names the item by its global id.
     fn describe(&self, access: Access, how: Use) -> String {
-        let Groups {
-            dimensions,
-            count,
-            size,
-        } = self.groups;
-        let group = coordinates(access.group, count);
-        let local = coordinates(access.item.into(), size);
-        let [x, y, z] = std::array::from_fn(|d| group[d] * size[d] + local[d]);
-        let id = match dimensions {
-            1 => x.to_string(),
-            2 => format!("({x}, {y})"),
-            _ => format!("({x}, {y}, {z})"),
+        let item = Item {
+            group: coordinates(access.group, self.groups.count),
+            local: coordinates(access.item.into(), self.groups.size),
         };
+        let id = item.name(self.groups);
         let line = &self.code.kernel.sites[access.site.index()].line;
         format!("item {id} {} at {line}", how.verb())
     }

@@ -8,7 +8,7 @@ use super::code::{Code, Instruction, Pause, PlaceId};
 use super::hazards::{Checker, Use};
 use super::{Cell, Memory, Stop};
 use crate::PartType;
-use crate::ir::{Atomic, Binary, Id, Operation, Space};
+use crate::ir::{Atomic, Binary, Id, Kernel, Operation, Space};
 use crate::launch::{Fault, Grid, Groups, Layout, MAX_AXES, SHUFFLE_WIDTH};
 
 /// Where number `n` lies in a box whose dimension 0 varies fastest.
@@ -21,11 +21,41 @@ pub(super) fn coordinates(n: u64, [x, y, _]: [u64; 3]) -> [u64; 3] {
 }
 
 /// One item's place in its launch.
-struct Item {
-    group: [u64; 3],
-    local: [u64; 3],
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Item {
+    pub group: [u64; 3],
+    pub local: [u64; 3],
+}
+
+impl Item {
+    pub fn id(&self, groups: Groups, id: Id, dimension: u8) -> u64 {
+        let d = usize::from(dimension);
+        let (count, size) = (groups.count[d], groups.size[d]);
+        match id {
+            Id::Global => self.group[d] * size + self.local[d],
+            Id::Local => self.local[d],
+            Id::Group => self.group[d],
+            Id::GlobalSize => count * size,
+            Id::LocalSize => size,
+            Id::NumGroups => count,
+        }
+    }
+
+    /// Its global id.
+    pub fn name(&self, groups: Groups) -> String {
+        let [x, y, z] = [0, 1, 2].map(|dimension| self.id(groups, Id::Global, dimension));
+        match groups.dimensions {
+            1 => x.to_string(),
+            2 => format!("({x}, {y})"),
+            _ => format!("({x}, {y}, {z})"),
+        }
+    }
+
     /// Its number within its group.
-    number: u64,
+    fn number(&self, groups: Groups) -> u64 {
+        let ([x, y, z], [width, height, _]) = (self.local, groups.size);
+        (z * height + y) * width + x
+    }
 }
 
 /// Where an access lands.
@@ -54,16 +84,12 @@ impl<'a> Machine<'a> {
         memory: &'a dyn Memory,
         checker: Option<Checker<'a>>,
     ) -> Self {
-        let layouts = code.kernel.arrays.iter().map(|array| match &array.space {
-            Space::Parameter(position) => memory.layout(*position),
-            Space::Shared(shape) | Space::Local(shape) => row_major(shape),
-        });
         Self {
             code,
             groups: grid.into(),
             memory,
             steps: 0,
-            layouts: layouts.collect(),
+            layouts: layouts(&code.kernel, memory),
             shared: vec![0; code.shared_size],
             checker,
         }
@@ -72,14 +98,20 @@ impl<'a> Machine<'a> {
     pub fn run(mut self, units: Range<u64>) -> Result<(), Stop> {
         let size = self.groups.size.iter().product::<u64>();
         let frame_count = if self.code.pauses { size as usize } else { 1 };
-        let mut frames = vec![self.first_frame(); frame_count];
+        let (first, mut frames) = (self.first_frame()?, Vec::new());
+        for _ in 1..frame_count {
+            let mut frame = self.empty_frame()?;
+            frame.extend(&first);
+            frames.push(frame);
+        }
+        frames.push(first);
         for group in units {
             if let Some(checker) = &mut self.checker {
                 checker.start_group(group);
             }
             self.run_group(coordinates(group, self.groups.count), size, &mut frames)?;
         }
-        Ok(())
+        self.checker.iter().try_for_each(Checker::require_replaced)
     }
 
     /// Counts an item or a jump, and now and then asks whether to go on.
@@ -91,8 +123,20 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn first_frame(&self) -> Vec<u64> {
-        let mut frame = vec![0; self.code.frame_size];
+    /// With room for an item's values.
+    fn empty_frame(&self) -> Result<Vec<u64>, Stop> {
+        let mut frame = Vec::new();
+        match frame.try_reserve_exact(self.code.frame_size) {
+            Ok(()) => Ok(frame),
+            Err(_) => Err(Stop::OutOfMemory(
+                "the interpreter has no memory for the values of a group's items: use smaller groups",
+            )),
+        }
+    }
+
+    fn first_frame(&self) -> Result<Vec<u64>, Stop> {
+        let mut frame = self.empty_frame()?;
+        frame.resize(self.code.frame_size, 0);
         for &(register, fixed) in &self.code.fixed {
             frame[register as usize] = match fixed {
                 Operation::Constant(constant) => constant.bits,
@@ -104,7 +148,7 @@ impl<'a> Machine<'a> {
                 _ => unreachable!("{fixed:?} differs by item"),
             };
         }
-        frame
+        Ok(frame)
     }
 
     fn run_group(
@@ -119,11 +163,7 @@ impl<'a> Machine<'a> {
             for number in 0..size {
                 let local = coordinates(number, self.groups.size);
                 let frame = &mut frames[if self.code.pauses { number as usize } else { 0 }];
-                let item = Item {
-                    group,
-                    local,
-                    number,
-                };
+                let item = Item { group, local };
                 self.poll()?;
                 let paused = self.run_item(&item, frame, start)?;
                 let first = *reached.get_or_insert(paused);
@@ -183,7 +223,9 @@ impl<'a> Machine<'a> {
             next += 1;
             match instructions[next - 1] {
                 Instruction::Copy(to, from) => get!(to) = get!(from),
-                Instruction::Id(to, id, dimension) => get!(to) = self.id(item, id, dimension),
+                Instruction::Id(to, id, dimension) => {
+                    get!(to) = item.id(self.groups, id, dimension)
+                }
                 Instruction::Unary(to, operation, ty, a) => {
                     get!(to) = unary(operation, ty, get!(a))
                 }
@@ -257,19 +299,6 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn id(&self, item: &Item, id: Id, dimension: u8) -> u64 {
-        let d = usize::from(dimension);
-        let (count, size) = (self.groups.count[d], self.groups.size[d]);
-        match id {
-            Id::Global => item.group[d] * size + item.local[d],
-            Id::Local => item.local[d],
-            Id::Group => item.group[d],
-            Id::GlobalSize => count * size,
-            Id::LocalSize => size,
-            Id::NumGroups => count,
-        }
-    }
-
     /// Checks an access, and finds where it lands.
     fn locate(
         &mut self,
@@ -295,9 +324,7 @@ impl<'a> Machine<'a> {
         let offset = offset * array.element.parts() as isize + isize::from(place.part);
         if let Some(checker) = &mut self.checker {
             let index = &index[..place.indices.len()];
-            checker
-                .access(item.number, how, place, index, offset)
-                .map_err(Stop::Hazard)?;
+            checker.access(item.number(self.groups), how, place, index, offset)?;
         }
         let start = self.code.starts[place.array.index()];
         Ok(match array.space {
@@ -310,6 +337,15 @@ impl<'a> Machine<'a> {
             Space::Local(_) => Location::Frame(start + offset as usize),
         })
     }
+}
+
+/// One for each array.
+pub(super) fn layouts(kernel: &Kernel, memory: &dyn Memory) -> Vec<Layout> {
+    let layouts = kernel.arrays.iter().map(|array| match &array.space {
+        Space::Parameter(position) => memory.layout(*position),
+        Space::Shared(shape) | Space::Local(shape) => row_major(shape),
+    });
+    layouts.collect()
 }
 
 fn row_major(lengths: &[usize]) -> Layout {

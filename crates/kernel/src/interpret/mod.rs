@@ -5,6 +5,7 @@ mod arithmetic;
 mod code;
 mod hazards;
 mod machine;
+mod rehearsal;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use std::ops::Range;
 
 pub(crate) use arithmetic::{cast, evaluate};
 pub use code::Code;
+pub use rehearsal::rehearse;
 
 use crate::Type;
 use crate::launch::{Fault, Grid, Groups, Layout};
@@ -39,6 +41,16 @@ pub trait Memory {
     fn is_stop_requested(&self) -> bool {
         false
     }
+
+    /// Whether the launch is to store every element of the array at `position`.
+    fn is_replaced(&self, _position: usize) -> bool {
+        false
+    }
+
+    /// Whether the array at `position` has no value before the launch.
+    fn is_unset(&self, _position: usize) -> bool {
+        false
+    }
 }
 
 /// One part of one element of an array argument. It always lies within the array's [`Layout`].
@@ -52,6 +64,17 @@ pub struct Cell {
     pub ty: Type,
 }
 
+impl Layout {
+    /// The index of the element that has this `number` in row-major order.
+    fn index_of(&self, mut number: u64, axes: usize) -> Vec<u64> {
+        let mut index = vec![0; axes];
+        for (index, &length) in index.iter_mut().zip(&self.shape).rev() {
+            (*index, number) = (number % length as u64, number / length as u64);
+        }
+        index
+    }
+}
+
 /// Why a run ended early.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -61,6 +84,8 @@ pub enum Stop {
     Hazard(String),
     /// The [`Memory`] asked for that.
     Requested,
+    /// The interpreter could not allocate its own memory. The text says what for.
+    OutOfMemory(&'static str),
 }
 
 /// The number of independent pieces of work in a launch, which is that of its groups.
@@ -73,7 +98,8 @@ pub fn run(code: &Code, grid: &Grid, memory: &dyn Memory, units: Range<u64>) -> 
     Machine::new(code, grid, memory, None).run(units)
 }
 
-/// Runs a whole launch, up to the first fault, data race or read of unset shared memory.
+/// Runs a whole launch, up to the first fault, data race or read of unset memory. Then it
+/// looks for an element that was to be [replaced](Memory::is_replaced), and was not.
 pub fn check(code: &Code, grid: &Grid, memory: &dyn Memory) -> Result<(), Stop> {
-    Machine::new(code, grid, memory, Some(Checker::new(code, grid))).run(0..units(grid))
+    Machine::new(code, grid, memory, Some(Checker::new(code, grid, memory))).run(0..units(grid))
 }

@@ -20,11 +20,13 @@ mod lanes;
 mod operands;
 mod operation;
 mod uniformity;
+mod updates;
 mod validate;
 
 pub use builder::Builder;
 pub(crate) use operands::walk_mut;
 pub use operation::{Atomic, Binary, Comparison, Id, Operation, Unary};
+pub use updates::Updates;
 pub use validate::{Invalid, Kernel};
 
 use crate::{ElementType, Line, Signature, Type};

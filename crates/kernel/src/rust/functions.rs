@@ -1,27 +1,49 @@
 //! The built-in functions.
 
-use super::__private::{Callable, Callee};
+use super::__private::{Callable, Callee, Sample, if_same};
 use super::{Ordered, Scalar};
 
 macro_rules! builtins {
-    ($($name:ident)*) => {$(
+    ($($name:ident($($parameter:ty),*) $(-> $result:ty)? = $($function:expr),+;)*) => {$(
         #[doc(hidden)]
         #[allow(non_camel_case_types, reason = "one import must bring the function and this")]
         #[derive(Debug)]
         pub enum $name {}
 
-        impl Callable for $name {
-            fn callee() -> Callee {
-                Callee::Builtin(stringify!($name))
+        impl Sample<0> for $name {
+            type Type = i32;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<F: 'static + Fn($($parameter),*) $(-> $result)?> Callable<F> for $name {
+            fn callee(function: F) -> Callee {
+                let name = stringify!($name);
+                if_same(&function, &[$(&$function),+], name, Callee::Builtin(name))
             }
         }
     )*};
 }
 
 builtins! {
-    global_id local_id group_id global_size local_size num_groups work_dim lane_id
-    shared barrier fence shuffle min max
-    atomic_add atomic_min atomic_max atomic_exchange atomic_compare_exchange
+    global_id(usize) -> usize = global_id;
+    local_id(usize) -> usize = local_id;
+    group_id(usize) -> usize = group_id;
+    global_size(usize) -> usize = global_size;
+    local_size(usize) -> usize = local_size;
+    num_groups(usize) -> usize = num_groups;
+    work_dim() -> usize = work_dim;
+    lane_id() -> usize = lane_id;
+    shared() -> &'static mut i32 = shared::<i32>;
+    barrier() = barrier;
+    fence() = fence;
+    shuffle(i32, usize) -> i32 = shuffle::<i32>;
+    min(i32, i32) -> i32 = min::<i32>, std::cmp::min::<i32>;
+    max(i32, i32) -> i32 = max::<i32>, std::cmp::max::<i32>;
+    atomic_add(&mut i32, i32) -> i32 = atomic_add::<i32>;
+    atomic_min(&mut i32, i32) -> i32 = atomic_min::<i32>;
+    atomic_max(&mut i32, i32) -> i32 = atomic_max::<i32>;
+    atomic_exchange(&mut i32, i32) -> i32 = atomic_exchange::<i32>;
+    atomic_compare_exchange(&mut i32, i32, i32) -> i32 = atomic_compare_exchange::<i32>;
 }
 
 #[track_caller]

@@ -21,6 +21,10 @@ mod sealed {
     note = "use `bool`, an integer of 8 to 64 bits, `f32`, `f64` or a `Complex` of either"
 )]
 pub trait Scalar: Copy + PartialEq + Send + Sync + 'static + sealed::Sealed {
+    /// Tells this trait from another of its name.
+    #[doc(hidden)]
+    const IS_FROM_ANABRANCH_KERNEL: () = ();
+
     /// What the compiler calls it.
     #[doc(hidden)]
     const TYPE: ElementType;
@@ -42,6 +46,10 @@ pub trait Number:
     + MulAssign
     + DivAssign
 {
+    /// Tells this trait from another of its name.
+    #[doc(hidden)]
+    const IS_FROM_ANABRANCH_KERNEL: () = ();
+
     /// 0.
     const ZERO: Self;
     /// 1.
@@ -58,6 +66,10 @@ pub trait Number:
 
 /// An integer or a float.
 pub trait Ordered: Number + PartialOrd + Rem<Output = Self> + RemAssign {
+    /// Tells this trait from another of its name.
+    #[doc(hidden)]
+    const IS_FROM_ANABRANCH_KERNEL: () = ();
+
     /// The lowest finite value.
     const MIN: Self;
     /// The highest finite value.
@@ -80,12 +92,20 @@ pub trait Integer:
     + ShlAssign<u32>
     + ShrAssign<u32>
 {
+    /// Tells this trait from another of its name.
+    #[doc(hidden)]
+    const IS_FROM_ANABRANCH_KERNEL: () = ();
+
     /// Its width.
     const BITS: u32;
 }
 
 /// `f32` or `f64`, with their maths functions.
 pub trait Real: Ordered + Float {
+    /// Tells this trait from another of its name.
+    #[doc(hidden)]
+    const IS_FROM_ANABRANCH_KERNEL: () = ();
+
     /// π.
     const PI: Self;
     /// The distance from 1 to the next value.

@@ -1,11 +1,17 @@
 //! What the expansions of the two attributes name.
 
+#[path = "names.rs"]
+pub mod names;
+
+use std::any::Any;
 use std::sync::Arc;
+
+use num_complex::Complex;
 
 pub use crate::syntax::*;
 
 use super::Scalar;
-use crate::{Constant, PartType};
+use crate::{Constant, ElementType, PartType};
 
 /// Implemented by a type that has the name of a device function.
 pub trait Device: 'static {
@@ -14,22 +20,42 @@ pub trait Device: 'static {
 }
 
 /// Implemented by a type that has the name of a function that kernels can call. Going through the
-/// type leaves paths, imports and visibility to `rustc`.
+/// type leaves paths, imports and visibility to `rustc`. `F` is what the name means as a value, which
+/// is another function where one shadows it.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot call this function",
     label = "not a device function",
-    note = "mark its definition with `#[device]`"
+    note = "mark its definition with `#[device]`, and give it a name that no `*` import has"
 )]
-pub trait Callable {
-    /// What a call of it calls.
-    fn callee() -> Callee;
+pub trait Callable<F> {
+    /// What a call of `function` calls.
+    fn callee(function: F) -> Callee;
 }
 
-#[diagnostic::do_not_recommend]
-impl<D: Device> Callable for D {
-    fn callee() -> Callee {
-        Callee::Device(Source(Arc::new(D::tree)))
+/// A type that suits a function's type parameter at position `N`. With these, a generic function
+/// can be compared with another.
+pub trait Sample<const N: usize> {
+    /// That type.
+    type Type;
+}
+
+/// `callee` if `written` is one of the functions that are `meant`.
+pub fn if_same(written: &dyn Any, meant: &[&dyn Any], name: &str, callee: Callee) -> Callee {
+    match meant
+        .iter()
+        .any(|&meant| meant.type_id() == written.type_id())
+    {
+        true => callee,
+        false => Callee::Refused(format!(
+            "a kernel cannot call this function, which only hides the `{name}` that it can: mark \
+             its definition with `#[device]`, and give it another name"
+        )),
     }
+}
+
+/// A call of a device function.
+pub fn device<D: Device>() -> Callee {
+    Callee::Device(Source(Arc::new(D::tree)))
 }
 
 /// A type that a kernel can name, or have constants of.
@@ -55,6 +81,29 @@ impl Data for LocalId {
     fn expression(&self, line: u32) -> Expr {
         Expr::new(line, Kind::Local(*self))
     }
+}
+
+/// While a tree is built, a device function's type parameter at position `N` is an alias of this.
+#[derive(Debug)]
+pub enum Open<const N: usize> {}
+
+impl<const N: usize> Data for Open<N> {
+    fn ty() -> Type {
+        Type::Variable(N)
+    }
+
+    fn expression(&self, _: u32) -> Expr {
+        match *self {}
+    }
+}
+
+/// The `Complex` of `Complex::new`, which `make` calls with literals. Those are `f64` unless an alias
+/// says otherwise, and the checker gives them the same default.
+pub fn complex<T: Scalar>(_make: fn() -> Complex<T>) -> Type {
+    Type::Complex(Box::new(match T::TYPE {
+        ElementType::F64 => Type::Unknown,
+        part => part.into(),
+    }))
 }
 
 #[diagnostic::do_not_recommend]

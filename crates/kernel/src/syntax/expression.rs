@@ -249,6 +249,8 @@ pub enum Callee {
     Device(Source),
     /// A device function's tree, for this call alone.
     Inline(Box<Function>),
+    /// A call that the front end cannot translate, and why.
+    Refused(String),
 }
 
 /// Builds the tree of a device function.

@@ -7,7 +7,7 @@ pub use anabranch_kernel::rust::__private::Device;
 pub use anabranch_kernel::rust::*;
 
 use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
-use anabranch_kernel::ir::{Kernel, Statement, walk};
+use anabranch_kernel::ir::{Kernel, Statement, Updates, walk};
 use anabranch_kernel::launch::{Grid, Layout};
 use anabranch_kernel::syntax::Function;
 use anabranch_kernel::{ParameterType, PartType, Signature, Type, check};
@@ -66,6 +66,15 @@ struct Arrays {
     parts: RefCell<[Vec<u64>; 2]>,
 }
 
+impl Arrays {
+    fn new<Y: Scalar, X: Scalar>(y: &[Y], x: &[X]) -> Self {
+        Self {
+            lengths: [y.len(), x.len()],
+            parts: RefCell::new([bits(y), bits(x)]),
+        }
+    }
+}
+
 impl Memory for Arrays {
     fn scalar(&self, _: usize, _: u8) -> u64 {
         unreachable!("both arguments are arrays")
@@ -100,13 +109,26 @@ pub fn launch<Y: Scalar, X: Scalar>(
     y: &[Y],
     x: &[X],
 ) -> Result<Vec<u64>, Stop> {
-    let memory = Arrays {
-        lengths: [y.len(), x.len()],
-        parts: RefCell::new([bits(y), bits(x)]),
-    };
+    let memory = Arrays::new(y, x);
     interpret::check(&Code::new(kernel), &grid, &memory)?;
     let [y, _] = memory.parts.into_inner();
     Ok(y)
+}
+
+/// The race that is found before a launch starts.
+pub fn rehearse<Y: Scalar, X: Scalar>(
+    kernel: &Kernel,
+    grid: Grid,
+    y: &[Y],
+    x: &[X],
+) -> Option<String> {
+    interpret::rehearse(
+        kernel,
+        &Updates::of(kernel),
+        &grid,
+        &Arrays::new(y, x),
+        true,
+    )
 }
 
 /// Asserts that one item gives the bits that the native function does, for each input.

@@ -11,6 +11,8 @@ mod harness;
 mod inference;
 mod methods;
 mod optimisation;
+mod rehearsal;
+mod table;
 mod untyped;
 mod validation;
 

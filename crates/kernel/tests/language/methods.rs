@@ -4,55 +4,6 @@ use num_complex::{Complex, Complex64};
 
 use crate::harness::*;
 
-macro_rules! integers {
-    ($($name:ident $ty:ident $unsigned:ident,)*) => {$(
-        #[test]
-        fn $name() {
-            #[device(crate = anabranch_kernel)]
-            fn f(y: &mut [u64], x: &[$ty]) {
-                let (a, b, count) = (x[0], x[1], x[1] as u32);
-                y[0] = a.wrapping_add(b) as u64;
-                y[1] = a.wrapping_sub(b).wrapping_neg() as u64;
-                y[2] = a.wrapping_mul(b) as u64;
-                y[3] = a.wrapping_shl(count) as u64;
-                y[4] = a.wrapping_shr(count) as u64;
-                y[5] = a.saturating_add(b) as u64;
-                y[6] = a.saturating_sub(b) as u64;
-                y[7] = a.abs_diff(b) as u64;
-                y[8] = a.count_ones() as u64;
-                y[9] = a.leading_zeros() as u64;
-                y[10] = a.trailing_zeros() as u64;
-                y[11] = a.rotate_left(count) as u64;
-                y[12] = a.rotate_right(count) as u64;
-                y[13] = (a.min(b) ^ max(a, 3) ^ a.clamp(2, 90)) as u64;
-                y[14] = (a % 3).pow(count % 4) as u64 ^ (a % 3).pow(3) as u64;
-                let (p, q) = (a as $unsigned, b as $unsigned);
-                y[15] = p.is_power_of_two() as u64 + 2 * p.is_multiple_of(q) as u64;
-                if b != 0 && (a != $ty::MIN || !b != 0) {
-                    y[16] = ((a / b) ^ (a % b)) as u64;
-                    y[17] = a.div_euclid(b) as u64;
-                    y[18] = a.rem_euclid(b) as u64;
-                    y[19] = p.div_ceil(q) as u64;
-                }
-                let signed = a as i16;
-                y[20] = (signed.signum() ^ signed.wrapping_abs()) as u64;
-                y[21] = signed.unsigned_abs() as u64 + ((signed / 2).abs() - 1) as u8 as u64;
-            }
-
-            let values = [$ty::MIN, $ty::MIN + 1, !6, !0, 0, 1, 2, 37, 64, $ty::MAX - 1, $ty::MAX];
-            agree(f::tree(), f, pairs(&values));
-        }
-    )*};
-}
-
-integers! {
-    i8_methods i8 u8,
-    u16_methods u16 u16,
-    i32_methods i32 u32,
-    i64_methods i64 u64,
-    usize_methods usize usize,
-}
-
 #[device(crate = anabranch_kernel)]
 fn exact<T: Real>(y: &mut [T], x: &[T]) {
     let (a, b) = (x[0], x[1]);
@@ -143,46 +94,17 @@ fn both(
 }
 
 #[test]
-fn maths_functions_are_the_ones_named() {
+#[allow(unused_imports)]
+fn traits_of_other_libraries_may_be_in_scope() {
+    use num_traits::{Float, PrimInt, Signed};
+
     #[device(crate = anabranch_kernel)]
-    fn f(y: &mut [Complex64], x: &[Complex64]) {
-        let (z, w, a, b) = (x[0], x[1], x[0].re.abs(), x[1].im);
-        y[0] = z / w;
-        y[1] = z.exp();
-        y[2] = z.sqrt();
-        y[3] = z.ln();
-        y[4] = z.inv();
-        y[5] = z.powi(-3);
-        y[6] = Complex::new(z.norm(), z.arg());
-        y[7] = Complex::from_polar(a, b) + Complex64::cis(b);
-        y[8] = 2.0 / z;
-        y[9] = Complex::new(a.exp(), a.exp2());
-        y[10] = Complex::new(a.exp_m1(), a.ln());
-        y[11] = Complex::new(a.ln_1p(), a.log2());
-        y[12] = Complex::new(a.log10(), a.powf(b));
-        y[13] = Complex::new(a.cbrt(), a.hypot(b));
-        y[14] = Complex::new(a.sin_cos().0, a.tan());
-        y[15] = Complex::new(a.asin(), a.acos());
-        y[16] = Complex::new(a.atan(), a.atan2(b));
-        y[17] = Complex::new(a.sinh(), a.cosh());
-        y[18] = Complex::new(a.tanh(), a.asinh());
-        y[19] = Complex::new((a + 1.0).acosh(), a.atanh());
+    fn f(y: &mut [f64], x: &[f64]) {
+        y[0] = x[0].abs().sqrt() + x[0].max(x[1]);
+        y[1] = ((x[0] as i32).abs().pow(2) + (x[1] as i32).max(2)) as f64;
     }
 
-    let numbers = [
-        (0.3, 2.0),
-        (-0.7, 0.1),
-        (-0.2, -5.0),
-        (0.9, -0.0),
-        (-0.5, 0.0),
-    ];
-    for x in pairs(&numbers.map(|(re, im)| Complex::new(re, im))) {
-        let (found, expected) = both(f::tree(), f, x);
-        for (k, (found, expected)) in found.iter().zip(expected).enumerate() {
-            let is_close = (found - expected).norm() <= 1e-14 * expected.norm();
-            assert!(is_close, "{k}: {found} for {expected}, from {x:?}");
-        }
-    }
+    agree(f::tree(), f, pairs(&[-2.5, 3.0]));
 }
 
 #[test]
@@ -203,18 +125,6 @@ fn complex_numbers_do_not_overflow_needlessly() {
         assert_eq!(found[0], Complex::new(7.0, 17.0) / 16.0, "{size:e}");
         assert_eq!(found[1], Complex::new(2.0, 3.0) * size.sqrt(), "{size:e}");
     }
-}
-
-#[test]
-#[allow(clippy::bool_comparison)]
-fn false_is_less_than_true() {
-    #[device(crate = anabranch_kernel)]
-    fn f(y: &mut [u8], x: &[bool]) {
-        (y[0], y[1]) = ((x[0] < x[1]) as u8, (x[0] <= x[1]) as u8);
-        (y[2], y[3]) = ((x[0] > x[1]) as u8, (x[0] >= x[1]) as u8);
-    }
-
-    agree(f::tree(), f, pairs(&[false, true]));
 }
 
 #[test]

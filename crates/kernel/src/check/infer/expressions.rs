@@ -238,6 +238,7 @@ impl Inference {
             }
             Callee::Device(source) => Box::new((source.0)()),
             Callee::Inline(function) => function.clone(),
+            Callee::Refused(why) => return self.error(why.clone()),
         };
         let result = self.function(&mut function, types, &arguments)?;
         *callee = Callee::Inline(function);

@@ -254,7 +254,9 @@ impl Lowering {
                     let arguments = self.values(arguments)?;
                     self.inline(function, arguments)?
                 }
-                Callee::Device(_) => unreachable!("inference inlines every device function"),
+                Callee::Device(_) | Callee::Refused(_) => {
+                    unreachable!("inference inlines or refuses every other call")
+                }
             },
             Kind::Let(pattern, ty, value) => {
                 let item = match value {

@@ -1,0 +1,349 @@
+//! Runs one item of a rehearsal. What it cannot know, such as the result of an atomic, is unknown, and
+//! whatever it may then do is passed over.
+
+use std::collections::HashMap;
+
+use super::{Element, Index, Kind, Store, Update};
+use crate::interpret::machine::{Item, layouts};
+use crate::interpret::{Cell, Memory, evaluate};
+use crate::ir::{
+    Comparison, Kernel, Label, Operation, Place, Space, Statement, Updates, ValueId, walk,
+};
+use crate::launch::{Groups, Layout};
+use crate::{Constant, PartType};
+
+/// Later iterations of a loop are passed over.
+const ITERATIONS: usize = 4;
+const MAX_STEPS: usize = 400_000;
+
+/// A set of the elements that the item has read from written arrays. The first 63 have a bit each.
+type Sources = u64;
+const LATER_SOURCES: Sources = 1 << 63;
+
+#[derive(Clone, Copy, Default)]
+struct Value {
+    known: Option<Constant>,
+    sources: Sources,
+}
+
+/// What an item does to an element between two barriers.
+#[derive(Default)]
+struct Uses {
+    /// Its bit, once it has been read.
+    source: Sources,
+    stored: Option<Value>,
+    /// Of the stores that [`Updates`] has.
+    store: Option<Store>,
+}
+
+/// Why an item leaves a statement before its end.
+enum Leave {
+    To(Label),
+    Fault,
+    OutOfSteps,
+}
+
+pub(super) struct Trial<'a> {
+    kernel: &'a Kernel,
+    updates: &'a Updates,
+    groups: Groups,
+    memory: &'a dyn Memory,
+    has_elements: bool,
+    pub layouts: Vec<Layout>,
+    is_written: Vec<bool>,
+    values: Vec<Value>,
+    variables: Vec<Value>,
+    /// Where the item may have jumped to, ahead of the current statement.
+    targets: Vec<Label>,
+    /// By element, and by the count of `barriers`.
+    uses: HashMap<(Element<'a>, usize), Uses>,
+    /// For each array, whether the item may have changed it where `uses` does not say.
+    is_changed: Vec<bool>,
+    next_source: Sources,
+    /// Whether a branch has depended on a written array.
+    has_tested: bool,
+    /// The numbers that written elements were found to be above or below, with those elements.
+    bounds: Vec<(Constant, Sources)>,
+    /// All items of a group count alike, since they reach barriers together.
+    barriers: usize,
+    /// How many statements the last item took.
+    pub steps: usize,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(
+        kernel: &'a Kernel,
+        updates: &'a Updates,
+        groups: Groups,
+        memory: &'a dyn Memory,
+        has_elements: bool,
+    ) -> Self {
+        Self {
+            kernel,
+            updates,
+            groups,
+            memory,
+            has_elements,
+            layouts: layouts(kernel, memory),
+            is_written: kernel.written(),
+            values: vec![Value::default(); kernel.values.len()],
+            variables: vec![Value::default(); kernel.variables.len()],
+            targets: Vec::new(),
+            uses: HashMap::new(),
+            is_changed: vec![false; kernel.arrays.len()],
+            next_source: 1,
+            has_tested: false,
+            bounds: Vec::new(),
+            barriers: 0,
+            steps: 0,
+        }
+    }
+
+    /// The updates that `item` is sure to make, unless it faults.
+    pub fn run(&mut self, item: Item) -> Option<Vec<(Element<'a>, Update)>> {
+        (self.barriers, self.steps, self.next_source, self.has_tested) = (0, 0, 1, false);
+        self.targets.clear();
+        self.bounds.clear();
+        self.is_changed.fill(false);
+        if let Err(Leave::Fault) = self.block(&self.kernel.body, item) {
+            return None;
+        }
+        let updates = self.uses.drain().filter_map(|((element, barriers), uses)| {
+            let store = uses.store.filter(|_| uses.source != 0)?;
+            Some((
+                element,
+                Update {
+                    item,
+                    barriers,
+                    store,
+                },
+            ))
+        });
+        let mut updates: Vec<_> = updates.collect();
+        updates.sort_by_key(|(element, update)| (*element, update.barriers));
+        Some(updates)
+    }
+
+    fn block(&mut self, block: &'a [Statement], item: Item) -> Result<(), Leave> {
+        for statement in block {
+            self.steps += 1;
+            match self.targets.is_empty() {
+                _ if self.steps > MAX_STEPS => return Err(Leave::OutOfSteps),
+                true => self.statement(statement, item)?,
+                false => self.pass_over(statement),
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &'a Statement, item: Item) -> Result<(), Leave> {
+        match *statement {
+            Statement::Let(value, operation) => {
+                self.values[value.index()] = self.compute(value, operation, item);
+            }
+            Statement::Declare(variable, value) | Statement::Set(variable, value) => {
+                self.variables[variable.index()] = self.values[value.index()];
+            }
+            Statement::Load(value, ref place) => self.values[value.index()] = self.load(place)?,
+            Statement::Store(ref place, value) => self.store(place, value)?,
+            Statement::Check(condition, _) if self.bits(condition) == Some(0) => {
+                return Err(Leave::Fault);
+            }
+            Statement::If {
+                condition,
+                ref then,
+                ref otherwise,
+            } => {
+                let sources = self.values[condition.index()].sources;
+                self.has_tested |= sources != 0;
+                match self.bits(condition) {
+                    Some(0) => self.block(otherwise, item)?,
+                    Some(_) => self.block(then, item)?,
+                    None => self.pass_over(statement),
+                }
+                if sources != 0 {
+                    self.add_sources(statement, sources);
+                }
+            }
+            Statement::Block(label, ref body) => {
+                let ended = self.block(body, item);
+                return self.arrive(label, ended);
+            }
+            Statement::Loop(label, ref body) => {
+                let ended = (0..ITERATIONS).try_for_each(|_| self.block(body, item));
+                if ended.is_ok() {
+                    self.pass_over(statement);
+                }
+                return self.arrive(label, ended);
+            }
+            Statement::Exit(label) => return Err(Leave::To(label)),
+            Statement::Barrier(_) => self.barriers += 1,
+            Statement::Atomic { ref place, .. } => self.is_changed[place.array.index()] = true,
+            Statement::Shuffle { .. } | Statement::Check(..) | Statement::Fence => {}
+        }
+        Ok(())
+    }
+
+    /// Comes to the end of the block or the loop that has `label`.
+    fn arrive(&mut self, label: Label, ended: Result<(), Leave>) -> Result<(), Leave> {
+        self.targets.retain(|&target| target != label);
+        match ended {
+            Err(Leave::To(target)) if target == label => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Allows for a statement that may run, in whole or in part, any number of times.
+    fn pass_over(&mut self, statement: &Statement) {
+        let mut inner_labels = Vec::new();
+        walk(std::slice::from_ref(statement), &mut |inner| {
+            self.steps += 1;
+            match *inner {
+                Statement::Declare(variable, _) | Statement::Set(variable, _) => {
+                    self.variables[variable.index()].known = None;
+                }
+                Statement::Store(ref place, _) | Statement::Atomic { ref place, .. } => {
+                    self.is_changed[place.array.index()] = true;
+                }
+                Statement::Block(label, _) | Statement::Loop(label, _) => inner_labels.push(label),
+                Statement::Exit(label) if !inner_labels.iter().rev().any(|&own| own == label) => {
+                    self.targets.push(label);
+                }
+                Statement::Barrier(_) => self.barriers += 1,
+                _ => {}
+            }
+        });
+    }
+
+    /// What a branch may set is computed from its condition too.
+    fn add_sources(&mut self, branch: &Statement, sources: Sources) {
+        walk(std::slice::from_ref(branch), &mut |inner| {
+            self.steps += 1;
+            if let Statement::Set(variable, _) = inner {
+                self.variables[variable.index()].sources |= sources;
+            }
+        });
+    }
+
+    fn bits(&self, value: ValueId) -> Option<u64> {
+        self.values[value.index()].known.map(|known| known.bits)
+    }
+
+    fn compute(&mut self, value: ValueId, mut operation: Operation, item: Item) -> Value {
+        let (ty, mut sources) = (self.kernel.values[value.index()], 0);
+        operation.visit_operands(|operand| sources |= self.values[operand.index()].sources);
+        if let Operation::Compare(Comparison::Less | Comparison::LessOrEqual, a, b) = operation
+            && sources != 0
+        {
+            let bounds = [a, b]
+                .map(|operand| self.values[operand.index()])
+                .into_iter();
+            let bounds = bounds.filter(|bound| bound.sources == 0);
+            (self.bounds).extend(bounds.filter_map(|bound| Some((bound.known?, sources))));
+        }
+        let known = |bits| Some(Constant { ty, bits });
+        let known = match operation {
+            Operation::Get(variable) => return self.variables[variable.index()],
+            Operation::Parameter { position, part } => known(self.memory.scalar(position, part)),
+            Operation::Id(id, dimension) => known(item.id(self.groups, id, dimension)),
+            Operation::WorkDim => known(self.groups.dimensions.into()),
+            Operation::Length(array, axis) => {
+                known(self.layouts[array.index()].shape[usize::from(axis)] as u64)
+            }
+            _ => evaluate(operation, ty, |operand| self.values[operand.index()].known),
+        };
+        Value { known, sources }
+    }
+
+    fn load(&mut self, place: &'a Place) -> Result<Value, Leave> {
+        let (element, offset) = self.locate(place)?;
+        let (array, memory) = (&self.kernel.arrays[place.array.index()], self.memory);
+        let cell = match (&array.space, offset) {
+            (Space::Local(_), _) => return Ok(Value::default()),
+            (&Space::Parameter(position), Some(offset)) if self.has_elements => Some(Cell {
+                position,
+                offset: offset * array.element.parts() as isize + isize::from(place.part),
+                ty: array.element.part(),
+            }),
+            _ => None,
+        };
+        let load = |cell: Cell| Constant {
+            ty: cell.ty,
+            bits: memory.load(cell),
+        };
+        if !self.is_written[place.array.index()] {
+            return Ok(Value {
+                known: cell.map(load),
+                sources: 0,
+            });
+        }
+        let uses = self.uses.entry((element, self.barriers)).or_default();
+        // In a loop, one unknown index stands for many elements.
+        if uses.source == 0 || offset.is_none() {
+            uses.source = self.next_source;
+            self.next_source = self.next_source.saturating_mul(2).min(LATER_SOURCES);
+        }
+        let known = match uses.stored {
+            _ if self.is_changed[place.array.index()] => None,
+            Some(stored) => stored.known,
+            // After a barrier it may hold what any item of the group has stored.
+            None => cell.filter(|_| self.barriers == 0).map(load),
+        };
+        Ok(Value {
+            known,
+            sources: uses.source,
+        })
+    }
+
+    fn store(&mut self, place: &'a Place, id: ValueId) -> Result<(), Leave> {
+        let ((element, offset), value) = (self.locate(place)?, self.values[id.index()]);
+        self.is_changed[place.array.index()] |= offset.is_none();
+        let uses = self.uses.entry((element, self.barriers)).or_default();
+        uses.stored = Some(value);
+        if !self.updates.has(place.array, id) {
+            return Ok(());
+        }
+        let has_element = |sources: Sources| sources & uses.source & !LATER_SOURCES != 0;
+        // As in `if x[i] > s[0] { s[0] = x[i] }`, where not any item may win.
+        let is_extreme = |&(bound, sources): &(Constant, Sources)| {
+            (value.known, value.sources) == (Some(bound), 0) && has_element(sources)
+        };
+        let kind = if has_element(value.sources) {
+            Kind::FeedsBack
+        } else if self.has_tested && !self.bounds.iter().rev().take(8).any(is_extreme) {
+            Kind::Claims
+        } else {
+            Kind::Replaces
+        };
+        uses.store = Some(Store {
+            site: place.site,
+            axes: place.indices.len(),
+            value: value.known,
+            kind: uses.store.map_or(kind, |last| kind.max(last.kind)),
+        });
+        Ok(())
+    }
+
+    /// The element at `place`, and its offset if the indices are known.
+    fn locate(&self, place: &'a Place) -> Result<(Element<'a>, Option<isize>), Leave> {
+        let layout = &self.layouts[place.array.index()];
+        let element = |index| Element {
+            array: place.array,
+            index,
+            part: place.part,
+        };
+        let (mut number, mut offset) = (0_u64, 0_isize);
+        for (axis, &index) in place.indices.iter().enumerate() {
+            let length = layout.shape[axis] as u64;
+            match self.bits(index) {
+                None => return Ok((element(Index::Unknown(&place.indices)), None)),
+                Some(index) if index >= length => return Err(Leave::Fault),
+                Some(index) => {
+                    number = number.wrapping_mul(length).wrapping_add(index);
+                    offset = offset.wrapping_add(layout.strides[axis].wrapping_mul(index as isize));
+                }
+            }
+        }
+        Ok((element(Index::Known(number)), Some(offset)))
+    }
+}

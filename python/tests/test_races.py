@@ -1,0 +1,111 @@
+"""Several items may not read and write one element, and a `write` that is read is fetched."""
+
+import anabranch as ab
+import numpy as np
+import pytest
+
+
+@ab.kernel
+def total(s, x):
+    s[0] += x[ab.global_id(0)]
+
+
+@ab.kernel
+def largest(s, x):
+    i = ab.global_id(0)
+    if i < len(x):
+        s[-1] = max(s[-1], x[i])
+
+
+@ab.kernel
+def any_positive(s, x):
+    s[0] = s[0] != 0 or x[ab.global_id(0)] > 0
+
+
+@ab.kernel
+def keep_largest(s, x):
+    i = ab.global_id(0)
+    if x[i] > s[0]:
+        s[0] = x[i]
+
+
+@ab.kernel
+def flags(found, x):
+    if x[ab.global_id(0)] > 0:
+        found[0] = 1
+        found[1] |= 1
+        found[2] = max(found[2], 1)
+        found[3] = found[3] or 1
+
+
+@ab.kernel
+def scatter(y, where):
+    y[where[ab.global_id(0)]] += 1
+
+
+@ab.kernel
+def row_sums(y, a):
+    i, j = ab.global_id(0), ab.global_id(1)
+    y[i] += a[i, j]
+
+
+@ab.kernel
+def increment(x):
+    x[ab.global_id(0)] += 1
+
+
+@ab.kernel
+def fill(x):
+    x[ab.global_id(0)] = 1
+
+
+@pytest.mark.parametrize("kernel", [total, largest, any_positive])
+def test_a_plain_reduction_is_refused(kernel, device):
+    s, x = np.zeros(1), np.ones(1000)
+    advice = r"`s\[0\]`.*test_races.py:\d+.*ab.atomic.add"
+    with pytest.raises(ab.Error, match=advice):
+        kernel.forall(1000).options(device=device)(s, x)
+    with pytest.raises(ab.Error, match=advice), ab.flow() as f:
+        kernel.forall(1000).options(device=device)(f.data(s).reduce("add"), f.data(x))
+    assert s == 0
+    kernel.forall(1).options(device=device)(s, x)
+    assert s == 1
+
+
+def test_a_maximum_behind_a_test_is_refused():
+    with pytest.raises(ab.Error, match="data race"):
+        keep_largest.forall(1000)(np.zeros(1), np.arange(1000.0))
+
+
+def test_all_items_may_raise_a_flag(device):
+    found = np.zeros(4, int)
+    flags.forall(1000).options(device=device)(found, np.ones(1000))
+    assert list(found) == [1] * 4
+
+
+def test_rows_may_be_summed_by_one_item_each():
+    y, a = np.zeros(4), np.ones((4, 3))
+    row_sums.forall((4, 1))(y, a)
+    with pytest.raises(ab.Error, match=r"items \(0, 0\) and \(0, 1\)"):
+        row_sums.forall(a.shape)(y, a)
+    assert list(y) == [1] * 4
+
+
+def test_a_histogram_is_refused_and_a_permutation_is_not():
+    y, random = np.zeros(1000), np.random.default_rng(0)
+    scatter.forall(1000)(y, random.permutation(1000))
+    with pytest.raises(ab.Error, match="data race"):
+        scatter.forall(1000)(y, random.integers(0, 1000, 1000))
+    assert (y == 1).all()
+
+
+def test_a_write_that_is_read_is_fetched(device):
+    x = np.full(4, 5.0)
+    with ab.flow() as f:
+        increment.forall(4).options(device=device)(f.data(x).write())
+    assert list(x) == [6] * 4
+
+
+def test_the_checker_reports_what_a_write_leaves_out():
+    with pytest.raises(ab.Error, match=r"`x\[3\]` is left unwritten"), ab.flow() as f:
+        fill.forall(3).options(device="checker")(f.data(np.zeros(4)).write())
