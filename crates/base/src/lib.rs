@@ -1,8 +1,9 @@
-//! The vocabulary of Anabranch's crates: what arrays hold, boxes of their indices, and how their
-//! elements are copied. Programs use the `anabranch` crate instead: nothing here is a stable
-//! interface.
+//! The vocabulary of Anabranch's crates: what arrays hold, boxes of their indices, how their
+//! elements are copied, and how a file is written. Programs use the `anabranch` crate instead:
+//! nothing here is a stable interface.
 
 pub mod bounds;
+pub mod draft;
 mod element;
 pub mod memory;
 mod promotion;

@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod console;
 mod devices;
+mod files;
 mod hash;
 mod interruption;
 mod model;
@@ -88,6 +89,10 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         }
     };
 
+    if let Err(error) = interruption::watch() {
+        console::complain("error", format_args!("cannot catch signals: {error}"));
+        return FAILED;
+    }
     let result = match arguments.command {
         Command::Solve(solve) => solve.run(arguments.json),
         Command::Regrid(regrid) => regrid.run(arguments.json),

@@ -9,6 +9,7 @@ use anabranch_regrid::{Date, Interpolation, Job, Method, Quantity, Summary};
 use clap::{ArgGroup, Args, ValueEnum};
 use serde_json::json;
 
+use crate::files::Files;
 use crate::interruption::Interruption;
 use crate::progress::Bar;
 use crate::{Result, console};
@@ -101,6 +102,12 @@ fn pair(text: &str) -> Result<(String, String)> {
     Ok((name.into(), value.into()))
 }
 
+/// Whether the last pair with the same key has another value.
+fn is_replaced<K: PartialEq>(pairs: &[(K, String)], at: usize) -> bool {
+    let (key, value) = &pairs[at];
+    (pairs.iter().rfind(|last| last.0 == *key)).is_some_and(|last| last.1 != *value)
+}
+
 fn quantity(text: &str) -> Result<(Quantity, String)> {
     let (quantity, name) = pair(text)?;
     Ok((quantity.parse()?, name))
@@ -126,6 +133,7 @@ fn interval(text: &str) -> Result<Duration> {
 impl Regrid {
     pub(crate) fn run(self, as_json: bool) -> Result {
         let world = ranks::world()?;
+        (self.files(&world).require_apart()).inspect_err(|error| world.fail(error))?;
         let runtime = Runtime::new().inspect_err(|error| world.fail(error))?;
         let (started, speaks) = (Instant::now(), world.rank() == 0);
         let (interruption, bar) = (Interruption::catch()?, Bar::start(speaks));
@@ -133,7 +141,7 @@ impl Regrid {
             .progress(&|stage, done| bar.show(stage, done))
             .run(&runtime);
         drop(bar);
-        interruption.pass_on()?;
+        interruption.pass_on();
         let summary = outcome?;
         if !speaks {
             return Ok(());
@@ -144,6 +152,9 @@ impl Regrid {
             let advice = "--quantity says which variable holds a quantity";
             let warning = format!("the LDASIN files lack {}; {advice}", lacking.join(", "));
             console::complain("warning", warning);
+        }
+        for warning in self.idle_options(&summary) {
+            console::complain("warning", console::text(&warning));
         }
         let json = json!({
             "variables": summary.variables,
@@ -164,6 +175,54 @@ impl Regrid {
             console::workers(threads, world.size())
         );
         console::print(as_json, json, self.describe(&summary, time))
+    }
+
+    fn files(&self, world: &Communicator) -> Files {
+        let files = Files::default()
+            .reads("the source", &self.sources)
+            .reads("the grid", [&self.to])
+            .writes("-o", &self.output)
+            .traced(world.rank(), world.size());
+        let is_forcing = |name: &str| {
+            (name.strip_suffix(".LDASIN_DOMAIN1")).is_some_and(|time| time.parse::<u64>().is_ok())
+        };
+        match &self.ldasin {
+            Some(folder) => files.writes_into("--ldasin", folder, is_forcing),
+            None => files,
+        }
+    }
+
+    /// Says which of the options had no effect, and why.
+    fn idle_options(&self, summary: &Summary) -> Vec<String> {
+        use Quantity::{Humidity, Pressure, Shortwave, Temperature};
+        let mut idle = Vec::new();
+        let mut note = |option: String, why| idle.push(format!("{option} has no effect{why}"));
+        let replaced = ", since a later one replaces it";
+        for (at, (quantity, name)) in self.quantities.iter().enumerate() {
+            let option = format!("--quantity {quantity}={name}");
+            let can_downscale = [Temperature, Pressure, Humidity, Shortwave].contains(quantity);
+            if is_replaced(&self.quantities, at) {
+                note(option, replaced);
+            } else if self.ldasin.is_none() && !can_downscale {
+                note(option, " without --ldasin");
+            } else if self.ldasin.is_none() && !self.downscale {
+                note(option, " without --ldasin or --downscale");
+            }
+        }
+        for (at, (name, units)) in self.units.iter().enumerate() {
+            if is_replaced(&self.units, at) {
+                note(format!("--units {name}={units}"), replaced);
+            }
+        }
+        for name in (self.variables.iter()).filter(|name| !summary.variables.contains(name)) {
+            let why = ": LDASIN files take only WRF-Hydro's quantities, so add --quantity or -o";
+            note(format!("--var {name}"), why);
+        }
+        let interpolates = self.every.is_some() || self.ldasin.is_some();
+        if !interpolates && matches!(self.interpolation, Between::Nearest) {
+            note("--interpolation".into(), " without --every or --ldasin");
+        }
+        idle
     }
 
     fn describe(&self, summary: &Summary, time: String) -> String {

@@ -1,10 +1,11 @@
 //! `anabranch report`: a trace as an HTML page.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anabranch_formats::{check_writable, require_memory, write_atomically};
 use clap::Args;
 
+use crate::files::Files;
 use crate::{Result, console};
 
 /// What reading a trace and writing its page take at their peak.
@@ -23,9 +24,8 @@ pub(crate) struct Report {
 impl Report {
     pub(crate) fn run(self, as_json: bool) -> Result {
         let Self { traces, output } = self;
-        if traces.iter().any(|trace| is_same_file(trace, &output)) {
-            return Err(format!("the page {output:?} would overwrite the trace").into());
-        }
+        let files = Files::default().reads("the trace", &traces);
+        files.writes("-o", [&output]).require_apart()?;
         check_writable(&output)?;
         let sizes = traces.iter().filter_map(|trace| trace.metadata().ok());
         let bytes: f64 = sizes.map(|file| file.len() as f64).sum();
@@ -36,9 +36,4 @@ impl Report {
         write_atomically(output, |out| report.write_html(out))?;
         console::print(as_json, report.summary_json(), &report)
     }
-}
-
-/// Hard links need no check, since an output replaces a name and leaves the content alone.
-pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }

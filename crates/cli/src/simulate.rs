@@ -7,6 +7,7 @@ use anabranch_formats::{check_writable, write_atomically};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use crate::files::Files;
 use crate::{Result, console};
 
 /// That is 1.4 million tasks.
@@ -40,6 +41,9 @@ fn schedulers() -> impl TypedValueParser<Value = Scheduler> {
 
 impl Simulate {
     pub(crate) fn run(self, as_json: bool) -> Result {
+        let inputs = Simulation::inputs(&self.starpu, &self.host);
+        let files = Files::default().reads("StarPU's file", inputs);
+        files.writes("--trace", &self.trace).require_apart()?;
         self.trace.iter().try_for_each(check_writable)?;
         let tiles = self.cholesky.into();
         let simulation = Simulation::cholesky(self.starpu, &self.host, tiles, self.scheduler)?;

@@ -7,12 +7,15 @@ use std::time::{Duration, Instant};
 
 use anabranch::Runtime;
 use anabranch_conv::{Tuned, Tuning};
-use anabranch_formats::write_atomically;
+use anabranch_formats::{check_writable, write_atomically};
 use serde_json::json;
 
+use crate::files::Files;
 use crate::interruption::Interruption;
 use crate::progress::Bar;
 use crate::{Result, console};
+
+const OPERATIONS: [&str; 3] = ["conv.forward", "conv.backward_data", "conv.backward_filter"];
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Tune {
@@ -44,8 +47,14 @@ impl Tune {
             output,
         } = self;
         if let Some(folder) = &output {
+            let paths = OPERATIONS
+                .map(|operation| paths(folder, operation))
+                .concat();
+            let files = Files::default().writes("-o", [folder]).writes("-o", &paths);
+            files.traced(0, 1).require_apart()?;
             std::fs::create_dir_all(folder)
                 .map_err(|error| format!("cannot create {}: {error}", console::path(folder)))?;
+            paths.iter().try_for_each(check_writable)?;
         }
         let (runtime, started, interrupted) =
             (Runtime::new()?, Instant::now(), Interruption::catch()?);
@@ -83,12 +92,17 @@ impl Tune {
     }
 }
 
+/// Of an operation's model and of its timing table.
+fn paths(folder: &Path, operation: &str) -> [PathBuf; 2] {
+    ["json", "csv"].map(|extension| folder.join(format!("{operation}.{extension}")))
+}
+
 fn write(tuned: &Tuned, folder: &Path) -> Result {
-    let path = |extension| folder.join(format!("{}.{extension}", tuned.operation()));
+    let [model, table] = paths(folder, tuned.operation());
     if let Some(network) = tuned.network() {
-        network.save(path("json"))?;
+        network.save(model)?;
     }
-    Ok(write_atomically(path("csv"), |out| {
+    Ok(write_atomically(table, |out| {
         out.write_all(tuned.table().as_bytes())
     })?)
 }

@@ -1,13 +1,14 @@
 //! Compiled kernels on disk, shared between the processes of one user.
 //!
 //! An entry is code that will be run, so the folder is used only if nobody else can change it. An
-//! entry appears whole, by a rename, and starts with a checksum of its key and contents: a damaged
+//! entry appears whole, and starts with a checksum of its key and contents: a damaged
 //! one reads as missing and is replaced. A cache that cannot be used only costs time.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use anabranch_base::draft;
 use sha2::{Digest, Sha256};
 
 use crate::{private::is_private, search};
@@ -101,16 +102,12 @@ impl Cache {
 
     /// Keeps `contents` under `key`, if the folder can be written.
     pub fn put(&self, key: &Key, contents: &[u8]) {
-        let write = |folder: &Path| -> io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&key.checksum(contents))?;
-            file.write_all(contents)?;
-            file.persist(folder.join(key.file_name()))?;
-            Ok(())
-        };
         if let Ok(folder) = self.folder() {
             // The next process compiles again, which is all that a failure costs.
-            let _ = write(folder);
+            let _ = draft::write_entry(&folder.join(key.file_name()), |out| {
+                out.write_all(&key.checksum(contents))?;
+                out.write_all(contents)
+            });
         }
     }
 }

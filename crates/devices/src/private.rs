@@ -3,12 +3,17 @@
 use std::path::Path;
 use std::{fs, io};
 
+use anabranch_base::draft::{self, Hidden};
+
 /// A temporary folder that no other user can enter.
-pub(crate) fn folder_in(parent: &Path) -> io::Result<tempfile::TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("anabranch-").tempdir_in(parent)
+pub(crate) fn folder_in(parent: &Path) -> io::Result<Hidden> {
+    Hidden::folder(parent, 0o700)
+}
+
+/// Unlike [`fs::write`], it fails past `ulimit -f` without ending the process.
+pub(crate) fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    draft::check_size(contents.len() as u64)?;
+    fs::write(path, contents)
 }
 
 /// Whether it is this user's, and nobody else may write it.

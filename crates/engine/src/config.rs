@@ -102,7 +102,7 @@ impl Config {
         }
         let trace_file = (self.trace_file).or_else(|| variable("ANABRANCH_TRACE").map(Into::into));
         let rank = self.rank.map(|(rank, _)| rank);
-        let trace_file = trace_file.map(|file| rank.into_iter().fold(file, numbered));
+        let trace_file = trace_file.map(|file| rank.into_iter().fold(file, trace_file_of_rank));
         Ok(Settings {
             rank,
             cache: (self.cache).or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),
@@ -145,7 +145,7 @@ impl Config {
 }
 
 /// `run.json` becomes `run.3.json`.
-fn numbered(file: PathBuf, rank: usize) -> PathBuf {
+pub fn trace_file_of_rank(file: PathBuf, rank: usize) -> PathBuf {
     let mut extension = std::ffi::OsString::from(rank.to_string());
     if let Some(own) = file.extension() {
         extension.extend([".".as_ref(), own]);

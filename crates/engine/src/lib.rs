@@ -55,7 +55,7 @@ mod task;
 mod trace;
 
 pub use coherence::{Attachment, Lease, LinkCosts, Loans, Residence, packed_strides};
-pub use config::{Config, DeviceKind};
+pub use config::{Config, DeviceKind, trace_file_of_rank};
 pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};
 pub use direct::{HostArray, with_replicas};
 pub use error::{BoxError, Error, ErrorKind, Fault};

@@ -12,7 +12,7 @@ mod traffic;
 
 use std::fmt;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anabranch_engine::policy::{HOST, Scheduler};
 use serde_json::json;
@@ -55,6 +55,11 @@ impl Simulation {
             program,
             conditions,
         })
+    }
+
+    /// The files that [`cholesky`](Self::cholesky) reads.
+    pub fn inputs(folder: &Path, host: &str) -> Vec<PathBuf> {
+        starpu::files(folder, host)
     }
 
     /// Writes a Chrome trace, which [`Report`](crate::Report) reads.

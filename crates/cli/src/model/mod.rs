@@ -39,7 +39,7 @@ pub(crate) enum Model {
     Predict(predict::Predict),
     /// Read MegDNN's trained weights, without running anything in them
     Import(networks::Import),
-    /// Write networks as Rust or C that predicts with no dependency
+    /// Write networks as Rust, C or C++ that predicts with no dependency
     Export(networks::Export),
     /// Put networks in the store, for the codelets that have their keys
     Install {

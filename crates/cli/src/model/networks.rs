@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::table;
 use super::timings::Timings;
-use crate::report::is_same_file;
+use crate::files::Files;
 use crate::{Result, console};
 
 #[derive(Args)]
@@ -86,11 +86,13 @@ pub(crate) struct Export {
 enum Lang {
     Rust,
     C,
+    #[value(name = "c++", aliases = ["cpp", "cxx"])]
+    Cpp,
 }
 
 impl Train {
     pub(super) fn run(self, as_json: bool) -> Result {
-        check_output(&self.output, from_ref(&self.timings.table))?;
+        check_output(&self.output, "the table", from_ref(&self.timings.table))?;
         let table = self.timings.read("train")?;
         let name = self.timings.table.file_stem().unwrap_or_default();
         let samples = table.samples(NetworkKey {
@@ -145,7 +147,13 @@ impl Eval {
     pub(super) fn run(self, as_json: bool) -> Result {
         let network = self.model.read()?;
         let table = self.timings.read("test")?;
-        let regret = (network.regret(&table.samples_for(&network)?)).map_err(|e| table.error(e))?;
+        let samples = table.samples_for(&network)?;
+        let regret = network.regret(&samples).map_err(|e| table.error(e))?;
+        let is_unknown = |name: &&String| network.variants().all(|own| own != *name);
+        for name in samples.variants().iter().filter(is_unknown) {
+            let warning = format!("the model has no variant {name:?}, so it never chooses that");
+            console::complain("warning", warning);
+        }
         let json = json!({
             "cases": regret.cases,
             "regret_mean": regret.mean,
@@ -171,20 +179,29 @@ impl Eval {
 
 impl Import {
     pub(super) fn run(self, as_json: bool) -> Result {
-        check_output(&self.output, from_ref(&self.source))?;
+        let pickles = Network::megdnn_files(&self.source)?;
+        check_output(&self.output, "the pickle", &pickles)?;
         let networks = Network::import_megdnn(&self.source)?;
         write(&self.output, &Network::file_text(&networks)?)?;
+        for network in networks.iter().filter(|one| !one.has_megdnn_features()) {
+            let warning = format!(
+                "{} does not have MegDNN's nine inputs, so its features are input_0 and so on, \
+                 and work, which counts the convolution's multiplications",
+                network.key()
+            );
+            console::complain("warning", warning);
+        }
         report(&networks, as_json)
     }
 }
 
 impl Export {
     pub(super) fn run(self, as_json: bool) -> Result {
-        check_output(&self.output, &self.models)?;
+        check_output(&self.output, "the model", &self.models)?;
         let networks = read_all(&self.models)?;
         let language = match self.lang {
             Lang::Rust => Language::Rust,
-            Lang::C => Language::C,
+            Lang::C | Lang::Cpp => Language::C,
         };
         write(&self.output, &Network::export(&networks, language)?)?;
         report(&networks, as_json)
@@ -194,6 +211,10 @@ impl Export {
 pub(super) fn install(models: &[PathBuf], as_json: bool) -> Result {
     let (networks, store) = (read_all(models)?, Store::open(None));
     (networks.iter()).try_for_each(|network| store.save_network(network))?;
+    for key in (networks.iter().map(Network::key)).filter(|key| key.device.is_empty()) {
+        let warning = format!("no codelet will use {key}; train it with --device");
+        console::complain("warning", warning);
+    }
     report(&networks, as_json)
 }
 
@@ -203,10 +224,9 @@ fn read_all(models: &[PathBuf]) -> Result<Vec<Network>> {
 }
 
 /// Before any work is done.
-fn check_output(output: &Path, inputs: &[PathBuf]) -> Result {
-    if output.is_file() && inputs.iter().any(|input| is_same_file(input, output)) {
-        return Err(format!("{} is also an input", console::path(output)).into());
-    }
+fn check_output(output: &Path, role: &'static str, inputs: &[PathBuf]) -> Result {
+    let files = Files::default().reads(role, inputs);
+    files.writes("-o", [output]).require_apart()?;
     Ok(check_writable(output)?)
 }
 

@@ -14,6 +14,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, Args, ValueEnum};
 use ndarray::Array2;
 
+use crate::files::Files;
 use crate::progress::Bar;
 use crate::{Result, console};
 use summary::Summary;
@@ -70,6 +71,12 @@ impl Solve {
     }
 
     fn run_on(&self, world: &Communicator, as_json: bool) -> Result {
+        Files::default()
+            .reads("the matrix", &self.matrix)
+            .reads("the right-hand sides", &self.rhs)
+            .writes("-o", &self.output)
+            .traced(world.rank(), world.size())
+            .require_apart()?;
         let (runtime, speaks) = (&Runtime::new()?, world.rank() == 0);
         // Finding the devices is no part of the time that is reported.
         runtime.devices();

@@ -12,6 +12,7 @@ mod model;
 #[path = "../../../regrid/tests/regrid/support.rs"]
 mod netcdf;
 mod networks;
+mod outputs;
 mod ranks;
 mod regrid;
 mod simulate;

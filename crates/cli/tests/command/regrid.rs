@@ -1,6 +1,5 @@
 //! `regrid`, alone and under real launchers.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use anabranch_formats::netcdf::Dataset;
@@ -89,25 +88,27 @@ fn it_writes_both_outputs_and_says_what_it_did() {
 }
 
 #[test]
-fn a_signal_ends_it_once_its_draft_is_gone() {
-    let case =
-        Case::onto_point(&[(File::small().hours(&[0.0, 100.0])).uniform("v", "", &[0.0; 2])]);
-    let before = case.names_in("");
-    let line = Vec::from_iter("regrid 0.nc --to grid.nc -o out.nc --every 1s".split(' '));
-    let mut child = anabranch(&line).current_dir(case.path("")).spawn().unwrap();
-    while case.names_in("") == before && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(5));
+fn options_that_do_nothing_are_named() {
+    let case = case();
+    let warnings = |options: &str| {
+        let outcome = run(anabranch(&words(options)).current_dir(case.path("")));
+        assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+        outcome.stderr
+    };
+    assert_eq!(warnings("-o a --every 1h --interpolation nearest"), "");
+    for (options, warning) in [
+        (
+            "-o a --quantity t2d=warmth",
+            "without --ldasin or --downscale",
+        ),
+        ("-o a --interpolation nearest", "without --every"),
+        (
+            "-o a --units warmth=C --units warmth=K",
+            "warmth=C has no effect",
+        ),
+    ] {
+        assert!(warnings(options).contains(warning), "{options}");
     }
-    let kill = format!("kill -TERM {}", child.id());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &kill])
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert_eq!(child.wait().unwrap().signal(), Some(15));
-    assert_eq!(case.names_in(""), before);
 }
 
 #[test]
@@ -163,9 +164,8 @@ fn an_output_that_does_not_fit_leaves_nothing() {
         ("-o out.nc", "out.nc"),
         ("--ldasin forcing", "forcing/202106210000"),
     ] {
-        let script = format!(
-            "trap '' XFSZ; ulimit -f 120; exec \"$0\" regrid 0.nc --to grid.nc --no-cache {output}"
-        );
+        let script =
+            format!("ulimit -f 120; exec \"$0\" regrid 0.nc --to grid.nc --no-cache {output}");
         run(Command::new("bash")
             .args(["-c", &script, PROGRAM])
             .current_dir(case.path("")))

@@ -10,7 +10,7 @@ use crate::{Outcome, anabranch, run};
 const TILE_BYTES: u64 = 4 * 960 * 960;
 
 /// A tile takes 1 ms over the bus, and any task 1 ms on the GPU and 100 ms on the core.
-fn machine() -> TempDir {
+pub fn machine() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
     for name in ["bus", "codelets"] {

@@ -174,7 +174,7 @@ fn the_trace_is_never_overwritten() {
     let trace = small_trace().to_string();
     let folder = Folder::with_trace(&trace);
     let refused = |page: &str| {
-        let start = format!("error: the page {page:?} would overwrite the trace");
+        let start = format!("error: -o {page} is also an input");
         assert_fails(&folder, &["run.json", "-o", page], &start);
     };
     refused("./run.json");

@@ -116,7 +116,7 @@ impl Compiler {
         };
         let folder = private::folder_in(&env::temp_dir()).map_err(unavailable)?;
         let [input, output] = ["kernel.c", "kernel.out"].map(|name| folder.path().join(name));
-        fs::write(&input, source).map_err(unavailable)?;
+        private::write(&input, source.as_bytes()).map_err(unavailable)?;
         let mut command = self.command();
         command.arg(&input).arg("-o").arg(&output).args(flags);
         let ran = subprocess::run(&mut command, folder.path())?;

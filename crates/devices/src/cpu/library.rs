@@ -36,7 +36,7 @@ impl Library {
         let folder = private::folder_in(parent)?;
         let name = format!("{entry_name}.{}.so", LOADS.fetch_add(1, Ordering::Relaxed));
         let path = folder.path().join(name);
-        std::fs::write(&path, binary)?;
+        private::write(&path, binary)?;
         // SAFETY: the emitter's source has no initialisers, and its entry has this type.
         unsafe {
             let loaded = libloading::Library::new(&path).map_err(io::Error::other)?;

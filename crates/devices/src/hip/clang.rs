@@ -72,7 +72,7 @@ impl Clang {
         let failed = |error| Failure::not_compiled(format!("cannot run {shown}: {error}"));
         let folder = private::folder_in(&std::env::temp_dir()).map_err(failed)?;
         let [from, to] = ["kernel", "output"].map(|name| folder.path().join(name));
-        fs::write(&from, input).map_err(failed)?;
+        private::write(&from, input.as_bytes()).map_err(failed)?;
         let mut command = Command::new(&self.program);
         command.args(arguments).arg(&from).arg("-o").arg(&to);
         let subprocess::Ended { status, log } = subprocess::run(&mut command, folder.path())?;

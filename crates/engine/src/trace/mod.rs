@@ -125,7 +125,7 @@ impl Trace {
         let path = path.as_ref();
         let extension = path.extension().map(|text| text.to_ascii_lowercase());
         let is_dot = extension.is_some_and(|text| text == "dot" || text == "gv");
-        let write = |file: &std::fs::File| match is_dot {
+        let write = |file: &mut dyn Write| match is_dot {
             true => self.write_dot(file),
             false => self.write_chrome(file),
         };

@@ -8,6 +8,8 @@ use crate::error::{Fault, quote};
 use crate::text::words;
 
 const TAG: &str = "%%MatrixMarket";
+/// The format allows no longer line, so only remarks can lie beyond.
+const LONGEST: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Object {
@@ -126,6 +128,7 @@ impl Keyword for Field {
     const NAMES: &[(&str, Self)] = &[
         ("real", Self::Real),
         ("double", Self::Real),
+        ("float", Self::Real),
         ("integer", Self::Integer),
         ("unsigned-integer", Self::Integer),
         ("complex", Self::Complex),
@@ -140,6 +143,8 @@ impl Keyword for Symmetry {
         ("symmetric", Self::Symmetric),
         ("skew-symmetric", Self::SkewSymmetric),
         ("hermitian", Self::Hermitian),
+        ("asymmetric", Self::General),
+        ("unsymmetric", Self::General),
     ];
 }
 
@@ -153,11 +158,11 @@ pub(crate) struct Banner {
 
 impl Banner {
     pub(super) fn parse(line: &[u8]) -> Result<Self, Fault> {
-        let mut words = words(line);
-        if !words
-            .next()
-            .is_some_and(|word| word.eq_ignore_ascii_case(TAG.as_bytes()))
-        {
+        // A banner that was copied from a web page has no-break spaces.
+        let spaced =
+            String::from_utf8_lossy(&line[..line.len().min(LONGEST)]).replace('\u{a0}', " ");
+        let mut words = words(spaced.as_bytes());
+        if !words.next().is_some_and(is_tag) {
             return Err(Fault::malformed(format!(
                 "expected a banner such as \"{TAG} matrix coordinate real general\", found {}",
                 quote(line)
@@ -169,7 +174,10 @@ impl Banner {
             field: Keyword::parse(words.next())?,
             symmetry: Keyword::parse(words.next())?,
         };
-        if let Some(extra) = words.next().filter(|word| !word.starts_with(b"%")) {
+        // Other words are remarks, but a second field or symmetry leaves the meaning open.
+        let is_keyword =
+            |word: &&[u8]| Field::named(word).is_some() || Symmetry::named(word).is_some();
+        if let Some(extra) = words.next().filter(is_keyword) {
             return Err(Fault::malformed(format!(
                 "unexpected {} after the banner",
                 quote(extra)
@@ -207,6 +215,12 @@ impl fmt::Display for Banner {
             symmetry.name()
         )
     }
+}
+
+/// With any number of percent signs, since `printf` turns two into one.
+fn is_tag(word: &[u8]) -> bool {
+    let signs = word.iter().take_while(|&&byte| byte == b'%').count();
+    signs > 0 && word[signs..].eq_ignore_ascii_case(&TAG.as_bytes()[2..])
 }
 
 /// Whether `line` was meant as a banner, even a damaged one that would pass for a comment.

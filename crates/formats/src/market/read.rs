@@ -225,7 +225,17 @@ impl<'a, I: Iterator<Item = &'a [u8]>> Parts<I> {
         let value = match field {
             Field::Real | Field::Integer => self.real("value")?.into(),
             Field::Complex => Complex64::new(self.real("real part")?, self.real("imaginary part")?),
-            Field::Pattern => Complex64::ONE,
+            Field::Pattern => match self.words.next() {
+                // Whether it is kept or dropped, an entry of 1 is the same.
+                Some(extra) if number::real(extra, b'.') != Some(1.0) => {
+                    return Err(Fault::malformed(format!(
+                        "unexpected {} in a pattern, which has no values; \
+                         to use them, say real in the banner",
+                        quote(extra)
+                    )));
+                }
+                _ => Complex64::ONE,
+            },
         };
         self.finish().map(|()| value)
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use anabranch_base::draft::check_size;
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
@@ -34,7 +35,8 @@ impl<'p> Writer<'p> {
 
     /// As [`open`](Self::open), for a [`Draft`](crate::Draft), which errors are to call `name`.
     pub fn open_as(path: &Path, name: &Path, plan: &'p Plan) -> Result<Self, Error> {
-        let opened = (File::options().write(true).create(true).truncate(false)).open(path);
+        let open = |()| (File::options().write(true).create(true).truncate(false)).open(path);
+        let opened = check_size(plan.bytes).and_then(open);
         Ok(Self {
             file: opened.map_err(|error| cannot_write(name, &error))?,
             name: name.to_owned(),

@@ -13,14 +13,29 @@ use crate::memory;
 use crate::stripes::{Share, Stripes};
 use crate::text::{Lines, number, trim};
 
+const MISSING: &str = "the row's value is missing";
+
 /// Reads a table that starts at the current line.
 pub(crate) fn read(lines: &mut Lines, stripes: Stripes<'_>) -> Result<Input, Fault> {
-    let mut heading = Heading::default();
-    while is_empty_row(cells_of(lines)) || heading.accept(lines.untrimmed())? {
+    // A spreadsheet of one column saves an empty row as "". Above the names it is no lost value.
+    let (mut heading, mut empty_cell) = (Heading::default(), None);
+    loop {
+        if !is_empty_row(cells_of(lines)) {
+            if heading.accept(lines.untrimmed())? {
+                empty_cell = None;
+            } else if trim(cells_of(lines)) == b"\"\"" {
+                empty_cell.get_or_insert(lines.number());
+            } else {
+                break;
+            }
+        }
         if !lines.advance_to_content()? {
             let cause = "no numbers found; expected Matrix Market, .npy or a table";
             return Err(Fault::malformed(cause));
         }
+    }
+    if let Some(line) = empty_cell {
+        return Err(Fault::malformed(MISSING).at_line(line));
     }
     let (mut first, mut first_line) = (memory::copy(cells_of(lines))?, lines.number());
     let mut more = advance_to_row(lines)?;
@@ -96,7 +111,7 @@ impl Table {
         } = self.dialect;
         let found = separator.width(row);
         if found == 0 {
-            return Err(Fault::malformed("the row's value is missing"));
+            return Err(Fault::malformed(MISSING));
         }
         self.weigh_commas(row, line);
         if found != width || separator.indent(row) < indent {

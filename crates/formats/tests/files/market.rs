@@ -150,14 +150,44 @@ fn impossible_headers_are_refused() {
 }
 
 #[test]
-fn a_damaged_or_missing_banner_does_not_make_a_table() {
-    for tag in [
-        "%MatrixMarket",
-        "MatrixMarket",
-        "%% Matrix Market",
-        "%%MatrxMarket",
-        "%%",
+fn banners_that_other_programs_write_are_read() {
+    let expected = Matrix::Real(array![[0.0, 0.0, 1500.0], [-2.0, 0.0, 0.0]]);
+    for (usual, other) in [
+        ("%%", "%"),
+        ("%%", "%%%%"),
+        ("%%MatrixMarket", " %matrixmarket"),
+        ("general", "general written by Zoë"),
+        ("general", "general % symmetric in part"),
+        ("general", "asymmetric"),
+        ("general", "unsymmetric"),
+        ("real", "float"),
+        (" matrix ", "\u{a0}matrix\u{a0} "),
     ] {
+        assert_reads(CLEAN.replace(usual, other), &expected);
+    }
+    for extra in ["symmetric", "complex"] {
+        let text = CLEAN.replace("general", &format!("general {extra}"));
+        assert_refused(text, Some(1), "after the banner");
+    }
+}
+
+#[test]
+fn a_pattern_may_list_ones_but_no_other_values() {
+    let pattern = |entries| market("coordinate pattern general", &format!("1 2 2\n{entries}"));
+    assert_reads(
+        pattern("1 1 1\n1 2 1.0\n"),
+        &Matrix::Real(array![[1.0, 1.0]]),
+    );
+    assert_refused(
+        pattern("1 1 1\n1 2 0.5\n"),
+        Some(4),
+        "say real in the banner",
+    );
+}
+
+#[test]
+fn a_damaged_or_missing_banner_does_not_make_a_table() {
+    for tag in ["MatrixMarket", "%% Matrix Market", "%%MatrxMarket", "%%"] {
         assert_refused(
             CLEAN.replace("%%MatrixMarket", tag),
             Some(1),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use anabranch_base::draft::Reach;
 use anabranch_formats::Draft;
 use anabranch_formats::netcdf::{
     Attributes, Dataset, Dimension, Kind, Plan, Value, Variable, Version, Writer,
@@ -153,7 +154,7 @@ fn a_large_file_takes_a_later_version_and_a_clash_is_refused() {
     let error = full.write_f32(0, 0, &[1.0]).unwrap_err();
     let expected = format!("{}: cannot write: No space left", path.display());
     assert!(error.to_string().starts_with(&expected), "{error}");
-    drop(Draft::beside(&path).unwrap());
+    drop(Draft::beside(&path, Reach::FileSystem).unwrap());
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 

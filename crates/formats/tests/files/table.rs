@@ -164,3 +164,10 @@ fn long_lines_are_refused_where_memory_is_short() {
         "{outcome:?}"
     );
 }
+
+#[test]
+fn an_empty_cell_under_a_title_is_no_lost_value() {
+    let column = Matrix::Real(array![[1.5], [-2.0]]);
+    assert_reads("Loads in May\n\"\"\nb\n1.5\n-2\n", &column);
+    assert_refused("b\n\"\"\n1.5\n-2\n", Some(2), "value is missing");
+}

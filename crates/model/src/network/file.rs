@@ -1,9 +1,10 @@
 //! The files of networks and of samples, as docs/networks.md describes them.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::Path;
 
+use anabranch_base::draft;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -326,14 +327,6 @@ fn text(format: &str, content: impl Serialize) -> Result<String, ModelError> {
 }
 
 fn write(path: &Path, text: &str) -> Result<(), ModelError> {
-    let write = || -> io::Result<()> {
-        let folder = std::path::absolute(path)?.with_file_name("");
-        // Opening it ourselves leaves the mode to the umask; `tempfile` would make it private.
-        let mut draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        Ok(())
-    };
-    write().map_err(|error| ModelError::in_file(path, format_args!("cannot write: {error}")))
+    draft::write(path, |out| out.write_all(text.as_bytes()))
+        .map_err(|error| ModelError::in_file(path, format_args!("cannot write: {error}")))
 }

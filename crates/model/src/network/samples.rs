@@ -59,6 +59,12 @@ impl Samples {
         &self.features
     }
 
+    /// The names of the variants that have been timed.
+    #[doc(hidden)]
+    pub fn variants(&self) -> &[String] {
+        &self.variants
+    }
+
     /// How many distinct cases there are.
     pub fn cases(&self) -> usize {
         self.cases.len()

@@ -1,9 +1,11 @@
-//! The files of a store. Each appears whole, by a rename, so only writers take the folder's lock.
+//! The files of a store. Each appears whole, so only writers take the folder's lock.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+use anabranch_base::draft;
 
 use super::document::{Document, VERSION};
 use super::networks::{NETWORK, SAMPLES};
@@ -214,15 +216,11 @@ impl Locked<'_> {
         };
         let mut document = stored.unwrap_or_else(|| Document::new(subject));
         document.merge(news);
-        let write = || -> io::Result<()> {
-            let mut text = serde_json::to_vec(&document)?;
-            text.push(b'\n');
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder.0)?;
-            file.write_all(&text)?;
-            file.persist(&path)?;
-            Ok(())
-        };
-        write().map_err(cannot("write", &path))
+        let written = draft::write_entry(&path, |out| {
+            serde_json::to_writer(&mut *out, &document)?;
+            writeln!(out)
+        });
+        written.map_err(cannot("write", &path))
     }
 }
 

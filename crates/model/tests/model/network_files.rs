@@ -224,6 +224,32 @@ fn a_pickle_gives_work_over_throughput_times_its_correction() {
     }
 }
 
+/// Python 3's protocols are tested from Python.
+#[test]
+fn a_pickle_of_python_2_is_read() {
+    let array = |shape: &str, data: &str| {
+        format!(
+            "cnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\n(I0\ntS'b'\ntR(I1\n({shape}t\
+             cnumpy\ndtype\n(S'f4'\nI0\nI1\ntR(I3\nS'<'\nNNNI-1\nI-1\nI0\ntbI00\nS{data}\ntb"
+        )
+    };
+    let awkward = array("L1L\n", r#"'\'\n\\?'"#);
+    let text = format!(
+        "(dp0\nS'W'\n(l{}asU\x01b(l{awkward}p12\nasS'alpha'\ng12\nsS'beta'\n{}s.",
+        array("I1\nI1\n", r#""\t\r\x00@""#),
+        array("K\x01", r"'\x00\x00\x80?'"),
+    );
+    let network = import("cudnn5.1-5_2-forward.pkl", text.as_bytes()).unwrap();
+    assert!(network.features().eq(["input_0", "work"]));
+    let [weight, bias] = [b"\t\r\0@", b"'\n\\?"].map(|bytes| f32::from_le_bytes(*bytes));
+    let seconds = f64::from((weight + bias).exp2() * 3.0 / bias) * 1e-3;
+    assert_near(
+        network.predict(&[1.0, 3.0]).unwrap()[0].seconds,
+        seconds,
+        1e-6,
+    );
+}
+
 #[test]
 fn a_pickle_that_is_not_such_weights_is_refused() {
     let deep = [&b"\x80\x03N"[..], &[0x85; 500_000], b"."].concat();
@@ -241,7 +267,7 @@ fn a_pickle_that_is_not_such_weights_is_refused() {
         (&pickle(array(&[3, 6], true, &[0.0; 18])), "shape [3, 6]"),
         (
             &pickle(array(&[2, 9], true, &[0.0; 17])),
-            "whole little-endian",
+            "whole NumPy arrays",
         ),
         (&pickle(array(&[2, 9], true, &[f32::NAN; 18])), "not finite"),
     ];

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use anabranch_base::draft::Hidden;
 use anabranch_formats::check_writable;
 use anabranch_formats::netcdf::{Attributes, Dimension, Kind, Plan, Variable, Version, Writer};
-use tempfile::TempDir;
 
 use super::layout::{MISSING, UNIX_MINUTES, label_dimension, label_values};
 use super::pipeline::Plane;
@@ -28,7 +28,7 @@ pub(super) struct Ldasin<'l> {
     plan: Plan,
     drafts: PathBuf,
     /// On rank 0. The hidden folder is dropped first, which may leave the others empty.
-    owned: Option<(TempDir, Made)>,
+    owned: Option<(Hidden, Made)>,
 }
 
 /// The folders that were made for the hidden one. Dropping it removes those that are empty.
@@ -40,12 +40,12 @@ impl Drop for Made {
     }
 }
 
-fn hidden_folder(within: &Path) -> std::io::Result<(TempDir, Made)> {
+fn hidden_folder(within: &Path) -> std::io::Result<(Hidden, Made)> {
     let is_absent = |path: &&Path| *path != Path::new("") && !path.exists();
     let absent = within.ancestors().take_while(is_absent);
     let made = Made(absent.map(Path::to_owned).collect());
     fs::create_dir_all(within)?;
-    Ok((TempDir::with_prefix_in(".anabranch-", within)?, made))
+    Ok((Hidden::folder(within, 0o777)?, made))
 }
 
 impl<'l> Ldasin<'l> {
@@ -168,13 +168,14 @@ impl<'l> Ldasin<'l> {
     }
 
     pub fn commit(self) -> Result {
-        for step in self.steps().filter(|_| self.owned.is_some()) {
+        let mut steps = self.steps().filter(|_| self.owned.is_some());
+        let move_out = |step| {
             let name = self.name(step);
             let path = self.folder.join(&name);
             fs::rename(self.drafts.join(name), &path)
-                .map_err(|error| Error::cannot_write(&path, &error))?;
-        }
-        Ok(())
+                .map_err(|error| Error::cannot_write(&path, &error))
+        };
+        Hidden::protect(|| steps.try_for_each(move_out))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anabranch_base::draft::Reach;
 use anabranch_formats::Draft;
 use anabranch_formats::netcdf::Writer;
 
@@ -29,16 +30,24 @@ impl<'o> Output<'o> {
     ) -> Result<Self> {
         let coordinates = std::mem::take(&mut layout.coordinates);
         let (team, plan) = (job.team, &layout.plan);
-        let make = || -> Result<Draft> {
-            job.output_check()(path)?;
-            let draft = Draft::beside(path)?;
+        let make = |reach| {
+            let make = || -> Result<Draft> {
+                job.output_check()(path)?;
+                Ok(Draft::beside(path, reach)?)
+            };
+            team.agree((team.rank() == 0).then(make).transpose())
+        };
+        let mut draft = make(Reach::Machine)?;
+        if !team.all_reach(draft.as_ref().map(Draft::path))? {
+            draft = make(Reach::FileSystem)?;
+        }
+        let start = |draft: &Draft| -> Result {
             let writer = Writer::open_as(draft.path(), path, plan)?;
             writer.write_header()?;
-            (coordinates.iter().enumerate())
-                .try_for_each(|(variable, values)| writer.write(variable, 0, values))?;
-            Ok(draft)
+            Ok((coordinates.iter().enumerate())
+                .try_for_each(|(variable, values)| writer.write(variable, 0, values))?)
         };
-        let draft = team.agree((team.rank() == 0).then(make).transpose())?;
+        team.agree(draft.iter().try_for_each(start))?;
         let found = team.find_draft(draft.as_ref().map(Draft::path), path)?;
         let writer = team.agree(Writer::open_as(&found, path, plan).map_err(Into::into))?;
         Ok(Self {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anabranch::ranks::{Communicator, Op};
@@ -70,14 +71,32 @@ impl Team<'_> {
         result.and(Err(Error::Elsewhere { rank: first, cause }))
     }
 
-    /// Gives all the path of a draft that rank 0 has made for `output`.
-    pub fn find_draft(self, draft: Option<&Path>, output: &Path) -> Result<PathBuf> {
-        let bytes = draft.map(|path| path.as_os_str().as_bytes().to_vec());
+    /// Whether the path of rank 0's draft leads all ranks to that file, on one machine.
+    pub fn all_reach(self, draft: Option<&Path>) -> Result<bool> {
+        let Some(world) = self.0.filter(|world| world.size() > 1) else {
+            return Ok(true);
+        };
+        let path = self.share_path(draft)?;
+        let machine = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+        let identity = (machine.zip(path.metadata().ok()))
+            .map(|(machine, file)| format!("{machine} {} {}", file.dev(), file.ino()));
+        let first = (self.rank() == 0).then(|| identity.clone().unwrap_or_default());
+        let first: String = world.broadcast(first, 0)?;
+        Ok(self.sum(usize::from(identity != Some(first)))? == 0)
+    }
+
+    fn share_path(self, path: Option<&Path>) -> Result<PathBuf> {
+        let bytes = path.map(|path| path.as_os_str().as_bytes().to_vec());
         let bytes = match self.0 {
             Some(world) => world.broadcast(bytes, 0)?,
             None => bytes.unwrap_or_default(),
         };
-        let path = PathBuf::from(OsString::from_vec(bytes));
+        Ok(OsString::from_vec(bytes).into())
+    }
+
+    /// Gives all the path of a draft that rank 0 has made for `output`.
+    pub fn find_draft(self, draft: Option<&Path>, output: &Path) -> Result<PathBuf> {
+        let path = self.share_path(draft)?;
         self.agree(match path.exists() {
             true => Ok(path),
             false => Err(invalid_in(

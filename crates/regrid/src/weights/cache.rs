@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anabranch::Runtime;
+use anabranch_base::draft;
 use bytemuck::Pod;
 use sha2::{Digest, Sha256};
 
@@ -54,13 +55,13 @@ impl Cache {
 
     pub(super) fn store(&self, entry: &Path, blocks: &[Block]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        for block in blocks {
-            write(&mut draft, bytemuck::cast_slice(&block.starts))?;
-            write(&mut draft, bytemuck::cast_slice(&block.sources))?;
-            write(&mut draft, bytemuck::cast_slice(&block.weights))?;
-        }
-        draft.persist(entry)?;
+        draft::write_entry(entry, |out| {
+            blocks.iter().try_for_each(|block| {
+                write(out, bytemuck::cast_slice(&block.starts))?;
+                write(out, bytemuck::cast_slice(&block.sources))?;
+                write(out, bytemuck::cast_slice(&block.weights))
+            })
+        })?;
         make_room(&self.folder, MOST_BYTES)
     }
 }
@@ -77,7 +78,7 @@ pub(super) fn load(entry: &Path, blocks: &mut [Block]) -> io::Result<()> {
     Ok(())
 }
 
-fn write(file: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+fn write(file: &mut dyn Write, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.write_all(&crc32fast::hash(bytes).to_le_bytes())
 }

@@ -33,7 +33,7 @@ const KERNELS: [[Symbol; 2]; 4] = [
 
 /// The machine, and potrf, trsm, syrk and gemm on it.
 pub(super) fn read(folder: &Path, host: &str) -> Result<(Machine, [Kind; 4]), Error> {
-    let bus = |extension: &str| folder.join("bus").join(format!("{host}.{extension}"));
+    let bus = |extension: &str| bus_file(folder, host, extension);
     if !bus("config").exists() {
         return Err(Error::new(folder, no_such_host(folder, host)));
     }
@@ -66,6 +66,17 @@ pub(super) fn read(folder: &Path, host: &str) -> Result<(Machine, [Kind; 4]), Er
         })
     });
     Ok((machine, [potrf?, trsm?, syrk?, gemm?]))
+}
+
+/// Those that [`read`] opens.
+pub(super) fn files(folder: &Path, host: &str) -> Vec<PathBuf> {
+    let bus = ["config", "bandwidth", "latency"].map(|extension| bus_file(folder, host, extension));
+    let models = KERNELS.map(|symbols| find_model(folder, host, symbols).0);
+    bus.into_iter().chain(models).collect()
+}
+
+fn bus_file(folder: &Path, host: &str, extension: &str) -> PathBuf {
+    folder.join("bus").join(format!("{host}.{extension}"))
 }
 
 fn no_such_host(folder: &Path, host: &str) -> String {

@@ -61,7 +61,7 @@ int main(void) {
 }
 "#;
 
-/// What both programs must print.
+/// What each program must print.
 fn expected(mut networks: Vec<Network>) -> String {
     networks.sort_by_key(|network| network.key().clone());
     let mut text = String::new();
@@ -104,7 +104,7 @@ fn run_quietly(work_folder: &WorkFolder, line: &str) -> Option<()> {
 }
 
 #[test]
-fn rust_and_c_predict_the_same_bits_as_the_library() {
+fn rust_c_and_cpp_predict_the_same_bits_as_the_library() {
     let work_folder = WorkFolder::new();
     let quoted = format!("\"{}\"", AWKWARD.replace('"', "\"\""));
     work_folder.write("t.csv", timings().replace("insertion", &quoted));
@@ -126,7 +126,11 @@ fn rust_and_c_predict_the_same_bits_as_the_library() {
         .iter()
         .flat_map(|f| Network::read_all(work_folder.path(f)).unwrap());
     let expected = expected(networks.collect());
-    for (language, name) in [("rust", "models.rs"), ("c", "models.c")] {
+    for (language, name) in [
+        ("rust", "models.rs"),
+        ("c", "models.c"),
+        ("c++", "models.cpp"),
+    ] {
         work_folder.json(&format!(
             "export {} --lang {language} -o {name}",
             files.join(" ")
@@ -151,7 +155,9 @@ fn rust_and_c_predict_the_same_bits_as_the_library() {
     work_folder.write("bare.rs", "#![no_std]\nmod models;\n");
     let warnings = "-pedantic -Wall -Wextra -Wconversion -Wshadow -Wdouble-promotion";
     let c = format!("cc -std=c99 -O1 {warnings} main.c models.c -o predict");
-    for build in ["rustc --edition 2021 main.rs -o predict", &c] {
+    let cpp = |year| format!("g++ -std=c++{year} -O1 {warnings} main.c models.cpp -o predict");
+    let rust = "rustc --edition 2021 main.rs -o predict";
+    for build in [rust, &c, &cpp(11), &cpp(20)] {
         if run_quietly(&work_folder, build).is_some() {
             let outcome = run(&mut Command::new(work_folder.path("predict")));
             assert_eq!((outcome.status, &outcome.stdout), (0, &expected), "{build}");

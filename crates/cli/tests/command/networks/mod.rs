@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::*;
 
-const SAMPLE: &str = concat!(
+pub const SAMPLE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../model/tests/version-1/networks.json"
 );
@@ -73,7 +73,7 @@ fn public_data(name: &str) -> Option<PathBuf> {
 }
 
 /// Sorting by insertion wins below 111 items, or 222 that are nearly sorted.
-fn timings() -> String {
+pub fn timings() -> String {
     let mut table = String::from("n,order,algorithm,solver,time_ms,split_n\n");
     for step in 0..=30 {
         let n = 10f64.powf(1.0 + f64::from(step) / 10.0).round();
@@ -115,6 +115,11 @@ fn a_table_is_learned_judged_and_asked() {
         [12.0, 0.0, 0.0]
     );
     assert_eq!(work_folder.json("eval sort.model sort.csv")["cases"], 62);
+    work_folder.write("renamed.csv", timings().replace("radix", "bucket"));
+    let warnings = work_folder.model("eval sort.model renamed.csv").stderr;
+    assert!(warnings.contains("has no variant \"bucket\""), "{warnings}");
+    let warnings = work_folder.model("install sort.model").stderr;
+    assert!(warnings.contains("train it with --device"), "{warnings}");
 
     let predict = |rest: &str| work_folder.model(&format!("predict sort.model {rest}"));
     for (case, choice) in [

@@ -1,4 +1,4 @@
-//! C source.
+//! Source that is both C and C++.
 
 use super::super::file::widths;
 use super::super::input::{Feature, Form, Input};
@@ -68,21 +68,24 @@ fn model(number: usize, network: &Network) -> String {
         Work::Feature(index) => ("ANABRANCH_FEATURE", index),
         Work::Convolution => ("ANABRANCH_CONVOLUTION", 0),
     };
+    let array = |name| (name, format!("anabranch_{name}_{number}"));
+    // In the order of the struct, since C++ cannot name its fields here before 2020.
     let values = [
         ("library", text(&network.key.library)),
         ("device", text(&network.key.device)),
         ("operation", text(&network.key.operation)),
         ("feature_count", network.features.len().to_string()),
         ("variant_count", network.variants.len().to_string()),
+        array("features"),
+        array("variants"),
         ("input_count", network.inputs.len().to_string()),
         ("member_count", network.members.len().to_string()),
         ("layer_count", network.members[0].len().to_string()),
-        ("work", work.to_owned()),
         ("work_feature", work_feature.to_string()),
+        ("work", work.to_owned()),
     ];
-    let arrays = "features variants scales inputs outputs ranges widths parameters".split(' ');
-    let arrays = arrays.map(|name| (name, format!("anabranch_{name}_{number}")));
-    let field = |(name, value)| format!("        .{name} = {value},\n");
+    let arrays = ("scales inputs outputs widths ranges parameters".split(' ')).map(array);
+    let field = |(name, value)| format!("        /* {name} */ {value},\n");
     let fields: String = values.into_iter().chain(arrays).map(field).collect();
     format!("    {{\n{fields}    }},\n")
 }

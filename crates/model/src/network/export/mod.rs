@@ -11,7 +11,7 @@ use super::{ModelError, Network};
 pub enum Language {
     /// A module that needs only `core`.
     Rust,
-    /// C99 that calls no function of any library.
+    /// C99 that is also C++11, and calls no function of any library.
     C,
 }
 

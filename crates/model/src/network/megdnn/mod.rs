@@ -1,14 +1,17 @@
 //! MegDNN's trained predictors of cuDNN's convolutions, as networks.
 
+mod arrays;
+mod escapes;
 mod pickle;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::error::require;
 use super::file::{read_bytes, sorted};
 use super::input::{Feature, Form, Input};
-use super::{Layer, ModelError, Network, NetworkKey, Output, Work};
-use pickle::{Global, Id, Object, Pickle};
+use super::{Layer, ModelError, Network, NetworkKey, Output, WORK, Work};
+use arrays::Array;
+use pickle::Pickle;
 
 pub(super) const FEATURES: [&str; 9] = ["n", "c", "h", "w", "k", "r", "s", "pad_h", "pad_w"];
 /// Each operation's algorithms, in the order of cuDNN's enumerations.
@@ -31,13 +34,6 @@ const MOST_BYTES: u64 = 1 << 20;
 /// The files say nothing of their errors or their training data, so close rivals are measured.
 const SPREAD: f32 = 0.5;
 
-/// Of `f32`, with one or two axes.
-struct Array {
-    shape: Vec<usize>,
-    /// The first axis varies fastest.
-    values: Vec<f32>,
-}
-
 impl Network {
     /// Reads a MegDNN pickle, or all those in a folder. Each one's key comes from its name, such as
     /// `cudnn6.0-5_2-forward.pickle`. Nothing in them is run.
@@ -47,6 +43,16 @@ impl Network {
     #[doc(hidden)]
     pub fn import_megdnn(path: impl AsRef<Path>) -> Result<Vec<Self>, ModelError> {
         let path = path.as_ref();
+        let read = |file: &PathBuf| import(file).map_err(|e| ModelError::in_file(file, e));
+        let files = Self::megdnn_files(path)?;
+        let networks = files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        sorted(&networks).map_err(|error| ModelError::in_file(path, error))?;
+        Ok(networks)
+    }
+
+    /// The files that [`Self::import_megdnn`] reads.
+    #[doc(hidden)]
+    pub fn megdnn_files(path: &Path) -> Result<Vec<PathBuf>, ModelError> {
         let mut files = vec![path.to_owned()];
         if path.is_dir() {
             files = (path.read_dir())
@@ -55,7 +61,8 @@ impl Network {
             // macOS leaves hidden companions such as `._name.pickle` in archives.
             let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
             files.retain(|file| {
-                file.extension().is_some_and(|own| own == "pickle")
+                file.extension()
+                    .is_some_and(|own| own == "pickle" || own == "pkl")
                     && !file.file_name().is_some_and(is_hidden)
                     && file.is_file()
             });
@@ -64,11 +71,13 @@ impl Network {
         if files.is_empty() {
             return Err(ModelError::in_file(path, "the folder has no .pickle files"));
         }
-        let read =
-            |file: &std::path::PathBuf| import(file).map_err(|e| ModelError::in_file(file, e));
-        let networks = files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-        sorted(&networks).map_err(|error| ModelError::in_file(path, error))?;
-        Ok(networks)
+        Ok(files)
+    }
+
+    /// Whether it has MegDNN's nine features, from which it counts a convolution's work.
+    #[doc(hidden)]
+    pub fn has_megdnn_features(&self) -> bool {
+        self.work == Work::Convolution
     }
 }
 
@@ -82,8 +91,19 @@ fn import(path: &Path) -> Result<Network, ModelError> {
              with forward, backward_data or backward_filter",
         )
     })?;
-    let feature = |name: &str| Feature {
-        name: name.to_owned(),
+    // A pickle does not name its inputs. Where they are not the usual ones, the work is a feature.
+    let count = layers[0].weights.len() / layers[0].biases.len();
+    let (names, work) = if count == FEATURES.len() {
+        (FEATURES.map(String::from).into(), Work::Convolution)
+    } else {
+        let names = (0..count).map(|index| format!("input_{index}"));
+        (
+            Vec::from_iter(names.chain([WORK.into()])),
+            Work::Feature(count),
+        )
+    };
+    let feature = |name| Feature {
+        name,
         unit: 1.0,
         reach: 1.0,
     };
@@ -95,9 +115,9 @@ fn import(path: &Path) -> Result<Network, ModelError> {
     };
     let network = Network {
         key,
-        features: FEATURES.map(feature).into(),
-        work: Work::Convolution,
-        inputs: (0..FEATURES.len()).map(input).collect(),
+        features: names.into_iter().map(feature).collect(),
+        work,
+        inputs: (0..count).map(input).collect(),
         variants: outputs(&pickle, &layers[layers.len() - 1], algorithms)?,
         members: vec![layers],
     };
@@ -135,17 +155,17 @@ fn layers(pickle: &Pickle<'_>) -> Result<Vec<Layer>, ModelError> {
         matrices.len() == vectors.len() && (1..=16).contains(&matrices.len()),
         "\"W\" and \"b\" must have one length, from 1 to 16"
     );
-    let (mut layers, mut inputs) = (Vec::new(), FEATURES.len());
+    let (mut layers, mut width) = (Vec::new(), None);
     for ((&matrix, &vector), number) in matrices.iter().zip(vectors).zip(1..) {
         let (weights, biases) = (pickle.array(matrix, "W")?, pickle.array(vector, "b")?);
         let outputs = biases.values.len();
+        let inputs = (width.replace(outputs)).unwrap_or(weights.shape[weights.shape.len() - 1]);
         require!(
             biases.shape == [outputs] && weights.shape == [outputs, inputs],
             "layer {number} has {inputs} inputs, but weights of shape {:?} and biases of shape {:?}",
             weights.shape,
             biases.shape
         );
-        inputs = outputs;
         layers.push(Layer {
             weights: weights.values,
             biases: biases.values,
@@ -180,82 +200,4 @@ fn outputs(pickle: &Pickle<'_>, last: &Layer, names: &str) -> Result<Vec<Output>
         }
     };
     Ok((0..count).map(output).collect())
-}
-
-impl Pickle<'_> {
-    fn field(&self, name: &str) -> Result<Id, ModelError> {
-        let Object::Dictionary(items) = &self.objects[self.root] else {
-            return Err(ModelError::new("the pickle does not hold a dictionary"));
-        };
-        let is_named = |pair: &&[Id]| self.objects[pair[0]] == Object::Text(name.as_bytes());
-        let value = items.chunks(2).rfind(is_named).map(|pair| pair[1]);
-        value.ok_or_else(|| ModelError::new(format_args!("the pickle has no {name:?}")))
-    }
-
-    fn sequence(&self, id: Id) -> Option<&[Id]> {
-        match &self.objects[id] {
-            Object::Sequence(items) => Some(items),
-            _ => None,
-        }
-    }
-
-    /// The arguments and the state of what `wanted` would have made.
-    fn made_by(&self, id: Id, wanted: Global) -> Option<(&[Id], &[Id])> {
-        match self.objects[id] {
-            Object::Call {
-                function,
-                arguments,
-                state,
-            } if self.objects[function] == Object::Global(wanted) => {
-                Some((self.sequence(arguments)?, self.sequence(state?)?))
-            }
-            _ => None,
-        }
-    }
-
-    fn array(&self, id: Id, name: &str) -> Result<Array, ModelError> {
-        self.try_array(id).ok_or_else(|| {
-            let refusal = format!("{name:?} is not made of whole little-endian float32 arrays");
-            ModelError::new(refusal)
-        })
-    }
-
-    fn try_array(&self, id: Id) -> Option<Array> {
-        let (_, &[_, shape, element, by_columns, data]) = self.made_by(id, Global::Reconstruct)?
-        else {
-            return None;
-        };
-        let (arguments, state) = self.made_by(element, Global::ElementType)?;
-        let parts = [*arguments.first()?, *state.get(1)?, by_columns, data];
-        let [
-            Object::Text(b"f4"),
-            Object::Text(b"<"),
-            Object::Bool(by_columns),
-            Object::Bytes(data),
-        ] = parts.map(|id| &self.objects[id])
-        else {
-            return None;
-        };
-        let length = |&id: &Id| match self.objects[id] {
-            Object::Integer(length @ 1..) => usize::try_from(length).ok(),
-            _ => None,
-        };
-        let shape: Vec<_> = (self.sequence(shape)?.iter().map(length)).collect::<Option<_>>()?;
-        let (rows, columns) = match shape[..] {
-            [rows] => (rows, 1),
-            [rows, columns] => (rows, columns),
-            _ => return None,
-        };
-        let (words, []) = data.as_chunks::<4>() else {
-            return None;
-        };
-        let value = |index: usize| match by_columns {
-            true => f32::from_le_bytes(words[index]),
-            false => f32::from_le_bytes(words[index % rows * columns + index / rows]),
-        };
-        (rows.checked_mul(columns)? == words.len()).then(|| Array {
-            values: (0..words.len()).map(value).collect(),
-            shape,
-        })
-    }
 }

@@ -3,21 +3,24 @@
 //! Nothing is called: a call is only noted. Objects refer to each other by index, so a file that
 //! nests deeply, repeats an object or holds a cycle costs no more than its length.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::super::ModelError;
 use super::super::error::require;
+use super::escapes;
 
 /// A position among a [`Pickle`]'s objects.
 pub(super) type Id = usize;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Object<'a> {
-    None,
-    Bool(bool),
+    /// `None`, a float, or an integer too large for a length.
+    Unused,
+    /// Or a truth value.
     Integer(i64),
-    Text(&'a [u8]),
-    Bytes(&'a [u8]),
+    /// Bytes, or text in UTF-8. Python 2 has one type for both.
+    String(Cow<'a, [u8]>),
     /// A tuple or a list.
     Sequence(Vec<Id>),
     /// Keys and values in turn.
@@ -33,8 +36,14 @@ pub(super) enum Object<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Global {
     Reconstruct,
+    /// What makes an array in protocol 5.
+    FromBuffer,
     Array,
+    Scalar,
     ElementType,
+    /// What makes bytes in protocols 0 to 2, from text in Latin-1.
+    Encode,
+    OrderedDictionary,
 }
 
 pub(super) struct Pickle<'a> {
@@ -57,9 +66,11 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Pickle<'_>, ModelError> {
         rest: bytes,
         ..Machine::default()
     };
+    // Protocols 0 and 1 have no header, so they are known by how a dictionary starts.
+    let starts: [&[u8]; 3] = [b"(d", b"}", b"ccollections\n"];
     require!(
-        matches!(bytes, [0x80, 2..=5, ..]),
-        "this is not a pickle of protocol 2 to 5"
+        matches!(bytes, [0x80, 2..=5, ..]) || starts.iter().any(|start| bytes.starts_with(start)),
+        "this is not a pickle of protocol 0 to 5"
     );
     loop {
         match machine.take(1)?[0] {
@@ -81,33 +92,51 @@ fn malformed() -> ModelError {
 impl<'a> Machine<'a> {
     fn step(&mut self, opcode: u8) -> Result<(), ModelError> {
         let object = match opcode {
-            b'N' => Object::None,
-            0x88 | 0x89 => Object::Bool(opcode == 0x88),
+            b'N' => Object::Unused,
+            b'F' => self.line().map(|_| Object::Unused)?,
+            b'G' => self.take(8).map(|_| Object::Unused)?,
+            0x88 | 0x89 => Object::Integer((opcode == 0x88).into()),
+            b'I' | b'L' => decimal(self.line()?).map_or(Object::Unused, Object::Integer),
+            0x8a => match self.counted(1)? {
+                digits @ ([] | [.., 0..0x80]) if digits.len() <= 8 => {
+                    Object::Integer(little_endian(digits) as i64)
+                }
+                _ => Object::Unused,
+            },
             b'K' => Object::Integer(self.number(1)? as i64),
             b'M' => Object::Integer(self.number(2)? as i64),
             b'J' => Object::Integer((self.number(4)? as i32).into()),
-            0x8c => Object::Text(self.counted(1)?),
-            b'X' => Object::Text(self.counted(4)?),
-            b'C' => Object::Bytes(self.counted(1)?),
-            b'B' => Object::Bytes(self.counted(4)?),
+            0x8c | b'C' | b'U' => Object::String(self.counted(1)?.into()),
+            b'X' | b'B' | b'T' => Object::String(self.counted(4)?.into()),
+            0x96 => Object::String(self.counted(8)?.into()),
+            b'S' => Object::String(escapes::quoted(self.line()?).ok_or_else(malformed)?.into()),
+            b'V' => Object::String(escapes::text(self.line()?).ok_or_else(malformed)?.into()),
             b')' | b']' => Object::Sequence(Vec::new()),
             0x85..=0x87 => Object::Sequence(self.pop(usize::from(opcode - 0x84))?),
-            b't' => Object::Sequence(self.pop_to_mark()?),
+            b't' | b'l' => Object::Sequence(self.pop_to_mark()?),
             b'}' => Object::Dictionary(Vec::new()),
+            b'd' => {
+                let items = self.pop_to_mark()?;
+                require!(items.len() % 2 == 0, "{}", malformed());
+                Object::Dictionary(items)
+            }
             b'c' => global(self.line()?, self.line()?)?,
             0x93 => {
                 let names = self.pop(2)?;
                 match (&self.objects[names[0]], &self.objects[names[1]]) {
-                    (Object::Text(module), Object::Text(name)) => global(module, name)?,
+                    (Object::String(module), Object::String(name)) => global(module, name)?,
                     _ => return Err(malformed()),
                 }
             }
             b'R' => {
                 let parts = self.pop(2)?;
-                Object::Call {
-                    function: parts[0],
-                    arguments: parts[1],
-                    state: None,
+                match self.objects[parts[0]] {
+                    Object::Global(Global::OrderedDictionary) => Object::Dictionary(Vec::new()),
+                    _ => Object::Call {
+                        function: parts[0],
+                        arguments: parts[1],
+                        state: None,
+                    },
                 }
             }
             _ => return self.rearrange(opcode),
@@ -119,21 +148,17 @@ impl<'a> Machine<'a> {
 
     /// The opcodes that make no new object.
     fn rearrange(&mut self, opcode: u8) -> Result<(), ModelError> {
-        let index_bytes = if matches!(opcode, b'q' | b'h') { 1 } else { 4 };
         match opcode {
             // The protocol's number, and a frame's length.
             0x80 => drop(self.take(1)?),
             0x95 => drop(self.take(8)?),
             b'(' => self.marks.push(self.stack.len()),
-            b'q' | b'r' | 0x94 => {
-                let index = match opcode {
-                    0x94 => self.memo.len(),
-                    _ => self.number(index_bytes)?,
-                };
+            b'p' | b'q' | b'r' | 0x94 => {
+                let index = self.memo_index(opcode)?;
                 self.memo.insert(index, self.top()?);
             }
-            b'h' | b'j' => {
-                let index = self.number(index_bytes)?;
+            b'g' | b'h' | b'j' => {
+                let index = self.memo_index(opcode)?;
                 (self.stack).push(*self.memo.get(&index).ok_or_else(malformed)?);
             }
             b'a' | b'e' | b's' | b'u' | b'b' => {
@@ -161,6 +186,15 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    fn memo_index(&mut self, opcode: u8) -> Result<usize, ModelError> {
+        match opcode {
+            b'p' | b'g' => decimal(self.line()?).ok_or_else(malformed),
+            b'q' | b'h' => self.number(1),
+            b'r' | b'j' => self.number(4),
+            _ => Ok(self.memo.len()),
+        }
+    }
+
     fn take(&mut self, count: usize) -> Result<&'a [u8], ModelError> {
         require!(count <= self.rest.len(), "the pickle ends early");
         let taken;
@@ -168,10 +202,8 @@ impl<'a> Machine<'a> {
         Ok(taken)
     }
 
-    /// Little-endian, of up to four bytes.
     fn number(&mut self, bytes: usize) -> Result<usize, ModelError> {
-        let bytes = self.take(bytes)?.iter();
-        Ok(bytes.rfold(0, |number, &byte| number << 8 | usize::from(byte)))
+        usize::try_from(little_endian(self.take(bytes)?)).map_err(|_| malformed())
     }
 
     fn counted(&mut self, count_bytes: usize) -> Result<&'a [u8], ModelError> {
@@ -199,12 +231,29 @@ impl<'a> Machine<'a> {
     }
 }
 
+/// Of up to eight bytes.
+pub(super) fn little_endian(bytes: &[u8]) -> u64 {
+    (bytes.iter()).rfold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+fn decimal<T: std::str::FromStr>(line: &[u8]) -> Option<T> {
+    str::from_utf8(line)
+        .ok()?
+        .trim_end_matches('L')
+        .parse()
+        .ok()
+}
+
 fn global<'a>(module: &[u8], name: &[u8]) -> Result<Object<'a>, ModelError> {
     Ok(Object::Global(match (module, name) {
         // NumPy 2 renamed the module.
         (b"numpy.core.multiarray" | b"numpy._core.multiarray", b"_reconstruct") => {
             Global::Reconstruct
         }
+        (b"numpy.core.multiarray" | b"numpy._core.multiarray", b"scalar") => Global::Scalar,
+        (b"numpy.core.numeric" | b"numpy._core.numeric", b"_frombuffer") => Global::FromBuffer,
+        (b"_codecs", b"encode") => Global::Encode,
+        (b"collections", b"OrderedDict") => Global::OrderedDictionary,
         (b"numpy", b"ndarray") => Global::Array,
         (b"numpy", b"dtype") => Global::ElementType,
         _ => {
