@@ -1,5 +1,6 @@
 """Reverse-mode gradients through array operations and collectives."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arguments import as_axis
+from ._dense import unmasked
 from ._errors import ArgumentError
-from ._exchange import is_masked
 from ._shard import Shard
 
 Shape = tuple[int, ...]
@@ -45,7 +46,11 @@ class Tape:
         """A copy of an array or a `Shard`, whose gradient can be asked for."""
         array, meta_shape = self._elements(value), getattr(value, "meta_shape", None)
         if getattr(value, "dtype", None) == np.float64 != array.dtype:
-            raise ArgumentError("this tape works in float32, so it cannot watch float64")
+            raise ArgumentError(
+                "this tape works in float32, so it cannot watch float64: "
+                "pass its `.astype(np.float32)`, or give the tape a float64 array first"
+            )
+        meta_shape = None if meta_shape is None else tuple(meta_shape)
         return Variable(self, self._steps.add(array, True, meta_shape), meta_shape)
 
     def constant(self, value: ArrayLike) -> "Variable":
@@ -77,11 +82,12 @@ class Tape:
         return [g if x.meta_shape is None else Shard(g, x.meta_shape) for g, x in pairs]
 
     def _elements(self, value: ArrayLike) -> NDArray[Any]:
-        if is_masked(value):
-            raise ArgumentError("a mask would be ignored: pass `.data` or `.filled()`")
-        array = np.asarray(value)
+        array = unmasked(value)
         if array.dtype.kind not in "biuf":
-            raise ArgumentError(f"a tape takes real numbers, not {array.dtype}")
+            raise ArgumentError(
+                f"a tape takes real numbers, not {array.dtype}: "
+                "convert them, as with `.astype(float)` or `.real`"
+            )
         if self._dtype is None:
             is_single = array.dtype.char == "f"
             self._steps = _native.Steps(self.loss == "shared", is_single)
@@ -173,7 +179,7 @@ class Variable:
         return self.tape._apply("power", self, number=float(exponent))
 
     def __getitem__(self, index: Any) -> Any:
-        shape = self.shape
+        shape, index = self.shape, _frozen(index)
 
         def pullback(_: int, gradient: NDArray[Any]) -> NDArray[Any]:
             np.add.at(whole := np.zeros(shape, gradient.dtype), index, gradient)
@@ -283,6 +289,23 @@ class Variable:
 
 
 _BINARY = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
+
+
+def _frozen(index: Any) -> Any:
+    """An index that means the same, and shares nothing that can change."""
+    if index is None or index is Ellipsis or isinstance(index, int | np.generic):
+        return index
+    if isinstance(index, tuple):
+        return tuple(map(_frozen, index))
+    if isinstance(index, slice):
+        ends = index.start, index.stop, index.step
+        return slice(*(None if end is None else operator.index(end) for end in ends))
+    array = np.asarray(index)
+    if array.dtype == object and array.ndim == 0 and hasattr(index, "__index__"):
+        return operator.index(index)
+    # An empty list makes an array of floats.
+    is_empty_list = array.size == 0 and not isinstance(index, np.ndarray)
+    return array.astype(np.intp if is_empty_list else array.dtype)
 
 
 def _product(tape: Tape, *operands: Any) -> Variable:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._dense import unmasked
 from ._errors import ArgumentError
 from ._tape import Variable
 
@@ -106,17 +107,21 @@ def forward(
 
     tape = variables[0].tape
     x, weight = (v if isinstance(v, Variable) else tape.constant(v) for v in (x, weight))
-    images, weights = x.value, weight.value
-
-    def pullback(position: int, gradient: Floats) -> Floats:
-        limit = workspace_limit
-        if position == 0:
-            return backward_data(gradient, weights, images.shape, *options, workspace_limit=limit)
-        return backward_filter(images, gradient, weights.shape, *options, workspace_limit=limit)
-
+    images, weights = x.value.view(), weight.value.view()
     result = forward(
         images, weights, *options, algorithm=algorithm, workspace_limit=workspace_limit
     )
+    # The options may be lists, which can change before the gradient is asked for.
+    backward = _settings(*options, None, workspace_limit)
+
+    def pullback(position: int, gradient: Floats) -> Floats:
+        out = np.empty((images, weights)[position].shape, np.float32)
+        if position == 0:
+            backward.run("backward_data", gradient, weights, out)
+        else:
+            backward.run("backward_filter", images, gradient, out)
+        return out
+
     return tape.record([x, weight], result, pullback)
 
 
@@ -203,11 +208,15 @@ def _is_usable(array: NDArray[Any]) -> bool:
 def _floats(given: ArrayLike, name: str) -> Floats:
     if type(given) is np.ndarray and _is_usable(given):
         return given
-    if isinstance(given, np.ma.MaskedArray):
-        raise ArgumentError("a mask would be ignored: pass `.data` or `.filled()`")
-    array = np.asarray(given)
+    array = unmasked(given)
     if array.dtype.char != "f":
-        raise ArgumentError(f"`{name}` is {array.dtype}, but convolution takes float32")
+        raise ArgumentError(
+            f"`{name}` is {array.dtype}, but convolution takes float32: "
+            "pass its `.astype(np.float32)`"
+        )
     if array.ndim != 4:
-        raise ArgumentError(f"`{name}` has the shape {array.shape}, but needs four axes")
+        raise ArgumentError(
+            f"`{name}` has the shape {array.shape}, but needs four axes: reshape it to "
+            "images or filters, channels, rows and columns"
+        )
     return np.require(array, np.float32, "A")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._dense import unmasked
 from ._errors import ArgumentError, LinAlgError
 
 __all__ = ["LinAlgError", "cholesky", "matmul", "solve"]
@@ -19,6 +20,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> NDArray[Any]:
     """Return `x` with `a @ x == b`, for a vector `b` or a matrix of right-hand sides.
 
     It uses Cholesky if `a` is exactly Hermitian and proves positive definite, and otherwise LU.
+    A `RuntimeWarning` says if `a` is nearly singular, or if `x` stays inaccurate after refinement.
     """
     matrix, right = _of_one_dtype(a, b)
     x = _native.linalg("solve", _matrix(matrix), _columns(right))
@@ -39,12 +41,13 @@ def matmul(a: ArrayLike, b: ArrayLike) -> NDArray[Any]:
 
 
 def _of_one_dtype(*given: ArrayLike) -> list[NDArray[Any]]:
-    if any(isinstance(array, np.ma.MaskedArray) for array in given):
-        raise ArgumentError("a mask would be ignored: pass `.data` or `.filled()`")
-    arrays = [np.asarray(array) for array in given]
+    arrays = [unmasked(array) for array in given]
     for array in arrays:
         if array.dtype.kind not in "biu" and array.dtype.char not in "fdFD":
-            raise ArgumentError(f"linear algebra takes no arrays of dtype {array.dtype}")
+            raise ArgumentError(
+                f"linear algebra takes no arrays of dtype {array.dtype}: "
+                "pass numbers, as from `.astype(float)`"
+            )
     dtype = np.result_type(*(a.dtype.char if a.dtype.kind in "fc" else "d" for a in arrays))
 
     def usable(array: NDArray[Any]) -> NDArray[Any]:

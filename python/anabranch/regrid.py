@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._dense import with_mask
 from ._errors import ArgumentError
 
 __all__ = ["Regridder"]
@@ -89,12 +90,15 @@ class Regridder:
 
 
 def _floats(given: ArrayLike) -> NDArray[Any]:
-    array = np.asarray(given)
+    array, mask = with_mask(given)
     if array.dtype.kind not in "biuf":
-        raise ArgumentError(f"regridding takes no arrays of dtype {array.dtype}")
+        raise ArgumentError(
+            f"regridding takes no arrays of dtype {array.dtype}: "
+            "pass real numbers, as from `.astype(float)` or `.real`"
+        )
     dtype = np.dtype(np.float32 if array.dtype.char == "f" else np.float64)
-    if isinstance(given, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(given), dtype.type(np.nan), array).astype(dtype)
+    if mask is not None:
+        return np.where(mask, dtype.type(np.nan), array).astype(dtype)
     is_whole = array.flags.aligned and all(s % dtype.itemsize == 0 for s in array.strides)
     return array.astype(dtype, copy=not is_whole)
 

@@ -92,3 +92,16 @@ def test_a_wrong_output_is_refused():
     for out in (frozen, np.zeros((1, 4, 3, 3)), floats(1, 4, 3, 4), floats(2, 4, 3, 6)[..., ::2]):
         with pytest.raises(ab.ArgumentError):
             layer(x, out)
+
+
+@pytest.mark.parametrize(
+    ("side", "algorithm"), [(7, None), (7, "fft"), (3, None), (3, "winograd4")]
+)
+def test_a_fill_value_stays_within_the_filters_reach(side, algorithm):
+    x, w = floats(1, 32, 40, 40), floats(32, 32, side, side)
+    expected, reach = reference(x, w), slice(21 - side, 21)
+    x[0, 0, 20, 20] = 9.97e36
+    found = ab.conv.Conv2d(w, algorithm=algorithm)(x)
+    assert np.abs(found[..., reach, reach]).min() > 1e30
+    found[..., reach, reach] = expected[..., reach, reach]
+    close(found, expected)

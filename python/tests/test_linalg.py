@@ -42,3 +42,29 @@ def test_errors_are_numpys_too(mistake, message):
     with pytest.raises(np.linalg.LinAlgError, match=message) as raised:
         mistake()
     assert isinstance(raised.value, ab.Error)
+
+
+def wilkinson(order):
+    a = np.eye(order) - np.tri(order, k=-1)
+    a[:, -1] = 1
+    return a
+
+
+@pytest.mark.filterwarnings("error")
+def test_growth_is_made_up_for():
+    a, x = wilkinson(60), np.random.default_rng(4).standard_normal(60)
+    assert_allclose(ab.linalg.solve(a, a @ x), x, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("a", "words"),
+    [
+        (wilkinson(200), "backward error"),
+        (1 / (np.arange(1, 9, dtype="f") + np.arange(8, dtype="f")[:, None]), "nearly singular"),
+        (np.eye(80) - np.tri(80, k=-1), "nearly singular"),
+    ],
+)
+def test_a_solution_that_cannot_be_trusted_warns_at_the_callers_line(a, words):
+    with pytest.warns(RuntimeWarning, match=words) as warnings:
+        ab.linalg.solve(a, np.random.default_rng(5).random(len(a)).astype(a.dtype))
+    assert [warning.filename for warning in warnings] == [__file__]

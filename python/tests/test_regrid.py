@@ -48,3 +48,10 @@ def test_missing_values_stay_missing_or_are_left_out():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ab.ArgumentError, match=message):
         mistake(ab.regrid.Regridder)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "nearest", "conservative"])
+def test_cells_that_all_lie_on_one_point_hold_nothing(method):
+    zeros = np.zeros((300, 300))
+    with pytest.raises(ab.ArgumentError, match="overlap"):
+        ab.regrid.Regridder(zeros, zeros, zeros, zeros, method, cache=False)

@@ -87,3 +87,41 @@ def test_mistakes_are_named():
         assert ".rs:" not in str(raised.value)
     with pytest.raises(ZeroDivisionError):
         tape.gradient(tape.record([x], 1, lambda *_: 1 / 0), x)
+
+
+class Position:
+    def __init__(self, value):
+        self.value = value
+
+    def __index__(self):
+        return self.value
+
+
+@pytest.mark.parametrize(
+    ("given", "index", "change"),
+    [
+        (np.array([0]), lambda i: i, lambda i: i.fill(2)),
+        (np.array(0), lambda i: (..., i), lambda i: i.fill(2)),
+        (np.array([True, False, False]), lambda i: (None, i), lambda i: i.fill(True)),
+        (np.array(1), slice, lambda i: i.fill(3)),
+        ([[0]], lambda i: i, lambda i: i[0].append(2)),
+        (bytearray(1), memoryview, lambda i: i.__setitem__(0, 2)),
+        (Position(0), lambda i: i, lambda i: i.__init__(2)),
+    ],
+)
+def test_an_index_that_changes_later_leaves_the_gradient_alone(given, index, change):
+    tape = ab.Tape(loss="summed")
+    v = tape.watch(np.ones(3))
+    loss = v[index(given)].sum() + v[[]].sum()
+    change(given)
+    assert tape.gradient(loss, v).tolist() == [1, 0, 0]
+
+
+def test_operands_and_options_that_change_later_leave_the_gradient_alone():
+    tape, padding = ab.Tape(loss="summed"), [[1, 0], [0, 0]]
+    x, w, factor = np.ones((1, 1, 2, 1), "f"), np.ones((1, 1, 2, 1), "f"), np.array(3, "f")
+    v = tape.watch(x)
+    loss = (ab.conv.forward(v, w, padding=padding) * factor).sum()
+    x[...] = w[...] = factor[...] = 9
+    padding[0].reverse()
+    assert tape.gradient(loss, v).ravel().tolist() == [6, 3]

@@ -168,7 +168,7 @@ impl Direction {
                     Some(kept) => team.untimed(|team| kept.get(algorithm, || prepare(team)))?,
                     None => Arc::new(prepare(team)?),
                 };
-                forward.run(team, out, first, &weights)
+                forward.run(team, out, first, second, &weights)
             }
             Self::BackwardData => (BackwardData::new(algorithm, problem, threads).expect(applies))
                 .run(team, out, first, second),

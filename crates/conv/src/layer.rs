@@ -6,7 +6,7 @@ use anabranch::{DeviceArray, Flow, Read, Result, Runtime, Task, Write};
 use ndarray::{Array4, ArrayViewMut4, AsArray, Ix4};
 
 use crate::codelets::{Direction, Tensor, Workload};
-use crate::cpu::Lines;
+use crate::cpu::Weights;
 use crate::{Algorithm, Convolution, zeros};
 
 /// A layer: a copy of some weights, and the settings to apply them with.
@@ -20,7 +20,7 @@ pub struct Conv2d {
 }
 
 #[derive(Default)]
-pub(crate) struct Prepared([Mutex<Option<Arc<Lines>>>; Algorithm::ALL.len()]);
+pub(crate) struct Prepared([Mutex<Option<Arc<Weights>>>; Algorithm::ALL.len()]);
 
 impl Conv2d {
     /// A layer with `weights` of shape `[K, C / groups, R, S]`.
@@ -123,12 +123,12 @@ impl Prepared {
     pub fn get(
         &self,
         algorithm: Algorithm,
-        prepare: impl FnOnce() -> Result<Lines>,
-    ) -> Result<Arc<Lines>> {
+        prepare: impl FnOnce() -> Result<Weights>,
+    ) -> Result<Arc<Weights>> {
         let slot = self.0[algorithm as usize].lock();
         let mut slot = slot.unwrap_or_else(PoisonError::into_inner);
         Ok(match &*slot {
-            Some(lines) => lines.clone(),
+            Some(weights) => weights.clone(),
             None => slot.insert(Arc::new(prepare()?)).clone(),
         })
     }

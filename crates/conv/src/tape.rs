@@ -1,6 +1,6 @@
 //! Convolution as an operation of the gradient tape.
 
-use anabranch::{Result, Runtime};
+use anabranch::{Error, Result, Runtime};
 use anabranch_grad::Variable;
 use ndarray::{Array4, ArrayRefD, Ix4};
 
@@ -45,16 +45,17 @@ impl Convolution {
         workload: Workload,
         operands: [&ArrayRefD<f32>; 2],
     ) -> Result<Array4<f32>> {
-        let mut result = zeros(direction.shapes(&workload.problem)[2])?;
-        runtime.flow(|f| {
+        let blame = |error: Error| error.blaming(workload.caller);
+        let mut result = zeros(direction.shapes(&workload.problem)[2]).map_err(blame)?;
+        let computed = runtime.flow(|f| {
             let [first, second] = operands.map(|operand| {
                 let view = operand.view().into_dimensionality::<Ix4>();
                 f.array(view.expect("its shape is the problem's")).read()
             });
             let accesses = (first, second, f.array(&mut result).write());
-            self.submit(f, direction, accesses, workload);
+            self.submit(f, direction, accesses, workload.clone());
             Ok(())
-        })?;
-        Ok(result)
+        });
+        computed.map(|()| result).map_err(blame)
     }
 }

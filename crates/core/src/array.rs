@@ -9,7 +9,9 @@ use std::ptr::NonNull;
 
 use anabranch_base::ElementType;
 use anabranch_engine::{ErrorKind, Fault, Handle, Region, Storage};
-use ndarray::{Axis, Dimension, RawArrayViewMut, ShapeBuilder};
+use ndarray::{
+    ArrayBase, Axis, Dimension, RawArrayView, RawArrayViewMut, RawData, ShapeBuilder, StrideShape,
+};
 use smallvec::{SmallVec, smallvec};
 
 use crate::Flow;
@@ -58,22 +60,46 @@ pub fn allocate(
 /// They are values of `E`.
 #[inline]
 pub unsafe fn raw_view<E, D: Dimension>(region: &Region) -> Result<RawArrayViewMut<E, D>, Fault> {
+    // SAFETY: the elements of a region lie within its storage.
+    describe(region, |shape, lowest| unsafe {
+        RawArrayViewMut::from_shape_ptr(shape, lowest)
+    })
+}
+
+/// As [`raw_view`], for reading. Elements may then share an address, as in a broadcast array.
+///
+/// # Safety
+/// They are values of `E`.
+#[inline]
+pub unsafe fn shared_raw_view<E, D: Dimension>(
+    region: &Region,
+) -> Result<RawArrayView<E, D>, Fault> {
+    // SAFETY: the elements of a region lie within its storage.
+    describe(region, |shape, lowest: *mut E| unsafe {
+        RawArrayView::from_shape_ptr(shape, lowest)
+    })
+}
+
+#[inline]
+fn describe<S: RawData, D: Dimension>(
+    region: &Region,
+    view_at: impl FnOnce(StrideShape<D>, *mut S::Elem) -> ArrayBase<S, D>,
+) -> Result<ArrayBase<S, D>, Fault> {
     let axes = D::NDIM.unwrap_or(region.shape().len());
     let (mut shape, mut strides, mut lowest) = (D::zeros(axes), D::zeros(axes), 0);
     let (lengths, steps) = (&region.shape()[..axes], &region.strides()[..axes]);
     shape.slice_mut().copy_from_slice(lengths);
     if shape.size() == 0 {
-        // SAFETY: there are no elements, and `ndarray` then makes all strides zero.
-        return Ok(unsafe { RawArrayViewMut::from_shape_ptr(shape, NonNull::dangling().as_ptr()) });
+        // There are no elements, and `ndarray` then makes all strides zero.
+        return Ok(view_at(shape.into(), NonNull::dangling().as_ptr()));
     }
     // `ndarray` wants the lowest address, and strides without their signs.
     for axis in 0..axes {
         strides[axis] = steps[axis].unsigned_abs();
         lowest += (lengths[axis] as isize - 1) * steps[axis].min(0);
     }
-    let lowest = region.address()?.cast::<E>().wrapping_offset(lowest);
-    // SAFETY: the elements of a region lie within its storage.
-    let mut view = unsafe { RawArrayViewMut::from_shape_ptr(shape.strides(strides), lowest) };
+    let lowest = region.address()?.cast::<S::Elem>().wrapping_offset(lowest);
+    let mut view = view_at(shape.strides(strides), lowest);
     for axis in (0..axes).filter(|&axis| steps[axis] < 0) {
         view.invert_axis(Axis(axis));
     }

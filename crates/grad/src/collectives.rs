@@ -7,7 +7,7 @@ use anabranch::ranks::{Communicator, Layout, Op, Shard};
 use ndarray::{Array1, ArrayD, ArrayRefD, Axis, IxDyn, Slice, array};
 
 use crate::shapes::{reshaped, resolve};
-use crate::{Loss, Real, Variable, mistake, of_count};
+use crate::{Loss, Real, Variable, mistake, of_count, require_room};
 
 /// What all ranks know about one collective's inputs.
 struct Census {
@@ -87,22 +87,21 @@ impl<'t, E: Real> Variable<'t, E> {
     pub fn all_gather(&self, ranks: &Communicator, axis: isize) -> Result<Self> {
         let loss = self.tape.loss;
         if let Some(meta_shape) = &self.meta_shape {
-            let whole = ranks.all_gather(&shard(&self.value, meta_shape), 0)?;
+            let whole = ranks.all_gather(&shard(&self.value, meta_shape)?, 0)?;
             return self.collective(ranks, whole, move |ranks, gradient| match loss {
-                Loss::Shared => Ok(piece(&ranks.shard(gradient)?)),
-                Loss::Summed => Ok(piece(&ranks.reduce_scatter(gradient, Op::Add)?)),
+                Loss::Shared => piece(&ranks.shard(gradient)?),
+                Loss::Summed => piece(&ranks.reduce_scatter(gradient, Op::Add)?),
             });
         }
         let whole = ranks.all_gather(&self.value, axis)?;
         let axis = resolve(axis, whole.ndim())?;
         let census = self.census(ranks, Some(axis))?;
         Ok(self.joint(census, whole, move |census, gradient| {
-            let own =
-                |all: &ArrayRefD<E>| all.slice_axis(axis, census.own_range().into()).to_owned();
+            let own = |all: &ArrayRefD<E>| copy(&all.slice_axis(axis, census.own_range().into()));
             match loss {
-                Loss::Shared => Ok(own(gradient)),
+                Loss::Shared => own(gradient),
                 Loss::Summed if census.is_even() => reduce_scatter_along(census, gradient, axis),
-                Loss::Summed => Ok(own(&census.ranks.all_reduce(gradient, Op::Add)?.view())),
+                Loss::Summed => own(&census.ranks.all_reduce(gradient, Op::Add)?.view()),
             }
         }))
     }
@@ -131,10 +130,10 @@ impl<'t, E: Real> Variable<'t, E> {
     /// As [`Communicator::reduce_scatter`], with [`Op::Add`] or [`Op::Mean`]. The gradient is gathered.
     #[track_caller]
     pub fn reduce_scatter(&self, ranks: &Communicator, op: Op) -> Result<Self> {
-        let own = piece(&ranks.reduce_scatter(&self.value, op)?);
+        let own = piece(&ranks.reduce_scatter(&self.value, op)?)?;
         let (divisor, shape) = (divisor::<E>(op, ranks)?, self.shape().to_vec());
         let result = self.collective(ranks, own, move |ranks, gradient| {
-            Ok(ranks.all_gather(&shard(gradient, &shape), 0)? / divisor)
+            Ok(ranks.all_gather(&shard(gradient, &shape)?, 0)? / divisor)
         })?;
         Ok(result.shard_of(self))
     }
@@ -144,7 +143,7 @@ impl<'t, E: Real> Variable<'t, E> {
     /// The gradient is gathered for a shared loss, and otherwise is this rank's own among zeros.
     #[track_caller]
     pub fn slice(&self, ranks: &Communicator, axis: isize) -> Result<Self> {
-        let own = ranks.slice(&self.value, axis)?.to_owned();
+        let own = copy(&ranks.slice(&self.value, axis)?)?;
         let (along, loss) = (resolve(axis, own.ndim())?, self.tape.loss);
         let (shape, len) = (self.value.raw_dim(), own.len_of(along));
         let range = Slice::from(ranks.rank() * len..(ranks.rank() + 1) * len);
@@ -162,10 +161,10 @@ impl<'t, E: Real> Variable<'t, E> {
     /// [`slice`](Self::slice).
     #[track_caller]
     pub fn shard(&self, ranks: &Communicator) -> Result<Self> {
-        let (own, shape) = (piece(&ranks.shard(&self.value)?), self.shape().to_vec());
+        let (own, shape) = (piece(&ranks.shard(&self.value)?)?, self.shape().to_vec());
         let (loss, start, len) = (self.tape.loss, ranks.rank() * own.len(), self.value.len());
         let result = self.collective(ranks, own, move |ranks, gradient| match loss {
-            Loss::Shared => ranks.all_gather(&shard(gradient, &shape), 0),
+            Loss::Shared => ranks.all_gather(&shard(gradient, &shape)?, 0),
             Loss::Summed => {
                 let mut all = Array1::zeros(len);
                 (all.iter_mut().skip(start).zip(gradient)).for_each(|(place, &term)| *place = term);
@@ -216,11 +215,9 @@ impl<'t, E: Real> Variable<'t, E> {
                 "with summed losses, only a watched variable can be replicated",
             ));
         }
-        Ok(
-            self.joint(census, self.value.to_owned(), |census, gradient| {
-                census.ranks.all_reduce(gradient, Op::Add)
-            }),
-        )
+        Ok(self.joint(census, copy(&self.value)?, |census, gradient| {
+            census.ranks.all_reduce(gradient, Op::Add)
+        }))
     }
 
     fn shard_of(self, whole: &Self) -> Self {
@@ -229,12 +226,21 @@ impl<'t, E: Real> Variable<'t, E> {
     }
 }
 
-fn shard<E: Real>(piece: &ArrayRefD<E>, meta_shape: &[usize]) -> Shard<E, IxDyn> {
-    Shard::new(piece.flatten().into_owned(), meta_shape)
+#[track_caller]
+fn shard<E: Real>(piece: &ArrayRefD<E>, meta_shape: &[usize]) -> Result<Shard<E, IxDyn>> {
+    require_room::<E>(piece.len())?;
+    Ok(Shard::new(piece.flatten().into_owned(), meta_shape))
 }
 
-fn piece<E: Real>(shard: &Shard<E, IxDyn>) -> ArrayD<E> {
-    shard.view().to_owned().into_dyn()
+#[track_caller]
+fn piece<E: Real>(shard: &Shard<E, IxDyn>) -> Result<ArrayD<E>> {
+    copy(&shard.view().into_dyn())
+}
+
+#[track_caller]
+fn copy<E: Real>(array: &ArrayRefD<E>) -> Result<ArrayD<E>> {
+    require_room::<E>(array.len())?;
+    Ok(array.to_owned())
 }
 
 /// What the sum of the ranks' values is divided by.
@@ -260,7 +266,7 @@ fn reduce_scatter_along<E: Real>(
     let mut shape = turned.shape().to_vec();
     shape[0] = census.lengths[0];
     let mut own = reshaped(
-        &piece(&census.ranks.reduce_scatter(&turned, Op::Add)?),
+        &piece(&census.ranks.reduce_scatter(&turned, Op::Add)?)?,
         &shape,
     )?;
     own.swap_axes(0, axis.index());

@@ -23,6 +23,8 @@
 //! | choose the variables, and get their gradients | [`Tape`] |
 //! | compute | the methods of [`Variable`] |
 //! | add an operation | [`Variable::map`], [`Tape::record`] |
+//!
+//! Memory that cannot be had is an error. A method that returns no `Result` panics with that error.
 
 mod arithmetic;
 mod collectives;
@@ -47,6 +49,25 @@ fn of_count<E: Real>(count: usize) -> E {
 #[track_caller]
 fn mistake(message: impl std::fmt::Display) -> anabranch::Error {
     anabranch::Error::invalid_argument(message.to_string())
+}
+
+/// Fails unless this many elements can be allocated. `ndarray` would abort.
+#[doc(hidden)]
+#[track_caller]
+pub fn require_room<E: Real>(elements: usize) -> anabranch::Result {
+    const FEW: usize = 1 << 16;
+    if elements > FEW {
+        anabranch::Buffer::<E, ndarray::Ix1>::zeros(elements)?;
+    }
+    Ok(())
+}
+
+/// The same, for an operation that cannot return an error.
+#[track_caller]
+fn expect_room<E: Real>(elements: usize) {
+    if let Err(error) = require_room::<E>(elements) {
+        panic!("{error}");
+    }
 }
 
 /// The programs in the manual are tests too.

@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::panic::Location;
+use std::path::Path;
 
 use anabranch::ranks::{Communicator, Op, Shard};
 use anabranch::{Error, Result, Runtime};
 use ndarray::{ArcArray, Array, ArrayD, ArrayRefD, Dimension, IxDyn};
 
-use crate::{Real, Variable, mistake};
+use crate::{Real, Variable, expect_room, mistake, require_room};
 
 /// What the ranks' losses mean. There is no default, since the wrong one trains wrongly in silence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +76,7 @@ impl<E: Real> Tape<E> {
     /// As [`watch`](Self::watch), for a shard. Its gradient has the shape of its piece.
     #[track_caller]
     pub fn watch_shard<D: Dimension>(&self, shard: &Shard<E, D>) -> Variable<'_, E> {
+        expect_room::<E>(shard.view().len());
         Variable {
             meta_shape: Some(shard.meta_shape().to_vec()),
             ..self.watch(shard.view().to_owned())
@@ -134,12 +136,17 @@ impl<E: Real> Tape<E> {
         }
         for (index, step) in steps.iter().enumerate().rev() {
             let (earlier, later) = gradients.split_at_mut(index);
-            step.pull_back(&mut later[0], earlier, &steps)?;
+            let pulled = step.pull_back(&mut later[0], earlier, &steps);
+            pulled.map_err(|error| step.blame(error))?;
             later[0].take_if(|_| !is_wanted[index]);
         }
-        let zeros = |step: usize| ArrayD::zeros(steps[step].shape.clone());
-        let gradient = |step: usize| gradients[step].clone().unwrap_or_else(|| zeros(step));
-        Ok(wanted.into_iter().map(gradient).collect())
+        let mut found = Vec::new();
+        for step in wanted {
+            let shape = &steps[step].shape;
+            require_room::<E>(shape.size())?;
+            found.push((gradients[step].clone()).unwrap_or_else(|| ArrayD::zeros(shape.clone())));
+        }
+        Ok(found)
     }
 
     #[track_caller]
@@ -195,6 +202,15 @@ impl<E: Real> Tape<E> {
 }
 
 impl<E: Real> Step<E> {
+    /// The program's line for an error of ours is the one that recorded the step.
+    fn blame(&self, error: Error) -> Error {
+        let folder = Path::new(file!()).parent();
+        match error.location() {
+            Some(line) if Path::new(line.file()).parent() == folder => error.blaming(self.location),
+            _ => error,
+        }
+    }
+
     /// Adds to the gradients of the inputs. `None` stands for zeros.
     fn pull_back(
         &self,
@@ -206,6 +222,7 @@ impl<E: Real> Step<E> {
         if let Some(ranks) = &self.together
             && ranks.all_reduce_scalar(gradient.is_some(), Op::Or)?
         {
+            require_room::<E>(self.shape.size())?;
             gradient.get_or_insert_with(|| ArrayD::zeros(self.shape.clone()));
         }
         let Some(gradient) = gradient else {
@@ -215,6 +232,7 @@ impl<E: Real> Step<E> {
             if input.is_none() && self.together.is_none() {
                 continue;
             }
+            require_room::<E>(input.map_or(0, |input| steps[input].shape.size()))?;
             let (term, Some(input)) = ((self.pullback)(position, gradient)?, input) else {
                 continue;
             };

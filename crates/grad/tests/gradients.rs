@@ -367,3 +367,36 @@ fn mistakes_are_errors_that_name_their_line() {
         Ok(())
     });
 }
+
+#[test]
+fn memory_that_cannot_be_had_is_an_error_at_the_callers_line() -> anabranch::Result {
+    use ndarray::Array;
+
+    let tape = Tape::<f64>::new(&Runtime::new()?, Loss::Shared);
+    let wide = tape.watch(Array::zeros((0, 1 << 50)));
+    let column = tape.watch(Array::zeros((1 << 23, 1)));
+    let row = tape.constant(Array::zeros((1, 1 << 23)));
+    for failed in [column.mul(&row), wide.sum_axis(0), wide.mean_axis(0)] {
+        let error = failed.unwrap_err();
+        assert_eq!(error.kind(), anabranch::ErrorKind::OutOfMemory);
+        assert_eq!(error.location().unwrap().file(), file!());
+    }
+    Ok(())
+}
+
+#[test]
+fn arrays_that_change_later_leave_the_tape_alone() -> anabranch::Result {
+    let tape = Tape::<f64>::new(&Runtime::new()?, Loss::Shared);
+    let [mut given, mut factors] = [[1.0, 2.0], [3.0, 4.0]].map(|x| ndarray::rcarr1(&x));
+    let x = tape.watch(given.clone());
+    let product = x.mul(&tape.constant(factors.clone()))?;
+    let loss = product.square().sum();
+    given.fill(9.0);
+    factors.fill(9.0);
+    product.value().clone().fill(9.0);
+    assert_eq!(
+        tape.gradient(&loss, &[&x])?[0].as_slice().unwrap(),
+        [18.0, 64.0]
+    );
+    Ok(())
+}

@@ -20,6 +20,7 @@ use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, conditi
 /// # Errors
 ///
 /// If `a` is not square, holds NaN or infinity, or is not positive definite.
+#[track_caller]
 pub fn cholesky<'a, T: Scalar>(
     runtime: &Runtime,
     a: impl Into<Entries<'a, T>>,
@@ -36,6 +37,7 @@ pub fn cholesky<'a, T: Scalar>(
 /// # Errors
 ///
 /// As for [`cholesky()`]. The matrix is then left as it was.
+#[track_caller]
 pub fn cholesky_in_place<'a, T: Scalar>(
     runtime: &Runtime,
     a: impl Into<ArrayViewMut2<'a, T>>,
@@ -58,6 +60,7 @@ impl<T: Scalar> Cholesky<T> {
     /// # Errors
     ///
     /// If `b` has the wrong length or holds NaN or infinity, or the solution overflows.
+    #[track_caller]
     pub fn solve<'b, D: Columns>(
         &self,
         runtime: &Runtime,
@@ -75,11 +78,13 @@ impl<T: Scalar> Cholesky<T> {
     /// Estimates `1 / (‖A‖₁·‖A⁻¹‖₁)` with three solves.
     ///
     /// But for rounding the estimate is never too small, and it is seldom three times too large.
+    #[track_caller]
     pub fn reciprocal_condition(&self, runtime: &Runtime) -> Result<f64> {
         self.estimate_condition(Context::new(runtime))
     }
 
     /// `L` as a row-major matrix.
+    #[track_caller]
     pub fn to_array(&self, runtime: &Runtime) -> Result<Array2<T>> {
         let mut lower = zeros((self.factor.order(), self.factor.order()))?;
         self.store(Context::new(runtime), lower.view_mut())?;

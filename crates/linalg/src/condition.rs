@@ -11,6 +11,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2};
 use crate::columns::is_finite;
 use crate::context::Context;
 use crate::fill::largest;
+use crate::scalar::epsilon;
 use crate::{Result, Scalar, Stage, TiledMatrix};
 
 const PROBES: usize = 8;
@@ -52,7 +53,7 @@ pub fn estimate<T: Scalar>(
         {
             return Ok(0.0);
         }
-        let inverse_norm = one_norm(&columns).max(one_norm(&images) / order as f64);
+        let inverse_norm = one_norm(columns.view()).max(one_norm(images.view()) / order as f64);
         Ok((size / norm / inverse_norm).min(1.0))
     })
 }
@@ -62,13 +63,24 @@ fn starting_sign(row: usize, probe: usize) -> f64 {
     let is_negative = match probe {
         0 => false,
         1 => row % 2 == 1,
-        _ => {
-            const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-            let hash = ((row * PROBES + probe) as u64).wrapping_mul(GOLDEN_RATIO);
-            (hash ^ (hash >> 32)).wrapping_mul(GOLDEN_RATIO) >> 63 == 1
-        }
+        _ => noise(row, probe) < 0.0,
     };
     if is_negative { -1.0 } else { 1.0 }
+}
+
+/// Looks uniformly random between -1 and 1.
+pub fn noise(row: usize, probe: usize) -> f64 {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let hash = ((row * PROBES + probe) as u64).wrapping_mul(GOLDEN_RATIO);
+    (hash ^ (hash >> 32)).wrapping_mul(GOLDEN_RATIO) as i64 as f64 / i64::MAX as f64
+}
+
+/// Whether the estimate is worth its three solves. `images` is the inverse times columns of [`noise`].
+///
+/// Each has a norm of over a quarter of the inverse's with odds of at least three to one.
+pub fn may_be_nearly_singular<T: Scalar>(matrix: &TiledMatrix<T>, images: ArrayView2<T>) -> bool {
+    let condition = one_norm(images) / matrix.scale * matrix.survey.one_norm;
+    condition.is_nan() || 4.0 * condition * epsilon::<T>() >= 1.0
 }
 
 /// The number of magnitude one that points the same way.
@@ -82,7 +94,7 @@ fn direction<T: Scalar>(value: T) -> T {
     }
 }
 
-fn one_norm<T: Scalar>(matrix: &Array2<T>) -> f64 {
+fn one_norm<T: Scalar>(matrix: ArrayView2<T>) -> f64 {
     let sum = |column: ArrayView1<T>| column.iter().map(|value| value.magnitude()).sum();
     largest(matrix.columns().into_iter().map(sum))
 }

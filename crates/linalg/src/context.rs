@@ -1,11 +1,13 @@
 //! What every operation needs beside its operands.
 
+use std::panic::Location;
+
 use anabranch::ranks::Communicator;
 use anabranch::{Flow, Runtime, With};
 use anabranch_simd::Kernels;
 
 use crate::progress::Progress;
-use crate::{Result, Scalar, Stage};
+use crate::{Error, Result, Scalar, Stage};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a, T: Scalar> {
@@ -14,26 +16,35 @@ pub struct Context<'a, T: Scalar> {
     pub ranks: Option<&'a Communicator>,
     pub kernels: &'static dyn Kernels<T>,
     pub progress: Option<&'a Progress<'a>>,
+    /// The program's line, which errors and warnings name.
+    pub caller: &'static Location<'static>,
 }
 
 impl<'a, T: Scalar> Context<'a, T> {
     /// The fastest kernels, and nobody watching.
+    #[track_caller]
     pub fn new(runtime: &'a Runtime) -> Self {
         Self {
             runtime,
             ranks: None,
             kernels: T::kernels()[0],
             progress: None,
+            caller: Location::caller(),
         }
     }
 
     /// A flow on all the ranks.
     #[track_caller]
     pub fn flow<'env>(self, body: impl FnOnce(&mut Flow<'env>) -> anabranch::Result) -> Result<()> {
-        Ok(match self.ranks {
+        self.blame(match self.ranks {
             Some(ranks) => self.runtime.distributed_flow(ranks, body),
             None => self.runtime.flow(body),
-        }?)
+        })
+    }
+
+    /// Has an error of the runtime name the program's line.
+    pub fn blame<R>(self, result: anabranch::Result<R>) -> Result<R> {
+        result.map_err(|error| Error::from_task(error.blaming(self.caller)))
     }
 
     /// Runs `work`, which consists of some operations of equal cost, as one stage.

@@ -1,6 +1,9 @@
 //! What can go wrong.
 
+use std::error::Error as _;
 use std::fmt;
+
+use crate::warning::CURE_FOR_GROWTH;
 
 /// The result of an operation of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -88,6 +91,13 @@ pub enum Error {
         pivot: usize,
     },
 
+    /// Elimination grew the entries of a factor until rounding hid a pivot. The matrix may be regular.
+    #[error("pivot {} is lost in rounding, since elimination grew the entries too far; unless the matrix is singular, {CURE_FOR_GROWTH}", pivot + 1)]
+    PivotLost {
+        /// The first such pivot.
+        pivot: usize,
+    },
+
     /// Elimination grew the entries of a factor beyond the range of the element type.
     #[error("the factorisation overflows in column {}", column + 1)]
     FactorOverflow {
@@ -124,6 +134,22 @@ impl Error {
             rows,
             columns,
             element_bytes: size_of::<T>(),
+        }
+    }
+
+    /// Memory that a task lacked is reported as any other.
+    pub(crate) fn from_task(error: anabranch::Error) -> Self {
+        match error.source().and_then(|source| source.downcast_ref()) {
+            Some(&Self::OutOfMemory {
+                rows,
+                columns,
+                element_bytes,
+            }) => Self::OutOfMemory {
+                rows,
+                columns,
+                element_bytes,
+            },
+            _ => Self::Runtime(error),
         }
     }
 }

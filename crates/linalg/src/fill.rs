@@ -1,11 +1,11 @@
 //! The tasks that copy a square matrix into tiles, and survey each tile while it is in the cache.
 
-use anabranch_simd::{BlockMut, Scratch, entry, entry_mut};
+use anabranch_simd::{BlockMut, entry, entry_mut};
 
 use crate::context::Context;
 use crate::entries::TileBounds;
 use crate::sharing::{NOWHERE, first_noted, note};
-use crate::tiles::{Tiles, block_mut, lend_chunks};
+use crate::tiles::{Tiles, block_mut, lend_chunks, scratch};
 use crate::{Entries, Result, Scalar};
 
 /// Which entries are read, and which are stored.
@@ -57,11 +57,11 @@ pub fn fill<T: Scalar>(
             let (tile, found) = (tiles[(i, j)].write(), asymmetries[j].update());
             let accesses = (tile, rows[i].update(), columns[j].update(), found);
             let fill = flow.with().name("fill");
-            fill.task(accesses, move |(tile, rows, columns, found)| {
+            fill.try_task(accesses, move |(tile, rows, columns, found)| {
                 let mut tile = block_mut(tile);
                 loader.load(kernels, tile.view_mut(), grid.bounds(i, j));
                 if reading == Reading::Hermitian {
-                    let (mut scratch, adjoint) = (Scratch::<T>::default(), loader.adjoint());
+                    let (mut scratch, adjoint) = (scratch::<T>(tile.dim())?, loader.adjoint());
                     let mut mirror = scratch.block(tile.dim());
                     adjoint.load(kernels, mirror.view_mut(), grid.bounds(i, j));
                     let difference = kernels.find_difference(tile.view(), mirror.view());
@@ -79,6 +79,7 @@ pub fn fill<T: Scalar>(
                     pad_with_identity::<T>(tile, grid.bounds(i, j));
                 }
                 done(1);
+                Ok(())
             });
         }
         Ok(())

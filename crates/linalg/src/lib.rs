@@ -36,6 +36,7 @@ mod lu;
 mod portable;
 mod product;
 mod progress;
+mod refinement;
 mod scalar;
 mod sharing;
 mod solution;
@@ -46,6 +47,7 @@ mod tiled;
 mod tiles;
 mod triangular;
 mod updates;
+mod warning;
 
 pub use anabranch_simd::Diagonal;
 pub use cholesky::{Cholesky, cholesky, cholesky_in_place};
@@ -57,7 +59,7 @@ pub use product::matmul;
 pub use progress::Stage;
 pub use scalar::Scalar;
 pub use solution::Solution;
-pub use solver::{Method, Solver, solve};
+pub use solver::{Method, Solver, solve, solve_and_warn};
 pub use tiled::TiledMatrix;
 pub use triangular::{Triangle, solve_triangular};
 

@@ -6,11 +6,15 @@ use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{is_finite, right_hand_side, solution};
 use crate::context::Context;
+use crate::fill::largest;
+use crate::refinement::{Checked, Original, tolerance};
 use crate::scalar::epsilon;
 use crate::tiled::log_abs_product;
 use crate::tiles::{Handles, Part, Tiles, block, block_mut, lend_chunks, zeros};
 use crate::triangular::{Pass, Triangle, substitute};
-use crate::{Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition, updates};
+use crate::{
+    Columns, Entries, Error, Result, Scalar, Stage, TiledMatrix, condition, updates, warning,
+};
 
 const L: Pass = Pass::of(Triangle::Lower(Diagonal::Unit));
 const U: Pass = Pass::of(Triangle::Upper(Diagonal::Stored));
@@ -22,13 +26,16 @@ const U: Pass = Pass::of(Triangle::Upper(Diagonal::Stored));
 ///
 /// If `a` is not square, holds NaN or infinity or is singular, when it is left as it was; or if a
 /// factor overflows.
+#[track_caller]
 pub fn lu_in_place<'a, T: Scalar>(
     runtime: &Runtime,
     a: impl Into<ArrayViewMut2<'a, T>>,
 ) -> Result<Vec<usize>> {
     let a = a.into();
     let lu = TiledMatrix::new(runtime, a.view())?.lu(runtime)?;
-    lu.store(Context::new(runtime), a)?;
+    let context = Context::new(runtime);
+    lu.store(context, a)?;
+    lu.warn_of_growth(context);
     Ok(lu.permutation)
 }
 
@@ -38,21 +45,55 @@ pub struct Lu<T: Scalar> {
     pub(crate) factors: TiledMatrix<T>,
     permutation: Vec<usize>,
     log_abs_det: f64,
+    /// `‖U‖₁ / ‖A‖₁`, which multiplies the errors of rounding.
+    growth: f64,
 }
 
 impl<T: Scalar> Lu<T> {
     /// Solves `A·x = b` for a vector `b`, or for each column of a matrix.
     ///
+    /// If elimination grew the entries so far that `x` may be inaccurate, this warns on standard
+    /// error. [`solve_refined`](Self::solve_refined) is the cure.
+    ///
     /// # Errors
     ///
     /// If `b` has the wrong length or holds NaN or infinity, or the solution overflows.
+    #[track_caller]
     pub fn solve<'b, D: Columns>(
         &self,
         runtime: &Runtime,
         b: impl AsArray<'b, T, D>,
     ) -> Result<Array<T, D>> {
         let b = right_hand_side(b.into(), self.factors.order())?;
-        solution(self.apply_inverse(Context::new(runtime), b, self.factors.scale)?)
+        let context = Context::new(runtime);
+        self.warn_of_growth(context);
+        solution(self.apply_inverse(context, b, self.factors.scale)?)
+    }
+
+    /// As [`solve`](Self::solve), and refines the solution against `a`, the matrix that was factored.
+    /// It warns only if the solution stays inaccurate.
+    ///
+    /// # Errors
+    ///
+    /// As for `solve`, and if `a` has another shape than the factors.
+    #[track_caller]
+    pub fn solve_refined<'a, 'b, D: Columns>(
+        &self,
+        runtime: &Runtime,
+        a: impl Into<Entries<'a, T>>,
+        b: impl AsArray<'b, T, D>,
+    ) -> Result<Array<T, D>> {
+        let (context, a) = (Context::new(runtime), a.into());
+        let b = right_hand_side(b.into(), self.factors.order())?;
+        right_hand_side(b, a.order()?)?;
+        let x = self.apply_inverse(context, b, self.factors.scale)?;
+        let refined = self.refine(context, &a, x, b)?;
+        let x = solution(refined.x)?;
+        if let Some(text) = warning::if_inaccurate::<T>(largest(refined.backward_errors), b.nrows())
+        {
+            warning::print(context.caller, &text);
+        }
+        Ok(x)
     }
 
     /// The natural logarithm of the absolute value of the determinant of `A`.
@@ -63,8 +104,11 @@ impl<T: Scalar> Lu<T> {
     /// Estimates `1 / (‖A‖₁·‖A⁻¹‖₁)` with three solves.
     ///
     /// But for rounding the estimate is never too small, and it is seldom three times too large.
+    #[track_caller]
     pub fn reciprocal_condition(&self, runtime: &Runtime) -> Result<f64> {
-        self.estimate_condition(Context::new(runtime))
+        let context = Context::new(runtime);
+        self.warn_of_growth(context);
+        self.estimate_condition(context, None)
     }
 
     /// Row `i` of `L·U` is row `permutation()[i]` of `A`.
@@ -74,6 +118,7 @@ impl<T: Scalar> Lu<T> {
 
     /// Both factors in one row-major matrix: `U` on and above the diagonal, and `L` below it. The
     /// diagonal of `L` is all ones.
+    #[track_caller]
     pub fn to_array(&self, runtime: &Runtime) -> Result<Array2<T>> {
         let mut factors = zeros((self.factors.order(), self.factors.order()))?;
         self.store(Context::new(runtime), factors.view_mut())?;
@@ -85,13 +130,17 @@ impl<T: Scalar> Lu<T> {
         let record = context.stage(Stage::Lu, 1, || factor_tiles(context, &mut matrix.tiles))?;
         let mut permutation = Vec::from_iter(0..matrix.order());
         let (tile, diagonal) = (matrix.tiles.grid.tile, matrix.tiles.diagonal(context)?);
+        let mut growth = 0f64;
         for row in 0..matrix.order() {
-            check_pivot(
-                context,
-                &matrix.tiles,
-                row,
-                diagonal[row],
-                record.sums_above[row],
+            let (pivot, sum_above) = (diagonal[row], record.sums_above[row]);
+            growth = growth.max((sum_above + pivot.magnitude()) / matrix.survey.one_norm);
+            // With half the digits gone, a pivot says little about the matrix.
+            let is_grown = growth > epsilon::<T>().sqrt().recip();
+            check_pivot(context, &matrix.tiles, row, pivot, sum_above).map_err(
+                |error| match error {
+                    Error::Singular { pivot } if is_grown => Error::PivotLost { pivot },
+                    error => error,
+                },
             )?;
             permutation.swap(row, row / tile * tile + record.pivots[row] as usize);
         }
@@ -99,6 +148,35 @@ impl<T: Scalar> Lu<T> {
             log_abs_det: log_abs_product(&diagonal) - matrix.log_scale(),
             factors: matrix,
             permutation,
+            growth,
+        })
+    }
+
+    /// Whether solutions need refinement. The growth of a random matrix stays below the root of its order.
+    pub(crate) fn has_grown(&self) -> bool {
+        self.growth > (2.0 * (self.factors.order() as f64).sqrt()).max(8.0)
+    }
+
+    fn warn_of_growth(&self, context: Context<T>) {
+        if self.growth * epsilon::<T>() > 4.0 * tolerance::<T>(self.factors.order()) {
+            let text = format!(
+                "elimination grew the entries {:.1e} times, so what comes from these factors may \
+                 be inaccurate; `solve` and `Lu::solve_refined` check their solutions",
+                self.growth
+            );
+            warning::print(context.caller, &text);
+        }
+    }
+
+    pub(crate) fn refine(
+        &self,
+        context: Context<T>,
+        a: &Entries<T>,
+        x: Array2<T>,
+        b: ArrayView2<T>,
+    ) -> Result<Checked<T>> {
+        Original::new(a, &self.factors).refine(context, x, b, |context, residual| {
+            self.apply_inverse(context, residual, 1.0)
         })
     }
 
@@ -113,15 +191,46 @@ impl<T: Scalar> Lu<T> {
         substitute(context, &self.factors.tiles, &[L, U], &permuted, factor)
     }
 
-    pub(crate) fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
+    /// With the matrix `a`, growth is not mistaken for a large inverse.
+    pub(crate) fn estimate_condition(
+        &self,
+        context: Context<T>,
+        a: Option<&Entries<T>>,
+    ) -> Result<f64> {
         // Exchanging rows changes no 1-norm, so `L·U` can take the place of `A`.
         condition::estimate(context, &self.factors, |form, b, factor| {
             let passes = match form {
                 Form::Plain => [L, U],
                 Form::Adjoint => [U.adjoint(), L.adjoint()],
             };
-            substitute(context, &self.factors.tiles, &passes, &b.into(), factor)
+            let x = substitute(context, &self.factors.tiles, &passes, &b.into(), factor)?;
+            match a.filter(|_| form == Form::Plain && self.has_grown()) {
+                Some(a) => self.verify_probes(context, a, x, b, factor),
+                None => Ok(x),
+            }
         })
+    }
+
+    /// Refines the solutions of `L·U·x = b·factor`, and puts zeros for those that stay inaccurate.
+    fn verify_probes(
+        &self,
+        context: Context<T>,
+        a: &Entries<T>,
+        x: Array2<T>,
+        b: ArrayView2<T>,
+        factor: f64,
+    ) -> Result<Array2<T>> {
+        let mut unpermuted = zeros(b.dim())?;
+        for ((row, column), value) in b.indexed_iter() {
+            unpermuted[[self.permutation[row], column]] = value.scaled(factor / self.factors.scale);
+        }
+        let mut refined = self.refine(context, a, x, unpermuted.view())?;
+        for (column, &error) in refined.backward_errors.iter().enumerate() {
+            if error > tolerance::<T>(b.nrows()) {
+                refined.x.column_mut(column).fill(T::zero());
+            }
+        }
+        Ok(refined.x)
     }
 
     fn store(&self, context: Context<T>, mut target: ArrayViewMut2<T>) -> Result<()> {

@@ -1,11 +1,11 @@
 //! The matrix product.
 
 use anabranch::{Runtime, With};
-use anabranch_simd::{Form, Operand, Scratch};
+use anabranch_simd::{Form, Operand};
 use ndarray::Array2;
 
 use crate::context::Context;
-use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_parts, zeros};
+use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_parts, scratch, zeros};
 use crate::{Entries, Error, Result, Scalar, updates};
 
 /// The product `a·b`, as a row-major matrix.
@@ -16,6 +16,7 @@ use crate::{Entries, Error, Result, Scalar, updates};
 /// # Errors
 ///
 /// If the shapes do not agree, or memory runs out.
+#[track_caller]
 pub fn matmul<'a, 'b, T: Scalar>(
     runtime: &Runtime,
     a: impl Into<Entries<'a, T>>,
@@ -80,12 +81,13 @@ pub(crate) fn product<T: Scalar>(
                 if let Some(a) = &a {
                     task.call(&gemm, (a[(i, k)].read(), b, c), Form::Adjoint);
                 } else {
-                    task.task((b, c), move |(b, c)| {
-                        let mut scratch = Scratch::<T>::default();
+                    task.try_task((b, c), move |(b, c)| {
+                        let mut scratch = scratch::<T>(a_grid.block_shape(i, k))?;
                         let mut a = scratch.block(a_grid.block_shape(i, k));
                         a_loader.load(kernels, a.view_mut(), a_grid.bounds(i, k));
                         let b = Operand::adjoint(block(b));
                         kernels.subtract_product(block_mut(c), a.view(), b);
+                        Ok(())
                     });
                 }
             }

@@ -1,12 +1,11 @@
 //! A matrix of which each rank has only some columns.
 
 use anabranch::ranks::{Communicator, Op};
-use anabranch_simd::Scratch;
 use ndarray::arr1;
 
 use crate::context::Context;
 use crate::entries::TileBounds;
-use crate::tiles::{Tiles, block, lend_chunks};
+use crate::tiles::{Tiles, block, lend_chunks, scratch};
 use crate::{Entries, Error, Input, Result, Scalar};
 
 /// Stripes of columns that go to the ranks in turn, and those of one rank.
@@ -59,16 +58,17 @@ pub fn require_finite<T: Scalar>(
         }) => (row * entries.dim().1 + column, value),
         _ => (usize::MAX, 0.0),
     };
-    let first = ranks.all_reduce(&arr1(&[position as u64]), Op::Min)?[0] as usize;
+    let first = context.blame(ranks.all_reduce(&arr1(&[position as u64]), Op::Min))?[0] as usize;
     if first == usize::MAX {
         return Ok(());
     }
     let (row, column) = (first / entries.dim().1, first % entries.dim().1);
+    let value = ranks.broadcast(stripes.has(column).then_some(value), stripes.holder(column));
     Err(Error::NotFinite {
         input: Input::Matrix,
         row,
         column,
-        value: ranks.broadcast(stripes.has(column).then_some(value), stripes.holder(column))?,
+        value: context.blame(value)?,
     })
 }
 
@@ -90,12 +90,14 @@ pub fn find_asymmetry<T: Scalar>(
             );
             let rank = j % flow.ranks();
             let compare = flow.with().name("compare").on_rank(rank);
-            compare.task(accesses, move |(lower, upper, found)| {
-                let (lower, mut scratch) = (block(lower), Scratch::<T>::default());
+            compare.try_task(accesses, move |(lower, upper, found)| {
+                let lower = block(lower);
+                let mut scratch = scratch::<T>(lower.dim())?;
                 let mut mirror = scratch.block(lower.dim());
                 kernels.adjoint(mirror.view_mut(), block(upper));
                 let difference = kernels.find_difference(lower, mirror.view());
                 note(found, grid.bounds(i, j), difference);
+                Ok(())
             });
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ndarray::{Array, ArrayView};
 
 use crate::scalar::epsilon;
-use crate::{Columns, Method, Scalar};
+use crate::{Columns, Method, Scalar, warning};
 
 /// The solution of `A·x = b` from a [`Solver`](crate::Solver), and what was learnt on the way.
 #[derive(Clone, Debug)]
@@ -68,5 +68,12 @@ impl<T: Scalar, D: Columns> Solution<T, D> {
     /// no correct digit.
     pub fn is_nearly_singular(&self) -> bool {
         self.reciprocal_condition < epsilon::<T>()
+    }
+
+    /// Why `x` cannot be trusted, in a sentence for the user: its backward error is more than
+    /// rounding explains, or the matrix is nearly singular.
+    pub fn warning(&self) -> Option<String> {
+        warning::if_inaccurate::<T>(self.residual, self.x.shape()[0])
+            .or_else(|| warning::if_nearly_singular::<T>(self.reciprocal_condition))
     }
 }

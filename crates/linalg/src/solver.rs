@@ -1,39 +1,71 @@
 //! Solving a system from start to finish.
 
 use std::fmt;
+use std::panic::Location;
 use std::time::{Duration, Instant};
 
 use anabranch::Runtime;
 use anabranch::ranks::Communicator;
-use ndarray::{Array, Array2, ArrayView2, AsArray, Ix2};
+use ndarray::{Array, Array2, ArrayView2, AsArray, Ix2, s};
 
 use crate::columns::{right_hand_side, solution};
-use crate::condition::infinity_norm;
+use crate::condition::{may_be_nearly_singular, noise};
 use crate::context::Context;
 use crate::fill::largest;
-use crate::product::product;
 use crate::progress::{Callback, Progress};
+use crate::refinement::Original;
 use crate::sharing::Stripes;
-use crate::tiles::{Dealing, default_tile_size};
+use crate::tiles::{Dealing, default_tile_size, zeros};
+use crate::warning;
 use crate::{Cholesky, Columns, Entries, Error, Lu, Result, Scalar, Solution, Stage, TiledMatrix};
 
 /// Solves `a·x = b` for a vector `b`, or for each column of a matrix, by [`Method::Auto`].
 ///
-/// [`Solver`] also says how far the solution can be trusted.
+/// If elimination grew the entries, the solution is refined. If it stays inaccurate, or the matrix
+/// is nearly singular, a warning goes to standard error. [`Solver`] prints nothing, and returns
+/// the figures.
 ///
 /// # Errors
 ///
 /// If `a` is not square or is singular, `b` has the wrong length, either holds NaN or infinity, or
 /// the solution overflows.
+#[track_caller]
 pub fn solve<'a, 'b, T: Scalar, D: Columns>(
     runtime: &Runtime,
     a: impl Into<Entries<'a, T>>,
     b: impl AsArray<'b, T, D>,
 ) -> Result<Array<T, D>> {
+    let caller = Location::caller();
+    solve_and_warn(runtime, a, b, |text| warning::print(caller, &text))
+}
+
+/// For the Python package, which has warnings of its own.
+#[doc(hidden)]
+#[track_caller]
+pub fn solve_and_warn<'a, 'b, T: Scalar, D: Columns>(
+    runtime: &Runtime,
+    a: impl Into<Entries<'a, T>>,
+    b: impl AsArray<'b, T, D>,
+    warn: impl FnOnce(String),
+) -> Result<Array<T, D>> {
     let (context, a) = (Context::new(runtime), a.into());
     let b = right_hand_side(b.into(), a.order()?)?;
-    let factored = Solver::new().factor(context, &a)?;
-    solution(factored.factors.solve(context, b)?)
+    let factors = Solver::new().factor(context, &a)?.factors;
+    let Probed { mut x, is_suspect } = factors.solve_with_probes(context, b)?;
+    let mut text = None;
+    if let Some(lu) = factors.grown() {
+        let refined = lu.refine(context, &a, x, b)?;
+        text = warning::if_inaccurate::<T>(largest(refined.backward_errors), b.nrows());
+        x = refined.x;
+    }
+    let x = solution(x)?;
+    if text.is_none() && is_suspect {
+        text = warning::if_nearly_singular::<T>(factors.estimate_condition(context, &a)?);
+    }
+    if let Some(text) = text {
+        warn(text);
+    }
+    Ok(x)
 }
 
 /// A way to factor a matrix.
@@ -113,6 +145,7 @@ impl<'p> Solver<'p> {
     /// # Errors
     ///
     /// As for `solve`, and if `own` has the wrong number of columns.
+    #[track_caller]
     pub fn solve_stripes<'a, 'b, T: Scalar, D: Columns>(
         &self,
         runtime: &Runtime,
@@ -145,6 +178,7 @@ impl<'p> Solver<'p> {
     ///
     /// As for [`solve`]; and with [`Method::Cholesky`], if `a` is not Hermitian or not positive
     /// definite.
+    #[track_caller]
     pub fn solve<'a, 'b, T: Scalar, D: Columns>(
         &self,
         runtime: &Runtime,
@@ -165,31 +199,23 @@ impl<'p> Solver<'p> {
             factor_time,
             fell_back,
         } = self.factor(context, &a)?;
-        let x = solution::<T, Ix2>(factors.solve(context, b)?)?;
-        let reciprocal_condition = factors.estimate_condition(context)?;
+        let mut x = solution::<T, Ix2>(factors.solve(context, b)?)?;
+        if let Some(lu) = factors.grown() {
+            x = lu.refine(context, &a, x, b)?.x;
+        }
+        let reciprocal_condition = factors.estimate_condition(context, &a)?;
         let (method, log_abs_det) = match &factors {
             Factors::Cholesky(cholesky) => (Method::Cholesky, cholesky.log_abs_det()),
             Factors::Lu(lu) => (Method::Lu, lu.log_abs_det()),
         };
-        let (scale, survey) = (factors.matrix().scale, factors.matrix().survey);
+        let original = Original::new(&a, factors.matrix());
         // The residual of many right-hand sides needs as much memory again.
         drop(factors);
 
-        let residual = context.stage(Stage::Residual, 1, || {
-            product(context, &a, &(&x).into(), Some(&b.into()), scale)
-        })?;
-        let errors = (0..x.ncols()).map(|column| {
-            let size = |matrix: ArrayView2<T>| infinity_norm(matrix.column(column));
-            let (residual, norm) = (size(residual.view()), survey.infinity_norm);
-            if residual == 0.0 {
-                return 0.0;
-            }
-            // Dividing by the norm first keeps the product of two norms from overflowing.
-            residual / norm / (size(x.view()) + size(b) * scale / norm)
-        });
+        let checked = context.stage(Stage::Residual, 1, || original.check(context, x, b))?;
         Ok(Solution {
-            residual: largest(errors),
-            x: D::from_matrix(x),
+            residual: largest(checked.backward_errors),
+            x: D::from_matrix(checked.x),
             method,
             fell_back,
             factor_time,
@@ -241,6 +267,12 @@ struct Factored<T: Scalar> {
     fell_back: bool,
 }
 
+struct Probed<T> {
+    x: Array2<T>,
+    /// Whether the matrix may be nearly singular.
+    is_suspect: bool,
+}
+
 enum Factors<T: Scalar> {
     Cholesky(Cholesky<T>),
     Lu(Lu<T>),
@@ -254,10 +286,18 @@ impl<T: Scalar> Factors<T> {
         }
     }
 
-    fn estimate_condition(&self, context: Context<T>) -> Result<f64> {
+    /// Cholesky's entries never grow.
+    fn grown(&self) -> Option<&Lu<T>> {
+        match self {
+            Self::Lu(lu) if lu.has_grown() => Some(lu),
+            _ => None,
+        }
+    }
+
+    fn estimate_condition(&self, context: Context<T>, a: &Entries<T>) -> Result<f64> {
         match self {
             Self::Cholesky(cholesky) => cholesky.estimate_condition(context),
-            Self::Lu(lu) => lu.estimate_condition(context),
+            Self::Lu(lu) => lu.estimate_condition(context, Some(a)),
         }
     }
 
@@ -266,5 +306,34 @@ impl<T: Scalar> Factors<T> {
             Self::Cholesky(cholesky) => cholesky.apply_inverse(context, b, self.matrix().scale),
             Self::Lu(lu) => lu.apply_inverse(context, b, self.matrix().scale),
         })
+    }
+
+    /// Solves for some random columns too. They cost next to nothing in the lanes that `b` leaves free.
+    fn solve_with_probes(&self, context: Context<T>, b: ArrayView2<T>) -> Result<Probed<T>> {
+        // More are not worth copying, and outweigh a solve for the probes alone.
+        const MOST_JOINED: usize = 64;
+        let joined = if b.ncols() <= MOST_JOINED {
+            b.ncols()
+        } else {
+            0
+        };
+        let probes = ((joined + 3).next_multiple_of(T::LANES) - joined).min(7);
+        let mut both = zeros((b.nrows(), joined + probes))?;
+        for ((row, column), value) in both.indexed_iter_mut() {
+            *value = match column.checked_sub(joined) {
+                Some(probe) => T::from_real(noise(row, probe)),
+                None => b[[row, column]],
+            };
+        }
+        let both = self.solve(context, both.view())?;
+        let x = if joined == b.ncols() {
+            let mut x = zeros(b.dim())?;
+            x.assign(&both.slice(s![.., ..joined]));
+            x
+        } else {
+            self.solve(context, b)?
+        };
+        let is_suspect = may_be_nearly_singular(self.matrix(), both.slice(s![.., joined..]));
+        Ok(Probed { x, is_suspect })
     }
 }

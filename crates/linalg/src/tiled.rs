@@ -49,6 +49,7 @@ impl<T: Scalar> TiledMatrix<T> {
     /// # Errors
     ///
     /// If the matrix is not square, holds NaN or infinity, or does not fit in memory.
+    #[track_caller]
     pub fn new<'a>(runtime: &Runtime, matrix: impl Into<Entries<'a, T>>) -> Result<Self> {
         Self::from_entries(Context::new(runtime), &matrix.into(), None, Dealing::Square)
     }
@@ -56,6 +57,7 @@ impl<T: Scalar> TiledMatrix<T> {
     /// Like [`new`](Self::new), with tiles of `size` rows and columns.
     ///
     /// The size is rounded up to a whole number of panels, which are 64 bytes of rows high.
+    #[track_caller]
     pub fn with_tile_size<'a>(
         runtime: &Runtime,
         matrix: impl Into<Entries<'a, T>>,
@@ -84,6 +86,7 @@ impl<T: Scalar> TiledMatrix<T> {
     /// # Errors
     ///
     /// If the matrix is not Hermitian, or not positive definite.
+    #[track_caller]
     pub fn cholesky(self, runtime: &Runtime) -> Result<Cholesky<T>> {
         Cholesky::factor(Context::new(runtime), self)
     }
@@ -93,6 +96,7 @@ impl<T: Scalar> TiledMatrix<T> {
     /// # Errors
     ///
     /// If the matrix is singular to working precision, or a factor overflows.
+    #[track_caller]
     pub fn lu(self, runtime: &Runtime) -> Result<Lu<T>> {
         Lu::factor(Context::new(runtime), self)
     }

@@ -5,7 +5,7 @@ use std::ops::{Index, Range};
 
 use anabranch::ranks::{Communicator, Distribution, Op};
 use anabranch::{Array, Buffer, Data, Flow, Handle, ReadOnlyArray};
-use anabranch_simd::{Block, BlockMut, Kernels, entry};
+use anabranch_simd::{Block, BlockMut, Kernels, Scratch, entry};
 use bytemuck::{cast_slice, cast_slice_mut, try_zeroed_vec};
 use ndarray::{
     Array1, Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix1, Ix2, Ix3, s,
@@ -81,6 +81,14 @@ impl<T: Scalar> Grid<T> {
         STEPS * self.column_length() * size_of::<T>()
     }
 
+    /// A flow's records of many small tiles can outweigh the tiles, and their allocation aborts.
+    fn has_room_for_handles(&self) -> bool {
+        const BYTES_EACH: usize = 1024;
+        const FEW: usize = 1024;
+        let tiles = self.count().0 * self.count().1;
+        tiles <= FEW || Buffer::<u8, Ix1>::zeros(tiles.saturating_mul(BYTES_EACH)).is_ok()
+    }
+
     fn span(&self, index: usize, length: usize) -> Range<usize> {
         index * self.tile..length.min((index + 1) * self.tile)
     }
@@ -145,8 +153,12 @@ impl<T: Scalar> Tiles<T> {
             None => Buffer::zeros(length).ok(),
         });
         let buffer = buffer.ok_or(Error::out_of_memory::<T>(shape))?;
+        let grid = Grid::new(shape, tile);
+        if !grid.has_room_for_handles() {
+            return Err(Error::out_of_memory::<T>(shape));
+        }
         Ok(Self {
-            grid: Grid::new(shape, tile),
+            grid,
             buffer,
             owners,
         })
@@ -175,7 +187,7 @@ impl<T: Scalar> Tiles<T> {
             }
         }));
         if let Some(ranks) = context.ranks {
-            ranks.all_reduce_in_place(&mut entries, Op::Add)?;
+            context.blame(ranks.all_reduce_in_place(&mut entries, Op::Add))?;
         }
         Ok(entries)
     }
@@ -268,7 +280,7 @@ impl<T: Scalar> Tiles<T> {
     /// Copies the matrix, or only its lower triangle, to `target`.
     pub fn store(&self, context: Context<T>, target: ArrayViewMut2<T>, part: Part) -> Result<()> {
         let (grid, kernels) = (self.grid, context.kernels);
-        Ok(context.runtime.flow(|flow| {
+        context.blame(context.runtime.flow(|flow| {
             let tiles = self.share(flow)?;
             let parts = lend_parts(flow, target.reborrow(), grid.tile);
             for (i, j) in grid.places().filter(|(i, j)| part == Part::Whole || i >= j) {
@@ -284,7 +296,7 @@ impl<T: Scalar> Tiles<T> {
                     });
             }
             Ok(())
-        })?)
+        }))
     }
 }
 
@@ -356,6 +368,12 @@ pub fn zeros<T: Scalar>(shape: (usize, usize)) -> Result<Array2<T>> {
         .and_then(|length| try_zeroed_vec(length).ok());
     let matrix = entries.and_then(|entries| Array2::from_shape_vec(shape, entries).ok());
     matrix.ok_or(Error::out_of_memory::<T>(shape))
+}
+
+/// A task's own memory, for a block of these panels and columns.
+pub fn scratch<T: Scalar>((panels, columns): (usize, usize)) -> Result<Scratch<T>> {
+    Scratch::for_block((panels, columns))
+        .ok_or(Error::out_of_memory::<T>((panels * T::LANES, columns)))
 }
 
 /// A tile as the kernels see it.

@@ -38,6 +38,7 @@ pub enum Triangle {
 ///
 /// If `a` is not square, `b` has the wrong length, either holds NaN or infinity, the diagonal
 /// holds a zero, or the solution overflows.
+#[track_caller]
 pub fn solve_triangular<'a, 'b, T: Scalar, D: Columns>(
     runtime: &Runtime,
     a: impl Into<Entries<'a, T>>,

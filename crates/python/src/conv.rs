@@ -6,20 +6,30 @@ use anabranch_conv::{Algorithm, Conv2d, Convolution};
 use numpy::{PyReadonlyArray4, PyReadwriteArray4};
 use pyo3::prelude::*;
 
-use crate::{errors, runtime};
+use crate::errors;
+use crate::interruptible::{self, MOVES, MULTIPLICATIONS};
 
 #[pyclass(frozen, module = "anabranch._native")]
 pub struct ConvSettings(Convolution);
 
 #[pyclass(frozen, module = "anabranch._native")]
-pub struct ConvLayer(Conv2d);
+pub struct ConvLayer {
+    layer: Conv2d,
+    weights: Vec<usize>,
+}
 
 fn detached<T: Send>(
     py: Python<'_>,
+    seconds: f64,
     work: impl FnOnce(&Runtime) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let runtime = runtime::typed(py)?;
-    (py.detach(|| work(&runtime))).map_err(exception)
+    interruptible::run(py, seconds, work)?.map_err(exception)
+}
+
+/// A guess at the time of any direction, from the shapes of the input, the weights and the output.
+fn seconds([input, weights, output]: [&[usize]; 3]) -> f64 {
+    let size = |shape: &[usize]| shape.iter().map(|&length| length as f64).product::<f64>();
+    size(output) * size(&weights[1..]) / MULTIPLICATIONS + (size(input) + size(output)) / MOVES
 }
 
 /// The line that the error names is one of this file, which would only mislead.
@@ -77,7 +87,12 @@ impl ConvSettings {
         };
         let (py, out) = (out.py(), out.as_array_mut());
         let (first, second) = (first.as_array(), second.as_array());
-        detached(py, |runtime| {
+        let seconds = seconds(match direction {
+            "backward_data" => [out.shape(), second.shape(), first.shape()],
+            "backward_filter" => [first.shape(), out.shape(), second.shape()],
+            _ => [first.shape(), second.shape(), out.shape()],
+        });
+        detached(py, seconds, |runtime| {
             runtime.flow(|f| {
                 let (first, second, out) = (f.array(first), f.array(second), f.array(out));
                 submit(&self.0, f, (first.read(), second.read(), out.write())).map(drop)
@@ -90,7 +105,11 @@ impl ConvSettings {
 impl ConvLayer {
     #[new]
     fn new(weights: PyReadonlyArray4<'_, f32>, settings: &ConvSettings) -> PyResult<Self> {
-        (Conv2d::new(weights.as_array(), settings.0).map(Self)).map_err(exception)
+        let weights = weights.as_array();
+        Ok(Self {
+            layer: Conv2d::new(weights, settings.0).map_err(exception)?,
+            weights: weights.shape().to_vec(),
+        })
     }
 
     fn apply(
@@ -99,10 +118,13 @@ impl ConvLayer {
         mut out: PyReadwriteArray4<'_, f32>,
     ) -> PyResult<()> {
         let (py, input, out) = (input.py(), input.as_array(), out.as_array_mut());
-        detached(py, |runtime| self.0.apply_into(runtime, input, out))
+        let seconds = seconds([input.shape(), &self.weights, out.shape()]);
+        detached(py, seconds, |runtime| {
+            self.layer.apply_into(runtime, input, out)
+        })
     }
 
     fn predict(&self, py: Python<'_>, input: Vec<usize>) -> PyResult<Option<&'static str>> {
-        Ok(detached(py, |runtime| self.0.predict(runtime, &input))?.map(Algorithm::name))
+        Ok(detached(py, 0.0, |runtime| self.layer.predict(runtime, &input))?.map(Algorithm::name))
     }
 }

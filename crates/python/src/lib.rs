@@ -5,6 +5,7 @@ mod conv;
 mod current;
 mod errors;
 mod flow;
+mod interruptible;
 mod kernel;
 mod language;
 mod launch;

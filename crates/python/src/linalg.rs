@@ -1,11 +1,16 @@
 //! `anabranch.linalg`. The package has made the arrays aligned, and of one dtype.
 
-use anabranch_linalg::{Error, Scalar, cholesky, matmul, solve};
+use std::ffi::CString;
+
+use anabranch_linalg::{Error, Scalar, cholesky, matmul, solve_and_warn};
+use ndarray::{Array2, ArrayView2};
 use num_complex::{Complex32, Complex64};
 use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeWarning};
 use pyo3::prelude::*;
 
-use crate::{errors, runtime};
+use crate::errors;
+use crate::interruptible::{self, MOVES, MULTIPLICATIONS};
 
 /// `operation` is "solve" or "matmul", or else "cholesky", which takes no `b`.
 #[pyfunction]
@@ -28,25 +33,54 @@ fn run<'py, T: Scalar + numpy::Element>(
     a: &Bound<'py, PyAny>,
     b: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, runtime) = (a.py(), runtime::typed(a.py())?);
+    let py = a.py();
     let borrow = |matrix: &Bound<'py, PyAny>| -> PyResult<PyReadonlyArray2<'py, T>> {
         Ok(matrix.cast::<PyArray2<T>>()?.try_readonly()?)
     };
     let (a, b) = (borrow(a)?, b.map(borrow).transpose()?);
     let (a, b) = (a.as_array(), b.as_ref().map(|b| b.as_array()));
-    let result = py.detach(move || match (operation, b) {
-        ("solve", Some(b)) => solve(&runtime, a, b),
-        (_, Some(b)) => matmul(&runtime, a, b),
-        (_, None) => cholesky(&runtime, a),
-    });
-    let result = result.map_err(exception)?;
-    Ok(result.into_pyarray(py).into_any())
+    let result = match (operation, b) {
+        ("solve", Some(b)) => solution(py, a, b),
+        (_, Some(b)) => product(py, a, b),
+        (_, None) => {
+            let seconds = seconds(a.dim(), a.nrows() / 6);
+            interruptible::run(py, seconds, |runtime| cholesky(runtime, a))?.map_err(exception)
+        }
+    };
+    Ok(result?.into_pyarray(py).into_any())
+}
+
+fn solution<T: Scalar>(py: Python<'_>, a: ArrayView2<T>, b: ArrayView2<T>) -> PyResult<Array2<T>> {
+    let (seconds, mut warning) = (seconds(a.dim(), a.nrows() / 3 + b.ncols()), None);
+    let warn = |text| warning = Some(text);
+    let x = interruptible::run(py, seconds, |runtime| solve_and_warn(runtime, a, b, warn))?;
+    if let Some(text) = warning {
+        // The first level is the package's `solve`.
+        let category = py.get_type::<PyRuntimeWarning>();
+        PyErr::warn(py, &category, &CString::new(text)?, 2)?;
+    }
+    x.map_err(exception)
+}
+
+pub fn product<T: Scalar>(
+    py: Python<'_>,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+) -> PyResult<Array2<T>> {
+    let seconds = seconds(a.dim(), b.ncols());
+    interruptible::run(py, seconds, |runtime| matmul(runtime, a, b))?.map_err(exception)
+}
+
+/// A guess at the time that multiplying a matrix by some columns takes.
+fn seconds((rows, depth): (usize, usize), columns: usize) -> f64 {
+    let [rows, depth, columns] = [rows, depth, columns].map(|length| length as f64);
+    rows * depth * columns / MULTIPLICATIONS + (rows * depth + (rows + depth) * columns) / MOVES
 }
 
 fn exception(error: Error) -> PyErr {
     match error {
         Error::Runtime(error) => errors::of_runtime(error),
-        Error::OutOfMemory { .. } => pyo3::exceptions::PyMemoryError::new_err(error.to_string()),
+        Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
         _ => errors::exception("LinAlgError", error),
     }
 }

@@ -5,7 +5,11 @@ use ndarray::Ix2;
 use numpy::{IntoPyArray, PyArray3, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 
-use crate::{errors, runtime};
+use crate::errors;
+use crate::interruptible::{self, MOVES};
+
+/// The cells that one core finds weights for in a second, by the slowest method.
+const CELLS: f64 = 3e5;
 
 /// Latitudes and longitudes, and perhaps the two edges of each.
 type Coordinates<'py> = (
@@ -17,7 +21,11 @@ type Coordinates<'py> = (
 type Edges = Option<Vec<[f64; 2]>>;
 
 #[pyclass(frozen, module = "anabranch._native")]
-pub struct Weights(regrid::Regridder);
+pub struct Weights {
+    regridder: regrid::Regridder,
+    /// Of both grids.
+    cells: f64,
+}
 
 #[pymethods]
 impl Weights {
@@ -38,13 +46,15 @@ impl Weights {
             .renormalise(renormalise)
             .cache(cache);
         let builder = (mask.iter()).fold(builder, |builder, mask| builder.mask(mask.as_array()));
-        let runtime = runtime::typed(py)?;
-        let built = py.detach(|| builder.build(&runtime));
-        built.map(Self).map_err(exception)
+        let count = |(rows, columns): (usize, usize)| rows as f64 * columns as f64;
+        let cells = count(source.shape()) + count(target.shape());
+        let built = interruptible::run(py, cells / CELLS, |runtime| builder.build(runtime))?;
+        let regridder = built.map_err(exception)?;
+        Ok(Self { regridder, cells })
     }
 
     fn outside_cells(&self) -> usize {
-        self.0.outside_cells()
+        self.regridder.outside_cells()
     }
 
     fn apply<'py>(
@@ -66,11 +76,12 @@ impl Weights {
         coverage: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, fields) = (fields.py(), fields.try_readonly()?);
-        let (runtime, fields) = (runtime::typed(py)?, fields.as_array());
-        let found = py.detach(|| match coverage {
-            true => self.0.coverage(&runtime, fields),
-            false => self.0.apply(&runtime, fields),
-        });
+        let fields = fields.as_array();
+        let seconds = fields.dim().0 as f64 * self.cells / MOVES;
+        let found = interruptible::run(py, seconds, |runtime| match coverage {
+            true => self.regridder.coverage(runtime, fields),
+            false => self.regridder.apply(runtime, fields),
+        })?;
         Ok(found.map_err(exception)?.into_pyarray(py).into_any())
     }
 }

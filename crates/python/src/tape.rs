@@ -8,15 +8,16 @@ use std::sync::{Arc, Mutex};
 
 use anabranch::ranks::{Communicator, Op, Shard};
 use anabranch::{Error, ErrorKind, Result, Runtime};
-use anabranch_grad::{self as grad, Loss, Variable};
-use ndarray::{ArcArray, ArrayD, ArrayRefD, IxDyn};
+use anabranch_grad::{self as grad, Loss, Variable, require_room};
+use ndarray::{ArcArray, Array2, ArrayD, ArrayRefD, ArrayView2, IxDyn};
 use numpy::{PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 use crate::errors::{self, Raised, bad_argument, exception};
 use crate::ranks::{Ranks, parse};
 use crate::results::{self, Memory};
-use crate::{lock, runtime, signals};
+use crate::{linalg, lock, runtime, signals};
 
 trait Real: grad::Real + numpy::Element {}
 
@@ -35,6 +36,18 @@ struct Recording<E: Real> {
     /// A `Box` could not be moved while it is borrowed.
     tape: Arc<grad::Tape<E>>,
     pullbacks: Pullbacks,
+    /// Those of its last collective, which a child of `fork` cannot use.
+    ranks: Option<Py<Ranks>>,
+    generation: u64,
+}
+
+impl<E: Real> Drop for Recording<E> {
+    fn drop(&mut self) {
+        // The threads of its runtime, and its ranks, are another process's to end.
+        if self.generation != runtime::generation() {
+            std::mem::forget(self.tape.clone());
+        }
+    }
 }
 
 // SAFETY: the tape and all that borrows it move together, and no pullback on it is tied to a thread.
@@ -73,12 +86,17 @@ struct Parameters {
 
 fn from_numpy<E: Real>(array: &Bound<'_, PyAny>) -> PyResult<ArrayD<E>> {
     let array = array.cast::<PyArrayDyn<E>>()?;
+    require_room::<E>(array.len()).map_err(|error| failure(error, false))?;
     let elements = array
         .is_c_contiguous()
         .then(|| array.to_vec().ok())
         .flatten();
     let made = elements.and_then(|elements| ArrayD::from_shape_vec(array.shape(), elements).ok());
     made.ok_or_else(|| bad_argument("expected an array in row-major order"))
+}
+
+fn room_for_copy<E: Real>(array: &ArrayRefD<E>) -> PyResult<()> {
+    require_room::<E>(array.len()).map_err(|error| failure(error, false))
 }
 
 fn to_numpy<E: Real>(py: Python<'_>, array: ArcArray<E, IxDyn>) -> PyResult<Bound<'_, PyAny>> {
@@ -97,6 +115,10 @@ fn failure(error: Error, is_collective: bool) -> PyErr {
         return raised;
     }
     match error.kind() {
+        ErrorKind::OutOfMemory if !is_collective => {
+            let line = error.location().map(|location| format!("{location}: "));
+            PyMemoryError::new_err(error.to_string().replacen(&line.unwrap_or_default(), "", 1))
+        }
         ErrorKind::Other | ErrorKind::InvalidArgument if is_collective => {
             exception("CommArgumentError", error)
         }
@@ -111,6 +133,8 @@ impl<E: Real> Recording<E> {
             variables: Vec::new(),
             tape: Arc::new(grad::Tape::new(runtime, loss)),
             pullbacks: Pullbacks::default(),
+            ranks: None,
+            generation: runtime::generation(),
         }
     }
 
@@ -135,12 +159,18 @@ impl<E: Real> Recording<E> {
 
     fn apply(&mut self, name: &str, inputs: &[usize], given: Parameters) -> Result {
         let (inputs, op) = (self.find(inputs)?, given.op);
+        if let ("exp" | "log" | "tanh" | "relu" | "square" | "power" | "transpose", [x]) =
+            (name, &inputs[..])
+        {
+            // These would panic.
+            require_room::<E>(x.value().len())?;
+        }
         let result = match (name, &inputs[..], &given.axes[..], &given.ranks) {
             ("add", [a, b], ..) => a.add(b)?,
             ("sub", [a, b], ..) => a.sub(b)?,
             ("mul", [a, b], ..) => a.mul(b)?,
             ("div", [a, b], ..) => a.div(b)?,
-            ("matmul", [a, b], ..) => a.matmul(b)?,
+            ("matmul", [a, b], ..) => a.matmul_by(b, product)?,
             ("exp", [x], ..) => x.exp(),
             ("log", [x], ..) => x.ln(),
             ("tanh", [x], ..) => x.tanh(),
@@ -184,6 +214,7 @@ impl<E: Real> Recording<E> {
             let called = Python::attach(|py| {
                 let lent = lock(&pullbacks).as_ref().map(|lent| lent.clone_ref(py));
                 let lent = lent.expect("only `gradient` pulls back");
+                room_for_copy(gradient)?;
                 let gradient = to_numpy(py, gradient.to_owned().into_shared())?;
                 from_numpy(&lent.bind(py).get_item(pullback)?.call1((input, gradient))?)
             });
@@ -196,6 +227,13 @@ impl<E: Real> Recording<E> {
         self.variables.push(recorded);
         self.last(py)
     }
+}
+
+/// It runs on the runtime that the process has now, and ends at Ctrl-C.
+fn product<E: Real>(a: ArrayView2<E>, b: ArrayView2<E>) -> Result<Array2<E>> {
+    Python::attach(|py| {
+        linalg::product(py, a, b).map_err(|raised| Error::other(Raised::new(raised)))
+    })
 }
 
 fn power<'t, E: Real>(x: &Variable<'t, E>, exponent: f64) -> Variable<'t, E> {
@@ -239,7 +277,10 @@ impl Steps {
             recording.variables.push(match (watched, meta_shape) {
                 (false, _) => tape.constant(value),
                 (true, None) => tape.watch(value),
-                (true, Some(whole)) => tape.watch_shard(&Shard::new(value.into_flat(), whole)),
+                (true, Some(whole)) => {
+                    room_for_copy(&value)?;
+                    tape.watch_shard(&Shard::new(value.into_flat(), whole))
+                }
             });
             recording.last(array.py())
         })
@@ -266,6 +307,9 @@ impl Steps {
             ranks,
         };
         recording!(self, |tape| {
+            if let Some((ranks, _)) = &collective {
+                tape.ranks = Some(ranks.clone().unbind());
+            }
             let applied = signals::detach(py, || tape.apply(name, &inputs, given))?;
             applied.map_err(|error| failure(error, collective.is_some()))?;
             tape.last(py)
@@ -288,6 +332,9 @@ impl Steps {
         pullbacks: Bound<'py, PyAny>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         recording!(self, |recording| {
+            if let Some(ranks) = &recording.ranks {
+                ranks.get().communicator()?;
+            }
             let (py, slot) = (pullbacks.py(), recording.pullbacks.clone());
             *lock(&slot) = Some(pullbacks.unbind());
             let gradients = signals::detach(py, move || {

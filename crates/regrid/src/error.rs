@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::fmt::Display;
+use std::panic::Location;
 use std::path::Path;
 
 use anabranch_formats::printable;
@@ -50,6 +51,22 @@ impl Error {
         match self {
             Self::Invalid { message } => invalid_in(file, message),
             other => other,
+        }
+    }
+
+    /// Has an error of the runtime name the program's line.
+    pub(crate) fn blaming(self, caller: &'static Location<'static>) -> Self {
+        match self {
+            Self::Runtime(error) => Self::Runtime(error.blaming(caller)),
+            other => other,
+        }
+    }
+
+    /// For a task to fail with. The runtime has to know its own error, to see a cancellation in it.
+    pub(crate) fn into_cause(self) -> anabranch::BoxError {
+        match self {
+            Self::Runtime(error) => error.into(),
+            ours => ours.into(),
         }
     }
 

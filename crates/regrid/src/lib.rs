@@ -21,6 +21,7 @@ mod downscale;
 mod error;
 mod grid;
 mod job;
+mod memory;
 mod quantity;
 mod regridder;
 mod sphere;

@@ -1,11 +1,13 @@
 //! Regridding arrays.
 
+use std::panic::Location;
+
 use anabranch::Runtime;
 use ndarray::{Array3, ArrayView2, ArrayView3};
 
-use crate::Grid;
 use crate::error::{Result, invalid};
 use crate::weights::{Cache, Method, Recipe, Value, Wanted, Weights};
+use crate::{Grid, memory};
 
 /// The weights from one grid to another.
 pub struct Regridder {
@@ -56,12 +58,16 @@ impl<'g> RegridderBuilder<'g> {
     /// # Errors
     /// If the grids do not overlap, the mask has another shape than the source, the method needs
     /// the edges of cells that have none, or the weights do not fit in memory.
+    #[track_caller]
     pub fn build(self, runtime: &Runtime) -> Result<Regridder> {
         let shapes = [self.source.shape(), self.target.shape()];
         (self.mask).map_or(Ok(()), |mask| {
             require_shape("the mask", mask.dim(), shapes[0])
         })?;
-        let mask = self.mask.map(|mask| mask.flatten().to_vec());
+        let mask = self
+            .mask
+            .map(|mask| memory::collect(mask.iter().copied(), "the mask"));
+        let (mask, caller) = (mask.transpose()?, Location::caller());
         let recipe = Recipe {
             source: self.source,
             target: self.target,
@@ -70,7 +76,8 @@ impl<'g> RegridderBuilder<'g> {
             renormalise: self.renormalise,
         };
         let cache = Cache::of(runtime, true).filter(|_| self.cache);
-        let weights = Weights::new(runtime, recipe, 0..shapes[1].0, cache.as_ref())?;
+        let weights = Weights::new(runtime, recipe, 0..shapes[1].0, cache.as_ref())
+            .map_err(|error| error.blaming(caller))?;
         if weights.cells_without() == self.target.cells() {
             return Err(recipe.no_overlap("the source", "the target"));
         }
@@ -100,6 +107,7 @@ impl Regridder {
     ///
     /// # Errors
     /// If the last two axes are not the source's rows and columns, or the result does not fit in memory.
+    #[track_caller]
     pub fn apply<T: Value>(
         &self,
         runtime: &Runtime,
@@ -113,6 +121,7 @@ impl Regridder {
     ///
     /// # Errors
     /// As for [`apply`](Self::apply).
+    #[track_caller]
     pub fn coverage<T: Value>(
         &self,
         runtime: &Runtime,
@@ -121,6 +130,7 @@ impl Regridder {
         self.find(runtime, fields, Wanted::Coverage)
     }
 
+    #[track_caller]
     fn find<T: Value>(
         &self,
         runtime: &Runtime,
@@ -129,7 +139,9 @@ impl Regridder {
     ) -> Result<Array3<T>> {
         let ((count, rows, columns), [source, target]) = (fields.dim(), self.shapes);
         require_shape("a field", (rows, columns), source)?;
-        let found = self.weights.apply(runtime, fields, wanted)?;
+        let caller = Location::caller();
+        let found =
+            (self.weights.apply(runtime, fields, wanted)).map_err(|error| error.blaming(caller))?;
         Ok((found.into_shape_with_order((count, target.0, target.1)))
             .expect("every cell has a value"))
     }

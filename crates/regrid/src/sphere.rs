@@ -82,6 +82,14 @@ pub(crate) fn shortest_turn(degrees: f64) -> f64 {
     degrees - 360.0 * (degrees / 360.0).round()
 }
 
+/// Whether corners, in order around a cell, lie on one line but for rounding. Such a cell holds
+/// nothing, and any number of them can lie on one another.
+pub(crate) fn is_flat([a, b, c, d]: &[Vector; 4]) -> bool {
+    let (rising, falling) = (*c - *a, *d - *b);
+    let twice_area = rising.cross(falling);
+    twice_area.dot(twice_area) <= 1e-28 * (rising.dot(rising) + falling.dot(falling))
+}
+
 /// Of a polygon with great circles for sides: positive if they run anticlockwise.
 pub(crate) fn signed_area(corners: &[Vector]) -> f64 {
     let Some((&a, others)) = corners.split_first() else {

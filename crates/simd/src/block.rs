@@ -118,6 +118,14 @@ impl<T: Packed> Default for Scratch<T> {
 }
 
 impl<T: Packed> Scratch<T> {
+    /// With room for a block of this shape, if the memory can be had.
+    pub fn for_block(shape: (usize, usize)) -> Option<Self> {
+        let mut entries = Vec::new();
+        let length = (shape.0 * shape.1 + 1) * T::LANES;
+        entries.try_reserve_exact(length).ok()?;
+        Some(Self(entries))
+    }
+
     /// A block with unspecified contents.
     pub fn block(&mut self, shape: (usize, usize)) -> BlockMut<'_, T> {
         let length = shape.0 * shape.1 * T::LANES;

@@ -3,7 +3,7 @@
 //! Ownership: a handle has the type of its array, and is opened only once the engine has granted it.
 #![allow(unsafe_code)]
 
-use anabranch_core::array::{RegionPtr, raw_view};
+use anabranch_core::array::{RegionPtr, raw_view, shared_raw_view};
 use anabranch_core::{self as core, Footprint};
 use anabranch_engine::{self as engine, Fault};
 use ndarray::{ArrayView, ArrayViewMut};
@@ -33,7 +33,7 @@ impl<E: Element, D: Axes, const MUT: bool> Handle for Array<E, D, MUT> {
     #[inline]
     unsafe fn open<'t>(place: &RegionPtr) -> Result<Self::Ref<'t>, Fault> {
         // SAFETY: the region is part of a valid array of `E`, and nobody writes it during `'t`.
-        Ok(unsafe { raw_view(place.get())?.deref_into_view() })
+        Ok(unsafe { shared_raw_view(place.get())?.deref_into_view() })
     }
 
     #[inline]

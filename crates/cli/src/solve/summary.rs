@@ -68,13 +68,7 @@ impl Summary {
         ];
         let output = run.options.output.as_deref();
         lines.extend(output.map(|file| format!("  solution        {}", console::path(file))));
-        let warning = solution.is_nearly_singular().then(|| {
-            format!(
-                "{}the matrix is nearly singular: its condition number is {condition}, \
-                 so the solution may have no correct digit",
-                blame(&run.options.matrix)
-            )
-        });
+        let warning = (solution.warning()).map(|text| blame(&run.options.matrix) + &text);
         Self {
             warning,
             json,

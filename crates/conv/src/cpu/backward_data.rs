@@ -7,6 +7,7 @@ use anabranch::{Buffer, Result, Team};
 use ndarray::{ArrayView4, ArrayViewMut4, Axis, Slice};
 
 use super::Forward;
+use super::lines::in_task;
 use super::units::parts;
 use crate::Algorithm;
 use crate::problem::{Problem, Span};
@@ -116,10 +117,10 @@ impl BackwardData {
                 taps.invert_axis(axis);
                 out.slice_axis_inplace(axis, phase.inputs);
             }
-            let mut turned = Buffer::zeros(part.problem.weight_shape())?;
+            let mut turned = in_task(Buffer::zeros(part.problem.weight_shape()))?;
             self.swap_channels(team, turned.view_mut(), taps);
             let prepared = part.prepare(team, turned.view())?;
-            part.run(team, out, gradient, &prepared)?;
+            part.run(team, out, gradient, turned.view(), &prepared)?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The gradient of the weights. A unit is some weights, and sums over every image and pixel.
 
-use anabranch::{Result, Team};
+use anabranch::{Canceller, Result, Team};
 use ndarray::{ArrayView4, ArrayViewMut4, Axis};
 
 use super::depthwise::Depthwise;
@@ -29,6 +29,8 @@ pub struct BackwardFilter {
 struct Operands<'a> {
     input: &'a [f32],
     gradient: &'a [f32],
+    /// A unit is too long to finish first.
+    canceller: &'a Canceller,
 }
 
 impl BackwardFilter {
@@ -97,11 +99,20 @@ impl BackwardFilter {
         gradient: ArrayView4<f32>,
     ) -> Result {
         let shape = [1, out.dim().0, 1, self.problem.depth()];
+        let canceller = &team.canceller();
         lines::reading(input, |input| {
             lines::reading(gradient, |gradient| {
                 lines::writing(out, shape, |out| {
                     let work = |unit: Unit<'_>, scratch: &mut [Line]| {
-                        self.compute(unit, scratch, Operands { input, gradient });
+                        self.compute(
+                            unit,
+                            scratch,
+                            Operands {
+                                input,
+                                gradient,
+                                canceller,
+                            },
+                        );
                     };
                     (self.cuts).run(team, &self.problem, out, self.scratch_lines(), &work)
                 })
@@ -145,6 +156,9 @@ impl BackwardFilter {
         let group = block.image * problem.groups + block.group;
         let (plane, end) = (problem.plane(), (group + 1) * problem.filters);
         for first in (0..problem.pixels()).step_by(STRIPS * LANES) {
+            if operands.canceller.check().is_err() {
+                return;
+            }
             let pixels = (problem.pixels() - first).min(STRIPS * LANES);
             let patches = Patches {
                 problem,
@@ -194,6 +208,9 @@ fn add_depthwise(
     let gradient = method.planes(operands.gradient, problem.pixels(), block);
     let (taps, mut pixels) = (Vec::from_iter(field.taps()), Vec::new());
     for row in (0..problem.rows.output).step_by(cuts.rows) {
+        if operands.canceller.check().is_err() {
+            return;
+        }
         for column in (0..problem.columns.output).step_by(cuts.columns) {
             let rows = cuts.rows.min(problem.rows.output - row);
             let columns = cuts.columns.min(problem.columns.output - column);

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
-use anabranch::{Buffer, Result};
+use anabranch::{Buffer, Error, Result};
 use ndarray::{ArrayView4, ArrayViewMut4, Ix1};
 
 use crate::simd::{LANES, Line};
@@ -15,7 +15,7 @@ pub struct Lines(Buffer<f32, Ix1>);
 
 impl Lines {
     pub fn zeros(lines: usize) -> Result<Self> {
-        Buffer::zeros(lines.saturating_mul(LANES)).map(Self)
+        in_task(Buffer::zeros(lines.saturating_mul(LANES))).map(Self)
     }
 }
 
@@ -35,6 +35,17 @@ impl DerefMut for Lines {
     }
 }
 
+/// Leaves our own line out of a failure to allocate. The task's error names the caller's.
+pub fn in_task<T>(allocated: Result<T>) -> Result<T> {
+    allocated.map_err(|error| {
+        let line = error.location().map(|location| format!("{location}: "));
+        let text = error.to_string().replacen(&line.unwrap_or_default(), "", 1);
+        Error::other(format!(
+            "{text} of workspace; convolve fewer images or channels at once"
+        ))
+    })
+}
+
 /// Lends `work` lines with unspecified contents.
 pub fn with_scratch(lines: usize, work: &mut dyn FnMut(&mut [Line])) -> Result {
     thread_local!(static KEPT: Cell<Option<Lines>> = const { Cell::new(None) });
@@ -49,7 +60,10 @@ pub fn with_scratch(lines: usize, work: &mut dyn FnMut(&mut [Line])) -> Result {
 pub fn reading(array: ArrayView4<f32>, work: impl FnOnce(&[f32]) -> Result) -> Result {
     let mut copy = None;
     if !array.is_standard_layout() {
-        (copy.insert(Buffer::zeros(array.raw_dim())?).view_mut()).assign(&array);
+        (copy
+            .insert(in_task(Buffer::zeros(array.raw_dim()))?)
+            .view_mut())
+        .assign(&array);
     }
     let dense = copy.as_ref().map_or(array.view(), Buffer::view);
     work(dense.to_slice().expect("it is in row-major order"))
@@ -63,7 +77,7 @@ pub fn writing(
 ) -> Result {
     let mut copy = match array.is_standard_layout() {
         true => None,
-        false => Some(Buffer::zeros(array.raw_dim())?),
+        false => Some(in_task(Buffer::zeros(array.raw_dim()))?),
     };
     let dense = copy.as_mut().map_or(array.view_mut(), Buffer::view_mut);
     work((dense.into_shape_with_order(shape)).expect("it has as many elements"))?;

@@ -9,13 +9,18 @@ mod depthwise;
 mod direct;
 mod field;
 mod lines;
+mod range;
 mod tiled;
 mod units;
 
-use anabranch::{Result, Team};
-use ndarray::{ArrayView4, ArrayViewMut4};
+use std::sync::OnceLock;
 
-pub use lines::Lines;
+use anabranch::{Result, Team};
+use ndarray::{ArrayView4, ArrayViewMut4, s};
+
+use direct::Direct;
+use lines::Lines;
+use range::{Band, Profile};
 
 use crate::Algorithm;
 use crate::problem::{Problem, Span};
@@ -35,14 +40,28 @@ trait Method: Sync {
     /// `prepared` holds zeros. The result depends on nothing but the weights and the groups.
     fn prepare(&self, team: &mut Team<'_>, prepared: &mut [Line], weights: &[f32]) -> Result;
 
-    /// `out` is in row-major order.
+    /// `out` is in row-major order. For `direct`, it may be some rows of such an array.
     fn run(&self, team: &mut Team<'_>, out: ArrayViewMut4<f32>, operands: Operands<'_>) -> Result;
+
+    /// The rows and columns of the outputs that share their rounding errors, if any do.
+    fn tile(&self) -> Option<[usize; 2]> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Operands<'a> {
     input: &'a [f32],
     weights: &'a [Line],
+}
+
+/// Weights that are prepared for one algorithm.
+pub struct Weights {
+    lines: Lines,
+    /// For an algorithm that has tiles. Without it, none of its outputs can be trusted.
+    profile: Option<Profile>,
+    /// The same weights for `direct`, once a tile has needed them.
+    for_repairs: OnceLock<Lines>,
 }
 
 /// A forward convolution by one algorithm.
@@ -69,9 +88,7 @@ impl Forward {
             {
                 Box::new(columns::Columns::new(problem, threads))
             }
-            Algorithm::Direct if has_field && in_lanes => {
-                Box::new(direct::Direct::new(problem, threads))
-            }
+            Algorithm::Direct if has_field && in_lanes => Box::new(Direct::new(problem, threads)),
             Algorithm::Depthwise if has_field && !in_lanes => {
                 Box::new(depthwise::Depthwise::new(problem, threads))
             }
@@ -100,26 +117,91 @@ impl Forward {
         size_of::<Line>() * self.method.scratch_lines() * self.threads
     }
 
-    pub fn prepare(&self, team: &mut Team<'_>, weights: ArrayView4<f32>) -> Result<Lines> {
-        let mut prepared = Lines::zeros(self.method.weight_lines())?;
+    pub fn prepare(&self, team: &mut Team<'_>, weights: ArrayView4<f32>) -> Result<Weights> {
+        let mut prepared = Weights {
+            lines: Lines::zeros(self.method.weight_lines())?,
+            profile: None,
+            for_repairs: OnceLock::new(),
+        };
         lines::reading(weights, |weights| {
-            self.method.prepare(team, &mut prepared, weights)
+            if self.method.tile().is_some() {
+                prepared.profile = Profile::of(team, &self.problem, weights)?;
+            }
+            self.method.prepare(team, &mut prepared.lines, weights)
         })?;
         Ok(prepared)
     }
 
+    /// `prepared` was made from `weights`.
     pub fn run(
         &self,
         team: &mut Team<'_>,
         out: ArrayViewMut4<f32>,
         input: ArrayView4<f32>,
-        weights: &[Line],
+        weights: ArrayView4<f32>,
+        prepared: &Weights,
     ) -> Result {
         lines::reading(input, |input| {
-            lines::writing(out, self.problem.output_shape(), |out| {
-                self.method.run(team, out, Operands { input, weights })
+            lines::writing(out, self.problem.output_shape(), |mut out| {
+                let bands = match (self.method.tile(), &prepared.profile) {
+                    (None, _) => Vec::new(),
+                    (Some(tile), Some(profile)) => {
+                        profile.spoilt(team, &self.problem, tile, input)?
+                    }
+                    (Some(_), None) => vec![Band {
+                        images: 0..self.problem.images,
+                        rows: 0..self.problem.rows.output,
+                    }],
+                };
+                let operands = Operands {
+                    input,
+                    weights: &prepared.lines,
+                };
+                self.method.run(team, out.view_mut(), operands)?;
+                if bands.is_empty() {
+                    return Ok(());
+                }
+                // The model learns the times of shapes, and these depend on the values.
+                team.untimed(|team| {
+                    let weights = self.prepare_repairs(team, weights, &prepared.for_repairs)?;
+                    let operands = Operands { input, weights };
+                    (bands.into_iter())
+                        .try_for_each(|band| self.repair(team, out.view_mut(), band, operands))
+                })
             })
         })
+    }
+
+    fn prepare_repairs<'a>(
+        &self,
+        team: &mut Team<'_>,
+        weights: ArrayView4<f32>,
+        kept: &'a OnceLock<Lines>,
+    ) -> Result<&'a Lines> {
+        if let Some(lines) = kept.get() {
+            return Ok(lines);
+        }
+        let direct = Direct::new(self.problem, self.threads);
+        let mut lines = Lines::zeros(direct.weight_lines())?;
+        lines::reading(weights, |weights| direct.prepare(team, &mut lines, weights))?;
+        Ok(kept.get_or_init(|| lines))
+    }
+
+    /// Computes `band` again, by `direct`.
+    fn repair(
+        &self,
+        team: &mut Team<'_>,
+        mut out: ArrayViewMut4<f32>,
+        Band { images, rows }: Band,
+        operands: Operands<'_>,
+    ) -> Result {
+        let mut part = self.problem;
+        part.images = images.len();
+        part.rows.output = rows.len();
+        part.rows.padding -= rows.start as isize;
+        let input = &operands.input[images.start * part.groups * part.channels * part.plane()..];
+        let out = out.slice_mut(s![images, .., rows, ..]);
+        Direct::new(part, self.threads).run(team, out, Operands { input, ..operands })
     }
 }
 

@@ -154,6 +154,10 @@ impl Tiled {
 }
 
 impl Method for Tiled {
+    fn tile(&self) -> Option<[usize; 2]> {
+        Some(self.transform.step())
+    }
+
     fn weight_lines(&self) -> usize {
         self.problem.groups * self.problem.filters.div_ceil(LANES) * self.panel_lines()
     }

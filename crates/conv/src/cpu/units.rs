@@ -5,10 +5,10 @@
 
 use std::sync::OnceLock;
 
-use anabranch::{Result, Team};
-use ndarray::{ArrayViewMut4, Axis};
+use anabranch::{Buffer, Result, Team};
+use ndarray::{ArrayViewMut4, Axis, Ix1};
 
-use super::lines::with_scratch;
+use super::lines::{in_task, with_scratch};
 use crate::problem::Problem;
 use crate::simd::Line;
 
@@ -113,11 +113,11 @@ impl Cuts {
         scratch: usize,
         work: &(dyn Fn(Unit<'_>, &mut [Line]) + Sync),
     ) -> Result {
-        let (units, failure) = (self.units(out), OnceLock::new());
+        let (units, failure, canceller) = (self.units(out)?, OnceLock::new(), team.canceller());
         let each = |units: &mut dyn Iterator<Item = Unit<'_>>| {
             let result = with_scratch(scratch, &mut |scratch| {
                 let mut last = None;
-                for mut unit in &mut *units {
+                for mut unit in units.take_while(|_| canceller.check().is_ok()) {
                     unit.is_new_block = last.replace(unit.block) != Some(unit.block);
                     work(unit, scratch);
                 }
@@ -132,11 +132,22 @@ impl Cuts {
             true => each(&mut units.into_iter()),
             false => team.share(units, each),
         }
-        failure.into_inner().map_or(Ok(()), Err)
+        failure.into_inner().map_or_else(|| canceller.check(), Err)
     }
 
-    fn units<'a>(&self, out: ArrayViewMut4<'a, f32>) -> Vec<Unit<'a>> {
-        let mut units = Vec::new();
+    fn units<'a>(&self, out: ArrayViewMut4<'a, f32>) -> Result<Vec<Unit<'a>>> {
+        const FEW: usize = 1 << 12;
+        let (images, filters, rows, columns) = out.dim();
+        let count = images.div_ceil(self.images)
+            * filters.div_ceil(self.group)
+            * self.group.div_ceil(self.filters)
+            * rows.div_ceil(self.rows)
+            * columns.div_ceil(self.columns);
+        if count > FEW {
+            // The units of tiny images outweigh their output, and the team copies the list.
+            in_task(Buffer::<u8, Ix1>::zeros(2 * count * size_of::<Unit<'_>>()))?;
+        }
+        let mut units = Vec::with_capacity(count);
         for (image, out) in parts(out, 0, self.images) {
             for (group, (_, out)) in parts(out, 1, self.group).enumerate() {
                 for (row, out) in parts(out, 2, self.rows) {
@@ -160,7 +171,7 @@ impl Cuts {
         if self.shares > 1 {
             units.sort_by_key(|unit| unit.filter * self.shares / self.group);
         }
-        units
+        Ok(units)
     }
 }
 
@@ -189,14 +200,28 @@ pub fn fill_parts(
     scratch: usize,
     fill: Fill<'_>,
 ) -> Result {
-    let failure = OnceLock::new();
-    team.share(lines.chunks_mut(size).enumerate(), |parts| {
+    let parts = lines.chunks_mut(size).enumerate();
+    share_out(team, parts, scratch, &|(index, part), scratch| {
+        fill(index, part, scratch)
+    })
+}
+
+/// Has the team do `work` on each item, with `scratch` lines to spare.
+pub fn share_out<T: Send>(
+    team: &mut Team<'_>,
+    items: impl Iterator<Item = T>,
+    scratch: usize,
+    work: &(dyn Fn(T, &mut [Line]) + Sync),
+) -> Result {
+    let (failure, canceller) = (OnceLock::new(), team.canceller());
+    team.share(items, |items| {
         let result = with_scratch(scratch, &mut |scratch| {
-            parts.for_each(|(index, part)| fill(index, part, scratch));
+            let items = items.take_while(|_| canceller.check().is_ok());
+            items.for_each(|item| work(item, scratch));
         });
         if let Err(error) = result {
             failure.get_or_init(|| error);
         }
     });
-    failure.into_inner().map_or(Ok(()), Err)
+    failure.into_inner().map_or_else(|| canceller.check(), Err)
 }

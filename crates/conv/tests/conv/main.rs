@@ -5,6 +5,7 @@ mod case;
 mod choosing;
 mod default_model;
 mod layers;
+mod range;
 mod variants;
 
 use anabranch::{DeviceKind, Error, Runtime, RuntimeBuilder};

@@ -193,5 +193,14 @@ fn a_panic_in_an_entry_function_is_an_error() {
         assert!((row, column) != (30, 20), "no such entry");
         1.0
     });
-    assert!(message(TiledMatrix::new(runtime(), a)).contains("no such entry"));
+    for text in [
+        message(TiledMatrix::new(runtime(), &a)),
+        message(matmul(runtime(), &a, &a)),
+        message(solve(runtime(), &a, &Array2::ones((40, 1)))),
+    ] {
+        assert!(
+            text.starts_with(file!()) && text.contains("no such entry"),
+            "{text}"
+        );
+    }
 }

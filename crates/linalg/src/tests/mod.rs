@@ -30,6 +30,7 @@ macro_rules! for_each_scalar {
 mod bad_input;
 mod codelets;
 mod devices;
+mod growth;
 mod layouts;
 mod nesting;
 mod paths;

@@ -2,6 +2,7 @@
 
 use super::Grid;
 use crate::error::{Result, invalid};
+use crate::memory;
 use crate::sphere::Vector;
 
 /// The centres, inside a border of made-up ones that gives the outer cells their corners.
@@ -30,7 +31,8 @@ impl Mesh {
         let is_periodic = 2 * (0..rows).filter(|&row| meets(row)).count() > rows;
         let beyond = |end: Vector, inner: Vector| end * (2.0 * end.dot(inner)) - inner;
         let width = columns + 2;
-        let mut bordered = vec![Vector::ZERO; (rows + 2) * width];
+        let zeros = std::iter::repeat_n(Vector::ZERO, (rows + 2) * width);
+        let mut bordered = memory::collect(zeros, "finding the corners of the cells")?;
         for (row, line) in bordered.chunks_mut(width).skip(1).take(rows).enumerate() {
             (0..columns).for_each(|column| line[column + 1] = grid.point(row, column));
             (line[0], line[columns + 1]) = match is_periodic {

@@ -8,6 +8,7 @@ use ndarray::{Array2, ArrayView2};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Result, invalid};
+use crate::memory;
 use crate::sphere::{Vector, shortest_turn};
 pub(crate) use axis::{Axis, Between};
 pub(crate) use mesh::Mesh;
@@ -47,6 +48,8 @@ impl Grid {
     /// If they are empty, not finite or out of order, or a latitude is beyond a pole.
     pub fn regular(lat: &[f64], lon: &[f64]) -> Result<Self> {
         require_size((lat.len(), lon.len()))?;
+        // An axis has its centres twice, and their edges.
+        memory::require::<[f64; 3]>(lat.len() + lon.len(), "the grid")?;
         require_latitudes(lat)?;
         let lon = Axis::longitudes(lon)?;
         let lat = Axis::latitudes(lat, lon.is_periodic)?;
@@ -69,9 +72,8 @@ impl Grid {
             return Err(invalid(cause));
         }
         require_size(shape)?;
-        let flat =
-            |a: ArrayView2<'_, f64>| a.as_slice().map_or_else(|| a.flatten().to_vec(), Vec::from);
-        Self::of_cells(flat(lat), flat(lon), shape)
+        let flat = |a: ArrayView2<'_, f64>| memory::collect(a.iter().copied(), "the grid");
+        Self::of_cells(flat(lat)?, flat(lon)?, shape)
     }
 
     pub(crate) fn of_cells(lat: Vec<f64>, lon: Vec<f64>, shape: (usize, usize)) -> Result<Self> {
@@ -118,16 +120,19 @@ impl Grid {
     /// The area of each cell on the unit sphere, as conservative regridding takes it.
     ///
     /// # Errors
-    /// If the grid is one cell wide and has no bounds.
+    /// If the grid is one cell wide and has no bounds, or the areas do not fit in memory.
     pub fn areas(&self) -> Result<Array2<f64>> {
+        let require_room = || memory::require::<f64>(self.cells(), "finding the areas");
         let areas = match &self.form {
             Form::Regular(Axes { lat, lon }) => {
                 let (heights, widths) = (lat.given_extents()?, lon.given_extents()?);
+                require_room()?;
                 Array2::from_shape_fn(self.shape, |(j, i)| heights[j] * widths[i].to_radians())
             }
             Form::Curvilinear { .. } => {
                 let mesh = Mesh::new(self)?;
                 let area = |(j, i)| crate::sphere::signed_area(&mesh.corners(j * self.shape.1 + i));
+                require_room()?;
                 Array2::from_shape_fn(self.shape, |cell| area(cell).abs())
             }
         };

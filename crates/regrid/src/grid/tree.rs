@@ -3,7 +3,11 @@
 
 use std::ops::Range;
 
-use crate::sphere::Vector;
+use anabranch::Canceller;
+
+use crate::error::Result;
+use crate::memory;
+use crate::sphere::{Vector, is_flat};
 
 /// A box in space.
 #[derive(Clone, Copy)]
@@ -31,6 +35,14 @@ impl BoundingBox {
         Self {
             low: (Vector(low) - margin).0,
             high: (Vector(high) + margin).0,
+        }
+    }
+
+    /// The same for corners in order around a cell. It is empty if the cell has no area.
+    pub fn of_cell(corners: &[Vector; 4]) -> Self {
+        match is_flat(corners) {
+            true => Self::EMPTY,
+            false => Self::around(corners),
         }
     }
 
@@ -79,14 +91,22 @@ pub(crate) struct Tree {
 
 impl Tree {
     const LEAF_CELLS: usize = 6;
+    const PURPOSE: &str = "searching the source's cells";
 
-    pub fn new((rows, columns): (usize, usize), bounds_of: &dyn Fn(usize) -> BoundingBox) -> Self {
+    pub fn new(
+        (rows, columns): (usize, usize),
+        bounds_of: &dyn Fn(usize) -> BoundingBox,
+        canceller: &Canceller,
+    ) -> Result<Self> {
         let mut tree = Self {
             nodes: Vec::new(),
             columns,
         };
-        tree.grow(0..rows, 0..columns, bounds_of);
-        tree
+        // Asking for the least first refuses a hopeless grid at once.
+        let least = 2 * (rows * columns / Self::LEAF_CELLS);
+        memory::reserve(&mut tree.nodes, least, Self::PURPOSE)?;
+        tree.grow(0..rows, 0..columns, bounds_of, canceller)?;
+        Ok(tree)
     }
 
     fn grow(
@@ -94,46 +114,59 @@ impl Tree {
         rows: Range<usize>,
         columns: Range<usize>,
         bounds_of: &dyn Fn(usize) -> BoundingBox,
-    ) -> usize {
+        canceller: &Canceller,
+    ) -> Result<usize> {
         let (bounds, content) = if rows.len() * columns.len() <= Self::LEAF_CELLS {
-            let mut bounds = BoundingBox::EMPTY;
-            self.each(&rows, &columns, &mut |cell| {
-                bounds = bounds.union(bounds_of(cell))
-            });
+            canceller.check()?;
+            let cells = self.cells(&rows, &columns);
+            let bounds = cells
+                .map(bounds_of)
+                .fold(BoundingBox::EMPTY, BoundingBox::union);
             (bounds, Content::Cells(rows, columns))
         } else {
             let halve =
                 |r: &Range<usize>| [r.start..r.start + r.len() / 2, r.start + r.len() / 2..r.end];
-            let halves = match rows.len() > columns.len() {
-                true => halve(&rows).map(|rows| self.grow(rows, columns.clone(), bounds_of)),
-                false => halve(&columns).map(|columns| self.grow(rows.clone(), columns, bounds_of)),
+            let [first, second] = match rows.len() > columns.len() {
+                true => halve(&rows).map(|rows| (rows, columns.clone())),
+                false => halve(&columns).map(|columns| (rows.clone(), columns)),
             };
+            let mut grow = |(rows, columns)| self.grow(rows, columns, bounds_of, canceller);
+            let halves = [grow(first)?, grow(second)?];
             let [a, b] = halves.map(|half| self.nodes[half].bounds);
             (a.union(b), Content::Halves(halves))
         };
+        memory::reserve(&mut self.nodes, 1, Self::PURPOSE)?;
         self.nodes.push(Node { bounds, content });
-        self.nodes.len() - 1
+        Ok(self.nodes.len() - 1)
     }
 
-    fn each(&self, rows: &Range<usize>, columns: &Range<usize>, visit: &mut dyn FnMut(usize)) {
-        for row in rows.clone() {
-            (columns.clone()).for_each(|column| visit(row * self.columns + column));
-        }
+    fn cells(
+        &self,
+        rows: &Range<usize>,
+        columns: &Range<usize>,
+    ) -> impl Iterator<Item = usize> + use<> {
+        let (width, Range { start, end }) = (self.columns, columns.clone());
+        (rows.clone()).flat_map(move |row| row * width + start..row * width + end)
     }
 
-    /// Visits at least the cells whose bounds meet `region`, always in the same order.
-    pub fn search(&self, region: &BoundingBox, visit: &mut dyn FnMut(usize)) {
-        self.search_under(self.nodes.len() - 1, region, visit);
+    /// Visits at least the cells whose bounds meet `region`, always in the same order, until
+    /// `is_last` holds for one. Returns whether it did.
+    pub fn search(&self, region: &BoundingBox, is_last: &mut dyn FnMut(usize) -> bool) -> bool {
+        self.search_under(self.nodes.len() - 1, region, is_last)
     }
 
-    fn search_under(&self, node: usize, region: &BoundingBox, visit: &mut dyn FnMut(usize)) {
+    fn search_under(
+        &self,
+        node: usize,
+        region: &BoundingBox,
+        is_last: &mut dyn FnMut(usize) -> bool,
+    ) -> bool {
         let Node { bounds, content } = &self.nodes[node];
         match content {
-            _ if !bounds.meets(region) => {}
-            Content::Cells(rows, columns) => self.each(rows, columns, visit),
+            _ if !bounds.meets(region) => false,
+            Content::Cells(rows, columns) => self.cells(rows, columns).any(is_last),
             &Content::Halves([a, b]) => {
-                self.search_under(a, region, visit);
-                self.search_under(b, region, visit);
+                self.search_under(a, region, is_last) || self.search_under(b, region, is_last)
             }
         }
     }
@@ -157,7 +190,7 @@ impl Tree {
         best: &mut [(f64, usize)],
     ) {
         match &self.nodes[node].content {
-            Content::Cells(rows, columns) => self.each(rows, columns, &mut |cell| {
+            Content::Cells(rows, columns) => self.cells(rows, columns).for_each(|cell| {
                 let found = (squared_distance(cell), cell);
                 if let Some(rank) = best.iter().position(|&known| found < known) {
                     best[rank..].rotate_right(1);

@@ -25,6 +25,7 @@ use anabranch::Runtime;
 use anabranch_formats::netcdf::{Dataset, Variable};
 
 use crate::error::{Result, invalid, shown};
+use crate::memory;
 use crate::time::{HOUR, Request};
 use crate::weights::{Cache, Recipe, Weights};
 use crate::{Grid, Method, Quantity};
@@ -137,8 +138,12 @@ impl Job<'_> {
     ///
     /// # Errors
     /// If a file cannot be read, used or written. All ranks then fail, and no output has changed.
+    #[track_caller]
     pub fn run(&self, runtime: &Runtime) -> Result<Summary> {
-        let outcome = self.run_together(runtime);
+        let caller = std::panic::Location::caller();
+        let outcome = self
+            .run_together(runtime)
+            .map_err(|error| error.blaming(caller));
         if let (Err(_), Some(world)) = (&outcome, self.team.0) {
             // A rank that exits makes the launcher end the others, so the drafts have to go first.
             let _ = world.barrier();
@@ -259,7 +264,7 @@ impl Job<'_> {
                 return Err(catalog.blame_field(field, "has levels, so it cannot be a mask"));
             }
             let values = catalog.read_constant(field, &self.variables)?;
-            Ok(Vec::from_iter(values.iter().map(|value| value.abs() > 0.0)))
+            memory::collect(values.iter().map(|value| value.abs() > 0.0), "the mask")
         });
         let mask = team.agree(mask.transpose())?;
         let recipe = Recipe {

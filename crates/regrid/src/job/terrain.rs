@@ -9,6 +9,7 @@ use super::coordinates::listed;
 use super::{Job, Prepared, Target};
 use crate::downscale::sun::Relief;
 use crate::error::{Result, invalid, invalid_in, shown};
+use crate::memory;
 use crate::quantity::recognise;
 use crate::units;
 use crate::weights::{Wanted, Weights};
@@ -67,6 +68,7 @@ impl Terrain {
         }
         let heights = target_heights(job, target)?;
         if !selection.air.is_empty() {
+            memory::require::<f32>(2 * weights.cells(), "the terrain")?;
             let coarse = weights.apply(
                 runtime,
                 source_heights(job, prepared)?.view(),
@@ -84,6 +86,7 @@ impl Terrain {
         }
         if selection.shortwave.is_some() {
             let relief = &relief(target, &heights)?;
+            memory::require::<[f32; 6]>(weights.cells(), "the terrain's slopes")?;
             terrain.normals = vec![Array2::default((0, 0)); weights.blocks.len()];
             runtime.flow(|f| {
                 for (block, normals) in weights.blocks.iter().zip(&mut terrain.normals) {

@@ -2,28 +2,35 @@
 
 use std::ops::Range;
 
+use anabranch::Canceller;
+
 use super::terms::{Rule, Terms};
 use crate::error::Result;
 use crate::grid::{Axes, Between, BoundingBox, Form, Grid, Mesh, Tree};
 use crate::sphere::Vector;
 
-pub(super) fn rule<'g>(source: &'g Grid, target: &'g Grid) -> Result<Rule<'g>> {
+pub(super) fn rule<'g>(
+    source: &'g Grid,
+    target: &'g Grid,
+    canceller: &Canceller,
+) -> Result<Rule<'g>> {
     Ok(match &source.form {
         Form::Regular(source) => Box::new(move |rows, terms| {
             for row in rows {
                 for column in 0..target.shape().1 {
                     around(source, target.centre(row, column), terms);
-                    terms.end_cell();
+                    terms.end_cell()?;
                 }
             }
+            Ok(())
         }),
         Form::Curvilinear { .. } => {
             let mesh = Mesh::new(source)?;
             let bounds = |cell| match mesh.quad(cell) {
-                Some(quad) => BoundingBox::around(&quad.map(|corner| mesh.centre(corner))),
+                Some([a, b, c, d]) => BoundingBox::of_cell(&[a, b, d, c].map(|at| mesh.centre(at))),
                 None => BoundingBox::EMPTY,
             };
-            let tree = Tree::new(mesh.shape, &bounds);
+            let tree = Tree::new(mesh.shape, &bounds, canceller)?;
             let rule = FromMesh { mesh, tree, target };
             Box::new(move |rows, terms| rule.add(rows, terms))
         }
@@ -71,7 +78,7 @@ impl FromMesh<'_> {
     /// Enough for coordinates that were rounded to single precision.
     const MOST_EXCESS: f64 = 1e-3;
 
-    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) {
+    fn add(&self, rows: Range<usize>, terms: &mut Terms<'_>) -> Result {
         for row in rows {
             // Neighbours mostly share a quadrilateral. Each row starts afresh, so that no result
             // depends on how the rows are shared out.
@@ -86,21 +93,22 @@ impl FromMesh<'_> {
                     let weights = [(1.0 - s) * (1.0 - t), s * (1.0 - t), (1.0 - s) * t, s * t];
                     (0..4).for_each(|corner| terms.push(quad[corner], weights[corner]));
                 }
-                terms.end_cell();
+                terms.end_cell()?;
             }
         }
+        Ok(())
     }
 
     fn find(&self, point: Vector) -> Option<Place> {
         let mut best: Option<Place> = None;
         self.tree
             .search(&BoundingBox::around(&[point]), &mut |cell| {
-                if best.is_none_or(|best| best.excess > 0.0)
-                    && let Some(place) = self.place_in(cell, point)
+                if let Some(place) = self.place_in(cell, point)
                     && best.is_none_or(|best| place.excess < best.excess)
                 {
                     best = Some(place);
                 }
+                best.is_some_and(|best| best.excess == 0.0)
             });
         best
     }

@@ -13,9 +13,10 @@ use bytemuck::Pod;
 use sha2::{Digest, Sha256};
 
 use super::{Block, Recipe};
+use crate::memory;
 
 /// To be changed whenever the weights or their files do.
-const VERSION: &str = "anabranch weights 1";
+const VERSION: &str = "anabranch weights 2";
 /// Beyond either, the entries that were used longest ago go.
 const MOST_BYTES: u64 = 2 << 30;
 const MOST_ENTRIES: usize = 1000;
@@ -84,7 +85,8 @@ fn write(file: &mut dyn Write, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn read<T: Pod>(file: &mut File, count: usize) -> io::Result<Vec<T>> {
-    let (mut items, mut checksum) = (vec![T::zeroed(); count], [0; 4]);
+    let items = memory::collect(std::iter::repeat_n(T::zeroed(), count), "the weights");
+    let (mut items, mut checksum) = (items.map_err(io::Error::other)?, [0; 4]);
     let bytes = bytemuck::cast_slice_mut(&mut items);
     file.read_exact(bytes)?;
     file.read_exact(&mut checksum)?;

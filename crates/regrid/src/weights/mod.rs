@@ -15,7 +15,7 @@ mod terms;
 use std::fmt;
 use std::ops::Range;
 
-use anabranch::Runtime;
+use anabranch::{Canceller, Runtime};
 use anabranch_formats::require_memory;
 
 use crate::error::{Error, Result, invalid};
@@ -80,11 +80,11 @@ impl<'g> Recipe<'g> {
         self.mask.is_none_or(|mask| mask[cell])
     }
 
-    fn rule(self) -> Result<Rule<'g>> {
+    fn rule(self, canceller: &Canceller) -> Result<Rule<'g>> {
         match self.method {
-            Method::Bilinear => bilinear::rule(self.source, self.target),
+            Method::Bilinear => bilinear::rule(self.source, self.target, canceller),
             Method::Nearest => nearest::rule(self),
-            Method::Conservative => conservative::rule(self.source, self.target),
+            Method::Conservative => conservative::rule(self.source, self.target, canceller),
         }
     }
 
@@ -154,20 +154,25 @@ impl Weights {
         let cache = cache.filter(|_| !rows.is_empty());
         let entry = cache.map(|cache| cache.entry(&recipe, &rows));
         if (entry.as_ref()).is_none_or(|entry| cache::load(entry, &mut blocks).is_err()) {
-            let rule = recipe.rule()?;
-            each(runtime, "find weights", &mut blocks, &|block| {
+            let rule = runtime.flow(|f| Ok(recipe.rule(&f.canceller())?))?;
+            each(runtime, "find weights", &mut blocks, &|block, canceller| {
                 let rows = block.cells.start / columns..block.cells.end / columns;
-                rule(rows, &mut Terms::new(block, &recipe));
+                rule(rows, &mut Terms::new(block, &recipe, canceller)?)?;
                 block.sources.shrink_to_fit();
                 block.weights.shrink_to_fit();
+                Ok(())
             })?;
             if let Some((cache, entry)) = cache.filter(|cache| cache.stores).zip(entry) {
                 let _ = cache.store(&entry, &blocks);
             }
         }
         let source_part = SourcePart::around(&blocks, recipe.source.shape().1);
-        each(runtime, "renumber", &mut blocks, &|block| {
-            source_part.renumber(&mut block.sources)
+        each(runtime, "renumber", &mut blocks, &|block, canceller| {
+            for sources in block.sources.chunks_mut(Self::BLOCK_CELLS) {
+                canceller.check()?;
+                source_part.renumber(sources);
+            }
+            Ok(())
         })?;
         Ok(Self {
             blocks,
@@ -197,12 +202,16 @@ fn each(
     runtime: &Runtime,
     name: &'static str,
     blocks: &mut [Block],
-    body: &(dyn Fn(&mut Block) + Sync),
+    body: &(dyn Fn(&mut Block, &Canceller) -> Result + Sync),
 ) -> Result {
     Ok(runtime.flow(|f| {
         for block in blocks {
-            let block = f.borrow_mut(block);
-            f.with().name(name).task(block.update(), body);
+            let (block, canceller) = (f.borrow_mut(block), f.canceller());
+            f.with().name(name).try_task(block.update(), move |block| {
+                // After one failure, the other blocks would work in vain.
+                let done = body(block, &canceller).inspect_err(|_| canceller.cancel());
+                done.map_err(Error::into_cause)
+            });
         }
         Ok(())
     })?)

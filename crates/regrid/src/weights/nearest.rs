@@ -2,11 +2,13 @@
 
 use std::sync::OnceLock;
 
+use anabranch::Canceller;
+
 use super::Recipe;
 use super::terms::{Rule, Terms};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::grid::{Axes, BoundingBox, Form, Mesh, Tree};
-use crate::sphere::Vector;
+use crate::sphere::{Vector, is_flat};
 
 /// How many stand ready to replace a missing value, when renormalising.
 const CANDIDATES: usize = 4;
@@ -22,10 +24,11 @@ pub(super) fn rule(recipe: Recipe<'_>) -> Result<Rule<'_>> {
     Ok(Box::new(move |rows, terms| {
         for row in rows {
             for column in 0..recipe.target.shape().1 {
-                nearest.choose(recipe.target.centre(row, column), terms);
-                terms.end_choices();
+                nearest.choose(recipe.target.centre(row, column), terms)?;
+                terms.end_choices()?;
             }
         }
+        Ok(())
     }))
 }
 
@@ -34,11 +37,11 @@ struct Nearest<'g> {
     /// Of a curvilinear source.
     mesh: Option<Mesh>,
     /// A regular source seldom needs it.
-    tree: OnceLock<Tree>,
+    tree: OnceLock<anabranch::Result<Tree>>,
 }
 
 impl Nearest<'_> {
-    fn choose(&self, (lat, lon): (f64, f64), terms: &mut Terms<'_>) {
+    fn choose(&self, (lat, lon): (f64, f64), terms: &mut Terms<'_>) -> Result {
         let wanted = if self.recipe.renormalise {
             CANDIDATES
         } else {
@@ -46,22 +49,19 @@ impl Nearest<'_> {
         };
         if let Form::Regular(axes) = &self.recipe.source.form {
             if !(axes.lat.covers(lat) && axes.lon.covers(lon)) {
-                return;
+                return Ok(());
             }
             let cell = nearest_in(axes, lat, lon);
             if wanted == 1 && self.recipe.is_used(cell) {
-                return terms.push(cell, 1.0);
+                terms.push(cell, 1.0);
+                return Ok(());
             }
         }
-        let point = Vector::at(lat, lon);
+        let (point, tree) = (Vector::at(lat, lon), self.tree(terms.canceller)?);
         if let Some(mesh) = &self.mesh {
-            let mut is_inside = false;
             let spot = BoundingBox::around(&[point]);
-            self.tree().search(&spot, &mut |cell| {
-                is_inside = is_inside || holds(&mesh.corners(cell), point);
-            });
-            if !is_inside {
-                return;
+            if !tree.search(&spot, &mut |cell| holds(&mesh.corners(cell), point)) {
+                return Ok(());
             }
         }
         let distance = |cell| match self.recipe.is_used(cell) {
@@ -69,10 +69,11 @@ impl Nearest<'_> {
             false => f64::NAN,
         };
         let best = &mut [(f64::INFINITY, 0); CANDIDATES][..wanted];
-        self.tree().nearest(point, &distance, best);
+        tree.nearest(point, &distance, best);
         for &(_, cell) in best.iter().filter(|found| found.0.is_finite()) {
             terms.push(cell, 1.0);
         }
+        Ok(())
     }
 
     fn centre(&self, cell: usize) -> Vector {
@@ -83,13 +84,14 @@ impl Nearest<'_> {
         }
     }
 
-    fn tree(&self) -> &Tree {
+    fn tree(&self, canceller: &Canceller) -> Result<&Tree> {
         let bounds = |cell| match &self.mesh {
-            Some(mesh) => BoundingBox::around(&mesh.corners(cell)),
+            Some(mesh) => BoundingBox::of_cell(&mesh.corners(cell)),
             None if self.recipe.is_used(cell) => BoundingBox::around(&[self.centre(cell)]),
             None => BoundingBox::EMPTY,
         };
-        (self.tree).get_or_init(|| Tree::new(self.recipe.source.shape(), &bounds))
+        let grow = || Ok(Tree::new(self.recipe.source.shape(), &bounds, canceller)?);
+        (self.tree.get_or_init(grow).as_ref()).map_err(|error| Error::from(error.clone()))
     }
 }
 
@@ -114,4 +116,5 @@ fn holds(corners: &[Vector; 4], point: Vector) -> bool {
     let slack = 1e-9 * corners[0].squared_distance(corners[2]);
     corners[0].dot(point) > 0.0
         && (sides.iter().all(|&side| side >= -slack) || sides.iter().all(|&side| side <= slack))
+        && !is_flat(corners)
 }

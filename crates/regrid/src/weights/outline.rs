@@ -7,8 +7,10 @@
 
 use std::ops::Range;
 
+use super::terms::PURPOSE;
 use crate::error::Result;
 use crate::grid::Axes;
+use crate::memory;
 use crate::sphere::{Vector, shortest_turn};
 
 /// The edges of a regular grid in that plane.
@@ -137,14 +139,19 @@ impl Outline {
     }
 
     /// Visits the rows and columns of `lattice` in order, with the area that each shares.
-    pub fn overlaps(&mut self, lattice: &Lattice, visit: &mut dyn FnMut(usize, usize, f64)) {
+    pub fn overlaps(
+        &mut self,
+        lattice: &Lattice,
+        visit: &mut dyn FnMut(usize, usize, f64) -> Result,
+    ) -> Result {
         let area = self.signed_area();
         if area == 0.0 {
-            return;
+            return Ok(());
         }
         let sines =
             || (self.points.iter().map(|p| p.sine)).chain(self.winds().then_some(self.pole));
         let (south, north) = (sines().fold(1.0, f64::min), sines().fold(-1.0, f64::max));
+        let rows = lattice.rows_within(south, north);
         self.shares.clear();
         for piece in self.points.windows(2) {
             let (a, b) = (piece[0], piece[1]);
@@ -155,8 +162,11 @@ impl Outline {
             if west == east {
                 continue;
             }
+            let mut columns = 0;
+            lattice.columns_within(west, east, &mut |_, _, _| columns += 1);
+            memory::reserve(&mut self.shares, columns * rows.len(), PURPOSE)?;
             lattice.columns_within(west, east, &mut |column, from, to| {
-                for row in lattice.rows_within(south, north) {
+                for row in rows.clone() {
                     let [low, high] = lattice.row(row);
                     let (low, high) = (low.max(south), high.min(north));
                     let base = if self.pole > 0.0 { high } else { low };
@@ -169,11 +179,14 @@ impl Outline {
                 }
             });
         }
+        // Sorting takes half as much again.
+        memory::require::<((usize, usize), f64)>(self.shares.len() / 2, PURPOSE)?;
         self.shares.sort_by_key(|share| share.0);
         for same in self.shares.chunk_by(|a, b| a.0 == b.0) {
             let (row, column) = same[0].0;
-            visit(row, column, same.iter().map(|share| share.1).sum());
+            visit(row, column, same.iter().map(|share| share.1).sum())?;
         }
+        Ok(())
     }
 }
 
