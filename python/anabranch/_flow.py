@@ -92,20 +92,27 @@ class Flow:
         """How many threads run its tasks."""
         return self._core.threads
 
-    def data(self, value: Any, name: str | None = None) -> Handle:
+    def data(self, value: Any, name: str | None = None, *, nbytes: int | None = None) -> Handle:
         """Give tasks a NumPy array with any strides, a `DeviceArray`, or any other object.
 
-        Nothing is copied. Until the flow ends, use it only through the handle.
+        Nothing is copied. Until the flow ends, use it only through the handle. `nbytes` is the
+        memory that it will hold when it is released, if its own `nbytes` or `sys.getsizeof` cannot
+        tell.
         """
-        return self._registry.borrow(self, value, name)
+        size = None if nbytes is None else integer(nbytes, "a number of bytes")
+        return self._registry.borrow(self, value, name, size)
 
     def empty(self, shape: Any, dtype: DTypeLike = float, name: str | None = None) -> Handle:
         """An array of the flow's own, which has no value until a task writes it."""
         return self._registry.own(self, np.empty(shape, dtype), name)
 
     def release(self, handle: Handle) -> None:
-        """End a handle from `empty` and its parts. The memory goes with them and their tasks."""
-        self._registry.release(handle)
+        """End a handle from `data` or `empty`, and its parts.
+
+        The flow lets go of the data after its last task. Until then it counts against
+        `window_bytes`, so a stream of released data takes bounded memory.
+        """
+        self._registry.release(_checked(handle))
 
     def invalidate(self, handle: Handle) -> None:
         """Discard the value: from here on it has to be written before it is read."""

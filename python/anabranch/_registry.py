@@ -1,6 +1,10 @@
 """The data that a flow has been given, so that each has one handle."""
 
+import itertools
 import os
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,52 +12,106 @@ from numpy.typing import NDArray
 
 from ._errors import ArgumentError, programs_line
 from ._handles import Access, DeviceArray, Handle
-from ._overlap import MemoryMap, is_same_view, overlap
+from ._native import MemoryMap
+from ._overlap import Layout, layout_of, overlap
 
 if TYPE_CHECKING:
     from ._flow import Flow
+
+
+@dataclass(slots=True)
+class _Loan:
+    """The program's own data, from `Flow.data` until it is released and its last task is done."""
+
+    handle: Handle
+    value: object
+    """While this is kept, its id and its addresses are nobody else's."""
+    key: Hashable
+    nbytes: int | None
+    is_released: bool = False
+
+
+class _Token:
+    """The engine drops it after the last task of released data, on any thread."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        # Set once the release has been accepted.
+        self.ended: list[int] = []
+
+    def __del__(self) -> None:
+        self.ended.append(self._number)
 
 
 class Registry:
     """It is passed its flow, and does not keep it."""
 
     def __init__(self) -> None:
-        self._arrays: MemoryMap[Handle] = MemoryMap()
-        # Each with its object, whose id is then nobody else's.
-        self._objects: dict[int, tuple[Handle, object]] = {}
+        self._loans: dict[int, _Loan] = {}
+        self._next = itertools.count()
+        # The loans' numbers, by their keys, and by the handles that can be released.
+        self._by_key: dict[Hashable, int] = {}
+        self._by_handle: dict[Handle, int] = {}
+        self._writable, self._read_only = MemoryMap(), MemoryMap()
+        self._ended: list[int] = []
         self._owned: set[Handle] = set()
 
-    def borrow(self, flow: "Flow", value: Any, name: str | None) -> Handle:
+    def borrow(self, flow: "Flow", value: Any, name: str | None, nbytes: int | None) -> Handle:
         if isinstance(value, Handle | Access):
             raise ArgumentError(f"{value!r} is a handle already")
+        self._forget_ended()
+        layout = layout_of(value) if isinstance(value, np.ndarray) and value.size else None
+        number = next(self._next)
+        key: Hashable = id(value)
         if isinstance(value, np.ndarray):
-            return self._array(flow, value, name)
-        if id(value) not in self._objects:
-            name = name or _describe(f"the {type(value).__name__}")
-            if isinstance(value, DeviceArray):
-                value._require_free()
-                datum = flow._core.register(value._view, name, residence=value._residence)
-                value._flow, view = flow, value._view
-            else:
-                datum, view = flow._core.register(value, name), value
-            self._objects[id(value)] = Handle(flow, datum, view, name), value
-        return self._objects[id(value)][0]
-
-    def _array(self, flow: "Flow", array: NDArray[Any], name: str | None) -> Handle:
-        for other in self._arrays.near(array) if array.size else ():
-            if is_same_view(array, other._view) and array.flags.writeable == other._is_writable:
-                return other
-            if (array.flags.writeable or other._is_writable) and overlap(array, other._view):
-                raise ArgumentError(
-                    f"this array overlaps {other!r}: give the flow the whole once, and cut its "
-                    "handle with `split` or `tiles`"
-                )
-        name = name or _describe("the array")
-        datum = flow._core.register(array, name)
-        handle = Handle(flow, datum, array.view(np.ndarray), name)
-        if array.size:
-            self._arrays.add(array, handle)
+            key = (layout or number, value.flags.writeable)
+        if key in self._by_key:
+            if not (known := self._loans[self._by_key[key]]).is_released:
+                known.nbytes = known.nbytes if nbytes is None else nbytes
+                return known.handle
+            self._wait_for(flow, self._by_key[key])
+        if layout:
+            self._require_apart(flow, value, layout)
+        handle = _register(flow, value, name)
+        self._loans[number], self._by_key[key] = _Loan(handle, value, key, nbytes), number
+        if not isinstance(value, DeviceArray):
+            self._by_handle[handle] = number
+        if layout:
+            (self._writable if handle._is_writable else self._read_only).add(number, layout)
         return handle
+
+    def _require_apart(self, flow: "Flow", array: NDArray[Any], layout: Layout) -> None:
+        near = self._writable.near(layout)
+        if array.flags.writeable:
+            near += self._read_only.near(layout)
+        for number in near:
+            if not overlap(array, (other := self._loans[number]).handle._view):
+                continue
+            if not other.is_released:
+                raise ArgumentError(
+                    f"this array overlaps {other.handle!r}: give the flow the whole once, and cut "
+                    "its handle with `split` or `tiles`"
+                )
+            self._wait_for(flow, number)
+
+    def _wait_for(self, flow: "Flow", number: int) -> None:
+        """Nothing would order the tasks of a new handle after those of a released one."""
+        if not flow._core.wait_for_released():
+            raise ArgumentError(
+                f"{self._loans[number].handle!r} was released, and the flow cannot take it again "
+                "while tasks on released data wait for a tag: keep its handle instead"
+            )
+        self._forget(number)
+
+    def _forget_ended(self) -> None:
+        while self._ended:
+            self._forget(self._ended.pop())
+
+    def _forget(self, number: int) -> None:
+        if loan := self._loans.pop(number, None):
+            del self._by_key[loan.key]
+            self._writable.remove(number)
+            self._read_only.remove(number)
 
     def own(self, flow: "Flow", array: NDArray[Any], name: str | None) -> Handle:
         """For a new array, which nothing else has."""
@@ -63,10 +121,42 @@ class Registry:
         return handle
 
     def release(self, handle: Handle) -> None:
-        if handle not in self._owned:
-            raise ArgumentError(f"{handle!r} is not from this flow's `empty`, or was released")
-        handle.flow._core.release(handle._datum)
-        self._owned.remove(handle)
+        if handle in self._owned:
+            handle.flow._core.release(handle._datum)
+            self._owned.remove(handle)
+        elif (number := self._by_handle.get(handle)) is not None:
+            loan = self._loans[number]
+            nbytes = _size_of(loan.value) if loan.nbytes is None else loan.nbytes
+            token = _Token(number)
+            # The engine can wait only for data that has a size.
+            handle.flow._core.release_holding(handle._datum, max(nbytes, 1), token)
+            token.ended, loan.is_released = self._ended, True
+            del self._by_handle[handle], token
+            self._forget_ended()
+        else:
+            raise ArgumentError(
+                f"cannot release {handle!r}: it is a part, a `DeviceArray` or another flow's, or "
+                "was released"
+            )
+
+
+def _register(flow: "Flow", value: Any, name: str | None) -> Handle:
+    if isinstance(value, np.ndarray):
+        name = name or _describe("the array")
+        return Handle(flow, flow._core.register(value, name), value.view(np.ndarray), name)
+    name = name or _describe(f"the {type(value).__name__}")
+    if isinstance(value, DeviceArray):
+        value._require_free()
+        datum = flow._core.register(value._view, name, residence=value._residence)
+        value._flow = flow
+        return Handle(flow, datum, value._view, name)
+    return Handle(flow, flow._core.register(value, name), value, name)
+
+
+def _size_of(value: object) -> int:
+    """What the value says of itself."""
+    nbytes = getattr(value, "nbytes", None)
+    return int(nbytes) if isinstance(nbytes, int | np.integer) else sys.getsizeof(value, 0)
 
 
 def _describe(what: str) -> str:

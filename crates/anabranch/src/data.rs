@@ -15,7 +15,7 @@ use anabranch_engine::{self as engine, Bounds, Datum, Fault, Region};
 use ndarray::Ix1;
 
 use crate::access::{Commute, Read, Reduce, Update, Write};
-use crate::element::numbers_in;
+use crate::element::{heap_bytes, numbers_in};
 use crate::sealed::Sealed;
 use crate::{Flow, Handle, HandleMut, Operator, Result, Split};
 
@@ -40,12 +40,21 @@ unsafe impl<T: ?Sized> Send for Address<T> {}
 unsafe impl<T: ?Sized> Sync for Address<T> {}
 
 /// A `Box` that does not claim to be the only pointer to its value.
-struct Owned<T: ?Sized + Send>(Address<T>);
+struct Owned<T: ?Sized + Send> {
+    address: Address<T>,
+    last_look: Option<LastLook<T>>,
+}
+
+/// Is shown a value just before it is freed.
+type LastLook<T> = Box<dyn FnOnce(&T) + Send>;
 
 impl<T: ?Sized + Send> Drop for Owned<T> {
     fn drop(&mut self) {
         // SAFETY: `own_boxed` leaked this box, and the engine drops us after its last task.
-        drop(unsafe { Box::from_raw(self.0.0.as_ptr()) });
+        let value = unsafe { Box::from_raw(self.address.0.as_ptr()) };
+        if let Some(look) = self.last_look.take() {
+            look(&value);
+        }
     }
 }
 
@@ -64,16 +73,35 @@ impl<'env> Flow<'env> {
 
     /// Moves a value into the flow, until it is [released](Flow::release) or the flow ends.
     ///
-    /// Only `size_of::<T>()` counts against the window's bytes. Arrays and slices count in full.
+    /// Once released, it counts against the window's bytes until it is freed. A `Vec` of numbers or a
+    /// `String` counts with its capacity, and one that is still empty as the last from the same line
+    /// turned out. Any other value counts as `size_of::<T>()`, unless you use [`Flow::own_sized`].
     #[track_caller]
     pub fn own<T: Send + 'static>(&mut self, value: T) -> Data<T> {
-        self.own_boxed(Box::new(value))
+        match heap_bytes(&value) {
+            Some(0) => {
+                // Until one has been measured, the window holds enough to keep every thread busy.
+                let guess = self.core.engine.window_bytes() / (2 * self.threads() + 2);
+                let size = self.sizes.of_caller(guess);
+                let bytes = size.bytes();
+                let record = Box::new(move |value: &T| size.record(value));
+                self.own_boxed(Box::new(value), bytes, Some(record))
+            }
+            bytes => self.own_sized(value, bytes.unwrap_or(0)),
+        }
+    }
+
+    /// As [`Flow::own`], for a value that holds about `bytes` of memory, or will once tasks have filled
+    /// it. They count against the window, so a stream of such values takes bounded memory.
+    #[track_caller]
+    pub fn own_sized<T: Send + 'static>(&mut self, value: T, bytes: usize) -> Data<T> {
+        self.own_boxed(Box::new(value), bytes, None)
     }
 
     /// As [`Flow::own`], for a slice that can be split.
     #[track_caller]
     pub fn own_slice<T: Send + 'static>(&mut self, items: impl Into<Box<[T]>>) -> Data<[T]> {
-        self.own_boxed(items.into())
+        self.own_boxed(items.into(), 0, None)
     }
 
     /// Waits for all tasks that use a value which the flow owns, and moves it back out. Its handle
@@ -84,22 +112,34 @@ impl<'env> Flow<'env> {
     #[track_caller]
     pub fn take<T: Send + 'static>(&mut self, data: Data<T>) -> Result<T> {
         let owner = self.core.engine.take(data.id)?.downcast::<Owned<T>>();
-        let owned =
+        let mut owned =
             ManuallyDrop::new(*owner.expect("only `own` makes an owned `Data` of a sized type"));
+        owned.last_look = None;
         // SAFETY: `own_boxed` leaked this box, its last task is done, and `Owned` will not drop it.
-        Ok(*unsafe { Box::from_raw(owned.0.0.as_ptr()) })
+        Ok(*unsafe { Box::from_raw(owned.address.0.as_ptr()) })
     }
 
     #[track_caller]
-    fn own_boxed<T: ?Sized + Send + 'static>(&mut self, value: Box<T>) -> Data<T> {
-        let owned_bytes = size_of_val(&*value);
-        let address = NonNull::from(Box::leak(value));
+    fn own_boxed<T: ?Sized + Send + 'static>(
+        &mut self,
+        value: Box<T>,
+        held_bytes: usize,
+        last_look: Option<LastLook<T>>,
+    ) -> Data<T> {
+        let bytes = size_of_val(&*value);
+        let address = Address(NonNull::from(Box::leak(value)), PhantomData);
+        // Ranks plan by the size of what they can send, so it must be the true one.
+        let is_sent = self.ranks() > 1 && numbers_in::<T>().is_some();
         let datum = Datum {
-            owner: Some(Box::new(Owned(Address(address, PhantomData)))),
-            owned_bytes,
+            owner: Some(Box::new(Owned { address, last_look })),
+            owned_bytes: if is_sent {
+                bytes
+            } else {
+                bytes.max(held_bytes)
+            },
             ..Datum::default()
         };
-        self.register_value(owned_bytes, address, datum)
+        self.register_value(bytes, address.0, datum)
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! What arrays can hold, and how many axes they can have.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 
 use anabranch_engine::ElementType;
 use half::f16;
@@ -33,7 +33,18 @@ macro_rules! elements {
             let words = [holds::<T, usize>(ElementType::U64), holds::<T, isize>(ElementType::I64)];
             [$(holds::<T, $number>(ElementType::$name)),*].into_iter().chain(words).flatten().next()
         }
+
+        /// The bytes that `value` has allocated, if it is a `Vec` of numbers or a `String`.
+        pub(crate) fn heap_bytes(value: &dyn Any) -> Option<usize> {
+            let text = value.downcast_ref().map(String::capacity);
+            let words = vec_bytes::<usize>(value).or(vec_bytes::<isize>(value));
+            text.or(words)$(.or(vec_bytes::<$number>(value)))*
+        }
     };
+}
+
+fn vec_bytes<N: 'static>(value: &dyn Any) -> Option<usize> {
+    (value.downcast_ref::<Vec<N>>()).map(|vec| vec.capacity() * size_of::<N>())
 }
 
 fn holds<T: ?Sized + 'static, N: 'static>(element: ElementType) -> Option<(ElementType, usize)> {

@@ -7,6 +7,7 @@ use std::time::Instant;
 use anabranch_core::{self as core, Callbacks, FrontEnd};
 use anabranch_engine as engine;
 
+use crate::sizes::Sizes;
 use crate::{Access, BoxError, Canceller, Error, Handle, Result, With};
 
 pub(crate) type Callback<'env> = Box<dyn FnOnce(&mut Flow<'env>) -> Result + 'env>;
@@ -24,6 +25,7 @@ pub struct Flow<'env> {
     /// one of them holds.
     pub(crate) callbacks: Callbacks<Callback<'env>>,
     pub(crate) core: core::Flow,
+    pub(crate) sizes: Sizes,
     /// Invariant, so that `'env` cannot shrink to a borrow that ends before the flow does.
     env: PhantomData<&'env mut &'env ()>,
 }
@@ -37,6 +39,7 @@ impl<'env> Flow<'env> {
         Self {
             callbacks: Callbacks::default(),
             core,
+            sizes: Sizes::default(),
             env: PhantomData,
         }
     }

@@ -51,6 +51,7 @@ mod loops;
 pub mod ranks;
 mod registry;
 mod runtime;
+mod sizes;
 mod split;
 mod tags;
 mod with;

@@ -4,20 +4,27 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
-use anabranch::{Add, Flow, Result, Runtime};
+use anabranch::ndarray::Array2;
+use anabranch::{Add, Data, ErrorKind, Flow, Result, Runtime};
 
 const MIB: usize = 1 << 20;
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 static CALLS: AtomicUsize = AtomicUsize::new(0);
+/// No more than this may be live, as under `ulimit -v`.
+static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 struct Counting;
 
-// SAFETY: every call goes unchanged to the system's allocator.
+// SAFETY: every call is refused or goes unchanged to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if LIVE.load(Relaxed) + layout.size() > LIMIT.load(Relaxed) {
+            return std::ptr::null_mut();
+        }
         PEAK.fetch_max(
             LIVE.fetch_add(layout.size(), Relaxed) + layout.size(),
             Relaxed,
@@ -114,4 +121,138 @@ fn repeated_splits_reductions_tags_and_scopes_do_not_grow() {
         Ok(())
     });
     assert!(peak < MIB / 2, "{peak}");
+}
+
+/// The peak bytes for each of `parts`, while a tag keeps every task of `body` from finishing.
+fn bytes_per_part(parts: usize, body: impl FnOnce(&mut Flow, Data<()>) -> Result) -> usize {
+    let (peak, _) = measure(|f| {
+        let gate = f.own(());
+        f.with().after_tag(1).task(gate.write(), |_| ());
+        body(f, gate)?;
+        f.with().tag(1).task((), |_| ());
+        Ok(())
+    });
+    peak / parts
+}
+
+#[test]
+fn cutting_data_that_many_tasks_use_is_linear() {
+    for commutes in [false, true] {
+        let bytes = bytes_per_part(2000, |f, gate| {
+            let x = f.own_slice([0; 2000]);
+            for _ in 0..2000 {
+                match commutes {
+                    true => f.task((gate.read(), x.commute()), |(_, x)| x[0] += 1),
+                    false => f.task((gate.read(), x.read()), |(_, x)| assert_eq!(x[7], 0)),
+                };
+            }
+            for part in f.split(x, 2000)? {
+                f.task(part.update(), |part| part[0] += 1);
+            }
+            Ok(())
+        });
+        assert!(bytes < 3000, "{bytes}");
+    }
+}
+
+#[test]
+fn a_stencil_that_cuts_as_it_goes_is_linear() {
+    let bytes = bytes_per_part(2 * 40 * 40, |f, gate| {
+        let [a, b] = [(); 2].map(|()| f.array(Array2::<u8>::zeros((80, 80))));
+        for (x, y) in [(a, b), (b, a)] {
+            for corner in (0..40 * 40).map(|tile| (tile / 40 * 2, tile % 40 * 2)) {
+                let (from, to) = (f.part(x, corner, (2, 2))?, f.part(y, corner, (2, 2))?);
+                let around = f.halo(from, (1, 1))?;
+                f.task((gate.read(), around.read(), to.write()), |(_, x, mut y)| {
+                    y.fill(x.sum())
+                });
+            }
+        }
+        Ok(())
+    });
+    assert!(bytes < 4000, "{bytes}");
+}
+
+#[test]
+fn many_readers_of_a_whole_with_many_parts_are_linear() {
+    let bytes = bytes_per_part(2 * 2000, |f, gate| {
+        let [a, b] = [(); 2].map(|()| f.own_slice([0; 2000]));
+        for (x, y) in [(a, b), (b, a), (a, b)] {
+            for part in f.split(y, 2000)? {
+                f.task((gate.read(), x.read(), part.write()), |(_, x, y)| {
+                    y[0] = x[9] + 1
+                });
+            }
+        }
+        f.task(b.read(), |b| assert_eq!(b, [3; 2000]));
+        Ok(())
+    });
+    assert!(bytes < 3000, "{bytes}");
+}
+
+/// Fills each chunk with 2 MiB at once, and consumes it slowly.
+fn stream<T: Send + Sync + 'static>(
+    f: &mut Flow,
+    mut chunk: impl FnMut(&mut Flow) -> Data<T>,
+    fill: fn(&mut T),
+) -> Result {
+    let sink = f.own(0);
+    for _ in 0..100 {
+        let chunk = chunk(f);
+        f.with().priority(1).task(chunk.update(), fill);
+        f.task((chunk.read(), sink.update()), |(_, sink)| {
+            std::thread::sleep(Duration::from_millis(1));
+            *sink += 1;
+        });
+        f.release(chunk)?;
+    }
+    f.read(sink, |sink| assert_eq!(*sink, 100))
+}
+
+#[test]
+fn released_values_count_with_what_they_hold() {
+    let nested = |rows: &mut Vec<Vec<u8>>| *rows = vec![vec![1; MIB]; 2];
+    let peaks = [
+        measure(|f| stream(f, |f| f.own(vec![1_u16; MIB]), |_| ())),
+        measure(|f| stream(f, |f| f.own(Vec::new()), |x| *x = vec![1_u16; MIB])),
+        measure(|f| stream(f, |f| f.own(String::new()), |x| *x = "ab".repeat(MIB))),
+        measure(|f| stream(f, |f| f.own_sized(Vec::new(), 2 * MIB), nested)),
+        measure(|f| {
+            let mut chunks = Vec::from_iter((0..100).map(|_| f.own_sized(Vec::new(), 2 * MIB)));
+            stream(f, |_| chunks.pop().unwrap(), nested)
+        }),
+    ];
+    // The window, and the chunk that finds it full.
+    assert!(peaks.iter().all(|(peak, _)| *peak < 35 * MIB), "{peaks:?}");
+}
+
+#[test]
+fn parts_and_arrays_that_memory_cannot_hold_are_errors() {
+    measure(|f| {
+        let new = |f: &mut Flow| f.array(Array2::<u8>::zeros((1000, 1000)));
+        let (x, y, z) = (new(f), new(f), new(f));
+        LIMIT.store(LIVE.load(Relaxed) + 64 * MIB, Relaxed);
+        let at_once = [
+            f.tiles(x, (1, 1)).map(drop),
+            f.split(x, 1_000_000).map(drop),
+            f.empty_array::<u8, _>(100 * MIB)
+                .and_then(|big| f.write(big, |_| ())),
+        ];
+        let crossed = f
+            .split(y, 1000)
+            .and_then(|_| f.split_along(y, 1, 1000))
+            .map(drop);
+        LIMIT.store(LIVE.load(Relaxed) + 64 * MIB, Relaxed);
+        let one_by_one =
+            (0..1_000_000).try_for_each(|i| f.part(z, (i / 1000, i % 1000), (1, 1)).map(drop));
+        LIMIT.store(usize::MAX, Relaxed);
+        for result in at_once.into_iter().chain([crossed, one_by_one]) {
+            assert_eq!(result.unwrap_err().kind(), ErrorKind::OutOfMemory);
+        }
+        for array in [x, y, z] {
+            f.task(array.update(), |mut array| array += 1);
+            f.read(array, |array| assert!(array.iter().all(|&one| one == 1)))?;
+        }
+        Ok(())
+    });
 }

@@ -4,9 +4,13 @@ use std::ops::Range;
 
 use anabranch_base::Bounds;
 use anabranch_base::bounds::lengths;
-use anabranch_engine::{Handle, MAX_BLOCKS};
+use anabranch_base::memory::require_memory;
+use anabranch_engine::{ErrorKind, Fault, Handle, MAX_BLOCKS};
 
-use crate::{Flow, Result, invalid};
+use crate::{Flow, Result, at_caller, invalid};
+
+/// The most that a flow and a handle take to describe one part.
+pub const PART_BYTES: usize = 1000;
 
 /// A grid of boxes.
 pub struct Tiles {
@@ -31,7 +35,8 @@ pub fn even(bounds: &Bounds, axis: usize, count: usize) -> Result<Vec<Bounds>> {
     if !(1..=MAX_BLOCKS).contains(&count) {
         return invalid(format!("cannot cut {count} parts, only 1 to {MAX_BLOCKS}"));
     }
-    by_sizes(bounds, axis, &even_sizes(length, count))
+    require_room(count, PART_BYTES)?;
+    Ok(along(bounds, axis, &even_sizes(length, count)))
 }
 
 /// The lengths of [`even`] parts.
@@ -50,13 +55,38 @@ pub fn by_sizes(bounds: &Bounds, axis: usize, sizes: &[usize]) -> Result<Vec<Bou
             "the sizes add up to {total}, but axis {axis} has {length}"
         ));
     }
-    let boxes = sizes.iter().scan(range.start, |start, size| {
+    require_room(sizes.len(), PART_BYTES)?;
+    Ok(along(bounds, axis, sizes))
+}
+
+fn along(bounds: &Bounds, axis: usize, sizes: &[usize]) -> Vec<Bounds> {
+    let boxes = sizes.iter().scan(bounds[axis].start, |start, size| {
         let mut part = bounds.clone();
         part[axis] = *start..*start + size;
         *start += size;
         Some(part)
     });
-    Ok(boxes.collect())
+    boxes.collect()
+}
+
+/// Refuses `count` parts of `bytes` each at once if memory cannot hold them.
+#[track_caller]
+pub fn require_room(count: usize, bytes: usize) -> Result {
+    // Asking the system would slow down a small cut.
+    const FEW: usize = 1 << 13;
+    if count <= FEW {
+        return Ok(());
+    }
+    let room = require_memory(count as f64 * bytes as f64, || {
+        format!("cutting {count} parts")
+    });
+    let refusal = |why| {
+        Fault::new(
+            ErrorKind::OutOfMemory,
+            format!("{why}: cut fewer and larger ones"),
+        )
+    };
+    at_caller(room.map_err(refusal))
 }
 
 /// Cuts a grid of tiles of `shape`, which are smaller at the far edges.
@@ -75,6 +105,7 @@ pub fn tiles(bounds: &Bounds, shape: &[usize]) -> Result<Tiles> {
             "tiles of shape {shape:?} would be more than {MAX_BLOCKS}"
         ));
     }
+    require_room(count, PART_BYTES)?;
     let tile = |mut index: usize| {
         let mut tile = bounds.clone();
         for ((range, &size), &tiles) in tile.iter_mut().zip(shape).zip(&grid).rev() {

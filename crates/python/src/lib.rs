@@ -34,7 +34,9 @@ mod _native {
     #[pymodule_export]
     use crate::conv::{ConvLayer, ConvSettings, conv_algorithms};
     #[pymodule_export]
-    use crate::flow::{Codelet, CoreFlow, Datum, Notifier, Residence, Scope, Submitted, Use};
+    use crate::flow::{
+        Codelet, CoreFlow, Datum, MemoryMap, Notifier, Residence, Scope, Submitted, Use,
+    };
     #[pymodule_export]
     use crate::kernel::{Kernel, are_unchanged, compile, result_type};
     #[pymodule_export]

@@ -4,6 +4,7 @@ mod codelets;
 mod data;
 mod devices;
 mod failures;
+mod joins;
 mod loops;
 mod modes;
 mod nesting;

@@ -36,10 +36,10 @@ impl Ranks {
                 StepKind::Discard { .. } => ("discard", Mode::Write),
             };
             let mut options = TaskOptions::internal(Origin::at(name, location));
-            let table = &mut local.table;
             let handle = match mode {
-                Mode::Read => table.read_only_part(whole, &bounds),
-                _ => (table.parts(whole, std::slice::from_ref(&bounds))).map(|parts| parts[0]),
+                Mode::Read => local.table.read_only_part(whole, &bounds),
+                _ => (local.parts(whole, std::slice::from_ref(&bounds), location))
+                    .map(|parts| parts[0]),
             };
             let handle = handle.map_err(|fault| options.refuse(fault));
             let access = Access::new(handle.unwrap_or(whole), mode);

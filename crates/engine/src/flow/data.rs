@@ -7,6 +7,7 @@ use crate::data::{Bounds, Handle, Mode, Region};
 use crate::error::{Error, ErrorKind, Fault, by_caller};
 use crate::local::Goal;
 use crate::order::{Datum, Owner, Released};
+use crate::origin::Line;
 use crate::ranks::{Act, Directory, Registration};
 
 impl Flow {
@@ -49,7 +50,7 @@ impl Flow {
     /// Handles for boxes within `parent`, given in the indices of the whole.
     #[track_caller]
     pub fn parts(&mut self, parent: Handle, boxes: &[Bounds]) -> Result<Vec<Handle>, Error> {
-        by_caller(self.local.table.parts(parent, boxes))
+        by_caller(self.local.parts(parent, boxes, Line::caller()))
     }
 
     /// A read-only handle for `bounds`, which are in the indices of the whole that `near` is part
@@ -92,6 +93,7 @@ impl Flow {
     /// Discards the value: from here on in the order, it has to be written before it is read.
     #[track_caller]
     pub fn invalidate(&mut self, handle: Handle) -> Result<(), Error> {
+        self.local.end_shared_reads(handle, Line::caller());
         let mut cover = by_caller(self.local.table.cover(handle))?;
         if !cover.writable {
             return by_caller(Err(self.local.table.read_only_fault(handle)));
@@ -107,11 +109,41 @@ impl Flow {
     /// Ends the handles of a whole and its parts, and frees it after its last task.
     #[track_caller]
     pub fn release(&mut self, whole: Handle) -> Result<(), Error> {
+        self.release_with(whole, None)
+    }
+
+    /// As [`Flow::release`], for borrowed data that nothing else need keep alive. Until its last task is
+    /// done, it counts as this many bytes, and the flow holds the token.
+    #[track_caller]
+    pub fn release_holding(
+        &mut self,
+        whole: Handle,
+        bytes: usize,
+        token: Owner,
+    ) -> Result<(), Error> {
+        self.release_with(whole, Some((bytes, token)))
+    }
+
+    /// Waits for the tasks of all released data that counts as any bytes. False if some of them cannot
+    /// run yet, because they wait for a tag.
+    #[track_caller]
+    pub fn wait_for_released(&mut self) -> Result<bool, Error> {
+        self.local.check_can_wait("released data")?;
+        self.local.wait_until(Goal::Bytes(0));
+        Ok(self.local.arena.held_bytes() == 0)
+    }
+
+    #[track_caller]
+    fn release_with(&mut self, whole: Handle, held: Option<(usize, Owner)>) -> Result<(), Error> {
         if by_caller(self.local.table.is_whole(whole))? {
             let send_home = |directory: &mut Directory, _: &_| directory.send_home(whole);
             self.on_all_ranks("a release", whole, Mode::Read, send_home)?;
         }
         let mut released = self.forget(whole)?;
+        if let Some((bytes, token)) = held {
+            released.bytes = bytes;
+            released.owner = Some(Box::new((released.owner.take(), token)));
+        }
         released.users.retain(|user| !user.is_done());
         if !released.users.is_empty() || released.write_back.is_some() {
             self.local.submit_release(released);
@@ -136,6 +168,7 @@ impl Flow {
 
     #[track_caller]
     fn forget(&mut self, whole: Handle) -> Result<Released, Error> {
+        self.local.end_shared_reads(whole, Line::caller());
         let released = by_caller(self.local.table.release(whole))?;
         (self.ranks.iter_mut()).for_each(|ranks| ranks.directory.forget(whole));
         Ok(released)

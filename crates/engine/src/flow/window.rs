@@ -5,6 +5,11 @@ use crate::local::{Goal, Sites};
 use crate::task::Seq;
 
 impl Flow {
+    /// How much memory released data and partial reductions may hold.
+    pub fn window_bytes(&self) -> usize {
+        self.local.runtime.settings.window_bytes
+    }
+
     /// Waits until `bytes` more fit in the window, if unfinished tasks hold released memory. A
     /// submitter that is [kept free](Flow::keep_submitter_free) never waits here.
     pub fn reserve(&mut self, bytes: usize) {

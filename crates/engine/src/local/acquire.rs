@@ -14,8 +14,8 @@ impl LocalFlow {
     /// Waits for the tasks that an access in `mode` would follow, and brings the data to the host.
     #[track_caller]
     pub(crate) fn acquire(&mut self, handle: Handle, mode: Mode) -> Result<(), Error> {
-        if self.has_commuted {
-            self.join_groups(&[Access::new(handle, mode)], Line::caller());
+        if self.joins.are_possible {
+            self.join_before(&[Access::new(handle, mode)], Line::caller());
         }
         let mut cover = by_caller(self.table.cover(handle))?;
         let (writes, mut unwritten) = (mode != Mode::Read, false);

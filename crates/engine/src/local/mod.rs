@@ -2,6 +2,7 @@
 
 mod acquire;
 mod devices;
+mod joins;
 mod messages;
 mod options;
 mod sites;
@@ -44,8 +45,7 @@ pub(crate) struct LocalFlow {
     pub(crate) window: window::Window,
     /// Ready tasks that are to be queued together.
     pub(crate) batch: Option<Vec<Ready>>,
-    /// Whether any task has commuted, so that blocks may have groups to end.
-    has_commuted: bool,
+    joins: joins::Joins,
     /// For each open scope, its tasks that may be unfinished.
     pub(crate) scopes: Vec<Vec<TaskRef>>,
     /// Where it was opened, which is the only place where it can be waited for.
@@ -104,7 +104,7 @@ impl LocalFlow {
             submitted: 0,
             window: window::Window::new(window),
             batch: None,
-            has_commuted: false,
+            joins: joins::Joins::default(),
             scopes: Vec::new(),
             opened_at: Position::current(),
             parent,

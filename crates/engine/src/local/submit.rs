@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::joins::WIDE;
 use super::options::Rare;
 use super::sites::Plan;
 use super::{LocalFlow, TaskId, TaskOptions};
@@ -15,7 +16,7 @@ use crate::coherence::{Purpose, Use};
 use crate::data::{Access, Mode};
 use crate::error::{ErrorKind, Fault};
 use crate::order::{Released, push_pruning};
-use crate::origin::{Line, Origin};
+use crate::origin::Origin;
 use crate::place::{Placement, Placer};
 use crate::sched::{Claims, Draft, Extras, Ready, Running, SUBMITTER, Tag, TaskRef};
 use crate::task::Need;
@@ -42,10 +43,8 @@ impl LocalFlow {
         options: TaskOptions,
         body: impl FnOnce(&mut Running<'_>) -> Result<(), Fault> + Send,
     ) -> TaskId {
-        self.has_commuted |=
-            accesses.iter().any(|access| access.commutes) && !self.runtime.settings.deterministic;
-        if self.has_commuted {
-            self.join_groups(accesses, options.origin.location);
+        if self.joins.are_possible || accesses.iter().any(|access| access.commutes) {
+            self.join_before(accesses, options.origin.location);
         }
         // Inlined into the caller, the closure and the options go from registers to the node.
         let mut draft = self.draft(options.origin, options.priority);
@@ -75,7 +74,8 @@ impl LocalFlow {
     pub(crate) fn submit_release(&mut self, mut released: Released) {
         let mut draft = self.draft(Origin::here("release"), i32::MAX);
         (released.users.drain(..)).for_each(|task| self.needs.add(task, Need::Order));
-        let (held_bytes, task) = (released.bytes, draft.task().seq);
+        // A program can state any size, and the sum must not overflow.
+        let (held_bytes, task) = (released.bytes.min(usize::MAX >> 24), draft.task().seq);
         let body = move |running: &mut Running<'_>| {
             // All of it moves here, so that the memory outlasts the write-back even if this is skipped.
             let mut released = released;
@@ -91,10 +91,11 @@ impl LocalFlow {
             ..Rare::bookkeeping()
         };
         self.launch_special(draft, None, rare);
+        self.limit_held_bytes(held_bytes);
     }
 
     #[inline(always)]
-    fn draft(&mut self, mut origin: Origin, priority: i32) -> Draft {
+    pub(super) fn draft(&mut self, mut origin: Origin, priority: i32) -> Draft {
         origin.location = self.blamed.unwrap_or(origin.location);
         if self.submitted >= self.window.next_check {
             self.make_room();
@@ -105,26 +106,6 @@ impl LocalFlow {
         let mut draft = self.pool.claim(self.submitted, in_use);
         draft.describe(origin, priority);
         draft
-    }
-
-    /// Submits the empty tasks that start and end groups of commuting accesses.
-    #[cold]
-    pub(super) fn join_groups(&mut self, accesses: &[Access], location: Line) {
-        for access in accesses.iter().filter(|access| access.mode != Mode::Reduce) {
-            let mut joined = Vec::new();
-            if let Ok(mut cover) = self.table.cover(access.handle)
-                && !cover.empty
-            {
-                cover.for_each(|id, block| {
-                    joined.extend(block.needs_join(access.commutes).then_some(id))
-                });
-            }
-            for block in joined {
-                let draft = self.draft(Origin::at("join", location), i32::MAX);
-                self.table.block(block).join(draft.task(), &mut self.needs);
-                self.launch_special(draft, None, Rare::bookkeeping());
-            }
-        }
     }
 
     fn order(
@@ -195,6 +176,13 @@ impl LocalFlow {
         };
         let commutes = access.commutes && !cover.empty && !self.runtime.settings.deterministic;
         let is_tracked = cover.tracked && access.mode != Mode::Reduce;
+        if cover.block_count() >= WIDE && access.mode == Mode::Read {
+            self.joins.are_possible = true;
+            if let Some(shared) = self.joins.shared_block(handle) {
+                shared.access(task, Mode::Read, &mut self.needs);
+                return Ok(self.table.use_of(handle, Mode::Read));
+            }
+        }
         let (mut aliased, mut unwritten) = (false, false);
         cover.for_each(|_, block| {
             aliased |= block.visit(task.seq, mode);
@@ -216,7 +204,7 @@ impl LocalFlow {
 
     /// The way for a task that is traced, commutes, is refused or has a rare option.
     #[inline(never)]
-    fn launch_special(&mut self, mut draft: Draft, color: Option<u32>, mut rare: Rare) {
+    pub(super) fn launch_special(&mut self, mut draft: Draft, color: Option<u32>, mut rare: Rare) {
         let task = draft.task();
         self.check_options(&mut rare);
         if let Some(fault) = rare.refusal {

@@ -27,6 +27,8 @@ pub(crate) struct Window {
     finished: u64,
     /// Tasks that were found waiting for tags with the window full. They take up none of it.
     pub(crate) parked: u64,
+    /// The next check waits until released data holds no more than this.
+    due_bytes: Option<usize>,
 }
 
 impl Window {
@@ -36,6 +38,7 @@ impl Window {
             last_check: None,
             finished: 0,
             parked: 0,
+            due_bytes: None,
         }
     }
 
@@ -49,8 +52,20 @@ impl Window {
 }
 
 impl LocalFlow {
+    /// Has the next submission wait if a release of `bytes` has overfilled the window. New data waits
+    /// by itself, but a program may have registered all of it at the start.
+    pub(super) fn limit_held_bytes(&mut self, bytes: usize) {
+        let limit = self.runtime.settings.window_bytes.max(bytes);
+        if self.arena.held_bytes() > limit && self.window.next_check != Seq::MAX {
+            (self.window.due_bytes, self.window.next_check) = (Some(limit), self.submitted);
+        }
+    }
+
     #[cold]
     pub(crate) fn make_room(&mut self) {
+        if let Some(limit) = (self.window.due_bytes.take()).filter(|_| self.can_wait_here()) {
+            self.wait_until(Goal::Bytes(limit));
+        }
         let size = self.runtime.settings.window as u64;
         let narrow = NARROW * self.runtime.settings.threads as u64;
         let in_flight = self.in_flight();

@@ -23,7 +23,7 @@ pub(crate) struct Block {
 struct Group {
     members: Vec<Dependency>,
     exclusion: Arc<Exclusion>,
-    /// It takes no more members. The halves of a block, for one, must not share the exclusion.
+    /// It takes no more members.
     closed: bool,
 }
 
@@ -82,10 +82,19 @@ impl Needs {
 }
 
 impl Block {
-    /// Makes this one half of a block, and returns the other.
-    pub(super) fn divide(&mut self) -> Self {
-        self.close_group();
-        self.clone()
+    /// Whether so many tasks still read it that its halves should not each list them.
+    pub(crate) fn is_crowded(&mut self, needs: &Needs) -> bool {
+        const FEW: usize = 4;
+        if self.readers.len() > FEW {
+            (self.readers).retain(|&reader| needs.matters(reader, Need::Order));
+        }
+        self.readers.len() > FEW
+    }
+
+    /// Lets `join` stand for the readers so far. Later readers do not follow it.
+    pub(crate) fn join_readers(&mut self, join: TaskRef, needs: &mut Needs) {
+        self.predecessors(Mode::Write, needs);
+        self.readers = vec![join];
     }
 
     /// Later accesses follow all that commute so far.
@@ -131,12 +140,18 @@ impl Block {
     pub(crate) fn access(&mut self, task: TaskRef, mode: Mode, needs: &mut Needs) {
         self.predecessors(mode, needs);
         if mode == Mode::Read {
-            push_pruning(&mut self.readers, task, |&reader| {
-                needs.matters(reader, Need::Order)
-            });
+            self.add_reader(task, needs);
         } else {
             self.replace_value(Some(task));
         }
+    }
+
+    /// For a task that follows the writer.
+    #[inline(always)]
+    pub(crate) fn add_reader(&mut self, task: TaskRef, needs: &Needs) {
+        push_pruning(&mut self.readers, task, |&reader| {
+            needs.matters(reader, Need::Order)
+        });
     }
 
     /// Without a `writer`, the program itself wrote the block.

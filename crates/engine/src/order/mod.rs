@@ -10,7 +10,7 @@ mod table;
 
 pub(crate) use block::{Block, Needs, push_pruning};
 pub use table::{Datum, Owner};
-pub(crate) use table::{Released, Table};
+pub(crate) use table::{Division, Released, Table};
 
 /// The most blocks of one root. Parts whose faces do not line up multiply them.
 pub const MAX_BLOCKS: usize = 1 << 20;

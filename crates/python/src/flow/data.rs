@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use anabranch_base::bounds::{lengths, whole};
 use anabranch_base::{Bounds, ElementType};
-use anabranch_core::{self as core, Argument, Reducer};
+use anabranch_core::{self as core, Argument, Reducer, parts};
 use anabranch_engine::{self as engine, Access, Error, Handle, Mode, Region};
 use numpy::PyUntypedArray;
 use pyo3::intern;
@@ -111,6 +111,8 @@ impl Datum {
         tiles: Vec<Bounds>,
         widths: &[usize],
     ) -> Result<Vec<Self>, Error> {
+        // Each also gets a handle and a view in Python.
+        parts::require_room(tiles.len(), parts::PART_BYTES + 1200)?;
         let has_halo = widths.iter().any(|&width| width > 0);
         let part = |handle, bounds, tile| Self {
             flow: self.flow,

@@ -4,6 +4,7 @@ mod arguments;
 mod callable;
 mod data;
 mod lines;
+mod memory_map;
 mod options;
 mod residence;
 mod shared;
@@ -21,6 +22,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 pub use data::{Datum, How, Use, Used, is_access};
 use lines::Caller;
+pub use memory_map::MemoryMap;
 use options::tag;
 pub use options::{Keywords, OPTION_NAMES};
 pub use residence::Residence;
@@ -217,6 +219,26 @@ impl CoreFlow {
 
     fn release(&self, py: Python<'_>, datum: &Datum) -> PyResult<()> {
         (self.shared).lend(py, |flow| flow.engine.release(datum.handle))
+    }
+
+    /// For the program's own data. The flow drops `token` after the data's last task.
+    fn release_holding(
+        &self,
+        datum: &Datum,
+        bytes: usize,
+        token: Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let (py, token) = (token.py(), Box::new(token.unbind()));
+        (self.shared).lend(py, |flow| {
+            flow.engine.release_holding(datum.handle, bytes, token)
+        })
+    }
+
+    fn wait_for_released(&self, py: Python<'_>) -> PyResult<bool> {
+        let is_free = self.shared.wait(py, |flow| flow.engine.wait_for_released());
+        // Other tasks are still running.
+        self.shared.note_submission();
+        is_free
     }
 
     fn prefetch(&self, py: Python<'_>, datum: &Datum, device: &str) -> PyResult<()> {

@@ -1,5 +1,6 @@
 //! A flow's handles: what each stands for, and whether it still does.
 
+mod parts;
 mod tracking;
 
 use std::any::Any;
@@ -7,10 +8,12 @@ use std::collections::BTreeSet;
 use std::panic::Location;
 use std::sync::Arc;
 
-use anabranch_base::bounds::{is_empty, whole};
+use anabranch_base::bounds::{intersection, is_empty, whole};
 use rustc_hash::FxHashMap;
 
-use super::{Block, MAX_BLOCKS};
+pub(crate) use parts::Division;
+
+use super::Block;
 use crate::coherence::{Loans, Memories, Residence, Tracked, WriteBack};
 use crate::data::{BlockId, BlockIds, Bounds, Grid, Handle, Region};
 use crate::error::{ErrorKind, Fault};
@@ -60,6 +63,11 @@ pub(crate) struct Cover<'a> {
 }
 
 impl Cover<'_> {
+    #[inline(always)]
+    pub(crate) fn block_count(&self) -> usize {
+        self.ids.len()
+    }
+
     #[inline(always)]
     pub(crate) fn for_each(&mut self, mut f: impl FnMut(BlockId, &mut Block)) {
         for &id in self.ids {
@@ -125,6 +133,8 @@ struct Root {
 struct Recycled<T> {
     items: Vec<T>,
     free: Vec<u32>,
+    /// The number of items at the last check of memory.
+    checked_for: usize,
 }
 
 impl<T: Default> Recycled<T> {
@@ -304,50 +314,6 @@ impl Table {
         (slot.blocks, slot.checked_at) = (blocks, self.cuts);
     }
 
-    /// Handles for boxes within `parent`, given in the indices of the whole.
-    pub(crate) fn parts(&mut self, parent: Handle, boxes: &[Bounds]) -> Result<Vec<Handle>, Fault> {
-        let writable = self.check(parent)?.writable;
-        self.check_within(parent.slot, boxes)?;
-        let extent = self.whole_bounds(parent)?.clone();
-        self.with_root(parent.slot, |table, root| {
-            let before = root.block_count;
-            if root.parts.is_empty() {
-                root.parts.reserve(boxes.len());
-                table.slots.items.reserve(boxes.len());
-                table.blocks.items.reserve(boxes.len());
-            }
-            let mut copy = |block| {
-                root.block_count += 1;
-                let half = (root.block_count <= MAX_BLOCKS).then(|| table.block(block).divide())?;
-                Some(table.blocks.insert(half))
-            };
-            let mut solid = boxes.iter().filter(|bounds| !is_empty(bounds));
-            let done = solid.try_for_each(|bounds| root.grid.cut(bounds, &extent, &mut copy));
-            if root.block_count != before {
-                table.cuts += 1;
-                root.cut_at = table.cuts;
-            }
-            done.ok_or_else(|| {
-                let message = format!("cuts its data into more than {MAX_BLOCKS} blocks");
-                Fault::new(ErrorKind::InvalidArgument, message)
-            })
-        })?;
-        let part = |bounds| self.part(parent.slot, bounds, writable);
-        Ok(boxes.iter().map(part).collect())
-    }
-
-    /// A read-only handle for any box of the whole that `near` is part of. It makes no cuts.
-    pub(crate) fn read_only_part(
-        &mut self,
-        near: Handle,
-        bounds: &Bounds,
-    ) -> Result<Handle, Fault> {
-        self.check(near)?;
-        let root_slot = self.place(near.slot).root_slot;
-        self.check_within(root_slot, std::slice::from_ref(bounds))?;
-        Ok(self.part(root_slot, bounds, false))
-    }
-
     /// The length of each axis of the whole that `handle` is part of.
     pub(crate) fn whole_bounds(&self, handle: Handle) -> Result<&Bounds, Fault> {
         self.check(handle)?;
@@ -360,39 +326,14 @@ impl Table {
         (self.handle(place.root_slot), &place.bounds)
     }
 
+    /// Whether two valid handles have an element in common.
+    pub(crate) fn overlap(&self, a: Handle, b: Handle) -> bool {
+        let (a, b) = (self.place(a.slot), self.place(b.slot));
+        a.root_slot == b.root_slot && intersection(&a.bounds, &b.bounds).is_some()
+    }
+
     pub(crate) fn shared_region(&self, handle: Handle) -> Option<Arc<Region>> {
         self.check(handle).ok()?.region.clone()
-    }
-
-    fn check_within(&self, slot: u32, boxes: &[Bounds]) -> Result<(), Fault> {
-        let outer = &self.place(slot).bounds;
-        let within = |inner: &&Bounds| {
-            let mut axes = inner.iter().zip(outer);
-            inner.len() == outer.len()
-                && axes.all(|(i, o)| o.start <= i.start && i.start <= i.end && i.end <= o.end)
-        };
-        boxes.iter().find(|b| !within(b)).map_or(Ok(()), |bounds| {
-            let parent = self.describe(self.handle(slot));
-            let message = format!("asks for {bounds:?}, which is outside {outer:?} of {parent}");
-            Err(Fault::new(ErrorKind::InvalidArgument, message))
-        })
-    }
-
-    fn part(&mut self, relative: u32, bounds: &Bounds, writable: bool) -> Handle {
-        let (root_slot, mut added) = (self.place(relative).root_slot, false);
-        let slot = self.with_root(root_slot, |table, root| {
-            let known = root.parts.entry((bounds.clone(), writable));
-            *known.or_insert_with(|| {
-                added = true;
-                let whole = table.slots.items[root_slot as usize].region.as_ref();
-                let region = whole.map(|whole| whole.part(bounds));
-                table.occupy(Some(root_slot), bounds.clone(), region, writable)
-            })
-        });
-        if added {
-            self.find_blocks(slot);
-        }
-        self.handle(slot)
     }
 
     pub(crate) fn is_whole(&self, handle: Handle) -> Result<bool, Fault> {
