@@ -33,9 +33,9 @@ SHARED_MEMORY_ONLY = {
 }
 MPI4PY = """
 import mpi4py
-mpi4py.rc.threads = False
+mpi4py.rc(threads={threads}, thread_level="serialized")
 from mpi4py import MPI
-assert MPI.Query_thread() == MPI.THREAD_SINGLE
+assert MPI.Query_thread() == (MPI.THREAD_SERIALIZED if {threads} else MPI.THREAD_SINGLE)
 """
 
 
@@ -53,7 +53,7 @@ def launcher(family):
 def launch(tmp_path):
     """Runs a program on ranks, and gives all that they printed."""
 
-    def run(family, ranks, text, *, with_mpi4py=False, fails=False):
+    def run(family, ranks, text, *, with_mpi4py=False, threads=False, fails=False):
         if not launcher(family):
             pytest.skip(f"skipped: Python under {family}")
         settings = os.environ | SHARED_MEMORY_ONLY | {"PYTHONUNBUFFERED": "1"}
@@ -63,7 +63,8 @@ def launch(tmp_path):
             name = "libmpi.so.40" if family == "Open MPI" else f"{sys.prefix}/lib/libmpi.so.12"
             settings["MPI4PY_LIBMPI"] = name
         start = f"import sys\nsys.path.append({str(Path(__file__).parent)!r})\n"
-        start += "import numpy as np\nimport anabranch as ab\n" + (MPI4PY if with_mpi4py else "")
+        start += "import numpy as np\nimport anabranch as ab\n"
+        start += MPI4PY.format(threads=threads) if with_mpi4py else ""
         (program := tmp_path / "program.py").write_text(start + textwrap.dedent(text))
         command = ["timeout", "--kill-after=5", "120", *launcher(family), "-n", str(ranks)]
         pipes = {
@@ -227,3 +228,63 @@ def test_ctrl_c_ends_the_wait_for_a_long_task_of_a_distributed_flow(launch):
     """
     output = launch("MPICH", 2, program)
     assert sorted(output.splitlines()) == ["0: CommError", "1: KeyboardInterrupt"]
+
+
+def test_calls_that_ranks_could_pair_wrongly_and_forgotten_owners_are_errors(launch):
+    program = """
+    import os
+    from concurrent.futures import ThreadPoolExecutor
+    from pytest import raises
+
+    def job():
+        return ab.Communicator.from_mpi4py(MPI.COMM_WORLD.Dup())
+
+    comm = job()
+    with raises(ab.Error, match="a task calls a collective"), ab.flow() as f:
+        f.task(comm.all_reduce, 1.0)
+
+    comm, sums = job(), []
+    with ab.flow() as f:
+        f.task(abs, 1, then=lambda _: sums.append(comm.all_reduce(1)))
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        assert second.submit(abs, 1).result()
+        assert sums + [first.submit(comm.all_reduce, 2).result()] == [2, 4]
+        with raises(ab.CommError, match="two threads"):
+            second.submit(comm.all_reduce, 3).result()
+
+    def add_one(comm, x, owners):
+        with ab.flow(comm) as f:
+            parts = f.data(x).split(4)
+            for how in owners:
+                f.distribute(parts, how)
+            for part in parts:
+                f.task(lambda p: np.add(p, 1, out=p), part.update())
+            return f.read(f.data(x)).sum()
+
+    for forgotten in [], ["cyclic"]:
+        comm, x = job(), np.zeros(4000)
+        assert add_one(comm, x, ["cyclic"]) == 4000
+        assert add_one(comm, x, ["cyclic", "block"]) == 8000
+        assert np.isnan(x.sum())
+        with raises(ab.Error, match=r"flow at \\S+program.py:\\d+ left that value only at its owner"):
+            add_one(comm, x, forgotten)
+    os.write(1, b"done\\n")
+    """
+    assert launch("Open MPI", 2, program, with_mpi4py=True, threads=True) == "done\ndone\n"
+
+
+@pytest.mark.parametrize("with_mpi4py", [False, True])
+def test_a_subprocess_of_a_rank_is_alone(launch, with_mpi4py):
+    program = f"""
+    import os, subprocess
+    size = {"MPI.COMM_WORLD" if with_mpi4py else "ab.world()"}.size
+    child = [sys.executable, "-c", "import anabranch; print(anabranch.world().size)"]
+    alone = subprocess.check_output(child, env=dict(os.environ), text=True)
+    os.write(1, f"{{size}} {{alone}}".encode())
+    """
+    assert launch("MPICH", 2, program, with_mpi4py=with_mpi4py) == "2 1\n2 1\n"
+
+
+def test_each_process_is_alone_without_mpi(launch):
+    program = "import os; os.write(1, b'%d' % ab.world(mpi='none').size)"
+    assert launch("MPICH", 2, program) == "11"

@@ -6,6 +6,7 @@ pub mod bounds;
 pub mod draft;
 mod element;
 pub mod memory;
+pub mod pause;
 mod promotion;
 pub mod strided;
 

@@ -46,7 +46,7 @@ Environment:
   ANABRANCH_CACHE          Folder of kernels and cost models [default: the user's cache folder]
   ANABRANCH_TRACE          Write a Chrome trace of the run to this file, or its graph to a .dot file
   ANABRANCH_TIMEOUT        Seconds after which a wait for another rank fails [default: never]
-  ANABRANCH_MPI            Path of the MPI library [default: the launcher's]
+  ANABRANCH_MPI            Path of the MPI library, or none to run alone [default: the launcher's]
   ANABRANCH_CUDA           Path of NVIDIA's driver library
   ANABRANCH_NVRTC          Path of the NVRTC library
   ANABRANCH_HIP            Path of the HIP runtime library

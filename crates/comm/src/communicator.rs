@@ -8,6 +8,7 @@ use std::time::Duration;
 use anabranch_base::bounds::whole;
 
 use crate::array::Dense;
+use crate::callers::{Caller, Callers};
 use crate::endpoint::{Channel, Endpoint};
 use crate::operation::Reservation;
 use crate::plan::padded;
@@ -24,6 +25,8 @@ pub(crate) struct Group {
     pub me: usize,
     /// Tells this communicator's messages from those of all others.
     context: u64,
+    /// There is nothing to check on one rank, nor on a private communicator.
+    callers: Option<Callers>,
     collectives: AtomicU64,
     sent: Vec<AtomicU64>,
     received: Vec<AtomicU64>,
@@ -36,11 +39,29 @@ impl Communicator {
     }
 
     pub(crate) fn new(endpoint: Arc<Endpoint>, ranks: Vec<usize>, me: usize, context: u64) -> Self {
+        let callers = (ranks.len() > 1).then(Callers::default);
+        Self::with_callers(endpoint, ranks, me, context, callers)
+    }
+
+    /// The same members as `group`, with no check of the threads that call.
+    pub(crate) fn private(group: &Group, context: u64) -> Self {
+        let (endpoint, ranks) = (group.endpoint.clone(), group.ranks.clone());
+        Self::with_callers(endpoint, ranks, group.me, context, None)
+    }
+
+    fn with_callers(
+        endpoint: Arc<Endpoint>,
+        ranks: Vec<usize>,
+        me: usize,
+        context: u64,
+        callers: Option<Callers>,
+    ) -> Self {
         let counters = || ranks.iter().map(|_| AtomicU64::new(0)).collect();
         Self(Arc::new(Group {
             endpoint,
             me,
             context,
+            callers,
             collectives: AtomicU64::new(0),
             sent: counters(),
             received: counters(),
@@ -72,10 +93,23 @@ impl Communicator {
         Reservation::new(self.0.clone(), Channel { context, sequence }, name)
     }
 
-    /// Reserves the next place in the order of collectives.
+    /// Reserves the next place in the order of collectives. If this thread may be racing another for
+    /// it, the job fails, and so does the collective.
     #[inline]
     pub fn turn(&self) -> Turn {
-        Turn(self.reserve(self.0.context, &self.0.collectives, "a collective"))
+        let admitted = (self.0.callers.as_ref()).map_or(Ok(Caller::Main), Callers::admit);
+        let mut place = self.reserve(self.0.context, &self.0.collectives, "a collective");
+        match admitted {
+            Ok(caller) => place.call().caller = caller,
+            Err(error) => self.fail_with(error),
+        }
+        Turn(place)
+    }
+
+    /// Fails the job with a mistake that only this rank can see.
+    #[cold]
+    pub fn fail_with(&self, mistake: Error) {
+        let _ = self.endpoint().or_fail::<()>(Err(mistake));
     }
 
     /// How many places in the order of collectives have been reserved.

@@ -52,6 +52,7 @@
 //! | keep the program's blocking calls from stalling it | [`NoBlocking`] |
 //! | plan a transfer or a collective at submission | a reservation, kept with the task |
 //! | run it without a worker | a list of operations, polled when [`progress`](Communicator::progress) changes |
+//! | keep its messages apart from those of other flows | [`Turn::private_communicator`] |
 //! | notice that ranks submit different tasks | a [`Journal`], and [`Turn::compare`] every so many tasks and before each wait |
 //! | end the other ranks when a task fails | [`Communicator::fail`], before it drops any reservation, so that the cause is the task's |
 //! | share out the cores | [`place_in_job`] |
@@ -78,6 +79,7 @@
 
 mod array;
 mod bytes;
+mod callers;
 mod collective;
 mod communicator;
 mod endpoint;

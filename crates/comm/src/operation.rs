@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::array::{Array, Span};
 use crate::bytes::Bytes;
+use crate::callers::Caller;
 use crate::communicator::Group;
 use crate::endpoint::{Backoff, Channel, Limits, Message, Purpose, Transfer};
 use crate::{Error, NoBlocking, Result};
@@ -106,12 +107,14 @@ impl Reservation {
             group,
             channel,
             name,
+            caller: Caller::Main,
             flags: None,
         }))
     }
 
-    pub fn share(&mut self, flags: Arc<AtomicU8>) {
-        self.0.as_mut().expect("only `start` takes the call").flags = Some(flags);
+    #[inline]
+    pub fn call(&mut self) -> &mut GroupCall {
+        self.0.as_mut().expect("only `start` takes the call")
     }
 
     pub fn start<'a, T, F>(
@@ -149,6 +152,7 @@ pub(crate) struct GroupCall {
     pub group: Arc<Group>,
     pub channel: Channel,
     pub name: &'static str,
+    pub caller: Caller,
     pub flags: Option<Arc<AtomicU8>>,
 }
 

@@ -15,7 +15,8 @@ thread_local! {
 }
 
 /// All ranks of the job. Under a launcher the first call loads and initialises MPI, and the process's
-/// exit finalises it. Without one there is a single rank, and MPI is not touched.
+/// exit finalises it. MPI is not touched, and there is a single rank, without a launcher, in a job of one
+/// rank, in a rank's subprocess and with `ANABRANCH_MPI=none`.
 ///
 /// # Errors
 /// If a setting is bad, or MPI is missing or does not suit the launcher.
@@ -54,19 +55,11 @@ pub unsafe fn adopt(library: &Path, handle: usize) -> Result<Communicator> {
 /// In a job of several ranks: this one's number, and how many share this machine, as far as the
 /// launcher says. It starts nothing.
 pub fn place_in_job() -> Option<(usize, usize)> {
-    const RANK: [&str; 5] = [
-        "OMPI_COMM_WORLD_RANK",
-        "PMI_RANK",
-        "PALS_RANKID",
-        "PMIX_RANK",
-        "SLURM_PROCID",
-    ];
     if let Some(world) = in_process() {
         return (world.size() > 1).then(|| (world.rank(), world.size()));
     }
-    let launch = Launch::detect().filter(|launch| launch.ranks != Some(1))?;
-    let rank = (RANK.iter()).find_map(|name| std::env::var(name).ok()?.trim().parse().ok());
-    Some((rank?, launch.ranks_on_node.unwrap_or(1)))
+    let launch = Launch::detect().filter(|launch| !launch.is_alone())?;
+    Some((launch.rank?, launch.ranks_on_node.unwrap_or(1)))
 }
 
 fn in_process() -> Option<Communicator> {
@@ -74,13 +67,14 @@ fn in_process() -> Option<Communicator> {
 }
 
 pub(crate) fn set_for_thread(world: Communicator) {
+    crate::callers::become_main_thread();
     IN_PROCESS.with(|cell| drop(cell.set(world)));
 }
 
 fn connect(library: Option<&Path>) -> Result<Communicator> {
     let timeout = timeout()?;
-    if let Some(launch) = Launch::detect() {
-        return mpi::connect(launch, library).map(|joined| over_mpi(joined, timeout));
+    if let Some(joined) = mpi::connect(library)? {
+        return Ok(over_mpi(joined, timeout));
     }
     let alone = Threads::connect(1, None).next().expect("there is one rank");
     let endpoint = Endpoint::new(Box::new(alone), Limits::USUAL, timeout);

@@ -8,9 +8,11 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use anabranch_base::ElementType;
-use anabranch_comm::{self as comm, Communicator, Journal, Op, Operation, Output, View, ViewMut};
+use anabranch_comm::{
+    self as comm, Communicator, Journal, Op, Operation, Output, Turn, View, ViewMut,
+};
 use anabranch_engine::ranks::{JournalEntry, Membership, Network, Peers, Pending, Reservation};
-use anabranch_engine::{ErrorKind, Fault, Region, Runtime};
+use anabranch_engine::{ErrorKind, Fault, Region, Runtime, current_worker};
 
 struct Transport(Communicator);
 
@@ -24,6 +26,19 @@ pub fn of(ranks: &Communicator) -> Arc<dyn Network> {
     Arc::new(Transport(ranks.clone()))
 }
 
+/// The next place in the order of collectives, for a call by the program. A task cannot have one,
+/// since tasks run in another order on each rank: the job then fails, and so does the collective.
+#[inline]
+pub fn turn(ranks: &Communicator) -> Turn {
+    if current_worker().is_some() && ranks.size() > 1 {
+        let message = "a task calls a collective, but tasks run in another order on each rank, so \
+                       the ranks may pair the wrong calls: call it in a `then` callback or after a \
+                       wait, or in Rust submit it with `collective`";
+        ranks.fail_with(comm::Error::new(comm::ErrorKind::InvalidArgument, message));
+    }
+    ranks.turn()
+}
+
 /// This rank's side of a new distributed flow.
 pub(crate) fn join(runtime: &Runtime, ranks: &Communicator) -> Result<Membership, Fault> {
     let mut window = runtime.window() as u64;
@@ -35,7 +50,10 @@ pub(crate) fn join(runtime: &Runtime, ranks: &Communicator) -> Result<Membership
             ViewMut::new(first, element, &[], []),
         )
     };
-    let smallest = (ranks.turn()).all_reduce(input, Op::Min, Output::Into(output));
+    let mut turn = turn(ranks);
+    // Another thread may use `ranks` while the flow is open.
+    let private = turn.private_communicator();
+    let smallest = turn.all_reduce(input, Op::Min, Output::Into(output));
     smallest.wait().map_err(fault)?;
     Ok(Membership {
         rank: ranks.rank(),
@@ -43,7 +61,7 @@ pub(crate) fn join(runtime: &Runtime, ranks: &Communicator) -> Result<Membership
         window: window as usize,
         network: of(ranks),
         peers: Box::new(Members {
-            ranks: ranks.clone(),
+            ranks: private,
             journal: Journal::default(),
         }),
     })

@@ -4,10 +4,13 @@ use std::ops::Deref;
 use std::sync::PoisonError;
 use std::time::Duration;
 
-#[cfg(loom)]
-use loom::sync as imp;
+use anabranch_base::pause::try_yield;
+#[cfg(not(loom))]
+use anabranch_base::pause::yield_or_sleep;
 #[cfg(loom)]
 pub(crate) use loom::{cell::UnsafeCell, thread, thread_local};
+#[cfg(loom)]
+use loom::{sync as imp, thread::yield_now as yield_or_sleep};
 #[cfg(not(loom))]
 use std::sync as imp;
 #[cfg(not(loom))]
@@ -112,20 +115,24 @@ impl Backoff {
     const PATIENT_ROUNDS: u32 = if cfg!(loom) { 0 } else { 128 };
 
     pub(crate) fn pause(&mut self) {
-        self.rounds = self.rounds.saturating_add(1);
-        if self.rounds > Self::SPINNING_ROUNDS {
-            thread::yield_now();
-        } else {
-            (0..8).for_each(|_| std::hint::spin_loop());
+        if !self.spin() {
+            yield_or_sleep();
         }
     }
 
-    /// Pauses, or returns false when it is time to sleep instead.
+    /// Pauses, or returns false when it is time to sleep instead. On crowded cores that is as soon
+    /// as it has spun.
     pub(crate) fn pause_if_patient(&mut self) -> bool {
-        let patient = (0..Self::PATIENT_ROUNDS).contains(&self.rounds);
-        if patient {
-            self.pause();
+        (0..Self::PATIENT_ROUNDS).contains(&self.rounds) && (self.spin() || try_yield())
+    }
+
+    /// Counts a round, and returns whether it was one of spinning.
+    fn spin(&mut self) -> bool {
+        self.rounds = self.rounds.saturating_add(1);
+        let spins = self.rounds <= Self::SPINNING_ROUNDS;
+        if spins {
+            (0..8).for_each(|_| std::hint::spin_loop());
         }
-        patient
+        spins
     }
 }

@@ -225,7 +225,7 @@ impl Collectives<'_, '_> {
     ) -> Task {
         let Self { mut with, ranks } = self;
         with.options.name_by_default(|| Name::Static(name));
-        let (turn, network) = (ranks.0.turn(), network::of(&ranks.0));
+        let (turn, network) = (ranks.turn(), network::of(&ranks.0));
         let body = (with.flow.core.engine).communicate(&network, &mut with.options.task, || {
             start(turn).map(pending)
         });

@@ -82,7 +82,8 @@ impl Communicator {
     pub fn broadcast<T: Message>(&self, value: Option<T>, root: usize) -> Result<T> {
         let elements = value.as_ref().map(T::elements);
         let output = untyped::new::<T::Element, T::Dim>();
-        let received = (self.0.turn())
+        let received = self
+            .turn()
             .broadcast(elements.as_deref().map(input), root, output)
             .wait();
         let Some(received) = at_caller(received)? else {
@@ -105,7 +106,9 @@ impl Communicator {
         root: usize,
     ) -> Result {
         let (input, place) = in_place(array);
-        let operation = (self.0.turn()).broadcast(Some(input), root, Output::Into(place));
+        let operation = self
+            .turn()
+            .broadcast(Some(input), root, Output::Into(place));
         at_caller(operation.wait()).map(drop)
     }
 }

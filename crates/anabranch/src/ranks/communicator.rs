@@ -11,12 +11,19 @@ use crate::Result;
 
 /// A set of ranks, as one of them sees it. Clones share one order of calls.
 ///
+/// One thread at a time uses it, and no task does.
+///
 /// Calls block, and fail as the [module](super#errors) describes. Arrays may have any strides, and
 /// results are in row-major order. An axis of -1 is the last one.
 #[derive(Clone)]
 pub struct Communicator(pub(crate) comm::Communicator);
 
 impl Communicator {
+    #[inline]
+    pub(crate) fn turn(&self) -> comm::Turn {
+        anabranch_core::network::turn(&self.0)
+    }
+
     /// This rank's number here, from 0.
     pub fn rank(&self) -> usize {
         self.0.rank()
@@ -30,13 +37,13 @@ impl Communicator {
     /// Returns once all ranks have called it.
     #[track_caller]
     pub fn barrier(&self) -> Result {
-        at_caller(self.0.turn().barrier().wait())
+        at_caller(self.turn().barrier().wait())
     }
 
     /// This rank's group, among groups of `size` ranks that lie `stride` apart. All ranks call it.
     #[track_caller]
     pub fn group(&self, stride: usize, size: usize) -> Result<Self> {
-        let turn = self.0.turn();
+        let turn = self.turn();
         let group = match comm::Grouping::strided(self.size(), stride, Some(size)) {
             Ok(grouping) => turn.group(grouping).wait(),
             Err(error) => turn.refuse("group", error).wait(),
@@ -47,7 +54,7 @@ impl Communicator {
     /// This rank's group in `grouping`. All ranks call it.
     #[track_caller]
     pub fn group_by(&self, grouping: &Grouping) -> Result<Self> {
-        at_caller(self.0.turn().group(grouping.0.clone()).wait()).map(Self)
+        at_caller(self.turn().group(grouping.0.clone()).wait()).map(Self)
     }
 
     /// Fails the job: calls on all ranks and communicators give "rank N failed: `cause`".

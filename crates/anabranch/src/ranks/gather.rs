@@ -56,7 +56,10 @@ impl Communicator {
     ) -> Result<Array<E, D>> {
         let ((elements, meta_shape), output) = (part.contents(), untyped::new::<E, D>());
         let (meta_shape, mode) = (meta_shape.map(<[usize]>::to_vec), OutputShape::Auto);
-        received((self.0.turn()).all_gather(input(&elements), meta_shape, axis, mode, output))
+        received(
+            self.turn()
+                .all_gather(input(&elements), meta_shape, axis, mode, output),
+        )
     }
 
     /// Gives every rank the ranks' arrays, stacked along a new axis, which is `axis` of the result.
@@ -67,7 +70,10 @@ impl Communicator {
         axis: isize,
     ) -> Result<Array<E, D::Larger>> {
         let (mode, output) = (OutputShape::NewAxis, untyped::new::<E, D::Larger>());
-        received((self.0.turn()).all_gather(input(array), None, axis, mode, output))
+        received(
+            self.turn()
+                .all_gather(input(array), None, axis, mode, output),
+        )
     }
 
     /// Cuts `array` along `split_axis` into balanced slabs, sends slab `i` to rank `i`, and joins what
@@ -80,7 +86,10 @@ impl Communicator {
         concat_axis: isize,
     ) -> Result<Array<E, D>> {
         let output = untyped::new::<E, D>();
-        received((self.0.turn()).all_to_all(input(array), split_axis, concat_axis, output))
+        received(
+            self.turn()
+                .all_to_all(input(array), split_axis, concat_axis, output),
+        )
     }
 
     /// This rank's part of its own `array`, when `axis` is cut into equal parts. Nothing is sent.

@@ -19,7 +19,7 @@ impl Communicator {
     /// The layout in which each rank has the `bounds` that it passes.
     #[track_caller]
     pub fn layout(&self, bounds: &[Range<usize>]) -> Result<Layout> {
-        at_caller(self.0.turn().layout(bounds.into()).wait()).map(Layout)
+        at_caller(self.turn().layout(bounds.into()).wait()).map(Layout)
     }
 
     /// Gives each rank a balanced slab, along the first axis, of the `grid` of `root`. The others pass
@@ -31,7 +31,10 @@ impl Communicator {
         root: usize,
     ) -> Result<Array<E, D>> {
         let output = untyped::new::<E, D>();
-        received((self.0.turn()).scatter(grid.map(input), root, Parts::Slabs, output))
+        received(
+            self.turn()
+                .scatter(grid.map(input), root, Parts::Slabs, output),
+        )
     }
 
     /// Gives each rank its box of the `grid` of `root`. The boxes may overlap and leave gaps.
@@ -43,7 +46,10 @@ impl Communicator {
         layout: &Layout,
     ) -> Result<Array<E, D>> {
         let output = untyped::new::<E, D>();
-        received((self.0.turn()).scatter(grid.map(input), root, layout.parts(), output))
+        received(
+            self.turn()
+                .scatter(grid.map(input), root, layout.parts(), output),
+        )
     }
 
     /// As [`scatter_by`](Self::scatter_by), but overwrites `part`.
@@ -56,7 +62,9 @@ impl Communicator {
         part: &mut ArrayRef<E, D>,
     ) -> Result {
         let output = Output::Into(place(part));
-        let operation = (self.0.turn()).scatter(grid.map(input), root, layout.parts(), output);
+        let operation = self
+            .turn()
+            .scatter(grid.map(input), root, layout.parts(), output);
         at_caller(operation.wait()).map(drop)
     }
 
@@ -89,7 +97,7 @@ impl Communicator {
         parts: Parts,
     ) -> Result<Option<Array<E, D>>> {
         let output = untyped::new::<E, D>();
-        let grid = (self.0.turn().gather(input(part), root, parts, output)).wait();
+        let grid = (self.turn().gather(input(part), root, parts, output)).wait();
         at_caller(grid.and_then(|grid| grid.map(untyped::typed).transpose()))
     }
 
@@ -102,7 +110,7 @@ impl Communicator {
         layout: &Layout,
         grid: Option<&mut ArrayRef<E, D>>,
     ) -> Result {
-        let turn = self.0.turn();
+        let turn = self.turn();
         if grid.is_none() && self.rank() == root {
             let kind = anabranch_comm::ErrorKind::InvalidArgument;
             let error = anabranch_comm::Error::new(kind, "the root has no grid to gather into");
@@ -123,6 +131,6 @@ impl Communicator {
         widths: &[usize],
     ) -> Result {
         let (layout, widths) = (layout.0.clone(), widths.to_vec());
-        at_caller((self.0.turn().exchange_halos(place(part), layout, widths)).wait())
+        at_caller((self.turn().exchange_halos(place(part), layout, widths)).wait())
     }
 }

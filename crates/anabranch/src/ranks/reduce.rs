@@ -18,7 +18,10 @@ impl Communicator {
         array: &ArrayRef<E, D>,
         op: Op,
     ) -> Result<Array<E, D>> {
-        received((self.0.turn()).all_reduce(input(array), op, untyped::new::<E, D>()))
+        received(
+            self.turn()
+                .all_reduce(input(array), op, untyped::new::<E, D>()),
+        )
     }
 
     /// As [`all_reduce`](Self::all_reduce), but overwrites `array`.
@@ -29,7 +32,7 @@ impl Communicator {
         op: Op,
     ) -> Result {
         let (input, place) = in_place(array);
-        at_caller((self.0.turn().all_reduce(input, op, Output::Into(place))).wait()).map(drop)
+        at_caller((self.turn().all_reduce(input, op, Output::Into(place))).wait()).map(drop)
     }
 
     /// As [`all_reduce`](Self::all_reduce), for one number.
@@ -47,7 +50,9 @@ impl Communicator {
         array: &ArrayRef<E, D>,
         op: Op,
     ) -> Result<Shard<E, D>> {
-        let operation = (self.0.turn()).reduce_scatter(input(array), op, untyped::new::<E, Ix1>());
+        let operation = self
+            .turn()
+            .reduce_scatter(input(array), op, untyped::new::<E, Ix1>());
         Ok(Shard::new(received(operation)?, array.raw_dim()))
     }
 }

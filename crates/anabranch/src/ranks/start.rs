@@ -9,7 +9,8 @@ use super::untyped::at_caller;
 use crate::Result;
 
 /// All ranks of the job. Under a launcher such as `mpirun`, the first call loads and initialises MPI,
-/// and the process's exit finalises it. Otherwise there is one rank, and MPI is not needed.
+/// and the process's exit finalises it. MPI is not needed, and there is one rank, without a launcher, in a
+/// job of one rank, in a rank's subprocess and with `ANABRANCH_MPI=none`.
 ///
 /// # Errors
 /// If `ANABRANCH_MPI` or `ANABRANCH_TIMEOUT` is bad, or MPI is missing or does not suit the launcher.

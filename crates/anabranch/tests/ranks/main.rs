@@ -1,10 +1,12 @@
 //! Ranks, on threads and under real MPI. One binary, because linking many is slow.
 
+mod callers;
 mod examples;
 mod failures;
 mod flows;
 #[path = "../../examples/heat.rs"]
 mod heat;
+mod joining;
 mod launch;
 mod mismatches;
 mod mpi;

@@ -33,8 +33,16 @@ impl Turn {
     /// Once the collective has succeeded, `flags` has the bits that any member's had. They travel
     /// with the comparison of the calls, and cost no message.
     pub fn sharing(mut self, flags: Arc<AtomicU8>) -> Self {
-        self.0.share(flags);
+        self.0.call().flags = Some(flags);
         self
+    }
+
+    /// The same members, with an order of calls that nothing else shares. Nothing is sent, so it is
+    /// for use once this turn's collective, which must not be `group`, has succeeded. The caller
+    /// keeps that order, on whichever threads it likes.
+    pub fn private_communicator(&mut self) -> Communicator {
+        let call = self.0.call();
+        Communicator::private(&call.group, call.new_context())
     }
 
     /// Finishes once all members have started it.
@@ -73,8 +81,11 @@ impl GroupCall {
     fn communicator(&self, members: impl Iterator<Item = usize>) -> Communicator {
         let ranks: Vec<usize> = members.map(|member| self.rank(member)).collect();
         let me = ranks.partition_point(|&rank| rank < self.rank(self.me()));
-        let context = wire::mix(self.channel.context, self.channel.sequence);
-        Communicator::new(self.group.endpoint.clone(), ranks, me, context)
+        Communicator::new(self.group.endpoint.clone(), ranks, me, self.new_context())
+    }
+
+    fn new_context(&self) -> u64 {
+        wire::mix(self.channel.context, self.channel.sequence)
     }
 
     fn check_root(&self, root: usize) -> Result {

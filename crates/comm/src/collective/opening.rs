@@ -10,11 +10,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Signature;
 use crate::array::Span;
 use crate::bytes::Bytes;
+use crate::callers::{self, Caller};
 use crate::operation::GroupCall;
 use crate::plan::{Role, Tree};
 use crate::{Error, Result, wire};
 
-/// A byte of flags, an encoded `Result<Signature>`, and the payload.
+/// A call, and the thread that makes it.
+type Proposal = (Caller, Signature);
+
+/// A byte of flags, an encoded `Result<Proposal>`, and the payload.
 pub(super) struct Position {
     bytes: Bytes,
     /// Where the payload starts. It is `None` for an error.
@@ -35,14 +39,14 @@ impl Position {
     }
 
     #[inline]
-    fn new(proposal: Result<Signature>) -> Self {
+    fn new(proposal: Result<Proposal>) -> Self {
         let mut bytes = Bytes::new();
         wire::append(&mut bytes, &(0_u8, &proposal));
         let head = proposal.is_ok().then_some(bytes.len());
         Self { bytes, head }
     }
 
-    fn proposal(bytes: &[u8]) -> Result<Signature> {
+    fn proposal(bytes: &[u8]) -> Result<Proposal> {
         wire::decode::<(u8, _)>(bytes)?.0.1
     }
 
@@ -62,6 +66,7 @@ impl GroupCall {
     /// This member's position, as yet without a payload.
     #[inline]
     pub(super) fn position(&self, proposal: Result<Signature>) -> Position {
+        let proposal = proposal.map(|signature| (self.caller, signature));
         Position::new(proposal.map_err(|error| self.refusal(error)))
     }
 
@@ -148,11 +153,18 @@ impl GroupCall {
     #[cold]
     fn dispute(&self, first: usize, lower: &[u8], second: usize, upper: &[u8]) -> Position {
         let (first, second) = (self.rank(first), self.rank(second));
-        Position::new(Position::proposal(lower).and_then(|lower| {
-            let upper = Position::proposal(upper)?;
-            Err(Error::mismatch(format!(
-                "ranks disagree: rank {first} calls {lower}, but rank {second} calls {upper}"
-            )))
+        Position::new(Position::proposal(lower).and_then(|(here, lower)| {
+            let (there, upper) = Position::proposal(upper)?;
+            Err(Error::mismatch(match here == there {
+                true => format!(
+                    "ranks disagree: rank {first} calls {lower}, but rank {second} calls {upper}"
+                ),
+                false => format!(
+                    "ranks disagree: rank {first} calls {lower} {here}, but rank {second} calls \
+                     {upper} {there}: {}",
+                    callers::ADVICE
+                ),
+            }))
         }))
     }
 }

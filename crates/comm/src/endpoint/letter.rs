@@ -8,7 +8,7 @@ pub(super) const LETTER_BYTES: usize = 4000;
 const HEADER_BYTES: usize = 32;
 pub(crate) const BODY_BYTES: usize = LETTER_BYTES - HEADER_BYTES;
 /// Changes whenever ranks of the old and the new version could not work together.
-const PROTOCOL: u64 = 1;
+const PROTOCOL: u64 = 2;
 
 /// Names a call among all that two ranks ever make. Its messages arrive in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use anabranch_base::pause;
+
 use super::state::State;
 use crate::error::report;
 use crate::{Error, ErrorKind, Result};
@@ -94,7 +96,7 @@ impl Wait {
     }
 }
 
-/// Spins, then yields the core, and sleeps once a short nap no longer matters.
+/// Spins, then yields the core, and sleeps once a short nap no longer matters or the cores are crowded.
 #[derive(Default)]
 pub(crate) struct Backoff {
     idle_since: Option<Instant>,
@@ -125,7 +127,7 @@ impl Backoff {
         if may_sleep && idle > Self::SLEEP_AFTER {
             std::thread::sleep(Self::LONGEST_SLEEP.min(idle / 128));
         } else {
-            std::thread::yield_now();
+            pause::yield_or_sleep();
         }
     }
 }

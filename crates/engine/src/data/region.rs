@@ -146,13 +146,14 @@ impl Region {
     }
 
     /// Gives the system back the pages that hold nothing but these elements, whose values are lost.
+    /// Returns false if there can be no such page.
     ///
     /// # Safety
     /// The caller may write the elements.
-    pub(crate) unsafe fn discard(&self) {
+    pub(crate) unsafe fn discard(&self) -> bool {
         // A page of a file would come back with that file's bytes.
         if self.element == ElementType::Bool || !self.storage.is_allocated() {
-            return;
+            return false;
         }
         let (mut axes, mut run) = (Vec::from_iter(self.strides.iter().zip(&self.shape)), 1);
         axes.retain(|&(_, &length)| length != 1);
@@ -162,7 +163,7 @@ impl Region {
         }
         let (size, bytes) = (self.element.size(), run * self.element.size());
         let Some(first) = self.address().ok().filter(|_| bytes >= pages::size()) else {
-            return;
+            return false;
         };
         for mut index in 0..axes.iter().map(|&(_, &length)| length).product() {
             let mut offset = 0;
@@ -173,6 +174,7 @@ impl Region {
             // SAFETY: these bytes are a run of the elements.
             unsafe { pages::release(first.wrapping_offset(offset * size as isize), bytes) };
         }
+        true
     }
 
     /// The first element. This allocates storage that is still lazy.
@@ -180,6 +182,11 @@ impl Region {
     pub fn address(&self) -> Result<*mut u8, Fault> {
         let start = self.storage.address()?;
         Ok(start.as_ptr().wrapping_offset(self.offset))
+    }
+
+    /// Whether it has an address already.
+    pub(crate) fn is_allocated(&self) -> bool {
+        self.storage.is_allocated()
     }
 
     /// What its elements are.

@@ -11,6 +11,7 @@ use crate::data::{Access, Mode, Region, volume};
 use crate::error::Fault;
 use crate::local::{LocalFlow, TaskId, TaskOptions};
 use crate::origin::{Line, Origin};
+use crate::ranks::marks::{self, Whereabouts};
 use crate::ranks::{Parcel, Pending, Reservation, StepKind};
 use crate::trace::{Event, Message};
 
@@ -53,9 +54,18 @@ impl Ranks {
                 StepKind::Receive { from } => (self.member.peers.receive(from as usize), from),
                 StepKind::Discard { makes_room } => {
                     options.priority = i32::MAX;
+                    let (region, line) = (region.clone(), local.blamed.unwrap_or(location));
                     let task = local.submit(&[access], options, move |_| {
                         // SAFETY: the task may write these elements.
-                        unsafe { elements.discard() };
+                        let is_freed = unsafe { elements.discard() };
+                        let lost = step.left_behind.iter();
+                        for cell in lost.filter(|cell| is_freed || cell.is_outdated) {
+                            let owner = cell.owner;
+                            // SAFETY: the cell is among them.
+                            unsafe {
+                                marks::leave(&region, &cell.bounds, Whereabouts { owner, line })
+                            };
+                        }
                         Ok(())
                     });
                     self.last_discard = makes_room.then_some(task).or(self.last_discard);

@@ -12,6 +12,7 @@ use crate::data::{Access, Handle, Mode};
 use crate::error::{ErrorKind, Fault};
 use crate::local::{LocalFlow, TaskId, TaskOptions};
 use crate::origin::{Line, Origin};
+use crate::ranks::marks::Whereabouts;
 use crate::ranks::{Act, BoxAccess, Directory, Exchange, Membership, Problem};
 
 pub(crate) struct Ranks {
@@ -141,8 +142,31 @@ impl Ranks {
         planned: Result<(), Problem>,
         location: Line,
     ) -> Result<(), Fault> {
+        let fresh = self.refuse_stale_use(local, location);
         self.submit_steps(local, location);
-        planned.map_err(|problem| explain(local, problem))
+        fresh.and(planned.map_err(|problem| explain(local, problem)))
+    }
+
+    /// The other ranks cannot see this mistake, so it fails the job before anything is sent.
+    fn refuse_stale_use(&mut self, local: &LocalFlow, location: Line) -> Result<(), Fault> {
+        let Some((whole, part, Whereabouts { owner, line })) = self.directory.stale_use.take()
+        else {
+            return Ok(());
+        };
+        let part = if part.is_empty() {
+            String::new()
+        } else {
+            format!("{part:?} of ")
+        };
+        let (data, rank) = (local.table.describe(whole), local.rank);
+        let message = format!(
+            "needs {part}{data} from rank {rank}, but the flow at {line} left that value only at \
+             its owner, rank {owner}: give the data the same owners as there before you use it or \
+             give it others, or fill it again"
+        );
+        let location = local.blamed.unwrap_or(location);
+        self.fail(local, &format_args!("{location}: the flow {message}"));
+        Err(Fault::new(ErrorKind::InvalidArgument, message))
     }
 
     /// Sends all that the program will see to its home. The flow fails if something cannot go.

@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Fault, by_caller};
 use crate::local::Goal;
 use crate::order::{Datum, Owner, Released};
 use crate::origin::Line;
-use crate::ranks::{Act, Directory, Registration};
+use crate::ranks::{Act, Directory, Registration, StaleParts};
 
 impl Flow {
     /// Adds data to the flow. It must not overlap other data, unless neither is written.
@@ -23,13 +23,17 @@ impl Flow {
         let numbers = datum.numbers.take().filter(|_| self.ranks.is_some());
         let (writable, unwritten) = (!datum.read_only, datum.unwritten);
         let borrowed = datum.owned_bytes == 0 && (holds_numbers || datum.owner.is_none());
+        // A resident array may have its value on a device, whatever the host holds.
+        let starts_on_host = !unwritten && datum.residence.is_none();
         let whole = self.local.table.register(datum, memories);
         if let Some(ranks) = &mut self.ranks {
             if let Some(&[length]) = numbers.as_ref().map(Region::shape) {
                 self.local.table.give_axis(whole, length);
             }
             let region = (numbers.map(Arc::new)).or(self.local.table.shared_region(whole));
+            let lent = region.as_deref().filter(|_| starts_on_host);
             let data = Registration {
+                stale: lent.map(StaleParts::of).unwrap_or_default(),
                 region,
                 writable,
                 borrowed,

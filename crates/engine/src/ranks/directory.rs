@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::cache::{Cache, Key};
+use super::marks::Whereabouts;
+use super::stale::StaleParts;
 use crate::data::{Bounds, Cells, Handle, Mode, Region, coalesce, volume};
 
 type Rank = u32;
@@ -32,6 +34,8 @@ pub(crate) struct Directory {
     pub(crate) cache_bytes: usize,
     /// What this rank has to do for the calls so far.
     pub(crate) steps: Vec<Step>,
+    /// The first of those calls' uses of a value that an earlier flow left at another rank.
+    pub(crate) stale_use: Option<(Handle, Bounds, Whereabouts)>,
 }
 
 /// What the directory knows of a whole.
@@ -42,6 +46,7 @@ pub(crate) struct Registration {
     /// The program sees it after the flow.
     pub(crate) borrowed: bool,
     pub(crate) unwritten: bool,
+    pub(crate) stale: StaleParts,
 }
 
 struct Root {
@@ -55,6 +60,8 @@ struct Root {
 struct Cell {
     home: Option<Rank>,
     holders: Holders,
+    /// This rank has missed a write. The plan never looks at it.
+    is_outdated: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -69,6 +76,14 @@ pub(crate) struct Step {
     pub(crate) whole: Handle,
     pub(crate) bounds: Bounds,
     pub(crate) kind: StepKind,
+    /// The cells of a discarded box that the program will see.
+    pub(crate) left_behind: Vec<ForeignCell>,
+}
+
+pub(crate) struct ForeignCell {
+    pub(crate) bounds: Bounds,
+    pub(crate) owner: Rank,
+    pub(crate) is_outdated: bool,
 }
 
 /// Discarding gives the memory of another rank's box back to the system. If it is to make room, what
@@ -126,6 +141,7 @@ impl Directory {
             caches: (0..size).map(|_| Cache::default()).collect(),
             cache_bytes: DEFAULT_CACHE_BYTES,
             steps: Vec::new(),
+            stale_use: None,
         }
     }
 
@@ -137,9 +153,13 @@ impl Directory {
             false => Holders::All,
         };
         self.registered += 1;
-        let home = None;
+        let cell = Cell {
+            home: None,
+            holders,
+            is_outdated: false,
+        };
         let root = Root {
-            cells: Cells::new(shape, Cell { home, holders }),
+            cells: Cells::new(shape, cell),
             number: self.registered,
             has_owners: false,
             data,
@@ -202,7 +222,21 @@ impl Directory {
     }
 
     fn set_holders(&mut self, whole: Handle, bounds: &Bounds, holders: Holders) {
-        (self.root(whole).cells).each(bounds, |cell, _| cell.holders.clone_from(&holders));
+        let (me, root) = (self.me, self.root(whole));
+        root.cells.each(bounds, |cell, _| {
+            cell.holders.clone_from(&holders);
+            cell.is_outdated = !cell.is_held_by(me);
+        });
+    }
+
+    /// Notes that this rank uses its copy of a box in `mode`.
+    fn use_here(&mut self, whole: Handle, bounds: &Bounds, mode: Mode) {
+        let stale = &mut self.root(whole).data.stale;
+        if mode == Mode::Write {
+            stale.renew(bounds);
+        } else if let Some((part, whereabouts)) = stale.within(bounds) {
+            self.stale_use.get_or_insert((whole, part, whereabouts));
+        }
     }
 
     /// The owner of the first written datum that has one. Without any, the rank that owns most of
@@ -248,6 +282,9 @@ impl Directory {
             if access.mode != Mode::Write {
                 self.fetch(access.whole, &access.bounds, |_| Some(rank))?;
             }
+            if rank == self.me {
+                self.use_here(access.whole, &access.bounds, access.mode);
+            }
             if access.mode != Mode::Read {
                 let holders = Holders::These(smallvec![rank]);
                 self.set_holders(access.whole, &access.bounds, holders);
@@ -272,6 +309,7 @@ impl Directory {
                 return Err(Problem::Unwritten(whole));
             }
         }
+        self.use_here(whole, bounds, access.mode);
         self.set_holders(whole, bounds, Holders::All);
         Ok(())
     }
@@ -296,7 +334,22 @@ impl Directory {
             return Ok(());
         }
         self.broadcast(whole, &extent, |cell| cell.home.is_none())?;
-        self.drop_copies(whole, &extent)
+        let earlier = self.steps.len();
+        self.drop_copies(whole, &extent)?;
+        // These cuts differ between ranks, but nothing more is planned for the whole.
+        let cells = &mut self.roots.get_mut(&whole).expect("it is registered").cells;
+        for step in &mut self.steps[earlier..] {
+            if let StepKind::Discard { .. } = step.kind {
+                cells.each(&step.bounds, |cell, bounds| {
+                    step.left_behind.extend(cell.home.map(|owner| ForeignCell {
+                        bounds: bounds.clone(),
+                        owner,
+                        is_outdated: cell.is_outdated,
+                    }));
+                });
+            }
+        }
+        Ok(())
     }
 
     /// Counts the boxes against the cache of `rank`, and drops its oldest others.
@@ -367,6 +420,7 @@ impl Directory {
             whole,
             bounds,
             kind,
+            left_behind: Vec::new(),
         }));
     }
 
@@ -377,9 +431,10 @@ impl Directory {
         bounds: &Bounds,
         receiver: impl Fn(&Cell) -> Option<Rank>,
     ) -> Result<(), Problem> {
-        let (mut moves, mut unwritten) = (Moves::new(), false);
+        let (me, mut moves, mut unwritten) = (self.me, Moves::new(), false);
         self.root(whole).cells.each(bounds, |cell, bounds| {
             if let Some(to) = receiver(cell).filter(|&to| !cell.is_held_by(to)) {
+                cell.is_outdated &= to != me;
                 match cell.add_holder(to) {
                     Some(from) => moves.entry((from, to)).or_default().push(bounds.clone()),
                     None => unwritten = true,
@@ -421,7 +476,7 @@ impl Directory {
                 served *= 2;
             }
             if served > 0 {
-                cell.holders = Holders::All;
+                (cell.holders, cell.is_outdated) = (Holders::All, false);
             }
         });
         (rounds.into_iter()).try_for_each(|moves| self.carry_out(whole, moves))
@@ -438,8 +493,10 @@ impl Directory {
                 let why = format!("on rank {to}, but rank {from} has it, and {why}");
                 return Err(Problem::Immovable { whole, why });
             } else if from == self.me {
+                (boxes.iter()).for_each(|bounds| self.use_here(whole, bounds, Mode::Read));
                 self.add_steps(whole, boxes, StepKind::Send { to });
             } else if to == self.me {
+                (boxes.iter()).for_each(|bounds| self.use_here(whole, bounds, Mode::Write));
                 self.add_steps(whole, boxes, StepKind::Receive { from });
             }
         }

@@ -11,6 +11,8 @@
 mod cache;
 mod directory;
 mod exchange;
+pub(crate) mod marks;
+mod stale;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use smallvec::SmallVec;
 
 pub(crate) use directory::{BoxAccess, Directory, Problem, Registration, StepKind};
 pub(crate) use exchange::Exchange;
+pub(crate) use stale::StaleParts;
 
 use crate::data::Region;
 use crate::error::Fault;

@@ -7,8 +7,9 @@
 
 use std::time::{Duration, Instant};
 
+use anabranch_base::pause;
+
 use super::Arena;
-use crate::sync::thread;
 
 /// Tasks are timed in turns of this many.
 const TURN: u32 = 32;
@@ -108,7 +109,7 @@ impl Throttle {
                 if wanted() {
                     return;
                 }
-                thread::yield_now();
+                pause::yield_or_sleep();
             }
             if mark.pace(arena) > to_beat {
                 return;

@@ -97,7 +97,7 @@ impl Ranks {
         py: Python<'_>,
         start: impl FnOnce(Turn) -> Operation<'a, T> + Send,
     ) -> PyResult<T> {
-        let turn = self.communicator()?.turn();
+        let turn = anabranch_core::network::turn(self.communicator()?);
         signals::detach(py, || start(turn).wait())?.map_err(errors::of_ranks)
     }
 

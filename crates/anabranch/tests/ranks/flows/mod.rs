@@ -2,6 +2,7 @@
 
 mod collectives;
 mod failures;
+mod owners;
 pub mod random;
 mod traffic;
 

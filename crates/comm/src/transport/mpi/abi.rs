@@ -24,6 +24,9 @@ impl Handle for usize {}
 type CopyAttribute<H> = extern "C" fn(H, c_int, usize, usize, usize, &mut c_int) -> c_int;
 type DeleteAttribute<H> = extern "C" fn(H, c_int, usize, usize) -> c_int;
 
+/// Sets whether a call that finds nothing to do yields the core, and returns the earlier setting.
+pub(super) type YieldSwitch = extern "C" fn(bool) -> bool;
+
 pub(super) struct Constants<H> {
     pub world: H,
     /// `MPI_COMM_SELF`.
@@ -100,6 +103,12 @@ impl Library {
             let message = format!("{} is not an MPI-3 library: it lacks {name}", self.name);
             Error::new(ErrorKind::Unavailable, message)
         })
+    }
+
+    /// Only Open MPI has one.
+    pub fn yield_switch(&self) -> Option<YieldSwitch> {
+        // SAFETY: this is its signature in every release with our interface.
+        unsafe { self.symbol("opal_progress_set_yield_when_idle") }.ok()
     }
 
     /// Asks only what may be asked before MPI is initialised.
@@ -181,7 +190,7 @@ functions! {
     finalize = "MPI_Finalize" ();
     abort = "MPI_Abort" (H, c_int);
     error_string = "MPI_Error_string" (c_int, *mut c_char, *mut c_int);
-    comm_dup = "MPI_Comm_dup" (H, *mut H);
+    comm_idup = "MPI_Comm_idup" (H, *mut H, *mut H);
     comm_free = "MPI_Comm_free" (*mut H);
     comm_rank = "MPI_Comm_rank" (H, *mut c_int);
     comm_size = "MPI_Comm_size" (H, *mut c_int);

@@ -1,19 +1,21 @@
 //! The transport over one MPI communicator.
 //!
-//! Ownership: the endpoint's lock lets one thread at a time call MPI, which is all that
-//! `MPI_THREAD_SERIALIZED` asks. We use a duplicate of the communicator that we are given, and
-//! finalise MPI only if we initialised it.
+//! Ownership: all connections call MPI under one lock, which is all that `MPI_THREAD_SERIALIZED`
+//! asks. No call waits for another rank while it holds the lock, except to start and to end MPI. We
+//! use a duplicate of the communicator that we are given, and finalise MPI only if we initialised it.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use slab::Slab;
 
-use super::abi::{self, Constants, Functions, Handle};
-use super::{Abi, Library};
+use super::abi::{self, Constants, Functions, Handle, YieldSwitch};
+use super::{Abi, Library, ancestors, cray};
 use crate::array::Span;
+use crate::endpoint::Backoff;
 use crate::error::report;
 use crate::transport::{Claim, Lane, Token, Transport};
 use crate::{Error, ErrorKind, Result};
@@ -21,6 +23,7 @@ use crate::{Error, ErrorKind, Result};
 const LETTER_TAG: c_int = 0;
 const PIECE_TAG: c_int = 1;
 
+static IN_MPI: Mutex<()> = Mutex::new(());
 static IS_FINALISING: AtomicBool = AtomicBool::new(false);
 
 /// Tells whether the application has finalised MPI. Any thread may ask.
@@ -41,12 +44,13 @@ pub(crate) type Joined = (Box<dyn Transport>, Liveness);
 struct Api<H> {
     functions: Functions<H>,
     constants: Constants<H>,
+    yield_switch: Option<YieldSwitch>,
 }
 
 /// Calls a function of `$api`, and turns its code into a result.
 macro_rules! call {
     ($api:expr, $function:ident($($argument:expr),*)) => {
-        match ($api.functions.$function)($($argument),*) {
+        match $api.exclusively(|| ($api.functions.$function)($($argument),*)) {
             0 => Ok(()),
             code => Err($api.error(stringify!($function), code)),
         }
@@ -54,10 +58,23 @@ macro_rules! call {
 }
 
 impl<H: Handle> Api<H> {
+    /// Runs `call` while no other of our threads is in MPI.
+    #[inline]
+    fn exclusively<T>(&self, call: impl FnOnce() -> T) -> T {
+        let _alone = IN_MPI.lock().unwrap_or_else(PoisonError::into_inner);
+        // With more ranks than cores Open MPI yields in every poll, which beside a busy process
+        // costs a time slice each. Our waits share the cores by themselves.
+        let yielding = self.yield_switch.filter(|switch| switch(false));
+        let result = call();
+        yielding.map(|switch| switch(true));
+        result
+    }
+
     #[cold]
     fn error(&self, function: &str, code: c_int) -> Error {
         // SAFETY: the buffer is as long as any library needs.
-        let text = abi::text(|text, len| unsafe { (self.functions.error_string)(code, text, len) });
+        let describe = |text, len| unsafe { (self.functions.error_string)(code, text, len) };
+        let text = self.exclusively(|| abi::text(describe));
         let message = format!("MPI failed in {function}: {}", text.replace('\n', "; "));
         Error::new(ErrorKind::System, message)
     }
@@ -116,6 +133,7 @@ unsafe fn join_with<H: Handle>(
     let api = Api {
         functions,
         constants,
+        yield_switch: library.yield_switch(),
     };
     let (mut initialised, mut level) = (0, 0);
     // SAFETY: the pointers are to live integers, and MPI is initialised at most once.
@@ -124,6 +142,7 @@ unsafe fn join_with<H: Handle>(
         if initialised == 0 && foreign.is_some() {
             return unavailable("the application has not initialised MPI");
         } else if initialised == 0 {
+            cray::require_gtl(library)?;
             let wanted = api.constants.thread_serialized;
             call!(api, init_thread(null_mut(), null_mut(), wanted, &mut level))?;
         }
@@ -131,6 +150,7 @@ unsafe fn join_with<H: Handle>(
     // SAFETY: MPI is initialised, and this is its world or what the caller vouches for.
     let connection = unsafe { Connection::adopt(api, communicator, initialised == 0) }?;
     connection.leave_before_finalising()?;
+    ancestors::mark_as_rank();
     Ok((Box::new(connection), liveness))
 }
 
@@ -158,7 +178,12 @@ impl<H: Handle> Connection<H> {
         let (api, mut ours, mut rank, mut size) = (connection.api()?, H::default(), 0, 0);
         // SAFETY: the caller vouches for `foreign`, and the pointers are to live values.
         unsafe {
-            call!(api, comm_dup(foreign, &mut ours))?;
+            let (mut request, mut done, mut backoff) = (H::default(), 0, Backoff::default());
+            call!(api, comm_idup(foreign, &raw mut ours, &mut request))?;
+            while done == 0 {
+                backoff.pause(true);
+                call!(api, test(&mut request, &mut done, api.constants.no_status))?;
+            }
             call!(api, set_errhandler(ours, api.constants.errors_return))?;
             call!(api, comm_rank(ours, &mut rank))?;
             call!(api, comm_size(ours, &mut size))?;
@@ -339,7 +364,7 @@ impl<H: Handle> Transport for Connection<H> {
         }
         let functions = &self.api.functions;
         // SAFETY: the only live request is a receive, and nothing calls MPI after this.
-        unsafe {
+        self.api.exclusively(|| unsafe {
             for mut request in self.requests.drain(..) {
                 (functions.cancel)(&mut request);
                 (functions.wait)(&mut request, self.api.constants.no_status);
@@ -348,7 +373,7 @@ impl<H: Handle> Transport for Connection<H> {
             if self.initialised_here && !IS_FINALISING.load(Relaxed) {
                 (functions.finalize)();
             }
-        }
+        });
     }
 
     fn abort(&mut self, cause: &Error) {
@@ -357,7 +382,7 @@ impl<H: Handle> Transport for Connection<H> {
         std::thread::sleep(std::time::Duration::from_millis(100));
         // SAFETY: the world is live. Should the call return, the process must still not go on.
         unsafe {
-            (self.api.functions.abort)(self.api.constants.world, 1);
+            let _ = call!(self.api, abort(self.api.constants.world, 1));
             libc::_exit(1)
         }
     }

@@ -1,7 +1,9 @@
 //! Which launcher started this process, and where its MPI library is.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use super::ancestors;
 
 const OPEN_MPI: &[&str] = &["libmpi.so.40", "libmpi.40.dylib"];
 const MPICH: &[&str] = &[
@@ -12,14 +14,13 @@ const MPICH: &[&str] = &[
 ];
 const STANDARD: &[&str] = &["libmpi_abi.so.1", "libmpi_abi.so.0", "libmpi_abi.1.dylib"];
 
-/// The programs that start ranks on a node.
-const STARTERS: &[&str] = &[
-    "mpirun",
-    "orterun",
-    "orted",
-    "prterun",
-    "prted",
-    "hydra_pmi_proxy",
+/// The variables that give this rank's number. A launcher's own come before those that it inherits.
+const RANK: [&str; 5] = [
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PALS_RANKID",
+    "PMIX_RANK",
+    "SLURM_PROCID",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,16 +38,21 @@ pub(crate) enum Launcher {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     pub launcher: Launcher,
+    pub rank: Option<usize>,
     pub ranks: Option<usize>,
     pub ranks_on_node: Option<usize>,
 }
 
+fn number_in(variable: &str) -> Option<usize> {
+    env::var(variable).ok()?.trim().parse().ok()
+}
+
 impl Launch {
     pub fn detect() -> Option<Self> {
-        Self::from_variables(|name| env::var(name).ok()?.trim().parse().ok())
+        Self::from_variables(number_in)
     }
 
-    fn from_variables(number: impl Fn(&str) -> Option<usize>) -> Option<Self> {
+    pub(super) fn from_variables(number: impl Fn(&str) -> Option<usize>) -> Option<Self> {
         // A batch script has SLURM_NTASKS too, but it is one process.
         let step = number("SLURM_STEP_NUM_TASKS");
         let (launcher, ranks, ranks_on_node) = if let Some(ranks) = number("OMPI_COMM_WORLD_SIZE") {
@@ -62,14 +68,32 @@ impl Launch {
             };
             let nodes = number("SLURM_STEP_NUM_NODES").filter(|&nodes| nodes > 0);
             let even = step.zip(nodes).map(|(ranks, nodes)| ranks.div_ceil(nodes));
-            let local = number("PMI_LOCAL_SIZE").or(even);
+            let local = (number("PMI_LOCAL_SIZE").or(number("PALS_LOCAL_SIZE"))).or(even);
             (launcher, number("PMI_SIZE").or(step), local)
         };
         Some(Self {
             launcher,
+            rank: RANK.into_iter().find_map(number),
             ranks,
             ranks_on_node,
         })
+    }
+
+    /// How many ranks there are at the least.
+    pub fn fewest_ranks(self) -> usize {
+        let up_to_this = self.rank.map(|rank| rank.saturating_add(1));
+        let bounds = [self.ranks, self.ranks_on_node, up_to_this];
+        bounds.into_iter().flatten().fold(1, usize::max)
+    }
+
+    /// Whether nothing speaks of another rank, not even the size of Slurm's allocation.
+    pub fn may_be_alone(self) -> bool {
+        self.fewest_ranks() == 1 && number_in("SLURM_NTASKS") <= Some(1)
+    }
+
+    /// Whether this is known to be the only rank.
+    pub fn is_alone(self) -> bool {
+        self.ranks == Some(1) && self.fewest_ranks() == 1
     }
 }
 
@@ -115,26 +139,11 @@ impl Launcher {
         let environments = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter();
         let environments = (environments.filter_map(env::var_os).map(PathBuf::from))
             .filter(|root| root.is_absolute());
-        (installation().into_iter().flat_map(under))
+        (ancestors::installation().into_iter().flat_map(under))
             .chain(names.iter().map(PathBuf::from))
             .chain(environments.flat_map(under))
             .collect()
     }
-}
-
-/// The folder above that of the launcher's program, which may have started us through scripts.
-fn installation() -> Option<PathBuf> {
-    let parent = |process: &String| {
-        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
-        Some(line.trim().to_owned())
-    };
-    let starts_ranks = |program: &PathBuf| STARTERS.iter().any(|name| program.ends_with(name));
-    let program = std::iter::successors(parent(&"self".into()), parent)
-        .take(4)
-        .filter_map(|process| std::fs::read_link(format!("/proc/{process}/exe")).ok())
-        .find(starts_ranks)?;
-    program.ancestors().nth(2).map(Path::to_owned)
 }
 
 #[cfg(test)]
