@@ -1,6 +1,7 @@
 //! A runtime's settings, from the program and from the environment.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Fault};
 use crate::policy::Scheduler;
@@ -11,6 +12,7 @@ const MIN_DEFAULT_WINDOW: usize = 4096;
 /// More than any memory holds, and far from overflowing a sum.
 const MAX_WINDOW: usize = 1 << 31;
 const DEFAULT_WINDOW_BYTES: usize = 1 << 30;
+const DEFAULT_STALL_WARNING: Duration = Duration::from_secs(60);
 
 /// What runs a task or a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,6 +88,8 @@ pub(crate) struct Settings {
     pub(crate) device_memory: Option<usize>,
     pub(crate) deterministic: bool,
     pub(crate) rank: Option<usize>,
+    /// How long a flow may stand still before that is reported.
+    pub(crate) stall_warning: Option<Duration>,
 }
 
 impl Config {
@@ -103,8 +107,12 @@ impl Config {
         let trace_file = (self.trace_file).or_else(|| variable("ANABRANCH_TRACE").map(Into::into));
         let rank = self.rank.map(|(rank, _)| rank);
         let trace_file = trace_file.map(|file| rank.into_iter().fold(file, trace_file_of_rank));
+        let stall_warning = setting(None, "ANABRANCH_STALL_WARNING", seconds)?;
+        let stall_warning = stall_warning.unwrap_or(DEFAULT_STALL_WARNING);
         Ok(Settings {
             rank,
+            // A thread that wakes by the clock has no place in the model checks.
+            stall_warning: (!stall_warning.is_zero() && !cfg!(loom)).then_some(stall_warning),
             cache: (self.cache).or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),
             devices: setting(self.devices, "ANABRANCH_DEVICES", device_kinds)?,
             scheduler: setting(self.scheduler, "ANABRANCH_SCHEDULER", scheduler)?
@@ -208,6 +216,11 @@ fn byte_count(text: &str) -> Result<usize, &'static str> {
     let bytes = number.zip(shift).map(|(n, shift)| n * 2f64.powi(shift));
     let bytes = bytes.filter(|bytes| (0.0..=isize::MAX as f64).contains(bytes));
     (bytes.map(|bytes| bytes as usize)).ok_or("a number of bytes, such as 65536, 64M or 1.5G")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<u32>().map(u64::from);
+    (seconds.map(Duration::from_secs)).map_err(|_| "a whole number of seconds, or 0 for never")
 }
 
 fn switch(text: &str) -> Result<bool, &'static str> {

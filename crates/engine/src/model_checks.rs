@@ -8,8 +8,8 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize};
 use loom::thread;
 
 use crate::origin::Origin;
-use crate::sched::{NodePool, Ready, Sleep, TaskRef};
-use crate::task::Need;
+use crate::sched::{NodePool, Ready, SharedNodes, Sleep, TaskRef};
+use crate::task::{Activity, Need};
 use crate::{Access, Config, Datum, Flow, Mode, Runtime, TaskOptions};
 
 fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
@@ -21,7 +21,7 @@ fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
 
 /// Adds a task after `earlier`, as submission does.
 fn add(pool: &mut NodePool, seq: u64, earlier: &[TaskRef]) -> (TaskRef, Option<Ready>) {
-    let mut draft = pool.claim(seq, || 0);
+    let mut draft = pool.claim(seq, || 0, &SharedNodes::default());
     draft.describe(Origin::here(""), 0);
     let task = draft.task();
     let (mut edges, mut ready) = draft.into_edges(earlier.len());
@@ -87,6 +87,28 @@ fn a_reused_node_is_not_mistaken_for_its_earlier_task() {
         // This writes the list of successors that the worker has just emptied.
         assert!(add(&mut other_pool, 5, &[new]).1.is_none());
         assert_eq!(worker.join().unwrap(), 1);
+    });
+}
+
+/// Loom reports it if the origin is read while it is written.
+#[test]
+fn the_watchdog_reads_a_running_task_against_linking_completion_and_reuse() {
+    check(3, || {
+        let (mut pool, shared) = (NodePool::default(), Arc::new(SharedNodes::default()));
+        let mut draft = pool.claim(1, || 0, &shared);
+        draft.describe(Origin::here("first"), 0);
+        let first = draft.task();
+        let ready = draft.into_edges(0).1.unwrap();
+        let watchdog = thread::spawn(move || shared.started());
+        let running = Activity::Running { queue: 1 };
+        ready.set_activity(Some(running));
+        let mut other_pool = NodePool::default();
+        assert!(add(&mut other_pool, 2, &[first]).1.is_none());
+        assert_eq!(run(ready, &AtomicUsize::new(0)).len(), 1);
+        assert!(pool.claim_if_free(3).is_some());
+        for (activity, origin) in watchdog.join().unwrap() {
+            assert_eq!((activity, origin.name.as_str()), (running, "first"));
+        }
     });
 }
 

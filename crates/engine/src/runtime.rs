@@ -45,7 +45,7 @@ impl Runtime {
         let recorder = settings.record_trace.then(|| Recorder::new(&settings));
         let mut shared = Shared {
             recorder: recorder.transpose()?,
-            pool: Arc::new(WorkerPool::new(settings.threads)),
+            pool: Arc::new(WorkerPool::new(settings.threads, settings.stall_warning)),
             devices: OnceLock::new(),
             extension: OnceLock::new(),
             workers: Vec::new(),
@@ -152,7 +152,7 @@ impl Drop for Shared {
 
 impl Shared {
     fn stop(&mut self) {
-        self.pool.stop();
+        self.workers.extend(self.pool.stop());
         // The last reference may go on a worker, which cannot wait for itself.
         let is_other =
             |worker: &thread::JoinHandle<()>| worker.thread().id() != thread::current().id();

@@ -13,6 +13,7 @@ mod options;
 mod oracle;
 mod scheduling;
 mod soundness;
+mod stalls;
 mod tags;
 mod teams;
 mod traces;

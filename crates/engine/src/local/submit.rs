@@ -103,7 +103,7 @@ impl LocalFlow {
         let (arena, unfinished) = (&self.arena, self.submitted - self.runner.unreported());
         self.submitted += 1;
         let in_use = || (unfinished - arena.finished()) as usize;
-        let mut draft = self.pool.claim(self.submitted, in_use);
+        let mut draft = self.pool.claim(self.submitted, in_use, &arena.nodes);
         draft.describe(origin, priority);
         draft
     }

@@ -4,14 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::LocalFlow;
 use super::stall::Verdict;
-use crate::error::{Error, warn};
+use crate::error::Error;
 use crate::ranks::Exchange;
-use crate::sched::{Descendants, SUBMITTER, TaskRef};
-use crate::sync::Backoff;
+use crate::sched::{Awaited, Descendants, SUBMITTER, TaskRef};
+use crate::sync::{Backoff, lock};
 use crate::task::Seq;
 
-/// A wait that has had nothing but notifiers to hope for this long says so.
-const WARNING_AFTER: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy)]
@@ -71,11 +69,11 @@ impl LocalFlow {
 
     fn run_until(&mut self, goal: Goal) {
         let mut descendants = Descendants::default();
-        let (mut backoff, mut warn_at) = (Backoff::default(), None);
+        let (mut backoff, mut has_slept) = (Backoff::default(), false);
         while !self.is_reached(goal, false) {
             let sleep_limit = self.poll();
             if self.run_ready_tasks(goal) {
-                (backoff, warn_at) = (Backoff::default(), None);
+                backoff = Backoff::default();
                 continue;
             }
             // Only tags can bring a flow with unfinished tasks to a standstill.
@@ -86,20 +84,25 @@ impl LocalFlow {
                 break;
             }
             match standstill.map(|stamp| self.break_deadlocks(goal, stamp)) {
-                Some(Verdict::Moved) => warn_at = None,
+                Some(Verdict::Moved) => {}
                 Some(Verdict::Stuck) => break,
                 Some(Verdict::Notifiers) => {
-                    let until_warning = self.warn_if_overdue(&mut warn_at);
-                    let limit = sleep_limit.map_or(until_warning, |limit| limit.min(until_warning));
-                    self.sleep(goal, standstill, &mut descendants, Some(limit));
+                    has_slept = true;
+                    self.sleep(goal, standstill, &mut descendants, sleep_limit);
                 }
                 None if descendants.help(&self.arena, || self.is_wanted(goal)) => {
                     backoff = Backoff::default()
                 }
                 None if sleep_limit == Some(Duration::ZERO) => backoff.pause(),
                 None if backoff.pause_if_patient() => {}
-                None => self.sleep(goal, None, &mut descendants, sleep_limit),
+                None => {
+                    has_slept = true;
+                    self.sleep(goal, None, &mut descendants, sleep_limit);
+                }
             }
+        }
+        if has_slept {
+            *lock(&self.arena.awaited) = None;
         }
     }
 
@@ -128,18 +131,6 @@ impl LocalFlow {
     #[inline]
     fn needs_polling(&self) -> bool {
         self.arena.has_deadline() || !self.progress_sources.is_empty() || self.exchange.is_some()
-    }
-
-    /// Returns the time until the next warning.
-    fn warn_if_overdue(&self, warn_at: &mut Option<Instant>) -> Duration {
-        let now = Instant::now();
-        if warn_at.take_if(|due| *due <= now).is_some() {
-            let notifiers = self.tags.awaited_notifiers().join(", ");
-            warn(format_args!(
-                "a flow is still waiting for the notifier of {notifiers}"
-            ));
-        }
-        *warn_at.get_or_insert(now + WARNING_AFTER) - now
     }
 
     /// Checks the deadline, the progress sources and the messages. Returns how soon to do so again.
@@ -173,6 +164,12 @@ impl LocalFlow {
             Goal::Everything => self.submitted,
             Goal::Room { enough, .. } => self.submitted - enough,
         };
+        *lock(&self.arena.awaited) = Some(match goal {
+            _ if standstill.is_some() => Awaited::Notifiers(self.tags.awaited_notifiers()),
+            Goal::Task(task) | Goal::TaskUnlessStuck(task) => Awaited::Task(task.origin()),
+            Goal::Everything => Awaited::Everything,
+            Goal::Room { .. } | Goal::Bytes(_) => Awaited::Room,
+        });
         self.arena.sleep_submitter(finished, limit, || {
             self.is_reached(goal, true)
                 || (self.tags.any() && self.arena.standstill() != standstill)

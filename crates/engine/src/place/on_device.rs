@@ -13,6 +13,7 @@ use crate::failure::{Failure, Stage};
 use crate::origin::Origin;
 use crate::sched::{Arena, Ready, Runner, SUBMITTER, guarded};
 use crate::sync::lock;
+use crate::task::Activity;
 use crate::trace::Event;
 
 /// What launching a kernel and waking up may add to its time. Beyond that, a driver was compiling.
@@ -23,6 +24,7 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
         arena.push(SUBMITTER, task);
         return arena.leave();
     }
+    task.set_activity(Some(Activity::OnDevice));
     let (placer, seq, origin) = (Placer::of(arena), task.seq(), task.origin().clone());
     let placement = Placement::of(&mut task).expect("it came with one");
     let (worker, arrays) = (placement.worker(), placement.arrays.clone());
@@ -59,6 +61,7 @@ pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
                 selection.candidates.unfit[index].store(true, Relaxed);
             }
             if has_other_way() {
+                task.set_activity(None);
                 return placer.give_back(arena, task, worker, index);
             }
             Err(failure.of_task())

@@ -5,13 +5,15 @@
 //! passes a fence and looks whether it is asleep.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use super::nesting::Nesting;
 use super::outcome::Outcomes;
 use super::queue::Queues;
-use super::{Dispatcher, Parent, Ready, SUBMITTER, WorkerPool, context, rayon};
+use super::{
+    Awaited, Dispatcher, Parent, Ready, SUBMITTER, SharedNodes, WorkerPool, context, rayon,
+};
 use crate::coherence::{CopyReporter, Purpose};
 use crate::error::{ErrorKind, Fault};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Padded, Parker, fence};
@@ -28,7 +30,12 @@ const PRESENT: u64 = u32::MAX as u64;
 pub(crate) struct Arena {
     /// The flow's. A flow that is opened later has a larger one.
     pub(crate) id: u64,
+    /// The id of the flow that this one is nested in at whatever depth, or its own.
+    pub(super) outermost: u64,
     pub(crate) queues: Queues,
+    /// For the watchdog: the flow's tasks, and what its submitter last slept for in this wait.
+    pub(crate) nodes: SharedNodes,
+    pub(crate) awaited: Mutex<Option<Awaited>>,
     pub(crate) outcomes: Outcomes,
     pub(crate) events: Option<Events>,
     /// Present from the first task that has the choice of a device.
@@ -85,9 +92,13 @@ impl Arena {
     ) -> Arc<Self> {
         static NEXT_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
         let within = parent.and_then(Parent::on_same_workers);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
         let arena = Arc::new_cyclic(|this| Self {
-            id: NEXT_ID.fetch_add(1, Relaxed),
+            id,
+            outermost: within.map_or(id, |(parent, _)| parent.outermost),
             queues: Queues::new(pool.threads),
+            nodes: SharedNodes::default(),
+            awaited: Mutex::default(),
             outcomes: Outcomes::default(),
             events,
             dispatcher: OnceLock::new(),
@@ -107,12 +118,15 @@ impl Arena {
             }),
         });
         parent.inspect(|parent| parent.add_child(&arena));
+        pool.watchdog.add(&arena);
         arena
     }
 
     /// For a flow whose tasks are all done.
     pub(crate) fn close(&self, parent: Option<&Parent>) {
         self.pool.active.remove(self);
+        self.pool.watchdog.remove(self);
+        self.nodes.clear();
         parent.inspect(|parent| parent.remove_child(self));
         self.outcomes.clear();
     }
@@ -120,6 +134,15 @@ impl Arena {
     /// The worker index of the submitter.
     pub(super) fn worker(&self) -> usize {
         self.submitter.worker
+    }
+
+    /// The worker that has `queue`. The submitter and worker 0 have each other's.
+    pub(super) fn worker_with(&self, queue: usize) -> usize {
+        match queue {
+            SUBMITTER => self.worker(),
+            _ if queue == self.worker() => 0,
+            _ => queue,
+        }
     }
 
     /// Calls `code`, in which the submitter runs tasks.

@@ -23,6 +23,7 @@ mod spin_lock;
 mod tag;
 mod team;
 mod throttle;
+mod watchdog;
 mod worker;
 
 pub use arena::Canceller;
@@ -35,7 +36,7 @@ pub(crate) use nesting::Parent;
 pub use nesting::is_flow_interrupted;
 pub use payload::OnDone;
 pub(crate) use payload::{
-    Dispatcher, Draft, Edge, Ended, Extras, NodePool, PlacementHooks, Ready, TaskRef,
+    Dispatcher, Draft, Edge, Ended, Extras, NodePool, PlacementHooks, Ready, SharedNodes, TaskRef,
 };
 pub(crate) use pool::WorkerPool;
 pub(crate) use runner::{Runner, guarded};
@@ -44,6 +45,7 @@ pub(crate) use sleep::Sleep;
 pub use tag::Notifier;
 pub(crate) use tag::Tag;
 pub use team::Team;
+pub(crate) use watchdog::Awaited;
 pub(crate) use worker::{Descendants, work};
 
 /// The queue of a flow's submitter. Every other thread has the queue with its worker index.

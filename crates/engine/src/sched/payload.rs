@@ -18,6 +18,7 @@ impl Payload for Scheduled {
 pub(crate) type Draft = task::Draft<Scheduled>;
 pub(crate) type Edge = task::Edge<Scheduled>;
 pub(crate) type NodePool = task::NodePool<Scheduled>;
+pub(crate) type SharedNodes = task::SharedNodes<Scheduled>;
 pub(crate) type Ready = task::Ready<Scheduled>;
 pub(crate) type TaskRef = task::TaskRef<Scheduled>;
 

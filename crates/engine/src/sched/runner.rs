@@ -10,7 +10,7 @@ use super::{
     Arena, Claims, Ended, Extras, Position, Ready, Running, SUBMITTER, context, current_worker,
 };
 use crate::error::Fault;
-use crate::task::Seq;
+use crate::task::{Activity, Seq};
 
 /// One thread's working state.
 pub(crate) struct Runner {
@@ -54,6 +54,7 @@ impl Runner {
         {
             return self.run_special(arena, task, skipped);
         }
+        task.set_activity(Some(Activity::Running { queue: self.queue }));
         let mut running = Running::new(arena, &task);
         match guarded(|| task.body().consume(Some(&mut running))) {
             Ok(()) if running.deferred.is_none() => self.complete(arena, task, None),
@@ -72,6 +73,7 @@ impl Runner {
             return Self::help(arena, task);
         }
         let mut task = Claims::acquire(task)?;
+        task.set_activity(Some(Activity::Running { queue: self.queue }));
         let skipped = skipped.or_else(|| task.extras().as_ref()?.claims.poison());
         let seq = task.seq();
         let placement = task.placement().filter(|_| skipped.is_none());
@@ -113,6 +115,7 @@ impl Runner {
     ) -> Option<Ready> {
         let arena = running.arena;
         if let Some(deferred) = running.deferred {
+            task.set_activity(Some(Activity::Deferred));
             deferred.returned(task, result);
             return None;
         }

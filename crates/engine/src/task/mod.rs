@@ -6,8 +6,8 @@ mod pool;
 mod successors;
 
 pub(crate) use body::Body;
-pub(crate) use node::{Draft, Edge, Need, Ready, TaskRef};
-pub(crate) use pool::NodePool;
+pub(crate) use node::{Activity, Draft, Edge, Need, Ready, TaskRef};
+pub(crate) use pool::{NodePool, SharedNodes};
 
 /// A task's position in its flow's order of submission, from 1.
 pub(crate) type Seq = u64;

@@ -12,6 +12,9 @@
 //! touch is to set `FREE`, after which the submitter may reuse the node at once. A `TaskRef` that
 //! outlives its task notices by the sequence number in `state`.
 //!
+//! A [`Ready`] task says in `pending`, which has done its job, what it is doing. The watchdog reads
+//! that, and then `origin`, while it holds `LOCKED`, which keeps the task from ending.
+//!
 //! Every pointer needs its pool to be alive. A flow frees its pool only when all its tasks are
 //! done, when no `Edge` or `Ready` is left, and it checks that a `TaskRef` from outside is its own.
 #![allow(unsafe_code)]
@@ -31,6 +34,23 @@ const LOCKED: u64 = 2;
 const WATCHED: u64 = 4;
 const FREE: u64 = 8;
 const SEQ_SHIFT: u32 = 4;
+
+/// Values of `pending` that no count of edges reaches. The first has a queue added to it.
+const RUNNING: u32 = 0xffff_0000;
+const ON_DEVICE: u32 = u32::MAX - 1;
+const DEFERRED: u32 = u32::MAX;
+
+/// What a task that has started is doing.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Activity {
+    /// The thread that has this queue runs it.
+    Running {
+        queue: usize,
+    },
+    OnDevice,
+    /// Its body has returned, and a token will end it.
+    Deferred,
+}
 
 /// The first cache line is all that predecessors touch, and the second starts the closure.
 #[repr(C, align(64))]
@@ -88,7 +108,9 @@ impl<P: Payload> Node<P> {
         if self.state.load(Acquire) & FREE == 0 {
             return None;
         }
-        self.state.store(seq << SEQ_SHIFT, Relaxed);
+        // Whoever sees the new task must not see the old one's activity.
+        self.pending.store(0, Relaxed);
+        self.state.store(seq << SEQ_SHIFT, Release);
         if self.skipped.load(Relaxed) {
             self.skipped.store(false, Relaxed);
             self.cause.store(Seq::MAX, Relaxed);
@@ -101,6 +123,30 @@ impl<P: Payload> Node<P> {
         let (node, state) = (NodePtr(NonNull::from(self)), self.state.load(Acquire));
         let seq = state >> SEQ_SHIFT;
         (state & DONE == 0).then_some(TaskRef { node, seq })
+    }
+
+    /// It grows when a task starts here, and when that is done.
+    pub(super) fn stamp(&self) -> u64 {
+        self.state.load(Relaxed) & !(LOCKED | WATCHED | FREE)
+    }
+
+    /// For any thread: the task here, if it has started and is not done.
+    pub(super) fn started_task(&self) -> Option<(Activity, Origin)> {
+        let task = self.unfinished_task()?;
+        let state = task.lock()?;
+        let activity = match self.pending.load(Acquire) {
+            ..RUNNING => None,
+            ON_DEVICE => Some(Activity::OnDevice),
+            DEFERRED => Some(Activity::Deferred),
+            running => Some(Activity::Running {
+                queue: (running - RUNNING) as usize,
+            }),
+        };
+        // SAFETY: the task is past its draft, and `LOCKED` keeps the node from being reused.
+        let origin = || self.origin.with(|origin| unsafe { &*origin }.clone());
+        let started = activity.map(|activity| (activity, origin()));
+        self.state.store(state, Release);
+        started
     }
 
     /// Asks for the lines that a task's submission or run will write.
@@ -164,16 +210,21 @@ impl<P: Payload> TaskRef<P> {
         self.is_over(self.node.state.load(Acquire))
     }
 
-    /// Fails only if the task is done: nobody but the submitter locks.
+    /// Fails only if the task is done. Returns the state to store, which unlocks.
     #[inline(always)]
     fn lock(self) -> Option<u64> {
-        let state = self.node.state.load(Acquire);
-        if self.is_over(state) {
-            return None;
+        let mut state = self.node.state.load(Acquire);
+        while !self.is_over(state) {
+            let unlocked = state & !LOCKED;
+            match (self.node.state).compare_exchange(unlocked, state | LOCKED, Acquire, Acquire) {
+                Ok(_) => return Some(unlocked),
+                Err(now) => state = now,
+            }
+            if state & LOCKED != 0 {
+                yield_to_lock_holder();
+            }
         }
-        (self.node.state)
-            .compare_exchange(state, state | LOCKED, Acquire, Acquire)
-            .ok()
+        None
     }
 
     /// Has the task release `edge` when it is done, or returns the edge if it already is.
@@ -207,9 +258,15 @@ impl<P: Payload> TaskRef<P> {
 
     /// Meaningful until the next submission.
     pub(crate) fn origin(self) -> Origin {
-        // SAFETY: only the submitter writes `origin`, and only the submitter has `TaskRef`s.
+        // SAFETY: only the submitter writes `origin`, and only the submitter calls this.
         (self.node.origin).with(|origin| unsafe { &*origin }.clone())
     }
+}
+
+/// The submitter and the watchdog have met at one node.
+#[cold]
+fn yield_to_lock_holder() {
+    crate::sync::thread::yield_now();
 }
 
 /// A task that only the submitter knows of yet.
@@ -273,7 +330,8 @@ impl<P: Payload> Draft<P> {
     #[inline(always)]
     pub(crate) fn into_edges(self, count: usize) -> (Edges<P>, Option<Ready<P>>) {
         let node = self.0.node;
-        let left = u32::try_from(count).expect("fewer tasks than that fit in memory");
+        assert!(count < RUNNING as usize, "fewer tasks fit in memory");
+        let left = count as u32;
         node.pending.store(left, Relaxed);
         (Edges { node, left }, (left == 0).then_some(Ready(node)))
     }
@@ -380,6 +438,18 @@ impl<P: Payload> Ready<P> {
     #[inline(always)]
     pub(crate) fn skip_cause(&self) -> Option<Seq> {
         (self.0.skipped.load(Relaxed)).then(|| self.0.cause.load(Relaxed))
+    }
+
+    /// Tells the watchdog. `None` is a task that waits again.
+    #[inline(always)]
+    pub(crate) fn set_activity(&self, activity: Option<Activity>) {
+        let value = match activity {
+            None => 0,
+            Some(Activity::Running { queue }) => RUNNING + queue as u32,
+            Some(Activity::OnDevice) => ON_DEVICE,
+            Some(Activity::Deferred) => DEFERRED,
+        };
+        self.0.pending.store(value, Release);
     }
 
     pub(crate) fn origin(&self) -> &Origin {

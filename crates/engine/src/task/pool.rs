@@ -7,10 +7,12 @@
 //! therefore never move, and which the flow drops only once every task is done.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::node::Node;
-use super::{Draft, Payload, Seq, TaskRef};
+use super::{Activity, Draft, Payload, Seq, TaskRef};
+use crate::origin::Origin;
+use crate::sync::lock;
 
 const CHUNK: usize = if cfg!(loom) { 2 } else { 32 };
 const PREFETCH_DISTANCE: usize = 8;
@@ -18,8 +20,42 @@ const PREFETCH_DISTANCE: usize = 8;
 /// Shared ownership, since moving a `Box` would assert that nobody else points into it.
 struct Chunk<P: Payload>(Arc<[Node<P>]>);
 
-// SAFETY: a pool reaches its nodes only in ways that the rules of `node` allow any submitter.
+// SAFETY: the nodes are reached only in ways that the rules of `node` allow any submitter, or the
+// watchdog.
 unsafe impl<P: Payload> Send for Chunk<P> {}
+
+/// A pool's nodes, for another thread to look at.
+#[derive(Default)]
+pub(crate) struct SharedNodes<P: Payload>(Mutex<Vec<Chunk<P>>>);
+
+impl<P: Payload> SharedNodes<P> {
+    fn fold<T>(&self, first: T, add: impl FnMut(T, &Node<P>) -> T) -> T {
+        let chunks = lock(&self.0);
+        (chunks.iter().flat_map(|chunk| chunk.0.iter())).fold(first, add)
+    }
+
+    /// A number that changes whenever a task is submitted or ends.
+    pub(crate) fn stamp(&self) -> u64 {
+        self.fold(0, |sum, node| sum.wrapping_add(node.stamp()))
+    }
+
+    pub(crate) fn unfinished(&self) -> usize {
+        self.fold(0, |count, node| {
+            count + usize::from(node.unfinished_task().is_some())
+        })
+    }
+
+    pub(crate) fn started(&self) -> Vec<(Activity, Origin)> {
+        self.fold(Vec::new(), |mut tasks, node| {
+            tasks.extend(node.started_task());
+            tasks
+        })
+    }
+
+    pub(crate) fn clear(&self) {
+        lock(&self.0).clear();
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct NodePool<P: Payload> {
@@ -30,10 +66,16 @@ pub(crate) struct NodePool<P: Payload> {
 }
 
 impl<P: Payload> NodePool<P> {
-    /// `in_use` is asked for an upper bound on the unfinished tasks if the next node is taken.
+    /// `in_use` is asked for an upper bound on the unfinished tasks if the next node is taken. New
+    /// nodes are added to `shared` too.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, seq: Seq, in_use: impl Fn() -> usize) -> Draft<P> {
-        (self.claim_at_cursor(seq)).unwrap_or_else(|| self.search(seq, &in_use))
+    pub(crate) fn claim(
+        &mut self,
+        seq: Seq,
+        in_use: impl Fn() -> usize,
+        shared: &SharedNodes<P>,
+    ) -> Draft<P> {
+        (self.claim_at_cursor(seq)).unwrap_or_else(|| self.search(seq, &in_use, shared))
     }
 
     #[inline(always)]
@@ -46,7 +88,12 @@ impl<P: Payload> NodePool<P> {
     }
 
     #[cold]
-    fn search(&mut self, seq: Seq, in_use: &dyn Fn() -> usize) -> Draft<P> {
+    fn search(
+        &mut self,
+        seq: Seq,
+        in_use: &dyn Fn() -> usize,
+        shared: &SharedNodes<P>,
+    ) -> Draft<P> {
         loop {
             if self.node == CHUNK {
                 (self.chunk, self.node) = ((self.chunk + 1) % self.chunks.len(), 0);
@@ -58,8 +105,9 @@ impl<P: Payload> NodePool<P> {
             }
             // With a quarter of the nodes free, a round of the cursor costs little for each.
             if 4 * in_use() >= 3 * CHUNK * self.chunks.len() {
-                let nodes = (0..CHUNK).map(|_| Node::new());
-                self.chunks.insert(self.chunk, Chunk(nodes.collect()));
+                let nodes: Arc<[_]> = (0..CHUNK).map(|_| Node::new()).collect();
+                lock(&shared.0).push(Chunk(nodes.clone()));
+                self.chunks.insert(self.chunk, Chunk(nodes));
                 self.node = 0;
             } else {
                 self.node += 1;
