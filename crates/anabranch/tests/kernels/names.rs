@@ -81,6 +81,7 @@ macro_rules! agree {
     ($($name:ident { $($item:item)* } |$x:ident| $body:expr;)*) => {$(
         #[test]
         #[allow(dead_code, non_camel_case_types, unused_imports, clippy::needless_borrow)]
+        #[allow(clippy::unnecessary_min_or_max)]
         fn $name() {
             $($item)*
 
