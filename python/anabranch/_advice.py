@@ -118,4 +118,8 @@ def for_object(value: Any) -> str:
 
 
 def _dtype_named(name: Any) -> str | None:
-    return np.dtype(name).name if isinstance(name, str) and name in np.sctypeDict else None
+    try:
+        dtype = np.dtype(name) if isinstance(name, str) else None
+    except (TypeError, ValueError, SyntaxError):
+        return None
+    return dtype.name if dtype is not None and dtype.kind in "biufc" else None

@@ -38,6 +38,9 @@ def edges(type_):
 
 
 def pairs(left, right):
+    # To Python's `complex` a float64 is one of Python's own floats. The manual has the difference.
+    if (left, right) == (complex, np.float64):
+        left = np.complex128
     return list(itertools.product(edges(left), edges(right)))
 
 

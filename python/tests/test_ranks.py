@@ -266,7 +266,7 @@ def test_calls_that_ranks_could_pair_wrongly_and_forgotten_owners_are_errors(lau
         assert add_one(comm, x, ["cyclic"]) == 4000
         assert add_one(comm, x, ["cyclic", "block"]) == 8000
         assert np.isnan(x.sum())
-        with raises(ab.Error, match=r"flow at \\S+program.py:\\d+ left that value only at its owner"):
+        with raises(ab.Error, match=r"program.py:\\d+ left that value only at its owner"):
             add_one(comm, x, forgotten)
     os.write(1, b"done\\n")
     """

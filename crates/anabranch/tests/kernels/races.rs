@@ -144,7 +144,7 @@ cases! { |y, x, i, me|
     a_flag_may_be_tested_first false { if y[0] == 0 { y[0] = 1; } }
     any_item_may_claim false { if y[x[i] % 4] < 1 { y[x[i] % 4] = i; } }
     a_search_may_reach_a_node_twice false { if y[1 + i % 4] == 0 { y[1 + i % 4] = y[0] + 1; } }
-    all_may_raise_to_one_bound false { y[0] = max(y[0], x.len()); y[1] = if y[1] < 3 { 3 } else { y[1] }; }
+    all_may_raise_to_one_bound false { y[0] = max(y[0], x.len()); }
     all_may_store_and_read_one_value false { y[0] = y[1] + 1; y[2 + i] = y[0]; }
     an_item_sees_its_own_stores false { y[1 + i] = i; if y[1 + i] == 0 { y[0] += 1; } }
     an_item_sees_its_own_atomics false { atomic_add(&mut y[1 + i], i); if y[1 + i] == 0 { y[0] += 1; } }

@@ -44,7 +44,10 @@ fn many_ranks_never_become_many_jobs() {
     };
     let library = mpich.launcher.with_file_name("../lib/libmpi.so.12");
     for (variables, why) in [
-        ("PMIX_RANK=0 SLURM_STEP_NUM_TASKS=2", "2 ranks were started"),
+        (
+            "PALS_RANKID=0 SLURM_STEP_NUM_TASKS=2",
+            "2 ranks were started",
+        ),
         ("PALS_RANKID=2", "at least 3 ranks were started"),
         (
             "PALS_RANKID=0 PALS_LOCAL_SIZE=2 SLURM_STEP_NUM_TASKS=1",

@@ -15,7 +15,7 @@ use super::{
     Awaited, Dispatcher, Parent, Ready, SUBMITTER, SharedNodes, WorkerPool, context, rayon,
 };
 use crate::coherence::{CopyReporter, Purpose};
-use crate::error::{ErrorKind, Fault};
+use crate::error::{Error, ErrorKind, Fault};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Padded, Parker, fence};
 use crate::task::Seq;
 use crate::trace::{Event, Events};
@@ -347,7 +347,7 @@ impl Canceller {
 
     /// Fails once the flow is cancelled. A long task that returns this error counts as skipped.
     #[doc(hidden)]
-    pub fn check(&self) -> Result<(), crate::Error> {
+    pub fn check(&self) -> Result<(), Error> {
         self.0.outcomes.cancellation_error().map_or(Ok(()), Err)
     }
 }

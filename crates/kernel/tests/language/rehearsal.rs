@@ -12,7 +12,9 @@ use crate::harness::*;
 fn varied(y: &mut [u32], x: &[usize]) {
     let tile = shared::<[u32; 16]>();
     let (i, me) = (global_id(0), local_id(0));
-    tile[me] = 0;
+    for k in (me..16).step_by(local_size(0)) {
+        tile[k] = 0;
+    }
     barrier();
     for round in 0..x[0] {
         let at = (i * x[1] + round * x[2]) / (1 + x[3] / 4) + group_id(0) * x[4];
@@ -61,7 +63,7 @@ fn each_race_that_it_finds_is_real() {
             rehearse(&kernel, grid, &y, &x),
             launch(&kernel, grid, &y, &x),
         ) {
-            (Some(_), Err(Stop::Hazard(_))) => found += 1,
+            (Some(_), Err(Stop::Hazard(what))) if what.contains("data race") => found += 1,
             (None, Err(Stop::Hazard(_))) => missed += 1,
             (None, Ok(_)) => correct += 1,
             outcomes => panic!("{x:?} on {grid:?}: {outcomes:?}"),

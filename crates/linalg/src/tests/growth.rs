@@ -7,6 +7,7 @@ use ndarray::{Array1, Array2, Axis};
 
 use super::reference::{assert_solves, backward_error, positive_definite, random, widen};
 use super::{runtime, runtime_with};
+use crate::refinement::tolerance;
 use crate::scalar::epsilon;
 use crate::{Error, Scalar, Solver, TiledMatrix, lu_in_place, solve, solve_and_warn};
 
@@ -77,7 +78,7 @@ fn growth_beyond_refinement_is_reported<T: Scalar>() {
         &Vec::from_iter((0..order).map(|j| (j * 7 + 30) % order)),
     );
     let (x, warning) = solved(&shuffled, &b);
-    assert_solves(&widen(&shuffled), &x, &b);
+    assert!(backward_error(&widen(&shuffled), &x, &b) <= tolerance::<T>(order));
     assert_eq!(warning, None);
 }
 

@@ -123,7 +123,8 @@ pub fn backward_error<T: Scalar>(a: &Wide, x: &ArrayRef2<T>, b: &ArrayRef2<T>) -
     largest((0..if a.is_empty() { 0 } else { b.ncols() }).map(|column| {
         let [residual, x, b] =
             [&residual, &x, &b].map(|m| largest(m.column(column).map(|v| v.norm())));
-        residual / (norm * x + b)
+        // A column of zeros is solved exactly.
+        residual / (norm * x + b).max(f64::MIN_POSITIVE)
     }))
 }
 

@@ -125,7 +125,6 @@ impl Scope<'_> {
             (".real" | "conjugate", Type::Widening(_)) => return Ok(value),
             (".imag", Type::Widening(_)) => {}
             (_, Type::Widening(_) | Type::Number(Number::BOOL, _)) => number = Number::INT,
-            ("conjugate", _) if number.class() == Class::Bool => number = number.with(Scalar::I8),
             _ => {}
         }
         let value = self.convert(value, number)?;

@@ -103,6 +103,9 @@ impl Scope<'_> {
         let (function, number) = (&name["np.".len()..], Number::numpy(common.element));
         let is_whole = number.class() <= Class::Integer;
         match (function, &operands[..]) {
+            ("conjugate", [x]) if number.class() == Class::Bool => {
+                self.convert(x.clone(), number.with(Scalar::I8))
+            }
             ("abs" | "conjugate", [x]) => self.of_number(function, x.clone()),
             ("angle", [z]) if number.element.is_complex() => self.of_number("phase", z.clone()),
             ("angle", [x]) => self.maths("np.atan2", &[self.integer(0), x.clone()]),

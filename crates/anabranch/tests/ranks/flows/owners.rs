@@ -91,12 +91,12 @@ fn so_is_any_other_way_to_reach_the_stale_part() {
                 f.read(x, |_| ())
             })
         },
-        // Rank 0 would only send it, and it has no marked element.
+        // This element is inside a stale part, and is not marked itself.
         |world, mut x| {
             runtime().distributed_flow(world, |f| {
                 let x = f.array(&mut x);
-                let inner = f.tiles(x, (1, 1))?[(2, 6)];
-                f.set_owner(inner, 0)?;
+                let inner = f.tiles(x, (1, 1))?[(5, 2)];
+                f.set_owner(inner, 1)?;
                 Ok(_ = f.with().on_rank(1).task(inner.read(), |_| ()))
             })
         },

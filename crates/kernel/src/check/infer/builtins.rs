@@ -47,7 +47,8 @@ impl Inference {
             self.expect(parameter, &self.table.target(argument))?;
         }
         if name == "from" {
-            self.require(Rule::Converted(parameters[0].clone()))?;
+            let (from, to) = (parameters[0].clone(), gives.clone());
+            self.require(Rule::Converted { from, to })?;
         }
         self.expect(result, &gives).map(|()| true)
     }

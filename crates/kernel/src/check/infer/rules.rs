@@ -26,7 +26,7 @@ pub enum Rule {
     },
     /// The argument of `from`. `rustc` may type a literal there by searching the implementations of
     /// `From`, so it must have its type from elsewhere.
-    Converted(Type),
+    Converted { from: Type, to: Type },
 }
 
 impl Inference {
@@ -57,7 +57,7 @@ impl Inference {
     }
 
     pub fn refuse_untyped_conversions(&mut self) -> Result<(), Error> {
-        let is_conversion = |(_, rule): &&(_, Rule)| matches!(rule, Rule::Converted(_));
+        let is_conversion = |(_, rule): &&(_, Rule)| matches!(rule, Rule::Converted { .. });
         let Some((line, _)) = self.waiting.iter().find(is_conversion) else {
             return Ok(());
         };
@@ -83,8 +83,21 @@ impl Inference {
                 field,
                 result,
             } => self.part(whole, *field, result),
-            Rule::Converted(ty) => Ok(self.table.class(ty).is_none()),
+            Rule::Converted { from, to } => self.conversion(from, to),
         }
+    }
+
+    fn conversion(&mut self, from: &Type, to: &Type) -> Result<bool, Error> {
+        if self.table.class(from).is_some() {
+            return Ok(false);
+        }
+        // A complex number is made from its own part alone.
+        match (self.table.target(from), self.table.target(to)) {
+            (real @ Type::Scalar(_), Type::Complex(part)) => self.expect(&part, &real)?,
+            (Type::Complex(_), Type::Complex(_)) => self.expect(to, from)?,
+            _ => {}
+        }
+        Ok(true)
     }
 
     fn part(&mut self, whole: &Type, field: Field, result: &Type) -> Result<bool, Error> {
