@@ -283,7 +283,7 @@ def test_every_name_and_operator_of_the_language_is_tested():
     texts = [*OF_ONE, *OF_TWO, *UNARY, *BINARY, *FOR_CONSTANTS, *FUSED]
     texts = [*filter(exists, texts), ARRAYS, VIEW, GROUPS, ATOMICS]
     nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
-    methods = tuple(f".{name}" for name in ("type", "view", "bit_count")) + ("a.conjugate",)
+    methods = ".type", ".view", ".bit_count", "a.conjugate"
     called = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
     functions = {eval(name, dict(NAMES)) for name in called if not name.endswith(methods)}
     assert {name for f, name in _builtins.FUNCTIONS.items() if f not in functions} == set()

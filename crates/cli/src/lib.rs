@@ -45,6 +45,7 @@ Environment:
   ANABRANCH_DETERMINISTIC  1 makes every run give the same bits, and refuses what cannot
   ANABRANCH_CACHE          Folder of kernels and cost models [default: the user's cache folder]
   ANABRANCH_TRACE          Write a Chrome trace of the run to this file, or its graph to a .dot file
+  ANABRANCH_STALL_WARNING  Seconds for which a flow may stand still without a warning [default: 60]
   ANABRANCH_TIMEOUT        Seconds after which a wait for another rank fails [default: never]
   ANABRANCH_MPI            Path of the MPI library, or none to run alone [default: the launcher's]
   ANABRANCH_CUDA           Path of NVIDIA's driver library

@@ -203,22 +203,6 @@ fn a_helper_that_panics_fails_its_task() {
 }
 
 #[test]
-fn a_flow_says_which_notifiers_it_waits_for() {
-    let mut flow = flow(1);
-    let (_unneeded, needed, line) = (flow.notifier(1), flow.notifier(2), line!());
-    let mut options = TaskOptions::new("");
-    options.add_after_tag(2);
-    flow.submit(&[], options, |_| Ok(()));
-    let awaited = flow.awaited_notifiers();
-    needed.notify();
-    assert_eq!(awaited.len(), 1);
-    assert!(
-        awaited[0].starts_with(&format!("tag 2 from {}:{line}:", file!())),
-        "{awaited:?}"
-    );
-}
-
-#[test]
 fn a_fork_wakes_its_helpers_and_joins_them() {
     let runtime = flow(4).runtime();
     let (everyone, finished) = (std::sync::Barrier::new(3), AtomicUsize::new(0));

@@ -47,10 +47,4 @@ impl Flow {
     pub fn release_tag(&mut self, tag: u64) {
         self.local.tags.release(tag);
     }
-
-    /// Says which notifiers tasks are waiting for. A notifier that the waiting thread or a blocked
-    /// task holds looks like any other, so such a wait can only be pointed out.
-    pub fn awaited_notifiers(&self) -> Vec<String> {
-        self.local.tags.awaited_notifiers()
-    }
 }
