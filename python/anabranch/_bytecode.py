@@ -30,6 +30,11 @@ def _comparable(constant: Any) -> Any:
     if isinstance(constant, frozenset):
         # Its order differs between runs.
         return sorted(map(repr, constant))
+    if isinstance(constant, tuple):
+        return tuple(map(_comparable, constant))
+    if isinstance(constant, slice):
+        # Python 3.14 has them as constants, which this version of the format cannot hold.
+        return [repr(constant)]
     return fingerprint(constant) if isinstance(constant, CodeType) else constant
 
 

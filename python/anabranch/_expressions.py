@@ -248,6 +248,8 @@ class Expressions:
         if isinstance(syntax.func, ast.Attribute):
             owner, name = self.value(syntax.func.value), syntax.func.attr
             is_number = not isinstance(owner, Constant) or isinstance(owner.value, _Number)
+            if isinstance(owner, Constant) and isinstance(owner.value, np.ndarray):
+                is_number = owner.value.ndim == 0
             if is_number and name in _builtins.METHODS:
                 given = self.positional(syntax)
                 known = name != "view" and self.fold(methodcaller(name), owner, *given)

@@ -45,6 +45,11 @@ class Access:
         raise _has_no_numbers(self, function)
 
 
+# These look at no element.
+_QUERIES: set[object] = {np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj}
+_QUERIES |= {np.result_type, np.common_type, np.can_cast}
+
+
 class Handle:
     """Names data, or a part of an array, in one flow. `Flow.data` makes one.
 
@@ -71,9 +76,13 @@ class Handle:
         return f"<Handle of {self._name}: {self.dtype}[{axes}]>"
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
-        if function not in (np.shape, np.ndim, np.size):
+        if function not in _QUERIES:
             raise _has_no_numbers(self, function)
-        return function(self._array, *arguments[1:], **keywords)
+
+        def plain(one: Any) -> Any:
+            return one._array if isinstance(one, Handle) else one
+
+        return function(*map(plain, arguments), **{key: plain(keywords[key]) for key in keywords})
 
     @property
     def _array(self) -> NDArray[Any]:

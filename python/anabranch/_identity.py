@@ -4,7 +4,7 @@ import hashlib
 import sysconfig
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ._bytecode import fingerprint, with_nested
@@ -21,6 +21,8 @@ class Identity:
 
     def __init__(self, body: Callable[..., Any]) -> None:
         self._bindings: list[tuple[dict[str, Any], str, Any]] = []
+        self._codes: list[tuple[FunctionType, CodeType]] = []
+        self._cells: list[tuple[CellType, Any]] = []
         self._digest = hashlib.sha256()
         seen: dict[int, Any] = {}
         pending = [body]
@@ -34,8 +36,12 @@ class Identity:
         self.code = int.from_bytes(self._digest.digest()[:8], "little")
 
     def is_current(self) -> bool:
-        """Whether no function that it covers has been defined anew."""
-        return all(names.get(name) is value for names, name, value in self._bindings)
+        """Whether no function that it covers has been defined anew, or reloaded in place."""
+        return (
+            all(names.get(name) is value for names, name, value in self._bindings)
+            and all(function.__code__ is code for function, code in self._codes)
+            and all(_contents(cell) is value for cell, value in self._cells)
+        )
 
     def _parts(self, item: Any) -> Iterator[Any]:
         if isinstance(item, FunctionType):
@@ -54,13 +60,13 @@ class Identity:
     def _function(self, function: FunctionType) -> Iterator[Any]:
         code = function.__code__
         self._digest.update(fingerprint(code))
+        self._codes.append((function, code))
         yield from function.__defaults__ or ()
         yield from (function.__kwdefaults__ or {}).values()
         for cell in function.__closure__ or ():
-            try:
-                yield cell.cell_contents
-            except ValueError:
-                continue
+            yield (value := _contents(cell))
+            if callable(value):
+                self._cells.append((cell, value))
         if code.co_filename.startswith(_INSTALLED):
             return
         names = sorted({name for inner in with_nested(code) for name in inner.co_names})
@@ -75,6 +81,13 @@ class Identity:
                 elif callable(value):
                     self._bindings.append((namespace, name, value))
                     yield value
+
+
+def _contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None
 
 
 def _is_function(member: object) -> bool:

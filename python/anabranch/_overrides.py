@@ -18,26 +18,41 @@ class Ufunc:
 
     nout, signature, identity = 1, None, None
 
-    def __init__(self, function: Callable[..., Any], count: int, device: str | None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arguments: Sequence[Any], device: str | None
+    ) -> None:
         self._function, self._device = function, device
-        self.nin, self.nargs = count, count + 1
+        self.nin, self.nargs = len(arguments), len(arguments) + 1
+        self._arguments = arguments
         # pandas and Dask would run their own `add` in place of any function of that name.
         self.__name__ = f"vectorized_{function.__name__}"
 
     def __repr__(self) -> str:
         return repr(self._function)
 
-    def __call__(self, *arguments: Any, out: Any = None) -> Any:
-        out = out[0] if isinstance(out, tuple) else out
-        return self._function(*arguments, out=out, device=self._device)
+    @property
+    def types(self) -> list[str]:
+        """The loop for this call, from which Polars chooses the type of the result."""
+        given = [a if np.isscalar(a) else np.empty(0, np.asarray(a).dtype) for a in self._arguments]
+        codes = "".join(np.result_type(one).char for one in given)
+        return [f"{codes}->{self(*given).dtype.char}"]
 
-    def hand_over(self, takers: Sequence[Any], arguments: Sequence[Any], out: Any) -> Any:
+    def __call__(self, *arguments: Any, out: Any = None, dtype: Any = None) -> Any:
+        out = out[0] if isinstance(out, tuple) else out
+        result = self._function(*arguments, out=out, device=self._device)
+        return result if dtype is None or out is not None else result.astype(dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Dask sends it to each task, which needs only its own blocks."""
+        return vars(self) | {"_arguments": ()}
+
+    def hand_over(self, takers: Sequence[Any], out: Any) -> Any:
         """The result of the first of `takers` that accepts the call."""
         keywords = {} if out is None else {"out": (out,)}
         for taker in takers:
             if (method := type(taker).__array_ufunc__) is None:
                 break
-            result = method(taker, self, "__call__", *arguments, **keywords)
+            result = method(taker, self, "__call__", *self._arguments, **keywords)
             if result is not NotImplemented:
                 return result
         raise ArgumentError(

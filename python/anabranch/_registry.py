@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from ._errors import ArgumentError, programs_line
 from ._handles import Access, DeviceArray, Handle
-from ._native import MemoryMap
+from ._native import MemoryMap, forget_marks
 from ._overlap import Layout, layout_of, overlap
 
 if TYPE_CHECKING:
@@ -143,6 +144,8 @@ class Registry:
 def _register(flow: "Flow", value: Any, name: str | None) -> Handle:
     if isinstance(value, np.ndarray):
         name = name or _describe("the array")
+        if flow.ranks > 1:
+            _forget_marks_when_freed(value)
         return Handle(flow, flow._core.register(value, name), value.view(np.ndarray), name)
     name = name or _describe(f"the {type(value).__name__}")
     if isinstance(value, DeviceArray):
@@ -151,6 +154,23 @@ def _register(flow: "Flow", value: Any, name: str | None) -> Handle:
         value._flow = flow
         return Handle(flow, datum, value._view, name)
     return Handle(flow, flow._core.register(value, name), value, name)
+
+
+_watched: set[int] = set()
+
+
+def _forget_marks_when_freed(array: NDArray[Any]) -> None:
+    """`np.empty` may get the same memory, with the patterns that mark another rank's parts."""
+
+    def forget(number: int, address: int, nbytes: int) -> None:
+        _watched.discard(number)
+        forget_marks(address, nbytes)
+
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    if array.flags.owndata and id(array) not in _watched:
+        _watched.add(id(array))
+        weakref.finalize(array, forget, id(array), array.ctypes.data, array.nbytes).atexit = False
 
 
 def _size_of(value: object) -> int:

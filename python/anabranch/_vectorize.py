@@ -89,7 +89,7 @@ class Vectorized(Decorated, Callee):
         if len(arguments) != self._count:
             raise ArgumentError(f"`{name}` takes {self._count} arguments, not {len(arguments)}")
         if takers := overriding((*arguments, out)):
-            return Ufunc(self, self._count, device).hand_over(takers, arguments, out)
+            return Ufunc(self, arguments, device).hand_over(takers, out)
         if any(isinstance(one, Handle | Access) for one in (*arguments, out)):
             raise ArgumentError(
                 f"`{name}` takes arrays, not a flow's handles: call it in a task, as in "

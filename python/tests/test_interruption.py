@@ -40,6 +40,13 @@ ENDLESS = """
             x[1 - k % 1] = 1
             k -= 1
 
+    @ab.kernel
+    def stand(x):
+        k, step = 0, x[0]
+        while True:
+            x[1 + k * step] = 1
+            k += 1
+
     ROW = np.broadcast_to(1, 10**7)
 
     @ab.kernel
@@ -57,7 +64,7 @@ ENDLESS = """
 def test_ctrl_c_stops_a_direct_launch(run, device):
     program = f"""
     launches = [(spin.forall(1), 0), (spin[64, 32], 2047), (count.forall(1), 0)]
-    launches.append((wander.forall(1), 0))
+    launches += [(wander.forall(1), 0), (stand.forall(1), 0)]
     if "{device}" != "checker":
         launches += [(touch.forall(2**50), 0), (scan.forall(2**20), 0)]
     for launch, first in launches:
@@ -71,7 +78,7 @@ def test_ctrl_c_stops_a_direct_launch(run, device):
             increment.forall(2).options(device="{device}")(x)
             print(x[1], end="")
     """
-    assert run(PRELUDE + ENDLESS + program) == "1" * (4 if device == "checker" else 6)
+    assert run(PRELUDE + ENDLESS + program) == "1" * (5 if device == "checker" else 7)
 
 
 def test_ctrl_c_stops_a_kernel_in_a_flow(run):
@@ -171,6 +178,47 @@ def test_ctrl_c_while_compiling_leaves_the_kernel_to_be_compiled(
     assert (tmp_path / "compiled").exists()
 
 
+def test_a_handler_may_launch_the_kernel_that_is_being_compiled(run, stuck_compiler):
+    program = """
+    def handler(*_):
+        increment.forall(1)(x)
+        os.remove(os.environ["RUNNING"])
+
+    x = np.zeros(1)
+    signal.signal(signal.SIGINT, handler)
+    ctrl_c_when(lambda: os.path.exists(os.environ["RUNNING"]))
+    increment.forall(1)(x)
+    print(x)
+    """
+    assert run(PRELUDE + program, **stuck_compiler) == "[2.]\n"
+
+
+def test_a_launch_on_another_thread_does_not_need_the_interpreter(run):
+    program = """
+    import ctypes
+
+    @ab.kernel
+    def until_told(x):
+        while ab.atomic.add(x, 0, 0) == 0:
+            x[1] = 1
+        for _ in range(10**6):
+            ab.atomic.add(x, 2, 1)
+
+    x = np.zeros(3, int)
+    sys.setswitchinterval(1000)
+    (thread := threading.Thread(target=until_told.forall(1), args=(x,))).start()
+    while not x[1]:
+        time.sleep(0.001)
+    # From here on this thread keeps the interpreter.
+    ctypes.PyDLL(None).usleep(200_000)
+    x[0] = 1
+    while x[2] < 10**6:
+        pass
+    print("ended")
+    """
+    assert run(PRELUDE + program) == "ended\n"
+
+
 def test_a_compiler_that_is_killed_is_run_again(run, stuck_compiler, tmp_path):
     program = """
     def kill():
@@ -258,3 +306,15 @@ def test_any_holder_can_end_a_runtime_whose_workers_have_run_python(run):
     print("ended")
     """
     assert run(PRELUDE + program) == "ended\n"
+
+
+def test_a_flow_that_stands_still_says_why_once(run):
+    program = """
+    release = threading.Event()
+    threading.Timer(1, release.set).start()
+    with ab.flow() as f:
+        f.task(release.wait, name="patient")
+    """
+    said = run(PRELUDE + program, ANABRANCH_STALL_WARNING="0.2")
+    assert said.count("no task of a flow has ended") == 1
+    assert "patient" in said

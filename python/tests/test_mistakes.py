@@ -102,6 +102,8 @@ def test_a_handle_in_place_of_an_array_says_what_to_do():
     with ab.flow() as f:
         h = f.data(np.ones((2, 3)))
         assert (np.shape(h), np.ndim(h), np.size(h, 1)) == ((2, 3), 2, 3)
+        assert np.result_type(np.complex64, h) == np.dtype(complex)
+        assert np.isrealobj(h)
         for mistake in np.sum, np.zeros_like, lambda h: np.stack([h.read()]), lambda h: add(h, h):
             with pytest.raises(ab.ArgumentError, match="call it in a task"):
                 mistake(h)
@@ -162,6 +164,18 @@ def test_vectorize_asks_subclasses_first_and_can_be_declined():
             add(one, 1)
 
 
+def test_an_argument_may_choose_the_type_of_the_result_as_polars_does():
+    class Column:
+        def __array__(self):
+            return np.array([1, 2], np.int32)
+
+        def __array_ufunc__(self, ufunc, _, column, other):
+            dtype = ufunc.types[0][-1]
+            return ufunc(np.asarray(column), other, out=np.empty(2, dtype), dtype=dtype)
+
+    assert_array_equal(add(Column(), 0.5), [1.5, 2.5], strict=True)
+
+
 VARIANT = """
 class Tool:
     def run(self): return {}
@@ -179,6 +193,9 @@ def test_a_variants_hash_follows_its_code(cell):
     identity = Identity(names["variant"])
     assert identity.is_current()
     names["helper"] = lambda: 1
+    assert not identity.is_current()
+    identity = Identity(names["variant"])
+    names["helper"].__code__ = (lambda: 2).__code__
     assert not identity.is_current()
 
 

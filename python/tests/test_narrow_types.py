@@ -33,6 +33,7 @@ def launch(cell):
         ("u1", "s = 0; for v in x: s = add(s, v)"),
         ("u1", "s, t = 0, 0; for v in x: s, t = s + v, v"),
         ("u1", "s = 0; for v in x: s = v if v == 0 else s + 100"),
+        ("u1", "s = 0; for v in x: s = (s | v) << 1"),
         ("i2", "s = 0; for v in x: s -= v * v"),
         ("f4", "s = 0.0; for v in x: s += v"),
         ("f4", "s = 0; for j in range(n): s += abs(x[j])"),

@@ -109,3 +109,55 @@ def test_a_write_that_is_read_is_fetched(device):
 def test_the_checker_reports_what_a_write_leaves_out():
     with pytest.raises(ab.Error, match=r"`x\[3\]` is left unwritten"), ab.flow() as f:
         fill.forall(3).options(device="checker")(f.data(np.zeros(4)).write())
+
+
+@ab.kernel
+def by_position(s, a):
+    i = ab.global_id(0)
+    s[int(i * 0.01)] += a[i, 0]
+
+
+@ab.kernel
+def count_long_rows(s, a):
+    length = 0.0
+    for value in a[ab.global_id(0)]:
+        length += value**2
+    if length > 20:
+        s[0] += 1
+
+
+@ab.kernel
+def count_positive_rows(s, a):
+    for value in a[ab.global_id(0)]:
+        if value < 0:
+            return
+    s[0] += 1
+
+
+@pytest.mark.parametrize("kernel", [by_position, count_long_rows, count_positive_rows])
+def test_a_race_behind_rounding_or_a_loop_is_refused(kernel):
+    with pytest.raises(ab.Error, match="data race"):
+        kernel.forall(1000)(np.zeros(10), np.ones((1000, 100)))
+
+
+@ab.kernel
+def clear_then_add(y):
+    i = ab.global_id(0)
+    for j in range(4):
+        y[i, j] = 0
+    for j in range(4):
+        y[i, j] += 1
+
+
+def test_a_write_that_only_seems_to_be_read_needs_no_value(device):
+    launch = clear_then_add.forall(8).options(device=device)
+    with ab.flow() as f:
+        y = f.empty((8, 4))
+        f.task(np.ndarray.fill, y.split(2)[0].write(), 5)
+        launch(y.write())
+        assert f.read(y).sum() == 32
+        f.task(lambda _: 1 / 0, y.write())
+        with pytest.raises(ab.TaskError):
+            f.read(y)
+        launch(y.write())
+        assert f.read(y).sum() == 32

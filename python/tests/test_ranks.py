@@ -288,3 +288,49 @@ def test_a_subprocess_of_a_rank_is_alone(launch, with_mpi4py):
 def test_each_process_is_alone_without_mpi(launch):
     program = "import os; os.write(1, b'%d' % ab.world(mpi='none').size)"
     assert launch("MPICH", 2, program) == "11"
+
+
+def test_the_marks_of_stale_parts_do_no_harm(launch, tmp_path):
+    program = f"""
+    import os
+    comm, path = ab.world(), {str(tmp_path / "shared.bin")!r}
+
+    def fill(x, how, value, mode="write"):
+        with ab.flow(comm) as f:
+            parts = f.data(x).split(2)
+            f.distribute(parts, how)
+            for part in parts:
+                f.task(np.ndarray.fill, getattr(part, mode)(), value)
+
+    if comm.rank == 0:
+        np.zeros(40_000).tofile(path)
+    comm.barrier()
+    fill(np.memmap(path, float, "r+"), "block", 1)
+    comm.barrier()
+    assert (np.fromfile(path) == 1).all()
+
+    for turn in range(6):
+        fill(np.empty(40), lambda index: (index + turn) % 2, 1, "update")
+
+    fill(flags := np.ones(2, bool), "block", False)
+    flags[:] = True
+    with ab.flow(comm) as f:
+        assert f.read(f.data(flags)).all()
+    os.write(1, b"done\\n")
+    """
+    assert launch("MPICH", 2, program) == "done\ndone\n"
+
+
+def test_a_program_may_order_its_own_threads_and_tasks(launch, monkeypatch):
+    monkeypatch.setenv("ANABRANCH_CALLERS", "any")
+    program = """
+    import os
+    from concurrent.futures import ThreadPoolExecutor
+    comm = ab.world()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        sums = [pool.submit(comm.all_reduce, 1).result() for pool in [first, second] * 2]
+    with ab.flow() as f:
+        f.task(lambda: sums.append(comm.all_reduce(2)))
+    os.write(1, f"{sums}".encode())
+    """
+    assert launch("MPICH", 2, program) == "[2, 2, 2, 2, 4]" * 2

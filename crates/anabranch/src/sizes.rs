@@ -12,7 +12,8 @@ use crate::element::heap_bytes;
 #[derive(Default)]
 pub(crate) struct Sizes(BTreeMap<&'static Location<'static>, LastSize>);
 
-/// The size that the last value from one line had when it was freed.
+/// The size that the last value from one line had when it was freed. It falls by at most a quarter
+/// at a time, or one small value would let a whole window of large ones in.
 #[derive(Clone)]
 pub(crate) struct LastSize(Arc<AtomicUsize>);
 
@@ -34,6 +35,8 @@ impl LastSize {
     }
 
     pub(crate) fn record(&self, value: &dyn Any) {
-        self.0.store(heap_bytes(value).unwrap_or(0), Relaxed);
+        let (freed, before) = (heap_bytes(value).unwrap_or(0), self.bytes());
+        self.0
+            .store(freed.max(before - before.div_ceil(4)), Relaxed);
     }
 }

@@ -256,3 +256,22 @@ fn parts_and_arrays_that_memory_cannot_hold_are_errors() {
         Ok(())
     });
 }
+
+#[test]
+fn a_small_value_does_not_let_a_window_of_large_ones_in() {
+    let (peak, _) = measure(|f| {
+        let sum = f.own(0);
+        for number in 0..200 {
+            let chunk = f.own(Vec::<u8>::new());
+            let length = if number % 8 == 7 { 1 } else { 2 * MIB };
+            (f.with().priority(1)).task(chunk.write(), move |chunk| *chunk = vec![1; length]);
+            f.task((chunk.read(), sum.update()), |(chunk, sum)| {
+                std::thread::sleep(std::time::Duration::from_millis(2));
+                *sum += chunk.len();
+            });
+            f.release(chunk)?;
+        }
+        Ok(())
+    });
+    assert!(peak < 48 * MIB, "{peak}");
+}

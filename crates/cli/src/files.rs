@@ -62,13 +62,13 @@ impl Files {
         self.writes(role, paths).writes(role, [folder])
     }
 
-    /// For a command that starts a runtime, which saves the trace of `rank` among `ranks`.
-    pub fn traced(self, rank: usize, ranks: usize) -> Self {
+    /// For a command that starts a runtime, which saves a trace.
+    pub fn traced(self) -> Self {
         const VARIABLE: &str = "ANABRANCH_TRACE";
         let file = std::env::var_os(VARIABLE).filter(|file| !file.is_empty());
-        let file = file.map(|file| match ranks {
-            1 => file.into(),
-            _ => anabranch_engine::trace_file_of_rank(file.into(), rank),
+        let file = file.map(|file| match anabranch_comm::place_in_job() {
+            None => file.into(),
+            Some((rank, _)) => anabranch_engine::trace_file_of_rank(file.into(), rank),
         });
         self.writes(VARIABLE, file)
     }

@@ -48,6 +48,7 @@ Environment:
   ANABRANCH_STALL_WARNING  Seconds for which a flow may stand still without a warning [default: 60]
   ANABRANCH_TIMEOUT        Seconds after which a wait for another rank fails [default: never]
   ANABRANCH_MPI            Path of the MPI library, or none to run alone [default: the launcher's]
+  ANABRANCH_CALLERS        any lets tasks and threads call collectives in an order of their own making
   ANABRANCH_CUDA           Path of NVIDIA's driver library
   ANABRANCH_NVRTC          Path of the NVRTC library
   ANABRANCH_HIP            Path of the HIP runtime library

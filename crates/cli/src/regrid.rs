@@ -133,7 +133,7 @@ fn interval(text: &str) -> Result<Duration> {
 impl Regrid {
     pub(crate) fn run(self, as_json: bool) -> Result {
         let world = ranks::world()?;
-        (self.files(&world).require_apart()).inspect_err(|error| world.fail(error))?;
+        (self.files().require_apart()).inspect_err(|error| world.fail(error))?;
         let runtime = Runtime::new().inspect_err(|error| world.fail(error))?;
         let (started, speaks) = (Instant::now(), world.rank() == 0);
         let (interruption, bar) = (Interruption::catch()?, Bar::start(speaks));
@@ -177,12 +177,12 @@ impl Regrid {
         console::print(as_json, json, self.describe(&summary, time))
     }
 
-    fn files(&self, world: &Communicator) -> Files {
+    fn files(&self) -> Files {
         let files = Files::default()
             .reads("the source", &self.sources)
             .reads("the grid", [&self.to])
             .writes("-o", &self.output)
-            .traced(world.rank(), world.size());
+            .traced();
         let is_forcing = |name: &str| {
             (name.strip_suffix(".LDASIN_DOMAIN1")).is_some_and(|time| time.parse::<u64>().is_ok())
         };

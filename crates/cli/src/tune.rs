@@ -51,7 +51,7 @@ impl Tune {
                 .map(|operation| paths(folder, operation))
                 .concat();
             let files = Files::default().writes("-o", [folder]).writes("-o", &paths);
-            files.traced(0, 1).require_apart()?;
+            files.traced().require_apart()?;
             std::fs::create_dir_all(folder)
                 .map_err(|error| format!("cannot create {}: {error}", console::path(folder)))?;
             paths.iter().try_for_each(check_writable)?;

@@ -65,6 +65,12 @@ fn running_threads() -> Vec<u32> {
 }
 
 impl Callers {
+    /// `None` if the program has said that it orders its calls itself.
+    pub fn unless_trusted() -> Option<Self> {
+        let is_trusted = std::env::var_os("ANABRANCH_CALLERS").is_some_and(|value| value == "any");
+        (!is_trusted).then(Self::default)
+    }
+
     /// Notes a call by this thread.
     #[inline]
     pub fn admit(&self) -> Result<Caller> {
@@ -93,8 +99,9 @@ impl Callers {
     }
 }
 
-pub(crate) const ADVICE: &str =
-    "communicate on one thread, or make a communicator for each with `group` before they start";
+pub(crate) const ADVICE: &str = "communicate on one thread, or make a communicator for each with \
+    `group` before they start. If the program itself keeps the calls in one order, set \
+    ANABRANCH_CALLERS=any";
 
 impl std::fmt::Display for Caller {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

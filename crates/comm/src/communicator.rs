@@ -39,7 +39,7 @@ impl Communicator {
     }
 
     pub(crate) fn new(endpoint: Arc<Endpoint>, ranks: Vec<usize>, me: usize, context: u64) -> Self {
-        let callers = (ranks.len() > 1).then(Callers::default);
+        let callers = Callers::unless_trusted().filter(|_| ranks.len() > 1);
         Self::with_callers(endpoint, ranks, me, context, callers)
     }
 
@@ -104,6 +104,12 @@ impl Communicator {
             Err(error) => self.fail_with(error),
         }
         Turn(place)
+    }
+
+    /// Whether it matters which thread or task makes a call.
+    #[inline]
+    pub fn checks_callers(&self) -> bool {
+        self.0.callers.is_some()
     }
 
     /// Fails the job with a mistake that only this rank can see.

@@ -30,10 +30,11 @@ pub fn of(ranks: &Communicator) -> Arc<dyn Network> {
 /// since tasks run in another order on each rank: the job then fails, and so does the collective.
 #[inline]
 pub fn turn(ranks: &Communicator) -> Turn {
-    if current_worker().is_some() && ranks.size() > 1 {
+    if current_worker().is_some() && ranks.checks_callers() {
         let message = "a task calls a collective, but tasks run in another order on each rank, so \
                        the ranks may pair the wrong calls: call it in a `then` callback or after a \
-                       wait, or in Rust submit it with `collective`";
+                       wait, or in Rust submit it with `collective`. If the program itself keeps \
+                       the calls in one order, set ANABRANCH_CALLERS=any";
         ranks.fail_with(comm::Error::new(comm::ErrorKind::InvalidArgument, message));
     }
     ranks.turn()

@@ -64,6 +64,12 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    /// For an array that is being freed.
+    #[pyfunction]
+    fn forget_marks(address: usize, bytes: usize) {
+        anabranch_engine::ranks::marks::forget(address..address.saturating_add(bytes));
+    }
+
     /// Runs the `anabranch` command, and gives its exit status.
     #[pyfunction]
     fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {

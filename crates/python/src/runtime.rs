@@ -93,6 +93,7 @@ pub fn forget_threads() {
     std::mem::forget(lock(&STATE).shared.take());
     std::mem::forget(current::with_task(|task| task.runtime.take()));
     GENERATION.fetch_add(1, Relaxed);
+    crate::signals::become_main_thread();
 }
 
 /// Waits for threads that need the interpreter to end. Whoever drops the last reference to a runtime

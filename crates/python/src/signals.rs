@@ -10,7 +10,7 @@ pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 enum Look {
-    /// The thread is not in [`detach`], so nobody would raise the exception.
+    /// The thread is not in [`detach`], so nobody would raise the exception, or it is not the main one.
     Never,
     /// Most work ends before it asks, and so never reads the clock.
     Later,
@@ -21,6 +21,8 @@ thread_local! {
     /// What a handler raised, until the wait has returned.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
     static NEXT_LOOK: Cell<Look> = const { Cell::new(Look::Never) };
+    /// Only the main thread runs handlers, so the others need not wait for the interpreter to ask.
+    static IS_MAIN: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
 /// Runs the handlers of signals that have arrived, if this is the main thread.
@@ -55,10 +57,31 @@ pub fn detach<R: Send>(py: Python<'_>, wait: impl FnOnce() -> R + Send) -> PyRes
 /// Lets [`was_interrupted`] see signals during `work`. The caller then has to [`take`].
 #[inline]
 pub fn watch<R>(work: impl FnOnce() -> R) -> R {
-    let outer = NEXT_LOOK.replace(Look::Later);
+    let is_main = IS_MAIN.get().unwrap_or_else(identify_thread);
+    let outer = NEXT_LOOK.replace(if is_main { Look::Later } else { Look::Never });
     let result = work();
     NEXT_LOOK.set(outer);
     result
+}
+
+#[cold]
+fn identify_thread() -> bool {
+    let is_main = |py: Python<'_>| {
+        let threading = py.import("threading")?;
+        let main = threading.call_method0("main_thread")?.getattr("ident")?;
+        main.eq(threading.call_method0("get_ident")?)
+    };
+    // A signal's handler may raise in that Python code.
+    match Python::attach(is_main) {
+        Ok(is_main) => IS_MAIN.set(Some(is_main)),
+        Err(raised) => RAISED.set(Some(raised)),
+    }
+    IS_MAIN.get().unwrap_or(true)
+}
+
+/// For the thread that is left in the child of a `fork`.
+pub fn become_main_thread() {
+    IS_MAIN.set(Some(true));
 }
 
 /// Fails with what a handler has raised on this thread since the last call.

@@ -75,7 +75,7 @@ impl Solve {
             .reads("the matrix", &self.matrix)
             .reads("the right-hand sides", &self.rhs)
             .writes("-o", &self.output)
-            .traced(world.rank(), world.size())
+            .traced()
             .require_apart()?;
         let (runtime, speaks) = (&Runtime::new()?, world.rank() == 0);
         // Finding the devices is no part of the time that is reported.

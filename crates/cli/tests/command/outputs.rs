@@ -180,13 +180,13 @@ fn a_signal_during_a_write_leaves_nothing() {
     let solve = "solve a.csv --rhs b.csv -o out.csv";
     let regrid = "regrid 0.nc --to grid.nc --every 1s -o out.csv";
     let forcing = "regrid 0.nc --to grid.nc --every 1min --ldasin .";
-    let (hang_up, kill, terminate) = (1, 9, 15);
+    let (kill, user, terminate) = (9, 10, 15);
     for (line, signal) in [
         (solve, terminate),
         (solve, kill),
         (regrid, terminate),
         (forcing, terminate),
-        (forcing, hang_up),
+        (forcing, user),
     ] {
         let mut child = command(folder, line).stdout(Stdio::null()).spawn().unwrap();
         while !is_writing(&child, folder, &before) {

@@ -12,13 +12,21 @@ use crate::runtime;
 /// Changes the images that are convolved, and the weights.
 type Change = fn(&mut Array4<f32>, &mut Array4<f32>);
 
-const CHANGES: [(&str, Change); 16] = [
+const CHANGES: [(&str, Change); 18] = [
     ("a fill value", |x, _| x[[1, 2, 9, 7]] = 9.97e36),
     ("a modest outlier", |x, _| x[[0, 1, 0, 13]] = -3e4),
     ("a NaN", |x, _| x[[1, 0, 15, 3]] = f32::NAN),
     ("an infinity", |x, _| x[[0, 3, 4, 4]] = f32::INFINITY),
     ("a large row", |x, _| {
         x.slice_mut(s![.., .., 6, ..]).fill(1e20)
+    }),
+    ("a large row that one filter steps over", |x, w| {
+        w.slice_mut(s![0, .., 1, ..]).fill(0.0);
+        x.slice_mut(s![.., .., 6, ..]).fill(1e20)
+    }),
+    ("large values beside pruned weights", |x, w| {
+        w.iter_mut().step_by(5).for_each(|weight| *weight = 0.0);
+        x.slice_mut(s![.., 1, ..;3, ..;3]).fill(1e15)
     }),
     ("a faint half", |x, _| {
         x.slice_mut(s![.., .., .., 9..]).mapv_inplace(|v| v * 1e-7)

@@ -138,15 +138,14 @@ impl Flow {
         }))
     }
 
-    /// Makes an update of each `write` whose old values `launch` may read, if there are any. This goes
-    /// by the program alone, so all ranks agree.
+    /// Makes an update of each `write` whose old values `launch` may read, if it has them all.
     pub(crate) fn keep_values_for(&mut self, launch: &mut BoundLaunch) {
         for Replaced { position, is_unset } in &mut launch.replaced {
             if let devices::Argument::Array(array) = &launch.arguments[*position]
                 && let Memory::Flow(handle, _) = array.memory
                 && (launch.kernel).needs_old_values(launch.extent, &launch.arguments, *position)
             {
-                *is_unset = self.engine.is_unwritten(handle) != Some(false);
+                *is_unset = !self.engine.has_value(handle);
                 if *is_unset {
                     continue;
                 }

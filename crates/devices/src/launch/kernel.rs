@@ -299,7 +299,19 @@ impl Kernel {
         wanted: &'s Specialisation,
         runtime: &Runtime,
     ) -> Result<&'s Arc<Executable>> {
-        let _alone = lock(&wanted.building);
+        // A signal's handler may launch this kernel on the thread that is building it.
+        let was_building = IS_BUILDING.replace(true);
+        let _alone = (!was_building).then(|| lock(&wanted.building));
+        let built = self.build_unless_built(wanted, runtime);
+        IS_BUILDING.set(was_building);
+        built
+    }
+
+    fn build_unless_built<'s>(
+        &self,
+        wanted: &'s Specialisation,
+        runtime: &Runtime,
+    ) -> Result<&'s Arc<Executable>> {
         if let Some(executable) = wanted.built.get() {
             return Ok(executable);
         }
@@ -322,6 +334,10 @@ impl Kernel {
     pub(super) fn invalid(&self, why: impl std::fmt::Display) -> Failure {
         Failure::invalid_launch(why).of_kernel(&self.name)
     }
+}
+
+thread_local! {
+    static IS_BUILDING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
 /// A valid launch with at least one item, and its code.

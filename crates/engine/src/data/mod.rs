@@ -2,7 +2,7 @@
 
 mod cells;
 mod grid;
-mod pages;
+pub(crate) mod pages;
 mod region;
 mod storage;
 

@@ -1,7 +1,10 @@
 //! Memory by the page, for arrays of which a rank uses only some parts.
 #![allow(unsafe_code)]
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 pub(super) fn size() -> usize {
     // SAFETY: it only answers.
@@ -49,4 +52,20 @@ pub(super) unsafe fn release(start: *mut u8, bytes: usize) {
     let first = start.wrapping_add(skipped);
     // SAFETY: this is a write within the caller's bytes. It may be refused.
     unsafe { libc::madvise(first.cast(), whole, libc::MADV_DONTNEED) };
+}
+
+/// Whether another process may see a write to `byte`, as in a mapped file. Only Linux can deny it.
+///
+/// # Safety
+/// The caller may write the byte.
+pub(crate) unsafe fn may_be_shared(byte: *mut u8) -> bool {
+    const IS_SHARED: u64 = 1 << 61;
+    // A page is listed only once it is written. This exchange cannot undo another process's write.
+    // SAFETY: the caller may write it, and it keeps its value.
+    let atomic = unsafe { AtomicU8::from_ptr(byte) };
+    let _ = atomic.fetch_update(Relaxed, Relaxed, Some);
+    let (mut entry, page) = ([0; 8], (byte.addr() / size()) as u64);
+    let map = File::open("/proc/self/pagemap");
+    let read = map.and_then(|map| map.read_exact_at(&mut entry, 8 * page));
+    read.is_err() || u64::from_ne_bytes(entry) & IS_SHARED != 0
 }

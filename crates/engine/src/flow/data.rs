@@ -94,6 +94,24 @@ impl Flow {
         Some(ranks.directory.is_unwritten(used.whole, &used.bounds))
     }
 
+    /// Whether every part of the data has a value, which no failure so far has spoilt.
+    pub fn has_value(&mut self, handle: Handle) -> bool {
+        let Ok(mut cover) = self.local.table.cover(handle) else {
+            return false;
+        };
+        let (mut has_gaps, mut is_spoilt) = (false, false);
+        cover.for_each(|_, block| {
+            has_gaps |= block.unwritten;
+            is_spoilt |= block.is_spoilt(&self.local.arena);
+        });
+        let Some(ranks) = &mut self.ranks else {
+            return !has_gaps && !is_spoilt;
+        };
+        // Ranks have to agree, and a failure on one ends the job.
+        let used = ranks.locate(&self.local, handle, Mode::Read);
+        !ranks.directory.has_gaps(used.whole, &used.bounds)
+    }
+
     /// Discards the value: from here on in the order, it has to be written before it is read.
     #[track_caller]
     pub fn invalidate(&mut self, handle: Handle) -> Result<(), Error> {

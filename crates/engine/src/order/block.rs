@@ -91,6 +91,11 @@ impl Block {
         self.readers.len() > FEW
     }
 
+    /// Whether its writer is known to have failed.
+    pub(crate) fn is_spoilt(&self, arena: &Arena) -> bool {
+        (self.writer).is_some_and(|writer| arena.outcomes.cause_of(writer.seq).is_some())
+    }
+
     /// Lets `join` stand for the readers so far. Later readers do not follow it.
     pub(crate) fn join_readers(&mut self, join: TaskRef, needs: &mut Needs) {
         self.predecessors(Mode::Write, needs);

@@ -217,6 +217,10 @@ impl Directory {
         !(self.root(whole).cells).any(bounds, |cell| !cell.is_unwritten())
     }
 
+    pub(crate) fn has_gaps(&mut self, whole: Handle, bounds: &Bounds) -> bool {
+        (self.root(whole).cells).any(bounds, Cell::is_unwritten)
+    }
+
     pub(crate) fn invalidate(&mut self, whole: Handle, bounds: &Bounds) {
         self.set_holders(whole, bounds, Holders::These(SmallVec::new()));
     }

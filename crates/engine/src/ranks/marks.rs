@@ -2,8 +2,8 @@
 //!
 //! Between flows the data is the program's, which may fill it again, or free it and get the same
 //! addresses for something else. So remembering where a stale part lies is not enough. A flow also
-//! writes a pattern into the part's first and last elements, which in floats is a NaN. The part is
-//! stale for as long as the pattern is there.
+//! writes a pattern into the part's first, middle and last elements, which in floats is a NaN. The
+//! part is stale for as long as the pattern is there.
 //!
 //! Ownership: a remembered address is never followed. It is only used to find an element of a region
 //! that the caller may read.
@@ -16,12 +16,13 @@ use std::sync::{Arc, Mutex};
 use anabranch_base::bounds::lengths;
 use smallvec::SmallVec;
 
-use crate::data::{Bounds, ElementType, Region, volume};
+use crate::data::{Bounds, ElementType, Region, pages, volume};
 use crate::origin::Line;
 use crate::sync::lock;
 
-/// Nothing tells of data that is freed, so the older half is forgotten at this many ends.
-const MOST_ENDS: usize = 1 << 18;
+/// Little tells of data that is freed, so the older half is forgotten at this many marks.
+const MOST_MARKS: usize = 1 << 17;
+const SPOTS: usize = 3;
 
 static MARKS: Mutex<Marks> = Mutex::new(Marks {
     by_address: BTreeMap::new(),
@@ -37,7 +38,7 @@ pub(crate) struct Whereabouts {
 }
 
 struct Marks {
-    /// Each mark is here once for each end, with that end's number.
+    /// Each mark is here once for each spot, with that spot's number.
     by_address: BTreeMap<usize, (Arc<Mark>, usize)>,
     made: u64,
 }
@@ -47,8 +48,8 @@ struct Mark {
     element: ElementType,
     /// The steps of the array that it was made in.
     steps: SmallVec<[usize; 3]>,
-    /// The elements at either end: their positions in the part, and their addresses.
-    ends: [SmallVec<[(usize, usize); 2]>; 2],
+    /// The elements at each spot: their positions in the part, and their addresses.
+    spots: [SmallVec<[(usize, usize); 2]>; SPOTS],
     number: u64,
 }
 
@@ -75,24 +76,47 @@ fn pattern(element: ElementType, position: usize) -> SmallVec<[u8; 16]> {
     }
 }
 
-/// The positions to mark at each end of a part, enough not to be met by chance.
-fn ends(element: ElementType, length: usize) -> [Range<usize>; 2] {
-    let wanted = match element {
+/// The positions to mark in a part, enough at each spot not to be met by chance. The middle one
+/// outlasts boundary values that the program sets between flows.
+fn spots(element: ElementType, shape: &[usize]) -> [Range<usize>; SPOTS] {
+    let length: usize = shape.iter().product();
+    let wanted = length.min(match element {
         ElementType::Bool => 64,
         _ => 8_usize.div_ceil(element.size()),
-    };
-    [0..wanted.min(length), length.saturating_sub(wanted)..length]
+    });
+    let middle = shape.iter().fold(0, |at, length| at * length + length / 2);
+    let last = length - wanted;
+    [0, middle.min(last), last].map(|start| start..start + wanted)
 }
 
-/// Marks a box of `region` as stale.
+/// Forgets the marks at `addresses`, since memory that is not cleared may bring their patterns back.
+pub fn forget(addresses: Range<usize>) {
+    let by_address = &mut lock(&MARKS).by_address;
+    while let Some((&address, _)) = by_address.range(addresses.clone()).next() {
+        by_address.remove(&address);
+    }
+}
+
+/// Marks a box of `region` as stale, unless it is so small that any value might be the pattern, or
+/// its owner may have the same memory.
 ///
 /// # Safety
 /// The caller may write the box's elements.
 pub(crate) unsafe fn leave(region: &Region, bounds: &Bounds, whereabouts: Whereabouts) {
     let (element, shape) = (region.element(), lengths(bounds));
-    let Some(layout) = Layout::of(region).filter(|_| volume(bounds) > 0) else {
+    let bits = match element {
+        ElementType::Bool => 1,
+        _ => 8 * element.size(),
+    };
+    let Some(layout) = Layout::of(region).filter(|_| volume(bounds).saturating_mul(bits) > 8)
+    else {
         return;
     };
+    let first = Index::from_iter(bounds.iter().map(|axis| axis.start));
+    // SAFETY: this is one of the box's elements.
+    if unsafe { pages::may_be_shared(layout.pointer(&first)) } {
+        return;
+    }
     let write = |position: usize| {
         let (mut index, mut rest) = (Index::from_elem(0, shape.len()), position);
         for axis in (0..shape.len()).rev() {
@@ -104,21 +128,21 @@ pub(crate) unsafe fn leave(region: &Region, bounds: &Bounds, whereabouts: Wherea
         unsafe { at.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         (position, at.addr())
     };
-    let ends = ends(element, volume(bounds)).map(|positions| positions.map(write).collect());
+    let spots = spots(element, &shape).map(|positions| positions.map(write).collect());
     let marks = &mut *lock(&MARKS);
     marks.made += 1;
     let mark = Arc::new(Mark {
         whereabouts,
         element,
         steps: layout.steps(),
-        ends,
+        spots,
         number: marks.made,
     });
-    for (end, elements) in mark.ends.iter().enumerate() {
-        marks.by_address.insert(elements[0].1, (mark.clone(), end));
+    for (spot, elements) in mark.spots.iter().enumerate() {
+        marks.by_address.insert(elements[0].1, (mark.clone(), spot));
     }
-    if marks.by_address.len() > MOST_ENDS {
-        let oldest = marks.made.saturating_sub(MOST_ENDS as u64 / 4);
+    if marks.by_address.len() > SPOTS * MOST_MARKS {
+        let oldest = marks.made.saturating_sub(MOST_MARKS as u64 / 2);
         marks.by_address.retain(|_, (mark, _)| mark.number > oldest);
     }
 }
@@ -134,42 +158,38 @@ pub(crate) unsafe fn find(region: &Region) -> Vec<(Bounds, Whereabouts)> {
     let Some(layout) = may_have_marks.then(|| Layout::of(region)).flatten() else {
         return stale;
     };
-    // Where an end's elements are, if the region has them all and they still hold the pattern.
-    let intact = |mark: &Mark, end: usize| -> Option<Vec<Index>> {
+    // Where a spot's elements are, if the region has them all and they still hold the pattern.
+    let intact = |mark: &Mark, spot: usize| -> Option<Vec<Index>> {
         let check = |&(position, address): &(usize, usize)| {
             let index = layout.seek(address).0?;
             // SAFETY: this is one of the region's elements.
             let held = unsafe { std::slice::from_raw_parts(layout.pointer(&index), layout.size) };
             (*held == *pattern(mark.element, position)).then_some(index)
         };
-        mark.ends[end].iter().map(check).collect()
+        mark.spots[spot].iter().map(check).collect()
     };
     let spanning = |a: &Index, b: &Index| -> Bounds {
         (a.iter().zip(b).map(|(&a, &b)| a.min(b)..a.max(b) + 1)).collect()
     };
     // Leaping from marks to elements and back keeps this quick for a column of a large array.
     let mut next = Some(layout.lowest);
-    while let Some((&address, (mark, end))) =
+    while let Some((&address, (mark, spot))) =
         next.and_then(|at| marks.by_address.range(at..).next())
     {
-        let (mark, end, index) = (mark.clone(), *end, layout.seek(address));
+        let (mark, spot, index) = (mark.clone(), *spot, layout.seek(address));
         next = index.1;
         if index.0.is_none() || mark.element != region.element() {
             continue;
         }
-        match (intact(&mark, end), intact(&mark, 1 - end)) {
-            (Some(this), Some(other)) if mark.steps == layout.steps() => {
-                let (first, last) = if end == 0 {
-                    (this, other)
-                } else {
-                    (other, this)
-                };
+        let spots: [_; SPOTS] = std::array::from_fn(|spot| intact(&mark, spot));
+        match (&spots, &spots[spot]) {
+            ([Some(first), Some(_), Some(last)], _) if mark.steps == layout.steps() => {
                 stale.push((spanning(&first[0], &last[last.len() - 1]), mark.whereabouts));
             }
-            (Some(this), _) => {
+            (_, Some(this)) => {
                 stale.extend((this.iter()).map(|at| (spanning(at, at), mark.whereabouts)));
             }
-            (None, _) => drop(marks.by_address.remove(&address)),
+            (_, None) => drop(marks.by_address.remove(&address)),
         }
     }
     stale

@@ -11,7 +11,7 @@
 mod cache;
 mod directory;
 mod exchange;
-pub(crate) mod marks;
+pub mod marks;
 mod stale;
 
 use std::fmt;

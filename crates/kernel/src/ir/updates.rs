@@ -99,14 +99,18 @@ fn facts(program: &Program) -> Vec<Facts<'_>> {
     let mut facts = vec![unknown; program.values.len()];
     walk(&program.body, &mut |statement| match *statement {
         Statement::Let(value, mut operation) => {
-            let mut varying = Vec::new();
+            let (ty, mut varying) = (program.values[value.index()], Vec::new());
             operation.visit_operands(|operand| {
                 let Facts { spread, choice_of } = facts[operand.index()];
                 varying.extend((spread != Spread::Same).then_some(choice_of));
             });
             varying.dedup();
             facts[value.index()] = Facts {
-                spread: spread(operation, |operand| facts[operand.index()].spread),
+                spread: match spread(operation, |operand| facts[operand.index()].spread) {
+                    // Rounding and narrowing bring different numbers together.
+                    Spread::Distinct(_) if !ty.is_integer() || ty.size() < 4 => Spread::Other,
+                    spread => spread,
+                },
                 choice_of: match varying[..] {
                     [only] if chooses(operation) => only,
                     _ => None,

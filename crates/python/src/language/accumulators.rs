@@ -119,6 +119,7 @@ impl Scope<'_> {
                 }
                 ("[]" | "unpack", _) => &operands[..1],
                 ("if", _) => &operands[1..],
+                ("|" | "^", _) => operands,
                 ("()" | "-" | "abs" | "min" | "max" | "np.minimum" | "np.maximum" | "fma", _) => {
                     way.grows |= name == "fma";
                     operands

@@ -80,7 +80,12 @@ fn so_is_any_other_way_to_reach_the_stale_part() {
             f.read(x, |_| ())
         })
     }
-    let uses: [Use; 6] = [
+    let uses: [Use; 7] = [
+        |world, mut x| {
+            x.slice_mut(s![.., ..;4]).fill(0.0);
+            x.slice_mut(s![.., 3..;4]).fill(0.0);
+            read(world, x.view_mut())
+        },
         |world, mut x| read(world, x.view_mut()),
         |world, mut x| read(world, x.view_mut().reversed_axes()),
         |world, mut x| read(world, x.slice_mut(s![..;-1, ..1])),

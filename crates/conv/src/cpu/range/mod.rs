@@ -16,7 +16,7 @@ use anabranch::{Result, Team};
 use fearless_simd::{Level, dispatch};
 
 pub use profile::Profile;
-use profile::Tap;
+use profile::{Tap, WEIGHT_SPREAD};
 
 use super::units::share_out;
 use crate::problem::{Problem, Span};
@@ -112,6 +112,7 @@ impl Profile {
         Field {
             problem,
             taps: &self.taps[group * problem.taps()..][..problem.taps()],
+            has_gaps: self.has_gaps[group],
             safe: &self.safe,
             rows,
             sizes,
@@ -123,6 +124,7 @@ impl Profile {
 struct Field<'a> {
     problem: &'a Problem,
     taps: &'a [Tap],
+    has_gaps: bool,
     safe: &'a Range<f32>,
     rows: Range<usize>,
     sizes: &'a [u32],
@@ -138,22 +140,26 @@ impl Field<'_> {
     fn suits_tiles(&self, top: usize, step: [usize; 2]) -> bool {
         let (rows, columns) = (self.problem.rows, self.problem.columns);
         let inputs = sources(rows, top..top + step[0]);
-        let largest = |columns: Range<usize>| {
-            let each = inputs
-                .clone()
-                .flat_map(|row| &self.row(row)[columns.clone()]);
-            f32::from_bits(each.fold(0, |most, &size| most.max(size)))
-        };
-        let suits = |largest: f32, outputs: Range<usize>| {
+        let suits = |read: Range<usize>, outputs: Range<usize>| {
+            let sizes = || (inputs.clone()).flat_map(|row| &self.row(row)[read.clone()]);
+            let largest = f32::from_bits(sizes().fold(0, |most, &size| most.max(size)));
+            // A large input may meet just the weight that a filter lacks, and leave small products.
+            let is_level = || {
+                let least = sizes().fold(largest.to_bits(), |least, &size| least.min(size));
+                f32::from_bits(least) >= largest / WEIGHT_SPREAD
+            };
             let mut rows = top..(top + step[0]).min(rows.output);
             let reaches = |row| self.reaches(row, outputs.clone(), largest / SPREAD);
-            largest == 0.0 || self.safe.contains(&largest) && rows.all(reaches)
+            largest == 0.0
+                || self.safe.contains(&largest)
+                    && (!self.has_gaps || is_level())
+                    && rows.all(reaches)
         };
         // Most rows are even from end to end, and are quicker to look at whole.
-        suits(largest(0..columns.input), 0..columns.output)
+        suits(0..columns.input, 0..columns.output)
             || (0..columns.output).step_by(step[1]).all(|left| {
-                let largest = largest(sources(columns, left..left + step[1]));
-                suits(largest, left..(left + step[1]).min(columns.output))
+                let outputs = left..(left + step[1]).min(columns.output);
+                suits(sources(columns, left..left + step[1]), outputs)
             })
     }
 

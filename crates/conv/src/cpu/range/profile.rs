@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::simd::LANES;
 
 /// How much smaller than its shares a weight may be before the transforms drown it.
-const WEIGHT_SPREAD: f32 = 1024.0;
+pub(super) const WEIGHT_SPREAD: f32 = 1024.0;
 /// More than any transform scales a value up or down.
 const GAIN: f32 = 65536.0;
 /// Of a channel whose weights are zero, or nearly so. Its values can still overflow a transform.
@@ -24,6 +24,8 @@ pub struct Profile {
     pub(super) channels: Vec<f32>,
     /// By group, and those of the largest share first.
     pub(super) taps: Vec<Tap>,
+    /// For each group, whether some filter has a weight that is zero, or nearly so.
+    pub(super) has_gaps: Vec<bool>,
     /// What the largest input of a tile, times its share, has to be in if it is not zero.
     pub(super) safe: Range<f32>,
 }
@@ -42,6 +44,7 @@ impl Profile {
         let mut profile = Self {
             channels: Vec::new(),
             taps: Vec::new(),
+            has_gaps: Vec::new(),
             safe: 0.0..0.0,
         };
         let mut largest = 0;
@@ -49,6 +52,7 @@ impl Profile {
             let survey = FilterSurvey::of(team, group, depth)?;
             let first = [profile.channels.len(), profile.taps.len()];
             profile.add_group(problem, &survey.shares);
+            profile.has_gaps.push(survey.has_gaps);
             let (channels, taps) = (
                 &profile.channels[first[0]..],
                 &profile.taps[first[1]..][..taps],
@@ -97,6 +101,7 @@ struct FilterSurvey {
     /// For each term, the largest of its weights as a share of their filter's largest.
     shares: Vec<f32>,
     largest: u32,
+    has_gaps: bool,
     /// The filters that have many small weights.
     doubtful: Vec<usize>,
 }
@@ -106,6 +111,7 @@ impl FilterSurvey {
         let survey = Mutex::new(Self {
             shares: vec![0.0; depth],
             largest: 0,
+            has_gaps: false,
             doubtful: Vec::new(),
         });
         let at_once = (PART_VALUES / depth).max(LANES);
@@ -116,7 +122,7 @@ impl FilterSurvey {
             depth.div_ceil(LANES),
             &|(first, filters), scratch| {
                 let shares = &mut bytemuck::cast_slice_mut(scratch.as_flattened_mut())[..depth];
-                let (mut largest, mut doubtful) = (0, Vec::new());
+                let (mut largest, mut has_gaps, mut doubtful) = (0, false, Vec::new());
                 shares.fill(0);
                 dispatch!(Level::new(), _simd => {
                     for (index, filter) in (first..).zip(filters.chunks_exact(depth)) {
@@ -124,7 +130,9 @@ impl FilterSurvey {
                         largest = largest.max(size.to_bits());
                         if size > 0.0 {
                             raise(shares, filter, size.recip().min(f32::MAX));
-                            if 4 * count_below(filter, size / WEIGHT_SPREAD) > depth {
+                            let small = count_below(filter, size / WEIGHT_SPREAD);
+                            has_gaps |= small > 0;
+                            if 4 * small > depth {
                                 doubtful.push(index);
                             }
                         }
@@ -137,6 +145,7 @@ impl FilterSurvey {
                     1.0,
                 );
                 survey.largest = survey.largest.max(largest);
+                survey.has_gaps |= has_gaps;
                 survey.doubtful.extend(doubtful);
             },
         )?;

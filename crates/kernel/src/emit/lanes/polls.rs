@@ -150,14 +150,19 @@ impl Walker<'_> {
 
     /// Whether each turn reaches further into some array, so that its bounds end the loop.
     fn indexes_by(&self, body: &[Statement], counter: Counter) -> bool {
-        let mut moving = HashSet::new();
+        let (mut moving, mut is_limited) = (HashSet::new(), false);
         body.iter().any(|statement| match statement {
             &Statement::Let(value, operation) => {
+                let follows = inputs(operation).iter().any(|v| moving.contains(v));
+                is_limited |= follows && matches!(operation, Operation::Compare(..));
                 let moves = match operation {
                     Operation::Get(variable) => variable == counter.variable,
                     Operation::Select(_, a, b) => moving.contains(&a) && moving.contains(&b),
-                    Operation::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, ..)
-                    | Operation::Cast(_) => inputs(operation).iter().any(|v| moving.contains(v)),
+                    Operation::Binary(Binary::Add | Binary::Subtract, ..) | Operation::Cast(_) => {
+                        follows
+                    }
+                    // With a factor of zero, only the loop's own limit ends it.
+                    Operation::Binary(Binary::Multiply, ..) => follows && is_limited,
                     _ => false,
                 };
                 moving.extend((moves && self.type_of(value).size() >= 4).then_some(value));

@@ -20,6 +20,8 @@ use trial::Trial;
 const IDS_PER_AXIS: [u64; 7] = [1, 512, 22, 8, 4, 3, 2];
 /// No item is started after this many statements, unless it is the first one's neighbour.
 const STEPS: usize = 40_000;
+/// How far each item follows its loops in the second pass.
+const LOOP_STEPS: usize = 20_000;
 
 /// Says where two items race, if it finds any that do. `memory` is asked for elements only if it
 /// `has_elements`, and is never changed.
@@ -32,6 +34,14 @@ pub fn rehearse(
 ) -> Option<String> {
     let groups = Groups::from(grid);
     let mut trial = Trial::new(kernel, updates, groups, memory, has_elements);
+    // Many items with short loops, and then fewer with long ones.
+    find_race(kernel, groups, &mut trial).or_else(|| {
+        trial.loop_steps = trial.has_cut_loops.then_some(LOOP_STEPS)?;
+        find_race(kernel, groups, &mut trial)
+    })
+}
+
+fn find_race(kernel: &Kernel, groups: Groups, trial: &mut Trial<'_>) -> Option<String> {
     let (mut earlier, mut steps) = (HashMap::<Element, Vec<Update>>::new(), 0);
     for (distance, item) in sample(groups) {
         if steps > STEPS && distance > 1 {

@@ -12,7 +12,7 @@ use crate::ir::{
 use crate::launch::{Groups, Layout};
 use crate::{Constant, PartType};
 
-/// Later iterations of a loop are passed over.
+/// Later iterations of a loop are passed over, once the item has taken its `loop_steps`.
 const ITERATIONS: usize = 4;
 const MAX_STEPS: usize = 400_000;
 
@@ -66,6 +66,10 @@ pub(super) struct Trial<'a> {
     bounds: Vec<(Constant, Sources)>,
     /// All items of a group count alike, since they reach barriers together.
     barriers: usize,
+    /// For how many of an item's statements loops are followed to their ends.
+    pub loop_steps: usize,
+    /// Whether a loop of any item has been cut short.
+    pub has_cut_loops: bool,
     /// How many statements the last item took.
     pub steps: usize,
 }
@@ -95,6 +99,8 @@ impl<'a> Trial<'a> {
             has_tested: false,
             bounds: Vec::new(),
             barriers: 0,
+            loop_steps: 0,
+            has_cut_loops: false,
             steps: 0,
         }
     }
@@ -170,8 +176,12 @@ impl<'a> Trial<'a> {
                 return self.arrive(label, ended);
             }
             Statement::Loop(label, ref body) => {
-                let ended = (0..ITERATIONS).try_for_each(|_| self.block(body, item));
+                let mut ended = (0..ITERATIONS).try_for_each(|_| self.block(body, item));
+                while ended.is_ok() && self.targets.is_empty() && self.steps < self.loop_steps {
+                    ended = self.block(body, item);
+                }
                 if ended.is_ok() {
+                    self.has_cut_loops |= self.targets.is_empty();
                     self.pass_over(statement);
                 }
                 return self.arrive(label, ended);
