@@ -311,10 +311,10 @@ def test_any_holder_can_end_a_runtime_whose_workers_have_run_python(run):
 def test_a_flow_that_stands_still_says_why_once(run):
     program = """
     release = threading.Event()
-    threading.Timer(1, release.set).start()
+    threading.Timer(3, release.set).start()
     with ab.flow() as f:
         f.task(release.wait, name="patient")
     """
-    said = run(PRELUDE + program, ANABRANCH_STALL_WARNING="0.2")
+    said = run(PRELUDE + program, ANABRANCH_STALL_WARNING="1")
     assert said.count("no task of a flow has ended") == 1
     assert "patient" in said

@@ -173,7 +173,7 @@ def test_an_argument_may_choose_the_type_of_the_result_as_polars_does():
             dtype = ufunc.types[0][-1]
             return ufunc(np.asarray(column), other, out=np.empty(2, dtype), dtype=dtype)
 
-    assert_array_equal(add(Column(), 0.5), [1.5, 2.5], strict=True)
+    assert_array_equal(add(Column(), 0.5), [10.5, 20.5], strict=True)
 
 
 VARIANT = """

@@ -120,16 +120,16 @@ def by_position(s, a):
 @ab.kernel
 def count_long_rows(s, a):
     length = 0.0
-    for value in a[ab.global_id(0)]:
-        length += value**2
+    for j in range(a.shape[1]):
+        length += a[ab.global_id(0), j] ** 2
     if length > 20:
         s[0] += 1
 
 
 @ab.kernel
 def count_positive_rows(s, a):
-    for value in a[ab.global_id(0)]:
-        if value < 0:
+    for j in range(a.shape[1]):
+        if a[ab.global_id(0), j] < 0:
             return
     s[0] += 1
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::cache::{Cache, Key};
-use super::marks::Whereabouts;
+use super::marks::{MOST_UNMARKED_BITS, Whereabouts};
 use super::stale::StaleParts;
 use crate::data::{Bounds, Cells, Handle, Mode, Region, coalesce, volume};
 
@@ -130,6 +130,30 @@ impl Cell {
         holders.push(rank);
         Some(sender)
     }
+}
+
+/// The cells within `bounds` that have an owner. Those too small to be marked alone are joined.
+fn foreign_cells(cells: &mut Cells<Cell>, bounds: &Bounds) -> Vec<ForeignCell> {
+    let mut kinds = FxHashMap::<_, Vec<Bounds>>::default();
+    cells.each(bounds, |cell, bounds| {
+        if let Some(owner) = cell.home {
+            let is_small = volume(bounds) <= MOST_UNMARKED_BITS;
+            let kind = (owner, cell.is_outdated, is_small);
+            kinds.entry(kind).or_default().push(bounds.clone());
+        }
+    });
+    let mut found = Vec::new();
+    for ((owner, is_outdated, are_small), mut boxes) in kinds {
+        if are_small {
+            coalesce(&mut boxes);
+        }
+        found.extend(boxes.into_iter().map(|bounds| ForeignCell {
+            bounds,
+            owner,
+            is_outdated,
+        }));
+    }
+    found
 }
 
 impl Directory {
@@ -344,13 +368,7 @@ impl Directory {
         let cells = &mut self.roots.get_mut(&whole).expect("it is registered").cells;
         for step in &mut self.steps[earlier..] {
             if let StepKind::Discard { .. } = step.kind {
-                cells.each(&step.bounds, |cell, bounds| {
-                    step.left_behind.extend(cell.home.map(|owner| ForeignCell {
-                        bounds: bounds.clone(),
-                        owner,
-                        is_outdated: cell.is_outdated,
-                    }));
-                });
+                step.left_behind = foreign_cells(cells, &step.bounds);
             }
         }
         Ok(())

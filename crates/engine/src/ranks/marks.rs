@@ -23,6 +23,8 @@ use crate::sync::lock;
 /// Little tells of data that is freed, so the older half is forgotten at this many marks.
 const MOST_MARKS: usize = 1 << 17;
 const SPOTS: usize = 3;
+/// In a part that holds no more, any value might be the pattern.
+pub(super) const MOST_UNMARKED_BITS: usize = 8;
 
 static MARKS: Mutex<Marks> = Mutex::new(Marks {
     by_address: BTreeMap::new(),
@@ -97,8 +99,7 @@ pub fn forget(addresses: Range<usize>) {
     }
 }
 
-/// Marks a box of `region` as stale, unless it is so small that any value might be the pattern, or
-/// its owner may have the same memory.
+/// Marks a box of `region` as stale, unless it is too small or its owner may have the same memory.
 ///
 /// # Safety
 /// The caller may write the box's elements.
@@ -108,8 +109,8 @@ pub(crate) unsafe fn leave(region: &Region, bounds: &Bounds, whereabouts: Wherea
         ElementType::Bool => 1,
         _ => 8 * element.size(),
     };
-    let Some(layout) = Layout::of(region).filter(|_| volume(bounds).saturating_mul(bits) > 8)
-    else {
+    let is_large = volume(bounds).saturating_mul(bits) > MOST_UNMARKED_BITS;
+    let Some(layout) = Layout::of(region).filter(|_| is_large) else {
         return;
     };
     let first = Index::from_iter(bounds.iter().map(|axis| axis.start));
