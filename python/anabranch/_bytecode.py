@@ -1,6 +1,7 @@
 """What can be told of a function from its compiled code."""
 
 import dis
+import itertools
 import marshal
 from collections.abc import Iterator
 from functools import lru_cache
@@ -45,3 +46,19 @@ def may_write(code: CodeType) -> bool:
         step.opname.startswith(_MAY_WRITE) or (step.opname == "BINARY_OP" and "=" in step.argrepr)
         for step in dis.get_instructions(code)
     )
+
+
+@lru_cache(maxsize=256)
+def rebound_in_vain(code: CodeType) -> tuple[int, ...]:
+    """The positions of the parameters whose last mention is like `a = a * 2`."""
+    steps, is_in_vain = list(dis.get_instructions(code)), {}
+    for before, step in itertools.pairwise(steps):
+        if "FAST" in step.opname:
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            is_new = before.opname.startswith("BINARY") and not (
+                before.opname.endswith(("SUBSCR", "SLICE")) or before.argrepr.endswith(("=", "]"))
+            )
+            is_in_vain[names[0]] = is_new and step.opname.startswith("STORE")
+            is_in_vain |= dict.fromkeys(names[1:], False)
+    parameters = enumerate(code.co_varnames[: code.co_argcount])
+    return tuple(position for position, name in parameters if is_in_vain.get(name))

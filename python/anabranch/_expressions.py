@@ -289,7 +289,10 @@ class Expressions:
         if function is complex and len(given) == 2:
             return self.builtin("complex", *given)
         if len(given) != 1:
-            self.fail(f"`{ast.unparse(syntax.func)}` can only be a cast, which takes one number")
+            self.fail(
+                f"`{ast.unparse(syntax.func)}` can only be a cast, which takes one number. A "
+                "device function is called by its own name, and cannot be an argument"
+            )
         return self.builtin("call", dtype, *given)
 
     def bound_call(self, syntax: ast.Call, callee: Constant) -> Value:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ._handles import Handle, Tiles
 from ._job import cause_of
 from ._ranks import Communicator
 from ._registry import Registry
+from ._results import warn_of_rebinding
 from ._settings import Settings, as_text
 from ._tasks import Options, Task
 
@@ -40,6 +42,7 @@ class Flow:
             raise ArgumentError(f"a flow takes a communicator such as `world()`, not {comm!r}")
         self._core = _native.CoreFlow(as_text(settings), comm._ranks if comm else None)
         self.rank, self.ranks = (comm.rank, comm.size) if comm else (0, 1)
+        self._last_code: CodeType | None = None
         self._registry, self._opened_at = Registry(), programs_line()
 
     def __repr__(self) -> str:
@@ -163,6 +166,9 @@ class Flow:
         error or `None` at once, on the worker), `synchronous`, `sequential_consistency`, `on_rank`,
         `on_kinds`, `model`, and for traces `color` and `tag_only`.
         """
+        if type(function) is FunctionType and function.__code__ is not self._last_code:
+            self._last_code = function.__code__
+            warn_of_rebinding(self._last_code, arguments)
         return self._core.task(self, function, arguments, options)
 
     def call(self, codelet: Codelet, /, *arguments: Any, **options: "Unpack[Options]") -> Task:

@@ -33,7 +33,8 @@ class Ufunc:
     @property
     def types(self) -> list[str]:
         """The loop for this call, from which Polars chooses the type of the result."""
-        given = [a if np.isscalar(a) else np.empty(0, np.asarray(a).dtype) for a in self._arguments]
+        # Without its missing values, a column of integers does not become one of floats.
+        given = [np.asarray(a[:0]) if np.ndim(a) else a for a in self._arguments]
         codes = "".join(np.result_type(one).char for one in given)
         return [f"{codes}->{self(*given).dtype.char}"]
 

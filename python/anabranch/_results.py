@@ -3,11 +3,12 @@
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from ._bytecode import may_write
+from ._bytecode import may_write, rebound_in_vain
 from ._errors import ArgumentError
 
 _warned: dict[Any, Any] = {}
@@ -32,6 +33,20 @@ def require_done(
             f"`{_name(function)}` only made a coroutine, whose body never ran: remove the "
             "`async`, or pass a function that gives it to `asyncio.run`"
         )
+
+
+def warn_of_rebinding(code: CodeType, arguments: Sequence[Any]) -> None:
+    """For a task that leaves its result in a parameter's name, and not in the data."""
+    for position in rebound_in_vain(code):
+        given, name = arguments[position : position + 1], code.co_varnames[position]
+        # A bare handle has no mode.
+        if given and hasattr(given[0], "_view") and getattr(given[0], "mode", "") != "read":
+            message = (
+                f"`{code.co_name}` binds `{name}` to a new value, which leaves the task's data as "
+                f"it was: write `{name}[...] = value`"
+            )
+            place = code.co_filename, code.co_firstlineno
+            warnings.warn_explicit(message, RuntimeWarning, *place, registry=_warned)
 
 
 def _is_meant_for_one_of(result: Any, arguments: Sequence[Any]) -> bool:

@@ -68,7 +68,8 @@ class Source:
         if self._lines and os.path.isfile(self.file):
             why = "has changed on disk since it was imported: reload its module, or start again"
         else:
-            why = "cannot be found: define it with `def` in a file or in a notebook"
+            why = "cannot be found: define it with `def` in a file or in a notebook, or keep the "
+            why += "text in a variable while `exec` runs it"
         place = f"{self.file}:{code.co_firstlineno}"
         raise CompileError(f"{place}: the source of `{code.co_name}` {why}")
 

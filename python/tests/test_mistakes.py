@@ -53,6 +53,24 @@ def test_a_body_that_never_runs_is_an_error(function, capfd):
     assert "never ran" in capfd.readouterr().err
 
 
+def test_a_task_that_only_rebinds_its_argument_warns():
+    def add(total, x):
+        for value in x:
+            total = total + value
+
+    def scale(y, x):
+        x = x * 2
+        y += x
+        y = np.negative(y, out=y)
+
+    x, y = np.ones(2), np.zeros(2)
+    with ab.flow() as f:
+        with pytest.warns(RuntimeWarning, match=r"write `total\[...\] = value`"):
+            f.task(add, f.data(y).reduce(), f.data(x).read())
+        f.task(scale, f.data(y), f.data(x))
+    assert_array_equal(y, [-2, -2])
+
+
 def test_a_result_that_was_meant_for_an_argument():
     y = np.ones(2)
     for function in lambda a: a * 2, np.sqrt:
@@ -168,6 +186,9 @@ def test_an_argument_may_choose_the_type_of_the_result_as_polars_does():
     class Column:
         def __array__(self):
             return np.array([1, 2], np.int32)
+
+        def __getitem__(self, rows):
+            return np.asarray(self)[rows]
 
         def __array_ufunc__(self, ufunc, _, column, other):
             dtype = ufunc.types[0][-1]

@@ -161,3 +161,41 @@ def test_a_write_that_only_seems_to_be_read_needs_no_value(device):
             f.read(y)
         launch(y.write())
         assert f.read(y).sum() == 32
+
+
+def test_a_swap_that_two_items_make_is_refused():
+    @ab.kernel
+    def transpose(a, is_guarded):
+        i, j = ab.global_id(0), ab.global_id(1)
+        if i < j or not is_guarded:
+            a[i, j], a[j, i] = a[j, i], a[i, j]
+
+    a = np.arange(64).reshape(8, 8)
+    with pytest.raises(ab.Error, match="data race"):
+        transpose.forall(a.shape)(a, False)
+    transpose.forall(a.shape)(a, True)
+    assert (a.T.ravel() == np.arange(64)).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "warning"),
+    [
+        ("if i > 0: y[i] = y[i - 1] + x[i]", "second array"),
+        ("y[i] = (y[i] + x[i]) / y[0]", "second array"),
+        ("if x[i] < 0: y[0] += 1", "if its tests let several"),
+        ("if x[i] > 0: return\n    y[3] += x[i]", "if its tests let several"),
+        ("if i % 2 == 1: y[i] = y[i - 1] + x[i]", None),
+        ("y[i] = min(y[i], y[0] + x[i])", None),
+        ("if x[i] < 0: y[i] += y[0]", None),
+        ("if i == 0 and x[i] < 0: y[0] += 1", None),
+        ("if x[i] < 0: y[0] = y[1]", None),
+    ],
+)
+def test_a_doubtful_race_warns_once(cell, capfd, body, warning):
+    names = cell(f"def f(y, x):\n    i = ab.global_id(0)\n    {body}\n", globals())
+    launch = ab.kernel(names["f"]).forall(1000).options(device="interpreter")
+    for _ in range(2):
+        launch(np.arange(2.0, 1002.0), np.ones(1000))
+    said = capfd.readouterr().err
+    assert said.count("warning:") == (warning is not None)
+    assert (warning or "") in said

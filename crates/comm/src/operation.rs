@@ -62,7 +62,7 @@ impl<T> Operation<'_, T> {
         if NoBlocking::is_in_force() {
             return Err(self.group.endpoint.fail(Error::invalid(format!(
                 "{} would block while a flow on this thread communicates: call it after the flow, or \
-                 in a flow that is not distributed submit it as a task or call `wait_all` first",
+                 in a flow that is not distributed submit it as a task or wait for all tasks first",
                 self.name
             ))));
         }

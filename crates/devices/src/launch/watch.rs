@@ -1,6 +1,6 @@
 //! Refuses a launch in which several items read and write one element.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use anabranch_engine::{ErrorKind, Failure, Stage};
 use anabranch_kernel::interpret;
@@ -18,6 +18,7 @@ const REHEARSALS: u8 = 4;
 pub(super) struct Watch {
     updates: Updates,
     sorts: [Chain<Sort>; 16],
+    has_warned: AtomicBool,
 }
 
 /// Launches that agree in which of their sizes, lengths and integers are 0, 1, 2 or more.
@@ -29,7 +30,12 @@ struct Sort {
 impl Watch {
     pub fn new(updates: Updates) -> Self {
         let sorts = [const { Chain::new() }; 16];
-        Self { updates, sorts }
+        let has_warned = AtomicBool::new(false);
+        Self {
+            updates,
+            sorts,
+            has_warned,
+        }
     }
 
     /// Whether the kernel's source leaves it open that a launch of `grid` races.
@@ -62,13 +68,19 @@ impl Watch {
         }
         // SAFETY: the caller promises that they can be read, and a rehearsal stores nothing.
         let memory = unsafe { HostMemory::new(arguments) }.at(origin);
-        match interpret::rehearse(kernel, &self.updates, grid, &memory, M::IS_ON_HOST) {
-            Some(race) => Err(Failure::new(ErrorKind::Hazard, Stage::Invalid, race)),
-            None => {
-                sort.passed.store(passed + 1, Relaxed);
-                Ok(())
-            }
+        let updates = &self.updates;
+        if let Some(race) = interpret::rehearse(kernel, updates, grid, &memory, M::IS_ON_HOST) {
+            return Err(Failure::new(ErrorKind::Hazard, Stage::Invalid, race));
         }
+        if passed == 0
+            && !self.has_warned.load(Relaxed)
+            && let Some(doubt) = interpret::doubt(kernel, updates, grid, &memory, M::IS_ON_HOST)
+            && !self.has_warned.swap(true, Relaxed)
+        {
+            crate::warn(format_args!("kernel {:?} {doubt}", kernel.name));
+        }
+        sort.passed.store(passed + 1, Relaxed);
+        Ok(())
     }
 }
 

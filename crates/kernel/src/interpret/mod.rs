@@ -13,7 +13,7 @@ use std::ops::Range;
 
 pub(crate) use arithmetic::{cast, evaluate};
 pub use code::Code;
-pub use rehearsal::rehearse;
+pub use rehearsal::{doubt, rehearse};
 
 use crate::Type;
 use crate::launch::{Fault, Grid, Groups, Layout};

@@ -28,6 +28,8 @@ struct Facts<'a> {
 pub struct Updates {
     /// The array and the value of each.
     stores: HashSet<(ArrayId, ValueId)>,
+    /// Those whose element is the same for all items.
+    fixed: HashSet<(ArrayId, ValueId)>,
     /// For each dimension, whether two items along it may meet at one of the stores.
     may_meet: [bool; 3],
 }
@@ -39,24 +41,31 @@ impl Updates {
         if any(&program.body, may_lock) {
             return updates;
         }
-        let (facts, mut loaded) = (facts(program), HashSet::new());
+        let (facts, mut loaded) = (facts(program), HashMap::<_, HashSet<_>>::new());
         walk(&program.body, &mut |statement| {
             if let Statement::Load(_, place) = statement
                 && !matches!(program.arrays[place.array.index()].space, Space::Local(_))
             {
-                loaded.insert(place.array);
+                loaded
+                    .entry(place.array)
+                    .or_default()
+                    .insert(&place.indices);
             }
         });
         let mut first_indices = HashMap::new();
         walk(&program.body, &mut |statement| {
             if let Statement::Store(Place { array, indices, .. }, value) = statement
                 && let stored = facts[value.index()]
-                && loaded.contains(array)
+                && let Some(read_at) = loaded.get(array)
                 && stored.spread != Spread::Same
                 && stored.choice_of != Some((*array, indices))
             {
                 updates.stores.insert((*array, *value));
-                let is_alike = *first_indices.entry(*array).or_insert(indices) == indices;
+                if (indices.iter()).all(|index| facts[index.index()].spread == Spread::Same) {
+                    updates.fixed.insert((*array, *value));
+                }
+                let is_alike = *first_indices.entry(*array).or_insert(indices) == indices
+                    && read_at.iter().all(|&read| read == indices);
                 for (dimension, may_meet) in (0..).zip(&mut updates.may_meet) {
                     let separates = |index: &ValueId| {
                         facts[index.index()].spread == Spread::Distinct(dimension)
@@ -72,6 +81,15 @@ impl Updates {
     #[inline]
     pub fn may_meet(&self, size: [u64; 3]) -> bool {
         (0..3).any(|dimension| self.may_meet[dimension] && size[dimension] > 1)
+    }
+
+    /// Those whose element is the same for all items, if there are any.
+    pub(crate) fn of_fixed_elements(&self) -> Option<Self> {
+        let stores = self.fixed.clone();
+        (!stores.is_empty()).then(|| Self {
+            stores,
+            ..self.clone()
+        })
     }
 
     /// Whether the store of `value` to `array` is one of them.

@@ -125,7 +125,10 @@ fn check_count(blocks: usize) -> Result<(), Fault> {
     if blocks <= MAX_BLOCKS {
         return Ok(());
     }
-    let message = format!("cuts its data into more than {MAX_BLOCKS} blocks");
+    let message = format!(
+        "cuts its data into more than {MAX_BLOCKS} blocks, counting where cuts cross: use larger \
+         parts"
+    );
     Err(Fault::new(ErrorKind::InvalidArgument, message))
 }
 

@@ -4,6 +4,7 @@
 //! accesses that an item is then sure to make are noted. Another item could change what it does only
 //! by racing with it, so a race that is found here is one that the checker finds too.
 
+mod doubts;
 mod trial;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use super::machine::Item;
 use crate::Constant;
 use crate::ir::{ArrayId, Kernel, SiteId, Space, Updates, ValueId};
 use crate::launch::{Grid, Groups};
+pub use doubts::doubt;
 use trial::Trial;
 
 /// How many ids are tried along each axis of groups or of items, by how many such axes there are.
@@ -144,7 +146,7 @@ enum Kind {
     Claims,
     /// If their values differ.
     Replaces,
-    /// Always, since its value is computed from the element.
+    /// Always, since its value is computed from the element, or from another that may change.
     FeedsBack,
 }
 

@@ -34,6 +34,8 @@ struct Uses {
     stored: Option<Value>,
     /// Of the stores that [`Updates`] has.
     store: Option<Store>,
+    /// Whether it is known to end with another value than it had before the launch.
+    is_new: bool,
 }
 
 /// Why an item leaves a statement before its end.
@@ -66,6 +68,14 @@ pub(super) struct Trial<'a> {
     bounds: Vec<(Constant, Sources)>,
     /// All items of a group count alike, since they reach barriers together.
     barriers: usize,
+    /// What the item's stores were computed from.
+    stored_sources: Sources,
+    /// The elements that the last item used to compute what it stored, before any barrier.
+    pub inputs: Vec<Element<'a>>,
+    /// The elements that it changed, before any barrier.
+    pub outputs: Vec<(Element<'a>, Store)>,
+    /// Whether a test that cannot be known is taken to go both ways.
+    pub takes_all_branches: bool,
     /// For how many of an item's statements loops are followed to their ends.
     pub loop_steps: usize,
     /// Whether a loop of any item has been cut short.
@@ -99,6 +109,10 @@ impl<'a> Trial<'a> {
             has_tested: false,
             bounds: Vec::new(),
             barriers: 0,
+            stored_sources: 0,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            takes_all_branches: false,
             loop_steps: 0,
             has_cut_loops: false,
             steps: 0,
@@ -108,6 +122,7 @@ impl<'a> Trial<'a> {
     /// The updates that `item` is sure to make, unless it faults.
     pub fn run(&mut self, item: Item) -> Option<Vec<(Element<'a>, Update)>> {
         (self.barriers, self.steps, self.next_source, self.has_tested) = (0, 0, 1, false);
+        (self.stored_sources, self.inputs, self.outputs) = (0, Vec::new(), Vec::new());
         self.targets.clear();
         self.bounds.clear();
         self.is_changed.fill(false);
@@ -115,6 +130,11 @@ impl<'a> Trial<'a> {
             return None;
         }
         let updates = self.uses.drain().filter_map(|((element, barriers), uses)| {
+            if barriers == 0 && uses.source & self.stored_sources & !LATER_SOURCES != 0 {
+                self.inputs.push(element);
+            }
+            let changes = uses.store.filter(|_| uses.is_new);
+            self.outputs.extend(changes.map(|store| (element, store)));
             let store = uses.store.filter(|_| uses.source != 0)?;
             Some((
                 element,
@@ -165,6 +185,7 @@ impl<'a> Trial<'a> {
                 match self.bits(condition) {
                     Some(0) => self.block(otherwise, item)?,
                     Some(_) => self.block(then, item)?,
+                    None if self.takes_all_branches => self.suppose(statement, item)?,
                     None => self.pass_over(statement),
                 }
                 if sources != 0 {
@@ -190,6 +211,18 @@ impl<'a> Trial<'a> {
             Statement::Barrier(_) => self.barriers += 1,
             Statement::Atomic { ref place, .. } => self.is_changed[place.array.index()] = true,
             Statement::Shuffle { .. } | Statement::Check(..) | Statement::Fence => {}
+        }
+        Ok(())
+    }
+
+    /// Runs each arm of `branch`, and goes on as if neither had jumped.
+    fn suppose(&mut self, branch: &'a Statement, item: Item) -> Result<(), Leave> {
+        for arm in branch.blocks() {
+            match self.block(arm, item) {
+                Ok(()) | Err(Leave::To(_)) => self.pass_over(branch),
+                Err(other) => return Err(other),
+            }
+            self.targets.clear();
         }
         Ok(())
     }
@@ -265,25 +298,32 @@ impl<'a> Trial<'a> {
         Value { known, sources }
     }
 
+    /// What an element holds before the launch, if that is known.
+    fn initial(&self, place: &Place, offset: Option<isize>) -> Option<Constant> {
+        let array = &self.kernel.arrays[place.array.index()];
+        let (&Space::Parameter(position), true) = (&array.space, self.has_elements) else {
+            return None;
+        };
+        let offset = offset? * array.element.parts() as isize + isize::from(place.part);
+        let ty = array.element.part();
+        let bits = self.memory.load(Cell {
+            position,
+            offset,
+            ty,
+        });
+        Some(Constant { ty, bits })
+    }
+
     fn load(&mut self, place: &'a Place) -> Result<Value, Leave> {
         let (element, offset) = self.locate(place)?;
-        let (array, memory) = (&self.kernel.arrays[place.array.index()], self.memory);
-        let cell = match (&array.space, offset) {
-            (Space::Local(_), _) => return Ok(Value::default()),
-            (&Space::Parameter(position), Some(offset)) if self.has_elements => Some(Cell {
-                position,
-                offset: offset * array.element.parts() as isize + isize::from(place.part),
-                ty: array.element.part(),
-            }),
-            _ => None,
-        };
-        let load = |cell: Cell| Constant {
-            ty: cell.ty,
-            bits: memory.load(cell),
-        };
-        if !self.is_written[place.array.index()] {
+        let initial = self.initial(place, offset);
+        let is_local = matches!(
+            self.kernel.arrays[place.array.index()].space,
+            Space::Local(_)
+        );
+        if is_local || !self.is_written[place.array.index()] {
             return Ok(Value {
-                known: cell.map(load),
+                known: initial,
                 sources: 0,
             });
         }
@@ -297,7 +337,7 @@ impl<'a> Trial<'a> {
             _ if self.is_changed[place.array.index()] => None,
             Some(stored) => stored.known,
             // After a barrier it may hold what any item of the group has stored.
-            None => cell.filter(|_| self.barriers == 0).map(load),
+            None => initial.filter(|_| self.barriers == 0),
         };
         Ok(Value {
             known,
@@ -308,8 +348,13 @@ impl<'a> Trial<'a> {
     fn store(&mut self, place: &'a Place, id: ValueId) -> Result<(), Leave> {
         let ((element, offset), value) = (self.locate(place)?, self.values[id.index()]);
         self.is_changed[place.array.index()] |= offset.is_none();
+        self.stored_sources |= value.sources;
+        let initial = self.initial(place, offset).filter(|_| self.barriers == 0);
         let uses = self.uses.entry((element, self.barriers)).or_default();
         uses.stored = Some(value);
+        uses.is_new = initial
+            .zip(value.known)
+            .is_some_and(|(old, new)| old != new);
         if !self.updates.has(place.array, id) {
             return Ok(());
         }
@@ -322,6 +367,9 @@ impl<'a> Trial<'a> {
             Kind::FeedsBack
         } else if self.has_tested && !self.bounds.iter().rev().take(8).any(is_extreme) {
             Kind::Claims
+        } else if uses.is_new && value.sources != 0 {
+            // As in a swap, which the second item would undo.
+            Kind::FeedsBack
         } else {
             Kind::Replaces
         };
