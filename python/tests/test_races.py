@@ -195,7 +195,7 @@ def test_a_doubtful_race_warns_once(cell, capfd, body, warning):
     names = cell(f"def f(y, x):\n    i = ab.global_id(0)\n    {body}\n", globals())
     launch = ab.kernel(names["f"]).forall(1000).options(device="interpreter")
     for _ in range(2):
-        launch(np.arange(2.0, 1002.0), np.ones(1000))
+        launch(np.arange(2.0, 3002.0, 3), np.ones(1000))
     said = capfd.readouterr().err
     assert said.count("warning:") == (warning is not None)
     assert (warning or "") in said

@@ -45,16 +45,16 @@ fn oclgrind_finds_nothing_in_the_suite() {
 }
 
 #[kernel]
-fn reverse_without_a_barrier(values: &mut [u32]) {
+fn store_to_one_place(values: &mut [u32]) {
     let i = local_id(0);
-    values[i] = values[7 - i] + 1;
+    values[i / 2] = i as u32;
 }
 
 #[test]
 fn oclgrind_finds_a_race() {
     under_oclgrind(
         |runtime, device| {
-            let launch = reverse_without_a_barrier().groups(1, 8).on(device);
+            let launch = store_to_one_place().groups(1, 8).on(device);
             runtime.launch(launch, (&mut [0; 8],)).unwrap();
         },
         |log| assert!(log.contains("data race"), "{log}"),

@@ -31,6 +31,8 @@ struct Value {
 struct Uses {
     /// Its bit, once it has been read.
     source: Sources,
+    /// Whether it was read before it was stored.
+    is_input: bool,
     stored: Option<Value>,
     /// Of the stores that [`Updates`] has.
     store: Option<Store>,
@@ -130,7 +132,8 @@ impl<'a> Trial<'a> {
             return None;
         }
         let updates = self.uses.drain().filter_map(|((element, barriers), uses)| {
-            if barriers == 0 && uses.source & self.stored_sources & !LATER_SOURCES != 0 {
+            let is_used = uses.source & self.stored_sources & !LATER_SOURCES != 0;
+            if barriers == 0 && uses.is_input && is_used {
                 self.inputs.push(element);
             }
             let changes = uses.store.filter(|_| uses.is_new);
@@ -333,6 +336,7 @@ impl<'a> Trial<'a> {
             uses.source = self.next_source;
             self.next_source = self.next_source.saturating_mul(2).min(LATER_SOURCES);
         }
+        uses.is_input |= uses.stored.is_none();
         let known = match uses.stored {
             _ if self.is_changed[place.array.index()] => None,
             Some(stored) => stored.known,
@@ -367,7 +371,7 @@ impl<'a> Trial<'a> {
             Kind::FeedsBack
         } else if self.has_tested && !self.bounds.iter().rev().take(8).any(is_extreme) {
             Kind::Claims
-        } else if uses.is_new && value.sources != 0 {
+        } else if uses.is_input && uses.is_new && value.sources != 0 {
             // As in a swap, which the second item would undo.
             Kind::FeedsBack
         } else {
