@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from . import _native
 from ._errors import ArgumentError
 from ._handles import Access, Handle
-from ._identity import Identity
+
+if TYPE_CHECKING:
+    from ._identity import Identity
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -30,7 +32,7 @@ class Variant:
     when: Callable[..., Any] | None
     cost: Callable[..., float] | None
     launch: Callable[..., Any] | None
-    identity: Identity | None = None
+    identity: "Identity | None" = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Variant, (self.name, self.body, self.when, self.cost, self.launch)
@@ -41,6 +43,9 @@ class Variant:
         seconds = self.cost(*shown) if self.cost else None
         if not isinstance(self.body, _native.Kernel):
             if not (self.identity and self.identity.is_current()):
+                # Most programs do not need it, and its imports are slow.
+                from ._identity import Identity
+
                 self.identity = Identity(self.body)
             return Answer(self.body, None, seconds, self.identity.code)
         shape = next((a.shape for a in shown if isinstance(a, Handle)), 1)

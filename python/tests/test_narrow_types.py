@@ -115,3 +115,10 @@ def test_an_id_widens_in_every_lane(device):
     out, i = np.zeros(300, int), np.arange(300)
     shift.forall(300).options(device=device)(out, np.full(300, 9, np.uint8))
     assert_array_equal(out, np.where(i < 256, (i + 9) % 256, i + 9))
+
+
+@pytest.mark.parametrize("lines", ["s = x[0] + x.size", "s = max(x[0], len(x)) + 7"])
+def test_a_huge_length_widens_32_bits(launch, lines):
+    run = launch(lines)
+    for length in 1000, 2**33, 1000:
+        assert run(np.broadcast_to(np.int32(7), length)) == length + 7

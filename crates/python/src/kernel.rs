@@ -23,6 +23,8 @@ pub enum Sort {
     Array {
         element: ElementType,
         axes: usize,
+        /// Whether its size is beyond 32-bit integers.
+        is_huge: bool,
         /// The first position that has this same view.
         first: usize,
     },
@@ -177,6 +179,7 @@ fn specialised(function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised
             element,
             axes,
             first,
+            ..
         } => Type::Array(Array {
             element,
             shape: vec![None; axes],
@@ -184,7 +187,9 @@ fn specialised(function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised
         }),
     };
     let types: Vec<_> = sorts.iter().map(ty).collect();
-    specialise(function, &types).map_err(|error| errors::exception("CompileError", error))
+    let is_huge = |sort: &Sort| matches!(sort, Sort::Array { is_huge: true, .. });
+    specialise(function, &types, sorts.iter().any(is_huge))
+        .map_err(|error| errors::exception("CompileError", error))
 }
 
 /// A stated type: that of the numbers, the count of axes, and the axis that is contiguous.
@@ -196,6 +201,7 @@ fn sorts_of(types: &[Stated]) -> Vec<Sort> {
         _ => Sort::Array {
             element: number.element,
             axes,
+            is_huge: false,
             first,
         },
     };

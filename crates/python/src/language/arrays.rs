@@ -27,7 +27,10 @@ impl Scope<'_> {
         let axis = self.constant(Scalar::U64, axis as u64).boxed();
         let length = self.cast(self.expr(Kind::Index(shape, axis)), Scalar::I64);
         let length = Value::number(length, Number::INT).with_facts(Facts::at_least(0));
-        length.in_role(Role::Length)
+        length.in_role(match self.program.has_huge_array {
+            true => Role::HugeLength,
+            false => Role::Length,
+        })
     }
 
     pub(super) fn table(

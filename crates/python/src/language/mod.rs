@@ -48,7 +48,11 @@ pub struct Specialised {
 }
 
 /// An array whose origin is an earlier position is that same array, and takes no parameter.
-pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<Specialised> {
+pub fn specialise(
+    function: &Arc<tree::Function>,
+    arguments: &[Type],
+    has_huge_array: bool,
+) -> Result<Specialised> {
     let (file, line) = (function.file.clone(), function.line);
     let start = Line { file, line };
     for argument in arguments {
@@ -59,7 +63,10 @@ pub fn specialise(function: &Arc<tree::Function>, arguments: &[Type]) -> Result<
         }
     }
     on_large_stack(|| {
-        let mut program = Program::default();
+        let mut program = Program {
+            has_huge_array,
+            ..Program::default()
+        };
         let (function, result) = statements::function(&mut program, function, arguments, true)?;
         Ok(Specialised {
             function,
@@ -76,6 +83,8 @@ type CallTypes = (*const tree::Function, Vec<Type>);
 /// What the functions of one kernel share.
 #[derive(Default)]
 struct Program {
+    /// Whether a length may be beyond 32-bit integers.
+    has_huge_array: bool,
     written: BTreeSet<usize>,
     /// Each pass over a caller meets the same calls again, and the same mistakes in them.
     calls: HashMap<CallTypes, Result<(Callee, Type)>>,

@@ -159,12 +159,8 @@ impl Scope<'_> {
         let line = self.line;
         let kind = match action {
             Action::Assign(target, node) => {
-                let mut value = self.value(node)?;
+                let value = self.value(node)?;
                 self.note_assignment(target.variable, node, &value.ty);
-                let is_reassigned = self.function.variables[target.variable].reassigned;
-                if is_reassigned && self.repeats > Repeats::Once {
-                    value = value.in_role(Role::Position);
-                }
                 return self.assign(target, value, code);
             }
             Action::Store {
@@ -298,13 +294,13 @@ impl Scope<'_> {
         let mut facts = start.facts().unknown();
         let ends = [start.facts(), stop.facts()];
         // A window such as `range(i - r, i + r)` is short, and `range(n)` may not be.
-        let is_open = |end: &Facts| end.known.is_none() && end.role == Role::Length;
+        let is_open = |end: &Facts| end.known.is_none() && end.role >= Role::Length;
         let repeats = match ends.map(|end| end.known) {
             [Some(a), Some(b)] if a.abs_diff(b) <= SHORT_LOOP => Repeats::InLoop,
             [None, None] if !ends.iter().any(is_open) => Repeats::InLoop,
             _ => Repeats::Often,
         };
-        facts.role = Role::Position;
+        facts.role = (ends[0].role.max(ends[1].role)).min(Role::Position);
         let (start, end, step) = if step.facts().is_natural() {
             let step = self.cast(step.expr, Scalar::U64);
             (start.expr, stop.expr, Some(step))

@@ -31,9 +31,11 @@ pub struct Facts {
 pub enum Role {
     #[default]
     Other,
-    /// An id, or what a loop counts.
+    /// An id, or what a loop counts up to an id or a length.
     Position,
     Length,
+    /// Only this widens 32-bit integers, since widening takes several times as long.
+    HugeLength,
 }
 
 /// The type of any value.
@@ -195,7 +197,10 @@ impl Type {
         };
         narrow.is_narrow_integer()
             && match self {
-                Self::Number(Number::INT, facts) => !facts.known.is_some_and(fits),
+                Self::Number(Number::INT, facts) => match facts.known {
+                    Some(known) => !fits(known),
+                    None => narrow.element.size() < 4 || facts.role == Role::HugeLength,
+                },
                 other => matches!(other, Self::Widening(_)),
             }
     }

@@ -54,7 +54,7 @@ impl Scope<'_> {
     /// Where paths meet, a Python `int` that fits takes the type `number`. A length stays as it is.
     pub(super) fn held(&mut self, value: Value, number: Number) -> Result {
         let takes_type = matches!(value.ty, Type::Number(from, facts)
-            if from.weak && facts.role != Role::Length);
+            if from.weak && facts.role < Role::Length);
         let mut pair = self.pair(value, number)?;
         if takes_type {
             pair.expr = self.library::<fitted>([pair.expr, self.constant(number.part(), 0)]);

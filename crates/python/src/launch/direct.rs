@@ -40,7 +40,7 @@ impl Launch {
                 None => return Ok(None),
                 Some(Given::Scalar(scalar)) => arguments.push_number(scalar),
                 Some(Given::Array(array)) => arguments
-                    .push_array(array, array.element, array.shape.len(), Array::is_same_view)
+                    .push_array(array, array.element, array.shape, Array::is_same_view)
                     .map_err(refuse)?,
             }
         }

@@ -70,8 +70,8 @@ impl Launch {
                            `np.atleast_1d(value)`, or pass a number that is only read as it is";
                 return Err(refuse(why.into()));
             };
-            let (element, axes) = (part.element, part.bounds.len());
-            (given.push_array(used, element, axes, Used::is_same_view)).map_err(refuse)?;
+            let (element, shape) = (part.element, anabranch_base::bounds::lengths(&part.bounds));
+            (given.push_array(used, element, &shape, Used::is_same_view)).map_err(refuse)?;
             for_kernels(element).map_err(refuse)?;
         }
         let code = Kernel::code(self.kernel.bind(py), &given.sorts)?;

@@ -57,9 +57,10 @@ impl<A> Arguments<A> {
         &mut self,
         array: A,
         element: ElementType,
-        axes: usize,
+        shape: &[usize],
         is_same_view: impl Fn(&A, &A) -> bool,
     ) -> Result<(), String> {
+        let axes = shape.len();
         if axes > MAX_AXES {
             return Err(format!("an array of more than {MAX_AXES} axes"));
         }
@@ -68,6 +69,7 @@ impl<A> Arguments<A> {
         self.sorts.push(Sort::Array {
             element,
             axes,
+            is_huge: shape.iter().copied().fold(1, usize::saturating_mul) > i32::MAX as usize,
             first: earlier.unwrap_or(self.given.len()),
         });
         self.given.push(Given::Array(array));
