@@ -166,15 +166,20 @@ class Flow:
         error or `None` at once, on the worker), `synchronous`, `sequential_consistency`, `on_rank`,
         `on_kinds`, `model`, and for traces `color` and `tag_only`.
         """
-        if type(function) is FunctionType and function.__code__ is not self._last_code:
-            self._last_code = function.__code__
-            warn_of_rebinding(self._last_code, arguments)
+        # These mistakes are in the source, so a run of one function's tasks is checked once.
+        code = function.__code__ if type(function) is FunctionType else None
+        if code is None or code is not self._last_code:
+            self._last_code = code
+            self._registry.warn_of_held(arguments)
+            if code:
+                warn_of_rebinding(code, arguments)
         return self._core.task(self, function, arguments, options)
 
     def call(self, codelet: Codelet, /, *arguments: Any, **options: "Unpack[Options]") -> Task:
         """Submit a task that runs one of the codelet's variants, with the options of `task`."""
         if not isinstance(codelet, Codelet):
             raise ArgumentError(f"expected a codelet, not {codelet!r}")
+        self._registry.warn_of_held(arguments)
         return self._core.call(self, codelet._core, codelet._answers(arguments), arguments, options)
 
     def wait(self, task: Task | None = None) -> None:

@@ -3,8 +3,9 @@
 import itertools
 import os
 import sys
+import warnings
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -94,6 +95,21 @@ class Registry:
                     "its handle with `split` or `tiles`"
                 )
             self._wait_for(flow, number)
+
+    def warn_of_held(self, arguments: Sequence[Any]) -> None:
+        """For a task that is given an array in place of its handle, and so is not ordered."""
+        for array in arguments:
+            if not isinstance(array, np.ndarray) or not array.size:
+                continue
+            for number in self._writable.near(layout_of(array)):
+                loan = self._loans[number]
+                if not loan.is_released and overlap(array, loan.handle._view):
+                    message = (
+                        f"a task is given the memory of {loan.handle!r} as a plain array, so it is "
+                        "not ordered with the tasks that use the handle: pass the handle or a part"
+                    )
+                    warnings.warn(message, RuntimeWarning, stacklevel=3)
+                    return
 
     def _wait_for(self, flow: "Flow", number: int) -> None:
         """Nothing would order the tasks of a new handle after those of a released one."""

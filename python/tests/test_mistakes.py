@@ -71,6 +71,24 @@ def test_a_task_that_only_rebinds_its_argument_warns():
     assert_array_equal(y, [-2, -2])
 
 
+def test_a_task_that_gets_an_array_in_place_of_its_handle_warns():
+    def copy(y, x):
+        y[...] = x
+
+    table, y = np.ones((4, 2)), np.zeros(4)
+    held, free = table.T
+    codelet = ab.Codelet("copy", copy)
+    with ab.flow() as f:
+        f.data(held, "held")
+        for submit, work in (f.task, copy), (f.task, np.copyto), (f.call, codelet):
+            with pytest.warns(RuntimeWarning, match="held.* as a plain array") as caught:
+                submit(work, f.data(y), held[::-1])
+            assert caught[0].filename == __file__
+        f.task(copy, f.data(y), free)
+        f.release(f.data(held))
+        f.task(np.copyto, f.data(y), held)
+
+
 def test_a_result_that_was_meant_for_an_argument():
     y = np.ones(2)
     for function in lambda a: a * 2, np.sqrt:
