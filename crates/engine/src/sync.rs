@@ -128,8 +128,8 @@ impl Backoff {
 
     /// Counts a round, and returns whether it was one of spinning.
     fn spin(&mut self) -> bool {
+        let spins = (0..Self::SPINNING_ROUNDS).contains(&self.rounds);
         self.rounds = self.rounds.saturating_add(1);
-        let spins = self.rounds <= Self::SPINNING_ROUNDS;
         if spins {
             (0..8).for_each(|_| std::hint::spin_loop());
         }
