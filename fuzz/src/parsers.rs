@@ -165,7 +165,7 @@ pub fn starpu(bytes: &[u8]) {
 
 pub fn trace(bytes: &[u8]) {
     if let Some(report) = accepted(Report::read(file("input", bytes))) {
-        (report.to_string(), report.summary_json());
+        std::hint::black_box((report.to_string(), report.summary_json()));
         report.write_html(io::sink()).unwrap();
     }
 }
