@@ -36,6 +36,8 @@ def launch(cell):
         ("u1", "s = 0; for v in x: s = (s | v) << 1"),
         ("i2", "s = 0; for v in x: s -= v * v"),
         ("f4", "s = 0.0; for v in x: s += v"),
+        ("f4", "s = 0.0; for v in x: s -= v"),
+        ("u1", "s = x[0]; for v in x: s -= v"),
         ("f4", "s = 0; for j in range(n): s += abs(x[j])"),
         ("f4", "s = 0.0; for j in range(1, x.size): s += 1.0 * x[j] * x[j]"),
         ("f4", "s, j = 0.0, 0; while j < n: s, j = s + x[j], j + 1"),
@@ -65,6 +67,9 @@ def test_a_narrow_accumulator_warns_once_with_its_line_and_the_cure(launch, dtyp
         ("f4", "s = np.float32(0); for v in x: s += v", 900),
         ("f4", "s = 0.0; for j in range(3): s += x[j]", 300),
         ("f4", "s = 0.0; for j in range(n): s += x[j] * x[-j]", 90000),
+        ("f4", "s = 0.0; for v in x: s = 0.5 * s + v", 200 - 100 / 256),
+        ("f4", "s = 0.0; for v in x: s = v - s", 100),
+        ("f4", "s = t = 0.0; while t < 150: s, t = s * s - t * t + x[0], s * t + x[1]", 100),
     ],
 )
 def test_a_type_that_is_chosen_or_safe_gives_no_warning(launch, dtype, lines, wanted):

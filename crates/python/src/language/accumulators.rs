@@ -54,8 +54,10 @@ enum Place {
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Way {
     grows: bool,
-    /// Whether a term is added that is neither a literal nor part of a dot product.
+    /// Whether a term is added or subtracted that is neither a literal nor part of a dot product.
     sums: bool,
+    /// Whether it is a factor, as in a filter or in Horner's rule.
+    scales: bool,
     shrinks: bool,
 }
 
@@ -64,6 +66,7 @@ impl Way {
         Self {
             grows: self.grows | next.grows,
             sums: self.sums | next.sums,
+            scales: self.scales | next.scales,
             shrinks: self.shrinks | next.shrinks,
         }
     }
@@ -107,8 +110,10 @@ impl Scope<'_> {
             Term::Builtin(name, operands) => match (name.as_str(), &operands[..]) {
                 ("+" | "-" | "*" | "<<" | "**", [a, b]) => {
                     way.grows = true;
-                    for (operand, other) in [(a, b), (b, a)] {
-                        let sums = way.sums || (name == "+" && is_plain_term(other));
+                    way.scales |= name == "*" || name == "**";
+                    let keeps_terms = [name == "+" || name == "-", name == "+"];
+                    for ((operand, other), keeps) in [(a, b), (b, a)].into_iter().zip(keeps_terms) {
+                        let sums = way.sums || (keeps && is_plain_term(other));
                         self.sources(operand, Way { sums, ..way }, found);
                     }
                     return;
@@ -199,8 +204,8 @@ impl Scope<'_> {
             (Class::Integer, 1 | 2) => way.sums && !is_chosen && repeats > Repeats::Once,
             _ if !starts_python || way.shrinks => false,
             (Class::Integer, _) => way.grows && repeats > Repeats::Once,
-            // Short sums and dot products are what float32 is for.
-            _ => way.sums && repeats == Repeats::Often,
+            // Short sums, dot products and recurrences are what float32 is for.
+            _ => way.sums && !way.scales && repeats == Repeats::Often,
         };
         let accumulates = |assignment: &&Assignment| {
             let trail = self.trail(std::slice::from_ref(assignment), slot);
