@@ -3,11 +3,12 @@
 use anabranch_base::ElementType;
 use anabranch_engine::packed_strides;
 use anabranch_kernel::ParameterType;
-use anabranch_kernel::launch::{Layout, MAX_AXES};
+use anabranch_kernel::launch::Layout;
+use smallvec::SmallVec;
 
 /// One argument of a kernel. `M` says where an array is: `*mut u8` on the host, `&Allocation` on a
 /// device, or a type of the layer above.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Argument<M> {
     /// One number.
     Number {
@@ -21,14 +22,12 @@ pub enum Argument<M> {
 }
 
 /// An array that a kernel is given.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Array<M> {
     /// Where it is. An address is that of its first element.
     pub memory: M,
     /// What it holds.
     pub element: ElementType,
-    /// A launch refuses a count outside 1 to [`MAX_AXES`].
-    pub axes: usize,
     /// Always as on the host. The layout on a device follows from it.
     pub layout: Layout,
     /// Whether the caller lets the kernel write it.
@@ -46,13 +45,12 @@ impl<M> Array<M> {
         writable: bool,
     ) -> Self {
         let layout = Layout {
-            shape: std::array::from_fn(|axis| *shape.get(axis).unwrap_or(&1)),
-            strides: std::array::from_fn(|axis| *strides.get(axis).unwrap_or(&0)),
+            shape: SmallVec::from_slice(shape),
+            strides: SmallVec::from_slice(&strides[..shape.len()]),
         };
         Self {
             memory,
             element,
-            axes: shape.len(),
             layout,
             writable,
         }
@@ -61,13 +59,13 @@ impl<M> Array<M> {
     /// The length of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {
-        &self.layout.shape[..self.axes.min(MAX_AXES)]
+        &self.layout.shape
     }
 
     /// The distance between neighbours along each axis on the host, in elements.
     #[inline]
     pub fn strides(&self) -> &[isize] {
-        &self.layout.strides[..self.axes.min(MAX_AXES)]
+        &self.layout.strides
     }
 
     /// The size of all its elements, or `usize::MAX` if that is more.
@@ -78,7 +76,7 @@ impl<M> Array<M> {
     /// Its layout in the replica that coherence makes of it. A broadcast axis is the slowest there
     /// and keeps its stride of 0, so the replica need hold only the first slice along it.
     pub(crate) fn layout_on_device(&self) -> Layout {
-        let mut layout = self.layout;
+        let mut layout = self.layout.clone();
         let packed = packed_strides(self.shape(), self.strides());
         for (stride, packed) in layout.strides.iter_mut().zip(packed) {
             *stride = if *stride == 0 { 0 } else { packed };
@@ -103,13 +101,16 @@ impl<M> Argument<M> {
     ) -> Result<Argument<N>, E> {
         Ok(match self {
             &Self::Number { element, bits } => Argument::Number { element, bits },
-            Self::Array(array) => Argument::Array(Array {
-                memory: locate(array)?,
-                element: array.element,
-                axes: array.axes,
-                layout: array.layout,
-                writable: array.writable,
-            }),
+            Self::Array(array) => {
+                let (shape, strides) = (array.shape(), array.strides());
+                Argument::Array(Array::new(
+                    locate(array)?,
+                    array.element,
+                    shape,
+                    strides,
+                    array.writable,
+                ))
+            }
         })
     }
 
@@ -137,7 +138,7 @@ impl<M> Argument<M> {
 
     /// What code for the host, or else for a device, is specialised on.
     #[inline]
-    pub(crate) fn parameter(&self, on_device: bool) -> Parameter {
+    pub fn parameter(&self, on_device: bool) -> Parameter {
         match self {
             Self::Number { element, .. } => Parameter::scalar(*element),
             Self::Array(array) if on_device => Parameter::array(array, &array.layout_on_device()),
@@ -172,13 +173,13 @@ impl Parameter {
         let axes = 0..array.shape().len();
         let mut long = axes.filter(|&axis| layout.shape[axis] > 1).peekable();
         let unit_stride = match long.peek().is_none() || layout.shape.contains(&0) {
-            true => array.axes.checked_sub(1),
+            true => array.shape().len().checked_sub(1),
             false => long.rfind(|&axis| layout.strides[axis] == 1),
         };
         Self {
             ty: ParameterType::Array {
                 element: array.element,
-                axes: array.axes,
+                axes: array.shape().len(),
                 unit_stride,
             },
             writable: array.writable,

@@ -184,7 +184,7 @@ impl<M: Location> Memory for HostMemory<'_, M> {
     }
 
     fn layout(&self, position: usize) -> Layout {
-        self.arguments[position].expect_array().layout
+        self.arguments[position].expect_array().layout.clone()
     }
 
     fn is_replaced(&self, position: usize) -> bool {

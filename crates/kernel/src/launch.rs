@@ -1,9 +1,13 @@
 //! What a launch is given and what can go wrong in it, on any back end.
 
+use smallvec::SmallVec;
+
 use crate::ir::SiteId;
 
-/// The most axes of an array.
-pub const MAX_AXES: usize = 4;
+/// The most axes of an array, which is NumPy's limit.
+pub const MAX_AXES: usize = 64;
+/// A [`Fault`] has the indices of so many axes.
+pub const REPORTED_AXES: usize = 4;
 /// The most items of a group. A device may allow fewer.
 pub const MAX_GROUP_SIZE: u64 = 1024;
 /// Shuffles work within runs of this many items of a group, on every device.
@@ -67,13 +71,13 @@ impl From<&Grid> for Groups {
     }
 }
 
-/// Where an array argument's elements lie, relative to its first. Unused axes have length 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where an array argument's elements lie, relative to its first.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     /// The length of each axis.
-    pub shape: [usize; MAX_AXES],
+    pub shape: SmallVec<[usize; 4]>,
     /// In elements, of any sign.
-    pub strides: [isize; MAX_AXES],
+    pub strides: SmallVec<[isize; 4]>,
 }
 
 /// A check that an item failed. If several did, this is any one of them.
@@ -81,6 +85,15 @@ pub struct Layout {
 pub struct Fault {
     /// Which check.
     pub site: SiteId,
-    /// The indices of an access out of bounds, as `U64` bits. Otherwise zeros.
-    pub index: [u64; MAX_AXES],
+    /// The first indices of an access, or the index and the length of a bound. The rest are zeros.
+    pub index: [u64; REPORTED_AXES],
+}
+
+impl Fault {
+    /// Keeps as many of `numbers` as it has room for.
+    pub fn new(site: SiteId, numbers: impl IntoIterator<Item = u64>) -> Self {
+        let mut numbers = numbers.into_iter();
+        let index = std::array::from_fn(|_| numbers.next().unwrap_or(0));
+        Self { site, index }
+    }
 }

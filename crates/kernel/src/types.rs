@@ -76,10 +76,8 @@ impl Type {
 
 /// How the IR sees an [`ElementType`].
 pub trait PartType {
-    /// The type of its value in the IR, or of each of its two values if it is complex.
-    ///
-    /// # Panics
-    /// For `F16`, which the checker and the validator refuse.
+    /// The type of its value in the IR, or of each of its two values if it is complex. An `F16`
+    /// is its bits, which front ends convert.
     fn part(self) -> Type;
 }
 
@@ -90,7 +88,7 @@ macro_rules! same_types {
             fn part(self) -> Type {
                 match self.real() {
                     $(Self::$name => Type::$name,)*
-                    _ => panic!("the IR has no {self}"),
+                    _ => Type::U16,
                 }
             }
         }

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use anabranch_kernel::ElementType;
-use anabranch_kernel::launch::{Layout, MAX_AXES};
+use anabranch_kernel::launch::Layout;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes};
 use numpy::{PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
@@ -199,13 +199,12 @@ impl<'a> Array<'a> {
         self.strides.iter().map(move |stride| stride >> shift)
     }
 
-    /// Of its first [`MAX_AXES`] axes.
     #[inline]
     pub fn layout(&self) -> Layout {
-        let (mut shape, mut strides) = ([1; MAX_AXES], [0; MAX_AXES]);
-        for (axis, stride) in self.strides().take(MAX_AXES).enumerate() {
-            (shape[axis], strides[axis]) = (self.shape[axis], stride);
-        }
+        let (shape, strides) = (
+            smallvec::SmallVec::from_slice(self.shape),
+            self.strides().collect(),
+        );
         Layout { shape, strides }
     }
 

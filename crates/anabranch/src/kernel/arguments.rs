@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 
 use anabranch_devices::launch as devices;
-use anabranch_kernel::launch::MAX_AXES;
 use anabranch_kernel::rust::Scalar;
 use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Ix1};
 
@@ -61,7 +60,7 @@ impl<S: Scalar> Argument<S> for S {
 pub(super) const fn axes<D: Axes>() -> usize {
     const {
         match D::NDIM {
-            Some(axes @ 1..=MAX_AXES) => axes,
+            Some(axes @ 1..=4) => axes,
             _ => panic!("a kernel's arrays have 1 to 4 axes"),
         }
     }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anabranch_kernel::emit::lanes::STOPPED;
 use anabranch_kernel::ir::SiteId;
-use anabranch_kernel::launch::{Fault, MAX_AXES};
+use anabranch_kernel::launch::{Fault, REPORTED_AXES};
 
 use crate::{Outcome, private, stop};
 
@@ -52,7 +52,7 @@ impl Library {
     ///
     /// The arguments are as the kernel's `Plan` describes, and its arrays are valid.
     pub unsafe fn call(&self, words: &[u64], units: Range<u64>, scratch: *mut u8) -> Outcome {
-        let mut report = [0; 1 + MAX_AXES];
+        let mut report = [0; 1 + REPORTED_AXES];
         let scratch = scratch.expose_provenance() as u64;
         // SAFETY: the library is loaded, and the caller vouches for the rest.
         let status = unsafe {

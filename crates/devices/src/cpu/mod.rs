@@ -10,9 +10,9 @@ mod library;
 use std::cell::Cell;
 use std::ops::Range;
 
-use anabranch_kernel::emit::lanes::{self, PARAMETER_WORDS, Plan};
+use anabranch_kernel::emit::lanes::{self, Plan};
 use anabranch_kernel::ir::Kernel;
-use anabranch_kernel::launch::{Grid, Groups, MAX_AXES};
+use anabranch_kernel::launch::{Grid, Groups};
 
 use crate::argument::{Argument, Array};
 use crate::cache::Cache;
@@ -136,18 +136,14 @@ impl Workspace {
         self.words
             .extend([groups.count, groups.size].as_flattened());
         for argument in arguments {
-            let mut words = [0; PARAMETER_WORDS];
             match argument {
-                Argument::Number { bits, .. } => words[..2].copy_from_slice(bits),
+                Argument::Number { bits, .. } => self.words.extend(bits),
                 Argument::Array(Array { memory, layout, .. }) => {
-                    words[0] = memory.expose_provenance() as u64;
-                    for axis in 0..MAX_AXES {
-                        words[1 + axis] = layout.shape[axis] as u64;
-                        words[1 + MAX_AXES + axis] = layout.strides[axis] as u64;
-                    }
+                    self.words.push(memory.expose_provenance() as u64);
+                    (self.words).extend(layout.shape.iter().map(|&length| length as u64));
+                    (self.words).extend(layout.strides.iter().map(|&stride| stride as u64));
                 }
             }
-            self.words.extend(words);
         }
     }
 

@@ -53,7 +53,7 @@ impl Loaded {
     ///
     /// As for [`Region::foreign`], for as long as the result lasts.
     unsafe fn host_array(&self, position: usize, array: &Array<*mut u8>) -> Result<HostArray> {
-        let (mut stored, mut is_written) = (*array, array.writable);
+        let (mut stored, mut is_written) = (array.clone(), array.writable);
         if let Some(kernel) = &self.ir {
             let mut declared = (0..).map(ArrayId).zip(&kernel.arrays);
             is_written &=

@@ -76,7 +76,7 @@ impl Loaded {
         };
         let values = arguments.iter().map(|argument| match *argument {
             Argument::Number { element, bits } => CArgument::number(element, bits),
-            Argument::Array(array) => CArgument::Pointer(array.memory),
+            Argument::Array(ref array) => CArgument::Pointer(array.memory),
         });
         let command = KernelCommand {
             groups,

@@ -1,6 +1,5 @@
 //! What a kernel is made from, and the IR that this gives for one list of parameters.
 
-use anabranch_base::ElementType;
 use anabranch_engine::{DeviceKind, ErrorKind, Failure, Stage};
 use anabranch_kernel::ir::{self, Space};
 use anabranch_kernel::launch::MAX_AXES;
@@ -49,17 +48,13 @@ impl Definition {
 /// Refuses the types of argument that no kernel takes.
 pub(super) fn require_supported(parameters: impl Iterator<Item = Parameter>) -> Result {
     for (position, Parameter { ty, .. }) in parameters.enumerate() {
-        let (ParameterType::Scalar(element) | ParameterType::Array { element, .. }) = ty;
-        let why = match ty {
-            _ if element == ElementType::F16 => format!("is of {element}, which kernels lack"),
-            ParameterType::Array { axes, .. } if !(1..=MAX_AXES).contains(&axes) => {
-                format!("has {axes} axes, but a kernel's arrays have 1 to {MAX_AXES}")
-            }
-            _ => continue,
-        };
-        return Err(Failure::invalid_launch(format!(
-            "argument {position} {why}"
-        )));
+        if let ParameterType::Array { axes, .. } = ty
+            && !(1..=MAX_AXES).contains(&axes)
+        {
+            return Err(Failure::invalid_launch(format!(
+                "argument {position} has {axes} axes, but a kernel's arrays have 1 to {MAX_AXES}"
+            )));
+        }
     }
     Ok(())
 }

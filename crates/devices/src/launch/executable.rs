@@ -6,6 +6,7 @@ use anabranch_engine::{ErrorKind, Failure, Runtime, Stage};
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::ir::{self, SiteKind, Space, Statement, Updates};
 use anabranch_kernel::launch::Fault;
+use anabranch_kernel::passes::expand_maths;
 
 use super::spread::RecentTimes;
 use super::watch::Watch;
@@ -36,6 +37,7 @@ pub(super) enum Code {
 
 impl Executable {
     pub fn from_ir(ir: ir::Kernel, device: Device, runtime: &Runtime) -> Result<Self> {
+        let ir = expand_maths(&ir).into_owned();
         let build_for_cpu = |ir, cache: &_| cpu::Loaded::build(ir, cache, &cpu::Compiler::find()?);
         let code = match (device, device.require(runtime)?) {
             (_, Some(driver)) => Code::Device(Loaded::build(driver, &ir, &open_cache(runtime))?),
@@ -69,7 +71,8 @@ impl Executable {
         Self {
             name,
             code,
-            shuffles: ir::any(body, |s| matches!(s, Statement::Shuffle { .. })),
+            shuffles: ir.as_ref().is_some_and(|ir| ir.whole_runs)
+                && ir::any(body, |s| matches!(s, Statement::Shuffle { .. })),
             is_order_dependent: ir.as_ref().is_some_and(ir::Kernel::is_order_dependent),
             times: RecentTimes::new(),
             watch: Watch::new(watched.map(|ir| Updates::of(ir)).unwrap_or_default()),
@@ -94,7 +97,12 @@ impl Executable {
             .as_ref()
             .expect("only generated code reports faults");
         let site = &kernel.sites[fault.site.index()];
+        // An index that wrapped below zero is easier to recognise with its sign.
+        let numbers @ [index, length, ..] = fault.index.map(u64::cast_signed);
         let what = match &site.kind {
+            SiteKind::Bound(name) => {
+                format!("index {index} is out of bounds for `{name}`, of length {length}")
+            }
             SiteKind::Check(meaning) => meaning.clone(),
             SiteKind::Barrier => "a barrier failed".to_owned(),
             SiteKind::Access(array) => {
@@ -103,10 +111,10 @@ impl Executable {
                     Space::Shared(shape) | Space::Local(shape) => shape,
                     Space::Parameter(position) => arguments[*position].expect_array().shape(),
                 };
-                // An index that wrapped below zero is easier to recognise with its sign.
-                let index = &fault.index.map(u64::cast_signed)[..shape.len()];
-                let name = &array.name;
-                format!("index {index:?} is out of bounds for `{name}`, of shape {shape:?}")
+                let index = numbers.iter().take(shape.len()).map(i64::to_string);
+                let more = (shape.len() > numbers.len()).then(|| "...".to_owned());
+                let (index, name) = (Vec::from_iter(index.chain(more)).join(", "), &array.name);
+                format!("index [{index}] is out of bounds for `{name}`, of shape {shape:?}")
             }
         };
         let message = format!("stopped at {}: {what}", site.line);

@@ -152,6 +152,12 @@ impl Kernel {
         self.validate(runtime, device, &extent, arguments).map(drop)
     }
 
+    /// Its IR for these parameters, from which another kernel can be derived.
+    pub fn specialise(&self, parameters: &[Parameter], grouped: bool) -> Result<ir::Kernel> {
+        (self.definition.specialise(parameters, grouped))
+            .map_err(|failure| failure.of_kernel(&self.name))
+    }
+
     /// Compiles for a device that need not be present. The code is for groups if `grouped`, or if
     /// the kernel needs them.
     pub fn compile(

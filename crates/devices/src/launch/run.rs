@@ -16,7 +16,6 @@ use anabranch_engine::{
     self as engine, ErrorKind, Failure, Name, Running, Runtime, TaskOptions, current_worker,
 };
 use anabranch_kernel::launch::Grid;
-use smallvec::SmallVec;
 
 use super::executable::{Code, Executable};
 use super::kernel::Plan;
@@ -153,14 +152,14 @@ impl Kernel {
 
 /// Calls `run` with `arguments`, and after them the origin if there is one, as the kernel takes it.
 #[inline]
-fn with_origin<M: Copy, T>(
+fn with_origin<M: Clone, T>(
     extent: &Extent,
     arguments: &[Argument<M>],
     run: impl FnOnce(&[Argument<M>]) -> T,
 ) -> T {
-    let mut extended = SmallVec::<[_; 16 + 3]>::new();
+    let mut extended = Vec::new();
     run(extent.origin().map_or(arguments, |origin| {
-        extended.extend_from_slice(arguments);
+        extended.extend(arguments.iter().cloned());
         extended.extend(origin.map(|first| Argument::Number {
             element: ElementType::U64,
             bits: [first, 0],

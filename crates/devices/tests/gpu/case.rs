@@ -30,8 +30,8 @@ pub fn strided(
 ) -> Input {
     let element = element.into();
     let layout = Layout {
-        shape: std::array::from_fn(|axis| axes.get(axis).map_or(1, |axis| axis.0)),
-        strides: std::array::from_fn(|axis| axes.get(axis).map_or(0, |axis| axis.1)),
+        shape: axes.iter().map(|axis| axis.0).collect(),
+        strides: axes.iter().map(|axis| axis.1).collect(),
     };
     let reach = |sign| -> usize {
         let towards = axes.iter().filter(|(_, stride)| stride.signum() == sign);
@@ -71,7 +71,7 @@ pub fn arguments(parameters: &[ParameterType], values: &mut [Value]) -> Vec<Argu
             Argument::Number { element, bits }
         }
         (
-            &ParameterType::Array { element, axes, .. },
+            &ParameterType::Array { element, .. },
             Value::Array {
                 memory,
                 offset,
@@ -80,8 +80,7 @@ pub fn arguments(parameters: &[ParameterType], values: &mut [Value]) -> Vec<Argu
         ) => Argument::Array(Array {
             memory: memory.as_mut_ptr().wrapping_byte_add(*offset).cast(),
             element,
-            axes,
-            layout: *layout,
+            layout: layout.clone(),
             writable: true,
         }),
         _ => panic!("a value does not fit its parameter"),

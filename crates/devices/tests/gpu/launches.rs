@@ -177,7 +177,7 @@ fn ir_takes_any_strides(runtime: &Runtime, device: Device) {
     let broadcast = array(&x[5], &[1 << 28, 1 << 28], &[0, 0], false);
     let empty = array(x.as_ptr(), &[0, 4], &[0, 0], false);
     // SAFETY: as above.
-    let run = |x| unsafe { kernel.run(runtime, device, one, &[y_array, x]) };
+    let run = |x| unsafe { kernel.run(runtime, device, one, &[y_array.clone(), x]) };
     run(broadcast).unwrap();
     let fault = run(empty).unwrap_err();
     assert!(
@@ -275,7 +275,7 @@ fn an_origin_keeps_lanes_contiguous_and_the_identity_the_same() {
         assert_eq!(artifact.source.matches("sure = least(sure,").count(), 3);
     }
     let (kernel, extent) = (Kernel::from_ir(kernel), Extent::items(&[2, 2]));
-    let arguments = [array(&0, &[2, 2], &[2, 1], true); 2];
+    let arguments = vec![array(&0, &[2, 2], &[2, 1], true); 2];
     let code = |extent| kernel.identify(extent, &arguments).unwrap();
     assert_eq!(code(extent), code(extent.at(&[1, 1])));
 }
@@ -302,54 +302,58 @@ fn what_does_not_fit_is_explained() {
     };
     refused(
         two,
-        &[good],
+        &[good()],
         "kernel \"k\" cannot be launched: it takes 2 arguments, not 1",
     );
     refused(
         two,
-        &[good, number],
+        &[good(), number],
         "`p1` is a 2-D array of u64, not a number of u64",
     );
     refused(
         two,
-        &[good, of(ElementType::I64, &[2, 2])],
+        &[good(), of(ElementType::I64, &[2, 2])],
         "not a 2-D array of i64",
     );
     refused(
         two,
-        &[good, of(ElementType::U64, &[2])],
+        &[good(), of(ElementType::U64, &[2])],
         "not a 1-D array of u64",
     );
     refused(
         two,
-        &[good, of(ElementType::F16, &[2, 2])],
-        "argument 1 is of f16",
+        &[good(), of(ElementType::F16, &[2, 2])],
+        "not a 2-D array of f16",
     );
     refused(
         two,
-        &[good, of(ElementType::U64, &[])],
+        &[good(), of(ElementType::U64, &[])],
         "argument 1 has 0 axes",
     );
     refused(
         two,
-        &[good, of(ElementType::U64, &[2; 5])],
-        "argument 1 has 5 axes",
+        &[good(), of(ElementType::U64, &[1; 65])],
+        "argument 1 has 65 axes",
     );
     refused(
         two,
-        &[read_only, good],
+        &[read_only, good()],
         "it writes `p0`, which is read-only",
     );
-    refused(Extent::groups(&[1], &[1]), &[good; 2], "it needs `forall`");
+    refused(
+        Extent::groups(&[1], &[1]),
+        &[good(), good()],
+        "it needs `forall`",
+    );
     refused(
         two.at(&[0; 3]),
-        &[good; 2],
+        &[good(), good()],
         "its origin has 3 dimensions, but its items have 2",
     );
     for far in [(1 << 63) - 1, usize::MAX] {
         refused(
             two.at(&[0, far]),
-            &[good; 2],
+            &[good(), good()],
             "its origin takes a global id beyond",
         );
     }

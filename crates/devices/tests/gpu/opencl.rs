@@ -137,8 +137,7 @@ fn only_an_arrays_own_elements_are_touched() {
             Argument::Array(Array {
                 memory: row(n).cast(),
                 element: Type::U8.into(),
-                axes: 2,
-                layout,
+                layout: layout.clone(),
                 writable: true,
             })
         });

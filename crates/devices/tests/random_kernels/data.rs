@@ -3,7 +3,7 @@
 use anabranch_devices::interpreter::Interpreter;
 use anabranch_devices::launch::{Argument, Array};
 use anabranch_kernel::ir::Kernel;
-use anabranch_kernel::launch::{Fault, Grid, Layout};
+use anabranch_kernel::launch::{Fault, Grid};
 use anabranch_kernel::{ElementType, ParameterType, PartType, Type};
 
 use crate::random::Random;
@@ -77,25 +77,13 @@ impl Data {
                 for part in memory.bytes_mut().chunks_mut(element.part().size()) {
                     part.copy_from_slice(&random.bits(element.part()).to_le_bytes()[..part.len()]);
                 }
-                let mut layout = Layout {
-                    shape: [1; 4],
-                    strides: [0; 4],
-                };
-                for (axis, &length) in shape.iter().enumerate() {
-                    layout.shape[axis] = length;
-                    layout.strides[axis] =
-                        step * shape[axis + 1..].iter().product::<usize>() as isize;
-                }
+                let stride =
+                    |axis: usize| step * shape[axis + 1..].iter().product::<usize>() as isize;
+                let strides: Vec<_> = (0..shape.len()).map(stride).collect();
                 let first = if step < 0 { span * element.size() } else { 0 };
                 let first = memory.start.wrapping_add(first);
                 arrays.push((element.part(), memory));
-                Argument::Array(Array {
-                    memory: first,
-                    element,
-                    axes: shape.len(),
-                    layout,
-                    writable: true,
-                })
+                Argument::Array(Array::new(first, element, shape, &strides, true))
             }
         };
         let arguments = inputs.iter().map(argument).collect();

@@ -61,14 +61,28 @@ impl Generator {
                 self.b.unary(self.random.pick(choices), a)
             }
             _ => {
-                const ALL: [Binary; 12] = [
-                    Add, Subtract, Multiply, Divide, Min, Max, Remainder, ShiftLeft, ShiftRight,
-                    And, Or, Xor,
+                const ALL: [Binary; 15] = [
+                    Add,
+                    Subtract,
+                    Multiply,
+                    Divide,
+                    Min,
+                    Max,
+                    Remainder,
+                    ShiftLeft,
+                    ShiftRight,
+                    FloorDivide,
+                    Modulo,
+                    And,
+                    Or,
+                    Xor,
+                    FromEnd,
                 ];
                 let choices = match ty {
-                    Bool => &ALL[9..],
+                    Bool => &ALL[11..14],
                     F32 | F64 => &ALL[..6],
-                    _ => &ALL,
+                    I64 => &ALL,
+                    _ => &ALL[..14],
                 };
                 let [a, b] = [ty; 2].map(|ty| operand(self, ty));
                 self.b.binary(self.random.pick(choices), a, b)

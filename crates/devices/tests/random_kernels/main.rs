@@ -88,6 +88,7 @@ fn is_real(case: &Case, fault: Fault) -> bool {
     let array = match case.kernel.sites[fault.site.index()].kind {
         SiteKind::Access(array) => &case.kernel.arrays[array.index()],
         SiteKind::Check(_) => return fault.index == [0; 4],
+        SiteKind::Bound(_) => return fault.index[0] >= fault.index[1],
         SiteKind::Barrier => return false,
     };
     let shape = match &array.space {

@@ -2,7 +2,7 @@
 
 use std::panic::resume_unwind;
 
-use crate::ir::Statement;
+use crate::ir::{Maths, Operation, Statement};
 
 /// The deepest nest of expressions and calls, which bounds the checker's stack.
 pub const MAX_DEPTH: usize = 1000;
@@ -51,8 +51,10 @@ pub fn check_body(body: &[Statement]) -> Result<(), String> {
         statements += block.len();
         for statement in block {
             pending.extend(statement.blocks().map(|inner| (inner, depth + 1)));
-            if let Statement::Barrier(_) | Statement::Shuffle { .. } = statement {
-                barriers += 1;
+            match statement {
+                Statement::Barrier(_) | Statement::Shuffle { .. } => barriers += 1,
+                Statement::Let(_, Operation::Maths(..)) => statements += Maths::OPERATIONS,
+                _ => {}
             }
         }
     }

@@ -10,9 +10,10 @@ mod limits;
 mod lower;
 
 pub use limits::on_large_stack;
+pub(crate) use lower::methods::spell_out;
 
 use crate::syntax::{self, Type};
-use crate::{ElementType, Line, ParameterType, Signature, ir, passes};
+use crate::{ElementType, Line, Signature, ir, passes};
 
 /// Why a function is not a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,11 +43,6 @@ pub fn require_supported(element: ElementType, line: &Line) -> Result<(), Error>
 
 fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
     let start = function.start();
-    for &(ParameterType::Scalar(element) | ParameterType::Array { element, .. }) in
-        &signature.parameters
-    {
-        require_supported(element, &start)?;
-    }
     let arguments: Vec<Type> = signature.parameters.iter().map(|&p| p.into()).collect();
     let typed = infer::infer(function.clone(), &arguments)?;
     if typed.result != Type::UNIT {

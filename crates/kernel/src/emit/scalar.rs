@@ -36,6 +36,7 @@ impl Dialect {
             }
             Operation::Cast(a) => self.cast(type_of(a), ty, &name(a)),
             Operation::Reinterpret(a) => self.reinterpret(type_of(a), ty, &name(a)),
+            Operation::Maths(..) => unreachable!("maths has been spelt out"),
             Operation::Parameter { .. }
             | Operation::Get(_)
             | Operation::Id(..)
@@ -118,11 +119,23 @@ pub(super) fn binary(operator: Binary, ty: Type, a: &str, b: &str) -> String {
         Binary::Divide if ty.is_signed() => {
             format!("({ty})({b} == 0 ? 0 : {b} == -1 ? ({ty})(0 - ({wide}){a}) : {a} / {b})")
         }
-        Binary::Divide => format!("({ty})({b} == 0 ? 0 : {a} / {b})"),
+        // A quotient was rounded up if it leaves a remainder whose sign is not the divisor's.
+        Binary::FloorDivide | Binary::Modulo if ty.is_signed() => {
+            let [quotient, rest] = [Binary::Divide, Binary::Remainder].map(|o| binary(o, ty, a, b));
+            let is_high = format!("({rest} != 0 && ({rest} ^ {b}) < 0)");
+            match operator {
+                Binary::Modulo => format!("({ty})({rest} + ({is_high} ? {b} : 0))"),
+                _ => format!("({ty})({quotient} - {is_high})"),
+            }
+        }
+        Binary::FromEnd => {
+            format!("(u64){a} + (u64){b} < (u64){b} ? (i64)((u64){a} + (u64){b}) : {a}")
+        }
+        Binary::Divide | Binary::FloorDivide => format!("({ty})({b} == 0 ? 0 : {a} / {b})"),
         Binary::Remainder if ty.is_signed() => {
             format!("({ty})({b} == 0 || {b} == -1 ? 0 : {a} % {b})")
         }
-        Binary::Remainder => format!("({ty})({b} == 0 ? 0 : {a} % {b})"),
+        Binary::Remainder | Binary::Modulo => format!("({ty})({b} == 0 ? 0 : {a} % {b})"),
         Binary::Min => pick('<'),
         Binary::Max => pick('>'),
         Binary::And => format!("({ty})({a} & {b})"),

@@ -29,6 +29,7 @@ pub fn evaluate(
         }
         Operation::Reinterpret(a) => bits(a)?,
         Operation::Parameter { .. }
+        | Operation::Maths(..)
         | Operation::Get(_)
         | Operation::Id(..)
         | Operation::WorkDim
@@ -127,11 +128,21 @@ pub(super) fn binary(operation: Binary, ty: Type, a: u64, b: u64) -> u64 {
         Binary::Multiply if float => as_floats!(ty, |a, b| a * b),
         Binary::Multiply => a.wrapping_mul(b),
         Binary::Divide if float => as_floats!(ty, |a, b| a / b),
-        Binary::Divide | Binary::Remainder if b == 0 => 0,
+        Binary::Divide | Binary::Remainder | Binary::FloorDivide | Binary::Modulo if b == 0 => 0,
+        Binary::FloorDivide | Binary::Modulo if ty.is_signed() => {
+            let (a, b) = (i128::from(signed(ty, a)), i128::from(signed(ty, b)));
+            let quotient = (a * b.signum()).div_euclid(b.abs());
+            match operation {
+                Binary::Modulo => (a - quotient * b) as u64,
+                _ => quotient as u64,
+            }
+        }
+        Binary::FromEnd if a.wrapping_add(b) < b => a.wrapping_add(b),
+        Binary::FromEnd => a,
         Binary::Divide if ty.is_signed() => signed(ty, a).wrapping_div(signed(ty, b)) as u64,
-        Binary::Divide => a / b,
+        Binary::Divide | Binary::FloorDivide => a / b,
         Binary::Remainder if ty.is_signed() => signed(ty, a).wrapping_rem(signed(ty, b)) as u64,
-        Binary::Remainder => a % b,
+        Binary::Remainder | Binary::Modulo => a % b,
         Binary::Min | Binary::Max if float && widened(ty, a).is_nan() => b,
         Binary::Min if compare(Comparison::Less, ty, b, a) => b,
         Binary::Max if compare(Comparison::Less, ty, a, b) => b,

@@ -7,6 +7,7 @@ use crate::ir::{
     Atomic, Binary, Comparison, Id, Kernel, Label, Operation, Place, SiteId, Space, Statement,
     Unary, ValueId, VariableId,
 };
+use crate::passes::expand_maths;
 
 /// A slot of an item's frame, which holds the values, then the variables, then the local arrays.
 pub(super) type Register = u32;
@@ -46,6 +47,7 @@ pub(super) enum Instruction {
     Store(PlaceId, Register),
     Atomic(Register, Atomic, PlaceId, Register),
     Check(Register, SiteId),
+    Bound([Register; 2], SiteId),
     Jump(u32),
     JumpUnless(Register, u32),
     Fence,
@@ -68,6 +70,7 @@ pub(super) enum Pause {
 impl Code {
     /// Flattens `kernel`.
     pub fn new(kernel: &Kernel) -> Self {
+        let kernel = &*expand_maths(kernel);
         let mut code = Self {
             kernel: kernel.clone(),
             fixed: Vec::new(),
@@ -114,6 +117,11 @@ impl Code {
                 operand,
             } => Instruction::Atomic(old.0, operation, self.place(place), operand.0),
             Statement::Check(condition, site) => Instruction::Check(condition.0, site),
+            Statement::Bound {
+                index,
+                length,
+                site,
+            } => Instruction::Bound([index.0, length.0], site),
             Statement::If {
                 condition,
                 ref then,
@@ -180,6 +188,7 @@ impl Code {
             }
             Operation::MulAdd(a, b, c) => Instruction::MulAdd(result, ty, [a.0, b.0, c.0]),
             Operation::Select(a, b, c) => Instruction::Select(result, [a.0, b.0, c.0]),
+            Operation::Maths(..) => unreachable!("maths has been spelt out"),
             Operation::Cast(a) => Instruction::Cast(result, type_of(a), ty, a.0),
             Operation::Reinterpret(a) => Instruction::Copy(result, a.0),
         };

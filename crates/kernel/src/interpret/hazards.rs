@@ -217,7 +217,7 @@ impl<'a> Checker<'a> {
                     is_used(Use::Write) || is_used(Use::Atomic)
                 };
                 let is_unset = |index: &Vec<u64>| {
-                    let steps = index.iter().zip(layout.strides);
+                    let steps = index.iter().zip(&layout.strides);
                     let offset: isize = steps.map(|(&at, stride)| at as isize * stride).sum();
                     !(0..parts).all(|part| is_stored(offset * parts + part))
                 };

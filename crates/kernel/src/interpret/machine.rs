@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
+use smallvec::SmallVec;
+
 use super::arithmetic::{binary, cast, compare, mul_add, unary};
 use super::code::{Code, Instruction, Pause, PlaceId};
 use super::hazards::{Checker, Use};
 use super::{Cell, Memory, Stop};
 use crate::PartType;
-use crate::ir::{Atomic, Binary, Id, Kernel, Operation, Space};
-use crate::launch::{Fault, Grid, Groups, Layout, MAX_AXES, SHUFFLE_WIDTH};
+use crate::ir::{Atomic, Id, Kernel, Operation, Space};
+use crate::launch::{Fault, Grid, Groups, Layout, SHUFFLE_WIDTH};
 
 /// Where number `n` lies in a box whose dimension 0 varies fastest.
 pub(super) fn coordinates(n: u64, [x, y, _]: [u64; 3]) -> [u64; 3] {
@@ -185,8 +187,10 @@ impl<'a> Machine<'a> {
                 } => {
                     for run in frames.chunks_mut(SHUFFLE_WIDTH as usize) {
                         for item in 0..run.len() {
-                            let source = run[item][lane as usize] as usize % run.len();
-                            run[item][result as usize] = run[source][value as usize];
+                            let source = run[item][lane as usize] % SHUFFLE_WIDTH;
+                            let source = run.get(source as usize);
+                            run[item][result as usize] =
+                                source.map_or(0, |frame| frame[value as usize]);
                         }
                     }
                 }
@@ -260,11 +264,10 @@ impl<'a> Machine<'a> {
                     let location = self.locate(item, frame, place, Use::Atomic)?;
                     let (ty, operand) = (self.code.kernel.values[old as usize], get!(operand));
                     let change = |old| match operation {
-                        Atomic::Add => binary(Binary::Add, ty, old, operand),
-                        Atomic::Min => binary(Binary::Min, ty, old, operand),
-                        Atomic::Max => binary(Binary::Max, ty, old, operand),
                         Atomic::CompareExchange(expected) if old != get!(expected.0) => old,
-                        Atomic::CompareExchange(_) | Atomic::Exchange => operand,
+                        _ => {
+                            (operation.binary()).map_or(operand, |op| binary(op, ty, old, operand))
+                        }
                     };
                     get!(old) = match location {
                         Location::Argument(cell) => self.memory.update(cell, &change),
@@ -277,8 +280,12 @@ impl<'a> Machine<'a> {
                 }
                 Instruction::Check(condition, site) => {
                     if get!(condition) == 0 {
-                        let index = [0; MAX_AXES];
-                        return Err(Stop::Fault(Fault { site, index }));
+                        return Err(Stop::Fault(Fault::new(site, [])));
+                    }
+                }
+                Instruction::Bound([index, length], site) => {
+                    if get!(index) >= get!(length) {
+                        return Err(Stop::Fault(Fault::new(site, [get!(index), get!(length)])));
                     }
                 }
                 Instruction::Jump(target) => {
@@ -310,20 +317,17 @@ impl<'a> Machine<'a> {
         let place = &self.code.places[place as usize];
         let array = &self.code.kernel.arrays[place.array.index()];
         let layout = &self.layouts[place.array.index()];
-        let mut index = [0; MAX_AXES];
-        let (mut offset, mut inside) = (0isize, true);
-        for (axis, value) in place.indices.iter().enumerate() {
-            index[axis] = frame[value.index()];
-            inside &= index[axis] < layout.shape[axis] as u64;
-            offset = offset.wrapping_add(layout.strides[axis].wrapping_mul(index[axis] as isize));
-        }
-        if !inside {
-            let site = place.site;
-            return Err(Stop::Fault(Fault { site, index }));
+        let index = || place.indices.iter().map(|value| frame[value.index()]);
+        let mut offset = 0isize;
+        for ((at, &length), stride) in index().zip(&layout.shape).zip(&layout.strides) {
+            if at >= length as u64 {
+                return Err(Stop::Fault(Fault::new(place.site, index())));
+            }
+            offset = offset.wrapping_add(stride.wrapping_mul(at as isize));
         }
         let offset = offset * array.element.parts() as isize + isize::from(place.part);
         if let Some(checker) = &mut self.checker {
-            let index = &index[..place.indices.len()];
+            let index = &index().collect::<SmallVec<[u64; 4]>>();
             checker.access(item.number(self.groups), how, place, index, offset)?;
         }
         let start = self.code.starts[place.array.index()];
@@ -348,8 +352,10 @@ pub(super) fn layouts(kernel: &Kernel, memory: &dyn Memory) -> Vec<Layout> {
     layouts.collect()
 }
 
-fn row_major(lengths: &[usize]) -> Layout {
-    let shape: [usize; MAX_AXES] = std::array::from_fn(|axis| *lengths.get(axis).unwrap_or(&1));
-    let strides = std::array::from_fn(|axis| shape[axis + 1..].iter().product::<usize>() as isize);
-    Layout { shape, strides }
+fn row_major(shape: &[usize]) -> Layout {
+    let stride = |axis: usize| shape[axis + 1..].iter().product::<usize>() as isize;
+    Layout {
+        shape: shape.into(),
+        strides: (0..shape.len()).map(stride).collect(),
+    }
 }

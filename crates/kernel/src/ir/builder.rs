@@ -1,8 +1,8 @@
 //! Writes a program one statement at a time.
 
 use super::{
-    Array, ArrayId, Atomic, Binary, Id, Invalid, Kernel, Label, Operation, Place, Program, Site,
-    SiteId, SiteKind, Space, Statement, ValueId, VariableId,
+    Array, ArrayId, Atomic, Binary, Comparison, Id, Invalid, Kernel, Label, Operation, Place,
+    Program, Site, SiteId, SiteKind, Space, Statement, ValueId, VariableId, walk,
 };
 use crate::{Constant, ElementType, Line, ParameterType, PartType, Signature, Type};
 
@@ -61,6 +61,7 @@ impl Builder {
                 values: Vec::new(),
                 variables: Vec::new(),
                 sites: Vec::new(),
+                whole_runs: true,
                 body: Vec::new(),
             },
             line: Line {
@@ -69,6 +70,43 @@ impl Builder {
             },
             labels: 0,
         }
+    }
+
+    /// Goes on with `program`, whose labels stay its own.
+    pub fn resume(program: Program) -> Self {
+        let mut labels = 0;
+        walk(&program.body, &mut |statement| {
+            if let Statement::Block(label, _) | Statement::Loop(label, _) = statement {
+                labels = labels.max(label.0 + 1);
+            }
+        });
+        let file = program.name[..].into();
+        let line = program
+            .sites
+            .first()
+            .map_or(Line { file, line: 1 }, |site| site.line.clone());
+        Self {
+            program,
+            line,
+            labels,
+        }
+    }
+
+    /// Passes each statement of `block` to `write`, after those inside it, and gives what that has
+    /// written in their place.
+    pub fn rewrite(
+        &mut self,
+        block: Vec<Statement>,
+        write: &mut impl FnMut(&mut Self, Statement),
+    ) -> Vec<Statement> {
+        let outer = std::mem::take(&mut self.program.body);
+        for mut statement in block {
+            for inner in statement.blocks_mut() {
+                *inner = self.rewrite(std::mem::take(inner), write);
+            }
+            write(self, statement);
+        }
+        std::mem::replace(&mut self.program.body, outer)
     }
 
     /// Validates the program as it stands, with no passes.
@@ -166,6 +204,19 @@ impl Builder {
         self.define(self.type_of(a), Operation::Binary(operation, a, b))
     }
 
+    /// A comparison of two values.
+    pub fn compare(&mut self, comparison: Comparison, a: ValueId, b: ValueId) -> ValueId {
+        self.define(Type::Bool, Operation::Compare(comparison, a, b))
+    }
+
+    /// `if condition { then } else { otherwise }`.
+    pub fn select(&mut self, condition: ValueId, then: ValueId, otherwise: ValueId) -> ValueId {
+        self.define(
+            self.type_of(then),
+            Operation::Select(condition, then, otherwise),
+        )
+    }
+
     /// Starts a variable.
     pub fn declare(&mut self, first: ValueId) -> VariableId {
         let variable = VariableId(self.program.variables.len() as u32);
@@ -192,6 +243,7 @@ impl Builder {
             indices: indices.to_vec(),
             part,
             site: self.new_site(SiteKind::Access(array)),
+            proven: 0,
         }
     }
 
@@ -224,6 +276,16 @@ impl Builder {
     pub fn check(&mut self, condition: ValueId, failure: &str) {
         let site = self.new_site(SiteKind::Check(failure.to_owned()));
         self.push(Statement::Check(condition, site));
+    }
+
+    /// Faults unless `index < length`, as an index into the view called `name`.
+    pub fn bound(&mut self, index: ValueId, length: ValueId, name: &str) {
+        let site = self.new_site(SiteKind::Bound(name.to_owned()));
+        self.push(Statement::Bound {
+            index,
+            length,
+            site,
+        });
     }
 
     /// Waits for the group.

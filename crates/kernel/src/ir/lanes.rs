@@ -57,9 +57,12 @@ fn follows(operation: Operation, values: &[Follows], variables: &[Follows]) -> F
             std::array::from_fn(|d| d == usize::from(dimension))
         }
         Operation::Get(variable) => variables[variable.index()],
-        Operation::Cast(a) | Operation::Binary(Binary::Subtract | Binary::Remainder, a, _) => {
-            values[a.index()]
-        }
+        Operation::Cast(a)
+        | Operation::Binary(
+            Binary::Subtract | Binary::Remainder | Binary::Modulo | Binary::FromEnd,
+            a,
+            _,
+        ) => values[a.index()],
         // Clamped indices follow the id for all but a few items.
         Operation::Binary(Binary::Add | Binary::Min | Binary::Max, a, b)
         | Operation::Select(_, a, b) => {

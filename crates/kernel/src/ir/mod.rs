@@ -1,7 +1,7 @@
 //! The intermediate representation: one function for one item, typed, structured and flat.
 //!
-//! Calls are inlined, tuples and complex numbers are taken apart, and the maths functions are spelt
-//! out. Every operation is defined for every input, so all back ends give the same bits, except
+//! Calls are inlined, and tuples and complex numbers are taken apart.
+//! Every operation is defined for every input, so all back ends give the same bits, except
 //! for the payload and sign of a NaN.
 //!
 //! A *value* is computed once, by the statement that defines it, and is visible to the rest of that
@@ -19,13 +19,13 @@ mod builder;
 mod lanes;
 mod operands;
 mod operation;
-mod uniformity;
+pub(crate) mod uniformity;
 mod updates;
 mod validate;
 
 pub use builder::Builder;
-pub(crate) use operands::walk_mut;
-pub use operation::{Atomic, Binary, Comparison, Id, Operation, Unary};
+pub use operands::walk_mut;
+pub use operation::{Atomic, Binary, Comparison, Id, Maths, Operation, Unary};
 pub use updates::Updates;
 pub use validate::{Invalid, Kernel};
 
@@ -76,13 +76,16 @@ pub struct Program {
     pub variables: Vec<Type>,
     /// What errors say of each access, check and barrier.
     pub sites: Vec<Site>,
+    /// Whether a launch that shuffles must have groups of a multiple of
+    /// [`SHUFFLE_WIDTH`](crate::launch::SHUFFLE_WIDTH) items.
+    pub whole_runs: bool,
     /// An item is done when it leaves this.
     pub body: Vec<Statement>,
 }
 
 impl Program {
     /// For each array, whether any statement may change it.
-    pub(crate) fn written(&self) -> Vec<bool> {
+    pub fn written(&self) -> Vec<bool> {
         let mut written = vec![false; self.arrays.len()];
         walk(&self.body, &mut |statement| {
             if let Statement::Store(place, _) | Statement::Atomic { place, .. } = statement {
@@ -131,6 +134,8 @@ pub enum SiteKind {
     Access(ArrayId),
     /// A check, and what its failure means, such as "integer division by zero".
     Check(String),
+    /// A test of an index into the view that has this name.
+    Bound(String),
     /// A barrier or a shuffle.
     Barrier,
 }
@@ -146,6 +151,17 @@ pub struct Place {
     pub part: u8,
     /// For errors.
     pub site: SiteId,
+    /// A bit for each axis whose index needs no check, in the launches that the program is for.
+    /// Only [`passes::finish`](crate::passes::finish) sets them.
+    pub proven: u64,
+}
+
+impl Place {
+    /// Each axis whose index has to be checked, and that index.
+    pub fn checked(&self) -> impl Iterator<Item = (usize, ValueId)> {
+        let all = self.indices.iter().copied().enumerate();
+        all.filter(|(axis, _)| self.proven >> axis & 1 == 0)
+    }
 }
 
 /// One step of an item.
@@ -172,6 +188,12 @@ pub enum Statement {
     },
     /// Faults unless the `Bool` is true.
     Check(ValueId, SiteId),
+    /// Faults unless `index < length`. Both are `U64`.
+    Bound {
+        index: ValueId,
+        length: ValueId,
+        site: SiteId,
+    },
     /// Runs one of two blocks.
     If {
         condition: ValueId,
@@ -191,7 +213,7 @@ pub enum Statement {
     Fence,
     /// Defines `result` as the `value` of another item: number `lane` (a `U64`, modulo the width)
     /// of this item's run of [`SHUFFLE_WIDTH`](crate::launch::SHUFFLE_WIDTH) items. It is reached as
-    /// a barrier is, but orders no memory. The group's size is a multiple of the width.
+    /// a barrier is, but orders no memory. A lane beyond the group's end gives zero.
     Shuffle {
         result: ValueId,
         value: ValueId,

@@ -1,10 +1,10 @@
 //! What each operation and statement mentions, for code that treats them all alike.
 
-use super::{Atomic, Operation, Place, Statement, ValueId};
+use super::{Atomic, Operation, Place, SiteId, Statement, ValueId, VariableId};
 
 impl Operation {
     /// Calls `visit` on each value that it takes.
-    pub(crate) fn visit_operands(&mut self, mut visit: impl FnMut(&mut ValueId)) {
+    pub fn visit_operands(&mut self, mut visit: impl FnMut(&mut ValueId)) {
         match self {
             Self::Constant(_)
             | Self::Parameter { .. }
@@ -13,7 +13,9 @@ impl Operation {
             | Self::WorkDim
             | Self::Length(..) => {}
             Self::Unary(_, a) | Self::Cast(a) | Self::Reinterpret(a) => visit(a),
-            Self::Binary(_, a, b) | Self::Compare(_, a, b) => [a, b].into_iter().for_each(visit),
+            Self::Binary(_, a, b) | Self::Compare(_, a, b) | Self::Maths(_, a, b) => {
+                [a, b].into_iter().for_each(visit)
+            }
             Self::MulAdd(a, b, c) | Self::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
         }
     }
@@ -21,7 +23,7 @@ impl Operation {
 
 impl Statement {
     /// Calls `visit` on each value that it takes, but not on those of the blocks inside it.
-    pub(crate) fn visit_operands(&mut self, mut visit: impl FnMut(&mut ValueId)) {
+    pub fn visit_operands(&mut self, mut visit: impl FnMut(&mut ValueId)) {
         if let Some(place) = self.place_mut() {
             place.indices.iter_mut().for_each(&mut visit);
         }
@@ -41,6 +43,7 @@ impl Statement {
                 visit(operand);
             }
             Self::Shuffle { value, lane, .. } => [value, lane].into_iter().for_each(visit),
+            Self::Bound { index, length, .. } => [index, length].into_iter().for_each(visit),
             Self::Load(..)
             | Self::Block(..)
             | Self::Loop(..)
@@ -51,7 +54,7 @@ impl Statement {
     }
 
     /// The value that it defines.
-    pub(crate) fn result_mut(&mut self) -> Option<&mut ValueId> {
+    pub fn result_mut(&mut self) -> Option<&mut ValueId> {
         match self {
             Self::Let(result, _)
             | Self::Load(result, _)
@@ -62,7 +65,7 @@ impl Statement {
     }
 
     /// The memory that it touches.
-    pub(crate) fn place_mut(&mut self) -> Option<&mut Place> {
+    pub fn place_mut(&mut self) -> Option<&mut Place> {
         match self {
             Self::Load(_, place) | Self::Store(place, _) | Self::Atomic { place, .. } => {
                 Some(place)
@@ -71,8 +74,39 @@ impl Statement {
         }
     }
 
+    /// The same, to look at it.
+    pub fn place(&self) -> Option<&Place> {
+        match self {
+            Self::Load(_, place) | Self::Store(place, _) | Self::Atomic { place, .. } => {
+                Some(place)
+            }
+            _ => None,
+        }
+    }
+
+    /// What errors say of it.
+    pub fn site_mut(&mut self) -> Option<&mut SiteId> {
+        match self {
+            Self::Check(_, site)
+            | Self::Bound { site, .. }
+            | Self::Barrier(site)
+            | Self::Shuffle { site, .. } => Some(site),
+            other => Some(&mut other.place_mut()?.site),
+        }
+    }
+
+    /// The variable that it starts, sets or reads.
+    pub fn variable_mut(&mut self) -> Option<&mut VariableId> {
+        match self {
+            Self::Declare(variable, _)
+            | Self::Set(variable, _)
+            | Self::Let(_, Operation::Get(variable)) => Some(variable),
+            _ => None,
+        }
+    }
+
     /// The values that it takes, but not those of the blocks inside it.
-    pub(crate) fn operands(&self) -> Vec<ValueId> {
+    pub fn operands(&self) -> Vec<ValueId> {
         let mut operands = Vec::new();
         match self {
             Self::If { condition, .. } => operands.push(*condition),
@@ -83,7 +117,7 @@ impl Statement {
     }
 
     /// The blocks directly inside it.
-    pub(crate) fn blocks(&self) -> impl Iterator<Item = &[Self]> {
+    pub fn blocks(&self) -> impl Iterator<Item = &[Self]> {
         let blocks = match self {
             Self::If {
                 then, otherwise, ..
@@ -95,7 +129,7 @@ impl Statement {
     }
 
     /// The same, to change them.
-    pub(crate) fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Self>> {
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Self>> {
         let blocks = match self {
             Self::If {
                 then, otherwise, ..
@@ -108,7 +142,7 @@ impl Statement {
 }
 
 /// As [`walk`](super::walk), for a visitor that changes statements.
-pub(crate) fn walk_mut(block: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
+pub fn walk_mut(block: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
     for statement in block {
         visit(statement);
         (statement.blocks_mut()).for_each(|inner| walk_mut(inner, visit));

@@ -27,6 +27,9 @@ pub enum Operation {
     Compare(Comparison, ValueId, ValueId),
     /// `a * b + c` on floats, rounded once.
     MulAdd(ValueId, ValueId, ValueId),
+    /// A function of one or two floats. One that takes a single float is given it twice.
+    /// [`expand_maths`](crate::passes::expand_maths) spells it out for the back ends.
+    Maths(Maths, ValueId, ValueId),
     /// `if a { b } else { c }`.
     Select(ValueId, ValueId, ValueId),
     /// As Rust's `as`: integers wrap, floats round to nearest, and a float becomes an integer by
@@ -34,6 +37,37 @@ pub enum Operation {
     Cast(ValueId),
     /// The same bits, between a float and an integer of its size.
     Reinterpret(ValueId),
+}
+
+/// One of the functions that `docs/kernel-maths.md` lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Maths(u8);
+
+impl Maths {
+    /// About how many operations one becomes.
+    pub const OPERATIONS: usize = 50;
+    const TAKING_TWO: usize = 4;
+    const NAMES: [&str; 28] = [
+        "atan2", "fmod", "hypot", "powf", "acos", "acosh", "asin", "asinh", "atan", "atanh",
+        "cbrt", "cos", "cosh", "erf", "erfc", "exp", "exp2", "exp_m1", "gamma", "ln", "ln_1p",
+        "ln_gamma", "log10", "log2", "sin", "sinh", "tan", "tanh",
+    ];
+
+    /// The function that Rust calls `name`. `%` is called `fmod`.
+    pub fn named(name: &str) -> Option<Self> {
+        let position = Self::NAMES.iter().position(|&known| known == name)?;
+        Some(Self(position as u8))
+    }
+
+    /// What Rust calls it.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[usize::from(self.0)]
+    }
+
+    /// Whether it has a second operand.
+    pub fn takes_two(self) -> bool {
+        usize::from(self.0) < Self::TAKING_TWO
+    }
 }
 
 /// Where an item is in its launch.
@@ -82,6 +116,13 @@ pub enum Binary {
     Divide,
     /// Of integers, with the sign of the first. `x % 0` and `MIN % -1` are 0.
     Remainder,
+    /// Of integers, rounded down, as in NumPy. `x // 0` is 0, and `MIN // -1` is `MIN`.
+    FloorDivide,
+    /// Of integers, with the sign of the second, as in NumPy. `x % 0` is 0.
+    Modulo,
+    /// Of an `I64` index and a length: their sum if that is from 0 to below the length, and
+    /// otherwise the index. So a negative index counts from the end.
+    FromEnd,
     /// `if b < a || a is NaN { b } else { a }`: a NaN loses, and of equals the first wins.
     Min,
     /// `if b > a || a is NaN { b } else { a }`.
@@ -117,8 +158,29 @@ pub enum Atomic {
     Min,
     /// [`Binary::Max`] of the old value and the operand.
     Max,
+    /// Of integers: the bits that both have.
+    And,
+    /// Of integers: the bits that either has.
+    Or,
+    /// Of integers: the bits that only one has.
+    Xor,
     /// The operand.
     Exchange,
     /// The operand, if the old value has the same bits as this one.
     CompareExchange(ValueId),
+}
+
+impl Atomic {
+    /// How it combines the old value with the operand, unless it exchanges them.
+    pub fn binary(self) -> Option<Binary> {
+        Some(match self {
+            Self::Add => Binary::Add,
+            Self::Min => Binary::Min,
+            Self::Max => Binary::Max,
+            Self::And => Binary::And,
+            Self::Or => Binary::Or,
+            Self::Xor => Binary::Xor,
+            Self::Exchange | Self::CompareExchange(_) => return None,
+        })
+    }
 }

@@ -97,8 +97,11 @@ impl Analysis {
                 self.targets.retain(|target| target != label);
             }
             Statement::Exit(label) if diverged => self.targets.push(*label),
-            Statement::Exit(_) | Statement::Store(..) | Statement::Check(..) | Statement::Fence => {
-            }
+            Statement::Exit(_)
+            | Statement::Store(..)
+            | Statement::Check(..)
+            | Statement::Bound { .. }
+            | Statement::Fence => {}
         }
     }
 

@@ -165,7 +165,7 @@ fn spread(mut operation: Operation, of: impl Fn(ValueId) -> Spread) -> Spread {
                 _ => Spread::Other,
             }
         }
-        // Python counts a negative index from the end.
+        Operation::Binary(Binary::FromEnd, a, b) if of(b) == Spread::Same => of(a),
         Operation::Select(_, a, b) if of(a) == of(b) && of(a) != Spread::Same => of(a),
         _ => {
             let mut is_same = true;

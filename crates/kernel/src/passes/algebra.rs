@@ -45,6 +45,11 @@ impl<'a> Definitions<'a> {
         self.bits(value).map(|bits| bits != 0)
     }
 
+    /// Whether two `U64`s are constants, and the first is the lower.
+    pub fn is_below(&self, a: ValueId, b: ValueId) -> bool {
+        (self.bits(a).zip(self.bits(b))).is_some_and(|(a, b)| a < b)
+    }
+
     /// The simplest form of the definition of `value`, which is then remembered.
     pub fn rewrite(&mut self, value: ValueId, operation: Operation) -> Rewrite {
         let ty = self.type_of(value);
@@ -62,6 +67,7 @@ impl<'a> Definitions<'a> {
         let definition = |value: ValueId| self.operations[value.index()];
         match operation {
             Operation::Binary(operation, a, b) if ty.is_float() => self.float(operation, a, b),
+            Operation::Binary(Binary::FromEnd, a, _) if self.bits(a)? >> 63 == 0 => Some(Same(a)),
             Operation::Binary(operation, a, b) => self.integer(operation, a, b),
             Operation::Unary(outer @ (Unary::Not | Unary::Negate), a) => match definition(a)? {
                 Operation::Unary(inner, a) if inner == outer => Some(Same(a)),
@@ -113,9 +119,8 @@ impl<'a> Definitions<'a> {
             ty => ty.mask(),
         };
         match (operation, self.bits(b)?) {
-            (Add | Subtract | Or | Xor | ShiftLeft | ShiftRight, 0) | (Multiply | Divide, 1) => {
-                Some(Same(a))
-            }
+            (Add | Subtract | Or | Xor | ShiftLeft | ShiftRight, 0)
+            | (Multiply | Divide | FloorDivide, 1) => Some(Same(a)),
             (Multiply | And, 0) => Some(Same(b)),
             (And, bits) if bits == all => Some(Same(a)),
             (Or, bits) if bits == all => Some(Same(b)),

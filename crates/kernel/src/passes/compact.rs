@@ -41,19 +41,15 @@ pub fn renumber(program: &mut Program) {
         }
         if let Some(place) = statement.place_mut() {
             arrays.keep(&mut place.array.0);
-            sites.keep(&mut place.site.0);
         }
-        match statement {
-            Statement::Declare(variable, _)
-            | Statement::Set(variable, _)
-            | Statement::Let(_, Operation::Get(variable)) => variables.keep(&mut variable.0),
-            Statement::Let(_, Operation::Length(array, _)) => arrays.keep(&mut array.0),
-            Statement::Check(_, site)
-            | Statement::Barrier(site)
-            | Statement::Shuffle { site, .. } => {
-                sites.keep(&mut site.0);
-            }
-            _ => {}
+        if let Some(variable) = statement.variable_mut() {
+            variables.keep(&mut variable.0);
+        }
+        if let Some(site) = statement.site_mut() {
+            sites.keep(&mut site.0);
+        }
+        if let Statement::Let(_, Operation::Length(array, _)) = statement {
+            arrays.keep(&mut array.0);
         }
     });
     for site in &mut sites.new {

@@ -2,14 +2,17 @@
 
 mod algebra;
 mod compact;
+mod constants;
 mod dead;
 mod exits;
 mod locals;
+mod maths;
 mod origin;
 mod selects;
 mod shuffles;
 mod simplify;
 
+pub use maths::expand_maths;
 pub use origin::add_origin;
 pub use shuffles::lower_shuffles;
 
@@ -26,6 +29,7 @@ pub fn optimise(program: &mut Program) {
     for _ in 0..MAX_ROUNDS {
         let before = program.body.clone();
         exits::restructure(&mut program.body);
+        constants::propagate(program);
         simplify::simplify(program);
         dead::remove(program);
         selects::flatten(program);

@@ -41,10 +41,12 @@ fn cost(arm: &[Statement], types: &[Type]) -> Option<usize> {
             }
             Statement::Let(value, operation) => match operation {
                 Operation::Get(variable) if set.contains(variable) => return None,
+                Operation::Maths(..) => return None,
                 Operation::Get(_) | Operation::Constant(_) | Operation::Reinterpret(_) => 0,
-                Operation::Binary(Binary::Divide | Binary::Remainder, ..)
-                    if types[value.index()].is_integer() =>
-                {
+                Operation::Binary(
+                    Binary::Divide | Binary::Remainder | Binary::FloorDivide | Binary::Modulo,
+                    ..,
+                ) if types[value.index()].is_integer() => {
                     return None;
                 }
                 Operation::Binary(Binary::Divide, ..) | Operation::Unary(Unary::Sqrt, _) => 4,

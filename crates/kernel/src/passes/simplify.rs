@@ -25,6 +25,8 @@ enum Fact {
     Holds(VariableId),
     /// A load from an array that is never written. The first has checked the bounds.
     Element(ArrayId, Vec<ValueId>, u8),
+    /// An index has been tested against this length.
+    Below(ValueId, ValueId),
 }
 
 struct Simplifier<'a> {
@@ -73,6 +75,13 @@ impl Simplifier<'_> {
                 }
             }
             Statement::Check(condition, _) if self.definitions.truth(condition) == Some(true) => {}
+            Statement::Bound { index, length, .. } => {
+                if !self.definitions.is_below(index, length)
+                    && self.is_new(Fact::Below(index, length), index)
+                {
+                    output.push(statement);
+                }
+            }
             Statement::If {
                 condition,
                 then,

@@ -82,8 +82,8 @@ impl Memory for Arrays {
 
     fn layout(&self, position: usize) -> Layout {
         Layout {
-            shape: [self.lengths[position], 1, 1, 1],
-            strides: [1; 4],
+            shape: vec![self.lengths[position]].into(),
+            strides: vec![1].into(),
         }
     }
 

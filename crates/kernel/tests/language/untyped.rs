@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use anabranch_kernel::check;
 use anabranch_kernel::emit::{items, lanes};
 use anabranch_kernel::ir::{ArrayId, Kernel};
 use anabranch_kernel::rust::__private::builtin;
 use anabranch_kernel::syntax::{
     Callee, Expr, Function, Kind, LocalId, Operator, Pattern, Source, Type,
 };
-use anabranch_kernel::{ElementType, ParameterType, check};
 
 use crate::harness::*;
 
@@ -228,15 +228,4 @@ fn a_kernel_that_would_grow_beyond_a_limit_is_refused() {
         let error = result.map(drop).expect_err(words);
         assert!(error.message.contains(words), "{error}");
     }
-}
-
-#[test]
-fn f16_is_refused() {
-    let mut signature = signature::<f32, f32>(false);
-    signature.parameters[1] = ParameterType::Scalar(ElementType::F16);
-    let error = check::check(&function("halves", Vec::new()), &signature).unwrap_err();
-    assert!(
-        error.message.contains("cannot take 16-bit floats"),
-        "{error}"
-    );
 }

@@ -10,14 +10,8 @@ pub trait Shorthand {
     /// An operation on one value.
     fn unary(&mut self, operation: Unary, a: ValueId) -> ValueId;
 
-    /// A comparison.
-    fn compare(&mut self, comparison: Comparison, a: ValueId, b: ValueId) -> ValueId;
-
     /// `a * b + c`, rounded once.
     fn mul_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId;
-
-    /// `then` if `condition` is true.
-    fn select(&mut self, condition: ValueId, then: ValueId, otherwise: ValueId) -> ValueId;
 
     /// `value as ty`.
     fn cast(&mut self, value: ValueId, ty: Type) -> ValueId;
@@ -63,19 +57,8 @@ impl Shorthand for Builder {
         self.define(self.type_of(a), Operation::Unary(operation, a))
     }
 
-    fn compare(&mut self, comparison: Comparison, a: ValueId, b: ValueId) -> ValueId {
-        self.define(Type::Bool, Operation::Compare(comparison, a, b))
-    }
-
     fn mul_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId {
         self.define(self.type_of(a), Operation::MulAdd(a, b, c))
-    }
-
-    fn select(&mut self, condition: ValueId, then: ValueId, otherwise: ValueId) -> ValueId {
-        self.define(
-            self.type_of(then),
-            Operation::Select(condition, then, otherwise),
-        )
     }
 
     fn cast(&mut self, value: ValueId, ty: Type) -> ValueId {

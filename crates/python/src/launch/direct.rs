@@ -95,7 +95,6 @@ impl Launch {
             Given::Array(array) => Argument::Array(devices::Array {
                 memory: array.first,
                 element: array.element,
-                axes: array.shape.len(),
                 layout: array.layout(),
                 writable: code.written[position],
             }),

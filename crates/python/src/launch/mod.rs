@@ -94,7 +94,7 @@ impl<A> Arguments<A> {
 /// The lengths in an integer or a sequence of them.
 pub fn lengths(given: &Bound<'_, PyAny>) -> PyResult<SmallVec<[usize; 3]>> {
     let lengths = match (!given.is_instance_of::<PyInt>()).then(|| given.try_iter()) {
-        Some(Ok(each)) => each.take(MAX_AXES + 1).map(|n| n?.extract()).collect(),
+        Some(Ok(each)) => each.take(5).map(|n| n?.extract()).collect(),
         _ => given.extract().map(|one| SmallVec::from_elem(one, 1)),
     };
     lengths.map_err(|_: PyErr| {

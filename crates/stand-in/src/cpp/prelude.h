@@ -73,6 +73,9 @@ struct alignas(16) double2 { double x, y; };
 template <class T> T atomicAdd(T *p, T v) { return stand_in::add(p, v); }
 template <class T> T atomicMin(T *p, T v) { return stand_in::exchange(p, v < *p ? v : *p); }
 template <class T> T atomicMax(T *p, T v) { return stand_in::exchange(p, v > *p ? v : *p); }
+template <class T> T atomicAnd(T *p, T v) { return stand_in::exchange(p, T(*p & v)); }
+template <class T> T atomicOr(T *p, T v) { return stand_in::exchange(p, T(*p | v)); }
+template <class T> T atomicXor(T *p, T v) { return stand_in::exchange(p, T(*p ^ v)); }
 template <class T> T atomicExch(T *p, T v) { return stand_in::exchange(p, v); }
 // A few items lose the race each time, so that loops around this have to go round.
 template <class T> T atomicCAS(T *p, T expected, T v) {
@@ -133,5 +136,8 @@ template <class T> bool stand_in_compare_exchange(T *p, T *expected, T v) {
 #define __hip_atomic_fetch_add(p, v, ...) stand_in::add(p, v)
 #define __hip_atomic_fetch_min(p, v, ...) atomicMin(p, v)
 #define __hip_atomic_fetch_max(p, v, ...) atomicMax(p, v)
+#define __hip_atomic_fetch_and(p, v, ...) atomicAnd(p, v)
+#define __hip_atomic_fetch_or(p, v, ...) atomicOr(p, v)
+#define __hip_atomic_fetch_xor(p, v, ...) atomicXor(p, v)
 #define __hip_atomic_exchange(p, v, ...) atomicExch(p, v)
 #define __hip_atomic_compare_exchange_strong(p, expected, v, ...) stand_in_compare_exchange(p, expected, v)

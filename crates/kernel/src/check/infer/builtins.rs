@@ -113,7 +113,7 @@ impl Inference {
             (
                 "min" | "max" | "copysign" | "powf" | "hypot" | "atan2" | "rem_euclid"
                 | "div_euclid" | "div_ceil" | "wrapping_add" | "wrapping_sub" | "wrapping_mul"
-                | "saturating_add" | "saturating_sub",
+                | "saturating_add" | "saturating_sub" | "floor_divide" | "modulo" | "from_end",
                 _,
             ) => (vec![own()], own()),
             _ => (vec![], own()),

@@ -1,10 +1,49 @@
 //! The methods and constants of numbers.
 
 use super::{Flow, Item, Lowering};
-use crate::check::library;
-use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
-use crate::syntax::{Expr, Operator, Type};
-use crate::{ElementType, PartType, Type as Scalar, maths};
+use crate::check::{check, library};
+use crate::ir::{Binary, Comparison, Maths, Operation, Program, Unary, ValueId};
+use crate::rust::__private::{Device, builtin};
+use crate::rust::{Real, device};
+use crate::syntax::{Expr, Kind, Operator, Type};
+use crate::{ElementType, ParameterType, PartType, Signature, Type as Scalar, maths};
+
+/// In a kernel of this name, maths functions are inlined from their source.
+const TEMPLATE: &str = "a maths function";
+
+#[device(crate = crate)]
+#[allow(dead_code, reason = "only its tree is used")]
+fn store_remainder<T: Real>(result: &mut [T], a: T, b: T) {
+    result[0] = a % b;
+}
+
+/// A kernel that takes an array and two numbers, and ends by storing `function` of those.
+pub fn spell_out(function: Maths, ty: Scalar) -> Program {
+    let mut tree = store_remainder::tree();
+    tree.name = TEMPLATE.into();
+    let mut pending = vec![&mut tree.body];
+    while let Some(expr) = pending.pop() {
+        match &expr.kind {
+            Kind::Binary(_, a, b) if function.name() != "fmod" => {
+                let operands = [a, b].map(|operand| (**operand).clone());
+                let operands = operands[..1 + usize::from(function.takes_two())].to_vec();
+                *expr = builtin(expr.line, function.name(), None, operands);
+            }
+            _ => expr.kind.operands(&mut pending),
+        }
+    }
+    let (element, number) = (ty.into(), ParameterType::Scalar(ty.into()));
+    let array = ParameterType::Array {
+        element,
+        axes: 1,
+        unit_stride: Some(0),
+    };
+    let signature = Signature {
+        parameters: vec![array, number, number],
+        grouped: false,
+    };
+    (*check(&tree, &signature).expect("the maths functions are valid")).clone()
+}
 
 impl Lowering {
     pub fn method(&mut self, name: &str, owner: &Type, arguments: &[Expr], result: &Type) -> Flow {
@@ -18,11 +57,9 @@ impl Lowering {
             // Some integer methods work on the signed type and give the unsigned, or the reverse.
             (Some(Item::Value(value)), Type::Scalar(ty)) => Ok(self.cast(value, *ty).into()),
             (Some(item), _) => Ok(item),
-            (None, _) if maths::lookup(name, Scalar::F32).is_some() && owner.inner().is_empty() => {
-                self.error(format!(
-                    "`{owner}` has no `{name}`: convert it to a float first"
-                ))
-            }
+            (None, _) if Maths::named(name).is_some() && owner.inner().is_empty() => self.error(
+                format!("`{owner}` has no `{name}`: convert it to a float first"),
+            ),
             (None, _) => self.error(format!("`{owner}` has no `{name}` in kernels")),
         }
     }
@@ -50,7 +87,12 @@ impl Lowering {
         } else if let Some(value) = self.primitive(name, ty.part(), &values) {
             return Ok(Some(value.into()));
         } else if ty.part().is_float() {
-            library::for_floats(name).or_else(|| maths::lookup(name, ty.part()))
+            if let Some(function) = Maths::named(name) {
+                return self
+                    .maths(function, values[0], values[values.len() - 1])
+                    .map(Some);
+            }
+            library::for_floats(name)
         } else if let Some(function) = library::for_bits(name) {
             arguments[0] = self.cast(values[0], ty.part().unsigned()).into();
             Some(function)
@@ -58,6 +100,17 @@ impl Lowering {
             library::for_integers(name)
         };
         function.map(|f| self.library(f, arguments)).transpose()
+    }
+
+    /// A function of floats. One that takes a single float is given it twice.
+    pub fn maths(&mut self, function: Maths, a: ValueId, b: ValueId) -> Flow {
+        let ty = self.type_of(a);
+        if self.builder.program.name != TEMPLATE {
+            return Ok(self.define(ty, Operation::Maths(function, a, b)).into());
+        }
+        let source = maths::lookup(function.name(), ty).expect("every float has every function");
+        let arguments = [a, b].into_iter().take(source.parameters.len());
+        self.library(source, arguments.map(Item::from).collect())
     }
 
     fn named_constant(&mut self, name: &str, element: ElementType) -> Option<Item> {
@@ -126,6 +179,14 @@ impl Lowering {
                 true => self.unary(Unary::Abs, a),
                 false => a,
             },
+            ("floor_divide" | "modulo", &[a, b]) => {
+                self.require_nonzero(b, "integer division by zero");
+                match name {
+                    "modulo" => self.binary(Binary::Modulo, a, b),
+                    _ => self.binary(Binary::FloorDivide, a, b),
+                }
+            }
+            ("from_end", &[a, b]) if ty == Scalar::I64 => self.binary(Binary::FromEnd, a, b),
             ("wrapping_neg", &[a]) => self.unary(Unary::Negate, a),
             ("wrapping_add", &[a, b]) => self.binary(Binary::Add, a, b),
             ("wrapping_sub", &[a, b]) => self.binary(Binary::Subtract, a, b),

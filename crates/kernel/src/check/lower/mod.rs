@@ -7,7 +7,7 @@ mod builtins;
 mod control;
 mod items;
 mod loops;
-mod methods;
+pub(super) mod methods;
 mod operators;
 mod values;
 

@@ -6,10 +6,10 @@
 
 use super::{Flow, Item, Lowering};
 use crate::check::library::{divide, multiply};
-use crate::ir::{Binary, Comparison, Operation, Unary, ValueId};
+use crate::ir::{Binary, Comparison, Maths, Operation, Unary, ValueId};
 use crate::rust::__private::Device;
 use crate::syntax::{Expr, Kind, Operator, Type};
-use crate::{PartType, Type as Scalar, maths};
+use crate::{PartType, Type as Scalar};
 
 /// An operand of `+` or `-`.
 enum Term {
@@ -145,8 +145,7 @@ impl Lowering {
             Operator::Equal => return order(Comparison::Equal, a, b),
             Operator::NotEqual => return order(Comparison::NotEqual, a, b),
             Operator::Remainder if ty.is_float() => {
-                let fmod = maths::lookup("fmod", ty).expect("every float has a remainder");
-                return self.library(fmod, vec![a.into(), b.into()]);
+                return self.maths(Maths::named("fmod").expect("it is listed"), a, b);
             }
             Operator::Add => Binary::Add,
             Operator::Subtract => Binary::Subtract,

@@ -12,6 +12,9 @@ pub(super) enum Kind {
     Add,
     Min,
     Max,
+    And,
+    Or,
+    Xor,
     Exchange,
     CompareExchange,
 }
@@ -22,6 +25,9 @@ impl From<Atomic> for Kind {
             Atomic::Add => Self::Add,
             Atomic::Min => Self::Min,
             Atomic::Max => Self::Max,
+            Atomic::And => Self::And,
+            Atomic::Or => Self::Or,
+            Atomic::Xor => Self::Xor,
             Atomic::Exchange => Self::Exchange,
             Atomic::CompareExchange(_) => Self::CompareExchange,
         }
@@ -71,7 +77,7 @@ impl Helper {
             Kind::Add => Some(Binary::Add),
             Kind::Min => Some(Binary::Min),
             Kind::Max => Some(Binary::Max),
-            Kind::Exchange | Kind::CompareExchange => None,
+            _ => None,
         }
     }
 
@@ -101,6 +107,9 @@ impl Helper {
                     Kind::Add => native.add,
                     Kind::Min => native.min,
                     Kind::Max => native.max,
+                    Kind::And => native.and,
+                    Kind::Or => native.or,
+                    Kind::Xor => native.xor,
                     Kind::Exchange => native.exchange,
                     Kind::CompareExchange => native.compare_exchange,
                 };

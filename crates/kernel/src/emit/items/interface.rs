@@ -2,7 +2,7 @@
 
 use crate::ParameterType;
 use crate::ir::{Program, SiteId};
-use crate::launch::{Fault, MAX_AXES};
+use crate::launch::{Fault, REPORTED_AXES};
 
 /// One argument: a pointer to device memory, or else a 64-bit integer. An array or a scalar is
 /// named by the position of its parameter.
@@ -80,7 +80,7 @@ impl Slot {
 /// The item claims the first word, by exchanging in its site plus one, and then writes its indices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Report(pub [u64; 1 + MAX_AXES]);
+pub struct Report(pub [u64; 1 + REPORTED_AXES]);
 
 impl Report {
     /// The fault, if there was one.

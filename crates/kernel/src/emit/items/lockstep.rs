@@ -166,6 +166,8 @@ fn synchronises(statement: &Statement) -> bool {
 }
 
 fn can_fault(statement: &Statement) -> bool {
-    use Statement::{Atomic, Check, Load, Store};
-    matches!(statement, Load(..) | Store(..) | Atomic { .. } | Check(..))
+    match statement.place() {
+        Some(place) => place.checked().next().is_some(),
+        None => matches!(statement, Statement::Check(..) | Statement::Bound { .. }),
+    }
 }

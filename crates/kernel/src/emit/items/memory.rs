@@ -74,7 +74,7 @@ impl<'a> Memory<'a> {
 
     /// The condition that `place` is in bounds.
     pub fn in_bounds(self, place: &Place) -> String {
-        let axes = place.indices.iter().enumerate();
+        let axes = place.checked();
         let tests = axes.map(|(axis, i)| format!("v{} < {}", i.0, self.length(place.array, axis)));
         tests.collect::<Vec<_>>().join(" && ")
     }

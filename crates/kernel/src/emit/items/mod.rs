@@ -16,7 +16,7 @@ pub use interface::{Report, Slot, slots};
 
 use super::Source;
 use crate::ir::Kernel;
-use crate::passes::lower_shuffles;
+use crate::passes::{expand_maths, lower_shuffles};
 
 /// A dialect of C for GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,8 +38,9 @@ pub fn emit(kernel: &Kernel, language: Language) -> Source {
         Language::Cuda => &dialects::CUDA,
         Language::Hip => &dialects::HIP,
     };
+    let kernel = &*expand_maths(kernel);
     match dialect.shuffle {
-        Some(_) => walker::print(kernel, dialect),
-        None => walker::print(&lower_shuffles(kernel), dialect),
+        Some(_) if kernel.whole_runs => walker::print(kernel, dialect),
+        _ => walker::print(&lower_shuffles(kernel), dialect),
     }
 }

@@ -15,7 +15,7 @@ use crate::emit::{Source, entry_name};
 use crate::ir::{
     ArrayId, Atomic, Binary, Id, Kernel, Operation, Place, SiteId, Space, Statement, Unary, ValueId,
 };
-use crate::launch::{MAX_AXES, MAX_GROUP_SIZE, SHUFFLE_WIDTH};
+use crate::launch::{MAX_GROUP_SIZE, REPORTED_AXES, SHUFFLE_WIDTH};
 
 /// The whole source of `kernel`, which has no shuffle unless `dialect` has.
 pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
@@ -85,14 +85,16 @@ impl<'a> Walker<'a> {
             put!(text, "return {shuffle};");
             text.line("}");
         }
-        let indices: String = (0..MAX_AXES).map(|i| format!(", u64 index{i}")).collect();
+        let indices: String = (0..REPORTED_AXES)
+            .map(|i| format!(", u64 index{i}"))
+            .collect();
         let claim = claim().name();
         put!(
             text,
             "{helper}bool fail({global}u64 *report, u32 site{indices}) {{
                if ({claim}(({global}u32 *)report, site + 1, 0) == 0) {{"
         );
-        for axis in 0..MAX_AXES {
+        for axis in 0..REPORTED_AXES {
             put!(text, "report[{}] = index{axis};", axis + 1);
         }
         text.line("}");
@@ -201,6 +203,18 @@ impl<'a> Walker<'a> {
             &Statement::Check(condition, site) => {
                 put!(self.text, "if (!{}) {};", name(condition), fail(site, &[]));
             }
+            &Statement::Bound {
+                index,
+                length,
+                site,
+            } => {
+                let (i, n) = (name(index), name(length));
+                put!(
+                    self.text,
+                    "if ({i} >= {n}) {};",
+                    fail(site, &[index, length])
+                );
+            }
             Statement::If {
                 condition,
                 then,
@@ -257,6 +271,9 @@ impl<'a> Walker<'a> {
 
     /// Runs `action` if `place` is in bounds, and otherwise faults.
     fn access(&mut self, place: &Place, action: &str) {
+        if place.checked().next().is_none() {
+            return put!(self.text, "{action};");
+        }
         put!(self.text, "if ({}) {action};", self.memory.in_bounds(place));
         put!(self.text, "else {};", fail(place.site, &place.indices));
     }
@@ -336,6 +353,6 @@ impl<'a> Walker<'a> {
 /// Records a fault at `site`.
 fn fail(site: SiteId, indices: &[ValueId]) -> String {
     let index = |axis| indices.get(axis).map_or("0".into(), |&index| name(index));
-    let indices: Vec<String> = (0..MAX_AXES).map(index).collect();
+    let indices: Vec<String> = (0..REPORTED_AXES).map(index).collect();
     format!("faulted = fail(report, {}, {})", site.0, indices.join(", "))
 }

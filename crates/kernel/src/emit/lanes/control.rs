@@ -93,6 +93,11 @@ impl Walker<'_> {
                     operand,
                 } => self.atomic(old, place, operation, operand),
                 Statement::Check(condition, site) => self.check(condition, site),
+                Statement::Bound {
+                    index,
+                    length,
+                    site,
+                } => self.bound(index, length, site),
                 Statement::If {
                     condition,
                     ref then,

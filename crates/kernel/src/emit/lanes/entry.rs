@@ -4,13 +4,10 @@ use super::super::text::put;
 use super::polls::TURNS_BETWEEN_POLLS;
 use super::{C, Walker};
 use crate::ir::Id;
-use crate::launch::MAX_AXES;
 use crate::{ParameterType, PartType, Type};
 
 /// See [`Plan`](super::Plan).
 pub const GRID_WORDS: usize = 7;
-/// See [`Plan`](super::Plan).
-pub const PARAMETER_WORDS: usize = 1 + 2 * MAX_AXES;
 /// See [`Plan`](super::Plan).
 pub const STOPPED: u32 = 2;
 
@@ -76,6 +73,16 @@ impl Walker<'_> {
         }
     }
 
+    /// Where the parameter at `position` starts in `words`.
+    pub(super) fn first_word(&self, position: usize) -> usize {
+        let words = |parameter: &ParameterType| match parameter {
+            ParameterType::Scalar(_) => 2,
+            ParameterType::Array { axes, .. } => 1 + 2 * axes,
+        };
+        let earlier = self.kernel.signature.parameters[..position].iter();
+        GRID_WORDS + earlier.map(words).sum::<usize>()
+    }
+
     fn scalar_parameters(&mut self) {
         for (position, parameter) in self.kernel.signature.parameters.iter().enumerate() {
             let ParameterType::Scalar(element) = parameter else {
@@ -83,7 +90,7 @@ impl Walker<'_> {
             };
             let ty = element.part();
             for part in 0..element.parts() {
-                let word = format!("words[{}]", GRID_WORDS + position * PARAMETER_WORDS + part);
+                let word = format!("words[{}]", self.first_word(position) + part);
                 let value = C.reinterpret(Type::U64, ty, &word);
                 put!(self.text, "const {ty} p{position}_{part} = {value};");
             }

@@ -9,8 +9,8 @@ use super::super::text::put;
 use super::classify::Class;
 use super::vector::{compare, held, select, zip};
 use super::{C, Walker};
-use crate::ir::{Atomic, Binary, Comparison, Place, SiteId, Space, ValueId};
-use crate::launch::MAX_AXES;
+use crate::ir::{Atomic, Comparison, Place, SiteId, Space, ValueId};
+use crate::launch::REPORTED_AXES;
 use crate::{PartType, Type};
 
 impl Walker<'_> {
@@ -117,14 +117,11 @@ impl Walker<'_> {
         let was = C.reinterpret(bits, ty, "was");
         let operand = self.in_lane(operand, "lane");
         let new = match atomic {
-            Atomic::Add => binary(Binary::Add, ty, &was, &operand),
-            Atomic::Min => binary(Binary::Min, ty, &was, &operand),
-            Atomic::Max => binary(Binary::Max, ty, &was, &operand),
-            Atomic::Exchange => operand.clone(),
             Atomic::CompareExchange(expected) => {
                 let expected = C.reinterpret(ty, bits, &self.in_lane(expected, "lane"));
                 format!("was == {expected} ? {operand} : {was}")
             }
+            _ => (atomic.binary()).map_or(operand.clone(), |op| binary(op, ty, &was, &operand)),
         };
         let new = C.reinterpret(ty, bits, &format!("({new})"));
         let text = &mut self.text;
@@ -150,6 +147,25 @@ impl Walker<'_> {
         put!(text, "{result}.lane[lane] = {was};");
         let parts = self.close_lane_loop(ty, &result);
         self.declare(old, parts);
+    }
+
+    /// Faults unless `index < length` in each lane that is on.
+    pub(super) fn bound(&mut self, index: ValueId, length: ValueId, site: SiteId) {
+        let (i, n) = (self.name(index), self.name(length));
+        let outside = match (self.classes.of(index), self.classes.of(length)) {
+            (Class::Uniform, Class::Uniform) => format!("-(u32)({i} >= {n})"),
+            (Class::Linear(1), Class::Uniform) => format!("~below({i}, {n})"),
+            _ => {
+                let (i, n) = (self.parts(index), self.parts(length));
+                self.pack(&compare(Comparison::LessOrEqual, Type::U64, &n, &i))
+            }
+        };
+        put!(self.text, "if (on & {outside}) {{");
+        self.spread(vec![index, length]);
+        put!(self.text, "const int lane = __builtin_ctz(on & {outside});");
+        let numbers = [index, length].map(|value| self.in_lane(value, "lane"));
+        self.text.line(fault(site, numbers.into()));
+        self.text.line("}");
     }
 
     /// Whether each lane's element follows that of the lane before.
@@ -256,6 +272,6 @@ impl Walker<'_> {
 
 /// Ends the call, and reports `site` with the indices of its access.
 pub(super) fn fault(site: SiteId, mut indices: Vec<String>) -> String {
-    indices.resize(MAX_AXES, "0".into());
+    indices.resize(REPORTED_AXES, "0".into());
     format!("return fault(report, {}, {});", site.0, indices.join(", "))
 }

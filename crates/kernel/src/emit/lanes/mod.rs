@@ -26,11 +26,11 @@ use super::{Source, entry_name};
 use crate::Type;
 use crate::ir::Kernel;
 use crate::launch::Grid;
-use crate::passes::lower_shuffles;
+use crate::passes::{expand_maths, lower_shuffles};
 use classify::{Class, Classes};
 use outline::Outline;
 
-pub use entry::{GRID_WORDS, PARAMETER_WORDS, STOPPED};
+pub use entry::{GRID_WORDS, STOPPED};
 
 const C: Dialect = Dialect {
     preamble: include_str!("c/common.c"),
@@ -77,8 +77,8 @@ impl InstructionSet {
 /// and runs the units from `unit` up to `end`, which are at least one.
 ///
 /// - `words` starts with [`GRID_WORDS`]: the number of dimensions, the groups along each, and the
-///   size of a group along each. Then come [`PARAMETER_WORDS`] for each parameter: the two parts of
-///   a scalar, or an array's address, shape and strides.
+///   size of a group along each. Then come the parameters: the two parts of a scalar, or an
+///   array's address, shape and strides.
 /// - `scratch` is the address of [`scratch_bytes`](Self::scratch_bytes), aligned to 64.
 /// - The kernel's loops call `stopped` now and then.
 /// - It returns 0, or [`STOPPED`] if that said so, or 1 with a fault's site and indices in `report`.
@@ -129,7 +129,7 @@ impl Plan {
 ///
 /// It must be compiled with `-ffp-contract=off -fno-strict-aliasing`.
 pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
-    let kernel = lower_shuffles(kernel);
+    let kernel = lower_shuffles(&expand_maths(kernel));
     let kernel = &counters::separate(&kernel).unwrap_or(kernel);
     let dimension = kernel.lane_dimension();
     let outline = &Outline::new(kernel);

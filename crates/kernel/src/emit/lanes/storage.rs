@@ -2,9 +2,7 @@
 
 use super::super::text::put;
 use super::Walker;
-use super::entry::{GRID_WORDS, PARAMETER_WORDS};
 use crate::ir::{ArrayId, Space};
-use crate::launch::MAX_AXES;
 use crate::{ElementType, ParameterType};
 
 /// Where an array's elements are, as C expressions of type `u64`.
@@ -56,13 +54,13 @@ impl Walker<'_> {
             unreachable!("an array's parameter is an array");
         };
         let (a, size) = (array.index(), element.size());
-        let word = GRID_WORDS + position * PARAMETER_WORDS;
+        let word = self.first_word(position);
         put!(self.text, "const u64 a{a} = words[{word}];");
         for axis in 0..axes {
             let length = word + 1 + axis;
             let stride = match unit_stride == Some(axis) {
                 true => size.to_string(),
-                false => format!("{size} * words[{}]", length + MAX_AXES),
+                false => format!("{size} * words[{}]", length + axes),
             };
             put!(
                 self.text,

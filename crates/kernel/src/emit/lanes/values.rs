@@ -147,6 +147,9 @@ impl Walker<'_> {
             {
                 self.lane_by_lane(ty, operation)
             }
+            Operation::Binary(Binary::FloorDivide | Binary::Modulo, ..) => {
+                self.lane_by_lane(ty, operation)
+            }
             Operation::Binary(op, a, b) => self.binary(op, ty, &self.parts(a), &self.parts(b)),
             Operation::MulAdd(a, b, c) => {
                 let factors = zip(&self.parts(a), &self.parts(b), |a, b| format!("{a}, {b}"));

@@ -185,6 +185,12 @@ impl Walker<'_> {
             Binary::Multiply => arithmetic("*"),
             Binary::Divide => plain("/"),
             Binary::Remainder => plain("%"),
+            Binary::FloorDivide | Binary::Modulo => unreachable!("they go lane by lane"),
+            Binary::FromEnd => {
+                let (sum, unsigned) = (wrapping("+", b), |x| map(x, |x| format!("(u64v){x}")));
+                let fits = compare(Comparison::Less, Type::U64, &unsigned(&sum), &unsigned(b));
+                select(ty, &fits, &sum, a)
+            }
             Binary::Min => pick(compare(Comparison::Less, ty, b, a)),
             Binary::Max => pick(compare(Comparison::Less, ty, a, b)),
             Binary::And => plain("&"),

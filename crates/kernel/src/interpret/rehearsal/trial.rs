@@ -178,6 +178,11 @@ impl<'a> Trial<'a> {
             Statement::Check(condition, _) if self.bits(condition) == Some(0) => {
                 return Err(Leave::Fault);
             }
+            Statement::Bound { index, length, .. } => {
+                if (self.bits(index).zip(self.bits(length))).is_some_and(|(i, n)| i >= n) {
+                    return Err(Leave::Fault);
+                }
+            }
             Statement::If {
                 condition,
                 ref then,

@@ -158,6 +158,10 @@ impl Validator<'_> {
                 let space = &self.program.arrays[place.array.index()].space;
                 let suits = ty.size() >= 4 && !matches!(space, Space::Local(_));
                 require(suits, "an atomic's place is narrow or local")?;
+                let takes = operation
+                    .binary()
+                    .is_none_or(|binary| binary_takes(binary, ty));
+                require(takes, "an atomic on bits is given floats")?;
                 if let Atomic::CompareExchange(expected) = operation {
                     self.value_of(*expected, ty)?;
                 }
@@ -168,6 +172,16 @@ impl Validator<'_> {
                 let has_site = matches!(self.site(*site), Some(SiteKind::Check(_)));
                 require(has_site, "a check's site is not a check")?;
                 self.value_of(*condition, Type::Bool)
+            }
+            Statement::Bound {
+                index,
+                length,
+                site,
+            } => {
+                let has_site = matches!(self.site(*site), Some(SiteKind::Bound(_)));
+                require(has_site, "a bound's site is not a bound")?;
+                self.value_of(*index, Type::U64)?;
+                self.value_of(*length, Type::U64)
             }
             Statement::If {
                 condition,
@@ -223,6 +237,7 @@ impl Validator<'_> {
                 let suits = !(is_order && operands == Type::Bool);
                 ty == Type::Bool && self.value(b)? == operands && suits
             }
+            Operation::Maths(_, a, b) => is(a)? && is(b)? && ty.is_float(),
             Operation::MulAdd(a, b, c) => is(a)? && is(b)? && is(c)? && ty.is_float(),
             Operation::Select(condition, then, otherwise) => {
                 self.value(condition)? == Type::Bool && is(then)? && is(otherwise)?
@@ -251,7 +266,8 @@ fn binary_takes(operation: Binary, ty: Type) -> bool {
     use Binary::*;
     match operation {
         Add | Subtract | Multiply | Divide | Min | Max => ty != Type::Bool,
-        Remainder | ShiftLeft | ShiftRight => ty.is_integer(),
+        Remainder | FloorDivide | Modulo | ShiftLeft | ShiftRight => ty.is_integer(),
+        FromEnd => ty == Type::I64,
         And | Or | Xor => !ty.is_float(),
     }
 }

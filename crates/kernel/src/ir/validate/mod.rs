@@ -64,7 +64,7 @@ impl Kernel {
         });
         found.into_iter().any(|(old, operation)| match operation {
             Atomic::Add => used[old] || self.values[old].is_float(),
-            Atomic::Min | Atomic::Max => used[old],
+            Atomic::Min | Atomic::Max | Atomic::And | Atomic::Or | Atomic::Xor => used[old],
             Atomic::Exchange | Atomic::CompareExchange(_) => true,
         })
     }

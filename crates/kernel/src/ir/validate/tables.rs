@@ -1,9 +1,9 @@
 //! Checks that a program's signature, arrays and sites agree.
 
 use super::require;
+use crate::ParameterType;
 use crate::ir::{Program, SiteKind, Space};
 use crate::launch::MAX_AXES;
-use crate::{ElementType, ParameterType};
 
 pub fn validate(program: &Program) -> Result<(), String> {
     let parameters = &program.signature.parameters;
@@ -13,10 +13,10 @@ pub fn validate(program: &Program) -> Result<(), String> {
     )?;
     let mut arrays = program.arrays.iter();
     for (position, &parameter) in parameters.iter().enumerate() {
-        let (ParameterType::Scalar(element) | ParameterType::Array { element, .. }) = parameter;
-        require(element != ElementType::F16, "a parameter is of f16")?;
         if let ParameterType::Array {
-            axes, unit_stride, ..
+            element,
+            axes,
+            unit_stride,
         } = parameter
         {
             require(
@@ -42,7 +42,6 @@ pub fn validate(program: &Program) -> Result<(), String> {
             (1..=MAX_AXES).contains(&shape.len()) && bytes.is_some_and(|bytes| bytes > 0),
             "an array's shape is empty or too large",
         )?;
-        require(array.element != ElementType::F16, "an array is of f16")?;
     }
     program.sites.iter().try_for_each(|site| match site.kind {
         SiteKind::Access(array) => require(
