@@ -8,7 +8,7 @@ import numpy as np
 
 from ._errors import ArgumentError
 
-MOST_AXES = 4
+MOST_AXES = 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +24,16 @@ class NumberType:
     def __repr__(self) -> str:
         return self.dtype.name
 
+    @property
+    def name(self) -> str:
+        """As NumPy spells it."""
+        return self.dtype.name
+
+    @property
+    def bitwidth(self) -> int:
+        """The number of bits in one."""
+        return 8 * self.dtype.itemsize
+
     def __getitem__(self, axes: slice | tuple[slice, ...]) -> "ArrayType":
         axes = axes if isinstance(axes, tuple) else (axes,)
         strided, contiguous = [slice(None)] * (len(axes) - 1), [slice(None, None, 1)]
@@ -36,8 +46,8 @@ class NumberType:
         )
 
     def __call__(self, *arguments: Any) -> Any:
-        if all(isinstance(argument, NumberType | ArrayType) for argument in arguments):
-            return Signature(self, arguments)
+        if all(isinstance(one, NumberType | ArrayType) or is_numbas(one) for one in arguments):
+            return Signature(self, tuple(map(as_type, arguments)))
         return self.dtype.type(*arguments)
 
 
@@ -81,14 +91,41 @@ boolean = bool_ = _named("bool")
 int8, int16, int32, int64 = (_named(f"int{bits}") for bits in (8, 16, 32, 64))
 uint8, uint16, uint32, uint64 = (_named(f"uint{bits}") for bits in (8, 16, 32, 64))
 intp, uintp = _named("intp"), _named("uintp")
-float32, float64 = _named("float32"), _named("float64")
+float16, float32, float64 = (_named(f"float{bits}") for bits in (16, 32, 64))
 complex64, complex128 = _named("complex64"), _named("complex128")
 
 
+def is_numbas(value: Any) -> bool:
+    """Whether it is one of Numba's type objects. Numba is never imported to find out."""
+    bases = type(value).__mro__
+    return any(c.__name__ == "Type" and c.__module__.startswith("numba.") for c in bases)
+
+
+def number_dtype(value: Any) -> np.dtype[Any] | None:
+    """The dtype of a type of number or of record: one of these, NumPy's or Numba's."""
+    if isinstance(value, NumberType):
+        return value.dtype
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value)
+    if is_numbas(value):
+        kinds = {base.__name__ for base in type(value).__mro__}
+        if "Record" in kinds:
+            return np.dtype(value.dtype)
+        if kinds & {"Number", "Boolean"} and value.name in np.sctypeDict:
+            return np.dtype(value.name)
+    return None
+
+
 def as_type(given: Any) -> Type:
-    """Read one of these types, or anything that NumPy takes as a dtype."""
+    """Read one of these types, one of Numba's, or anything that NumPy takes as a dtype."""
     if isinstance(given, NumberType | ArrayType):
         return given
+    if is_numbas(given):
+        if (dtype := number_dtype(given)) is not None:
+            return NumberType(dtype)
+        if hasattr(given, "layout") and (dtype := number_dtype(given.dtype)) is not None:
+            return ArrayType(NumberType(dtype), given.ndim, given.layout)
+        raise ArgumentError(f"Numba's type `{given}` is not that of a number or of an array")
     try:
         if given is not None:
             return NumberType(np.dtype(given))
@@ -104,10 +141,12 @@ def as_number_type(given: Any) -> NumberType:
     return found
 
 
-def as_signature(given: Signature | str) -> Signature:
+def as_signature(given: Any) -> Signature:
     """Read a signature of numbers, or its text."""
     if isinstance(given, Signature):
         return given
+    if is_numbas(result := getattr(given, "return_type", None)):
+        return Signature(as_number_type(result), tuple(map(as_number_type, given.args)))
     if not (isinstance(given, str) and (parts := re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", given))):
         raise ArgumentError(f"{given!r} is not a signature such as `float32(float32, int32)`")
     arguments = tuple(as_number_type(name.strip()) for name in parts[2].split(","))

@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
+from numpy import empty, ndarray
 from numpy.typing import NDArray
 
 from . import _native
@@ -20,6 +21,10 @@ from ._types import Signature, as_signature
 
 _MOST_DIMENSIONS = 3
 _PYTHON_NUMBERS = (bool, int, float, complex)
+_PLAIN = {ndarray, *_PYTHON_NUMBERS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
+
+# The function to apply, the dtype of its result, and the constants that this depends on.
+Choice = tuple[DeviceFunction, np.dtype[Any], tuple[Any, ...]]
 
 
 class _Loop(_native.Kernel):
@@ -54,16 +59,28 @@ class _Loop(_native.Kernel):
         return ArgumentError(f"`{self.__name__}`: the argument `{self._names[position]}` is {why}")
 
 
+class _Plan(NamedTuple):
+    """What an earlier call found out about arguments of the same types."""
+
+    loop: _Loop
+    dtype: np.dtype[Any]
+    watched: tuple[Any, ...]
+    """The constants that `dtype` may depend on."""
+
+
 class Vectorized(Decorated, Callee):
     """A function of numbers that takes arrays, and broadcasts them as NumPy does.
 
     Kernels can call it on numbers, which then keep their types whatever its signatures.
     """
 
+    _callee: type[DeviceFunction] = DeviceFunction
+
     def __init__(self, function: Function, signatures: Sequence[Signature]) -> None:
-        self._generic = DeviceFunction(function)
+        self._generic = self._callee(function)
         self._source = self._generic._source
-        self._typed = {s: DeviceFunction(function, s.return_type, s.args) for s in signatures}
+        self._typed = {s: self._callee(function, s.return_type, s.args) for s in signatures}
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._loops: dict[tuple[Any, ...], _Loop] = {}
         self._results: dict[tuple[Any, ...], tuple[Session, str | None]] = {}
         self._count = len(inspect.signature(function).parameters)
@@ -85,6 +102,52 @@ class Vectorized(Decorated, Callee):
 
         An argument with `__array_ufunc__`, such as pandas' or xarray's, aligns and labels as usual.
         """
+        # Small arrays are common, so a call on plain arrays of one shape runs no other Python.
+        shape, types = None, []
+        for one in arguments:
+            kind: Any = type(one)
+            if kind is ndarray:
+                if shape is None:
+                    shape = one.shape
+                elif one.shape != shape:
+                    return self._broadcast(arguments, out, device)
+                kind = one.dtype
+            elif kind is int and self._typed:
+                kind = one < 0, (~one if one < 0 else one).bit_length()
+            types.append(kind)
+        key = tuple(types)
+        plan = self._plans.get(key)
+        if plan is None or not shape or (plan[2] and not _native.are_unchanged(plan[2])):
+            found = self._broadcast(arguments, out, device)
+            if shape and all(type(one) in _PLAIN for one in arguments):
+                self._plans[key] = self._plan(arguments)
+            return found
+        loop, dtype, _ = plan
+        if out is None:
+            result = empty(shape, dtype)
+        elif type(out) is ndarray and out.shape == shape and out.dtype == dtype:
+            result = out
+        else:
+            return self._broadcast(arguments, out, device)
+        operands = (result, *arguments)
+        if len(shape) > 1:
+            if not all(a.flags.c_contiguous for a in operands if type(a) is ndarray):
+                return self._broadcast(arguments, out, device)
+            operands = tuple([a.ravel() if type(a) is ndarray else a for a in operands])
+        launch = loop.forall(result.size)
+        try:
+            (launch if device is None else launch.options(device=device))._run(operands)
+        except ArgumentError:
+            # Nothing has run. An argument that overlaps `out` only needs a copy.
+            return self._broadcast(arguments, out, device)
+        return result
+
+    def _plan(self, arguments: Sequence[Any]) -> _Plan:
+        function, dtype, watched = self._choose(arguments)
+        loop = self._loop(function, 1, tuple(type(one) is ndarray for one in arguments))
+        return _Plan(loop, dtype, watched)
+
+    def _broadcast(self, arguments: Sequence[Any], out: Any, device: str | None) -> Any:
         name = self.__wrapped__.__name__
         if len(arguments) != self._count:
             raise ArgumentError(f"`{name}` takes {self._count} arguments, not {len(arguments)}")
@@ -98,7 +161,7 @@ class Vectorized(Decorated, Callee):
         if not isinstance(out, np.ndarray | None):
             raise ArgumentError(f"`out` is of type `{type(out).__name__}`, not a NumPy array")
         given = [a if type(a) in _PYTHON_NUMBERS else np.asanyarray(a) for a in arguments]
-        function, dtype = self._choose(given)
+        function, dtype, _ = self._choose(given)
         shapes = [np.shape(a) for a in given] + ([] if out is None else [out.shape])
         try:
             shape = np.broadcast_shapes(*shapes)
@@ -114,12 +177,12 @@ class Vectorized(Decorated, Callee):
         self._run(function, [result, *(_operand(a, result) for a in given)], device)
         return result[()] if out is None else out
 
-    def _choose(self, given: Sequence[Any]) -> tuple[DeviceFunction, np.dtype[Any]]:
+    def _choose(self, given: Sequence[Any]) -> Choice:
         """The first signature that takes the arguments with no loss, or else their own types."""
         types = [getattr(argument, "dtype", type(argument)) for argument in given]
         for signature, function in self._typed.items():
             if all(map(_fits, given, signature.args)):
-                return function, signature.return_type.dtype
+                return function, signature.return_type.dtype, ()
         name = self.__wrapped__.__name__
         if self._typed:
             types = [a if type(a) is int else t for a, t in zip(given, types, strict=True)]
@@ -129,20 +192,24 @@ class Vectorized(Decorated, Callee):
         if key not in self._results or not self._results[key][0].is_current():
             session, stated = Session(), [(type_, 0, None) for type_ in types]
             self._results[key] = session, _native.result_type(self._translate(session), stated)
-        found = self._results[key][1]
+        session, found = self._results[key]
         if found is None:
             raise CompileError(f"`{name}` must return one number to be vectorized")
-        return self._generic, np.dtype(found)
+        return self._generic, np.dtype(found), tuple(session.watched.values())
+
+    def _loop(self, function: DeviceFunction, axes: int, are_arrays: tuple[bool, ...]) -> _Loop:
+        key = function, axes, are_arrays
+        if key not in self._loops:
+            self._loops[key] = _Loop(*key)
+        return self._loops[key]
 
     def _run(self, function: DeviceFunction, operands: list[Any], device: str | None) -> None:
         are_arrays = tuple(isinstance(operand, np.ndarray) for operand in operands)
         arrays = iter(_fewest_axes([a for a in operands if isinstance(a, np.ndarray)]))
         operands = [next(arrays) if isinstance(a, np.ndarray) else a for a in operands]
         outer, inner = operands[0].shape[:-_MOST_DIMENSIONS], operands[0].shape[-_MOST_DIMENSIONS:]
-        key = (function, len(inner), are_arrays[1:])
-        if key not in self._loops:
-            self._loops[key] = _Loop(*key)
-        launch = self._loops[key].forall(inner).options(device=device)
+        loop = self._loop(function, len(inner), are_arrays[1:])
+        launch = loop.forall(inner).options(device=device)
         for index in np.ndindex(outer):
             launch._run(tuple(a[index] if isinstance(a, np.ndarray) else a for a in operands))
 

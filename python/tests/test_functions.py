@@ -291,3 +291,30 @@ def test_every_name_and_operator_of_the_language_is_tested():
     members = {node.attr for node in members if ast.unparse(node.value) not in NAMES}
     assert {*_builtins.ATTRIBUTES, *_builtins.METHODS} - members == set()
     assert set(_builtins.OPERATORS) - set(map(type, nodes)) == set()
+
+
+def test_a_repeated_call_follows_values_layouts_overlaps_and_changed_globals():
+    scale = 2
+
+    @ab.vectorize
+    def scaled(a, b):
+        return a * scale + b
+
+    x = np.arange(12)
+    for scale in 2, 2, 0.5, 0.5, 3:
+        for a in x, x[::-2], x.reshape(3, 4), x.reshape(3, 4).T, x[:0], x[1, ...]:
+            for b in a, 1, np.int8(1), x[:1]:
+                found, expected = scaled(a, b), a * scale + b
+                np.testing.assert_array_equal(found, expected, strict=True)
+                assert found.flags.f_contiguous == expected.flags.f_contiguous
+    for _ in range(2):
+        y = x.copy()
+        scaled(y[:-1], 1, out=y[1:])
+        assert y.tolist() == [0, *(x[:-1] * 3 + 1)]
+        assert scaled(x, 1, out=np.empty(12, np.float32)).dtype == np.float32
+
+    typed = ab.vectorize(["int8(int8, int8)", "int64(int64, int64)"])(lambda a, b: a + b)
+    small = np.zeros(3, np.int8)
+    for number in 127, 127, 128, -128, -128, -129:
+        found = typed(small, number)
+        assert (found[0], found.dtype) == (number, np.int8 if -128 <= number < 128 else np.int64)

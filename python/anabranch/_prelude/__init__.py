@@ -63,7 +63,7 @@ FALLBACKS: _Table = {
     max: reductions.max_of,
     **_among(np, complexes, f"{_CIRCULAR} log2 log1p exp2 expm1 minimum maximum rint"),
 }
-"""For the compiler's own functions: `min` and `max` of one array, and NumPy's of complex numbers."""
+"""For the compiler's functions: `min` and `max` of one array, and NumPy's of complex numbers."""
 
 OF_ARRAYS = {*_OF_ARRAYS.values(), *METHODS.values(), reductions.min_of, reductions.max_of}
 """These take arrays whole. The others take numbers, and so are applied to each element."""
