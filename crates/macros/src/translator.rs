@@ -119,6 +119,7 @@ impl Translator {
                 result: #result,
                 body: #body,
                 locals: #locals,
+                barriers_anywhere: false,
             }
         })
     }

@@ -4,6 +4,7 @@
 //! `lower` turns that into IR, the shared passes simplify it, and validation finds the barriers
 //! that only some items may reach.
 
+mod aliases;
 mod infer;
 mod library;
 mod limits;

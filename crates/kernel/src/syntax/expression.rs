@@ -112,45 +112,56 @@ pub enum Kind {
     Assert(Box<Expr>, String),
 }
 
-impl Kind {
-    /// Adds the expressions directly inside this one to `list`, in no particular order.
-    pub(crate) fn operands<'a>(&'a mut self, list: &mut Vec<&'a mut Expr>) {
-        match self {
-            Self::Integer(_)
-            | Self::Float(_)
-            | Self::Constant(_)
-            | Self::Local(_)
-            | Self::Continue(_) => {}
-            Self::Tuple(parts) | Self::Array(parts) => list.extend(parts),
-            Self::Call { arguments, .. } => list.extend(arguments),
-            Self::Repeat(a, _)
-            | Self::Field(a, _)
-            | Self::Reference(a)
-            | Self::MutableReference(a)
-            | Self::Dereference(a)
-            | Self::Negate(a)
-            | Self::Not(a)
-            | Self::Cast(a)
-            | Self::Assert(a, _) => list.push(a),
-            Self::Index(a, b) | Self::Binary(_, a, b) | Self::Assign(_, a, b) => {
-                list.extend([&mut **a, b]);
-            }
-            Self::Let(_, _, a) | Self::Break(_, a) | Self::Return(a) => {
-                list.extend(a.as_deref_mut());
-            }
-            Self::Block {
-                statements, value, ..
-            } => list.extend(statements.iter_mut().chain(value.as_deref_mut())),
-            Self::If(a, b, c) => list.extend([&mut **a, b].into_iter().chain(c.as_deref_mut())),
-            Self::Loop {
-                condition, body, ..
-            } => list.extend(condition.as_deref_mut().into_iter().chain([&mut **body])),
-            Self::For { range, body, .. } => {
-                list.extend([&mut range.start, &mut range.end, body]);
-                list.extend(&mut range.step);
+macro_rules! operands {
+    ($name:ident, $as_deref:ident $(, $mut:tt)?) => {
+        /// Adds the expressions directly inside this one to `list`, in no particular order.
+        pub(crate) fn $name<'a>(&'a $($mut)? self, list: &mut Vec<&'a $($mut)? Expr>) {
+            match self {
+                Self::Integer(_)
+                | Self::Float(_)
+                | Self::Constant(_)
+                | Self::Local(_)
+                | Self::Continue(_) => {}
+                Self::Tuple(parts) | Self::Array(parts) => list.extend(parts),
+                Self::Call { arguments, .. } => list.extend(arguments),
+                Self::Repeat(a, _)
+                | Self::Field(a, _)
+                | Self::Reference(a)
+                | Self::MutableReference(a)
+                | Self::Dereference(a)
+                | Self::Negate(a)
+                | Self::Not(a)
+                | Self::Cast(a)
+                | Self::Assert(a, _) => list.push(a),
+                Self::Index(a, b) | Self::Binary(_, a, b) | Self::Assign(_, a, b) => {
+                    list.extend([& $($mut)? **a, b]);
+                }
+                Self::Let(_, _, a) | Self::Break(_, a) | Self::Return(a) => {
+                    list.extend(a.$as_deref());
+                }
+                Self::Block { statements, value, .. } => {
+                    list.extend(statements);
+                    list.extend(value.$as_deref());
+                }
+                Self::If(a, b, c) => {
+                    list.extend([& $($mut)? **a, b].into_iter().chain(c.$as_deref()));
+                }
+                Self::Loop { condition, body, .. } => {
+                    list.extend(condition.$as_deref());
+                    list.push(body);
+                }
+                Self::For { range, body, .. } => {
+                    list.extend([& $($mut)? range.start, & $($mut)? range.end, body]);
+                    list.extend(& $($mut)? range.step);
+                }
             }
         }
-    }
+    };
+}
+
+impl Kind {
+    operands!(inner, as_deref);
+    operands!(operands, as_deref_mut, mut);
 }
 
 /// `(start..end).rev().step_by(step)`. Its bounds are computed once.

@@ -34,6 +34,9 @@ pub struct Function {
     pub result: Type,
     /// What it does.
     pub body: Expr,
+    /// Of a kernel: whether any of a group's items may stay away from a barrier, a shuffle or a
+    /// ballot, and its groups may have any size.
+    pub barriers_anywhere: bool,
 }
 
 impl Function {

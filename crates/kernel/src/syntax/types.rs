@@ -19,7 +19,7 @@ pub enum Type {
     Tuple(Vec<Type>),
     /// An array of this many elements, which may be such arrays themselves.
     Fixed(Box<Type>, usize),
-    /// An array of this many axes and any shape.
+    /// An array or a view of this many axes, perhaps none, and of any shape.
     Array(Box<Type>, usize),
     /// Another name for a variable, an array or a part of one.
     Reference(Box<Type>),
@@ -51,6 +51,29 @@ impl Type {
             Self::Array(element, axes) => Self::Array(change(element).into(), *axes),
             Self::Reference(target) => Self::Reference(change(target).into()),
         }
+    }
+
+    /// What it refers to, or else itself.
+    pub(crate) fn target(&self) -> &Self {
+        match self {
+            Self::Reference(target) => target,
+            other => other,
+        }
+    }
+
+    pub(crate) fn is_array(&self) -> bool {
+        matches!(self, Self::Fixed(..) | Self::Array(..))
+    }
+
+    /// What is inside all of its arrays, and the length of each of their axes if that is fixed.
+    pub(crate) fn axes(&self) -> (&Self, Vec<Option<usize>>) {
+        let (inner, own) = match self {
+            Self::Fixed(inner, length) => (inner, vec![Some(*length)]),
+            Self::Array(inner, axes) => (inner, vec![None; *axes]),
+            _ => return (self, Vec::new()),
+        };
+        let (element, rest) = inner.axes();
+        (element, [own, rest].concat())
     }
 
     /// What an array would store for it, if it is a single number or a `bool`.

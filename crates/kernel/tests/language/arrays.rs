@@ -98,8 +98,9 @@ fn each_part_of_a_complex_element_is_a_place() {
 fn what_only_rust_can_do_is_refused() {
     #[device(crate = anabranch_kernel)]
     fn chooses(y: &mut [u8], x: &[u8]) {
-        let source = if x[0] == 0 { x } else { &*y };
-        y[0] = source[1];
+        let (a, b) = (x[1], x[2]);
+        let source = if x[0] == 0 { &a } else { &b };
+        y[0] = *source;
     }
 
     #[device(crate = anabranch_kernel)]

@@ -15,6 +15,7 @@ mod rehearsal;
 mod table;
 mod untyped;
 mod validation;
+mod view_trees;
 
 #[path = "../support/shorthand.rs"]
 mod shorthand;

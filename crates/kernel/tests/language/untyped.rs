@@ -47,6 +47,7 @@ fn function(name: &str, statements: Vec<Expr>) -> Function {
         file: "script.py".into(),
         line: 1,
         generics: 0,
+        barriers_anywhere: false,
         locals,
         parameters: [a, b].map(|id| (Pattern::Bind(id), Type::Unknown)).into(),
         result: Type::Unknown,
@@ -123,10 +124,6 @@ fn mistakes_are_errors_at_their_line() {
             "found `f32`",
         ),
         (vec![node(Kind::Break(None, None))], "no loop to leave"),
-        (
-            vec![assign(local(0), local(0))],
-            "cannot be chosen or changed",
-        ),
         (vec![unset, assign(local(2), itself)], "expected"),
     ] {
         let error = kernel::<u8, f32>(body).expect_err(words);

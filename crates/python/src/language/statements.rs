@@ -80,6 +80,7 @@ impl Scope<'_> {
             file: function.file.clone(),
             line: function.line,
             generics: 0,
+            barriers_anywhere: false,
             locals: std::mem::take(&mut self.locals),
             parameters,
             result: syntax::Type::Unknown,

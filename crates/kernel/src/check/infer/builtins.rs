@@ -3,7 +3,7 @@
 
 use super::rules::Rule;
 use super::table::Class;
-use super::{BOOL, Error, Inference, USIZE};
+use super::{BOOL, Error, Inference, USIZE, gives_view};
 use crate::Type as Scalar;
 use crate::syntax::Type;
 
@@ -21,6 +21,9 @@ impl Inference {
         arguments: &[Type],
         result: &Type,
     ) -> Result<bool, Error> {
+        if gives_view(name) {
+            return self.view(name, owner, arguments, result);
+        }
         let signature = match self.function_signature(name, owner)? {
             Some(signature) => Some(signature),
             None if name == "from_bits" => self.unsigned(owner).map(|b| (vec![b], owner.clone())),
@@ -63,10 +66,14 @@ impl Inference {
             "work_dim" | "lane_id" => (vec![], USIZE),
             "barrier" | "fence" => (vec![], Type::UNIT),
             "shared" => (vec![], Type::Reference(own().into())),
+            "dynamic_shared" => (
+                vec![USIZE],
+                Type::Reference(Type::Array(own().into(), 1).into()),
+            ),
+            "argument" => (vec![USIZE], own()),
             "shuffle" => (vec![own(), USIZE], own()),
-            "atomic_add" | "atomic_min" | "atomic_max" | "atomic_exchange" => {
-                (vec![own(); 2], own())
-            }
+            "atomic_add" | "atomic_min" | "atomic_max" | "atomic_and" | "atomic_or"
+            | "atomic_xor" | "atomic_exchange" => (vec![own(); 2], own()),
             "atomic_compare_exchange" => (vec![own(); 3], own()),
             "ZERO" | "ONE" | "I" | "MIN" | "MAX" | "PI" | "EPSILON" | "MIN_POSITIVE"
             | "INFINITY" | "NEG_INFINITY" | "NAN" => (vec![], own()),
@@ -97,6 +104,13 @@ impl Inference {
                 vec![],
                 Type::Reference(Type::Fixed(USIZE.into(), axes).into()),
             ),
+            ("placement", _) => {
+                let axes = self.table.resolve(receiver).axes().1.len();
+                (
+                    vec![],
+                    Type::Tuple(vec![Type::Scalar(Scalar::I64); axes + 2]),
+                )
+            }
             ("dim", _) if axes > 1 => (vec![], Type::Tuple(vec![USIZE; axes])),
             ("len" | "ndim" | "nrows" | "ncols" | "dim", _) => (vec![], USIZE),
             ("to_bits" | "unsigned_abs", _) => (vec![], self.unsigned(receiver)?),

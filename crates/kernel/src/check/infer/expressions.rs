@@ -145,10 +145,13 @@ impl Inference {
             }
         }
         let (mut element, mut left) = (array.clone(), indices.len());
+        if let (Type::Array(only, 0), 0) = (self.table.target(&array), left) {
+            return Ok(*only);
+        }
         while left > 0 {
             (element, left) = match self.known(&element)? {
                 Type::Fixed(element, _) => (*element, left - 1),
-                Type::Array(element, axes) if axes <= left => (*element, left - axes),
+                Type::Array(element, axes) if (1..=left).contains(&axes) => (*element, left - axes),
                 _ => {
                     return self.error(format!(
                         "{} cannot take {} indices: give an array one for each axis",

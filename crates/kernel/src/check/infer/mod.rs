@@ -8,6 +8,9 @@ mod control;
 mod expressions;
 mod rules;
 mod table;
+mod views;
+
+pub use views::gives_view;
 
 use std::sync::Arc;
 

@@ -1,17 +1,21 @@
 //! The built-in functions that concern the launch, memory and other items.
 
 use super::items::layout;
+use super::views::{Access, Amount, Axis};
 use super::{Flow, Item, Lowering};
 use crate::Type as Scalar;
-use crate::ir::{Atomic, Binary, Comparison, Id, Operation, Space, Statement, ValueId};
+use crate::check::infer::gives_view;
+use crate::ir::{ArrayId, Atomic, Binary, Id, Operation, Space, Statement, ValueId};
 use crate::launch::SHUFFLE_WIDTH;
 use crate::syntax::{Expr, Type};
 
 impl Lowering {
     /// A call whose `Self` is `owner`, and which gives a `result`.
     pub fn builtin(&mut self, name: &str, owner: &Type, arguments: &[Expr], result: &Type) -> Flow {
-        if matches!(name, "barrier" | "shared" | "shuffle" | "lane_id")
-            && !self.builder.program.signature.grouped
+        if matches!(
+            name,
+            "barrier" | "shared" | "dynamic_shared" | "shuffle" | "lane_id"
+        ) && !self.builder.program.signature.grouped
         {
             return self.error(format!(
                 "`{name}` needs groups: launch the kernel with a number of groups and a group \
@@ -40,18 +44,16 @@ impl Lowering {
                 Item::UNIT
             }
             "shared" => self.shared(owner)?,
+            "dynamic_shared" => self.dynamic_shared(owner, &arguments[0])?,
+            "argument" => self.argument(&arguments[0], result)?,
             "shuffle" if owner.element().is_some() => {
                 let parts = self.operand(&arguments[0])?.flatten();
                 let lane = self.scalar(&arguments[1])?;
                 Item::number(parts.iter().map(|&part| self.builder.shuffle(part, lane)))
             }
-            "atomic_add"
-            | "atomic_min"
-            | "atomic_max"
-            | "atomic_exchange"
-            | "atomic_compare_exchange" => self.atomic(name, owner, arguments)?.into(),
-            _ if matches!(owner, Type::Array(..) | Type::Fixed(..)) && arguments.len() == 1 => {
-                self.array_method(name, owner, &arguments[0])?
+            _ if name.starts_with("atomic_") => self.atomic(name, owner, arguments)?,
+            _ if owner.is_array() && (arguments.len() == 1 || gives_view(name)) => {
+                self.array_method(name, owner, arguments)?
             }
             _ => self.method(name, owner, arguments, result)?,
         })
@@ -71,72 +73,93 @@ impl Lowering {
                 "`{ty}` cannot be shared: use an array of numbers, as in `shared::<[f32; 64]>()`"
             ));
         };
+        let next = ArrayId(self.builder.program.arrays.len() as u32);
         let array = self.new_array("shared", element, shape, Space::Shared)?;
-        self.unnamed.insert(array.array);
-        Ok(Item::Reference(Item::Memory(array).into()))
+        self.unnamed.insert(next);
+        Ok(Item::Reference(Item::View(array).into()))
     }
 
-    fn atomic(&mut self, name: &str, ty: &Type, arguments: &[Expr]) -> Flow<ValueId> {
-        if !matches!(ty, Type::Scalar(ty) if ty.size() >= 4) {
+    /// The group's one block of `bytes`, as an array of `ty`.
+    fn dynamic_shared(&mut self, ty: &Type, bytes: &Expr) -> Flow {
+        let bytes = self.scalar(bytes)?;
+        let bytes = self
+            .known(bytes)
+            .and_then(|bytes| usize::try_from(bytes).ok());
+        let (Some(element), Some(bytes)) = (ty.element(), bytes) else {
+            return self.error("dynamic shared memory has a constant size, and holds numbers");
+        };
+        let (size, mut arrays) = self.dynamic.take().unwrap_or((bytes, Vec::new()));
+        if size != bytes {
+            return self.error("a kernel has one block of dynamic shared memory: give it one size");
+        }
+        let (length, known) = (bytes / element.size(), &self.builder.program.arrays);
+        let array = match arrays
+            .iter()
+            .find(|array| known[array.index()].element == element)
+        {
+            Some(&array) => array,
+            None => {
+                // The launch refuses more than the device has.
+                let space = Space::Shared(vec![length.max(1)]);
+                let array = self.builder.array("shared", element, space);
+                self.unnamed.insert(array);
+                arrays.push(array);
+                array
+            }
+        };
+        self.dynamic = Some((size, arrays));
+        let mut view = self.whole(array);
+        if length == 0 {
+            view.axes[0] = Axis::new(Amount::ZERO, vec![Amount::ONE]);
+        }
+        Ok(Item::Reference(Item::View(view).into()))
+    }
+
+    /// The kernel's own parameter at `position`, which is said to have type `ty`.
+    fn argument(&mut self, position: &Expr, ty: &Type) -> Flow {
+        let position = self.scalar(position)?;
+        let position = self.known(position).and_then(|at| usize::try_from(at).ok());
+        let parameters = &self.builder.program.signature.parameters;
+        match position.filter(|&at| parameters.get(at).is_some_and(|&p| Type::from(p) == *ty)) {
+            Some(position) => Ok(self.arguments[position].clone()),
+            None => self.error(format!("the kernel has no such parameter of type `{ty}`")),
+        }
+    }
+
+    fn atomic(&mut self, name: &str, ty: &Type, arguments: &[Expr]) -> Flow {
+        let on_bits = matches!(name, "atomic_and" | "atomic_or" | "atomic_xor");
+        if !matches!(ty, Type::Scalar(ty) if ty.size() >= 4 && !(on_bits && ty.is_float())) {
+            let kinds = if on_bits {
+                "an integer"
+            } else {
+                "an integer or a float"
+            };
             return self.error(format!(
-                "`{name}` does not take `{ty}`: use an integer or a float of 32 or 64 bits"
+                "`{name}` does not take `{ty}`: use {kinds} of 32 or 64 bits"
             ));
         }
-        let place = match self.place(&arguments[0])?.target() {
-            Item::Memory(memory) if !matches!(self.space(memory.array), Space::Local(_)) => {
-                self.single_place(&memory)
-            }
-            _ => None,
-        };
-        let Some(place) = place else {
-            return self.error(format!(
-                "`{name}` takes an element of an argument or of a shared array: no other item \
-                 sees this place, so assign to it"
-            ));
+        let Item::View(element) = self.target(&arguments[0])? else {
+            return self.refuse_private_atomic();
         };
         let first = self.scalar(&arguments[1])?;
         let (operation, operand) = match name {
             "atomic_add" => (Atomic::Add, first),
             "atomic_min" => (Atomic::Min, first),
             "atomic_max" => (Atomic::Max, first),
+            "atomic_and" => (Atomic::And, first),
+            "atomic_or" => (Atomic::Or, first),
+            "atomic_xor" => (Atomic::Xor, first),
             "atomic_exchange" => (Atomic::Exchange, first),
             _ => (Atomic::CompareExchange(first), self.scalar(&arguments[2])?),
         };
-        Ok(self.builder.atomic_at(operation, place, operand))
+        let old = self.access(&element, Access::Atomic(operation, operand))?;
+        Ok(Item::number(old))
     }
 
-    fn array_method(&mut self, name: &str, ty: &Type, array: &Expr) -> Flow {
-        let axes = match ty {
-            Type::Array(_, axes) => *axes,
-            _ => 1,
-        };
-        let shape = match self.place(array)?.target() {
-            Item::Memory(memory) => (self.open_axes(&memory).into_iter().take(axes))
-                .map(|(axis, length)| match length {
-                    Some(length) => self.constant(Scalar::U64, length as u64),
-                    None => self.builder.length(memory.array, axis),
-                })
-                .collect(),
-            Item::Repeat(_, length) => vec![self.constant(Scalar::U64, length as u64)],
-            other => {
-                let length = self.parts(other)?.len();
-                vec![self.constant(Scalar::U64, length as u64)]
-            }
-        };
-        let one = self.constant(Scalar::U64, 1);
-        let length = (shape.iter()).fold(one, |n, &m| self.binary(Binary::Multiply, n, m));
-        let lengths = Item::Parts(shape.iter().map(|&length| length.into()).collect());
-        Ok(match (name, &shape[..]) {
-            ("len", _) | ("dim", [_]) => length.into(),
-            ("is_empty", _) => {
-                let zero = self.constant(Scalar::U64, 0);
-                self.compare(Comparison::Equal, length, zero).into()
-            }
-            ("ndim", _) => self.constant(Scalar::U64, axes as u64).into(),
-            ("nrows", &[length, _]) | ("ncols", &[_, length]) => length.into(),
-            ("dim", _) => lengths,
-            ("shape", _) => Item::Reference(lengths.into()),
-            _ => return self.error(format!("`{ty}` has no `{name}` in kernels: index it")),
-        })
+    pub fn refuse_private_atomic<T>(&self) -> Flow<T> {
+        self.error(
+            "an atomic takes an element of an argument or of a shared array: no other item sees \
+             this place, so assign to it",
+        )
     }
 }

@@ -1,5 +1,7 @@
 //! Blocks, branches and jumps.
 
+use std::collections::HashSet;
+
 use super::{Flow, Item, Lowering, Stop};
 use crate::ir::{Label, Statement, ValueId};
 use crate::syntax::{Expr, Kind, Type};
@@ -15,6 +17,8 @@ pub struct Target {
     result: Option<Item>,
     /// Starts `result`.
     declarations: Vec<Statement>,
+    /// How many jumps leave it, and the value of the last.
+    jumps: (usize, Item),
 }
 
 impl Lowering {
@@ -49,19 +53,25 @@ impl Lowering {
                 label,
                 condition,
                 body,
-            } => self.while_loop(label, condition.as_deref(), body, &expr.ty),
+            } => {
+                self.forget_assigned(expr);
+                self.while_loop(label, condition.as_deref(), body, &expr.ty)
+            }
             Kind::For {
                 label,
                 counter,
                 range,
                 body,
-            } => self.for_loop(label, counter, range, body),
+            } => {
+                self.forget_assigned(expr);
+                self.for_loop(label, counter, range, body)
+            }
             Kind::Break(name, value) => {
                 let value = self.optional(value.as_deref())?;
-                self.jump(self.target(name), value)
+                self.jump(self.left_by(name), value)
             }
             Kind::Continue(name) => {
-                let iteration = self.frame.targets[self.target(name)].iteration;
+                let iteration = self.frame.targets[self.left_by(name)].iteration;
                 self.builder
                     .exit(iteration.expect("inference found a loop"));
                 Err(Stop::Left)
@@ -84,7 +94,9 @@ impl Lowering {
         lower: impl FnOnce(&mut Self) -> Flow<T>,
     ) -> Flow<(Vec<Statement>, Option<T>)> {
         let outer = std::mem::take(&mut self.builder.program.body);
+        let mark = self.slots.mark();
         let result = lower(self);
+        self.slots.leave(mark);
         let statements = std::mem::replace(&mut self.builder.program.body, outer);
         match result {
             Ok(result) => Ok((statements, Some(result))),
@@ -96,7 +108,9 @@ impl Lowering {
     /// Storage for a value that depends on the path taken.
     fn result(&mut self, ty: &Type) -> Flow {
         let zero = self.zero(ty)?;
-        self.keep(zero, ty, "result", true)
+        let result = self.keep(zero, ty, "result", true)?;
+        self.slots.promise(&result);
+        Ok(result)
     }
 
     pub fn choose(
@@ -107,7 +121,11 @@ impl Lowering {
         otherwise: impl FnOnce(&mut Self) -> Flow,
     ) -> Flow {
         let result = self.result(ty)?;
-        let give = |this: &mut Self, value| this.write(result.clone(), value);
+        let mark = self.slots.mark();
+        let give = |this: &mut Self, value| {
+            this.write(result.clone(), value)?;
+            Ok(this.slots.started_since(mark))
+        };
         let (then, then_ends) = self.nested(|this| then(this).and_then(|v| give(this, v)))?;
         let (otherwise, ends) = self.nested(|this| otherwise(this).and_then(|v| give(this, v)))?;
         self.builder.push(Statement::If {
@@ -115,7 +133,13 @@ impl Lowering {
             then,
             otherwise,
         });
-        then_ends.or(ends).ok_or(Stop::Left)?;
+        let in_both = |mut a: Vec<_>, b: Vec<_>| {
+            let b = HashSet::<_>::from_iter(b);
+            a.retain(|slot| b.contains(slot));
+            a
+        };
+        let started = then_ends.into_iter().chain(ends).reduce(in_both);
+        (started.ok_or(Stop::Left)?.into_iter()).for_each(|slot| self.slots.note_set(slot));
         self.read(result)
     }
 
@@ -129,6 +153,7 @@ impl Lowering {
             ty: ty.clone(),
             result: None,
             declarations: Vec::new(),
+            jumps: (0, Item::UNIT),
         });
         label
     }
@@ -149,13 +174,23 @@ impl Lowering {
         contents: impl FnOnce(&mut Self) -> Flow,
     ) -> Flow {
         let (depth, label) = (self.frame.targets.len(), self.open(name, ty));
-        let (body, value) = self.nested(|this| {
+        let (mut body, value) = self.nested(|this| {
             let value = contents(this)?;
             match this.frame.targets[depth].result {
                 Some(_) => this.jump(depth, value),
                 None => Ok(value),
             }
         })?;
+        // A view that is given by one jump at the very end stays as well known as it was.
+        if let (1, view @ Item::Reference(_)) = self.frame.targets[depth].jumps.clone()
+            && body
+                .pop_if(|last| *last == Statement::Exit(label))
+                .is_some()
+        {
+            self.close();
+            self.builder.program.body.extend(body);
+            return Ok(view);
+        }
         let Some(result) = self.close() else {
             self.builder.program.body.extend(body);
             return value.ok_or(Stop::Left);
@@ -164,7 +199,7 @@ impl Lowering {
         self.read(result)
     }
 
-    fn target(&self, name: &Option<String>) -> usize {
+    fn left_by(&self, name: &Option<String>) -> usize {
         let found = self.frame.targets.iter().rposition(|target| match name {
             Some(_) => target.name == *name,
             None => target.iteration.is_some(),
@@ -179,7 +214,13 @@ impl Lowering {
             let target = &mut self.frame.targets[target];
             (target.declarations, target.result) = (declarations, result);
         }
-        let Target { label, result, .. } = &self.frame.targets[target];
+        let Target {
+            label,
+            result,
+            jumps,
+            ..
+        } = &mut self.frame.targets[target];
+        *jumps = (jumps.0 + 1, value.clone());
         let (label, result) = (*label, result.clone().unwrap_or(Item::UNIT));
         self.write(result, value)?;
         self.builder.exit(label);

@@ -1,11 +1,13 @@
 //! Values and places of every type: keeping, reading, writing and indexing them.
 
+use super::slots::Slot;
+use super::views::{Access, Amount, View};
 use super::{Flow, Lowering};
 use crate::check::limits::MAX_ELEMENTS;
-use crate::ir::{ArrayId, Place, Space, Statement, ValueId, VariableId};
+use crate::ir::{Space, ValueId, VariableId};
 use crate::launch::MAX_AXES;
 use crate::syntax::{Expr, Type};
-use crate::{Constant, ElementType, Line, ParameterType, Type as Scalar};
+use crate::{Constant, ElementType, Type as Scalar};
 
 /// A longer `[x; n]` is stored by a loop.
 const MAX_UNROLLED_FILL: usize = 16;
@@ -16,34 +18,16 @@ const MAX_UNROLLED_FILL: usize = 16;
 pub enum Item {
     Value(ValueId),
     Variable(VariableId),
-    Memory(Memory),
+    View(View),
     /// A tuple, a complex number, or an array that is not in memory.
     Parts(Vec<Item>),
     /// An array with this value in each element.
     Repeat(Box<Item>, usize),
     Reference(Box<Item>),
-}
-
-/// An array, one of its rows or elements, or one part of a complex element.
-#[derive(Clone, Debug)]
-pub struct Memory {
-    pub array: ArrayId,
-    /// For its first axes.
-    pub indices: Vec<ValueId>,
-    pub part: Option<u8>,
-    /// Where it was last indexed, which is where a bad index is reported.
-    pub line: Line,
-}
-
-impl Memory {
-    pub fn whole(array: ArrayId, line: &Line) -> Self {
-        Self {
-            array,
-            indices: Vec::new(),
-            part: None,
-            line: line.clone(),
-        }
-    }
+    /// A variable that holds a reference.
+    Slot(Slot),
+    /// What a reference is before it has a value.
+    Unset,
 }
 
 impl Item {
@@ -58,11 +42,22 @@ impl Item {
         }
     }
 
-    /// What this refers to, or else itself.
-    pub fn target(self) -> Self {
+    /// Whether it holds only values, and no reference.
+    pub fn is_value(&self) -> bool {
         match self {
-            Self::Reference(target) => *target,
-            other => other,
+            Self::Parts(parts) => parts.iter().all(Self::is_value),
+            Self::Repeat(element, _) => element.is_value(),
+            other => matches!(other, Self::Value(_)),
+        }
+    }
+
+    /// Calls `visit` on each slot that it holds or refers to.
+    pub fn visit_slots(&self, visit: &mut impl FnMut(Slot)) {
+        match self {
+            Self::Slot(slot) => visit(*slot),
+            Self::Parts(parts) => parts.iter().for_each(|part| part.visit_slots(visit)),
+            Self::Repeat(inner, _) | Self::Reference(inner) => inner.visit_slots(visit),
+            Self::Value(_) | Self::Variable(_) | Self::View(_) | Self::Unset => {}
         }
     }
 
@@ -72,7 +67,7 @@ impl Item {
             Self::Parts(parts) => parts.iter().map(Self::size).sum::<usize>().max(1),
             Self::Repeat(element, length) => element.size().saturating_mul(*length).max(1),
             Self::Reference(target) => target.size(),
-            Self::Value(_) | Self::Variable(_) | Self::Memory(_) => 1,
+            _ => 1,
         }
     }
 
@@ -82,7 +77,7 @@ impl Item {
             Self::Value(value) => vec![*value],
             Self::Parts(parts) => parts.iter().flat_map(Self::flatten).collect(),
             Self::Repeat(element, length) => element.flatten().repeat(*length),
-            Self::Variable(_) | Self::Memory(_) | Self::Reference(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }
@@ -106,43 +101,13 @@ pub fn layout(ty: &Type) -> Option<(ElementType, Vec<usize>)> {
 }
 
 impl Lowering {
-    pub fn space(&self, array: ArrayId) -> &Space {
-        &self.builder.program.arrays[array.index()].space
-    }
-
-    /// The axes that `memory` has no index for, and their lengths if those are fixed.
-    pub fn open_axes(&self, memory: &Memory) -> Vec<(u8, Option<usize>)> {
-        let lengths: Vec<_> = match self.space(memory.array) {
-            Space::Shared(shape) | Space::Local(shape) => shape.iter().map(|n| Some(*n)).collect(),
-            Space::Parameter(at) => match self.builder.program.signature.parameters[*at] {
-                ParameterType::Array { axes, .. } => vec![None; axes],
-                ParameterType::Scalar(_) => Vec::new(),
-            },
-        };
-        (0..).zip(lengths).skip(memory.indices.len()).collect()
-    }
-
-    /// The IR's place for `memory`, if that is a single value.
-    pub fn single_place(&mut self, memory: &Memory) -> Option<Place> {
-        let is_complex = self.builder.program.arrays[memory.array.index()]
-            .element
-            .is_complex();
-        if !self.open_axes(memory).is_empty() || (is_complex && memory.part.is_none()) {
-            return None;
-        }
-        let line = std::mem::replace(&mut self.builder.line, memory.line.clone());
-        let place = (self.builder).place(memory.array, &memory.indices, memory.part.unwrap_or(0));
-        self.builder.line = line;
-        Some(place)
-    }
-
     pub fn new_array(
         &mut self,
         name: &str,
         element: ElementType,
         shape: Vec<usize>,
         space: fn(Vec<usize>) -> Space,
-    ) -> Flow<Memory> {
+    ) -> Flow<View> {
         let count = shape.iter().try_fold(1_usize, |n, &m| n.checked_mul(m));
         if shape.len() > MAX_AXES || !count.is_some_and(|n| (1..=MAX_ELEMENTS).contains(&n)) {
             return self.error(format!(
@@ -151,7 +116,7 @@ impl Lowering {
             ));
         }
         let array = self.builder.array(name, element, space(shape));
-        Ok(Memory::whole(array, &self.builder.line))
+        Ok(self.whole(array))
     }
 
     /// `[element; length]`, which takes no room until it is taken apart.
@@ -177,26 +142,25 @@ impl Lowering {
                 let element = self.zero(element)?;
                 self.repeat(element, *length)?
             }
-            _ => return self.refuse_choice(),
+            Type::Reference(_) => Item::Unset,
+            _ => return self.error("an array of any shape cannot be copied: take a view of it"),
         })
-    }
-
-    fn refuse_choice<T>(&self) -> Flow<T> {
-        self.error(
-            "what a reference refers to cannot be chosen or changed as the kernel runs: choose an \
-             index or a value instead",
-        )
     }
 
     /// Gives a value of type `ty` the storage that a variable needs.
     pub fn keep(&mut self, value: Item, ty: &Type, name: &str, mutable: bool) -> Flow {
         if let Some((element, shape)) = layout(ty) {
-            let array = Item::Memory(self.new_array(name, element, shape, Space::Local)?);
+            let array = Item::View(self.new_array(name, element, shape, Space::Local)?);
             self.write(array.clone(), value)?;
             return Ok(array);
         }
         Ok(match value {
             Item::Value(value) if mutable => Item::Variable(self.builder.declare(value)),
+            Item::Reference(_) | Item::Unset if mutable => {
+                let slot = Item::Slot(self.new_slot(name, ty.target()));
+                self.write(slot.clone(), value)?;
+                slot
+            }
             Item::Parts(_) | Item::Repeat(..) => {
                 let parts = self
                     .parts(value)?
@@ -211,39 +175,33 @@ impl Lowering {
 
     /// The parts of a tuple or of a complex number, or the elements of an array of fixed length.
     pub fn parts(&mut self, whole: Item) -> Flow<Vec<Item>> {
-        let memory = match whole {
+        let view = match whole {
             Item::Parts(parts) => return Ok(parts),
             Item::Repeat(element, length) => return Ok(vec![*element; length]),
-            Item::Memory(memory) => memory,
+            Item::View(view) => view,
             _ => return self.error("this value cannot be taken apart"),
         };
-        match self.open_axes(&memory).first() {
-            None => {
-                let part = |part| Memory {
-                    part: Some(part),
-                    ..memory.clone()
-                };
-                Ok([0, 1].map(part).map(Item::Memory).into())
-            }
-            Some(&(_, Some(length))) => Ok((0..length as u64)
-                .map(|index| {
-                    let index = self.constant(Scalar::U64, index);
-                    self.row(memory.clone(), index)
-                })
-                .collect()),
-            Some((_, None)) => self.error("an argument's array cannot be copied whole: index it"),
-        }
+        let Some(axis) = view.axes.first() else {
+            let part = |part| View {
+                part: Some(part),
+                ..view.clone()
+            };
+            return Ok([0, 1].map(part).map(Item::View).into());
+        };
+        let Some(length) = axis.length.constant().or(axis.stated.map(|n| n as u64)) else {
+            return self.error("an argument's array cannot be copied whole: index it");
+        };
+        self.spend(length as usize)?;
+        let row = |index| Item::View(self.subscript(view.clone(), 0, Amount::Constant(index)));
+        Ok((0..length).map(row).collect())
     }
 
     pub fn read(&mut self, item: Item) -> Flow {
-        if let Item::Memory(memory) = &item
-            && let Some(place) = self.single_place(memory)
-        {
-            return Ok(self.builder.load_from(place).into());
-        }
         Ok(match item {
             Item::Variable(variable) => self.builder.get(variable).into(),
-            Item::Memory(_) | Item::Parts(_) => {
+            Item::Slot(_) => Item::Reference(self.referent(item)?.into()),
+            Item::View(view) if view.is_single() => Item::number(self.access(&view, Access::Load)?),
+            Item::View(_) | Item::Parts(_) => {
                 let parts = self.parts(item)?.into_iter().map(|part| self.read(part));
                 Item::Parts(parts.collect::<Flow<_>>()?)
             }
@@ -254,15 +212,18 @@ impl Lowering {
     pub fn write(&mut self, target: Item, value: Item) -> Flow<()> {
         match (target, value) {
             (Item::Variable(variable), Item::Value(value)) => self.builder.set(variable, value),
-            (Item::Memory(memory), Item::Value(value)) => match self.single_place(&memory) {
-                Some(place) => self.builder.push(Statement::Store(place, value)),
-                None => return self.error("this is not one element: give each axis an index"),
-            },
-            (Item::Memory(memory), Item::Repeat(element, length)) if length > MAX_UNROLLED_FILL => {
-                self.fill(memory, *element, length)?;
+            (Item::View(view), Item::Value(value)) if view.is_single() => {
+                self.access(&view, Access::Store(value))?;
             }
-            (Item::Reference(_), _) => return self.refuse_choice(),
-            (target @ (Item::Parts(_) | Item::Memory(_)), value) => {
+            (Item::View(_), Item::Value(_)) => {
+                return self.error("this is not one element: give each axis an index");
+            }
+            (Item::View(view), Item::Repeat(element, length)) if length > MAX_UNROLLED_FILL => {
+                self.fill(view, *element, length)?;
+            }
+            (Item::Slot(slot), Item::Reference(target)) => self.assign_slot(slot, *target)?,
+            (Item::Slot(_), Item::Unset) => {}
+            (target @ (Item::Parts(_) | Item::View(_)), value) => {
                 for (target, value) in self.parts(target)?.into_iter().zip(self.parts(value)?) {
                     self.write(target, value)?;
                 }
@@ -272,57 +233,61 @@ impl Lowering {
         Ok(())
     }
 
-    fn fill(&mut self, memory: Memory, element: Item, length: usize) -> Flow<()> {
+    fn fill(&mut self, view: View, element: Item, length: usize) -> Flow<()> {
         let [start, end] = [0, length as u64].map(|bound| self.constant(Scalar::U64, bound));
         self.count_up(start, end, |this, index| {
-            let target = this.row(memory, index);
+            let target = this.row(view, index);
             this.write(target, element)
         })
     }
 
-    fn row(&mut self, mut memory: Memory, index: ValueId) -> Item {
-        memory.indices.push(self.cast(index, Scalar::U64));
-        memory.line = self.builder.line.clone();
-        Item::Memory(memory)
+    fn row(&mut self, view: View, index: ValueId) -> Item {
+        let index = self.amount(index);
+        Item::View(self.subscript(view, 0, index))
     }
 
-    pub fn index(&mut self, mut item: Item, mut ty: &Type, index: &Expr) -> Flow {
+    pub fn index(&mut self, item: Item, mut ty: &Type, index: &Expr) -> Flow {
+        let mut item = self.referent(item)?;
         for index in self.operand(index)?.flatten() {
-            if let Type::Reference(target) = ty {
-                ty = target;
-            }
-            let element = ty.inner().first().unwrap_or(ty);
-            item = self.element(item.target(), element, index)?;
-            ty = element;
+            ty = ty.target().inner().first().unwrap_or(ty);
+            item = self.referent(item)?;
+            item = self.element(item, ty, index)?;
         }
         Ok(item)
     }
 
-    fn element(&mut self, array: Item, element: &Type, index: ValueId) -> Flow {
-        let known = self.known(index);
-        let position = known.and_then(|index| usize::try_from(index).ok());
+    /// An array of type `ty` as a view, for which a value is put in memory.
+    pub fn view(&mut self, array: Item, ty: &Type) -> Flow<View> {
         let length = match array {
-            Item::Memory(memory) => {
-                let is_local = matches!(self.space(memory.array), Space::Local(_));
-                self.variable_indices += usize::from(is_local && known.is_none());
-                return Ok(self.row(memory, index));
-            }
-            Item::Parts(mut parts) if position.is_some_and(|at| at < parts.len()) => {
-                return Ok(parts.swap_remove(position.unwrap_or(0)));
-            }
+            Item::View(view) => return Ok(view),
             Item::Parts(ref parts) => parts.len(),
             Item::Repeat(_, length) => length,
             _ => return self.error("this is not an array"),
         };
-        let ty = Type::Fixed(element.clone().into(), length);
+        let ty = Type::Fixed(ty.inner()[0].clone().into(), length);
         if layout(&ty).is_none() {
             return self.error(
-                "only an array of numbers can take an index that is not a constant within its \
-                 bounds: use an array of arrays, or one array for each part",
+                "only an array of numbers can be sliced, or take an index that is not a constant \
+                 within its bounds: use an array of arrays, or one array for each part",
             );
         }
         let array = self.table(array, &ty)?;
-        self.element(array, element, index)
+        self.view(array, &ty)
+    }
+
+    fn element(&mut self, array: Item, element: &Type, index: ValueId) -> Flow {
+        let position = self
+            .known(index)
+            .and_then(|index| usize::try_from(index).ok());
+        match array {
+            Item::Parts(mut parts) if position.is_some_and(|at| at < parts.len()) => {
+                Ok(parts.swap_remove(position.unwrap_or(0)))
+            }
+            array => {
+                let view = self.view(array, &Type::Array(element.clone().into(), 1))?;
+                Ok(self.row(view, index))
+            }
+        }
     }
 
     /// Puts an array's value in memory, so that it can take any index.

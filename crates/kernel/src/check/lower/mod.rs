@@ -1,25 +1,30 @@
 //! Turns a typed tree into IR.
 //!
-//! Tuples, complex numbers and references exist only here, as the shape of an [`Item`]. So what a
-//! reference refers to is always settled while compiling.
+//! Tuples, complex numbers, references and views exist only here, as the shape of an [`Item`].
 
+mod arrays;
 mod builtins;
+mod choices;
 mod control;
 mod items;
 mod loops;
 pub(super) mod methods;
 mod operators;
+mod slots;
 mod values;
+mod views;
 
 use std::collections::{HashMap, HashSet};
 
 use super::limits::{MAX_STEPS, MAX_VALUES};
-use super::{Error, infer};
+use super::{Error, aliases, infer};
 use crate::ir::{ArrayId, Builder, Program, Statement, ValueId};
 use crate::syntax::{Callee, Expr, Field, Function, Kind, Local, Pattern, Type};
 use crate::{Constant, ParameterType, Signature};
 use control::Target;
-use items::{Item, Memory};
+use items::Item;
+use slots::Slots;
+use views::Base;
 
 /// The program of `function`, whose types are complete.
 pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Error> {
@@ -35,18 +40,28 @@ pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Erro
         tables: HashMap::new(),
         prologue: Vec::new(),
         unnamed: HashSet::new(),
+        dynamic: None,
+        arguments: Vec::new(),
+        slots: Slots::default(),
         frame: Frame::default(),
         in_library: false,
         variable_indices: 0,
         steps: 0,
     };
-    let arguments = lowering.arguments(signature);
-    if let Err(Stop::Error(error)) = lowering.inline(function, arguments) {
+    lowering.builder.program.whole_runs = !function.barriers_anywhere;
+    lowering.arguments = lowering.parameters(signature);
+    if let Err(Stop::Error(error)) = lowering.inline(function, lowering.arguments.clone()) {
+        return Err(error);
+    }
+    if let Err(Stop::Error(error)) = lowering.expand_choices() {
         return Err(error);
     }
     let mut program = lowering.builder.program;
     program.body.splice(0..0, lowering.prologue);
-    Ok(program)
+    match lowering.dynamic {
+        Some((bytes, arrays)) => aliases::overlay(program, &arrays, bytes),
+        None => Ok(program),
+    }
 }
 
 /// Why an expression has no value.
@@ -68,6 +83,11 @@ struct Lowering {
     prologue: Vec<Statement>,
     /// The shared arrays that no variable refers to yet.
     unnamed: HashSet<ArrayId>,
+    /// The size in bytes of the group's dynamic memory, and its array for each type of element.
+    dynamic: Option<(usize, Vec<ArrayId>)>,
+    /// The kernel's own.
+    arguments: Vec<Item>,
+    slots: Slots,
     frame: Frame,
     /// In the source of a built-in function nothing is fused, and the line stays the user's.
     in_library: bool,
@@ -101,7 +121,7 @@ impl Lowering {
         Ok(())
     }
 
-    fn arguments(&mut self, signature: &Signature) -> Vec<Item> {
+    fn parameters(&mut self, signature: &Signature) -> Vec<Item> {
         let mut arrays = (0..).map(ArrayId);
         let argument = |(position, parameter): (usize, &ParameterType)| match parameter {
             ParameterType::Scalar(element) => {
@@ -110,7 +130,7 @@ impl Lowering {
             }
             ParameterType::Array { .. } => {
                 let array = arrays.next().expect("the range has no end");
-                Item::Reference(Item::Memory(Memory::whole(array, &self.builder.line)).into())
+                Item::Reference(Item::View(self.whole(array)).into())
             }
         };
         signature
@@ -193,8 +213,14 @@ impl Lowering {
 
     /// The value of `expr`, or of what it refers to.
     fn operand(&mut self, expr: &Expr) -> Flow {
-        let place = self.place(expr)?.target();
+        let place = self.target(expr)?;
         self.at(expr.line, |this| this.read(place))
+    }
+
+    /// The place of `expr`, or what that refers to.
+    fn target(&mut self, expr: &Expr) -> Flow {
+        let place = self.place(expr)?;
+        self.at(expr.line, |this| this.referent(place))
     }
 
     /// The value of an expression that must be one real number or `bool`.
@@ -234,9 +260,10 @@ impl Lowering {
             }
             Kind::Reference(target) => self.reference(target)?,
             Kind::MutableReference(target) => {
-                Item::Reference(self.writable(target)?.target().into())
+                let place = self.writable(target)?;
+                Item::Reference(self.referent(place)?.into())
             }
-            Kind::Dereference(reference) => self.place(reference)?.target(),
+            Kind::Dereference(reference) => self.target(reference)?,
             Kind::Negate(operand) => self.negation(operand)?,
             Kind::Not(operand) => self.complement(operand)?.into(),
             Kind::Binary(operator, left, right) => self.infix(*operator, left, right)?,
@@ -286,11 +313,16 @@ impl Lowering {
 
     /// A shared array takes the name of the first variable that refers to it.
     fn name_shared(&mut self, item: &Item, name: &str) {
-        if let Item::Reference(target) = item
-            && let Item::Memory(memory) = &**target
-            && self.unnamed.remove(&memory.array)
-        {
-            self.builder.program.arrays[memory.array.index()].name = name.to_owned();
+        match item {
+            Item::Reference(target) => self.name_shared(target, name),
+            Item::View(view) => {
+                if let Base::Array(array) = view.base
+                    && self.unnamed.remove(&array)
+                {
+                    self.builder.program.arrays[array.index()].name = name.to_owned();
+                }
+            }
+            _ => {}
         }
     }
 
@@ -300,7 +332,8 @@ impl Lowering {
             Field::Real => 0,
             Field::Imaginary => 1,
         };
-        Ok(self.parts(whole.target())?.swap_remove(position))
+        let whole = self.referent(whole)?;
+        Ok(self.parts(whole)?.swap_remove(position))
     }
 
     /// In a tuple or an array of places, each is found after those before it have been assigned.
@@ -352,7 +385,7 @@ impl Lowering {
             true => self.keep(item, &target.ty, "temporary", true)?,
             false => item,
         };
-        Ok(Item::Reference(item.target().into()))
+        Ok(Item::Reference(self.referent(item)?.into()))
     }
 }
 

@@ -38,7 +38,8 @@ impl Lowering {
     /// `target += value` and the like.
     pub fn update(&mut self, operator: Operator, target: &Expr, value: &Expr) -> Flow<()> {
         let fuses = self.fuses(operator, target, value)?;
-        let (value, target) = (self.term(value, fuses)?, self.assignee(target)?.target());
+        let (value, target) = (self.term(value, fuses)?, self.assignee(target)?);
+        let target = self.referent(target)?;
         let old = Term::Other(self.read(target.clone())?);
         let new = self.combine(operator, old, value)?;
         self.write(target, new)
