@@ -36,9 +36,9 @@ impl<'a> Trial<'a> {
         self.launched.into_inner()
     }
 
-    /// The interpreter, which defines the results that nothing else does.
+    /// The interpreter that runs an item at a time, which defines the results that nothing else does.
     pub(crate) fn oracle(&self) -> Self {
-        Self::new(self.runtime, Device::Interpreter)
+        Self::new(self.runtime, Device::Checker)
     }
 
     pub(crate) fn forall<P: Parameters + 'static>(

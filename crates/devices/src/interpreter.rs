@@ -1,35 +1,66 @@
-//! The interpreter on host memory.
+//! The two interpreters on host memory. The one that runs blocks of items is fast, and the one that
+//! runs an item at a time is the checker, and the oracle of the tests.
 //!
-//! The caller lends the arrays for the length of a run. Every access to them is a relaxed atomic,
+//! The caller lends the arrays for the length of a run. An item's every access is a relaxed atomic,
 //! so a kernel that races with itself on several threads is not undefined behaviour.
 
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use anabranch_blocks::{self as blocks, Blocks};
 use anabranch_engine::device::Allocation;
 use anabranch_engine::{ErrorKind, Stage};
 use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
-use anabranch_kernel::ir::Kernel;
+use anabranch_kernel::ir::{self, Atomic, Kernel, Statement};
 use anabranch_kernel::launch::{Grid, Layout};
 
 use crate::argument::Argument;
 use crate::{Failure, Outcome, stop};
 
 /// A kernel that is ready to be interpreted, any number of times.
-#[derive(Clone, Debug)]
-pub struct Interpreter(Code);
+pub struct Interpreter {
+    kernel: Kernel,
+    /// Without them, it runs an item at a time.
+    blocks: Option<Blocks>,
+    by_item: OnceLock<Code>,
+}
 
 impl Interpreter {
     /// Prepares `kernel`.
     pub fn new(kernel: &Kernel) -> Self {
-        Self(Code::new(kernel))
+        Self {
+            blocks: (!ir::any(&kernel.body, may_spin)).then(|| Blocks::new(kernel)),
+            ..Self::by_item(kernel)
+        }
+    }
+
+    /// Prepares `kernel` to run one item at a time, in order.
+    pub fn by_item(kernel: &Kernel) -> Self {
+        Self {
+            kernel: kernel.clone(),
+            blocks: None,
+            by_item: OnceLock::new(),
+        }
+    }
+
+    /// Prepares `kernel` to run by blocks, with each instruction set that this CPU has.
+    pub fn for_each_set(kernel: &Kernel) -> impl Iterator<Item = Self> {
+        Blocks::for_each_set(kernel).map(|blocks| Self {
+            blocks: Some(blocks),
+            ..Self::by_item(kernel)
+        })
+    }
+
+    fn code(&self) -> &Code {
+        self.by_item.get_or_init(|| Code::new(&self.kernel))
     }
 
     /// The number of independent pieces of work in a launch.
     pub fn units(&self, grid: &Grid) -> u64 {
-        interpret::units(grid)
+        (self.blocks.as_ref()).map_or_else(|| interpret::units(grid), |blocks| blocks.units(grid))
     }
 
     /// Runs some of a launch's [units](Self::units). Other threads may run the rest meanwhile.
@@ -45,9 +76,17 @@ impl Interpreter {
         arguments: &[Argument<*mut u8>],
         units: Range<u64>,
     ) -> Outcome {
+        let argument = |position: usize| match &arguments[position] {
+            Argument::Number { bits, .. } => blocks::Argument::Number(*bits),
+            Argument::Array(array) => blocks::Argument::Array(array.memory, &array.layout),
+        };
         // SAFETY: the caller promises the same.
-        let memory = unsafe { HostMemory::new(arguments) };
-        outcome(interpret::run(&self.0, grid, &memory, units))
+        outcome(unsafe {
+            match &self.blocks {
+                Some(blocks) => blocks.run(grid, &argument, units, || stop::is_requested()),
+                None => interpret::run(self.code(), grid, &HostMemory::new(arguments), units),
+            }
+        })
     }
 
     /// Runs a whole launch, and looks for data races and reads of unset shared memory.
@@ -61,8 +100,20 @@ impl Interpreter {
     }
 
     pub(crate) fn check_on(&self, grid: &Grid, memory: &dyn Memory) -> Outcome {
-        outcome(interpret::check(&self.0, grid, memory))
+        outcome(interpret::check(self.code(), grid, memory))
     }
+}
+
+/// Whether it is a loop that may wait for a lock. The items of a block go in step, so one that held
+/// the lock would never get to release it.
+fn may_spin(statement: &Statement) -> bool {
+    let exchanges = |statement: &Statement| match statement {
+        Statement::Atomic { operation, .. } => {
+            matches!(operation, Atomic::Exchange | Atomic::CompareExchange(_))
+        }
+        _ => false,
+    };
+    matches!(statement, Statement::Loop(_, body) if ir::any(body, exchanges))
 }
 
 fn outcome(ended: Result<(), Stop>) -> Outcome {

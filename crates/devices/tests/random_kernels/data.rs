@@ -11,7 +11,7 @@ use crate::random::Random;
 /// A multiple of any page size.
 const GUARD: usize = 1 << 16;
 
-/// Interprets a whole launch on this thread.
+/// Interprets a whole launch on this thread, an item at a time.
 ///
 /// # Safety
 /// As for [`Interpreter::run`].
@@ -20,7 +20,7 @@ pub unsafe fn interpret(
     grid: &Grid,
     arguments: &[Argument<*mut u8>],
 ) -> Result<(), Fault> {
-    let interpreter = Interpreter::new(kernel);
+    let interpreter = Interpreter::by_item(kernel);
     // SAFETY: the caller promises the same.
     unsafe { interpreter.run(grid, arguments, 0..interpreter.units(grid)) }.unwrap()
 }

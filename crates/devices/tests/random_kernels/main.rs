@@ -4,6 +4,7 @@
 #![cfg(unix)]
 #![allow(unsafe_code)]
 
+mod blocks;
 mod data;
 mod expressions;
 mod passes;

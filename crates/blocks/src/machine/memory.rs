@@ -1,0 +1,286 @@
+//! Loads, stores, atomics and shuffles.
+//!
+//! An address is made only of indices that have been checked, and that are in registers, where no
+//! other thread can change them. Items on other threads may race for an element, so single elements
+//! are relaxed atomics, and rows are copied by a function that the compiler cannot see into.
+
+use std::hint::black_box;
+use std::ptr::{copy_nonoverlapping, with_exposed_provenance_mut};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use anabranch_kernel::Type;
+use anabranch_kernel::interpret::Stop;
+use anabranch_kernel::ir::SiteId;
+use anabranch_kernel::launch::{Fault, SHUFFLE_WIDTH};
+
+use super::{Machine, Outcome};
+use crate::arithmetic::Loop;
+use crate::code::{Place, Register};
+use crate::loops::Lane;
+use crate::mask::CHUNK;
+use crate::value::{Hull, Ramp, Value};
+
+/// An unsigned integer, which stands for all types of its size.
+trait Word: Lane {
+    /// # Safety
+    /// For each of these, `address` is that of an element of this size, which may be used so.
+    unsafe fn load(address: u64) -> Self;
+    unsafe fn store(self, address: u64);
+    unsafe fn update(address: u64, change: impl Fn(u64) -> u64) -> Self;
+}
+
+fn pointer<T>(address: u64) -> *mut T {
+    with_exposed_provenance_mut(address as usize)
+}
+
+macro_rules! words {
+    ($($word:ident $atomic:ident),*) => {$(
+        impl Word for $word {
+            #[inline(always)]
+            unsafe fn load(address: u64) -> Self {
+                // SAFETY: the caller promises it. This is allowed even from read-only memory.
+                unsafe { &*pointer::<$atomic>(address) }.load(Relaxed)
+            }
+
+            #[inline(always)]
+            unsafe fn store(self, address: u64) {
+                // SAFETY: the caller promises it.
+                unsafe { &*pointer::<$atomic>(address) }.store(self, Relaxed);
+            }
+
+            #[inline(always)]
+            unsafe fn update(address: u64, change: impl Fn(u64) -> u64) -> Self {
+                let changed = |old: Self| Some(Self::from_word(change(old.word())));
+                // SAFETY: the caller promises it.
+                let atomic = unsafe { &*pointer::<$atomic>(address) };
+                let (Ok(old) | Err(old)) = atomic.fetch_update(Relaxed, Relaxed, changed);
+                old
+            }
+        }
+    )*};
+}
+
+words!(u8 AtomicU8, u16 AtomicU16, u32 AtomicU32, u64 AtomicU64);
+
+/// Calls a method that is generic over the [`Word`] of a type.
+macro_rules! by_size {
+    ($ty:expr, $machine:ident.$method:ident $arguments:tt) => {
+        match $ty.size() {
+            1 => $machine.$method::<u8> $arguments,
+            2 => $machine.$method::<u16> $arguments,
+            4 => $machine.$method::<u32> $arguments,
+            _ => $machine.$method::<u64> $arguments,
+        }
+    };
+}
+
+/// # Safety
+/// As for [`copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy_row<W>(from: *const W, to: *mut W, count: usize) {
+    let copy: unsafe fn(*const u8, *mut u8, usize) = black_box(copy_nonoverlapping);
+    // SAFETY: the caller promises the same.
+    unsafe { copy(from.cast(), to.cast(), count * size_of::<W>()) }
+}
+
+impl Machine<'_> {
+    /// The address of `place` in each lane that is on. A ramp is valid throughout the hull.
+    #[inline]
+    fn locate(&mut self, place: &Place) -> Outcome<Value> {
+        let array = &self.space.arrays[place.array];
+        let (mut sum, axes) = (array.first, array.axes);
+        sum.start = sum
+            .start
+            .wrapping_add(u64::from(place.part) * array.part_stride);
+        let mut scattered = Value::Same(0);
+        for (axis, &index) in (axes..).zip(&place.indices) {
+            let ((length, stride), index) = (self.space.axes[axis], *self.get(index));
+            match index {
+                Value::Same(index) if index < length => {
+                    sum.start = sum.start.wrapping_add(stride.wrapping_mul(index));
+                }
+                Value::Ramp(ramp) if self.is_inside(index, length) => sum = sum.plus(stride, ramp),
+                _ => match self.first_beyond(index, Value::Same(length)) {
+                    Some(lane) => return Err(self.fault(place.site, &place.indices, lane)),
+                    None => scattered = self.advance(scattered, stride, index),
+                },
+            }
+        }
+        Ok(match scattered {
+            Value::Lanes(_) => self.advance(scattered, 1, sum.value(Type::U64)),
+            _ => sum.value(Type::U64),
+        })
+    }
+
+    /// `address + stride * index`, in the last spare buffer.
+    fn advance(&mut self, address: Value, stride: u64, index: Value) -> Value {
+        let (mul_add, to) = (
+            self.code.instructions.mul_add(Type::U64),
+            self.space.spares[4],
+        );
+        let operands = [index, Value::Same(stride), address];
+        self.apply(mul_add, operands, [Type::U64; 3], to)
+    }
+
+    /// Reports what `registers` hold in `lane`, which is on.
+    #[cold]
+    pub(super) fn fault(&mut self, site: SiteId, registers: &[Register], lane: usize) -> Box<Stop> {
+        let numbers = registers.iter().map(|&register| {
+            let lanes = self.lanes::<u64>(*self.get(register), Type::U64, 0);
+            // SAFETY: the lane is on.
+            unsafe { lanes.wrapping_add(lane).read() }
+        });
+        Box::new(Stop::Fault(Fault::new(site, numbers)))
+    }
+
+    /// Gives what `value` is in any lane that is on.
+    #[inline]
+    fn lanes<W>(&mut self, value: Value, ty: Type, spare: usize) -> *const W {
+        self.spread(value, ty, spare).cast()
+    }
+
+    #[inline]
+    pub(super) fn load(&mut self, to: Register, place: &Place) -> Outcome {
+        let addresses = self.locate(place)?;
+        let value = by_size!(place.ty, self.read(to, place, addresses));
+        self.set(to, value);
+        Ok(())
+    }
+
+    #[inline]
+    fn read<W: Word>(&mut self, to: Register, place: &Place, addresses: Value) -> Value {
+        let buffer = self.buffer(to).cast::<W>();
+        match addresses {
+            // SAFETY: it has been located.
+            Value::Same(address) => return Value::Same(unsafe { W::load(address) }.word()),
+            Value::Ramp(ramp) if ramp.steps[0] == size_of::<W>() as u64 => {
+                let (hull, is_read_only) =
+                    (self.hull(), self.code.arrays[place.array].is_read_only);
+                return self.read_rows(buffer, &ramp, &hull, is_read_only);
+            }
+            _ => {}
+        }
+        let addresses = self.lanes::<u64>(addresses, Type::U64, 4);
+        self.on.for_each_in(self.on.reach(), |lane| {
+            // SAFETY: the lane is on, so it has been located.
+            unsafe { buffer.add(lane).write(W::load(addresses.add(lane).read())) };
+        });
+        Value::Lanes(buffer.cast())
+    }
+
+    fn read_rows<W>(&self, buffer: *mut W, ramp: &Ramp, hull: &Hull, can_borrow: bool) -> Value {
+        let (mut lanes, reach) = (buffer.cast_const(), self.on.reach());
+        hull.rows(self.block.lengths, ramp, |row, address| {
+            match can_borrow && row == reach {
+                true => lanes = pointer::<W>(address).wrapping_sub(row.start),
+                // SAFETY: the whole hull has been located.
+                false => unsafe { copy_row(pointer(address), buffer.add(row.start), row.len()) },
+            }
+        });
+        Value::Lanes(lanes.cast())
+    }
+
+    #[inline]
+    pub(super) fn store(&mut self, place: &Place, from: Register) -> Outcome {
+        let addresses = self.locate(place)?;
+        by_size!(place.ty, self.write(addresses, *self.get(from), place.ty));
+        Ok(())
+    }
+
+    #[inline]
+    fn write<W: Word>(&mut self, addresses: Value, value: Value, ty: Type) {
+        if let (Value::Same(address), Value::Same(bits)) = (addresses, value) {
+            // SAFETY: it has been located.
+            return unsafe { W::from_word(bits).store(address) };
+        }
+        let (lanes, size) = (self.lanes::<W>(value, ty, 0), size_of::<W>() as u64);
+        // SAFETY: it is given only lanes that are on, and the addresses that were located for them.
+        let store = |lane, address| unsafe { lanes.wrapping_add(lane).read().store(address) };
+        let Some(ramp) = addresses.ramp() else {
+            let addresses = self.lanes::<u64>(addresses, Type::U64, 4);
+            // SAFETY: the lane is on.
+            let scatter = |lane| store(lane, unsafe { addresses.add(lane).read() });
+            return self.on.for_each_in(self.on.reach(), scatter);
+        };
+        let (hull, step) = (self.hull(), ramp.steps[0]);
+        hull.rows(self.block.lengths, &ramp, |row, first| {
+            if step == size && self.on.covers(row.clone()) {
+                // SAFETY: as for `store`.
+                unsafe { copy_row(lanes.wrapping_add(row.start), pointer(first), row.len()) };
+            } else {
+                let address =
+                    |lane| first.wrapping_add(step.wrapping_mul((lane - row.start) as u64));
+                (self.on).for_each_in(row.clone(), |lane| store(lane, address(lane)));
+            }
+        });
+    }
+
+    #[inline(never)]
+    pub(super) fn atomic(
+        &mut self,
+        old: Register,
+        place: &Place,
+        combine: Option<Loop>,
+        operand: Register,
+        expected: Option<Register>,
+    ) -> Outcome {
+        let addresses = self.locate(place)?;
+        let addresses = self.lanes::<u64>(addresses, Type::U64, 4);
+        let change = |old, operand, wanted| match combine {
+            Some(combine) => combine.one(old, operand, 0),
+            None if expected.is_some() && old != wanted => old,
+            None => operand,
+        };
+        let operands = [operand, expected.unwrap_or(operand)];
+        by_size!(
+            place.ty,
+            self.update(old, place, addresses, operands, change)
+        );
+        Ok(())
+    }
+
+    fn update<W: Word>(
+        &mut self,
+        old: Register,
+        place: &Place,
+        addresses: *const u64,
+        operands: [Register; 2],
+        change: impl Fn(u64, u64, u64) -> u64,
+    ) {
+        let operands = [0, 1].map(|at| self.lanes::<W>(*self.get(operands[at]), place.ty, at));
+        let buffer = self.buffer(old);
+        // SAFETY: the lane is on, so it has its operands and has been located.
+        self.on.for_each_in(self.on.reach(), |lane| unsafe {
+            let [a, b] = operands.map(|lanes| lanes.wrapping_add(lane).read().word());
+            let old = W::update(addresses.add(lane).read(), |old| change(old, a, b));
+            buffer.cast::<W>().add(lane).write(old);
+        });
+        self.set(old, Value::Lanes(buffer));
+    }
+
+    #[inline(never)]
+    pub(super) fn shuffle(&mut self, to: Register, ty: Type, operands: [Register; 2]) {
+        by_size!(ty, self.exchange(to, ty, operands));
+    }
+
+    fn exchange<W: Word>(&mut self, to: Register, ty: Type, [value, source]: [Register; 2]) {
+        let values = self.lanes::<W>(*self.get(value), ty, 0);
+        let sources = self.lanes::<u64>(*self.get(source), Type::U64, 1);
+        let (results, size) = (self.space.spares[2].cast::<W>(), self.tiling.group_size());
+        self.on.for_each_in(self.on.reach(), |lane| {
+            let (item, width) = (lane % size, SHUFFLE_WIDTH as usize);
+            // SAFETY: the lane is on.
+            let source = unsafe { sources.wrapping_add(lane).read() } as usize % width;
+            let from = lane - item % width + source;
+            let exists = item - item % width + source < size
+                && self.on.words[from / CHUNK] >> (from % CHUNK) & 1 != 0;
+            // SAFETY: likewise.
+            let result = exists.then(|| unsafe { values.wrapping_add(from).read() });
+            // SAFETY: a spare buffer has every lane.
+            unsafe { results.add(lane).write(result.unwrap_or_default()) };
+        });
+        // The result's buffer may be an operand's, so it is written last.
+        self.set(to, Value::Lanes(results.cast()));
+        self.copy(to, to, ty);
+    }
+}
