@@ -169,7 +169,8 @@ fn no_items_is_a_launch_that_does_nothing() {
 
 #[test]
 fn a_long_launch_is_spread_over_the_threads() {
-    for (device, steps) in [(Device::Cpu, 1000), (Device::Interpreter, 10)] {
+    let steps = 1000;
+    for device in [Device::Cpu, Device::Interpreter] {
         let (rt, mut x) = (
             builder(3).record_trace().build().unwrap(),
             Vec::from_iter(0..10_007),
