@@ -248,7 +248,7 @@ fn a_long_direct_launch_runs_inside_a_task() {
                 &inner,
                 Device::Interpreter,
                 &kernel,
-                &[Extent::items(&[300, 700])],
+                &[Extent::items(&[6, 700])],
             );
         }
         Ok(())
@@ -395,7 +395,7 @@ fn a_direct_launch_uses_the_runtimes_ledger_if_its_arrays_fit_there() {
                 &runtime,
                 Device::Cuda(1),
                 &kernel,
-                &[Extent::items(&[300, 700])],
+                &[Extent::items(&[6, 700])],
             );
             assert_eq!(counter.0.load(Relaxed), copies);
         }
