@@ -116,8 +116,6 @@ impl Loaded {
                 Slot::Array(position) => {
                     CArgument::Pointer(arguments[position].expect_array().memory)
                 }
-                // A replica starts with its first element.
-                Slot::Origin(_) => word(0),
                 Slot::Length(position, axis) => word(layout(position).shape[axis] as u64),
                 Slot::Stride(position, axis) => word(layout(position).strides[axis] as u64),
                 Slot::Scalar(position, part) => word(arguments[position].expect_bits()[part]),

@@ -24,8 +24,9 @@ impl Kernel {
         arguments: &[Argument<*mut u8>],
         replaced: &[Replaced],
     ) -> Result {
-        let Some(Plan { executable, grid }) =
-            self.plan(runtime, Device::Checker, &extent, arguments)?
+        let Some(Plan {
+            executable, grid, ..
+        }) = self.plan(runtime, Device::Checker, &extent, arguments)?
         else {
             let mut positions = replaced.iter().map(|one| one.position);
             let Some(position) = positions.find(|&at| arguments[at].expect_array().bytes() > 0)

@@ -4,12 +4,10 @@ use std::sync::{Arc, Once};
 
 use anabranch_engine::{ErrorKind, Failure, Runtime, Stage};
 use anabranch_kernel::emit::Source;
-use anabranch_kernel::ir::{self, SiteKind, Space, Statement, Updates};
+use anabranch_kernel::ir::{self, SiteKind, Space, Statement};
 use anabranch_kernel::launch::Fault;
-use anabranch_kernel::passes::expand_maths;
 
 use super::spread::RecentTimes;
-use super::watch::Watch;
 use super::{Argument, Device};
 use crate::cache::Cache;
 use crate::driver::Loaded;
@@ -23,7 +21,6 @@ pub(super) struct Executable {
     /// Whether the order of its atomics can change its bits.
     pub is_order_dependent: bool,
     pub times: RecentTimes,
-    pub watch: Watch,
     /// A user's own source has none, and reports no faults.
     pub ir: Option<ir::Kernel>,
 }
@@ -37,7 +34,6 @@ pub(super) enum Code {
 
 impl Executable {
     pub fn from_ir(ir: ir::Kernel, device: Device, runtime: &Runtime) -> Result<Self> {
-        let ir = expand_maths(&ir).into_owned();
         let build_for_cpu = |ir, cache: &_| cpu::Loaded::build(ir, cache, &cpu::Compiler::find()?);
         let code = match (device, device.require(runtime)?) {
             (_, Some(driver)) => Code::Device(Loaded::build(driver, &ir, &open_cache(runtime))?),
@@ -66,8 +62,6 @@ impl Executable {
 
     fn new(name: Arc<str>, code: Code, ir: Option<ir::Kernel>) -> Self {
         let body = ir.as_ref().map_or(&[][..], |ir| &ir.body);
-        // The checker finds every race, and says more of it.
-        let watched = ir.as_ref().filter(|_| !matches!(code, Code::Checker(_)));
         Self {
             name,
             code,
@@ -75,7 +69,6 @@ impl Executable {
                 && ir::any(body, |s| matches!(s, Statement::Shuffle { .. })),
             is_order_dependent: ir.as_ref().is_some_and(ir::Kernel::is_order_dependent),
             times: RecentTimes::new(),
-            watch: Watch::new(watched.map(|ir| Updates::of(ir)).unwrap_or_default()),
             ir,
         }
     }

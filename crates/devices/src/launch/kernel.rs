@@ -1,7 +1,7 @@
 //! A kernel and all that has been built from it: validates a launch, and finds or builds its code.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use anabranch_engine::{DeviceKind, ErrorKind, Failure, Runtime, Stage};
 use anabranch_kernel::emit::items::{self, Language};
@@ -10,10 +10,12 @@ use anabranch_kernel::{emit, ir, passes, syntax};
 
 use super::definition::{Definition, require_supported};
 use super::executable::{Code, Executable};
+use super::variants::{Numbers, Variants};
+use super::watch::Watch;
 use super::{Argument, Array, Chain, Device, Extent, Parameter, Target};
 use crate::cache::Key;
 use crate::interpreter::Location;
-use crate::{Artifact, Result, lock};
+use crate::{Artifact, Result};
 
 /// A kernel that can be launched. Nothing is checked or compiled until the types are known.
 pub struct Kernel {
@@ -34,8 +36,12 @@ struct Specialisation {
     /// What [`Kernel::needs_old_values`] gives. The same ones are asked.
     needs_old_values: OnceLock<Vec<bool>>,
     /// Empty after a failure, so that the next launch tries again.
-    built: OnceLock<Arc<Executable>>,
-    building: Mutex<()>,
+    prepared: OnceLock<Prepared>,
+}
+
+enum Prepared {
+    Ir(Box<Variants>, Box<Watch>),
+    Source(Arc<Executable>),
 }
 
 impl Kernel {
@@ -168,7 +174,42 @@ impl Kernel {
     ) -> Result<Artifact> {
         (self.definition.specialise(parameters, grouped))
             .or_else(|_| self.definition.specialise(parameters, true))
-            .and_then(|kernel| target.compile(&kernel))
+            .and_then(|kernel| {
+                let analysis = passes::Analysis::new(&kernel);
+                target.compile(&passes::finish(
+                    &analysis,
+                    &analysis.prove_for_all(),
+                    Default::default(),
+                ))
+            })
+            .map_err(|failure| failure.of_kernel(&self.name))
+    }
+
+    /// Likewise, but the code is what this launch would run, with the checks that it needs.
+    pub fn compile_launch<M>(
+        &self,
+        target: &Target,
+        extent: Extent,
+        arguments: &[Argument<M>],
+    ) -> Result<Artifact> {
+        let grid = extent.grid().map_err(|why| self.invalid(why))?;
+        if grid.global_size().contains(&0) {
+            return Err(self.invalid("it has no items, so it needs no code"));
+        }
+        let device = target.device();
+        let wanted = self.specialisation(
+            device,
+            extent.is_grouped(),
+            extent.origin().is_some(),
+            arguments,
+        );
+        let launch = Numbers {
+            grid,
+            arguments,
+            origin: extent.origin().unwrap_or_default(),
+        };
+        (self.ir(wanted))
+            .and_then(|kernel| target.compile(&Variants::new(&kernel, device).finished(&launch)))
             .map_err(|failure| failure.of_kernel(&self.name))
     }
 
@@ -183,14 +224,17 @@ impl Kernel {
         arguments: &[Argument<M>],
     ) -> Result<Option<Plan<'a>>> {
         let plan = self.validate(runtime, device, extent, arguments)?;
-        if let Some(Plan { executable, grid }) = plan
-            && executable.watch.suspects(grid)
-            && let Some(ir) = &executable.ir
+        if let Some(Plan {
+            watch: Some(watch),
+            grid,
+            ..
+        }) = plan
+            && watch.suspects(grid)
         {
             let origin = extent.origin().unwrap_or_default();
             // SAFETY: only the unsafe functions that run a launch come here, with what they were lent.
             #[allow(unsafe_code)]
-            let rehearsed = unsafe { executable.watch.rehearse(ir, grid, origin, arguments) };
+            let rehearsed = unsafe { watch.rehearse(grid, origin, arguments) };
             rehearsed.map_err(|race| race.of_kernel(&self.name))?;
         }
         Ok(plan)
@@ -219,11 +263,17 @@ impl Kernel {
         }
         let (grouped, has_origin) = (extent.is_grouped(), extent.origin().is_some());
         let specialisation = self.specialisation(device, grouped, has_origin, arguments);
-        let executable = match specialisation.built.get() {
-            Some(executable) => executable,
-            None => (self.build(specialisation, runtime))
-                .map_err(|failure| failure.of_kernel(&self.name))?,
-        };
+        let origin = extent.origin().unwrap_or_default();
+        let (executable, watch) = (self.code(
+            specialisation,
+            runtime,
+            &Numbers {
+                grid,
+                arguments,
+                origin,
+            },
+        ))
+        .map_err(|failure| failure.of_kernel(&self.name))?;
         if executable.is_order_dependent && runtime.is_deterministic() {
             let why = "depends on the order of its atomics, which ANABRANCH_DETERMINISTIC refuses: \
                        add integers, or give each group an element of its own";
@@ -239,7 +289,11 @@ impl Kernel {
                 "it shuffles, so a group must have a multiple of {SHUFFLE_WIDTH} items, not {items}"
             )));
         }
-        Ok(Some(Plan { executable, grid }))
+        Ok(Some(Plan {
+            executable,
+            watch,
+            grid,
+        }))
     }
 
     #[inline]
@@ -268,8 +322,7 @@ impl Kernel {
                 device,
                 code: OnceLock::new(),
                 needs_old_values: OnceLock::new(),
-                built: OnceLock::new(),
-                building: Mutex::new(()),
+                prepared: OnceLock::new(),
             },
         )
     }
@@ -299,41 +352,61 @@ impl Kernel {
         }))
     }
 
-    #[cold]
-    fn build<'s>(
+    #[inline]
+    fn code<'s, M>(
         &self,
         wanted: &'s Specialisation,
         runtime: &Runtime,
-    ) -> Result<&'s Arc<Executable>> {
-        // A signal's handler may launch this kernel on the thread that is building it.
-        let was_building = IS_BUILDING.replace(true);
-        let _alone = (!was_building).then(|| lock(&wanted.building));
-        let built = self.build_unless_built(wanted, runtime);
-        IS_BUILDING.set(was_building);
-        built
-    }
-
-    fn build_unless_built<'s>(
-        &self,
-        wanted: &'s Specialisation,
-        runtime: &Runtime,
-    ) -> Result<&'s Arc<Executable>> {
-        if let Some(executable) = wanted.built.get() {
-            return Ok(executable);
-        }
-        let executable = if let Definition::Source { source, .. } = &self.definition {
-            Executable::from_source(source, wanted.device, runtime)?
-        } else {
-            let mut kernel = (self.definition).specialise(&wanted.parameters, wanted.grouped)?;
-            if wanted.has_origin {
-                kernel = passes::add_origin(&kernel);
-            }
-            Executable::from_ir(kernel, wanted.device, runtime)?
+        launch: &Numbers<M>,
+    ) -> Result<(&'s Arc<Executable>, Option<&'s Watch>)> {
+        let prepared = match wanted.prepared.get() {
+            Some(prepared) => prepared,
+            None => self.prepare_code(wanted, runtime)?,
         };
+        let (variants, watch) = match prepared {
+            Prepared::Ir(variants, watch) => (variants, &**watch),
+            Prepared::Source(executable) => return Ok((executable, None)),
+        };
+        let executable = variants.get(runtime, launch)?;
         if wanted.device == Device::Cpu && matches!(executable.code, Code::Interpreter(_)) {
             self.has_fallen_back.store(true, Relaxed);
         }
-        Ok(wanted.built.get_or_init(|| Arc::new(executable)))
+        // The checker finds every race, and says more of it.
+        Ok((
+            executable,
+            Some(watch).filter(|_| wanted.device != Device::Checker),
+        ))
+    }
+
+    #[cold]
+    fn prepare_code<'s>(
+        &self,
+        wanted: &'s Specialisation,
+        runtime: &Runtime,
+    ) -> Result<&'s Prepared> {
+        let prepared = if let Definition::Source { source, .. } = &self.definition {
+            Prepared::Source(Arc::new(Executable::from_source(
+                source,
+                wanted.device,
+                runtime,
+            )?))
+        } else {
+            let kernel = self.ir(wanted)?;
+            Prepared::Ir(
+                Variants::new(&kernel, wanted.device).into(),
+                Watch::new(&kernel).into(),
+            )
+        };
+        Ok(wanted.prepared.get_or_init(|| prepared))
+    }
+
+    fn ir(&self, wanted: &Specialisation) -> Result<ir::Kernel> {
+        let kernel = (self.definition).specialise(&wanted.parameters, wanted.grouped)?;
+        Ok(if wanted.has_origin {
+            passes::add_origin(&kernel)
+        } else {
+            kernel
+        })
     }
 
     #[cold]
@@ -342,13 +415,10 @@ impl Kernel {
     }
 }
 
-thread_local! {
-    static IS_BUILDING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-}
-
 /// A valid launch with at least one item, and its code.
 #[derive(Clone, Copy)]
 pub(super) struct Plan<'a> {
     pub executable: &'a Arc<Executable>,
     pub grid: &'a Grid,
+    watch: Option<&'a Watch>,
 }

@@ -14,6 +14,7 @@ mod kernel;
 mod run;
 mod spread;
 mod target;
+mod variants;
 mod watch;
 
 pub use crate::interpreter::Replaced;

@@ -94,7 +94,9 @@ impl Kernel {
         extent: Extent,
         arguments: &[Argument<&Allocation>],
     ) -> Result<Duration> {
-        let Some(Plan { executable, grid }) = self.plan(runtime, device, &extent, arguments)?
+        let Some(Plan {
+            executable, grid, ..
+        }) = self.plan(runtime, device, &extent, arguments)?
         else {
             return Ok(Duration::ZERO);
         };
@@ -120,7 +122,10 @@ impl Kernel {
         arguments: &[Argument<*mut u8>],
         threads: Threads,
     ) -> Result<Option<Arc<ParallelRun>>> {
-        let Some(Plan { executable, grid }) = self.plan(runtime, device, extent, arguments)? else {
+        let Some(Plan {
+            executable, grid, ..
+        }) = self.plan(runtime, device, extent, arguments)?
+        else {
             return Ok(None);
         };
         with_origin(extent, arguments, |arguments| {

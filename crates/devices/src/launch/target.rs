@@ -3,6 +3,7 @@
 use anabranch_engine::{DeviceKind, ErrorKind, Fault};
 use anabranch_kernel::ir::Kernel;
 
+use super::Device;
 use crate::driver::installed;
 use crate::{Artifact, Result, cpu, cuda, hip, opencl};
 
@@ -59,6 +60,16 @@ impl Target {
             );
             Fault::new(ErrorKind::Unavailable, message)
         })
+    }
+
+    /// The first device of its kind.
+    pub(super) fn device(&self) -> Device {
+        match self {
+            Self::Cpu => Device::Cpu,
+            Self::OpenCl => Device::OpenCl(0),
+            Self::Cuda(_) => Device::Cuda(0),
+            Self::Hip(_) => Device::Hip(0),
+        }
     }
 
     pub(super) fn compile(&self, kernel: &Kernel) -> Result<Artifact> {

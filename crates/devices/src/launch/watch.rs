@@ -6,6 +6,7 @@ use anabranch_engine::{ErrorKind, Failure, Stage};
 use anabranch_kernel::interpret;
 use anabranch_kernel::ir::{self, Updates};
 use anabranch_kernel::launch::{Grid, Groups};
+use anabranch_kernel::passes::expand_maths;
 
 use super::{Argument, Chain};
 use crate::Result;
@@ -16,6 +17,7 @@ const REHEARSALS: u8 = 4;
 
 /// What is known of the races of one specialised kernel.
 pub(super) struct Watch {
+    kernel: ir::Kernel,
     updates: Updates,
     sorts: [Chain<Sort>; 16],
     has_warned: AtomicBool,
@@ -28,11 +30,13 @@ struct Sort {
 }
 
 impl Watch {
-    pub fn new(updates: Updates) -> Self {
+    pub fn new(kernel: &ir::Kernel) -> Self {
+        let kernel = expand_maths(kernel).into_owned();
         let sorts = [const { Chain::new() }; 16];
         let has_warned = AtomicBool::new(false);
         Self {
-            updates,
+            updates: Updates::of(&kernel),
+            kernel,
             sorts,
             has_warned,
         }
@@ -51,7 +55,6 @@ impl Watch {
     #[allow(unsafe_code)]
     pub unsafe fn rehearse<M: Location>(
         &self,
-        kernel: &ir::Kernel,
         grid: &Grid,
         origin: [u64; 3],
         arguments: &[Argument<M>],
@@ -68,7 +71,9 @@ impl Watch {
         }
         // SAFETY: the caller promises that they can be read, and a rehearsal stores nothing.
         let memory = unsafe { HostMemory::new(arguments) }.at(origin);
-        let updates = &self.updates;
+        let Self {
+            kernel, updates, ..
+        } = self;
         if let Some(race) = interpret::rehearse(kernel, updates, grid, &memory, M::IS_ON_HOST) {
             return Err(Failure::new(ErrorKind::Hazard, Stage::Invalid, race));
         }

@@ -45,7 +45,13 @@ fn agree(cases: &[(u64, Case)], launch: impl Fn(usize, &[Argument<*mut u8>]) -> 
 pub fn on(device: &Arc<dyn Driver>, seeds: Range<u64>) {
     let cases = cases(seeds);
     agree(&cases, |n, arguments| {
-        let Case { kernel, grid, .. } = &cases[n].1;
+        let (seed, case @ Case { grid, .. }) = &cases[n];
+        // Every fourth keeps all its checks.
+        let kernel = &if seed % 4 == 0 {
+            case.kernel.clone()
+        } else {
+            case.finished(*seed, true)
+        };
         // SAFETY: the arguments fit.
         unsafe { opencl::build(device, kernel).run_with_copies(&runtime(), grid, arguments) }
     });

@@ -84,10 +84,12 @@ fn array(
 
 /// Adds a ramp to zeros, with one launch for each of `boxes`.
 fn add_ramp(runtime: &Runtime, device: Device, kernel: &Kernel, boxes: &[Extent]) {
-    let (x, mut y) = (Vec::from_iter(1..=6 * 700), vec![0; 6 * 700]);
+    // The rows are those of a box that covers them all, or else 6.
+    let rows = 6.max(boxes[0].words()[0] as usize);
+    let (x, mut y) = (Vec::from_iter(1..=rows as u64 * 700), vec![0; rows * 700]);
     let arguments = [
-        array(y.as_mut_ptr(), &[6, 700], &[700, 1], true),
-        array(x.as_ptr(), &[6, 700], &[700, 1], false),
+        array(y.as_mut_ptr(), &[rows, 700], &[700, 1], true),
+        array(x.as_ptr(), &[rows, 700], &[700, 1], false),
     ];
     for &extent in boxes {
         // SAFETY: the arrays are ours, and have these shapes.
@@ -248,7 +250,7 @@ fn a_long_direct_launch_runs_inside_a_task() {
                 &inner,
                 Device::Interpreter,
                 &kernel,
-                &[Extent::items(&[6, 700])],
+                &[Extent::items(&[600, 700])],
             );
         }
         Ok(())
@@ -284,7 +286,7 @@ fn an_origin_keeps_lanes_contiguous_and_the_identity_the_same() {
 fn what_does_not_fit_is_explained() {
     let (runtime, kernel) = (runtime(None), Kernel::from_ir(add_ir(false)));
     let of = |element, shape: &[usize]| Argument::Array(Array::new((), element, shape, &[], true));
-    let (good, two) = (of(ElementType::U64, &[2, 2]), Extent::items(&[2, 2]));
+    let (good, two) = (|| of(ElementType::U64, &[2, 2]), Extent::items(&[2, 2]));
     let read_only = Argument::Array(Array::new((), ElementType::U64, &[2, 2], &[2, 1], false));
     let number = Argument::Number {
         element: Type::U64.into(),

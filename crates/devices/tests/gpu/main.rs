@@ -16,6 +16,8 @@ mod stand_in;
 mod data;
 #[path = "../random_kernels/expressions.rs"]
 mod expressions;
+#[path = "../random_kernels/finished.rs"]
+mod finished;
 #[path = "../random_kernels/random.rs"]
 mod random;
 #[path = "../../../kernel/tests/support/shorthand.rs"]

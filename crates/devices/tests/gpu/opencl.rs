@@ -109,7 +109,7 @@ fn only_an_arrays_own_elements_are_touched() {
         let x = b.load(ArrayId(1), &at);
         b.store(ArrayId(0), &at, x);
     });
-    let Value::Array { layout, .. } = case.values[0] else {
+    let Value::Array { layout, .. } = &case.values[0] else {
         unreachable!()
     };
     // SAFETY: every address lies in the new mapping, and the rows are open to what is done to them.

@@ -7,6 +7,8 @@
 mod blocks;
 mod data;
 mod expressions;
+mod finished;
+mod nests;
 mod passes;
 mod random;
 mod shortcuts;
@@ -49,7 +51,7 @@ fn clang() -> &'static str {
 }
 
 /// Each seed takes the next of the instruction sets that this CPU has.
-fn agree(command: &str, seeds: Range<u64>) {
+fn agree(command: &str, seeds: Range<u64>, make: fn(u64) -> Case) {
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::new(Some(folder.path()));
     let mut finished = 0;
@@ -58,8 +60,14 @@ fn agree(command: &str, seeds: Range<u64>) {
             return;
         };
         let what = format!("seed {seed} with {command} for {set:?}");
-        let case = Case::new(seed);
-        let loaded = Loaded::build(&case.kernel, &cache, &compiler);
+        let case = make(seed);
+        // Every fifth keeps all its checks.
+        let kernel = if seed % 5 == 0 {
+            case.kernel.clone()
+        } else {
+            case.finished(seed, false)
+        };
+        let loaded = Loaded::build(&kernel, &cache, &compiler);
         let loaded = loaded.unwrap_or_else(|error| panic!("{what}: {error}"));
         let [expected, actual] = [(); 2].map(|()| Data::new(&case.inputs, seed));
         let (grid, units) = (&case.grid, loaded.units(&case.grid));
@@ -77,7 +85,10 @@ fn agree(command: &str, seeds: Range<u64>) {
                 finished += 1;
             }
             (Err(_), Err(fault)) => {
-                assert!(is_real(&case, fault), "{what}: {fault:?}");
+                assert!(
+                    is_real(&Case { kernel, ..case }, fault),
+                    "{what}: {fault:?}"
+                );
             }
             outcomes => panic!("{what}: {outcomes:?}"),
         }
@@ -104,12 +115,18 @@ fn is_real(case: &Case, fault: Fault) -> bool {
 
 #[test]
 fn gcc_agrees_with_the_interpreter() {
-    agree("gcc", seeds(0..18));
+    agree("gcc", seeds(0..18), Case::new);
 }
 
 #[test]
 fn clang_agrees_with_the_interpreter() {
-    agree(clang(), seeds(18..36));
+    agree(clang(), seeds(18..36), Case::new);
+}
+
+#[test]
+fn loop_nests_agree_with_the_interpreter() {
+    agree("gcc", seeds(0..48), nests::case);
+    agree(clang(), seeds(48..60), nests::case);
 }
 
 #[test]

@@ -124,7 +124,10 @@ pub(super) fn binary(operator: Binary, ty: Type, a: &str, b: &str) -> String {
             let [quotient, rest] = [Binary::Divide, Binary::Remainder].map(|o| binary(o, ty, a, b));
             let is_high = format!("({rest} != 0 && ({rest} ^ {b}) < 0)");
             match operator {
-                Binary::Modulo => format!("({ty})({rest} + ({is_high} ? {b} : 0))"),
+                // An index is usually in range already, and dividing is slow.
+                Binary::Modulo => {
+                    format!("({ty})({a} >= 0 && {a} < {b} ? {a} : {rest} + ({is_high} ? {b} : 0))")
+                }
                 _ => format!("({ty})({quotient} - {is_high})"),
             }
         }
@@ -135,7 +138,8 @@ pub(super) fn binary(operator: Binary, ty: Type, a: &str, b: &str) -> String {
         Binary::Remainder if ty.is_signed() => {
             format!("({ty})({b} == 0 || {b} == -1 ? 0 : {a} % {b})")
         }
-        Binary::Remainder | Binary::Modulo => format!("({ty})({b} == 0 ? 0 : {a} % {b})"),
+        Binary::Modulo => format!("({ty})({a} < {b} ? {a} : {b} == 0 ? 0 : {a} % {b})"),
+        Binary::Remainder => format!("({ty})({b} == 0 ? 0 : {a} % {b})"),
         Binary::Min => pick('<'),
         Binary::Max => pick('>'),
         Binary::And => format!("({ty})({a} & {b})"),

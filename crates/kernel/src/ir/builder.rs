@@ -62,6 +62,7 @@ impl Builder {
                 variables: Vec::new(),
                 sites: Vec::new(),
                 whole_runs: true,
+                assumptions: Default::default(),
                 body: Vec::new(),
             },
             line: Line {

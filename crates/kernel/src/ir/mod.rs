@@ -16,14 +16,19 @@
 //! written arrays are unspecified, but nothing outside them is ever touched.
 
 mod builder;
+mod counted;
 mod lanes;
+mod numpy;
 mod operands;
 mod operation;
+mod races;
 pub(crate) mod uniformity;
 mod updates;
 mod validate;
 
 pub use builder::Builder;
+pub use counted::Counted;
+pub use numpy::NumPy;
 pub use operands::walk_mut;
 pub use operation::{Atomic, Binary, Comparison, Id, Maths, Operation, Unary};
 pub use updates::Updates;
@@ -79,8 +84,30 @@ pub struct Program {
     /// Whether a launch that shuffles must have groups of a multiple of
     /// [`SHUFFLE_WIDTH`](crate::launch::SHUFFLE_WIDTH) items.
     pub whole_runs: bool,
+    /// What else is known of its launches.
+    pub assumptions: Assumptions,
     /// An item is done when it leaves this.
     pub body: Vec<Statement>,
+}
+
+/// What the code of a [finished](crate::passes::finish) kernel is made for. By default that is any launch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Assumptions {
+    /// The size of every group.
+    pub group_size: Option<[u64; 3]>,
+    /// How many dimensions the launches name.
+    pub dimensions: Option<u8>,
+    /// Whether all global sizes, and all offsets into arrays, are below [`Self::SMALL`].
+    pub is_small: bool,
+    /// Whether so few items are neighbours that lanes of items would idle. Only speed depends on it.
+    pub is_narrow: bool,
+    /// The counted loops that make only a few turns. Likewise.
+    pub short_loops: Vec<Label>,
+}
+
+impl Assumptions {
+    /// Twice this fits an `I32`.
+    pub const SMALL: u64 = 1 << 30;
 }
 
 impl Program {
@@ -152,7 +179,7 @@ pub struct Place {
     /// For errors.
     pub site: SiteId,
     /// A bit for each axis whose index needs no check, in the launches that the program is for.
-    /// Only [`passes::finish`](crate::passes::finish) sets them.
+    /// Only the last passes set them, such as [`finish`](crate::passes::finish).
     pub proven: u64,
 }
 

@@ -64,6 +64,17 @@ impl Statement {
         }
     }
 
+    /// The same, to look at it.
+    pub fn result(&self) -> Option<ValueId> {
+        match *self {
+            Self::Let(result, _)
+            | Self::Load(result, _)
+            | Self::Atomic { old: result, .. }
+            | Self::Shuffle { result, .. } => Some(result),
+            _ => None,
+        }
+    }
+
     /// The memory that it touches.
     pub fn place_mut(&mut self) -> Option<&mut Place> {
         match self {

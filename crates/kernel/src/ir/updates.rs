@@ -2,9 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{
-    ArrayId, Atomic, Binary, Id, Operation, Place, Program, Space, Statement, ValueId, any, walk,
-};
+use super::{ArrayId, Binary, Id, Operation, Place, Program, Space, Statement, ValueId, walk};
 
 /// How a value differs among the items of a launch.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +36,7 @@ impl Updates {
     /// Finds those of `program`. One that may build a lock from its atomics has none.
     pub fn of(program: &Program) -> Self {
         let mut updates = Self::default();
-        if any(&program.body, may_lock) {
+        if program.may_lock() {
             return updates;
         }
         let (facts, mut loaded) = (facts(program), HashMap::<_, HashSet<_>>::new());
@@ -96,17 +94,6 @@ impl Updates {
     pub(crate) fn has(&self, array: ArrayId, value: ValueId) -> bool {
         self.stores.contains(&(array, value))
     }
-}
-
-fn may_lock(statement: &Statement) -> bool {
-    matches!(
-        statement,
-        Statement::Fence
-            | Statement::Atomic {
-                operation: Atomic::Exchange | Atomic::CompareExchange(_),
-                ..
-            }
-    )
 }
 
 fn facts(program: &Program) -> Vec<Facts<'_>> {

@@ -80,10 +80,15 @@ impl<'a> Definitions<'a> {
                 Operation::Reinterpret(a) if self.type_of(a) == ty => Some(Same(a)),
                 _ => None,
             },
+            Operation::Cast(a) if self.type_of(a) == ty => Some(Same(a)),
             Operation::Cast(a) => match definition(a)? {
-                Operation::Cast(first) if self.type_of(first) == ty && ty.is_integer() => {
+                Operation::Cast(first) if self.type_of(first).is_integer() && ty.is_integer() => {
                     let between = self.type_of(a);
-                    (between.is_integer() && between.size() >= ty.size()).then_some(Same(first))
+                    let direct = match self.type_of(first) == ty {
+                        true => Same(first),
+                        false => Compute(Operation::Cast(first)),
+                    };
+                    (between.is_integer() && between.size() >= ty.size()).then_some(direct)
                 }
                 _ => None,
             },

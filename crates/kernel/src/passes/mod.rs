@@ -5,15 +5,20 @@ mod compact;
 mod constants;
 mod dead;
 mod exits;
+mod finish;
+mod hoist;
 mod locals;
 mod maths;
 mod origin;
+mod ranges;
 mod selects;
 mod shuffles;
 mod simplify;
 
+pub use finish::finish;
 pub use maths::expand_maths;
 pub use origin::add_origin;
+pub use ranges::{Analysis, Arguments, Proof, Touched};
 pub use shuffles::lower_shuffles;
 
 use crate::ir::Program;

@@ -5,13 +5,26 @@ use std::collections::HashMap;
 use super::algebra::{Definitions, Rewrite};
 use super::exits::ends_in_exit;
 use crate::Type;
-use crate::ir::{ArrayId, Operation, Program, Statement, ValueId, VariableId, walk};
+use crate::ir::{ArrayId, Operation, Place, Program, Statement, ValueId, VariableId, walk};
 
 pub fn simplify(program: &mut Program) {
+    run(program, false);
+}
+
+/// Also reuses what an item has loaded from a written array, or stored there. That would hide some
+/// races from the rehearsal and the checker, so it is done only for a back end.
+pub fn reuse_loads(program: &mut Program) {
+    run(program, true);
+}
+
+fn run(program: &mut Program, reuses_written: bool) {
     let mut simplifier = Simplifier {
         definitions: Definitions::new(&program.values),
         replacements: (0..program.values.len() as u32).map(ValueId).collect(),
         written: program.written(),
+        reuses_written: reuses_written && !program.may_lock(),
+        changes: vec![0; program.arrays.len()],
+        meetings: 0,
         available: Available::default(),
     };
     let body = std::mem::take(&mut program.body);
@@ -23,8 +36,9 @@ pub fn simplify(program: &mut Program) {
 enum Fact {
     Value(Type, Operation),
     Holds(VariableId),
-    /// A load from an array that is never written. The first has checked the bounds.
-    Element(ArrayId, Vec<ValueId>, u8),
+    /// An element, after so many things that may have changed it. The first access has checked the
+    /// bounds.
+    Element(ArrayId, Vec<ValueId>, u8, usize),
     /// An index has been tested against this length.
     Below(ValueId, ValueId),
 }
@@ -33,6 +47,11 @@ struct Simplifier<'a> {
     definitions: Definitions<'a>,
     replacements: Vec<ValueId>,
     written: Vec<bool>,
+    reuses_written: bool,
+    /// How many stores and atomics each array has had so far.
+    changes: Vec<usize>,
+    /// How many barriers and starts of loops there have been, at which any written array may change.
+    meetings: usize,
     available: Available,
 }
 
@@ -62,11 +81,21 @@ impl Simplifier<'_> {
                     output.push(Statement::Let(value, operation));
                 }
             }
-            Statement::Load(value, ref place) if !self.written[place.array.index()] => {
-                let fact = Fact::Element(place.array, place.indices.clone(), place.part);
-                if self.is_new(fact, value) {
+            Statement::Load(value, ref place)
+                if self.reuses_written || !self.written[place.array.index()] =>
+            {
+                if self.is_new(self.element(place), value) {
                     output.push(statement);
                 }
+            }
+            Statement::Store(ref place, value) if self.reuses_written => {
+                self.changes[place.array.index()] += 1;
+                self.available.set(self.element(place), Some(value));
+                output.push(statement);
+            }
+            Statement::Atomic { ref place, .. } => {
+                self.changes[place.array.index()] += 1;
+                output.push(statement);
             }
             Statement::Declare(variable, value) | Statement::Set(variable, value) => {
                 if self.available.get(&Fact::Holds(variable)) != Some(value) {
@@ -91,10 +120,24 @@ impl Simplifier<'_> {
                 self.append(if holds { then } else { otherwise }, output);
             }
             _ => {
+                self.meetings += usize::from(matches!(
+                    statement,
+                    Statement::Barrier(_) | Statement::Loop(..)
+                ));
                 self.inner_blocks(&mut statement);
                 output.push(statement);
             }
         }
+    }
+
+    fn element(&self, place: &Place) -> Fact {
+        let a = place.array.index();
+        let age = if self.written[a] {
+            self.changes[a] + self.meetings
+        } else {
+            0
+        };
+        Fact::Element(place.array, place.indices.clone(), place.part, age)
     }
 
     /// Records that `value` is what `fact` asks for, or replaces it with an earlier answer.

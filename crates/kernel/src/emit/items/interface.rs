@@ -10,10 +10,8 @@ use crate::launch::{Fault, REPORTED_AXES};
 pub enum Slot {
     /// Points to a [`Report`].
     Report,
-    /// Points to the memory that holds an array.
+    /// Points to the first element of an array.
     Array(usize),
-    /// How many elements into that memory the array's first one lies.
-    Origin(usize),
     /// The length of an array's axis.
     Length(usize, usize),
     /// The stride of an array's axis, in elements and of any sign.
@@ -50,7 +48,7 @@ pub fn slots(program: &Program) -> Vec<Slot> {
             ParameterType::Array {
                 axes, unit_stride, ..
             } => {
-                slots.extend([Slot::Array(position), Slot::Origin(position)]);
+                slots.push(Slot::Array(position));
                 slots.extend((0..axes).map(|axis| Slot::Length(position, axis)));
                 let strided = (0..axes).filter(|&axis| Some(axis) != unit_stride);
                 slots.extend(strided.map(|axis| Slot::Stride(position, axis)));
@@ -66,7 +64,6 @@ impl Slot {
         match self {
             Self::Report => "report".into(),
             Self::Array(position) => format!("p{position}"),
-            Self::Origin(position) => format!("p{position}_origin"),
             Self::Length(position, axis) => format!("p{position}_length{axis}"),
             Self::Stride(position, axis) => format!("p{position}_stride{axis}"),
             Self::Scalar(position, part) => format!("p{position}_part{part}"),

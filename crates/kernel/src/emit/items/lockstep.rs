@@ -30,6 +30,8 @@ pub(super) struct Lockstep {
     codes: u32,
     /// Numbers the stretch without barriers that is being printed.
     stretch: u32,
+    /// Whether any statement of the kernel can.
+    can_fault: bool,
 }
 
 impl Lockstep {
@@ -53,7 +55,8 @@ impl Walker<'_> {
         }
         put!(self.text, "{}u32 skip = 0;", self.dialect.opaque);
         let votes = |s: &Statement| matches!(s, Statement::Loop(..)) && synchronises(s);
-        if any(body, votes) {
+        self.lockstep.can_fault = any(body, can_fault);
+        if self.lockstep.can_fault && any(body, votes) {
             put!(self.text, "{}u32 stop[2];", self.dialect.shared);
             self.text.line("u32 ballot = 0;");
             (self.text).line("if ((local0 | local1 | local2) == 0) stop[0] = stop[1] = 0;");
@@ -151,6 +154,9 @@ impl Walker<'_> {
     /// Votes use two flags in turn, so that one barrier is enough: an item that is already at the
     /// next vote sets the other flag.
     fn vote(&mut self) {
+        if !self.lockstep.can_fault {
+            return;
+        }
         let set = self.use_atomic(Helper::new(Kind::Exchange, Type::U32, true));
         self.text.line("ballot ^= 1;");
         put!(self.text, "if (faulted) {set}(&stop[ballot], 1);");

@@ -3,14 +3,16 @@
 use super::dialects::Gpu;
 use super::interface::Slot;
 use crate::emit::scalar::stored;
-use crate::ir::{ArrayId, Kernel, Place, Space};
-use crate::{ParameterType, PartType};
+use crate::ir::{ArrayId, Binary, Kernel, Operation, Place, Space, ValueId};
+use crate::{ParameterType, PartType, Type};
 
 /// The arrays of one kernel.
 #[derive(Clone, Copy)]
 pub(super) struct Memory<'a> {
     pub kernel: &'a Kernel,
     pub dialect: &'a Gpu,
+    /// How each value is computed.
+    pub operations: &'a [Option<Operation>],
 }
 
 impl<'a> Memory<'a> {
@@ -27,9 +29,6 @@ impl<'a> Memory<'a> {
     }
 
     /// The declaration of a parameter, a shared array or a local one.
-    ///
-    /// What another item may write is `volatile`. A compiler could otherwise load an index again
-    /// after its check, and a race would become an access out of bounds.
     pub fn declaration(self, array: ArrayId) -> String {
         let element = self.kernel.arrays[array.index()].element;
         let (ty, name) = (stored(element.part()), self.name(array));
@@ -40,12 +39,20 @@ impl<'a> Memory<'a> {
             shared,
             ..
         } = self.dialect;
+        let volatile = if self.kernel.may_lock() {
+            "volatile "
+        } else {
+            ""
+        };
         match self.space(array) {
             Space::Parameter(_) if self.kernel.writes(array) => {
-                format!("volatile {global_pointer}{ty} *{name}")
+                format!("{volatile}{global_pointer}{ty} *{name}")
             }
             Space::Parameter(_) => format!("const {global_pointer}{ty} *{restrict}{name}"),
-            Space::Shared(shape) => format!("{shared}volatile {ty} {name}[{}]", parts(shape)),
+            Space::Shared(shape) => format!(
+                "{shared}{volatile}{ty} {name}[{}] __attribute__((aligned(16)))",
+                parts(shape)
+            ),
             // A faulted item may leave the loop that fills it.
             Space::Local(shape) => format!("{ty} {name}[{}] = {{0}}", parts(shape)),
         }
@@ -79,22 +86,71 @@ impl<'a> Memory<'a> {
         tests.collect::<Vec<_>>().join(" && ")
     }
 
+    /// What qualifies a pointer into `array`.
+    pub fn pointer(self, array: ArrayId) -> &'static str {
+        match self.space(array) {
+            Space::Parameter(_) => self.dialect.global_pointer,
+            Space::Shared(_) => self.dialect.shared_pointer,
+            Space::Local(_) => "",
+        }
+    }
+
     /// The memory at `place`, which must be in bounds.
     pub fn element(self, place: &Place) -> String {
-        let mut terms = Vec::new();
-        if let Space::Parameter(position) = *self.space(place.array) {
-            terms.push(Slot::Origin(position).name());
-        }
-        for (axis, index) in place.indices.iter().enumerate() {
+        let is_small = self.kernel.assumptions.is_small
+            || !matches!(self.space(place.array), Space::Parameter(_));
+        let ty = if is_small { Type::I32 } else { Type::I64 };
+        let (mut terms, mut displacement) = (Vec::new(), 0);
+        for (axis, &index) in place.indices.iter().enumerate() {
             terms.push(match self.stride(place.array, axis) {
-                Some(stride) => format!("(i64)v{} * {stride}", index.0),
-                None => format!("(i64)v{}", index.0),
+                Some(stride) => format!("({ty})v{} * ({ty}){stride}", index.0),
+                None => {
+                    let (base, constant) = self
+                        .displaced(index)
+                        .filter(|_| is_small)
+                        .unwrap_or((index, 0));
+                    displacement += constant;
+                    format!("({ty})v{}", base.0)
+                }
             });
         }
         let (name, offset) = (self.name(place.array), terms.join(" + "));
         match self.kernel.arrays[place.array.index()].element.is_complex() {
-            true => format!("{name}[2 * ({offset}) + {}]", place.part),
-            false => format!("{name}[{offset}]"),
+            true => format!(
+                "{name}[2 * (i64)({offset}) + {}]",
+                2 * displacement + i32::from(place.part)
+            ),
+            false if displacement == 0 => format!("{name}[{offset}]"),
+            false => format!("{name}[(i64)({offset}) + {displacement}]"),
+        }
+    }
+
+    /// `index` as a value and a small constant, which a load takes for free. A compiler cannot part
+    /// them, since it does not know that the sum is in bounds and so has not wrapped.
+    fn displaced(self, index: ValueId) -> Option<(ValueId, i32)> {
+        let is_wide = |value: ValueId| {
+            matches!(
+                self.kernel.values[value.index()],
+                Type::I32 | Type::U32 | Type::I64 | Type::U64
+            )
+        };
+        match self.operations[index.index()].filter(|_| is_wide(index))? {
+            Operation::Cast(a) => self.displaced(a),
+            Operation::Binary(operation @ (Binary::Add | Binary::Subtract), base, constant) => {
+                let Operation::Constant(constant) = self.operations[constant.index()]? else {
+                    return None;
+                };
+                let constant = i32::from(i16::try_from(constant.bits as i32).ok()?);
+                Some((
+                    base,
+                    if operation == Binary::Add {
+                        constant
+                    } else {
+                        -constant
+                    },
+                ))
+            }
+            _ => None,
         }
     }
 }

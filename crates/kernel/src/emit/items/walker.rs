@@ -13,17 +13,29 @@ use crate::emit::scalar::stored;
 use crate::emit::text::{Text, put};
 use crate::emit::{Source, entry_name};
 use crate::ir::{
-    ArrayId, Atomic, Binary, Id, Kernel, Operation, Place, SiteId, Space, Statement, Unary, ValueId,
+    ArrayId, Atomic, Binary, Id, Kernel, Operation, Place, SiteId, Space, Statement, Unary,
+    ValueId, walk,
 };
 use crate::launch::{MAX_GROUP_SIZE, REPORTED_AXES, SHUFFLE_WIDTH};
 
 /// The whole source of `kernel`, which has no shuffle unless `dialect` has.
 pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
     let entry_name = entry_name(&kernel.name);
+    let mut operations = vec![None; kernel.values.len()];
+    walk(&kernel.body, &mut |statement| {
+        if let &Statement::Let(value, operation) = statement {
+            operations[value.index()] = Some(operation);
+        }
+    });
     let mut walker = Walker {
         kernel,
         dialect,
-        memory: Memory { kernel, dialect },
+        memory: Memory {
+            kernel,
+            dialect,
+            operations: &operations,
+        },
+        volatile: kernel.volatile_loads(),
         lockstep: Lockstep::default(),
         hoisted: HashSet::new(),
         order: order(kernel),
@@ -53,6 +65,8 @@ pub(super) struct Walker<'a> {
     kernel: &'a Kernel,
     pub dialect: &'a Gpu,
     memory: Memory<'a>,
+    /// For each value, whether it is a load that must be made exactly once.
+    volatile: Vec<bool>,
     pub lockstep: Lockstep,
     /// The values and variables that were declared ahead of their definitions.
     pub hoisted: HashSet<String>,
@@ -105,7 +119,8 @@ impl<'a> Walker<'a> {
 
     fn signature(&mut self, entry_name: &str) {
         let threads = match self.kernel.signature.grouped {
-            true => MAX_GROUP_SIZE,
+            true => (self.kernel.assumptions.group_size)
+                .map_or(MAX_GROUP_SIZE, |size| size.iter().product()),
             false => THREADS,
         };
         let entry = self.dialect.entry.replace("THREADS", &threads.to_string());
@@ -119,7 +134,7 @@ impl<'a> Walker<'a> {
                     let (array, _) = found.expect("an array parameter has an array");
                     self.memory.declaration(array)
                 }
-                Slot::Origin(_) | Slot::Stride(..) => format!("i64 {}", slot.name()),
+                Slot::Stride(..) => format!("i64 {}", slot.name()),
                 _ => format!("u64 {}", slot.name()),
             };
             line += if index > 0 { "," } else { "" };
@@ -140,17 +155,34 @@ impl<'a> Walker<'a> {
                 put!(self.text, "{};", self.memory.declaration(array));
             }
         }
+        let assumptions = &self.kernel.assumptions;
+        let ty = if assumptions.is_small {
+            Type::U32
+        } else {
+            Type::U64
+        };
+        let mut beyond = Vec::new();
         for d in 0..3 {
-            let (local, group) = (self.dialect.local_id[d], self.dialect.group_id[d]);
+            let (mut local, group) = (self.dialect.local_id[d], self.dialect.group_id[d]);
+            let size = assumptions.group_size.map(|size| size[d]);
+            local = if size == Some(1) { "0" } else { local };
+            let size = size.map_or(format!("({ty})size{d}"), |size| size.to_string());
             put!(
                 self.text,
-                "const u64 local{d} = {local}, group{d} = first{d} + {group};
-                 const u64 global{d} = group{d} * size{d} + local{d};"
+                "const {ty} local{d} = {local}, group{d} = ({ty})first{d} + {group};
+                 const {ty} global{d} = group{d} * {size} + local{d};"
             );
+            // Only the first dimension of a group is longer than its items need.
+            if d == 0
+                || assumptions
+                    .dimensions
+                    .is_none_or(|named| self.order[d] < named.into())
+            {
+                beyond.push(format!("global{d} >= ({ty})extent{d}"));
+            }
         }
         if !self.kernel.signature.grouped {
-            let tail = "global0 >= extent0 || global1 >= extent1 || global2 >= extent2";
-            put!(self.text, "if ({tail}) return;");
+            put!(self.text, "if ({}) return;", beyond.join(" || "));
         }
         self.text.line("bool faulted = false;");
     }
@@ -185,7 +217,15 @@ impl<'a> Walker<'a> {
                 put!(self.text, "x{} = {};", variable.0, name(value));
             }
             Statement::Load(value, place) => {
-                self.fetch(*value, place, &self.memory.element(place));
+                let mut element = self.memory.element(place);
+                if self.volatile[value.index()] {
+                    let (space, ty) = (
+                        self.memory.pointer(place.array),
+                        stored(self.type_of(*value)),
+                    );
+                    element = format!("*(volatile {space}{ty} *)&{element}");
+                }
+                self.fetch(*value, place, &element);
             }
             Statement::Store(place, value) => {
                 let element = self.memory.element(place);
@@ -286,10 +326,11 @@ impl<'a> Walker<'a> {
 
     fn atomic(&mut self, place: &Place, operation: Atomic, operand: ValueId) -> String {
         let ty = self.type_of(operand);
-        let (shared, space) = match self.kernel.arrays[place.array.index()].space {
-            Space::Shared(_) => (true, self.dialect.shared_pointer),
-            _ => (false, self.dialect.global_pointer),
-        };
+        let shared = matches!(
+            self.kernel.arrays[place.array.index()].space,
+            Space::Shared(_)
+        );
+        let space = self.memory.pointer(place.array);
         let helper = self.use_atomic(Helper::new(operation.into(), ty, shared));
         let operands = match operation {
             Atomic::CompareExchange(expected) => format!("{}, {}", name(operand), name(expected)),

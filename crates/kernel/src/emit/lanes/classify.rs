@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use super::outline::{Gate, Outline, Region, Step, inputs};
-use crate::ir::{Binary, Id, Kernel, Label, Operation, Space, Statement, Unary};
+use super::serial::{LaneLoop, LaneLoops};
+use crate::ParameterType;
+use crate::ir::{ArrayId, Binary, Id, Kernel, Label, Operation, Place, Space, Statement, Unary};
 use crate::ir::{ValueId, VariableId};
 
 /// How a value differs between the lanes that are on.
@@ -12,7 +14,18 @@ pub(super) enum Class {
     Uniform,
     /// A 64-bit integer that goes up by this much, wrapping, from each lane to the next.
     Linear(u64),
+    /// One that goes up by 1, but for [bends](super::bent).
+    Bent,
     Varying,
+}
+
+/// What the lanes hold.
+#[derive(Clone, Copy)]
+pub(super) enum Lanes<'a> {
+    /// Neighbours along this dimension of the launch.
+    Items(usize),
+    /// The turns of these loops.
+    Turns(&'a LaneLoops),
 }
 
 impl Class {
@@ -20,7 +33,7 @@ impl Class {
         match self {
             Self::Uniform => Some(0),
             Self::Linear(step) => Some(step),
-            Self::Varying => None,
+            Self::Bent | Self::Varying => None,
         }
     }
 
@@ -36,16 +49,30 @@ pub(super) struct Classes {
     pub constants: Vec<Option<u64>>,
     /// The blocks and loops that some lanes may leave before others.
     pub divergent: HashSet<Label>,
+    pub is_serial: bool,
+    /// The values and variables whose class the lane loops decide.
+    given_values: HashSet<ValueId>,
+    given_variables: HashSet<VariableId>,
 }
 
 impl Classes {
     /// Starts from the hope that nothing varies, and gives it up until nothing changes.
-    pub fn new(kernel: &Kernel, outline: &Outline, dimension: usize) -> Self {
+    pub fn new(kernel: &Kernel, outline: &Outline, lanes: Lanes) -> Self {
         let mut classes = Self {
             values: vec![Class::Uniform; kernel.values.len()],
             variables: vec![Class::Uniform; kernel.variables.len()],
             constants: vec![None; kernel.values.len()],
             divergent: HashSet::new(),
+            is_serial: matches!(lanes, Lanes::Turns(_)),
+            given_values: HashSet::new(),
+            given_variables: HashSet::new(),
+        };
+        let dimension = match lanes {
+            Lanes::Items(dimension) => Some(dimension),
+            Lanes::Turns(loops) => {
+                loops.values().for_each(|found| classes.give(found));
+                None
+            }
         };
         loop {
             let before = (classes.variables.clone(), classes.divergent.len());
@@ -53,9 +80,52 @@ impl Classes {
                 classes.visit(kernel, outline, dimension, step);
             }
             if before.0 == classes.variables && before.1 == classes.divergent.len() {
+                classes.find_bent(kernel, outline);
                 return classes;
             }
         }
+    }
+
+    fn give(&mut self, found: &LaneLoop) {
+        self.values[found.counted.now.index()] = Class::Linear(1);
+        (self.given_values).extend(found.ordered_values.iter().chain([&found.counted.now]));
+        (self.given_variables).extend(
+            found
+                .ordered_variables
+                .iter()
+                .chain([&found.counted.counter]),
+        );
+        for partial in &found.partials {
+            self.variables[partial.own.index()] = Class::Varying;
+            self.given_variables.insert(partial.own);
+        }
+    }
+
+    /// Whether each lane has its own copy of `array`, with their elements interleaved.
+    pub fn is_interleaved(&self, kernel: &Kernel, array: ArrayId) -> bool {
+        !self.is_serial && matches!(kernel.arrays[array.index()].space, Space::Local(_))
+    }
+
+    /// Whether each lane's element follows that of the lane before, but for bends.
+    pub fn is_consecutive(&self, kernel: &Kernel, place: &Place) -> bool {
+        if self.is_interleaved(kernel, place.array) {
+            return self.all_uniform(&place.indices);
+        }
+        let array = &kernel.arrays[place.array.index()];
+        let adjacent = match array.space {
+            Space::Parameter(position) => match kernel.signature.parameters[position] {
+                ParameterType::Array { unit_stride, .. } => unit_stride,
+                ParameterType::Scalar(_) => None,
+            },
+            _ => Some(place.indices.len() - 1),
+        };
+        let suits = |(axis, &index): (usize, _)| match adjacent == Some(axis) {
+            true => matches!(self.of(index), Class::Linear(1) | Class::Bent),
+            false => self.of(index) == Class::Uniform,
+        };
+        adjacent.is_some()
+            && !array.element.is_complex()
+            && place.indices.iter().enumerate().all(suits)
     }
 
     pub fn of(&self, value: ValueId) -> Class {
@@ -70,7 +140,10 @@ impl Classes {
     pub fn must_blend(&self, outline: &Outline, step: &Step, variable: VariableId) -> bool {
         let life = outline.variables[variable.index()];
         let region = outline.around(step).find(|region| self.diverges(region));
-        region.is_some_and(|region| life.start < region.start && region.end < life.end)
+        // The last run of a lane loop has lanes that are off.
+        self.given_variables.contains(&variable)
+            && self.variables[variable.index()] == Class::Varying
+            || region.is_some_and(|region| life.start < region.start && region.end < life.end)
     }
 
     fn diverges(&self, region: &Region) -> bool {
@@ -81,8 +154,11 @@ impl Classes {
         }
     }
 
-    fn visit(&mut self, kernel: &Kernel, outline: &Outline, dimension: usize, step: &Step) {
+    fn visit(&mut self, kernel: &Kernel, outline: &Outline, dimension: Option<usize>, step: &Step) {
         match *step.statement {
+            Statement::Let(value, _) if self.given_values.contains(&value) => {}
+            Statement::Declare(variable, _) | Statement::Set(variable, _)
+                if self.given_variables.contains(&variable) => {}
             Statement::Let(value, operation) => {
                 if let Operation::Constant(constant) = operation {
                     self.constants[value.index()] = Some(constant.bits);
@@ -101,12 +177,13 @@ impl Classes {
                 };
             }
             Statement::Load(value, ref place) => {
-                let local = matches!(kernel.arrays[place.array.index()].space, Space::Local(_));
-                if local || !self.all_uniform(&place.indices) {
+                if self.is_interleaved(kernel, place.array) || !self.all_uniform(&place.indices) {
                     self.values[value.index()] = Class::Varying;
                 }
             }
-            Statement::Atomic { old, .. } => self.values[old.index()] = Class::Varying,
+            Statement::Atomic { old, .. } if !self.is_serial => {
+                self.values[old.index()] = Class::Varying
+            }
             Statement::Exit(label) => {
                 let target = [Gate::Block(label), Gate::Loop(label)];
                 let left = outline.around(step);
@@ -119,7 +196,13 @@ impl Classes {
         }
     }
 
-    fn classify(&self, kernel: &Kernel, dimension: usize, value: ValueId, op: Operation) -> Class {
+    fn classify(
+        &self,
+        kernel: &Kernel,
+        dimension: Option<usize>,
+        value: ValueId,
+        op: Operation,
+    ) -> Class {
         let within_group = match kernel.signature.grouped {
             true => Id::Local,
             false => Id::Group,
@@ -127,7 +210,8 @@ impl Classes {
         match op {
             Operation::Get(variable) => self.variables[variable.index()],
             Operation::Id(id, d)
-                if usize::from(d) == dimension && [Id::Global, within_group].contains(&id) =>
+                if Some(usize::from(d)) == dimension
+                    && [Id::Global, within_group].contains(&id) =>
             {
                 Class::Linear(1)
             }

@@ -8,7 +8,7 @@ use super::outline::Outline;
 use super::polls::Counting;
 use super::vector::{self, Condition, held};
 use crate::Type;
-use crate::ir::{Label, SiteId, Statement, ValueId, VariableId};
+use crate::ir::{Label, SiteId, Statement, ValueId, VariableId, walk};
 
 /// Where the walk is.
 #[derive(Default)]
@@ -44,12 +44,15 @@ enum Opening {
 
 impl Flow {
     pub fn new(outline: &Outline) -> Self {
-        let steps = outline.steps.iter();
-        let barriers = steps.filter(|step| matches!(step.statement, Statement::Barrier(_)));
         Self {
-            barriers: barriers.map(|step| step.position).collect(),
+            barriers: outline.barriers(),
             ..Self::default()
         }
+    }
+
+    /// Goes past a statement that is printed in another way.
+    pub fn pass_over(&mut self, statement: &Statement) {
+        walk(std::slice::from_ref(statement), &mut |_| self.steps += 1);
     }
 
     /// Prepares to walk the kernel again.
@@ -105,6 +108,11 @@ impl Walker<'_> {
                 } => self.branch(condition, then, otherwise),
                 Statement::Block(label, ref body) => self.labelled(Opening::Block, label, body),
                 Statement::Loop(label, ref body) => {
+                    if let Some(found) = self.lane_loops.and_then(|loops| loops.get(&label)) {
+                        self.lane_loop(found, body);
+                        continue;
+                    }
+                    self.declare_tiles(body);
                     let counting = self.begin_counting(label, body);
                     self.labelled(Opening::Loop(counting), label, body);
                 }

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 
-use super::classify::{Class, Classes};
+use super::classify::{Class, Classes, Lanes};
 use super::outline::Outline;
 use crate::ir::{Kernel, Label, Operation, Program, Statement, ValueId, VariableId};
 use crate::ir::{walk, walk_mut};
@@ -17,7 +17,11 @@ const MOST_CANDIDATES: usize = 256;
 /// `None` if the kernel has no such counter.
 pub(super) fn separate(kernel: &Kernel) -> Option<Kernel> {
     let varying = |kernel: &Kernel| -> Vec<bool> {
-        let classes = Classes::new(kernel, &Outline::new(kernel), kernel.lane_dimension());
+        let classes = Classes::new(
+            kernel,
+            &Outline::new(kernel),
+            Lanes::Items(kernel.lane_dimension()),
+        );
         let variables = classes.variables.into_iter();
         variables.map(|class| class == Class::Varying).collect()
     };

@@ -20,9 +20,18 @@ impl Walker<'_> {
             lanes.join(", ")
         };
         let calls = |lanes| Vec::from_iter((0..lanes).map(|lane| format!("f({lane})"))).join(", ");
+        let zip = |first: usize, side: usize| {
+            let pairs = (first..first + side / 2).map(|lane| format!("{lane}, {}", lane + side));
+            Vec::from_iter(pairs).join(", ")
+        };
         let macros = [
             ("WIDTH", self.width.to_string()),
             ("LANES", self.lanes.to_string()),
+            ("RUN", self.plan.lanes.to_string()),
+            ("ZIP_LOW32", zip(0, 2 * half)),
+            ("ZIP_HIGH32", zip(half, 2 * half)),
+            ("ZIP_LOW64", zip(0, half)),
+            ("ZIP_HIGH64", zip(half / 2, half)),
             ("LOW_LANES", list(0..half)),
             ("HIGH_LANES", list(half..2 * half)),
             ("REPEAT32(x)", vec!["x"; 2 * half].join(", ")),
@@ -102,13 +111,13 @@ impl Walker<'_> {
         let [x, y, z] = [[0, 1, 2], [1, 0, 2], [2, 1, 0]][self.plan.dimension];
         put!(
             self.text,
-            "const u64 runs = (groups{x} - 1) / LANES + 1, row = unit / runs, frame = frames;
+            "const u64 runs = (groups{x} - 1) / RUN + 1, row = unit / runs, frame = frames;
              u64 run = unit % runs, global{y} = row % groups{y}, global{z} = row / groups{y};
              for (u64 left = end - unit; left; run = 0) {{
                const u64 taken = left < runs - run ? left : runs - run;
-               const u64 stop = run + taken < runs ? (run + taken) * LANES : groups{x};
-               for (u64 global{x} = run * LANES, count; global{x} < stop; global{x} += count) {{
-                 count = LANES;"
+               const u64 stop = run + taken < runs ? (run + taken) * RUN : groups{x};
+               for (u64 global{x} = run * RUN, count; global{x} < stop; global{x} += count) {{
+                 count = RUN;"
         );
         self.stretch(&format!("global{x}"));
         put!(self.text, "u32 on = first(least(stop - global{x}, count));");
@@ -135,11 +144,11 @@ impl Walker<'_> {
         text.line("u64 frame = frames;");
         text.line("for (u64 local2 = 0; local2 < size2; local2++)");
         text.line("for (u64 local1 = 0; local1 < size1; local1++)");
-        text.line("for (u64 local0 = 0; local0 < size0; local0 += LANES) {");
+        text.line("for (u64 local0 = 0; local0 < size0; local0 += RUN) {");
         for d in 0..3 {
             put!(text, "const u64 global{d} = group{d} * size{d} + local{d};");
         }
-        text.line("u32 on = first(size0 - local0);");
+        text.line("u32 on = first(least(size0 - local0, RUN));");
         if barriers == 0 {
             self.block(&self.kernel.body);
         } else {

@@ -1,45 +1,66 @@
 //! Loads, stores and atomics, each with its range check.
 //!
 //! An access is scalar if all lanes go to one place, a vector if they go to consecutive places, and
-//! otherwise done for each lane. Accesses to a written parameter are `volatile`: under a race, a
-//! C compiler could otherwise load an index again after it has been checked.
+//! otherwise done for each lane.
 
 use super::super::scalar::{binary, stored};
 use super::super::text::put;
 use super::classify::Class;
 use super::vector::{compare, held, select, zip};
-use super::{C, Walker};
+use super::{C, InstructionSet, Walker};
 use crate::ir::{Atomic, Comparison, Place, SiteId, Space, ValueId};
 use crate::launch::REPORTED_AXES;
 use crate::{PartType, Type};
 
+/// Compilers take long over a gather, which has an instruction or two for each lane.
+const MOST_STEPS_TO_GATHER: usize = 600;
+
 impl Walker<'_> {
     pub(super) fn load(&mut self, value: ValueId, place: &Place) {
-        let ty = self.type_of(value);
+        let (ty, is_volatile) = (self.type_of(value), self.volatile[value.index()]);
+        let qualifier = if is_volatile { "volatile " } else { "" };
         if self.classes.of(value) == Class::Uniform {
-            let element = self.checked_element(place, "0");
+            let element = self.checked_element(place, "0", qualifier);
             return self.declare(value, vec![element]);
         }
-        let parts = if self.is_consecutive(place) {
+        let by_lane = |this: &mut Self| {
+            let result = this.open_lane_loop(Some(ty), place.indices.clone());
+            let element = this.checked_element(place, "lane", qualifier);
+            put!(this.text, "{result}.lane[lane] = {element};");
+            this.close_lane_loop(ty, &result)
+        };
+        let parts = if self.tiles.contains(&value) {
+            self.load_from_tile(value, place)
+        } else if self.classes.is_consecutive(self.kernel, place) {
             let (name, memory) = (self.fresh("t"), stored(ty));
             let parts = self.each_part(ty, |lane| format!("{name}_{lane}"));
             put!(self.text, "{}v {};", held(ty), parts.join(", "));
             self.vector_access(
                 place,
+                true,
                 |p, vector| match memory.size() < 4 {
                     true => format!("{} = widen_{memory}({vector});", parts[p]),
                     false => format!("{} = {vector};", parts[p]),
                 },
                 |p, at, on| format!("{} = load_{memory}({at}, {on});", parts[p]),
+                |this| {
+                    for (part, source) in parts.iter().zip(by_lane(this)) {
+                        put!(this.text, "{part} = {source};");
+                    }
+                },
             );
+            if is_volatile {
+                parts
+                    .iter()
+                    .for_each(|part| put!(self.text, "SETTLE({part});"));
+            }
             parts
-        } else if !self.arrays[place.array.index()].local {
-            self.gather(place)
+        } else if self.arrays[place.array.index()].local
+            || self.outline.steps.len() > MOST_STEPS_TO_GATHER
+        {
+            by_lane(self)
         } else {
-            let result = self.open_lane_loop(Some(ty), place.indices.clone());
-            let element = self.checked_element(place, "lane");
-            put!(self.text, "{result}.lane[lane] = {element};");
-            self.close_lane_loop(ty, &result)
+            self.gather(place)
         };
         self.define_from_parts(value, parts);
     }
@@ -54,11 +75,13 @@ impl Walker<'_> {
             storage.address,
             usize::from(place.part) * ty.size()
         );
-        let (mut addresses, mut inside) = (self.splat(Type::U64, &first), Vec::new());
+        let (mut addresses, mut inside) = (self.splat(Type::U64, &first), vec!["ALL".to_owned()]);
         for (axis, &index) in place.indices.iter().enumerate() {
             let (index, stride) = (self.parts(index), &storage.strides[axis]);
             let length = self.splat(Type::U64, &storage.lengths[axis]);
-            inside.push(self.pack(&compare(Comparison::Less, Type::U64, &index, &length)));
+            if place.checked().any(|checked| checked.0 == axis) {
+                inside.push(self.pack(&compare(Comparison::Less, Type::U64, &index, &length)));
+            }
             addresses = zip(&addresses, &index, |at, index| {
                 format!("{at} + {index} * (u64){stride}")
             });
@@ -85,24 +108,29 @@ impl Walker<'_> {
     pub(super) fn store(&mut self, place: &Place, value: ValueId) {
         let ty = self.type_of(value);
         let read = [&place.indices[..], &[value]].concat();
-        if self.is_consecutive(place) {
+        let by_lane = |this: &mut Self| {
+            let unused = this.open_lane_loop(None, read.clone());
+            let element = this.checked_element(place, "lane", "");
+            put!(this.text, "{element} = {};", this.in_lane(value, "lane"));
+            this.close_lane_loop(ty, &unused);
+        };
+        if self.classes.is_consecutive(self.kernel, place) {
             let (parts, memory) = (self.parts(value), stored(ty));
             self.vector_access(
                 place,
+                false,
                 |p, vector| match memory.size() < 4 {
                     true => format!("{vector} = narrow_{memory}({});", parts[p]),
                     false => format!("{vector} = {};", parts[p]),
                 },
                 |p, at, on| format!("store_{memory}({at}, {on}, {});", parts[p]),
+                by_lane,
             );
         } else if self.classes.all_uniform(&read) {
-            let element = self.checked_element(place, "0");
+            let element = self.checked_element(place, "0", "");
             put!(self.text, "{element} = {};", self.name(value));
         } else {
-            let unused = self.open_lane_loop(None, read);
-            let element = self.checked_element(place, "lane");
-            put!(self.text, "{element} = {};", self.in_lane(value, "lane"));
-            self.close_lane_loop(ty, &unused);
+            by_lane(self);
         }
     }
 
@@ -112,7 +140,15 @@ impl Walker<'_> {
         if let Atomic::CompareExchange(expected) = atomic {
             read.push(expected);
         }
-        let result = self.open_lane_loop(Some(ty), read);
+        // Serial code has no atomic in a lane loop.
+        let result = self.fresh("t");
+        let result = match self.is_serial() {
+            true => {
+                put!(self.text, "{ty} {result};\n{{");
+                result
+            }
+            false => self.open_lane_loop(Some(ty), read),
+        };
         let address = self.checked_address(place, "lane");
         let was = C.reinterpret(bits, ty, "was");
         let operand = self.in_lane(operand, "lane");
@@ -144,7 +180,11 @@ impl Walker<'_> {
                    __ATOMIC_RELAXED, __ATOMIC_RELAXED));"
             );
         }
-        put!(text, "{result}.lane[lane] = {was};");
+        if self.is_serial() {
+            put!(self.text, "{result} = {was};\n}}");
+            return self.declare(old, vec![result]);
+        }
+        put!(self.text, "{result}.lane[lane] = {was};");
         let parts = self.close_lane_loop(ty, &result);
         self.declare(old, parts);
     }
@@ -155,6 +195,24 @@ impl Walker<'_> {
         let outside = match (self.classes.of(index), self.classes.of(length)) {
             (Class::Uniform, Class::Uniform) => format!("-(u32)({i} >= {n})"),
             (Class::Linear(1), Class::Uniform) => format!("~below({i}, {n})"),
+            (Class::Bent, _) => {
+                put!(
+                    self.text,
+                    "if ({} < LANES || !all_below({i}, {n})) {{",
+                    self.straight(index)
+                );
+                let (unused, i) = (
+                    self.open_lane_loop(None, Vec::new()),
+                    self.in_lane(index, "lane"),
+                );
+                put!(
+                    self.text,
+                    "if ({i} >= {n}) {}",
+                    fault(site, vec![i.clone(), n.clone()])
+                );
+                self.close_lane_loop(Type::U64, &unused);
+                return self.text.line("}");
+            }
             _ => {
                 let (i, n) = (self.parts(index), self.parts(length));
                 self.pack(&compare(Comparison::LessOrEqual, Type::U64, &n, &i))
@@ -168,61 +226,95 @@ impl Walker<'_> {
         self.text.line("}");
     }
 
-    /// Whether each lane's element follows that of the lane before.
-    pub(super) fn is_consecutive(&self, place: &Place) -> bool {
-        let storage = &self.arrays[place.array.index()];
-        let wanted = |axis| match storage.consecutive == Some(axis) {
-            true => Class::Linear(1),
-            false => Class::Uniform,
-        };
-        let mut indices = place.indices.iter().enumerate();
-        (storage.local || storage.consecutive.is_some())
-            && indices.all(|(axis, &index)| self.classes.of(index) == wanted(axis))
-    }
-
-    /// Prints `whole(part, its memory)` for when all lanes are on and in range, and for the other
-    /// times `masked(part, its address, its lanes)`.
+    /// Prints `whole(part, its memory)` for when all lanes are on, `masked(part, its address, its
+    /// lanes)` for when some may not be, and `by_lane` for when an index has a bend.
     fn vector_access(
         &mut self,
         place: &Place,
+        is_load: bool,
         whole: impl Fn(usize, &str) -> String,
         masked: impl Fn(usize, &str, &str) -> String,
+        by_lane: impl FnOnce(&mut Self),
     ) {
-        let storage = &self.arrays[place.array.index()];
-        let (mut all_inside, mut worst) = (String::new(), "__builtin_ctz(on)".to_owned());
-        for (axis, (&index, length)) in place.indices.iter().zip(&storage.lengths).enumerate() {
-            let index = self.name(index);
-            if storage.consecutive == Some(axis) {
-                all_inside += &format!(" && all_below({index}, {length})");
-                worst = format!("furthest(on, {index}, {length})");
-            } else {
-                all_inside += &format!(" && {index} < {length}");
-            }
+        let is_foreseen = self.is_foreseen(place);
+        let is_bent = |index: &&ValueId| self.classes.of(**index) == Class::Bent && !is_foreseen;
+        let straight = place
+            .indices
+            .iter()
+            .find(is_bent)
+            .map(|&index| self.straight(index));
+        if let Some(straight) = &straight {
+            put!(
+                self.text,
+                "if (LIKELY({straight} >= LANES || !(on >> {straight}))) {{"
+            );
         }
-        let (ty, qualifier) = (self.stored_type(place), storage.qualifier);
+        if !is_foreseen {
+            self.check_linear(place);
+        }
+        let (ty, at) = (self.stored_type(place), self.fresh("at"));
         let firsts = (0..self.lanes).step_by(self.part_lanes(ty)).enumerate();
-        let at = self.fresh("at");
         let at_lane = |lane| format!("{at} + {}", lane * ty.size());
         put!(self.text, "const u64 {at} = {};", self.address(place, "0"));
-        let checked = !self.is_foreseen(place);
-        let all_inside = if checked { &all_inside } else { "" };
-        put!(self.text, "if (LIKELY(on == ALL{all_inside})) {{");
-        for (p, lane) in firsts.clone() {
-            self.text.line(whole(
-                p,
-                &format!("*AT({qualifier}{ty}u, {})", at_lane(lane)),
-            ));
-        }
-        self.text.line("} else {");
-        if checked {
-            put!(self.text, "const int lane = {worst};");
-            self.check_range(place, "lane");
+        let masks_are_cheap = match self.set {
+            InstructionSet::Avx512 => self.stretch.is_none(),
+            InstructionSet::Avx2 => is_load && self.is_long(),
+            InstructionSet::Portable => false,
+        };
+        let has_two_forms = !masks_are_cheap || ty.size() < 4;
+        if has_two_forms {
+            self.text.line("if (LIKELY(on == ALL)) {");
+            for (p, lane) in firsts.clone() {
+                self.text
+                    .line(whole(p, &format!("*AT({ty}u, {})", at_lane(lane))));
+            }
+            self.text.line("} else {");
         }
         for (p, lane) in firsts {
             self.text
                 .line(masked(p, &at_lane(lane), &format!("on >> {lane}")));
         }
-        self.text.line("}");
+        if has_two_forms {
+            self.text.line("}");
+        }
+        if straight.is_some() {
+            self.text.line("} else {");
+            by_lane(self);
+            self.text.line("}");
+        }
+    }
+
+    /// Checks an access whose indices are uniform, or go up by one in the lanes that are on.
+    pub(super) fn check_linear(&mut self, place: &Place) {
+        let lengths = &self.arrays[place.array.index()].lengths;
+        let (mut sure, mut outside) = (Vec::new(), Vec::new());
+        for (axis, index) in place.checked() {
+            let (i, n) = (self.name(index), &lengths[axis]);
+            let (test, lanes) = match self.classes.of(index) {
+                Class::Uniform => (format!("{i} < {n}"), format!("-(u32)({i} >= {n})")),
+                _ => (
+                    format!("all_below({i}, {n})"),
+                    format!("~below_at_edge({i}, {n})"),
+                ),
+            };
+            sure.push(test);
+            outside.push(lanes);
+        }
+        if !sure.is_empty() {
+            let index = |&index: &ValueId| match self.classes.of(index) {
+                Class::Uniform => self.name(index),
+                _ => format!("{} + __builtin_ctz(outside)", self.name(index)),
+            };
+            let fault = fault(place.site, place.indices.iter().map(index).collect());
+            put!(self.text, "if (!LIKELY({})) {{", sure.join(" && "));
+            put!(
+                self.text,
+                "const u32 outside = on & ({});",
+                outside.join(" | ")
+            );
+            put!(self.text, "if (outside) {fault}");
+            self.text.line("}");
+        }
     }
 
     pub(super) fn stored_type(&self, place: &Place) -> Type {
@@ -230,8 +322,7 @@ impl Walker<'_> {
     }
 
     /// Prints the range check for one lane, and returns its element.
-    fn checked_element(&mut self, place: &Place, lane: &str) -> String {
-        let qualifier = self.arrays[place.array.index()].qualifier;
+    fn checked_element(&mut self, place: &Place, lane: &str, qualifier: &str) -> String {
         let address = self.checked_address(place, lane);
         format!("*AT({qualifier}{}, {address})", self.stored_type(place))
     }
@@ -243,10 +334,13 @@ impl Walker<'_> {
 
     fn check_range(&mut self, place: &Place, lane: &str) {
         let lengths = &self.arrays[place.array.index()].lengths;
-        let outside = |(&index, length)| format!("{} >= {length}", self.in_lane(index, lane));
-        let outside: Vec<_> = place.indices.iter().zip(lengths).map(outside).collect();
-        let (outside, fault) = (outside.join(" || "), self.fault(place, lane));
-        put!(self.text, "if ({outside}) {fault}");
+        let outside = |(axis, index): (usize, _)| {
+            format!("{} >= {}", self.in_lane(index, lane), lengths[axis])
+        };
+        let outside = Vec::from_iter(place.checked().map(outside)).join(" || ");
+        if !outside.is_empty() {
+            put!(self.text, "if ({outside}) {}", self.fault(place, lane));
+        }
     }
 
     pub(super) fn address(&self, place: &Place, lane: &str) -> String {

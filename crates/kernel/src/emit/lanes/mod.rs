@@ -6,8 +6,11 @@
 //! any other varying value is a few registers, its *parts*. Parts are never wider than the machine's
 //! registers, since compilers handle wider vectors badly.
 //!
+//! In [`serial`] code the lanes hold the turns of a loop instead, and outside those loops all is uniform.
+//!
 //! The first failed check ends the call, which the IR allows: the other items never go on.
 
+mod bent;
 mod classify;
 mod control;
 mod counters;
@@ -15,20 +18,25 @@ mod entry;
 mod memory;
 mod outline;
 mod polls;
+mod serial;
 mod storage;
 mod stretch;
+mod tiles;
 mod values;
 mod vector;
+
+use std::collections::HashSet;
 
 use super::dialect::Dialect;
 use super::text::Text;
 use super::{Source, entry_name};
 use crate::Type;
-use crate::ir::Kernel;
+use crate::ir::{Kernel, ValueId};
 use crate::launch::Grid;
 use crate::passes::{expand_maths, lower_shuffles};
-use classify::{Class, Classes};
+use classify::{Class, Classes, Lanes};
 use outline::Outline;
+use serial::LaneLoops;
 
 pub use entry::{GRID_WORDS, STOPPED};
 
@@ -84,6 +92,7 @@ impl InstructionSet {
 /// - It returns 0, or [`STOPPED`] if that said so, or 1 with a fault's site and indices in `report`.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
+    /// The items in a run, which is 1 in serial code.
     lanes: u64,
     dimension: usize,
     shared_bytes: u64,
@@ -130,19 +139,33 @@ impl Plan {
 /// It must be compiled with `-ffp-contract=off -fno-strict-aliasing`.
 pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
     let kernel = lower_shuffles(&expand_maths(kernel));
-    let kernel = &counters::separate(&kernel).unwrap_or(kernel);
-    let dimension = kernel.lane_dimension();
-    let outline = &Outline::new(kernel);
-    let classes = Classes::new(kernel, outline, dimension);
+    let (kernel, lane_loops) = &match serial::plan(&kernel, set) {
+        Some((kernel, loops)) => (kernel, Some(loops)),
+        None => (counters::separate(&kernel).unwrap_or(kernel), None),
+    };
+    let (dimension, outline) = (kernel.lane_dimension(), &Outline::new(kernel));
+    let lanes = lane_loops
+        .as_ref()
+        .map_or(Lanes::Items(dimension), Lanes::Turns);
+    let classes = Classes::new(kernel, outline, lanes);
     let lanes = lane_count(kernel, &classes, set);
     let mut walker = Walker {
         kernel,
         outline,
+        lane_loops: lane_loops.as_ref(),
+        tiles: tiles::find(kernel, outline, &classes),
+        volatile: kernel.volatile_loads(),
         classes,
+        set,
+        stretch: None,
         width: set.width(),
         lanes,
         plan: Plan {
-            lanes: lanes as u64,
+            lanes: if lane_loops.is_some() {
+                1
+            } else {
+                lanes as u64
+            },
             dimension,
             shared_bytes: 0,
             frame_bytes: 0,
@@ -159,8 +182,13 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
     let entry_name = entry_name(&kernel.name);
     walker.entry(&entry_name);
     let (geometry, helpers) = (walker.geometry(), set.helpers());
+    let tiles = if walker.tiles.is_empty() {
+        ""
+    } else {
+        include_str!("c/tiles.c")
+    };
     let text = format!(
-        "{geometry}\n{}\n{helpers}\n{}",
+        "{geometry}\n{}\n{helpers}{tiles}\n{}",
         C.preamble,
         walker.text.finish()
     );
@@ -183,7 +211,7 @@ fn lane_count(kernel: &Kernel, classes: &Classes, set: InstructionSet) -> usize 
         4
     };
     let lanes = 2 * set.width() / size;
-    match kernel.signature.grouped {
+    match kernel.signature.grouped && !classes.is_serial {
         true => lanes.min(MOST_IN_A_GROUP),
         false => lanes,
     }
@@ -193,7 +221,15 @@ fn lane_count(kernel: &Kernel, classes: &Classes, set: InstructionSet) -> usize 
 struct Walker<'k> {
     kernel: &'k Kernel,
     outline: &'k Outline<'k>,
+    /// `None` if the lanes hold items.
+    lane_loops: Option<&'k LaneLoops>,
+    tiles: HashSet<ValueId>,
+    /// For each value, whether it is a load that must be made exactly once.
+    volatile: Vec<bool>,
     classes: Classes,
+    set: InstructionSet,
+    /// The id that a [`stretch`] counts, while its copy of the body is printed.
+    stretch: Option<String>,
     /// The bytes in a register.
     width: usize,
     lanes: usize,
@@ -211,6 +247,15 @@ struct Walker<'k> {
 }
 
 impl Walker<'_> {
+    fn is_serial(&self) -> bool {
+        self.lane_loops.is_some()
+    }
+
+    /// Whether the kernel would take too long to compile if each access had several forms.
+    fn is_long(&self) -> bool {
+        self.outline.steps.len() > 150
+    }
+
     /// A C name that nothing has yet.
     fn fresh(&mut self, stem: &str) -> String {
         self.temporaries += 1;

@@ -93,6 +93,21 @@ impl<'k> Outline<'k> {
         }
     }
 
+    /// The bits of a literal.
+    pub fn constant(&self, value: ValueId) -> Option<u64> {
+        match self.operation(value)? {
+            Operation::Constant(constant) => Some(constant.bits),
+            _ => None,
+        }
+    }
+
+    /// The position of each barrier.
+    pub fn barriers(&self) -> Vec<usize> {
+        let barriers =
+            (self.steps.iter()).filter(|step| matches!(step.statement, Statement::Barrier(_)));
+        barriers.map(|step| step.position).collect()
+    }
+
     pub fn statement_at(&self, position: usize) -> Option<&'k Statement> {
         let step = (self.steps).binary_search_by_key(&position, |step| step.position);
         Some(self.steps[step.ok()?].statement)

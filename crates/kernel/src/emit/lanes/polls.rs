@@ -158,9 +158,8 @@ impl Walker<'_> {
                 let moves = match operation {
                     Operation::Get(variable) => variable == counter.variable,
                     Operation::Select(_, a, b) => moving.contains(&a) && moving.contains(&b),
-                    Operation::Binary(Binary::Add | Binary::Subtract, ..) | Operation::Cast(_) => {
-                        follows
-                    }
+                    Operation::Binary(Binary::Add | Binary::Subtract | Binary::FromEnd, ..)
+                    | Operation::Cast(_) => follows,
                     // With a factor of zero, only the loop's own limit ends it.
                     Operation::Binary(Binary::Multiply, ..) => follows && is_limited,
                     _ => false,

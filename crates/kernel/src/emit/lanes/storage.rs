@@ -11,12 +11,8 @@ pub(super) struct Storage {
     pub lengths: Vec<String>,
     /// In bytes.
     pub strides: Vec<String>,
-    /// The axis along which the elements of a real array are adjacent.
-    pub consecutive: Option<usize>,
     /// Whether each lane has its own array. Their elements are interleaved.
     pub local: bool,
-    /// `volatile`, or nothing.
-    pub qualifier: &'static str,
 }
 
 /// Takes `bytes` after the `used` ones, and returns where they start.
@@ -71,18 +67,13 @@ impl Walker<'_> {
             address: format!("a{a}"),
             lengths: (0..axes).map(|axis| format!("n{a}_{axis}")).collect(),
             strides: (0..axes).map(|axis| format!("s{a}_{axis}")).collect(),
-            consecutive: unit_stride.filter(|_| !element.is_complex()),
             local: false,
-            qualifier: if self.kernel.writes(array) {
-                "volatile "
-            } else {
-                ""
-            },
         }
     }
 
     fn place_fixed(&mut self, element: ElementType, shape: &[usize], local: bool) -> Storage {
-        let mut bytes = (element.size() * if local { self.lanes } else { 1 }) as u64;
+        let is_interleaved = local && !self.is_serial();
+        let mut bytes = (element.size() * if is_interleaved { self.lanes } else { 1 }) as u64;
         let mut strides = Vec::new();
         for &length in shape.iter().rev() {
             strides.insert(0, format!("{bytes}u"));
@@ -95,9 +86,7 @@ impl Walker<'_> {
             },
             lengths: shape.iter().map(|n| format!("((u64){n}u)")).collect(),
             strides,
-            consecutive: (!local && !element.is_complex()).then_some(shape.len() - 1),
-            local,
-            qualifier: "",
+            local: is_interleaved,
         }
     }
 }

@@ -1,18 +1,16 @@
 //! Checks the ranges of a whole stretch of a row at once.
 //!
-//! In a short kernel without loops, the checks cost as much as the work. But an index that comes
-//! from ids, lengths and parameters alone is *foreseen*: along a row it is constant if it is
-//! uniform, and goes up with the id if it is linear. One look at it says how many items are sure to
-//! be in range, and those run in a second copy of the body, with all lanes on and no such checks.
+//! In a short kernel without loops, masks and checks cost as much as the work. But an index that comes
+//! from ids, lengths and parameters alone is *foreseen*: along a row it is constant if it is uniform,
+//! and otherwise goes up with the id as far as its next bend. One look at it says how many items are
+//! sure to be in range, and those run in a second copy of the body, with all lanes on and no such checks.
 
 use super::super::text::put;
 use super::Walker;
 use super::classify::Class;
 use super::outline::inputs;
-use crate::ir::{Operation, Place, Space, Statement};
+use crate::ir::{Operation, Place, Space, Statement, ValueId};
 
-/// A longer kernel gains little, and takes too long to compile twice.
-const MOST_STATEMENTS: usize = 150;
 /// Aligning a row's stores takes one more run, which a shorter row does not repay.
 const LEAST_RUNS_TO_ALIGN: usize = 16;
 
@@ -22,22 +20,15 @@ impl Walker<'_> {
     pub(super) fn stretch(&mut self, global: &str) {
         let statements = || self.outline.steps.iter().map(|step| step.statement);
         let loops = statements().any(|statement| matches!(statement, Statement::Loop(..)));
-        if loops || statements().count() > MOST_STATEMENTS {
+        if loops || self.is_long() || self.is_serial() {
             return;
         }
-        put!(self.text, "u64 sure = stop - {global};");
         self.text.line("{");
+        put!(self.text, "u64 sure = stop - {global};");
         let mut aligned = false;
         for statement in statements() {
             match *statement {
-                Statement::Let(value, operation) => {
-                    self.foreseen[value.index()] = self.classes.of(value) != Class::Varying
-                        && !matches!(operation, Operation::Get(_))
-                        && inputs(operation).iter().all(|v| self.foreseen[v.index()]);
-                    if self.foreseen[value.index()] {
-                        self.define(value, operation);
-                    }
-                }
+                Statement::Let(value, operation) => self.foresee(value, operation, global),
                 Statement::Load(_, ref place) if self.is_foreseen(place) => self.limit(place),
                 Statement::Store(ref place, _) if self.is_foreseen(place) => {
                     self.limit(place);
@@ -48,17 +39,51 @@ impl Walker<'_> {
                 _ => {}
             }
         }
-        self.text.line("}");
         put!(
             self.text,
             "for (const u64 last = {global} + sure / LANES * LANES; {global} < last; {global} += LANES) {{"
         );
         self.text.line("u32 on = ALL;");
+        self.stretch = Some(global.into());
         self.block(&self.kernel.body);
+        self.stretch = None;
+        self.text.line("}");
         self.text.line("}");
         put!(self.text, "if ({global} == stop) break;");
         self.foreseen.fill(false);
         self.flow.rewind();
+    }
+
+    fn foresee(&mut self, value: ValueId, operation: Operation, global: &str) {
+        let (v, class) = (value.index(), self.classes.of(value));
+        self.foreseen[v] = class != Class::Varying
+            && !matches!(operation, Operation::Get(_))
+            && inputs(operation).iter().all(|v| self.foreseen[v.index()]);
+        // A select's lanes are known only one run ahead.
+        self.foreseen[v] &= !(class == Class::Bent && matches!(operation, Operation::Select(..)));
+        if self.foreseen[v] {
+            self.define(value, operation);
+            if class == Class::Bent {
+                put!(self.text, "const u64 ahead{v} = (u64)v{v} - {global};");
+                put!(self.text, "sure = least(sure, straight{v});");
+            }
+        }
+    }
+
+    /// Defines `value` more cheaply, if this is a stretch and what went before it allows that.
+    pub(super) fn define_foreseen(&mut self, value: ValueId) -> bool {
+        let (v, ty) = (value.index(), self.type_of(value));
+        match (
+            self.stretch.as_ref().filter(|_| self.foreseen[v]),
+            self.classes.of(value),
+        ) {
+            (Some(_), Class::Uniform) => {}
+            (Some(global), Class::Bent) => {
+                put!(self.text, "const {ty} v{v} = {global} + ahead{v};")
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// Whether this is the copy of the body in which `place` needs no check.
@@ -66,12 +91,12 @@ impl Walker<'_> {
         matches!(
             self.kernel.arrays[place.array.index()].space,
             Space::Parameter(_)
-        ) && self.is_consecutive(place)
+        ) && self.classes.is_consecutive(self.kernel, place)
             && place.indices.iter().all(|v| self.foreseen[v.index()])
     }
 
     fn limit(&mut self, place: &Place) {
-        for (axis, &index) in place.indices.iter().enumerate() {
+        for (axis, index) in place.checked() {
             let i = self.name(index);
             let n = &self.arrays[place.array.index()].lengths[axis];
             match self.classes.of(index) {

@@ -63,6 +63,7 @@ impl Walker<'_> {
                     offsets.join(", ")
                 )
             }),
+            Class::Bent => unreachable!("a value that is needed as registers is not bent"),
             Class::Varying if ty == Type::Bool => self.zero_or_one(value, ty),
             Class::Varying => self.each_part(ty, |lane| format!("{name}_{lane}")),
         }
@@ -85,7 +86,8 @@ impl Walker<'_> {
         let (ty, name) = (self.type_of(value), self.name(value));
         match self.classes.of(value) {
             Class::Uniform => name,
-            Class::Linear(_) if lane == "0" => name,
+            Class::Linear(_) | Class::Bent if lane == "0" => name,
+            Class::Bent => self.bent_in_lane(value, lane),
             Class::Linear(1) if ty == Type::U64 => format!("({name} + {lane})"),
             Class::Linear(step) => format!("(({ty})((u64){name} + (u64){lane} * {step}u))"),
             Class::Varying if ty == Type::Bool => format!("({name} >> {lane} & 1)"),
@@ -114,6 +116,10 @@ impl Walker<'_> {
     pub(super) fn define(&mut self, value: ValueId, operation: Operation) {
         let ty = self.type_of(value);
         let name = match operation {
+            _ if self.define_foreseen(value) => return,
+            _ if self.classes.of(value) == Class::Bent => {
+                return self.define_bent(value, operation);
+            }
             Operation::Constant(constant) => C.constant(constant),
             Operation::Parameter { position, part } => format!("p{position}_{part}"),
             Operation::Id(id, dimension) => self.id(id, dimension),
@@ -147,7 +153,9 @@ impl Walker<'_> {
             {
                 self.lane_by_lane(ty, operation)
             }
-            Operation::Binary(Binary::FloorDivide | Binary::Modulo, ..) => {
+            Operation::Binary(Binary::FloorDivide | Binary::Modulo, _, b)
+                if ty.is_signed() || !self.is_plain_divisor(b) =>
+            {
                 self.lane_by_lane(ty, operation)
             }
             Operation::Binary(op, a, b) => self.binary(op, ty, &self.parts(a), &self.parts(b)),

@@ -150,7 +150,7 @@ impl Walker<'_> {
         }
     }
 
-    /// An integer divisor is neither 0 nor -1 in any lane.
+    /// An integer divisor is neither 0 nor -1 in any lane, and has no sign if it is to round down.
     pub(super) fn binary(
         &self,
         operator: Binary,
@@ -183,9 +183,8 @@ impl Walker<'_> {
             Binary::Add => arithmetic("+"),
             Binary::Subtract => arithmetic("-"),
             Binary::Multiply => arithmetic("*"),
-            Binary::Divide => plain("/"),
-            Binary::Remainder => plain("%"),
-            Binary::FloorDivide | Binary::Modulo => unreachable!("they go lane by lane"),
+            Binary::Divide | Binary::FloorDivide => plain("/"),
+            Binary::Remainder | Binary::Modulo => plain("%"),
             Binary::FromEnd => {
                 let (sum, unsigned) = (wrapping("+", b), |x| map(x, |x| format!("(u64v){x}")));
                 let fits = compare(Comparison::Less, Type::U64, &unsigned(&sum), &unsigned(b));

@@ -11,16 +11,13 @@ INLINE f64v to_double(f32h x) { return CONVERT(x, f64v); }
 INLINE f64v to_double(f32h x) { return __builtin_ia32_cvtps2pd256(x); }
 #endif
 
-/* The empty asm keeps a compiler from loading again a value that has been checked. */
 #define LANEWISE(T, n, p) \
   OPERATORS(T, n) \
   INLINE T##v select_##T(k##n k, T##v x, T##v y) { \
     return (T##v)__builtin_ia32_blendv##p##256((f##n##v)y, (f##n##v)x, (f##n##v)k); \
   } \
   INLINE T##v load_##T(u64 at, u32 on) { \
-    f##n##v x = __builtin_ia32_maskload##p##256(AT(const void, at), unpack##n(on)); \
-    __asm__("" : "+x"(x)); \
-    return (T##v)x; \
+    return (T##v)__builtin_ia32_maskload##p##256(AT(const void, at), unpack##n(on)); \
   } \
   INLINE void store_##T(u64 at, u32 on, T##v x) { \
     __builtin_ia32_maskstore##p##256(AT(void, at), unpack##n(on), (f##n##v)x); \

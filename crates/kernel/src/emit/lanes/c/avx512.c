@@ -13,7 +13,6 @@ INLINE f64v to_double(f32h x) { return CONVERT(x, f64v); }
 #endif
 #define COMPARE(name, T, n, As, builtin, ...) \
   INLINE k##n name##_##T(T##v x, T##v y) { return builtin((As)x, (As)y, __VA_ARGS__); }
-/* The empty asm keeps a compiler from loading again a value that has been checked. */
 #define LANEWISE(T, n, p, As, compare, ...) \
   COMPARE(equal, T, n, As, __builtin_ia32_##compare##512_mask, 0, __VA_ARGS__) \
   COMPARE(less, T, n, As, __builtin_ia32_##compare##512_mask, 1, __VA_ARGS__) \
@@ -21,9 +20,7 @@ INLINE f64v to_double(f32h x) { return CONVERT(x, f64v); }
   COMPARE(not_equal, T, n, As, __builtin_ia32_##compare##512_mask, 4, __VA_ARGS__) \
   INLINE T##v select_##T(k##n k, T##v x, T##v y) { return (T##v)BLEND(p, k, (f##n##v)x, (f##n##v)y); } \
   INLINE T##v load_##T(u64 at, u32 on) { \
-    f##n##v x = __builtin_ia32_loadu##p##512_mask(AT(const void, at), (f##n##v){0}, on); \
-    __asm__("" : "+v"(x)); \
-    return (T##v)x; \
+    return (T##v)__builtin_ia32_loadu##p##512_mask(AT(const void, at), (f##n##v){0}, on); \
   } \
   INLINE void store_##T(u64 at, u32 on, T##v x) { \
     __builtin_ia32_storeu##p##512_mask(AT(void, at), (f##n##v)x, on); \
@@ -40,9 +37,23 @@ LANEWISE(f32, 32, ps, f32v, cmpps, -1, 4) LANEWISE(f64, 64, pd, f64v, cmppd, -1,
   INLINE T##v fma_##T(T##v x, T##v y, T##v z) { return __builtin_ia32_vfmadd##p##512_mask(x, y, z, -1, 4); }
 MATHS(f32, ps) MATHS(f64, pd)
 #ifdef __clang__
-INLINE f32v sqrt_f32(f32v x) { return __builtin_ia32_sqrtps512(x, 4); }
-INLINE f64v sqrt_f64(f64v x) { return __builtin_ia32_sqrtpd512(x, 4); }
+#define EXACT_SQRT(p, x) __builtin_ia32_sqrt##p##512(x, 4)
 #else
-INLINE f32v sqrt_f32(f32v x) { return __builtin_ia32_sqrtps512_mask(x, x, -1, 4); }
-INLINE f64v sqrt_f64(f64v x) { return __builtin_ia32_sqrtpd512_mask(x, x, -1, 4); }
+#define EXACT_SQRT(p, x) __builtin_ia32_sqrt##p##512_mask(x, x, -1, 4)
 #endif
+/* The instruction is slow, and keeps the divider from dividing. So an estimate is refined by Newton's
+   method, and accepted if what is left of x shows that no neighbour is nearer to the root. */
+#define SQRT(T, n, p, rounds) \
+  INLINE T##v sqrt_##T(T##v x) { \
+    const T##v inverse = __builtin_ia32_rsqrt14##p##512_mask(x, x, -1); \
+    T##v root = x * inverse, half = inverse * (T)0.5; \
+    UNROLL for (int round = 0; round < rounds; round++) { \
+      const T##v error = fma_##T(-root, half, splat_##T(0.5)); \
+      root = fma_##T(root, error, root), half = fma_##T(half, error, half); \
+    } \
+    root = fma_##T(fma_##T(-root, root, x), half, root); \
+    const T##v left = (T##v)((u##n##v)fma_##T(-root, root, x) & (u##n)-1 >> 1); \
+    const k##n is_nearest = less_##T(left, root * (root - (T##v)((u##n##v)root - 1))); \
+    return LIKELY(is_nearest == (k##n)-1) ? root : EXACT_SQRT(p, x); \
+  }
+SQRT(f32, 32, ps, 1) SQRT(f64, 64, pd, 2)

@@ -13,6 +13,9 @@ typedef double f64;
 
 #define INLINE static inline __attribute__((always_inline))
 #define LIKELY(x) __builtin_expect(!!(x), 1)
+#define UNROLL _Pragma("GCC unroll 32")
+/* Keeps a compiler from loading again a register that is about to be checked. */
+#define SETTLE(x) __asm__("" : "+m"(x))
 /* Addresses are integers, since that of a lane that is off may be outside its array. */
 #define AT(T, address) ((T *)(__UINTPTR_TYPE__)(address))
 #define KEEP_BITS(A, B) \
@@ -33,17 +36,14 @@ INLINE u32 first(u64 n) { return LIKELY(n >= LANES) ? ALL : (1u << n) - 1; }
 INLINE bool all_below(u64 start, u64 n) {
   return start < n - least(n, LANES - 1);
 }
-INLINE u32 below(u64 start, u64 n) {
-  if (LIKELY(all_below(start, n))) return ALL;
+INLINE u32 below_at_edge(u64 start, u64 n) {
   return prefix(n - least(start, n)) | (u64)prefix(n) << least(-start, LANES);
 }
+INLINE u32 below(u64 start, u64 n) { return LIKELY(all_below(start, n)) ? ALL : below_at_edge(start, n); }
 INLINE u32 up_to(u64 start, u64 n) { return n + 1 ? below(start, n + 1) : ALL; }
 INLINE u32 only_at(u64 start, u64 n) { return n - start < LANES ? 1u << (n - start) : 0; }
-/* A lane whose index is out of range, if that of any lane in the set is. */
-INLINE int furthest(u32 on, u64 start, u64 length) {
-  const int low = __builtin_ctz(on), high = 31 - __builtin_clz(on);
-  return start + low >= length ? low : high;
-}
+/* How many lanes a set has before its first gap. */
+INLINE u64 leading(u32 set) { return __builtin_ctzll(~(u64)set); }
 
 /* A value is one or more registers (v), and moves to and from memory unaligned (u). */
 #define EACH(T, i) for (int i = 0; i < WIDTH / (int)sizeof(T); i++)

@@ -1,0 +1,141 @@
+//! The variables that one turn of a loop hands to the next.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::ir::{
+    Binary, Comparison, Counted, Kernel, Operation, Statement, ValueId, VariableId, walk,
+};
+
+/// A sum of integers, or a least or greatest number. The order of its terms makes no difference,
+/// except in the sign of a zero.
+#[derive(Clone)]
+pub(in super::super) struct Partial {
+    pub total: VariableId,
+    /// Holds each lane's share.
+    pub own: VariableId,
+    pub operation: Binary,
+    /// For floats, the only term. Of zeros the first wins, so the code notes which that is.
+    pub term: Option<ValueId>,
+}
+
+impl Partial {
+    /// Whether every lane can start from the total.
+    pub fn is_idempotent(&self) -> bool {
+        !matches!(self.operation, Binary::Add | Binary::Xor)
+    }
+}
+
+type Sorted = (Vec<Partial>, HashSet<VariableId>, HashSet<ValueId>);
+
+/// The partial results, and the ordered variables and values. `None` if an access or a branch depends
+/// on an earlier turn.
+pub(super) fn sort(kernel: &Kernel, body: &[Statement], counted: Counted) -> Option<Sorted> {
+    let (mut carried, mut own, mut counts) = (BTreeSet::new(), HashSet::new(), 0);
+    walk(body, &mut |statement| match *statement {
+        Statement::Declare(variable, _) => own.extend([variable]),
+        Statement::Set(variable, _) if !own.contains(&variable) => carried.extend([variable]),
+        Statement::Let(_, Operation::Get(variable)) => {
+            counts += usize::from(variable == counted.counter)
+        }
+        _ => {}
+    });
+    carried.remove(&counted.counter);
+    let partials = Vec::from_iter(
+        carried
+            .iter()
+            .filter_map(|&total| partial(kernel, body, total)),
+    );
+    let mut variables = HashSet::from_iter(carried);
+    variables.retain(|&variable| partials.iter().all(|partial| partial.total != variable));
+    let (mut values, mut suits) = (HashSet::new(), counts == 1);
+    for statement in body {
+        walk(std::slice::from_ref(statement), &mut |inner| {
+            let is_ordered = match inner {
+                Statement::Let(_, Operation::Get(variable)) | Statement::Set(variable, _)
+                    if variables.contains(variable) =>
+                {
+                    true
+                }
+                _ => inner
+                    .operands()
+                    .iter()
+                    .any(|operand| values.contains(operand)),
+            };
+            let is_at_top = std::ptr::eq(inner, statement);
+            match *inner {
+                _ if !is_ordered => {}
+                Statement::Let(value, _) if is_at_top => values.extend([value]),
+                Statement::Set(variable, _) if is_at_top && variables.contains(&variable) => {}
+                _ => suits = false,
+            }
+        });
+    }
+    suits.then_some((partials, variables, values))
+}
+
+/// `Some` if the loop does nothing with `total` but combine terms into it, by one operation.
+fn partial(kernel: &Kernel, body: &[Statement], total: VariableId) -> Option<Partial> {
+    let is_float = kernel.variables[total.index()].is_float();
+    // What holds the total and some more terms, and the comparisons of those with a term.
+    let (mut running, mut tests) = (HashSet::new(), HashMap::new());
+    let (mut steps, mut suits) = (Vec::new(), true);
+    walk(body, &mut |statement| {
+        let runs = |value| running.contains(&value);
+        let (value, step) = match *statement {
+            Statement::Let(value, Operation::Get(variable)) if variable == total => (value, None),
+            Statement::Set(variable, value) if variable == total => return suits &= runs(value),
+            _ if !statement
+                .operands()
+                .iter()
+                .any(|v| runs(*v) || tests.contains_key(v)) =>
+            {
+                return;
+            }
+            Statement::Let(value, Operation::Compare(Comparison::Less, low, high))
+                if runs(low) != runs(high) =>
+            {
+                return tests.extend([(value, (low, high))]);
+            }
+            Statement::Let(value, Operation::Binary(operation, a, b))
+                if !tests.contains_key(&a) && !tests.contains_key(&b) =>
+            {
+                use Binary::*;
+                match (operation, runs(a), runs(b)) {
+                    (Subtract, true, false) => (value, Some((Add, b))),
+                    (Add | And | Or | Xor | Min | Max, true, false) => {
+                        (value, Some((operation, b)))
+                    }
+                    (Add | And | Or | Xor | Min | Max, false, true) if !is_float => {
+                        (value, Some((operation, a)))
+                    }
+                    _ => return suits = false,
+                }
+            }
+            Statement::Let(value, Operation::Select(condition, a, b)) => {
+                match tests.get(&condition) {
+                    Some(&test) if runs(b) && test == (b, a) => (value, Some((Binary::Max, a))),
+                    Some(&test) if runs(b) && test == (a, b) => (value, Some((Binary::Min, a))),
+                    None if runs(a) && runs(b) && !runs(condition) && !is_float => (value, None),
+                    _ => return suits = false,
+                }
+            }
+            _ => return suits = false,
+        };
+        running.insert(value);
+        steps.extend(step.map(|(operation, term)| (operation, term, value)));
+    });
+    let &(operation, term, result) = steps.first()?;
+    suits &= steps.iter().all(|step| step.0 == operation);
+    if is_float {
+        let is_only =
+            steps.len() == 1 && running.len() == 2 && body.contains(&Statement::Set(total, result));
+        suits &= is_only && matches!(operation, Binary::Min | Binary::Max);
+    }
+    let suits = suits && kernel.variables[total.index()].size() >= 4;
+    suits.then_some(Partial {
+        total,
+        own: total,
+        operation,
+        term: is_float.then_some(term),
+    })
+}

@@ -1,0 +1,180 @@
+//! Prints a lane loop.
+
+use super::super::super::scalar::binary;
+use super::super::super::text::put;
+use super::super::vector::{compare, held};
+use super::super::{C, Walker};
+use super::LaneLoop;
+use super::carried::Partial;
+use super::dependence::Sum;
+use crate::ir::{Binary, Comparison, Counted, Operation, Statement, ValueId};
+
+impl Walker<'_> {
+    pub(in super::super) fn lane_loop(&mut self, found: &LaneLoop, body: &[Statement]) {
+        let Counted {
+            counter,
+            end,
+            start,
+            ..
+        } = found.counted;
+        let (x, end, ty) = (counter.index(), self.name(end), self.type_of(end));
+        for partial in found
+            .partials
+            .iter()
+            .filter(|partial| partial.term.is_some())
+        {
+            let (total, ty) = (
+                partial.total.index(),
+                self.kernel.variables[partial.own.index()],
+            );
+            put!(
+                self.text,
+                "{ty} zero{} = x{total} == 0 ? x{total} : 1;",
+                partial.own.index()
+            );
+        }
+        put!(
+            self.text,
+            "for (u64 count; x{x} < {end}; x{x} = ({ty})((u64)x{x} + count)) {{"
+        );
+        put!(self.text, "count = least((u64){end} - (u64)x{x}, LANES);");
+        self.keep_apart(found);
+        self.text.line("u32 on = first(count);");
+        for (position, statement) in body.iter().enumerate() {
+            let is_counting = position + 1 == start || position + 1 == body.len();
+            match is_counting || found.is_ordered(statement) {
+                true => self.flow.pass_over(statement),
+                false => self.block(std::slice::from_ref(statement)),
+            }
+        }
+        found
+            .partials
+            .iter()
+            .for_each(|partial| self.note_zero(partial));
+        self.in_order(found, body);
+        self.count_turns("LANES");
+        self.text.line("}");
+        found
+            .partials
+            .iter()
+            .for_each(|partial| self.combine(partial));
+    }
+
+    /// Ends the run before a turn that may touch what an earlier one of the run does.
+    fn keep_apart(&mut self, found: &LaneLoop) {
+        let Counted { counter, now, .. } = found.counted;
+        for distance in &found.distances {
+            let print = |sum: &Sum| {
+                let term = |(term, factor): (&Option<ValueId>, _)| match *term {
+                    None => format!(" + {factor}ull"),
+                    Some(value) if value == now => format!(" + {factor}ull * x{}", counter.index()),
+                    Some(value) => format!(" + {factor}ull * {}", self.name(value)),
+                };
+                format!("(0{})", sum.iter().map(term).collect::<String>())
+            };
+            let may_meet: String = distance
+                .unless
+                .iter()
+                .map(|sum| format!(" && !{}", print(sum)))
+                .collect();
+            let turns = print(&distance.turns);
+            match distance.is_to_fixed {
+                true => put!(
+                    self.text,
+                    "if ({turns} < count{may_meet}) count = {turns} + !{turns};"
+                ),
+                false => put!(
+                    self.text,
+                    "if ({turns}{may_meet}) count = least(count, least({turns}, -{turns}));"
+                ),
+            }
+        }
+    }
+
+    fn in_order(&mut self, found: &LaneLoop, body: &[Statement]) {
+        let ordered = Vec::from_iter(body.iter().filter(|statement| found.is_ordered(statement)));
+        if ordered.is_empty() {
+            return;
+        }
+        self.spread(
+            ordered
+                .iter()
+                .flat_map(|statement| statement.operands())
+                .collect(),
+        );
+        self.text
+            .line("_Pragma(\"GCC unroll 4\") for (int lane = 0; lane < count; lane++) {");
+        for statement in ordered {
+            let operand = |value| self.in_lane(value, "lane");
+            let line = match *statement {
+                Statement::Let(value, operation) => {
+                    let (ty, name) = (self.type_of(value), self.name(value));
+                    let source = match operation {
+                        Operation::Get(variable) => Some(format!("x{}", variable.index())),
+                        _ => C.expression(self.kernel, ty, operation, &operand),
+                    };
+                    format!(
+                        "const {ty} {name} = {};",
+                        source.expect("it has an ordered operand")
+                    )
+                }
+                Statement::Set(variable, value) => {
+                    format!("x{} = {};", variable.index(), operand(value))
+                }
+                _ => unreachable!("only values and variables are ordered"),
+            };
+            self.text.line(line);
+        }
+        self.text.line("}");
+    }
+
+    /// Keeps the first term that is zero, if none has been yet.
+    fn note_zero(&mut self, partial: &Partial) {
+        let Some(term) = partial.term else { return };
+        let (ty, own) = (self.type_of(term), partial.own.index());
+        let zeros = self.pack(&compare(
+            Comparison::Equal,
+            ty,
+            &self.parts(term),
+            &self.splat(ty, "0"),
+        ));
+        put!(
+            self.text,
+            "if (!LIKELY(!(on & {zeros})) && zero{own} != 0) {{"
+        );
+        self.spread(vec![term]);
+        put!(self.text, "const int lane = __builtin_ctz(on & {zeros});");
+        put!(self.text, "zero{own} = {};", self.in_lane(term, "lane"));
+        self.text.line("}");
+    }
+
+    /// Combines the lanes' results by halves, since one long chain would take several times as long.
+    fn combine(&mut self, partial: &Partial) {
+        let (total, own) = (partial.total.index(), partial.own.index());
+        let ty = self.kernel.variables[own];
+        let parts = Vec::from_iter(
+            self.variable_slots(partial.own)
+                .into_iter()
+                .map(|slot| slot.1),
+        );
+        let halves = binary(partial.operation, ty, "all.lane[i]", "all.lane[i + half]");
+        put!(
+            self.text,
+            "{{
+               {}s all = {{{{{}}}}};
+               UNROLL for (int half = LANES / 2; half; half /= 2)
+                 UNROLL for (int i = 0; i < half; i++) all.lane[i] = {halves};",
+            held(ty),
+            parts.join(", ")
+        );
+        let result = match partial.operation {
+            _ if ty.is_float() => format!("all.lane[0] == 0 ? zero{own} : all.lane[0]"),
+            operation @ (Binary::Add | Binary::Xor) => {
+                binary(operation, ty, &format!("x{total}"), "all.lane[0]")
+            }
+            _ => "all.lane[0]".into(),
+        };
+        put!(self.text, "x{total} = {result};");
+        self.text.line("}");
+    }
+}
