@@ -137,3 +137,25 @@ pub(crate) fn stencil(trial: &Trial<'_>) -> Outcome {
     }
     Ok(())
 }
+
+#[kernel]
+fn draw(out: &mut ArrayRef2<u64>, seed: u64) {
+    let i = global_id(0);
+    let counter = (i as u64) << 28;
+    out[[0, i]] = random_bits(seed, counter);
+    out[[1, i]] = random_uniform::<f64>(seed, counter).to_bits();
+    out[[2, i]] = random_normal::<f32>(seed, counter).to_bits() as u64;
+}
+
+pub(crate) fn random_numbers(trial: &Trial<'_>) -> Outcome {
+    let (seed, mut out, mut expected) =
+        (u64::MAX / 3, Array2::zeros((3, 50)), Array2::zeros((3, 50)));
+    trial.forall(draw(), 50, (&mut out, seed))?;
+    trial.oracle().forall(draw(), 50, (&mut expected, seed))?;
+    same(
+        "bits",
+        out.row(0),
+        (0..50).map(|i| random_bits(seed, i << 28)),
+    )?;
+    same("uniform and normal values", &out, &expected)
+}

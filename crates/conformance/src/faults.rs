@@ -96,3 +96,25 @@ pub(crate) fn among_barriers(trial: &Trial<'_>) -> Outcome {
     let launched = trial.groups(rotate(), 2, 48, (&mut values, 70));
     faulted(launched, ROTATE, &["rotate", "`ring`", "[48]"])
 }
+
+const DRAIN: u32 = line!() + 6;
+#[kernel]
+fn drain(counts: &mut [u32], steps: &[u32]) {
+    let (i, mut at) = (global_id(0), global_id(0));
+    // An item that read zeros after its fault would never finish.
+    while counts[i] > 0 {
+        counts[i] -= steps[at];
+        barrier();
+        at += 1;
+    }
+}
+
+/// Nor must a loop that items leave one by one wait for ever for one that has failed.
+pub(crate) fn after_returns(trial: &Trial<'_>) -> Outcome {
+    let counts = || Vec::from_iter((0..96).map(|i| i % 7));
+    let (mut left, steps) = (counts(), [1; 100]);
+    trial.groups(drain(), 2, 48, (&mut left, &steps))?;
+    same("counts", left, [0; 96])?;
+    let launched = trial.groups(drain(), 2, 48, (&mut counts(), &steps[..98]));
+    faulted(launched, DRAIN, &["drain", "`steps`", "[98]"])
+}

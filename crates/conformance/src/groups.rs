@@ -85,7 +85,70 @@ pub(crate) fn barrier_after_branch(trial: &Trial<'_>) -> Outcome {
     same("a value written before the barrier", cells, [112_211; 2])
 }
 
+#[kernel]
+fn running_sums(sums: &mut [u32], x: &[u32], workers: usize) {
+    let (me, tile) = (local_id(0), shared::<[u32; 40]>());
+    if me >= workers {
+        return;
+    }
+    for round in 0..2 {
+        tile[me] = round;
+        barrier();
+        sums[group_id(0) * workers + me] += tile[workers - 1 - me];
+        barrier();
+    }
+    for i in (group_id(0) * workers + me..x.len()).step_by(num_groups(0) * workers) {
+        tile[me] = x[i];
+        barrier();
+        sums[i] += tile[me / 2];
+        barrier();
+    }
+}
+
+/// Items leave before a counted loop, and then from a loop of their own lengths.
+pub(crate) fn barriers_after_returns(trial: &Trial<'_>) -> Outcome {
+    let (x, mut sums) = (Vec::from_iter(0..200), [0; 200]);
+    trial.groups(running_sums(), 2, 40, (&mut sums, &x, 37))?;
+    trial.groups(running_sums(), 2, 40, (&mut sums, &x, 0))?;
+    let expected = (0..200).map(|i| u32::from(i < 74) + i - i % 37 + i % 37 / 2);
+    same("sums", sums, expected)
+}
+
 const WIDTH: usize = 32;
+
+#[kernel]
+fn poll(out: &mut ArrayRef2<u32>, voters: usize) {
+    let i = global_id(0);
+    out[[0, i]] = ballot(i % 3 == 0);
+    if i < voters {
+        out[[1, i]] = ballot(true);
+        out[[2, i]] = shuffle(7, 20);
+    }
+}
+
+pub(crate) fn ballots(trial: &Trial<'_>) -> Outcome {
+    let mut out = Array2::zeros((3, 128));
+    trial.groups(poll(), 2, 64, (&mut out, 42))?;
+    let lanes = |i: usize, test: &dyn Fn(usize) -> bool| {
+        let bits = (0..WIDTH).map(|lane| u32::from(test(i - i % WIDTH + lane)) << lane);
+        bits.sum::<u32>()
+    };
+    same(
+        "all lanes",
+        out.row(0),
+        (0..128).map(|i| lanes(i, &|j| j % 3 == 0)),
+    )?;
+    same(
+        "some lanes",
+        out.row(1),
+        (0..128).map(|i| lanes(i, &|j| i < 42 && j < 42)),
+    )?;
+    same(
+        "a lane that has returned",
+        out.row(2),
+        (0..128).map(|i| 7 * u32::from(i < 32)),
+    )
+}
 
 #[kernel]
 fn trade(out: &mut ArrayRef2<f64>) {

@@ -7,6 +7,12 @@ use num_complex::Complex;
 use crate::rust::{Integer, Number, Ordered, Real, device, max, tree_among};
 use crate::syntax::Function;
 
+/// A function that gives random numbers.
+pub fn random(name: &str) -> Option<Function> {
+    use crate::rust::{random_bits, random_normal, random_uniform};
+    tree_among! { name; random_bits, random_normal, random_uniform }
+}
+
 /// A method of floats.
 pub fn for_floats(name: &str) -> Option<Function> {
     tree_among! { name;

@@ -1,10 +1,11 @@
 //! From a syntax tree and a signature to a validated kernel.
 //!
 //! `infer` puts a copy of each called function into the tree and gives every expression a type.
-//! `lower` turns that into IR, the shared passes simplify it, and validation finds the barriers
-//! that only some items may reach.
+//! `lower` turns that into IR, and the shared passes simplify it. `convergence` then deals with the
+//! barriers that only some items may reach.
 
 mod aliases;
+mod convergence;
 mod infer;
 mod library;
 mod limits;
@@ -54,6 +55,7 @@ fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Ker
     }
     let mut program = lower::lower(&typed, signature)?;
     passes::optimise(&mut program);
+    let program = convergence::converge(program, function.barriers_anywhere)?;
     limits::check_body(&program.body).map_err(|message| Error {
         line: start.clone(),
         message,

@@ -49,6 +49,7 @@ impl Builder {
                 name: name.clone(),
                 element,
                 space: Space::Parameter(position),
+                is_uniform: false,
             }),
         })
         .collect();
@@ -150,6 +151,7 @@ impl Builder {
             name: name.to_owned(),
             element: element.into(),
             space,
+            is_uniform: false,
         });
         ArrayId(self.program.arrays.len() as u32 - 1)
     }

@@ -132,6 +132,9 @@ pub struct Array {
     pub element: ElementType,
     /// Where it lives.
     pub space: Space,
+    /// Its maker vouches that no load from it races with a change. So the items of a group that load
+    /// one element together get one value, and a barrier may depend on that.
+    pub is_uniform: bool,
 }
 
 /// Where an array lives. Fixed shapes are in row-major order, and not empty.

@@ -1,7 +1,7 @@
 //! The built-in functions.
 
 use super::__private::{Callable, Callee, Sample, if_same};
-use super::{Ordered, Scalar};
+use super::{Integer, Ordered, Scalar};
 
 macro_rules! builtins {
     ($($name:ident($($parameter:ty),*) $(-> $result:ty)? = $($function:expr),+;)*) => {$(
@@ -37,11 +37,15 @@ builtins! {
     barrier() = barrier;
     fence() = fence;
     shuffle(i32, usize) -> i32 = shuffle::<i32>;
+    ballot(bool) -> u32 = ballot;
     min(i32, i32) -> i32 = min::<i32>, std::cmp::min::<i32>;
     max(i32, i32) -> i32 = max::<i32>, std::cmp::max::<i32>;
     atomic_add(&mut i32, i32) -> i32 = atomic_add::<i32>;
     atomic_min(&mut i32, i32) -> i32 = atomic_min::<i32>;
     atomic_max(&mut i32, i32) -> i32 = atomic_max::<i32>;
+    atomic_and(&mut i32, i32) -> i32 = atomic_and::<i32>;
+    atomic_or(&mut i32, i32) -> i32 = atomic_or::<i32>;
+    atomic_xor(&mut i32, i32) -> i32 = atomic_xor::<i32>;
     atomic_exchange(&mut i32, i32) -> i32 = atomic_exchange::<i32>;
     atomic_compare_exchange(&mut i32, i32, i32) -> i32 = atomic_compare_exchange::<i32>;
 }
@@ -113,8 +117,8 @@ pub fn shared<A: 'static>() -> &'static mut A {
     only_in_kernels("shared")
 }
 
-/// Waits for the whole group, whose items then see what the others wrote before it. A barrier that
-/// only some items of a group may reach is a compile error.
+/// Waits for the whole group, whose items then see what the others wrote before it. An item may stay
+/// away only if it has nothing left to do, as after a `return`. Anything else is a compile error.
 ///
 /// # Panics
 ///
@@ -129,8 +133,9 @@ pub fn fence() {
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }
 
-/// The `value` of the item whose [`lane_id()`] is `lane % 32`, in this item's run of 32. The whole
-/// group must reach it, and the group's size must be a multiple of 32.
+/// The `value` of the item whose [`lane_id()`] is `lane % 32`, in this item's run of 32. It is reached
+/// as a [`barrier()`] is, and an item that has returned gives 0. The group's size must be a multiple
+/// of 32.
 ///
 /// # Panics
 ///
@@ -139,6 +144,18 @@ pub fn fence() {
 pub fn shuffle<T: Scalar>(value: T, lane: usize) -> T {
     let _ = (value, lane);
     only_in_kernels("shuffle")
+}
+
+/// A bit for each lane of this item's run of 32 that comes here with a true `condition`. It is
+/// reached as a [`barrier()`] is.
+///
+/// # Panics
+///
+/// Outside a kernel.
+#[track_caller]
+pub fn ballot(condition: bool) -> u32 {
+    let _ = condition;
+    only_in_kernels("ballot")
 }
 
 /// The smaller of two numbers. A NaN loses, and of equals the first wins.
@@ -171,6 +188,21 @@ pub fn atomic_min<T: Ordered>(element: &mut T, value: T) -> T {
 /// Raises an element to `value` indivisibly, and gives its old value.
 pub fn atomic_max<T: Ordered>(element: &mut T, value: T) -> T {
     atomic_exchange(element, max(*element, value))
+}
+
+/// Clears the bits of an element that `value` lacks indivisibly, and gives its old value.
+pub fn atomic_and<T: Integer>(element: &mut T, value: T) -> T {
+    atomic_exchange(element, *element & value)
+}
+
+/// Sets the bits of an element that `value` has indivisibly, and gives its old value.
+pub fn atomic_or<T: Integer>(element: &mut T, value: T) -> T {
+    atomic_exchange(element, *element | value)
+}
+
+/// Flips the bits of an element that `value` has indivisibly, and gives its old value.
+pub fn atomic_xor<T: Integer>(element: &mut T, value: T) -> T {
+    atomic_exchange(element, *element ^ value)
 }
 
 /// Replaces an element indivisibly, and gives its old value.

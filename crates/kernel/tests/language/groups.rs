@@ -78,12 +78,20 @@ fn atomics_give_the_old_value() {
     }
 
     #[device(crate = anabranch_kernel)]
+    fn on_bits<T: Integer>(y: &mut [T], x: &[T]) {
+        y[1] = atomic_or(&mut y[0], x[0]);
+        y[2] = atomic_xor(&mut y[0], x[1]);
+        y[3] = atomic_and(&mut y[0], x[0]);
+    }
+
+    #[device(crate = anabranch_kernel)]
     fn local(y: &mut [u32], _: &[u32]) {
         let mut own = [0; 2];
         y[0] = atomic_add(&mut own[0], 1);
     }
 
     agree(f::tree(), f, pairs(&[-2_i32, 1, 5]));
+    agree(on_bits::tree(), on_bits, pairs(&[-2_i64, 3, 6]));
     agree(f::tree(), f, pairs(&[-2.5, 1.0, f64::NAN]));
     refused(compile(&f::tree(), f::<u8>), "atomic_add", "32 or 64 bits");
     refused(compile(&local::tree(), local), "atomic_add", "shared array");
@@ -99,6 +107,7 @@ macro_rules! barriers {
             fn f($y: &mut [usize], $x: &[usize]) {
                 let $me = local_id(0);
                 $($body)*
+                $y[$me] = 2;
             }
 
             match compile(&f::tree(), f) {
@@ -120,7 +129,12 @@ barriers! {
     on_an_element_of_its_own: "diverges" { if x[me] > 0 { barrier(); } }
     on_a_written_array: "diverges" { y[me] = 1; if y[0] > 0 { barrier(); } }
     on_an_atomic: "diverges" { if atomic_add(&mut y[0], 1) > 0 { barrier(); } }
-    after_a_return: "diverges" { if me >= y.len() { return; } barrier(); }
+    after_a_return: "compiles" { if me >= y.len() { return; } barrier(); }
+    after_work_and_a_return: "compiles" { if me > 3 { y[me] = 1; return; } barrier(); }
+    in_both_arms: "diverges" { if me > 3 { barrier(); return; } barrier(); }
+    on_a_count_that_the_rest_agree_on: "compiles" {
+        for k in 0..x[0] { if me == k { return; } barrier(); }
+    }
     after_the_group_returns: "compiles" { if x.is_empty() { return; } barrier(); }
     beside_a_return: "compiles" {
         if x.is_empty() { for k in 0..9 { if me == k { return; } y[k] = 0; } } else { barrier(); }
@@ -154,6 +168,7 @@ fn a_divergent_barrier_is_reported_at_its_line() {
         if global_id(0) < y.len() {
             sums(y, x);
         }
+        y[0] = 1;
     }
 
     refused(compile(&f::tree(), f), "barrier();", "only some items");

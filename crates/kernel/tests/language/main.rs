@@ -6,11 +6,13 @@
 
 mod arrays;
 mod control;
+mod convergence;
 mod groups;
 mod harness;
 mod inference;
 mod methods;
 mod optimisation;
+mod random;
 mod rehearsal;
 mod table;
 mod untyped;

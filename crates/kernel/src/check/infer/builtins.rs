@@ -71,6 +71,7 @@ impl Inference {
                 Type::Reference(Type::Array(own().into(), 1).into()),
             ),
             "argument" => (vec![USIZE], own()),
+            "ballot" => (vec![BOOL], U32),
             "shuffle" => (vec![own(), USIZE], own()),
             "atomic_add" | "atomic_min" | "atomic_max" | "atomic_and" | "atomic_or"
             | "atomic_xor" | "atomic_exchange" => (vec![own(); 2], own()),

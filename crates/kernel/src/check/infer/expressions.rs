@@ -3,6 +3,7 @@
 use super::rules::Rule;
 use super::table::Class;
 use super::{BOOL, Error, Inference, USIZE};
+use crate::check::library;
 use crate::check::limits::{MAX_DEPTH, MAX_EXPRESSIONS, MAX_STEPS};
 use crate::syntax::{Callee, Expr, Field, Kind, Operator, Type};
 
@@ -225,6 +226,10 @@ impl Inference {
         *types = types.iter().map(|ty| self.stated(ty)).collect();
         let arguments = self.list(arguments)?;
         let mut function = match callee {
+            Callee::Builtin(name) if name.starts_with("random_") => match library::random(name) {
+                Some(function) => Box::new(function),
+                None => return self.error(format!("kernels have no `{name}`")),
+            },
             Callee::Builtin(name) => {
                 let name = *name;
                 if types.is_empty() {

@@ -14,7 +14,7 @@ impl Lowering {
     pub fn builtin(&mut self, name: &str, owner: &Type, arguments: &[Expr], result: &Type) -> Flow {
         if matches!(
             name,
-            "barrier" | "shared" | "dynamic_shared" | "shuffle" | "lane_id"
+            "barrier" | "shared" | "dynamic_shared" | "shuffle" | "ballot" | "lane_id"
         ) && !self.builder.program.signature.grouped
         {
             return self.error(format!(
@@ -46,6 +46,10 @@ impl Lowering {
             "shared" => self.shared(owner)?,
             "dynamic_shared" => self.dynamic_shared(owner, &arguments[0])?,
             "argument" => self.argument(&arguments[0], result)?,
+            "ballot" => {
+                let condition = self.scalar(&arguments[0])?;
+                self.ballot(condition).into()
+            }
             "shuffle" if owner.element().is_some() => {
                 let parts = self.operand(&arguments[0])?.flatten();
                 let lane = self.scalar(&arguments[1])?;

@@ -3,6 +3,7 @@
 //! Tuples, complex numbers, references and views exist only here, as the shape of an [`Item`].
 
 mod arrays;
+mod ballot;
 mod builtins;
 mod choices;
 mod control;
@@ -41,6 +42,7 @@ pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Erro
         prologue: Vec::new(),
         unnamed: HashSet::new(),
         dynamic: None,
+        ballots: None,
         arguments: Vec::new(),
         slots: Slots::default(),
         frame: Frame::default(),
@@ -79,12 +81,14 @@ struct Lowering {
     constants: HashMap<ValueId, Constant>,
     /// The local array of each constant array, by its type and contents.
     tables: HashMap<(String, Vec<Constant>), Item>,
-    /// Fills `tables`, once for each item rather than at each use.
+    /// Fills `tables` and clears `ballots`, once for each item rather than at each use.
     prologue: Vec<Statement>,
     /// The shared arrays that no variable refers to yet.
     unnamed: HashSet<ArrayId>,
     /// The size in bytes of the group's dynamic memory, and its array for each type of element.
     dynamic: Option<(usize, Vec<ArrayId>)>,
+    /// The shared words of the latest ballot.
+    ballots: Option<ArrayId>,
     /// The kernel's own.
     arguments: Vec<Item>,
     slots: Slots,

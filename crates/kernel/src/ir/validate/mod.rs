@@ -26,10 +26,6 @@ impl Invalid {
     }
 }
 
-const DIVERGENT: &str = "only some items of a group may reach this barrier or shuffle: an `if`, a \
-    loop or an earlier `return`, `break` or `continue` depends on the item's id, or on an array \
-    that the kernel writes. Let every item come here, and put the `if` around the work instead";
-
 impl Kernel {
     /// Validates `program`.
     pub fn new(program: Program) -> Result<Self, Invalid> {
@@ -38,9 +34,9 @@ impl Kernel {
             message: format!("malformed IR: {fault}"),
             line: None,
         })?;
-        match uniformity::divergent_barrier(&program) {
+        match uniformity::divergent_barrier(&program, None) {
             Some(site) => Err(Invalid {
-                message: DIVERGENT.to_owned(),
+                message: uniformity::DIVERGENT.to_owned(),
                 line: Some(program.sites[site.index()].line.clone()),
             }),
             None => Ok(Self(program)),
