@@ -46,7 +46,7 @@ impl<M> Array<M> {
     ) -> Self {
         let layout = Layout {
             shape: SmallVec::from_slice(shape),
-            strides: SmallVec::from_slice(&strides[..shape.len()]),
+            strides: SmallVec::from_slice(strides),
         };
         Self {
             memory,

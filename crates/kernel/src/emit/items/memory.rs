@@ -50,7 +50,7 @@ impl<'a> Memory<'a> {
             }
             Space::Parameter(_) => format!("const {global_pointer}{ty} *{restrict}{name}"),
             Space::Shared(shape) => format!(
-                "{shared}{volatile}{ty} {name}[{}] __attribute__((aligned(16)))",
+                "{shared}{volatile}{ty} {name}[{}]",
                 parts(shape)
             ),
             // A faulted item may leave the loop that fills it.
