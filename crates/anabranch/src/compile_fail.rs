@@ -170,6 +170,16 @@ name_twins! {
     a_macro_is_called_assert:
         "macro_rules! ", good "check", bad "assert", " { ($condition:expr) => {}; }
         #[kernel] fn k(x: &[f32]) { assert!(x[0] > 0.0); }";
+    a_macro_is_called_s:
+        "use anabranch::ndarray::{ArrayRef1, s as slice}; macro_rules! s { ($all:expr) => { slice![1..] }; } ",
+        good "", bad "#[device]", " fn f(x: &ArrayRef1<f32>) -> f32 { x.slice(s![..])[0] }";
+    a_function_is_called_axis:
+        "use anabranch::ndarray::{self, ArrayRef2}; fn Axis(_: usize) -> ndarray::Axis { ndarray::Axis(1) } ",
+        good "", bad "#[device]", " fn f(x: &ArrayRef2<f32>) -> f32 { x.index_axis(Axis(0), 0)[0] }";
+    a_trait_has_the_sum_of_a_view:
+        "use anabranch::ndarray::ArrayView1; trait Own { fn sum(&self) -> f32 { 1.0 } }
+        impl Own for ArrayView1<'_, f32> {} ",
+        good "", bad "#[device]", " fn f(x: ArrayView1<f32>) -> f32 { x.sum() }";
     a_macro_is_imported_as_assert:
         "use std::", good "assert", bad "debug_assert", " as assert;
         #[kernel] fn k(x: &[f32]) { assert!(x[0] > 0.0); }";

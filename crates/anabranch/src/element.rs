@@ -9,8 +9,9 @@ use num_complex::{Complex32, Complex64};
 
 use crate::sealed::Sealed;
 
-/// A plain number: `bool`, an integer of 8 to 64 bits, [`f16`](struct@f16), `f32`, `f64`, or a complex
-/// one of the last two. All-zero bytes are a value of each. Kernels take all but `f16`.
+/// A plain number: `bool`, an integer of 8 to 64 bits, `isize`, `usize`, [`f16`](struct@f16), `f32`,
+/// `f64`, or a complex one of the last two. All-zero bytes are a value of each. Kernels
+/// take all but `f16`.
 pub trait Element:
     Sealed + Copy + Default + PartialEq + std::fmt::Debug + Send + Sync + 'static
 {
@@ -58,6 +59,23 @@ elements!(
     u64 => U64, f16 => F16, f32 => F32, f64 => F64, Complex32 => Complex32,
     Complex64 => Complex64
 );
+
+/// Files, kernels and other ranks see these as 64-bit integers.
+#[cfg(target_pointer_width = "64")]
+mod words {
+    use super::{Element, ElementType, Sealed};
+
+    impl Sealed for isize {}
+    impl Sealed for usize {}
+
+    impl Element for isize {
+        const TYPE: ElementType = ElementType::I64;
+    }
+
+    impl Element for usize {
+        const TYPE: ElementType = ElementType::U64;
+    }
+}
 
 /// A fixed number of axes: `ndarray`'s `Ix0` to `Ix6`.
 pub trait Axes: Dimension + Copy + 'static {}

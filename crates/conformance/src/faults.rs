@@ -44,6 +44,29 @@ pub(crate) fn out_of_bounds(trial: &Trial<'_>) -> Outcome {
     same("a launch after a fault", to, from)
 }
 
+const WINDOW: u32 = line!() + 3;
+#[kernel]
+fn window(to: &mut [i32], from: &[i32], at: usize) {
+    to[global_id(0)] = from[global_id(0)..][..3][at];
+}
+
+pub(crate) fn beyond_a_view(trial: &Trial<'_>) -> Outcome {
+    let (mut to, from) = ([0; 40], Vec::from_iter(0..40));
+    let mut launch = |items, at| trial.forall(window(), items, (&mut to, &from, at));
+    faulted(
+        launch(20, 3),
+        WINDOW,
+        &["index 3", "`from[...]`", "length 3"],
+    )?;
+    faulted(
+        launch(39, 0),
+        WINDOW,
+        &["a range is out of bounds for `from[...]`"],
+    )?;
+    launch(38, 2)?;
+    same("the last of each window", &to[..38], 2..40)
+}
+
 const DIVIDE: u32 = line!() + 4;
 #[kernel]
 fn divide(values: &mut [i32], top: i32, bottom: i32) {

@@ -14,6 +14,7 @@ mod groups;
 mod integers;
 mod maths;
 mod trial;
+mod views;
 
 pub use trial::{Compile, Trial};
 
@@ -39,6 +40,8 @@ pub const CASES: &[Case] = &[
     case("element types", arrays::element_types),
     case("strided arrays", arrays::strides),
     case("generic kernels", arrays::generics),
+    case("views", views::rows_and_slices),
+    case("swapped arrays", views::swapped_arrays),
     case("device functions", control::device_functions),
     case("control flow", control::control_flow),
     case("integer arithmetic", integers::arithmetic),
@@ -62,6 +65,7 @@ pub const CASES: &[Case] = &[
     case("tiled product", algorithms::matrix_product),
     case("stencil", algorithms::stencil),
     case("index out of bounds", faults::out_of_bounds),
+    case("index beyond a view", faults::beyond_a_view),
     case("division by zero", faults::division_by_zero),
     case("fault among barriers", faults::among_barriers),
     case("fault after a return", faults::after_returns),

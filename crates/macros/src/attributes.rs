@@ -11,7 +11,7 @@ use syn::{
 
 use crate::meanings::confirm;
 use crate::translator::{Role, Translator, has_bound, hidden, refuse};
-use crate::types::{Borrowed, ungroup};
+use crate::types::{Borrowed, ungroup, view_name};
 
 pub fn kernel(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let root = root(options)?;
@@ -260,7 +260,9 @@ fn launch_parameter(parameter: &FnArg, private: &TokenStream) -> Result<TokenStr
         return refuse(parameter, ADVICE);
     };
     match ungroup(&parameter.ty) {
-        ty @ Type::Path(_) if Borrowed::of(ty).is_none() => Ok(quote!(#ty)),
+        ty @ Type::Path(_) if Borrowed::of(ty).is_none() && view_name(ty).is_none() => {
+            Ok(quote!(#ty))
+        }
         Type::Reference(reference) => {
             let Some(Borrowed { element, axes }) = Borrowed::of(&reference.elem) else {
                 return refuse(reference, ADVICE);

@@ -8,9 +8,11 @@ use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Result, Type, TypePath};
 use crate::expressions::ungroup;
 use crate::translator::{Translator, line, node, optional, refuse};
 use crate::types::{is_open, last_segment, type_arguments};
+use crate::views::path_to;
 
 /// The checker's methods and associated functions, by what they are for.
-const METHODS: [&str; 7] = [
+const METHODS: [&str; 8] = [
+    ON_WHOLE_ARRAYS,
     "len is_empty ndim nrows ncols dim shape",
     "of from new from_bits to_bits from_polar cis",
     "abs signum min max clamp rem_euclid div_euclid",
@@ -23,6 +25,9 @@ const METHODS: [&str; 7] = [
      sinh cosh tanh asinh acosh atanh erf erfc gamma ln_gamma",
     "conj norm norm_sqr arg inv",
 ];
+
+const ON_WHOLE_ARRAYS: &str = "view view_mut t row row_mut column column_mut index_axis index_axis_mut \
+    slice slice_mut fill assign copy_from_slice sum dot";
 
 const PRIMITIVES: &str = "bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64";
 
@@ -51,7 +56,10 @@ impl Translator {
             }
             receiver => self.expr(receiver)?,
         };
-        self.builtin(&call.method, None, Some(receiver), &call.args)
+        match self.view(call, &receiver)? {
+            Some(view) => Ok(view),
+            None => self.builtin(&call.method, None, Some(receiver), &call.args),
+        }
     }
 
     pub fn call(&self, call: &ExprCall) -> Result<TokenStream> {
@@ -59,6 +67,17 @@ impl Translator {
             return refuse(&call.func, "call a `#[device]` function by its name");
         };
         if let Some((owner, name)) = associated(function) {
+            if let Some(view) = self.view_type(&owner)?.filter(|_| name == "from") {
+                let (line, arguments) = (line(name.span()), self.list(&call.args)?);
+                let call = quote!(__tree::builtin(#line, "as_view", ::core::option::Option::None, #arguments));
+                return Ok(quote!(__tree::Expr::typed(#line, #call.kind, #view)));
+            }
+            if is_on_whole_arrays(name) {
+                return refuse(
+                    function,
+                    format!("call it as a method, as in `a.{name}(..)`"),
+                );
+            }
             let owner = (!is_through_trait(&owner, name)).then(|| self.owner(&owner));
             return self.builtin(name, owner.transpose()?, None, &call.args);
         }
@@ -74,8 +93,14 @@ impl Translator {
         let samples = (0..types.len()).map(|n| quote!(<__Function as __tree::Sample<#n>>::Type));
         // An ordinary function brings no type with it, which leaves the outer one. That is not
         // `Callable`, so the error says to mark the function.
+        let outer = match path_to(&call.func, "swap") {
+            Some(_) => quote!(
+                use __tree::Swap as __Function;
+            ),
+            None => quote_spanned!(path.span()=> enum __Function {}),
+        };
         let callee = quote_spanned!(path.span()=> {
-            enum __Function {}
+            #outer
             {
                 use #path as __Function;
                 <__Function as __tree::Callable<_>>::callee(#path::<#(#samples),*>)
@@ -112,12 +137,11 @@ impl Translator {
 
 fn advice(method: &str) -> &'static str {
     match method {
-        "iter" | "iter_mut" | "into_iter" | "sum" | "fill" | "copy_from_slice" => {
-            "loop over the indices, as in `for i in 0..x.len()`"
-        }
+        "iter" | "iter_mut" | "into_iter" => "loop over the indices, as in `for i in 0..x.len()`",
         "into" | "try_into" | "try_from" => "convert with `as`, or with `T::of(x)`",
         "get" | "get_mut" | "first" | "last" | "swap" => "index the array, as in `x[i]`",
         "len_of" => "write `a.shape()[axis]`",
+        "to_owned" | "to_vec" => "copy it into a local array, with `assign` or `copy_from_slice`",
         "clone" => "assign the value, which copies it",
         "zero" | "one" | "default" => "write `T::ZERO` or `T::ONE`",
         "log" => "write `x.ln() / base.ln()`",
@@ -132,6 +156,10 @@ fn contains(list: &str, name: &str) -> bool {
 pub fn is_method(name: &Ident) -> bool {
     let name = name.to_string();
     METHODS.iter().any(|list| contains(list, &name))
+}
+
+pub fn is_on_whole_arrays(name: &Ident) -> bool {
+    contains(ON_WHOLE_ARRAYS, &name.to_string())
 }
 
 /// The trait from which some of the language's types have this function or constant.
@@ -182,6 +210,7 @@ fn the_manual_lists_every_method() {
             format!("`{name}`"),
             format!("`{name}()`"),
             format!("::{name}("),
+            format!(".{name}("),
         ];
         assert!(forms.iter().any(|form| manual.contains(form)), "{name}");
     }

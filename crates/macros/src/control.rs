@@ -162,7 +162,9 @@ fn advice(expr: &Expr) -> &'static str {
         Expr::Closure(_) => "kernels have no closures: write a `#[device]` function",
         Expr::Struct(_) => "kernels have no structs: use a tuple, or `Complex::new(re, im)`",
         Expr::Let(_) => "kernels have no `if let` or `while let`: test a condition",
-        Expr::Range(_) => "a range belongs in `for`: pass the whole array and an offset instead",
+        Expr::Range(_) => {
+            "a range belongs in `for`, in `x[..]` or in `s![..]`: keep its two ends instead"
+        }
         Expr::Try(_) => "kernels have no `?`: use `assert!`, or `return`",
         Expr::Unsafe(_) => "kernels have no `unsafe`: remove it",
         Expr::Const(_) => "kernels have no `const` blocks: name the value with a `const` item",

@@ -62,6 +62,9 @@ impl Translator {
                 (assign.eq_token.span, kind)
             }
             Expr::Index(index) => {
+                if let Expr::Range(range) = ungroup(&index.index) {
+                    return self.subslice(&index.expr, range, index.bracket_token.span.open());
+                }
                 let (array, at) = (self.operand(&index.expr)?, self.operand(&index.index)?);
                 (index.bracket_token.span.open(), quote!(Index(#array, #at)))
             }

@@ -12,6 +12,7 @@ mod meanings;
 mod tests;
 mod translator;
 mod types;
+mod views;
 
 use proc_macro::TokenStream;
 

@@ -1,6 +1,6 @@
 //! Has `rustc` confirm that what is named like a built-in is one.
 //!
-//! The tree takes a method, a type's function or constant, a bound and `assert!` by its name. So the
+//! The tree takes a method, a type's function or constant, a bound and a macro by its name. So the
 //! expansion has a copy of the function that is never run. Beside each such name the copy brings a
 //! *rival* of the same name into scope. What belongs to a type or to its bounds beats the rival. What
 //! belongs to another trait, or is another macro, ties with it, and that is an error.
@@ -8,16 +8,19 @@
 use std::collections::BTreeMap;
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, ExprMethodCall, ExprPath, ItemFn, Macro, Stmt, parse_quote};
 
-use crate::calls::{associated, declaring_trait, is_method, is_primitive, is_through_trait};
+use crate::calls::{
+    associated, declaring_trait, is_method, is_on_whole_arrays, is_primitive, is_through_trait,
+};
 use crate::control::macro_arguments;
 use crate::expressions::ungroup;
 use crate::translator::{bounds, has_bound, hidden};
 use crate::types::is_open;
+use crate::views::{Cut, cuts, path_to};
 
 /// The copy of a function whose tree could be built, if it has anything to confirm. `open` has the
 /// type parameters that stay variables in the tree.
@@ -150,7 +153,11 @@ impl Confirmer<'_> {
             let (mark, types) = (format_ident!("{mark}"), receiver.types());
             let maybe_sized =
                 (receiver != Receiver::Value).then(|| quote!(+ ?::core::marker::Sized));
-            let parameters = vec![quote!(_: ()); arguments];
+            let parameter = match is_on_whole_arrays(name) {
+                true => quote!(_: impl ::core::marker::Sized),
+                false => quote!(_: ()),
+            };
+            let parameters = vec![parameter; arguments];
             quote! {
                 mod #module {
                     pub trait BuiltIntoKernels: ::core::marker::Sized {
@@ -166,14 +173,29 @@ impl Confirmer<'_> {
 
     fn method(&mut self, call: &ExprMethodCall) -> TokenStream {
         let (held, name, arguments) = (hidden("__receiver"), &call.method, &call.args);
-        let anything = vec![quote!(__names::anything()); arguments.len()];
+        let mut samples = vec![quote!(__names::anything()); arguments.len()];
+        let (mut arguments, mut bindings) = (arguments.to_token_stream(), TokenStream::new());
+        // These are generic over their arguments, so the trials need the real ones.
+        if is_on_whole_arrays(name) {
+            for (position, (sample, argument)) in samples.iter_mut().zip(&call.args).enumerate() {
+                *sample = hidden(&format!("__argument{position}")).into_token_stream();
+                bindings.extend(quote!(let #sample = #argument;));
+            }
+            arguments = quote!(#(#samples),*);
+        }
         let trials = Receiver::ALL.map(|receiver| {
-            let rivals = self.rivals(name, Some(receiver), arguments.len());
-            quote!({ #rivals (*#held).#name(#(#anything),*); })
+            let rivals = self.rivals(name, Some(receiver), samples.len());
+            quote!({ #rivals (*#held).#name(#(#samples),*); })
         });
+        if let Some(Expr::Call(axis)) = call.args.first().map(ungroup)
+            && let Some(path) = path_to(&axis.func, "Axis")
+        {
+            bindings.extend(quote!(__names::same(#path, __names::Axis);));
+        }
         let (receiver, turbofish) = (&call.receiver, &call.turbofish);
         quote!({
             let #held = &(#receiver);
+            #bindings
             #(#trials)*
             (*#held).#name #turbofish(#arguments)
         })
@@ -206,7 +228,22 @@ impl Confirmer<'_> {
         })
     }
 
-    fn assertion(&mut self, call: &Macro) -> Option<TokenStream> {
+    /// `s!` or `assert!`.
+    fn invocation(&mut self, call: &Macro) -> Option<TokenStream> {
+        if let Some(cuts) = cuts(call) {
+            let (mut cuts, name) = (cuts.ok()?, &call.path);
+            let mut checks = vec![quote!({ use __names::macros::*; #name![..]; })];
+            for Cut { what, step } in &mut cuts {
+                checks.extend(
+                    path_to(what, "NewAxis")
+                        .map(|path| quote!(__names::same(#path, __names::NewAxis);)),
+                );
+                step.iter_mut()
+                    .chain([what])
+                    .for_each(|number| self.visit_expr_mut(number));
+            }
+            return Some(quote!({ #(#checks)* __names::macros::s![#cuts] }));
+        }
         let (mut condition, name) = (macro_arguments(call).ok()?.into_iter().next()?, &call.path);
         self.visit_expr_mut(&mut condition);
         Some(quote!({
@@ -239,7 +276,7 @@ impl VisitMut for Confirmer<'_> {
         let confirmed = match &*expr {
             Expr::MethodCall(call) if is_method(&call.method) => Some(self.method(call)),
             Expr::Path(path) if is_open(path, self.open) => self.path(path, true),
-            Expr::Macro(call) => self.assertion(&call.mac),
+            Expr::Macro(call) => self.invocation(&call.mac),
             _ => None,
         };
         self.replace(expr, confirmed);

@@ -1,7 +1,7 @@
 //! Types.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
@@ -70,6 +70,9 @@ impl Translator {
                 ),
             });
         }
+        if let Some(view) = self.view_type(ty)? {
+            return Ok(view);
+        }
         Ok(match ungroup(ty) {
             Type::Infer(_) => quote!(__tree::Type::Unknown),
             Type::Array(array) => {
@@ -94,6 +97,29 @@ impl Translator {
                 );
             }
         })
+    }
+
+    /// To the checker, an `ArrayView` or an `ArrayViewMut` is a reference.
+    pub fn view_type(&self, ty: &Type) -> Result<Option<TokenStream>> {
+        let Some((kind, axes, last)) = view_name(ty) else {
+            return Ok(None);
+        };
+        let mut written = ungroup(ty).clone();
+        let element = type_arguments(last)
+            .next()
+            .cloned()
+            .unwrap_or(parse_quote!(_));
+        if let Type::Path(path) = &mut written
+            && let Some(last) = path.path.segments.last_mut()
+        {
+            last.arguments = PathArguments::AngleBracketed(parse_quote!(<'static, #element>));
+        }
+        let (kind, tree) = (format_ident!("{kind}"), self.inner_type(&element)?);
+        let meant = parse_quote! {
+            __tree::names::#kind<'static, #element, __tree::names::Dim<[::core::primitive::usize; #axes]>>
+        };
+        let tree = quote!(__tree::Type::Reference(__tree::Type::Array(#tree, #axes).into()));
+        Ok(Some(confirmed(&written, meant, tree)))
     }
 
     fn inner_type(&self, ty: &Type) -> Result<TokenStream> {
@@ -126,6 +152,15 @@ pub fn last_segment(ty: &Type) -> Option<&PathSegment> {
         Type::Path(path) => path.path.segments.last(),
         _ => None,
     }
+}
+
+/// For a type that is called like `ArrayViewMut2`: the two parts of that name, and its segment.
+pub fn view_name(ty: &Type) -> Option<(&'static str, usize, &PathSegment)> {
+    let last = last_segment(ty)?;
+    ["ArrayView", "ArrayViewMut"].into_iter().find_map(|kind| {
+        let axes = last.ident.to_string().strip_prefix(kind)?.parse().ok()?;
+        Some((kind, axes, last))
+    })
 }
 
 /// For a type that is called `Complex`, its argument if it has one.

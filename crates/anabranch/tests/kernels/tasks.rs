@@ -25,6 +25,25 @@ fn the_signature_orders_kernels_among_tasks() {
 }
 
 #[test]
+fn a_flow_has_arrays_of_usize_and_isize() {
+    #[anabranch::kernel::kernel]
+    fn gather(to: &mut [isize], from: &[isize], order: &[usize]) {
+        let i = anabranch::kernel::global_id(0);
+        to[i] = from[order[i]];
+    }
+
+    let (mut to, from, order) = (vec![0; 3], vec![-1, isize::MIN, 7], vec![2, 0, 1]);
+    runtime(2)
+        .flow(|f| {
+            let arrays = (f.array(&mut to), f.array(&from), f.array(&order));
+            f.launch(gather().forall(3), arrays);
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(to, [7, -1, isize::MIN]);
+}
+
+#[test]
 fn tiles_of_one_array_are_separate_arguments() {
     let mut a = Array::from_shape_fn((6, 8), |(i, j)| 10 * i as i32 + j as i32);
     let left = a.slice(s![.., ..4]).to_owned();

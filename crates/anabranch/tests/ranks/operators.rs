@@ -49,7 +49,7 @@ fn every_operator_on_every_type() {
                 assert_eq!(world.all_reduce_scalar(top, Op::Mean)?, top);
             )*};
         }
-        integers!(i8, i16, i32, i64, u8, u16, u32, u64);
+        integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
         assert_eq!(
             world.all_reduce_scalar([-7, 0, 0][world.rank()], Op::Mean)?,
             -2

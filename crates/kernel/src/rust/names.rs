@@ -4,7 +4,7 @@
 pub use std::cmp::Ord;
 pub use std::convert::From;
 
-pub use ndarray::{ArrayRef, Dim};
+pub use ndarray::{ArrayRef, ArrayView, ArrayViewMut, Axis, Dim, NewAxis};
 pub use num_complex::{Complex, ComplexFloat};
 pub use num_traits::Float;
 
@@ -13,6 +13,8 @@ pub use crate::rust::{Number, Real};
 /// Imported with `*`, these tie with any other macros of their names.
 pub mod macros {
     pub use core::assert;
+
+    pub use ndarray::s;
 }
 
 /// A function's type parameter. Those have all of the marks below as well.
@@ -41,6 +43,7 @@ impl<T> Receiver for Complex<T> {}
 impl<T> Receiver for [T] {}
 impl<T, const N: usize> Receiver for [T; N] {}
 impl<T, D> Receiver for ArrayRef<T, D> {}
+impl<S: ndarray::RawData, D> Receiver for ndarray::ArrayBase<S, D> {}
 impl<T: Parameter> NotComplexFloat for Complex<T> {}
 
 /// Implemented by a type for itself.

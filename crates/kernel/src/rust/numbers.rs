@@ -5,6 +5,7 @@ use std::ops::{
     Mul, MulAssign, Not, Rem, RemAssign, Shl, ShlAssign, Shr, ShrAssign, Sub, SubAssign,
 };
 
+use ndarray::{LinalgScalar, ScalarOperand};
 use num_complex::Complex;
 use num_traits::Float;
 
@@ -37,6 +38,7 @@ pub trait Scalar: Copy + PartialEq + Send + Sync + 'static + sealed::Sealed {
 /// An integer, a float or a complex number.
 pub trait Number:
     Scalar
+    + LinalgScalar
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>
@@ -65,7 +67,7 @@ pub trait Number:
 }
 
 /// An integer or a float.
-pub trait Ordered: Number + PartialOrd + Rem<Output = Self> + RemAssign {
+pub trait Ordered: Number + ScalarOperand + PartialOrd + Rem<Output = Self> + RemAssign {
     /// Tells this trait from another of its name.
     #[doc(hidden)]
     const IS_FROM_ANABRANCH_KERNEL: () = ();

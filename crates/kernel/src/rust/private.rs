@@ -53,6 +53,26 @@ pub fn if_same(written: &dyn Any, meant: &[&dyn Any], name: &str, callee: Callee
     }
 }
 
+/// Stands in for the type that `std::mem::swap` does not bring with it.
+#[derive(Debug)]
+pub enum Swap {}
+
+impl Sample<0> for Swap {
+    type Type = i32;
+}
+
+#[diagnostic::do_not_recommend]
+impl<F: 'static + Fn(&mut i32, &mut i32)> Callable<F> for Swap {
+    fn callee(function: F) -> Callee {
+        if_same(
+            &function,
+            &[&std::mem::swap::<i32>],
+            "swap",
+            Callee::Builtin("swap"),
+        )
+    }
+}
+
 /// A call of a device function.
 pub fn device<D: Device>() -> Callee {
     Callee::Device(Source(Arc::new(D::tree)))
@@ -173,6 +193,20 @@ pub fn builtin(line: u32, name: &'static str, owner: Option<Type>, arguments: Ve
         arguments,
     };
     Expr::new(line, call)
+}
+
+/// A whole number that the source only implies, such as the axis of `row`.
+pub fn integer(line: u32, number: u64) -> Expr {
+    Expr::new(line, Kind::Integer(number))
+}
+
+/// `value as isize`, which is how `s!` reads each of its numbers.
+pub fn signed(value: Expr) -> Expr {
+    Expr::typed(
+        value.line,
+        Kind::Cast(value.boxed()),
+        ElementType::I64.into(),
+    )
 }
 
 /// `left + right`, `left += right` and the like.

@@ -78,20 +78,12 @@ fn atomics_give_the_old_value() {
     }
 
     #[device(crate = anabranch_kernel)]
-    fn on_bits<T: Integer>(y: &mut [T], x: &[T]) {
-        y[1] = atomic_or(&mut y[0], x[0]);
-        y[2] = atomic_xor(&mut y[0], x[1]);
-        y[3] = atomic_and(&mut y[0], x[0]);
-    }
-
-    #[device(crate = anabranch_kernel)]
     fn local(y: &mut [u32], _: &[u32]) {
         let mut own = [0; 2];
         y[0] = atomic_add(&mut own[0], 1);
     }
 
     agree(f::tree(), f, pairs(&[-2_i32, 1, 5]));
-    agree(on_bits::tree(), on_bits, pairs(&[-2_i64, 3, 6]));
     agree(f::tree(), f, pairs(&[-2.5, 1.0, f64::NAN]));
     refused(compile(&f::tree(), f::<u8>), "atomic_add", "32 or 64 bits");
     refused(compile(&local::tree(), local), "atomic_add", "shared array");

@@ -18,6 +18,7 @@ mod table;
 mod untyped;
 mod validation;
 mod view_trees;
+mod views;
 
 #[path = "../support/shorthand.rs"]
 mod shorthand;

@@ -251,6 +251,19 @@ fn atomics_give_what_their_functions_do() {
 }
 
 #[test]
+fn atomics_on_bits() {
+    #[device(crate = anabranch_kernel)]
+    fn f<T: Integer>(y: &mut [T], x: &[T]) {
+        y[1] = atomic_or(&mut y[0], x[0]);
+        y[2] = atomic_xor(&mut y[0], x[1]);
+        y[3] = atomic_and(&mut y[0], x[0]);
+    }
+
+    agree(f::tree(), f, pairs(&[-2_i64, 3, 6]));
+    agree(f::tree(), f, pairs(&[u32::MAX, 3, 6]));
+}
+
+#[test]
 fn no_constant_or_atomic_of_the_manual_is_left_out() {
     let words = MANUAL.split(|c: char| !(c.is_alphanumeric() || "_:".contains(c)));
     let is_wanted = |word: &&str| word.starts_with("T::") || word.starts_with("atomic_");

@@ -110,7 +110,10 @@ fn mistakes_are_errors_at_their_line() {
             "has no `frobnicate`",
         ),
         (vec![call("global_id", vec![])], "takes 1 arguments"),
-        (vec![times(local(0), local(0))], "`*` does not take `[u8]`"),
+        (
+            vec![times(local(0), local(0))],
+            "no memory for a whole array",
+        ),
         (
             vec![node(Kind::Not(first(1).boxed()))],
             "does not take a float",

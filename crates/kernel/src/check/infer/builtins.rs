@@ -10,7 +10,7 @@ use crate::syntax::Type;
 const U32: Type = Type::Scalar(Scalar::U32);
 
 /// The parameters and the result.
-type Signature = (Vec<Type>, Type);
+pub type Signature = (Vec<Type>, Type);
 
 impl Inference {
     /// Types a call, or says that too little is known for that yet.
@@ -33,7 +33,17 @@ impl Inference {
                     return self.error(format!("{owner} has no `{name}` in kernels"));
                 };
                 self.expect(owner, &self.table.target(receiver))?;
-                self.method_signature(name, &self.table.target(owner))
+                let receiver = self.table.target(owner);
+                let is_open = |ty| self.table.class(&self.table.target(ty)) == Some(Class::Any);
+                match self.array_signature(name, &receiver, arguments) {
+                    Some(_)
+                        if matches!(name, "assign" | "dot") && arguments.iter().any(is_open) =>
+                    {
+                        None
+                    }
+                    Some((more, gives)) => Some(([vec![receiver], more].concat(), gives)),
+                    None => self.method_signature(name, &receiver),
+                }
             }
         };
         let Some((parameters, gives)) = signature else {
@@ -71,6 +81,7 @@ impl Inference {
                 Type::Reference(Type::Array(own().into(), 1).into()),
             ),
             "argument" => (vec![USIZE], own()),
+            "swap" => (vec![own(); 2], Type::UNIT),
             "ballot" => (vec![BOOL], U32),
             "shuffle" => (vec![own(), USIZE], own()),
             "atomic_add" | "atomic_min" | "atomic_max" | "atomic_and" | "atomic_or"

@@ -97,7 +97,11 @@ impl Inference {
                         self.expr(value)?
                     }
                 };
-                self.expect(&target.ty, &found)?;
+                let changed = match operator {
+                    Some(_) => self.table.target(&target.ty),
+                    None => target.ty.clone(),
+                };
+                self.expect(&changed, &found)?;
                 Type::UNIT
             }
             Kind::Assert(condition, _) => {

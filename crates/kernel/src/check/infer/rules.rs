@@ -5,7 +5,7 @@ use super::{Error, Inference};
 use crate::syntax::{Field, Type};
 
 pub enum Rule {
-    /// `+`, `-`, `*` or `/`, where a complex number may meet a real one.
+    /// `+`, `-`, `*` or `/`, where a complex number may meet a real one, and an array a number.
     Arithmetic {
         left: Type,
         right: Type,
@@ -119,6 +119,21 @@ impl Inference {
             .contains(&Some(Class::Any))
         {
             return Ok(false);
+        }
+        let elements = |ty: &Type| match ty {
+            Type::Array(element, axes) => ((**element).clone(), Some(*axes)),
+            number => (number.clone(), None),
+        };
+        let ((a, left_axes), (b, right_axes)) = (elements(&left), elements(&right));
+        if let Some(axes) = left_axes.max(right_axes) {
+            let element = self.fresh();
+            self.expect(result, &Type::Array(element.clone().into(), axes))?;
+            let rule = Rule::Arithmetic {
+                left: a,
+                right: b,
+                result: element,
+            };
+            return self.require(rule).map(|()| true);
         }
         let part = |ty: &Type| match ty {
             Type::Complex(part) => (**part).clone(),

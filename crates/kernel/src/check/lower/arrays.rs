@@ -12,25 +12,52 @@ use crate::syntax::{Expr, Type};
 
 impl Lowering {
     /// A method of an array of type `ty`, which is the first of the `arguments`.
-    pub fn array_method(&mut self, name: &str, ty: &Type, arguments: &[Expr]) -> Flow {
-        let array = self.target(&arguments[0])?;
-        let mut amounts = Vec::new();
-        for argument in &arguments[1..] {
-            let value = self.scalar(argument)?;
-            amounts.push(self.amount(value));
+    pub fn array_method(
+        &mut self,
+        name: &str,
+        ty: &Type,
+        arguments: &[Expr],
+        result: &Type,
+    ) -> Flow {
+        match name {
+            "range" | "range_through" => self.subslice(name, arguments, false),
+            "sum" | "dot" | "fill" | "assign" | "copy_from_slice" => {
+                self.whole_method(name, arguments, result)
+            }
+            "placement" => {
+                let view = self.receiver(&arguments[0], false)?;
+                Ok(Item::Parts(
+                    self.placement(view)?.into_iter().map(Item::Value).collect(),
+                ))
+            }
+            _ if gives_view(name) => {
+                let (view, amounts) = (
+                    self.receiver(&arguments[0], false)?,
+                    self.amounts(&arguments[1..])?,
+                );
+                let view = self.transform(name, view, &amounts)?;
+                Ok(Item::Reference(Item::View(view).into()))
+            }
+            _ => {
+                let array = self.target(&arguments[0])?;
+                self.measure(name, ty, array)
+            }
         }
-        if name == "placement" {
-            let view = self.view(array, ty)?;
-            return Ok(Item::Parts(
-                self.placement(view)?.into_iter().map(Item::Value).collect(),
-            ));
-        }
-        if !gives_view(name) {
-            return self.measure(name, ty, array);
-        }
-        let view = self.view(array, ty)?;
-        let view = self.transform(name, view, &amounts)?;
-        Ok(Item::Reference(Item::View(view).into()))
+    }
+
+    /// The view of an array, or of what a reference refers to.
+    pub fn receiver(&mut self, array: &Expr, is_written: bool) -> Flow<View> {
+        let item = match is_written {
+            true => self.writable(array)?,
+            false => self.place(array)?,
+        };
+        let item = self.referent(item)?;
+        self.view(item, array.ty.target())
+    }
+
+    pub fn amounts(&mut self, integers: &[Expr]) -> Flow<Vec<Amount>> {
+        let amount = |integer| self.scalar(integer).map(|value| self.amount(value));
+        integers.iter().map(amount).collect()
     }
 
     fn transform(&mut self, name: &str, mut view: View, amounts: &[Amount]) -> Flow<View> {
@@ -44,6 +71,14 @@ impl Lowering {
             ("slice_axis", &[axis, start, length, step]) => {
                 let axis = self.axis(axis, axes)?;
                 self.slice(view, axis, [start, length, step])
+            }
+            ("s_index", &[axis, index]) => self.s_index(view, self.axis(axis, axes)?, index),
+            ("s_from" | "s_to" | "s_through", &[axis, ref numbers @ ..]) => {
+                self.s_range(name, view, self.axis(axis, axes)?, numbers)
+            }
+            ("t", _) => {
+                view.axes.reverse();
+                view
             }
             ("insert_axis", &[axis, length]) => {
                 let steps = vec![Amount::ZERO; view.origin.len()];
@@ -144,11 +179,10 @@ impl Lowering {
             let size = Amount::Constant(view.element.size() as u64);
             numbers.push(self.reckon(Binary::Multiply, offset, size));
         }
-        let signed = |number| {
-            let number = self.computed(number);
-            self.cast(number, Scalar::I64)
-        };
-        Ok(numbers.into_iter().map(signed).collect())
+        Ok(numbers
+            .into_iter()
+            .map(|number| self.signed(number))
+            .collect())
     }
 
     fn measure(&mut self, name: &str, ty: &Type, array: Item) -> Flow {

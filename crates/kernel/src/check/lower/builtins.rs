@@ -4,10 +4,9 @@ use super::items::layout;
 use super::views::{Access, Amount, Axis};
 use super::{Flow, Item, Lowering};
 use crate::Type as Scalar;
-use crate::check::infer::gives_view;
 use crate::ir::{ArrayId, Atomic, Binary, Id, Operation, Space, Statement, ValueId};
 use crate::launch::SHUFFLE_WIDTH;
-use crate::syntax::{Expr, Type};
+use crate::syntax::{Expr, Kind, Type};
 
 impl Lowering {
     /// A call whose `Self` is `owner`, and which gives a `result`.
@@ -56,8 +55,9 @@ impl Lowering {
                 Item::number(parts.iter().map(|&part| self.builder.shuffle(part, lane)))
             }
             _ if name.starts_with("atomic_") => self.atomic(name, owner, arguments)?,
-            _ if owner.is_array() && (arguments.len() == 1 || gives_view(name)) => {
-                self.array_method(name, owner, arguments)?
+            "swap" => self.swap(owner, arguments).map(|()| Item::UNIT)?,
+            _ if owner.is_array() && !arguments.is_empty() && !matches!(name, "of" | "from") => {
+                self.array_method(name, owner, arguments, result)?
             }
             _ => self.method(name, owner, arguments, result)?,
         })
@@ -69,6 +69,25 @@ impl Lowering {
             Some(dimension @ 0..3) => Ok(self.builder.id(id, dimension as u8)),
             _ => self.error("a dimension is a constant: write 0, 1 or 2"),
         }
+    }
+
+    /// A reference to a reference is that reference, so only the syntax says what is swapped.
+    fn swap(&mut self, ty: &Type, arguments: &[Expr]) -> Flow<()> {
+        let (Kind::MutableReference(a), Kind::MutableReference(b)) =
+            (&arguments[0].kind, &arguments[1].kind)
+        else {
+            return self.error("name the places to swap in the call, as in `swap(&mut a, &mut b)`");
+        };
+        let is_reference = |place: &Expr| matches!(place.ty, Type::Reference(_));
+        if is_reference(a) != is_reference(b) || (matches!(ty, Type::Array(..)) && !is_reference(a))
+        {
+            return self
+                .error("a reference cannot be swapped through another: return the two instead");
+        }
+        let (a, b) = (self.writable(a)?, self.writable(b)?);
+        let (was_a, was_b) = (self.read(a.clone())?, self.read(b.clone())?);
+        self.write(a, was_b)?;
+        self.write(b, was_a)
     }
 
     fn shared(&mut self, ty: &Type) -> Flow {

@@ -2,147 +2,17 @@
 //!
 //! A slot becomes a variable for each number that describes a view: which array it is of, its
 //! lengths, its origin and its steps. An access through it becomes a branch over the arrays that it
-//! can be of. A [`Summary`] of all assignments to each slot keeps this cheap. A number that they
+//! can be of. A summary of all assignments to each slot keeps this cheap. A number that they
 //! agree on needs no variable, so two buffers that a loop swaps need only one between them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::slots::{Placeholder, Slot, Snapshot};
+use super::summaries::{Choice, Numbers, Summaries, choice};
 use super::views::{Amount, Axis, Base, View};
 use super::{Flow, Lowering};
 use crate::Type;
-use crate::ir::{ArrayId, Binary, Comparison, Operation, Statement, ValueId, VariableId, walk};
-
-/// An array, or all of its elements along one axis.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Choice {
-    array: ArrayId,
-    is_flat: bool,
-}
-
-impl Choice {
-    /// Tells it from the others at run time. A slot with no value has 0.
-    fn code(self) -> u64 {
-        1 + 2 * u64::from(self.array.0) + u64::from(self.is_flat)
-    }
-}
-
-/// The numbers that describe a view of an array.
-#[derive(Clone, PartialEq)]
-struct Numbers<T> {
-    code: T,
-    lengths: Vec<T>,
-    /// The origin, and then the steps of each axis. Arrays with fewer axes have zeros at the end.
-    rows: Vec<Vec<T>>,
-}
-
-impl<T: Copy> Numbers<T> {
-    fn map<U>(&self, mut change: impl FnMut(T) -> U) -> Numbers<U> {
-        let code = change(self.code);
-        let mut list = |list: &Vec<T>| list.iter().map(|&number| change(number)).collect();
-        Numbers {
-            code,
-            lengths: list(&self.lengths),
-            rows: self.rows.iter().map(list).collect(),
-        }
-    }
-
-    fn iter(&self) -> impl Iterator<Item = T> {
-        let rest = self.lengths.iter().chain(self.rows.iter().flatten());
-        std::iter::once(self.code).chain(rest.copied())
-    }
-
-    fn width(&self) -> usize {
-        self.rows[0].len()
-    }
-
-    fn widen(&mut self, width: usize, zero: T) {
-        self.rows.iter_mut().for_each(|row| row.resize(width, zero));
-    }
-
-    /// Restates indices of a view that `base` describes as indices of its array.
-    fn within(mut self, base: &Self, zero: T, mut add: impl FnMut(&mut [T], T, &[T])) -> Self {
-        for (number, row) in self.rows.iter_mut().enumerate() {
-            let mut indices = match number {
-                0 => base.rows[0].clone(),
-                _ => vec![zero; base.width()],
-            };
-            (row.iter().zip(&base.rows[1..])).for_each(|(&n, steps)| add(&mut indices, n, steps));
-            *row = indices;
-        }
-        self.code = base.code;
-        self
-    }
-}
-
-impl Numbers<Amount> {
-    /// In terms of the view's own base.
-    fn of(view: &View) -> Self {
-        let steps = view.axes.iter().map(|axis| axis.steps.clone());
-        Self {
-            code: Amount::Constant(choice(view).map_or(0, Choice::code)),
-            lengths: view.axes.iter().map(|axis| axis.length).collect(),
-            rows: std::iter::once(view.origin.clone()).chain(steps).collect(),
-        }
-    }
-}
-
-/// A number that is the same wherever the kernel computes it.
-type Settled = Option<Amount>;
-
-fn settled(amount: Amount) -> Settled {
-    (!matches!(amount, Amount::Value(_))).then_some(amount)
-}
-
-/// [`Lowering::advance`], as far as it gives settled numbers.
-fn advance(indices: &mut [Settled], count: Settled, steps: &[Settled]) {
-    let constant = |number: Settled| number.and_then(Amount::constant);
-    for (index, &step) in indices.iter_mut().zip(steps) {
-        if constant(count) != Some(0) && constant(step) != Some(0) {
-            let known = constant(*index).zip(constant(count)).zip(constant(step));
-            *index = known.map(|((i, n), s)| Amount::Constant(i.wrapping_add(n.wrapping_mul(s))));
-        }
-    }
-}
-
-/// The base of a view, if a slot can hold that and it is not in a slot itself.
-fn choice(view: &View) -> Option<Choice> {
-    let (array, is_flat) = match &view.base {
-        Base::Array(array) => (*array, false),
-        Base::Flat(inner) => match inner.base {
-            Base::Array(array) if inner.is_whole() => (array, true),
-            _ => return None,
-        },
-        Base::Held(_) => return None,
-    };
-    Some(Choice { array, is_flat })
-}
-
-/// What holds of every view that a slot is given.
-#[derive(Clone, PartialEq)]
-struct Summary {
-    choices: BTreeSet<Choice>,
-    numbers: Numbers<Settled>,
-    /// Whether each axis is the whole of one of the array's.
-    whole: Vec<bool>,
-    may_be_unset: bool,
-}
-
-impl Summary {
-    fn join(mut self, other: &Self) -> Self {
-        let (mut numbers, zero) = (other.numbers.clone(), Some(Amount::ZERO));
-        let width = self.numbers.width().max(numbers.width());
-        numbers.widen(width, zero);
-        self.numbers.widen(width, zero);
-        let mut others = numbers.iter();
-        self.numbers =
-            (self.numbers).map(|own| others.next().flatten().filter(|&n| own == Some(n)));
-        self.choices.extend(&other.choices);
-        (self.whole.iter_mut().zip(&other.whole)).for_each(|(own, other)| *own &= other);
-        self.may_be_unset |= other.may_be_unset;
-        self
-    }
-}
+use crate::ir::{Binary, Comparison, Operation, Statement, ValueId, VariableId, walk};
 
 #[derive(Clone, Copy)]
 enum Storage {
@@ -152,59 +22,9 @@ enum Storage {
 
 #[derive(Default)]
 struct Expansion {
-    /// Of the slots that are both read and assigned.
-    summaries: HashMap<Slot, Summary>,
+    summaries: Summaries,
     storage: HashMap<Slot, Numbers<Storage>>,
     snapshots: HashMap<Snapshot, Numbers<Amount>>,
-}
-
-impl Expansion {
-    /// `None` while nothing is known to reach the slot that `view` comes from.
-    fn summary(&self, view: &View) -> Option<Summary> {
-        let mut summary = Summary {
-            choices: choice(view).into_iter().collect(),
-            numbers: Numbers::of(view).map(settled),
-            whole: view.axes.iter().map(|axis| axis.whole.is_some()).collect(),
-            may_be_unset: false,
-        };
-        if let Base::Held(snapshot) = view.base {
-            let base = self.summaries.get(&snapshot.slot)?;
-            summary.choices = base.choices.clone();
-            summary.numbers = (summary.numbers).within(&base.numbers, Some(Amount::ZERO), advance);
-            summary.may_be_unset = snapshot.may_be_unset || base.may_be_unset;
-            for (k, axis) in view.axes.iter().enumerate() {
-                if let Some(from) = axis.whole {
-                    summary.whole[k] = base.whole[from];
-                    summary.numbers.lengths[k] = base.numbers.lengths[from];
-                }
-            }
-        }
-        Some(summary)
-    }
-
-    /// Joins the assignments until no summary changes. Each can change only a few times.
-    fn solve(&mut self, assignments: &[(Slot, &View)]) {
-        let mut readers = HashMap::<Slot, Vec<_>>::new();
-        for &(slot, view) in assignments {
-            if let Base::Held(source) = view.base {
-                readers.entry(source.slot).or_default().push((slot, view));
-            }
-        }
-        let mut pending = Vec::from_iter(assignments.iter().rev().copied());
-        while let Some((slot, view)) = pending.pop() {
-            let Some(mut summary) = self.summary(view) else {
-                continue;
-            };
-            if let Some(known) = self.summaries.get(&slot) {
-                summary = summary.join(known);
-                if summary == *known {
-                    continue;
-                }
-            }
-            self.summaries.insert(slot, summary);
-            pending.extend(readers.get(&slot).into_iter().flatten());
-        }
-    }
 }
 
 impl Lowering {
@@ -256,8 +76,8 @@ impl Lowering {
             }
         }
         let mut expansion = Expansion::default();
-        expansion.solve(&assignments);
-        for (slot, summary) in &mut expansion.summaries {
+        expansion.summaries.solve(&assignments);
+        for (slot, summary) in &mut expansion.summaries.0 {
             if read[slot] || summary.may_be_unset {
                 summary.numbers.code = None;
             }
@@ -287,7 +107,7 @@ impl Lowering {
     fn write_out(&mut self, placeholder: Placeholder, expansion: &mut Expansion) -> Flow<()> {
         match placeholder {
             Placeholder::Declare(slot) => {
-                if let Some(summary) = expansion.summaries.get(&slot) {
+                if let Some(summary) = expansion.summaries.0.get(&slot) {
                     let zero = self.constant(Type::U64, 0);
                     let mut variable = || Storage::Variable(self.builder.declare(zero));
                     let storage =
@@ -317,7 +137,7 @@ impl Lowering {
                 expansion.snapshots.extend(numbers.map(|n| (snapshot, n)));
             }
             Placeholder::Bound(view, axis, index) => {
-                if (expansion.summary(&view)).is_some_and(|summary| !summary.whole[axis]) {
+                if (expansion.summaries.of(&view)).is_some_and(|summary| !summary.whole[axis]) {
                     self.bound(&view, axis, index);
                 }
             }
@@ -378,7 +198,7 @@ impl Lowering {
             return Ok(());
         };
         let (summary, code) = (
-            &expansion.summaries[&snapshot.slot],
+            &expansion.summaries.0[&snapshot.slot],
             self.computed(numbers.code),
         );
         if snapshot.may_be_unset || summary.may_be_unset {

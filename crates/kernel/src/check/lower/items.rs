@@ -7,7 +7,7 @@ use crate::check::limits::MAX_ELEMENTS;
 use crate::ir::{Space, ValueId, VariableId};
 use crate::launch::MAX_AXES;
 use crate::syntax::{Expr, Type};
-use crate::{Constant, ElementType, Type as Scalar};
+use crate::{Constant, ElementType};
 
 /// A longer `[x; n]` is stored by a loop.
 const MAX_UNROLLED_FILL: usize = 16;
@@ -234,10 +234,9 @@ impl Lowering {
     }
 
     fn fill(&mut self, view: View, element: Item, length: usize) -> Flow<()> {
-        let [start, end] = [0, length as u64].map(|bound| self.constant(Scalar::U64, bound));
-        self.count_up(start, end, |this, index| {
-            let target = this.row(view, index);
-            this.write(target, element)
+        self.count_up(Amount::Constant(length as u64), |this, index| {
+            let target = this.select(view.clone(), 0, index);
+            this.write(Item::View(target), element.clone())
         })
     }
 

@@ -1,5 +1,6 @@
 //! Loops. A `for` declares its counter just before the loop, tests it first and steps it last.
 
+use super::views::Amount;
 use super::{Flow, Item, Lowering, Stop};
 use crate::ir::{Binary, Comparison, Label, Space, Statement, Unary, ValueId};
 use crate::syntax::{Expr, Pattern, Range, Type};
@@ -70,9 +71,21 @@ impl Lowering {
                 this.value(body)
             })
         };
-        let (variable_indices, arrays) = (self.variable_indices, self.builder.program.arrays.len());
         let label = self.open(name.clone(), &Type::UNIT);
-        let (mut statements, _) = self.nested(|this| this.counted(bounds, label, pass))?;
+        let statements = self.counted_or_unrolled(bounds, label, pass)?;
+        self.close();
+        self.builder.program.body.extend(statements);
+        Ok(Item::UNIT)
+    }
+
+    fn counted_or_unrolled(
+        &mut self,
+        bounds: LoopRange,
+        label: Label,
+        pass: impl Fn(&mut Self, ValueId) -> Flow<()>,
+    ) -> Flow<Vec<Statement>> {
+        let (variable_indices, arrays) = (self.variable_indices, self.builder.program.arrays.len());
+        let (mut statements, _) = self.nested(|this| this.counted(bounds, label, &pass))?;
         let new_arrays = &self.builder.program.arrays[arrays..];
         // Each copy of the body would have a shared array of its own.
         let makes_shared = (new_arrays.iter()).any(|array| matches!(array.space, Space::Shared(_)));
@@ -90,9 +103,7 @@ impl Lowering {
             })?;
             statements = vec![Statement::Block(label, unrolled)];
         }
-        self.close();
-        self.builder.program.body.extend(statements);
-        Ok(Item::UNIT)
+        Ok(statements)
     }
 
     fn bounds(&mut self, range: &Range) -> Flow<LoopRange> {
@@ -128,22 +139,26 @@ impl Lowering {
         (trips.len() <= MAX_UNROLLED_TRIPS).then_some(trips)
     }
 
-    /// `for counter in start..end`, for a body that has no jumps.
+    /// `for counter in 0..end`, for a body that has no jumps.
     pub fn count_up(
         &mut self,
-        start: ValueId,
-        end: ValueId,
-        body: impl FnOnce(&mut Self, ValueId) -> Flow<()>,
+        end: Amount,
+        body: impl Fn(&mut Self, Amount) -> Flow<()>,
     ) -> Flow<()> {
         let bounds = LoopRange {
-            start,
-            end,
+            start: self.constant(Scalar::U64, 0),
+            end: self.computed(end),
             step: self.constant(Scalar::U64, 1),
             inclusive: false,
             reversed: false,
         };
         let label = self.builder.new_label();
-        self.counted(bounds, label, body)
+        let statements = self.counted_or_unrolled(bounds, label, |this, counter| {
+            let counter = this.amount(counter);
+            body(this, counter)
+        })?;
+        self.builder.program.body.extend(statements);
+        Ok(())
     }
 
     /// A reversed loop counts down from `end`, so without `end` its value is one below its counter.

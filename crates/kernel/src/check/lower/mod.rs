@@ -7,11 +7,14 @@ mod ballot;
 mod builtins;
 mod choices;
 mod control;
+mod formulas;
 mod items;
 mod loops;
 pub(super) mod methods;
 mod operators;
+mod ranges;
 mod slots;
+mod summaries;
 mod values;
 mod views;
 
@@ -48,6 +51,7 @@ pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Erro
         frame: Frame::default(),
         in_library: false,
         variable_indices: 0,
+        oldest_written: usize::MAX,
         steps: 0,
     };
     lowering.builder.program.whole_runs = !function.barriers_anywhere;
@@ -97,6 +101,8 @@ struct Lowering {
     in_library: bool,
     /// How often a local array has had an index that is not a constant.
     variable_indices: usize,
+    /// The lowest id of an array that may have been written since this was last reset.
+    oldest_written: usize,
     /// The expressions so far, unrolled, and the parts of the tuples and arrays that they copy.
     steps: usize,
 }
@@ -212,7 +218,10 @@ impl Lowering {
 
     fn value(&mut self, expr: &Expr) -> Flow {
         let place = self.place(expr)?;
-        self.at(expr.line, |this| this.read(place))
+        self.at(expr.line, |this| match expr.ty {
+            Type::Array(_, 1..) => this.refuse_array_value(),
+            _ => this.read(place),
+        })
     }
 
     /// The value of `expr`, or of what it refers to.
@@ -361,7 +370,18 @@ impl Lowering {
     /// The place of `expr`. If that is in a temporary, the whole of it gets storage of its own.
     fn writable(&mut self, expr: &Expr) -> Flow {
         self.at(expr.line, |this| match &expr.kind {
-            Kind::Local(_) | Kind::Dereference(_) => this.expression(expr),
+            Kind::Dereference(reference) => match &reference.kind {
+                Kind::Call {
+                    callee: Callee::Builtin(name @ ("range" | "range_through")),
+                    arguments,
+                    ..
+                } => {
+                    let view = this.subslice(name, arguments, true)?;
+                    this.referent(view)
+                }
+                _ => this.expression(expr),
+            },
+            Kind::Local(_) => this.expression(expr),
             Kind::Field(whole, field) => {
                 let whole = this.writable(whole)?;
                 this.field(whole, *field)

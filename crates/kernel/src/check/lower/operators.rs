@@ -4,6 +4,7 @@
 //! rule is one of syntax, so a user can tell from the source how a kernel rounds, and stop the
 //! fusion with a `let`.
 
+use super::formulas::axes_of;
 use super::{Flow, Item, Lowering};
 use crate::check::library::{divide, multiply};
 use crate::ir::{Binary, Comparison, Maths, Operation, Unary, ValueId};
@@ -19,6 +20,9 @@ enum Term {
 
 impl Lowering {
     pub fn infix(&mut self, operator: Operator, left: &Expr, right: &Expr) -> Flow {
+        if axes_of(&left.ty).or(axes_of(&right.ty)).is_some() && is_arithmetic(operator) {
+            return self.refuse_array_value();
+        }
         if let Operator::And | Operator::Or = operator {
             let (left, ty) = (self.scalar(left)?, Type::Scalar(Scalar::Bool));
             let goes_on = operator == Operator::And;
@@ -37,6 +41,9 @@ impl Lowering {
 
     /// `target += value` and the like.
     pub fn update(&mut self, operator: Operator, target: &Expr, value: &Expr) -> Flow<()> {
+        if axes_of(&target.ty).is_some() && is_arithmetic(operator) {
+            return self.store_all("assign", Some(operator), target, value);
+        }
         let fuses = self.fuses(operator, target, value)?;
         let (value, target) = (self.term(value, fuses)?, self.assignee(target)?);
         let target = self.referent(target)?;
@@ -168,6 +175,9 @@ impl Lowering {
     }
 
     pub fn negation(&mut self, operand: &Expr) -> Flow {
+        if axes_of(&operand.ty).is_some() {
+            return self.refuse_array_value();
+        }
         // The lowest integer has no positive counterpart.
         if let (Kind::Integer(magnitude), Type::Scalar(ty)) = (&operand.kind, &operand.ty)
             && ty.is_integer()
@@ -202,6 +212,11 @@ impl Lowering {
             None => self.error(format!("nothing can be cast to `{ty}`: cast to a number")),
         }
     }
+}
+
+fn is_arithmetic(operator: Operator) -> bool {
+    use Operator::*;
+    matches!(operator, Add | Subtract | Multiply | Divide)
 }
 
 fn takes(operator: Operator, ty: &Type) -> bool {

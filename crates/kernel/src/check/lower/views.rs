@@ -71,6 +71,15 @@ impl View {
         self.axes.is_empty() && (self.part.is_some() || !self.element.is_complex())
     }
 
+    /// The array that it is of, unless that is chosen as the kernel runs.
+    pub fn array(&self) -> Option<ArrayId> {
+        match &self.base {
+            Base::Array(array) => Some(*array),
+            Base::Flat(inner) => inner.array(),
+            Base::Held(_) => None,
+        }
+    }
+
     /// Whether it is all of its base, with the axes in their order.
     pub fn is_whole(&self) -> bool {
         (self.axes.iter().map(|axis| axis.whole)).eq((0..self.origin.len()).map(Some))
@@ -257,6 +266,11 @@ impl Lowering {
     pub fn access(&mut self, view: &View, access: Access) -> Flow<Option<ValueId>> {
         let line = std::mem::replace(&mut self.builder.line, view.line.clone());
         let found = self.access_base(view, access)?;
+        if !matches!(access, Access::Load) {
+            self.oldest_written = self
+                .oldest_written
+                .min(view.array().map_or(0, ArrayId::index));
+        }
         self.builder.line = line;
         Ok(found)
     }
