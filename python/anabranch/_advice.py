@@ -1,19 +1,30 @@
 """What to write in place of names from Numba and NumPy that kernels lack."""
 
+import ast
 import inspect
 from typing import Any
 
-import numpy as np
-
-from . import _builtins
-
 _LOOP = "write a loop over the elements"
 _NEW_ARRAY = (
-    "write `ab.local_array(shape, dtype)` for zeros of a constant shape, or make the array outside "
-    "and pass it as an argument"
+    "fill a `np.zeros(shape, dtype)` of a constant shape in a loop, or make the array outside and "
+    "pass it as an argument"
 )
 _DEVICE = "decorate it with `@anabranch.device`"
-_MANUAL = "the manual's page on Python lists what kernels have"
+_MANUAL = "the manual's page on kernels in Python lists what they have"
+_THEIRS = "it is Numba's"
+_PORTED = "`from anabranch import cuda` runs Numba's kernels as they are"
+
+_SYNTAX: dict[type[ast.AST], str] = {
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), "write a loop"),
+    **dict.fromkeys((ast.Dict, ast.Set), "use a tuple, or make it outside as a constant"),
+    **dict.fromkeys((ast.Import, ast.ImportFrom, ast.ClassDef), "move it out of the function"),
+    ast.Nonlocal: "return the new value, or keep it in a `local_array`",
+    ast.Global: "store the value in an array that is an argument",
+    ast.Try: "test for the bad case with `if`",
+    ast.Match: "write `if` and `elif`",
+    ast.JoinedStr: "only `print` takes an f-string",
+    ast.Starred: "name each part",
+}
 
 _PLACES = {
     "threadIdx": "local_id",
@@ -38,23 +49,18 @@ _NUMBA = {
     "const.array_like": "index the global array itself",
     **dict.fromkeys(("syncthreads", "syncwarp"), "write `ab.barrier()`"),
     **{f"threadfence{scope}": "write `ab.fence()`" for scope in ("", "_block", "_system")},
-    **{
-        f"shfl{way}_sync": f"write `ab.shuffle(value, {lane})`"
-        for way, lane in {
-            "": "lane",
-            "_up": "ab.lane_id() - delta",
-            "_down": "ab.lane_id() + delta",
-            "_xor": "ab.lane_id() ^ mask",
-        }.items()
-    },
+    **{f"shfl{way}_sync": f"write `ab.shuffle{way}`" for way in ("", "_up", "_down", "_xor")},
+    "ballot_sync": "write `ab.ballot(condition)`",
+    **{f"{vote}_sync": f"write `ab.vote_{vote}(condition)`" for vote in ("any", "all")},
     **{
         f"atomic.{theirs}": f"write `ab.atomic.{ours}`"
         for ours, names in {
-            "add": "add sub inc dec",
+            "add": "add inc dec",
+            **{name: name for name in ("sub", "and_", "or_", "xor")},
             "min": "min nanmin",
             "max": "max nanmax",
             "exchange": "exch",
-            "compare_exchange": "cas compare_and_swap and_ or_ xor",
+            "compare_exchange": "cas compare_and_swap",
         }.items()
         for theirs in names.split()
     },
@@ -65,16 +71,16 @@ _NUMBA = {
     "prange": "write `i = ab.global_id(0)` and launch with `forall`, or write `range`",
     "literal_unroll": "loop over the tuple itself",
 }
-_MAKE_ARRAYS = """zeros ones empty full zeros_like ones_like empty_like full_like array asarray
-    ndarray ascontiguousarray arange linspace eye identity copy concatenate stack tile repeat"""
-_READ_ARRAYS = """sum prod mean std var min max amin amax argmin argmax any all dot matmul cumsum
-    norm sort fill"""
+_MAKE_ARRAYS = """ones_like full_like ndarray ascontiguousarray arange linspace eye identity
+    concatenate stack tile repeat"""
+_READ_ARRAYS = "cumsum cumprod sort argsort median cross outer roll diff searchsorted nonzero"
 _NUMPY = {
     **dict.fromkeys(_MAKE_ARRAYS.split(), _NEW_ARRAY),
     **dict.fromkeys(_READ_ARRAYS.split(), _LOOP),
-    "where": "write `a if condition else b`",
-    "clip": "write `min(max(x, low), high)`",
-    "astype": "cast one number, as in `np.float32(x)`",
+    **dict.fromkeys(
+        ["rand", "randn", "random", "uniform", "normal", "randint", "gauss"],
+        "write `ab.random_uniform(seed, counter)` or `ab.random_normal(seed, counter)`",
+    ),
 }
 
 
@@ -93,33 +99,38 @@ def for_numba_attribute(owner: Any, name: str) -> str | None:
         return None
     path = name if inspect.ismodule(owner) else f"{_name(owner)}.{name}"
     is_known = path in _NUMBA and path not in _PLACES
-    return f"`{path}` is Numba's: {_NUMBA[path]}" if is_known else None
+    return f"`{path}` is Numba's: {_NUMBA[path]}. Also, {_PORTED}" if is_known else None
+
+
+def numbas_python_function(value: Any) -> Any:
+    """The function that one of Numba's decorators was given, or `None`."""
+    is_numbas = any(_is_from("numba", base) for base in type(value).__mro__)
+    return getattr(value, "py_func", None) if is_numbas else None
+
+
+def is_from_a_package(function: Any) -> bool:
+    """Whether it is a plain function of a package whose code is not meant for kernels."""
+    packages = ("anabranch", "numba", "numpy", "random", "scipy")
+    return any(_is_from(package, function) for package in packages)
+
+
+def for_syntax(syntax: ast.AST) -> str:
+    """What ends the refusal of a statement or of an expression."""
+    return f": {_SYNTAX[type(syntax)]}" if type(syntax) in _SYNTAX else ""
 
 
 def for_attribute(name: str) -> str:
     """For what a number or an array lacks."""
-    return _NUMPY.get(name) or "they have " + ", ".join(_builtins.ATTRIBUTES + _builtins.METHODS)
+    return _NUMPY.get(name) or _MANUAL
 
 
 def for_object(value: Any) -> str:
     """For what a kernel can neither hold nor call."""
     name = _name(value)
-    if _is_from("numba", type(value)) and (dtype := _dtype_named(getattr(value, "name", None))):
-        return f"this type is Numba's, so write `np.{dtype}` or `ab.{dtype}`"
-    if dtype := _dtype_named(value):
-        return f"for a dtype, write `np.{dtype}`"
-    if hasattr(value, "py_func") and _is_from("numba", type(value)):
+    if numbas_python_function(value):
         return f"{_DEVICE} in place of Numba's decorator"
     if _is_from("numba", value):
-        return _NUMBA.get(name, f"it is Numba's, and {_MANUAL}")
-    if _is_from("numpy", value) or _is_from("builtins", value):
+        return f"{_NUMBA.get(name, _THEIRS)}. Also, {_PORTED}"
+    if (inspect.isroutine(value) and not inspect.isfunction(value)) or is_from_a_package(value):
         return _NUMPY.get(name, _MANUAL)
     return _DEVICE if inspect.isfunction(value) else _MANUAL
-
-
-def _dtype_named(name: Any) -> str | None:
-    try:
-        dtype = np.dtype(name) if isinstance(name, str) else None
-    except (TypeError, ValueError, SyntaxError):
-        return None
-    return dtype.name if dtype is not None and dtype.kind in "biufc" else None

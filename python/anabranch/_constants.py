@@ -20,7 +20,7 @@ from ._types import NumberType
 
 _LIBRARIES = ("math", "cmath", "numpy", "anabranch")
 _NUMBERS = (int, float, complex, np.number, np.bool)
-_PLAIN = (*_NUMBERS, str, bytes, range, type(None), np.dtype, NumberType)
+_PLAIN = (*_NUMBERS, str, bytes, range, type(None), type(Ellipsis), np.dtype, NumberType)
 
 # A reader, what it is given, and the result. The reader is a namespace and is given a name, or it
 # is a function or an attribute's name and is given cells. The result is a cell to fill, or a tuple
@@ -53,10 +53,21 @@ class Session:
 
     watched: dict[Hashable, Step] = field(default_factory=dict)
     # `None` while a function is being translated.
-    functions: dict[Callee, _native.Function | None] = field(default_factory=dict)
+    functions: dict[Any, _native.Function | None] = field(default_factory=dict)
     bulks: dict[_native.Function, Bulk] = field(default_factory=dict)
     # Constants are spelt out at each use, so they can outgrow the source.
     constant_elements: int = 0
+    # The names of the numbers and arrays that the kernel takes, its hidden arguments last.
+    parameters: list[str] = field(default_factory=list)
+    # For each hidden argument: a name, what gives it, its structure and its first position. Only a
+    # kernel can have any.
+    hidden: dict[Any, tuple[str, Callable[[], Any], Any, int]] | None = None
+    # Whether the constants are read once and for all.
+    is_frozen: bool = False
+    # Whether some index is `()` or `...`, as that of an array with no axes is.
+    indexes_no_axes: bool = False
+    # A function of the package is translated once for all kernels, unless it adds to this.
+    uses_of_the_program: int = 0
     _results: dict[Hashable, Constant] = field(default_factory=dict)
 
     def look_up(self, function: FunctionType, name: str) -> Constant | None:
@@ -87,6 +98,11 @@ class Session:
         cells = tuple(one.cell or [one.value] for one in operands)
         return self._record(key, reader, cells, value)
 
+    def pin(self, constant: Constant) -> None:
+        """Make the translation depend on which object this is, and not only on its contents."""
+        if constant.cell:
+            self.watched[_same, id(constant.cell)] = _same, (constant.cell,), (constant.value,)
+
     def _record(self, key: Hashable, reader: Any, given: Any, value: Any) -> Constant:
         made = self._results[key] = Constant(value, None if _is_plain(value) else [value])
         # The translation depends on which function or class it is, and not only on its contents.
@@ -97,6 +113,10 @@ class Session:
     def is_current(self) -> bool:
         """Whether every constant still has its value."""
         return _native.are_unchanged(tuple(self.watched.values()))
+
+
+def _same(value: Any) -> Any:
+    return value
 
 
 def _is_plain(whole: Any) -> bool:

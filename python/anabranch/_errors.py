@@ -3,6 +3,9 @@
 import re
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -55,6 +58,31 @@ def remember_source(file: str, lines: Sequence[str]) -> None:
     _sources[file] = lines
 
 
+_raised: WeakValueDictionary[tuple[str, str], type[Exception]] = WeakValueDictionary()
+
+
+def remember_raised(file: str, line: int, text: str, kind: type[Exception]) -> None:
+    """Let the fault of a kernel's `raise` be of that `kind` too."""
+    _raised[f"{file}:{line}", text] = kind
+
+
+def _fault(kind: type[Exception], message: str) -> Error:
+    """A `KernelError` that is also a `kind`, whatever the constructor of that takes."""
+    return _both(kind)(message)
+
+
+@lru_cache(maxsize=64)
+def _both(kind: type[Exception]) -> type[Error]:
+    members: dict[str, Any] = {
+        "__module__": "anabranch",
+        "__init__": Exception.__init__,
+        "__str__": Exception.__str__,
+        "__reduce__": lambda self: (_fault, (kind, *self.args)),
+    }
+    bases = (kind,) if issubclass(kind, KernelError) else (KernelError, kind)
+    return type("KernelError", bases, members)
+
+
 def programs_line() -> tuple[str, int]:
     """The file and the line of the innermost call from outside the package."""
     frame = sys._getframe(1)
@@ -66,6 +94,11 @@ def programs_line() -> tuple[str, int]:
 def make(name: str, message: str) -> Error:
     """Return an exception of the class `name`, which quotes the kernel's line that it names."""
     message = _NATIVE_LINE.sub("", message)
+    kind: type[Exception] | None = None
+    if name == "KernelError":
+        sites = sorted(_raised.items(), key=lambda site: -len("".join(site[0])))
+        kinds = (kind for parts, kind in sites if all(part in message for part in parts))
+        kind = next(kinds, AssertionError if "assertion failed: " in message else None)
     if name in ("CompileError", "KernelError"):
         # The line that submitted a kernel comes before the kernel's own.
         subject = message.partition(': task "')[2] or message
@@ -74,4 +107,4 @@ def make(name: str, message: str) -> Error:
             if found and 0 < int(found[1]) <= len(lines):
                 message += "\n    " + lines[int(found[1]) - 1].strip()
                 break
-    return _CLASSES[name](message)
+    return _fault(kind, message) if kind else _CLASSES[name](message)

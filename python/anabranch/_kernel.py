@@ -3,17 +3,21 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import _native
+from . import _native, _printing
 from ._constants import Callee, Session
 from ._errors import ArgumentError
+from ._flow import Flow
 from ._handles import Access, DeviceArray, Handle
+from ._nodes import Traits
 from ._on_devices import launch_on_device_arrays
 from ._pickling import Decorated
 from ._source import Source
+from ._structure import LEAF, LEAVES, Flat, Structure, is_structured
 from ._tasks import Task
 from ._translate import Translator
 from ._types import ArrayType, NumberType, Type, as_number_type, as_type, stated
@@ -21,24 +25,59 @@ from ._types import ArrayType, NumberType, Type, as_number_type, as_type, stated
 Function = Callable[..., Any]
 
 
-class Kernel(Decorated, _native.Kernel):
+_MOST_VARIANTS = 64
+
+
+class _Variant(_native.Kernel):
+    """A kernel for arguments of one structure. It takes the numbers and the arrays in them."""
+
+    __name__: str
+    _source: Source
+    _rules = "numpy"
+    _structures: Sequence[Structure]
+    _names: list[str]
+    # Both are those of the latest translation.
+    _traits: Traits
+    _session: Session
+
+    # The native module calls these.
+
+    def _translate(self) -> tuple[_native.Function, tuple[Any, ...]]:
+        session = Session(parameters=[*self._names], hidden={}, is_frozen=self._rules == "numba")
+        function, traits = Translator(self._source, session, self._rules).kernel(self._structures)
+        self._traits = traits
+        self._session = Session(parameters=session.parameters, hidden=session.hidden)
+        return function, () if session.is_frozen else tuple(session.watched.values())
+
+    def _refusal(self, position: int, why: str) -> ArgumentError:
+        names = self._names if position < len(self._names) else self._session.parameters
+        return self._refusal_of(names[position], why)
+
+    def _refusal_of(self, name: str, why: str) -> ArgumentError:
+        return ArgumentError(f"kernel `{self.__name__}`: the argument `{name}` is {why}")
+
+
+class Kernel(Decorated, _Variant):
     """A function for one item, which `kernel[groups, size]` or `kernel.forall(shape)` launches.
 
     It is compiled at its first launch with each list of argument types, and again when a value
     that it reads from a global or from a closure's variable has changed.
     """
 
-    __name__: str
     __qualname__: str
+    # Whether numbers and arrays may go straight to the native module, with no call of `_bind`.
+    _is_plain = True
 
     def __new__(cls, function: Function, *_: Any) -> "Kernel":
-        is_plain = cls is Kernel and inspect.isfunction(function)
-        is_plain = is_plain and not function.__code__.co_kwonlyargcount
+        is_plain = cls._is_plain and inspect.isfunction(function) and _is_positional(function)
         return _native.Kernel.__new__(cls, function.__code__.co_argcount if is_plain else None)
 
     def __init__(self, function: Function) -> None:
         self._source = Source(function)
         self._signature = inspect.signature(function, follow_wrapped=False)
+        self._names = list(self._signature.parameters)
+        self._structures = (LEAF,) * len(self._names)
+        self._variants: dict[Any, _Variant] = {}
         update_wrapper(self, function)
 
     def __repr__(self) -> str:
@@ -51,31 +90,21 @@ class Kernel(Decorated, _native.Kernel):
             f"`{name}[groups, group_size](...)`"
         )
 
-    # The native module calls the rest.
-
-    def _translate(self) -> tuple[_native.Function, tuple[Any, ...]]:
-        session = Session()
-        function = Translator(self._source, session, is_kernel=True).function()
-        return function, tuple(session.watched.values())
-
-    def _refusal(self, position: int, why: str) -> ArgumentError:
-        name = list(self._signature.parameters)[position]
-        return ArgumentError(f"kernel `{self.__name__}`: the argument `{name}` is {why}")
-
     def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any] | None) -> tuple[Any, ...]:
         """One argument for each parameter."""
-        if keywords or len(arguments) != len(self._signature.parameters):
+        is_whole = len(arguments) == len(self._names) and _is_positional(self._source.function)
+        if keywords or not is_whole:
             try:
                 bound = self._signature.bind(*arguments, **(keywords or {}))
             except TypeError as error:
                 raise ArgumentError(f"kernel `{self.__name__}`: {error}") from None
             bound.apply_defaults()
             arguments = list(bound.arguments.values())
-        return tuple(map(self._read, range(len(arguments)), arguments))
+        return tuple(map(self._read, self._names, arguments))
 
-    def _read(self, position: int, argument: Any) -> Any:
+    def _read(self, name: str, argument: Any) -> Any:
         """Anything that holds an array becomes one. Only a buffer is sure to be no copy."""
-        if isinstance(argument, _ARGUMENTS):
+        if isinstance(argument, LEAVES) or is_structured(argument):
             return argument
         if hasattr(argument, "__array__") or hasattr(argument, "__array_interface__"):
             array = np.asanyarray(argument).view()
@@ -84,31 +113,88 @@ class Kernel(Decorated, _native.Kernel):
         try:
             return np.asarray(memoryview(argument))
         except TypeError:
-            why = f"of type `{type(argument).__name__}`, not a number or a NumPy array"
-            raise self._refusal(position, f"{why}: convert it with `np.asarray`") from None
+            why = f"of type `{type(argument).__name__}`, not a number, a NumPy array or a tuple"
+            raise self._refusal_of(name, f"{why}: convert it with `np.asarray`") from None
+
+    def _flatten(self, launch: _native.Launch, arguments: Sequence[Any]) -> "_Prepared":
+        """The launch that takes the numbers and arrays in `arguments`, and the hidden ones."""
+        flat, variant = Flat(self._read), cast(_Variant, self)
+        structures = tuple(map(flat.add, self._names, arguments))
+        if structures != self._structures:
+            if not (variant := self._variants.get(structures)):  # type: ignore[assignment]
+                variant = _Variant(None)
+                variant.__name__, variant._source = self.__name__, self._source
+                variant._rules, variant._structures = self._rules, structures
+                variant._names = [*flat.names]
+                if len(self._variants) >= _MOST_VARIANTS:
+                    self._variants.clear()
+                self._variants[structures] = variant
+            launch = launch._of(variant)
+        variant._refresh()
+        count, log = len(flat.leaves), None
+        for key, (name, current, _, _) in (variant._session.hidden or {}).items():
+            flat.add(name, hidden := current())
+            log = hidden if key is print else log
+        return _Prepared(launch, flat, count, log, variant._traits)
+
+    def _check(self, arguments: Sequence[Any]) -> None:
+        """Raise what a launch on such arguments would find wrong with their types."""
+        prepared = self._flatten(self.forall(1), self._bind(arguments, None))
+        prepared.launch._check(tuple(prepared.flat.leaves))
 
     def _launch(
         self, launch: _native.Launch, given: tuple[Any, ...], keywords: dict[str, Any] | None
     ) -> Task | None:
-        """Any launch but the plainest."""
-        arguments = self._bind(given, keywords)
-        if task := launch._submit(arguments):
-            return task
+        """Any launch but the plainest. The native module calls it."""
+        launch, flat, count, log, traits = self._flatten(launch, self._bind(given, keywords))
+        arguments = tuple(flat.leaves)
+        if data := next((one for one in arguments if isinstance(one, Handle | Access)), None):
+            return _submit(launch, data.flow, arguments[:count], arguments[count:], log)
         if needs_flow := set(launch._task_options or ()) - {"name", "priority"}:
             raise ArgumentError(f"`{needs_flow.pop()}` is for a task: launch on a flow's handles")
-        if any(isinstance(argument, DeviceArray) for argument in arguments):
-            launch_on_device_arrays(launch, arguments)
-        else:
-            launch._run(arguments)
+        try:
+            if any(isinstance(argument, DeviceArray) for argument in arguments):
+                launch_on_device_arrays(launch, arguments, traits.indexes_no_axes)
+            else:
+                launch._run(arguments)
+        finally:
+            flat.copy_back()
+            if log is not None:
+                _printing.show(log)
         return None
 
 
-_ARGUMENTS = (int, float, complex, np.generic, np.ndarray, Handle, Access, DeviceArray)
+class _Prepared(NamedTuple):
+    launch: _native.Launch
+    flat: Flat
+    count: int  # type: ignore[assignment]
+    """How many of its leaves are not hidden."""
+    log: NDArray[Any] | None
+    traits: Traits
+
+
+def _is_positional(function: Function) -> bool:
+    code = function.__code__
+    is_variadic = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    return not (code.co_kwonlyargcount or is_variadic)
+
+
+def _submit(
+    launch: _native.Launch, flow: Flow, given: Sequence[Any], hidden: Sequence[Any], log: Any
+) -> Task | None:
+    """The hidden arrays become the flow's data, and a second task shows what is printed."""
+    handles = [flow.data(array) for array in hidden]
+    task = launch._submit((*given, *handles))
+    if log is not None:
+        flow.task(_printing.show, flow.data(log).read(), name="print")
+        flow.release(flow.data(log))
+    return task
 
 
 class CompiledKernel(Kernel):
     """A kernel for fixed `arg_types`, with what its `target`'s compiler made of it."""
 
+    _is_plain = False
     entry_name: str
     """The name of the function in the source, the assembly and the binary."""
     source: str
@@ -159,6 +245,8 @@ class CompiledKernel(Kernel):
 class DeviceFunction(Decorated, Callee):
     """A function that kernels can call. Called from Python, it runs as plain Python."""
 
+    _rules = "numpy"
+
     def __init__(
         self, function: Function, result: NumberType | None = None, types: Sequence[Type] = ()
     ) -> None:
@@ -175,8 +263,7 @@ class DeviceFunction(Decorated, Callee):
         return self._result, self._types
 
     def _translate(self, session: Session) -> _native.Function:
-        translator = Translator(self._source, session, is_kernel=False)
-        return translator.function(self._types, self._result)
+        return Translator(self._source, session, self._rules).function(self._types, self._result)
 
 
 def plain(function: Function) -> Function:

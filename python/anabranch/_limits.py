@@ -38,7 +38,7 @@ def measure(code: Sequence[Any], callees: Mapping[_native.Function, Bulk]) -> Bu
             continue
         if tag == "compare":
             depth += len(fields[0]) - 1
-        callee = callees[fields[0]] if tag == "call" else Bulk()
+        callee = callees[fields[0]] if tag in ("call", "function") else Bulk()
         bulk.nodes += callee.nodes
         if depth + callee.depth > bulk.depth:
             bulk.depth, bulk.deepest_line = depth + callee.depth, line

@@ -7,6 +7,7 @@ from typing_extensions import Self, Unpack, disjoint_base
 
 from ._codelet import Answer
 from ._flow import Flow
+from ._nodes import Traits
 from ._overlap import Layout
 from ._tasks import Options, Task
 
@@ -30,11 +31,13 @@ class Function:
         parameters: Sequence[str],
         variables: Sequence[Any],
         body: Sequence[Any],
+        traits: Traits | None = None,
     ) -> Self: ...
 
 @disjoint_base
 class Kernel:
     def __new__(cls, plain_count: int | None) -> Self: ...
+    def _refresh(self) -> Function: ...
     def forall(self, shape: _Sizes) -> Launch:
         """A launch of exactly one item for each element of `shape`, which has 1 to 3 axes."""
     def __getitem__(self, sizes: tuple[_Sizes, _Sizes], /) -> Launch:
@@ -50,11 +53,19 @@ class Launch:
     def device(self) -> str | None: ...
     @property
     def _task_options(self) -> dict[str, Any] | None: ...
-    def options(self, *, device: str | None = None, **options: Unpack[Options]) -> Launch:
-        """The same launch on another `device`, or with a task's options."""
+    def options(
+        self,
+        *,
+        device: str | None = None,
+        shared_bytes: int | None = None,
+        **options: Unpack[Options],
+    ) -> Launch:
+        """The same launch on another `device`, with `shared_bytes`, or with a task's options."""
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """On arrays, run the kernel. On handles, submit it and return the `Task`."""
     def _run(self, arguments: tuple[Any, ...]) -> bool: ...
+    def _check(self, arguments: tuple[Any, ...]) -> None: ...
+    def _of(self, kernel: Kernel) -> Launch: ...
     def _submit(self, arguments: tuple[Any, ...]) -> Task | None: ...
 
 @final

@@ -27,9 +27,17 @@ def to_device(array: ArrayLike, device: str | None = None) -> DeviceArray:
     return made
 
 
-def launch_on_device_arrays(launch: _native.Launch, arguments: Sequence[Any]) -> None:
+def launch_on_device_arrays(
+    launch: _native.Launch, arguments: Sequence[Any], indexes_no_axes: bool
+) -> None:
     """A launch that blocks, in a flow of its own."""
+
+    def is_data(argument: Any) -> bool:
+        if isinstance(argument, np.ndarray):
+            return indexes_no_axes or argument.ndim > 0
+        return isinstance(argument, DeviceArray)
+
     homes = (a.device for a in arguments if isinstance(a, DeviceArray) and a.device)
     launch = launch.options(device=launch.device or next(homes, None))
     with flow() as f:
-        launch._submit(tuple(f.data(a) if getattr(a, "ndim", 0) else a for a in arguments))
+        launch._submit(tuple(f.data(a) if is_data(a) else a for a in arguments))

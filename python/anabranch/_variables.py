@@ -16,6 +16,8 @@ class Origin:
 
     sources: list["Origin"] = field(default_factory=list)
     merged_into: "Origin | None" = None
+    # How deep the loop is whose rounds start with it, if it is such.
+    loop_depth: int | None = None
 
     def root(self) -> "Origin":
         origin = self
@@ -61,6 +63,7 @@ class Variable:
     reassigned: bool
     hoisted: bool
     checked: bool
+    carried: int | None
 
 
 class Variables:
@@ -70,6 +73,8 @@ class Variables:
         self.bindings: Bindings = {}
         self._blocks: tuple[object, ...] = ()
         self._mentions: list[Mention] = []
+        # What each assignment's name held before it.
+        self._replaced: list[tuple[str, Origin]] = []
 
     def _mention(self, name: str, origin: Origin, *, assigns: bool) -> Mention:
         self._mentions.append(Mention(name, origin, assigns, self._blocks))
@@ -78,6 +83,7 @@ class Variables:
     def assign(self, name: str) -> Mention:
         origin = Origin()
         if self.bindings is not None:
+            self._replaced.append((name, self.bindings.get(name, UNASSIGNED)))
             self.bindings[name] = origin
         return self._mention(name, origin, assigns=True)
 
@@ -100,6 +106,22 @@ class Variables:
         yield
         self._blocks = outer
 
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """An assignment inside an expression, where no variable can start."""
+        outer, self._blocks = self._blocks, (*self._blocks, object())
+        yield
+        self._blocks = outer
+
+    @contextmanager
+    def optional(self) -> Iterator[None]:
+        """An operand that may not be computed."""
+        start = len(self._replaced)
+        yield
+        for name, earlier in dict(reversed(self._replaced[start:])).items():
+            if self.bindings is not None and self.bindings[name] is not earlier:
+                self.bindings[name] = Origin([self.bindings[name], earlier])
+
     def join(self, *paths: Bindings) -> None:
         """Go on from any of `paths`."""
         live = [path for path in paths if path is not None]
@@ -110,10 +132,10 @@ class Variables:
         for name in {name for path in live[1:] for name, _ in path.items() ^ live[0].items()}:
             self.bindings[name] = Origin(list({path.get(name, UNASSIGNED) for path in live}))
 
-    def open_loop(self, names: Iterable[str]) -> dict[str, Origin]:
+    def open_loop(self, names: Iterable[str], depth: int) -> dict[str, Origin]:
         """Start a loop that assigns to `names`, and return what `close_loop` needs."""
         before = self.bindings or {}
-        head = {name: Origin([before.get(name, UNASSIGNED)]) for name in names}
+        head = {name: Origin([before.get(name, UNASSIGNED)], None, depth) for name in names}
         self.bindings = before | head
         return head
 
@@ -141,13 +163,19 @@ class Variables:
         for mention in self._mentions:
             root = mention.origin.root() if mention.origin in valued else Origin()
             groups.setdefault(root, []).append(mention)
+        carried: dict[Origin, int] = {}
+        for origin in valued:
+            if depth := origin.loop_depth:
+                carried[origin.root()] = min(depth, carried.get(origin.root(), depth))
         variables = []
-        for number, group in enumerate(groups.values()):
+        for number, (root, group) in enumerate(groups.items()):
             first, depth = group[0], len(group[0].blocks)
             for mention in group:
                 mention.variable, mention.first = number, mention is first
             is_enclosed = first.assigns and all(m.blocks[:depth] == first.blocks for m in group)
             reassigned = sum(mention.assigns for mention in group) > 1
             checked = any(mention.origin in unsure for mention in group)
-            variables.append(Variable(first.name, reassigned, not is_enclosed, checked))
+            variables.append(
+                Variable(first.name, reassigned, not is_enclosed, checked, carried.get(root))
+            )
         return variables

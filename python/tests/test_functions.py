@@ -2,12 +2,15 @@
 
 import ast
 import math
+import re
 import warnings
+from pathlib import Path
 
 import anabranch as ab
 import numpy as np
 import pytest
 from anabranch import _builtins
+from anabranch._prelude import FALLBACKS
 from differential import (
     INTEGERS,
     NAMES,
@@ -146,8 +149,10 @@ def check(texts, left, right, device="interpreter"):
     tables, wrong_types = {}, []
     for text in filter(exists, texts):
         if "c" in (kind(left), kind(right)) and not text.startswith(TAKE_COMPLEX):
-            with pytest.raises(ab.CompileError):
-                type_in_kernel(text, left, right)
+            # The prelude has the others, and its own tests.
+            if not (text.startswith("np.") and eval(text.partition("(")[0]) in FALLBACKS):
+                with pytest.raises(ab.CompileError):
+                    type_in_kernel(text, left, right)
             continue
         try:
             with np.errstate(all="ignore"):
@@ -279,6 +284,9 @@ def test_atomics(type_):
         assert_array_equal([old, x], [[5] * 6, [8, 3, 5, 3, 3, 5]])
 
 
+OTHER_FILES = "arguments", "intrinsics", "statements", "views"
+
+
 def test_every_name_and_operator_of_the_language_is_tested():
     texts = [*OF_ONE, *OF_TWO, *UNARY, *BINARY, *FOR_CONSTANTS, *FUSED]
     texts = [*filter(exists, texts), ARRAYS, VIEW, GROUPS, ATOMICS]
@@ -286,10 +294,13 @@ def test_every_name_and_operator_of_the_language_is_tested():
     methods = ".type", ".view", ".bit_count", "a.conjugate"
     called = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
     functions = {eval(name, dict(NAMES)) for name in called if not name.endswith(methods)}
-    assert {name for f, name in _builtins.FUNCTIONS.items() if f not in functions} == set()
+    # These files run their own kernels beside Python.
+    others = (Path(__file__).with_name(f"test_{name}.py") for name in OTHER_FILES)
+    words = {word for path in others for word in re.findall(r"\w+", path.read_text())}
+    assert {f.__name__ for f in _builtins.FUNCTIONS if f not in functions} - words == set()
     members = (node for node in nodes if isinstance(node, ast.Attribute))
     members = {node.attr for node in members if ast.unparse(node.value) not in NAMES}
-    assert {*_builtins.ATTRIBUTES, *_builtins.METHODS} - members == set()
+    assert {*_builtins.ATTRIBUTES, *_builtins.METHODS} - members - words == set()
     assert set(_builtins.OPERATORS) - set(map(type, nodes)) == set()
 
 

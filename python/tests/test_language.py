@@ -285,28 +285,33 @@ def endless(x):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("print(x)", "cannot call `print`"),
+        ("print(x)", "print its elements"),
+        ("open(x)", "cannot call `open`"),
         ("x[0, 0] = undecorated(1)", "decorate it with `@anabranch.device`"),
         ("x[0, 0] = missing", "`missing` is not defined"),
         ("x[0, 0] = [1, 2][0]", "no lists"),
-        ("x[0, :] = 1", "no slices"),
-        ("x[0] = 1", "an index for each axis, and is given 1"),
+        ("x[0, 0, :] = 1", "at most an index for each axis, and is given 3"),
+        ("x[x > 0] = 1", "write a loop over its elements"),
         ("x[0, 0.5] = 1", "an index is an integer, not float"),
-        ("x += 1", "one element at a time"),
+        ("if x: pass", "use `.any()` or `.all()`"),
         ("x[0, 0] = 1j", "complex does not convert to float64"),
         ("x[0, 0] = np.uint8(1) + n + np.uint8(256)", "256 is out of bounds for uint8"),
         ("x[0, 0] = 1 // 0", "ZeroDivisionError"),
         ("x[0, 0] = x[0, 0] & 1", "`&` does not work in float64"),
-        ("x[0, 0] = np.float16(1)", "no numbers of dtype float16"),
+        ("x[0, 0] = np.longdouble(1)", "no numbers of dtype"),
         ("x[0, 0] = math.sin(1, 2)", "does not take 2 arguments"),
-        ("x[0, 0] = x.T", "no `.T`"),
-        ("x[0, 0] = x.sum()", "write a loop"),
-        ("x[0, 0] = np.sum(x)", "write a loop"),
-        ("x[0, 0] = max(x)", "write a loop"),
-        ("x[0, 0] = np.where(n, 1, 2)", "write `a if condition else b`"),
-        ("t = np.zeros(3, dtype=np.float64)", "write `ab.local_array(shape, dtype)`"),
-        ("t = np.array([1, 2])", "write `ab.local_array(shape, dtype)`"),
-        ("t = ab.local_array(2, 'f4')", "write `np.float32`"),
+        ("x[0, 0] = x.T", "an element cannot hold a 2-D array"),
+        ("x[0, 0] = x.base", "no `.base`"),
+        ("x[0] = x[1].cumsum()", "write a loop"),
+        ("x[0, 0] = np.median(x)", "write a loop"),
+        ("x[0, 0] = np.random.rand()", "write `ab.random_uniform(seed, counter)`"),
+        ("x[0, 0] = sum(v for v in x[0])", "write a loop"),
+        ("t = np.arange(3)", "fill a `np.zeros(shape, dtype)`"),
+        ("t = np.zeros(n)", "a shape of positive constants"),
+        ("t = ab.local_array(2, 'f5')", "not understood"),
+        ("t = ab.shared_array(0, float)", "`.options(shared_bytes=...)`"),
+        ("x[0, 0] = n is n", "write `==`"),
+        ("raise x", "a class of exception"),
         ("x[0, 0] = 1 if n else (1, 2)", "cannot choose between int and a tuple of 2"),
         ("a, b, c = x.shape", "cannot be unpacked into 3"),
         ("y = y + 1", "`y` is used before it is assigned"),
@@ -331,9 +336,7 @@ def test_a_compile_error_shows_the_line(cell, line, message):
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
-        ("ab.local_array(2, numba.float32)", "write `np.float32`"),
-        ("numba.int64(1)", "write `np.int64`"),
-        ("numba.boolean(1)", "write `np.bool`"),
+        ("cuda.grid(2)", "`from anabranch import cuda` runs Numba's kernels"),
         ("cuda.threadIdx.x", "write `ab.local_id(0)`"),
         ("cuda.blockIdx.y * 2", "write `ab.group_id(1)`"),
         ("threadIdx.z", "write `ab.local_id(2)`"),
@@ -359,8 +362,8 @@ def test_mistakes_that_span_lines():
         while a[0]:
             a, b = b, a
 
-    with pytest.raises(ab.CompileError, match="which array `a` is cannot depend on a branch"):
-        once(swap, np.zeros(1), np.zeros(1))
+    with pytest.raises(ab.CompileError, match="`a` is a 1-D array of int64 here, but a 1-D"):
+        once(swap, np.zeros(1), np.zeros(1, int))
     with pytest.raises(ab.CompileError, match="no recursion, but `endless` calls itself"):
         ab.vectorize(lambda x: endless(x))(1)
     with pytest.raises(ab.CompileError, match="the source of `<lambda>` cannot be found"):

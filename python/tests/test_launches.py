@@ -56,13 +56,11 @@ def test_views_may_interleave_but_not_overlap():
     [
         (np.frombuffer(bytes(32)), "read-only, but the kernel writes it"),
         (np.lib.stride_tricks.as_strided(np.zeros(1), (4,), (0,)), "one element at several"),
-        (np.zeros(4, np.float16), "of dtype float16"),
         (np.zeros(4, object), "of dtype object"),
         (np.zeros(4, np.dtype(float).newbyteorder()), "wrong byte order"),
         (np.zeros(4, "u1,f8")["f1"], "not aligned"),
         (np.zeros(4, "f8,c16")["f1"], "not aligned"),
         (np.ma.zeros(4), "its mask would be ignored"),
-        (np.zeros((1,) * 5), "more than 4 axes"),
         ([0.0] * 4, "of type `list`"),
         (2**64, "more than 64 bits"),
     ],
@@ -72,10 +70,8 @@ def test_an_unusable_argument_is_named(out, message):
         slow(out, np.ones(4), np.ones(4), 1)
 
 
-def test_float16_is_for_tasks_and_not_for_kernels():
+def test_a_task_takes_float16():
     halves = np.ones(4, np.float16)
-    with pytest.raises(ab.ArgumentError, match="of dtype float16"):
-        slow(np.ones(4), np.ones(4), np.ones(4), np.float16(1))
     with ab.flow() as f:
         handle = f.data(halves)
         for part in handle.split(2):

@@ -143,9 +143,8 @@ def test_a_handle_in_place_of_an_array_says_what_to_do():
         for mistake in np.sum, np.zeros_like, lambda h: np.stack([h.read()]), lambda h: add(h, h):
             with pytest.raises(ab.ArgumentError, match="call it in a task"):
                 mistake(h)
-        for value in np.array(2.0), pd.Series([1.0]):
-            with pytest.raises(ab.ArgumentError, match=r"give the flow `np.atleast_1d"):
-                copy.forall(1)(f.data(np.ones(1)), f.data(value))
+        with pytest.raises(ab.ArgumentError, match=r"give the flow `np.asarray"):
+            copy.forall(1)(f.data(np.ones(1)), f.data(pd.Series([1.0])))
 
 
 def test_kernels_read_buffers_and_whatever_has_an_array():

@@ -97,11 +97,9 @@ def test_operators_of_one_operand_match_for_every_type():
 
 
 @pytest.mark.parametrize("text", FOR_CONSTANTS)
-def test_some_operators_take_only_constants(text):
+def test_python_computes_these_operators_for_constants(text):
     constant = defined("f", f"def f(x): return {text}", {"a": np.arange(4)})
     assert computed(constant, 0) == constant(0)
-    with pytest.raises(ab.CompileError, match="takes only constants"):
-        type_in_kernel(text, int, int)
 
 
 def computed(function, *arguments):

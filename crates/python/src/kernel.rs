@@ -1,5 +1,6 @@
 //! A kernel, and the code that it has for each list of argument types.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anabranch_devices::launch::{self as devices, Extent, Parameter, Target};
@@ -12,7 +13,7 @@ use pyo3::types::PyTuple;
 use crate::language::tree::{Function, Translated};
 use crate::language::types::{Array, Facts, Number, Origin, Type};
 pub use crate::language::watched::are_unchanged;
-use crate::language::{Specialised, Warning, specialise};
+use crate::language::{Setting, Specialised, Warning, specialise};
 use crate::launch::{Launch, lengths};
 use crate::{errors, lock, runtime, signals};
 
@@ -22,6 +23,7 @@ pub enum Sort {
     Number(Number),
     Array {
         element: ElementType,
+        /// The kernel takes an array that has none with one, of length 1.
         axes: usize,
         /// Whether its size is beyond 32-bit integers.
         is_huge: bool,
@@ -33,6 +35,8 @@ pub enum Sort {
 /// A kernel for one list of sorts. It is freed with the kernel and its last task.
 pub struct Code {
     sorts: Box<[Sort]>,
+    /// Those of its launches, if it depends on that.
+    shared_bytes: Option<usize>,
     pub function: Arc<Function>,
     pub kernel: Arc<devices::Kernel>,
     /// For each argument, whether the kernel stores to it.
@@ -43,7 +47,9 @@ pub struct Code {
 #[pyclass(frozen, subclass, weakref, module = "anabranch._native")]
 pub struct Kernel {
     /// How many arguments need no binding to parameters and no conversion.
-    pub plain_count: Option<usize>,
+    plain_count: Option<usize>,
+    /// Whether its latest translation takes more arguments than the user gives.
+    has_hidden: AtomicBool,
     translation: Mutex<Option<Translation>>,
     warned: Mutex<Vec<Warning>>,
 }
@@ -77,6 +83,7 @@ impl Kernel {
     fn new(plain_count: Option<usize>) -> Self {
         Self {
             plain_count,
+            has_hidden: AtomicBool::new(false),
             translation: Mutex::new(None),
             warned: Mutex::default(),
         }
@@ -96,6 +103,11 @@ impl Kernel {
         Ok(Launch::new(this, extent))
     }
 
+    /// Translates it again if a constant has changed.
+    fn _refresh(this: &Bound<'_, Self>) -> PyResult<Translated> {
+        Self::function(this).map(Translated)
+    }
+
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let translation = self.translation.try_lock().ok();
         let known = translation.as_deref().and_then(Option::as_ref);
@@ -109,14 +121,40 @@ impl Kernel {
 }
 
 impl Kernel {
+    /// Whether so many numbers and arrays are all that a launch needs, as far as is known.
+    #[inline]
+    pub fn is_plain(&self, count: usize) -> bool {
+        self.plain_count == Some(count) && !self.has_hidden.load(Ordering::Relaxed)
+    }
+
+    /// Its translation, for the values that its globals have now.
+    pub fn function(this: &Bound<'_, Self>) -> PyResult<Arc<Function>> {
+        let known = (lock(&this.get().translation).as_ref()).map(|known| {
+            (
+                known.watched.bind(this.py()).clone(),
+                known.function.clone(),
+            )
+        });
+        match known {
+            Some((watched, function)) if are_unchanged(&watched)? => Ok(function),
+            _ => Self::translate(this),
+        }
+    }
+
     /// The code for `sorts`, and for the values that the function's globals have now.
-    pub fn code(this: &Bound<'_, Self>, sorts: &[Sort]) -> PyResult<Arc<Code>> {
+    pub fn code(
+        this: &Bound<'_, Self>,
+        sorts: &[Sort],
+        shared_bytes: usize,
+    ) -> PyResult<Arc<Code>> {
         let (py, kernel) = (this.py(), this.get());
         let known = lock(&kernel.translation).as_mut().map(|known| {
             let code = known
                 .codes()
                 .iter()
-                .find(|code| *code.sorts == *sorts)
+                .find(|code| {
+                    *code.sorts == *sorts && code.shared_bytes.is_none_or(|own| own == shared_bytes)
+                })
                 .cloned();
             let code = code.ok_or_else(|| known.function.clone());
             (known.watched.bind(py).clone(), code)
@@ -128,11 +166,19 @@ impl Kernel {
             },
             _ => Self::translate(this)?,
         };
-        let specialised = specialised(&function, sorts)?;
+        if function.traits.hidden > 0 && sorts.len() < function.parameters.len() {
+            return Err(errors::bad_argument(format!(
+                "kernel `{}` prints or reads a large global array, so only a launch can give it \
+                 its arguments: pass the array as an argument, and do not print",
+                function.name
+            )));
+        }
+        let specialised = specialised(&function, sorts, shared_bytes)?;
         kernel.warn_once(py, specialised.warnings)?;
         let is_written = |position| specialised.written.contains(&position);
         let code = Arc::new(Code {
             sorts: sorts.into(),
+            shared_bytes: specialised.shares_bytes.then_some(shared_bytes),
             written: (0..sorts.len()).map(is_written).collect(),
             kernel: Arc::new(devices::Kernel::from_syntax(specialised.function)),
             function,
@@ -161,6 +207,8 @@ impl Kernel {
     fn translate(this: &Bound<'_, Self>) -> PyResult<Arc<Function>> {
         let translated = this.call_method0("_translate")?;
         let (function, watched): (PyRef<Translated>, _) = translated.extract()?;
+        let has_hidden = function.0.traits.hidden > 0;
+        this.get().has_hidden.store(has_hidden, Ordering::Relaxed);
         let old = lock(&this.get().translation).replace(Translation {
             function: function.0.clone(),
             watched,
@@ -172,7 +220,11 @@ impl Kernel {
     }
 }
 
-fn specialised(function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised> {
+fn specialised(
+    function: &Arc<Function>,
+    sorts: &[Sort],
+    shared_bytes: usize,
+) -> PyResult<Specialised> {
     let ty = |sort: &Sort| match *sort {
         Sort::Number(number) => Type::Number(number, Facts::of(number)),
         Sort::Array {
@@ -183,13 +235,17 @@ fn specialised(function: &Arc<Function>, sorts: &[Sort]) -> PyResult<Specialised
         } => Type::Array(Array {
             element,
             shape: vec![None; axes],
-            origin: Origin::Argument(first),
+            origins: [Origin::Argument(first)].into(),
+            is_fixed: false,
         }),
     };
     let types: Vec<_> = sorts.iter().map(ty).collect();
     let is_huge = |sort: &Sort| matches!(sort, Sort::Array { is_huge: true, .. });
-    specialise(function, &types, sorts.iter().any(is_huge))
-        .map_err(|error| errors::exception("CompileError", error))
+    let setting = Setting {
+        has_huge_array: sorts.iter().any(is_huge),
+        shared_bytes,
+    };
+    specialise(function, &types, setting).map_err(|error| errors::exception("CompileError", error))
 }
 
 /// A stated type: that of the numbers, the count of axes, and the axis that is contiguous.
@@ -216,7 +272,7 @@ pub fn compile(
     target: &str,
 ) -> PyResult<(String, String, String, Vec<u8>)> {
     let py = kernel.py();
-    let code = Kernel::code(kernel, &sorts_of(&types))?;
+    let code = Kernel::code(kernel, &sorts_of(&types), 0)?;
     let parameter = |(&(Number { element, .. }, axes, unit_stride), &writable): (&Stated, _)| {
         let ty = ParameterType::Array {
             element,
@@ -243,7 +299,7 @@ pub fn result_type(
     function: &Bound<'_, Translated>,
     types: Vec<Stated>,
 ) -> PyResult<Option<&'static str>> {
-    let specialised = specialised(&function.get().0, &sorts_of(&types))?;
+    let specialised = specialised(&function.get().0, &sorts_of(&types), 0)?;
     let number = specialised.result.as_number();
     Ok(number.map(|number| number.element.numpy_name()))
 }

@@ -13,6 +13,7 @@ use numpy::{PY_ARRAY_API, PyArrayDescr, PyArrayDescrMethods};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
+use smallvec::{SmallVec, smallvec};
 
 use crate::errors::bad_argument;
 use crate::language::types::Number;
@@ -43,18 +44,19 @@ pub enum Given<A> {
 }
 
 impl<'a> Given<Array<'a>> {
-    /// `None` if `object` is neither a number nor a NumPy array. The error continues "it is".
+    /// `None` if `object` is neither a number nor a NumPy array of numbers. One with no axes counts as
+    /// its element. The error continues "it is".
     #[inline]
     pub fn of(object: &'a Bound<'_, PyAny>) -> Result<Option<Self>, String> {
         let Ok(array) = object.cast::<PyUntypedArray>() else {
             return Ok(Scalar::of(object)?.map(Self::Scalar));
         };
-        let array = Array::of(array)?;
-        for_kernels(array.element)?;
-        Ok(Some(match array.shape.is_empty() {
-            true => Self::Scalar(array.only_element()),
-            false => Self::Array(array),
-        }))
+        Ok(
+            Array::of_numbers(array)?.map(|array| match array.shape.is_empty() {
+                true => Self::Scalar(array.only_element()),
+                false => Self::Array(array),
+            }),
+        )
     }
 }
 
@@ -63,8 +65,7 @@ impl Scalar {
         if !object.is_exact_instance_of::<PyFloat>()
             && let Some(array) = numpy_scalar(object)
         {
-            let array = Array::of(&array)?;
-            return for_kernels(array.element).map(|_| Some(array.only_element()));
+            return Ok(Array::of_numbers(&array)?.map(|array| array.only_element()));
         }
         let (number, bits) = if let Ok(float) = object.cast::<PyFloat>() {
             (Number::FLOAT, [float.value().to_bits(), 0])
@@ -131,15 +132,6 @@ pub fn element_of(dtype: &Bound<'_, PyArrayDescr>) -> Result<ElementType, String
     Ok(element)
 }
 
-/// Flows and ranks take float16, but kernels do not. The error continues "it is".
-#[inline]
-pub fn for_kernels(element: ElementType) -> Result<ElementType, String> {
-    match element {
-        ElementType::F16 => Err("of dtype float16: convert to float32 for a kernel".into()),
-        _ => Ok(element),
-    }
-}
-
 /// Its first element, and whether it is writable.
 #[inline]
 pub fn fields(array: &Bound<'_, PyUntypedArray>) -> (*mut u8, bool) {
@@ -173,6 +165,15 @@ impl<'a> Array<'a> {
         })
     }
 
+    /// `None` for records, which the package takes apart.
+    #[inline]
+    fn of_numbers(array: &'a Bound<'_, PyUntypedArray>) -> Result<Option<Self>, String> {
+        match Self::of(array) {
+            Err(_) if array.dtype().has_fields() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
     /// It has no axes, and its NumPy array is still borrowed.
     fn only_element(&self) -> Scalar {
         let (mut bits, size) = ([0; 2], self.element.real().size());
@@ -199,12 +200,13 @@ impl<'a> Array<'a> {
         self.strides.iter().map(move |stride| stride >> shift)
     }
 
+    /// As a kernel takes it, with at least one axis.
     #[inline]
     pub fn layout(&self) -> Layout {
-        let (shape, strides) = (
-            smallvec::SmallVec::from_slice(self.shape),
-            self.strides().collect(),
-        );
+        let (shape, strides) = match self.shape {
+            [] => (smallvec![1], smallvec![1]),
+            shape => (SmallVec::from_slice(shape), self.strides().collect()),
+        };
         Layout { shape, strides }
     }
 
@@ -267,7 +269,7 @@ impl FromPyObject<'_, '_> for Number {
             py.get_type::<PyFloat>(),
             py.get_type::<PyComplex>(),
         ];
-        let element = (element_of(&PyArrayDescr::new(py, object)?).and_then(for_kernels))
+        let element = element_of(&PyArrayDescr::new(py, object)?)
             .map_err(|why| bad_argument(format!("a kernel has no numbers {why}")))?;
         let weak = own.iter().any(|ty| ty.is(object));
         Ok(Self { element, weak })

@@ -15,7 +15,7 @@ pub use limits::on_large_stack;
 pub(crate) use lower::methods::spell_out;
 
 use crate::syntax::{self, Type};
-use crate::{ElementType, Line, Signature, ir, passes};
+use crate::{Line, Signature, ir, passes};
 
 /// Why a function is not a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,17 +30,6 @@ pub struct Error {
 /// Compiles `function` for one signature.
 pub fn check(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {
     on_large_stack(|| compile(function, signature))
-}
-
-/// Refuses an argument of a type that arrays hold but the IR lacks, for the kernel at `line`.
-pub fn require_supported(element: ElementType, line: &Line) -> Result<(), Error> {
-    match element {
-        ElementType::F16 => Err(Error {
-            line: line.clone(),
-            message: "a kernel cannot take 16-bit floats: convert them to 32 bits".to_owned(),
-        }),
-        _ => Ok(()),
-    }
 }
 
 fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Kernel, Error> {

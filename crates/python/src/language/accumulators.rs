@@ -1,12 +1,13 @@
 //! Finds variables that collect a sum or a product in a narrow type which the program never chose.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use anabranch_kernel::Line;
 
 use super::Scope;
 use super::tree::{Node, Term};
-use super::types::{Class, Number, Type};
+use super::types::{Class, Number, Rules, Type};
 
 /// How many steps back from an assignment are followed, which keeps the search linear.
 const MOST_STEPS: usize = 256;
@@ -97,7 +98,7 @@ impl Scope<'_> {
             Term::Parameter(position) => return found_at(Place::Parameter(*position)),
             Term::After(_, value) => std::slice::from_ref(&**value),
             Term::Call(callee, arguments) => {
-                let results = self.program.results.get(&(&raw const **callee));
+                let results = self.program.results.get(&Arc::as_ptr(&callee.0));
                 for (position, argument) in arguments.iter().enumerate() {
                     let ways = results.into_iter().flatten();
                     let ways = ways.filter(|source| source.place == Place::Parameter(position));
@@ -107,30 +108,37 @@ impl Scope<'_> {
                 }
                 return;
             }
-            Term::Builtin(name, operands) => match (name.as_str(), &operands[..]) {
-                ("+" | "-" | "*" | "<<" | "**", [a, b]) => {
-                    way.grows = true;
-                    way.scales |= name == "*" || name == "**";
-                    let keeps_terms = [name == "+" || name == "-", name == "+"];
-                    for ((operand, other), keeps) in [(a, b), (b, a)].into_iter().zip(keeps_terms) {
-                        let sums = way.sums || (keeps && is_plain_term(other));
-                        self.sources(operand, Way { sums, ..way }, found);
+            Term::Builtin(name, operands) | Term::Either(name, _, operands) => {
+                match (name.trim_end_matches('='), &operands[..]) {
+                    (name @ ("+" | "-" | "*" | "<<" | "**"), [a, b]) => {
+                        way.grows = true;
+                        way.scales |= name == "*" || name == "**";
+                        let keeps_terms = [name == "+" || name == "-", name == "+"];
+                        for ((operand, other), keeps) in
+                            [(a, b), (b, a)].into_iter().zip(keeps_terms)
+                        {
+                            let sums = way.sums || (keeps && is_plain_term(other));
+                            self.sources(operand, Way { sums, ..way }, found);
+                        }
+                        return;
                     }
-                    return;
+                    ("/" | "//" | "%" | ">>", _) => {
+                        way.shrinks = true;
+                        &operands[..1]
+                    }
+                    ("[]" | "unpack", _) => &operands[..1],
+                    ("if", _) => &operands[1..],
+                    ("|" | "^", _) => operands,
+                    (
+                        "()" | "-" | "abs" | "min" | "max" | "np.minimum" | "np.maximum" | "fma",
+                        _,
+                    ) => {
+                        way.grows |= name == "fma";
+                        operands
+                    }
+                    _ => return,
                 }
-                ("/" | "//" | "%" | ">>", _) => {
-                    way.shrinks = true;
-                    &operands[..1]
-                }
-                ("[]" | "unpack", _) => &operands[..1],
-                ("if", _) => &operands[1..],
-                ("|" | "^", _) => operands,
-                ("()" | "-" | "abs" | "min" | "max" | "np.minimum" | "np.maximum" | "fma", _) => {
-                    way.grows |= name == "fma";
-                    operands
-                }
-                _ => return,
-            },
+            }
             _ => return,
         };
         for operand in operands {
@@ -167,16 +175,20 @@ impl Scope<'_> {
         let mut trail = self.trail(&self.assignments[result], result);
         trail.retain(|source| matches!(source.place, Place::Parameter(_)));
         self.program.results.insert(function, trail);
+        // Numba's types are the same on every line, and the package's functions choose theirs.
+        if self.rules == Rules::Numba || (function.traits.is_library && function.name != "sum_of") {
+            return;
+        }
 
         for (slot, variable) in function.variables.iter().enumerate() {
-            let number = self.types[slot].as_ref().and_then(Type::as_number);
+            let number = self.variables.type_of(slot).and_then(Type::as_number);
             let Some(number) = number.filter(|n| variable.reassigned && n.part().size() < 8) else {
                 continue;
             };
             let Some(line) = self.accumulation(slot, number) else {
                 continue;
             };
-            let (name, file, narrow) = (&variable.name, &function.file, number.element);
+            let (name, file, narrow) = (&variable.name, self.place().file, number.element);
             let (harm, wide) = match number.class() {
                 Class::Integer => ("wraps round when it overflows", "int64"),
                 Class::Float => ("a long sum loses its digits", "float64"),
@@ -187,7 +199,6 @@ impl Scope<'_> {
                 "`{name}` accumulates in {narrow} at {file}:{line}, and {harm}: start it as \
                  `np.{wide}(...)`, or as `np.{narrow}(...)` if that is meant"
             );
-            let file = file.clone();
             let line = Line { file, line };
             self.program.warnings.push(Warning { line, message });
         }

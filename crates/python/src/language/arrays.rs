@@ -1,35 +1,52 @@
-//! Making, indexing and changing arrays, and indexing tuples.
+//! The arrays that a kernel makes, and the lengths of any.
+
+use std::sync::Arc;
 
 use anabranch_kernel::rust::__private::builtin;
-use anabranch_kernel::syntax::{self, Expr, Kind, Operator};
-use anabranch_kernel::{ElementType, Type as Scalar};
+use anabranch_kernel::syntax::{self, Expr, Kind};
+use anabranch_kernel::{ElementType, PartType, Type as Scalar};
 
-use super::types::{Array, Facts, Number, Origin, Role, Type};
-use super::{Result, Scope, Value, library};
+use super::calls::within;
+use super::types::{Array, Form, Number, Origin, Role, Rules, Type};
+use super::views::Change;
+use super::{Result, Scope, Value};
 use crate::values;
 
-/// An element of an array.
-struct Place {
-    /// Right for any indices.
-    general: Expr,
-    /// A condition, and a form that is right when it holds. Wrapping an index hides from the
-    /// compiler that neighbouring items touch neighbouring elements, and this form does not.
-    direct: Option<(Expr, Expr)>,
-}
-
 impl Scope<'_> {
-    /// `array` can be computed any number of times.
-    pub(super) fn length(&self, array: &Value, ty: &Array, axis: usize) -> Value {
-        if let Some(length) = ty.shape[axis] {
+    /// Of any kind of array. `whole` can be computed any number of times, and so can they.
+    pub(super) fn lengths(&mut self, whole: &Value, before: &mut Vec<Expr>) -> Vec<Value> {
+        let Type::Compound(..) = &whole.ty else {
+            let shape = whole.ty.shape().unwrap_or_default().into_iter().enumerate();
+            return shape
+                .map(|(axis, known)| self.length(whole, axis, known))
+                .collect();
+        };
+        let members = self.members(whole.clone(), before);
+        let first = members.iter().find(|member| member.ty.shape().is_some());
+        let mut lengths = first.map_or(Vec::new(), |first| self.lengths(first, before));
+        lengths.truncate(whole.ty.axes());
+        lengths
+    }
+
+    fn length(&self, array: &Value, axis: usize, known: Option<usize>) -> Value {
+        if let Some(length) = known {
             return self.integer(length as i128).in_role(Role::Length);
         }
         let shape = self.native("shape", [array.expr.clone()]).boxed();
-        let axis = self.constant(Scalar::U64, axis as u64).boxed();
-        let length = self.cast(self.expr(Kind::Index(shape, axis)), Scalar::I64);
-        let length = Value::number(length, Number::INT).with_facts(Facts::at_least(0));
-        length.in_role(match self.program.has_huge_array {
+        let length = self.expr(Kind::Index(shape, self.count(axis).boxed()));
+        let length = Value::int(self.cast(length, Scalar::I64), 0);
+        length.in_role(match self.program.setting.has_huge_array {
             true => Role::HugeLength,
             false => Role::Length,
+        })
+    }
+
+    pub(super) fn product(&mut self, factors: &[Value]) -> Result {
+        let Some((first, rest)) = factors.split_first() else {
+            return Ok(self.integer(1));
+        };
+        (rest.iter()).try_fold(first.clone(), |all, next| {
+            self.binary("*", all, next.clone())
         })
     }
 
@@ -39,231 +56,173 @@ impl Scope<'_> {
         shape: &[usize],
         values: &[values::Scalar],
     ) -> Value {
-        let mut rows: Vec<_> = values.iter().map(|value| self.literal(value)).collect();
+        let elements = values.iter().map(|value| self.literal(value)).collect();
+        let expr = self.expr(Kind::Reference(self.nested(elements, shape).boxed()));
+        fixed(expr, element, shape, Origin::Constant)
+    }
+
+    /// An array of `elements`, which are in row-major order.
+    fn nested(&self, mut rows: Vec<Expr>, shape: &[usize]) -> Expr {
         for &length in shape.iter().rev() {
             let row = |row: &[Expr]| self.expr(Kind::Array(row.to_vec()));
             rows = rows.chunks(length).map(row).collect();
         }
-        let expr = self.expr(Kind::Reference(rows.remove(0).boxed()));
-        fixed(expr, element, shape, Origin::Constant)
+        rows.remove(0)
+    }
+
+    /// A local array of the numbers in a tuple, or in tuples of tuples.
+    pub(super) fn array_of(&mut self, whole: Value, dtype: Option<Number>) -> Result {
+        self.block(|this, before| {
+            let (mut level, mut shape) = (vec![whole], Vec::new());
+            while let Some(length) = level[0].ty.parts().map(<[_]>::len) {
+                let is_alike = |one: &Value| one.ty.parts().map(<[_]>::len) == Some(length);
+                if length == 0 || !level.iter().all(is_alike) {
+                    return this.fail("the rows of an array have one length, which is not 0");
+                }
+                shape.push(length);
+                level = level
+                    .into_iter()
+                    .flat_map(|row| this.members(row, before))
+                    .collect();
+            }
+            let mut common = Number::BOOL;
+            for one in &level {
+                common = common.promote(Number::numpy(this.number(one, "an array")?.element));
+            }
+            let element = dtype.unwrap_or(common).element;
+            let elements = level.into_iter().map(|one| this.encoded(one, element));
+            let elements = elements.collect::<Result<_>>()?;
+            let expr = this.expr(Kind::MutableReference(
+                this.nested(elements, &shape).boxed(),
+            ));
+            let origin = this.made(Origin::Local(this.site));
+            Ok(fixed(expr, element, &shape, origin))
+        })
     }
 
     /// `shared_array` or `local_array`.
     pub(super) fn new_array(&mut self, name: &str, shape: &Value, dtype: &Value) -> Result {
-        let lengths = match &shape.ty {
-            Type::Tuple(lengths) => &lengths[..],
-            one => std::slice::from_ref(one),
-        };
-        let length = |ty: &Type| match ty {
-            Type::Number(_, facts) => usize::try_from(facts.known?).ok().filter(|&n| n > 0),
-            _ => None,
+        let lengths = shape.ty.parts().unwrap_or(std::slice::from_ref(&shape.ty));
+        if name == "shared_array" && matches!(lengths, [only] if only.known() == Some(0)) {
+            return self.block(|this, before| this.dynamic_array(&dtype.ty, before));
+        }
+        let length = |ty: &Type| {
+            let known = ty
+                .known()
+                .filter(|_| ty.as_number().is_some_and(Number::is_integer));
+            usize::try_from(known?).ok().filter(|&length| length > 0)
         };
         let shape = lengths.iter().map(length).collect::<Option<Vec<_>>>();
         let Some(shape) = shape.filter(|shape| !shape.is_empty()) else {
             return self.fail(format!("`{name}` needs a shape of positive constants"));
         };
-        let Type::Dtype(number) = dtype.ty else {
-            return self.fail(format!("`{name}` needs a dtype, not {}", dtype.ty));
-        };
-        let inside_out = shape.iter().rev();
-        let expr = if name == "shared_array" {
-            let nest = |ty: syntax::Type, &length: &usize| syntax::Type::Fixed(ty.into(), length);
-            let ty = inside_out.fold(number.element.into(), nest);
-            builtin(self.line, "shared", Some(ty), Vec::new())
-        } else {
-            let zero = self.convert(self.integer(0), number)?.expr;
-            let repeat = |row: Expr, &length: &usize| self.expr(Kind::Repeat(row.boxed(), length));
-            let zeros = inside_out.fold(zero, repeat);
-            self.expr(Kind::MutableReference(zeros.boxed()))
-        };
-        Ok(fixed(expr, number.element, &shape, Origin::Made))
+        self.array_with(name, &shape, &dtype.ty)
     }
 
-    /// `whole[a][b]`, with as many indices as the user wrote.
-    pub(super) fn subscript(&mut self, whole: Value, indices: &[Value]) -> Result {
-        let [first, rest @ ..] = indices else {
-            return Ok(whole);
-        };
-        self.block(|this, before| match whole.ty.clone() {
-            Type::Tuple(_) => {
-                let parts = this.parts(whole, before);
-                let index = this.index(first.clone(), before)?;
-                let part = this.part(parts, &index, before)?;
-                this.subscript(part, rest)
+    /// The dtype of a record is a named tuple, with the dtype, shape and place of each field.
+    fn array_with(&mut self, name: &str, shape: &[usize], dtype: &Type) -> Result {
+        if let Some((names, fields)) = record_fields(dtype) {
+            let (site, mut arrays) = (self.site, Vec::new());
+            for (position, field) in fields.iter().enumerate() {
+                let own = field.members()[1].members().iter().filter_map(Type::known);
+                let shape: Vec<_> = shape
+                    .iter()
+                    .copied()
+                    .chain(own.map(|n| n as usize))
+                    .collect();
+                self.site = within(site, position);
+                arrays.push(self.array_with(name, &shape, &field.members()[0])?);
             }
-            Type::Array(array) => {
-                let Place { general, direct } = this.place(whole, &array, indices, before)?;
-                let expr = match direct {
-                    Some((holds, direct)) => this.branch(holds, direct, general),
-                    None => general,
+            return Ok(self.compound(Form::Records(names, shape.len()), arrays));
+        }
+        let element = self.element_named(dtype)?;
+        if name == "local_array" {
+            return self.local_array(element, shape);
+        }
+        let nest = |ty: syntax::Type, &length: &usize| syntax::Type::Fixed(ty.into(), length);
+        let ty = shape.iter().rev().fold(element.into(), nest);
+        let expr = builtin(self.line, "shared", Some(ty), Vec::new());
+        Ok(fixed(expr, element, shape, Origin::Shared(self.site)))
+    }
+
+    pub(super) fn local_array(&mut self, element: ElementType, shape: &[usize]) -> Result {
+        let zero = match element {
+            ElementType::F16 => self.constant(element.part(), 0),
+            _ => self.encoded(self.integer(0), element)?,
+        };
+        let repeat = |row: Expr, &length: &usize| self.expr(Kind::Repeat(row.boxed(), length));
+        let expr = self.expr(Kind::MutableReference(
+            shape.iter().rev().fold(zero, repeat).boxed(),
+        ));
+        let origin = self.made(Origin::Local(self.site));
+        Ok(fixed(expr, element, shape, origin))
+    }
+
+    fn element_named(&self, dtype: &Type) -> Result<ElementType> {
+        match dtype {
+            Type::Dtype(number) => Ok(number.element),
+            other => self.fail(format!(
+                "an array needs a dtype such as `np.float32`, not {other}"
+            )),
+        }
+    }
+
+    fn dynamic_array(&mut self, dtype: &Type, before: &mut Vec<Expr>) -> Result {
+        let bytes = self.program.setting.shared_bytes;
+        if let Some((names, fields)) = record_fields(dtype) {
+            let mut arrays = Vec::new();
+            for field in fields {
+                let [dtype, shape, offset, size] = field.members() else {
+                    continue;
                 };
-                Ok(Value::number(expr, Number::numpy(array.element)))
+                let [offset, size] = [offset, size].map(|n| n.known().unwrap_or(1));
+                let own = self.element_named(dtype)?.size() as i128;
+                if shape.size() > 0 || offset % own != 0 || size % own != 0 {
+                    return self.fail("in dynamic shared memory, each field is one aligned number");
+                }
+                let all = self.dynamic_array(dtype, before)?;
+                let all = self.keep(all, before);
+                let slice =
+                    [offset / own, bytes as i128 / size, size / own].map(|n| self.integer(n));
+                arrays.push(self.changed(all, &Change::Slice(0, slice), before)?);
             }
-            other => this.fail(format!("{other} cannot be indexed")),
-        })
+            return Ok(self.compound(Form::Records(names, 1), arrays));
+        }
+        let element = self.element_named(dtype)?;
+        self.program.shares_bytes = true;
+        if bytes == 0 && self.rules == Rules::NumPy {
+            return self.fail(
+                "a `shared_array` of length 0 takes its size from the launch: give that \
+                 `.options(shared_bytes=...)`",
+            );
+        }
+        let expr = builtin(
+            self.line,
+            "dynamic_shared",
+            Some(element.into()),
+            vec![self.count(bytes)],
+        );
+        let mut array = fixed(expr, element, &[bytes / element.size()], Origin::Dynamic);
+        array.ty = array.ty.with_views();
+        Ok(array)
     }
+}
 
-    /// For an index that is not a constant, the parts become an array.
-    fn part(&mut self, mut parts: Vec<Value>, index: &Value, before: &mut Vec<Expr>) -> Result {
-        let count = parts.len() as i128;
-        if let Some(known) = index.facts().known {
-            return match (-count..count).contains(&known) {
-                true => Ok(parts.swap_remove(known.rem_euclid(count) as usize)),
-                false => self.fail(format!("a tuple of {count} has no index {known}")),
-            };
+fn record_fields(dtype: &Type) -> Option<(Arc<[String]>, &[Type])> {
+    match dtype {
+        Type::Compound(Form::Named(class, names), fields) if &**class == "record dtype" => {
+            Some((names.clone(), fields))
         }
-        match Type::common(parts.iter().map(|part| &part.ty)) {
-            Some(ty @ Type::Widening(_)) => {
-                let word = Value::number(self.integer(0).expr, Number::INT).ty;
-                let pair = |part| {
-                    let expr = self.coerce(part, &ty)?.expr;
-                    let ty = Type::Tuple(vec![word.clone(); 2]);
-                    Ok(Value { expr, ty })
-                };
-                let pairs = parts.into_iter().map(pair).collect::<Result<_>>()?;
-                let expr = self.part(pairs, index, before)?.expr;
-                Ok(Value { expr, ty })
-            }
-            Some(ty @ Type::Number(..)) => {
-                let elements = parts.into_iter().map(|p| Ok(self.coerce(p, &ty)?.expr));
-                let elements = Kind::Array(elements.collect::<Result<_>>()?);
-                let index = self.wrapped(index, self.integer(count));
-                let expr = self.expr(Kind::Index(self.expr(elements).boxed(), index.boxed()));
-                Ok(Value { expr, ty })
-            }
-            Some(Type::Tuple(types)) => {
-                let rows: Vec<_> = parts.into_iter().map(|p| self.parts(p, before)).collect();
-                let column = |at: usize| {
-                    let column = rows.iter().map(|row| row[at].clone()).collect();
-                    self.part(column, index, before)
-                };
-                let chosen = (0..types.len()).map(column).collect::<Result<Vec<_>>>()?;
-                Ok(self.tuple(chosen))
-            }
-            _ => self.fail("only a tuple of numbers takes an index that is not a constant"),
-        }
-    }
-
-    /// One index, as 64 bits that can be used any number of times.
-    fn index(&mut self, index: Value, before: &mut Vec<Expr>) -> Result {
-        if !index.ty.as_number().is_some_and(Number::is_integer) {
-            return self.fail(format!("an index is an integer, not {}", index.ty));
-        }
-        let index = self.convert(index, Number::INT)?;
-        Ok(self.keep(index, before))
-    }
-
-    fn wrapped(&self, index: &Value, length: Value) -> Expr {
-        match index.facts().is_natural() {
-            true => index.expr.clone(),
-            false => self.library::<library::from_the_end>([index.expr.clone(), length.expr]),
-        }
-    }
-
-    fn place(
-        &mut self,
-        array: Value,
-        ty: &Array,
-        given: &[Value],
-        before: &mut Vec<Expr>,
-    ) -> Result<Place> {
-        let (array, mut indices) = (self.keep(array, before), Vec::new());
-        for index in given {
-            for part in self.parts(index.clone(), before) {
-                indices.push(self.index(part, before)?);
-            }
-        }
-        if indices.len() != ty.shape.len() {
-            let (array, count) = (&array.ty, indices.len());
-            return self.fail(format!(
-                "{array} takes an index for each axis, and is given {count}"
-            ));
-        }
-        let (mut general, mut direct, mut signs) = (Vec::new(), Vec::new(), Vec::new());
-        for (axis, index) in indices.into_iter().enumerate() {
-            general.push(self.wrapped(&index, self.length(&array, ty, axis)));
-            if index.facts().follows_id && !index.facts().is_natural() {
-                signs.push(index.expr.clone());
-                direct.push(index.expr);
-            } else {
-                direct.push(general[axis].clone());
-            }
-        }
-        let element = |indices| {
-            let indices = self.expr(Kind::Tuple(indices)).boxed();
-            self.expr(Kind::Index(array.expr.clone().boxed(), indices))
-        };
-        let is_natural = |index| self.infix(Operator::GreaterOrEqual, index, self.integer(0).expr);
-        let tests = signs.into_iter().map(is_natural);
-        let holds = tests.reduce(|a, b| self.infix(Operator::BitAnd, a, b));
-        Ok(Place {
-            general: element(general),
-            direct: holds.map(|holds| (holds, element(direct))),
-        })
-    }
-
-    /// The type of an array that is about to change.
-    fn written(&mut self, array: &Value, user: &str) -> Result<Array> {
-        let Type::Array(ty) = array.ty.clone() else {
-            return self.fail(format!("{user} needs an array, not {}", array.ty));
-        };
-        match ty.origin {
-            Origin::Argument(position) => drop(self.program.written.insert(position)),
-            Origin::Made => {}
-            Origin::Constant => {
-                return self.fail("a kernel cannot change a global array: pass it as an argument");
-            }
-        }
-        Ok(ty)
-    }
-
-    /// `indices` is a tuple of what is in each pair of brackets.
-    pub(super) fn store(
-        &mut self,
-        array: Value,
-        indices: Value,
-        value: Value,
-        code: &mut Vec<Expr>,
-    ) -> Result<()> {
-        let ty = self.written(&array, "assigning to an element")?;
-        let value = self.convert(value, Number::numpy(ty.element))?;
-        let (value, indices) = (self.keep(value, code).expr, self.parts(indices, code));
-        let Place { general, direct } = self.place(array, &ty, &indices, code)?;
-        let set = |place: Expr| self.expr(Kind::Assign(None, place.boxed(), value.clone().boxed()));
-        code.push(match direct {
-            Some((holds, direct)) => self.branch(holds, set(direct), set(general)),
-            None => set(general),
-        });
-        Ok(())
-    }
-
-    /// `operands` are the array, the index and one or two numbers.
-    pub(super) fn atomic(&mut self, name: &'static str, operands: &[Value]) -> Result {
-        self.effects += 1;
-        let ty = self.written(&operands[0], "an atomic")?;
-        let number = Number::numpy(ty.element);
-        if number.element.is_complex() || number.element.size() < 4 {
-            return self.fail(format!(
-                "atomics take integers and floats of 32 or 64 bits, not {number}"
-            ));
-        }
-        self.block(|this, before| {
-            let place = this.place(operands[0].clone(), &ty, &operands[1..2], before)?;
-            let mut arguments = vec![this.expr(Kind::MutableReference(place.general.boxed()))];
-            for operand in &operands[2..] {
-                arguments.push(this.convert(operand.clone(), number)?.expr);
-            }
-            Ok(Value::number(this.native(name, arguments), number))
-        })
+        _ => None,
     }
 }
 
 fn fixed(expr: Expr, element: ElementType, shape: &[usize], origin: Origin) -> Value {
-    let shape = shape.iter().copied().map(Some).collect();
     let ty = Type::Array(Array {
         element,
-        shape,
-        origin,
+        shape: shape.iter().copied().map(Some).collect(),
+        origins: [origin].into(),
+        is_fixed: true,
     });
     Value { expr, ty }
 }

@@ -1,118 +1,104 @@
-//! Built-in functions and attributes, by the names that `anabranch._builtins` gives them.
+//! Built-in functions of numbers, by the names that `anabranch._builtins` gives them.
 
-use anabranch_kernel::PartType;
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::rust::__private::builtin;
 use anabranch_kernel::syntax::{Field, Operator};
+use anabranch_kernel::{ElementType, PartType};
 
-use super::types::{Class, Facts, Number, Role, Type};
+use super::comparisons::is_comparison;
+use super::operators::is_binary;
+use super::types::{Class, Facts, Number, Operation, Role, Rules, Type};
 use super::{Result, Scope, Value};
 
-/// What places an item in its launch: a name, its least value, and whether it differs by item.
-const IDS: &[(&str, i128, bool)] = &[
-    ("global_id", 0, true),
-    ("local_id", 0, true),
-    ("group_id", 0, true),
-    ("global_size", 1, false),
-    ("local_size", 1, false),
-    ("num_groups", 1, false),
-];
+/// Whether `name` is applied to each element of an array.
+fn is_elementwise(name: &str) -> bool {
+    let own = [
+        "+",
+        "-",
+        "~",
+        "abs",
+        "fma",
+        "call",
+        "view",
+        "conjugate",
+        "bit_count",
+        ".real",
+        ".imag",
+    ];
+    own.contains(&name)
+        || ["np.", "math.", "cmath."]
+            .iter()
+            .any(|module| name.starts_with(module))
+}
 
 impl Scope<'_> {
     pub(super) fn builtin(&mut self, name: &str, operands: &[Value]) -> Result {
         let nth = |position: usize| operands[position].clone();
         match (name, operands) {
+            (_, [_, _]) if is_binary(name) => self.operator(name, nth(0), nth(1)),
+            (_, [_, _]) if is_comparison(name) => self.comparison(name, nth(0), nth(1)),
+            (_, [whole]) if name.starts_with('.') && whole.ty.has_field(&name[1..]) => {
+                self.block(|this, before| {
+                    let field = this.field_named(whole, &name[1..], before);
+                    this.read(field.expect("it has that field"), before)
+                })
+            }
+            _ if is_elementwise(name) && operands.iter().any(|one| one.ty.axes() > 0) => {
+                self.lazy(Operation::Builtin(name.into()), operands.to_vec())
+            }
             ("bound", [_]) => self.bound(nth(0)),
             ("length", [_]) => Ok(nth(0).in_role(Role::Length)),
             ("[]", [_, indices @ ..]) => self.subscript(nth(0), indices),
-            ("unpack", [whole, count]) => self.unpack(whole, count),
-            ("call", [callee, _]) => match callee.ty {
-                Type::Dtype(number) => self.construct(number, nth(1)),
-                ref other => self.fail(format!("{other} cannot be called")),
+            ("unpack", [_, count]) => self.unpack(nth(0), count),
+            ("in range", [_, range @ ..]) => self.in_range(nth(0), range),
+            ("not", [_]) => self.truth(nth(0)).map(|holds| self.not(holds)),
+            ("call", [callee, given @ ..]) => match (&callee.ty, given) {
+                (Type::Dtype(Number::BOOL), [_]) => self.truth(nth(1)),
+                (Type::Dtype(number), [_]) => self.construct(*number, nth(1)),
+                (Type::Dtype(number), [_, _]) if number.element.is_complex() => {
+                    self.complex(*number, nth(1), nth(2))
+                }
+                (other, _) => self.fail(format!(
+                    "{other} can only be a cast, which takes one number"
+                )),
             },
             ("+" | "-" | "~", [_]) => self.unary(name, nth(0)),
-            ("**", [_, _]) => self.binary(name, nth(0), nth(1)),
             ("divmod", [_, _]) => self.block(|this, before| {
                 let [a, b] = [0, 1].map(|position| this.keep(nth(position), before));
                 let quotient = this.binary("//", a.clone(), b.clone())?;
                 let remainder = this.binary("%", a, b)?;
                 Ok(this.tuple([quotient, remainder]))
             }),
-            ("min" | "max", [whole]) if matches!(whole.ty, Type::Tuple(_)) => {
-                self.block(|this, before| {
-                    let parts = this.parts(nth(0), before);
-                    match parts.len() {
-                        0 => this.fail(format!("`{name}` is given an empty tuple")),
-                        _ => this.extreme_of_all(name, &parts),
-                    }
-                })
-            }
+            ("min" | "max", [whole]) if whole.ty.parts().is_some() => self.block(|this, before| {
+                let parts = this.parts(nth(0), before);
+                match parts.len() {
+                    0 => this.fail(format!("`{name}` is given an empty tuple")),
+                    _ => this.extreme_of_all(name, &parts),
+                }
+            }),
             ("min" | "max", [_, _, ..]) => self.extreme_of_all(name, operands),
             ("min" | "max", [whole]) => self.fail(format!(
-                "`{name}` takes numbers or a tuple, not {}: write a loop over the elements",
+                "`{name}` takes numbers, a tuple or an array, not {}",
                 whole.ty
             )),
             ("round", [_, _]) => self.round(nth(0), nth(1)),
-            ("complex", [_, _]) => self.complex(nth(0), nth(1)),
             ("view", [_, dtype]) => self.view(nth(0), dtype),
             ("shared_array" | "local_array", [shape, dtype]) => self.new_array(name, shape, dtype),
-            ("atomic.add", [_, _, _]) => self.atomic("atomic_add", operands),
-            ("atomic.min", [_, _, _]) => self.atomic("atomic_min", operands),
-            ("atomic.max", [_, _, _]) => self.atomic("atomic_max", operands),
-            ("atomic.exchange", [_, _, _]) => self.atomic("atomic_exchange", operands),
-            ("atomic.compare_exchange", [_, _, _, _]) => {
-                self.atomic("atomic_compare_exchange", operands)
-            }
-            ("len" | ".size" | ".shape" | ".ndim" | ".dtype" | ".type", [_]) => {
-                self.block(|this, before| {
-                    let whole = this.keep(nth(0), before);
-                    this.attribute(name, whole)
-                })
+            (_, [_, _, _, ..]) if name.starts_with("atomic.") => {
+                match (&name["atomic.".len()..], operands.len()) {
+                    (name @ "compare_exchange", 4) => self.atomic(name, operands),
+                    (name, 3) if name != "compare_exchange" => self.atomic(name, operands),
+                    _ => self.fail(format!(
+                        "`{name}` does not take {} arguments",
+                        operands.len()
+                    )),
+                }
             }
             (".real" | ".imag" | "conjugate" | "abs" | "bit_count", [_])
             | ("round" | "math.floor" | "math.ceil" | "math.trunc", [_]) => {
                 self.of_number(name, nth(0))
             }
-            _ => self.of_launch(name, operands),
-        }
-    }
-
-    fn of_launch(&mut self, name: &str, operands: &[Value]) -> Result {
-        let count = |this: &Self, name, arguments: &[_], facts| {
-            let expr = this.cast(this.native(name, arguments), Scalar::I64);
-            Ok((Value::number(expr, Number::INT).with_facts(facts)).in_role(Role::Position))
-        };
-        let effect = |this: &mut Self, name| {
-            this.effects += 1;
-            let (expr, ty) = (this.native(name, []), Type::None);
-            Ok(Value { expr, ty })
-        };
-        match (name, operands, IDS.iter().find(|id| id.0 == name)) {
-            (_, [dimension], Some(&(name, least, follows_id))) => {
-                let Some(dimension @ 0..3) = dimension.facts().known else {
-                    return self.fail("a dimension is a constant: write 0, 1 or 2");
-                };
-                let facts = Facts {
-                    follows_id,
-                    ..Facts::at_least(least)
-                };
-                let dimension = self.constant(Scalar::U64, dimension as u64);
-                count(self, name, &[dimension], facts)
-            }
-            ("work_dim", [], _) => count(self, "work_dim", &[], Facts::at_least(1)),
-            ("lane_id", [], _) => count(self, "lane_id", &[], Facts::at_least(0)),
-            ("barrier", [], _) => effect(self, "barrier"),
-            ("fence", [], _) => effect(self, "fence"),
-            ("shuffle", [value, lane], _) => {
-                let number = self.number(value, "`shuffle`")?;
-                if !self.number(lane, "`shuffle`")?.is_integer() {
-                    return self.fail(format!("a lane is an integer, not {}", lane.ty));
-                }
-                let value = self.promote(value.clone(), number)?.expr;
-                let arguments = [value, self.cast(self.wide(lane.clone()).expr, Scalar::U64)];
-                Ok(Value::number(self.native("shuffle", arguments), number))
-            }
-            _ => self.maths(name, operands),
+            _ => self.of_any(name, operands),
         }
     }
 
@@ -125,10 +111,13 @@ impl Scope<'_> {
             (".real" | "conjugate", Type::Widening(_)) => return Ok(value),
             (".imag", Type::Widening(_)) => {}
             (_, Type::Widening(_) | Type::Number(Number::BOOL, _)) => number = Number::INT,
+            _ if self.rules == Rules::Numba && name.starts_with("math.") => {
+                return self.of_floats(name, &[value], number.inexact());
+            }
             _ => {}
         }
         let value = self.convert(value, number)?;
-        let (part, x) = (number.with(number.part()), value.expr.clone());
+        let (part, x) = (number.with(number.element.real()), value.expr.clone());
         let (expr, number) = match (name, number.class()) {
             (".real", Class::Complex) => (self.field(x, Field::Real), part),
             (".imag", Class::Complex) => (self.field(x, Field::Imaginary), part),
@@ -155,40 +144,9 @@ impl Scope<'_> {
                 let whole = self.of_floats(rounding, &[value], number)?;
                 return self.construct(Number::INT, whole);
             }
-            _ => return self.construct(Number::INT, value),
+            _ => return self.convert(value, Number::INT),
         };
         Ok(Value::number(expr, number))
-    }
-
-    fn attribute(&mut self, name: &str, whole: Value) -> Result {
-        let array = match (name, &whole.ty) {
-            ("len", Type::Tuple(parts)) => {
-                return Ok(self.integer(parts.len() as i128).in_role(Role::Length));
-            }
-            (".type", Type::Dtype(_)) => return Ok(whole),
-            (".dtype", Type::Number(number, _) | Type::Widening(number)) if !number.weak => {
-                return Ok(self.nothing(Type::Dtype(*number)));
-            }
-            (_, Type::Array(array)) if name != ".type" => array.clone(),
-            (_, other) => return self.fail(format!("{other} has no `{name}`")),
-        };
-        let axes = 0..array.shape.len();
-        let mut shape: Vec<_> = axes.map(|axis| self.length(&whole, &array, axis)).collect();
-        match name {
-            ".dtype" => Ok(self.nothing(Type::Dtype(Number::numpy(array.element)))),
-            ".ndim" => Ok(self.integer(shape.len() as i128)),
-            ".shape" => Ok(self.tuple(shape)),
-            "len" => Ok(shape.swap_remove(0)),
-            _ => (shape.into_iter()).try_fold(self.integer(1), |a, b| self.binary("*", a, b)),
-        }
-    }
-
-    fn unpack(&self, whole: &Value, count: &Value) -> Result {
-        let count = count.facts().known.unwrap_or_default();
-        match &whole.ty {
-            Type::Tuple(parts) if parts.len() as i128 == count => Ok(whole.clone()),
-            other => self.fail(format!("{other} cannot be unpacked into {count} names")),
-        }
     }
 
     /// A list of steps, since a nest would be as deep as the operands are many.
@@ -207,8 +165,14 @@ impl Scope<'_> {
     /// is first. In NumPy's `minimum` it always does.
     fn extreme(&mut self, name: &str, first: Value, second: Value) -> Result {
         let (user, is_min) = (format!("`{name}`"), name.starts_with("min"));
-        let number = (self.number(&first, &user)?).promote(self.number(&second, &user)?);
+        let number =
+            (self.rules).promote(self.number(&first, &user)?, self.number(&second, &user)?);
         let (a, b) = (first.facts(), second.facts());
+        if let (Some(a), Some(b), Rules::Numba) = (a.known, b.known, self.rules) {
+            let known = self.integer(if is_min { a.min(b) } else { a.max(b) });
+            return self.convert(known, number);
+        }
+        let (first, second) = (self.loaded(first), self.loaded(second));
         let least = match is_min {
             true => a.least.min(b.least),
             false => a.least.max(b.least),
@@ -231,11 +195,25 @@ impl Scope<'_> {
         })
     }
 
-    fn complex(&mut self, real: Value, imaginary: Value) -> Result {
-        let part = Number::FLOAT;
+    /// The element of an array with no axes, or else `value`.
+    fn loaded(&self, value: Value) -> Value {
+        match value.ty {
+            Type::Array(_) => self.wide(value),
+            _ => value,
+        }
+    }
+
+    fn complex(&mut self, mut to: Number, real: Value, imaginary: Value) -> Result {
+        let is_single = |part: &Value| part.ty.as_number() == Some(Number::numpy(Scalar::F32));
+        if self.rules == Rules::Numba && to.weak && is_single(&real) && is_single(&imaginary) {
+            to = Number::numpy(ElementType::Complex32);
+        }
+        let part = to.with(to.part());
         let parts = [self.convert(real, part)?, self.convert(imaginary, part)?];
-        let expr = self.native("new", parts.map(|part| part.expr));
-        Ok(Value::number(expr, Number::COMPLEX))
+        Ok(Value::number(
+            self.native("new", parts.map(|part| part.expr)),
+            to,
+        ))
     }
 
     /// The same bits as another type.
@@ -250,13 +228,14 @@ impl Scope<'_> {
             return self.fail(format!("{from} and {} differ in size", dtype.ty));
         }
         let value = self.promote(value, from)?;
-        let bits = match from.part().is_float() {
-            true => self.native("to_bits", [value.expr]),
-            false => self.cast(value.expr, from.part().unsigned()),
+        let stored = self.encoded(value, from.element)?;
+        let bits = match from.element.part() {
+            part if part.is_float() => self.native("to_bits", [stored]),
+            part => self.cast(stored, part.unsigned()),
         };
         let expr = match to.part().is_float() {
             true => builtin(self.line, "from_bits", Some(to.into()), vec![bits]),
-            false => self.cast(bits, to),
+            false => self.decoded(self.cast(bits, to.part()), to),
         };
         Ok(Value::number(expr, Number::numpy(to)))
     }

@@ -1,35 +1,74 @@
 //! From one type of number to another.
 
-use anabranch_kernel::Type as Scalar;
-use anabranch_kernel::syntax::{Field, Operator};
+use anabranch_kernel::syntax::{Expr, Field, Operator};
+use anabranch_kernel::{ElementType, Type as Scalar};
 
-use super::types::{Class, Facts, Number, Type};
-use super::{Result, Scope, Value, library};
+use super::types::{Class, Facts, Number, Rules, Type};
+use super::{Result, Scope, Value, library, rounding};
 
 impl Scope<'_> {
     /// The type of what must be a number, as an operand of `user`.
     pub(super) fn number(&self, value: &Value, user: &str) -> Result<Number> {
-        match &value.ty {
-            Type::Number(number, _) | Type::Widening(number) => Ok(*number),
-            Type::Array(_) => self.fail(format!(
-                "{user} takes numbers, not {}: a kernel works on one element at a time",
-                value.ty
+        match (value.ty.as_number(), &value.ty) {
+            (Some(number), _) => Ok(self.rules.adopt(number)),
+            (_, ty) if ty.element().is_some() => self.fail(format!(
+                "{user} takes numbers, not {ty}: index it, or write a loop over the elements"
             )),
-            other => self.fail(format!("{user} takes numbers, not {other}")),
+            (_, other) => self.fail(format!("{user} takes numbers, not {other}")),
         }
     }
 
-    /// As `astype`. Only a constant has to fit.
+    /// As an array of `element` holds it.
+    pub(super) fn encoded(&mut self, value: Value, element: ElementType) -> Result<Expr> {
+        let number = self.convert(value, Number::numpy(element))?.expr;
+        Ok(match element {
+            ElementType::F16 => self.library::<rounding::half_to_bits>([number]),
+            _ => number,
+        })
+    }
+
+    /// The number that an array of `element` holds as `stored`.
+    pub(super) fn decoded(&self, stored: Expr, element: ElementType) -> Expr {
+        match element {
+            ElementType::F16 => self.library::<rounding::half_from_bits>([stored]),
+            _ => stored,
+        }
+    }
+
+    /// The result of an operation in `number`. That on float16 has been done in float32.
+    pub(super) fn rounded(&self, expr: Expr, number: Number) -> Value {
+        match number.element {
+            ElementType::F16 => Value::number(self.library::<rounding::to_half>([expr]), number),
+            _ => Value::number(expr, number),
+        }
+    }
+
+    /// As `astype`. Only a constant has to fit, and only by NumPy's rules.
     pub(super) fn convert(&mut self, value: Value, to: Number) -> Result {
-        let value = self.wide(value);
-        let (from, facts) = (self.number(&value, &format!("`{to}`"))?, value.facts());
+        let (value, to) = (self.wide(value), self.rules.adopt(to));
+        let (from, mut facts) = (self.number(&value, &format!("`{to}`"))?, value.facts());
+        let is_numba = self.rules == Rules::Numba;
+        if to.element == ElementType::F16 && from.element != to.element {
+            let exact = match from.part() {
+                Scalar::F64 => Scalar::F64,
+                _ => Scalar::F32,
+            };
+            let exact = self.convert(value, Number::numpy(exact))?;
+            return Ok(self.rounded(exact.expr, to));
+        }
         let expr = match (facts.known, to.class()) {
-            (Some(known), Class::Bool) => self.constant(Scalar::Bool, (known != 0).into()),
+            (Some(known), Class::Bool) => {
+                facts = Facts::exactly((known != 0).into());
+                self.constant(Scalar::Bool, (known != 0).into())
+            }
             (Some(known), Class::Integer) => {
-                let (low, high) = to.part().limits();
-                if !(low..=high).contains(&known) {
+                if !to.holds(known) && !is_numba {
                     let to = Number::numpy(to.element);
                     return self.fail(format!("the integer {known} is out of bounds for {to}"));
+                } else if !to.holds(known) {
+                    facts = Facts::default();
+                } else if from.class() == Class::Bool {
+                    facts.known = None;
                 }
                 self.constant(to.part(), known as u64)
             }
@@ -38,7 +77,7 @@ impl Scope<'_> {
                 self.cast(nearest, to.element)
             }
             _ if from.element == to.element => value.expr,
-            (_, Class::Bool) => self.truth(value)?,
+            (_, Class::Bool) => self.truth(value)?.expr,
             (_, Class::Complex) if from.element.is_complex() => {
                 let mut before = Vec::new();
                 let whole = self.keep(value, &mut before).expr;
@@ -54,11 +93,13 @@ impl Scope<'_> {
             _ => self.cast(value.expr, to.element),
         };
         let keeps_value = from.class() <= Class::Integer && to.part() == Scalar::I64;
-        let kept = if to.weak { facts } else { Facts::default() };
+        let kept = if to.weak || is_numba {
+            facts
+        } else {
+            Facts::default()
+        };
         Ok(Value::number(expr, to).with_facts(Facts {
-            known: kept.known,
             least: facts.least.filter(|_| keeps_value),
-            follows_id: facts.follows_id && to.element.size() == 8,
             ..kept
         }))
     }
@@ -67,6 +108,7 @@ impl Scope<'_> {
     pub(super) fn promote(&mut self, value: Value, to: Number) -> Result {
         let mut value = self.wide(value);
         if let Type::Number(Number::INT, Facts { known: None, .. }) = value.ty
+            && self.rules == Rules::NumPy
             && to.is_integer()
             && to.part() != Scalar::I64
         {
@@ -89,11 +131,18 @@ impl Scope<'_> {
             _ if value.ty == *to => Ok(value),
             Type::Number(number, _) => self.promote(value, *number),
             Type::Widening(number) => self.held(value, *number),
-            Type::Tuple(types) => self.block(|this, before| {
-                let parts = this.parts(value, before).into_iter().zip(types);
-                let parts = parts.map(|(part, ty)| this.coerce(part, ty));
-                let parts = parts.collect::<Result<Vec<_>>>()?;
-                Ok(this.tuple(parts))
+            Type::Array(_) => Ok(Value {
+                expr: match &value.ty {
+                    Type::Array(array) if array.is_fixed => self.native("as_view", [value.expr]),
+                    _ => value.expr,
+                },
+                ty: to.clone(),
+            }),
+            Type::Tuple(types) | Type::Compound(_, types) => self.block(|this, before| {
+                let members = this.members(value, before).into_iter().zip(types);
+                let members = members.map(|(member, ty)| this.coerce(member, ty));
+                let members = members.collect::<Result<Vec<_>>>()?;
+                Ok(this.like(to, members))
             }),
             _ => Ok(value),
         }
@@ -102,10 +151,21 @@ impl Scope<'_> {
     /// `to(value)`. Python's `int` refuses what it cannot hold, and NumPy's types cast.
     pub(super) fn construct(&mut self, to: Number, value: Value) -> Result {
         let from = self.number(&value, &format!("`{to}`"))?;
-        if to != Number::INT || from.class() != Class::Float {
+        if self.rules == Rules::Numba && to.weak {
+            // Numba's `int`, `float` and `complex` keep a width where they can.
+            let keeps = from.class() == to.class();
+            return self.convert(
+                value,
+                match (to.class(), from.element) {
+                    _ if keeps => from,
+                    (Class::Complex, ElementType::F32) => Number::numpy(ElementType::Complex32),
+                    _ => to,
+                },
+            );
+        } else if to != Number::INT || from.class() != Class::Float {
             return self.convert(value, to);
         }
-        let whole = self.library::<library::to_int>([value.expr]);
+        let whole = self.library::<library::to_int>([self.wide(value).expr]);
         Ok(Value::number(whole, to))
     }
 }

@@ -3,7 +3,7 @@
 #![allow(dead_code, reason = "kernels use the trees, and nothing calls these")]
 
 use anabranch_kernel::rust::__private::Device;
-use anabranch_kernel::rust::{Integer, Number, Real, device};
+use anabranch_kernel::rust::{Integer, Number, Real, device, max, min};
 use anabranch_kernel::syntax::{Callee, Expr};
 use num_complex::Complex;
 
@@ -13,19 +13,8 @@ impl Scope<'_> {
     /// Calls one of the functions below, which then fails at the user's line.
     pub(super) fn library<F: Device>(&self, arguments: impl Into<Vec<Expr>>) -> Expr {
         let mut function = F::tree();
-        function.relocate(self.function.file.clone(), self.line);
+        function.relocate(self.place().file, self.line);
         self.invoke(Callee::Inline(function.into()), arguments)
-    }
-}
-
-#[device(crate = anabranch_kernel)]
-pub fn integer_divmod<T: Integer>(a: T, b: T) -> (T, T) {
-    let quotient = a / b;
-    let remainder = a - quotient * b;
-    if (remainder != T::ZERO) & ((remainder ^ b) < T::ZERO) {
-        (quotient - T::ONE, remainder + b)
-    } else {
-        (quotient, remainder)
     }
 }
 
@@ -62,6 +51,34 @@ pub fn integer_power<T: Integer>(mut square: T, mut exponent: T) -> T {
         exponent >>= 1;
     }
     product
+}
+
+/// Numba cuts a negative power of an integer short.
+#[device(crate = anabranch_kernel)]
+pub fn truncated_power<T: Integer>(base: T, exponent: T) -> T {
+    let is_negative = exponent < T::ZERO;
+    assert!(!is_negative | (base != T::ZERO), "zero to a negative power");
+    if is_negative & (base != T::ONE) & (base + T::ONE != T::ZERO) {
+        T::ZERO
+    } else {
+        integer_power(
+            base,
+            if is_negative {
+                exponent & T::ONE
+            } else {
+                exponent
+            },
+        )
+    }
+}
+
+#[device(crate = anabranch_kernel)]
+pub fn power_by_products<T: Real>(base: T, exponent: i64, most: i64) -> T {
+    if (-most <= exponent) & (exponent <= most) {
+        base.powi(exponent as i32)
+    } else {
+        base.powf(T::of(exponent))
+    }
 }
 
 #[device(crate = anabranch_kernel)]
@@ -106,53 +123,6 @@ pub fn to_int<T: Real>(x: T) -> i64 {
     i64::of(x)
 }
 
-/// NumPy rounds the scaled number. Python rounds the exact one, so there what the scaling lost
-/// decides a tie.
-#[device(crate = anabranch_kernel)]
-pub fn round_float<T: Real>(x: T, digits: i64, is_python: bool) -> T {
-    let mut power = 1.0f64;
-    for _ in 0..digits.unsigned_abs().min(309) {
-        power *= 10.0;
-    }
-    let scale = T::of(power);
-    let scaled = if digits < 0 { x / scale } else { x * scale };
-    let lost = if digits < 0 {
-        scaled.mul_add(-scale, x)
-    } else {
-        x.mul_add(scale, -scaled)
-    };
-    let half = T::of(0.5);
-    let mut whole = scaled.round_ties_even();
-    if is_python & ((scaled - whole).abs() == half) & (lost != T::ZERO) {
-        whole = (scaled + half.copysign(lost)).copysign(x);
-    }
-    let has_digits_to_lose = scaled.abs() < T::of(2.0) / T::EPSILON;
-    if !has_digits_to_lose {
-        x
-    } else if whole == T::ZERO {
-        whole
-    } else if digits < 0 {
-        whole * scale
-    } else {
-        whole / scale
-    }
-}
-
-#[device(crate = anabranch_kernel)]
-pub fn round_integer<T: Integer>(x: T, digits: i64) -> T {
-    if digits < -19 {
-        return T::ZERO;
-    }
-    let unit = 10u64.pow(-digits.min(0) as u32);
-    let bits = u64::of(x);
-    let size = if x < T::ZERO { 0 - bits } else { bits };
-    let (count, below) = (size / unit, size % unit);
-    let above = unit - below;
-    let goes_up = (above < below) | ((above == below) & (count % 2 == 1));
-    let rounded = (count + goes_up as u64) * unit;
-    T::of(if x < T::ZERO { 0 - rounded } else { rounded })
-}
-
 #[device(crate = anabranch_kernel)]
 pub fn range_length(start: i64, stop: i64, step: i64) -> u64 {
     assert!(step != 0, "a range with a step of zero");
@@ -168,13 +138,51 @@ pub fn range_length(start: i64, stop: i64, step: i64) -> u64 {
     }
 }
 
-/// An index that is out of bounds either way stays as the user wrote it, for the error.
 #[device(crate = anabranch_kernel)]
-pub fn from_the_end(index: i64, length: i64) -> i64 {
-    let wrapped = index + length;
-    if (wrapped as u64) < length as u64 {
-        wrapped
+pub fn range_has(value: i64, start: i64, stop: i64, step: i64) -> bool {
+    let count = range_length(start, stop, step);
+    let distance = value.abs_diff(start);
+    let is_ahead = (value == start) | ((value > start) == (step > 0));
+    is_ahead & (distance % step.unsigned_abs() == 0) & (distance / step.unsigned_abs() < count)
+}
+
+/// The start or the stop of a slice, within its axis.
+#[device(crate = anabranch_kernel)]
+pub fn slice_end(given: i64, length: i64, falls: bool) -> i64 {
+    let low = -(falls as i64);
+    if given < 0 {
+        max(given + length, low)
     } else {
-        index
+        min(given, length + low)
+    }
+}
+
+/// One that the slice leaves out.
+#[device(crate = anabranch_kernel)]
+pub fn open_slice_end(is_stop: bool, length: i64, falls: bool) -> i64 {
+    (if is_stop == falls { 0 } else { length }) - falls as i64
+}
+
+/// Counts the negative lengths of a shape, and multiplies the others. An overflow counts twice.
+#[device(crate = anabranch_kernel)]
+pub fn tally_length(tally: (i64, i64), length: i64) -> (i64, i64) {
+    if length < 0 {
+        (tally.0 + 1, tally.1)
+    } else {
+        let overflows = tally.1 > i64::MAX / max(length, 1);
+        (tally.0 + 2 * overflows as i64, tally.1 * length)
+    }
+}
+
+/// What a negative length stands for, or -1 if the shape does not have `size` elements.
+#[device(crate = anabranch_kernel)]
+pub fn open_length(tally: (i64, i64), size: i64) -> i64 {
+    let rest = size / max(tally.1, 1);
+    if (tally.0 == 0) & (tally.1 == size) {
+        0
+    } else if (tally.0 == 1) & (tally.1 > 0) & (rest * tally.1 == size) {
+        rest
+    } else {
+        -1
     }
 }

@@ -3,8 +3,8 @@
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::Operator;
 
-use super::types::{Class, Number, Type};
-use super::{Result, Scope, Value, library};
+use super::types::{Class, Number, Rules, Type};
+use super::{Result, Scope, Value, rounding};
 
 /// The functions of one float that have the same name in Python and in Rust.
 const SAME: &[&str] = &[
@@ -40,10 +40,18 @@ impl Scope<'_> {
     pub(super) fn maths(&mut self, name: &str, operands: &[Value]) -> Result {
         let mut common = Number::BOOL;
         for operand in operands {
-            common = common.promote(self.number(operand, &format!("`{name}`"))?);
+            common = self
+                .rules
+                .promote(common, self.number(operand, &format!("`{name}`"))?);
         }
         match (name.split_once('.'), operands) {
             (Some(("np", _)), _) => self.of_numpy(name, operands, common),
+            (Some(("math", "pow")), [x, n])
+                if self.rules == Rules::Numba && !common.element.is_complex() =>
+            {
+                let x = self.convert(x.clone(), self.number(x, name)?.inexact())?;
+                self.binary("**", x, n.clone())
+            }
             (Some((_, "log")), [x, base]) => {
                 let mut logarithm = |operand: &Value| {
                     let operand = self.convert(operand.clone(), common.inexact())?;
@@ -82,13 +90,13 @@ impl Scope<'_> {
         };
         let x = self.convert(x, number)?.expr;
         let digits = self.convert(digits, Number::INT)?.expr;
-        let is_python = self.constant(Scalar::Bool, number.weak.into());
         let expr = match number.class() {
-            Class::Integer => self.library::<library::round_integer>([x, digits]),
-            Class::Float => self.library::<library::round_float>([x, digits, is_python]),
+            Class::Integer => self.library::<rounding::round_integer>([x, digits]),
+            Class::Float if number.weak => self.library::<rounding::round_exactly>([x, digits]),
+            Class::Float => self.library::<rounding::round_scaled>([x, digits]),
             _ => return self.fail(format!("`round` does not take {number}")),
         };
-        Ok(Value::number(expr, number))
+        Ok(self.rounded(expr, number))
     }
 
     /// NumPy's functions give NumPy's types, even for Python's numbers.
@@ -117,7 +125,10 @@ impl Scope<'_> {
                 // NumPy computes a small integer's in float16 or float32. A Python float is more
                 // exact, and like those it leaves a float32 as it is.
                 let mut inexact = number.inexact();
-                inexact.weak = number.element.size() <= 2;
+                inexact.weak = is_whole && number.element.size() <= 2;
+                if inexact.weak && self.rules == Rules::Numba {
+                    inexact = Number::numpy(Scalar::F32);
+                }
                 let value = self.of_floats(name, &operands, inexact)?;
                 match value.ty.as_number() {
                     Some(Number::BOOL) => self.convert(value, Number::numpy(Scalar::Bool)),
@@ -155,7 +166,7 @@ impl Scope<'_> {
         };
         Ok(match method.starts_with("is_") {
             true => Value::number(expr, Number::BOOL),
-            false => Value::number(expr, number),
+            false => self.rounded(expr, number),
         })
     }
 }

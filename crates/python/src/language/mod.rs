@@ -1,34 +1,50 @@
 //! Python's meaning for kernels.
 //!
 //! The package turns a function's syntax into a [`tree`] whose names are resolved. For one list of
-//! argument types, [`specialise`] gives every value the type that NumPy 2 would, and spells out each
-//! conversion, floor division and negative index in the kernel crate's tree, which has Rust's meaning.
+//! argument types, [`specialise`] gives every value the type that NumPy 2 or Numba would, and spells
+//! out each conversion, slice and array expression in the kernel crate's tree, which has Rust's meaning.
 
 mod accumulators;
 mod arrays;
+mod attributes;
 mod builtins;
+mod calls;
+mod comparisons;
 mod conversions;
 mod expressions;
+mod functions;
+mod indexing;
+mod items;
+mod lazy;
 mod library;
 mod maths;
+mod numbers;
 mod operators;
+mod overlap;
+mod rounding;
 mod statements;
+mod stores;
 pub mod tree;
+mod tuples;
 pub mod types;
+mod variables;
+mod views;
 pub mod watched;
 mod widening;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anabranch_kernel::check::{on_large_stack, require_supported};
+use anabranch_kernel::check::on_large_stack;
 use anabranch_kernel::syntax::{self, Callee, Expr, Kind, Local, LocalId, Pattern};
 use anabranch_kernel::{Constant, ElementType, Line, Type as Scalar};
 
 pub use accumulators::Warning;
 use accumulators::{Assignment, Repeats, Source};
 pub use anabranch_kernel::check::Error;
-use types::{Facts, Number, Role, Type};
+use calls::{Call, Callable};
+use types::{Class, Facts, Number, Origin, Role, Rules, Type};
+use variables::Variables;
 
 type Result<T = Value> = std::result::Result<T, Error>;
 
@@ -44,50 +60,60 @@ pub struct Specialised {
     pub result: Type,
     /// The positions of the arrays that it stores to.
     pub written: BTreeSet<usize>,
+    /// Whether it depends on [`Setting::shared_bytes`].
+    pub shares_bytes: bool,
     pub warnings: Vec<Warning>,
 }
 
-/// An array whose origin is an earlier position is that same array, and takes no parameter.
+/// What a kernel's meaning depends on, beside the types of its arguments.
+#[derive(Clone, Copy, Default)]
+pub struct Setting {
+    /// Whether a length may be beyond 32-bit integers.
+    pub has_huge_array: bool,
+    /// The size of the group's dynamic block.
+    pub shared_bytes: usize,
+}
+
+/// An array whose origin is an earlier position is that same array, and takes no parameter. One with
+/// no axes is passed with one, of length 1.
 pub fn specialise(
     function: &Arc<tree::Function>,
     arguments: &[Type],
-    has_huge_array: bool,
+    setting: Setting,
 ) -> Result<Specialised> {
-    let (file, line) = (function.file.clone(), function.line);
-    let start = Line { file, line };
-    for argument in arguments {
-        if let Type::Number(Number { element, .. }, _) | Type::Array(types::Array { element, .. }) =
-            argument
-        {
-            require_supported(*element, &start)?;
-        }
-    }
     on_large_stack(|| {
         let mut program = Program {
-            has_huge_array,
+            setting,
+            arguments: arguments.to_vec(),
             ..Program::default()
         };
-        let (function, result) = statements::function(&mut program, function, arguments, true)?;
+        let call = Call::new(function, arguments.to_vec(), Rules::NumPy);
+        let (function, outcome) = functions::specialise(&mut program, &call, true)?;
+        let position = |origin: &Origin| match origin {
+            Origin::Argument(position) => Some(*position),
+            _ => None,
+        };
         Ok(Specialised {
             function,
-            result,
-            written: program.written,
+            result: outcome.result,
+            written: outcome.written.iter().filter_map(position).collect(),
+            shares_bytes: program.shares_bytes,
             warnings: program.warnings,
         })
     })
 }
 
-/// A function, and the types of its arguments.
-type CallTypes = (*const tree::Function, Vec<Type>);
-
 /// What the functions of one kernel share.
 #[derive(Default)]
 struct Program {
-    /// Whether a length may be beyond 32-bit integers.
-    has_huge_array: bool,
-    written: BTreeSet<usize>,
+    setting: Setting,
+    shares_bytes: bool,
+    /// The kernel's own.
+    arguments: Vec<Type>,
     /// Each pass over a caller meets the same calls again, and the same mistakes in them.
-    calls: HashMap<CallTypes, Result<(Callee, Type)>>,
+    calls: HashMap<Call, Result<Callable>>,
+    /// The calls that lead to the function in hand.
+    open: Vec<Call>,
     /// The parameters that each function's result is computed from.
     results: HashMap<*const tree::Function, Vec<Source>>,
     warnings: Vec<Warning>,
@@ -97,19 +123,27 @@ struct Program {
 /// The state of one function, for one list of argument types.
 struct Scope<'a> {
     program: &'a mut Program,
+    call: &'a Call,
     function: &'a tree::Function,
+    rules: Rules,
     arguments: Vec<Value>,
-    /// What each variable has been found to hold so far, and then the result.
-    types: Vec<Option<Type>>,
+    variables: Variables,
     /// The variables, then whether each is assigned, then parameters and temporaries.
     locals: Vec<Local>,
     /// The first of this pass.
     error: Option<Error>,
-    /// Those of this pass, for each of `types`.
+    /// Those of this pass, for each variable and then for the result.
     assignments: Vec<Vec<Assignment>>,
     repeats: Repeats,
-    /// How many calls that may have an effect have been met.
+    /// How many expressions and statements that may have an effect have been met.
     effects: usize,
+    memory: lazy::Memory,
+    /// Whether no path leads here, once the tests that the types decide are left out.
+    is_dead: bool,
+    /// Whether a loop is about to go over a tuple whose parts have no common type.
+    unrolls: bool,
+    /// The node that is being translated, by its address.
+    site: usize,
     line: u32,
 }
 
@@ -124,6 +158,15 @@ impl Value {
     fn number(expr: Expr, number: Number) -> Self {
         let ty = Type::Number(number, Facts::of(number));
         Self { expr, ty }
+    }
+
+    /// A Python `int`.
+    fn int(expr: Expr, least: impl Into<Option<i128>>) -> Self {
+        Self::number(expr, Number::INT).with_facts(Facts::at_least(least))
+    }
+
+    fn known(&self) -> Option<i128> {
+        self.ty.known()
     }
 
     fn facts(&self) -> Facts {
@@ -141,7 +184,7 @@ impl Value {
 
     fn with_facts(mut self, new: Facts) -> Self {
         if let Type::Number(number, facts) = &mut self.ty
-            && number.is_integer()
+            && number.class() < Class::Float
         {
             *facts = Facts {
                 least: new.least.max(facts.least),
@@ -154,11 +197,22 @@ impl Value {
 
 impl Scope<'_> {
     fn fail<T>(&self, message: impl Into<String>) -> Result<T> {
-        let (file, line) = (self.function.file.clone(), self.line);
         Err(Error {
-            line: Line { file, line },
+            line: self.place(),
             message: message.into(),
         })
+    }
+
+    /// The user's line. For one of the package's functions it is that of the call.
+    fn place(&self) -> Line {
+        self.call.place.clone().unwrap_or_else(|| Line {
+            file: self.function.file.clone(),
+            line: self.line,
+        })
+    }
+
+    fn go_to(&mut self, line: u32) {
+        self.line = self.call.place.as_ref().map_or(line, |place| place.line);
     }
 
     fn spend(&mut self, steps: usize) -> Result<()> {
@@ -183,6 +237,19 @@ impl Scope<'_> {
             expr: self.constant(Scalar::I64, value as u64),
             ty: Type::Number(Number::INT, Facts::exactly(value)),
         }
+    }
+
+    /// A Python `bool` that the types decide.
+    fn decided(&self, holds: bool) -> Value {
+        Value {
+            expr: self.constant(Scalar::Bool, holds.into()),
+            ty: Type::Number(Number::BOOL, Facts::exactly(holds.into())),
+        }
+    }
+
+    /// An axis or a dimension, as the kernel crate's built-in functions take it.
+    fn count(&self, value: usize) -> Expr {
+        self.constant(Scalar::U64, value as u64)
     }
 
     fn cast(&self, expr: Expr, to: impl Into<ElementType>) -> Expr {
@@ -229,6 +296,10 @@ impl Scope<'_> {
                 value: Some(value.boxed()),
             }),
         }
+    }
+
+    fn assign_to(&self, target: Expr, value: Expr) -> Expr {
+        self.expr(Kind::Assign(None, target.boxed(), value.boxed()))
     }
 
     /// Computes `value` in `before`, so that the result can be used any number of times.

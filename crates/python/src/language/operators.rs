@@ -1,34 +1,69 @@
-//! Arithmetic and comparisons.
+//! Arithmetic.
 
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::{Expr, Field, Kind, Operator};
 
-use super::types::{Class, Facts, Number, Role, Type};
+use super::types::{Class, Facts, Number, Operation, Role, Rules, Type};
 use super::{Result, Scope, Value, library};
 
 /// A float to a constant power up to this one is a product.
 const MOST_FLOAT_FACTORS: i128 = 4;
 /// Likewise for a complex number, as in Python.
 const MOST_COMPLEX_FACTORS: i128 = 100;
+/// Numba raises a float to an integer power up to this one by products.
+const MOST_NUMBA_FACTORS: i128 = 0x10000;
+
+/// Whether `name` is that of an operator with two operands, other than a comparison.
+pub(super) fn is_binary(name: &str) -> bool {
+    let operators = [
+        "+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "|", "^",
+    ];
+    operators.contains(&name.strip_suffix('=').unwrap_or(name))
+}
 
 impl Scope<'_> {
-    pub(super) fn binary(&mut self, name: &str, left: Value, right: Value) -> Result {
-        let (a, b) = (left.facts(), right.facts());
-        if let Some(known) = a.known.zip(b.known).and_then(|(a, b)| fold(name, a, b)) {
-            let facts = Facts::exactly(known).with_role_of(a).with_role_of(b);
-            return Ok(self.integer(known).with_facts(facts));
+    /// For operands of any type. One like `+=` changes an array in place.
+    pub(super) fn operator(&mut self, name: &str, left: Value, right: Value) -> Result {
+        let plain = name.trim_end_matches('=');
+        if plain != name && left.ty.shape().is_some() {
+            self.update(plain, left, right)
+        } else if left.ty.axes() + right.ty.axes() > 0 {
+            self.lazy(Operation::Builtin(plain.into()), vec![left, right])
+        } else if left.ty.parts().or(right.ty.parts()).is_some() {
+            self.of_tuples(plain, left, right)
+        } else {
+            self.binary(plain, left, right)
         }
+    }
+
+    /// For numbers.
+    pub(super) fn binary(&mut self, name: &str, left: Value, right: Value) -> Result {
         let user = format!("`{name}`");
-        let mut number = (self.number(&left, &user)?).promote(self.number(&right, &user)?);
-        number = match (name, number.class()) {
-            ("/", Class::Bool | Class::Integer) => number.with(Scalar::F64),
-            ("**", _) if number == Number::INT && b.known.is_some_and(|n| n < 0) => Number::FLOAT,
-            ("&" | "|" | "^", Class::Bool) => number,
-            (_, Class::Bool) if number.weak => Number::INT,
-            ("+" | "*" | "-", Class::Bool) => number,
-            (_, Class::Bool) => number.with(Scalar::I8),
-            _ => number,
+        let (x, y) = (self.number(&left, &user)?, self.number(&right, &user)?);
+        let mut number = self.rules.arithmetic(name, x, y);
+        let is_numba = self.rules == Rules::Numba;
+        let own_facts = |value: &Value, own: Number| match (own.class(), number.class()) {
+            (Class::Bool, result) if result != Class::Bool => value.facts().unknown(),
+            _ => value.facts(),
         };
+        let (a, b) = (own_facts(&left, x), own_facts(&right, y));
+        if let Some((p, q)) = a.known.zip(b.known) {
+            if let (Class::Bool, "&" | "|" | "^") = (number.class(), name) {
+                return Ok(self.decided(fold(name, p, q).unwrap_or(p ^ q) != 0));
+            }
+            let fits = |&known: &i128| !is_numba || (number == Number::INT && number.holds(known));
+            // Stores wrap what these give, and refuse a constant that does not fit.
+            let is_folded = is_numba || !matches!(name, "&" | "|");
+            if let Some(known) = fold(name, p, q).filter(fits).filter(|_| is_folded) {
+                let facts = Facts::exactly(known).with_role_of(a).with_role_of(b);
+                return Ok(self.integer(known).with_facts(facts));
+            }
+        }
+        if name == "**" && is_numba && y.class() <= Class::Integer && !x.element.is_complex() {
+            return self.numba_power(number, left, right);
+        } else if name == "**" && number == Number::INT && b.known.is_some_and(|n| n < 0) {
+            number = Number::FLOAT;
+        }
         let widens = |value: &Value| {
             let is_given = matches!(value.ty, Type::Number(_, facts) if facts.role == Role::Other);
             !is_given && value.ty.may_exceed(number)
@@ -62,7 +97,9 @@ impl Scope<'_> {
             (">>", Class::Integer) => self.library::<library::shift_right>(operands),
             _ => return self.fail(format!("{user} does not work in {number}")),
         };
-        Ok(Value::number(expr, number).with_facts(facts(name, number, a, b)))
+        Ok(self
+            .rounded(expr, number)
+            .with_facts(facts(name, number, a, b)))
     }
 
     fn floor_division(
@@ -73,19 +110,44 @@ impl Scope<'_> {
         divisor: Option<i128>,
     ) -> Expr {
         let ty = number.part();
-        let both = match divisor.and_then(|divisor| u64::try_from(divisor).ok()) {
-            _ if ty.is_float() => self.library::<library::float_divmod>([left, right]),
+        match divisor.and_then(|divisor| u64::try_from(divisor).ok()) {
+            _ if ty.is_float() => {
+                let both = self.library::<library::float_divmod>([left, right]);
+                self.field(both, Field::Position(remainder.into()))
+            }
             // Shifts and masks round down too, and lanes have them.
             Some(divisor) if divisor.is_power_of_two() => {
                 let (operator, bits) = match remainder {
                     true => (Operator::BitAnd, divisor - 1),
                     false => (Operator::ShiftRight, divisor.ilog2().into()),
                 };
-                return self.infix(operator, left, self.constant(ty, bits));
+                self.infix(operator, left, self.constant(ty, bits))
             }
-            _ => self.library::<library::integer_divmod>([left, right]),
+            _ if remainder => self.native("modulo", [left, right]),
+            _ => self.native("floor_divide", [left, right]),
+        }
+    }
+
+    /// A real number to an integer power, which Numba computes by products.
+    fn numba_power(&mut self, number: Number, base: Value, exponent: Value) -> Result {
+        let base = self.convert(base, number)?.expr;
+        let known = exponent.known().filter(|n| n.abs() <= MOST_NUMBA_FACTORS);
+        let expr = match (known, number.is_integer()) {
+            (Some(0..), true) => self.power(number, [base.clone(), base], known),
+            (Some(count), false) => {
+                self.native("powi", [base, self.constant(Scalar::I32, count as u64)])
+            }
+            (_, true) => {
+                let exponent = self.convert(exponent, number)?.expr;
+                self.library::<library::truncated_power>([base, exponent])
+            }
+            (None, false) => {
+                let exponent = self.convert(exponent, Number::INT)?.expr;
+                let most = self.integer(MOST_NUMBA_FACTORS).expr;
+                self.library::<library::power_by_products>([base, exponent, most])
+            }
         };
-        self.field(both, Field::Position(remainder.into()))
+        Ok(self.rounded(expr, number))
     }
 
     fn power(&self, number: Number, [base, exponent]: [Expr; 2], known: Option<i128>) -> Expr {
@@ -112,10 +174,14 @@ impl Scope<'_> {
             return self.widening(number, [operand], |this, [x]| this.unary(name, x));
         }
         let facts = operand.facts();
-        if number == Number::BOOL {
-            number = Number::INT;
-        }
-        if let ("-", Some(known)) = (name, facts.known) {
+        let is_bool = number.class() == Class::Bool;
+        number = match self.rules {
+            Rules::Numba if is_bool && name == "~" => number,
+            Rules::Numba => self.rules.arithmetic("+", number, number),
+            Rules::NumPy if number == Number::BOOL => Number::INT,
+            Rules::NumPy => number,
+        };
+        if let ("-", Some(known), Number::INT, false) = (name, facts.known, number, is_bool) {
             let known = known.saturating_neg();
             return Ok((self.integer(known)).with_facts(Facts::exactly(known).with_role_of(facts)));
         }
@@ -130,71 +196,6 @@ impl Scope<'_> {
         };
         Ok(Value::number(self.expr(kind), number).with_facts(Facts::default().with_role_of(facts)))
     }
-
-    /// Integers compare exactly, whatever their types.
-    pub(super) fn compare(&mut self, name: &str, left: Value, right: Value) -> Result {
-        let user = format!("`{name}`");
-        let Some(operator) = Operator::from_symbol(name) else {
-            return self.fail(format!("{user} is not a comparison"));
-        };
-        let (a, b) = (self.number(&left, &user)?, self.number(&right, &user)?);
-        let mut number = a.promote(b);
-        let result = number.with(Scalar::Bool);
-        if number.element.is_complex() && !matches!(name, "==" | "!=") {
-            return self.fail("complex numbers have no order: compare `.real` or `abs`");
-        }
-        let (left, right) = (self.wide(left), self.wide(right));
-        if number.is_integer() || (a.is_integer() && b.is_integer()) {
-            let (a, b) = (self.number(&left, &user)?, self.number(&right, &user)?);
-            let ranges = [range(&left, a), range(&right, b)];
-            let widest = [Scalar::I64, Scalar::U64];
-            let holds_both = |number: &Number| {
-                let (low, high) = number.part().limits();
-                number.is_integer() && ranges.iter().all(|r| low <= r.0 && r.1 <= high)
-            };
-            let mut candidates = [number].into_iter().chain(widest.map(Number::numpy));
-            match candidates.find(holds_both) {
-                Some(found) => number = found,
-                None => return self.compare_wide(operator, [left, right], result),
-            }
-        }
-        let (left, right) = (self.convert(left, number)?, self.convert(right, number)?);
-        let expr = self.infix(operator, left.expr, right.expr);
-        Ok(Value::number(expr, result))
-    }
-
-    /// Compares integers that no type holds both of, as pairs of a high and a low word.
-    fn compare_wide(&mut self, operator: Operator, operands: [Value; 2], result: Number) -> Result {
-        self.block(|this, before| {
-            let mut words = |value: Value| {
-                let (known, value) = (value.facts().known, this.keep(value, before));
-                let high = match known {
-                    Some(known) => this.integer(known >> 64).expr,
-                    None if matches!(value.ty, Type::Number(n, _) if !n.part().is_signed()) => {
-                        this.integer(0).expr
-                    }
-                    None => {
-                        let wide = this.cast(value.expr.clone(), Scalar::I64);
-                        this.infix(Operator::ShiftRight, wide, this.integer(63).expr)
-                    }
-                };
-                (high, this.cast(value.expr, Scalar::U64))
-            };
-            let [(a, low_a), (b, low_b)] = operands.map(&mut words);
-            let tie = this.infix(Operator::Equal, a.clone(), b.clone());
-            let low = this.infix(operator, low_a, low_b);
-            let high = this.infix(operator, a, b);
-            Ok(Value::number(this.branch(tie, low, high), result))
-        })
-    }
-}
-
-fn range(value: &Value, number: Number) -> (i128, i128) {
-    match value.facts().known {
-        Some(known) => (known, known),
-        None if number.class() == Class::Bool => (0, 1),
-        None => number.part().limits(),
-    }
 }
 
 /// Exact, so that a shape or a dimension can be computed from other constants.
@@ -203,6 +204,8 @@ fn fold(name: &str, a: i128, b: i128) -> Option<i128> {
         "+" => a.checked_add(b),
         "-" => a.checked_sub(b),
         "*" => a.checked_mul(b),
+        "&" => Some(a & b),
+        "|" => Some(a | b),
         "//" if b > 0 => Some(a.div_euclid(b)),
         "%" if b > 0 => Some(a.rem_euclid(b)),
         "**" => a.checked_pow(b.try_into().ok()?),
@@ -227,11 +230,9 @@ fn facts(name: &str, number: Number, a: Facts, b: Facts) -> Facts {
         "&" => natural(a.is_natural() || b.is_natural()),
         _ => None,
     };
-    let is_linear = is_wide && matches!(name, "+" | "-" | "*");
     Facts {
         known: None,
         least,
-        follows_id: is_linear && (a.follows_id || b.follows_id),
         ..a.with_role_of(b)
     }
 }

@@ -1,276 +1,184 @@
-//! Functions, statements and variables.
-//!
-//! A variable has one type, which holds all that is assigned to it. Passes over the function widen
-//! those types until one changes nothing, and only that last pass's code and errors count.
-
-use std::sync::Arc;
+//! Statements. A test that the types decide leaves only the arm that is taken.
 
 use anabranch_kernel::Type as Scalar;
-use anabranch_kernel::syntax::{self, Callee, Expr, Kind, LocalId, Operator, Pattern, Range};
+use anabranch_kernel::syntax::{Expr, Kind, LocalId, Operator, Pattern, Range};
 
 use super::accumulators::Repeats;
-use super::tree::{self, Action, Mention, Node, Statement};
-use super::types::{Class, Facts, Number, Origin, Role, Type};
-use super::{Program, Result, Scope, Value, library};
+use super::calls::within;
+use super::tree::{Action, Mention, Node, Statement, Term};
+use super::types::{Class, Facts, Number, Role, Rules, Type};
+use super::{Result, Scope, Value, library};
 
-/// Types only widen, but a pass takes a new one only one assignment back round a loop.
-const MOST_PASSES: usize = 1000;
 /// A float32 sum of so many terms keeps most of its digits.
 const SHORT_LOOP: u128 = 1024;
 
-/// The code of `function` and the type of its result.
-pub(super) fn function(
-    program: &mut Program,
-    function: &tree::Function,
-    arguments: &[Type],
-    is_kernel: bool,
-) -> Result<(syntax::Function, Type)> {
-    let mut scope = Scope {
-        program,
-        function,
-        arguments: Vec::new(),
-        types: vec![None; function.variables.len() + 1],
-        locals: Vec::new(),
-        error: None,
-        assignments: Vec::new(),
-        repeats: Repeats::Once,
-        effects: 0,
-        line: function.line,
-    };
-    if arguments.len() != function.parameters.len() {
-        let (name, takes, given) = (&function.name, function.parameters.len(), arguments.len());
-        return scope.fail(format!("`{name}` takes {takes} arguments, not {given}"));
-    }
-    for _ in 0..MOST_PASSES {
-        let before = scope.types.clone();
-        scope.spend(before.len())?;
-        let code = scope.pass(arguments, is_kernel);
-        if scope.types == before {
-            scope.review_accumulators();
-            let result = scope.types.pop().flatten().unwrap_or(Type::None);
-            return scope.error.map_or(Ok((code, result.unknown())), Err);
-        }
-    }
-    scope.fail("the types of this function's variables never settle: cast them")
-}
-
 impl Scope<'_> {
-    fn pass(&mut self, arguments: &[Type], is_kernel: bool) -> syntax::Function {
-        let function = self.function;
-        (self.locals, self.error, self.line) = (Vec::new(), None, function.line);
-        self.assignments = vec![Vec::new(); self.types.len()];
-        for variable in &function.variables {
-            LocalId::new(&mut self.locals, &variable.name, variable.reassigned);
-        }
-        for _ in &function.variables {
-            LocalId::new(&mut self.locals, "is_assigned", true);
-        }
-        let parameters = self.parameters(arguments, is_kernel);
-        let body = self.statements(&function.body);
-        self.line = function.line;
-        let mut statements = self.hoisted();
-        statements.push(body);
-        let value = match self.types.last() {
-            Some(Some(result)) => self.after_the_end(result.clone()),
-            _ => self.nothing(Type::None).expr,
-        };
-        syntax::Function {
-            name: function.name.clone(),
-            identity: format!("{function:p}"),
-            file: function.file.clone(),
-            line: function.line,
-            generics: 0,
-            barriers_anywhere: false,
-            locals: std::mem::take(&mut self.locals),
-            parameters,
-            result: syntax::Type::Unknown,
-            body: self.after(statements, value),
-        }
-    }
-
-    fn parameters(&mut self, types: &[Type], is_kernel: bool) -> Vec<(Pattern, syntax::Type)> {
-        let (function, mut parameters) = (self.function, Vec::new());
-        self.arguments.clear();
-        for (position, (name, ty)) in function.parameters.iter().zip(types).enumerate() {
-            if let Type::Array(array) = ty
-                && let Origin::Argument(first) = array.origin
-                && is_kernel
-                && first != position
-            {
-                self.arguments.push(self.arguments[first].clone());
-                continue;
-            }
-            let local = LocalId::new(&mut self.locals, name, false);
-            parameters.push((Pattern::Bind(local), syntax::Type::Unknown));
-            let (expr, ty) = (self.expr(Kind::Local(local)), ty.clone());
-            self.arguments.push(Value { expr, ty });
-        }
-        parameters
-    }
-
-    /// Starts the variables that no assignment can.
-    fn hoisted(&mut self) -> Vec<Expr> {
-        let (function, mut statements) = (self.function, Vec::new());
-        for (index, variable) in function.variables.iter().enumerate() {
-            let ty = self.types[index].as_ref().and_then(Type::stored);
-            if let Some(ty) = ty.filter(|_| variable.hoisted) {
-                statements.push(self.expr(Kind::Let(Pattern::Bind(LocalId(index)), ty, None)));
-            }
-            if variable.checked {
-                statements.push(self.declare(self.flag(index), self.constant(Scalar::Bool, 0)));
-            }
-        }
-        statements
-    }
-
-    /// The translation ends every path with a `return`, so this only has to have the right type.
-    fn after_the_end(&mut self, result: Type) -> Expr {
-        let local = LocalId::new(&mut self.locals, "result", false);
-        let ty = result.stored().unwrap_or(syntax::Type::UNIT);
-        let zero = self.expr(Kind::Let(Pattern::Bind(local), ty, None));
-        self.after(vec![zero], self.expr(Kind::Local(local)))
-    }
-
-    fn flag(&self, variable: usize) -> LocalId {
-        LocalId(self.function.variables.len() + variable)
-    }
-
     /// An error skips its statement only, since later ones may give the type that it lacks.
-    fn statements(&mut self, list: &[Statement]) -> Expr {
-        let mut statements = Vec::new();
+    pub(super) fn statements(&mut self, list: &[Statement], code: &mut Vec<Expr>) {
         for statement in list {
-            self.line = statement.line;
-            if let Err(error) = self.statement(&statement.kind, &mut statements) {
+            if self.is_dead {
+                break;
+            }
+            self.go_to(statement.line);
+            if let Err(error) = self.statement(&statement.kind, code) {
                 self.error.get_or_insert(error);
             }
         }
-        self.after(statements, self.nothing(Type::None).expr)
     }
 
-    /// The body of a loop.
-    fn repeated(&mut self, body: &[Statement], repeats: Repeats) -> Expr {
-        let outer = self.repeats;
+    /// What `build` writes, as a block that may not run, and whether control cannot pass its end.
+    fn arm(&mut self, build: impl FnOnce(&mut Self, &mut Vec<Expr>)) -> (Expr, bool) {
+        let (mut code, line) = (Vec::new(), self.line);
+        self.variables.depth += 1;
+        build(self, &mut code);
+        self.variables.depth -= 1;
+        self.line = line;
+        let block = self.after(code, self.nothing(Type::None).expr);
+        (block, std::mem::take(&mut self.is_dead))
+    }
+
+    /// What `build` writes for one round of a loop.
+    fn repeated<T>(&mut self, repeats: Repeats, build: impl FnOnce(&mut Self) -> T) -> T {
+        let (outer, start) = (self.repeats, self.memory.start_loop());
         self.repeats = outer.max(repeats);
-        let body = self.statements(body);
+        self.variables.loops += 1;
+        let made = build(self);
+        self.variables.loops -= 1;
         self.repeats = outer;
-        body
+        if let Err(error) = self.end_loop(start) {
+            self.error.get_or_insert(error);
+        }
+        made
     }
 
     pub(super) fn statement(&mut self, action: &Action, code: &mut Vec<Expr>) -> Result<()> {
+        use Action::{Break, Continue, End, Raise, Return};
         let line = self.line;
-        let kind = match action {
+        let kind = self.action(action, code);
+        self.is_dead |= matches!(action, Break | Continue | Return(..) | Raise(_) | End);
+        code.extend(kind?.map(|kind| Expr::new(line, kind)));
+        Ok(())
+    }
+
+    /// Writes to `code`, and may give one more statement.
+    fn action(&mut self, action: &Action, code: &mut Vec<Expr>) -> Result<Option<Kind>> {
+        Ok(Some(match action {
             Action::Assign(target, node) => {
-                let value = self.value(node)?;
+                let mut value = self.value(node)?;
                 self.note_assignment(target.variable, node, &value.ty);
-                return self.assign(target, value, code);
+                if !self.function.traits.is_library {
+                    self.site = std::ptr::from_ref(target).addr();
+                    value = self.computed_now(value, code)?;
+                }
+                return self.assign(target, value, code).map(|()| None);
             }
             Action::Store {
                 array,
                 index,
                 value,
+                updates,
             } => {
-                let (value, array) = (self.value(value)?, self.value(array)?);
-                let index = self.value(index)?;
-                return self.store(array, index, value, code);
+                let [value, array, index] = self.each_value([value, array, index])?;
+                match *updates && value.ty.shape().is_some() {
+                    true => code.push(value.expr),
+                    false => self.store(array, index, value, code)?,
+                }
+                return Ok(None);
             }
-            Action::Evaluate(value) => return self.value(value).map(|value| code.push(value.expr)),
+            Action::Evaluate(node) => {
+                let value = match &node.kind {
+                    Term::Call(callee, given) => {
+                        let arguments = self.values(given)?;
+                        self.call(callee, arguments, true)?
+                    }
+                    _ => self.value(node)?,
+                };
+                code.push(value.expr);
+                return Ok(None);
+            }
             Action::If(test, then, otherwise) => {
                 let test = self.test(test);
-                let (then, otherwise) = (self.statements(then), self.statements(otherwise));
-                self.branch(test, then, otherwise).kind
+                if let Some(known) = test.known() {
+                    self.statements(if known != 0 { then } else { otherwise }, code);
+                    return Ok(None);
+                }
+                let (then, leaves) = self.arm(|this, code| this.statements(then, code));
+                let (otherwise, both) = self.arm(|this, code| this.statements(otherwise, code));
+                self.is_dead = leaves && both;
+                self.branch(test.expr, then, otherwise).kind
             }
-            Action::While(test, body) => Kind::Loop {
-                label: None,
-                condition: Some(self.test(test).boxed()),
-                body: self.repeated(body, Repeats::Often).boxed(),
-            },
+            Action::While(test, body) => self.repeated(Repeats::Often, |this| {
+                let test = this.test(test);
+                let body = if test.known() == Some(0) {
+                    &[]
+                } else {
+                    &body[..]
+                };
+                this.effects += 1;
+                Kind::Loop {
+                    label: None,
+                    condition: Some(test.expr.boxed()),
+                    body: this.arm(|this, code| this.statements(body, code)).0.boxed(),
+                }
+            }),
             Action::For(counter, range, body) => self.for_loop(counter, range, body, code)?,
             Action::Break => Kind::Break(None, None),
             Action::Continue => Kind::Continue(None),
             Action::Return(node, leaves) => {
-                let (value, slot) = (self.value(node)?, self.types.len() - 1);
-                self.note_assignment(slot, node, &value.ty);
-                if value.ty.stored().is_none() {
-                    return self.fail("a function cannot return an array: pass it as an argument");
+                let mut value = self.value(node)?;
+                self.note_assignment(self.function.variables.len(), node, &value.ty);
+                if self.call.discards {
+                    code.push(std::mem::replace(&mut value, self.nothing(Type::None)).expr);
                 }
-                let mut ty = self.widen(slot, &value.ty, "the result")?;
-                if let (Type::Widening(number), true) = (&ty, leaves) {
-                    ty = Type::Number(*number, Facts::of(*number));
-                    self.types[slot] = Some(ty.clone());
-                }
-                Kind::Return(Some(self.coerce(value, &ty)?.expr.boxed()))
+                self.leave(value, *leaves)?
             }
-            Action::Assert(test, text) => Kind::Assert(self.condition(test)?.boxed(), text.clone()),
-        };
-        code.push(Expr::new(line, kind));
-        Ok(())
+            Action::End => match self.variables.result() {
+                Some(result) if *result != Type::None && self.rules == Rules::Numba => {
+                    let name = &self.function.name;
+                    self.fault(format!("`{name}` has ended without returning a value"))
+                }
+                _ => self.leave(self.nothing(Type::None), false)?,
+            },
+            Action::Assert(test, text) => {
+                let test = self.condition(test)?;
+                self.effects += usize::from(test.known() != Some(1));
+                Kind::Assert(test.expr.boxed(), text.clone())
+            }
+            Action::Raise(text) => self.fault(text.clone()),
+        }))
+    }
+
+    fn fault(&mut self, text: String) -> Kind {
+        self.effects += 1;
+        self.assert(self.decided(false).expr, text).kind
+    }
+
+    /// With whether the value leaves the language.
+    fn leave(&mut self, value: Value, leaves: bool) -> Result<Kind> {
+        let slot = self.function.variables.len();
+        let mut ty = self.widen(slot, &value.ty.with_views(), "the result")?;
+        if let (Type::Widening(number), true) = (&ty, leaves) {
+            ty = Type::Number(*number, Facts::of(*number));
+            self.variables.types[slot] = Some(ty.clone());
+        }
+        Ok(Kind::Return(Some(self.coerce(value, &ty)?.expr.boxed())))
     }
 
     /// A condition whose failure must not hide the assignments that it guards.
-    fn test(&mut self, test: &Node) -> Expr {
+    fn test(&mut self, test: &Node) -> Value {
         self.condition(test).unwrap_or_else(|error| {
             self.error.get_or_insert(error);
-            self.constant(Scalar::Bool, 0)
+            Value::number(self.decided(false).expr, Number::BOOL)
         })
     }
 
-    fn widen(&mut self, slot: usize, new: &Type, subject: &str) -> Result<Type> {
-        let old = self.types[slot].as_ref().unwrap_or(new);
-        match old.join(new) {
-            Some(ty) => Ok(self.types[slot].insert(ty).clone()),
-            None => self.fail(format!(
-                "{subject} is {new} here, but {old} on another path"
-            )),
-        }
-    }
-
-    fn assign(&mut self, target: &Mention, value: Value, code: &mut Vec<Expr>) -> Result<()> {
-        let (index, local) = (target.variable, LocalId(target.variable));
-        let variable = &self.function.variables[index];
-        let name = &variable.name;
-        if value.ty.stored().is_none() && (variable.reassigned || variable.hoisted) {
-            return self.fail(format!(
-                "which array `{name}` is cannot depend on a branch or a loop: choose an index or \
-                 a value instead"
-            ));
-        }
-        if !variable.reassigned {
-            self.types[index] = None;
-        }
-        let ty = self.widen(index, &value.ty, &format!("`{name}`"))?;
-        let value = self.coerce(value, &ty)?.expr;
-        let set = |local, value: Expr| {
-            let target = self.expr(Kind::Local(local)).boxed();
-            self.expr(Kind::Assign(None, target, value.boxed()))
-        };
-        code.push(match target.first && !variable.hoisted {
-            true => self.declare(local, value),
-            false => set(local, value),
-        });
-        if variable.checked {
-            code.push(set(self.flag(index), self.constant(Scalar::Bool, 1)));
-        }
-        Ok(())
-    }
-
-    pub(super) fn variable(&mut self, mention: &Mention) -> Result {
-        let index = mention.variable;
-        let variable = &self.function.variables[index];
-        let unassigned = format!("`{}` is used before it is assigned", variable.name);
-        let Some(ty) = &self.types[index] else {
-            return self.fail(unassigned);
-        };
-        let (mut expr, mut ty) = (self.expr(Kind::Local(LocalId(index))), ty.clone());
-        if variable.checked {
-            let check = self.assert(self.expr(Kind::Local(self.flag(index))), unassigned);
-            (expr, ty) = (self.after(vec![check], expr), ty.unknown());
-        }
-        Ok(Value { expr, ty })
-    }
-
-    /// An argument of `range`.
+    /// An argument of `range`. Numba cuts a float short.
     pub(super) fn bound(&mut self, value: Value) -> Result {
-        if self.number(&value, "`range`")?.class() > Class::Integer {
+        let most = match self.rules {
+            Rules::NumPy => Class::Integer,
+            Rules::Numba => Class::Float,
+        };
+        if self.number(&value, "`range`")?.class() > most {
             return self.fail(format!("`range` takes integers, not {}", value.ty));
         }
         self.convert(value, Number::INT)
@@ -283,6 +191,7 @@ impl Scope<'_> {
         body: &[Statement],
         code: &mut Vec<Expr>,
     ) -> Result<Kind> {
+        self.unrolls = false;
         let mut bound = |node| {
             let value = self.value(node)?;
             let value = self.bound(value)?;
@@ -301,6 +210,11 @@ impl Scope<'_> {
             [None, None] if !ends.iter().any(is_open) => Repeats::InLoop,
             _ => Repeats::Often,
         };
+        let copies = match (ends.map(|end| end.known), self.unrolls) {
+            ([Some(a), Some(b)], true) if a <= b => Some(a..b),
+            ([Some(a), Some(b)], true) => Some(b + 1..a + 1),
+            _ => None,
+        };
         facts.role = (ends[0].role.max(ends[1].role)).min(Role::Position);
         let (start, end, step) = if step.facts().is_natural() {
             let step = self.cast(step.expr, Scalar::U64);
@@ -312,12 +226,13 @@ impl Scope<'_> {
             let trips = self.library::<library::range_length>(trips);
             let offset = self.infix(Operator::Multiply, self.cast(value, Scalar::I64), step.expr);
             value = self.infix(Operator::Add, start.expr, offset);
-            (self.constant(Scalar::U64, 0), trips, None)
+            (self.count(0), trips, None)
         };
-        let mut first = Vec::new();
         let value = Value::number(value, Number::INT).with_facts(facts);
-        self.assign(counter, value, &mut first)?;
-        let body = self.repeated(body, repeats);
+        let body = self.repeated(repeats, |this| match copies {
+            Some(copies) => this.unrolled(counter, &value, copies, body),
+            None => this.round_of(counter, value, body),
+        });
         Ok(Kind::For {
             label: None,
             counter: Pattern::Bind(local),
@@ -328,23 +243,37 @@ impl Scope<'_> {
                 reversed: false,
                 step,
             }),
-            body: self.after(first, body).boxed(),
+            body: body.boxed(),
         })
     }
 
-    pub(super) fn call(&mut self, callee: &Arc<tree::Function>, arguments: Vec<Value>) -> Result {
-        let (code, types): (Vec<_>, Vec<_>) = arguments.into_iter().map(|a| (a.expr, a.ty)).unzip();
-        self.effects += 1;
-        let key = (Arc::as_ptr(callee), types);
-        if !self.program.calls.contains_key(&key) {
-            let made = function(self.program, callee, &key.1, false).map(|(tree, result)| {
-                let source = syntax::Source(Arc::new(move || tree.clone()));
-                (Callee::Device(source), result)
-            });
-            self.program.calls.insert(key.clone(), made);
+    fn round_of(&mut self, counter: &Mention, value: Value, body: &[Statement]) -> Expr {
+        let round = |this: &mut Self, code: &mut Vec<Expr>| {
+            if let Err(error) = this.assign(counter, value, code) {
+                this.error.get_or_insert(error);
+            }
+            this.statements(body, code);
+        };
+        self.arm(round).0
+    }
+
+    /// A body with a copy for each value of the counter, in which that value is known.
+    fn unrolled(
+        &mut self,
+        counter: &Mention,
+        value: &Value,
+        copies: std::ops::Range<i128>,
+        body: &[Statement],
+    ) -> Expr {
+        let (outer, mut code) = (self.variables.copy, Vec::new());
+        for count in copies {
+            self.variables.copy = within(outer, count as usize);
+            let known = self.integer(count);
+            let is_now = self.infix(Operator::Equal, value.expr.clone(), known.expr.clone());
+            let round = self.round_of(counter, known, body);
+            code.push(self.expr(Kind::If(is_now.boxed(), round.boxed(), None)));
         }
-        let (source, ty) = self.program.calls[&key].clone()?;
-        let expr = self.invoke(source, code);
-        Ok(Value { expr, ty })
+        self.variables.copy = outer;
+        self.after(code, self.nothing(Type::None).expr)
     }
 }

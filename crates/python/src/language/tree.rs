@@ -9,7 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::types::Number;
+use super::types::{Form, Identity, Number};
 use crate::values::Scalar;
 
 /// A kernel or a device function.
@@ -20,6 +20,21 @@ pub struct Function {
     pub parameters: Vec<String>,
     pub variables: Vec<Variable>,
     pub body: Vec<Statement>,
+    pub traits: Traits,
+}
+
+/// `anabranch._nodes.Traits`, which explains the fields.
+#[derive(Default, FromPyObject)]
+pub struct Traits {
+    pub rules: Option<String>,
+    pub is_library: bool,
+    pub is_elementwise: bool,
+    pub captured: usize,
+    pub positional: usize,
+    pub is_variadic: bool,
+    pub defaults: Vec<usize>,
+    pub hidden: usize,
+    pub indexes_no_axes: bool,
 }
 
 /// The assignments to a name that some use of it can see. Others make other variables.
@@ -32,6 +47,8 @@ pub struct Variable {
     pub hoisted: bool,
     /// Whether some path reaches a use of it with no assignment.
     pub checked: bool,
+    /// The depth of the outermost loop whose next round can see its value, from 1.
+    pub carried: Option<usize>,
 }
 
 /// One place where a variable is named.
@@ -56,6 +73,8 @@ pub enum Action {
         array: Node,
         index: Node,
         value: Node,
+        /// Whether `value` is like `a[i] += x`, which for a view has done the work.
+        updates: bool,
     },
     Evaluate(Node),
     If(Node, Vec<Statement>, Vec<Statement>),
@@ -67,6 +86,9 @@ pub enum Action {
     /// With whether the value leaves the language, and so needs one dtype.
     Return(Node, bool),
     Assert(Node, String),
+    Raise(String),
+    /// Control reaches the end of the function's text.
+    End,
 }
 
 pub enum Term {
@@ -74,7 +96,10 @@ pub enum Term {
     Integer(i128),
     Constant(Scalar),
     Dtype(Number),
+    Text(Arc<str>, u64),
     Parameter(usize),
+    /// One of the kernel's parameters, in any of its functions.
+    Argument(usize),
     Variable(Mention),
     /// A constant array's elements, in row-major order.
     Table(ElementType, Vec<usize>, Vec<Scalar>),
@@ -82,7 +107,15 @@ pub enum Term {
     Compare(Vec<String>, Vec<Node>),
     /// An operator, an attribute or a built-in function.
     Builtin(String, Vec<Node>),
-    Call(Arc<Function>, Vec<Node>),
+    /// The same, with the function that stands in for the operands that it does not take.
+    Either(String, Identity, Vec<Node>),
+    Call(Identity, Vec<Node>),
+    /// A call of the first value. The last arguments have these names.
+    Apply(Vec<String>, Vec<Node>),
+    /// For records, the axes are those that the first field has of its own.
+    Compound(Form, Vec<Node>),
+    /// `*a`, among operands.
+    Starred(Box<Node>),
     /// Assignments to temporaries, and a value that uses them.
     After(Vec<Statement>, Box<Node>),
 }
@@ -94,6 +127,7 @@ pub struct Translated(pub Arc<Function>);
 #[pymethods]
 impl Translated {
     #[new]
+    #[pyo3(signature = (name, file, line, parameters, variables, body, traits=None))]
     fn new(
         name: String,
         file: &str,
@@ -101,6 +135,7 @@ impl Translated {
         parameters: Vec<String>,
         variables: Vec<Variable>,
         body: Bound<'_, PyAny>,
+        traits: Option<Traits>,
     ) -> PyResult<Self> {
         let (py, body) = (body.py(), body.unbind());
         let body = py.detach(|| on_large_stack(|| Python::attach(|py| body.extract(py))))?;
@@ -111,7 +146,16 @@ impl Translated {
             parameters,
             variables,
             body,
+            traits: traits.unwrap_or_default(),
         })))
+    }
+}
+
+impl FromPyObject<'_, '_> for Identity {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self(object.cast::<Translated>()?.get().0.clone()))
     }
 }
 
@@ -142,11 +186,14 @@ impl Tagged for Action {
     fn read(tag: &str, fields: &Bound<'_, PyTuple>) -> PyResult<Self> {
         Ok(match tag {
             "assign" => read!(fields, |target, value| Self::Assign(target, value)),
-            "store" => read!(fields, |array, index, value| Self::Store {
+            "store" | "update" => read!(fields, |array, index, value| Self::Store {
                 array,
                 index,
-                value
+                value,
+                updates: tag == "update"
             }),
+            "end" => Self::End,
+            "raise" => read!(fields, |text| Self::Raise(text)),
             "evaluate" => read!(fields, |value| Self::Evaluate(value)),
             "if" => read!(fields, |test, then, or| Self::If(test, then, or)),
             "while" => read!(fields, |test, body| Self::While(test, body)),
@@ -175,10 +222,28 @@ impl Tagged for Term {
             "compare" => read!(fields, |names, operands| Self::Compare(names, operands)),
             "builtin" => read!(fields, |name, operands| Self::Builtin(name, operands)),
             "after" => read!(fields, |first, value| Self::After(first, Box::new(value))),
-            "call" => {
-                let (callee, arguments): (PyRef<Translated>, _) = fields.extract()?;
-                Self::Call(callee.0.clone(), arguments)
-            }
+            "argument" => read!(fields, |position| Self::Argument(position)),
+            "text" => read!(fields, |text, n| Self::Text(String::into(text), n)),
+            "either" => read!(fields, |name, other, given| Self::Either(
+                name, other, given
+            )),
+            "call" => read!(fields, |callee, arguments| Self::Call(callee, arguments)),
+            "apply" => read!(fields, |names, operands| Self::Apply(names, operands)),
+            "starred" => read!(fields, |whole| Self::Starred(Box::new(whole))),
+            "slice" => read!(fields, |members| Self::Compound(Form::Slice, members)),
+            "ellipsis" => Self::Compound(Form::Ellipsis, Vec::new()),
+            "function" => read!(fields, |function, members| {
+                Self::Compound(Form::Function(function), members)
+            }),
+            "member" => read!(fields, |class, members| {
+                Self::Compound(Form::Member(String::into(class)), members)
+            }),
+            "named" => read!(fields, |class, names, members| {
+                Self::Compound(Form::Named(String::into(class), Vec::into(names)), members)
+            }),
+            "records" => read!(fields, |names, axes, members| {
+                Self::Compound(Form::Records(Vec::into(names), axes), members)
+            }),
             _ => return Err(PyValueError::new_err(format!("no expression is a {tag:?}"))),
         })
     }

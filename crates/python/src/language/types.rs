@@ -1,42 +1,14 @@
 //! The types of Python values in a kernel.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
-pub use anabranch_base::Class;
-use anabranch_kernel::{ElementType, PartType, Type as Scalar, syntax};
+use anabranch_kernel::{ElementType, syntax};
 
-/// The type of a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Number {
-    pub element: ElementType,
-    /// Python's own `bool`, `int`, `float` or `complex`, which takes the width of what it meets.
-    pub weak: bool,
-}
-
-/// What is known of an integer before the kernel runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Facts {
-    /// Its value. Computing it then has no effect.
-    pub known: Option<i128>,
-    /// A lower bound, as if Python's `int` never wrapped. One that has is out of every array's
-    /// bounds, as its true value is.
-    pub least: Option<i128>,
-    /// Whether neighbouring items may have neighbouring values.
-    pub follows_id: bool,
-    pub role: Role,
-}
-
-/// What a Python `int` is computed from. Any but `Other` widens a type that it does not fit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
-    #[default]
-    Other,
-    /// An id, or what a loop counts up to an id or a length.
-    Position,
-    Length,
-    /// Only this widens 32-bit integers, since widening takes several times as long.
-    HugeLength,
-}
+pub use super::numbers::{Class, Facts, Number, Role, Rules};
+use super::tree::Function;
 
 /// The type of any value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -49,156 +21,179 @@ pub enum Type {
     Array(Array),
     /// `np.float32` or `x.dtype` itself.
     Dtype(Number),
+    /// A constant string, and the number by which the package finds it again.
+    Text(Arc<str>, u64),
+    /// A value that is kept as a tuple of these members.
+    Compound(Form, Vec<Type>),
 }
 
-/// The type of an array.
+/// What the members of a [`Type::Compound`] mean.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// A named tuple: its class and its fields.
+    Named(Arc<str>, Arc<[String]>),
+    /// A member of this enumeration: its position and its value.
+    Member(Arc<str>),
+    /// The start, the stop and the step.
+    Slice,
+    Ellipsis,
+    /// The variables that it has captured, and then its defaults.
+    Function(Identity),
+    /// An array of so many axes. Each field is an array that has those first, and then its own.
+    Records(Arc<[String]>, usize),
+    /// An array whose elements, of this type, are computed from the members' when they are read.
+    Lazy(Operation, Rules, Box<Type>),
+}
+
+/// A function of numbers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Builtin(Arc<str>),
+    Call(Identity),
+}
+
+/// A function that equals only itself.
+#[derive(Clone)]
+pub struct Identity(pub Arc<Function>);
+
+/// The type of an array or of a view.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Array {
     pub element: ElementType,
     /// An argument's lengths are not known.
     pub shape: Vec<Option<usize>>,
-    pub origin: Origin,
+    /// All that it may be a view of.
+    pub origins: Origins,
+    /// Whether its expression has the type of an array of fixed shape, rather than of a view.
+    pub is_fixed: bool,
 }
 
-/// Where an array comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Where an array comes from. One that the kernel makes is known by the place that makes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Origin {
     Argument(usize),
-    /// A shared or a local array.
-    Made,
+    Local(usize),
+    Shared(usize),
+    /// The group's one block whose size the launch gives.
+    Dynamic,
     Constant,
 }
 
-impl Number {
-    pub const BOOL: Self = Self::python(Class::Bool);
-    pub const INT: Self = Self::python(Class::Integer);
-    pub const FLOAT: Self = Self::python(Class::Float);
-    pub const COMPLEX: Self = Self::python(Class::Complex);
+pub type Origins = BTreeSet<Origin>;
 
-    pub const fn python(class: Class) -> Self {
-        Self {
-            element: class.default_type(),
-            weak: true,
-        }
-    }
-
-    pub fn numpy(element: impl Into<ElementType>) -> Self {
-        Self {
-            element: element.into(),
-            weak: false,
-        }
-    }
-
-    pub fn part(self) -> Scalar {
-        self.element.part()
-    }
-
-    pub fn class(self) -> Class {
-        self.element.class()
-    }
-
-    pub fn is_integer(self) -> bool {
-        self.class() == Class::Integer
-    }
-
-    pub fn is_narrow_integer(self) -> bool {
-        self.is_integer() && self.element.size() < 8
-    }
-
-    /// A Python float, in place of an integer or a bool.
-    pub fn inexact(self) -> Self {
-        match self.class() < Class::Float {
-            true => Self::FLOAT,
-            false => self,
-        }
-    }
-
-    /// Another type that is as weak as this one.
-    pub fn with(self, element: impl Into<ElementType>) -> Self {
-        let element = element.into();
-        Self { element, ..self }
-    }
-
-    /// NumPy 2's `result_type`.
-    pub fn promote(self, other: Self) -> Self {
-        match (self.weak, other.weak) {
-            (true, true) => Self::python(self.class().max(other.class())),
-            (true, false) => Self::numpy(other.element.promote_weak(self.class())),
-            (false, true) => Self::numpy(self.element.promote_weak(other.class())),
-            (false, false) => Self::numpy(self.element.promote(other.element)),
-        }
-    }
-}
-
-impl Facts {
-    /// What holds for every value of a type.
-    pub fn of(number: Number) -> Self {
-        let is_unsigned = number.class() <= Class::Integer && !number.part().is_signed();
-        Self::at_least(is_unsigned.then_some(0))
-    }
-
-    pub fn exactly(value: i128) -> Self {
-        Self {
-            known: Some(value),
-            ..Self::at_least(value)
-        }
-    }
-
-    pub fn at_least(least: impl Into<Option<i128>>) -> Self {
-        Self {
-            least: least.into(),
-            ..Self::default()
-        }
-    }
-
-    /// The same, for a value that is computed from `source` too.
-    pub fn with_role_of(mut self, source: Self) -> Self {
-        self.role = self.role.max(source.role);
-        self
-    }
-
-    /// The same, without the value.
-    pub fn unknown(mut self) -> Self {
-        self.known = None;
-        self
-    }
-
-    pub fn is_natural(self) -> bool {
-        self.least >= Some(0)
-    }
-
-    /// A bound that falls goes straight to zero or to none, so that passes over a loop end.
-    fn join(self, new: Self) -> Self {
-        Self {
-            known: self.known.filter(|_| self.known == new.known),
-            least: match new.least >= self.least {
-                true => self.least,
-                false => new.is_natural().then_some(0),
-            },
-            follows_id: self.follows_id || new.follows_id,
-            ..self.with_role_of(new)
-        }
+impl Origin {
+    /// Whether one place in the kernel makes it.
+    pub fn is_made(self) -> bool {
+        matches!(self, Self::Local(_) | Self::Shared(_))
     }
 }
 
 impl Type {
+    /// An array with no axes counts as its element.
     pub fn as_number(&self) -> Option<Number> {
         match self {
             Self::Number(number, _) | Self::Widening(number) => Some(*number),
+            Self::Array(array) if array.shape.is_empty() => Some(Number::numpy(array.element)),
             _ => None,
+        }
+    }
+
+    pub fn known(&self) -> Option<i128> {
+        match self {
+            Self::Number(_, facts) => facts.known,
+            _ => None,
+        }
+    }
+
+    /// The parts of a tuple, named or not.
+    pub fn parts(&self) -> Option<&[Self]> {
+        match self {
+            Self::Tuple(parts) | Self::Compound(Form::Named(..), parts) => Some(parts),
+            _ => None,
+        }
+    }
+
+    /// Whether `.name` is a field. An array's own attributes come before those of its records.
+    pub fn has_field(&self, name: &str) -> bool {
+        let is_own = ["shape", "size", "ndim", "flat", "T"].contains(&name);
+        match self {
+            Self::Compound(Form::Records(_, 1..), _) if is_own => false,
+            Self::Compound(Form::Records(names, _) | Form::Named(_, names), _) => {
+                names.iter().any(|field| field == name)
+            }
+            _ => false,
+        }
+    }
+
+    /// The types directly inside it.
+    pub fn members(&self) -> &[Self] {
+        match self {
+            Self::Tuple(members) | Self::Compound(_, members) => members,
+            _ => &[],
+        }
+    }
+
+    /// The same, with `change` applied to its members.
+    pub fn map(&self, change: impl FnMut(&Self) -> Self) -> Self {
+        self.with_members(self.members().iter().map(change).collect())
+    }
+
+    pub fn with_members(&self, members: Vec<Self>) -> Self {
+        match self {
+            Self::Tuple(_) => Self::Tuple(members),
+            Self::Compound(form, _) => Self::Compound(form.clone(), members),
+            other => other.clone(),
+        }
+    }
+
+    /// The lengths that are known, for any kind of array.
+    pub fn shape(&self) -> Option<Vec<Option<usize>>> {
+        match self {
+            Self::Array(array) => Some(array.shape.clone()),
+            Self::Compound(Form::Records(_, axes), fields) => {
+                Some(fields.first()?.shape()?[..*axes].to_vec())
+            }
+            Self::Compound(Form::Lazy(..), operands) => operands.iter().find_map(Self::shape),
+            _ => None,
+        }
+    }
+
+    /// 0 for what is no array.
+    pub fn axes(&self) -> usize {
+        self.shape().map_or(0, |shape| shape.len())
+    }
+
+    /// That of a number, or of the numbers in an array.
+    pub fn element(&self) -> Option<Number> {
+        match self {
+            Self::Array(array) => Some(Number::numpy(array.element)),
+            Self::Compound(Form::Lazy(.., element), _) => element.as_number(),
+            other => other.as_number(),
+        }
+    }
+
+    /// Those of all the arrays in it.
+    pub fn origins(&self) -> Origins {
+        match self {
+            Self::Array(array) => array.origins.clone(),
+            other => other.members().iter().flat_map(Self::origins).collect(),
+        }
+    }
+
+    /// The arrays that the expressions in it have yet to read.
+    pub fn unread(&self) -> Origins {
+        match self {
+            Self::Compound(Form::Lazy(..), _) => self.origins(),
+            other => other.members().iter().flat_map(Self::unread).collect(),
         }
     }
 
     /// Whether it may hold an integer that does not fit `narrow`, to which it is promoted.
     pub fn may_exceed(&self, narrow: Number) -> bool {
-        let fits = |known| {
-            let (low, high) = narrow.part().limits();
-            (low..=high).contains(&known)
-        };
         narrow.is_narrow_integer()
             && match self {
                 Self::Number(Number::INT, facts) => match facts.known {
-                    Some(known) => !fits(known),
+                    Some(known) => !narrow.holds(known),
                     None => narrow.element.size() < 4 || facts.role == Role::HugeLength,
                 },
                 other => matches!(other, Self::Widening(_)),
@@ -206,94 +201,130 @@ impl Type {
     }
 
     /// The type of a value that is any one of `types`.
-    pub fn common<'a>(types: impl Iterator<Item = &'a Self> + Clone) -> Option<Self> {
+    pub fn common<'a>(types: impl Iterator<Item = &'a Self> + Clone, rules: Rules) -> Option<Self> {
         let mut twice = types.clone().chain(types);
         let first = twice.next()?.clone();
-        Some(twice.try_fold(first, |all, ty| all.join(ty))?.unknown())
+        let all = twice.try_fold(first, |all, ty| all.join(ty, rules))?;
+        Some(all.unknown().with_views())
     }
 
     /// The type of a variable that is given `new` too. Only that is asked whether it fits: the
     /// earlier values are asked in the next pass, when they may be narrow themselves.
-    pub fn join(&self, new: &Self) -> Option<Self> {
-        if let Some(number) = (self.as_number().zip(new.as_number())).map(|(a, b)| a.promote(b)) {
-            let is_widening = matches!(self, Self::Widening(_));
+    pub fn join(&self, new: &Self, rules: Rules) -> Option<Self> {
+        if let (Self::Array(a), Self::Array(b)) = (self, new)
+            && (a.element, a.shape.len()) == (b.element, b.shape.len())
+        {
+            let lengths = a.shape.iter().zip(&b.shape);
+            return Some(Self::Array(Array {
+                element: a.element,
+                shape: lengths.map(|(a, b)| a.filter(|_| a == b)).collect(),
+                origins: &a.origins | &b.origins,
+                is_fixed: a.is_fixed && a == b,
+            }));
+        }
+        if let Some((a, b)) = self.as_number().zip(new.as_number()) {
+            let (number, is_widening) = (rules.promote(a, b), matches!(self, Self::Widening(_)));
             if new.may_exceed(number) || (is_widening && number.is_narrow_integer()) {
                 return Some(Self::Widening(number));
-            } else if is_widening || matches!(new, Self::Widening(_)) {
-                return Some(Self::Number(number, Facts::of(number)));
             }
+            let facts = match (self, new) {
+                (Self::Number(_, old), Self::Number(_, new)) if number.class() < Class::Float => {
+                    old.join(*new)
+                }
+                _ => Facts::of(number),
+            };
+            let keeps = a == b || (number == Number::INT && a.class() == b.class());
+            let known = facts.known.filter(|_| keeps);
+            return Some(Self::Number(number, Facts { known, ..facts }));
         }
-        match (self, new) {
-            (Self::Number(a, old), Self::Number(b, new)) => {
-                let number = a.promote(*b);
-                let facts = match number.is_integer() {
-                    true => old.join(*new),
-                    false => Facts::of(number),
-                };
-                let known = facts.known.filter(|_| number.weak);
-                Some(Self::Number(number, Facts { known, ..facts }))
-            }
-            (Self::Tuple(a), Self::Tuple(b)) if a.len() == b.len() => {
-                let parts = a.iter().zip(b).map(|(a, b)| a.join(b));
-                parts.collect::<Option<_>>().map(Self::Tuple)
-            }
-            _ => (self == new).then(|| self.clone()),
+        let (a, b) = (self.members(), new.members());
+        if self.with_members(Vec::new()) != new.with_members(Vec::new()) || a.len() != b.len() {
+            return None;
         }
+        let members = a.iter().zip(b).map(|(a, b)| a.join(b, rules));
+        Some(self.with_members(members.collect::<Option<_>>()?))
     }
 
     /// How many parts it has, at all of its levels.
     pub fn size(&self) -> usize {
-        match self {
-            Self::Tuple(parts) => parts.iter().map(|part| 1 + part.size()).sum(),
-            _ => 0,
-        }
+        self.members().iter().map(|part| 1 + part.size()).sum()
     }
 
     /// For a value whose computation must not be left out.
     pub fn unknown(&self) -> Self {
         match self {
             Self::Number(number, facts) => Self::Number(*number, facts.unknown()),
-            Self::Tuple(parts) => Self::Tuple(parts.iter().map(Self::unknown).collect()),
-            other => other.clone(),
+            // Its operands decide the type of its elements.
+            Self::Compound(Form::Lazy(..), _) => self.clone(),
+            other => other.map(Self::unknown),
         }
     }
 
-    /// The type of a variable that can be assigned to. An array has none.
-    pub fn stored(&self) -> Option<syntax::Type> {
+    /// For a value that depends on the path taken, whose arrays have to be views.
+    pub fn with_views(&self) -> Self {
         match self {
-            Self::None | Self::Dtype(_) => Some(syntax::Type::UNIT),
-            Self::Number(number, _) => Some(number.element.into()),
-            Self::Widening(_) => Some(syntax::Type::Tuple(vec![Number::INT.element.into(); 2])),
-            Self::Tuple(parts) => {
-                let parts = parts.iter().map(Self::stored);
-                parts.collect::<Option<_>>().map(syntax::Type::Tuple)
-            }
-            Self::Array(_) => None,
+            Self::Array(array) => Self::Array(Array {
+                is_fixed: false,
+                ..array.clone()
+            }),
+            other => other.map(Self::with_views),
         }
     }
-}
 
-impl fmt::Display for Number {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.element.numpy_name();
-        f.write_str(match self.weak {
-            true => name.trim_end_matches(char::is_numeric),
-            false => name,
-        })
+    /// The type of a variable that holds it, with its arrays as views.
+    pub fn stored(&self) -> syntax::Type {
+        match self {
+            Self::Number(number, _) => number.computed(),
+            Self::Widening(_) => syntax::Type::Tuple(vec![Number::INT.computed(); 2]),
+            Self::Array(Array { element, shape, .. }) => {
+                let array = syntax::Type::Array(Box::new((*element).into()), shape.len());
+                syntax::Type::Reference(array.into())
+            }
+            other => syntax::Type::Tuple(other.members().iter().map(Self::stored).collect()),
+        }
     }
 }
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let axes = self.axes();
         match self {
             Self::None => f.write_str("None"),
             Self::Number(number, _) | Self::Widening(number) => number.fmt(f),
             Self::Tuple(parts) => write!(f, "a tuple of {}", parts.len()),
-            Self::Array(array) => {
-                let (axes, name) = (array.shape.len(), array.element.numpy_name());
-                write!(f, "a {axes}-D array of {name}")
-            }
+            Self::Array(array) => write!(f, "a {axes}-D array of {}", array.element.numpy_name()),
             Self::Dtype(number) => write!(f, "the type {number}"),
+            Self::Text(text, _) => write!(f, "the string {text:?}"),
+            Self::Compound(form, _) => match form {
+                Form::Named(class, _) => write!(f, "a `{class}`"),
+                Form::Member(class) => write!(f, "a member of `{class}`"),
+                Form::Slice => f.write_str("a slice"),
+                Form::Ellipsis => f.write_str("`...`"),
+                Form::Function(function) => write!(f, "the function `{function:?}`"),
+                Form::Records(_, 0) => f.write_str("a record"),
+                Form::Records(..) => write!(f, "a {axes}-D array of records"),
+                Form::Lazy(..) => write!(f, "a {axes}-D array expression"),
+            },
         }
+    }
+}
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Identity {}
+
+impl Hash for Identity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.name)
     }
 }

@@ -18,12 +18,14 @@ const NARROW: i64 = 1;
 const WIDE: i64 = 2;
 
 impl Scope<'_> {
-    /// The same number as a plain Python `int`, if it is widening.
+    /// The same number as a plain Python `int`, if it is widening. An array with no axes gives
+    /// its element.
     pub(super) fn wide(&self, value: Value) -> Value {
         match value.ty {
             Type::Widening(_) => {
                 Value::number(self.field(value.expr, Field::Position(0)), Number::INT)
             }
+            Type::Array(ref array) if array.shape.is_empty() => self.load(value, &[]),
             _ => value,
         }
     }
@@ -63,8 +65,8 @@ impl Scope<'_> {
     }
 
     fn pair(&mut self, value: Value, number: Number) -> Result {
-        let expr = match value.ty {
-            Type::Number(from, _) => {
+        let expr = match (&value.ty, value.ty.as_number()) {
+            (Type::Number(..) | Type::Array(_), Some(from)) => {
                 let kind = if from.weak { PYTHON } else { NARROW };
                 let kind = self.constant(Scalar::I64, kind as u64);
                 let whole = self.convert(value, Number::INT)?.expr;

@@ -9,6 +9,7 @@
 use std::sync::Arc;
 
 use anabranch_devices::launch::{self as devices, Argument};
+use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -31,12 +32,29 @@ impl Launch {
         self.run_checked(py, &code, &arguments).map(|()| true)
     }
 
+    /// Finds the mistakes that a launch on `arguments` would, short of compiling it for a device.
+    pub(super) fn check(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<()> {
+        let (py, objects) = (arguments.py(), arguments.iter().collect::<PerArgument<_>>());
+        match self.read(&objects)? {
+            Some(arguments) => self.code(py, &arguments).map(drop),
+            None => Err(errors::bad_argument("expected numbers and arrays")),
+        }
+    }
+
     /// `None` if some argument is neither a number nor an array.
     fn read<'a>(&self, objects: &'a [Bound<'_, PyAny>]) -> PyResult<Option<Arguments<'a>>> {
         let mut arguments = Arguments::new();
         for (position, object) in objects.iter().enumerate() {
             let refuse = |why| self.refuse(object.py(), position, why);
-            match Given::of(object).map_err(refuse)? {
+            let mut given = Given::of(object).map_err(refuse)?;
+            if let (Some(Given::Scalar(_)), Ok(array)) = (&given, object.cast::<PyUntypedArray>())
+                && Kernel::function(self.kernel.bind(object.py()))?
+                    .traits
+                    .indexes_no_axes
+            {
+                given = Some(Given::Array(Array::of(array).map_err(refuse)?));
+            }
+            match given {
                 None => return Ok(None),
                 Some(Given::Scalar(scalar)) => arguments.push_number(scalar),
                 Some(Given::Array(array)) => arguments
@@ -49,7 +67,7 @@ impl Launch {
 
     /// The code for arguments whose written arrays allow that.
     fn code(&self, py: Python<'_>, arguments: &Arguments) -> PyResult<Arc<Code>> {
-        let code = Kernel::code(self.kernel.bind(py), &arguments.sorts)?;
+        let code = Kernel::code(self.kernel.bind(py), &arguments.sorts, self.shared_bytes)?;
         for (position, array) in arguments.arrays().filter(|(at, _)| code.written[*at]) {
             if !arguments.views(position).all(|view| view.writable) {
                 return Err(self.refuse(py, position, READ_ONLY));

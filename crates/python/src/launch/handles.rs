@@ -7,12 +7,13 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::{Arguments, Launch, READ_ONLY};
+use crate::errors::bad_argument;
 use crate::flow::{CoreFlow, How, Keywords, Used, is_access};
 use crate::kernel::Kernel;
-use crate::values::{Given, Scalar, for_kernels};
+use crate::values::{Given, Scalar};
 
 impl Launch {
-    /// Submits it and gives the task, if any of `objects` is a handle or an access.
+    /// Submits it and gives the task, if `objects` are numbers and at least one handle or access.
     pub(super) fn submit<'py>(
         &self,
         objects: &Bound<'py, PyTuple>,
@@ -30,7 +31,9 @@ impl Launch {
             let needed = How::Access(if is_written { Mode::Update } else { Mode::Read });
             used.how.filter(|_| is_alone).unwrap_or(needed)
         };
-        let launch = self.on_handles(objects, core.get().shared.id, how)?;
+        let Some(launch) = self.on_handles(objects, core.get().shared.id, how)? else {
+            return Ok(None);
+        };
         let name = self.kernel.bind(py).getattr(intern!(py, "__name__"))?;
         let shell = core.get().of(flow);
         (shell.submit_launch(name.str()?, launch, self.device, keywords)).map(Some)
@@ -38,43 +41,42 @@ impl Launch {
 
     /// For a codelet, whose accesses are the same for all its variants.
     pub fn as_variant(&self, objects: &Bound<'_, PyTuple>, flow: u64) -> PyResult<core::Launch> {
-        self.on_handles(objects, flow, |used, _, _| used.stated_or_fullest())
+        let launch = self.on_handles(objects, flow, |used, _, _| used.stated_or_fullest())?;
+        launch.ok_or_else(|| bad_argument("a codelet's kernel takes only numbers and handles"))
     }
 
-    /// `how` is told whether an array is given only once, and whether the kernel stores to it.
+    /// `how` is told whether an array is given only once, and whether the kernel stores to it. Gives
+    /// `None` if the package has yet to convert an argument.
     fn on_handles(
         &self,
         objects: &Bound<'_, PyTuple>,
         flow: u64,
         how: impl Fn(&Used<'_>, bool, bool) -> How,
-    ) -> PyResult<core::Launch> {
+    ) -> PyResult<Option<core::Launch>> {
         let py = objects.py();
         let mut given = Arguments::new();
         for (position, object) in objects.iter().enumerate() {
             let refuse = |why: String| self.refuse(py, position, why);
             let Some(used) = Used::of(&object, flow)? else {
-                let Some(Given::Scalar(scalar)) = Given::of(&object).map_err(refuse)? else {
-                    // This explains an argument that is no array either.
-                    self.kernel
-                        .call_method1(py, "_bind", (objects, py.None()))?;
-                    return Err(refuse(
-                        "an array among handles: give it to the flow with `data`".into(),
-                    ));
-                };
-                given.push_number(scalar);
+                match Given::of(&object).map_err(refuse)? {
+                    Some(Given::Scalar(scalar)) => given.push_number(scalar),
+                    Some(Given::Array(_)) => {
+                        let why = "an array among handles: give it to the flow with `data`";
+                        return Err(refuse(why.into()));
+                    }
+                    None => return Ok(None),
+                }
                 continue;
             };
-            let part = used.datum.get().part.as_ref();
-            let Some(part) = part.filter(|part| !part.bounds.is_empty()) else {
-                let why = "a handle, but not of an array with an axis: give the flow \
-                           `np.atleast_1d(value)`, or pass a number that is only read as it is";
+            let Some(part) = used.datum.get().part.as_ref() else {
+                let why = "a handle, but not of an array of numbers: give the flow \
+                           `np.asarray(value)`, or pass a number that is only read as it is";
                 return Err(refuse(why.into()));
             };
             let (element, shape) = (part.element, anabranch_base::bounds::lengths(&part.bounds));
             (given.push_array(used, element, &shape, Used::is_same_view)).map_err(refuse)?;
-            for_kernels(element).map_err(refuse)?;
         }
-        let code = Kernel::code(self.kernel.bind(py), &given.sorts)?;
+        let code = Kernel::code(self.kernel.bind(py), &given.sorts, self.shared_bytes)?;
         let mut arguments = Vec::with_capacity(given.sorts.len());
         for (position, argument) in given.distinct() {
             arguments.push(match argument {
@@ -93,10 +95,10 @@ impl Launch {
             });
         }
         let (kernel, extent) = (code.kernel.clone(), self.extent);
-        Ok(core::Launch {
+        Ok(Some(core::Launch {
             kernel,
             extent,
             arguments,
-        })
+        }))
     }
 }

@@ -30,6 +30,7 @@ pub struct Launch {
     kernel: Py<Kernel>,
     extent: Extent,
     device: Option<Device>,
+    shared_bytes: usize,
     #[pyo3(get, name = "_task_options")]
     task_options: Option<Py<PyDict>>,
 }
@@ -109,7 +110,17 @@ impl Launch {
             kernel: kernel.unbind(),
             extent,
             device: None,
+            shared_bytes: 0,
             task_options: None,
+        }
+    }
+
+    /// Runs or submits it, unless the package has yet to convert an argument.
+    #[inline]
+    fn start(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<Option<Py<PyAny>>> {
+        match self.task_options.is_none() && self.run(arguments)? {
+            true => Ok(Some(arguments.py().None())),
+            false => Ok(self.submit(arguments)?.map(Bound::unbind)),
         }
     }
 
@@ -128,12 +139,13 @@ impl Launch {
         self.device.as_ref().map(Device::to_string)
     }
 
-    /// The same launch on another `device`, or with a task's options.
-    #[pyo3(signature = (*, device=None, **options))]
+    /// The same launch on another `device`, with dynamic shared memory, or with a task's options.
+    #[pyo3(signature = (*, device=None, shared_bytes=None, **options))]
     fn options(
         &self,
         py: Python<'_>,
         device: Option<&str>,
+        shared_bytes: Option<Bound<'_, PyAny>>,
         options: Option<Bound<'_, PyDict>>,
     ) -> PyResult<Self> {
         let merged = match &self.task_options {
@@ -143,17 +155,24 @@ impl Launch {
         for (name, value) in options.into_iter().flatten() {
             if !OPTION_NAMES.contains(&name.extract()?) {
                 let names = OPTION_NAMES.join(", ");
-                let message = format!("a launch has no option {name:?}, only device, {names}");
+                let message =
+                    format!("a launch has no option {name:?}, only device, shared_bytes, {names}");
                 return Err(bad_argument(message));
             } else if !value.is_none() {
                 merged.set_item(name, value)?;
             }
         }
+        let bytes = |given: Bound<'_, PyAny>| {
+            let why = |_: PyErr| format!("`shared_bytes` is an integer from 0 up, not {given:?}");
+            given.extract().map_err(why).map_err(bad_argument)
+        };
+        let shared_bytes = shared_bytes.map_or(Ok(self.shared_bytes), bytes)?;
         let device = device.map(runtime::device).transpose()?;
         Ok(Self {
             kernel: self.kernel.clone_ref(py),
             extent: self.extent,
             device: device.or(self.device),
+            shared_bytes,
             task_options: (!merged.is_empty()).then(|| merged.unbind()),
         })
     }
@@ -165,11 +184,13 @@ impl Launch {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Py<PyAny>> {
         let (py, launch) = (this.py(), this.get());
-        if keywords.is_none() && launch.kernel.get().plain_count == Some(arguments.len()) {
-            if launch.task_options.is_none() && launch.run(arguments)? {
-                return Ok(py.None());
-            } else if let Some(task) = launch.submit(arguments)? {
-                return Ok(task.unbind());
+        let is_plain = || launch.kernel.get().is_plain(arguments.len());
+        if keywords.is_none() && is_plain() {
+            match launch.start(arguments) {
+                Ok(Some(result)) => return Ok(result),
+                // Translating it may have shown that it has hidden arguments.
+                Err(error) if is_plain() => return Err(error),
+                _ => {}
             }
         }
         (launch.kernel).call_method1(py, "_launch", (this, arguments, keywords))
@@ -178,6 +199,21 @@ impl Launch {
     /// Runs on numbers and arrays, and says whether `arguments` are only those.
     fn _run(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<bool> {
         self.run(arguments)
+    }
+
+    /// Raises what a launch on these numbers and arrays would find wrong with their types.
+    fn _check(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<()> {
+        self.check(arguments)
+    }
+
+    /// The same launch of another kernel.
+    fn _of(&self, kernel: Bound<'_, Kernel>) -> Self {
+        let options = self.task_options.as_ref();
+        Self {
+            task_options: options.map(|options| options.clone_ref(kernel.py())),
+            kernel: kernel.unbind(),
+            ..*self
+        }
     }
 
     /// Gives the task, if any of `arguments` is a handle or an access.
