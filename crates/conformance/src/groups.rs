@@ -119,7 +119,7 @@ const WIDTH: usize = 32;
 #[kernel]
 fn poll(out: &mut ArrayRef2<u32>, voters: usize) {
     let i = global_id(0);
-    out[[0, i]] = ballot(i % 3 == 0);
+    out[[0, i]] = ballot(i % 3 == 1);
     if i < voters {
         out[[1, i]] = ballot(true);
         out[[2, i]] = shuffle(7, 20);
@@ -136,7 +136,7 @@ pub(crate) fn ballots(trial: &Trial<'_>) -> Outcome {
     same(
         "all lanes",
         out.row(0),
-        (0..128).map(|i| lanes(i, &|j| j % 3 == 0)),
+        (0..128).map(|i| lanes(i, &|j| j % 3 == 1)),
     )?;
     same(
         "some lanes",

@@ -10,7 +10,7 @@ use crate::{Outcome, Trial};
 fn blend(mut out: ArrayViewMut1<'_, f32>, row: ArrayView1<'_, f32>) {
     out.slice_mut(s![..3])
         .assign(&(&row.slice(s![..;-2]) * 0.5));
-    out[3] = row.slice(s![1..-1]).sum();
+    out[3] = row.slice(s![-4..-1]).sum();
     out[4] = row.dot(&row);
     out += &row;
 }
@@ -18,7 +18,7 @@ fn blend(mut out: ArrayViewMut1<'_, f32>, row: ArrayView1<'_, f32>) {
 #[kernel]
 fn blend_rows(out: &mut ArrayRef2<f32>, a: &ArrayRef2<f32>, b: &ArrayRef2<f32>) {
     let i = global_id(0);
-    let row = if i % 3 == 0 { a.row(i) } else { b.column(i) };
+    let row = if i % 3 == 1 { a.row(i) } else { b.column(i) };
     blend(out.row_mut(i), row);
 }
 
@@ -30,7 +30,7 @@ pub(crate) fn rows_and_slices(trial: &Trial<'_>) -> Outcome {
     for i in 0..37 {
         blend(
             expected.row_mut(i),
-            if i % 3 == 0 { a.row(i) } else { b.column(i) },
+            if i % 3 == 1 { a.row(i) } else { b.column(i) },
         );
     }
     same("rows", &out, &expected)

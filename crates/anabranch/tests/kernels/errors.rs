@@ -160,6 +160,7 @@ fn divergent(x: &mut [f32]) {
     if x[global_id(0)] > 0.0 {
         barrier(); // divergent
     }
+    x[global_id(0)] = 1.0;
 }
 
 #[test]

@@ -171,7 +171,20 @@ fn a_reference_in_a_tuple_is_changed_by_a_callee() {
         y[0] = cursor.1;
     }
 
-    agree(f::tree(), f, [[0, 1, 0], [4, 0, 1], [4, 5, 0]]);
+    #[device(crate = anabranch_kernel)]
+    fn to_a_variable(y: &mut [u8], x: &[u8]) {
+        let mut total = 0;
+        let mut state = (&mut total, 0);
+        while x[state.1] != 0 {
+            *state.0 += x[state.1];
+            state.1 += 1;
+        }
+        y[0] = total;
+    }
+
+    let inputs = [[0, 1, 0], [4, 0, 1], [4, 5, 0]];
+    agree(f::tree(), f, inputs);
+    agree(to_a_variable::tree(), to_a_variable, inputs);
 }
 
 #[test]

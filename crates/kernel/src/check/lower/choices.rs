@@ -56,17 +56,15 @@ impl Lowering {
         });
         let mut assignments = Vec::new();
         for (slot, view, line) in assigned {
-            let can_hold = |view: &&View| {
-                view.part.is_none()
-                    && (matches!(view.base, Base::Held(_)) || choice(view).is_some())
-            };
+            let can_hold =
+                |view: &&View| matches!(view.base, Base::Held(_)) || choice(view).is_some();
             match view.as_ref().filter(can_hold) {
                 _ if !read.contains_key(&slot) => {}
                 Some(view) => assignments.push((slot, view)),
                 None => {
                     self.builder.line = line.clone();
                     return match view {
-                        Some(view) if view.part.is_none() => self.error(
+                        Some(_) => self.error(
                             "a part of an array that has been reshaped cannot be chosen as the \
                              kernel runs: choose the part first, and reshape it afterwards",
                         ),

@@ -1,6 +1,6 @@
 //! Values and places of every type: keeping, reading, writing and indexing them.
 
-use super::slots::Slot;
+use super::slots::{Slot, can_be_chosen};
 use super::views::{Access, Amount, View};
 use super::{Flow, Lowering};
 use crate::check::limits::MAX_ELEMENTS;
@@ -156,10 +156,11 @@ impl Lowering {
         }
         Ok(match value {
             Item::Value(value) if mutable => Item::Variable(self.builder.declare(value)),
-            Item::Reference(_) | Item::Unset if mutable => {
-                let slot = Item::Slot(self.new_slot(name, ty.target()));
-                self.write(slot.clone(), value)?;
-                slot
+            Item::Unset => Item::Slot(self.new_slot(name, ty.target())),
+            Item::Reference(target) if mutable && can_be_chosen(&target, ty.target()) => {
+                let slot = self.new_slot(name, ty.target());
+                self.assign_slot(slot, *target)?;
+                Item::Slot(slot)
             }
             Item::Parts(_) | Item::Repeat(..) => {
                 let parts = self
@@ -223,6 +224,7 @@ impl Lowering {
             }
             (Item::Slot(slot), Item::Reference(target)) => self.assign_slot(slot, *target)?,
             (Item::Slot(_), Item::Unset) => {}
+            (Item::Reference(_), _) => return self.refuse_choice(),
             (target @ (Item::Parts(_) | Item::View(_)), value) => {
                 for (target, value) in self.parts(target)?.into_iter().zip(self.parts(value)?) {
                     self.write(target, value)?;

@@ -28,7 +28,7 @@ pub struct Snapshot {
 /// Statements that cannot be written yet.
 pub enum Placeholder {
     Declare(Slot),
-    /// With no view, what is assigned is not in memory.
+    /// With no view, what is assigned cannot be chosen.
     Assign(Slot, Option<View>),
     /// Defines the length of each axis.
     Read(Snapshot, Vec<ValueId>),
@@ -120,6 +120,14 @@ impl Slots {
     }
 }
 
+/// Whether a reference to `target`, of type `ty`, can be kept in variables.
+pub fn can_be_chosen(target: &Item, ty: &Type) -> bool {
+    match target {
+        Item::View(view) => view.part.is_none(),
+        _ => target.is_value() && ty.is_array() && ty.axes().0.element().is_some(),
+    }
+}
+
 impl Lowering {
     pub fn defer(&mut self, placeholder: Placeholder) {
         let (label, line) = (self.builder.new_label(), self.builder.line.clone());
@@ -145,15 +153,8 @@ impl Lowering {
         let Entry { name, ty, .. } = &self.slots.entries[slot.0];
         let (name, ty) = (name.clone(), ty.clone());
         self.name_shared(&target, &name);
-        let is_array =
-            matches!(ty.axes(), (element, axes) if !axes.is_empty() && element.element().is_some());
-        let view = match &target {
-            Item::View(view) => Some(view.clone()),
-            Item::Parts(_) | Item::Repeat(..) if target.is_value() && is_array => {
-                Some(self.view(target.clone(), &ty)?)
-            }
-            _ => None,
-        };
+        let view = can_be_chosen(&target, &ty).then(|| self.view(target.clone(), &ty));
+        let view = view.transpose()?;
         let is_local = view.as_ref().is_some_and(|view| self.is_local(view));
         self.slots.entries[slot.0].has_held_local |= is_local;
         self.defer(Placeholder::Assign(slot, view));

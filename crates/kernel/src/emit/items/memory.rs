@@ -49,10 +49,7 @@ impl<'a> Memory<'a> {
                 format!("{volatile}{global_pointer}{ty} *{name}")
             }
             Space::Parameter(_) => format!("const {global_pointer}{ty} *{restrict}{name}"),
-            Space::Shared(shape) => format!(
-                "{shared}{volatile}{ty} {name}[{}]",
-                parts(shape)
-            ),
+            Space::Shared(shape) => format!("{shared}{volatile}{ty} {name}[{}]", parts(shape)),
             // A faulted item may leave the loop that fills it.
             Space::Local(shape) => format!("{ty} {name}[{}] = {{0}}", parts(shape)),
         }
