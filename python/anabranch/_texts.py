@@ -8,9 +8,23 @@ import inspect
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from types import FrameType, FunctionType
+from typing import Any
+
+_compiled: deque[str | bytes] = deque(maxlen=4096)
+
+
+def keep_compiled_texts() -> None:
+    """From now on, keep what `exec` and `eval` are given. It costs a call for each audit event."""
+
+    def keep(event: str, details: tuple[Any, ...]) -> None:
+        if event == "compile" and details[1] == "<string>" and isinstance(details[0], str | bytes):
+            _compiled.append(details[0])
+
+    sys.addaudithook(keep)
 
 
 def on_the_stack() -> Iterator[str]:
@@ -28,6 +42,8 @@ def typed_earlier(function: FunctionType) -> Iterator[str]:
         yield "".join(inspect.findsource(function.__code__)[0])
     if sys.argv[:1] == ["-c"]:
         yield sys.orig_argv[-len(sys.argv)]
+    for text in reversed(_compiled.copy()):
+        yield text if isinstance(text, str) else text.decode(errors="replace")
     # IPython makes a magic's cell into a string.
     for cell in reversed(function.__globals__.get("_ih", [])):
         with suppress(SyntaxError):

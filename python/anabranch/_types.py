@@ -20,6 +20,7 @@ class NumberType:
     """
 
     dtype: np.dtype[Any]
+    _is_type = True
 
     def __repr__(self) -> str:
         return self.dtype.name
@@ -46,8 +47,8 @@ class NumberType:
         )
 
     def __call__(self, *arguments: Any) -> Any:
-        if all(isinstance(one, NumberType | ArrayType) or is_numbas(one) for one in arguments):
-            return Signature(self, tuple(map(as_type, arguments)))
+        if all(hasattr(one, "_is_type") or is_numbas(one) for one in arguments):
+            return Signature(self, arguments)
         return self.dtype.type(*arguments)
 
 
@@ -58,6 +59,7 @@ class ArrayType:
     dtype: NumberType
     ndim: int
     layout: str
+    _is_type = True
 
     @property
     def _contiguous_axis(self) -> int | None:
@@ -68,6 +70,9 @@ class ArrayType:
         axes = ("::1" if axis == self._contiguous_axis else ":" for axis in range(self.ndim))
         return f"{self.dtype}[{', '.join(axes)}]"
 
+    def __call__(self, *arguments: Any) -> "Signature":
+        return Signature(self, arguments)
+
 
 Type = NumberType | ArrayType
 
@@ -76,8 +81,8 @@ Type = NumberType | ArrayType
 class Signature:
     """The types that a function gives and takes."""
 
-    return_type: NumberType
-    args: tuple[Type, ...]
+    return_type: Any
+    args: tuple[Any, ...]
 
     def __repr__(self) -> str:
         return f"{self.return_type}({', '.join(map(str, self.args))})"
@@ -143,10 +148,8 @@ def as_number_type(given: Any) -> NumberType:
 
 def as_signature(given: Any) -> Signature:
     """Read a signature of numbers, or its text."""
-    if isinstance(given, Signature):
-        return given
-    if is_numbas(result := getattr(given, "return_type", None)):
-        return Signature(as_number_type(result), tuple(map(as_number_type, given.args)))
+    if hasattr(given, "return_type"):
+        return Signature(as_number_type(given.return_type), tuple(map(as_number_type, given.args)))
     if not (isinstance(given, str) and (parts := re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", given))):
         raise ArgumentError(f"{given!r} is not a signature such as `float32(float32, int32)`")
     arguments = tuple(as_number_type(name.strip()) for name in parts[2].split(","))

@@ -74,6 +74,7 @@ class Vectorized(Decorated, Callee):
     Kernels can call it on numbers, which then keep their types whatever its signatures.
     """
 
+    _elementwise = True
     _callee: type[DeviceFunction] = DeviceFunction
 
     def __init__(self, function: Function, signatures: Sequence[Signature]) -> None:
@@ -262,5 +263,6 @@ def vectorize(function: Any = (), /, signatures: Any = ()) -> Any:
     """
     if not callable(function):
         return lambda decorated: vectorize(decorated, function)
-    listed = [signatures] if isinstance(signatures, Signature | str) else signatures
+    is_one = isinstance(signatures, str) or hasattr(signatures, "return_type")
+    listed = [signatures] if is_one else signatures
     return Vectorized(plain(function), [as_signature(signature) for signature in listed])

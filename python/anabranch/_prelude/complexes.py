@@ -145,7 +145,7 @@ def _atanh(x: Any, y: Any) -> Any:
     if across > _LARGE or up > _LARGE:
         half = math.hypot(x / 2, y / 2)
         real = 0.0 if math.isinf(half) else across / 4 / half / half
-        imag = y if math.isnan(y) else math.pi / 2
+        imag = math.nan if math.isnan(y) or math.isnan(real) else math.pi / 2
     elif across == 1 and up < 1 / _LARGE:
         real, imag = (_LN_2 - math.log(up)) / 2, 0.0 if up == 0 else math.pi / 4
     else:

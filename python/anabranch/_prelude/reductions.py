@@ -146,6 +146,8 @@ def argmax(a: Any) -> Any:
 
 
 def count_nonzero(a: Any) -> Any:
+    if _intrinsics.ndim(a) == 0:
+        return np.int64(a != 0)
     count = np.int64(0)
     for i in range(a.size):
         count += np.int64(a.flat[i] != 0)
@@ -153,10 +155,7 @@ def count_nonzero(a: Any) -> Any:
 
 
 def any(a: Any) -> Any:
-    if _intrinsics.ndim(a) == 0:
-        return np.bool_(a != 0)
-    else:
-        return count_nonzero(a) != 0
+    return count_nonzero(a) != 0
 
 
 def all(a: Any) -> Any:

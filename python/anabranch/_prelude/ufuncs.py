@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _intrinsics
 from . import floats
-from .kinds import BOOL, COMPLEX, FLOAT, common, inexact, is_nan, require_real
+from .kinds import BOOL, COMPLEX, FLOAT, SIGNED, common, inexact, is_nan, require_real
 
 
 def _counted(x: Any) -> Any:
@@ -111,13 +111,20 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
     return _at_most(_at_least(np.result_type(a)(a), a_min), a_max)
 
 
+def _cast(bound: Any, result: Any) -> Any:
+    """A Python `int` that does not fit is no error in a bound, which is then not reached."""
+    if _intrinsics.kind(bound) == SIGNED:
+        return result(np.int64(bound))
+    else:
+        return result(bound)
+
+
 def _at_least(x: Any, bound: Any) -> Any:
     if bound is None:
         return x
     else:
-        # The bound is cast only if it is chosen, since a Python `int` may not fit.
         result = np.result_type(x, bound)
-        return result(bound) if x < bound or is_nan(bound) else result(x)
+        return _cast(bound, result) if x < bound or is_nan(bound) else result(x)
 
 
 def _at_most(x: Any, bound: Any) -> Any:
@@ -125,7 +132,7 @@ def _at_most(x: Any, bound: Any) -> Any:
         return x
     else:
         result = np.result_type(x, bound)
-        return result(bound) if x > bound or is_nan(bound) else result(x)
+        return _cast(bound, result) if x > bound or is_nan(bound) else result(x)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:

@@ -1,0 +1,352 @@
+"""`cuda.jit`, and the launches of what it makes."""
+
+import inspect
+import operator
+import pickle
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from enum import Enum
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, overload
+
+import numpy as np
+from numpy import ndarray
+
+from .. import _intrinsics, _native
+from .._arguments import integer
+from .._errors import ArgumentError
+from .._kernel import DeviceFunction, Function, Kernel, plain
+from .._pickling import Decorated
+from .._types import ArrayType, NumberType, Signature, stated
+from . import _devices, _generated, _missing
+from ._allocation import unwrapped
+from ._arrays import DeviceNDArray
+from ._memory import run_on_device
+from ._signatures import cast, example, nearest, read_signatures, type_of, void
+from ._streams import Stream
+from .args import InOut
+
+_BLOCK_OF_FORALL = 256
+_MOST_CONFIGURATIONS = 64
+
+
+class NumbaKernel(Kernel):
+    """A kernel with Numba's typing rules, which reads its globals only once, as Numba's do."""
+
+    _rules = "numba"
+
+    def _read(self, name: str, argument: Any) -> Any:
+        return super()._read(name, argument if type(argument) in _ARRAYS else unwrapped(argument))
+
+
+class Portable(Decorated):
+    """As in Numba, even plain `pickle` sends a nested function, if cloudpickle is installed."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        restore, parts = super().__reduce__()
+        if "<locals>" in self._source.function.__qualname__ and find_spec("cloudpickle"):
+            return _load, (restore, import_module("cloudpickle").dumps(parts))
+        return restore, parts
+
+
+def _load(restore: Function, parts: bytes) -> Any:
+    return restore(*pickle.loads(parts))
+
+
+class NumbaFunction(DeviceFunction):
+    """A device function with Numba's typing rules."""
+
+    _rules = "numba"
+
+
+def run(launch: _native.Launch, arguments: Sequence[Any]) -> None:
+    """Launch on the current device."""
+    device = _devices.get_current_device()
+    if device._is_host:
+        launch(*arguments)
+    else:
+        run_on_device(launch.options(device=device._place), arguments)
+
+
+class Configured:
+    """A kernel with its grid. Call it with the kernel's arguments."""
+
+    __slots__ = ("_launch", "_sizes", "dispatcher")
+
+    def __init__(self, dispatcher: "Dispatcher", sizes: tuple[Any, ...]) -> None:
+        if not (isinstance(sizes, tuple) and 2 <= len(sizes) <= 4):
+            raise ArgumentError(
+                "write `kernel[blocks, threads]`, or add a stream and the bytes of shared memory"
+            )
+        blocks, threads, stream, shared = (*sizes, 0, 0)[:4]
+        if not (isinstance(stream, Stream) or stream in (0, None)):
+            raise ArgumentError(f"a launch's third part is a stream or 0, not {stream!r}")
+        shared = integer(shared, "the number of bytes of shared memory")
+        self.dispatcher = dispatcher
+        self._sizes = _lengths(blocks, "blocks"), _lengths(threads, "threads"), 0, shared
+        launch = dispatcher._kernel[self._sizes[:2]]
+        self._launch = launch.options(shared_bytes=shared) if shared else launch
+
+    def __repr__(self) -> str:
+        return repr(self._launch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Configured, (self.dispatcher, self._sizes)
+
+    @property
+    def griddim(self) -> tuple[int, ...]:
+        """The number of blocks along x, y and z."""
+        return self._sizes[0]
+
+    @property
+    def blockdim(self) -> tuple[int, ...]:
+        """The number of threads in a block along x, y and z."""
+        return self._sizes[1]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        dispatcher = self.dispatcher
+        given: Sequence[Any] = dispatcher._bind(arguments, keywords) if keywords else arguments
+        for extension in reversed(dispatcher.extensions):
+            given = [extension.prepare_args(type_of(a), a, stream=0, retr=[])[1] for a in given]
+        if dispatcher._signatures:
+            given = dispatcher._cast(given)
+        if not _devices.get_current_device()._is_host:
+            run(self._launch, given)
+            return
+        self._launch(
+            *[a._host if type(a) is DeviceNDArray and not a._memory.residents else a for a in given]
+        )
+
+
+def _lengths(given: Any, what: str) -> tuple[int, ...]:
+    each = given if isinstance(given, tuple | list) or np.ndim(given) else [given]
+    with suppress(TypeError):
+        if 1 <= len(each) <= 3:
+            return (*map(operator.index, each), 1, 1)[:3]
+    raise ArgumentError(f"the {what} of a launch are 1 to 3 integers, not {given!r}")
+
+
+class Dispatcher(Portable, NumbaFunction, _missing.Partial):
+    """What `cuda.jit` makes. `kernel[blocks, threads](...)` launches it. Kernels can call it."""
+
+    __name__: str
+
+    def __init__(self, function: Function, signatures: Sequence[Signature], device: bool) -> None:
+        super().__init__(function, *(_casts(signatures[0]) if len(signatures) == 1 else ()))
+        self.py_func, self._signatures, self._is_device = function, list(signatures), device
+        self._configured: dict[Any, Configured] = {}
+        self._plans: dict[Any, list[tuple[int, Any]]] = {}
+        self.extensions: list[Any] = []
+        self.specializations: dict[Any, Dispatcher] = {}
+
+    def __repr__(self) -> str:
+        return f"<cuda.jit function {self.__name__}>"
+
+    def _options(self) -> tuple[Any, ...]:
+        return self._signatures, self._is_device
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self._is_device:
+            return self.py_func(*arguments, **keywords)
+        raise ArgumentError(f"a kernel needs a grid: write `{self.__name__}[blocks, threads](...)`")
+
+    def __getitem__(self, sizes: Any) -> Configured:
+        try:
+            return self._configured[sizes]
+        except KeyError:
+            if len(self._configured) >= _MOST_CONFIGURATIONS:
+                self._configured.clear()
+            return self._configured.setdefault(sizes, Configured(self, sizes))
+        except TypeError:
+            return Configured(self, sizes)
+
+    def configure(
+        self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
+    ) -> Configured:
+        """`self[griddim, blockdim, stream, sharedmem]`."""
+        return self[griddim, blockdim, stream, sharedmem]
+
+    def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Configured:
+        """A launch of at least `ntasks` threads, in blocks of `tpb`."""
+        size = integer(tpb, "`tpb`") or _BLOCK_OF_FORALL
+        return self[-(-integer(ntasks, "the number of tasks") // size), size, stream, sharedmem]
+
+    def specialize(self, *arguments: Any) -> "Dispatcher":
+        """The same kernel for the types of these arguments only."""
+        types = tuple(map(type_of, arguments))
+        if types not in self.specializations:
+            fixed = nearest(self.__name__, types, self._signatures or [Signature(void, types)])
+            self.specializations[types] = Dispatcher(self.py_func, [fixed], self._is_device)
+        return self.specializations[types]
+
+    @property
+    def specialized(self) -> bool:
+        """Whether it has exactly one signature."""
+        return len(self._signatures) == 1
+
+    @property
+    def signatures(self) -> list[tuple[Any, ...]]:
+        """The types of the arguments in each signature that it was given."""
+        return [signature.args for signature in self._signatures]
+
+    @property
+    def overloads(self) -> dict[tuple[Any, ...], "Dispatcher"]:
+        """The same function for each signature that it was given."""
+        if not self._signatures:
+            _missing.refuse("overloads of a function with no signature")
+        each = ((s.args, [s]) for s in self._signatures)
+        return {types: Dispatcher(self.py_func, one, self._is_device) for types, one in each}
+
+    @cached_property
+    def _kernel(self) -> NumbaKernel:
+        if self._is_device:
+            raise ArgumentError(
+                f"`{self.__name__}` has `device=True`, so only kernels can call it: leave that out"
+            )
+        return NumbaKernel(self.py_func)
+
+    def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
+        try:
+            bound = inspect.signature(self.py_func).bind(*arguments, **keywords)
+        except TypeError as error:
+            raise ArgumentError(f"kernel `{self.__name__}`: {error}") from None
+        bound.apply_defaults()
+        return bound.args
+
+    def _cast(self, arguments: Sequence[Any]) -> list[Any]:
+        """The arguments as the nearest signature states them."""
+        key = tuple([(a.dtype, a.ndim) if type(a) in _ARRAYS else type(a) for a in arguments])
+        result = list(arguments)
+        if (plan := self._plans.get(key)) is not None:
+            with suppress(OverflowError, ValueError):
+                for position, number in plan:
+                    result[position] = number(result[position])
+                return result
+        bound = [unwrapped(one) for one in self._bind(arguments, {})]
+        types = [type_of(one.value if isinstance(one, InOut | Enum) else one) for one in bound]
+        wanted = nearest(self.__name__, types, self._signatures).args
+        pairs = zip(arguments, wanted, strict=False)
+        if len(bound) == len(arguments) and all(_is_plain(*pair) for pair in pairs):
+            numbers = ((at, one) for at, one in enumerate(wanted) if isinstance(one, NumberType))
+            self._plans[key] = [(at, one.dtype.type) for at, one in numbers]
+        return list(map(cast, bound, wanted))
+
+    def _translate(self, session: Any) -> _native.Function:
+        if len(self._signatures) > 1:
+            return self._overloaded._translate(session)
+        return super()._translate(session)
+
+    @cached_property
+    def _overloaded(self) -> NumbaFunction:
+        """Calls the first signature that has the arguments' types, or holds them, or takes them."""
+        count = len(self._signatures[0].args)
+        names: dict[str, Any] = {"refuse": _intrinsics.refuse}
+        body = []
+        for test in _has_type, _fits_type, _converts_to:
+            names[test.__name__] = test
+            for number, signature in enumerate(self._signatures):
+                names[f"f{number}"] = NumbaFunction(self.py_func, *_casts(signature))
+                tests = ["True"]
+                for at, type_ in enumerate(signature.args):
+                    if isinstance(type_, NumberType | ArrayType):
+                        names[f"t{number}_{at}"], ndim, _ = stated(type_)
+                        name = (_has_type if ndim else test).__name__
+                        tests.append(f"{name}(a{at}, t{number}_{at}, {ndim})")
+                call = f"return f{number}({_generated.arguments(count)})"
+                body.append(f"{'el' if body else ''}if {' and '.join(tests)}: {call}")
+        body.append("else: refuse('the function has no signature for these arguments')")
+        return NumbaFunction(_generated.define(self.__name__, count, body, names))
+
+    def _check(self) -> None:
+        """With a signature, mistakes show at once, and the globals are read now."""
+        count = len(inspect.signature(self.py_func).parameters)
+        for signature in self._signatures:
+            if len(signature.args) != count and not self.py_func.__code__.co_flags & _VARARGS:
+                raise ArgumentError(
+                    f"`{self.__name__}` has {count} parameters, but a signature states "
+                    f"{len(signature.args)}"
+                )
+            if not self._is_device:
+                self._kernel._check([example(one) for one in signature.args])
+
+
+_ARRAYS = (ndarray, DeviceNDArray)
+_VARARGS = inspect.CO_VARARGS
+
+
+def _is_plain(argument: Any, wanted: Any) -> bool:
+    if isinstance(wanted, ArrayType):
+        return type(argument) in _ARRAYS and argument.dtype == wanted.dtype.dtype
+    is_number = isinstance(argument, int | float | complex | np.number | np.bool_)
+    return is_number and isinstance(wanted, NumberType)
+
+
+def _casts(signature: Signature) -> tuple[NumberType | None, Sequence[Any]]:
+    """What a `DeviceFunction` casts its result and its arguments to. Records need no cast."""
+
+    def number(type_: Any) -> NumberType | None:
+        return type_ if isinstance(type_, NumberType) and type_.dtype.kind != "V" else None
+
+    return number(signature.return_type), [number(one) for one in signature.args]
+
+
+def _has_type(x: Any, dtype: Any, ndim: int) -> Any:
+    return _intrinsics.ndim(x) == ndim and x.dtype == dtype
+
+
+def _fits_type(x: Any, dtype: Any, ndim: int) -> Any:
+    return _intrinsics.ndim(x) == 0 and np.result_type(x.dtype.type(0), dtype.type(0)) == dtype
+
+
+def _converts_to(x: Any, dtype: Any, ndim: int) -> Any:
+    return _intrinsics.ndim(x) == 0 and (
+        _intrinsics.kind(x) < 4 or _intrinsics.kind(dtype.type(0)) == 4
+    )
+
+
+# They tune or debug NVIDIA's compiler, or belong to `numba.jit` and never had an effect.
+_HARMLESS = """inline forceinline debug opt lineinfo cache fastmath max_registers launch_bounds lto
+    shared_memory_carveout boundscheck nopython nogil parallel error_model target"""
+
+
+def require_harmless(user: str, options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name == "link" and value:
+            _missing.refuse("jit(link)")
+        if name not in (*_HARMLESS.split(), "link"):
+            raise ArgumentError(f"`cuda.{user}` has no option `{name}`: leave it out")
+
+
+def python_function(function: Any) -> Function:
+    """What a decorator of Numba or of this package was given."""
+    found: Function = plain(getattr(function, "py_func", function))
+    return found
+
+
+@overload
+def jit(func_or_sig: Callable[..., Any], device: bool = False, **options: Any) -> Dispatcher: ...
+@overload
+def jit(
+    func_or_sig: Any = None, device: bool = False, **options: Any
+) -> Callable[[Function], Dispatcher]: ...
+def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
+    """Make a kernel, or with `device=True` a function for kernels, with Numba's typing rules.
+
+    Write `@cuda.jit`, or give it a signature such as "void(float32[:], int32)" or a list of them.
+    """
+    extensions = options.pop("extensions", [])
+    require_harmless("jit", options)
+    is_bare = callable(func_or_sig) and type_of(func_or_sig) is None
+    signatures = [] if is_bare or func_or_sig is None else read_signatures(func_or_sig)
+    if not device and any(one.return_type not in (None, void) for one in signatures):
+        raise ArgumentError("a kernel returns nothing: write `void(...)`, or add `device=True`")
+
+    def decorate(function: Function) -> Dispatcher:
+        made = Dispatcher(python_function(function), signatures, device)
+        made.extensions += extensions
+        made._check()
+        return made
+
+    return decorate(func_or_sig) if is_bare else decorate

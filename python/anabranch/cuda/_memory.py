@@ -1,0 +1,86 @@
+"""Where the elements of device arrays are.
+
+Each array is a view of host memory. On the CPU that is all. On another device, the views that
+kernels were last given stay there, and come back when the host or an overlapping view needs them.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._handles import DeviceArray
+from .._native import Launch
+from .._overlap import is_same_view, overlap
+
+_MOST_RESIDENTS = 16
+
+# Held while anything moves to or from a device, since an array is in one flow at a time.
+_transfers = threading.RLock()
+
+
+class Memory:
+    """The parts of one allocation whose current value may be on a device. No two overlap."""
+
+    __slots__ = ("residents",)
+
+    def __init__(self) -> None:
+        self.residents: list[DeviceArray] = []
+
+    def fetch(self, view: NDArray[Any], *, writes: bool) -> None:
+        """Make the host's copy of `view` current. After a write it is the only one."""
+        with _transfers:
+            for resident in [one for one in self.residents if overlap(one._view, view)]:
+                resident._residence.bring_home()
+                if writes:
+                    self.residents.remove(resident)
+
+    def for_launch(self, view: NDArray[Any]) -> NDArray[Any] | DeviceArray:
+        """What the launch that this thread is making takes for `view`."""
+        if (taken := _launching.taken) is None or not view.size:
+            self.fetch(view, writes=True)
+            return view
+        others = (other for memory, other in taken if memory is self)
+        if any(overlap(other, view) and not is_same_view(other, view) for other in others):
+            raise _Overlap
+        taken.append((self, view))
+        for known in self.residents:
+            if is_same_view(known._view, view):
+                return known
+        self.fetch(view, writes=True)
+        self.residents.append(DeviceArray(view, None))
+        return self.residents[-1]
+
+    def trim(self) -> None:
+        """Keep the search for overlaps short. No launch may be using the residents."""
+        while len(self.residents) > _MOST_RESIDENTS:
+            self.fetch(self.residents[0]._view, writes=True)
+
+
+class _Overlap(Exception):
+    """Two different views in one launch share an element, so both cannot stay on the device."""
+
+
+class _Launching(threading.local):
+    taken: list[tuple[Memory, NDArray[Any]]] | None = None
+    """The arrays that the launch on a device which this thread is making has read so far."""
+
+
+_launching = _Launching()
+
+
+def run_on_device(launch: Launch, arguments: Sequence[Any]) -> None:
+    """Launch on a device other than the CPU, and leave the device arrays there."""
+    with _transfers:
+        taken: list[tuple[Memory, NDArray[Any]]] = []
+        outer, _launching.taken = _launching.taken, taken
+        try:
+            launch(*arguments)
+        except _Overlap:
+            _launching.taken = None
+            launch(*arguments)
+        finally:
+            _launching.taken = outer
+            for memory, _ in taken:
+                memory.trim()
