@@ -7,7 +7,7 @@ use anabranch_kernel::ParameterType;
 use anabranch_kernel::rust::Scalar;
 
 use super::arguments::{axes, for_each_arity};
-use crate::{Axes, In, InOut, Kernel, Result};
+use crate::{Arguments, Axes, In, InOut, Kernel, Launch, Result};
 
 /// What [`Kernel::compile`] compiles for. No GPU need be present.
 ///
@@ -84,6 +84,22 @@ impl<P: Parameters> Kernel<P> {
     pub fn compile(self, target: Target) -> Result<Compiled> {
         let parameters = P::describe(target.strided);
         match (self.code).compile(&target.device, &parameters, target.grouped) {
+            Ok(artifact) => Ok(Compiled(artifact)),
+            Err(failure) => Err(failure.at_caller()),
+        }
+    }
+}
+
+impl<P> Launch<P> {
+    /// Compiles the code that this launch would run on `arguments`, and runs nothing. Unlike that of
+    /// [`Kernel::compile`], it leaves out the checks that these sizes and lengths make needless.
+    ///
+    /// # Errors
+    /// As for [`Kernel::compile`], and if the launch is impossible or has no items.
+    #[track_caller]
+    pub fn compile(self, target: Target, arguments: impl Arguments<P>) -> Result<Compiled> {
+        let arguments = arguments.erase_all();
+        match (self.kernel.code).compile_launch(&target.device, self.extent, arguments.as_ref()) {
             Ok(artifact) => Ok(Compiled(artifact)),
             Err(failure) => Err(failure.at_caller()),
         }
