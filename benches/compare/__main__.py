@@ -3,9 +3,11 @@
 import argparse
 
 import convolution
+import gpu_code
 import kernels
 import linalg
 import loops
+import nests
 import placement
 import ranks
 import regret
@@ -23,6 +25,8 @@ GROUPS = {
     "linalg": linalg.factorisations,
     "loops": loops.loops,
     "kernels": kernels.kernels,
+    "nests": nests.nests,
+    "gpu": gpu_code.counts,
     "ranks": ranks.collectives,
     "python": python.package,
     "convolution": convolution.speed,

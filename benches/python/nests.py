@@ -149,7 +149,11 @@ def softmax(y: Array, x: Array) -> None:
 
 
 def softmax_in_numpy(y: Array, x: Array) -> None:
-    """With no temporary of the matrix's size, which is the fastest way to write it."""
+    powers = np.exp(x - x.max(axis=1, keepdims=True))
+    np.divide(powers, powers.sum(axis=1, keepdims=True), out=y)
+
+
+def softmax_in_place(y: Array, x: Array) -> None:
     np.subtract(x, x.max(axis=1, keepdims=True), out=y)
     np.exp(y, out=y)
     y /= y.sum(axis=1, keepdims=True)
@@ -204,17 +208,24 @@ def case(name: str, is_ours: bool) -> tuple[Callable[..., Any], tuple[Any, ...]]
     match name.split(":"):
         case ["periodic"]:
             launch = periodic.forall((700, 700)) if is_ours else interior.forall((698, 698))
-            return launch, (zeros((700, 700)), real((700, 700)))
-        case ["softmax", rows, columns]:
+            b, a = zeros((700, 700)), real((700, 700))
+            # Both sides then hold the same, if the kernel wraps round rightly.
+            if not is_ours:
+                b[:] = sum(np.roll(a, shift, axis) for shift in (1, -1) for axis in (0, 1))
+            return launch, (b, a)
+        case ["softmax", rows, columns, *in_place]:
+            peer = softmax_in_place if in_place else softmax_in_numpy
             x = real((int(rows), int(columns)), np.float32)
-            return softmax.forall(len(x)) if is_ours else softmax_in_numpy, (0 * x, x)
+            return softmax.forall(len(x)) if is_ours else peer, (0 * x, x)
         case ["rows", size]:
             a = real((int(size), int(size)), np.float32)
             peer = numba.njit(rows_in_numba, parallel=True, fastmath=True)
             return rows_times_vector.forall(len(a)) if is_ours else peer, (0 * a[0], a, a[0].copy())
         case _:
             function = (ab if is_ours else numba).vectorize(["float64(float64, float64)"])(affine)
-            return function, (real(100), real(100))
+            a, b, result = real(100), real(100), zeros(100)
+            result[:] = function(a, b)
+            return lambda _: function(a, b), (result,)
 
 
 side, *names = sys.argv[1:]

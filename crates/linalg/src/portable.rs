@@ -21,10 +21,16 @@ pub fn product_grid(rows: usize, columns: usize) -> ((usize, usize), (usize, usi
     )
 }
 
-/// Neighbouring items have neighbouring entries, which spreads them over the banks of shared memory.
+/// Neighbouring items have neighbouring entries, so that together they load and store whole lines.
 #[device]
 fn own_place(axis_group: usize, axis_item: usize, index: usize) -> usize {
     axis_group * BLOCK + index * SIDE + axis_item
+}
+
+/// Where a slab keeps entry `n` of its block. An item's own are adjacent, and one load brings them all.
+#[device]
+fn slab_place(n: usize) -> usize {
+    n % SIDE * OWN + n / SIDE
 }
 
 #[device]
@@ -36,7 +42,7 @@ fn subtract_slabs<T: Number>(
     for k in 0..STEP {
         for i in 0..OWN {
             for j in 0..OWN {
-                sums[i][j] -= a[k][i * SIDE + local_id(0)] * b[k][j * SIDE + local_id(1)];
+                sums[i][j] -= a[k][local_id(0) * OWN + i] * b[k][local_id(1) * OWN + j];
             }
         }
     }
@@ -82,8 +88,8 @@ pub fn subtract_tile_product<T: Number, const LANES: usize>(
         for k in (local_id(1)..STEP).step_by(SIDE) {
             for n in (local_id(0)..BLOCK).step_by(SIDE) {
                 let (row, column) = (group_id(0) * BLOCK + n, group_id(1) * BLOCK + n);
-                left[k][n] = tile_entry(a, LANES, row, first + k);
-                right[k][n] = if adjoint {
+                left[k][slab_place(n)] = tile_entry(a, LANES, row, first + k);
+                right[k][slab_place(n)] = if adjoint {
                     tile_entry(b, LANES, column, first + k).conj()
                 } else {
                     tile_entry(b, LANES, first + k, column)
@@ -133,8 +139,8 @@ pub fn gemm<T: Number>(
         barrier();
         for k in (local_id(1)..STEP).step_by(SIDE) {
             for n in (local_id(0)..BLOCK).step_by(SIDE) {
-                left[k][n] = entry(b, first + k, group_id(0) * BLOCK + n);
-                right[k][n] = entry(a, group_id(1) * BLOCK + n, first + k);
+                left[k][slab_place(n)] = entry(b, first + k, group_id(0) * BLOCK + n);
+                right[k][slab_place(n)] = entry(a, group_id(1) * BLOCK + n, first + k);
             }
         }
         barrier();

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anabranch_kernel::emit::lanes::InstructionSet;
+use anabranch_kernel::emit::lanes::{InstructionSet, Plan};
 
 use crate::cache::Key;
 use crate::{Failure, Result, private, subprocess};
@@ -57,6 +57,13 @@ impl Compiler {
             options,
             set,
         })
+    }
+
+    /// The same compiler, with what suits the code of `plan`.
+    pub(super) fn tuned_for(&self, plan: &Plan) -> Self {
+        let mut tuned = self.clone();
+        (tuned.options).extend(plan.is_serial().then(|| "-funroll-loops".into()));
+        tuned
     }
 
     /// The files behind the command's words stand for the compiler's version, since asking for

@@ -22,7 +22,8 @@ use library::Library;
 
 /// Compiles `kernel` to be looked at. The compiler may be for another machine.
 pub fn compile(kernel: &Kernel, compiler: &Compiler) -> Result<Artifact> {
-    let (source, _) = lanes::emit(kernel, compiler.set);
+    let (source, plan) = lanes::emit(kernel, compiler.set);
+    let compiler = compiler.tuned_for(&plan);
     let assembly = compiler.assembly(&source.text)?;
     let binary = compiler.library(&source.text)?;
     Ok(Artifact::new(source, assembly, binary))
@@ -45,6 +46,7 @@ impl Loaded {
             )));
         }
         let (source, plan) = lanes::emit(kernel, set);
+        let compiler = compiler.tuned_for(&plan);
         let load = |binary: &[u8]| {
             // SAFETY: `binary` was compiled from `source`, now or by this user under the same key.
             let from = |folder: &_| unsafe { Library::load(binary, &source.entry_name, folder) };

@@ -6,6 +6,8 @@ pub(super) struct Dialect {
     /// Starts the source. It makes `bool`, `i8` to `u64`, `f32` and `f64` name those types, so a
     /// [`Type`](crate::Type) prints as its own C name.
     pub preamble: &'static str,
+    /// Goes before a condition in parentheses that nearly always holds, where a branch beats a select.
+    pub likely: &'static str,
     /// Goes before `sqrt`, `fabs`, `floor`, `ceil`, `trunc`, `rint` and `fma`.
     pub maths_prefix: &'static str,
     /// Goes after those names for `f32`.

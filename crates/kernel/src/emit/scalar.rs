@@ -23,6 +23,17 @@ impl Dialect {
         Some(match operation {
             Operation::Constant(constant) => self.constant(constant),
             Operation::Unary(unary, a) => self.unary(unary, ty, &name(a)),
+            // An index is usually in range as it is.
+            Operation::Binary(operator @ (Binary::FromEnd | Binary::Modulo), a, b) => {
+                let (a, b) = (name(a), name(b));
+                let (likely, general) = (self.likely, binary(operator, ty, &a, &b));
+                match operator {
+                    Binary::FromEnd => {
+                        format!("{likely}((u64){a} < (u64){b} && {b} >= 0) ? {a} : {general}")
+                    }
+                    _ => format!("{likely}({a} >= 0 && {a} < {b}) ? {a} : {general}"),
+                }
+            }
             Operation::Binary(operator, a, b) => binary(operator, ty, &name(a), &name(b)),
             Operation::Compare(comparison, a, b) => {
                 format!("{} {} {}", name(a), comparator(comparison), name(b))
@@ -86,7 +97,14 @@ impl Dialect {
             return format!("({to}){a}");
         }
         let [low, high, min, max] = saturation(from, to).map(|limit| self.constant(limit));
-        format!("{a} != {a} ? ({to})0 : {a} <= {low} ? {min} : {a} >= {high} ? {max} : ({to}){a}")
+        let fits = match to.is_signed() {
+            true => format!("{}({a}) < {high}", self.function("fabs", from)),
+            false => format!("{low} < {a} && {a} < {high}"),
+        };
+        format!(
+            "{}({fits}) ? ({to}){a} : {a} != {a} ? ({to})0 : {a} < {high} ? {min} : {max}",
+            self.likely
+        )
     }
 
     /// The result can be an operand.
@@ -124,9 +142,8 @@ pub(super) fn binary(operator: Binary, ty: Type, a: &str, b: &str) -> String {
             let [quotient, rest] = [Binary::Divide, Binary::Remainder].map(|o| binary(o, ty, a, b));
             let is_high = format!("({rest} != 0 && ({rest} ^ {b}) < 0)");
             match operator {
-                // An index is usually in range already, and dividing is slow.
                 Binary::Modulo => {
-                    format!("({ty})({a} >= 0 && {a} < {b} ? {a} : {rest} + ({is_high} ? {b} : 0))")
+                    format!("({ty})({rest} + ({is_high} ? {b} : 0))")
                 }
                 _ => format!("({ty})({quotient} - {is_high})"),
             }
@@ -138,8 +155,7 @@ pub(super) fn binary(operator: Binary, ty: Type, a: &str, b: &str) -> String {
         Binary::Remainder if ty.is_signed() => {
             format!("({ty})({b} == 0 || {b} == -1 ? 0 : {a} % {b})")
         }
-        Binary::Modulo => format!("({ty})({a} < {b} ? {a} : {b} == 0 ? 0 : {a} % {b})"),
-        Binary::Remainder => format!("({ty})({b} == 0 ? 0 : {a} % {b})"),
+        Binary::Remainder | Binary::Modulo => format!("({ty})({b} == 0 ? 0 : {a} % {b})"),
         Binary::Min => pick('<'),
         Binary::Max => pick('>'),
         Binary::And => format!("({ty})({a} & {b})"),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::ranges::{Analysis, Doubt, Proof};
-use super::{expand_maths, hoist, optimise, simplify};
+use super::{expand_maths, hoist, optimise, recurrences, simplify};
 use crate::ir::{
     Assumptions, Binary, Builder, Counted, Id, Kernel, Operation, Statement, ValueId, VariableId,
     walk,
@@ -71,7 +71,7 @@ pub fn finish(analysis: &Analysis, proof: &Proof, mut assumptions: Assumptions) 
     optimise(&mut program);
     hoist::invariants(&mut program);
     simplify::reuse_loads(&mut program);
-    let mut program = hoist::elements(program);
+    let mut program = recurrences::forward(hoist::elements(program));
     optimise(&mut program);
     let kernel = Kernel::new(program).expect("these passes keep a kernel valid");
     expand_maths(&kernel).into_owned()

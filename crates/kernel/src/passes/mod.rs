@@ -2,6 +2,7 @@
 
 mod algebra;
 mod compact;
+mod conditions;
 mod constants;
 mod dead;
 mod exits;
@@ -11,6 +12,7 @@ mod locals;
 mod maths;
 mod origin;
 mod ranges;
+mod recurrences;
 mod selects;
 mod shuffles;
 mod simplify;
@@ -38,6 +40,7 @@ pub fn optimise(program: &mut Program) {
         simplify::simplify(program);
         dead::remove(program);
         selects::flatten(program);
+        conditions::nest(program);
         if program.body == before {
             break;
         }

@@ -74,6 +74,7 @@ typedef float f32;
 #define sqrt_f32(a) sqrt(a)
 #endif
 ",
+        likely: "",
         maths_prefix: "",
         f32_suffix: "",
         from_bits: ["as_float", "as_double"],
@@ -147,6 +148,7 @@ const CUDA_ATOMICS: Atomics = Atomics {
 pub(super) const CUDA: Gpu = Gpu {
     scalar: Dialect {
         preamble: cpp_preamble!(""),
+        likely: "",
         maths_prefix: "",
         f32_suffix: "f",
         from_bits: ["__uint_as_float", "__longlong_as_double"],
@@ -208,6 +210,7 @@ pub(super) const HIP: Gpu = Gpu {
   group_fence(__ATOMIC_RELEASE), __builtin_amdgcn_s_barrier(), group_fence(__ATOMIC_ACQUIRE)
 "
         ),
+        likely: "",
         maths_prefix: "__builtin_",
         f32_suffix: "f",
         from_bits: ["as_f32", "as_f64"],

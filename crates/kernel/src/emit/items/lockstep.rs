@@ -171,7 +171,7 @@ fn synchronises(statement: &Statement) -> bool {
     })
 }
 
-fn can_fault(statement: &Statement) -> bool {
+pub(super) fn can_fault(statement: &Statement) -> bool {
     match statement.place() {
         Some(place) => place.checked().next().is_some(),
         None => matches!(statement, Statement::Check(..) | Statement::Bound { .. }),

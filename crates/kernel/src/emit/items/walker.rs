@@ -1,12 +1,12 @@
 //! Prints a kernel's statements for one item in each thread.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::atomics::{Helper, Kind};
 use super::dialects::Gpu;
 use super::dispatch::{THREADS, order};
 use super::interface::{Slot, slots};
-use super::lockstep::Lockstep;
+use super::lockstep::{Lockstep, can_fault};
 use super::memory::Memory;
 use crate::Type;
 use crate::emit::scalar::stored;
@@ -38,6 +38,7 @@ pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
         volatile: kernel.volatile_loads(),
         lockstep: Lockstep::default(),
         hoisted: HashSet::new(),
+        first_values: HashMap::new(),
         order: order(kernel),
         text: Text::default(),
         atomics: BTreeSet::from([claim()]),
@@ -70,6 +71,7 @@ pub(super) struct Walker<'a> {
     pub lockstep: Lockstep,
     /// The values and variables that were declared ahead of their definitions.
     pub hoisted: HashSet<String>,
+    first_values: HashMap<VariableId, ValueId>,
     order: [usize; 3],
     /// The entry function.
     pub text: Text,
@@ -207,6 +209,7 @@ impl<'a> Walker<'a> {
                 self.define(value, &expression);
             }
             &Statement::Declare(variable, value) => {
+                self.first_values.insert(variable, value);
                 self.assign(
                     self.type_of(value),
                     &format!("x{}", variable.0),
@@ -274,8 +277,10 @@ impl<'a> Walker<'a> {
                 put!(self.text, "}} end{}:;", label.0);
             }
             Statement::Loop(label, body) => {
-                self.text.line("for (;;) {");
-                self.text.line("if (faulted) break;");
+                match self.unrolls(*label, body) {
+                    true => self.text.lines("#pragma unroll\nfor (;;) {"),
+                    false => self.text.lines("for (;;) {\nif (faulted) break;"),
+                }
                 self.block(body);
                 put!(self.text, "}} end{}:;", label.0);
             }
@@ -295,6 +300,30 @@ impl<'a> Walker<'a> {
                 self.define(result, &expression);
             }
         }
+    }
+
+    /// Whether a loop is the short inner one of a tile. Compilers often leave those rolled, and then
+    /// counting and addressing take as long as the arithmetic.
+    fn unrolls(&self, label: Label, body: &[Statement]) -> bool {
+        const MOST_TURNS: u64 = 32;
+        const MOST_STATEMENTS: u64 = 4000;
+        let constant = |value: ValueId| match self.memory.operations[value.index()]? {
+            Operation::Constant(constant) => Some(constant.bits),
+            _ => None,
+        };
+        let turns = Counted::of(label, body).and_then(|counted| {
+            let first = constant(*self.first_values.get(&counted.counter)?)?;
+            constant(counted.end)?
+                .checked_sub(first)?
+                .checked_div(constant(counted.step)?)
+        });
+        let (mut size, mut is_plain) = (0, true);
+        walk(body, &mut |statement| {
+            size += 1;
+            is_plain &= !matches!(statement, Statement::Loop(..)) && !can_fault(statement);
+        });
+        is_plain
+            && turns.is_some_and(|turns| turns <= MOST_TURNS && turns * size <= MOST_STATEMENTS)
     }
 
     fn define(&mut self, value: ValueId, expression: &str) {

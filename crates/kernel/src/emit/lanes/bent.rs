@@ -8,7 +8,7 @@ use super::super::text::put;
 use super::classify::{Class, Classes};
 use super::outline::{Outline, inputs};
 use super::{C, Walker};
-use crate::ir::{Binary, Kernel, Operation, Statement, ValueId};
+use crate::ir::{Binary, Kernel, Operation, Place, Statement, ValueId};
 
 /// The most operations in the expression for one lane, which is printed at each use.
 const MOST_OPERATIONS: usize = 8;
@@ -84,6 +84,15 @@ impl Classes {
 impl Walker<'_> {
     pub(super) fn define_bent(&mut self, value: ValueId, operation: Operation) {
         let (ty, name) = (self.type_of(value), self.name(value));
+        if let Operation::Binary(Binary::FromEnd, index, length) = operation
+            && self.is_long()
+        {
+            // This takes a third of the time to compile, but any negative index goes lane by lane.
+            let (i, n, rest) = (self.name(index), self.name(length), self.straight(index));
+            put!(self.text, "const {ty} {name} = {i};");
+            let text = format!("({i} | {n}) >= 0 && {i} < 1ll << 62 ? least({rest}, LANES) : 0");
+            return put!(self.text, "const u64 straight{} = {text};", value.index());
+        }
         let first = C.expression(self.kernel, ty, operation, &|v| self.in_lane(v, "0"));
         put!(
             self.text,
@@ -139,6 +148,42 @@ impl Walker<'_> {
             Class::Bent | Class::Linear(1) => "-1".into(),
             _ => "0".into(),
         }
+    }
+
+    /// Loads each lane's element by a call, which compiles faster than a loop. That needs an access
+    /// that is sure to be in bounds, and whose only bend is that of a negative index.
+    pub(super) fn load_from_end(&mut self, place: &Place) -> Option<Vec<String>> {
+        let axis = place
+            .indices
+            .iter()
+            .position(|&index| self.classes.of(index) == Class::Bent)?;
+        let Operation::Cast(signed) = self.outline.operation(place.indices[axis])? else {
+            return None;
+        };
+        let Operation::Binary(Binary::FromEnd, index, length) = self.outline.operation(signed)?
+        else {
+            return None;
+        };
+        let ty = self.stored_type(place);
+        let suits = self.is_long() && self.classes.of(index) == Class::Linear(1) && ty.size() >= 4;
+        if !suits || place.checked().next().is_some() {
+            return None;
+        }
+        let (at, i, n, size) = (
+            self.address(place, "0"),
+            self.name(index),
+            self.name(length),
+            ty.size(),
+        );
+        let lanes = self.fresh("t");
+        put!(self.text, "{ty}s {lanes};");
+        put!(
+            self.text,
+            "load_from_end(&{lanes}, {size}, {at}, {i}, {n}, on);"
+        );
+        Some(self.each_part(ty, |lane| {
+            format!("{lanes}.part[{}]", lane / self.part_lanes(ty))
+        }))
     }
 
     /// A bent value in one lane.

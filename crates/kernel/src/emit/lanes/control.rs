@@ -170,7 +170,11 @@ impl Walker<'_> {
             Class::Uniform => format!("!{}", self.name(condition)),
             _ => format!("on & ~{}", self.name(condition)),
         };
-        put!(self.text, "if ({failed}) {}", fault(site, Vec::new()));
+        put!(
+            self.text,
+            "if (!LIKELY(!({failed}))) {}",
+            fault(site, Vec::new())
+        );
     }
 
     fn branch(&mut self, condition: ValueId, then: &[Statement], otherwise: &[Statement]) {

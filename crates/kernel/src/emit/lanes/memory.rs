@@ -44,7 +44,8 @@ impl Walker<'_> {
                 },
                 |p, at, on| format!("{} = load_{memory}({at}, {on});", parts[p]),
                 |this| {
-                    for (part, source) in parts.iter().zip(by_lane(this)) {
+                    let sources = this.load_from_end(place).unwrap_or_else(|| by_lane(this));
+                    for (part, source) in parts.iter().zip(sources) {
                         put!(this.text, "{part} = {source};");
                     }
                 },
@@ -244,10 +245,13 @@ impl Walker<'_> {
             .find(is_bent)
             .map(|&index| self.straight(index));
         if let Some(straight) = &straight {
-            put!(
-                self.text,
-                "if (LIKELY({straight} >= LANES || !(on >> {straight}))) {{"
-            );
+            // The lanes beyond a bend may all be off, as at the end of a row.
+            let or_is_off = if self.is_long() {
+                String::new()
+            } else {
+                format!(" || !(on >> {straight})")
+            };
+            put!(self.text, "if (LIKELY({straight} >= LANES{or_is_off})) {{");
         }
         if !is_foreseen {
             self.check_linear(place);

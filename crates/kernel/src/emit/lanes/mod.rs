@@ -42,6 +42,7 @@ pub use entry::{GRID_WORDS, STOPPED};
 
 const C: Dialect = Dialect {
     preamble: include_str!("c/common.c"),
+    likely: "LIKELY",
     maths_prefix: "__builtin_",
     f32_suffix: "f",
     from_bits: ["u32_as_f32", "u64_as_f64"],
@@ -102,6 +103,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether it is serial code, whose loops gain from being unrolled.
+    pub fn is_serial(&self) -> bool {
+        self.lanes == 1
+    }
+
     /// The number of independent pieces of a launch: groups, or else runs of lanes.
     pub fn units(&self, grid: &Grid) -> u64 {
         match *grid {
@@ -248,7 +254,7 @@ struct Walker<'k> {
 
 impl Walker<'_> {
     fn is_serial(&self) -> bool {
-        self.lane_loops.is_some()
+        self.plan.is_serial()
     }
 
     /// Whether the kernel would take too long to compile if each access had several forms.

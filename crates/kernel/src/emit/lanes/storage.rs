@@ -58,9 +58,10 @@ impl Walker<'_> {
                 true => size.to_string(),
                 false => format!("{size} * words[{}]", length + axes),
             };
+            // The mask tells the compiler that a length has no sign.
             put!(
                 self.text,
-                "const u64 n{a}_{axis} = words[{length}], s{a}_{axis} = {stride};"
+                "const u64 n{a}_{axis} = words[{length}] & -1ull >> 1, s{a}_{axis} = {stride};"
             );
         }
         Storage {

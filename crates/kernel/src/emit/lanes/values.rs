@@ -77,7 +77,7 @@ impl Walker<'_> {
             let ty = self.type_of(value);
             if self.classes.of(value) == Class::Varying && ty != Type::Bool {
                 let (name, parts) = (self.name(value), self.parts(value).join(", "));
-                put!(self.text, "const {}s {name}s = {{{{{parts}}}}};", held(ty));
+                put!(self.text, "{}s {name}s = {{{{{parts}}}}};", held(ty));
             }
         }
     }

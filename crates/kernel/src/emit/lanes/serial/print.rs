@@ -2,12 +2,19 @@
 
 use super::super::super::scalar::binary;
 use super::super::super::text::put;
-use super::super::vector::{compare, held};
+use super::super::classify::Class;
+use super::super::vector::compare;
 use super::super::{C, Walker};
 use super::LaneLoop;
 use super::carried::Partial;
 use super::dependence::Sum;
+use crate::Type;
 use crate::ir::{Binary, Comparison, Counted, Operation, Statement, ValueId};
+
+/// The most ordered statements of a loop that are repeated for each lane.
+const MOST_UNROLLED: usize = 6;
+/// Aligning may take one more run, which a shorter loop does not repay.
+const LEAST_RUNS_TO_ALIGN: usize = 8;
 
 impl Walker<'_> {
     pub(in super::super) fn lane_loop(&mut self, found: &LaneLoop, body: &[Statement]) {
@@ -39,6 +46,7 @@ impl Walker<'_> {
         );
         put!(self.text, "count = least((u64){end} - (u64)x{x}, LANES);");
         self.keep_apart(found);
+        self.align_run(found, body);
         self.text.line("u32 on = first(count);");
         for (position, statement) in body.iter().enumerate() {
             let is_counting = position + 1 == start || position + 1 == body.len();
@@ -91,6 +99,53 @@ impl Walker<'_> {
         }
     }
 
+    /// A vector that straddles two cache lines costs two accesses, so a long loop starts with a run
+    /// that ends at a line of the first array that it stores to.
+    fn align_run(&mut self, found: &LaneLoop, body: &[Statement]) {
+        let Counted {
+            counter, now, end, ..
+        } = found.counted;
+        let start = self.outline.values[now.index()].start;
+        let index = |&index: &ValueId| match self.outline.operation(index) {
+            _ if self.outline.values[index.index()].start < start => Some(self.name(index)),
+            operation if index == now || operation == Some(Operation::Cast(now)) => {
+                Some(format!("x{}", counter.index()))
+            }
+            _ => None,
+        };
+        let first = body.iter().find_map(|statement| match statement {
+            Statement::Store(place, _) if self.classes.is_consecutive(self.kernel, place) => {
+                Some((
+                    place,
+                    place
+                        .indices
+                        .iter()
+                        .map(index)
+                        .collect::<Option<Vec<_>>>()?,
+                ))
+            }
+            _ => None,
+        });
+        let Some((place, indices)) = first else {
+            return;
+        };
+        let (storage, ty) = (&self.arrays[place.array.index()], self.stored_type(place));
+        let offset: String = indices
+            .iter()
+            .zip(&storage.strides)
+            .map(|(i, stride)| format!(" + {i} * {stride}"))
+            .collect();
+        let (left, lanes) = (
+            format!("(u64){} - (u64)x{}", self.name(end), counter.index()),
+            self.part_lanes(ty),
+        );
+        let skew = format!("({}{offset}) / {} % {lanes}", storage.address, ty.size());
+        put!(
+            self.text,
+            "if ({left} > {LEAST_RUNS_TO_ALIGN} * LANES && {skew}) count = least(count, LANES - {skew});"
+        );
+    }
+
     fn in_order(&mut self, found: &LaneLoop, body: &[Statement]) {
         let ordered = Vec::from_iter(body.iter().filter(|statement| found.is_ordered(statement)));
         if ordered.is_empty() {
@@ -102,9 +157,27 @@ impl Walker<'_> {
                 .flat_map(|statement| statement.operands())
                 .collect(),
         );
-        self.text
-            .line("_Pragma(\"GCC unroll 4\") for (int lane = 0; lane < count; lane++) {");
-        for statement in ordered {
+        // A whole run is unrolled, and reads its lanes from memory, which is faster than extracting them.
+        let mut varying = Vec::from_iter(ordered.iter().flat_map(|statement| statement.operands()));
+        varying.retain(|&value| {
+            self.classes.of(value) == Class::Varying && self.type_of(value) != Type::Bool
+        });
+        for value in varying {
+            put!(self.text, "SETTLE({}s);", self.name(value));
+        }
+        if ordered.len() <= MOST_UNROLLED {
+            self.text
+                .line("if (count == LANES) UNROLL for (int lane = 0; lane < LANES; lane++) {");
+            self.one_lane(&ordered);
+            self.text.line("else");
+        }
+        self.text.line("for (int lane = 0; lane < count; lane++) {");
+        self.one_lane(&ordered);
+    }
+
+    /// The body of a loop over the lanes, and its end.
+    fn one_lane(&mut self, ordered: &[&Statement]) {
+        for &statement in ordered {
             let operand = |value| self.in_lane(value, "lane");
             let line = match *statement {
                 Statement::Let(value, operation) => {
@@ -152,29 +225,37 @@ impl Walker<'_> {
     fn combine(&mut self, partial: &Partial) {
         let (total, own) = (partial.total.index(), partial.own.index());
         let ty = self.kernel.variables[own];
-        let parts = Vec::from_iter(
+        let mut parts = Vec::from_iter(
             self.variable_slots(partial.own)
                 .into_iter()
                 .map(|slot| slot.1),
         );
-        let halves = binary(partial.operation, ty, "all.lane[i]", "all.lane[i + half]");
-        put!(
-            self.text,
-            "{{
-               {}s all = {{{{{}}}}};
-               UNROLL for (int half = LANES / 2; half; half /= 2)
-                 UNROLL for (int i = 0; i < half; i++) all.lane[i] = {halves};",
-            held(ty),
-            parts.join(", ")
-        );
+        while parts.len() > 1 {
+            let high = parts.split_off(parts.len() / 2);
+            parts = self.bind(ty, self.binary(partial.operation, ty, &parts, &high));
+        }
+        let lanes = self.part_lanes(ty);
+        for half in (0..lanes.ilog2()).map(|bit| 1 << bit) {
+            let others: String = (0..lanes)
+                .map(|lane| format!(", {}", lane ^ half))
+                .collect();
+            let swapped = self.bind(
+                ty,
+                vec![format!(
+                    "__builtin_shufflevector({0}, {0}{others})",
+                    parts[0]
+                )],
+            );
+            parts = self.bind(ty, self.binary(partial.operation, ty, &parts, &swapped));
+        }
+        let all = format!("{}[0]", parts[0]);
         let result = match partial.operation {
-            _ if ty.is_float() => format!("all.lane[0] == 0 ? zero{own} : all.lane[0]"),
+            _ if ty.is_float() => format!("{all} == 0 ? zero{own} : {all}"),
             operation @ (Binary::Add | Binary::Xor) => {
-                binary(operation, ty, &format!("x{total}"), "all.lane[0]")
+                binary(operation, ty, &format!("x{total}"), &all)
             }
-            _ => "all.lane[0]".into(),
+            _ => all,
         };
         put!(self.text, "x{total} = {result};");
-        self.text.line("}");
     }
 }
