@@ -45,7 +45,9 @@ impl Executable {
                 Err(why) if why.kind() == ErrorKind::Cancelled => return Err(why),
                 Err(why) => {
                     static NO_COMPILER: Once = Once::new();
-                    let text = format!("kernels run in the interpreter, which is slow: {why}");
+                    let text = format!(
+                        "kernels run in the interpreter, which is several times slower: {why}"
+                    );
                     NO_COMPILER.call_once(|| crate::warn(text));
                     Code::Interpreter(Interpreter::new(&ir))
                 }

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
+mod analysis;
 mod case;
 mod cases;
 mod compilers;

@@ -13,8 +13,8 @@ use crate::emit::scalar::stored;
 use crate::emit::text::{Text, put};
 use crate::emit::{Source, entry_name};
 use crate::ir::{
-    ArrayId, Atomic, Binary, Id, Kernel, Operation, Place, SiteId, Space, Statement, Unary,
-    ValueId, walk,
+    ArrayId, Atomic, Binary, Counted, Id, Kernel, Label, Operation, Place, SiteId, Space,
+    Statement, Unary, ValueId, VariableId, walk,
 };
 use crate::launch::{MAX_GROUP_SIZE, REPORTED_AXES, SHUFFLE_WIDTH};
 

@@ -1,5 +1,3 @@
-/* A CPU does not follow so many rows by itself. */
-#define AHEAD(at) __builtin_prefetch(AT(const void, at + 256), 0, 2)
 /* Transposes the given columns of the rows of the lanes that are on. Each round of interleaving
    moves one bit of a row's number into its column's. */
 #define FILL_TILE(T, n) \
@@ -7,7 +5,7 @@
     enum { SIDE = WIDTH / sizeof(T) }; \
     for (int part = 0; part < LANES / SIDE; part++, on >>= SIDE) { \
       T##v x[SIDE], y[SIDE]; \
-      UNROLL EACH(T, i) x[i] = load_##T(at, -(on >> i & 1) & columns), AHEAD(at), at += stride; \
+      UNROLL EACH(T, i) x[i] = load_##T(at, -(on >> i & 1) & columns), at += stride; \
       UNROLL for (int round = 1; round < SIDE; round *= 2) { \
         UNROLL for (int i = 0; i < SIDE / 2; i++) { \
           y[2 * i] = __builtin_shufflevector(x[i], x[i + SIDE / 2], ZIP_LOW##n); \
