@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -115,9 +115,9 @@ def number_dtype(value: Any) -> np.dtype[Any] | None:
     if is_numbas(value):
         kinds = {base.__name__ for base in type(value).__mro__}
         if "Record" in kinds:
-            return np.dtype(value.dtype)
+            return cast(np.dtype[Any], value.dtype)
         if kinds & {"Number", "Boolean"} and value.name in np.sctypeDict:
-            return np.dtype(value.name)
+            return np.dtype(str(value.name))
     return None
 
 

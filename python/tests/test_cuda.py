@@ -336,6 +336,32 @@ def test_a_program_can_ask_about_its_device_and_time_a_launch(anywhere, capsys):
     assert start.elapsed_time(end) > 0 and x.tolist() == [1] * 3
 
 
+def test_a_fault_names_only_the_kernels_line(anywhere):
+    @cuda.jit
+    def unguarded(x):
+        x[cuda.grid(1)] = 1
+
+    with pytest.raises(ab.KernelError, match=r'(?s)^kernel "unguarded" stopped.*x\[cuda\.grid'):
+        unguarded.forall(3)(cuda.device_array(3))
+
+
+def test_wrappers_and_addresses_stand_for_their_arrays(anywhere):
+    class Wrapper:
+        def __init__(self, interface):
+            self.__cuda_array_interface__ = interface
+
+    array = cuda.to_device(np.zeros(3, np.int32))
+    if not hasattr(array, "__cuda_array_interface__"):
+        pytest.skip("with NVIDIA's driver, device arrays give out no addresses")
+    interface = array[1:].__cuda_array_interface__
+    increment[1, 3](Wrapper(interface))
+    cuda.jit("void(CPointer(int32))")(increment.py_func)[1, 1](interface["data"][0])
+    assert array.copy_to_host().tolist() == [0, 2, 1]
+    for foreign in {"data": (int(interface["data"][0]), False)}, {"shape": (9,)}:
+        with pytest.raises(ab.Error, match="through NumPy"):
+            increment[1, 3](Wrapper(interface | foreign))
+
+
 def test_a_function_that_exec_made_needs_no_text():
     names = {}
     exec("def seven(x):\n    x[0] = " + str(3 + 4), names)

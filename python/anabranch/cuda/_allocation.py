@@ -32,7 +32,7 @@ def to_device(
 
 def unwrapped(obj: Any) -> Any:
     """The device array that `obj` stands for, or else `obj`."""
-    return as_cuda_array(obj) if is_cuda_array(obj) else obj
+    return as_cuda_array(obj) if type(obj) is not np.ndarray and is_cuda_array(obj) else obj
 
 
 def pinned_array(

@@ -23,10 +23,11 @@ class Address(int):
 class DeviceNDArray(_missing.Partial):
     """An array that stays on the device between launches. `to_device` makes one."""
 
-    __slots__ = ("__weakref__", "_host", "_memory", "stream")
+    __slots__ = ("__weakref__", "_host", "_memory", "_sort", "stream")
 
     def __init__(self, host: NDArray[Any], memory: Memory | None = None, stream: Any = 0) -> None:
         self._host, self._memory, self.stream = host, memory or Memory(), stream
+        self._sort = host.dtype, host.ndim
 
     def __repr__(self) -> str:
         return f"<DeviceNDArray of {self.dtype}, shape {self.shape}>"

@@ -10,7 +10,7 @@ from .._source import received
 def define(name: str, count: int, body: Sequence[str], names: dict[str, Any]) -> FunctionType:
     """A function of `a0`, `a1` and so on. The program's own text is never part of `body`."""
     lines = [f"def function({arguments(count)}):\n", *(f"    {line}\n" for line in body)]
-    namespace = names | {"__name__": __name__}
+    namespace: dict[str, Any] = names | {"__name__": __name__}
     exec(compile("".join(lines), f"<generated for {name}>", "exec"), namespace)
     function: FunctionType = namespace["function"]
     function.__name__, received[function] = name, lines

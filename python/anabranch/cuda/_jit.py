@@ -2,72 +2,39 @@
 
 import inspect
 import operator
-import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, overload
 
 import numpy as np
 from numpy import ndarray
 
-from .. import _intrinsics, _native
+from .. import _native
 from .._arguments import integer
 from .._errors import ArgumentError
-from .._kernel import DeviceFunction, Function, Kernel, plain
-from .._pickling import Decorated
-from .._types import ArrayType, NumberType, Signature, stated
-from . import _devices, _generated, _missing
+from .._kernel import Function
+from .._types import ArrayType, NumberType, Signature
+from . import _devices, _missing
 from ._allocation import unwrapped
 from ._arrays import DeviceNDArray
-from ._memory import run_on_device
+from ._functions import (
+    NumbaFunction,
+    NumbaKernel,
+    Portable,
+    casts,
+    overloaded,
+    python_function,
+    require_harmless,
+    run,
+)
 from ._signatures import cast, example, nearest, read_signatures, type_of, void
 from ._streams import Stream
 from .args import InOut
 
 _BLOCK_OF_FORALL = 256
 _MOST_CONFIGURATIONS = 64
-
-
-class NumbaKernel(Kernel):
-    """A kernel with Numba's typing rules, which reads its globals only once, as Numba's do."""
-
-    _rules = "numba"
-
-    def _read(self, name: str, argument: Any) -> Any:
-        return super()._read(name, argument if type(argument) in _ARRAYS else unwrapped(argument))
-
-
-class Portable(Decorated):
-    """As in Numba, even plain `pickle` sends a nested function, if cloudpickle is installed."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        restore, parts = super().__reduce__()
-        if "<locals>" in self._source.function.__qualname__ and find_spec("cloudpickle"):
-            return _load, (restore, import_module("cloudpickle").dumps(parts))
-        return restore, parts
-
-
-def _load(restore: Function, parts: bytes) -> Any:
-    return restore(*pickle.loads(parts))
-
-
-class NumbaFunction(DeviceFunction):
-    """A device function with Numba's typing rules."""
-
-    _rules = "numba"
-
-
-def run(launch: _native.Launch, arguments: Sequence[Any]) -> None:
-    """Launch on the current device."""
-    device = _devices.get_current_device()
-    if device._is_host:
-        launch(*arguments)
-    else:
-        run_on_device(launch.options(device=device._place), arguments)
 
 
 class Configured:
@@ -108,7 +75,7 @@ class Configured:
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         dispatcher = self.dispatcher
         given: Sequence[Any] = dispatcher._bind(arguments, keywords) if keywords else arguments
-        for extension in reversed(dispatcher.extensions):
+        for extension in dispatcher.extensions[::-1]:
             given = [extension.prepare_args(type_of(a), a, stream=0, retr=[])[1] for a in given]
         if dispatcher._signatures:
             given = dispatcher._cast(given)
@@ -134,7 +101,7 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
     __name__: str
 
     def __init__(self, function: Function, signatures: Sequence[Signature], device: bool) -> None:
-        super().__init__(function, *(_casts(signatures[0]) if len(signatures) == 1 else ()))
+        super().__init__(function, *(casts(signatures[0]) if len(signatures) == 1 else ()))
         self.py_func, self._signatures, self._is_device = function, list(signatures), device
         self._configured: dict[Any, Configured] = {}
         self._plans: dict[Any, list[tuple[int, Any]]] = {}
@@ -217,13 +184,22 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
 
     def _cast(self, arguments: Sequence[Any]) -> list[Any]:
         """The arguments as the nearest signature states them."""
-        key = tuple([(a.dtype, a.ndim) if type(a) in _ARRAYS else type(a) for a in arguments])
-        result = list(arguments)
+        sorts = []
+        for one in arguments:
+            sort: Any = type(one)
+            if sort is DeviceNDArray:
+                sort = one._sort
+            elif sort is ndarray:
+                sort = one.dtype, one.ndim
+            sorts.append(sort)
+        key, result = tuple(sorts), list(arguments)
         if (plan := self._plans.get(key)) is not None:
-            with suppress(OverflowError, ValueError):
+            try:
                 for position, number in plan:
                     result[position] = number(result[position])
                 return result
+            except (OverflowError, ValueError):
+                pass
         bound = [unwrapped(one) for one in self._bind(arguments, {})]
         types = [type_of(one.value if isinstance(one, InOut | Enum) else one) for one in bound]
         wanted = nearest(self.__name__, types, self._signatures).args
@@ -235,35 +211,17 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
 
     def _translate(self, session: Any) -> _native.Function:
         if len(self._signatures) > 1:
-            return self._overloaded._translate(session)
+            return overloaded(self.py_func, self._signatures)._translate(session)
         return super()._translate(session)
-
-    @cached_property
-    def _overloaded(self) -> NumbaFunction:
-        """Calls the first signature that has the arguments' types, or holds them, or takes them."""
-        count = len(self._signatures[0].args)
-        names: dict[str, Any] = {"refuse": _intrinsics.refuse}
-        body = []
-        for test in _has_type, _fits_type, _converts_to:
-            names[test.__name__] = test
-            for number, signature in enumerate(self._signatures):
-                names[f"f{number}"] = NumbaFunction(self.py_func, *_casts(signature))
-                tests = ["True"]
-                for at, type_ in enumerate(signature.args):
-                    if isinstance(type_, NumberType | ArrayType):
-                        names[f"t{number}_{at}"], ndim, _ = stated(type_)
-                        name = (_has_type if ndim else test).__name__
-                        tests.append(f"{name}(a{at}, t{number}_{at}, {ndim})")
-                call = f"return f{number}({_generated.arguments(count)})"
-                body.append(f"{'el' if body else ''}if {' and '.join(tests)}: {call}")
-        body.append("else: refuse('the function has no signature for these arguments')")
-        return NumbaFunction(_generated.define(self.__name__, count, body, names))
 
     def _check(self) -> None:
         """With a signature, mistakes show at once, and the globals are read now."""
         count = len(inspect.signature(self.py_func).parameters)
         for signature in self._signatures:
-            if len(signature.args) != count and not self.py_func.__code__.co_flags & _VARARGS:
+            if (
+                len(signature.args) != count
+                and not self.py_func.__code__.co_flags & inspect.CO_VARARGS
+            ):
                 raise ArgumentError(
                     f"`{self.__name__}` has {count} parameters, but a signature states "
                     f"{len(signature.args)}"
@@ -272,57 +230,11 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
                 self._kernel._check([example(one) for one in signature.args])
 
 
-_ARRAYS = (ndarray, DeviceNDArray)
-_VARARGS = inspect.CO_VARARGS
-
-
 def _is_plain(argument: Any, wanted: Any) -> bool:
     if isinstance(wanted, ArrayType):
-        return type(argument) in _ARRAYS and argument.dtype == wanted.dtype.dtype
+        return type(argument) in (ndarray, DeviceNDArray) and argument.dtype == wanted.dtype.dtype
     is_number = isinstance(argument, int | float | complex | np.number | np.bool_)
     return is_number and isinstance(wanted, NumberType)
-
-
-def _casts(signature: Signature) -> tuple[NumberType | None, Sequence[Any]]:
-    """What a `DeviceFunction` casts its result and its arguments to. Records need no cast."""
-
-    def number(type_: Any) -> NumberType | None:
-        return type_ if isinstance(type_, NumberType) and type_.dtype.kind != "V" else None
-
-    return number(signature.return_type), [number(one) for one in signature.args]
-
-
-def _has_type(x: Any, dtype: Any, ndim: int) -> Any:
-    return _intrinsics.ndim(x) == ndim and x.dtype == dtype
-
-
-def _fits_type(x: Any, dtype: Any, ndim: int) -> Any:
-    return _intrinsics.ndim(x) == 0 and np.result_type(x.dtype.type(0), dtype.type(0)) == dtype
-
-
-def _converts_to(x: Any, dtype: Any, ndim: int) -> Any:
-    return _intrinsics.ndim(x) == 0 and (
-        _intrinsics.kind(x) < 4 or _intrinsics.kind(dtype.type(0)) == 4
-    )
-
-
-# They tune or debug NVIDIA's compiler, or belong to `numba.jit` and never had an effect.
-_HARMLESS = """inline forceinline debug opt lineinfo cache fastmath max_registers launch_bounds lto
-    shared_memory_carveout boundscheck nopython nogil parallel error_model target"""
-
-
-def require_harmless(user: str, options: dict[str, Any]) -> None:
-    for name, value in options.items():
-        if name == "link" and value:
-            _missing.refuse("jit(link)")
-        if name not in (*_HARMLESS.split(), "link"):
-            raise ArgumentError(f"`cuda.{user}` has no option `{name}`: leave it out")
-
-
-def python_function(function: Any) -> Function:
-    """What a decorator of Numba or of this package was given."""
-    found: Function = plain(getattr(function, "py_func", function))
-    return found
 
 
 @overload

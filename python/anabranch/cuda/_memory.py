@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from .._errors import KernelError
 from .._handles import DeviceArray
 from .._native import Launch
 from .._overlap import is_same_view, overlap
@@ -80,6 +81,11 @@ def run_on_device(launch: Launch, arguments: Sequence[Any]) -> None:
         except _Overlap:
             _launching.taken = None
             launch(*arguments)
+        except KernelError as error:
+            # That a launch is a task, which this file submits, is no concern of the program's.
+            if str(error).startswith(__file__):
+                error.args = (str(error).partition(" failed: ")[2],)
+            raise
         finally:
             _launching.taken = outer
             for memory, _ in taken:

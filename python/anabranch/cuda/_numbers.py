@@ -86,7 +86,7 @@ def exp10(x: Any) -> Any:
 
 def typed(name: str, function: Any, result: Any, *types: Any) -> Any:
     """`function` with its arguments cast to `types`, and its result to `result`."""
-    first, second, third = (*types, None, None)[:3]
+    first, second, third = (types * 3)[:3]
 
     def of_one(x: Any) -> Any:
         return result(function(first(x)))

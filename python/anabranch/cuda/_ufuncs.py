@@ -17,7 +17,7 @@ from .._vectorize import Choice, Vectorized
 from . import _devices, _generated
 from ._allocation import device_array, unwrapped
 from ._arrays import DeviceNDArray
-from ._jit import NumbaFunction, NumbaKernel, Portable, python_function, require_harmless, run
+from ._functions import NumbaFunction, NumbaKernel, Portable, python_function, require_harmless, run
 from ._signatures import cast, nearest, read_signatures, type_of, void
 
 _FOLDED_AT_ONCE = 8
@@ -126,7 +126,7 @@ class Ufunc(Portable, Vectorized):
     def __call__(self, *arguments: Any, out: Any = None, stream: Any = 0) -> Any:  # type: ignore[override]
         """Apply the function to each element, on the current device."""
         device = _devices.get_current_device()
-        *given, out = [a if type(a) is np.ndarray else unwrapped(a) for a in (*arguments, out)]
+        *given, out = map(unwrapped, (*arguments, out))
         if not any(type(one) is DeviceNDArray for one in (*given, out)):
             return super().__call__(*given, out=out, device=device._place)
         if device._is_host:

@@ -8,6 +8,6 @@ __all__ = ["transpose"]
 def transpose(a: DeviceNDArray, b: DeviceNDArray | None = None) -> DeviceNDArray:
     """Copy the transpose of `a` into `b`, or into a new array, and return that."""
     if b is None:
-        return a.T
-    b.copy_to_device(a.T)
+        return a.transpose()
+    b.copy_to_device(a.transpose())
     return b
