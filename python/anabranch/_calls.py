@@ -1,64 +1,31 @@
-"""Translates calls: of built-in functions, of the package's own and of the program's."""
+"""Translates calls, and above all those of built-in functions."""
 
 import ast
 import inspect
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache
-from types import FunctionType
+from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from . import _advice, _array_functions, _builtins, _intrinsics, _native, _printing
-from ._constants import Callee, Constant
-from ._expressions import Expressions, is_starred
-from ._limits import Bulk, measure
-from ._nodes import Node, Traits, parameters_of
-from ._source import Source
+from . import _advice, _builtins, _intrinsics, _native, _printing
+from ._callees import Callees, among, prelude
+from ._constants import Constant
+from ._expressions import is_starred
+from ._nodes import Node, Traits
 from ._types import number_dtype
-from ._values import PYTHON_TYPES, Value, is_dtype, is_library, is_live
+from ._values import PYTHON_TYPES, Value, is_dtype, is_live
 
 _Number = int | float | complex | np.generic
 # Python computes these for constants, with the same result on every machine.
 _EXACT = (abs, divmod, max, min)
 
-# The package's functions that need nothing of the program are translated once.
-_library: WeakKeyDictionary[Any, tuple[_native.Function, Bulk]] = WeakKeyDictionary()
 
-
-@cache
-def _prelude() -> Any:
-    """Importing it takes a while, and many kernels call none of it."""
-    from . import _prelude
-
-    return _prelude
-
-
-def _among(table: dict[Any, Any], function: Any) -> Any:
-    return table.get(function) if type(function).__hash__ and callable(function) else None
-
-
-def _traits(function: FunctionType) -> Traits:
-    parameters = parameters_of(function)
-    return Traits(
-        positional=function.__code__.co_argcount,
-        is_variadic=bool(function.__code__.co_flags & inspect.CO_VARARGS),
-        defaults=[at for at, one in enumerate(parameters) if one.default is not one.empty],
-    )
-
-
-class Calls(Expressions):
+class Calls(Callees):
     """The part of a function's translator that handles calls."""
 
     def argument(self, syntax: ast.expr) -> Value:
         """A value that does not outlast its statement."""
-        raise NotImplementedError
-
-    def translate(self, source: Source, rules: str | None) -> _native.Function:
-        """A plain function that this one calls."""
         raise NotImplementedError
 
     def call(self, syntax: ast.Call) -> Value:
@@ -98,7 +65,7 @@ class Calls(Expressions):
                 return None
         if name in _builtins.METHODS:
             return Constant(name)
-        found = _prelude().METHODS.get(name)
+        found = prelude().METHODS.get(name)
         return found and Constant(found)
 
     def _own_method(self, name: str, given: list[Value], keywords: dict[str, Value]) -> Value:
@@ -113,29 +80,10 @@ class Calls(Expressions):
         return known or self.builtin(name, *given)
 
     def _is_callable(self, function: Any) -> bool:
-        is_own = _among(_builtins.FUNCTIONS, function) or _among(_builtins.BY_OPERATOR, function)
+        is_own = among(_builtins.FUNCTIONS, function) or among(_builtins.BY_OPERATOR, function)
         is_class = inspect.isclass(function) and issubclass(function, tuple)
         is_class = is_class and hasattr(function, "_fields")
         return bool(is_own or is_dtype(function) or is_class or self._written(function))
-
-    def _written(self, function: Any) -> tuple[Any, bool] | None:
-        """What `function` means in the kernel language, and whether that takes numbers."""
-        if isinstance(function, Callee):
-            return function, getattr(function, "_elementwise", False)
-        if _among(_builtins.FUNCTIONS, function):
-            return None
-        is_plain = isinstance(function, FunctionType)
-        if is_plain and is_library(function) and function.__module__ != _intrinsics.__name__:
-            return function, False
-        if found := _among(_array_functions.FUNCTIONS, function):
-            return found, False
-        if found := _among(_prelude().FUNCTIONS, function):
-            return found, found not in _prelude().OF_ARRAYS
-        if self.rules == "numba":
-            found = function if is_plain else _advice.numbas_python_function(function)
-            if found and not _advice.is_from_a_package(found):
-                return found, False
-        return None
 
     def invoke(self, callee: Constant, given: Sequence[Value], keywords: dict[str, Value]) -> Value:
         self.watcher.pin(callee)
@@ -154,7 +102,7 @@ class Calls(Expressions):
             return self._call_written(*written, given, keywords)
         if inspect.isclass(function) and hasattr(function, "_fields"):
             return self._named_tuple(callee, given, keywords)
-        if found := _among(_builtins.BY_OPERATOR, function):
+        if found := among(_builtins.BY_OPERATOR, function):
             syntax, in_place = found
             if any(map(is_starred, given)) or keywords:
                 name = _builtins.OPERATORS[syntax][0]
@@ -220,12 +168,8 @@ class Calls(Expressions):
             return known
         has_fallback = name.startswith("np.") or (name in ("min", "max") and len(given) == 1)
         # The fallbacks themselves call the built-in functions.
-        if (
-            has_fallback
-            and not self.is_library
-            and (other := _among(_prelude().FALLBACKS, function))
-        ):
-            translated = self._translated(other, other not in _prelude().OF_ARRAYS)
+        if has_fallback and not self.is_library and (other := among(prelude().FALLBACKS, function)):
+            translated = self._translated(other, other not in prelude().OF_ARRAYS)
             return self.node("either", name, translated, self.codes(given))
         return self.builtin(name, *given)
 
@@ -240,61 +184,12 @@ class Calls(Expressions):
         except TypeError as error:
             self.fail(f"`isinstance`: {error}")
 
-    def _dtype_named(self, dtype: Value) -> Value:
-        if isinstance(dtype, Constant) and isinstance(dtype.value, str):
-            return self.read(np.dtype, dtype)
-        return dtype
-
     def _conversion(self, dtype: Constant, given: list[Value], keywords: dict[str, Value]) -> Value:
         if keywords:
             self.fail("a cast takes no keywords in a kernel")
         is_python = any(dtype.value is own for own in PYTHON_TYPES) and self.folds(*given)
         known = is_python and self.fold(dtype.value, *given)
         return known or self.builtin("call", dtype, *given)
-
-    def _call_written(
-        self, callee: Any, is_elementwise: bool, given: list[Value], keywords: dict[str, Value]
-    ) -> Value:
-        if any(map(is_starred, given)):
-            operands = [self._as_value(callee, is_elementwise), *given, *keywords.values()]
-            return self.node("apply", list(keywords), self.codes(operands))
-        first: list[Node] = []
-        function = callee.__wrapped__ if isinstance(callee, Callee) else callee
-        arguments = self._bound(function, given, keywords, first)
-        for at, parameter in enumerate(parameters_of(function) if is_library(function) else ()):
-            if parameter.name == "dtype":
-                arguments[at] = self._dtype_named(arguments[at])
-        call = self.node("call", self._translated(callee, is_elementwise), self.codes(arguments))
-        return self.node("after", first, call) if first else call
-
-    def _bound(
-        self, function: Any, given: list[Value], keywords: dict[str, Value], first: list[Node]
-    ) -> list[Value]:
-        """One value for each parameter. With keywords they are computed in `first`, in order."""
-        if keywords:
-            given = [self.keep(one, first)() for one in given]
-            keywords = {name: self.keep(one, first)() for name, one in keywords.items()}
-        signature = inspect.signature(function, follow_wrapped=False)
-        try:
-            bound = signature.bind(*given, **keywords).arguments
-        except TypeError as error:
-            self.fail(f"`{function.__name__}`: {error}")
-        return [
-            self.tuple_of(bound.get(name, ()))
-            if parameter.kind is parameter.VAR_POSITIONAL
-            else bound.get(name) or self._default(function, parameter)
-            for name, parameter in signature.parameters.items()
-        ]
-
-    def _default(self, function: Any, parameter: inspect.Parameter) -> Constant:
-        if is_library(function):
-            return Constant(parameter.default)
-        code, name = function.__code__, parameter.name
-        holder, key = "__defaults__", code.co_varnames.index(name) - code.co_argcount
-        if parameter.kind is parameter.KEYWORD_ONLY:
-            holder, key = "__kwdefaults__", name
-        defaults = self.read(holder, self.watcher.root(function))
-        return self.read(operator.getitem, defaults, Constant(key))
 
     def function_value(self, callee: Constant) -> Node | None:
         function = callee.value
@@ -310,67 +205,6 @@ class Calls(Expressions):
             return self._forwarding(name, ["arguments"], call, Traits(is_variadic=True))
 
         return self.node("function", self._once(("value", function), "", forward), [])
-
-    def _as_value(self, callee: Any, is_elementwise: bool) -> Node:
-        function = callee.__wrapped__ if isinstance(callee, Callee) else callee
-        optional = (one for one in parameters_of(function) if one.default is not one.empty)
-        defaults = [self._default(function, parameter) for parameter in optional]
-        return self.node("function", self._translated(callee, is_elementwise), self.codes(defaults))
-
-    def _forwarding(
-        self, name: str, parameters: list[str], call: Value, traits: Traits
-    ) -> _native.Function:
-        """A function of the package that only makes `call`."""
-        body = [self.node("return", self.code(call), False)]
-        traits = replace(traits, is_library=True)
-        made = _native.Function(name, self.source.file, self.line, parameters, [], body, traits)
-        self.session.bulks[made] = measure(body, self.session.bulks)
-        return made
-
-    def _translated(self, callee: Any, is_elementwise: bool) -> _native.Function:
-        function = callee.__wrapped__ if isinstance(callee, Callee) else callee
-        if is_elementwise and not _traits(function).is_variadic:
-
-            def for_each() -> _native.Function:
-                names = [parameter.name for parameter in parameters_of(function)]
-                given = [self.node("parameter", position) for position in range(len(names))]
-                call = self.node("call", self._translated(callee, False), given)
-                traits = replace(_traits(function), is_elementwise=True)
-                return self._forwarding(function.__name__, names, call, traits)
-
-            self.session.uses_of_the_program += not is_library(function)
-            return self._once(("elementwise", callee), function.__name__, for_each)
-        if isinstance(callee, Callee) or not is_library(function):
-            self.session.uses_of_the_program += 1
-            if isinstance(callee, Callee):
-                return self._once(
-                    callee, function.__name__, lambda: callee._translate(self.session)
-                )
-            return self._once(
-                callee, callee.__name__, lambda: self.translate(Source(callee), "numba")
-            )
-        if callee in _library:
-            translated, bulk = _library[callee]
-            self.session.bulks[translated] = bulk
-            return translated
-        was_met, uses = callee in self.session.functions, self.session.uses_of_the_program
-        translated = self._once(
-            callee, callee.__name__, lambda: self.translate(Source(callee), None)
-        )
-        if was_met:
-            self.session.uses_of_the_program += 1
-        elif uses == self.session.uses_of_the_program:
-            _library[callee] = translated, self.session.bulks[translated]
-        return translated
-
-    def _once(self, key: Any, name: str, make: Callable[[], _native.Function]) -> _native.Function:
-        functions = self.session.functions
-        if key not in functions:
-            functions[key] = None
-            functions[key] = make()
-        if (function := functions[key]) is None:
-            self.fail(f"kernels have no recursion, but `{name}` calls itself: use a loop")
-        return function
 
     def _print(self, syntax: ast.Call) -> Value:
         """Makes a format of all that is constant, and logs it with the other operands."""

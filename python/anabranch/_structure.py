@@ -3,7 +3,7 @@
 What is left is their *structure*, and a kernel is translated once for each structure.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from enum import Enum
 from typing import Any
 
@@ -30,7 +30,7 @@ def is_structured(value: Any) -> bool:
     """Whether it stands for something else than one number or one array."""
     is_constant = value is None or isinstance(value, str | Enum) or number_dtype(value) is not None
     is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
-    is_function = callable(value) and not is_array
+    is_function = callable(value) and isinstance(value, Hashable) and not is_array
     return is_constant or is_function or isinstance(value, tuple) or has_hook(value, "_as_array")
 
 

@@ -9,6 +9,7 @@ from . import _native, _scopes
 from ._constants import Constant, Session
 from ._errors import remember_raised
 from ._expressions import is_starred
+from ._iteration import Iteration
 from ._limits import MOST_DEPTH, MOST_NODES, TOO_DEEP, TOO_LARGE, measure
 from ._nodes import Node, Traits
 from ._source import Definition, Source
@@ -28,7 +29,7 @@ class _Loop:
     flag: str | None = None
 
 
-class Translator(_scopes.Scopes):
+class Translator(Iteration):
     """Translates one function, once. With no `rules` it has those of each caller."""
 
     def __init__(self, source: Source, session: Session, rules: str | None) -> None:
@@ -118,9 +119,6 @@ class Translator(_scopes.Scopes):
     def cast(self, value: Value, stated: Type | None) -> Value:
         is_number = isinstance(stated, NumberType) and not stated.dtype.names
         return self.builtin("call", Constant(stated), value) if is_number else value
-
-    def emit(self, tag: str, *fields: object) -> None:
-        self._code.append(self.node(tag, *fields))
 
     def set(self, name: str, value: Value) -> None:
         self.emit("assign", self.variables.assign(name), self.code(value))
@@ -290,59 +288,3 @@ class Translator(_scopes.Scopes):
             self.variables.bindings = done
             self.emit("if", was_left, [], self.block(syntax.orelse))
             self.variables.join(self.variables.bindings, *loop.breaks)
-
-    def iteration(self, syntax: ast.expr) -> tuple[list[Value], Callable[[Value], Value]]:
-        """The start, stop and step of a loop's counter, and the element for a value of that."""
-        if bounds := self.range_of(syntax):
-            return bounds, lambda counter: counter
-        function, call = self.called(syntax)
-        if function is reversed and call and len(call.args) == 1:
-            (start, stop, step), element = self.iteration(call.args[0])
-            if step == Constant(1):
-                start, stop = (self.keep(bound, self._code)() for bound in (start, stop))
-                last, end = (self.builtin("bound", bound) for bound in (stop, start))
-                ends = [self.builtin("-", bound, Constant(1)) for bound in (last, end)]
-                return [*ends, Constant(-1)], element
-            length, element = self.turned(*self.counted([start, stop, step]))
-        else:
-            length, element = self.sequence(syntax)
-        return [Constant(0), length, Constant(1)], element
-
-    def sequence(self, syntax: ast.expr) -> tuple[Value, Callable[[Value], Value]]:
-        """The length of anything that a loop can go over, and its elements."""
-        if bounds := self.range_of(syntax):
-            return self.counted(bounds)
-        function, call = self.called(syntax)
-        given = call.args if call else []
-        options = {keyword.arg: keyword.value for keyword in call.keywords} if call else {}
-        if function is enumerate and given and len(given) + len(options) <= 2:
-            length, element = self.sequence(given[0])
-            written = [*given[1:], *options.values()]
-            first = self.keep(self.value(written[0]) if written else Constant(0), self._code)
-            return length, lambda index: self.builtin(
-                "()", self.builtin("+", self.builtin("bound", first()), index), element(index)
-            )
-        if function is reversed and len(given) == 1:
-            return self.turned(*self.sequence(given[0]))
-        if function is zip and given and options.keys() <= {"strict"}:
-            lengths, elements = zip(*map(self.sequence, given), strict=True)
-            length = self.builtin("least", *lengths)
-            if options and self.truth(self.value(options["strict"])) is not False:
-                agree = self.node("compare", ["=="] * len(lengths), self.codes([length, *lengths]))
-                self.emit("assert", agree, "the arguments of `zip` differ in length")
-            return length, lambda index: self.builtin("()", *(each(index) for each in elements))
-        whole = self.keep(self.listed(syntax), self._code)
-        return self.builtin("count", whole()), lambda index: self.builtin("[]", whole(), index)
-
-    def counted(self, bounds: Sequence[Value]) -> tuple[Value, Callable[[Value], Value]]:
-        """A range as a sequence."""
-        start, stop, step = (self.keep(self.builtin("bound", one), self._code) for one in bounds)
-        length = self.builtin("range length", start(), stop(), step())
-        return length, lambda index: self.builtin("+", start(), self.builtin("*", index, step()))
-
-    def turned(
-        self, length: Value, element: Callable[[Value], Value]
-    ) -> tuple[Value, Callable[[Value], Value]]:
-        """A sequence from its end."""
-        last = self.keep(self.builtin("-", length, Constant(1)), self._code)
-        return length, lambda index: element(self.builtin("-", last(), index))

@@ -321,7 +321,7 @@ def endless(x):
         ("ab.shared_array(n, float)", "a shape of positive constants"),
         ("ab.global_id(3)", "0, 1 or 2"),
         ("for k in range(0.5): pass", "`range` takes integers"),
-        ("if ab.local_id(0): ab.barrier()", "barrier"),
+        ("x[0, 0] = ab.shuffle(1, 0) if ab.local_id(0) else 2", "only some items"),
     ],
 )
 def test_a_compile_error_shows_the_line(cell, line, message):

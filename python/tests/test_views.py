@@ -186,6 +186,7 @@ def test_a_bad_view_stops_the_kernel(text, message):
         ("np.zeros(3)[:] = (1, 2)", "do not broadcast"),
         ("v[0] = np.zeros(3).reshape(2, -1)[0, 0]", "as many elements"),
         ("p = v if n else TABLE[0]\np[0] = 1", "cannot change a global array"),
+        ("v[0] += a[0]", "an element cannot hold"),
         ("a[..., ...] = 1", "at most one"),
         ("p = a.transpose(0, 0)", "each axis once"),
     ],

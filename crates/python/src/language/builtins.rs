@@ -110,6 +110,9 @@ impl Scope<'_> {
             }
             (".real" | "conjugate", Type::Widening(_)) => return Ok(value),
             (".imag", Type::Widening(_)) => {}
+            ("abs", _) if self.rules == Rules::Numba && number.class() == Class::Bool => {
+                number = number.with(Scalar::I8);
+            }
             (_, Type::Widening(_) | Type::Number(Number::BOOL, _)) => number = Number::INT,
             _ if self.rules == Rules::Numba && name.starts_with("math.") => {
                 return self.of_floats(name, &[value], number.inexact());

@@ -153,7 +153,7 @@ impl Scope<'_> {
         let from = self.number(&value, &format!("`{to}`"))?;
         if self.rules == Rules::Numba && to.weak {
             // Numba's `int`, `float` and `complex` keep a width where they can.
-            let keeps = from.class() == to.class();
+            let keeps = from.class() == to.class() && !from.element.is_complex();
             return self.convert(
                 value,
                 match (to.class(), from.element) {

@@ -150,7 +150,12 @@ impl Rules {
 
     /// The type in which the operator `name` computes.
     pub fn arithmetic(self, name: &str, a: Number, b: Number) -> Number {
-        let (common, classes) = (self.promote(a, b), (a.class(), b.class()));
+        // Numba's operators take uint16 for too wide for a float32.
+        let widened = |number: Number| match (self, number.element) {
+            (Self::Numba, ElementType::U16) => number.with(Scalar::U32),
+            _ => number,
+        };
+        let (common, classes) = (self.promote(widened(a), widened(b)), (a.class(), b.class()));
         match (self, name, common.class()) {
             (_, "&" | "|" | "^", Class::Bool) => common,
             (_, "/", Class::Bool | Class::Integer) => common.with(Scalar::F64),

@@ -29,7 +29,7 @@ pub fn round_scaled<T: Real>(x: T, digits: i64) -> T {
 /// `x` times a pair of floats that add up to a number, or divided by it, as such a pair.
 #[device(crate = anabranch_kernel)]
 fn scaled_by(x: f64, pair: (f64, f64), divides: bool) -> (f64, f64) {
-    if divides {
+    let (high, low) = if divides {
         let high = x / pair.0;
         (
             high,
@@ -38,7 +38,9 @@ fn scaled_by(x: f64, pair: (f64, f64), divides: bool) -> (f64, f64) {
     } else {
         let high = x * pair.0;
         (high, x.mul_add(pair.1, x.mul_add(pair.0, -high)))
-    }
+    };
+    let sum = high + low;
+    (sum, low - (sum - high))
 }
 
 /// As Python does it, by rounding the exact number. A power of ten is one of two, which scales
@@ -62,14 +64,14 @@ pub fn round_exactly(x: f64, digits: i64) -> f64 {
     } else {
         near
     };
-    let back = scaled_by(whole, fives, !divides);
+    let (back, _) = scaled_by(whole, fives, !divides);
     let has_digits_to_lose = high.abs() < 2.0 / f64::EPSILON;
     if !has_digits_to_lose {
         x
     } else if divides {
-        ((back.0 + back.1) * twos).copysign(x)
+        (back * twos).copysign(x)
     } else {
-        ((back.0 + back.1) / twos).copysign(x)
+        (back / twos).copysign(x)
     }
 }
 
