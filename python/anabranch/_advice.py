@@ -77,6 +77,9 @@ _READ_ARRAYS = "cumsum cumprod sort argsort median cross outer roll diff searchs
 _NUMPY = {
     **dict.fromkeys(_MAKE_ARRAYS.split(), _NEW_ARRAY),
     **dict.fromkeys(_READ_ARRAYS.split(), _LOOP),
+    **dict.fromkeys(("round", "around"), "write `np.rint(x)`, or `round(x, digits)` for a number"),
+    "clip": "write `np.clip(a, low, high)`",
+    "range": "write it directly after `for ... in` or `in`",
     **dict.fromkeys(
         ["rand", "randn", "random", "uniform", "normal", "randint", "gauss"],
         "write `ab.random_uniform(seed, counter)` or `ab.random_normal(seed, counter)`",

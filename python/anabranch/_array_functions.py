@@ -1,11 +1,23 @@
-"""NumPy's functions that make an array or a view, in the kernel language."""
+"""NumPy's functions that make an array or a view, or describe a type, in the kernel language."""
 
+from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import _intrinsics
+
+_Floats = namedtuple("_Floats", "bits eps min max tiny smallest_normal smallest_subnormal")
+_Integers = namedtuple("_Integers", "bits min max")
+
+
+def _limits(model: Any, info: Any) -> Any:
+    return model(*(getattr(info, name) for name in model._fields))
+
+
+_OF_FLOATS = tuple(_limits(_Floats, np.finfo(code)) for code in "efd")
+_OF_INTEGERS = tuple(_limits(_Integers, np.iinfo(code)) for code in "bhiqBHIQ")
 
 
 def zeros(shape: Any, dtype: Any = np.float64) -> Any:
@@ -50,9 +62,23 @@ def size(a: Any) -> Any:
     return a.size
 
 
+def finfo(dtype: Any) -> Any:
+    if _intrinsics.kind(dtype) < 3:
+        _intrinsics.refuse("`np.finfo` takes a type of float")
+    size = np.result_type(dtype).type(0).real.itemsize
+    return _OF_FLOATS[size // 4]
+
+
+def iinfo(dtype: Any) -> Any:
+    if _intrinsics.kind(dtype) not in (1, 2):
+        _intrinsics.refuse("`np.iinfo` takes a type of integer")
+    size = np.result_type(dtype).itemsize
+    return _OF_INTEGERS[4 * (2 - _intrinsics.kind(dtype)) + size // 2 - size // 8]
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, f.__name__): f for f in (zeros, full, ones, zeros_like, transpose, reshape)},
-    **{getattr(np, f.__name__): f for f in (ravel, copy, shape, size)},
+    **{getattr(np, f.__name__): f for f in (ravel, copy, shape, size, finfo, iinfo)},
     np.empty: zeros,
     np.empty_like: zeros_like,
 }

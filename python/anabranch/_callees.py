@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache
 from types import FunctionType
@@ -32,10 +32,10 @@ def prelude() -> Any:
 
 
 def among(table: dict[Any, Any], function: Any) -> Any:
-    return table.get(function) if type(function).__hash__ and callable(function) else None
+    return table.get(function) if isinstance(function, Hashable) and callable(function) else None
 
 
-def _traits(function: FunctionType) -> Traits:
+def _traits(function: Callable[..., Any]) -> Traits:
     parameters = parameters_of(function)
     return Traits(
         positional=function.__code__.co_argcount,

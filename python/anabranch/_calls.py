@@ -30,13 +30,14 @@ class Calls(Callees):
 
     def call(self, syntax: ast.Call) -> Value:
         owner: Value | None = None
+        callee: Value
         if isinstance(syntax.func, ast.Attribute):
-            owner, name = self.value(syntax.func.value), syntax.func.attr
-            if not (callee := self._method(owner, name)):
-                owner, callee = None, self.attribute(owner, name)
+            whole, name = self.value(syntax.func.value), syntax.func.attr
+            method = self._method(whole, name)
+            owner, callee = (whole, method) if method else (None, self.attribute(whole, name))
         else:
             callee = self.argument(syntax.func)
-        function = getattr(callee, "value", None)
+        function: Any = getattr(callee, "value", None)
         if function is print:
             return self._print(syntax)
         if any(keyword.arg is None for keyword in syntax.keywords):
@@ -52,6 +53,9 @@ class Calls(Callees):
             return self.node(
                 "apply", list(keywords), self.codes([callee, *given, *keywords.values()])
             )
+        is_constant = function is range or function is np.dtype
+        if is_constant and not keywords and (known := self.fold(function, *given)):
+            return known
         if not self._is_callable(function):
             name, advice = ast.unparse(syntax.func), _advice.for_object(function)
             self.fail(f"a kernel cannot call `{name}`: {advice}")
@@ -164,7 +168,7 @@ class Calls(Callees):
                 return self.operation(ast.Pow(), base, exponent)
         are_numbers = all(isinstance(getattr(one, "value", None), _Number) for one in given)
         is_exact = function is len or (are_numbers and function in _EXACT and self.folds(*given))
-        if known := is_exact and self.fold(function, *given):
+        if is_exact and (known := self.fold(function, *given)):
             return known
         has_fallback = name.startswith("np.") or (name in ("min", "max") and len(given) == 1)
         # The fallbacks themselves call the built-in functions.
@@ -176,7 +180,7 @@ class Calls(Callees):
     def _classes(self, classes: Constant) -> list[str]:
         """The names of the classes of values that are among `classes`."""
         each = classes.value if isinstance(classes.value, tuple) else (classes.value,)
-        wanted = tuple(
+        wanted: Any = tuple(
             c if inspect.isclass(c) else getattr(number_dtype(c), "type", c) for c in each
         )
         try:

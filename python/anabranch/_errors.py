@@ -66,7 +66,7 @@ def remember_raised(file: str, line: int, text: str, kind: type[Exception]) -> N
     _raised[f"{file}:{line}", text] = kind
 
 
-def _fault(kind: type[Exception], message: str) -> Error:
+def _fault(kind: Any, message: str) -> Error:
     """A `KernelError` that is also a `kind`, whatever the constructor of that takes."""
     return _both(kind)(message)
 

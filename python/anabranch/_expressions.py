@@ -62,16 +62,13 @@ class Expressions(Values):
             case ast.Compare(left, [ast.In() | ast.NotIn() as operator], [whole]):
                 return self.membership(operator, self.value(left), whole)
             case ast.Compare(left, operators, rest):
-                operands = [self.value(left), self.value(rest[0])]
-                operands += [self.maybe(lambda: self.value(one)) for one in rest[1:]]  # noqa: B023
-                return self.comparison(operators, operands)
+                sure = [self.value(left), self.value(rest[0])]
+                return self.comparison(operators, [*sure, *map(self.maybe, rest[1:])])
             case ast.IfExp(test, then, otherwise):
                 condition = self.value(test)
                 if (holds := self.truth(condition)) is not None:
                     return self.value(then if holds else otherwise)
-                first = self.maybe(lambda: self.value(then))
-                second = self.maybe(lambda: self.value(otherwise))
-                return self.builtin("if", condition, first, second)
+                return self.builtin("if", condition, self.maybe(then), self.maybe(otherwise))
             case ast.Subscript():
                 return self.subscript(*self.indexing(syntax))
             case ast.Call():
@@ -80,10 +77,10 @@ class Expressions(Values):
                 return self.held(syntax)
         self.refuse(syntax)
 
-    def maybe(self, translate: Callable[[], Value]) -> Value:
+    def maybe(self, syntax: ast.expr) -> Value:
         """An operand that may not be computed, so that its `:=` may not assign."""
         with self.variables.optional():
-            return translate()
+            return self.value(syntax)
 
     def operands(
         self, syntax: Sequence[ast.expr], each: Callable[[ast.expr], Value]
@@ -151,7 +148,8 @@ class Expressions(Values):
             return first
         if holds is not None:
             return self.logic(name, rest)
-        return self.builtin(name, first, self.maybe(lambda: self.logic(name, rest)))
+        with self.variables.optional():
+            return self.builtin(name, first, self.logic(name, rest))
 
     def comparison(self, operators: Sequence[ast.cmpop], operands: Sequence[Value]) -> Value:
         if len(operators) == 1:

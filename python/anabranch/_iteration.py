@@ -24,13 +24,14 @@ class Iteration(Scopes):
         if bounds := self.range_of(syntax):
             return bounds, lambda counter: counter
         function, call = self.called(syntax)
-        if function is reversed and call and len(call.args) == 1:
-            (start, stop, step), element = self.iteration(call.args[0])
+        given = call.args if call else []
+        if function is reversed and len(given) == 1 and (bounds := self.range_of(given[0])):
+            start, stop, step = bounds
             if step == Constant(1):
                 start, stop = (self.keep(bound, self._code)() for bound in (start, stop))
                 last, end = (self.builtin("bound", bound) for bound in (stop, start))
                 ends = [self.builtin("-", bound, Constant(1)) for bound in (last, end)]
-                return [*ends, Constant(-1)], element
+                return [*ends, Constant(-1)], lambda counter: counter
             length, element = self.turned(*self.counted([start, stop, step]))
         else:
             length, element = self.sequence(syntax)

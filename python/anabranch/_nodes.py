@@ -2,8 +2,8 @@
 
 import inspect
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import FunctionType
 from typing import Any
 
 # A tag, a line and some fields.
@@ -34,7 +34,7 @@ class Traits:
     """Whether a kernel takes an array with no axes as an array, rather than as a number."""
 
 
-def parameters_of(function: FunctionType) -> list[inspect.Parameter]:
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Its own, whatever it wraps."""
     return list(inspect.signature(function, follow_wrapped=False).parameters.values())
 

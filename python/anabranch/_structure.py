@@ -76,10 +76,10 @@ class Flat:
 
     def _records(self, name: str, records: NDArray[Any]) -> Structure:
         fields = []
-        names, layout = records.dtype.names or (), records.dtype.fields or {}
+        names, layout = records.dtype.names or (), dict[str, Any](records.dtype.fields or {})
         for field in names:
             dtype, offset = layout[field][:2]
-            only = {"names": ["only"], "formats": [field_dtype(dtype)], "offsets": [offset]}
+            only: Any = {"names": ["only"], "formats": [field_dtype(dtype)], "offsets": [offset]}
             view = records[field]
             if not dtype.hasobject:
                 view = records.view(only | {"itemsize": records.itemsize})["only"]

@@ -114,6 +114,10 @@ for k in [1, n]:
     "tuples": """t = (n, 2.5) + (1,) * 2 + (*(n, 4), 5)
 out[:4] = t[::-2]
 out[4:] = t[:2] < (2, 3), t[2:4] == (1, 1), (n, 1) >= (n, 1, 0), (n,) != t""",
+    "unlike": """for k, x in zip(range(5), reversed((1, (2, n), 2.5))):
+    out[k] = x[1] if isinstance(x, tuple) else x""",
+    "limits": """out[:3] = np.finfo(out.dtype).eps, np.finfo(np.csingle).max, np.finfo("f2").tiny
+out[3:7] = np.iinfo(np.int8).min, np.iinfo(np.uint64).max, np.iinfo(int).bits, sum(range(4))""",
     "named": """p = Point(n) if n else Point(y=2, x=1.5)
 x, y = p
 out[:6] = p.x, p[1], x + y, len(p), ORIGIN[n % 2], p == (0, 7)""",

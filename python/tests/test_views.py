@@ -81,6 +81,10 @@ PROGRAMS = {
     "constant": "v[:3] = TABLE[n - 1] + TABLE[:, n].sum() + TABLE.flat[n]",
     "shifted": "v[1:] = v[:-1]\na[:-1] = a[1:]\nb[:, n:] += b[:, :-n]\na[::-1][1:] = a[::-1][:-1]",
     "interleaved": "v[::2] = v[1::2]\na[:, 1] = a[:, 0] + a[:, 2]\na[n] -= a[0] * a[n, 0] + a[n]",
+    "own parts": """a -= a[0]
+a[:, 1:] -= a[:, :1]
+a[n:, n:] -= a[n:, 1:n] * a[1, n:]
+a[1:, 0] = a[0, 1:4]""",
     "no axes": "p = v[n, ...]\np += 1\np[()] *= 2\na[0, 0] = p + p[()]",
     "membership": "v[0] = (b[1, 1] in a) + 2 * (0.5 in a) + 4 * (n not in v[:0])",
     "names": "v[:4] = np.asarray(a)[slice(1, n)].flatten()[:4]\nv[5] = a[n, 0].item() + np.ndim(b)",
@@ -144,7 +148,7 @@ def test_overlapping_sides_give_numpys_result_or_stop():
             stopped += 1
         else:
             assert_array_equal(found, wanted, err_msg=f"{to} {of}")
-    assert 0 < stopped < 120
+    assert 0 < stopped < 20
 
 
 @pytest.mark.parametrize(
@@ -164,6 +168,7 @@ def test_overlapping_sides_give_numpys_result_or_stop():
         ("v[0] = v.reshape(n + 2, -1)[0, 0]", "as many elements"),
         ("x, y = v", "length is not 2"),
         ("a[n, :] = a[n, ::-1]", "overlap"),
+        ("v[1:-1] = v[2:] + v[:-2]", "overlap"),
     ],
 )
 def test_a_bad_view_stops_the_kernel(text, message):

@@ -57,6 +57,11 @@ impl Scope<'_> {
                 _ => self.extreme_of_all("min", operands),
             },
             ("range length", [stop, step]) => {
+                let known = [first, stop, step].map(Value::known);
+                if let [Some(start), Some(stop), Some(step @ (..0 | 1..))] = known {
+                    let count = (stop - start + step - step.signum()) / step;
+                    return Ok(self.integer(count.clamp(0, i64::MAX.into())));
+                }
                 let range = [first, stop, step].map(|bound| bound.expr.clone());
                 let length = self.library::<library::range_length>(range);
                 Ok(Value::int(self.cast(length, Scalar::I64), 0))

@@ -15,6 +15,7 @@ const MOST_AXES: usize = 4;
 /// Bits for the orders of addresses in which it is safe to store.
 const RISING: i64 = 1;
 const FALLING: i64 = 2;
+const EITHER: i64 = RISING | FALLING;
 
 impl Scope<'_> {
     /// For each axis, whether to walk it backwards. `source` has the shape of `target`.
@@ -25,22 +26,24 @@ impl Scope<'_> {
         lengths: &[Value],
         code: &mut Vec<Expr>,
     ) -> Result<Vec<Option<Expr>>> {
-        let mut pending = vec![source.clone()];
+        let (mut pending, mut reads) = (vec![source.clone()], Vec::new());
         let own = self.placement(target, lengths.len(), code)?;
         let padded = lengths.iter().map(|n| n.expr.clone());
         let shape = self.padded(padded, 1);
-        let mut orders = self.integer((RISING | FALLING).into()).expr;
         while let Some(read) = pending.pop() {
-            if read.ty.origins().is_disjoint(&target.ty.origins()) {
-                continue;
-            } else if let Type::Compound(Form::Lazy(..), _) = read.ty {
-                pending.extend(self.members(read, code));
-                continue;
+            match read.ty {
+                _ if read.ty.origins().is_disjoint(&target.ty.origins()) => {}
+                Type::Compound(Form::Lazy(..), _) => pending.extend(self.members(read, code)),
+                _ => reads.push(self.placement(&read, lengths.len(), code)?),
             }
-            let other = self.placement(&read, lengths.len(), code)?;
-            let safe = self.library::<safe_orders>([shape.clone(), own.clone(), other]);
-            orders = self.infix(Operator::BitAnd, orders, safe);
         }
+        let is_alone = self.decided(reads.len() == 1).expr;
+        let orders = reads
+            .into_iter()
+            .fold(self.integer(EITHER.into()).expr, |all, read| {
+                let operands = [shape.clone(), own.clone(), read, is_alone.clone()];
+                self.infix(Operator::BitAnd, all, self.library::<safe_orders>(operands))
+            });
         let orders = self.keep(Value::int(orders, 0), code).expr;
         let exists = self.infix(Operator::NotEqual, orders.clone(), self.integer(0).expr);
         code.push(self.assert(
@@ -79,48 +82,55 @@ impl Scope<'_> {
     }
 }
 
+/// With `is_alone` one safe order is enough, since no other view has to agree with it.
 #[device(crate = anabranch_kernel)]
 fn safe_orders(
     shape: [i64; 4],
     to: (i64, i64, i64, [i64; 4]),
     from: (i64, i64, i64, [i64; 4]),
+    is_alone: bool,
 ) -> i64 {
     let (mut to_low, mut to_high) = (to.1, to.1 + to.2);
     let (mut from_low, mut from_high) = (from.1, from.1 + from.2);
-    let (mut is_empty, mut is_parallel, mut is_sorted) = (false, to.2 == from.2, true);
-    let mut unit = 0;
+    // A view is sorted if each axis steps over all of the later ones.
+    let (mut size, mut is_parallel, mut is_sorted) = (1, to.2 == from.2, to.2 == from.2);
     for axis in (0..4).rev() {
         let (count, step, other) = (shape[axis] - 1, to.3[axis], from.3[axis]);
-        is_empty |= count < 0;
-        if count > 0 {
-            is_parallel &= step == other;
-            is_sorted &= step.abs() >= to_high - to_low;
-            unit = if unit == 0 { step.abs() } else { unit };
-            unit = if (step % max(unit, 1) == 0) & (other % max(unit, 1) == 0) {
-                unit
-            } else {
-                1
-            };
-        }
+        size *= shape[axis];
+        is_parallel &= (count < 1) | (step == other);
+        is_sorted &= (count < 1) | (step.abs() >= to_high - to_low);
         to_low += min(step * count, 0);
         to_high += max(step * count, 0);
         from_low += min(other * count, 0);
         from_high += max(other * count, 0);
     }
-    let shift = from.1 - to.1;
-    let is_apart = is_empty | (to.0 != from.0) | (to_high <= from_low) | (from_high <= to_low);
-    if is_apart | (is_parallel & (shift == 0)) {
-        RISING | FALLING
-    } else if (to.2 == from.2) & (shift % max(unit, 1) != 0) {
-        // They interleave, as two columns do.
-        RISING | FALLING
-    } else if !(is_parallel & is_sorted) {
-        0
-    } else if shift > 0 {
-        RISING
-    } else {
-        FALLING
+    let is_apart = (size == 0) | (to.0 != from.0) | (to_high <= from_low) | (from_high <= to_low);
+    if is_apart | (is_parallel & (from.1 == to.1)) {
+        return EITHER;
+    } else if !is_sorted {
+        return 0;
+    } else if is_parallel & is_alone {
+        return if from.1 > to.1 { RISING } else { FALLING };
     }
+    let mut orders = EITHER;
+    for position in 0..size {
+        let (mut rest, mut stored, mut read) = (position, to.1, from.1);
+        for axis in 0..4 {
+            stored += rest % shape[axis] * to.3[axis];
+            read += rest % shape[axis] * from.3[axis];
+            rest /= shape[axis];
+        }
+        let mut distance = read - to_low;
+        for axis in 0..4 {
+            let step = to.3[axis].abs();
+            distance -= step * min(max(distance, 0) / max(step, 1), shape[axis] - 1);
+        }
+        // What is read here is stored to elsewhere, so that has to come later.
+        if (distance == 0) & (read != stored) {
+            orders &= if read > stored { RISING } else { FALLING };
+        }
+    }
+    orders
 }
 
 #[device(crate = anabranch_kernel)]
