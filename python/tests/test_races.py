@@ -66,7 +66,7 @@ def test_a_plain_reduction_is_refused(kernel, device):
     with pytest.raises(ab.Error, match=advice):
         kernel.forall(1000).options(device=device)(s, x)
     with pytest.raises(ab.Error, match=advice), ab.flow() as f:
-        kernel.forall(1000).options(device=device)(f.data(s).reduce("add"), f.data(x))
+        kernel.forall(1000).options(device=device)(f.data(s), f.data(x))
     assert s == 0
     kernel.forall(1).options(device=device)(s, x)
     assert s == 1

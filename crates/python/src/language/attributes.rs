@@ -58,7 +58,9 @@ impl Scope<'_> {
             },
             ("range length", [stop, step]) => {
                 let known = [first, stop, step].map(Value::known);
-                if let [Some(start), Some(stop), Some(step @ (..0 | 1..))] = known {
+                if let [Some(start), Some(stop), Some(step)] = known
+                    && step != 0
+                {
                     let count = (stop - start + step - step.signum()) / step;
                     return Ok(self.integer(count.clamp(0, i64::MAX.into())));
                 }
