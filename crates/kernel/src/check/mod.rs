@@ -42,9 +42,12 @@ fn compile(function: &syntax::Function, signature: &Signature) -> Result<ir::Ker
             message: "a kernel returns nothing: store the result in an array".to_owned(),
         });
     }
-    let mut program = lower::lower(&typed, signature)?;
+    let (mut program, chooses_arrays) = lower::lower(&typed, signature)?;
     passes::optimise(&mut program);
-    let program = convergence::converge(program, function.barriers_anywhere)?;
+    program = convergence::converge(program, function.barriers_anywhere)?;
+    if chooses_arrays {
+        program = passes::unswitch(program);
+    }
     limits::check_body(&program.body).map_err(|message| Error {
         line: start.clone(),
         message,

@@ -16,12 +16,14 @@ mod recurrences;
 mod selects;
 mod shuffles;
 mod simplify;
+mod unswitch;
 
 pub use finish::finish;
 pub use maths::expand_maths;
 pub use origin::add_origin;
 pub use ranges::{Analysis, Arguments, Proof, Touched};
 pub use shuffles::lower_shuffles;
+pub(crate) use unswitch::unswitch;
 
 use crate::ir::Program;
 

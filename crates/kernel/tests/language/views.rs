@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 
 use anabranch_kernel::check;
 use anabranch_kernel::interpret::Stop;
-use anabranch_kernel::ir::{SiteKind, Statement};
+use anabranch_kernel::ir::{SiteKind, Statement, any};
 use anabranch_kernel::syntax::Function;
 use ndarray::{ArrayRef1, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, NewAxis, s};
 use num_complex::Complex;
@@ -153,6 +153,16 @@ fn buffers_are_swapped_in_a_loop() {
     // Each buffer is the whole of an array, so the arrays' own checks are enough.
     let kernel = compile(&f::tree(), f).unwrap();
     assert_eq!(count(&kernel, |s| matches!(s, Statement::Bound { .. })), 0);
+    // The inner loop has a copy for each pair of arrays, in which no access is a branch.
+    let chooses =
+        |s: &Statement| matches!(s, Statement::If { otherwise, .. } if !otherwise.is_empty());
+    let is_straight_copy = |s: &Statement| match s {
+        Statement::Loop(_, body) => {
+            any(body, |s| matches!(s, Statement::Load(..))) && !any(body, chooses)
+        }
+        _ => false,
+    };
+    assert_eq!(count(&kernel, is_straight_copy), 4);
 }
 
 #[test]

@@ -232,6 +232,7 @@ impl Lowering {
         if lower.is_empty() {
             return write(self, upper[0]);
         }
+        self.slots.has_branched = true;
         let middle = self.constant(Type::U64, upper[0].code());
         let condition = self.compare(Comparison::Less, code, middle);
         let (then, _) = self.nested(|this| this.among(lower, code, write))?;

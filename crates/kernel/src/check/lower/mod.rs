@@ -31,8 +31,8 @@ use items::Item;
 use slots::Slots;
 use views::Base;
 
-/// The program of `function`, whose types are complete.
-pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Error> {
+/// The program of `function`, whose types are complete, and whether it chooses among arrays.
+pub fn lower(function: &Function, signature: &Signature) -> Result<(Program, bool), Error> {
     let names = (function.parameters.iter().enumerate())
         .map(|(position, (pattern, _))| match pattern {
             Pattern::Bind(local) => function.locals[local.0].name.clone(),
@@ -65,10 +65,10 @@ pub fn lower(function: &Function, signature: &Signature) -> Result<Program, Erro
     }
     let mut program = lowering.builder.program;
     program.body.splice(0..0, lowering.prologue);
-    match lowering.dynamic {
-        Some((bytes, arrays)) => aliases::overlay(program, &arrays, bytes),
-        None => Ok(program),
+    if let Some((bytes, arrays)) = lowering.dynamic {
+        program = aliases::overlay(program, &arrays, bytes)?;
     }
+    Ok((program, lowering.slots.has_branched))
 }
 
 /// Why an expression has no value.

@@ -62,6 +62,8 @@ pub struct Slots {
     /// The assignments in the blocks that are open, and whether each slot had a value before.
     trail: Vec<(Slot, bool)>,
     snapshots: usize,
+    /// Whether any access has become a branch between arrays.
+    pub has_branched: bool,
     /// By the label of the empty block that stands for each.
     pub placeholders: HashMap<Label, (Placeholder, Line)>,
 }
