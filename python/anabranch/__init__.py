@@ -50,6 +50,7 @@ from ._intrinsics import (
 )
 from ._kernel import (
     CompiledKernel,
+    CompiledLaunch,
     DeviceFunction,
     Kernel,
     compile_device,
@@ -96,6 +97,7 @@ __all__ = [
     "Communicator",
     "CompileError",
     "CompiledKernel",
+    "CompiledLaunch",
     "DeviceArray",
     "DeviceFunction",
     "Error",

@@ -108,7 +108,12 @@ def for_numba_attribute(owner: Any, name: str) -> str | None:
 def numbas_python_function(value: Any) -> Any:
     """The function that one of Numba's decorators was given, or `None`."""
     is_numbas = any(_is_from("numba", base) for base in type(value).__mro__)
-    return getattr(value, "py_func", None) if is_numbas else None
+    return getattr(getattr(value, "_dispatcher", value), "py_func", None) if is_numbas else None
+
+
+def is_prange(value: Any) -> bool:
+    """Whether it is Numba's `prange`, which in a kernel means `range`."""
+    return _is_from("numba", value) and _name(value) == "prange"
 
 
 def is_from_a_package(function: Any) -> bool:
@@ -127,11 +132,13 @@ def for_attribute(name: str) -> str:
     return _NUMPY.get(name) or _MANUAL
 
 
-def for_object(value: Any) -> str:
+def for_object(value: Any, rules: str | None) -> str:
     """For what a kernel can neither hold nor call."""
     name = _name(value)
     if numbas_python_function(value):
         return f"{_DEVICE} in place of Numba's decorator"
+    if _is_from("numba", value) and rules == "numba":
+        return f"{_THEIRS}, so take it from `anabranch.cuda`, whose manual lists what is missing"
     if _is_from("numba", value):
         return f"{_NUMBA.get(name, _THEIRS)}. Also, {_PORTED}"
     if (inspect.isroutine(value) and not inspect.isfunction(value)) or is_from_a_package(value):

@@ -55,7 +55,9 @@ class Callees(Expressions):
         """What `function` means in the kernel language, and whether that takes numbers."""
         if isinstance(function, Callee):
             return function, getattr(function, "_elementwise", False)
-        if among(_builtins.FUNCTIONS, function):
+        # The prelude may refine one of `cmath`'s functions, and then builds on the compiler's.
+        own = among(_builtins.FUNCTIONS, function)
+        if own and (self.is_library or not own.startswith("cmath.")):
             return None
         is_plain = isinstance(function, FunctionType)
         if is_plain and is_library(function) and function.__module__ != _intrinsics.__name__:
@@ -67,7 +69,7 @@ class Callees(Expressions):
         if self.rules == "numba":
             found = function if is_plain else _advice.numbas_python_function(function)
             if found and not _advice.is_from_a_package(found):
-                return found, False
+                return found, hasattr(function, "_dispatcher")
         return None
 
     def _dtype_named(self, dtype: Value) -> Value:

@@ -57,7 +57,7 @@ class Calls(Callees):
         if is_constant and not keywords and (known := self.fold(function, *given)):
             return known
         if not self._is_callable(function):
-            name, advice = ast.unparse(syntax.func), _advice.for_object(function)
+            name, advice = ast.unparse(syntax.func), _advice.for_object(function, self.rules)
             self.fail(f"a kernel cannot call `{name}`: {advice}")
         return self.invoke(callee, given, keywords)
 

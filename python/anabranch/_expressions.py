@@ -172,9 +172,14 @@ class Expressions(Values):
 
     def called(self, syntax: ast.expr) -> tuple[object, ast.Call | None]:
         """The function and the call, if `syntax` calls a function that is known now by its name."""
-        if isinstance(syntax, ast.Call) and isinstance(syntax.func, ast.Name):
-            return self.known(syntax.func.id), syntax
-        return None, None
+        match syntax:
+            case ast.Call(ast.Name(name)):
+                function = self.known(name)
+            case ast.Call(ast.Attribute(ast.Name(module), "prange")):
+                function = getattr(self.known(module), "prange", None)
+            case _:
+                return None, None
+        return range if self.rules == "numba" and _advice.is_prange(function) else function, syntax
 
     def known(self, name: str) -> Any:
         """The constant of this name, or `None`."""

@@ -140,7 +140,18 @@ class Kernel(Decorated, _Variant):
     def _check(self, arguments: Sequence[Any]) -> None:
         """Raise what a launch on such arguments would find wrong with their types."""
         prepared = self._flatten(self.forall(1), self._bind(arguments, None))
-        prepared.launch._check(tuple(prepared.flat.leaves))
+        prepared.launch._prepare(tuple(prepared.flat.leaves), None)
+
+    def _compile(
+        self,
+        launch: _native.Launch,
+        target: str,
+        given: Sequence[Any],
+        keywords: dict[str, Any] | None,
+    ) -> "CompiledLaunch":
+        prepared = self._flatten(launch, self._bind(given, keywords))
+        arrays = tuple(getattr(one, "_view", one) for one in prepared.flat.leaves)
+        return CompiledLaunch(*prepared.launch._prepare(arrays, target))
 
     def _launch(
         self, launch: _native.Launch, given: tuple[Any, ...], keywords: dict[str, Any] | None
@@ -162,6 +173,15 @@ class Kernel(Decorated, _Variant):
             if log is not None:
                 _printing.show(log)
         return None
+
+
+class CompiledLaunch(NamedTuple):
+    """What a target's compiler makes of one launch. The fields are those of a `CompiledKernel`."""
+
+    entry_name: str
+    source: str
+    assembly: str
+    binary: bytes
 
 
 class _Prepared(NamedTuple):

@@ -7,6 +7,7 @@ from typing_extensions import Self, Unpack, disjoint_base
 
 from ._codelet import Answer
 from ._flow import Flow
+from ._kernel import CompiledLaunch
 from ._nodes import Traits
 from ._overlap import Layout
 from ._tasks import Options, Task
@@ -64,7 +65,9 @@ class Launch:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """On arrays, run the kernel. On handles, submit it and return the `Task`."""
     def _run(self, arguments: tuple[Any, ...]) -> bool: ...
-    def _check(self, arguments: tuple[Any, ...]) -> None: ...
+    def compile(self, target: str, /, *arguments: Any, **keywords: Any) -> CompiledLaunch:
+        """The code that a launch on these arguments would run on `target`. Nothing runs."""
+    def _prepare(self, arguments: tuple[Any, ...], target: str | None) -> Any: ...
     def _of(self, kernel: Kernel) -> Launch: ...
     def _submit(self, arguments: tuple[Any, ...]) -> Task | None: ...
 

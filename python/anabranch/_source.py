@@ -125,7 +125,9 @@ def _parsed(text: str) -> ast.Module:
 def _at_line_of(text: str, code: CodeType) -> Definition | None:
     found = _definitions(text).get((code.co_name, code.co_firstlineno), [])
     if len(found) > 1:
+        # Of lambdas that are nested, the outer ones have the code too.
         found = [one for one in found if _has_code(one, code)]
+        found = [one for one in found if len({*ast.walk(one)} & {*found}) == 1]
     return found[0] if len(found) == 1 else None
 
 

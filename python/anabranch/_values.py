@@ -138,7 +138,7 @@ class Values:
                 return self._captured(value)
             case _ if function := self.function_value(value):
                 return function
-        kind, advice = type(constant).__name__, _advice.for_object(constant)
+        kind, advice = type(constant).__name__, _advice.for_object(constant, self.rules)
         self.fail(f"a kernel cannot hold a value of type `{kind}`: {advice}")
 
     def _sequence(self, value: Constant) -> Node:

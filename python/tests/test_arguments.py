@@ -180,3 +180,18 @@ def test_dynamic_shared_memory_has_the_launchs_size(device):
         turn[1, 4].options(shared_bytes=12, device=device)(out)
     with pytest.raises(ab.ArgumentError, match="from 0 up, not -1"):
         turn[1, 4].options(shared_bytes=-1)
+
+
+def test_a_launch_shows_its_code_and_does_not_run():
+    @ab.kernel
+    def fill(pair, value=1):
+        pair[1][ab.global_id(0)] = value
+
+    x = np.zeros(4)
+    within, beyond = (fill.forall(n).compile("cpu", (0, x), value=2) for n in (4, 5))
+    assert within.entry_name in within.source and within.assembly and within.binary
+    # Only the second needs a check.
+    assert len(within.source) < len(beyond.source)
+    assert not x.any()
+    with pytest.raises(ab.Error, match="nowhere"):
+        fill.forall(4).compile("nowhere", (0, x))

@@ -54,7 +54,9 @@ def test_an_operation_has_numbas_type(function, count):
     names = ", ".join("ab"[:count])
     plain = defined("f", f"def f({names}): return g({names})", {"g": function})
     translated, compared = Function(plain)._translate(Session()), 0
-    for types in itertools.product(TYPES, repeat=count):
+    # Numba compiles `min` and `max` to find their types, which takes long.
+    each = TYPES[1:11:3] if function in (min, max) else TYPES
+    for types in itertools.product(each, repeat=count):
         # Numba takes a bool for a float32 here, by an accident of its tables.
         is_accident = function is operator.pow and types[0] is np.bool
         if not is_accident and (wanted := numbas_dtype(function, types)):
@@ -107,14 +109,16 @@ def test_rounding_functions_keep_floats_as_on_numbas_cuda_target():
 
 
 def test_each_function_keeps_its_own_rules():
-    ours, jitted = ab.device(scaled), numba.njit(scaled)
+    ours, jitted, spread = ab.device(scaled), numba.njit(scaled), numba.vectorize(scaled)
 
     def call(out, x):
         t = ab.local_array(COUNT * 2, numba.float32)
         out[:] = scaled(x), jitted(x), ours(x), len(t)
+        for k in numba.prange(2):
+            out[3] += spread(t + 10)[k] + (round(np.float32(0.3425), 3) > 0.3425)
 
     once(call, out := np.zeros(4), x := np.float32(3))
-    assert list(out) == [3 * 0.1, 3 * 0.1, x * 0.1, 4]
+    assert list(out) == [3 * 0.1, 3 * 0.1, x * 0.1, 8]
 
 
 def test_globals_are_read_once_and_an_array_with_no_axes_stays_one():

@@ -146,3 +146,8 @@ def test_cloudpickle_carries_kernels_to_a_process_without_their_file(run, tmp_pa
     run(sender)
     with open(tmp_path / "work", "rb") as file:
         assert pickle.load(file)() == (-1131, 3, (ab.float64[:],), "negate")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="code has no columns")
+def test_a_lambda_inside_another_on_one_line():
+    assert (lambda k: ab.vectorize(lambda x: x + k))(2)(1, device="interpreter") == 3

@@ -85,6 +85,13 @@ PROGRAMS = {
 a[:, 1:] -= a[:, :1]
 a[n:, n:] -= a[n:, 1:n] * a[1, n:]
 a[1:, 0] = a[0, 1:4]""",
+    "aliases": """z = np.ones(3, complex)
+re, bits = z.real, v.view(np.int64)
+z.imag[1:] = v[:2]
+re[0] = z[1].imag
+z.real[1:] += z.imag[:-1]
+bits[0] += 1 << 52
+v[3:] = re * z.imag + z[0].real""",
     "no axes": "p = v[n, ...]\np += 1\np[()] *= 2\na[0, 0] = p + p[()]",
     "membership": "v[0] = (b[1, 1] in a) + 2 * (0.5 in a) + 4 * (n not in v[:0])",
     "names": "v[:4] = np.asarray(a)[slice(1, n)].flatten()[:4]\nv[5] = a[n, 0].item() + np.ndim(b)",
@@ -238,3 +245,13 @@ def test_an_array_has_any_number_of_axes():
     y = np.zeros_like(wanted := x[..., 1, :].T)
     copy.forall(3)(y, x)
     assert_array_equal(y, wanted)
+
+
+def test_an_atomic_takes_a_part_of_a_complex_array(device):
+    @ab.kernel
+    def grid(z):
+        ab.atomic.add(z.real, 0, 1)
+        ab.atomic.add(z.imag, ab.global_id(0) % 2, 2)
+
+    grid.forall(10).options(device=device)(z := np.zeros(2, np.complex64))
+    assert list(z) == [10 + 10j, 10j]

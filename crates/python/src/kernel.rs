@@ -264,13 +264,12 @@ fn sorts_of(types: &[Stated]) -> Vec<Sort> {
     types.iter().enumerate().map(sort).collect()
 }
 
-/// The entry's name, the source, the assembly and the binary of a kernel for `target`.
+/// The entry's name, the source, the assembly and the binary.
+pub type Texts = (String, String, String, Vec<u8>);
+
+/// Those of a kernel for `target`.
 #[pyfunction]
-pub fn compile(
-    kernel: &Bound<'_, Kernel>,
-    types: Vec<Stated>,
-    target: &str,
-) -> PyResult<(String, String, String, Vec<u8>)> {
+pub fn compile(kernel: &Bound<'_, Kernel>, types: Vec<Stated>, target: &str) -> PyResult<Texts> {
     let py = kernel.py();
     let code = Kernel::code(kernel, &sorts_of(&types), 0)?;
     let parameter = |(&(Number { element, .. }, axes, unit_stride), &writable): (&Stated, _)| {

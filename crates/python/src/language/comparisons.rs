@@ -3,7 +3,7 @@
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::{Expr, Kind, LocalId, Operator};
 
-use super::types::{Class, Form, Number, Operation, Type};
+use super::types::{Class, Form, Number, Operation, Rules, Type};
 use super::{Result, Scope, Value, library};
 
 /// Whether `name` is that of a comparison.
@@ -58,7 +58,12 @@ impl Scope<'_> {
                     Type::Dtype(_) | Type::Compound(Form::Member(_) | Form::Function(_), _) => true,
                     _ => false,
                 };
+                // A launch passes a member of an `IntEnum` as its integer.
+                let are_integers = is_kind(|ty| ty.as_number().is_some_and(Number::is_integer));
                 match is_kind(is_unique) {
+                    _ if are_integers == [true; 2] && self.rules == Rules::Numba => {
+                        self.compare("==", left, right)
+                    }
                     [true, true] => self.comparison("==", left, right),
                     _ => self.fail("`is` takes `None`, bools, types and enumerations: write `==`"),
                 }

@@ -233,12 +233,10 @@ impl Scope<'_> {
 
     /// For a value that gets a name.
     pub(super) fn computed_now(&mut self, value: Value, code: &mut Vec<Expr>) -> Result {
-        match value.ty {
-            Type::Compound(Form::Lazy(..), _) if value.ty.axes() == 0 => {
-                self.without_axes(value, code)
-            }
-            Type::Compound(Form::Lazy(..), _) => self.in_local_array(value, code),
-            _ => Ok(value),
+        match (value.ty.is_expression(), value.ty.axes()) {
+            (false, _) => Ok(value),
+            (true, 0) => self.without_axes(value, code),
+            (true, _) => self.in_local_array(value, code),
         }
     }
 

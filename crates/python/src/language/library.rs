@@ -116,10 +116,10 @@ pub fn shift_right<T: Integer>(a: T, count: T) -> T {
 #[device(crate = anabranch_kernel)]
 pub fn to_int<T: Real>(x: T) -> i64 {
     let limit = T::of(9223372036854775808.0);
-    assert!(
-        (-limit <= x) & (x < limit),
-        "this float has no 64-bit integer"
-    );
+    let is_small = x.abs() < limit;
+    if !is_small {
+        assert!(x == -limit, "this float has no 64-bit integer");
+    }
     i64::of(x)
 }
 

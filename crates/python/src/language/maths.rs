@@ -93,6 +93,10 @@ impl Scope<'_> {
         let expr = match number.class() {
             Class::Integer => self.library::<rounding::round_integer>([x, digits]),
             Class::Float if number.weak => self.library::<rounding::round_exactly>([x, digits]),
+            Class::Float if self.rules == Rules::Numba => {
+                let wide = [self.cast(x, Scalar::F64), digits];
+                self.cast(self.library::<rounding::round_scaled>(wide), number.part())
+            }
             Class::Float => self.library::<rounding::round_scaled>([x, digits]),
             _ => return self.fail(format!("`round` does not take {number}")),
         };

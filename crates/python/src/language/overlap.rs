@@ -61,6 +61,10 @@ impl Scope<'_> {
 
     /// Which array a view is of, and in bytes its start, the size of an element and its steps.
     fn placement(&mut self, view: &Value, axes: usize, code: &mut Vec<Expr>) -> Result<Expr> {
+        if view.ty.alias().is_some() {
+            let whole = self.members(view.clone(), code).remove(0);
+            return self.placement(&whole, axes, code);
+        }
         let (Type::Array(array), 0..=MOST_AXES) = (&view.ty, axes) else {
             return self.fail(
                 "the two sides of this assignment may overlap: write a loop, or copy the right \

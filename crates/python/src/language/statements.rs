@@ -6,7 +6,7 @@ use anabranch_kernel::syntax::{Expr, Kind, LocalId, Operator, Pattern, Range};
 use super::accumulators::Repeats;
 use super::calls::within;
 use super::tree::{Action, Mention, Node, Statement, Term};
-use super::types::{Class, Facts, Form, Number, Role, Rules, Type};
+use super::types::{Class, Facts, Number, Role, Rules, Type};
 use super::{Result, Scope, Value, library};
 
 /// A float32 sum of so many terms keeps most of its digits.
@@ -79,8 +79,7 @@ impl Scope<'_> {
                 updates,
             } => {
                 let [value, array, index] = self.each_value([value, array, index])?;
-                let is_new = matches!(value.ty, Type::Compound(Form::Lazy(..), _));
-                match *updates && value.ty.shape().is_some() && !is_new {
+                match *updates && value.ty.shape().is_some() && !value.ty.is_expression() {
                     true => code.push(value.expr),
                     false => self.store(array, index, value, code)?,
                 }

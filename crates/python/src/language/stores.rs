@@ -1,7 +1,7 @@
 //! Changing an element, a record or every element of a view.
 
 use anabranch_kernel::Type as Scalar;
-use anabranch_kernel::syntax::{Expr, Kind, LocalId, Pattern, Range};
+use anabranch_kernel::syntax::{Expr, Field, Kind, LocalId, Pattern, Range};
 
 use super::indexing::Place;
 use super::types::{Class, Form, Number, Origin, Type};
@@ -26,6 +26,37 @@ impl Scope<'_> {
         self.effects += 1;
         self.memory.store(array.origins.clone());
         Ok(Number::numpy(array.element))
+    }
+
+    /// An element that is about to change, and the type of the number there.
+    fn target(
+        &mut self,
+        array: Value,
+        indices: &[Value],
+        user: &str,
+        code: &mut Vec<Expr>,
+    ) -> Result<(Expr, Number)> {
+        let part = match array.ty.alias() {
+            Some(".real") => Field::Real,
+            Some(".imag") => Field::Imaginary,
+            Some(_) => {
+                return self.fail(format!(
+                    "{user} cannot go through `view`: use the array itself"
+                ));
+            }
+            None => {
+                let number = self.written(&array, user)?;
+                return Ok((self.element_of(array.expr, indices), number));
+            }
+        };
+        let whole = self.members(array, code).remove(0);
+        match self.target(whole, indices, user, code)? {
+            (place, number) if number.element.is_complex() => {
+                Ok((self.field(place, part), number.with(number.part())))
+            }
+            found if part == Field::Real => Ok(found),
+            (_, number) => self.fail(format!("an array of {number} has no `imag` to change")),
+        }
     }
 
     /// `indices` is a tuple of what is in each pair of brackets.
@@ -62,9 +93,19 @@ impl Scope<'_> {
             ));
         }
         let value = self.without_axes(value, code)?;
-        let number = self.written(&array, "assigning to an element")?;
+        if array.ty.alias() == Some("view") {
+            let dtype = array.ty.element().expect("an alias holds numbers");
+            let (value, whole) = (
+                self.convert(value, dtype)?,
+                self.members(array, code).remove(0),
+            );
+            let dtype = self.nothing(Type::Dtype(whole.ty.element().unwrap_or(dtype)));
+            let value = self.builtin("view", &[value, dtype])?;
+            return self.set(whole, indices, value, code);
+        }
+        let (place, number) = self.target(array, indices, "assigning to an element", code)?;
         let value = self.encoded(value, number.element)?;
-        code.push(self.assign_to(self.element_of(array.expr, indices), value));
+        code.push(self.assign_to(place, value));
         Ok(())
     }
 
@@ -199,7 +240,7 @@ impl Scope<'_> {
                 let array = &operands[0].ty;
                 return this.fail(format!("an atomic takes an index for each axis of {array}"));
             };
-            let number = this.written(&array, "an atomic")?;
+            let (place, number) = this.target(array, &indices, "an atomic", before)?;
             let native = match name {
                 "add" | "sub" => "atomic_add",
                 "min" => "atomic_min",
@@ -217,7 +258,6 @@ impl Scope<'_> {
             } else if matches!(name, "and_" | "or_" | "xor") && number.class() != Class::Integer {
                 return this.fail(format!("`atomic.{name}` takes integers, not {number}"));
             }
-            let place = this.element_of(array.expr, &indices);
             let mut arguments = vec![this.expr(Kind::MutableReference(place.boxed()))];
             for operand in &operands[2..] {
                 let operand = this.convert(operand.clone(), number)?.expr;

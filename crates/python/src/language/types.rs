@@ -180,10 +180,28 @@ impl Type {
         }
     }
 
+    /// For `a.real`, `a.imag` or `a.view(dtype)` of an array, which are views in NumPy, that name.
+    pub fn alias(&self) -> Option<&str> {
+        match self {
+            Self::Compound(Form::Lazy(Operation::Builtin(name), ..), operands)
+                if matches!(&**name, ".real" | ".imag" | "view")
+                    && (matches!(operands[0], Self::Array(_)) || operands[0].alias().is_some()) =>
+            {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it is an array whose elements are in no memory.
+    pub fn is_expression(&self) -> bool {
+        matches!(self, Self::Compound(Form::Lazy(..), _)) && self.alias().is_none()
+    }
+
     /// The arrays that the expressions in it have yet to read.
     pub fn unread(&self) -> Origins {
         match self {
-            Self::Compound(Form::Lazy(..), _) => self.origins(),
+            _ if self.is_expression() => self.origins(),
             other => other.members().iter().flat_map(Self::unread).collect(),
         }
     }

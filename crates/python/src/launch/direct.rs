@@ -8,13 +8,13 @@
 
 use std::sync::Arc;
 
-use anabranch_devices::launch::{self as devices, Argument};
+use anabranch_devices::launch::{self as devices, Argument, Target};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::{Launch, PerArgument, READ_ONLY};
-use crate::kernel::{Code, Kernel};
+use crate::kernel::{Code, Kernel, Texts};
 use crate::values::{Array, Given, Scalar};
 use crate::{errors, runtime, signals};
 
@@ -32,13 +32,31 @@ impl Launch {
         self.run_checked(py, &code, &arguments).map(|()| true)
     }
 
-    /// Finds the mistakes that a launch on `arguments` would, short of compiling it for a device.
-    pub(super) fn check(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<()> {
+    /// Finds the mistakes in the types of a launch on `arguments`, and compiles it for any `target`.
+    pub(super) fn prepare(
+        &self,
+        arguments: &Bound<'_, PyTuple>,
+        target: Option<&str>,
+    ) -> PyResult<Option<Texts>> {
         let (py, objects) = (arguments.py(), arguments.iter().collect::<PerArgument<_>>());
-        match self.read(&objects)? {
-            Some(arguments) => self.code(py, &arguments).map(drop),
-            None => Err(errors::bad_argument("expected numbers and arrays")),
-        }
+        let Some(arguments) = self.read(&objects)? else {
+            return Err(errors::bad_argument("expected numbers and arrays"));
+        };
+        let (code, Some(target)) = (self.code(py, &arguments)?, target) else {
+            return Ok(None);
+        };
+        let values = &arguments.lent(&code);
+        let made = signals::detach(py, move || {
+            let made = (code.kernel).compile_launch(&Target::find(target)?, self.extent, &values.0);
+            made.map_err(|failure| failure.at_caller())
+        })?;
+        let made = made.map_err(errors::of_runtime)?;
+        Ok(Some((
+            made.entry_name,
+            made.source,
+            made.assembly,
+            made.binary,
+        )))
     }
 
     /// `None` if some argument is neither a number nor an array.
@@ -105,6 +123,17 @@ impl Launch {
     }
 
     fn run_checked(&self, py: Python<'_>, code: &Code, arguments: &Arguments) -> PyResult<()> {
+        let values = &arguments.lent(code);
+        let (runtime, device) = (runtime::shared(py)?, self.device.unwrap_or_default());
+        // SAFETY: see the module's rules.
+        let run = move || unsafe { code.kernel.run(&runtime, device, self.extent, &values.0) };
+        signals::detach(py, run)?.map_err(errors::of_runtime)
+    }
+}
+
+impl<'a> Arguments<'a> {
+    #[inline]
+    fn lent(&self, code: &Code) -> Lent {
         let argument = |(position, given): (usize, &Given<Array>)| match *given {
             Given::Scalar(Scalar { number, bits }) => Argument::Number {
                 element: number.element,
@@ -117,15 +146,9 @@ impl Launch {
                 writable: code.written[position],
             }),
         };
-        let values = &Lent(arguments.distinct().map(argument).collect());
-        let (runtime, device) = (runtime::shared(py)?, self.device.unwrap_or_default());
-        // SAFETY: see the module's rules.
-        let run = move || unsafe { code.kernel.run(&runtime, device, self.extent, &values.0) };
-        signals::detach(py, run)?.map_err(errors::of_runtime)
+        Lent(self.distinct().map(argument).collect())
     }
-}
 
-impl<'a> Arguments<'a> {
     fn arrays(&self) -> impl Iterator<Item = (usize, &Array<'a>)> {
         self.distinct().filter_map(|(position, given)| match given {
             Given::Array(array) => Some((position, array)),

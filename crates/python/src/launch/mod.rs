@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::errors::bad_argument;
 use crate::flow::OPTION_NAMES;
-use crate::kernel::{Kernel, Sort};
+use crate::kernel::{Kernel, Sort, Texts};
 use crate::runtime;
 use crate::values::{Given, Scalar};
 
@@ -201,9 +201,25 @@ impl Launch {
         self.run(arguments)
     }
 
-    /// Raises what a launch on these numbers and arrays would find wrong with their types.
-    fn _check(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<()> {
-        self.check(arguments)
+    /// The code that a launch on these arguments would run on `target`. Nothing runs.
+    #[pyo3(signature = (target, /, *arguments, **keywords))]
+    fn compile<'py>(
+        this: &Bound<'py, Self>,
+        target: &str,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Py<PyAny>> {
+        let given = (this, target, arguments, keywords);
+        (this.get().kernel).call_method1(this.py(), "_compile", given)
+    }
+
+    /// Checks the types of these numbers and arrays, and compiles for a `target` if there is one.
+    fn _prepare(
+        &self,
+        arguments: &Bound<'_, PyTuple>,
+        target: Option<&str>,
+    ) -> PyResult<Option<Texts>> {
+        self.prepare(arguments, target)
     }
 
     /// The same launch of another kernel.
