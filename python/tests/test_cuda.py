@@ -67,6 +67,7 @@ def test_numbers_have_numbas_types_and_globals_are_read_once():
         compute[1, 1](out, np.float32([3]), np.uint8([200]))
         assert out.tolist() == [3 * 0.1, 400]
         step = 5
+    assert compute.signatures == [(cuda.f8[:], cuda.float32[:], cuda.uint8[:])]
 
 
 def test_signatures_cast_numbers_and_choose_among_device_functions():

@@ -77,8 +77,7 @@ class Configured:
         given: Sequence[Any] = dispatcher._bind(arguments, keywords) if keywords else arguments
         for extension in dispatcher.extensions[::-1]:
             given = [extension.prepare_args(type_of(a), a, stream=0, retr=[])[1] for a in given]
-        if dispatcher._signatures:
-            given = dispatcher._cast(given)
+        given = dispatcher._cast(given)
         if not _devices.get_current_device()._is_host:
             run(self._launch, given)
             return
@@ -105,6 +104,7 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
         self.py_func, self._signatures, self._is_device = function, list(signatures), device
         self._configured: dict[Any, Configured] = {}
         self._plans: dict[Any, list[tuple[int, Any]]] = {}
+        self._launched: dict[tuple[Any, ...], None] = {}
         self.extensions: list[Any] = []
         self.specializations: dict[Any, Dispatcher] = {}
 
@@ -155,16 +155,14 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
 
     @property
     def signatures(self) -> list[tuple[Any, ...]]:
-        """The types of the arguments in each signature that it was given."""
-        return [signature.args for signature in self._signatures]
+        """The argument types of each signature that it was given, or else of its launches."""
+        return [signature.args for signature in self._signatures] or list(self._launched)
 
     @property
     def overloads(self) -> dict[tuple[Any, ...], "Dispatcher"]:
-        """The same function for each signature that it was given."""
-        if not self._signatures:
-            _missing.refuse("overloads of a function with no signature")
-        each = ((s.args, [s]) for s in self._signatures)
-        return {types: Dispatcher(self.py_func, one, self._is_device) for types, one in each}
+        """The same function for each of its `signatures`."""
+        each = self._signatures or [Signature(void, types) for types in self._launched]
+        return {one.args: Dispatcher(self.py_func, [one], self._is_device) for one in each}
 
     @cached_property
     def _kernel(self) -> NumbaKernel:
@@ -183,7 +181,7 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
         return bound.args
 
     def _cast(self, arguments: Sequence[Any]) -> list[Any]:
-        """The arguments as the nearest signature states them."""
+        """The arguments as the nearest signature states them, if there is any."""
         sorts = []
         for one in arguments:
             sort: Any = type(one)
@@ -202,6 +200,9 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
                 pass
         bound = [unwrapped(one) for one in self._bind(arguments, {})]
         types = [type_of(one.value if isinstance(one, InOut | Enum) else one) for one in bound]
+        if not self._signatures:
+            self._launched[tuple(types)], self._plans[key] = None, []
+            return result
         wanted = nearest(self.__name__, types, self._signatures).args
         pairs = zip(arguments, wanted, strict=False)
         if len(bound) == len(arguments) and all(_is_plain(*pair) for pair in pairs):

@@ -136,7 +136,7 @@ def type_of(value: Any) -> Any:
         return TupleType(tuple(map(type_of, value)))
     if isinstance(value, np.generic):
         return NumberType(value.dtype)
-    if hasattr(value, "dtype") and hasattr(value, "ndim"):
+    if isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "ndim"):
         return ArrayType(NumberType(value.dtype), value.ndim, "A")
     if value is None:
         return void
