@@ -26,6 +26,15 @@ def has_hook(value: Any, name: str) -> bool:
     return hasattr(type(value), name) or name in getattr(value, "__dict__", ())
 
 
+def wrapped_array(value: Any) -> Any:
+    """The array of `anabranch.cuda` whose interface a program's own object has, or `None`."""
+    if has_hook(value, "_as_array") or not has_hook(value, "__cuda_array_interface__"):
+        return None
+    interface = getattr(value, "__cuda_array_interface__", None)
+    address = interface.get("data", [0])[0] if isinstance(interface, dict) else None
+    return address.array_of(interface) if hasattr(address, "array_of") else None  # type: ignore[union-attr]
+
+
 def is_structured(value: Any) -> bool:
     """Whether it stands for something else than one number or one array."""
     is_constant = value is None or isinstance(value, str | Enum) or number_dtype(value) is not None
@@ -54,7 +63,13 @@ class Flat:
 
     def add(self, name: str, value: Any) -> Structure:
         """Take `value` apart."""
-        if has_hook(value, "_as_array"):
+        if (wrapped := wrapped_array(value)) is not None:
+            value = wrapped
+        # The fields of such records are arrays like it, so that each can stay on a device.
+        owner = value if has_hook(value, "_as_records") and value.dtype.names else None
+        if owner is not None:
+            value = owner._as_records()
+        elif has_hook(value, "_as_array"):
             value = value._as_array()
         if isinstance(value, DeviceArray) and value.dtype.names:
             value._require_free()
@@ -62,8 +77,8 @@ class Flat:
         if isinstance(value, np.ndarray | np.void) and value.dtype.names:
             records = np.asarray(value)
             if records.ndim == 0:
-                return "first", self._records(name, records[np.newaxis])
-            return self._records(name, records)
+                return "first", self._records(name, records[np.newaxis], owner)
+            return self._records(name, records, owner)
         if isinstance(value, tuple):
             parts = (self.add(f"{name}[{at}]", part) for at, part in enumerate(value))
             return "tuple", type(value), tuple(parts)
@@ -74,7 +89,7 @@ class Flat:
         self.names.append(name)
         return LEAF
 
-    def _records(self, name: str, records: NDArray[Any]) -> Structure:
+    def _records(self, name: str, records: NDArray[Any], owner: Any) -> Structure:
         fields = []
         names, layout = records.dtype.names or (), dict[str, Any](records.dtype.fields or {})
         for field in names:
@@ -83,13 +98,15 @@ class Flat:
             view = records[field]
             if not dtype.hasobject:
                 view = records.view(only | {"itemsize": records.itemsize})["only"]
-            fields.append(self.add(f"{name}.{field}", self._aligned(view)))
+            fields.append(self.add(f"{name}.{field}", self._field(view, owner)))
         return "records", names, field_dtype(layout[names[0]][0]).ndim, tuple(fields)
 
-    def _aligned(self, view: NDArray[Any]) -> NDArray[Any]:
+    def _field(self, view: NDArray[Any], owner: Any) -> Any:
         steps = (step for step, length in zip(view.strides, view.shape, strict=True) if length > 1)
         if view.dtype.names or (view.flags.aligned and not any(s % view.itemsize for s in steps)):
-            return view
+            return view if owner is None else owner._view(view)
+        if owner is not None:
+            owner._view(view)._current(writes=True)
         key = view.ctypes.data, view.shape, view.strides, view.dtype
         if key not in self._copies:
             if any(np.shares_memory(view, other) for other, _ in self._copies.values()):

@@ -17,7 +17,7 @@ from ._handles import DeviceArray
 from ._limits import MOST_CONSTANT_ELEMENTS, MOST_NODES, TOO_LARGE
 from ._nodes import Node, number_of
 from ._source import Source
-from ._structure import Flat, Structure, field_dtype, has_hook
+from ._structure import Flat, Structure, field_dtype, has_hook, wrapped_array
 from ._types import number_dtype
 from ._variables import Variables
 
@@ -34,6 +34,7 @@ def is_dtype(value: Any) -> bool:
 def is_live(value: Any) -> bool:
     """Whether only the running kernel knows what this object stands for."""
     is_array = isinstance(value, DeviceArray) or has_hook(value, "_as_array")
+    is_array = is_array or wrapped_array(value) is not None
     return (is_array and not inspect.isclass(value)) or has_hook(value, "_in_kernel")
 
 

@@ -264,11 +264,14 @@ def test_views_and_the_host_always_see_the_latest_values(anywhere):
 def test_an_array_stays_on_its_device_between_launches(opencl):
     cuda.close()
     array = cuda.to_device(np.zeros(4))
+    records = cuda.device_array(4, np.dtype([("a", "f8"), ("b", "i8")]))
+    to_field = cuda.jit(lambda records: increment(records["b"]))
     for _ in range(2):
         increment[1, 4](array)
+        to_field[1, 4](records)
     cuda.close()
-    assert array._host.tolist() == [0] * 4
-    assert array.copy_to_host().tolist() == [2] * 4
+    assert array._host.tolist() == records._host["b"].tolist() == [0] * 4
+    assert array.copy_to_host().tolist() == records.copy_to_host()["b"].tolist() == [2] * 4
 
 
 def test_copies_check_their_shapes_and_keep_orders_and_records():
@@ -357,7 +360,9 @@ def test_wrappers_and_addresses_stand_for_their_arrays(anywhere):
     interface = array[1:].__cuda_array_interface__
     increment[1, 3](Wrapper(interface))
     cuda.jit("void(CPointer(int32))")(increment.py_func)[1, 1](interface["data"][0])
-    assert array.copy_to_host().tolist() == [0, 2, 1]
+    captured = Wrapper(interface)
+    cuda.jit(lambda: increment(captured))[1, 2]()
+    assert array.copy_to_host().tolist() == [0, 3, 2]
     for foreign in {"data": (int(interface["data"][0]), False)}, {"shape": (9,)}:
         with pytest.raises(ab.Error, match="through NumPy"):
             increment[1, 3](Wrapper(interface | foreign))

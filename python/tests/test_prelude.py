@@ -118,7 +118,7 @@ PARTS += [-part for part in PARTS] + [math.nan]
 PLANE = np.array([complex(x, y) for x in PARTS for y in PARTS])
 
 
-CIRCULAR = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
+CIRCULAR = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh exp sqrt"
 
 
 @pytest.mark.parametrize("name", CIRCULAR.split())

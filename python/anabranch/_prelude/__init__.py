@@ -49,7 +49,7 @@ FUNCTIONS: _Table = {
     **_OF_ARRAYS,
     **_among(np, ufuncs, _UFUNCS),
     **_among(math, floats, "ldexp frexp modf nextafter remainder gcd lcm isclose"),
-    **_among(cmath, complexes, f"{_CIRCULAR} polar rect"),
+    **_among(cmath, complexes, f"{_CIRCULAR} exp sqrt polar rect"),
     **_among(_intrinsics, lanes, "shuffle_up shuffle_down shuffle_xor vote_any vote_all"),
     np.ldexp: floats.np_ldexp,
     np.frexp: floats.np_frexp,

@@ -167,6 +167,28 @@ def atan(z: Any) -> Any:
     return _like(z, real, imag)
 
 
+def exp(z: Any) -> Any:
+    """The compiler's function, which is right where `z` is finite."""
+    power = cmath.exp(z)
+    x, y = _parts(z)
+    if y == 0:
+        return _like(z, power.real, y)
+    if math.isinf(x) and not math.isfinite(y):
+        return _like(z, max(x, 0.0), 0.0 if x < 0 else math.nan)
+    return power
+
+
+def sqrt(z: Any) -> Any:
+    """Likewise."""
+    x, y = _parts(z)
+    if math.isinf(y):
+        return _like(z, math.inf, y)
+    if math.isinf(x):
+        small = y if math.isnan(y) else 0.0
+        return _like(z, x if x > 0 else small, math.copysign(small if x > 0 else x, y))
+    return cmath.sqrt(z)
+
+
 def _log(z: Any, base: Any) -> Any:
     x, y = _parts(z)
     natural = cmath.log(complex(x, y))

@@ -94,6 +94,6 @@ def from_cuda_array_interface(
 ) -> DeviceNDArray:
     """The device array whose `__cuda_array_interface__` this is."""
     address = desc["data"][0]
-    if not isinstance(address, Address) or desc != address.array.__cuda_array_interface__:
+    if not isinstance(address, Address):
         _missing.refuse("__cuda_array_interface__")
-    return address.array
+    return address.array_of(desc)

@@ -19,6 +19,12 @@ class Address(int):
 
     array: "DeviceNDArray"
 
+    def array_of(self, interface: dict[str, Any]) -> "DeviceNDArray":
+        """The array, if `interface` is still its own."""
+        if interface != self.array.__cuda_array_interface__:
+            _missing.refuse("__cuda_array_interface__")
+        return self.array
+
 
 class DeviceNDArray(_missing.Partial):
     """An array that stays on the device between launches. `to_device` makes one."""
@@ -46,6 +52,10 @@ class DeviceNDArray(_missing.Partial):
     def _as_array(self) -> NDArray[Any] | DeviceArray:
         """What a launch takes in its place, be it an argument, in a tuple or a global."""
         return self._memory.for_launch(self._host)
+
+    def _as_records(self) -> NDArray[Any]:
+        """The layout from which a launch takes each field, with `_view`."""
+        return self._host
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
