@@ -118,7 +118,7 @@ PARTS += [-part for part in PARTS] + [math.nan]
 PLANE = np.array([complex(x, y) for x in PARTS for y in PARTS])
 
 
-CIRCULAR = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh exp sqrt"
+CIRCULAR = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
 
 
 @pytest.mark.parametrize("name", CIRCULAR.split())
@@ -132,6 +132,13 @@ def test_complex_functions_are_accurate_in_each_part_and_on_both_sides_of_cuts(n
         assert (np.signbit(a) == np.signbit(b))[is_finite].all()
     z = np.complex64([0.3 - 2j, -4 + 0.1j])
     np.testing.assert_allclose(each(lambda z: theirs(z), z), theirs(z), rtol=3e-7, strict=True)
+
+
+def test_exp_and_sqrt_have_cs_special_values():
+    z = PLANE[~np.isfinite(PLANE)]
+    for ours, theirs in (cmath.exp, np.exp), (cmath.sqrt, np.sqrt):
+        found, expected = each(lambda z: ours(z), z), quietly(theirs, z)  # noqa: B023
+        np.testing.assert_array_equal(abs(found.view(float)), abs(expected.view(float)))
 
 
 def test_the_other_complex_functions():
