@@ -189,6 +189,23 @@ def test_libdevice_float16_and_vectors():
     assert out.tolist() == [1 / np.sqrt(np.float32(2.5)), -3, 1, 0, high, np.float16(0.4), 2]
 
 
+def test_libdevice_agrees_with_math_in_both_widths():
+    @ab.kernel
+    def apply(out, function, arguments):
+        out[0] = function(*arguments)
+
+    out, names = np.zeros(1), set(libdevice.__all__) & set(dir(math)) - {"frexp", "ldexp", "modf"}
+    assert len(names) > 25
+    for name in sorted(names - {"nextafter"}):
+        count = getattr(libdevice, name).__code__.co_argcount
+        arguments = (1.75 if name == "acosh" else 0.75, 2.0, -3.0)[:count]
+        for end, tolerance in ("", 1e-15), ("f", 3e-7):
+            launch = apply.forall(1).options(device="interpreter")
+            launch(out, getattr(libdevice, name + end), arguments)
+            assert math.isclose(out[0], getattr(math, name)(*arguments), rel_tol=tolerance), name
+            assert not end or out[0] == np.float32(out[0])
+
+
 def next_state(a, b):
     def rotated(x, count):
         return (x << count | x >> 64 - count) % 2**64
@@ -406,6 +423,11 @@ def test_what_is_missing_or_wrong_is_named():
             mistake()
     with pytest.raises(ImportError, match="cannot link CUDA code"):
         from anabranch.cuda import declare_device  # noqa: F401
+
+
+def test_the_module_lists_and_describes_its_public_names():
+    assert {name for name in vars(cuda) if name[0] != "_"} == set(cuda.__all__)
+    assert [name for name in cuda.__all__ if not getattr(cuda, name).__doc__] == []
 
 
 def test_importing_the_package_does_not_import_this_part_or_numba(run):

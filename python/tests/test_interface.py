@@ -16,7 +16,9 @@ PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__
 
 
 def test_the_package_has_no_public_name_but_those_that_it_lists():
-    assert {name for name in vars(ab) if name[0] != "_"} == set(ab.__all__) - {"__version__"}
+    # `cuda` is there only once something has imported it.
+    names = {name for name in vars(ab) if name[0] != "_"} - {"cuda"}
+    assert names == set(ab.__all__) - {"__version__"}
 
 
 def test_every_public_function_class_and_member_has_a_docstring():

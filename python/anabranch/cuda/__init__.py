@@ -7,7 +7,18 @@ The types of `cuda.types`, and vector types such as `float32x3`, are also here b
 from typing import Any as _Any
 
 from .. import _texts
-from . import _devices, _missing, _threads, _vectors, cudadrv, kernels, libdevice, random, types
+from . import (
+    _devices,
+    _missing,
+    _threads,
+    _vectors,
+    args,
+    cudadrv,
+    kernels,
+    libdevice,
+    random,
+    types,
+)
 from ._allocation import (
     as_cuda_array,
     device_array,
@@ -101,6 +112,7 @@ __all__ = [
     "activemask",
     "all_sync",
     "any_sync",
+    "args",
     "as_cuda_array",
     "atomic",
     "ballot_sync",
