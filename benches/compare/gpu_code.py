@@ -58,10 +58,11 @@ def by_hand(target: str, name: str, folder: Path) -> list[str]:
 
 
 def share_of_multiply_adds(code: list[str]) -> float:
-    """From the barrier before the most of them to the next barrier or branch."""
+    """From the barrier before the most of them to the next barrier or branch. A packed one is two."""
     steps = re.split(r"^.*(?:BAR\.|BRA|s_barrier|s_cbranch).*$", "\n".join(code), flags=re.M)
     step = max(steps, key=lambda text: len(re.findall(r"FMA|_fma", text))).strip().splitlines()
-    return sum(bool(re.search(r"FMA|_fma", text)) for text in step) / len(step)
+    packed = sum("v_pk_fma" in text for text in step)
+    return (packed + sum(bool(re.search(r"FMA|_fma", text)) for text in step)) / (packed + len(step))
 
 
 def counts(_rounds: int) -> Iterator[str]:

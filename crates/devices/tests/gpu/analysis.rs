@@ -64,7 +64,14 @@ fn run(
     arguments: &[Argument<*mut u8>],
 ) -> Result<(), anabranch_engine::Error> {
     // SAFETY: `array` has checked each array's size, and its elements are still borrowed for this.
-    unsafe { kernel.run(&runtime(device.kind()), device, Extent::items(&[items]), arguments) }
+    unsafe {
+        kernel.run(
+            &runtime(device.kind()),
+            device,
+            Extent::items(&[items]),
+            arguments,
+        )
+    }
 }
 
 fn devices() -> impl Iterator<Item = Device> {

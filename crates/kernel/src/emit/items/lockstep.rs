@@ -10,13 +10,14 @@
 //! All that a group must still agree on is whether a loop goes round again. Its items do agree
 //! unless one has faulted, so they vote on that, and if one has they all skip to the kernel's end.
 
+use std::collections::HashSet;
 use std::slice;
 
 use super::atomics::{Helper, Kind};
 use super::walker::{Walker, name};
 use crate::Type;
 use crate::emit::text::put;
-use crate::ir::{Label, Statement, any};
+use crate::ir::{Label, Operation, Statement, ValueId, any};
 
 /// The code that nothing clears.
 const TO_THE_END: u32 = 1;
@@ -32,6 +33,8 @@ pub(super) struct Lockstep {
     stretch: u32,
     /// Whether any statement of the kernel can.
     can_fault: bool,
+    /// The values that come from ids, lengths and parameters alone, and that no item skips.
+    early: HashSet<ValueId>,
 }
 
 impl Lockstep {
@@ -78,6 +81,18 @@ impl Walker<'_> {
     /// Declares what `stretch` defines ahead of it, so that it stays in scope afterwards.
     fn hoist(&mut self, stretch: &[Statement]) {
         for statement in stretch {
+            // Computed by all items, these stay known to the compiler, which can then unroll loops.
+            if let Statement::Let(value, operation) = *statement
+                && !matches!(operation, Operation::Get(_))
+                && statement
+                    .operands()
+                    .iter()
+                    .all(|operand| self.lockstep.early.contains(operand))
+            {
+                self.statement(statement);
+                self.lockstep.early.insert(value);
+                continue;
+            }
             let (ty, name) = match *statement {
                 Statement::Let(value, _)
                 | Statement::Load(value, _)
@@ -97,7 +112,14 @@ impl Walker<'_> {
         if !stretch.is_empty() {
             self.lockstep.stretch += 1;
             self.text.line("if (!skip) {");
-            self.block(stretch);
+            for statement in stretch {
+                if !statement
+                    .result()
+                    .is_some_and(|value| self.lockstep.early.contains(&value))
+                {
+                    self.statement(statement);
+                }
+            }
             put!(self.text, "}} rejoin{}:;", self.lockstep.stretch);
         }
     }

@@ -277,11 +277,15 @@ impl<'a> Walker<'a> {
                 put!(self.text, "}} end{}:;", label.0);
             }
             Statement::Loop(label, body) => {
-                match self.unrolls(*label, body) {
-                    true => self.text.lines("#pragma unroll\nfor (;;) {"),
-                    false => self.text.lines("for (;;) {\nif (faulted) break;"),
+                if let Some((Counted { counter, start, .. }, end)) = self.unrolled(*label, body) {
+                    // Clang drops the pragma from a loop that a `goto` leaves.
+                    put!(self.text, "#pragma unroll\nwhile (x{} < {end}) {{", counter.0);
+                    self.block(&body[..start - 1]);
+                    self.block(&body[start..]);
+                } else {
+                    self.text.lines("for (;;) {\nif (faulted) break;");
+                    self.block(body);
                 }
-                self.block(body);
                 put!(self.text, "}} end{}:;", label.0);
             }
             &Statement::Exit(label) => match self.lockstep.exit(label) {
@@ -302,28 +306,24 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Whether a loop is the short inner one of a tile. Compilers often leave those rolled, and then
-    /// counting and addressing take as long as the arithmetic.
-    fn unrolls(&self, label: Label, body: &[Statement]) -> bool {
+    /// A loop and its end, if it is the short inner one of a tile. Compilers often leave those rolled,
+    /// and then counting and addressing take as long as the arithmetic.
+    fn unrolled(&self, label: Label, body: &[Statement]) -> Option<(Counted, u64)> {
         const MOST_TURNS: u64 = 32;
         const MOST_STATEMENTS: u64 = 4000;
         let constant = |value: ValueId| match self.memory.operations[value.index()]? {
-            Operation::Constant(constant) => Some(constant.bits),
+            Operation::Constant(constant) if constant.bits < 1 << 7 => Some(constant.bits),
             _ => None,
         };
-        let turns = Counted::of(label, body).and_then(|counted| {
-            let first = constant(*self.first_values.get(&counted.counter)?)?;
-            constant(counted.end)?
-                .checked_sub(first)?
-                .checked_div(constant(counted.step)?)
-        });
+        let counted = Counted::of(label, body)?;
+        let (first, end) = (constant(*self.first_values.get(&counted.counter)?)?, constant(counted.end)?);
+        let turns = end.checked_sub(first)?.checked_div(constant(counted.step)?)?;
         let (mut size, mut is_plain) = (0, true);
         walk(body, &mut |statement| {
             size += 1;
             is_plain &= !matches!(statement, Statement::Loop(..)) && !can_fault(statement);
         });
-        is_plain
-            && turns.is_some_and(|turns| turns <= MOST_TURNS && turns * size <= MOST_STATEMENTS)
+        (is_plain && turns <= MOST_TURNS && turns * size <= MOST_STATEMENTS).then_some((counted, end))
     }
 
     fn define(&mut self, value: ValueId, expression: &str) {
