@@ -62,7 +62,9 @@ def share_of_multiply_adds(code: list[str]) -> float:
     steps = re.split(r"^.*(?:BAR\.|BRA|s_barrier|s_cbranch).*$", "\n".join(code), flags=re.M)
     step = max(steps, key=lambda text: len(re.findall(r"FMA|_fma", text))).strip().splitlines()
     packed = sum("v_pk_fma" in text for text in step)
-    return (packed + sum(bool(re.search(r"FMA|_fma", text)) for text in step)) / (packed + len(step))
+    return (packed + sum(bool(re.search(r"FMA|_fma", text)) for text in step)) / (
+        packed + len(step)
+    )
 
 
 def counts(_rounds: int) -> Iterator[str]:

@@ -99,6 +99,7 @@ mod sealed {
 #[doc = include_str!("../../../docs/devices.md")]
 #[doc = include_str!("../../../docs/distributed.md")]
 #[doc = include_str!("../../../docs/kernel-language.md")]
+#[doc = include_str!("../../../docs/kernel-passes.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
 #[doc = include_str!("../../../docs/networks.md")]
 #[doc = include_str!("../../../docs/ranks.md")]

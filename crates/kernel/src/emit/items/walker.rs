@@ -279,7 +279,11 @@ impl<'a> Walker<'a> {
             Statement::Loop(label, body) => {
                 if let Some((Counted { counter, start, .. }, end)) = self.unrolled(*label, body) {
                     // Clang drops the pragma from a loop that a `goto` leaves.
-                    put!(self.text, "#pragma unroll\nwhile (x{} < {end}) {{", counter.0);
+                    put!(
+                        self.text,
+                        "#pragma unroll\nwhile (x{} < {end}) {{",
+                        counter.0
+                    );
                     self.block(&body[..start - 1]);
                     self.block(&body[start..]);
                 } else {
@@ -316,14 +320,20 @@ impl<'a> Walker<'a> {
             _ => None,
         };
         let counted = Counted::of(label, body)?;
-        let (first, end) = (constant(*self.first_values.get(&counted.counter)?)?, constant(counted.end)?);
-        let turns = end.checked_sub(first)?.checked_div(constant(counted.step)?)?;
+        let (first, end) = (
+            constant(*self.first_values.get(&counted.counter)?)?,
+            constant(counted.end)?,
+        );
+        let turns = end
+            .checked_sub(first)?
+            .checked_div(constant(counted.step)?)?;
         let (mut size, mut is_plain) = (0, true);
         walk(body, &mut |statement| {
             size += 1;
             is_plain &= !matches!(statement, Statement::Loop(..)) && !can_fault(statement);
         });
-        (is_plain && turns <= MOST_TURNS && turns * size <= MOST_STATEMENTS).then_some((counted, end))
+        (is_plain && turns <= MOST_TURNS && turns * size <= MOST_STATEMENTS)
+            .then_some((counted, end))
     }
 
     fn define(&mut self, value: ValueId, expression: &str) {
