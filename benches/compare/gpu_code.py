@@ -43,7 +43,17 @@ def ours(target: str, path: Path) -> list[str]:
 def by_hand(target: str, name: str, folder: Path) -> list[str]:
     choice = f"-D{name.upper()}"
     if target != "sm_90":
-        flags = "-x hip -S -O3 --cuda-device-only -nogpuinc -nogpulib -o -".split()
+        flags = [
+            "-x",
+            "hip",
+            "-S",
+            "-O3",
+            "--cuda-device-only",
+            "-nogpuinc",
+            "-nogpulib",
+            "-o",
+            "-",
+        ]
         return amdgpu(output("clang-19", *flags, f"--offload-arch={target}", choice, BY_HAND))
     nvrtc = ctypes.CDLL(str(from_nvidia("libnvrtc.so.13")))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
@@ -58,7 +68,7 @@ def by_hand(target: str, name: str, folder: Path) -> list[str]:
 
 
 def share_of_multiply_adds(code: list[str]) -> float:
-    """From the barrier before the most of them to the next barrier or branch. A packed one is two."""
+    """Between the two barriers or branches that have the most. A packed one is two."""
     steps = re.split(r"^.*(?:BAR\.|BRA|s_barrier|s_cbranch).*$", "\n".join(code), flags=re.M)
     step = max(steps, key=lambda text: len(re.findall(r"FMA|_fma", text))).strip().splitlines()
     packed = sum("v_pk_fma" in text for text in step)

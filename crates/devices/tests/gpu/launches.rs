@@ -285,7 +285,9 @@ fn an_origin_keeps_lanes_contiguous_and_the_identity_the_same() {
 #[test]
 fn what_does_not_fit_is_explained() {
     let (runtime, kernel) = (runtime(None), Kernel::from_ir(add_ir(false)));
-    let of = |element, shape: &[usize]| Argument::Array(Array::new((), element, shape, &[], true));
+    let of = |element, shape: &[usize]| {
+        Argument::Array(Array::new((), element, shape, &vec![1; shape.len()], true))
+    };
     let (good, two) = (|| of(ElementType::U64, &[2, 2]), Extent::items(&[2, 2]));
     let read_only = Argument::Array(Array::new((), ElementType::U64, &[2, 2], &[2, 1], false));
     let number = Argument::Number {
