@@ -19,6 +19,8 @@ pub trait Instructions: Sync {
     fn compare(&self, comparison: Comparison, ty: Type) -> Loop;
     /// Of floats, or of `U64`s.
     fn mul_add(&self, ty: Type) -> Loop;
+    /// `a * b - c` on floats, rounded once.
+    fn mul_subtract(&self, ty: Type) -> Loop;
     fn select(&self, ty: Type) -> Loop;
     fn cast(&self, from: Type, to: Type) -> Loop;
     fn mover(&self, ty: Type) -> &'static dyn Mover;
@@ -103,6 +105,13 @@ impl<S: Simd> Instructions for Set<S> {
         }
     }
 
+    fn mul_subtract(&self, ty: Type) -> Loop {
+        match ty {
+            F32 => function(self.0, |a: f32, b, c: f32| a.mul_add(b, -c)),
+            _ => function(self.0, |a: f64, b, c: f64| a.mul_add(b, -c)),
+        }
+    }
+
     fn select(&self, ty: Type) -> Loop {
         for_type!(ty.unsigned(), self.0, [U8 U16 U32 U64], select())
     }
@@ -125,11 +134,17 @@ impl<S: Simd> Instructions for Set<S> {
     }
 }
 
-fn one<A: Lane, R: Lane>(simd: impl Simd, compute: impl Fn(A) -> R + Sync + 'static) -> Loop {
+fn one<A: Lane, R: Lane>(
+    simd: impl Simd,
+    compute: impl Fn(A) -> R + Copy + Sync + 'static,
+) -> Loop {
     function(simd, move |a, (), ()| compute(a))
 }
 
-fn two<A: Lane, R: Lane>(simd: impl Simd, compute: impl Fn(A, A) -> R + Sync + 'static) -> Loop {
+fn two<A: Lane, R: Lane>(
+    simd: impl Simd,
+    compute: impl Fn(A, A) -> R + Copy + Sync + 'static,
+) -> Loop {
     function(simd, move |a, b, ()| compute(a, b))
 }
 

@@ -5,20 +5,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
+use anabranch_kernel::Type;
 use anabranch_kernel::ir::{
-    self, Atomic, Id, Kernel, Label, Operation, SiteId, Space, Statement, Unary, ValueId,
+    self, Atomic, Id, Kernel, Label, Operation, Program, SiteId, Space, Statement, Unary, ValueId,
 };
-use anabranch_kernel::{ElementType, Type};
 
 use crate::arithmetic::{Instructions, Loop};
+use crate::exits;
 use crate::lives::Lives;
-use crate::mask::MAX_LANES;
 use crate::value::Rule;
-
-/// The buffers of a block should fit in this much of the first-level cache.
-const BUFFER_BYTES: usize = 32 << 10;
-/// With fewer lanes, choosing the next step costs more than missing that cache.
-const LEAST_LANES: usize = 256;
 
 /// An index into [`Code::registers`]. Register 0 holds zero, for operands that are not taken.
 pub type Register = u32;
@@ -33,22 +28,16 @@ pub struct Code {
     pub inputs: Vec<(Register, Operation)>,
     pub prologue: Vec<Step>,
     pub body: Vec<Step>,
-    pub arrays: Vec<Array>,
+    pub arrays: Vec<ir::Array>,
     /// The greatest depth, plus one.
     pub depths: usize,
-    /// The most lanes of a block, unless one group has more.
-    pub lanes: usize,
     pub lane_dimension: usize,
     pub has_loops: bool,
-    /// Of one group, and of one item.
+    /// Of one group.
     pub shared_bytes: usize,
+    /// Of one item.
     pub local_bytes: usize,
-}
-
-pub struct Array {
-    pub element: ElementType,
-    pub space: Space,
-    pub is_read_only: bool,
+    pub buffer_bytes: usize,
 }
 
 pub struct Place {
@@ -61,13 +50,14 @@ pub struct Place {
 
 pub struct Computation {
     pub function: Loop,
-    pub result: Register,
-    pub operands: [Register; 3],
+    /// The result and the operands.
+    pub registers: [Register; 4],
     pub types: [Type; 3],
     pub rule: Option<Rule>,
 }
 
 /// The first register is the one that is set, if any is.
+#[repr(u8)]
 pub enum Step {
     Compute(Computation),
     /// Needs no loop if all lanes choose alike.
@@ -82,7 +72,8 @@ pub enum Step {
         /// Lanes that wait at these depths may still read the old value.
         readers: Range<Depth>,
     },
-    Load(Register, Place),
+    /// With `true`, the register may point into the array.
+    Load(Register, Place, bool),
     Store(Place, Register),
     Atomic {
         old: Register,
@@ -96,22 +87,16 @@ pub enum Step {
     Bound([Register; 2], SiteId),
     Shuffle(Register, Type, [Register; 2]),
     Fence,
-    If(Register, Depth, Box<[Vec<Step>; 2]>),
+    /// The lanes in which the register has this value take the second arm.
+    If(Register, bool, Depth, Box<[Vec<Step>; 2]>),
     Block(Depth, Vec<Step>),
     Loop(Depth, Vec<Step>),
     Exit(Depth),
-    /// Only the lanes in which the register has this value leave.
-    ExitIf(Register, bool, Depth),
 }
 
 impl Code {
     pub fn new(kernel: &Kernel, instructions: &'static dyn Instructions) -> Self {
-        let arrays = kernel.arrays.iter().zip(kernel.written());
-        let arrays = arrays.map(|(array, is_written)| Array {
-            element: array.element,
-            space: array.space.clone(),
-            is_read_only: !is_written && matches!(array.space, Space::Parameter(_)),
-        });
+        let (lane_dimension, kernel) = (kernel.lane_dimension(), &exits::rearrange(kernel));
         let mut lowering = Lowering {
             kernel,
             lives: Lives::of(kernel),
@@ -121,14 +106,15 @@ impl Code {
                 inputs: Vec::new(),
                 prologue: Vec::new(),
                 body: Vec::new(),
-                arrays: arrays.collect(),
+                arrays: kernel.arrays.clone(),
                 depths: 0,
-                lanes: 0,
-                lane_dimension: kernel.lane_dimension(),
+                lane_dimension,
                 has_loops: ir::any(&kernel.body, |s| matches!(s, Statement::Loop(..))),
                 shared_bytes: 0,
                 local_bytes: 0,
+                buffer_bytes: 0,
             },
+            written: kernel.written(),
             values: vec![0; kernel.values.len()],
             variables: vec![0; kernel.variables.len()],
             held_until: vec![usize::MAX],
@@ -144,31 +130,28 @@ impl Code {
         for array in &code.arrays {
             match &array.space {
                 Space::Parameter(_) => {}
-                Space::Shared(shape) => code.shared_bytes += array.bytes(shape),
-                Space::Local(shape) => code.local_bytes += array.bytes(shape),
+                Space::Shared(shape) => code.shared_bytes += bytes_of(array, shape),
+                Space::Local(shape) => code.local_bytes += bytes_of(array, shape),
             }
         }
-        // Most 64-bit integers are indices, which stay ramps and leave their buffers untouched.
-        let types = code.registers.iter().flatten();
-        let types = types.filter(|ty| !matches!(ty, Type::I64 | Type::U64));
-        let fitting = BUFFER_BYTES / types.map(|ty| ty.size()).sum::<usize>().max(1);
-        code.lanes = 1 << fitting.clamp(LEAST_LANES, MAX_LANES).ilog2();
+        let buffers = code.registers.iter().flatten();
+        code.buffer_bytes = buffers.map(|ty| ty.size()).sum();
         code
     }
 }
 
-impl Array {
-    /// What one copy of a shared or local array takes, so that the next is aligned.
-    pub fn bytes(&self, shape: &[usize]) -> usize {
-        (shape.iter().product::<usize>() * self.element.size()).next_multiple_of(8)
-    }
+/// What one copy of a shared or local array takes, so that the next is aligned.
+pub fn bytes_of(array: &ir::Array, shape: &[usize]) -> usize {
+    (shape.iter().product::<usize>() * array.element.size()).next_multiple_of(8)
 }
 
 struct Lowering<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a Program,
     lives: Lives<'a>,
     /// Its `body` is the block being written.
     code: Code,
+    /// Whether each array is.
+    written: Vec<bool>,
     values: Vec<Register>,
     variables: Vec<Register>,
     /// For each register, the last time that its contents are needed.
@@ -264,19 +247,14 @@ impl Lowering<'_> {
         self.enclosing.iter().rposition(is_it).expect("it is valid")
     }
 
-    /// Appends the steps of an arm, a block or a loop.
-    fn inline(&mut self, block: &[Statement]) {
-        self.regions += 1;
-        block.iter().for_each(|statement| self.statement(statement));
-        self.now += 1;
-    }
-
-    /// Gives those steps, at a depth of their own.
+    /// The steps of an arm, a block or a loop.
     fn nested(&mut self, label: Option<Label>, block: &[Statement]) -> Vec<Step> {
         let outer = std::mem::take(&mut self.code.body);
         self.enclosing.push((label, self.lives.ends[self.regions]));
         self.code.depths = self.code.depths.max(self.enclosing.len());
-        self.inline(block);
+        self.regions += 1;
+        block.iter().for_each(|statement| self.statement(statement));
+        self.now += 1;
         self.enclosing.pop();
         std::mem::replace(&mut self.code.body, outer)
     }
@@ -299,7 +277,12 @@ impl Lowering<'_> {
                 return self.assign(to, from, self.type_of(value), outermost..depth);
             }
             Statement::Load(value, ref place) => {
-                Step::Load(self.define(value), self.place(place, self.type_of(value)))
+                let borrows = !self.written[place.array.index()] || self.lives.can_stay(value);
+                Step::Load(
+                    self.define(value),
+                    self.place(place, self.type_of(value)),
+                    borrows,
+                )
             }
             Statement::Store(ref place, value) => {
                 Step::Store(self.place(place, self.type_of(value)), self.register(value))
@@ -344,29 +327,21 @@ impl Lowering<'_> {
                 condition,
                 ref then,
                 ref otherwise,
-            } => return self.branch(self.register(condition), [then, otherwise]),
+            } => {
+                let mut arms = Box::new([then, otherwise].map(|arm| self.nested(None, arm)));
+                let mut second = self.lives.negations[condition.index()];
+                // Most such arms are an exit that few lanes take, so those are the ones to move.
+                if arms[1].is_empty() {
+                    arms.reverse();
+                    second = !second;
+                }
+                Step::If(self.register(condition), second, depth, arms)
+            }
             Statement::Block(label, ref body) => Step::Block(depth, self.nested(Some(label), body)),
             Statement::Loop(label, ref body) => Step::Loop(depth, self.nested(Some(label), body)),
             Statement::Exit(label) => Step::Exit(self.depth_of(label)),
         };
         self.code.body.push(step);
-    }
-
-    fn branch(&mut self, condition: Register, arms: [&[Statement]; 2]) {
-        let (label, when) = match arms {
-            [&[Statement::Exit(label)], _] => (label, true),
-            [_, &[Statement::Exit(label)]] => (label, false),
-            _ => {
-                let depth = self.enclosing.len();
-                let arms = Box::new(arms.map(|arm| self.nested(None, arm)));
-                return self.code.body.push(Step::If(condition, depth, arms));
-            }
-        };
-        (self.code.body).push(Step::ExitIf(condition, when, self.depth_of(label)));
-        for (arm, is_exit) in arms.into_iter().zip([when, !when]) {
-            self.now += usize::from(is_exit);
-            self.inline(if is_exit { &[] } else { arm });
-        }
     }
 
     fn operation(&mut self, value: ValueId, mut operation: Operation) {
@@ -409,6 +384,9 @@ impl Lowering<'_> {
                 let rule = Rule::Cast(self.type_of(a), ty);
                 (set.cast(self.type_of(a), ty), Some(rule))
             }
+            Operation::MulAdd(.., c) if self.lives.negations[c.index()] => {
+                (set.mul_subtract(ty), None)
+            }
             Operation::MulAdd(..) => (set.mul_add(ty), None),
             Operation::Select(..) => (set.select(ty), None),
             Operation::Reinterpret(_) | Operation::Maths(..) => unreachable!("it is gone by now"),
@@ -419,13 +397,13 @@ impl Lowering<'_> {
             count += 1;
         });
         let is_fixed = (operands.iter()).all(|&one| self.code.registers[one as usize].is_none());
+        let result = match is_fixed {
+            true => self.define_fixed(value),
+            false => self.define(value),
+        };
         let computation = Computation {
             function,
-            result: match is_fixed {
-                true => self.define_fixed(value),
-                false => self.define(value),
-            },
-            operands,
+            registers: [result, operands[0], operands[1], operands[2]],
             types,
             rule: rule.filter(|_| types[0].is_integer() && !ty.is_float()),
         };

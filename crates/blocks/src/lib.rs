@@ -1,15 +1,16 @@
-//! Interprets a kernel one operation at a time, over a block of a few hundred items. Nothing here is
+//! Interprets a kernel one operation at a time, over a block of up to 1,024 items. Nothing here is
 //! a stable interface.
 //!
 //! A *block* is a box of items with up to three axes, made of whole groups. Each item is a *lane*,
 //! and lanes are numbered with axis 0 varying fastest. A *chunk* is 32 lanes, which is what one
 //! round of an inner loop computes. A mask says which lanes are *on*. Arithmetic runs on every chunk
-//! from the first lane that is on to the last, but only lanes that are on can fault or store.
+//! that has a lane on, but only lanes that are on can fault or store.
 //!
 //! This shares no arithmetic with `anabranch_kernel::interpret`, against which it is tested.
 
 mod arithmetic;
 mod code;
+mod exits;
 mod lives;
 mod loops;
 mod machine;

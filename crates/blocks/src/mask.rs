@@ -9,72 +9,77 @@ pub const CHUNK: usize = 32;
 /// A block has room for the largest group.
 pub const MAX_LANES: usize = MAX_GROUP_SIZE as usize;
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Mask {
     /// A bit for each lane.
     pub words: [u32; MAX_LANES / CHUNK],
-    /// From the first chunk that has a lane to the last.
-    pub chunks: Range<usize>,
+    /// A bit for each chunk that has a lane.
+    pub chunks: u32,
 }
 
 impl Mask {
-    /// The first `count` lanes.
-    pub fn first(count: usize) -> Self {
-        let mut words = [0; _];
-        for (chunk, bits) in pieces(0..count) {
-            words[chunk] = bits;
+    /// Makes it the first `count` lanes.
+    pub fn reset(&mut self, count: usize) {
+        let last = (count - 1) / CHUNK;
+        for (chunk, word) in self.words.iter_mut().enumerate() {
+            *word = if chunk < last { u32::MAX } else { 0 };
         }
-        let chunks = 0..count.div_ceil(CHUNK);
-        Self { words, chunks }
+        self.words[last] = u32::MAX >> ((last + 1) * CHUNK - count);
+        self.chunks = u32::MAX >> (31 - last);
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.chunks.is_empty()
+        self.chunks == 0
     }
 
     /// Moves the lanes of `other` here.
     #[inline]
     pub fn take_from(&mut self, other: &mut Self) {
-        for chunk in other.chunks.clone() {
+        for chunk in bits(other.chunks) {
             self.words[chunk] |= std::mem::take(&mut other.words[chunk]);
         }
-        self.extend_over(std::mem::take(&mut other.chunks));
+        self.chunks |= std::mem::take(&mut other.chunks);
+    }
+
+    /// Word by word, since a wider read of words that have just been written would stall.
+    #[inline]
+    pub fn swap(&mut self, other: &mut Self) {
+        for chunk in bits(self.chunks | other.chunks) {
+            std::mem::swap(&mut self.words[chunk], &mut other.words[chunk]);
+        }
+        std::mem::swap(&mut self.chunks, &mut other.chunks);
     }
 
     /// Moves the lanes that `pick` gives for each chunk to `other`.
     #[inline(always)]
     pub fn give(&mut self, other: &mut Self, pick: impl Fn(usize) -> u32) {
-        let (mut kept, mut given) = (0_u32, 0_u32);
-        for chunk in self.chunks.clone() {
+        for chunk in bits(self.chunks) {
             let picked = self.words[chunk] & pick(chunk);
-            self.words[chunk] ^= picked;
-            other.words[chunk] |= picked;
-            kept |= u32::from(self.words[chunk] != 0) << chunk;
-            given |= u32::from(picked != 0) << chunk;
-        }
-        self.chunks = span(kept);
-        other.extend_over(span(given));
-    }
-
-    #[inline]
-    fn extend_over(&mut self, more: Range<usize>) {
-        if self.is_empty() {
-            self.chunks = more;
-        } else if !more.is_empty() {
-            self.chunks = self.chunks.start.min(more.start)..self.chunks.end.max(more.end);
+            if picked != 0 {
+                self.words[chunk] ^= picked;
+                self.chunks ^= u32::from(self.words[chunk] == 0) << chunk;
+                other.words[chunk] |= picked;
+                other.chunks |= 1 << chunk;
+            }
         }
     }
 
-    /// All the lanes of its chunks.
+    /// From the start of its first chunk to the end of its last.
     #[inline]
     pub fn reach(&self) -> Range<usize> {
-        self.chunks.start * CHUNK..self.chunks.end * CHUNK
+        let chunks = span(self.chunks);
+        chunks.start * CHUNK..chunks.end * CHUNK
     }
 
     /// Whether it has all of `lanes`.
     pub fn covers(&self, lanes: Range<usize>) -> bool {
-        pieces(lanes).all(|(chunk, bits)| self.words[chunk] & bits == bits)
+        let (mut pieces, first) = (pieces(lanes.clone()), lanes.start.div_ceil(CHUNK));
+        let middle = self.words.get(first..lanes.end / CHUNK).unwrap_or_default();
+        let has = |(chunk, bits): (usize, u32)| self.words[chunk] & bits == bits;
+        pieces.next().is_none_or(has)
+            && pieces.next_back().is_none_or(has)
+            && middle.iter().fold(u32::MAX, |all, word| all & word) == u32::MAX
     }
 
     /// From the first of `lanes` that it has to the last.
@@ -89,14 +94,20 @@ impl Mask {
     /// Calls `visit` on those of `lanes` that it has, in order.
     #[inline(always)]
     pub fn for_each_in(&self, lanes: Range<usize>, mut visit: impl FnMut(usize)) {
-        for (chunk, bits) in pieces(lanes) {
-            let mut left = self.words[chunk] & bits;
-            while left != 0 {
-                visit(chunk * CHUNK + left.trailing_zeros() as usize);
-                left &= left - 1;
-            }
+        for (chunk, wanted) in pieces(lanes) {
+            bits(self.words[chunk] & wanted).for_each(|lane| visit(chunk * CHUNK + lane));
         }
     }
+}
+
+/// The positions of the bits that are set.
+#[inline(always)]
+pub fn bits(mut word: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (word != 0).then(|| word.trailing_zeros() as usize)?;
+        word &= word - 1;
+        Some(lowest)
+    })
 }
 
 /// From the lowest bit that is set to the highest.

@@ -4,11 +4,12 @@ use anabranch_kernel::ir::Id;
 use anabranch_kernel::launch::{Grid, Groups};
 
 use crate::code::Code;
-use crate::mask::CHUNK;
+use crate::mask::{CHUNK, MAX_LANES};
 use crate::value::Ramp;
 
-/// The shared and local arrays of a block take no more than this, unless one group's do.
-const FIXED_BYTES: u64 = 512 << 10;
+/// The buffers and arrays of a block take no more than this, unless one group's do. Below it, blocks
+/// are as large as can be: the time to choose each step outweighs missing the first-level cache.
+const MOST_BYTES: u64 = 512 << 10;
 /// Items that loop may take long, so a small launch of them is still cut this fine for the threads.
 const LEAST_BLOCKS: u64 = 8;
 
@@ -41,13 +42,17 @@ impl Tiling {
             _ => [2, 1, 0],
         };
         let size: u64 = groups.size.iter().product();
-        let mut lanes = code.lanes as u64;
+        let mut lanes = MAX_LANES as u64;
         if code.has_loops {
             let share = groups.count.iter().product::<u64>() * size / LEAST_BLOCKS;
             lanes = lanes.min((share + 1).next_power_of_two().max(4 * CHUNK as u64) / 2);
         }
-        let bytes = code.shared_bytes as u64 + code.local_bytes as u64 * size;
-        let mut room = (lanes / size).min(FIXED_BYTES / bytes.max(1)).max(1);
+        let bytes = code.shared_bytes as u64 + (code.local_bytes + code.buffer_bytes) as u64 * size;
+        let mut room = (lanes / size).min(MOST_BYTES / bytes.max(1)).max(1);
+        if room * size > CHUNK as u64 {
+            // Only whole chunks are read without a copy.
+            room = 1 << room.ilog2();
+        }
 
         let (mut axes, mut tile) = ([None; 3], [1; 3]);
         let mut free = axes.iter_mut();

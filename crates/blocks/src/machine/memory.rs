@@ -2,10 +2,9 @@
 //!
 //! An address is made only of indices that have been checked, and that are in registers, where no
 //! other thread can change them. Items on other threads may race for an element, so single elements
-//! are relaxed atomics, and rows are copied by a function that the compiler cannot see into.
+//! are relaxed atomics, and rows are copied by a function that is called through a pointer.
 
-use std::hint::black_box;
-use std::ptr::{copy_nonoverlapping, with_exposed_provenance_mut};
+use std::ptr::with_exposed_provenance_mut;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use anabranch_kernel::Type;
@@ -18,7 +17,7 @@ use crate::arithmetic::Loop;
 use crate::code::{Place, Register};
 use crate::loops::Lane;
 use crate::mask::CHUNK;
-use crate::value::{Hull, Ramp, Value};
+use crate::value::{Ramp, Value};
 
 /// An unsigned integer, which stands for all types of its size.
 trait Word: Lane {
@@ -62,25 +61,19 @@ macro_rules! words {
 
 words!(u8 AtomicU8, u16 AtomicU16, u32 AtomicU32, u64 AtomicU64);
 
-/// Calls a method that is generic over the [`Word`] of a type.
+/// Evaluates `$result` with `$word` as the [`Word`] of a type.
 macro_rules! by_size {
-    ($ty:expr, $machine:ident.$method:ident $arguments:tt) => {
+    ($ty:expr, $word:ident, $result:expr) => {
+        by_size!($ty, $word, $result, 1 u8, 2 u16, 4 u32, _ u64)
+    };
+    ($ty:expr, $word:ident, $result:expr, $($size:tt $rust:ty),+) => {
         match $ty.size() {
-            1 => $machine.$method::<u8> $arguments,
-            2 => $machine.$method::<u16> $arguments,
-            4 => $machine.$method::<u32> $arguments,
-            _ => $machine.$method::<u64> $arguments,
+            $($size => {
+                type $word = $rust;
+                $result
+            })+
         }
     };
-}
-
-/// # Safety
-/// As for [`copy_nonoverlapping`].
-#[inline(always)]
-unsafe fn copy_row<W>(from: *const W, to: *mut W, count: usize) {
-    let copy: unsafe fn(*const u8, *mut u8, usize) = black_box(copy_nonoverlapping);
-    // SAFETY: the caller promises the same.
-    unsafe { copy(from.cast(), to.cast(), count * size_of::<W>()) }
 }
 
 impl Machine<'_> {
@@ -136,63 +129,91 @@ impl Machine<'_> {
     /// Gives what `value` is in any lane that is on.
     #[inline]
     fn lanes<W>(&mut self, value: Value, ty: Type, spare: usize) -> *const W {
-        self.spread(value, ty, spare).cast()
+        self.lanes_of(value, ty, spare).cast()
     }
 
-    #[inline]
-    pub(super) fn load(&mut self, to: Register, place: &Place) -> Outcome {
+    /// The address of `place`, if that is in bounds and the same in all lanes.
+    #[inline(always)]
+    fn locate_one(&self, place: &Place) -> Option<u64> {
+        let array = &self.space.arrays[place.array];
+        let mut address = array.first.start + u64::from(place.part) * array.part_stride;
+        for (&(length, stride), &index) in self.space.axes[array.axes..].iter().zip(&place.indices)
+        {
+            match *self.get(index) {
+                Value::Same(index) if index < length => {
+                    address = address.wrapping_add(stride.wrapping_mul(index));
+                }
+                _ => return None,
+            }
+        }
+        (array.first.steps == [0; 3]).then_some(address)
+    }
+
+    #[inline(never)]
+    pub(super) fn load(&mut self, to: Register, place: &Place, borrows: bool) -> Outcome {
+        if let Some(address) = self.locate_one(place) {
+            // SAFETY: it has been located.
+            let bits = by_size!(place.ty, W, unsafe { W::load(address) }.word());
+            self.set(to, Value::Same(bits));
+            return Ok(());
+        }
         let addresses = self.locate(place)?;
-        let value = by_size!(place.ty, self.read(to, place, addresses));
-        self.set(to, value);
+        let (buffer, ty) = (self.buffer(to), place.ty);
+        let lanes = match addresses {
+            Value::Ramp(ref ramp) if ramp.steps[0] == ty.size() as u64 => {
+                self.read_rows(buffer, ty, ramp, borrows)
+            }
+            _ => by_size!(ty, W, self.gather::<W>(buffer.cast(), addresses)),
+        };
+        self.set(to, Value::Lanes(lanes));
         Ok(())
     }
 
-    #[inline]
-    fn read<W: Word>(&mut self, to: Register, place: &Place, addresses: Value) -> Value {
-        let buffer = self.buffer(to).cast::<W>();
-        match addresses {
-            // SAFETY: it has been located.
-            Value::Same(address) => return Value::Same(unsafe { W::load(address) }.word()),
-            Value::Ramp(ramp) if ramp.steps[0] == size_of::<W>() as u64 => {
-                let (hull, is_read_only) =
-                    (self.hull(), self.code.arrays[place.array].is_read_only);
-                return self.read_rows(buffer, &ramp, &hull, is_read_only);
-            }
-            _ => {}
-        }
+    fn gather<W: Word>(&mut self, to: *mut W, addresses: Value) -> *const u8 {
         let addresses = self.lanes::<u64>(addresses, Type::U64, 4);
         self.on.for_each_in(self.on.reach(), |lane| {
             // SAFETY: the lane is on, so it has been located.
-            unsafe { buffer.add(lane).write(W::load(addresses.add(lane).read())) };
+            unsafe { to.add(lane).write(W::load(addresses.add(lane).read())) };
         });
-        Value::Lanes(buffer.cast())
+        to.cast()
     }
 
-    fn read_rows<W>(&self, buffer: *mut W, ramp: &Ramp, hull: &Hull, can_borrow: bool) -> Value {
-        let (mut lanes, reach) = (buffer.cast_const(), self.on.reach());
-        hull.rows(self.block.lengths, ramp, |row, address| {
-            match can_borrow && row == reach {
-                true => lanes = pointer::<W>(address).wrapping_sub(row.start),
+    /// Gives the lanes. If it `borrows`, those of a single row of whole chunks are not copied.
+    #[inline]
+    fn read_rows(&mut self, to: *mut u8, ty: Type, ramp: &Ramp, borrows: bool) -> *const u8 {
+        let (mut lanes, reach) = (to.cast_const(), self.on.reach());
+        let (mover, size) = (self.code.instructions.mover(ty), ty.size());
+        self.hull().rows(self.block.lengths, ramp, |row, address| {
+            let (from, start) = (pointer::<u8>(address), row.start * size);
+            match borrows && row == reach {
+                true => lanes = from.wrapping_sub(start),
                 // SAFETY: the whole hull has been located.
-                false => unsafe { copy_row(pointer(address), buffer.add(row.start), row.len()) },
+                false => unsafe { mover.copy(to.add(start), from, row.len()) },
             }
         });
-        Value::Lanes(lanes.cast())
+        lanes
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn store(&mut self, place: &Place, from: Register) -> Outcome {
+        if let Value::Same(bits) = *self.get(from)
+            && let Some(address) = self.locate_one(place)
+        {
+            // SAFETY: it has been located.
+            by_size!(place.ty, W, unsafe { W::from_word(bits).store(address) });
+            return Ok(());
+        }
         let addresses = self.locate(place)?;
-        by_size!(place.ty, self.write(addresses, *self.get(from), place.ty));
+        by_size!(
+            place.ty,
+            W,
+            self.write::<W>(addresses, *self.get(from), place.ty)
+        );
         Ok(())
     }
 
     #[inline]
     fn write<W: Word>(&mut self, addresses: Value, value: Value, ty: Type) {
-        if let (Value::Same(address), Value::Same(bits)) = (addresses, value) {
-            // SAFETY: it has been located.
-            return unsafe { W::from_word(bits).store(address) };
-        }
         let (lanes, size) = (self.lanes::<W>(value, ty, 0), size_of::<W>() as u64);
         // SAFETY: it is given only lanes that are on, and the addresses that were located for them.
         let store = |lane, address| unsafe { lanes.wrapping_add(lane).read().store(address) };
@@ -202,11 +223,17 @@ impl Machine<'_> {
             let scatter = |lane| store(lane, unsafe { addresses.add(lane).read() });
             return self.on.for_each_in(self.on.reach(), scatter);
         };
-        let (hull, step) = (self.hull(), ramp.steps[0]);
+        let (hull, step, mover) = (self.hull(), ramp.steps[0], self.code.instructions.mover(ty));
         hull.rows(self.block.lengths, &ramp, |row, first| {
             if step == size && self.on.covers(row.clone()) {
                 // SAFETY: as for `store`.
-                unsafe { copy_row(lanes.wrapping_add(row.start), pointer(first), row.len()) };
+                unsafe {
+                    mover.copy(
+                        pointer(first),
+                        lanes.wrapping_add(row.start).cast(),
+                        row.len(),
+                    )
+                };
             } else {
                 let address =
                     |lane| first.wrapping_add(step.wrapping_mul((lane - row.start) as u64));
@@ -227,14 +254,15 @@ impl Machine<'_> {
         let addresses = self.locate(place)?;
         let addresses = self.lanes::<u64>(addresses, Type::U64, 4);
         let change = |old, operand, wanted| match combine {
-            Some(combine) => combine.one(old, operand, 0),
+            Some(combine) => combine.one(old, operand),
             None if expected.is_some() && old != wanted => old,
             None => operand,
         };
         let operands = [operand, expected.unwrap_or(operand)];
         by_size!(
             place.ty,
-            self.update(old, place, addresses, operands, change)
+            W,
+            self.update::<W>(old, place, addresses, operands, change)
         );
         Ok(())
     }
@@ -260,7 +288,7 @@ impl Machine<'_> {
 
     #[inline(never)]
     pub(super) fn shuffle(&mut self, to: Register, ty: Type, operands: [Register; 2]) {
-        by_size!(ty, self.exchange(to, ty, operands));
+        by_size!(ty, W, self.exchange::<W>(to, ty, operands));
     }
 
     fn exchange<W: Word>(&mut self, to: Register, ty: Type, [value, source]: [Register; 2]) {

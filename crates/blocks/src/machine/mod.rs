@@ -2,7 +2,7 @@
 //!
 //! Ownership: the buffers, and the shared and local arrays, are in the thread's workspace, which a
 //! run takes for itself. Each buffer has room for a block's lanes and a chunk more. A register's
-//! `Lanes` are in its own buffer, or in an argument that nothing writes.
+//! `Lanes` are in its own buffer, or in an array that this thread does not write meanwhile.
 //!
 //! The lanes that are on where a value is used were all on where it was set, or the kernel would not
 //! be valid. So the chunks that a step reads are ones that its operands have.
@@ -22,7 +22,8 @@ use anabranch_kernel::launch::{Fault, Grid};
 use crate::Argument;
 use crate::arithmetic::Loop;
 use crate::code::{Code, Computation, Depth, Register, Step};
-use crate::mask::{CHUNK, Mask};
+use crate::loops::{Contents, Frame};
+use crate::mask::{CHUNK, Mask, bits};
 use crate::tiling::{Block, Tiling};
 use crate::value::{Hull, Ramp, Value};
 use workspace::Workspace;
@@ -76,7 +77,7 @@ impl Machine<'_> {
         for unit in units {
             self.poll()?;
             self.block = self.tiling.block(unit);
-            self.on = Mask::first(self.block.lengths.iter().product());
+            self.on.reset(self.block.lengths.iter().product());
             self.hull = Some(Hull::whole(self.block.lengths));
             self.space.place_fixed_arrays(&self.tiling, &self.block);
             self.run(&self.code.body)?;
@@ -112,13 +113,14 @@ impl Machine<'_> {
         for step in steps {
             match *step {
                 Step::Compute(ref computation) => self.compute(computation),
-                Step::Select(ref computation) => match *self.get(computation.operands[0]) {
-                    Value::Same(test) => {
-                        let chosen = computation.operands[if test != 0 { 1 } else { 2 }];
-                        self.copy(computation.result, chosen, computation.types[1]);
+                Step::Select(ref computation) => {
+                    let [result, condition, a, b] = computation.registers;
+                    match *self.get(condition) {
+                        Value::Same(0) => self.copy(result, b, computation.types[1]),
+                        Value::Same(_) => self.copy(result, a, computation.types[1]),
+                        _ => self.compute(computation),
                     }
-                    _ => self.compute(computation),
-                },
+                }
                 Step::Id(to, id, dimension) => {
                     let ramp = self.tiling.id(&self.block, id, dimension.into());
                     self.set(to, ramp.value(Type::U64));
@@ -131,12 +133,15 @@ impl Machine<'_> {
                     ref readers,
                 } => match (self.space.waiting[readers.clone()].iter()).all(Mask::is_empty) {
                     true if is_last && self.has_own_lanes(from) => {
-                        self.space.registers.swap(to as usize, from as usize);
+                        let (old, new) = (self.buffer(to), self.buffer(from));
+                        self.space.registers[from as usize].buffer = old;
+                        self.space.registers[to as usize].buffer = new;
+                        self.set(to, Value::Lanes(new));
                     }
                     true => self.copy(to, from, ty),
                     false => self.blend(to, from, ty),
                 },
-                Step::Load(to, ref place) => self.load(to, place)?,
+                Step::Load(to, ref place, borrows) => self.load(to, place, borrows)?,
                 Step::Store(ref place, from) => self.store(place, from)?,
                 Step::Atomic {
                     old,
@@ -158,10 +163,13 @@ impl Machine<'_> {
                 }
                 Step::Shuffle(to, ty, operands) => self.shuffle(to, ty, operands),
                 Step::Fence => fence(Ordering::SeqCst),
-                Step::If(condition, depth, ref arms) => {
+                Step::If(condition, second, depth, ref arms) => {
                     match *self.get(condition) {
-                        Value::Same(test) => self.run(&arms[usize::from(test == 0)])?,
-                        _ => self.run_both(condition, depth, arms)?,
+                        Value::Same(test) => match &arms[usize::from((test != 0) == second)][..] {
+                            [] => continue,
+                            arm => self.run(arm)?,
+                        },
+                        _ => self.run_both(condition, second, depth, arms)?,
                     }
                     if self.on.is_empty() {
                         break;
@@ -186,43 +194,37 @@ impl Machine<'_> {
                     self.space.waiting[depth].take_from(&mut self.on);
                     break;
                 }
-                Step::ExitIf(condition, when, depth) => {
-                    self.leave(condition, when, depth);
-                    if self.on.is_empty() {
-                        break;
-                    }
-                }
             }
         }
         Ok(())
     }
 
-    fn run_both(&mut self, condition: Register, depth: Depth, arms: &[Vec<Step>; 2]) -> Outcome {
-        self.leave(condition, false, depth);
-        if !self.on.is_empty() {
-            self.run(&arms[0])?;
-        }
-        if !arms[1].is_empty() && !self.space.waiting[depth].is_empty() {
-            std::mem::swap(&mut self.on, &mut self.space.waiting[depth]);
-            self.hull = None;
-            self.run(&arms[1])?;
-        }
-        self.resume(depth);
-        Ok(())
-    }
-
-    /// Has the lanes in which `condition` is `when` wait at `depth`.
-    #[inline]
-    fn leave(&mut self, condition: Register, when: bool, depth: Depth) {
-        let condition = match *self.get(condition) {
-            Value::Same(test) if (test != 0) != when => return,
-            Value::Same(_) => return self.space.waiting[depth].take_from(&mut self.on),
-            other => self.spread(other, Type::Bool, 0),
-        };
+    #[inline(never)]
+    fn run_both(
+        &mut self,
+        condition: Register,
+        second: bool,
+        depth: Depth,
+        arms: &[Vec<Step>; 2],
+    ) -> Outcome {
+        let condition = self.spread(condition, Type::Bool, 0);
         let (on, waiting) = (&mut self.on, &mut self.space.waiting[depth]);
         // SAFETY: see the module's rules.
-        unsafe { self.code.instructions.split(condition, when, on, waiting) };
-        self.hull = None;
+        unsafe { self.code.instructions.split(condition, second, on, waiting) };
+        let is_taken = !waiting.is_empty();
+        if is_taken {
+            self.hull = None;
+        }
+        if !arms[0].is_empty() && !self.on.is_empty() {
+            self.run(&arms[0])?;
+        }
+        if is_taken {
+            self.on.swap(&mut self.space.waiting[depth]);
+            self.hull = None;
+            self.run(&arms[1])?;
+            self.resume(depth);
+        }
+        Ok(())
     }
 
     /// Turns on the lanes that wait at `depth`, and tells whether any is on.
@@ -243,61 +245,68 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn compute(&mut self, computation: &Computation) {
-        let [a, b, c] = computation.operands;
-        let value = match [self.get(a), self.get(b), self.get(c)] {
-            [&Value::Same(a), &Value::Same(b), &Value::Same(c)] => {
-                Value::Same(computation.function.one(a, b, c))
-            }
-            [Value::Ramp(_), _, _] | [_, Value::Ramp(_), _] | [_, _, Value::Ramp(_)] => {
-                return self.compute_with_ramps(computation);
-            }
-            operands => {
-                let (to, chunks) = (self.buffer(computation.result), self.on.chunks.clone());
-                // SAFETY: see the module's rules. A register keeps its size when it is reused.
-                unsafe { computation.function.many(to, operands, chunks) };
-                Value::Lanes(to)
-            }
-        };
-        self.set(computation.result, value);
+        let (registers, chunks) = (self.space.registers.as_mut_ptr(), self.on.chunks);
+        let frame = Frame { registers, chunks };
+        // SAFETY: see the module's rules. A register keeps its size when it is reused.
+        if !unsafe { computation.function.apply(&frame, &computation.registers) } {
+            self.compute_with_ramps(computation);
+        }
     }
 
+    #[inline(never)]
     fn compute_with_ramps(&mut self, computation: &Computation) {
-        let Computation { result, rule, .. } = *computation;
-        let operands = computation.operands.map(|register| *self.get(register));
-        let value = if let (Some(a), Some(b)) = (operands[0].ramp(), operands[1].ramp())
-            && let Some(value) = rule.and_then(|rule| rule.follow(a, b, &self.hull()))
+        let [result, a, b, c] = computation.registers;
+        if let Some(rule) = computation.rule
+            && let (Some(a), Some(b)) = (self.get(a).ramp(), self.get(b).ramp())
+            && let Some(value) = rule.follow(a, b, &self.hull())
         {
-            value
-        } else {
-            let to = self.buffer(result);
-            self.apply(computation.function, operands, computation.types, to)
-        };
+            return self.set(result, value);
+        }
+        let (operands, to) = ([a, b, c].map(|one| *self.get(one)), self.buffer(result));
+        let value = self.apply(computation.function, operands, computation.types, to);
         self.set(result, value);
     }
 
     /// Computes into `to`, which is a buffer of the result's type but not one of the first three spares.
-    fn apply(&mut self, f: Loop, mut operands: [Value; 3], types: [Type; 3], to: *mut u8) -> Value {
-        for (spare, operand) in operands.iter_mut().enumerate() {
-            if let Value::Ramp(_) = operand {
-                *operand = Value::Lanes(self.spread(*operand, types[spare], spare));
-            }
-        }
+    fn apply(&mut self, f: Loop, operands: [Value; 3], types: [Type; 3], to: *mut u8) -> Value {
+        let mut registers = [0, 1, 2].map(|at| Contents {
+            value: match &operands[at] {
+                Value::Ramp(ramp) => Value::Lanes(self.fill(ramp, types[at], at)),
+                other => *other,
+            },
+            buffer: to,
+        });
+        let frame = Frame {
+            registers: registers.as_mut_ptr(),
+            chunks: self.on.chunks,
+        };
         // SAFETY: see the module's rules.
-        unsafe { f.many(to, operands.each_ref(), self.on.chunks.clone()) };
-        Value::Lanes(to)
+        unsafe { f.apply(&frame, &[0, 0, 1, 2]) };
+        registers[0].value
     }
 
-    /// The lanes of `value`. They are written to a spare buffer, unless it has them already.
+    /// The lanes of `register`. They are written to a spare buffer, unless it has them already.
     #[inline]
-    fn spread(&mut self, value: Value, ty: Type, spare: usize) -> *const u8 {
-        let ramp = match value {
-            Value::Lanes(lanes) => return lanes,
-            Value::Same(bits) => Ramp::flat(bits),
-            Value::Ramp(ramp) => ramp,
-        };
+    fn spread(&mut self, register: Register, ty: Type, spare: usize) -> *const u8 {
+        match *self.get(register) {
+            Value::Lanes(lanes) => lanes,
+            other => self.lanes_of(other, ty, spare),
+        }
+    }
+
+    /// The same for a value that is in no register.
+    fn lanes_of(&mut self, value: Value, ty: Type, spare: usize) -> *const u8 {
+        match value {
+            Value::Lanes(lanes) => lanes,
+            Value::Same(bits) => self.fill(&Ramp::flat(bits), ty, spare),
+            Value::Ramp(ramp) => self.fill(&ramp, ty, spare),
+        }
+    }
+
+    fn fill(&mut self, ramp: &Ramp, ty: Type, spare: usize) -> *const u8 {
         let (to, hull) = (self.space.spares[spare], self.hull());
         // SAFETY: a spare buffer has room for any type.
-        unsafe { (self.code.instructions.mover(ty)).fill(to, &ramp, &hull, self.block.lengths) };
+        unsafe { (self.code.instructions.mover(ty)).fill(to, ramp, &hull, self.block.lengths) };
         to
     }
 
@@ -308,8 +317,10 @@ impl Machine<'_> {
     /// Sets the lanes that are on, and may spoil the others.
     #[inline]
     fn copy(&mut self, to: Register, from: Register, ty: Type) {
-        let Value::Lanes(lanes) = *self.get(from) else {
-            return self.set(to, *self.get(from));
+        let lanes = match *self.get(from) {
+            Value::Same(bits) => return self.set(to, Value::Same(bits)),
+            Value::Ramp(ramp) => return self.set(to, Value::Ramp(ramp)),
+            Value::Lanes(lanes) => lanes,
         };
         let (buffer, reach) = (self.buffer(to), self.on.reach());
         let (start, bytes) = (reach.start * ty.size(), reach.len() * ty.size());
@@ -319,6 +330,7 @@ impl Machine<'_> {
     }
 
     /// Sets the lanes that are on, and keeps the others. `to` is a variable, so it borrows no array.
+    #[inline(never)]
     fn blend(&mut self, to: Register, from: Register, ty: Type) {
         let (mover, block) = (self.code.instructions.mover(ty), self.block.lengths);
         let buffer = self.buffer(to);
@@ -328,8 +340,8 @@ impl Machine<'_> {
             self.set(to, Value::Lanes(buffer));
         }
         let new = match *self.get(from) {
-            ramp @ Value::Ramp(_) => Value::Lanes(self.spread(ramp, ty, 0)),
-            other => other,
+            Value::Same(bits) => Value::Same(bits),
+            _ => Value::Lanes(self.spread(from, ty, 0)),
         };
         // SAFETY: see the module's rules.
         unsafe { mover.blend(buffer, &new, &self.on) };
@@ -340,11 +352,11 @@ impl Machine<'_> {
         if let Value::Same(1..) = condition {
             return None;
         }
-        let condition = self.spread(condition, Type::Bool, 0);
+        let condition = self.lanes_of(condition, Type::Bool, 0);
         let (mut passed, mut failed) = (self.on.clone(), Mask::default());
         // SAFETY: see the module's rules.
         unsafe { (self.code.instructions).split(condition, false, &mut passed, &mut failed) };
-        let chunk = failed.chunks.next()?;
+        let chunk = bits(failed.chunks).next()?;
         Some(chunk * CHUNK + failed.words[chunk].trailing_zeros() as usize)
     }
 

@@ -7,7 +7,8 @@ use anabranch_kernel::ir::{Operation, Space};
 use anabranch_kernel::{PartType, Type};
 
 use crate::Argument;
-use crate::code::Code;
+use crate::code::{Code, bytes_of};
+use crate::loops::Contents;
 use crate::mask::{CHUNK, Mask};
 use crate::tiling::{Block, Tiling};
 use crate::value::{Ramp, Value};
@@ -25,12 +26,6 @@ thread_local! {
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 struct CacheLine([u8; 64]);
-
-#[derive(Clone, Copy)]
-pub struct Contents {
-    pub value: Value,
-    pub buffer: *mut u8,
-}
 
 /// Where an array is. Distances are in bytes.
 pub struct Array {
@@ -69,8 +64,7 @@ impl Workspace {
         let lanes = groups * tiling.group_size();
         // With a chunk to spare, and a whole number of cache lines for any type.
         let room = (lanes + CHUNK).next_multiple_of(size_of::<CacheLine>());
-        let buffers = code.registers.iter().flatten().chain(&[Type::U64; SPARES]);
-        let bytes = buffers.map(|ty| ty.size() * room).sum::<usize>()
+        let bytes = (code.buffer_bytes + SPARES * Type::U64.size()) * room
             + groups * code.shared_bytes
             + lanes * code.local_bytes;
         let lines = bytes.div_ceil(size_of::<CacheLine>());
@@ -120,14 +114,14 @@ impl Workspace {
                     (first, part, None)
                 }
                 Space::Shared(shape) => {
-                    let bytes = array.bytes(shape);
+                    let bytes = bytes_of(array, shape);
                     space.push_row_major(shape, size);
                     (carve(groups * bytes), part, Some((bytes as u64, true)))
                 }
                 // The lanes of each element lie together, so that one index is one copy.
                 Space::Local(shape) => {
                     space.push_row_major(shape, size * lanes as u64);
-                    let first = carve(lanes * array.bytes(shape));
+                    let first = carve(lanes * bytes_of(array, shape));
                     (first, part * lanes as u64, Some((part, false)))
                 }
             };
