@@ -4,7 +4,7 @@
 //! Ownership: a partial array belongs to its task until that drops it, and then to the merge.
 #![allow(unsafe_code)]
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -15,9 +15,9 @@ use anabranch_engine::{
 use ndarray::{ArrayViewMutD, IxDyn};
 use num_complex::Complex;
 
-use crate::Flow;
 use crate::array::{Shape, allocate, raw_view};
-use crate::operator::{Add, And, Max, Min, Mul, Operator, Or};
+use crate::operator::{Add, And, Max, Min, Mul, NAMES, Operator, Or};
+use crate::{Flow, Scratch};
 
 /// Where a task leaves its result for the merge.
 type Slot<P> = Mutex<Option<P>>;
@@ -58,6 +58,15 @@ pub struct Partial {
     shape: Shape,
     array: Option<Arc<Region>>,
     slot: AnySlot,
+    copies: Option<Box<Copies>>,
+}
+
+/// One copy of a partial array for each slot of a kernel.
+struct Copies {
+    /// That of the array, between the number of teams and that of lanes.
+    shape: Shape,
+    array: Option<Arc<Region>>,
+    memory: Scratch,
 }
 
 impl Partial {
@@ -67,15 +76,36 @@ impl Partial {
             shape,
             array: None,
             slot: merge.slot.clone(),
+            copies: None,
         }
+    }
+
+    /// Has it open as copies, which are combined when it is dropped. Gives their shape.
+    pub(crate) fn multiply(&mut self, [teams, lanes]: [usize; 2], shape: &[usize]) -> &[usize] {
+        let copies = Copies {
+            shape: [&[teams], shape, &[lanes]].concat().into(),
+            array: None,
+            memory: Scratch::default(),
+        };
+        &self.copies.insert(Box::new(copies)).shape
     }
 
     /// A new array in row-major order, filled with the identity.
     pub fn open(&mut self) -> Result<&Arc<Region>, Fault> {
-        let array = allocate(self.reducer.element, &self.shape, Storage::lazy)?;
+        let Reducer {
+            element, operator, ..
+        } = &self.reducer;
+        let array = Arc::new(allocate(*element, &self.shape, Storage::lazy)?);
         // SAFETY: it has the reducer's elements, and nothing else has it yet.
-        unsafe { self.reducer.operator.fill(&array) }?;
-        Ok(self.array.insert(Arc::new(array)))
+        unsafe { operator.fill(&array) }?;
+        let Some(copies) = &mut self.copies else {
+            return Ok(self.array.insert(array));
+        };
+        let all = copies.memory.open(*element, &copies.shape)?;
+        // SAFETY: likewise.
+        unsafe { operator.fill(&all) }?;
+        self.array = Some(array);
+        Ok(copies.array.insert(Arc::new(all)))
     }
 
     /// Makes it as if it had not been opened.
@@ -87,7 +117,15 @@ impl Partial {
 impl Drop for Partial {
     fn drop(&mut self) {
         if let Some(array) = self.array.take().filter(|_| !std::thread::panicking()) {
-            // SAFETY: `open` made it, and the task has done with it.
+            if let Some(copies) = self
+                .copies
+                .as_ref()
+                .and_then(|copies| copies.array.as_ref())
+            {
+                // SAFETY: `open` made both, and the task has done with them.
+                unsafe { self.reducer.operator.fold(copies, &array) };
+            }
+            // SAFETY: likewise.
             unsafe { self.reducer.operator.hand_over(array, &*self.slot) };
         }
     }
@@ -159,6 +197,8 @@ impl Flow {
 pub struct Reducer {
     element: ElementType,
     operator: Box<dyn ArrayOperator>,
+    /// One of the [`NAMES`], unless the operator is the user's own.
+    pub(crate) name: Option<&'static str>,
 }
 
 impl Reducer {
@@ -168,8 +208,24 @@ impl Reducer {
         element: ElementType,
         operator: impl Operator<E>,
     ) -> Self {
-        let operator = Box::new(Elementwise(operator, PhantomData));
-        Self { element, operator }
+        let named = [
+            TypeId::of::<Add>(),
+            TypeId::of::<Mul>(),
+            TypeId::of::<Min>(),
+            TypeId::of::<Max>(),
+            TypeId::of::<And>(),
+            TypeId::of::<Or>(),
+        ];
+        let name = match operator.type_id() {
+            id if id == TypeId::of::<Truth<And>>() => Some("and"),
+            id if id == TypeId::of::<Truth<Or>>() => Some("or"),
+            id => named.iter().position(|&one| one == id).map(|at| NAMES[at]),
+        };
+        Self {
+            element,
+            operator: Box::new(Elementwise(operator, PhantomData)),
+            name,
+        }
     }
 
     /// The operator with one of the [`NAMES`](crate::operator::NAMES), if these elements have it. As in
@@ -222,8 +278,8 @@ impl<O: Operator<bool>> Operator<u8> for Truth<O> {
 
 impl Clone for Reducer {
     fn clone(&self) -> Self {
-        let (element, operator) = (self.element, self.operator.boxed());
-        Self { element, operator }
+        let operator = self.operator.boxed();
+        Self { operator, ..*self }
     }
 }
 
@@ -241,11 +297,27 @@ trait ArrayOperator: Send {
 
     unsafe fn merge(&self, total: &Region, part: &Region, is_first: bool) -> Result<(), Fault>;
 
+    /// Sets `result` to the combination of `copies`, in a tree that depends only on their shape. Both
+    /// are in row-major order, and the operator is commutative.
+    unsafe fn fold(&self, copies: &Region, result: &Region);
+
     /// The slot of an array gets `part`, and that of a number gets its elements combined in order.
     unsafe fn hand_over(&self, part: Arc<Region>, slot: &dyn Any);
 }
 
 struct Elementwise<E, O>(O, PhantomData<fn(E)>);
+
+impl<E: Copy, O: Operator<E>> Elementwise<E, O> {
+    /// Combines the second half of the rows with the first, until one row is left.
+    fn halve<'a>(&self, mut rows: &'a mut [E], width: usize) -> &'a mut [E] {
+        while rows.len() > width {
+            let (first, second) = rows.split_at_mut((rows.len() / width).div_ceil(2) * width);
+            (first.iter_mut().zip(second)).for_each(|(total, part)| self.0.combine(total, *part));
+            rows = first;
+        }
+        rows
+    }
+}
 
 /// # Safety
 /// As for the methods of [`ArrayOperator`].
@@ -272,6 +344,18 @@ impl<E: Copy + Send + 'static, O: Operator<E>> ArrayOperator for Elementwise<E, 
             false => self.0.combine(total, part),
         });
         Ok(())
+    }
+
+    unsafe fn fold(&self, copies: &Region, result: &Region) {
+        // SAFETY: the caller promises the same.
+        let views =
+            [copies, result].map(|array| unsafe { view::<E>(array) }.expect("it was filled"));
+        let [all, result] = views.map(|view| view.into_slice().expect("it is in row-major order"));
+        let lanes = *copies.shape().last().expect("it has an axis of lanes");
+        let team = self.halve(all, result.len() * lanes);
+        for (total, lanes) in result.iter_mut().zip(team.chunks_mut(lanes)) {
+            *total = self.halve(lanes, 1)[0];
+        }
     }
 
     unsafe fn hand_over(&self, part: Arc<Region>, slot: &dyn Any) {

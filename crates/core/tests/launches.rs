@@ -10,7 +10,7 @@ use anabranch_core::array::allocate;
 use anabranch_core::{Argument, Flow, Launch, Options, Reducer};
 use anabranch_devices::launch::{Device, Extent, Kernel};
 use anabranch_engine::{Access, Config, Datum, ErrorKind, Handle, Mode, Runtime, Storage};
-use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id};
+use anabranch_kernel::ir::{ArrayId, Binary, Builder, Id, ValueId};
 use anabranch_kernel::{ParameterType, Signature};
 use shorthand::Shorthand;
 
@@ -42,6 +42,11 @@ fn values(flow: &mut Flow, array: Handle) -> Vec<u64> {
 
 /// `x[i] += i`, on all of `x`.
 fn add_index(x: Argument) -> Launch {
+    add_index_at(x, false, |_, index| index)
+}
+
+/// `x[at(i)] += i`, for as many items as `x` has elements.
+fn add_index_at(x: Argument, grouped: bool, at: fn(&mut Builder, ValueId) -> ValueId) -> Launch {
     let array = ParameterType::Array {
         element: U64,
         axes: 1,
@@ -49,13 +54,14 @@ fn add_index(x: Argument) -> Launch {
     };
     let signature = Signature {
         parameters: vec![array],
-        grouped: false,
+        grouped,
     };
     let mut builder = Builder::new("add_index", signature);
     let index = builder.id(Id::Global, 0);
-    let old = builder.load(ArrayId(0), &[index]);
+    let at = at(&mut builder, index);
+    let old = builder.load(ArrayId(0), &[at]);
     let new = builder.binary(Binary::Add, old, index);
-    builder.store(ArrayId(0), &[index], new);
+    builder.store(ArrayId(0), &[at], new);
     Launch {
         kernel: Arc::new(Kernel::from_ir(builder.finish().unwrap())),
         extent: Extent::items(&[LENGTH]),
@@ -111,6 +117,28 @@ fn a_launch_contributes_only_to_a_reduction_that_its_task_declares() {
         let error = flow.wait_all(Ok(())).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::SignatureMismatch, "{error}");
     }
+}
+
+#[test]
+fn the_items_of_a_reduction_count_from_its_origin() {
+    let flow = &mut flow();
+    let target = zeros(flow);
+    let partial = Argument::Partial {
+        target,
+        reducer: Reducer::named("add", U64).unwrap(),
+        shape: [LENGTH][..].into(),
+    };
+    let boxes = [
+        Extent::items(&[7000]).at(&[5]),
+        Extent::groups(&[100], &[30]).at(&[7005]),
+    ];
+    for extent in boxes {
+        flow.begin();
+        flow.declare_private(&partial).unwrap();
+        let launch = add_index_at(partial.clone(), extent.is_grouped(), |b, _| b.u64(1));
+        submit(flow, Launch { extent, ..launch });
+    }
+    assert_eq!(values(flow, target)[..3], [0, (5..10_005).sum(), 0]);
 }
 
 #[test]

@@ -22,7 +22,7 @@ use crate::{
 /// | [`InOut`] | an [`Array`]; `y.update()` | [`Update`] |
 /// | [`InOut`] | `y.write()`, if the kernel sets every element and reads none first | [`Write`] |
 /// | [`InOut`] | `y.commute()` | [`Commute`] |
-/// | [`InOut`] | `y.reduce(op)`; for a number, `total.reduce(op).partials(n)` | [`Reduce`] |
+/// | [`InOut`] | `y.reduce(op)`. A number is an array of one element, or of `n` with `.partials(n)` | [`Reduce`] |
 /// | [`InOut`] | a [`Scratch`] | |
 /// | a number | one of its type | |
 #[diagnostic::on_unimplemented(
@@ -142,6 +142,16 @@ impl<T: Element + Scalar, O: Operator<T>> TaskArgument<InOut<T, Ix1>> for Partia
             reducer: reduce.reducer::<T>(),
             shape,
         }
+    }
+}
+
+impl<T: Element + Scalar, O: Operator<T>> TaskArgument<InOut<T, Ix1>> for Reduce<Data<T>, O> {
+    fn declare_reduction(&self, binder: &mut Binder<'_>) {
+        self.clone().bind(binder);
+    }
+
+    fn operand(self) -> Argument {
+        self.partials(1).operand()
     }
 }
 

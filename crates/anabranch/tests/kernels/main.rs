@@ -12,6 +12,7 @@ mod models;
 mod names;
 mod processes;
 mod races;
+mod reductions;
 mod tasks;
 
 use std::io::Write;

@@ -9,6 +9,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anabranch_base::ElementType;
 use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel, Replaced};
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::place::{Candidates, Work};
@@ -62,7 +63,7 @@ impl Flow {
             return Err(mismatch(problem));
         }
         let mut arguments = Vec::with_capacity(launch.arguments.len());
-        let mut replaced = SmallVec::new();
+        let (mut replaced, mut operators) = (SmallVec::new(), PerArgument::new());
         let (mut privates, mut merges) = (Vec::new(), Vec::from_iter(&self.merges));
         for argument in &launch.arguments {
             let (private, element, shape) = match argument {
@@ -88,9 +89,8 @@ impl Flow {
                         let (position, is_unset) = (arguments.len(), false);
                         replaced.push(Replaced { position, is_unset });
                     }
-                    let array =
-                        Array::new(memory, region.element(), shape, region.strides(), writable);
-                    arguments.push(devices::Argument::Array(array));
+                    let strides = region.strides();
+                    arguments.push(array(memory, region.element(), shape, strides, writable));
                     continue;
                 }
                 Argument::Scratch {
@@ -115,18 +115,18 @@ impl Flow {
                     }) {
                         return Err(mismatch("reduces an array of another type or shape"));
                     }
+                    operators.extend(reducer.name.map(|name| (arguments.len(), name)));
                     (Private::Partial(partial), reducer.element(), shape)
                 }
             };
             let memory = Memory::Private(privates.len());
-            let array = Array::new(memory, element, shape, &row_major(shape), true);
-            arguments.push(devices::Argument::Array(array));
+            arguments.push(array(memory, element, shape, &row_major(shape), true));
             privates.push(private);
         }
         if !merges.is_empty() {
             return Err(mismatch(LEFT_OUT));
         }
-        Ok(Some(BoundLaunch {
+        let mut bound = BoundLaunch {
             kernel: launch.kernel.clone(),
             extent: launch.extent,
             arguments,
@@ -135,7 +135,11 @@ impl Flow {
             runtime: self.engine.runtime(),
             on_host,
             threads: self.threads_for(options),
-        }))
+        };
+        if !operators.is_empty() {
+            bound.use_slots(&operators).map_err(Failure::of_task)?;
+        }
+        Ok(Some(bound))
     }
 
     /// Makes an update of each `write` whose old values `launch` may read, if it has them all.
@@ -172,10 +176,44 @@ impl Flow {
     }
 }
 
+/// A kernel takes an array with no axes as one of a single element.
+fn array(
+    memory: Memory,
+    element: ElementType,
+    shape: &[usize],
+    strides: &[isize],
+    writable: bool,
+) -> devices::Argument<Memory> {
+    devices::Argument::Array(match shape {
+        [] => Array::new(memory, element, &[1], &[1], writable),
+        _ => Array::new(memory, element, shape, strides, writable),
+    })
+}
+
 const UNDECLARED: &str = "gives its kernel data that the codelet does not declare that way";
 const LEFT_OUT: &str = "leaves out data that the codelet writes or reduces";
 
 impl BoundLaunch {
+    /// If its items would race for an array that they reduce, makes it a launch of slots.
+    fn use_slots(&mut self, operators: &[(usize, &'static str)]) -> Result<(), Failure> {
+        let Some(slots) = (self.kernel).slots(self.extent, &self.arguments, operators)? else {
+            return Ok(());
+        };
+        for &(position, copies) in &slots.copies {
+            if let Some(one) = self.arguments[position].array()
+                && let Memory::Private(index) = one.memory
+                && let Private::Partial(partial) = &mut self.privates[index]
+            {
+                let shape = partial.multiply(copies, one.shape());
+                self.arguments[position] =
+                    array(one.memory, one.element, shape, &row_major(shape), true);
+            }
+        }
+        self.arguments.extend(slots.numbers());
+        (self.kernel, self.extent) = (slots.kernel, slots.extent);
+        Ok(())
+    }
+
     /// What identifies its code, or why it can run nowhere.
     pub(crate) fn identify(&self) -> Result<u64, Fault> {
         (self.kernel.identify(self.extent, &self.arguments)).map_err(Failure::of_task)

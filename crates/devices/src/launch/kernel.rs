@@ -22,6 +22,7 @@ pub struct Kernel {
     name: Arc<str>,
     definition: Definition,
     specialisations: Chain<Specialisation>,
+    pub(super) reductions: Chain<super::reduction::Derived>,
     has_fallen_back: AtomicBool,
 }
 
@@ -79,6 +80,7 @@ impl Kernel {
             name,
             definition,
             specialisations: Chain::new(),
+            reductions: Chain::new(),
             has_fallen_back: AtomicBool::new(false),
         }
     }

@@ -11,6 +11,7 @@ mod device;
 mod executable;
 mod extent;
 mod kernel;
+mod reduction;
 mod run;
 mod spread;
 mod target;
@@ -22,6 +23,7 @@ pub use chain::Chain;
 pub use device::{Device, devices};
 pub use extent::Extent;
 pub use kernel::Kernel;
+pub use reduction::Slots;
 pub use target::Target;
 
 pub use crate::argument::{Argument, Array, Parameter};

@@ -13,6 +13,7 @@ mod maths;
 mod origin;
 mod ranges;
 mod recurrences;
+mod reduce;
 mod selects;
 mod shuffles;
 mod simplify;
@@ -22,6 +23,7 @@ pub use finish::finish;
 pub use maths::expand_maths;
 pub use origin::add_origin;
 pub use ranges::{Analysis, Arguments, Proof, Touched};
+pub use reduce::{Misuse, Reduction, Teams, Varying};
 pub use shuffles::lower_shuffles;
 pub(crate) use unswitch::unswitch;
 
