@@ -199,7 +199,8 @@ def test_libdevice_agrees_with_math_in_both_widths():
     for name in sorted(names - {"nextafter"}):
         count = getattr(libdevice, name).__code__.co_argcount
         arguments = (1.75 if name == "acosh" else 0.75, 2.0, -3.0)[:count]
-        for end, tolerance in ("", 1e-15), ("f", 3e-7):
+        # Python's own `lgamma` is several units off in the last place.
+        for end, tolerance in ("", 1e-14), ("f", 3e-7):
             launch = apply.forall(1).options(device="interpreter")
             launch(out, getattr(libdevice, name + end), arguments)
             assert math.isclose(out[0], getattr(math, name)(*arguments), rel_tol=tolerance), name

@@ -20,6 +20,8 @@ class _InKernel:
 
 
 class _Dim3(_InKernel):
+    """An id or a size, with the fields `x`, `y` and `z`."""
+
     def __init__(self, name: str, along: Callable[[int], int]) -> None:
         def whole() -> Any:
             return _intrinsics.named(("x", "y", "z"), along(0), along(1), along(2))
