@@ -418,6 +418,7 @@ def test_what_is_missing_or_wrong_is_named():
         (lambda: increment(x), r"increment\[blocks, threads\]"),
         (lambda: increment[1.5, 1], "1 to 3 integers, not 1.5"),
         (lambda: increment[1, 1, 64], "stream or 0"),
+        (lambda: cuda.device_array(-1), "length of an axis"),
         (lambda: cuda.select_device(7), "no device 7"),
     ]:
         with pytest.raises(ab.Error, match=message):

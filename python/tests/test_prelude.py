@@ -176,6 +176,12 @@ def test_reductions_give_numpys_values_and_types(name):
         of_whole(getattr(np, name), array)
 
 
+def test_float16_is_accumulated_in_float32():
+    ones = np.ones(3000, np.float16)
+    for function, *arrays in (np.sum, ones), (np.mean, ones * 1000), (np.dot, ones, ones):
+        of_whole(function, *arrays)
+
+
 def test_products_and_norms():
     x, z = np.float32([3, -4, 0.5]), np.array([1 + 2j, -1j, 3])
     for function, *arrays in [

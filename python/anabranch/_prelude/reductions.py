@@ -21,8 +21,17 @@ def _wide(a: Any) -> Any:
         return np.int64
 
 
+def _working(result: Any) -> Any:
+    """The type to accumulate a `result` in. A float16 stops growing at 2048."""
+    if result == np.float16:
+        return np.float32
+    else:
+        return result
+
+
 def _total(a: Any, wide: Any, skips_nan: bool) -> Any:
     """The sum, and how many elements are in it."""
+    wide = _working(wide)
     total, count = wide(0), 0
     for i in range(a.size):
         x = a.flat[i]
@@ -33,17 +42,18 @@ def _total(a: Any, wide: Any, skips_nan: bool) -> Any:
 
 
 def _product(a: Any, skips_nan: bool) -> Any:
-    wide = _wide(a)
+    wide = _working(_wide(a))
     product = wide(1)
     for i in range(a.size):
         x = a.flat[i]
         if not (skips_nan and is_nan(x)):
             product *= wide(x)
-    return product
+    return _wide(a)(product)
 
 
 def _mean(a: Any, skips_nan: bool) -> Any:
-    wide = inexact(a)
+    """Not yet rounded to the elements' type."""
+    wide = _working(inexact(a))
     total, count = _total(a, wide, skips_nan)
     return wide(total / wide(count).real)
 
@@ -67,6 +77,11 @@ def _variance(a: Any, ddof: Any, skips_nan: bool) -> Any:
     return total / real(count - ddof if count > ddof else 0)
 
 
+def _real(a: Any) -> Any:
+    """The type of a size or a spread of the elements."""
+    return np.result_type(inexact(a)(0).real)
+
+
 def _extreme(a: Any, is_least: bool, skips_nan: bool) -> Any:
     """The first extreme element, and its position."""
     if _intrinsics.kind(a) == COMPLEX:
@@ -82,11 +97,11 @@ def _extreme(a: Any, is_least: bool, skips_nan: bool) -> Any:
 
 
 def sum(a: Any) -> Any:
-    return _total(a, _wide(a), False)[0]
+    return _wide(a)(_total(a, _wide(a), False)[0])
 
 
 def nansum(a: Any) -> Any:
-    return _total(a, _wide(a), True)[0]
+    return _wide(a)(_total(a, _wide(a), True)[0])
 
 
 def prod(a: Any) -> Any:
@@ -98,27 +113,27 @@ def nanprod(a: Any) -> Any:
 
 
 def mean(a: Any) -> Any:
-    return _mean(a, False)
+    return inexact(a)(_mean(a, False))
 
 
 def nanmean(a: Any) -> Any:
-    return _mean(a, True)
+    return inexact(a)(_mean(a, True))
 
 
 def var(a: Any, *, ddof: Any = 0) -> Any:
-    return _variance(a, ddof, False)
+    return _real(a)(_variance(a, ddof, False))
 
 
 def nanvar(a: Any, *, ddof: Any = 0) -> Any:
-    return _variance(a, ddof, True)
+    return _real(a)(_variance(a, ddof, True))
 
 
 def std(a: Any, *, ddof: Any = 0) -> Any:
-    return np.sqrt(_variance(a, ddof, False))
+    return _real(a)(np.sqrt(_variance(a, ddof, False)))
 
 
 def nanstd(a: Any, *, ddof: Any = 0) -> Any:
-    return np.sqrt(_variance(a, ddof, True))
+    return _real(a)(np.sqrt(_variance(a, ddof, True)))
 
 
 def min(a: Any) -> Any:
@@ -173,12 +188,12 @@ def _dot(a: Any, b: Any, conjugates: bool) -> Any:
     if _intrinsics.ndim(a) != 1 or _intrinsics.ndim(b) != 1:
         _intrinsics.refuse("a product takes two 1-D arrays in a kernel: loop over rows and columns")
     assert a.size == b.size, "the vectors of a product differ in length"
-    result = np.result_type(a, b)
+    result = _working(np.result_type(a, b))
     total = result(0)
     for i in range(a.size):
         x = result(a.flat[i])
         total = result(total + (result(x.conjugate()) if conjugates else x) * result(b.flat[i]))
-    return total
+    return np.result_type(a, b)(total)
 
 
 def dot(a: Any, b: Any) -> Any:
@@ -190,7 +205,11 @@ def vdot(a: Any, b: Any) -> Any:
 
 
 def norm(x: Any, ord: Any = None) -> Any:
-    wide = inexact(x)
+    return _real(x)(_norm(x, ord))
+
+
+def _norm(x: Any, ord: Any) -> Any:
+    wide = _working(inexact(x))
     real = np.result_type(wide(0).real)
     total = real(0)
     if ord is None:

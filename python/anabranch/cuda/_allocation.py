@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arguments import integers
 from .._errors import ArgumentError
 from . import _missing
 from ._arrays import Address, DeviceNDArray, as_dtype
@@ -39,10 +40,10 @@ def pinned_array(
     shape: Any, dtype: Any = np.float64, strides: Any = None, order: Any = "C", *_: Any, **__: Any
 ) -> NDArray[Any]:
     """A NumPy array of zeros."""
-    made = np.zeros(shape, as_dtype(dtype), order)
+    made = np.zeros(integers(shape, "the length of an axis"), as_dtype(dtype), order)
     if strides is None or made.strides == tuple(np.atleast_1d(strides)):
         return made
-    steps = tuple(np.atleast_1d(strides))
+    steps = integers(strides, "a stride")
     reach = sum(max(length - 1, 0) * step for length, step in zip(made.shape, steps, strict=True))
     return np.ndarray(made.shape, made.dtype, np.zeros(reach + made.itemsize, np.uint8), 0, steps)
 

@@ -60,17 +60,13 @@ class atomic(metaclass=Namespace):
     """Each takes an array and an index, and returns the element's old value."""
 
     add = _direct("add", _own.add, "Add `val`.")
+    sub = _direct("sub", _own.sub, "Subtract `val`.")
     exch = _direct("exch", _own.exchange, "Store `val`.")
     nanmax = _direct("nanmax", _own.max, "Raise it to `val`. A NaN on either side loses.")
     nanmin = _direct("nanmin", _own.min, "Lower it to `val`. A NaN on either side loses.")
     and_ = _direct("and_", _own.and_, "Keep the bits that `val` has.")
     or_ = _direct("or_", _own.or_, "Set the bits that `val` has.")
     xor = _direct("xor", _own.xor, "Flip the bits that `val` has.")
-
-    @staticmethod
-    def sub(ary: Any, idx: Any, val: Any) -> Any:
-        """Subtract `val`."""
-        return _own.add(ary, idx, -ary.dtype.type(val))
 
     @staticmethod
     def max(ary: Any, idx: Any, val: Any) -> Any:
