@@ -292,6 +292,15 @@ def test_an_array_stays_on_its_device_between_launches(opencl):
     assert array.copy_to_host().tolist() == records.copy_to_host()["b"].tolist() == [2] * 4
 
 
+def test_a_mapped_array_shares_its_elements_with_the_host(anywhere):
+    host = np.zeros(2)
+    with cuda.mapped(host) as array:
+        increment[1, 2](array)
+        host[0] += 10
+        increment[1, 2](array)
+        assert host.tolist() == [12, 2]
+
+
 def test_copies_check_their_shapes_and_keep_orders_and_records():
     host = np.asfortranarray(np.ones((2, 3), np.float32))
     array = cuda.to_device(host)

@@ -11,6 +11,7 @@ from .._arguments import integers
 from .._errors import ArgumentError
 from . import _missing
 from ._arrays import Address, DeviceNDArray, as_dtype
+from ._memory import MappedMemory
 
 
 def to_device(
@@ -67,13 +68,9 @@ def device_array_like(ary: Any, stream: Any = 0) -> DeviceNDArray:
 
 @contextmanager
 def mapped(*arylist: NDArray[Any], stream: Any = 0) -> Iterator[Any]:
-    """A block with a device array for each host array, whose changes the host has at its end."""
-    made = [DeviceNDArray(array, stream=stream) for array in arylist]
-    try:
-        yield made[0] if len(made) == 1 else made
-    finally:
-        for array in made:
-            array._current(writes=True)
+    """A block with a device array for each host array, which shares its elements."""
+    made = [DeviceNDArray(array, MappedMemory(), stream) for array in arylist]
+    yield made[0] if len(made) == 1 else made
 
 
 def is_cuda_array(obj: Any) -> bool:

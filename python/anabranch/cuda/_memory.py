@@ -59,6 +59,15 @@ class Memory:
             self.fetch(self.residents[0]._view, writes=True)
 
 
+class MappedMemory(Memory):
+    """The host may use it at any time, so it is copied for each launch."""
+
+    __slots__ = ()
+
+    def for_launch(self, view: NDArray[Any]) -> NDArray[Any]:
+        return view
+
+
 class _Overlap(Exception):
     """Two different views in one launch share an element, so both cannot stay on the device."""
 
