@@ -367,6 +367,25 @@ def test_a_program_can_ask_about_its_device_and_time_a_launch(anywhere, capsys):
     assert start.elapsed_time(end) > 0 and x.tolist() == [1] * 3
 
 
+def test_the_checker_finds_a_sum_that_relies_on_lock_step(anywhere):
+    @cuda.jit
+    def fold(x, waits):
+        i = cuda.threadIdx.x
+        for step in 2, 1:
+            if i < step:
+                x[i] += x[i + step]
+            if waits:
+                cuda.syncwarp()
+
+    x, checked = cuda.to_device(np.ones(4)), fold[1, 4].options(device="checker")
+    increment.forall(0)(x)
+    increment.forall(4)(x)
+    checked(x, True)
+    assert x[0] == 8
+    with pytest.raises(ab.KernelError, match="race"):
+        checked(x, False)
+
+
 def test_a_fault_names_only_the_kernels_line(anywhere):
     @cuda.jit
     def unguarded(x):
@@ -428,6 +447,8 @@ def test_what_is_missing_or_wrong_is_named():
         (lambda: increment[1.5, 1], "1 to 3 integers, not 1.5"),
         (lambda: increment[1, 1, 64], "stream or 0"),
         (lambda: cuda.device_array(-1), "length of an axis"),
+        (lambda: increment[0, 8], "round up"),
+        (lambda: cuda.cudadrv.devices, "no `cudadrv.devices`"),
         (lambda: cuda.select_device(7), "no device 7"),
     ]:
         with pytest.raises(ab.Error, match=message):

@@ -37,10 +37,10 @@ _BLOCK_OF_FORALL = 256
 _MOST_CONFIGURATIONS = 64
 
 
-class Configured:
+class Configured(_missing.Partial):
     """A kernel with its grid. Call it with the kernel's arguments."""
 
-    __slots__ = ("_launch", "_sizes", "dispatcher")
+    __slots__ = ("_is_placed", "_launch", "_sizes", "dispatcher")
 
     def __init__(self, dispatcher: "Dispatcher", sizes: tuple[Any, ...]) -> None:
         if not (isinstance(sizes, tuple) and 2 <= len(sizes) <= 4):
@@ -51,7 +51,7 @@ class Configured:
         if not (isinstance(stream, Stream) or stream in (0, None)):
             raise ArgumentError(f"a launch's third part is a stream or 0, not {stream!r}")
         shared = integer(shared, "the number of bytes of shared memory")
-        self.dispatcher = dispatcher
+        self.dispatcher, self._is_placed = dispatcher, False
         self._sizes = _lengths(blocks, "blocks"), _lengths(threads, "threads"), 0, shared
         launch = dispatcher._kernel[self._sizes[:2]]
         self._launch = launch.options(shared_bytes=shared) if shared else launch
@@ -72,13 +72,19 @@ class Configured:
         """The number of threads in a block along x, y and z."""
         return self._sizes[1]
 
+    def options(self, *, device: str) -> "Configured":
+        """The same launch on one of `anabranch.devices()`. "checker" finds data races."""
+        made = Configured(self.dispatcher, self._sizes)
+        made._launch, made._is_placed = self._launch.options(device=device), True
+        return made
+
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         dispatcher = self.dispatcher
         given: Sequence[Any] = dispatcher._bind(arguments, keywords) if keywords else arguments
         for extension in dispatcher.extensions[::-1]:
             given = [extension.prepare_args(type_of(a), a, stream=0, retr=[])[1] for a in given]
         given = dispatcher._cast(given)
-        if not _devices.get_current_device()._is_host:
+        if not (self._is_placed or _devices.get_current_device()._is_host):
             run(self._launch, given)
             return
         self._launch(
@@ -125,9 +131,17 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
         except KeyError:
             if len(self._configured) >= _MOST_CONFIGURATIONS:
                 self._configured.clear()
-            return self._configured.setdefault(sizes, Configured(self, sizes))
+            return self._configured.setdefault(sizes, self._with_threads(sizes))
         except TypeError:
-            return Configured(self, sizes)
+            return self._with_threads(sizes)
+
+    def _with_threads(self, sizes: Any) -> Configured:
+        made = Configured(self, sizes)
+        if 0 in made.griddim:
+            raise ArgumentError(
+                f"a grid of {sizes[0]} blocks is empty: round up, as in `(n + size - 1) // size`"
+            )
+        return made
 
     def configure(
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
@@ -138,7 +152,8 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Configured:
         """A launch of at least `ntasks` threads, in blocks of `tpb`."""
         size = integer(tpb, "`tpb`") or _BLOCK_OF_FORALL
-        return self[-(-integer(ntasks, "the number of tasks") // size), size, stream, sharedmem]
+        sizes = -(-integer(ntasks, "the number of tasks") // size), size, stream, sharedmem
+        return self[sizes] if ntasks else Configured(self, sizes)
 
     def specialize(self, *arguments: Any) -> "Dispatcher":
         """The same kernel for the types of these arguments only."""
