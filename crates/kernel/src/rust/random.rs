@@ -6,23 +6,20 @@
 
 use super::{Real, device};
 
+/// Each word is the low half of a `u64`. Vector lanes then need no repacking around the products.
 #[device(crate = crate)]
-fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
+fn philox(counter: [u32; 4], key: [u32; 2]) -> [u32; 4] {
+    const LOW: u64 = u32::MAX as u64;
+    let (mut a, mut b) = (counter[0] as u64, counter[1] as u64);
+    let (mut c, mut d) = (counter[2] as u64, counter[3] as u64);
+    let mut key = (key[0] as u64, key[1] as u64);
     for _ in 0..10 {
-        let [a, b, c, d] = counter;
-        let (first, second) = (0xD251_1F53 * a as u64, 0xCD9E_8D57 * c as u64);
-        counter = [
-            (second >> 32) as u32 ^ b ^ key[0],
-            second as u32,
-            (first >> 32) as u32 ^ d ^ key[1],
-            first as u32,
-        ];
-        key = [
-            key[0].wrapping_add(0x9E37_79B9),
-            key[1].wrapping_add(0xBB67_AE85),
-        ];
+        let (first, second) = (0xD251_1F53 * (a & LOW), 0xCD9E_8D57 * (c & LOW));
+        (a, b) = ((second >> 32) ^ b ^ key.0, second);
+        (c, d) = ((first >> 32) ^ d ^ key.1, first);
+        key = (key.0 + 0x9E37_79B9, key.1 + 0xBB67_AE85);
     }
-    counter
+    [a as u32, b as u32, c as u32, d as u32]
 }
 
 /// The 128 bits of one `stream` at `counter`.
