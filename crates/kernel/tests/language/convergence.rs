@@ -135,7 +135,7 @@ fn a_ballot_has_the_lanes_that_come_to_it() {
     #[device(crate = anabranch_kernel)]
     fn in_turn(y: &mut [usize], _: &[usize]) {
         let me = local_id(0);
-        y[me] = ballot(me % 3 == 0) as usize;
+        y[me] = ballot(me.is_multiple_of(3)) as usize;
         if me % 2 == 1 {
             y[me] += (ballot(true) as usize) << 32;
         }
@@ -158,6 +158,23 @@ fn a_ballot_has_the_lanes_that_come_to_it() {
         run(&anywhere(at_once::tree()), 6, &[]),
         [7, 7, 7, 40, 40, 40]
     );
+}
+
+#[test]
+fn a_ballot_is_not_the_barrier_that_the_other_arm_waits_at() {
+    #[device(crate = anabranch_kernel)]
+    fn f(y: &mut [usize], _: &[usize]) {
+        let (me, tile) = (local_id(0), shared::<[usize; 2]>());
+        if me < 2 {
+            tile[me] = ballot(true) as usize + me;
+            barrier();
+        } else {
+            barrier();
+            y[me] = tile[me - 2];
+        }
+    }
+
+    assert_eq!(run(&anywhere(f::tree()), 4, &[]), [0, 0, 3, 4]);
 }
 
 /// Items share nothing here, so each must do what it would with no barriers.

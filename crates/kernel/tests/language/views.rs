@@ -342,5 +342,5 @@ fn what_needs_memory_of_its_own_is_refused() {
         "swap(a, b)",
         "swap(&mut a, &mut b)",
     );
-    let _: [fn(&mut [f32], &[f32]); 3] = [keeps, interrupts, swaps_afar];
+    let _ = [keeps, interrupts, swaps_afar];
 }

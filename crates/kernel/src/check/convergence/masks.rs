@@ -9,12 +9,12 @@
 //! statement that is written goes through the validator's own analysis, and the whole is written
 //! again until that finds nothing new.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::slice;
 
 use super::stretch::Stretch;
-use super::synchronises;
 use super::vote::Vote;
+use super::{paired_sites, synchronises};
 use crate::Type;
 use crate::ir::uniformity::Analysis;
 use crate::ir::{
@@ -39,6 +39,7 @@ pub fn apply(program: &Program) -> Program {
         let mut masks = Masks {
             builder: start.clone(),
             vote: vote.clone(),
+            paired: paired_sites(&program.body),
             analysis: &mut analysis,
             carried: &mut carried,
             furthest: usize::MAX,
@@ -80,6 +81,8 @@ pub struct Masks<'a> {
     scopes: HashMap<VariableId, usize>,
     pub stretch: Stretch,
     vote: Vote,
+    /// The barriers that the other arm of a branch does not share.
+    paired: HashSet<SiteId>,
 }
 
 impl Masks<'_> {
@@ -108,6 +111,10 @@ impl Masks<'_> {
             self.scopes.insert(*variable, self.depth);
         }
         match *statement {
+            Statement::Barrier(site) if self.paired.contains(&site) => {
+                let label = self.builder.new_label();
+                self.for_all(Statement::Block(label, vec![statement.clone()]));
+            }
             Statement::Barrier(_) => self.for_all(statement.clone()),
             Statement::Shuffle {
                 result,

@@ -14,7 +14,9 @@ use std::collections::HashSet;
 
 use super::Error;
 use crate::ir::uniformity::{self, DIVERGENT};
-use crate::ir::{Builder, Label, Operation, Program, Statement, Unary, ValueId, any, walk_mut};
+use crate::ir::{
+    Builder, Label, Operation, Program, SiteId, Statement, Unary, ValueId, any, walk, walk_mut,
+};
 use crate::passes;
 
 /// Leaves a program with no divergent barrier exactly as it is.
@@ -50,6 +52,19 @@ fn synchronises(block: &[Statement]) -> bool {
     any(block, |s| {
         matches!(s, Statement::Barrier(_) | Statement::Shuffle { .. })
     })
+}
+
+/// The sites that have two barriers, which are the parts of one operation such as a ballot.
+fn paired_sites(block: &[Statement]) -> HashSet<SiteId> {
+    let (mut seen, mut paired) = (HashSet::new(), HashSet::new());
+    walk(block, &mut |statement| {
+        if let Statement::Barrier(site) = *statement
+            && !seen.insert(site)
+        {
+            paired.insert(site);
+        }
+    });
+    paired
 }
 
 /// Runs what `write` writes if `condition` is true.

@@ -6,14 +6,14 @@
 use super::Lowering;
 use crate::Type;
 use crate::check::convergence::when;
-use crate::ir::{ArrayId, Atomic, Binary, Builder, Comparison, Operation, Space, ValueId};
+use crate::ir::{
+    ArrayId, Atomic, Binary, Builder, Comparison, Operation, SiteKind, Space, Statement, ValueId,
+};
 use crate::launch::{MAX_GROUP_SIZE, SHUFFLE_WIDTH};
 
 impl Lowering {
     pub fn ballot(&mut self, condition: ValueId) -> ValueId {
-        // Where barriers may be anywhere, the two arms of a branch can hold ballots at once.
-        let known = self.ballots.filter(|_| self.builder.program.whole_runs);
-        let words = known.unwrap_or_else(|| self.new_words());
+        let words = self.ballots.unwrap_or_else(|| self.new_words());
         self.ballots = Some(words);
         let b = &mut self.builder;
         let (run, lane) = position(b);
@@ -27,10 +27,12 @@ impl Lowering {
             b.atomic_at(Atomic::Xor, word, bit);
         };
         when(b, condition, flip);
-        b.barrier();
+        // With one site for both, `convergence` keeps the program's other barriers from joining them.
+        let site = b.new_site(SiteKind::Barrier);
+        b.push(Statement::Barrier(site));
         let word = b.place(words, &[run], 0);
         let bits = b.load_from(word);
-        b.barrier();
+        b.push(Statement::Barrier(site));
         when(b, condition, flip);
         bits
     }

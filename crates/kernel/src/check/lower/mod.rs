@@ -92,7 +92,7 @@ struct Lowering {
     unnamed: HashSet<ArrayId>,
     /// The size in bytes of the group's dynamic memory, and its array for each type of element.
     dynamic: Option<(usize, Vec<ArrayId>)>,
-    /// The shared words of the latest ballot.
+    /// The shared words that all ballots use.
     ballots: Option<ArrayId>,
     /// The kernel's own.
     arguments: Vec<Item>,
