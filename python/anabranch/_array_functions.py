@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _intrinsics
+from ._intrinsics import FLOAT, SIGNED, UNSIGNED
 
 _Floats = namedtuple("_Floats", "bits eps min max tiny smallest_normal smallest_subnormal")
 _Integers = namedtuple("_Integers", "bits min max")
@@ -63,17 +64,17 @@ def size(a: Any) -> Any:
 
 
 def finfo(dtype: Any) -> Any:
-    if _intrinsics.kind(dtype) < 3:
+    if _intrinsics.kind(dtype) < FLOAT:
         _intrinsics.refuse("`np.finfo` takes a type of float")
     size = np.result_type(dtype).type(0).real.itemsize
     return _OF_FLOATS[size // 4]
 
 
 def iinfo(dtype: Any) -> Any:
-    if _intrinsics.kind(dtype) not in (1, 2):
+    if _intrinsics.kind(dtype) not in (UNSIGNED, SIGNED):
         _intrinsics.refuse("`np.iinfo` takes a type of integer")
     size = np.result_type(dtype).itemsize
-    return _OF_INTEGERS[4 * (2 - _intrinsics.kind(dtype)) + size // 2 - size // 8]
+    return _OF_INTEGERS[4 * (SIGNED - _intrinsics.kind(dtype)) + size // 2 - size // 8]
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {

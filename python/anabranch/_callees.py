@@ -35,6 +35,18 @@ def among(table: dict[Any, Any], function: Any) -> Any:
     return table.get(function) if isinstance(function, Hashable) and callable(function) else None
 
 
+def _with_signatures(jitted: Any) -> Callee | None:
+    """What casts as the signatures do that one of Numba's decorators was given, if any were."""
+    dispatcher = getattr(jitted, "_dispatcher", jitted)
+    if getattr(dispatcher, "_can_compile", True) and not getattr(jitted, "_frozen", False):
+        return None
+    from .cuda._functions import overloaded
+    from .cuda._signatures import read_signatures
+
+    stated = [compiled.signature for compiled in dispatcher.overloads.values()]
+    return overloaded(dispatcher.py_func, read_signatures(stated))
+
+
 def _traits(function: Callable[..., Any]) -> Traits:
     parameters = parameters_of(function)
     return Traits(
@@ -69,7 +81,7 @@ class Callees(Expressions):
         if self.rules == "numba":
             found = function if is_plain else _advice.numbas_python_function(function)
             if found and not _advice.is_from_a_package(found):
-                return found, hasattr(function, "_dispatcher")
+                return _with_signatures(function) or found, hasattr(function, "_dispatcher")
         return None
 
     def _dtype_named(self, dtype: Value) -> Value:

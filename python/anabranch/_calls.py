@@ -96,7 +96,7 @@ class Calls(Callees):
             first: list[Node] = []
             given = [self.keep(one, first)() for one in given]
             target = self.keep(out, first)
-            whole = self.builtin("()", self.as_index(Constant(Ellipsis)))
+            whole = self.builtin("()", Constant(Ellipsis))
             result = self.code(self.invoke(callee, given, keywords))
             first.append(self.node("store", self.code(target()), whole, result))
             return self.node("after", first, self.code(target()))

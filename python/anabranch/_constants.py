@@ -72,11 +72,12 @@ class Session:
 
     def look_up(self, function: FunctionType, name: str) -> Constant | None:
         """The global or the built-in of this name, if there is one."""
-        for namespace in function.__globals__, function.__builtins__:
+        builtins = getattr(function, "__builtins__")  # noqa: B009
+        for namespace in function.__globals__, builtins:
             key, value = (id(namespace), name), namespace.get(name)
             if name not in namespace:
                 self.watched[key] = namespace, name, None
-            elif namespace is function.__builtins__ and _is_of_a_library(value):
+            elif namespace is builtins and _is_of_a_library(value):
                 return Constant(value)
             else:
                 return self._results.get(key) or self._record(key, namespace, name, value)

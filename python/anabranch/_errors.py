@@ -68,7 +68,10 @@ def remember_raised(file: str, line: int, text: str, kind: type[Exception]) -> N
 
 def _fault(kind: Any, message: str) -> Error:
     """A `KernelError` that is also a `kind`, whatever the constructor of that takes."""
-    return _both(kind)(message)
+    try:
+        return _both(kind)(message)
+    except TypeError:
+        return KernelError(message)
 
 
 @lru_cache(maxsize=64)

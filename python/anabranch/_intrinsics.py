@@ -8,6 +8,8 @@ from ._errors import Error
 
 T = TypeVar("T")
 Index = int | tuple[int, ...]
+# What `kind` gives.
+BOOL, UNSIGNED, SIGNED, FLOAT, COMPLEX = range(5)
 
 
 def _outside() -> NoReturn:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native, _printing
+from ._advice import numbas_python_function
 from ._constants import Callee, Session
 from ._errors import ArgumentError
 from ._flow import Flow
@@ -288,6 +289,7 @@ class DeviceFunction(Decorated, Callee):
 
 def plain(function: Function) -> Function:
     """What a decorator of this package was given."""
+    function = numbas_python_function(function) or function
     is_decorated = isinstance(function, Kernel | DeviceFunction)
     return function._source.function if is_decorated else function  # type: ignore[attr-defined]
 

@@ -74,6 +74,7 @@ class Scopes(Calls):
     def __init__(self, source: Source, session: Session, rules: str | None) -> None:
         super().__init__(source, session, rules)
         self.locals = Counter[str]()
+        self._in_loops = Counter[str]()
         # The functions that are the only value of their names.
         self._named: dict[str, Definition] = {}
         self._nested: dict[Definition, _native.Function] = {}
@@ -88,6 +89,9 @@ class Scopes(Calls):
     def enter(self, syntax: Definition, captured: Sequence[str]) -> None:
         """Start on the body of a function."""
         self.locals = assigned(_body(syntax)) + Counter([*captured, *parameters(syntax)])
+        self._in_loops = assigned(
+            [n for n in _own(_body(syntax)) if isinstance(n, ast.For | ast.While)]
+        )
 
     def known(self, name: str) -> Any:
         return None if name in self.locals else getattr(self.name(name), "value", None)
@@ -126,7 +130,7 @@ class Scopes(Calls):
             seen.add(captured := pending.pop())
             if captured in self._named:
                 pending += set(self._captured_names(self._named[captured])) - seen
-            elif self.locals[captured] > 1:
+            elif self.locals[captured] > 1 or captured in self._in_loops:
                 self.fail(
                     f"this function is kept for later, but reads `{captured}`, which changes: pass "
                     "that as an argument"

@@ -169,7 +169,7 @@ def test_mistakes_are_named():
             (lambda: other.task(print), "has ended"),
             (lambda: launch(first.read(), second, 1), "`y` is read-only"),
             (lambda: launch(first, np.ones(2), 1), "an array among handles"),
-            (lambda: launch(first, second, f.data(np.ones(()))), "not of an array with an axis"),
+            (lambda: launch(first, second, f.data("text")), "not of an array of numbers"),
             (lambda: f.task(f.wait).wait(), "a task cannot submit or wait"),
             (lambda: f.task(print, f.empty(2).read()).wait(), r"test_flows.py:\d+.*never written"),
             (lambda: f.wait_tag(5), "tag 5"),

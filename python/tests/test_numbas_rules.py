@@ -85,6 +85,8 @@ def mixed(out, small, single, n):
     out[8] = max(single[0], 0.1) + min(small[0], 300) + float(single[1]) / np.float32(3)
     out[9] = round(single[0] * 25) + int(-single[1] * 9) + round(total, 2)
     out[10] = abs(complex(single[0], single[1]) * 1j) // 0.25
+    out[12] = (~small[0] >> 1) + -small[1] + ~np.uint32(4000000123)
+    out[13] = (small * small)[0] + (small + 100)[0] + (single / 3)[0]
     small[2] = 300
     for k in range(single[0] * 10):
         out[11] += k
@@ -92,7 +94,7 @@ def mixed(out, small, single, n):
 
 def test_values_are_those_of_numbas_compiled_code():
     def arguments():
-        return np.zeros(12), np.array([200, 100, 7], np.uint8), np.float32([0.3, 1.1, 7]), 3
+        return np.zeros(14), np.array([200, 100, 7], np.uint8), np.float32([0.3, 1.1, 7]), 3
 
     once(mixed, *(found := arguments()))
     numba.njit(mixed)(*(wanted := arguments()))
@@ -135,6 +137,8 @@ def test_globals_are_read_once_and_an_array_with_no_axes_stays_one():
 
 def test_a_function_may_end_without_a_value_where_none_is_needed():
     def root(x):
+        if x < -3:
+            return None
         if x >= 0:
             return math.sqrt(x)
 
@@ -146,3 +150,14 @@ def test_a_function_may_end_without_a_value_where_none_is_needed():
     assert out[0] == 2
     with pytest.raises(ab.KernelError, match="`root` has ended without returning a value"):
         once(call, out, -4.0)
+
+
+def test_a_function_of_numbas_keeps_its_signature():
+    whole = numba.njit("int32(int32)")(lambda x: x * 65536)
+    single = numba.vectorize(["float32(float32)"])(scaled)
+
+    def call(out):
+        out[:] = whole(70000), single(3)
+
+    once(call, out := np.zeros(2))
+    assert list(out) == [whole(70000), single(np.float32(3))]

@@ -149,6 +149,8 @@ def test_a_program_agrees_with_python(name):
         ("f = lambda g: g(g)\nf(f)", "calls itself"),
         ("def f():\n    nonlocal n\n    n = 1\nf()", "return the new value"),
         ("t = (lambda: n,)\nn += 1\nout[0] = t[0]()", "reads `n`, which changes"),
+        ("for k in range(2):\n    t = (lambda: k,)", "reads `k`, which changes"),
+        ("out[0] = out.dtype == 'double'", "such as `np.float32`"),
         ("f = abs if n else np.sign", "cannot choose between the function"),
         ("f = limited\nf()", "needs the argument `x`"),
         ("f = limited\nf(1, 2, 3)", "takes 2 arguments, not 3"),
@@ -255,3 +257,12 @@ def test_operators_as_functions():
         applied = ab.vectorize(lambda a, b: function(a, b))  # noqa: B023
         assert applied(-7, 2, device="interpreter") == function(-7, 2)
     assert ab.vectorize(lambda x: twice(math.sqrt, operator.neg(x)))(-16, device="interpreter") == 2
+
+
+def test_the_arms_of_a_test_of_integers_are_promoted_together():
+    text = """k, small, x = 4, np.uint8(100 * n), np.int64(0)
+if out.ndim == 1:
+    x = small
+y = small if k > 2 else np.int64(0)
+out[:2] = x * x, y + y"""
+    assert list(run(text)[:2]) == [40_000, 400]

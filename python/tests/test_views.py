@@ -92,6 +92,8 @@ re[0] = z[1].imag
 z.real[1:] += z.imag[:-1]
 bits[0] += 1 << 52
 v[3:] = re * z.imag + z[0].real""",
+    "unsigned": "v[0] = v[: ~np.uint64(n)].size + v[~np.uint64(n) :].size",
+    "as array": "t = np.zeros(2)\nnp.asarray(t, t.dtype)[0] = 5\nv[:2] = t",
     "no axes": "p = v[n, ...]\np += 1\np[()] *= 2\na[0, 0] = p + p[()]",
     "membership": "v[0] = (b[1, 1] in a) + 2 * (0.5 in a) + 4 * (n not in v[:0])",
     "names": "v[:4] = np.asarray(a)[slice(1, n)].flatten()[:4]\nv[5] = a[n, 0].item() + np.ndim(b)",

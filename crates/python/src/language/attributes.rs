@@ -40,6 +40,11 @@ impl Scope<'_> {
                 Ok(this.tuple(parts))
             }),
             ("as array", [dtype]) if is_array && dtype.ty == Type::None => Ok(whole),
+            ("as array", [dtype])
+                if is_array && self.dtype_of(dtype)?.element == self.dtype_of(first)?.element =>
+            {
+                Ok(whole)
+            }
             ("as array", _) => self.builtin("array", operands),
             // What `:=` has assigned. Operands before it must keep their earlier values.
             ("assigned", []) => {

@@ -6,6 +6,10 @@ use anabranch_kernel::syntax::{Expr, Kind, LocalId, Operator};
 use super::types::{Class, Form, Number, Operation, Rules, Type};
 use super::{Result, Scope, Value, library};
 
+/// The names that a dtype can be compared with. NumPy has many more for the same types.
+const DTYPES: &str = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 \
+                      float64 complex64 complex128";
+
 /// Whether `name` is that of a comparison.
 pub(super) fn is_comparison(name: &str) -> bool {
     let names = [
@@ -79,7 +83,7 @@ impl Scope<'_> {
             "==" => match (&left.ty, &right.ty) {
                 (Type::Dtype(a), Type::Dtype(b)) => Ok(self.decided(a.element == b.element)),
                 (Type::Dtype(a), Type::Text(b, _)) | (Type::Text(b, _), Type::Dtype(a)) => {
-                    match b.chars().count() > 3 {
+                    match DTYPES.split(' ').any(|name| name == &**b) {
                         true => Ok(self.decided(a.element.numpy_name() == &**b)),
                         false => self.fail("compare a dtype with one such as `np.float32`"),
                     }
@@ -211,7 +215,7 @@ impl Scope<'_> {
         if number.element.is_complex() && !matches!(name, "==" | "!=") {
             return self.fail("complex numbers have no order: compare `.real` or `abs`");
         }
-        if let Some((a, b)) = left.known().zip(right.known()) {
+        if let Some((a, b)) = left.known().zip(right.known()).filter(|_| self.decides) {
             return Ok(self.decided(match name {
                 "==" => a == b,
                 "!=" => a != b,

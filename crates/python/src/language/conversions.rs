@@ -59,6 +59,9 @@ impl Scope<'_> {
         let expr = match (facts.known, to.class()) {
             (Some(known), Class::Bool) => {
                 facts = Facts::exactly((known != 0).into());
+                facts.known = facts
+                    .known
+                    .filter(|_| self.decides || from.class() == Class::Bool);
                 self.constant(Scalar::Bool, (known != 0).into())
             }
             (Some(known), Class::Integer) => {

@@ -203,7 +203,7 @@ impl Scope<'_> {
         let (number, bits) = (scalar.number, i128::from(scalar.bits[0]));
         let value = Value::number(self.decoded(self.literal(scalar), number.element), number);
         match number {
-            Number::BOOL => self.decided(bits != 0),
+            Number::BOOL if self.decides => self.decided(bits != 0),
             _ if self.rules == Rules::Numba && number.holds(bits) => {
                 value.with_facts(Facts::exactly(bits))
             }
@@ -257,6 +257,7 @@ impl Scope<'_> {
             Type::None => Some(false),
             Type::Text(text, _) => Some(!text.is_empty()),
             Type::Compound(Form::Function(_) | Form::Member(_), _) => Some(true),
+            Type::Number(number, _) if number.is_integer() && !self.decides => None,
             Type::Number(_, facts) => facts.known.map(|known| known != 0),
             other if other.axes() > 0 => {
                 return self.fail(format!(

@@ -10,7 +10,7 @@ use super::calls::Call;
 use super::lazy::Memory;
 use super::types::{Origin, Origins, Rules, Type};
 use super::variables::Variables;
-use super::{Program, Result, Scope, Value};
+use super::{MOST_STEPS, Program, Result, Scope, Value};
 
 /// Types only widen, but a pass takes a new one only one assignment back round a loop.
 const MOST_PASSES: usize = 1000;
@@ -25,10 +25,27 @@ pub(super) struct Outcome {
     pub waits: bool,
 }
 
+/// By NumPy's rules the arms of a test of integers are promoted together, even if the integers are
+/// known. So a program's function has such tests decided only if it is not valid otherwise.
 pub(super) fn specialise(
     program: &mut Program,
     call: &Call,
     is_kernel: bool,
+) -> Result<(syntax::Function, Outcome)> {
+    if call.rules == Rules::NumPy && call.place.is_none() {
+        match attempt(program, call, is_kernel, false) {
+            Err(_) if program.steps <= MOST_STEPS => {}
+            made => return made,
+        }
+    }
+    attempt(program, call, is_kernel, true)
+}
+
+fn attempt(
+    program: &mut Program,
+    call: &Call,
+    is_kernel: bool,
+    decides: bool,
 ) -> Result<(syntax::Function, Outcome)> {
     let function = &*call.function.0;
     let mut scope = Scope {
@@ -36,6 +53,7 @@ pub(super) fn specialise(
         call,
         function,
         rules: call.rules,
+        decides,
         arguments: Vec::new(),
         variables: Variables::new(function),
         locals: Vec::new(),

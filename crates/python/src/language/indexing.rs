@@ -168,7 +168,10 @@ impl Scope<'_> {
                 "an index is an integer or a slice, not {index}: write a loop over its elements"
             ));
         } else if !index.ty.as_number().is_some_and(Number::is_integer) {
-            return self.fail(format!("an index is an integer, not {}", index.ty));
+            return self.fail(format!(
+                "an index is an integer, not {}: cast it with `int`",
+                index.ty
+            ));
         }
         let index = self.convert(index, Number::INT)?;
         Ok(self.keep(index, before))

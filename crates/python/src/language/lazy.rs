@@ -7,7 +7,8 @@
 use anabranch_kernel::Type as Scalar;
 use anabranch_kernel::syntax::{Expr, Operator};
 
-use super::types::{Facts, Form, Number, Operation, Origin, Origins, Rules, Type};
+use super::operators::is_binary;
+use super::types::{Class, Facts, Form, Number, Operation, Origin, Origins, Rules, Type};
 use super::views::Change;
 use super::{Result, Scope, Value};
 
@@ -111,8 +112,15 @@ impl Scope<'_> {
                     *array = this.broadcast(array.clone(), &lengths, before)?;
                 }
             }
-            let element = this.element_type(&operation, &members)?;
-            Ok(this.compound(Form::Lazy(operation, this.rules, element.into()), members))
+            let mut rules = this.rules;
+            if let (Rules::Numba, Operation::Builtin(name)) = (rules, &operation)
+                && (is_binary(name) || &**name == "~")
+            {
+                rules = Rules::NumPy;
+                as_numbas_operands(&mut members);
+            }
+            let element = this.element_type(&operation, rules, &members)?;
+            Ok(this.compound(Form::Lazy(operation, rules, element.into()), members))
         })
     }
 
@@ -124,15 +132,22 @@ impl Scope<'_> {
         }
     }
 
-    fn element_type(&mut self, operation: &Operation, operands: &[Value]) -> Result<Type> {
+    fn element_type(
+        &mut self,
+        operation: &Operation,
+        rules: Rules,
+        operands: &[Value],
+    ) -> Result<Type> {
         let sample = |operand: &Value| match (&operand.ty, operand.ty.element()) {
             (Type::Compound(Form::Lazy(.., element), _), _) => self.nothing((**element).clone()),
             (ty, Some(number)) if ty.axes() > 0 => Value::number(operand.expr.clone(), number),
-            (ty, _) if ty.axes() > 0 => self.nothing(Type::Compound(Form::Ellipsis, Vec::new())),
+            (Type::Compound(Form::Records(names, _), _), _) => {
+                self.nothing(Type::Compound(Form::Records(names.clone(), 0), Vec::new()))
+            }
             _ => operand.clone(),
         };
         let samples = operands.iter().map(sample).collect();
-        match self.compute(operation, self.rules, samples)?.ty {
+        match self.compute(operation, rules, samples)?.ty {
             Type::Number(number, _) => {
                 let number = Number::numpy(number.element);
                 Ok(Type::Number(number, Facts::of(number)))
@@ -261,5 +276,18 @@ impl Scope<'_> {
         let copy = self.keep(copy, code);
         self.fill(copy.clone(), None, value, code)?;
         Ok(copy)
+    }
+}
+
+/// Numba's operators on arrays have NumPy's types, in which an int64 gives way only to floats.
+fn as_numbas_operands(operands: &mut [Value]) {
+    let is_inexact = |one: &Value| one.ty.element().is_some_and(|n| n.class() >= Class::Float);
+    if !operands.iter().any(is_inexact) {
+        for operand in operands
+            .iter_mut()
+            .filter(|one| one.ty.as_number() == Some(Number::INT))
+        {
+            *operand = Value::number(operand.expr.clone(), Number::numpy(Scalar::I64));
+        }
     }
 }

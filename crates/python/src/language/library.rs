@@ -143,7 +143,9 @@ pub fn range_has(value: i64, start: i64, stop: i64, step: i64) -> bool {
     let count = range_length(start, stop, step);
     let distance = value.abs_diff(start);
     let is_ahead = (value == start) | ((value > start) == (step > 0));
-    is_ahead & (distance % step.unsigned_abs() == 0) & (distance / step.unsigned_abs() < count)
+    is_ahead
+        & distance.is_multiple_of(step.unsigned_abs())
+        & (distance / step.unsigned_abs() < count)
 }
 
 /// The start or the stop of a slice, within its axis.

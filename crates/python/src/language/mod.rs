@@ -126,6 +126,8 @@ struct Scope<'a> {
     call: &'a Call,
     function: &'a tree::Function,
     rules: Rules,
+    /// Whether a test of known integers leaves an arm out.
+    decides: bool,
     arguments: Vec<Value>,
     variables: Variables,
     /// The variables, then whether each is assigned, then parameters and temporaries.

@@ -181,11 +181,14 @@ impl Scope<'_> {
             Rules::NumPy if number == Number::BOOL => Number::INT,
             Rules::NumPy => number,
         };
-        if let ("-", Some(known), Number::INT, false) = (name, facts.known, number, is_bool) {
+        if let ("-", Some(known), Some(Number::INT)) = (name, facts.known, operand.ty.as_number()) {
             let known = known.saturating_neg();
             return Ok((self.integer(known)).with_facts(Facts::exactly(known).with_role_of(facts)));
         }
-        let operand = self.convert(operand, number)?;
+        // Numba works in an integer's own width, and widens the result.
+        let own = self.number(&operand, name)?;
+        let is_narrow = self.rules == Rules::Numba && own.is_narrow_integer() && name != "+";
+        let operand = self.convert(operand, if is_narrow { own } else { number })?;
         let kind = match (name, number.class()) {
             ("~", Class::Bool | Class::Integer) => Kind::Not(operand.expr.boxed()),
             ("~", _) | (_, Class::Bool) => {
@@ -194,6 +197,9 @@ impl Scope<'_> {
             ("-", _) => Kind::Negate(operand.expr.boxed()),
             _ => return Ok(operand),
         };
+        if is_narrow {
+            return self.convert(Value::number(self.expr(kind), own), number);
+        }
         Ok(Value::number(self.expr(kind), number).with_facts(Facts::default().with_role_of(facts)))
     }
 }

@@ -132,13 +132,7 @@ impl Scope<'_> {
                 }
                 self.leave(value, *leaves)?
             }
-            Action::End => match self.variables.result() {
-                Some(result) if *result != Type::None && self.rules == Rules::Numba => {
-                    let name = &self.function.name;
-                    self.fault(format!("`{name}` has ended without returning a value"))
-                }
-                _ => self.leave(self.nothing(Type::None), false)?,
-            },
+            Action::End => self.leave(self.nothing(Type::None), false)?,
             Action::Assert(test, text) => {
                 let test = self.condition(test)?;
                 self.effects += usize::from(test.known() != Some(1));
@@ -155,6 +149,14 @@ impl Scope<'_> {
 
     /// With whether the value leaves the language.
     fn leave(&mut self, value: Value, leaves: bool) -> Result<Kind> {
+        // Numba lets a function return `None` on some paths, and fails where that is used.
+        if value.ty == Type::None && self.rules == Rules::Numba {
+            let name = &self.function.name;
+            return Ok(match self.variables.result() {
+                Some(_) => self.fault(format!("`{name}` has ended without returning a value")),
+                None => Kind::Return(Some(value.expr.boxed())),
+            });
+        }
         let slot = self.function.variables.len();
         let mut ty = self.widen(slot, &value.ty.with_views(), "the result")?;
         if let (Type::Widening(number), true) = (&ty, leaves) {

@@ -7,6 +7,7 @@ use super::types::{Array, Form, Type};
 use super::{Result, Scope, Value, library};
 
 /// How a view differs from its array. Each value can be computed any number of times.
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub(super) enum Change {
     /// Drops an axis.
     Index(usize, Value),
@@ -165,7 +166,8 @@ impl Scope<'_> {
             let (length, falls) = (length.expr.clone(), falls.expr.clone());
             let expr = match &given[at] {
                 Some(end) if end.facts().is_natural() && step.facts().is_natural() => {
-                    self.native("min", [end.expr.clone(), length])
+                    let both = [end.expr.clone(), length].map(|one| self.cast(one, Scalar::U64));
+                    self.cast(self.native("min", both), Scalar::I64)
                 }
                 Some(end) => self.library::<library::slice_end>([end.expr.clone(), length, falls]),
                 None => {
