@@ -367,7 +367,7 @@ def test_mistakes_that_span_lines():
     with pytest.raises(ab.CompileError, match="no recursion, but `endless` calls itself"):
         ab.vectorize(lambda x: endless(x))(1)
     with pytest.raises(ab.CompileError, match="the source of `<lambda>` cannot be found"):
-        once(eval(b"lambda: None"))
+        once(types.FunctionType((lambda: 81723).__code__.replace(co_filename="<gone>"), {}))
 
 
 def test_a_program_on_the_command_line_has_source():
