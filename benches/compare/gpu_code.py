@@ -43,17 +43,7 @@ def ours(target: str, path: Path) -> list[str]:
 def by_hand(target: str, name: str, folder: Path) -> list[str]:
     choice = f"-D{name.upper()}"
     if target != "sm_90":
-        flags = [
-            "-x",
-            "hip",
-            "-S",
-            "-O3",
-            "--cuda-device-only",
-            "-nogpuinc",
-            "-nogpulib",
-            "-o",
-            "-",
-        ]
+        flags = ["-xhip", "-S", "-O3", "--cuda-device-only", "-nogpuinc", "-nogpulib", "-o", "-"]
         return amdgpu(output("clang-19", *flags, f"--offload-arch={target}", choice, BY_HAND))
     nvrtc = ctypes.CDLL(str(from_nvidia("libnvrtc.so.13")))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
