@@ -4,6 +4,7 @@ import argparse
 
 import convolution
 import gpu_code
+import interpreter
 import kernels
 import linalg
 import loops
@@ -26,6 +27,7 @@ GROUPS = {
     "loops": loops.loops,
     "kernels": kernels.kernels,
     "nests": nests.nests,
+    "interpreter": interpreter.interpreter,
     "gpu": gpu_code.counts,
     "ranks": ranks.collectives,
     "python": python.package,

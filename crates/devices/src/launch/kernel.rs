@@ -1,7 +1,7 @@
 //! A kernel and all that has been built from it: validates a launch, and finds or builds its code.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anabranch_engine::{DeviceKind, ErrorKind, Failure, Runtime, Stage};
 use anabranch_kernel::emit::items::{self, Language};
@@ -15,7 +15,7 @@ use super::watch::Watch;
 use super::{Argument, Array, Chain, Device, Extent, Parameter, Target};
 use crate::cache::Key;
 use crate::interpreter::Location;
-use crate::{Artifact, Result};
+use crate::{Artifact, Result, lock};
 
 /// A kernel that can be launched. Nothing is checked or compiled until the types are known.
 pub struct Kernel {
@@ -38,6 +38,8 @@ struct Specialisation {
     needs_old_values: OnceLock<Vec<bool>>,
     /// Empty after a failure, so that the next launch tries again.
     prepared: OnceLock<Prepared>,
+    /// Held while a user's own source is compiled.
+    building: Mutex<()>,
 }
 
 enum Prepared {
@@ -325,6 +327,7 @@ impl Kernel {
                 code: OnceLock::new(),
                 needs_old_values: OnceLock::new(),
                 prepared: OnceLock::new(),
+                building: Mutex::new(()),
             },
         )
     }
@@ -386,19 +389,21 @@ impl Kernel {
         wanted: &'s Specialisation,
         runtime: &Runtime,
     ) -> Result<&'s Prepared> {
-        let prepared = if let Definition::Source { source, .. } = &self.definition {
-            Prepared::Source(Arc::new(Executable::from_source(
-                source,
-                wanted.device,
-                runtime,
-            )?))
-        } else {
-            let kernel = self.ir(wanted)?;
-            Prepared::Ir(
-                Variants::new(&kernel, wanted.device).into(),
-                Watch::new(&kernel).into(),
-            )
-        };
+        if let Definition::Source { source, .. } = &self.definition {
+            let _alone = lock(&wanted.building);
+            if let Some(prepared) = wanted.prepared.get() {
+                return Ok(prepared);
+            }
+            let executable = Executable::from_source(source, wanted.device, runtime)?;
+            return Ok(wanted
+                .prepared
+                .get_or_init(|| Prepared::Source(executable.into())));
+        }
+        let kernel = self.ir(wanted)?;
+        let prepared = Prepared::Ir(
+            Variants::new(&kernel, wanted.device).into(),
+            Watch::new(&kernel).into(),
+        );
         Ok(wanted.prepared.get_or_init(|| prepared))
     }
 

@@ -19,11 +19,13 @@ use super::{Argument, Device};
 use crate::{Result, lock};
 
 /// After so many, a launch that none of them suits takes the code for all launches.
-const MOST_VARIANTS: usize = 6;
+const MOST_VARIANTS: usize = 12;
 /// How many launches are remembered, so that their like need no analysis.
 const REMEMBERED: usize = 32;
-/// After so many analyses that took a good share of the time since the last, there are no more.
+/// After so many analyses that took a good share of the time since the last, a tiny launch gets none.
 const MOST_COSTLY_ANALYSES: u32 = 4096;
+/// The most items of a launch that counts as tiny.
+const TINY: u64 = 1 << 12;
 
 /// All that the choice of a variant depends on.
 type Key = SmallVec<[u64; 32]>;
@@ -131,8 +133,9 @@ impl Variants {
     #[cold]
     fn choose<M>(&self, runtime: &Runtime, launch: &Numbers<M>, key: Key) -> Result<usize> {
         let mut assumptions = self.assume(launch);
-        let has_proof = self.device != Device::Checker
-            && self.costly_analyses.load(Relaxed) < MOST_COSTLY_ANALYSES;
+        let is_hurried = self.costly_analyses.load(Relaxed) >= MOST_COSTLY_ANALYSES
+            && launch.grid.global_size().iter().product::<u64>() <= TINY;
+        let has_proof = self.device != Device::Checker && !is_hurried;
         let mut proof = has_proof.then(|| self.timed(|| self.prove(launch)));
         let find = |proof: &Option<Proof>| {
             let suits = |built: &OnceLock<Variant>| {
@@ -246,7 +249,7 @@ impl Variants {
             } else {
                 count[self.lane_dimension]
             };
-            let may_last = self.has_loops || items.iter().product::<u64>() > 1 << 12;
+            let may_last = self.has_loops || items.iter().product::<u64>() > TINY;
             let is_narrow = self.device == Device::Cpu && neighbours <= 2 && may_last;
             return Assumptions {
                 is_narrow,

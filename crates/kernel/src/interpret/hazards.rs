@@ -19,9 +19,9 @@ use crate::ir::{ArrayId, Place, SiteId, Space};
 use crate::launch::{Grid, Groups};
 
 /// How to write an update that several items make.
-pub(super) const CURE: &str = "Update it with an atomic, such as `atomic_add` (`ab.atomic.add` in \
-    Python), give each item an element of its own, or make it a reduction by passing a flow's \
-    handle as `h.reduce(op)`";
+pub(super) const CURE: &str = "Update it with an atomic, such as `atomic_add` (`ab.atomic.add` or \
+    `cuda.atomic.add` in Python), give each item an element of its own, or make it a reduction by \
+    passing a flow's handle as `h.reduce(op)`";
 
 const NO_MEMORY: Stop = Stop::OutOfMemory(
     "the checker has no memory left to note the launch's accesses: check it on smaller arrays",

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Binary, Comparison, Label, Operation, Statement, ValueId, VariableId, any, walk};
+use super::{
+    Binary, Builder, Comparison, Label, Operation, Statement, ValueId, VariableId, any, walk,
+};
 
 /// A loop that starts each turn by leaving if `end <= now`, and ends it by adding to its counter.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +75,21 @@ impl Counted {
             start,
             step,
         })
+    }
+
+    /// Writes the loop and what goes with it by `write`, which is given the counter's first value, for
+    /// only the case that it makes a turn.
+    pub fn if_entered(&self, b: &mut Builder, write: impl FnOnce(&mut Builder, ValueId)) {
+        let first = b.get(self.counter);
+        let condition = b.compare(Comparison::Less, first, self.end);
+        let outer = std::mem::take(&mut b.program.body);
+        write(b, first);
+        let (then, otherwise) = (std::mem::replace(&mut b.program.body, outer), Vec::new());
+        b.push(Statement::If {
+            condition,
+            then,
+            otherwise,
+        });
     }
 
     /// Whether the test is the only way out of `body`, and the items do not wait for each other in it.

@@ -170,6 +170,16 @@ pub enum Atomic {
     CompareExchange(ValueId),
 }
 
+impl Binary {
+    /// Whether it gives a quotient or a remainder.
+    pub fn is_division(self) -> bool {
+        matches!(
+            self,
+            Self::Divide | Self::Remainder | Self::FloorDivide | Self::Modulo
+        )
+    }
+}
+
 impl Atomic {
     /// How it combines the old value with the operand, unless it exchanges them.
     pub fn binary(self) -> Option<Binary> {

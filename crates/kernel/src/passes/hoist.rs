@@ -4,8 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::ir::{
-    ArrayId, Binary, Builder, Comparison, Counted, Label, Operation, Place, Program, Statement,
-    ValueId, walk, walk_mut,
+    ArrayId, Builder, Counted, Label, Operation, Place, Program, Statement, ValueId, walk, walk_mut,
 };
 
 /// Computes before each loop the values that do not change in it.
@@ -13,13 +12,8 @@ pub fn invariants(program: &mut Program) {
     let types = &program.values;
     block(&mut program.body, &|value, operation| {
         // It may be in an arm that is never taken.
-        let is_division = matches!(
-            operation,
-            Operation::Binary(
-                Binary::Divide | Binary::Remainder | Binary::FloorDivide | Binary::Modulo,
-                ..
-            )
-        );
+        let is_division =
+            matches!(operation, Operation::Binary(binary, ..) if binary.is_division());
         !types[value.index()].is_float() && !is_division
             || matches!(operation, Operation::Constant(_))
     });
@@ -91,39 +85,32 @@ pub fn elements(program: Program) -> Program {
 fn keep_elements(b: &mut Builder, label: Label, mut body: Vec<Statement>) {
     let counted = Counted::of(label, &body).filter(|counted| counted.is_plain(&body));
     let kept = counted.map_or(Vec::new(), |counted| accumulators(&mut body, counted.end));
-    let (Some(Counted { counter, end, .. }), false) = (counted, kept.is_empty()) else {
+    let (Some(counted), false) = (counted, kept.is_empty()) else {
         return b.push(Statement::Loop(label, body));
     };
-    let first = b.get(counter);
-    let condition = b.compare(Comparison::Less, first, end);
-    let outer = std::mem::take(&mut b.program.body);
-    let mut stores = Vec::new();
-    for (load, store) in kept {
-        let old = b.load_from(load);
-        let variable = b.declare(old);
-        let is_it = |place: &Place| (place.array, place.part) == (store.array, store.part);
-        walk_mut(&mut body, &mut |statement| match statement {
-            Statement::Load(value, place) if is_it(place) => {
-                *statement = Statement::Let(*value, Operation::Get(variable));
-            }
-            Statement::Store(place, value) if is_it(place) => {
-                *statement = Statement::Set(variable, *value)
-            }
-            _ => {}
-        });
-        stores.push((store, variable));
-    }
-    b.push(Statement::Loop(label, body));
-    for (place, variable) in stores {
-        let value = b.get(variable);
-        b.push(Statement::Store(place, value));
-    }
     // A loop with no turns touches nothing.
-    let then = std::mem::replace(&mut b.program.body, outer);
-    b.push(Statement::If {
-        condition,
-        then,
-        otherwise: Vec::new(),
+    counted.if_entered(b, |b, _| {
+        let mut stores = Vec::new();
+        for (load, store) in kept {
+            let old = b.load_from(load);
+            let variable = b.declare(old);
+            let is_it = |place: &Place| (place.array, place.part) == (store.array, store.part);
+            walk_mut(&mut body, &mut |statement| match statement {
+                Statement::Load(value, place) if is_it(place) => {
+                    *statement = Statement::Let(*value, Operation::Get(variable));
+                }
+                Statement::Store(place, value) if is_it(place) => {
+                    *statement = Statement::Set(variable, *value)
+                }
+                _ => {}
+            });
+            stores.push((store, variable));
+        }
+        b.push(Statement::Loop(label, body));
+        for (place, variable) in stores {
+            let value = b.get(variable);
+            b.push(Statement::Store(place, value));
+        }
     });
 }
 

@@ -4,8 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::ir::{
-    Binary, Builder, Comparison, Counted, Label, Operation, Place, Program, Statement, ValueId,
-    walk,
+    Binary, Builder, Counted, Label, Operation, Place, Program, Statement, ValueId, walk,
 };
 
 pub fn forward(program: Program) -> Program {
@@ -124,24 +123,17 @@ fn carry(b: &mut Builder, found: Recurrence, label: Label, mut body: Vec<Stateme
     else {
         unreachable!("they were found there");
     };
-    let first = b.get(found.counted.counter);
-    let condition = b.compare(Comparison::Less, first, found.counted.end);
-    let outer = std::mem::take(&mut b.program.body);
-    let (first, offset) = (
-        b.define(crate::Type::U64, Operation::Cast(first)),
-        b.u64(found.offset),
-    );
-    place.indices[found.axis] = b.binary(Binary::Add, first, offset);
-    let before = b.load_from(place);
-    let variable = b.declare(before);
-    body[found.load] = Statement::Let(loaded, Operation::Get(variable));
-    body.insert(found.store + 1, Statement::Set(variable, stored));
-    b.push(Statement::Loop(label, body));
     // A loop with no turns touches nothing.
-    let then = std::mem::replace(&mut b.program.body, outer);
-    b.push(Statement::If {
-        condition,
-        then,
-        otherwise: Vec::new(),
+    found.counted.if_entered(b, |b, first| {
+        let (first, offset) = (
+            b.define(crate::Type::U64, Operation::Cast(first)),
+            b.u64(found.offset),
+        );
+        place.indices[found.axis] = b.binary(Binary::Add, first, offset);
+        let before = b.load_from(place);
+        let variable = b.declare(before);
+        body[found.load] = Statement::Let(loaded, Operation::Get(variable));
+        body.insert(found.store + 1, Statement::Set(variable, stored));
+        b.push(Statement::Loop(label, body));
     });
 }

@@ -43,10 +43,9 @@ fn cost(arm: &[Statement], types: &[Type]) -> Option<usize> {
                 Operation::Get(variable) if set.contains(variable) => return None,
                 Operation::Maths(..) => return None,
                 Operation::Get(_) | Operation::Constant(_) | Operation::Reinterpret(_) => 0,
-                Operation::Binary(
-                    Binary::Divide | Binary::Remainder | Binary::FloorDivide | Binary::Modulo,
-                    ..,
-                ) if types[value.index()].is_integer() => {
+                Operation::Binary(binary, ..)
+                    if binary.is_division() && types[value.index()].is_integer() =>
+                {
                     return None;
                 }
                 Operation::Binary(Binary::Divide, ..) | Operation::Unary(Unary::Sqrt, _) => 4,

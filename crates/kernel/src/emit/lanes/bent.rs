@@ -8,10 +8,14 @@ use super::super::text::put;
 use super::classify::{Class, Classes};
 use super::outline::{Outline, inputs};
 use super::{C, Walker};
+use crate::Type;
 use crate::ir::{Binary, Kernel, Operation, Place, Statement, ValueId};
 
 /// The most operations in the expression for one lane, which is printed at each use.
 const MOST_OPERATIONS: usize = 8;
+
+/// What [`Walker::straight`] gives for a value that has no bend.
+pub(super) const ALL_THE_WAY: &str = "(-1ull)";
 
 impl Classes {
     /// Marks the varying values that can be bent, and that nothing needs as registers.
@@ -130,7 +134,7 @@ impl Walker<'_> {
                 );
                 return put!(self.text, "const u64 straight{} = {text};", value.index());
             }
-            _ => "-1".into(),
+            _ => ALL_THE_WAY.into(),
         };
         put!(
             self.text,
@@ -145,14 +149,14 @@ impl Walker<'_> {
             Class::Bent if !self.foreseen[value.index()] || self.stretch.is_none() => {
                 format!("straight{}", value.index())
             }
-            Class::Bent | Class::Linear(1) => "-1".into(),
+            Class::Bent | Class::Linear(1) => ALL_THE_WAY.into(),
             _ => "0".into(),
         }
     }
 
     /// Loads each lane's element by a call, which compiles faster than a loop. That needs an access
-    /// that is sure to be in bounds, and whose only bend is that of a negative index.
-    pub(super) fn load_from_end(&mut self, place: &Place) -> Option<Vec<String>> {
+    /// that is sure to be in bounds, and whose only bend is that of a negative index or of `%`.
+    pub(super) fn load_wrapped(&mut self, place: &Place) -> Option<Vec<String>> {
         let axis = place
             .indices
             .iter()
@@ -160,13 +164,14 @@ impl Walker<'_> {
         let Operation::Cast(signed) = self.outline.operation(place.indices[axis])? else {
             return None;
         };
-        let Operation::Binary(Binary::FromEnd, index, length) = self.outline.operation(signed)?
+        let Operation::Binary(wrap @ (Binary::FromEnd | Binary::Modulo), index, length) =
+            self.outline.operation(signed)?
         else {
             return None;
         };
         let ty = self.stored_type(place);
         let suits = self.is_long() && self.classes.of(index) == Class::Linear(1) && ty.size() >= 4;
-        if !suits || place.checked().next().is_some() {
+        if !suits || self.type_of(index) != Type::I64 || place.checked().next().is_some() {
             return None;
         }
         let (at, i, n, size) = (
@@ -175,11 +180,12 @@ impl Walker<'_> {
             self.name(length),
             ty.size(),
         );
-        let lanes = self.fresh("t");
+        let (lanes, first) = (self.fresh("t"), self.name(signed));
+        let is_periodic = u8::from(wrap == Binary::Modulo);
         put!(self.text, "{ty}s {lanes};");
         put!(
             self.text,
-            "load_from_end(&{lanes}, {size}, {at}, {i}, {n}, on);"
+            "load_wrapped(&{lanes}, {size}, {at} - {size} * (u64){first}, {i}, {n}, {is_periodic}, on);"
         );
         Some(self.each_part(ty, |lane| {
             format!("{lanes}.part[{}]", lane / self.part_lanes(ty))

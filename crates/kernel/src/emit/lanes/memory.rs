@@ -5,6 +5,7 @@
 
 use super::super::scalar::{binary, stored};
 use super::super::text::put;
+use super::bent::ALL_THE_WAY;
 use super::classify::Class;
 use super::vector::{compare, held, select, zip};
 use super::{C, InstructionSet, Walker};
@@ -44,7 +45,7 @@ impl Walker<'_> {
                 },
                 |p, at, on| format!("{} = load_{memory}({at}, {on});", parts[p]),
                 |this| {
-                    let sources = this.load_from_end(place).unwrap_or_else(|| by_lane(this));
+                    let sources = this.load_wrapped(place).unwrap_or_else(|| by_lane(this));
                     for (part, source) in parts.iter().zip(sources) {
                         put!(this.text, "{part} = {source};");
                     }
@@ -244,6 +245,7 @@ impl Walker<'_> {
             .iter()
             .find(is_bent)
             .map(|&index| self.straight(index));
+        let straight = straight.filter(|straight| straight != ALL_THE_WAY);
         if let Some(straight) = &straight {
             // The lanes beyond a bend may all be off, as at the end of a row.
             let or_is_off = if self.is_long() {

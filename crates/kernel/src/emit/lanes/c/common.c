@@ -84,10 +84,13 @@ static const u64 nothing = 0;
 GATHER(i32, i32, 32) GATHER(u32, u32, 32) GATHER(f32, f32, 32)
 GATHER(i64, i64, 64) GATHER(u64, u64, 64) GATHER(f64, f64, 64)
 
-/* Loads from `at`, the place of element `first`, and the elements after it. Negative ones count from the end. */
-static __attribute__((noinline, cold, unused)) void load_from_end(void *lanes, u64 size, u64 at, i64 first, i64 length, u32 on) {
+/* Loads the elements of a row from `first` on, whose indices count from the end or else are periodic. */
+static __attribute__((noinline, cold, unused)) void load_wrapped(void *lanes, u64 size, u64 row, i64 first, i64 length, bool is_periodic, u32 on) {
   for (int lane = 0; lane < LANES; lane++) {
-    const u64 from = on >> lane & 1 ? at + size * (lane + (first + lane < 0 ? length : 0)) : (__UINTPTR_TYPE__)&nothing;
+    i64 index = (u64)first + lane;
+    if (is_periodic) index = length + 1ull > 1 ? index % length : 0;
+    if (index && (index ^ length) < 0) index += length;
+    const u64 from = on >> lane & 1 ? row + size * index : (__UINTPTR_TYPE__)&nothing;
     if (size == 4) ((u32 *)lanes)[lane] = *AT(volatile u32, from);
     else ((u64 *)lanes)[lane] = *AT(volatile u64, from);
   }

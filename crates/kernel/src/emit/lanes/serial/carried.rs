@@ -25,6 +25,9 @@ impl Partial {
     }
 }
 
+/// Each takes a walk over the loop, and registers for all its lanes.
+const MOST_CARRIED: usize = 16;
+
 type Sorted = (Vec<Partial>, HashSet<VariableId>, HashSet<ValueId>);
 
 /// The partial results, and the ordered variables and values. `None` if an access or a branch depends
@@ -40,6 +43,9 @@ pub(super) fn sort(kernel: &Kernel, body: &[Statement], counted: Counted) -> Opt
         _ => {}
     });
     carried.remove(&counted.counter);
+    if carried.len() > MOST_CARRIED {
+        return None;
+    }
     let partials = Vec::from_iter(
         carried
             .iter()
@@ -78,12 +84,14 @@ fn partial(kernel: &Kernel, body: &[Statement], total: VariableId) -> Option<Par
     let is_float = kernel.variables[total.index()].is_float();
     // What holds the total and some more terms, and the comparisons of those with a term.
     let (mut running, mut tests) = (HashSet::new(), HashMap::new());
-    let (mut steps, mut suits) = (Vec::new(), true);
+    let (mut steps, mut suits, mut sets) = (Vec::new(), true, 0);
     walk(body, &mut |statement| {
         let runs = |value| running.contains(&value);
         let (value, step) = match *statement {
             Statement::Let(value, Operation::Get(variable)) if variable == total => (value, None),
-            Statement::Set(variable, value) if variable == total => return suits &= runs(value),
+            Statement::Set(variable, value) if variable == total => {
+                return (suits, sets) = (suits && runs(value), sets + 1);
+            }
             _ if !statement
                 .operands()
                 .iter()
@@ -127,8 +135,9 @@ fn partial(kernel: &Kernel, body: &[Statement], total: VariableId) -> Option<Par
     let &(operation, term, result) = steps.first()?;
     suits &= steps.iter().all(|step| step.0 == operation);
     if is_float {
-        let is_only =
-            steps.len() == 1 && running.len() == 2 && body.contains(&Statement::Set(total, result));
+        let is_only = (steps.len(), sets) == (1, 1)
+            && running.len() == 2
+            && body.contains(&Statement::Set(total, result));
         suits &= is_only && matches!(operation, Binary::Min | Binary::Max);
     }
     let suits = suits && kernel.variables[total.index()].size() >= 4;

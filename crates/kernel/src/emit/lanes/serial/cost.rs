@@ -106,19 +106,18 @@ impl<'a> Costs<'a> {
         let varies = |value| self.classes.of(value) == Class::Varying;
         match *statement {
             Statement::Let(value, operation) => {
-                use Binary::{Divide, FloorDivide, Modulo, Remainder};
                 let is_float = self.kernel.values[value.index()].is_float();
                 let (scalar, vector) = match operation {
                     Operation::Constant(_) | Operation::Get(_) | Operation::Length(..) => {
                         (0.0, 0.0)
                     }
                     Operation::Cast(_) if !is_float => (0.0, registers(value) / 2.0),
-                    Operation::Binary(Divide, ..) | Operation::Unary(Unary::Sqrt, _)
+                    Operation::Binary(Binary::Divide, ..) | Operation::Unary(Unary::Sqrt, _)
                         if is_float =>
                     {
                         (4.0, self.lanes)
                     }
-                    Operation::Binary(Divide | Remainder | FloorDivide | Modulo, ..) => {
+                    Operation::Binary(binary, ..) if binary.is_division() => {
                         (4.0, 6.0 * self.lanes)
                     }
                     _ => (0.3, registers(value) / 2.0),

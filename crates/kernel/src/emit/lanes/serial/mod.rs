@@ -75,7 +75,13 @@ impl LaneLoop {
 
 /// The kernel as serial code and its lane loops, unless lanes of items are better.
 pub(super) fn plan(kernel: &Kernel, set: InstructionSet) -> Option<(Kernel, LaneLoops)> {
-    let (outline, is_forced) = (&Outline::new(kernel), kernel.assumptions.is_narrow);
+    // A lane that spins on a lock would wait for good for the lane that holds it.
+    let exchanges = |s: &Statement| matches!(s, Statement::Atomic { operation, .. } if operation.binary().is_none());
+    let spins = any(
+        &kernel.body,
+        |s| matches!(s, Statement::Loop(_, body) if any(body, exchanges)),
+    );
+    let (outline, is_forced) = (&Outline::new(kernel), kernel.assumptions.is_narrow || spins);
     let loops = any(&kernel.body, |statement| {
         matches!(statement, Statement::Loop(..))
     });
