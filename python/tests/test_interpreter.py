@@ -1,0 +1,44 @@
+"""What the block interpreter must get right beyond the random kernels of the Rust tests."""
+
+import anabranch as ab
+import numpy as np
+from numpy.testing import assert_array_equal
+
+
+def test_items_can_take_a_lock_in_turn():
+    @ab.kernel
+    def count(total, lock):
+        while ab.atomic.compare_exchange(lock, 0, 0, 1) != 0:
+            pass
+        ab.fence()
+        total[0] += 1
+        ab.fence()
+        ab.atomic.exchange(lock, 0, 0)
+
+    total, lock = np.zeros((2, 1), np.int32)
+    count.forall(100).options(device="interpreter")(total, lock)
+    assert total == 100
+
+
+def test_a_loaded_value_outlives_a_store_to_its_element():
+    @ab.kernel
+    def exchange(x, y):
+        i = ab.global_id(0)
+        x[i], y[i] = y[i], x[i]
+
+    x, y = np.arange(2048.0), np.ones(2048)
+    exchange.forall(2048).options(device="interpreter")(x, y)
+    assert_array_equal([x, y], [np.ones(2048), np.arange(2048)])
+
+
+def test_lanes_that_are_off_leave_the_gaps_of_a_view_alone():
+    @ab.kernel
+    def increment(a):
+        row, column = ab.global_id(1), ab.global_id(0)
+        if column < a.shape[1] and row != 2:
+            a[row, column] += 1
+
+    whole, wanted = np.zeros((2, 8, 16))
+    increment[(1, 2), (16, 4)].options(device="interpreter")(whole[:, :14])
+    wanted[:, :14], wanted[2] = 1, 0
+    assert_array_equal(whole, wanted)
