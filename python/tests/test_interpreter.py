@@ -2,6 +2,7 @@
 
 import anabranch as ab
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 
@@ -42,3 +43,14 @@ def test_lanes_that_are_off_leave_the_gaps_of_a_view_alone():
     increment[(1, 2), (16, 4)].options(device="interpreter")(whole[:, :14])
     wanted[:, :14], wanted[2] = 1, 0
     assert_array_equal(whole, wanted)
+
+
+@pytest.mark.parametrize("device", ["interpreter", "checker"])
+def test_any_byte_but_zero_is_true(device):
+    @ab.kernel
+    def convert(out, flags):
+        out[ab.global_id(0)] = int(flags[ab.global_id(0)]) + 2 * int(flags[1])
+
+    out, flags = np.zeros(64, int), np.uint8([0, 200] * 32).view(bool)
+    convert.forall(64).options(device=device)(out, flags)
+    assert_array_equal(out, [2, 3] * 32)

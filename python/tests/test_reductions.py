@@ -45,6 +45,8 @@ def kernel_of(cell):
         ("add", "s[int(x[i]) % 7] += 1", [0] * 7, np.bincount(X.astype(int) % 7)),
         ("add", "s[i % 2, i % 3] += 1", [[0] * 3] * 2, [[1668] * 3, [1668, 1668, 1667]]),
         ("add", "s[i // 2] += 1", [0] * 5004, [2] * 5003 + [1]),
+        ("add", "s[i * (len(s) - 1)] += 1", [0], [len(X)]),
+        ("add", "s[i - len(s)] += 1", [0] * 5004, [2] * 5003 + [1]),
         ("mul", "s[0] *= 2 if i % 1000 == 0 else 1", [3], [3 * 2**11]),
         ("mul", "s[0] *= 1j", [1 + 0j], [-1j]),
         ("max", "s[0] = max(s[0], x[i])", [-math.inf], [X.max()]),
@@ -73,6 +75,8 @@ def test_updates_by_the_operator(kernel_of, device, op, lines, start, wanted):
         ("min", "if x[i] > s[0]:\n  s[0] = x[i]"),
         ("max", "if x[i] > s[0]:\n  s[0] = i"),
         ("max", "if x[i] > s[0]:\n  s[0] = x[i]\n  s[1] = i"),
+        ("max", "if (x[i] > s[0]) | (i == 99):\n  s[0] = x[i]"),
+        ("add", "s[0] = np.float32(s[0]) + x[i]"),
         ("add", "s[0] = 2 * s[0] + x[i]"),
         ("add", "s[0] = x[i] - s[0]"),
         ("add", "s[0] += s[0]"),
@@ -111,6 +115,11 @@ def test_items_that_do_not_meet_may_do_anything(kernel_of, lines, items, wanted)
 def test_an_index_is_checked(kernel_of, index):
     with pytest.raises(ab.Error, match=">:3: index 3 is out of bounds for `s`, of length 3"):
         reduced(kernel_of(f"s[{index}] += 1").forall(100), [0] * 3, "add", X)
+
+
+def test_ids_that_are_numbered_by_the_wrong_size_may_meet(kernel_of):
+    launch = kernel_of("s[i + ab.global_id(1) * ab.global_size(1)] += 1").forall((3, 2))
+    assert_array_equal(reduced(launch, [0] * 5, "add", X), [1, 1, 2, 1, 1])
 
 
 @ab.kernel

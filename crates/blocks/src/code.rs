@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use anabranch_kernel::Type;
 use anabranch_kernel::ir::{
-    self, Atomic, Id, Kernel, Label, Operation, Program, SiteId, Space, Statement, Unary, ValueId,
+    self, Atomic, Comparison, Id, Kernel, Label, Operation, Program, SiteId, Space, Statement,
+    Unary, ValueId,
 };
 
 use crate::arithmetic::{Instructions, Loop};
@@ -278,11 +279,19 @@ impl Lowering<'_> {
             }
             Statement::Load(value, ref place) => {
                 let borrows = !self.written[place.array.index()] || self.lives.can_stay(value);
-                Step::Load(
-                    self.define(value),
-                    self.place(place, self.type_of(value)),
-                    borrows,
-                )
+                let (to, ty) = (self.define(value), self.type_of(value));
+                let load = Step::Load(to, self.place(place, ty), borrows);
+                self.code.body.push(load);
+                if ty != Type::Bool {
+                    return;
+                }
+                // NumPy takes any byte but 0 for true.
+                Step::Compute(Computation {
+                    function: self.code.instructions.compare(Comparison::NotEqual, ty),
+                    registers: [to, to, 0, 0],
+                    types: [ty; 3],
+                    rule: None,
+                })
             }
             Statement::Store(ref place, value) => {
                 Step::Store(self.place(place, self.type_of(value)), self.register(value))

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Rel
 use anabranch_blocks::{self as blocks, Blocks};
 use anabranch_engine::device::Allocation;
 use anabranch_engine::{ErrorKind, Stage};
+use anabranch_kernel::Type;
 use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
 use anabranch_kernel::ir::{self, Atomic, Kernel, Statement};
 use anabranch_kernel::launch::{Grid, Layout};
@@ -55,7 +56,11 @@ impl Interpreter {
     }
 
     fn code(&self) -> &Code {
-        self.by_item.get_or_init(|| Code::new(&self.kernel))
+        // It is made outside the cell, so that a `fork` meanwhile leaves nobody waiting.
+        self.by_item.get().unwrap_or_else(|| {
+            let code = Code::new(&self.kernel);
+            self.by_item.get_or_init(|| code)
+        })
     }
 
     /// The number of independent pieces of work in a launch.
@@ -247,7 +252,12 @@ impl<M: Location> Memory for HostMemory<'_, M> {
     }
 
     fn load(&self, cell: Cell) -> u64 {
-        with_atomic!(self, cell, |atomic| atomic.load(Relaxed).into())
+        let bits: u64 = with_atomic!(self, cell, |atomic| atomic.load(Relaxed).into());
+        match cell.ty {
+            // NumPy takes any byte but 0 for true.
+            Type::Bool => (bits != 0).into(),
+            _ => bits,
+        }
     }
 
     fn store(&self, cell: Cell, bits: u64) {

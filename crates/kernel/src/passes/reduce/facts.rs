@@ -11,13 +11,20 @@ use crate::ir::{
 pub type Ids = u8;
 pub const LOCAL: Ids = 0b111_000;
 
+/// A constant below this is positive in any type of index.
+const SMALL: u64 = 1 << 31;
+
 #[derive(Clone, Copy, Default)]
 struct Fact {
     /// It is the same for all items.
     is_same: bool,
-    is_constant: bool,
-    /// It is a size of the launch, or a multiple of one, to which a smaller id can be added.
-    is_stride: bool,
+    constant: Option<u64>,
+    /// It tells whether some number is NaN.
+    is_nan_test: bool,
+    is_natural: bool,
+    /// It counts the combinations of its `pins` one by one, times the number of those of these ids.
+    /// So a size of the launch is a multiple with no pins.
+    multiple_of: Option<Ids>,
     /// The ids in which items agree if they agree in this number.
     pins: Ids,
     /// The ids in which items agree if this `Bool` is false for all of them, and if it is true.
@@ -83,10 +90,14 @@ impl Facts {
     }
 
     pub fn is_constant(&self, value: ValueId) -> bool {
-        self.facts[value.index()].is_constant
+        self.facts[value.index()].constant.is_some()
     }
 
-    /// Integers that wrap, and a factor of zero, are left to the rehearsal and the checker.
+    pub fn is_nan_test(&self, value: ValueId) -> bool {
+        self.facts[value.index()].is_nan_test
+    }
+
+    /// In doubt it pins nothing, since a needless copy costs only time. Ids are taken not to wrap.
     fn derive(&self, mut operation: Operation, ty: Type) -> Fact {
         use Binary::{Add, And, FromEnd, Multiply, Or, Subtract};
         let (of, mut fact) = (|value: ValueId| self.facts[value.index()], Fact::default());
@@ -97,34 +108,68 @@ impl Facts {
             (one, other) | (other, one) if other.is_same => one.pins,
             _ => 0,
         };
+        let is_small = |value| matches!(of(value).constant, Some(1..SMALL));
         match operation {
-            Operation::Constant(_) => fact.is_constant = true,
-            Operation::Id(Id::Global, d) => fact.pins = 0b001_001 << d,
-            Operation::Id(Id::Group, d) => fact.pins = 0b000_001 << d,
-            Operation::Id(Id::Local, d) => fact.pins = 0b001_000 << d,
-            Operation::Id(..) => fact.is_stride = true,
-            Operation::Cast(a) if ty.is_integer() && ty.size() >= 4 => fact = of(a),
-            Operation::Binary(Add, a, b) if of(a).is_stride != of(b).is_stride => {
-                let is_known = |value| of(value).is_same || of(value).pins != 0;
-                fact.pins = (of(a).pins | of(b).pins) * Ids::from(is_known(a) && is_known(b));
+            Operation::Constant(constant) => fact.constant = Some(constant.bits),
+            Operation::Id(id, d) => {
+                let ids = match id {
+                    Id::Global | Id::GlobalSize => 0b001_001 << d,
+                    Id::Group | Id::NumGroups => 0b000_001 << d,
+                    Id::Local | Id::LocalSize => 0b001_000 << d,
+                };
+                fact.is_same = !matches!(id, Id::Global | Id::Group | Id::Local);
+                fact.is_natural = true;
+                (fact.pins, fact.multiple_of) = match fact.is_same {
+                    true => (0, Some(ids)),
+                    false => (ids, Some(0)),
+                };
             }
-            Operation::Binary(Add | Subtract | FromEnd, a, b) => fact.pins = lone(a, b),
+            Operation::Cast(a) if ty.is_integer() && ty.size() >= 4 => {
+                fact = of(a);
+                fact.constant = None;
+            }
+            Operation::Binary(Add, a, b) => match (of(a), of(b)) {
+                // As in `group * size + item`.
+                (high, low) | (low, high)
+                    if low.multiple_of == Some(0)
+                        && high.multiple_of == Some(low.pins)
+                        && high.pins != 0
+                        && high.pins & low.pins == 0 =>
+                {
+                    fact = low;
+                    fact.pins |= high.pins;
+                }
+                _ => {
+                    fact.pins = lone(a, b);
+                    fact.is_natural = [a, b].iter().all(|&x| of(x).is_natural || is_small(x));
+                }
+            },
             Operation::Binary(Multiply, a, b) => {
-                (fact.pins, fact.is_stride) = (lone(a, b), of(a).is_stride || of(b).is_stride);
+                if let (Some(x), Some(y)) = (of(a).multiple_of, of(b).multiple_of)
+                    && x & y == 0
+                    && (of(a).is_same || of(b).is_same)
+                {
+                    (fact.pins, fact.multiple_of) = (lone(a, b), Some(x | y));
+                } else if is_small(a) || is_small(b) {
+                    fact.pins = lone(a, b);
+                }
+                fact.is_natural = [a, b].iter().all(|&x| of(x).is_natural || is_small(x));
             }
+            Operation::Binary(Subtract, a, b) => fact.pins = lone(a, b),
+            Operation::Binary(FromEnd, a, _) if of(a).is_natural && !fact.is_same => fact = of(a),
+            Operation::Compare(_, a, b) if a == b => fact.is_nan_test = true,
             Operation::Compare(Comparison::Equal, a, b) => fact.pins_when[1] = lone(a, b),
             Operation::Compare(Comparison::NotEqual, a, b) => fact.pins_when[0] = lone(a, b),
-            Operation::Unary(Unary::Not, a) => fact.pins_when = [1, 0].map(|t| of(a).pins_when[t]),
+            Operation::Unary(Unary::Not, a) => {
+                fact.pins_when = [1, 0].map(|truth| of(a).pins_when[truth]);
+                fact.is_nan_test = of(a).is_nan_test;
+            }
             Operation::Binary(logic @ (And | Or), a, b) => {
                 let truth = usize::from(logic == And);
                 fact.pins_when[truth] = of(a).pins_when[truth] | of(b).pins_when[truth];
             }
             _ => {}
         }
-        fact.is_same &= !matches!(
-            operation,
-            Operation::Id(Id::Global | Id::Group | Id::Local, _)
-        );
         fact
     }
 
@@ -150,7 +195,7 @@ impl Facts {
             .map(|axis| of(first[axis]).pins)
             .chain(by_guards);
         let is_fixed = places.iter().flatten().all(|&at| of(at).is_same);
-        let are_constant = places.iter().flatten().all(|&at| of(at).is_constant);
+        let are_constant = places.iter().flatten().all(|&at| self.is_constant(at));
         Some(Accesses {
             axes: first.len(),
             pins: pins.fold(0, |all, pins| all | pins),

@@ -248,10 +248,16 @@ impl Check<'_> {
             .visit_operands(|operand| (roles[count], count) = (self.role(*operand), count + 1));
         let (operator, mixes) = (self.operator, self.mixes_parts);
         let is_float = |value: ValueId| self.program.values[value.index()].is_float();
+        let element = self.program.arrays[self.array.index()].element;
+        let is_wide = self.program.values[value.index()].size() * element.parts() >= element.size();
         Some(match (operation, roles) {
             (Operation::Get(variable), _) => self.variables[variable.index()],
             (_, [Plain, Plain, Plain]) => Plain,
-            (Operation::Cast(a), [total @ Total(_), ..]) if is_float(a) == is_float(value) => total,
+            (Operation::Cast(a), [total @ Total(_), ..])
+                if is_float(a) == is_float(value) && is_wide =>
+            {
+                total
+            }
             (
                 Operation::Binary(used, ..),
                 [total @ Total(_), Plain, _] | [Plain, total @ Total(_), _],
@@ -298,9 +304,14 @@ impl Check<'_> {
                 Role::Test(Test { wins_when, ..test })
             }
             (
-                Operation::Binary(And | Or, ..),
-                [test @ Role::Test(_), Plain, _] | [Plain, test @ Role::Test(_), _],
-            ) => test,
+                Operation::Binary(logic @ (And | Or), a, b),
+                [Role::Test(test), Plain, _] | [Plain, Role::Test(test), _],
+            ) => {
+                // Only a NaN may win without passing the test.
+                let wins_more = (logic == Or) == test.wins_when;
+                let is_for_nan = self.facts.is_nan_test(a) || self.facts.is_nan_test(b);
+                (!wins_more || is_for_nan).then_some(Role::Test(test))?
+            }
             _ => return None,
         })
     }
