@@ -290,8 +290,7 @@ class DeviceFunction(Decorated, Callee):
 def plain(function: Function) -> Function:
     """What a decorator of this package was given."""
     function = numbas_python_function(function) or function
-    is_decorated = isinstance(function, Kernel | DeviceFunction)
-    return function._source.function if is_decorated else function  # type: ignore[attr-defined]
+    return function._source.function if isinstance(function, Kernel | DeviceFunction) else function
 
 
 def kernel(function: Function, /) -> Kernel:

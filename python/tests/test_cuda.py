@@ -386,6 +386,26 @@ def test_the_checker_finds_a_sum_that_relies_on_lock_step(anywhere):
         checked(x, False)
 
 
+@pytest.mark.parametrize("within_a_warp", [cuda.syncwarp, cuda.activemask, cuda.shfl_sync])
+def test_a_warps_own_wait_is_no_barrier_of_the_block(anywhere, within_a_warp):
+    arguments = (-1, 1, 0) if within_a_warp is cuda.shfl_sync else ()
+
+    @cuda.jit
+    def hand_over(x):
+        s, t = cuda.shared.array(32, np.int64), cuda.threadIdx.x
+        if t < 32:
+            within_a_warp(*arguments)
+            s[t] = t + 1
+            cuda.syncthreads()
+        else:
+            cuda.syncthreads()
+            x[t - 32] = s[t - 32]
+
+    x = np.zeros(32, np.int64)
+    hand_over[1, 64](x)
+    assert x.tolist() == list(range(1, 33))
+
+
 def test_a_fault_names_only_the_kernels_line(anywhere):
     @cuda.jit
     def unguarded(x):

@@ -199,3 +199,21 @@ def test_a_doubtful_race_warns_once(cell, capfd, body, warning):
     said = capfd.readouterr().err
     assert said.count("warning:") == (warning is not None)
     assert (warning or "") in said
+
+
+@pytest.mark.parametrize(
+    ("body", "is_racy"),
+    [
+        ("y[i] = s[31 - t]", True),
+        ("ab.barrier()\n    if t < 2: s[t] += s[t + 2]; s[t] += s[t + 1]", True),
+        ("ab.barrier()\n    y[i] = s[31 - t]\n    s[t] = y[i]", True),
+        ("ab.barrier()\n    y[i] = s[31 - t]", False),
+        ("ab.barrier()\n    if t < 16: s[t] += s[t + 16]", False),
+        ("ab.barrier()\n    if i == 0: s[1] = y[0]\n    if i == 32: y[i] = s[1]", False),
+    ],
+)
+def test_a_missing_barrier_warns(cell, capfd, body, is_racy):
+    start = "i, t, s = ab.global_id(0), ab.local_id(0), ab.shared_array(32, float)\n    s[t] = y[i]"
+    names = cell(f"def f(y):\n    {start}\n    {body}\n", globals())
+    ab.kernel(names["f"])[2, 32].options(device="interpreter")(np.arange(64.0))
+    assert ("Put a barrier between" in capfd.readouterr().err) == is_racy

@@ -156,7 +156,9 @@ macro_rules! functions {
         }
         functions!(@ $name $types { $(fn $function $parameters -> $result $body)* });
     };
-    (@ $name:ident [$($ty:ty),*] $items:tt) => { $(impl $name for $ty $items)* };
+    (@ $name:ident [$($ty:ty),*] $items:tt) => {
+        $(#[allow(clippy::unnecessary_cast, reason = "the other types need it")] impl $name for $ty $items)*
+    };
 }
 
 functions!(Number for [i8, i16, i32, i64, u8, u16, u32, u64, f32, f64] {

@@ -151,9 +151,9 @@ unsafe fn apply<A: Lane, B: Lane, C: Lane, R: Lane>(
     &[result, a, b, c]: &[u32; 4],
 ) -> Option<()> {
     let at = |register: u32| frame.registers.wrapping_add(register as usize);
-    // SAFETY: the caller promises the registers.
     let operand = |register, size: usize| match size {
         0 => &Value::Same(0),
+        // SAFETY: the caller promises the registers.
         _ => unsafe { &(*at(register)).value },
     };
     let (a, b, c) = (

@@ -12,7 +12,8 @@ from ._numbers import as_bits
 
 def syncwarp(mask: Any = 0xFFFFFFFF) -> None:
     """Wait for the warp, whose threads then see each other's earlier writes."""
-    _intrinsics.barrier()
+    # A ballot is a barrier that never stands in for a `syncthreads` in another arm of a branch.
+    _intrinsics.ballot(False)
 
 
 def shfl_sync(mask: Any, value: Any, src_lane: Any) -> Any:

@@ -61,7 +61,7 @@ fn an_operator_of_ones_own_gets_no_copies() {
     }
 
     let flow = runtime(2).flow(|f| {
-        let total = f.data(0);
+        let total = f.own(0);
         f.launch(count().forall(100).on(HOST[1]), (total.reduce(Last),));
         Ok(())
     });

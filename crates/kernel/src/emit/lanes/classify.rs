@@ -176,10 +176,11 @@ impl Classes {
                     false => self.variables[variable.index()].join(self.of(value)),
                 };
             }
-            Statement::Load(value, ref place) => {
-                if self.is_interleaved(kernel, place.array) || !self.all_uniform(&place.indices) {
-                    self.values[value.index()] = Class::Varying;
-                }
+            Statement::Load(value, ref place)
+                if self.is_interleaved(kernel, place.array)
+                    || !self.all_uniform(&place.indices) =>
+            {
+                self.values[value.index()] = Class::Varying;
             }
             Statement::Atomic { old, .. } if !self.is_serial => {
                 self.values[old.index()] = Class::Varying

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::trial::Trial;
+use super::trial::{Exposed, Trial};
 use super::{Index, STEPS, find_race, sample};
 use crate::interpret::Memory;
 use crate::ir::{Kernel, Statement, Updates, any};
@@ -18,12 +18,12 @@ pub fn doubt(
 ) -> Option<String> {
     let groups = Groups::from(grid);
     let mut trial = Trial::new(kernel, updates, groups, memory, has_elements);
-    (has_elements.then(|| reads_of_neighbours(kernel, groups, &mut trial)))
-        .flatten()
+    reads_of_neighbours(kernel, groups, &mut trial)
         .or_else(|| rare_updates(kernel, updates, groups, memory))
 }
 
 /// Finds one like `y[i] = y[i - 1] + x[i]`. A relaxation converges with it, but little else is right.
+/// In a shared array it is a missing barrier, which a warp in lock step would forgive.
 fn reads_of_neighbours(kernel: &Kernel, groups: Groups, trial: &mut Trial<'_>) -> Option<String> {
     let (mut readers, mut writers, mut steps) = (HashMap::new(), HashMap::new(), 0);
     for (_, item) in sample(groups) {
@@ -36,7 +36,7 @@ fn reads_of_neighbours(kernel: &Kernel, groups: Groups, trial: &mut Trial<'_>) -
         let writes = trial.outputs.iter();
         let writes =
             writes.filter_map(|&(at, store)| Some((at, *readers.get(&at)?, (item, store))));
-        if let Some((element, reader, (writer, store))) =
+        if let Some((Exposed { element, group, .. }, reader, (writer, store))) =
             reads.chain(writes).min_by_key(|race| race.0)
             && let Index::Known(number) = element.index
         {
@@ -47,9 +47,13 @@ fn reads_of_neighbours(kernel: &Kernel, groups: Groups, trial: &mut Trial<'_>) -
             );
             let index = trial.layouts[array].index_of(number, store.axes);
             let [reader, writer] = [reader, writer].map(|item| item.name(groups));
+            let cure = match group {
+                Some(_) => "Put a barrier between the two, also within a warp",
+                None => "Write the results to a second array",
+            };
             return Some(format!(
                 "has a data race on `{name}{index:?}`: item {reader} reads it and item {writer} \
-                 changes it at {line}, in either order. Write the results to a second array"
+                 changes it at {line}, in either order. {cure}"
             ));
         }
         readers.extend(trial.inputs.iter().map(|&at| (at, item)));

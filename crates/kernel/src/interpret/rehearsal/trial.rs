@@ -40,6 +40,15 @@ struct Uses {
     is_new: bool,
 }
 
+/// An element while nothing orders its uses: a shared one between two barriers of one group, and any
+/// other before the first barrier.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Exposed<'a> {
+    pub element: Element<'a>,
+    pub group: Option<[u64; 3]>,
+    barriers: usize,
+}
+
 /// Why an item leaves a statement before its end.
 enum Leave {
     To(Label),
@@ -72,10 +81,10 @@ pub(super) struct Trial<'a> {
     barriers: usize,
     /// What the item's stores were computed from.
     stored_sources: Sources,
-    /// The elements that the last item used to compute what it stored, before any barrier.
-    pub inputs: Vec<Element<'a>>,
-    /// The elements that it changed, before any barrier.
-    pub outputs: Vec<(Element<'a>, Store)>,
+    /// The elements that the last item used to compute what it stored.
+    pub inputs: Vec<Exposed<'a>>,
+    /// The elements that it changed.
+    pub outputs: Vec<(Exposed<'a>, Store)>,
     /// Whether a test that cannot be known is taken to go both ways.
     pub takes_all_branches: bool,
     /// For how many of an item's statements loops are followed to their ends.
@@ -133,11 +142,20 @@ impl<'a> Trial<'a> {
         }
         let updates = self.uses.drain().filter_map(|((element, barriers), uses)| {
             let is_used = uses.source & self.stored_sources & !LATER_SOURCES != 0;
-            if barriers == 0 && uses.is_input && is_used {
-                self.inputs.push(element);
+            let space = &self.kernel.arrays[element.array.index()].space;
+            let is_shared = matches!(space, Space::Shared(_));
+            if (is_shared || barriers == 0) && matches!(element.index, Index::Known(_)) {
+                let group = is_shared.then_some(item.group);
+                let exposed = Exposed {
+                    element,
+                    group,
+                    barriers,
+                };
+                self.inputs
+                    .extend((uses.is_input && is_used).then_some(exposed));
+                let changes = |store: &Store| uses.is_new || is_shared && store.kind > Kind::Claims;
+                (self.outputs).extend(uses.store.filter(changes).map(|store| (exposed, store)));
             }
-            let changes = uses.store.filter(|_| uses.is_new);
-            self.outputs.extend(changes.map(|store| (element, store)));
             let store = uses.store.filter(|_| uses.source != 0)?;
             Some((
                 element,
