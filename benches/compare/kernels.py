@@ -97,7 +97,7 @@ def table(
         times = [(a[case]["seconds"], b[case]["seconds"]) for a, b in pairs]
         ratios.append(median(theirs / mine for mine, theirs in times))
         peer = "Numba ({}, {})".format(*choices[case])
-        yield ratio_row(f"{work}, {kind}", peer, times, 0.85 if judged else None)
+        yield ratio_row(f"{work}, {kind}", peer, times, 1 if judged else None)
     mean = geometric_mean(ratios)
     judgement = ("1.5", verdict(mean >= 1.5)) if judged else ("", "")
     yield line(f"geometric mean, {kind}", "", "Numba", "", f"**{mean:.2f}**", *judgement)

@@ -30,8 +30,15 @@ ENDLESS = """
 
     @ab.kernel
     def count(x):
+        for k in range(2**62):
+            x[1] = k * 3 | 1
+
+    @ab.kernel
+    def accumulate(x):
+        # The loop keeps its element in a register, so another one has to show that it has begun.
+        x[1] = 1
         for _ in range(2**62):
-            x[1] = x[1] * 3 | 1
+            x[0] = x[0] * 3 | 1
 
     @ab.kernel
     def wander(x):
@@ -64,7 +71,7 @@ ENDLESS = """
 def test_ctrl_c_stops_a_direct_launch(run, device):
     program = f"""
     launches = [(spin.forall(1), 0), (spin[64, 32], 2047), (count.forall(1), 0)]
-    launches += [(wander.forall(1), 0), (stand.forall(1), 0)]
+    launches += [(accumulate.forall(1), 0), (wander.forall(1), 0), (stand.forall(1), 0)]
     if "{device}" != "checker":
         launches += [(touch.forall(2**50), 0), (scan.forall(2**20), 0)]
     for launch, first in launches:
@@ -78,7 +85,7 @@ def test_ctrl_c_stops_a_direct_launch(run, device):
             increment.forall(2).options(device="{device}")(x)
             print(x[1], end="")
     """
-    assert run(PRELUDE + ENDLESS + program) == "1" * (5 if device == "checker" else 7)
+    assert run(PRELUDE + ENDLESS + program) == "1" * (6 if device == "checker" else 8)
 
 
 def test_ctrl_c_stops_a_kernel_in_a_flow(run):
