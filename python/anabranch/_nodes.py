@@ -32,11 +32,23 @@ class Traits:
     """A kernel's last parameters are so many arrays that its launch adds."""
     indexes_no_axes: bool = False
     """Whether a kernel takes an array with no axes as an array, rather than as a number."""
+    choose: Callable[..., Any] | None = None
+    """If it has no body, what gives the function to call for the types of its arguments."""
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Its own, whatever it wraps."""
     return list(inspect.signature(function, follow_wrapped=False).parameters.values())
+
+
+def traits_of(function: Callable[..., Any]) -> Traits:
+    """Those that say how arguments go to its parameters."""
+    parameters = parameters_of(function)
+    return Traits(
+        positional=function.__code__.co_argcount,
+        is_variadic=bool(function.__code__.co_flags & inspect.CO_VARARGS),
+        defaults=[at for at, one in enumerate(parameters) if one.default is not one.empty],
+    )
 
 
 texts: list[str] = []

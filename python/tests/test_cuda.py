@@ -386,6 +386,56 @@ def test_the_checker_finds_a_sum_that_relies_on_lock_step(anywhere):
         checked(x, False)
 
 
+def test_an_overload_is_chosen_by_the_types_of_its_arguments(anywhere):
+    numba = pytest.importorskip("numba")
+    overload, types = numba.extending.overload, numba.types
+
+    def add_to(out, what, times=2):
+        pass
+
+    @overload(add_to, target="cpu")
+    def on_the_host(out, what, times=2):
+        raise AssertionError
+
+    @overload(add_to)
+    def of_numbers_and_arrays(out, what, times=2):
+        def number(out, what, times=2):
+            out[0] += what * times
+
+        def array(out, what, times=2):
+            for one in what:
+                add_to(out, one, times)
+
+        if isinstance(what, types.UniTuple):
+            raise TypeError("no tuples")
+        return array if isinstance(what, types.Array) else number
+
+    @overload(add_to, target="cuda")
+    def of_bytes(out, what, times=2):
+        def byte(out, what, times=2):
+            out[1] += what
+
+        return byte if what == types.uint8 else None
+
+    @numba.extending.register_jitable
+    def halve(x):
+        return x / 2
+
+    @cuda.jit
+    def add_all(out, what):
+        add_to(out, halve(1))
+        add_to(out, what, times=10)
+
+    for what, expected in (np.ones((2, 3)), [61, 0]), (np.uint8(7), [1, 7]):
+        out = np.zeros(2)
+        add_all[1, 1](out, what)
+        assert out.tolist() == expected
+    with pytest.raises(ab.CompileError, match=r"(?s)no overload of `add_to`.*no tuples.*times=10"):
+        add_all[1, 1](out, (1, 2))
+    with pytest.raises(ab.CompileError, match="`add_to` cannot take a 1-D array of records"):
+        add_all[1, 1](out, np.zeros(1, [("x", "f")]))
+
+
 @pytest.mark.parametrize("within_a_warp", [cuda.syncwarp, cuda.activemask, cuda.shfl_sync])
 def test_a_warps_own_wait_is_no_barrier_of_the_block(anywhere, within_a_warp):
     arguments = (-1, 1, 0) if within_a_warp is cuda.shfl_sync else ()

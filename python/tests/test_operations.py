@@ -168,3 +168,19 @@ def test_rounding_and_extremes_are_pythons():
     assert np.isnan(computed(lambda a, b: np.maximum(a, b), a, b)).all()
     assert computed(lambda x: x.view(np.uint32).view(np.float32), np.float32(1.5)) == 1.5
     assert computed(lambda x: x.view(np.int32), np.float32(-2)) == -(2**30)
+
+
+def test_refined_square_roots_are_correctly_rounded(run):
+    """An AMD CPU does not refine them unless it is told to. The hardest lie near 1."""
+    program = """
+    @ab.kernel
+    def root(y, x):
+        y[ab.global_id(0)] = np.sqrt(x[ab.global_id(0)])
+
+    for real in np.float32, np.float64:
+        near_one = 1 + np.arange(-2000, 2000) * np.finfo(real).eps / 2
+        x = np.concatenate([near_one, np.geomspace(1e-45, 1e38, 4000), [0, np.inf]]).astype(real)
+        root.forall(len(x))(y := np.zeros_like(x), x)
+        assert (y == np.sqrt(x)).all()
+    """
+    run(program, CC="cc -UFAST_ROOTS")

@@ -173,7 +173,7 @@ impl Kernel {
                 function.name
             )));
         }
-        let specialised = specialised(&function, sorts, shared_bytes)?;
+        let specialised = specialised(py, &function, sorts, shared_bytes)?;
         kernel.warn_once(py, specialised.warnings)?;
         let is_written = |position| specialised.written.contains(&position);
         let code = Arc::new(Code {
@@ -221,6 +221,7 @@ impl Kernel {
 }
 
 fn specialised(
+    py: Python<'_>,
     function: &Arc<Function>,
     sorts: &[Sort],
     shared_bytes: usize,
@@ -245,7 +246,8 @@ fn specialised(
         has_huge_array: sorts.iter().any(is_huge),
         shared_bytes,
     };
-    specialise(function, &types, setting).map_err(|error| errors::exception("CompileError", error))
+    py.detach(|| specialise(function, &types, setting))
+        .map_err(|error| errors::exception("CompileError", error))
 }
 
 /// A stated type: that of the numbers, the count of axes, and the axis that is contiguous.
@@ -298,7 +300,7 @@ pub fn result_type(
     function: &Bound<'_, Translated>,
     types: Vec<Stated>,
 ) -> PyResult<Option<&'static str>> {
-    let specialised = specialised(&function.get().0, &sorts_of(&types), 0)?;
+    let specialised = specialised(function.py(), &function.get().0, &sorts_of(&types), 0)?;
     let number = specialised.result.as_number();
     Ok(number.map(|number| number.element.numpy_name()))
 }

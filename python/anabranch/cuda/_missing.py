@@ -38,7 +38,8 @@ _GROUPS = {
     "runtime driver": "no CUDA runtime is used, and `cuda.detect()` shows what is",
     "bfloat16 bf16 fp8": "use `float16` or `float32`",
     "extending": (
-        "Numba's compiler is not used, so write device functions, and pass named tuples or records"
+        "take `overload` from `numba.extending`, and for the rest write device functions, and pass "
+        "named tuples or records"
     ),
     "simulator": "kernels run on the CPU as they are, and `ANABRANCH_DEVICES=cpu` keeps them there",
 }

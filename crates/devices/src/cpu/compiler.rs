@@ -14,7 +14,6 @@ use crate::{Failure, Result, private, subprocess};
 
 const FLAGS: &[&str] = &[
     "-std=gnu11",
-    "-O2",
     "-w",
     "-pipe",
     "-fPIC",
@@ -31,6 +30,7 @@ const FLAGS: &[&str] = &[
 pub struct Compiler {
     program: PathBuf,
     options: Vec<OsString>,
+    level: &'static str,
     pub(super) set: InstructionSet,
 }
 
@@ -55,6 +55,7 @@ impl Compiler {
         Ok(Self {
             program,
             options,
+            level: "-O2",
             set,
         })
     }
@@ -62,7 +63,12 @@ impl Compiler {
     /// The same compiler, with what suits the code of `plan`.
     pub(super) fn tuned_for(&self, plan: &Plan) -> Self {
         let mut tuned = self.clone();
-        (tuned.options).extend(plan.is_serial().then(|| "-funroll-loops".into()));
+        if plan.is_huge() {
+            // At the higher level, GCC's time grows with the square of a function's length.
+            tuned.level = "-O1";
+        } else if plan.is_serial() {
+            tuned.options.push("-funroll-loops".into());
+        }
         tuned
     }
 
@@ -99,7 +105,8 @@ impl Compiler {
             InstructionSet::Portable => &[],
         };
         let mut command = Command::new(&self.program);
-        command.args(&self.options).args(FLAGS);
+        command.args(has_fast_roots().then_some("-DFAST_ROOTS"));
+        command.args(&self.options).arg(self.level).args(FLAGS);
         command.args(features.iter().map(|feature| format!("-m{feature}")));
         command
     }
@@ -154,6 +161,15 @@ pub fn instruction_sets() -> &'static [InstructionSet] {
         }
     }
     &[Portable]
+}
+
+/// Whether the instruction for a square root beats refining an estimate, as it does on AMD's CPUs.
+fn has_fast_roots() -> bool {
+    // Only those have SSE4a.
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Finds a program as a shell would.

@@ -60,6 +60,7 @@ impl Scope<'_> {
         arguments: Vec<Value>,
         discards: bool,
     ) -> Result {
+        let callee = &self.overload(callee, &arguments)?;
         if callee.0.traits.is_elementwise && arguments.iter().any(|one| one.ty.axes() > 0) {
             return self.lazy(Operation::Call(callee.clone()), arguments);
         }

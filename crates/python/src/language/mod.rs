@@ -21,6 +21,7 @@ mod maths;
 mod numbers;
 mod operators;
 mod overlap;
+mod overloads;
 mod rounding;
 mod statements;
 mod stores;
@@ -43,7 +44,8 @@ pub use accumulators::Warning;
 use accumulators::{Assignment, Repeats, Source};
 pub use anabranch_kernel::check::Error;
 use calls::{Call, Callable};
-use types::{Class, Facts, Number, Origin, Role, Rules, Type};
+use overloads::Described;
+use types::{Class, Facts, Identity, Number, Origin, Role, Rules, Type};
 use variables::Variables;
 
 type Result<T = Value> = std::result::Result<T, Error>;
@@ -75,7 +77,7 @@ pub struct Setting {
 }
 
 /// An array whose origin is an earlier position is that same array, and takes no parameter. One with
-/// no axes is passed with one, of length 1.
+/// no axes is passed with one, of length 1. It may call Python on another thread, so detach first.
 pub fn specialise(
     function: &Arc<tree::Function>,
     arguments: &[Type],
@@ -112,6 +114,8 @@ struct Program {
     arguments: Vec<Type>,
     /// Each pass over a caller meets the same calls again, and the same mistakes in them.
     calls: HashMap<Call, Result<Callable>>,
+    /// The body of each overloaded function for each list of types, or why it has none.
+    chosen: HashMap<(Identity, Vec<Described>), std::result::Result<Identity, String>>,
     /// The calls that lead to the function in hand.
     open: Vec<Call>,
     /// The parameters that each function's result is computed from.

@@ -35,6 +35,7 @@ pub struct Traits {
     pub defaults: Vec<usize>,
     pub hidden: usize,
     pub indexes_no_axes: bool,
+    pub choose: Option<Py<PyAny>>,
 }
 
 /// The assignments to a name that some use of it can see. Others make other variables.

@@ -55,9 +55,9 @@ impl Flow {
         walk(std::slice::from_ref(statement), &mut |_| self.steps += 1);
     }
 
-    /// Prepares to walk the kernel again.
-    pub fn rewind(&mut self) {
-        self.steps = 0;
+    /// Prepares to walk `block` again, which has just been walked.
+    pub fn rewind(&mut self, block: &[Statement]) {
+        walk(block, &mut |_| self.steps -= 1);
     }
 }
 

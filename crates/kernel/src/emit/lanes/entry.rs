@@ -58,6 +58,7 @@ impl Walker<'_> {
         );
         self.scalar_parameters();
         self.place_arrays();
+        self.declare_prefetching();
         let shared_bytes = self.plan.shared_bytes;
         put!(self.text, "const u64 frames = scratch + {shared_bytes}u;");
         match self.kernel.signature.grouped {

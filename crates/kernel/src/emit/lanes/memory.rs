@@ -38,7 +38,7 @@ impl Walker<'_> {
             put!(self.text, "{}v {};", held(ty), parts.join(", "));
             self.vector_access(
                 place,
-                true,
+                Some(value),
                 |p, vector| match memory.size() < 4 {
                     true => format!("{} = widen_{memory}({vector});", parts[p]),
                     false => format!("{} = {vector};", parts[p]),
@@ -120,7 +120,7 @@ impl Walker<'_> {
             let (parts, memory) = (self.parts(value), stored(ty));
             self.vector_access(
                 place,
-                false,
+                None,
                 |p, vector| match memory.size() < 4 {
                     true => format!("{vector} = narrow_{memory}({});", parts[p]),
                     false => format!("{vector} = {};", parts[p]),
@@ -233,7 +233,7 @@ impl Walker<'_> {
     fn vector_access(
         &mut self,
         place: &Place,
-        is_load: bool,
+        loaded: Option<ValueId>,
         whole: impl Fn(usize, &str) -> String,
         masked: impl Fn(usize, &str, &str) -> String,
         by_lane: impl FnOnce(&mut Self),
@@ -262,9 +262,12 @@ impl Walker<'_> {
         let firsts = (0..self.lanes).step_by(self.part_lanes(ty)).enumerate();
         let at_lane = |lane| format!("{at} + {}", lane * ty.size());
         put!(self.text, "const u64 {at} = {};", self.address(place, "0"));
+        if let Some(value) = loaded {
+            self.prefetch(value, &at);
+        }
         let masks_are_cheap = match self.set {
             InstructionSet::Avx512 => self.stretch.is_none(),
-            InstructionSet::Avx2 => is_load && self.is_long(),
+            InstructionSet::Avx2 => loaded.is_some() && self.is_long(),
             InstructionSet::Portable => false,
         };
         let has_two_forms = !masks_are_cheap || ty.size() < 4;

@@ -18,6 +18,7 @@ mod entry;
 mod memory;
 mod outline;
 mod polls;
+mod prefetch;
 mod serial;
 mod storage;
 mod stretch;
@@ -100,12 +101,18 @@ pub struct Plan {
     /// For the local arrays of one run of lanes, and what it keeps while it waits at a barrier.
     frame_bytes: u64,
     barriers: bool,
+    statements: usize,
 }
 
 impl Plan {
     /// Whether it is serial code, whose loops gain from being unrolled.
     pub fn is_serial(&self) -> bool {
         self.lanes == 1
+    }
+
+    /// Whether it is so long that compiling it thoroughly would take seconds.
+    pub fn is_huge(&self) -> bool {
+        self.statements > 1500
     }
 
     /// The number of independent pieces of a launch: groups, or else runs of lanes.
@@ -160,6 +167,7 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
         outline,
         lane_loops: lane_loops.as_ref(),
         tiles: tiles::find(kernel, outline, &classes),
+        prefetched: prefetch::find(kernel, outline, &classes),
         volatile: kernel.volatile_loads(),
         classes,
         set,
@@ -176,6 +184,7 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
             shared_bytes: 0,
             frame_bytes: 0,
             barriers: false,
+            statements: outline.steps.len(),
         },
         text: Text::default(),
         names: vec![None; kernel.values.len()],
@@ -230,6 +239,7 @@ struct Walker<'k> {
     /// `None` if the lanes hold items.
     lane_loops: Option<&'k LaneLoops>,
     tiles: HashSet<ValueId>,
+    prefetched: HashSet<ValueId>,
     /// For each value, whether it is a load that must be made exactly once.
     volatile: Vec<bool>,
     classes: Classes,

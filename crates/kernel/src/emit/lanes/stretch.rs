@@ -51,7 +51,7 @@ impl Walker<'_> {
         self.text.line("}");
         put!(self.text, "if ({global} == stop) break;");
         self.foreseen.fill(false);
-        self.flow.rewind();
+        self.flow.rewind(&self.kernel.body);
     }
 
     fn foresee(&mut self, value: ValueId, operation: Operation, global: &str) {

@@ -41,6 +41,9 @@ MATHS(f32, ps) MATHS(f64, pd)
 #else
 #define EXACT_SQRT(p, x) __builtin_ia32_sqrt##p##512_mask(x, x, -1, 4)
 #endif
+#ifdef FAST_ROOTS
+#define SQRT(T, n, p, rounds) INLINE T##v sqrt_##T(T##v x) { return EXACT_SQRT(p, x); }
+#else
 /* The instruction is slow, and keeps the divider from dividing. So an estimate is refined by Newton's
    method, and accepted if what is left of x shows that no neighbour is nearer to the root. */
 #define SQRT(T, n, p, rounds) \
@@ -56,4 +59,5 @@ MATHS(f32, ps) MATHS(f64, pd)
     const k##n is_nearest = less_##T(left, root * (root - (T##v)((u##n##v)root - 1))); \
     return LIKELY(is_nearest == (k##n)-1) ? root : EXACT_SQRT(p, x); \
   }
+#endif
 SQRT(f32, 32, ps, 1) SQRT(f64, 64, pd, 2)

@@ -3,27 +3,25 @@
 use super::super::super::scalar::binary;
 use super::super::super::text::put;
 use super::super::classify::Class;
+use super::super::polls::TURNS_BETWEEN_POLLS;
 use super::super::vector::compare;
 use super::super::{C, Walker};
 use super::LaneLoop;
 use super::carried::Partial;
 use super::dependence::Sum;
 use crate::Type;
-use crate::ir::{Binary, Comparison, Counted, Operation, Statement, ValueId};
+use crate::ir::{Binary, Comparison, Counted, Operation, Statement, ValueId, any};
 
 /// The most ordered statements of a loop that are repeated for each lane.
 const MOST_UNROLLED: usize = 6;
 /// Aligning may take one more run, which a shorter loop does not repay.
 const LEAST_RUNS_TO_ALIGN: usize = 8;
+/// A longer kernel would take too long to compile with two copies of its loops.
+const MOST_STEPS_TO_COPY: usize = 400;
 
 impl Walker<'_> {
     pub(in super::super) fn lane_loop(&mut self, found: &LaneLoop, body: &[Statement]) {
-        let Counted {
-            counter,
-            end,
-            start,
-            ..
-        } = found.counted;
+        let Counted { counter, end, .. } = found.counted;
         let (x, end, ty) = (counter.index(), self.name(end), self.type_of(end));
         for partial in found
             .partials
@@ -47,6 +45,19 @@ impl Walker<'_> {
         put!(self.text, "count = least((u64){end} - (u64)x{x}, LANES);");
         self.keep_apart(found);
         self.align_run(found, body);
+        self.whole_runs(found, body);
+        self.run(found, body);
+        self.count_turns("LANES");
+        self.text.line("}");
+        found
+            .partials
+            .iter()
+            .for_each(|partial| self.combine(partial));
+    }
+
+    /// Prints `count` turns, side by side.
+    fn run(&mut self, found: &LaneLoop, body: &[Statement]) {
+        let start = found.counted.start;
         self.text.line("u32 on = first(count);");
         for (position, statement) in body.iter().enumerate() {
             let is_counting = position + 1 == start || position + 1 == body.len();
@@ -60,12 +71,29 @@ impl Walker<'_> {
             .iter()
             .for_each(|partial| self.note_zero(partial));
         self.in_order(found, body);
-        self.count_turns("LANES");
+    }
+
+    /// Finding each run's length and masks takes longer than a short body does. So once a run is
+    /// whole, it and those that follow go through a second copy of the body, with all lanes on.
+    fn whole_runs(&mut self, found: &LaneLoop, body: &[Statement]) {
+        let has_loops = any(body, |statement| matches!(statement, Statement::Loop(..)));
+        if has_loops || !found.distances.is_empty() || self.outline.steps.len() > MOST_STEPS_TO_COPY
+        {
+            return;
+        }
+        let Counted { counter, end, .. } = found.counted;
+        let (x, end, ty) = (counter.index(), self.name(end), self.type_of(end));
+        put!(
+            self.text,
+            "if (count == LANES) {{
+               const u64 whole = least((u64){end} - (u64)x{x}, {TURNS_BETWEEN_POLLS}) / LANES * LANES;
+               for (const u64 last = (u64)x{x} + whole; (u64)x{x} != last; x{x} = ({ty})((u64)x{x} + LANES)) {{"
+        );
+        self.run(found, body);
         self.text.line("}");
-        found
-            .partials
-            .iter()
-            .for_each(|partial| self.combine(partial));
+        self.count_turns("whole");
+        self.text.line("count = 0;\ncontinue;\n}");
+        self.flow.rewind(body);
     }
 
     /// Ends the run before a turn that may touch what an earlier one of the run does.

@@ -1,0 +1,104 @@
+"""Functions that a program has given bodies for, by their arguments' types, with Numba's `overload`.
+
+Such a function's own body is usually `pass`, so running that would silently do nothing.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+from . import _native
+from ._advice import is_from_a_package
+from ._constants import Callee, Session
+from ._errors import CompileError
+from ._limits import Bulk
+from ._nodes import parameters_of, traits_of
+from ._source import Source
+
+# The kind of a type, its dtype or its text, its axes and its parts.
+_Described = tuple[str, str, int, Sequence[Any]]
+# Numba prefers the overload whose target is nearest to CUDA. One with no target is generic.
+_TARGETS = ("cuda", "gpu", "generic")
+
+
+def overloaded(function: Any) -> Callee | None:
+    """What stands for `function`, if the program has overloaded it."""
+    found = []
+    for package in "numba.core", "numba.cuda":
+        registry = getattr(sys.modules.get(f"{package}.typing.templates"), "builtin_registry", None)
+        for value, type_ in registry.globals if registry else ():
+            for template in type_.templates if value is function else ():
+                choose = getattr(template, "_overload_func", None)
+                target = getattr(template, "metadata", {}).get("target", "generic")
+                # That of `register_jitable` is Numba's, and chooses the function itself.
+                if choose and target in _TARGETS and not is_from_a_package(choose):
+                    types = import_module(f"{package}.types")
+                    found.append((_TARGETS.index(target), choose, types))
+    found.sort(key=lambda one: one[0])
+    return _Overloaded(function.__name__, [one[1:] for one in found]) if found else None
+
+
+class _Overloaded(Callee):
+    def __init__(self, name: str, choosers: Sequence[tuple[Callable[..., Any], Any]]) -> None:
+        self._name, self._choosers = name, choosers
+        # Numba requires the bodies to have this one's parameters and defaults.
+        self.__wrapped__ = choosers[0][0]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Overloaded) and other._choosers == self._choosers
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def _translate(self, session: Session) -> _native.Function:
+        function = self.__wrapped__
+        names = [parameter.name for parameter in parameters_of(function)]
+        place = function.__code__.co_filename, function.__code__.co_firstlineno
+        traits = replace(traits_of(function), rules="numba", choose=self._choose)
+        made = _native.Function(self._name, *place, names, [], [], traits)
+        session.bulks[made] = Bulk()
+        return made
+
+    def _choose(self, given: Sequence[_Described]) -> _native.Function:
+        from ._translate import Translator
+
+        reasons = ""
+        for choose, types in self._choosers:
+            parameters = parameters_of(self.__wrapped__)
+            values = (self._type(one, types) for one in given)
+            named = {one.name: value for one, value in zip(parameters, values, strict=True)}
+            bound = inspect.BoundArguments(inspect.Signature(parameters), named)  # type: ignore[arg-type]
+            try:
+                body = choose(*bound.args, **bound.kwargs)
+            except Exception as error:
+                # Raising is one of the two ways to decline.
+                reasons += f": {error}"
+                continue
+            if body is not None:
+                body = body[1] if isinstance(body, tuple) else body
+                # The kernel's own session has ended. This one only has to be inside some call.
+                return Translator(Source(body), Session(functions={self: None}), "numba").function()
+        shown = ", ".join(map(str, named.values()))
+        raise CompileError(f"no overload of `{self._name}` takes ({shown}){reasons}")
+
+    def _type(self, described: _Described, types: Any) -> Any:
+        kind, name, axes, parts = described
+        match kind:
+            case "none":
+                return types.none
+            case "text":
+                return types.literal(name)
+            case "tuple":
+                return types.BaseTuple.from_types([self._type(part, types) for part in parts])
+            case "other":
+                raise CompileError(
+                    f"the overloaded function `{self._name}` cannot take {name}: pass its parts, "
+                    "or write a device function"
+                )
+        number = getattr(types, "boolean" if name == "bool" else name)
+        if kind == "array":
+            return types.Array(number, axes, "A")
+        return types.NumberClass(number) if kind == "dtype" else number
