@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import product
 
 from kernels import CASES, LAYERS
 from runs import THREADS, Program, fastest, paired, ratio_row, seconds_of
@@ -43,15 +44,16 @@ def kernels(rounds: int) -> Iterator[str]:
 
 
 def reductions(rounds: int) -> Iterator[str]:
-    for real in ("float64", "float32"):
+    peers = {"numba": "`prange`", "fastmath": "`prange`, fastmath"}
+    for real, theirs in product(("float64", "float32"), peers):
         ours, peer = (
-            program("python/reduction.py", side, real, TERMS) for side in ("anabranch", "numba")
+            program("python/reduction.py", side, real, TERMS) for side in ("anabranch", theirs)
         )
         peer = with_settings(peer, {"NUMBA_NUM_THREADS": str(THREADS)})
         layers = (more | {"NUMBA_THREADING_LAYER": layer} for layer, more in LAYERS.items())
         peer = fastest(with_settings(peer, layer) for layer in layers)
         times = seconds_of(paired(ours, peer, rounds))
-        yield ratio_row(f"sum of 4·10⁶ `{real}`, with its flow", "Numba's `prange`", times, 1)
+        yield ratio_row(f"sum of 4·10⁶ `{real}`, with its flow", peers[theirs], times, 1)
 
 
 def interpreter(rounds: int) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The sum of an array by a kernel, with its flow, or by Numba's `prange`.
 
-usage: reduction.py anabranch|numba float32|float64 SIZE
+usage: reduction.py anabranch|numba|fastmath float32|float64 SIZE
 """
 
 import json
@@ -26,10 +26,10 @@ def ours() -> Callable[[Array, Array], None]:
     return run
 
 
-def theirs() -> Callable[[Array, Array], None]:
+def theirs(fastmath: bool) -> Callable[[Array, Array], None]:
     import numba
 
-    @numba.njit(parallel=True, fastmath=True)
+    @numba.njit(parallel=True, fastmath=fastmath)
     def run(total: Array, x: Array) -> None:
         partial = x.dtype.type(0)
         for i in numba.prange(len(x)):
@@ -41,6 +41,6 @@ def theirs() -> Callable[[Array, Array], None]:
 
 side, real, size = sys.argv[1], sys.argv[2], int(sys.argv[3])
 x, total = np.random.default_rng(0).random(size).astype(real), np.zeros(1, real)
-result = measure(ours() if side == "anabranch" else theirs(), (total, x))
+result = measure(ours() if side == "anabranch" else theirs(side == "fastmath"), (total, x))
 np.testing.assert_allclose(total[0], x.sum(dtype=np.float64), rtol=1e-4)
 print(json.dumps(result))

@@ -1,4 +1,4 @@
-"""Functions that a program has given bodies for, by their arguments' types, with Numba's `overload`.
+"""Functions that get a body for each list of argument types, with Numba's `overload`.
 
 Such a function's own body is usually `pass`, so running that would silently do nothing.
 """
@@ -70,7 +70,7 @@ class _Overloaded(Callee):
             parameters = parameters_of(self.__wrapped__)
             values = (self._type(one, types) for one in given)
             named = {one.name: value for one, value in zip(parameters, values, strict=True)}
-            bound = inspect.BoundArguments(inspect.Signature(parameters), named)  # type: ignore[arg-type]
+            bound = inspect.BoundArguments(inspect.Signature(parameters), named)
             try:
                 body = choose(*bound.args, **bound.kwargs)
             except Exception as error:
@@ -80,7 +80,7 @@ class _Overloaded(Callee):
             if body is not None:
                 body = body[1] if isinstance(body, tuple) else body
                 # The kernel's own session has ended. This one only has to be inside some call.
-                return Translator(Source(body), Session(functions={self: None}), "numba").function()
+                return Translator(Source(body), Session(functions={"caller": None}), "numba").function()
         shown = ", ".join(map(str, named.values()))
         raise CompileError(f"no overload of `{self._name}` takes ({shown}){reasons}")
 

@@ -1,7 +1,6 @@
 //! Asks early for what a load will need some runs later.
 //!
-//! The processor's own prefetching does not run far enough ahead of a loop that does more than copy,
-//! and least of all of masked loads. On arrays beyond the second cache, this gains up to a half.
+//! The processor's own prefetching does not run far enough ahead of a loop that does more than copy.
 
 use std::collections::HashSet;
 
@@ -13,7 +12,7 @@ use super::outline::{Gate, Outline};
 use crate::ir::{Kernel, Space, Statement, ValueId};
 
 const LINE_BYTES: usize = 64;
-const BYTES_AHEAD: usize = 2048;
+const BYTES_AHEAD: usize = 4096;
 /// Smaller arrays stay in a core's own cache, and looking ahead would only take another core's lines.
 const LEAST_BYTES: usize = 1 << 20;
 const MOST_LOADS: usize = 16;
