@@ -6,9 +6,10 @@ Such a function's own body is usually `pass`, so running that would silently do 
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from . import _native
 from ._advice import is_from_a_package
@@ -24,6 +25,14 @@ _Described = tuple[str, str, int, Sequence[Any]]
 _TARGETS = ("cuda", "gpu", "generic")
 
 
+class _Overload(NamedTuple):
+    choose: Callable[..., Any]
+    """Gives a body for some of Numba's types, or declines."""
+    types: ModuleType
+    rank: int
+    prefers_literals: bool
+
+
 def overloaded(function: Any) -> Callee | None:
     """What stands for `function`, if the program has overloaded it."""
     found = []
@@ -35,39 +44,40 @@ def overloaded(function: Any) -> Callee | None:
                 target = getattr(template, "metadata", {}).get("target", "generic")
                 # That of `register_jitable` is Numba's, and chooses the function itself.
                 if choose and target in _TARGETS and not is_from_a_package(choose):
-                    types = import_module(f"{package}.types")
-                    found.append((_TARGETS.index(target), choose, types))
-    found.sort(key=lambda one: one[0])
-    return _Overloaded(function.__name__, [one[1:] for one in found]) if found else None
+                    types, rank = import_module(f"{package}.types"), _TARGETS.index(target)
+                    found.append(_Overload(choose, types, rank, template.prefer_literal))
+    found.sort(key=lambda one: one.rank)
+    return _Overloaded(function.__name__, tuple(found)) if found else None
 
 
+@dataclass(frozen=True)
 class _Overloaded(Callee):
-    def __init__(self, name: str, choosers: Sequence[tuple[Callable[..., Any], Any]]) -> None:
-        self._name, self._choosers = name, choosers
-        # Numba requires the bodies to have this one's parameters and defaults.
-        self.__wrapped__ = choosers[0][0]
+    name: str
+    overloads: tuple[_Overload, ...]
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Overloaded) and other._choosers == self._choosers
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
+    def __post_init__(self) -> None:
+        # Numba requires each body to have its overload's parameters and defaults.
+        vars(self)["__wrapped__"] = self.overloads[0].choose
 
     def _translate(self, session: Session) -> _native.Function:
         function = self.__wrapped__
         names = [parameter.name for parameter in parameters_of(function)]
         place = function.__code__.co_filename, function.__code__.co_firstlineno
         traits = replace(traits_of(function), rules="numba", choose=self._choose)
-        made = _native.Function(self._name, *place, names, [], [], traits)
+        made = _native.Function(self.name, *place, names, [], [], traits)
         session.bulks[made] = Bulk()
         return made
 
     def _choose(self, given: Sequence[_Described]) -> _native.Function:
         from ._translate import Translator
 
-        reasons = ""
-        for choose, types in self._choosers:
-            parameters = parameters_of(self.__wrapped__)
+        parameters, reasons = parameters_of(self.__wrapped__), ""
+        for choose, types, _, prefers_literals in self.overloads:
+            if prefers_literals or any(one.kind is one.VAR_KEYWORD for one in parameters):
+                raise CompileError(
+                    f"an overload of `{self.name}` has `prefer_literal` or `**`, which kernels "
+                    "lack: write a device function"
+                )
             values = (self._type(one, types) for one in given)
             named = {one.name: value for one, value in zip(parameters, values, strict=True)}
             bound = inspect.BoundArguments(inspect.Signature(parameters), named)
@@ -80,9 +90,11 @@ class _Overloaded(Callee):
             if body is not None:
                 body = body[1] if isinstance(body, tuple) else body
                 # The kernel's own session has ended. This one only has to be inside some call.
-                return Translator(Source(body), Session(functions={"caller": None}), "numba").function()
+                return Translator(
+                    Source(body), Session(functions={"caller": None}), "numba"
+                ).function()
         shown = ", ".join(map(str, named.values()))
-        raise CompileError(f"no overload of `{self._name}` takes ({shown}){reasons}")
+        raise CompileError(f"no overload of `{self.name}` takes ({shown}){reasons}")
 
     def _type(self, described: _Described, types: Any) -> Any:
         kind, name, axes, parts = described
@@ -91,11 +103,13 @@ class _Overloaded(Callee):
                 return types.none
             case "text":
                 return types.literal(name)
+            case "function":
+                return types.Opaque(name)
             case "tuple":
                 return types.BaseTuple.from_types([self._type(part, types) for part in parts])
             case "other":
                 raise CompileError(
-                    f"the overloaded function `{self._name}` cannot take {name}: pass its parts, "
+                    f"the overloaded function `{self.name}` cannot take {name}: pass its parts, "
                     "or write a device function"
                 )
         number = getattr(types, "boolean" if name == "bool" else name)

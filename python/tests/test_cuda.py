@@ -434,6 +434,9 @@ def test_an_overload_is_chosen_by_the_types_of_its_arguments(anywhere):
         add_all[1, 1](out, (1, 2))
     with pytest.raises(ab.CompileError, match="`add_to` cannot take a 1-D array of records"):
         add_all[1, 1](out, np.zeros(1, [("x", "f")]))
+    overload(add_to, target="cuda", prefer_literal=True)(of_bytes)
+    with pytest.raises(ab.CompileError, match="prefer_literal"):
+        cuda.jit(add_all.py_func)[1, 1](out, 1)
 
 
 @pytest.mark.parametrize("within_a_warp", [cuda.syncwarp, cuda.activemask, cuda.shfl_sync])

@@ -22,6 +22,7 @@ impl Described {
             Type::Compound(Form::Lazy(_, _, element), _) => leaf("array", &Self::of(element).1),
             Type::Dtype(number) => leaf("dtype", number.element.numpy_name()),
             Type::Text(text, _) => leaf("text", text),
+            Type::Compound(Form::Function(function), _) => leaf("function", &function.0.name),
             Type::Tuple(parts) => Self(
                 "tuple",
                 String::new(),
