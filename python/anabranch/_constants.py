@@ -64,6 +64,8 @@ class Session:
     hidden: dict[Any, tuple[str, Callable[[], Any], Any, int]] | None = None
     # Whether the constants are read once and for all.
     is_frozen: bool = False
+    # Whether dividing any number by zero raises, as in Python.
+    checks_divisors: bool = False
     # Whether some index is `()` or `...`, as that of an array with no axes is.
     indexes_no_axes: bool = False
     # A function of the package is translated once for all kernels, unless it adds to this.

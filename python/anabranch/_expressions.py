@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _advice, _builtins
+from . import _advice, _builtins, _intrinsics
 from ._constants import Constant
+from ._errors import remember_raised
 from ._limits import is_too_large_to_fold
+from ._nodes import Node
 from ._structure import has_hook
 from ._values import Value, Values, is_live
 
@@ -17,6 +19,14 @@ from ._values import Value, Values, is_live
 def _has_numpy_number(value: Value) -> bool:
     constant = getattr(value, "value", None)
     return isinstance(constant, np.number | np.bool_) or getattr(constant, "shape", None) == ()
+
+
+def _can_divide(divisor: Any) -> Any:
+    """An array's zeros give infinities, as in NumPy."""
+    if _intrinsics.ndim(divisor) == 0:
+        return divisor != 0
+    else:
+        return True
 
 
 class Expressions(Values):
@@ -139,7 +149,16 @@ class Expressions(Values):
             return self.invoke(Constant(np.matmul), operands, {})
         if isinstance(operator, ast.cmpop):
             return self.node("compare", [name], self.codes(operands))
+        if name in ("/", "//", "%") and self.session.checks_divisors and not self.is_library:
+            operands = operands[0], self._nonzero(operands[1])
         return self.builtin(f"{name}=" if in_place else name, *operands)
+
+    def _nonzero(self, divisor: Value) -> Value:
+        first, text = list[Node](), "raised ZeroDivisionError: division by zero"
+        kept = self.keep(divisor, first)
+        first.append(self.node("assert", self.invoke(Constant(_can_divide), [kept()], {}), text))
+        remember_raised(self.source.file, self.line, text, ZeroDivisionError)
+        return self.node("after", first, self.code(kept()))
 
     def logic(self, name: str, operands: Sequence[ast.expr]) -> Value:
         first, rest = self.value(operands[0]), operands[1:]

@@ -35,6 +35,7 @@ class _Variant(_native.Kernel):
     __name__: str
     _source: Source
     _rules = "numpy"
+    _checks_divisors = False
     _structures: Sequence[Structure]
     _names: list[str]
     # Both are those of the latest translation.
@@ -45,6 +46,7 @@ class _Variant(_native.Kernel):
 
     def _translate(self) -> tuple[_native.Function, tuple[Any, ...]]:
         session = Session(parameters=[*self._names], hidden={}, is_frozen=self._rules == "numba")
+        session.checks_divisors = self._checks_divisors
         function, traits = Translator(self._source, session, self._rules).kernel(self._structures)
         self._traits = traits
         self._session = Session(parameters=session.parameters, hidden=session.hidden)
@@ -126,7 +128,7 @@ class Kernel(Decorated, _Variant):
                 variant = _Variant(None)
                 variant.__name__, variant._source = self.__name__, self._source
                 variant._rules, variant._structures = self._rules, structures
-                variant._names = [*flat.names]
+                variant._names, variant._checks_divisors = [*flat.names], self._checks_divisors
                 if len(self._variants) >= _MOST_VARIANTS:
                     self._variants.clear()
                 self._variants[structures] = variant

@@ -1,6 +1,7 @@
 """Kernels written for `numba.cuda`."""
 
 import math
+import operator
 import pickle
 
 import anabranch as ab
@@ -384,6 +385,21 @@ def test_the_checker_finds_a_sum_that_relies_on_lock_step(anywhere):
     assert x[0] == 8
     with pytest.raises(ab.KernelError, match="race"):
         checked(x, False)
+
+
+@pytest.mark.parametrize("divide", [operator.truediv, operator.floordiv, operator.imod])
+def test_only_a_kernel_for_debugging_raises_on_dividing_by_zero(anywhere, divide):
+    def quotients(out, pair):
+        out[1:] = divide(out[1:], out[1:])
+        out[0] = divide(pair[0], pair[1])
+
+    out, debugged = np.zeros(2), cuda.jit(quotients, debug=True)
+    cuda.jit(quotients)[1, 1](out, (7.0, 0.0))
+    assert not np.isfinite(out).any()
+    debugged[1, 1](out := np.zeros(2), (7.0, 2.0))
+    np.testing.assert_equal(out, [divide(7.0, 2.0), np.nan])
+    with pytest.raises(ZeroDivisionError, match=r"divide\(pair"):
+        debugged.specialize(out, (7.0, 0.0))[1, 1](out, (7.0, 0.0))
 
 
 def test_an_overload_is_chosen_by_the_types_of_its_arguments(anywhere):

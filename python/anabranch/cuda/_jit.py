@@ -105,9 +105,12 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
 
     __name__: str
 
-    def __init__(self, function: Function, signatures: Sequence[Signature], device: bool) -> None:
+    def __init__(
+        self, function: Function, signatures: Sequence[Signature], device: bool, debug: bool
+    ) -> None:
         super().__init__(function, *(casts(signatures[0]) if len(signatures) == 1 else ()))
         self.py_func, self._signatures, self._is_device = function, list(signatures), device
+        self._debug = debug
         self._configured: dict[Any, Configured] = {}
         self._plans: dict[Any, list[tuple[int, Any]]] = {}
         self._launched: dict[tuple[Any, ...], None] = {}
@@ -118,7 +121,10 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
         return f"<cuda.jit function {self.__name__}>"
 
     def _options(self) -> tuple[Any, ...]:
-        return self._signatures, self._is_device
+        return self._signatures, self._is_device, self._debug
+
+    def _only_for(self, signature: Signature) -> "Dispatcher":
+        return Dispatcher(self.py_func, [signature], self._is_device, self._debug)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if self._is_device:
@@ -160,7 +166,7 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
         types = tuple(map(type_of, arguments))
         if types not in self.specializations:
             fixed = nearest(self.__name__, types, self._signatures or [Signature(void, types)])
-            self.specializations[types] = Dispatcher(self.py_func, [fixed], self._is_device)
+            self.specializations[types] = self._only_for(fixed)
         return self.specializations[types]
 
     @property
@@ -177,7 +183,7 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
     def overloads(self) -> dict[tuple[Any, ...], "Dispatcher"]:
         """The same function for each of its `signatures`."""
         each = self._signatures or [Signature(void, types) for types in self._launched]
-        return {one.args: Dispatcher(self.py_func, [one], self._is_device) for one in each}
+        return {one.args: self._only_for(one) for one in each}
 
     @cached_property
     def _kernel(self) -> NumbaKernel:
@@ -185,7 +191,9 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
             raise ArgumentError(
                 f"`{self.__name__}` has `device=True`, so only kernels can call it: leave that out"
             )
-        return NumbaKernel(self.py_func)
+        kernel = NumbaKernel(self.py_func)
+        kernel._checks_divisors = self._debug
+        return kernel
 
     def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
         try:
@@ -272,7 +280,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
         raise ArgumentError("a kernel returns nothing: write `void(...)`, or add `device=True`")
 
     def decorate(function: Function) -> Dispatcher:
-        made = Dispatcher(python_function(function), signatures, device)
+        made = Dispatcher(python_function(function), signatures, device, bool(options.get("debug")))
         made.extensions += extensions
         made._check()
         return made
