@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from types import FunctionType
@@ -11,11 +11,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from . import _advice, _array_functions, _builtins, _intrinsics, _native, _overloads
+from . import _advice, _array_functions, _builtins, _intrinsics, _native
 from ._constants import Callee, Constant
 from ._expressions import Expressions, is_starred
 from ._limits import Bulk, measure
-from ._nodes import Node, Traits, parameters_of, traits_of
+from ._nodes import Node, Traits, parameters_of
+from ._overloads import Overloaded, overloaded
 from ._source import Source
 from ._values import Value, is_library
 
@@ -47,6 +48,15 @@ def _with_signatures(jitted: Any) -> Callee | None:
     return overloaded(dispatcher.py_func, read_signatures(stated))
 
 
+def _traits(function: Callable[..., Any]) -> Traits:
+    parameters = parameters_of(function)
+    return Traits(
+        positional=function.__code__.co_argcount,
+        is_variadic=bool(function.__code__.co_flags & inspect.CO_VARARGS),
+        defaults=[at for at, one in enumerate(parameters) if one.default is not one.empty],
+    )
+
+
 class Callees(Expressions):
     """The part of a function's translator that handles functions with a source."""
 
@@ -72,7 +82,7 @@ class Callees(Expressions):
         if self.rules == "numba":
             found = function if is_plain else _advice.numbas_python_function(function)
             if found and not _advice.is_from_a_package(found):
-                if is_plain and (chosen := _overloads.overloaded(function)):
+                if is_plain and (chosen := overloaded(function)):
                     return chosen, False
                 return _with_signatures(function) or found, hasattr(function, "_dispatcher")
         return None
@@ -85,6 +95,9 @@ class Callees(Expressions):
     def _call_written(
         self, callee: Any, is_elementwise: bool, given: list[Value], keywords: dict[str, Value]
     ) -> Value:
+        if isinstance(callee, Overloaded):
+            callee = replace(callee, keywords=tuple(keywords))
+            given, keywords = [*given, *keywords.values()], {}
         if any(map(is_starred, given)):
             operands = [self._as_value(callee, is_elementwise), *given, *keywords.values()]
             return self.node("apply", list(keywords), self.codes(operands))
@@ -142,15 +155,21 @@ class Callees(Expressions):
         self.session.bulks[made] = measure(body, self.session.bulks)
         return made
 
+    def calling(self, name: str, body: Any, keywords: Sequence[str]) -> _native.Function:
+        """A function that hands its arguments to `body`, the last ones with these `keywords`."""
+        operands = [self._as_value(body, False), self.node("starred", self.node("parameter", 0))]
+        call = self.node("apply", list(keywords), operands)
+        return self._forwarding(name, ["arguments"], call, Traits(is_variadic=True))
+
     def _translated(self, callee: Any, is_elementwise: bool) -> _native.Function:
         function = callee.__wrapped__ if isinstance(callee, Callee) else callee
-        if is_elementwise and not traits_of(function).is_variadic:
+        if is_elementwise and not _traits(function).is_variadic:
 
             def for_each() -> _native.Function:
                 names = [parameter.name for parameter in parameters_of(function)]
                 given = [self.node("parameter", position) for position in range(len(names))]
                 call = self.node("call", self._translated(callee, False), given)
-                traits = replace(traits_of(function), is_elementwise=True)
+                traits = replace(_traits(function), is_elementwise=True)
                 return self._forwarding(function.__name__, names, call, traits)
 
             self.session.uses_of_the_program += not is_library(function)

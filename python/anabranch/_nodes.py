@@ -41,16 +41,6 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return list(inspect.signature(function, follow_wrapped=False).parameters.values())
 
 
-def traits_of(function: Callable[..., Any]) -> Traits:
-    """Those that say how arguments go to its parameters."""
-    parameters = parameters_of(function)
-    return Traits(
-        positional=function.__code__.co_argcount,
-        is_variadic=bool(function.__code__.co_flags & inspect.CO_VARARGS),
-        defaults=[at for at, one in enumerate(parameters) if one.default is not one.empty],
-    )
-
-
 texts: list[str] = []
 """The strings that kernels hold, by the numbers that stand for them in what they print."""
 _numbers: dict[str, int] = {}

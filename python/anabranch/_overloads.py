@@ -3,10 +3,10 @@
 Such a function's own body is usually `pass`, so running that would silently do nothing.
 """
 
-import inspect
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -16,10 +16,10 @@ from ._advice import is_from_a_package
 from ._constants import Callee, Session
 from ._errors import CompileError
 from ._limits import Bulk
-from ._nodes import parameters_of, traits_of
+from ._nodes import Traits
 from ._source import Source
 
-# The kind of a type, its dtype or its text, its axes and its parts.
+# The kind of a type, its name, its axes and its parts.
 _Described = tuple[str, str, int, Sequence[Any]]
 # Numba prefers the overload whose target is nearest to CUDA. One with no target is generic.
 _TARGETS = ("cuda", "gpu", "generic")
@@ -33,7 +33,7 @@ class _Overload(NamedTuple):
     prefers_literals: bool
 
 
-def overloaded(function: Any) -> Callee | None:
+def overloaded(function: Any) -> "Overloaded | None":
     """What stands for `function`, if the program has overloaded it."""
     found = []
     for package in "numba.core", "numba.cuda":
@@ -42,58 +42,62 @@ def overloaded(function: Any) -> Callee | None:
             for template in type_.templates if value is function else ():
                 choose = getattr(template, "_overload_func", None)
                 target = getattr(template, "metadata", {}).get("target", "generic")
-                # That of `register_jitable` is Numba's, and chooses the function itself.
-                if choose and target in _TARGETS and not is_from_a_package(choose):
+                if choose and target in _TARGETS:
                     types, rank = import_module(f"{package}.types"), _TARGETS.index(target)
                     found.append(_Overload(choose, types, rank, template.prefer_literal))
-    found.sort(key=lambda one: one.rank)
-    return _Overloaded(function.__name__, tuple(found)) if found else None
+    # That of `register_jitable` is Numba's, and chooses the function itself.
+    if all(is_from_a_package(one.choose) for one in found):
+        return None
+    return Overloaded(function.__name__, tuple(sorted(found, key=lambda one: one.rank)))
+
+
+def _any_call(*arguments: Any) -> None:
+    """Each body has parameters and defaults of its own."""
 
 
 @dataclass(frozen=True)
-class _Overloaded(Callee):
+class Overloaded(Callee):
+    """An overloaded function, for calls whose last arguments have these `keywords`."""
+
     name: str
     overloads: tuple[_Overload, ...]
-
-    def __post_init__(self) -> None:
-        # Numba requires each body to have its overload's parameters and defaults.
-        vars(self)["__wrapped__"] = self.overloads[0].choose
+    keywords: tuple[str, ...] = ()
+    __wrapped__ = staticmethod(_any_call)
 
     def _translate(self, session: Session) -> _native.Function:
-        function = self.__wrapped__
-        names = [parameter.name for parameter in parameters_of(function)]
-        place = function.__code__.co_filename, function.__code__.co_firstlineno
-        traits = replace(traits_of(function), rules="numba", choose=self._choose)
-        made = _native.Function(self.name, *place, names, [], [], traits)
+        traits = Traits(is_variadic=True, choose=partial(self._choose, session.checks_divisors))
+        made = _native.Function(self.name, "", 0, ["arguments"], [], [], traits)
         session.bulks[made] = Bulk()
         return made
 
-    def _choose(self, given: Sequence[_Described]) -> _native.Function:
+    def _choose(self, checks_divisors: bool, arguments: _Described) -> _native.Function | str:
+        """The function to call, or why there is none. The kernel's session has ended by now."""
         from ._translate import Translator
 
-        parameters, reasons = parameters_of(self.__wrapped__), ""
+        try:
+            body = self._body(arguments[3])
+            caller = Translator(Source(body), Session(checks_divisors=checks_divisors), "numba")
+            return caller.calling(self.name, body, self.keywords)
+        except CompileError as error:
+            return str(error)
+
+    def _body(self, arguments: Sequence[_Described]) -> Any:
+        count, reasons = len(arguments) - len(self.keywords), ""
         for choose, types, _, prefers_literals in self.overloads:
-            if prefers_literals or any(one.kind is one.VAR_KEYWORD for one in parameters):
-                raise CompileError(
-                    f"an overload of `{self.name}` has `prefer_literal` or `**`, which kernels "
-                    "lack: write a device function"
-                )
-            values = (self._type(one, types) for one in given)
-            named = {one.name: value for one, value in zip(parameters, values, strict=True)}
-            bound = inspect.BoundArguments(inspect.Signature(parameters), named)
+            if prefers_literals:
+                raise CompileError(f"an overload of `{self.name}` has `prefer_literal`: drop that")
+            given = [self._type(one, types) for one in arguments]
             try:
-                body = choose(*bound.args, **bound.kwargs)
+                body = choose(
+                    *given[:count], **dict(zip(self.keywords, given[count:], strict=True))
+                )
             except Exception as error:
                 # Raising is one of the two ways to decline.
                 reasons += f": {error}"
                 continue
             if body is not None:
-                body = body[1] if isinstance(body, tuple) else body
-                # The kernel's own session has ended. This one only has to be inside some call.
-                return Translator(
-                    Source(body), Session(functions={"caller": None}), "numba"
-                ).function()
-        shown = ", ".join(map(str, named.values()))
+                return body[1] if isinstance(body, tuple) else body
+        shown = ", ".join(map(str, given))
         raise CompileError(f"no overload of `{self.name}` takes ({shown}){reasons}")
 
     def _type(self, described: _Described, types: Any) -> Any:
@@ -102,17 +106,15 @@ class _Overloaded(Callee):
             case "none":
                 return types.none
             case "text":
-                return types.literal(name)
+                return types.unicode_type
             case "function":
                 return types.Opaque(name)
             case "tuple":
                 return types.BaseTuple.from_types([self._type(part, types) for part in parts])
             case "other":
                 raise CompileError(
-                    f"the overloaded function `{self.name}` cannot take {name}: pass its parts, "
-                    "or write a device function"
+                    f"the overloaded function `{self.name}` cannot take {name}: pass numbers, "
+                    "arrays and plain tuples, or write a device function"
                 )
         number = getattr(types, "boolean" if name == "bool" else name)
-        if kind == "array":
-            return types.Array(number, axes, "A")
-        return types.NumberClass(number) if kind == "dtype" else number
+        return types.Array(number, axes, "A") if kind == "array" else number

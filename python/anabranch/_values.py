@@ -193,8 +193,9 @@ class Values:
         hidden = self.session.hidden
         if hidden is None:
             self.fail(
-                "only a kernel and the functions that it calls can print, or use a global array "
-                f"that has no elements, over {MOST_CONSTANT_ELEMENTS} or records: pass an argument"
+                "only a kernel and the device functions that it calls can print, or use a global "
+                f"array that has no elements, over {MOST_CONSTANT_ELEMENTS} or records: pass an "
+                "argument"
             )
         self.session.uses_of_the_program += 1
         if key not in hidden:

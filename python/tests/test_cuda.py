@@ -3,6 +3,7 @@
 import math
 import operator
 import pickle
+import threading
 
 import anabranch as ab
 import numpy as np
@@ -453,6 +454,36 @@ def test_an_overload_is_chosen_by_the_types_of_its_arguments(anywhere):
     overload(add_to, target="cuda", prefer_literal=True)(of_bytes)
     with pytest.raises(ab.CompileError, match="prefer_literal"):
         cuda.jit(add_all.py_func)[1, 1](out, 1)
+
+
+def test_each_overload_has_its_own_parameters_and_is_chosen_on_the_launching_thread():
+    numba = pytest.importorskip("numba")
+    overload, threads = numba.extending.overload, set()
+
+    @numba.extending.register_jitable
+    def scale(*all_three):
+        return -1
+
+    @overload(scale, target="cuda")
+    def of_integers(a, by=None):
+        threads.add(threading.current_thread())
+        if isinstance(a, numba.types.Integer):
+            return (lambda a, by=None: a) if by is None else lambda a, by=None: a / by
+
+    @overload(scale, target="cuda")
+    def of_floats(a, times=0.5):
+        return lambda a, times=0.5: a * times
+
+    @cuda.jit(debug=True)
+    def scaled(out, n):
+        out[0], out[1], out[2] = scale(3), scale(3, by=n), scale(3.0)
+        out[3], out[4] = scale(3, times=n), scale(1, 2, 3)
+
+    scaled[1, 1](out := np.zeros(5), 4)
+    assert out.tolist() == [3, 0.75, 1.5, 12, -1]
+    assert threads == {threading.current_thread()}
+    with pytest.raises(ZeroDivisionError):
+        scaled[1, 1](out, 0)
 
 
 @pytest.mark.parametrize("within_a_warp", [cuda.syncwarp, cuda.activemask, cuda.shfl_sync])

@@ -13,7 +13,7 @@ use pyo3::types::PyTuple;
 use crate::language::tree::{Function, Translated};
 use crate::language::types::{Array, Facts, Number, Origin, Type};
 pub use crate::language::watched::are_unchanged;
-use crate::language::{Setting, Specialised, Warning, specialise};
+use crate::language::{Bodies, Setting, Specialised, Warning, specialise};
 use crate::launch::{Launch, lengths};
 use crate::{errors, lock, runtime, signals};
 
@@ -246,8 +246,13 @@ fn specialised(
         has_huge_array: sorts.iter().any(is_huge),
         shared_bytes,
     };
-    py.detach(|| specialise(function, &types, setting))
-        .map_err(|error| errors::exception("CompileError", error))
+    let mut bodies = Bodies::default();
+    loop {
+        let made = specialise(function, &types, setting, &mut bodies);
+        if !bodies.choose(py)? {
+            return made.map_err(|error| errors::exception("CompileError", error));
+        }
+    }
 }
 
 /// A stated type: that of the numbers, the count of axes, and the axis that is contiguous.

@@ -44,8 +44,8 @@ pub use accumulators::Warning;
 use accumulators::{Assignment, Repeats, Source};
 pub use anabranch_kernel::check::Error;
 use calls::{Call, Callable};
-use overloads::Described;
-use types::{Class, Facts, Identity, Number, Origin, Role, Rules, Type};
+pub use overloads::Bodies;
+use types::{Class, Facts, Number, Origin, Role, Rules, Type};
 use variables::Variables;
 
 type Result<T = Value> = std::result::Result<T, Error>;
@@ -77,31 +77,36 @@ pub struct Setting {
 }
 
 /// An array whose origin is an earlier position is that same array, and takes no parameter. One with
-/// no axes is passed with one, of length 1. It may call Python on another thread, so detach first.
+/// no axes is passed with one, of length 1. The result counts only if `bodies` then wants none.
 pub fn specialise(
     function: &Arc<tree::Function>,
     arguments: &[Type],
     setting: Setting,
+    bodies: &mut Bodies,
 ) -> Result<Specialised> {
-    on_large_stack(|| {
+    let (made, now, shares_bytes, warnings) = on_large_stack(|| {
         let mut program = Program {
             setting,
             arguments: arguments.to_vec(),
+            bodies: bodies.clone(),
             ..Program::default()
         };
         let call = Call::new(function, arguments.to_vec(), Rules::NumPy);
-        let (function, outcome) = functions::specialise(&mut program, &call, true)?;
-        let position = |origin: &Origin| match origin {
-            Origin::Argument(position) => Some(*position),
-            _ => None,
-        };
-        Ok(Specialised {
-            function,
-            result: outcome.result,
-            written: outcome.written.iter().filter_map(position).collect(),
-            shares_bytes: program.shares_bytes,
-            warnings: program.warnings,
-        })
+        let made = functions::specialise(&mut program, &call, true);
+        (made, program.bodies, program.shares_bytes, program.warnings)
+    });
+    *bodies = now;
+    let (function, outcome) = made?;
+    let position = |origin: &Origin| match origin {
+        Origin::Argument(position) => Some(*position),
+        _ => None,
+    };
+    Ok(Specialised {
+        function,
+        result: outcome.result,
+        written: outcome.written.iter().filter_map(position).collect(),
+        shares_bytes,
+        warnings,
     })
 }
 
@@ -114,8 +119,7 @@ struct Program {
     arguments: Vec<Type>,
     /// Each pass over a caller meets the same calls again, and the same mistakes in them.
     calls: HashMap<Call, Result<Callable>>,
-    /// The body of each overloaded function for each list of types, or why it has none.
-    chosen: HashMap<(Identity, Vec<Described>), std::result::Result<Identity, String>>,
+    bodies: Bodies,
     /// The calls that lead to the function in hand.
     open: Vec<Call>,
     /// The parameters that each function's result is computed from.

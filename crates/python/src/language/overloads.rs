@@ -1,4 +1,9 @@
 //! Functions whose body the program chooses by the types of their arguments, with Numba's `overload`.
+//!
+//! Choosing runs the program's code, which may need locks that the launching thread holds. So a
+//! specialisation only notes the calls that lack a body, and is made again once that thread has chosen.
+
+use std::collections::HashMap;
 
 use pyo3::prelude::*;
 
@@ -6,9 +11,9 @@ use super::tree::Translated;
 use super::types::{Form, Identity, Type};
 use super::{Result, Scope, Value};
 
-/// A type as `anabranch._overloads` reads it: its kind, its dtype or text, its axes and its parts.
+/// A type as `anabranch._overloads` reads it: its kind, its name, its axes and its parts.
 #[derive(Clone, PartialEq, Eq, Hash, IntoPyObject)]
-pub(super) struct Described(&'static str, String, usize, Vec<Described>);
+struct Described(&'static str, String, usize, Vec<Described>);
 
 impl Described {
     fn of(ty: &Type) -> Self {
@@ -20,36 +25,54 @@ impl Described {
             }
             Type::Array(array) => leaf("array", array.element.numpy_name()),
             Type::Compound(Form::Lazy(_, _, element), _) => leaf("array", &Self::of(element).1),
-            Type::Dtype(number) => leaf("dtype", number.element.numpy_name()),
-            Type::Text(text, _) => leaf("text", text),
+            Type::Text(..) => leaf("text", ""),
             Type::Compound(Form::Function(function), _) => leaf("function", &function.0.name),
-            Type::Tuple(parts) => Self(
-                "tuple",
-                String::new(),
-                0,
-                parts.iter().map(Self::of).collect(),
-            ),
+            Type::Tuple(parts) => {
+                let parts = parts.iter().map(Self::of).collect();
+                Self("tuple", String::new(), 0, parts)
+            }
             other => leaf("other", &other.to_string()),
         }
     }
 }
 
+/// The body for each call of an overloaded function, or why it has none.
+#[derive(Clone, Default)]
+pub struct Bodies {
+    chosen: HashMap<(Identity, Described), std::result::Result<Identity, String>>,
+    wanted: Vec<(Identity, Described)>,
+}
+
+impl Bodies {
+    /// Chooses those that are wanted, and says whether any was.
+    pub fn choose(&mut self, py: Python<'_>) -> PyResult<bool> {
+        let any = !self.wanted.is_empty();
+        for call in std::mem::take(&mut self.wanted) {
+            let choose = call.0.0.traits.choose.as_ref().expect("it is overloaded");
+            let answer = choose.bind(py).call1((call.1.clone(),))?;
+            let body = match answer.cast::<Translated>() {
+                Ok(body) => Ok(Identity(body.get().0.clone())),
+                Err(_) => Err(answer.extract()?),
+            };
+            self.chosen.insert(call, body);
+        }
+        Ok(any)
+    }
+}
+
 impl Scope<'_> {
-    /// The function that a call of `callee` runs.
+    /// The function that a call of `callee` runs. An overloaded one takes its arguments as one tuple.
     pub(super) fn overload(&mut self, callee: &Identity, arguments: &[Value]) -> Result<Identity> {
-        let Some(choose) = &callee.0.traits.choose else {
+        if callee.0.traits.choose.is_none() {
             return Ok(callee.clone());
-        };
-        let types: Vec<_> = arguments.iter().map(|one| Described::of(&one.ty)).collect();
-        let known = self.program.chosen.entry((callee.clone(), types.clone()));
-        let chosen = known.or_insert_with(|| {
-            Python::attach(|py| {
-                let chosen = choose.bind(py).call1((types,));
-                chosen
-                    .and_then(|chosen| Ok(Identity(chosen.cast::<Translated>()?.get().0.clone())))
-                    .map_err(|error| error.value(py).to_string())
-            })
-        });
-        chosen.clone().or_else(|why| self.fail(why))
+        }
+        let call = (callee.clone(), Described::of(&arguments[0].ty));
+        let bodies = &mut self.program.bodies;
+        let body = bodies.chosen.get(&call).cloned();
+        if body.is_none() && !bodies.wanted.contains(&call) {
+            bodies.wanted.push(call);
+        }
+        (body.unwrap_or_else(|| Err("its body is not chosen yet".into())))
+            .or_else(|why| self.fail(why))
     }
 }
