@@ -183,4 +183,4 @@ def test_refined_square_roots_are_correctly_rounded(run):
         root.forall(len(x))(y := np.zeros_like(x), x)
         assert (y == np.sqrt(x)).all()
     """
-    run(program, CC="cc -UFAST_ROOTS")
+    run(program, CC="cc -DREFINE_ROOTS")

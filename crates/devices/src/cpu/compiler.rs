@@ -105,8 +105,8 @@ impl Compiler {
             InstructionSet::Portable => &[],
         };
         let mut command = Command::new(&self.program);
-        command.args(has_fast_roots().then_some("-DFAST_ROOTS"));
         command.args(&self.options).arg(self.level).args(FLAGS);
+        command.args(has_fast_roots().then_some("-DFAST_ROOTS"));
         command.args(features.iter().map(|feature| format!("-m{feature}")));
         command
     }

@@ -41,7 +41,8 @@ MATHS(f32, ps) MATHS(f64, pd)
 #else
 #define EXACT_SQRT(p, x) __builtin_ia32_sqrt##p##512_mask(x, x, -1, 4)
 #endif
-#ifdef FAST_ROOTS
+/* Tests define REFINE_ROOTS, to try the other way on any CPU. */
+#if defined FAST_ROOTS && !defined REFINE_ROOTS
 #define SQRT(T, n, p, rounds) INLINE T##v sqrt_##T(T##v x) { return EXACT_SQRT(p, x); }
 #else
 /* The instruction is slow, and keeps the divider from dividing. So an estimate is refined by Newton's
