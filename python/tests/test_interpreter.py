@@ -6,21 +6,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 
-def test_items_can_take_a_lock_in_turn():
-    @ab.kernel
-    def count(total, lock):
-        while ab.atomic.compare_exchange(lock, 0, 0, 1) != 0:
-            pass
-        ab.fence()
-        total[0] += 1
-        ab.fence()
-        ab.atomic.exchange(lock, 0, 0)
-
-    total, lock = np.zeros((2, 1), np.int32)
-    count.forall(100).options(device="interpreter")(total, lock)
-    assert total == 100
-
-
 def test_a_loaded_value_outlives_a_store_to_its_element():
     @ab.kernel
     def exchange(x, y):

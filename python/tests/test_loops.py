@@ -63,6 +63,9 @@ def test_every_item_can_take_one_lock():
     total = np.zeros(1, np.int64)
     count[10, 16](total, np.zeros(1, np.int32))
     assert total[0] == 160
+    total, lock = np.zeros((2, 1), np.int32)
+    count.forall(100).options(device="interpreter")(total, lock)
+    assert total == 100
 
 
 def test_a_load_that_a_proof_rests_on_is_made_once(opencl):

@@ -77,6 +77,14 @@ def test_functions_of_one_number_give_numpys_values_and_types(name):
         assert_same_bits(each(lambda x: function(x), x), quietly(function, x))
 
 
+@pytest.mark.parametrize("convert", [np.deg2rad, np.rad2deg])
+@pytest.mark.parametrize("dtype", [np.int32, np.float32, np.float64])
+def test_angles_convert_as_in_numpy(convert, dtype):
+    angles = np.array([0, 1, -45, 180, 7200], dtype)
+    found, expected = each(lambda x: convert(x), angles), convert(angles)
+    np.testing.assert_allclose(found, expected, rtol=2 * np.finfo(found.dtype).eps, strict=True)
+
+
 def test_clip_and_where_promote_and_keep_nan():
     x, low = pairs(FLOATS, [-1.0, 2.0, math.nan])
     assert_same_bits(each(lambda x, low: np.clip(x, low, 1.5), x, low), np.clip(x, low, 1.5))
