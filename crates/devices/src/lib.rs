@@ -15,6 +15,7 @@ pub mod interpreter;
 pub mod launch;
 pub mod opencl;
 mod private;
+mod probe;
 mod rtc;
 mod search;
 mod shared;
@@ -29,6 +30,7 @@ use anabranch_kernel::emit::Source;
 use anabranch_kernel::launch::Fault;
 
 pub use driver::discover;
+pub use search::search_python_path;
 pub use stop::interrupt_with;
 
 type Result<T = (), E = Failure> = std::result::Result<T, E>;

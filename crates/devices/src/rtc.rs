@@ -7,7 +7,6 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::path::Path;
 use std::ptr;
 
 use crate::shared::Library;
@@ -38,9 +37,8 @@ pub(crate) struct Program<'a> {
 }
 
 impl Compiler {
-    /// Loads the library whose functions start with `prefix`. A bare name is left to the loader.
-    pub fn load(path: &Path, prefix: &'static str) -> Result<Self, String> {
-        let library = Library::open(path)?;
+    /// Checks that the functions of `library` start with `prefix`.
+    pub fn new(library: Library, prefix: &'static str) -> Result<Self, String> {
         let compiler = Self { library, prefix };
         // SAFETY: the type is the header's.
         unsafe { compiler.function::<Create>("CreateProgram") }.map_err(|e| e.to_string())?;

@@ -1,7 +1,6 @@
 //! Compiles kernels for NVIDIA GPUs with NVRTC, which needs neither a GPU nor a driver.
 
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Language};
@@ -9,10 +8,20 @@ use anabranch_kernel::ir::Kernel;
 
 use crate::cache::{Cache, Key};
 use crate::driver::{Author, Compiler};
-use crate::{Artifact, Failure, Result, rtc, search};
+use crate::probe::{self, Choices};
+use crate::search::{CUDA, Search};
+use crate::{Artifact, Failure, Result, rtc};
 
-/// Names the NVRTC library, in place of the search.
-const OVERRIDE: &str = "ANABRANCH_NVRTC";
+const NVRTC: Search = Search {
+    name: "libnvrtc.so",
+    variable: "ANABRANCH_NVRTC",
+    toolkit: Some(&CUDA),
+    loader_names: &["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"],
+    // NVRTC 13.0 from pip does not look in its own folder.
+    companions: &["libnvrtc-builtins.so"],
+    advice: "run `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for a driver of CUDA \
+             12), or install the CUDA toolkit and set CUDA_PATH",
+};
 
 /// What keeps the IR's rounding.
 const OPTIONS: [&str; 5] = [
@@ -25,13 +34,19 @@ const OPTIONS: [&str; 5] = [
 
 /// Compiles `kernel` to PTX and a cubin for an `architecture` such as `sm_90`.
 pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact> {
-    if !is_architecture(architecture) {
-        return Err(Failure::not_compiled(format!(
+    let capability = capability(architecture).ok_or_else(|| {
+        Failure::not_compiled(format!(
             "{architecture:?} is not a CUDA architecture: write one such as sm_80 or sm_90a"
-        )));
-    }
+        ))
+    })?;
+    let knows_it = |nvrtc: &rtc::Compiler| match nvrtc.capabilities()?.contains(&capability) {
+        true => Ok(()),
+        false => Err(Failure::unavailable("it does not know the architecture")),
+    };
+    // If none knows it, the first one's refusal is the error.
+    let nvrtc = find_nvrtc(knows_it).or_else(|_| find_nvrtc(|_| Ok(())))?;
     let source = items::emit(kernel, Language::Cuda);
-    let program = build(&source.text, architecture, &OPTIONS)?;
+    let program = build(&nvrtc, &source.text, architecture, &OPTIONS)?;
     Ok(Artifact::new(
         source,
         program.text("PTX")?,
@@ -39,13 +54,29 @@ pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact> {
     ))
 }
 
-fn build(text: &str, architecture: &str, options: &[&str]) -> Result<rtc::Program<'static>> {
+fn build<'a>(
+    nvrtc: &'a rtc::Compiler,
+    text: &str,
+    architecture: &str,
+    options: &[&str],
+) -> Result<rtc::Program<'a>> {
     let target = format!("--gpu-architecture={architecture}");
-    (nvrtc()?.compile(text, &[&[target.as_str()], options].concat()))
+    (nvrtc.compile(text, &[&[target.as_str()], options].concat()))
         .map_err(|error| Failure::not_compiled(format!("for {architecture}, {error}")))
 }
 
+/// The first NVRTC that passes `check`.
+fn find_nvrtc(check: impl Fn(&rtc::Compiler) -> Result) -> Result<rtc::Compiler> {
+    let found = NVRTC.find(|library| {
+        let nvrtc = rtc::Compiler::new(library, "nvrtc")?;
+        check(&nvrtc).map_err(|why| why.to_string())?;
+        Ok(nvrtc)
+    });
+    found.map_err(Failure::unavailable)
+}
+
 /// Compiles for a GPU that is present.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct ForDevice {
     /// Such as 90.
     pub capability: i32,
@@ -54,6 +85,17 @@ pub(crate) struct ForDevice {
 }
 
 impl ForDevice {
+    /// The first that compiles code which this GPU and its driver accept.
+    fn nvrtc(&self) -> Result<Arc<rtc::Compiler>> {
+        static CHOSEN: Choices<ForDevice, rtc::Compiler> = Choices::new();
+        let compiles = |nvrtc: &rtc::Compiler| {
+            let architecture = self.choose(nvrtc.version()?, &nvrtc.capabilities()?)?;
+            let probe = probe::source(Language::Cuda);
+            build(nvrtc, &probe.text, &architecture, &OPTIONS).map(drop)
+        };
+        CHOSEN.get_or_choose(*self, || find_nvrtc(compiles))
+    }
+
     /// The architecture to ask an NVRTC for. A GPU that it does not know gets PTX for an older one,
     /// which the driver compiles.
     fn choose(&self, version: [i32; 2], known: &[i32]) -> Result<String> {
@@ -76,12 +118,11 @@ impl ForDevice {
 
 impl Compiler for ForDevice {
     fn check(&self) -> Result {
-        let nvrtc = nvrtc()?;
-        (self.choose(nvrtc.version()?, &nvrtc.capabilities()?)).map(drop)
+        self.nvrtc().map(drop)
     }
 
     fn image(&self, source: &Source, author: Author, cache: &Cache) -> Result<Vec<u8>> {
-        let nvrtc = nvrtc()?;
+        let nvrtc = self.nvrtc()?;
         let version = nvrtc.version()?;
         let architecture = self.choose(version, &nvrtc.capabilities()?)?;
         let options = match author {
@@ -90,7 +131,7 @@ impl Compiler for ForDevice {
         };
         let identity = format!("NVRTC {version:?} {architecture} {options:?}");
         cache.get_or_put(&Key::new([&identity, &source.text]), || {
-            build(&source.text, &architecture, options)?.bytes(output(&architecture))
+            build(&nvrtc, &source.text, &architecture, options)?.bytes(output(&architecture))
         })
     }
 }
@@ -104,48 +145,17 @@ fn output(architecture: &str) -> &'static str {
     }
 }
 
-/// `sm_`, two or three digits, and perhaps the letter of a feature set.
 pub(crate) fn is_architecture(name: &str) -> bool {
-    name.strip_prefix("sm_").is_some_and(|rest| {
-        let number = rest.strip_suffix(['a', 'f']).unwrap_or(rest);
-        (2..=3).contains(&number.len()) && number.bytes().all(|byte| byte.is_ascii_digit())
-    })
+    capability(name).is_some()
 }
 
-fn nvrtc() -> Result<&'static rtc::Compiler> {
-    static NVRTC: OnceLock<Result<rtc::Compiler, String>> = OnceLock::new();
-    let load = |path: PathBuf| rtc::Compiler::load(&path, "nvrtc").ok();
-    let loaded = NVRTC.get_or_init(|| match search::variable(OVERRIDE) {
-        Some(path) => rtc::Compiler::load(&path, "nvrtc")
-            .map_err(|why| format!("{OVERRIDE} must be the path of libnvrtc.so: {why}")),
-        None => candidates().into_iter().find_map(load).ok_or_else(|| {
-            format!(
-                "NVRTC was not found: install the CUDA toolkit and set CUDA_PATH, or run `pip \
-                 install nvidia-cuda-nvrtc` in the active virtual environment, or set {OVERRIDE} \
-                 to the path of libnvrtc.so"
-            )
-        }),
-    });
-    loaded.as_ref().map_err(Failure::unavailable)
-}
-
-/// What the user has chosen comes before what the system has.
-fn candidates() -> Vec<PathBuf> {
-    let libraries = |folder: PathBuf| search::versions(&folder, "libnvrtc.so.");
-    let toolkit = |root: PathBuf| ["lib64", "lib"].map(|lib| libraries(root.join(lib)));
-    let package = |site: PathBuf| {
-        let mut roots = search::versions(&site.join("nvidia"), "cu");
-        // Where the package put it up to CUDA 12.
-        roots.push(site.join("nvidia/cuda_nvrtc"));
-        roots
-    };
-    let named = ["CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX"].map(search::variable);
-    let packages = search::site_packages().into_iter().flat_map(package);
-    let chosen = named.into_iter().flatten().chain(packages);
-    (chosen.flat_map(toolkit).flatten())
-        .chain(["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"].map(PathBuf::from))
-        .chain(toolkit("/usr/local/cuda".into()).into_iter().flatten())
-        .collect()
+/// The number in an architecture, which is `sm_`, two or three digits, and perhaps the letter of a
+/// feature set.
+fn capability(architecture: &str) -> Option<i32> {
+    let rest = architecture.strip_prefix("sm_")?;
+    let digits = rest.strip_suffix(['a', 'f']).unwrap_or(rest);
+    let is_valid = (2..=3).contains(&digits.len()) && digits.bytes().all(|b| b.is_ascii_digit());
+    digits.parse().ok().filter(|_| is_valid)
 }
 
 #[cfg(test)]

@@ -1,12 +1,11 @@
 //! The calls and constants that `cuda.h` and `hip_runtime_api.h` share.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::path::PathBuf;
 
 use anabranch_engine::device::Rows;
 
 use crate::driver::{Compiler, Properties};
-use crate::search;
+use crate::search::Search;
 use crate::shared::Library;
 
 /// `CUresult` or `hipError_t`.
@@ -145,25 +144,15 @@ pub(super) struct Description {
 }
 
 impl Api {
-    /// Opens the library that `variable` names, or else the first of `paths` that opens. If there is
-    /// none, the error begins with `missing`.
+    /// Binds the first library of `search` that has every function.
     pub fn load(
-        variable: &str,
-        paths: impl IntoIterator<Item = PathBuf>,
+        search: &Search,
         bind: fn(&Library) -> Result<Self, String>,
-        missing: &str,
     ) -> Result<Self, String> {
         if Word::BITS != 64 {
             return Err("it needs a 64-bit program".into());
         }
-        if let Some(path) = search::variable(variable) {
-            let bound = Library::open(&path).and_then(|library| bind(&library));
-            return bound.map_err(|why| format!("{variable} cannot be used: {why}"));
-        }
-        let (library, path) = (paths.into_iter())
-            .find_map(|path| Some((Library::open(&path).ok()?, path)))
-            .ok_or_else(|| format!("{missing}, or set {variable} to its path"))?;
-        bind(&library).map_err(|why| format!("{} cannot be used: {why}", path.display()))
+        search.find(|library| bind(&library))
     }
 
     /// What `call` writes to the place that it is given.

@@ -1,7 +1,6 @@
 //! NVIDIA's driver API, where it differs from AMD's.
 
 use std::ffi::{c_char, c_int, c_uint};
-use std::path::PathBuf;
 use std::ptr;
 
 use anabranch_engine::device::{Rows, Side};
@@ -9,10 +8,18 @@ use anabranch_engine::device::{Rows, Side};
 use super::api::{Api, Description, Direction, FunctionTable, Status, Vendor, Word, calls, output};
 use crate::cuda::ForDevice;
 use crate::driver::Properties;
+use crate::search::Search;
 use crate::shared::Library;
 
-/// Names the driver's library, in place of the search.
-const OVERRIDE: &str = "ANABRANCH_CUDA";
+/// A toolkit's folders hold only a stub of it.
+const DRIVER: Search = Search {
+    name: "libcuda.so.1",
+    variable: "ANABRANCH_CUDA",
+    toolkit: None,
+    loader_names: &["libcuda.so.1"],
+    companions: &[],
+    advice: "install NVIDIA's driver",
+};
 const PCI_VENDOR: u32 = 0x10de;
 
 const MAX_BLOCK: [c_int; 3] = [2, 3, 4];
@@ -56,8 +63,7 @@ calls! { Cuda:
 }
 
 pub(super) fn load() -> Result<Api, String> {
-    let missing = "libcuda.so.1 was not found: install NVIDIA's driver";
-    Api::load(OVERRIDE, [PathBuf::from("libcuda.so.1")], bind, missing)
+    Api::load(&DRIVER, bind)
 }
 
 fn bind(library: &Library) -> Result<Api, String> {

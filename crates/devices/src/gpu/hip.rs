@@ -1,7 +1,6 @@
 //! AMD's runtime API, where it differs from NVIDIA's. ROCm 5 and later.
 
 use std::ffi::{c_char, c_int};
-use std::path::PathBuf;
 
 use anabranch_engine::device::Rows;
 
@@ -10,12 +9,18 @@ use super::api::{
 };
 use super::text;
 use crate::driver::Properties;
-use crate::hip::{ForDevice, roots};
-use crate::search;
+use crate::hip::ForDevice;
+use crate::search::{ROCM, Search};
 use crate::shared::Library;
 
-/// Names the runtime's library, in place of the search.
-const OVERRIDE: &str = "ANABRANCH_HIP";
+const RUNTIME: Search = Search {
+    name: "libamdhip64.so",
+    variable: "ANABRANCH_HIP",
+    toolkit: Some(&ROCM),
+    loader_names: &["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"],
+    companions: &[],
+    advice: "install ROCm and set ROCM_PATH",
+};
 const PCI_VENDOR: u32 = 0x1002;
 
 const HOST_TO_DEVICE: c_int = 1;
@@ -58,11 +63,7 @@ struct Hip {
 }
 
 pub(super) fn load() -> Result<Api, String> {
-    let installed = |root: PathBuf| search::versions(&root.join("lib"), "libamdhip64.so.");
-    let on_path = [7, 6, 5].map(|version| format!("libamdhip64.so.{version}").into());
-    let paths = roots().into_iter().flat_map(installed).chain(on_path);
-    let missing = "libamdhip64.so was not found: install ROCm and set ROCM_PATH";
-    Api::load(OVERRIDE, paths, bind, missing)
+    Api::load(&RUNTIME, bind)
 }
 
 fn bind(library: &Library) -> Result<Api, String> {

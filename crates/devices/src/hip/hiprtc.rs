@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::shared::Library;
 use crate::{Failure, Result, rtc, search};
@@ -27,10 +27,11 @@ pub(super) struct Hiprtc {
 }
 
 impl Hiprtc {
-    /// comgr is looked for beside `path`, and then on the loader's path.
-    pub fn load(path: &Path) -> Result<Self, String> {
-        let compiler = rtc::Compiler::load(path, "hiprtc")?;
-        let beside = search::versions(path.parent().unwrap_or(path), "libamd_comgr.so.");
+    /// comgr is looked for beside `library`, and then on the loader's path.
+    pub fn new(library: Library) -> Result<Self, String> {
+        let path = library.path.clone();
+        let compiler = rtc::Compiler::new(library, "hiprtc")?;
+        let beside = search::beside(&path, "libamd_comgr.so");
         let names = ["libamd_comgr.so.3", "libamd_comgr.so.2"].map(PathBuf::from);
         // SAFETY: the types are the header's.
         let functions = beside.into_iter().chain(names).find_map(|path| unsafe {

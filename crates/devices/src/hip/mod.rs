@@ -5,21 +5,34 @@
 mod clang;
 mod hiprtc;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::Arc;
 
+use anabranch_engine::ErrorKind;
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
 
 use crate::cache::{Cache, Key};
 use crate::driver::{self, Author};
-use crate::{Artifact, Failure, Result, search};
+use crate::probe::{self, Choices};
+use crate::search::{self, ROCM, Search};
+use crate::{Artifact, Failure, Result};
 use clang::Clang;
 use hiprtc::Hiprtc;
 
 /// Names a Clang or a hiprtc library, in place of the search.
 const OVERRIDE: &str = "ANABRANCH_HIP_COMPILER";
+
+const HIPRTC: Search = Search {
+    name: "libhiprtc.so",
+    variable: OVERRIDE,
+    toolkit: Some(&ROCM),
+    loader_names: &["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"],
+    companions: &["libhiprtc-builtins.so"],
+    advice: "install ROCm and set ROCM_PATH",
+};
 
 /// What keeps the IR's rounding.
 const OPTIONS: [&str; 5] = [
@@ -39,7 +52,9 @@ enum Compiler {
 /// or `gfx942:xnack-`. The assembly is empty if only hiprtc is installed.
 pub fn compile(kernel: &Kernel, architecture: &str) -> Result<Artifact> {
     check_architecture(architecture)?;
-    compiler()?.build(items::emit(kernel, Language::Hip), architecture, &OPTIONS)
+    static FIRST: Choices<(), Compiler> = Choices::new();
+    let compiler = FIRST.get_or_choose((), || find_compiler(|_| Ok(())))?;
+    compiler.build(items::emit(kernel, Language::Hip), architecture, &OPTIONS)
 }
 
 impl Compiler {
@@ -65,20 +80,43 @@ pub(crate) struct ForDevice {
     pub driver: String,
 }
 
+impl ForDevice {
+    /// The first that compiles for this GPU.
+    fn compiler(&self) -> Result<Arc<Compiler>> {
+        static CHOSEN: Choices<String, Compiler> = Choices::new();
+        check_architecture(&self.architecture)?;
+        let choose = || find_compiler(|compiler| self.probe(compiler));
+        CHOSEN.get_or_choose(self.architecture.clone(), choose)
+    }
+
+    /// A user's source expects HIP's own definitions, which hiprtc carries within it.
+    fn compiler_with_headers(&self) -> Result<Arc<Compiler>> {
+        static CHOSEN: Choices<String, Compiler> = Choices::new();
+        check_architecture(&self.architecture)?;
+        CHOSEN.get_or_choose(self.architecture.clone(), || {
+            find_hiprtc(|compiler| self.probe(compiler))
+                .map_err(|why| Failure::unavailable(format!("HIP source needs hiprtc, but {why}")))
+        })
+    }
+
+    fn probe(&self, compiler: &Compiler) -> Result {
+        let probe = probe::source(Language::Hip);
+        (compiler.build(probe, &self.architecture, &OPTIONS)).map(drop)
+    }
+}
+
 impl driver::Compiler for ForDevice {
     fn check(&self) -> Result {
-        check_architecture(&self.architecture)?;
-        compiler().map(drop)
+        self.compiler().map(drop)
     }
 
     fn image(&self, source: &Source, author: Author, cache: &Cache) -> Result<Vec<u8>> {
         let (architecture, driver) = (&self.architecture, &self.driver);
-        check_architecture(architecture)?;
         let (compiler, options) = match author {
-            Author::Compiler => (compiler()?, &OPTIONS[..]),
-            Author::User => (compiler_with_headers()?, &[][..]),
+            Author::Compiler => (self.compiler()?, &OPTIONS[..]),
+            Author::User => (self.compiler_with_headers()?, &[][..]),
         };
-        let name = match compiler {
+        let name = match &*compiler {
             Compiler::Clang(clang) => &clang.version,
             Compiler::Hiprtc(hiprtc) => &hiprtc.path,
         };
@@ -109,71 +147,62 @@ pub(crate) fn is_architecture(name: &str) -> bool {
         && parts.all(|feature| matches!(feature, "xnack+" | "xnack-" | "sramecc+" | "sramecc-"))
 }
 
-fn compiler() -> Result<&'static Compiler> {
-    static COMPILER: OnceLock<Result<Compiler, String>> = OnceLock::new();
-    let found = COMPILER.get_or_init(|| match search::variable(OVERRIDE) {
-        Some(path) => named(&path)
-            .map_err(|why| format!("{OVERRIDE} must name a Clang or libhiprtc.so: {why}")),
-        None => installed().ok_or_else(|| {
-            format!(
-                "no compiler for AMD GPUs was found: install ROCm and set ROCM_PATH, or install \
-                 Clang {} or later and its lld (on Debian, `apt install clang-19 lld-19`), or set \
-                 {OVERRIDE} to the path of a Clang or of libhiprtc.so",
-                clang::OLDEST
-            )
-        }),
-    });
-    found.as_ref().map_err(Failure::unavailable)
-}
-
-/// A user's source expects HIP's own definitions, which hiprtc carries within it.
-fn compiler_with_headers() -> Result<&'static Compiler> {
-    static HIPRTC: OnceLock<Option<Compiler>> = OnceLock::new();
-    if let Ok(chosen @ Compiler::Hiprtc(_)) = compiler() {
-        return Ok(chosen);
+/// The first Clang that passes `check`, or else the first hiprtc.
+fn find_compiler(check: impl Fn(&Compiler) -> Result) -> Result<Compiler> {
+    let named = search::variable(OVERRIDE);
+    let (is_named, mut refusals) = (named.is_some(), Vec::new());
+    let programs = match named {
+        Some(path) if is_library(&path) => return find_hiprtc(check).map_err(Failure::unavailable),
+        Some(path) => vec![path],
+        None => installed_clangs(),
+    };
+    for program in programs {
+        let clang = Clang::new(&program).map_err(Failure::unavailable);
+        match (clang.map(Compiler::Clang)).and_then(|clang| check(&clang).map(|()| clang)) {
+            Ok(clang) => return Ok(clang),
+            Err(why) if why.kind() == ErrorKind::Cancelled => return Err(why),
+            Err(why) => refusals.push(search::one_line(&why.to_string())),
+        }
     }
-    HIPRTC.get_or_init(installed_hiprtc).as_ref().ok_or_else(|| {
+    if is_named {
+        let message = format!("{OVERRIDE} cannot be used: {}", refusals.concat());
+        return Err(Failure::unavailable(message));
+    }
+    find_hiprtc(check).map_err(|why| {
+        refusals.push(why);
         Failure::unavailable(format!(
-            "HIP source needs hiprtc, which was not found: install ROCm and set ROCM_PATH, or set \
-             {OVERRIDE} to the path of libhiprtc.so"
+            "there is no compiler for this AMD GPU: install Clang {} or later and its lld (on \
+             Debian, `apt install clang-19 lld-19`), or hiprtc; {}",
+            clang::OLDEST,
+            refusals.join("; ")
         ))
     })
 }
 
-fn named(path: &Path) -> Result<Compiler, String> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    match name.starts_with("lib") {
-        true => Hiprtc::load(path).map(Compiler::Hiprtc),
-        false => Clang::new(path).map(Compiler::Clang),
+/// The first hiprtc that passes `check`.
+fn find_hiprtc(check: impl Fn(&Compiler) -> Result) -> Result<Compiler, String> {
+    let accept = |library| {
+        let hiprtc = Compiler::Hiprtc(Hiprtc::new(library)?);
+        check(&hiprtc).map_err(|why| why.to_string())?;
+        Ok(hiprtc)
+    };
+    match search::variable(OVERRIDE) {
+        Some(clang) if !is_library(&clang) => HIPRTC.find_installed(accept),
+        _ => HIPRTC.find(accept),
     }
 }
 
-/// Where ROCm may be. What the user has chosen comes first.
-pub(crate) fn roots() -> Vec<PathBuf> {
-    let packages = search::site_packages().into_iter();
-    (["ROCM_PATH", "CONDA_PREFIX"].into_iter())
-        .filter_map(search::variable)
-        .chain(packages.map(|site| site.join("_rocm_sdk_core")))
-        .chain(["/opt/rocm".into()])
-        .collect()
+fn is_library(path: &Path) -> bool {
+    (path.file_name()).is_some_and(|name| name.as_encoded_bytes().starts_with(b"lib"))
 }
 
-fn installed() -> Option<Compiler> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let clang = (roots().into_iter())
+/// ROCm's come before those on `PATH`. Of several links to one program, only the first is given.
+fn installed_clangs() -> Vec<PathBuf> {
+    let mut seen = HashSet::new();
+    (ROCM.roots())
         .flat_map(|root| [root.join("lib/llvm/bin"), root.join("llvm/bin")])
-        .chain(on_path)
+        .chain(search::folders_in("PATH"))
         .flat_map(|bin| [search::versions(&bin, "clang-"), vec![bin.join("clang")]].concat())
-        .filter(|path| path.is_file())
-        .find_map(|path| Clang::new(&path).ok());
-
-    clang.map(Compiler::Clang).or_else(installed_hiprtc)
-}
-
-fn installed_hiprtc() -> Option<Compiler> {
-    (roots().into_iter())
-        .flat_map(|root| search::versions(&root.join("lib"), "libhiprtc.so."))
-        .chain(["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"].map(PathBuf::from))
-        .find_map(|path| Hiprtc::load(&path).ok().map(Compiler::Hiprtc))
+        .filter(|path| path.canonicalize().is_ok_and(|file| seen.insert(file)))
+        .collect()
 }

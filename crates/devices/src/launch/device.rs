@@ -1,13 +1,13 @@
 //! Where a launch can run.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anabranch_engine::device::DeviceInfo;
 use anabranch_engine::{DeviceKind, Runtime};
 
-use crate::driver::{Driver, chosen, installed, why_unused, why_unwanted};
-use crate::{Failure, Result};
+use crate::driver::{Driver, chosen, installed, title, why_unused, why_unwanted};
+use crate::{Failure, Result, lock, warn};
 
 /// Where a launch runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,14 +84,29 @@ impl Device {
     }
 }
 
-/// The devices that `runtime` uses.
+/// The devices that `runtime` can launch on, including those that it leaves to other ranks.
 pub fn devices(runtime: &Runtime) -> Vec<Device> {
     let mut devices = vec![Device::Interpreter, Device::Checker];
     if why_unwanted(runtime, DeviceKind::Cpu).is_none() {
         devices.insert(0, Device::Cpu);
     }
-    devices.extend(chosen(runtime).map(|driver| Device::of(driver.info())));
+    let usable = chosen(runtime).filter(|driver| has_compiler(&***driver));
+    devices.extend(usable.map(|driver| Device::of(driver.info())));
     devices
+}
+
+/// Warns once of each device that has none, since a program would otherwise just be slow.
+fn has_compiler(driver: &dyn Driver) -> bool {
+    static WARNED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+    let Err(why) = driver.check_compiler() else {
+        return true;
+    };
+    let (device, mut warned) = (Device::of(driver.info()), lock(&WARNED));
+    if !warned.contains(&device) {
+        warned.push(device);
+        warn(format_args!("{} is left out: {why}", title(driver.info())));
+    }
+    false
 }
 
 impl fmt::Display for Device {
