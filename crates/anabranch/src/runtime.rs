@@ -138,6 +138,7 @@ impl RuntimeBuilder {
     /// Starts the threads.
     pub fn build(mut self) -> Result<Runtime> {
         self.0.rank = anabranch_comm::place_in_job();
+        self.0.rank_on_node = anabranch_comm::rank_on_node();
         engine::Runtime::new(self.0).map(Runtime)
     }
 }

@@ -1,6 +1,6 @@
 //! `anabranch devices`: what was found, and why a back end is absent.
 
-use anabranch_devices::driver::{Driver, installed, why_unused, why_unwanted};
+use anabranch_devices::driver::{Driver, installed, why_not_own, why_unused, why_unwanted};
 use anabranch_engine::{Config, DeviceKind, Runtime};
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
@@ -19,7 +19,12 @@ struct Survey {
 
 pub(crate) fn run(as_json: bool) -> Result {
     use DeviceKind::{Cpu, Cuda, Hip, OpenCl};
-    let (runtime, mut survey) = (Runtime::new(Config::default())?, Survey::default());
+    let config = Config {
+        rank: anabranch_comm::place_in_job(),
+        rank_on_node: anabranch_comm::rank_on_node(),
+        ..Config::default()
+    };
+    let (runtime, mut survey) = (Runtime::new(config)?, Survey::default());
     for kind in [Cpu, Cuda, Hip, OpenCl] {
         match why_unwanted(&runtime, kind) {
             Some(why) => survey.add_absent(kind, &why),
@@ -57,7 +62,8 @@ impl Survey {
             device.check_compiler().map_err(|why| why.to_string())?;
             device.start().map_err(|why| why.to_string())
         };
-        let started = why_unused(runtime, device).map_or_else(start, Err);
+        let left_alone = why_unused(runtime, device).or_else(|| why_not_own(runtime, device));
+        let started = left_alone.map_or_else(start, Err);
         let (info, memory) = (device.info(), device.properties().memory_bytes);
         let (name, driver) = (&info.name, &info.driver);
         let mut json = json!({

@@ -55,7 +55,7 @@
 //! | keep its messages apart from those of other flows | [`Turn::private_communicator`] |
 //! | notice that ranks submit different tasks | a [`Journal`], and [`Turn::compare`] every so many tasks and before each wait |
 //! | end the other ranks when a task fails | [`Communicator::fail`], before it drops any reservation, so that the cause is the task's |
-//! | share out the cores | [`place_in_job`] |
+//! | share out the cores and the GPUs | [`place_in_job`], [`rank_on_node`] |
 //!
 //! # Errors
 //!
@@ -108,4 +108,4 @@ pub use operation::{Operation, interrupt_waits_with};
 pub use pair::{Incoming, Outgoing};
 pub use plan::{Grouping, Layout};
 
-pub use world::{adopt, place_in_job, world, world_from};
+pub use world::{adopt, place_in_job, rank_on_node, world, world_from};

@@ -62,6 +62,12 @@ pub fn place_in_job() -> Option<(usize, usize)> {
     Some((launch.rank?, launch.ranks_on_node.unwrap_or(1)))
 }
 
+/// If a launcher started several ranks on this machine: this one's number among them, and how many
+/// they are. It starts nothing.
+pub fn rank_on_node() -> Option<(usize, usize)> {
+    Launch::detect()?.rank_on_node(|name| std::env::var(name).ok())
+}
+
 fn in_process() -> Option<Communicator> {
     IN_PROCESS.try_with(|world| world.get().cloned()).ok()?
 }

@@ -72,6 +72,8 @@ pub struct Config {
     pub deterministic: Option<bool>,
     /// In a job of several ranks: this one, and how many share this machine.
     pub rank: Option<(usize, usize)>,
+    /// If the launcher says: this rank's number among those of its machine, and how many they are.
+    pub rank_on_node: Option<(usize, usize)>,
 }
 
 /// A checked [`Config`] with no gaps.
@@ -88,6 +90,7 @@ pub(crate) struct Settings {
     pub(crate) device_memory: Option<usize>,
     pub(crate) deterministic: bool,
     pub(crate) rank: Option<usize>,
+    pub(crate) rank_on_node: Option<(usize, usize)>,
     /// How long a flow may stand still before that is reported.
     pub(crate) stall_warning: Option<Duration>,
 }
@@ -111,6 +114,7 @@ impl Config {
         let stall_warning = stall_warning.unwrap_or(DEFAULT_STALL_WARNING);
         Ok(Settings {
             rank,
+            rank_on_node: self.rank_on_node,
             // A thread that wakes by the clock has no place in the model checks.
             stall_warning: (!stall_warning.is_zero() && !cfg!(loom)).then_some(stall_warning),
             cache: (self.cache).or_else(|| variable("ANABRANCH_CACHE").map(Into::into)),

@@ -1,4 +1,4 @@
-//! How many threads one of a machine's ranks should start.
+//! How many threads one of a machine's ranks should start, and what else its launcher gave it.
 
 use std::collections::BTreeSet;
 
@@ -30,6 +30,17 @@ fn divide(allowed: usize, ranks: usize, ours: usize, launchers: usize) -> usize 
     (allowed / rivals.max(1)).max(1)
 }
 
+/// Whether this rank's launcher has the variable `name` with the value that it has here, so that it
+/// was not set for this rank alone.
+pub fn launcher_has_same(name: &str) -> bool {
+    let both = std::env::var(name)
+        .ok()
+        .zip(launcher_of(std::process::id()));
+    both.is_some_and(|(value, launcher)| {
+        environment(launcher).contains(format!("{name}={value}").as_bytes())
+    })
+}
+
 /// The nearest ancestor that is not part of the same rank, as a wrapper script is.
 fn launcher_of(process: u32) -> Option<u32> {
     let rank = rank_variables(process);
@@ -38,18 +49,16 @@ fn launcher_of(process: u32) -> Option<u32> {
     ancestors.find(|&ancestor| rank.is_empty() || rank_variables(ancestor) != rank)
 }
 
-/// Those that a process was started with. Another user's cannot be read, and it is no rank of ours.
 fn rank_variables(process: u32) -> BTreeSet<Vec<u8>> {
+    let mut all = environment(process);
+    all.retain(|entry| (RANK_VARIABLES.iter()).any(|name| entry.starts_with(name.as_bytes())));
+    all
+}
+
+/// What a process was started with. Another user's cannot be read, and it is no rank of ours.
+fn environment(process: u32) -> BTreeSet<Vec<u8>> {
     let all = std::fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
-    let is_of_rank = |entry: &&[u8]| {
-        RANK_VARIABLES
-            .iter()
-            .any(|name| entry.starts_with(name.as_bytes()))
-    };
-    all.split(|&byte| byte == 0)
-        .filter(is_of_rank)
-        .map(Vec::from)
-        .collect()
+    all.split(|&byte| byte == 0).map(Vec::from).collect()
 }
 
 fn status(process: u32, field: &str) -> Option<String> {

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `sync` | locks and atomics, which loom replaces in the model checks |
 //! | `stack` | how much stack a thread has left |
-//! | `cores` | how many threads to start |
+//! | `cores` | how many threads to start, and what a rank's launcher gave it |
 //! | `origin` | a task's name, and the line that submitted it |
 //! | `error` | the one error type |
 //! | `failure` | how far work on a device got before it failed |
@@ -56,6 +56,7 @@ mod trace;
 
 pub use coherence::{Attachment, Lease, LinkCosts, Loans, Residence, packed_strides};
 pub use config::{Config, DeviceKind, trace_file_of_rank};
+pub use cores::launcher_has_same;
 pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};
 pub use direct::{HostArray, with_replicas};
 pub use error::{BoxError, Error, ErrorKind, Fault};

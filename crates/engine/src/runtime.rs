@@ -81,6 +81,11 @@ impl Runtime {
         self.0.settings.devices.as_deref()
     }
 
+    /// As [`Config::rank_on_node`].
+    pub fn rank_on_node(&self) -> Option<(usize, usize)> {
+        self.0.settings.rank_on_node
+    }
+
     /// What chooses among devices.
     pub fn scheduler(&self) -> crate::policy::Scheduler {
         self.0.settings.scheduler

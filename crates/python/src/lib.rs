@@ -50,14 +50,16 @@ mod _native {
     #[pymodule_export]
     use crate::regrid::Weights;
     #[pymodule_export]
-    use crate::runtime::{configure, devices, forget_threads, shut_down};
+    use crate::runtime::{configure, devices, forget_threads, full_device_name, shut_down};
     #[pymodule_export]
     use crate::tape::Steps;
 
     #[pymodule_init]
-    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         anabranch_engine::join_threads_with(crate::runtime::join_detached);
         anabranch_devices::interrupt_with(crate::signals::was_interrupted);
+        let path = module.py().import("sys")?.getattr("path")?.try_iter()?;
+        anabranch_devices::search_python_path(path.filter_map(|entry| entry.ok()?.extract().ok()));
         Ok(())
     }
 

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use anabranch_devices::driver::first_own;
 use anabranch_devices::launch::{self, Device};
-use anabranch_engine::{Config, Runtime};
+use anabranch_engine::{Config, DeviceKind, Runtime};
 use pyo3::prelude::*;
 
 use crate::{current, errors, lock};
@@ -65,6 +66,7 @@ impl State {
             config.set(name, text)?;
         }
         config.rank = anabranch_comm::place_in_job();
+        config.rank_on_node = anabranch_comm::rank_on_node();
         Runtime::new(config)
     }
 }
@@ -112,10 +114,19 @@ pub fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
     Ok(devices.iter().map(Device::to_string).collect())
 }
 
-/// Reads such names as `cpu`, `opencl` and `cuda:1`.
-pub fn device(name: &str) -> PyResult<Device> {
-    let (kind, number) = name.split_once(':').unwrap_or((name, "0"));
-    Ok(match (kind, number.parse()) {
+/// The name that [`devices`] has for what `name` means.
+#[pyfunction]
+pub fn full_device_name(py: Python<'_>, name: &str) -> PyResult<String> {
+    device(py, name).map(|device| device.to_string())
+}
+
+/// Reads such names as `cpu`, `opencl` and `cuda:1`. A kind alone is this rank's first of that kind.
+pub fn device(py: Python<'_>, name: &str) -> PyResult<Device> {
+    let (kind, number) = match name.split_once(':') {
+        Some((kind, number)) => (kind, number.parse()),
+        None => (name, Ok(first_of_kind(py, name)?)),
+    };
+    Ok(match (kind, number) {
         ("cpu", Ok(0)) => Device::Cpu,
         ("interpreter", Ok(0)) => Device::Interpreter,
         ("checker", Ok(0)) => Device::Checker,
@@ -129,4 +140,14 @@ pub fn device(name: &str) -> PyResult<Device> {
             return Err(errors::bad_argument(message));
         }
     })
+}
+
+/// Outside a job this starts no runtime.
+fn first_of_kind(py: Python<'_>, name: &str) -> PyResult<usize> {
+    let kind = DeviceKind::DEVICES.iter().find(|it| it.to_string() == name);
+    let Some(&kind) = kind.filter(|_| anabranch_comm::rank_on_node().is_some()) else {
+        return Ok(0);
+    };
+    let runtime = shared(py)?;
+    Ok(py.detach(move || first_own(&runtime, kind)))
 }

@@ -83,7 +83,10 @@ class Device(Partial):
     def _facts(self) -> dict[str, Any]:
         kind, _, number = self._place.partition(":")
         command = [sys.executable, "-m", "anabranch", "devices", "--json"]
-        environment = os.environ | {"ANABRANCH_DEVICES": kind}
+        # Without a rank's place on its node, the command also reports other ranks' GPUs in full.
+        places = ("_LOCAL_RANK", "_LOCAL_RANKID", "_LOCALRANKID", "_LOCALID")
+        environment = {name: text for name, text in os.environ.items() if not name.endswith(places)}
+        environment["ANABRANCH_DEVICES"] = kind
         report = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
         found: list[dict[str, Any]] = json.loads(report)["devices"]
         return next(one for one in found if (one["kind"], one.get("number")) == (kind, int(number)))
@@ -132,6 +135,14 @@ def _devices() -> list[Device]:
     return [Device(number, place) for number, place in enumerate(found)]
 
 
+@cache
+def _default_device() -> Device:
+    """The first, or in a job the first that is this rank's own."""
+    first = _devices()[0]
+    own = _native.full_device_name(first._place.partition(":")[0])
+    return next((device for device in _devices() if device._place == own), first)
+
+
 class _Gpus(Sequence[Device]):
     """Looks for devices only when it is used."""
 
@@ -161,7 +172,7 @@ gpus = _Gpus()
 
 def get_current_device() -> Device:
     """The device that this thread's kernels run on."""
-    return _chosen.device or _devices()[0]
+    return _chosen.device or _default_device()
 
 
 def list_devices() -> Sequence[Device]:
@@ -185,6 +196,7 @@ def current_context(devnum: int | None = None) -> Context:
 def close() -> None:
     """Forget the devices, so that the next use follows `anabranch.configure`."""
     _devices.cache_clear()
+    _default_device.cache_clear()
     _chosen.device = None
 
 

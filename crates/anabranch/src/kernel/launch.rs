@@ -24,7 +24,8 @@ impl Runtime {
     }
 
     /// The devices in use, for [`Launch::on`]: the two interpreters, and those that
-    /// `ANABRANCH_DEVICES` allows. By default those are the CPU, and every GPU.
+    /// `ANABRANCH_DEVICES` allows. By default those are the CPU, and every GPU that has a compiler.
+    /// A rank's list includes the GPUs that it leaves to the other ranks of its node.
     pub fn devices(&self) -> Vec<Device> {
         devices(&self.0)
     }

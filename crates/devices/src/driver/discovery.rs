@@ -8,19 +8,22 @@ use anabranch_engine::{DeviceKind, Runtime};
 
 use super::Driver;
 use super::attached::Attached;
+use super::share::Share;
 use crate::{gpu, opencl};
 
 const KINDS: [DeviceKind; 3] = [DeviceKind::Cuda, DeviceKind::Hip, DeviceKind::OpenCl];
 const NO_DRIVER: &str = "the host has no driver";
 
-/// The devices that `ANABRANCH_DEVICES` allows, which may not have started: CUDA's, then HIP's, then
-/// OpenCL's. A kind that it leaves out loads no library. Dropping a device gives back the memory that
-/// its driver keeps spare.
+/// The devices that `ANABRANCH_DEVICES` allows and that are this rank's own, which may not have
+/// started: CUDA's, then HIP's, then OpenCL's. A kind that it leaves out loads no library. Dropping a
+/// device gives back the memory that its driver keeps spare.
 pub fn discover(runtime: &Runtime) -> Vec<Arc<dyn Device>> {
     let attach = |driver: &Arc<dyn Driver>| Arc::new(Attached(driver.clone())) as _;
-    chosen(runtime).map(attach).collect()
+    let own = chosen(runtime).filter(|driver| why_not_own(runtime, &***driver).is_none());
+    own.map(attach).collect()
 }
 
+/// Those that a launch may name.
 pub(crate) fn chosen(runtime: &Runtime) -> impl Iterator<Item = &'static Arc<dyn Driver>> {
     (KINDS.into_iter())
         .filter(|&kind| why_unwanted(runtime, kind).is_none())
@@ -66,6 +69,31 @@ pub fn why_unused(runtime: &Runtime, driver: &dyn Driver) -> Option<String> {
     };
     let own = KINDS[..2].iter().copied().find(has_its_cards)?;
     Some(format!("its maker's cards run through {own}; {advice}"))
+}
+
+/// Why a GPU gets only the launches that name it, if it is another rank's.
+pub fn why_not_own(runtime: &Runtime, driver: &dyn Driver) -> Option<String> {
+    runtime.rank_on_node()?;
+    let (kind, number) = (driver.info().kind, driver.info().number);
+    let is_shared_out =
+        |it: &&Arc<dyn Driver>| !it.info().is_cpu && why_unused(runtime, &***it).is_none();
+    let gpus = Vec::from_iter(installed(kind).ok()?.iter().filter(is_shared_out));
+    let gpu = gpus.iter().position(|it| it.info().number == number)?;
+    let share = Share::of(runtime, gpus.len()).filter(|share| !share.has(gpu))?;
+    Some(format!(
+        "it is left to another of this node's {} ranks, and gets only the launches that name it",
+        share.ranks
+    ))
+}
+
+/// The number of this rank's first device of a kind. Outside a job that is 0, and nothing is loaded.
+pub fn first_own(runtime: &Runtime, kind: DeviceKind) -> usize {
+    if runtime.rank_on_node().is_none() || why_unwanted(runtime, kind).is_some() {
+        return 0;
+    }
+    let is_own = |driver: &Arc<dyn Driver>| why_not_own(runtime, &**driver).is_none();
+    let drivers = installed(kind).unwrap_or_default();
+    drivers.iter().position(is_own).unwrap_or(0)
 }
 
 /// Why `runtime` leaves a whole kind alone, if it does.

@@ -9,6 +9,7 @@ mod discovery;
 mod heap;
 mod loaded;
 mod pool;
+mod share;
 
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use anabranch_kernel::emit::Source;
 use anabranch_kernel::ir::Kernel;
 
 pub(crate) use discovery::chosen;
-pub use discovery::{discover, find, installed, why_unused, why_unwanted};
+pub use discovery::{discover, find, first_own, installed, why_not_own, why_unused, why_unwanted};
 pub(crate) use heap::{Heap, HeapMemory};
 pub use loaded::Loaded;
 pub use pool::Pool;

@@ -242,7 +242,7 @@ impl CoreFlow {
     }
 
     fn prefetch(&self, py: Python<'_>, datum: &Datum, device: &str) -> PyResult<()> {
-        let device = runtime::device(device)?;
+        let device = runtime::device(py, device)?;
         (self.shared).lend(py, |flow| py.detach(|| flow.prefetch(datum.handle, device)))
     }
 

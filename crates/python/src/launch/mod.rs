@@ -167,7 +167,7 @@ impl Launch {
             given.extract().map_err(why).map_err(bad_argument)
         };
         let shared_bytes = shared_bytes.map_or(Ok(self.shared_bytes), bytes)?;
-        let device = device.map(runtime::device).transpose()?;
+        let device = device.map(|name| runtime::device(py, name)).transpose()?;
         Ok(Self {
             kernel: self.kernel.clone_ref(py),
             extent: self.extent,

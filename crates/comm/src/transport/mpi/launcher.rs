@@ -47,6 +47,18 @@ fn number_in(variable: &str) -> Option<usize> {
     env::var(variable).ok()?.trim().parse().ok()
 }
 
+/// The count for `node` in a list of Slurm's, where `2(x3),1` stands for 2, 2, 2 and 1.
+fn tasks_on(node: usize, list: &str) -> Option<usize> {
+    let mut counts = list.split(',').flat_map(|run| {
+        let (count, nodes) = run
+            .trim_end_matches(')')
+            .split_once("(x")
+            .unwrap_or((run, "1"));
+        std::iter::repeat_n(count, nodes.parse().unwrap_or(1))
+    });
+    counts.nth(node)?.parse().ok()
+}
+
 impl Launch {
     pub fn detect() -> Option<Self> {
         Self::from_variables(number_in)
@@ -77,6 +89,24 @@ impl Launch {
             ranks,
             ranks_on_node,
         })
+    }
+
+    /// This rank's number among those of its node, and how many they are, if there are several.
+    pub fn rank_on_node(self, text: impl Fn(&str) -> Option<String>) -> Option<(usize, usize)> {
+        let number = |name: &str| text(name)?.trim().parse().ok();
+        let in_step = || {
+            let ranks = tasks_on(number("SLURM_NODEID")?, &text("SLURM_STEP_TASKS_PER_NODE")?);
+            number("SLURM_LOCALID").zip(ranks)
+        };
+        let place = match self.launcher {
+            Launcher::OpenMpi => number("OMPI_COMM_WORLD_LOCAL_RANK").zip(self.ranks_on_node),
+            Launcher::Hydra => number("MPI_LOCALRANKID").zip(self.ranks_on_node),
+            Launcher::Pmi | Launcher::Other => (number("PMI_LOCAL_RANK")
+                .zip(number("PMI_LOCAL_SIZE")))
+            .or(number("PALS_LOCAL_RANKID").zip(number("PALS_LOCAL_SIZE")))
+            .or_else(in_step),
+        };
+        place.filter(|&(rank, ranks)| rank < ranks && ranks > 1)
     }
 
     /// How many ranks there are at the least.
@@ -174,5 +204,24 @@ mod tests {
         assert_eq!(hydra, Some((Launcher::Hydra, Some(16), Some(8))));
         let open_mpi = with(&[("OMPI_COMM_WORLD_SIZE", 4), ("PMIX_RANK", 0)]);
         assert_eq!(open_mpi, Some((Launcher::OpenMpi, Some(4), None)));
+    }
+
+    #[test]
+    fn each_launcher_gives_a_rank_its_place_on_the_node() {
+        let place = |more: &str| {
+            let step = "SLURM_STEP_NUM_TASKS=11 SLURM_STEP_TASKS_PER_NODE=4(x2),3 SLURM_LOCALID=2";
+            let all = format!("{step} {more}");
+            let pairs = || all.split(' ').filter_map(|pair| pair.split_once('='));
+            let text = |name: &str| Some(pairs().find(|pair| pair.0 == name)?.1.to_owned());
+            Launch::from_variables(|name| text(name)?.parse().ok())?.rank_on_node(text)
+        };
+        assert_eq!(place("SLURM_NODEID=1"), Some((2, 4)));
+        assert_eq!(place("SLURM_NODEID=2"), Some((2, 3)));
+        assert_eq!(place("SLURM_NODEID=3"), None);
+        let pals = "PALS_RANKID=7 PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=6";
+        assert_eq!(place(pals), Some((1, 6)));
+        assert_eq!(place("MPI_LOCALNRANKS=8 MPI_LOCALRANKID=5"), Some((5, 8)));
+        assert_eq!(place("MPI_LOCALNRANKS=8 MPI_LOCALRANKID=8"), None);
+        assert_eq!(place("OMPI_COMM_WORLD_SIZE=4 SLURM_NODEID=0"), None);
     }
 }
