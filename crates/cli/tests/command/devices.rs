@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use crate::{anabranch, run};
 
-fn on_stand_ins(arguments: &[&str]) -> Option<Command> {
+pub fn on_stand_ins(arguments: &[&str]) -> Option<Command> {
     let mut command = anabranch(arguments);
     command.envs(anabranch_stand_in::environment()?);
     Some(command)
 }
 
-fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
+pub fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
     let entries = list.as_array().unwrap().iter();
     entries.map(|entry| entry[key].as_str().unwrap()).collect()
 }

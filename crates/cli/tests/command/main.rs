@@ -7,6 +7,7 @@ mod devices;
 #[allow(dead_code, reason = "it also serves the library's tests")]
 #[path = "../../../anabranch/tests/ranks/launch.rs"]
 mod launch;
+mod libraries;
 mod model;
 #[allow(dead_code, reason = "it also serves the library's tests")]
 #[path = "../../../regrid/tests/regrid/support.rs"]
@@ -15,6 +16,7 @@ mod networks;
 mod outputs;
 mod ranks;
 mod regrid;
+mod shares;
 mod simulate;
 mod solve;
 mod tune;
