@@ -11,6 +11,7 @@ Programs call the classes `Codelet`, `Shard` and `Tape`. The others are here for
 
 from . import conv, linalg, regrid
 from ._codelet import Codelet
+from ._counters import counters
 from ._errors import (
     ArgumentError,
     CommArgumentError,
@@ -126,6 +127,7 @@ __all__ = [
     "complex64",
     "complex128",
     "configure",
+    "counters",
     "conv",
     "device",
     "devices",

@@ -3,6 +3,7 @@
 //! nothing here is a stable interface.
 
 pub mod bounds;
+mod counters;
 pub mod draft;
 mod element;
 pub mod memory;
@@ -11,4 +12,5 @@ mod promotion;
 pub mod strided;
 
 pub use bounds::Bounds;
+pub use counters::Counter;
 pub use element::{Class, ElementType};

@@ -1,12 +1,13 @@
 //! What a kernel is given, and what its code is specialised on.
 
 use anabranch_base::ElementType;
-use anabranch_engine::packed_strides;
+use anabranch_engine::device::Allocation;
+use anabranch_engine::{View, packed_strides};
 use anabranch_kernel::ParameterType;
 use anabranch_kernel::launch::Layout;
 use smallvec::SmallVec;
 
-/// One argument of a kernel. `M` says where an array is: `*mut u8` on the host, `&Allocation` on a
+/// One argument of a kernel. `M` says where an array is: `*mut u8` on the host, a [`Pointer`] on a
 /// device, or a type of the layer above.
 #[derive(Clone, Debug)]
 pub enum Argument<M> {
@@ -21,6 +22,22 @@ pub enum Argument<M> {
     Array(Array<M>),
 }
 
+/// An address in a device's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Pointer<'a> {
+    /// What it lies in.
+    pub allocation: &'a Allocation,
+    /// In bytes.
+    pub offset: usize,
+}
+
+impl<'a> From<&'a Allocation> for Pointer<'a> {
+    fn from(allocation: &'a Allocation) -> Self {
+        let offset = 0;
+        Self { allocation, offset }
+    }
+}
+
 /// An array that a kernel is given.
 #[derive(Clone, Debug)]
 pub struct Array<M> {
@@ -28,7 +45,7 @@ pub struct Array<M> {
     pub memory: M,
     /// What it holds.
     pub element: ElementType,
-    /// Always as on the host. The layout on a device follows from it.
+    /// As on the host, unless the memory is a [`Pointer`].
     pub layout: Layout,
     /// Whether the caller lets the kernel write it.
     pub writable: bool,
@@ -62,7 +79,7 @@ impl<M> Array<M> {
         &self.layout.shape
     }
 
-    /// The distance between neighbours along each axis on the host, in elements.
+    /// The distance between neighbours along each axis, in elements.
     #[inline]
     pub fn strides(&self) -> &[isize] {
         &self.layout.strides
@@ -73,9 +90,38 @@ impl<M> Array<M> {
         (self.shape().iter().copied()).fold(self.element.size(), usize::saturating_mul)
     }
 
-    /// Its layout in the replica that coherence makes of it. A broadcast axis is the slowest there
+    /// The same array in a device's memory. A broadcast axis keeps its stride of 0.
+    #[inline]
+    pub fn on_device<'a>(&self, view: View<'a>) -> Array<Pointer<'a>> {
+        let View {
+            allocation,
+            offset,
+            strides,
+        } = view;
+        let memory = Pointer { allocation, offset };
+        let mut array = Array::new(
+            memory,
+            self.element,
+            self.shape(),
+            self.strides(),
+            self.writable,
+        );
+        for (stride, &there) in array.layout.strides.iter_mut().zip(strides) {
+            *stride = if *stride == 0 { 0 } else { there };
+        }
+        array
+    }
+
+    /// The elements from its lowest to its highest.
+    pub(crate) fn span(&self) -> u64 {
+        let axes = self.shape().iter().zip(self.strides());
+        let reach = axes.map(|(length, stride)| length.saturating_sub(1) * stride.unsigned_abs());
+        reach.sum::<usize>() as u64 + 1
+    }
+
+    /// Its layout in a packed replica. A broadcast axis is the slowest there
     /// and keeps its stride of 0, so the replica need hold only the first slice along it.
-    pub(crate) fn layout_on_device(&self) -> Layout {
+    fn layout_on_device(&self) -> Layout {
         let mut layout = self.layout.clone();
         let packed = packed_strides(self.shape(), self.strides());
         for (stride, packed) in layout.strides.iter_mut().zip(packed) {
@@ -114,6 +160,18 @@ impl<M> Argument<M> {
         })
     }
 
+    /// The same argument, with its array in the view that `locate` gives.
+    #[inline]
+    pub fn on_device<'a>(
+        &self,
+        locate: impl FnOnce(&Array<M>) -> View<'a>,
+    ) -> Argument<Pointer<'a>> {
+        match self {
+            &Self::Number { element, bits } => Argument::Number { element, bits },
+            Self::Array(array) => Argument::Array(array.on_device(locate(array))),
+        }
+    }
+
     /// Its array, unless it is a number.
     #[inline]
     pub fn array(&self) -> Option<&Array<M>> {
@@ -136,12 +194,14 @@ impl<M> Argument<M> {
         }
     }
 
-    /// What code for the host, or else for a device, is specialised on.
+    /// What code is specialised on, for the array as it is or else `to_be_packed` on a device.
     #[inline]
-    pub fn parameter(&self, on_device: bool) -> Parameter {
+    pub fn parameter(&self, to_be_packed: bool) -> Parameter {
         match self {
             Self::Number { element, .. } => Parameter::scalar(*element),
-            Self::Array(array) if on_device => Parameter::array(array, &array.layout_on_device()),
+            Self::Array(array) if to_be_packed => {
+                Parameter::array(array, &array.layout_on_device())
+            }
             Self::Array(array) => Parameter::array(array, &array.layout),
         }
     }

@@ -100,8 +100,9 @@ impl Cache {
         (self.get(key)).map_or_else(|| make().inspect(|contents| self.put(key, contents)), Ok)
     }
 
-    /// Keeps `contents` under `key`, if the folder can be written.
+    /// Keeps what a compiler has made under `key`, if the folder can be written.
     pub fn put(&self, key: &Key, contents: &[u8]) {
+        anabranch_base::Counter::Compiles.add(1);
         if let Ok(folder) = self.folder() {
             // The next process compiles again, which is all that a failure costs.
             let _ = draft::write_entry(&folder.join(key.file_name()), |out| {

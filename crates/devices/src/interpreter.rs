@@ -11,14 +11,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use anabranch_blocks::{self as blocks, Blocks};
-use anabranch_engine::device::Allocation;
 use anabranch_engine::{ErrorKind, Stage};
 use anabranch_kernel::Type;
 use anabranch_kernel::interpret::{self, Cell, Code, Memory, Stop};
 use anabranch_kernel::ir::{self, Atomic, Kernel, Statement};
 use anabranch_kernel::launch::{Grid, Layout};
 
-use crate::argument::Argument;
+use crate::argument::{Argument, Pointer};
 use crate::{Failure, Outcome, stop};
 
 /// A kernel that is ready to be interpreted, any number of times.
@@ -151,7 +150,7 @@ impl Location for *mut u8 {
     }
 }
 
-impl Location for &Allocation {
+impl Location for Pointer<'_> {
     const IS_ON_HOST: bool = false;
 
     fn address(&self) -> *mut u8 {

@@ -1,11 +1,14 @@
-//! What the engine needs of a device: memory, and copies to, from and within it.
+//! What the engine needs of a device: memory, copies, and streams to queue work on.
 //!
-//! Every call blocks until it is done, and any thread may make any call at any time. A device keeps
-//! a queue for each of uploads, downloads and kernels, so that calls from different threads overlap.
+//! Work on one stream runs in order, and streams overlap. Any thread may make any call at any time.
+//! Copies into a device's memory share one stream, and whatever is queued or copied later follows
+//! them by itself. Any other order between streams is for the caller to ask for, with an [`Event`].
 #![allow(unsafe_code)]
 
 use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use crate::config::DeviceKind;
 use crate::failure::Failure;
@@ -59,9 +62,67 @@ pub struct Rows {
     pub to: Side,
 }
 
+/// One of a device's queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(pub usize);
+
+impl Stream {
+    /// Tasks use the streams with numbers below this.
+    pub const FOR_TASKS: usize = 4;
+    /// That of launches outside any flow.
+    pub const DIRECT: Self = Self(Self::FOR_TASKS);
+    /// That of copies into the device's memory.
+    pub const COPIES: Self = Self(Self::FOR_TASKS + 1);
+    /// That of copies to the host.
+    pub const DOWNLOADS: Self = Self(Self::FOR_TASKS + 2);
+    /// How many a device has.
+    pub const COUNT: usize = Self::FOR_TASKS + 3;
+}
+
+/// A point in a stream.
+pub trait Event: Any + Send + Sync {
+    /// Sleeps until the stream has passed it. After a failure, the device has stopped.
+    fn wait(&self) -> Result<(), Failure>;
+}
+
+/// Measures what is queued on a stream between its start and its stop.
+pub trait Timer: Send {
+    /// Leaves out whatever is queued from now on.
+    fn stop(&mut self);
+
+    /// The time that the device spent, once an event after the stop has been waited for.
+    fn read(&self) -> Option<Duration>;
+}
+
+/// Memory on a device, in which queued kernels leave their faults.
+pub trait Reports: Any + Send + Sync {
+    /// Brings to the host the reports of the kernels that are known to have ended.
+    fn fetch(&self, device: &dyn Device) -> Result<(), Failure>;
+}
+
+/// Where one task's kernels say that they have faulted, or that a guard has stopped them.
+#[derive(Clone)]
+pub struct Report {
+    /// Shared by many tasks.
+    pub table: Arc<dyn Reports>,
+    /// Its place in the table.
+    pub slot: u16,
+}
+
+/// How one task's kernels are to be queued.
+pub struct Queueing<'a> {
+    /// Where they go.
+    pub stream: Stream,
+    /// The reports of queued tasks whose results it uses. It must do nothing if one has a fault.
+    pub guards: &'a [Report],
+    /// Its own, which the first kernel that needs one puts here.
+    pub report: Option<Report>,
+}
+
 /// A processor with a memory of its own.
 ///
-/// A copy touches only its rows, and has stopped touching them when it returns, even with an error.
+/// A copy touches only its rows, and has done with those on the host when it returns, even with an
+/// error. No kernel that is queued may write the rows of a copy, or use those that it writes.
 pub trait Device: Any + Send + Sync {
     /// Known without starting it.
     fn info(&self) -> &DeviceInfo;
@@ -69,27 +130,54 @@ pub trait Device: Any + Send + Sync {
     /// Makes it ready for the other calls. Calling it again only measures what is free.
     fn start(&self) -> Result<Capacity, Failure>;
 
-    /// At least one byte, aligned for any number, with unspecified contents.
+    /// At least one byte, aligned for any number, with unspecified contents. It may be dropped while
+    /// a copy is queued, but not while a kernel is.
     fn allocate(&self, bytes: usize) -> Result<Box<Allocation>, Failure>;
 
-    /// Copies from the host.
+    /// Queues a copy from the host.
     ///
     /// # Safety
     /// The rows at `from` can be read, and lie within `to`, which is this device's.
     unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result<(), Failure>;
 
-    /// Copies to the host.
+    /// Copies to the host, and sleeps until that is done.
     ///
     /// # Safety
     /// The rows at `to` can be written and nothing else uses them. They lie within `from`, which is
     /// this device's.
     unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result<(), Failure>;
 
-    /// Copies between two different allocations.
+    /// Queues a copy between two different allocations.
     ///
     /// # Safety
     /// Both are this device's, and the rows lie within them.
     unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> Result<(), Failure>;
+
+    /// The end of `stream` as it is now. If the driver refuses, the event stands for the whole stream.
+    fn record(&self, stream: Stream) -> Arc<dyn Event>;
+
+    /// Keeps what is queued on `stream` from now on behind `event`, which is this device's.
+    fn follow(&self, stream: Stream, event: &dyn Event) -> Result<(), Failure>;
+
+    /// Starts to time `stream`. Nothing else is queued there until the timer stops.
+    fn start_timer(&self, stream: Stream) -> Option<Box<dyn Timer>>;
+
+    /// Frees the memory that it keeps for later allocations and launches.
+    fn trim(&self) {}
+
+    /// Whether the driver may keep queued work back for a batch, until a flush or an event.
+    fn keeps_work_back(&self) -> bool {
+        false
+    }
+
+    /// Starts that work.
+    fn flush(&self) {}
+
+    /// Spares this thread the calls that direct each of its own to the device, until the guard is
+    /// dropped. Meanwhile no other library may use the thread.
+    fn bind_thread(&self) -> Option<Box<dyn Any>> {
+        None
+    }
 }
 
 impl Rows {

@@ -9,10 +9,10 @@
 use std::sync::Arc;
 
 use crate::coherence::{
-    Attachment, CopyReporter, LinkCosts, Memories, Memory, Purpose, Tracked, Use,
+    Attachment, CopyReporter, LinkCosts, Memories, Memory, Purpose, Room, Tracked, Use, View,
 };
 use crate::data::{Handle, Mode, Region};
-use crate::device::{Allocation, Capacity, Device};
+use crate::device::Device;
 use crate::failure::Failure;
 use crate::runtime::Runtime;
 
@@ -25,8 +25,8 @@ pub struct HostArray {
 }
 
 /// Copies `arrays` to `device`, and calls `run` with their replicas, which are laid out by
-/// [`packed_strides`](crate::packed_strides). If `run` returns true, the written ones are copied
-/// back. An error after that may leave them partly changed.
+/// [`packed_strides`](crate::packed_strides). It waits for what it queues. If it returns true, the
+/// written ones are copied back. An error after that may leave them partly changed.
 ///
 /// # Safety
 /// Nothing else writes any of the arrays meanwhile, or uses a written one. A written one is writable,
@@ -35,7 +35,7 @@ pub unsafe fn with_replicas(
     runtime: &Runtime,
     device: Arc<dyn Device>,
     arrays: Vec<HostArray>,
-    run: impl FnOnce(&[&Allocation]) -> bool,
+    run: impl FnOnce(&[View<'_>]) -> bool,
 ) -> Result<(), Failure> {
     let (memories, memory) = match shared_memory(runtime, &*device, &arrays) {
         Some((memories, memory)) => (memories.clone(), memory),
@@ -53,18 +53,15 @@ pub unsafe fn with_replicas(
         array: Tracked::new(memories.clone(), Arc::new(region)),
     };
     let uses: Vec<_> = (0..).zip(arrays).map(track).collect();
-    let reporter = |purpose| CopyReporter {
-        purpose,
-        report: &|_| (),
-    };
+    let reporter = CopyReporter::silent;
 
-    let lease = memories.reserve(memory, &uses, &[], reporter(Purpose::Fetch))?;
+    let lease = memories.reserve(memory, &uses, &Room::default(), reporter(Purpose::Fetch))?;
     lease.fetch(None)?;
     let replica = |used: &Use| lease.array(used.handle).expect("it is reserved");
     if !run(&uses.iter().map(replica).collect::<Vec<_>>()) {
         return Ok(());
     }
-    lease.commit();
+    memories.commit(&uses, lease.promise());
 
     let mut written = uses.iter().filter(|used| used.mode == Mode::Update);
     written.try_for_each(|used| used.fetch_to_host(reporter(Purpose::WriteBack)))
@@ -83,7 +80,8 @@ fn shared_memory<'r>(
     let sizes = arrays.iter().map(|HostArray { region, .. }| {
         (region.shape().iter().copied()).fold(region.element_bytes(), usize::saturating_mul)
     });
-    let fits = devices.memories.check_fit(memory, sizes).is_ok();
+    let fits = devices.memories.memory(memory).has_started()
+        && devices.memories.check_fit(memory, sizes).is_ok();
     fits.then_some((&devices.memories, memory))
 }
 
@@ -91,14 +89,11 @@ fn shared_memory<'r>(
 fn private_memory(device: Arc<dyn Device>) -> Arc<Memories> {
     let attachment = Attachment {
         device,
+        is_own: true,
         upload: Arc::new(Unmeasured),
         download: Arc::new(Unmeasured),
     };
-    let capacity = Capacity {
-        free: usize::MAX,
-        largest: usize::MAX,
-    };
-    Arc::new(Memories::new(vec![Memory::new(attachment, capacity)]))
+    Arc::new(Memories::new(vec![Memory::unlimited(attachment)]))
 }
 
 /// No policy looks at a private ledger, so its copies are not timed.
@@ -110,4 +105,8 @@ impl LinkCosts for Unmeasured {
     }
 
     fn record(&self, _: usize, _: f64) {}
+
+    fn learns(&self) -> bool {
+        false
+    }
 }

@@ -24,6 +24,8 @@ pub enum Stage {
     NotStarted,
     /// As `NotStarted`, for lack of memory.
     OutOfMemory,
+    /// It cannot be queued until the tasks before it have ended. No array was changed.
+    TooEarly,
     /// The device failed, and written arrays may be partly changed.
     Interrupted,
     /// An item failed a check, or the checking interpreter found a hazard.
@@ -69,6 +71,12 @@ impl Failure {
     /// No device can run this launch.
     pub fn invalid_launch(why: impl Display) -> Self {
         Self::new(ErrorKind::InvalidLaunch, Stage::Invalid, why)
+    }
+
+    /// It has to wait for queued tasks, and is then tried again.
+    pub fn too_early() -> Self {
+        let why = "its predecessors have not ended";
+        Self::new(ErrorKind::Unavailable, Stage::TooEarly, why)
     }
 
     /// A call to a driver failed after the kernel had started.
@@ -123,6 +131,11 @@ impl Failure {
     /// The same failure at another stage.
     pub(crate) fn at(self, stage: Stage) -> Self {
         Self { stage, ..self }
+    }
+
+    /// Whether the work would fail anywhere.
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self.stage, Stage::Invalid | Stage::Faulted)
     }
 
     /// Whether this work will never run on this device, although the device is sound.

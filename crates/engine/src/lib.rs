@@ -54,7 +54,9 @@ mod sync;
 mod task;
 mod trace;
 
-pub use coherence::{Attachment, Lease, LinkCosts, Loans, Residence, packed_strides};
+pub use coherence::{
+    Attachment, Lease, LinkCosts, Loans, Residence, Room, View, collect, packed_strides,
+};
 pub use config::{Config, DeviceKind, trace_file_of_rank};
 pub use cores::launcher_has_same;
 pub use data::{Access, Bounds, ElementType, Handle, Mode, Region, Storage};

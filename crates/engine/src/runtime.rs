@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use crate::coherence::Attachment;
@@ -22,6 +23,7 @@ pub(crate) struct Shared {
     pub(crate) pool: Arc<WorkerPool>,
     pub(crate) recorder: Option<Recorder>,
     pub(crate) devices: OnceLock<Arc<DeviceSet>>,
+    spared: AtomicUsize,
     extension: OnceLock<Box<dyn Any + Send + Sync>>,
     workers: Vec<thread::JoinHandle<()>>,
     /// The one that has the threads.
@@ -47,6 +49,7 @@ impl Runtime {
             recorder: recorder.transpose()?,
             pool: Arc::new(WorkerPool::new(settings.threads, settings.stall_warning)),
             devices: OnceLock::new(),
+            spared: AtomicUsize::new(0),
             extension: OnceLock::new(),
             workers: Vec::new(),
             process: std::process::id(),
@@ -106,14 +109,24 @@ impl Runtime {
         self.0.settings.deterministic
     }
 
-    /// The devices. The first call starts those that `find` gives.
+    /// The devices. The first call takes those that `find` gives.
     pub fn device_set(&self, find: impl FnOnce() -> Vec<Attachment>) -> &DeviceSet {
         (self.0.devices).get_or_init(|| {
-            let device_set = DeviceSet::start(&self.0.settings, find());
+            let device_set = DeviceSet::new(&self.0.settings, find());
             let devices = device_set.devices().map(|(_, device)| device);
             (self.0.recorder.as_ref()).inspect(|recorder| recorder.set_devices(devices));
             Arc::new(device_set)
         })
+    }
+
+    /// Whether a launch that `is_small` should stay on the host without asking what devices there
+    /// are. Loading their drivers takes longer than a short program does.
+    pub fn spares_devices(&self, is_small: impl FnOnce() -> bool) -> bool {
+        const MOST_SPARED: usize = 1000;
+        self.0.devices.get().is_none()
+            && self.device_kinds().is_none()
+            && is_small()
+            && self.0.spared.fetch_add(1, Relaxed) < MOST_SPARED
     }
 
     /// What the layer above keeps for as long as the runtime lasts. It has one type, and must not

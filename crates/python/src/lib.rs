@@ -29,6 +29,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[pymodule(gil_used = true)]
 mod _native {
+    use anabranch_base::Counter;
     use pyo3::prelude::*;
 
     #[pymodule_export]
@@ -65,6 +66,12 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// The process's totals, by name.
+    #[pyfunction]
+    fn counters() -> [(&'static str, u64); Counter::ALL.len()] {
+        Counter::ALL.map(|(counter, name)| (name, counter.total()))
+    }
 
     /// For an array that is being freed.
     #[pyfunction]

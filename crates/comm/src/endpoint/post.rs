@@ -178,6 +178,7 @@ impl Post {
     ) -> Result {
         #[cfg(test)]
         self.sent.push(message.len());
+        anabranch_base::Counter::BytesSent.add(message.len());
         let letter = self.limits.letter;
         if message.len() <= self.limits.inline {
             let mut rest = message;

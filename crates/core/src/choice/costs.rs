@@ -47,10 +47,11 @@ pub(super) fn device_key(device: Option<&DeviceInfo>) -> String {
     }
 }
 
-pub(super) fn attach(device: Arc<dyn Device>, store: &Store) -> Attachment {
+pub(super) fn attach(device: Arc<dyn Device>, is_own: bool, store: &Store) -> Attachment {
     let (here, there) = (device_key(None), device_key(Some(device.info())));
     Attachment {
         device,
+        is_own,
         upload: Arc::new(LearnedLink(store.link(&here, &there))),
         download: Arc::new(LearnedLink(store.link(&there, &here))),
     }

@@ -39,15 +39,14 @@ impl Kinds {
         self.0 >> kind as u8 & 1 == 1
     }
 
-    /// The memories of these kinds. Asking for a device starts the runtime's devices.
+    /// This rank's memories of these kinds. Asking for a device has the runtime look for them.
     pub(crate) fn places(self, runtime: &Runtime) -> Places {
         let host = u64::from(self.has(DeviceKind::Cpu));
         if self.0 & !Self::CPU.0 == 0 {
             return Places(host);
         }
-        let devices = device_set(runtime)
-            .devices()
-            .filter(|(_, d)| self.has(d.kind));
+        let all = device_set(runtime);
+        let devices = (all.devices()).filter(|&(memory, d)| self.has(d.kind) && all.is_own(memory));
         Places(devices.fold(host, |set, (memory, _)| set | 1 << memory))
     }
 }
@@ -72,10 +71,6 @@ impl Places {
         }
         let found = (device_set(runtime).devices()).find(|(_, info)| Device::of(info) == device);
         found.map_or(Self::NONE, |(memory, _)| Self(1 << memory))
-    }
-
-    pub(crate) fn and(self, other: Self) -> Self {
-        Self(self.0 & other.0)
     }
 
     pub(crate) fn devices(self) -> Self {
@@ -106,7 +101,7 @@ pub(crate) fn kind_of(memory: usize, runtime: &Runtime) -> DeviceKind {
 
 pub(crate) fn device_set(runtime: &Runtime) -> &DeviceSet {
     runtime.device_set(|| {
-        let attach = |device| costs::attach(device, &Catalog::of(runtime).store);
+        let attach = |(device, is_own)| costs::attach(device, is_own, &Catalog::of(runtime).store);
         let found = anabranch_devices::discover(runtime);
         found.into_iter().map(attach).collect()
     })

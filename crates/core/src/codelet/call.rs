@@ -4,12 +4,11 @@
 #![allow(unsafe_code)]
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use anabranch_devices::launch::Device;
-use anabranch_engine::device::DeviceInfo;
+use anabranch_engine::device::{self, DeviceInfo, Queueing, Report};
 use anabranch_engine::place::{Candidates, Work};
-use anabranch_engine::{Failure, Fault, Lease, Name, Running, TaskId, Team};
+use anabranch_engine::{Failure, Fault, Lease, Name, Room, Running, TaskId, Team};
 use smallvec::SmallVec;
 
 use super::{Call, Codelet, Variant};
@@ -18,12 +17,17 @@ use crate::launch::BoundLaunch;
 use crate::{Flow, Footprint, Options};
 
 /// How to run one variant.
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a box would cost every launch an allocation"
+)]
 enum Run {
     /// The position of a variant that is the front end's function.
     Function(usize),
     Kernel(BoundLaunch),
 }
 
+#[allow(clippy::large_enum_variant, reason = "it is never stored")]
 enum Decision {
     /// The engine will refuse the task for a handle.
     Invalid,
@@ -224,17 +228,43 @@ impl<F: FnOnce(usize, &mut Team<'_>) -> Result<(), Fault> + Send> Work for OpenC
         }
     }
 
-    fn temporaries(&self, variant: usize) -> Vec<usize> {
+    fn room(&self, variant: usize) -> Room {
         match &self.runs[variant] {
-            Run::Function(_) => Vec::new(),
-            Run::Kernel(launch) => launch.temporaries(variant),
+            Run::Function(_) => Room::default(),
+            Run::Kernel(launch) => launch.room(variant),
         }
     }
 
-    fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
-        match &mut self.runs[variant] {
-            Run::Function(_) => unreachable!("a function is offered only to the host"),
-            Run::Kernel(launch) => launch.run_on_device(variant, lease),
+    fn queue(
+        &mut self,
+        variant: usize,
+        lease: &Lease<'_>,
+        to: &mut Queueing<'_>,
+    ) -> Result<(), Failure> {
+        self.runs[variant].on_device().queue(variant, lease, to)
+    }
+
+    fn end_on_device(
+        &mut self,
+        variant: usize,
+        device: &dyn device::Device,
+        report: Option<&Report>,
+    ) -> Result<(), Failure> {
+        self.runs[variant]
+            .on_device()
+            .end_on_device(variant, device, report)
+    }
+
+    fn abandon(&mut self, variant: usize) {
+        self.runs[variant].on_device().abandon(variant);
+    }
+}
+
+impl Run {
+    fn on_device(&mut self) -> &mut BoundLaunch {
+        match self {
+            Self::Function(_) => unreachable!("a function is offered only to the host"),
+            Self::Kernel(launch) => launch,
         }
     }
 }

@@ -7,20 +7,23 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anabranch_base::ElementType;
-use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel, Replaced};
-use anabranch_engine::device::DeviceInfo;
+use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel, Queued, Replaced};
+use anabranch_engine::device::{self, Allocation, DeviceInfo, Queueing, Report};
 use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{
-    Access, ErrorKind, Failure, Fault, Handle, Lease, Mode, Running, Runtime, TaskId,
+    Access, ErrorKind, Failure, Fault, Handle, Lease, Mode, Region, Room, Running, Runtime, TaskId,
+    View, collect,
 };
 use smallvec::SmallVec;
 
 use super::{Argument, Launch};
 use crate::array::{RegionPtr, row_major};
 use crate::{Catalog, Flow, Options, Partial, Private};
+
+const SMALL_ITEMS: u64 = 4096;
+const SMALL_BYTES: usize = 256 << 10;
 
 type PerArgument<T> = SmallVec<[T; 6]>;
 
@@ -34,6 +37,9 @@ pub(crate) struct BoundLaunch {
     /// How it runs if it is not sent to a device, and on how many threads.
     on_host: Device,
     threads: usize,
+    queued: Queued,
+    /// While it is queued: its partial results, on the device and on the host.
+    results: Vec<(Arc<Allocation>, Arc<Region>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -135,6 +141,8 @@ impl Flow {
             runtime: self.engine.runtime(),
             on_host,
             threads: self.threads_for(options),
+            queued: Queued::default(),
+            results: Vec::new(),
         };
         if !operators.is_empty() {
             bound.use_slots(&operators).map_err(Failure::of_task)?;
@@ -219,6 +227,14 @@ impl BoundLaunch {
         (self.kernel.identify(self.extent, &self.arguments)).map_err(Failure::of_task)
     }
 
+    /// Whether it has too few items and bytes for a device to be of much use.
+    pub(crate) fn is_small(&self) -> bool {
+        let sizes = self.extent.words().into_iter().map(|size| size.max(1));
+        let arrays = self.arguments.iter().filter_map(devices::Argument::array);
+        sizes.fold(1, u64::saturating_mul) <= SMALL_ITEMS
+            && arrays.map(Array::bytes).fold(0, usize::saturating_add) <= SMALL_BYTES
+    }
+
     pub(crate) fn suits_its_arrays(&self) -> bool {
         self.kernel.suits(&self.arguments)
     }
@@ -262,35 +278,45 @@ impl BoundLaunch {
     }
 
     /// Partial results start on the host with their identity, and end there.
-    fn run_leased(&mut self, lease: &Lease<'_>) -> Result<Duration, Failure> {
-        let mut results = PerArgument::new();
+    fn queue_leased(
+        &mut self,
+        lease: &Lease<'_>,
+        queueing: &mut Queueing<'_>,
+    ) -> Result<(), Failure> {
         let arrays = Self::private_arrays(&self.arguments);
         for (index, (private, array)) in self.privates.iter_mut().zip(arrays).enumerate() {
             if let Private::Partial(_) = private {
-                let first = private.open()?.address()?;
+                let on_host = private.open()?;
                 // SAFETY: both it and its temporary have these bytes.
-                unsafe { lease.fill(index, first, array.bytes()) }?;
-                results.push((index, first, array.bytes()));
+                unsafe { lease.fill(index, on_host.address()?, array.bytes()) }?;
+                self.results.push((lease.temporary(index).clone(), on_host));
             }
         }
         let locate = |array: &Array<Memory>| match array.memory {
-            Memory::Flow(handle, _) => lease.array(handle).ok_or(()),
-            Memory::Private(index) => Ok(lease.temporary(index)),
+            Memory::Flow(handle, _) => lease.array(handle).expect("all are declared"),
+            Memory::Private(index) => View {
+                allocation: &**lease.temporary(index),
+                offset: 0,
+                strides: &[],
+            },
         };
-        let arguments = self
-            .arguments
-            .iter()
-            .map(|argument| argument.try_map(locate));
-        let arguments =
-            (arguments.collect::<Result<PerArgument<_>, _>>()).expect("all are declared");
+        let mut arguments = PerArgument::new();
+        arguments.extend(self.arguments.iter().map(|one| one.on_device(locate)));
         let (kernel, device) = (&self.kernel, Device::of(lease.device().info()));
-        // SAFETY: the lease holds the arrays on this device; see the module's rules.
-        let time = unsafe { kernel.run_on_device(&self.runtime, device, self.extent, &arguments) }?;
-        for (index, first, bytes) in results {
-            // SAFETY: as for `fill`.
-            unsafe { lease.collect(index, first, bytes) }.map_err(Failure::interrupted)?;
+        // SAFETY: the task has the arrays on this device until it has ended; see the module's rules.
+        self.queued =
+            unsafe { kernel.queue(&self.runtime, device, self.extent, &arguments, queueing) }?;
+        Ok(())
+    }
+
+    /// Makes it as if no device had begun its partial results.
+    fn discard_partials(&mut self) {
+        self.results.clear();
+        for private in &mut self.privates {
+            if let Private::Partial(partial) = private {
+                partial.discard();
+            }
         }
-        Ok(time)
     }
 }
 
@@ -325,17 +351,35 @@ impl Work for BoundLaunch {
         unsafe { kernel.run_as_task(runtime, device, extent, &arguments, running, threads) }
     }
 
-    fn temporaries(&self, _: usize) -> Vec<usize> {
-        Vec::from_iter(Self::private_arrays(&self.arguments).map(Array::bytes))
+    fn room(&self, _: usize) -> Room {
+        Room {
+            temporaries: Self::private_arrays(&self.arguments)
+                .map(Array::bytes)
+                .collect(),
+            is_packed: self.kernel.is_source(),
+        }
     }
 
-    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
-        self.run_leased(lease).inspect_err(|_| {
-            for private in &mut self.privates {
-                if let Private::Partial(partial) = private {
-                    partial.discard();
-                }
-            }
-        })
+    fn queue(&mut self, _: usize, lease: &Lease<'_>, to: &mut Queueing<'_>) -> Result<(), Failure> {
+        self.queue_leased(lease, to)
+    }
+
+    fn end_on_device(
+        &mut self,
+        _: usize,
+        device: &dyn device::Device,
+        report: Option<&Report>,
+    ) -> Result<(), Failure> {
+        self.queued.outcome(report, &self.arguments)?;
+        for (there, here) in self.results.drain(..) {
+            let bytes = here.shape().iter().product::<usize>() * here.element().size();
+            // SAFETY: both have these bytes, and only this task has either.
+            unsafe { collect(device, &*there, here.address()?, bytes) }?;
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self, _: usize) {
+        self.discard_partials();
     }
 }

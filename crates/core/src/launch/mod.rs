@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anabranch_base::ElementType;
 use anabranch_devices::launch::{Device, Extent, Kernel};
-use anabranch_engine::{Access, Fault, Handle, Name, Runtime, TaskId};
+use anabranch_engine::{Access, DeviceKind, Fault, Handle, Name, Runtime, TaskId};
 
 pub(crate) use bound::BoundLaunch;
 
@@ -79,7 +79,14 @@ impl Flow {
         };
         self.keep_values_for(&mut bound);
         let runtime = self.engine.runtime();
-        let places = match places(&options, device, &runtime) {
+        let is_spared = device.is_none()
+            && options.kinds.has(DeviceKind::Cpu)
+            && runtime.spares_devices(|| bound.is_small());
+        let places = match places(
+            &options,
+            device.or(is_spared.then_some(Device::Cpu)),
+            &runtime,
+        ) {
             Ok(places) => places,
             Err(fault) => return self.refuse(options, fault),
         };
@@ -170,7 +177,8 @@ fn places(options: &Options, device: Option<Device>, runtime: &Runtime) -> Resul
     let places = match device.map(|device| Places::of(device, runtime)) {
         Some(Places::NONE) => return Ok(Places::NONE),
         Some(Places::HOST) => kinds.and(Kinds::CPU).places(runtime),
-        Some(chosen) => kinds.places(runtime).and(chosen),
+        Some(chosen) if device.is_some_and(|named| kinds.has(named.kind())) => chosen,
+        Some(_) => Places::NONE,
         None => kinds.places(runtime),
     };
     match places.devices() {

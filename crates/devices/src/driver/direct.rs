@@ -1,8 +1,7 @@
 //! Runs a compiled kernel on the host's arrays, which the engine's coherence copies to the device
 //! and back. This only passes its caller's promises on.
 
-use anabranch_engine::device::Allocation;
-use anabranch_engine::{HostArray, Region, Runtime, with_replicas};
+use anabranch_engine::{HostArray, Region, Runtime, View, with_replicas};
 use anabranch_kernel::ir::{ArrayId, Space};
 use anabranch_kernel::launch::Grid;
 
@@ -29,19 +28,17 @@ impl Loaded {
             .filter_map(|(position, a)| Some(unsafe { self.host_array(position, a.array()?) }))
             .collect::<Result<_, _>>()?;
         let mut outcome = None;
-        let run = |replicas: &[&Allocation]| {
+        let run = |replicas: &[View<'_>]| {
             let mut replicas = replicas.iter().copied();
-            let mut locate = |_: &_| replicas.next().ok_or(());
-            let located: Result<Vec<_>, _> =
-                arguments.iter().map(|a| a.try_map(&mut locate)).collect();
-            let located = located.expect("each has a replica");
+            let mut locate = |_: &_| replicas.next().expect("each has a replica");
+            let located = Vec::from_iter(arguments.iter().map(|a| a.on_device(&mut locate)));
             // SAFETY: the replicas are this call's own, and were made from these arguments.
             let ended = unsafe { self.run(grid, &located) };
             matches!(outcome.insert(ended), Ok(Ok(_)))
         };
         // SAFETY: the caller promises the same.
         match unsafe { with_replicas(runtime, self.driver.clone(), arrays, run) } {
-            Ok(()) => Ok(outcome.expect("it has run")?.map(drop)),
+            Ok(()) => outcome.expect("it has run"),
             Err(error) if outcome.is_some() => Err(Failure::interrupted(error)),
             Err(error) => Err(error),
         }

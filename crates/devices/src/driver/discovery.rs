@@ -7,20 +7,18 @@ use anabranch_engine::device::Device;
 use anabranch_engine::{DeviceKind, Runtime};
 
 use super::Driver;
-use super::attached::Attached;
 use super::share::Share;
 use crate::{gpu, opencl};
 
 const KINDS: [DeviceKind; 3] = [DeviceKind::Cuda, DeviceKind::Hip, DeviceKind::OpenCl];
 const NO_DRIVER: &str = "the host has no driver";
 
-/// The devices that `ANABRANCH_DEVICES` allows and that are this rank's own, which may not have
-/// started: CUDA's, then HIP's, then OpenCL's. A kind that it leaves out loads no library. Dropping a
-/// device gives back the memory that its driver keeps spare.
-pub fn discover(runtime: &Runtime) -> Vec<Arc<dyn Device>> {
-    let attach = |driver: &Arc<dyn Driver>| Arc::new(Attached(driver.clone())) as _;
-    let own = chosen(runtime).filter(|driver| why_not_own(runtime, &***driver).is_none());
-    own.map(attach).collect()
+/// The devices that `ANABRANCH_DEVICES` allows, which may not have started: CUDA's, then HIP's, then
+/// OpenCL's. With each comes whether it is this rank's own. A kind that is left out loads no library.
+pub fn discover(runtime: &Runtime) -> Vec<(Arc<dyn Device>, bool)> {
+    let is_own = |driver: &dyn Driver| why_not_own(runtime, driver).is_none();
+    let found = chosen(runtime).map(|driver| (driver.clone() as _, is_own(&**driver)));
+    found.collect()
 }
 
 /// Those that a launch may name.

@@ -1,24 +1,33 @@
-//! Runs a compiled kernel on a device.
+//! Queues a compiled kernel on a device.
 //!
 //! # Ownership
 //!
-//! The caller lends the arrays until the launch returns. Each launch has a report to itself, and
-//! gives it back to the device only if it is known to be still clear.
+//! The caller lends the arrays, and keeps the kernel and its report, until the launch has ended.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anabranch_base::ElementType;
-use anabranch_engine::device::{Allocation, Rows};
+use anabranch_engine::device::{Queueing, Stream};
+use anabranch_engine::{DeviceKind, Stage};
 use anabranch_kernel::emit::Source;
-use anabranch_kernel::emit::items::{self, Report, Slot};
+use anabranch_kernel::emit::items::{self, Language, Report, Slot};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Grid;
+use smallvec::SmallVec;
 
-use super::{Author, CArgument, Driver, Entry, KernelCommand};
-use crate::argument::{Argument, Array};
+use super::{Author, CArgument, Driver, Entry, KernelCommand, reports};
+use crate::argument::{Argument, Pointer};
 use crate::cache::Cache;
 use crate::{Failure, Outcome, Result};
+
+/// The language of a kind of device.
+pub(crate) fn language_of(kind: DeviceKind) -> Language {
+    match kind {
+        DeviceKind::Cuda => Language::Cuda,
+        DeviceKind::Hip => Language::Hip,
+        _ => Language::OpenCl,
+    }
+}
 
 /// A kernel that is ready to run on one device, from any number of threads.
 pub struct Loaded {
@@ -28,6 +37,7 @@ pub struct Loaded {
     entry: Box<dyn Entry>,
     /// What the function that was generated from the IR takes.
     slots: Vec<Slot>,
+    can_fault: bool,
 }
 
 impl Loaded {
@@ -37,7 +47,8 @@ impl Loaded {
             entry: driver.load(&driver.translate(kernel)?, Author::Compiler, cache)?,
             driver: driver.clone(),
             ir: Some(kernel.clone()),
-            slots: items::slots(kernel),
+            slots: items::slots(kernel, language_of(driver.info().kind)),
+            can_fault: items::can_fault(kernel),
         })
     }
 
@@ -52,24 +63,58 @@ impl Loaded {
             driver: driver.clone(),
             ir: None,
             slots: Vec::new(),
+            can_fault: false,
         })
     }
 
-    /// Runs `grid` to its end, and gives the time that the device spent on it.
+    pub(crate) fn can_fault(&self) -> bool {
+        self.can_fault
+    }
+
+    /// Runs `grid` to its end.
     ///
     /// # Safety
     ///
-    /// `grid` and `arguments` fit the kernel's signature, with the layouts that they have on a
-    /// device. Each allocation is this device's, and holds its array as coherence packs it. Nothing
-    /// else writes any of them meanwhile, or uses a written one.
-    pub unsafe fn run(
+    /// As for [`Self::queue`], until this returns.
+    pub unsafe fn run(&self, grid: &Grid, arguments: &[Argument<Pointer<'_>>]) -> Outcome {
+        let mut queueing = Queueing {
+            stream: Stream::DIRECT,
+            guards: &[],
+            report: None,
+        };
+        // SAFETY: the caller promises the same, and we wait for whatever was queued.
+        let queued = match unsafe { self.queue(grid, arguments, &mut queueing) } {
+            Err(failure) if failure.stage() != Stage::Interrupted => {
+                return Err(failure);
+            }
+            queued => queued,
+        };
+        let report = queueing.report.as_ref();
+        let fetch = |()| report.map_or(Ok(()), |report| report.table.fetch(&*self.driver));
+        let ended = self.driver.record(Stream::DIRECT).wait().and_then(fetch);
+        queued.and(ended.map_err(Failure::interrupted))?;
+        Ok(report.and_then(reports::fault_in).map_or(Ok(()), Err))
+    }
+
+    /// Queues `grid`. After a failure nothing has been, unless its stage is `Interrupted`.
+    ///
+    /// # Safety
+    ///
+    /// `grid` and `arguments` fit the kernel's signature, and each array is on this device. Until the
+    /// launch has ended they and the kernel last, and only work that is ordered with it writes any of
+    /// them, or uses a written one.
+    pub unsafe fn queue(
         &self,
         grid: &Grid,
-        arguments: &[Argument<&Allocation>],
-    ) -> Outcome<Duration> {
+        arguments: &[Argument<Pointer<'_>>],
+        queueing: &mut Queueing<'_>,
+    ) -> Result {
         if let Some(kernel) = &self.ir {
             // SAFETY: the caller promises the same.
-            return unsafe { self.run_generated(kernel, grid, arguments) };
+            return unsafe { self.queue_generated(kernel, grid, arguments, queueing) };
+        } else if !queueing.guards.is_empty() {
+            // Nothing could keep it from using what a kernel that has faulted left behind.
+            return Err(Failure::too_early());
         }
         let &Grid::Groups { groups, size, .. } = grid else {
             unreachable!("a user's source is launched by groups");
@@ -81,71 +126,71 @@ impl Loaded {
         let command = KernelCommand {
             groups,
             size,
-            arguments: &values.collect::<Vec<_>>(),
-            report: None,
+            arguments: &values.collect::<SmallVec<[_; 16]>>(),
         };
-        command.check_limits(&*self.driver, &*self.entry)?;
         // SAFETY: the source's author vouches for what it does with its arguments.
-        unsafe { self.entry.run(&command) }
+        unsafe { self.start(queueing.stream, &command) }
     }
 
     /// # Safety
     ///
-    /// As for [`Self::run`].
-    unsafe fn run_generated(
+    /// As for [`Self::queue`].
+    unsafe fn queue_generated(
         &self,
         kernel: &Kernel,
         grid: &Grid,
-        arguments: &[Argument<&Allocation>],
-    ) -> Outcome<Duration> {
-        let layouts = arguments
-            .iter()
-            .map(|a| a.array().map(Array::layout_on_device));
-        let layouts: Vec<_> = layouts.collect();
-        let layout = |position: usize| layouts[position].as_ref().expect("it is an array");
+        arguments: &[Argument<Pointer<'_>>],
+        queueing: &mut Queueing<'_>,
+    ) -> Result {
+        let (driver, guards) = (&*self.driver, queueing.guards);
+        if queueing.report.is_none() && (self.can_fault || !guards.is_empty()) {
+            queueing.report = Some(driver.reports().slot(driver, guards)?);
+        }
+        let report = queueing.report.as_ref();
+        let guards = Report::guards(report.into_iter().chain(guards).map(|report| report.slot));
+        let array = |position: usize| arguments[position].expect_array();
         let word = |word: u64| CArgument::number(ElementType::U64, [word, 0]);
-        let [width, height, _] = self.driver.properties().group_shape;
+        let [width, height, _] = driver.properties().group_shape;
         let most_threads = self.entry.group_size().min(width).min(height);
-        let report = self.driver.reports().take(|| self.new_report())?;
-        let mut time: Option<Duration> = None;
-        for dispatch in items::dispatches(kernel, grid, most_threads) {
+        let mut values = SmallVec::<[_; 64]>::new();
+        for (earlier, dispatch) in items::dispatches(kernel, grid, most_threads).enumerate() {
             let words = dispatch.words();
-            let values = self.slots.iter().map(|&slot| match slot {
-                Slot::Report => CArgument::Pointer(&*report),
+            values.clear();
+            values.extend(self.slots.iter().map(|&slot| match slot {
+                Slot::Reports => report.map_or(CArgument::Null, |report| {
+                    CArgument::Pointer(reports::memory_of(report).into())
+                }),
+                Slot::Guards(index) => word(guards[index]),
                 Slot::Grid(index) => word(words[index]),
-                Slot::Array(position) => {
-                    CArgument::Pointer(arguments[position].expect_array().memory)
-                }
-                Slot::Length(position, axis) => word(layout(position).shape[axis] as u64),
-                Slot::Stride(position, axis) => word(layout(position).strides[axis] as u64),
+                Slot::Array(position) => CArgument::Pointer(array(position).memory),
+                Slot::Offset(position) => word(array(position).memory.offset as u64),
+                Slot::Length(position, axis) => word(array(position).shape()[axis] as u64),
+                Slot::Stride(position, axis) => word(array(position).strides()[axis] as u64),
                 Slot::Scalar(position, part) => word(arguments[position].expect_bits()[part]),
-            });
+            }));
             let command = KernelCommand {
                 groups: dispatch.groups,
                 size: dispatch.size,
-                arguments: &values.collect::<Vec<_>>(),
-                report: Some(&*report),
+                arguments: &values,
             };
-            command.check_limits(&*self.driver, &*self.entry)?;
             // SAFETY: the values follow the slots, and the code checks each index against the
             // lengths that the caller vouches for.
-            match unsafe { self.entry.run(&command) } {
-                Ok(Ok(spent)) => *time.get_or_insert_default() += spent,
-                // Earlier dispatches have changed the arrays.
-                Err(failure) if time.is_some() => return Err(Failure::interrupted(failure)),
-                stopped => return stopped,
+            match unsafe { self.start(queueing.stream, &command) } {
+                // Earlier dispatches change the arrays.
+                Err(failure) if earlier > 0 => return Err(Failure::interrupted(failure)),
+                started => started?,
             }
         }
-        self.driver.reports().put(report);
-        Ok(Ok(time.unwrap_or_default()))
+        Ok(())
     }
 
-    fn new_report(&self) -> Result<Box<Allocation>> {
-        let Report(clear) = Report::default();
-        let rows = Rows::contiguous(size_of_val(&clear));
-        let report = self.driver.allocate(rows.width)?;
-        // SAFETY: both sides are as long as the row.
-        unsafe { self.driver.upload(clear.as_ptr().cast(), &*report, rows) }?;
-        Ok(report)
+    /// # Safety
+    ///
+    /// As for [`Entry::queue`].
+    unsafe fn start(&self, stream: Stream, command: &KernelCommand<'_>) -> Result {
+        command.check_limits(&*self.driver, &*self.entry)?;
+        self.driver.copy_order().follow(&*self.driver, stream)?;
+        // SAFETY: the caller promises the same.
+        unsafe { self.entry.queue(stream, command) }
     }
 }

@@ -3,18 +3,17 @@
 //! Each back end implements [`Driver`] and [`Entry`]. Everything else is written once, on top.
 #![allow(unsafe_code)]
 
-mod attached;
 mod direct;
 mod discovery;
 mod heap;
 mod loaded;
+mod order;
 mod pool;
+mod reports;
 mod share;
 
-use std::time::Duration;
-
 use anabranch_base::ElementType;
-use anabranch_engine::device::{Allocation, Device, DeviceInfo, Rows, Side};
+use anabranch_engine::device::{Device, DeviceInfo, Rows, Side, Stream};
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::ir::Kernel;
 
@@ -22,16 +21,24 @@ pub(crate) use discovery::chosen;
 pub use discovery::{discover, find, first_own, installed, why_not_own, why_unused, why_unwanted};
 pub(crate) use heap::{Heap, HeapMemory};
 pub use loaded::Loaded;
-pub use pool::Pool;
+pub(crate) use loaded::language_of;
+pub use order::CopyOrder;
+pub(crate) use order::Passed;
+pub(crate) use pool::Pool;
+pub use reports::ReportTables;
+pub(crate) use reports::fault_in;
 
+use crate::argument::Pointer;
 use crate::cache::Cache;
-use crate::{Failure, Outcome, Result};
+use crate::{Failure, Result};
 
 /// One argument as a C function gets it.
 #[derive(Clone, Copy, Debug)]
 pub enum CArgument<'a> {
-    /// A pointer to the start of the allocation.
-    Pointer(&'a Allocation),
+    /// In OpenCL, only one to the start of its allocation.
+    Pointer(Pointer<'a>),
+    /// A pointer that is not used.
+    Null,
     /// A number.
     Bytes {
         /// The size that it has in C.
@@ -67,11 +74,11 @@ pub trait Driver: Device {
     /// device if it has not started.
     fn load(&self, source: &Source, author: Author, cache: &Cache) -> Result<Box<dyn Entry>>;
 
-    /// Allocations that each hold a report of no fault.
-    fn reports(&self) -> &Pool<Box<Allocation>>;
+    /// Where its kernels leave their faults.
+    fn reports(&self) -> &ReportTables;
 
-    /// Frees the memory that it keeps for later allocations and launches.
-    fn trim(&self);
+    /// What keeps its streams behind its copies.
+    fn copy_order(&self) -> &CopyOrder;
 }
 
 /// What a device is, and what it allows.
@@ -119,12 +126,12 @@ pub trait Entry: Send + Sync {
     /// The shared memory that a group needs.
     fn shared_bytes(&self) -> u64;
 
-    /// Queues `command` behind the device's other kernels, and sleeps until it has ended. Gives its
-    /// time, or the fault in its report. A failure changed nothing, unless its stage is `Interrupted`.
+    /// Puts `command` on `stream`. After a failure nothing has been.
     ///
     /// # Safety
-    /// The arguments fit the function and are on its device, and it stays within them.
-    unsafe fn run(&self, command: &KernelCommand<'_>) -> Outcome<Duration>;
+    /// The arguments fit the function and are on its device, and it stays within them. They and the
+    /// function last until it has ended.
+    unsafe fn queue(&self, stream: Stream, command: &KernelCommand<'_>) -> Result;
 }
 
 /// One start of a function on a device. A large launch takes several.
@@ -136,8 +143,6 @@ pub struct KernelCommand<'a> {
     pub size: [u64; 3],
     /// What the function takes.
     pub arguments: &'a [CArgument<'a>],
-    /// The one among them in which an item reports a fault.
-    pub report: Option<&'a Allocation>,
 }
 
 impl KernelCommand<'_> {

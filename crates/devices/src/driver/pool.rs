@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use crate::lock;
 
 /// Spare items. There are never more than were once in use together.
-pub struct Pool<T>(Mutex<Vec<T>>);
+pub(crate) struct Pool<T>(Mutex<Vec<T>>);
 
 impl<T> Pool<T> {
     /// A spare item, or else a new one.

@@ -68,6 +68,7 @@ calls! { FunctionTable:
     create_event = "cuEventCreate" | "hipEventCreateWithFlags" (*mut Word, c_uint);
     destroy_event = "cuEventDestroy_v2" | "hipEventDestroy" (Word);
     record = "cuEventRecord" | "hipEventRecord" (Word, Word);
+    follow_event = "cuStreamWaitEvent" | "hipStreamWaitEvent" (Word, Word, c_uint);
     wait_for_event = "cuEventSynchronize" | "hipEventSynchronize" (Word);
     // Drivers before CUDA 12.8 lack the `_v2` that the header now names, and later ones keep this.
     elapsed = "cuEventElapsedTime" | "hipEventElapsedTime" (*mut f32, Word, Word);

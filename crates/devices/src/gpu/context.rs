@@ -3,13 +3,15 @@
 //! # Ownership
 //!
 //! An [`Object`] owns one of the driver's, and keeps its context alive. Every call is made inside
-//! [`Context::enter`], which leaves the thread as it was found. Whoever queues work waits for it
+//! [`Context::enter`], which leaves the thread as it was found. Whoever queues work sees it end
 //! before dropping what it uses, on every path.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_uint};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use anabranch_base::Counter;
 use anabranch_engine::Failure;
 use anabranch_engine::device::Rows;
 
@@ -30,8 +32,20 @@ pub(super) struct Context {
 pub(super) struct Entered<'a> {
     pub api: &'static Api,
     context: &'a Arc<Context>,
-    previous: Word,
+    /// What the vendor needs to leave, and our context before. `None` if it was current already.
+    previous: Option<(Word, *const Context)>,
     on_this_thread: PhantomData<*const ()>,
+}
+
+/// Keeps a context current on one of our own threads.
+pub(super) struct Binding {
+    context: Arc<Context>,
+    previous: Option<(Word, *const Context)>,
+}
+
+thread_local! {
+    /// The context that an [`Entered`] or a [`Binding`] has made current.
+    static CURRENT: Cell<*const Context> = const { Cell::new(std::ptr::null()) };
 }
 
 /// Memory, a stream, an event or a module.
@@ -61,13 +75,24 @@ impl Context {
     }
 
     pub fn enter(self: &Arc<Self>) -> Result<Entered<'_>, Status> {
-        // SAFETY: we hold a reference to the context.
-        let entered = unsafe { self.api.vendor.enter(self.raw) };
+        let previous = (CURRENT.get() != Arc::as_ptr(self)).then(|| {
+            // SAFETY: we hold a reference to the context.
+            let entered = unsafe { self.api.vendor.enter(self.raw) };
+            let entered = entered.map_err(|status| self.api.failed(status))?;
+            Ok::<_, Status>((entered, CURRENT.replace(Arc::as_ptr(self))))
+        });
         Ok(Entered {
-            previous: entered.map_err(|status| self.api.failed(status))?,
+            previous: previous.transpose()?,
             api: self.api,
             context: self,
             on_this_thread: PhantomData,
+        })
+    }
+
+    pub fn bind(self: &Arc<Self>) -> Result<Binding, Status> {
+        Ok(Binding {
+            previous: self.enter()?.previous.take(),
+            context: self.clone(),
         })
     }
 
@@ -163,20 +188,38 @@ impl Entered<'_> {
     }
 
     /// Sleeps until `stream` has passed `fence`. If the fence fails, the whole stream decides.
-    pub fn wait(&self, fence: &Fence, stream: &Object) -> Result<(), Status> {
+    pub fn wait(&self, fence: Option<&Fence>, stream: &Object) -> Result<(), Status> {
+        Counter::DeviceWaits.add(1);
         // SAFETY: the event is live.
-        let sleep = || unsafe { (self.api.calls.wait_for_event)(fence.event.raw) };
-        match fence.is_recorded && self.api.check(sleep()).is_ok() {
+        let sleep = |fence: &Fence| unsafe { (self.api.calls.wait_for_event)(fence.event.raw) };
+        match fence.is_some_and(|fence| fence.is_recorded && self.api.check(sleep(fence)).is_ok()) {
             true => Ok(()),
             false => self.drain(stream),
         }
     }
 
-    /// Waits for all of `stream`. It may keep a core busy, so it is only for failures.
+    /// Keeps `later` behind `fence` of `stream`. If the driver refuses, this thread waits instead.
+    pub fn follow(
+        &self,
+        later: &Object,
+        fence: Option<&Fence>,
+        stream: &Object,
+    ) -> Result<(), Status> {
+        // SAFETY: both are live.
+        let ask = |f: &Fence| unsafe { (self.api.calls.follow_event)(later.raw, f.event.raw, 0) };
+        match fence.is_some_and(|fence| fence.is_recorded && self.api.check(ask(fence)).is_ok()) {
+            true => Ok(()),
+            false => self.wait(fence, stream),
+        }
+    }
+
+    /// Waits for all of `stream`. It may keep a core busy, so it is only for rare cases.
     pub fn drain(&self, stream: &Object) -> Result<(), Status> {
         // SAFETY: the stream is live.
-        self.api
-            .check(unsafe { (self.api.calls.wait_for_stream)(stream.raw) })
+        let status = || unsafe { (self.api.calls.wait_for_stream)(stream.raw) };
+        let wait = || self.api.check(status());
+        // What comes next may free memory, so this is worth a second try.
+        wait().or_else(|_| wait())
     }
 
     /// Queues a copy. Rows whose pitch the driver refuses go one by one.
@@ -212,12 +255,37 @@ impl Entered<'_> {
     }
 }
 
+impl Context {
+    /// Undoes this thread's latest `enter`, which gave `previous`.
+    fn leave(&self, previous: Option<(Word, *const Self)>) {
+        if let Some((entered, ours)) = previous {
+            CURRENT.set(ours);
+            // SAFETY: guards are dropped in reverse order, on their own thread.
+            let status = unsafe { self.api.vendor.leave(self.raw, entered) };
+            // What was done inside stands, and the next `enter` does not depend on this.
+            let _ = self.api.check(status);
+        }
+    }
+}
+
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        // SAFETY: guards are dropped in reverse order, on their own thread.
-        let status = unsafe { self.api.vendor.leave(self.context.raw, self.previous) };
-        // What was done inside stands, and the next `enter` does not depend on this.
-        let _ = self.api.check(status);
+        self.context.leave(self.previous);
+    }
+}
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        self.context.leave(self.previous);
+    }
+}
+
+impl Object {
+    /// For a stream: waits for all of it, before memory that it may use is freed.
+    pub fn drain(&self) {
+        if let Ok(entered) = self.context.enter().or_else(|_| self.context.enter()) {
+            let _ = entered.drain(self);
+        }
     }
 }
 

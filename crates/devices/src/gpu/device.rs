@@ -1,21 +1,25 @@
 //! A GPU: its memory, its streams, and loading code on it.
 
+use std::any::Any;
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anabranch_engine::DeviceKind;
-use anabranch_engine::device::{Allocation, Capacity, Device, DeviceInfo, Rows};
-use anabranch_kernel::emit::Source;
-use anabranch_kernel::emit::items::{self, Language};
+use anabranch_engine::device::{
+    Allocation, Capacity, Device, DeviceInfo, Event, Rows, Stream, Timer,
+};
+use anabranch_kernel::emit::{Source, items};
 use anabranch_kernel::ir::Kernel;
 
 use super::api::{Api, Description, Direction, OUT_OF_MEMORY, Status, Word};
 use super::context::{Context, Entered, Fence, Object};
-use super::entry::{Function, Timer};
+use super::entry::Function;
+use super::events::{GpuEvent, GpuTimer};
 use super::staging::Staging;
 use crate::cache::Cache;
 use crate::driver::{
-    Author, Driver, Entry, Heap, HeapMemory, Pool, Properties, check_size, joined, title,
+    Author, CopyOrder, Driver, Entry, Heap, HeapMemory, Passed, Pool, Properties, ReportTables,
+    check_size, joined, language_of, title,
 };
 use crate::{Result, lock};
 
@@ -24,32 +28,37 @@ pub(super) struct Gpu {
     device: c_int,
     info: DeviceInfo,
     description: Description,
-    reports: Pool<Box<Allocation>>,
+    reports: ReportTables,
+    copy_order: CopyOrder,
     started: OnceLock<Arc<Started>>,
 }
 
-/// A GPU that has started. Its four streams run independently of each other.
+/// A GPU that has started.
 pub(super) struct Started {
     pub context: Arc<Context>,
-    pub kernels: Object,
-    /// Held while a launch is queued, so that its events time it alone.
-    pub queueing: Mutex<()>,
-    pub timers: Pool<Timer>,
-    heap: Arc<Heap<Object>>,
+    streams: Vec<Arc<Object>>,
+    pub fences: Pool<Fence>,
+    pub timers: Pool<[Object; 2]>,
+    heap: Arc<Heap<Memory>>,
     uploads: Mutex<Staging>,
     downloads: Mutex<Staging>,
-    copies: Mutex<CopyStream>,
 }
 
-/// For copies within the GPU's memory.
-struct CopyStream {
-    stream: Object,
-    fence: Fence,
+struct Memory {
+    object: Object,
+    /// The stream on which a copy may still use it.
+    copies: Arc<Object>,
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.copies.drain();
+    }
 }
 
 pub(super) fn address(allocation: &Allocation) -> Word {
-    let memory: &HeapMemory<Object> = allocation.downcast_ref().expect("it is a GPU's memory");
-    memory.raw
+    let memory: &HeapMemory<Memory> = allocation.downcast_ref().expect("it is a GPU's memory");
+    memory.object.raw
 }
 
 impl Gpu {
@@ -81,7 +90,8 @@ impl Gpu {
                 is_cpu: false,
             },
             description,
-            reports: Pool::default(),
+            reports: ReportTables::default(),
+            copy_order: CopyOrder::default(),
             started: OnceLock::new(),
         })
     }
@@ -100,19 +110,20 @@ impl Gpu {
 impl Started {
     fn new(context: &Arc<Context>) -> Result<Self, Status> {
         let gpu = context.enter()?;
+        let streams = (0..Stream::COUNT).map(|_| gpu.stream().map(Arc::new));
         Ok(Self {
-            kernels: gpu.stream()?,
+            streams: streams.collect::<Result<_, _>>()?,
             uploads: Mutex::new(Staging::new(&gpu)?),
             downloads: Mutex::new(Staging::new(&gpu)?),
-            copies: Mutex::new(CopyStream {
-                stream: gpu.stream()?,
-                fence: gpu.fence()?,
-            }),
-            queueing: Mutex::new(()),
+            fences: Pool::default(),
             timers: Pool::default(),
             heap: Heap::new(),
             context: context.clone(),
         })
+    }
+
+    pub fn stream(&self, stream: Stream) -> &Object {
+        &self.streams[stream.0]
     }
 
     /// Makes `calls` in the context. If they fail, the error says that it could not do `action`.
@@ -129,6 +140,12 @@ impl Started {
             }
             self.context.failed(action, status)
         })
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        self.streams.iter().for_each(|stream| stream.drain());
     }
 }
 
@@ -153,23 +170,33 @@ impl Device for Gpu {
     fn allocate(&self, bytes: usize) -> Result<Box<Allocation>> {
         let (started, bytes) = (self.started()?, bytes.max(1));
         check_size(self, bytes)?;
-        let make = || started.attempt(&format!("allocate {bytes} bytes"), |gpu| gpu.memory(bytes));
+        let make = || {
+            let object =
+                started.attempt(&format!("allocate {bytes} bytes"), |gpu| gpu.memory(bytes))?;
+            let copies = started.streams[Stream::COPIES.0].clone();
+            Ok(Memory { object, copies })
+        };
         Ok(Box::new(started.heap.allocate(bytes, make)?))
     }
 
     unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result {
         let started = self.started()?;
         // SAFETY: the caller promises the same.
-        started.attempt("copy from the host", |gpu| unsafe {
-            lock(&started.uploads).upload(gpu, from, address(to), rows)
-        })
+        let queued = started.attempt("copy from the host", |gpu| unsafe {
+            let on = (gpu, started.stream(Stream::COPIES));
+            lock(&started.uploads).upload(on, from, address(to), rows)
+        });
+        self.copy_order.add();
+        queued
     }
 
     unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result {
         let started = self.started()?;
+        self.copy_order.follow(self, Stream::DOWNLOADS)?;
         // SAFETY: the caller promises the same.
         started.attempt("copy to the host", |gpu| unsafe {
-            lock(&started.downloads).download(gpu, address(from), to, rows)
+            let on = (gpu, started.stream(Stream::DOWNLOADS));
+            lock(&started.downloads).download(on, address(from), to, rows)
         })
     }
 
@@ -177,13 +204,44 @@ impl Device for Gpu {
         let (started, mut rows) = (self.started()?, joined(rows));
         rows.from.offset += address(from);
         rows.to.offset += address(to);
-        started.attempt("copy within its memory", |gpu| {
-            let CopyStream { stream, fence } = &mut *lock(&started.copies);
-            // SAFETY: the caller vouches for the rows, and we wait even if only some were queued.
-            let queued = unsafe { gpu.copy(Direction::Within, rows, stream) };
-            gpu.mark(fence, stream);
-            queued.and(gpu.wait(fence, stream))
-        })
+        // SAFETY: the caller vouches for the rows, and memory is freed only after this stream.
+        let queued = started.attempt("copy within its memory", |gpu| unsafe {
+            gpu.copy(Direction::Within, rows, started.stream(Stream::COPIES))
+        });
+        self.copy_order.add();
+        queued
+    }
+
+    fn record(&self, stream: Stream) -> Arc<dyn Event> {
+        match self.started.get() {
+            Some(started) => Arc::new(GpuEvent::new(started, stream)),
+            None => Arc::new(Passed),
+        }
+    }
+
+    fn follow(&self, stream: Stream, event: &dyn Event) -> Result {
+        match (event as &dyn Any).downcast_ref::<GpuEvent>() {
+            Some(event) => event.precede(stream),
+            None => event.wait(),
+        }
+    }
+
+    fn start_timer(&self, stream: Stream) -> Option<Box<dyn Timer>> {
+        self.copy_order.follow(self, stream).ok()?;
+        Some(Box::new(GpuTimer::start(self.started.get()?, stream)?))
+    }
+
+    fn trim(&self) {
+        self.reports.clear();
+        if let Some(started) = self.started.get() {
+            started.fences.clear();
+            started.timers.clear();
+            started.heap.trim();
+        }
+    }
+
+    fn bind_thread(&self) -> Option<Box<dyn Any>> {
+        Some(Box::new(self.started.get()?.context.bind().ok()?))
     }
 }
 
@@ -197,11 +255,7 @@ impl Driver for Gpu {
     }
 
     fn translate(&self, kernel: &Kernel) -> Result<Source> {
-        let language = match self.info.kind {
-            DeviceKind::Cuda => Language::Cuda,
-            _ => Language::Hip,
-        };
-        Ok(items::emit(kernel, language))
+        Ok(items::emit(kernel, language_of(self.info.kind)))
     }
 
     fn load(&self, source: &Source, author: Author, cache: &Cache) -> Result<Box<dyn Entry>> {
@@ -210,15 +264,11 @@ impl Driver for Gpu {
         Ok(Box::new(function))
     }
 
-    fn reports(&self) -> &Pool<Box<Allocation>> {
+    fn reports(&self) -> &ReportTables {
         &self.reports
     }
 
-    fn trim(&self) {
-        self.reports.clear();
-        if let Some(started) = self.started.get() {
-            started.timers.clear();
-            started.heap.trim();
-        }
+    fn copy_order(&self) -> &CopyOrder {
+        &self.copy_order
     }
 }

@@ -1,26 +1,20 @@
 //! Launches a function of a module.
-//!
-//! # Ownership
-//!
-//! A launch has a [`Timer`] to itself, and gives it back only after the stream has passed it.
 
 use std::ffi::{CString, c_uint};
 use std::ptr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use anabranch_engine::device::Rows;
-use anabranch_kernel::emit::items::Report;
-use anabranch_kernel::launch::Fault;
+use anabranch_engine::device::Stream;
+use smallvec::SmallVec;
 
 use super::api::{
-    Direction, FUNCTION_MAX_THREADS, FUNCTION_SHARED_BYTES, LAUNCH_BUFFER_POINTER,
-    LAUNCH_BUFFER_SIZE, NOT_FOUND, Status, Word,
+    FUNCTION_MAX_THREADS, FUNCTION_SHARED_BYTES, LAUNCH_BUFFER_POINTER, LAUNCH_BUFFER_SIZE,
+    NOT_FOUND, Status, Word,
 };
-use super::context::{Entered, Fence, Object};
+use super::context::{Entered, Object};
 use super::device::{Started, address};
 use crate::driver::{CArgument, Entry, KernelCommand};
-use crate::{Failure, Outcome, Result, lock};
+use crate::{Failure, Result};
 
 pub(super) struct Function {
     raw: Word,
@@ -30,15 +24,6 @@ pub(super) struct Function {
     /// HIP does not promise to copy it.
     _image: Vec<u8>,
     started: Arc<Started>,
-}
-
-/// What follows one launch through the stream.
-pub(super) struct Timer {
-    began: Object,
-    ended: Object,
-    /// Pinned room for a [`Report`].
-    report: Object,
-    fence: Fence,
 }
 
 impl Function {
@@ -78,8 +63,13 @@ impl Function {
     }
 
     /// # Safety
-    /// As for [`Entry::run`], until the stream has passed the kernel.
-    unsafe fn enqueue(&self, gpu: &Entered<'_>, command: &KernelCommand<'_>) -> Result<(), Status> {
+    /// As for [`Entry::queue`].
+    unsafe fn enqueue(
+        &self,
+        gpu: &Entered<'_>,
+        stream: Stream,
+        command: &KernelCommand<'_>,
+    ) -> Result<(), Status> {
         let mut arguments = laid_out(command.arguments);
         let mut bytes = arguments.len();
         let mut options = [
@@ -98,7 +88,7 @@ impl Function {
             [command.groups, command.size].map(|shape| shape.map(|side| side as c_uint));
         let (call, stream, none) = (
             gpu.api.calls.launch,
-            self.started.kernels.raw,
+            self.started.stream(stream).raw,
             ptr::null_mut(),
         );
         // SAFETY: the driver copies the arguments before it returns. The caller vouches for them.
@@ -108,44 +98,6 @@ impl Function {
             )
         };
         gpu.api.check(status)
-    }
-
-    /// The outer status is from before the kernel started, and the inner one from after.
-    ///
-    /// # Safety
-    /// As for [`Entry::run`].
-    unsafe fn run_in(
-        &self,
-        gpu: &Entered<'_>,
-        command: &KernelCommand<'_>,
-    ) -> Result<Result<Result<Duration, Fault>, Status>, Status> {
-        let (started, stream) = (&self.started, &self.started.kernels);
-        let mut timer = started.timers.take(|| Timer::new(gpu))?;
-        let queueing = lock(&started.queueing);
-        let (began, has_start) = (Instant::now(), gpu.record(&timer.began, stream));
-        // SAFETY: the caller promises the same, and every path below waits.
-        unsafe { self.enqueue(gpu, command) }?;
-        let is_timed = has_start && gpu.record(&timer.ended, stream);
-        let asked = command.report.map_or(Ok(()), |report| {
-            let mut rows = Rows::contiguous(size_of::<Report>());
-            (rows.from.offset, rows.to.offset) = (address(report), timer.report.raw);
-            // SAFETY: both sides hold a report.
-            let ask = || unsafe { gpu.copy(Direction::Down, rows, stream) };
-            // Without the report, all that the kernel wrote is lost.
-            ask().or_else(|_| ask())
-        });
-        gpu.mark(&mut timer.fence, stream);
-        drop(queueing);
-
-        Ok(gpu.wait(&timer.fence, stream).and(asked).map(|()| {
-            let arrived = ptr::with_exposed_provenance::<Report>(timer.report.raw);
-            // SAFETY: the copy has ended, and pinned memory is aligned for any number.
-            let report = command.report.map(|_| unsafe { arrived.read() });
-            let time = is_timed.then(|| timer.elapsed(gpu)).flatten();
-            started.timers.put(timer);
-            let time = time.unwrap_or_else(|| began.elapsed());
-            report.and_then(Report::fault).map_or(Ok(time), Err)
-        }))
     }
 }
 
@@ -158,7 +110,7 @@ impl Entry for Function {
         self.shared_bytes
     }
 
-    unsafe fn run(&self, command: &KernelCommand<'_>) -> Outcome<Duration> {
+    unsafe fn queue(&self, stream: Stream, command: &KernelCommand<'_>) -> Result {
         let context = &self.started.context;
         let most = context.api.most_threads;
         if let Some(dimension) = (0..3).find(|&d| command.groups[d] * command.size[d] > most) {
@@ -169,44 +121,28 @@ impl Entry for Function {
             )));
         }
         // SAFETY: the caller promises the same.
-        let run = |gpu: &Entered<'_>| unsafe { self.run_in(gpu, command) };
-        (self.started.attempt("start the kernel", run)?)
-            .map_err(|status| Failure::interrupted(context.failed("finish the kernel", status)))
-    }
-}
-
-impl Timer {
-    fn new(gpu: &Entered<'_>) -> Result<Self, Status> {
-        Ok(Self {
-            began: gpu.event(0)?,
-            ended: gpu.event(0)?,
-            report: gpu.pinned(size_of::<Report>())?,
-            fence: gpu.fence()?,
-        })
-    }
-
-    fn elapsed(&self, gpu: &Entered<'_>) -> Option<Duration> {
-        let (call, began, ended) = (gpu.api.calls.elapsed, self.began.raw, self.ended.raw);
-        // SAFETY: it writes one number.
-        let milliseconds = gpu
-            .api
-            .ask(|time| unsafe { call(time, began, ended) })
-            .ok()?;
-        Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok()
+        let queue = |gpu: &Entered<'_>| unsafe { self.enqueue(gpu, stream, command) };
+        self.started.attempt("start the kernel", queue)
     }
 }
 
 /// The arguments as the function finds them. Each is aligned to its size, which for a complex
 /// number is that of `float2` or `double2`.
-fn laid_out(arguments: &[CArgument<'_>]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(size_of::<Word>() * arguments.len());
+fn laid_out(arguments: &[CArgument<'_>]) -> SmallVec<[u8; 1024]> {
+    let (mut bytes, mut end) = (SmallVec::from_elem(0, 16 * (arguments.len() + 1)), 0_usize);
     for argument in arguments {
         let (size, value) = match *argument {
-            CArgument::Pointer(array) => (size_of::<Word>(), address(array) as u128),
+            CArgument::Pointer(to) => {
+                (size_of::<Word>(), (address(to.allocation) + to.offset) as _)
+            }
+            CArgument::Null => (size_of::<Word>(), 0),
             CArgument::Bytes { size, bits } => (size, bits),
         };
-        bytes.resize(bytes.len().next_multiple_of(size), 0);
-        bytes.extend_from_slice(&value.to_le_bytes()[..size]);
+        // Every size is a power of two. The next argument replaces what is written past this one.
+        let start = (end + size - 1) & !(size - 1);
+        bytes[start..start + 16].copy_from_slice(&value.to_le_bytes());
+        end = start + size;
     }
+    bytes.truncate(end);
     bytes
 }

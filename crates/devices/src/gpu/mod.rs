@@ -9,6 +9,7 @@ mod context;
 mod cuda;
 mod device;
 mod entry;
+mod events;
 mod hip;
 mod staging;
 

@@ -19,10 +19,15 @@ use crate::driver::joined;
 
 const BUFFER_BYTES: usize = 2 << 20;
 
-/// A stream and two pinned buffers, which carry one copy at a time.
+/// Small uploads share a buffer, each at an address that suits the GPU.
+const ALIGNMENT: usize = 256;
+
+/// Two pinned buffers, for the copies in one direction.
 pub(super) struct Staging {
-    stream: Object,
     buffers: [Buffer; 2],
+    /// For uploads: how many buffers have been filled, and the bytes used of the next.
+    filled: usize,
+    used: usize,
 }
 
 struct Buffer {
@@ -37,46 +42,52 @@ impl Staging {
             Ok::<_, Status>(Buffer { memory, fence })
         };
         Ok(Self {
-            stream: gpu.stream()?,
             buffers: [buffer()?, buffer()?],
+            filled: 0,
+            used: 0,
         })
     }
 
+    /// Queues the copy, and waits only while both buffers are full.
+    ///
     /// # Safety
-    /// The rows can be read at `from`, and lie within the GPU's memory at `to`.
+    /// The rows can be read at `from`, and lie within the GPU's memory at `to`. `stream` is always
+    /// the same.
     pub unsafe fn upload(
         &mut self,
-        gpu: &Entered<'_>,
+        (gpu, stream): (&Entered<'_>, &Object),
         from: *const u8,
         to: Word,
         rows: Rows,
     ) -> Result<(), Status> {
-        let mut last = 0;
-        let queued = (pieces(rows).enumerate()).try_for_each(|(number, piece)| {
-            last = number % 2;
-            let buffer = &mut self.buffers[last];
-            if number >= 2 {
-                gpu.wait(&buffer.fence, &self.stream)?;
+        pieces(rows).try_for_each(|piece| {
+            let bytes = piece.width * piece.count;
+            if self.used + bytes > BUFFER_BYTES {
+                gpu.mark(&mut self.buffers[self.filled % 2].fence, stream);
+                if self.filled > 0 {
+                    gpu.wait(Some(&self.buffers[(self.filled + 1) % 2].fence), stream)?;
+                }
+                (self.filled, self.used) = (self.filled + 1, 0);
             }
+            let (buffer, at) = (&self.buffers[self.filled % 2], self.used);
+            self.used = (at + bytes).next_multiple_of(ALIGNMENT);
             let (inward, mut outward) = (into_buffer(piece), out_of_buffer(piece));
-            (outward.from.offset, outward.to.offset) = (buffer.memory.raw, to + piece.to.offset);
-            // SAFETY: the piece fits the buffer, which is idle. The caller vouches for the rest.
+            (outward.from.offset, outward.to.offset) =
+                (buffer.memory.raw + at, to + piece.to.offset);
+            // SAFETY: the piece fits that part of the buffer, which is idle. The caller vouches for
+            // the rest.
             unsafe {
-                copy_on_host(from, buffer.start(), inward);
-                gpu.copy(Direction::Up, outward, &self.stream)?;
+                copy_on_host(from, buffer.start().add(at), inward);
+                gpu.copy(Direction::Up, outward, stream)
             }
-            gpu.mark(&mut buffer.fence, &self.stream);
-            Ok(())
-        });
-        let ended = queued.and_then(|()| gpu.wait(&self.buffers[last].fence, &self.stream));
-        ended.inspect_err(|_| _ = gpu.drain(&self.stream))
+        })
     }
 
     /// # Safety
     /// The rows lie within the GPU's memory at `from`, and can be written at `to`.
     pub unsafe fn download(
         &mut self,
-        gpu: &Entered<'_>,
+        (gpu, stream): (&Entered<'_>, &Object),
         from: Word,
         to: *mut u8,
         rows: Rows,
@@ -90,18 +101,18 @@ impl Staging {
                 inward.from.offset += from;
                 inward.to.offset = buffer.memory.raw;
                 // SAFETY: the piece fits the buffer, which is idle. The caller vouches for the rest.
-                unsafe { gpu.copy(Direction::Down, inward, &self.stream) }?;
-                gpu.mark(&mut buffer.fence, &self.stream);
+                unsafe { gpu.copy(Direction::Down, inward, stream) }?;
+                gpu.mark(&mut buffer.fence, stream);
             }
             if let Some(outward) = std::mem::replace(&mut arriving, piece.map(out_of_buffer)) {
                 let buffer = &self.buffers[(number - 1) % 2];
-                gpu.wait(&buffer.fence, &self.stream)?;
+                gpu.wait(Some(&buffer.fence), stream)?;
                 // SAFETY: the piece has arrived, and the caller vouches for the rows.
                 unsafe { copy_on_host(buffer.start(), to, outward) };
             }
             Ok(())
         });
-        ended.inspect_err(|_| _ = gpu.drain(&self.stream))
+        ended.inspect_err(|_| _ = gpu.drain(stream))
     }
 }
 

@@ -113,7 +113,8 @@ impl Kernel {
             return Ok(code);
         }
         extent.grid().map_err(|why| self.invalid(why))?;
-        let found = self.specialisation(Device::Cpu, extent.is_grouped(), false, arguments);
+        let found =
+            self.specialisation(Device::Cpu, extent.is_grouped(), false, (arguments, false));
         let code = found.code.get_or_init(|| {
             let kernel = self
                 .definition
@@ -136,7 +137,8 @@ impl Kernel {
         if self.is_source() {
             return false;
         }
-        let found = self.specialisation(Device::Cpu, extent.is_grouped(), false, arguments);
+        let found =
+            self.specialisation(Device::Cpu, extent.is_grouped(), false, (arguments, false));
         let needed = found.needs_old_values.get_or_init(|| {
             let kernel = (self.definition).specialise(&found.parameters, found.grouped);
             kernel.map_or(Vec::new(), |kernel| kernel.needs_old_values())
@@ -159,7 +161,8 @@ impl Kernel {
         extent: Extent,
         arguments: &[Argument<M>],
     ) -> Result {
-        self.validate(runtime, device, &extent, arguments).map(drop)
+        self.validate(runtime, device, &extent, arguments, false)
+            .map(drop)
     }
 
     /// Its IR for these parameters, from which another kernel can be derived.
@@ -205,12 +208,13 @@ impl Kernel {
             device,
             extent.is_grouped(),
             extent.origin().is_some(),
-            arguments,
+            (arguments, false),
         );
         let launch = Numbers {
             grid,
             arguments,
             origin: extent.origin().unwrap_or_default(),
+            is_on_device: false,
         };
         (self.ir(wanted))
             .and_then(|kernel| target.compile(&Variants::new(&kernel, device).finished(&launch)))
@@ -227,7 +231,7 @@ impl Kernel {
         extent: &'a Extent,
         arguments: &[Argument<M>],
     ) -> Result<Option<Plan<'a>>> {
-        let plan = self.validate(runtime, device, extent, arguments)?;
+        let plan = self.validate(runtime, device, extent, arguments, !M::IS_ON_HOST)?;
         if let Some(Plan {
             watch: Some(watch),
             grid,
@@ -252,6 +256,7 @@ impl Kernel {
         device: Device,
         extent: &'a Extent,
         mut arguments: &[Argument<M>],
+        is_on_device: bool,
     ) -> Result<Option<Plan<'a>>> {
         let grid = extent.grid().map_err(|why| self.invalid(why))?;
         device
@@ -266,7 +271,8 @@ impl Kernel {
             return Ok(None);
         }
         let (grouped, has_origin) = (extent.is_grouped(), extent.origin().is_some());
-        let specialisation = self.specialisation(device, grouped, has_origin, arguments);
+        let specialisation =
+            self.specialisation(device, grouped, has_origin, (arguments, is_on_device));
         let origin = extent.origin().unwrap_or_default();
         let (executable, watch) = (self.code(
             specialisation,
@@ -275,6 +281,7 @@ impl Kernel {
                 grid,
                 arguments,
                 origin,
+                is_on_device,
             },
         ))
         .map_err(|failure| failure.of_kernel(&self.name))?;
@@ -306,13 +313,13 @@ impl Kernel {
         device: Device,
         grouped: bool,
         has_origin: bool,
-        arguments: &[Argument<M>],
+        (arguments, is_on_device): (&[Argument<M>], bool),
     ) -> &Specialisation {
-        let on_device = device.kind() != DeviceKind::Cpu;
+        let to_be_packed = device.kind() != DeviceKind::Cpu && !is_on_device;
         let parameters = || {
             arguments
                 .iter()
-                .map(|argument| argument.parameter(on_device))
+                .map(|argument| argument.parameter(to_be_packed))
         };
         self.specialisations.find_or_add(
             |known| {

@@ -24,6 +24,7 @@ pub use device::{Device, devices};
 pub use extent::Extent;
 pub use kernel::Kernel;
 pub use reduction::Slots;
+pub use run::Queued;
 pub use target::Target;
 
-pub use crate::argument::{Argument, Array, Parameter};
+pub use crate::argument::{Argument, Array, Parameter, Pointer};

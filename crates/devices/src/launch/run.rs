@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use anabranch_base::ElementType;
-use anabranch_engine::device::Allocation;
+use anabranch_base::{Counter, ElementType};
+use anabranch_engine::device::{Queueing, Report};
 use anabranch_engine::{
     self as engine, ErrorKind, Failure, Name, Running, Runtime, TaskOptions, current_worker,
 };
@@ -20,8 +20,8 @@ use anabranch_kernel::launch::Grid;
 use super::executable::{Code, Executable};
 use super::kernel::Plan;
 use super::spread::{self, Remainder, Threads};
-use super::{Argument, Device, Extent, Kernel};
-use crate::{Result, stop};
+use super::{Argument, Device, Extent, Kernel, Pointer};
+use crate::{Result, driver, stop};
 
 /// The last helper usually ends sooner than a sleeping thread wakes.
 const SPIN_TIME: Duration = Duration::from_micros(50);
@@ -80,33 +80,37 @@ impl Kernel {
         (started.map_err(Failure::of_task)?).map_or(Ok(()), |parallel| parallel.share(running))
     }
 
-    /// Queues a launch behind its device's other kernels, and sleeps until it has ended. Gives the
-    /// time that the device spent on it. Any number of threads may do this at once.
+    /// Queues a launch on a device, behind the copies that have been. Any number of threads may do this at once.
     ///
     /// # Safety
     ///
-    /// Each allocation is on `device`, and holds its array as [`engine::packed_strides`] lays it out.
-    /// Nothing else writes any of them meanwhile, or uses a writable one.
-    pub unsafe fn run_on_device(
+    /// Each array is on `device`, and a user's own source gets them packed in allocations of their
+    /// own. Until the launch has ended they and the kernel last, and only work that is ordered with
+    /// it writes any of them, or uses a writable one.
+    pub unsafe fn queue(
         &self,
         runtime: &Runtime,
         device: Device,
         extent: Extent,
-        arguments: &[Argument<&Allocation>],
-    ) -> Result<Duration> {
+        arguments: &[Argument<Pointer<'_>>],
+        queueing: &mut Queueing<'_>,
+    ) -> Result<Queued> {
         let Some(Plan {
             executable, grid, ..
         }) = self.plan(runtime, device, &extent, arguments)?
         else {
-            return Ok(Duration::ZERO);
+            return Ok(Queued(None));
         };
         let Code::Device(loaded) = &executable.code else {
             return Err(self.invalid(format_args!("its arrays are on a device, not on {device}")));
         };
+        Counter::Launches.add(1);
         with_origin(&extent, arguments, |arguments| {
             // SAFETY: the code was built for these arguments, and the caller vouches for the rest.
-            executable.explain(unsafe { loaded.run(grid, arguments) }, arguments)
+            unsafe { loaded.queue(grid, arguments, queueing) }
         })
+        .map_err(|failure| failure.of_kernel(self.name()))?;
+        Ok(Queued(loaded.can_fault().then(|| executable.clone())))
     }
 
     /// Runs on this thread until the launch ends, or proves long enough to share.
@@ -128,6 +132,7 @@ impl Kernel {
         else {
             return Ok(None);
         };
+        Counter::Launches.add(1);
         with_origin(extent, arguments, |arguments| {
             let units = match &executable.code {
                 Code::Cpu(loaded) => loaded.units(grid),
@@ -152,6 +157,20 @@ impl Kernel {
                 })
             }))
         })
+    }
+}
+
+/// A launch that has been queued on a device. It keeps its code if that can fault.
+#[derive(Default)]
+pub struct Queued(Option<Arc<Executable>>);
+
+impl Queued {
+    /// How it has ended, once its `report` has been fetched. `arguments` give the shapes of its arrays.
+    pub fn outcome<M>(&self, report: Option<&Report>, arguments: &[Argument<M>]) -> Result {
+        match self.0.as_ref().zip(report.and_then(driver::fault_in)) {
+            Some((executable, fault)) => executable.explain(Ok(Err(fault)), arguments),
+            None => Ok(()),
+        }
     }
 }
 

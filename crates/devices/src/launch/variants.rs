@@ -15,7 +15,7 @@ use anabranch_kernel::passes::{self, Analysis, Proof};
 use smallvec::SmallVec;
 
 use super::executable::Executable;
-use super::{Argument, Device};
+use super::{Argument, Array, Device};
 use crate::{Result, lock};
 
 /// After so many, a launch that none of them suits takes the code for all launches.
@@ -56,6 +56,21 @@ pub(super) struct Numbers<'a, M> {
     pub arguments: &'a [Argument<M>],
     /// The parameters that follow the arguments, in a kernel that takes an origin.
     pub origin: [u64; 3],
+    /// Whether the arrays are on a device already. Otherwise they will be packed, if they go to one.
+    pub is_on_device: bool,
+}
+
+impl<M> Numbers<'_, M> {
+    /// Whether every offset into its arrays on a device fits 32 bits.
+    #[inline]
+    fn has_small_arrays(&self) -> bool {
+        let size = |array: &Array<M>| match self.is_on_device {
+            true => array.span(),
+            false => (array.bytes() / array.element.size()) as u64,
+        };
+        let arrays = self.arguments.iter().filter_map(Argument::array);
+        arrays.map(size).all(|size| size < Assumptions::SMALL)
+    }
 }
 
 impl<M> passes::Arguments for Numbers<'_, M> {
@@ -114,7 +129,8 @@ impl Variants {
             size,
         } = launch.grid.into();
         let mut key = Key::from_slice([count, size, launch.origin].as_flattened());
-        key.push(dimensions.into());
+        let is_wide = self.device.kind() != DeviceKind::Cpu && !launch.has_small_arrays();
+        key.push(u64::from(dimensions) | u64::from(is_wide) << 8);
         for (position, argument) in launch.arguments.iter().enumerate() {
             match argument {
                 Argument::Array(array) => array
@@ -256,15 +272,13 @@ impl Variants {
                 ..Assumptions::default()
             };
         }
-        // A replica is packed, so its offsets are below its size.
-        let sizes = launch.arguments.iter().filter_map(Argument::array);
-        let mut sizes = sizes
-            .map(|array| (array.bytes() / array.element.size()) as u64)
-            .chain(items);
+        // A broadcast axis takes no room, but its indices count too.
+        let lengths = launch.arguments.iter().filter_map(Argument::array);
+        let mut sizes = (lengths.flat_map(Array::shape).map(|&length| length as u64)).chain(items);
         Assumptions {
             group_size: grouped.then_some(size),
             dimensions: (!grouped).then_some(dimensions),
-            is_small: sizes.all(|size| size < Assumptions::SMALL),
+            is_small: launch.has_small_arrays() && sizes.all(|size| size < Assumptions::SMALL),
             ..Assumptions::default()
         }
     }

@@ -9,22 +9,22 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
+use anabranch_engine::device::Stream;
+use anabranch_engine::{Failure, Stage};
 use opencl3::command_queue::{
-    CL_QUEUE_PROFILING_ENABLE, create_command_queue, finish, flush, release_command_queue,
+    CL_QUEUE_PROFILING_ENABLE, create_command_queue, finish, release_command_queue,
 };
 use opencl3::context::context::{create_context, release_context};
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
-use opencl3::event::{
-    CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_info, release_event, wait_for_events,
-};
+use opencl3::event::release_event;
 use opencl3::types::{cl_device_id, cl_event, cl_int};
 
 use super::describe::Description;
 use crate::driver::{Heap, title};
-use anabranch_engine::{Failure, Stage};
+use crate::lock;
 
 pub(super) struct Handle {
     raw: *mut c_void,
@@ -32,7 +32,7 @@ pub(super) struct Handle {
 }
 
 // SAFETY: every OpenCL call is safe from any thread, but for setting a kernel's arguments, which is
-// done under `Context::queueing`.
+// done under that kernel's own lock.
 unsafe impl Send for Handle {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Handle {}
@@ -59,17 +59,36 @@ impl Drop for Handle {
     }
 }
 
-/// Its queues run in order, and independently of each other.
 pub(super) struct Context {
-    pub kernels: Handle,
-    pub uploads: Handle,
-    pub downloads: Handle,
-    pub copies: Handle,
-    /// Held while a launch is queued, since an entry function keeps its arguments.
-    pub queueing: Mutex<()>,
-    pub heap: Arc<Heap<Handle>>,
+    queues: Vec<Queue>,
+    /// Copies of small uploads that may still be queued.
+    pub staged: Mutex<Staged>,
+    pub heap: Arc<Heap<Buffer>>,
     pub handle: Handle,
     pub title: String,
+}
+
+/// It runs its commands in order.
+pub(super) struct Queue {
+    pub handle: Handle,
+    /// Whether it has had a kernel since it was last flushed.
+    pub is_dirty: AtomicBool,
+    /// The items of its kernels since its last event.
+    pub items: AtomicU64,
+    /// While a timer runs, the events of its kernels.
+    pub timed: Mutex<Option<Vec<Handle>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Staged {
+    pub copies: Vec<Box<[u8]>>,
+    pub bytes: usize,
+}
+
+pub(super) struct Buffer {
+    pub handle: Handle,
+    /// Unlike the handle, no later buffer has it.
+    pub id: u64,
 }
 
 impl Context {
@@ -78,17 +97,38 @@ impl Context {
         let failed = |status| failure(&title, "start", status);
         let context = create_context(&[id], ptr::null(), None, ptr::null_mut()).map_err(failed)?;
         let handle = Handle::new(context, release_context);
-        let queue = |properties| queue(&handle, id, properties).map_err(failed);
+        let queues = (0..Stream::COUNT).map(|stream| {
+            let is_timed = stream < Stream::FOR_TASKS;
+            let properties = if is_timed {
+                CL_QUEUE_PROFILING_ENABLE
+            } else {
+                0
+            };
+            Ok(Queue {
+                handle: queue(&handle, id, properties).map_err(failed)?,
+                is_dirty: AtomicBool::new(false),
+                items: AtomicU64::new(0),
+                timed: Mutex::default(),
+            })
+        });
         Ok(Self {
-            kernels: queue(CL_QUEUE_PROFILING_ENABLE)?,
-            uploads: queue(0)?,
-            downloads: queue(0)?,
-            copies: queue(0)?,
-            queueing: Mutex::new(()),
+            queues: queues.collect::<Result<_, Failure>>()?,
+            staged: Mutex::default(),
             heap: Heap::new(),
             handle,
             title,
         })
+    }
+
+    pub fn queue(&self, stream: Stream) -> &Queue {
+        &self.queues[stream.0]
+    }
+
+    /// Waits for the uploads that use `staged`, and frees it. It is kept if the wait fails.
+    pub fn free_staged(&self, staged: &mut Staged) {
+        if !staged.copies.is_empty() && finish(self.queue(Stream::COPIES).handle.get()).is_ok() {
+            *staged = Staged::default();
+        }
     }
 
     /// Says what the device was doing when a call to its driver failed.
@@ -116,28 +156,11 @@ fn failure(title: &str, action: &str, status: cl_int) -> Failure {
     }
 }
 
-/// Gives a short command time to end, since waking from [`wait`] takes as long again. Whatever fails
-/// here is left for that to find.
-pub(super) fn poll_briefly(queue: &Handle, event: &Handle) {
-    const PATIENCE: Duration = Duration::from_micros(100);
-    let began = Instant::now();
-    let status = || get_event_info(event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS);
-    let _ = flush(queue.get());
-    while status().is_ok_and(|status| status.to_int() > CL_COMPLETE) && began.elapsed() < PATIENCE {
-        std::thread::yield_now();
+impl Drop for Context {
+    fn drop(&mut self) {
+        let mut staged = std::mem::take(&mut *lock(&self.staged));
+        self.free_staged(&mut staged);
+        // The driver may still read what is left.
+        std::mem::forget(staged);
     }
-}
-
-/// Sleeps until all of `events` of `queue` have succeeded. If that fails, it waits for the whole
-/// queue and asks how they ended.
-pub(super) fn wait(queue: &Handle, events: &[cl_event]) -> Result<(), cl_int> {
-    wait_for_events(events).or_else(|_| {
-        finish(queue.get())?;
-        events.iter().try_for_each(|&event| {
-            match get_event_info(event, CL_EVENT_COMMAND_EXECUTION_STATUS)?.to_int() {
-                CL_COMPLETE => Ok(()),
-                status => Err(status),
-            }
-        })
-    })
 }

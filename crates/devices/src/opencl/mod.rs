@@ -4,6 +4,7 @@ mod context;
 mod describe;
 mod device;
 mod entry;
+mod events;
 mod needs;
 mod program;
 

@@ -4,7 +4,6 @@
 use std::ffi::CString;
 use std::ptr;
 
-use anabranch_engine::device::Allocation;
 use anabranch_kernel::emit::Source;
 use anabranch_kernel::emit::items::{self, Language};
 use anabranch_kernel::ir::Kernel;
@@ -20,7 +19,7 @@ use super::device::OpenCl;
 use super::entry::Function;
 use super::needs::{self, Need};
 use crate::cache::{Cache, Key};
-use crate::driver::{Author, Driver, Entry, Pool, Properties, title};
+use crate::driver::{Author, CopyOrder, Driver, Entry, Properties, ReportTables, title};
 use crate::{Artifact, Failure, Result};
 
 impl Driver for OpenCl {
@@ -69,15 +68,12 @@ impl Driver for OpenCl {
         Ok(Box::new(function))
     }
 
-    fn reports(&self) -> &Pool<Box<Allocation>> {
+    fn reports(&self) -> &ReportTables {
         &self.reports
     }
 
-    fn trim(&self) {
-        self.reports.clear();
-        if let Some(context) = self.context.get() {
-            context.heap.trim();
-        }
+    fn copy_order(&self) -> &CopyOrder {
+        &self.copy_order
     }
 }
 

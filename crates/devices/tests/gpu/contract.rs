@@ -6,11 +6,11 @@ use std::thread;
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, installed, why_unwanted};
-use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel};
+use anabranch_devices::launch::{Argument, Array, Device, Extent, Kernel, Pointer};
 use anabranch_devices::{Outcome, discover};
 use anabranch_engine::Failure;
 use anabranch_engine::Stage;
-use anabranch_engine::device::{Allocation, Rows, Side};
+use anabranch_engine::device::{Allocation, Queueing, Rows, Side, Stream};
 use anabranch_engine::{Config, DeviceKind, ErrorKind, Runtime};
 use anabranch_kernel::{ElementType, Type};
 
@@ -32,7 +32,7 @@ pub fn runtime(kind: DeviceKind) -> Runtime {
 pub fn all(kind: DeviceKind) {
     let runtime = &runtime(kind);
     let found = discover(runtime);
-    let names = found.iter().map(|device| device.info().to_string());
+    let names = found.iter().map(|(device, _)| device.info().to_string());
     assert!(names.eq([0, 1].map(|number| format!("{kind}:{number}"))));
     let kinds = [DeviceKind::Cuda, DeviceKind::Hip, DeviceKind::OpenCl];
     let absent = Vec::from_iter(kinds.iter().filter_map(|&kind| why_unwanted(runtime, kind)));
@@ -167,12 +167,38 @@ pub fn saxpy(loaded: &Loaded, n: usize, y: &Allocation, x: (&Allocation, usize))
         number(Type::F32, 2.0f32.to_bits().into()),
     ];
     // SAFETY: the arguments are the kernel's, and callers give their lengths.
-    let ended = unsafe { loaded.run(&items([n as u64, 1, 1]), &arguments) }?;
-    Ok(ended.map(|time| assert!(!time.is_zero())))
+    unsafe { loaded.run(&items([n as u64, 1, 1]), &arguments) }
 }
 
-fn vector(memory: &Allocation, ty: Type, length: usize) -> Argument<&Allocation> {
-    Argument::Array(Array::new(memory, ty.into(), &[length], &[1], true))
+/// Queues a launch, waits for it, and checks that it is timed if it has items.
+///
+/// # Safety
+/// As for [`Kernel::queue`].
+pub unsafe fn run_on(
+    device: &Gpu,
+    runtime: &Runtime,
+    (kernel, extent): (&Kernel, Extent),
+    arguments: &[Argument<Pointer<'_>>],
+) -> Result<(), Failure> {
+    let (on, stream) = (Device::of(device.info()), Stream(1));
+    let mut queueing = Queueing {
+        stream,
+        guards: &[],
+        report: None,
+    };
+    device.start()?;
+    let mut timer = device.start_timer(stream).unwrap();
+    // SAFETY: the caller promises the same, and we wait.
+    let queued = unsafe { kernel.queue(runtime, on, extent, arguments, &mut queueing) };
+    timer.stop();
+    device.record(stream).wait()?;
+    queued?;
+    assert!(extent.words().contains(&0) || !timer.read().unwrap().is_zero());
+    Ok(())
+}
+
+fn vector(memory: &Allocation, ty: Type, length: usize) -> Argument<Pointer<'_>> {
+    Argument::Array(Array::new(memory.into(), ty.into(), &[length], &[1], true))
 }
 
 fn resident_arrays_keep_their_values(device: &Gpu, loaded: &Loaded) {
@@ -202,7 +228,7 @@ pub fn source(device: &Gpu, entry: &str, rest: &str) -> Kernel {
     unsafe { Kernel::from_source(kind, format!("{start} void {rest}"), entry) }
 }
 
-fn number(ty: Type, bits: u64) -> Argument<&'static Allocation> {
+fn number(ty: Type, bits: u64) -> Argument<Pointer<'static>> {
     Argument::Number {
         element: ty.into(),
         bits: [bits, 0],
@@ -214,7 +240,7 @@ fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Gpu) {
         double all[8] = {(double)a, (double)b, c.x, c.y, d, e.x, e.y, (double)f};
         out[ROW] = all[ROW];
     }";
-    let (kernel, on) = (source(device, "pick", text), Device::of(device.info()));
+    let kernel = source(device, "pick", text);
     let out = upload(device, &[0.0; 8]).unwrap();
     let arguments = [
         number(Type::I8, 1),
@@ -232,7 +258,7 @@ fn a_users_source_gets_its_arguments(runtime: &Runtime, device: &Gpu) {
         number(Type::I32, (-8_i32).cast_unsigned().into()),
     ];
     // SAFETY: the arguments are the function's, and no launch has more than 8 rows.
-    let run = |extent| unsafe { kernel.run_on_device(runtime, on, extent, &arguments) };
+    let run = |extent| unsafe { run_on(device, runtime, (&kernel, extent), &arguments) };
     run(Extent::groups(&[1, 0], &[1, 99])).unwrap();
     run(Extent::groups(&[1, 4], &[1, 2])).unwrap();
     let got: Vec<f64> = download(device, &*out, 8).unwrap();
@@ -314,14 +340,19 @@ fn transfers_pass_a_running_kernel(runtime: &Runtime, device: &Gpu) {
         for (unsigned long i = 0; i < 20000000000ul && !flags[1]; i++) {}
         flags[0] = 2;
     }";
-    let (kernel, on) = (source(device, "linger", text), Device::of(device.info()));
+    let kernel = source(device, "linger", text);
     let flags = [const { AtomicU32::new(0) }; 2];
     let address = flags.as_ptr().expose_provenance() as u64;
     thread::scope(|scope| {
         let one = Extent::groups(&[1], &[1]);
         // SAFETY: it touches only the flags, which outlive it.
         let running = scope.spawn(move || unsafe {
-            kernel.run_on_device(runtime, on, one, &[number(Type::U64, address)])
+            run_on(
+                device,
+                runtime,
+                (&kernel, one),
+                &[number(Type::U64, address)],
+            )
         });
         while flags[0].load(SeqCst) == 0 && !running.is_finished() {
             thread::yield_now();

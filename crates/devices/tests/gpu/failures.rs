@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Driver, Loaded, find};
+use anabranch_engine::device::Stream;
 use anabranch_engine::{DeviceKind, ErrorKind};
 use anabranch_engine::{Failure, Stage};
 use anabranch_stand_in::{Counts, Drivers, Failure as Injected, with_drivers};
@@ -66,6 +67,16 @@ fn launch(device: &Device, loaded: &Loaded) -> Result<(), Failure> {
     Ok(())
 }
 
+/// A timer that fails only gives no time.
+fn time(device: &Device) -> Result<(), Failure> {
+    let mut timer = device.start_timer(Stream(0));
+    timer.iter_mut().for_each(|timer| timer.stop());
+    device.record(Stream(0)).wait()?;
+    let time = timer.and_then(|timer| timer.read());
+    assert!(time.is_none_or(|time| time.as_secs() < 60), "{time:?}");
+    Ok(())
+}
+
 /// `most` bounds the tries of each function while building, and so many `functions` must be reached.
 fn each_call_fails(kind: DeviceKind, most: usize, functions: usize) {
     with_drivers(|drivers| {
@@ -85,6 +96,7 @@ fn each_call_fails(kind: DeviceKind, most: usize, functions: usize) {
         failed.extend(sweep(drivers, usize::MAX, || {
             let ended = copy_each_way(&device, rows(8, 2, [1, 9], [2, (1 << 20) + 1]))
                 .and_then(|()| launch(&device, &loaded));
+            let ended = ended.and_then(|()| time(&device));
             device.trim();
             ended
         }));
@@ -96,17 +108,17 @@ fn each_call_fails(kind: DeviceKind, most: usize, functions: usize) {
 
 #[test]
 fn each_cuda_call_fails() {
-    each_call_fails(DeviceKind::Cuda, 4, 40);
+    each_call_fails(DeviceKind::Cuda, 4, 42);
 }
 
 #[test]
 fn each_hip_call_fails() {
-    each_call_fails(DeviceKind::Hip, 4, 35);
+    each_call_fails(DeviceKind::Hip, 4, 37);
 }
 
 #[test]
 fn each_opencl_call_fails() {
-    each_call_fails(DeviceKind::OpenCl, 2, 31);
+    each_call_fails(DeviceKind::OpenCl, 2, 33);
 }
 
 /// A direct launch changes the host's arrays only if it succeeds or says that it was interrupted.

@@ -381,10 +381,12 @@ impl LinkCosts for Counter {
 fn a_direct_launch_uses_the_runtimes_ledger_if_its_arrays_fit_there() {
     with_drivers(|_| {
         let (kernel, bytes) = (Kernel::from_ir(add_ir(false)), 2 * 6 * 700 * 8);
-        for (limit, copies) in [(bytes, 3), (bytes - 1, 0)] {
+        // The first upload is timed, and every download.
+        for (limit, copies) in [(bytes, 2), (bytes - 1, 0)] {
             let (runtime, counter) = (runtime(Some(limit)), Arc::new(Counter::default()));
-            let attach = |device| Attachment {
+            let attach = |(device, is_own)| Attachment {
                 device,
+                is_own,
                 upload: counter.clone(),
                 download: counter.clone(),
             };

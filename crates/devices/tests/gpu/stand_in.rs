@@ -2,7 +2,7 @@
 
 use anabranch_devices::cache::Cache;
 use anabranch_devices::driver::{Loaded, installed};
-use anabranch_devices::launch::{Device, Extent, Target};
+use anabranch_devices::launch::{Extent, Target};
 use anabranch_engine::DeviceKind;
 use anabranch_engine::Stage;
 use anabranch_stand_in::with_drivers;
@@ -85,10 +85,15 @@ fn a_launch_beyond_a_gpus_limits_never_reaches_the_driver() {
     with_drivers(|_| {
         for kind in GPUS {
             let (runtime, device) = (contract::runtime(kind), &installed(kind).unwrap()[0]);
-            let (kernel, on) = (source(device, "f", "f() {}"), Device::of(device.info()));
+            let kernel = source(device, "f", "f() {}");
             // SAFETY: it takes nothing and does nothing.
             let run = |groups, size| unsafe {
-                kernel.run_on_device(&runtime, on, Extent::groups(groups, size), &[])
+                contract::run_on(
+                    device,
+                    &runtime,
+                    (&kernel, Extent::groups(groups, size)),
+                    &[],
+                )
             };
             let refused = |groups, size, words| {
                 let failure = run(groups, size).unwrap_err().to_string();

@@ -10,6 +10,7 @@ use anabranch_base::bounds::lengths;
 use anabranch_base::strided::{Axis, StridedCopy};
 use smallvec::SmallVec;
 
+use super::ledger::RootBox;
 use crate::data::{Bounds, Region, volume};
 use crate::device::{Allocation, Device, Rows, Side};
 use crate::failure::Failure;
@@ -19,7 +20,7 @@ const SHORTEST_ROW: usize = 64;
 /// A copy can be repeated, and a device may recover.
 const ATTEMPTS: usize = 3;
 
-type Strides = SmallVec<[isize; 3]>;
+pub(super) type Strides = SmallVec<[isize; 3]>;
 
 /// The axes from the fastest to the slowest, by the host's `strides`.
 fn axes_by_speed(strides: &[isize]) -> SmallVec<[usize; 3]> {
@@ -117,7 +118,7 @@ pub(super) struct BoxTransfer<'a> {
 pub(super) struct End {
     pub(super) memory: usize,
     pub(super) allocation: Arc<Allocation>,
-    pub(super) bounds: Bounds,
+    pub(super) of: RootBox,
 }
 
 impl BoxTransfer<'_> {
@@ -128,11 +129,11 @@ impl BoxTransfer<'_> {
     /// # Safety
     /// The host's elements are alive, and nothing writes them.
     pub(super) unsafe fn upload(&self, replica: &End) -> Result<(), Failure> {
-        let (host, there) = (self.on_host(), self.within(&replica.bounds));
+        let (host, there) = (self.on_host(), self.within(&replica.of));
         let (mut walk, mut from, mut packed) = (self.walk(&host, &there), self.host()?, Vec::new());
         if !walk.is_one_call() {
             packed = self.buffer()?;
-            let here = self.within(self.part);
+            let here = self.packed();
             // SAFETY: the caller vouches for the elements, and the buffer has room for them.
             unsafe { (self.walk(&host, &here)).copy_on_host(from, packed.as_mut_ptr()) };
             (walk, from) = (self.walk(&here, &there), packed.as_mut_ptr());
@@ -158,12 +159,12 @@ impl BoxTransfer<'_> {
                 unsafe { device.download(allocation, to.offset(target), Rows { from, ..rows }) }
             })
         };
-        let (host, there) = (self.on_host(), self.within(&replica.bounds));
+        let (host, there) = (self.on_host(), self.within(&replica.of));
         let (walk, to) = (self.walk(&there, &host), self.host()?);
         if walk.is_one_call() {
             return receive(walk, to);
         }
-        let (mut packed, here) = (self.buffer()?, self.within(self.part));
+        let (mut packed, here) = (self.buffer()?, self.packed());
         // `Device` is a safe trait, so a download may leave bytes unwritten.
         packed.resize(self.bytes(), 0);
         receive(self.walk(&there, &here), packed.as_mut_ptr())?;
@@ -174,7 +175,7 @@ impl BoxTransfer<'_> {
 
     /// Between two replicas on the device.
     pub(super) fn copy(&self, from: &End, to: &End) -> Result<(), Failure> {
-        let walk = self.walk(&self.within(&from.bounds), &self.within(&to.bounds));
+        let walk = self.walk(&self.within(&from.of), &self.within(&to.of));
         walk.each_rows(|source, target, mut rows| {
             (rows.from, rows.to) = (at(source, rows.from), at(target, rows.to));
             // SAFETY: the rows are the part's elements in two replicas that hold it.
@@ -187,10 +188,15 @@ impl BoxTransfer<'_> {
         self.layout(starts, self.whole.strides())
     }
 
-    fn within(&self, replica: &Bounds) -> BoxLayout {
-        let starts = (self.part.iter().zip(replica)).map(|(p, r)| p.start - r.start);
-        let strides = packed_strides(&lengths(replica), self.whole.strides());
-        self.layout(starts, &strides)
+    fn within(&self, replica: &RootBox) -> BoxLayout {
+        let starts = (self.part.iter().zip(&replica.bounds)).map(|(p, r)| p.start - r.start);
+        self.layout(starts, &replica.strides)
+    }
+
+    /// In a buffer that holds only the part.
+    fn packed(&self) -> BoxLayout {
+        let strides = packed_strides(&lengths(self.part), self.whole.strides());
+        self.layout(std::iter::empty(), &strides)
     }
 
     fn layout(&self, starts: impl Iterator<Item = usize>, strides: &[isize]) -> BoxLayout {

@@ -9,12 +9,20 @@ use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
+use anabranch_base::Counter;
+
 use super::copy::{BoxTransfer, End};
 use super::ledger::{Holder, Ledger};
-use super::{CopyReporter, Direction, Memories, Transfer};
+use super::{CopyReporter, Direction, Memories, Purpose, Transfer};
 use crate::data::{Bounds, Region, coalesce};
+use crate::device::Stream;
 use crate::failure::Failure;
 use crate::sync::lock;
+
+/// Waiting for an upload that is this large costs little beside it, so it is always timed.
+const LARGE_BYTES: usize = 4 << 20;
+/// Of the others, one in so many is.
+const SAMPLED: usize = 32;
 
 pub(super) struct Fetch<'a> {
     pub(super) root: usize,
@@ -52,7 +60,15 @@ impl Memories {
 
     /// Waits until no copy involves `bounds`.
     pub(super) fn settled(&self, root: usize, bounds: &Bounds) -> MutexGuard<'_, Ledger> {
-        let mut ledger = self.lock();
+        self.settle(self.lock(), root, bounds)
+    }
+
+    pub(super) fn settle<'a>(
+        &'a self,
+        mut ledger: MutexGuard<'a, Ledger>,
+        root: usize,
+        bounds: &Bounds,
+    ) -> MutexGuard<'a, Ledger> {
         while (ledger.roots[root].cells).any(bounds, |cell| !cell.arriving.is_empty()) {
             ledger = self.wait(ledger);
         }
@@ -106,23 +122,43 @@ impl Memories {
             whole,
             part,
         };
+        let bytes = transfer.bytes();
+        // A task's own copies stay queued ahead of its kernel, unless their time is wanted.
+        let is_timed = match direction {
+            Direction::Download => true,
+            _ if reporter.is_traced => true,
+            Direction::Within => false,
+            Direction::Upload if !memory.attachment.upload.learns() => false,
+            Direction::Upload => {
+                reporter.purpose == Purpose::Prefetch
+                    || bytes >= LARGE_BYTES
+                    || memory.uploads.fetch_add(1, SeqCst).is_multiple_of(SAMPLED)
+            }
+        };
+        let wait = |()| match is_timed {
+            true => transfer.device.record(Stream::COPIES).wait(),
+            false => Ok(()),
+        };
         let _alone = lock(&memory.copying[direction as usize]);
         let started = Instant::now();
         match ends {
-            [Some(from), Some(to)] => transfer.copy(from, to),
+            [Some(from), Some(to)] => transfer.copy(from, to).and_then(wait),
             // SAFETY: the host holds the part; see the module's rules.
-            [_, Some(to)] => unsafe { transfer.upload(to) },
+            [_, Some(to)] => unsafe { transfer.upload(to) }.and_then(wait),
             // SAFETY: the part is arriving at the host, and only a writable array ever left it.
             [Some(from), _] => unsafe { transfer.download(from) },
             [None, None] => Ok(()),
         }
         .inspect_err(|_| memory.has_failed_a_copy.store(true, SeqCst))?;
-        let (bytes, time) = (transfer.bytes(), started..Instant::now());
-        let seconds = (time.end - time.start).as_secs_f64();
-        match direction {
-            Direction::Upload => memory.attachment.upload.record(bytes, seconds),
-            Direction::Download => memory.attachment.download.record(bytes, seconds),
-            Direction::Within => {}
+        let time = started..Instant::now();
+        let (counter, link) = match direction {
+            Direction::Upload => (Counter::BytesToDevice, Some(&memory.attachment.upload)),
+            Direction::Download => (Counter::BytesFromDevice, Some(&memory.attachment.download)),
+            Direction::Within => (Counter::BytesWithinDevice, None),
+        };
+        counter.add(bytes);
+        if let Some(link) = link.filter(|_| is_timed) {
+            link.record(bytes, (time.end - time.start).as_secs_f64());
         }
         (reporter.report)(Transfer {
             memory: number,
@@ -145,7 +181,7 @@ fn end(ledger: &Ledger, holder: Holder) -> Option<End> {
     Some(End {
         memory: replica.memory,
         allocation: replica.allocation.clone(),
-        bounds: of.bounds.clone(),
+        of: of.clone(),
     })
 }
 
@@ -155,7 +191,7 @@ fn plan(ledger: &mut Ledger, fetch: &Fetch<'_>) -> Option<Copies> {
     let memory = fetch.to.memory(replicas);
     (ledger.roots[fetch.root].cells).each(fetch.bounds, |cell, bounds| {
         let is_spared = |holder| cell.holders[..] != [holder];
-        if cell.holders.contains(&fetch.to) || fetch.sole_in.is_some_and(is_spared) {
+        if cell.is_in(fetch.to) || fetch.sole_in.is_some_and(is_spared) {
             return;
         }
         let plan = plan.get_or_insert_default();

@@ -1,6 +1,6 @@
-//! A task's hold on its arrays on a device.
+//! A task's hold on its arrays on a device, while it is being queued.
 //!
-//! Ownership: a temporary belongs to its lease alone, and the lease checks its size.
+//! Ownership: a temporary belongs to its task alone, and the caller knows its size.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -8,14 +8,14 @@ use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
 
-use super::copy::retry;
-use super::ledger::Holder;
-use super::{CopyReporter, Memories, Use};
+use super::copy::{Strides, retry};
+use super::ledger::{Holder, Ledger};
+use super::{CopyReporter, Memories, Pins, Use};
 use crate::data::{Handle, Mode};
 use crate::device::{Allocation, Device, Rows};
 use crate::failure::Failure;
 
-/// The device memory of a running task.
+/// The device memory of a task that is about to be queued.
 pub struct Lease<'a> {
     memories: &'a Memories,
     memory: usize,
@@ -23,12 +23,27 @@ pub struct Lease<'a> {
     reporter: CopyReporter<'a>,
     /// A replica for each use, and then the temporaries.
     held: SmallVec<[Option<Pinned>; 4]>,
+    /// Whether a cell that it reads is missing, or a copy involves one that it writes.
+    is_unsettled: bool,
 }
 
 #[derive(Clone)]
 struct Pinned {
     replica: usize,
     allocation: Arc<Allocation>,
+    offset: usize,
+    strides: Strides,
+}
+
+/// Where the elements of an array are on a device.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    /// It may hold more than the array.
+    pub allocation: &'a Allocation,
+    /// From its start to the first element, in bytes.
+    pub offset: usize,
+    /// In elements.
+    pub strides: &'a [isize],
 }
 
 impl<'a> Lease<'a> {
@@ -44,16 +59,34 @@ impl<'a> Lease<'a> {
             uses,
             reporter,
             held: SmallVec::new(),
+            is_unsettled: false,
         }
     }
 
-    /// Takes over a pin.
-    pub(super) fn hold(&mut self, index: usize, replica: usize, allocation: Arc<Allocation>) {
+    /// Pins replica `id` for the use or the temporary at `index`.
+    pub(super) fn hold(&mut self, ledger: &mut Ledger, index: usize, id: usize) {
+        ledger.pin(Holder::Replica(id));
+        ledger.touch(id);
+        let replica = &ledger.replicas[id];
+        let mut pinned = Pinned {
+            replica: id,
+            allocation: replica.allocation.clone(),
+            offset: 0,
+            strides: Strides::new(),
+        };
+        if let Some((used, of)) = self.uses.get(index).zip(replica.of.as_ref()) {
+            let axes = used.bounds.iter().zip(&of.bounds).zip(&of.strides);
+            let steps =
+                axes.map(|((part, all), stride)| (part.start - all.start) as isize * stride);
+            pinned.offset = steps.sum::<isize>() as usize * used.array.whole.element_bytes();
+            pinned.strides = Strides::from_slice(&of.strides);
+            let (reads, writes) = (used.is_fetched_to_device(), used.mode != Mode::Read);
+            self.is_unsettled |= ledger.roots[used.root()].cells.any(&used.bounds, |cell| {
+                (reads && !cell.is_in(Holder::Replica(id))) || (writes && !cell.arriving.is_empty())
+            });
+        }
         self.held.resize(self.held.len().max(index + 1), None);
-        self.held[index] = Some(Pinned {
-            replica,
-            allocation,
-        });
+        self.held[index] = Some(pinned);
     }
 
     pub(super) fn holds(&self, index: usize) -> bool {
@@ -69,19 +102,27 @@ impl<'a> Lease<'a> {
         &**self.memories.device(self.memory)
     }
 
-    /// The elements of an array that the task has declared, as [`packed_strides`] lays them out.
+    /// The elements of an array that the task has declared. Their axes are in the host's order of
+    /// speed. If the task asked for packed arrays, they are as [`packed_strides`] lays them out, at
+    /// the start of the allocation.
     ///
     /// [`packed_strides`]: crate::packed_strides
-    pub fn array(&self, handle: Handle) -> Option<&Allocation> {
+    pub fn array(&self, handle: Handle) -> Option<View<'_>> {
         let index = self.uses.iter().position(|used| used.handle == handle)?;
-        Some(&*self.held[index].as_ref()?.allocation)
+        let pinned = self.held[index].as_ref()?;
+        Some(View {
+            allocation: &*pinned.allocation,
+            offset: pinned.offset,
+            strides: &pinned.strides,
+        })
     }
 
-    /// The temporary with this index among those that the task asked for.
-    pub fn temporary(&self, index: usize) -> &Allocation {
+    /// The temporary with this index among those that the task asked for. A clone that is kept after
+    /// the task has ended no longer counts against the device's limit.
+    pub fn temporary(&self, index: usize) -> &Arc<Allocation> {
         let held = self.held[self.uses.len() + index].as_ref();
         let pinned = held.expect("a lease is whole before anyone sees it");
-        &*pinned.allocation
+        &pinned.allocation
     }
 
     /// Sets a temporary.
@@ -89,7 +130,7 @@ impl<'a> Lease<'a> {
     /// # Safety
     /// `bytes` can be read at `from`, and the temporary has as many.
     pub unsafe fn fill(&self, index: usize, from: *const u8, bytes: usize) -> Result<(), Failure> {
-        let (to, rows) = (self.temporary(index), Rows::contiguous(bytes));
+        let (to, rows) = (&**self.temporary(index), Rows::contiguous(bytes));
         match bytes {
             0 => Ok(()),
             // SAFETY: the caller promises the same.
@@ -97,73 +138,57 @@ impl<'a> Lease<'a> {
         }
     }
 
-    /// Copies a temporary to the host.
-    ///
-    /// # Safety
-    /// `bytes` can be written at `to`, and the temporary has as many.
-    pub unsafe fn collect(&self, index: usize, to: *mut u8, bytes: usize) -> Result<(), Failure> {
-        let (from, rows) = (self.temporary(index), Rows::contiguous(bytes));
-        match bytes {
-            0 => Ok(()),
-            // SAFETY: the caller promises the same.
-            _ => retry(|| unsafe { self.device().download(from, to, rows) }),
-        }
-    }
-
-    fn replicas(&self) -> impl Iterator<Item = (&Use, usize)> {
-        (self.uses.iter()).zip(self.held.iter().flatten().map(|pinned| pinned.replica))
-    }
-
-    fn written(&self) -> impl Iterator<Item = (&Use, usize)> {
-        self.replicas().filter(|(used, _)| used.mode != Mode::Read)
-    }
-
-    /// Brings in what the task reads.
+    /// Brings in what the task reads, and waits until no copy reads what it is about to change.
     pub(crate) fn fetch(&self, called_off: Option<&AtomicBool>) -> Result<(), Failure> {
-        let mut needed = (self.replicas()).filter(|(used, _)| used.is_fetched_to_device());
-        needed.try_for_each(|(used, replica)| {
-            let to = Holder::Replica(replica);
-            used.array
-                .fetch(&used.bounds, to, called_off, self.reporter)
-        })
+        if !self.is_unsettled {
+            return Ok(());
+        }
+        for (used, pinned) in self.uses.iter().zip(self.held.iter().flatten()) {
+            if used.is_fetched_to_device() {
+                let to = Holder::Replica(pinned.replica);
+                (used.array).fetch(&used.bounds, to, called_off, self.reporter)?;
+            }
+            if used.mode != Mode::Read && called_off.is_none() {
+                drop(self.memories.settled(used.root(), &used.bounds));
+            }
+        }
+        Ok(())
     }
 
-    /// Waits until no copy reads what the task is about to change.
-    pub(crate) fn settle(&self) {
-        for (used, _) in self.written() {
-            drop(self.memories.settled(used.root(), &used.bounds));
-        }
-    }
-
-    /// Makes what the task wrote the only valid copy. The others last until now, so that a task
-    /// whose device fails can run again.
-    pub(crate) fn commit(self) {
-        for (used, replica) in self.written() {
-            let mut ledger = self.memories.settled(used.root(), &used.bounds);
-            ledger.make_sole(used.root(), &used.bounds, Holder::Replica(replica));
-        }
-    }
-
-    /// Discards what the task may have half written. False if that held a value which the task
-    /// needs and nobody else has.
-    pub(crate) fn roll_back(self) -> bool {
-        let mut intact = true;
-        for (used, replica) in self.written() {
-            let mut ledger = self.memories.settled(used.root(), &used.bounds);
-            ledger.invalidate(used.root(), &used.bounds, |id, _| id == replica);
-            intact &= used.mode == Mode::Write || !ledger.is_last_holder(replica);
-        }
-        intact
+    /// For a task that has been queued. Tasks behind it may now use what it writes.
+    pub(crate) fn promise(mut self) -> Pins {
+        let replicas = self.held.drain(..).flatten().map(|pinned| pinned.replica);
+        self.memories.promise(self.uses, replicas.collect())
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
+        if self.held.is_empty() {
+            return;
+        }
         let mut ledger = self.memories.lock();
         for pinned in self.held.drain(..).flatten() {
             drop(pinned.allocation);
             ledger.unpin(Holder::Replica(pinned.replica));
         }
         self.memories.notify(&ledger);
+    }
+}
+
+/// Copies a task's temporary to the host, once the task has ended.
+///
+/// # Safety
+/// `bytes` can be written at `to`, and `from` is `device`'s and has as many.
+pub unsafe fn collect(
+    device: &dyn Device,
+    from: &Allocation,
+    to: *mut u8,
+    bytes: usize,
+) -> Result<(), Failure> {
+    match bytes {
+        0 => Ok(()),
+        // SAFETY: the caller promises the same.
+        _ => retry(|| unsafe { device.download(from, to, Rows::contiguous(bytes)) }),
     }
 }

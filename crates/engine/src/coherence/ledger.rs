@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
+use super::copy::Strides;
 use crate::data::{Bounds, Cells, Region, volume};
 use crate::device::Allocation;
 use crate::policy::HOST;
@@ -27,7 +28,7 @@ pub(super) struct Ledger {
 pub(super) struct DeviceUsage {
     pub(super) allocated: usize,
     pub(super) pins: usize,
-    /// By their last use.
+    /// By their last use, or by an earlier one until an eviction looks.
     by_age: BTreeMap<u64, usize>,
 }
 
@@ -38,6 +39,8 @@ pub(super) struct Root {
     pub(super) is_recalled: bool,
     /// By memory and box.
     pub(super) replicas: FxHashMap<(usize, Bounds), usize>,
+    /// How many queued tasks write it.
+    pub(super) promises: usize,
     /// The length of `replicas`, for the host to read without the lock.
     pub(super) replica_count: Arc<AtomicUsize>,
 }
@@ -55,12 +58,22 @@ pub(super) struct Cell {
     pub(super) holders: SmallVec<[Holder; 2]>,
     /// Where it is being copied to.
     pub(super) arriving: SmallVec<[Holder; 1]>,
+    pub(super) promise: Option<Promise>,
+}
+
+/// Queued tasks will leave a cell's next value in a replica.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Promise {
+    pub(super) replica: usize,
+    pub(super) writers: usize,
 }
 
 #[derive(Clone)]
 pub(super) struct RootBox {
     pub(super) root: usize,
     pub(super) bounds: Bounds,
+    /// In the replica, in elements.
+    pub(super) strides: Strides,
 }
 
 pub(super) struct Replica {
@@ -73,6 +86,8 @@ pub(super) struct Replica {
     valid: usize,
     pub(super) pins: usize,
     last_use: u64,
+    /// Its key in `by_age`.
+    filed_at: u64,
     /// It was prefetched, and its task has yet to come.
     pub(super) awaited: bool,
 }
@@ -89,10 +104,23 @@ impl Ledger {
         &mut self.usage[memory - 1]
     }
 
-    /// The replicas in `memory` that nothing uses, the least recently used first.
-    pub(super) fn unpinned(&self, memory: usize) -> impl Iterator<Item = usize> {
-        let by_age = self.usage[memory - 1].by_age.values().copied();
-        by_age.filter(|&id| self.replicas[id].pins == 0)
+    /// Up to `most` of the replicas in `memory` that nothing uses, the least recently used first.
+    pub(super) fn unpinned(&mut self, memory: usize, most: usize) -> Vec<usize> {
+        let (by_age, mut found, mut from) = (&mut self.usage[memory - 1].by_age, Vec::new(), 0);
+        while found.len() < most
+            && let Some((&filed_at, &id)) = by_age.range(from..).next()
+        {
+            let replica = &mut self.replicas[id];
+            if replica.last_use != filed_at {
+                by_age.remove(&filed_at);
+                replica.filed_at = replica.last_use;
+                by_age.insert(replica.filed_at, id);
+            } else if replica.pins == 0 {
+                found.push(id);
+            }
+            from = filed_at + 1;
+        }
+        found
     }
 
     /// A replica with nothing valid and no pin. Pin it before letting go of the lock.
@@ -104,7 +132,9 @@ impl Ledger {
         allocation: Arc<Allocation>,
     ) -> usize {
         let id = self.replicas.vacant_key();
-        if let Some(RootBox { root, bounds }) = &of {
+        self.clock += 1;
+        self.usage[memory - 1].by_age.insert(self.clock, id);
+        if let Some(RootBox { root, bounds, .. }) = &of {
             let root = &mut self.roots[*root];
             root.replicas.insert((memory, bounds.clone()), id);
             root.replica_count.fetch_add(1, SeqCst);
@@ -116,7 +146,8 @@ impl Ledger {
             bytes,
             valid: 0,
             pins: 0,
-            last_use: 0,
+            last_use: self.clock,
+            filed_at: self.clock,
             awaited: false,
         })
     }
@@ -124,10 +155,7 @@ impl Ledger {
     /// Makes the replica the last to be evicted.
     pub(super) fn touch(&mut self, id: usize) {
         self.clock += 1;
-        let replica = &mut self.replicas[id];
-        let by_age = &mut self.usage[replica.memory - 1].by_age;
-        by_age.remove(&std::mem::replace(&mut replica.last_use, self.clock));
-        by_age.insert(self.clock, id);
+        self.replicas[id].last_use = self.clock;
     }
 
     pub(super) fn pin(&mut self, holder: Holder) {
@@ -158,19 +186,22 @@ impl Ledger {
 
     /// `writer`, which is pinned, has the only valid copy of `bounds`. No copy of it is under way.
     pub(super) fn make_sole(&mut self, root: usize, bounds: &Bounds, writer: Holder) {
-        let replicas = &mut self.replicas;
+        let (replicas, mut emptied) = (&mut self.replicas, Vec::new());
         self.roots[root].cells.each(bounds, |cell, bounds| {
-            if !cell.holders.contains(&writer) {
-                cell.holders.push(writer);
-                if let Holder::Replica(id) = writer {
-                    replicas[id].valid += volume(bounds);
+            if cell.holders[..] == [writer] {
+                return;
+            }
+            if let Holder::Replica(id) = writer {
+                replicas[id].valid += volume(bounds);
+            }
+            for holder in std::mem::replace(&mut cell.holders, smallvec![writer]) {
+                if let Holder::Replica(id) = holder {
+                    replicas[id].valid -= volume(bounds);
+                    emptied.extend((replicas[id].valid == 0).then_some(id));
                 }
             }
         });
-        self.invalidate(root, bounds, |id, _| Holder::Replica(id) != writer);
-        if writer != Holder::Host {
-            (self.roots[root].cells).each(bounds, |cell, _| cell.holders.retain(|h| *h == writer));
-        }
+        emptied.into_iter().for_each(|id| self.drop_if_useless(id));
     }
 
     /// Takes `bounds` from the replicas that `chosen` names, except where one is the last holder.
@@ -217,7 +248,7 @@ impl Ledger {
         if replica.valid > 0 || replica.pins > 0 {
             return;
         }
-        if let Some(RootBox { root, bounds }) = replica.of.take() {
+        if let Some(RootBox { root, bounds, .. }) = replica.of.take() {
             let root = &mut self.roots[root];
             root.replicas.remove(&(replica.memory, bounds));
             root.replica_count.fetch_sub(1, SeqCst);
@@ -229,12 +260,27 @@ impl Ledger {
     fn recycle(&mut self, id: usize) {
         let replica = self.replicas.remove(id);
         let usage = self.usage(replica.memory);
-        usage.by_age.remove(&replica.last_use);
+        usage.by_age.remove(&replica.filed_at);
         usage.allocated -= replica.bytes;
     }
 }
 
+impl Cell {
+    /// Whether a task that is queued now would find it there.
+    pub(super) fn is_in(&self, holder: Holder) -> bool {
+        self.holders.contains(&holder)
+            || (self.promise).is_some_and(|promise| Holder::Replica(promise.replica) == holder)
+    }
+}
+
 impl Holder {
+    pub(super) fn replica(self) -> Option<usize> {
+        match self {
+            Self::Host => None,
+            Self::Replica(id) => Some(id),
+        }
+    }
+
     pub(super) fn memory(self, replicas: &Slab<Replica>) -> usize {
         match self {
             Self::Host => HOST,

@@ -1,21 +1,27 @@
 //! Which memories hold the current value of each part of an array, and the copies that keep it so.
 //!
 //! An array is *tracked* from the first task that might use it on a device. Its elements are cut into
-//! *cells* along the faces of the boxes that tasks name. A *replica* is one such box, packed in a
-//! device's memory, and each cell lists its *holders*: the host and the replicas in which it is valid.
+//! *cells* along the faces of the boxes that tasks name. A *replica* is room for a box in a device's
+//! memory, often for the whole array, and a task gets a view of it. Each cell lists its *holders*:
+//! the host and the replicas in which it is valid.
 //!
-//! The flow's order keeps a writer of a cell apart from every other task that names it. What is left
-//! to keep here, under one lock that is never held during a call to a device:
+//! The flow's order keeps a writer of a cell apart from every other task that names it, except for
+//! tasks that are queued behind it on its device. What is left to keep here, under one lock that is
+//! never held during a call to a device:
 //!
 //! - A cell always has a holder. Eviction first copies a last one to the host, unless the program
 //!   has [recalled](Loans::recall) the array.
-//! - A replica is pinned while a task or a copy uses it, and is not evicted meanwhile.
+//! - A replica is pinned while a copy uses it, and by a task until that is known to have ended. It is
+//!   not evicted meanwhile.
 //! - A cell that is on its way to a holder is not fetched again. Whoever needs it waits.
 //! - A writer waits for the copies that involve its cells, since prefetches and evictions are in
 //!   nobody's order.
+//! - A queued writer only *promises* its cells, and their holders stay until it has ended. A task
+//!   behind it must use the same replica, so no copy ever carries a promised value.
 //!
 //! Only one thread at a time gathers memory on a device, and only that thread waits for others' pins.
-//! Everyone else who has a pin needs nothing but copies to finish, so no circle of waits can form.
+//! Everyone else who has a pin needs nothing but copies and queued kernels to finish, so no circle of
+//! waits can form.
 
 mod copy;
 mod ending;
@@ -23,22 +29,26 @@ mod fetch;
 mod lease;
 mod ledger;
 mod loans;
+mod queued;
 mod reserve;
 mod tracked;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 pub use copy::packed_strides;
 pub use ending::Residence;
 pub(crate) use ending::WriteBack;
-pub use lease::Lease;
+pub use lease::{Lease, View, collect};
 pub use loans::Loans;
+pub(crate) use queued::Pins;
+pub use reserve::Room;
 pub(crate) use tracked::{Tracked, Use};
 
 use crate::device::{Capacity, Device};
+use crate::failure::Failure;
 use crate::sync::lock;
 use ledger::Ledger;
 
@@ -49,12 +59,19 @@ pub trait LinkCosts: Send + Sync {
 
     /// Learns from a copy.
     fn record(&self, bytes: usize, seconds: f64);
+
+    /// Whether it is worth waiting for a copy, to time it.
+    fn learns(&self) -> bool {
+        true
+    }
 }
 
 /// A device, and what is known of the way there and back.
 pub struct Attachment {
     /// It need not have been started.
     pub device: Arc<dyn Device>,
+    /// Otherwise it is another rank's, and gets only the tasks that name it.
+    pub is_own: bool,
     /// From the host.
     pub upload: Arc<dyn LinkCosts>,
     /// To the host.
@@ -71,9 +88,19 @@ pub(crate) struct Memories {
 
 pub(crate) struct Memory {
     attachment: Attachment,
-    capacity: Capacity,
+    /// Whether it is a runtime's, and not that of one call.
+    is_kept: bool,
+    /// The most bytes to use.
+    limit: usize,
+    /// Set when the device starts, or fails to.
+    capacity: OnceLock<Result<Capacity, Failure>>,
     gathering: Mutex<()>,
+    /// Has the oldest queued task waited for, and with that its pins taken off.
+    hurry: Box<dyn Fn() + Send + Sync>,
+    /// Whether a thread waits for pins, and so also for those of tasks that are queued from now on.
+    is_full: AtomicBool,
     has_failed_a_copy: AtomicBool,
+    uploads: AtomicUsize,
     /// One for each [`Direction`]. Copies would only slow each other down, and spoil their timings.
     copying: [Mutex<()>; 3],
 }
@@ -110,16 +137,78 @@ pub(crate) struct Transfer {
 pub(crate) struct CopyReporter<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) report: &'a dyn Fn(Transfer),
+    /// Each copy is then waited for, so that its time is true.
+    pub(crate) is_traced: bool,
+}
+
+impl CopyReporter<'static> {
+    /// For copies outside any flow.
+    pub(crate) fn silent(purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            report: &|_| (),
+            is_traced: false,
+        }
+    }
 }
 
 impl Memory {
-    pub(crate) fn new(attachment: Attachment, capacity: Capacity) -> Self {
+    pub(crate) fn new(
+        attachment: Attachment,
+        limit: usize,
+        hurry: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
         Self {
             attachment,
-            capacity,
+            is_kept: true,
+            limit,
+            capacity: OnceLock::new(),
             gathering: Mutex::default(),
+            hurry: Box::new(hurry),
+            is_full: AtomicBool::new(false),
             has_failed_a_copy: AtomicBool::new(false),
+            uploads: AtomicUsize::new(0),
             copying: Default::default(),
+        }
+    }
+
+    /// Only the driver can refuse an allocation here.
+    pub(crate) fn unlimited(attachment: Attachment) -> Self {
+        let (free, largest) = (usize::MAX, usize::MAX);
+        let mut memory = Self::new(attachment, usize::MAX, || ());
+        (memory.is_kept, memory.capacity) = (false, Ok(Capacity { free, largest }).into());
+        memory
+    }
+
+    /// The first call starts the device.
+    pub(crate) fn start(&self) -> Result<Capacity, Failure> {
+        let start = || {
+            let mut capacity = self.attachment.device.start()?;
+            // Code and reports need a little too.
+            capacity.free = (capacity.free - capacity.free / 128).min(self.limit);
+            Ok(capacity)
+        };
+        self.capacity.get_or_init(start).clone()
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        matches!(self.capacity.get(), Some(Ok(_)))
+    }
+
+    pub(crate) fn is_own(&self) -> bool {
+        self.attachment.is_own
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
+    }
+}
+
+/// A device lasts as long as the process, so its spare memory goes back with the runtime's arrays.
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.is_kept {
+            self.attachment.device.trim();
         }
     }
 }
@@ -142,7 +231,7 @@ impl Memories {
         self.memory(memory).has_failed_a_copy.swap(false, Relaxed)
     }
 
-    fn memory(&self, memory: usize) -> &Memory {
+    pub(crate) fn memory(&self, memory: usize) -> &Memory {
         &self.devices[memory - 1]
     }
 

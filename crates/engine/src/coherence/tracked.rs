@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::fetch::Fetch;
 use super::ledger::{Cell, Holder, Root};
-use super::{CopyReporter, LinkCosts, Memories, Purpose};
+use super::{CopyReporter, LinkCosts, Memories, Purpose, Room};
 use crate::data::{Bounds, Cells, ElementType, Handle, Mode, Region, volume};
 use crate::error::{ErrorKind, Fault};
 use crate::failure::Failure;
@@ -22,7 +22,7 @@ const GUESSED_RATE: f64 = 5e9;
 pub(crate) struct Tracked {
     memories: Arc<Memories>,
     root: usize,
-    whole: Arc<Region>,
+    pub(super) whole: Arc<Region>,
     replica_count: Arc<AtomicUsize>,
 }
 
@@ -43,12 +43,14 @@ impl Tracked {
         let on_host = Cell {
             holders: smallvec![Holder::Host],
             arriving: SmallVec::new(),
+            promise: None,
         };
         let root = memories.lock().roots.insert(Root {
             cells: Cells::new(whole.shape(), on_host),
             whole: whole.clone(),
             is_recalled: false,
             replicas: Default::default(),
+            promises: 0,
             replica_count: replica_count.clone(),
         });
         Arc::new(Self {
@@ -71,7 +73,9 @@ impl Tracked {
 
     /// Forgets the cuts of earlier flows where it can, or an array that serves many would gather them.
     pub(super) fn tidy(&self) {
-        let is_alike = |a: &Cell, b: &Cell| a.holders == b.holders && b.arriving.is_empty();
+        let is_alike = |a: &Cell, b: &Cell| {
+            a.holders == b.holders && b.arriving.is_empty() && b.promise.is_none()
+        };
         (self.memories.lock().roots[self.root].cells).merge_if_alike(is_alike);
     }
 
@@ -84,8 +88,7 @@ impl Tracked {
 
     /// Lets the host use the whole array in `mode`, outside any flow.
     pub(super) fn bring_home(&self, mode: Mode) -> Result<(), Fault> {
-        let (purpose, report) = (Purpose::WriteBack, &|_| ());
-        self.claim_whole(mode, CopyReporter { purpose, report })
+        self.claim_whole(mode, CopyReporter::silent(Purpose::WriteBack))
     }
 
     /// See [`Loans::recall`](super::Loans::recall).
@@ -205,7 +208,7 @@ impl Use {
         };
         let memories = &first.array.memories;
         if memory != HOST {
-            let lease = memories.reserve(memory, &needed, &[], reporter);
+            let lease = memories.reserve(memory, &needed, &Room::default(), reporter);
             let _ = lease.and_then(|lease| lease.fetch(Some(called_off)));
             return;
         }

@@ -35,6 +35,8 @@ pub(crate) struct Rare {
     pub(crate) selection: Option<Selection>,
     /// It moves its array, and does not need it on the host.
     pub(crate) is_hint: bool,
+    /// It frees data, and is in no hurry to.
+    pub(crate) is_release: bool,
     pub(crate) internal: bool,
     /// A join, a release or a hint: no scope waits for it, and skipping it is no news.
     pub(crate) bookkeeping: bool,

@@ -6,8 +6,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::joins::WIDE;
 use super::options::Rare;
 use super::sites::Plan;
@@ -17,7 +15,7 @@ use crate::data::{Access, Mode};
 use crate::error::{ErrorKind, Fault};
 use crate::order::{Released, push_pruning};
 use crate::origin::Origin;
-use crate::place::{Placement, Placer};
+use crate::place::{Placement, Placer, Submission};
 use crate::sched::{Claims, Draft, Extras, Ready, Running, SUBMITTER, Tag, TaskRef};
 use crate::task::Need;
 
@@ -88,6 +86,7 @@ impl LocalFlow {
         draft.with_body(|stored| unsafe { stored.store(body) });
         let rare = Rare {
             held_bytes,
+            is_release: true,
             ..Rare::bookkeeping()
         };
         self.launch_special(draft, None, rare);
@@ -137,6 +136,7 @@ impl LocalFlow {
             draft.probe(site);
         }
         self.add_to_scope(task);
+        self.want_predecessors();
         match self.add_edges(draft, &[]) {
             Some(ready) if plan == Plan::Inline => self.run_inline(ready),
             Some(ready) => match &mut self.batch {
@@ -144,6 +144,16 @@ impl LocalFlow {
                 None => self.arena.push(SUBMITTER, ready),
             },
             None => {}
+        }
+    }
+
+    /// A task that is queued on a device ends only if something wants it to.
+    #[inline(always)]
+    fn want_predecessors(&self) {
+        if !self.needs.tasks.is_empty()
+            && let Some(placer) = Placer::find(&self.arena)
+        {
+            placer.want(self.needs.seqs());
         }
     }
 
@@ -224,12 +234,18 @@ impl LocalFlow {
             record.variant = rare.variant;
         }
         let mut placement = Placement::new(rare.uses, rare.selection).filter(|_| !rare.is_hint);
-        if let Some(placement) = &mut placement
-            && self.arena.dispatcher.get().is_some()
-        {
-            let after: SmallVec<[_; 8]> = self.needs.seqs().collect();
-            let (placer, is_free) = (Placer::of(&self.arena), rare.worker.is_none());
-            placer.submitted(task.seq, draft.priority(), &after, placement, is_free);
+        match Placer::find(&self.arena).zip(placement.as_deref_mut()) {
+            Some((placer, placement)) => {
+                let submission = Submission {
+                    seq: task.seq,
+                    priority: draft.priority(),
+                    is_free: rare.worker.is_none(),
+                    may_follow: !self.tags.any() && self.needs.exclusions.is_empty(),
+                };
+                placer.submitted(submission, &mut self.needs, placement);
+            }
+            None if rare.is_release => {}
+            None => self.want_predecessors(),
         }
         let extras = Extras {
             placement: placement.map(|placement| placement as _),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::LocalFlow;
 use super::stall::Verdict;
 use crate::error::Error;
+use crate::place::{Placer, Wish};
 use crate::ranks::Exchange;
 use crate::sched::{Awaited, Descendants, SUBMITTER, TaskRef};
 use crate::sync::{Backoff, lock};
@@ -70,7 +71,13 @@ impl LocalFlow {
     fn run_until(&mut self, goal: Goal) {
         let mut descendants = Descendants::default();
         let (mut backoff, mut has_slept) = (Backoff::default(), false);
+        let mut has_wished = false;
         while !self.is_reached(goal, false) {
+            // A wait for room may end for want of work, and then needs nothing of the devices.
+            if !has_wished && !self.is_reached(goal, true) {
+                has_wished = true;
+                self.wish_for(Some(goal));
+            }
             let sleep_limit = self.poll();
             if self.run_ready_tasks(goal) {
                 backoff = Backoff::default();
@@ -103,6 +110,28 @@ impl LocalFlow {
         }
         if has_slept {
             *lock(&self.arena.awaited) = None;
+        }
+        if has_wished {
+            self.wish_for(None);
+        }
+    }
+
+    /// Has the host see the tasks end that `goal` needs, if they are queued on devices.
+    fn wish_for(&self, goal: Option<Goal>) {
+        let Some(placer) = Placer::find(&self.arena) else {
+            return;
+        };
+        match goal {
+            None => placer.wish(Wish::Nothing),
+            Some(Goal::Everything) => placer.wish(Wish::All),
+            Some(Goal::Room { .. } | Goal::Bytes(_)) => placer.wish(Wish::Some),
+            // Only where nothing else can move is a task known to wait for a tag in vain.
+            Some(Goal::Task(task) | Goal::TaskUnlessStuck(task)) => {
+                placer.want([task.seq]);
+                if self.tags.any() {
+                    placer.wish(Wish::All);
+                }
+            }
         }
     }
 

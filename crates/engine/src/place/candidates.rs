@@ -11,6 +11,10 @@ const SHORT_SECONDS: f64 = 5e-6;
 /// One short task in this many is still placed and timed, in case things have changed.
 const SHORT_SAMPLED: u32 = 64;
 
+/// Of the tasks that a candidate queues on a device, the first few are timed, and then one in so many.
+const FIRST_TIMED: u32 = 3;
+const QUEUED_SAMPLED: u32 = 64;
+
 /// What is known of one candidate's time, in seconds. By default it learns nothing.
 pub trait Costs: Send + Sync {
     /// If there is anything to go by.
@@ -51,6 +55,10 @@ pub struct Candidates {
     pub(super) list: Box<[Candidate]>,
     /// For each candidate, whether it has proved unable to run these tasks.
     pub(super) unfit: Box<[AtomicBool]>,
+    /// For each candidate, how many tasks it has queued on its device.
+    queued: Box<[AtomicU32]>,
+    /// The device's memory, if all are in one. No policy is asked about such tasks.
+    pub(super) only_device: Option<usize>,
     short_calls: AtomicU32,
 }
 
@@ -59,7 +67,11 @@ impl Candidates {
     pub fn new(candidates: Vec<Candidate>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         assert!(!candidates.is_empty(), "there is a candidate");
+        let first = candidates[0].memory;
+        let is_only = first != HOST && candidates.iter().all(|c| c.memory == first);
         Self {
+            queued: candidates.iter().map(|_| AtomicU32::new(0)).collect(),
+            only_device: is_only.then_some(first),
             id: NEXT_ID.fetch_add(1, Relaxed),
             unfit: candidates.iter().map(|_| AtomicBool::new(false)).collect(),
             list: candidates.into(),
@@ -77,6 +89,20 @@ impl Candidates {
             && !(on_host().filter(is_rival)).any(|rival| rival.costs.should_try(Some(seconds)));
         let sampled = || (self.short_calls.fetch_add(1, Relaxed) + 1).is_multiple_of(SHORT_SAMPLED);
         (settled && !sampled()).then_some(best.variant)
+    }
+
+    pub(super) fn has_queued(&self, index: usize) -> bool {
+        self.queued[index].load(Relaxed) > 0
+    }
+
+    /// Whether the next task that this candidate queues is due to be timed.
+    pub(super) fn is_sampled(&self, index: usize) -> bool {
+        let count = self.queued[index].load(Relaxed);
+        count < FIRST_TIMED || count.is_multiple_of(QUEUED_SAMPLED)
+    }
+
+    pub(super) fn count_queued(&self, index: usize) {
+        self.queued[index].fetch_add(1, Relaxed);
     }
 
     pub(crate) fn has_device(&self) -> bool {

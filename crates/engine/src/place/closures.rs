@@ -20,6 +20,8 @@ pub(crate) struct ClosureQueue {
     /// That of the queue, for threads that spin.
     length: AtomicUsize,
     looking: AtomicUsize,
+    /// Whether one closure usually follows another so soon that a thread should look for it.
+    is_busy: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +38,13 @@ struct Timed {
 }
 
 impl ClosureQueue {
+    pub(super) fn busy() -> Self {
+        Self {
+            is_busy: true,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn push(&self, closure: impl FnOnce() + Send + 'static) {
         let (closure, mut state) = (Box::new(closure), lock(&self.state));
         state.queue.push_back(closure);
@@ -46,13 +55,14 @@ impl ClosureQueue {
         }
     }
 
-    /// For one of the queue's threads, which will check it right after `last_step`.
-    pub(super) fn while_looking(&self, last_step: impl FnOnce()) {
-        self.looking.fetch_add(1, Relaxed);
-        last_step();
-        let mut backoff = Backoff::default();
-        while self.length.load(Relaxed) == 0 && backoff.pause_if_patient() {}
-        self.looking.fetch_sub(1, Relaxed);
+    /// For one of the queue's threads, which checks it next.
+    fn look(&self) {
+        if self.length.load(Relaxed) == 0 && self.looking.load(Relaxed) == 0 {
+            self.looking.fetch_add(1, Relaxed);
+            let mut backoff = Backoff::default();
+            while self.length.load(Relaxed) == 0 && backoff.pause_if_patient() {}
+            self.looking.fetch_sub(1, Relaxed);
+        }
     }
 
     pub(super) fn push_at(&self, due: Instant, closure: impl FnOnce() + Send + 'static) {
@@ -72,14 +82,16 @@ impl ClosureQueue {
     pub(super) fn run(&self) {
         while let Some(closure) = self.next() {
             closure();
+            if self.is_busy {
+                self.look();
+            }
         }
     }
 
     fn next(&self) -> Option<Closure> {
         let mut state = lock(&self.state);
         loop {
-            let now = Instant::now();
-            let due = state.timed.pop_if(|timed| timed.due <= now);
+            let due = state.timed.pop_if(|timed| timed.due <= Instant::now());
             let next = due.map(|timed| timed.closure);
             if let Some(closure) = next.or_else(|| state.queue.pop_front()) {
                 self.length.store(state.queue.len(), Relaxed);
@@ -87,7 +99,7 @@ impl ClosureQueue {
             } else if state.closed {
                 return None;
             }
-            state = match state.timed.last().map(|timed| timed.due - now) {
+            state = match state.timed.last().map(|timed| timed.due - Instant::now()) {
                 None => (self.pushed.wait(state)).unwrap_or_else(PoisonError::into_inner),
                 Some(limit) => {
                     let waited = self.pushed.wait_timeout(state, limit);

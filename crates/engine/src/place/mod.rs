@@ -4,26 +4,43 @@
 //! of its cost, and the [`Work`] that runs any of them. If all are on the host, the thread that
 //! takes the task picks one. Otherwise the flow's `Placer` asks the runtime's policy, and sends the
 //! task to the host's queues or to a device's thread. A device that cannot run it gives it back.
+//!
+//! # Queued tasks
+//!
+//! A device's thread only queues a task. The task completes when the host has seen it end, so that
+//! waits, failures and the lifetime of memory are those of any other task. Two things keep the device
+//! busy meanwhile, and the host out of its way:
+//!
+//! - An edge between two tasks that can run on devices is kept by the placer, and not in their nodes.
+//!   So a task whose unfinished predecessors are all queued on one device can be queued behind them.
+//!   It still completes after them, wherever it ends up running. See `chain`.
+//! - The host waits for a queued task only once something *wants* its end. See `wanted`.
+//!
+//! Locks are taken in this order: a device's streams, the placer, coherence, a device's queue.
 
 mod candidates;
+mod chain;
 mod closures;
 mod devices;
+mod ending;
 mod on_device;
 mod placement;
 mod placer;
 mod predictions;
+mod queue;
+mod streams;
 #[cfg(all(test, not(loom)))]
 mod tests;
-
-use std::time::Duration;
+mod wanted;
 
 pub use candidates::{Candidate, Candidates, Costs};
 pub use devices::DeviceSet;
 pub(crate) use placement::{Placement, Selection};
-pub(crate) use placer::Placer;
+pub(crate) use placer::{Placer, Submission};
+pub(crate) use wanted::Wish;
 
-use crate::coherence::Lease;
-use crate::device::DeviceInfo;
+use crate::coherence::{Lease, Room};
+use crate::device::{Device, DeviceInfo, Queueing, Report};
 use crate::error::Fault;
 use crate::failure::Failure;
 use crate::sched::Running;
@@ -38,9 +55,26 @@ pub trait Work: Send {
     /// Runs what was prepared last. It is the last call.
     fn run_on_host(&mut self, variant: usize, running: &mut Running<'_>) -> Result<(), Fault>;
 
-    /// The sizes of the device memory that `variant` needs besides the task's arrays.
-    fn temporaries(&self, variant: usize) -> Vec<usize>;
+    /// What `variant` needs of a device's memory.
+    fn room(&self, variant: usize) -> Room;
 
-    /// Runs what was prepared last, and gives the time that the device spent on it.
-    fn run_on_device(&mut self, variant: usize, lease: &Lease<'_>) -> Result<Duration, Failure>;
+    /// Queues `variant`, which is compiled now unless an earlier task has been.
+    fn queue(
+        &mut self,
+        variant: usize,
+        lease: &Lease<'_>,
+        queueing: &mut Queueing<'_>,
+    ) -> Result<(), Failure>;
+
+    /// Says how what was queued has ended. Its `report` has been fetched. If a guard has stopped it,
+    /// this is not called.
+    fn end_on_device(
+        &mut self,
+        variant: usize,
+        device: &dyn Device,
+        report: Option<&Report>,
+    ) -> Result<(), Failure>;
+
+    /// Forgets what `variant` has begun on a device, before it is asked again.
+    fn abandon(&mut self, _variant: usize) {}
 }

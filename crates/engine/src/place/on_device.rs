@@ -1,114 +1,207 @@
-//! Takes one task through a device: compile, gather memory, fetch, run, and complete or give back.
+//! Takes one task to a device: compile, gather memory, fetch, and queue it or give it back.
 
-use std::ops::Range;
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use super::placement::TaskArrays;
-use super::{Candidate, DeviceSet, Placement, Placer, Work};
-use crate::coherence::{CopyReporter, Purpose, Use};
+use super::chain::Position;
+use super::placement::{Progress, TaskArrays};
+use super::placer::Way;
+use super::queue::{Queued, Timing};
+use super::streams::{Predecessors, Streams};
+use super::{DeviceSet, Placement, Placer, Selection};
+use crate::coherence::{CopyReporter, Pins, Purpose};
+use crate::device::{Queueing, Report, Stream};
 use crate::error::{ErrorKind, warn};
 use crate::failure::{Failure, Stage};
 use crate::origin::Origin;
-use crate::sched::{Arena, Ready, Runner, SUBMITTER, guarded};
+use crate::sched::{Arena, Ready, guarded};
 use crate::sync::lock;
 use crate::task::Activity;
 use crate::trace::Event;
 
-/// What launching a kernel and waking up may add to its time. Beyond that, a driver was compiling.
-const MOST_OVERHEAD: Duration = Duration::from_micros(200);
+/// A task this short on a device is over sooner than the host could hear of it and send another.
+pub(super) const SHORT_SECONDS: f64 = 50e-6;
+/// What a task counts as, for how far the host runs ahead, until it has been timed.
+const GUESSED_SECONDS: f64 = 400e-6;
 
-pub(super) fn run(arena: &Arc<Arena>, mut task: Ready, memory: usize) {
+thread_local! {
+    static BINDING: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
+}
+
+/// For a device's thread that is ending.
+pub(super) fn unbind_thread() {
+    BINDING.take();
+}
+
+/// Queues `task`, and then the tasks that this lets follow it.
+pub(super) fn run(arena: &Arc<Arena>, task: Ready, memory: usize) {
+    let mut followers = VecDeque::new();
+    let mut next = Some(task);
+    while let Some(task) = next {
+        queue_or_give_back(arena, task, memory, &mut followers);
+        next = followers.pop_front();
+    }
+    Placer::of(arena).device_set.flush_soon(memory);
+}
+
+fn queue_or_give_back(
+    arena: &Arc<Arena>,
+    mut task: Ready,
+    memory: usize,
+    followers: &mut VecDeque<Ready>,
+) {
+    let (placer, seq) = (Placer::of(arena), task.seq());
+    let (device_set, state) = (&*placer.device_set, placer.device_set.state(memory));
+    state.queue.wait_for_room();
     if arena.outcomes.cancellation().is_some() {
-        arena.push(SUBMITTER, task);
-        return arena.leave();
+        return placer.give_back(arena, task, Way::Later);
     }
     task.set_activity(Some(Activity::OnDevice));
-    let (placer, seq, origin) = (Placer::of(arena), task.seq(), task.origin().clone());
-    let placement = Placement::of(&mut task).expect("it came with one");
-    let (worker, arrays) = (placement.worker(), placement.arrays.clone());
+    // Its successors must not start before the program's callback has run.
+    let (has_callback, is_awaited) = task.extras().as_ref().map_or((false, false), |extras| {
+        (extras.on_done.is_some(), extras.must_end_promptly())
+    });
+    let (origin, placement) = Placement::with_origin(&mut task);
     let selection = placement.selection.as_mut().expect("it has a choice");
-    let (worker, index) = worker.zip(selection.chosen).expect("it was assigned");
-    let (device_set, candidate) = (&*placer.device_set, &selection.candidates.list[index]);
-    let has_other_way = || placer.has_other_way(seq, index);
-
+    let after = std::mem::take(&mut selection.after);
+    let (pick, is_traced) = (selection.pick(), arena.events.is_some());
+    let is_long = pick.predicted.is_some_and(|s| s > SHORT_SECONDS);
     let mut attempt = Attempt {
         device_set,
-        candidate,
-        arrays: &arrays,
-        work: &mut *selection.work,
+        memory,
+        arrays: &placement.arrays,
+        is_timed: is_traced || pick.is_trial || selection.candidates.is_sampled(pick.index),
+        may_overlap: is_long && !is_traced,
+        selection,
+        after: &after,
     };
+    let has_other_way = || placer.has_other_way(seq, pick.index);
     let mut outcome = None;
     let survived = guarded(|| {
-        let prepared = attempt.prepare(&origin, has_other_way);
-        let run = |reporter: CopyReporter<'_>| attempt.run(reporter);
-        outcome =
-            Some(prepared.and_then(|()| arena.with_copy_reporter(Purpose::Fetch, Some(seq), run)));
+        let prepared = attempt.prepare(origin, has_other_way);
+        let queue = |reporter: CopyReporter<'_>| attempt.queue(reporter);
+        outcome = Some(
+            prepared.and_then(|()| arena.with_copy_reporter(Purpose::Fetch, Some(seq), queue)),
+        );
         Ok(())
     });
 
-    let ran = match survived.map(|()| outcome.expect("it did not panic")) {
-        Err(panic) => Err(panic),
-        Ok(Ok(time)) => {
-            device_set.succeeded(memory);
-            Ok(time)
+    let is_timed = attempt.is_timed;
+    let way = match survived.map(|()| outcome.expect("it did not panic")) {
+        Err(panic) => Way::Nowhere(panic),
+        Ok(Ok((mut streams, started))) => {
+            let ticket = streams.issue(started.stream, is_timed);
+            // The policy counts a device as busy until a long task has ended.
+            let keeps_worker = placement.worker().is_some()
+                && (is_long || pick.is_trial || pick.predicted.is_none());
+            let freed = placement.worker().filter(|_| !keeps_worker);
+            if !keeps_worker {
+                placement.stage = Progress::Free;
+            }
+            let position = Position {
+                memory,
+                ticket,
+                stream: started.stream,
+                report: started.report.clone(),
+                can_be_followed: !has_callback && started.failure.is_none(),
+            };
+            if is_awaited || keeps_worker || !position.can_be_followed {
+                state.queue.want(ticket);
+            }
+            // The placer hears first, since the task may end as soon as it is in the queue.
+            placer.queued(arena, seq, position, freed, followers);
+            state.queue.push(Queued {
+                arena: arena.clone(),
+                task,
+                pins: started.pins,
+                stream: started.stream,
+                report: started.report,
+                is_guarded: !after.guards.is_empty(),
+                timing: started.timing,
+                seconds: pick.predicted.unwrap_or(GUESSED_SECONDS),
+                temporary_bytes: started.temporary_bytes,
+                failure: started.failure,
+            });
+            if device_set.memories.memory(memory).is_full() {
+                state.queue.want(ticket);
+            }
+            return;
         }
-        Ok(Err(failure)) if is_final(&failure) => Err(failure.of_task()),
+        // It may yet be skipped, and if not it will meet the failure again.
+        Ok(Err(failure)) if after.oldest.is_some() && failure.kind() != ErrorKind::Device => {
+            Way::Later
+        }
+        Ok(Err(failure)) if failure.is_final() => Way::Nowhere(failure.of_task()),
         Ok(Err(failure)) => {
-            candidate.costs.record(f64::NAN);
+            let candidates = &placement.selection.as_ref().expect("it has one").candidates;
             if failure.is_unfit() {
-                selection.candidates.unfit[index].store(true, Relaxed);
+                candidates.unfit[pick.index].store(true, Relaxed);
             }
-            if has_other_way() {
-                task.set_activity(None);
-                return placer.give_back(arena, task, worker, index);
+            match has_other_way() {
+                true => Way::Other(pick.index),
+                false => Way::Nowhere(failure.of_task()),
             }
-            Err(failure.of_task())
         }
     };
-    drop(arrays);
-    arena.trace(|| {
-        // A failure shows as an instant, which still lies after the task's predecessors.
-        let instant = |_| device_set.state(memory).occupancy(Instant::now());
-        let time = ran.as_ref().map_or_else(instant, Range::clone);
-        Event::RanOnDevice {
+    if matches!(way, Way::Nowhere(_)) && after.oldest.is_none() {
+        arena.trace(|| Event::RanOnDevice {
             task: seq,
             memory,
-            time,
-        }
-    });
-    // This thread is about to be free for the task's successor, unless the program's code keeps it.
-    let has_callback = (task.extras().as_ref()).is_some_and(|extras| extras.on_done.is_some());
-    let complete = || Runner::complete_deferred(arena, task, None, ran.map(drop));
-    match has_callback {
-        true => complete(),
-        false => device_set.state(memory).tasks.while_looking(complete),
+            time: state.place_in_time(Instant::now(), Duration::ZERO),
+        });
     }
+    placer.give_back(arena, task, way);
 }
 
-/// Whether the task would fail anywhere.
-fn is_final(failure: &Failure) -> bool {
-    matches!(failure.stage(), Stage::Invalid | Stage::Faulted)
-}
-
-struct Attempt<'a> {
-    device_set: &'a DeviceSet,
-    candidate: &'a Candidate,
+struct Attempt<'a, 'd> {
+    device_set: &'d DeviceSet,
+    memory: usize,
     arrays: &'a TaskArrays,
-    work: &'a mut dyn Work,
+    selection: &'a mut Selection,
+    after: &'a Predecessors,
+    is_timed: bool,
+    may_overlap: bool,
 }
 
-impl Attempt<'_> {
-    /// Warns the first time that a code will not build for a task that `has_other_way`.
+/// A task whose kernels, or some of them, are on a stream.
+struct Started {
+    pins: Pins,
+    stream: Stream,
+    report: Option<Report>,
+    timing: Option<Box<Timing>>,
+    temporary_bytes: usize,
+    failure: Option<Box<Failure>>,
+}
+
+impl<'d> Attempt<'_, 'd> {
+    /// Compiles before any data moves, unless a task like it has been queued. Warns the first time
+    /// that a code will not build for a task that `has_other_way`.
     fn prepare(&mut self, task: &Origin, has_other_way: impl Fn() -> bool) -> Result<(), Failure> {
-        let (device_set, &Candidate { memory, code, .. }) = (self.device_set, self.candidate);
-        let unbuildable = &device_set.state(memory).unbuildable;
+        let (device_set, memory, index) =
+            (self.device_set, self.memory, self.selection.pick().index);
+        let is_first = !self.selection.candidates.has_queued(index);
+        if is_first {
+            device_set.start_device(memory)?;
+        }
+        BINDING.with_borrow_mut(|binding| {
+            if binding.is_none() {
+                *binding = device_set.memories.device(memory).bind_thread();
+            }
+        });
+        if !is_first {
+            return Ok(());
+        }
+        let candidate = &self.selection.candidates.list[index];
+        let (unbuildable, code) = (&device_set.state(memory).unbuildable, candidate.code);
         if lock(unbuildable).contains(&code) && has_other_way() {
             return Err(Failure::not_compiled("it did not compile"));
         }
         let device = device_set.info(memory);
-        let prepared = self.work.prepare(self.candidate.variant, Some(device));
+        let prepared = (self.selection.work).prepare(candidate.variant, Some(device));
         if let Err(failure) = &prepared
             && failure.is_unfit()
             && has_other_way()
@@ -118,59 +211,71 @@ impl Attempt<'_> {
                 "{task} runs elsewhere; on {device} it failed: {failure}"
             ));
         }
-        prepared.inspect_err(|failure| self.blame_device(failure))
+        prepared.inspect_err(|failure| device_set.blame(memory, failure))
     }
 
-    /// Gives the time for which the task had the device to itself.
-    fn run(&mut self, reporter: CopyReporter<'_>) -> Result<Range<Instant>, Failure> {
-        let (memories, uses) = (&self.device_set.memories, &*self.arrays.uses);
-        let &Candidate {
-            memory, variant, ..
-        } = self.candidate;
+    /// Leaves the device's streams locked, so that tasks reach its queue in their order.
+    fn queue(
+        &mut self,
+        reporter: CopyReporter<'_>,
+    ) -> Result<(std::sync::MutexGuard<'d, Streams>, Started), Failure> {
+        let (device_set, memory, index) =
+            (self.device_set, self.memory, self.selection.pick().index);
+        let (memories, state) = (&device_set.memories, device_set.state(memory));
+        let blame = |failure: &Failure| device_set.blame(memory, failure);
+        let Selection {
+            candidates, work, ..
+        } = &mut *self.selection;
+        let variant = candidates.list[index].variant;
         self.arrays.called_off.store(true, SeqCst);
-        let temporaries = self.work.temporaries(variant);
-        let sizes = Use::distinct_sizes(uses).chain(temporaries.iter().copied());
-        // The sizes of temporaries may differ among the tasks that share their candidates.
-        let never_fits = |failure: Failure| match temporaries.is_empty() {
-            true => failure.at(Stage::NotStarted),
-            false => failure,
-        };
-        memories.check_fit(memory, sizes).map_err(never_fits)?;
-        let lease = memories.reserve(memory, uses, &temporaries, reporter);
-        let lease = lease.inspect_err(|failure| self.blame_device(failure))?;
+        let room = work.room(variant);
+        let lease = memories.reserve(memory, &self.arrays.uses, &room, reporter);
+        let lease = lease.inspect_err(blame)?;
         lease.fetch(None).inspect_err(|failure| {
             if memories.has_failed_a_copy(memory) {
-                self.blame_device(failure);
+                blame(failure);
             }
         })?;
-        lease.settle();
 
-        let queued = Instant::now();
-        let ran = self.work.run_on_device(variant, &lease);
-        match ran.inspect_err(|failure| self.blame_device(failure)) {
-            Ok(on_device) => {
-                let time = self.device_set.state(memory).occupancy(queued);
-                lease.commit();
-                let busy = (time.end - time.start).clamp(on_device, on_device + MOST_OVERHEAD);
-                self.candidate.costs.record(busy.as_secs_f64());
-                Ok(time)
-            }
-            Err(failure) if is_final(&failure) => {
-                lease.commit();
-                Err(failure)
-            }
-            Err(failure) if failure.stage() == Stage::Interrupted => Err(match lease.roll_back() {
-                true => failure,
-                // Only the device had the old value, so the task cannot run again.
-                false => failure.at(Stage::Invalid),
-            }),
-            Err(failure) => Err(failure),
+        let mut streams = lock(&state.streams);
+        if streams.is_outdated(self.after) {
+            return Err(Failure::too_early());
         }
-    }
-
-    fn blame_device(&self, failure: &Failure) {
-        if failure.kind() == ErrorKind::Device {
-            (self.device_set).failed(self.candidate.memory, &format!("failed: {failure}"));
+        let (device, stream) = (lease.device(), streams.choose(self.after, self.may_overlap));
+        (streams.order((device, &state.queue), stream, self.after, self.is_timed))
+            .inspect_err(blame)?;
+        let mut timing = self.is_timed.then(|| Timing {
+            timer: device.start_timer(stream),
+            queued: Instant::now(),
+            on_host: Default::default(),
+        });
+        let mut queueing = Queueing {
+            stream,
+            guards: &self.after.guards,
+            report: None,
+        };
+        let queued = work.queue(variant, &lease, &mut queueing);
+        if let Some(timing) = &mut timing {
+            timing.on_host = timing.queued.elapsed();
+            (timing.timer.iter_mut()).for_each(|timer| timer.stop());
         }
+        let failure = match queued {
+            Ok(()) => None,
+            // What has been queued of it still needs its memory.
+            Err(failure) if matches!(failure.stage(), Stage::Interrupted | Stage::Faulted) => {
+                Some(Box::new(failure))
+            }
+            Err(failure) => return Err(failure).inspect_err(blame),
+        };
+        candidates.count_queued(index);
+        let started = Started {
+            pins: lease.promise(),
+            stream,
+            report: queueing.report,
+            timing: timing.map(Box::new),
+            temporary_bytes: room.temporaries.iter().sum(),
+            failure,
+        };
+        Ok((streams, started))
     }
 }

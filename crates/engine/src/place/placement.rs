@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
 use super::predictions::{Pick, Predictions};
+use super::streams::Predecessors;
 use super::{Candidates, Work};
 use crate::coherence::{Purpose, Use};
 use crate::error::Fault;
 use crate::failure::Failure;
+use crate::origin::Origin;
 use crate::policy::HOST;
 use crate::sched::{Arena, Ended, PlacementHooks, Ready, Running};
 use crate::task::Seq;
@@ -35,7 +37,9 @@ pub(crate) struct Selection {
     pub(super) candidates: Arc<Candidates>,
     pub(super) work: Box<dyn Work>,
     /// The candidate that it runs, once that is settled.
-    pub(super) chosen: Option<usize>,
+    chosen: Option<Pick>,
+    /// Those that it is to be queued behind.
+    pub(super) after: Predecessors,
     /// When it began on the host.
     started: Option<Instant>,
 }
@@ -57,8 +61,25 @@ impl Selection {
             candidates,
             work,
             chosen: None,
+            after: Predecessors::default(),
             started: None,
         }
+    }
+
+    /// For a task that has been sent to a device.
+    pub(super) fn pick(&self) -> Pick {
+        self.chosen.expect("it was assigned")
+    }
+
+    /// Forgets the choice of a device that has not run the task, and gives that device's memory.
+    pub(super) fn abandon(&mut self) -> usize {
+        let (pick, candidates) = (self.pick(), &self.candidates.list);
+        if pick.is_trial {
+            candidates[pick.index].costs.record(f64::NAN);
+        }
+        self.work.abandon(candidates[pick.index].variant);
+        (self.chosen, self.after) = Default::default();
+        candidates[pick.index].memory
     }
 
     /// Settles on `pick`, and tells the models and the trace. `transfer` gives the seconds that the
@@ -73,7 +94,7 @@ impl Selection {
         transfer: impl Fn(usize) -> f64,
     ) {
         predictions.commit(pick);
-        self.chosen = Some(pick.index);
+        self.chosen = Some(pick);
         let Some(events) = &arena.events else { return };
         let alternative = |pick: Pick| {
             let candidate = predictions.candidate(pick);
@@ -111,6 +132,14 @@ impl Placement {
         (task.placement()? as &mut dyn Any).downcast_mut()
     }
 
+    /// For a task that has one.
+    pub(super) fn with_origin(task: &mut Ready) -> (&Origin, &mut Self) {
+        let (origin, extras) = task.origin_and_extras();
+        let hooks = extras.as_mut().and_then(|e| e.placement.as_deref_mut());
+        let placement = hooks.and_then(|hooks| (hooks as &mut dyn Any).downcast_mut());
+        (origin, placement.expect("it came with one"))
+    }
+
     /// The worker that the policy counts as busy with the task.
     pub(super) fn worker(&self) -> Option<usize> {
         match self.stage {
@@ -127,7 +156,11 @@ impl PlacementHooks for Placement {
 
     fn ending(&self, task: Seq) -> Option<Ended> {
         let worker = self.worker();
-        self.is_known.then_some(Ended { task, worker })
+        self.is_known.then_some(Ended {
+            task,
+            worker,
+            failure: None,
+        })
     }
 
     fn get_ready(&mut self, arena: &Arena, task: Seq) -> Result<(), Fault> {
@@ -148,7 +181,7 @@ impl PlacementHooks for Placement {
                 };
                 selection.choose(arena, task, &predictions, pick, why, |_| 0.0);
             }
-            let variant = (selection.chosen).map_or(0, |index| candidates.list[index].variant);
+            let variant = (selection.chosen).map_or(0, |pick| candidates.list[pick.index].variant);
             (selection.work.prepare(variant, None)).map_err(Failure::of_task)?;
         }
         arena.with_copy_reporter(Purpose::Fetch, Some(task), |reporter| {
@@ -158,7 +191,7 @@ impl PlacementHooks for Placement {
 
     fn run_on_host(&mut self, running: &mut Running<'_>) -> Result<(), Fault> {
         if let Some(selection) = &mut self.selection
-            && let Some(index) = selection.chosen
+            && let Some(Pick { index, .. }) = selection.chosen
         {
             let (variant, started) = (selection.candidates.list[index].variant, Instant::now());
             let result = selection.work.run_on_host(variant, running);
@@ -171,7 +204,7 @@ impl PlacementHooks for Placement {
     fn finish(self: Box<Self>, succeeded: bool) {
         self.arrays.called_off.store(true, SeqCst);
         if let Some(selection) = self.selection.filter(|_| succeeded)
-            && let Some((index, started)) = selection.chosen.zip(selection.started)
+            && let Some((Pick { index, .. }, started)) = selection.chosen.zip(selection.started)
         {
             let costs = &selection.candidates.list[index].costs;
             costs.record(started.elapsed().as_secs_f64());

@@ -4,6 +4,7 @@
 //! not seem to stand still.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
@@ -11,11 +12,14 @@ use std::time::{Duration, Instant};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
+use super::chain::{Links, Position};
 use super::placement::{Progress, TaskArrays};
 use super::predictions::Predictions;
-use super::{Candidates, DeviceSet, Placement, on_device};
+use super::wanted::OnDevice;
+use super::{Candidates, DeviceSet, Placement, Wish, on_device};
 use crate::coherence::{Purpose, Use};
 use crate::error::{ErrorKind, Fault};
+use crate::order::Needs;
 use crate::policy::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
 use crate::sched::{Arena, Claims, Dispatcher, Ended, Ready, SUBMITTER};
 use crate::sync::lock;
@@ -29,42 +33,61 @@ pub(crate) struct Placer {
     pub(super) device_set: Arc<DeviceSet>,
     arena: Weak<Arena>,
     epoch: Instant,
-    state: Mutex<State>,
+    pub(super) state: Mutex<State>,
 }
 
-struct State {
+pub(super) struct State {
     policy: Box<dyn Policy>,
-    tasks: FxHashMap<Seq, Known>,
+    pub(super) tasks: FxHashMap<Seq, Known>,
     /// Ready tasks that the policy keeps back, and those that workers hold.
-    waiting: usize,
+    pub(super) waiting: usize,
     held: usize,
     alarm: Option<f64>,
+    pub(super) devices: Box<[OnDevice]>,
+    pub(super) wish: Wish,
+    /// Tasks to send on their way, each to a memory, once the lock is free.
+    departures: SmallVec<[(Ready, usize); 4]>,
 }
 
 /// An unfinished task with a choice.
-struct Known {
-    candidates: Arc<Candidates>,
+pub(super) struct Known {
+    pub(super) candidates: Arc<Candidates>,
     arrays: Arc<TaskArrays>,
     /// The candidates that have given it back.
-    barred: SmallVec<[usize; 2]>,
+    pub(super) barred: SmallVec<[usize; 2]>,
     /// While the policy keeps it back.
     ready: Option<Ready>,
     /// It has been sent back once because the models had changed their minds.
     bounced: bool,
+    /// Its time has counted towards starting a device.
+    has_paid: bool,
+    pub(super) links: Links,
+}
+
+/// A task as it is submitted.
+pub(crate) struct Submission {
+    pub(crate) seq: Seq,
+    pub(crate) priority: i32,
+    /// Unless it is free to go anywhere, the task is only a node in the policy's graph.
+    pub(crate) is_free: bool,
+    /// Whether the placer may take its edges. The search for tags that wait in a circle, and the
+    /// exclusions of commuting tasks, need them in the nodes.
+    pub(crate) may_follow: bool,
+}
+
+/// How a task that a device has not run goes on, once its predecessors have ended.
+pub(super) enum Way {
+    /// As if it had not been sent.
+    Later,
+    /// As any candidate but this.
+    Other(usize),
+    Nowhere(Fault),
 }
 
 /// The policy's view.
 struct View<'a> {
     placer: &'a Placer,
     tasks: &'a FxHashMap<Seq, Known>,
-}
-
-/// Tasks to send on their way, each to a memory, once the lock is free.
-type Departures = SmallVec<[Departure; 4]>;
-
-struct Departure {
-    task: Ready,
-    memory: usize,
 }
 
 impl Placer {
@@ -75,6 +98,9 @@ impl Placer {
             waiting: 0,
             held: 0,
             alarm: None,
+            devices: vec![OnDevice::default(); device_set.devices().len()].into(),
+            wish: Wish::Nothing,
+            departures: SmallVec::new(),
         };
         Self {
             device_set,
@@ -86,26 +112,30 @@ impl Placer {
 
     /// That of a flow which has had a task with the choice of a device.
     pub(crate) fn of(arena: &Arena) -> &Self {
-        (arena.dispatcher() as &dyn Any)
-            .downcast_ref()
-            .expect("there is no other dispatcher")
+        Self::find(arena).expect("it was told of the task")
     }
 
-    /// Unless it `is_free` to go anywhere, the task is only a node in the policy's graph.
-    pub(crate) fn submitted(
-        &self,
-        key: Seq,
-        priority: i32,
-        after: &[Seq],
-        placement: &mut Placement,
-        is_free: bool,
-    ) {
-        let state = &mut *lock(&self.state);
-        let candidates = placement
-            .selection
-            .as_ref()
-            .filter(|_| is_free)
-            .map(|selection| &selection.candidates);
+    /// That of any flow, if it has one.
+    #[inline]
+    pub(crate) fn find(arena: &Arena) -> Option<&Self> {
+        (&**arena.dispatcher.get()? as &dyn Any).downcast_ref()
+    }
+
+    /// Takes the edges that it keeps itself out of `needs`.
+    pub(crate) fn submitted(&self, task: Submission, needs: &mut Needs, placement: &mut Placement) {
+        let (state, key) = (&mut *lock(&self.state), task.seq);
+        let after: SmallVec<[_; 8]> = needs.seqs().collect();
+        let selection = placement.selection.as_ref().filter(|_| task.is_free);
+        let candidates = selection.map(|selection| &selection.candidates);
+        let may_follow = task.may_follow && candidates.is_some_and(|all| all.has_device());
+        let mut links = Links::default();
+        needs.tasks.retain(|earlier| {
+            let (seq, need) = (earlier.task.seq, earlier.need);
+            let known = state.tasks.get_mut(&seq).filter(|_| may_follow);
+            let linked = known.map(|known| links.add(key, (seq, &mut known.links), need));
+            linked.is_none()
+        });
+        (needs.seqs()).for_each(|earlier| self.want_in(state, earlier));
         if let Some(candidates) = candidates {
             placement.stage = Progress::Unplaced;
             let known = Known {
@@ -114,17 +144,21 @@ impl Placer {
                 barred: SmallVec::new(),
                 ready: None,
                 bounced: false,
+                has_paid: false,
+                links,
             };
             state.tasks.insert(key, known);
         }
         placement.is_known = true;
-        let task = Submitted {
-            key,
-            after,
-            priority,
-            kind: candidates.map(|candidates| candidates.id),
-        };
-        state.policy.submitted(task, &self.view(&state.tasks));
+        if candidates.is_none_or(|candidates| candidates.only_device.is_none()) {
+            let task = Submitted {
+                key,
+                after: &after,
+                priority: task.priority,
+                kind: candidates.map(|candidates| candidates.id),
+            };
+            state.policy.submitted(task, &self.view(&state.tasks));
+        }
     }
 
     /// Whether a task could still run if its `candidate` were barred.
@@ -133,13 +167,103 @@ impl Placer {
         (0..known.candidates.list.len()).any(|i| i != candidate && !known.barred.contains(&i))
     }
 
-    /// Finds another way for a task that `worker` could not run as `candidate`.
-    pub(super) fn give_back(&self, arena: &Arena, task: Ready, worker: usize, candidate: usize) {
-        let mut state = lock(&self.state);
-        self.release(&mut state, task.seq(), worker);
-        state.known(task.seq()).barred.push(candidate);
-        self.mark_ready(&mut state, task, None);
+    /// The failure of a task whose result `task` uses, if one has failed.
+    pub(super) fn skip_cause(&self, task: Seq) -> Option<Seq> {
+        lock(&self.state).tasks[&task].links.skipped
+    }
+
+    /// Takes note of a task that is queued, and of the worker that the policy may count as `freed`.
+    /// Tasks that now go to the same device join `followers`.
+    pub(super) fn queued(
+        &self,
+        arena: &Arena,
+        task: Seq,
+        position: Position,
+        freed: Option<usize>,
+        followers: &mut VecDeque<Ready>,
+    ) {
+        let (mut state, memory, ticket) = (lock(&self.state), position.memory, position.ticket);
+        state.devices[memory - 1].arriving -= 1;
+        state.devices[memory - 1].add(ticket);
+        let links = &mut state.known(task).links;
+        links.position = Some(position);
+        if links.is_wanted {
+            self.device_set.state(memory).queue.want(ticket);
+        }
+        freed.inspect(|&worker| self.release(&mut state, task, worker));
+        self.announce(arena, &mut state, task);
+        // What the policy hands out may have data to fetch, for which there is another thread.
+        let (here, elsewhere) = (state.departures.drain(..)).partition(|to| to.1 == memory);
+        state.departures = elsewhere;
+        followers.extend(SmallVec::into_iter(here).map(|(task, _)| task));
         self.hand_out(arena, state);
+    }
+
+    /// Finds another way for a task that a device has not run.
+    pub(super) fn give_back(&self, arena: &Arena, mut task: Ready, way: Way) {
+        task.set_activity(None);
+        let (mut guard, seq) = (lock(&self.state), task.seq());
+        let state = &mut *guard;
+        let placement = Placement::of(&mut task).expect("it came with one");
+        (placement.worker()).inspect(|&worker| self.release(state, seq, worker));
+        let selection = placement.selection.as_mut().expect("it has a choice");
+        let memory = selection.abandon();
+        match state.known(seq).links.position.as_ref() {
+            Some(&Position { ticket, .. }) => state.devices[memory - 1].remove(ticket),
+            None => state.devices[memory - 1].arriving -= 1,
+        }
+        self.retract(state, seq);
+        placement.stage = Progress::Unplaced;
+        match way {
+            Way::Later => {}
+            Way::Other(candidate) => state.known(seq).barred.push(candidate),
+            Way::Nowhere(fault) => placement.stage = Progress::Refused(fault),
+        }
+        self.hold_until_ended(state, task);
+        self.advance(arena, state, seq, None);
+        self.hand_out(arena, guard);
+    }
+
+    /// For a task whose predecessors have all ended.
+    pub(super) fn place(
+        &self,
+        arena: &Arena,
+        state: &mut State,
+        mut task: Ready,
+        by: Option<usize>,
+    ) {
+        let (seq, known) = (task.seq(), state.known(task.seq()));
+        let Some(memory) = known.candidates.only_device else {
+            self.pay(known);
+            return self.mark_ready(state, task, by);
+        };
+        let predictions = Predictions::new(&known.candidates, &known.barred, None);
+        let pick = predictions.pick(memory).expect("not all are barred");
+        let placement = Placement::of(&mut task).expect("it came with one");
+        placement.stage = Progress::Free;
+        let selection = placement.selection.as_mut().expect("it has a choice");
+        let transfer = |memory| known.arrays.transfer_seconds(memory);
+        let why = "it can run nowhere else";
+        selection.choose(arena, seq, &predictions, pick, why, transfer);
+        drop(predictions);
+        state.depart(task, memory);
+    }
+
+    /// Counts a task's time towards starting a device that could have run it, once that is known.
+    fn pay(&self, known: &mut Known) {
+        let mut memories = known
+            .candidates
+            .list
+            .iter()
+            .map(|candidate| candidate.memory);
+        if !known.has_paid
+            && let Some(memory) = memories.find(|&memory| self.device_set.is_dormant(memory))
+            && let Some(seconds) =
+                Predictions::new(&known.candidates, &[], Some(&self.device_set)).least()
+        {
+            known.has_paid = true;
+            self.device_set.pay_for(memory, seconds);
+        }
     }
 
     fn view<'a>(&'a self, tasks: &'a FxHashMap<Seq, Known>) -> View<'a> {
@@ -165,31 +289,32 @@ impl Placer {
     }
 
     fn hand_out(&self, arena: &Arena, mut guard: MutexGuard<'_, State>) {
-        let (state, mut departures) = (&mut *guard, Departures::new());
+        let state = &mut *guard;
         while state.waiting > 0
             && let Some(assignment) = state.policy.next(&mut self.view(&state.tasks))
         {
-            departures.extend(self.assign(arena, state, assignment));
+            self.assign(arena, state, assignment);
         }
         if state.waiting > 0 && state.held == 0 {
-            departures.extend(self.abandon_waiting(state));
+            self.abandon_waiting(state);
         } else if state.waiting > 0 {
             self.set_alarm(state);
         }
+        self.grant(state, state.wish);
+        let departures = std::mem::take(&mut state.departures);
         drop(guard);
-        for Departure { task, memory } in departures {
+        for (task, memory) in departures {
             if memory == HOST {
                 arena.push(SUBMITTER, task);
                 arena.leave();
             } else {
-                let arena = self.arena();
-                (self.device_set.state(memory).tasks)
-                    .push(move || on_device::run(&arena, task, memory));
+                let (arena, threads) = (self.arena(), &self.device_set.state(memory).tasks);
+                threads.push(move || on_device::run(&arena, task, memory));
             }
         }
     }
 
-    fn assign(&self, arena: &Arena, state: &mut State, to: Assignment) -> Option<Departure> {
+    fn assign(&self, arena: &Arena, state: &mut State, to: Assignment) {
         (state.waiting, state.held) = (state.waiting - 1, state.held + 1);
         let (known, memory) = (state.known(to.task), self.device_set.memory_of(to.worker));
         let mut task = known.ready.take().expect("a policy hands out ready tasks");
@@ -201,20 +326,20 @@ impl Placer {
         let Some(pick) = predictions.pick(memory).filter(|_| !is_outdated) else {
             drop(predictions);
             self.release(state, to.task, to.worker);
-            self.mark_ready(state, task, None);
-            return None;
+            return self.mark_ready(state, task, None);
         };
         let placement = Placement::of(&mut task).expect("it came with one");
         placement.stage = Progress::Assigned(to.worker);
         let selection = placement.selection.as_mut().expect("it has a choice");
         let transfer = |memory| known.arrays.transfer_seconds(memory);
         selection.choose(arena, to.task, &predictions, pick, to.reason, transfer);
-        Some(Departure { task, memory })
+        drop(predictions);
+        state.depart(task, memory);
     }
 
     /// Nothing would ever wake a policy that keeps tasks back while every worker is idle.
     #[cold]
-    fn abandon_waiting(&self, state: &mut State) -> Departures {
+    fn abandon_waiting(&self, state: &mut State) {
         let message = format!(
             "is ready, but the scheduler `{}` gives it to none of the idle workers; choose another \
              with ANABRANCH_SCHEDULER",
@@ -226,9 +351,9 @@ impl Placer {
             state.policy.finished(task.seq());
             let placement = Placement::of(&mut task).expect("it came with one");
             placement.stage = Progress::Refused(Fault::new(ErrorKind::NoWorker, &message));
-            Departure { task, memory: HOST }
+            (task, HOST)
         };
-        waiting.map(refuse).collect()
+        state.departures.extend(waiting.map(refuse));
     }
 
     fn set_alarm(&self, state: &mut State) {
@@ -257,40 +382,50 @@ impl Placer {
 
 impl Dispatcher for Placer {
     fn report(&self, arena: &Arena, ended: Option<Ended>, ready: &mut dyn Iterator<Item = Ready>) {
-        let ready: SmallVec<[_; 4]> = ready.filter_map(|task| screen(arena, task)).collect();
-        let (mut state, mut known) = (lock(&self.state), None);
-        if let Some(Ended { task, worker }) = ended {
-            worker.inspect(|&worker| self.release(&mut state, task, worker));
-            state.policy.finished(task);
+        // One that waits for a commuting task comes again.
+        let ready: SmallVec<[_; 4]> = ready.filter_map(Claims::acquire).collect();
+        let (mut guard, mut known) = (lock(&self.state), None);
+        let (state, by) = (&mut *guard, ended.and_then(|ended| ended.worker));
+        if let Some(Ended { task, failure, .. }) = ended {
+            by.inspect(|&worker| self.release(state, task, worker));
             known = state.tasks.remove(&task);
+            if (known.as_ref()).is_none_or(|known| known.candidates.only_device.is_none()) {
+                state.policy.finished(task);
+                known.iter_mut().for_each(|known| self.pay(known));
+            }
+            if let Some(Known { links, .. }) = &known {
+                if let Some(position) = &links.position {
+                    state.devices[position.memory - 1].remove(position.ticket);
+                }
+                self.release_successors(arena, state, links, (failure, by));
+            }
         }
         for task in ready {
             arena.enter();
-            self.mark_ready(&mut state, task, ended.and_then(|ended| ended.worker));
+            let seq = task.seq();
+            state.known(seq).links.held = Some(task);
+            self.advance(arena, state, seq, by);
         }
-        self.hand_out(arena, state);
+        self.hand_out(arena, guard);
         drop(known);
+    }
+
+    fn hurry(&self) {
+        self.grant(&mut lock(&self.state), Wish::All);
     }
 }
 
 impl State {
-    fn known(&mut self, task: Seq) -> &mut Known {
+    pub(super) fn known(&mut self, task: Seq) -> &mut Known {
         self.tasks.get_mut(&task).expect("it has not finished")
     }
-}
 
-/// Returns a task that is to run. One that waits for a commuting task comes again, and one that is
-/// skipped needs no place.
-fn screen(arena: &Arena, task: Ready) -> Option<Ready> {
-    let mut task = Claims::acquire(task)?;
-    let skipped = (task.skip_cause().or(arena.outcomes.cancellation()))
-        .or_else(|| task.extras().as_ref()?.claims.poison());
-    if skipped.is_none() {
-        return Some(task);
+    pub(super) fn depart(&mut self, task: Ready, memory: usize) {
+        if memory != HOST {
+            self.devices[memory - 1].arriving += 1;
+        }
+        self.departures.push((task, memory));
     }
-    Placement::of(&mut task)?.stage = Progress::Free;
-    arena.push(SUBMITTER, task);
-    None
 }
 
 impl World for View<'_> {

@@ -33,7 +33,7 @@ impl<'a> Predictions<'a> {
         let is_sound = |&index: &usize| {
             let memory = candidates.list[index].memory;
             !candidates.unfit[index].load(Relaxed)
-                && device_set.is_none_or(|f| !f.is_left_out(memory))
+                && device_set.is_none_or(|all| all.is_in_use(memory))
         };
         let predict = |index: usize| Pick {
             index,
@@ -56,6 +56,11 @@ impl<'a> Predictions<'a> {
         &self.candidates.list[pick.index]
     }
 
+    /// The seconds of the fastest that has a prediction.
+    pub(super) fn least(&self) -> Option<f64> {
+        self.best?.predicted
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = Pick> {
         self.open.iter().copied()
     }
@@ -67,7 +72,7 @@ impl<'a> Predictions<'a> {
 
     /// One that is due for a measurement, or else the fastest, or else the first.
     pub(super) fn pick(&self, memory: usize) -> Option<Pick> {
-        let best_seconds = self.best.and_then(|best| best.predicted);
+        let best_seconds = self.least();
         let is_due = |pick: &Pick| {
             self.best.is_none_or(|best| best.index != pick.index)
                 && self.candidate(*pick).costs.should_try(best_seconds)

@@ -323,7 +323,11 @@ impl Arena {
         let report = &|transfer| {
             self.trace(|| Event::Copied { task, transfer });
         };
-        code(CopyReporter { purpose, report })
+        code(CopyReporter {
+            purpose,
+            report,
+            is_traced: self.events.is_some(),
+        })
     }
 }
 

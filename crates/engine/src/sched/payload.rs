@@ -39,6 +39,11 @@ pub(crate) struct Extras {
 }
 
 impl Extras {
+    /// Whether anything but its successors waits for the task's end.
+    pub(crate) fn must_end_promptly(&self) -> bool {
+        self.on_done.is_some() || self.completes.is_some() || !self.claims.is_empty()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         let Self {
             worker: None,
@@ -79,6 +84,9 @@ pub(crate) trait Dispatcher: Any + Send + Sync {
     /// Takes tasks that have become `ready`, and a task that has `ended`, in one step. So that task's
     /// worker counts as free for the tasks that it released.
     fn report(&self, arena: &Arena, ended: Option<Ended>, ready: &mut dyn Iterator<Item = Ready>);
+
+    /// Has the host see the tasks end that are queued on devices, although nothing waits for them.
+    fn hurry(&self);
 }
 
 #[derive(Clone, Copy)]
@@ -86,6 +94,8 @@ pub(crate) struct Ended {
     pub(crate) task: Seq,
     /// The worker that the policy counts as busy with it.
     pub(crate) worker: Option<usize>,
+    /// Why it has no result.
+    pub(crate) failure: Option<Seq>,
 }
 
 impl Ready {

@@ -133,7 +133,7 @@ impl Runner {
         let ended = placement.and_then(|hooks| hooks.ending(task.seq()));
         let failure = self.finish_extras(arena, &task, *extras, failure);
         match ended {
-            Some(ended) => self.complete_placed(arena, task, failure, ended),
+            Some(ended) => self.complete_placed(arena, task, Ended { failure, ..ended }),
             None => self.complete(arena, task, failure),
         }
     }
@@ -195,14 +195,8 @@ impl Runner {
     }
 
     /// As `complete`, for a task that the dispatcher knows.
-    fn complete_placed(
-        &mut self,
-        arena: &Arena,
-        task: Ready,
-        failure: Option<Seq>,
-        ended: Ended,
-    ) -> Option<Ready> {
-        if task.close(|edge| self.released.extend(edge.release(failure))) {
+    fn complete_placed(&mut self, arena: &Arena, task: Ready, ended: Ended) -> Option<Ready> {
+        if task.close(|edge| self.released.extend(edge.release(ended.failure))) {
             arena.wake_submitter();
         }
         let mut unplaced = self.released.extract_if(.., Ready::is_unplaced);

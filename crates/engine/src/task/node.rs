@@ -440,6 +440,11 @@ impl<P: Payload> Ready<P> {
         (self.0.skipped.load(Relaxed)).then(|| self.0.cause.load(Relaxed))
     }
 
+    /// For an edge that is kept outside the node.
+    pub(crate) fn skip(&self, cause: Seq) {
+        self.0.skip(cause);
+    }
+
     /// Tells the watchdog. `None` is a task that waits again.
     #[inline(always)]
     pub(crate) fn set_activity(&self, activity: Option<Activity>) {
@@ -466,6 +471,12 @@ impl<P: Payload> Ready<P> {
     pub(crate) fn extras(&mut self) -> &mut Option<Box<P::Extras>> {
         // SAFETY: there is one `Ready` for a task, and it owns `extras`.
         self.0.extras.with_mut(|extras| unsafe { &mut *extras })
+    }
+
+    pub(crate) fn origin_and_extras(&mut self) -> (&Origin, &mut Option<Box<P::Extras>>) {
+        // SAFETY: as for `extras`, which is another field than `origin`.
+        let extras = self.0.extras.with_mut(|extras| unsafe { &mut *extras });
+        (self.origin(), extras)
     }
 
     /// Marks the task done and passes on its successors' edges. True if the submitter has to be

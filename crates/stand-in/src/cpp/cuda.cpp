@@ -136,6 +136,8 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
   THEN(*event = CUevent(create_event(current(), flags & CU_EVENT_BLOCKING_SYNC, !(flags & CU_EVENT_DISABLE_TIMING))))
 CUresult cuEventDestroy(CUevent event) ANYWAY(destroy_event(current(), event))
 CUresult cuEventRecord(CUevent event, CUstream stream) THEN(record(current(), event, stream))
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
+  THEN(require(flags == 0, "the flags are unknown"); follow_event(current(), stream, event))
 CUresult cuEventSynchronize(CUevent event) THEN(wait_for_event(current(), event); STILL_THERE)
 
 // The first version, whose type the second has kept.

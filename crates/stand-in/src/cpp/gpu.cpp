@@ -1,5 +1,6 @@
 #include "gpu.h"
 
+#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <deque>
@@ -49,7 +50,8 @@ struct Event : Object {
   void *stream = nullptr;
   // The steps of its stream up to and including its own.
   long position;
-  Clock::time_point time;
+  // Each recording has its own, which is set when the stream gets there.
+  std::shared_ptr<std::atomic<Clock::time_point>> time;
 };
 
 struct Module : Object {
@@ -237,22 +239,30 @@ void *create_event(int device, bool sleeps, bool has_time) {
 
 void destroy_event(int device, void *handle) {
   std::lock_guard guard(lock);
-  Event &event = find<Event>(device, handle);
   // An event may go before its stream reaches it.
-  if (objects.count(event.stream)) {
-    Stream &stream = find<Stream>(device, event.stream);
-    for (Step &step : stream.steps)
-      if (std::erase(step.objects, &event)) step.run = [] {}, event.uses--;
-  }
+  find<Event>(device, handle);
   remove(handle);
 }
 
 void record(int device, void *handle, void *stream) {
   std::lock_guard guard(lock);
   Event &event = find<Event>(device, handle);
-  enqueue(find<Stream>(device, stream), {{&event}, [&event] { event.time = Clock::now(); }});
+  event.time = std::make_shared<std::atomic<Clock::time_point>>();
+  enqueue(find<Stream>(device, stream), {{}, [time = event.time] { *time = Clock::now(); }});
   event.stream = stream;
   event.position = find<Stream>(device, stream).queued;
+}
+
+void follow_event(int device, void *stream, void *handle) {
+  std::lock_guard guard(lock);
+  Event &event = find<Event>(device, handle);
+  require(event.stream, "the event was never recorded");
+  Stream &earlier = find<Stream>(device, event.stream);
+  auto run = [&earlier, position = event.position] {
+    std::unique_lock state(lock);
+    run_until(state, earlier, position);
+  };
+  enqueue(find<Stream>(device, stream), {{&earlier}, run});
 }
 
 void wait_for_event(int device, void *handle) {
@@ -267,8 +277,9 @@ float milliseconds(int device, void *began, void *ended) {
   std::lock_guard guard(lock);
   auto time = [&](void *handle) {
     Event &event = find<Event>(device, handle);
-    require(event.has_time && event.stream && event.uses == 0, "the event has no time");
-    return event.time;
+    require(event.has_time && event.stream && find<Stream>(device, event.stream).done >= event.position,
+            "the event has no time");
+    return event.time->load();
   };
   return std::chrono::duration<float, std::milli>(time(ended) - time(began)).count();
 }
@@ -337,7 +348,7 @@ void launch(int device, void *handle, Index groups, Index size, const void *argu
   for (size_t n = 0; n < function.layout.pointer_count; n++) {
     void *pointer;
     memcpy(&pointer, &copy[function.layout.pointers[n]], sizeof pointer);
-    step.objects.push_back(&holding(device, Space::Device, pointer, 1));
+    if (pointer) step.objects.push_back(&holding(device, Space::Device, pointer, 1));
   }
   enqueue(find<Stream>(device, stream), std::move(step));
 }

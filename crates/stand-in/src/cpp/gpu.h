@@ -1,6 +1,6 @@
 // A model of four GPUs, two for each maker, that is as unforgiving as the documentation allows.
 //
-// Queued work runs only when something waits for it. New memory holds rubbish and ends at a guard
+// Queued work runs only when the host waits for it, or for a stream that follows it. New memory holds rubbish and ends at a guard
 // page. No handle or address is ever used twice. Each call must come from a thread that has made
 // the object's GPU current.
 #pragma once
@@ -45,6 +45,7 @@ inline void copy_row(int device, Space to_space, const void *to, Space from_spac
 void *create_event(int device, bool sleeps, bool has_time);
 void destroy_event(int device, void *event);
 void record(int device, void *event, void *stream);
+void follow_event(int device, void *stream, void *event);
 void wait_for_event(int device, void *event);
 float milliseconds(int device, void *began, void *ended);
 

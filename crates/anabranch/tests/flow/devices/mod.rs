@@ -1,6 +1,7 @@
 //! Flows on the CPU and two OpenCL devices, which are PoCL's.
 
 mod arrays;
+mod chains;
 mod failures;
 mod nesting;
 mod random;

@@ -1,10 +1,15 @@
 //! A device in the host's memory, which counts its copies and fails when it is told to.
+//!
+//! Its kernels run only when the host waits for them, so a missing order gives a wrong result.
 #![allow(unsafe_code)]
 
+use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
 
-use crate::device::{Allocation, Capacity, Device, DeviceInfo, Rows};
+use crate::device::{Allocation, Capacity, Device, DeviceInfo, Event, Rows, Stream, Timer};
 use crate::failure::Failure;
 use crate::{Attachment, DeviceKind, LinkCosts};
 
@@ -19,9 +24,30 @@ pub struct Mock {
     pub downloaded: AtomicUsize,
     pub allocated: Arc<AtomicUsize>,
     pub peak: AtomicUsize,
+    /// For kernels.
+    pub waits: AtomicUsize,
+    streams: Mutex<[Queue; Stream::COUNT]>,
+    this: Weak<Self>,
 }
 
-struct Memory(Mutex<Vec<u8>>, Arc<AtomicUsize>);
+#[derive(Default)]
+struct Queue {
+    steps: VecDeque<Step>,
+    done: usize,
+    /// What its kernels so far claim to take.
+    time: Duration,
+}
+
+enum Step {
+    Run(Box<dyn FnOnce() + Send>),
+    Follow(Stream, usize),
+}
+
+struct Point(Arc<Mock>, Stream, usize);
+
+struct Stopwatch(Arc<Mock>, Stream, Duration);
+
+struct Memory(Arc<Mutex<Vec<u8>>>, Arc<AtomicUsize>);
 
 struct Unmeasured;
 
@@ -34,7 +60,7 @@ impl Mock {
         number: usize,
         fails: impl Fn(&str) -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
             info: DeviceInfo {
                 kind: DeviceKind::Cuda,
                 number,
@@ -47,15 +73,32 @@ impl Mock {
             downloaded: AtomicUsize::new(0),
             allocated: Arc::default(),
             peak: AtomicUsize::new(0),
+            waits: AtomicUsize::new(0),
+            streams: Mutex::default(),
+            this: this.clone(),
         })
     }
 
     pub fn attach(self: &Arc<Self>) -> Attachment {
         Attachment {
             device: self.clone(),
+            is_own: true,
             upload: Arc::new(Unmeasured),
             download: Arc::new(Unmeasured),
         }
+    }
+
+    /// Queues a kernel that claims to take `time`.
+    pub fn launch(&self, stream: Stream, time: Duration, kernel: impl FnOnce() + Send + 'static) {
+        let queue = &mut self.streams.lock().unwrap()[stream.0];
+        queue.steps.push_back(Step::Run(Box::new(kernel)));
+        queue.time += time;
+    }
+
+    /// How many streams have had a kernel.
+    pub fn streams_used(&self) -> usize {
+        let streams = self.streams.lock().unwrap();
+        streams.iter().filter(|queue| !queue.time.is_zero()).count()
     }
 
     pub fn call(&self, name: &str) -> Result<(), Failure> {
@@ -67,6 +110,40 @@ impl Mock {
             true => Err(Failure::of_driver(format!("the mock cannot {name}"))),
         }
     }
+}
+
+fn run_until(streams: &mut [Queue], stream: Stream, position: usize) {
+    while streams[stream.0].done < position {
+        match streams[stream.0].steps.pop_front().unwrap() {
+            Step::Run(kernel) => kernel(),
+            Step::Follow(other, position) => run_until(streams, other, position),
+        }
+        streams[stream.0].done += 1;
+    }
+}
+
+impl Event for Point {
+    fn wait(&self) -> Result<(), Failure> {
+        let Self(mock, stream, position) = self;
+        run_until(&mut *mock.streams.lock().unwrap(), *stream, *position);
+        (mock.waits).fetch_add(usize::from(*stream != Stream::COPIES), SeqCst);
+        mock.call("wait")
+    }
+}
+
+impl Timer for Stopwatch {
+    fn stop(&mut self) {
+        self.2 = self.0.streams.lock().unwrap()[self.1.0].time - self.2;
+    }
+
+    fn read(&self) -> Option<Duration> {
+        Some(self.2)
+    }
+}
+
+/// For a kernel to keep until it has run. Meanwhile the allocation must not be dropped.
+pub fn lend(allocation: &Allocation) -> Arc<Mutex<Vec<u8>>> {
+    allocation.downcast_ref::<Memory>().unwrap().0.clone()
 }
 
 pub fn bytes(allocation: &Allocation) -> MutexGuard<'_, Vec<u8>> {
@@ -102,7 +179,7 @@ impl Device for Mock {
         self.peak
             .fetch_max(self.allocated.fetch_add(bytes, SeqCst) + bytes, SeqCst);
         Ok(Box::new(Memory(
-            Mutex::new(vec![JUNK; bytes]),
+            Arc::new(Mutex::new(vec![JUNK; bytes])),
             self.allocated.clone(),
         )))
     }
@@ -137,10 +214,33 @@ impl Device for Mock {
         }
         Ok(())
     }
+
+    fn record(&self, stream: Stream) -> Arc<dyn Event> {
+        let queue = &self.streams.lock().unwrap()[stream.0];
+        let this = self.this.upgrade().unwrap();
+        Arc::new(Point(this, stream, queue.done + queue.steps.len()))
+    }
+
+    fn follow(&self, stream: Stream, event: &dyn Event) -> Result<(), Failure> {
+        self.call("follow")?;
+        let &Point(_, other, position) = (event as &dyn Any).downcast_ref().unwrap();
+        let steps = &mut self.streams.lock().unwrap()[stream.0].steps;
+        steps.push_back(Step::Follow(other, position));
+        Ok(())
+    }
+
+    fn start_timer(&self, stream: Stream) -> Option<Box<dyn Timer>> {
+        let time = self.streams.lock().unwrap()[stream.0].time;
+        Some(Box::new(Stopwatch(self.this.upgrade()?, stream, time)))
+    }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
+        if Arc::strong_count(&self.0) > 1 {
+            eprintln!("memory is freed while a kernel is queued on it");
+            std::process::abort();
+        }
         self.1.fetch_sub(self.0.lock().unwrap().len(), SeqCst);
     }
 }

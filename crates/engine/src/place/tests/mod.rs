@@ -3,6 +3,7 @@
 mod misuse;
 mod mock;
 mod programs;
+mod queueing;
 mod scheduling;
 
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use self::mock::Mock;
 use super::{Candidate, Candidates, Costs, Work};
 use crate::policy::Scheduler;
-use crate::{Access, Config, Flow, Name, Runtime, TaskId, TaskOptions};
+use crate::{Access, Config, DeviceKind, Flow, Name, Runtime, TaskId, TaskOptions};
 
 struct Stated(f64);
 
@@ -25,6 +26,7 @@ fn runtime(scheduler: Scheduler, device_memory: Option<usize>, mocks: &[Arc<Mock
         threads: Some(2),
         scheduler: Some(scheduler),
         device_memory,
+        devices: Some(vec![DeviceKind::Cpu, DeviceKind::Cuda]),
         ..Config::default()
     };
     let runtime = Runtime::new(config).unwrap();

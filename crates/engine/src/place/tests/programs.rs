@@ -9,15 +9,15 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::mock::{Mock, bytes};
+use super::mock::{Mock, bytes, lend};
 use super::{runtime, stated_candidates, submit};
-use crate::device::DeviceInfo;
+use crate::device::{Device, DeviceInfo, Queueing, Report};
 use crate::failure::Failure;
 use crate::place::Work;
 use crate::policy::{HOST, Scheduler};
 use crate::{
     Access, Bounds, Datum, ElementType, Error, ErrorKind, Fault, Flow, Handle, Lease, Mode, Region,
-    Running, TaskOptions, packed_strides,
+    Room, Running, TaskOptions, packed_strides,
 };
 
 const SIDE: usize = 96;
@@ -45,6 +45,7 @@ struct Blend {
     shape: [usize; 2],
     mode: Mode,
     commutes: bool,
+    is_packed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,7 @@ struct Step {
     corners: [[usize; 2]; 2],
     shape: [usize; 2],
     action: Action,
+    is_packed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -102,24 +104,43 @@ impl Work for Blend {
         Ok(())
     }
 
-    fn temporaries(&self, _: usize) -> Vec<usize> {
-        vec![16]
+    fn room(&self, _: usize) -> Room {
+        Room {
+            temporaries: [16][..].into(),
+            is_packed: self.is_packed,
+        }
     }
 
-    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
+    fn queue(&mut self, _: usize, lease: &Lease<'_>, to: &mut Queueing<'_>) -> Result<(), Failure> {
         let mock: &Mock = (lease.device() as &dyn Any).downcast_ref().unwrap();
         mock.call("launch")?;
+        let there = self.handles.map(|handle| lease.array(handle).unwrap());
         let views = [0, 1].map(|which| {
-            let strides = packed_strides(&self.shape, &self.on_host[which].strides);
-            let first = bytes(lease.array(self.handles[which]).unwrap()).as_mut_ptr();
+            let (view, packed) = (
+                there[which],
+                packed_strides(&self.shape, &self.on_host[which].strides),
+            );
+            assert!(!self.is_packed || (view.offset, view.strides) == (0, &packed));
             View {
-                first: first.expose_provenance(),
-                strides: [strides[0], strides[1]],
+                first: bytes(view.allocation).as_mut_ptr().expose_provenance() + view.offset,
+                strides: view.strides.try_into().unwrap(),
             }
         });
-        blend(views, self.shape, self.mode, self.commutes);
-        mock.call("wait").map_err(Failure::interrupted)?;
-        Ok(Duration::ZERO)
+        let (this, lent) = (*self, there.map(|view| lend(view.allocation)));
+        mock.launch(to.stream, Duration::ZERO, move || {
+            blend(views, this.shape, this.mode, this.commutes);
+            drop(lent);
+        });
+        Ok(())
+    }
+
+    fn end_on_device(
+        &mut self,
+        _: usize,
+        _: &dyn Device,
+        _: Option<&Report>,
+    ) -> Result<(), Failure> {
+        Ok(())
     }
 }
 
@@ -173,8 +194,10 @@ fn run(
     );
     let sets = [[1e-3, 1e-5, 1e-5], [1e-4, 1e-4, 1e-3], [1.0, 1.0, 1e-5]];
     let memories = 1 + runtime.device_set(Vec::new).devices().len();
-    let sets =
-        sets.map(|seconds| stated_candidates(&Vec::from_iter((HOST..memories).zip(seconds))));
+    let sets = sets.map(|seconds| Vec::from_iter((HOST..memories).zip(seconds)));
+    // Tasks with one place always follow their predecessors, and long ones take several streams.
+    let sets = (sets.into_iter()).chain([vec![(1, 1e-3)], vec![(1, 1e-6)]]);
+    let sets = Vec::from_iter(sets.map(|set| stated_candidates(&set)));
     let mut flow = runtime.flow()?;
     let wholes = arrays.register(&mut flow);
     for step in steps {
@@ -193,6 +216,7 @@ fn run(
                     shape: step.shape,
                     mode,
                     commutes,
+                    is_packed: step.is_packed,
                 };
                 let accesses = [
                     Access {
@@ -201,7 +225,8 @@ fn run(
                     },
                     Access::new(from, Mode::Read),
                 ];
-                match candidates {
+                let fits = 2 * step.shape[0] * step.shape[1] + 16 <= limit.unwrap_or(usize::MAX);
+                match candidates.map(|set| if fits { set } else { set % 3 }) {
                     Some(candidates) => submit(&mut flow, &accesses, &sets[candidates], work),
                     None => flow.submit(&accesses, TaskOptions::new(""), move |r| {
                         work.run_on_host(0, r)
@@ -230,8 +255,9 @@ fn run(
     Ok(())
 }
 
-fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let candidates = proptest::option::weighted(0.8, 0..3_usize);
+/// `sets` are the sets of candidates to use. The first three have the host.
+fn steps(sets: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Step>> {
+    let candidates = proptest::option::weighted(0.8, sets);
     let action = prop_oneof![
         6 => candidates.clone().prop_map(|candidates| Action::Blend(Mode::Update, false, candidates)),
         2 => candidates.clone().prop_map(|candidates| Action::Blend(Mode::Update, true, candidates)),
@@ -249,12 +275,14 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         [corner(), corner()],
         [length(), length()],
         action,
+        proptest::bool::weighted(0.2),
     );
-    let step = step.prop_map(|(to, other, corners, shape, action)| Step {
+    let step = step.prop_map(|(to, other, corners, shape, action, is_packed)| Step {
         arrays: [to, (to + other) % 3],
         corners,
         shape,
         action,
+        is_packed,
     });
     proptest::collection::vec(step, 1..50)
 }
@@ -267,8 +295,8 @@ fn limit() -> impl Strategy<Value = Option<usize>> {
     proptest::option::of(Just(DATA_BYTES / 4))
 }
 
-const CALLS: [&str; 7] = [
-    "start", "allocate", "upload", "download", "copy", "launch", "wait",
+const CALLS: [&str; 8] = [
+    "start", "allocate", "upload", "download", "copy", "launch", "follow", "wait",
 ];
 
 proptest! {
@@ -280,14 +308,14 @@ proptest! {
     })]
 
     #[test]
-    fn any_program_equals_its_serial_run(steps in steps(), scheduler in scheduler(), limit in limit()) {
+    fn any_program_equals_its_serial_run(steps in prop_oneof![steps(0..5), steps(3..5)], scheduler in scheduler(), limit in limit()) {
         run(&steps, scheduler, limit, &[Mock::new(0), Mock::new(1)]).unwrap();
     }
 
     /// Only a value that a device alone has can be lost: to an interrupted kernel, or for good.
     #[test]
     fn a_failing_device_changes_no_result(
-        steps in steps(),
+        steps in steps(0..3),
         (scheduler, limit) in (scheduler(), limit()),
         call in proptest::sample::select(&CALLS[..]),
         (first, is_lasting) in (0..20_usize, any::<bool>()),
@@ -312,6 +340,7 @@ fn traffic(actions: &[(Mode, [usize; 2])]) -> (usize, usize) {
         corners: [[0, 0]; 2],
         shape: [SIDE, SIDE],
         action: Action::Blend(mode, false, Some(0)),
+        is_packed: false,
     };
     let (steps, mock) = (Vec::from_iter(actions.iter().map(step)), [Mock::new(0)]);
     run(&steps, Scheduler::Dmda, None, &mock).unwrap();

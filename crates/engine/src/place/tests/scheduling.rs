@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::mock::Mock;
 use super::{candidates, runtime, stated_candidates, submit};
-use crate::device::DeviceInfo;
+use crate::device::{Device, DeviceInfo, Queueing, Report};
 use crate::failure::Failure;
 use crate::place::{Costs, DeviceSet, Work};
 use crate::policy::{Assignment, HOST, Policy, Scheduler, Submitted, TaskKey, World};
 use crate::{
-    Access, Config, Datum, ErrorKind, Fault, Flow, Lease, Mode, Running, Runtime, TaskOptions,
+    Access, Config, Datum, ErrorKind, Fault, Flow, Lease, Mode, Room, Running, Runtime, TaskOptions,
 };
 
 /// The policy's times are this many times the models', so that the real clock plays no part in them.
@@ -22,17 +22,17 @@ const SLOW_MOTION: f64 = 1e5;
 
 /// Notes the memory in which it runs, and claims the time that it is told.
 #[derive(Clone, Default)]
-struct Visit {
+pub(super) struct Visit {
     log: Arc<Mutex<Vec<usize>>>,
     /// No task starts while the test holds this for writing.
-    gate: Arc<RwLock<()>>,
+    pub(super) gate: Arc<RwLock<()>>,
     /// The first runs in memory 1 take far longer than they should.
     cold_runs: usize,
     builds_only_for_the_host: bool,
 }
 
 impl Visit {
-    fn count(&self, memory: usize) -> usize {
+    pub(super) fn count(&self, memory: usize) -> usize {
         self.log
             .lock()
             .unwrap()
@@ -56,17 +56,29 @@ impl Work for Visit {
         Ok(())
     }
 
-    fn temporaries(&self, _: usize) -> Vec<usize> {
-        Vec::new()
+    fn room(&self, _: usize) -> Room {
+        Room::default()
     }
 
-    fn run_on_device(&mut self, _: usize, lease: &Lease<'_>) -> Result<Duration, Failure> {
+    fn queue(&mut self, _: usize, lease: &Lease<'_>, to: &mut Queueing<'_>) -> Result<(), Failure> {
+        drop(self.gate.read());
         let mock: &Mock = (lease.device() as &dyn Any).downcast_ref().unwrap();
         mock.call("launch")?;
         let memory = lease.device().info().number + 1;
         self.log.lock().unwrap().push(memory);
         let is_cold = memory == 1 && self.count(1) <= self.cold_runs;
-        Ok(Duration::from_micros(if is_cold { 80_000 } else { 190 }).mul_f64(SLOW_MOTION))
+        let time = Duration::from_micros(if is_cold { 80_000 } else { 190 }).mul_f64(SLOW_MOTION);
+        mock.launch(to.stream, time, || ());
+        Ok(())
+    }
+
+    fn end_on_device(
+        &mut self,
+        _: usize,
+        _: &dyn Device,
+        _: Option<&Report>,
+    ) -> Result<(), Failure> {
+        Ok(())
     }
 }
 
@@ -276,7 +288,7 @@ impl Policy for Hoarder {
 #[test]
 fn a_policy_that_hands_out_nothing_gives_an_error_that_names_the_task() {
     let runtime = Runtime::new(Config::default()).unwrap();
-    let mut device_set = DeviceSet::start(&runtime.0.settings, vec![Mock::new(0).attach()]);
+    let mut device_set = DeviceSet::new(&runtime.0.settings, vec![Mock::new(0).attach()]);
     device_set.new_policy = |_, _| Box::new(Hoarder);
     runtime.0.devices.get_or_init(|| Arc::new(device_set));
     let error = chain(&runtime, &Visit::default(), 100).unwrap_err();

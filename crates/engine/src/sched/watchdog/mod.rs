@@ -110,6 +110,9 @@ fn watch(pool: &WorkerPool, interval: Duration) {
             if before.get(&id).is_some_and(|last| last.stamp == stamp) {
                 now = before.remove(&id).unwrap_or(now);
                 now.looks += 1;
+                // Tasks on a device may have ended long ago, with nothing waiting for them.
+                let placers = tree.iter().filter_map(|flow| flow.arena.dispatcher.get());
+                placers.for_each(|placer| placer.hurry());
             }
             if now.looks >= patience && !now.is_reported {
                 let arenas = Vec::from_iter(tree.iter().map(|flow| &*flow.arena));

@@ -1,5 +1,6 @@
 //! The arguments of an entry function, which the emitter and the launchers both take from here.
 
+use super::Language;
 use crate::ParameterType;
 use crate::ir::{Program, SiteId};
 use crate::launch::{Fault, REPORTED_AXES};
@@ -8,10 +9,14 @@ use crate::launch::{Fault, REPORTED_AXES};
 /// named by the position of its parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
-    /// Points to a [`Report`].
-    Report,
-    /// Points to the first element of an array.
+    /// Points to a table of [`Report::SLOTS`] reports. It may be null if the guards are 0.
+    Reports,
+    /// The word at this index of [`Report::guards`].
+    Guards(usize),
+    /// Points to the first element of an array, or in OpenCL to the start of its buffer.
     Array(usize),
+    /// In OpenCL, which takes no pointer into a buffer: the bytes from there to the first element.
+    Offset(usize),
     /// The length of an array's axis.
     Length(usize, usize),
     /// The stride of an array's axis, in elements and of any sign.
@@ -37,8 +42,8 @@ pub(super) const GRID_WORDS: [&str; 10] = [
 ];
 
 /// The entry function's arguments, in order.
-pub fn slots(program: &Program) -> Vec<Slot> {
-    let mut slots = vec![Slot::Report];
+pub fn slots(program: &Program, language: Language) -> Vec<Slot> {
+    let mut slots = vec![Slot::Reports, Slot::Guards(0), Slot::Guards(1)];
     slots.extend((0..GRID_WORDS.len()).map(Slot::Grid));
     for (position, parameter) in program.signature.parameters.iter().enumerate() {
         match *parameter {
@@ -49,6 +54,7 @@ pub fn slots(program: &Program) -> Vec<Slot> {
                 axes, unit_stride, ..
             } => {
                 slots.push(Slot::Array(position));
+                slots.extend((language == Language::OpenCl).then_some(Slot::Offset(position)));
                 slots.extend((0..axes).map(|axis| Slot::Length(position, axis)));
                 let strided = (0..axes).filter(|&axis| Some(axis) != unit_stride);
                 slots.extend(strided.map(|axis| Slot::Stride(position, axis)));
@@ -62,7 +68,9 @@ impl Slot {
     /// Its name in the source.
     pub(super) fn name(self) -> String {
         match self {
-            Self::Report => "report".into(),
+            Self::Reports => "reports".into(),
+            Self::Guards(word) => format!("guards{word}"),
+            Self::Offset(position) => format!("p{position}_offset"),
             Self::Array(position) => format!("p{position}"),
             Self::Length(position, axis) => format!("p{position}_length{axis}"),
             Self::Stride(position, axis) => format!("p{position}_stride{axis}"),
@@ -72,14 +80,36 @@ impl Slot {
     }
 }
 
+pub(super) const SLOT_BITS: usize = 12;
+pub(super) const SLOTS_IN_A_WORD: usize = 64 / SLOT_BITS;
+
 /// Where the first item to fault says so, on a little-endian device. It starts as zeros.
 ///
 /// The item claims the first word, by exchanging in its site plus one, and then writes its indices.
+///
+/// Reports lie in a table, whose first is only a flag that any other has been claimed. A launch names
+/// its own, and as its *guards* those of earlier launches whose results it uses. If a guard has been
+/// claimed, it claims its own and does nothing else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Report(pub [u64; 1 + REPORTED_AXES]);
 
 impl Report {
+    /// How many a table holds.
+    pub const SLOTS: usize = 1 << SLOT_BITS;
+    /// The most guards of a launch.
+    pub const MOST_GUARDS: usize = 2 * SLOTS_IN_A_WORD - 1;
+
+    /// The [`Slot::Guards`] of a launch, from its own slot and then those of its guards.
+    pub fn guards(slots: impl IntoIterator<Item = u16>) -> [u64; 2] {
+        let mut words = [0; 2];
+        for (position, slot) in slots.into_iter().enumerate() {
+            let shift = SLOT_BITS * (position % SLOTS_IN_A_WORD);
+            words[position / SLOTS_IN_A_WORD] |= u64::from(slot) << shift;
+        }
+        words
+    }
+
     /// The fault, if there was one.
     pub fn fault(self) -> Option<Fault> {
         let [claim, index @ ..] = self.0;

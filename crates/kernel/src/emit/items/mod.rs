@@ -9,6 +9,7 @@ mod dispatch;
 mod interface;
 mod lockstep;
 mod memory;
+mod reports;
 mod walker;
 
 pub use dispatch::{Dispatch, dispatches};
@@ -31,6 +32,14 @@ pub enum Language {
     Hip,
 }
 
+/// Whether an item may claim a [`Report`]. Otherwise a launch without guards needs none.
+pub fn can_fault(kernel: &Kernel) -> bool {
+    let kernel = &*expand_maths(kernel);
+    [kernel, &lower_shuffles(kernel)]
+        .iter()
+        .any(|printed| crate::ir::any(&printed.body, lockstep::can_fault))
+}
+
 /// Prints `kernel` in `language`.
 pub fn emit(kernel: &Kernel, language: Language) -> Source {
     let dialect = match language {
@@ -40,7 +49,7 @@ pub fn emit(kernel: &Kernel, language: Language) -> Source {
     };
     let kernel = &*expand_maths(kernel);
     match dialect.shuffle {
-        Some(_) if kernel.whole_runs => walker::print(kernel, dialect),
-        _ => walker::print(&lower_shuffles(kernel), dialect),
+        Some(_) if kernel.whole_runs => walker::print(kernel, language, dialect),
+        _ => walker::print(&lower_shuffles(kernel), language, dialect),
     }
 }

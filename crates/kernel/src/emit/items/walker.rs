@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::atomics::{Helper, Kind};
+use super::atomics::Helper;
 use super::dialects::Gpu;
 use super::dispatch::{THREADS, order};
 use super::interface::{Slot, slots};
 use super::lockstep::{Lockstep, can_fault};
 use super::memory::Memory;
+use super::{Language, reports};
 use crate::Type;
 use crate::emit::scalar::stored;
 use crate::emit::text::{Text, put};
@@ -19,7 +20,7 @@ use crate::ir::{
 use crate::launch::{MAX_GROUP_SIZE, REPORTED_AXES, SHUFFLE_WIDTH};
 
 /// The whole source of `kernel`, which has no shuffle unless `dialect` has.
-pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
+pub(super) fn print(kernel: &Kernel, language: Language, dialect: &Gpu) -> Source {
     let entry_name = entry_name(&kernel.name);
     let mut operations = vec![None; kernel.values.len()];
     walk(&kernel.body, &mut |statement| {
@@ -41,21 +42,17 @@ pub(super) fn print(kernel: &Kernel, dialect: &Gpu) -> Source {
         first_values: HashMap::new(),
         order: order(kernel),
         text: Text::default(),
-        atomics: BTreeSet::from([claim()]),
+        atomics: BTreeSet::from([reports::claim()]),
         shuffles: false,
     };
-    walker.signature(&entry_name);
-    walker.prologue();
+    let slots = slots(kernel, language);
+    walker.signature(&entry_name, &slots);
+    walker.prologue(&slots);
     walker.body(&kernel.body);
     walker.text.line("}");
     let (preamble, helpers) = (dialect.scalar.preamble, walker.helpers());
     let text = format!("{preamble}\n{helpers}\n{}", walker.text.finish());
     Source { entry_name, text }
-}
-
-/// The atomic with which an item claims the report.
-fn claim() -> Helper {
-    Helper::new(Kind::CompareExchange, Type::U32, false)
 }
 
 pub(super) fn name(value: ValueId) -> String {
@@ -95,31 +92,17 @@ impl<'a> Walker<'a> {
         for atomic in &self.atomics {
             atomic.define(self.dialect, &mut text);
         }
-        let (helper, global) = (self.dialect.helper, self.dialect.global_pointer);
+        let helper = self.dialect.helper;
         if let (true, Some(shuffle)) = (self.shuffles, self.dialect.shuffle) {
             put!(text, "{helper}u32 shuffle32(u32 v, u32 lane) {{");
             put!(text, "return {shuffle};");
             text.line("}");
         }
-        let indices: String = (0..REPORTED_AXES)
-            .map(|i| format!(", u64 index{i}"))
-            .collect();
-        let claim = claim().name();
-        put!(
-            text,
-            "{helper}bool fail({global}u64 *report, u32 site{indices}) {{
-               if ({claim}(({global}u32 *)report, site + 1, 0) == 0) {{"
-        );
-        for axis in 0..REPORTED_AXES {
-            put!(text, "report[{}] = index{axis};", axis + 1);
-        }
-        text.line("}");
-        text.line("return true;");
-        text.line("}");
+        reports::define(self.dialect, &mut text);
         text.finish()
     }
 
-    fn signature(&mut self, entry_name: &str) {
+    fn signature(&mut self, entry_name: &str, slots: &[Slot]) {
         let threads = match self.kernel.signature.grouped {
             true => (self.kernel.assumptions.group_size)
                 .map_or(MAX_GROUP_SIZE, |size| size.iter().product()),
@@ -127,9 +110,9 @@ impl<'a> Walker<'a> {
         };
         let entry = self.dialect.entry.replace("THREADS", &threads.to_string());
         let mut line = format!("{entry}{entry_name}(");
-        for (index, slot) in slots(self.kernel).into_iter().enumerate() {
+        for (index, &slot) in slots.iter().enumerate() {
             let declaration = match slot {
-                Slot::Report => format!("{}u64 *report", self.dialect.global_pointer),
+                Slot::Reports => format!("{}u64 *reports", self.dialect.global_pointer),
                 Slot::Array(position) => {
                     let mut arrays = self.arrays();
                     let found = arrays.find(|(_, space)| **space == Space::Parameter(position));
@@ -141,7 +124,7 @@ impl<'a> Walker<'a> {
             };
             line += if index > 0 { "," } else { "" };
             line += match slot {
-                Slot::Report | Slot::Array(_) | Slot::Scalar(_, 0) => "\n    ",
+                Slot::Reports | Slot::Array(_) | Slot::Scalar(_, 0) => "\n    ",
                 Slot::Grid(word) if word % 3 == 1 => "\n    ",
                 _ => " ",
             };
@@ -151,12 +134,19 @@ impl<'a> Walker<'a> {
     }
 
     /// Declares the arrays and the ids. Ids are numbered by the hardware's dimensions.
-    fn prologue(&mut self) {
+    fn prologue(&mut self, slots: &[Slot]) {
         for (array, space) in self.arrays() {
-            if !matches!(space, Space::Parameter(_)) {
+            let &Space::Parameter(position) = space else {
                 put!(self.text, "{};", self.memory.declaration(array));
+                continue;
+            };
+            if slots.contains(&Slot::Offset(position)) {
+                let [name, offset] =
+                    [Slot::Array(position), Slot::Offset(position)].map(Slot::name);
+                put!(self.text, "{name} += {offset} / sizeof *{name};");
             }
         }
+        self.text.line(reports::check_guards());
         let assumptions = &self.kernel.assumptions;
         let ty = if assumptions.is_small {
             Type::U32
@@ -434,5 +424,9 @@ impl<'a> Walker<'a> {
 fn fail(site: SiteId, indices: &[ValueId]) -> String {
     let index = |axis| indices.get(axis).map_or("0".into(), |&index| name(index));
     let indices: Vec<String> = (0..REPORTED_AXES).map(index).collect();
-    format!("faulted = fail(report, {}, {})", site.0, indices.join(", "))
+    format!(
+        "faulted = fail(reports, guards0, {}, {})",
+        site.0,
+        indices.join(", ")
+    )
 }
