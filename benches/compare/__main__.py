@@ -6,6 +6,7 @@ import convolution
 import gpu_code
 import interpreter
 import kernels
+import launches
 import linalg
 import loops
 import nests
@@ -35,6 +36,7 @@ GROUPS = {
     "choice": convolution.choice,
     "regret": regret.regret,
     "solves": ranks.solves,
+    "launches": launches.launches,
     "placement": placement.placement,
     "regrid": regrid.regridding,
     "scaling": scaling.scaling,

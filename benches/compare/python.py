@@ -75,13 +75,11 @@ def tasks(rounds: int) -> Iterator[str]:
 
 
 def device_tasks(rounds: int) -> Iterator[str]:
-    for device, name in (("cpu", "the CPU"), ("opencl", "PoCL")):
-        chain = program("python/device_tasks.py", device, 3000)
-        chain.settings["ANABRANCH_DEVICES"] = "cpu,opencl"
-        runs = [chain.run() for _ in range(rounds)]
-        for key, what in (("submitting", "submitting"), ("seconds", "submitting and running")):
-            seconds = duration(median(run[key] for run in runs))
-            yield line(f"{what} a kernel as a task, on {name}", seconds, "", "", "", "", "")
+    runs = [program("python/device_tasks.py", "cpu", 3000).run() for _ in range(rounds)]
+    assert all(run["checksum"] == 3000 for run in runs)
+    for key, what in (("submitting", "submitting"), ("seconds", "submitting and running")):
+        seconds = duration(median(run[key] for run in runs))
+        yield line(f"{what} a kernel as a task, on the CPU", seconds, "", "", "", "", "")
 
 
 def solver(rounds: int) -> Iterator[str]:

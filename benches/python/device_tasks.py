@@ -31,8 +31,11 @@ def run(device: str, tasks: int) -> dict[str, float]:
         submitted = time.perf_counter()
         f.wait()
         ended = time.perf_counter()
-    assert (y == tasks).all()
-    return {"submitting": (submitted - started) / tasks, "seconds": (ended - started) / tasks}
+    return {
+        "submitting": (submitted - started) / tasks,
+        "seconds": (ended - started) / tasks,
+        "checksum": y.min() if y.min() == y.max() else -1,
+    }
 
 
 device, tasks = sys.argv[1], int(sys.argv[2])

@@ -153,6 +153,30 @@ pub trait Device: Any + Send + Sync {
     /// Both are this device's, and the rows lie within them.
     unsafe fn copy(&self, from: &Allocation, to: &Allocation, rows: Rows) -> Result<(), Failure>;
 
+    /// Copies from the memory of `peer` without the host, and sleeps until that is done. It fails if
+    /// the two cannot reach each other.
+    ///
+    /// # Safety
+    /// `from` is `peer`'s and `to` is this device's, and the rows lie within them.
+    unsafe fn copy_from(
+        &self,
+        (peer, _from): (&dyn Device, &Allocation),
+        _to: &Allocation,
+        _rows: Rows,
+    ) -> Result<(), Failure> {
+        let why = format!("{} cannot reach {}", self.info(), peer.info());
+        Err(Failure::unavailable(why))
+    }
+
+    /// Locks pages of the host, so that copies to and from them need no buffer between. It lasts
+    /// until the result is dropped.
+    ///
+    /// # Safety
+    /// The bytes stay allocated and writable, and keep their pages, for as long.
+    unsafe fn pin(&self, _start: *mut u8, _bytes: usize) -> Option<Box<dyn Any + Send + Sync>> {
+        None
+    }
+
     /// The end of `stream` as it is now. If the driver refuses, the event stands for the whole stream.
     fn record(&self, stream: Stream) -> Arc<dyn Event>;
 

@@ -12,6 +12,7 @@ use crate::Result;
 #[derive(Default)]
 pub struct CopyOrder {
     queued: AtomicU64,
+    /// For the stream of the copies themselves, it counts those that the host has waited for.
     followed: [AtomicU64; Stream::COUNT],
 }
 
@@ -28,6 +29,16 @@ impl CopyOrder {
         if followed.load(Acquire) < queued {
             device.follow(stream, &*device.record(Stream::COPIES))?;
             followed.fetch_max(queued, AcqRel);
+        }
+        Ok(())
+    }
+
+    /// Sleeps until the copies so far are done.
+    pub(crate) fn wait(&self, device: &dyn Device) -> Result {
+        let (queued, waited) = (self.queued.load(Acquire), &self.followed[Stream::COPIES.0]);
+        if waited.load(Acquire) < queued {
+            device.record(Stream::COPIES).wait()?;
+            waited.fetch_max(queued, AcqRel);
         }
         Ok(())
     }

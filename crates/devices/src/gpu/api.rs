@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use anabranch_engine::device::Rows;
 
+use super::pinned::PinnedArrays;
 use crate::driver::{Compiler, Properties};
 use crate::search::Search;
 use crate::shared::Library;
@@ -18,9 +19,12 @@ pub(super) const OUT_OF_MEMORY: Status = 2;
 /// HIP's alone. CUDA calls it an invalid value.
 pub(super) const INVALID_PITCH: Status = 12;
 pub(super) const NO_DEVICE: Status = 100;
+pub(super) const NO_PEER_ACCESS: Status = 217;
 pub(super) const NOT_FOUND: Status = 500;
+pub(super) const PEER_ACCESS_ENABLED: Status = 704;
 
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
+pub(super) const REGISTER_PORTABLE: c_uint = 1;
 pub(super) const EVENT_BLOCKING_SYNC: c_uint = 1;
 pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 pub(super) const FUNCTION_MAX_THREADS: c_int = 0;
@@ -59,6 +63,10 @@ calls! { FunctionTable:
     free = "cuMemFree_v2" | "hipFree" (Word);
     allocate_pinned = "cuMemHostAlloc" | "hipHostMalloc" (*mut Word, usize, c_uint);
     free_pinned = "cuMemFreeHost" | "hipHostFree" (Word);
+    register = "cuMemHostRegister_v2" | "hipHostRegister" (Word, usize, c_uint);
+    unregister = "cuMemHostUnregister" | "hipHostUnregister" (Word);
+    can_reach = "cuDeviceCanAccessPeer" | "hipDeviceCanAccessPeer" (*mut c_int, c_int, c_int);
+    copy_across = "cuMemcpyAsync" | "hipMemcpyDtoDAsync" (Word, Word, usize, Word);
     upload = "cuMemcpyHtoDAsync_v2" | "hipMemcpyHtoDAsync" (Word, Word, usize, Word);
     download = "cuMemcpyDtoHAsync_v2" | "hipMemcpyDtoHAsync" (Word, Word, usize, Word);
     copy = "cuMemcpyDtoDAsync_v2" | "hipMemcpyDtoDAsync" (Word, Word, usize, Word);
@@ -88,6 +96,7 @@ pub(super) struct Api {
     pub end_of_launch: Word,
     /// Along one dimension of a whole launch, beside the limits on its groups and their size.
     pub most_threads: u64,
+    pub pinned: PinnedArrays,
 }
 
 /// What the two libraries do differently. A `device` is what the library gave for an ordinal.
@@ -116,6 +125,12 @@ pub(super) trait Vendor: Send + Sync {
     /// It undoes this thread's latest `enter`.
     unsafe fn leave(&self, context: Word, entered: Word) -> Status;
 
+    /// Lets the context that is entered use the memory of `peer`.
+    ///
+    /// # Safety
+    /// `peer` is retained.
+    unsafe fn enable_peer(&self, peer: Word) -> Status;
+
     /// Queues a copy of several rows.
     ///
     /// # Safety
@@ -135,6 +150,8 @@ pub(super) enum Direction {
     Up,
     Down,
     Within,
+    /// From another GPU, whose memory this one can use.
+    Across,
 }
 
 /// What only its maker's calls can tell of a GPU.

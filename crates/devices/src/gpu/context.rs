@@ -17,7 +17,7 @@ use anabranch_engine::device::Rows;
 
 use super::api::{
     Api, Direction, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, INVALID_PITCH, INVALID_VALUE,
-    OUT_OF_MEMORY, STREAM_NON_BLOCKING, Status, Word,
+    NO_PEER_ACCESS, OUT_OF_MEMORY, PEER_ACCESS_ENABLED, STREAM_NON_BLOCKING, Status, Word,
 };
 use crate::driver::one_by_one;
 
@@ -222,6 +222,20 @@ impl Entered<'_> {
         wait().or_else(|_| wait())
     }
 
+    /// Lets this context use the memory of `peer`. Other libraries share that, so it is not undone.
+    pub fn connect(&self, peer: &Context) -> Result<(), Status> {
+        let (api, device) = (self.api, self.context.device);
+        // SAFETY: it writes one number.
+        if api.ask(|can| unsafe { (api.calls.can_reach)(can, device, peer.device) })? == 0 {
+            return Err(NO_PEER_ACCESS);
+        }
+        // SAFETY: a context is retained while it lasts.
+        match api.check(unsafe { api.vendor.enable_peer(peer.raw) }) {
+            Err(PEER_ACCESS_ENABLED) => Ok(()),
+            enabled => enabled,
+        }
+    }
+
     /// Queues a copy. Rows whose pitch the driver refuses go one by one.
     ///
     /// # Safety
@@ -238,6 +252,7 @@ impl Entered<'_> {
             Direction::Up => calls.upload,
             Direction::Down => calls.download,
             Direction::Within => calls.copy,
+            Direction::Across => calls.copy_across,
         };
         // SAFETY: the caller promises the same.
         let queue = |rows: Rows| unsafe {

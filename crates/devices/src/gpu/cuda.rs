@@ -29,6 +29,7 @@ const CAPABILITY_MAJOR: c_int = 75;
 const CAPABILITY_MINOR: c_int = 76;
 const MEMORY_HOST: c_uint = 1;
 const MEMORY_DEVICE: c_uint = 2;
+const MEMORY_UNIFIED: c_uint = 4;
 
 /// `CUDA_MEMCPY2D`.
 #[repr(C)]
@@ -58,6 +59,7 @@ calls! { Cuda:
     release = "cuDevicePrimaryCtxRelease_v2" (c_int);
     push = "cuCtxPushCurrent_v2" (Word);
     pop = "cuCtxPopCurrent_v2" (*mut Word);
+    enable_peer = "cuCtxEnablePeerAccess" (Word, c_uint);
     copy_2d = "cuMemcpy2DAsync_v2" (*const Copy2d, Word);
     error_name = "cuGetErrorName" (Status, *mut *const c_char);
 }
@@ -72,6 +74,7 @@ fn bind(library: &Library) -> Result<Api, String> {
         vendor: Box::new(Cuda::load(library, 0)?),
         end_of_launch: 0,
         most_threads: u64::MAX,
+        pinned: Default::default(),
     })
 }
 
@@ -123,10 +126,21 @@ impl Vendor for Cuda {
         unsafe { (self.pop)(&mut 0) }
     }
 
+    unsafe fn enable_peer(&self, peer: Word) -> Status {
+        // SAFETY: the context is live, and no flag is defined.
+        unsafe { (self.enable_peer)(peer, 0) }
+    }
+
     unsafe fn copy_rows(&self, direction: Direction, rows: Rows, stream: Word) -> Status {
+        let (from, to) = match direction {
+            Direction::Up => (MEMORY_HOST, MEMORY_DEVICE),
+            Direction::Down => (MEMORY_DEVICE, MEMORY_HOST),
+            Direction::Within => (MEMORY_DEVICE, MEMORY_DEVICE),
+            Direction::Across => (MEMORY_UNIFIED, MEMORY_UNIFIED),
+        };
         let copy = Copy2d {
-            from: CopySide::new(rows.from, direction == Direction::Up),
-            to: CopySide::new(rows.to, direction == Direction::Down),
+            from: CopySide::new(rows.from, from),
+            to: CopySide::new(rows.to, to),
             width: rows.width,
             height: rows.count,
         };
@@ -143,10 +157,10 @@ impl Vendor for Cuda {
 }
 
 impl CopySide {
-    fn new(Side { offset, pitch }: Side, is_on_host: bool) -> Self {
-        let (memory_type, host, device) = match is_on_host {
-            true => (MEMORY_HOST, offset, 0),
-            false => (MEMORY_DEVICE, 0, offset),
+    fn new(Side { offset, pitch }: Side, memory_type: c_uint) -> Self {
+        let (host, device) = match memory_type {
+            MEMORY_HOST => (offset, 0),
+            _ => (0, offset),
         };
         Self {
             memory_type,

@@ -15,13 +15,14 @@ use super::api::{Api, Description, Direction, OUT_OF_MEMORY, Status, Word};
 use super::context::{Context, Entered, Fence, Object};
 use super::entry::Function;
 use super::events::{GpuEvent, GpuTimer};
+use super::pinned::Pin;
 use super::staging::Staging;
 use crate::cache::Cache;
 use crate::driver::{
     Author, CopyOrder, Driver, Entry, Heap, HeapMemory, Passed, Pool, Properties, ReportTables,
     check_size, joined, language_of, title,
 };
-use crate::{Result, lock};
+use crate::{Failure, Result, lock};
 
 pub(super) struct Gpu {
     api: &'static Api,
@@ -40,6 +41,8 @@ pub(super) struct Started {
     pub fences: Pool<Fence>,
     pub timers: Pool<[Object; 2]>,
     heap: Arc<Heap<Memory>>,
+    /// The GPUs whose memory it can use.
+    peers: Mutex<Vec<Arc<Context>>>,
     uploads: Mutex<Staging>,
     downloads: Mutex<Staging>,
 }
@@ -58,7 +61,7 @@ impl Drop for Memory {
 
 pub(super) fn address(allocation: &Allocation) -> Word {
     let memory: &HeapMemory<Memory> = allocation.downcast_ref().expect("it is a GPU's memory");
-    memory.object.raw
+    memory.object.raw + memory.offset()
 }
 
 impl Gpu {
@@ -115,15 +118,46 @@ impl Started {
             streams: streams.collect::<Result<_, _>>()?,
             uploads: Mutex::new(Staging::new(&gpu)?),
             downloads: Mutex::new(Staging::new(&gpu)?),
+            peers: Mutex::default(),
             fences: Pool::default(),
             timers: Pool::default(),
-            heap: Heap::new(),
+            heap: Heap::new(true),
             context: context.clone(),
         })
     }
 
     pub fn stream(&self, stream: Stream) -> &Object {
         &self.streams[stream.0]
+    }
+
+    /// Lets this GPU use the memory of `peer`, unless it can already.
+    fn connect(&self, peer: &Arc<Context>) -> Result {
+        let mut peers = lock(&self.peers);
+        if !peers.iter().any(|known| Arc::ptr_eq(known, peer)) {
+            self.attempt("reach another GPU", |gpu| gpu.connect(peer))?;
+            peers.push(peer.clone());
+        }
+        Ok(())
+    }
+
+    /// Copies with no buffer between, and sleeps until that is done.
+    ///
+    /// # Safety
+    /// As for [`Entered::copy`], until this returns.
+    unsafe fn copy_now(&self, action: &str, direction: Direction, rows: Rows) -> Result {
+        let stream = self.stream(match direction {
+            Direction::Down => Stream::DOWNLOADS,
+            _ => Stream::COPIES,
+        });
+        self.attempt(action, |gpu| {
+            let mut fence = self.fences.take(|| gpu.fence())?;
+            // SAFETY: the caller promises the same, and we wait even if only some rows were queued.
+            let queued = unsafe { gpu.copy(direction, rows, stream) };
+            gpu.mark(&mut fence, stream);
+            let waited = gpu.wait(Some(&fence), stream);
+            self.fences.put(fence);
+            queued.and(waited)
+        })
     }
 
     /// Makes `calls` in the context. If they fail, the error says that it could not do `action`.
@@ -170,9 +204,9 @@ impl Device for Gpu {
     fn allocate(&self, bytes: usize) -> Result<Box<Allocation>> {
         let (started, bytes) = (self.started()?, bytes.max(1));
         check_size(self, bytes)?;
-        let make = || {
+        let make = |size| {
             let object =
-                started.attempt(&format!("allocate {bytes} bytes"), |gpu| gpu.memory(bytes))?;
+                started.attempt(&format!("allocate {bytes} bytes"), |gpu| gpu.memory(size))?;
             let copies = started.streams[Stream::COPIES.0].clone();
             Ok(Memory { object, copies })
         };
@@ -181,6 +215,13 @@ impl Device for Gpu {
 
     unsafe fn upload(&self, from: *const u8, to: &Allocation, rows: Rows) -> Result {
         let started = self.started()?;
+        if self.api.pinned.holds(from, rows.from, rows) {
+            let mut rows = joined(rows);
+            rows.from.offset += from.expose_provenance();
+            rows.to.offset += address(to);
+            // SAFETY: the caller vouches for the rows, and those on the host are pinned.
+            return unsafe { started.copy_now("copy from the host", Direction::Up, rows) };
+        }
         // SAFETY: the caller promises the same.
         let queued = started.attempt("copy from the host", |gpu| unsafe {
             let on = (gpu, started.stream(Stream::COPIES));
@@ -193,6 +234,13 @@ impl Device for Gpu {
     unsafe fn download(&self, from: &Allocation, to: *mut u8, rows: Rows) -> Result {
         let started = self.started()?;
         self.copy_order.follow(self, Stream::DOWNLOADS)?;
+        if self.api.pinned.holds(to, rows.to, rows) {
+            let mut rows = joined(rows);
+            rows.from.offset += address(from);
+            rows.to.offset += to.expose_provenance();
+            // SAFETY: the caller vouches for the rows, and those on the host are pinned.
+            return unsafe { started.copy_now("copy to the host", Direction::Down, rows) };
+        }
         // SAFETY: the caller promises the same.
         started.attempt("copy to the host", |gpu| unsafe {
             let on = (gpu, started.stream(Stream::DOWNLOADS));
@@ -210,6 +258,30 @@ impl Device for Gpu {
         });
         self.copy_order.add();
         queued
+    }
+
+    unsafe fn copy_from(
+        &self,
+        (peer, from): (&dyn Device, &Allocation),
+        to: &Allocation,
+        rows: Rows,
+    ) -> Result {
+        let (started, mut rows) = (self.started()?, joined(rows));
+        let peer = (peer as &dyn Any).downcast_ref::<Self>();
+        let peer = (peer.filter(|peer| std::ptr::eq(peer.api, self.api)))
+            .ok_or_else(|| Failure::unavailable("the two GPUs have different makers"))?;
+        started.connect(&peer.started()?.context)?;
+        peer.copy_order.wait(peer)?;
+        rows.from.offset += address(from);
+        rows.to.offset += address(to);
+        // SAFETY: the caller vouches for the rows, and this GPU can reach the other's memory.
+        unsafe { started.copy_now("copy from another GPU", Direction::Across, rows) }
+    }
+
+    unsafe fn pin(&self, start: *mut u8, bytes: usize) -> Option<Box<dyn Any + Send + Sync>> {
+        // SAFETY: the caller promises the same.
+        let pin = unsafe { Pin::new(&self.started().ok()?.context, start, bytes) };
+        Some(Box::new(pin?))
     }
 
     fn record(&self, stream: Stream) -> Arc<dyn Event> {

@@ -1,6 +1,6 @@
 //! AMD's runtime API, where it differs from NVIDIA's. ROCm 5 and later.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_uint};
 
 use anabranch_engine::device::Rows;
 
@@ -26,6 +26,8 @@ const PCI_VENDOR: u32 = 0x1002;
 const HOST_TO_DEVICE: c_int = 1;
 const DEVICE_TO_HOST: c_int = 2;
 const DEVICE_TO_DEVICE: c_int = 3;
+/// The addresses tell.
+const DEFAULT: c_int = 4;
 
 /// Room for any version's `hipDeviceProp_t`, the only source of a GPU's architecture.
 #[repr(C, align(8))]
@@ -57,6 +59,7 @@ struct Hip {
     offsets: Offsets,
     get_device: unsafe extern "C" fn(*mut c_int) -> Status,
     set_device: unsafe extern "C" fn(c_int) -> Status,
+    enable_peer: unsafe extern "C" fn(c_int, c_uint) -> Status,
     copy_2d: unsafe extern "C" fn(Word, usize, Word, usize, usize, usize, c_int, Word) -> Status,
     error_name: unsafe extern "C" fn(Status) -> *const c_char,
     take_last_error: unsafe extern "C" fn() -> Status,
@@ -79,6 +82,7 @@ fn bind(library: &Library) -> Result<Api, String> {
             offsets,
             get_device: library.function("hipGetDevice")?,
             set_device: library.function("hipSetDevice")?,
+            enable_peer: library.function("hipDeviceEnablePeerAccess")?,
             copy_2d: library.function("hipMemcpy2DAsync")?,
             error_name: library.function("hipGetErrorName")?,
             take_last_error: library.function("hipGetLastError")?,
@@ -89,6 +93,7 @@ fn bind(library: &Library) -> Result<Api, String> {
         vendor,
         end_of_launch: 3,
         most_threads: u32::MAX.into(),
+        pinned: Default::default(),
     })
 }
 
@@ -140,11 +145,17 @@ impl Vendor for Hip {
         self.switch(context, previous)
     }
 
+    unsafe fn enable_peer(&self, peer: Word) -> Status {
+        // SAFETY: it takes any number, and no flag is defined.
+        unsafe { (self.enable_peer)(peer as c_int, 0) }
+    }
+
     unsafe fn copy_rows(&self, direction: Direction, rows: Rows, stream: Word) -> Status {
         let kind = match direction {
             Direction::Up => HOST_TO_DEVICE,
             Direction::Down => DEVICE_TO_HOST,
             Direction::Within => DEVICE_TO_DEVICE,
+            Direction::Across => DEFAULT,
         };
         let Rows { from, to, .. } = rows;
         // SAFETY: the caller vouches for the rows and the stream.

@@ -11,6 +11,7 @@ mod device;
 mod entry;
 mod events;
 mod hip;
+mod pinned;
 mod staging;
 
 use std::ffi::CStr;

@@ -114,7 +114,7 @@ impl Context {
         Ok(Self {
             queues: queues.collect::<Result<_, Failure>>()?,
             staged: Mutex::default(),
-            heap: Heap::new(),
+            heap: Heap::new(false),
             handle,
             title,
         })

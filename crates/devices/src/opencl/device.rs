@@ -90,7 +90,7 @@ impl Device for OpenCl {
         let (owner, none) = (context.handle.get(), ptr::null_mut());
         let failed = |status| context.failed(&format!("allocate {bytes} bytes"), status);
         // SAFETY: there is no host memory to misuse.
-        let make = || match unsafe { create_buffer(owner, CL_MEM_READ_WRITE, bytes, none) } {
+        let make = |size| match unsafe { create_buffer(owner, CL_MEM_READ_WRITE, size, none) } {
             Ok(raw) => Ok(Buffer {
                 handle: Handle::new(raw, release_mem_object),
                 id: NEXT_ID.fetch_add(1, Relaxed),

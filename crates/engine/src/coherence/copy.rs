@@ -183,6 +183,16 @@ impl BoxTransfer<'_> {
         })
     }
 
+    /// From a replica on `peer`.
+    pub(super) fn copy_from(&self, peer: &dyn Device, from: &End, to: &End) -> Result<(), Failure> {
+        let walk = self.walk(&self.within(&from.of), &self.within(&to.of));
+        walk.each_rows(|source, target, mut rows| {
+            (rows.from, rows.to) = (at(source, rows.from), at(target, rows.to));
+            // SAFETY: the rows are the part's elements in two replicas that hold it.
+            unsafe { (self.device).copy_from((peer, &*from.allocation), &*to.allocation, rows) }
+        })
+    }
+
     fn on_host(&self) -> BoxLayout {
         let starts = self.part.iter().map(|range| range.start);
         self.layout(starts, self.whole.strides())

@@ -14,7 +14,7 @@ use anabranch_base::Counter;
 use super::copy::{BoxTransfer, End};
 use super::ledger::{Holder, Ledger};
 use super::{CopyReporter, Direction, Memories, Purpose, Transfer};
-use crate::data::{Bounds, Region, coalesce};
+use crate::data::{Bounds, Region, coalesce, volume};
 use crate::device::Stream;
 use crate::failure::Failure;
 use crate::sync::lock;
@@ -46,7 +46,7 @@ impl Memories {
     ) -> Result<(), Failure> {
         let mut ledger = self.lock();
         while !fetch.called_off.is_some_and(|flag| flag.load(SeqCst)) {
-            let Some(plan) = plan(&mut ledger, &fetch) else {
+            let Some(plan) = self.plan(&mut ledger, &fetch) else {
                 break;
             };
             if plan.is_empty() {
@@ -75,6 +75,39 @@ impl Memories {
         ledger
     }
 
+    /// The copies that can start now, marked as under way. `None` if nothing is missing.
+    fn plan(&self, ledger: &mut Ledger, fetch: &Fetch<'_>) -> Option<Copies> {
+        let (replicas, mut plan) = (&ledger.replicas, None::<Copies>);
+        let memory = fetch.to.memory(replicas);
+        (ledger.roots[fetch.root].cells).each(fetch.bounds, |cell, bounds| {
+            let is_spared = |holder| cell.holders[..] != [holder];
+            if cell.is_in(fetch.to) || fetch.sole_in.is_some_and(is_spared) {
+                return;
+            }
+            let plan = plan.get_or_insert_default();
+            let near = cell.holders.iter().find(|h| h.memory(replicas) == memory);
+            let (from, to) = match near {
+                Some(&near) => (near, fetch.to),
+                None if cell.holders.contains(&Holder::Host) => (Holder::Host, fetch.to),
+                None => match cell
+                    .holders
+                    .iter()
+                    .find(|h| self.may_reach(h.memory(replicas), memory))
+                {
+                    Some(&peer) => (peer, fetch.to),
+                    None => (cell.holders[0], Holder::Host),
+                },
+            };
+            let is_coming =
+                |h: &Holder| *h == fetch.to || (near.is_none() && h.memory(replicas) == memory);
+            if !cell.arriving.contains(&to) && !cell.arriving.iter().any(is_coming) {
+                cell.arriving.push(to);
+                plan.entry((from, to)).or_default().push(bounds.clone());
+            }
+        });
+        plan
+    }
+
     fn carry_out<'a>(
         &'a self,
         mut ledger: MutexGuard<'a, Ledger>,
@@ -87,20 +120,70 @@ impl Memories {
         for ((from, to), mut boxes) in plan {
             let ends = [from, to].map(|holder| end(&ledger, holder));
             let is_lost = to == Holder::Host && ledger.roots[root].is_recalled;
-            drop(ledger);
-            coalesce(&mut boxes);
-            let send = |part| match is_lost {
-                true => Ok(()),
-                false => self.send(&whole, part, &ends, reporter),
+            let bytes =
+                boxes.iter().map(|part| volume(part)).sum::<usize>() * whole.element_bytes();
+            let pinner = match &ends {
+                [Some(end), None] | [None, Some(end)] if !is_lost => Some(end.memory),
+                _ => None,
             };
-            result = result.and_then(|()| boxes.iter().try_for_each(send));
+            let pinner = pinner.filter(|_| ledger.count_move(root, bytes));
+            drop(ledger);
+            pinner.and_then(|memory| self.pin_pages(root, memory));
+            coalesce(&mut boxes);
+            let send = |part| match &ends {
+                _ if is_lost => Ok(true),
+                [Some(from), Some(to)] if from.memory != to.memory => {
+                    Ok(self.send_across(&whole, part, [from, to], reporter))
+                }
+                _ => self.send(&whole, part, &ends, reporter).map(|()| true),
+            };
+            let mut intact = result.is_ok();
+            for part in &boxes {
+                intact = intact
+                    && send(part).unwrap_or_else(|failure| {
+                        result = Err(failure);
+                        false
+                    });
+            }
             drop(ends);
             ledger = self.lock();
-            (boxes.iter()).for_each(|part| ledger.arrive(root, part, to, result.is_ok()));
+            (boxes.iter()).for_each(|part| ledger.arrive(root, part, to, intact));
             ledger.unpin(from);
             self.notify(&ledger);
         }
         result.map(|()| ledger)
+    }
+
+    /// Copies from one device to another. If that fails, this and later copies go through the host.
+    fn send_across(
+        &self,
+        whole: &Region,
+        part: &Bounds,
+        [from, to]: [&End; 2],
+        reporter: CopyReporter<'_>,
+    ) -> bool {
+        let memory = self.memory(to.memory);
+        let transfer = BoxTransfer {
+            device: &*memory.attachment.device,
+            whole,
+            part,
+        };
+        let _alone = lock(&memory.copying[Direction::Upload as usize]);
+        let (started, bytes) = (Instant::now(), transfer.bytes());
+        if (transfer.copy_from(&**self.device(from.memory), from, to)).is_err() {
+            memory.unreachable.fetch_or(1 << from.memory, SeqCst);
+            return false;
+        }
+        Counter::BytesFromDevice.add(bytes);
+        Counter::BytesToDevice.add(bytes);
+        (reporter.report)(Transfer {
+            memory: to.memory,
+            direction: Direction::Upload,
+            purpose: reporter.purpose,
+            bytes,
+            time: started..Instant::now(),
+        });
+        true
     }
 
     fn send(
@@ -183,31 +266,4 @@ fn end(ledger: &Ledger, holder: Holder) -> Option<End> {
         allocation: replica.allocation.clone(),
         of: of.clone(),
     })
-}
-
-/// The copies that can start now, marked as under way. `None` if nothing is missing.
-fn plan(ledger: &mut Ledger, fetch: &Fetch<'_>) -> Option<Copies> {
-    let (replicas, mut plan) = (&ledger.replicas, None::<Copies>);
-    let memory = fetch.to.memory(replicas);
-    (ledger.roots[fetch.root].cells).each(fetch.bounds, |cell, bounds| {
-        let is_spared = |holder| cell.holders[..] != [holder];
-        if cell.is_in(fetch.to) || fetch.sole_in.is_some_and(is_spared) {
-            return;
-        }
-        let plan = plan.get_or_insert_default();
-        let near = cell.holders.iter().find(|h| h.memory(replicas) == memory);
-        let (from, to) = match near {
-            Some(&near) => (near, fetch.to),
-            None if cell.holders.contains(&Holder::Host) => (Holder::Host, fetch.to),
-            // From one device to another, the way is through the host.
-            None => (cell.holders[0], Holder::Host),
-        };
-        let is_coming =
-            |h: &Holder| *h == fetch.to || (near.is_none() && h.memory(replicas) == memory);
-        if !cell.arriving.contains(&to) && !cell.arriving.iter().any(is_coming) {
-            cell.arriving.push(to);
-            plan.entry((from, to)).or_default().push(bounds.clone());
-        }
-    });
-    plan
 }

@@ -9,6 +9,7 @@ use slab::Slab;
 use smallvec::{SmallVec, smallvec};
 
 use super::copy::Strides;
+use super::pinning::Pinning;
 use crate::data::{Bounds, Cells, Region, volume};
 use crate::device::Allocation;
 use crate::policy::HOST;
@@ -33,6 +34,8 @@ pub(super) struct DeviceUsage {
 }
 
 pub(super) struct Root {
+    /// It comes first, so that it is dropped before the array is.
+    pub(super) pinning: Pinning,
     pub(super) whole: Arc<Region>,
     pub(super) cells: Cells<Cell>,
     /// The host's elements are the program's again, so nothing is copied to them.

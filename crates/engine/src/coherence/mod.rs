@@ -29,12 +29,13 @@ mod fetch;
 mod lease;
 mod ledger;
 mod loans;
+mod pinning;
 mod queued;
 mod reserve;
 mod tracked;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -47,8 +48,10 @@ pub(crate) use queued::Pins;
 pub use reserve::Room;
 pub(crate) use tracked::{Tracked, Use};
 
+use crate::config::DeviceKind;
 use crate::device::{Capacity, Device};
 use crate::failure::Failure;
+use crate::policy::HOST;
 use crate::sync::lock;
 use ledger::Ledger;
 
@@ -101,6 +104,8 @@ pub(crate) struct Memory {
     is_full: AtomicBool,
     has_failed_a_copy: AtomicBool,
     uploads: AtomicUsize,
+    /// The memories from which a direct copy has failed, with one bit for each.
+    unreachable: AtomicU64,
     /// One for each [`Direction`]. Copies would only slow each other down, and spoil their timings.
     copying: [Mutex<()>; 3],
 }
@@ -168,6 +173,7 @@ impl Memory {
             is_full: AtomicBool::new(false),
             has_failed_a_copy: AtomicBool::new(false),
             uploads: AtomicUsize::new(0),
+            unreachable: AtomicU64::new(0),
             copying: Default::default(),
         }
     }
@@ -229,6 +235,15 @@ impl Memories {
     /// Whether this device has failed a copy since the last call. A fetch involves others too.
     pub(crate) fn has_failed_a_copy(&self, memory: usize) -> bool {
         self.memory(memory).has_failed_a_copy.swap(false, Relaxed)
+    }
+
+    /// Whether a copy between two memories is worth trying without the host.
+    fn may_reach(&self, from: usize, to: usize) -> bool {
+        let kind = |memory| self.device(memory).info().kind;
+        to != HOST
+            && kind(from) == kind(to)
+            && kind(to) != DeviceKind::OpenCl
+            && self.memory(to).unreachable.load(Relaxed) >> from & 1 == 0
     }
 
     pub(crate) fn memory(&self, memory: usize) -> &Memory {

@@ -51,6 +51,7 @@ impl Tracked {
             is_recalled: false,
             replicas: Default::default(),
             promises: 0,
+            pinning: Default::default(),
             replica_count: replica_count.clone(),
         });
         Arc::new(Self {
@@ -263,6 +264,8 @@ impl Use {
         upload(missing)
             + match source {
                 HOST => 0.0,
+                // A direct copy takes about as long as one from the host.
+                _ if memories.may_reach(source, memory) => 0.0,
                 _ => seconds(&*memories.memory(source).attachment.download, far),
             }
     }

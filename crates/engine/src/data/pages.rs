@@ -2,9 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use crate::sync::lock;
 
 pub(super) fn size() -> usize {
     // SAFETY: it only answers.
@@ -50,8 +54,11 @@ pub(super) unsafe fn release(start: *mut u8, bytes: usize) {
     let skipped = start.addr().wrapping_neg() % size();
     let whole = bytes.saturating_sub(skipped) / size() * size();
     let first = start.wrapping_add(skipped);
-    // SAFETY: this is a write within the caller's bytes. It may be refused.
-    unsafe { libc::madvise(first.cast(), whole, libc::MADV_DONTNEED) };
+    let (locked, end) = (lock(&LOCKED), first.addr() + whole);
+    if !(locked.iter()).any(|range| range.start < end && first.addr() < range.end) {
+        // SAFETY: this is a write within the caller's bytes. It may be refused.
+        unsafe { libc::madvise(first.cast(), whole, libc::MADV_DONTNEED) };
+    }
 }
 
 /// Whether another process may see a write to `byte`, as in a mapped file. Only Linux can deny it.
@@ -68,4 +75,32 @@ pub(crate) unsafe fn may_be_shared(byte: *mut u8) -> bool {
     let map = File::open("/proc/self/pagemap");
     let read = map.and_then(|map| map.read_exact_at(&mut entry, 8 * page));
     read.is_err() || u64::from_ne_bytes(entry) & IS_SHARED != 0
+}
+
+/// The addresses of pages that a device's driver has locked. It would not see them replaced.
+static LOCKED: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
+
+/// Keeps [`release`] away from some bytes.
+pub(crate) struct Locked(Range<usize>);
+
+impl Locked {
+    /// Locked pages cannot be swapped out, so they may take only a quarter of the memory that is left.
+    pub(crate) fn new(start: *mut u8, bytes: usize) -> Option<Self> {
+        let (most, mut all) = (
+            anabranch_base::memory::available_memory()? / 4,
+            lock(&LOCKED),
+        );
+        let range = start.addr()..start.addr() + bytes;
+        let total = bytes + all.iter().map(Range::len).sum::<usize>();
+        (total as u64 <= most).then(|| all.push(range.clone()))?;
+        Some(Self(range))
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let mut all = lock(&LOCKED);
+        let position = all.iter().position(|range| *range == self.0);
+        position.map(|position| all.swap_remove(position));
+    }
 }

@@ -184,6 +184,18 @@ impl Region {
         Ok(start.as_ptr().wrapping_offset(self.offset))
     }
 
+    /// The size of its storage, if that is the runtime's own, or kept alive by it, and all in use.
+    pub(crate) fn own_bytes(&self) -> Option<usize> {
+        let (bytes, elements) = (self.storage.bytes(), self.shape.iter().product::<usize>());
+        let is_own = self.storage.is_own_and_dense() || self.owner.is_some();
+        (is_own && elements.checked_mul(self.element.size()) == Some(bytes)).then_some(bytes)
+    }
+
+    /// The start of its storage.
+    pub(crate) fn lowest(&self) -> Result<*mut u8, Fault> {
+        Ok(self.storage.address()?.as_ptr())
+    }
+
     /// Whether it has an address already.
     pub(crate) fn is_allocated(&self) -> bool {
         self.storage.is_allocated()

@@ -57,6 +57,11 @@ impl Storage {
         self.memory.get().is_some()
     }
 
+    pub(super) fn is_own_and_dense(&self) -> bool {
+        let memory = self.memory.get().and_then(Option::as_ref);
+        memory.is_some_and(|memory| memory.allocation.is_some())
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }

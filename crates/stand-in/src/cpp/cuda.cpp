@@ -108,6 +108,18 @@ CUresult cuMemHostAlloc(void **start, size_t bytes, unsigned flags)
   THEN(require(flags == 0, "the flags are unknown"); *start = allocate(current(), Space::Pinned, bytes))
 CUresult cuMemFreeHost(void *start) ANYWAY(gpu::free(current(), Space::Pinned, start))
 
+CUresult cuMemHostRegister(void *start, size_t bytes, unsigned flags) THEN(
+  require(flags == CU_MEMHOSTREGISTER_PORTABLE, "the flags are unknown");
+  if (!lock_pages(current(), start, bytes)) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+CUresult cuMemHostUnregister(void *start) ANYWAY(unlock_pages(current(), start))
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) THEN(*can = ordinal(device) != ordinal(peer))
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) THEN(
+  require(flags == 0 && size_t(peer) - FIRST_CONTEXT < PER_MAKER, "the peer is no context");
+  if (!enable_peer(current(), size_t(peer) - FIRST_CONTEXT)) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
+  THEN(copy_row(current(), Space::Reached, (void *)to, Space::Reached, (void *)from, bytes, stream))
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream)
   THEN(copy_row(current(), Space::Device, (void *)to, Space::Pinned, from, bytes, stream))
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream)
@@ -118,6 +130,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *c, CUstream stream) {
   MAY_FAIL;
   auto side = [](CUmemorytype type, const void *host, CUdeviceptr device, size_t x, size_t y, size_t pitch) {
+    if (type == CU_MEMORYTYPE_UNIFIED) return Side{Space::Reached, (char *)device + y * pitch + x, pitch};
     bool is_host = type == CU_MEMORYTYPE_HOST;
     require(is_host || type == CU_MEMORYTYPE_DEVICE, "the type of memory is unknown");
     return Side{is_host ? Space::Pinned : Space::Device, (char *)(is_host ? size_t(host) : device) + y * pitch + x, pitch};

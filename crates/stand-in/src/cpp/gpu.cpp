@@ -11,6 +11,7 @@
 #include <mutex>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <utility>
 #include <vector>
 
 #include "grid.h"
@@ -31,6 +32,7 @@ struct Object {
 struct Memory : Object {
   Space space;
   size_t bytes, mapped;
+  // Null for the locked pages of the program, which all GPUs of the maker reach.
   char *mapping;
 };
 
@@ -71,6 +73,7 @@ auto &lock = *new std::mutex;
 // By handle, and memory by its address.
 auto &objects = *new std::map<const void *, Object *>;
 size_t handles = 0, capacity = 256 << 20, allocated[2 * PER_MAKER];
+bool has_peer[2 * PER_MAKER];
 
 void tally(const Object &object, long change) {
   count((object.device < FIRST_HIP ? "CUDA " : "HIP ") + std::string(object.kind), change);
@@ -107,8 +110,11 @@ Memory &holding(int device, Space space, const void *start, size_t bytes) {
   Memory *memory = after == objects.begin() ? nullptr : dynamic_cast<Memory *>((--after)->second);
   require(memory && (char *)start + bytes <= (char *)after->first + memory->bytes,
           "the bytes are not within one live allocation");
-  require(memory->space == space, "device memory and pinned memory are mixed up");
-  require(memory->device == device, "the memory's context is not current");
+  require(memory->space == (space == Space::Reached ? Space::Device : space),
+          "device memory and pinned memory are mixed up");
+  bool is_shared = !memory->mapping || (space == Space::Reached && has_peer[device]);
+  require(is_shared ? memory->device / PER_MAKER == device / PER_MAKER : memory->device == device,
+          "the memory's context is not current");
   return *memory;
 }
 
@@ -193,6 +199,30 @@ void free(int device, Space space, const void *start) {
   if (space == Space::Device) allocated[device] -= memory.bytes;
   mmap(memory.mapping, memory.mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
   remove(start);
+}
+
+bool lock_pages(int device, void *start, size_t bytes) {
+  std::lock_guard guard(lock);
+  auto last = --objects.lower_bound((char *)start + bytes);
+  auto *before = dynamic_cast<Memory *>(last->second);
+  if (before && (char *)last->first + before->bytes > start) return false;
+  auto *memory = new Memory;
+  memory->space = Space::Pinned, memory->bytes = bytes, memory->mapping = nullptr;
+  return add(device, "locked pages", memory, start);
+}
+
+void unlock_pages(int device, void *start) {
+  std::lock_guard guard(lock);
+  require(!find<Memory>(device, start).mapping, "the pages were not locked");
+  // It fails if they have been unmapped.
+  require(msync((void *)(size_t(start) / getpagesize() * getpagesize()), 1, MS_ASYNC) == 0, "the pages have been freed");
+  remove(start);
+}
+
+bool enable_peer(int device, int peer) {
+  std::lock_guard guard(lock);
+  require(device != NONE && device != peer, "a GPU is no peer of itself");
+  return !std::exchange(has_peer[device], true);
 }
 
 void *create_stream(int device, bool is_non_blocking) {

@@ -19,7 +19,8 @@ constexpr Index MAX_SIZE{1024, 1024, 64}, MAX_GROUPS{2147483647, 65535, 65535};
 // Far below the real limit, so that tests reach it.
 constexpr size_t MAX_PITCH = 1 << 20;
 
-enum class Space { Device, Pinned };
+// `Reached` is the memory of the current GPU, or of a peer that it has enabled.
+enum class Space { Device, Pinned, Reached };
 
 struct Side {
   Space space;
@@ -32,6 +33,12 @@ size_t free_bytes(int device);
 // Null if there is no room.
 void *allocate(int device, Space space, size_t bytes);
 void free(int device, Space space, const void *start);
+
+// False if it overlaps pinned memory.
+bool lock_pages(int device, void *start, size_t bytes);
+void unlock_pages(int device, void *start);
+// False if it was enabled already.
+bool enable_peer(int device, int peer);
 
 void *create_stream(int device, bool is_non_blocking);
 void destroy_stream(int device, void *stream);

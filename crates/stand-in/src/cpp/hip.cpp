@@ -75,20 +75,31 @@ hipError_t hipHostMalloc(void **start, size_t bytes, unsigned flags)
   THEN(require(flags == hipHostMallocDefault, "the flags are unknown"); *start = allocate(current(), Space::Pinned, bytes))
 hipError_t hipHostFree(void *start) ANYWAY(gpu::free(current(), Space::Pinned, start))
 
+hipError_t hipHostRegister(void *start, size_t bytes, unsigned flags) THEN(
+  require(flags == hipHostRegisterPortable, "the flags are unknown");
+  if (!lock_pages(current(), start, bytes)) return fail(hipErrorHostMemoryAlreadyRegistered))
+hipError_t hipHostUnregister(void *start) ANYWAY(unlock_pages(current(), start))
+
+// Only the second GPU reaches the first.
+hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer) THEN(*can = valid(device) > valid(peer))
+hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) THEN(
+  require(flags == 0 && selected > valid(peer), "the GPU cannot reach that peer");
+  if (!enable_peer(current(), FIRST_HIP + peer)) return fail(hipErrorPeerAccessAlreadyEnabled))
+
 hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, void *from, size_t bytes, hipStream_t stream)
   THEN(copy_row(current(), Space::Device, to, Space::Pinned, from, bytes, stream))
 hipError_t hipMemcpyDtoHAsync(void *to, hipDeviceptr_t from, size_t bytes, hipStream_t stream)
   THEN(copy_row(current(), Space::Pinned, to, Space::Device, from, bytes, stream))
 hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes, hipStream_t stream)
-  THEN(copy_row(current(), Space::Device, to, Space::Device, from, bytes, stream))
+  THEN(copy_row(current(), Space::Device, to, Space::Reached, from, bytes, stream))
 
 hipError_t hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
                             size_t height, hipMemcpyKind kind, hipStream_t stream) {
   MAY_FAIL;
   bool up = kind == hipMemcpyHostToDevice, down = kind == hipMemcpyDeviceToHost;
-  require(up || down || kind == hipMemcpyDeviceToDevice, "the direction is unknown");
+  require(up || down || kind == hipMemcpyDeviceToDevice || kind == hipMemcpyDefault, "the direction is unknown");
   Side target{down ? Space::Pinned : Space::Device, to, to_pitch};
-  Side source{up ? Space::Pinned : Space::Device, from, from_pitch};
+  Side source{up ? Space::Pinned : kind == hipMemcpyDefault ? Space::Reached : Space::Device, from, from_pitch};
   return copy(current(), target, source, width, height, stream) ? hipSuccess : fail(hipErrorInvalidPitchValue);
 }
 

@@ -246,8 +246,14 @@ fn a_device_that_another_process_fills_leaves_its_tasks_to_the_host() {
             .build()
             .unwrap();
         let mut x = DeviceArray::copy_of(&Array2::ones((SIDE, SIDE))).unwrap();
-        double_on_gpu(&runtime, &mut x).unwrap();
-        x.view_mut().unwrap();
+        // The GPU starts, but has too little memory for its pool to keep any spare.
+        drivers.limit_memory(1 << 20);
+        let start = runtime.flow(|f| {
+            let nothing = f.array(Array2::<u32>::zeros((0, 0)));
+            f.prefetch(nothing, Device::Cuda(0))
+        });
+        start.unwrap();
+        x.view_mut().unwrap().fill(2);
         drivers.limit_memory(100);
         drivers.reset();
         let (mut y, blend) = (Array2::ones((9, 9)), blend_anywhere());

@@ -3,6 +3,7 @@
 mod arrays;
 mod chains;
 mod failures;
+mod memory;
 mod nesting;
 mod random;
 mod soak;

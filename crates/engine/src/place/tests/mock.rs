@@ -215,6 +215,17 @@ impl Device for Mock {
         Ok(())
     }
 
+    unsafe fn copy_from(
+        &self,
+        (_, from): (&dyn Device, &Allocation),
+        to: &Allocation,
+        rows: Rows,
+    ) -> Result<(), Failure> {
+        self.call("reach")?;
+        // SAFETY: all mocks have the same kind of memory.
+        unsafe { self.copy(from, to, rows) }
+    }
+
     fn record(&self, stream: Stream) -> Arc<dyn Event> {
         let queue = &self.streams.lock().unwrap()[stream.0];
         let this = self.this.upgrade().unwrap();

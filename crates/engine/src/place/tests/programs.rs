@@ -295,8 +295,8 @@ fn limit() -> impl Strategy<Value = Option<usize>> {
     proptest::option::of(Just(DATA_BYTES / 4))
 }
 
-const CALLS: [&str; 8] = [
-    "start", "allocate", "upload", "download", "copy", "launch", "follow", "wait",
+const CALLS: [&str; 9] = [
+    "start", "allocate", "upload", "download", "copy", "reach", "launch", "follow", "wait",
 ];
 
 proptest! {
