@@ -84,5 +84,6 @@ def timed(name: str, n: int) -> dict[str, float]:
     return measure(lambda *given: kernel.forall(shape)(*given), arguments(name, n, np.float32))
 
 
-cases = (case.split(":") for case in sys.argv[1:])
-print(json.dumps({f"{name}:{size}": timed(name, int(size)) for name, size in cases}))
+if __name__ == "__main__":
+    cases = (case.split(":") for case in sys.argv[1:])
+    print(json.dumps({f"{name}:{size}": timed(name, int(size)) for name, size in cases}))
