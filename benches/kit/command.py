@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -111,7 +112,8 @@ def main(sources: list[Path]) -> int:
             runner.results.add(step="kit", work="the run", status="failed", text="interrupted")
         runner.publish()
     rows = runner.results.rows()
-    failures = sum(row["status"] in FAILURES for row in rows)
     print("", *summary.targets(rows), "", sep="\n")
-    print(f"{failures} of {len(rows)} rows failed. See {options.out / 'summary.md'}")
-    return 1 if failures else 0
+    counts = Counter(row["status"] for row in rows)
+    print(", ".join(f"{count} {status}" for status, count in counts.items()))
+    print(f"See {options.out / 'summary.md'}")
+    return 1 if counts.keys() & FAILURES else 0

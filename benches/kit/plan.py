@@ -21,12 +21,12 @@ class Step:
 
 
 STEPS = (
-    Step("check", "steps.check:run", 90, needs_device=False),
+    Step("check", "steps.check:run", 120, needs_device=False),
     Step("counts", "steps.counts:run", 30),
     Step("launch", "steps.resident:launch", 30, PEERS),
     Step("memory", "steps.resident:memory", 45, ("numba", "cupy", "jax", "torch")),
     Step("flows", "steps.flows:run", 50),
-    Step("cholesky", "steps.linalg:cholesky", 130, ("torch", "cupy", "jax"), needs_device=False),
+    Step("cholesky", "steps.linalg:cholesky", 160, ("torch", "cupy", "jax"), needs_device=False),
     Step("sharing", "steps.sharing:run", 30, ("cupy", "torch", "numba", "jax"), at_once=2),
     Step("scaling", "steps.scaling:run", 45, needs_device=False),
     Step("transfers", "steps.transfers:run", 25, ("cupy", "torch", "numba")),

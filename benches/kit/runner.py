@@ -14,7 +14,7 @@ import summary
 from plan import BUDGET, Step
 from results import Results, Row
 
-LEAST_SECONDS = 1
+LEAST_SECONDS = 8
 LOG_TAIL = 4000
 
 
@@ -25,13 +25,16 @@ class Runner:
         """Fields of each step's `Kit`."""
         self._end, self._stretch = time.monotonic() + budget, max(1, budget / BUDGET)
         self._published = 0
+        # A peer's first turn only starts it. Its later turns get that much more time.
+        self._starting: dict[str | None, float] = {}
         (out / "logs").mkdir(parents=True, exist_ok=True)
 
     def run(self, step: Step, peer: str | None = None) -> list[Row]:
         """Gives the step's rows. The file gets one more, which says how it ended."""
         started, first = time.monotonic(), len(self.results.rows())
-        seconds = min(step.seconds * self._stretch, self._end - started)
-        if seconds < LEAST_SECONDS:
+        limit = step.seconds * self._stretch + self._starting.get(peer, 0)
+        seconds = min(limit, self._end - started)
+        if seconds < min(limit, LEAST_SECONDS):
             self.skip(step, peer, "the budget is spent")
             return []
         log = self.out / "logs" / f"{step.name}{f'-{peer}' if peer else ''}.log"
@@ -42,7 +45,11 @@ class Runner:
         rows = self.results.rows()[first:]
 
         status = "ok" if code == 0 else "timed out" if code is None else "crashed"
+        if code is None and seconds < limit:
+            status = "cut short"
         took = time.monotonic() - started
+        if peer:
+            self._starting.setdefault(peer, took)
         text = f"{took:.1f} s"
         if code:
             text += f", {signal.strsignal(-code)}" if code < 0 else f", exit status {code}"

@@ -81,7 +81,8 @@ def stencil(new: Array, old: Array) -> Iterator[Side]:
 @cuda.jit(fastmath=True)
 def total_kernel(out: Array, x: Array) -> None:
     """By hand, since `cuda.reduce` has few blocks and copies its result back."""
-    sums, me, mine = cuda.shared.array(BLOCK, float32), cuda.threadIdx.x, float32(0)
+    sums = cuda.shared.array(BLOCK, float32)
+    me, mine = cuda.threadIdx.x, float32(0)
     for i in range(cuda.grid(1), x.size, cuda.gridsize(1)):
         mine += x[i]
     sums[me] = mine

@@ -41,9 +41,9 @@ def climb(kit: Kit, name: str, orders: range, measure: Callable[[str, int], None
         work = f"{name} of order {n:,}"
         if MATRICES * 8 * n * n > min(host_bytes(), kit.device_bytes):
             return kit.row(work, "it does not fit the memory", "skipped")
-        # It is at most eight times the work, and can do with two runs in place of four.
-        if 4 * took > kit.left():
-            return kit.row(work, f"half of that order took {took:.0f} s", "skipped")
+        # It takes four to eight times as long, but can do with two runs in place of four.
+        if 3 * took > kit.left():
+            return kit.row(work, "too little time is left", "skipped")
         started = time.monotonic()
         with kit.attempt(work):
             measure(work, n)

@@ -31,9 +31,13 @@ def doubled(out: Array, x: Array) -> None:
     out[ab.global_id(0)] = 2 * x[ab.global_id(0)]
 
 
+def home(kit: Kit) -> str | None:
+    """Beside a peer on the CPU, the memory to share is the host's."""
+    return kit.device if kit.is_gpu else None
+
+
 def on_device(kit: Kit, kernel: ab.Kernel, x: Array) -> ab.Launch:
-    """Beside a peer on the CPU, the memory that can be shared is the host's."""
-    return kernel.forall(x.shape).options(device=kit.device if kit.is_gpu else "cpu")
+    return kernel.forall(x.shape).options(device=home(kit) or "cpu")
 
 
 @contextmanager
@@ -46,7 +50,7 @@ def no_copy() -> Iterator[None]:
 
 
 def lend(kit: Kit, x: Array, view: Callable[[Any], Any]) -> None:
-    ours, launch = ab.to_device(x), on_device(kit, add_one, x)
+    ours, launch = ab.to_device(x, home(kit)), on_device(kit, add_one, x)
     with ab.flow() as f:
         for _ in range(PASSES):
             launch(f.data(ours))
@@ -78,8 +82,8 @@ def borrow(kit: Kit, x: Array, in_flow: bool) -> None:
 
 
 def read(kit: Kit, x: Array) -> None:
-    out, launch = ab.to_device(np.zeros_like(x)), on_device(kit, doubled, x)
-    launch(out, ab.to_device(np.zeros_like(x)))
+    out, launch = ab.to_device(np.zeros_like(x), home(kit)), on_device(kit, doubled, x)
+    launch(out, ab.to_device(np.zeros_like(x), home(kit)))
     with no_copy():
         launch(out, kit.peer.put(x))
     np.testing.assert_array_equal(out.copy_to_host(), 2 * x)
@@ -88,6 +92,8 @@ def read(kit: Kit, x: Array) -> None:
 def run(kit: Kit) -> None:
     if not kit.peer:
         return kit.row("sharing", "no peer is here to share with", "skipped")
+    if kit.is_gpu and kit.device.startswith("opencl"):
+        return kit.row("sharing", "no peer can use OpenCL's memory", "skipped")
     x = (np.arange(kit.size(large=2**25, small=2**10)) % 1009).astype(np.float32)
     checks = [(f"`{name}` of a DeviceArray", lend, [view]) for name, view in kit.peer.VIEWS.items()]
     checks.append(("its array, read by a kernel", read, []))
@@ -97,4 +103,4 @@ def run(kit: Kit) -> None:
     for work, check, more in checks:
         with kit.attempt(work):
             check(kit, x, *more)
-            kit.row(work, "right, with no copy")
+            kit.row(work, "right, with no copy" if kit.is_gpu else "right")
