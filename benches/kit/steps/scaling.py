@@ -26,14 +26,14 @@ def launching(launch: ab.Launch, given: tuple) -> Side:
 
 
 def cases(is_large: bool) -> Iterator[tuple[Case, Side]]:
-    """One is bound by arithmetic, one is a graph of tasks, and one is bound by memory."""
+    """One is a graph of tasks, one is bound by arithmetic, and one is bound by memory."""
     bodies, order, side = (16384, 4096, 8192) if is_large else (2048, 512, 1024)
+    a = positive_definite(order)
+    yield cholesky_case(f"Cholesky of order {order:,}", a), calling(lambda: ab.linalg.cholesky(a))
+
     given = arguments("n_body", bodies, np.float32)
     case = n_body_case(f"forces among {bodies:,} bodies", given)
     yield case, launching(kernels.n_body.forall(bodies), given)
-
-    a = positive_definite(order)
-    yield cholesky_case(f"Cholesky of order {order:,}", a), calling(lambda: ab.linalg.cholesky(a))
 
     given = arguments("stencil", side, np.float32)
     case = Case(f"stencil on {side:,}² float32", close_to(stencil_serially(*given)), 8 * side**2)
