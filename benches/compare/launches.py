@@ -6,7 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from runs import OURS, PEERS, TARGET, Program, duration, line, paired, ratio_row, seconds_of, verdict
+from runs import (
+    OURS,
+    PEERS,
+    TARGET,
+    Program,
+    duration,
+    line,
+    paired,
+    ratio_row,
+    seconds_of,
+    verdict,
+)
 
 LAUNCHES = 20_000
 PYTHON = [TARGET / "venv/bin/python", Path(__file__).parent.parent / "python/device_tasks.py"]
@@ -24,12 +35,17 @@ def launches(rounds: int) -> Iterator[str]:
             times = [Program([*command, LAUNCHES], null).run()["seconds"] for _ in range(rounds)]
             spread = f"{duration(median(times))} ({duration(min(times))} to {duration(max(times))})"
             judged = duration(target), verdict(median(times) <= target)
-            yield line(f"a launch {work}, on a driver that does nothing", spread, "", "", "", *judged)
+            yield line(
+                f"a launch {work}, on a driver that does nothing", spread, "", "", "", *judged
+            )
 
         by_hand = Program([PEERS / "chain_opencl", LAUNCHES])
         if by_hand.run()["checksum"] != LAUNCHES:
             sys.exit("error: the chain by hand is wrong")
-        for language, command in (("Rust", [OURS / "chain", "named"]), ("Python", [*PYTHON, "opencl"])):
+        for language, command in (
+            ("Rust", [OURS / "chain", "named"]),
+            ("Python", [*PYTHON, "opencl"]),
+        ):
             ours = Program([*command, LAUNCHES], {"ANABRANCH_DEVICES": "cpu,opencl"})
             times = seconds_of(paired(ours, by_hand, rounds))
             yield ratio_row(f"a launch from {language}, on PoCL", "queued by hand", times, 0.77)

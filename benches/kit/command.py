@@ -13,7 +13,7 @@ from pathlib import Path
 
 import summary
 from plan import BUDGET, PEERS, STEPS, Step
-from results import FAILURES, Results
+from results import FAILURES, Results, Row
 from runner import Runner
 
 HERE = Path(__file__).resolve().parent
@@ -63,10 +63,18 @@ def unpack(scratch: Path, sources: list[Path]) -> dict[str, str]:
     return SETTINGS | caches | dict(os.environ) | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
+def choose(runner: Runner, name: str, device: str | None) -> Row | None:
+    runner.settings["device"] = device
+    rows = runner.run(Step(name, "steps.machine:choose_device", 60))
+    return next((row["chosen"] for row in rows if "chosen" in row), None)
+
+
 def work_through(runner: Runner, options: argparse.Namespace) -> None:
     runner.run(Step("machine", "steps.machine:describe", 20))
-    runner.run(Step("devices", "steps.machine:choose_device", 60))
-    chosen = next((row["chosen"] for row in runner.results.rows() if "chosen" in row), None)
+    chosen = choose(runner, "devices", options.device)
+    # A driver that crashes or hangs still leaves the CPU's steps.
+    if not chosen and not options.device:
+        chosen = choose(runner, "devices-cpu", "cpu")
     if not chosen:
         return
     runner.settings |= chosen | {"is_large": chosen["is_gpu"] and not options.small}
@@ -105,7 +113,7 @@ def main(sources: list[Path]) -> int:
     where = None if can_load else options.out
     with tempfile.TemporaryDirectory(dir=where, ignore_cleanup_errors=True) as scratch:
         runner = Runner(options.out, options.budget, unpack(Path(scratch), sources))
-        runner.settings |= {"device": options.device, "seed": options.seed}
+        runner.settings["seed"] = options.seed
         try:
             work_through(runner, options)
         except KeyboardInterrupt:

@@ -48,7 +48,8 @@ def targets(rows: list[Row]) -> Iterator[str]:
     lines = []
     for key, target in TARGETS.items():
         near = [row for row in rows if row.get("target") == key]
-        shown = [row for row in near if row["met"] is not None] or near[-3:]
+        best_peers = [row for row in near if row["peer"] == near[0]["peer"]]
+        shown = [row for row in near if row["met"] is not None] or best_peers[-3:]
         for row in shown:
             lines.append([target.text, f"{name(row)}: {row['work']}", outcome(row)])
             lines[-1].append(VERDICTS[row["met"]])

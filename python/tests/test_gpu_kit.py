@@ -68,6 +68,6 @@ def test_random_flows_equal_their_serial_runs(opencl):
     assert any(program.first_fault for program in programs)
 
     spoilt = Program(0, programs[0].family, 96)
-    spoilt.arrays[0] += 1
+    spoilt.arrays[-1] += 1
     with pytest.raises(AssertionError, match="in array"):
         spoilt.check()

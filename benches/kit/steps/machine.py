@@ -73,7 +73,7 @@ def choose_device(kit: Kit) -> None:
             return next((d for d in found["devices"] if kit.device in (name(d), d["kind"])), None)
         return next((d for d in found["devices"] if d["kind"] != "cpu"), None)
 
-    default = listed(None)
+    default = listed("cpu" if kit.device == "cpu" else None)
     device = first_of(default) or first_of(listed("cpu,opencl"))
     if kit.device and not device:
         raise LookupError(f"there is no usable device {kit.device!r}: the details say why")
