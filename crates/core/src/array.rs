@@ -8,6 +8,7 @@
 use std::ptr::NonNull;
 
 use anabranch_base::ElementType;
+use anabranch_devices::launch::Array;
 use anabranch_engine::{ErrorKind, Fault, Handle, Region, Storage};
 use ndarray::{
     ArrayBase, Axis, Dimension, RawArrayView, RawArrayViewMut, RawData, ShapeBuilder, StrideShape,
@@ -41,6 +42,20 @@ pub fn row_major(shape: &[usize]) -> SmallVec<[isize; 3]> {
         strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1) as isize);
     }
     strides
+}
+
+/// A kernel takes an array with no axes as one of a single element.
+pub(crate) fn for_kernel<M>(
+    memory: M,
+    element: ElementType,
+    shape: &[usize],
+    strides: &[isize],
+    writable: bool,
+) -> Array<M> {
+    match shape {
+        [] => Array::new(memory, element, &[1], &[1], writable),
+        _ => Array::new(memory, element, shape, strides, writable),
+    }
 }
 
 /// An array of zeros in row-major order, in the `storage` that is made for its bytes.

@@ -111,6 +111,9 @@ impl Flow {
         work: Box<dyn Work + '_>,
     ) -> TaskId {
         self.has_learned = true;
+        if !self.merges.is_empty() {
+            self.let_merges_follow(&candidates);
+        }
         // SAFETY: the caller promises the same.
         unsafe {
             self.engine

@@ -46,6 +46,21 @@ impl Private {
         }
     }
 
+    pub(crate) fn partial(&mut self) -> Option<&mut Partial> {
+        match self {
+            Self::Scratch { .. } => None,
+            Self::Partial(partial) => Some(partial),
+        }
+    }
+
+    /// The size of a second temporary that it needs on a device, if it does.
+    pub(crate) fn work_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Scratch { .. } => None,
+            Self::Partial(partial) => partial.work_bytes(),
+        }
+    }
+
     /// Its elements, which last at least as long as it does.
     pub fn open(&mut self) -> Result<Arc<Region>, Fault> {
         match self {

@@ -55,7 +55,7 @@ mod task;
 mod trace;
 
 pub use coherence::{
-    Attachment, Lease, LinkCosts, Loans, Residence, Room, View, collect, packed_strides,
+    Attachment, Lease, LinkCosts, Loans, Residence, Room, Temporary, View, collect, packed_strides,
 };
 pub use config::{Config, DeviceKind, trace_file_of_rank};
 pub use cores::launcher_has_same;

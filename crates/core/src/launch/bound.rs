@@ -10,16 +10,17 @@ use std::sync::Arc;
 
 use anabranch_base::ElementType;
 use anabranch_devices::launch::{self as devices, Array, Device, Extent, Kernel, Queued, Replaced};
-use anabranch_engine::device::{self, Allocation, DeviceInfo, Queueing, Report};
+use anabranch_engine::device::{self, DeviceInfo, Queueing, Report};
 use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{
-    Access, ErrorKind, Failure, Fault, Handle, Lease, Mode, Region, Room, Running, Runtime, TaskId,
-    View, collect,
+    Access, ErrorKind, Failure, Fault, Handle, Lease, Mode, Room, Running, Runtime, Stage, TaskId,
+    View,
 };
 use smallvec::SmallVec;
 
 use super::{Argument, Launch};
-use crate::array::{RegionPtr, row_major};
+use crate::array::{RegionPtr, for_kernel, row_major};
+use crate::reduce::{Left, Site};
 use crate::{Catalog, Flow, Options, Partial, Private};
 
 const SMALL_ITEMS: u64 = 4096;
@@ -38,14 +39,14 @@ pub(crate) struct BoundLaunch {
     on_host: Device,
     threads: usize,
     queued: Queued,
-    /// While it is queued: its partial results, on the device and on the host.
-    results: Vec<(Arc<Allocation>, Arc<Region>)>,
+    /// While it is queued: what it leaves on the device of each partial array.
+    results: Vec<Left>,
 }
 
 #[derive(Clone, Copy)]
 enum Memory {
     Flow(Handle, RegionPtr),
-    /// A position in the launch's private arrays, which on a device are its temporaries.
+    /// A position in the launch's private arrays, which on a device are its first temporaries.
     Private(usize),
 }
 
@@ -184,7 +185,6 @@ impl Flow {
     }
 }
 
-/// A kernel takes an array with no axes as one of a single element.
 fn array(
     memory: Memory,
     element: ElementType,
@@ -192,10 +192,7 @@ fn array(
     strides: &[isize],
     writable: bool,
 ) -> devices::Argument<Memory> {
-    devices::Argument::Array(match shape {
-        [] => Array::new(memory, element, &[1], &[1], writable),
-        _ => Array::new(memory, element, shape, strides, writable),
-    })
+    devices::Argument::Array(for_kernel(memory, element, shape, strides, writable))
 }
 
 const UNDECLARED: &str = "gives its kernel data that the codelet does not declare that way";
@@ -277,21 +274,42 @@ impl BoundLaunch {
         arrays.filter(|array| matches!(array.memory, Memory::Private(_)))
     }
 
-    /// Partial results start on the host with their identity, and end there.
-    fn queue_leased(
+    /// Its partial arrays, each with the index of its temporary.
+    fn partials(privates: &mut [Private]) -> impl Iterator<Item = (usize, &mut Partial)> {
+        let all = privates.iter_mut().enumerate();
+        all.filter_map(|(index, private)| Some((index, private.partial()?)))
+    }
+
+    /// Queues its kernel between those that fill and fold its partial arrays.
+    fn queue_leased(&mut self, site: &mut Site) -> Result<(), Failure> {
+        let mut has_filled = false;
+        let filled = Self::partials(&mut self.privates).try_for_each(|(index, partial)| {
+            // SAFETY: `room` asked for the temporary.
+            unsafe { partial.fill(site, index) }.map(|()| has_filled = true)
+        });
+        if let Err(failure) = filled.and_then(|()| self.queue_kernel(site.lease, site.queueing)) {
+            // It has changed only its temporaries, and may run again once they are out of use.
+            if has_filled && failure.stage() != Stage::Interrupted {
+                let end = site.lease.device().record(site.queueing.stream);
+                end.wait().map_err(Failure::interrupted)?;
+            }
+            return Err(failure);
+        }
+        let mut spare = self.privates.len()..;
+        for (index, partial) in Self::partials(&mut self.privates) {
+            let work = partial.work_bytes().and_then(|_| spare.next());
+            // SAFETY: `room` asked for both, in this order.
+            self.results
+                .push(unsafe { partial.fold(site, index, work) });
+        }
+        Ok(())
+    }
+
+    fn queue_kernel(
         &mut self,
         lease: &Lease<'_>,
         queueing: &mut Queueing<'_>,
     ) -> Result<(), Failure> {
-        let arrays = Self::private_arrays(&self.arguments);
-        for (index, (private, array)) in self.privates.iter_mut().zip(arrays).enumerate() {
-            if let Private::Partial(_) = private {
-                let on_host = private.open()?;
-                // SAFETY: both it and its temporary have these bytes.
-                unsafe { lease.fill(index, on_host.address()?, array.bytes()) }?;
-                self.results.push((lease.temporary(index).clone(), on_host));
-            }
-        }
         let locate = |array: &Array<Memory>| match array.memory {
             Memory::Flow(handle, _) => lease.array(handle).expect("all are declared"),
             Memory::Private(index) => View {
@@ -308,16 +326,6 @@ impl BoundLaunch {
             unsafe { kernel.queue(&self.runtime, device, self.extent, &arguments, queueing) }?;
         Ok(())
     }
-
-    /// Makes it as if no device had begun its partial results.
-    fn discard_partials(&mut self) {
-        self.results.clear();
-        for private in &mut self.privates {
-            if let Private::Partial(partial) = private {
-                partial.discard();
-            }
-        }
-    }
 }
 
 impl Work for BoundLaunch {
@@ -327,6 +335,10 @@ impl Work for BoundLaunch {
         if kernel.has_fallen_back() && device == Device::Cpu {
             let code = kernel.identify(self.extent, &self.arguments)?;
             Catalog::of(&self.runtime).note_interpreted(code);
+        }
+        if info.is_some() {
+            let mut partials = Self::partials(&mut self.privates);
+            partials.try_for_each(|(_, partial)| partial.prepare(&self.runtime, device))?;
         }
         Ok(())
     }
@@ -355,31 +367,39 @@ impl Work for BoundLaunch {
         Room {
             temporaries: Self::private_arrays(&self.arguments)
                 .map(Array::bytes)
+                .chain(self.privates.iter().filter_map(Private::work_bytes))
                 .collect(),
             is_packed: self.kernel.is_source(),
         }
     }
 
     fn queue(&mut self, _: usize, lease: &Lease<'_>, to: &mut Queueing<'_>) -> Result<(), Failure> {
-        self.queue_leased(lease, to)
+        if self.privates.is_empty() {
+            return self.queue_kernel(lease, to);
+        }
+        self.queue_leased(&mut Site {
+            runtime: &self.runtime.clone(),
+            lease,
+            queueing: to,
+        })
     }
 
     fn end_on_device(
         &mut self,
         _: usize,
-        device: &dyn device::Device,
+        _: &dyn device::Device,
         report: Option<&Report>,
     ) -> Result<(), Failure> {
         self.queued.outcome(report, &self.arguments)?;
-        for (there, here) in self.results.drain(..) {
-            let bytes = here.shape().iter().product::<usize>() * here.element().size();
-            // SAFETY: both have these bytes, and only this task has either.
-            unsafe { collect(device, &*there, here.address()?, bytes) }?;
+        for ((_, partial), left) in Self::partials(&mut self.privates).zip(self.results.drain(..)) {
+            // SAFETY: they are in the same order, and the launch has ended.
+            unsafe { partial.collect(left) }?;
         }
         Ok(())
     }
 
     fn abandon(&mut self, _: usize) {
-        self.discard_partials();
+        self.results.clear();
+        Self::partials(&mut self.privates).for_each(|(_, partial)| partial.abandon());
     }
 }

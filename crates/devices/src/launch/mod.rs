@@ -6,6 +6,7 @@
 
 mod chain;
 mod checked;
+mod combiner;
 mod definition;
 mod device;
 mod executable;
@@ -20,6 +21,7 @@ mod watch;
 
 pub use crate::interpreter::Replaced;
 pub use chain::Chain;
+pub use combiner::{Combiner, Copies, Step};
 pub use device::{Device, devices};
 pub use extent::Extent;
 pub use kernel::Kernel;

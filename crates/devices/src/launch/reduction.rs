@@ -36,6 +36,17 @@ pub struct Slots {
     numbers: [u64; 10],
 }
 
+pub(super) fn operator_named(name: &str) -> Binary {
+    match name {
+        "add" => Binary::Add,
+        "mul" => Binary::Multiply,
+        "min" => Binary::Min,
+        "max" => Binary::Max,
+        "and" => Binary::And,
+        _ => Binary::Or,
+    }
+}
+
 impl Slots {
     /// The arguments that follow the original's.
     pub fn numbers<M>(&self) -> impl Iterator<Item = Argument<M>> + use<M> {
@@ -120,17 +131,8 @@ impl Kernel {
         let Ok(kernel) = self.specialise(parameters, grouped) else {
             return Ok(None);
         };
-        let operators = Vec::from_iter(operators.iter().map(|&(position, name)| {
-            let operator = match name {
-                "add" => Binary::Add,
-                "mul" => Binary::Multiply,
-                "min" => Binary::Min,
-                "max" => Binary::Max,
-                "and" => Binary::And,
-                _ => Binary::Or,
-            };
-            (position, operator)
-        }));
+        let operators = operators.iter();
+        let operators = Vec::from_iter(operators.map(|&(at, name)| (at, operator_named(name))));
         let reduction = Reduction::of(&kernel, &operators, varying).map_err(|misuse| {
             Failure::new(ErrorKind::Hazard, Stage::Invalid, misuse).of_kernel(self.name())
         })?;

@@ -1,8 +1,9 @@
 //! A task's hold on its arrays on a device, while it is being queued.
 //!
-//! Ownership: a temporary belongs to its task alone, and the caller knows its size.
+//! Ownership: a temporary belongs to its task and to those that share it, and the caller knows its size.
 #![allow(unsafe_code)]
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -23,6 +24,8 @@ pub struct Lease<'a> {
     reporter: CopyReporter<'a>,
     /// A replica for each use, and then the temporaries.
     held: SmallVec<[Option<Pinned>; 4]>,
+    /// The replica of another task's temporary.
+    shared: OnceCell<usize>,
     /// Whether a cell that it reads is missing, or a copy involves one that it writes.
     is_unsettled: bool,
 }
@@ -46,6 +49,31 @@ pub struct View<'a> {
     pub strides: &'a [isize],
 }
 
+/// A task's temporary, for use after the task is queued. It counts against the device's limit until
+/// that task, and any that [shares](Lease::share) it, has ended.
+#[derive(Clone)]
+pub struct Temporary {
+    replica: usize,
+    allocation: Arc<Allocation>,
+    device: Arc<dyn Device>,
+}
+
+impl Temporary {
+    /// Its memory.
+    pub fn allocation(&self) -> &Allocation {
+        &*self.allocation
+    }
+
+    /// Copies its first `bytes` to the host, once the tasks that write it have ended.
+    ///
+    /// # Safety
+    /// `bytes` can be written at `to`, and it has as many.
+    pub unsafe fn download(&self, to: *mut u8, bytes: usize) -> Result<(), Failure> {
+        // SAFETY: the caller promises the same.
+        unsafe { collect(&*self.device, self.allocation(), to, bytes) }
+    }
+}
+
 impl<'a> Lease<'a> {
     pub(super) fn new(
         memories: &'a Memories,
@@ -59,6 +87,7 @@ impl<'a> Lease<'a> {
             uses,
             reporter,
             held: SmallVec::new(),
+            shared: OnceCell::new(),
             is_unsettled: false,
         }
     }
@@ -117,12 +146,38 @@ impl<'a> Lease<'a> {
         })
     }
 
-    /// The temporary with this index among those that the task asked for. A clone that is kept after
-    /// the task has ended no longer counts against the device's limit.
+    /// The temporary with this index among those that the task asked for.
     pub fn temporary(&self, index: usize) -> &Arc<Allocation> {
+        &self.pinned_temporary(index).allocation
+    }
+
+    /// The same, for longer than the lease lasts.
+    pub fn keep(&self, index: usize) -> Temporary {
+        let pinned = self.pinned_temporary(index);
+        Temporary {
+            replica: pinned.replica,
+            allocation: pinned.allocation.clone(),
+            device: self.memories.device(self.memory).clone(),
+        }
+    }
+
+    /// Pins a temporary of another task for this one too, if that task is still on this device and
+    /// this one shares no other.
+    pub fn share(&self, temporary: &Temporary) -> bool {
+        let (id, mut ledger) = (temporary.replica, self.memories.lock());
+        let is_here = ledger.replicas.get(id).is_some_and(|replica| {
+            replica.memory == self.memory && Arc::ptr_eq(&replica.allocation, &temporary.allocation)
+        });
+        let is_shared = is_here && self.shared.set(id).is_ok();
+        if is_shared {
+            ledger.pin(Holder::Replica(id));
+        }
+        is_shared
+    }
+
+    fn pinned_temporary(&self, index: usize) -> &Pinned {
         let held = self.held[self.uses.len() + index].as_ref();
-        let pinned = held.expect("a lease is whole before anyone sees it");
-        &pinned.allocation
+        held.expect("a lease is whole before anyone sees it")
     }
 
     /// Sets a temporary.
@@ -158,13 +213,14 @@ impl<'a> Lease<'a> {
     /// For a task that has been queued. Tasks behind it may now use what it writes.
     pub(crate) fn promise(mut self) -> Pins {
         let replicas = self.held.drain(..).flatten().map(|pinned| pinned.replica);
+        let replicas = replicas.chain(self.shared.take());
         self.memories.promise(self.uses, replicas.collect())
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        if self.held.is_empty() {
+        if self.held.is_empty() && self.shared.get().is_none() {
             return;
         }
         let mut ledger = self.memories.lock();
@@ -172,6 +228,7 @@ impl Drop for Lease<'_> {
             drop(pinned.allocation);
             ledger.unpin(Holder::Replica(pinned.replica));
         }
+        (self.shared.take()).inspect(|&id| ledger.unpin(Holder::Replica(id)));
         self.memories.notify(&ledger);
     }
 }

@@ -42,7 +42,7 @@ use std::time::Instant;
 pub use copy::packed_strides;
 pub use ending::Residence;
 pub(crate) use ending::WriteBack;
-pub use lease::{Lease, View, collect};
+pub use lease::{Lease, Temporary, View, collect};
 pub use loans::Loans;
 pub(crate) use queued::Pins;
 pub use reserve::Room;

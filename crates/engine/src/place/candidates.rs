@@ -1,8 +1,9 @@
 //! The ways in which calls of one shape can run.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
+use super::DeviceSet;
 use crate::origin::Name;
 use crate::policy::HOST;
 
@@ -35,6 +36,15 @@ pub trait Costs: Send + Sync {
     fn record(&self, _seconds: f64) {}
 }
 
+/// The costs of a task that only follows, which no policy is asked about.
+struct Short;
+
+impl Costs for Short {
+    fn predict(&self) -> Option<f64> {
+        Some(SHORT_SECONDS)
+    }
+}
+
 /// One variant in one memory.
 pub struct Candidate {
     /// [`HOST`], or one more than the device's index.
@@ -59,6 +69,10 @@ pub struct Candidates {
     queued: Box<[AtomicU32]>,
     /// The device's memory, if all are in one. No policy is asked about such tasks.
     pub(super) only_device: Option<usize>,
+    /// Whether its tasks go to a device only behind predecessors that are queued there, and
+    /// otherwise run on the host. No policy is asked about these either.
+    pub(super) only_follows: bool,
+    follower: OnceLock<Arc<Self>>,
     short_calls: AtomicU32,
 }
 
@@ -72,11 +86,38 @@ impl Candidates {
         Self {
             queued: candidates.iter().map(|_| AtomicU32::new(0)).collect(),
             only_device: is_only.then_some(first),
+            only_follows: false,
+            follower: OnceLock::new(),
             id: NEXT_ID.fetch_add(1, Relaxed),
             unfit: candidates.iter().map(|_| AtomicBool::new(false)).collect(),
             list: candidates.into(),
             short_calls: AtomicU32::new(0),
         }
+    }
+
+    /// Those of a short task that finishes the work of one of these: on its device if it can be queued
+    /// behind it, and otherwise on the host. There are none while these would get no device.
+    pub fn follower<'d>(&self, devices: impl Fn() -> &'d DeviceSet) -> Option<Arc<Self>> {
+        let on_devices = || self.list.iter().filter(|c| c.memory != HOST);
+        let has_host = self.list.iter().any(|c| c.memory == HOST);
+        let leader = on_devices().find(|c| !has_host || devices().is_in_use(c.memory))?;
+        let make = || {
+            let mut memories = Vec::from_iter(on_devices().map(|c| c.memory).chain([HOST]));
+            memories.sort_unstable();
+            memories.dedup();
+            let candidate = |memory| Candidate {
+                memory,
+                variant: 0,
+                name: Name::Static(if memory == HOST { "function" } else { "kernel" }),
+                code: !leader.code,
+                costs: Arc::new(Short),
+            };
+            Arc::new(Self {
+                only_follows: true,
+                ..Self::new(memories.into_iter().map(candidate).collect())
+            })
+        };
+        Some(self.follower.get_or_init(make).clone())
     }
 
     /// The variant for the next task to run as an ordinary one, if that is known to be short.

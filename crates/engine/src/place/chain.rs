@@ -175,7 +175,7 @@ impl Placer {
         let Some(pick) = predictions.pick(memory) else {
             return Some(task);
         };
-        if known.candidates.only_device.is_none() {
+        if known.candidates.only_device.is_none() && !known.candidates.only_follows {
             let is_next = state.waiting == 0 && state.is_last_queued(memory, &after);
             match self.loss_by_following(&predictions, pick, is_next) {
                 Some(0.0) => loss = 0.0,

@@ -144,7 +144,7 @@ impl Placer {
                 barred: SmallVec::new(),
                 ready: None,
                 bounced: false,
-                has_paid: false,
+                has_paid: candidates.only_follows,
                 links,
             };
             state.tasks.insert(key, known);
@@ -155,7 +155,7 @@ impl Placer {
                 key,
                 after: &after,
                 priority: task.priority,
-                kind: candidates.map(|candidates| candidates.id),
+                kind: candidates.filter(|all| !all.only_follows).map(|all| all.id),
             };
             state.policy.submitted(task, &self.view(&state.tasks));
         }
@@ -233,7 +233,8 @@ impl Placer {
         by: Option<usize>,
     ) {
         let (seq, known) = (task.seq(), state.known(task.seq()));
-        let Some(memory) = known.candidates.only_device else {
+        let on_host = known.candidates.only_follows.then_some(HOST);
+        let Some(memory) = known.candidates.only_device.or(on_host) else {
             self.pay(known);
             return self.mark_ready(state, task, by);
         };

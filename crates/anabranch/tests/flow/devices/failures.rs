@@ -3,6 +3,8 @@
 //!
 //! `PROGRAMS=20` tries that many programs, and every one of their calls.
 
+use std::panic::Location;
+
 use anabranch::ndarray::{Array2, ShapeBuilder, s};
 use anabranch::{Data, DeviceArray, Error, ErrorKind, Fold, Reduce, Result, Scheduler, Write};
 use anabranch_stand_in::{Counts, Drivers, Failure, with_drivers};
@@ -16,7 +18,7 @@ const DATA_BYTES: usize = 2 * SIDE * SIDE * size_of::<u32>();
 type Total = Reduce<Data<u32>, Fold<u32, fn(&mut u32, u32)>>;
 
 /// However slow a busy machine makes the transfers.
-fn host_is_a_last_resort<A, P>(_: &A, _: &P, kind: DeviceKind) -> Duration {
+pub(super) fn host_is_a_last_resort<A, P>(_: &A, _: &P, kind: DeviceKind) -> Duration {
     Duration::from_millis(if kind == DeviceKind::Cpu { 500 } else { 1 })
 }
 
@@ -131,7 +133,7 @@ fn program(builder: &RuntimeBuilder, kind: DeviceKind, seed: u64) -> Result {
     Ok(())
 }
 
-fn builder_for(kind: DeviceKind) -> RuntimeBuilder {
+pub(super) fn builder_for(kind: DeviceKind) -> RuntimeBuilder {
     Runtime::builder()
         .threads(2)
         .devices(&[DeviceKind::Cpu, kind])
@@ -146,9 +148,12 @@ pub(super) fn transient(drivers: &Drivers) -> Counts {
 }
 
 #[track_caller]
-fn assert_blames(error: &Error, kind: DeviceKind) {
+pub(super) fn assert_blames(error: &Error, kind: DeviceKind) {
     assert_eq!(error.kind(), ErrorKind::Device, "{error}");
-    assert_mentions(error, &[&format!("{kind}:"), "could not", "failures.rs"]);
+    assert_mentions(
+        error,
+        &[&format!("{kind}:"), "could not", Location::caller().file()],
+    );
 }
 
 /// Tries at most `most` calls of each function. Schedulers and caps on memory take turns.

@@ -6,6 +6,7 @@ mod failures;
 mod memory;
 mod nesting;
 mod random;
+mod reductions;
 mod soak;
 mod variants;
 

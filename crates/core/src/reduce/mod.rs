@@ -4,18 +4,29 @@
 //! Ownership: a partial array belongs to its task until that drops it, and then to the merge.
 #![allow(unsafe_code)]
 
+mod on_device;
+#[cfg(test)]
+mod tests;
+
 use std::any::{Any, TypeId};
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anabranch_base::ElementType;
+use anabranch_devices::launch::Combiner;
+use anabranch_engine::place::Candidates;
 use anabranch_engine::{
-    Access, Fault, Handle, Line, Mode, Name, Origin, Region, Storage, TaskId, TaskOptions,
+    Access, Failure, Fault, Handle, Line, Mode, Name, Origin, Region, Storage, TaskId, TaskOptions,
+    Temporary,
 };
 use ndarray::{ArrayViewMutD, IxDyn};
 use num_complex::Complex;
 
-use crate::array::{Shape, allocate, raw_view};
+use on_device::{ArrayMerge, download};
+pub(crate) use on_device::{Left, Site};
+
+use crate::array::{Shape, allocate, for_kernel, raw_view};
+use crate::choice::device_set;
 use crate::operator::{Add, And, Max, Min, Mul, NAMES, Operator, Or};
 use crate::{Flow, Scratch};
 
@@ -23,9 +34,24 @@ use crate::{Flow, Scratch};
 type Slot<P> = Mutex<Option<P>>;
 type AnySlot = Arc<dyn Any + Send + Sync>;
 
+/// The host's way to merge. It is told whether the target has no value yet.
+type Body = Box<dyn FnOnce(bool) -> Result<(), Fault> + Send>;
+
+fn lock<P>(slot: &Slot<P>) -> MutexGuard<'_, Option<P>> {
+    slot.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn replace<P>(slot: &Slot<P>, value: Option<P>) -> Option<P> {
-    let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
-    std::mem::replace(&mut slot, value)
+    std::mem::replace(&mut lock(slot), value)
+}
+
+/// What the slot of an array holds.
+enum Part {
+    OnHost(Arc<Region>),
+    /// On the device where its task is queued.
+    Offered(Temporary),
+    /// Likewise, with the merge queued behind it. Only if the device fails does the host merge it.
+    Claimed(Temporary),
 }
 
 /// The second task of a reduction, until the first has been submitted.
@@ -33,8 +59,11 @@ pub(crate) struct Merge {
     pub(crate) target: Handle,
     pub(crate) slot: AnySlot,
     bytes: usize,
-    /// It is told whether the target has no value yet.
-    body: Box<dyn FnOnce(bool) -> Result<(), Fault> + Send>,
+    body: Body,
+    /// The name of its operator, if the target is an array that a device could merge.
+    name: Option<&'static str>,
+    /// Where it may run, if the first task may run on a device.
+    candidates: Option<Arc<Candidates>>,
 }
 
 /// A task's result of any type. Dropping it, as the task ends, hands the value to the merge.
@@ -109,8 +138,9 @@ impl Partial {
     }
 
     /// Makes it as if it had not been opened.
-    pub(crate) fn discard(&mut self) {
+    fn discard(&mut self) {
         self.array = None;
+        (self.copies.iter_mut()).for_each(|copies| copies.array = None);
     }
 }
 
@@ -151,6 +181,8 @@ impl Flow {
             slot: slot.clone(),
             bytes,
             body: Box::new(move |is_first| merge(take(), is_first)),
+            name: None,
+            candidates: None,
         });
         Contribution { value: None, slot }
     }
@@ -165,11 +197,32 @@ impl Flow {
         let shape = Shape::from_slice(region.map_or(&[], Region::shape));
         let bytes = shape.iter().product::<usize>() * reducer.element.size();
         let (total, operator) = (self.locate(target), reducer.operator.boxed());
-        self.reduce(target, bytes, move |part: Arc<Region>, is_first| {
-            // SAFETY: this task writes the target and owns the part, which both hold these elements.
-            unsafe { operator.merge(total.get(), &part, is_first) }
+        let name = reducer.name.filter(|_| region.is_some() && bytes > 0);
+        self.reduce(target, bytes, move |part, is_first| {
+            // SAFETY: this task writes the target.
+            let total = unsafe { total.get() };
+            let part = match part {
+                Part::OnHost(part) => part,
+                Part::Offered(part) | Part::Claimed(part) => {
+                    // SAFETY: it is like the target, and its task has ended.
+                    unsafe { download(&part, total.element(), total.shape()) }
+                        .map_err(Failure::of_task)?
+                }
+            };
+            // SAFETY: this task also owns the part, and both hold these elements.
+            unsafe { operator.merge(total, &part, is_first) }
         });
-        Partial::new(reducer, shape, self.merges.last().expect("it was added"))
+        let merge = self.merges.last_mut().expect("it was added");
+        merge.name = name;
+        Partial::new(reducer, shape, merge)
+    }
+
+    /// Lets the merges of the task that has begun follow it to a device among its `candidates`.
+    pub(crate) fn let_merges_follow(&mut self, candidates: &Candidates) {
+        let runtime = self.engine.runtime();
+        for merge in self.merges.iter_mut().filter(|merge| merge.name.is_some()) {
+            merge.candidates = candidates.follower(|| device_set(&runtime));
+        }
     }
 
     #[cold]
@@ -187,8 +240,23 @@ impl Flow {
             options.priority = i32::MAX;
             let mode = if is_first { Mode::Write } else { Mode::Update };
             let (target, body) = (Access::new(merge.target, mode), merge.body);
-            self.engine
-                .submit(&[target], options, move |_| body(is_first));
+            let Some((name, candidates)) = merge.name.zip(merge.candidates) else {
+                (self.engine).submit(&[target], options, move |_| body(is_first));
+                continue;
+            };
+            let total = self.engine.region(merge.target).expect("it is an array");
+            let (element, shape, strides) = (total.element(), total.shape(), total.strides());
+            let work = Box::new(ArrayMerge {
+                runtime: self.engine.runtime(),
+                combiner: Combiner::new(name, element),
+                target: for_kernel(merge.target, element, shape, strides, true),
+                is_first,
+                slot: merge.slot.downcast().expect("it is an array's"),
+                on_host: Some(body),
+            });
+            // SAFETY: the work borrows nothing.
+            unsafe { (self.engine).give_choice(&[target], &mut options, candidates, work) };
+            self.engine.submit(&[target], options, |_| Ok(()));
         }
     }
 }
@@ -257,6 +325,11 @@ impl Reducer {
     /// What it combines.
     pub fn element(&self) -> ElementType {
         self.element
+    }
+
+    /// The same operator for a device, unless it is the user's own.
+    fn combiner(&self) -> Option<Combiner> {
+        self.name.map(|name| Combiner::new(name, self.element))
     }
 }
 
@@ -365,8 +438,8 @@ impl<E: Copy + Send + 'static, O: Operator<E>> ArrayOperator for Elementwise<E, 
             let mut total = self.0.identity();
             (parts.iter()).for_each(|&part| self.0.combine(&mut total, part));
             replace(slot, Some(total));
-        } else if let Some(slot) = slot.downcast_ref::<Slot<Arc<Region>>>() {
-            replace(slot, Some(part));
+        } else if let Some(slot) = slot.downcast_ref::<Slot<Part>>() {
+            replace(slot, Some(Part::OnHost(part)));
         }
     }
 }
