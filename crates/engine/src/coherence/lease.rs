@@ -7,6 +7,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use anabranch_base::Counter;
 use smallvec::SmallVec;
 
 use super::copy::{Strides, retry};
@@ -69,6 +70,7 @@ impl Temporary {
     /// # Safety
     /// `bytes` can be written at `to`, and it has as many.
     pub unsafe fn download(&self, to: *mut u8, bytes: usize) -> Result<(), Failure> {
+        Counter::BytesFromDevice.add(bytes);
         // SAFETY: the caller promises the same.
         unsafe { collect(&*self.device, self.allocation(), to, bytes) }
     }
@@ -186,6 +188,7 @@ impl<'a> Lease<'a> {
     /// `bytes` can be read at `from`, and the temporary has as many.
     pub unsafe fn fill(&self, index: usize, from: *const u8, bytes: usize) -> Result<(), Failure> {
         let (to, rows) = (&**self.temporary(index), Rows::contiguous(bytes));
+        Counter::BytesToDevice.add(bytes);
         match bytes {
             0 => Ok(()),
             // SAFETY: the caller promises the same.

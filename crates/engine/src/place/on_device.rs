@@ -56,7 +56,11 @@ fn queue_or_give_back(
 ) {
     let (placer, seq) = (Placer::of(arena), task.seq());
     let (device_set, state) = (&*placer.device_set, placer.device_set.state(memory));
-    state.queue.wait_for_room();
+    // A wait could end the task that it has to be queued behind.
+    let selection = Placement::with_origin(&mut task).1.selection.as_ref();
+    if !selection.is_some_and(|selection| selection.candidates.only_follows) {
+        state.queue.wait_for_room();
+    }
     if arena.outcomes.cancellation().is_some() {
         return placer.give_back(arena, task, Way::Later);
     }

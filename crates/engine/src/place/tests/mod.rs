@@ -1,5 +1,6 @@
 //! Placement and coherence, on devices that are mocks.
 
+mod followers;
 mod misuse;
 mod mock;
 mod programs;
