@@ -111,6 +111,25 @@ def test_conjugate_gradients_on_three_ranks_and_a_device(launch, opencl):
     assert len(errors) == 3 and max(map(float, errors)) < 1e-7
 
 
+def test_ranks_merge_their_reductions_on_their_devices(launch, opencl):
+    program = """
+    ab.configure(devices="cpu,opencl")
+
+    @ab.kernel
+    def count(counts, step):
+        counts[ab.global_id(0) % 2] += step
+
+    counts = np.zeros(2, int)
+    with ab.flow(ab.world()) as f:
+        total = f.data(counts)
+        for step in range(8):
+            launch = count.forall(101).options(device="opencl", on_rank=step // 2 % 2)
+            launch(total.reduce("add"), step)
+    assert list(counts) == [51 * 28, 50 * 28] and ab.counters()["launches"] > 12
+    """
+    assert launch("MPICH", 2, program) == ""
+
+
 def test_on_the_communicators_of_mpi4py_without_thread_support(launch):
     program = """
     import on_ranks

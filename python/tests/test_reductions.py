@@ -187,3 +187,29 @@ def test_the_bits_depend_only_on_the_shapes(device):
             assert_array_equal(reduced(launch, start, "add", x, device=other), first)
     finally:
         ab.configure()
+
+
+@ab.kernel
+def add_squares(total, x):
+    total += x[ab.global_id(0)] * x[ab.global_id(0)]
+
+
+@ab.kernel
+def rescale(x, total):
+    x[ab.global_id(0)] = x[ab.global_id(0)] / total[()] + 1
+
+
+def test_a_sum_with_no_axes_stays_on_its_device_for_the_next_kernel(opencl):
+    def iterate(device):
+        x, total, before = X[:100].copy(), np.zeros(()), ab.counters()
+        with ab.flow() as f:
+            vector, number = f.data(x), f.data(total)
+            for _ in range(200):
+                add_squares.forall(100).options(device=device)(number.reduce("add"), vector.read())
+                rescale.forall(100).options(device=device)(vector, number.read())
+        names = "bytes_to_device", "bytes_from_device", "device_waits"
+        return x, [ab.counters()[name] - before[name] for name in names]
+
+    x, (up, down, waits) = iterate(opencl)
+    assert_array_equal(x, iterate("interpreter")[0])
+    assert (up, down) == (808, 808) and waits < 10

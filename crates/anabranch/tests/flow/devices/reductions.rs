@@ -75,7 +75,6 @@ fn a_thousand_dot_products_and_their_readers_wait_five_times_and_move_nothing() 
             let mut arrays = [70, 1].map(|n| DeviceArray::copy_of(&numbers(n)).unwrap());
             iterate(&runtime, device, &mut arrays, 4);
             let [waits, up, down] = cost_of(|| iterate(&runtime, device, &mut arrays, 1000));
-            eprintln!("{device}: {waits} waits, {up} bytes up, {down} down");
             assert!(waits <= 5, "{device}: {waits} waits");
             assert_eq!([up, down], [0, 0], "{device}");
             arrays
