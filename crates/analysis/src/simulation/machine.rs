@@ -19,13 +19,16 @@ pub(super) struct Memory {
     pub(super) workers: usize,
 }
 
-/// Carries one transfer at a time, in one direction.
+/// Leads from one memory to another.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Link {
     /// In seconds.
     pub(super) latency: f64,
     /// In bytes a second.
     pub(super) bandwidth: f64,
+    /// The source and destination of the link whose bus it uses, if it has none of its own. A bus
+    /// carries one transfer at a time.
+    pub(super) shares: Option<(usize, usize)>,
 }
 
 impl Link {
@@ -35,6 +38,13 @@ impl Link {
 }
 
 impl Machine {
+    /// The bus of a link, as a number below the square of the number of memories.
+    pub(super) fn bus(&self, from: usize, to: usize) -> usize {
+        let shared = self.links[from][to].and_then(|link| link.shares);
+        let (from, to) = shared.unwrap_or((from, to));
+        from * self.memories.len() + to
+    }
+
     /// In order of memory.
     pub(super) fn workers(&self) -> Vec<Worker> {
         let teams = self.memories.iter().enumerate().map(|(memory, team)| {

@@ -8,7 +8,7 @@ use anabranch_engine::policy::HOST;
 use super::machine::Machine;
 use super::program::{DatumIndex, Program};
 
-/// A link serves fetches before prefetches, and then goes by priority.
+/// A bus serves fetches before prefetches, and then goes by priority.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Claim {
     pub(super) is_fetch: bool,
@@ -47,9 +47,10 @@ pub(super) struct Transfer {
     pub(super) is_fetch: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Queue {
-    waiting: BinaryHeap<PendingCopy>,
+    /// With their sources and destinations.
+    waiting: BinaryHeap<(PendingCopy, usize, usize)>,
     moving: Option<PendingCopy>,
 }
 
@@ -59,10 +60,10 @@ pub(super) struct Traffic<'a> {
     /// By datum and memory.
     replicas: Vec<Vec<Replica>>,
     writes: Vec<u32>,
-    /// By source and destination.
-    queues: Vec<Vec<Queue>>,
-    /// Links that may be both free and wanted.
-    stirred: Vec<(usize, usize)>,
+    /// For each bus.
+    queues: Vec<Queue>,
+    /// Buses that may be both free and wanted.
+    stirred: Vec<usize>,
     requests: u64,
 }
 
@@ -70,20 +71,19 @@ impl<'a> Traffic<'a> {
     pub(super) fn new(machine: &'a Machine, program: &'a Program) -> Self {
         let mut at_home = vec![Replica::Absent; machine.memories.len()];
         at_home[HOST] = Replica::Valid;
-        let queues = |links: &Vec<_>| links.iter().map(|_| Queue::default()).collect();
         Self {
             machine,
             program,
             replicas: vec![at_home; program.data.len()],
             writes: vec![0; program.data.len()],
-            queues: machine.links.iter().map(queues).collect(),
+            queues: vec![Queue::default(); machine.memories.len().pow(2)],
             stirred: Vec::new(),
             requests: 0,
         }
     }
 
     pub(super) fn memories(&self) -> usize {
-        self.queues.len()
+        self.machine.memories.len()
     }
 
     pub(super) fn is_valid(&self, datum: DatumIndex, memory: usize) -> bool {
@@ -140,19 +140,20 @@ impl<'a> Traffic<'a> {
         self.replicas[datum][to] = from.map_or(Replica::Relayed(request), Replica::Queued);
         match from {
             Some(from) => {
-                self.queues[from][to].waiting.push(request);
-                self.stirred.push((from, to));
+                let bus = self.machine.bus(from, to);
+                self.queues[bus].waiting.push((request, from, to));
+                self.stirred.push(bus);
             }
             None => self.route(request, HOST),
         }
     }
 
-    /// Starts a transfer on some free link.
+    /// Starts a transfer on some free bus.
     pub(super) fn start(&mut self, now: f64) -> Option<Transfer> {
-        while let Some(&(from, to)) = self.stirred.last() {
-            let queue = &mut self.queues[from][to];
+        while let Some(&bus) = self.stirred.last() {
+            let queue = &mut self.queues[bus];
             let next = queue.moving.is_none().then(|| queue.waiting.pop());
-            let Some(request @ PendingCopy { datum, .. }) = next.flatten() else {
+            let Some((request @ PendingCopy { datum, .. }, from, to)) = next.flatten() else {
                 self.stirred.pop();
                 continue;
             };
@@ -174,8 +175,9 @@ impl<'a> Traffic<'a> {
     }
 
     pub(super) fn arrive(&mut self, from: usize, to: usize) {
-        self.stirred.push((from, to));
-        let moved = self.queues[from][to].moving.take();
+        let bus = self.machine.bus(from, to);
+        self.stirred.push(bus);
+        let moved = self.queues[bus].moving.take();
         let Some(PendingCopy { datum, .. }) = moved.filter(|r| r.writes == self.writes[r.datum])
         else {
             return;

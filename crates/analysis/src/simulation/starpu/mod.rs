@@ -45,6 +45,7 @@ pub(super) fn read(folder: &Path, host: &str) -> Result<(Machine, [Kind; 4]), Er
         Some(Link {
             latency: latencies[from][to]? / 1e6,
             bandwidth: bandwidths[from][to]? * 1e6,
+            shares: None,
         })
     };
     let memory = |memory| Memory {

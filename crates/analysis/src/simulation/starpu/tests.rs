@@ -69,6 +69,7 @@ fn link(micros: f64, megabytes: f64) -> Option<Link> {
     Some(Link {
         latency: micros / 1e6,
         bandwidth: megabytes * 1e6,
+        shares: None,
     })
 }
 

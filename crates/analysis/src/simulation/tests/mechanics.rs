@@ -2,7 +2,8 @@
 
 use anabranch_engine::policy::{HOST, Scheduler};
 
-use super::workloads::{Random, Shape, TILE_BYTES, chains, machine, random_machine};
+use super::machines::{machine, random_machine, share_host_links, wide_machine};
+use super::workloads::{Random, Shape, TILE_BYTES, chains};
 use crate::simulation::bound::lower_bound;
 use crate::simulation::machine::Machine;
 use crate::simulation::program::{Kind, Program};
@@ -33,6 +34,18 @@ fn a_link_carries_one_transfer_at_a_time_while_the_device_computes() {
     let starts = Vec::from_iter(schedule.tasks.iter().map(|task| task.start));
     assert_eq!(starts, [2.0, 4.0, 6.0]);
     assert_eq!(schedule.transferred_bytes(&program), 3 * TILE_BYTES);
+}
+
+#[test]
+fn devices_on_one_bus_take_turns() {
+    let mut program = chains(1, 1, kind(&[None, Some(1.0), None]));
+    program.kinds.push(kind(&[None, None, Some(1.0)]));
+    let other = program.datum(TILE_BYTES);
+    program.task(1, &[], other);
+    let mut machine = machine(1, 2, 2.0, false);
+    assert_eq!(eagerly(&program, &machine).makespan(), 3.0);
+    share_host_links(&mut machine, 2);
+    assert_eq!(eagerly(&program, &machine).makespan(), 5.0);
 }
 
 #[test]
@@ -118,9 +131,9 @@ fn check_data(program: &Program, machine: &Machine, schedule: &Schedule) {
 
 #[test]
 fn every_schedule_is_possible_and_none_beats_the_bound() {
-    for (seed, shape) in (0..18).zip(Shape::ALL.into_iter().cycle()) {
+    for (seed, shape) in (0..36).zip(Shape::ALL.into_iter().cycle()) {
         let random = &mut Random(seed);
-        let (machine, kinds) = random_machine(random);
+        let (machine, kinds) = [random_machine, wide_machine][seed as usize / 18](random);
         let program = shape.program(6, kinds, random);
         for (scheduler, name) in Scheduler::ALL {
             let conditions = Conditions {

@@ -1,3 +1,4 @@
+mod machines;
 mod mechanics;
 mod quality;
 mod workloads;

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anabranch_engine::policy::Scheduler::{self, Auto, Dmdas};
 
-use super::workloads::{Random, Shape, TILE_BYTES, chains, machine, random_machine};
+use super::machines::{machine, random_machine};
+use super::workloads::{Random, Shape, TILE_BYTES, chains};
 use crate::simulation::bound::lower_bound;
 use crate::simulation::machine::Machine;
 use crate::simulation::program::{Kind, Program};

@@ -1,8 +1,5 @@
-//! Made-up machines and programs.
+//! Made-up programs.
 
-use anabranch_engine::policy::HOST;
-
-use crate::simulation::machine::{Link, Machine, Memory};
 use crate::simulation::program::{DatumIndex, Kind, Program};
 
 pub(super) const TILE_BYTES: u64 = 1_000_000;
@@ -25,55 +22,6 @@ impl Random {
     pub(super) fn between(&mut self, low: f64, high: f64) -> f64 {
         low * (high / low).powf(self.fraction())
     }
-}
-
-/// A tile takes `tile_seconds` over each link. Without `has_peer_links`, all go through the host.
-pub(super) fn machine(
-    cores: usize,
-    devices: usize,
-    tile_seconds: f64,
-    has_peer_links: bool,
-) -> Machine {
-    let link = |from, to| {
-        (from != to && (has_peer_links || from == HOST || to == HOST)).then_some(Link {
-            latency: 0.0,
-            bandwidth: TILE_BYTES as f64 / tile_seconds,
-        })
-    };
-    let memory = |index| Memory {
-        name: format!("m{index}"),
-        workers: if index == HOST { cores } else { 1 },
-    };
-    let links_from = |from| (0..=devices).map(|to| link(from, to)).collect();
-    Machine {
-        memories: (0..=devices).map(memory).collect(),
-        links: (0..=devices).map(links_from).collect(),
-    }
-}
-
-/// 1 to 32 cores and 1 to 4 devices of one or two models, with four kinds that gain 0.5 to 100 times
-/// from those, or now and then cannot run there.
-pub(super) fn random_machine(random: &mut Random) -> (Machine, [Kind; 4]) {
-    let (cores, devices) = (1 << random.below(6), 1 + random.below(4));
-    let older_model = [1.0, 1.0, random.between(1.0, 4.0)][random.below(3)];
-    let best_gain = random.between(3.0, 100.0);
-    let kinds = ["a", "b", "c", "d"].map(|name| {
-        let on_a_core = random.between(10e-3, 40e-3);
-        let gain = match name {
-            "d" => Some(best_gain),
-            "a" if random.below(4) == 0 => None,
-            _ => Some(random.between(0.5, best_gain)),
-        };
-        let seconds = (0..=devices).map(|memory| match memory {
-            HOST => Some(on_a_core),
-            _ => Some(on_a_core / gain? * if memory % 2 == 0 { older_model } else { 1.0 }),
-        });
-        let seconds = seconds.collect();
-        Kind { name, seconds }
-    });
-    let tile_seconds = 20e-3 / best_gain * random.between(0.02, 0.7);
-    let machine = machine(cores, devices, tile_seconds, random.below(2) == 0);
-    (machine, kinds)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
