@@ -10,11 +10,6 @@ use super::graph::State;
 use super::ready::{Entry, GRADES, SAMPLES, SUITED, is_sample};
 use crate::policy::{Cost, World};
 
-/// After a bucket's most urgent task, a worker tries one with this share of its rank, and the last.
-const SECOND_TRY: f64 = 0.9;
-/// Among how many tasks a worker that would wait for data looks for one that needs less.
-const NEIGHBOURS: usize = 8;
-
 #[derive(Clone, Copy)]
 pub(super) struct Choice {
     pub(super) entry: Entry,
@@ -25,9 +20,9 @@ pub(super) struct Choice {
 }
 
 impl Auto {
-    pub(super) fn choose(&mut self, now: f64, world: &mut dyn World) -> Option<Choice> {
+    pub(super) fn choose(&mut self, now: f64, world: &dyn World) -> Option<Choice> {
         loop {
-            let choice = self.best_choice(now, world)?;
+            let choice = self.best_choice(now)?;
             // Costs may have changed since the task was put in its buckets.
             let index = choice.entry.node();
             let (slot, row) = self.slot_and_row(choice.entry);
@@ -36,7 +31,10 @@ impl Auto {
             let was_sample = self.ready.row(row)[memory].bucket == Some(SAMPLES);
             let kind = &self.kinds[slot];
             if kind.costs[memory] != Cost::Impossible && is_sample(kind, memory) == was_sample {
-                return Some(choice);
+                match self.recheck(choice, now, world) {
+                    Some(choice) => return Some(choice),
+                    None => continue,
+                }
             }
             self.remove_ready(index, State::Waiting);
             self.add_ready(index, slot, world);
@@ -46,7 +44,37 @@ impl Auto {
         }
     }
 
-    fn best_choice(&mut self, now: f64, world: &mut dyn World) -> Option<Choice> {
+    /// Asks again for a chosen task's transfers, since other tasks may have moved its data. If it is
+    /// now nearer to another memory, it changes buckets and the choice is void.
+    fn recheck(&mut self, mut choice: Choice, now: f64, world: &dyn World) -> Option<Choice> {
+        let (slot, row) = self.slot_and_row(choice.entry);
+        let (task, memory) = (self.graph.keys[choice.entry.node()], self.workers.memory_of(choice.worker));
+        let (fits, wait) = (self.ready.row_mut(row), self.workers.wait(choice.worker, now));
+        if fits[memory].bucket == Some(SAMPLES) {
+            return Some(choice);
+        }
+        let here = world.transfer(task, memory);
+        fits[memory].transfer = here;
+        choice.finish = wait.max(here) + self.kinds[slot].seconds[memory];
+        // The other memories are worth asking about only if the worker would stand waiting.
+        if here * (1.0 + self.delays.congestion) <= wait {
+            return Some(choice);
+        }
+        let mut is_nearer = false;
+        for (other, fit) in fits.iter_mut().enumerate() {
+            if other != memory && fit.bucket.is_some() && fit.transfer > 0.0 {
+                let transfer = world.transfer(task, other);
+                is_nearer |= transfer < fit.transfer.min(here);
+                fit.transfer = transfer;
+            }
+        }
+        if is_nearer {
+            (self.ready).regrade(choice.entry, row, &self.kinds[slot], &self.kinds);
+        }
+        (!is_nearer).then_some(choice)
+    }
+
+    fn best_choice(&mut self, now: f64) -> Option<Choice> {
         let memories = 0..self.workers.memories();
         self.openings.clear();
         for memory in memories.clone() {
@@ -65,13 +93,19 @@ impl Auto {
         self.path_end = self.path_ends.iter().copied().fold(0.0, f64::max) - now;
         let mut best: Option<Choice> = None;
         for index in 0..self.openings.len() {
-            if let Some(choice) = self.choice_for(self.openings[index], now, world)
-                && best.is_none_or(|best| choice.finish < best.finish)
+            if let Some(choice) = self.choice_for(self.openings[index], now)
+                && best.is_none_or(|best| self.with_transfer(choice) < self.with_transfer(best))
             {
                 best = Some(choice);
             }
         }
         best.or_else(|| self.workers.all_idle().then(|| self.last_resort())?)
+    }
+
+    /// A transfer occupies a link even where it is hidden behind another task.
+    fn with_transfer(&self, choice: Choice) -> f64 {
+        let row = self.ready.row(self.slot_and_row(choice.entry).1);
+        choice.finish + row[self.workers.memory_of(choice.worker)].transfer
     }
 
     fn opening(&self, memory: usize, now: f64) -> Option<Opening> {
@@ -119,10 +153,10 @@ impl Auto {
         choices.min_by(|a, b| a.finish.total_cmp(&b.finish))
     }
 
-    fn choice_for(&mut self, opening: Opening, now: f64, world: &dyn World) -> Option<Choice> {
+    fn choice_for(&mut self, opening: Opening, now: f64) -> Option<Choice> {
         let mut soonest = f64::INFINITY;
-        let Some((mut grade, mut choice)) = (0..GRADES)
-            .find_map(|grade| Some((grade, self.pick(grade, opening, &mut soonest, world)?)))
+        let Some((grade, mut choice)) = (0..GRADES)
+            .find_map(|grade| Some((grade, self.pick(grade, opening, &mut soonest)?)))
         else {
             let at = now + soonest + self.waits.iter().copied().fold(0.0, f64::max);
             if opening.wait == 0.0 && at.is_finite() {
@@ -133,29 +167,27 @@ impl Auto {
         for worse in grade + 1..GRADES {
             let top = self.ready.bucket(opening.memory, worse).last();
             if let Some(&entry) = top.filter(|&&entry| entry > choice.entry) {
-                let estimate = self.estimate(entry, opening, world);
+                let estimate = Estimate::new(self, entry, opening);
                 if !estimate.can_be_left() && (estimate.is_first() || estimate.pays()) {
-                    (grade, choice.entry, choice.finish) = (worse, entry, estimate.finish);
+                    (choice.entry, choice.finish) = (entry, estimate.finish);
                     choice.reason = "it could not wait for a worker that suits it better";
                 }
             }
         }
-        Some(self.nearer(choice, grade, opening, world).unwrap_or(choice))
+        Some(choice)
     }
 
-    /// Lowers `soonest` to when the worker would have finished a task that it turns down.
+    /// Tries a bucket's most urgent task, and then its least urgent. Lowers `soonest` to when the
+    /// worker would have finished one that it turns down.
     fn pick(
-        &mut self,
+        &self,
         grade: usize,
         opening: Opening,
         soonest: &mut f64,
-        world: &dyn World,
     ) -> Option<Choice> {
         let mut entry = *self.ready.bucket(opening.memory, grade).last()?;
-        let top = &self.graph.nodes[entry.node()];
-        let mut bound = Some(Entry::of(top.priority, SECOND_TRY * top.rank, entry.node()));
         loop {
-            let estimate = self.estimate(entry, opening, world);
+            let estimate = Estimate::new(self, entry, opening);
             let is_first = estimate.is_first();
             if is_first || estimate.pays() {
                 return Some(Choice {
@@ -171,53 +203,7 @@ impl Auto {
             }
             *soonest = soonest.min(estimate.finish);
             let bucket = self.ready.bucket(opening.memory, grade);
-            let lower = bound
-                .take()
-                .and_then(|bound| bucket.range(..bound).next_back());
-            entry = *lower.or_else(|| bucket.first().filter(|&&last| last < entry))?;
+            entry = *bucket.first().filter(|&&last| last < entry)?;
         }
-    }
-
-    /// A task from just below in the bucket, if the chosen one would leave the worker waiting for
-    /// data and is in no hurry.
-    fn nearer(
-        &mut self,
-        chosen: Choice,
-        grade: usize,
-        opening: Opening,
-        world: &dyn World,
-    ) -> Option<Choice> {
-        let memory = opening.memory;
-        let mut least = self.ready.row(self.slot_and_row(chosen.entry).1)[memory].transfer;
-        if least <= opening.wait || !Estimate::new(self, chosen.entry, opening).can_wait() {
-            return None;
-        }
-        let mut nearest = None;
-        let below = self.ready.bucket(memory, grade).range(..chosen.entry).rev();
-        let priority = |entry: Entry| self.graph.nodes[entry.node()].priority;
-        let equals = below.take_while(|&&entry| priority(entry) == priority(chosen.entry));
-        for &entry in equals.take(NEIGHBOURS) {
-            let transfer = world.transfer(self.graph.keys[entry.node()], memory);
-            if transfer < least {
-                (nearest, least) = (Some(entry), transfer);
-            }
-            if least <= opening.wait {
-                break;
-            }
-        }
-        let estimate = self.estimate(nearest?, opening, world);
-        (estimate.is_first() || estimate.pays()).then_some(Choice {
-            entry: nearest?,
-            worker: opening.worker,
-            finish: estimate.finish,
-            reason: "more of its data was here than of the tasks ahead of it",
-        })
-    }
-
-    /// Asks again for the transfers to the opening.
-    fn estimate(&mut self, entry: Entry, opening: Opening, world: &dyn World) -> Estimate<'_> {
-        let transfer = world.transfer(self.graph.keys[entry.node()], opening.memory);
-        self.ready.row_mut(self.slot_and_row(entry).1)[opening.memory].transfer = transfer;
-        Estimate::new(self, entry, opening)
     }
 }

@@ -5,7 +5,7 @@
 //! flow, so they can be weighed against each other.
 
 use super::Auto;
-use super::kinds::{ALIKE, Kind};
+use super::kinds::Kind;
 use super::ready::{Entry, Fit};
 use crate::policy::HOST;
 
@@ -15,7 +15,7 @@ const STARVATION: f64 = 0.33;
 const OPPORTUNITY: f64 = 0.6;
 /// The share of its price that a worker gains by leaving a task to others.
 const RELIEF: f64 = 0.5;
-/// A transfer of this share of its task's time is not worth binding a slow worker early for.
+/// A transfer of this share of its task's time is not worth binding a busy worker early for.
 const NEGLIGIBLE: f64 = 0.25;
 
 /// A worker with room.
@@ -31,6 +31,7 @@ pub(super) struct Estimate<'a> {
     auto: &'a Auto,
     entry: Entry,
     kind: &'a Kind,
+    row_number: u32,
     row: &'a [Fit],
     opening: Opening,
     pub(super) finish: f64,
@@ -52,21 +53,22 @@ impl Leeway {
 
 impl<'a> Estimate<'a> {
     pub(super) fn new(auto: &'a Auto, entry: Entry, opening: Opening) -> Self {
-        let (slot, row) = auto.slot_and_row(entry);
-        let (kind, row) = (&auto.kinds[slot], auto.ready.row(row));
+        let (slot, row_number) = auto.slot_and_row(entry);
+        let (kind, row) = (&auto.kinds[slot], auto.ready.row(row_number));
         Self {
             finish: opening.wait.max(row[opening.memory].transfer) + kind.seconds[opening.memory],
             auto,
             entry,
             kind,
+            row_number,
             row,
             opening,
         }
     }
 
-    /// Whether it would finish no sooner anywhere else.
+    /// Whether it would finish no sooner anywhere else, once tolls and queues are counted.
     pub(super) fn is_first(&self) -> bool {
-        self.elsewhere().all(|(_, finish)| self.finish <= finish)
+        self.elsewhere().all(|(m, finish)| self.finish + self.toll(m) <= finish + self.queue(m))
             || self.opening.wait == 0.0 && self.kind.is_guess()
     }
 
@@ -75,20 +77,14 @@ impl<'a> Estimate<'a> {
         let (workers, here, slowdown) = (&self.auto.workers, self.opening.memory, self.slowdown());
         // Queueing it behind another task would hide next to nothing, and might soon be regretted.
         let seconds = self.kind.seconds[here];
-        let is_slow = seconds > ALIKE * self.kind.least;
-        if self.opening.wait > 0.0 && is_slow && self.row[here].transfer < NEGLIGIBLE * seconds {
+        if self.opening.wait > 0.0 && self.row[here].transfer < NEGLIGIBLE * seconds {
             return false;
         }
         let leeway = self.leeway(slowdown);
-        // What is fetched for a device is likely to have to come back.
-        let back = match here {
-            HOST => 0.0,
-            _ => self.row[here].transfer,
-        };
         let crowding = self.busy_with_this() as f64 / workers.of_memory(here).len() as f64;
         let opportunity = OPPORTUNITY * crowding * crowding * crowding * self.price(here);
-        let cost = opportunity + leeway.loss(self.finish + back);
-        (self.elsewhere()).all(|(m, finish)| cost <= slowdown * self.price(m) + leeway.loss(finish))
+        let cost = opportunity + leeway.loss(self.finish);
+        (self.elsewhere()).all(|(m, finish)| cost + self.toll(m) <= slowdown * self.price(m) + leeway.loss(finish))
     }
 
     /// Whether workers that it suits better, or others of another family that it suits as well,
@@ -108,9 +104,24 @@ impl<'a> Estimate<'a> {
         })
     }
 
-    /// Whether another such task could go first at no loss.
-    pub(super) fn can_wait(&self) -> bool {
-        self.leeway(1.0).loss(2.0 * self.finish - self.opening.wait) == 0.0
+    /// What running it here and not in `memory` loses to crowded links. Data that leaves the host is
+    /// not charged, or it would never reach the devices where later tasks use it again.
+    fn toll(&self, memory: usize) -> f64 {
+        let extra = self.row[self.opening.memory].transfer - self.row[memory].transfer;
+        match memory {
+            HOST => 0.0,
+            _ => self.auto.delays.congestion * extra,
+        }
+    }
+
+    /// The work that waits for another device because its data is there. Were that left out, every
+    /// task would count on being that device's next, and data would gather on a few devices.
+    fn queue(&self, memory: usize) -> f64 {
+        if memory == HOST || self.opening.memory == HOST {
+            return 0.0;
+        }
+        let workers = self.auto.workers.of_memory(memory).len();
+        self.auto.ready.queued(memory, self.row_number) / workers as f64
     }
 
     /// The other memories that can run it, and when they would finish it if it were their next.

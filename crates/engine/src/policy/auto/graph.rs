@@ -5,9 +5,6 @@ use std::ops::Range;
 use super::kinds::Kind;
 use crate::policy::{Submitted, TaskKey};
 
-/// Paths at the usual times may be this many times as long as the work takes.
-const HIDDEN: f64 = 1.2;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
     Waiting,
@@ -107,15 +104,17 @@ impl Graph {
     /// Sets every tail and rank of a compacted graph.
     ///
     /// Tasks count with the times that they have where they suit best, as far as there is enough
-    /// work to hide such paths. Beyond that, the times shrink towards the fastest.
-    pub(super) fn rank<'a>(&mut self, kind: impl Fn(usize) -> &'a Kind) {
+    /// work to hide such paths. Beyond that, the times shrink towards the fastest. Each task
+    /// in a tail also waits for its data for `fetch` seconds, or a long path would seem to have slack.
+    pub(super) fn rank<'a>(&mut self, kind: impl Fn(usize) -> &'a Kind, fetch: f64) {
         let (mut fastest_path, mut usual_path, mut work) = (0.0_f64, 0.0_f64, 0.0);
         for index in (0..self.nodes.len()).rev() {
             let node = &self.nodes[index];
             let (mut fastest, mut usual) = (node.fastest_tail, node.tail);
             if let Some(kind) = node.kind.map(&kind) {
-                (fastest, usual, work) =
-                    (fastest + kind.least, usual + kind.usual, work + kind.work);
+                fastest += fetch + kind.least;
+                usual += fetch + kind.usual;
+                work += kind.work;
             }
             (fastest_path, usual_path) = (fastest_path.max(fastest), usual_path.max(usual));
             for edge in node.predecessors.clone() {
@@ -124,8 +123,8 @@ impl Graph {
                 earlier.tail = earlier.tail.max(usual);
             }
         }
-        let share = match usual_path > (HIDDEN * work).max(fastest_path) {
-            true => ((HIDDEN * work - fastest_path) / (usual_path - fastest_path)).max(0.0),
+        let share = match usual_path > work.max(fastest_path) {
+            true => ((work - fastest_path) / (usual_path - fastest_path)).max(0.0),
             false => 1.0,
         };
         let blend = |fastest: f64, usual: f64| fastest + share * (usual - fastest);

@@ -4,6 +4,7 @@
 //! - `kinds` prices each worker's time, which tells what suits whom.
 //! - `ready` sorts the ready tasks by both.
 //! - `front` tells how much work there is that does not wait for a task.
+//! - `delays` learns what transfers really take, and so how crowded the links are.
 //! - `estimate` weighs a task's delay on a worker against the time that it saves the others.
 //! - `choice` picks a worker's task from those, and `exploration` may overrule it.
 //!
@@ -11,6 +12,7 @@
 //! each end pays for a few tasks' share of a refresh, so the cost for each task is bounded.
 
 mod choice;
+mod delays;
 mod estimate;
 mod exploration;
 mod front;
@@ -19,11 +21,12 @@ mod kinds;
 mod ready;
 
 use self::choice::Choice;
+use self::delays::{Delays, Forecast};
 use self::estimate::Opening;
 use self::front::{Front, Span};
 use self::graph::{Graph, State};
 use self::kinds::Kinds;
-use self::ready::{Entry, ReadyTasks, SUITED};
+use self::ready::{Entry, ReadyTasks};
 use super::workers::WorkerTable;
 use super::{Assignment, Cost, HOST, Policy, Submitted, TaskKey, World};
 
@@ -41,6 +44,7 @@ pub(super) struct Auto {
     kinds: Kinds,
     front: Front,
     ready: ReadyTasks,
+    delays: Delays,
     /// Descending.
     classes: Vec<Class>,
     /// For each worker, when the paths behind the tasks that it holds can end.
@@ -80,6 +84,7 @@ impl Auto {
         Self {
             kinds: Kinds::new(&workers),
             ready: ReadyTasks::new(workers.memories()),
+            delays: Delays::new(&workers),
             path_ends: vec![0.0; workers.count()],
             waits: vec![0.0; workers.memories()],
             measured_by: vec![None; workers.count()],
@@ -111,7 +116,7 @@ impl Auto {
         }
         self.kinds.reprice(&self.workers);
         let kinds = &self.kinds;
-        self.graph.rank(|kind| &kinds[kind]);
+        self.graph.rank(|kind| &kinds[kind], self.delays.fetch());
 
         let nodes = &mut self.graph.nodes;
         let unplaced = nodes.iter().zip(0..);
@@ -158,7 +163,7 @@ impl Auto {
     }
 
     /// Reads a task's costs and transfers, and puts it in its buckets.
-    fn add_ready(&mut self, index: usize, slot: usize, world: &mut dyn World) {
+    fn add_ready(&mut self, index: usize, slot: usize, world: &dyn World) {
         let (task, node) = (self.graph.keys[index], &mut self.graph.nodes[index]);
         self.kinds.read(slot, task, &self.workers, world);
         let (kind, row) = (&self.kinds[slot], self.ready.new_row());
@@ -175,11 +180,6 @@ impl Auto {
             };
         }
         (self.ready).insert(Entry::new(index, node), row, kind, &self.kinds);
-        // The host's workers cannot fetch ahead by themselves.
-        let host = self.ready.row(row)[HOST];
-        if host.bucket.is_some_and(|bucket| bucket < SUITED) && host.transfer > 0.0 {
-            world.prefetch(task, HOST);
-        }
     }
 
     fn remove_ready(&mut self, index: usize, state: State) {
@@ -198,14 +198,24 @@ impl Auto {
     fn assign(&mut self, choice: Choice, now: f64) -> Assignment {
         let (index, worker) = (choice.entry.node(), choice.worker);
         let task = self.graph.keys[index];
-        let (slot, _) = self.slot_and_row(choice.entry);
-        if self.kinds[slot].costs[self.workers.memory_of(worker)] == Cost::Unmeasured {
-            self.measured_by[worker] = Some(task);
+        let (slot, row) = self.slot_and_row(choice.entry);
+        let (memory, wait) = (self.workers.memory_of(worker), self.workers.wait(worker, now));
+        match self.kinds[slot].costs[memory] {
+            Cost::Unmeasured => self.measured_by[worker] = Some(task),
+            Cost::Seconds(run) if memory != HOST => {
+                let forecast = Forecast {
+                    task,
+                    given: now,
+                    transfer: self.ready.row(row)[memory].transfer,
+                    run,
+                };
+                self.delays.expect(worker, forecast);
+            }
+            _ => {}
         }
         self.remove_ready(index, State::Held);
         self.leave_front(index);
-        let seconds = choice.finish - self.workers.wait(worker, now);
-        self.workers.give(task, worker, now, seconds);
+        self.workers.give(task, worker, now, choice.finish - wait);
         let path_end = now + choice.finish + self.graph.nodes[index].fastest_tail;
         self.path_ends[worker] = self.path_ends[worker].max(path_end);
         Assignment {
@@ -256,7 +266,9 @@ impl Policy for Auto {
     }
 
     fn released(&mut self, task: TaskKey, worker: usize, world: &dyn World) {
-        self.workers.release(task, worker, world.now());
+        let now = world.now();
+        self.workers.release(task, worker, now);
+        self.delays.released(task, worker, now);
         self.measured_by[worker].take_if(|&mut measured| measured == task);
         if self.workers.held(worker) == 0 {
             self.path_ends[worker] = 0.0;

@@ -25,14 +25,10 @@ pub(super) const SAMPLES: usize = GRADES;
 pub(super) struct Entry(u128);
 
 impl Entry {
-    pub(super) fn new(index: usize, node: &Node) -> Self {
-        Self::of(node.priority, node.rank, index)
-    }
-
     /// The bits of a rank sort as the rank does.
-    pub(super) fn of(priority: i32, rank: f64, index: usize) -> Self {
-        let priority = u128::from(priority.abs_diff(i32::MIN));
-        Self(priority << 96 | u128::from(rank.to_bits()) << 32 | u128::from(!(index as u32)))
+    pub(super) fn new(index: usize, node: &Node) -> Self {
+        let priority = u128::from(node.priority.abs_diff(i32::MIN));
+        Self(priority << 96 | u128::from(node.rank.to_bits()) << 32 | u128::from(!(index as u32)))
     }
 
     pub(super) fn node(self) -> usize {
@@ -53,23 +49,35 @@ pub(super) struct ReadyTasks {
     buckets: Vec<[BTreeSet<Entry>; GRADES + 1]>,
     /// A row for each ready task, with a column for each memory.
     fits: Vec<Fit>,
-    /// The work that each row added to the backlog.
-    works: Vec<f64>,
+    /// For each row.
+    shares: Vec<Share>,
     unused_rows: Vec<u32>,
     /// The work of all ready tasks.
     pub(super) backlog: f64,
+    /// For each memory, the seconds of the tasks whose home it is.
+    queued: Vec<f64>,
+}
+
+/// What a task has added to the totals.
+#[derive(Clone, Copy, Default)]
+struct Share {
+    work: f64,
+    /// The memory in which it is cheapest, transfers included.
+    home: usize,
+    seconds: f64,
 }
 
 impl ReadyTasks {
     pub(super) fn new(memories: usize) -> Self {
         Self {
             buckets: vec![Default::default(); memories],
+            queued: vec![0.0; memories],
             ..Self::default()
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.works.len() == self.unused_rows.len()
+        self.shares.len() == self.unused_rows.len()
     }
 
     pub(super) fn bucket(&self, memory: usize, bucket: usize) -> &BTreeSet<Entry> {
@@ -86,12 +94,19 @@ impl ReadyTasks {
         &mut self.fits[row as usize * memories..][..memories]
     }
 
+    /// The seconds of the tasks whose home is `memory`, other than that of `row`.
+    pub(super) fn queued(&self, memory: usize, row: u32) -> f64 {
+        let share = self.shares[row as usize];
+        let own = if share.home == memory { share.seconds } else { 0.0 };
+        (self.queued[memory] - own).max(0.0)
+    }
+
     pub(super) fn new_row(&mut self) -> u32 {
         self.unused_rows.pop().unwrap_or_else(|| {
             let length = self.fits.len() + self.buckets.len();
             self.fits.resize(length, Fit::default());
-            self.works.push(0.0);
-            self.works.len() as u32 - 1
+            self.shares.push(Share::default());
+            self.shares.len() as u32 - 1
         })
     }
 
@@ -108,7 +123,19 @@ impl ReadyTasks {
     /// Frees its row too.
     pub(super) fn remove(&mut self, entry: Entry, row: u32) {
         self.unused_rows.push(row);
-        self.backlog -= self.works[row as usize];
+        self.withdraw(entry, row);
+    }
+
+    /// Moves a task whose row has new transfers.
+    pub(super) fn regrade(&mut self, entry: Entry, row: u32, kind: &Kind, kinds: &Kinds) {
+        self.withdraw(entry, row);
+        self.insert(entry, row, kind, kinds);
+    }
+
+    fn withdraw(&mut self, entry: Entry, row: u32) {
+        let share = self.shares[row as usize];
+        self.backlog -= share.work;
+        self.queued[share.home] -= share.seconds;
         for memory in 0..self.buckets.len() {
             if let Some(bucket) = self.row(row)[memory].bucket {
                 self.buckets[memory][bucket].remove(&entry);
@@ -123,6 +150,7 @@ impl ReadyTasks {
         kinds: &Kinds,
     ) {
         self.backlog = 0.0;
+        self.queued.fill(0.0);
         let mut lists = vec![<[Vec<Entry>; GRADES + 1]>::default(); self.buckets.len()];
         for (entry, row, kind) in tasks {
             self.grade(row, kind, kinds);
@@ -138,16 +166,14 @@ impl ReadyTasks {
     }
 
     fn grade(&mut self, row: u32, kind: &Kind, kinds: &Kinds) {
-        self.works[row as usize] = kind.work;
-        self.backlog += kind.work;
-        let row = self.row_mut(row);
+        let fits = self.row_mut(row);
         let price = |m: usize, there: &Fit| kinds.prices[m] * (kind.seconds[m] + there.transfer);
-        let priced = (row.iter().enumerate()).map(|(m, there)| (m, price(m, there)));
+        let priced = (fits.iter().enumerate()).map(|(m, there)| (m, price(m, there)));
         let cheapest = priced.clone().min_by(|a, b| a.1.total_cmp(&b.1));
         let (home, lowest) = cheapest.expect("there is a memory");
         let rivals = priced.filter(|&(m, _)| kinds.families[m] != kinds.families[home]);
         let rate = rivals.fold(MARKUP * lowest, |rate, (_, price)| rate.min(price));
-        for (memory, fit) in row.iter_mut().enumerate() {
+        for (memory, fit) in fits.iter_mut().enumerate() {
             fit.bucket = match kind.costs[memory] {
                 Cost::Impossible => None,
                 Cost::Unmeasured if is_sample(kind, memory) => Some(SAMPLES),
@@ -158,6 +184,10 @@ impl ReadyTasks {
                 }
             };
         }
+        let (work, seconds) = (kind.work, kind.seconds[home]);
+        self.shares[row as usize] = Share { work, home, seconds };
+        self.backlog += work;
+        self.queued[home] += seconds;
     }
 }
 
