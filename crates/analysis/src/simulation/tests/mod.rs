@@ -1,4 +1,5 @@
 mod machines;
 mod mechanics;
 mod quality;
+mod unseen;
 mod workloads;

@@ -17,7 +17,7 @@ fn makespan(scheduler: Scheduler, program: &Program, machine: &Machine) -> f64 {
     Schedule::of(program, machine, &Conditions::ideal(scheduler, program)).makespan()
 }
 
-fn geometric_mean(ratios: &[f64]) -> f64 {
+pub(super) fn geometric_mean(ratios: &[f64]) -> f64 {
     (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 
@@ -50,6 +50,28 @@ fn auto_beats_dmdas_at_cholesky_on_three_real_machines() {
         }
     }
     assert!(geometric_mean(&ratios) <= 0.93, "{ratios:?}");
+}
+
+#[test]
+fn a_few_cores_beside_many_devices_do_not_hold_up_the_path_that_needs_them() {
+    // In milliseconds on a core and on a device. Only potrf is faster on a core.
+    let times = [
+        ("potrf", 10.0, 25.0),
+        ("trsm", 20.0, 3.0),
+        ("syrk", 20.0, 0.6),
+        ("gemm", 40.0, 1.2),
+    ];
+    let kinds = times.map(|(name, core, device)| {
+        let mut seconds = vec![Some(device / 1e3); 9];
+        seconds[0] = Some(core / 1e3);
+        Kind { name, seconds }
+    });
+    let (machine, program) = (
+        machine(3, 8, 3e-4, true),
+        Program::cholesky(20, TILE_BYTES, kinds),
+    );
+    let ratio = makespan(Auto, &program, &machine) / makespan(Dmdas, &program, &machine);
+    assert!(ratio <= 1.02, "{ratio}");
 }
 
 #[test]

@@ -48,8 +48,14 @@ impl Auto {
     /// now nearer to another memory, it changes buckets and the choice is void.
     fn recheck(&mut self, mut choice: Choice, now: f64, world: &dyn World) -> Option<Choice> {
         let (slot, row) = self.slot_and_row(choice.entry);
-        let (task, memory) = (self.graph.keys[choice.entry.node()], self.workers.memory_of(choice.worker));
-        let (fits, wait) = (self.ready.row_mut(row), self.workers.wait(choice.worker, now));
+        let (task, memory) = (
+            self.graph.keys[choice.entry.node()],
+            self.workers.memory_of(choice.worker),
+        );
+        let (fits, wait) = (
+            self.ready.row_mut(row),
+            self.workers.wait(choice.worker, now),
+        );
         if fits[memory].bucket == Some(SAMPLES) {
             return Some(choice);
         }
@@ -155,8 +161,8 @@ impl Auto {
 
     fn choice_for(&mut self, opening: Opening, now: f64) -> Option<Choice> {
         let mut soonest = f64::INFINITY;
-        let Some((grade, mut choice)) = (0..GRADES)
-            .find_map(|grade| Some((grade, self.pick(grade, opening, &mut soonest)?)))
+        let Some((grade, mut choice)) =
+            (0..GRADES).find_map(|grade| Some((grade, self.pick(grade, opening, &mut soonest)?)))
         else {
             let at = now + soonest + self.waits.iter().copied().fold(0.0, f64::max);
             if opening.wait == 0.0 && at.is_finite() {
@@ -179,12 +185,7 @@ impl Auto {
 
     /// Tries a bucket's most urgent task, and then its least urgent. Lowers `soonest` to when the
     /// worker would have finished one that it turns down.
-    fn pick(
-        &self,
-        grade: usize,
-        opening: Opening,
-        soonest: &mut f64,
-    ) -> Option<Choice> {
+    fn pick(&self, grade: usize, opening: Opening, soonest: &mut f64) -> Option<Choice> {
         let mut entry = *self.ready.bucket(opening.memory, grade).last()?;
         loop {
             let estimate = Estimate::new(self, entry, opening);

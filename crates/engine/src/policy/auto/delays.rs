@@ -80,3 +80,35 @@ impl Delays {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::tests::{CPU, device};
+
+    /// After tasks that are predicted to fetch for a second and to run for two, and that take `real`.
+    fn learned(real: impl Fn(TaskKey) -> f64) -> Delays {
+        let mut delays = Delays::new(&WorkerTable::new(&[CPU, device(1), device(2), device(3)]));
+        let mut now = 0.0;
+        for task in 0..200 {
+            let forecast = Forecast {
+                task,
+                given: now,
+                transfer: 1.0,
+                run: 2.0,
+            };
+            delays.expect(1, forecast);
+            now += real(task);
+            delays.released(task, 1, now);
+        }
+        delays
+    }
+
+    #[test]
+    fn steady_lateness_is_congestion_but_noise_and_a_compilation_are_not() {
+        let crowded = learned(|_| 5.0);
+        assert!((crowded.congestion - 2.0).abs() < 1e-9 && (crowded.fetch() - 3.0).abs() < 1e-9);
+        assert!(learned(|task| [2.0, 4.0][task as usize % 2]).congestion < 0.05);
+        assert!(learned(|task| if task == 190 { 1e6 } else { 3.0 }).congestion < 0.2);
+    }
+}

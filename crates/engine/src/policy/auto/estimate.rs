@@ -5,7 +5,7 @@
 //! flow, so they can be weighed against each other.
 
 use super::Auto;
-use super::kinds::Kind;
+use super::kinds::{ALIKE, Kind};
 use super::ready::{Entry, Fit};
 use crate::policy::HOST;
 
@@ -68,7 +68,8 @@ impl<'a> Estimate<'a> {
 
     /// Whether it would finish no sooner anywhere else, once tolls and queues are counted.
     pub(super) fn is_first(&self) -> bool {
-        self.elsewhere().all(|(m, finish)| self.finish + self.toll(m) <= finish + self.queue(m))
+        self.elsewhere()
+            .all(|(m, finish)| self.finish + self.toll(m) <= finish + self.queue(m))
             || self.opening.wait == 0.0 && self.kind.is_guess()
     }
 
@@ -80,11 +81,16 @@ impl<'a> Estimate<'a> {
         if self.opening.wait > 0.0 && self.row[here].transfer < NEGLIGIBLE * seconds {
             return false;
         }
+        if self.blocks_the_longest_path() {
+            return false;
+        }
         let leeway = self.leeway(slowdown);
         let crowding = self.busy_with_this() as f64 / workers.of_memory(here).len() as f64;
         let opportunity = OPPORTUNITY * crowding * crowding * crowding * self.price(here);
         let cost = opportunity + leeway.loss(self.finish);
-        (self.elsewhere()).all(|(m, finish)| cost + self.toll(m) <= slowdown * self.price(m) + leeway.loss(finish))
+        (self.elsewhere()).all(|(m, finish)| {
+            cost + self.toll(m) <= slowdown * self.price(m) + leeway.loss(finish)
+        })
     }
 
     /// Whether workers that it suits better, or others of another family that it suits as well,
@@ -129,6 +135,18 @@ impl<'a> Estimate<'a> {
         let memories = self.auto.waits.iter().zip(self.row).zip(&self.kind.seconds);
         let finishes = memories.map(|((wait, there), seconds)| wait.max(there.transfer) + seconds);
         (finishes.enumerate()).filter(|&(m, finish)| m != self.opening.memory && finish.is_finite())
+    }
+
+    /// Whether it would take the last idle core, while the longest path decides the end and may need
+    /// one. Where devices are many, a core's price is far below what that path would lose.
+    fn blocks_the_longest_path(&self) -> bool {
+        let (auto, all) = (self.auto, self.auto.front.all());
+        let cores = auto.workers.of_memory(HOST).len();
+        self.opening.memory == HOST
+            && auto.kinds.need_cores
+            && self.busy_with_this() == cores
+            && self.kind.seconds[HOST] > ALIKE * self.kind.least
+            && all.rank > all.work
     }
 
     fn price(&self, memory: usize) -> f64 {

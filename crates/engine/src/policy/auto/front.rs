@@ -12,6 +12,8 @@ pub(super) struct Span {
     pub(super) ready: f64,
     /// The most, over them, of a task's rank plus the work of those before it.
     pub(super) end: f64,
+    /// The highest rank.
+    pub(super) rank: f64,
 }
 
 impl Span {
@@ -20,6 +22,7 @@ impl Span {
             work: self.work + later.work,
             ready: self.ready + later.ready,
             end: self.end.max(self.work + later.end),
+            rank: self.rank.max(later.rank),
         }
     }
 }
@@ -40,7 +43,7 @@ impl Front {
         self.spans.clear();
         self.spans.resize(2 * leaves, Span::default());
         for (span, task) in self.spans[leaves..].iter_mut().zip(tasks) {
-            self.ranks.push(task.end);
+            self.ranks.push(task.rank);
             *span = task;
         }
         for parent in (1..leaves).rev() {

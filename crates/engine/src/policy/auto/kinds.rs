@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use crate::policy::workers::WorkerTable;
-use crate::policy::{Cost, TaskKey, World};
+use crate::policy::{Cost, HOST, TaskKey, World};
 
 /// What a task is taken to cost while nothing at all has been measured.
 const FIRST_GUESS: f64 = 1e-3;
@@ -44,6 +44,8 @@ pub(super) struct Kinds {
     pub(super) prices: Vec<f64>,
     /// For each memory, the first in which every kind costs the same. They are one family.
     pub(super) families: Vec<usize>,
+    /// Whether some kind is faster on a core than on any device.
+    pub(super) need_cores: bool,
     guess: f64,
     /// Whether costs have changed much since the last pricing.
     pub(super) have_drifted: bool,
@@ -178,6 +180,12 @@ impl Kinds {
             self.slots[slot].average(&self.prices, workers);
             self.slots[slot].tasks = 0;
         }
+        self.need_cores = self.used.iter().any(|&slot| {
+            let seconds = &self.slots[slot].seconds;
+            seconds[HOST + 1..]
+                .iter()
+                .all(|&there| seconds[HOST] < there)
+        });
         self.have_drifted = false;
     }
 

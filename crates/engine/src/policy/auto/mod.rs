@@ -138,6 +138,7 @@ impl Auto {
                 _ => 0.0,
             },
             end: node.rank,
+            rank: node.rank,
         }));
 
         self.classes.clear();
@@ -199,7 +200,10 @@ impl Auto {
         let (index, worker) = (choice.entry.node(), choice.worker);
         let task = self.graph.keys[index];
         let (slot, row) = self.slot_and_row(choice.entry);
-        let (memory, wait) = (self.workers.memory_of(worker), self.workers.wait(worker, now));
+        let (memory, wait) = (
+            self.workers.memory_of(worker),
+            self.workers.wait(worker, now),
+        );
         match self.kinds[slot].costs[memory] {
             Cost::Unmeasured => self.measured_by[worker] = Some(task),
             Cost::Seconds(run) if memory != HOST => {

@@ -97,7 +97,11 @@ impl ReadyTasks {
     /// The seconds of the tasks whose home is `memory`, other than that of `row`.
     pub(super) fn queued(&self, memory: usize, row: u32) -> f64 {
         let share = self.shares[row as usize];
-        let own = if share.home == memory { share.seconds } else { 0.0 };
+        let own = if share.home == memory {
+            share.seconds
+        } else {
+            0.0
+        };
         (self.queued[memory] - own).max(0.0)
     }
 
@@ -185,7 +189,11 @@ impl ReadyTasks {
             };
         }
         let (work, seconds) = (kind.work, kind.seconds[home]);
-        self.shares[row as usize] = Share { work, home, seconds };
+        self.shares[row as usize] = Share {
+            work,
+            home,
+            seconds,
+        };
         self.backlog += work;
         self.queued[home] += seconds;
     }

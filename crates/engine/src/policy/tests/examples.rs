@@ -191,6 +191,32 @@ fn auto_keeps_a_slow_worker_off_a_task_of_high_priority() {
 }
 
 #[test]
+fn auto_keeps_a_core_for_a_longest_path_that_needs_one() {
+    for (on_a_device, busy_cores) in [(20.0, 2), (5.0, 3)] {
+        let kinds: [&[Cost]; 2] = [
+            &[Seconds(4.0), Seconds(1.0)],
+            &[Seconds(10.0), Seconds(on_a_device)],
+        ];
+        let mut bench = Bench::new(Scheduler::Auto, &[CPU, CPU, CPU, device(1)], &kinds);
+        let mut last = bench.add(0, 0);
+        (0..100).for_each(|_| _ = bench.add(0, 0));
+        (0..20).for_each(|_| last = bench.submit(1, 0, &[last]));
+        let on_cores = bench.given().into_iter().filter(|&(_, worker)| worker < 3);
+        assert_eq!(on_cores.count(), busy_cores);
+    }
+}
+
+#[test]
+fn auto_follows_data_that_has_moved_since_its_task_became_ready() {
+    let costs = [Impossible, Seconds(1.0), Seconds(1.0)];
+    let mut bench = Bench::new(Scheduler::Auto, &[CPU, device(1), device(2)], &[&costs]);
+    let task = bench.submit(0, 0, &[]);
+    bench.ready(task, None, &[0.0, 2.0, 3.0]);
+    bench.world.transfers.insert(task, vec![0.0, 2.0, 0.0]);
+    assert_eq!(bench.given(), [(task, 2)]);
+}
+
+#[test]
 fn auto_measures_one_task_at_a_time_and_keeps_the_others_busy() {
     for on_the_cpu in [Seconds(1.0), Unmeasured] {
         let workers = [CPU, CPU, device(1)];

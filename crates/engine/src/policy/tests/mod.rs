@@ -12,7 +12,7 @@ pub(super) const CPU: Worker = Worker {
     depth: 1,
 };
 
-fn device(memory: usize) -> Worker {
+pub(super) fn device(memory: usize) -> Worker {
     Worker { memory, depth: 2 }
 }
 
