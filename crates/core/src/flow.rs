@@ -11,7 +11,7 @@ use anabranch_devices::launch::Device;
 use anabranch_engine::place::{Candidates, Work};
 use anabranch_engine::{self as engine, Access, Fault, Handle, Running, TaskId};
 
-use crate::choice::{Catalog, Places};
+use crate::choice::{Catalog, memory_of};
 use crate::reduce::Merge;
 use crate::{Options, Result, at_caller, network};
 
@@ -71,7 +71,7 @@ impl Flow {
     /// Starts to copy an array to `device` once it has its value, if the runtime has that device.
     #[track_caller]
     pub fn prefetch(&mut self, array: Handle, device: Device) -> Result {
-        match Places::of(device, &self.engine.runtime()).memories().next() {
+        match memory_of(device, &self.engine.runtime()) {
             Some(memory) => self.engine.prefetch(array, memory),
             None => self.engine.whole_bounds(array).map(drop),
         }

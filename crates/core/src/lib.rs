@@ -22,7 +22,7 @@ mod reduce;
 use anabranch_engine::{Error, ErrorKind, Fault};
 
 pub use callbacks::{Callbacks, FrontEnd};
-pub use choice::{Catalog, Footprint, Guide, Kinds, Predictor, short_type_name};
+pub use choice::{Catalog, Footprint, Guide, Kinds, Predictor, memory_of, short_type_name};
 pub use codelet::{Call, Codelet, Variant};
 pub use flow::Flow;
 pub use launch::{Argument, Launch};

@@ -86,7 +86,7 @@ fn shared_memory<'r>(
 }
 
 /// A ledger for one call. It sets no limit, so only the driver can refuse an allocation.
-fn private_memory(device: Arc<dyn Device>) -> Arc<Memories> {
+pub(crate) fn private_memory(device: Arc<dyn Device>) -> Arc<Memories> {
     let attachment = Attachment {
         device,
         is_own: true,

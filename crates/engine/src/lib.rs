@@ -25,6 +25,7 @@
 //! | `ranks` | which ranks hold each box, and the messages in flight |
 //! | `runtime` | the threads and devices that flows share |
 //! | `direct` | arrays on a device for one call, outside any flow |
+//! | `sharing` | device memory that other libraries also use, outside any flow |
 //! | `local` | submitting and waiting on one rank |
 //! | `distributed` | what one rank submits for a flow that spans many |
 //! | `flow` | the public calls |
@@ -49,13 +50,15 @@ pub mod policy;
 pub mod ranks;
 mod runtime;
 mod sched;
+mod sharing;
 mod stack;
 mod sync;
 mod task;
 mod trace;
 
 pub use coherence::{
-    Attachment, Lease, LinkCosts, Loans, Residence, Room, Temporary, View, collect, packed_strides,
+    Attachment, Lease, LinkCosts, Loans, Residence, Room, SharedArray, Temporary, View, collect,
+    packed_strides,
 };
 pub use config::{Config, DeviceKind, trace_file_of_rank};
 pub use cores::launcher_has_same;
@@ -71,4 +74,5 @@ pub use runtime::{Runtime, join_threads_with};
 pub use sched::{
     Canceller, Completion, Notifier, OnDone, Running, Team, current_worker, is_flow_interrupted,
 };
+pub use sharing::{Mirrored, take_replica};
 pub use trace::Trace;

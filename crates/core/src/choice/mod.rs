@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 
 pub use footprint::{Footprint, short_type_name};
 pub use guide::{Guide, Predictor};
-pub use places::Kinds;
+pub use places::{Kinds, memory_of};
 pub(crate) use places::{Places, device_set, kind_of, wants_host};
 
 /// A program whose shapes never repeat must not fill the memory with their candidates.

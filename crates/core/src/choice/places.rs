@@ -87,6 +87,11 @@ impl Places {
     }
 }
 
+/// The number of the memory in which `device` runs, if `runtime` has that device.
+pub fn memory_of(device: Device, runtime: &Runtime) -> Option<usize> {
+    Places::of(device, runtime).memories().next()
+}
+
 /// Whether `ANABRANCH_DEVICES` lets the host run what a device could.
 pub(crate) fn wants_host(runtime: &Runtime) -> bool {
     (runtime.device_kinds()).is_none_or(|kinds| kinds.contains(&DeviceKind::Cpu))

@@ -67,14 +67,17 @@ impl Walk {
         }
     }
 
-    /// Calls `copy` with the offsets of each set of rows, and the rows as if those were zero. The
-    /// fastest axis must step forwards on both sides.
+    /// Calls `copy` with the offsets of each set of rows, and the rows as if those were zero.
     fn each_rows(
         &self,
         copy: impl Fn(isize, isize, Rows) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let (mut rows, mut slower) = (Rows::contiguous(self.runs.run_bytes()), self.runs.axes());
-        if let Some(axis) = slower.split_off_first() {
+        // In a shared replica, rows can go backwards or overlap.
+        let has_pitch = |axis: &Axis| axis.from.min(axis.to) >= rows.width as isize;
+        if slower.first().is_some_and(has_pitch)
+            && let Some(axis) = slower.split_off_first()
+        {
             rows.count = axis.length;
             (rows.from.pitch, rows.to.pitch) = (axis.from as usize, axis.to as usize);
         }
@@ -131,7 +134,7 @@ impl BoxTransfer<'_> {
     pub(super) unsafe fn upload(&self, replica: &End) -> Result<(), Failure> {
         let (host, there) = (self.on_host(), self.within(&replica.of));
         let (mut walk, mut from, mut packed) = (self.walk(&host, &there), self.host()?, Vec::new());
-        if !walk.is_one_call() {
+        if !walk.is_one_call() && replica.of.shared_from.is_none() {
             packed = self.buffer()?;
             let here = self.packed();
             // SAFETY: the caller vouches for the elements, and the buffer has room for them.
@@ -161,7 +164,8 @@ impl BoxTransfer<'_> {
         };
         let (host, there) = (self.on_host(), self.within(&replica.of));
         let (walk, to) = (self.walk(&there, &host), self.host()?);
-        if walk.is_one_call() {
+        // A shared replica is laid out as the host is, so packing would save no call.
+        if walk.is_one_call() || replica.of.shared_from.is_some() {
             return receive(walk, to);
         }
         let (mut packed, here) = (self.buffer()?, self.packed());
@@ -200,7 +204,9 @@ impl BoxTransfer<'_> {
 
     fn within(&self, replica: &RootBox) -> BoxLayout {
         let starts = (self.part.iter().zip(&replica.bounds)).map(|(p, r)| p.start - r.start);
-        self.layout(starts, &replica.strides)
+        let mut layout = self.layout(starts, &replica.strides);
+        layout.offset += replica.shared_from.unwrap_or(0) as isize;
+        layout
     }
 
     /// In a buffer that holds only the part.
@@ -217,15 +223,24 @@ impl BoxTransfer<'_> {
     }
 
     fn walk(&self, from: &BoxLayout, to: &BoxLayout) -> Walk {
-        let axes = self.part.iter().enumerate().map(|(axis, range)| Axis {
-            length: range.len(),
-            from: from.strides[axis],
-            to: to.strides[axis],
+        let (mut source, mut target) = (from.offset, to.offset);
+        let axes = self.part.iter().enumerate().map(|(axis, range)| {
+            let (mut length, mut from, mut to) =
+                (range.len(), from.strides[axis], to.strides[axis]);
+            if (from, to) == (0, 0) {
+                length = 1;
+            } else if from < 0 && to < 0 {
+                // From its other end, it goes forwards on both sides.
+                let steps = length as isize - 1;
+                (source, target) = (source + steps * from, target + steps * to);
+                (from, to) = (-from, -to);
+            }
+            Axis { length, from, to }
         });
         Walk {
             runs: StridedCopy::new(self.whole.element_bytes(), axes),
-            from: from.offset,
-            to: to.offset,
+            from: source,
+            to: target,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{CopyReporter, Memories, Tracked};
+use super::{CopyReporter, Memories, Purpose, Tracked};
 use crate::data::{Mode, Region};
 use crate::error::Fault;
 use crate::sync::lock;
@@ -23,6 +23,12 @@ impl Residence {
     /// child of `fork` can ask.
     pub fn is_at_home(&self) -> bool {
         (self.0.try_lock()).is_ok_and(|tracked| tracked.as_ref().is_none_or(|t| t.is_at_home()))
+    }
+
+    /// Discards what the devices hold.
+    pub(crate) fn forget(&self) {
+        let tracked = lock(&self.0).take();
+        drop(tracked);
     }
 
     /// What a flow on `memories` starts from. An array that another runtime's devices hold comes
@@ -70,6 +76,9 @@ impl WriteBack {
     }
 
     pub(crate) fn finish(mut self, reporter: CopyReporter<'_>) -> Result<(), Fault> {
+        if self.array.is_shared() {
+            return self.array.give_back(reporter);
+        }
         let mode = std::mem::replace(&mut self.mode, Mode::Write);
         self.array.claim_whole(mode, reporter)
     }
@@ -77,6 +86,9 @@ impl WriteBack {
 
 impl Drop for WriteBack {
     fn drop(&mut self) {
+        if self.array.is_shared() {
+            return drop((self.array).give_back(CopyReporter::silent(Purpose::WriteBack)));
+        }
         // If the value cannot be had, it is given up, so that no eviction writes it later.
         let _ = (self.array.bring_home(self.mode)).or_else(|_| self.array.bring_home(Mode::Write));
     }

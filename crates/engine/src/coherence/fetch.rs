@@ -79,6 +79,14 @@ impl Memories {
     fn plan(&self, ledger: &mut Ledger, fetch: &Fetch<'_>) -> Option<Copies> {
         let (replicas, mut plan) = (&ledger.replicas, None::<Copies>);
         let memory = fetch.to.memory(replicas);
+        // A shared replica with other strides could take a call for each element.
+        let is_packed = |holder: Holder| {
+            let of = holder.replica().and_then(|id| replicas[id].of.as_ref());
+            of.is_none_or(|of| of.is_packed())
+        };
+        let is_direct = |from: Holder| {
+            self.may_reach(from.memory(replicas), memory) && is_packed(from) && is_packed(fetch.to)
+        };
         (ledger.roots[fetch.root].cells).each(fetch.bounds, |cell, bounds| {
             let is_spared = |holder| cell.holders[..] != [holder];
             if cell.is_in(fetch.to) || fetch.sole_in.is_some_and(is_spared) {
@@ -89,11 +97,7 @@ impl Memories {
             let (from, to) = match near {
                 Some(&near) => (near, fetch.to),
                 None if cell.holders.contains(&Holder::Host) => (Holder::Host, fetch.to),
-                None => match cell
-                    .holders
-                    .iter()
-                    .find(|h| self.may_reach(h.memory(replicas), memory))
-                {
+                None => match cell.holders.iter().find(|&&h| is_direct(h)) {
                     Some(&peer) => (peer, fetch.to),
                     None => (cell.holders[0], Holder::Host),
                 },

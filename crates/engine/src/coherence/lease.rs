@@ -109,7 +109,8 @@ impl<'a> Lease<'a> {
             let axes = used.bounds.iter().zip(&of.bounds).zip(&of.strides);
             let steps =
                 axes.map(|((part, all), stride)| (part.start - all.start) as isize * stride);
-            pinned.offset = steps.sum::<isize>() as usize * used.array.whole.element_bytes();
+            let bytes = steps.sum::<isize>() * used.array.whole.element_bytes() as isize;
+            pinned.offset = of.shared_from.unwrap_or(0).wrapping_add_signed(bytes);
             pinned.strides = Strides::from_slice(&of.strides);
             let (reads, writes) = (used.is_fetched_to_device(), used.mode != Mode::Read);
             self.is_unsettled |= ledger.roots[used.root()].cells.any(&used.bounds, |cell| {
@@ -150,12 +151,17 @@ impl<'a> Lease<'a> {
 
     /// The temporary with this index among those that the task asked for.
     pub fn temporary(&self, index: usize) -> &Arc<Allocation> {
-        &self.pinned_temporary(index).allocation
+        self.allocation(self.uses.len() + index)
     }
 
-    /// The same, for longer than the lease lasts.
+    /// That of the use or the temporary at `index`.
+    pub(crate) fn allocation(&self, index: usize) -> &Arc<Allocation> {
+        &self.pinned(index).allocation
+    }
+
+    /// A temporary, for longer than the lease lasts.
     pub fn keep(&self, index: usize) -> Temporary {
-        let pinned = self.pinned_temporary(index);
+        let pinned = self.pinned(self.uses.len() + index);
         Temporary {
             replica: pinned.replica,
             allocation: pinned.allocation.clone(),
@@ -177,8 +183,8 @@ impl<'a> Lease<'a> {
         is_shared
     }
 
-    fn pinned_temporary(&self, index: usize) -> &Pinned {
-        let held = self.held[self.uses.len() + index].as_ref();
+    fn pinned(&self, index: usize) -> &Pinned {
+        let held = self.held[index].as_ref();
         held.expect("a lease is whole before anyone sees it")
     }
 

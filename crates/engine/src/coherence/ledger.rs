@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use anabranch_base::bounds::lengths;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::{SmallVec, smallvec};
 
-use super::copy::Strides;
+use super::copy::{Strides, packed_strides};
 use super::pinning::Pinning;
 use crate::data::{Bounds, Cells, Region, volume};
 use crate::device::Allocation;
@@ -42,9 +43,13 @@ pub(super) struct Root {
     pub(super) is_recalled: bool,
     /// By memory and box.
     pub(super) replicas: FxHashMap<(usize, Bounds), usize>,
+    /// Its [shared replica](super::shared), which is not among those.
+    pub(super) shared: Option<usize>,
+    /// Whether a copy to a replica has ever been queued.
+    pub(super) has_copied: bool,
     /// How many queued tasks write it.
     pub(super) promises: usize,
-    /// The length of `replicas`, for the host to read without the lock.
+    /// How many replicas it has, for the host to read without the lock.
     pub(super) replica_count: Arc<AtomicUsize>,
 }
 
@@ -77,6 +82,8 @@ pub(super) struct RootBox {
     pub(super) bounds: Bounds,
     /// In the replica, in elements.
     pub(super) strides: Strides,
+    /// For a shared replica: from the start of its allocation to its first element, in bytes.
+    pub(super) shared_from: Option<usize>,
 }
 
 pub(super) struct Replica {
@@ -155,6 +162,24 @@ impl Ledger {
         })
     }
 
+    /// Makes a shared replica the only holder of its array, which the host alone has held.
+    pub(super) fn add_shared(
+        &mut self,
+        memory: usize,
+        of: RootBox,
+        allocation: Arc<Allocation>,
+    ) -> usize {
+        let (id, root, bounds) = (self.add(memory, None, 0, allocation), of.root, &of.bounds);
+        // Evictions look nowhere else, and with an element to spare it is never useless.
+        self.usage[memory - 1].by_age.remove(&self.clock);
+        self.replicas[id].valid = 1;
+        self.make_sole(root, bounds, Holder::Replica(id));
+        self.replicas[id].of = Some(of);
+        self.roots[root].shared = Some(id);
+        self.roots[root].replica_count.fetch_add(1, SeqCst);
+        id
+    }
+
     /// Makes the replica the last to be evicted.
     pub(super) fn touch(&mut self, id: usize) {
         self.clock += 1;
@@ -178,6 +203,7 @@ impl Ledger {
 
     /// Ends the copy of `bounds` to `holder`, which is pinned.
     pub(super) fn arrive(&mut self, root: usize, bounds: &Bounds, holder: Holder, intact: bool) {
+        self.roots[root].has_copied |= holder != Holder::Host;
         self.roots[root].cells.each(bounds, |cell, _| {
             cell.arriving.retain(|other| *other != holder);
             cell.holders.extend(intact.then_some(holder));
@@ -240,9 +266,7 @@ impl Ledger {
     /// Ends a root, none of whose replicas is pinned.
     pub(super) fn forget(&mut self, root: usize) -> Root {
         let root = self.roots.remove(root);
-        for &id in root.replicas.values() {
-            self.recycle(id);
-        }
+        root.all_replicas().for_each(|id| self.recycle(id));
         root
     }
 
@@ -265,6 +289,20 @@ impl Ledger {
         let usage = self.usage(replica.memory);
         usage.by_age.remove(&replica.filed_at);
         usage.allocated -= replica.bytes;
+    }
+}
+
+impl RootBox {
+    /// Whether it has no gaps, and starts where its allocation does.
+    pub(super) fn is_packed(&self) -> bool {
+        let packed = || packed_strides(&lengths(&self.bounds), &self.strides);
+        (self.shared_from).is_none_or(|first| first == 0 && self.strides == packed())
+    }
+}
+
+impl Root {
+    pub(super) fn all_replicas(&self) -> impl Iterator<Item = usize> {
+        self.replicas.values().copied().chain(self.shared)
     }
 }
 

@@ -32,6 +32,7 @@ mod loans;
 mod pinning;
 mod queued;
 mod reserve;
+mod shared;
 mod tracked;
 
 use std::ops::Range;
@@ -46,6 +47,7 @@ pub use lease::{Lease, Temporary, View, collect};
 pub use loans::Loans;
 pub(crate) use queued::Pins;
 pub use reserve::Room;
+pub use shared::SharedArray;
 pub(crate) use tracked::{Tracked, Use};
 
 use crate::config::DeviceKind;

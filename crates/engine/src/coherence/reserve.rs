@@ -106,7 +106,7 @@ impl Memories {
             return Ok(lease);
         }
         drop(ledger);
-        let sizes = Use::distinct_sizes(uses).chain(temporaries.iter().copied());
+        let sizes = Use::distinct_sizes(uses, memory).chain(temporaries.iter().copied());
         // The sizes of temporaries may differ among the tasks that share their candidates.
         self.check_fit(memory, sizes)
             .map_err(|failure| match temporaries {
@@ -140,6 +140,7 @@ impl Memories {
                 root: used.root(),
                 strides: packed_strides(&lengths(&bounds), used.array.whole.strides()),
                 bounds,
+                shared_from: None,
             });
             let mut ledger = self.lock();
             let id = ledger.add(memory, of, bytes, allocation);
@@ -254,7 +255,7 @@ fn existing(
             true => all == part,
             false => all.start <= part.start && part.end <= all.end,
         };
-        let of = replicas[id].of.as_ref();
+        let of = (replicas[id].of.as_ref()).filter(|of| !is_exact || of.is_packed());
         replicas[id].memory == memory
             && of.is_some_and(|of| of.bounds.iter().zip(&used.bounds).all(encloses))
     };
@@ -272,6 +273,8 @@ fn existing(
         return (!is_split && suits(&id))
             .then_some(Some(id))
             .ok_or_else(Failure::too_early);
+    } else if let Some(id) = root.shared.filter(suits) {
+        return Ok(Some(id));
     } else if root.replicas.len() == 1 {
         return Ok(root.replicas.values().copied().find(suits));
     }

@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::fetch::Fetch;
 use super::ledger::{Cell, Holder, Root};
+use super::shared::SharedReplica;
 use super::{CopyReporter, LinkCosts, Memories, Purpose, Room};
 use crate::data::{Bounds, Cells, ElementType, Handle, Mode, Region, volume};
 use crate::error::{ErrorKind, Fault};
@@ -20,10 +21,11 @@ const GUESSED_RATE: f64 = 5e9;
 
 /// A whole array whose parts may be on devices. Dropping it discards them.
 pub(crate) struct Tracked {
-    memories: Arc<Memories>,
-    root: usize,
+    pub(super) memories: Arc<Memories>,
+    pub(super) root: usize,
     pub(super) whole: Arc<Region>,
     replica_count: Arc<AtomicUsize>,
+    pub(super) shared: Option<SharedReplica>,
 }
 
 /// One access of a task to a tracked array.
@@ -39,6 +41,10 @@ pub(crate) struct Use {
 impl Tracked {
     /// The host holds all of `whole` so far.
     pub(crate) fn new(memories: Arc<Memories>, whole: Arc<Region>) -> Arc<Self> {
+        Arc::new(Self::on_host(memories, whole))
+    }
+
+    pub(super) fn on_host(memories: Arc<Memories>, whole: Arc<Region>) -> Self {
         let replica_count = Arc::<AtomicUsize>::default();
         let on_host = Cell {
             holders: smallvec![Holder::Host],
@@ -50,16 +56,19 @@ impl Tracked {
             whole: whole.clone(),
             is_recalled: false,
             replicas: Default::default(),
+            shared: None,
+            has_copied: false,
             promises: 0,
             pinning: Default::default(),
             replica_count: replica_count.clone(),
         });
-        Arc::new(Self {
+        Self {
             memories,
             root,
             whole,
             replica_count,
-        })
+            shared: None,
+        }
     }
 
     pub(crate) fn belongs_to(&self, memories: &Arc<Memories>) -> bool {
@@ -95,6 +104,9 @@ impl Tracked {
     /// See [`Loans::recall`](super::Loans::recall).
     pub(super) fn recall(&self) {
         // What cannot be had now is given up.
+        if self.is_shared() {
+            return drop(self.give_back(CopyReporter::silent(Purpose::WriteBack)));
+        }
         let _ = self.bring_home(Mode::Read);
         let mut ledger = (self.memories).settled(self.root, &whole(self.whole.shape()));
         ledger.roots[self.root].is_recalled = true;
@@ -137,7 +149,8 @@ impl Tracked {
         if self.is_on_host_alone() {
             return Ok(());
         }
-        if mode != Mode::Write {
+        // A writer that fails must not leave the host's rubbish in another library's array.
+        if mode != Mode::Write || self.is_shared() {
             (self.fetch(bounds, Holder::Host, None, reporter)).map_err(lost)?;
         }
         if mode != Mode::Read {
@@ -156,7 +169,7 @@ impl Drop for Tracked {
     fn drop(&mut self) {
         let mut ledger = self.memories.lock();
         // Only an eviction can still be at work.
-        while (ledger.roots[self.root].replicas.values()).any(|&id| ledger.replicas[id].pins > 0) {
+        while (ledger.roots[self.root].all_replicas()).any(|id| ledger.replicas[id].pins > 0) {
             ledger = self.memories.wait(ledger);
         }
         let root = ledger.forget(self.root);
@@ -174,11 +187,12 @@ impl Use {
         volume(&self.bounds).saturating_mul(self.array.whole.element_bytes())
     }
 
-    /// What `uses` take on a device, where a box that is named twice is held once.
-    pub(crate) fn distinct_sizes(uses: &[Self]) -> impl Iterator<Item = usize> {
+    /// What `uses` take in `memory`, where a box that is named twice is held once.
+    pub(crate) fn distinct_sizes(uses: &[Self], memory: usize) -> impl Iterator<Item = usize> {
         let mut seen = rustc_hash::FxHashSet::default();
         let distinct = uses
             .iter()
+            .filter(move |u| (u.array.shared.as_ref()).is_none_or(|it| it.memory != memory))
             .filter(move |u| seen.insert((u.root(), &u.bounds)));
         distinct.map(Self::bytes)
     }
@@ -228,7 +242,10 @@ impl Use {
     pub(crate) fn evict(&self, reporter: CopyReporter<'_>) {
         if self.array.claim(&self.bounds, Mode::Read, reporter).is_ok() {
             let mut ledger = self.array.memories.lock();
-            ledger.invalidate(self.root(), &self.bounds, |_, replica| replica.pins == 0);
+            let shared = ledger.roots[self.root()].shared;
+            ledger.invalidate(self.root(), &self.bounds, |id, replica| {
+                replica.pins == 0 && Some(id) != shared
+            });
             self.array.memories.notify(&ledger);
         }
     }

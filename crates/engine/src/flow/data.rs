@@ -24,7 +24,7 @@ impl Flow {
         let (writable, unwritten) = (!datum.read_only, datum.unwritten);
         let borrowed = datum.owned_bytes == 0 && (holds_numbers || datum.owner.is_none());
         // A resident array may have its value on a device, whatever the host holds.
-        let starts_on_host = !unwritten && datum.residence.is_none();
+        let starts_on_host = !unwritten && datum.residence.is_none() && datum.shared.is_none();
         let whole = self.local.table.register(datum, memories);
         if let Some(ranks) = &mut self.ranks {
             if let Some(&[length]) = numbers.as_ref().map(Region::shape) {

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use parts::Division;
 
 use super::Block;
-use crate::coherence::{Loans, Memories, Residence, Tracked, WriteBack};
+use crate::coherence::{Loans, Memories, Residence, SharedArray, Tracked, WriteBack};
 use crate::data::{BlockId, BlockIds, Bounds, Grid, Handle, Region};
 use crate::error::{ErrorKind, Fault};
 use crate::sched::TaskRef;
@@ -39,6 +39,8 @@ pub struct Datum {
     pub unwritten: bool,
     /// It stays on devices after the flow.
     pub residence: Option<Arc<Residence>>,
+    /// It lives on a device, and its region is only room for a copy.
+    pub shared: Option<SharedArray>,
 }
 
 /// What a released root leaves behind. Its memory is dropped after its write-back.
@@ -167,7 +169,7 @@ impl Table {
         let block = self.blocks.insert(Block::default());
         self.block(block).unwritten = datum.unwritten;
         let shape = (datum.region.as_ref()).map_or(&[][..], Region::shape);
-        let root = Root {
+        let mut root = Root {
             grid: Grid::Block(block),
             block_count: 1,
             cut_at: 0,
@@ -182,6 +184,10 @@ impl Table {
         };
         let bounds = whole(shape);
         let slot = self.occupy(None, bounds, datum.region, !datum.read_only);
+        if let Some(shared) = datum.shared {
+            let memories = memories.expect("a shared array names one");
+            root.tracked = Some(self.track_shared(slot, memories, shared));
+        }
         self.place_mut(slot).root = Some(Box::new(root));
         self.find_blocks(slot);
         self.handle(slot)

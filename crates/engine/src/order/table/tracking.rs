@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{BlockIds, Root, Table};
-use crate::coherence::{Memories, Tracked, Use, WriteBack};
+use crate::coherence::{Memories, SharedArray, Tracked, Use, WriteBack};
 use crate::data::{Handle, Mode};
 use crate::error::{ErrorKind, Fault};
 
@@ -49,6 +49,20 @@ impl Table {
         root.cut_at = self.cuts;
     }
 
+    /// For a whole that is being registered.
+    pub(super) fn track_shared(
+        &mut self,
+        whole: u32,
+        memories: &Arc<Memories>,
+        shared: SharedArray,
+    ) -> Arc<Tracked> {
+        let region = self.slots.items[whole as usize].region.clone();
+        let tracked = Tracked::shared(memories.clone(), region.expect("it is an array"), shared);
+        self.lent.insert(whole);
+        self.loans.as_ref().inspect(|loans| loans.add(&tracked));
+        tracked
+    }
+
     /// For a valid handle, if it is tracked.
     pub(crate) fn use_of(&self, handle: Handle, mode: Mode) -> Option<Use> {
         let place = self.place(handle.slot);
@@ -61,11 +75,11 @@ impl Table {
         })
     }
 
-    /// The wholes that devices may have changed, and that the program will see.
+    /// The wholes that devices may have changed, and that the program will see on the host.
     pub(crate) fn lent_to_devices(&self) -> Vec<Handle> {
         let is_wanted = |&&slot: &&u32| {
             let root = self.place(slot).root.as_deref();
-            self.slots.items[slot as usize].writable && root.is_some_and(Root::is_borrowed)
+            self.slots.items[slot as usize].writable && root.is_some_and(Root::ends_on_host)
         };
         let wanted = self.lent.iter().filter(is_wanted);
         wanted.map(|&slot| self.handle(slot)).collect()
@@ -81,6 +95,10 @@ impl Table {
 impl Root {
     fn is_borrowed(&self) -> bool {
         self.owned_bytes == 0
+    }
+
+    fn ends_on_host(&self) -> bool {
+        self.is_borrowed() && !self.tracked.as_deref().is_some_and(Tracked::is_shared)
     }
 
     pub(super) fn write_back(&mut self) -> Option<WriteBack> {
