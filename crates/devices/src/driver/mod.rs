@@ -11,6 +11,7 @@ mod order;
 mod pool;
 mod reports;
 mod share;
+mod sharing;
 
 use anabranch_base::ElementType;
 use anabranch_engine::device::{Device, DeviceInfo, Rows, Side, Stream};
@@ -27,6 +28,7 @@ pub(crate) use order::Passed;
 pub(crate) use pool::Pool;
 pub use reports::ReportTables;
 pub(crate) use reports::fault_in;
+pub use sharing::Sharing;
 
 use crate::argument::Pointer;
 use crate::cache::Cache;
@@ -79,6 +81,11 @@ pub trait Driver: Device {
 
     /// What keeps its streams behind its copies.
     fn copy_order(&self) -> &CopyOrder;
+
+    /// Its dealings with other libraries, if they can use its memory.
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        None
+    }
 }
 
 /// What a device is, and what it allows.

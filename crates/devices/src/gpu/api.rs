@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use anabranch_engine::device::Rows;
 
 use super::pinned::PinnedArrays;
+use super::sharing::SharingCalls;
 use crate::driver::{Compiler, Properties};
 use crate::search::Search;
 use crate::shared::Library;
@@ -92,6 +93,8 @@ calls! { FunctionTable:
 pub(super) struct Api {
     pub calls: FunctionTable,
     pub vendor: Box<dyn Vendor>,
+    /// Everything else works without these.
+    pub sharing: Result<SharingCalls, String>,
     /// What ends the list of a launch's options.
     pub end_of_launch: Word,
     /// Along one dimension of a whole launch, beside the limits on its groups and their size.

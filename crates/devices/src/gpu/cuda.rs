@@ -6,6 +6,7 @@ use std::ptr;
 use anabranch_engine::device::{Rows, Side};
 
 use super::api::{Api, Description, Direction, FunctionTable, Status, Vendor, Word, calls, output};
+use super::sharing::SharingCalls;
 use crate::cuda::ForDevice;
 use crate::driver::Properties;
 use crate::search::Search;
@@ -72,6 +73,7 @@ fn bind(library: &Library) -> Result<Api, String> {
     Ok(Api {
         calls: FunctionTable::load(library, 0)?,
         vendor: Box::new(Cuda::load(library, 0)?),
+        sharing: SharingCalls::load(library, 0),
         end_of_launch: 0,
         most_threads: u64::MAX,
         pinned: Default::default(),

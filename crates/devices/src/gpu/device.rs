@@ -16,16 +16,18 @@ use super::context::{Context, Entered, Fence, Object};
 use super::entry::Function;
 use super::events::{GpuEvent, GpuTimer};
 use super::pinned::Pin;
+use super::sharing::ForeignMemory;
 use super::staging::Staging;
 use crate::cache::Cache;
 use crate::driver::{
     Author, CopyOrder, Driver, Entry, Heap, HeapMemory, Passed, Pool, Properties, ReportTables,
-    check_size, joined, language_of, title,
+    Sharing, check_size, joined, language_of, title,
 };
 use crate::{Failure, Result, lock};
 
 pub(super) struct Gpu {
-    api: &'static Api,
+    pub api: &'static Api,
+    pub ordinal: c_int,
     device: c_int,
     info: DeviceInfo,
     description: Description,
@@ -60,6 +62,9 @@ impl Drop for Memory {
 }
 
 pub(super) fn address(allocation: &Allocation) -> Word {
+    if let Some(foreign) = allocation.downcast_ref::<ForeignMemory>() {
+        return foreign.address;
+    }
     let memory: &HeapMemory<Memory> = allocation.downcast_ref().expect("it is a GPU's memory");
     memory.object.raw + memory.offset()
 }
@@ -84,6 +89,7 @@ impl Gpu {
         let description = described.map_err(|status| api.failed(status))?;
         Ok(Self {
             api,
+            ordinal,
             device,
             info: DeviceInfo {
                 kind,
@@ -100,7 +106,7 @@ impl Gpu {
     }
 
     /// Made at first use, since a context takes memory on the GPU. A failure is not remembered.
-    fn started(&self) -> Result<&Arc<Started>> {
+    pub fn started(&self) -> Result<&Arc<Started>> {
         if let Some(started) = self.started.get() {
             return Ok(started);
         }
@@ -342,5 +348,9 @@ impl Driver for Gpu {
 
     fn copy_order(&self) -> &CopyOrder {
         &self.copy_order
+    }
+
+    fn sharing(&self) -> Option<&dyn Sharing> {
+        Some(self)
     }
 }

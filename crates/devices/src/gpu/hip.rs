@@ -7,6 +7,7 @@ use anabranch_engine::device::Rows;
 use super::api::{
     Api, Description, Direction, FunctionTable, NO_DEVICE, Status, Vendor, Word, output,
 };
+use super::sharing::SharingCalls;
 use super::text;
 use crate::driver::Properties;
 use crate::hip::ForDevice;
@@ -91,6 +92,7 @@ fn bind(library: &Library) -> Result<Api, String> {
     Ok(Api {
         calls,
         vendor,
+        sharing: SharingCalls::load(library, 1),
         end_of_launch: 3,
         most_threads: u32::MAX.into(),
         pinned: Default::default(),

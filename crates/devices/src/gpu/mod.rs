@@ -12,6 +12,7 @@ mod entry;
 mod events;
 mod hip;
 mod pinned;
+mod sharing;
 mod staging;
 
 use std::ffi::CStr;

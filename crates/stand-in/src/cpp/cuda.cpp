@@ -29,6 +29,11 @@ int ordinal(CUdevice device) {
   return device - FIRST_HANDLE;
 }
 
+void *named(CUstream stream) {
+  if (stream == CU_STREAM_LEGACY) return default_stream(current(), Default::Legacy);
+  return stream == CU_STREAM_PER_THREAD ? default_stream(current(), Default::PerThread) : stream;
+}
+
 CUresult planned(const char *name) {
   switch (enter(name)) {
     case Failure::None: return CUDA_SUCCESS;
@@ -120,8 +125,21 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) THEN(
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
   THEN(copy_row(current(), Space::Reached, (void *)to, Space::Reached, (void *)from, bytes, stream))
 
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) THEN(
+  require(attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, "the attribute is unknown");
+  int device = allocation_of((void *)address).device;
+  if (device == NONE || device >= FIRST_HIP) return CUDA_ERROR_INVALID_VALUE;
+  *(int *)value = device)
+
+CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *bytes, CUdeviceptr address) THEN(
+  require(current() != NONE, "no context is current");
+  Allocation found = allocation_of((void *)address);
+  if (found.device != current()) return CUDA_ERROR_NOT_FOUND;
+  *start = CUdeviceptr(found.start);
+  *bytes = found.bytes)
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream)
-  THEN(copy_row(current(), Space::Device, (void *)to, Space::Pinned, from, bytes, stream))
+  THEN(copy_row(current(), Space::Device, (void *)to, Space::Pinned, from, bytes, named(stream)))
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream)
   THEN(copy_row(current(), Space::Pinned, to, Space::Device, (void *)from, bytes, stream))
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
@@ -144,11 +162,12 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
   THEN(*stream = CUstream(create_stream(current(), flags == CU_STREAM_NON_BLOCKING)))
 CUresult cuStreamDestroy(CUstream stream) ANYWAY(destroy_stream(current(), stream))
 CUresult cuStreamSynchronize(CUstream stream) THEN(wait_for_stream(current(), stream); STILL_THERE)
+CUresult cuCtxSynchronize() THEN(wait_for_device(current()); STILL_THERE)
 
 CUresult cuEventCreate(CUevent *event, unsigned flags)
   THEN(*event = CUevent(create_event(current(), flags & CU_EVENT_BLOCKING_SYNC, !(flags & CU_EVENT_DISABLE_TIMING))))
 CUresult cuEventDestroy(CUevent event) ANYWAY(destroy_event(current(), event))
-CUresult cuEventRecord(CUevent event, CUstream stream) THEN(record(current(), event, stream))
+CUresult cuEventRecord(CUevent event, CUstream stream) THEN(record(current(), event, named(stream)))
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
   THEN(require(flags == 0, "the flags are unknown"); follow_event(current(), stream, event))
 CUresult cuEventSynchronize(CUevent event) THEN(wait_for_event(current(), event); STILL_THERE)

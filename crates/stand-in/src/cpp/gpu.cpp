@@ -225,6 +225,33 @@ bool enable_peer(int device, int peer) {
   return !std::exchange(has_peer[device], true);
 }
 
+Allocation allocation_of(const void *address) {
+  std::lock_guard guard(lock);
+  auto after = objects.upper_bound(address);
+  Memory *memory = after == objects.begin() ? nullptr : dynamic_cast<Memory *>((--after)->second);
+  if (!memory || (char *)address >= (char *)after->first + memory->bytes) return {NONE, nullptr, 0};
+  return {memory->device, after->first, memory->bytes};
+}
+
+void *default_stream(int device, Default which) {
+  static void *legacy[2 * PER_MAKER];
+  static thread_local void *own[2 * PER_MAKER];
+  std::lock_guard guard(lock);
+  require(device != NONE, "no context is current");
+  void *&stream = (which == Default::Legacy ? legacy : own)[device];
+  return stream ? stream : stream = add(device, "stream", new Stream);
+}
+
+void wait_for_device(int device) {
+  std::unique_lock state(lock);
+  require(device != NONE, "no context is current");
+  std::vector<std::pair<Stream *, long>> ends;
+  for (auto [handle, object] : objects)
+    if (auto *stream = dynamic_cast<Stream *>(object); stream && stream->device == device)
+      ends.emplace_back(stream, stream->queued);
+  for (auto [stream, end] : ends) run_until(state, *stream, end);
+}
+
 void *create_stream(int device, bool is_non_blocking) {
   std::lock_guard guard(lock);
   require(is_non_blocking, "the stream would wait for the application's default stream");

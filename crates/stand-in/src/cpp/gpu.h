@@ -40,6 +40,20 @@ void unlock_pages(int device, void *start);
 // False if it was enabled already.
 bool enable_peer(int device, int peer);
 
+struct Allocation {
+  int device;
+  const void *start;
+  size_t bytes;
+};
+
+// The one that holds `address`. Its device is `NONE` if there is none.
+Allocation allocation_of(const void *address);
+
+// The default streams are only for a test that plays another library.
+enum class Default { Legacy, PerThread };
+void *default_stream(int device, Default which);
+void wait_for_device(int device);
+
 void *create_stream(int device, bool is_non_blocking);
 void destroy_stream(int device, void *stream);
 void wait_for_stream(int device, void *stream);

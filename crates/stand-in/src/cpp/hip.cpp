@@ -23,6 +23,11 @@ int valid(int device) {
   return device;
 }
 
+void *named(hipStream_t stream) {
+  if (!stream) return default_stream(current(), Default::Legacy);
+  return stream == hipStreamPerThread ? default_stream(current(), Default::PerThread) : stream;
+}
+
 hipError_t fail(hipError_t status) { return last_error = status; }
 
 hipError_t planned(const char *name) {
@@ -86,8 +91,20 @@ hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) THEN(
   require(flags == 0 && selected > valid(peer), "the GPU cannot reach that peer");
   if (!enable_peer(current(), FIRST_HIP + peer)) return fail(hipErrorPeerAccessAlreadyEnabled))
 
+hipError_t hipPointerGetAttribute(void *value, hipPointer_attribute attribute, hipDeviceptr_t address) THEN(
+  require(attribute == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, "the attribute is unknown");
+  int device = allocation_of(address).device;
+  if (device < FIRST_HIP) return fail(hipErrorInvalidValue);
+  *(int *)value = device - FIRST_HIP)
+
+hipError_t hipMemGetAddressRange(hipDeviceptr_t *start, size_t *bytes, hipDeviceptr_t address) THEN(
+  Allocation found = allocation_of(address);
+  if (found.device < FIRST_HIP) return fail(hipErrorNotFound);
+  *start = hipDeviceptr_t(found.start);
+  *bytes = found.bytes)
+
 hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, void *from, size_t bytes, hipStream_t stream)
-  THEN(copy_row(current(), Space::Device, to, Space::Pinned, from, bytes, stream))
+  THEN(copy_row(current(), Space::Device, to, Space::Pinned, from, bytes, named(stream)))
 hipError_t hipMemcpyDtoHAsync(void *to, hipDeviceptr_t from, size_t bytes, hipStream_t stream)
   THEN(copy_row(current(), Space::Pinned, to, Space::Device, from, bytes, stream))
 hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes, hipStream_t stream)
@@ -107,11 +124,12 @@ hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags)
   THEN(*stream = hipStream_t(create_stream(current(), flags == hipStreamNonBlocking)))
 hipError_t hipStreamDestroy(hipStream_t stream) ANYWAY(destroy_stream(current(), stream))
 hipError_t hipStreamSynchronize(hipStream_t stream) THEN(wait_for_stream(current(), stream); STILL_THERE)
+hipError_t hipDeviceSynchronize() THEN(wait_for_device(current()); STILL_THERE)
 
 hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned flags)
   THEN(*event = hipEvent_t(create_event(current(), flags & hipEventBlockingSync, !(flags & hipEventDisableTiming))))
 hipError_t hipEventDestroy(hipEvent_t event) ANYWAY(destroy_event(current(), event))
-hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) THEN(record(current(), event, stream))
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) THEN(record(current(), event, named(stream)))
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags)
   THEN(require(flags == 0, "the flags are unknown"); follow_event(current(), stream, event))
 hipError_t hipEventSynchronize(hipEvent_t event) THEN(wait_for_event(current(), event); STILL_THERE)
