@@ -12,6 +12,7 @@ Programs call the classes `Codelet`, `Shard` and `Tape`. The others are here for
 from . import conv, linalg, regrid
 from ._codelet import Codelet
 from ._counters import counters
+from ._device_array import DeviceArray, from_dlpack
 from ._errors import (
     ArgumentError,
     CommArgumentError,
@@ -22,7 +23,7 @@ from ._errors import (
     TaskError,
 )
 from ._flow import Flow, flow
-from ._handles import Access, DeviceArray, Handle, Tiles
+from ._handles import Access, Handle, Tiles
 from ._intrinsics import (
     atomic,
     ballot,
@@ -127,8 +128,8 @@ __all__ = [
     "complex64",
     "complex128",
     "configure",
-    "counters",
     "conv",
+    "counters",
     "device",
     "devices",
     "fence",
@@ -137,6 +138,7 @@ __all__ = [
     "float64",
     "flow",
     "fma",
+    "from_dlpack",
     "global_id",
     "global_size",
     "group_id",

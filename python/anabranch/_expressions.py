@@ -12,7 +12,7 @@ from ._constants import Constant
 from ._errors import remember_raised
 from ._limits import is_too_large_to_fold
 from ._nodes import Node
-from ._structure import has_hook
+from ._protocols import has_hook
 from ._values import Value, Values, is_live
 
 

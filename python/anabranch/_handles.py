@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arguments import as_axis
-from ._errors import ArgumentError, Error, programs_line
+from ._errors import ArgumentError, programs_line
 
 if TYPE_CHECKING:
     from ._flow import Flow
@@ -189,37 +189,6 @@ class Tiles(list[Handle]):
                 flat = flat * length + range(length)[position]
             index = flat
         return super().__getitem__(index)
-
-
-class DeviceArray:
-    """An array that stays wherever its last kernel left it. `to_device` makes one.
-
-    Kernels take it directly, and so does `Flow.data`.
-    """
-
-    def __init__(self, array: NDArray[Any], device: str | None) -> None:
-        self._view, self._residence, self.device = array, _native.Residence(), device
-        self.shape, self.dtype = array.shape, array.dtype
-        self.size, self.ndim = array.size, array.ndim
-        self._flow: Flow | None = None
-
-    def __repr__(self) -> str:
-        return f"<DeviceArray of {self.dtype}, shape {self.shape}>"
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentError("a DeviceArray becomes a NumPy array only as a copy")
-        return np.asarray(self.copy_to_host(), dtype)
-
-    def copy_to_host(self) -> NDArray[Any]:
-        """Return a copy as a NumPy array. The devices keep theirs."""
-        self._require_free()
-        self._residence.bring_home()
-        return self._view.copy()
-
-    def _require_free(self) -> None:
-        if self._flow and not self._flow._core.has_ended:
-            raise Error("this DeviceArray belongs to a flow that has not ended")
 
 
 def _has_no_numbers(data: Handle | Access, function: Callable[..., Any]) -> ArgumentError:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from . import _native, _printing
 from ._advice import numbas_python_function
 from ._constants import Callee, Session
+from ._device_array import DeviceArray, in_place
 from ._errors import ArgumentError
 from ._flow import Flow
-from ._handles import Access, DeviceArray, Handle
+from ._handles import Access, Handle
 from ._nodes import Traits
 from ._on_devices import launch_on_device_arrays
 from ._pickling import Decorated
@@ -53,8 +54,10 @@ class _Variant(_native.Kernel):
         return function, () if session.is_frozen else tuple(session.watched.values())
 
     def _refusal(self, position: int, why: str) -> ArgumentError:
-        names = self._names if position < len(self._names) else self._session.parameters
-        return self._refusal_of(names[position], why)
+        return self._refusal_of(self._name_of(position), why)
+
+    def _name_of(self, position: int) -> str:
+        return (self._names if position < len(self._names) else self._session.parameters)[position]
 
     def _refusal_of(self, name: str, why: str) -> ArgumentError:
         return ArgumentError(f"kernel `{self.__name__}`: the argument `{name}` is {why}")
@@ -106,9 +109,15 @@ class Kernel(Decorated, _Variant):
         return tuple(map(self._read, self._names, arguments))
 
     def _read(self, name: str, argument: Any) -> Any:
-        """Anything that holds an array becomes one. Only a buffer is sure to be no copy."""
+        """Anything that holds an array becomes one. What `__array__` gives may be a copy."""
         if isinstance(argument, LEAVES) or is_structured(argument):
             return argument
+        try:
+            if (shared := in_place(argument)) is not None:
+                return shared
+        except ArgumentError as error:
+            why = f"a `{type(argument).__name__}` that cannot be used in place: {error}"
+            raise self._refusal_of(name, why) from error.__cause__
         if hasattr(argument, "__array__") or hasattr(argument, "__array_interface__"):
             array = np.asanyarray(argument).view()
             array.flags.writeable = False
@@ -206,6 +215,10 @@ def _submit(
     launch: _native.Launch, flow: Flow, given: Sequence[Any], hidden: Sequence[Any], log: Any
 ) -> Task | None:
     """The hidden arrays become the flow's data, and a second task shows what is printed."""
+    for position, argument in enumerate(given):
+        if isinstance(argument, DeviceArray):
+            why = "an array among handles: give it to the flow with `data`"
+            raise launch.kernel._refusal(position, why)
     handles = [flow.data(array) for array in hidden]
     task = launch._submit((*given, *handles))
     if log is not None:

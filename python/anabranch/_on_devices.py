@@ -1,22 +1,32 @@
-"""Arrays that stay on devices, and launches on them."""
+"""Putting arrays on devices, and launches on them."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._device_array import DeviceArray, from_dlpack
 from ._errors import ArgumentError
 from ._flow import flow
-from ._handles import DeviceArray
+from ._overlap import is_same_view, overlap
+from ._protocols import is_on_gpu
 
 
 def to_device(array: ArrayLike, device: str | None = None) -> DeviceArray:
     """Copy an array into one that stays on devices between launches and flows.
 
-    With a `device` it goes there now, and direct launches on it run there by default.
+    With a `device` it goes there now, and direct launches on it run there by default. Another
+    library's array is not copied if it is on that GPU already and can be written.
     """
+    if not isinstance(array, DeviceArray) and is_on_gpu(array):
+        array = from_dlpack(array)
+        is_there = device is None or _native.full_device_name(device) == array.device
+        if is_there and array._view.flags.writeable:
+            return array
+        device = device or array.device
     made = DeviceArray(np.array(array, order="C", subok=True), device)
     with flow() as f:
         handle = f.data(made)
@@ -37,7 +47,60 @@ def launch_on_device_arrays(
             return indexes_no_axes or argument.ndim > 0
         return isinstance(argument, DeviceArray)
 
-    homes = (a.device for a in arguments if isinstance(a, DeviceArray) and a.device)
-    launch = launch.options(device=launch.device or next(homes, None))
+    arrays = {at: one for at, one in enumerate(arguments) if isinstance(one, DeviceArray)}
+    launch = launch.options(device=_choose_device(launch, arrays))
+    data = {at: one for at, one in enumerate(arguments) if is_data(one)}
+    if not all(map(_is_apart, arrays.values())):
+        for array in arrays.values():
+            array._settle()
+        data = _allow_overlaps(launch, arguments, data)
     with flow() as f:
-        launch._submit(tuple(f.data(a) if is_data(a) else a for a in arguments))
+        launch._submit(
+            tuple(f.data(data[at]) if at in data else a for at, a in enumerate(arguments))
+        )
+
+
+def _choose_device(launch: _native.Launch, arrays: dict[int, DeviceArray]) -> str | None:
+    memories = {at: array._elements.memory for at, array in arrays.items()}
+    foreign = {at: one.gpu.name for at, one in memories.items() if one and one.is_foreign}
+    homes = (launch.device, *foreign.values(), *(array.device for array in arrays.values()))
+    device = next(filter(None, homes), None)
+    for position, home in foreign.items():
+        if device not in (home, "cpu", "interpreter", "checker"):
+            why = f"on {home}, but the launch is on {device}: move it there, or use a flow"
+            raise launch.kernel._refusal(position, why)
+    return device
+
+
+def _is_apart(array: DeviceArray) -> bool:
+    """Whether it has no elements that another argument could have only some of."""
+    return array._elements.residence is not None and array._view is array._elements.whole
+
+
+def _allow_overlaps(
+    launch: _native.Launch, arguments: Sequence[Any], data: dict[int, Any]
+) -> dict[int, Any]:
+    """A flow takes arrays that overlap only if they are read-only, so make them that."""
+    places = {at: a._addresses() if isinstance(a, DeviceArray) else a for at, a in data.items()}
+    pairs = [
+        (a, b)
+        for a, b in combinations(places, 2)
+        if overlap(places[a], places[b]) and not is_same_view(places[a], places[b])
+    ]
+    if not pairs:
+        return data
+    # An array with no axes may be read as a number, so that must be one on the host.
+    like = {at: a if a.ndim else np.zeros((), a.dtype) for at, a in places.items()}
+    written = launch._written(tuple(like.get(at, one) for at, one in enumerate(arguments)))
+    for position, other in (*pairs, *(pair[::-1] for pair in pairs)):
+        if written[position]:
+            name = launch.kernel._name_of(other)
+            why = f"written, but overlaps `{name}`: pass a copy of one"
+            raise launch.kernel._refusal(position, why)
+    return {at: one if written[at] else _read_only(one) for at, one in data.items()}
+
+
+def _read_only(array: NDArray[Any] | DeviceArray) -> NDArray[Any] | DeviceArray:
+    view = (array._view if isinstance(array, DeviceArray) else array).view()
+    view.flags.writeable = False
+    return array._with_view(view) if isinstance(array, DeviceArray) else view

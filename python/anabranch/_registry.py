@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._device_array import DeviceArray, cannot_take, in_place
 from ._errors import ArgumentError, programs_line
-from ._handles import Access, DeviceArray, Handle
+from ._handles import Access, Handle
 from ._native import MemoryMap, forget_marks
 from ._overlap import Layout, layout_of, overlap
+from ._protocols import has_hook
+from ._structure import wrapped_array
 
 if TYPE_CHECKING:
     from ._flow import Flow
@@ -28,6 +31,8 @@ class _Loan:
     handle: Handle
     value: object
     """While this is kept, its id and its addresses are nobody else's."""
+    addresses: Any
+    """The value, or for a `DeviceArray` an array at its addresses."""
     key: Hashable
     nbytes: int | None
     is_released: bool = False
@@ -62,21 +67,27 @@ class Registry:
         if isinstance(value, Handle | Access):
             raise ArgumentError(f"{value!r} is a handle already")
         self._forget_ended()
-        layout = layout_of(value) if isinstance(value, np.ndarray) and value.size else None
+        given = array = value
+        if not isinstance(value, np.ndarray | DeviceArray):
+            array = value = _shared_or_itself(value)
+        if isinstance(value, DeviceArray):
+            value._settle(flow)
+            array = value._addresses()
+        layout = layout_of(array) if isinstance(array, np.ndarray) and array.size else None
         number = next(self._next)
         key: Hashable = id(value)
-        if isinstance(value, np.ndarray):
-            key = (layout or number, value.flags.writeable)
+        if layout or isinstance(value, np.ndarray):
+            key = (layout or number, array.flags.writeable)
         if key in self._by_key:
             if not (known := self._loans[self._by_key[key]]).is_released:
                 known.nbytes = known.nbytes if nbytes is None else nbytes
                 return known.handle
             self._wait_for(flow, self._by_key[key])
         if layout:
-            self._require_apart(flow, value, layout)
+            self._require_apart(flow, array, layout)
         handle = _register(flow, value, name)
-        self._loans[number], self._by_key[key] = _Loan(handle, value, key, nbytes), number
-        if not isinstance(value, DeviceArray):
+        self._loans[number], self._by_key[key] = _Loan(handle, value, array, key, nbytes), number
+        if not isinstance(given, DeviceArray):
             self._by_handle[handle] = number
         if layout:
             (self._writable if handle._is_writable else self._read_only).add(number, layout)
@@ -87,7 +98,7 @@ class Registry:
         if array.flags.writeable:
             near += self._read_only.near(layout)
         for number in near:
-            if not overlap(array, (other := self._loans[number]).handle._view):
+            if not overlap(array, (other := self._loans[number]).addresses):
                 continue
             if not other.is_released:
                 raise ArgumentError(
@@ -103,7 +114,7 @@ class Registry:
                 continue
             for number in self._writable.near(layout_of(array)):
                 loan = self._loans[number]
-                if not loan.is_released and overlap(array, loan.handle._view):
+                if not loan.is_released and overlap(array, loan.addresses):
                     message = (
                         f"a task is given the memory of {loan.handle!r} as a plain array, so it is "
                         "not ordered with the tasks that use the handle: pass the handle or a part"
@@ -143,7 +154,7 @@ class Registry:
             self._owned.remove(handle)
         elif (number := self._by_handle.get(handle)) is not None:
             loan = self._loans[number]
-            nbytes = _size_of(loan.value) if loan.nbytes is None else loan.nbytes
+            nbytes = _size_of(loan.addresses) if loan.nbytes is None else loan.nbytes
             token = _Token(number)
             # The engine can wait only for data that has a size.
             handle.flow._core.release_holding(handle._datum, max(nbytes, 1), token)
@@ -157,6 +168,16 @@ class Registry:
             )
 
 
+def _shared_or_itself(value: Any) -> Any:
+    """Another library's array becomes one of ours. Those of `anabranch.cuda` stay objects."""
+    if has_hook(value, "_as_array") or wrapped_array(value) is not None:
+        return value
+    try:
+        return value if (shared := in_place(value)) is None else shared
+    except ArgumentError as why:
+        raise cannot_take(value, why) from why.__cause__
+
+
 def _register(flow: "Flow", value: Any, name: str | None) -> Handle:
     if isinstance(value, np.ndarray):
         name = name or _describe("the array")
@@ -165,10 +186,7 @@ def _register(flow: "Flow", value: Any, name: str | None) -> Handle:
         return Handle(flow, flow._core.register(value, name), value.view(np.ndarray), name)
     name = name or _describe(f"the {type(value).__name__}")
     if isinstance(value, DeviceArray):
-        value._require_free()
-        datum = flow._core.register(value._view, name, residence=value._residence)
-        value._flow = flow
-        return Handle(flow, datum, value._view, name)
+        return Handle(flow, value._register(flow, name), value._view, name)
     return Handle(flow, flow._core.register(value, name), value, name)
 
 

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._handles import Access, DeviceArray, Handle
+from ._device_array import DeviceArray
+from ._handles import Access, Handle
+from ._protocols import has_hook
 from ._types import number_dtype
 
 # ("leaf",), ("constant", class, value), ("tuple", class, parts), ("first", whole) or
@@ -21,14 +23,10 @@ LEAF: Structure = ("leaf",)
 LEAVES = (int, float, complex, np.generic, np.ndarray, Handle, Access, DeviceArray)
 
 
-def has_hook(value: Any, name: str) -> bool:
-    """Unlike `hasattr`, this runs none of the program's code."""
-    return hasattr(type(value), name) or name in getattr(value, "__dict__", ())
-
-
 def wrapped_array(value: Any) -> Any:
     """The array of `anabranch.cuda` whose interface a program's own object has, or `None`."""
-    if has_hook(value, "_as_array") or not has_hook(value, "__cuda_array_interface__"):
+    is_an_array = has_hook(value, "_as_array") or has_hook(value, "__dlpack__")
+    if is_an_array or not has_hook(value, "__cuda_array_interface__"):
         return None
     interface = getattr(value, "__cuda_array_interface__", None)
     address = interface.get("data", [0])[0] if isinstance(interface, dict) else None
@@ -71,9 +69,6 @@ class Flat:
             value = owner._as_records()
         elif has_hook(value, "_as_array"):
             value = value._as_array()
-        if isinstance(value, DeviceArray) and value.dtype.names:
-            value._require_free()
-            value = value._view
         if isinstance(value, np.ndarray | np.void) and value.dtype.names:
             records = np.asarray(value)
             if records.ndim == 0:

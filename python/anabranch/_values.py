@@ -12,12 +12,13 @@ import numpy as np
 
 from . import _advice
 from ._constants import Constant, Session
+from ._device_array import DeviceArray, in_place
 from ._errors import ArgumentError, make
-from ._handles import DeviceArray
 from ._limits import MOST_CONSTANT_ELEMENTS, MOST_NODES, TOO_LARGE
 from ._nodes import Node, number_of
+from ._protocols import has_hook, is_on_gpu
 from ._source import Source
-from ._structure import Flat, Structure, field_dtype, has_hook, wrapped_array
+from ._structure import Flat, Structure, field_dtype
 from ._types import number_dtype
 from ._variables import Variables
 
@@ -34,7 +35,7 @@ def is_dtype(value: Any) -> bool:
 def is_live(value: Any) -> bool:
     """Whether only the running kernel knows what this object stands for."""
     is_array = isinstance(value, DeviceArray) or has_hook(value, "_as_array")
-    is_array = is_array or wrapped_array(value) is not None
+    is_array = is_array or is_on_gpu(value)
     return (is_array and not inspect.isclass(value)) or has_hook(value, "_in_kernel")
 
 
@@ -47,8 +48,10 @@ def _class_and_fields(array: Any) -> tuple[Any, ...]:
     return (type(array), dtype, array.ndim > 0) if getattr(dtype, "names", None) else (type(array),)
 
 
-def _refuse_captured(name: str, value: Any) -> NoReturn:
-    raise ArgumentError(f"`{name}` is of type `{type(value).__name__}`, not an array")
+def _read_captured(name: str, value: Any) -> Any:
+    if (array := in_place(value)) is None:
+        raise ArgumentError(f"`{name}` is of type `{type(value).__name__}`, not an array")
+    return array
 
 
 class Values:
@@ -199,7 +202,7 @@ class Values:
             )
         self.session.uses_of_the_program += 1
         if key not in hidden:
-            flat = Flat(_refuse_captured)
+            flat = Flat(_read_captured)
             hidden[key] = name, current, flat.add(name, current()), len(self.session.parameters)
             self.session.parameters += flat.names
         _, _, structure, first = hidden[key]

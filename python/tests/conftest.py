@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import anabranch as ab
 import pytest
@@ -35,6 +36,20 @@ def opencl():
 @pytest.fixture(params=["cpu", "opencl"])
 def device(request):
     return request.param if request.param == "cpu" else request.getfixturevalue("opencl")
+
+
+@pytest.fixture(scope="session")
+def stand_ins():
+    """The variables that give a new process the stand-in drivers of `crates/stand-in`."""
+    target = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parents[2] / "target"))
+    program = target / "debug" / "examples" / "stand_in_environment"
+    if not program.exists():
+        pytest.skip("skipped: Python on the stand-in drivers, which scripts/test builds")
+    printed = subprocess.run([program], capture_output=True, text=True)
+    assert printed.returncode == 0, printed.stderr
+    if not printed.stdout:
+        pytest.skip(printed.stderr.strip())
+    return dict(line.split("=", 1) for line in printed.stdout.splitlines())
 
 
 @pytest.fixture

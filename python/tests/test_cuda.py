@@ -530,7 +530,7 @@ def test_wrappers_and_addresses_stand_for_their_arrays(anywhere):
     cuda.jit(lambda: increment(captured))[1, 2]()
     assert array.copy_to_host().tolist() == [0, 3, 2]
     for foreign in {"data": (int(interface["data"][0]), False)}, {"shape": (9,)}:
-        with pytest.raises(ab.Error, match="through NumPy"):
+        with pytest.raises(ab.Error, match="in no GPU's memory"):
             increment[1, 3](Wrapper(interface | foreign))
 
 

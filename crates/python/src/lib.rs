@@ -14,6 +14,7 @@ mod ranks;
 mod regrid;
 mod results;
 mod runtime;
+mod sharing;
 mod signals;
 mod tape;
 mod values;
@@ -52,6 +53,8 @@ mod _native {
     use crate::regrid::Weights;
     #[pymodule_export]
     use crate::runtime::{configure, devices, forget_threads, full_device_name, shut_down};
+    #[pymodule_export]
+    use crate::sharing::{Gpu, GpuMemory, Tensor, dlpack_capsule};
     #[pymodule_export]
     use crate::tape::Steps;
 

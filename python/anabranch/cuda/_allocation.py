@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arguments import integers
+from .._device_array import DeviceArray, cannot_take
 from .._errors import ArgumentError
-from . import _missing
+from .._protocols import take_interface
 from ._arrays import Address, DeviceNDArray, as_dtype
-from ._memory import MappedMemory
+from ._memory import MappedMemory, Memory
 
 
 def to_device(
@@ -34,7 +35,8 @@ def to_device(
 
 def unwrapped(obj: Any) -> Any:
     """The device array that `obj` stands for, or else `obj`."""
-    return as_cuda_array(obj) if type(obj) is not np.ndarray and is_cuda_array(obj) else obj
+    is_ready = type(obj) in (np.ndarray, DeviceArray)
+    return obj if is_ready or not is_cuda_array(obj) else as_cuda_array(obj)
 
 
 def pinned_array(
@@ -69,7 +71,7 @@ def device_array_like(ary: Any, stream: Any = 0) -> DeviceNDArray:
 @contextmanager
 def mapped(*arylist: NDArray[Any], stream: Any = 0) -> Iterator[Any]:
     """A block with a device array for each host array, which shares its elements."""
-    made = [DeviceNDArray(array, MappedMemory(), stream) for array in arylist]
+    made = [DeviceNDArray(array, MappedMemory(array), stream) for array in arylist]
     yield made[0] if len(made) == 1 else made
 
 
@@ -79,19 +81,28 @@ def is_cuda_array(obj: Any) -> bool:
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
-    """A device array, or the one whose `__cuda_array_interface__` the object has."""
+    """A device array that shares the elements of `obj`, and keeps that alive."""
     if not is_cuda_array(obj):
         raise ArgumentError(f"{type(obj).__name__} is no device array: use `cuda.to_device`")
     if isinstance(obj, DeviceNDArray):
         return obj
-    return from_cuda_array_interface(obj.__cuda_array_interface__)
+    return from_cuda_array_interface(obj.__cuda_array_interface__, obj)
 
 
 def from_cuda_array_interface(
     desc: dict[str, Any], owner: Any = None, sync: bool = True
 ) -> DeviceNDArray:
-    """The device array whose `__cuda_array_interface__` this is."""
-    address = desc["data"][0]
-    if not isinstance(address, Address):
-        _missing.refuse("__cuda_array_interface__")
-    return address.array_of(desc)
+    """The device array that `desc` describes. It keeps `owner` alive.
+
+    Each use of another library's array waits for the work on its GPU, whatever `sync` is.
+    """
+    address = next(iter(desc.get("data") or ()), None) if isinstance(desc, dict) else None
+    if isinstance(address, Address) and (own := address.array_of(desc)) is not None:
+        return own
+    try:
+        view, shared = take_interface(desc, owner)
+    except ArgumentError as why:
+        raise cannot_take(desc if owner is None else owner, why) from None
+    if shared:
+        shared.is_followed = False
+    return DeviceNDArray(view, Memory(view, shared))

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._device_array import DeviceArray, on_host
 from .._errors import ArgumentError
-from .._handles import DeviceArray
+from .._protocols import give_interface, gpu_called
 from .._types import as_number_type
-from . import _missing
+from . import _devices, _missing
 from ._memory import Memory
 
 
@@ -19,11 +20,9 @@ class Address(int):
 
     array: "DeviceNDArray"
 
-    def array_of(self, interface: dict[str, Any]) -> "DeviceNDArray":
+    def array_of(self, interface: dict[str, Any]) -> "DeviceNDArray | None":
         """The array, if `interface` is still its own."""
-        if interface != self.array.__cuda_array_interface__:
-            _missing.refuse("__cuda_array_interface__")
-        return self.array
+        return self.array if interface == self.array.__cuda_array_interface__ else None
 
 
 class DeviceNDArray(_missing.Partial):
@@ -32,7 +31,7 @@ class DeviceNDArray(_missing.Partial):
     __slots__ = ("__weakref__", "_host", "_memory", "_sort", "stream")
 
     def __init__(self, host: NDArray[Any], memory: Memory | None = None, stream: Any = 0) -> None:
-        self._host, self._memory, self.stream = host, memory or Memory(), stream
+        self._host, self._memory, self.stream = host, memory or Memory(host), stream
         self._sort = host.dtype, host.ndim
 
     def __repr__(self) -> str:
@@ -45,7 +44,7 @@ class DeviceNDArray(_missing.Partial):
         return DeviceNDArray(host, self._memory, self.stream)
 
     def _current(self, *, writes: bool = False) -> NDArray[Any]:
-        if self._memory.residents:
+        if self._memory.residents or self._memory.shared:
             self._memory.fetch(self._host, writes=writes)
         return self._host
 
@@ -59,14 +58,19 @@ class DeviceNDArray(_missing.Partial):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        """It lets a program's own wrappers stand for the array."""
-        # A library for CUDA would take the address for one in a GPU's memory.
-        if os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg"):
+        """On a GPU it is for any library. Elsewhere it lets wrappers stand for the array."""
+        memory = self._memory.shared
+        if gpu := memory.gpu if memory else gpu_called(_devices.get_current_device()._place):
+            if memory := self._memory.share(gpu):
+                memory.wait()
+            address = Address(memory.address(self._host) if memory else 0)
+        elif any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))):
+            # A library for CUDA would take the address for one in a GPU's memory.
             _missing.refuse("__cuda_array_interface__")
-        described = dict(self._host.__array_interface__)
-        address = Address(described["data"][0] if self.size else 0)
+        else:
+            address = Address(self._host.ctypes.data if self.size else 0)
         address.array = self
-        return described | {"data": (address, False), "stream": None}
+        return give_interface(self._host, address)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -143,7 +147,7 @@ class DeviceNDArray(_missing.Partial):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         source = value._current() if isinstance(value, DeviceNDArray) else value
-        self._part(index)._current(writes=True)[...] = source
+        self._memory.store(self._part(index)._host, source)
 
     def getitem(self, item: Any, stream: Any = 0) -> Any:
         """`self[item]`."""
@@ -159,13 +163,14 @@ class DeviceNDArray(_missing.Partial):
             return self._current().copy(order="K")
         if not isinstance(ary, np.ndarray | np.void):
             raise ArgumentError(f"`copy_to_host` fills a NumPy array, not {type(ary).__name__}")
-        _copy(np.asarray(ary), self._current())
+        target = np.asarray(ary)
+        target[...] = _fitted(self._current(), target)
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         """Give it the values of a host or device array of the same shape and dtype."""
-        source = ary._current() if isinstance(ary, DeviceNDArray) else np.asarray(ary)
-        _copy(self._current(writes=True), source)
+        source = ary._current() if isinstance(ary, DeviceNDArray) else on_host(ary, None)
+        self._memory.store(self._host, _fitted(source, self._host))
 
     def _same_memory(self, host: NDArray[Any], operation: str) -> "DeviceNDArray":
         if host.size and not np.may_share_memory(host, self._host):
@@ -211,13 +216,13 @@ def _is_range(index: Any) -> bool:
     return not hasattr(index, "__index__")
 
 
-def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+def _fitted(source: NDArray[Any], target: NDArray[Any]) -> NDArray[Any]:
     if target.dtype != source.dtype or target.squeeze().shape != source.squeeze().shape:
         raise ArgumentError(
             f"cannot copy an array of {source.dtype} with the shape {source.shape} into one of "
             f"{target.dtype} with the shape {target.shape}"
         )
-    target[...] = source.reshape(target.shape)
+    return source.reshape(target.shape)
 
 
 def as_dtype(given: Any) -> np.dtype[Any]:

@@ -87,9 +87,12 @@ class Configured(_missing.Partial):
         if not (self._is_placed or _devices.get_current_device()._is_host):
             run(self._launch, given)
             return
-        self._launch(
-            *[a._host if type(a) is DeviceNDArray and not a._memory.residents else a for a in given]
-        )
+        self._launch(*[_at_home(a) if type(a) is DeviceNDArray else a for a in given])
+
+
+def _at_home(array: DeviceNDArray) -> Any:
+    """Its elements on the host, if no device has any."""
+    return array if array._memory.residents or array._memory.shared else array._host
 
 
 def _lengths(given: Any, what: str) -> tuple[int, ...]:

@@ -23,10 +23,9 @@ _GROUPS = {
     get_local_mem_per_thread get_max_threads_per_block""": (
         "`anabranch.compile_kernel(function, types, target)` gives a kernel's source and assembly"
     ),
-    """__cuda_array_interface__ device_ctypes_pointer gpu_data voidptr
-    external_stream handle""": (
-        "CUDA's addresses and handles are not shared with other libraries, so pass arrays, and "
-        "copy those of CuPy or PyTorch through NumPy"
+    "__cuda_array_interface__": "this array is not in a GPU's memory, so copy it through NumPy",
+    "device_ctypes_pointer gpu_data voidptr external_stream handle": (
+        "CUDA's handles are not given out, so pass arrays, which `__cuda_array_interface__` shares"
     ),
     "get_ipc_handle open_ipc_array IpcHandle": (
         "processes share no device memory, so send what `copy_to_host()` gives"

@@ -8,6 +8,7 @@ use std::ops::Range;
 use anabranch_base::bounds::{lengths, whole};
 use anabranch_base::{Bounds, ElementType};
 use anabranch_core::{self as core, Argument, Reducer, parts};
+use anabranch_devices::launch::Device;
 use anabranch_engine::{self as engine, Access, Error, Handle, Mode, Region};
 use numpy::PyUntypedArray;
 use pyo3::intern;
@@ -33,6 +34,8 @@ pub struct Datum {
 pub struct Part {
     whole: Handle,
     pub element: ElementType,
+    /// The GPU in whose memory it lives, if it is shared with another library.
+    pub device: Option<Device>,
     pub bounds: Bounds,
     /// The same without a halo.
     tile: Bounds,
@@ -82,12 +85,18 @@ impl Datum {
         Ok(datum)
     }
 
-    pub fn register(flow: &mut core::Flow, id: u64, datum: engine::Datum) -> Self {
+    pub fn register(
+        flow: &mut core::Flow,
+        id: u64,
+        datum: engine::Datum,
+        device: Option<Device>,
+    ) -> Self {
         let is_writable = !datum.read_only;
         let handle = flow.engine.register(datum);
         let part = flow.engine.region(handle).map(|region| Part {
             whole: handle,
             element: region.element(),
+            device,
             bounds: whole(region.shape()),
             tile: whole(region.shape()),
         });

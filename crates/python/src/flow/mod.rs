@@ -13,6 +13,7 @@ mod waiter;
 
 use std::ops::DerefMut;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anabranch_core::{self as core, Callbacks, FrontEnd, parts};
 use anabranch_engine::{self as engine, Mode};
@@ -32,6 +33,7 @@ pub use tasks::{Codelet, Submitted};
 
 use crate::ranks::Ranks;
 use crate::runtime::{self, Settings};
+use crate::sharing::GpuMemory;
 use crate::{errors, lock, signals};
 
 /// The core's side of an `anabranch.Flow`.
@@ -40,6 +42,8 @@ pub struct CoreFlow {
     /// They are dropped before the flow waits, since a task may wait for a notifier that one holds.
     callbacks: Mutex<Callbacks<Py<PyAny>>>,
     pub shared: SharedFlow,
+    /// Whether it has been given an array that lives on a GPU.
+    pub shares_memory: AtomicBool,
 }
 
 /// An `anabranch.Flow`, which tasks and callbacks are given, with its core.
@@ -131,6 +135,7 @@ impl CoreFlow {
         Ok(Self {
             callbacks: Mutex::default(),
             shared: SharedFlow::new(flow, is_bound),
+            shares_memory: AtomicBool::new(false),
         })
     }
 
@@ -149,26 +154,35 @@ impl CoreFlow {
         self.shared.is_unsettled()
     }
 
-    /// `owned_bytes` is the size of an array that only the flow has, and that has no value yet.
-    #[pyo3(signature = (value, name, *, owned_bytes=None, residence=None))]
+    /// `owned_bytes` is the size of an array that only the flow has, and that has no value yet. An
+    /// array that is `shared` lives in that memory from that byte on, and `value` is its mirror.
+    #[pyo3(signature = (value, name, *, owned_bytes=None, residence=None, shared=None))]
     fn register(
         &self,
         value: &Bound<'_, PyAny>,
         name: String,
         owned_bytes: Option<usize>,
         residence: Option<&Residence>,
+        shared: Option<(Bound<'_, GpuMemory>, usize)>,
     ) -> PyResult<Datum> {
+        let device = shared.as_ref().map(|(memory, _)| memory.get().device());
+        self.shares_memory.fetch_or(device.is_some(), Relaxed);
+        let shared = shared.map(|(memory, first)| {
+            let runtime = (self.shared).with(value.py(), |flow| flow.engine.runtime())?;
+            memory.get().array(&runtime, value, first)
+        });
         let mut datum = engine::Datum {
             owned_bytes: owned_bytes.unwrap_or(0),
             unwritten: owned_bytes.is_some(),
             residence: residence.map(Residence::shared).transpose()?,
+            shared: shared.transpose()?,
             ..Datum::describe(value)?
         };
         if let Some(region) = datum.region.as_mut().filter(|_| residence.is_some()) {
             region.hold(std::sync::Arc::new(value.clone().unbind()));
         }
         (self.shared).lend_with_room(value.py(), Caller::Package, datum.owned_bytes, |flow| {
-            let datum = Datum::register(flow, self.shared.id, datum);
+            let datum = Datum::register(flow, self.shared.id, datum, device);
             flow.engine.set_name(datum.handle, name).map(|()| datum)
         })
     }

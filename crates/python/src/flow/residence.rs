@@ -40,10 +40,16 @@ impl Residence {
         Self(Mutex::new(State::new()))
     }
 
-    /// Makes the host's copy current. No flow may have the array.
-    fn bring_home(&self, py: Python<'_>) -> PyResult<()> {
+    /// Lets the host read or write the array, or both. No flow may have it.
+    #[pyo3(signature = (*, reads=true, writes=false))]
+    fn bring_home(&self, py: Python<'_>, reads: bool, writes: bool) -> PyResult<()> {
+        let mode = match (reads, writes) {
+            (_, false) => Mode::Read,
+            (true, true) => Mode::Update,
+            (false, true) => Mode::Write,
+        };
         let shared = self.shared()?;
-        let brought = py.detach(|| shared.bring_home(Mode::Read));
+        let brought = py.detach(|| shared.bring_home(mode));
         brought.map_err(|fault| errors::of_runtime(fault.of_host().into()))
     }
 }

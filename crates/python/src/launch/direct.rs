@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::{Launch, PerArgument, READ_ONLY};
-use crate::kernel::{Code, Kernel, Texts};
+use crate::kernel::{Code, Kernel, Sort, Texts};
 use crate::values::{Array, Given, Scalar};
 use crate::{errors, runtime, signals};
 
@@ -57,6 +57,18 @@ impl Launch {
             made.assembly,
             made.binary,
         )))
+    }
+
+    /// Which of `arguments` the kernel writes. It refuses those that cannot be written.
+    pub(super) fn written(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<bool>> {
+        let (py, objects) = (arguments.py(), arguments.iter().collect::<PerArgument<_>>());
+        let Some(arguments) = self.read(&objects)? else {
+            return Err(errors::bad_argument("expected numbers and arrays"));
+        };
+        let code = self.code(py, &arguments)?;
+        let is_written =
+            |sort: &_| matches!(*sort, Sort::Array { first, .. } if code.written[first]);
+        Ok(arguments.sorts.iter().map(is_written).collect())
     }
 
     /// `None` if some argument is neither a number nor an array.

@@ -1,6 +1,9 @@
 //! Launching a kernel on a flow's handles: from Python's arguments to the core's [`core::Launch`].
 
-use anabranch_core::{self as core, Argument};
+use std::sync::atomic::Ordering::Relaxed;
+
+use anabranch_core::{self as core, Argument, Kinds};
+use anabranch_devices::launch::Device;
 use anabranch_engine::Mode;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -36,7 +39,11 @@ impl Launch {
         };
         let name = self.kernel.bind(py).getattr(intern!(py, "__name__"))?;
         let shell = core.get().of(flow);
-        (shell.submit_launch(name.str()?, launch, self.device, keywords)).map(Some)
+        let device = match self.device {
+            None if keywords.core.kinds == Kinds::ALL => shared_device(objects, core.get())?,
+            device => device,
+        };
+        (shell.submit_launch(name.str()?, launch, device, keywords)).map(Some)
     }
 
     /// For a codelet, whose accesses are the same for all its variants.
@@ -101,4 +108,19 @@ impl Launch {
             arguments,
         }))
     }
+}
+
+/// The GPU of the first argument that lives there, shared with another library.
+fn shared_device(objects: &Bound<'_, PyTuple>, flow: &CoreFlow) -> PyResult<Option<Device>> {
+    if !flow.shares_memory.load(Relaxed) {
+        return Ok(None);
+    }
+    for object in objects {
+        if let Some(used) = Used::of(&object, flow.shared.id)?
+            && let Some(device) = used.datum.get().part.as_ref().and_then(|part| part.device)
+        {
+            return Ok(Some(device));
+        }
+    }
+    Ok(None)
 }

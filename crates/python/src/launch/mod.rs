@@ -222,6 +222,11 @@ impl Launch {
         self.prepare(arguments, target)
     }
 
+    /// Which of these numbers and arrays it would write.
+    fn _written(&self, arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<bool>> {
+        self.written(arguments)
+    }
+
     /// The same launch of another kernel.
     fn _of(&self, kernel: Bound<'_, Kernel>) -> Self {
         let options = self.task_options.as_ref();
