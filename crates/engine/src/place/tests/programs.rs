@@ -17,7 +17,7 @@ use crate::place::Work;
 use crate::policy::{HOST, Scheduler};
 use crate::{
     Access, Bounds, Datum, ElementType, Error, ErrorKind, Fault, Flow, Handle, Lease, Mode, Region,
-    Room, Running, TaskOptions, packed_strides,
+    Room, Running, SharedArray, TaskOptions, packed_strides,
 };
 
 const SIDE: usize = 96;
@@ -161,18 +161,33 @@ impl Arrays {
         Self { memory, views }
     }
 
-    fn register(&self, flow: &mut Flow) -> Vec<Handle> {
-        let register = |view: &View| {
+    /// Moves the values to memory that another library has allocated on the first two devices.
+    fn share(&mut self) -> Vec<SharedArray> {
+        let share = |(index, values): (usize, &mut Vec<u8>)| {
+            let allocation = Mock::new(0).allocate(values.len()).unwrap();
+            bytes(&*allocation).swap_with_slice(values);
+            SharedArray {
+                memory: 1 + index % 2,
+                allocation: allocation.into(),
+                first: LAYOUTS[index].1,
+            }
+        };
+        self.memory.iter_mut().enumerate().map(share).collect()
+    }
+
+    fn register(&self, flow: &mut Flow, shared: &[SharedArray]) -> Vec<Handle> {
+        let register = |(index, view): (usize, &View)| {
             let first = view.at([0, 0]);
             // SAFETY: the view lies in `memory`, which outlives the flow.
             let region =
                 Some(unsafe { Region::foreign(first, ElementType::U8, &[SIDE; 2], &view.strides) });
             flow.register(Datum {
                 region,
+                shared: shared.get(index).cloned(),
                 ..Datum::default()
             })
         };
-        self.views.iter().map(register).collect()
+        self.views.iter().enumerate().map(register).collect()
     }
 
     fn boxes(&self, step: &Step) -> [View; 2] {
@@ -187,11 +202,19 @@ fn run(
     limit: Option<usize>,
     mocks: &[Arc<Mock>],
 ) -> Result<(), Error> {
-    let (arrays, serial, runtime) = (
-        Arrays::new(),
-        Arrays::new(),
-        runtime(scheduler, limit, mocks),
-    );
+    run_on(Arrays::new(), &[], steps, scheduler, limit, mocks)
+}
+
+/// The same on `arrays`, which live on devices if they are `shared`.
+fn run_on(
+    mut arrays: Arrays,
+    shared: &[SharedArray],
+    steps: &[Step],
+    scheduler: Scheduler,
+    limit: Option<usize>,
+    mocks: &[Arc<Mock>],
+) -> Result<(), Error> {
+    let (serial, runtime) = (Arrays::new(), runtime(scheduler, limit, mocks));
     let sets = [[1e-3, 1e-5, 1e-5], [1e-4, 1e-4, 1e-3], [1.0, 1.0, 1e-5]];
     let memories = 1 + runtime.device_set(Vec::new).devices().len();
     let sets = sets.map(|seconds| Vec::from_iter((HOST..memories).zip(seconds)));
@@ -199,7 +222,7 @@ fn run(
     let sets = (sets.into_iter()).chain([vec![(1, 1e-3)], vec![(1, 1e-6)]]);
     let sets = Vec::from_iter(sets.map(|set| stated_candidates(&set)));
     let mut flow = runtime.flow()?;
-    let wholes = arrays.register(&mut flow);
+    let wholes = arrays.register(&mut flow, shared);
     for step in steps {
         let bounds = |which: usize| -> Bounds {
             let axes = step.corners[which].iter().zip(step.shape);
@@ -246,6 +269,9 @@ fn run(
     flow.release(wholes[0])?;
     flow.start_write_back();
     flow.wait_all().and(flow.write_back())?;
+    for (values, shared) in arrays.memory.iter_mut().zip(shared) {
+        values.copy_from_slice(&bytes(&*shared.allocation));
+    }
     assert!(arrays.memory == serial.memory, "the result differs");
     drop((flow, runtime));
     for mock in mocks {
@@ -310,6 +336,13 @@ proptest! {
     #[test]
     fn any_program_equals_its_serial_run(steps in prop_oneof![steps(0..5), steps(3..5)], scheduler in scheduler(), limit in limit()) {
         run(&steps, scheduler, limit, &[Mock::new(0), Mock::new(1)]).unwrap();
+    }
+
+    #[test]
+    fn shared_arrays_end_in_their_own_memory(steps in steps(0..5), scheduler in scheduler(), limit in limit()) {
+        let mut arrays = Arrays::new();
+        let shared = arrays.share();
+        run_on(arrays, &shared, &steps, scheduler, limit, &[Mock::new(0), Mock::new(1)]).unwrap();
     }
 
     /// Only a value that a device alone has can be lost: to an interrupted kernel, or for good.
