@@ -1,5 +1,6 @@
 """Arrays that stay on devices."""
 
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ class Elements:
     ) -> None:
         self.whole, self.residence, self.memory = whole, residence, memory
         self.flow: Flow | None = None
+        self._fixing = threading.Lock()
 
     def require_free(self) -> None:
         if self.flow and not self.flow._core.has_ended:
@@ -60,15 +62,17 @@ class Elements:
 
     def fix(self, gpu: _native.Gpu | None) -> None:
         """From now on keep them on `gpu`, or else on the host, unless they have a place already."""
-        if not (self.residence and self.whole.size):
-            return
-        self.require_free()
-        if gpu:
-            native = gpu.take(self.residence, self.whole)
-            self.memory = SharedMemory(native, bytes_of(self.whole), is_foreign=False)
-        else:
-            self.residence.bring_home(writes=True)
-        self.residence = None
+        with self._fixing:
+            if not (self.residence and self.whole.size):
+                return
+            self.require_free()
+            memory = None
+            if gpu:
+                native = gpu.take(self.residence, self.whole)
+                memory = SharedMemory(native, bytes_of(self.whole), is_foreign=False)
+            else:
+                self.residence.bring_home(writes=True)
+            self.memory, self.residence = memory, None
 
 
 class DeviceArray:

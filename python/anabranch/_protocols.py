@@ -20,6 +20,7 @@ _GPU_KINDS = {2: "cuda", 10: "hip", 13: "cuda"}
 _GPU_TYPES = {"cuda": 2, "hip": 10}
 _READ_ONLY, _IS_COPIED = 1, 2
 _VERSION = (1, 0)
+_LEGACY_STREAM = 1
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DTYPES = {
     (_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in map(np.dtype, "?bhilBHILefdFD")
@@ -166,8 +167,8 @@ def take_interface(interface: Mapping[str, Any], owner: object) -> Taken:
         raise ArgumentError(f"its address, {address:#x}, is in no GPU's memory")
     taken = _take(gpu, address, layout, not is_read_only, (owner, given))
     if taken.memory:
-        if stream is not None:
-            taken.memory.gpu.follow_stream(stream)
+        # Numba names no stream for the work that it has queued on the default one.
+        taken.memory.gpu.follow_stream(_LEGACY_STREAM if stream is None else stream)
         # Earlier versions, of which PyTorch gives one, do not say where work may be queued.
         taken.memory.is_followed = has_streams
     return taken

@@ -78,10 +78,10 @@ def test_a_kernel_runs_in_place_behind_the_producers_stream(gpu, producer):
 
 
 @pytest.mark.parametrize("gpu", [CUDA, HIP], ids=lambda gpu: gpu.name)
-@pytest.mark.parametrize("stream", [other.LEGACY_STREAM, other.PER_THREAD_STREAM])
+@pytest.mark.parametrize("stream", [None, other.LEGACY_STREAM, other.PER_THREAD_STREAM])
 def test_default_streams_are_followed(gpu, stream):
-    x = WithInterface(gpu, VALUES, stream)
-    double.forall(8)(x)
+    x = WithInterface(gpu, VALUES, stream or other.LEGACY_STREAM)
+    double.forall(8)(x.changed(stream=stream))
     assert (x.now == 2 * VALUES).all()
 
 

@@ -16,8 +16,8 @@ use crate::failure::Failure;
 use crate::runtime::Runtime;
 
 /// Gives the room that a resident array has in `memory`, with the array's value, laid out by
-/// [`packed_strides`](crate::packed_strides). Only what is not there yet is copied. The residence
-/// forgets the array, whose elements on the host may be out of date.
+/// [`packed_strides`](crate::packed_strides). Only what is not there yet is copied. Whoever goes on to
+/// write it drops the residence first. The elements on the host may be out of date.
 ///
 /// # Panics
 /// If the runtime has no such memory, or the residence holds another array.
@@ -54,10 +54,7 @@ pub unsafe fn take_replica(
     };
     let lease = memories.reserve(memory, &uses, &packed, CopyReporter::silent(Purpose::Fetch))?;
     lease.fetch(None)?;
-    let allocation = lease.allocation(0).clone();
-    drop(lease);
-    residence.forget();
-    Ok(allocation)
+    Ok(lease.allocation(0).clone())
 }
 
 /// An array in a device's memory, with room for it on the host that has the same strides.

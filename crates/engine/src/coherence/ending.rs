@@ -25,12 +25,6 @@ impl Residence {
         (self.0.try_lock()).is_ok_and(|tracked| tracked.as_ref().is_none_or(|t| t.is_at_home()))
     }
 
-    /// Discards what the devices hold.
-    pub(crate) fn forget(&self) {
-        let tracked = lock(&self.0).take();
-        drop(tracked);
-    }
-
     /// What a flow on `memories` starts from. An array that another runtime's devices hold comes
     /// home first, if it can.
     pub(crate) fn enter(

@@ -170,7 +170,7 @@ impl Gpu {
         }))
     }
 
-    /// Takes from `residence` the room that `array` has here, with its value. No flow may have it.
+    /// The room that `array` has here, with its value. No flow has it, and `residence` is dropped next.
     fn take(&self, residence: &Residence, array: Bound<'_, PyAny>) -> PyResult<GpuMemory> {
         let (py, residence) = (array.py(), residence.shared()?);
         let runtime = runtime::shared(py)?;
