@@ -19,7 +19,7 @@ use crate::values::{Given, Scalar};
 
 type PerArgument<T> = SmallVec<[T; 8]>;
 
-const READ_ONLY: &str = "read-only, but the kernel writes it: pass an array that can be \
+const READ_ONLY: &str = "read-only, but the kernel writes it: pass a NumPy array that can be \
                          written, or in a flow the `update()` of its handle";
 
 /// A kernel and its items. Call it with the kernel's arguments.
