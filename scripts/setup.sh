@@ -45,9 +45,9 @@ cargo_component() {
     rustup component add "$2"
 }
 
-# An OpenCL device that is the CPU, and one that checks every access.
+# An OpenCL device that is the CPU, one that checks every access, and a BLAS for them.
 install_opencl() {
-    apt_install ocl-icd-libopencl1 pocl-opencl-icd oclgrind
+    apt_install ocl-icd-libopencl1 pocl-opencl-icd oclgrind libclblast1
 }
 
 # NVRTC, which the tests find through the virtual environment, and g++ to run CUDA C on the CPU.
@@ -76,6 +76,44 @@ install_driver_headers() {
             nvidia-cuda-runtime==13.5.76 || exit
         cp nvidia/cu13/include/cuda.h "$VENV"/lib/*/site-packages/nvidia/cu13/include/nvrtc.h usr/include
     ) && mv "$work/usr/include" "$TARGET/include" && rm -r "$work"
+}
+
+# The headers of cuBLAS and rocBLAS, for the stand-ins too. The libraries themselves take gigabytes.
+install_blas_headers() {
+    [[ -d $TARGET/include ]] || return 1
+    local work=$TARGET/headers library
+    for library in cublas rocblas; do
+        [[ ! -d $TARGET/include/$library ]] || continue
+        echo "unpacking into $TARGET/include: the headers of $library"
+        rm -rf "$work" && mkdir -p "$work" && (cd "$work" && "unpack_$library") &&
+            mv "$work/$library" "$TARGET/include" && rm -r "$work" || return 1
+    done
+}
+
+# conda-forge has the headers by themselves. Without micromamba, they come with all of pip's package.
+unpack_cublas() {
+    if command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$PWD/conda" --channel conda-forge --no-deps \
+            libcublas-dev=13.3.0.5 cuda-{cudart-dev,crt-dev,cccl}_linux-64=13.2 &&
+            cp -rL conda/targets/*/include cublas
+    else
+        "$VENV/bin/pip" install --quiet --disable-pip-version-check --no-deps --target . \
+            nvidia-cublas==13.1.1.3 nvidia-cuda-{runtime,crt,cccl}=='13.*' &&
+            mv nvidia/cu13/include cublas
+    fi && rm -rf cublas/cccl
+}
+
+# Debian has them from release 13. This leaves the system's own lists of packages alone.
+unpack_rocblas() {
+    local keys=/usr/share/keyrings/debian-archive-keyring.gpg
+    local apart=(-o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=-
+        -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o Acquire::Languages=none)
+    apt-get download -qq librocblas-dev 2>/dev/null || {
+        echo "deb [signed-by=$keys] http://deb.debian.org/debian trixie main" >sources.list &&
+            mkdir -p lists/partial && apt-get "${apart[@]}" update -qq &&
+            apt-get "${apart[@]}" download -qq librocblas-dev
+    } || return 1
+    dpkg -x librocblas-dev*.deb . && mv usr/include/rocblas .
 }
 
 # Two families of MPI. MPICH comes from its Python package, because Debian's would take over mpirun.

@@ -61,6 +61,7 @@ from ._kernel import (
     kernel,
 )
 from ._layout import Layout
+from ._library import DeviceStream, DeviceView
 from ._native import VERSION as __version__
 from ._native import Launch, Notifier
 from ._on_devices import to_device
@@ -102,6 +103,8 @@ __all__ = [
     "CompiledLaunch",
     "DeviceArray",
     "DeviceFunction",
+    "DeviceStream",
+    "DeviceView",
     "Error",
     "Flow",
     "Handle",

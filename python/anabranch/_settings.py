@@ -19,6 +19,7 @@ class Settings(TypedDict, total=False):
     scheduler: str | None
     device_memory: int | str | None
     deterministic: bool | None
+    blas: bool | None
     cache: str | os.PathLike[str] | None
     trace: str | os.PathLike[str] | None
 
@@ -37,8 +38,8 @@ def as_text(settings: Settings) -> dict[str, str]:
 def configure(**settings: "Unpack[Settings]") -> None:
     """Replace the settings of later launches and flows. The rest come from the environment.
 
-    They are `threads`, `devices`, `scheduler`, `device_memory`, `deterministic`, `cache` and
-    `trace`. A trace is written at the next call of this, or at exit.
+    They are `threads`, `devices`, `scheduler`, `device_memory`, `deterministic`, `blas`, `cache`
+    and `trace`. A trace is written at the next call of this, or at exit.
     """
     _native.configure(as_text(settings))
 

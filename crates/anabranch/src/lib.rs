@@ -30,6 +30,7 @@
 //! | write a parallel loop | [`Flow::for_each`], [`Flow::map_reduce`] |
 //! | write a kernel once, for the CPU and GPUs | [`kernel`], [`Kernel`], [`Runtime::launch`], [`Flow::launch`] |
 //! | keep an array on a GPU between flows | [`DeviceArray`] |
+//! | call a GPU's library from a task | [`Codelet::library_variant`] |
 //! | use many processes, with MPI | [`ranks`] |
 //! | run one flow on many processes | [`Runtime::distributed_flow`], [`ranks`] |
 //! | see what ran where | [`Trace`] |
@@ -47,6 +48,7 @@ mod flow;
 mod fold;
 mod handle;
 pub mod kernel;
+mod library;
 mod loops;
 pub mod ranks;
 mod registry;
@@ -78,6 +80,7 @@ pub use kernel::arguments::{Arguments, In, InOut};
 pub use kernel::compile::{Compiled, Parameters, Target};
 pub use kernel::definition::{Kernel, Launch};
 pub use kernel::operands::{Partials, TaskArguments};
+pub use library::{DeviceAccess, DeviceStream, DeviceView, DeviceViewMut};
 pub use loops::Blockwise;
 pub use registry::{AnyAccess, Registry};
 pub use runtime::{Runtime, RuntimeBuilder};
@@ -101,6 +104,7 @@ mod sealed {
 #[doc = include_str!("../../../docs/kernel-language.md")]
 #[doc = include_str!("../../../docs/kernel-passes.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
+#[doc = include_str!("../../../docs/library-variants.md")]
 #[doc = include_str!("../../../docs/networks.md")]
 #[doc = include_str!("../../../docs/ranks.md")]
 mod manual {}

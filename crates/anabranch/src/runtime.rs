@@ -54,6 +54,13 @@ impl Runtime {
         flow.finish(result)
     }
 
+    /// For our own libraries: the kind of device whose BLAS should do a whole operation of so many
+    /// multiplications, if any.
+    #[doc(hidden)]
+    pub fn blas_kind(&self, multiplications: u64) -> Option<DeviceKind> {
+        anabranch_devices::blas::kind_for(&self.0, multiplications)
+    }
+
     /// The tasks of the flows that have ended, if this runtime records a trace.
     pub fn trace(&self) -> Option<Trace> {
         self.0.trace()
@@ -132,6 +139,14 @@ impl RuntimeBuilder {
     /// atomics are refused. Overrides `ANABRANCH_DETERMINISTIC`.
     pub fn deterministic(mut self, on: bool) -> Self {
         self.0.deterministic = Some(on);
+        self
+    }
+
+    /// Whether linear algebra and convolution may use cuBLAS, rocBLAS and CLBlast on every device and
+    /// for any size, or never. By default they do on GPUs, for large problems. Overrides
+    /// `ANABRANCH_BLAS`.
+    pub fn blas(mut self, on: bool) -> Self {
+        self.0.blas = Some(on);
         self
     }
 

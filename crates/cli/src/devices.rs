@@ -1,5 +1,6 @@
 //! `anabranch devices`: what was found, and why a back end is absent.
 
+use anabranch_devices::blas;
 use anabranch_devices::driver::{Driver, installed, why_not_own, why_unused, why_unwanted};
 use anabranch_engine::{Config, DeviceKind, Runtime};
 use indicatif::HumanBytes;
@@ -76,8 +77,18 @@ impl Survey {
         match started {
             Ok(capacity) => {
                 let (free, all) = (HumanBytes(capacity.free as u64), HumanBytes(memory));
-                let text = format!("{name}; {free} free of {all}; driver {driver}");
+                let mut text = format!("{name}; {free} free of {all}; driver {driver}");
                 json["free_bytes"] = capacity.free.into();
+                match blas_of(runtime, device) {
+                    Ok(title) => {
+                        text += &format!("; {title}");
+                        json["blas"] = title.into();
+                    }
+                    Err(why) => {
+                        text += &format!("; no BLAS: {why}");
+                        json["blas_reason"] = why.into();
+                    }
+                }
                 self.used.push((line(info, &text), json));
             }
             Err(why) => {
@@ -87,6 +98,13 @@ impl Survey {
             }
         }
     }
+}
+
+/// The vendor's BLAS that a device would use, or why none.
+fn blas_of(runtime: &Runtime, device: &dyn Driver) -> std::result::Result<String, String> {
+    blas::why_unwanted(runtime, device.info()).map_or(Ok(()), Err)?;
+    let library = device.blas().map_err(|why| why.to_string())?;
+    Ok(library.title().to_owned())
 }
 
 fn line(id: impl ToString, text: &str) -> String {

@@ -20,8 +20,10 @@ pub enum Algorithm {
     Winograd4,
     /// Fourier transforms of tiles, for filters whose longer side is 4 to 31, with no stride or dilation.
     Fft,
-    /// The definition as a kernel. It is the one that runs on GPUs.
+    /// The definition as a kernel. It runs on any device.
     Kernel,
+    /// A matrix product on the unfolded input by cuBLAS, rocBLAS or CLBlast, for up to 32 groups.
+    Blas,
 }
 
 impl Algorithm {
@@ -35,6 +37,7 @@ impl Algorithm {
         Self::Winograd4,
         Self::Fft,
         Self::Kernel,
+        Self::Blas,
     ];
 
     /// What traces, cost models and Python call it.
@@ -48,6 +51,7 @@ impl Algorithm {
             Self::Winograd4 => "winograd4",
             Self::Fft => "fft",
             Self::Kernel => "kernel",
+            Self::Blas => "blas",
         }
     }
 }

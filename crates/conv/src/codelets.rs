@@ -11,7 +11,7 @@ use crate::cpu::backward_data::BackwardData;
 use crate::cpu::backward_filter::BackwardFilter;
 use crate::layer::Prepared;
 use crate::problem::Problem;
-use crate::{Algorithm, default_model, features, portable};
+use crate::{Algorithm, blas, default_model, features, portable};
 
 /// The key of stored models. Raise it when an algorithm's speed changes.
 const LIBRARY: &str = "anabranch-conv 1";
@@ -144,7 +144,7 @@ impl Direction {
                 .when(move |_, workload| self.workspace(algorithm, workload).is_some())
                 .workspace(move |_, workload| self.workspace(algorithm, workload).unwrap_or(0));
         }
-        portable::add_kernel(codelet, self)
+        portable::add_kernel(blas::add_variant(codelet, self), self)
     }
 
     fn run(

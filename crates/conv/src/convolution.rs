@@ -175,7 +175,8 @@ impl Convolution {
 
     /// An algorithm that was named for the output may not exist for the gradients.
     pub(crate) fn for_gradients(mut self) -> Self {
-        self.algorithm.take_if(|named| *named != Algorithm::Kernel);
+        self.algorithm
+            .take_if(|named| !matches!(named, Algorithm::Kernel | Algorithm::Blas));
         self
     }
 

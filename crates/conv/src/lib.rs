@@ -22,6 +22,7 @@
 //! | fit the model to this machine | [`Tuning`] |
 
 mod algorithm;
+mod blas;
 mod codelets;
 mod convolution;
 mod cpu;

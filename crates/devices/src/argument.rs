@@ -112,6 +112,18 @@ impl<M> Array<M> {
         array
     }
 
+    /// Whether its strides could be those of a part of an array without gaps.
+    pub(crate) fn is_like_a_part(&self) -> bool {
+        let steps = self.strides().iter().filter(|&&stride| stride != 0);
+        steps.min().is_none_or(|&least| least == 1)
+    }
+
+    /// Whether it has one element at several indices.
+    pub(crate) fn is_broadcast(&self) -> bool {
+        let mut axes = self.shape().iter().zip(self.strides());
+        axes.any(|(&length, &stride)| length > 1 && stride == 0)
+    }
+
     /// The elements from its lowest to its highest.
     pub(crate) fn span(&self) -> u64 {
         let axes = self.shape().iter().zip(self.strides());

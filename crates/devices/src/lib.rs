@@ -5,6 +5,7 @@
 //! [`driver`] for the devices that have a memory of their own.
 
 mod argument;
+pub mod blas;
 pub mod cache;
 pub mod cpu;
 pub mod cuda;

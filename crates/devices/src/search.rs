@@ -38,9 +38,23 @@ pub(crate) const CUDA: Toolkit = Toolkit {
 
 pub(crate) const ROCM: Toolkit = Toolkit {
     variables: &["ROCM_PATH"],
-    packages: |site| vec![site.join("_rocm_sdk_core"), site.join("torch")],
+    packages: |site| {
+        // The package with rocBLAS is named after a family of GPUs.
+        let libraries = newest_first(site, |name| {
+            name.starts_with("_rocm_sdk_libraries").then(Vec::new)
+        });
+        let (core, torch) = (site.join("_rocm_sdk_core"), site.join("torch"));
+        [vec![core], libraries, vec![torch]].concat()
+    },
     usual_root: "/opt/rocm",
     runtime: Some("libamdhip64.so"),
+};
+
+pub(crate) const CLBLAST: Toolkit = Toolkit {
+    variables: &[],
+    packages: |_| Vec::new(),
+    usual_root: "/usr/local",
+    runtime: None,
 };
 
 /// How to find one library.

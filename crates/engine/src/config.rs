@@ -70,6 +70,8 @@ pub struct Config {
     pub device_memory: Option<usize>,
     /// Whether every run has to give the same bits.
     pub deterministic: Option<bool>,
+    /// Whether devices always use their vendors' BLAS, or never. By default GPUs do, for large work.
+    pub blas: Option<bool>,
     /// In a job of several ranks: this one, and how many share this machine.
     pub rank: Option<(usize, usize)>,
     /// If the launcher says: this rank's number among those of its machine, and how many they are.
@@ -89,6 +91,7 @@ pub(crate) struct Settings {
     pub(crate) scheduler: Scheduler,
     pub(crate) device_memory: Option<usize>,
     pub(crate) deterministic: bool,
+    pub(crate) blas: Option<bool>,
     pub(crate) rank: Option<usize>,
     pub(crate) rank_on_node: Option<(usize, usize)>,
     /// How long a flow may stand still before that is reported.
@@ -124,6 +127,7 @@ impl Config {
             device_memory: setting(self.device_memory, "ANABRANCH_DEVICE_MEMORY", byte_count)?,
             deterministic: setting(self.deterministic, "ANABRANCH_DETERMINISTIC", switch)?
                 .unwrap_or(false),
+            blas: setting(self.blas, "ANABRANCH_BLAS", switch)?,
             threads,
             window,
             window_bytes: self.window_bytes.unwrap_or(DEFAULT_WINDOW_BYTES),
@@ -144,11 +148,11 @@ impl Config {
             "scheduler" => self.scheduler = Some(scheduler(&word).map_err(refuse)?),
             "device_memory" => self.device_memory = Some(byte_count(&word).map_err(refuse)?),
             "deterministic" => self.deterministic = Some(switch(&word).map_err(refuse)?),
+            "blas" => self.blas = Some(switch(&word).map_err(refuse)?),
             "cache" => self.cache = Some(text.into()),
             "trace" => self.trace_file = Some(text.into()),
             _ => {
-                let names =
-                    "threads, devices, scheduler, device_memory, deterministic, cache or trace";
+                let names = "threads, devices, scheduler, device_memory, deterministic, blas, cache or trace";
                 return Err(invalid("a setting's name", name, names));
             }
         }

@@ -73,6 +73,7 @@ pub enum ErrorKind {
 pub struct Error(Arc<Details>);
 
 /// An [`Error`] being put together.
+#[derive(Clone)]
 pub struct Fault(Box<Details>);
 
 #[derive(Clone)]

@@ -4,8 +4,9 @@
 //! the stage whether to try elsewhere. A failure becomes an [`Error`] when it reaches the program.
 
 use std::fmt::{self, Display};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::{Error, ErrorKind, Fault};
+use crate::error::{BoxError, Error, ErrorKind, Fault};
 
 /// Why a call to a device failed, or a kernel did not compile, start or finish.
 #[derive(Clone, Debug)]
@@ -13,6 +14,8 @@ pub struct Failure {
     kind: ErrorKind,
     stage: Stage,
     message: String,
+    /// What a library variant's own code returned, or panicked with.
+    fault: Option<Fault>,
 }
 
 /// How far a launch got, which tells whether it may be tried elsewhere.
@@ -40,6 +43,30 @@ impl Failure {
             kind,
             stage,
             message: message.to_string(),
+            fault: None,
+        }
+    }
+
+    /// Runs a library variant. Any error but a `Failure` is the variant's own, as is a panic.
+    pub fn catch(variant: impl FnOnce() -> Result<(), BoxError>) -> Result<(), Self> {
+        let fault = match catch_unwind(AssertUnwindSafe(variant)) {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(error)) => match error.downcast() {
+                Ok(failure) => return Err(*failure),
+                Err(error) => Fault::task_failed(error),
+            },
+            Err(payload) => Fault::panicked(payload),
+        };
+        let failure = Self::new(fault.kind(), Stage::Faulted, fault.message());
+        let fault = Some(fault);
+        Err(Self { fault, ..failure })
+    }
+
+    /// The same failure, of a task that has queued work already.
+    pub fn after_queueing(self) -> Self {
+        match self.is_final() {
+            true => self.at(Stage::Faulted),
+            false => self.at(Stage::Interrupted),
         }
     }
 
@@ -125,7 +152,7 @@ impl Failure {
 
     /// The failure of a task.
     pub fn of_task(self) -> Fault {
-        Fault::new(self.kind, format!("failed: {}", self.message))
+        (self.fault).unwrap_or_else(|| Fault::new(self.kind, format!("failed: {}", self.message)))
     }
 
     /// The same failure at another stage.

@@ -109,6 +109,11 @@ impl Runtime {
         self.0.settings.deterministic
     }
 
+    /// As [`Config::blas`].
+    pub fn blas(&self) -> Option<bool> {
+        self.0.settings.blas
+    }
+
     /// The devices. The first call takes those that `find` gives.
     pub fn device_set(&self, find: impl FnOnce() -> Vec<Attachment>) -> &DeviceSet {
         (self.0.devices).get_or_init(|| {

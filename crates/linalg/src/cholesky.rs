@@ -6,6 +6,7 @@ use ndarray::{Array, Array2, ArrayView2, ArrayViewMut2, AsArray, s};
 
 use crate::columns::{right_hand_side, solution};
 use crate::context::Context;
+use crate::dense::{self, Plan};
 use crate::scalar::epsilon;
 use crate::tiled::log_abs_product;
 use crate::tiles::{Part, Tiles, block, block_mut, zeros};
@@ -25,9 +26,16 @@ pub fn cholesky<'a, T: Scalar>(
     runtime: &Runtime,
     a: impl Into<Entries<'a, T>>,
 ) -> Result<Array2<T>> {
-    let context = Context::new(runtime);
-    let matrix = TiledMatrix::from_lower_triangle(context, &a.into())?;
-    Cholesky::factor(context, matrix)?.to_array(runtime)
+    let (context, a) = (Context::new(runtime), a.into());
+    let mut plan = plan(context, a.order()?);
+    if let Some(view) = a.as_view()
+        && let Some(plan) = plan.take()
+        && let Some(lower) = dense::cholesky(context, plan, view)?
+    {
+        return Ok(lower);
+    }
+    let matrix = TiledMatrix::from_lower_triangle(context, &a)?;
+    Cholesky::factor_by(context, plan, matrix)?.to_array(runtime)
 }
 
 /// Overwrites the lower triangle of a positive definite `A = L·Lᴴ` with `L`.
@@ -91,11 +99,24 @@ impl<T: Scalar> Cholesky<T> {
         Ok(lower)
     }
 
-    pub(crate) fn factor(context: Context<T>, mut matrix: TiledMatrix<T>) -> Result<Self> {
+    pub(crate) fn factor(context: Context<T>, matrix: TiledMatrix<T>) -> Result<Self> {
         if let Some((row, column)) = matrix.survey.asymmetry {
             return Err(Error::NotHermitian { row, column });
         }
+        Self::factor_by(context, plan(context, matrix.order()), matrix)
+    }
+
+    fn factor_by(
+        context: Context<T>,
+        plan: Option<Plan>,
+        mut matrix: TiledMatrix<T>,
+    ) -> Result<Self> {
         context.stage(Stage::Cholesky, 1, || {
+            if let Some(plan) = plan
+                && dense::factor_tiles(context, plan, &mut matrix.tiles)?
+            {
+                return Ok(());
+            }
             match factor_tiles(context, &mut matrix.tiles)? {
                 Some(pivot) => Err(Error::NotPositiveDefinite { pivot }),
                 None => Ok(()),
@@ -140,6 +161,10 @@ impl<T: Scalar> Cholesky<T> {
         }
         Ok(())
     }
+}
+
+fn plan<T: Scalar>(context: Context<T>, order: usize) -> Option<Plan> {
+    Plan::new(context, order, (order as f64).powi(3) / 6.0)
 }
 
 /// Factors the lower tiles, and returns the pivot at which that failed, if any.
@@ -212,7 +237,11 @@ type Potrf<T> = (Update<Tile<T>>, Read<Data<Vec<f64>>>, Update<Data<usize>>);
 
 /// A pivot is what cancellation leaves of a diagonal entry. Within a few roundings of that entry
 /// even its sign is noise, and a semidefinite matrix would pass for a definite one.
+pub(crate) fn pivot_floor<T: Scalar>(diagonal_entry: T) -> f64 {
+    4.0 * epsilon::<T>() * diagonal_entry.magnitude()
+}
+
 fn pivot_floors<T: Scalar>(diagonal_tile: Block<T>) -> Vec<f64> {
-    let floor = |index| 4.0 * epsilon::<T>() * entry::<T>(&diagonal_tile, index, index).magnitude();
+    let floor = |index| pivot_floor(entry::<T>(&diagonal_tile, index, index));
     (0..diagonal_tile.ncols()).map(floor).collect()
 }

@@ -17,8 +17,11 @@
 //!
 //! A call is one task, so split the arrays to use several threads. Any strides will do. Shapes that
 //! do not agree fail the task. Calls on arrays of one or two axes may also run on devices.
+//! There, large calls of [`gemm`], [`gemv`], [`cholesky`] and of [`axpy`] on vectors may use the
+//! vendor's BLAS.
 
 use std::any::Any;
+use std::time::Duration;
 
 use anabranch::{
     Add, Array, Axes, BoxError, Codelet, Data, DeviceKind, Operator, Read, Reduce, Update,
@@ -26,8 +29,10 @@ use anabranch::{
 use anabranch_simd::{Kernels, Operand, Scratch};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, Ix1, Ix2, Zip};
 
+use crate::fill::pad_with_identity;
 use crate::portable::{self, dot_grid, product_grid};
-use crate::{Error, Scalar};
+use crate::tiles::{Grid, scratch, unpack_lower};
+use crate::{Entries, Error, Scalar, dense};
 
 /// The accesses of [`axpy`]: `x` and `y`.
 pub type Axpy<T, D> = (Read<Array<T, D>>, Update<Array<T, D>>);
@@ -38,6 +43,13 @@ pub type Gemm<T> = (
     Read<Array<T, Ix2>>,
     Read<Array<T, Ix2>>,
     Update<Array<T, Ix2>>,
+);
+
+/// The accesses of [`gemv`]: `a`, `x` and `y`.
+pub type Gemv<T> = (
+    Read<Array<T, Ix2>>,
+    Read<Array<T, Ix1>>,
+    Update<Array<T, Ix1>>,
 );
 
 /// Independent sums hide the latency of addition. The count is fixed, and so is the rounding.
@@ -58,7 +70,9 @@ pub fn axpy<T: Scalar, D: Axes>() -> Codelet<Axpy<T, D>, T> {
         let added = vectors.kernel("kernel", |(x, y), &a| {
             (portable::axpy().forall(y.shape()), (y, x, a))
         });
-        on_devices(added).when(|(x, y), _| x.shape() == y.shape())
+        (on_devices(added).when(|(x, y), _| x.shape() == y.shape()))
+            .blas(|stream, (x, y), &a| stream.axpy(a, x, y))
+            .when(|(x, y), a| x.shape() == y.shape() && suits_blas(a, x.shape()))
     });
     for_type(codelet, |matrices: Codelet<Axpy<T, Ix2>, T>| {
         let added = matrices.kernel("kernel", |(x, y), &a| {
@@ -165,9 +179,80 @@ pub fn gemm<T: Scalar>() -> Codelet<Gemm<T>, (T, T)> {
             (c, a, b, alpha, beta),
         )
     });
-    on_devices(codelet).when(|(a, b, c), _| {
+    let agree = |(a, b, c): &Gemm<T>| {
         a.shape()[1] == b.shape()[0] && c.shape() == [a.shape()[0], b.shape()[1]]
-    })
+    };
+    (on_devices(codelet).when(move |accesses, _| agree(accesses)))
+        .blas(|stream, (a, b, c), &factors| stream.gemm(factors, [a, b], c))
+        .when(move |all @ (a, b, _), (alpha, _)| {
+            agree(all) && suits_blas(alpha, a.shape()) && suits_blas(alpha, b.shape())
+        })
+}
+
+/// `y = alpha·a·x + beta·y`, with `(alpha, beta)` as the parameter. If `beta` is zero, what `y`
+/// held does not matter, even if it is NaN.
+pub fn gemv<T: Scalar>() -> Codelet<Gemv<T>, (T, T)> {
+    let agree = |(a, x, y): &Gemv<T>| a.shape() == [y.shape()[0], x.shape()[0]];
+    let codelet = Codelet::<Gemv<T>, (T, T)>::new("gemv").color(0xedc948);
+    let codelet = codelet.try_cpu("loop", |(a, x, y), &(alpha, beta)| {
+        same_shape(&[y.len(), x.len()], a.shape())?;
+        Zip::from(y).and(a.rows()).for_each(|y, row| {
+            let sum = Zip::from(row)
+                .and(x)
+                .fold(T::zero(), |sum, &a, &x| sum + a * x);
+            *y = alpha * sum + if beta.is_zero() { beta } else { beta * *y };
+        });
+        Ok(())
+    });
+    let codelet = codelet.kernel("kernel", |(a, x, y), &(alpha, beta)| {
+        (portable::gemv().forall(y.shape()), (y, a, x, alpha, beta))
+    });
+    (on_devices(codelet).when(move |accesses, _| agree(accesses)))
+        .blas(|stream, (a, x, y), &factors| stream.gemv(factors, (a, x), y))
+        .when(move |all @ (a, _, _), (alpha, _)| agree(all) && suits_blas(alpha, a.shape()))
+}
+
+/// Overwrites the lower triangle of a positive definite `A = L·Lᴴ` with `L`. The entries above the
+/// diagonal are neither used nor changed. A pivot that is not positive fails the task.
+///
+/// A large matrix is factored by a GPU's BLAS, and stays on that GPU. Without one, the task runs on one
+/// thread, and [`cholesky_in_place`](crate::cholesky_in_place) is faster.
+pub fn cholesky<T: Scalar>() -> Codelet<Update<Array<T, Ix2>>> {
+    let kernels = T::kernels()[0];
+    let codelet = Codelet::<Update<Array<T, Ix2>>>::new("cholesky").color(0xe15759);
+    // Measuring them would take a large matrix to the CPU, for minutes.
+    let codelet = codelet.cost(|a, (), kind| {
+        let order = a.shape()[0] as f64;
+        let (per_row, rate) = if kind == DeviceKind::Cpu {
+            (0.0, 2e10)
+        } else {
+            (2e-6, 2e12)
+        };
+        Duration::from_secs_f64(order * per_row + order.powi(3) / 6.0 / rate)
+    });
+    let codelet = codelet.try_cpu("packed", move |a, ()| {
+        let order = Entries::from(a.view()).order()?;
+        if order == 0 {
+            return Ok(());
+        }
+        let grid = Grid::<T>::new(a.dim(), order);
+        let mut space = scratch::<T>(grid.block_shape(0, 0))?;
+        let mut block = space.block(grid.block_shape(0, 0));
+        kernels.pack(block.view_mut(), a.view());
+        pad_with_identity::<T>(block.view_mut(), grid.bounds(0, 0));
+        let floors = vec![0.0; block.ncols()];
+        let factored = kernels.cholesky(block.view_mut(), &floors);
+        factored.map_err(|pivot| Error::NotPositiveDefinite { pivot })?;
+        unpack_lower(a, block.view());
+        Ok(())
+    });
+    (codelet.packed_blas(|stream, a, ()| dense::factor_or_fail(stream, a)))
+        .when(|a, ()| a.shape()[0] == a.shape()[1] && suits_blas(&T::one(), a.shape()))
+}
+
+/// BLAS counts in `int`, and does not read an operand whose factor is zero, so it would miss a NaN.
+fn suits_blas<T: Scalar>(factor: &T, shape: &[usize]) -> bool {
+    !factor.is_zero() && (shape.iter()).all(|&length| length > 0 && i32::try_from(length).is_ok())
 }
 
 /// On the CPU, the closures are as fast as the kernels and need no compiler.

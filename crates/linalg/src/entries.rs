@@ -100,6 +100,17 @@ impl<'a, T: Scalar> Entries<'a, T> {
         }
     }
 
+    /// The array, if it is one that holds each entry at a place of its own.
+    pub(crate) fn as_view(&self) -> Option<ArrayView2<'_, T>> {
+        let is_broadcast = |(&length, &stride): (&usize, &isize)| length > 1 && stride == 0;
+        match &self.source {
+            Source::View(view) if !view.shape().iter().zip(view.strides()).any(is_broadcast) => {
+                Some(view.view())
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn loader(&self) -> Loader<'_, T> {
         Loader {
             source: &self.source,

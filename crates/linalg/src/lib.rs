@@ -22,13 +22,14 @@
 //!
 //! A matrix is an `ndarray` array or view with any strides, or a function of the row and column:
 //! see [`Entries`]. Results have the same bits for any number of threads. Products of tiles also
-//! run on the runtime's devices.
+//! run on the runtime's devices. Large problems use a GPU's BLAS, which rounds differently.
 
 mod cholesky;
 pub mod codelets;
 mod columns;
 mod condition;
 mod context;
+mod dense;
 mod entries;
 mod error;
 mod fill;
@@ -52,6 +53,8 @@ mod warning;
 pub use anabranch_simd::Diagonal;
 pub use cholesky::{Cholesky, cholesky, cholesky_in_place};
 pub use columns::Columns;
+#[doc(hidden)]
+pub use dense::factor_or_fail;
 pub use entries::Entries;
 pub use error::{Error, Input, Result};
 pub use lu::{Lu, lu_in_place};

@@ -163,6 +163,16 @@ pub fn gemm<T: Number>(
 }
 
 #[kernel]
+pub fn gemv<T: Number>(y: &mut [T], a: &ArrayRef2<T>, x: &[T], alpha: T, beta: T) {
+    let (row, mut sum) = (global_id(0), T::ZERO);
+    for column in 0..x.len() {
+        sum += a[[row, column]] * x[column];
+    }
+    let kept = if beta == T::ZERO { beta } else { beta * y[row] };
+    y[row] = alpha * sum + kept;
+}
+
+#[kernel]
 pub fn axpy<T: Number>(y: &mut [T], x: &[T], a: T) {
     let product = a * x[global_id(0)];
     y[global_id(0)] += product;

@@ -5,6 +5,7 @@ use anabranch_simd::{Form, Operand};
 use ndarray::Array2;
 
 use crate::context::Context;
+use crate::dense::{self, Plan};
 use crate::tiles::{Grid, Tiles, block, block_mut, default_tile_size, lend_parts, scratch, zeros};
 use crate::{Entries, Error, Result, Scalar, updates};
 
@@ -22,7 +23,30 @@ pub fn matmul<'a, 'b, T: Scalar>(
     a: impl Into<Entries<'a, T>>,
     b: impl Into<Entries<'b, T>>,
 ) -> Result<Array2<T>> {
-    product(Context::new(runtime), &a.into(), &b.into(), None, 1.0)
+    let (context, a, b) = (Context::new(runtime), a.into(), b.into());
+    if let Some((a, b)) = a.as_view().zip(b.as_view())
+        && let Some(plan) = plan(context, a.dim(), b.dim())
+        && let Some(result) = dense::product(context, plan, a, b)?
+    {
+        return Ok(result);
+    }
+    product(context, &a, &b, None, 1.0)
+}
+
+/// With a short side, the CPU computes a product sooner than its matrices could reach a GPU.
+fn plan<T: Scalar>(
+    context: Context<T>,
+    left: (usize, usize),
+    right: (usize, usize),
+) -> Option<Plan> {
+    const SHORTEST: usize = 128;
+    let sides = [left.0, left.1, right.1];
+    let suits = left.1 == right.0 && sides.iter().all(|&side| side >= SHORTEST);
+    let (longest, work) = (
+        left.0.max(left.1).max(right.1),
+        sides.map(|side| side as f64),
+    );
+    suits.then(|| Plan::new(context, longest, work.iter().product()))?
 }
 
 /// `factor·(a·b - subtrahend)`, where `factor` is applied to the inputs, before they can overflow.

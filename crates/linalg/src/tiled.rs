@@ -228,7 +228,7 @@ pub(crate) fn log_abs_product<T: Scalar>(diagonal: &Array1<T>) -> f64 {
 
 /// Moves a matrix of this norm away from the ends of the range, where its pivots would lose digits
 /// or its growth overflow. It goes down no further than it must, so that its small entries survive.
-fn safe_scale<T: Scalar>(norm: f64, order: usize) -> f64 {
+pub(crate) fn safe_scale<T: Scalar>(norm: f64, order: usize) -> f64 {
     const GROWTH_BITS: f64 = 16.0;
     let range_bits = T::Real::max_value().widen().log2();
     // The norm may have overflowed, but no entry has.

@@ -391,7 +391,7 @@ pub fn block_mut<T: Scalar>(tile: ArrayViewMut3<'_, T>) -> BlockMut<'_, T> {
         .expect("a line per panel and column")
 }
 
-fn unpack_lower<T: Scalar>(mut to: ArrayViewMut2<T>, from: Block<T>) {
+pub fn unpack_lower<T: Scalar>(mut to: ArrayViewMut2<T>, from: Block<T>) {
     for column in 0..to.ncols() {
         for (offset, value) in to.slice_mut(s![column.., column]).iter_mut().enumerate() {
             *value = entry(&from, column + offset, column);

@@ -37,7 +37,8 @@ mod _native {
     use crate::conv::{ConvLayer, ConvSettings, conv_algorithms};
     #[pymodule_export]
     use crate::flow::{
-        Codelet, CoreFlow, Datum, MemoryMap, Notifier, Residence, Scope, Submitted, Use,
+        BlasVariant, Codelet, CoreFlow, Datum, MemoryMap, Notifier, Residence, Scope, Submitted,
+        Use,
     };
     #[pymodule_export]
     use crate::kernel::{Kernel, are_unchanged, compile, result_type};
@@ -46,7 +47,7 @@ mod _native {
     #[pymodule_export]
     use crate::launch::Launch;
     #[pymodule_export]
-    use crate::linalg::linalg;
+    use crate::linalg::{cholesky_variant, linalg};
     #[pymodule_export]
     use crate::ranks::{Boxes, Ranks, adopt, fail_all, owner, world};
     #[pymodule_export]

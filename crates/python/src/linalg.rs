@@ -2,14 +2,16 @@
 
 use std::ffi::CString;
 
-use anabranch_linalg::{Error, Scalar, cholesky, matmul, solve_and_warn};
-use ndarray::{Array2, ArrayView2};
+use anabranch::{Array, Codelet, Update};
+use anabranch_linalg::{Error, Scalar, cholesky, factor_or_fail, matmul, solve_and_warn};
+use ndarray::{Array2, ArrayView2, Ix2};
 use num_complex::{Complex32, Complex64};
 use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeWarning};
 use pyo3::prelude::*;
 
 use crate::errors;
+use crate::flow::BlasVariant;
 use crate::interruptible::{self, MOVES, MULTIPLICATIONS};
 
 /// `operation` is "solve" or "matmul", or else "cholesky", which takes no `b`.
@@ -26,6 +28,23 @@ pub fn linalg<'py>(
         _ => run::<Complex64>,
     };
     run(operation, a, b)
+}
+
+/// What factors a matrix on its device, for the dtype with this character.
+#[pyfunction]
+pub fn cholesky_variant(dtype: char) -> BlasVariant {
+    fn of<T: Scalar>() -> BlasVariant {
+        type Matrix<T> = Update<Array<T, Ix2>>;
+        let kernel =
+            Codelet::<Matrix<T>>::untyped_blas(|stream, a, ()| factor_or_fail(stream, a), ());
+        BlasVariant(kernel)
+    }
+    match dtype {
+        'f' => of::<f32>(),
+        'd' => of::<f64>(),
+        'F' => of::<Complex32>(),
+        _ => of::<Complex64>(),
+    }
 }
 
 fn run<'py, T: Scalar + numpy::Element>(

@@ -15,7 +15,9 @@ macro_rules! sources {
 }
 
 const SOURCES: &[(&str, &str)] = &sources![
+    "blas.h",
     "compilers.cpp",
+    "cublas.cpp",
     "cuda.cpp",
     "gpu.cpp",
     "gpu.h",
@@ -26,7 +28,8 @@ const SOURCES: &[(&str, &str)] = &sources![
     "ledger.cpp",
     "ledger.h",
     "opencl.cpp",
-    "prelude.h"
+    "prelude.h",
+    "rocblas.cpp"
 ];
 
 /// Where the library is, or else what is missing.
@@ -83,8 +86,16 @@ fn includes(target: &Path) -> Result<Vec<PathBuf>, String> {
         "/opt/rocm/include",
         "/usr/include",
     ];
-    let folders = [&[target.join("include")][..], &system.map(PathBuf::from)].concat();
-    let headers = ["cuda.h", "nvrtc.h", "hip/hip_runtime_api.h", "CL/cl.h"];
+    let unpacked = ["include", "include/cublas"].map(|folder| target.join(folder));
+    let folders = [&unpacked[..], &system.map(PathBuf::from)].concat();
+    let headers = [
+        "cuda.h",
+        "nvrtc.h",
+        "hip/hip_runtime_api.h",
+        "CL/cl.h",
+        "cublas_v2.h",
+        "rocblas/rocblas.h",
+    ];
     let mut includes = Vec::new();
     for header in headers {
         let found = folders.iter().find(|folder| folder.join(header).exists());

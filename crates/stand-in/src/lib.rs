@@ -1,8 +1,8 @@
 //! Stand-ins for the GPU drivers, for tests.
 //!
 //! One library, compiled against the vendors' headers, plays CUDA and HIP with two GPUs each, plays
-//! their compilers, and forwards OpenCL to two PoCL devices. Kernels really run, on the host. It
-//! ends the process at the first misuse, counts live objects, and can make any call fail.
+//! their compilers and their BLAS, and forwards OpenCL to two PoCL devices. Kernels really run, on the
+//! host. It ends the process at the first misuse, counts live objects, and can make any call fail.
 //!
 //! ```no_run
 //! anabranch_stand_in::with_drivers(|drivers| {
@@ -37,8 +37,10 @@ pub fn environment() -> Option<Vec<(&'static str, OsString)>> {
     let libraries = [
         "ANABRANCH_CUDA",
         "ANABRANCH_NVRTC",
+        "ANABRANCH_CUBLAS",
         "ANABRANCH_HIP",
         "ANABRANCH_HIP_COMPILER",
+        "ANABRANCH_ROCBLAS",
         "OPENCL_DYLIB_PATH",
     ];
     let mut variables = libraries

@@ -3,7 +3,7 @@
 //! Ownership: a function's views are opened once, by the body of the task that they were bound for.
 
 use anabranch_core::{self as core, Footprint};
-use anabranch_engine::Fault;
+use anabranch_engine::{ElementType, Fault};
 
 use super::Codelet;
 use crate::{Access, DeviceKind, Flow, Task, Team, With};
@@ -86,6 +86,16 @@ impl<A: Access, P> core::Call for TypedCall<'_, A, P> {
 
     fn launch(&self, variant: usize) -> Option<core::Launch> {
         let launch = self.codelet.terms[variant].launch.as_ref()?;
-        Some(launch(&self.accesses, &self.parameter))
+        let mut launch = launch(&self.accesses, &self.parameter);
+        if launch.kernel.is_library()
+            && let bytes @ 1.. = self.workspace(variant)
+        {
+            launch.arguments.push(core::Argument::Scratch {
+                element: ElementType::U8,
+                shape: [bytes][..].into(),
+                is_fresh: false,
+            });
+        }
+        Some(launch)
     }
 }

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 mod call;
+mod library;
 mod network;
 mod tuner;
 
@@ -211,7 +212,8 @@ impl<A: Access, P> Codelet<A, P> {
     }
 
     /// States the bytes that the variant added last, or else each variant, allocates for itself.
-    /// They are compared with any [limit](Self::workspace_limit). The default is 0.
+    /// They are compared with any [limit](Self::workspace_limit). The default is 0. For a
+    /// [library variant](Self::library_variant), the runtime allocates them on the device.
     pub fn workspace(mut self, bytes: impl Fn(&A, &P) -> usize + Send + Sync + 'static) -> Self {
         self.latest_terms().workspace = Some(Arc::new(bytes));
         self

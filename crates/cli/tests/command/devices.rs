@@ -29,10 +29,12 @@ fn every_device_is_listed() {
         lines[0].starts_with("cpu ") && lines[0].ends_with("; 3 threads"),
         "{table}"
     );
+    let (device, library) = lines[1].split_once("; cuBLAS (").unwrap();
     assert_eq!(
-        lines[1],
+        device,
         "cuda:0    Stand-in sm_90; 256.00 MiB free of 256.00 MiB; driver CUDA 13.5"
     );
+    assert!(library.ends_with("/libstand_in.so)"), "{table}");
     assert_eq!(lines.len(), 7, "{table}");
 
     let found = run(command.arg("--json")).json();
@@ -70,6 +72,39 @@ fn each_missing_device_has_a_reason() {
     );
     assert!(column(&found["unused"], "reason")[2].contains("add `opencl` to ANABRANCH_DEVICES"));
     assert!(column(&found["absent"], "reason")[0].contains("/absent/libamdhip64.so"));
+}
+
+#[test]
+fn a_blas_that_is_missing_or_does_not_fit_has_a_reason() {
+    let Some(mut command) = on_stand_ins(&["devices", "--json"]) else {
+        return;
+    };
+    // This copy of rocBLAS has kernels for only the first of the two GPUs.
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["TensileLibrary_lazy_gfx90a.dat", "TensileManifest.txt"] {
+        std::fs::write(folder.path().join(name), "").unwrap();
+    }
+    command.env("ROCBLAS_TENSILE_LIBPATH", folder.path());
+    for (library, reason) in [
+        (
+            "/absent/libcublas.so",
+            "ANABRANCH_CUBLAS cannot be used: /absent/libcublas.so",
+        ),
+        ("libm.so.6", "the library has no function cublasSgemm_v2"),
+    ] {
+        let found = run(command.env("ANABRANCH_CUBLAS", library)).json();
+        let text = |device: usize, key| found["devices"][device][key].as_str().unwrap();
+        assert!(text(1, "blas_reason").contains(reason), "{found}");
+        assert!(text(3, "blas").starts_with("rocBLAS ("), "{found}");
+        assert!(
+            text(4, "blas_reason").contains("without kernels for gfx1100"),
+            "{found}"
+        );
+        assert!(
+            text(5, "blas_reason").contains("set ANABRANCH_BLAS=1"),
+            "{found}"
+        );
+    }
 }
 
 #[test]

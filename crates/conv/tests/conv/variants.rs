@@ -125,3 +125,28 @@ fn a_device_runs_the_kernels_unasked() {
     check_kernel(&runtime, |case| case.settings);
     assert_eq!(variants_run(&runtime), ["kernel"; 36]);
 }
+
+#[test]
+fn blas_matches_the_definition_on_the_stand_ins() {
+    anabranch_stand_in::with_drivers(|drivers| {
+        let runtime = builder(2).devices(&[DeviceKind::Cuda]).build().unwrap();
+        check_kernel(&runtime, |case| case.settings.algorithm(Algorithm::Blas));
+        assert!(drivers.calls()["cublasSgemm_v2"] >= 36);
+        // Its padding makes the images too large to be taken together.
+        let shape = Shape::plain([3, 64, 2, 3], [1, 64, 3, 3], 1, 53);
+        let case = Case::new(&mut Rng::with_seed(5), shape);
+        for direction in DIRECTIONS {
+            drivers.reset();
+            let found = case.run(
+                &runtime,
+                case.settings.algorithm(Algorithm::Blas),
+                direction,
+            );
+            assert!(
+                case.error(direction, &found.unwrap()) < ERROR,
+                "{direction:?}"
+            );
+            assert_eq!(drivers.calls()["cublasSgemm_v2"], 2);
+        }
+    });
+}

@@ -70,6 +70,11 @@ impl Footprint {
         self.lengths.extend_from_slice(shape);
     }
 
+    /// The size of all its data.
+    pub(crate) fn bytes(&self) -> f64 {
+        self.bytes
+    }
+
     /// What the regression goes by.
     pub(super) fn size(&self) -> f64 {
         self.work.unwrap_or(self.bytes)

@@ -1,5 +1,6 @@
 //! Where a task may run: kinds of device, and the memories that a runtime has of them.
 
+use anabranch_devices::blas;
 use anabranch_devices::launch::Device;
 use anabranch_engine::place::DeviceSet;
 use anabranch_engine::policy::HOST;
@@ -75,6 +76,13 @@ impl Places {
 
     pub(crate) fn devices(self) -> Self {
         Self(self.0 & !Self::HOST.0)
+    }
+
+    /// Those of its devices that may use their vendor's BLAS.
+    pub(crate) fn with_blas(self, runtime: &Runtime) -> Self {
+        let has_it = |&memory: &usize| blas::is_offered(runtime, device_set(runtime).info(memory));
+        let memories = self.devices().memories().filter(has_it);
+        Self(memories.fold(0, |set, memory| set | 1 << memory))
     }
 
     pub(crate) fn first(self) -> Self {

@@ -16,6 +16,9 @@ use crate::choice::{Catalog, Eligible, Places, Subject, kind_of, wants_host};
 use crate::launch::BoundLaunch;
 use crate::{Flow, Footprint, Options};
 
+/// A call on less is not worth the time and the memory that loading a vendor's BLAS takes.
+const LEAST_BLAS_BYTES: f64 = (4 << 20) as f64;
+
 /// How to run one variant.
 #[allow(
     clippy::large_enum_variant,
@@ -136,8 +139,14 @@ impl Flow {
             codelet.prefer(&mut found, footprint, &runtime);
         }
         let mut usable = SmallVec::<[(usize, Eligible, Run); 2]>::new();
+        let may_spare_blas = found.len() > 1 && runtime.blas().is_none();
         for mut one in found {
-            let name = &codelet.variants[one.variant].name;
+            let Variant {
+                name, uses_blas, ..
+            } = &codelet.variants[one.variant];
+            if *uses_blas && may_spare_blas && footprint.bytes() < LEAST_BLAS_BYTES {
+                continue;
+            }
             let (code, run) = match call.launch(one.variant) {
                 None => (call.code(one.variant), Run::Function(one.variant)),
                 Some(launch) => {
@@ -146,7 +155,7 @@ impl Flow {
                         Some(bound) if !bound.suits_its_arrays() => continue,
                         Some(bound) => {
                             // Only our own compiler promises the same bits on every device.
-                            if runtime.is_deterministic() && launch.kernel.is_source() {
+                            if runtime.is_deterministic() && !launch.kernel.is_portable() {
                                 one.places = one.places.first();
                             }
                             (bound.identify()?, Run::Kernel(bound))

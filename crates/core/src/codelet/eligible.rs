@@ -34,6 +34,11 @@ impl Codelet {
             if wanted.is_none_or(|name| name == each.name.as_str())
                 && call.applies(Some(variant))
                 && let places = kinds.and(each.kinds).places(runtime)
+                && let places = if each.uses_blas {
+                    places.with_blas(runtime)
+                } else {
+                    places
+                }
                 && places != Places::NONE
             {
                 found.push(Applicable { variant, places });

@@ -42,6 +42,8 @@ pub struct Variant {
     pub kinds: Kinds,
     /// Whether it gives the same bits on every run.
     pub is_deterministic: bool,
+    /// Whether it runs only on the devices whose vendor's BLAS is in use.
+    pub uses_blas: bool,
 }
 
 /// What the program says of one call. A variant is named by its position in the codelet.
@@ -87,13 +89,22 @@ impl Variant {
         }
     }
 
-    /// A kernel for these kinds of device.
+    /// A kernel or a library variant, for these kinds of device.
     pub fn kernel(name: Name, kinds: Kinds) -> Self {
         Self {
             name,
             is_kernel: true,
             kinds,
             is_deterministic: true,
+            uses_blas: false,
+        }
+    }
+
+    /// A library variant of our own, which calls the vendor's BLAS on any device.
+    pub fn blas() -> Self {
+        Self {
+            uses_blas: true,
+            ..Self::kernel(Name::Static("blas"), Kinds::of(DeviceKind::DEVICES))
         }
     }
 }

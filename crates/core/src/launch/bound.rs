@@ -369,7 +369,7 @@ impl Work for BoundLaunch {
                 .map(Array::bytes)
                 .chain(self.privates.iter().filter_map(Private::work_bytes))
                 .collect(),
-            is_packed: self.kernel.is_source(),
+            is_packed: self.kernel.needs_packed(&self.arguments),
         }
     }
 

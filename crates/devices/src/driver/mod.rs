@@ -31,6 +31,7 @@ pub(crate) use reports::fault_in;
 pub use sharing::Sharing;
 
 use crate::argument::Pointer;
+use crate::blas::Blas;
 use crate::cache::Cache;
 use crate::{Failure, Result};
 
@@ -59,8 +60,33 @@ impl CArgument<'_> {
     }
 }
 
+/// What lets other libraries work on a device.
+pub trait Interop {
+    /// As [`Native`] describes it.
+    fn native(&self, pointer: Pointer<'_>) -> Native;
+
+    /// Calls `work` with the driver's own handle of `stream`, and with the device current on this
+    /// thread. It must not panic. If it `is_foreign`, it may leave another device current.
+    fn lend(&self, stream: Stream, is_foreign: bool, work: &mut dyn FnMut(usize)) -> Result;
+
+    /// Its vendor's BLAS. The first call starts the device, and loads the library.
+    fn blas(&self) -> Result<&dyn Blas>;
+
+    /// Whether [`Self::blas`] is known to fail. This loads nothing.
+    fn lacks_blas(&self) -> bool;
+}
+
+/// A place in a device's memory, as its driver knows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Native {
+    /// The address in CUDA and HIP, and the `cl_mem` in OpenCL.
+    pub handle: usize,
+    /// The bytes from the start of a `cl_mem`. An address has none.
+    pub offset: usize,
+}
+
 /// A device that runs kernels.
-pub trait Driver: Device {
+pub trait Driver: Device + Interop {
     /// What is known without starting it.
     fn properties(&self) -> &Properties;
 

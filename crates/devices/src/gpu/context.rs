@@ -175,6 +175,23 @@ impl Entered<'_> {
         })
     }
 
+    /// Runs code that may make another context current, as `cudaSetDevice` does, and undoes that.
+    pub fn recover_from(&self, foreign: impl FnOnce()) {
+        // A call of ours that it makes cannot rely on the context either.
+        let ours = CURRENT.replace(std::ptr::null());
+        foreign();
+        let (vendor, raw) = (&self.api.vendor, self.context.raw);
+        // SAFETY: this takes off whatever is in the place of our context, which is retained.
+        let _ = unsafe { vendor.leave(raw, raw) };
+        // SAFETY: likewise.
+        let enter = || unsafe { vendor.enter(raw) };
+        // After a failure each later call enters by itself.
+        if enter().or_else(|_| enter()).is_ok() {
+            CURRENT.set(ours);
+        }
+        vendor.forget_failure();
+    }
+
     /// Whether `event` now stands at the end of `stream`.
     pub fn record(&self, event: &Object, stream: &Object) -> bool {
         // SAFETY: both are live, and the driver checks their types.

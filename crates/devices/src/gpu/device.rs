@@ -12,6 +12,7 @@ use anabranch_kernel::emit::{Source, items};
 use anabranch_kernel::ir::Kernel;
 
 use super::api::{Api, Description, Direction, OUT_OF_MEMORY, Status, Word};
+use super::blas::VendorBlas;
 use super::context::{Context, Entered, Fence, Object};
 use super::entry::Function;
 use super::events::{GpuEvent, GpuTimer};
@@ -33,6 +34,7 @@ pub(super) struct Gpu {
     description: Description,
     reports: ReportTables,
     copy_order: CopyOrder,
+    pub blas: OnceLock<Result<VendorBlas, String>>,
     started: OnceLock<Arc<Started>>,
 }
 
@@ -101,6 +103,7 @@ impl Gpu {
             description,
             reports: ReportTables::default(),
             copy_order: CopyOrder::default(),
+            blas: OnceLock::new(),
             started: OnceLock::new(),
         })
     }

@@ -5,12 +5,14 @@
 #![allow(unsafe_code)]
 
 mod api;
+mod blas;
 mod context;
 mod cuda;
 mod device;
 mod entry;
 mod events;
 mod hip;
+mod interop;
 mod pinned;
 mod sharing;
 mod staging;

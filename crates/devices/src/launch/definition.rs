@@ -6,6 +6,7 @@ use anabranch_kernel::launch::MAX_AXES;
 use anabranch_kernel::{ParameterType, Signature, check, emit, syntax};
 
 use super::Parameter;
+use super::library::Function;
 use crate::Result;
 
 /// What every CUDA device offers a group without being asked for more.
@@ -22,6 +23,8 @@ pub(super) enum Definition {
         /// A hash of the other two.
         code: u64,
     },
+    /// A function on the host that queues a library's work.
+    Library(Function),
 }
 
 impl Definition {
@@ -38,6 +41,11 @@ impl Definition {
             Self::Source { kind, .. } => {
                 let why = format!("it is source for {kind}, which only such a device compiles");
                 return Err(Failure::invalid_launch(why));
+            }
+            Self::Library(_) => {
+                return Err(Failure::invalid_launch(
+                    "it is a library variant, and has no code",
+                ));
             }
         };
         check_arrays(&kernel, parameters).map_err(Failure::invalid_launch)?;

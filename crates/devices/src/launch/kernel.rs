@@ -12,7 +12,7 @@ use super::definition::{Definition, require_supported};
 use super::executable::{Code, Executable};
 use super::variants::{Numbers, Variants};
 use super::watch::Watch;
-use super::{Argument, Array, Chain, Device, Extent, Parameter, Target};
+use super::{Argument, Array, Chain, Device, Extent, Function, Parameter, Target};
 use crate::cache::Key;
 use crate::interpreter::Location;
 use crate::{Artifact, Result, lock};
@@ -77,6 +77,11 @@ impl Kernel {
         Self::new(name, Definition::Source { kind, source, code })
     }
 
+    /// A library variant. It can only be prepared and queued, and its extent means nothing.
+    pub fn from_function(name: Arc<str>, function: Function) -> Self {
+        Self::new(name, Definition::Library(function))
+    }
+
     fn new(name: Arc<str>, definition: Definition) -> Self {
         Self {
             name,
@@ -98,10 +103,46 @@ impl Kernel {
         matches!(self.definition, Definition::Source { .. })
     }
 
-    /// Whether it can find the elements of these arrays. A user's own source is told of no strides.
+    /// Whether it is a library variant.
+    #[inline]
+    pub fn is_library(&self) -> bool {
+        self.function().is_some()
+    }
+
+    /// Whether our own compiler makes its code, and so knows what it does.
+    #[inline]
+    pub fn is_portable(&self) -> bool {
+        matches!(self.definition, Definition::Syntax(_) | Definition::Ir(_))
+    }
+
+    /// Whether it can find the elements of these arrays. A user's own source is told of no strides,
+    /// and BLAS takes none that is 0.
     pub fn suits<M>(&self, arguments: &[Argument<M>]) -> bool {
         let mut arrays = arguments.iter().filter_map(Argument::array);
-        !self.is_source() || arrays.all(Array::is_row_major_on_device)
+        match &self.definition {
+            Definition::Source { .. } => arrays.all(Array::is_row_major_on_device),
+            Definition::Library(function) if function.uses_blas => !arrays.any(Array::is_broadcast),
+            _ => true,
+        }
+    }
+
+    /// Whether each array must have an allocation to itself, with no gaps. An array that is shared with
+    /// another library would otherwise keep any strides, which a library variant need not expect.
+    #[inline]
+    pub fn needs_packed<M>(&self, arguments: &[Argument<M>]) -> bool {
+        let mut arrays = arguments.iter().filter_map(Argument::array);
+        match self.function() {
+            Some(function) => function.is_packed || !arrays.all(Array::is_like_a_part),
+            None => self.is_source(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn function(&self) -> Option<&Function> {
+        match &self.definition {
+            Definition::Library(function) => Some(function),
+            _ => None,
+        }
     }
 
     /// A hash of the launch's code, or why it can run nowhere. This compiles nothing.
@@ -109,7 +150,9 @@ impl Kernel {
     /// Cost models are filed under the hash. It changes with the kernel and the functions that it
     /// calls, but not with their lines or paths, nor with the launch's origin.
     pub fn identify<M>(&self, extent: Extent, arguments: &[Argument<M>]) -> Result<u64> {
-        if let Definition::Source { code, .. } = self.definition {
+        if let Definition::Source { code, .. } | Definition::Library(Function { code, .. }) =
+            self.definition
+        {
             return Ok(code);
         }
         extent.grid().map_err(|why| self.invalid(why))?;
@@ -127,14 +170,14 @@ impl Kernel {
     }
 
     /// Whether it may read an element of the array at `position` before it has stored that. A user's
-    /// own source is trusted not to, and a launch that is not valid reads nothing.
+    /// own code is trusted not to, and a launch that is not valid reads nothing.
     pub fn needs_old_values<M>(
         &self,
         extent: Extent,
         arguments: &[Argument<M>],
         position: usize,
     ) -> bool {
-        if self.is_source() {
+        if !self.is_portable() {
             return false;
         }
         let found =
@@ -161,6 +204,9 @@ impl Kernel {
         extent: Extent,
         arguments: &[Argument<M>],
     ) -> Result {
+        if let Some(function) = self.function() {
+            return function.prepare(runtime, device);
+        }
         self.validate(runtime, device, &extent, arguments, false)
             .map(drop)
     }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anabranch_base::{Counter, ElementType};
 use anabranch_engine::device::{Queueing, Report};
 use anabranch_engine::{
-    self as engine, ErrorKind, Failure, Name, Running, Runtime, TaskOptions, current_worker,
+    self as engine, ErrorKind, Failure, Name, Running, Runtime, Stage, TaskOptions, current_worker,
 };
 use anabranch_kernel::launch::Grid;
 
@@ -95,11 +95,14 @@ impl Kernel {
         arguments: &[Argument<Pointer<'_>>],
         queueing: &mut Queueing<'_>,
     ) -> Result<Queued> {
+        if let Some(function) = self.function() {
+            return function.queue(runtime, device, arguments, queueing);
+        }
         let Some(Plan {
             executable, grid, ..
         }) = self.plan(runtime, device, &extent, arguments)?
         else {
-            return Ok(Queued(None));
+            return Ok(Queued::default());
         };
         let Code::Device(loaded) = &executable.code else {
             return Err(self.invalid(format_args!("its arrays are on a device, not on {device}")));
@@ -110,7 +113,10 @@ impl Kernel {
             unsafe { loaded.queue(grid, arguments, queueing) }
         })
         .map_err(|failure| failure.of_kernel(self.name()))?;
-        Ok(Queued(loaded.can_fault().then(|| executable.clone())))
+        Ok(match loaded.can_fault() {
+            true => Queued(Faults::Kernel(executable.clone())),
+            false => Queued::default(),
+        })
     }
 
     /// Runs on this thread until the launch ends, or proves long enough to share.
@@ -160,16 +166,33 @@ impl Kernel {
     }
 }
 
-/// A launch that has been queued on a device. It keeps its code if that can fault.
+/// A launch that has been queued on a device.
 #[derive(Default)]
-pub struct Queued(Option<Arc<Executable>>);
+pub struct Queued(pub(super) Faults);
+
+/// What puts its fault into words.
+#[derive(Default)]
+pub(super) enum Faults {
+    #[default]
+    None,
+    Kernel(Arc<Executable>),
+    /// The only launch of a library variant that can fault, and the shapes of its arguments.
+    OneOfLibrary(Arc<Executable>, Vec<Argument<()>>),
+    /// They share one report, which does not say whose fault it holds.
+    SeveralOfLibrary,
+}
 
 impl Queued {
     /// How it has ended, once its `report` has been fetched. `arguments` give the shapes of its arrays.
     pub fn outcome<M>(&self, report: Option<&Report>, arguments: &[Argument<M>]) -> Result {
-        match self.0.as_ref().zip(report.and_then(driver::fault_in)) {
-            Some((executable, fault)) => executable.explain(Ok(Err(fault)), arguments),
-            None => Ok(()),
+        match (&self.0, report.and_then(driver::fault_in)) {
+            (Faults::Kernel(code), Some(fault)) => code.explain(Ok(Err(fault)), arguments),
+            (Faults::OneOfLibrary(code, own), Some(fault)) => code.explain(Ok(Err(fault)), own),
+            (Faults::SeveralOfLibrary, Some(_)) => {
+                let why = "a kernel that its library variant launched has failed a check";
+                Err(Failure::new(ErrorKind::KernelFault, Stage::Faulted, why))
+            }
+            _ => Ok(()),
         }
     }
 }

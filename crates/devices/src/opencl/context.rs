@@ -75,8 +75,14 @@ pub(super) struct Queue {
     pub is_dirty: AtomicBool,
     /// The items of its kernels since its last event.
     pub items: AtomicU64,
-    /// While a timer runs, the events of its kernels.
-    pub timed: Mutex<Option<Vec<Handle>>>,
+    /// While a timer runs, what has been queued.
+    pub timed: Mutex<Option<Vec<Timed>>>,
+}
+
+pub(super) enum Timed {
+    Kernel(Handle),
+    /// The markers around a library's commands, whose events we do not get.
+    Between(Handle, Handle),
 }
 
 #[derive(Default)]

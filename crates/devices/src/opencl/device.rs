@@ -25,6 +25,7 @@ use opencl3::error_codes::{
 use opencl3::memory::{CL_MEM_READ_WRITE, create_buffer, release_mem_object};
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_bool, cl_event, cl_int};
 
+use super::blas::ClBlast;
 use super::context::{Buffer, Context, Handle};
 use super::describe::Description;
 use super::events::{ClTimer, Marker};
@@ -40,6 +41,7 @@ pub(super) struct OpenCl {
     pub reports: ReportTables,
     pub copy_order: CopyOrder,
     pub context: OnceLock<Arc<Context>>,
+    pub blas: OnceLock<Result<ClBlast, String>>,
 }
 
 pub(super) fn buffer(allocation: &Allocation) -> &Buffer {
@@ -54,6 +56,7 @@ impl OpenCl {
             reports: ReportTables::default(),
             copy_order: CopyOrder::default(),
             context: OnceLock::new(),
+            blas: OnceLock::new(),
         }
     }
 

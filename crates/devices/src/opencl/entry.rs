@@ -14,7 +14,7 @@ use opencl3::kernel::{
 };
 use opencl3::types::{cl_device_id, cl_int, cl_mem};
 
-use super::context::{Context, Handle};
+use super::context::{Context, Handle, Timed};
 use super::device::buffer;
 use crate::driver::{CArgument, Entry, KernelCommand};
 use crate::{Failure, Result, lock};
@@ -105,7 +105,9 @@ impl Function {
             )
         });
         match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
-            CL_SUCCESS => (timed.iter_mut()).for_each(|events| events.push(Handle::event(event))),
+            CL_SUCCESS => timed
+                .iter_mut()
+                .for_each(|all| all.push(Timed::Kernel(Handle::event(event)))),
             status => return Err(status),
         }
         queue

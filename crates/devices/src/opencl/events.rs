@@ -17,7 +17,7 @@ use opencl3::event::{
 };
 use opencl3::types::cl_int;
 
-use super::context::{Context, Handle};
+use super::context::{Context, Handle, Timed};
 use crate::{Result, lock};
 
 /// More work on a device that is the CPU needs the core that polling would take.
@@ -37,7 +37,8 @@ pub(super) struct Marker {
 pub(super) struct ClTimer {
     context: Arc<Context>,
     stream: Stream,
-    kernels: Vec<Handle>,
+    timed: Vec<Timed>,
+    has_failed: bool,
 }
 
 impl Marker {
@@ -106,7 +107,8 @@ impl ClTimer {
         Self {
             context: context.clone(),
             stream,
-            kernels: Vec::new(),
+            timed: Vec::new(),
+            has_failed: false,
         }
     }
 }
@@ -114,7 +116,8 @@ impl ClTimer {
 impl Timer for ClTimer {
     fn stop(&mut self) {
         let timed = lock(&self.context.queue(self.stream).timed).take();
-        self.kernels = timed.unwrap_or_default();
+        self.has_failed = timed.is_none();
+        self.timed = timed.unwrap_or_default();
     }
 
     fn read(&self) -> Option<Duration> {
@@ -122,10 +125,16 @@ impl Timer for ClTimer {
             let time = get_event_profiling_info(event.get(), moment);
             time.ok().map(|time| time.to_ulong())
         };
-        let spent = |event| {
-            at(event, CL_PROFILING_COMMAND_END)?.checked_sub(at(event, CL_PROFILING_COMMAND_START)?)
+        let spent = |timed: &Timed| {
+            let (began, last) = match timed {
+                Timed::Kernel(event) => (at(event, CL_PROFILING_COMMAND_START)?, event),
+                Timed::Between(first, last) => (at(first, CL_PROFILING_COMMAND_END)?, last),
+            };
+            at(last, CL_PROFILING_COMMAND_END)?.checked_sub(began)
         };
-        let nanoseconds: Option<u64> = self.kernels.iter().map(spent).sum();
-        nanoseconds.map(Duration::from_nanos)
+        let nanoseconds: Option<u64> = self.timed.iter().map(spent).sum();
+        nanoseconds
+            .filter(|_| !self.has_failed)
+            .map(Duration::from_nanos)
     }
 }

@@ -1,10 +1,12 @@
 //! OpenCL 1.2 devices. The OpenCL loader is opened at run time.
 
+mod blas;
 mod context;
 mod describe;
 mod device;
 mod entry;
 mod events;
+mod interop;
 mod needs;
 mod program;
 

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::placer::Way;
 use super::queue::{DeviceQueue, Queued};
 use super::{DeviceSet, Placement, Placer};
-use crate::device::Reports;
+use crate::device::{Reports, Stream};
 use crate::error::Fault;
 use crate::failure::Failure;
 use crate::sched::{Runner, guarded};
@@ -143,6 +143,10 @@ fn take_back(device_set: &DeviceSet, memory: usize, mut all: Vec<Queued>, failur
     let state = device_set.state(memory);
     let mut streams = lock(&state.streams);
     streams.take_back_all();
+    // After a library's failure the device still works, and later tasks still use their memory.
+    for stream in (0..Stream::FOR_TASKS).map(Stream) {
+        let _ = device_set.memories.device(memory).record(stream).wait();
+    }
     all.extend(state.queue.take_all());
     let (mut tasks, mut arrays, mut pins) = (Vec::new(), Vec::new(), Vec::new());
     for mut queued in all {

@@ -28,6 +28,7 @@ macro_rules! for_each_scalar {
 }
 
 mod bad_input;
+mod blas;
 mod codelets;
 mod devices;
 mod growth;

@@ -112,7 +112,7 @@ fn view<'py>(data: &Bound<'py, PyAny>, used: &Used<'_>) -> PyResult<Bound<'py, P
 
 type Replace<'a, 'py> = dyn FnMut(&Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> + 'a;
 
-fn replace_all<'py>(
+pub fn replace_all<'py>(
     given: &Bound<'py, PyTuple>,
     with: &mut Replace<'_, 'py>,
 ) -> PyResult<Bound<'py, PyTuple>> {

@@ -3,6 +3,7 @@
 mod arguments;
 mod callable;
 mod data;
+mod library;
 mod lines;
 mod memory_map;
 mod options;
@@ -22,6 +23,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 pub use data::{Datum, How, Use, Used, is_access};
+pub use library::BlasVariant;
 use lines::Caller;
 pub use memory_map::MemoryMap;
 use options::tag;

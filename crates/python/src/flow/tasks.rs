@@ -11,10 +11,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyTuple};
 
-use super::Shell;
 use super::arguments::Arguments;
 use super::lines::Caller;
 use super::options::Keywords;
+use super::{Shell, library};
 use crate::errors::bad_argument;
 use crate::kernel::Kernel;
 use crate::launch::Launch;
@@ -26,27 +26,32 @@ pub struct Submitted(pub TaskId);
 
 /// The names of an `anabranch.Codelet` and of its variants.
 #[pyclass(frozen, module = "anabranch._native")]
-pub struct Codelet(pub core::Codelet);
+pub struct Codelet(pub core::Codelet, Vec<(String, String)>);
 
 #[pymethods]
 impl Codelet {
-    /// Each variant has a name, and is a kernel or else a function.
+    /// Each variant has a name, and is a "function", a "kernel", our own "blas", or a library variant
+    /// for the kind of device that it names.
     #[new]
-    fn new(name: &str, variants: Vec<(String, bool)>) -> Self {
+    fn new(name: &str, variants: Vec<(String, String)>) -> Self {
         let mut codelet = core::Codelet::new(Name::Shared(name.into()));
-        for (name, is_kernel) in variants {
-            codelet.variants.push(match is_kernel {
-                true => Variant::kernel(Name::Shared(name.into()), Kinds::ALL),
-                false => Variant::function(Name::Shared(name.into())),
+        for (name, sort) in &variants {
+            let name = Name::Shared(name[..].into());
+            let kind = DeviceKind::DEVICES
+                .iter()
+                .find(|kind| kind.to_string() == *sort);
+            codelet.variants.push(match kind {
+                Some(&kind) => Variant::kernel(name, Kinds::of(&[kind])),
+                None if sort == "blas" => Variant::blas(),
+                None if sort == "kernel" => Variant::kernel(name, Kinds::ALL),
+                None => Variant::function(name),
             });
         }
-        Self(codelet)
+        Self(codelet, variants)
     }
 
-    fn __getnewargs__(&self) -> (&str, Vec<(&str, bool)>) {
-        let core::Codelet { name, variants, .. } = &self.0;
-        let variants = variants.iter().map(|v| (v.name.as_str(), v.is_kernel));
-        (name.as_str(), variants.collect())
+    fn __getnewargs__(&self) -> (&str, Vec<(String, String)>) {
+        (self.0.name.as_str(), self.1.clone())
     }
 }
 
@@ -59,6 +64,7 @@ pub struct Answer<'py> {
     seconds: Option<f64>,
     /// The hash of a function.
     code: u64,
+    is_library: bool,
 }
 
 /// One for each variant, which has none if it does not apply.
@@ -159,7 +165,7 @@ impl<'py> Shell<'_, 'py> {
         keywords: Keywords<'py>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, id) = (arguments.py(), self.core.shared.id);
-        let (mut arguments, declarations) = Arguments::read(arguments, id)?;
+        let (given, (mut arguments, declarations)) = (arguments, Arguments::read(arguments, id)?);
         let read = |answer: Answer<'py>| {
             let Answer {
                 work,
@@ -171,6 +177,9 @@ impl<'py> Shell<'_, 'py> {
                 return Err(bad_argument(format!("a cost of {seconds} s")));
             }
             let work = match answer.arguments {
+                None if answer.is_library => {
+                    Work::Launch(library::launch((work, code), given, &declarations)?)
+                }
                 None => Work::Function(work.unbind()),
                 Some(given) => Work::Launch(work.cast::<Launch>()?.get().as_variant(&given, id)?),
             };

@@ -45,6 +45,8 @@ CUresult planned(const char *name) {
 
 }  // namespace
 
+int gpu::current_cuda() { return current(); }
+
 // A failed call does nothing, but one that gives something up does so all the same.
 #define MAY_FAIL if (CUresult failure = planned(__func__)) return failure
 #define THEN(...) { MAY_FAIL; __VA_ARGS__; return CUDA_SUCCESS; }
@@ -104,6 +106,11 @@ CUresult cuCtxPopCurrent(CUcontext *context) ANYWAY(
   require(!stack.empty(), "no context is current");
   *context = CUcontext(FIRST_CONTEXT + current());
   stack.pop_back())
+
+// It is what `cudaSetDevice` does.
+CUresult cuCtxSetCurrent(CUcontext context) THEN(
+  if (!stack.empty()) stack.pop_back();
+  if (context) stack.push_back(size_t(context) - FIRST_CONTEXT))
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) THEN(*free = free_bytes(current()); *total = total_bytes())
 CUresult cuMemAlloc(CUdeviceptr *start, size_t bytes)

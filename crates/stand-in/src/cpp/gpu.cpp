@@ -410,6 +410,13 @@ void launch(int device, void *handle, Index groups, Index size, const void *argu
   enqueue(find<Stream>(device, stream), std::move(step));
 }
 
+void queue(int device, void *stream, const std::vector<Bytes> &used, std::function<void()> run) {
+  std::lock_guard guard(lock);
+  Step step{{}, run};
+  for (Bytes bytes : used) step.objects.push_back(&holding(device, Space::Device, bytes.start, bytes.count));
+  enqueue(find<Stream>(device, stream), std::move(step));
+}
+
 void crash(int first_device) {
   std::unique_lock state(lock);
   auto is_busy = [&](auto entry) {

@@ -6,7 +6,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "item.h"
 #include "ledger.h"
@@ -78,6 +80,17 @@ void unload(int device, void *module);
 void *function(int device, void *module, const char *name);
 void check_function(int device, void *function);
 void launch(int device, void *function, Index groups, Index size, const void *arguments, size_t bytes, void *stream);
+
+struct Bytes {
+  const void *start;
+  size_t count;
+};
+
+// Queues a library's work, which uses these parts of the device's memory.
+void queue(int device, void *stream, const std::vector<Bytes> &used, std::function<void()> run);
+// The GPU of each maker that this thread has made current.
+int current_cuda();
+int current_hip();
 
 // Drops all of a maker's queued work, as a GPU does when it crashes.
 void crash(int first_device);

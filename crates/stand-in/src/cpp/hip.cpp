@@ -41,6 +41,8 @@ hipError_t planned(const char *name) {
 
 }  // namespace
 
+int gpu::current_hip() { return current(); }
+
 // A failed call does nothing, but one that gives something up does so all the same.
 #define MAY_FAIL if (hipError_t failure = planned(__func__)) return failure
 #define THEN(...) { MAY_FAIL; __VA_ARGS__; return hipSuccess; }

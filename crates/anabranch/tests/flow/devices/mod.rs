@@ -3,6 +3,7 @@
 mod arrays;
 mod chains;
 mod failures;
+mod library;
 mod memory;
 mod nesting;
 mod random;
