@@ -15,6 +15,7 @@ from plan import TARGETS
 from step import Kit
 
 BATCH_SECONDS = 0.05
+RESIDENT = ", the peer's data on its device"
 
 
 @dataclass
@@ -78,7 +79,7 @@ def library_calls(peer: ModuleType | None, name: str, *given: Array) -> dict[str
         function, arrays = getattr(peer, name), [peer.put(array) for array in given]
         yield calling(lambda: peer.wait(function(*arrays)), peer.get)
 
-    ways = {", host to host": from_host(), ", the peer's data on its device": resident()}
+    ways = {", host to host": from_host(), RESIDENT: resident()}
     return ways if peer else {}
 
 

@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._codelet import Codelet, Variant
 from ._dense import unmasked
+from ._device_array import DeviceArray
 from ._errors import ArgumentError, KernelError, LinAlgError, TaskError
 from ._flow import flow
-from ._handles import DeviceArray, Handle
+from ._handles import Handle
 
 __all__ = ["LinAlgError", "cholesky", "cholesky_in_place", "matmul", "solve"]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import anabranch as ab
 import numpy as np
 from kernel_cases import Array
-from measure import Case, calling, close_to, compare, library_calls
+from measure import RESIDENT, Case, Side, calling, close_to, compare, library_calls
 from step import Kit
 
 from .machine import host_bytes
@@ -51,13 +51,35 @@ def climb(kit: Kit, name: str, orders: range, measure: Callable[[str, int], None
         took = time.monotonic() - started if n > 2 ** orders[0] else 0
 
 
+@ab.kernel
+def lower_triangle(to: Array, source: Array) -> None:
+    i, j = ab.global_id(0), ab.global_id(1)
+    to[i, j] = source[i, j] if j <= i else 0.0
+
+
+def resident_cholesky(kit: Kit, a: Array) -> Side:
+    """Like the peers, it leaves `a` alone and gives a triangle."""
+    source, factor = ab.to_device(a, kit.device), ab.to_device(a, kit.device)
+    copy = lower_triangle.forall(a.shape).options(device=kit.device)
+
+    def factor_a_copy() -> ab.DeviceArray:
+        copy(factor, source)
+        ab.linalg.cholesky_in_place(factor)
+        return factor
+
+    return calling(factor_a_copy)
+
+
 def cholesky(kit: Kit) -> None:
     def measure(work: str, n: int) -> None:
         a = positive_definite(n)
-        case = cholesky_case(work, a)
-        case.target, case.is_target_size = "cholesky", n == TARGET_ORDER
         peers = library_calls(kit.peer, "cholesky", a)
-        compare(kit, case, calling(lambda: ab.linalg.cholesky(a)), peers)
+        # cuSOLVER factors what is on the device, so that row is the one to judge.
+        resident = {"": peers.pop(RESIDENT)} if peers else {}
+        case = cholesky_case(f"{work}, on the device", a)
+        case.target, case.is_target_size = "cholesky", n == TARGET_ORDER
+        compare(kit, case, resident_cholesky(kit, a), resident)
+        compare(kit, cholesky_case(work, a), calling(lambda: ab.linalg.cholesky(a)), peers)
 
     climb(kit, "Cholesky", range(11, 16) if kit.is_large else range(9, 11), measure)
 

@@ -31,6 +31,7 @@ use anabranch_kernel::emit::Source;
 use anabranch_kernel::launch::Fault;
 
 pub use driver::discover;
+pub use gpu::pinned::can_pin;
 pub use search::search_python_path;
 pub use stop::interrupt_with;
 

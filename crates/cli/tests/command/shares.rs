@@ -86,7 +86,7 @@ fn as_the_second_rank() {
     runtime.trace().unwrap().write_chrome(&mut trace).unwrap();
     let trace = String::from_utf8(trace).unwrap();
     assert!(
-        trace.contains("cuda:1") && !trace.contains("cuda:0"),
+        trace.contains("host to cuda:1") && !trace.contains("host to cuda:0"),
         "{trace}"
     );
 

@@ -13,7 +13,7 @@ mod entry;
 mod events;
 mod hip;
 mod interop;
-mod pinned;
+pub(crate) mod pinned;
 mod sharing;
 mod staging;
 

@@ -67,15 +67,17 @@ enum Verdict {
     Ran(Result<(), Fault>),
     /// A guard has kept it from running, because of this failure.
     Stopped(Seq),
+    /// It has run, behind a task whose failure only the host could see.
+    Spoilt(Seq),
 }
 
 /// The error is the device's.
 fn verdict(device_set: &DeviceSet, memory: usize, queued: &mut Queued) -> Result<Verdict, Failure> {
     let placer = Placer::of(&queued.arena);
-    if queued.is_guarded
-        && let Some(cause) = placer.skip_cause(queued.task.seq())
-    {
-        return Ok(Verdict::Stopped(cause));
+    match placer.skip_cause(queued.task.seq()) {
+        Some(cause) if queued.is_guarded => return Ok(Verdict::Stopped(cause)),
+        Some(cause) => return Ok(Verdict::Spoilt(cause)),
+        None => {}
     }
     let placement = Placement::of(&mut queued.task).expect("it came with one");
     let selection = placement.selection.as_mut().expect("it has a choice");
@@ -111,6 +113,10 @@ fn complete(device_set: &DeviceSet, memory: usize, queued: Queued, verdict: Verd
             device_set.memories.withdraw(&placement.arrays.uses, pins);
             (Some(cause), Ok(()))
         }
+        Verdict::Spoilt(cause) => {
+            device_set.memories.commit(&placement.arrays.uses, pins);
+            (Some(cause), Ok(()))
+        }
         Verdict::Ran(result) => {
             device_set.memories.commit(&placement.arrays.uses, pins);
             device_set.succeeded(memory);
@@ -121,7 +127,8 @@ fn complete(device_set: &DeviceSet, memory: usize, queued: Queued, verdict: Verd
         let selection = placement.selection.as_ref().expect("it has a choice");
         let spent = (timing.timer.as_ref()).and_then(|timer| timer.read());
         let spent = spent.filter(|_| skipped.is_none() && result.is_ok());
-        let seconds = spent.map(|spent| (spent + timing.on_host.min(MOST_OVERHEAD)).as_secs_f64());
+        let sample = spent.filter(|_| !timing.has_compiled);
+        let seconds = sample.map(|spent| (spent + timing.on_host.min(MOST_OVERHEAD)).as_secs_f64());
         let costs = &selection.candidates.list[selection.pick().index].costs;
         costs.record(seconds.unwrap_or(f64::NAN));
         arena.trace(|| Event::RanOnDevice {
@@ -132,7 +139,13 @@ fn complete(device_set: &DeviceSet, memory: usize, queued: Queued, verdict: Verd
                 .place_in_time(timing.queued, spent.unwrap_or_default()),
         });
     }
-    Runner::complete_deferred(&arena, task, skipped, result);
+    let has_callback = (task.extras().as_ref()).is_some_and(|extras| extras.on_done.is_some());
+    let end = move || Runner::complete_deferred(&arena, task, skipped, result);
+    // A callback may block, and nothing else could end the device's other tasks meanwhile.
+    match has_callback {
+        true => device_set.state(memory).tasks.push(end),
+        false => end(),
+    }
 }
 
 /// Nothing is known of the tasks that were queued on a device when it failed. So each runs again

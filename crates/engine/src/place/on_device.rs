@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
+use anabranch_base::Counter;
+
 use super::chain::Position;
 use super::placement::{Progress, TaskArrays};
 use super::placer::Way;
@@ -25,8 +27,9 @@ use crate::trace::Event;
 
 /// A task this short on a device is over sooner than the host could hear of it and send another.
 pub(super) const SHORT_SECONDS: f64 = 50e-6;
-/// What a task counts as, for how far the host runs ahead, until it has been timed.
-const GUESSED_SECONDS: f64 = 400e-6;
+/// What a task counts as until one like it has been timed. It may be long, so the host gets only a
+/// few of them ahead before it waits and reads their times.
+const GUESSED_SECONDS: f64 = 0.125;
 
 thread_local! {
     static BINDING: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
@@ -106,12 +109,14 @@ fn queue_or_give_back(
             if !keeps_worker {
                 placement.stage = Progress::Free;
             }
+            // Without a report, it could not tell its successors that a guard has stopped it.
+            let passes_faults_on = after.guards.is_empty() || started.report.is_some();
             let position = Position {
                 memory,
                 ticket,
                 stream: started.stream,
                 report: started.report.clone(),
-                can_be_followed: !has_callback && started.failure.is_none(),
+                can_be_followed: !has_callback && started.failure.is_none() && passes_faults_on,
             };
             if is_awaited || keeps_worker || !position.can_be_followed {
                 state.queue.want(ticket);
@@ -182,8 +187,8 @@ struct Started {
 }
 
 impl<'d> Attempt<'_, 'd> {
-    /// Compiles before any data moves, unless a task like it has been queued. Warns the first time
-    /// that a code will not build for a task that `has_other_way`.
+    /// Compiles before any data moves and any timer starts, unless a task like it has been queued.
+    /// Warns the first time that a code will not build for a task that `has_other_way`.
     fn prepare(&mut self, task: &Origin, has_other_way: impl Fn() -> bool) -> Result<(), Failure> {
         let (device_set, memory, index) =
             (self.device_set, self.memory, self.selection.pick().index);
@@ -196,7 +201,7 @@ impl<'d> Attempt<'_, 'd> {
                 *binding = device_set.memories.device(memory).bind_thread();
             }
         });
-        if !is_first {
+        if !is_first && !self.is_timed {
             return Ok(());
         }
         let candidate = &self.selection.candidates.list[index];
@@ -235,23 +240,27 @@ impl<'d> Attempt<'_, 'd> {
         let room = work.room(variant);
         let lease = memories.reserve(memory, &self.arrays.uses, &room, reporter);
         let lease = lease.inspect_err(blame)?;
+        // A predecessor that was taken back may be writing, on the host, what this would fetch.
+        let streams = self.after.oldest.map(|_| lock(&state.streams));
+        if (streams.as_ref()).is_some_and(|streams| streams.is_outdated(self.after)) {
+            return Err(Failure::too_early());
+        }
         lease.fetch(None).inspect_err(|failure| {
             if memories.has_failed_a_copy(memory) {
                 blame(failure);
             }
         })?;
 
-        let mut streams = lock(&state.streams);
-        if streams.is_outdated(self.after) {
-            return Err(Failure::too_early());
-        }
+        let mut streams = streams.unwrap_or_else(|| lock(&state.streams));
         let (device, stream) = (lease.device(), streams.choose(self.after, self.may_overlap));
         (streams.order((device, &state.queue), stream, self.after, self.is_timed))
             .inspect_err(blame)?;
+        let compiles = self.is_timed.then(|| Counter::Compiles.total());
         let mut timing = self.is_timed.then(|| Timing {
             timer: device.start_timer(stream),
             queued: Instant::now(),
-            on_host: Default::default(),
+            on_host: Duration::ZERO,
+            has_compiled: false,
         });
         let mut queueing = Queueing {
             stream,
@@ -261,6 +270,7 @@ impl<'d> Attempt<'_, 'd> {
         let queued = work.queue(variant, &lease, &mut queueing);
         if let Some(timing) = &mut timing {
             timing.on_host = timing.queued.elapsed();
+            timing.has_compiled = compiles != Some(Counter::Compiles.total());
             (timing.timer.iter_mut()).for_each(|timer| timer.stop());
         }
         let failure = match queued {

@@ -49,7 +49,7 @@ pub(super) enum Progress {
     Unplaced,
     /// The policy gave it to this worker.
     Assigned(usize),
-    /// Any of the host's threads takes it.
+    /// It holds none of the policy's workers. On the host, any thread takes it.
     Free,
     /// The thread that takes it fails it.
     Refused(Fault),

@@ -47,6 +47,8 @@ pub(super) struct Timing {
     pub(super) queued: Instant,
     /// What queueing it took the host.
     pub(super) on_host: Duration,
+    /// Whether the timer may have run while a kernel was compiled.
+    pub(super) has_compiled: bool,
 }
 
 pub(super) struct DeviceQueue {

@@ -41,7 +41,6 @@ fn cost_of(drivers: &Drivers, work: impl FnOnce()) -> (usize, usize) {
         waits as u64,
         "{calls:?}"
     );
-    eprintln!("{calls:?}");
     (waits, calls.values().sum())
 }
 
@@ -186,6 +185,49 @@ fn a_fault_stops_only_the_queued_kernels_that_use_its_result_and_names_its_own_l
     });
 }
 
+#[test]
+fn an_empty_launch_does_not_hide_a_fault_from_the_tasks_after_it() {
+    with_drivers(|_| {
+        for device in GPUS {
+            let (ones, bad) = (Array1::<u32>::ones(8), Array1::from_elem(8, 77_u32));
+            let (mut y, good) = (Array1::from_elem(8, 5_u32), Array1::from_iter(0..8_u32));
+            let flow = runtime().flow(|f| {
+                let (x, y) = (f.array(Array1::<u32>::ones(8)), f.array(&mut y));
+                let (ones, bad, good) = (f.array(&ones), f.array(&bad), f.array(&good));
+                f.launch(gather().forall(8).on(device), (x, ones, bad));
+                f.launch(step().forall(0).on(device), (x,));
+                f.launch(gather().forall(8).on(device), (y, x.read(), good));
+                Ok(())
+            });
+            assert_eq!(flow.unwrap_err().kind(), ErrorKind::KernelFault);
+            assert_eq!(y, Array1::from_elem(8, 5), "{device}");
+        }
+    });
+}
+
+#[test]
+fn a_callback_that_blocks_lets_the_devices_other_tasks_end() {
+    with_drivers(|_| {
+        let (sender, receiver) = std::sync::mpsc::sync_channel(0);
+        let launch = || step().forall(8).on(GPUS[0]);
+        let flow = runtime().flow(|f| {
+            let [x, y] = [(); 2].map(|()| f.array(Array1::<u32>::zeros(8)));
+            let (started, has_started) = std::sync::mpsc::channel();
+            let task = f.with().on_done(move |_| {
+                started.send(()).unwrap();
+                sender.send(()).unwrap();
+            });
+            task.launch(launch(), (x,));
+            has_started.recv().unwrap();
+            f.launch(launch(), (y,));
+            let first = f.read(y, |y| y[0])?;
+            receiver.recv().unwrap();
+            Ok(first)
+        });
+        assert_eq!(flow.unwrap(), 1);
+    });
+}
+
 /// Nothing could stop it, and it would follow the spoilt indices out of its array.
 #[test]
 fn a_source_of_ones_own_waits_for_a_kernel_that_may_fault() {
@@ -219,9 +261,16 @@ fn a_source_of_ones_own_waits_for_a_kernel_that_may_fault() {
 #[test]
 fn a_chain_that_has_only_a_lost_device_fails_at_its_first_task_and_leaves_the_hosts_values() {
     with_drivers(|drivers| {
-        let (mut x, mut first) = (Array1::<u32>::ones(8), 0);
+        let (runtime, mut x, mut first) = (runtime(), Array1::<u32>::ones(8), 0);
+        // Once the kernel has been timed, the host has no reason to wait within the chain.
+        let timed = runtime.flow(|f| {
+            let x = f.array(Array1::<u32>::ones(8));
+            (0..4).for_each(|_| _ = f.launch(step().forall(8).on(GPUS[0]), (x,)));
+            Ok(())
+        });
+        timed.unwrap();
         drivers.fail("cuLaunchKernel", 50, Failure::Lost);
-        let flow = runtime().flow(|f| {
+        let flow = runtime.flow(|f| {
             let x = f.array(&mut x);
             first = line!() + 1;
             f.launch(step().forall(8).on(GPUS[0]), (x,));
@@ -234,5 +283,23 @@ fn a_chain_that_has_only_a_lost_device_fails_at_its_first_task_and_leaves_the_ho
             (ErrorKind::Device, first)
         );
         assert_eq!(x, Array1::<u32>::ones(8));
+    });
+}
+
+/// It might take seconds, and nothing could call back the thousands that would be queued.
+#[test]
+fn only_a_few_launches_of_a_kernel_that_was_never_timed_are_queued_before_the_host_waits() {
+    with_drivers(|drivers| {
+        let (mut x, mut first) = (Array1::<u32>::ones(8), 0);
+        // A task that the host has seen end is not blamed for the loss.
+        drivers.fail("cuLaunchKernel", 12, Failure::Lost);
+        let flow = runtime().flow(|f| {
+            let x = f.array(&mut x);
+            first = line!() + 1;
+            f.launch(step().forall(8).on(GPUS[0]), (x,));
+            (0..99).for_each(|_| _ = f.launch(step().forall(8).on(GPUS[0]), (x,)));
+            Ok(())
+        });
+        assert_eq!(flow.unwrap_err().location().unwrap().line(), first + 1);
     });
 }

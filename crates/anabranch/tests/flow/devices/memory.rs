@@ -62,6 +62,9 @@ fn gpus_that_reach_each_other_copy_directly_and_others_through_the_host() {
 
 #[test]
 fn an_array_of_the_runtimes_that_moves_often_is_pinned_while_it_lasts() {
+    if !anabranch_devices::can_pin() {
+        return;
+    }
     with_drivers(|drivers| {
         let locked = || {
             drivers
