@@ -37,7 +37,8 @@ class DeviceView:
             raise AttributeError("an array of OpenCL has no `__cuda_array_interface__`")
         return {
             "version": 3,
-            "data": (self.pointer if all(self.shape) else 0, not self.writable),
+            # PyTorch refuses an array that says it is read-only.
+            "data": (self.pointer if all(self.shape) else 0, False),
             "shape": self.shape,
             "strides": self.strides,
             "typestr": self.dtype.str,

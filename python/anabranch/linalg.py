@@ -42,7 +42,8 @@ def cholesky_in_place(a: NDArray[Any] | DeviceArray) -> None:
     """Overwrite the lower triangle of `a` with its `cholesky`, and leave the rest alone.
 
     A large `DeviceArray` is factored by a GPU's BLAS, and stays on that GPU. If the matrix is not
-    positive definite, what it then holds is unspecified.
+    positive definite, what it then holds is unspecified. A GPU accepts any positive pivot, as
+    LAPACK does, while the CPU also refuses one that is only rounding error.
     """
     if not isinstance(a, np.ndarray | DeviceArray) or a.dtype.char not in "fdFD":
         raise ArgumentError("expected an array of floats or complex numbers to overwrite")

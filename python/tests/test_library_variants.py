@@ -119,7 +119,7 @@ def test_a_view_of_a_gpu_has_the_cuda_array_interface():
     view = ab.DeviceView(stream, 4096, 0, (2, 3), (32, 4), np.dtype("f4"), False)
     assert view.__cuda_array_interface__ == {
         "version": 3,
-        "data": (4096, True),
+        "data": (4096, False),
         "shape": (2, 3),
         "strides": (32, 4),
         "typestr": "<f4",

@@ -166,7 +166,7 @@ impl Failure {
     }
 
     /// Whether this work will never run on this device, although the device is sound.
-    pub(crate) fn is_unfit(&self) -> bool {
+    pub fn is_unfit(&self) -> bool {
         self.stage == Stage::NotStarted && self.kind != ErrorKind::Device
     }
 }

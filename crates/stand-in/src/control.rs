@@ -20,6 +20,8 @@ pub enum Failure {
     NoMemory,
     /// The driver drops its queued work, and all its later calls fail too.
     Lost,
+    /// Of cuBLAS alone: it cannot do this routine on this GPU.
+    Refusal,
 }
 
 /// The library that plays the drivers of this process.

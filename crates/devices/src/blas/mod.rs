@@ -5,8 +5,8 @@
 
 mod routine;
 
-use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, Once};
 
 use anabranch_engine::device::{DeviceInfo, Stream};
 use anabranch_engine::{DeviceKind, Runtime};
@@ -15,12 +15,15 @@ pub(crate) use routine::{Call, Matrix, Transpose};
 pub use routine::{Operation, Routine};
 
 use crate::driver::{Driver, chosen, installed, title, why_not_own};
-use crate::{Result, warn};
+use crate::{Failure, Result, lock, warn};
 
 /// With fewer multiplications, the copies of a whole operation outweigh what a GPU saves.
 const LEAST_WORK: u64 = 1 << 32;
 /// A CPU does about as many in the time that starting a GPU and loading its BLAS take.
 const LOADING_WORK: u64 = 1 << 37;
+
+/// The devices whose library has refused a routine.
+static REFUSED: Mutex<Vec<(DeviceKind, usize)>> = Mutex::new(Vec::new());
 
 /// A library that has been loaded for one device.
 pub trait Blas: Send + Sync {
@@ -39,6 +42,9 @@ pub trait Blas: Send + Sync {
 /// Why `runtime` does not want a device's BLAS, if it does not.
 pub fn why_unwanted(runtime: &Runtime, device: &DeviceInfo) -> Option<&'static str> {
     match runtime.blas() {
+        _ if lock(&REFUSED).contains(&(device.kind, device.number)) => {
+            Some("its library has refused a call")
+        }
         _ if runtime.is_deterministic() => Some("ANABRANCH_DETERMINISTIC is set"),
         Some(false) => Some("ANABRANCH_BLAS is 0"),
         None if device.is_cpu => Some("it is the CPU; set ANABRANCH_BLAS=1"),
@@ -72,6 +78,15 @@ pub fn kind_for(runtime: &Runtime, work: u64) -> Option<DeviceKind> {
     };
     let driver = chosen(runtime).find(|driver| is_usable(&***driver))?;
     Some(driver.info().kind)
+}
+
+/// Gives up a device's library. It might next refuse halfway through a task, and spoil its arrays.
+pub(crate) fn note_refusal(device: &DeviceInfo, why: &Failure) {
+    let (mut refused, key) = (lock(&REFUSED), (device.kind, device.number));
+    if !refused.contains(&key) {
+        refused.push(key);
+        warn(format!("{} has no BLAS from now on: {why}", title(device)));
+    }
 }
 
 /// Warns once if not, since a program would otherwise just be slow.

@@ -1,6 +1,7 @@
 //! From operations on strided arrays to the column-major routines of BLAS.
 
 use anabranch_base::ElementType;
+use anabranch_engine::DeviceKind;
 
 use crate::argument::{Array, Pointer};
 use crate::driver::{Driver, Native};
@@ -116,8 +117,15 @@ impl Strided {
         };
         let strides = strides.map(isize::cast_unsigned);
         let fits = |&number: &usize| i32::try_from(number).is_ok();
-        (shape.iter().chain(&strides).all(fits) && !shape.contains(&0)).then(|| Self {
-            memory: driver.native(array.memory),
+        if !shape.iter().chain(&strides).all(fits) || shape.contains(&0) {
+            return None;
+        }
+        let memory = driver.native(array.memory);
+        // CLBlast's kernels count from the start of the buffer, in an `int`.
+        let first = memory.offset / array.element.size();
+        let last = first + (shape[0] - 1) * strides[0] + (shape[1] - 1) * strides[1];
+        (driver.info().kind != DeviceKind::OpenCl || fits(&last)).then_some(Self {
+            memory,
             shape,
             strides,
         })

@@ -11,7 +11,7 @@ use anabranch_engine::{BoxError, Failure, Runtime, Stage};
 use super::run::Faults;
 use super::{Argument, Device, Extent, Kernel, Pointer, Queued};
 use crate::Result;
-use crate::blas::{Operation, Routine};
+use crate::blas::{self, Operation, Routine};
 use crate::driver::Driver;
 
 type Body = dyn Fn(&mut LentStream, &[Argument<Pointer<'_>>]) -> Result<(), BoxError> + Send + Sync;
@@ -147,6 +147,11 @@ impl LentStream {
         let routine = Routine::of(operation, self.driver)?;
         // SAFETY: the routine touches only the operation's arrays, for which the caller vouches.
         let queued = unsafe { self.driver.blas()?.queue(self.queueing.stream, &routine) };
+        if let Err(failure) = &queued
+            && failure.is_unfit()
+        {
+            blas::note_refusal(self.driver.info(), failure);
+        }
         self.note(queued)
     }
 

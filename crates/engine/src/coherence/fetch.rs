@@ -84,6 +84,14 @@ impl Memories {
             let of = holder.replica().and_then(|id| replicas[id].of.as_ref());
             of.is_none_or(|of| of.is_packed())
         };
+        // So would one that runs backwards, within its device. The host can turn it round.
+        let is_reversed = |holder: Holder| {
+            let of = holder.replica().and_then(|id| replicas[id].of.as_ref());
+            of.is_some_and(|of| of.shared_from.is_some() && of.strides.iter().any(|&s| s < 0))
+        };
+        let is_near = |from: Holder| {
+            from.memory(replicas) == memory && !is_reversed(from) && !is_reversed(fetch.to)
+        };
         let is_direct = |from: Holder| {
             self.may_reach(from.memory(replicas), memory) && is_packed(from) && is_packed(fetch.to)
         };
@@ -93,7 +101,7 @@ impl Memories {
                 return;
             }
             let plan = plan.get_or_insert_default();
-            let near = cell.holders.iter().find(|h| h.memory(replicas) == memory);
+            let near = cell.holders.iter().find(|&&h| is_near(h));
             let (from, to) = match near {
                 Some(&near) => (near, fetch.to),
                 None if cell.holders.contains(&Holder::Host) => (Holder::Host, fetch.to),

@@ -386,3 +386,15 @@ fn clblast_does_so_in_the_other_precisions() {
     check::<Complex32>(&runtime);
     assert_eq!(blas_runs(&runtime), 3 * (40 + 18));
 }
+
+#[test]
+fn a_library_that_refuses_a_routine_is_given_up_with_a_warning() {
+    let warnings = with_drivers(|drivers| {
+        let (runtime, a) = (asked(DeviceKind::Cuda), definite::<f64>());
+        let expected = cholesky(&cpu(), &a).unwrap();
+        drivers.fail("cublasDtrsm_v2", 1, Failure::Refusal);
+        assert_close(&cholesky(&runtime, &a).unwrap(), &expected);
+    });
+    let is_warned = |said: String| said.matches("has no BLAS from now on").count() == 1;
+    assert!(warnings.is_none_or(is_warned));
+}

@@ -28,6 +28,7 @@ cublasStatus_t planned(const char *name) {
     case Failure::None: return CUBLAS_STATUS_SUCCESS;
     case Failure::Once: return CUBLAS_STATUS_INTERNAL_ERROR;
     case Failure::NoMemory: return CUBLAS_STATUS_ALLOC_FAILED;
+    case Failure::Refusal: return CUBLAS_STATUS_NOT_SUPPORTED;
     default: return gpu::crash(gpu::FIRST_CUDA), CUBLAS_STATUS_EXECUTION_FAILED;
   }
 }

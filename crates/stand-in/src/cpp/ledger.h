@@ -3,7 +3,7 @@
 
 #include <string>
 
-enum class Failure { None, Once, NoMemory, Lost };
+enum class Failure { None, Once, NoMemory, Lost, Refusal };
 
 // Every entry point starts here, and fails as this says.
 Failure enter(const char *name);

@@ -293,7 +293,9 @@ fn only_a_few_launches_of_a_kernel_that_was_never_timed_are_queued_before_the_ho
         let (mut x, mut first) = (Array1::<u32>::ones(8), 0);
         // A task that the host has seen end is not blamed for the loss.
         drivers.fail("cuLaunchKernel", 12, Failure::Lost);
-        let flow = runtime().flow(|f| {
+        let cache = tempfile::tempdir().unwrap();
+        let runtime = Runtime::builder().threads(2).cache(cache.path());
+        let flow = runtime.build().unwrap().flow(|f| {
             let x = f.array(&mut x);
             first = line!() + 1;
             f.launch(step().forall(8).on(GPUS[0]), (x,));
