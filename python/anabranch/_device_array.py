@@ -1,7 +1,8 @@
 """Arrays that stay on devices."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -133,6 +134,8 @@ class DeviceArray:
             view, changed = self._view, self.copy_to_host()
             changed[index] = values
             values = changed
+        while values.ndim > view.ndim and len(values) == 1:
+            values = values[0, ...]
         self._elements.store(view, np.broadcast_to(values, view.shape))
 
     def _part(self, index: Any) -> NDArray[Any] | None:
@@ -230,12 +233,45 @@ class DeviceArray:
         return datum
 
 
-def in_place(value: Any) -> NDArray[Any] | DeviceArray | None:
-    """Another library's array, for one launch or flow. `_protocols.take` says what is raised."""
+def _in_place(value: Any) -> NDArray[Any] | DeviceArray | None:
     if (taken := _protocols.take(value)) is None:
         return None
     _protocols.require_numbers(taken.view)
     return DeviceArray._of(*taken) if taken.memory else taken.view
+
+
+def shared_or_copied(
+    value: Any, share: Callable[[Any], NDArray[Any] | DeviceArray | None] = _in_place
+) -> NDArray[Any] | DeviceArray | None:
+    """Another library's array, for one use. `_protocols.take` says what is raised.
+
+    If it cannot be shared, or its GPU is not in use, what NumPy makes of it serves.
+    """
+    try:
+        shared = share(value)
+    except ArgumentError:
+        if (array := _converted_if_possible(value)) is None:
+            raise
+        return array
+    home = shared.device if isinstance(shared, DeviceArray) else None
+    is_usable = home is None or home in _native.devices()
+    return shared if is_usable or (array := _converted_if_possible(value)) is None else array
+
+
+def as_argument(value: Any) -> NDArray[Any] | None:
+    """What NumPy makes of it. Only a buffer is sure to be no copy, so the rest are read-only."""
+    array = _protocols.converted(value)
+    if array is not None and (hasattr(value, "__array__") or hasattr(value, "__array_interface__")):
+        array = array.view()
+        array.flags.writeable = False
+    return array
+
+
+def _converted_if_possible(value: Any) -> NDArray[Any] | None:
+    # CuPy and PyTorch refuse to copy from a GPU unasked.
+    with suppress(Exception):
+        return as_argument(value)
+    return None
 
 
 def cannot_take(value: Any, why: object) -> ArgumentError:
@@ -260,9 +296,15 @@ def from_dlpack(array: Any, /) -> DeviceArray:
     return DeviceArray._of(*taken)
 
 
+def for_numpy(value: Any) -> Any:
+    """`value`, or what stands for it if its library may refuse to copy from its GPU unasked."""
+    is_foreign = not isinstance(value, DeviceArray) and _protocols.is_on_gpu(value)
+    return shared_or_copied(value, from_dlpack) if is_foreign else value
+
+
 def on_host(value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
-    """As `np.asarray`, but also for a library that refuses to copy from its GPU unasked."""
-    return np.asarray(from_dlpack(value) if _protocols.is_on_gpu(value) else value, dtype)
+    """As `np.asarray`, but also for another library's array on a GPU."""
+    return np.asarray(for_numpy(value), dtype)
 
 
 def _is_basic(index: Any) -> bool:

@@ -96,7 +96,7 @@ class Flow:
         return self._core.threads
 
     def data(self, value: Any, name: str | None = None, *, nbytes: int | None = None) -> Handle:
-        """Give tasks an array of NumPy or another library, a `DeviceArray`, or any other object.
+        """Give tasks a NumPy array with any strides, a `DeviceArray`, or any other object.
 
         Nothing is copied. Until the flow ends, use it only through the handle. `nbytes` is the
         memory that it will hold when it is released, if its own `nbytes` or `sys.getsizeof` cannot

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import _native, _printing
 from ._advice import numbas_python_function
 from ._constants import Callee, Session
-from ._device_array import DeviceArray, in_place
+from ._device_array import DeviceArray, as_argument, shared_or_copied
 from ._errors import ArgumentError
 from ._flow import Flow
 from ._handles import Access, Handle
@@ -113,20 +113,15 @@ class Kernel(Decorated, _Variant):
         if isinstance(argument, LEAVES) or is_structured(argument):
             return argument
         try:
-            if (shared := in_place(argument)) is not None:
-                return shared
+            if (array := shared_or_copied(argument)) is not None:
+                return array
         except ArgumentError as error:
             why = f"a `{type(argument).__name__}` that cannot be used in place: {error}"
             raise self._refusal_of(name, why) from error.__cause__
-        if hasattr(argument, "__array__") or hasattr(argument, "__array_interface__"):
-            array = np.asanyarray(argument).view()
-            array.flags.writeable = False
-            return array
-        try:
-            return np.asarray(memoryview(argument))
-        except TypeError:
+        if (array := as_argument(argument)) is None:
             why = f"of type `{type(argument).__name__}`, not a number, a NumPy array or a tuple"
-            raise self._refusal_of(name, f"{why}: convert it with `np.asarray`") from None
+            raise self._refusal_of(name, f"{why}: convert it with `np.asarray`")
+        return array
 
     def _flatten(self, launch: _native.Launch, arguments: Sequence[Any]) -> "_Prepared":
         """The launch that takes the numbers and arrays in `arguments`, and the hidden ones."""
@@ -215,10 +210,17 @@ def _submit(
     launch: _native.Launch, flow: Flow, given: Sequence[Any], hidden: Sequence[Any], log: Any
 ) -> Task | None:
     """The hidden arrays become the flow's data, and a second task shows what is printed."""
+    given = list(given)
     for position, argument in enumerate(given):
         if isinstance(argument, DeviceArray):
-            why = "an array among handles: give it to the flow with `data`"
-            raise launch.kernel._refusal(position, why)
+            memory = argument._elements.memory
+            is_foreign = memory is not None and memory.is_foreign
+            if argument.ndim or not is_foreign:
+                how = "`data(ab.from_dlpack(array))`" if is_foreign else "`data`"
+                why = f"an array among handles: give it to the flow with {how}"
+                raise launch.kernel._refusal(position, why)
+            # JAX's numbers are arrays with no axes.
+            given[position] = argument.copy_to_host()
     handles = [flow.data(array) for array in hidden]
     task = launch._submit((*given, *handles))
     if log is not None:

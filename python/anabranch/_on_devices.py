@@ -8,26 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._device_array import DeviceArray, from_dlpack
+from ._device_array import DeviceArray, for_numpy
 from ._errors import ArgumentError
 from ._flow import flow
 from ._overlap import is_same_view, overlap
-from ._protocols import is_on_gpu
 
 
 def to_device(array: ArrayLike, device: str | None = None) -> DeviceArray:
     """Copy an array into one that stays on devices between launches and flows.
 
-    With a `device` it goes there now, and direct launches on it run there by default. Another
-    library's array is not copied if it is on that GPU already and can be written.
+    With a `device` it goes there now, and direct launches on it run there by default.
     """
-    if not isinstance(array, DeviceArray) and is_on_gpu(array):
-        array = from_dlpack(array)
-        is_there = device is None or _native.full_device_name(device) == array.device
-        if is_there and array._view.flags.writeable:
-            return array
-        device = device or array.device
-    made = DeviceArray(np.array(array, order="C", subok=True), device)
+    made = DeviceArray(np.array(for_numpy(array), order="C", subok=True), device)
     with flow() as f:
         handle = f.data(made)
         if device is not None:
@@ -63,9 +55,11 @@ def launch_on_device_arrays(
 def _choose_device(launch: _native.Launch, arrays: dict[int, DeviceArray]) -> str | None:
     memories = {at: array._elements.memory for at, array in arrays.items()}
     foreign = {at: one.gpu.name for at, one in memories.items() if one and one.is_foreign}
-    homes = (launch.device, *foreign.values(), *(array.device for array in arrays.values()))
-    device = next(filter(None, homes), None)
-    for position, home in foreign.items():
+    # One that cannot be written is copied to the launch, so it has the last say.
+    fixed = {at: home for at, home in foreign.items() if arrays[at]._view.flags.writeable}
+    ours = (array.device for at, array in arrays.items() if at not in foreign)
+    device = next(filter(None, (launch.device, *fixed.values(), *ours, *foreign.values())), None)
+    for position, home in fixed.items():
         if device not in (home, "cpu", "interpreter", "checker"):
             why = f"on {home}, but the launch is on {device}: move it there, or use a flow"
             raise launch.kernel._refusal(position, why)

@@ -74,13 +74,32 @@ def is_on_gpu(value: Any) -> bool:
     return not has_hook(value, "_as_array") and _interface(value) is not None
 
 
+def converted(value: Any) -> NDArray[Any] | None:
+    """What `__array__`, `__array_interface__` or the buffer protocol gives, if it has one."""
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+        array: NDArray[Any] = np.asanyarray(value)
+        return array
+    with suppress(TypeError):
+        return np.asarray(memoryview(value))
+    return None
+
+
+def _require_resolved(value: Any) -> None:
+    """PyTorch conjugates and negates lazily, and neither protocol can say so."""
+    for name, what in ("conj", "conjugated"), ("neg", "negated"):
+        is_lazy = getattr(value, f"is_{name}") if has_hook(value, f"is_{name}") else None
+        if callable(is_lazy) and is_lazy():
+            raise ArgumentError(f"it is {what} lazily: pass what its `resolve_{name}()` gives")
+
+
 def take(value: Any, *, is_required: bool = False) -> Taken | None:
     """The array that `value` offers, if any. Our GPU's streams then follow its producer's.
 
     An array on the host that cannot be had counts as none, unless it `is_required`. The message of
     an `ArgumentError` is only the reason.
     """
-    device = _dlpack_device(value)
+    if device := _dlpack_device(value):
+        _require_resolved(value)
     try:
         if device:
             return _take_tensor(value, device)
@@ -115,6 +134,8 @@ def _take_tensor(value: Any, device: tuple[int, int]) -> Taken:
         capsule = value.__dlpack__(**asked)
     if gpu:
         gpu.follow_own_stream()
+    # A producer may accept `max_version` and still give a legacy capsule.
+    is_legacy = "dltensor_versioned" not in repr(capsule)
     tensor = _native.Tensor(capsule)
     address, found, element, shape, steps, flags = tensor.describe()
     if found != device and (gpu or found[0] not in _ON_HOST):
@@ -125,6 +146,8 @@ def _take_tensor(value: Any, device: tuple[int, int]) -> Taken:
     strides = None if steps is None else [step * dtype.itemsize for step in steps]
     # What is written to a copy would be lost.
     is_writable = not (flags & (_READ_ONLY | _IS_COPIED) or _says_read_only(value))
+    if is_legacy and is_writable:
+        is_writable = _shows_writable(value, gpu, address)
     taken = _take(gpu, address, _Layout.of(dtype, shape, strides), is_writable, tensor)
     if taken.memory:
         taken.memory.is_followed = True
@@ -132,7 +155,7 @@ def _take_tensor(value: Any, device: tuple[int, int]) -> Taken:
 
 
 def _says_read_only(value: Any) -> bool:
-    """A legacy capsule cannot say so, and JAX's arrays must never be written."""
+    """JAX's arrays must never be written, whatever their capsules say."""
     with suppress(Exception):
         if interface := _interface(value):
             return bool(interface["data"][1])
@@ -141,8 +164,20 @@ def _says_read_only(value: Any) -> bool:
     return False
 
 
+def _shows_writable(value: Any, gpu: _native.Gpu | None, address: int) -> bool:
+    """A legacy capsule cannot say that an array is immutable, so another protocol must vouch."""
+    with suppress(Exception):
+        if gpu:
+            return not _interface(value)["data"][1]
+        array = converted(value)
+        # That a copy can be written says nothing of the original.
+        return array is None or (array.flags.writeable and array.ctypes.data == address)
+    return False
+
+
 def take_interface(interface: Mapping[str, Any], owner: object) -> Taken:
     """The array of a `__cuda_array_interface__`, which `owner` keeps allocated."""
+    _require_resolved(owner)
     try:
         (given, is_read_only), version = interface["data"], interface.get("version", 0)
         address, dtype = operator.index(given or 0), np.dtype(interface["typestr"])

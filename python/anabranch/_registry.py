@@ -12,13 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._device_array import DeviceArray, cannot_take, in_place
+from ._device_array import DeviceArray
 from ._errors import ArgumentError, programs_line
 from ._handles import Access, Handle
 from ._native import MemoryMap, forget_marks
 from ._overlap import Layout, layout_of, overlap
-from ._protocols import has_hook
-from ._structure import wrapped_array
 
 if TYPE_CHECKING:
     from ._flow import Flow
@@ -67,9 +65,7 @@ class Registry:
         if isinstance(value, Handle | Access):
             raise ArgumentError(f"{value!r} is a handle already")
         self._forget_ended()
-        given = array = value
-        if not isinstance(value, np.ndarray | DeviceArray):
-            array = value = _shared_or_itself(value)
+        array = value
         if isinstance(value, DeviceArray):
             value._settle(flow)
             array = value._addresses()
@@ -87,7 +83,7 @@ class Registry:
             self._require_apart(flow, array, layout)
         handle = _register(flow, value, name)
         self._loans[number], self._by_key[key] = _Loan(handle, value, array, key, nbytes), number
-        if not isinstance(given, DeviceArray):
+        if not (isinstance(value, DeviceArray) and value._elements.residence):
             self._by_handle[handle] = number
         if layout:
             (self._writable if handle._is_writable else self._read_only).add(number, layout)
@@ -166,16 +162,6 @@ class Registry:
                 f"cannot release {handle!r}: it is a part, a `DeviceArray` or another flow's, or "
                 "was released"
             )
-
-
-def _shared_or_itself(value: Any) -> Any:
-    """Another library's array becomes one of ours. Those of `anabranch.cuda` stay objects."""
-    if has_hook(value, "_as_array") or wrapped_array(value) is not None:
-        return value
-    try:
-        return value if (shared := in_place(value)) is None else shared
-    except ArgumentError as why:
-        raise cannot_take(value, why) from why.__cause__
 
 
 def _register(flow: "Flow", value: Any, name: str | None) -> Handle:

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _advice
 from ._constants import Constant, Session
-from ._device_array import DeviceArray, in_place
+from ._device_array import DeviceArray, shared_or_copied
 from ._errors import ArgumentError, make
 from ._limits import MOST_CONSTANT_ELEMENTS, MOST_NODES, TOO_LARGE
 from ._nodes import Node, number_of
@@ -49,7 +49,7 @@ def _class_and_fields(array: Any) -> tuple[Any, ...]:
 
 
 def _read_captured(name: str, value: Any) -> Any:
-    if (array := in_place(value)) is None:
+    if (array := shared_or_copied(value)) is None:
         raise ArgumentError(f"`{name}` is of type `{type(value).__name__}`, not an array")
     return array
 

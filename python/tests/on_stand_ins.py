@@ -12,7 +12,7 @@ import numpy as np
 import other_library as other
 import pytest
 from anabranch import cuda
-from other_library import Borrowed, Gpu, WithDlpack, WithInterface, WithLegacyDlpack
+from other_library import Borrowed, Convertible, Gpu, WithDlpack, WithInterface, WithLegacyDlpack
 
 CUDA, SECOND, HIP = Gpu("cuda:0"), Gpu("cuda:1"), Gpu("hip:1")
 PRODUCERS = [WithDlpack, WithLegacyDlpack, WithInterface]
@@ -70,7 +70,7 @@ def test_a_kernel_runs_in_place_behind_the_producers_stream(gpu, producer):
         assert (x.now == 2 * VALUES).all()
         x.write(VALUES + 1)
         with ab.flow() as f:
-            for part in f.data(x).split(2):
+            for part in f.data(ab.from_dlpack(x)).split(2):
                 double.forall(4)(part)
     assert (x.now == 2 * VALUES + 2).all()
     assert all_are_returned()
@@ -120,7 +120,7 @@ def test_every_device_and_the_host_see_a_strided_array(producer, view):
     whole = producer(CUDA, expected)
     ones = np.ones(view(expected).shape)
     with ab.flow() as f:
-        x, one = f.data(whole.view(view)), f.data(ones)
+        x, one = f.data(ab.from_dlpack(whole.view(view))), f.data(ones)
         for device in None, "cuda:1", "cpu", None, "hip:0":
             for tile, part in zip(x.tiles((3, 5)), one.tiles((3, 5)), strict=True):
                 accumulate.forall(tile.shape).options(device=device)(tile, part)
@@ -153,9 +153,9 @@ def test_the_result_is_in_place_after_an_error_and_after_a_release():
 
     x, y, z = (WithDlpack(CUDA, VALUES) for _ in range(3))
     with pytest.raises(ab.TaskError), ab.flow() as f:
-        f.task(increment, f.data(x).update())
-        f.task(fail, f.data(y).write())
-        f.task(increment, (released := f.data(z)).update())
+        f.task(increment, f.data(ab.from_dlpack(x)).update())
+        f.task(fail, f.data(ab.from_dlpack(y)).write())
+        f.task(increment, (released := f.data(ab.from_dlpack(z))).update())
         f.release(released)
     assert (x.now == VALUES + 1).all()
     assert (z.now == VALUES + 1).all()
@@ -176,7 +176,7 @@ def test_after_ctrl_c_the_memory_is_kept_and_nothing_more_is_copied_to_it():
         part[:] = -1
 
     with pytest.raises(KeyboardInterrupt), ab.flow() as f:
-        first, second = f.data(x).split(2)
+        first, second = f.data(ab.from_dlpack(x)).split(2)
         f.wait(f.task(increment, first.update()))
         f.task(slow, second.update())
         has_started.wait(30)
@@ -195,7 +195,7 @@ def test_foreign_memory_is_beyond_the_limit_and_is_never_evicted():
     values = np.arange(4096.0)
     x, small = WithInterface(CUDA, values), [np.ones(64) for _ in range(6)]
     with ab.flow(device_memory=1024) as f:
-        whole = f.data(x)
+        whole = f.data(ab.from_dlpack(x))
         for array in small:
             add.forall(64)(whole, whole, f.data(array))
     values[:64] += 6
@@ -213,14 +213,14 @@ def test_views_may_overlap_only_if_they_are_read(producer):
     with pytest.raises(ab.ArgumentError, match="`out` is written, but overlaps `y`"):
         add.forall(7)(x[1:], out, x[:-1])
     with ab.flow() as f:
-        assert f.data(x[2:]) is f.data(x[2:])
+        assert f.data(ab.from_dlpack(x[2:])) is f.data(ab.from_dlpack(x[2:]))
         with pytest.raises(ab.ArgumentError, match="overlaps"):
-            f.data(x[:3])
+            f.data(ab.from_dlpack(x[:3]))
         with pytest.raises(ab.ArgumentError, match="`x` is an array among handles"):
-            add.forall(6)(f.data(x[2:]), out, out)
+            add.forall(6)(f.data(ab.from_dlpack(x[2:])), out, out)
 
 
-@pytest.mark.parametrize("producer", [WithDlpack, WithInterface])
+@pytest.mark.parametrize("producer", PRODUCERS)
 def test_a_read_only_array_is_not_written(producer):
     x, out = producer(CUDA, VALUES), np.zeros(8)
     x.is_read_only = True
@@ -231,7 +231,7 @@ def test_a_read_only_array_is_not_written(producer):
     with pytest.raises(ab.ArgumentError, match="read-only"):
         ab.from_dlpack(x)[0] = 1
     double.forall(8)(copy := ab.to_device(x))
-    assert (copy.device, copy[7], x.now[7]) == ("cuda:0", 14, 7)
+    assert (copy.device, copy[7], x.now[7]) == (None, 14, 7)
 
 
 def test_memory_of_the_wrong_device_type_or_alignment_is_refused():
@@ -266,9 +266,101 @@ def test_memory_of_the_wrong_device_type_or_alignment_is_refused():
     with pytest.raises(ab.ArgumentError, match="`y` is on hip:1, but the launch is on cuda:0"):
         add.forall(8)(tensor, tensor, WithDlpack(HIP, VALUES))
     with ab.flow(devices="cpu") as f, pytest.raises(ab.ArgumentError, match="add `cuda` to"):
-        f.data(array)
+        f.data(ab.from_dlpack(array))
     del f
     assert all_are_returned()
+
+
+def test_a_flow_gives_tasks_the_array_itself():
+    x = WithDlpack(CUDA, VALUES)
+    with ab.flow() as f:
+        assert f.read(f.data(x)) is x
+
+
+@pytest.mark.parametrize("name", ["conj", "neg"])
+def test_a_lazy_conjugate_or_negation_is_refused(name):
+    class Both(WithInterface, WithDlpack):
+        def __dlpack__(self, **_):
+            raise BufferError("it has a bit set")
+
+    for producer in Both, WithDlpack, WithInterface:
+        x = type("Lazy", (producer,), {f"is_{name}": lambda _: True})(CUDA, VALUES)
+        uses = [double.forall(8), ab.from_dlpack, ab.to_device]
+        if producer is not WithDlpack:
+            uses += [cuda.as_cuda_array, cuda.to_device, numbas_double[1, 8]]
+        for use in uses:
+            with pytest.raises(ab.ArgumentError, match=f"`resolve_{name}"):
+                use(x)
+
+
+@pytest.mark.parametrize("device", [None, "cuda:0", "hip:0"])
+@pytest.mark.parametrize("producer", PRODUCERS)
+def test_to_device_always_copies(producer, device):
+    x = producer(CUDA, VALUES)
+    double.forall(8)(copy := ab.to_device(x, device))
+    assert (copy.device, list(copy), list(x.now)) == (device, list(2 * VALUES), list(VALUES))
+
+
+def test_numbas_to_device_copies_a_device_array():
+    array = ab.to_device(VALUES, "cuda")
+    numbas_double[1, 8](copy := cuda.to_device(array))
+    assert (list(copy), list(array)) == (list(2 * VALUES), list(VALUES))
+
+
+def is_read_everywhere(x):
+    add.forall(8)(out := np.zeros(8), x, x)
+    filled = ab.to_device(np.zeros(8))
+    filled[:] = x
+    with pytest.raises(ab.ArgumentError, match="`x` is read-only"):
+        double.forall(8)(x)
+    return list(out / 2) == list(filled) == list(ab.to_device(x)) == list(VALUES)
+
+
+@pytest.mark.parametrize("changes", [{"device": (2, 7)}, {"device": (4, 0)}, {"shift": 4}])
+def test_what_cannot_be_shared_is_copied_if_numpy_can(changes):
+    x = Convertible(CUDA, VALUES).changed(**changes)
+    assert is_read_everywhere(x)
+    with pytest.raises(ab.ArgumentError, match="cannot be used in place"):
+        ab.from_dlpack(x)
+
+
+def test_an_array_on_a_gpu_that_is_not_in_use_is_copied_if_numpy_can():
+    ab.configure(devices="cpu")
+    try:
+        assert is_read_everywhere(Convertible(CUDA, VALUES))
+        with pytest.raises(ab.ArgumentError, match="add `cuda` to"):
+            double.forall(8)(WithDlpack(CUDA, VALUES))
+    finally:
+        ab.configure()
+
+
+@pytest.mark.parametrize("device", [None, "cuda:1", "hip:0"])
+def test_read_only_arrays_are_copied_to_the_launch(device):
+    x, y, out = Convertible(CUDA, VALUES), Convertible(HIP, VALUES + 1), np.zeros(8)
+    add.forall(8).options(device=device)(out, x, y)
+    assert (out == 2 * VALUES + 1).all()
+    add.forall(8)(written := WithDlpack(SECOND, out), x, x)
+    assert (written.now == 2 * VALUES).all()
+
+
+def test_an_array_with_no_axes_is_a_number():
+    @ab.kernel
+    def scale(x, factor):
+        x[ab.global_id(0)] *= factor
+
+    three, x = Convertible(CUDA, np.array(3.0)), VALUES.copy()
+    scale.forall(8)(x, three)
+    with ab.flow() as f:
+        scale.forall(8)(f.data(x), three)
+    assert (x == 9 * VALUES).all()
+
+
+def test_a_legacy_capsule_alone_is_read_only_on_a_gpu():
+    x, out = other.WithOnlyLegacyDlpack(HIP, VALUES), np.zeros(8)
+    add.forall(8)(out, x, x)
+    assert (out == 2 * VALUES).all()
+    with pytest.raises(ab.ArgumentError, match="`x` is read-only"):
+        double.forall(8)(x)
 
 
 def test_a_failure_to_copy_back_is_an_error():
@@ -276,7 +368,7 @@ def test_a_failure_to_copy_back_is_an_error():
         x = WithDlpack(HIP, VALUES)
         try:
             with ab.flow() as f:
-                f.update(f.data(x))[:] = 0
+                f.update(f.data(ab.from_dlpack(x)))[:] = 0
                 other.driver.stand_in_plan(b"hipMemcpyHtoDAsync", 1, 3)
         finally:
             other.driver.stand_in_plan(b"", 0, 1)
@@ -296,12 +388,11 @@ def test_empty_arrays_and_globals():
     assert ab.to_device(np.zeros(0), "cuda").__cuda_array_interface__["data"] == (0, False)
 
 
-@pytest.mark.parametrize("take", [ab.from_dlpack, ab.to_device])
 @pytest.mark.parametrize("producer", [WithDlpack, WithInterface])
-def test_a_kept_array_sees_what_its_producer_queues_later(take, producer):
+def test_a_kept_array_sees_what_its_producer_queues_later(producer):
     x = producer(SECOND, VALUES)
     with no_copies():
-        kept = take(x)
+        kept = ab.from_dlpack(x)
         x.write(VALUES + 1)
         double.forall(4)(kept[4:])
     assert kept.device == "cuda:1"

@@ -191,9 +191,27 @@ class WithDlpack(Array):
         return _new_capsule(ctypes.addressof(managed), managed.name, None)
 
 
-class WithLegacyDlpack(WithDlpack):
+class WithOnlyLegacyDlpack(WithDlpack):
     def __dlpack__(self, *, stream):
         return self._capsule(Legacy(), stream)
+
+
+class WithLegacyDlpack(WithOnlyLegacyDlpack):
+    @property
+    def __cuda_array_interface__(self):
+        """Only enough to say whether it can be written, so that the capsule must serve."""
+        return {"data": (self.now.ctypes.data, self.is_read_only)}
+
+
+class Convertible(WithDlpack):
+    """As JAX's arrays are, it is read-only, and NumPy can copy it."""
+
+    def __init__(self, gpu, values):
+        super().__init__(gpu, values)
+        self.values, self.is_read_only = values, True
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.values, dtype)
 
 
 class Borrowed:

@@ -67,8 +67,8 @@ def test_a_tensor_on_the_host_is_used_in_place(device, producer):
     double.forall(3).options(device=device)(producer(x[::-2]))
     assert x.tolist() == [0, 2, 2, 6, 4, 10]
     with ab.flow() as f:
-        assert f.data(producer(x)) is f.data(x)
-        double.forall(6).options(device=device)(f.data(producer(x)))
+        assert f.data(ab.from_dlpack(producer(x))) is f.data(x)
+        double.forall(6).options(device=device)(f.data(ab.from_dlpack(producer(x))))
     kept = ab.from_dlpack(producer(x))
     x[0] = 1
     double.forall(1).options(device=device)(kept)
@@ -99,6 +99,61 @@ def test_a_read_only_tensor_stays_so():
         assert not np.from_dlpack(ab.from_dlpack(tensor)).flags.writeable
         with pytest.raises(BufferError, match="read-only"):
             ab.from_dlpack(tensor).__dlpack__()
+
+
+def test_a_legacy_capsule_is_writable_only_if_numpys_view_is():
+    class Viewed(LegacyTensor):
+        def __array__(self, dtype=None, copy=None):
+            return self.array
+
+    class Frozen(LegacyTensor):
+        """As pyarrow's arrays are."""
+
+        def __array__(self, dtype=None, copy=None):
+            return np.broadcast_to(self.array, self.array.shape)
+
+    class Copied(Tensor):
+        def __dlpack__(self, **_):
+            return self.array.__dlpack__()
+
+        def __array__(self, dtype=None, copy=None):
+            return self.array.copy()
+
+    x, out = np.ones(2), np.zeros(2)
+    double.forall(2)(Viewed(x))
+    add.forall(2)(out, Frozen(x), Copied(x))
+    for tensor in Frozen(x), Copied(x):
+        with pytest.raises(ab.ArgumentError, match="`x` is read-only"):
+            double.forall(2)(tensor)
+    assert (x.tolist(), out.tolist()) == ([2, 2], [4, 4])
+
+
+def test_tasks_get_a_tensor_as_it_is():
+    tensor, seen = Tensor(np.ones(2)), []
+    with ab.flow() as f:
+        f.task(seen.append, f.data(tensor).update())
+    assert seen == [tensor]
+
+
+@pytest.mark.parametrize("name", ["conj", "neg"])
+def test_a_lazy_conjugate_or_negation_is_refused(name):
+    tensor = Tensor(np.ones(2))
+    setattr(tensor, f"is_{name}", lambda: True)
+    for use in double.forall(2), ab.from_dlpack:
+        with pytest.raises(ab.ArgumentError, match=f"`resolve_{name}"):
+            use(tensor)
+    setattr(tensor, f"is_{name}", lambda: False)
+    double.forall(2)(tensor)
+    assert tensor.array.tolist() == [2, 2]
+
+
+def test_assignment_drops_leading_axes_of_length_1():
+    array = ab.to_device(np.zeros(4))
+    array[:] = np.ones((1, 4))
+    array[2:] = [[[5]]]
+    assert list(array) == [1, 1, 5, 5]
+    with pytest.raises(ValueError):
+        array[:] = np.ones((2, 4))
 
 
 def test_what_cannot_be_shared_is_named_and_is_still_data():

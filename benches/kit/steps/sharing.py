@@ -74,7 +74,7 @@ def borrow(kit: Kit, x: Array, in_flow: bool) -> None:
         with no_copy():
             if in_flow:
                 with ab.flow() as f:
-                    launch(f.data(theirs))
+                    launch(f.data(ab.from_dlpack(theirs)))
             else:
                 launch(theirs)
         kit.peer.add_one(theirs)

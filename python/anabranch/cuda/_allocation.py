@@ -23,7 +23,7 @@ def to_device(
         if copy:
             to.copy_to_device(obj)
         return to
-    if is_cuda_array(obj):
+    if not isinstance(obj, DeviceArray) and is_cuda_array(obj):
         return as_cuda_array(obj)
     if isinstance(obj, np.ma.MaskedArray):
         raise ArgumentError("a mask would be ignored: pass `.data` or `.filled()`")
