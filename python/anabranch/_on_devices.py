@@ -40,7 +40,7 @@ def launch_on_device_arrays(
         return isinstance(argument, DeviceArray)
 
     arrays = {at: one for at, one in enumerate(arguments) if isinstance(one, DeviceArray)}
-    launch = launch.options(device=_choose_device(launch, arrays))
+    launch = launch.options(device=_choose_device(launch, arguments))
     data = {at: one for at, one in enumerate(arguments) if is_data(one)}
     if not all(map(_is_apart, arrays.values())):
         for array in arrays.values():
@@ -52,7 +52,8 @@ def launch_on_device_arrays(
         )
 
 
-def _choose_device(launch: _native.Launch, arrays: dict[int, DeviceArray]) -> str | None:
+def _choose_device(launch: _native.Launch, arguments: Sequence[Any]) -> str | None:
+    arrays = {at: one for at, one in enumerate(arguments) if isinstance(one, DeviceArray)}
     memories = {at: array._elements.memory for at, array in arrays.items()}
     foreign = {at: one.gpu.name for at, one in memories.items() if one and one.is_foreign}
     # One that cannot be written is copied to the launch, so it has the last say.
@@ -60,10 +61,21 @@ def _choose_device(launch: _native.Launch, arrays: dict[int, DeviceArray]) -> st
     ours = (array.device for at, array in arrays.items() if at not in foreign)
     device = next(filter(None, (launch.device, *fixed.values(), *ours, *foreign.values())), None)
     for position, home in fixed.items():
-        if device not in (home, "cpu", "interpreter", "checker"):
+        is_away = device not in (home, "cpu", "interpreter", "checker")
+        if is_away and _written(launch, arguments)[position]:
             why = f"on {home}, but the launch is on {device}: move it there, or use a flow"
             raise launch.kernel._refusal(position, why)
     return device
+
+
+def _written(launch: _native.Launch, arguments: Sequence[Any]) -> Sequence[bool]:
+    def like(one: Any) -> Any:
+        if not isinstance(one, DeviceArray):
+            return one
+        # An array with no axes may be read as a number, so that must be one on the host.
+        return one._addresses() if one.ndim else np.zeros((), one.dtype)
+
+    return launch._written(tuple(map(like, arguments)))
 
 
 def _is_apart(array: DeviceArray) -> bool:
@@ -83,9 +95,7 @@ def _allow_overlaps(
     ]
     if not pairs:
         return data
-    # An array with no axes may be read as a number, so that must be one on the host.
-    like = {at: a if a.ndim else np.zeros((), a.dtype) for at, a in places.items()}
-    written = launch._written(tuple(like.get(at, one) for at, one in enumerate(arguments)))
+    written = _written(launch, arguments)
     for position, other in (*pairs, *(pair[::-1] for pair in pairs)):
         if written[position]:
             name = launch.kernel._name_of(other)

@@ -263,12 +263,18 @@ def test_memory_of_the_wrong_device_type_or_alignment_is_refused():
     ]:
         with pytest.raises(ab.ArgumentError, match=f"`x` is .*{why}"):
             double.forall(8)(wrong)
-    with pytest.raises(ab.ArgumentError, match="`y` is on hip:1, but the launch is on cuda:0"):
-        add.forall(8)(tensor, tensor, WithDlpack(HIP, VALUES))
+    with pytest.raises(ab.ArgumentError, match="`out` is on hip:1, but the launch is on cuda:0"):
+        add.forall(8).options(device="cuda:0")(WithDlpack(HIP, VALUES), tensor, tensor)
     with ab.flow(devices="cpu") as f, pytest.raises(ab.ArgumentError, match="add `cuda` to"):
         f.data(ab.from_dlpack(array))
     del f
     assert all_are_returned()
+
+
+def test_an_array_that_is_only_read_is_copied_from_another_gpu():
+    out = np.zeros(8)
+    add.forall(8)(out, WithDlpack(CUDA, VALUES), WithDlpack(HIP, VALUES))
+    assert np.array_equal(out, 2 * VALUES)
 
 
 def test_a_flow_gives_tasks_the_array_itself():
