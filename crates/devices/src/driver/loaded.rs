@@ -4,13 +4,13 @@
 //!
 //! The caller lends the arrays, and keeps the kernel and its report, until the launch has ended.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anabranch_base::ElementType;
 use anabranch_engine::device::{Queueing, Stream};
 use anabranch_engine::{DeviceKind, Stage};
 use anabranch_kernel::emit::Source;
-use anabranch_kernel::emit::items::{self, Language, Report, Slot};
+use anabranch_kernel::emit::items::{self, Dispatch, Language, Report, Slot};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Grid;
 use smallvec::SmallVec;
@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 use super::{Author, CArgument, Driver, Entry, KernelCommand, reports};
 use crate::argument::{Argument, Pointer};
 use crate::cache::Cache;
-use crate::{Failure, Outcome, Result};
+use crate::{Failure, Outcome, Result, lock};
 
 /// The language of a kind of device.
 pub(crate) fn language_of(kind: DeviceKind) -> Language {
@@ -38,6 +38,8 @@ pub struct Loaded {
     /// What the function that was generated from the IR takes.
     slots: Vec<Slot>,
     can_fault: bool,
+    /// The last grid that took one dispatch, since working that out means reading the IR.
+    last: Mutex<Option<(Grid, Dispatch)>>,
 }
 
 impl Loaded {
@@ -49,6 +51,7 @@ impl Loaded {
             ir: Some(kernel.clone()),
             slots: items::slots(kernel, language_of(driver.info().kind)),
             can_fault: items::can_fault(kernel),
+            last: Mutex::default(),
         })
     }
 
@@ -64,6 +67,7 @@ impl Loaded {
             ir: None,
             slots: Vec::new(),
             can_fault: false,
+            last: Mutex::default(),
         })
     }
 
@@ -150,24 +154,23 @@ impl Loaded {
         let guards = Report::guards(report.into_iter().chain(guards).map(|report| report.slot));
         let array = |position: usize| arguments[position].expect_array();
         let word = |word: u64| CArgument::number(ElementType::U64, [word, 0]);
-        let [width, height, _] = driver.properties().group_shape;
-        let most_threads = self.entry.group_size().min(width).min(height);
-        let mut values = SmallVec::<[_; 64]>::new();
-        for (earlier, dispatch) in items::dispatches(kernel, grid, most_threads).enumerate() {
-            let words = dispatch.words();
-            values.clear();
-            values.extend(self.slots.iter().map(|&slot| match slot {
-                Slot::Reports => report.map_or(CArgument::Null, |report| {
-                    CArgument::Pointer(reports::memory_of(report).into())
-                }),
-                Slot::Guards(index) => word(guards[index]),
-                Slot::Grid(index) => word(words[index]),
-                Slot::Array(position) => CArgument::Pointer(array(position).memory),
-                Slot::Offset(position) => word(array(position).memory.offset as u64),
-                Slot::Length(position, axis) => word(array(position).shape()[axis] as u64),
-                Slot::Stride(position, axis) => word(array(position).strides()[axis] as u64),
-                Slot::Scalar(position, part) => word(arguments[position].expect_bits()[part]),
-            }));
+        let stream = queueing.stream;
+        let start = |dispatch: Dispatch| {
+            let (words, mut values) = (dispatch.words(), SmallVec::<[_; 64]>::new());
+            for &slot in &self.slots {
+                values.push(match slot {
+                    Slot::Reports => report.map_or(CArgument::Null, |report| {
+                        CArgument::Pointer(reports::memory_of(report).into())
+                    }),
+                    Slot::Guards(index) => word(guards[index]),
+                    Slot::Grid(index) => word(words[index]),
+                    Slot::Array(position) => CArgument::Pointer(array(position).memory),
+                    Slot::Offset(position) => word(array(position).memory.offset as u64),
+                    Slot::Length(position, axis) => word(array(position).shape()[axis] as u64),
+                    Slot::Stride(position, axis) => word(array(position).strides()[axis] as u64),
+                    Slot::Scalar(position, part) => word(arguments[position].expect_bits()[part]),
+                });
+            }
             let command = KernelCommand {
                 groups: dispatch.groups,
                 size: dispatch.size,
@@ -175,12 +178,24 @@ impl Loaded {
             };
             // SAFETY: the values follow the slots, and the code checks each index against the
             // lengths that the caller vouches for.
-            match unsafe { self.start(queueing.stream, &command) } {
+            unsafe { self.start(stream, &command) }
+        };
+        let last = *lock(&self.last);
+        if let Some((_, dispatch)) = last.filter(|last| last.0 == *grid) {
+            return start(dispatch);
+        }
+        let [width, height, _] = driver.properties().group_shape;
+        let most_threads = self.entry.group_size().min(width).min(height);
+        let mut only = None;
+        for (earlier, dispatch) in items::dispatches(kernel, grid, most_threads).enumerate() {
+            match start(dispatch) {
                 // Earlier dispatches change the arrays.
                 Err(failure) if earlier > 0 => return Err(Failure::interrupted(failure)),
                 started => started?,
             }
+            only = (earlier == 0).then_some((*grid, dispatch));
         }
+        *lock(&self.last) = only;
         Ok(())
     }
 

@@ -31,6 +31,11 @@ impl<Cell: Clone> Cells<Cell> {
         if is_empty(bounds) {
             return;
         }
+        if let [only] = &mut self.cells[..]
+            && *bounds == self.extent
+        {
+            return visit(only, bounds);
+        }
         let cells = &mut self.cells;
         let cut = self.grid.cut(bounds, &self.extent, &mut |id| {
             cells.push(cells[id as usize].clone());

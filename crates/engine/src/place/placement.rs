@@ -27,7 +27,7 @@ pub(crate) struct Placement {
 
 /// A task's arrays, which prefetches share.
 pub(super) struct TaskArrays {
-    pub(super) uses: Box<[Use]>,
+    pub(super) uses: Vec<Use>,
     /// The task has started, so a prefetch could overtake its successors.
     pub(super) called_off: AtomicBool,
 }
@@ -118,7 +118,7 @@ impl Placement {
     /// `None` for a task that needs none of this.
     pub(crate) fn new(uses: Vec<Use>, selection: Option<Selection>) -> Option<Box<Self>> {
         (!uses.is_empty() || selection.is_some()).then(|| {
-            let (uses, called_off) = (uses.into(), AtomicBool::new(false));
+            let called_off = AtomicBool::new(false);
             Box::new(Self {
                 arrays: Arc::new(TaskArrays { uses, called_off }),
                 selection,
