@@ -111,8 +111,8 @@ class DeviceArray:
         return np.asarray(self.copy_to_host(), dtype)
 
     def __bool__(self) -> bool:
-        """Always true, whatever its length."""
-        return True
+        """That of its element if it has just one, and otherwise true."""
+        return self.size != 1 or bool(self.copy_to_host())
 
     def __len__(self) -> int:
         return len(self._view)
@@ -141,6 +141,12 @@ class DeviceArray:
     def _part(self, index: Any) -> NDArray[Any] | None:
         """`None` if the index gives no view."""
         each = index if isinstance(index, tuple) else (index,)
+        # `==` compares identities, so `a[a != 3] = 0` would silently set every element.
+        if any(isinstance(one, bool) for one in each):
+            raise ArgumentError(
+                "an index is a plain `bool`: a DeviceArray has no `==` or `!=` of its elements, "
+                "so compare its `copy_to_host()`"
+            )
         if not all(map(_is_basic, each)):
             return None
         part: NDArray[Any] = self._view[each if ... in each else (*each, ...)]
@@ -308,8 +314,7 @@ def on_host(value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
 
 
 def _is_basic(index: Any) -> bool:
-    is_integer = isinstance(index, int | np.integer) and not isinstance(index, bool)
-    return is_integer or index is None or index is ... or isinstance(index, slice)
+    return index is None or index is ... or isinstance(index, int | np.integer | slice)
 
 
 def _restore(array: NDArray[Any], device: str | None) -> DeviceArray:

@@ -118,7 +118,14 @@ class Kernel(Decorated, _Variant):
         except ArgumentError as error:
             why = f"a `{type(argument).__name__}` that cannot be used in place: {error}"
             raise self._refusal_of(name, why) from error.__cause__
-        if (array := as_argument(argument)) is None:
+        try:
+            array = as_argument(argument)
+        except (RuntimeError, TypeError) as error:
+            if not hasattr(argument, "__dlpack__"):
+                raise
+            why = f"a `{type(argument).__name__}` that NumPy cannot convert: {error}"
+            raise self._refusal_of(name, why) from error
+        if array is None:
             why = f"of type `{type(argument).__name__}`, not a number, a NumPy array or a tuple"
             raise self._refusal_of(name, f"{why}: convert it with `np.asarray`")
         return array

@@ -46,7 +46,9 @@ def cholesky_in_place(a: NDArray[Any] | DeviceArray) -> None:
     LAPACK does, while the CPU also refuses one that is only rounding error.
     """
     if not isinstance(a, np.ndarray | DeviceArray) or a.dtype.char not in "fdFD":
-        raise ArgumentError("expected an array of floats or complex numbers to overwrite")
+        raise ArgumentError(
+            "expected a NumPy array or a DeviceArray of floats or complex numbers to overwrite"
+        )
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
         raise LinAlgError(f"expected a square matrix, not an array of shape {a.shape}")
     try:

@@ -149,6 +149,33 @@ def test_no_device_writes_after_ctrl_c_has_left_the_block(run, opencl, ending, i
     assert run(PRELUDE + program, ANABRANCH_DEVICES="cpu,opencl") == "1.0\n7.0\n"
 
 
+def test_ctrl_c_waits_for_the_kernels_that_are_queued_on_a_device(run, opencl):
+    program = """
+    @ab.kernel
+    def slow(x, noise, turns):
+        i, value = ab.global_id(0), 0.0
+        for _ in range(turns):
+            value = value * 0.999 + noise[i]
+        noise[i] = value
+        x[i] += 1
+
+    x, noise = ab.to_device(np.zeros(1), "opencl"), np.zeros(1)
+    launch = slow.forall(1).options(device="opencl")
+    try:
+        with ab.flow() as f:
+            launch(f.data(x), f.data(noise), 1).wait()
+            before = ab.counters()["launches"]
+            for _ in range(3):
+                launch(f.data(x), f.data(noise), 200_000_000)
+            while ab.counters()["launches"] < before + 3:
+                time.sleep(0.001)
+            raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        print(x[0])
+    """
+    assert run(PRELUDE + program, ANABRANCH_DEVICES="cpu,opencl") == "4.0\n"
+
+
 @pytest.fixture
 def stuck_compiler(tmp_path):
     """Its first run writes its id, and lasts until it is killed or that file has gone."""

@@ -257,3 +257,26 @@ def test_a_pickle_has_the_values_and_the_device(device):
     ab.configure(devices="cpu")
     assert pickle.loads(pickled).device == (device if device == "cpu" else None)
     ab.configure()
+
+
+def test_a_comparison_is_no_index_and_one_element_has_its_own_truth():
+    x = ab.to_device(np.array([1, 0, 5]))
+    with pytest.raises(ab.ArgumentError, match="compare its `copy_to_host"):
+        x[x != 3] = 0
+    assert x.copy_to_host().tolist() == [1, 0, 5]
+    assert [bool(part) for part in (x, x[:1], x[1:2])] == [True, True, False]
+
+
+def test_an_array_that_its_library_will_neither_share_nor_convert_is_named():
+    class NeedsGradients:
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, **_):
+            raise BufferError("use detach()")
+
+        def __array__(self, *_, **__):
+            raise RuntimeError("use detach()")
+
+    with pytest.raises(ab.ArgumentError, match=r"`x` is a `NeedsGradients`.*use detach"):
+        double.forall(3)(NeedsGradients())

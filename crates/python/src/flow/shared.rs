@@ -193,8 +193,11 @@ impl SharedFlow {
             return Ok(());
         }
         self.canceller.interrupt();
-        let loans = self.loans.clone();
+        // Queued kernels would go on changing the arrays. Another Ctrl-C gives up on them.
+        let (canceller, loans) = (self.canceller.clone(), self.loans.clone());
+        let waited = Waiter::find(py)?.run(py, move || canceller.wait_for_devices());
         Waiter::find(py)?.run(py, move || loans.recall())?;
+        waited?;
         waiter.is_idle_within(py, GRACE);
         Ok(())
     }

@@ -77,7 +77,8 @@ impl Launch {
             };
             let Some(part) = used.datum.get().part.as_ref() else {
                 let why = "a handle, but not of an array of numbers: give the flow \
-                           `np.asarray(value)`, or pass a number that is only read as it is";
+                           `np.asarray(value)` or `ab.from_dlpack(value)`, or pass a number that \
+                           is only read as it is";
                 return Err(refuse(why.into()));
             };
             let (element, shape) = (part.element, anabranch_base::bounds::lengths(&part.bounds));
