@@ -43,6 +43,7 @@ Environment:
   ANABRANCH_SCHEDULER      auto, eager, steal, dmda or dmdas [default: auto]
   ANABRANCH_DEVICE_MEMORY  The most to use on each device, such as 64M [default: what is free]
   ANABRANCH_DETERMINISTIC  1 makes every run give the same bits, and refuses what cannot
+  ANABRANCH_BLAS           1 uses the vendors' BLAS on every device, and 0 on none [default: on GPUs]
   ANABRANCH_CACHE          Folder of kernels and cost models [default: the user's cache folder]
   ANABRANCH_TRACE          Write a Chrome trace of the run to this file, or its graph to a .dot file
   ANABRANCH_STALL_WARNING  Seconds for which a flow may stand still without a warning [default: 60]
@@ -52,7 +53,10 @@ Environment:
   ANABRANCH_CUDA           Path of NVIDIA's driver library
   ANABRANCH_NVRTC          Path of the NVRTC library
   ANABRANCH_HIP            Path of the HIP runtime library
-  ANABRANCH_HIP_COMPILER   Path of the Clang or the hiprtc that compiles for AMD GPUs";
+  ANABRANCH_HIP_COMPILER   Path of the Clang or the hiprtc that compiles for AMD GPUs
+  ANABRANCH_CUBLAS         Path of the cuBLAS library
+  ANABRANCH_ROCBLAS        Path of the rocBLAS library
+  ANABRANCH_CLBLAST        Path of the CLBlast library";
 
 #[derive(Subcommand)]
 enum Command {

@@ -101,18 +101,15 @@ fn factor_block<R: Real>(a: &mut ArrayRef3<R>) {
 }
 
 #[test]
-fn the_block_kernel_keeps_no_check() {
+fn the_block_kernel_keeps_no_check_on_a_device() {
+    let target = || anabranch::Target::parse("opencl").unwrap();
+    let has_check = |source: &str| source.contains("fail(reports,");
     for shape in [(32, 32, 1), (11, 11, 2), (1, 1, 1)] {
-        let (cpu, mut a) = (
-            anabranch::Target::parse("cpu").unwrap(),
-            ndarray::Array3::zeros(shape),
-        );
-        let code = factor_block::<f64>()
-            .groups(1, BLOCK)
-            .compile(cpu, (&mut a,));
-        assert!(
-            !code.unwrap().source().contains("return fault"),
-            "{shape:?}"
-        );
+        let mut a = ndarray::Array3::zeros(shape);
+        let launch = factor_block::<f64>().groups(1, BLOCK);
+        let code = launch.compile(target(), (&mut a,)).unwrap();
+        assert!(!has_check(code.source()), "{shape:?}");
+        let launch = check_pivots::<f64>().forall(shape.0);
+        assert!(has_check(launch.compile(target(), (&a,)).unwrap().source()));
     }
 }
