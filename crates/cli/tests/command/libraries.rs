@@ -213,3 +213,15 @@ fn work_goes_elsewhere_when_a_gpu_has_no_compiler() {
         outcome.stderr
     );
 }
+
+#[test]
+fn an_opencl_loader_that_is_there_but_broken_is_named() {
+    let Some((mut command, folder)) = searching("opencl", "OPENCL_DYLIB_PATH") else {
+        return;
+    };
+    let broken = within(folder.path(), "libOpenCL.so.1");
+    fs::write(&broken, "not a library").unwrap();
+    let found = run(command.env("LD_LIBRARY_PATH", folder.path())).json();
+    let absent = column(&found["absent"], "reason").join("\n");
+    assert!(absent.contains(broken.to_str().unwrap()), "{absent}");
+}

@@ -80,20 +80,15 @@ impl Footprint {
         self.work.unwrap_or(self.bytes)
     }
 
-    /// Equal only for equal footprints.
-    pub(super) fn words(&self) -> impl Iterator<Item = u64> {
-        let item = |item: &Item| {
-            [
-                item.label.as_ptr().addr(),
-                item.label.len() << 8 | item.axes,
-            ]
-        };
-        let items = [self.items.len()]
-            .into_iter()
-            .chain(self.items.iter().flat_map(item));
-        let words = items.chain(self.lengths.iter().copied());
-        let numbers = self.features.iter().chain(&self.work);
-        (words.map(|word| word as u64)).chain(numbers.map(|number| number.to_bits()))
+    /// Adds words that are equal only for equal footprints.
+    pub(super) fn add_to_key(&self, key: &mut SmallVec<[u64; 32]>) {
+        key.push(self.items.len() as u64);
+        for item in &self.items {
+            key.push(item.label.as_ptr().addr() as u64);
+            key.push((item.label.len() << 8 | item.axes) as u64);
+        }
+        (self.lengths.iter()).for_each(|&length| key.push(length as u64));
+        (self.features.iter().chain(&self.work)).for_each(|number| key.push(number.to_bits()));
     }
 
     /// The element types of the arrays, such as `<f32,u8>`, or nothing.

@@ -89,11 +89,12 @@ impl Catalog {
         footprint: &Footprint,
     ) -> Arc<Candidates> {
         let mut key = SmallVec::<[u64; 32]>::new();
-        key.extend([variants.len() as u64, FxBuildHasher.hash_one(subject.name)]);
+        key.push(variants.len() as u64);
+        key.push(FxBuildHasher.hash_one(subject.name));
         key.push((subject.guide).map_or(0, |guide| guide.identity() ^ subject.threads as u64));
         for each in variants {
             let name = FxBuildHasher.hash_one(each.name.as_str());
-            key.extend([
+            key.extend_from_slice(&[
                 each.places.0,
                 each.stated.len() as u64,
                 name,
@@ -102,7 +103,7 @@ impl Catalog {
             ]);
             key.extend(each.stated.iter().map(|seconds| seconds.to_bits()));
         }
-        key.extend(footprint.words());
+        footprint.add_to_key(&mut key);
 
         let catalog = Self::of(runtime);
         let mut known = catalog.known.lock().unwrap_or_else(PoisonError::into_inner);

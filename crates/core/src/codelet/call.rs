@@ -185,13 +185,14 @@ impl Flow {
         if runtime.is_deterministic() {
             usable.truncate(1);
         }
-        let state_cost = |(variant, mut eligible, run): (usize, Eligible, Run)| {
+        let mut variants = SmallVec::<[_; 2]>::new();
+        let mut runs = Vec::with_capacity(usable.len());
+        for (variant, mut eligible, run) in usable.drain(..) {
             let seconds = |memory| call.cost(variant, kind_of(memory, &runtime));
             eligible.stated = eligible.places.memories().map_while(seconds).collect();
-            (eligible, run)
-        };
-        let (variants, mut runs): (SmallVec<[_; 2]>, Vec<_>) =
-            usable.into_iter().map(state_cost).unzip();
+            variants.push(eligible);
+            runs.push(run);
+        }
         let chosen = match &variants[..] {
             [] => return Err(codelet.no_variant(None)),
             [only] if only.places == Places::HOST && !needs_time => 0,

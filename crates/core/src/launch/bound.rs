@@ -319,7 +319,9 @@ impl BoundLaunch {
             },
         };
         let mut arguments = PerArgument::new();
-        arguments.extend(self.arguments.iter().map(|one| one.on_device(locate)));
+        for argument in &self.arguments {
+            arguments.push(argument.on_device(locate));
+        }
         let (kernel, device) = (&self.kernel, Device::of(lease.device().info()));
         // SAFETY: the task has the arrays on this device until it has ended; see the module's rules.
         self.queued =

@@ -1,7 +1,7 @@
 //! Finds each kind of device once, and chooses those that a runtime uses.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Once, OnceLock};
 
 use anabranch_engine::device::Device;
 use anabranch_engine::{DeviceKind, Runtime};
@@ -33,14 +33,28 @@ pub(crate) fn chosen(runtime: &Runtime) -> impl Iterator<Item = &'static Arc<dyn
 pub fn installed(kind: DeviceKind) -> Result<&'static [Arc<dyn Driver>], &'static str> {
     type Found = Result<Vec<Arc<dyn Driver>>, String>;
     static FOUND: [OnceLock<Found>; 3] = [const { OnceLock::new() }; 3];
-    static FOUND_BY: AtomicU32 = AtomicU32::new(0);
     let index = (KINDS.iter().position(|&known| known == kind)).ok_or(NO_DRIVER)?;
-    let process = std::process::id();
-    if (FOUND_BY.compare_exchange(0, process, Relaxed, Relaxed)).is_err_and(|by| by != process) {
+    if has_forked() {
         return Err("drivers do not survive `fork`: start this process with `spawn`");
     }
     let found = FOUND[index].get_or_init(|| find(kind));
     found.as_deref().map_err(String::as_str)
+}
+
+/// Whether this process is a child of one that has called this. Every launch asks, and the process's
+/// id would take a system call.
+fn has_forked() -> bool {
+    static WATCHING: Once = Once::new();
+    static HAS_FORKED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn in_child() {
+        HAS_FORKED.store(true, Relaxed);
+    }
+    if HAS_FORKED.load(Relaxed) {
+        return true;
+    }
+    // SAFETY: the handler only stores to an atomic, which a child may do.
+    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    false
 }
 
 /// As [`installed`], but asks the driver anew, and gives devices that share nothing with those.

@@ -6,11 +6,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use anabranch_base::ElementType;
 use anabranch_engine::device::{Queueing, Stream};
 use anabranch_engine::{DeviceKind, Stage};
 use anabranch_kernel::emit::Source;
-use anabranch_kernel::emit::items::{self, Dispatch, Language, Report, Slot};
+use anabranch_kernel::emit::items::{self, Dispatch, Language, Report, Word};
 use anabranch_kernel::ir::Kernel;
 use anabranch_kernel::launch::Grid;
 use smallvec::SmallVec;
@@ -35,8 +34,8 @@ pub struct Loaded {
     /// A user's own source has none.
     pub(super) ir: Option<Kernel>,
     entry: Box<dyn Entry>,
-    /// What the function that was generated from the IR takes.
-    slots: Vec<Slot>,
+    /// What the function that was generated from the IR takes after its pointers.
+    words: Vec<Word>,
     can_fault: bool,
     /// The last grid that took one dispatch, since working that out means reading the IR.
     last: Mutex<Option<(Grid, Dispatch)>>,
@@ -49,7 +48,7 @@ impl Loaded {
             entry: driver.load(&driver.translate(kernel)?, Author::Compiler, cache)?,
             driver: driver.clone(),
             ir: Some(kernel.clone()),
-            slots: items::slots(kernel, language_of(driver.info().kind)),
+            words: items::words(kernel, language_of(driver.info().kind)),
             can_fault: items::can_fault(kernel),
             last: Mutex::default(),
         })
@@ -65,7 +64,7 @@ impl Loaded {
             entry: driver.load(source, Author::User, cache)?,
             driver: driver.clone(),
             ir: None,
-            slots: Vec::new(),
+            words: Vec::new(),
             can_fault: false,
             last: Mutex::default(),
         })
@@ -131,6 +130,7 @@ impl Loaded {
             groups,
             size,
             arguments: &values.collect::<SmallVec<[_; 16]>>(),
+            words: &[],
         };
         // SAFETY: the source's author vouches for what it does with its arguments.
         unsafe { self.start(queueing.stream, &command) }
@@ -153,30 +153,34 @@ impl Loaded {
         let report = queueing.report.as_ref();
         let guards = Report::guards(report.into_iter().chain(guards).map(|report| report.slot));
         let array = |position: usize| arguments[position].expect_array();
-        let word = |word: u64| CArgument::number(ElementType::U64, [word, 0]);
+        let mut pointers = SmallVec::<[_; 8]>::new();
+        pointers.push(report.map_or(CArgument::Null, |report| {
+            CArgument::Pointer(reports::memory_of(report).into())
+        }));
+        for array in arguments.iter().filter_map(Argument::array) {
+            pointers.push(CArgument::Pointer(array.memory));
+        }
         let stream = queueing.stream;
         let start = |dispatch: Dispatch| {
-            let (words, mut values) = (dispatch.words(), SmallVec::<[_; 64]>::new());
-            for &slot in &self.slots {
-                values.push(match slot {
-                    Slot::Reports => report.map_or(CArgument::Null, |report| {
-                        CArgument::Pointer(reports::memory_of(report).into())
-                    }),
-                    Slot::Guards(index) => word(guards[index]),
-                    Slot::Grid(index) => word(words[index]),
-                    Slot::Array(position) => CArgument::Pointer(array(position).memory),
-                    Slot::Offset(position) => word(array(position).memory.offset as u64),
-                    Slot::Length(position, axis) => word(array(position).shape()[axis] as u64),
-                    Slot::Stride(position, axis) => word(array(position).strides()[axis] as u64),
-                    Slot::Scalar(position, part) => word(arguments[position].expect_bits()[part]),
-                });
+            let grid = dispatch.words();
+            let mut words = SmallVec::<[u64; 36]>::from_elem(0, self.words.len());
+            for (value, &word) in words.iter_mut().zip(&self.words) {
+                *value = match word {
+                    Word::Guards(index) => guards[index],
+                    Word::Grid(index) => grid[index],
+                    Word::Offset(position) => array(position).memory.offset as u64,
+                    Word::Length(position, axis) => array(position).shape()[axis] as u64,
+                    Word::Stride(position, axis) => array(position).strides()[axis] as u64,
+                    Word::Scalar(position, part) => arguments[position].expect_bits()[part],
+                };
             }
             let command = KernelCommand {
                 groups: dispatch.groups,
                 size: dispatch.size,
-                arguments: &values,
+                arguments: &pointers,
+                words: &words,
             };
-            // SAFETY: the values follow the slots, and the code checks each index against the
+            // SAFETY: the values are those that it takes, and the code checks each index against the
             // lengths that the caller vouches for.
             unsafe { self.start(stream, &command) }
         };

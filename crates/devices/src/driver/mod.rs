@@ -176,6 +176,8 @@ pub struct KernelCommand<'a> {
     pub size: [u64; 3],
     /// What the function takes.
     pub arguments: &'a [CArgument<'a>],
+    /// What generated code takes after those, as one struct or laid out like one.
+    pub words: &'a [u64],
 }
 
 impl KernelCommand<'_> {

@@ -70,7 +70,7 @@ impl Function {
         stream: Stream,
         command: &KernelCommand<'_>,
     ) -> Result<(), Status> {
-        let mut arguments = laid_out(command.arguments);
+        let mut arguments = laid_out(command);
         let mut bytes = arguments.len();
         let mut options = [
             LAUNCH_BUFFER_POINTER,
@@ -128,8 +128,12 @@ impl Entry for Function {
 
 /// The arguments as the function finds them. Each is aligned to its size, which for a complex
 /// number is that of `float2` or `double2`.
-fn laid_out(arguments: &[CArgument<'_>]) -> SmallVec<[u8; 1024]> {
-    let (mut bytes, mut end) = (SmallVec::from_elem(0, 16 * (arguments.len() + 1)), 0_usize);
+fn laid_out(command: &KernelCommand<'_>) -> SmallVec<[u8; 512]> {
+    let KernelCommand {
+        arguments, words, ..
+    } = *command;
+    let most = 16 * (arguments.len() + 1) + size_of_val(words);
+    let (mut bytes, mut end) = (SmallVec::from_elem(0, most), 0_usize);
     for argument in arguments {
         let (size, value) = match *argument {
             CArgument::Pointer(to) => {
@@ -143,6 +147,10 @@ fn laid_out(arguments: &[CArgument<'_>]) -> SmallVec<[u8; 1024]> {
         bytes[start..start + 16].copy_from_slice(&value.to_le_bytes());
         end = start + size;
     }
-    bytes.truncate(end);
+    // Only pointers come before these, so they are aligned.
+    for (to, word) in bytes[end..].chunks_exact_mut(8).zip(words) {
+        to.copy_from_slice(&word.to_le_bytes());
+    }
+    bytes.truncate(end + size_of_val(words));
     bytes
 }

@@ -7,9 +7,7 @@ use anabranch_engine::device::DeviceInfo;
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device,
 };
-use opencl3::error_codes::{
-    CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED,
-};
+use opencl3::error_codes::{CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, ClError};
 use opencl3::platform::{Platform, get_platforms};
 
 use super::device::OpenCl;
@@ -32,16 +30,15 @@ pub(super) struct Description {
 /// Every little-endian device that has a compiler, with CPUs last. If there is none, the error says
 /// what to install. Some drivers crash if two threads are the first to call them.
 pub(crate) fn find() -> Result<Vec<Arc<dyn Driver>>, String> {
+    if let Err(why) = cl3::load_library() {
+        return Err(format!(
+            "the OpenCL loader did not load ({why}): install it (on Debian, `apt install \
+             ocl-icd-libopencl1`), or set OPENCL_DYLIB_PATH to the path of libOpenCL.so.1"
+        ));
+    }
     let platforms = match get_platforms() {
         Ok(platforms) => platforms,
         Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => Vec::new(),
-        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
-            return Err(
-                "the OpenCL loader was not found: install it (on Debian, `apt install \
-                 ocl-icd-libopencl1`), or set OPENCL_DYLIB_PATH to the path of libOpenCL.so.1"
-                    .into(),
-            );
-        }
         Err(error) => return Err(format!("the OpenCL loader could not list drivers: {error}")),
     };
     // A broken driver must not hide the others.

@@ -22,10 +22,17 @@ use crate::{Failure, Result, lock};
 pub(super) struct Function {
     handle: Handle,
     context: Arc<Context>,
-    /// What each parameter has been set to. It is held from setting them until the launch is queued.
-    arguments: Mutex<Vec<Option<Value>>>,
+    /// It is held from setting them until the launch is queued.
+    arguments: Mutex<Arguments>,
     group_size: u64,
     shared_bytes: u64,
+}
+
+/// What a function's parameters have been set to.
+struct Arguments {
+    each: Vec<Option<Value>>,
+    /// The last parameter, if the code is generated.
+    words: Vec<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +60,10 @@ impl Function {
         let ask = |what| get_kernel_work_group_info(raw, device, what).map_err(failed);
         let parameters = get_kernel_info(raw, CL_KERNEL_NUM_ARGS).map_err(failed)?;
         Ok(Self {
-            arguments: Mutex::new(vec![None; parameters.to_uint() as usize]),
+            arguments: Mutex::new(Arguments {
+                each: vec![None; parameters.to_uint() as usize],
+                words: Vec::new(),
+            }),
             group_size: ask(CL_KERNEL_WORK_GROUP_SIZE)?.to_size() as u64,
             shared_bytes: ask(CL_KERNEL_LOCAL_MEM_SIZE)?.to_ulong(),
             context: context.clone(),
@@ -67,10 +77,10 @@ impl Function {
         &self,
         stream: Stream,
         command: &KernelCommand<'_>,
-        set: &mut [Option<Value>],
+        set: &mut Arguments,
     ) -> Result<(), cl_int> {
         let kernel = self.handle.get();
-        for ((index, argument), set) in (0..).zip(command.arguments).zip(set) {
+        for ((index, argument), set) in (0..).zip(command.arguments).zip(&mut set.each) {
             let (value, bytes, bits) = match *argument {
                 CArgument::Pointer(to) => {
                     let buffer = buffer(to.allocation);
@@ -85,6 +95,13 @@ impl Function {
                 unsafe { set_kernel_arg(kernel, index, bytes, (&raw const bits).cast()) }?;
             }
             *set = Some(value);
+        }
+        let (words, last) = (command.words, command.arguments.len() as u32);
+        if set.words != words {
+            set.words.clear();
+            // SAFETY: the caller vouches that the parameter is a struct of as many words.
+            unsafe { set_kernel_arg(kernel, last, size_of_val(words), words.as_ptr().cast()) }?;
+            set.words.extend_from_slice(words);
         }
         let size = command.size.map(|size| size as usize);
         let all: [usize; 3] = std::array::from_fn(|d| command.groups[d] as usize * size[d]);
@@ -128,9 +145,10 @@ impl Entry for Function {
     }
 
     unsafe fn queue(&self, stream: Stream, command: &KernelCommand<'_>) -> Result {
-        let (mut set, given) = (lock(&self.arguments), command.arguments.len());
-        if given != set.len() {
-            let takes = set.len();
+        let mut set = lock(&self.arguments);
+        let given = command.arguments.len() + usize::from(!command.words.is_empty());
+        if given != set.each.len() {
+            let takes = set.each.len();
             return Err(Failure::beyond_limits(format!(
                 "it takes {takes} arguments, not {given}"
             )));

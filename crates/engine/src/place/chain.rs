@@ -37,13 +37,13 @@ pub(super) struct Links {
     /// It will not follow, and so waits for its predecessors to end.
     pub(super) must_wait: bool,
     pub(super) is_wanted: bool,
-    pub(super) position: Option<Position>,
+    pub(super) position: Option<QueuePosition>,
     /// The seconds that its chain has lost by not running where it is fastest.
     loss: f64,
 }
 
 /// Where a task is queued.
-pub(super) struct Position {
+pub(super) struct QueuePosition {
     pub(super) memory: usize,
     pub(super) ticket: Ticket,
     pub(super) stream: Stream,

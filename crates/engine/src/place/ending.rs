@@ -7,7 +7,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::placer::Way;
-use super::queue::{DeviceQueue, Queued};
+use super::queue::{DeviceQueue, QueuedTask};
 use super::{DeviceSet, Placement, Placer};
 use crate::device::{Reports, Stream};
 use crate::error::Fault;
@@ -51,7 +51,7 @@ pub(super) fn run(queue: &DeviceQueue, memory: usize) {
 fn fetch_reports(
     device_set: &DeviceSet,
     memory: usize,
-    ended: &VecDeque<Queued>,
+    ended: &VecDeque<QueuedTask>,
 ) -> Result<(), Failure> {
     let mut fetched = SmallVec::<[&Arc<dyn Reports>; 2]>::new();
     for report in ended.iter().filter_map(|queued| queued.report.as_ref()) {
@@ -72,7 +72,11 @@ enum Verdict {
 }
 
 /// The error is the device's.
-fn verdict(device_set: &DeviceSet, memory: usize, queued: &mut Queued) -> Result<Verdict, Failure> {
+fn verdict(
+    device_set: &DeviceSet,
+    memory: usize,
+    queued: &mut QueuedTask,
+) -> Result<Verdict, Failure> {
     let placer = Placer::of(&queued.arena);
     match placer.skip_cause(queued.task.seq()) {
         Some(cause) if queued.is_guarded => return Ok(Verdict::Stopped(cause)),
@@ -98,8 +102,8 @@ fn verdict(device_set: &DeviceSet, memory: usize, queued: &mut Queued) -> Result
     }
 }
 
-fn complete(device_set: &DeviceSet, memory: usize, queued: Queued, verdict: Verdict) {
-    let Queued {
+fn complete(device_set: &DeviceSet, memory: usize, queued: QueuedTask, verdict: Verdict) {
+    let QueuedTask {
         arena,
         mut task,
         pins,
@@ -151,7 +155,7 @@ fn complete(device_set: &DeviceSet, memory: usize, queued: Queued, verdict: Verd
 /// Nothing is known of the tasks that were queued on a device when it failed. So each runs again
 /// elsewhere, unless it has no other way or needs a value that is lost.
 #[cold]
-fn take_back(device_set: &DeviceSet, memory: usize, mut all: Vec<Queued>, failure: Failure) {
+fn take_back(device_set: &DeviceSet, memory: usize, mut all: Vec<QueuedTask>, failure: Failure) {
     device_set.blame(memory, &failure);
     let state = device_set.state(memory);
     let mut streams = lock(&state.streams);

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use anabranch_base::Counter;
 
-use super::chain::Position;
+use super::chain::QueuePosition;
 use super::placement::{Progress, TaskArrays};
 use super::placer::Way;
-use super::queue::{Queued, Timing};
+use super::queue::{QueuedTask, Timing};
 use super::streams::{Predecessors, Streams};
 use super::{DeviceSet, Placement, Placer, Selection};
 use crate::coherence::{CopyReporter, Pins, Purpose};
@@ -111,7 +111,7 @@ fn queue_or_give_back(
             }
             // Without a report, it could not tell its successors that a guard has stopped it.
             let passes_faults_on = after.guards.is_empty() || started.report.is_some();
-            let position = Position {
+            let position = QueuePosition {
                 memory,
                 ticket,
                 stream: started.stream,
@@ -123,7 +123,7 @@ fn queue_or_give_back(
             }
             // The placer hears first, since the task may end as soon as it is in the queue.
             placer.queued(arena, seq, position, freed, followers);
-            state.queue.push(Queued {
+            state.queue.push(QueuedTask {
                 arena: arena.clone(),
                 task,
                 pins: started.pins,

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::chain::{Links, Position};
+use super::chain::{Links, QueuePosition};
 use super::placement::{Progress, TaskArrays};
 use super::predictions::Predictions;
 use super::wanted::OnDevice;
@@ -178,7 +178,7 @@ impl Placer {
         &self,
         arena: &Arena,
         task: Seq,
-        position: Position,
+        position: QueuePosition,
         freed: Option<usize>,
         followers: &mut VecDeque<Ready>,
     ) {
@@ -193,9 +193,12 @@ impl Placer {
         freed.inspect(|&worker| self.release(&mut state, task, worker));
         self.announce(arena, &mut state, task);
         // What the policy hands out may have data to fetch, for which there is another thread.
-        let (here, elsewhere) = (state.departures.drain(..)).partition(|to| to.1 == memory);
-        state.departures = elsewhere;
-        followers.extend(SmallVec::into_iter(here).map(|(task, _)| task));
+        for (task, to) in std::mem::take(&mut state.departures) {
+            match to == memory {
+                true => followers.push_back(task),
+                false => state.departures.push((task, to)),
+            }
+        }
         self.hand_out(arena, state);
     }
 
@@ -209,7 +212,7 @@ impl Placer {
         let selection = placement.selection.as_mut().expect("it has a choice");
         let memory = selection.abandon();
         match state.known(seq).links.position.as_ref() {
-            Some(&Position { ticket, .. }) => state.devices[memory - 1].remove(ticket),
+            Some(&QueuePosition { ticket, .. }) => state.devices[memory - 1].remove(ticket),
             None => state.devices[memory - 1].arriving -= 1,
         }
         self.retract(state, seq);

@@ -26,7 +26,7 @@ const SECONDS_BETWEEN_EVENTS: f64 = 2e-3;
 /// A task's place among those of its device, from 1.
 pub(super) type Ticket = u64;
 
-pub(super) struct Queued {
+pub(super) struct QueuedTask {
     pub(super) arena: Arc<Arena>,
     pub(super) task: Ready,
     pub(super) pins: Pins,
@@ -62,7 +62,7 @@ pub(super) struct DeviceQueue {
 
 #[derive(Default)]
 struct State {
-    tasks: VecDeque<Queued>,
+    tasks: VecDeque<QueuedTask>,
     /// How many have left `tasks`.
     ended: Ticket,
     streams: [StreamState; Stream::FOR_TASKS],
@@ -93,7 +93,7 @@ impl DeviceQueue {
     }
 
     /// Adds the task with the next ticket.
-    pub(super) fn push(&self, queued: Queued) {
+    pub(super) fn push(&self, queued: QueuedTask) {
         let (mut state, stream) = (lock(&self.state), queued.stream);
         let ticket = state.last() + 1;
         state.seconds += queued.seconds;
@@ -145,7 +145,7 @@ impl DeviceQueue {
 
     /// Sleeps until a task is wanted and has ended, and takes out all that are then known to have.
     /// It gives `None` once the queue is closed.
-    pub(super) fn next_ended(&self) -> Option<(Vec<Queued>, Result<(), Failure>)> {
+    pub(super) fn next_ended(&self) -> Option<(Vec<QueuedTask>, Result<(), Failure>)> {
         let mut state = lock(&self.state);
         let wanted = loop {
             match state.wanted.first() {
@@ -159,7 +159,7 @@ impl DeviceQueue {
     }
 
     /// Waits for all tasks, and takes them out however they have ended.
-    pub(super) fn take_all(&self) -> Vec<Queued> {
+    pub(super) fn take_all(&self) -> Vec<QueuedTask> {
         let state = lock(&self.state);
         let last = state.last();
         self.take_through(state, last).0
@@ -174,7 +174,7 @@ impl DeviceQueue {
         &self,
         mut state: MutexGuard<'_, State>,
         last: Ticket,
-    ) -> (Vec<Queued>, Result<(), Failure>) {
+    ) -> (Vec<QueuedTask>, Result<(), Failure>) {
         let mut passed = [0; Stream::FOR_TASKS];
         for (ticket, queued) in (state.ended + 1..=last).zip(&state.tasks) {
             passed[queued.stream.0] = ticket;

@@ -65,11 +65,12 @@ fn a_thousand_launches_take_two_calls_each_and_five_waits_in_all() {
             };
             chain(4);
             let (waits, calls) = cost_of(drivers, || chain(1000));
-            // OpenCL takes a call to name each launch's report, and a flush each millisecond.
-            let most = if can_fault && device == GPUS[2] {
-                3000
-            } else {
-                2000
+            // On OpenCL, naming its report is a launch's second call. That leaves none for the flow's
+            // own copies and timers, nor for the flush that comes each millisecond.
+            let flushes = drivers.calls().get("clFlush").copied().unwrap_or(0);
+            let most = match can_fault && device == GPUS[2] {
+                true => 2120 + flushes,
+                false => 2000,
             };
             assert!(
                 waits <= 5 && calls <= most,

@@ -28,7 +28,7 @@ pub struct Dispatch {
 }
 
 impl Dispatch {
-    /// The values of the [`Slot::Grid`](super::Slot::Grid) arguments.
+    /// The values of the [`Word::Grid`](super::Word::Grid) words.
     pub fn words(&self) -> [u64; GRID_WORDS.len()] {
         let triples = [self.extent, self.size, self.first];
         std::array::from_fn(|word| match word {

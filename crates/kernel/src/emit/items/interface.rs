@@ -5,17 +5,14 @@ use crate::ParameterType;
 use crate::ir::{Program, SiteId};
 use crate::launch::{Fault, REPORTED_AXES};
 
-/// One argument: a pointer to device memory, or else a 64-bit integer. An array or a scalar is
-/// named by the position of its parameter.
+/// One of the 64-bit integers that an entry function takes after its pointers. An array or a scalar
+/// is named by the position of its parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
-    /// Points to a table of [`Report::SLOTS`] reports. It may be null if the guards are 0.
-    Reports,
-    /// The word at this index of [`Report::guards`].
+pub enum Word {
+    /// The one at this index of [`Report::guards`].
     Guards(usize),
-    /// Points to the first element of an array, or in OpenCL to the start of its buffer.
-    Array(usize),
-    /// In OpenCL, which takes no pointer into a buffer: the bytes from there to the first element.
+    /// In OpenCL, which takes no pointer into a buffer: the bytes from its start to an array's first
+    /// element.
     Offset(usize),
     /// The length of an array's axis.
     Length(usize, usize),
@@ -23,7 +20,7 @@ pub enum Slot {
     Stride(usize, usize),
     /// The bits of one part of a scalar, as in a [`Constant`](crate::Constant).
     Scalar(usize, usize),
-    /// The word at this index of [`Dispatch::words`](super::Dispatch::words).
+    /// The one at this index of [`Dispatch::words`](super::Dispatch::words).
     Grid(usize),
 }
 
@@ -41,37 +38,39 @@ pub(super) const GRID_WORDS: [&str; 10] = [
     "first2",
 ];
 
-/// The entry function's arguments, in order.
-pub fn slots(program: &Program, language: Language) -> Vec<Slot> {
-    let mut slots = vec![Slot::Reports, Slot::Guards(0), Slot::Guards(1)];
-    slots.extend((0..GRID_WORDS.len()).map(Slot::Grid));
+/// The entry function's words, in order.
+pub fn words(program: &Program, language: Language) -> Vec<Word> {
+    let mut words = vec![Word::Guards(0), Word::Guards(1)];
+    words.extend((0..GRID_WORDS.len()).map(Word::Grid));
     for (position, parameter) in program.signature.parameters.iter().enumerate() {
         match *parameter {
             ParameterType::Scalar(element) => {
-                slots.extend((0..element.parts()).map(|part| Slot::Scalar(position, part)));
+                words.extend((0..element.parts()).map(|part| Word::Scalar(position, part)));
             }
             ParameterType::Array {
                 axes, unit_stride, ..
             } => {
-                slots.push(Slot::Array(position));
-                slots.extend((language == Language::OpenCl).then_some(Slot::Offset(position)));
-                slots.extend((0..axes).map(|axis| Slot::Length(position, axis)));
+                words.extend((language == Language::OpenCl).then_some(Word::Offset(position)));
+                words.extend((0..axes).map(|axis| Word::Length(position, axis)));
                 let strided = (0..axes).filter(|&axis| Some(axis) != unit_stride);
-                slots.extend(strided.map(|axis| Slot::Stride(position, axis)));
+                words.extend(strided.map(|axis| Word::Stride(position, axis)));
             }
         }
     }
-    slots
+    words
 }
 
-impl Slot {
+/// The name in the source of the pointer to the array at `position`.
+pub(super) fn pointer_name(position: usize) -> String {
+    format!("p{position}")
+}
+
+impl Word {
     /// Its name in the source.
     pub(super) fn name(self) -> String {
         match self {
-            Self::Reports => "reports".into(),
             Self::Guards(word) => format!("guards{word}"),
             Self::Offset(position) => format!("p{position}_offset"),
-            Self::Array(position) => format!("p{position}"),
             Self::Length(position, axis) => format!("p{position}_length{axis}"),
             Self::Stride(position, axis) => format!("p{position}_stride{axis}"),
             Self::Scalar(position, part) => format!("p{position}_part{part}"),
@@ -100,7 +99,7 @@ impl Report {
     /// The most guards of a launch.
     pub const MOST_GUARDS: usize = 2 * SLOTS_IN_A_WORD - 1;
 
-    /// The [`Slot::Guards`] of a launch, from its own slot and then those of its guards.
+    /// The [`Word::Guards`] of a launch, from its own slot and then those of its guards.
     pub fn guards(slots: impl IntoIterator<Item = u16>) -> [u64; 2] {
         let mut words = [0; 2];
         for (position, slot) in slots.into_iter().enumerate() {

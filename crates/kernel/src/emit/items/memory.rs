@@ -1,7 +1,7 @@
 //! Declares arrays, and prints the check and the address of an access.
 
 use super::dialects::Gpu;
-use super::interface::Slot;
+use super::interface::{Word, pointer_name};
 use crate::emit::scalar::stored;
 use crate::ir::{ArrayId, Binary, Kernel, Operation, Place, Space, ValueId};
 use crate::{ParameterType, PartType, Type};
@@ -22,7 +22,7 @@ impl<'a> Memory<'a> {
 
     fn name(self, array: ArrayId) -> String {
         match *self.space(array) {
-            Space::Parameter(position) => Slot::Array(position).name(),
+            Space::Parameter(position) => pointer_name(position),
             Space::Shared(_) => format!("shared{}", array.0),
             Space::Local(_) => format!("private{}", array.0),
         }
@@ -57,7 +57,7 @@ impl<'a> Memory<'a> {
 
     pub fn length(self, array: ArrayId, axis: usize) -> String {
         match self.space(array) {
-            Space::Parameter(position) => Slot::Length(*position, axis).name(),
+            Space::Parameter(position) => Word::Length(*position, axis).name(),
             Space::Shared(shape) | Space::Local(shape) => shape[axis].to_string(),
         }
     }
@@ -67,7 +67,7 @@ impl<'a> Memory<'a> {
         match self.space(array) {
             Space::Parameter(position) => match self.kernel.signature.parameters[*position] {
                 ParameterType::Array { unit_stride, .. } if unit_stride == Some(axis) => None,
-                _ => Some(Slot::Stride(*position, axis).name()),
+                _ => Some(Word::Stride(*position, axis).name()),
             },
             Space::Shared(shape) | Space::Local(shape) => {
                 let stride: usize = shape[axis + 1..].iter().product();

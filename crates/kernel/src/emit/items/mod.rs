@@ -1,7 +1,11 @@
 //! OpenCL C, CUDA C and HIP, in which each thread runs one item.
 //!
-//! A launcher passes the entry function the arguments that [`slots`] lists, once for each of the
-//! [`dispatches`] that cover its grid, and then reads the [`Report`].
+//! A launcher calls the entry function once for each of the [`dispatches`] that cover its grid, and
+//! then reads the [`Report`]. The function takes:
+//!
+//! - a pointer to a table of reports, which may be null if the guards are 0;
+//! - a pointer to each array's first element, or in OpenCL to the start of its buffer;
+//! - its [`words`]. In OpenCL they are one struct, since each argument costs a call and a copy.
 
 mod atomics;
 mod dialects;
@@ -13,7 +17,7 @@ mod reports;
 mod walker;
 
 pub use dispatch::{Dispatch, dispatches};
-pub use interface::{Report, Slot, slots};
+pub use interface::{Report, Word, words};
 
 use super::Source;
 use crate::ir::Kernel;

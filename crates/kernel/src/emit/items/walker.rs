@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::atomics::Helper;
 use super::dialects::Gpu;
 use super::dispatch::{THREADS, order};
-use super::interface::{Slot, slots};
+use super::interface::{Word, pointer_name, words};
 use super::lockstep::{Lockstep, can_fault};
 use super::memory::Memory;
 use super::{Language, reports};
@@ -45,9 +45,9 @@ pub(super) fn print(kernel: &Kernel, language: Language, dialect: &Gpu) -> Sourc
         atomics: BTreeSet::from([reports::claim()]),
         shuffles: false,
     };
-    let slots = slots(kernel, language);
-    walker.signature(&entry_name, &slots);
-    walker.prologue(&slots);
+    let words = words(kernel, language);
+    walker.signature(&entry_name, &words, language == Language::OpenCl);
+    walker.prologue(&words);
     walker.body(&kernel.body);
     walker.text.line("}");
     let (preamble, helpers) = (dialect.scalar.preamble, walker.helpers());
@@ -102,47 +102,49 @@ impl<'a> Walker<'a> {
         text.finish()
     }
 
-    fn signature(&mut self, entry_name: &str, slots: &[Slot]) {
+    fn signature(&mut self, entry_name: &str, words: &[Word], in_struct: bool) {
         let threads = match self.kernel.signature.grouped {
             true => (self.kernel.assumptions.group_size)
                 .map_or(MAX_GROUP_SIZE, |size| size.iter().product()),
             false => THREADS,
         };
         let entry = self.dialect.entry.replace("THREADS", &threads.to_string());
-        let mut line = format!("{entry}{entry_name}(");
-        for (index, &slot) in slots.iter().enumerate() {
-            let declaration = match slot {
-                Slot::Reports => format!("{}u64 *reports", self.dialect.global_pointer),
-                Slot::Array(position) => {
-                    let mut arrays = self.arrays();
-                    let found = arrays.find(|(_, space)| **space == Space::Parameter(position));
-                    let (array, _) = found.expect("an array parameter has an array");
-                    self.memory.declaration(array)
-                }
-                Slot::Stride(..) => format!("i64 {}", slot.name()),
-                _ => format!("u64 {}", slot.name()),
-            };
-            line += if index > 0 { "," } else { "" };
-            line += match slot {
-                Slot::Reports | Slot::Array(_) | Slot::Scalar(_, 0) => "\n    ",
-                Slot::Grid(word) if word % 3 == 1 => "\n    ",
-                _ => " ",
-            };
-            line += &declaration;
+        let mut parameters = vec![format!("{}u64 *reports", self.dialect.global_pointer)];
+        for position in 0..self.kernel.signature.parameters.len() {
+            let found = (self.arrays()).find(|(_, space)| **space == Space::Parameter(position));
+            parameters.extend(found.map(|(array, _)| self.memory.declaration(array)));
         }
-        self.text.line(line + ") {");
+        let declared = words.iter().map(|word| match word {
+            Word::Stride(..) => format!("i64 {}", word.name()),
+            _ => format!("u64 {}", word.name()),
+        });
+        if in_struct {
+            put!(
+                self.text,
+                "typedef struct {{ u64 at[{}]; }} Words;",
+                words.len()
+            );
+            parameters.push("Words words".into());
+        } else {
+            let all = Vec::from_iter(declared.clone());
+            parameters.extend(all.chunks(6).map(|line| line.join(", ")));
+        }
+        let parameters = parameters.join(",\n    ");
+        (self.text).line(format!("{entry}{entry_name}(\n    {parameters}) {{"));
+        for (index, word) in declared.enumerate().filter(|_| in_struct) {
+            put!(self.text, "const {word} = words.at[{index}];");
+        }
     }
 
     /// Declares the arrays and the ids. Ids are numbered by the hardware's dimensions.
-    fn prologue(&mut self, slots: &[Slot]) {
+    fn prologue(&mut self, words: &[Word]) {
         for (array, space) in self.arrays() {
             let &Space::Parameter(position) = space else {
                 put!(self.text, "{};", self.memory.declaration(array));
                 continue;
             };
-            if slots.contains(&Slot::Offset(position)) {
-                let [name, offset] =
-                    [Slot::Array(position), Slot::Offset(position)].map(Slot::name);
+            if words.contains(&Word::Offset(position)) {
+                let (name, offset) = (pointer_name(position), Word::Offset(position).name());
                 put!(self.text, "{name} += {offset} / sizeof *{name};");
             }
         }
@@ -388,8 +390,8 @@ impl<'a> Walker<'a> {
         let rounded = self.dialect.rounded.filter(|_| ty == Type::F32);
         match (operation, rounded) {
             (Operation::Parameter { position, part }, _) => {
-                let slot = Slot::Scalar(position, part.into());
-                scalar.reinterpret(Type::U64, ty, &slot.name())
+                let word = Word::Scalar(position, part.into());
+                scalar.reinterpret(Type::U64, ty, &word.name())
             }
             (Operation::Get(variable), _) => format!("x{}", variable.0),
             (Operation::Id(id, dimension), _) => self.id(id, dimension.into()),
