@@ -149,7 +149,8 @@ def test_no_device_writes_after_ctrl_c_has_left_the_block(run, opencl, ending, i
     assert run(PRELUDE + program, ANABRANCH_DEVICES="cpu,opencl") == "1.0\n7.0\n"
 
 
-def test_ctrl_c_waits_for_the_kernels_that_are_queued_on_a_device(run, opencl):
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_ctrl_c_waits_for_the_kernels_that_are_queued_on_a_device(run, opencl, is_nested):
     program = """
     @ab.kernel
     def slow(x, noise, turns):
@@ -161,19 +162,45 @@ def test_ctrl_c_waits_for_the_kernels_that_are_queued_on_a_device(run, opencl):
 
     x, noise = ab.to_device(np.zeros(1), "opencl"), np.zeros(1)
     launch = slow.forall(1).options(device="opencl")
+
+    def submit(f):
+        launch(f.data(x), f.data(noise), 1).wait()
+        for _ in range(3):
+            launch(f.data(x), f.data(noise), 200_000_000)
+
+    def nest():
+        with ab.flow() as f:
+            submit(f)
+
     try:
         with ab.flow() as f:
-            launch(f.data(x), f.data(noise), 1).wait()
-            before = ab.counters()["launches"]
-            for _ in range(3):
-                launch(f.data(x), f.data(noise), 200_000_000)
-            while ab.counters()["launches"] < before + 3:
+            f.task(nest) if IS_NESTED else submit(f)
+            while ab.counters()["launches"] < 4:
                 time.sleep(0.001)
             raise KeyboardInterrupt
     except KeyboardInterrupt:
         print(x[0])
-    """
+    """.replace("IS_NESTED", str(is_nested))
     assert run(PRELUDE + program, ANABRANCH_DEVICES="cpu,opencl") == "4.0\n"
+
+
+def test_ctrl_c_does_not_wait_for_a_callback_of_a_device(run, opencl):
+    program = """
+    started, x = threading.Event(), np.zeros(1)
+
+    def block(_):
+        started.set()
+        time.sleep(1000)
+
+    try:
+        with ab.flow() as f:
+            increment.forall(1).options(device="opencl", on_done=block)(f.data(x))
+            started.wait()
+            raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        print(x[0])
+    """
+    assert run(PRELUDE + program, ANABRANCH_DEVICES="cpu,opencl") == "1.0\n"
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ pub use flow::{Flow, Scope};
 pub use local::{TaskId, TaskOptions};
 pub use order::{Datum, MAX_BLOCKS, Owner};
 pub use origin::{Line, Name, Origin};
-pub use runtime::{Runtime, join_threads_with};
+pub use runtime::{Runtime, WeakRuntime, join_threads_with};
 pub use sched::{
     Canceller, Completion, Notifier, OnDone, Running, Team, current_worker, is_flow_interrupted,
 };

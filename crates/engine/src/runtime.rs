@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::coherence::Attachment;
 use crate::config::{Config, DeviceKind, Settings};
@@ -124,6 +124,11 @@ impl Runtime {
         })
     }
 
+    /// A handle that does not keep its threads alive.
+    pub fn downgrade(&self) -> WeakRuntime {
+        WeakRuntime(Arc::downgrade(&self.0))
+    }
+
     /// Whether a launch that `is_small` should stay on the host without asking what devices there
     /// are. Loading their drivers takes longer than a short program does.
     pub fn spares_devices(&self, is_small: impl FnOnce() -> bool) -> bool {
@@ -156,6 +161,18 @@ impl Runtime {
     /// The tasks of the flows that have ended, if the runtime records them.
     pub fn trace(&self) -> Option<Trace> {
         self.0.recorder.as_ref().map(Recorder::snapshot)
+    }
+}
+
+/// What [`Runtime::downgrade`] gives.
+#[derive(Clone)]
+pub struct WeakRuntime(Weak<Shared>);
+
+impl WeakRuntime {
+    /// Waits for the tasks that cancelled flows have queued on devices.
+    pub fn wait_for_cancelled(&self) {
+        let devices = (self.0.upgrade()).and_then(|shared| shared.devices.get().cloned());
+        devices.inspect(|devices| devices.wait_for_cancelled());
     }
 }
 

@@ -221,7 +221,9 @@ fn an_opencl_loader_that_is_there_but_broken_is_named() {
     };
     let broken = within(folder.path(), "libOpenCL.so.1");
     fs::write(&broken, "not a library").unwrap();
+    command.env("OPENCL_DYLIB_PATH", "/nowhere/libOpenCL.so");
     let found = run(command.env("LD_LIBRARY_PATH", folder.path())).json();
     let absent = column(&found["absent"], "reason").join("\n");
+    assert!(absent.contains("nor did /nowhere/libOpenCL.so"), "{absent}");
     assert!(absent.contains(broken.to_str().unwrap()), "{absent}");
 }

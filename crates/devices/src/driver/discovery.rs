@@ -1,7 +1,7 @@
 //! Finds each kind of device once, and chooses those that a runtime uses.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use anabranch_engine::device::Device;
 use anabranch_engine::{DeviceKind, Runtime};
@@ -44,17 +44,18 @@ pub fn installed(kind: DeviceKind) -> Result<&'static [Arc<dyn Driver>], &'stati
 /// Whether this process is a child of one that has called this. Every launch asks, and the process's
 /// id would take a system call.
 fn has_forked() -> bool {
-    static WATCHING: Once = Once::new();
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     static HAS_FORKED: AtomicBool = AtomicBool::new(false);
     extern "C" fn in_child() {
         HAS_FORKED.store(true, Relaxed);
     }
-    if HAS_FORKED.load(Relaxed) {
-        return true;
+    // A child could inherit a lock that is held, and two handlers do no harm.
+    if !IS_WATCHING.load(Relaxed) {
+        // SAFETY: the handler only stores to an atomic, which a child may do.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        IS_WATCHING.store(true, Relaxed);
     }
-    // SAFETY: the handler only stores to an atomic, which a child may do.
-    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
-    false
+    HAS_FORKED.load(Relaxed)
 }
 
 /// As [`installed`], but asks the driver anew, and gives devices that share nothing with those.

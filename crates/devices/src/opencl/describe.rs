@@ -31,8 +31,10 @@ pub(super) struct Description {
 /// what to install. Some drivers crash if two threads are the first to call them.
 pub(crate) fn find() -> Result<Vec<Arc<dyn Driver>>, String> {
     if let Err(why) = cl3::load_library() {
+        let named = std::env::var("OPENCL_DYLIB_PATH");
+        let named = named.map_or(String::new(), |path| format!(", nor did {path}"));
         return Err(format!(
-            "the OpenCL loader did not load ({why}): install it (on Debian, `apt install \
+            "the OpenCL loader did not load ({why}){named}: install it (on Debian, `apt install \
              ocl-icd-libopencl1`), or set OPENCL_DYLIB_PATH to the path of libOpenCL.so.1"
         ));
     }

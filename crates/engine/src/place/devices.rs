@@ -203,6 +203,15 @@ impl DeviceSet {
         }
     }
 
+    /// Waits for what cancelled flows have queued, which nothing can stop.
+    pub(crate) fn wait_for_cancelled(&self) {
+        for state in &self.states {
+            // Whoever locks them later sees the cancellation, and queues nothing.
+            drop(lock(&state.streams));
+            state.queue.wait_for_cancelled();
+        }
+    }
+
     /// Ends the threads. No flow is open by now.
     pub(crate) fn stop(&self) {
         self.host_copies.close();

@@ -90,7 +90,7 @@ fn queue_or_give_back(
     let mut outcome = None;
     let survived = guarded(|| {
         let prepared = attempt.prepare(origin, has_other_way);
-        let queue = |reporter: CopyReporter<'_>| attempt.queue(reporter);
+        let queue = |reporter: CopyReporter<'_>| attempt.queue(arena, reporter);
         outcome = Some(
             prepared.and_then(|()| arena.with_copy_reporter(Purpose::Fetch, Some(seq), queue)),
         );
@@ -140,6 +140,7 @@ fn queue_or_give_back(
             }
             return;
         }
+        Ok(Err(_)) if arena.outcomes.cancellation().is_some() => Way::Later,
         // It may yet be skipped, and if not it will meet the failure again.
         Ok(Err(failure)) if after.oldest.is_some() && failure.kind() != ErrorKind::Device => {
             Way::Later
@@ -226,6 +227,7 @@ impl<'d> Attempt<'_, 'd> {
     /// Leaves the device's streams locked, so that tasks reach its queue in their order.
     fn queue(
         &mut self,
+        arena: &Arena,
         reporter: CopyReporter<'_>,
     ) -> Result<(std::sync::MutexGuard<'d, Streams>, Started), Failure> {
         let (device_set, memory, index) =
@@ -252,6 +254,10 @@ impl<'d> Attempt<'_, 'd> {
         })?;
 
         let mut streams = streams.unwrap_or_else(|| lock(&state.streams));
+        // Compiling and fetching take long enough for a Ctrl-C.
+        if arena.outcomes.cancellation().is_some() {
+            return Err(Failure::unavailable("its flow was cancelled"));
+        }
         let (device, stream) = (lease.device(), streams.choose(self.after, self.may_overlap));
         (streams.order((device, &state.queue), stream, self.after, self.is_timed))
             .inspect_err(blame)?;

@@ -417,10 +417,6 @@ impl Dispatcher for Placer {
     fn hurry(&self) {
         self.grant(&mut lock(&self.state), Wish::All);
     }
-
-    fn has_tasks_on_devices(&self) -> bool {
-        lock(&self.state).devices.iter().any(OnDevice::has_tasks)
-    }
 }
 
 impl State {

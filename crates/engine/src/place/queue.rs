@@ -57,6 +57,7 @@ pub(super) struct DeviceQueue {
     /// For the thread that waits on the device.
     is_wanted: Condvar,
     has_room: Condvar,
+    has_settled: Condvar,
     is_crowded: AtomicBool,
 }
 
@@ -65,6 +66,8 @@ struct State {
     tasks: VecDeque<QueuedTask>,
     /// How many have left `tasks`.
     ended: Ticket,
+    /// How many of those coherence has been told of.
+    settled: Ticket,
     streams: [StreamState; Stream::FOR_TASKS],
     /// It may hold the ticket of a task that is about to be pushed.
     wanted: BTreeSet<Ticket>,
@@ -88,6 +91,7 @@ impl DeviceQueue {
             state: Mutex::default(),
             is_wanted: Condvar::new(),
             has_room: Condvar::new(),
+            has_settled: Condvar::new(),
             is_crowded: AtomicBool::new(false),
         }
     }
@@ -137,6 +141,16 @@ impl DeviceQueue {
         }
     }
 
+    /// Sleeps until the tasks of cancelled flows have ended, and coherence knows what they wrote.
+    pub(super) fn wait_for_cancelled(&self) {
+        let mut state = lock(&self.state);
+        let is_cancelled = |queued: &QueuedTask| queued.arena.outcomes.cancellation().is_some();
+        let count = (state.tasks.iter().rposition(is_cancelled)).map_or(0, |last| last + 1);
+        let last = state.ended + count as Ticket;
+        self.want_in(&mut state, last);
+        drop((self.has_settled).wait_while(state, |state| state.settled < last));
+    }
+
     /// An event after the task with this `ticket` on `stream`, unless that has ended.
     pub(super) fn event_after(&self, stream: Stream, ticket: Ticket) -> Option<Arc<dyn Event>> {
         let mut state = lock(&self.state);
@@ -144,9 +158,11 @@ impl DeviceQueue {
     }
 
     /// Sleeps until a task is wanted and has ended, and takes out all that are then known to have.
-    /// It gives `None` once the queue is closed.
+    /// The caller has dealt with the earlier ones. It gives `None` once the queue is closed.
     pub(super) fn next_ended(&self) -> Option<(Vec<QueuedTask>, Result<(), Failure>)> {
         let mut state = lock(&self.state);
+        state.settled = state.ended;
+        self.has_settled.notify_all();
         let wanted = loop {
             match state.wanted.first() {
                 Some(&ticket) if ticket <= state.ended => _ = state.wanted.pop_first(),

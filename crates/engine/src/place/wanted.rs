@@ -39,10 +39,6 @@ pub(super) struct OnDevice {
 }
 
 impl OnDevice {
-    pub(super) fn has_tasks(&self) -> bool {
-        self.arriving > 0 || !self.tickets.is_empty()
-    }
-
     pub(super) fn add(&mut self, ticket: Ticket) {
         self.tickets.push_back(ticket);
     }

@@ -349,17 +349,6 @@ impl Canceller {
         self.0.interrupt();
     }
 
-    /// Waits for what a cancelled flow has queued on devices, which nothing can stop.
-    #[doc(hidden)]
-    pub fn wait_for_devices(&self) {
-        while let Some(dispatcher) = self.0.dispatcher.get()
-            && dispatcher.has_tasks_on_devices()
-        {
-            dispatcher.hurry();
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-    }
-
     /// Fails once the flow is cancelled. A long task that returns this error counts as skipped.
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {

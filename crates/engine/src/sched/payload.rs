@@ -87,9 +87,6 @@ pub(crate) trait Dispatcher: Any + Send + Sync {
 
     /// Has the host see the tasks end that are queued on devices, although nothing waits for them.
     fn hurry(&self);
-
-    /// Whether any task is queued on a device, or on its way to one.
-    fn has_tasks_on_devices(&self) -> bool;
 }
 
 #[derive(Clone, Copy)]

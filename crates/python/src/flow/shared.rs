@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anabranch_core as core;
-use anabranch_engine::{Canceller, Error, ErrorKind, Fault, Loans};
+use anabranch_engine::{Canceller, Error, ErrorKind, Fault, Loans, WeakRuntime};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
@@ -30,6 +30,7 @@ pub struct SharedFlow {
     pub id: u64,
     pub canceller: Canceller,
     loans: Loans,
+    runtime: WeakRuntime,
     /// Whether a task has been submitted since the last wait.
     is_unawaited: AtomicBool,
     state: Mutex<State>,
@@ -61,6 +62,7 @@ impl SharedFlow {
             id: NEXT_ID.fetch_add(1, Relaxed),
             canceller: flow.engine.canceller(),
             loans: flow.engine.loans(),
+            runtime: flow.engine.runtime().downgrade(),
             is_unawaited: AtomicBool::new(false),
             state: Mutex::new(State::Idle(Box::new(flow))),
             generation: runtime::generation(),
@@ -194,8 +196,8 @@ impl SharedFlow {
         }
         self.canceller.interrupt();
         // Queued kernels would go on changing the arrays. Another Ctrl-C gives up on them.
-        let (canceller, loans) = (self.canceller.clone(), self.loans.clone());
-        let waited = Waiter::find(py)?.run(py, move || canceller.wait_for_devices());
+        let (runtime, loans) = (self.runtime.clone(), self.loans.clone());
+        let waited = Waiter::find(py)?.run(py, move || runtime.wait_for_cancelled());
         Waiter::find(py)?.run(py, move || loans.recall())?;
         waited?;
         waiter.is_idle_within(py, GRACE);

@@ -80,7 +80,7 @@ impl Word {
 }
 
 pub(super) const SLOT_BITS: usize = 12;
-pub(super) const SLOTS_IN_A_WORD: usize = 64 / SLOT_BITS;
+const SLOTS_IN_A_WORD: usize = 64 / SLOT_BITS;
 
 /// Where the first item to fault says so, on a little-endian device. It starts as zeros.
 ///

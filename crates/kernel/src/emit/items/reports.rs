@@ -2,7 +2,7 @@
 
 use super::atomics::{Helper, Kind};
 use super::dialects::Gpu;
-use super::interface::{Report, SLOT_BITS, SLOTS_IN_A_WORD};
+use super::interface::{Report, SLOT_BITS};
 use crate::Type;
 use crate::emit::text::{Text, put};
 use crate::launch::REPORTED_AXES;
@@ -34,22 +34,14 @@ pub(super) fn define(dialect: &Gpu, text: &mut Text) {
          }}
          {helper}bool is_stopped({global}u64 *reports, u64 guards0, u64 guards1) {{
            if (reports[0] == 0) return false;
-           u64 claimed = 0;"
-    );
-    for position in 1..=Report::MOST_GUARDS {
-        let (word, shift) = (
-            position / SLOTS_IN_A_WORD,
-            position % SLOTS_IN_A_WORD * SLOT_BITS,
-        );
-        let slot = format!("(guards{word} >> {shift} & {mask})");
-        put!(
-            text,
-            "if ({slot} != 0) claimed |= reports[{words} * {slot}];"
-        );
-    }
-    put!(
-        text,
-        "if (claimed != 0) reports[{words} * (guards0 & {mask})] = 1;
+           u64 claimed = 0, slots = guards0 >> {SLOT_BITS}, later = guards1;
+           #pragma unroll 1
+           while (slots != 0) {{
+             claimed |= reports[{words} * (slots & {mask})];
+             slots >>= {SLOT_BITS};
+             if (slots == 0) slots = later, later = 0;
+           }}
+           if (claimed != 0) reports[{words} * (guards0 & {mask})] = 1;
            return claimed != 0;
          }}"
     );
