@@ -184,6 +184,33 @@ def test_ctrl_c_waits_for_the_kernels_that_are_queued_on_a_device(run, opencl, i
     assert run(PRELUDE + program, ANABRANCH_DEVICES="cpu,opencl") == "4.0\n"
 
 
+def test_a_second_ctrl_c_gives_up_on_a_queued_kernel(run, opencl):
+    program = """
+    @ab.kernel
+    def endless(x):
+        while x[0] >= 0:
+            ab.atomic.add(x, 1, 1)
+
+    def ctrl_c_twice():
+        while ab.counters()["launches"] == 0:
+            time.sleep(0.001)
+        for _ in range(2):
+            time.sleep(1)
+            sent.append(True)
+            os.kill(os.getpid(), signal.SIGINT)
+
+    sent = []
+    threading.Thread(target=ctrl_c_twice, daemon=True).start()
+    try:
+        with ab.flow() as f:
+            endless.forall(1).options(device="opencl")(f.data(np.zeros(2, np.int32)))
+    except KeyboardInterrupt:
+        print(len(sent), flush=True)
+    os._exit(0)
+    """
+    assert run(PRELUDE + program, ANABRANCH_DEVICES="cpu,opencl") == "2\n"
+
+
 def test_ctrl_c_does_not_wait_for_a_callback_of_a_device(run, opencl):
     program = """
     started, x = threading.Event(), np.zeros(1)

@@ -69,7 +69,7 @@ fn a_thousand_launches_take_two_calls_each_and_five_waits_in_all() {
             // own copies and timers, nor for the flush that comes each millisecond.
             let flushes = drivers.calls().get("clFlush").copied().unwrap_or(0);
             let most = match can_fault && device == GPUS[2] {
-                true => 2120 + flushes,
+                true => (2120 + flushes).min(3000),
                 false => 2000,
             };
             assert!(
@@ -182,6 +182,28 @@ fn a_fault_stops_only_the_queued_kernels_that_use_its_result_and_names_its_own_l
                 Array1::from_elem(8, 10),
                 "{device}"
             );
+        }
+    });
+}
+
+#[test]
+fn a_fault_in_any_of_nine_queued_predecessors_stops_a_kernel() {
+    with_drivers(|_| {
+        for (device, faulty) in GPUS.into_iter().flat_map(|d| (0..9).map(move |n| (d, n))) {
+            let (ones, bad) = (Array1::<u32>::ones(8), Array1::from_elem(8, 77_u32));
+            let (mut y, good) = (Array1::from_elem(8, 5_u32), Array1::from_iter(0..8_u32));
+            let flow = runtime().flow(|f| {
+                let (x, y) = (f.array(Array1::<u32>::ones(72)), f.array(&mut y));
+                let (ones, bad, good) = (f.array(&ones), f.array(&bad), f.array(&good));
+                for (n, &tile) in f.tiles(x, 8)?.iter().enumerate() {
+                    let at = if n == faulty { bad } else { good };
+                    f.launch(gather().forall(8).on(device), (tile, ones, at));
+                }
+                f.launch(gather().forall(8).on(device), (y, x.read(), good));
+                Ok(())
+            });
+            assert_eq!(flow.unwrap_err().kind(), ErrorKind::KernelFault);
+            assert_eq!(y, Array1::from_elem(8, 5), "{device}, {faulty}");
         }
     });
 }
