@@ -195,7 +195,14 @@ fn a_fault_in_any_of_nine_queued_predecessors_stops_a_kernel() {
             let flow = runtime().flow(|f| {
                 let (x, y) = (f.array(Array1::<u32>::ones(72)), f.array(&mut y));
                 let (ones, bad, good) = (f.array(&ones), f.array(&bad), f.array(&good));
-                for (n, &tile) in f.tiles(x, 8)?.iter().enumerate() {
+                let tiles = f.tiles(x, 8)?;
+                // The host would wait for nine kernels that have never been timed, and see the fault.
+                // This also leaves `y` on the device alone, where a stray write would show.
+                for _ in 0..8 {
+                    f.launch(gather().forall(8).on(device), (y, ones, good));
+                    f.wait_all()?;
+                }
+                for (n, &tile) in tiles.iter().enumerate() {
                     let at = if n == faulty { bad } else { good };
                     f.launch(gather().forall(8).on(device), (tile, ones, at));
                 }
@@ -203,7 +210,7 @@ fn a_fault_in_any_of_nine_queued_predecessors_stops_a_kernel() {
                 Ok(())
             });
             assert_eq!(flow.unwrap_err().kind(), ErrorKind::KernelFault);
-            assert_eq!(y, Array1::from_elem(8, 5), "{device}, {faulty}");
+            assert_eq!(y, Array1::from_elem(8, 13), "{device}, {faulty}");
         }
     });
 }
