@@ -75,4 +75,4 @@ pub use sched::{
     Canceller, Completion, Notifier, OnDone, Running, Team, current_worker, is_flow_interrupted,
 };
 pub use sharing::{Mirrored, take_replica};
-pub use trace::Trace;
+pub use trace::{Note, NoteKind, Trace};

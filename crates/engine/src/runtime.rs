@@ -12,7 +12,7 @@ use crate::place::DeviceSet;
 use crate::sched::{self, Position, WorkerPool};
 use crate::stack;
 use crate::sync::thread;
-use crate::trace::{Recorder, Trace};
+use crate::trace::{Note, Recorder, Trace};
 
 /// Worker threads. They stop when the last clone and the last flow are dropped.
 #[derive(Clone)]
@@ -161,6 +161,18 @@ impl Runtime {
     /// The tasks of the flows that have ended, if the runtime records them.
     pub fn trace(&self) -> Option<Trace> {
         self.0.recorder.as_ref().map(Recorder::snapshot)
+    }
+
+    /// Whether it records a trace, and so whether a [`Note`] is worth making.
+    pub fn is_traced(&self) -> bool {
+        self.0.recorder.is_some()
+    }
+
+    /// Adds `note` to the trace, if there is one. Notes that differ only in their time are summed.
+    pub fn note(&self, note: Note) {
+        if let Some(recorder) = &self.0.recorder {
+            recorder.note(note);
+        }
     }
 }
 

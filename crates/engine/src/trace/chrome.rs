@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Alternative, Decision, Trace, TracedMessage, TracedRank, TracedTask};
+use super::{Alternative, Decision, Note, NoteKind, Trace, TracedMessage, TracedRank, TracedTask};
 use crate::coherence::{Direction, Purpose};
 
 const FORMAT_VERSION: u32 = 1;
@@ -56,7 +56,31 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
     writer.name_lanes()?;
     trace.tasks().try_for_each(|task| writer.write_task(task))?;
     writer.write_transfers()?;
-    writeln!(out, "\n]}}")
+    write!(out, "\n]")?;
+    write_notes(&trace.notes.sums, out)?;
+    writeln!(out, "}}")
+}
+
+/// They are sums with no place in time, so they stand beside the events.
+fn write_notes(sums: &[(Note, u64)], out: &mut impl Write) -> io::Result<()> {
+    if sums.is_empty() {
+        return Ok(());
+    }
+    let mut before = r#","notes":["#;
+    for (note, count) in sums {
+        let kind = match note.kind {
+            NoteKind::Kernel => "kernel",
+            NoteKind::Wait => "wait",
+            NoteKind::Fallback => "fallback",
+        };
+        let lines: Value = note.lines.iter().map(ToString::to_string).collect();
+        let (what, time) = (json!(*note.what), Micros(note.time));
+        writeln!(out, "{before}")?;
+        write!(out, r#"{{"kind":"{kind}","what":{what},"lines":{lines},"#)?;
+        write!(out, r#""count":{count},"dur":{time}}}"#)?;
+        before = ",";
+    }
+    write!(out, "\n]")
 }
 
 impl<W: Write> Writer<'_, W> {

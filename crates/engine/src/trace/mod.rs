@@ -5,6 +5,7 @@ mod dot;
 mod events;
 mod file;
 mod nested;
+mod notes;
 mod record;
 
 use std::io::{self, BufWriter, Write};
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use events::{Alternative, Decision, Event, Events, Message};
+pub use notes::{Note, NoteKind};
 pub(crate) use record::{FlowLog, Recorder};
 
 use crate::coherence::Transfer;
@@ -33,6 +35,7 @@ pub struct Trace {
     flows: Vec<Arc<[TracedTask]>>,
     transfers: Vec<Arc<[TracedTransfer]>>,
     messages: Vec<TracedMessage>,
+    notes: notes::Notes,
     /// Present in a job of several ranks.
     rank: Option<TracedRank>,
 }

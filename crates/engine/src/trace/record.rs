@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::events::{Event, Events, Tree};
 use super::file::{check_writable, unwritable};
 use super::nested::{self, NestedFlow};
+use super::notes::{Note, Notes};
 use super::{Trace, TracedMessage, TracedRank, TracedTask, TracedTransfer};
 use crate::config::Settings;
 use crate::device::DeviceInfo;
@@ -95,6 +96,7 @@ impl Recorder {
                 flows: Vec::new(),
                 transfers: Vec::new(),
                 messages: Vec::new(),
+                notes: Notes::default(),
                 rank: rank.map(|(rank, epoch)| TracedRank { rank, epoch }),
             },
             last_id: 0,
@@ -230,6 +232,10 @@ impl Recorder {
             }
         }
         trace.transfers.push(transfers.into());
+    }
+
+    pub(crate) fn note(&self, note: Note) {
+        self.state.lock().trace.notes.add(note);
     }
 
     pub(crate) fn snapshot(&self) -> Trace {
