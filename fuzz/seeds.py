@@ -91,7 +91,9 @@ def trace():
         event("compute", 1, 9, id=1, submitted=1, after=[0], predicted=3, options=offers),
         event("compute", 0, 20, id=2, submitted=2, after=[0, 1], outcome="failed", why="w"),
     ]
-    return json.dumps({"otherData": {"anabranch": 1}, "traceEvents": lanes + events})
+    notes = [{"kind": "kernel", "what": "add", "lines": ["a.py:1", "a.py:2"], "count": 2, "dur": 3}]
+    trace = {"otherData": {"anabranch": 1}, "traceEvents": lanes + events, "notes": notes}
+    return json.dumps(trace)
 
 
 def starpu(host):

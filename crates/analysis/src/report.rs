@@ -5,13 +5,16 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::diagnosis::{Finding, diagnose};
-use crate::measure::Measures;
-use crate::text::{bytes, counted, duration, percent};
+use crate::measure::{ArrayCost, Measures};
+use crate::text::{bytes, counted, duration, one_line, percent, place, quoted};
 use crate::trace::{self, Trace};
 use crate::{Error, page};
+
+/// How many kernels, waits and fallbacks the printed summary names.
+const NAMED_COSTS: usize = 3;
 
 /// Where a run's time went, and why. It prints as a summary of a few lines.
 pub struct Report {
@@ -70,7 +73,7 @@ impl Report {
 
     /// The summary as one JSON object, with the keys `tasks`, `workers`, `ranks`, `scheduler`,
     /// `makespan_seconds`, `critical_path_seconds`, `parallelism`, `shares`, `idle_causes`,
-    /// `transferred_bytes`, `prediction_error` and `findings`.
+    /// `transferred_bytes`, `prediction_error`, `findings` and `arrays`.
     pub fn summary_json(&self) -> String {
         let measures = &self.measures;
         let findings = self.findings.iter().map(|finding| {
@@ -89,9 +92,22 @@ impl Report {
             "transferred_bytes": measures.transferred_bytes as u64,
             "prediction_error": measures.placements.error(),
             "findings": Vec::from_iter(findings),
+            "arrays": {
+                "kernels": costs_json(&measures.arrays.kernels),
+                "waits": costs_json(&measures.arrays.waits),
+                "fallbacks": costs_json(&measures.arrays.fallbacks),
+            },
         });
         summary.to_string()
     }
+}
+
+fn costs_json(costs: &[ArrayCost]) -> Value {
+    let row = |cost: &ArrayCost| {
+        let seconds = cost.total / 1e9;
+        json!({"what": cost.what, "lines": cost.lines, "count": cost.count, "seconds": seconds})
+    };
+    costs.iter().map(row).collect()
 }
 
 impl fmt::Display for Report {
@@ -124,8 +140,30 @@ impl fmt::Display for Report {
             write!(f, ", predictions off by {}", percent(error))?;
         }
         (self.findings.iter())
-            .try_for_each(|found| write!(f, "\n{}. {}", found.headline, found.detail))
+            .try_for_each(|found| write!(f, "\n{}. {}", found.headline, found.detail))?;
+        write_costs(f, "Fused kernels", &measures.arrays.kernels)?;
+        write_costs(f, "Waits", &measures.arrays.waits)?;
+        write_costs(f, "Left to NumPy", &measures.arrays.fallbacks)
     }
+}
+
+fn write_costs(f: &mut fmt::Formatter<'_>, title: &str, costs: &[ArrayCost]) -> fmt::Result {
+    if costs.is_empty() {
+        return Ok(());
+    }
+    let total = costs.iter().map(|cost| cost.total).sum();
+    write!(f, "\n{title}, {} in all:", duration(total))?;
+    for cost in costs.iter().take(NAMED_COSTS) {
+        let (time, count) = (duration(cost.total), counted(cost.count as usize, "time"));
+        write!(f, "\n  {time}, {count}: {}", quoted(&cost.what))?;
+        if !cost.lines.is_empty() {
+            write!(f, " at {}", one_line(&place(&cost.lines), 60))?;
+        }
+    }
+    if costs.len() > NAMED_COSTS {
+        write!(f, "\n  and {}", counted(costs.len() - NAMED_COSTS, "other"))?;
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Report {

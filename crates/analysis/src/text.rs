@@ -21,6 +21,20 @@ pub(crate) fn quoted(name: &str) -> String {
     format!("“{}”", one_line(name, 60))
 }
 
+/// Lines of a program without their folders, and with one name for a run of them in one file.
+pub(crate) fn place(lines: &[String]) -> String {
+    let mut previous = None;
+    let short = lines.iter().map(|line| {
+        let (folder, short) = line.rsplit_once(['/', '\\']).unwrap_or(("", line));
+        let (file, number) = short.split_once(':').unwrap_or((short, short));
+        match previous.replace((folder, file)) == Some((folder, file)) {
+            true => number,
+            false => short,
+        }
+    });
+    Vec::from_iter(short).join(", ")
+}
+
 /// Three significant digits, in the unit that suits.
 pub(crate) fn duration(nanos: f64) -> String {
     scaled(nanos, &[(1e9, "s"), (1e6, "ms"), (1e3, "µs")], "ns")
@@ -64,6 +78,19 @@ mod tests {
             "0 ns", "999 ns", "1.00 µs", "10.0 µs", "123 µs", "1.00 ms", "7200 s",
         ];
         assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn a_file_is_named_once_for_a_run_of_its_lines() {
+        let lines = [
+            "/a/x.py:3",
+            "/a/x.py:4",
+            r"c:\b\y.rs:7:9",
+            "x.py:5",
+            "/b/x.py:6",
+        ];
+        let shown = place(&lines.map(String::from));
+        assert_eq!(shown, "x.py:3, 4, y.rs:7:9, x.py:5, x.py:6");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Where a run's time went. Times are nanoseconds, as floats because sums can exceed 64 bits.
 
+mod arrays;
 mod codelets;
 mod critical_path;
 mod idle;
@@ -9,6 +10,7 @@ mod shares;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use arrays::{ArrayCost, Arrays};
 pub(crate) use codelets::Codelet;
 pub(crate) use critical_path::CriticalPath;
 pub(crate) use idle::IdleCauses;
@@ -34,6 +36,7 @@ pub(crate) struct Measures {
     /// For each link.
     pub(crate) traffic: Vec<Traffic>,
     pub(crate) transferred_bytes: f64,
+    pub(crate) arrays: Arrays,
 }
 
 impl Measures {
@@ -62,6 +65,7 @@ impl Measures {
             placements: Placements::of(trace),
             traffic: Vec::from_iter(trace.links.iter().map(|link| Traffic::of(trace, link))),
             transferred_bytes: bytes.fold(0.0, |sum, bytes| sum + bytes),
+            arrays: Arrays::of(trace),
         }
     }
 

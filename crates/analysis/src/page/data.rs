@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::{columns, notes, palette};
 use crate::Report;
-use crate::measure::Codelet;
+use crate::measure::{ArrayCost, Codelet};
+use crate::text::place;
 use crate::trace::{Category, Lane, Outcome, Task, TaskIndex, Text, Trace};
 
 /// A program may give every task its own name. A table sums those beyond this many in one row.
@@ -89,6 +90,11 @@ fn overview(report: &Report) -> Value {
         "codelets": table(&measures.codelets),
         "pathCodelets": table(&measures.critical_path.codelets),
         "path": TaskList::of(&measures.critical_path.tasks),
+        "arrays": {
+            "kernels": cost_table(&measures.arrays.kernels),
+            "waits": cost_table(&measures.arrays.waits),
+            "fallbacks": cost_table(&measures.arrays.fallbacks),
+        },
     })
 }
 
@@ -126,6 +132,23 @@ fn table(codelets: &[Codelet]) -> Value {
         "names": codelets.len(),
         "count": codelets.iter().map(|codelet| codelet.count).sum::<usize>(),
         "total": codelets.iter().map(|codelet| codelet.total).sum::<f64>(),
+    })
+}
+
+fn cost_table(costs: &[ArrayCost]) -> Value {
+    let (shown, rest) = costs.split_at(first_rows(costs).len());
+    let rows = shown.iter().map(|cost| {
+        json!({
+            "what": cost.what, "lines": cost.lines, "place": place(&cost.lines),
+            "count": cost.count, "total": cost.total,
+        })
+    });
+    let total = |costs: &[ArrayCost]| costs.iter().map(|cost| cost.total).sum::<f64>();
+    let count: f64 = rest.iter().map(|cost| cost.count as f64).sum();
+    json!({
+        "rows": Vec::from_iter(rows),
+        "rest": {"rows": rest.len(), "count": count, "total": total(rest)},
+        "total": total(costs),
     })
 }
 

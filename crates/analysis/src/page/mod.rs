@@ -14,7 +14,7 @@ use crate::Report;
 const MARKUP: &str = include_str!("web/page.html");
 const STYLE: &str = include_str!("web/page.css");
 /// Each may use those before it.
-const SCRIPTS: [&str; 10] = [
+const SCRIPTS: [&str; 11] = [
     include_str!("web/text.js"),
     include_str!("web/run.js"),
     include_str!("web/notes.js"),
@@ -24,6 +24,7 @@ const SCRIPTS: [&str; 10] = [
     include_str!("web/controls.js"),
     include_str!("web/summary.js"),
     include_str!("web/placing.js"),
+    include_str!("web/arrays.js"),
     include_str!("web/main.js"),
 ];
 

@@ -9,7 +9,7 @@ use super::{Task, TaskIndex, Trace, Transfer, check};
 
 /// These two keep every number exact in the page, where JavaScript has 53 bits.
 pub(super) const LONGEST_RUN_DAYS: u32 = 25;
-const LARGEST_ID: u64 = 1 << 52;
+pub(super) const LARGEST_ID: u64 = 1 << 52;
 
 #[derive(Default)]
 pub(super) struct Builder {

@@ -107,6 +107,7 @@ impl Merger {
         whole.links.extend(trace.links.into_iter().map(lane));
         whole.edges.extend(moved(trace.edges));
         whole.dependency_order.extend(moved(trace.dependency_order));
+        whole.array_notes.extend(trace.array_notes);
         whole.makespan = whole.makespan.max(delay + trace.makespan);
         whole.about.scheduler = whole.about.scheduler.take().or(trace.about.scheduler);
     }

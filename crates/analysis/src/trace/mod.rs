@@ -1,5 +1,6 @@
 //! A checked trace, in memory.
 
+mod arrays;
 mod builder;
 mod check;
 mod event;
@@ -13,6 +14,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use arrays::{ArrayNote, NoteKind};
 pub(crate) use merge::merge;
 pub(crate) use note::{Choice, Placement, Transfer};
 pub(crate) use parse::parse;
@@ -42,6 +44,8 @@ pub(crate) struct Trace {
     pub(crate) links: Vec<Lane>,
     /// Every task, after all of its predecessors.
     pub(crate) dependency_order: Vec<TaskIndex>,
+    /// Of all parts, so several may be about one thing.
+    pub(crate) array_notes: Vec<ArrayNote>,
     /// From the first submission to the last end.
     pub(crate) makespan: Nanos,
     /// The time of the first submission in the file.

@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use serde_json::error::Category;
 
 use super::builder::Builder;
-use super::{About, FORMAT_VERSION, Trace};
+use super::{About, ArrayNote, FORMAT_VERSION, Trace};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const FOREIGN: &str = "this is not an Anabranch trace";
@@ -31,7 +31,10 @@ pub(crate) fn parse(mut input: impl Read) -> Result<Trace, String> {
         (Err(error), version) => Err(explain(error, version.is_some())),
         (Ok(()), None) => Err(format!("{FOREIGN}: it has no otherData.anabranch")),
         (Ok(()), _) => {
-            (document.events.ok_or("the trace has no traceEvents")?).finish(document.about)
+            let events = document.events.ok_or("the trace has no traceEvents")?;
+            let mut trace = events.finish(document.about)?;
+            trace.array_notes = document.notes;
+            Ok(trace)
         }
     }
 }
@@ -69,6 +72,7 @@ fn explain(error: serde_json::Error, is_ours: bool) -> String {
 struct Document {
     about: About,
     events: Option<Builder>,
+    notes: Vec<ArrayNote>,
 }
 
 impl<'de> Visitor<'de> for &mut Document {
@@ -83,6 +87,7 @@ impl<'de> Visitor<'de> for &mut Document {
             match key.as_str() {
                 "otherData" => self.about = map.next_value()?,
                 "traceEvents" => map.next_value_seed(self.events.get_or_insert_default())?,
+                "notes" => self.notes = map.next_value()?,
                 _ => map.next_value::<IgnoredAny>().map(drop)?,
             }
         }

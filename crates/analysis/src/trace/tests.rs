@@ -1,3 +1,5 @@
+use serde_json::{Value, json};
+
 use super::*;
 use crate::testing::{Event, document, task, trace};
 
@@ -142,4 +144,30 @@ fn impossible_runs_are_refused() {
         "task 1 starts before it is submitted",
     );
     assert_refused([a(), b().field("tid", 0)], "tasks 1 and 2 overlap on “w0”");
+}
+
+#[test]
+fn bad_notes_are_refused() {
+    let with = |key: &str, value: Value| {
+        let mut note = json!({"kind": "wait", "what": "a", "lines": [], "count": 1, "dur": 2});
+        note[key] = value;
+        // The version comes first, as in a file that the runtime wrote.
+        format!(r#"{{"otherData":{{"anabranch":1}},"traceEvents":[],"notes":[{note}]}}"#)
+    };
+    for (key, value, cause) in [
+        ("dur", json!(-1), "a note has the dur -1.0, not 0 to"),
+        ("dur", json!(1e308), "a note has the dur 1e308, not 0 to"),
+        ("count", json!(0), "a note has the count 0, not 1 to"),
+        ("count", json!(u64::MAX), "a note has the count 1844"),
+        ("count", json!(-1), "invalid value: integer `-1`"),
+        ("lines", json!("a.py:1"), "invalid type: string"),
+        ("what", json!(null), "invalid type: null"),
+    ] {
+        let refusal = refusal(with(key, value));
+        assert!(refusal.starts_with(cause), "{refusal}");
+    }
+    let first = |file: String| parse(file.as_bytes()).unwrap().array_notes.remove(0);
+    let a_year = 365 * 86_400_000_000;
+    assert_eq!(first(with("dur", json!(a_year))).time, a_year * 1000);
+    assert!(first(with("kind", json!("later"))).kind == NoteKind::Unknown);
 }

@@ -47,6 +47,7 @@ fn the_summary_comes_as_text_or_json() {
         "parallelism": 1.5, "findings": null,
         "ranks": 1, "scheduler": null, "transferred_bytes": 0, "prediction_error": null,
         "shares": {"compute": 0.45, "transfer": 0.1, "runtime": 0.05, "idle": 0.4},
+        "arrays": {"kernels": [], "waits": [], "fallbacks": []},
         "idle_causes": {
             "dependencies": 0.2, "late_submission": 0.0, "submitting": 0.0, "ready": 0.2,
             "placement": 0.0,

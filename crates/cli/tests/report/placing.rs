@@ -73,6 +73,7 @@ fn links_are_no_workers_and_waiting_for_data_is_put_down_to_placement() {
         "makespan_seconds": 0.1, "critical_path_seconds": 0.07, "parallelism": 1.0,
         "transferred_bytes": 4_500_000, "prediction_error": 0.4,
         "shares": {"compute": 0.35, "transfer": 0.0, "runtime": 0.0, "idle": 0.65},
+        "arrays": {"kernels": [], "waits": [], "fallbacks": []},
         "idle_causes": {
             "dependencies": 0.55, "late_submission": 0.0, "submitting": 0.0, "ready": 0.0,
             "placement": 0.1,

@@ -4,6 +4,7 @@ function main() {
   const data = JSON.parse(byId("data").textContent);
   byId("data").remove();
   showHeader(data);
+  showArrays(data);
   if (data.tasks.count === 0) return showFindings(data);
 
   document.querySelector("main").hidden = false;
