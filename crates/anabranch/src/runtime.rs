@@ -160,6 +160,13 @@ impl RuntimeBuilder {
 
 /// For the Python package, which calls the libraries on its own runtime.
 #[doc(hidden)]
+impl From<Runtime> for engine::Runtime {
+    fn from(runtime: Runtime) -> Self {
+        runtime.0
+    }
+}
+
+#[doc(hidden)]
 impl From<engine::Runtime> for Runtime {
     fn from(runtime: engine::Runtime) -> Self {
         Self(runtime)

@@ -22,7 +22,7 @@ use std::ops::Range;
 
 use anabranch_kernel::interpret::Stop;
 use anabranch_kernel::ir::Kernel;
-use anabranch_kernel::launch::{Grid, Layout};
+use anabranch_kernel::launch::Grid;
 use anabranch_kernel::passes::expand_maths;
 use fearless_simd::{Fallback, Level};
 
@@ -35,8 +35,8 @@ use tiling::Tiling;
 pub enum Argument<'a> {
     /// The bits of a number, and those of its imaginary part.
     Number([u64; 2]),
-    /// The address of an array's first element, and where the others lie.
-    Array(*mut u8, &'a Layout),
+    /// The address of an array's first element, its shape, and its strides in elements.
+    Array(*mut u8, &'a [usize], &'a [isize]),
 }
 
 /// A kernel that is ready to be interpreted, any number of times.

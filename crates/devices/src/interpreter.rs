@@ -82,7 +82,9 @@ impl Interpreter {
     ) -> Outcome {
         let argument = |position: usize| match &arguments[position] {
             Argument::Number { bits, .. } => blocks::Argument::Number(*bits),
-            Argument::Array(array) => blocks::Argument::Array(array.memory, &array.layout),
+            Argument::Array(array) => {
+                blocks::Argument::Array(array.memory, array.shape(), array.strides())
+            }
         };
         // SAFETY: the caller promises the same.
         outcome(unsafe {

@@ -22,6 +22,7 @@ mod search;
 mod shared;
 mod stop;
 mod subprocess;
+pub mod tiered;
 
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -68,6 +69,13 @@ impl Artifact {
 /// No lock of this crate guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Says, once in a process, why there is no compiled code.
+fn warn_of_interpreter(why: &Failure) {
+    static WARNED: std::sync::Once = std::sync::Once::new();
+    let text = format!("kernels run in the interpreter, which is several times slower: {why}");
+    WARNED.call_once(|| warn(text));
 }
 
 fn warn(text: impl std::fmt::Display) {

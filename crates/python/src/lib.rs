@@ -1,6 +1,7 @@
 //! `anabranch._native`, the part of the Python package that is written in Rust. The rest is in
 //! `python/anabranch`, and `_native.pyi` there describes this module.
 
+mod arrays;
 mod conv;
 mod current;
 mod errors;
@@ -65,7 +66,7 @@ mod _native {
         anabranch_devices::interrupt_with(crate::signals::was_interrupted);
         let path = module.py().import("sys")?.getattr("path")?.try_iter()?;
         anabranch_devices::search_python_path(path.filter_map(|entry| entry.ok()?.extract().ok()));
-        Ok(())
+        crate::arrays::export(module)
     }
 
     #[pymodule_export]

@@ -14,7 +14,8 @@ use crate::errors;
 use crate::flow::BlasVariant;
 use crate::interruptible::{self, MOVES, MULTIPLICATIONS};
 
-/// `operation` is "solve" or "matmul", or else "cholesky", which takes no `b`.
+/// `operation` is "solve", "solve_or_fail", which fails where that warns, or "matmul", or else
+/// "cholesky", which takes no `b`.
 #[pyfunction]
 pub fn linalg<'py>(
     operation: &str,
@@ -59,7 +60,7 @@ fn run<'py, T: Scalar + numpy::Element>(
     let (a, b) = (borrow(a)?, b.map(borrow).transpose()?);
     let (a, b) = (a.as_array(), b.as_ref().map(|b| b.as_array()));
     let result = match (operation, b) {
-        ("solve", Some(b)) => solution(py, a, b),
+        ("solve" | "solve_or_fail", Some(b)) => solution(py, a, b, operation == "solve"),
         (_, Some(b)) => product(py, a, b),
         (_, None) => {
             let seconds = seconds(a.dim(), a.nrows() / 6);
@@ -69,11 +70,19 @@ fn run<'py, T: Scalar + numpy::Element>(
     Ok(result?.into_pyarray(py).into_any())
 }
 
-fn solution<T: Scalar>(py: Python<'_>, a: ArrayView2<T>, b: ArrayView2<T>) -> PyResult<Array2<T>> {
+fn solution<T: Scalar>(
+    py: Python<'_>,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    may_warn: bool,
+) -> PyResult<Array2<T>> {
     let (seconds, mut warning) = (seconds(a.dim(), a.nrows() / 3 + b.ncols()), None);
     let warn = |text| warning = Some(text);
     let x = interruptible::run(py, seconds, |runtime| solve_and_warn(runtime, a, b, warn))?;
     if let Some(text) = warning {
+        if !may_warn {
+            return Err(errors::exception("LinAlgError", text));
+        }
         // The first level is the package's `solve`.
         let category = py.get_type::<PyRuntimeWarning>();
         PyErr::warn(py, &category, &CString::new(text)?, 2)?;

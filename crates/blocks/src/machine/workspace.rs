@@ -99,18 +99,11 @@ impl Workspace {
             let axes = space.axes.len();
             let (first, part_stride, copies) = match &array.space {
                 Space::Parameter(position) => {
-                    let Argument::Array(first, layout) = argument(*position) else {
+                    let Argument::Array(first, shape, strides) = argument(*position) else {
                         unreachable!("the signature has an array here");
                     };
-                    let strides =
-                        (layout.strides.iter()).map(|&step| size.wrapping_mul(step as u64));
-                    (space.axes).extend(
-                        layout
-                            .shape
-                            .iter()
-                            .map(|&length| length as u64)
-                            .zip(strides),
-                    );
+                    let strides = strides.iter().map(|&step| size.wrapping_mul(step as u64));
+                    (space.axes).extend(shape.iter().map(|&length| length as u64).zip(strides));
                     (first, part, None)
                 }
                 Space::Shared(shape) => {

@@ -51,7 +51,13 @@ impl Library {
     /// # Safety
     ///
     /// The arguments are as the kernel's `Plan` describes, and its arrays are valid.
-    pub unsafe fn call(&self, words: &[u64], units: Range<u64>, scratch: *mut u8) -> Outcome {
+    pub unsafe fn call(
+        &self,
+        words: &[u64],
+        units: Range<u64>,
+        scratch: *mut u8,
+        is_stopped: extern "C" fn() -> bool,
+    ) -> Outcome {
         let mut report = [0; 1 + REPORTED_AXES];
         let scratch = scratch.expose_provenance() as u64;
         // SAFETY: the library is loaded, and the caller vouches for the rest.
@@ -62,7 +68,7 @@ impl Library {
                 units.end,
                 scratch,
                 report.as_mut_ptr(),
-                stop::is_requested,
+                is_stopped,
             )
         };
         let [site, index @ ..] = report;

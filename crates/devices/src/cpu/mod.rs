@@ -39,6 +39,17 @@ pub struct Loaded {
 impl Loaded {
     /// Takes `kernel` from the cache, or else compiles it and keeps it there.
     pub fn build(kernel: &Kernel, cache: &Cache, compiler: &Compiler) -> Result<Self> {
+        let built = Self::find(kernel, cache, compiler, true)?;
+        Ok(built.expect("it was allowed to compile"))
+    }
+
+    /// As [`Self::build`], but gives `None` for what the cache lacks unless it `may_compile`.
+    pub(crate) fn find(
+        kernel: &Kernel,
+        cache: &Cache,
+        compiler: &Compiler,
+        may_compile: bool,
+    ) -> Result<Option<Self>> {
         let set = compiler.set;
         if !instruction_sets().contains(&set) {
             return Err(Failure::unavailable(format!(
@@ -55,14 +66,30 @@ impl Loaded {
         };
         let key = compiler.key(&source.text);
         if let Some(library) = cache.get(&key).and_then(|binary| load(&binary).ok()) {
-            return Ok(Self { library, plan });
+            return Ok(Some(Self { library, plan }));
+        } else if !may_compile {
+            return Ok(None);
         }
         let binary = compiler.library(&source.text)?;
         let library = load(&binary).map_err(|error| {
             Failure::unavailable(format!("a compiled kernel could not be loaded: {error}"))
         })?;
         cache.put(&key, &binary);
-        Ok(Self { library, plan })
+        Ok(Some(Self { library, plan }))
+    }
+
+    /// Runs all of a launch whose arguments are already the `words` of its [`Plan`]. Nothing stops it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run`]. The kernel has no shared or local arrays, and the launch has an item.
+    #[inline]
+    pub(crate) unsafe fn run_words(&self, grid: &Grid, words: &[u64]) -> Outcome {
+        extern "C" fn never() -> bool {
+            false
+        }
+        // SAFETY: it needs no scratch memory, and the caller vouches for the rest.
+        unsafe { (self.library).call(words, 0..self.units(grid), std::ptr::null_mut(), never) }
     }
 
     /// The number of pieces of a launch, which may run in any order and on any threads.
@@ -95,7 +122,10 @@ impl Loaded {
             let end = units.end.min(first + step);
             // SAFETY: the words and the scratch memory follow the plan, and the caller vouches for
             // the arrays.
-            match unsafe { self.library.call(&workspace.words, first..end, scratch) } {
+            match unsafe {
+                self.library
+                    .call(&workspace.words, first..end, scratch, stop::is_requested)
+            } {
                 Ok(Ok(())) if end < units.end && stop::is_requested() => break Err(stop::failure()),
                 Ok(Ok(())) if end < units.end => first = end,
                 ended => break ended,

@@ -44,11 +44,7 @@ impl Executable {
                 // A signal ended the compiler, so the next launch asks it again.
                 Err(why) if why.kind() == ErrorKind::Cancelled => return Err(why),
                 Err(why) => {
-                    static NO_COMPILER: Once = Once::new();
-                    let text = format!(
-                        "kernels run in the interpreter, which is several times slower: {why}"
-                    );
-                    NO_COMPILER.call_once(|| crate::warn(text));
+                    crate::warn_of_interpreter(&why);
                     Code::Interpreter(Interpreter::new(&ir))
                 }
             },

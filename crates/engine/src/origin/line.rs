@@ -67,8 +67,9 @@ impl Line {
         self.get().map_or_else(|line| line.number, Location::line)
     }
 
+    /// What tells it from other lines.
     #[inline]
-    pub(crate) fn identity(self) -> usize {
+    pub fn identity(self) -> usize {
         self.0.addr().get()
     }
 }

@@ -1,11 +1,11 @@
 //! The line of the Python program that is calling the package.
+#![allow(unsafe_code)]
 
 use std::sync::{LazyLock, Mutex};
 
 use anabranch_engine::Line;
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
+use pyo3::{ffi, intern};
 use rustc_hash::FxHashMap;
 
 use crate::lock;
@@ -33,11 +33,12 @@ pub enum Caller {
 
 /// That of the innermost frame outside the package.
 pub fn current(py: Python<'_>, caller: Caller) -> PyResult<Line> {
-    static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let skipped = matches!(caller, Caller::Package);
-    let mut frame = GET_FRAME
-        .import(py, "sys", "_getframe")?
-        .call1((u8::from(skipped),))?;
+    // SAFETY: it gives a borrowed frame, or null.
+    let frame = unsafe { Bound::from_borrowed_ptr_or_opt(py, ffi::PyEval_GetFrame().cast()) };
+    let mut frame = frame.unwrap_or_else(|| py.None().into_bound(py));
+    if matches!(caller, Caller::Package) {
+        frame = frame.getattr(intern!(py, "f_back"))?;
+    }
     loop {
         let code = frame.getattr(intern!(py, "f_code"))?;
         let call = (
@@ -61,7 +62,7 @@ fn learn(
     let package = frame
         .getattr("f_globals")?
         .call_method1("get", ("__package__",))?;
-    let is_ours = package.eq("anabranch")?;
+    let is_ours = package.eq("anabranch")? || package.eq("anabranch.numpy")?;
     let file = code
         .getattr("co_filename")?
         .str()?

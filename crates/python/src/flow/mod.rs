@@ -4,7 +4,7 @@ mod arguments;
 mod callable;
 mod data;
 mod library;
-mod lines;
+pub mod lines;
 mod memory_map;
 mod options;
 mod residence;

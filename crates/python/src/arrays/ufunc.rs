@@ -1,0 +1,520 @@
+//! Operators and ufuncs. NumPy says which type each computes in, and its answers are kept.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use anabranch_array::Error;
+use anabranch_array::untyped::{Argument, Context, Number, Op, View};
+use anabranch_base::{Class, ElementType};
+use numpy::{PyArrayDescr, PyUntypedArray};
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyComplex, PyDict, PyFloat, PyInt, PyString, PyTuple};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::methods::Call;
+use super::object::{Any, Object};
+use super::operand::{self, Operand, is_strict};
+use super::{attempt, dtypes, fallback, functions, sharing};
+use crate::lock;
+use crate::values::{fields, may_repeat};
+
+/// A power of integers or of complex numbers is a few products, up to this exponent.
+const HIGHEST_POWER: f64 = 64.0;
+
+/// An operation, and what is known of its loops.
+struct Loops {
+    op: Op,
+    ufunc: Py<PyAny>,
+    /// For each combination of operands' kinds: 0 if unknown, 1 for NumPy, or else 2 more than the type.
+    types: Box<[AtomicU8]>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Options<'a, 'py> {
+    out: Option<&'a Any<'py>>,
+    mask: Option<&'a Any<'py>>,
+    dtype: Option<&'a Any<'py>>,
+}
+
+impl Loops {
+    #[inline]
+    fn of(py: Python<'_>, op: Op) -> PyResult<&'static Self> {
+        static ALL: [PyOnceLock<Loops>; Op::COUNT] = [const { PyOnceLock::new() }; _];
+        ALL[op as usize].get_or_try_init(py, || {
+            let ufunc = py.import("numpy._core.umath")?.getattr(op.name())?.unbind();
+            let types = (0..Operand::KINDS.pow(op.arity() as u32))
+                .map(|_| 0.into())
+                .collect();
+            Ok(Self { op, ufunc, types })
+        })
+    }
+
+    /// Those of NumPy's `ufunc`, unless it is not built here. Another library's may have the same name.
+    fn of_ufunc(ufunc: &Any<'_>) -> PyResult<Option<&'static Self>> {
+        static KNOWN: Mutex<Option<FxHashMap<usize, &Loops>>> = Mutex::new(None);
+        let (py, address) = (ufunc.py(), ufunc.as_ptr().addr());
+        if let Some(&loops) = lock(&KNOWN).get_or_insert_default().get(&address) {
+            return Ok(Some(loops));
+        }
+        let op = Op::named(ufunc.getattr(intern!(py, "__name__"))?.extract()?);
+        let loops = op
+            .filter(|op| !matches!(op, Op::Copy | Op::Where))
+            .map(|op| Self::of(py, op))
+            .transpose()?;
+        let loops = loops.filter(|loops| loops.ufunc.is(ufunc));
+        lock(&KNOWN)
+            .get_or_insert_default()
+            .extend(loops.map(|loops| (address, loops)));
+        Ok(loops)
+    }
+
+    /// The type that NumPy would compute in.
+    #[inline]
+    fn element(
+        &self,
+        py: Python<'_>,
+        operands: &[Operand],
+        dtype: Option<&Any>,
+    ) -> Option<ElementType> {
+        if dtype.is_some() {
+            return self.ask(py, operands, dtype);
+        }
+        let known = &self.types[operands
+            .iter()
+            .fold(0, |at, it| at * Operand::KINDS + it.kind())];
+        if known.load(Relaxed) == 0 {
+            known.store(
+                self.ask(py, operands, None).map_or(1, |it| it as u8 + 2),
+                Relaxed,
+            );
+        }
+        Some(ElementType::ALL[usize::from(known.load(Relaxed).checked_sub(2)?)])
+    }
+
+    #[cold]
+    fn ask(
+        &self,
+        py: Python<'_>,
+        operands: &[Operand],
+        dtype: Option<&Any>,
+    ) -> Option<ElementType> {
+        let typed = operands.iter().find_map(|operand| operand.element().ok());
+        let is_comparison = self.op.result(ElementType::I8) == ElementType::Bool;
+        let given = operands
+            .iter()
+            .map(|operand| match (operand.element(), typed) {
+                (Ok(element), _) => dtypes::dtype(py, element).clone().into_any(),
+                // NumPy compares with any Python integer. One that the type cannot hold is left to it.
+                (Err(Class::Integer), Some(it))
+                    if is_comparison && it.class() == Class::Integer =>
+                {
+                    dtypes::dtype(py, it).clone().into_any()
+                }
+                (Err(Class::Integer), _) => py.get_type::<PyInt>().into_any(),
+                (Err(Class::Float), _) => py.get_type::<PyFloat>().into_any(),
+                (Err(_), _) => py.get_type::<PyComplex>().into_any(),
+            });
+        let given = PyTuple::new(py, Vec::from_iter(given.map(Some).chain([None]))).ok()?;
+        let keywords = PyDict::new(py);
+        if let Some(dtype) = dtype {
+            let signature = operands
+                .iter()
+                .map(|_| None)
+                .chain([Some(PyArrayDescr::new(py, dtype).ok()?)]);
+            keywords
+                .set_item(
+                    "signature",
+                    PyTuple::new(py, Vec::from_iter(signature)).ok()?,
+                )
+                .ok()?;
+        }
+        let found = self
+            .ufunc
+            .bind(py)
+            .call_method("resolve_dtypes", (given,), Some(&keywords))
+            .ok()?;
+        let types = found
+            .try_iter()
+            .ok()?
+            .map(|it| dtypes::element(it.ok()?.cast().ok()?));
+        let types: Vec<_> = types.collect::<Option<_>>()?;
+        let (&result, inputs @ &[element, ..]) = types.split_last()? else {
+            return None;
+        };
+        let is_built = self.op.takes(element) || self.op == Op::Power;
+        (is_built && inputs.iter().all(|&it| it == element) && result == self.op.result(element))
+            .then_some(element)
+    }
+
+    /// `None` if the call is for NumPy.
+    #[inline]
+    fn call<'py>(
+        &self,
+        inputs: &[&Any<'py>],
+        options: Options<'_, 'py>,
+    ) -> PyResult<Option<Any<'py>>> {
+        let (py, op, mut operands) = (inputs[0].py(), self.op, SmallVec::<[Operand; 4]>::new());
+        for input in inputs {
+            let Some(operand) = Operand::of(input) else {
+                return Ok(None);
+            };
+            operands.push(operand);
+        }
+        let Some(element) = self.element(py, &operands, options.dtype) else {
+            return Ok(None);
+        };
+        // `truths ** 2` is NumPy's `square`, whose type differs.
+        if is_strict(py)? || op == Op::Power && operands[0].element() == Ok(ElementType::Bool) {
+            return Ok(None);
+        }
+        let Some(out) = options.out else {
+            let made = attempt(py, |context| {
+                Operand::detach_all(&mut operands, None, context)?;
+                compute(context, op, element, &arguments(&operands, element)?)
+            });
+            return made?.map(|view| operand::result(py, view)).transpose();
+        };
+        let (target, mask) = (Operand::of(out), options.mask.map(Operand::of));
+        let Some(target) = target
+            .as_ref()
+            .and_then(Operand::view)
+            .filter(|_| takes_stores(out))
+        else {
+            return Ok(None);
+        };
+        match mask {
+            Some(Some(mask)) if mask.element() == Ok(ElementType::Bool) => operands.push(mask),
+            Some(_) => return Ok(None),
+            None => {}
+        }
+        let (to, axes) = (target.layout().element, target.layout().shape.len());
+        if !is_same_kind(op.result(element), to)
+            || operands
+                .iter()
+                .filter_map(Operand::view)
+                .any(|it| it.layout().shape.len() > axes)
+        {
+            return Ok(None);
+        }
+        let done = attempt(py, |context| {
+            Operand::detach_all(&mut operands, Some(target), context)?;
+            let all = arguments(&operands, element)?;
+            let (arguments, mask) = all.split_at(op.arity());
+            if mask.is_empty() && op.takes(element) {
+                return context.apply_to(op, element, arguments, target);
+            }
+            let results = compute(context, op, element, arguments)?;
+            match *mask {
+                [mask] => context.apply_to(
+                    Op::Where,
+                    to,
+                    &[mask, Argument::View(&results), Argument::View(target)],
+                    target,
+                ),
+                _ => context.store(target, Argument::View(&results)),
+            }
+        })?;
+        Ok(done.map(|()| out.clone()))
+    }
+
+    /// For a call whose arguments are as a user gave them, or as NumPy passes them on.
+    fn call_as_given<'py>(
+        &self,
+        arguments: &[&Any<'py>],
+        keywords: &[(Any<'py>, Any<'py>)],
+    ) -> PyResult<Option<Any<'py>>> {
+        let Some((inputs, [] | [_])) = arguments.split_at_checked(self.op.arity()) else {
+            return Ok(None);
+        };
+        let (mut options, mut only) = (
+            Options {
+                out: arguments.get(inputs.len()).copied(),
+                ..Options::default()
+            },
+            None,
+        );
+        for (name, value) in keywords {
+            match (name.extract()?, value.cast_exact::<PyTuple>()) {
+                ("out", Ok(outs)) if options.out.is_none() && outs.len() == 1 => {
+                    only = Some(outs.get_item(0)?)
+                }
+                ("out", _) if options.out.is_none() => options.out = Some(value),
+                ("where", _) => options.mask = Some(value),
+                ("dtype", _) => options.dtype = Some(value).filter(|it| !it.is_none()),
+                _ => return Ok(None),
+            }
+        }
+        options.out = options.out.or(only.as_ref()).filter(|out| !out.is_none());
+        match options.mask.is_some() && options.out.is_none() {
+            true => Ok(None),
+            false => self.call(inputs, options),
+        }
+    }
+}
+
+#[inline]
+fn arguments<'a>(
+    operands: &'a [Operand],
+    element: ElementType,
+) -> Result<SmallVec<[Argument<'a>; 4]>, Error> {
+    let mut arguments = SmallVec::new();
+    for operand in operands {
+        arguments.push(
+            operand
+                .argument(element)
+                .ok_or_else(|| Error::Invalid(String::new()))?,
+        );
+    }
+    Ok(arguments)
+}
+
+#[inline]
+fn compute(
+    context: &mut Context,
+    op: Op,
+    element: ElementType,
+    arguments: &[Argument],
+) -> Result<View, Error> {
+    if op.takes(element) {
+        return context.apply(op, element, arguments);
+    }
+    let whole = |number: Number| {
+        let real = Number {
+            element: number.element.real(),
+            ..number
+        }
+        .real();
+        real.filter(|it| {
+            (1.0..=HIGHEST_POWER).contains(it)
+                && it.fract() == 0.0
+                && (number.bits[1] == 0 || !number.element.is_complex())
+        })
+    };
+    let (&[base, Argument::Number(exponent)], Op::Power) = (arguments, op) else {
+        return Err(Error::Invalid(String::new()));
+    };
+    let exponent = whole(exponent).ok_or(Error::Invalid(String::new()))? as u32;
+    let mut power = context.apply(Op::Copy, element, &[base])?;
+    for bit in (0..exponent.ilog2()).rev() {
+        power = context.apply(Op::Square, element, &[Argument::View(&power)])?;
+        if exponent >> bit & 1 == 1 {
+            power = context.apply(Op::Multiply, element, &[Argument::View(&power), base])?;
+        }
+    }
+    Ok(power)
+}
+
+#[inline]
+fn takes_stores(array: &Any<'_>) -> bool {
+    use numpy::PyUntypedArrayMethods;
+    match (Object::of(array), array.cast_exact::<PyUntypedArray>()) {
+        (Some(this), _) => this.takes_stores(),
+        (_, Ok(plain)) => fields(plain).1 && !may_repeat(plain.shape(), plain.strides()),
+        _ => false,
+    }
+}
+
+/// Whether NumPy's rule `same_kind` allows the conversion.
+#[inline]
+fn is_same_kind(from: ElementType, to: ElementType) -> bool {
+    let rank = |element: ElementType| (element.class(), element.is_signed());
+    rank(from) <= rank(to)
+}
+
+/// `function` is the operator's name in Python's module.
+#[inline]
+pub fn operator<'py>(
+    op: Op,
+    function: &str,
+    operands: &[&Any<'py>],
+    out: Option<&Any<'py>>,
+) -> PyResult<Any<'py>> {
+    match Loops::of(operands[0].py(), op)?.call(
+        operands,
+        Options {
+            out,
+            ..Options::default()
+        },
+    )? {
+        Some(result) => Ok(result),
+        None => fallback::operator(op.name(), function, operands),
+    }
+}
+
+pub fn divmod<'py>(a: &Any<'py>, b: &Any<'py>) -> PyResult<Any<'py>> {
+    let part = |op| Loops::of(a.py(), op)?.call(&[a, b], Options::default());
+    match part(Op::FloorDivide)?.zip(part(Op::Remainder)?) {
+        Some((quotient, rest)) => Ok(PyTuple::new(a.py(), [quotient, rest])?.into_any()),
+        None => fallback::operator("divmod", "divmod", &[a, b]),
+    }
+}
+
+/// `a @ b`.
+pub fn matmul<'py>(a: &Any<'py>, b: &Any<'py>) -> PyResult<Any<'py>> {
+    let is_array =
+        |it: &Any| Object::of(it).is_some() || it.is_exact_instance_of::<PyUntypedArray>();
+    match small_product(a, b)? {
+        Some(product) => Ok(product),
+        None if is_array(a) && is_array(b) => {
+            functions::hooks(a.py())?.matmul.bind(a.py()).call1((a, b))
+        }
+        None => fallback::operator("matmul", "matmul", &[a, b]),
+    }
+}
+
+/// `a @ b`, if both are lazy, ready and so small that choosing a variant would cost more than it gains.
+pub fn small_product<'py>(a: &Any<'py>, b: &Any<'py>) -> PyResult<Option<Any<'py>>> {
+    static MATMUL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let (py, Some(left), Some(right)) = (a.py(), Object::of(a), Object::of(b)) else {
+        return Ok(None);
+    };
+    let (dot, is_small) = super::with_context(py, |context| {
+        let views = [left.view(), right.view()];
+        let is_small =
+            |view: &View| matches!(view.layout().shape.len(), 1 | 2) && context.is_small(view);
+        Ok((
+            context.small_dot(&views[0], &views[1]),
+            is_small(&views[0]) && is_small(&views[1]),
+        ))
+    })?;
+    if let Some(dot) = dot {
+        return dtypes::scalar(py, dot).map(Some);
+    } else if !is_small {
+        return Ok(None);
+    }
+    let loans = (
+        sharing::lend(a, left, "a product")?,
+        sharing::lend(b, right, "a product")?,
+    );
+    sharing::wrap(MATMUL.import(py, "numpy", "matmul")?.call1(loans)?).map(Some)
+}
+
+/// `ufunc(*arguments, **keywords)`.
+fn call<'py>(
+    ufunc: &Any<'py>,
+    loops: Option<&Loops>,
+    arguments: &[&Any<'py>],
+    keywords: &[(Any<'py>, Any<'py>)],
+) -> PyResult<Any<'py>> {
+    let py = ufunc.py();
+    if let Some(result) = loops
+        .map(|it| it.call_as_given(arguments, keywords))
+        .transpose()?
+        .flatten()
+    {
+        return Ok(result);
+    }
+    let name = ufunc
+        .getattr(intern!(py, "__name__"))?
+        .cast_into::<PyString>()?;
+    if let ([a, b], [], true) = (arguments, keywords, name == "matmul")
+        && [a, b]
+            .iter()
+            .all(|it| Object::of(it).is_some() || it.is_exact_instance_of::<PyUntypedArray>())
+    {
+        return matmul(a, b);
+    }
+    fallback::call(
+        Some(&name),
+        ufunc,
+        &PyTuple::new(py, arguments)?,
+        Some(&dict(py, keywords)?),
+    )
+}
+
+fn dict<'py>(py: Python<'py>, keywords: &[(Any<'py>, Any<'py>)]) -> PyResult<Bound<'py, PyDict>> {
+    pyo3::types::IntoPyDict::into_py_dict(keywords, py)
+}
+
+/// `__array_ufunc__`.
+pub fn from_numpy<'py>(array: &Any<'py>, _: &Object, given: &Call<'_, 'py>) -> PyResult<Any<'py>> {
+    let (py, arguments) = (array.py(), given.positional());
+    let [ufunc, method, inputs @ ..] = &arguments[..] else {
+        return Err(PyTypeError::new_err(
+            "__array_ufunc__ takes a ufunc, a method's name and the inputs",
+        ));
+    };
+    let keywords = given.keywords();
+    match method.is(intern!(py, "__call__")) || method.eq(intern!(py, "__call__"))? {
+        true => call(ufunc, Loops::of_ufunc(ufunc)?, inputs, &keywords),
+        false => (functions::hooks(py)?.ufunc_method.bind(py)).call1((
+            ufunc,
+            method,
+            PyTuple::new(py, inputs)?,
+            dict(py, &keywords)?,
+        )),
+    }
+}
+
+/// One of NumPy's ufuncs, which gives lazy arrays.
+#[pyclass(frozen, subclass, module = "anabranch.numpy")]
+pub struct Ufunc {
+    #[pyo3(get, name = "_numpy")]
+    numpy: Py<PyAny>,
+    loops: Option<&'static Loops>,
+}
+
+#[pymethods]
+impl Ufunc {
+    #[new]
+    fn new(ufunc: Any<'_>) -> PyResult<Self> {
+        let loops = Loops::of_ufunc(&ufunc)?;
+        Ok(Self {
+            numpy: ufunc.unbind(),
+            loops,
+        })
+    }
+
+    #[pyo3(signature = (*arguments, **keywords))]
+    fn __call__<'py>(
+        &self,
+        arguments: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Any<'py>> {
+        let ufunc = self.numpy.bind(arguments.py());
+        let given: SmallVec<[_; 4]> = arguments.iter_borrowed().collect();
+        let is_number = |it: &Borrowed<PyAny>| {
+            it.is_instance_of::<PyFloat>()
+                || it.is_instance_of::<PyInt>()
+                || it.is_instance_of::<PyComplex>()
+                || dtypes::number(it).is_some()
+        };
+        if keywords.is_none() && given.iter().all(is_number) {
+            return ufunc.call1(arguments);
+        }
+        let arguments: SmallVec<[_; 4]> = given.iter().map(|it| &**it).collect();
+        call(
+            ufunc,
+            self.loops,
+            &arguments,
+            &Vec::from_iter(keywords.into_iter().flatten()),
+        )
+    }
+}
+
+/// `numpy.where` of three arguments.
+pub fn select<'py>(arguments: [&Any<'py>; 3]) -> PyResult<Option<Any<'py>>> {
+    let (py, [Some(condition), Some(a), Some(b)]) = (arguments[0].py(), arguments.map(Operand::of))
+    else {
+        return Ok(None);
+    };
+    let element = match (a.element(), b.element()) {
+        (Ok(a), Ok(b)) => a.promote(b),
+        (Ok(typed), Err(weak)) | (Err(weak), Ok(typed)) => typed.promote_weak(weak),
+        (Err(a), Err(b)) => a.max(b).default_type(),
+    };
+    let mut operands = [condition, a, b];
+    let made = attempt(py, |context| {
+        Operand::detach_all(&mut operands, None, context)?;
+        let all = [0, 1, 2].map(|at| operands[at].argument(Op::Where.operand(at, element)));
+        let [Some(condition), Some(a), Some(b)] = all else {
+            return Err(Error::Invalid(String::new()));
+        };
+        context.apply(Op::Where, element, &[condition, a, b])
+    })?;
+    made.map(|view| Object::owner(py, view)).transpose()
+}
