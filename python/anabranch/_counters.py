@@ -12,6 +12,6 @@ def counters() -> dict[str, Any]:
     `device_waits` counts the times that the host blocked on a device. `bytes_to_device`,
     `bytes_from_device` and `bytes_within_device` count the copies of arrays, and `bytes_sent` the
     messages to other ranks. `fallbacks` maps the name of a NumPy function to the calls that were
-    left to it, and nothing leaves any to NumPy so far.
+    left to NumPy by `anabranch.numpy`.
     """
-    return {**dict(_native.counters()), "fallbacks": {}}
+    return {**dict(_native.counters()), "fallbacks": _native.array_fallbacks()}

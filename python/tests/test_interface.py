@@ -16,8 +16,8 @@ PUBLIC = [getattr(module, name) for module in MODULES for name in module.__all__
 
 
 def test_the_package_has_no_public_name_but_those_that_it_lists():
-    # `cuda` is there only once something has imported it.
-    names = {name for name in vars(ab) if name[0] != "_"} - {"cuda"}
+    # `cuda` and `numpy` are there only once something has imported them.
+    names = {name for name in vars(ab) if name[0] != "_"} - {"cuda", "numpy"}
     assert names == set(ab.__all__) - {"__version__"}
 
 

@@ -1,0 +1,32 @@
+"""Lets the cost model choose between NumPy's BLAS or LAPACK and our own code."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+from .._native import array_choose, array_lend, ndarray
+
+
+def compute(*arrays: Any) -> None:
+    """Run what these wait for."""
+    for x in arrays:
+        if type(x) is ndarray and not x._is_small:
+            array_lend(x, "linear algebra")
+
+
+def quickest(
+    name: str,
+    operands: Sequence[ndarray],
+    lengths: Sequence[int],
+    variants: dict[str, Callable[[], Any]],
+) -> Any:
+    """The result of one variant, NumPy's being first. The work is the product of `lengths`."""
+    # Or the variant would be charged for them.
+    compute(*operands)
+    # Powers of two, so that a loop over sizes shares its measurements.
+    rounded = [1 << (length - 1).bit_length() for length in lengths]
+    layouts = ["C" if x.strides[-1] == x.itemsize else "F" for x in operands]
+    footprint = f"{operands[0].dtype.char} {''.join(layouts)} {rounded}"
+    size = prod(rounded)
+    scale = size / prod(lengths)
+    return array_choose(name, footprint, size, [(key, run, scale) for key, run in variants.items()])
