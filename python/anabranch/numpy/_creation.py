@@ -15,7 +15,7 @@ from .._native import (
     array_where,
     ndarray,
 )
-from ._dispatch import BY_NUMPY, native
+from ._dispatch import ABSENT, BY_NUMPY, native
 from ._operands import (
     FLOAT64,
     INT64,
@@ -31,7 +31,6 @@ from ._operands import (
 
 _REALS = (int, float, numpy.int64, numpy.float64)
 _ORDERS = ("C", "F")
-_NOTHING = object()
 _floor = Ufunc(numpy.floor)
 
 
@@ -47,7 +46,7 @@ def _filled(
     if x is NotImplemented:
         # Other dtypes than ours stay NumPy's, so making them is no fallback.
         return BY_NUMPY
-    if value is not _NOTHING:
+    if value is not ABSENT:
         x[...] = value
     return x
 
@@ -74,7 +73,7 @@ def _filled_like(
     return _filled(value, shape, a.dtype if dtype is None else dtype, order, device=device)
 
 
-for _name, _value in (("empty", _NOTHING), ("zeros", 0), ("ones", 1)):
+for _name, _value in (("empty", ABSENT), ("zeros", 0), ("ones", 1)):
     native(getattr(numpy, _name))(MethodType(_filled, _value))
     native(getattr(numpy, f"{_name}_like"))(MethodType(_filled_like, _value))
 

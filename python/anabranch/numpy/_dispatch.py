@@ -17,6 +17,8 @@ from .._native import array_numpy, ndarray
 Function: TypeAlias = Callable[..., Any]
 
 BY_NUMPY: Any = object()
+# For an argument that was not given, where None would mean something.
+ABSENT: Any = object()
 
 # Each by the function or method of NumPy's that it stands for.
 _implementations: dict[Function, Function] = {}
@@ -72,6 +74,9 @@ def undispatched(function: Function) -> Function:
 
 @cache
 def _dispatched(function: Function) -> Function:
+    if function in (numpy.atleast_1d, numpy.atleast_2d, numpy.atleast_3d):
+        # Libraries use these as they use `asarray`, and pass the result to compiled code.
+        return undispatched(function)
     return _version(function, name_of(function), undispatched(function))
 
 

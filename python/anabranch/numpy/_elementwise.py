@@ -7,7 +7,7 @@ from numpy._core.umath import clip as _clip_ufunc  # type: ignore[attr-defined]
 
 from .._native import Ufunc, array_phantom, array_where, ndarray
 from ._creation import offsets
-from ._dispatch import BY_NUMPY, native
+from ._dispatch import ABSENT, BY_NUMPY, native
 from ._joins import concatenate
 from ._operands import along, delivered, integer, is_small, lazy, one_axis
 from ._views import broadcast_to
@@ -16,7 +16,6 @@ _between, _minimum, _maximum, _positive, _rint, _conjugate = map(
     Ufunc,
     (_clip_ufunc, numpy.minimum, numpy.maximum, numpy.positive, numpy.rint, numpy.conjugate),
 )
-_ABSENT: Any = object()
 
 
 @native(numpy.where)
@@ -43,12 +42,10 @@ def _clip_method(self: Any, min: Any = None, max: Any = None, out: Any = None) -
 
 
 @native(numpy.clip)
-def _clip(
-    a: Any, a_min: Any = _ABSENT, a_max: Any = _ABSENT, out: Any = None, **bounds: Any
-) -> Any:
-    if a_min is _ABSENT and a_max is _ABSENT and bounds.keys() <= {"min", "max"}:
+def _clip(a: Any, a_min: Any = ABSENT, a_max: Any = ABSENT, out: Any = None, **bounds: Any) -> Any:
+    if a_min is ABSENT and a_max is ABSENT and bounds.keys() <= {"min", "max"}:
         return _clip_method(lazy(a), out=out, **bounds)
-    if a_min is _ABSENT or a_max is _ABSENT or bounds:
+    if a_min is ABSENT or a_max is ABSENT or bounds:
         return NotImplemented
     return _clip_method(lazy(a), a_min, a_max, out)
 
@@ -76,13 +73,13 @@ def conjugate(self: Any) -> Any:
 
 
 @native(numpy.diff)
-def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _ABSENT, append: Any = _ABSENT) -> Any:
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = ABSENT, append: Any = ABSENT) -> Any:
     if is_small(a):
         return BY_NUMPY
     if integer(n) <= 0:
         return a if n == 0 else NotImplemented
     axis = one_axis(axis, a.ndim)
-    parts = [lazy(part) for part in (prepend, a, append) if part is not _ABSENT]
+    parts = [lazy(part) for part in (prepend, a, append) if part is not ABSENT]
     if len(parts) > 1:
         edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
         a = concatenate([x if x.ndim else broadcast_to(x, edge) for x in parts], axis)

@@ -26,6 +26,8 @@ class Flags:
         self._array._writeable = bool(value)
 
     def __getattr__(self, name: str) -> Any:
+        if name[0] == "_":
+            raise AttributeError(name)
         return getattr(array_phantom(self._array).flags, name)
 
     def __getitem__(self, key: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from .._native import array_empty, array_join, array_phantom, array_wrap, ndarray
+from .._native import array_empty, array_iota, array_join, array_phantom, array_wrap, ndarray
 from ._dispatch import BY_NUMPY, Irregular, native
 from ._operands import (
     INT64,
@@ -227,4 +227,9 @@ def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "
         return NotImplemented
     if not chosen.ndim:
         return delivered(x[along(axis, int(chosen))].copy(), out)
-    return delivered(in_c_order(x[along(axis, chosen)]), out)
+    # After slices, an array of indices would give a transposed result.
+    leading = [
+        array_iota(length)[(..., *[None] * (axis - 1 - each + chosen.ndim))]
+        for each, length in enumerate(x.shape[:axis])
+    ]
+    return delivered(in_c_order(x[(*leading, chosen)]), out)

@@ -6,8 +6,16 @@ from typing import Any
 
 import numpy
 
-from .._native import Ufunc, array_iota, array_reduce, array_scan, array_where, ndarray
-from ._dispatch import BY_NUMPY, Function, Irregular, native
+from .._native import (
+    Ufunc,
+    array_iota,
+    array_phantom,
+    array_reduce,
+    array_scan,
+    array_where,
+    ndarray,
+)
+from ._dispatch import ABSENT, BY_NUMPY, Function, Irregular, native
 from ._operands import (
     BOOL,
     FLOAT32,
@@ -33,7 +41,6 @@ _COMBINE = {
     "max": Ufunc(numpy.maximum),
 }
 _sqrt = Ufunc(numpy.sqrt)
-_ABSENT: Any = object()
 
 
 def reduced(op: str, x: ndarray, axes: tuple[int, ...], keepdims: Any, dtype: Any) -> Any:
@@ -52,7 +59,7 @@ def accumulation(
     dtype: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = _ABSENT,
+    initial: Any = ABSENT,
     where: Any = True,
 ) -> Any:
     """A sum or a product."""
@@ -61,7 +68,7 @@ def accumulation(
     if where is not True:
         x = _masked(x, where, op == "prod")
     result = reduced(op, x, some_axes(axis, x.ndim), keepdims, dtype)
-    if initial is not _ABSENT:
+    if initial is not ABSENT:
         result = _COMBINE[op](_number(initial, dtype), result)
     return result if out is None else delivered(result, out)
 
@@ -72,7 +79,7 @@ def extreme(
     axis: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = _ABSENT,
+    initial: Any = ABSENT,
     where: Any = True,
 ) -> Any:
     """A minimum or a maximum."""
@@ -80,7 +87,7 @@ def extreme(
     if where is not True:
         x = _masked(x, where, _number(initial, x.dtype))
     result = reduced(op, x, some_axes(axis, x.ndim), keepdims, x.dtype)
-    if initial is not _ABSENT:
+    if initial is not ABSENT:
         result = _COMBINE[op](_number(initial, x.dtype), result)
     return result if out is None else delivered(result, out)
 
@@ -94,6 +101,9 @@ def truth(op: str, a: Any, axis: Any = None, out: Any = None, keepdims: Any = Fa
 def position(op: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
     """Of the first minimum or maximum, or of the first NaN."""
     if is_small(a):
+        return BY_NUMPY
+    # One position waits anyway, and NumPy reads a stored array once where we would read it twice.
+    if (axis is None or a.ndim == 1) and not a._is_formula and array_phantom(a).flags.c_contiguous:
         return BY_NUMPY
     if axis is None:
         axes, indices = some_axes(None, a.ndim), array_iota(a.size).reshape(a.shape)
@@ -170,11 +180,11 @@ def _spread(
     ddof: Any = 0,
     keepdims: Any = False,
     *,
-    correction: Any = _ABSENT,
+    correction: Any = ABSENT,
 ) -> Any:
     x = lazy(a)
     axes, summed_as = some_axes(axis, x.ndim), _inexact(x, dtype)
-    if correction is not _ABSENT:
+    if correction is not ABSENT:
         ddof = correction if ddof == 0 else None
     count = _count(x, axes)
     if type(ddof) not in (int, float) or not ddof < count or summed_as.char == "e":
