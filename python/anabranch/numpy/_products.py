@@ -49,12 +49,10 @@ def product(a: ndarray, b: ndarray) -> Any:
     """`a @ b`."""
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise Irregular
-    if (a.size <= SMALL and b.size <= SMALL) or not a.size or not b.size:
-        # The same code as if they had been computed already, and so the same bits.
-        compute(a, b)
-        result = array_small_product(a, b)
-        return _by_numpy(a, b) if result is NotImplemented else result
-    if 2 < a.ndim + b.ndim <= 4 and a.size * b.size <= _DIRECT * a.shape[-1]:
+    if (result := array_small_product(a, b)) is not NotImplemented:
+        return result
+    is_quick = _are_small(a, b) or a.size * b.size <= _DIRECT * a.shape[-1]
+    if is_quick and a.ndim + b.ndim > 2:
         return _by_numpy(a, b)
     if a.dtype != b.dtype or a.dtype.char == "e":
         dtype = numpy.promote_types(a.dtype, b.dtype)

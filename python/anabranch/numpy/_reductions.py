@@ -164,6 +164,8 @@ def _mean(
 ) -> Any:
     x = lazy(a)
     axes, dtype = some_axes(axis, x.ndim), _inexact(x, dtype)
+    if not x.size:
+        return NotImplemented
     if dtype.char == "e":
         mean = (reduced("sum", x, axes, keepdims, FLOAT32) / _count(x, axes)).astype(dtype)
     else:
