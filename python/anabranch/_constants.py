@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from . import _builtins, _intrinsics, _native
+from ._lazy import numpys_own
 from ._limits import MOST_PARTS, Bulk
 from ._types import NumberType
 
@@ -97,7 +98,7 @@ class Session:
         values = [one.value for one in operands]
         value = getattr(values[0], reader) if isinstance(reader, str) else reader(*values)
         if not any(one.cell for one in operands):
-            return Constant(value)
+            return Constant(numpys_own(value))
         cells = tuple(one.cell or [one.value] for one in operands)
         return self._record(key, reader, cells, value)
 
@@ -107,7 +108,9 @@ class Session:
             self.watched[_same, id(constant.cell)] = _same, (constant.cell,), (constant.value,)
 
     def _record(self, key: Hashable, reader: Any, given: Any, value: Any) -> Constant:
-        made = self._results[key] = Constant(value, None if _is_plain(value) else [value])
+        meant = numpys_own(value)
+        is_fixed = meant is not value or _is_plain(value)
+        made = self._results[key] = Constant(meant, None if is_fixed else [value])
         # The translation depends on which function or class it is, and not only on its contents.
         is_compared = not made.cell or isinstance(value, Callee | type | FunctionType)
         self.watched[key] = reader, given, (value,) if is_compared else made.cell

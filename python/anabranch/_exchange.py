@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._errors import ArgumentError, CommError
+from ._lazy import LazyArray, lent
 from ._overlap import is_same_view, overlap
 
 # A collective, given this rank's array, where the result goes, and flags.
 Send = Callable[[tuple[Any, Any, int]], tuple[Any, int]]
 
-_MASKED, _UNMASKED, _PICKLED = 1, 2, 4
+_MASKED, _UNMASKED, _PICKLED, _LAZY = 1, 2, 4, 8
 
 
 def is_masked(x: object) -> bool:
@@ -38,6 +39,9 @@ def move(
     ranks: _native.Ranks, send: Send, x: Any, out: Any = None, send_mask: Send | None = None
 ) -> Any:
     """The result of `send` for an array or `None`, masked if any rank's is."""
+    if type(out) is LazyArray:
+        result = move(ranks, send, x, loan := lent(out, "a collective"), send_mask)
+        return out if result is loan else result
     if out is not None:
         _check_out(out)
         # Only a reduction can work in place.
@@ -50,12 +54,17 @@ def move(
 
 def broadcast(ranks: _native.Ranks, value: Any, root: int, out: Any) -> Any:
     """Arrays of plain bytes go as they are, and anything else as a pickle."""
+    if type(out) is LazyArray:
+        result = broadcast(ranks, value, root, loan := lent(out, "a collective"))
+        return out if result is loan else result
     sent, flags = None, 0
     if ranks.rank != root:
         if out is not None:
             _check_out(out)
     elif type(value) is np.ndarray and not value.dtype.hasobject:
         sent = value
+    elif type(value) is LazyArray:
+        sent, flags = lent(value, "a collective"), _LAZY
     elif is_masked(value) and value.ndim > 0 and not value.dtype.hasobject:
         sent, flags = value, _MASKED
     elif value is not None:
@@ -65,8 +74,10 @@ def broadcast(ranks: _native.Ranks, value: Any, root: int, out: Any) -> Any:
         if flags == _MASKED:
             _with_mask(ranks, lambda offer: ranks.broadcast(root, offer), sent, None)
         if out is not None and out is not value:
-            np.copyto(out, value, "no")
+            np.copyto(out, sent if flags == _LAZY else value, "no")
         return value
+    if flags == _LAZY and result is not None:
+        return _native.array_wrap(result).copy()
     result = out if result is None else result
     if flags == _MASKED:
         return _with_mask(ranks, lambda offer: ranks.broadcast(root, offer), None, result)
@@ -75,7 +86,7 @@ def broadcast(ranks: _native.Ranks, value: Any, root: int, out: Any) -> Any:
 
 def exchange_halos(ranks: _native.Ranks, part: Any, boxes: _native.Boxes, widths: Any) -> None:
     """This works in place, so a rank without a mask cannot be given one."""
-    if not isinstance(part, np.ndarray):
+    if not isinstance(part := lent(part, "a collective"), np.ndarray):
         raise ArgumentError(f"the part is of type `{type(part).__name__}`, not a NumPy array")
     flags = ranks.exchange_halos(part, boxes, widths, _MASKED if is_masked(part) else _UNMASKED)
     if flags == _MASKED | _UNMASKED:

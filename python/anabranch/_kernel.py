@@ -1,22 +1,23 @@
 """Kernels and device functions."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import update_wrapper
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native, _printing
+from . import _lazy, _native, _printing
 from ._advice import numbas_python_function
 from ._constants import Callee, Session
 from ._device_array import DeviceArray, as_argument, shared_or_copied
 from ._errors import ArgumentError
 from ._flow import Flow
 from ._handles import Access, Handle
+from ._lazy import LazyArray
 from ._nodes import Traits
-from ._on_devices import launch_on_device_arrays
+from ._on_devices import launch_on_device_arrays, overlapping, refuse_overlaps
 from ._pickling import Decorated
 from ._source import Source
 from ._structure import LEAF, LEAVES, Flat, Structure, is_structured
@@ -42,6 +43,7 @@ class _Variant(_native.Kernel):
     # Both are those of the latest translation.
     _traits: Traits
     _session: Session
+    _snapshot: "_Snapshot | None" = None
 
     # The native module calls these.
 
@@ -49,7 +51,7 @@ class _Variant(_native.Kernel):
         session = Session(parameters=[*self._names], hidden={}, is_frozen=self._rules == "numba")
         session.checks_divisors = self._checks_divisors
         function, traits = Translator(self._source, session, self._rules).kernel(self._structures)
-        self._traits = traits
+        self._traits, self._snapshot = traits, None
         self._session = Session(parameters=session.parameters, hidden=session.hidden)
         return function, () if session.is_frozen else tuple(session.watched.values())
 
@@ -61,6 +63,40 @@ class _Variant(_native.Kernel):
 
     def _refusal_of(self, name: str, why: str) -> ArgumentError:
         return ArgumentError(f"kernel `{self.__name__}`: the argument `{name}` is {why}")
+
+    def _current_snapshot(self) -> "_Snapshot":
+        snapshot = self._snapshot = self._snapshot or _Snapshot(self)
+        return snapshot
+
+
+class _Snapshot(_Variant):
+    """One translation of a kernel, for launches that run after its constants may have changed."""
+
+    def __new__(cls, _: _Variant) -> "_Snapshot":
+        return super().__new__(cls, None)
+
+    def __init__(self, kernel: _Variant) -> None:
+        self._function = kernel._refresh()
+        # What is written, for layouts of the arguments that were found right.
+        self._checked: dict[Hashable, list[bool]] = {}
+        self.__name__, self._names, self._session = kernel.__name__, kernel._names, kernel._session
+
+    def _translate(self) -> tuple[_native.Function, tuple[Any, ...]]:
+        return self._function, ()
+
+    def defer(self, launch: _native.Launch, arguments: Sequence[Any]) -> None:
+        """Record a launch on lazy arrays and numbers. What is wrong with them is raised now."""
+        launch, key = launch._of(self), _lazy.layouts(arguments)
+        if (written := self._checked.get(key)) is None:
+            places = _lazy.phantoms(arguments)
+            written = launch._written(places)
+            arrays = {at: one for at, one in enumerate(places) if np.ndim(one)}
+            refuse_overlaps(launch, overlapping(arrays), written)
+            if len(self._checked) >= _MOST_VARIANTS:
+                self._checked.clear()
+            if key is not None:
+                self._checked[key] = written
+        _lazy.defer(self.__name__, launch._run, arguments, written)
 
 
 class Kernel(Decorated, _Variant):
@@ -164,7 +200,7 @@ class Kernel(Decorated, _Variant):
         keywords: dict[str, Any] | None,
     ) -> "CompiledLaunch":
         prepared = self._flatten(launch, self._bind(given, keywords))
-        arrays = tuple(getattr(one, "_view", one) for one in prepared.flat.leaves)
+        arrays = _lazy.phantoms([getattr(one, "_view", one) for one in prepared.flat.leaves])
         return CompiledLaunch(*prepared.launch._prepare(arrays, target))
 
     def _launch(
@@ -177,6 +213,12 @@ class Kernel(Decorated, _Variant):
             return _submit(launch, data.flow, arguments[:count], arguments[count:], log)
         if needs_flow := set(launch._task_options or ()) - {"name", "priority"}:
             raise ArgumentError(f"`{needs_flow.pop()}` is for a task: launch on a flow's handles")
+        if LazyArray in map(type, arguments):
+            if _lazy.can_wait(arguments):
+                launch.kernel._current_snapshot().defer(launch, arguments)
+                return None
+            why = f"kernel `{self.__name__}`, which has other arrays too or prints"
+            arguments = tuple(_lazy.lent(one, why) for one in arguments)
         try:
             if any(isinstance(argument, DeviceArray) for argument in arguments):
                 launch_on_device_arrays(launch, arguments, traits.indexes_no_axes)
@@ -217,7 +259,7 @@ def _submit(
     launch: _native.Launch, flow: Flow, given: Sequence[Any], hidden: Sequence[Any], log: Any
 ) -> Task | None:
     """The hidden arrays become the flow's data, and a second task shows what is printed."""
-    given = list(given)
+    given = [_lazy.lent(one, "a flow") for one in given]
     for position, argument in enumerate(given):
         if isinstance(argument, DeviceArray):
             memory = argument._elements.memory
@@ -268,7 +310,7 @@ class CompiledKernel(Kernel):
         wanted = self.arg_types[position]
         if isinstance(wanted, ArrayType):
             array = getattr(argument, "_view", argument)
-            if not isinstance(array, np.ndarray):
+            if not isinstance(array, (np.ndarray, LazyArray)):
                 raise self._refusal(position, f"not an array, but must be {wanted}")
             if (array.dtype, array.ndim) != (wanted.dtype.dtype, wanted.ndim):
                 found = f"a {array.ndim}-D array of {array.dtype}"

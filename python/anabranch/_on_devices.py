@@ -88,20 +88,30 @@ def _allow_overlaps(
 ) -> dict[int, Any]:
     """A flow takes arrays that overlap only if they are read-only, so make them that."""
     places = {at: a._addresses() if isinstance(a, DeviceArray) else a for at, a in data.items()}
-    pairs = [
+    if not (pairs := overlapping(places)):
+        return data
+    refuse_overlaps(launch, pairs, written := _written(launch, arguments))
+    return {at: one if written[at] else _read_only(one) for at, one in data.items()}
+
+
+def overlapping(places: dict[int, NDArray[Any]]) -> list[tuple[int, int]]:
+    """The positions of different views that have an element in common."""
+    return [
         (a, b)
         for a, b in combinations(places, 2)
         if overlap(places[a], places[b]) and not is_same_view(places[a], places[b])
     ]
-    if not pairs:
-        return data
-    written = _written(launch, arguments)
+
+
+def refuse_overlaps(
+    launch: _native.Launch, pairs: Sequence[tuple[int, int]], written: Sequence[bool]
+) -> None:
+    """Only arguments that are read may overlap."""
     for position, other in (*pairs, *(pair[::-1] for pair in pairs)):
         if written[position]:
             name = launch.kernel._name_of(other)
             why = f"written, but overlaps `{name}`: pass a copy of one"
             raise launch.kernel._refusal(position, why)
-    return {at: one if written[at] else _read_only(one) for at, one in data.items()}
 
 
 def _read_only(array: NDArray[Any] | DeviceArray) -> NDArray[Any] | DeviceArray:

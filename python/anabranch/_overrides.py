@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._errors import ArgumentError
+from ._lazy import LazyArray
 
 _PLAIN = np.ndarray.__array_ufunc__
 
@@ -67,7 +68,7 @@ def overriding(operands: Sequence[Any]) -> list[Any]:
     takers: list[Any] = []
     for operand in operands:
         kind = type(operand)
-        is_new = all(type(taker) is not kind for taker in takers)
+        is_new = kind is not LazyArray and all(type(taker) is not kind for taker in takers)
         if is_new and getattr(kind, "__array_ufunc__", _PLAIN) is not _PLAIN:
             bases = (at for at, taker in enumerate(takers) if isinstance(operand, type(taker)))
             takers.insert(next(bases, len(takers)), operand)

@@ -12,6 +12,7 @@ from ._arguments import as_axis, integer, integers
 from ._errors import ArgumentError, CommError
 from ._exchange import fill_value_of, is_masked, move
 from ._layout import Layout, Slices, as_axes, as_parts, as_slices
+from ._lazy import LazyArray
 from ._shard import as_shard
 from ._tape import Variable
 
@@ -189,7 +190,7 @@ class Communicator:
             return x._collective(self._ranks, "all_reduce", op=op)
         reduce = self._ranks.all_reduce
         total = move(self._ranks, partial(reduce, op), _terms(x, op), out, partial(reduce, "or"))
-        is_array = x is not np.ma.masked if is_masked(x) else isinstance(x, np.ndarray)
+        is_array = x is not np.ma.masked if is_masked(x) else isinstance(x, _ARRAYS)
         if is_array or out is not None:
             return total
         return total.item() if type(x) in _NUMBERS and not is_masked(total) else total[()]
@@ -243,6 +244,7 @@ class Communicator:
 
 
 _NUMBERS = (bool, int, float, complex)
+_ARRAYS = (np.ndarray, LazyArray)
 
 
 def _array(x: Any) -> Any:

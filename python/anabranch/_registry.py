@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ._device_array import DeviceArray
 from ._errors import ArgumentError, programs_line
 from ._handles import Access, Handle
+from ._lazy import lent
 from ._native import MemoryMap, forget_marks
 from ._overlap import Layout, layout_of, overlap
 
@@ -65,7 +66,7 @@ class Registry:
         if isinstance(value, Handle | Access):
             raise ArgumentError(f"{value!r} is a handle already")
         self._forget_ended()
-        array = value
+        array = value = lent(value, "a flow")
         if isinstance(value, DeviceArray):
             value._settle(flow)
             array = value._addresses()

@@ -10,6 +10,7 @@ import numpy as np
 
 from ._bytecode import may_write, rebound_in_vain
 from ._errors import ArgumentError
+from ._lazy import LazyArray, lent
 
 _warned: dict[Any, Any] = {}
 
@@ -18,8 +19,8 @@ def require_done(
     function: Callable[..., Any], arguments: Sequence[Any] | None, result: object
 ) -> None:
     """Fail if `function` can have done nothing, and warn if it seems so."""
-    if isinstance(result, np.ndarray | np.generic):
-        if _is_meant_for_one_of(result, arguments or ()):
+    if isinstance(result, (np.ndarray, np.generic, LazyArray)):
+        if _is_meant_for_one_of(lent(result, "a task's result"), arguments or ()):
             _refuse_array(function)
     elif inspect.isgenerator(result) and inspect.getgeneratorstate(result) == inspect.GEN_CREATED:
         raise ArgumentError(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ._device_array import DeviceArray
 from ._handles import Access, Handle
+from ._lazy import LazyArray
 from ._protocols import has_hook
 from ._types import number_dtype
 
@@ -20,7 +21,7 @@ from ._types import number_dtype
 Structure = tuple[Any, ...]
 LEAF: Structure = ("leaf",)
 
-LEAVES = (int, float, complex, np.generic, np.ndarray, Handle, Access, DeviceArray)
+LEAVES = (int, float, complex, np.generic, np.ndarray, Handle, Access, DeviceArray, LazyArray)
 
 
 def wrapped_array(value: Any) -> Any:

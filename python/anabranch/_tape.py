@@ -12,6 +12,7 @@ from . import _native
 from ._arguments import as_axis
 from ._dense import unmasked
 from ._errors import ArgumentError
+from ._lazy import LazyArray
 from ._shard import Shard
 
 Shape = tuple[int, ...]
@@ -74,7 +75,8 @@ class Tape:
         That of a shard is a `Shard`. If the tape holds collectives, all their ranks call this.
         """
         if not isinstance(sources, list | tuple):
-            is_one = isinstance(sources, Variable | np.ndarray) or not isinstance(sources, Iterable)
+            is_array = isinstance(sources, (Variable, np.ndarray, LazyArray))
+            is_one = is_array or not isinstance(sources, Iterable)
             found = self.gradient(loss, [sources] if is_one else list(sources))  # type: ignore
             return found[0] if is_one else found
         numbers = self._numbers([loss, *sources])

@@ -14,6 +14,7 @@ from . import _advice
 from ._constants import Constant, Session
 from ._device_array import DeviceArray, shared_or_copied
 from ._errors import ArgumentError, make
+from ._lazy import LazyArray
 from ._limits import MOST_CONSTANT_ELEMENTS, MOST_NODES, TOO_LARGE
 from ._nodes import Node, number_of
 from ._protocols import has_hook, is_on_gpu
@@ -34,7 +35,9 @@ def is_dtype(value: Any) -> bool:
 
 def is_live(value: Any) -> bool:
     """Whether only the running kernel knows what this object stands for."""
-    is_array = isinstance(value, DeviceArray) or has_hook(value, "_as_array")
+    is_array = (
+        type(value) is LazyArray or isinstance(value, DeviceArray) or has_hook(value, "_as_array")
+    )
     is_array = is_array or is_on_gpu(value)
     return (is_array and not inspect.isclass(value)) or has_hook(value, "_in_kernel")
 
@@ -179,10 +182,14 @@ class Values:
         """An array that each launch passes as a hidden argument."""
         self.read(_class_and_fields, value)
         cell = value.cell or [value.value]
-        if isinstance(value.value, np.ndarray | np.void) and self.session.is_frozen:
+        if isinstance(value.value, (np.ndarray, np.void, LazyArray)) and self.session.is_frozen:
             cell = [value.value.copy()]
 
         def current() -> Any:
+            if type(cell[0]) is LazyArray:
+                lazy = cell[0][...]
+                lazy._writeable = False
+                return lazy
             if not isinstance(cell[0], np.ndarray | np.void):
                 return cell[0]
             view = np.asarray(cell[0]).view()

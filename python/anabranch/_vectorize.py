@@ -2,22 +2,23 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy import empty, ndarray
 from numpy.typing import NDArray
 
-from . import _native
+from . import _lazy, _native
 from ._constants import Callee, Session
 from ._errors import ArgumentError, CompileError
 from ._handles import Access, Handle
 from ._kernel import DeviceFunction, Function, plain
+from ._lazy import LazyArray
 from ._overlap import is_same_view, overlap
 from ._overrides import Ufunc, overriding
 from ._pickling import Decorated
-from ._types import Signature, as_signature
+from ._types import Signature, as_signature, stated
 
 _MOST_DIMENSIONS = 3
 _PYTHON_NUMBERS = (bool, int, float, complex)
@@ -30,10 +31,10 @@ Choice = tuple[DeviceFunction, np.dtype[Any], tuple[Any, ...]]
 class _Loop(_native.Kernel):
     """`out[i] = function(a[i], b, ...)`, for so many axes and a choice of arrays and numbers."""
 
-    def __new__(cls, function: DeviceFunction, axes: int, are_arrays: Sequence[bool]) -> "_Loop":
+    def __new__(cls, function: Callee, axes: int, are_arrays: Sequence[bool]) -> "_Loop":
         return super().__new__(cls, 1 + len(are_arrays))
 
-    def __init__(self, function: DeviceFunction, axes: int, are_arrays: Sequence[bool]) -> None:
+    def __init__(self, function: Callee, axes: int, are_arrays: Sequence[bool]) -> None:
         self._function, self._axes, self._are_arrays = function, axes, are_arrays
         self.__name__ = function.__wrapped__.__name__
         self._names = ["out", *inspect.signature(function.__wrapped__).parameters]
@@ -59,6 +60,45 @@ class _Loop(_native.Kernel):
         return ArgumentError(f"`{self.__name__}`: the argument `{self._names[position]}` is {why}")
 
 
+class _Loops:
+    """The loops of one function."""
+
+    def __init__(self, function: Callee) -> None:
+        self._function = function
+        self._made: dict[tuple[int, tuple[bool, ...]], _Loop] = {}
+
+    def loop(self, axes: int, are_arrays: tuple[bool, ...]) -> _Loop:
+        if (key := (axes, are_arrays)) not in self._made:
+            self._made[key] = _Loop(self._function, *key)
+        return self._made[key]
+
+    def run(self, given: Sequence[Any], device: str | None) -> None:
+        """The first of `given` receives the result, and the others broadcast to its shape."""
+        operands = [given[0], *(_operand(a, given[0]) for a in given[1:])]
+        are_arrays = tuple(isinstance(operand, np.ndarray) for operand in operands)
+        arrays = iter(_fewest_axes([a for a in operands if isinstance(a, np.ndarray)]))
+        operands = [next(arrays) if isinstance(a, np.ndarray) else a for a in operands]
+        outer, inner = operands[0].shape[:-_MOST_DIMENSIONS], operands[0].shape[-_MOST_DIMENSIONS:]
+        launch = self.loop(len(inner), are_arrays[1:]).forall(inner).options(device=device)
+        for index in np.ndindex(outer):
+            launch._run(tuple(a[index] if isinstance(a, np.ndarray) else a for a in operands))
+
+
+class _Snapshot(Callee):
+    """One translation of a function, for loops that run after its constants may have changed."""
+
+    def __init__(self, function: DeviceFunction) -> None:
+        self.__wrapped__, self.session = function.__wrapped__, Session()
+        self._translated = function._translate(self.session)
+        if function._types:
+            # Mistakes in its types would otherwise show only when a loop runs.
+            _native.result_type(self._translated, [stated(one) for one in function._types])
+        self.loops = _Loops(self)
+
+    def _translate(self, session: Session) -> _native.Function:
+        return self._translated
+
+
 class _Plan(NamedTuple):
     """What an earlier call found out about arguments of the same types."""
 
@@ -82,7 +122,8 @@ class Vectorized(Decorated, Callee):
         self._source = self._generic._source
         self._typed = {s: self._callee(function, s.return_type, s.args) for s in signatures}
         self._plans: dict[tuple[Any, ...], _Plan] = {}
-        self._loops: dict[tuple[Any, ...], _Loop] = {}
+        self._loops = {one: _Loops(one) for one in (self._generic, *self._typed.values())}
+        self._snapshots: dict[DeviceFunction, _Snapshot] = {}
         self._results: dict[tuple[Any, ...], tuple[Session, str | None]] = {}
         self._count = len(inspect.signature(function).parameters)
         update_wrapper(self, function)
@@ -102,6 +143,7 @@ class Vectorized(Decorated, Callee):
         """Apply the function on `device`, by default the CPU. `out` may be one of the arguments.
 
         An argument with `__array_ufunc__`, such as pandas' or xarray's, aligns and labels as usual.
+        An array of `anabranch.numpy` gives one, which is computed when it is needed.
         """
         # Small arrays are common, so a call on plain arrays of one shape runs no other Python.
         shape, types = None, []
@@ -145,7 +187,7 @@ class Vectorized(Decorated, Callee):
 
     def _plan(self, arguments: Sequence[Any]) -> _Plan:
         function, dtype, watched = self._choose(arguments)
-        loop = self._loop(function, 1, tuple(type(one) is ndarray for one in arguments))
+        loop = self._loops[function].loop(1, tuple(type(one) is ndarray for one in arguments))
         return _Plan(loop, dtype, watched)
 
     def _broadcast(self, arguments: Sequence[Any], out: Any, device: str | None) -> Any:
@@ -153,15 +195,19 @@ class Vectorized(Decorated, Callee):
         if len(arguments) != self._count:
             raise ArgumentError(f"`{name}` takes {self._count} arguments, not {len(arguments)}")
         if takers := overriding((*arguments, out)):
+            arguments = [_lazy.lent(one, f"`{name}`") for one in arguments]
             return Ufunc(self, arguments, device).hand_over(takers, out)
         if any(isinstance(one, Handle | Access) for one in (*arguments, out)):
             raise ArgumentError(
                 f"`{name}` takes arrays, not a flow's handles: call it in a task, as in "
                 f"`f.task(lambda y, x: {name}(x, ..., out=y), y.write(), x.read())`"
             )
-        if not isinstance(out, np.ndarray | None):
+        if not (out is None or isinstance(out, (np.ndarray, LazyArray))):
             raise ArgumentError(f"`out` is of type `{type(out).__name__}`, not a NumPy array")
-        given = [a if type(a) in _PYTHON_NUMBERS else np.asanyarray(a) for a in arguments]
+        is_lazy = LazyArray in map(type, (*arguments, out))
+        given = [
+            a if type(a) in _PYTHON_NUMBERS else np.asanyarray(_lazy.phantom(a)) for a in arguments
+        ]
         function, dtype, _ = self._choose(given)
         shapes = [np.shape(a) for a in given] + ([] if out is None else [out.shape])
         try:
@@ -170,13 +216,31 @@ class Vectorized(Decorated, Callee):
             raise ArgumentError(f"`{name}` cannot broadcast the shapes {shapes}") from None
         if out is None:
             is_fortran = [a.flags.f_contiguous for a in given if np.ndim(a) > 1]
-            result = np.empty(shape, dtype, "F" if is_fortran and all(is_fortran) else "C")
+            make: Any = _native.array_empty if is_lazy else np.empty
+            result = make(shape, dtype, "F" if is_fortran and all(is_fortran) else "C")
         elif out.shape == shape and np.can_cast(dtype, out.dtype, "same_kind"):
             result = out
         else:
             raise ArgumentError(f"`out` cannot hold a result of shape {shape} and dtype {dtype}")
-        self._run(function, [result, *(_operand(a, result) for a in given)], device)
-        return result[()] if out is None else out
+        if is_lazy:
+            pairs = zip(arguments, given, strict=True)
+            kept = (a if type(a) is LazyArray or isinstance(a, np.generic) else b for a, b in pairs)
+            self._record(function, [result, *kept], device)
+        else:
+            self._loops[function].run([result, *given], device)
+        return result[()] if out is None and not shape else result
+
+    def _record(self, function: DeviceFunction, operands: list[Any], device: str | None) -> None:
+        """With one of NumPy's arrays among the operands it runs now, as the caller can see that."""
+        name = self.__wrapped__.__name__
+        if not (_lazy.can_wait(operands) and operands[0]._writeable):
+            why = f"`{name}`, which has NumPy's arrays too"
+            return self._loops[function].run([_lazy.lent(one, why) for one in operands], device)
+        snapshot = self._snapshots.get(function)
+        if snapshot is None or not snapshot.session.is_current():
+            snapshot = self._snapshots[function] = _Snapshot(function)
+        run = partial(snapshot.loops.run, device=device and _native.full_device_name(device))
+        _lazy.defer(name, run, operands, [True] + [False] * self._count)
 
     def _choose(self, given: Sequence[Any]) -> Choice:
         """The first signature that takes the arguments with no loss, or else their own types."""
@@ -197,22 +261,6 @@ class Vectorized(Decorated, Callee):
         if found is None:
             raise CompileError(f"`{name}` must return one number to be vectorized")
         return self._generic, np.dtype(found), tuple(session.watched.values())
-
-    def _loop(self, function: DeviceFunction, axes: int, are_arrays: tuple[bool, ...]) -> _Loop:
-        key = function, axes, are_arrays
-        if key not in self._loops:
-            self._loops[key] = _Loop(*key)
-        return self._loops[key]
-
-    def _run(self, function: DeviceFunction, operands: list[Any], device: str | None) -> None:
-        are_arrays = tuple(isinstance(operand, np.ndarray) for operand in operands)
-        arrays = iter(_fewest_axes([a for a in operands if isinstance(a, np.ndarray)]))
-        operands = [next(arrays) if isinstance(a, np.ndarray) else a for a in operands]
-        outer, inner = operands[0].shape[:-_MOST_DIMENSIONS], operands[0].shape[-_MOST_DIMENSIONS:]
-        loop = self._loop(function, len(inner), are_arrays[1:])
-        launch = loop.forall(inner).options(device=device)
-        for index in np.ndindex(outer):
-            launch._run(tuple(a[index] if isinstance(a, np.ndarray) else a for a in operands))
 
 
 def _fits(argument: Any, wanted: Any) -> bool:

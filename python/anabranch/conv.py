@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._dense import unmasked
 from ._errors import ArgumentError
+from ._lazy import lent
 from ._tape import Variable
 
 __all__ = ["ALGORITHMS", "Conv2d", "backward_data", "backward_filter", "forward"]
@@ -59,6 +60,9 @@ class Conv2d:
         images = _floats(x, "x")
         if out is None:
             out = np.empty(self.output_shape(images.shape), np.float32)
+        elif (loan := lent(out, "a convolution")) is not out:
+            self(images, loan)
+            return out
         elif not (isinstance(out, np.ndarray) and _is_usable(out) and out.flags.writeable):
             raise ArgumentError("`out` must be a writable, aligned float32 array with four axes")
         elif not out.flags.c_contiguous or np.may_share_memory(images, out):

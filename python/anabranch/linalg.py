@@ -18,6 +18,7 @@ from ._device_array import DeviceArray
 from ._errors import ArgumentError, KernelError, LinAlgError, TaskError
 from ._flow import flow
 from ._handles import Handle
+from ._lazy import lent
 
 __all__ = ["LinAlgError", "cholesky", "cholesky_in_place", "matmul", "solve"]
 
@@ -45,6 +46,7 @@ def cholesky_in_place(a: NDArray[Any] | DeviceArray) -> None:
     positive definite, what it then holds is unspecified. A GPU accepts any positive pivot, as
     LAPACK does, while the CPU also refuses one that is only rounding error.
     """
+    a = lent(a, "`cholesky_in_place`")
     if not isinstance(a, np.ndarray | DeviceArray) or a.dtype.char not in "fdFD":
         raise ArgumentError(
             "expected a NumPy array or a DeviceArray of floats or complex numbers to overwrite"

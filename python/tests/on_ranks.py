@@ -6,6 +6,7 @@ import threading
 import time
 
 import anabranch as ab
+import anabranch.numpy as lazy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -325,6 +326,25 @@ def check_a_long_distributed_flow_passes_its_checkpoints(comm):
         for task in range(2400):
             f.task(step, parts[task % comm.size].update())
     assert counts[comm.rank] == 2400 // comm.size
+
+
+def check_collectives_take_lazy_arrays(comm):
+    ramp, x = np.arange(5000.0), lazy.arange(5000.0) + comm.rank
+    sent = comm.broadcast(x * 2 if comm.rank == 0 else None)
+    assert type(sent) is lazy.ndarray
+    same(np.asarray(sent), ramp * 2)
+    comm.broadcast(x if comm.rank == 0 else None, out=sent)
+    same(np.asarray(sent), ramp)
+    total = sum(ramp + rank for rank in range(comm.size))
+    same(comm.all_reduce(x + 0), total)
+    earlier = x * 1
+    assert comm.all_reduce(x, out=x) is x
+    same(np.asarray(x), total)
+    same(comm.all_gather(earlier[:1]), np.arange(comm.size, dtype=float))
+    layout = comm.layout([slice(comm.rank, comm.rank + 1)])
+    first, end = max(comm.rank - 1, 0), min(comm.rank + 2, comm.size)
+    comm.exchange_halos(part := lazy.full(end - first, comm.rank), layout, [1])
+    same(np.asarray(part), np.arange(first, end))
 
 
 CHECKS = [check for name, check in list(globals().items()) if name.startswith("check_")]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._arguments import integers
 from .._device_array import DeviceArray, cannot_take
 from .._errors import ArgumentError
+from .._lazy import lent, phantom
 from .._protocols import take_interface
 from ._arrays import Address, DeviceNDArray, as_dtype
 from ._memory import MappedMemory, Memory
@@ -27,7 +28,7 @@ def to_device(
         return as_cuda_array(obj)
     if isinstance(obj, np.ma.MaskedArray):
         raise ArgumentError("a mask would be ignored: pass `.data` or `.filled()`")
-    host = np.array(obj) if copy else np.zeros_like(obj, subok=False)
+    host = np.array(obj) if copy else np.zeros_like(phantom(obj), subok=False)
     if host.dtype.hasobject:
         raise ArgumentError("a device array holds numbers or records, not Python's objects")
     return DeviceNDArray(host, stream=stream)
@@ -53,7 +54,7 @@ def pinned_array(
 
 def pinned_array_like(ary: Any, *_: Any, **__: Any) -> NDArray[Any]:
     """A NumPy array of zeros with the shape, the dtype and the order of `ary`."""
-    return np.zeros_like(ary._host if isinstance(ary, DeviceNDArray) else ary, subok=False)
+    return np.zeros_like(ary._host if isinstance(ary, DeviceNDArray) else phantom(ary), subok=False)
 
 
 def device_array(
@@ -71,7 +72,8 @@ def device_array_like(ary: Any, stream: Any = 0) -> DeviceNDArray:
 @contextmanager
 def mapped(*arylist: NDArray[Any], stream: Any = 0) -> Iterator[Any]:
     """A block with a device array for each host array, which shares its elements."""
-    made = [DeviceNDArray(array, MappedMemory(array), stream) for array in arylist]
+    arrays = [lent(array, "`cuda.mapped`") for array in arylist]
+    made = [DeviceNDArray(array, MappedMemory(array), stream) for array in arrays]
     yield made[0] if len(made) == 1 else made
 
 

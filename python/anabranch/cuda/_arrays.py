@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._device_array import DeviceArray, on_host
 from .._errors import ArgumentError
+from .._lazy import LazyArray
 from .._protocols import give_interface, gpu_called
 from .._types import as_number_type
 from . import _devices, _missing
@@ -161,7 +162,7 @@ class DeviceNDArray(_missing.Partial):
         """Copy it into `ary`, or into a new array, and return that."""
         if ary is None:
             return self._current().copy(order="K")
-        if not isinstance(ary, np.ndarray | np.void):
+        if not isinstance(ary, (np.ndarray, np.void, LazyArray)):
             raise ArgumentError(f"`copy_to_host` fills a NumPy array, not {type(ary).__name__}")
         target = np.asarray(ary)
         target[...] = _fitted(self._current(), target)

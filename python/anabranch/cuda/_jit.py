@@ -15,6 +15,7 @@ from .. import _native
 from .._arguments import integer
 from .._errors import ArgumentError
 from .._kernel import Function
+from .._lazy import LazyArray
 from .._types import ArrayType, NumberType, Signature
 from . import _devices, _missing
 from ._allocation import unwrapped
@@ -213,7 +214,7 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
             sort: Any = type(one)
             if sort is DeviceNDArray:
                 sort = one._sort
-            elif sort is ndarray:
+            elif sort is ndarray or sort is LazyArray:
                 sort = one.dtype, one.ndim
             sorts.append(sort)
         key, result = tuple(sorts), list(arguments)
@@ -259,7 +260,8 @@ class Dispatcher(Portable, NumbaFunction, _missing.Partial):
 
 def _is_plain(argument: Any, wanted: Any) -> bool:
     if isinstance(wanted, ArrayType):
-        return type(argument) in (ndarray, DeviceNDArray) and argument.dtype == wanted.dtype.dtype
+        is_array = type(argument) in (ndarray, DeviceNDArray, LazyArray)
+        return is_array and argument.dtype == wanted.dtype.dtype
     is_number = isinstance(argument, int | float | complex | np.number | np.bool_)
     return is_number and isinstance(wanted, NumberType)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._lazy import LazyArray
 from ._arrays import DeviceNDArray
 
 __all__ = ["In", "InOut", "Out", "wrap_arg"]
@@ -23,7 +24,7 @@ class In(InOut):
     """Marks a host array whose changes by a kernel are not copied back."""
 
     def _as_array(self) -> Any:
-        is_on_host = isinstance(self.value, np.ndarray | np.void)
+        is_on_host = isinstance(self.value, (np.ndarray, np.void, LazyArray))
         return self.value.copy() if is_on_host else super()._as_array()
 
 
