@@ -168,6 +168,15 @@ impl View {
         Self::of(self.buffer.clone(), layout)
     }
 
+    /// # Safety
+    ///
+    /// Each element of `layout` is one of its own.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub unsafe fn slice(&self, layout: Layout) -> Self {
+        self.part(layout)
+    }
+
     /// For a layout that was made from its own.
     #[inline]
     pub(crate) fn part(&self, layout: Layout) -> Self {

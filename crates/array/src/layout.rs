@@ -28,10 +28,41 @@ impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
         Self {
-            shape: Shape::from_slice(&self.shape),
-            strides: Strides::from_slice(&self.strides),
+            shape: short(&self.shape),
+            strides: short(&self.strides),
             ..*self
         }
+    }
+}
+
+/// `SmallVec::from_slice` without its call of `memcpy`, which is much of a small statement's time.
+#[inline]
+pub fn short<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
+    match items.len() {
+        count @ ..=4 => SmallVec::from_buf_and_len(
+            std::array::from_fn(|at| items.get(at).copied().unwrap_or_default()),
+            count,
+        ),
+        _ => SmallVec::from_slice(items),
+    }
+}
+
+/// The axes of a row-major array, from the slowest to the fastest.
+#[inline]
+pub fn in_order(axes: usize) -> Shape {
+    if axes <= 4 {
+        Shape::from_buf_and_len([0, 1, 2, 3], axes)
+    } else {
+        (0..axes).collect()
+    }
+}
+
+#[inline]
+fn zeros(count: usize) -> Strides {
+    if count <= 4 {
+        Strides::from_buf_and_len([0; 4], count)
+    } else {
+        smallvec![0; count]
     }
 }
 
@@ -59,15 +90,16 @@ impl Layout {
         shape: &[usize],
         order: impl DoubleEndedIterator<Item = usize>,
     ) -> Self {
-        let (mut strides, mut step): (Strides, _) = (smallvec![0; shape.len()], element.size());
+        let (mut strides, mut step) = (zeros(shape.len()), element.size());
+        let each = &mut strides[..];
         for axis in order.rev() {
-            strides[axis] = step as isize;
+            each[axis] = step as isize;
             step = step.wrapping_mul(shape[axis].max(1));
         }
         Self {
             element,
             offset: 0,
-            shape: Shape::from_slice(shape),
+            shape: short(shape),
             strides,
         }
     }
@@ -92,8 +124,8 @@ impl Layout {
 
     /// The axes from the longest stride to the shortest.
     pub fn order(&self) -> Shape {
-        let mut order: Shape = (0..self.shape.len()).collect();
-        order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        let (mut order, strides) = (in_order(self.shape.len()), &self.strides[..]);
+        order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs()));
         order
     }
 
@@ -145,6 +177,23 @@ impl Layout {
             && self.axes().zip(other.axes()).all(agree)
     }
 
+    /// Whether it has just this shape.
+    #[inline]
+    pub fn has_shape(&self, shape: &[usize]) -> bool {
+        self.shape.len() == shape.len() && self.shape.iter().zip(shape).all(|(a, b)| a == b)
+    }
+
+    /// Whether no axis has a longer stride than one before it.
+    #[inline]
+    pub fn is_in_order(&self) -> bool {
+        let steps = self
+            .axes()
+            .filter(|&(length, stride)| length > 1 && stride != 0);
+        steps
+            .map(|(_, stride)| stride.abs())
+            .is_sorted_by(|a, b| a >= b)
+    }
+
     /// Whether one element is at several indices.
     pub fn is_broadcast(&self) -> bool {
         self.axes().any(|axis| matches!(axis, (2.., 0)))
@@ -170,7 +219,7 @@ impl Layout {
     /// Repeated to fill `shape` by NumPy's rules. Leading axes of length 1 may be dropped.
     #[inline]
     pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
-        let (mut strides, mut own): (Strides, _) = (smallvec![0; shape.len()], self.axes().rev());
+        let (mut strides, mut own) = (zeros(shape.len()), self.axes().rev());
         for ((to, &wanted), (length, stride)) in strides.iter_mut().zip(shape).rev().zip(&mut own) {
             match length {
                 1 => {}
@@ -179,7 +228,7 @@ impl Layout {
             }
         }
         own.all(|(length, _)| length == 1).then(|| Self {
-            shape: Shape::from_slice(shape),
+            shape: short(shape),
             strides,
             ..*self
         })

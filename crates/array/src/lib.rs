@@ -1,5 +1,22 @@
-//! Lazy arrays.
+//! Lazy arrays. Their statements are recorded, fused into kernels, and run on every core when a value is needed.
+//!
+//! ```
+//! use anabranch::Runtime;
+//! use anabranch::ndarray::s;
+//! use anabranch_array::Arrays;
+//!
+//! let arrays = Arrays::new(&Runtime::new()?);
+//! let u = arrays.full(&[1000], 0.0);
+//! u.slice(s![500]).assign(64.0)?;
+//! for _ in 0..3 {
+//!     u.slice(s![1..-1]).assign(0.5 * (u.slice(s![..-2]) + u.slice(s![2..])))?;
+//! }
+//! assert_eq!((u.sum()?, u.max()?), (64.0, 24.0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+// A statement goes this way: `context` puts it in the `record`, `plan` optimises that into launches of a
+// `formula` and calls of `routines`, and `run` runs those.
 mod buffer;
 mod context;
 mod error;
@@ -13,17 +30,19 @@ mod plan;
 mod record;
 mod routines;
 mod run;
+mod typed;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::{Error, Result};
+pub use typed::{Array, Arrays, Numeric, Operand, Real};
 
 /// The arrays with types known only at run time, for the Python package. This is not a stable interface.
 #[doc(hidden)]
 pub mod untyped {
     pub use crate::buffer::{Buffer, Loan, View};
-    pub use crate::context::{Argument, Choice, Compile, Context, Host, Tuning};
-    pub use crate::layout::{Layout, Shape, Strides, broadcast_with, bytes_of};
+    pub use crate::context::{Argument, Choice, Compile, Context, Host, Tuning, finish_compiling};
+    pub use crate::layout::{Layout, Shape, in_order};
     pub use crate::memory::{Foreign, Memory};
     pub use crate::number::Number;
     pub use crate::op::{Fold, Op};

@@ -73,6 +73,7 @@ impl Context {
                 operands: operands.collect(),
                 target: record.place(target, target.layout.clone(), WRITTEN),
                 line,
+                was_postponed: false,
             }
         })
     }

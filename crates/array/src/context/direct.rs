@@ -2,13 +2,15 @@
 #![allow(unsafe_code)]
 
 use anabranch_base::ElementType;
+use anabranch_devices::tiered::Tiered;
 use smallvec::SmallVec;
 
-use super::Context;
-use super::elementwise::{Spread, Spreads};
+use super::elementwise::spread;
+use super::simple::{self, Run};
+use super::{Argument, Context};
 use crate::buffer::View;
-use crate::formula::{Formula, Term};
-use crate::layout::{Shape, collapse};
+use crate::formula::{Formula, Kernel, Step, Term};
+use crate::layout::{Layout, collapse, short};
 use crate::op::Op;
 use crate::run::launch::{Access, call, kernel_axes};
 
@@ -16,96 +18,208 @@ use crate::run::launch::{Access, call, kernel_axes};
 #[derive(Clone, Copy)]
 enum Kind {
     Number(ElementType),
-    /// The array at this position. The first is the target.
-    Array(usize),
+    Array(ElementType, Step),
+    /// It is the target too.
+    Target,
+}
+
+impl Kind {
+    #[inline]
+    fn byte(self) -> u64 {
+        match self {
+            Self::Number(element) => element as u64,
+            Self::Array(element, step) => element as u64 | (1 + step as u64) << 4,
+            Self::Target => u8::MAX.into(),
+        }
+    }
+}
+
+/// The stride with which the items of `shape` go through `layout` in row-major order, if there is one.
+#[inline]
+fn stride_along(layout: &Layout, shape: &[usize]) -> Option<isize> {
+    match (&layout.shape[..], shape) {
+        ([1], _) | ([], _) => Some(0),
+        ([_], [_]) => Some(layout.strides[0]),
+        _ => (layout.has_shape(shape) && layout.is_row_major())
+            .then(|| layout.element.size() as isize),
+    }
+}
+
+#[inline]
+fn run_of(view: &View, shape: &[usize]) -> Option<Run> {
+    let (element, stride) = (view.layout.element, stride_along(&view.layout, shape)?);
+    Some(Run {
+        element,
+        first: view.address(),
+        stride,
+    })
 }
 
 impl Context {
-    /// The views are ready, and one that overlaps the target is the same.
+    /// The views are ready, and one that overlaps the target, which has `count` elements, is the same.
     #[inline]
     pub(super) fn map_now(
         &mut self,
         op: Op,
         element: ElementType,
-        spreads: Spreads,
+        arguments: &[Argument],
         target: &View,
+        count: usize,
     ) {
-        let mut arrays = SmallVec::<[(usize, Access); 4]>::new();
-        let (mut kinds, mut numbers) = (
-            SmallVec::<[Kind; 3]>::new(),
-            SmallVec::<[[u64; 2]; 3]>::new(),
-        );
-        arrays.push((
-            target.address().expose_provenance(),
-            Access::of(0, target.layout.clone()),
-        ));
-        for spread in spreads {
-            kinds.push(match spread {
-                Spread::Number(number) => {
-                    numbers.push(number.bits);
-                    Kind::Number(number.element)
-                }
-                Spread::View(view, layout)
-                    if view.shares_with(target) && layout.is_same(&target.layout) =>
-                {
-                    Kind::Array(0)
-                }
-                Spread::View(view, layout) => {
-                    arrays.push((view.address().expose_provenance(), Access::of(0, layout)));
-                    Kind::Array(arrays.len() - 1)
-                }
-            });
-        }
-        let mut shape = Shape::from_slice(&target.layout.shape);
-        if shape.len() != 1 {
-            if !target.layout.is_row_major() {
-                let order = target.layout.order();
-                shape = order.iter().map(|&axis| shape[axis]).collect();
-                for (_, array) in &mut arrays {
-                    array.strides = order.iter().map(|&axis| array.strides[axis]).collect();
-                }
-            }
-            collapse(&mut shape, &mut arrays, |array| &mut array.1.strides);
-        }
-
-        let describe = |at: usize| (arrays[at].1.element, arrays[at].1.step(&shape));
-        let byte = |kind: &Kind| match *kind {
-            Kind::Number(element) => element as u64,
-            Kind::Array(at) => {
-                describe(at).0 as u64 | (describe(at).1 as u64) << 4 | (1 + at.min(1) as u64) << 6
-            }
+        let Some(to) = run_of(target, &target.layout.shape) else {
+            return self.map_box(op, element, arguments, target);
         };
-        let head = [
-            op as u64,
-            element as u64,
-            kernel_axes(&shape) as u64,
-            byte(&Kind::Array(0)),
-        ];
-        let key = head
-            .into_iter()
-            .chain(kinds.iter().map(byte))
-            .fold(1, |key, byte| key << 8 | byte);
-        let kernel = self.direct.entry(key).or_insert_with(|| {
-            let formula = Formula {
-                axes: kernel_axes(&shape),
-                arrays: (0..arrays.len()).map(describe).collect(),
-                ..Formula::default()
+        let (mut runs, mut numbers) = ([to; 3], [[0_u64; 2]; 3]);
+        for ((argument, run), room) in arguments.iter().zip(&mut runs).zip(&mut numbers) {
+            *run = match *argument {
+                Argument::Number(number) => {
+                    let first = room.as_mut_ptr().cast();
+                    // SAFETY: any number fits.
+                    unsafe { number.write(first) };
+                    Run {
+                        element: number.element,
+                        first,
+                        stride: 0,
+                    }
+                }
+                Argument::View(view) => match run_of(view, &target.layout.shape) {
+                    Some(run) => run,
+                    None => return self.map_box(op, element, arguments, target),
+                },
             };
-            self.kernels.get(&with_terms(formula, op, element, &kinds))
+        }
+        let runs = &runs[..arguments.len()];
+        // SAFETY: each run has `count` elements that are ready, and only their context writes them.
+        if !unsafe { simple::run(op, element, count, to, runs) } {
+            self.map_runs(op, element, arguments.iter().zip(runs), to, count);
+        }
+    }
+
+    fn map_runs<'a>(
+        &mut self,
+        op: Op,
+        element: ElementType,
+        operands: impl Iterator<Item = (&'a Argument<'a>, &'a Run)> + Clone,
+        to: Run,
+        count: usize,
+    ) {
+        let (mut words, mut end) = ([0; Tiered::GRID_WORDS + 12], Tiered::GRID_WORDS);
+        let mut array = |run: &Run| {
+            let stride = run.stride >> run.element.size().ilog2();
+            words[end..][..3].copy_from_slice(&[
+                run.first.expose_provenance() as u64,
+                count as u64,
+                stride as u64,
+            ]);
+            end += 3;
+            Kind::Array(run.element, Step::of(run.element, count, run.stride))
+        };
+        let (mut kinds, mut total) = ([array(&to); 4], 1);
+        for (argument, run) in operands.clone() {
+            kinds[total] = match argument {
+                Argument::Number(number) => Kind::Number(number.element),
+                _ if *run == to => Kind::Target,
+                _ => array(run),
+            };
+            total += 1;
+        }
+        for (argument, _) in operands {
+            if let Argument::Number(number) = argument {
+                words[end..][..2].copy_from_slice(&number.bits);
+                end += 2;
+            }
+        }
+        let kernel = self.kernel(op, element, 1, &kinds[..total], count);
+        // SAFETY: the words follow the formula's parameters, and the runs are as in `map_now`.
+        unsafe { kernel.code().run([count, 1, 1], &mut words[..end]) }
+    }
+
+    #[inline(never)]
+    fn map_box(&mut self, op: Op, element: ElementType, arguments: &[Argument], target: &View) {
+        let mut shape = short(&target.layout.shape);
+        let access =
+            |view: &View, layout| (view.address().expose_provenance(), Access::of(0, layout));
+        let (mut arrays, mut is_target) = (SmallVec::<[_; 4]>::new(), [false; 3]);
+        arrays.push(access(target, target.layout.clone()));
+        for (argument, is_target) in arguments.iter().zip(&mut is_target) {
+            if let Some((view, layout)) = argument.view().map(|view| (view, spread(view, &shape))) {
+                *is_target = view.shares_with(target) && layout.is_same(&target.layout);
+                if !*is_target {
+                    arrays.push(access(view, layout));
+                }
+            }
+        }
+        if !target.layout.is_in_order() {
+            let order = target.layout.order();
+            shape = order.iter().map(|&axis| shape[axis]).collect();
+            for (_, array) in &mut arrays {
+                array.strides = order.iter().map(|&axis| array.strides[axis]).collect();
+            }
+        }
+        collapse(&mut shape, &mut arrays, |array| &mut array.1.strides);
+
+        let mut described = arrays
+            .iter()
+            .map(|(_, it)| Kind::Array(it.element, it.step(&shape)));
+        let mut kinds = [described.next().expect("it is the target"); 4];
+        for ((argument, is_target), kind) in arguments.iter().zip(is_target).zip(&mut kinds[1..]) {
+            *kind = match argument {
+                Argument::Number(number) => Kind::Number(number.element),
+                _ if is_target => Kind::Target,
+                _ => described.next().expect("each other view has one"),
+            };
+        }
+        let kernel = self.kernel(
+            op,
+            element,
+            kernel_axes(&shape),
+            &kinds[..=arguments.len()],
+            target.layout.size(),
+        );
+        let numbers = arguments.iter().filter_map(|argument| match argument {
+            Argument::Number(number) => Some(number.bits),
+            Argument::View(_) => None,
         });
-        let folder = || Some(self.host.runtime().ok()?.cache_folder()?.into());
-        self.tuning
-            .compile
-            .attend(kernel, target.layout.size(), folder);
-        let arrays = arrays.iter().map(|(address, array)| (*address, array));
         // SAFETY: the formula was made from arrays like these, and only their context writes them.
-        unsafe { call(kernel, &shape, arrays, numbers.into_iter()) }
+        unsafe {
+            call(
+                kernel,
+                &shape,
+                arrays.iter().map(|it| (it.0, &it.1)),
+                numbers,
+            )
+        }
+    }
+
+    /// For a run on `items`. The first of `kinds` is the target's.
+    #[inline]
+    fn kernel(
+        &mut self,
+        op: Op,
+        element: ElementType,
+        axes: usize,
+        kinds: &[Kind],
+        items: usize,
+    ) -> &Kernel {
+        let head = (op as u64) << 16 | (element as u64) << 8 | axes as u64;
+        let key = kinds
+            .iter()
+            .fold(1 << 24 | head, |key, kind| key << 8 | kind.byte());
+        let kernel = (self.direct.entry(key))
+            .or_insert_with(|| self.kernels.get(&formula(op, element, axes, kinds)));
+        let folder = || Some(self.host.runtime().ok()?.cache_folder()?.into());
+        self.tuning.compile.attend(kernel, items, folder);
+        kernel
     }
 }
 
 #[cold]
-fn with_terms(mut formula: Formula, op: Op, element: ElementType, kinds: &[Kind]) -> Formula {
-    let mut push = |term: Term, from: ElementType, to: ElementType| {
+fn formula(op: Op, element: ElementType, axes: usize, kinds: &[Kind]) -> Formula {
+    let mut formula = Formula {
+        axes,
+        ..Formula::default()
+    };
+    let push = |formula: &mut Formula, term: Term, from: ElementType, to: ElementType| {
         formula.terms.push(term);
         let last = formula.terms.len() as u16 - 1;
         formula
@@ -114,20 +228,28 @@ fn with_terms(mut formula: Formula, op: Op, element: ElementType, kinds: &[Kind]
         formula.terms.len() as u16 - 1
     };
     let mut operands = [0; 3];
-    for (position, (kind, operand)) in kinds.iter().zip(&mut operands).enumerate() {
-        let (term, from) = match *kind {
-            Kind::Array(at) => (Term::Load(at as u16), formula.arrays[at].0),
+    for (position, &kind) in kinds.iter().enumerate() {
+        let (term, from) = match kind {
+            Kind::Target => (Term::Load(0), formula.arrays[0].0),
+            Kind::Array(element, step) => {
+                formula.arrays.push((element, step));
+                (Term::Load(formula.arrays.len() as u16 - 1), element)
+            }
             Kind::Number(element) => {
                 formula.numbers.push(element);
                 (Term::Number(formula.numbers.len() as u16 - 1), element)
             }
         };
-        *operand = push(term, from, op.operand(position, element));
+        if let Some(position) = position.checked_sub(1) {
+            operands[position] = push(&mut formula, term, from, op.operand(position, element));
+        }
     }
+    let to = formula.arrays[0].0;
     let result = push(
+        &mut formula,
         Term::Apply(op, element, operands),
         op.result(element),
-        formula.arrays[0].0,
+        to,
     );
     formula.stores.push((0, result));
     formula

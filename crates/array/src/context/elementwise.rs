@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Context, allocate};
 use crate::buffer::{READ, View, WRITTEN};
-use crate::layout::{Layout, Shape, broadcast_with, result_order};
+use crate::layout::{Layout, Shape, broadcast_with, in_order, result_order};
 use crate::number::Number;
 use crate::op::Op;
 use crate::record::{Action, Node, Operand};
@@ -23,29 +23,11 @@ pub enum Argument<'a> {
     Number(Number),
 }
 
-/// An argument, with the layout that it has on the statement's items.
-pub(super) enum Spread<'a> {
-    View(&'a View, Layout),
-    Number(Number),
-}
-
-pub(super) type Spreads<'a> = SmallVec<[Spread<'a>; 3]>;
-
 impl<'a> Argument<'a> {
     #[inline]
     pub(super) fn view(&self) -> Option<&'a View> {
         match self {
             Self::View(view) => Some(view),
-            Self::Number(_) => None,
-        }
-    }
-}
-
-impl Spread<'_> {
-    #[inline]
-    fn layout(&self) -> Option<&Layout> {
-        match self {
-            Self::View(_, layout) => Some(layout),
             Self::Number(_) => None,
         }
     }
@@ -60,19 +42,50 @@ fn mismatch(shapes: &[&[usize]]) -> Error {
     ))
 }
 
+/// What a statement on items of this `shape` sees of `view`, which can be broadcast to it.
 #[inline]
-fn spread<'a>(arguments: &[Argument<'a>], shape: &[usize]) -> Result<Spreads<'a>> {
-    let mut spreads = Spreads::new();
-    for argument in arguments {
-        spreads.push(match *argument {
-            Argument::Number(number) => Spread::Number(number),
-            Argument::View(view) => match view.layout.broadcast(shape) {
-                Some(layout) => Spread::View(view, layout),
-                None => return Err(mismatch(&[&view.layout.shape, shape])),
-            },
-        });
+pub(super) fn spread(view: &View, shape: &[usize]) -> Layout {
+    match view.layout.has_shape(shape) {
+        true => view.layout.clone(),
+        false => view.layout.broadcast(shape).expect("it has been checked"),
     }
-    Ok(spreads)
+}
+
+/// The layout that NumPy gives a result of `views`.
+#[inline]
+fn result_of<'a>(
+    element: ElementType,
+    views: impl Iterator<Item = &'a View> + Clone,
+) -> Result<Layout> {
+    let first = views
+        .clone()
+        .next()
+        .map_or(&[][..], |view| &view.layout.shape);
+    if views
+        .clone()
+        .all(|view| view.layout.has_shape(first) && view.layout.is_in_order())
+    {
+        return Ok(Layout::row_major(element, first));
+    }
+    let mut shape = Shape::new();
+    if !views
+        .clone()
+        .all(|view| broadcast_with(&mut shape, &view.layout.shape))
+    {
+        return Err(mismatch(&Vec::from_iter(
+            views.map(|view| &view.layout.shape[..]),
+        )));
+    } else if views.clone().all(|view| view.layout.is_in_order()) {
+        return Ok(Layout::row_major(element, &shape));
+    }
+    let layouts: SmallVec<[_; 3]> = views
+        .filter_map(|view| view.layout.broadcast(&shape))
+        .collect();
+    Ok(Layout::dense(
+        element,
+        &shape,
+        result_order(shape.len(), layouts.iter()).into_iter(),
+    ))
 }
 
 /// A cheaper operation with the same results, or with those that NumPy's own shortcut gives.
@@ -110,34 +123,20 @@ fn simplify<'a>(
 impl Context {
     /// A new array with the results of `op`, which [takes](Op::takes) the type that it computes in. Its
     /// axes are in the order that NumPy would choose.
-    #[inline]
     pub fn apply(&mut self, op: Op, element: ElementType, arguments: &[Argument]) -> Result<View> {
         if let Some((op, fewer)) = simplify(op, element, arguments) {
             return self.apply(op, element, &fewer[..op.arity()]);
         }
-        let (views, mut shape) = (|| arguments.iter().filter_map(Argument::view), Shape::new());
-        if !views().all(|view| broadcast_with(&mut shape, &view.layout.shape)) {
-            return Err(mismatch(&Vec::from_iter(
-                views().map(|view| &view.layout.shape[..]),
-            )));
-        }
-        let spreads = spread(arguments, &shape)?;
-        let layout = match shape.len() < 2 || views().all(|view| view.layout.is_row_major()) {
-            true => Layout::row_major(op.result(element), &shape),
-            false => {
-                let order = result_order(shape.len(), spreads.iter().filter_map(Spread::layout));
-                Layout::dense(op.result(element), &shape, order.into_iter())
-            }
-        };
-        let size = shape.iter().copied().fold(1, usize::saturating_mul);
-        let is_direct = self.is_direct(size, views(), None);
+        let views = arguments.iter().filter_map(Argument::view);
+        let layout = result_of(op.result(element), views.clone())?;
+        let size = layout.shape.iter().copied().fold(1, usize::saturating_mul);
+        let is_direct = self.is_direct(size, views, None);
         let target = allocate(layout, is_direct)?;
-        self.map(op, element, spreads, &target, is_direct)?;
+        self.map(op, element, arguments, &target, is_direct)?;
         Ok(target)
     }
 
     /// The same into `target`, to whose type the results are converted. The operands are read first.
-    #[inline]
     pub fn apply_to(
         &mut self,
         op: Op,
@@ -148,30 +147,39 @@ impl Context {
         if let Some((op, fewer)) = simplify(op, element, arguments) {
             return self.apply_to(op, element, &fewer[..op.arity()], target);
         }
-        let spreads = spread(arguments, &target.layout.shape)?;
-        let views = arguments.iter().filter_map(Argument::view);
+        let (views, shape) = (
+            arguments.iter().filter_map(Argument::view),
+            &target.layout.shape[..],
+        );
         let is_direct = self.is_direct(target.layout.size(), views.clone(), Some(target));
-        let clashes = |it: &Spread| matches!(it, Spread::View(view, layout) if view.shares_with(target) && layout.clashes_with(&target.layout));
-        if is_direct && spreads.iter().any(clashes)
-            || views.into_iter().any(|it| it.is_alias_of(target))
-        {
+        let mut clashes = false;
+        for view in views.filter(|&view| !std::ptr::eq(view, target)) {
+            if !view.layout.has_shape(shape) && view.layout.broadcast(shape).is_none() {
+                return Err(mismatch(&[&view.layout.shape, shape]));
+            }
+            // The planner sees to a recorded statement that overlaps itself.
+            clashes |= view.is_alias_of(target)
+                || is_direct
+                    && view.shares_with(target)
+                    && spread(view, shape).clashes_with(&target.layout);
+        }
+        if clashes {
             let results = self.apply(op, element, arguments)?;
             return self.store(target, Argument::View(&results));
         }
-        self.map(op, element, spreads, target, is_direct)
+        self.map(op, element, arguments, target, is_direct)
     }
 
-    #[inline]
     fn map(
         &mut self,
         op: Op,
         element: ElementType,
-        spreads: Spreads,
+        arguments: &[Argument],
         target: &View,
         is_direct: bool,
     ) -> Result {
         assert!(
-            spreads.len() == op.arity(),
+            arguments.len() == op.arity(),
             "{} takes {}",
             op.name(),
             op.arity()
@@ -180,30 +188,34 @@ impl Context {
         if size == 0 {
             return Ok(());
         } else if is_direct {
-            self.map_now(op, element, spreads, target);
+            self.map_now(op, element, arguments, target, size);
             return Ok(());
         }
-        let views = spreads.iter().filter_map(|spread| match spread {
-            Spread::View(view, _) => Some(*view),
-            Spread::Number(_) => None,
+        let views = arguments.iter().filter_map(Argument::view).chain([target]);
+        let (line, is_exposed) = self.admit(views)?;
+        let record = &mut self.record;
+        let mut operand = |at: usize| match arguments[at] {
+            Argument::View(view) => {
+                Operand::Read(record.place(view, spread(view, &target.layout.shape), READ))
+            }
+            Argument::Number(number) => Operand::Number(number),
+        };
+        let operands = match arguments.len() {
+            2 => SmallVec::from_buf([operand(0), operand(1)]),
+            count => (0..count).map(operand).collect(),
+        };
+        let (action, target) = (
+            Action::Map(op, element),
+            record.place(target, target.layout.clone(), WRITTEN),
+        );
+        record.nodes.push(Node {
+            action,
+            target,
+            operands,
+            line,
+            was_postponed: false,
         });
-        let views: SmallVec<[&View; 4]> = views.chain([target]).collect();
-        self.push(
-            views,
-            [size, 1 + op.cost(element) as usize],
-            |record, line| {
-                let operands = spreads.into_iter().map(|spread| match spread {
-                    Spread::View(view, layout) => Operand::Read(record.place(view, layout, READ)),
-                    Spread::Number(number) => Operand::Number(number),
-                });
-                Node {
-                    action: Action::Map(op, element),
-                    operands: operands.collect(),
-                    target: record.place(target, target.layout.clone(), WRITTEN),
-                    line,
-                }
-            },
-        )
+        self.after_recording(size, 1 + op.cost(element) as usize, is_exposed)
     }
 
     /// `target[...] = value`, converted to the target's type.
@@ -233,7 +245,7 @@ impl Context {
     pub fn row_major(&mut self, view: &View, element: ElementType) -> Result<View> {
         match view.layout.element == element && view.layout.is_row_major() {
             true => Ok(view.clone()),
-            false => self.copy(view, element, &Shape::from_iter(0..view.layout.shape.len())),
+            false => self.copy(view, element, &in_order(view.layout.shape.len())),
         }
     }
 
@@ -273,6 +285,7 @@ impl Context {
                 operands: [Operand::Count(counted)].into_iter().collect(),
                 target: record.place(&target, target.layout.clone(), WRITTEN),
                 line,
+                was_postponed: false,
             })?;
         }
         Ok(target)
@@ -327,6 +340,7 @@ impl Context {
                     .collect(),
                 target: record.place(&target, target.layout.clone(), WRITTEN),
                 line,
+                was_postponed: false,
             })?;
         }
         Ok(target)

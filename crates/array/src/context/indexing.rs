@@ -7,18 +7,18 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use anabranch_base::ElementType::{self, Bool, I64};
+use anabranch_base::ElementType::{self, Bool, I32, I64, U32};
 use smallvec::SmallVec;
 
 use super::{Argument, Context, allocate};
 use crate::buffer::View;
-use crate::layout::{Layout, Shape, broadcast_with};
+use crate::layout::{Layout, Shape, broadcast_with, result_order};
 use crate::number::Number;
 use crate::op::Op;
 use crate::record::{Action, Operand};
-use crate::routines::Raw;
 use crate::routines::indices::{Gather, Scatter, first_outside};
 use crate::routines::masks::{Compress, Counts, Expand};
+use crate::routines::{Raw, by_size};
 use crate::run::workers::Workers;
 use crate::{Error, Result};
 
@@ -218,8 +218,79 @@ impl Context {
         Ok((shape, lists))
     }
 
+    /// `view[indices]`, if both are vectors that are ready, and the indices are few and all within bounds.
+    #[inline]
+    pub fn small_gather(&self, view: &View, indices: &View) -> Option<View> {
+        let (&[length], &[count], element) = (
+            &view.layout.shape[..],
+            &indices.layout.shape[..],
+            view.layout.element,
+        ) else {
+            return None;
+        };
+        if !self.is_direct(count, [view, indices], None)
+            || !matches!(indices.layout.element, I64 | I32 | U32)
+        {
+            return None;
+        }
+        let target = allocate(Layout::row_major(element, &[count]), true).ok()?;
+        let (from, to, strides) = (
+            view.address(),
+            target.address(),
+            [view, indices].map(|it| it.layout.strides[0]),
+        );
+        for at in 0..count {
+            // SAFETY: they are ready, `at` is below their count, and the index is checked.
+            unsafe {
+                let [bits, _] = Number::read(
+                    indices.layout.element,
+                    indices.address().offset(at as isize * strides[1]),
+                )
+                .bits;
+                let index = if indices.layout.element == I32 {
+                    (bits as i32).into()
+                } else {
+                    bits as i64
+                };
+                let index = Some(index.wrapping_add(index >> 63 & length as i64))
+                    .filter(|&it| (it as usize) < length)?;
+                by_size!(
+                    element.size(),
+                    W,
+                    *to.cast::<W>().add(at) = *from.offset(index as isize * strides[0]).cast::<W>()
+                );
+            }
+        }
+        Some(target)
+    }
+
     /// `view[*indices]`, which has the indices' axes and then the others of `view`.
     pub fn gather(&mut self, view: &View, indices: &[View]) -> Result<View> {
+        let mut shape = Shape::new();
+        if indices.len() < view.layout.shape.len()
+            || indices.iter().all(|it| it.layout.is_row_major())
+            || !indices
+                .iter()
+                .all(|it| broadcast_with(&mut shape, &it.layout.shape))
+        {
+            return self.gather_in_order(view, indices);
+        }
+        // Single elements lie in the result as their indices do.
+        let spread = Vec::from_iter(indices.iter().filter_map(|it| it.layout.broadcast(&shape)));
+        let order = result_order(shape.len(), spread.iter());
+        let turned = indices
+            .iter()
+            .zip(&spread)
+            .map(|(it, layout)| it.part(layout.permuted(&order)));
+        let gathered = self.gather_in_order(view, &Vec::from_iter(turned))?;
+        Ok(gathered.part(Layout::dense(
+            view.layout.element,
+            &shape,
+            order.into_iter(),
+        )))
+    }
+
+    fn gather_in_order(&mut self, view: &View, indices: &[View]) -> Result<View> {
         let (mut shape, lists) = self.lists(view, indices)?;
         let (listed, skipped) = (shape.len(), indices.len());
         let rest = view

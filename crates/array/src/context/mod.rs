@@ -7,10 +7,11 @@ mod direct;
 mod elementwise;
 mod indexing;
 mod reductions;
+mod simple;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anabranch_base::ElementType;
 use anabranch_engine::{Line, Note, NoteKind, Runtime};
@@ -187,14 +188,26 @@ impl Context {
         [size, work]: [usize; 2],
         make: impl FnOnce(&mut Record, Line) -> Node,
     ) -> Result {
+        let (line, is_exposed) = self.admit(views)?;
+        let node = make(&mut self.record, line);
+        self.record.nodes.push(node);
+        self.after_recording(size, work, is_exposed)
+    }
+
+    /// The line of a statement on `views`, and whether any is exposed. It fails if one is spoiled.
+    #[inline]
+    fn admit<'a>(&self, views: impl IntoIterator<Item = &'a View>) -> Result<(Line, bool)> {
         let mut is_exposed = false;
         for view in views {
             view.buffer.check()?;
             is_exposed |= view.buffer.is_exposed();
         }
-        let line = self.line();
-        let node = make(&mut self.record, line);
-        self.record.nodes.push(node);
+        Ok((self.line(), is_exposed))
+    }
+
+    /// Runs what has to, now that the record has another node.
+    #[inline]
+    fn after_recording(&mut self, size: usize, work: usize, is_exposed: bool) -> Result {
         self.work = self.work.saturating_add(size.saturating_mul(work));
         self.small_in_a_row = if size <= self.tuning.small {
             self.small_in_a_row + 1
@@ -326,7 +339,7 @@ impl Context {
         }
 
         let before = self.record.nodes.len();
-        self.record.retain(&selection.stays);
+        self.record.retain(&selection);
         let left = self.record.nodes.len();
         (self.work, self.small_in_a_row) = (self.work / before * left, 0);
         self.passed_over = if left == 0 || need == Need::Room {
@@ -345,6 +358,14 @@ impl Context {
         }
         ended
     }
+}
+
+/// For the end of a program: ends the work of compilers. If it `is_patient`, they first get a few seconds for
+/// the hot kernels, which its next run then finds in the cache.
+pub fn finish_compiling(is_patient: bool) {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let patience = Duration::from_secs(if is_patient { 3 } else { 0 });
+    anabranch_devices::tiered::finish_compiling(threads, patience);
 }
 
 /// A new buffer that a dense `layout` fills. Unless it is for use `now`, it gets memory when it needs that.

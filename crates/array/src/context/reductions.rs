@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use anabranch_base::{Class, ElementType};
 
-use super::{Context, allocate};
+use super::{Argument, Context, allocate};
 use crate::buffer::{READ, View, WRITTEN};
-use crate::layout::{Layout, Shape, collapse};
+use crate::layout::{Layout, Shape, collapse, result_order};
 use crate::number::Number;
 use crate::op::Fold;
 use crate::record::{Action, Node, Operand};
 use crate::routines::Raw;
 use crate::routines::counts::Count;
-use crate::routines::dot::dot;
+use crate::routines::dot::{self, dot};
 use crate::routines::masks::FoldMasked;
 use crate::routines::scan::Scan;
 use crate::run::folds::working_type;
@@ -43,13 +43,24 @@ impl Context {
             return Err(Error::Invalid(format!(
                 "an array of shape {shape:?} has no axis {axis}"
             )));
-        } else if shape.contains(&0)
-            || element.is_complex() && matches!(fold, Fold::Min | Fold::Max)
+        } else if (shape.contains(&0) || element.is_complex())
+            && matches!(fold, Fold::Min | Fold::Max)
         {
             return Err(Error::Invalid(format!(
                 "this array of {element} of shape {shape:?} has no {}",
                 fold.name()
             )));
+        }
+        if shape.contains(&0) {
+            let left = Shape::from_iter(
+                (0..shape.len()).map(|at| if axes.contains(&at) { 1 } else { shape[at] }),
+            );
+            let target = self.empty(element, &left, &Shape::from_iter(0..left.len()))?;
+            let identity =
+                Number::whole(element, (fold == Fold::Product).into()).expect("any type has it");
+            return self
+                .store(&target, Argument::Number(identity))
+                .map(|()| target);
         }
         let own = self.converted(view, element)?;
         let mut current = self.converted(&own, working_type(fold, element))?;
@@ -141,6 +152,7 @@ impl Context {
                     .collect(),
                 target: record.place(&target, target.layout.clone(), WRITTEN),
                 line,
+                was_postponed: false,
             })?;
         }
         let mut shape = Shape::from_slice(&layout.shape);
@@ -154,13 +166,15 @@ impl Context {
 
     /// The product of two vectors of floats, if they are short enough to take it at once.
     #[inline]
-    pub fn small_dot(&self, a: &View, b: &View) -> Option<Number> {
+    pub fn small_dot(a: &View, b: &View) -> Option<Number> {
         let (element, &[length]) = (a.layout.element, &a.layout.shape[..]) else {
             return None;
         };
         if !(b.layout.element == element
             && b.layout.shape[..] == [length]
-            && self.is_direct(length.div_ceil(LARGER), [a, b], None))
+            && length <= dot::LONGEST
+            && a.is_readable()
+            && b.is_readable())
         {
             return None;
         }
@@ -184,7 +198,9 @@ impl Context {
         axis: usize,
         element: ElementType,
     ) -> Result<View> {
-        let (shape, order) = (&view.layout.shape, view.layout.order());
+        let shape = &view.layout.shape;
+        let spread = view.layout.broadcast(shape).expect("it has that shape");
+        let order = result_order(shape.len(), [&spread].into_iter());
         let first = order.iter().position(|&it| it == axis);
         let Some(first) = first.filter(|_| {
             !shape.contains(&0) && ![ElementType::Bool, ElementType::F16].contains(&element)

@@ -191,6 +191,7 @@ fn copy(from: Place, to: Place, like: &Node) -> Node {
         target: to,
         operands: smallvec![Operand::Read(from)],
         line: like.line,
+        was_postponed: false,
     }
 }
 

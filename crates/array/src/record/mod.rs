@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anabranch_base::ElementType;
 use anabranch_engine::Line;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::buffer::{ABSENT, Buffer, READ, View, WRITTEN};
@@ -14,7 +15,7 @@ use crate::layout::Layout;
 use crate::number::Number;
 use crate::op::{Fold, Op};
 use crate::routines::Routine;
-pub use select::Need;
+pub use select::{Need, Selection};
 
 /// A view, whose buffer is a position in some table.
 #[derive(Clone, Debug)]
@@ -53,6 +54,8 @@ pub struct Node {
     pub target: Place,
     pub operands: SmallVec<[Operand; 2]>,
     pub line: Line,
+    /// It has run once without being stored.
+    pub was_postponed: bool,
 }
 
 /// What the planner knows of a buffer.
@@ -126,6 +129,8 @@ pub struct Record {
     pub buffers: Vec<Arc<Buffer>>,
     /// The size of the buffers with memory that have entered, since this was last set to 0.
     pub entered_bytes: usize,
+    /// The lines whose formulas were postponed, and then had to run again.
+    reused_lines: FxHashSet<usize>,
 }
 
 impl Record {
@@ -179,10 +184,17 @@ impl Record {
         !later.any(|place| self.nodes[position].reads().any(|it| it.slot == place.slot))
     }
 
-    /// Drops the nodes that `stays` does not mark, and then the buffers that no node has.
-    pub fn retain(&mut self, stays: &[bool]) {
-        let mut marks = stays.iter();
-        self.nodes.retain(|_| marks.next() == Some(&true));
+    /// After a run: drops the nodes that do not stay, and then the buffers that no node has.
+    pub fn retain(&mut self, selection: &Selection) {
+        let mut marks = selection.runs.iter().zip(&selection.stays);
+        self.nodes.retain_mut(|node| {
+            let (&has_run, &stays) = marks.next().expect("each node has them");
+            if has_run && node.was_postponed {
+                self.reused_lines.insert(node.line.identity());
+            }
+            node.was_postponed |= has_run;
+            stays
+        });
         let mut uses = vec![0; self.buffers.len()];
         for node in &self.nodes {
             (node.reads()).for_each(|place| uses[place.slot as usize] |= READ);

@@ -5,6 +5,10 @@ use std::sync::Arc;
 use super::{Action, Node, Record, Slot};
 use crate::buffer::ABSENT;
 
+/// A smaller formula is stored, since that costs little.
+const LEAST_POSTPONED_BYTES: usize = 256 << 10;
+const MOST_POSTPONED: usize = 64;
+
 /// What the program is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
@@ -46,7 +50,7 @@ impl Record {
         };
         let mut stays = Vec::from_iter(is_useful.iter().zip(&runs).map(|(&a, &b)| a && !b));
         let postponed = match need {
-            Need::Read(slot) => self.postpone_copies(slot, &slots, &runs, &mut stays),
+            Need::Read(slot) => self.postpone(slot, &slots, &runs, &mut stays),
             _ => Vec::new(),
         };
         for (node, _) in self.nodes.iter().zip(&stays).filter(|node| *node.1) {
@@ -118,33 +122,51 @@ impl Record {
         }
     }
 
-    /// A named copy that is only read also stays in the record, so its readers use the original and
-    /// it is not stored. Gives the slots of such copies.
-    fn postpone_copies(
+    /// Some definitions that run also stay in the record, so that they are computed where they are read and not
+    /// stored. Gives their slots.
+    ///
+    /// One is a named copy. Another is a formula that a reduction is waiting for: in `(x * y).sum()` the product
+    /// still has a name, which is about to go. If such a formula turns out to be used again, its line learns that.
+    fn postpone(
         &self,
         needed: u32,
         slots: &[Slot],
         runs: &[bool],
         stays: &mut [bool],
     ) -> Vec<usize> {
-        let (mut is_written, mut postponed) = (vec![false; slots.len()], Vec::new());
-        for (at, node) in self
-            .nodes
-            .iter()
-            .enumerate()
-            .rev()
-            .filter(|node| runs[node.0])
-        {
+        let running = || {
+            self.nodes
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|node| runs[node.0])
+        };
+        let is_reduction = running()
+            .next()
+            .is_some_and(|last| matches!(last.1.action, Action::Reduce(..)));
+        let (mut is_written, mut is_wanted) = (vec![false; slots.len()], vec![false; slots.len()]);
+        let (others, mut postponed) = (stays.to_vec(), Vec::new());
+        for (at, node) in running() {
             let (to, target) = (node.target.slot as usize, slots[node.target.slot as usize]);
-            if let Some(from) = node.copied().map(|place| place.slot as usize)
-                && (target.is_kept && !target.has_memory && node.defines(target.bytes))
-                && slots[from].is_kept
-                && !(is_written[from] || is_written[to] || postponed.contains(&from))
-                && node.target.slot != needed
-                && !self.is_used_by_any(node.target.slot, stays)
+            let is_formula = || {
+                (is_reduction && target.bytes >= LEAST_POSTPONED_BYTES && !node.was_postponed)
+                    && !self.reused_lines.contains(&node.line.identity())
+            };
+            let is_worth = match node.copied() {
+                _ if !target.is_kept => is_wanted[to] && !node.was_postponed,
+                Some(from) => slots[from.slot as usize].is_kept,
+                None => is_formula(),
+            };
+            if (is_worth && postponed.len() < MOST_POSTPONED && node.target.slot != needed)
+                && (!target.has_memory && !is_written[to] && node.defines(target.bytes))
+                && !node
+                    .reads()
+                    .any(|it| is_written[it.slot as usize] || it.slot == node.target.slot)
+                && !self.is_used_by_any(node.target.slot, &others)
             {
                 stays[at] = true;
                 postponed.push(to);
+                (node.reads()).for_each(|place| is_wanted[place.slot as usize] = true);
             }
             (node.writes()).for_each(|place| is_written[place.slot as usize] = true);
         }

@@ -1,9 +1,15 @@
 //! The product of two short vectors, which a loop over rows takes far too often to record.
+//!
+//! It has the bits that the sum of their element-wise product has.
 
 use std::ops::{Add, Mul};
 
 use super::Raw;
-use crate::run::folds::widely;
+use crate::run::folds::{LANES, LEAST_IN_LANES, widely};
+use crate::run::reduce::BLOCK;
+
+/// The longest vectors that it takes.
+pub const LONGEST: usize = 32 * BLOCK;
 
 /// # Safety
 ///
@@ -15,28 +21,36 @@ pub unsafe fn dot<T: Copy + Default + Add<Output = T> + Mul<Output = T>>(a: Raw,
     let term = |at: usize, [i, j]: [isize; 2]| unsafe {
         *a.first::<T>().byte_offset(at as isize * i) * *b.first::<T>().byte_offset(at as isize * j)
     };
-    let size = size_of::<T>() as isize;
-    match strides {
-        _ if length < 32 => sum::<T, 4>(length, |at| term(at, strides)),
-        [i, j] if [i, j] == [size; 2] => widely(
-            #[inline(always)]
-            || sum::<T, 16>(length, |at| term(at, [size_of::<T>() as isize; 2])),
-        ),
-        _ => sum::<T, 4>(length, |at| term(at, strides)),
+    let block = |first: usize| {
+        let count = BLOCK.min(length - first);
+        match strides == [size_of::<T>() as isize; 2] && count >= LEAST_IN_LANES {
+            true => widely(
+                #[inline(always)]
+                || sum(count, |at| term(first + at, [size_of::<T>() as isize; 2])),
+            ),
+            false => sum(count, |at| term(first + at, strides)),
+        }
+    };
+    match length.div_ceil(BLOCK) {
+        1 => block(0),
+        blocks => sum(blocks, |at| block(at * BLOCK)),
     }
 }
 
+/// By the tree of one block.
 #[inline(always)]
-fn sum<T: Copy + Default + Add<Output = T>, const LANES: usize>(
-    length: usize,
-    term: impl Fn(usize) -> T,
-) -> T {
-    let (mut lanes, whole) = ([T::default(); LANES], length - length % LANES);
+fn sum<T: Copy + Default + Add<Output = T>>(count: usize, term: impl Fn(usize) -> T) -> T {
+    if count < LEAST_IN_LANES {
+        return (0..count).map(term).fold(T::default(), Add::add);
+    }
+    let (mut lanes, whole) = ([T::default(); LANES], count - count % LANES);
     for first in (0..whole).step_by(LANES) {
         (0..LANES).for_each(|lane| lanes[lane] = lanes[lane] + term(first + lane));
     }
-    lanes
-        .into_iter()
-        .chain((whole..length).map(term))
-        .fold(T::default(), Add::add)
+    let mut lanes = std::hint::black_box(lanes);
+    (lanes.iter_mut().zip(whole..count)).for_each(|(lane, at)| *lane = *lane + term(at));
+    for half in [8, 4, 2, 1] {
+        (0..half).for_each(|lane| lanes[lane] = lanes[lane] + lanes[lane + half]);
+    }
+    lanes[0]
 }

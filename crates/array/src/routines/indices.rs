@@ -51,10 +51,8 @@ unsafe fn transfer(
         offsets.fill(0);
         for (list, (length, stride)) in lists.iter().zip(indexed.layout.axes()) {
             // SAFETY: it is a list.
-            for (offset, &index) in offsets
-                .iter_mut()
-                .zip(&unsafe { list.slice::<i64>() }[start..])
-            {
+            let list = unsafe { list.slice::<i64>() };
+            for (offset, &index) in offsets.iter_mut().zip(&list[start..]) {
                 // They have been checked, but another library's thread could have changed them since.
                 let index =
                     (index.wrapping_add(index >> 63 & length as i64) as usize).min(length - 1);

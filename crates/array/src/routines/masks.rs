@@ -128,17 +128,15 @@ impl Routine for Compress {
         let &[target, array, mask] = arrays else {
             unreachable!()
         };
-        // SAFETY: a position is below the size of the array, and a number below that of the target.
+        // SAFETY: it is a mask.
+        let mask = unsafe { mask.slice() };
         by_size!(
             target.layout.element.size(),
             W,
-            self.0.share(
-                unsafe { mask.slice() },
-                workers,
-                |position, number| unsafe {
-                    *target.first::<W>().add(number) = *array.first::<W>().add(position);
-                }
-            )
+            self.0.share(mask, workers, |position, number| {
+                // SAFETY: a position is below the size of the array, and a number below that of the target.
+                unsafe { *target.first::<W>().add(number) = *array.first::<W>().add(position) }
+            })
         );
         Ok(())
     }
@@ -157,18 +155,18 @@ impl Routine for Expand {
             unreachable!()
         };
         let stride = values.layout.strides[0];
-        // SAFETY: a position is below the size of the target, and a number below that of the values.
+        // SAFETY: it is a mask.
+        let mask = unsafe { mask.slice() };
         by_size!(
             target.layout.element.size(),
             W,
-            self.0.share(
-                unsafe { mask.slice() },
-                workers,
-                |position, number| unsafe {
+            self.0.share(mask, workers, |position, number| {
+                // SAFETY: a position is below the size of the target, and a number below that of the values.
+                unsafe {
                     *target.first::<W>().add(position) =
-                        *values.first::<W>().byte_offset(number as isize * stride);
+                        *values.first::<W>().byte_offset(number as isize * stride)
                 }
-            )
+            })
         );
         Ok(())
     }

@@ -76,4 +76,4 @@ macro_rules! by_size {
         }
     };
 }
-use by_size;
+pub(crate) use by_size;

@@ -7,7 +7,7 @@ use anabranch_engine::{Note, NoteKind};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use super::object::{Any, Object};
@@ -52,6 +52,14 @@ fn map_nested<'py>(
         return Ok(None);
     }
     let (mut items, mut has_changed) = (SmallVec::<[Any; 4]>::new(), false);
+    let is_number =
+        |it: Any| it.is_exact_instance_of::<PyFloat>() || it.is_exact_instance_of::<PyInt>();
+    if object
+        .cast_exact::<PyList>()
+        .is_ok_and(|list| list.iter().all(is_number))
+    {
+        return Ok(None);
+    }
     for item in object.try_iter()? {
         let (changed, item) =
             item.and_then(|item| Ok((map_nested(&item, depth + 1, change)?, item)))?;

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::object::{Any, Object};
 use super::operand::{self, Operand, numpy};
-use super::{attempt, dtypes, fallback};
+use super::{attempt, dtypes, fallback, with_context};
 
 /// NumPy's limit.
 const MOST_AXES: usize = 64;
@@ -75,6 +75,9 @@ fn integer(object: &Any<'_>) -> Option<isize> {
         let value = unsafe { ffi::PyLong_AsSsize_t(object.as_ptr()) };
         return (value != -1 || PyErr::take(object.py()).is_none()).then_some(value);
     }
+    if object.is_exact_instance_of::<PySlice>() {
+        return None;
+    }
     let number = dtypes::number(object).filter(|it| it.element.class() == Class::Integer)?;
     // Beyond this it would be rounded, and no axis is so long.
     number
@@ -111,6 +114,57 @@ fn element_at(layout: &Layout, key: &Any<'_>) -> Option<isize> {
     }
 }
 
+/// The start, the count and the step that `slice` takes of an axis.
+#[inline]
+fn range(slice: Borrowed<'_, '_, PyAny>, length: usize) -> PyResult<[isize; 3]> {
+    let [mut start, mut stop, mut step] = [0; 3];
+    // SAFETY: it is a slice.
+    let count = unsafe {
+        if ffi::PySlice_Unpack(slice.as_ptr(), &mut start, &mut stop, &mut step) < 0 {
+            return Err(PyErr::fetch(slice.py()));
+        }
+        ffi::PySlice_AdjustIndices(length as isize, &mut start, &mut stop, step)
+    };
+    Ok([
+        if count > 0 { start } else { 0 },
+        count,
+        if count > 1 { step } else { 1 },
+    ])
+}
+
+/// What the commonest keys select: integers and slices that leave one to four axes.
+#[inline]
+fn sliced(layout: &Layout, key: &Any<'_>) -> Option<Layout> {
+    let (mut shape, mut strides, mut kept, mut offset) = ([0; 4], [0; 4], 0, layout.offset);
+    let tuple = key.cast_exact::<PyTuple>().ok();
+    let count =
+        Some(tuple.map_or(1, |all| all.len())).filter(|&count| count <= layout.shape.len())?;
+    for (axis, (mut length, mut stride)) in layout.axes().enumerate() {
+        if axis < count {
+            let item = tuple.map_or(Some(key.as_borrowed()), |all| {
+                all.get_borrowed_item(axis).ok()
+            })?;
+            if !item.is_exact_instance_of::<PySlice>() {
+                offset += within(integer(&item)?, length)? * stride;
+                continue;
+            }
+            let [start, count, step] = range(item, length).ok()?;
+            (offset, length, stride) = (offset + start * stride, count as usize, stride * step);
+        }
+        (*shape.get_mut(kept)?, strides[kept], kept) = (length, stride, kept + 1);
+    }
+    let (shape, strides) = (
+        Shape::from_buf_and_len(shape, kept),
+        SmallVec::from_buf_and_len(strides, kept),
+    );
+    (kept > 0).then_some(Layout {
+        element: layout.element,
+        offset,
+        shape,
+        strides,
+    })
+}
+
 impl<'a, 'py> Index<'a, 'py> {
     #[inline]
     fn of(item: Borrowed<'a, 'py, PyAny>) -> Option<Self> {
@@ -125,8 +179,9 @@ impl<'a, 'py> Index<'a, 'py> {
         } else {
             let view = Operand::of(&item)?.view()?.clone();
             let layout = view.layout();
-            (layout.element.class() <= Class::Integer && !layout.shape.is_empty())
-                .then(|| Self::Array(view.into()))
+            (layout.element.class() == Class::Integer
+                || layout.element == ElementType::Bool && !layout.shape.is_empty())
+            .then(|| Self::Array(view.into()))
         }
     }
 
@@ -149,6 +204,8 @@ fn select(view: &View, key: &Any<'_>) -> PyResult<Option<Selected>> {
     let (layout, mut indices) = (view.layout(), SmallVec::<[Index; 5]>::new());
     if let Some(offset) = element_at(layout, key) {
         return Ok(Some(Selected::Element(offset)));
+    } else if let Some(part) = sliced(layout, key) {
+        return Ok(view.with(part).map(Selected::View));
     }
     let mut add = |item| Index::of(item).map(|index| indices.push(index));
     let is_known = match key.cast_exact::<PyTuple>() {
@@ -193,20 +250,10 @@ fn select(view: &View, key: &Any<'_>) -> PyResult<Option<Selected>> {
                 has_ellipsis = true;
             }
             Index::Slice(slice) => {
-                let ((length, stride), [mut start, mut stop, mut step]) =
-                    (axes.next().expect("they were counted"), [0; 3]);
-                // SAFETY: it is a slice.
-                let count = unsafe {
-                    if ffi::PySlice_Unpack(slice.as_ptr(), &mut start, &mut stop, &mut step) < 0 {
-                        return Err(PyErr::fetch(key.py()));
-                    }
-                    ffi::PySlice_AdjustIndices(length as isize, &mut start, &mut stop, step)
-                };
-                keep((
-                    count as usize,
-                    if count > 1 { stride * step } else { stride },
-                ));
-                part.offset += if count > 0 { start * stride } else { 0 };
+                let (length, stride) = axes.next().expect("they were counted");
+                let [start, count, step] = range(slice, length)?;
+                keep((count as usize, stride * step));
+                part.offset += start * stride;
             }
             Index::Integer(index) => {
                 let (length, stride) = axes.next().expect("they were counted");
@@ -250,6 +297,8 @@ fn select(view: &View, key: &Any<'_>) -> PyResult<Option<Selected>> {
         indices,
         position,
     });
+    // Whether that gives a scalar is for NumPy to say.
+    let listed = listed.filter(|it| !(has_ellipsis && it.order().is_empty()));
     Ok(listed
         .filter(|it| it.order().len() <= MOST_AXES)
         .map(|it| Selected::Listed(it.into())))
@@ -292,6 +341,19 @@ fn get_part<'py>(
     key: &Any<'py>,
 ) -> PyResult<Any<'py>> {
     let py = array.py();
+    if let Some(indices) = Object::of(key) {
+        if let Some(gathered) =
+            with_context(
+                py,
+                |context| Ok(context.small_gather(view, &indices.view())),
+            )?
+        {
+            return Object::owner(py, gathered);
+        }
+    } else if let Some(part) = sliced(view.layout(), key) {
+        // SAFETY: each index has been kept within its axis.
+        return this.share(py, unsafe { view.slice(part) });
+    }
     let made = match select(view, key)? {
         Some(Selected::View(part)) => return this.share(py, part),
         Some(Selected::Mask(mask)) => attempt(py, |context| context.read_masked(view, &mask))?,
@@ -302,7 +364,7 @@ fn get_part<'py>(
         _ => None,
     };
     match made {
-        Some(view) => Object::owner(py, view),
+        Some(view) => operand::result(py, view),
         None => fallback::operator("ndarray.__getitem__", "getitem", &[array, key]),
     }
 }
@@ -361,6 +423,13 @@ pub fn set(array: &Any<'_>, this: &Object, key: &Any<'_>, value: &Any<'_>) -> Py
 /// Says whether it has made the store.
 #[inline(never)]
 fn set_part(view: &View, key: &Any<'_>, value: &Any<'_>) -> PyResult<bool> {
+    if let Some((value, part)) =
+        Object::of(value).and_then(|it| Some((it.view(), sliced(view.layout(), key)?)))
+        && (value.shares_with(view) && value.layout().is_same(&part))
+    {
+        // It ends a statement like `x[i:j] += y`.
+        return Ok(true);
+    }
     let (element, Some(selected)) = (view.layout().element, select(view, key)?) else {
         return Ok(false);
     };

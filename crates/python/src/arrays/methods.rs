@@ -1,7 +1,7 @@
 //! The methods of a lazy array that loops over small arrays call too often for Python.
 #![allow(unsafe_code)]
 
-use anabranch_array::untyped::{Layout, Shape, View};
+use anabranch_array::untyped::{Layout, Shape, View, in_order};
 use pyo3::exceptions::{PyAttributeError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -86,7 +86,7 @@ pub fn order_of(order: &str, layout: &Layout) -> Option<Shape> {
         layout.is_column_major() && !layout.is_row_major()
     });
     match order {
-        "C" => Some(axes.collect()),
+        "C" => Some(in_order(axes.len())),
         "F" => Some(axes.rev().collect()),
         "A" | "K" if is_f() => order_of("F", layout),
         "K" if !layout.is_row_major() => Some(layout.order()),

@@ -20,11 +20,9 @@ mod ufunc;
 
 use std::cell::{Cell, RefCell};
 use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
-use std::time::Duration;
 
 use anabranch_array::Error;
-use anabranch_array::untyped::{Context, Host};
-use anabranch_devices::tiered::finish_compiling;
+use anabranch_array::untyped::{Context, Host, finish_compiling};
 use anabranch_engine::{Line, Runtime};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -33,9 +31,6 @@ use pyo3::types::IntoPyDict;
 use crate::flow::lines::{self, Caller};
 use crate::{lock, runtime, signals};
 use deferred::Raised;
-
-/// How long a program may stay at its end to compile its hot kernels for the next run.
-const PATIENCE_AT_EXIT: Duration = Duration::from_secs(3);
 
 static CONTEXT: LazyLock<Mutex<Context>> =
     LazyLock::new(|| Context::new(Box::new(Interpreter)).into());
@@ -153,13 +148,7 @@ fn at_exit(py: Python<'_>) -> PyResult<()> {
     } else {
         with_context(py, Context::finish)
     };
-    let patience = if has_failed {
-        Duration::ZERO
-    } else {
-        PATIENCE_AT_EXIT
-    };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    signals::detach(py, || finish_compiling(threads, patience)).and(ended)
+    signals::detach(py, || finish_compiling(!has_failed)).and(ended)
 }
 
 /// Called once, by `anabranch.numpy`.

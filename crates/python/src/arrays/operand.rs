@@ -34,6 +34,12 @@ impl<'a> Operand<'a> {
     /// `None` for anything that NumPy might treat in a way of its own.
     #[inline]
     pub fn of(object: &'a Any<'_>) -> Option<Self> {
+        Self::of_common(object).or_else(|| Self::of_rare(object))
+    }
+
+    /// The same, of lazy arrays and real numbers alone.
+    #[inline(always)]
+    pub fn of_common(object: &'a Any<'_>) -> Option<Self> {
         if let Some(array) = Object::of(object) {
             Some(Self::Lazy(array.view()))
         } else if let Ok(float) = object.cast_exact::<PyFloat>() {
@@ -47,7 +53,7 @@ impl<'a> Operand<'a> {
                 .ok()
                 .map(Self::Integer)
         } else {
-            Self::of_rare(object)
+            None
         }
     }
 
@@ -103,7 +109,7 @@ impl<'a> Operand<'a> {
     }
 
     /// For an operation in `element`. `None` if it is a number of Python's own which that cannot hold.
-    #[inline]
+    #[inline(always)]
     pub fn argument(&self, element: ElementType) -> Option<Argument<'_>> {
         Some(Argument::Number(match *self {
             Self::Lazy(_) | Self::Plain(_) => return self.view().map(Argument::View),

@@ -4,14 +4,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use anabranch_array::Error;
-use anabranch_array::untyped::{Argument, Context, Number, Op, View};
+use anabranch_array::untyped::{Argument, Context, Number, Op, Tuning, View};
 use anabranch_base::{Class, ElementType};
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyComplex, PyDict, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::types::{PyComplex, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -153,6 +153,79 @@ impl Loops {
     /// `None` if the call is for NumPy.
     #[inline]
     fn call<'py>(
+        &self,
+        inputs: &[&Any<'py>],
+        options: Options<'_, 'py>,
+    ) -> PyResult<Option<Any<'py>>> {
+        let is_common = options.mask.is_none() && options.dtype.is_none() && inputs.len() <= 2;
+        match is_common
+            .then(|| self.call_common(inputs, options.out))
+            .transpose()?
+            .flatten()
+        {
+            Some(result) => Ok(Some(result)),
+            None => self.call_any(inputs, options),
+        }
+    }
+
+    /// For one or two lazy arrays and numbers, and a lazy `out` of the result's type.
+    #[inline]
+    fn call_common<'py>(
+        &self,
+        inputs: &[&Any<'py>],
+        out: Option<&Any<'py>>,
+    ) -> PyResult<Option<Any<'py>>> {
+        let (py, op) = (inputs[0].py(), self.op);
+        let (Some(a), Some(b)) = (
+            Operand::of_common(inputs[0]),
+            Operand::of_common(inputs[inputs.len() - 1]),
+        ) else {
+            return Ok(None);
+        };
+        let kinds = if inputs.len() == 2 {
+            a.kind() * Operand::KINDS + b.kind()
+        } else {
+            a.kind()
+        };
+        let known = self.types[kinds]
+            .load(Relaxed)
+            .checked_sub(2)
+            .map(|it| ElementType::ALL[usize::from(it)]);
+        let Some(element) = known.filter(|&it| {
+            op != Op::Power || it.class() == Class::Float && a.element() != Ok(ElementType::Bool)
+        }) else {
+            return Ok(None);
+        };
+        let (Some(x), Some(y), false) = (a.argument(element), b.argument(element), is_strict(py)?)
+        else {
+            return Ok(None);
+        };
+        let arguments = &[x, y][..inputs.len()];
+        let Some(out) = out else {
+            let made = attempt(py, |context| context.apply(op, element, arguments))?;
+            return made.map(|view| operand::result(py, view)).transpose();
+        };
+        let Some(target) = Object::of(out)
+            .filter(|it| it.takes_stores())
+            .map(Object::view)
+        else {
+            return Ok(None);
+        };
+        let fits = |it: &Operand| {
+            it.view()
+                .is_none_or(|it| it.layout().shape.len() <= target.layout().shape.len())
+        };
+        if target.layout().element != op.result(element) || !fits(&a) || !fits(&b) {
+            return Ok(None);
+        }
+        Ok(attempt(py, |context| {
+            context.apply_to(op, element, arguments, &target)
+        })?
+        .map(|()| out.clone()))
+    }
+
+    #[inline(never)]
+    fn call_any<'py>(
         &self,
         inputs: &[&Any<'py>],
         options: Options<'_, 'py>,
@@ -353,37 +426,44 @@ pub fn divmod<'py>(a: &Any<'py>, b: &Any<'py>) -> PyResult<Any<'py>> {
     }
 }
 
+fn is_factor(object: &Any<'_>) -> bool {
+    let is_sequence =
+        object.is_exact_instance_of::<PyList>() || object.is_exact_instance_of::<PyTuple>();
+    is_sequence || Object::of(object).is_some() || object.is_exact_instance_of::<PyUntypedArray>()
+}
+
 /// `a @ b`.
 pub fn matmul<'py>(a: &Any<'py>, b: &Any<'py>) -> PyResult<Any<'py>> {
-    let is_array =
-        |it: &Any| Object::of(it).is_some() || it.is_exact_instance_of::<PyUntypedArray>();
     match small_product(a, b)? {
         Some(product) => Ok(product),
-        None if is_array(a) && is_array(b) => {
+        None if is_factor(a) && is_factor(b) => {
             functions::hooks(a.py())?.matmul.bind(a.py()).call1((a, b))
         }
         None => fallback::operator("matmul", "matmul", &[a, b]),
     }
 }
 
-/// `a @ b`, if both are lazy, ready and so small that choosing a variant would cost more than it gains.
+/// `a @ b`, if both are lazy and so small that choosing a variant would cost more than it gains.
 pub fn small_product<'py>(a: &Any<'py>, b: &Any<'py>) -> PyResult<Option<Any<'py>>> {
     static MATMUL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let (py, Some(left), Some(right)) = (a.py(), Object::of(a), Object::of(b)) else {
         return Ok(None);
     };
-    let (dot, is_small) = super::with_context(py, |context| {
-        let views = [left.view(), right.view()];
-        let is_small =
-            |view: &View| matches!(view.layout().shape.len(), 1 | 2) && context.is_small(view);
-        Ok((
-            context.small_dot(&views[0], &views[1]),
-            is_small(&views[0]) && is_small(&views[1]),
-        ))
-    })?;
-    if let Some(dot) = dot {
+    let is_small = |view: &View| {
+        matches!(view.layout().shape.len(), 1 | 2) && view.layout().size() <= Tuning::USUAL.small
+    };
+    let are_vectors = [left, right]
+        .iter()
+        .all(|it| it.view().layout().shape.len() == 1);
+    // These have the same bits when they are recorded.
+    let elements = [left, right].map(|it| it.view().layout().element);
+    let is_ours = matches!(
+        elements,
+        [ElementType::F32, ElementType::F32] | [ElementType::F64, ElementType::F64]
+    );
+    if let Some(dot) = Context::small_dot(&left.view(), &right.view()) {
         return dtypes::scalar(py, dot).map(Some);
-    } else if !is_small {
+    } else if !is_small(&left.view()) || !is_small(&right.view()) || are_vectors && is_ours {
         return Ok(None);
     }
     let loans = (
@@ -412,9 +492,8 @@ fn call<'py>(
         .getattr(intern!(py, "__name__"))?
         .cast_into::<PyString>()?;
     if let ([a, b], [], true) = (arguments, keywords, name == "matmul")
-        && [a, b]
-            .iter()
-            .all(|it| Object::of(it).is_some() || it.is_exact_instance_of::<PyUntypedArray>())
+        && is_factor(a)
+        && is_factor(b)
     {
         return matmul(a, b);
     }
