@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from os import PathLike
-from typing import Any, SupportsIndex, TypeAlias, final
+from typing import Any, ClassVar, SupportsIndex, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -366,6 +366,11 @@ class Ufunc:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 # Most of those that return `Any` give a lazy array, NumPy's scalar or `NotImplemented`.
+class Shortcut:
+    NAMES: ClassVar[list[str]]
+    def __new__(cls, name: str, otherwise: Callable[..., Any], /) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
 def array_hooks(
     metaclass: type, matmul: Callable[[Any, Any], Any], ufunc_method: Callable[..., Any]
 ) -> None: ...

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy
 
-from .._native import array_numpy, ndarray
+from .._native import Shortcut, array_numpy, ndarray
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -53,6 +53,8 @@ def name_of(function: Function) -> str:
 def counterpart(function: Function, name: str) -> Function:
     """Our version of `function`, with its name, documentation and signature."""
     ours = _replacements.get(function) or _version(function, name, function)
+    if (short := name.removeprefix("ndarray.")) in Shortcut.NAMES:
+        ours = Shortcut(short, ours)
     return update_wrapper(ours, function, updated=())
 
 

@@ -185,6 +185,7 @@ impl Context {
             call(
                 kernel,
                 &shape,
+                1,
                 arrays.iter().map(|it| (it.0, &it.1)),
                 numbers,
             )

@@ -5,6 +5,7 @@
 mod calls;
 mod direct;
 mod elementwise;
+mod haste;
 mod indexing;
 mod reductions;
 mod simple;
@@ -27,6 +28,7 @@ use crate::run::Run;
 use crate::{Error, Result};
 pub use calls::Choice;
 pub use elementwise::Argument;
+use haste::Haste;
 
 /// A longer record would no longer stay in the cache while it is written.
 const MOST_NODES: usize = 512;
@@ -113,14 +115,15 @@ pub struct Context {
     /// The current statement's line, for a front end that knows it without being asked.
     pub(crate) line: Option<Line>,
     tuning: Tuning,
-    record: Record,
-    plans: Plans,
-    kernels: Kernels,
+    pub(crate) record: Record,
+    pub(crate) plans: Plans,
+    pub(crate) kernels: Kernels,
     /// The kernels of statements that ran at once, by a summary of their formulas.
     direct: FxHashMap<u64, Arc<Kernel>>,
     work: usize,
     small_in_a_row: usize,
     passed_over: usize,
+    haste: Haste,
 }
 
 impl Context {
@@ -137,13 +140,14 @@ impl Context {
             work: 0,
             small_in_a_row: 0,
             passed_over: 0,
+            haste: Haste::default(),
         }
     }
 
     /// Runs what is pending, and then forgets all code.
     pub fn tune(&mut self, tuning: Tuning) -> Result {
         self.wait("the settings changed")?;
-        (self.plans, self.kernels, self.direct) = Default::default();
+        (self.plans, self.kernels, self.direct, self.haste) = Default::default();
         self.tuning = tuning;
         Ok(())
     }
@@ -165,9 +169,9 @@ impl Context {
         reads: impl IntoIterator<Item = &'a View>,
         writes: Option<&View>,
     ) -> bool {
-        size <= self.tuning.small
-            && reads.into_iter().all(View::is_readable)
+        reads.into_iter().all(View::is_readable)
             && writes.is_none_or(View::is_writable)
+            && (size <= self.tuning.small || self.haste.takes(size, self.tuning.small))
     }
 
     /// Whether it is small, and no statement on its buffer is pending.
@@ -326,9 +330,10 @@ impl Context {
             fuses,
             tile_bytes,
         };
-        let plan = self
+        let (plan, is_new) = self
             .plans
             .get(&nodes, &selection.slots, settings, &mut self.kernels);
+        self.haste.note(&nodes, is_new, self.tuning.small);
 
         let (mut ended, is_eager) = (Ok(()), tile_bytes < Settings::TILE_BYTES);
         let mut work =

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use anabranch_base::{Class, ElementType};
+use num_complex::{Complex32, Complex64};
 
 use super::{Argument, Context, allocate};
 use crate::buffer::{READ, View, WRITTEN};
@@ -19,9 +20,9 @@ use crate::routines::counts::Count;
 use crate::routines::dot::{self, dot};
 use crate::routines::masks::FoldMasked;
 use crate::routines::scan::Scan;
-use crate::run::folds::working_type;
+use crate::run::folds::{folder, working_type};
 use crate::run::launch::{Access, Bindings};
-use crate::run::reduce::{Reduction, Source};
+use crate::run::reduce::{BLOCK, Reduction, Source};
 use crate::{Error, Result};
 
 /// A stage takes in more axes until it has this many numbers for each result.
@@ -83,6 +84,25 @@ impl Context {
                 return self.converted(&current, element);
             }
         }
+    }
+
+    /// What [`Self::reduce`] gives along all axes in the view's own type, if that is one block which is ready.
+    #[inline]
+    pub fn small_reduction(fold: Fold, view: &View) -> Option<Number> {
+        let (layout, element, mut result) = (&view.layout, view.layout.element, [0_u64; 2]);
+        let is_one_stage = layout.shape.iter().skip(1).product::<usize>() < FAIR_LENGTH
+            && (1..=BLOCK).contains(&layout.size());
+        let is_built = working_type(fold, element) == element && !element.is_complex();
+        // SAFETY: the numbers are ready and lie together, and any result fits.
+        (is_one_stage && is_built && layout.is_row_major() && view.is_readable()).then(|| unsafe {
+            folder(fold, element).rows(
+                view.address(),
+                1,
+                layout.size(),
+                result.as_mut_ptr().cast(),
+            );
+            Number::read(element, result.as_ptr().cast())
+        })
     }
 
     /// Folds each block of the `group` of axes. The last of those then counts the blocks.
@@ -188,6 +208,47 @@ impl Context {
             }
         };
         Some(Number::inexact(element, product, 0.0))
+    }
+
+    /// The product of two matrices, or of a matrix and a vector, if it has so few terms that calling a library
+    /// would take longer.
+    pub fn tiny_product(&mut self, a: &View, b: &View) -> Result<Option<View>> {
+        const MOST_TERMS: usize = 256;
+        let (element, left, right) = (a.layout.element, &a.layout.shape[..], &b.layout.shape[..]);
+        let (rows, depth, columns) = match (left, right) {
+            ([_] | [_, _], [depth, columns @ ..])
+                if columns.len() < 2 && left.last() == Some(depth) =>
+            {
+                (&left[..left.len() - 1], *depth, columns)
+            }
+            _ => return Ok(None),
+        };
+        let multiply = match element {
+            _ if b.layout.element != element
+                || a.layout.size().saturating_mul(b.layout.size()) > MOST_TERMS * depth
+                || depth == 0 =>
+            {
+                return Ok(None);
+            }
+            ElementType::F32 => dot::product::<f32>,
+            ElementType::F64 => dot::product::<f64>,
+            ElementType::Complex32 => dot::product::<Complex32>,
+            ElementType::Complex64 => dot::product::<Complex64>,
+            _ => return Ok(None),
+        };
+        [a, b]
+            .into_iter()
+            .try_for_each(|view| self.wait_to_read(view, "linear algebra"))?;
+        let shape = Shape::from_iter(rows.iter().chain(columns).copied());
+        let target = allocate(Layout::row_major(element, &shape), true)?;
+        // SAFETY: all three are ready, and have this type and shapes that suit each other.
+        unsafe {
+            multiply(
+                [&target, a, b]
+                    .map(|it| Raw::new(it.buffer.start().expose_provenance(), &it.layout)),
+            )
+        };
+        Ok(Some(target))
     }
 
     /// The running sums or products along `axis`, in `element`, which is neither a truth nor a `float16`.

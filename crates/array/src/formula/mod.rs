@@ -85,7 +85,7 @@ impl Kernel {
 
 /// Each formula's one kernel.
 #[derive(Default)]
-pub struct Kernels(FxHashMap<Formula, Arc<Kernel>>);
+pub struct Kernels(pub FxHashMap<Formula, Arc<Kernel>>);
 
 impl Kernels {
     /// A program that never repeats itself must not have all its kernels kept.

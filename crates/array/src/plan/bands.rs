@@ -153,8 +153,15 @@ fn band(
         let pieces = Vec::from_iter(pieces.into_iter().map(|piece| piece.rows));
         let all = (first..end).map(|at| (at, 0..steps[at].rows));
         let touched = hulls(steps, all).into_values().map(|[any, _]| any.len());
+        let tiles = touched.sum::<usize>() / count / settings.tile_bytes;
+        let launches = steps[first..end].iter().filter_map(Step::launch);
+        let most = launches.flat_map(|it| {
+            it.preludes
+                .iter()
+                .map(|prelude| it.shape[0] / prelude.fewest / count)
+        });
         Cut {
-            tiles: (touched.sum::<usize>() / count / settings.tile_bytes).max(1),
+            tiles: most.fold(tiles, usize::min).max(1),
             wedges: wedges(steps, first, &pieces),
             pieces,
         }

@@ -14,22 +14,23 @@ const MOST_WORDS: usize = 1 << 18;
 
 #[derive(Default)]
 pub struct Plans {
-    known: FxHashMap<Box<[u64]>, Arc<Plan>>,
+    pub(super) known: FxHashMap<Box<[u64]>, Arc<Plan>>,
     words: usize,
     key: Vec<u64>,
 }
 
 impl Plans {
+    /// Also says whether it had to be made.
     pub fn get(
         &mut self,
         nodes: &[&Node],
         slots: &[Slot],
         settings: Settings,
         kernels: &mut Kernels,
-    ) -> Arc<Plan> {
+    ) -> (Arc<Plan>, bool) {
         self.describe(nodes, slots, settings);
         if let Some(plan) = self.known.get(&self.key[..]) {
-            return plan.clone();
+            return (plan.clone(), false);
         } else if self.words > MOST_WORDS {
             self.known.clear();
             self.words = 0;
@@ -37,7 +38,7 @@ impl Plans {
         let plan = Arc::new(plan(nodes, slots, settings, kernels));
         self.words += self.key.len();
         self.known.insert(self.key[..].into(), plan.clone());
-        plan
+        (plan, true)
     }
 
     fn describe(&mut self, nodes: &[&Node], slots: &[Slot], settings: Settings) {

@@ -28,6 +28,8 @@ pub(super) struct Group {
     pub numbers: Vec<(NumberAt, ElementType)>,
     /// The positions of its nodes. The first is that of its first root.
     pub nodes: Vec<u32>,
+    /// Each fills a version that only this group loads, and that gets no home.
+    pub preludes: Vec<Group>,
     /// The term of each view of a temporary that has been met.
     known: Vec<(Place, u16)>,
 }

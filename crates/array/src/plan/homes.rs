@@ -95,20 +95,25 @@ pub(super) fn assign(
 
 /// Those that it loads come first.
 fn used(group: &Group) -> impl Iterator<Item = usize> {
-    let places = group
-        .loads
+    let is_tiled = |slot: u32| group.preludes.iter().any(|it| it.stores[0].0.slot == slot);
+    let loads = group
+        .preludes
         .iter()
-        .chain(group.stores.iter().map(|store| &store.0));
-    places
-        .filter(|place| place.slot != COUNTED)
-        .map(|place| place.slot as usize)
+        .chain([group])
+        .flat_map(|it| &it.loads);
+    let slots = loads
+        .chain(group.stores.iter().map(|store| &store.0))
+        .map(|place| place.slot);
+    slots
+        .filter(move |&slot| slot != COUNTED && !is_tiled(slot))
+        .map(|slot| slot as usize)
 }
 
 /// Whether the kernel fills `new`, and each item reads of `old` just the element that it writes there.
 fn can_replace(group: &Group, old: usize, new: usize, bytes: usize) -> bool {
     let is_of = |version: usize| move |place: &&Place| place.slot as usize == version;
     let stores = || group.stores.iter().map(|store| &store.0);
-    group.kind == Kind::Map
+    (group.kind == Kind::Map && group.preludes.is_empty())
         && stores().find(is_of(old)).is_none()
         && group.loads.iter().find(is_of(new)).is_none()
         && stores().find(is_of(new)).is_some_and(|store| {

@@ -5,8 +5,9 @@
 //! | `rename` | gives each new value of a buffer a *version* of its own, so copies and overlaps cost little |
 //! | `inline` | chooses the temporaries that are computed where they are read |
 //! | `fuse` | builds a formula for each statement that is left, and merges neighbours |
+//! | `tiled` | keeps a costly temporary for one tile of the kernel that reads it |
 //! | `homes` | gives each stored version a *home*, a block of memory that dead versions pass on |
-//! | `steps` | makes index launches, with the bytes that each row of items touches |
+//! | `lower` | makes steps of index launches, with the bytes that each row of items touches |
 //! | `bands` | cuts runs of launches into pieces for the threads |
 //!
 //! A plan holds no buffer and no number, so it serves every record of the same structure.
@@ -16,11 +17,13 @@ mod cache;
 mod fuse;
 mod homes;
 mod inline;
+mod lower;
 mod mapping;
 mod rename;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod tiled;
 
 use crate::formula::Kernels;
 use crate::record::{Node, Slot};
@@ -77,8 +80,9 @@ pub fn plan(nodes: &[&Node], slots: &[Slot], settings: Settings, kernels: &mut K
     let (statements, versions) = rename::rename(nodes, slots, settings);
     let is_inlined = inline::choose(&statements, &versions, settings);
     let groups = fuse::fuse(&statements, &versions, &is_inlined, settings);
+    let groups = tiled::keep_for_tiles(groups, &versions, settings);
     let (mut homes, home_of) = homes::assign(&groups, &versions, slots);
-    let steps = steps::lower(groups, &home_of, settings, kernels);
+    let steps = lower::lower(groups, &home_of, settings, kernels);
     for (position, step) in steps.iter().enumerate() {
         (step.footprints.iter()).for_each(|print| homes[print.home].last_step = Some(position));
     }

@@ -1,6 +1,6 @@
-//! The product of two short vectors, which a loop over rows takes far too often to record.
+//! Products of short vectors and tiny matrices, which loops take far too often to record.
 //!
-//! It has the bits that the sum of their element-wise product has.
+//! That of two vectors has the bits that the sum of their element-wise product has.
 
 use std::ops::{Add, Mul};
 
@@ -34,6 +34,34 @@ pub unsafe fn dot<T: Copy + Default + Add<Output = T> + Mul<Output = T>>(a: Raw,
     match length.div_ceil(BLOCK) {
         1 => block(0),
         blocks => sum(blocks, |at| block(at * BLOCK)),
+    }
+}
+
+/// # Safety
+///
+/// They hold `T`s that nothing else uses. The first is in row-major order, and has the shape of the product
+/// of the others, which have one or two axes.
+pub unsafe fn product<T: Copy + Default + Add<Output = T> + Mul<Output = T>>(
+    [target, a, b]: [Raw; 3],
+) {
+    let (mut left, mut right) = (a.layout.axes().rev(), b.layout.axes());
+    let [(depth, across), (rows, row)] =
+        [left.next(), left.next()].map(|axis| axis.unwrap_or((1, 0)));
+    let [(_, down), (columns, column)] =
+        [right.next(), right.next()].map(|axis| axis.unwrap_or((1, 0)));
+    for (at, (i, j)) in (0..rows as isize)
+        .flat_map(|i| (0..columns as isize).map(move |j| (i, j)))
+        .enumerate()
+    {
+        // SAFETY: the indices are within the shapes.
+        unsafe {
+            let term = |k: isize| {
+                *a.first::<T>().byte_offset(i * row + k * across)
+                    * *b.first::<T>().byte_offset(k * down + j * column)
+            };
+            *target.first::<T>().add(at) =
+                (0..depth as isize).map(term).fold(T::default(), Add::add);
+        }
     }
 }
 

@@ -45,15 +45,37 @@ impl Counts {
         self.0[self.0.len() - 1]
     }
 
-    /// Calls `visit` with the position of each truth in `mask`, and its number.
-    fn share(&self, mask: &[u8], workers: &Workers, visit: impl Fn(usize, usize) + Sync) {
-        workers.share(self.0.len() - 1, mask.len() / 16 + self.total(), &|at| {
-            let (range, numbers) = (stretch(at, mask), self.0[at]..self.0[at + 1]);
-            let positions = Truths::new(&mask[..range.end], range.start);
-            numbers
-                .zip(positions)
-                .for_each(|(number, position)| visit(position, number));
-        });
+    /// Calls `visit` with the position of each run of truths in `mask`, the number of its first, and its
+    /// length, which is 1 or 64.
+    #[inline]
+    fn share(
+        &self,
+        mask: &[u8],
+        workers: &Workers,
+        visit: impl Fn(usize, usize, usize) + Sync + Copy,
+    ) {
+        workers.share(
+            self.0.len() - 1,
+            mask.len() / 16 + self.total() / 2,
+            &move |at| {
+                let (range, mut number, end) = (stretch(at, mask), self.0[at], self.0[at + 1]);
+                let visit = visit;
+                for first in range.step_by(64) {
+                    let mut bits = bits_at(mask, first);
+                    // Another library's thread could have changed the mask since it was counted.
+                    if bits.count_ones() as usize > end - number {
+                        return;
+                    } else if bits == u64::MAX {
+                        visit(first, number, 64);
+                        (bits, number) = (0, number + 64);
+                    }
+                    while bits != 0 {
+                        visit(first + bits.trailing_zeros() as usize, number, 1);
+                        (bits, number) = (bits & (bits - 1), number + 1);
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -85,11 +107,7 @@ impl Iterator for Truths<'_> {
     #[inline]
     fn next(&mut self) -> Option<usize> {
         while self.bits == 0 {
-            let rest = self.mask.get(self.next..).filter(|rest| !rest.is_empty())?;
-            self.bits = match rest.first_chunk::<64>() {
-                Some(run) => bits_of(run),
-                None => (rest.iter().rev()).fold(0, |bits, &byte| bits << 1 | u64::from(byte != 0)),
-            };
+            self.bits = (self.next < self.mask.len()).then(|| bits_at(self.mask, self.next))?;
             self.next += 64;
         }
         let position = self.next - 64 + self.bits.trailing_zeros() as usize;
@@ -98,9 +116,14 @@ impl Iterator for Truths<'_> {
     }
 }
 
+/// Up to 64 truths from `first` on.
 #[inline]
-fn bits_of(run: &[u8; 64]) -> u64 {
+fn bits_at(mask: &[u8], first: usize) -> u64 {
     const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    let Some(run) = mask[first..].first_chunk::<64>() else {
+        return (mask[first..].iter().rev())
+            .fold(0, |bits, &byte| bits << 1 | u64::from(byte != 0));
+    };
     let words = run
         .as_chunks::<8>()
         .0
@@ -133,9 +156,12 @@ impl Routine for Compress {
         by_size!(
             target.layout.element.size(),
             W,
-            self.0.share(mask, workers, |position, number| {
-                // SAFETY: a position is below the size of the array, and a number below that of the target.
-                unsafe { *target.first::<W>().add(number) = *array.first::<W>().add(position) }
+            self.0.share(mask, workers, move |position, number, count| {
+                // SAFETY: the positions are in the array, and the numbers in the target.
+                unsafe {
+                    (array.first::<W>().add(position))
+                        .copy_to_nonoverlapping(target.first::<W>().add(number), count)
+                }
             })
         );
         Ok(())
@@ -160,12 +186,13 @@ impl Routine for Expand {
         by_size!(
             target.layout.element.size(),
             W,
-            self.0.share(mask, workers, |position, number| {
-                // SAFETY: a position is below the size of the target, and a number below that of the values.
-                unsafe {
-                    *target.first::<W>().add(position) =
-                        *values.first::<W>().byte_offset(number as isize * stride)
-                }
+            self.0.share(mask, workers, move |position, number, count| {
+                // SAFETY: the positions are in the target, and the numbers in the values.
+                (0..count).for_each(|at| unsafe {
+                    *target.first::<W>().add(position + at) = *values
+                        .first::<W>()
+                        .byte_offset((number + at) as isize * stride);
+                })
             })
         );
         Ok(())

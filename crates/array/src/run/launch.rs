@@ -8,22 +8,20 @@ use std::sync::Arc;
 
 use anabranch_base::ElementType;
 use anabranch_devices::tiered::Tiered;
-use smallvec::SmallVec;
 
+use super::preludes::Prelude;
 use crate::formula::{Formula, Kernel, Kernels, Step};
-use crate::layout::{Layout, Shape, Strides, collapse};
+use crate::layout::{Layout, Shape, Strides, collapse, short};
 use crate::record::{Node, Operand};
 
 /// In place of a home: the array takes no memory, and each element is its own offset.
 pub const COUNTED: u32 = u32::MAX;
-/// In place of a home: the array is a buffer of the thread's, which holds the items being run.
-pub const SCRATCH: u32 = u32::MAX - 1;
+/// From here on, in place of a home: the array is in one of the thread's own buffers, and only the part
+/// that is being worked on is there.
+pub const SCRATCH: u32 = 1 << 31;
 
 /// The position of a node, and that of its operand.
 pub type NumberAt = (u32, u8);
-
-/// The arguments of one call of a kernel.
-pub type Words = SmallVec<[u64; 128]>;
 
 #[derive(Clone, Debug)]
 pub struct Access {
@@ -39,6 +37,8 @@ pub struct Launch {
     pub shape: Shape,
     pub arrays: Vec<Access>,
     pub numbers: Vec<NumberAt>,
+    /// Each fills the next scratch array.
+    pub preludes: Vec<Prelude>,
 }
 
 /// What a plan's launches are given when they run.
@@ -106,11 +106,19 @@ impl Launch {
             shape,
             arrays,
             numbers,
+            preludes: Vec::new(),
         }
     }
 
     pub fn items(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    pub fn with_preludes(&self) -> impl Iterator<Item = &Self> {
+        self.preludes
+            .iter()
+            .map(|prelude| &prelude.launch)
+            .chain([self])
     }
 
     /// The bits of its numbers.
@@ -130,10 +138,27 @@ impl Launch {
     /// The homes are those of its plan, and nothing else uses what these items write, or writes what they read.
     #[inline]
     pub unsafe fn run_rows(&self, bindings: Bindings, indices: Range<usize>) {
-        let mut lengths = Shape::from_slice(&self.shape);
+        // SAFETY: the caller promises the same.
+        unsafe {
+            match self.preludes.is_empty() {
+                true => self.run_slab(bindings, indices, &[]),
+                false => self.run_with_preludes(bindings, indices),
+            }
+        }
+    }
+
+    /// The same, given the address that each scratch array would have if all of it were there.
+    #[inline]
+    pub(super) unsafe fn run_slab(
+        &self,
+        bindings: Bindings,
+        indices: Range<usize>,
+        scratch: &[usize],
+    ) {
+        let mut lengths = short(&self.shape);
         lengths[0] = indices.len();
         // SAFETY: the caller promises the same.
-        unsafe { self.run_box(bindings, &[indices.start], &lengths, 0) }
+        unsafe { self.run_box(bindings, &[indices.start], &lengths, scratch) }
     }
 
     /// Runs a range of its items in row-major order, with the first one's result at `scratch`.
@@ -148,7 +173,7 @@ impl Launch {
             .wrapping_sub(items.start * result.element.size());
         // SAFETY: the caller promises the same.
         boxes(&self.shape, items, |first, lengths| unsafe {
-            self.run_box(bindings, first, lengths, shifted)
+            self.run_box(bindings, first, lengths, &[shifted])
         });
     }
 
@@ -158,12 +183,12 @@ impl Launch {
         bindings: Bindings,
         first: &[usize],
         lengths: &[usize],
-        scratch: usize,
+        scratch: &[usize],
     ) {
         let addresses = self.arrays.iter().map(|array| {
             let start = match array.home {
                 COUNTED => 0,
-                SCRATCH => scratch,
+                home @ SCRATCH.. => scratch[(home - SCRATCH) as usize],
                 home => bindings.homes[home as usize],
             };
             (
@@ -176,6 +201,7 @@ impl Launch {
             call(
                 &self.kernel,
                 lengths,
+                self.items() / lengths.iter().product::<usize>(),
                 addresses,
                 self.numbers(bindings.nodes),
             )
@@ -199,7 +225,7 @@ pub fn boxes(shape: &[usize], mut items: Range<usize>, mut visit: impl FnMut(&[u
         return visit(&[items.start], &[items.len()]);
     }
     while !items.is_empty() {
-        let (mut first, mut lengths) = (Shape::from_slice(shape), Shape::from_slice(shape));
+        let (mut first, mut lengths) = (short(shape), short(shape));
         let (mut above, mut size, mut is_whole) = (items.start, 1, true);
         for (axis, &length) in shape.iter().enumerate().rev() {
             (first[axis], above) = (above % length, above / length);
@@ -215,7 +241,8 @@ pub fn boxes(shape: &[usize], mut items: Range<usize>, mut visit: impl FnMut(&[u
     }
 }
 
-/// Runs `kernel` on a box of items, given the address of the first item's element in each array.
+/// Runs `kernel` on a box of items, given the address of the first item's element in each array. The whole
+/// launch `repeats` the box so often.
 ///
 /// # Safety
 ///
@@ -225,6 +252,7 @@ pub fn boxes(shape: &[usize], mut items: Range<usize>, mut visit: impl FnMut(&[u
 pub unsafe fn call<'a>(
     kernel: &Kernel,
     lengths: &[usize],
+    repeats: usize,
     arrays: impl Iterator<Item = (usize, &'a Access)> + Clone,
     numbers: impl Iterator<Item = [u64; 2]>,
 ) {
@@ -238,32 +266,48 @@ pub unsafe fn call<'a>(
             1 + 2 * axes
         }
     };
-    let mut words = Words::new();
-    words.extend_from_slice(&[0; Tiered::GRID_WORDS]);
+    let count = Tiered::GRID_WORDS
+        + kernel.formula.arrays.len() * (2 + 2 * axes)
+        + 2 * kernel.formula.numbers.len();
+    let (mut few, mut many) = ([0; 96], Vec::new());
+    let words = if count <= few.len() {
+        &mut few[..]
+    } else {
+        many.resize(count, 0);
+        &mut many[..]
+    };
+    // A kernel prefetches if its arrays are large, so they are given the length that the whole launch has.
+    let first = (items[axes - 1] * repeats) as u64;
+    let mut end = Tiered::GRID_WORDS;
+    let mut put = |more: &[u64]| {
+        words[end..][..more.len()].copy_from_slice(more);
+        end += more.len();
+    };
     for (address, array) in arrays.clone() {
-        let mut strides = [0; 3];
         let shift = if array.home == COUNTED {
             0
         } else {
             array.element.size().ilog2()
         };
-        for (to, stride) in strides.iter_mut().zip(array.strides[outer..].iter().rev()) {
-            *to = (stride >> shift) as u64;
-        }
-        let (address, [x, y, z], [a, b, c]) = (address as u64, items.map(|n| n as u64), strides);
+        let mut strides = array.strides[outer..]
+            .iter()
+            .rev()
+            .map(|stride| (stride >> shift) as u64);
+        let [a, b, c] = [(); 3].map(|()| strides.next().unwrap_or(0));
+        let (address, [x, y, z]) = (address as u64, items.map(|n| n as u64));
         match (array.home, axes) {
-            (COUNTED, 1) => words.extend_from_slice(&[address, 0, a, 0]),
-            (COUNTED, _) => words.extend_from_slice(&[address, 0, c, 0, b, 0, a, 0]),
-            (_, 1) => words.extend_from_slice(&[address, x, a]),
-            _ => words.extend_from_slice(&[address, z, y, x, c, b, a]),
+            (COUNTED, 1) => put(&[address, 0, a, 0]),
+            (COUNTED, _) => put(&[address, 0, c, 0, b, 0, a, 0]),
+            (_, 1) => put(&[address, first, a]),
+            _ => put(&[address, first, y, x, c, b, a]),
         }
     }
-    numbers.for_each(|bits| words.extend_from_slice(&bits));
+    numbers.for_each(|bits| put(&bits));
 
-    let (code, mut index) = (kernel.code(), Shape::from_elem(0, outer));
+    let (code, mut index) = (kernel.code(), Vec::from_iter((0..outer).map(|_| 0)));
     loop {
         // SAFETY: the words follow the parameters that `formula::lower` declares.
-        unsafe { code.run(items, &mut words) };
+        unsafe { code.run(items, words) };
         let Some(axis) = (0..outer)
             .rev()
             .find(|&axis| index[axis] + 1 < lengths[axis])

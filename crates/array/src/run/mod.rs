@@ -9,6 +9,7 @@
 
 pub mod folds;
 pub mod launch;
+pub mod preludes;
 pub mod reduce;
 mod tiles;
 pub mod workers;
@@ -29,7 +30,7 @@ use crate::plan::{Band, Plan, Step, Work};
 use crate::record::{Action, Node};
 use crate::routines::Raw;
 use crate::{Error, Result};
-use launch::Bindings;
+use launch::{Bindings, Launch};
 use workers::Workers;
 
 pub struct Run<'a> {
@@ -247,7 +248,7 @@ impl<'a> Run<'a> {
             return Ok(true);
         }
         Counter::Launches.add(usize::from(!matches!(step.work, Work::Call(_))));
-        if let Some(launch) = step.launch() {
+        for launch in step.launch().into_iter().flat_map(Launch::with_preludes) {
             let folder = || self.runtime.cache_folder().map(Into::into);
             self.compile.attend(&launch.kernel, launch.items(), folder);
         }
@@ -294,7 +295,10 @@ pub fn describe(step: &Step, nodes: &[&Node]) -> String {
             format!("{} of {}", it.fold.name(), launch.kernel.formula)
         }
         (Work::Reduce(it), _, None) => it.fold.name().to_owned(),
-        (_, _, launch) => launch.expect("it is a map").kernel.formula.to_string(),
+        (_, _, launch) => {
+            let launches = launch.into_iter().flat_map(Launch::with_preludes);
+            Vec::from_iter(launches.map(|it| it.kernel.formula.to_string())).join(", then ")
+        }
     }
 }
 

@@ -84,6 +84,11 @@ impl Arrays {
         })
     }
 
+    #[cfg(test)]
+    pub(crate) fn context(&self) -> std::cell::RefMut<'_, Context> {
+        self.0.context.borrow_mut()
+    }
+
     /// Blames the caller's line for any error.
     #[track_caller]
     fn with<R>(&self, work: impl FnOnce(&mut Context) -> Result<R>) -> Result<R> {

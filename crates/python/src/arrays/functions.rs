@@ -14,9 +14,9 @@ use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use super::deferred::Deferred;
 use super::methods::order_of;
 use super::object::{Any, Object};
-use super::operand::{self, is_strict};
+use super::operand::is_strict;
 use super::sharing::{self, Phantom};
-use super::{attempt, class, dtypes, fallback, ufunc, with_context};
+use super::{attempt, class, dtypes, fallback, shortcut, ufunc, with_context};
 use crate::runtime;
 
 type Dtype<'py> = Bound<'py, PyArrayDescr>;
@@ -189,20 +189,10 @@ fn array_reduce<'py>(
     dtype: Dtype<'py>,
 ) -> PyResult<Any<'py>> {
     let (py, fold, view) = (array.py(), fold(op)?, lazy(&array)?.view());
-    let (Some(axes), Some(element), false) =
-        (lengths(&axes), dtypes::element(&dtype), is_strict(py)?)
-    else {
-        return Ok(or_declined(py, None));
-    };
-    let kept: Shape = (0..view.layout().shape.len())
-        .filter(|axis| keeps_axes || !axes.contains(axis))
-        .collect();
-    let reduced = attempt(py, |context| context.reduce(fold, &view, &axes, element))?;
-    let reduced = reduced.and_then(|it| it.with(it.layout().permuted(&kept)));
-    Ok(or_declined(
-        py,
-        reduced.map(|it| operand::result(py, it)).transpose()?,
-    ))
+    let given = lengths(&axes).zip(dtypes::element(&dtype));
+    let reduced =
+        given.map(|(axes, element)| shortcut::reduce(py, fold, &view, &axes, keeps_axes, element));
+    Ok(or_declined(py, reduced.transpose()?.flatten()))
 }
 
 #[pyfunction]

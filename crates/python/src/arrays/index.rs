@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use anabranch_array::Error;
-use anabranch_array::untyped::{Argument, Context, Layout, Shape, View};
+use anabranch_array::untyped::{Argument, Context, Layout, Number, Shape, View};
 use anabranch_base::{Class, ElementType};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyList, PySlice, PyTuple};
+use pyo3::types::{PyFloat, PyInt, PyList, PySlice, PyTuple};
 use smallvec::SmallVec;
 
 use super::object::{Any, Object};
@@ -404,11 +404,18 @@ fn converted<'py>(value: &Any<'py>, element: ElementType) -> PyResult<Option<Any
 #[inline]
 pub fn set(array: &Any<'_>, this: &Object, key: &Any<'_>, value: &Any<'_>) -> PyResult<()> {
     let (view, element) = (this.view(), this.view().layout().element);
+    let number = || match value.cast_exact::<PyFloat>() {
+        Ok(float) => {
+            (element.class() >= Class::Float).then(|| Number::inexact(element, float.value(), 0.0))
+        }
+        Err(_) if value.is_exact_instance_of::<PyInt>() => {
+            Number::whole(element, integer(value)? as i128)
+        }
+        Err(_) => dtypes::number(value).filter(|number| number.element == element),
+    };
     if this.takes_stores()
         && let Some(offset) = element_at(view.layout(), key)
-        && let Some(operand) = storable(value, element)
-        && let Some(Argument::Number(number)) = operand.argument(element)
-        && number.element == element
+        && let Some(number) = number()
         && view.is_writable()
     {
         // SAFETY: it is one of the view's elements, and no statement on it is pending.

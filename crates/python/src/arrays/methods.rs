@@ -152,8 +152,28 @@ fn shape_of(given: &[&Any<'_>], size: usize) -> Option<Shape> {
     })
 }
 
+/// The view of that shape, if there is one.
+#[inline]
+pub fn reshaped(view: &View, given: &[&Any<'_>]) -> Option<View> {
+    let (size, shape) = (view.layout().size(), shape_of(given, view.layout().size())?);
+    let fits = size > 0
+        && shape
+            .iter()
+            .try_fold(1_usize, |all, &it| all.checked_mul(it))
+            == Some(size);
+    view.with(fits.then(|| view.layout().reshaped(&shape))??)
+}
+
 pub fn reshape<'py>(array: &Any<'py>, this: &Object, call: &Call<'_, 'py>) -> PyResult<Any<'py>> {
     let (py, view) = (array.py(), this.view());
+    if let Some(made) = call
+        .names
+        .is_none()
+        .then(|| reshaped(&view, &call.positional()))
+        .flatten()
+    {
+        return this.share(py, made);
+    }
     let (mut shape, mut is_f, mut copies) = (
         shape_of(&call.positional(), view.layout().size()),
         false,

@@ -16,6 +16,7 @@ mod methods;
 mod object;
 mod operand;
 mod sharing;
+mod shortcut;
 mod ufunc;
 
 use std::cell::{Cell, RefCell};
@@ -173,5 +174,6 @@ fn watch_process(py: Python<'_>) -> PyResult<()> {
 pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("ndarray", class::create(module.py())?)?;
     module.add_class::<ufunc::Ufunc>()?;
+    module.add_class::<shortcut::Shortcut>()?;
     functions::export(module)
 }

@@ -466,6 +466,11 @@ pub fn small_product<'py>(a: &Any<'py>, b: &Any<'py>) -> PyResult<Option<Any<'py
     } else if !is_small(&left.view()) || !is_small(&right.view()) || are_vectors && is_ours {
         return Ok(None);
     }
+    if let Some(tiny) = super::with_context(py, |context| {
+        context.tiny_product(&left.view(), &right.view())
+    })? {
+        return operand::result(py, tiny).map(Some);
+    }
     let loans = (
         sharing::lend(a, left, "a product")?,
         sharing::lend(b, right, "a product")?,

@@ -111,8 +111,12 @@ impl Classes {
         if self.is_interleaved(kernel, place.array) {
             return self.all_uniform(&place.indices);
         }
-        let array = &kernel.arrays[place.array.index()];
-        let adjacent = match array.space {
+        !kernel.arrays[place.array.index()].element.is_complex() && self.follows(kernel, place)
+    }
+
+    /// The same of whole elements, which may be complex.
+    pub fn follows(&self, kernel: &Kernel, place: &Place) -> bool {
+        let adjacent = match kernel.arrays[place.array.index()].space {
             Space::Parameter(position) => match kernel.signature.parameters[position] {
                 ParameterType::Array { unit_stride, .. } => unit_stride,
                 ParameterType::Scalar(_) => None,
@@ -123,9 +127,7 @@ impl Classes {
             true => matches!(self.of(index), Class::Linear(1) | Class::Bent),
             false => self.of(index) == Class::Uniform,
         };
-        adjacent.is_some()
-            && !array.element.is_complex()
-            && place.indices.iter().enumerate().all(suits)
+        adjacent.is_some() && place.indices.iter().enumerate().all(suits)
     }
 
     pub fn of(&self, value: ValueId) -> Class {

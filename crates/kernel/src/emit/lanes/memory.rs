@@ -61,6 +61,8 @@ impl Walker<'_> {
             || self.outline.steps.len() > MOST_STEPS_TO_GATHER
         {
             by_lane(self)
+        } else if self.is_paired(place) && !is_volatile {
+            self.load_pairs(place, |this| this.gather(place))
         } else {
             self.gather(place)
         };
@@ -131,6 +133,9 @@ impl Walker<'_> {
         } else if self.classes.all_uniform(&read) {
             let element = self.checked_element(place, "0", "");
             put!(self.text, "{element} = {};", self.name(value));
+        } else if self.is_paired(place) {
+            let parts = self.parts(value);
+            self.store_pairs(place, &parts, by_lane);
         } else {
             by_lane(self);
         }

@@ -17,6 +17,7 @@ mod counters;
 mod entry;
 mod memory;
 mod outline;
+mod pairs;
 mod polls;
 mod prefetch;
 mod serial;
