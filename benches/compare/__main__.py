@@ -2,6 +2,7 @@
 
 import argparse
 
+import arrays
 import convolution
 import gpu_code
 import interpreter
@@ -29,6 +30,7 @@ GROUPS = {
     "kernels": kernels.kernels,
     "nests": nests.nests,
     "interpreter": interpreter.interpreter,
+    "arrays": arrays.arrays,
     "gpu": gpu_code.counts,
     "ranks": ranks.collectives,
     "python": python.package,
