@@ -54,3 +54,8 @@ pub mod untyped {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// The programs in the manual are tests too.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/numpy.md")]
+mod manual {}

@@ -7,6 +7,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use anabranch_base::Class;
 use anabranch_base::ElementType::{self, Bool, I32, I64, U32};
 use smallvec::SmallVec;
 
@@ -201,19 +202,22 @@ impl Context {
             ));
         }
         for (given, &length) in indices.iter().zip(&view.layout.shape) {
-            let own = self.row_major(given, I64)?;
+            let Layout { element, .. } = given.layout;
+            if element.class() != Class::Integer {
+                return Err(Error::Invalid(format!("indices cannot be of {element}")));
+            }
+            let own = match given.may_change(view) {
+                true => self.copy(given, element, &given.layout.order())?,
+                false => given.clone(),
+            };
             self.wait_to_read(&own, "indices are checked")?;
-            // SAFETY: it is ready, and in row-major order.
-            if let Some(index) = first_outside(unsafe { raw(&own).slice() }, length) {
+            // SAFETY: they are integers, and ready.
+            if let Some(index) = unsafe { first_outside(raw(&own), length) } {
                 return Err(Error::Invalid(format!(
                     "index {index} is out of bounds for an axis of length {length}"
                 )));
             }
-            let spread = own.part(own.layout.broadcast(&shape).expect("the shape was made so"));
-            lists.push(match own.may_change(view) {
-                true => self.copy(&spread, I64, &Shape::from_iter(0..shape.len()))?,
-                false => self.row_major(&spread, I64)?,
-            });
+            lists.push(own.part(own.layout.broadcast(&shape).expect("the shape was made so")));
         }
         Ok((shape, lists))
     }

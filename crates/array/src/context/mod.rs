@@ -171,7 +171,8 @@ impl Context {
     ) -> bool {
         reads.into_iter().all(View::is_readable)
             && writes.is_none_or(View::is_writable)
-            && (size <= self.tuning.small || self.haste.takes(size, self.tuning.small))
+            && (size <= self.tuning.small
+                || self.haste.takes(size, self.tuning.small, || self.line()))
     }
 
     /// Whether it is small, and no statement on its buffer is pending.

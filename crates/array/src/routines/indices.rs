@@ -1,29 +1,100 @@
 //! Reading and writing through arrays of indices.
 //!
 //! The *indexed* array has the axes that are indexed first. The *listed* one has one axis along the lists of
-//! indices, and then the same other axes. The lists follow these two, and are `int64` in row-major order.
+//! indices, and then the same other axes. The lists follow these two, and are integers of one shape, in any layout.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use anabranch_base::ElementType;
 use anabranch_base::strided::{Axis, StridedCopy};
+use smallvec::SmallVec;
 
 use super::{Raw, Routine, by_size};
 use crate::Result;
+use crate::layout::{Shape, collapse, short};
 use crate::run::folds::widely;
+use crate::run::launch::Access;
+use crate::run::reduce::fetch;
 use crate::run::workers::Workers;
 
 /// Offsets are found for this many indices at a time.
-const RUN: usize = 256;
+const RUN: usize = 512;
 const PIECE_BYTES: usize = 1 << 16;
 
+/// Reads a list a run at a time.
+struct List<'a> {
+    raw: Raw<'a>,
+    shape: Shape,
+    access: Access,
+}
+
+impl<'a> List<'a> {
+    fn new(raw: Raw<'a>) -> Self {
+        let (mut shape, mut access) = (
+            short(&raw.layout.shape),
+            [Access::of(0, raw.layout.clone())],
+        );
+        collapse(&mut shape, &mut access, |access| &mut access.strides);
+        let [access] = access;
+        Self { raw, shape, access }
+    }
+
+    /// # Safety
+    ///
+    /// It holds integers, which are ready, and has these `entries`, which are a [`RUN`] at most.
+    #[inline]
+    unsafe fn read<'r>(&'r self, entries: Range<usize>, room: &'r mut [i64; RUN]) -> &'r [i64] {
+        let (count, element, mut packed) = (
+            entries.len(),
+            self.access.element,
+            MaybeUninit::<[i64; RUN]>::uninit(),
+        );
+        let scratch = if element.size() == 8 {
+            room.as_mut_ptr()
+        } else {
+            packed.as_mut_ptr().cast()
+        };
+        // SAFETY: the caller promises it, and any run fits the scratch.
+        unsafe {
+            let first = fetch(
+                self.raw.first(),
+                &self.shape,
+                &self.access,
+                entries,
+                scratch.cast(),
+            );
+            macro_rules! widen {
+                ($($element:ident $ty:ty),*) => {
+                    match element {
+                        $(ElementType::$element => (0..count).for_each(|at| room[at] = first.cast::<$ty>().add(at).read().into()),)*
+                        _ => return std::slice::from_raw_parts(first.cast(), count),
+                    }
+                };
+            }
+            widen!(I8 i8, I16 i16, I32 i32, U8 u8, U16 u16, U32 u32);
+        }
+        &room[..count]
+    }
+}
+
 /// The first of `indices` that an axis of this `length` lacks. A negative one counts from the end.
-pub fn first_outside(indices: &[i64], length: usize) -> Option<i64> {
+///
+/// # Safety
+///
+/// They are integers that are ready.
+pub unsafe fn first_outside(indices: Raw, length: usize) -> Option<i64> {
     let is_outside = |index: i64| index.wrapping_add(length as i64) as u64 >= 2 * length as u64;
-    let any = widely(
-        #[inline(always)]
-        || indices.iter().fold(false, |any, &it| any | is_outside(it)),
-    );
-    any.then(|| indices.iter().copied().find(|&it| is_outside(it)))?
+    let (list, total, mut room) = (List::new(indices), indices.layout.size(), [0; RUN]);
+    (0..total).step_by(RUN).find_map(|start| {
+        // SAFETY: the caller promises it.
+        let run = unsafe { list.read(start..total.min(start + RUN), &mut room) };
+        let any = widely(
+            #[inline(always)]
+            || run.iter().fold(false, |any, &it| any | is_outside(it)),
+        );
+        any.then(|| run.iter().copied().find(|&it| is_outside(it)))?
+    })
 }
 
 /// Copies some entries of the lists between the two arrays, in order.
@@ -45,14 +116,15 @@ unsafe fn transfer(
         rest.map(|((length, from), &to)| Axis { length, from, to }),
     );
     let copy = if is_gather { copy } else { copy.reversed() };
-    let mut offsets = [0_isize; RUN];
+    let (mut offsets, mut room) = ([0_isize; RUN], [0; RUN]);
+    let lists: SmallVec<[_; 2]> = lists.iter().copied().map(List::new).collect();
     for start in entries.clone().step_by(RUN) {
         let offsets = &mut offsets[..RUN.min(entries.end - start)];
         offsets.fill(0);
         for (list, (length, stride)) in lists.iter().zip(indexed.layout.axes()) {
             // SAFETY: it is a list.
-            let list = unsafe { list.slice::<i64>() };
-            for (offset, &index) in offsets.iter_mut().zip(&list[start..]) {
+            let run = unsafe { list.read(start..start + offsets.len(), &mut room) };
+            for (offset, &index) in offsets.iter_mut().zip(run) {
                 // They have been checked, but another library's thread could have changed them since.
                 let index =
                     (index.wrapping_add(index >> 63 & length as i64) as usize).min(length - 1);

@@ -294,7 +294,7 @@ pub unsafe fn call<'a>(
             .rev()
             .map(|stride| (stride >> shift) as u64);
         let [a, b, c] = [(); 3].map(|()| strides.next().unwrap_or(0));
-        let (address, [x, y, z]) = (address as u64, items.map(|n| n as u64));
+        let (address, [x, y, _]) = (address as u64, items.map(|n| n as u64));
         match (array.home, axes) {
             (COUNTED, 1) => put(&[address, 0, a, 0]),
             (COUNTED, _) => put(&[address, 0, c, 0, b, 0, a, 0]),

@@ -264,29 +264,49 @@ impl Source {
             }
         };
         let start = std::ptr::with_exposed_provenance::<u8>(bindings.homes[access.home as usize]);
-        let (size, count, mut found, mut to) = (
-            access.element.size(),
-            items.len(),
-            scratch.cast_const(),
-            scratch,
-        );
-        boxes(shape, items, |first, lengths| {
-            let from = start.wrapping_offset(access.offset + distance(first, &access.strides));
-            if lengths[lengths.len() - 1] == count
-                && access.strides[lengths.len() - 1] == size as isize
-            {
-                found = from;
-                return;
-            }
-            let packed = Layout::row_major(access.element, lengths);
-            let axes = packed
-                .axes()
-                .zip(&access.strides)
-                .map(|((length, to), &from)| Axis { length, from, to });
-            // SAFETY: likewise.
-            unsafe { StridedCopy::new(size, axes).copy(from, to) };
-            to = to.wrapping_add(packed.bytes());
-        });
-        found
+        // SAFETY: likewise.
+        unsafe {
+            fetch(
+                start.wrapping_offset(access.offset),
+                shape,
+                access,
+                items,
+                scratch,
+            )
+        }
     }
+}
+
+/// The address of some `items` in row-major order of the array at `first`. They are copied to `scratch` unless
+/// they lie together already.
+///
+/// # Safety
+///
+/// The array has them, and `scratch` has room for them.
+#[inline]
+pub unsafe fn fetch(
+    first: *const u8,
+    shape: &[usize],
+    access: &Access,
+    items: Range<usize>,
+    scratch: *mut u8,
+) -> *const u8 {
+    let (size, count, last) = (access.element.size(), items.len(), shape.len() - 1);
+    let (mut found, mut to) = (scratch.cast_const(), scratch);
+    boxes(shape, items, |indices, lengths| {
+        let from = first.wrapping_offset(distance(indices, &access.strides));
+        if lengths[last] == count && access.strides[last] == size as isize {
+            found = from;
+            return;
+        }
+        let packed = Layout::row_major(access.element, lengths);
+        let axes = packed
+            .axes()
+            .zip(&access.strides)
+            .map(|((length, to), &from)| Axis { length, from, to });
+        // SAFETY: the caller promises it.
+        unsafe { StridedCopy::new(size, axes).copy(from, to) };
+        to = to.wrapping_add(packed.bytes());
+    });
+    found
 }

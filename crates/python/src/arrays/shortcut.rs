@@ -1,6 +1,8 @@
 //! The commonest calls of the commonest functions, without the cost of a frame of Python.
 
-use anabranch_array::untyped::{Argument, Context, Fold, Layout, Number, Shape, View, in_order};
+use anabranch_array::untyped::{
+    Argument, Context, Fold, Layout, Number, Shape, Tuning, View, in_order,
+};
 use anabranch_base::{Class, ElementType};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::PyValueError;
@@ -8,23 +10,52 @@ use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyDict, PyInt, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyTuple};
 use smallvec::SmallVec;
 
 use super::object::{Any, Object};
 use super::operand::{self, is_strict};
-use super::{attempt, dtypes, methods, ufunc};
+use super::{attempt, dtypes, methods, sharing, ufunc};
 
 #[derive(Clone, Copy)]
 enum Kind {
     Reduce(Fold),
     /// With the number that fills it, if any does.
     Create(Option<i128>),
+    /// Likewise, after another array.
+    CreateLike(Option<i128>),
+    Array,
+    AsArray,
+    AsType,
     Dot,
     Flip,
+    Ravel,
+    Transpose,
     Reshape,
     Where,
 }
+
+const KINDS: [(&str, Kind); 19] = [
+    ("sum", Kind::Reduce(Fold::Sum)),
+    ("prod", Kind::Reduce(Fold::Product)),
+    ("min", Kind::Reduce(Fold::Min)),
+    ("max", Kind::Reduce(Fold::Max)),
+    ("empty", Kind::Create(None)),
+    ("zeros", Kind::Create(Some(0))),
+    ("ones", Kind::Create(Some(1))),
+    ("empty_like", Kind::CreateLike(None)),
+    ("zeros_like", Kind::CreateLike(Some(0))),
+    ("ones_like", Kind::CreateLike(Some(1))),
+    ("array", Kind::Array),
+    ("asarray", Kind::AsArray),
+    ("astype", Kind::AsType),
+    ("dot", Kind::Dot),
+    ("flip", Kind::Flip),
+    ("ravel", Kind::Ravel),
+    ("reshape", Kind::Reshape),
+    ("transpose", Kind::Transpose),
+    ("where", Kind::Where),
+];
 
 /// A function or a method that gives any call which it does not take itself to `otherwise`.
 #[pyclass(frozen, dict, weakref, module = "anabranch.numpy")]
@@ -103,6 +134,49 @@ pub fn reduce<'py>(
     reduced.map(|it| operand::result(py, it)).transpose()
 }
 
+/// What `None` means differs from function to function.
+fn element_of(dtype: &Any<'_>) -> Option<ElementType> {
+    dtypes::element(&PyArrayDescr::new(dtype.py(), Some(dtype).filter(|it| !it.is_none())?).ok()?)
+}
+
+fn create<'py>(
+    py: Python<'py>,
+    element: ElementType,
+    shape: &[usize],
+    order: &[usize],
+    value: Option<i128>,
+) -> Option<PyResult<Any<'py>>> {
+    let made = attempt(py, |context| {
+        let (view, number) = (
+            context.empty(element, shape, order)?,
+            value.and_then(|it| Number::whole(element, it)),
+        );
+        number
+            .map_or(Ok(()), |it| context.store(&view, Argument::Number(it)))
+            .map(|()| view)
+    });
+    Some(made.transpose()?.and_then(|view| Object::owner(py, view)))
+}
+
+/// `numpy.array` of a short list of numbers.
+fn of_numbers<'py>(
+    arguments: &Bound<'py, PyTuple>,
+    keywords: Option<&Bound<'py, PyDict>>,
+) -> Option<PyResult<Any<'py>>> {
+    static ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let list = arguments
+        .get_item(0)
+        .ok()?
+        .cast_into_exact::<PyList>()
+        .ok()?;
+    let is_number = |it: Any| it.is_instance_of::<PyFloat>() || it.is_instance_of::<PyInt>();
+    let array = ARRAY
+        .import(arguments.py(), "numpy", "array")
+        .ok()
+        .filter(|_| list.len() <= Tuning::USUAL.small && list.iter().all(is_number))?;
+    Some(array.call(arguments, keywords).and_then(sharing::wrap))
+}
+
 impl Kind {
     fn call<'py>(
         self,
@@ -139,17 +213,60 @@ impl Kind {
                     .into_iter()
                     .map(|it| it.try_into().ok())
                     .collect::<Option<_>>()?;
-                let element = dtype.map_or(Some(ElementType::F64), |it| {
-                    dtypes::element(&PyArrayDescr::new(py, it).ok()?)
-                })?;
-                let made = attempt(py, |context| {
-                    let view = context.empty(element, &shape, &in_order(shape.len()))?;
-                    let number = value.and_then(|value| Number::whole(element, value));
-                    number
-                        .map_or(Ok(()), |it| context.store(&view, Argument::Number(it)))
-                        .map(|()| view)
-                });
-                Some(made.transpose()?.and_then(|view| Object::owner(py, view)))
+                let element = dtype.as_ref().map_or(Some(ElementType::F64), element_of)?;
+                create(py, element, &shape, &in_order(shape.len()), value)
+            }
+            Self::CreateLike(value) => {
+                let [like] = bind([""], 1, arguments, keywords)?;
+                let layout = Object::of(like.as_ref()?)?.view().layout().clone();
+                create(
+                    py,
+                    layout.element,
+                    &layout.shape,
+                    &methods::order_of("K", &layout)?,
+                    value,
+                )
+            }
+            Self::Array | Self::AsArray | Self::AsType => {
+                let [given, dtype] = bind(["", "dtype"], 2, arguments, keywords)?;
+                let Some(view) = Object::of(given.as_ref()?).map(Object::view) else {
+                    return of_numbers(arguments, keywords)
+                        .filter(|_| !matches!(self, Self::AsType));
+                };
+                let own = view.layout().element;
+                let element = match dtype {
+                    Some(dtype) => {
+                        element_of(&dtype).filter(|it| it.is_complex() || !own.is_complex())?
+                    }
+                    None => Some(own).filter(|_| !matches!(self, Self::AsType))?,
+                };
+                if matches!(self, Self::AsArray) && element == own {
+                    return given.clone().map(Ok);
+                }
+                let order = methods::order_of("K", view.layout())?;
+                Some(
+                    attempt(py, |context| context.copy(&view, element, &order))
+                        .transpose()?
+                        .and_then(|it| Object::owner(py, it)),
+                )
+            }
+            Self::Ravel | Self::Transpose => {
+                let [array] = bind([""], 1, arguments, keywords)?;
+                let this = Object::of(array.as_ref()?)?;
+                let (view, size) = (this.view(), this.view().layout().size());
+                Some(
+                    this.share(
+                        py,
+                        match self {
+                            Self::Transpose => methods::transposed(&view),
+                            _ => view.with(
+                                view.layout()
+                                    .is_row_major()
+                                    .then(|| view.layout().reshaped(&[size]))??,
+                            )?,
+                        },
+                    ),
+                )
             }
             Self::Dot => {
                 let [a, b] = bind([""; 2], 2, arguments, keywords)?;
@@ -182,22 +299,14 @@ impl Kind {
 #[pymethods]
 impl Shortcut {
     #[classattr]
-    const NAMES: [&'static str; 11] = [
-        "sum", "prod", "min", "max", "empty", "zeros", "ones", "dot", "flip", "reshape", "where",
-    ];
+    #[pyo3(name = "NAMES")]
+    fn names() -> [&'static str; KINDS.len()] {
+        KINDS.map(|known| known.0)
+    }
 
     #[new]
     fn new(name: &str, otherwise: Py<PyAny>) -> PyResult<Self> {
-        let reductions = [Fold::Sum, Fold::Product, Fold::Min, Fold::Max].map(Kind::Reduce);
-        let others = [Kind::Dot, Kind::Flip, Kind::Reshape, Kind::Where];
-        let kinds = reductions
-            .into_iter()
-            .chain([None, Some(0), Some(1)].map(Kind::Create))
-            .chain(others);
-        let found = Self::NAMES
-            .into_iter()
-            .zip(kinds)
-            .find(|known| known.0 == name);
+        let found = KINDS.into_iter().find(|known| known.0 == name);
         let (_, kind) =
             found.ok_or_else(|| PyValueError::new_err(format!("{name} has no shortcut")))?;
         Ok(Self { kind, otherwise })
