@@ -1,5 +1,7 @@
 """Kernels, flows and the libraries on the lazy arrays of `anabranch.numpy`."""
 
+import signal
+import time
 from collections import namedtuple
 
 import anabranch as ab
@@ -171,6 +173,60 @@ def test_a_fault_in_a_kernel_names_the_line_of_its_launch(cell):
     same(names["x"], RAMP + 1)
 
 
+def test_numpy_does_not_swallow_a_fault_in_a_kernel():
+    x = ramp()
+    axpy.forall(N + 1)(ramp(), 1, x)
+    with pytest.raises(ab.KernelError):
+        numpy.asarray(x)
+    same(x, RAMP)
+
+
+def test_a_fault_in_a_kernel_spoils_only_what_depends_on_it():
+    y, a = ramp(), ramp()
+    axpy.forall(N + 1)(y, 1, ramp())
+    spoiled, whole = y + a, a * 2
+    a += 1
+    with pytest.raises(ab.KernelError):
+        _native.array_wait()
+    same(whole, RAMP * 2)
+    same(a, RAMP + 1)
+    with pytest.raises(ab.KernelError):
+        spoiled[0]
+
+
+@pytest.mark.parametrize(("turns", "left"), [(3, "True"), (-1, "no value")])
+def test_ctrl_c_lets_pending_kernels_finish_and_stops_an_endless_one(script, turns, left):
+    program = f"""
+    import signal
+    import anabranch.numpy as lazy
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    @ab.kernel
+    def count(x, turns):
+        i = ab.global_id(0)
+        while turns != 0:
+            x[i], turns = x[i] + 1, max(turns - 1, -1)
+
+    x = lazy.zeros(2_000_000)
+    count.forall(x.shape)(np.zeros(x.shape), 1)
+    try:
+        print("looping", flush=True)
+        while True:
+            count.forall(x.shape)(x, {turns})
+    except KeyboardInterrupt:
+        try:
+            print(x.min() == x.max())
+        except RuntimeError as error:
+            print(error)
+    """
+    child = script(program)
+    assert child.stdout.readline() == "looping\n"
+    time.sleep(0.5)
+    child.send_signal(signal.SIGINT)
+    output = child.communicate(timeout=60)[0]
+    assert left in output and child.returncode == 0, output
+
+
 def test_a_fault_in_a_kernel_that_nobody_waits_for_is_shown_at_exit(script):
     program = """
     import anabranch.numpy as lazy
@@ -181,8 +237,8 @@ def test_a_fault_in_a_kernel_that_nobody_waits_for_is_shown_at_exit(script):
 
     beyond.forall(1)(y := lazy.zeros(3))
     """
-    output, _ = script(program).communicate(timeout=60)
-    assert "KernelError" in output and "out of bounds" in output
+    output, _ = (child := script(program)).communicate(timeout=60)
+    assert "KernelError" in output and "out of bounds" in output and child.returncode == 1
 
 
 def test_a_launch_has_the_constants_of_its_call(monkeypatch):

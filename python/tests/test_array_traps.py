@@ -41,6 +41,8 @@ def same(found, wanted):
 LOANS = {
     "asarray": numpy.asarray,
     "buffer": lambda x: numpy.frombuffer(memoryview(x)),
+    "frombuffer": numpy.frombuffer,
+    "ndarray on a buffer": lambda x: numpy.ndarray(x.shape, buffer=x),
     "DLPack": numpy.from_dlpack,
     "a view of a loan": lambda x: numpy.asarray(x)[::-1][::-1],
 }
@@ -335,6 +337,12 @@ print(x[-1], peak() - before)
         "for k in range(1, 7): x[0, 0] = np.cumsum(x[k:], axis=0)[-1, -1]",
         "for k in range(1, 7): y = x[k:] + k; y[0, 0]; del y",
         "for k in range(4): y = x.copy(); x += 1; x[0] = y[1]; del y",
+        "p = numpy.ones(x.shape); p += x; numpy.multiply(p, x, out=p)",
+        "v = x.reshape(-1); v[1:] = v[:-1]",
+        "np.histogram(x.view('i8'), 4, (0, 9))",
+        "y = x[np.arange(2000)[:, None], np.arange(4000, dtype='i4')]; y[0, 0]",
+        "for _ in range(8): (x[:100] @ x.T)[0, 0]",
+        "x[0, 0] = (x * x).sum() + np.linalg.norm(x) + x.ravel() @ x.ravel()",
         "y = x + 1; del x; x = y * y; del y; y = x + 1; del x; x = y",
     ],
 )
@@ -386,6 +394,25 @@ def test_threads_share_pending_arrays_and_write_their_own_rows():
     same(rows, numpy.full((4, N), 40.0))
     for number in range(4):
         same(found[number], (RAMP + 1) * (number + 40))
+
+
+def test_a_busy_thread_does_not_keep_the_arrays_to_itself(run):
+    program = """
+import threading
+
+def churn():
+    x = np.ones(2_000_000)
+    while not done.is_set():
+        (x * 2).sum()
+        started.set()
+
+started, done = threading.Event(), threading.Event()
+threading.Thread(target=churn).start()
+started.wait()
+print(sum(np.ones(3).sum() for _ in range(20)))
+done.set()
+"""
+    assert run(LAZY + program) == "60.0\n"
 
 
 def test_a_flows_tasks_use_lazy_arrays():

@@ -31,6 +31,7 @@ pub struct Buffer {
     slot: AtomicU32,
     loans: AtomicUsize,
     was_visible: AtomicBool,
+    is_anchored: AtomicBool,
     contents: Mutex<Contents>,
 }
 
@@ -65,6 +66,7 @@ impl Buffer {
             slot: 0.into(),
             loans: 0.into(),
             was_visible: false.into(),
+            is_anchored: false.into(),
             contents: memory.map_or(Contents::Nothing, Contents::Memory).into(),
         })
     }
@@ -137,6 +139,11 @@ impl Buffer {
         self.loans.load(Relaxed) > 0 || self.was_visible.load(Relaxed)
     }
 
+    /// Whether it has to keep its memory.
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.was_exposed() || self.is_anchored.load(Relaxed)
+    }
+
     #[inline]
     pub(crate) fn is_exposed(&self) -> bool {
         if self.was_visible.load(Relaxed) {
@@ -196,6 +203,11 @@ impl View {
         &self.layout
     }
 
+    /// Whether another view, a loan or a statement has its buffer.
+    pub fn has_other_holders(&self) -> bool {
+        Arc::strong_count(&self.buffer) > 1
+    }
+
     /// Whether both have one buffer.
     #[inline]
     pub fn shares_with(&self, other: &Self) -> bool {
@@ -210,6 +222,18 @@ impl View {
             let (own, its) = (bytes(&self.buffer), bytes(&other.buffer));
             own.start.max(its.start) < own.end.min(its.end)
         }
+    }
+
+    /// Whether it is such an alias, and has the same element at each index.
+    #[inline]
+    pub(crate) fn is_twin_of(&self, other: &Self) -> bool {
+        let moved = || Layout {
+            offset: other.layout.offset,
+            ..self.layout.clone()
+        };
+        self.is_alias_of(other)
+            && self.address() == other.address()
+            && moved().is_same(&other.layout)
     }
 
     /// Whether writing one may change the other.
@@ -238,6 +262,18 @@ impl View {
     pub(crate) fn loan(&self) -> Loan {
         self.buffer.loans.fetch_add(1, Relaxed);
         Loan(self.buffer.clone())
+    }
+}
+
+impl Loan {
+    /// Keeps the address, though not the rest of the loan, for as long as the buffer lasts.
+    pub fn anchor(&self) {
+        self.0.is_anchored.store(true, Relaxed);
+    }
+
+    /// For a borrower that will not say when it is done: the loan lasts as long as the buffer.
+    pub fn extend_for_good(&self) {
+        self.0.loans.fetch_add(1, Relaxed);
     }
 }
 

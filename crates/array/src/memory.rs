@@ -29,7 +29,7 @@ pub trait Foreign: Send + Sync {
     fn is_visible(&self) -> bool;
 }
 
-/// A block of bytes, aligned for any element.
+/// A block of bytes. Unless it is visible to another library, it is aligned for any element.
 pub struct Memory {
     start: NonNull<u8>,
     owner: Owner,
@@ -93,7 +93,9 @@ impl Memory {
     }
 
     pub(crate) fn is_visible(&self) -> bool {
-        matches!(&self.owner, Owner::Foreign(owner) if owner.is_visible())
+        // Memory that only its own type fits must not be passed on to another, so it stays where it is too.
+        let is_aligned = self.start.cast::<u64>().is_aligned();
+        matches!(&self.owner, Owner::Foreign(owner) if !is_aligned || owner.is_visible())
     }
 }
 

@@ -40,7 +40,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     lowest, highest = map(int, _extremes(x))
     if lowest < 0 or highest >= 2**40:
         return NotImplemented
-    return array_bincount(cast(x, INT64), weights, max(highest + 1, int(minlength)))
+    return array_bincount(x, weights, max(highest + 1, int(minlength)))
 
 
 @native(numpy.histogram)
@@ -65,7 +65,7 @@ def _histogram(
     if not widths.size or widths.min() <= 0:
         return NotImplemented
     summed = None if weights is None else cast(weights, FLOAT64)
-    counts = accepted(array_histogram(cast(x, FLOAT64), lazy(bounds), summed))
+    counts = accepted(array_histogram(x, lazy(bounds), summed))
     if weights is not None:
         counts = cast(counts, weights.dtype)
     if density:

@@ -112,6 +112,18 @@ class _Importer:
             from ._random import REPLACEMENTS
 
             _known.update({id(getattr(original, each.__name__)): each for each in REPLACEMENTS})
+        elif original.__name__ == "numpy.ctypeslib":
+            _known[id(original.ndpointer)] = _ndpointer
+
+
+def _ndpointer(dtype: Any = None, ndim: Any = None, shape: Any = None, flags: Any = None) -> Any:
+    """NumPy's type of argument for `ctypes`, which takes lazy arrays too."""
+    plain: Any = numpy.ctypeslib.ndpointer(dtype, ndim, shape, flags)
+
+    def from_param(given: Any) -> Any:
+        return plain.from_param(given.to_numpy() if type(given) is ndarray else given)
+
+    return type(plain.__name__, (plain,), {"from_param": staticmethod(from_param)})
 
 
 class _Archive(numpy.lib.npyio.NpzFile):

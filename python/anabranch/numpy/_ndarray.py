@@ -71,9 +71,7 @@ class _Members:
     _original = numpy.ndarray
     __array_function__ = array_function
     __array_priority__ = 0.0
-    __array_struct__, ctypes, data, flat = map(
-        _lent, ("__array_struct__", "ctypes", "data", "flat")
-    )
+    data, flat = map(_lent, ("data", "flat"))
     device = "cpu"
     flags = property(Flags, doc=Flags.__doc__)
     # By this mark pandas knows a wrapper of a NumPy array, and calls `to_numpy`. Without it,
@@ -90,9 +88,14 @@ class _Members:
         return numpy.array(array_lend(self, "conversion to NumPy"), dtype, copy=copy)
 
     @property
+    def ctypes(self: Any) -> Any:
+        """The array for `ctypes`. Its address may be kept, so the array stays lent for good."""
+        return array_lend(self, "ctypes", "loan").ctypes
+
+    @property
     def __array_interface__(self: Any) -> dict[str, Any]:
-        loan = array_lend(self, "conversion to NumPy")
-        # The address holds while the loan lives.
+        loan = array_lend(self, "conversion to NumPy", "address")
+        # NumPy keeps this entry, and so the loan.
         return {**loan.__array_interface__, "__ref": loan}
 
     def __array_namespace__(self: Any, /, *, api_version: str | None = None) -> Any:
@@ -159,9 +162,18 @@ class _Members:
 
     def resize(self: Any, *shape: Any, refcheck: bool = True) -> None:
         """Change the shape and the size in place."""
-        resized = numpy.array(self, order="A")
+        loan = array_lend(self, "resizing")
+        if not loan.flags.forc:
+            raise ValueError("resize only works on single-segment arrays")
+        resized = numpy.array(loan, order="A")
+        del loan
         resized.resize(*shape, refcheck=False)
-        self._become(_package().array(resized))
+        if resized.size != self.size:
+            self._become(_package().array(resized), refcheck)
+        elif resized.flags.c_contiguous or self.base is not None:
+            self.shape = resized.shape
+        else:
+            self._become(self.reshape(resized.shape, order="F"), False)
 
 
 def complete_class() -> None:

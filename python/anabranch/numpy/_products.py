@@ -1,5 +1,6 @@
 """Products of vectors, matrices and stacks of matrices."""
 
+from itertools import product as combinations
 from math import prod
 from typing import Any
 
@@ -32,6 +33,10 @@ _DIRECT = 1 << 16
 _TERMS = 1 << 22
 # From this many terms for each matrix of a stack, the matrices are multiplied one by one.
 _TILED = 1 << 16
+# The bytes that copies of operands may take, beyond a tenth of the arrays.
+_COPIED = 24 << 20
+# With a shorter side, BLAS is so far ahead of a sum, or of tiles, that a trial would be wasted.
+_THIN, _TILE = 16, 256
 _multiply = Ufunc(numpy.multiply)
 
 
@@ -54,6 +59,9 @@ def product(a: ndarray, b: ndarray) -> Any:
     is_quick = _are_small(a, b) or a.size * b.size <= _DIRECT * a.shape[-1]
     if is_quick and a.ndim + b.ndim > 2:
         return _by_numpy(a, b)
+    if not (_is_stacked_in_order(a) and _is_stacked_in_order(b)):
+        # NumPy's result follows that order.
+        return _by_numpy(a, b)
     if a.dtype != b.dtype or a.dtype.char == "e":
         dtype = numpy.promote_types(a.dtype, b.dtype)
         if dtype.char == "e":
@@ -68,6 +76,13 @@ def product(a: ndarray, b: ndarray) -> Any:
     if a.ndim == 1 or b.ndim == 1 or b.shape[-1] == 1 or a.shape[-2] == 1:
         return _with_vector(a, b)
     return _of_matrices(a, b)
+
+
+def _is_stacked_in_order(x: ndarray) -> bool:
+    if x.ndim < 4:
+        return True
+    steps = [abs(step) for step, n in zip(x.strides[:-2], x.shape, strict=False) if step and n > 1]
+    return steps == sorted(steps, reverse=True)
 
 
 def contracted(a: ndarray, b: ndarray, axes: tuple[int, ...]) -> Any:
@@ -103,10 +118,14 @@ def _finished(result: Any) -> Any:
 def _with_vector(a: ndarray, b: ndarray) -> Any:
     stack, (rows, depth, columns) = _lengths(a, b)
     matrix = a if a.size >= b.size else b
-    if a.dtype.kind not in "fc" or matrix._is_formula or rows == columns == 1:
+    if a.dtype.kind not in "fc" or rows == columns == 1:
+        return _summed(a, b)
+    # Our sums are slow along short rows.
+    is_long = min(depth, max(rows, columns)) >= _THIN
+    if is_long and matrix._is_formula:
         return _summed(a, b)
     variants = {"blas": lambda: _by_numpy(a, b), "sum": lambda: _finished(_summed(a, b))}
-    return quickest("matvec", (a, b), (prod(stack), rows, depth, columns), variants)
+    return quickest("matvec", (a, b), (prod(stack), rows, depth, columns), variants, is_long)
 
 
 def _of_matrices(a: ndarray, b: ndarray) -> Any:
@@ -127,16 +146,30 @@ def _of_matrices(a: ndarray, b: ndarray) -> Any:
         variants["sum"] = lambda: _finished(summed())
     else:
         variants["tiles"] = lambda: array_numpy(None, _tiled, (a, b, stack), None)
-    return quickest("matmul", (a, b), (prod(stack), *lengths), variants)
+    is_open = "sum" in variants or min(lengths) >= _TILE
+    return quickest("matmul", (a, b), (prod(stack), *lengths), variants, is_open)
 
 
 def _tiled(a: NDArray[Any], b: NDArray[Any], stack: tuple[int, ...]) -> NDArray[Any]:
-    if not stack:
+    """By `linalg`, which copies its operands into tiles. So large ones go a block at a time."""
+    whole = rows, depth, columns = (*a.shape[-2:], b.shape[-1])
+    room = (_COPIED + (a.nbytes + b.nbytes) // 10) // a.itemsize + rows * columns // 10
+    parts = [1, 1, 1]
+    while True:
+        m, k, n = (-(-length // count) for length, count in zip(whole, parts, strict=True))
+        if m * k + k * n + 2 * m * n <= room:
+            break
+        # Cutting the depth costs a sum too.
+        parts[max((m, 0), (k // 2, 1), (n, 2))[1]] += 1
+    if not stack and parts == [1, 1, 1]:
         return numpy.ascontiguousarray(linalg.matmul(a, b))
     a, b = (numpy.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
-    result = numpy.empty((*stack, a.shape[-2], b.shape[-1]), a.dtype)
-    for index in numpy.ndindex(stack):
-        result[index] = linalg.matmul(a[index], b[index])
+    result = numpy.empty((*stack, rows, columns), a.dtype)
+    for at, i, j in combinations(numpy.ndindex(stack), range(0, rows, m), range(0, columns, n)):
+        block, left, right = result[at][i : i + m, j : j + n], a[at][i : i + m], b[at][:, j : j + n]
+        block[...] = linalg.matmul(left[:, :k], right[:k])
+        for first in range(k, depth, k):
+            block += linalg.matmul(left[:, first : first + k], right[first : first + k])
     return result
 
 
@@ -175,7 +208,9 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
         is_blas = scaled.ndim <= 2 and scaled.dtype.char in "fdFD"
         return delivered(in_c_order(scaled) if is_blas else scaled, out)
     if y.ndim <= 2:
-        return delivered(product(x, y), out)
+        result = product(x, y)
+        # Unlike `matmul`, it does not follow a stack's order.
+        return delivered(in_c_order(result) if x.ndim > 2 else result, out)
     return delivered(_over_axes(x, y, (x.ndim - 1,), (y.ndim - 2,)), out)
 
 

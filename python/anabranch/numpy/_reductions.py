@@ -95,7 +95,14 @@ def extreme(
 def truth(op: str, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     """Whether all are true, which is their minimum, or any."""
     x = lazy(a)
+    if axis is None and _are_stored_truths(x):
+        return BY_NUMPY
     return delivered(reduced(op, x, some_axes(axis, x.ndim), keepdims, BOOL), out)
+
+
+def _are_stored_truths(x: ndarray) -> bool:
+    """Nothing would fuse. NumPy counts them as bytes, and stops at the first that decides."""
+    return x.dtype == BOOL and not x._is_formula
 
 
 def position(op: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
@@ -153,7 +160,7 @@ for _op, _truth in (("min", "all"), ("max", "any")):
 
 @native(numpy.count_nonzero)
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    if is_small(a):
+    if is_small(a) or (axis is None and _are_stored_truths(a)):
         return BY_NUMPY
     return reduced("sum", cast(a, BOOL), some_axes(axis, a.ndim), keepdims, INT64)
 

@@ -19,8 +19,12 @@ def quickest(
     operands: Sequence[ndarray],
     lengths: Sequence[int],
     variants: dict[str, Callable[[], Any]],
+    is_open: bool = True,
 ) -> Any:
-    """The result of one variant, NumPy's being first. The work is the product of `lengths`."""
+    """The result of one variant, NumPy's being first. The work is the product of `lengths`.
+
+    Unless the question `is_open`, ours runs only where every run has to give the same bits.
+    """
     # Or the variant would be charged for them.
     compute(*operands)
     # Powers of two, so that a loop over sizes shares its measurements.
@@ -29,4 +33,5 @@ def quickest(
     footprint = f"{operands[0].dtype.char} {''.join(layouts)} {rounded}"
     size = prod(rounded)
     scale = size / prod(lengths)
-    return array_choose(name, footprint, size, [(key, run, scale) for key, run in variants.items()])
+    listed = [(key, run, scale) for key, run in variants.items()]
+    return array_choose(name, footprint, size, listed, is_open)

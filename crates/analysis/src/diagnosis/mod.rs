@@ -202,6 +202,15 @@ impl<'a> Run<'a> {
     }
 
     fn late_submission(&self, share: f64) -> Finding {
+        if !self.measures.arrays.waits.is_empty() {
+            let detail = format!(
+                "The workers had nothing to do for {} of their time. The tables of waits and of calls \
+                 left to NumPy say where the program stopped, and the rest was its own code.",
+                percent(share)
+            );
+            return Cause::LateSubmission
+                .found("The program ran alone between its array statements", detail);
+        }
         let (trace, example) = (self.trace, self.measures.idle.latest);
         let place = example.map_or(String::new(), |index| {
             let task = &trace.tasks[index];

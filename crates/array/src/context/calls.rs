@@ -9,12 +9,16 @@ use anabranch_engine::Runtime;
 use anabranch_model::{Key, host_identity, should_try};
 use smallvec::SmallVec;
 
-use super::Context;
+use super::{Context, MOST_WORK};
 use crate::Result;
 use crate::buffer::{ABSENT, READ, View, WRITTEN};
 use crate::record::{Action, Node, Operand};
 use crate::routines::{Raw, Routine};
 use crate::run::workers::Workers;
+
+const MOST_PENDING: usize = 16;
+/// A program's first calls are not the place for trials, since it may make no others.
+const LEAST_RUNS_BEFORE_TRIALS: u64 = 3;
 
 impl Context {
     /// Has `routine` write `target`, given that and the `operands`. It also changes those that `updated`
@@ -58,7 +62,13 @@ impl Context {
             // SAFETY: the views are ready, and only their context writes them.
             return unsafe { routine.run(&arrays, &Workers::ALONE) };
         }
-        self.push(views(), [size, 8], |record, line| {
+        // Nothing is known of what a routine of the program's own costs, so only a few are left pending.
+        let work = if routine.may_fail() {
+            (MOST_WORK / MOST_PENDING).div_ceil(size.max(1))
+        } else {
+            routine.cost()
+        };
+        self.push(views(), [size, work], |record, line| {
             let operands = operands
                 .iter()
                 .enumerate()
@@ -90,6 +100,8 @@ pub struct Choice<'a> {
     /// Each one's name, and the footprint's work over this call's. The first is taken while nothing is
     /// known, and the last if every run has to give the same bits.
     pub variants: &'a [(&'a str, f64)],
+    /// Whether any but the first may be the fastest.
+    pub is_open: bool,
 }
 
 impl Choice<'_> {
@@ -101,6 +113,8 @@ impl Choice<'_> {
     ) -> Result<R, E> {
         if runtime.is_deterministic() {
             return run(self.variants.len() - 1);
+        } else if !self.is_open {
+            return run(0);
         }
         let (store, device) = (
             &Catalog::of(runtime).store,
@@ -119,7 +133,6 @@ impl Choice<'_> {
         let times = (0..entries.len()).filter_map(|at| Some((at, entries[at].predict()?.seconds)));
         let best = times.min_by(|a, b| a.1.total_cmp(&b.1));
         let mut chosen = best.map_or(0, |best| best.0);
-        // A program's first calls are not the place for trials: it may make no others.
         if let Some((best, seconds)) =
             best.filter(|best| entries[best.0].samples() >= LEAST_RUNS_BEFORE_TRIALS)
         {
@@ -138,5 +151,3 @@ impl Choice<'_> {
         Ok(result)
     }
 }
-
-const LEAST_RUNS_BEFORE_TRIALS: u64 = 3;

@@ -12,7 +12,8 @@ use crate::buffer::View;
 use crate::formula::{Formula, Kernel, Step, Term};
 use crate::layout::{Layout, collapse, short};
 use crate::op::Op;
-use crate::run::launch::{Access, call, kernel_axes};
+use crate::run::call::call;
+use crate::run::launch::{Access, Walk, kernel_axes};
 
 /// What a kernel needs to know of an operand.
 #[derive(Clone, Copy)]
@@ -158,9 +159,10 @@ impl Context {
         }
         collapse(&mut shape, &mut arrays, |array| &mut array.1.strides);
 
+        let walk = Walk::of(&shape, arrays.iter().map(|it| &it.1));
         let mut described = arrays
             .iter()
-            .map(|(_, it)| Kind::Array(it.element, it.step(&shape)));
+            .map(|(_, it)| Kind::Array(it.element, it.step(&shape, walk)));
         let mut kinds = [described.next().expect("it is the target"); 4];
         for ((argument, is_target), kind) in arguments.iter().zip(is_target).zip(&mut kinds[1..]) {
             *kind = match argument {
@@ -184,7 +186,7 @@ impl Context {
         unsafe {
             call(
                 kernel,
-                &shape,
+                (&shape, walk),
                 1,
                 arrays.iter().map(|it| (it.0, &it.1)),
                 numbers,

@@ -1,14 +1,17 @@
 //! Element-wise statements, stores and joins.
 
+use std::sync::Arc;
+
 use anabranch_base::{Class, ElementType};
 use smallvec::SmallVec;
 
-use super::{Context, allocate};
+use super::{Context, MOVE, allocate};
 use crate::buffer::{READ, View, WRITTEN};
 use crate::layout::{Layout, Shape, broadcast_with, in_order, result_order};
 use crate::number::Number;
 use crate::op::Op;
 use crate::record::{Action, Node, Operand};
+use crate::routines::shift::Shift;
 use crate::{Error, Result};
 
 /// A join of more arrays is a store for each, since its readers would be cut too fine.
@@ -88,16 +91,38 @@ fn result_of<'a>(
     ))
 }
 
-/// A cheaper operation with the same results, or with those that NumPy's own shortcut gives.
+/// A cheaper operation with the same results, or with ones that are as accurate.
 #[inline]
 fn simplify<'a>(
     op: Op,
     element: ElementType,
     arguments: &[Argument<'a>],
 ) -> Option<(Op, [Argument<'a>; 2])> {
-    let (Op::Power | Op::Divide, &[first, Argument::Number(number)]) = (op, arguments) else {
+    let (
+        Op::Power | Op::Divide | Op::FloorDivide | Op::Remainder,
+        &[first, Argument::Number(number)],
+    ) = (op, arguments)
+    else {
         return None;
     };
+    if element.class() == Class::Integer && number.element == element {
+        let divisor =
+            Some(number.bits[0]).filter(|it| it.is_power_of_two() && number.real() > Some(0.0))?;
+        let (op, bits) = match op {
+            Op::FloorDivide => (Op::RightShift, divisor.ilog2().into()),
+            _ => (Op::BitwiseAnd, divisor - 1),
+        };
+        return Some((
+            op,
+            [
+                first,
+                Argument::Number(Number {
+                    element,
+                    bits: [bits, 0],
+                }),
+            ],
+        ));
+    }
     let value = number
         .real()
         .filter(|_| element.class() == Class::Float && number.element == element)?;
@@ -105,6 +130,8 @@ fn simplify<'a>(
         value.to_bits() << 12 == 0 && (2_f64.powi(-14)..=2_f64.powi(14)).contains(&value.abs());
     let op = match (op, value) {
         (Op::Power, 2.0) => Op::Square,
+        (Op::Power, 3.0) => Op::Cube,
+        (Op::Power, 4.0) => Op::FourthPower,
         (Op::Power, 1.0) => Op::Positive,
         (Op::Power, 0.5) => Op::Sqrt,
         (Op::Power, -1.0) => Op::Reciprocal,
@@ -146,6 +173,17 @@ impl Context {
     ) -> Result {
         if let Some((op, fewer)) = simplify(op, element, arguments) {
             return self.apply_to(op, element, &fewer[..op.arity()], target);
+        }
+        let is_twin = |it: &Argument| it.view().is_some_and(|view| view.is_twin_of(target));
+        if arguments.iter().any(is_twin) {
+            let own = arguments.iter().map(|it| {
+                if is_twin(it) {
+                    Argument::View(target)
+                } else {
+                    *it
+                }
+            });
+            return self.apply_to(op, element, &SmallVec::<[_; 3]>::from_iter(own), target);
         }
         let (views, shape) = (
             arguments.iter().filter_map(Argument::view),
@@ -215,7 +253,7 @@ impl Context {
             line,
             was_postponed: false,
         });
-        self.after_recording(size, 1 + op.cost(element) as usize, is_exposed)
+        self.after_recording(size, MOVE + op.cost(element) as usize, is_exposed)
     }
 
     /// `target[...] = value`, converted to the target's type.
@@ -227,6 +265,11 @@ impl Context {
                 if view.shares_with(target) && view.layout.is_same(&target.layout) =>
             {
                 Ok(())
+            }
+            Argument::View(view)
+                if view.shares_with(target) && Shift::suits(&view.layout, &target.layout) =>
+            {
+                self.call(Arc::new(Shift), target, &[view], &[])
             }
             _ => self.apply_to(Op::Copy, target.layout.element, &[value], target),
         }
@@ -332,7 +375,7 @@ impl Context {
                 )?;
             }
         } else {
-            self.push(parts.iter().copied(), [size, 1], |record, line| Node {
+            self.push(parts.iter().copied(), [size, MOVE], |record, line| Node {
                 action: Action::Join(axis),
                 operands: parts
                     .iter()

@@ -28,6 +28,11 @@ const MOST_SELECTED: usize = 48;
 /// Compressing and expanding an element costs about this many additions.
 const MOVING_COST: usize = 60;
 
+/// Threads share the counting of a larger mask.
+const LARGE_MASK: usize = 1 << 16;
+/// A mask is sparse if fewer than one in this many are true.
+const SPARSE: usize = 64;
+
 /// What was computed from arrays that one mask has compressed, as it would be computed from the whole ones.
 enum Whole {
     View(View),
@@ -45,10 +50,7 @@ impl Context {
     fn count_truths(&mut self, view: &View, mask: &View) -> Result<(View, Counts)> {
         let mask = self.row_major(require_mask(view, mask)?, Bool)?;
         self.wait_to_read(&mask, "a mask decides a shape")?;
-        let (is_large, line) = (
-            !self.is_small(&mask) && mask.layout.size() > 1 << 16,
-            self.line,
-        );
+        let (is_large, line) = (mask.layout.size() > LARGE_MASK, self.line);
         let runtime = is_large.then(|| self.host.runtime()).transpose()?;
         let line = line.or_else(|| is_large.then(|| self.host.line()));
         let label = || ("count a mask".to_owned(), line.expect("it is large"));
@@ -79,14 +81,6 @@ impl Context {
     /// `view[mask] = values`, where `view` and `mask` have one shape.
     pub fn write_masked(&mut self, view: &View, mask: &View, values: Argument) -> Result {
         let (element, mask) = (view.layout.element, require_mask(view, mask)?);
-        let select = |this: &mut Self, values| {
-            this.apply_to(
-                Op::Where,
-                element,
-                &[Argument::View(mask), values, Argument::View(view)],
-                view,
-            )
-        };
         let values = match values {
             Argument::View(values) if values.layout.shape.len() > 1 => {
                 return Err(Error::Invalid(
@@ -94,7 +88,7 @@ impl Context {
                 ));
             }
             Argument::View(values) if values.layout.size() != 1 => values,
-            one => return select(self, one),
+            one => return self.fill_masked(view, mask, one),
         };
         let (packed, counts) = self.count_truths(view, mask)?;
         let (count, mut costs) = (counts.total(), Vec::new());
@@ -112,7 +106,12 @@ impl Context {
             && view.layout.size() * cost <= count * (cost + MOVING_COST)
             && let Whole::View(whole) = self.compute(whole)?
         {
-            return select(self, Argument::View(&whole));
+            return self.apply_to(
+                Op::Where,
+                element,
+                &[mask, &whole, view].map(Argument::View),
+                view,
+            );
         }
         let values = match values.may_change(view) {
             true => self.copy(values, element, &[0])?,
@@ -126,6 +125,34 @@ impl Context {
         let target = self.row_major(view, element)?;
         self.call(Arc::new(Expand(counts)), &target, &[&values, &packed], &[])?;
         self.store(view, Argument::View(&target))
+    }
+
+    /// A select passes over the whole array, so a few truths that are known already are visited instead.
+    fn fill_masked(&mut self, view: &View, mask: &View, value: Argument) -> Result {
+        let (element, size) = (view.layout.element, view.layout.size());
+        if size > LARGE_MASK
+            && mask.is_readable()
+            && view.is_writable()
+            && [view, mask].iter().all(|it| it.layout.is_row_major())
+            && !mask.may_change(view)
+        {
+            let (_, counts) = self.count_truths(view, mask)?;
+            if counts.total() < size / SPARSE {
+                let one = self.apply(Op::Copy, element, &[value])?;
+                let values = one.part(
+                    one.layout
+                        .broadcast(&[counts.total()])
+                        .expect("it has one element"),
+                );
+                return self.call(Arc::new(Expand(counts)), view, &[&values, mask], &[]);
+            }
+        }
+        self.apply_to(
+            Op::Where,
+            element,
+            &[Argument::View(mask), value, Argument::View(view)],
+            view,
+        )
     }
 
     /// The node before `end` that has computed just `view`, a vector, from operands that are still the same.

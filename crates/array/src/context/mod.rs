@@ -23,7 +23,7 @@ use crate::formula::{Kernel, Kernels};
 use crate::layout::{Layout, bytes_of};
 use crate::memory::{self, Memory};
 use crate::plan::{Plans, Settings};
-use crate::record::{Action, Need, Node, Record};
+use crate::record::{Need, Node, Record};
 use crate::run::Run;
 use crate::{Error, Result};
 pub use calls::Choice;
@@ -34,6 +34,8 @@ use haste::Haste;
 const MOST_NODES: usize = 512;
 /// In additions. A run cannot be interrupted, so it should take about a second at most.
 const MOST_WORK: usize = 20_000_000_000;
+/// What moving an element costs, in additions.
+const MOVE: usize = 4;
 /// The record may keep this much memory alive that the program has let go of.
 const MOST_ORPHANED_BYTES: usize = 16 << 20;
 /// After so many small statements in a row, which are recorded only because they follow others, those run.
@@ -41,7 +43,7 @@ const MOST_SMALL_IN_A_ROW: usize = 64;
 /// Nodes that stay behind are looked at by each run, so after this many looks they run too.
 const MOST_PASSED_OVER: usize = 4096;
 /// Less work ends sooner than another of the program's threads would start.
-const LEAST_WORK_TO_UNLOCK: usize = 1 << 20;
+const LEAST_WORK_TO_UNLOCK: usize = 1 << 22;
 
 /// What a context needs of its front end.
 pub trait Host: Send {
@@ -53,6 +55,11 @@ pub trait Host: Send {
 
     /// Calls `work`, and meanwhile lets the program's other threads run.
     fn unlocked(&self, work: &mut (dyn FnMut() + Send)) {
+        work();
+    }
+
+    /// Calls `work`, which calls routines that may fail. Their code is the front end's own.
+    fn calling_back(&self, work: &mut dyn FnMut()) {
         work();
     }
 }
@@ -263,8 +270,7 @@ impl Context {
 
     /// For the end of a program: runs what could still fail, so that no error is lost.
     pub fn finish(&mut self) -> Result {
-        let may_fail = |node: &Node| matches!(&node.action, Action::Call(it) if it.may_fail());
-        match self.record.nodes.iter().any(may_fail) {
+        match self.record.nodes.iter().any(Node::may_fail) {
             true => self.wait("the program ended"),
             false => Ok(()),
         }
@@ -339,8 +345,12 @@ impl Context {
         let (mut ended, is_eager) = (Ok(()), tile_bytes < Settings::TILE_BYTES);
         let mut work =
             || ended = Run::new(&plan, &nodes, &runtime, compile, is_eager).finish(&record.buffers);
-        match self.work >= LEAST_WORK_TO_UNLOCK {
+        let mut work = || match self.work >= LEAST_WORK_TO_UNLOCK {
             true => self.host.unlocked(&mut work),
+            false => work(),
+        };
+        match nodes.iter().any(|node| node.may_fail()) {
+            true => self.host.calling_back(&mut work),
             false => work(),
         }
 

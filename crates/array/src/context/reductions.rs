@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anabranch_base::{Class, ElementType};
 use num_complex::{Complex32, Complex64};
 
-use super::{Argument, Context, allocate};
+use super::{Argument, Context, MOVE, allocate};
 use crate::buffer::{READ, View, WRITTEN};
 use crate::layout::{Layout, Shape, collapse, result_order};
 use crate::number::Number;
@@ -156,7 +156,9 @@ impl Context {
             let homes = &[view, &target].map(|it| it.buffer.start().expose_provenance());
             // SAFETY: the source is ready, and nothing else has the target.
             unsafe { reduction.run(Bindings { homes, nodes: &[] }, 0..reduction.rows()) };
-        } else if let Some((counts, [array, mask])) = self.compressed(view, self.record.nodes.len())
+        } else if let Some((counts, [array, mask])) = self
+            .compressed(view, self.record.nodes.len())
+            .filter(|_| !group.is_empty())
         {
             self.call(
                 Arc::new(FoldMasked(counts, fold)),
@@ -165,7 +167,7 @@ impl Context {
                 &[],
             )?;
         } else {
-            self.push([view], [layout.size(), 1], |record, line| Node {
+            self.push([view], [layout.size(), MOVE], |record, line| Node {
                 action: Action::Reduce(fold, axes),
                 operands: [Operand::Read(record.place(view, source, READ))]
                     .into_iter()
@@ -302,11 +304,8 @@ impl Context {
                 "the edges or the weights have the wrong length".into(),
             ));
         }
-        let (routine, element) = match edges {
-            Some(_) => (Count::BetweenEdges, ElementType::F64),
-            None => (Count::Integers, ElementType::I64),
-        };
-        let mut operands = vec![self.row_major(numbers, element)?];
+        let routine = edges.map_or(Count::Integers, |_| Count::BetweenEdges);
+        let mut operands = vec![self.row_major(numbers, numbers.layout.element)?];
         for view in edges.into_iter().chain(weights) {
             operands.push(self.row_major(view, ElementType::F64)?);
         }

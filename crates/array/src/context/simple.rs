@@ -1,10 +1,9 @@
 //! Loops for the commonest small statements, copies and arithmetic in one type.
 //!
 //! Starting the interpreter takes longer than NumPy does for all of such a statement, and a program that
-//! has many should not need a compiler to keep up. Each operation here is rounded once, as in a kernel.
+//! has many should not need a compiler to keep up. Each operation is rounded as it is in a kernel.
 #![allow(unsafe_code)]
 
-use std::array::from_fn;
 use std::num::Wrapping;
 use std::ops::{Add, Mul, Sub};
 
@@ -48,6 +47,17 @@ pub(super) unsafe fn run(
             (Op::Copy, _) => by_size!(element.size(), W, each::<W>(count, runs, |a, _| a)),
             (Op::Divide, F64) => each(count, runs, |a: f64, b| a / b),
             (Op::Divide, F32) => each(count, runs, |a: f32, b| a / b),
+            (Op::Multiply | Op::Square, Complex64) => each(
+                count,
+                runs,
+                #[inline(always)]
+                |a: Complex<f64>, b| {
+                    Complex::new(
+                        a.re.mul_add(b.re, -(a.im * b.im)),
+                        a.re.mul_add(b.im, a.im * b.re),
+                    )
+                },
+            ),
             (_, F64) => return arithmetic::<f64>(op, count, runs),
             (_, F32) => return arithmetic::<f32>(op, count, runs),
             (_, I64) => return arithmetic::<Wrapping<i64>>(op, count, runs),
@@ -81,37 +91,35 @@ unsafe fn each<T: Copy>(count: usize, [to, a, b]: [Run; 3], combine: impl Fn(T, 
     // A chunk is loaded before it is stored, so it makes a vector although the target may be an operand.
     const CHUNK: usize = 8;
     let (size, mut done) = (size_of::<T>() as isize, 0);
-    // SAFETY: as for `run`. Each index is below `count`.
-    unsafe {
-        if count >= CHUNK
-            && to.stride == size
-            && [a, b]
-                .iter()
-                .all(|run| run.stride == size || run.stride == 0)
-        {
-            let same = [a, b].map(|run| [run.first.cast::<T>().read(); CHUNK]);
-            let chunks = |run: Run, same: &[T; CHUNK]| match run.stride {
-                0 => (std::ptr::from_ref(same), 0),
-                _ => (run.first.cast_const().cast(), 1),
-            };
-            let ((x, i), (y, j)) = (chunks(a, &same[0]), chunks(b, &same[1]));
-            widely(
-                #[inline(always)]
-                || {
-                    for at in 0..count / CHUNK {
-                        let (x, y) = (x.add(at * i).read(), y.add(at * j).read());
-                        to.first
-                            .cast::<[T; CHUNK]>()
-                            .add(at)
-                            .write(from_fn(|k| combine(x[k], y[k])));
+    widely(
+        #[inline(always)]
+        // SAFETY: as for `run`. Each index is below `count`.
+        || unsafe {
+            if count >= CHUNK
+                && to.stride == size
+                && [a, b]
+                    .iter()
+                    .all(|run| run.stride == size || run.stride == 0)
+            {
+                let same = [a, b].map(|run| [run.first.cast::<T>().read(); CHUNK]);
+                let chunks = |run: Run, same: &[T; CHUNK]| match run.stride {
+                    0 => (std::ptr::from_ref(same), 0),
+                    _ => (run.first.cast_const().cast(), 1),
+                };
+                let ((x, i), (y, j)) = (chunks(a, &same[0]), chunks(b, &same[1]));
+                for at in 0..count / CHUNK {
+                    let (mut x, y) = (x.add(at * i).read(), y.add(at * j).read());
+                    for k in 0..CHUNK {
+                        x[k] = combine(x[k], y[k]);
                     }
-                },
-            );
-            done = count - count % CHUNK;
-        }
-        for at in done as isize..count as isize {
-            let [to, a, b] = [to, a, b].map(|run| run.first.offset(at * run.stride).cast::<T>());
-            to.write(combine(a.read(), b.read()));
-        }
-    }
+                    to.first.cast::<[T; CHUNK]>().add(at).write(x);
+                }
+                done = count - count % CHUNK;
+            }
+            for at in done as isize..count as isize {
+                let at = |run: Run| run.first.offset(at * run.stride).cast::<T>();
+                at(to).write(combine(at(a).read(), at(b).read()));
+            }
+        },
+    )
 }

@@ -2,7 +2,7 @@
 
 use anabranch_kernel::Type;
 use anabranch_kernel::ir::Comparison::{Equal, Less, LessOrEqual};
-use anabranch_kernel::ir::{Binary, Unary};
+use anabranch_kernel::ir::{Binary, Unary, ValueId};
 
 use super::lower::{Lowering, Parts};
 use crate::op::Op;
@@ -18,7 +18,7 @@ impl Lowering {
             Op::Multiply => self.product(a, b),
             Op::Square => self.product(a, a),
             Op::Divide => self.quotient(a, b),
-            Op::Absolute => [self.maths("hypot", a[0], a[1]); 2],
+            Op::Absolute => [self.magnitude(a); 2],
             Op::Exp => self.exponential(a),
             Op::Equal | Op::Isfinite => {
                 let [real, imaginary] = by_part(self, op);
@@ -38,9 +38,30 @@ impl Lowering {
         }
     }
 
+    /// With the roundings that NumPy has on a CPU that fuses multiply-adds.
     fn product(&mut self, [a, b]: Parts, [c, d]: Parts) -> Parts {
-        let [ac, bd, ad, bc] = [(a, c), (b, d), (a, d), (b, c)].map(|(x, y)| self.times(x, y));
-        [self.minus(ac, bd), self.plus(ad, bc)]
+        let (bd, bc) = (self.times(b, d), self.times(b, c));
+        let negated = self.unary(Unary::Negate, bd);
+        [
+            self.multiply_add(a, c, negated),
+            self.multiply_add(a, d, bc),
+        ]
+    }
+
+    /// Likewise.
+    fn magnitude(&mut self, parts: Parts) -> ValueId {
+        let [x, y] = parts.map(|part| self.unary(Unary::Abs, part));
+        let [larger, smaller] = [Op::Maximum, Op::Minimum].map(|op| self.real(op, [x, y, y]));
+        let (ratio, one) = (self.over(smaller, larger), self.like(x, 1.0));
+        let square = self.multiply_add(ratio, ratio, one);
+        let root = self.unary(Unary::Sqrt, square);
+        let (size, is_zero) = (self.times(root, larger), self.is(larger, Equal, 0.0));
+        [x, y]
+            .into_iter()
+            .fold(self.0.select(is_zero, larger, size), |size, part| {
+                let is_infinite = self.is(part, Equal, f64::INFINITY);
+                self.0.select(is_infinite, part, size)
+            })
     }
 
     /// By Smith's method, which divides through by the divisor's larger part.

@@ -192,6 +192,10 @@ impl Lowering {
         self.0.binary(Binary::Multiply, a, b)
     }
 
+    pub fn multiply_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId {
+        (self.0).define(self.0.type_of(a), Operation::MulAdd(a, b, c))
+    }
+
     pub fn over(&mut self, a: ValueId, b: ValueId) -> ValueId {
         self.0.binary(Binary::Divide, a, b)
     }

@@ -4,7 +4,7 @@ use std::f64::consts::{LN_2, PI};
 
 use anabranch_kernel::Type;
 use anabranch_kernel::ir::Comparison::{Equal, Less, LessOrEqual, NotEqual};
-use anabranch_kernel::ir::{Binary, NumPy, Unary, ValueId};
+use anabranch_kernel::ir::{Binary, NumPy, Operation, Statement, Unary, ValueId};
 
 use super::lower::Lowering;
 use crate::op::Op;
@@ -37,8 +37,9 @@ impl Lowering {
             Op::Subtract => self.minus(a, b),
             Op::Multiply => self.times(a, b),
             Op::Divide => self.over(a, b),
-            Op::FloorDivide => NumPy(&mut self.0).divmod(a, b)[0],
-            Op::Remainder => NumPy(&mut self.0).divmod(a, b)[1],
+            Op::FloorDivide => self.divmod(a, b)[0],
+            Op::Remainder => self.divmod(a, b)[1],
+            Op::Cube | Op::FourthPower => self.small_power(op, a),
             Op::Fmod => self.0.binary(Binary::Remainder, a, b),
             Op::Negative if !ty.is_float() => self.with(Binary::Multiply, a, -1.0),
             Op::Negative => self.unary(Unary::Negate, a),
@@ -109,6 +110,62 @@ impl Lowering {
             }
             _ => unreachable!("{} does not take {ty}", op.name()),
         }
+    }
+
+    /// No vector unit divides integers, but a float's quotient has the right floor if it holds the dividend.
+    fn divmod(&mut self, a: ValueId, b: ValueId) -> [ValueId; 2] {
+        let ty = self.0.type_of(a);
+        if ty.is_float() {
+            return NumPy(&mut self.0).divmod(a, b);
+        }
+        let (float, whole) = if ty.size() < 4 {
+            (Type::F32, Type::I32)
+        } else {
+            (Type::F64, Type::I64)
+        };
+        let [x, y] = [a, b].map(|it| self.cast(it, float));
+        let ratio = self.over(x, y);
+        let floor = self.unary(Unary::Floor, ratio);
+        let quotient = self.0.define(whole, Operation::Cast(floor));
+        let mut quotient = self.cast(quotient, ty);
+        if ty.size() == 8 {
+            let sizes = [x, y].map(|it| self.unary(Unary::Abs, it));
+            let [first, second] = sizes.map(|size| self.is(size, Less, 2_f64.powi(52)));
+            let (condition, result) = (self.and(first, second), self.0.declare(quotient));
+            let outer = std::mem::take(&mut self.0.program.body);
+            let exact = self.0.binary(Binary::FloorDivide, a, b);
+            self.0.set(result, exact);
+            let otherwise = std::mem::replace(&mut self.0.program.body, outer);
+            self.0.push(Statement::If {
+                condition,
+                then: Vec::new(),
+                otherwise,
+            });
+            quotient = self.0.get(result);
+        }
+        let multiple = self.times(quotient, b);
+        let (rest, zero, by_zero) = (
+            self.minus(a, multiple),
+            self.like(a, 0.0),
+            self.is(b, Equal, 0.0),
+        );
+        [quotient, rest].map(|it| self.0.select(by_zero, zero, it))
+    }
+
+    /// What the square has lost by rounding is added back, so the result is as accurate as that of `powf`.
+    fn small_power(&mut self, op: Op, a: ValueId) -> ValueId {
+        let square = self.times(a, a);
+        let negated = self.unary(Unary::Negate, square);
+        let lost = self.multiply_add(a, a, negated);
+        let (factor, slope) = if op == Op::Cube {
+            (a, a)
+        } else {
+            (square, self.plus(square, square))
+        };
+        let (plain, correction) = (self.times(square, factor), self.times(lost, slope));
+        let corrected = self.multiply_add(square, factor, correction);
+        let is_finite = self.real(Op::Isfinite, [plain; 3]);
+        self.0.select(is_finite, corrected, plain)
     }
 
     fn sign(&mut self, a: ValueId) -> ValueId {

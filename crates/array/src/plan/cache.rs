@@ -59,9 +59,12 @@ impl Plans {
                 &Action::Map(op, element) => [0, op as u8, element as u8],
                 &Action::Join(axis) => [1, axis as u8, 0],
                 Action::Reduce(fold, axes) => [2 + *fold as u8, axes.start as u8, axes.end as u8],
-                Action::Call(_) => [u8::MAX, 0, 0],
+                Action::Call(_) => [u8::MAX, node.may_fail().into(), 0],
             };
-            key.push(pack(action, node.operands.len() as u32));
+            key.extend([
+                pack(action, node.operands.len() as u32),
+                node.line.identity() as u64,
+            ]);
             describe(key, 0, node.target.slot, &node.target.layout);
             for operand in &node.operands {
                 match operand {

@@ -66,11 +66,17 @@ pub(super) fn fuse(
     settings: Settings,
 ) -> Vec<Group> {
     let (mut groups, mut may_merge) = (Vec::<Group>::new(), false);
-    for root in statements
-        .iter()
-        .filter(|it| !is_inlined[it.node.target.slot as usize])
-    {
+    // What may come to be spoiled shares no kernel with what may not.
+    let (mut is_at_risk, mut was_at_risk) = (vec![false; versions.len()], false);
+    for root in statements {
         let node = &root.node;
+        let mut used = node.reads().chain(node.writes());
+        let is_risky = node.may_fail() || used.any(|place| is_at_risk[place.slot as usize]);
+        (node.writes()).for_each(|place| is_at_risk[place.slot as usize] = is_risky);
+        if is_inlined[node.target.slot as usize] {
+            continue;
+        }
+        may_merge &= std::mem::replace(&mut was_at_risk, is_risky) == is_risky;
         let build = |group: &mut Group, part: &[Range<usize>]| {
             let earlier = [group.loads.len(), group.known.len()];
             let mut builder = Builder {

@@ -225,7 +225,24 @@ impl Inliner<'_> {
                     || root.held_bytes == 0
                     || root.held_bytes + held <= MOST_HELD_BYTES.max(2 * bytes))
         };
-        (repeats * f64::from(weight.cost)).round() as usize <= MOST_REPEATED[usize::from(is_large)]
+        // Computing one turn of a loop again in the next would make ever new and longer kernels.
+        let is_carried = |it: &Use| {
+            let root = &self.statements[it.root].node;
+            let op = |node: &Node| {
+                if let Action::Map(op, _) = node.action {
+                    Some(op)
+                } else {
+                    None
+                }
+            };
+            (root.line.identity(), op(root)) == (node.line.identity(), op(node))
+        };
+        let most_repeated = if uses.iter().any(is_carried) {
+            0
+        } else {
+            MOST_REPEATED[usize::from(is_large)]
+        };
+        (repeats * f64::from(weight.cost)).round() as usize <= most_repeated
             && (weight.cost == 0 || total / MOST_BROADCAST <= layout.size())
             && uses.len() <= MOST_SIZE as usize / 4
             && uses.iter().all(has_room)

@@ -2,20 +2,23 @@
 
 use std::ops::Range;
 
+use anabranch_base::ElementType::{F32, F64};
 use smallvec::SmallVec;
 
 use super::fuse::{Group, Kind, position_or_push};
 use super::{Footprint, Settings, Step, Work};
 use crate::formula::{self, Formula, Kernels, Term};
-use crate::layout::{Layout, collapse};
-use crate::op::Fold;
+use crate::layout::{Layout, Shape, collapse};
+use crate::op::{Fold, Op};
 use crate::record::Place;
-use crate::run::launch::{Access, COUNTED, Launch, SCRATCH};
+use crate::run::launch::{Access, COUNTED, Launch, SCRATCH, Walk};
 use crate::run::preludes::Prelude;
-use crate::run::reduce::{Reduction, Source};
+use crate::run::reduce::{FETCH, Reduction, Source};
 
 /// A row of a launch with one axis writes this many bytes, so that threads share few cache lines.
 const LEAST_ROW_BYTES: usize = 128;
+/// A transposition takes so many rows at a time, so that it uses whole cache lines.
+const STRIP_ROWS: usize = 32;
 
 pub(super) fn lower(
     groups: Vec<Group>,
@@ -152,13 +155,21 @@ fn nanos(launch: &Launch) -> usize {
     });
     let each = 5 * launch.kernel.cost as usize + bytes.sum::<usize>();
     (launch.items().saturating_mul(each) / 160)
-        .saturating_add(2 * launch.items() / launch.shape[launch.shape.len() - 1])
+        .saturating_add(2 * launch.items() / launch.shape[launch.walk.lane_axis(&launch.shape)])
 }
 
 fn map(launch: Launch, step: impl Fn(Work, usize, usize) -> Step) -> Step {
     let stores = &launch.kernel.formula.stores;
     let stride = launch.arrays[usize::from(stores[0].0)].strides[0].unsigned_abs();
-    let grain = LEAST_ROW_BYTES.div_ceil(stride.max(1)).min(launch.shape[0]);
+    let least = if launch.walk == Walk::Strips && launch.shape.len() == 2 {
+        STRIP_ROWS
+    } else {
+        1
+    };
+    let grain = LEAST_ROW_BYTES
+        .div_ceil(stride.max(1))
+        .max(least)
+        .min(launch.shape[0]);
     let mut step = step(
         Work::Call(Vec::new()),
         launch.shape[0].div_ceil(grain),
@@ -192,14 +203,32 @@ fn reduce(
 ) -> Step {
     let (target, term) = group.stores[0].clone();
     let (element, domain) = (target.layout.element, group.shape.clone());
-    let source = match (&group.terms[..], group.loads.first()) {
-        ([Term::Load(_)], Some(place)) if place.slot != COUNTED => {
-            let (mut shape, mut access) = (
-                domain.clone(),
-                [Access::of(place.slot, place.layout.clone())],
-            );
-            collapse(&mut shape, &mut access, |access| &mut access.strides);
-            Source::Stored(shape, access[0].clone())
+    let stored = |loads: [u16; 2]| {
+        let places = loads.map(|load| &group.loads[usize::from(load)]);
+        let (mut shape, mut arrays) = (
+            domain.clone(),
+            places.map(|it| Access::of(it.slot, it.layout.clone())),
+        );
+        collapse(&mut shape, &mut arrays, |access| &mut access.strides);
+        (shape, arrays)
+    };
+    let has_long_rows = |(shape, arrays): &(Shape, [Access; 2])| {
+        let is_adjacent = |it: &Access| it.step(shape, Walk::Rows) == formula::Step::Adjacent;
+        arrays.iter().all(is_adjacent) && (shape.len() == 1 || shape[shape.len() - 1] >= FETCH)
+    };
+    let is_plain_sum = (fold == Fold::Sum && domain[axes.end..].iter().all(|&it| it == 1))
+        && matches!(element, F32 | F64);
+    let source = match group.terms[..] {
+        [Term::Load(_)] if group.loads[0].slot != COUNTED => {
+            let (shape, [access, _]) = stored([0; 2]);
+            Source::Stored(shape, access)
+        }
+        [Term::Load(_), Term::Apply(Op::Multiply | Op::Square, ..)]
+        | [Term::Load(_), Term::Load(_), Term::Apply(Op::Multiply, ..)]
+            if is_plain_sum && has_long_rows(&stored([0, group.loads.len() as u16 - 1])) =>
+        {
+            let (shape, factors) = stored([0, group.loads.len() as u16 - 1]);
+            Source::Products(shape, factors)
         }
         _ => {
             let layout = Layout::row_major(element, &domain);
@@ -216,11 +245,13 @@ fn reduce(
     let mut reduction = Reduction::new(fold, element, &domain, axes, source, target.slot);
     let (shape, arrays, computing) = match &reduction.source {
         Source::Stored(shape, access) => (shape.clone(), vec![access.clone()], 0),
+        Source::Products(shape, factors) => (shape.clone(), factors.to_vec(), 0),
         Source::Computed(launch) => (launch.shape.clone(), launch.arrays.clone(), nanos(launch)),
     };
     let items: usize = domain.iter().product();
     let row = reduction.cut(items / shape[0], settings.threads);
-    let nanos = computing + items * element.size() / 64;
+    let nanos =
+        computing + items * element.size() * if computing == 0 { arrays.len() } else { 1 } / 64;
     let mut step = step(Work::Call(Vec::new()), reduction.rows(), nanos);
     for access in &arrays {
         step.touch(

@@ -116,7 +116,16 @@ fn temporaries_are_never_stored_and_statements_merge() {
 
 #[test]
 fn a_cheap_temporary_is_computed_again() {
-    insta::assert_snapshot!(plan_of(&[1000, 1000], |[u]| neighbours(&neighbours(u))));
+    insta::assert_snapshot!(plan_of(&[1000, 1000], |[u]| {
+        let sums = neighbours(u);
+        sums.slice(s![1.., ..]) - sums.slice(s![..-1, ..])
+    }));
+}
+
+#[test]
+fn a_turn_of_a_loop_is_not_computed_again_in_the_next() {
+    insta::assert_snapshot!(plan_of(&[500, 500], |[u]| (0..3)
+        .fold(u.clone(), |u, _| neighbours(&u))));
 }
 
 #[test]

@@ -9,7 +9,9 @@ use crate::run::launch::COUNTED;
 
 /// The temporary must be this many tiles, and this many times the part that one row of items reads.
 const LEAST_TILES: usize = 8;
-const LEAST_REACHES: usize = 64;
+const LEAST_REACHES: usize = 48;
+/// With a longer reach, a tile would not stay in the cache.
+const MOST_REACH: usize = 256 << 10;
 
 pub(super) fn keep_for_tiles(
     groups: Vec<Group>,
@@ -64,6 +66,14 @@ fn suits(
     let rows = || reads().map(|layout| layout.cut(axis, 0..1).span());
     let reach = rows().map(|row| row.end).max().unwrap_or(0)
         - rows().map(|row| row.start).min().unwrap_or(0);
+    // The producer fills whole indices of its own slowest axis.
+    let unit = store
+        .layout
+        .axes()
+        .filter(|axis| axis.0 > 1)
+        .map(|axis| axis.1)
+        .max();
+    let reach = reach + unit.unwrap_or(0);
     let is_stored = |slot: u32| consumer.stores.iter().any(|it| it.0.slot == slot);
     (version.definition.is_some()
         && version.keeper.is_none()
@@ -71,6 +81,6 @@ fn suits(
         && reads().count() == loads[store.slot as usize]
         && reads().all(|it| it.strides[axis] == first.strides[axis] && it.strides[axis] > 0)
         && version.bytes >= LEAST_TILES * settings.tile_bytes
-        && reach as usize <= version.bytes / settings.scaled(LEAST_REACHES).max(1)
+        && reach as usize <= (version.bytes / settings.scaled(LEAST_REACHES).max(1)).min(MOST_REACH)
         && !producer.loads.iter().any(|it| is_stored(it.slot))
 }

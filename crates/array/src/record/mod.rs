@@ -110,6 +110,11 @@ impl Node {
             && layout.is_dense()
     }
 
+    /// Whether it has to run even if nobody will see what it writes.
+    pub fn may_fail(&self) -> bool {
+        matches!(&self.action, Action::Call(routine) if routine.may_fail())
+    }
+
     /// What it copies, if it leaves each byte at the same offset.
     pub fn copied(&self) -> Option<&Place> {
         let (Action::Map(Op::Copy, element), [Operand::Read(from)]) =

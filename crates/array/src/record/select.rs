@@ -35,8 +35,8 @@ impl Record {
         let slots = self.buffers.iter().map(|buffer| Slot {
             bytes: buffer.bytes(),
             has_memory: !buffer.has(ABSENT),
-            is_kept: Arc::strong_count(buffer) > 1 || buffer.was_exposed(),
-            is_pinned: buffer.was_exposed(),
+            is_kept: Arc::strong_count(buffer) > 1 || buffer.is_pinned(),
+            is_pinned: buffer.is_pinned(),
         });
         let mut slots = Vec::from_iter(slots);
         let is_useful = self.useful(&slots);
@@ -67,8 +67,7 @@ impl Record {
         let mut is_live = Vec::from_iter(slots.iter().map(|slot| slot.is_kept));
         let mut is_useful = vec![false; self.nodes.len()];
         for (node, is_useful) in self.nodes.iter().zip(&mut is_useful).rev() {
-            *is_useful = node.writes().any(|place| is_live[place.slot as usize])
-                || matches!(&node.action, Action::Call(routine) if routine.may_fail());
+            *is_useful = node.writes().any(|place| is_live[place.slot as usize]) || node.may_fail();
             if *is_useful {
                 let target = node.target.slot as usize;
                 is_live[target] = !node.defines(slots[target].bytes);

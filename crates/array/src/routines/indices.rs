@@ -20,6 +20,8 @@ use crate::run::workers::Workers;
 
 /// Offsets are found for this many indices at a time.
 const RUN: usize = 512;
+/// What a miss of the cache costs, in additions.
+const MISS: usize = 250;
 const PIECE_BYTES: usize = 1 << 16;
 
 /// Reads a list a run at a time.
@@ -160,6 +162,10 @@ impl Routine for Gather {
         "read through indices"
     }
 
+    fn cost(&self) -> usize {
+        MISS
+    }
+
     unsafe fn run(&self, arrays: &[Raw], workers: &Workers) -> Result {
         let [listed, indexed, lists @ ..] = arrays else {
             unreachable!()
@@ -182,6 +188,10 @@ pub struct Scatter;
 impl Routine for Scatter {
     fn name(&self) -> &str {
         "write through indices"
+    }
+
+    fn cost(&self) -> usize {
+        MISS
     }
 
     unsafe fn run(&self, arrays: &[Raw], _: &Workers) -> Result {

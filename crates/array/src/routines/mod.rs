@@ -7,6 +7,7 @@ pub mod dot;
 pub mod indices;
 pub mod masks;
 pub mod scan;
+pub mod shift;
 
 use std::any::Any;
 
@@ -18,6 +19,11 @@ use crate::run::workers::Workers;
 pub trait Routine: Any + Send + Sync {
     /// What a report calls it.
     fn name(&self) -> &str;
+
+    /// About how many additions an element is worth.
+    fn cost(&self) -> usize {
+        30
+    }
 
     /// Whether it has to run even if nobody will see what it writes.
     fn may_fail(&self) -> bool {

@@ -158,8 +158,15 @@ pub fn folder(fold: Fold, element: ElementType) -> &'static dyn Folder {
 
 #[inline(always)]
 fn fold_block<T: Copy, C: Combine<T>>(block: &[T]) -> T {
-    if block.len() < LEAST_IN_LANES {
-        return block[1..]
+    // The order makes no difference to narrow integers, and a vector holds more of them than there are lanes.
+    if block.len() < LEAST_IN_LANES || size_of::<T>() < 4 {
+        // A least or greatest may see the first again, which keeps the rest in whole vectors.
+        let rest = if size_of::<T>() < 4 {
+            block
+        } else {
+            &block[1..]
+        };
+        return rest
             .iter()
             .fold(C::first(block[0]), |a, &b| C::combine(a, b));
     }
@@ -183,6 +190,13 @@ fn fold_block<T: Copy, C: Combine<T>>(block: &[T]) -> T {
     lanes[0]
 }
 
+#[inline(always)]
+fn fold_blocks<T: Copy, C: Combine<T>>(from: &[T], length: usize, to: &mut [T]) {
+    for (to, block) in to.iter_mut().zip(from.chunks_exact(length)) {
+        *to = fold_block::<T, C>(block);
+    }
+}
+
 impl<T: Copy, C: Combine<T>> Folder for Loops<T, C> {
     unsafe fn rows(&self, from: *const u8, count: usize, length: usize, to: *mut u8) {
         // SAFETY: see the trait.
@@ -192,14 +206,15 @@ impl<T: Copy, C: Combine<T>> Folder for Loops<T, C> {
                 from_raw_parts_mut(to.cast::<T>(), count),
             )
         };
-        widely(
-            #[inline(always)]
-            || {
-                for (to, block) in to.iter_mut().zip(from.chunks_exact(length)) {
-                    *to = fold_block::<T, C>(block);
-                }
-            },
-        )
+        // The coordinates of points are common, and a known length saves the inner loop.
+        match length {
+            2 => fold_blocks::<T, C>(from, 2, to),
+            3 => fold_blocks::<T, C>(from, 3, to),
+            _ => widely(
+                #[inline(always)]
+                || fold_blocks::<T, C>(from, length, to),
+            ),
+        }
     }
 
     unsafe fn accumulate(

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anabranch_base::ElementType;
-use anabranch_devices::tiered::Tiered;
 
+use super::call::call;
 use super::preludes::Prelude;
 use crate::formula::{Formula, Kernel, Kernels, Step};
 use crate::layout::{Layout, Shape, Strides, collapse, short};
@@ -37,8 +37,45 @@ pub struct Launch {
     pub shape: Shape,
     pub arrays: Vec<Access>,
     pub numbers: Vec<NumberAt>,
+    pub walk: Walk,
     /// Each fills the next scratch array.
     pub preludes: Vec<Prelude>,
+}
+
+/// How a kernel goes through the last two axes of a box.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Walk {
+    /// Its lanes follow the last.
+    Rows,
+    /// Likewise, but a few columns at a time. Some array lies the other way, and each of its cache lines then
+    /// serves several rows.
+    Strips,
+    /// The last is so short, as with coordinates or colours, that the lanes follow the one before.
+    Columns,
+}
+
+impl Walk {
+    pub fn of<'a>(shape: &[usize], mut arrays: impl Iterator<Item = &'a Access>) -> Self {
+        let lies_across = |array: &Access| match array.strides[..] {
+            [.., down, across] => {
+                down.unsigned_abs() == array.element.size() && across.abs() >= 256
+            }
+            _ => false,
+        };
+        match *shape {
+            [.., rows, columns] if rows >= 16 && columns <= 4 => Self::Columns,
+            [.., rows, columns] if rows >= 8 && columns >= 256 && arrays.any(lies_across) => {
+                Self::Strips
+            }
+            _ => Self::Rows,
+        }
+    }
+
+    /// The axis that the lanes follow.
+    #[inline]
+    pub fn lane_axis(self, shape: &[usize]) -> usize {
+        shape.len() - 1 - usize::from(self == Self::Columns)
+    }
 }
 
 /// What a plan's launches are given when they run.
@@ -67,14 +104,11 @@ impl Access {
     }
 
     #[inline]
-    pub fn step(&self, shape: &[usize]) -> Step {
+    pub fn step(&self, shape: &[usize], walk: Walk) -> Step {
+        let axis = walk.lane_axis(shape);
         match self.home {
             COUNTED => Step::Counted,
-            _ => Step::of(
-                self.element,
-                shape[shape.len() - 1],
-                self.strides[shape.len() - 1],
-            ),
+            _ => Step::of(self.element, shape[axis], self.strides[axis]),
         }
     }
 }
@@ -95,10 +129,11 @@ impl Launch {
         kernels: &mut Kernels,
     ) -> Self {
         collapse(&mut shape, &mut arrays, |array| &mut array.strides);
+        let walk = Walk::of(&shape, arrays.iter());
         formula.axes = kernel_axes(&shape);
         formula.arrays = arrays
             .iter()
-            .map(|it| (it.element, it.step(&shape)))
+            .map(|it| (it.element, it.step(&shape, walk)))
             .collect();
         let kernel = kernels.get(formula);
         Self {
@@ -106,6 +141,7 @@ impl Launch {
             shape,
             arrays,
             numbers,
+            walk,
             preludes: Vec::new(),
         }
     }
@@ -196,12 +232,13 @@ impl Launch {
                 array,
             )
         });
+        let repeats = self.items() / lengths.iter().product::<usize>();
         // SAFETY: the planner has made each access from a view within its home.
         unsafe {
             call(
                 &self.kernel,
-                lengths,
-                self.items() / lengths.iter().product::<usize>(),
+                (lengths, self.walk),
+                repeats,
                 addresses,
                 self.numbers(bindings.nodes),
             )
@@ -238,88 +275,5 @@ pub fn boxes(shape: &[usize], mut items: Range<usize>, mut visit: impl FnMut(&[u
         }
         visit(&first, &lengths);
         items.start += size;
-    }
-}
-
-/// Runs `kernel` on a box of items, given the address of the first item's element in each array. The whole
-/// launch `repeats` the box so often.
-///
-/// # Safety
-///
-/// The arrays are as the kernel's formula says, and hold an element for each item. Nothing else uses
-/// those that it writes, or writes those that it reads.
-#[inline]
-pub unsafe fn call<'a>(
-    kernel: &Kernel,
-    lengths: &[usize],
-    repeats: usize,
-    arrays: impl Iterator<Item = (usize, &'a Access)> + Clone,
-    numbers: impl Iterator<Item = [u64; 2]>,
-) {
-    let (axes, outer) = (kernel.formula.axes, lengths.len().saturating_sub(3));
-    let (own, mut items) = (&lengths[outer..], [1; 3]);
-    (items.iter_mut().zip(own.iter().rev())).for_each(|(count, &length)| *count = length);
-    let size = |array: &Access| {
-        if array.home == COUNTED {
-            2 + 2 * axes
-        } else {
-            1 + 2 * axes
-        }
-    };
-    let count = Tiered::GRID_WORDS
-        + kernel.formula.arrays.len() * (2 + 2 * axes)
-        + 2 * kernel.formula.numbers.len();
-    let (mut few, mut many) = ([0; 96], Vec::new());
-    let words = if count <= few.len() {
-        &mut few[..]
-    } else {
-        many.resize(count, 0);
-        &mut many[..]
-    };
-    // A kernel prefetches if its arrays are large, so they are given the length that the whole launch has.
-    let first = (items[axes - 1] * repeats) as u64;
-    let mut end = Tiered::GRID_WORDS;
-    let mut put = |more: &[u64]| {
-        words[end..][..more.len()].copy_from_slice(more);
-        end += more.len();
-    };
-    for (address, array) in arrays.clone() {
-        let shift = if array.home == COUNTED {
-            0
-        } else {
-            array.element.size().ilog2()
-        };
-        let mut strides = array.strides[outer..]
-            .iter()
-            .rev()
-            .map(|stride| (stride >> shift) as u64);
-        let [a, b, c] = [(); 3].map(|()| strides.next().unwrap_or(0));
-        let (address, [x, y, _]) = (address as u64, items.map(|n| n as u64));
-        match (array.home, axes) {
-            (COUNTED, 1) => put(&[address, 0, a, 0]),
-            (COUNTED, _) => put(&[address, 0, c, 0, b, 0, a, 0]),
-            (_, 1) => put(&[address, first, a]),
-            _ => put(&[address, first, y, x, c, b, a]),
-        }
-    }
-    numbers.for_each(|bits| put(&bits));
-
-    let (code, mut index) = (kernel.code(), Vec::from_iter((0..outer).map(|_| 0)));
-    loop {
-        // SAFETY: the words follow the parameters that `formula::lower` declares.
-        unsafe { code.run(items, words) };
-        let Some(axis) = (0..outer)
-            .rev()
-            .find(|&axis| index[axis] + 1 < lengths[axis])
-        else {
-            return;
-        };
-        index[axis] += 1;
-        index[axis + 1..].fill(0);
-        let mut word = Tiered::GRID_WORDS;
-        for (address, array) in arrays.clone() {
-            words[word] = address.wrapping_add_signed(distance(&index, &array.strides)) as u64;
-            word += size(array);
-        }
     }
 }

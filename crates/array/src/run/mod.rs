@@ -7,6 +7,7 @@
 //! spoiled version. All other steps still run.
 #![allow(unsafe_code)]
 
+pub mod call;
 pub mod folds;
 pub mod launch;
 pub mod preludes;
@@ -15,6 +16,7 @@ mod tiles;
 pub mod workers;
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -31,6 +33,7 @@ use crate::record::{Action, Node};
 use crate::routines::Raw;
 use crate::{Error, Result};
 use launch::{Bindings, Launch};
+use reduce::{Reduction, Source};
 use workers::Workers;
 
 pub struct Run<'a> {
@@ -81,6 +84,20 @@ impl<'a> Run<'a> {
 
     /// Runs every step on the `buffers` that it was planned for, and gives the first failure.
     pub fn finish(mut self, buffers: &[Arc<Buffer>]) -> Result {
+        catch_unwind(AssertUnwindSafe(|| self.run(buffers))).unwrap_or_else(|panic| {
+            // Others may still have the addresses of what was taken, and no value can be trusted.
+            std::mem::forget(std::mem::take(&mut self.homes));
+            for buffer in buffers {
+                std::mem::forget(buffer.take());
+                buffer.put(Contents::Spoiled(
+                    Error::other(std::io::Error::other("a run of statements has panicked")).into(),
+                ));
+            }
+            resume_unwind(panic)
+        })
+    }
+
+    fn run(&mut self, buffers: &[Arc<Buffer>]) -> Result {
         let plan = self.plan;
         for (at, home) in plan.homes.iter().enumerate() {
             // A buffer that ends with its own memory, which no step uses, is left alone.
@@ -117,15 +134,15 @@ impl<'a> Run<'a> {
                 buffers[slot as usize].put(Contents::Memory(memory));
             }
         }
-        for (version, error) in plan.versions.iter().zip(self.spoiled) {
+        for (version, error) in plan.versions.iter().zip(self.spoiled.drain(..)) {
             // Memory that others can see has to stay where it is, whatever it holds.
             if let Some((slot, error)) = version.keeper.zip(error)
-                && !buffers[slot as usize].was_exposed()
+                && !buffers[slot as usize].is_pinned()
             {
                 buffers[slot as usize].put(Contents::Spoiled(error.into()));
             }
         }
-        self.failure.map_or(Ok(()), Err)
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     fn spoil(&mut self, version: usize, error: Error) {
@@ -294,6 +311,13 @@ pub fn describe(step: &Step, nodes: &[&Node]) -> String {
         (Work::Reduce(it), _, Some(launch)) => {
             format!("{} of {}", it.fold.name(), launch.kernel.formula)
         }
+        (
+            Work::Reduce(Reduction {
+                source: Source::Products(..),
+                ..
+            }),
+            ..,
+        ) => "sum of multiply".to_owned(),
         (Work::Reduce(it), _, None) => it.fold.name().to_owned(),
         (_, _, launch) => {
             let launches = launch.into_iter().flat_map(Launch::with_preludes);

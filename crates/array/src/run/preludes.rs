@@ -55,9 +55,10 @@ impl Prelude {
             .max()
             .expect("likewise");
         let result = launch.arrays.last().expect("it stores");
-        let fewest = (LEAST_REACHES * reach.len()).div_ceil(stride);
+        let unit = (result.strides[0] as usize).max(result.element.size());
+        let fewest = (LEAST_REACHES * reach.len().max(unit)).div_ceil(stride);
         Self {
-            unit: (result.strides[0] as usize).max(result.element.size()),
+            unit,
             launch,
             reach: reach.start as usize..reach.end as usize,
             stride,

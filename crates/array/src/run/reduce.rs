@@ -19,6 +19,7 @@ use super::folds::{Folder, LANES, LEAST_IN_LANES, folder};
 use super::launch::{Access, Bindings, Launch, boxes, distance};
 use crate::layout::{Layout, Shape};
 use crate::op::Fold;
+use crate::routines::dot;
 
 pub const BLOCK: usize = 1024;
 /// The most numbers that are fetched at once.
@@ -44,6 +45,8 @@ pub fn with_scratch<R>(work: impl FnOnce(*mut u8) -> R) -> R {
 /// Gives numbers by their position in row-major order.
 pub enum Source {
     Stored(Shape, Access),
+    /// The products of two arrays of floats, for a sum along the last axes. This saves a pass through the scratch.
+    Products(Shape, [Access; 2]),
     /// Its last array is the scratch.
     Computed(Launch),
 }
@@ -144,14 +147,25 @@ impl Reduction {
             let fetch =
                 |first: usize, count| self.source.fetch(bindings, first..first + count, scratch);
             let lanes = scratch.add(size_of::<Row>());
+            let rows = |first: usize, count: usize, length: usize, to| match &self.source {
+                Source::Products(shape, factors) => {
+                    let items = first..first + count * length;
+                    let [a, b] = [(&factors[0], scratch), (&factors[1], lanes)]
+                        .map(|(it, room)| stored(bindings, shape, it, items.clone(), room));
+                    dot::rows(factors[0].element, [a, b], count, length, to)
+                }
+                _ => self
+                    .folder
+                    .rows(fetch(first, count * length), count, length, to),
+            };
             while unit < end {
                 if blocks == 1 && slab <= FETCH && self.width == self.inner {
                     let count = (FETCH / slab).min(end - unit);
-                    let (from, to) = (
-                        fetch(unit * slab, count * slab),
-                        results.add(unit * self.inner * size),
-                    );
-                    self.slabs(from, count, lanes, to);
+                    let to = results.add(unit * self.inner * size);
+                    match self.inner {
+                        1 => rows(unit * slab, count, slab, to),
+                        _ => self.slabs(fetch(unit * slab, count * slab), count, lanes, to),
+                    }
                     unit += count;
                     continue;
                 }
@@ -163,7 +177,7 @@ impl Reduction {
                 );
                 let to = results.add(((outer * blocks + block) * self.inner + column) * size);
                 match self.inner {
-                    1 => self.folder.rows(fetch(first, count), 1, count, to),
+                    1 => rows(first, 1, count, to),
                     _ => self.columns(
                         |at, count| fetch(first + at, count),
                         count,
@@ -181,9 +195,6 @@ impl Reduction {
     unsafe fn slabs(&self, from: *const u8, count: usize, lanes: *mut u8, to: *mut u8) {
         // SAFETY: the caller vouches for that many slabs and their results.
         unsafe {
-            if self.inner == 1 {
-                return self.folder.rows(from, count, self.length, to);
-            }
             for slab in 0..count {
                 let fetch =
                     |at: usize, _| from.add((slab * self.length * self.inner + at) * self.size);
@@ -255,25 +266,38 @@ impl Source {
     /// The address of these numbers, which are put in `scratch` unless they lie together already.
     #[inline]
     unsafe fn fetch(&self, bindings: Bindings, items: Range<usize>, scratch: *mut u8) -> *const u8 {
-        let (shape, access) = match self {
-            Self::Stored(shape, access) => (shape, access),
-            Self::Computed(launch) => {
-                // SAFETY: the caller vouches for the homes, and there are at most `FETCH` items.
-                unsafe { launch.run_items(bindings, items, scratch) };
-                return scratch;
-            }
-        };
-        let start = std::ptr::with_exposed_provenance::<u8>(bindings.homes[access.home as usize]);
-        // SAFETY: likewise.
+        // SAFETY: the caller vouches for the homes, and there are at most `FETCH` items.
         unsafe {
-            fetch(
-                start.wrapping_offset(access.offset),
-                shape,
-                access,
-                items,
-                scratch,
-            )
+            match self {
+                Self::Stored(shape, access) => stored(bindings, shape, access, items, scratch),
+                Self::Products(..) => unreachable!("they are summed as they are made"),
+                Self::Computed(launch) => {
+                    launch.run_items(bindings, items, scratch);
+                    scratch
+                }
+            }
         }
+    }
+}
+
+#[inline]
+unsafe fn stored(
+    bindings: Bindings,
+    shape: &[usize],
+    access: &Access,
+    items: Range<usize>,
+    scratch: *mut u8,
+) -> *const u8 {
+    let start = std::ptr::with_exposed_provenance::<u8>(bindings.homes[access.home as usize]);
+    // SAFETY: as for `fetch`.
+    unsafe {
+        fetch(
+            start.wrapping_offset(access.offset),
+            shape,
+            access,
+            items,
+            scratch,
+        )
     }
 }
 

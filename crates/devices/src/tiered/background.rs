@@ -48,14 +48,15 @@ fn try_queues() -> Option<MutexGuard<'static, Queues>> {
 /// Says whether the kernel was queued.
 pub(super) fn look_up(kernel: &Arc<Tiered>, folder: Option<PathBuf>) -> bool {
     let job = (kernel.clone(), folder);
-    try_queues().is_some_and(|mut queues| queues.push(Effort::LookInCache, job))
+    try_queues()
+        .map(|mut queues| queues.push(Effort::LookInCache, job))
+        .is_some()
 }
 
 impl Queues {
-    fn push(&mut self, effort: Effort, job: Job) -> bool {
+    fn push(&mut self, effort: Effort, job: Job) {
         self.jobs[effort as usize].push(job);
         self.staff(effort, 1);
-        true
     }
 
     /// Starts threads until there are `most`, or one for each job. Without any, kernels stay interpreted.
@@ -88,9 +89,13 @@ fn work(effort: Effort) {
         };
         drop(queues);
         stop::SHARED_FAILURE.set(&stop, || kernel.make(effort, folder.clone()));
+        if stop.get().is_some() {
+            // It may ask again.
+            kernel.efforts.store(0, Relaxed);
+            continue;
+        }
         let is_hot = efforts_due(kernel.nanos.load(Relaxed)) > Effort::Compile as u8;
-        if effort == Effort::LookInCache && is_hot && !kernel.is_compiled() && stop.get().is_none()
-        {
+        if effort == Effort::LookInCache && is_hot && !kernel.is_compiled() {
             let mut queues = lock(&QUEUES);
             let waiting = &queues.jobs[Effort::Compile as usize];
             if !waiting.iter().any(|job| Arc::ptr_eq(&job.0, &kernel)) {
@@ -113,7 +118,8 @@ pub fn finish_compiling(threads: usize, patience: Duration) {
                 queues.stop = Arc::default();
                 return;
             } else if started.elapsed() >= patience || stop::is_requested() {
-                queues.jobs = Default::default();
+                let given_up = std::mem::take(&mut queues.jobs).into_iter().flatten();
+                given_up.for_each(|(kernel, _)| kernel.efforts.store(0, Relaxed));
                 queues.stop.get_or_init(stop::failure);
             }
             queues.staff(Effort::Compile, threads);

@@ -8,9 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anabranch_array::untyped::Op;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{
-    PyAttributeError, PyIndexError, PyKeyboardInterrupt, PyTypeError, PyValueError,
-};
+use pyo3::exceptions::{PyAttributeError, PyIndexError, PyTypeError, PyValueError};
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
@@ -145,18 +143,14 @@ unsafe extern "C" fn get_buffer(array: Raw, view: *mut c_void, flags: c_int) -> 
     // SAFETY: it is a slot, and passes its own arguments on.
     unsafe {
         enter([array], -1, |[array]| {
-            let loan = sharing::lend(array, this(array), "the array's memory was asked for");
-            // `numpy.asarray` takes any error here for a lack of the protocol, and would lose Ctrl-C.
-            if loan
-                .as_ref()
-                .is_err_and(|it| it.is_instance_of::<PyKeyboardInterrupt>(array.py()))
-            {
-                ffi::PyErr_SetInterrupt();
-            }
+            let loan = sharing::lend_for_buffer(array, this(array), flags);
             Ok(PyObject_GetBuffer(loan?.as_ptr(), view, flags))
         })
     }
 }
+
+/// It is never called. Without it, `numpy.frombuffer` would take the memory to last as long as the array.
+extern "C" fn release_buffer(_: Raw, _: *mut c_void) {}
 
 macro_rules! attribute {
     ($name:literal, |$array:ident| $get:expr) => {
@@ -188,7 +182,7 @@ fn attributes() -> Vec<ffi::PyGetSetDef> {
         attribute!(
             c"shape",
             |it| PyTuple::new(it.py(), &this(it).view().layout().shape)?,
-            |shape| methods::set_shape(it, this(it), shape)
+            |shape| methods::set_layout(it, this(it), "shape", shape)
         ),
         attribute!(c"strides", |it| PyTuple::new(
             it.py(),
@@ -196,20 +190,24 @@ fn attributes() -> Vec<ffi::PyGetSetDef> {
         )?),
         attribute!(c"ndim", |it| this(it).view().layout().shape.len()),
         attribute!(c"size", |it| this(it).view().layout().size()),
-        attribute!(c"dtype", |it| dtypes::dtype(
-            it.py(),
-            this(it).view().layout().element
-        )),
+        attribute!(
+            c"dtype",
+            |it| dtypes::dtype(it.py(), this(it).view().layout().element),
+            |dtype| methods::set_layout(it, this(it), "dtype", dtype)
+        ),
         attribute!(c"itemsize", |it| this(it).view().layout().element.size()),
         attribute!(c"nbytes", |it| this(it).view().layout().bytes()),
         attribute!(c"T", |it| this(it)
             .share(it.py(), methods::transposed(&this(it).view()))?),
+        attribute!(c"__array_struct__", |it| sharing::lend_as_struct(
+            it,
+            this(it)
+        )?),
         attribute!(c"base", |it| this(it).base(it.py())),
-        attribute!(c"_writeable", |it| this(it).is_writeable.get(), |value| {
-            value
-                .is_truthy()
-                .map(|truth| this(it).is_writeable.set(truth))
-        }),
+        attribute!(c"_writeable", |it| this(it).is_writeable(), |value| this(
+            it
+        )
+        .set_writeable(it.py(), value.is_truthy()?)),
         attribute!(c"_is_small", |it| with_context(it.py(), |context| Ok(
             context.is_small(&this(it).view())
         ))?),
@@ -271,7 +269,7 @@ pub fn create(py: Python<'_>) -> PyResult<Any<'_>> {
         Py_nb_or Py_nb_inplace_or BitwiseOr "or",
         Py_nb_xor Py_nb_inplace_xor BitwiseXor "xor",
     };
-    let others: [(c_int, *mut c_void); 24] = [
+    let others: [(c_int, *mut c_void); 25] = [
         (ffi::Py_nb_power, power::<false> as _),
         (ffi::Py_nb_inplace_power, power::<true> as _),
         (
@@ -311,6 +309,7 @@ pub fn create(py: Python<'_>) -> PyResult<Any<'_>> {
         ),
         (ffi::Py_mp_ass_subscript, assign as _),
         (ffi::Py_bf_getbuffer, get_buffer as _),
+        (ffi::Py_bf_releasebuffer, release_buffer as _),
         (ffi::Py_tp_dealloc, Object::free as _),
         (ffi::Py_tp_doc, DOC.as_ptr().cast_mut().cast()),
         // The class keeps these three for good.

@@ -11,7 +11,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use super::object::{Any, Object};
-use super::sharing::{self, Phantom};
+use super::sharing::{self, Phantom, Siblings};
 use super::{line, with_context};
 use crate::runtime;
 
@@ -155,13 +155,17 @@ pub fn call<'py>(
             Err(_) => out.is(object),
         })
     };
+    let mut siblings = Siblings::default();
     let wrapped = map_nested(
         &result,
         0,
         &mut |object| match given.iter().find(|it| it.0.is(object)) {
             Some((_, original)) => Ok(Some(original.clone())),
             None if object.is_exact_instance_of::<PyUntypedArray>() && !is_out(object) => {
-                sharing::wrap(object.clone()).map(Some)
+                match object.is(&result) {
+                    true => sharing::wrap(object.clone()).map(Some),
+                    false => siblings.wrap(object.clone()).map(Some),
+                }
             }
             None => Ok(None),
         },

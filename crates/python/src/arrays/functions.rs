@@ -1,15 +1,17 @@
 //! What `anabranch.numpy` builds its functions from. Each gives `NotImplemented` for a call that is NumPy's.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anabranch_array::Error;
-use anabranch_array::untyped::{Choice, Compile, Context, Fold, Shape, Tuning, View};
+use anabranch_array::untyped::{Choice, Compile, Context, Fold, Loan, Shape, Tuning, View};
 use anabranch_base::ElementType;
+use anabranch_engine::{Note, NoteKind};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyBool, PyDict, PyString, PyTuple, PyType};
 
 use super::deferred::Deferred;
 use super::methods::order_of;
@@ -83,10 +85,8 @@ fn fold(name: &str) -> PyResult<Fold> {
 
 /// Short, so without an allocation.
 fn lengths(given: &Bound<'_, PyTuple>) -> Option<Shape> {
-    given
-        .iter_borrowed()
-        .map(|length| length.extract().ok())
-        .collect()
+    let length = |it: Borrowed<PyAny>| it.extract().ok().filter(|_| !it.is_instance_of::<PyBool>());
+    given.iter_borrowed().map(length).collect()
 }
 
 #[pyfunction]
@@ -134,9 +134,16 @@ fn array_phantom<'py>(array: Any<'py>) -> PyResult<Any<'py>> {
     Phantom::for_buffer_of(array.py(), &view(&array)?)?.array(lazy(&array)?)
 }
 
+/// What may outlast the loan `keeps` the "address", or else the whole "loan".
 #[pyfunction]
-fn array_lend<'py>(array: Any<'py>, why: &str) -> PyResult<Any<'py>> {
-    sharing::lend(&array, lazy(&array)?, why)
+#[pyo3(signature = (array, why, keeps=None))]
+fn array_lend<'py>(array: Any<'py>, why: &str, keeps: Option<&str>) -> PyResult<Any<'py>> {
+    let extend = match keeps {
+        None => |_: &Loan| (),
+        Some("address") => Loan::anchor,
+        Some(_) => Loan::extend_for_good,
+    };
+    sharing::lend_with(&array, lazy(&array)?, why, extend)
 }
 
 #[pyfunction]
@@ -280,6 +287,7 @@ fn array_choose<'py>(
     footprint: &str,
     size: f64,
     variants: Vec<(String, Any<'py>, f64)>,
+    is_open: bool,
 ) -> PyResult<Any<'py>> {
     let described = &Vec::from_iter(variants.iter().map(|(name, _, scale)| (&name[..], *scale)));
     let choice = Choice {
@@ -287,8 +295,23 @@ fn array_choose<'py>(
         footprint,
         size,
         variants: described,
+        is_open,
     };
-    choice.run(&runtime::shared(py)?, |chosen| variants[chosen].1.call0())
+    let runtime = runtime::shared(py)?;
+    choice.run(&runtime, |chosen| {
+        let (started, (variant, run, _)) = (Instant::now(), &variants[chosen]);
+        let result = run.call0()?;
+        if runtime.is_traced() {
+            let (what, lines) = (format!("{name} by {variant}").into(), vec![super::line(py)]);
+            runtime.note(Note {
+                kind: NoteKind::Kernel,
+                what,
+                lines,
+                time: started.elapsed(),
+            });
+        }
+        Ok(result)
+    })
 }
 
 #[pyfunction]

@@ -386,7 +386,7 @@ fn storable<'a>(value: &'a Any<'_>, element: ElementType) -> Option<Operand<'a>>
     })
 }
 
-/// NumPy's conversion of a number or a list for a store, with its checks.
+/// NumPy's conversion of a number or a list for a store. Where that fails, whether the store does too depends on the key.
 #[cold]
 fn converted<'py>(value: &Any<'py>, element: ElementType) -> PyResult<Option<Any<'py>>> {
     let (py, dtype) = (value.py(), dtypes::dtype(value.py(), element));
@@ -443,7 +443,7 @@ fn set_part(view: &View, key: &Any<'_>, value: &Any<'_>) -> PyResult<bool> {
     let (direct, made);
     direct = storable(value, element);
     made = if direct.is_none() {
-        converted(value, element)?
+        converted(value, element).ok().flatten()
     } else {
         None
     };

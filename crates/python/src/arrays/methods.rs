@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use anabranch_array::untyped::{Layout, Shape, View, in_order};
-use pyo3::exceptions::{PyAttributeError, PyTypeError};
+use pyo3::exceptions::{PyAttributeError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBool, PyList, PyString, PyTuple};
@@ -220,25 +220,36 @@ pub fn reshape<'py>(array: &Any<'py>, this: &Object, call: &Call<'_, 'py>) -> Py
     }
 }
 
-/// NumPy works out the strides, or says why there are none.
-pub fn set_shape(array: &Any<'_>, this: &Object, shape: &Any<'_>) -> PyResult<()> {
+/// Sets the shape or the dtype. NumPy works out the strides, or says why there are none.
+pub fn set_layout(array: &Any<'_>, this: &Object, name: &str, value: &Any<'_>) -> PyResult<()> {
     let phantom = Phantom::for_buffer_of(array.py(), &this.view())?;
     let stand_in = phantom.array(this)?;
-    stand_in.setattr("shape", shape)?;
+    stand_in.setattr(name, value)?;
     let changed = phantom.map_back(stand_in.cast()?, this)?;
     let view = changed
         .as_ref()
         .and_then(Object::of)
         .map(|it| it.view().clone());
-    this.replace(view.ok_or_else(|| PyAttributeError::new_err("the array cannot have this shape"))?)
+    this.replace(view.ok_or_else(|| {
+        PyAttributeError::new_err(format!("a lazy array cannot have this {name}"))
+    })?)
 }
 
-/// Takes over the buffer and the layout of another array.
+/// Takes over the buffer and the layout of another array. The second argument says whether to refuse if it has views.
 pub fn replace<'py>(array: &Any<'py>, this: &Object, call: &Call<'_, 'py>) -> PyResult<Any<'py>> {
-    let other = call
-        .positional()
-        .first()
-        .and_then(|other| Some(Object::of(other)?.view().clone()));
-    this.replace(other.ok_or_else(|| PyTypeError::new_err("it takes a lazy array"))?)?;
-    Ok(array.py().None().into_bound(array.py()))
+    let (py, &[other, checks]) = (array.py(), &call.positional()[..]) else {
+        return Err(PyTypeError::new_err("it takes two arguments"));
+    };
+    let view = Object::of(other).map(|it| it.view().clone());
+    if this.base(py).is_some() {
+        return Err(PyValueError::new_err(
+            "cannot resize this array: it does not own its data",
+        ));
+    } else if checks.is_truthy()? && this.view().has_other_holders() {
+        return Err(PyValueError::new_err(
+            "cannot resize an array that has views: use np.resize, or refcheck=False",
+        ));
+    }
+    this.replace(view.ok_or_else(|| PyTypeError::new_err("it takes a lazy array"))?)?;
+    Ok(py.None().into_bound(py))
 }

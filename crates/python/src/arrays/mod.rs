@@ -12,6 +12,7 @@ mod dtypes;
 mod fallback;
 mod functions;
 mod index;
+mod interrupts;
 mod methods;
 mod object;
 mod operand;
@@ -20,17 +21,18 @@ mod shortcut;
 mod ufunc;
 
 use std::cell::{Cell, RefCell};
-use std::sync::{LazyLock, Mutex, MutexGuard, TryLockError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, TryLockError};
 
 use anabranch_array::Error;
 use anabranch_array::untyped::{Context, Host, finish_compiling};
 use anabranch_engine::{Line, Runtime};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
 use pyo3::types::IntoPyDict;
 
 use crate::flow::lines::{self, Caller};
-use crate::{lock, runtime, signals};
+use crate::{runtime, signals};
 use deferred::Raised;
 
 static CONTEXT: LazyLock<Mutex<Context>> =
@@ -56,6 +58,10 @@ impl Host for Interpreter {
     fn unlocked(&self, work: &mut (dyn FnMut() + Send)) {
         object::attached().detach(work);
     }
+
+    fn calling_back(&self, work: &mut dyn FnMut()) {
+        interrupts::hold_during(object::attached(), work);
+    }
 }
 
 /// At the interpreter's exit there is no frame.
@@ -79,11 +85,18 @@ fn hold(py: Python<'_>) -> PyResult<Held> {
         let why = "lazy arrays cannot be used by a finalizer or a signal's handler that interrupts their work";
         return Err(PyRuntimeError::new_err(why));
     }
-    let guard = loop {
-        match CONTEXT.try_lock() {
-            Ok(guard) => break guard,
-            Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => py.detach(|| drop(lock(&CONTEXT))),
+    let guard = match CONTEXT.try_lock() {
+        Ok(guard) => guard,
+        Err(TryLockError::WouldBlock) if object::is_finalizing() => {
+            return Err(PyRuntimeError::new_err(
+                "lazy arrays are in use by a thread that Python's exit has stopped",
+            ));
+        }
+        Err(poisoned_or_held) => {
+            drop(poisoned_or_held);
+            CONTEXT
+                .lock_py_attached(py)
+                .unwrap_or_else(PoisonError::into_inner)
         }
     };
     IS_HOLDER.set(true);
@@ -144,12 +157,11 @@ fn at_exit(py: Python<'_>) -> PyResult<()> {
     // After an uncaught exception or Ctrl-C, the user wants the prompt back.
     let sys = py.import("sys")?;
     let has_failed = sys.hasattr("last_value")? && !sys.hasattr("ps1")?;
-    let ended = if has_failed {
-        Ok(())
-    } else {
-        with_context(py, Context::finish)
-    };
-    signals::detach(py, || finish_compiling(!has_failed)).and(ended)
+    if !has_failed && let Err(error) = with_context(py, Context::finish) {
+        error.display(py);
+        object::fail_at_the_end();
+    }
+    signals::detach(py, || finish_compiling(!has_failed))
 }
 
 /// Called once, by `anabranch.numpy`.

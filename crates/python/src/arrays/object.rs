@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use anabranch_array::untyped::View;
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::ffi;
 use pyo3::panic::PanicException;
 use pyo3::prelude::*;
@@ -27,7 +27,9 @@ pub struct Object {
     pub weak_references: Cell<*mut ffi::PyObject>,
     /// The array that it is a view of, or null.
     base: Cell<*mut ffi::PyObject>,
-    pub is_writeable: Cell<bool>,
+    is_writeable: Cell<bool>,
+    /// Its memory is another library's, which had it read-only.
+    is_sealed: bool,
     /// It has an element at several indices, so stores to it are left to NumPy.
     may_repeat: Cell<bool>,
     view: RefCell<View>,
@@ -38,6 +40,21 @@ pub struct Object {
 pub fn attached<'py>() -> Python<'py> {
     // SAFETY: see above.
     unsafe { Python::assume_attached() }
+}
+
+/// Whether Python is exiting, so that its other threads will never run again.
+pub fn is_finalizing() -> bool {
+    // SAFETY: it only reads a flag.
+    unsafe { ffi::Py_IsInitialized() == 0 }
+}
+
+/// Has the process end with a status of 1 once Python has finalised, which `atexit` cannot do.
+pub fn fail_at_the_end() {
+    extern "C" fn fail() {
+        std::process::exit(1);
+    }
+    // SAFETY: the function uses nothing of Python's.
+    unsafe { ffi::Py_AtExit(Some(fail)) };
 }
 
 impl Object {
@@ -86,6 +103,7 @@ impl Object {
             (&raw mut (*object).weak_references).write(null_mut::<ffi::PyObject>().into());
             (&raw mut (*object).base).write(base.into());
             (&raw mut (*object).is_writeable).write(is_writeable.into());
+            (&raw mut (*object).is_sealed).write(parent.is_none() && !is_writeable);
             (&raw mut (*object).may_repeat).write(may_repeat.into());
             (&raw mut (*object).view).write(view.into());
             Ok(Bound::from_owned_ptr(
@@ -115,6 +133,25 @@ impl Object {
     #[inline]
     pub fn view(&self) -> Ref<'_, View> {
         self.view.borrow()
+    }
+
+    #[inline]
+    pub fn is_writeable(&self) -> bool {
+        self.is_writeable.get()
+    }
+
+    pub fn set_writeable(&self, py: Python<'_>, is_writeable: bool) -> PyResult<()> {
+        let base_refuses = || {
+            self.base(py)
+                .is_some_and(|base| !Self::of(&base).is_some_and(Self::is_writeable))
+        };
+        if is_writeable && (self.is_sealed || base_refuses()) {
+            return Err(PyValueError::new_err(
+                "cannot set WRITEABLE flag to True of this array",
+            ));
+        }
+        self.is_writeable.set(is_writeable);
+        Ok(())
     }
 
     /// Whether our own statements may write it.

@@ -4,6 +4,8 @@
 //! NumPy's memory holds that array, and is as good as our own once nothing else does.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
+use std::ffi::c_int;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Mutex;
 
@@ -64,14 +66,25 @@ pub unsafe fn plain_at<'py>(
 
 /// A NumPy array on the memory of `array`, which is `this`.
 pub fn lend<'py>(array: &Any<'py>, this: &Object, why: &str) -> PyResult<Any<'py>> {
+    lend_with(array, this, why, |_| ())
+}
+
+/// The same, for a borrower that may keep the address longer, which `extend` sees to.
+pub fn lend_with<'py>(
+    array: &Any<'py>,
+    this: &Object,
+    why: &str,
+    extend: fn(&Loan),
+) -> PyResult<Any<'py>> {
     let (py, view) = (array.py(), this.view());
-    let _loan = with_context(py, |context| context.lend(&view, why))?;
+    let loan = with_context(py, |context| context.lend(&view, why))?;
+    extend(&loan);
     let lent = Bound::new(
         py,
         Lent {
             array: array.clone().unbind(),
             view: view.clone(),
-            _loan,
+            _loan: loan,
         },
     )?;
     // SAFETY: the loan keeps the elements where they are.
@@ -80,9 +93,45 @@ pub fn lend<'py>(array: &Any<'py>, this: &Object, why: &str) -> PyResult<Any<'py
             py,
             view.address(),
             view.layout(),
-            this.is_writeable.get(),
+            this.is_writeable(),
             Some(lent.into_any()),
         )
+    }
+}
+
+thread_local! {
+    /// Why the last request for a buffer failed, and the address of its array.
+    static REFUSED: Cell<Option<(usize, PyErr)>> = const { Cell::new(None) };
+}
+
+/// For the buffer protocol. `numpy.asarray` takes any error here for a lack of that, and goes on to ask for
+/// `__array_struct__`, which has to raise it again.
+pub fn lend_for_buffer<'py>(array: &Any<'py>, this: &Object, flags: c_int) -> PyResult<Any<'py>> {
+    // `numpy.ndarray(buffer=x)` asks so, releases the buffer at once, and keeps the address.
+    const ANY_CONTIGUOUS: c_int = 0x98;
+    const WRITABLE: c_int = 1;
+    let extend = if flags & !WRITABLE == ANY_CONTIGUOUS {
+        Loan::extend_for_good
+    } else {
+        |_: &Loan| ()
+    };
+    let loan = lend_with(array, this, "the array's memory was asked for", extend);
+    REFUSED.set(
+        loan.as_ref()
+            .err()
+            .map(|error| (array.as_ptr().addr(), error.clone_ref(array.py()))),
+    );
+    loan
+}
+
+/// `__array_struct__`.
+pub fn lend_as_struct<'py>(array: &Any<'py>, this: &Object) -> PyResult<Any<'py>> {
+    match REFUSED
+        .take()
+        .filter(|refused| refused.0 == array.as_ptr().addr())
+    {
+        Some((_, error)) => Err(error),
+        None => lend(array, this, "the array's memory was asked for")?.getattr("__array_struct__"),
     }
 }
 
@@ -194,6 +243,39 @@ pub fn wrap<'py>(object: Any<'py>) -> PyResult<Any<'py>> {
     }
 }
 
+/// Wraps the results of one call. Views of one array, as `nonzero` gives, get one buffer, or each would keep
+/// that array visible for the others.
+#[derive(Default)]
+pub struct Siblings<'py>(Option<(Any<'py>, Any<'py>)>);
+
+impl<'py> Siblings<'py> {
+    pub fn wrap(&mut self, object: Any<'py>) -> PyResult<Any<'py>> {
+        let Some(base) = base_of(object.as_borrowed()).map(Borrowed::to_owned) else {
+            return wrap(object);
+        };
+        if !self.0.as_ref().is_some_and(|known| known.0.is(&base)) {
+            self.0 = Some((base.clone(), wrap(base)?));
+        }
+        let parent = self.0.as_ref().and_then(|known| Object::of(&known.1));
+        let shared = parent.zip(object.cast().ok()).and_then(|(parent, array)| {
+            let offset = fields(array)
+                .0
+                .addr()
+                .wrapping_sub(parent.view().buffer().start().addr())
+                as isize;
+            Some(like(
+                array,
+                parent.view().with(Layout {
+                    offset,
+                    ..layout_of(array)?
+                })?,
+                Some(parent),
+            ))
+        });
+        shared.unwrap_or_else(|| wrap(object))
+    }
+}
+
 /// Memory that nothing writes, on which NumPy can work out views. Untouched pages cost nothing.
 pub struct Phantom<'py>(Plain<'py>);
 
@@ -219,15 +301,7 @@ impl<'py> Phantom<'py> {
         let (view, base) = (this.view(), Some(self.0.clone().into_any()));
         let first = fields(&self.0).0.wrapping_offset(view.layout().offset);
         // SAFETY: the block is as large as the buffer, and is its base.
-        unsafe {
-            plain_at(
-                self.0.py(),
-                first,
-                view.layout(),
-                this.is_writeable.get(),
-                base,
-            )
-        }
+        unsafe { plain_at(self.0.py(), first, view.layout(), this.is_writeable(), base) }
     }
 
     /// The view of `this`'s buffer that lies as `array` does here.

@@ -62,7 +62,7 @@ impl Loops {
         }
         let op = Op::named(ufunc.getattr(intern!(py, "__name__"))?.extract()?);
         let loops = op
-            .filter(|op| !matches!(op, Op::Copy | Op::Where))
+            .filter(|op| !matches!(op, Op::Copy | Op::Where | Op::Cube))
             .map(|op| Self::of(py, op))
             .transpose()?;
         let loops = loops.filter(|loops| loops.ufunc.is(ufunc));

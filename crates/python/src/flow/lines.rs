@@ -5,6 +5,7 @@ use std::sync::{LazyLock, Mutex};
 
 use anabranch_engine::Line;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use pyo3::{ffi, intern};
 use rustc_hash::FxHashMap;
 
@@ -65,7 +66,7 @@ fn learn(
     let is_ours = package.eq("anabranch")? || package.eq("anabranch.numpy")?;
     let file = code
         .getattr("co_filename")?
-        .str()?
+        .cast_into::<PyString>()?
         .to_string_lossy()
         .into_owned();
     let number = frame.getattr("f_lineno")?.extract().unwrap_or(0);

@@ -96,13 +96,36 @@ static __attribute__((noinline, cold, unused)) void load_wrapped(void *lanes, u6
   }
 }
 
-/* Narrow integers are held in lanes of 32 bits. Compilers convert best by doubling or halving. */
-#define NARROW(T, Step, H) \
-  typedef T T##u __attribute__((vector_size(WIDTH / 4 * sizeof(T)), aligned(1))); \
+/* Narrow integers are held in lanes of 32 bits. GCC converts them in pieces unless it is told the instruction. */
+#if WIDTH == 64
+typedef char bytes __attribute__((vector_size(16)));
+typedef short halves __attribute__((vector_size(32)));
+#ifdef __clang__
+#define WIDEN(x, H, V, extend) CONVERT(x, H##v)
+#else
+#define WIDEN(x, H, V, extend) (H##v)__builtin_ia32_pmov##extend##d512_mask((V)x, (i32v){0}, -1)
+#endif
+#define CONVERSIONS(T, Step, H, V, extend, to, access) \
+  INLINE H##v widen_##T(T##u x) { return WIDEN(x, H, V, extend); } \
+  INLINE T##u narrow_##T(H##v x) { return (T##u)__builtin_ia32_pmovd##to##512_mask((i32v)x, (V){0}, -1); } \
+  INLINE H##v load_##T(u64 at, u32 on) { \
+    return widen_##T((T##u)__builtin_ia32_loaddqu##access##_mask(AT(const void, at), (V){0}, on)); \
+  } \
+  INLINE void store_##T(u64 at, u32 on, H##v x) { \
+    __builtin_ia32_storedqu##access##_mask(AT(void, at), (V)narrow_##T(x), on); \
+  }
+#else
+/* Compilers convert best by doubling or halving. */
+#define CONVERSIONS(T, Step, H, ...) \
   INLINE H##v widen_##T(T##u x) { return CONVERT(CONVERT(x, Step##u), H##v); } \
   INLINE T##u narrow_##T(H##v x) { return CONVERT(CONVERT(x, Step##u), T##u); } \
-  LANE_BY_LANE(T, H) GATHER(T, H, 32)
-NARROW(i16, i16, i32) NARROW(u16, u16, u32) NARROW(i8, i16, i32) NARROW(u8, u16, u32)
+  LANE_BY_LANE(T, H)
+#endif
+#define NARROW(T, Step, H, ...) \
+  typedef T T##u __attribute__((vector_size(WIDTH / 4 * sizeof(T)), aligned(1))); \
+  CONVERSIONS(T, Step, H, __VA_ARGS__) GATHER(T, H, 32)
+NARROW(i16, i16, i32, halves, sxw, w, hi256) NARROW(u16, u16, u32, halves, zxw, w, hi256)
+NARROW(i8, i16, i32, bytes, sxb, b, qi128) NARROW(u8, u16, u32, bytes, zxb, b, qi128)
 
 #define BY_LANE(name, T, f) \
   INLINE T##v name##_##T(T##v x) { EACH(T, i) x[i] = __builtin_##name##f(x[i]); return x; }
