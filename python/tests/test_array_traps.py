@@ -501,3 +501,16 @@ print(hashlib.sha256(x / x.sum(axis=1, keepdims=True)).hexdigest(), ab.counters(
     compiled = run(text, COMPILE="always", ANABRANCH_CACHE=str(tmp_path))
     assert interpreted.split()[-2:] == [compiled.split()[0], "False"]
     assert compiled.split()[1:] == ["True"]
+
+
+def test_plain_numpys_shuffle_is_refused_before_it_loses_rows(run):
+    program = """
+x = np.arange(40).reshape(20, 2)
+try:
+    numpy.random.shuffle(x)
+except UserWarning:
+    print("refused", (x.ravel() == np.arange(40)).all())
+np.random.shuffle(x)
+print(sorted(x[:, 0]) == list(range(0, 40, 2)))
+"""
+    assert run(LAZY + program) == "refused True\nTrue\n"

@@ -95,6 +95,8 @@ a.max(1, initial=0.5, where=m) | np.max(plain) | m.any() | m.all(0) | np.any(i, 
 np.any(c, axis=(0, 1), keepdims=True) | np.count_nonzero(i) | np.count_nonzero(m, 0)
 np.count_nonzero(q, axis=1, keepdims=True) | a.argmax() | f.argmin() | np.argmax(i, 0)
 np.argmin(t.T, 1) | q.argmax() | np.argmin(q, 1) | (q + 1).argmax() | abs(i).argmin() | m.argmax(1)
+wide.argmax(1) | wide.argmin(-1, keepdims=True) | (-wide).argmax(1)
+m.all() | (a < 9).all() | np.any(a > 9) | (a > 9).T.any() | (e > 0).all()
 np.argmax(a, keepdims=True) | np.argmin(u, -1, keepdims=True) | a.cumsum() | np.cumsum(f, 0)
 np.cumsum(u, 1) | np.cumsum(m) | np.cumprod(s, 1) | c.cumsum(0) | np.cumsum(i, 0, float)
 np.cumsum(a, 1, out=b) | np.cumulative_sum(v) | f.cumsum() | np.add.reduce(i)

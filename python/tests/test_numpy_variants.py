@@ -71,3 +71,8 @@ def test_what_only_lapack_accepts_is_solved_without_a_warning():
 )
 def test_a_matrix_that_cannot_be_factored_raises_numpys_error(line):
     assert not compare(line, "recorded", fails=True)
+
+
+def test_a_part_of_a_pending_matrix_is_not_taken_for_a_temporary():
+    centred = np.ones((300, 300)) - np.linspace(0, 1, 300)
+    assert centred.T._is_formula and not centred[:, 1:]._is_formula

@@ -1,6 +1,7 @@
 """Gives the native array class the rest of the methods and attributes of NumPy's."""
 
 import sys
+import warnings
 from functools import wraps
 from types import GenericAlias
 from typing import Any
@@ -186,3 +187,5 @@ def complete_class() -> None:
             members[name] = counterpart(member, f"ndarray.{name}")
     for name in members.keys() - {"__dict__", "__doc__", "__module__", "__weakref__"}:
         setattr(ndarray, name, members[name])
+    # Plain NumPy's `shuffle` would go on to swap the rows of a lazy array as views, and lose them.
+    warnings.filterwarnings("error", "you are shuffling a 'ndarray' object", UserWarning)

@@ -37,6 +37,8 @@ _TILED = 1 << 16
 _COPIED = 24 << 20
 # With a shorter side, BLAS is so far ahead of a sum, or of tiles, that a trial would be wasted.
 _THIN, _TILE = 16, 256
+# A trial competes with BLAS's spinning threads for milliseconds. A smaller matrix takes less.
+_TRIED = 32 << 20
 _multiply = Ufunc(numpy.multiply)
 
 
@@ -125,7 +127,8 @@ def _with_vector(a: ndarray, b: ndarray) -> Any:
     if is_long and matrix._is_formula:
         return _summed(a, b)
     variants = {"blas": lambda: _by_numpy(a, b), "sum": lambda: _finished(_summed(a, b))}
-    return quickest("matvec", (a, b), (prod(stack), rows, depth, columns), variants, is_long)
+    is_open = is_long and matrix.nbytes >= _TRIED
+    return quickest("matvec", (a, b), (prod(stack), rows, depth, columns), variants, is_open)
 
 
 def _of_matrices(a: ndarray, b: ndarray) -> Any:

@@ -41,6 +41,7 @@ _COMBINE = {
     "max": Ufunc(numpy.maximum),
 }
 _sqrt = Ufunc(numpy.sqrt)
+_LONG_ROW = 256
 
 
 def reduced(op: str, x: ndarray, axes: tuple[int, ...], keepdims: Any, dtype: Any) -> Any:
@@ -109,8 +110,9 @@ def position(op: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: An
     """Of the first minimum or maximum, or of the first NaN."""
     if is_small(a):
         return BY_NUMPY
-    # One position waits anyway, and NumPy reads a stored array once where we would read it twice.
-    if (axis is None or a.ndim == 1) and not a._is_formula and array_phantom(a).flags.c_contiguous:
+    # NumPy reads a long stored row once, where we would read it twice.
+    is_long = axis is None or (one_axis(axis, a.ndim) == a.ndim - 1 and a.shape[-1] >= _LONG_ROW)
+    if is_long and not a._is_formula and array_phantom(a).flags.c_contiguous:
         return BY_NUMPY
     if axis is None:
         axes, indices = some_axes(None, a.ndim), array_iota(a.size).reshape(a.shape)

@@ -1,5 +1,6 @@
 use super::*;
 use crate::testing::{Event, task, trace, transfer};
+use crate::trace::{ArrayNote, NoteKind};
 
 /// Checks the findings' causes, and that the first one's text has `words`.
 #[track_caller]
@@ -84,6 +85,22 @@ fn a_program_that_pauses() {
         &[Cause::LateSubmission],
         "above all before task 2, “step”",
     );
+}
+
+#[test]
+fn a_pause_between_array_statements_points_to_the_waits() {
+    let tasks = [slot(0, 0, 0), slot(1, 0, 9).arg("submitted", 900)];
+    let mut trace = trace(1, tasks);
+    trace.array_notes.push(ArrayNote {
+        kind: NoteKind::Wait,
+        what: "printing".into(),
+        lines: Vec::new(),
+        count: 1,
+        time: 100_000,
+    });
+    let first = &diagnose(&trace, &Measures::of(&trace))[0];
+    assert_eq!(first.cause, Cause::LateSubmission);
+    assert!(first.detail.contains("tables of waits"), "{}", first.detail);
 }
 
 #[test]

@@ -389,7 +389,7 @@ impl Context {
         Ok(target)
     }
 
-    /// Whether it is still to be computed by an element-wise statement, which its readers can take in.
+    /// Whether it is all of what an element-wise statement has yet to compute, which its readers can take in.
     pub fn is_formula(&self, view: &View) -> bool {
         let writer = view
             .buffer
@@ -397,7 +397,8 @@ impl Context {
             .and_then(|slot| self.record.last_writer(slot, self.record.nodes.len()));
         writer.is_some_and(|at| {
             let node = &self.record.nodes[at];
-            node.defines(view.buffer.bytes()) && node.copied().is_none()
+            let bytes = view.buffer.bytes();
+            view.layout.bytes() >= bytes && node.defines(bytes) && node.copied().is_none()
         })
     }
 }

@@ -163,6 +163,7 @@ impl Machine<'_> {
             Value::Ramp(ref ramp) if ramp.steps[0] == ty.size() as u64 => {
                 self.read_rows(buffer, ty, ramp, borrows)
             }
+            Value::Ramp(ref ramp) => by_size!(ty, W, self.read_spaced::<W>(buffer.cast(), ramp)),
             _ => by_size!(ty, W, self.gather::<W>(buffer.cast(), addresses)),
         };
         self.set(to, Value::Lanes(lanes));
@@ -175,6 +176,20 @@ impl Machine<'_> {
             // SAFETY: the lane is on, so it has been located.
             unsafe { to.add(lane).write(W::load(addresses.add(lane).read())) };
         });
+        to.cast()
+    }
+
+    /// For elements that are evenly spaced, such as one part of complex numbers.
+    fn read_spaced<W: Word>(&mut self, to: *mut W, ramp: &Ramp) -> *const u8 {
+        let step = ramp.steps[0];
+        self.hull()
+            .rows(self.block.lengths, ramp, |row, mut address| {
+                for lane in row {
+                    // SAFETY: the whole hull has been located.
+                    unsafe { to.add(lane).write(W::load(address)) };
+                    address = address.wrapping_add(step);
+                }
+            });
         to.cast()
     }
 
@@ -225,7 +240,10 @@ impl Machine<'_> {
         };
         let (hull, step, mover) = (self.hull(), ramp.steps[0], self.code.instructions.mover(ty));
         hull.rows(self.block.lengths, &ramp, |row, first| {
-            if step == size && self.on.covers(row.clone()) {
+            let address = |lane| first.wrapping_add(step.wrapping_mul((lane - row.start) as u64));
+            if !self.on.covers(row.clone()) {
+                (self.on).for_each_in(row.clone(), |lane| store(lane, address(lane)));
+            } else if step == size {
                 // SAFETY: as for `store`.
                 unsafe {
                     mover.copy(
@@ -235,9 +253,7 @@ impl Machine<'_> {
                     )
                 };
             } else {
-                let address =
-                    |lane| first.wrapping_add(step.wrapping_mul((lane - row.start) as u64));
-                (self.on).for_each_in(row.clone(), |lane| store(lane, address(lane)));
+                row.clone().for_each(|lane| store(lane, address(lane)));
             }
         });
     }

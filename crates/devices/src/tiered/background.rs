@@ -16,6 +16,8 @@ use super::{Effort, Tiered, efforts_due};
 use crate::{lock, stop};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// A compiler takes a core from the program. One that ends sooner than this would not get the code anyway.
+const COMPILER_DELAY: Duration = Duration::from_millis(100);
 /// The compiler's passes recurse.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -56,18 +58,25 @@ pub(super) fn look_up(kernel: &Arc<Tiered>, folder: Option<PathBuf>) -> bool {
 impl Queues {
     fn push(&mut self, effort: Effort, job: Job) {
         self.jobs[effort as usize].push(job);
-        self.staff(effort, 1);
+        let delay = match effort {
+            Effort::LookInCache => Duration::ZERO,
+            Effort::Compile => COMPILER_DELAY,
+        };
+        self.staff(effort, 1, delay);
     }
 
     /// Starts threads until there are `most`, or one for each job. Without any, kernels stay interpreted.
-    fn staff(&mut self, effort: Effort, most: usize) {
+    fn staff(&mut self, effort: Effort, most: usize, delay: Duration) {
         let (jobs, threads) = (
             &self.jobs[effort as usize],
             &mut self.threads[effort as usize],
         );
         for _ in 0..most.saturating_sub(*threads).min(jobs.len()) {
             let builder = thread::Builder::new().name("anabranch-compiler".into());
-            let started = builder.stack_size(STACK_BYTES).spawn(move || work(effort));
+            let started = builder.stack_size(STACK_BYTES).spawn(move || {
+                thread::sleep(delay);
+                work(effort)
+            });
             *threads += usize::from(started.is_ok());
         }
     }
@@ -122,7 +131,7 @@ pub fn finish_compiling(threads: usize, patience: Duration) {
                 given_up.for_each(|(kernel, _)| kernel.efforts.store(0, Relaxed));
                 queues.stop.get_or_init(stop::failure);
             }
-            queues.staff(Effort::Compile, threads);
+            queues.staff(Effort::Compile, threads, Duration::ZERO);
         }
         thread::sleep(POLL_INTERVAL);
     }

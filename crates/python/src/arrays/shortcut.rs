@@ -20,6 +20,8 @@ use super::{attempt, dtypes, methods, sharing, ufunc};
 #[derive(Clone, Copy)]
 enum Kind {
     Reduce(Fold),
+    /// `all` or `any`.
+    Truth(Fold),
     /// With the number that fills it, if any does.
     Create(Option<i128>),
     /// Likewise, after another array.
@@ -35,11 +37,13 @@ enum Kind {
     Where,
 }
 
-const KINDS: [(&str, Kind); 19] = [
+const KINDS: [(&str, Kind); 21] = [
     ("sum", Kind::Reduce(Fold::Sum)),
     ("prod", Kind::Reduce(Fold::Product)),
     ("min", Kind::Reduce(Fold::Min)),
     ("max", Kind::Reduce(Fold::Max)),
+    ("all", Kind::Truth(Fold::Min)),
+    ("any", Kind::Truth(Fold::Max)),
     ("empty", Kind::Create(None)),
     ("zeros", Kind::Create(Some(0))),
     ("ones", Kind::Create(Some(1))),
@@ -206,6 +210,12 @@ impl Kind {
                     element,
                 )
                 .transpose()
+            }
+            Self::Truth(fold) => {
+                let [array] = bind([""], 1, arguments, keywords)?;
+                let view = Object::of(array.as_ref()?)?.view();
+                let truths = Some(&*view).filter(|it| it.layout().element == ElementType::Bool)?;
+                Some(dtypes::scalar(py, Context::small_reduction(fold, truths)?))
             }
             Self::Create(value) => {
                 let [shape, dtype] = bind(["shape", "dtype"], 2, arguments, keywords)?;
