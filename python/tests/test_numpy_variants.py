@@ -76,3 +76,19 @@ def test_a_matrix_that_cannot_be_factored_raises_numpys_error(line):
 def test_a_part_of_a_pending_matrix_is_not_taken_for_a_temporary():
     centred = np.ones((300, 300)) - np.linspace(0, 1, 300)
     assert centred.T._is_formula and not centred[:, 1:]._is_formula
+
+
+def test_our_variants_load_no_driver_of_a_device(run, opencl):
+    program = """
+import anabranch.numpy as lazy
+
+def has_driver():
+    return "libOpenCL" in open("/proc/self/maps").read()
+
+a = lazy.eye(600) + 0.001
+a @ a, lazy.linalg.cholesky(a), lazy.linalg.solve(lazy.triu(a), a[0])
+print(has_driver())
+ab.linalg.matmul(a, a)
+print(has_driver())
+"""
+    assert run(program, ANABRANCH_DEVICES="cpu,opencl") == "False\nTrue\n"

@@ -10,7 +10,14 @@ use crate::{DeviceKind, Flow, Result, Scheduler, Trace};
 ///
 /// Clones share the threads, which sleep while there is no work and stop with the last clone.
 #[derive(Clone)]
-pub struct Runtime(pub(crate) engine::Runtime);
+pub struct Runtime(pub(crate) engine::Runtime, LibrariesUse);
+
+/// Where our own libraries may do the work that they are given with this handle.
+#[derive(Clone, Copy, PartialEq)]
+enum LibrariesUse {
+    AnyDevice,
+    Cpu,
+}
 
 /// Settings for a [`Runtime`]. What is not set comes from the environment, then from a default.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +59,18 @@ impl Runtime {
         let mut flow = Flow::new(anabranch_core::Flow::open(&self.0, None)?);
         let result = body(&mut flow);
         flow.finish(result)
+    }
+
+    /// The same runtime, on which linear algebra neither uses devices nor loads their drivers.
+    #[doc(hidden)]
+    pub fn for_cpu(&self) -> Self {
+        Self(self.0.clone(), LibrariesUse::Cpu)
+    }
+
+    /// Whether this came from [`Self::for_cpu`].
+    #[doc(hidden)]
+    pub fn is_for_cpu(&self) -> bool {
+        self.1 == LibrariesUse::Cpu
     }
 
     /// For our own libraries: the kind of device whose BLAS should do a whole operation of so many
@@ -154,7 +173,7 @@ impl RuntimeBuilder {
     pub fn build(mut self) -> Result<Runtime> {
         self.0.rank = anabranch_comm::place_in_job();
         self.0.rank_on_node = anabranch_comm::rank_on_node();
-        engine::Runtime::new(self.0).map(Runtime)
+        engine::Runtime::new(self.0).map(Runtime::from)
     }
 }
 
@@ -169,7 +188,7 @@ impl From<Runtime> for engine::Runtime {
 #[doc(hidden)]
 impl From<engine::Runtime> for Runtime {
     fn from(runtime: engine::Runtime) -> Self {
-        Self(runtime)
+        Self(runtime, LibrariesUse::AnyDevice)
     }
 }
 

@@ -176,7 +176,7 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     let metered = context.metered(count.pow(3));
     // The sooner a tile is needed, the sooner it is updated.
     let priority = |i: usize, j: usize| (2 * (count - j) + usize::from(i == j)) as i32;
-    let (gemm, syrk) = (updates::gemm(kernels), updates::syrk(kernels));
+    let (gemm, syrk) = (updates::gemm(context), updates::syrk(context));
     let trsm = Codelet::<(Read<Tile<T>>, Update<Tile<T>>)>::new("trsm");
     let trsm = trsm.cpu("panels", move |(l, x), ()| {
         let l = Operand::adjoint(block(l));

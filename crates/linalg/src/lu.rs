@@ -269,7 +269,7 @@ fn factor_tiles<T: Scalar>(context: Context<T>, tiles: &mut Tiles<T>) -> Result<
     let total = (1..=count).map(|side| side * side - side + 1).sum();
     let done = context.meter(total);
     let metered = context.metered(total);
-    let gemm = updates::gemm(kernels);
+    let gemm = updates::gemm(context);
     // The sooner a column is needed, the sooner it is updated.
     let priority = |j: usize| (count - j) as i32;
 

@@ -81,7 +81,7 @@ pub(crate) fn product<T: Scalar>(
     let b_loader = b.loader().adjoint().times(-1.0);
     let c_loader = subtrahend.map(|c| c.loader().times(-factor));
     let (kernels, metered) = (context.kernels, context.metered(down * across * depth));
-    let gemm = updates::gemm(kernels);
+    let gemm = updates::gemm(context);
 
     context.flow(|flow| {
         let a = a_tiles

@@ -2,10 +2,11 @@
 
 use anabranch::{Array, Codelet, DeviceKind, Launch, Read, Update};
 use anabranch::{In, InOut};
-use anabranch_simd::{Form, Kernels, Operand};
+use anabranch_simd::{Form, Operand};
 use ndarray::Ix3;
 
 use crate::Scalar;
+use crate::context::Context;
 use crate::portable::{product_grid, subtract_tile_product};
 use crate::tiles::{block, block_mut};
 
@@ -17,8 +18,9 @@ type Gram<T> = (Read<Tile<T>>, Update<Tile<T>>);
 type Parameters<T> = (InOut<T, Ix3>, In<T, Ix3>, In<T, Ix3>, bool, bool);
 
 /// `c -= a · b`, with `b` in the form that the parameter gives.
-pub fn gemm<T: Scalar>(kernels: &'static dyn Kernels<T>) -> Codelet<Product<T>, Form> {
-    Codelet::<Product<T>, Form>::new("gemm")
+pub fn gemm<T: Scalar>(context: Context<T>) -> Codelet<Product<T>, Form> {
+    let kernels = context.kernels;
+    let on_cpu = Codelet::<Product<T>, Form>::new("gemm")
         .work(|(a, _, c), _| multiplications(a.shape(), c.shape()))
         .cpu("panels", move |(a, b, c), &form| {
             let b = Operand {
@@ -26,7 +28,11 @@ pub fn gemm<T: Scalar>(kernels: &'static dyn Kernels<T>) -> Codelet<Product<T>, 
                 form,
             };
             kernels.subtract_product(block_mut(c), block(a), b);
-        })
+        });
+    if context.runtime.is_for_cpu() {
+        return on_cpu;
+    }
+    on_cpu
         .kernel("kernel", |(a, b, c), &form| {
             (launch(c.shape()), (c, a, b, form == Form::Adjoint, false))
         })
@@ -34,12 +40,17 @@ pub fn gemm<T: Scalar>(kernels: &'static dyn Kernels<T>) -> Codelet<Product<T>, 
 }
 
 /// `c -= a · aᴴ` on and below the diagonal. What lies above it becomes unspecified.
-pub fn syrk<T: Scalar>(kernels: &'static dyn Kernels<T>) -> Codelet<Gram<T>> {
-    Codelet::<Gram<T>>::new("syrk")
+pub fn syrk<T: Scalar>(context: Context<T>) -> Codelet<Gram<T>> {
+    let kernels = context.kernels;
+    let on_cpu = Codelet::<Gram<T>>::new("syrk")
         .work(|(a, c), ()| multiplications(a.shape(), c.shape()) / 2.0)
         .cpu("panels", move |(a, c), ()| {
             kernels.subtract_gram(block_mut(c), block(a))
-        })
+        });
+    if context.runtime.is_for_cpu() {
+        return on_cpu;
+    }
+    on_cpu
         .kernel("kernel", |(a, c), ()| {
             (launch(c.shape()), (c, a, a, true, true))
         })

@@ -17,10 +17,12 @@ use crate::interruptible::{self, MOVES, MULTIPLICATIONS};
 /// `operation` is "solve", "solve_or_fail", which fails where that warns, or "matmul", or else
 /// "cholesky", which takes no `b`.
 #[pyfunction]
+#[pyo3(signature = (operation, a, b, *, on_cpu=false))]
 pub fn linalg<'py>(
     operation: &str,
     a: &Bound<'py, PyAny>,
     b: Option<&Bound<'py, PyAny>>,
+    on_cpu: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let run = match a {
         _ if a.is_instance_of::<PyArray2<f32>>() => run::<f32>,
@@ -28,7 +30,7 @@ pub fn linalg<'py>(
         _ if a.is_instance_of::<PyArray2<Complex32>>() => run::<Complex32>,
         _ => run::<Complex64>,
     };
-    run(operation, a, b)
+    run(operation, a, b, on_cpu)
 }
 
 /// What factors a matrix on its device, for the dtype with this character.
@@ -52,6 +54,7 @@ fn run<'py, T: Scalar + numpy::Element>(
     operation: &str,
     a: &Bound<'py, PyAny>,
     b: Option<&Bound<'py, PyAny>>,
+    on_cpu: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = a.py();
     let borrow = |matrix: &Bound<'py, PyAny>| -> PyResult<PyReadonlyArray2<'py, T>> {
@@ -59,35 +62,33 @@ fn run<'py, T: Scalar + numpy::Element>(
     };
     let (a, b) = (borrow(a)?, b.map(borrow).transpose()?);
     let (a, b) = (a.as_array(), b.as_ref().map(|b| b.as_array()));
-    let result = match (operation, b) {
-        ("solve" | "solve_or_fail", Some(b)) => solution(py, a, b, operation == "solve"),
-        (_, Some(b)) => product(py, a, b),
-        (_, None) => {
-            let seconds = seconds(a.dim(), a.nrows() / 6);
-            interruptible::run(py, seconds, |runtime| cholesky(runtime, a))?.map_err(exception)
-        }
+    let (columns, mut warning) = (b.map_or(0, |b| b.ncols()), None);
+    let columns = match operation {
+        "matmul" => columns,
+        "cholesky" => a.nrows() / 6,
+        _ => a.nrows() / 3 + columns,
     };
-    Ok(result?.into_pyarray(py).into_any())
-}
-
-fn solution<T: Scalar>(
-    py: Python<'_>,
-    a: ArrayView2<T>,
-    b: ArrayView2<T>,
-    may_warn: bool,
-) -> PyResult<Array2<T>> {
-    let (seconds, mut warning) = (seconds(a.dim(), a.nrows() / 3 + b.ncols()), None);
-    let warn = |text| warning = Some(text);
-    let x = interruptible::run(py, seconds, |runtime| solve_and_warn(runtime, a, b, warn))?;
+    let result = interruptible::run(py, seconds(a.dim(), columns), |runtime| {
+        let runtime = &if on_cpu {
+            runtime.for_cpu()
+        } else {
+            runtime.clone()
+        };
+        match (operation, b) {
+            ("matmul", Some(b)) => matmul(runtime, a, b),
+            (_, Some(b)) => solve_and_warn(runtime, a, b, |text| warning = Some(text)),
+            (_, None) => cholesky(runtime, a),
+        }
+    })?;
     if let Some(text) = warning {
-        if !may_warn {
+        if operation == "solve_or_fail" {
             return Err(errors::exception("LinAlgError", text));
         }
         // The first level is the package's `solve`.
         let category = py.get_type::<PyRuntimeWarning>();
         PyErr::warn(py, &category, &CString::new(text)?, 2)?;
     }
-    x.map_err(exception)
+    Ok(result.map_err(exception)?.into_pyarray(py).into_any())
 }
 
 pub fn product<T: Scalar>(

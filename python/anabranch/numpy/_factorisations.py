@@ -1,15 +1,16 @@
 """`linalg.solve` and `linalg.cholesky`, by LAPACK or by `anabranch.linalg`."""
 
+from functools import partial
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
-from .. import _native, linalg
+from .. import linalg
 from .._native import array_numpy, ndarray
 from ._dispatch import BY_NUMPY, Function, native
 from ._operands import lazy
-from ._variants import quickest
+from ._variants import by_linalg, quickest
 
 # Below this order, a matrix has too few tiles to share between threads.
 _LARGE = 256
@@ -40,7 +41,7 @@ def _either(lapack: Function, ours: Function, operands: tuple[ndarray, ...], dep
 
 def _solve_or_raise(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     """`linalg.solve`, with an error in place of its warnings."""
-    return _native.linalg("solve_or_fail", a, b.reshape(len(b), -1)).reshape(b.shape)
+    return by_linalg("solve_or_fail", a, b.reshape(len(b), -1)).reshape(b.shape)
 
 
 @native(numpy.linalg.solve)
@@ -56,4 +57,4 @@ def _cholesky(a: Any, /, *, upper: Any = False) -> Any:
     x = lazy(a)
     if upper or not _is_large(x):
         return BY_NUMPY
-    return _either(numpy.linalg.cholesky, linalg.cholesky, (x,), len(x) // 6)
+    return _either(numpy.linalg.cholesky, partial(by_linalg, "cholesky"), (x,), len(x) // 6)

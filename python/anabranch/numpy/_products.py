@@ -7,7 +7,6 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .. import linalg
 from .._native import Ufunc, array_empty, array_numpy, array_small_product, ndarray
 from ._dispatch import BY_NUMPY, Irregular, native
 from ._elementwise import conjugate
@@ -24,7 +23,7 @@ from ._operands import (
     some_axes,
 )
 from ._reductions import reduced
-from ._variants import compute, quickest
+from ._variants import by_linalg, compute, quickest
 from ._views import ravel, transpose
 
 # Up to this many terms, a product with a matrix takes less time than choosing a variant.
@@ -165,14 +164,14 @@ def _tiled(a: NDArray[Any], b: NDArray[Any], stack: tuple[int, ...]) -> NDArray[
         # Cutting the depth costs a sum too.
         parts[max((m, 0), (k // 2, 1), (n, 2))[1]] += 1
     if not stack and parts == [1, 1, 1]:
-        return numpy.ascontiguousarray(linalg.matmul(a, b))
+        return numpy.ascontiguousarray(by_linalg("matmul", a, b))
     a, b = (numpy.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
     result = numpy.empty((*stack, rows, columns), a.dtype)
     for at, i, j in combinations(numpy.ndindex(stack), range(0, rows, m), range(0, columns, n)):
         block, left, right = result[at][i : i + m, j : j + n], a[at][i : i + m], b[at][:, j : j + n]
-        block[...] = linalg.matmul(left[:, :k], right[:k])
+        block[...] = by_linalg("matmul", left[:, :k], right[:k])
         for first in range(k, depth, k):
-            block += linalg.matmul(left[:, first : first + k], right[first : first + k])
+            block += by_linalg("matmul", left[:, first : first + k], right[first : first + k])
     return result
 
 

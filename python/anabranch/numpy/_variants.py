@@ -4,7 +4,14 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
-from .._native import array_choose, array_lend, ndarray
+from numpy.typing import NDArray
+
+from .._native import array_choose, array_lend, linalg, ndarray
+
+
+def by_linalg(operation: str, a: NDArray[Any], b: NDArray[Any] | None = None) -> NDArray[Any]:
+    """On the cores alone, since looking for devices takes a program's time and memory."""
+    return linalg(operation, a, b, on_cpu=True)
 
 
 def compute(*arrays: Any) -> None:

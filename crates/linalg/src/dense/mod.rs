@@ -33,7 +33,7 @@ pub struct Plan {
 impl Plan {
     /// For an operation of so many `multiplications` whose longest side is `order`, if it belongs here.
     pub fn new<T: Scalar>(context: Context<T>, order: usize, multiplications: f64) -> Option<Self> {
-        if context.ranks.is_some() || multiplications == 0.0 {
+        if context.ranks.is_some() || context.runtime.is_for_cpu() || multiplications == 0.0 {
             return None;
         }
         Some(Self {
