@@ -227,6 +227,53 @@ def test_ctrl_c_lets_pending_kernels_finish_and_stops_an_endless_one(script, tur
     assert left in output and child.returncode == 0, output
 
 
+SIGNALLED = """
+import asyncio, os, signal, sys
+import anabranch.numpy as lazy
+from anabranch import _native
+signal.signal(signal.SIGINT, signal.default_int_handler)
+x = lazy.zeros(100_000)
+"""
+
+
+def test_another_signals_exception_is_not_lost_and_ctrl_c_still_works(run):
+    program = """
+import ctypes, functools
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
+# No Python code follows this call, so the handler is still due when the run ends.
+send = functools.partial(ctypes.PyDLL(None)["raise"], signal.SIGTERM)
+_native.array_defer("send", send, [], [])
+try:
+    _native.array_wait()
+    while True:
+        pass
+except SystemExit as ended:
+    print(ended.code, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+    assert run(SIGNALLED + program) == "3 True\n"
+
+
+def test_an_event_loop_hears_of_a_postponed_ctrl_c_once(run):
+    program = """
+def interrupted(x):
+    os.kill(os.getpid(), signal.SIGINT)
+    for _ in range(10):
+        x += 1
+
+async def main():
+    calls = []
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, calls.append, "Ctrl-C")
+    _native.array_defer("interrupted", interrupted, [x], [True])
+    print(x[0])
+    while not calls:
+        await asyncio.sleep(0.01)
+    print(calls)
+
+asyncio.run(main())
+"""
+    assert run(SIGNALLED + program) == "10.0\n['Ctrl-C']\n"
+
+
 def test_a_fault_in_a_kernel_that_nobody_waits_for_is_shown_at_exit(script):
     program = """
     import anabranch.numpy as lazy

@@ -20,6 +20,7 @@ a.__dlpack_device__() | numpy.from_dlpack(a + 1).tolist() | import copy; copy.co
 import copy; copy.deepcopy([f]) | import pickle; pickle.loads(f.dumps()).shape
 import pickle; pickle.loads(pickle.dumps(f + 1))
 import pickle; pickle.loads(pickle.dumps(a[::2], 5)) | a.resize(2, n * n, refcheck=False); a
+f.resize(f.size); f | x = a.T; x.resize(a.shape); x | f.resize(2, f.size // 2); f
 f.resize((3, 3), refcheck=False); f | a.resize(a.size); a | a.put([1, 2], 7); a | i.trace()
 i.argsort(kind="stable") | a.byteswap().byteswap() | a.compress([True, False, True], 0)
 m.choose([a, b]) | np.sort(v).searchsorted(row) | c.getfield(float, 8) | a.view("V8").dtype

@@ -57,11 +57,16 @@ pub fn detach<R: Send>(py: Python<'_>, wait: impl FnOnce() -> R + Send) -> PyRes
 /// Lets [`was_interrupted`] see signals during `work`. The caller then has to [`take`].
 #[inline]
 pub fn watch<R>(work: impl FnOnce() -> R) -> R {
-    let is_main = IS_MAIN.get().unwrap_or_else(identify_thread);
-    let outer = NEXT_LOOK.replace(if is_main { Look::Later } else { Look::Never });
+    let outer = NEXT_LOOK.replace(if is_main() { Look::Later } else { Look::Never });
     let result = work();
     NEXT_LOOK.set(outer);
     result
+}
+
+/// Whether this is the thread that runs handlers.
+#[inline]
+pub fn is_main() -> bool {
+    IS_MAIN.get().unwrap_or_else(identify_thread)
 }
 
 #[cold]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -118,8 +119,11 @@ class _Importer:
 
 def _ndpointer(dtype: Any = None, ndim: Any = None, shape: Any = None, flags: Any = None) -> Any:
     """NumPy's type of argument for `ctypes`, which takes lazy arrays too."""
-    plain: Any = numpy.ctypeslib.ndpointer(dtype, ndim, shape, flags)
+    return _taking_lazy_arrays(numpy.ctypeslib.ndpointer(dtype, ndim, shape, flags))
 
+
+@cache
+def _taking_lazy_arrays(plain: Any) -> type:
     def from_param(given: Any) -> Any:
         return plain.from_param(given.to_numpy() if type(given) is ndarray else given)
 

@@ -171,10 +171,9 @@ class _Members:
         resized.resize(*shape, refcheck=False)
         if resized.size != self.size:
             self._become(_package().array(resized), refcheck)
-        elif resized.flags.c_contiguous or self.base is not None:
-            self.shape = resized.shape
         else:
-            self._become(self.reshape(resized.shape, order="F"), False)
+            order = "F" if self.flags.fnc else "C"
+            self._become(self.reshape(resized.shape, order=order), False)
 
 
 def complete_class() -> None:

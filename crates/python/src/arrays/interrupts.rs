@@ -5,12 +5,14 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
 use std::time::{Duration, Instant};
 
-use pyo3::ffi::PyErr_SetInterrupt;
+use pyo3::ffi::{Py_AddPendingCall, PyErr_SetInterrupt};
 use pyo3::prelude::*;
 
-use super::object::Any;
+use super::object::{Any, attached};
+use crate::signals;
 
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -35,12 +37,29 @@ fn postpone(signal: Any<'_>, frame: Any<'_>) -> PyResult<()> {
     });
     match overdue {
         Some(handler) => handler.call1(py, (signal, frame)).map(drop),
-        None => {
-            // SAFETY: it only sets a flag, so that the next look for signals comes back here.
-            unsafe { PyErr_SetInterrupt() };
-            Ok(())
-        }
+        None => interrupt_again(py),
     }
+}
+
+/// Has the next look for signals run the handler of Ctrl-C.
+fn interrupt_again(py: Python<'_>) -> PyResult<()> {
+    // An event loop has been told of it once already.
+    let module = py.import("_signal")?;
+    let listener = module.call_method1("set_wakeup_fd", (-1,))?;
+    // SAFETY: it only sets a flag.
+    unsafe { PyErr_SetInterrupt() };
+    module.call_method1("set_wakeup_fd", (listener,)).map(drop)
+}
+
+/// Raises `error` in the main thread's next Python code, as a signal's handler would.
+fn raise_soon(error: PyErr) {
+    extern "C" fn raise(error: *mut c_void) -> c_int {
+        // SAFETY: it is called once, with the box below.
+        unsafe { Box::<PyErr>::from_raw(error.cast()) }.restore(attached());
+        -1
+    }
+    // SAFETY: the function takes this argument.
+    unsafe { Py_AddPendingCall(Some(raise), Box::into_raw(Box::new(error)).cast()) };
 }
 
 /// Only the main thread has handlers, so any other just does the `work`.
@@ -55,7 +74,9 @@ pub fn hold_during(py: Python<'_>, work: &mut dyn FnMut()) {
     let start = || -> PyResult<Option<Any>> {
         let module = py.import("_signal")?;
         let handler = module.call_method1("getsignal", (module.getattr("SIGINT")?,))?;
-        if !handler.is_callable() {
+        let is_main = signals::is_main();
+        signals::take()?;
+        if !handler.is_callable() || !is_main {
             return Ok(None);
         }
         HELD.set(Held {
@@ -64,20 +85,17 @@ pub fn hold_during(py: Python<'_>, work: &mut dyn FnMut()) {
         });
         swap(wrap_pyfunction!(postpone, py)?.as_any()).map(|()| Some(handler))
     };
-    let started = start();
-    let was_raised = |ended: Option<&PyErr>| {
-        ended.is_some_and(|it| it.is_instance_of::<pyo3::exceptions::PyKeyboardInterrupt>(py))
+    // Setting a handler first runs those of any signals that have come, and fails if one of them raises.
+    let (handler, mut raised) = match start() {
+        Ok(handler) => (handler, None),
+        Err(error) => (None, Some(error)),
     };
-    let mut is_due = was_raised(started.as_ref().err());
     work();
-    if let Ok(Some(handler)) = started {
-        // Setting a handler looks for signals, before or after.
-        while was_raised(swap(&handler).as_ref().err()) {
-            is_due = true;
-        }
+    while let Some(Err(error)) = handler.as_ref().map(swap) {
+        raised.get_or_insert(error);
     }
-    if HELD.take().since.is_some() || is_due {
-        // SAFETY: as above.
-        unsafe { PyErr_SetInterrupt() };
+    let held = HELD.take().since.map(|_| interrupt_again(py));
+    if let Some(error) = raised.or(held.and_then(Result::err)) {
+        raise_soon(error);
     }
 }

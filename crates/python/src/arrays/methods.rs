@@ -241,7 +241,8 @@ pub fn replace<'py>(array: &Any<'py>, this: &Object, call: &Call<'_, 'py>) -> Py
         return Err(PyTypeError::new_err("it takes two arguments"));
     };
     let view = Object::of(other).map(|it| it.view().clone());
-    if this.base(py).is_some() {
+    let is_reshaped = view.as_ref().is_some_and(|it| it.shares_with(&this.view()));
+    if !is_reshaped && this.base(py).is_some() {
         return Err(PyValueError::new_err(
             "cannot resize this array: it does not own its data",
         ));
