@@ -13,7 +13,8 @@ import array_reference
 import numpy
 import pytest
 from anabranch import _native
-from array_programs import data, program
+from array_expressions import data
+from array_programs import program
 from array_reference import Inaccurate, Unspecified
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0..120").split("..")))

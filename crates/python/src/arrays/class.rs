@@ -15,7 +15,7 @@ use pyo3::types::{PyTuple, PyType};
 
 use super::methods::{self, Call};
 use super::object::{Any, CLASS, Object, attached, enter};
-use super::{dtypes, fallback, index, sharing, ufunc, with_context};
+use super::{dtypes, fallback, index, products, sharing, ufunc, with_context};
 
 type Raw = *mut PyObject;
 
@@ -291,7 +291,7 @@ pub fn create(py: Python<'_>) -> PyResult<Any<'_>> {
         (ffi::Py_nb_divmod, slot!([a, b] => ufunc::divmod(a, b)) as _),
         (
             ffi::Py_nb_matrix_multiply,
-            slot!([a, b] => ufunc::matmul(a, b)) as _,
+            slot!([a, b] => products::matmul(a, b)) as _,
         ),
         (
             ffi::Py_nb_inplace_matrix_multiply,

@@ -18,7 +18,7 @@ use super::methods::order_of;
 use super::object::{Any, Object};
 use super::operand::is_strict;
 use super::sharing::{self, Phantom};
-use super::{attempt, class, dtypes, fallback, shortcut, ufunc, with_context};
+use super::{attempt, class, dtypes, fallback, products, shortcut, ufunc, with_context};
 use crate::runtime;
 
 type Dtype<'py> = Bound<'py, PyArrayDescr>;
@@ -277,7 +277,7 @@ fn array_histogram<'py>(
 
 #[pyfunction]
 fn array_small_product<'py>(a: Any<'py>, b: Any<'py>) -> PyResult<Any<'py>> {
-    Ok(or_declined(a.py(), ufunc::small_product(&a, &b)?))
+    Ok(or_declined(a.py(), products::small_product(&a, &b)?))
 }
 
 #[pyfunction]

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use super::object::{Any, Object};
 use super::operand::{self, is_strict};
-use super::{attempt, dtypes, methods, sharing, ufunc};
+use super::{attempt, dtypes, methods, products, sharing, ufunc};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -280,7 +280,7 @@ impl Kind {
             }
             Self::Dot => {
                 let [a, b] = bind([""; 2], 2, arguments, keywords)?;
-                ufunc::small_product(&a?, &b?).transpose()
+                products::small_product(&a?, &b?).transpose()
             }
             Self::Flip => {
                 let [array, axis] = bind(["", "axis"], 2, arguments, keywords)?;
