@@ -47,6 +47,8 @@ pub(super) unsafe fn run(
             (Op::Copy, _) => by_size!(element.size(), W, each::<W>(count, runs, |a, _| a)),
             (Op::Divide, F64) => each(count, runs, |a: f64, b| a / b),
             (Op::Divide, F32) => each(count, runs, |a: f32, b| a / b),
+            (Op::Sqrt, F64) => each(count, runs, |a: f64, _| a.sqrt()),
+            (Op::Sqrt, F32) => each(count, runs, |a: f32, _| a.sqrt()),
             (Op::Multiply | Op::Square, Complex64) => each(
                 count,
                 runs,
