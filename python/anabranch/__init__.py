@@ -50,6 +50,7 @@ from ._intrinsics import (
     vote_any,
     work_dim,
 )
+from ._jit import Jitted, jit, prange
 from ._kernel import (
     CompiledKernel,
     CompiledLaunch,
@@ -108,6 +109,7 @@ __all__ = [
     "Error",
     "Flow",
     "Handle",
+    "Jitted",
     "Kernel",
     "KernelError",
     "Launch",
@@ -150,6 +152,7 @@ __all__ = [
     "int32",
     "int64",
     "intp",
+    "jit",
     "kernel",
     "lane_id",
     "linalg",
@@ -157,6 +160,7 @@ __all__ = [
     "local_id",
     "local_size",
     "num_groups",
+    "prange",
     "random_bits",
     "random_normal",
     "random_uniform",

@@ -3,7 +3,7 @@
 //! Ownership: the context that made a buffer is the only one to change it, through `&mut`. The flags
 //! are atomics so that a front end can see, without that, whether an element can be used at once.
 //! A buffer may have no memory yet, and gets other memory when statements run, unless it is *exposed*:
-//! lent out, or another library's and still visible there.
+//! lent out, or another library's and still visible there. A [`Claim`] says that for now nobody else looks.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
@@ -30,6 +30,7 @@ pub struct Buffer {
     /// Its position in the record's table, while it is [`READ`] or [`WRITTEN`].
     slot: AtomicU32,
     loans: AtomicUsize,
+    claims: AtomicUsize,
     was_visible: AtomicBool,
     is_anchored: AtomicBool,
     contents: Mutex<Contents>,
@@ -54,6 +55,9 @@ pub struct View {
 /// Keeps a buffer's address, and makes statements on it finish before they return.
 pub struct Loan(Arc<Buffer>);
 
+/// Lets statements on an exposed buffer wait. Its holder has them run before anybody else looks.
+pub struct Claim(Arc<Buffer>);
+
 impl Buffer {
     #[inline]
     pub(crate) fn new(bytes: usize, memory: Option<Memory>) -> Arc<Self> {
@@ -65,6 +69,7 @@ impl Buffer {
             flags: if memory.is_some() { 0 } else { ABSENT }.into(),
             slot: 0.into(),
             loans: 0.into(),
+            claims: 0.into(),
             was_visible: false.into(),
             is_anchored: false.into(),
             contents: memory.map_or(Contents::Nothing, Contents::Memory).into(),
@@ -151,7 +156,13 @@ impl Buffer {
             let is_visible = matches!(&*contents, Contents::Memory(it) if it.is_visible());
             self.was_visible.store(is_visible, Relaxed);
         }
-        self.was_exposed()
+        self.was_exposed() && self.claims.load(Relaxed) == 0
+    }
+
+    /// Whether it is exposed, and its memory is another library's.
+    #[inline]
+    pub fn is_foreign(&self) -> bool {
+        self.was_visible.load(Relaxed) && self.is_exposed() && self.was_visible.load(Relaxed)
     }
 }
 
@@ -259,6 +270,17 @@ impl View {
         self.buffer.start().wrapping_offset(self.layout.offset)
     }
 
+    /// A claim on its whole buffer.
+    pub fn claim(&self) -> Claim {
+        self.buffer.claims.fetch_add(1, Relaxed);
+        Claim(self.buffer.clone())
+    }
+
+    /// How many views, loans, claims and statements have its buffer.
+    pub fn holders(&self) -> usize {
+        Arc::strong_count(&self.buffer)
+    }
+
     pub(crate) fn loan(&self) -> Loan {
         self.buffer.loans.fetch_add(1, Relaxed);
         Loan(self.buffer.clone())
@@ -280,5 +302,11 @@ impl Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         self.0.loans.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.claims.fetch_sub(1, Relaxed);
     }
 }

@@ -40,8 +40,9 @@ pub use typed::{Array, Arrays, Numeric, Operand, Real};
 /// The arrays with types known only at run time, for the Python package. This is not a stable interface.
 #[doc(hidden)]
 pub mod untyped {
-    pub use crate::buffer::{Buffer, Loan, View};
+    pub use crate::buffer::{Buffer, Claim, Loan, View};
     pub use crate::context::{Argument, Choice, Compile, Context, Host, Tuning, finish_compiling};
+    pub use crate::formula::{Lowering, Parts};
     pub use crate::layout::{Layout, Shape, in_order};
     pub use crate::memory::{Foreign, Memory};
     pub use crate::number::Number;

@@ -44,6 +44,11 @@ def replaces(function: Function) -> Callable[[Function], Function]:
     return lambda replacement: _replacements.setdefault(function, replacement)
 
 
+def is_built(function: Function) -> bool:
+    """Whether there is more to our version than a fallback."""
+    return function in _implementations or function in _replacements
+
+
 def name_of(function: Function) -> str:
     """The name under which its calls are counted, such as "linalg.inv" or "ndarray.sort"."""
     module = getattr(function, "__module__", None) or "numpy"

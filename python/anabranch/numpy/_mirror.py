@@ -60,12 +60,13 @@ def _reflect(original: ModuleType, namespace: dict[str, Any]) -> None:
         value = getattr(original, name)
         if name[0] == "_":
             return value
-        return namespace.setdefault(name, _ours(value, original, name))
+        return namespace.setdefault(name, ours(value, original, name))
 
     namespace.update(__getattr__=attribute, __dir__=lambda: dir(original))
 
 
-def _ours(value: Any, module: ModuleType, name: str) -> Any:
+def ours(value: Any, module: ModuleType, name: str) -> Any:
+    """What stands for the `value` that one of NumPy's modules has under this name."""
     if isinstance(value, ModuleType):
         is_public = value.__name__.startswith("numpy.") and "._" not in value.__name__
         return import_module(_PREFIX + value.__name__) if is_public else value
@@ -82,10 +83,10 @@ def _ours(value: Any, module: ModuleType, name: str) -> Any:
     path = f"{module.__name__}.{name}".removeprefix("numpy.")
     if path in _UNCHANGED:
         return value
-    ours: Any = ufunc(value) if isinstance(value, numpy.ufunc) else counterpart(value, path)
+    made: Any = ufunc(value) if isinstance(value, numpy.ufunc) else counterpart(value, path)
     # Pickle finds it by these.
-    ours.__module__, ours.__qualname__ = _PREFIX + module.__name__, name
-    return _known.setdefault(id(value), ours)
+    made.__module__, made.__qualname__ = _PREFIX + module.__name__, name
+    return _known.setdefault(id(value), made)
 
 
 class _Importer:

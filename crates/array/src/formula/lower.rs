@@ -11,12 +11,13 @@ use anabranch_kernel::ir::{
 use anabranch_kernel::{ParameterType, PartType, Signature, Type};
 
 use super::{Formula, Step, Term};
+use crate::op::Op;
 
 /// The real and the imaginary part. A real number is its own second part, and a `float16` is an `F32`.
-pub(super) type Parts = [ValueId; 2];
+pub type Parts = [ValueId; 2];
 
 /// A builder, with short names for what formulas use most.
-pub(super) struct Lowering(pub Builder);
+pub struct Lowering(pub Builder);
 
 pub(super) fn lower(formula: &Formula) -> ir::Kernel {
     let (axes, mut parameters, mut positions) = (formula.axes, Vec::new(), Vec::new());
@@ -69,15 +70,7 @@ pub(super) fn lower(formula: &Formula) -> ir::Kernel {
             }),
             Term::Cast(to, from) => (l.convert(value(from).0, value(from).1, to), to),
             Term::Apply(op, element, operands) => {
-                let operands = operands.map(|operand| value(operand).0);
-                let result = match element.class() {
-                    Class::Complex => l.complex(op, operands),
-                    _ => [l.real(op, operands.map(|parts| parts[0])); 2],
-                };
-                match op.result(element) {
-                    ElementType::F16 => ([l.round_to_half(result[0]); 2], ElementType::F16),
-                    element => (result, element),
-                }
+                l.apply(op, element, operands.map(|operand| value(operand).0))
             }
         });
     }
@@ -95,6 +88,24 @@ pub(super) fn lower(formula: &Formula) -> ir::Kernel {
 }
 
 impl Lowering {
+    /// NumPy's operation on numbers of one type, and the type of its result. It ignores the operands that
+    /// it does not take.
+    pub fn apply(
+        &mut self,
+        op: Op,
+        element: ElementType,
+        operands: [Parts; 3],
+    ) -> (Parts, ElementType) {
+        let result = match element.class() {
+            Class::Complex => self.complex(op, operands),
+            _ => [self.real(op, operands.map(|parts| parts[0])); 2],
+        };
+        match op.result(element) {
+            ElementType::F16 => ([self.round_to_half(result[0]); 2], ElementType::F16),
+            element => (result, element),
+        }
+    }
+
     fn read(
         &mut self,
         element: ElementType,
@@ -118,7 +129,8 @@ impl Lowering {
         })
     }
 
-    fn convert(&mut self, parts: Parts, from: ElementType, to: ElementType) -> Parts {
+    /// NumPy's `astype`.
+    pub fn convert(&mut self, parts: Parts, from: ElementType, to: ElementType) -> Parts {
         match to {
             ElementType::Bool => {
                 let [a, b] = parts.map(|part| self.cast(part, Type::Bool));
@@ -137,19 +149,19 @@ impl Lowering {
         }
     }
 
-    pub fn cast(&mut self, value: ValueId, to: Type) -> ValueId {
+    pub(super) fn cast(&mut self, value: ValueId, to: Type) -> ValueId {
         match self.0.type_of(value) == to {
             true => value,
             false => NumPy(&mut self.0).cast(value, to),
         }
     }
 
-    pub fn reinterpret(&mut self, value: ValueId, to: Type) -> ValueId {
+    pub(super) fn reinterpret(&mut self, value: ValueId, to: Type) -> ValueId {
         self.0.define(to, Operation::Reinterpret(value))
     }
 
     /// `number` in the type of `other`.
-    pub fn like(&mut self, other: ValueId, number: f64) -> ValueId {
+    pub(super) fn like(&mut self, other: ValueId, number: f64) -> ValueId {
         let ty = self.0.type_of(other);
         let bits = match ty {
             Type::F64 => number.to_bits(),
@@ -159,52 +171,52 @@ impl Lowering {
         self.0.constant(ty, bits)
     }
 
-    pub fn unary(&mut self, operation: Unary, a: ValueId) -> ValueId {
+    pub(super) fn unary(&mut self, operation: Unary, a: ValueId) -> ValueId {
         (self.0).define(self.0.type_of(a), Operation::Unary(operation, a))
     }
 
     /// An operation on a value and a constant.
-    pub fn with(&mut self, operation: Binary, a: ValueId, number: f64) -> ValueId {
+    pub(super) fn with(&mut self, operation: Binary, a: ValueId, number: f64) -> ValueId {
         let b = self.like(a, number);
         self.0.binary(operation, a, b)
     }
 
     /// A comparison of a value with a constant.
-    pub fn is(&mut self, a: ValueId, comparison: Comparison, number: f64) -> ValueId {
+    pub(super) fn is(&mut self, a: ValueId, comparison: Comparison, number: f64) -> ValueId {
         let b = self.like(a, number);
         self.0.compare(comparison, a, b)
     }
 
-    pub fn maths(&mut self, name: &str, a: ValueId, b: ValueId) -> ValueId {
+    pub(super) fn maths(&mut self, name: &str, a: ValueId, b: ValueId) -> ValueId {
         let function = Maths::named(name).expect("the compiler has it");
         (self.0).define(self.0.type_of(a), Operation::Maths(function, a, b))
     }
 
-    pub fn plus(&mut self, a: ValueId, b: ValueId) -> ValueId {
+    pub(super) fn plus(&mut self, a: ValueId, b: ValueId) -> ValueId {
         self.0.binary(Binary::Add, a, b)
     }
 
-    pub fn minus(&mut self, a: ValueId, b: ValueId) -> ValueId {
+    pub(super) fn minus(&mut self, a: ValueId, b: ValueId) -> ValueId {
         self.0.binary(Binary::Subtract, a, b)
     }
 
-    pub fn times(&mut self, a: ValueId, b: ValueId) -> ValueId {
+    pub(super) fn times(&mut self, a: ValueId, b: ValueId) -> ValueId {
         self.0.binary(Binary::Multiply, a, b)
     }
 
-    pub fn multiply_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId {
+    pub(super) fn multiply_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId {
         (self.0).define(self.0.type_of(a), Operation::MulAdd(a, b, c))
     }
 
-    pub fn over(&mut self, a: ValueId, b: ValueId) -> ValueId {
+    pub(super) fn over(&mut self, a: ValueId, b: ValueId) -> ValueId {
         self.0.binary(Binary::Divide, a, b)
     }
 
-    pub fn and(&mut self, a: ValueId, b: ValueId) -> ValueId {
+    pub(super) fn and(&mut self, a: ValueId, b: ValueId) -> ValueId {
         self.0.binary(Binary::And, a, b)
     }
 
-    pub fn or(&mut self, a: ValueId, b: ValueId) -> ValueId {
+    pub(super) fn or(&mut self, a: ValueId, b: ValueId) -> ValueId {
         self.0.binary(Binary::Or, a, b)
     }
 }

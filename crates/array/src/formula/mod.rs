@@ -15,6 +15,7 @@ use anabranch_devices::tiered::Tiered;
 use rustc_hash::FxHashMap;
 
 use crate::op::Op;
+pub use lower::{Lowering, Parts};
 
 /// One value of an item. Operands are the positions of earlier terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

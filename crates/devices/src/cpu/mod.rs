@@ -92,6 +92,10 @@ impl Loaded {
         unsafe { (self.library).call(words, 0..self.units(grid), std::ptr::null_mut(), never) }
     }
 
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     /// The number of pieces of a launch, which may run in any order and on any threads.
     pub fn units(&self, grid: &Grid) -> u64 {
         self.plan.units(grid)

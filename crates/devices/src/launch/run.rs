@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anabranch_base::{Counter, ElementType};
 use anabranch_engine::device::{Queueing, Report};
 use anabranch_engine::{
-    self as engine, ErrorKind, Failure, Name, Running, Runtime, Stage, TaskOptions, current_worker,
+    self as engine, ErrorKind, Failure, Name, Running, Runtime, Stage, TaskOptions,
 };
 use anabranch_kernel::launch::Grid;
 
@@ -45,11 +45,7 @@ impl Kernel {
         extent: Extent,
         arguments: &[Argument<*mut u8>],
     ) -> Result<(), engine::Error> {
-        let threads = match current_worker() {
-            None => Threads::awake(runtime.threads()),
-            // Inside a task it takes a nested flow to reach other threads, which costs more.
-            Some(_) => Threads::asleep(runtime.threads()),
-        };
+        let threads = Threads::of_direct(runtime);
         // SAFETY: the caller promises the same, and every helper ends before we return.
         match unsafe { self.start(runtime, device, &extent, arguments, threads) } {
             Ok(None) => Ok(()),
@@ -154,13 +150,12 @@ impl Kernel {
             let run = |units| unsafe { run_units(executable, grid, arguments, units) };
             let remainder = spread::start(executable.times.of(grid), units, threads, run)?;
             Ok(remainder.map(|remainder| {
-                Arc::new(ParallelRun {
-                    executable: executable.clone(),
-                    grid: *grid,
-                    arguments: arguments.into(),
-                    remainder,
-                    watcher: OnceLock::new(),
-                })
+                let (code, grid, arguments) = (executable.clone(), *grid, Vec::from(arguments));
+                // SAFETY: likewise.
+                let run = move |units| unsafe { run_units(&code, &grid, &arguments, units) };
+                // SAFETY: the arrays are lent to the whole launch, and every back end that splits one into
+                // units lets them run on several threads at once.
+                unsafe { ParallelRun::new(executable, grid, remainder, Box::new(run)) }
             }))
         })
     }
@@ -240,25 +235,42 @@ unsafe fn run_units(
 }
 
 /// What the threads of a long launch on the host share.
-struct ParallelRun {
+pub(super) struct ParallelRun {
     executable: Arc<Executable>,
     grid: Grid,
-    arguments: Box<[Argument<*mut u8>]>,
+    run: Box<dyn Fn(Range<u64>) -> Result>,
     remainder: Remainder,
     /// The caller of a direct launch, if it may be interrupted while it waits for the helpers.
     watcher: OnceLock<Thread>,
 }
 
-// SAFETY: the arrays are lent to the whole launch, and every back end that splits one into units
-// lets them run on several threads at once.
+// SAFETY: its maker has vouched for `run`.
 unsafe impl Send for ParallelRun {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for ParallelRun {}
 
 impl ParallelRun {
+    /// # Safety
+    ///
+    /// Any threads may call `run` at once, on different units.
+    pub unsafe fn new(
+        executable: &Arc<Executable>,
+        grid: Grid,
+        remainder: Remainder,
+        run: Box<dyn Fn(Range<u64>) -> Result>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            executable: executable.clone(),
+            grid,
+            run,
+            remainder,
+            watcher: OnceLock::new(),
+        })
+    }
+
     /// Runs the remainder with idle workers, and waits for them.
     #[track_caller]
-    fn finish(self: Arc<Self>, runtime: &Runtime) -> Result<(), engine::Error> {
+    pub fn finish(self: Arc<Self>, runtime: &Runtime) -> Result<(), engine::Error> {
         let remainder = &self.remainder;
         if stop::can_be_interrupted() {
             self.watcher.get_or_init(thread::current);
@@ -301,11 +313,9 @@ impl ParallelRun {
     }
 
     fn work(&self) -> Result {
-        let (executable, grid) = (&self.executable, &self.grid);
-        // SAFETY: whoever started the launch vouches for the arguments while it runs.
-        let run = |units| unsafe { run_units(executable, grid, &self.arguments, units) };
         let _wake = WakeWatcher(self);
-        self.remainder.work(executable.times.of(grid), run)?;
+        self.remainder
+            .work(self.executable.times.of(&self.grid), &self.run)?;
         if (self.watcher.get()).is_some_and(|watcher| watcher.id() == thread::current().id()) {
             self.watch_helpers();
         }

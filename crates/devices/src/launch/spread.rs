@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::time::Instant;
 
-use anabranch_engine::{Failure, current_worker};
+use anabranch_engine::{Failure, Runtime, current_worker};
 use anabranch_kernel::launch::Grid;
 
 use crate::{Result, stop};
@@ -61,6 +61,16 @@ impl Threads {
         Self {
             count: threads as u64,
             ticks_each: 1,
+        }
+    }
+
+    /// Those of a direct launch.
+    #[inline]
+    pub fn of_direct(runtime: &Runtime) -> Self {
+        match current_worker() {
+            None => Self::awake(runtime.threads()),
+            // Inside a task it takes a nested flow to reach other threads, which costs more.
+            Some(_) => Self::asleep(runtime.threads()),
         }
     }
 

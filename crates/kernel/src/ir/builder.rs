@@ -64,6 +64,7 @@ impl Builder {
                 sites: Vec::new(),
                 whole_runs: true,
                 assumptions: Default::default(),
+                lifted: None,
                 body: Vec::new(),
             },
             line: Line {

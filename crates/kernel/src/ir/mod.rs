@@ -18,6 +18,7 @@
 mod builder;
 mod counted;
 mod lanes;
+mod lifted;
 mod numpy;
 mod operands;
 mod operation;
@@ -28,6 +29,7 @@ mod validate;
 
 pub use builder::Builder;
 pub use counted::Counted;
+pub use lifted::Lifted;
 pub use numpy::NumPy;
 pub use operands::walk_mut;
 pub use operation::{Atomic, Binary, Comparison, Id, Maths, Operation, Unary};
@@ -86,6 +88,8 @@ pub struct Program {
     pub whole_runs: bool,
     /// What else is known of its launches.
     pub assumptions: Assumptions,
+    /// Set if it is a loop of a sequential program, and not a kernel.
+    pub lifted: Option<Lifted>,
     /// An item is done when it leaves this.
     pub body: Vec<Statement>,
 }

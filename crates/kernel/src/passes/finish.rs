@@ -6,7 +6,7 @@ use super::ranges::{Analysis, Doubt, Proof};
 use super::{expand_maths, hoist, optimise, recurrences, simplify};
 use crate::ir::{
     Assumptions, Binary, Builder, Counted, Id, Kernel, Operation, Statement, ValueId, VariableId,
-    walk,
+    walk, walk_mut,
 };
 use crate::launch::SHUFFLE_WIDTH;
 use crate::{Constant, Type};
@@ -27,7 +27,20 @@ pub fn finish(analysis: &Analysis, proof: &Proof, mut assumptions: Assumptions) 
         .is_small
         .then(|| Narrowing::new(analysis, proof));
     let mut b = Builder::resume((**kernel).clone());
-    let body = std::mem::take(&mut b.program.body);
+    let mut body = std::mem::take(&mut b.program.body);
+    if kernel.lifted.is_some() {
+        // Nothing reaches a stop whose check cannot fail, so its stores go too.
+        walk_mut(&mut body, &mut |statement| {
+            if let Statement::If { then, .. } = statement
+                && let Some(&Statement::Check(condition, site)) = then.last()
+                && analysis.is_false(condition)
+                && is_settled(Doubt::Check(site))
+                && then.iter().all(|inner| inner.blocks().next().is_none())
+            {
+                then.clear();
+            }
+        });
+    }
     b.program.body = b.rewrite(body, &mut |b, mut statement| {
         if let Some(place) = statement.place_mut() {
             let axes = (0..place.indices.len() as u8)

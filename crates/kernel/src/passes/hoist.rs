@@ -83,7 +83,8 @@ pub fn elements(program: Program) -> Program {
 }
 
 fn keep_elements(b: &mut Builder, label: Label, mut body: Vec<Statement>) {
-    let counted = Counted::of(label, &body).filter(|counted| counted.is_plain(&body));
+    let counted = Counted::of(label, &body)
+        .filter(|counted| counted.is_plain(&body) && !b.program.is_guarded_by(&body));
     let kept = counted.map_or(Vec::new(), |counted| accumulators(&mut body, counted.end));
     let (Some(counted), false) = (counted, kept.is_empty()) else {
         return b.push(Statement::Loop(label, body));

@@ -104,8 +104,9 @@ fn find(
             let Statement::Load(_, loaded) = statement else {
                 return None;
             };
-            let (axis, offset) =
-                (loaded.array == stored.array).then(|| follows(loaded, stored))??;
+            let (axis, offset) = (loaded.array == stored.array
+                && !program.is_guarded_by(&body[..load]))
+            .then(|| follows(loaded, stored))??;
             Some(Recurrence {
                 counted,
                 load,

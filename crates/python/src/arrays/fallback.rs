@@ -27,15 +27,15 @@ pub fn counts(py: Python<'_>) -> &Bound<'_, PyDict> {
 }
 
 /// `object` with what `change` gives for it, or else for the items of its lists, tuples and dicts.
-/// It gives `None` if nothing changes.
-fn map_nested<'py>(
+/// It gives `None` if nothing changes. It does not look into an object that `change` gives back as it is.
+pub fn map_nested<'py>(
     object: &Any<'py>,
     depth: usize,
     change: &mut dyn FnMut(&Any<'py>) -> PyResult<Option<Any<'py>>>,
 ) -> PyResult<Option<Any<'py>>> {
     let py = object.py();
     if let Some(changed) = change(object)? {
-        return Ok(Some(changed));
+        return Ok(Some(changed).filter(|changed| !changed.is(object)));
     } else if depth == DEEPEST {
         return Ok(None);
     } else if let Ok(dict) = object.cast_exact::<PyDict>() {

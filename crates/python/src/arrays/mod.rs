@@ -13,6 +13,7 @@ mod fallback;
 mod functions;
 mod index;
 mod interrupts;
+mod jit;
 mod loops;
 mod methods;
 mod object;
@@ -189,5 +190,6 @@ pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("ndarray", class::create(module.py())?)?;
     module.add_class::<ufunc::Ufunc>()?;
     module.add_class::<shortcut::Shortcut>()?;
+    jit::export(module)?;
     functions::export(module)
 }

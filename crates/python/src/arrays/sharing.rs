@@ -137,7 +137,7 @@ pub fn lend_as_struct<'py>(array: &Any<'py>, this: &Object) -> PyResult<Any<'py>
 
 /// With an offset of 0. `None` if no lazy array can be like it.
 #[inline]
-fn layout_of(array: &Plain<'_>) -> Option<Layout> {
+pub fn layout_of(array: &Plain<'_>) -> Option<Layout> {
     let element = dtypes::element(&array.dtype())?;
     let layout = Layout {
         element,
@@ -166,6 +166,19 @@ fn bases<'a, 'py>(array: &'a Any<'py>) -> impl Iterator<Item = Borrowed<'a, 'py,
     std::iter::successors(Some(array.as_borrowed()), |&array| base_of(array))
 }
 
+/// The last array among those.
+pub fn root_of<'py>(array: &Plain<'py>) -> Plain<'py> {
+    let arrays = bases(array.as_any()).filter_map(|it| it.to_owned().cast_into().ok());
+    arrays.last().expect("it is one itself")
+}
+
+pub fn owns(array: &Plain<'_>) -> bool {
+    // SAFETY: it is an array.
+    unsafe {
+        (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags & NPY_ARRAY_OWNDATA != 0
+    }
+}
+
 struct Holder(Option<Py<PyAny>>);
 
 impl Foreign for Holder {
@@ -176,11 +189,7 @@ impl Foreign for Holder {
             .expect("it is there until the drop")
             .bind(attached());
         let is_ours = |root: Borrowed<PyAny>| match root.cast::<PyUntypedArray>() {
-            // SAFETY: it is an array.
-            Ok(root) => unsafe {
-                (*npyffi::_PyArray_GET_ITEM_DATA(root.as_array_ptr())).flags & NPY_ARRAY_OWNDATA
-                    != 0
-            },
+            Ok(root) => owns(&root),
             // Our own libraries' results have this for a base.
             Err(_) => root
                 .get_type()
@@ -226,7 +235,7 @@ pub fn view_of<'py>(array: &Plain<'py>) -> Option<(View, Option<Any<'py>>)> {
     Some((View::foreign(memory, span.len(), layout)?, None))
 }
 
-fn like<'py>(array: &Plain<'py>, view: View, parent: Option<&Object>) -> PyResult<Any<'py>> {
+pub fn like<'py>(array: &Plain<'py>, view: View, parent: Option<&Object>) -> PyResult<Any<'py>> {
     let flags = [fields(array).1, may_repeat(array.shape(), array.strides())];
     Object::create(array.py(), view, parent, flags)
 }

@@ -3,7 +3,6 @@
 use super::super::text::put;
 use super::Walker;
 use super::classify::Class;
-use super::memory::fault;
 use super::outline::Outline;
 use super::polls::Counting;
 use super::vector::{self, Condition, held};
@@ -173,7 +172,7 @@ impl Walker<'_> {
         put!(
             self.text,
             "if (!LIKELY(!({failed}))) {}",
-            fault(site, Vec::new())
+            self.stop(site, Vec::new())
         );
     }
 

@@ -215,7 +215,7 @@ impl Walker<'_> {
                 put!(
                     self.text,
                     "if ({i} >= {n}) {}",
-                    fault(site, vec![i.clone(), n.clone()])
+                    self.stop(site, vec![i.clone(), n.clone()])
                 );
                 self.close_lane_loop(Type::U64, &unused);
                 return self.text.line("}");
@@ -229,7 +229,7 @@ impl Walker<'_> {
         self.spread(vec![index, length]);
         put!(self.text, "const int lane = __builtin_ctz(on & {outside});");
         let numbers = [index, length].map(|value| self.in_lane(value, "lane"));
-        self.text.line(fault(site, numbers.into()));
+        self.text.line(self.stop(site, numbers.into()));
         self.text.line("}");
     }
 
@@ -319,7 +319,7 @@ impl Walker<'_> {
                 Class::Uniform => self.name(index),
                 _ => format!("{} + __builtin_ctz(outside)", self.name(index)),
             };
-            let fault = fault(place.site, place.indices.iter().map(index).collect());
+            let fault = self.stop(place.site, place.indices.iter().map(index).collect());
             put!(self.text, "if (!LIKELY({})) {{", sure.join(" && "));
             put!(
                 self.text,
@@ -374,12 +374,16 @@ impl Walker<'_> {
 
     fn fault(&self, place: &Place, lane: &str) -> String {
         let indices = place.indices.iter().map(|&i| self.in_lane(i, lane));
-        fault(place.site, indices.collect())
+        self.stop(place.site, indices.collect())
     }
-}
 
-/// Ends the call, and reports `site` with the indices of its access.
-pub(super) fn fault(site: SiteId, mut indices: Vec<String>) -> String {
-    indices.resize(REPORTED_AXES, "0".into());
-    format!("return fault(report, {}, {});", site.0, indices.join(", "))
+    /// Ends the call, and reports `site` with the indices of its access.
+    pub(super) fn stop(&self, site: SiteId, mut indices: Vec<String>) -> String {
+        indices.resize(REPORTED_AXES, "0".into());
+        let stop = format!("return fault(report, {}, {});", site.0, indices.join(", "));
+        match &self.retry {
+            Some(retry) => format!("{{ if (count > 1) goto {retry}; {stop} }}"),
+            None => stop,
+        }
+    }
 }

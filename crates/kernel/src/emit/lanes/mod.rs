@@ -97,6 +97,8 @@ impl InstructionSet {
 pub struct Plan {
     /// The items in a run, which is 1 in serial code.
     lanes: u64,
+    /// The turns in a run of a lifted program's parallel loop.
+    turns: u64,
     dimension: usize,
     shared_bytes: u64,
     /// For the local arrays of one run of lanes, and what it keeps while it waits at a barrier.
@@ -109,6 +111,11 @@ impl Plan {
     /// Whether it is serial code, whose loops gain from being unrolled.
     pub fn is_serial(&self) -> bool {
         self.lanes == 1
+    }
+
+    /// How many turns of a lifted program's parallel loop run side by side.
+    pub fn turns_in_run(&self) -> u64 {
+        self.turns
     }
 
     /// Whether it is so long that compiling it thoroughly would take seconds.
@@ -163,6 +170,9 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
         .map_or(Lanes::Items(dimension), Lanes::Turns);
     let classes = Classes::new(kernel, outline, lanes);
     let lanes = lane_count(kernel, &classes, set);
+    let parallel = kernel.lifted.as_ref().and_then(|lifted| lifted.parallel);
+    let is_parallel_in_lanes = (parallel.zip(lane_loops.as_ref()))
+        .is_some_and(|(label, loops)| loops.contains_key(&label));
     let mut walker = Walker {
         kernel,
         outline,
@@ -173,6 +183,7 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
         classes,
         set,
         stretch: None,
+        retry: None,
         width: set.width(),
         lanes,
         plan: Plan {
@@ -180,6 +191,11 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
                 1
             } else {
                 lanes as u64
+            },
+            turns: if is_parallel_in_lanes {
+                lanes as u64
+            } else {
+                1
             },
             dimension,
             shared_bytes: 0,
@@ -247,6 +263,8 @@ struct Walker<'k> {
     set: InstructionSet,
     /// The id that a [`stretch`] counts, while its copy of the body is printed.
     stretch: Option<String>,
+    /// Where a failed check goes, while a lane loop that retries is printed.
+    retry: Option<String>,
     /// The bytes in a register.
     width: usize,
     lanes: usize,

@@ -44,6 +44,10 @@ pub(super) fn find(kernel: &Kernel, outline: &Outline, classes: &Classes) -> Has
             if let Statement::Load(value, place) = statement
                 && let Some([row, column]) = axes(kernel, classes, place)
                 && !written[place.array.index()]
+                && !kernel
+                    .lifted
+                    .as_ref()
+                    .is_some_and(|it| it.flat.contains(&place.array))
                 && follows(place.indices[column])
                 && (0..place.indices.len())
                     .all(|axis| axis == column || is_fixed(place.indices[axis]))

@@ -11,7 +11,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use crate::ir::{
-    Binary, Counted, Kernel, Label, Operation, SiteId, Space, Statement, ValueId, VariableId, walk,
+    Binary, Counted, Kernel, Label, Operation, Place, SiteId, Space, Statement, ValueId,
+    VariableId, walk,
 };
 use crate::launch::{Grid, Groups, MAX_GROUP_SIZE};
 use crate::{Constant, ParameterType, PartType, Type};
@@ -104,7 +105,13 @@ impl Analysis {
             Statement::Loop(label, ref body) => {
                 loops.extend(Counted::of(label, body).map(|found| (found.is_done, (label, found))));
             }
-            _ => pending.extend(statement.place().iter().flat_map(|place| &place.indices)),
+            _ => pending.extend(
+                statement
+                    .place()
+                    .into_iter()
+                    .flat_map(Place::checked)
+                    .map(|it| it.1),
+            ),
         });
         let mut operations = vec![None; kernel.values.len()];
         let mut scalars = vec![false; kernel.signature.parameters.len()];
@@ -144,6 +151,11 @@ impl Analysis {
     /// Whether `value` has an interval of its own.
     pub(super) fn follows(&self, value: ValueId) -> bool {
         self.operations[value.index()].is_some()
+    }
+
+    /// Whether `value` is the constant `false`.
+    pub(super) fn is_false(&self, value: ValueId) -> bool {
+        self.operations[value.index()] == Some(Operation::Constant(Constant::new(Type::Bool, 0)))
     }
 
     /// What holds in a launch with at least one item.
@@ -313,10 +325,10 @@ impl Analysis {
                         return;
                     };
                     let lengths = &inputs.lengths[place.array.index()];
-                    for (axis, (&index, length)) in (0..).zip(place.indices.iter().zip(lengths)) {
+                    for (axis, index) in place.checked() {
                         doubt(
-                            Doubt::Index(place.site, axis),
-                            solver.of(index).high >= length.low,
+                            Doubt::Index(place.site, axis as u8),
+                            solver.of(index).high >= lengths[axis].low,
                         );
                     }
                 }
@@ -335,6 +347,16 @@ impl Proof {
     /// Whether both find the same loops short, so that the same code is the fastest.
     pub fn has_loops_of(&self, other: &Self) -> bool {
         self.long_loops == other.long_loops
+    }
+
+    /// Whether it finds every loop long that `other` does.
+    pub fn has_long_loops_of(&self, other: &Self) -> bool {
+        self.long_loops.is_superset(&other.long_loops)
+    }
+
+    /// Makes those long in it.
+    pub fn lengthen(&mut self, other: &Self) {
+        self.long_loops.extend(&other.long_loops);
     }
 
     /// Makes it cover `other` too.

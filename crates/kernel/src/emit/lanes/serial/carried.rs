@@ -2,26 +2,36 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::Type;
 use crate::ir::{
-    Binary, Comparison, Counted, Kernel, Operation, Statement, ValueId, VariableId, walk,
+    Binary, Comparison, Counted, Kernel, Label, Operation, Statement, ValueId, VariableId, walk,
 };
 
 /// A sum of integers, or a least or greatest number. The order of its terms makes no difference,
-/// except in the sign of a zero.
+/// except in the sign of a zero. In a loop that allows any order, it may be a sum or a product of floats.
 #[derive(Clone)]
 pub(in super::super) struct Partial {
     pub total: VariableId,
     /// Holds each lane's share.
     pub own: VariableId,
     pub operation: Binary,
-    /// For floats, the only term. Of zeros the first wins, so the code notes which that is.
+    /// For the least or greatest of floats, the only term. Of zeros the first wins, so the code notes which that is.
     pub term: Option<ValueId>,
 }
 
 impl Partial {
-    /// Whether every lane can start from the total.
-    pub fn is_idempotent(&self) -> bool {
-        !matches!(self.operation, Binary::Add | Binary::Xor)
+    /// The bits that each lane starts from, unless that can be the total.
+    pub fn identity(&self, ty: Type) -> Option<u64> {
+        let number = match self.operation {
+            Binary::Add | Binary::Xor => -0.0_f64,
+            Binary::Multiply => 1.0,
+            _ => return None,
+        };
+        Some(match ty {
+            Type::F64 => number.to_bits(),
+            Type::F32 => (number as f32).to_bits().into(),
+            _ => number as u64,
+        })
     }
 }
 
@@ -32,7 +42,15 @@ type Sorted = (Vec<Partial>, HashSet<VariableId>, HashSet<ValueId>);
 
 /// The partial results, and the ordered variables and values. `None` if an access or a branch depends
 /// on an earlier turn.
-pub(super) fn sort(kernel: &Kernel, body: &[Statement], counted: Counted) -> Option<Sorted> {
+pub(super) fn sort(
+    kernel: &Kernel,
+    (label, body): (Label, &[Statement]),
+    counted: Counted,
+) -> Option<Sorted> {
+    let reorders = kernel
+        .lifted
+        .as_ref()
+        .is_some_and(|it| it.reordered.contains(&label));
     let (mut carried, mut own, mut counts) = (BTreeSet::new(), HashSet::new(), 0);
     walk(body, &mut |statement| match *statement {
         Statement::Declare(variable, _) => own.extend([variable]),
@@ -49,7 +67,7 @@ pub(super) fn sort(kernel: &Kernel, body: &[Statement], counted: Counted) -> Opt
     let partials = Vec::from_iter(
         carried
             .iter()
-            .filter_map(|&total| partial(kernel, body, total)),
+            .filter_map(|&total| partial(kernel, body, total, reorders)),
     );
     let mut variables = HashSet::from_iter(carried);
     variables.retain(|&variable| partials.iter().all(|partial| partial.total != variable));
@@ -80,7 +98,12 @@ pub(super) fn sort(kernel: &Kernel, body: &[Statement], counted: Counted) -> Opt
 }
 
 /// `Some` if the loop does nothing with `total` but combine terms into it, by one operation.
-fn partial(kernel: &Kernel, body: &[Statement], total: VariableId) -> Option<Partial> {
+fn partial(
+    kernel: &Kernel,
+    body: &[Statement],
+    total: VariableId,
+    reorders: bool,
+) -> Option<Partial> {
     let is_float = kernel.variables[total.index()].is_float();
     // What holds the total and some more terms, and the comparisons of those with a term.
     let (mut running, mut tests) = (HashSet::new(), HashMap::new());
@@ -116,14 +139,23 @@ fn partial(kernel: &Kernel, body: &[Statement], total: VariableId) -> Option<Par
                     (Add | And | Or | Xor | Min | Max, false, true) if !is_float => {
                         (value, Some((operation, a)))
                     }
+                    (Add | Multiply, false, true) if reorders => (value, Some((operation, a))),
+                    (Multiply, true, false) if reorders => (value, Some((operation, b))),
                     _ => return suits = false,
                 }
+            }
+            Statement::Let(value, Operation::MulAdd(a, b, c))
+                if reorders && runs(c) && !runs(a) && !runs(b) =>
+            {
+                (value, Some((Binary::Add, a)))
             }
             Statement::Let(value, Operation::Select(condition, a, b)) => {
                 match tests.get(&condition) {
                     Some(&test) if runs(b) && test == (b, a) => (value, Some((Binary::Max, a))),
                     Some(&test) if runs(b) && test == (a, b) => (value, Some((Binary::Min, a))),
-                    None if runs(a) && runs(b) && !runs(condition) && !is_float => (value, None),
+                    None if runs(a) && runs(b) && !runs(condition) && (reorders || !is_float) => {
+                        (value, None)
+                    }
                     _ => return suits = false,
                 }
             }
@@ -134,7 +166,8 @@ fn partial(kernel: &Kernel, body: &[Statement], total: VariableId) -> Option<Par
     });
     let &(operation, term, result) = steps.first()?;
     suits &= steps.iter().all(|step| step.0 == operation);
-    if is_float {
+    let is_exact = is_float && !(reorders && matches!(operation, Binary::Add | Binary::Multiply));
+    if is_exact {
         let is_only = (steps.len(), sets) == (1, 1)
             && running.len() == 2
             && body.contains(&Statement::Set(total, result));
@@ -145,6 +178,6 @@ fn partial(kernel: &Kernel, body: &[Statement], total: VariableId) -> Option<Par
         total,
         own: total,
         operation,
-        term: is_float.then_some(term),
+        term: is_exact.then_some(term),
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::super::outline::Outline;
-use crate::ir::{Binary, Kernel, Operation, Place, Statement, ValueId, walk};
+use crate::ir::{Binary, Kernel, Label, Operation, Place, Statement, ValueId, walk};
 
 /// Each store is compared with every access to its array.
 const MOST_PAIRS: usize = 4096;
@@ -29,7 +29,7 @@ pub(super) struct Distance {
 pub(super) fn distances(
     kernel: &Kernel,
     outline: &Outline,
-    body: &[Statement],
+    (label, body): (Label, &[Statement]),
     now: ValueId,
     inside: &HashSet<ValueId>,
 ) -> Option<Vec<Distance>> {
@@ -48,7 +48,12 @@ pub(super) fn distances(
             sums.known.insert(value, sum);
         }
         accesses.extend(statement.place());
-        if let Statement::Store(place, _) = statement {
+        if let Statement::Store(place, _) = statement
+            && !kernel
+                .lifted
+                .as_ref()
+                .is_some_and(|it| it.is_independent(label, place.array))
+        {
             stores.push(place);
         }
     });

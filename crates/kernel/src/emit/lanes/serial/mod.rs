@@ -36,6 +36,8 @@ pub(super) struct LaneLoop {
     /// done for each lane in order, after the rest of a run.
     pub ordered_variables: HashSet<VariableId>,
     pub ordered_values: HashSet<ValueId>,
+    /// Whether a run that fails a check is taken again a turn at a time, so that earlier turns finish.
+    pub retries: bool,
 }
 
 pub(super) type LaneLoops = HashMap<Label, LaneLoop>;
@@ -45,22 +47,31 @@ impl LaneLoop {
         let counted = Counted::of(label, body).filter(|counted| counted.is_plain(body))?;
         let mut inside = HashSet::new();
         walk(body, &mut |statement| inside.extend(statement.result()));
-        let suits = kernel.values[counted.now.index()].size() == 8
+        let keeps_order = kernel
+            .lifted
+            .as_ref()
+            .is_some_and(|it| it.parallel.is_none());
+        let retries = keeps_order && any(body, Statement::is_check);
+        let suits = (!retries || checks_first(body))
+            && kernel.values[counted.now.index()].size() == 8
             && outline.constant(counted.step) == Some(1)
             && !inside.contains(&counted.end)
             && !kernel.assumptions.short_loops.contains(&label)
             && !any(body, |statement| {
                 matches!(statement, Statement::Atomic { .. })
             });
-        let distances =
-            suits.then(|| dependence::distances(kernel, outline, body, counted.now, &inside))??;
-        let (partials, ordered_variables, ordered_values) = carried::sort(kernel, body, counted)?;
+        let distances = suits.then(|| {
+            dependence::distances(kernel, outline, (label, body), counted.now, &inside)
+        })??;
+        let (partials, ordered_variables, ordered_values) =
+            carried::sort(kernel, (label, body), counted)?;
         Some(Self {
             counted,
             distances,
             partials,
             ordered_variables,
             ordered_values,
+            retries,
         })
     }
 
@@ -73,6 +84,20 @@ impl LaneLoop {
     }
 }
 
+/// Whether a turn has made all of its checks before it stores anything.
+fn checks_first(body: &[Statement]) -> bool {
+    let is_store = |statement: &Statement| matches!(statement, Statement::Store(..));
+    let (mut has_stored, mut suits) = (false, true);
+    walk(body, &mut |statement| {
+        has_stored |= match statement {
+            Statement::Loop(_, inner) => any(inner, is_store),
+            other => is_store(other),
+        };
+        suits &= !(has_stored && statement.is_check());
+    });
+    suits
+}
+
 /// The kernel as serial code and its lane loops, unless lanes of items are better.
 pub(super) fn plan(kernel: &Kernel, set: InstructionSet) -> Option<(Kernel, LaneLoops)> {
     // A lane that spins on a lock would wait for good for the lane that holds it.
@@ -81,7 +106,10 @@ pub(super) fn plan(kernel: &Kernel, set: InstructionSet) -> Option<(Kernel, Lane
         &kernel.body,
         |s| matches!(s, Statement::Loop(_, body) if any(body, exchanges)),
     );
-    let (outline, is_forced) = (&Outline::new(kernel), kernel.assumptions.is_narrow || spins);
+    let (outline, is_forced) = (
+        &Outline::new(kernel),
+        kernel.assumptions.is_narrow || kernel.lifted.is_some() || spins,
+    );
     let loops = any(&kernel.body, |statement| {
         matches!(statement, Statement::Loop(..))
     });
@@ -127,10 +155,10 @@ fn with_partials(kernel: &Kernel, loops: &mut LaneLoops) -> Kernel {
                 .flat_map(|found| &mut found.partials)
             {
                 let total = b.get(partial.total);
-                let first = match partial.is_idempotent() {
-                    true => total,
-                    false => b.constant(b.type_of(total), 0),
-                };
+                let ty = b.type_of(total);
+                let first = partial
+                    .identity(ty)
+                    .map_or(total, |bits| b.constant(ty, bits));
                 partial.own = b.declare(first);
                 walk_mut(body, &mut |inner| {
                     (inner.variable_mut().filter(|x| **x == partial.total))

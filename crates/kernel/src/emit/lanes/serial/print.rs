@@ -10,7 +10,7 @@ use super::LaneLoop;
 use super::carried::Partial;
 use super::dependence::Sum;
 use crate::Type;
-use crate::ir::{Binary, Comparison, Counted, Operation, Statement, ValueId, any};
+use crate::ir::{Comparison, Counted, Operation, Statement, ValueId, any};
 
 /// The most ordered statements of a loop that are repeated for each lane.
 const MOST_UNROLLED: usize = 6;
@@ -38,15 +38,26 @@ impl Walker<'_> {
                 partial.own.index()
             );
         }
+        let retry = found.retries.then(|| self.fresh("retry"));
+        if let Some(retry) = &retry {
+            put!(self.text, "u64 most_{retry} = LANES;");
+        }
         put!(
             self.text,
             "for (u64 count; x{x} < {end}; x{x} = ({ty})((u64)x{x} + count)) {{"
         );
-        put!(self.text, "count = least((u64){end} - (u64)x{x}, LANES);");
+        let mut most = "LANES".to_owned();
+        if let Some(retry) = &retry {
+            most = format!("most_{retry}");
+            put!(self.text, "if (0) {{ {retry}: {most} = 1; }}");
+        }
+        self.retry = retry;
+        put!(self.text, "count = least((u64){end} - (u64)x{x}, {most});");
         self.keep_apart(found);
         self.align_run(found, body);
         self.whole_runs(found, body);
         self.run(found, body);
+        self.retry = None;
         self.count_turns("LANES");
         self.text.line("}");
         found
@@ -154,7 +165,11 @@ impl Walker<'_> {
             }
             _ => None,
         });
-        let Some((place, indices)) = first else {
+        // The bits of a sum would depend on the address.
+        let rounds = |partial: &Partial| {
+            partial.term.is_none() && self.kernel.variables[partial.own.index()].is_float()
+        };
+        let Some((place, indices)) = first.filter(|_| !found.partials.iter().any(rounds)) else {
             return;
         };
         let (storage, ty) = (&self.arrays[place.array.index()], self.stored_type(place));
@@ -277,12 +292,10 @@ impl Walker<'_> {
             parts = self.bind(ty, self.binary(partial.operation, ty, &parts, &swapped));
         }
         let all = format!("{}[0]", parts[0]);
-        let result = match partial.operation {
-            _ if ty.is_float() => format!("{all} == 0 ? zero{own} : {all}"),
-            operation @ (Binary::Add | Binary::Xor) => {
-                binary(operation, ty, &format!("x{total}"), &all)
-            }
-            _ => all,
+        let result = match partial.identity(ty) {
+            Some(_) => binary(partial.operation, ty, &format!("x{total}"), &all),
+            None if ty.is_float() => format!("{all} == 0 ? zero{own} : {all}"),
+            None => all,
         };
         put!(self.text, "x{total} = {result};");
     }

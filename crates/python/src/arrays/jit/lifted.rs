@@ -1,0 +1,256 @@
+//! A loop of a decorated function, with the versions that have been made of it.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use anabranch_base::ElementType;
+use anabranch_devices::launch::{Argument, Array, Ending, Lifted, Stop};
+use anabranch_kernel::ParameterType;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
+use smallvec::SmallVec;
+
+use super::super::operand::is_strict;
+use super::Any;
+use super::code::Code;
+use super::inputs::{Found, Input};
+use crate::{errors, lock, runtime, signals};
+
+/// The oldest is dropped, so that a call never has many to try.
+const MOST_VERSIONS: usize = 48;
+/// A loop that makes so many turns in Python is worth a warning.
+const HOT_TURNS: u64 = 20_000;
+
+/// A call runs the loop and gives what its version's `finish` does, or else `None`, if Python has to run it.
+/// The subclass has `translate(arguments)`, which makes a version, and `warn()`.
+#[pyclass(frozen, subclass, name = "Loop", module = "anabranch._native")]
+#[derive(Default)]
+pub struct Loop {
+    /// The newest is first.
+    versions: Mutex<Arc<[Py<Version>]>>,
+    is_refused: AtomicBool,
+    turns: AtomicU64,
+}
+
+/// What is done with a loop whose inputs pass some tests.
+#[pyclass(frozen, name = "LoopVersion", module = "anabranch._native")]
+pub struct Version {
+    inputs: Vec<Input>,
+    /// It is for arrays that overlap in a way which no code allows for.
+    is_for_overlap: bool,
+    /// With the word of each number among its parameters, and the input of each array that is not flat.
+    code: Option<(Py<Code>, Vec<Option<usize>>)>,
+    /// Whether a loop that has no code is meant to run in Python.
+    is_chosen: bool,
+    /// It has `finish`, `finish_chunks` and `fail`.
+    #[pyo3(get)]
+    outcome: Py<PyAny>,
+    runs: AtomicU64,
+}
+
+#[pymethods]
+impl Version {
+    #[new]
+    #[pyo3(signature = (inputs, outcome, code=None, is_chosen=false, is_for_overlap=false))]
+    fn new(
+        inputs: Vec<Input>,
+        outcome: Py<PyAny>,
+        code: Option<(Py<Code>, Vec<Option<usize>>)>,
+        is_chosen: bool,
+        is_for_overlap: bool,
+    ) -> Self {
+        Self {
+            inputs,
+            is_for_overlap,
+            code,
+            is_chosen,
+            outcome,
+            runs: 0.into(),
+        }
+    }
+
+    /// How many calls have taken it.
+    #[getter]
+    fn runs(&self) -> u64 {
+        self.runs.load(Relaxed)
+    }
+}
+
+#[pymethods]
+impl Loop {
+    #[new]
+    #[pyo3(signature = (*_arguments))]
+    fn new(_arguments: Bound<'_, PyTuple>) -> Self {
+        Self::default()
+    }
+
+    #[pyo3(signature = (*arguments))]
+    fn __call__<'py>(
+        slf: &Bound<'py, Self>,
+        arguments: Bound<'py, PyTuple>,
+    ) -> PyResult<Option<Any<'py>>> {
+        let (py, this) = (slf.py(), slf.get());
+        this.is_refused.store(false, Relaxed);
+        if is_strict(py)? {
+            return Ok(None);
+        }
+        let known = lock(&this.versions).clone();
+        for version in known.iter().map(Py::get) {
+            if let Some(found) = version.find(&arguments)? {
+                return this.run(version, py, found);
+            }
+        }
+        let new: Py<Version> = slf
+            .call_method1(intern!(py, "translate"), (&arguments,))?
+            .extract()?;
+        let all = [&new].into_iter().chain(known.iter()).take(MOST_VERSIONS);
+        let all = all.map(|version| version.clone_ref(py)).collect();
+        let _old = std::mem::replace(&mut *lock(&this.versions), all);
+        match new.get().find(&arguments)? {
+            Some(found) => this.run(new.get(), py, found),
+            // Another thread has changed an input meanwhile.
+            None => Ok(None),
+        }
+    }
+
+    /// Counts a turn in Python.
+    fn turn(slf: &Bound<'_, Self>) -> PyResult<()> {
+        let this = slf.get();
+        if this.is_refused.load(Relaxed) && this.turns.fetch_add(1, Relaxed) + 1 == HOT_TURNS {
+            slf.call_method0("warn")?;
+        }
+        Ok(())
+    }
+
+    #[getter]
+    fn versions(&self, py: Python<'_>) -> Vec<Py<Version>> {
+        lock(&self.versions)
+            .iter()
+            .map(|version| version.clone_ref(py))
+            .collect()
+    }
+}
+
+impl Loop {
+    fn run<'py>(
+        &self,
+        version: &Version,
+        py: Python<'py>,
+        found: Found<'py>,
+    ) -> PyResult<Option<Any<'py>>> {
+        version.runs.fetch_add(1, Relaxed);
+        let result = match &version.code {
+            Some((code, sources)) => version.run(py, code.get(), sources, found)?,
+            None => None,
+        };
+        self.is_refused
+            .store(result.is_none() && !version.is_chosen, Relaxed);
+        Ok(result)
+    }
+}
+
+/// The arguments of a run.
+struct Given(SmallVec<[Argument<*mut u8>; 16]>);
+
+// SAFETY: only the thread that made it uses it, while that has let go of the interpreter.
+unsafe impl Send for Given {}
+
+impl Version {
+    fn find<'py>(&self, arguments: &Bound<'py, PyTuple>) -> PyResult<Option<Found<'py>>> {
+        let Some(mut found) = Found::new(&self.inputs, arguments)? else {
+            return Ok(None);
+        };
+        let needs_addresses = self.code.is_some() || self.is_for_overlap;
+        let suits = !needs_addresses || found.borrow(&self.inputs)? != self.is_for_overlap;
+        Ok(suits.then_some(found))
+    }
+
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        code: &Code,
+        sources: &[Option<usize>],
+        found: Found<'py>,
+    ) -> PyResult<Option<Any<'py>>> {
+        let argument =
+            |(parameter, source): (&ParameterType, &Option<usize>)| match (*parameter, *source) {
+                (ParameterType::Scalar(element), word) => Argument::Number {
+                    element,
+                    bits: word.map_or([0; 2], |at| {
+                        [
+                            found.words[at],
+                            if element.is_complex() {
+                                found.words[at + 1]
+                            } else {
+                                0
+                            },
+                        ]
+                    }),
+                },
+                (ParameterType::Array { element, .. }, None) => flat(element),
+                (ParameterType::Array { element, .. }, Some(input)) => {
+                    let array = found
+                        .arrays
+                        .iter()
+                        .find(|array| array.input == input)
+                        .expect("it is an array");
+                    let mut given = Array::new(
+                        array.first,
+                        element,
+                        &array.layout.shape,
+                        &array.layout.strides,
+                        true,
+                    );
+                    given
+                        .layout
+                        .strides
+                        .iter_mut()
+                        .for_each(|stride| *stride /= element.size() as isize);
+                    Argument::Array(given)
+                }
+            };
+        let mut given = Given(code.parameters.iter().zip(sources).map(argument).collect());
+        let (runtime, given, lifted): (_, _, &Lifted) =
+            (runtime::shared(py)?, &mut given, &code.lifted);
+        // SAFETY: the inputs have passed the tests that the translator relied on, and `found` keeps them.
+        let ended = signals::detach(py, move || unsafe { lifted.run(&runtime, &mut given.0) })?;
+        let (outcome, objects) = (self.outcome.bind(py), PyTuple::new(py, &found.objects)?);
+        let bytes = |words: &[u64]| PyBytes::new(py, bytemuck::cast_slice(words));
+        let fields = |stop: &Stop| {
+            (
+                stop.site,
+                stop.numbers[0].cast_signed(),
+                stop.numbers[1].cast_signed(),
+                bytes(&stop.state),
+            )
+        };
+        // The stops keep the arenas until Python has copied what it needs from them.
+        match ended.map_err(errors::of_runtime)? {
+            Ok(Ending::Whole(stop)) => outcome
+                .call_method1(intern!(py, "finish"), (objects, fields(&stop)))
+                .map(Some),
+            Ok(Ending::Chunks(stops, partials)) => {
+                let all = Vec::from_iter(stops.iter().map(fields));
+                outcome
+                    .call_method1("finish_chunks", (objects, all, bytes(&partials)))
+                    .map(Some)
+            }
+            Err(why) => outcome
+                .call_method1("fail", (why.to_string(),))
+                .map(|_| None),
+        }
+    }
+}
+
+/// All of memory, in which an element's address is the sum of its two indices.
+fn flat(element: ElementType) -> Argument<*mut u8> {
+    Argument::Array(Array::new(
+        std::ptr::null_mut(),
+        element,
+        &[0, 0],
+        &[1, 1],
+        true,
+    ))
+}

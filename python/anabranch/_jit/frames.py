@@ -1,0 +1,266 @@
+"""The calls that the translator is in, and the ways in which compiled code stops.
+
+A *fault* ends the loop with an exception, and keeps no variables, so it costs one test. Anything rarer
+*hands over* to Python: the variables are stored, and Python goes on from the start of the statement.
+"""
+
+import ast
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from .code import INT, STATE, Block, Ref, format_of
+from .forms import Maker, as_dtype, count_words, filled, form_of, with_arrays
+from .inputs import Inputs
+from .integers import Int
+from .stops import HEAD_WORDS, End, Fault, Handover, Place, Point, Site
+from .syntax import NOTHING, Names, Syntax
+from .values import (
+    Array,
+    Formula,
+    Group,
+    Memory,
+    Restart,
+    Scalar,
+    Thing,
+    Unsupported,
+    Value,
+    dtype_of,
+    kind_of,
+)
+
+_MOST_VALUES = 60_000
+
+
+@dataclass
+class Frame:
+    """The function that has the loop, or a call that is being inlined."""
+
+    syntax: Syntax
+    function: Thing | None
+    variables: dict[str, Value]
+    key: tuple[Any, ...]
+    statement: ast.stmt
+    node: ast.stmt | ast.expr
+    """The one that an error would point to."""
+    call: ast.expr | None = None
+    is_library: bool = False
+    before: dict[str, Value] = field(default_factory=dict)
+    """The variables at the start of the statement."""
+    turns: dict[ast.stmt, tuple[Value, Int]] = field(default_factory=dict)
+    """What each open `for` goes over, and how many turns it has started."""
+    is_between_turns: bool = False
+    done: dict[ast.expr, Value] = field(default_factory=dict)
+    """The parts of the statement that have been computed."""
+    has_effects: bool = False
+    """Whether one of those has stored something, and so must not be computed again."""
+    has_handed_over: bool = False
+    made: int = 0
+
+
+class Frames(Inputs):
+    """The part of the translator that knows where it is."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.frames: list[Frame] = []
+        self.sites: list[Site | None] = [None]
+        """The first is where a phase of a parallel loop ends."""
+        self.assigned: Names = NOTHING
+        """The variables of the outermost function that the loop assigns to."""
+        self.unrolled: tuple[int, ...] = ()
+        self.is_parallel = False
+        self._guard = self.truth(True)
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def places(self) -> list[Place]:
+        return [Place(one.syntax, one.node) for one in self.frames if not one.is_library]
+
+    def new_key(self) -> tuple[Any, ...]:
+        """One that this point of the program has in every attempt."""
+        self.frame.made += 1
+        return (*self.frame.key, (self.frame.statement, self.unrolled, self.frame.made))
+
+    def start(self, statement: ast.stmt) -> None:
+        if next(self.numbers) > _MOST_VALUES:
+            raise Unsupported("it is too long, with the functions that it calls")
+        frame = self.frame
+        frame.statement = frame.node = statement
+        frame.before, frame.done, frame.made = dict(frame.variables), {}, 0
+        frame.has_effects = frame.is_between_turns = False
+
+    def live(self, frame: Frame) -> Names:
+        table = frame.syntax.each_turn if frame.is_between_turns else frame.syntax.before
+        return table[frame.statement] | frame.syntax.captured
+
+    def note_store(self, memory: Memory) -> None:
+        """A call that changes its caller's arrays cannot be made again."""
+        memory.stores += 1
+        for caller, frame in zip(self.frames, self.frames[1:], strict=False):
+            if memory.key in self.lessons.groups or memory.key[: len(frame.key)] != frame.key:
+                caller.has_effects, is_news = True, frame.key not in self.lessons.impure
+                self.lessons.impure.add(frame.key)
+                if is_news and frame.has_handed_over:
+                    raise Restart
+
+    @contextmanager
+    def only_if(self, condition: Ref) -> Iterator[None]:
+        """The checks of what is written meanwhile count only where `condition` holds."""
+        outer, self._guard = self._guard, self.both(self._guard, condition)
+        try:
+            yield
+        finally:
+            self._guard = outer
+
+    def _site(self, site: Site) -> int:
+        self.sites.append(site)
+        return len(self.sites) - 1
+
+    def _unless(self, condition: Ref, write: Callable[[], None]) -> None:
+        fails = self.both(self._guard, self.negated(condition))
+        if fails.known is not False:
+            with self.inside([]) as arm:
+                write()
+            self.emit("if", fails.id, arm, [])
+
+    def fault_unless(
+        self, condition: Ref, action: Callable[..., object] | None, number: Scalar | None = None
+    ) -> None:
+        """`action` raises Python's exception, given the `number`. With none, an integer has outgrown 64 bits."""
+        if number is None:
+            holds = self.either(condition, self.negated(self._guard))
+            if not holds.known:
+                self.emit("check", holds.id, self._site(Fault(self.places(), action, None)))
+            return
+
+        def report() -> None:
+            word = self.words(as_dtype(self, number, dtype_of(kind_of(number))))[0]
+            site = self._site(Fault(self.places(), action, kind_of(number)))
+            self.emit("bound", word.id, self.constant(INT, 0).id, site)
+
+        self._unless(condition, report)
+
+    def bound(self, index: Ref, length: Ref, action: Callable[[int, int], object]) -> None:
+        self.emit("bound", index.id, length.id, self._site(Fault(self.places(), action, tuple)))
+
+    def overflow_unless(self, condition: Ref) -> None:
+        """Lanes cannot hand over, and a parallel loop is for them."""
+        if self.is_parallel:
+            self.fault_unless(condition, None)
+        else:
+            self.hand_over_unless(condition, "an integer has outgrown 64 bits")
+
+    def hand_over_unless(self, condition: Ref, why: str) -> None:
+        self._unless(condition, lambda: self.hand_over(why))
+
+    def hand_over(self, why: str) -> None:
+        # Calls that have changed nothing are simply made again.
+        impure = [
+            at
+            for at, frame in enumerate(self.frames)
+            if frame.key in self.lessons.impure and not frame.is_library
+        ]
+        frames, values, points = self.frames[: max(impure, default=0) + 1], list[Value](), []
+        for frame in self.frames:
+            frame.has_handed_over = True
+        for frame in frames:
+            names = self.live(frame) & (
+                self.assigned if frame.function is None else frame.syntax.locals
+            )
+            variables = {name: frame.before[name] for name in sorted(names) if name in frame.before}
+            done = (
+                dict(_outermost(frame.statement, frame.done))
+                if frame.has_effects or frame is not frames[-1]
+                else {}
+            )
+            turns = [Group(tuple, turn) for turn in frame.turns.values()]
+            values += [frame.function or Thing(None), *variables.values(), *turns, *done.values()]
+            points.append(
+                Point(
+                    frame.syntax,
+                    frame.statement,
+                    frame.is_between_turns,
+                    frame.call,
+                    [*variables],
+                    [*frame.turns],
+                    [*done],
+                )
+            )
+        self.stop(Handover(*self.stored(values), points, self.places()[-1], why))
+
+    def end(self, values: Sequence[Value]) -> None:
+        self.stop(End(*self.stored(values)))
+
+    def stop(self, site: Site | None) -> None:
+        self.emit("check", self.truth(False).id, self._site(site) if site else 0)
+
+    def spilled(self, array: Array, done: dict[Memory, Memory]) -> Array:
+        raise NotImplementedError
+
+    def stored(self, values: Sequence[Value]) -> tuple[struct.Struct, list[Maker]]:
+        """Stores values in the state. Gives what reads that, and what makes Python's object for each."""
+        given = {
+            id(one.value): at
+            for at, one in enumerate(self.inputs)
+            if isinstance(one.value, Array | Group)
+        }
+        spills: dict[Memory, Memory] = {}
+
+        def outside(value: Array) -> Value:
+            return (
+                Thing(None, given[id(value)]) if id(value) in given else self.spilled(value, spills)
+            )
+
+        layout, at, makers = f"{HEAD_WORDS}q", HEAD_WORDS, []
+        for value in values:
+            value = (
+                Thing(None, given[id(value)]) if id(value) in given else with_arrays(value, outside)
+            )
+            form = form_of(value)
+            makers.append(form.maker(at))
+            self.store_words(STATE, [], at, filled(self, form, form.flatten(self, value)))
+            layout, at = (
+                layout + "".join(map(format_of, form.leaves)),
+                at + count_words(form.leaves),
+            )
+        self.program.state_words = max(self.program.state_words, at)
+        return struct.Struct(layout), makers
+
+    def store_words(
+        self, parameter: int, row: list[int], first: int, leaves: Sequence[Ref]
+    ) -> None:
+        for at, word in enumerate((word for leaf in leaves for word in self.words(leaf)), first):
+            self.emit("store", parameter, [*row, self.constant(INT, at).id], word.id)
+
+    def branch(self, condition: Ref, then: Block, otherwise: Block) -> None:
+        self.emit("if", condition.id, then, otherwise)
+
+
+def _outermost(node: ast.AST, done: dict[ast.expr, Value]) -> Iterator[tuple[ast.expr, Value]]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.expr) and child in done and not _has_formula(done[child]):
+            if isinstance(
+                child,
+                ast.Call
+                | ast.BinOp
+                | ast.Subscript
+                | ast.IfExp
+                | ast.BoolOp
+                | ast.Compare
+                | ast.UnaryOp,
+            ):
+                yield child, done[child]
+                continue
+        if not isinstance(child, ast.stmt):
+            yield from _outermost(child, done)
+
+
+def _has_formula(value: Value) -> bool:
+    return isinstance(value, Formula) or (
+        isinstance(value, Group) and any(map(_has_formula, value.parts))
+    )

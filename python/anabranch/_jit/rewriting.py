@@ -1,0 +1,340 @@
+"""Rewrites a function's syntax for its *twin*, the copy that runs in its place.
+
+The twin tells the session of each value that comes in or goes out, and offers each loop to the compiler.
+Its helpers are free variables whose names no program can have.
+"""
+
+import ast
+import copy
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from .. import _scopes
+from .._source import Definition
+from .syntax import AnyLoop, Names, Syntax, bound_in
+
+N = TypeVar("N", bound=ast.AST)
+_PLAIN_BUILTINS = frozenset(
+    (
+        "len",
+        "range",
+        "abs",
+        "min",
+        "max",
+        "int",
+        "float",
+        "bool",
+        "complex",
+        "round",
+        "enumerate",
+        "zip",
+        "reversed",
+        "divmod",
+        "pow",
+        "slice",
+        "super",
+    )
+)
+"""These take lazy arrays as they take NumPy's."""
+
+_LIFTED = """
+try:
+    _result = ({names})
+except NameError:
+    _result = _gather(_locals(), {strings})
+_result = _loop(_globals(), *_result)
+if _result is None:
+    ...
+elif _result[0] is not _ENDED:
+    return _enter(_result[0])
+else:
+    pass{outputs}
+    _result = None
+"""
+_OUTPUT = """
+    if _result[{at}] is not _KEPT: {name} = _enter(_result[{at}])"""
+
+
+def helper(name: str) -> str:
+    return f"<{name}>"
+
+
+class Rewriter(ast.NodeTransformer):
+    """It changes a copy, and keeps the loops of the original for the translator."""
+
+    def __init__(
+        self, syntax: Syntax, free: Sequence[str], namespace: dict[str, Any], numpys: Names
+    ) -> None:
+        self.loops: list[tuple[Syntax, AnyLoop, Names]] = []
+        """Each with the variables that it can see."""
+        self.nested: list[Syntax] = []
+        self._syntax, self._visible = syntax, syntax.locals.union(free)
+        self._namespace, self._numpys = namespace, numpys
+        copies: dict[int, Any] = {}
+        self._root: Definition = copy.deepcopy(syntax.definition, copies)
+        self._originals = {
+            copies[id(node)]: node
+            for node in ast.walk(syntax.definition)
+            if isinstance(node, AnyLoop | Definition)
+        }
+        self._is_nested = False
+
+    def twin(self) -> Definition:
+        """It has no decorators, defaults or annotations, which belong to the function and not to its code."""
+        root, given = self._root, self._root.args
+        given.defaults, given.kw_defaults = [], [None] * len(given.kw_defaults)
+        for parameter in ast.walk(given):
+            if isinstance(parameter, ast.arg):
+                parameter.annotation = None
+        if isinstance(root, ast.FunctionDef):
+            root.decorator_list, root.returns = [], None
+        self._rewrite_body(root)
+        return root
+
+    def _call(self, name: str, *arguments: ast.expr) -> ast.expr:
+        function = ast.copy_location(ast.Name(helper(name), ast.Load()), arguments[0])
+        return ast.copy_location(ast.Call(function, list(arguments), []), arguments[0])
+
+    def _passed(self, name: str, variables: Sequence[str], like: ast.AST) -> list[ast.stmt]:
+        """Statements that give each variable what this helper makes of its value."""
+        made = [
+            ast.Assign(
+                [ast.Name(one, ast.Store())],
+                ast.Call(ast.Name(helper(name), ast.Load()), [ast.Name(one, ast.Load())], []),
+            )
+            for one in variables
+        ]
+        return [_located(one, like) for one in made]
+
+    def _rewrite_body(self, node: Definition) -> None:
+        parameters = _scopes.parameters(node)
+        if isinstance(node, ast.Lambda):
+            entered = [
+                ast.NamedExpr(
+                    ast.Name(one, ast.Store()),
+                    ast.Call(
+                        ast.Name(helper("enter"), ast.Load()), [ast.Name(one, ast.Load())], []
+                    ),
+                )
+                for one in parameters
+            ]
+            parts = [*(_located(one, node) for one in entered), self._given(self.visit(node.body))]
+            node.body = ast.copy_location(
+                ast.Subscript(ast.Tuple(parts, ast.Load()), ast.Constant(-1), ast.Load()), node.body
+            )
+        else:
+            node.body = [*self._passed("enter", parameters, node.body[0]), *self._block(node.body)]
+
+    def _given(self, value: ast.expr) -> ast.expr:
+        return self._call("give", value) if self._is_nested else value
+
+    def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        return self.generic_visit(ast.Module(block, [])).body  # type: ignore[attr-defined, no-any-return]
+
+    def visit_FunctionDef(self, node: Definition) -> Definition:
+        if any(isinstance(one, ast.Yield | ast.YieldFrom) for one in ast.walk(node)):
+            return node
+        outer = self._syntax, self._visible, self._is_nested
+        self._syntax = Syntax(self._originals[node], self._syntax.file)  # type: ignore[arg-type]
+        self._visible, self._is_nested = self._visible | self._syntax.locals, True
+        self.nested.append(self._syntax)
+        self._rewrite_body(node)
+        self._syntax, self._visible, self._is_nested = outer
+        return node
+
+    visit_Lambda = visit_FunctionDef
+
+    def _unchanged(self, node: N) -> N:
+        return node
+
+    visit_ClassDef = visit_AsyncFunctionDef = visit_MatchValue = visit_MatchClass = _unchanged
+
+    def visit_Return(self, node: ast.Return) -> ast.Return:
+        node.value = node.value and self._given(self.visit(node.value))
+        return node
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        is_outside = node.id not in self._syntax.locals or node.id in self._syntax.shared
+        return self._call("enter", node) if is_outside and isinstance(node.ctx, ast.Load) else node
+
+    def _member(self, node: ast.Attribute | ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Store):
+            node.value = self._call(
+                "owner" if isinstance(node, ast.Attribute) else "target", node.value
+            )
+        return self._call("enter", node) if isinstance(node.ctx, ast.Load) else node
+
+    visit_Attribute = visit_Subscript = _member
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        function = root = node.func
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        name = root.id if isinstance(root, ast.Name) and root.id not in self._visible else ""
+        # The list in `np.stack([a, b])` goes nowhere else, so its arrays stay lazy.
+        keeps = name in self._numpys
+        node.args = [
+            self.generic_visit(one) if keeps and isinstance(one, ast.List) else self.visit(one)
+            for one in node.args
+        ]  # type: ignore[misc]
+        node.keywords = [self.visit(one) for one in node.keywords]
+        if not (function is root and name in _PLAIN_BUILTINS and name not in self._namespace):
+            # What is called is no array, so it need not be entered.
+            bare = (
+                self.generic_visit(function)
+                if isinstance(function, ast.Attribute | ast.Name)
+                else self.visit(function)
+            )
+            node.func = self._call("callee", bare)  # type: ignore[arg-type]
+        return node
+
+    def _leaving(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Starred):
+            return ast.copy_location(
+                ast.Starred(self._call("leave_each", node.value), ast.Load()), node
+            )
+        return node if isinstance(node, ast.Constant) else self._call("leave", node)
+
+    def visit_List(self, node: ast.List) -> ast.List:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.elts = list(map(self._leaving, node.elts))
+        return node
+
+    def visit_Dict(self, node: ast.Dict) -> ast.Dict:
+        self.generic_visit(node)
+        node.values = list(map(self._leaving, node.values))
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp | ast.DictComp) -> ast.expr:
+        """Its variables are no locals of the function, and so are entered wherever they are read."""
+        outer = self._syntax
+        self._syntax = copy.copy(outer)
+        self._syntax.locals = outer.locals - bound_in(*(one.target for one in node.generators))
+        self.generic_visit(node)
+        self._syntax = outer
+        if isinstance(node, ast.DictComp):
+            node.value = self._leaving(node.value)
+        elif not isinstance(node, ast.SetComp):
+            node.elt = self._leaving(node.elt)
+        return node
+
+    visit_DictComp = visit_SetComp = visit_GeneratorExp = visit_ListComp
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+        self.generic_visit(node)
+        node.value = self._call("settle", node.value)
+        return node
+
+    def _after_binding(
+        self, targets: Sequence[ast.expr], like: ast.AST, is_new: bool
+    ) -> list[ast.stmt]:
+        """Unless they are `is_new`, the values of plain names have been entered already."""
+        unpacked = bound_in(*(one for one in targets if is_new or not isinstance(one, ast.Name)))
+        shared = self._syntax.shared
+        return self._passed("enter", sorted(unpacked - shared), like) + self._passed(
+            "leave", sorted(bound_in(*targets) & shared), like
+        )
+
+    def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
+        is_display = isinstance(node.value, ast.Tuple) and all(
+            isinstance(one, ast.Tuple)
+            and all(isinstance(part, ast.Name | ast.Subscript) for part in one.elts)
+            for one in node.targets
+        )
+        self.generic_visit(node)
+        after = self._after_binding(node.targets, node, False)
+        return [
+            node,
+            *(
+                after
+                if not is_display
+                or self._syntax.shared
+                or any(isinstance(one, ast.Starred) for one in ast.walk(node))
+                else []
+            ),
+        ]
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
+        return (
+            self.visit_Assign(ast.copy_location(ast.Assign([node.target], node.value), node))
+            if node.value
+            else [node]
+        )
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        self.generic_visit(node)
+        shared = sorted(bound_in(node.target) & self._syntax.shared)
+        return [*self._passed("enter", shared, node), node, *self._passed("leave", shared, node)]
+
+    def _settling(self, like: ast.AST) -> ast.stmt:
+        return _located(
+            ast.Expr(ast.Call(ast.Name(helper("settle"), ast.Load()), [ast.Constant(None)], [])),
+            like,
+        )
+
+    def visit_Try(self, node: ast.Try | ast.With) -> list[ast.stmt]:
+        """An error that comes late has to come inside the statement that it belongs to."""
+        self.generic_visit(node)
+        targets = [item.optional_vars for item in getattr(node, "items", []) if item.optional_vars]
+        node.body = [
+            *self._after_binding(targets, node, True),
+            *node.body,
+            self._settling(node.body[-1]),
+        ]
+        return [self._settling(node), node]
+
+    visit_With = visit_TryStar = visit_Try
+
+    def visit_For(self, node: AnyLoop) -> list[ast.stmt]:
+        original, loop = self._originals[node], helper(f"loop {len(self.loops)}")
+        assert isinstance(original, AnyLoop)
+        self.loops.append((self._syntax, original, self._visible))
+        names, outputs = self._syntax.crossing(original, self._visible)
+        self.generic_visit(node)
+        turn = _located(
+            ast.Expr(
+                ast.Call(ast.Attribute(ast.Name(loop, ast.Load()), "turn", ast.Load()), [], [])
+            ),
+            node,
+        )
+        node.body[:0] = [
+            turn,
+            *(self._after_binding([node.target], node, True) if isinstance(node, ast.For) else []),
+        ]
+        # The text has names of ours alone. The user's are put in afterwards.
+        text = _LIFTED.format(
+            names="".join(f"name{at}, " for at in range(len(names))),
+            strings=repr(names),
+            outputs="".join(
+                _OUTPUT.format(at=at + 1, name=f"output{at}") for at in range(len(outputs))
+            ),
+        )
+        renamed = (
+            {"_loop": loop}
+            | {f"name{at}": one for at, one in enumerate(names)}
+            | {f"output{at}": one for at, one in enumerate(outputs)}
+        )
+        statements = [_located(one, node) for one in ast.parse(text).body]
+        for name in (
+            inner for one in statements for inner in ast.walk(one) if isinstance(inner, ast.Name)
+        ):
+            name.id = renamed.get(name.id, helper(name.id[1:]) if name.id[0] == "_" else name.id)
+        choice = statements[-1]
+        assert isinstance(choice, ast.If) and isinstance(returning := choice.orelse[0], ast.If)
+        choice.body = [node]
+        for one in returning.body:
+            assert isinstance(one, ast.Return) and one.value
+            one.value = self._given(one.value)
+        return statements
+
+    visit_While = visit_For
+
+
+def _located(node: N, like: Any) -> N:
+    """At the first line of `like`."""
+    for inner in ast.walk(node):
+        inner.lineno = inner.end_lineno = like.lineno  # type: ignore[attr-defined]
+        inner.col_offset = inner.end_col_offset = -1  # type: ignore[attr-defined]
+    return node
