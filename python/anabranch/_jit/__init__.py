@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
+from .. import _native
 from .._errors import ArgumentError
 from .._kernel import plain
-from .._native import jit_run
 from .._source import Source
 from .calls import prange
 
@@ -47,7 +47,7 @@ _IGNORED = {
 """Numba's keywords that change nothing here."""
 
 
-class Jitted(Generic[P, R]):
+class Jitted(_native.Jitted, Generic[P, R]):
     """A function that `jit` has decorated."""
 
     __wrapped__: FunctionType
@@ -73,16 +73,16 @@ class Jitted(Generic[P, R]):
             self._made = twins_with(Options(*self._options)).twin(self.__wrapped__, self._source)
             if self._made.code:
                 self._function = self._made.of(self.__wrapped__)
+                self._start(self._function, self._made.gives_lazy)
             else:
                 code = self.__wrapped__.__code__
                 text = f"`{code.co_name}` runs as plain Python, because {self._made.why}"
                 warnings.warn_explicit(text, RuntimeWarning, code.co_filename, code.co_firstlineno)
         return self._function
 
-    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        if twin := self._function or self._twin():
-            return jit_run(twin, arguments, keywords, self._made.gives_lazy)  # type: ignore[union-attr, no-any-return]
-        return self.__wrapped__(*arguments, **keywords)  # type: ignore[no-any-return]
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R: ...
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -41,6 +41,7 @@ class Program:
     parallel: int | None = None
     independent: list[tuple[int, list[int]]] = field(default_factory=list)
     reordered: list[int] = field(default_factory=list)
+    turns: list[tuple[int, int]] = field(default_factory=list)
     flat: list[int] = field(default_factory=list)
     state_words: int = 0
     partial_words: int = 0

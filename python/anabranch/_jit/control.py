@@ -14,6 +14,9 @@ from .values import UNBOUND, Memory, Restart, Thing, Value
 Variables = dict[str, Value]
 MOST_UNROLLED = 16
 _SHORT_AXIS = 4
+UNKNOWN_TURNS = 32
+_LONG_LOOP = 32
+"""A shorter one may be left out of the lanes."""
 
 
 class Arrival(NamedTuple):
@@ -48,7 +51,9 @@ class Control(Frames):
         super().__init__(*arguments)
         self.cost = Cost()
         self.is_sized = False
-        """Whether the cost depends on the sizes of arrays."""
+        """Whether a choice has depended on the sizes in this call."""
+        self.has_statements = False
+        """Whether it has any on whole arrays."""
         self.open = [_Open(self.block, 0)]
         self.counters: dict[int, tuple[Int, Int]] = {}
         """The range of each counter, by its value's number."""
@@ -161,6 +166,10 @@ class Control(Frames):
             first, last = start.hint, stop.hint
             typical = None if first is None or last is None else (first + last) // 2
             self.counters[now.id] = start, stop
+            count = (stop - start).hint
+            turns = UNKNOWN_TURNS if count is None else max(count // step, 1)
+            self.program.turns.append((label, turns))
+            self.is_sized |= turns < _LONG_LOOP and count is not None and (stop - start).known is None
             yield label, Int.of(now, start.low, max(stop.high - 1, start.low), typical)
             self.set(counter, self.with_constant("add", now, step))
 

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .code import FLOAT, INT, Builder, Dtype, Ref
+from .code import FLOAT, INT, NAMES, Builder, Dtype, Ref
 from .integers import COUNTED, EXACT, HIGHEST, LOWEST, Int, written
-from .values import (
+from .values import (PYTHON,
     Array,
     Axis,
     Either,
@@ -194,6 +194,25 @@ class Form:
         if len(makers) == 1:
             return makers[0]
         return lambda objects, state: makers[state[first]](objects, state)
+
+    def output(self, first: int) -> tuple[int | None, list[tuple[Any, ...]]] | None:
+        """The same for the native module, if it can make such an object."""
+        cases: list[tuple[Any, ...]] = []
+        at = first + (len(self.cases) > 1)
+        carried, at = at, at + (self.carrier is not None)
+        for case in self.cases:
+            if isinstance(case.key, _Identity) and case.key.input is None:
+                cases.append((case.key.value,))
+            elif not case.is_number or "c" in [leaf.kind for leaf in self.leaves]:
+                return None
+            elif case.constant is not None:
+                cases.append((case.key(case.constant),))
+            else:
+                own = dtype_of(case.key)
+                word, dtype = (at, own) if self.carrier is None else (carried, self.carrier)
+                cases.append((word, NAMES[dtype], NAMES[own], case.key in PYTHON))
+            at += count_words(self._own(case))
+        return first if len(self.cases) > 1 else None, cases
 
 
 def count_words(leaves: Sequence[Dtype]) -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .code import BOOL, Dtype, Ref
-from .control import is_few
+from .control import UNKNOWN_TURNS, is_few
 from .forms import with_arrays
 from .integers import Int, compared, product
 from .numbers import loop_of
@@ -27,7 +27,6 @@ from .views import Views
 
 # In nanoseconds: an operation on one element in a loop, and recording one for lazy arrays.
 _ELEMENT, _LAUNCH = 0.12, 1200
-_UNKNOWN_LENGTH = 32
 _MISMATCH = "the shapes of two arrays differ"
 
 
@@ -38,10 +37,11 @@ class Formulas(Views):
         """Counts a statement that the array layer would do `gain` times as fast, once it had started."""
         work = _ELEMENT * operations
         for length in shape:
-            work *= _UNKNOWN_LENGTH if length.hint is None else max(length.hint, 1)
+            work *= UNKNOWN_TURNS if length.hint is None else max(length.hint, 1)
         self.cost.compiled += work
         self.cost.in_python += _LAUNCH * operations + work / gain
         self.is_sized |= product(shape).known is None
+        self.has_statements = True
 
     def formula(self, array: Shaped, takes_mask: bool = False) -> Formula:
         if isinstance(array, Array):

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .code import INT, STATE, Block, Ref, format_of
-from .forms import Maker, as_dtype, count_words, filled, form_of, with_arrays
+from .forms import Form, as_dtype, count_words, filled, form_of, with_arrays
 from .inputs import Inputs
 from .integers import Int
 from .stops import HEAD_WORDS, End, Fault, Handover, Place, Point, Site
@@ -202,8 +202,8 @@ class Frames(Inputs):
     def spilled(self, array: Array, done: dict[Memory, Memory]) -> Array:
         raise NotImplementedError
 
-    def stored(self, values: Sequence[Value]) -> tuple[struct.Struct, list[Maker]]:
-        """Stores values in the state. Gives what reads that, and what makes Python's object for each."""
+    def stored(self, values: Sequence[Value]) -> tuple[struct.Struct, list[tuple[Form, int]]]:
+        """Stores values in the state. Gives what reads that, and the form and first word of each."""
         given = {
             id(one.value): at
             for at, one in enumerate(self.inputs)
@@ -216,20 +216,20 @@ class Frames(Inputs):
                 Thing(None, given[id(value)]) if id(value) in given else self.spilled(value, spills)
             )
 
-        layout, at, makers = f"{HEAD_WORDS}q", HEAD_WORDS, []
+        layout, at, forms = f"{HEAD_WORDS}q", HEAD_WORDS, []
         for value in values:
             value = (
                 Thing(None, given[id(value)]) if id(value) in given else with_arrays(value, outside)
             )
             form = form_of(value)
-            makers.append(form.maker(at))
+            forms.append((form, at))
             self.store_words(STATE, [], at, filled(self, form, form.flatten(self, value)))
             layout, at = (
                 layout + "".join(map(format_of, form.leaves)),
                 at + count_words(form.leaves),
             )
         self.program.state_words = max(self.program.state_words, at)
-        return struct.Struct(layout), makers
+        return struct.Struct(layout), forms
 
     def store_words(
         self, parameter: int, row: list[int], first: int, leaves: Sequence[Ref]

@@ -38,6 +38,8 @@ from .values import (
 _SMALL = 2**31 - 1
 _MOST_PARTS = 64
 _LONGEST_CONSTANT_AXIS = 4
+_LONGEST_CONSTANT_ROW = 9
+"""In a table of many rows, such as of coordinates or features."""
 _MISSING = Marker("there is no such item or attribute")
 _KINDS = {*PYTHON, *(dtype.type for dtype in NAMES)}
 _SLOTS = (MemberDescriptorType, GetSetDescriptorType, FunctionType, staticmethod, classmethod)
@@ -243,22 +245,28 @@ class Inputs(Builder):
 
     def _array(self, position: int, new: Input) -> Array:
         found, size = new.object, new.object.itemsize
-        address, lengths = Int.of(self._take(new, INT), 0, 2**56), []
+        is_flat = new.key in self.lessons.groups or not found.ndim
+
+        def place() -> Int:
+            """Only a flat array's code computes with its address and its strides."""
+            new.words += [None] * (not is_flat)
+            return Int.of(self._take(new, INT), -(2**56), 2**56) if is_flat else Int(0)
+
+        address, lengths = place(), []
         for axis, length in enumerate(found.shape):
             low, high = (2 * (found.ndim > 1), _SMALL) if length <= _SMALL else (0, HIGHEST >> 3)
-            # Whether an axis is broadcast decides the shape of a result.
-            if length < low or (
-                length <= _LONGEST_CONSTANT_AXIS and self._has_been((new.key, axis), length)
-            ):
-                low = high = length
-            elif length > _LONGEST_CONSTANT_AXIS:
+            is_row = axis == found.ndim - 1 and found.size >= _LONGEST_CONSTANT_ROW * length**2
+            if length > (_LONGEST_CONSTANT_ROW if is_row else _LONGEST_CONSTANT_AXIS):
                 self._seen[new.key, axis] = None
+            # Whether an axis is broadcast decides the shape of a result.
+            if length < low or self._has_been((new.key, axis), length):
+                low = high = length
             lengths.append(Int.of(self._take(new, INT), low, high, length))
-        strides = [Int.of(self._take(new, INT), -(2**56), 2**56) for _ in lengths]
+        strides = [place() for _ in lengths]
         adjacent = [axis for axis in range(found.ndim) if found.strides[axis] == size]
         unit = max(adjacent, key=lambda axis: (found.shape[axis] > 1, axis), default=None)
         is_contiguous = False
-        if new.key in self.lessons.groups or not found.ndim:
+        if is_flat:
             memory, is_contiguous = (
                 self.flat(found.dtype, self.lessons.groups.setdefault(new.key, new.key)),
                 found.flags.c_contiguous,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .code import Ref
-from .control import MOST_UNROLLED, Arrival, Cost
+from .control import MOST_UNROLLED, UNKNOWN_TURNS, Arrival, Cost
 from .expressions import PRANGE
 from .forms import Form, form_of
 from .integers import Int, compared, greatest, least, product
@@ -20,9 +20,8 @@ from .values import UNBOUND, Array, Group, Thing, Unsupported, Value, described,
 
 Homes = dict[str, list[Ref]]
 Opener = Callable[[Homes], AbstractContextManager[tuple[int, Any]]]
-_MOST_UNROLLED_NODES = 1200
+_MOST_UNROLLED_NODES = 2400
 _MOST_PASSES = 24
-_UNKNOWN_TURNS = 64
 _CALL = 1000
 """The nanoseconds that Python takes to call a compiled loop."""
 
@@ -120,7 +119,7 @@ class Iteration(Statements):
             self.loops[Place(self.frame.syntax, node)] = None
         if isinstance(node, ast.While):
             return self._whole(
-                node, _UNKNOWN_TURNS, self._endless, lambda _, leaves: self._test(node, leaves)
+                node, UNKNOWN_TURNS, self._endless, lambda _, leaves: self._test(node, leaves)
             )
         iterable = self.kept(self.value(node.iter))
         if (
@@ -154,7 +153,7 @@ class Iteration(Statements):
         self.conditions += self.differs(items.count)
         self._whole(
             node,
-            _UNKNOWN_TURNS if items.count.hint is None else max(items.count.hint, 1),
+            UNKNOWN_TURNS if items.count.hint is None else max(items.count.hint, 1),
             opener,
             turn,
         )

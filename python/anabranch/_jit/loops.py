@@ -16,7 +16,7 @@ from .inputs import Lessons
 from .iteration import HasParallelLoop
 from .outcomes import Outcome
 from .parallel import Translator
-from .stops import Place
+from .stops import End, Place
 from .syntax import AnyLoop, Names, Syntax, bound_in
 from .values import KEPT, Restart, Thing, Unsupported
 
@@ -100,7 +100,7 @@ class Loop(_native.Loop):
             _MERGED_COST if merges_inputs else 1
         ):
             verdict = (
-                "launched as arrays" if t.is_sized else "run by Python, which calls the loops in it"
+                "launched as arrays" if t.has_statements else "run by Python, which calls the loops in it"
             )
             return _native.LoopVersion(t.tests(-1), Outcome(self.place, verdict), is_chosen=True)
         if why := _unite_overlapping(t):
@@ -120,8 +120,9 @@ class Loop(_native.Loop):
             self.place, verdict, "", [*t.loops][1:], t.sites, self.names, self.outputs, t.partials
         )
         outcome.is_repeatable = not any(memory.stores and memory.loads for memory in t.memories())
+        results = [site.outputs() if type(site) is End else None for site in t.sites]
         return _native.LoopVersion(
-            t.tests(t.is_sized or merges_inputs), outcome, (code, t.sources_of_parameters())
+            t.tests(t.is_sized or merges_inputs), outcome, (code, t.sources_of_parameters()), results
         )
 
     def warn(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from .._errors import KernelError
 from .._lazy import numpys_own
 from .code import INT, PARTIALS, STATE, WORD, Block, format_of
+from .control import UNKNOWN_TURNS
 from .expressions import PRANGE
 from .forms import Form, Maker, count_words, filled, form_of
 from .integers import Atom, Int, compared, greatest, least, written
@@ -242,6 +243,8 @@ class Translator(Iteration):
         apart = {access.memory for access, _ in self.accesses} - self._doubted
         self.program.independent.append((label, sorted(memory.parameter for memory in apart)))
         self.program.reordered.append(label)
+        self.program.turns.insert(0, (label, max(items.count.hint or 0, 0) or UNKNOWN_TURNS))
+        self.is_sized |= (items.count.hint or UNKNOWN_TURNS) < UNKNOWN_TURNS
         self.program.parallel, self._races = label, None
         self.program.least_turns = 1 if _has_loop(body) else _TURNS_WITHOUT_LOOPS
 

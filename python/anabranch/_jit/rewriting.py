@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from .. import _scopes
 from .._source import Definition
-from .syntax import AnyLoop, Names, Syntax, bound_in
+from .syntax import NOTHING, AnyLoop, Names, Syntax, bound_in
 
 N = TypeVar("N", bound=ast.AST)
 _PLAIN_BUILTINS = frozenset(
@@ -78,6 +78,8 @@ class Rewriter(ast.NodeTransformer):
             if isinstance(node, AnyLoop | Definition)
         }
         self._is_nested = False
+        self._deferred = NOTHING
+        """The parameters that are entered only if Python runs a loop."""
 
     def twin(self) -> Definition:
         """It has no decorators, defaults or annotations, which belong to the function and not to its code."""
@@ -123,7 +125,10 @@ class Rewriter(ast.NodeTransformer):
                 ast.Subscript(ast.Tuple(parts, ast.Load()), ast.Constant(-1), ast.Load()), node.body
             )
         else:
-            node.body = [*self._passed("enter", parameters, node.body[0]), *self._block(node.body)]
+            # Entering an array takes longer than a short loop does, which has no need of it.
+            self._deferred = frozenset(parameters) - _needed_outside_loops(node) - self._syntax.captured
+            first = self._passed("enter", [one for one in parameters if one not in self._deferred], node.body[0])
+            node.body = [*first, *self._block(node.body)]
 
     def _given(self, value: ast.expr) -> ast.expr:
         return self._call("give", value) if self._is_nested else value
@@ -134,12 +139,12 @@ class Rewriter(ast.NodeTransformer):
     def visit_FunctionDef(self, node: Definition) -> Definition:
         if any(isinstance(one, ast.Yield | ast.YieldFrom) for one in ast.walk(node)):
             return node
-        outer = self._syntax, self._visible, self._is_nested
+        outer = self._syntax, self._visible, self._is_nested, self._deferred
         self._syntax = Syntax(self._originals[node], self._syntax.file)  # type: ignore[arg-type]
         self._visible, self._is_nested = self._visible | self._syntax.locals, True
         self.nested.append(self._syntax)
         self._rewrite_body(node)
-        self._syntax, self._visible, self._is_nested = outer
+        self._syntax, self._visible, self._is_nested, self._deferred = outer
         return node
 
     visit_Lambda = visit_FunctionDef
@@ -292,7 +297,9 @@ class Rewriter(ast.NodeTransformer):
         assert isinstance(original, AnyLoop)
         self.loops.append((self._syntax, original, self._visible))
         names, outputs = self._syntax.crossing(original, self._visible)
+        deferred, self._deferred = self._deferred, NOTHING
         self.generic_visit(node)
+        self._deferred = deferred
         turn = _located(
             ast.Expr(
                 ast.Call(ast.Attribute(ast.Name(loop, ast.Load()), "turn", ast.Load()), [], [])
@@ -323,13 +330,25 @@ class Rewriter(ast.NodeTransformer):
             name.id = renamed.get(name.id, helper(name.id[1:]) if name.id[0] == "_" else name.id)
         choice = statements[-1]
         assert isinstance(choice, ast.If) and isinstance(returning := choice.orelse[0], ast.If)
-        choice.body = [node]
+        choice.body = [*self._passed("enter", [one for one in names if one in deferred], node), node]
         for one in returning.body:
             assert isinstance(one, ast.Return) and one.value
             one.value = self._given(one.value)
         return statements
 
     visit_While = visit_For
+
+
+def _needed_outside_loops(node: ast.AST) -> Names:
+    """The names that it reads for more than a shape or a dtype, other than in its loops."""
+    match node:
+        case ast.For() | ast.While():
+            return NOTHING
+        case ast.Attribute(ast.Name(), "shape" | "size" | "ndim" | "dtype", ast.Load()) | ast.Call(ast.Name("len"), [ast.Name()]):
+            return NOTHING
+        case ast.Name(name):
+            return frozenset([name])
+    return NOTHING.union(*map(_needed_outside_loops, ast.iter_child_nodes(node)))
 
 
 def _located(node: N, like: Any) -> N:

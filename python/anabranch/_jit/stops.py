@@ -7,10 +7,11 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, NoReturn
 
-from .forms import Maker, Objects
+from .forms import Form, Maker, Objects
 from .syntax import AnyLoop, Syntax
 from .values import ENDED, KEPT, UNBOUND, dtype_of
 
@@ -68,11 +69,20 @@ class End:
     """Its values are what the function returns, or else `ENDED` and the loop's outputs."""
 
     layout: struct.Struct
-    makers: list[Maker]
+    forms: list[tuple[Form, int]]
+
+    @cached_property
+    def _makers(self) -> list[Maker]:
+        return [form.maker(first) for form, first in self.forms]
 
     def values(self, objects: Objects, state: bytes) -> list[Any]:
         numbers = self.layout.unpack_from(state)
-        return [make(objects, numbers) for make in self.makers]
+        return [make(objects, numbers) for make in self._makers]
+
+    def outputs(self) -> list[Any] | None:
+        """For the native module, if it can make all of them."""
+        found = [form.output(first) for form, first in self.forms]
+        return found if all(found) else None
 
 
 @dataclass

@@ -116,11 +116,6 @@ impl Variants {
         Ok(&self.built[position].get().expect("it was built").executable)
     }
 
-    /// Such code has many loops, and a variant for each set of short ones would keep the compiler busy.
-    fn is_lifted(&self) -> bool {
-        self.analysis.kernel().lifted.is_some()
-    }
-
     /// The IR that a launch runs, if it is the first.
     pub fn finished<M>(&self, launch: &Numbers<M>) -> ir::Kernel {
         passes::finish(&self.analysis, &self.prove(launch), self.assume(launch))
@@ -162,8 +157,7 @@ impl Variants {
             let suits = |built: &OnceLock<Variant>| {
                 (built.get().zip(proof.as_ref())).is_none_or(|(known, proof)| {
                     known.assumptions == assumptions
-                        && (known.proof.has_loops_of(proof)
-                            || self.is_lifted() && known.proof.has_long_loops_of(proof))
+                        && known.proof.has_loops_of(proof)
                         && known.proof.covers(proof)
                 })
             };
@@ -221,12 +215,7 @@ impl Variants {
         }
         let mut proof = proof.unwrap_or_else(|| self.analysis.prove_for_all());
         let earlier = self.built[..MOST_VARIANTS].iter().filter_map(OnceLock::get);
-        for earlier in earlier {
-            proof.widen(&earlier.proof);
-            if self.is_lifted() {
-                proof.lengthen(&earlier.proof);
-            }
-        }
+        earlier.for_each(|earlier| proof.widen(&earlier.proof));
         let kernel = match self.device {
             // The checker is the oracle, so it relies on no pass that it could not tell from the source.
             Device::Checker => passes::expand_maths(self.analysis.kernel()).into_owned(),

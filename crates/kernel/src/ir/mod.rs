@@ -27,6 +27,8 @@ pub(crate) mod uniformity;
 mod updates;
 mod validate;
 
+use std::collections::HashMap;
+
 pub use builder::Builder;
 pub use counted::Counted;
 pub use lifted::Lifted;
@@ -115,6 +117,17 @@ impl Assumptions {
 }
 
 impl Program {
+    /// The bits of each value that is a literal.
+    pub(crate) fn constants(&self) -> HashMap<ValueId, u64> {
+        let mut constants = HashMap::new();
+        walk(&self.body, &mut |statement| {
+            if let Statement::Let(value, Operation::Constant(constant)) = *statement {
+                constants.insert(value, constant.bits);
+            }
+        });
+        constants
+    }
+
     /// For each array, whether any statement may change it.
     pub fn written(&self) -> Vec<bool> {
         let mut written = vec![false; self.arrays.len()];

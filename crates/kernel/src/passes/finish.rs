@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::ranges::{Analysis, Doubt, Proof};
-use super::{expand_maths, hoist, optimise, recurrences, simplify};
+use super::{elements, expand_maths, hoist, optimise, recurrences, simplify};
 use crate::ir::{
     Assumptions, Binary, Builder, Counted, Id, Kernel, Operation, Statement, ValueId, VariableId,
     walk, walk_mut,
@@ -18,6 +18,7 @@ pub fn finish(analysis: &Analysis, proof: &Proof, mut assumptions: Assumptions) 
     walk(&kernel.body, &mut |statement| {
         if let Statement::Loop(label, body) = statement
             && Counted::of(*label, body).is_some()
+            && kernel.lifted.is_none()
             && !proof.long_loops.contains(label)
         {
             assumptions.short_loops.push(*label);
@@ -82,9 +83,9 @@ pub fn finish(analysis: &Analysis, proof: &Proof, mut assumptions: Assumptions) 
     }
     program.assumptions = assumptions;
     optimise(&mut program);
-    hoist::invariants(&mut program);
+    let mut program = hoist::invariants_and_loads(program);
     simplify::reuse_loads(&mut program);
-    let mut program = recurrences::forward(hoist::elements(program));
+    let mut program = recurrences::forward(elements::keep(program));
     optimise(&mut program);
     let kernel = Kernel::new(program).expect("these passes keep a kernel valid");
     expand_maths(&kernel).into_owned()

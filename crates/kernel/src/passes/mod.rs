@@ -5,6 +5,7 @@ mod compact;
 mod conditions;
 mod constants;
 mod dead;
+mod elements;
 mod exits;
 mod finish;
 mod hoist;

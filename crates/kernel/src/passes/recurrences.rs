@@ -8,12 +8,7 @@ use crate::ir::{
 };
 
 pub fn forward(program: Program) -> Program {
-    let mut constants = HashMap::new();
-    walk(&program.body, &mut |statement| {
-        if let Statement::Let(value, Operation::Constant(constant)) = *statement {
-            constants.insert(value, constant.bits);
-        }
-    });
+    let constants = program.constants();
     let mut b = Builder::resume(program);
     let body = std::mem::take(&mut b.program.body);
     b.program.body = b.rewrite(body, &mut |b, statement| match statement {
@@ -46,7 +41,7 @@ fn find(
     let is_wide = |value: ValueId| {
         program.values[value.index()].is_integer() && program.values[value.index()].size() == 8
     };
-    let (mut inside, mut changes) = (HashSet::new(), HashMap::<_, usize>::new());
+    let (mut inside, mut changes) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
     let mut offsets = HashMap::from([(counted.now, 0_u64)]);
     walk(body, &mut |statement| {
         inside.extend(statement.result());
@@ -60,7 +55,10 @@ fn find(
                 sum(a, b).map(|(a, b)| a.wrapping_sub(b))
             }
             Statement::Store(place, _) | Statement::Atomic { place, .. } => {
-                return *changes.entry(place.array).or_default() += 1;
+                return changes
+                    .entry(place.array)
+                    .or_default()
+                    .push((statement, place));
             }
             _ => None,
         };
@@ -95,7 +93,16 @@ fn find(
         let Statement::Store(stored, _) = statement else {
             return None;
         };
-        let earlier = if changes[&stored.array] == 1 {
+        // Earlier stores of a turn may be to the same element.
+        let all = &changes[&stored.array];
+        let is_last = all
+            .last()
+            .is_some_and(|last| std::ptr::eq(last.0, statement));
+        let is_same = |(other, place): &(&Statement, &Place)| {
+            matches!(other, Statement::Store(..))
+                && (&place.indices, place.part) == (&stored.indices, stored.part)
+        };
+        let earlier = if is_last && all.iter().all(is_same) {
             &body[..store]
         } else {
             &[]

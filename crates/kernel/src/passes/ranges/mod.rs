@@ -298,7 +298,10 @@ impl Analysis {
                             solver.of(a).low < 0 || solver.of(b).low < 0,
                         );
                     }
+                    // A lifted loop has its own estimates, and a variant for each set of short loops would
+                    // keep the compiler busy.
                     if let Some(&(label, Counted { now, end, .. })) = self.loops.get(&value)
+                        && self.kernel.lifted.is_none()
                         && solver.of(end).high - solver.of(now).low >= SHORT_LOOP
                     {
                         long_loops.insert(label);
@@ -347,16 +350,6 @@ impl Proof {
     /// Whether both find the same loops short, so that the same code is the fastest.
     pub fn has_loops_of(&self, other: &Self) -> bool {
         self.long_loops == other.long_loops
-    }
-
-    /// Whether it finds every loop long that `other` does.
-    pub fn has_long_loops_of(&self, other: &Self) -> bool {
-        self.long_loops.is_superset(&other.long_loops)
-    }
-
-    /// Makes those long in it.
-    pub fn lengthen(&mut self, other: &Self) {
-        self.long_loops.extend(&other.long_loops);
     }
 
     /// Makes it cover `other` too.

@@ -35,6 +35,7 @@ struct Program<'py> {
     parallel: Option<u32>,
     independent: Vec<(u32, Vec<usize>)>,
     reordered: Vec<u32>,
+    turns: Vec<(u32, u64)>,
     flat: Vec<usize>,
     state_words: usize,
     partial_words: usize,
@@ -80,6 +81,11 @@ impl Code {
                 .map(|it| (Label(it.0), arrays(&it.1)))
                 .collect(),
             reordered: program.reordered.into_iter().map(Label).collect(),
+            turns: program
+                .turns
+                .iter()
+                .map(|&(label, turns)| (Label(label), turns))
+                .collect(),
             flat: arrays(&program.flat),
         };
         let mut written = reader.lowering.0.program;

@@ -13,15 +13,18 @@ use pyo3::types::{PyBytes, PyTuple};
 use smallvec::SmallVec;
 
 use super::super::operand::is_strict;
-use super::Any;
 use super::code::Code;
 use super::inputs::{Found, Input};
+use super::{Any, results};
 use crate::{errors, lock, runtime, signals};
 
 /// The oldest is dropped, so that a call never has many to try.
 const MOST_VERSIONS: usize = 48;
 /// A loop that makes so many turns in Python is worth a warning.
 const HOT_TURNS: u64 = 20_000;
+
+/// Stands for an empty array, from which a load that was moved above its check still takes an element.
+static ROOM: [u64; 2] = [0; 2];
 
 /// A call runs the loop and gives what its version's `finish` does, or else `None`, if Python has to run it.
 /// The subclass has `translate(arguments)`, which makes a version, and `warn()`.
@@ -42,6 +45,8 @@ pub struct Version {
     is_for_overlap: bool,
     /// With the word of each number among its parameters, and the input of each array that is not flat.
     code: Option<(Py<Code>, Vec<Option<usize>>)>,
+    /// For each site that ends the loop with only real numbers and constants, how to make those.
+    results: Vec<Option<Vec<results::Output>>>,
     /// Whether a loop that has no code is meant to run in Python.
     is_chosen: bool,
     /// It has `finish`, `finish_chunks` and `fail`.
@@ -53,11 +58,12 @@ pub struct Version {
 #[pymethods]
 impl Version {
     #[new]
-    #[pyo3(signature = (inputs, outcome, code=None, is_chosen=false, is_for_overlap=false))]
+    #[pyo3(signature = (inputs, outcome, code=None, results=Vec::new(), is_chosen=false, is_for_overlap=false))]
     fn new(
         inputs: Vec<Input>,
         outcome: Py<PyAny>,
         code: Option<(Py<Code>, Vec<Option<usize>>)>,
+        results: Vec<Option<Vec<results::Output>>>,
         is_chosen: bool,
         is_for_overlap: bool,
     ) -> Self {
@@ -65,6 +71,7 @@ impl Version {
             inputs,
             is_for_overlap,
             code,
+            results,
             is_chosen,
             outcome,
             runs: 0.into(),
@@ -99,7 +106,7 @@ impl Loop {
         let known = lock(&this.versions).clone();
         for version in known.iter().map(Py::get) {
             if let Some(found) = version.find(&arguments)? {
-                return this.run(version, py, found);
+                return this.run(version, py, &found);
             }
         }
         let new: Py<Version> = slf
@@ -109,7 +116,7 @@ impl Loop {
         let all = all.map(|version| version.clone_ref(py)).collect();
         let _old = std::mem::replace(&mut *lock(&this.versions), all);
         match new.get().find(&arguments)? {
-            Some(found) => this.run(new.get(), py, found),
+            Some(found) => this.run(new.get(), py, &found),
             // Another thread has changed an input meanwhile.
             None => Ok(None),
         }
@@ -138,7 +145,7 @@ impl Loop {
         &self,
         version: &Version,
         py: Python<'py>,
-        found: Found<'py>,
+        found: &Found<'py>,
     ) -> PyResult<Option<Any<'py>>> {
         version.runs.fetch_add(1, Relaxed);
         let result = match &version.code {
@@ -172,7 +179,7 @@ impl Version {
         py: Python<'py>,
         code: &Code,
         sources: &[Option<usize>],
-        found: Found<'py>,
+        found: &Found<'py>,
     ) -> PyResult<Option<Any<'py>>> {
         let argument =
             |(parameter, source): (&ParameterType, &Option<usize>)| match (*parameter, *source) {
@@ -208,6 +215,10 @@ impl Version {
                         .strides
                         .iter_mut()
                         .for_each(|stride| *stride /= element.size() as isize);
+                    if array.layout.size() == 0 {
+                        given.memory = std::ptr::from_ref(&ROOM).cast_mut().cast();
+                        given.layout.strides.fill(0);
+                    }
                     Argument::Array(given)
                 }
             };
@@ -216,6 +227,12 @@ impl Version {
             (runtime::shared(py)?, &mut given, &code.lifted);
         // SAFETY: the inputs have passed the tests that the translator relied on, and `found` keeps them.
         let ended = signals::detach(py, move || unsafe { lifted.run(&runtime, &mut given.0) })?;
+        let ended = ended.map_err(errors::of_runtime)?;
+        if let Ok(Ending::Whole(stop)) = &ended
+            && let Some(Some(outputs)) = self.results.get(stop.site as usize)
+        {
+            return results::make(py, outputs, &stop.state).map(Some);
+        }
         let (outcome, objects) = (self.outcome.bind(py), PyTuple::new(py, &found.objects)?);
         let bytes = |words: &[u64]| PyBytes::new(py, bytemuck::cast_slice(words));
         let fields = |stop: &Stop| {
@@ -227,7 +244,7 @@ impl Version {
             )
         };
         // The stops keep the arenas until Python has copied what it needs from them.
-        match ended.map_err(errors::of_runtime)? {
+        match ended {
             Ok(Ending::Whole(stop)) => outcome
                 .call_method1(intern!(py, "finish"), (objects, fields(&stop)))
                 .map(Some),

@@ -6,6 +6,7 @@
 mod code;
 mod inputs;
 mod lifted;
+mod results;
 mod session;
 
 use anabranch_base::ElementType;

@@ -9,6 +9,7 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use anabranch_array::untyped::{Claim, Layout, View};
 use numpy::PyUntypedArray;
@@ -45,7 +46,7 @@ struct Adopted {
     claim: Option<Claim>,
 }
 
-thread_local!(static SESSION: RefCell<Option<Session>> = const { RefCell::new(None) });
+thread_local!(static SESSION: RefCell<Option<Box<Session>>> = const { RefCell::new(None) });
 
 /// The session is out of its place meanwhile, so that a finalizer finds none.
 fn with_session<T>(work: impl FnOnce(&mut Session) -> T) -> Option<T> {
@@ -205,10 +206,44 @@ fn is_inert(object: &Any<'_>) -> PyResult<bool> {
     known.get_item(object.get_type())?.is_truthy()
 }
 
-/// Calls `function` in a session. A function that is called in one already shares it.
-#[pyfunction]
-fn jit_run<'py>(
-    function: Any<'py>,
+/// A decorated function. The subclass has `_twin()`, which may [start](Self::_start) it, and `__wrapped__`.
+#[pyclass(frozen, subclass, name = "Jitted", module = "anabranch._native")]
+#[derive(Default)]
+pub struct Jitted(OnceLock<(Py<PyAny>, bool)>);
+
+#[pymethods]
+impl Jitted {
+    #[new]
+    #[pyo3(signature = (*_arguments))]
+    fn new(_arguments: Bound<'_, PyTuple>) -> Self {
+        Self::default()
+    }
+
+    fn _start(&self, twin: Py<PyAny>, gives_lazy: bool) {
+        self.0.get_or_init(|| (twin, gives_lazy));
+    }
+
+    #[pyo3(signature = (*arguments, **keywords))]
+    fn __call__<'py>(
+        slf: &Bound<'py, Self>,
+        arguments: Bound<'py, PyTuple>,
+        keywords: Option<Bound<'py, PyDict>>,
+    ) -> PyResult<Any<'py>> {
+        if slf.get().0.get().is_none() {
+            slf.call_method0("_twin")?;
+        }
+        match slf.get().0.get() {
+            Some((twin, gives_lazy)) => run(twin.bind(slf.py()), arguments, keywords, *gives_lazy),
+            None => slf
+                .getattr("__wrapped__")?
+                .call(arguments, keywords.as_ref()),
+        }
+    }
+}
+
+/// Calls `function` in a session of its own.
+fn run<'py>(
+    function: &Any<'py>,
     arguments: Bound<'py, PyTuple>,
     keywords: Keywords<'py>,
     gives_lazy: bool,
@@ -221,10 +256,10 @@ fn jit_run<'py>(
     let gives_lazy = gives_lazy || given.any(|it| Object::of(&it).is_some());
     let outer = SESSION.take();
     let settled = outer.as_ref().map_or(Ok(()), |outer| outer.settle(py));
-    SESSION.set(Some(Session {
+    SESSION.set(Some(Box::new(Session {
         gives_lazy,
         ..Session::default()
-    }));
+    })));
     let result = settled.and_then(|()| function.call(arguments, keywords.as_ref()));
     let mut session = SESSION.replace(outer).unwrap_or_default();
     let ended = session.release(py);
@@ -451,14 +486,8 @@ pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     macro_rules! add {
         ($($name:ident),*) => {$(module.add_function(wrap_pyfunction!($name, module)?)?;)*};
     }
-    add!(
-        jit_run,
-        jit_enter,
-        jit_leave,
-        jit_give,
-        jit_is_running,
-        jit_settle
-    );
+    module.add_class::<Jitted>()?;
+    add!(jit_enter, jit_leave, jit_give, jit_is_running, jit_settle);
     add!(
         jit_call_ours,
         jit_call_other,

@@ -14,6 +14,11 @@ const LONG_TURNS: f64 = 128.0;
 /// A turn that needs a float of the turn before takes at least this long.
 const LATENCY: f64 = 3.0;
 
+/// What it takes to start a lane loop, and to combine the lanes of one result. They matter only where a loop is
+/// known to be short.
+const START: f64 = 4.0;
+const COMBINE: f64 = 8.0;
+
 pub(super) struct Costs<'a> {
     kernel: &'a Kernel,
     classes: Classes,
@@ -44,12 +49,27 @@ impl<'a> Costs<'a> {
     }
 
     /// Of all the turns of a lane loop.
-    pub fn of_lane_loop(&self, found: &LaneLoop, body: &[Statement]) -> f64 {
+    pub fn of_lane_loop(&self, label: Label, found: &LaneLoop, body: &[Statement]) -> f64 {
         let mut ordered = found.ordered_values.len() as f64 / 2.0;
         if (found.ordered_variables.iter()).any(|x| self.kernel.variables[x.index()].is_float()) {
             ordered = ordered.max(LATENCY);
         }
-        LONG_TURNS * ((self.block(body) + 2.0) / self.lanes + ordered)
+        let (turns, run) = (self.turns(label), self.block(body) + 2.0);
+        let ends = self
+            .kernel
+            .lifted
+            .as_ref()
+            .map_or(0.0, |_| START + COMBINE * found.partials.len() as f64);
+        (turns / self.lanes).ceil() * run + turns * ordered + ends
+    }
+
+    fn turns(&self, label: Label) -> f64 {
+        let mut likely = self.kernel.lifted.iter().flat_map(|lifted| &lifted.turns);
+        match likely.find(|known| known.0 == label) {
+            Some(known) => (known.1 as f64).min(LONG_TURNS),
+            None if self.kernel.assumptions.short_loops.contains(&label) => SHORT_TURNS,
+            None => LONG_TURNS,
+        }
     }
 
     /// Of `block` with the best choice among the lane loops that have these costs, which it adds to
@@ -92,10 +112,7 @@ impl<'a> Costs<'a> {
         } else {
             turn
         };
-        match self.kernel.assumptions.short_loops.contains(&label) {
-            true => SHORT_TURNS * turn,
-            false => LONG_TURNS * turn,
-        }
+        self.turns(label) * turn
     }
 
     /// Without the blocks inside it.

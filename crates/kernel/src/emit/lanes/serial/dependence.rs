@@ -60,11 +60,22 @@ pub(super) fn distances(
     if stores.len() * accesses.len() > MOST_PAIRS {
         return None;
     }
+    // Lanes store in order, so a store that each turn makes at most once cannot undo a later turn's.
+    let mut repeated = Vec::new();
+    walk(body, &mut |statement| {
+        if let Statement::Loop(_, inner) = statement {
+            walk(inner, &mut |statement| repeated.extend(statement.place()));
+        }
+    });
+    let is_once = |store: &Place| {
+        kernel.lifted.is_some() && !repeated.iter().any(|it| std::ptr::eq(*it, store))
+    };
     let mut distances = Vec::new();
     for store in stores {
         for other in accesses
             .iter()
             .filter(|other| (other.array, other.part) == (store.array, store.part))
+            .filter(|other| !(std::ptr::eq(**other, store) && is_once(store)))
         {
             let distance = sums.distance([store, other], now)?;
             distances.extend(distance.filter(|distance| !distances.contains(distance)));

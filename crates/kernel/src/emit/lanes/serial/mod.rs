@@ -47,11 +47,7 @@ impl LaneLoop {
         let counted = Counted::of(label, body).filter(|counted| counted.is_plain(body))?;
         let mut inside = HashSet::new();
         walk(body, &mut |statement| inside.extend(statement.result()));
-        let keeps_order = kernel
-            .lifted
-            .as_ref()
-            .is_some_and(|it| it.parallel.is_none());
-        let retries = keeps_order && any(body, Statement::is_check);
+        let retries = kernel.may_show_memory(body);
         let suits = (!retries || checks_first(body))
             && kernel.values[counted.now.index()].size() == 8
             && outline.constant(counted.step) == Some(1)
@@ -127,7 +123,7 @@ pub(super) fn plan(kernel: &Kernel, set: InstructionSet) -> Option<(Kernel, Lane
             let alone = LaneLoops::from([(*label, found)]);
             turns.insert(
                 *label,
-                costs(Lanes::Turns(&alone)).of_lane_loop(&alone[label], body),
+                costs(Lanes::Turns(&alone)).of_lane_loop(*label, &alone[label], body),
             );
             candidates.extend(alone);
         }
