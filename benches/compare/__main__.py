@@ -6,6 +6,7 @@ import arrays
 import convolution
 import gpu_code
 import interpreter
+import jit
 import kernels
 import launches
 import linalg
@@ -31,6 +32,7 @@ GROUPS = {
     "nests": nests.nests,
     "interpreter": interpreter.interpreter,
     "arrays": arrays.arrays,
+    "jit": jit.jit,
     "gpu": gpu_code.counts,
     "ranks": ranks.collectives,
     "python": python.package,

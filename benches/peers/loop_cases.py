@@ -48,7 +48,11 @@ def cell_list(pos: Array, box: float, cutoff: float) -> Array:
                 for cz in range(home[i, 2] - 1, home[i, 2] + 2):
                     j = head[cx % cells, cy % cells, cz % cells]
                     while j >= 0:
-                        dx, dy, dz = pos[i, 0] - pos[j, 0], pos[i, 1] - pos[j, 1], pos[i, 2] - pos[j, 2]
+                        dx, dy, dz = (
+                            pos[i, 0] - pos[j, 0],
+                            pos[i, 1] - pos[j, 1],
+                            pos[i, 2] - pos[j, 2],
+                        )
                         dx -= box * np.rint(dx / box)
                         dy -= box * np.rint(dy / box)
                         dz -= box * np.rint(dz / box)
@@ -170,7 +174,11 @@ def cases() -> dict[Callable[..., Any], Callable[[], tuple[Any, ...]]]:
         biquad: lambda: (real(10**6), 0.2, 0.4, 0.2, -0.4, 0.2),
         alignment: lambda: (*whole(0, 4, (2, 1500), np.uint8), 1),
         cell_list: lambda: (real((20_000, 3)) * 30, 30.0, 2.5),
-        lattice_boltzmann: lambda: (WEIGHTS[:, None, None] * (1 + real((9, 250, 250)) / 10), 1.2, 10),
+        lattice_boltzmann: lambda: (
+            WEIGHTS[:, None, None] * (1 + real((9, 250, 250)) / 10),
+            1.2,
+            10,
+        ),
         histogram: lambda: (generator.normal(size=4 * 10**6), -3.0, 3.0, 200),
         sparse_product: lambda: matrix(200_000),
         mandelbrot: lambda: (500, 200),

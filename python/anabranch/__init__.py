@@ -1,5 +1,6 @@
 """Write a numerical program as if it were sequential, and run it on every core.
 
+`jit` makes a NumPy function fast, loops and all, with the results that it had.
 `kernel` compiles a function for the CPU's vector lanes and for GPUs. `flow` runs kernels and plain
 functions as tasks, in parallel wherever their data allows. `world` gives the ranks of an MPI job
 and their collectives. `linalg` solves dense systems, `conv` convolves, and `regrid` moves fields

@@ -4,6 +4,8 @@ import ast
 import inspect
 from typing import Any
 
+from ._native import Jitted
+
 _LOOP = "write a loop over the elements"
 _NEW_ARRAY = (
     "fill a `np.zeros(shape, dtype)` of a constant shape in a loop, or make the array outside and "
@@ -106,14 +108,16 @@ def for_numba_attribute(owner: Any, name: str) -> str | None:
 
 
 def numbas_python_function(value: Any) -> Any:
-    """The function that one of Numba's decorators was given, or `None`."""
-    is_numbas = any(_is_from("numba", base) for base in type(value).__mro__)
+    """The function that one of Numba's decorators was given, or our `jit`, or else `None`."""
+    is_numbas = isinstance(value, Jitted) or any(
+        _is_from("numba", base) for base in type(value).__mro__
+    )
     return getattr(getattr(value, "_dispatcher", value), "py_func", None) if is_numbas else None
 
 
 def is_prange(value: Any) -> bool:
-    """Whether it is Numba's `prange`, which in a kernel means `range`."""
-    return _is_from("numba", value) and _name(value) == "prange"
+    """Whether it is Numba's `prange` or ours. In a kernel it means `range`."""
+    return (_is_from("numba", value) or _is_from("anabranch", value)) and _name(value) == "prange"
 
 
 def is_from_a_package(function: Any) -> bool:

@@ -79,7 +79,7 @@ class Callees(Expressions):
             return found, False
         if found := among(prelude().FUNCTIONS, function):
             return found, found not in prelude().OF_ARRAYS
-        if self.rules == "numba":
+        if self.rules == "numba" or isinstance(function, _native.Jitted):
             found = function if is_plain else _advice.numbas_python_function(function)
             if found and not _advice.is_from_a_package(found):
                 if is_plain and (chosen := overloaded(function)):

@@ -5,9 +5,8 @@ import re
 import traceback
 import warnings
 
-import numpy as np
-
 import anabranch as ab
+import numpy as np
 
 
 def shown(value, is_exact=True):
@@ -55,16 +54,21 @@ def verdicts(function, *arguments):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         text = function.explain(*arguments)
-    return [re.split(r": (?=compiled|parallel|launched|left|run by|not reached)", line)[-1] for line in text.splitlines()]
+    return [
+        re.split(r": (?=compiled|parallel|launched|left|run by|not reached)", line)[-1]
+        for line in text.splitlines()
+    ]
 
 
 def check(function, *arguments, is_exact=True, first="compiled", **options):
-    """It has to agree with itself, and `explain` has to start its first verdict so."""
+    """It has to agree with itself, and its first loop has to be treated as `first` says."""
     jitted = ab.jit(function, **options)
+    jitted._twin()
+    loop = jitted._made.loops[0]
+    runs = {version: version.runs for version in loop.versions}
     wanted = outcome(function, copy.deepcopy(arguments), is_exact)
     assert outcome(jitted, copy.deepcopy(arguments), is_exact) == wanted
-    loops = jitted._made.loops
     if first:
-        said = [version.outcome.verdict for version in loops[0].versions]
-        assert said[0] == first if first in ("compiled", "parallel") else first in said[0], said
+        said = next(one.outcome.verdict for one in loop.versions if one.runs > runs.get(one, 0))
+        assert said == first if first in ("compiled", "parallel") else first in said, said
     return jitted

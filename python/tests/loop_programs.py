@@ -152,9 +152,20 @@ class Writer:
     def vector(self, kind, length):
         """A view of `length` elements, which is some text."""
         start = self.pick("0", "1", "2")
-        part = self.pick(f"{start}:{start} + {length}", f"{start}:{start} + {length}", f"8:8 - ({length}):-1")
+        part = self.pick(
+            f"{start}:{start} + {length}", f"{start}:{start} + {length}", f"8:8 - ({length}):-1"
+        )
         whole = self.pick("k", "k", "t") if kind == "whole" else self.pick("a", "b", "u")
-        return self.pick(f"{whole}[{part}]", f"{whole}[{part}]", f"m[{self.index()}, {part}]", f"m.T[{self.index()}][{part}]") if kind != "whole" else f"{whole}[{part}]"
+        return (
+            self.pick(
+                f"{whole}[{part}]",
+                f"{whole}[{part}]",
+                f"m[{self.index()}, {part}]",
+                f"m.T[{self.index()}][{part}]",
+            )
+            if kind != "whole"
+            else f"{whole}[{part}]"
+        )
 
     def formula(self, length, depth=2):
         if depth == 0:
@@ -222,12 +233,18 @@ class Writer:
                 lambda: f"{target} {update} {self.formula(length)}",
                 lambda: f"{target} {update} {self.formula(length, 1)}",
                 lambda: f"{self.pick(*'abu')}[{self.slice()}] {update} {self.number(1)}",
-                lambda: f"u = {self.pick('u * 0.5 + b', 'b.copy()', 'b[::-1]', 'np.zeros_like(b)', 'b')}",
+                lambda: (
+                    "u = "
+                    + self.pick("u * 0.5 + b", "b.copy()", "b[::-1]", "np.zeros_like(b)", "b")
+                ),
                 lambda: self.pick("u, b = b, u", "t = k + 1", "t = t[::-1]", "t ^= 1"),
                 lambda: f"m[{self.index()}] {update} m[{self.index()}] * {self.number(0)}",
                 lambda: self.pick("m[1:, :3] -= m[:-1, 2:5]", "m[:] = m.T", "m[:, :9] += a"),
                 lambda: f"a[a > {self.number(0)}] = {self.pick('0', 'p % 4')}",
-                lambda: f"v = np.array([{self.number(0)}, 1.5, a[2]]) * 2; v[{self.whole(0)} % 3] += 1; y = v[0] - v[2]",
+                lambda: (
+                    f"v = np.array([{self.number(0)}, 1.5, a[2]]) * 2; "
+                    f"v[{self.whole(0)} % 3] += 1; y = v[0] - v[2]"
+                ),
             )
         )
 
@@ -235,9 +252,13 @@ class Writer:
         choices = [
             lambda: self.put(f"{self.pick(*'pq')} {self.pick('=', '=', '+=')} {self.whole()}"),
             lambda: self.put(f"{self.pick(*'xy')} {self.pick('=', '+=', '-=')} {self.number()}"),
-            lambda: self.put(f"{self.pick(*'ab')}[{self.index()}] {self.pick('=', '+=')} {self.number()}"),
+            lambda: self.put(
+                f"{self.pick(*'ab')}[{self.index()}] {self.pick('=', '+=')} {self.number()}"
+            ),
             lambda: self.put(f"m[{self.index()}, {self.index()}] = {self.number()}"),
-            lambda: self.put(f"k[{self.index()}] = {self.whole()}{self.pick('', ' % 100', ' % 100', ' % 100')}"),
+            lambda: self.put(
+                f"k[{self.index()}] = {self.whole()}{self.pick('', ' % 100', ' % 100', ' % 100')}"
+            ),
             lambda: self.put(self.pick("x, y = y, x", "p, q = q % 50, p", "p += 1")),
             self.array_statement,
             self.array_statement,
@@ -255,7 +276,9 @@ def source(seed):
     if writer.chance(0.3):
         writer.statement()
     writer.put("return p, q, x, y, u, t, b")
-    return f"{HELPERS}\n\ndef function(a, b, m, k, n, p, q, x, y):\n" + "\n".join(writer.lines) + "\n"
+    return (
+        f"{HELPERS}\n\ndef function(a, b, m, k, n, p, q, x, y):\n" + "\n".join(writer.lines) + "\n"
+    )
 
 
 def arguments(seed, call):
@@ -271,6 +294,12 @@ def arguments(seed, call):
     b = types.choice([b[:9], b[:9], b[::2], b[:8:-1]])
     m = types.choice([m, m, m.T])
     a = types.choice([a] * 6 + [b, b[::-1], m[2] if m.dtype == b.dtype else a])
-    p, q = (types.choice([int, int, int, np.int64, np.int32, np.uint8])(one) for one in numbers.integers(0, 9, 2))
-    x, y = (types.choice([int, float, float, np.float32, np.float64])(one) for one in numbers.integers(-4, 9, 2))
+    p, q = (
+        types.choice([int, int, int, np.int64, np.int32, np.uint8])(one)
+        for one in numbers.integers(0, 9, 2)
+    )
+    x, y = (
+        types.choice([int, float, float, np.float32, np.float64])(one)
+        for one in numbers.integers(-4, 9, 2)
+    )
     return [a, b, m, array(9, WHOLE), int(numbers.integers(3, 9)), p, q, x, y]

@@ -3,11 +3,10 @@
 import os
 import runpy
 
+import anabranch as ab
 import loop_programs
 import pytest
 from beside_python import outcome
-
-import anabranch as ab
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0..40").split("..")))
 

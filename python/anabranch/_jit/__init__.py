@@ -50,8 +50,6 @@ _IGNORED = {
 class Jitted(_native.Jitted, Generic[P, R]):
     """A function that `jit` has decorated."""
 
-    __wrapped__: FunctionType
-
     def __init__(self, function: Callable[P, R], is_fast: bool, is_parallel: bool) -> None:
         self._source, self._options = Source(function), (is_fast, is_parallel)
         self._made: Twin | None = None
@@ -61,21 +59,24 @@ class Jitted(_native.Jitted, Generic[P, R]):
     @property
     def py_func(self) -> Callable[P, R]:
         """The function without the decorator."""
-        return self.__wrapped__
+        return self._source.function
 
     def _twin(self) -> FunctionType | None:
         """The copy that runs in the function's place, if it can have one."""
         if self._made is None:
-            # Importing the translator takes a moment, which a program that never calls need not spend.
+            # Importing the translator takes a moment, which a program that never calls need not
+            # spend.
             from .loops import Options
             from .twins import twins_with
 
-            self._made = twins_with(Options(*self._options)).twin(self.__wrapped__, self._source)
+            self._made = twins_with(Options(*self._options)).twin(
+                self._source.function, self._source
+            )
             if self._made.code:
-                self._function = self._made.of(self.__wrapped__)
+                self._function = self._made.of(self._source.function)
                 self._start(self._function, self._made.gives_lazy)
             else:
-                code = self.__wrapped__.__code__
+                code = self._source.function.__code__
                 text = f"`{code.co_name}` runs as plain Python, because {self._made.why}"
                 warnings.warn_explicit(text, RuntimeWarning, code.co_filename, code.co_firstlineno)
         return self._function
@@ -88,10 +89,10 @@ class Jitted(_native.Jitted, Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
-        return f"<jit function {self.__wrapped__.__qualname__}>"
+        return f"<jit function {self._source.function.__qualname__}>"
 
     def __reduce__(self) -> Any:
-        function = self.__wrapped__
+        function = self._source.function
         if function.__globals__.get(function.__qualname__) is self:
             return function.__qualname__
         return Jitted, (function, *self._options)
@@ -103,7 +104,7 @@ class Jitted(_native.Jitted, Generic[P, R]):
         self._twin()
         assert self._made
         copies, named = _copied(arguments, keywords)
-        return explanation(self.__wrapped__, self._made, lambda: self(*copies, **named))
+        return explanation(self._source.function, self._made, lambda: self(*copies, **named))
 
 
 def _copied(
@@ -148,9 +149,7 @@ def jit(
     )
 
     def decorate(given: Callable[P, R]) -> Jitted[P, R]:
-        return Jitted(
-            given.py_func if isinstance(given, Jitted) else plain(given), is_fast, bool(parallel)
-        )
+        return Jitted(plain(given), is_fast, bool(parallel))
 
     is_signature = (
         function is None

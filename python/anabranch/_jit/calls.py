@@ -18,32 +18,30 @@ from typing import Any
 import numpy as np
 
 from .._kernel import DeviceFunction
+from .._native import Jitted
 
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PACKAGE = __name__.partition(".")[0]
 
 
 def prange(*bounds: int) -> range:
-    """A `range` whose turns `anabranch.jit` may run in parallel. Anywhere else it is a plain one."""
+    """A `range` whose turns `anabranch.jit` may run in parallel.
+
+    Anywhere else it is a plain one.
+    """
     return range(*bounds)
-
-
-def is_prange(function: Any) -> bool:
-    return function is prange or (
-        isinstance(function, type)
-        and (function.__module__, function.__name__) == ("numba.misc.special", "prange")
-    )
 
 
 def python_function(callee: Any) -> FunctionType | None:
     """The one that it is, or that a decorator of this package was given."""
-    if isinstance(callee, DeviceFunction) or hasattr(type(callee), "_twin"):
-        callee = callee.__wrapped__
+    if isinstance(callee, DeviceFunction | Jitted):
+        callee = callee.__wrapped__  # type: ignore[union-attr]
     return callee if isinstance(callee, FunctionType) else None
 
 
 def is_users(function: FunctionType, callers: dict[str, Any]) -> bool:
-    """Whether it is no installed library's, unless that is also the one whose globals are `callers`."""
+    """Whether it is no installed library's, unless that is also the one whose globals are
+    `callers`."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
     if package == _PACKAGE:
         return False
@@ -73,7 +71,7 @@ def lazy_version(function: Callable[..., Any]) -> Callable[..., Any] | None:
         mirror.ours(function, home, function.__name__)
         if is_built and getattr(home, function.__name__, None) is function
         else None
-    )  # type: ignore[no-any-return]
+    )
 
 
 _HARMLESS = (
@@ -145,7 +143,8 @@ _QUIET = frozenset(
 
 
 class _Inert(dict[type, bool]):
-    """For each class, whether its objects look at no array unless one of their methods is called."""
+    """For each class, whether its objects look at no array unless one of their methods is
+    called."""
 
     def __missing__(self, kind: type) -> bool:
         is_random = (

@@ -87,10 +87,7 @@ class Builder:
             self._scopes.pop()
 
     def recall(self, key: Hashable) -> Ref | None:
-        for scope in reversed(self._scopes):
-            if key in scope:
-                return scope[key]
-        return None
+        return next((scope[key] for scope in self._scopes if key in scope), None)
 
     def remember(self, key: Hashable, ref: Ref) -> Ref:
         self._scopes[-1][key] = ref
@@ -126,6 +123,9 @@ class Builder:
 
     def given(self, dtype: Dtype, position: int) -> Ref:
         return self._everywhere(dtype, None, "parameter", NAMES[dtype], position)
+
+    def length(self, position: int, axis: int) -> Ref:
+        return self._everywhere(INT, None, "length", position, axis)
 
     def is_given(self, ref: Ref) -> bool:
         """Whether it is a constant or a parameter."""

@@ -79,7 +79,8 @@ class Control(Frames):
     def meet(
         self, arrivals: Sequence[Arrival], outer: Variables, live: frozenset[str]
     ) -> Callable[[], Variables]:
-        """Ends each path's block. What this gives is called after the statement that has those blocks."""
+        """Ends each path's block. What this gives is called after the statement that has those
+        blocks."""
         names = {name: None for arrival in arrivals for name in arrival.values}
         kept, changed = {}, {}
         for name in names:
@@ -104,7 +105,8 @@ class Control(Frames):
         )
 
     def _home(self, name: str, form: Form) -> list[Ref]:
-        """With the loop's own variable, a sum that is updated in a branch is still seen to be one."""
+        """With the loop's own variable, a sum that is updated in a branch is still seen to be
+        one."""
         innermost = self.open[-1]
         home = innermost.homes.get(name) if innermost.depth == len(self.frames) else None
         if home is not None and [one.dtype for one in home] == form.leaves:
@@ -169,7 +171,9 @@ class Control(Frames):
             count = (stop - start).hint
             turns = UNKNOWN_TURNS if count is None else max(count // step, 1)
             self.program.turns.append((label, turns))
-            self.is_sized |= turns < _LONG_LOOP and count is not None and (stop - start).known is None
+            self.is_sized |= (
+                turns < _LONG_LOOP and count is not None and (stop - start).known is None
+            )
             yield label, Int.of(now, start.low, max(stop.high - 1, start.low), typical)
             self.set(counter, self.with_constant("add", now, step))
 
@@ -179,9 +183,13 @@ class Control(Frames):
         visit: Callable[[list[Int]], None],
         order: Sequence[int] | None = None,
         mark: Callable[[int], None] = lambda _: None,
+        is_costly: bool = False,
     ) -> None:
-        """Visits each index, with the axes nested in this `order`. `mark` is given each loop's label."""
-        is_tiny = is_few(shape)
+        """Visits each index, with the axes nested in this `order`.
+
+        `mark` is given each loop's label.
+        """
+        is_tiny = is_few(shape) and not is_costly
         axes, indices = list(range(len(shape)) if order is None else order), [Int(0)] * len(shape)
 
         def nest(depth: int) -> None:

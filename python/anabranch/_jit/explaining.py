@@ -28,14 +28,9 @@ def explanation(function: FunctionType, twin: Twin, call: Callable[[], object]) 
     places = sorted(
         verdicts, key=lambda place: (place.syntax.file != own, place.syntax.file, place.node.lineno)
     )
-    lines = [
-        f"{place}: {_head(place.node)}: {'; also '.join(dict.fromkeys(verdicts[place])) or 'not reached'}"
-        for place in places
-    ]
-    return (
-        "\n".join(lines)
-        or f"`{function.__name__}` has no loop, and its statements on large arrays are launched as arrays"
-    )
+    said = {place: "; also ".join(dict.fromkeys(verdicts[place])) for place in places}
+    lines = [f"{place}: {_head(place.node)}: {said[place] or 'not reached'}" for place in places]
+    return "\n".join(lines) or f"`{function.__name__}` has no loop, only statements for lazy arrays"
 
 
 def _head(loop: ast.AST) -> str:

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from .._advice import is_prange
 from .._lazy import numpys_own
-from .calls import is_prange, python_function
+from . import joins  # noqa: F401
+from .calls import python_function
 from .code import Ref
 from .integers import Int
 from .library import Handler, Library, handler_of, ranged, stored_in
 from .routines import ATTRIBUTES, METHODS
+from .streams import stream_handler
 from .values import (
     NONE,
     UNBOUND,
@@ -144,7 +147,8 @@ class Expressions(Library):
 
     _arms = 0
     conditions = 0
-    """How many branches are open, of which some turns of a parallel loop may take one and some the other."""
+    """How many branches are open, of which some turns of a parallel loop may take one and some
+    the other."""
 
     def _arm(self, node: ast.expr) -> Value:
         self._arms, self.conditions = self._arms + 1, self.conditions + 1
@@ -187,9 +191,9 @@ class Expressions(Library):
                 if name in self.assigned & self.frames[0].syntax.captured:
                     raise Unsupported(f"it assigns to `{name}`, which a nested function reads")
                 cells = self.attribute(function, "__closure__")
-                assert isinstance(cells, Group) and isinstance(
-                    cell := cells.parts[free.index(name)], Thing
-                )
+                cell = cells.parts[free.index(name)] if isinstance(cells, Group) else None
+                if not isinstance(cell, Thing):
+                    raise Unsupported("a nested function reads very many variables")
                 return self.attribute(cell, "cell_contents")
             namespace = self.attribute(function, "__globals__")
         else:
@@ -228,7 +232,7 @@ class Expressions(Library):
 
     def member(self, whole: Value, name: str) -> Value:
         if isinstance(whole, Thing) and not isinstance(whole.value, Marker | np.ndarray):
-            if isinstance(whole.value, np.dtype | np.finfo | np.iinfo):
+            if isinstance(whole.value, np.dtype | np.finfo | np.iinfo | np.ufunc):
                 return self.literal(getattr(whole.value, name, None))
             return self.attribute(whole, name)
         if isinstance(whole, Group) and name in (fields := getattr(whole.maker, "_fields", ())):
@@ -261,12 +265,9 @@ class Expressions(Library):
         return self.binary(operator, old, right)
 
     def _masked(self, node: ast.BinOp) -> Value | None:
-        """The low bits of sums and products are right even if those wrap, as in a hash or a generator."""
-        if (
-            not isinstance(node.op, ast.BitAnd | ast.Mod)
-            or not _is_ring(node.left)
-            or any(isinstance(one, ast.Call | ast.NamedExpr) for one in ast.walk(node))
-        ):
+        """The low bits of sums and products are right even if those wrap, as in a hash or a
+        generator."""
+        if not isinstance(node.op, ast.BitAnd | ast.Mod) or not _is_ring(node.left):
             return None
         leaves: dict[ast.expr, Value] = {
             one: self.value(one) for one in (*_leaves(node.left), node.right)
@@ -410,6 +411,8 @@ class Expressions(Library):
     def _unwrapped(self, callee: Thing) -> tuple[Thing, list[Value]]:
         """The function that it stands for, and the object of a method."""
         given: list[Value] = []
+        if self._handler(callee.value):
+            return callee, given
         while isinstance(callee.value, MethodType) or python_function(callee.value) not in (
             None,
             callee.value,
@@ -428,7 +431,7 @@ class Expressions(Library):
             return lambda t, *bounds: ranged(PRANGE, t, *bounds)
         if function in (np.finfo, np.iinfo) if isinstance(function, type) else False:
             return lambda _, dtype, /: Thing(function(dtype.value))
-        return handler_of(numpys_own(function))
+        return handler_of(numpys_own(function)) or stream_handler(numpys_own(function))
 
 
 def _is_comparable(value: Value) -> bool:

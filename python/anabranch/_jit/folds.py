@@ -26,6 +26,8 @@ Step = Callable[[list[Ref], list[Int]], list[Ref]]
 _FLAG = np.dtype("u4")
 # How much faster than a loop BLAS is, for a matrix and a vector, and for two matrices.
 _GAINS = 2, 8
+_MOST_TERMS = 64
+"""Of all the elements of a result, if they are written out with no loop."""
 
 
 class Folds(Formulas):
@@ -49,7 +51,7 @@ class Folds(Formulas):
         return [self.get(variable) for variable in variables]
 
     def tabulated(
-        self, dtype: Dtype, shape: Sequence[Int], compute: Callable[[list[Int]], Ref]
+        self, dtype: Dtype, shape: Sequence[Int], compute: Callable[[list[Int]], Ref], terms: Int
     ) -> Value:
         """A new array of elements that take loops of their own, or a number if it has no axes."""
         if not shape:
@@ -59,6 +61,7 @@ class Folds(Formulas):
             shape,
             lambda at: self.store(result, at, compute(at), is_first=True),
             mark=self.vouching(result.memory),
+            is_costly=(product(shape) * terms).high > _MOST_TERMS,
         )
         return result
 
@@ -88,7 +91,7 @@ class Folds(Formulas):
     ) -> Value:
         """The `reduce` of the ufunc that has this name."""
         source = self.shaped(
-            value, takes_mask=axis is None and not keeps_axes and name in ("add", "multiply")
+            value, takes_mask=is_none(axis) and not keeps_axes and name in ("add", "multiply")
         )
         axes = sorted(self.axes_of(axis, len(source.shape)))
         others = [at for at in range(len(source.shape)) if at not in axes]
@@ -137,7 +140,7 @@ class Folds(Formulas):
             for at, length in enumerate(source.shape)
             if keeps_axes or at in others
         ]
-        return self.tabulated(dtype, shape, compute)
+        return self.tabulated(dtype, shape, compute, product(inner))
 
     def _combined(
         self,
@@ -227,7 +230,7 @@ class Folds(Formulas):
 
             return self.fold([length], [self.constant(dtype, 0)], step)[0]
 
-        return self.tabulated(dtype, shape, compute)
+        return self.tabulated(dtype, shape, compute, length * (4 if dtype.kind == "c" else 1))
 
     def from_sequence(self, value: Value, dtype: Dtype | None = None) -> Array:
         """`np.array` of nested tuples and lists."""

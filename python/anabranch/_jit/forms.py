@@ -1,7 +1,8 @@
 """The form of a value: all that stays known of it where paths meet, or when it leaves the loop.
 
-A form says which numbers, its *leaves*, make up such a value. They are kept in variables, or stored for
-Python to read. A form has one *case* for each type that the value may have, since types are not promoted.
+A form says which numbers, its *leaves*, make up such a value. They are kept in variables, or stored
+for Python to read. A form has one *case* for each type that the value may have, since types are not
+promoted.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,8 @@ import numpy as np
 
 from .code import FLOAT, INT, NAMES, Builder, Dtype, Ref
 from .integers import COUNTED, EXACT, HIGHEST, LOWEST, Int, written
-from .values import (PYTHON,
+from .values import (
+    PYTHON,
     Array,
     Axis,
     Either,
@@ -44,7 +46,8 @@ Maker = Callable[[Objects, Sequence[Any]], Any]
 @dataclass(frozen=True)
 class Case:
     key: Any
-    """A number's class, a tuple's class and length, an array's dtype and axes, or what a thing is."""
+    """A number's class, a tuple's class and length, an array's dtype and axes, or what a thing
+    is."""
     bounds: tuple[int, int] | None = None
     """Of one of Python's integers."""
     known: str | None = None
@@ -93,7 +96,8 @@ class Form:
 
     @cached_property
     def carrier(self) -> Dtype | None:
-        """The dtype of one leaf that serves all of its numbers, if there are several and one can."""
+        """The dtype of one leaf that serves all of its numbers, if there are several and one
+        can."""
         numbers = [case for case in self.cases if case.is_number]
         if len(numbers) < 2:
             return None
@@ -145,7 +149,10 @@ class Form:
         return leaves
 
     def rebuild(self, b: Builder, leaves: Iterator[Ref], typical: Value | None = None) -> Value:
-        """The value that has these leaves. Its integers are likely to be about those of `typical`."""
+        """The value that has these leaves.
+
+        Its integers are likely to be about those of `typical`.
+        """
         tag = next(leaves) if len(self.cases) > 1 else None
         carried = None if self.carrier is None else next(leaves)
         options: list[Value] = []
@@ -352,7 +359,8 @@ def form_of(value: Value) -> Form:
 
 
 def joined(a: Form, b: Form, widens: bool = False) -> Form:
-    """The form of both. If it `widens`, a bound that moves goes far, so that a loop's forms settle."""
+    """The form of both. If it `widens`, a bound that moves goes far, so that a loop's forms
+    settle."""
     cases = {case.key: case for case in a.cases}
     for case in b.cases:
         old = cases.setdefault(case.key, case)

@@ -34,7 +34,8 @@ class Formulas(Views):
     """The part of the translator that computes with arrays."""
 
     def charge(self, shape: Sequence[Int], operations: float, gain: float = 2) -> None:
-        """Counts a statement that the array layer would do `gain` times as fast, once it had started."""
+        """Counts a statement that the array layer would do `gain` times as fast, once it had
+        started."""
         work = _ELEMENT * operations
         for length in shape:
             work *= UNKNOWN_TURNS if length.hint is None else max(length.hint, 1)
@@ -339,7 +340,8 @@ class Formulas(Views):
         )
 
     def vouching(self, memory: Memory) -> Callable[[int], None]:
-        """Marks a loop whose turns store different elements of `memory`, and read none of the others'."""
+        """Marks a loop whose turns store different elements of `memory`, and read none of the
+        others'."""
         arrays = (
             []
             if memory.parameter is None or memory.key in self.lessons.overlapping

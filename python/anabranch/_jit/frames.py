@@ -1,7 +1,8 @@
 """The calls that the translator is in, and the ways in which compiled code stops.
 
-A *fault* ends the loop with an exception, and keeps no variables, so it costs one test. Anything rarer
-*hands over* to Python: the variables are stored, and Python goes on from the start of the statement.
+A *fault* ends the loop with an exception, and keeps no variables, so it costs one test. Anything
+rarer *hands over* to Python: the variables are stored, and Python goes on from the start of the
+statement.
 """
 
 import ast
@@ -131,7 +132,10 @@ class Frames(Inputs):
     def fault_unless(
         self, condition: Ref, action: Callable[..., object] | None, number: Scalar | None = None
     ) -> None:
-        """`action` raises Python's exception, given the `number`. With none, an integer has outgrown 64 bits."""
+        """`action` raises Python's exception, given the `number`.
+
+        With none, an integer has outgrown 64 bits.
+        """
         if number is None:
             holds = self.either(condition, self.negated(self._guard))
             if not holds.known:
@@ -203,7 +207,10 @@ class Frames(Inputs):
         raise NotImplementedError
 
     def stored(self, values: Sequence[Value]) -> tuple[struct.Struct, list[tuple[Form, int]]]:
-        """Stores values in the state. Gives what reads that, and the form and first word of each."""
+        """Stores values in the state.
+
+        Gives what reads that, and the form and first word of each.
+        """
         given = {
             id(one.value): at
             for at, one in enumerate(self.inputs)
@@ -241,22 +248,14 @@ class Frames(Inputs):
         self.emit("if", condition.id, then, otherwise)
 
 
+_COMPUTED = (ast.Call, ast.BinOp, ast.Subscript, ast.IfExp, ast.BoolOp, ast.Compare, ast.UnaryOp)
+
+
 def _outermost(node: ast.AST, done: dict[ast.expr, Value]) -> Iterator[tuple[ast.expr, Value]]:
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.expr) and child in done and not _has_formula(done[child]):
-            if isinstance(
-                child,
-                ast.Call
-                | ast.BinOp
-                | ast.Subscript
-                | ast.IfExp
-                | ast.BoolOp
-                | ast.Compare
-                | ast.UnaryOp,
-            ):
-                yield child, done[child]
-                continue
-        if not isinstance(child, ast.stmt):
+        if isinstance(child, _COMPUTED) and child in done and not _has_formula(done[child]):
+            yield child, done[child]
+        elif not isinstance(child, ast.stmt):
             yield from _outermost(child, done)
 
 

@@ -138,9 +138,7 @@ class Indexing(Folds):
         ]
         arrays = [one for one in given if isinstance(one, Formula)]
         if any(one.dtype.kind not in "iu" or one.dtype == "u8" for one in arrays):
-            raise Unsupported(
-                "an array of indices is not one of integers with a sign, or is a mask among other indices"
-            )
+            raise Unsupported("an array of indices is a mask among others, or of uint64 or floats")
         shape, takes = self.broadcast([one.shape for one in arrays])
 
         def at(indices: Sequence[Int]) -> Ref:

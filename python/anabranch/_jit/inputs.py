@@ -1,8 +1,9 @@
 """The values that a loop takes from its program, and the tests that a later call has to pass."""
 
 import inspect
+import random
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import (
     BuiltinFunctionType,
@@ -19,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from .._lazy import LazyArray
+from .._native import Jitted
 from .code import INT, NAMES, Builder, Dtype, Ref
 from .integers import HIGHEST, LOWEST, Int
 from .values import (
@@ -50,7 +52,8 @@ class Lessons:
     """What earlier attempts at one translation have found."""
 
     groups: dict[Any, Any] = field(default_factory=dict)
-    """The keys of the memories that have to be flat, each with the first of those that it is one with."""
+    """The keys of the memories that have to be flat, each with the first of those that it is one
+    with."""
     overlapping: set[Any] = field(default_factory=set)
     """The groups whose inputs overlap."""
     indexed: set[Any] = field(default_factory=set)
@@ -84,7 +87,10 @@ class Input:
 
 
 class Inputs(Builder):
-    """The part of the translator that reads the program's objects. Its first argument is the globals."""
+    """The part of the translator that reads the program's objects.
+
+    Its first argument is the globals.
+    """
 
     def __init__(
         self, name: str, arguments: Sequence[Any], seen: dict[Any, int | None], lessons: Lessons
@@ -93,16 +99,23 @@ class Inputs(Builder):
         self.inputs: list[Input] = []
         self.lessons, self._arguments, self._seen = lessons, arguments, seen
         self._positions: dict[tuple[Any, ...], int] = {}
+        self.afterwards: dict[Callable[[], None], None] = {}
+        self.lists: list[int] = []
+        """The inputs that it only appends to."""
         self._flat: dict[Any, Memory] = {}
         self.hints: dict[Ref, int] = {}
         """The values that NumPy's integers have in this call."""
 
-    def arguments(self, count: int) -> list[Value]:
+    def arguments(self, count: int, appended: Sequence[int]) -> list[Value]:
         """They are the first inputs, in their order, before any of their parts."""
         self.inputs = [Input(("argument", at), (at,), self._arguments[at]) for at in range(count)]
         self._positions = {one.path: at for at, one in enumerate(self.inputs)}
-        for at in range(count):
-            self.inputs[at].value = self._read(at, self.inputs[at], False)
+        self.lists = [at for at in appended if type(self._arguments[at]) is list]
+        for at, one in enumerate(self.inputs[:count]):
+            if at in self.lists:
+                one.test, one.value = ["class", list, None], Thing(one.object, at)
+            else:
+                one.value = self._read(at, one, False)
         return [one.value for one in self.inputs[:count] if one.value]
 
     @property
@@ -114,8 +127,14 @@ class Inputs(Builder):
         """Those of the arrays."""
         return [one.test[-1] for one in self.inputs if one.test[0] == "array"]
 
+    def borrowed(self, take: Callable[[], object], put_back: Callable[[], None]) -> Value:
+        """What `take` gives before each run. The other is called after it."""
+        self.afterwards[put_back] = None
+        return self._input(("call", take), (take,), take())
+
     def item(self, whole: Thing, key: Any, is_constant: bool = False) -> Value | None:
-        """One of a dict's. An integer that `is_constant` is taken for one until it has been seen to change."""
+        """One of a dict's. An integer that `is_constant` is taken for one until it has been seen
+        to change."""
         found = whole.value.get(key, _MISSING)
         if whole.input is None:
             return None if found is _MISSING else self.literal(found)
@@ -129,11 +148,8 @@ class Inputs(Builder):
         if not isinstance(owner, ModuleType | FunctionType | MethodType | CellType | range):
             found = inspect.getattr_static(owner, name, _MISSING)
             is_computed = hasattr(type(found), "__get__") and not isinstance(found, _SLOTS)
-            if (
-                (is_computed
-                and not hasattr(found, "_twin"))
-                or (found is _MISSING
-                and hasattr(owner, "__getattr__"))
+            if (is_computed and not isinstance(found, Jitted)) or (
+                found is _MISSING and hasattr(owner, "__getattr__")
             ):
                 raise Unsupported(f"the attribute `{name}` is computed by other code")
         try:
@@ -244,52 +260,50 @@ class Inputs(Builder):
         return self._flat[first]
 
     def _array(self, position: int, new: Input) -> Array:
-        found, size = new.object, new.object.itemsize
-        is_flat = new.key in self.lessons.groups or not found.ndim
-
-        def place() -> Int:
-            """Only a flat array's code computes with its address and its strides."""
-            new.words += [None] * (not is_flat)
-            return Int.of(self._take(new, INT), -(2**56), 2**56) if is_flat else Int(0)
-
-        address, lengths = place(), []
-        for axis, length in enumerate(found.shape):
-            low, high = (2 * (found.ndim > 1), _SMALL) if length <= _SMALL else (0, HIGHEST >> 3)
-            is_row = axis == found.ndim - 1 and found.size >= _LONGEST_CONSTANT_ROW * length**2
-            if length > (_LONGEST_CONSTANT_ROW if is_row else _LONGEST_CONSTANT_AXIS):
-                self._seen[new.key, axis] = None
-            # Whether an axis is broadcast decides the shape of a result.
-            if length < low or self._has_been((new.key, axis), length):
-                low = high = length
-            lengths.append(Int.of(self._take(new, INT), low, high, length))
-        strides = [place() for _ in lengths]
-        adjacent = [axis for axis in range(found.ndim) if found.strides[axis] == size]
+        found = new.object
+        bounds = [self._bounds_of_length(new, axis) for axis in range(found.ndim)]
+        adjacent = [axis for axis in range(found.ndim) if found.strides[axis] == found.itemsize]
         unit = max(adjacent, key=lambda axis: (found.shape[axis] > 1, axis), default=None)
-        is_contiguous = False
+        is_flat = new.key in self.lessons.groups or not found.ndim
+        start: tuple[Int, ...]
         if is_flat:
-            memory, is_contiguous = (
-                self.flat(found.dtype, self.lessons.groups.setdefault(new.key, new.key)),
-                found.flags.c_contiguous,
-            )
-            start = (
-                (Int(0), address) if memory.key in self.lessons.overlapping else (address, Int(0))
-            )
+            memory = self.flat(found.dtype, self.lessons.groups.setdefault(new.key, new.key))
+            address, *words = (self._take(new, INT) for _ in range(1 + 2 * found.ndim))
+            refs, first = words[: found.ndim], Int.of(address, 0, 2**56)
+            start = (Int(0), first) if memory.key in self.lessons.overlapping else (first, Int(0))
+            strides = [Int.of(ref, -(2**56), 2**56) for ref in words[found.ndim :]]
             steps = [
-                (Int(0), Int(1) if axis == unit else stride) for axis, stride in enumerate(strides)
+                (Int(0), Int(1) if axis == unit else strides[axis]) for axis in range(found.ndim)
             ]
         else:
-            memory = Memory(
-                found.dtype, new.key, self.parameter(found.dtype, position, found.ndim, unit)
+            parameter, axes = (
+                self.parameter(found.dtype, position, found.ndim, unit),
+                range(found.ndim),
             )
-            start = (Int(0),) * found.ndim  # type: ignore[assignment]
-            steps = [
-                tuple(Int(int(at == axis)) for at in range(found.ndim))
-                for axis in range(found.ndim)
-            ]  # type: ignore[misc]
+            memory, start = Memory(found.dtype, new.key, parameter), (Int(0),) * found.ndim
+            new.words += [None] * (1 + 2 * found.ndim)
+            refs = [self.length(parameter, axis) for axis in axes]
+            steps = [tuple(Int(int(at == axis)) for at in axes) for axis in axes]  # type: ignore[misc]
         memory.inputs.append(position)
-        bounds = [(length.low, length.high) for length in lengths]
+        lengths = [
+            Int.of(ref, *own, length)
+            for ref, own, length in zip(refs, bounds, found.shape, strict=True)
+        ]
+        is_contiguous = is_flat and found.flags.c_contiguous
         new.test = ["array", NAMES[found.dtype], bounds, unit, is_contiguous, memory]
         return Array(memory, start, tuple(map(Axis, lengths, steps)), is_contiguous)
+
+    def _bounds_of_length(self, new: Input, axis: int) -> tuple[int, int]:
+        """A short axis is taken for a constant until it has been seen to change."""
+        found, length = new.object, new.object.shape[axis]
+        is_row = axis == found.ndim - 1 and found.size >= _LONGEST_CONSTANT_ROW * length**2
+        if length > (_LONGEST_CONSTANT_ROW if is_row else _LONGEST_CONSTANT_AXIS):
+            self._seen[new.key, axis] = None
+        # Whether an axis is broadcast decides the shape of a result.
+        low = 2 * (found.ndim > 1)
+        if length < low or self._has_been((new.key, axis), length):
+            return length, length
+        return (low, _SMALL) if length <= _SMALL else (low, HIGHEST >> 3)
 
     def sources_of_parameters(self) -> list[int | None]:
         words = [position for one in self.inputs for position in one.words]
@@ -302,7 +316,8 @@ class Inputs(Builder):
         return 1 if memory.parameter is None else self.program.parameters[memory.parameter][2]
 
     def tests(self, sizes: int) -> list[tuple[Any, ...]]:
-        """With `sizes` above or below 0, the integers and lengths may not grow much, or not shrink much."""
+        """With `sizes` above or below 0, the integers and lengths may not grow much, or not
+        shrink much."""
 
         def narrowed(low: int, high: int, value: int) -> tuple[int, int]:
             if sizes > 0:
@@ -320,7 +335,8 @@ class Inputs(Builder):
                     narrowed(low, high, length)
                     for (low, high), length in zip(bounds, one.object.shape, strict=True)
                 ]
-                # Flat arrays that are apart must still be so, since they are told apart by their bases.
+                # Flat arrays that are apart must still be so, since they are told apart by their
+                # bases.
                 group = (
                     0
                     if not memory.is_flat
@@ -337,12 +353,14 @@ class Inputs(Builder):
         return tests
 
 
-_LIBRARIES = ("numpy", "math", "cmath", "anabranch", "numba")
+_LIBRARIES = ("random", "numpy", "math", "cmath", "anabranch", "numba")
 _CONSTANTS = (CodeType, ModuleType, type, np.dtype, np.ufunc, Marker)
 
 
 def _is_librarys(found: Any) -> bool:
     """Whether it is a function of NumPy, of this package or of Python itself."""
+    if getattr(random, str(getattr(found, "__name__", "")), None) is found:
+        return True
     if isinstance(found, BuiltinFunctionType):
         return found.__self__ is None or isinstance(found.__self__, ModuleType)
     return callable(found) and str(getattr(found, "__module__", "")).startswith(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .code import Ref
+from .code import Block, Ref
 from .control import MOST_UNROLLED, UNKNOWN_TURNS, Arrival, Cost
 from .expressions import PRANGE
 from .forms import Form, form_of
@@ -167,7 +167,8 @@ class Iteration(Statements):
     def counter_for(
         self, node: ast.For, iterable: Value, items: Items
     ) -> tuple[Opener, Callable[[Int, Any], None]]:
-        """A range's own numbers are counted where they can be, so that a launch can tell how far they go."""
+        """A range's own numbers are counted where they can be, so that a launch can tell how far
+        they go."""
         if isinstance(iterable, Group) and iterable.maker in (range, PRANGE):
             start, stop, step = map(self.index, iterable.parts)
             if step.known and max(
@@ -228,13 +229,16 @@ class Iteration(Statements):
         self.start(node)
         holds = self.test(node.test)
         if holds.known is None:
-            self.branch(self.negated(holds), arm := [], [])
+            self.branch(self.negated(holds), arm := Block(), [])
             leaves.append(Arrival(arm, dict(self.frame.variables)))
         elif not holds.known:
             self.arrive(leaves)
 
     def changed_in(self, node: AnyLoop) -> Names:
-        """The variables that it may give another value. An array that it updates stays the same one."""
+        """The variables that it may give another value.
+
+        An array that it updates stays the same one.
+        """
         updates = [one.target for one in ast.walk(node) if isinstance(one, ast.AugAssign)]
         others = {
             one.id
@@ -273,7 +277,8 @@ class Iteration(Statements):
         begin: Callable[[Any, list[Arrival]], None],
         breaks: list[Arrival] | None = None,
     ) -> None:
-        """Writes the loop. Unless they are wanted, its `breaks` go to its end. It leaves the cost of a turn."""
+        """Writes the loop. Unless they are wanted, its `breaks` go to its end. It leaves the
+        cost of a turn."""
 
         def turn(counter: Any, again: list[Arrival], leaves: list[Arrival]) -> None:
             self.cost = Cost()
@@ -300,7 +305,8 @@ class Iteration(Statements):
         opener: Opener,
         turn: Callable[[Any, list[Arrival], list[Arrival]], None],
     ) -> None:
-        """Translates a turn until the forms of these variables at its start hold for every later turn."""
+        """Translates a turn until the forms of these variables at its start hold for every later
+        turn."""
         frame, entry = self.frame, dict(self.frame.variables)
         first = {name: entry.get(name, Thing(UNBOUND)) for name in names}
         # What an earlier pass over an outer loop has found saves passes here.

@@ -1,6 +1,8 @@
-"""The functions that a compiled loop can call, other than the user's: Python's own, `math` and ufuncs.
+"""The functions that a compiled loop can call, other than the user's: Python's own, `math` and
+ufuncs.
 
-Each takes the translator and the values of its arguments. `routines.py` adds NumPy's other functions.
+Each takes the translator and the values of its arguments. `routines.py` adds NumPy's other
+functions.
 """
 
 import cmath
@@ -8,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from .values import (
     Formula,
     Group,
     Number,
+    Restart,
     Scalar,
     Thing,
     Unsupported,
@@ -35,6 +38,7 @@ from .values import (
 )
 
 Handler = Callable[..., Value]
+H = TypeVar("H", bound=Handler)
 FUNCTIONS: dict[Any, Handler] = {}
 
 
@@ -43,6 +47,12 @@ class Library(Indexing):
 
     def inline(self, function: Thing, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         raise NotImplementedError
+
+    def in_order(self, why: str) -> None:
+        """Keeps a parallel loop from being one."""
+        if self.is_parallel:
+            self.lessons.serial = why
+            raise Restart
 
     def written_in_python(self, function: Callable[..., Any], *arguments: Value) -> Value:
         return self.inline(Thing(function), list(arguments), {})
@@ -88,8 +98,8 @@ def _dtype(number: Scalar) -> np.dtype[Any]:
     return number.ref.dtype if isinstance(number, Number) else PYTHON[int]
 
 
-def handles(*functions: Any) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
+def handles(*functions: Any) -> Callable[[H], H]:
+    def register(handler: H) -> H:
         FUNCTIONS.update(dict.fromkeys(functions, handler))
         return handler
 
@@ -99,6 +109,8 @@ def handles(*functions: Any) -> Callable[[Handler], Handler]:
 def handler_of(function: Any) -> Handler | None:
     if isinstance(function, np.ufunc) and function not in FUNCTIONS:
         return partial(_ufunc, function)
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return partial(_outer, owner) if function.__name__ == "outer" else None
     if isinstance(function, type) and issubclass(function, np.generic):
         return partial(_cast, function)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
@@ -117,6 +129,11 @@ def _ufunc(function: np.ufunc, t: Library, *operands: Value, out: Value = NONE) 
         raise Unsupported(f"this call of `{function.__name__}` is not compiled")
     result = t.elementwise(function.__name__, *operands)
     return result if is_none(out) else stored_in(t, out, result)
+
+
+def _outer(function: np.ufunc, t: Library, a: Value, b: Value, /) -> Value:
+    columns = t.view(t.array(a), [Thing(...), *[NONE] * len(t.shaped(b).shape)])
+    return _ufunc(function, t, columns, b)
 
 
 def stored_in(t: Library, out: Value, result: Value) -> Value:

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 from .. import _native
 from .._errors import CompileError
 from .._lazy import lent
+from .appends import only_appended
 from .frames import Frame
 from .inputs import Lessons
 from .iteration import HasParallelLoop
@@ -83,7 +84,8 @@ class Loop(_native.Loop):
             self._options.is_parallel,
             self._assigned,
         )
-        given = t.arguments(1 + len(self.names))[1:]
+        appended = [at for at, name in enumerate(self.names, 1) if name in only_appended(node)]
+        given = t.arguments(1 + len(self.names), appended)[1:]
         variables = dict.fromkeys(self.outputs, Thing(KEPT)) | dict(
             zip(self.names, given, strict=True)
         )
@@ -92,6 +94,10 @@ class Loop(_native.Loop):
             raise Unsupported(f"`{min(needed)}` is still needed after an exception")
         t.lift(node, self.outputs)
         t.frame.node = node
+        if t.entries and any(
+            type(one.object) is list for at, one in enumerate(t.inputs) if at not in t.lists
+        ):
+            raise Unsupported("it appends to a list, and reads one that may be the same")
         merges_inputs = any(
             len(memory.inputs) > 1 and memory.key not in t.lessons.overlapping
             for memory in t.memories()
@@ -100,7 +106,9 @@ class Loop(_native.Loop):
             _MERGED_COST if merges_inputs else 1
         ):
             verdict = (
-                "launched as arrays" if t.has_statements else "run by Python, which calls the loops in it"
+                "launched as arrays"
+                if t.has_statements
+                else "run by Python, which calls the loops in it"
             )
             return _native.LoopVersion(t.tests(-1), Outcome(self.place, verdict), is_chosen=True)
         if why := _unite_overlapping(t):
@@ -120,9 +128,17 @@ class Loop(_native.Loop):
             self.place, verdict, "", [*t.loops][1:], t.sites, self.names, self.outputs, t.partials
         )
         outcome.is_repeatable = not any(memory.stores and memory.loads for memory in t.memories())
-        results = [site.outputs() if type(site) is End else None for site in t.sites]
+        outcome.is_repeatable &= not t.entries
+        outcome.entries, outcome.afterwards = t.entries, [*t.afterwards]
+        has_chores = t.entries or t.afterwards
+        results = [
+            site.outputs() if type(site) is End and not has_chores else None for site in t.sites
+        ]
         return _native.LoopVersion(
-            t.tests(t.is_sized or merges_inputs), outcome, (code, t.sources_of_parameters()), results
+            t.tests(t.is_sized or merges_inputs),
+            outcome,
+            (code, t.sources_of_parameters()),
+            results,
         )
 
     def warn(self) -> None:

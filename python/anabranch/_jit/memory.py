@@ -25,7 +25,10 @@ class Access(NamedTuple):
 
 
 class Elements(Numbers):
-    """The part of the translator that owns the arena. Each place that makes an array has *windows* in that."""
+    """The part of the translator that owns the arena.
+
+    Each place that makes an array has *windows* in that.
+    """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -39,7 +42,7 @@ class Elements(Numbers):
     @contextmanager
     def probing(self) -> Iterator[list[Access]]:
         """Collects the loads of what is written meanwhile, and then drops that."""
-        self._probed = found = []
+        self._probed = found = list[Access]()
         try:
             with self.inside([]):
                 yield found
@@ -98,6 +101,11 @@ class Elements(Numbers):
             axes.insert(0, Axis(length, (Int(0), step)))
             step = (step * length).within(0, _WINDOW)
         return Array(memory, (base, Int(0)), tuple(axes), is_contiguous=True)
+
+    def lasting(self, dtype: Dtype, length: int) -> Array:
+        """The one vector of this dtype that is kept for the whole run."""
+        base = self._window(key := ("lasting", dtype), 0, length * dtype.itemsize, dtype)
+        return Array(self.flat(dtype, key), (base, Int(0)), (Axis(Int(length), (Int(0), Int(1))),))
 
     def _capacity(self, dtype: Dtype, shape: Sequence[Int]) -> int:
         most, size = _WINDOW // dtype.itemsize, Int(1)

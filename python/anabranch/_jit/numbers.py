@@ -104,7 +104,7 @@ class Numbers(PythonIntegers):
         if not (all(kind in PYTHON for kind in kinds) or kinds == [complex, np.float64]):
             return self.ufunc(name, operands)
         known = [one.known if isinstance(one, Int) else one.ref.known for one in operands]
-        if None not in known and not (name in ("power", "left_shift") and abs(known[1]) > 64):
+        if None not in known and not (name in ("power", "left_shift") and abs(known[1] or 0) > 64):
             with suppress(ArithmeticError, ValueError, TypeError):
                 folded = self.literal(OPERATORS[name](*known))
                 if isinstance(folded, Int | Number):

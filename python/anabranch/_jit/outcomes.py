@@ -1,7 +1,7 @@
 """Makes Python's objects and exceptions of what a compiled loop has left."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 from .. import _native
 from .._lazy import lent
 from .._shared_memory import bytes_at
+from .appends import Entry, replay
 from .parallel import Partials
 from .stops import End, Fault, Handover, Place, Site, Variables
 from .syntax import AnyLoop
@@ -58,7 +59,8 @@ class _Objects:
         for source, whole in zip(sources, plain, strict=True):
             if byte_bounds(whole)[0] <= low and high <= byte_bounds(whole)[1]:
                 return _native.jit_view(source, address, shape, strides)
-        # It is in the arena. All the views of a window get one copy, which has to reach as far as any does.
+        # It is in the arena. All the views of a window get one copy, which has to reach as far as
+        # any does.
         window = numbers[0] * size
         self.reaches[window] = max(self.reaches.get(window, 0), high)
         if not self.may_copy:
@@ -97,14 +99,24 @@ class Outcome:
     partials: Partials | None = None
     is_repeatable: bool = False
     """Whether it reads nothing that it stores, so that it can be run again from its start."""
+    entries: Sequence[Entry] = ()
+    afterwards: Sequence[Callable[[], None]] = ()
     has_warned: bool = False
 
     def finish(self, inputs: Sequence[Any], stop: Stop) -> Sequence[Any] | None:
-        """What the function returns, or else `ENDED` and the outputs. With `None`, Python runs the whole loop."""
+        """What the function returns, or else `ENDED` and the outputs.
+
+        With `None`, Python runs the whole loop.
+        """
         site = self.sites[stop[0]]
         assert site
+        for call in self.afterwards:
+            call()
+        if self.entries:
+            replay(self.entries, _Objects(inputs), stop[3])
         if isinstance(site, Fault):
-            return self._fault(site, stop)
+            self._fault(site, stop)
+            return None
         values = _values(site, inputs, stop[3])
         if not isinstance(site, Handover):
             return values
@@ -129,7 +141,8 @@ class Outcome:
         site.throw(
             error
             or OverflowError(
-                "an integer has outgrown 64 bits in a compiled loop. Use a float, or one of NumPy's integers, which wraps"
+                "an integer has outgrown 64 bits in a compiled loop. "
+                "Use a float, or one of NumPy's integers, which wraps"
             )
         )
 
@@ -146,7 +159,8 @@ class Outcome:
         parts = [{name: make(objects, row) for name, make in makers.items()} for row in done]
         for stop in stops:
             if isinstance(site := self.sites[stop[0]], Fault):
-                return self._fault(site, stop)
+                self._fault(site, stop)
+                return None
             assert isinstance(site, Handover)
             parts.append(self._resume(site, _values(site, inputs, stop[3]), inputs).values)
         totals = {name: inputs[1 + self.names.index(name)] for name in makers}

@@ -21,7 +21,7 @@ from .iteration import Iteration
 from .memory import Access
 from .races import Races, Verdict
 from .syntax import AnyLoop, bound_in, read_in
-from .values import ENDED, UNBOUND, Group, Memory, Number, Restart, Thing, Value
+from .values import ENDED, UNBOUND, Group, Memory, Number, Thing, Value
 
 _TURNS_WITHOUT_LOOPS = 512
 """The least in a chunk, for a body that has no loop."""
@@ -79,16 +79,13 @@ class Translator(Iteration):
         ):
             return super().serially(node, iterable)
         assert isinstance(iterable, Group)
+        self.is_parallel = True
         return self._in_parallel(node, iterable, self._reductions(node))
-
-    def _refuse(self, why: str) -> NoReturn:
-        self.lessons.serial = why
-        raise Restart
 
     def _reductions(self, node: ast.For) -> dict[str, str]:
         """How each variable that one turn hands to the next is merged."""
         if node.orelse or _leaves_early(node):
-            self._refuse("it has a `break`, a `return` or an `else`")
+            self.in_order("it has a `break`, a `return` or an `else`")
         changed, reductions = self.changed_in(node), {}
         for name in sorted(changed & (self.frame.syntax.exposed(node) | self.live_after(node))):
             found = {self._merge_of(name, one) for one in _mentioning(name, node.body)}
@@ -99,10 +96,10 @@ class Translator(Iteration):
                 or (merge := found.pop()) is None
                 or name in bound_in(node.target)
             ):
-                self._refuse(
+                self.in_order(
                     f"`{name}` is no reduction, and has a value that one turn leaves for later"
                 )
-            reductions[name] = merge
+            reductions[name] = str(merge)
         return reductions
 
     def _merge_of(self, name: str, node: ast.stmt) -> str | None:
@@ -169,7 +166,7 @@ class Translator(Iteration):
             self.stop(None)
         self.branch(compared(self, "equal", phase, 0), counting, [])
 
-        self.is_parallel, self._count, forms = True, items.count, dict[str, Form]()
+        self._count, forms = items.count, dict[str, Form]()
         with self.inside([]) as running:
             begin, end = (least(greatest(one, 0), items.count) for one in (first, last))
             if reductions:
@@ -238,7 +235,7 @@ class Translator(Iteration):
 
         self.turns(node, lambda homes: self.counting(start, stop, 1, homes), begin)
         if self._likely and not self._is_sure:
-            self._refuse(self._likely)
+            self.in_order(self._likely)
         _, label, body = next(one for one in reversed(self.block) if one[0] == "loop")
         apart = {access.memory for access, _ in self.accesses} - self._doubted
         self.program.independent.append((label, sorted(memory.parameter for memory in apart)))
@@ -256,7 +253,7 @@ class Translator(Iteration):
         if not races or not memory.inputs:
             return
         if memory.key in self.lessons.overlapping and access.is_store:
-            self._refuse("it stores to an array that overlaps another")
+            self.in_order("it stores to an array that overlaps another")
         is_certain = not (self.conditions or self.has_continued)
         self.accesses.append((access, is_certain))
         for other, was_certain in self.accesses:
@@ -277,7 +274,7 @@ class Translator(Iteration):
             elif verdict in (Verdict.SURE, Verdict.LIKELY):
                 self._likely = (
                     self._likely
-                    or f"its turns may meet in the array that line {self.places()[-1].node.lineno} uses"
+                    or f"its turns may meet in an array of line {self.places()[-1].node.lineno}"
                 )
             if verdict is not Verdict.APART:
                 self._doubted.add(memory)
@@ -327,7 +324,8 @@ class Translator(Iteration):
 
 def _raise_race(place: str) -> NoReturn:
     raise KernelError(
-        f"{place}: several turns of the `prange` store to the same element. Give each turn an element of its own, use a variable for a reduction, or use `range`"
+        f"{place}: several turns of the `prange` store to the same element. "
+        "Give each turn an element of its own, use a variable for a reduction, or use `range`"
     )
 
 

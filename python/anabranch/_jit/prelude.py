@@ -1,4 +1,7 @@
-"""Functions that are simplest to write as loops. The translator inlines them, and nothing else calls them."""
+"""Functions that are simplest to write as loops.
+
+The translator inlines them, and nothing else calls them.
+"""
 
 from typing import Any
 
@@ -73,3 +76,69 @@ def cross(a: Any, b: Any) -> Any:
     return np.array(
         (a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
     )
+
+
+def word(words: Any) -> Any:
+    """The Mersenne twister's next."""
+    if words[624] >= 624:
+        for at in range(624):
+            joined = words[at] & 0x80000000 | words[(at + 1) % 624] & 0x7FFFFFFF
+            words[at] = words[(at + 397) % 624] ^ joined >> 1 ^ (joined & 1) * 0x9908B0DF
+        words[624] = 0
+    bits = words[words[624]]
+    words[624] += 1
+    bits ^= bits >> 11
+    bits ^= bits << 7 & 0x9D2C5680
+    bits ^= bits << 15 & 0xEFC60000
+    return bits ^ bits >> 18
+
+
+def fraction(words: Any, spare: Any) -> float:
+    return (int(word(words) >> 5) * 2**26 + int(word(words) >> 6)) / 2**53
+
+
+def polar_normal(words: Any, spare: Any) -> float:
+    """NumPy's."""
+    if spare[0]:
+        spare[0], number, spare[1] = 0, spare[1], 0
+        return float(number)
+    while True:
+        x, y = 2 * fraction(words, spare) - 1, 2 * fraction(words, spare) - 1
+        square = np.float64(x * x + y * y)
+        if 0 < square < 1:
+            scale = np.sqrt(-2 * np.log(square) / square)
+            spare[0], spare[1] = 1, scale * x
+            return float(scale * y)
+
+
+def circular_normal(words: Any, spare: Any) -> float:
+    """Python's."""
+    if spare[0]:
+        spare[0] = 0
+        return float(spare[1])
+    angle = fraction(words, spare) * (2 * np.pi)
+    radius = np.sqrt(-2 * np.log(1 - fraction(words, spare)))
+    spare[0], spare[1] = 1, np.sin(angle) * radius
+    return float(np.cos(angle) * radius)
+
+
+def masked_below(words: Any, spare: Any, count: int) -> Any:
+    """NumPy's."""
+    if count == 1:
+        return np.uint32(0)
+    mask = count - 1
+    for shift in 1, 2, 4, 8, 16:
+        mask |= mask >> shift
+    while (number := word(words) & mask) >= count:
+        pass
+    return number
+
+
+def shifted_below(words: Any, spare: Any, count: int) -> Any:
+    """Python's."""
+    shift = 0
+    while not count << shift >> 31:
+        shift = shift + 1 & 31
+    while (number := word(words) >> shift) >= count:
+        pass
+    return number

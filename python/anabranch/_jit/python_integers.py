@@ -137,7 +137,7 @@ class PythonIntegers(Control):
         count = count.within(0, HIGHEST) if count.high >= 0 else Int(0)
         if name == "right_shift":
             if count.known is not None and count.known < 63:
-                return a // 2**count.known
+                return a // (1 << count.known)
             ref = self.plain("shift_right", written(self, a), written(self, least(count, 63)))
             return Int.of(ref, min(a.low, 0), max(a.high, 0))
         self.overflow_unless(compared(self, "less", count, 63))

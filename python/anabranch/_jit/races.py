@@ -44,6 +44,11 @@ class Index:
     def varies(self) -> bool:
         return bool(self.factor or self.sources - {Source.INNER})
 
+    @property
+    def moves(self) -> bool:
+        """Whether each turn starts at a place of its own."""
+        return bool(self.factor or self.sources - {Source.INNER, Source.SHARED})
+
 
 class Races:
     def __init__(
@@ -106,7 +111,7 @@ class Races:
             return (Verdict.SURE if is_same_elsewhere and not moving else Verdict.LIKELY), Int(1)
         if len(moving) == 1 and moving[0] in alike:
             a, b = moving[0]
-            if a.factor and not (a.sources | b.sources) - {Source.INNER}:
+            if _is_window(a, b):
                 gap = (a.rest - b.rest).known
                 if gap and is_same_elsewhere:
                     return Verdict.SURE, Int(abs(gap // a.factor))
@@ -116,9 +121,7 @@ class Races:
         own, its = (
             set[Source]().union(*(pair[side].sources for pair in moving)) for side in (0, 1)
         )
-        is_shifted = any(
-            a.factor and not (a.sources | b.sources) - {Source.INNER} for a, b in alike
-        )
+        is_shifted = any(_is_window(a, b) for a, b in alike)
         reads_any = not is_store and any(
             a.varies and (Source.DATA in b.sources or (b.sources and not b.varies))
             for a, b in moving
@@ -126,7 +129,7 @@ class Races:
         is_likely = (
             is_shifted
             or reads_any
-            or Source.SHARED in own | its
+            or (not any(a.moves and b.moves for a, b in moving) and Source.SHARED in own | its)
             or (Source.DATA in own and not is_store)
         )
         return (Verdict.LIKELY if is_likely else Verdict.TRUSTED), Int(0)
@@ -142,6 +145,11 @@ class Races:
         if atom.name == "modulo":
             return greatest(atom.operands[1], -atom.operands[1])
         return Int(2) if (atom.operands[1].known or 0) >= 2 * abs(dividend.factor) else None
+
+
+def _is_window(a: Index, b: Index) -> bool:
+    """Whether both are the turn's multiple and an offset, which is a constant or a counter."""
+    return bool(a.factor) and not (a.sources | b.sources) - {Source.INNER, Source.SHARED}
 
 
 def _are_apart(a: Index, b: Index) -> bool:

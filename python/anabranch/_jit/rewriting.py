@@ -1,7 +1,7 @@
 """Rewrites a function's syntax for its *twin*, the copy that runs in its place.
 
-The twin tells the session of each value that comes in or goes out, and offers each loop to the compiler.
-Its helpers are free variables whose names no program can have.
+The twin tells the session of each value that comes in or goes out, and offers each loop to the
+compiler. Its helpers are free variables whose names no program can have.
 """
 
 import ast
@@ -82,7 +82,8 @@ class Rewriter(ast.NodeTransformer):
         """The parameters that are entered only if Python runs a loop."""
 
     def twin(self) -> Definition:
-        """It has no decorators, defaults or annotations, which belong to the function and not to its code."""
+        """It has no decorators, defaults or annotations, which belong to the function and not to
+        its code."""
         root, given = self._root, self._root.args
         given.defaults, given.kw_defaults = [], [None] * len(given.kw_defaults)
         for parameter in ast.walk(given):
@@ -126,15 +127,24 @@ class Rewriter(ast.NodeTransformer):
             )
         else:
             # Entering an array takes longer than a short loop does, which has no need of it.
-            self._deferred = frozenset(parameters) - _needed_outside_loops(node) - self._syntax.captured
-            first = self._passed("enter", [one for one in parameters if one not in self._deferred], node.body[0])
+            self._deferred = (
+                frozenset(parameters) - _needed_outside_loops(node) - self._syntax.captured
+            )
+            first = self._passed(
+                "enter", [one for one in parameters if one not in self._deferred], node.body[0]
+            )
             node.body = [*first, *self._block(node.body)]
+
+    def _inside(self, node: N) -> N:
+        """With its parts rewritten, and not itself."""
+        self.generic_visit(node)
+        return node
 
     def _given(self, value: ast.expr) -> ast.expr:
         return self._call("give", value) if self._is_nested else value
 
     def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:
-        return self.generic_visit(ast.Module(block, [])).body  # type: ignore[attr-defined, no-any-return]
+        return self._inside(ast.Module(block, [])).body
 
     def visit_FunctionDef(self, node: Definition) -> Definition:
         if any(isinstance(one, ast.Yield | ast.YieldFrom) for one in ast.walk(node)):
@@ -180,18 +190,18 @@ class Rewriter(ast.NodeTransformer):
         # The list in `np.stack([a, b])` goes nowhere else, so its arrays stay lazy.
         keeps = name in self._numpys
         node.args = [
-            self.generic_visit(one) if keeps and isinstance(one, ast.List) else self.visit(one)
+            self._inside(one) if keeps and isinstance(one, ast.List) else self.visit(one)
             for one in node.args
-        ]  # type: ignore[misc]
+        ]
         node.keywords = [self.visit(one) for one in node.keywords]
         if not (function is root and name in _PLAIN_BUILTINS and name not in self._namespace):
             # What is called is no array, so it need not be entered.
             bare = (
-                self.generic_visit(function)
+                self._inside(function)
                 if isinstance(function, ast.Attribute | ast.Name)
                 else self.visit(function)
             )
-            node.func = self._call("callee", bare)  # type: ignore[arg-type]
+            node.func = self._call("callee", bare)
         return node
 
     def _leaving(self, node: ast.expr) -> ast.expr:
@@ -212,8 +222,11 @@ class Rewriter(ast.NodeTransformer):
         node.values = list(map(self._leaving, node.values))
         return node
 
-    def visit_ListComp(self, node: ast.ListComp | ast.DictComp) -> ast.expr:
-        """Its variables are no locals of the function, and so are entered wherever they are read."""
+    def visit_ListComp(
+        self, node: ast.ListComp | ast.DictComp | ast.SetComp | ast.GeneratorExp
+    ) -> ast.expr:
+        """Its variables are no locals of the function, and so are entered wherever they are
+        read."""
         outer = self._syntax
         self._syntax = copy.copy(outer)
         self._syntax.locals = outer.locals - bound_in(*(one.target for one in node.generators))
@@ -279,7 +292,7 @@ class Rewriter(ast.NodeTransformer):
             like,
         )
 
-    def visit_Try(self, node: ast.Try | ast.With) -> list[ast.stmt]:
+    def visit_Try(self, node: Any) -> list[ast.stmt]:
         """An error that comes late has to come inside the statement that it belongs to."""
         self.generic_visit(node)
         targets = [item.optional_vars for item in getattr(node, "items", []) if item.optional_vars]
@@ -329,8 +342,13 @@ class Rewriter(ast.NodeTransformer):
         ):
             name.id = renamed.get(name.id, helper(name.id[1:]) if name.id[0] == "_" else name.id)
         choice = statements[-1]
-        assert isinstance(choice, ast.If) and isinstance(returning := choice.orelse[0], ast.If)
-        choice.body = [*self._passed("enter", [one for one in names if one in deferred], node), node]
+        assert isinstance(choice, ast.If)
+        returning = choice.orelse[0]
+        assert isinstance(returning, ast.If)
+        choice.body = [
+            *self._passed("enter", [one for one in names if one in deferred], node),
+            node,
+        ]
         for one in returning.body:
             assert isinstance(one, ast.Return) and one.value
             one.value = self._given(one.value)
@@ -344,7 +362,9 @@ def _needed_outside_loops(node: ast.AST) -> Names:
     match node:
         case ast.For() | ast.While():
             return NOTHING
-        case ast.Attribute(ast.Name(), "shape" | "size" | "ndim" | "dtype", ast.Load()) | ast.Call(ast.Name("len"), [ast.Name()]):
+        case ast.Attribute(ast.Name(), "shape" | "size" | "ndim" | "dtype", ast.Load()) | ast.Call(
+            ast.Name("len"), [ast.Name()]
+        ):
             return NOTHING
         case ast.Name(name):
             return frozenset([name])

@@ -1,4 +1,5 @@
-"""NumPy's functions in a compiled loop, other than ufuncs, and the methods and attributes of its values."""
+"""NumPy's functions in a compiled loop, other than ufuncs, and the methods and attributes of its
+values."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

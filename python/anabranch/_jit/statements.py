@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from .. import _scopes
 from .._errors import CompileError
+from .appends import Appends
 from .calls import is_users
 from .code import Block
 from .control import Arrival, Variables
-from .expressions import Expressions, refuse
+from .expressions import refuse
 from .frames import Frame
 from .integers import Int
 from .syntax import AnyLoop, Names, Syntax, syntax_of
@@ -39,7 +40,7 @@ class Jumps:
     continues: list[Arrival] = field(default_factory=list)
 
 
-class Statements(Expressions):
+class Statements(Appends):
     """The part of the translator that follows the flow of control."""
 
     is_dead = False
@@ -78,6 +79,10 @@ class Statements(Expressions):
         match node:
             case ast.Pass() | ast.AnnAssign(value=None) | ast.Global() | ast.Nonlocal():
                 pass
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [item], [])) if (
+                self._is_log(name)
+            ):
+                self.append(self.named(name), self.value(item))
             case ast.Expr(value):
                 self.kept(self.value(value))
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
@@ -130,6 +135,11 @@ class Statements(Expressions):
                 self._hand_over("it raises an exception")
             case _:
                 raise refuse(node)
+
+    def _is_log(self, name: str) -> bool:
+        return (
+            isinstance(found := self.frame.variables.get(name), Thing) and found.input in self.lists
+        )
 
     def arrive(self, arrivals: list[Arrival]) -> None:
         """Ends the path, if there is one, where others will join it."""
@@ -263,7 +273,7 @@ class Statements(Expressions):
             )
         )
         outer, self._arms = self._arms, 0
-        self._returns.append(returns := [])
+        self._returns.append(returns := list[Arrival]())
         with self.inside([]) as body:
             self.statements(syntax.body)
             if not self.is_dead:

@@ -1,4 +1,5 @@
-"""What Python does where compiled code has stopped: it raises an exception, goes on, or takes the results."""
+"""What Python does where compiled code has stopped: it raises an exception, goes on, or takes
+the results."""
 
 import ast
 import copy
@@ -87,7 +88,8 @@ class End:
 
 @dataclass
 class Point:
-    """Where one frame was. Its values are its function, its variables, its open loops and its parts that are done."""
+    """Where one frame was. Its values are its function, its variables, its open loops and its
+    parts that are done."""
 
     syntax: Syntax
     statement: ast.stmt
@@ -172,7 +174,10 @@ def _code_of(tree: ast.Module, syntax: Syntax) -> CodeType:
 def _remainder(
     point: Point, block: list[ast.stmt], names: Sequence[str], call: ast.expr | None
 ) -> CodeType:
-    """A function of these variables, for what is left of `block`. `call` is the one that was in progress."""
+    """A function of these variables, for what is left of `block`.
+
+    `call` is the one that was in progress.
+    """
     replaced: dict[int, Any] = {
         id(node): _name(f"done {at}", node) for at, node in enumerate(point.done)
     }
@@ -225,7 +230,8 @@ def _remainder(
 
 
 def _resumed(loop: AnyLoop, rest: list[ast.stmt], turns: str) -> list[ast.stmt]:
-    """The same loop, but its first turn is `rest`, in which `break` and `continue` keep their meaning."""
+    """The same loop, but its first turn is `rest`, in which `break` and `continue` keep their
+    meaning."""
     flag = f"first {loop.lineno} {loop.col_offset}"
 
     def setting(value: bool) -> ast.stmt:

@@ -38,8 +38,8 @@ def bound_in(*nodes: ast.AST) -> Names:
                 found.add(other or name.partition(".")[0])
             case ast.comprehension():
                 continue
-            case _ if name := getattr(node, "name", None) or getattr(node, "rest", None):
-                found.add(name)
+            case _ if defined := getattr(node, "name", None) or getattr(node, "rest", None):
+                found.add(defined)
         if not isinstance(node, _SCOPES):
             pending += ast.iter_child_nodes(node)
     return frozenset(found)
@@ -172,7 +172,10 @@ def _entering(loop: AnyLoop, live: Names) -> Names:
 
 
 class ByCode(Generic[T]):
-    """Something for each code object, for as long as that lasts. Equal ones may be of different files."""
+    """Something for each code object, for as long as that lasts.
+
+    Equal ones may be of different files.
+    """
 
     def __init__(self) -> None:
         self._entries: dict[int, T] = {}

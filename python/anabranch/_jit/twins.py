@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._advice import is_prange
 from .._bytecode import with_nested
 from .._errors import CompileError
+from .._kernel import DeviceFunction
 from .._lazy import LazyArray, numpys_own, phantom
 from .._source import Source
-from .calls import is_prange, is_users, lazy_version
+from .calls import is_users, lazy_version
 from .loops import Loop, Options
 from .rewriting import Rewriter, helper
 from .syntax import ByCode, Syntax, known, syntax_of
@@ -77,10 +79,6 @@ class Twins:
         }
         if code.co_flags & _SUSPENDS:
             return Twin(None, {}, [], "it is a generator")
-        if found := _LOOKS_AT_ITS_FRAME & {
-            name for inner in with_nested(code) for name in inner.co_names
-        } - {*namespace}:
-            return Twin(None, {}, [], f"it uses `{min(found)}`")
         try:
             syntax = syntax_of(function, source)
         except CompileError as error:
@@ -90,6 +88,12 @@ class Twins:
             for name in _words(syntax)
         ):
             return Twin(None, {}, [], "it has a private name of its class")
+        if (
+            found := _LOOKS_AT_ITS_FRAME
+            & {*_words(syntax)}
+            & names - {*namespace, *code.co_varnames}
+        ):
+            return Twin(None, {}, [], f"it uses `{min(found)}`")
         modules = {
             name: value for name in names if isinstance(value := namespace.get(name), ModuleType)
         }
@@ -134,7 +138,7 @@ class Twins:
             return found
         if kind is FunctionType:
             return self._of_python(module, function)
-        if hasattr(kind, "_twin"):
+        if isinstance(function, _native.Jitted):
             return function._twin() or partial(_native.jit_call_other, function)
         owner = (
             getattr(function, "__self__", None)
@@ -151,7 +155,7 @@ class Twins:
             return MethodType(twin, owner)
         if kind in _OF_LIBRARIES and (owner is None or isinstance(owner, ModuleType)):
             return self._of_library(function)
-        if getattr(function, "__wrapped__", None) and kind.__name__ == "DeviceFunction":
+        if kind is DeviceFunction:
             return self.callee(module, function.__wrapped__)
         return (
             self._of_library(function)
@@ -200,7 +204,7 @@ def _is_instance(value: Any, kinds: Any) -> bool:
 def _ndarray(*arguments: Any, **keywords: Any) -> Any:
     is_empty = len(arguments) <= 2 and keywords.keys() <= {"shape", "dtype"}
     call, function = (
-        (_native.jit_call_ours, lazy_version(np.empty))
+        (_native.jit_call_ours, lazy_version(vars(np)["empty"]))
         if is_empty
         else (_native.jit_call_other, np.ndarray)
     )

@@ -135,7 +135,10 @@ class Formula:
 
 @dataclass(frozen=True)
 class Either:
-    """A value whose type depends on the path that was taken. `tag` is the position of the true one."""
+    """A value whose type depends on the path that was taken.
+
+    `tag` is the position of the true one.
+    """
 
     tag: Ref
     options: tuple["Value", ...]

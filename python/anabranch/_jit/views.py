@@ -53,8 +53,10 @@ class Views(Elements):
         last = length if stop is None else if_negative(stop, stop + length, least(stop, length))
         if not (last - first + step).fits or (last - first).low < -(2**62):
             first, last = least(first, length), greatest(last, 0)
-        first = first.within(0, max(first.high, 0))
-        return first, greatest((last - first + step - 1) // step, 0).within(0, length.high), step
+        first, most = first.within(0, max(first.high, 0)), length.high
+        if start is not None and stop is not None and min(start.low, stop.low) >= 0:
+            most = min(most, max((stop - start).high, 0))
+        return first, greatest((last - first + step - 1) // step, 0).within(0, most), step
 
     def view(self, array: Array, items: Sequence[Value]) -> Array:
         """`array[items]`, for integers, slices, `None` and `...`."""

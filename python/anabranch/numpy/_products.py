@@ -1,7 +1,9 @@
 """Products of vectors, matrices and stacks of matrices."""
 
+from functools import reduce
 from itertools import product as combinations
 from math import prod
+from operator import add
 from typing import Any
 
 import numpy
@@ -38,6 +40,7 @@ _COPIED = 24 << 20
 _THIN, _TILE = 16, 256
 # A trial competes with BLAS's spinning threads for milliseconds. A smaller matrix takes less.
 _TRIED = 32 << 20
+_FEW = 4
 _multiply = Ufunc(numpy.multiply)
 
 
@@ -143,6 +146,9 @@ def _of_matrices(a: ndarray, b: ndarray) -> Any:
 
     if a.dtype.kind not in "fc":
         return summed()
+    if not stack and max(sorted(lengths)[:2]) <= _FEW and lengths[1] <= _FEW:
+        # A few terms fuse with their neighbours, and leave no threads of BLAS spinning.
+        return in_c_order(reduce(add, (a[:, k, None] * b[k] for k in range(lengths[1]))))
     variants = {"blas": lambda: _by_numpy(a, b)}
     if stack and prod(lengths) < _TILED:
         variants["sum"] = lambda: _finished(summed())

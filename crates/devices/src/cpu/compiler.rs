@@ -66,7 +66,7 @@ impl Compiler {
         if plan.is_huge() {
             // At the higher level, GCC's time grows with the square of a function's length.
             tuned.level = "-O1";
-        } else if plan.is_serial() {
+        } else if plan.unrolls() {
             tuned.options.push("-funroll-loops".into());
         }
         tuned

@@ -7,6 +7,9 @@ use crate::ir::{
     Binary, Builder, Counted, Label, Operation, Place, Program, Statement, ValueId, walk,
 };
 
+/// As in a filter of this order.
+const MOST_LAG: u64 = 4;
+
 pub fn forward(program: Program) -> Program {
     let constants = program.constants();
     let mut b = Builder::resume(program);
@@ -23,10 +26,10 @@ pub fn forward(program: Program) -> Program {
 
 struct Recurrence {
     counted: Counted,
-    /// The positions of the two in the loop's body.
-    load: usize,
+    /// The positions in the loop's body of the loads of the last turn's element, of that of the turn before, and so on.
+    loads: Vec<usize>,
     store: usize,
-    /// The axis that the counter moves along, and what the load adds to the counter.
+    /// The axis that the counter moves along, and what the store adds to the counter.
     axis: usize,
     offset: u64,
 }
@@ -75,19 +78,16 @@ fn find(
     {
         return None;
     }
-    let follows = |load: &Place, store: &Place| {
-        let axis = store
-            .indices
-            .iter()
-            .position(|index| inside.contains(index))?;
-        let offset = *offsets.get(&load.indices[axis])?;
+    let lags = |load: &Place, store: &Place, axis: usize, lag: u64| {
         let is_same = |other: usize| {
             load.indices[other] == store.indices[other] && !inside.contains(&load.indices[other])
         };
-        let is_behind = (load.array, load.part) == (store.array, store.part)
-            && offsets.get(&store.indices[axis]) == Some(&offset.wrapping_add(1))
-            && (0..load.indices.len()).all(|other| other == axis || is_same(other));
-        is_behind.then_some((axis, offset))
+        let offset = load.indices.get(axis).and_then(|index| offsets.get(index));
+        let offset = offset.map(|offset| offset.wrapping_add(lag));
+        (load.array, load.part) == (store.array, store.part)
+            && offset.is_some()
+            && offset.as_ref() == offsets.get(&store.indices[axis])
+            && (0..load.indices.len()).all(|other| other == axis || is_same(other))
     };
     body.iter().enumerate().find_map(|(store, statement)| {
         let Statement::Store(stored, _) = statement else {
@@ -107,41 +107,41 @@ fn find(
         } else {
             &[]
         };
-        earlier.iter().enumerate().find_map(|(load, statement)| {
-            let Statement::Load(_, loaded) = statement else {
-                return None;
-            };
-            let (axis, offset) = (loaded.array == stored.array
-                && !program.is_guarded_by(&body[..load]))
-            .then(|| follows(loaded, stored))??;
-            Some(Recurrence {
-                counted,
-                load,
-                store,
-                axis,
-                offset,
-            })
+        let axis = stored.indices.iter().position(|index| inside.contains(index))?;
+        let load = |lag| {
+            let is_it = |s: &Statement| matches!(s, Statement::Load(_, loaded) if lags(loaded, stored, axis, lag));
+            earlier.iter().position(is_it).filter(|&load| !program.is_guarded_by(&body[..load]))
+        };
+        let loads = Vec::from_iter((1..=MOST_LAG).map_while(load));
+        (!loads.is_empty()).then(|| Recurrence {
+            counted,
+            loads,
+            store,
+            axis,
+            offset: offsets[&stored.indices[axis]],
         })
     })
 }
 
 fn carry(b: &mut Builder, found: Recurrence, label: Label, mut body: Vec<Statement>) {
-    let (Statement::Load(loaded, mut place), &Statement::Store(_, stored)) =
-        (body[found.load].clone(), &body[found.store])
-    else {
-        unreachable!("they were found there");
+    let &Statement::Store(_, mut newer) = &body[found.store] else {
+        unreachable!("it was found there");
     };
     // A loop with no turns touches nothing.
     found.counted.if_entered(b, |b, first| {
-        let (first, offset) = (
-            b.define(crate::Type::U64, Operation::Cast(first)),
-            b.u64(found.offset),
-        );
-        place.indices[found.axis] = b.binary(Binary::Add, first, offset);
-        let before = b.load_from(place);
-        let variable = b.declare(before);
-        body[found.load] = Statement::Let(loaded, Operation::Get(variable));
-        body.insert(found.store + 1, Statement::Set(variable, stored));
+        let first = b.define(crate::Type::U64, Operation::Cast(first));
+        for (lag, &load) in (1..).zip(&found.loads) {
+            let Statement::Load(loaded, mut place) = body[load].clone() else {
+                unreachable!("it was found there");
+            };
+            let offset = b.u64(found.offset.wrapping_sub(lag));
+            place.indices[found.axis] = b.binary(Binary::Add, first, offset);
+            let before = b.load_from(place);
+            let variable = b.declare(before);
+            body[load] = Statement::Let(loaded, Operation::Get(variable));
+            body.insert(found.store + 1, Statement::Set(variable, newer));
+            newer = loaded;
+        }
         b.push(Statement::Loop(label, body));
     });
 }

@@ -104,13 +104,14 @@ pub struct Plan {
     /// For the local arrays of one run of lanes, and what it keeps while it waits at a barrier.
     frame_bytes: u64,
     barriers: bool,
+    unrolls: bool,
     statements: usize,
 }
 
 impl Plan {
-    /// Whether it is serial code, whose loops gain from being unrolled.
-    pub fn is_serial(&self) -> bool {
-        self.lanes == 1
+    /// Whether its loops gain from being unrolled.
+    pub fn unrolls(&self) -> bool {
+        self.unrolls
     }
 
     /// How many turns of a lifted program's parallel loop run side by side.
@@ -201,6 +202,9 @@ pub fn emit(kernel: &Kernel, set: InstructionSet) -> (Source, Plan) {
             shared_bytes: 0,
             frame_bytes: 0,
             barriers: false,
+            unrolls: lane_loops
+                .as_ref()
+                .is_some_and(|loops| serial::gains_from_unrolling(kernel, loops)),
             statements: outline.steps.len(),
         },
         text: Text::default(),
@@ -283,7 +287,7 @@ struct Walker<'k> {
 
 impl Walker<'_> {
     fn is_serial(&self) -> bool {
-        self.plan.is_serial()
+        self.plan.lanes == 1
     }
 
     /// Whether the kernel would take too long to compile if each access had several forms.

@@ -272,6 +272,15 @@ impl Reader {
                 let (Named(element), position) = fields.extract()?;
                 self.parts(element, |b, part| b.parameter(position, part as u8))
             }
+            "length" => {
+                let (array, axis) = fields.extract()?;
+                let array = self.array(array);
+                let length = self.b().length(array, axis);
+                (
+                    [self.b().define(Type::I64, Operation::Cast(length)); 2],
+                    ElementType::I64,
+                )
+            }
             "get" => {
                 let (variables, element) = self.variable(fields.get_item(0)?.extract()?)?;
                 self.parts(element, |b, part| b.get(variables[part]))

@@ -25,6 +25,8 @@ pub struct Input {
 
 enum Path {
     Argument(usize),
+    /// What calling it gives.
+    Call(Py<PyAny>),
     Item(usize, Py<PyAny>),
     Attribute(usize, Py<PyString>),
 }
@@ -81,11 +83,12 @@ impl FromPyObject<'_, '_> for Input {
     fn extract(input: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let (path, test): (Any, Any) = input.extract()?;
         let (tag, fields) = tagged(&path)?;
-        let first = fields.get_item(0)?.extract()?;
+        let first = || fields.get_item(0)?.extract();
         let path = match &*tag {
-            "argument" => Path::Argument(first),
-            "item" => Path::Item(first, fields.get_item(1)?.unbind()),
-            "attribute" => Path::Attribute(first, fields.get_item(1)?.extract()?),
+            "argument" => Path::Argument(first()?),
+            "call" => Path::Call(fields.get_item(0)?.unbind()),
+            "item" => Path::Item(first()?, fields.get_item(1)?.unbind()),
+            "attribute" => Path::Attribute(first()?, fields.get_item(1)?.extract()?),
             _ => return Err(unknown("path", &tag)),
         };
         let (tag, fields) = tagged(&test)?;
@@ -191,6 +194,7 @@ impl<'py> Found<'py> {
         let parent = |at: &usize| self.objects[*at].as_ref().expect("it has passed its test");
         match path {
             Path::Argument(position) => arguments.get_item(*position).map(Some),
+            Path::Call(function) => function.bind(py).call0().map(Some),
             Path::Item(at, key) => match parent(at).cast::<PyDict>() {
                 Ok(dict) => dict.get_item(key),
                 Err(_) => parent(at).get_item(key).map(Some),

@@ -24,6 +24,7 @@ use dependence::Distance;
 const MOST_CANDIDATES: usize = 64;
 /// Estimates are rough, so the more involved code has to promise clearly less.
 const MARGIN: f64 = 0.85;
+const SHORT_BODY: usize = 40;
 
 #[derive(Clone)]
 pub(super) struct LaneLoop {
@@ -137,6 +138,19 @@ pub(super) fn plan(kernel: &Kernel, set: InstructionSet) -> Option<(Kernel, Lane
     }
     candidates.retain(|label, _| chosen.contains(label));
     Some((with_partials(kernel, &mut candidates), candidates))
+}
+
+/// A lifted program is long, and mostly only takes longer to compile. But where a short loop hands floats
+/// from turn to turn, GCC copies them with an instruction that lengthens the chain.
+pub(super) fn gains_from_unrolling(kernel: &Kernel, loops: &LaneLoops) -> bool {
+    let sets_float = |s: &&Statement| matches!(s, Statement::Set(x, _) if kernel.variables[x.index()].is_float());
+    let is_recurrence = |statement: &Statement| match statement {
+        Statement::Loop(label, body) if !loops.contains_key(label) && body.len() <= SHORT_BODY => {
+            body.iter().filter(sets_float).count() > 1
+        }
+        _ => false,
+    };
+    kernel.lifted.is_none() || any(&kernel.body, is_recurrence)
 }
 
 /// Gives each partial result a variable of its own, which its loop uses in place of the total.

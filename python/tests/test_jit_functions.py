@@ -1,0 +1,356 @@
+"""A decorated function and the program around it: globals, other code, warnings and signals."""
+
+import contextlib
+import functools
+import gc
+import pickle
+import signal
+import threading
+import time
+import types
+import warnings
+import weakref
+
+import anabranch as ab
+import anabranch.numpy as lazy
+import numpy as np
+import pytest
+from beside_python import check, verdicts
+
+LARGE = 50_000
+COUNT, SCALE, TABLE = 20, 2.0, np.arange(100.0)
+
+
+def twice(x):
+    return 2 * x
+
+
+def weighted():
+    total = 0
+    for at in range(COUNT):
+        total += twice(SCALE) * TABLE[at]
+    return total
+
+
+def test_changed_globals_are_seen(monkeypatch):
+    jitted = check(weighted)
+    changes = [
+        ("COUNT", 30),
+        ("COUNT", 40),
+        ("SCALE", 3),
+        ("TABLE", np.ones(50, "f4")),
+        ("twice", lambda x: x + 1),
+        ("range", lambda n: [1, 2]),
+    ]
+    for name, value in changes:
+        monkeypatch.setitem(globals(), name, value)
+        assert repr(jitted()) == repr(weighted())
+    TABLE[1] = 7
+    assert jitted() == weighted()
+
+
+def test_closures_defaults_and_nested_functions():
+    def outer(x, power=2):
+        def term(at, shift=offset):
+            return x[at] ** power + shift
+
+        total = 0.0
+        for at in range(len(x)):
+            total += term(at) + cube(x[at])
+        return total
+
+    offset, cube = 0.5, ab.jit(lambda y: y * y * y)
+    jitted = check(outer, np.arange(30))
+    offset = 4
+    assert jitted(np.arange(30), power=3) == outer(np.arange(30), power=3)
+
+
+def test_large_statements_are_launched_and_small_ones_compiled():
+    def heat(u):
+        for _ in range(20):
+            u[1:-1] = (u[:-2] + u[2:]) / 2
+
+    jitted = check(heat, np.arange(100.0) ** 2)
+    before = ab.counters()["launches"]
+    check(heat, np.arange(4.0 * LARGE) ** 2, first="launched as arrays")
+    assert ab.counters()["launches"] > before
+    assert [verdicts(jitted, np.ones(n)) for n in (100, 10**6, 90)] == [
+        ["compiled"],
+        ["launched as arrays"],
+        ["compiled"],
+    ]
+
+
+def test_statements_outside_loops_are_fused():
+    formula, x = ab.jit(lambda x: np.sqrt(x * x + 1) - 2 * x), np.ones(LARGE)
+    before = ab.counters()["launches"]
+    assert type(formula(x)) is np.ndarray
+    assert ab.counters()["launches"] == before + 1
+    assert type(formula(lazy.ones(LARGE))) is lazy.ndarray
+
+
+def test_what_leaves_the_function_is_numpys():
+    @ab.jit
+    def spread(x, holder, seen):
+        global STORED
+        y = x + 1
+        holder.array = STORED = y
+        holder.array += 1
+        holder.table["key"] = y * 2
+        seen.append(y[1:])
+        seen.extend([type(y), isinstance(y, np.ndarray)])
+        y += 1
+        return x, x[::2], {"y": y}, [row for row in y.reshape(2, -1)]
+
+    x, holder, seen = np.zeros(LARGE), types.SimpleNamespace(table={}), []
+    same, view, named, rows = spread(x, holder, seen)
+    arrays = [view, named["y"], rows[0], holder.array, holder.table["key"], seen[0], STORED]
+    assert {type(one) for one in arrays} == {np.ndarray}
+    assert [one[0] for one in arrays] == [0, 3, 3, 3, 4, 3, 3]
+    assert same is x and view.base is x
+    assert seen[1:] == [np.ndarray, True]
+
+
+class Watcher:
+    def __init__(self, array):
+        self._array = array
+
+    @property
+    def first(self):
+        return self._array[0]
+
+
+def test_every_way_to_an_argument_sees_its_changes(monkeypatch):
+    def looks(x, others, peek, watcher):
+        seen = []
+        x += 1
+        seen.append(TABLE[0])
+        x += 1
+        seen.append(others[0][0])
+        x += 1
+        seen.append(peek())
+        x += 1
+        seen.append(np.sum(others))
+        x += 1
+        seen.append(f"{others}")
+        x += 1
+        others[0][1] = -1
+        if watcher:
+            x += 1
+            seen.append(watcher.first)
+        return seen, x[:4].tolist()
+
+    for watches in False, True:
+        results = []
+        for function in looks, ab.jit(looks):
+            monkeypatch.setitem(globals(), "TABLE", x := np.zeros(LARGE))
+            results.append(
+                function(x, [x[2:]], functools.partial(x.item, 0), watches and Watcher(x))
+            )
+        assert results[0] == results[1]
+
+
+def test_arguments_have_their_values_after_an_exception():
+    @ab.jit
+    def fails(x):
+        x += 1
+        x.shape = (2, -1)
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        fails(x := np.zeros(LARGE))
+    assert x.shape == (2, LARGE // 2) and (x == 1).all()
+
+
+def test_other_code_gets_numpys_arrays_from_callbacks():
+    @ab.jit
+    def applied(x):
+        doubled = x * 2
+        return list(map(type, functools.reduce(lambda so_far, _: (doubled + 1,), [0], ())))
+
+    assert applied(np.zeros(LARGE)) == [np.ndarray]
+
+
+def test_a_handler_sees_the_loops_variables():
+    def searched(x):
+        count = 0
+        with contextlib.suppress(IndexError):
+            while x[count] >= 0:
+                count += 1
+        try:
+            for at in range(len(x) + 1):
+                x[at] = 5
+        except IndexError:
+            return count
+
+    jitted = check(searched, np.zeros(30), first="needed after an exception")
+    assert verdicts(jitted, np.zeros(30))[1] == "compiled"
+
+
+def test_errstate_is_obeyed():
+    @ab.jit
+    def inverses(x):
+        with np.errstate(divide="raise"):
+            for at in range(len(x)):
+                x[at] = 1 / x[at]
+
+    with pytest.raises(FloatingPointError):
+        inverses(np.arange(30.0))
+
+
+def mixed(x, names):
+    for name in sorted(names):
+        for at in range(len(x)):
+            x[at] += len(name)
+    for at in ab.prange(len(x)):
+        while x[at] > 1:
+            x[at] /= 2
+    for _ in range(len(x) // 100):
+        for _ in range(3):
+            print(x)
+
+
+def test_explain_lists_each_loop_and_changes_nothing():
+    x, first = np.ones(30), mixed.__code__.co_firstlineno
+    lines = ab.jit(mixed).explain(x, {"ab"}).splitlines()
+    because = "left in Python because it"
+    assert [line.split(": ", 2)[1:] for line in lines] == [
+        ["for name in sorted(names)", f"{because} calls `sorted` (line {first + 1})"],
+        [
+            "for at in range(len(x))",
+            f"{because} takes the length of an object of type `str` (line {first + 3})",
+        ],
+        ["for at in ab.prange(len(x))", "parallel"],
+        ["while x[at] > 1", f"compiled, inside the loop of line {first + 4}"],
+        ["for _ in range(len(x) // 100)", f"{because} calls `print` (line {first + 9})"],
+        ["for _ in range(3)", "not reached"],
+    ]
+    assert lines[0].startswith(f"{__file__}:{first + 1}: ")
+    assert (x == 1).all()
+
+
+def test_a_hot_loop_in_python_warns_once():
+    @ab.jit
+    def counted(count):
+        seen = {}
+        for at in range(count):
+            seen[at % 7] = at
+        return seen
+
+    counted(100)
+    with pytest.warns(
+        RuntimeWarning, match="runs in Python.* item of an object of type `dict`"
+    ) as caught:
+        counted(50_000)
+        counted(50_000)
+    assert [(one.filename, one.lineno) for one in caught] == [
+        (__file__, counted.py_func.__code__.co_firstlineno + 3)
+    ]
+
+
+def test_no_function_is_refused():
+    def generator(count):
+        yield from range(count)
+
+    def recursive(count):
+        return sum(again(one) for one in range(count)) + 1
+
+    again = ab.jit(recursive)
+    assert again(5) == 32
+    for function, why in (
+        (generator, "generator"),
+        (eval(compile("adbmal"[::-1] + " n: range(n)", "<gone>", "eval")), "cannot be found"),
+    ):
+        with pytest.warns(RuntimeWarning, match=f"plain Python, because .*{why}"):
+            assert list(ab.jit(function)(3)) == [0, 1, 2]
+
+
+decorated = ab.jit(twice)
+
+
+@ab.jit
+def summed(x):
+    total = 0.0
+    for item in x:
+        total += item
+    return total
+
+
+def test_pickling_and_threads():
+    assert pickle.loads(pickle.dumps(summed)) is summed
+    assert pickle.loads(pickle.dumps(decorated))(4) == 8
+    results = {}
+    threads = [
+        threading.Thread(target=lambda n=n: results.update({n: summed(np.ones(n))}))
+        for n in range(1, 9)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert results == {n: n for n in range(1, 9)}
+
+
+def test_no_argument_is_kept():
+    class Holder:
+        array = None
+
+    def uses(x, holder):
+        for at in range(len(x)):
+            x[at] += holder.array[at]
+        return x * 2
+
+    x, holder = np.ones(LARGE), Holder()
+    holder.array = np.ones(LARGE)
+    watched = [weakref.ref(one) for one in (x, holder, holder.array)]
+    jitted = ab.jit(uses)
+    jitted(x, holder)
+    del x, holder
+    gc.collect()
+    assert [one() for one in watched] == [None] * 3
+
+
+def test_a_kernel_can_call_it():
+    @ab.kernel
+    def doubles(x):
+        x[ab.global_id(0)] = decorated(x[ab.global_id(0)])
+
+    doubles.forall(3)(x := np.ones(3))
+    assert x.tolist() == [2] * 3
+
+
+@pytest.mark.parametrize("loop", ["range", "ab.prange"])
+def test_ctrl_c_ends_an_endless_loop(loop, script):
+    child = script(f"""
+        @ab.jit
+        def spin(x):
+            for at in {loop}(len(x)):
+                while x[at] > 0:
+                    x[at] += 1
+
+        spin(x := np.zeros(4000))
+        x[-1] = 1
+        print("ready", flush=True)
+        try:
+            spin(x)
+        except KeyboardInterrupt:
+            print("stopped", spin(x * 0))
+    """)
+    assert child.stdout.readline() == "ready\n"
+    time.sleep(0.3)
+    child.send_signal(signal.SIGINT)
+    assert child.communicate(timeout=30)[0] == "stopped None\n"
+
+
+def test_without_a_compiler_loops_stay_in_python(monkeypatch):
+    def total(count):
+        result = 0
+        for at in range(count):
+            result += at
+        return result
+
+    monkeypatch.setenv("CC", "/no/such/compiler")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert ab.jit(total)(30_000) == total(30_000)
+    assert "C compiler" in str(caught[0].message)
