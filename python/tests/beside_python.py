@@ -45,8 +45,12 @@ def outcome(function, arguments, is_exact=True):
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             last = [(frame.name, frame.lineno) for frame in frames if frame.filename == file][-1]
-            result = type(error), str(error), last
+            result = "raised", type(error), str(error), last
     return shown((result, arguments), is_exact)
+
+
+def has_raised(outcome):
+    return "'raised'" in str(outcome)
 
 
 def verdicts(function, *arguments):

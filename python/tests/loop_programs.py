@@ -13,6 +13,7 @@ HELPERS = """
 import math
 
 import numpy as np
+from anabranch import prange
 
 LIMIT = 5
 TABLE = (3, 1, 4, 1, 5)
@@ -44,6 +45,11 @@ def grow(array, number):
 """
 
 
+def size_of(seed):
+    """Only long loops go in lanes."""
+    return 9 if seed % 5 < 2 else 45
+
+
 class Writer:
     """`p` and `q` hold integers, `x` and `y` anything, `a` and `b` are vectors, `m` is a matrix,
     and `k` is a vector of integers."""
@@ -51,6 +57,7 @@ class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.lines, self.counters, self.depth = [], [], 0
+        self.size, self.is_parallel = size_of(seed), seed % 5 == 4
 
     def pick(self, *choices):
         choice = self.random.choice(choices)
@@ -60,7 +67,7 @@ class Writer:
         return self.random.random() < probability
 
     def index(self):
-        """Nearly always within 9 elements."""
+        """Nearly always within its array."""
         counter = self.pick(*self.counters or ["2"])
         if self.chance(0.015):
             return self.pick(f"{counter} + 4", "p", f"k[{counter}]", f"-{counter} - 5")
@@ -69,7 +76,7 @@ class Writer:
             counter,
             f"{counter} - 1",
             f"-{counter}",
-            f"({counter} + 3) % 9",
+            f"({counter} + 3) % {self.size}",
             lambda: f"{self.whole(1)} % 9",
             str(self.random.randint(-3, 8)),
         )
@@ -96,8 +103,7 @@ class Writer:
                 f"len(a[{self.slice()}])",
                 f"find(b, {a})",
                 f"((int({a}) * 6364136223846793005 + 11) & 1023)",
-                f"grow(k, int({a}))",
-                f"exchange(a, {self.index()}, 1)",
+                *[f"grow(k, int({a}))", f"exchange(a, {self.index()}, 1)"] * (not self.is_parallel),
                 f"{self.pick('int', 'round', 'math.floor')}(clamp(x))",
             ),
         )
@@ -153,7 +159,7 @@ class Writer:
         """A view of `length` elements, which is some text."""
         start = self.pick("0", "1", "2")
         part = self.pick(
-            f"{start}:{start} + {length}", f"{start}:{start} + {length}", f"8:8 - ({length}):-1"
+            f"{start}:{start} + {length}", f"{start}:{start} + {length}", f"-1:-1 - ({length}):-1"
         )
         whole = self.pick("k", "k", "t") if kind == "whole" else self.pick("a", "b", "u")
         return (
@@ -220,8 +226,11 @@ class Writer:
     def branch(self):
         self.block(f"if {self.test()}:", self.random.randint(1, 2))
         if self.chance(0.3):
-            jumps = ["break", "continue"] * 4 * bool(self.counters)
-            self.put("    " + self.pick(*jumps, "return x, p", "raise ValueError(f'at {q}')"))
+            jumps = ["break", "continue"] * 4 * (len(self.counters) > self.is_parallel)
+            jumps += (
+                ["continue"] if self.is_parallel else ["return x, p", "raise ValueError(f'at {q}')"]
+            )
+            self.put("    " + self.pick(*jumps))
         if self.chance(0.5):
             self.block("else:", 1)
 
@@ -239,7 +248,7 @@ class Writer:
                 ),
                 lambda: self.pick("u, b = b, u", "t = k + 1", "t = t[::-1]", "t ^= 1"),
                 lambda: f"m[{self.index()}] {update} m[{self.index()}] * {self.number(0)}",
-                lambda: self.pick("m[1:, :3] -= m[:-1, 2:5]", "m[:] = m.T", "m[:, :9] += a"),
+                lambda: self.pick("m[1:, :3] -= m[:-1, 2:5]", "m[:] = m.T", "m += a"),
                 lambda: f"a[a > {self.number(0)}] = {self.pick('0', 'p % 4')}",
                 lambda: (
                     f"v = np.array([{self.number(0)}, 1.5, a[2]]) * 2; "
@@ -263,6 +272,13 @@ class Writer:
             self.array_statement,
             self.array_statement,
         ]
+        if self.is_parallel:
+            choices[2:] = [
+                lambda: self.put(f"u[i] {self.pick('=', '+=')} {self.number()}"),
+                lambda: self.put(f"t[i] = {self.whole()} % 100"),
+                lambda: self.put(f"count += int({self.whole()} % 100)"),
+                lambda: self.put(f"top = max(top, float({self.number()}))"),
+            ]
         if self.depth < 4:
             choices += [self.branch] * 2 + [self.loop] * 2 * (len(self.counters) < 3)
         self.pick(*choices)
@@ -272,10 +288,20 @@ def source(seed):
     """The text of a module whose function is called `function`."""
     writer = Writer(seed)
     writer.put("u, t = b + 1, k.copy()")
-    writer.loop()
-    if writer.chance(0.3):
-        writer.statement()
-    writer.put("return p, q, x, y, u, t, b")
+    if writer.is_parallel:
+        writer.put("count, top, start = 0, -1.5, (p, q, x, y)")
+        writer.put("for i in prange(n):")
+        writer.put("    p, q, x, y = start")
+        writer.counters, writer.depth = ["i"], 1
+        for _ in range(writer.random.randint(1, 4)):
+            writer.statement()
+        writer.depth = 0
+        writer.put("return count, top + 0.0, u, t")
+    else:
+        writer.loop()
+        if writer.chance(0.3):
+            writer.statement()
+        writer.put("return p, q, x, y, u, t, b")
     return (
         f"{HELPERS}\n\ndef function(a, b, m, k, n, p, q, x, y):\n" + "\n".join(writer.lines) + "\n"
     )
@@ -290,8 +316,9 @@ def arguments(seed, call):
         low = 0 if dtype.kind == "u" else -8
         return (numbers.integers(low, 30, shape) / (4 if dtype.kind == "f" else 1)).astype(dtype)
 
-    a, b, m = array(9, REAL), array(18, REAL), array((9, 9), REAL)
-    b = types.choice([b[:9], b[:9], b[::2], b[:8:-1]])
+    size = size_of(seed)
+    a, b, m = array(size, REAL), array(2 * size, REAL), array((size, size), REAL)
+    b = types.choice([b[:size], b[:size], b[::2], b[: size - 1 : -1]])
     m = types.choice([m, m, m.T])
     a = types.choice([a] * 6 + [b, b[::-1], m[2] if m.dtype == b.dtype else a])
     p, q = (
@@ -302,4 +329,4 @@ def arguments(seed, call):
         types.choice([int, float, float, np.float32, np.float64])(one)
         for one in numbers.integers(-4, 9, 2)
     )
-    return [a, b, m, array(9, WHOLE), int(numbers.integers(3, 9)), p, q, x, y]
+    return [a, b, m, array(size, WHOLE), int(numbers.integers(size - 6, size)), p, q, x, y]

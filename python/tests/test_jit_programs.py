@@ -6,7 +6,7 @@ import runpy
 import anabranch as ab
 import loop_programs
 import pytest
-from beside_python import outcome
+from beside_python import has_raised, outcome
 
 SEEDS = range(*map(int, os.environ.get("SEEDS", "0..40").split("..")))
 
@@ -19,7 +19,14 @@ def run(seed, folder):
     jitted = ab.jit(function)
     for call in range(3):
         wanted = outcome(function, loop_programs.arguments(seed, call))
-        assert outcome(jitted, loop_programs.arguments(seed, call)) == wanted, path.read_text()
+        found = outcome(jitted, loop_programs.arguments(seed, call))
+        # Any turn of a parallel loop may be the first to fail, and its integers may not grow freely.
+        if not (
+            "in prange" in path.read_text() and (has_raised(wanted) or "outgrown" in str(found))
+        ):
+            assert found == wanted, path.read_text()
+        else:
+            assert has_raised(found), path.read_text()
     return jitted._made.loops[0].versions[0].outcome.verdict
 
 
@@ -27,4 +34,6 @@ def run(seed, folder):
 def test_random_functions_equal_their_undecorated_runs(part, tmp_path):
     said = [run(seed, tmp_path) for seed in SEEDS[part::4]]
     # A loop that stays in Python would agree in any case.
-    assert sum(verdict.startswith("compiled") for verdict in said) >= 0.6 * len(said), said
+    assert sum(verdict.startswith(("compiled", "parallel")) for verdict in said) >= 0.6 * len(
+        said
+    ), said
