@@ -1,6 +1,7 @@
 """Arrays in a compiled loop: views, statements, temporaries, overlap and errors."""
 
 import random
+import threading
 from collections import namedtuple
 
 import anabranch as ab
@@ -19,6 +20,8 @@ EXPRESSIONS = [
     "np.zeros((i, 2), 'i4'), np.full_like(k, i), np.eye(3), np.arange(i, 9, 2), k // 3, x[[1, -1]]",
     "m.reshape(-1, 2)[i], m.ravel()[::5], m.T.flatten(), m[None, ..., i], m[k % 6, 1:3], m.shape",
     "(x * 1j + k).real.sum(), abs(x * 1j), np.count_nonzero(k), m.size, x.astype(k.dtype)",
+    "np.ptp(x), np.diff(k), np.diff(x > 0), np.roll(x, i - 7), np.sort(x), np.median(x[: i + 1])",
+    "np.nansum(x / (x > 0) * 0), np.nanmean(x), m.std(ddof=1), np.array_equal(x, m[i])",
     "np.cross(x[:3], x[3:6]), np.array([[i, 2.5]]), np.concatenate((m, m[:i])), x[i].item()",
 ]
 
@@ -264,12 +267,117 @@ def test_random_numbers_are_those_of_the_global_generators():
                 np.random.randint(3, 12),
             )
             row[6], row[7] = np.random.normal(1, 3), np.random.uniform(-1, 1)
+            row[8], row[9] = np.random.exponential(2), random.expovariate(3)
         return random.gauss(0, 1), random.random(), np.random.randn(), np.random.random()
 
     results = []
     for function in draws, ab.jit(draws):
         random.seed(5)
         np.random.seed(6)
-        results.append(outcome(function, [np.zeros((201, 8))], is_exact=False))
+        results.append(outcome(function, [np.zeros((201, 10))], is_exact=False))
     assert results[0] == results[1]
-    assert verdicts(function, np.zeros((201, 8))) == ["compiled"]
+    assert verdicts(function, np.zeros((201, 10))) == ["compiled"]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 50, 999])
+def test_sorting_puts_nans_last(count):
+    def ordered(rows):
+        middle = None
+        for row in rows:
+            middle = np.median(row)
+            row.sort()
+        return middle
+
+    rows = RANDOM.normal(size=(20, count))
+    rows[::3, ::7] = np.nan
+    check(ordered, rows)
+    check(ordered, rows[:-1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m.T * 2",
+        "m.T + m.T[0]",
+        "m.T + m.T.copy()",
+        "np.copy(m.T), m.T.copy()",
+        "np.ones_like(m.T)",
+        "m.T.astype('f4'), np.hstack((m.T, m.T))",
+    ],
+)
+@pytest.mark.parametrize("shape", [(2, 3), (20, 30), (5, 6, 7)])
+def test_a_new_array_has_the_order_that_numpy_gives_it(text, shape, cell):
+    source = f"def f(m):\n    for i in range(20):\n        y = {text},\n    return y\n"
+    function = cell(source, {"np": np})["f"]
+    for given in np.ones(shape), np.ones(shape, order="F"):
+        found = check(function, given)(given)
+        assert [one.strides for one in found] == [one.strides for one in function(given)]
+
+
+def test_an_empty_array_is_not_read_before_a_loop_with_no_turns():
+    def scale(table, x, count, column):
+        for at in range(count):
+            x[at] = x[at] * table[0, column]
+
+    table = np.empty((1, 10**8))[:0]
+    assert ab.jit(scale)(table, np.ones(100), 0, 10**8 - 1) is None
+
+
+def test_updates_that_numpy_refuses():
+    def masked(x):
+        for _ in range(20):
+            x[x > 2] += 1.5
+
+    def of_a_tuple(rows):
+        for _ in range(20):
+            rows[0] += 1
+
+    check(masked, np.arange(6), first="does not suit")
+    check(of_a_tuple, (np.ones(3),), first="item of a `tuple`")
+
+
+def test_a_list_keeps_its_identity():
+    def best_row(rows):
+        best = rows[0]
+        for row in rows:
+            if row[0] > best[0]:
+                best = row
+        best[1] = -1
+
+    def pair(x):
+        for at in range(len(x)):
+            if x[at] > 3:
+                return [at, x[at]]
+        return None
+
+    check(best_row, [[1, 0], [5, 0], [2, 0]], first="a list that it chooses")
+    check(pair, np.arange(20))
+
+
+def test_lists_that_are_large_or_keep_changing_take_few_translations():
+    def first_row(rows):
+        total = 0.0
+        for row in rows:
+            total += row[0]
+        return total
+
+    check(first_row, [[1.0] * 60] * 60, first="left in Python")
+    jitted = ab.jit(first_row)
+    assert [jitted([(1.0,)] * count) for count in range(40)] == list(range(40))
+    assert len(jitted._made.loops[0].versions) == 5
+
+
+def test_threads_draw_different_numbers():
+    @ab.jit
+    def draw(out):
+        for at in range(len(out)):
+            out[at] = np.random.random()
+
+    draw(np.zeros(100))
+    outs = np.zeros((4, 10**6))
+    threads = [threading.Thread(target=draw, args=(out,)) for out in outs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(np.unique(outs[:, :100])) == 400

@@ -15,7 +15,7 @@ import anabranch as ab
 import anabranch.numpy as lazy
 import numpy as np
 import pytest
-from beside_python import check, verdicts
+from beside_python import check, shown, verdicts
 
 LARGE = 50_000
 COUNT, SCALE, TABLE = 20, 2.0, np.arange(100.0)
@@ -185,6 +185,136 @@ def test_a_handler_sees_the_loops_variables():
 
     jitted = check(searched, np.zeros(30), first="needed after an exception")
     assert verdicts(jitted, np.zeros(30))[1] == "compiled"
+
+
+def test_what_may_be_read_after_an_exception_keeps_its_loop_in_python():
+    ignoring, kept = contextlib.suppress, []
+
+    def swallowed(x):
+        count = 0
+        with ignoring(IndexError):
+            while True:
+                x[count] = 1
+                count += 1
+        return count
+
+    def watched(x):
+        count = 0
+        kept.append(lambda: count)
+        for at in range(100):
+            x[at] = 1
+            count += 1
+
+    def unrelated(x):
+        at = 0
+        order = sorted(range(3), key=lambda one: x[at] - one)
+        with np.errstate(all="ignore"):
+            for at in range(len(x)):
+                x[at] = at
+        return order, at
+
+    for function in swallowed, watched:
+        check(function, np.zeros(7), first="`count` may be needed")
+    assert [one() for one in kept] == [7, 7]
+    check(unrelated, np.zeros(30))
+
+
+def test_a_version_serves_only_the_objects_that_it_was_made_for(cell):
+    def clipped(x, limits):
+        for at in range(len(x)):
+            x[at] = min(x[at], limits.max)
+
+    def table(outer, x):
+        total = 0
+        for _ in range(20):
+            total += outer(x, x).sum()
+        return total
+
+    jitted = ab.jit(clipped)
+    for limits in map(np.iinfo, "bh"):
+        jitted(x := np.full(20, 10**6), limits)
+        assert (x == limits.max).all()
+    assert verdicts(jitted, x, limits) == ["compiled"]
+    jitted = ab.jit(table)
+    for outer in np.add.outer, np.multiply.outer:
+        assert jitted(outer, np.arange(6)) == table(outer, np.arange(6))
+    names = cell("def scaled(x): return x * SCALE\n", {"SCALE": 2, "__name__": "numpy_helpers"})
+    source = "def f():\n    s = 0\n    for i in range(20):\n        s += scaled(i)\n    return s\n"
+    jitted = check(cell(source, {"scaled": names["scaled"]})["f"])
+    names["SCALE"] = 3
+    assert jitted() == 570
+
+
+def test_a_nonlocal_variable_is_not_the_global_of_its_name():
+    def outer():
+        SCALE = 1
+
+        def inner():
+            nonlocal SCALE
+            total = 0
+            for _ in range(20):
+                total += SCALE
+            SCALE = total
+
+        inner()
+        return SCALE
+
+    assert check(outer)() == 20
+
+
+def test_what_a_flag_rules_out_or_what_ends_the_loop_need_not_be_compiled(capsys):
+    def halved(x, verbose):
+        for step in range(100):
+            x /= 2
+            if verbose:
+                print(step)
+            if x[0] < 1:
+                print(f"done after {step}")
+                break
+        return step
+
+    check(halved, np.full(3, 1e300), False)
+    check(halved, np.full(3, 9.0), False, first="Python took over")
+    assert capsys.readouterr().out == "done after 3\n" * 2
+    check(halved, np.full(3, 9.0), True, first="calls `print`")
+
+
+PYTHON = [
+    "return [x for x in sorted([1, 2], key=lambda v: -v)]",
+    "def g(x: Undefined) -> Undefined:\n        'Doc.'\n    return g.__doc__",
+    "match {np.pi: a}:\n        case {np.pi: np.ndarray() as b}: return b + 1",
+    "return a.__class__ is np.ndarray, a.flags.c_contiguous",
+    "return list(zip(a[:, :2], a[:, 2:4])), dict(enumerate(a[:, :2]))",
+    "b = np.zeros(3); items = [b]; return items[0] is b, items.index(b)",
+    "a += 1; b = np.zeros_like(a); b[:] = rows; return b[0, 0], (b + rows)[0, 0]",
+    "a += 1; return '%s' % rows, f'{rows}'",
+    "a += 1; return max(zip(*rows)), max(rows, key=np.sum)[0]",
+    "pairs = zip(*rows); a += 1; return next(pairs)",
+    "return np.ones((9000, 0)) @ np.ones((0, 3))",
+    "return [np.zeros(2) + at for at in range(1000)]",
+]
+
+
+@pytest.mark.parametrize("body", PYTHON)
+def test_python_means_what_it_always_does(body, cell):
+    source = f"from __future__ import annotations\ndef f(a, rows):\n    {body}\n"
+    function, results = cell(source, {"np": np})["f"], []
+    for one in function, ab.jit(function):
+        whole = np.zeros((2, LARGE))
+        results.append(shown(one(whole, list(whole))))
+    assert results[0] == results[1]
+
+
+def test_explain_says_why_python_has_run_a_loop():
+    def doubled(x, unused=None):
+        return [2 * item for item in x]
+
+    with np.errstate(all="raise"):
+        assert "`np.errstate` asks" in summed.explain(np.ones(9))
+    assert "whose dtype" in summed.explain(np.ones(9, object))
+    assert ab.jit(doubled).explain([1]).endswith("it is a comprehension")
+    with pytest.raises(ab.ArgumentError, match="cannot copy"):
+        ab.jit(doubled).explain([1], threading.Lock())
 
 
 def test_errstate_is_obeyed():

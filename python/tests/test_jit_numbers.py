@@ -246,3 +246,66 @@ def test_a_variable_may_have_no_value_or_none():
 
     for x in [1.0, 5, -1, 4], [1.0, 2], [-1.0, 5], [1.0, -1]:
         check(last_above, np.array(x * 3), 3)
+
+
+def bump(x):
+    x[0] += 1
+    return 3
+
+
+ONCE = [
+    "x[0], y[i**12 % 5] = x[0] + 1, x[0]",
+    "x[0], y[i**12 % 5] = x[::-1][3:] + 1",
+    "x[0], y[i**12 % 5] = x[1::-1]; x[1] += 1",
+    "x[0] = y[i**12 % 5] = x[0] + 1",
+    "n = (int(np.add(x, 1, out=x)[0]) * i**12) % 7",
+    "x[0] += bump(x) * i**12 % 7",
+    "n = ((k := bump(x) + i) + 1) * i**12 + k",
+    "if i % 2 and bump(x) > 0 and i**12 > 0: n += 1",
+    "if (i % 2 and bump(x) > 0) or i**12 > 5: n += 1",
+    "n = (bump(x) if i % 2 else bump(y) + 1) + i**12",
+]
+
+
+@pytest.mark.parametrize("body", ONCE)
+def test_a_statement_that_python_finishes_stores_once(body, cell):
+    source = f"def f(x, y, n):\n    for i in range(50):\n        {body}\n    return n\n"
+    function = cell(source, {"np": np, "bump": bump})["f"]
+    check(function, np.arange(5), np.arange(5), 0, first="Python took over")
+
+
+def test_a_long_takeover_warns():
+    @ab.jit
+    def grown(count):
+        total = 2**62
+        for at in range(count):
+            total += 2**61 + at
+        return total
+
+    with pytest.warns(RuntimeWarning, match="runs in Python.*outgrown 64 bits"):
+        assert grown(30_000) == grown.py_func(30_000)
+    assert grown.explain(0).endswith(": compiled")
+
+
+def test_tuples_and_none_are_compared():
+    def counted(x):
+        previous, count = None, 0
+        for at, item in enumerate(x):
+            count += (at % 3, item) == (1, 4.0)
+            count += (at, 1) in ((2, 1), (3, 1)) or x.shape != (20,)
+            if previous != None and item > previous:  # noqa: E711
+                count += 10
+            if previous:
+                count += 100
+            previous = item
+        return count
+
+    check(counted, np.arange(20.0))
+
+
+def test_powers_of_a_half():
+    def roots(x):
+        for at in range(len(x)):
+            x[at] = x[at] ** 0.5
+
+    check(roots, np.array([-np.inf, -0.0, 4, 9, -1, np.inf]))

@@ -106,6 +106,7 @@ IN_ORDER = [
     "n = n * 2 % 7 + 1; y[i] = n",
     "n += 1; y[i] = n",
     "if x[i] > 2: break",
+    "for j in range(9):\n            if i != j: continue\n            y[j] = i",
     "y[i] = x[:i].sum() * 0; x[i] = 1",
 ]
 PARALLEL = [
@@ -206,3 +207,21 @@ def test_an_integer_that_outgrows_64_bits():
     check(cubes, 3000, first="Python took over")
     with pytest.raises(OverflowError, match="outgrown 64 bits"):
         ab.jit(updates)(np.zeros(3000))
+
+
+def test_a_sum_of_narrow_integers_wraps_where_it_does_in_order():
+    def plain(x):
+        total = 0
+        for at in prange(len(x)):
+            total += x[at]
+        return total
+
+    def mixed(x):
+        total = 1000
+        for at in prange(len(x)):
+            total -= 1
+            total += x[at]
+        return total
+
+    check(plain, np.full(3000, 200, "u1"), first="parallel")
+    check(mixed, np.ones(3000, "u4"), first="not parallel because `total`")

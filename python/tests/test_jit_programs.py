@@ -20,13 +20,15 @@ def run(seed, folder):
     for call in range(3):
         wanted = outcome(function, loop_programs.arguments(seed, call))
         found = outcome(jitted, loop_programs.arguments(seed, call))
-        # Any turn of a parallel loop may be the first to fail, and its integers may not grow freely.
+        # Any turn of a parallel loop may fail first, and its integers may not grow freely.
         if not (
             "in prange" in path.read_text() and (has_raised(wanted) or "outgrown" in str(found))
         ):
             assert found == wanted, path.read_text()
         else:
             assert has_raised(found), path.read_text()
+    said = [one.outcome.verdict for loop in jitted._made.loops for one in loop.versions]
+    assert not any("translating it" in one or "malformed" in one for one in said), said
     return jitted._made.loops[0].versions[0].outcome.verdict
 
 

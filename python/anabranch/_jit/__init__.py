@@ -23,27 +23,11 @@ __all__ = ["Jitted", "jit", "prange"]
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_IGNORED = {
-    *(
-        "boundscheck",
-        "cache",
-        "debug",
-        "error_model",
-        "forceinline",
-        "forceobj",
-        "inline",
-        "locals",
-    ),
-    *(
-        "looplift",
-        "no_cfunc_wrapper",
-        "no_cpython_wrapper",
-        "no_rewrites",
-        "nogil",
-        "nopython",
-        "target_backend",
-    ),
-}
+_IGNORED = frozenset().union(
+    ["boundscheck", "cache", "debug", "error_model", "forceinline", "forceobj", "inline", "locals"],
+    ["looplift", "no_cfunc_wrapper", "no_cpython_wrapper", "no_rewrites", "nogil", "nopython"],
+    ["target_backend", "signature_or_function"],
+)
 """Numba's keywords that change nothing here."""
 
 
@@ -103,7 +87,10 @@ class Jitted(_native.Jitted, Generic[P, R]):
 
         self._twin()
         assert self._made
-        copies, named = _copied(arguments, keywords)
+        try:
+            copies, named = _copied(arguments, keywords)
+        except (TypeError, copy.Error) as error:
+            raise ArgumentError(f"`explain` cannot copy an argument: {error}") from error
         return explanation(self._source.function, self._made, lambda: self(*copies, **named))
 
 
@@ -139,6 +126,7 @@ def jit(
     cannot be compiled stays Python. With `fastmath`, sums may be reordered and multiply-adds fused.
     With `parallel=False`, a `prange` is a plain `range`.
     """
+    function = options.get("signature_or_function", function)
     if unknown := options.keys() - _IGNORED:
         raise ArgumentError(f"`jit` has no option `{min(unknown)}`")
     # Numba also takes a set of LLVM's flags.

@@ -46,7 +46,7 @@ class Program:
     state_words: int = 0
     partial_words: int = 0
     arena_bytes: int = 0
-    least_turns: int = 0
+    least_turns: int | None = None
     """Of one chunk of a parallel loop."""
 
 

@@ -131,10 +131,13 @@ class Control(Frames):
         """A value that is computed in one of two ways."""
         if condition.known is not None:
             return then() if condition.known else otherwise()
-        arrivals = []
+        arrivals, done = [], self.frame.done
         for compute in then, otherwise:
+            self.frame.done = dict(done)
             with self.inside([]) as block:
                 arrivals.append(Arrival(block, {"": compute()}))
+        # What an arm has computed is out of scope.
+        self.frame.done = done
         after = self.meet(arrivals, {}, frozenset([""]))
         self.branch(condition, arrivals[0].block, arrivals[1].block)
         return after()[""]

@@ -2,7 +2,8 @@
 
 import ast
 import builtins
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -13,10 +14,12 @@ from .._lazy import numpys_own
 from . import joins  # noqa: F401
 from .calls import python_function
 from .code import Ref
+from .forms import form_of
 from .integers import Int
 from .library import Handler, Library, handler_of, ranged, stored_in
-from .routines import ATTRIBUTES, METHODS
+from .routines import ATTRIBUTES, METHODS, dtype_in
 from .streams import stream_handler
+from .syntax import read_in
 from .values import (
     NONE,
     UNBOUND,
@@ -27,10 +30,12 @@ from .values import (
     Marker,
     NoValue,
     Number,
+    Opaque,
     Thing,
     Unsupported,
     Value,
     described,
+    is_none,
     is_sequence,
 )
 
@@ -96,8 +101,8 @@ class Expressions(Library):
     def value(self, node: ast.expr) -> Value:
         frame = self.frame
         outer, frame.node = frame.node, node
-        frame.done[node] = found = self._value(node)
-        frame.node = outer
+        found = self._value(node)
+        frame.done[node], frame.node = found, outer
         return found
 
     def _value(self, node: ast.expr) -> Value:
@@ -136,25 +141,28 @@ class Expressions(Library):
                 return self.either_way(
                     self.test(test), lambda: self._arm(then), lambda: self._arm(otherwise)
                 )
-            case ast.NamedExpr(ast.Name(name), value) if (
-                not self._arms and name not in self.frame.syntax.shared
-            ):
+            case ast.NamedExpr(ast.Name(name), value) if not self.arms:
                 self.frame.variables[name] = found = self.kept(self.value(value))
                 return found
             case ast.Call():
                 return self._call(node)
         raise refuse(node)
 
-    _arms = 0
+    arms = 0
+    """How many of the expression's own branches are open."""
     conditions = 0
     """How many branches are open, of which some turns of a parallel loop may take one and some
     the other."""
 
+    @contextmanager
+    def _in_arm(self) -> Iterator[None]:
+        self.arms, self.conditions = self.arms + 1, self.conditions + 1
+        yield
+        self.arms, self.conditions = self.arms - 1, self.conditions - 1
+
     def _arm(self, node: ast.expr) -> Value:
-        self._arms, self.conditions = self._arms + 1, self.conditions + 1
-        found = self.kept(self.value(node))
-        self._arms, self.conditions = self._arms - 1, self.conditions - 1
-        return found
+        with self._in_arm():
+            return self.kept(self.value(node))
 
     def key(self, node: ast.expr) -> Value:
         """A mask that a statement names twice is one value, so that `a[m] = f(a[m])` is seen."""
@@ -164,6 +172,9 @@ class Expressions(Library):
                 isinstance(found, Formula)
                 and found.dtype.kind == "b"
                 and not frame.has_effects
+                and all(
+                    frame.variables.get(name) is frame.before.get(name) for name in read_in(node)
+                )
                 and ast.dump(earlier) == ast.dump(node)
             ):
                 return found
@@ -232,8 +243,8 @@ class Expressions(Library):
 
     def member(self, whole: Value, name: str) -> Value:
         if isinstance(whole, Thing) and not isinstance(whole.value, Marker | np.ndarray):
-            if isinstance(whole.value, np.dtype | np.finfo | np.iinfo | np.ufunc):
-                return self.literal(getattr(whole.value, name, None))
+            if isinstance(whole.value, Opaque):
+                raise Unsupported(f"it takes the attribute `{name}` of {described(whole)}")
             return self.attribute(whole, name)
         if isinstance(whole, Group) and name in (fields := getattr(whole.maker, "_fields", ())):
             return whole.parts[fields.index(name)]
@@ -262,7 +273,12 @@ class Expressions(Library):
             and getattr(old, "maker", None) is not tuple
         ):
             raise Unsupported(f"it updates {described(old)}")
-        return self.binary(operator, old, right)
+        new = self.binary(operator, old, right)
+        if isinstance(old, Formula) and not np.can_cast(
+            self.shaped(new, True).dtype, old.dtype, "same_kind"
+        ):
+            raise Unsupported(f"a result does not suit its array of {old.dtype}")
+        return new
 
     def _masked(self, node: ast.BinOp) -> Value | None:
         """The low bits of sums and products are right even if those wrap, as in a hash or a
@@ -305,16 +321,18 @@ class Expressions(Library):
             return self.condition(self.value(node))
         is_or = isinstance(node.op, ast.Or)
         result = self.test(node.values[0])
-        for operand in node.values[1:]:
-            result = self._unless_decided(is_or, result, operand)
+        for at in range(1, len(node.values)):
+            result = self._unless_decided(is_or, result, node.values[: at + 1])
+        self.frame.done[node] = Number(bool, result)
         return result
 
-    def _unless_decided(self, is_or: bool, first: Ref, second: ast.expr) -> Ref:
+    def _unless_decided(self, is_or: bool, first: Ref, operands: Sequence[ast.expr]) -> Ref:
+        """`first` is the result of all the operands but the last."""
+
         def compute() -> Value:
-            self._arms, self.conditions = self._arms + 1, self.conditions + 1
-            found = self.test(second)
-            self._arms, self.conditions = self._arms - 1, self.conditions - 1
-            return Number(bool, found)
+            self.frame.done |= dict.fromkeys(operands[:-1], self.literal(not is_or))
+            with self._in_arm():
+                return Number(bool, self.test(operands[-1]))
 
         arms = lambda: self.literal(is_or), compute
         return self.condition(self.either_way(first, *(arms if is_or else arms[::-1])))
@@ -342,7 +360,9 @@ class Expressions(Library):
 
     def _compared(self, operator: ast.cmpop, left: Value, right: Value) -> Value:
         if isinstance(operator, ast.Is | ast.IsNot):
-            holds = self._is_none(left, right)
+            if not is_none(right):
+                raise Unsupported("`is` compares with something other than `None`")
+            holds = self.is_none(left)
         elif isinstance(operator, ast.In | ast.NotIn):
             if not (isinstance(right, Group) and is_sequence(right)):
                 raise Unsupported(f"it looks for something in {described(right)}")
@@ -351,6 +371,10 @@ class Expressions(Library):
                 holds = self.either(holds, self.condition(self._compared(ast.Eq(), left, part)))
         elif isinstance(operator, ast.Eq | ast.NotEq) and all(map(_is_comparable, (left, right))):
             holds = self.truth(bool(left.value == right.value))  # type: ignore[union-attr]
+        elif isinstance(operator, ast.Eq | ast.NotEq) and is_none(right) and _is_optional(left):
+            holds = self.is_none(left)
+        elif isinstance(operator, ast.Eq | ast.NotEq) and is_sequence(left) and is_sequence(right):
+            holds = self._are_equal(left, right)
         else:
             return self.elementwise(_OPERATORS[type(operator)], left, right, is_operator=True)
         return Number(
@@ -360,17 +384,22 @@ class Expressions(Library):
             else holds,
         )
 
-    def _is_none(self, value: Value, other: Value) -> Ref:
-        if not (isinstance(other, Thing) and other.value is None):
-            raise Unsupported("`is` compares with something other than `None`")
-        if not isinstance(value, Either):
-            return self.truth(isinstance(value, Thing) and value.value is None)
-        places = [
-            at
-            for at, one in enumerate(value.options)
-            if isinstance(one, Thing) and one.value is None
-        ]
-        return self.with_constant("equal", value.tag, places[0]) if places else self.truth(False)
+    def _are_equal(self, left: Any, right: Any) -> Ref:
+        """For two tuples or lists."""
+        if (left.maker is list) != (right.maker is list) or len(left.parts) != len(right.parts):
+            return self.truth(False)
+        holds = self.truth(True)
+        for a, b in zip(left.parts, right.parts, strict=True):
+            same = self.condition(self._compared(ast.Eq(), a, b))
+            # Python takes one object for equal to itself, even a NaN.
+            if (
+                "f" in (kinds := {one.kind for part in (a, b) for one in form_of(part).leaves})
+                or "c" in kinds
+            ):
+                is_number = self.condition(self._compared(ast.Eq(), a, a))
+                self.hand_over_unless(is_number, "a tuple that is compared has a NaN")
+            holds = self.both(holds, same)
+        return holds
 
     def _call(self, node: ast.Call) -> Value:
         handler: Handler | None = None
@@ -390,7 +419,7 @@ class Expressions(Library):
             if not isinstance(found, Thing):
                 raise Unsupported(f"it calls {described(found)}")
             callee, given = self._unwrapped(found)
-            handler = self._handler(callee.value)
+            handler = self._handler(callee)
             if handler is None and not isinstance(callee.value, FunctionType):
                 raise Unsupported(f"it calls `{ast.unparse(node.func)}`")
         if any(keyword.arg is None for keyword in node.keywords):
@@ -411,7 +440,7 @@ class Expressions(Library):
     def _unwrapped(self, callee: Thing) -> tuple[Thing, list[Value]]:
         """The function that it stands for, and the object of a method."""
         given: list[Value] = []
-        if self._handler(callee.value):
+        if self._handler(callee):
             return callee, given
         while isinstance(callee.value, MethodType) or python_function(callee.value) not in (
             None,
@@ -426,17 +455,28 @@ class Expressions(Library):
             callee = inner
         return callee, given
 
-    def _handler(self, function: Any) -> Handler | None:
+    def _handler(self, callee: Thing) -> Handler | None:
+        function = callee.value
+        # Of other inputs, only the class is tested.
+        if callee.input is not None and not isinstance(function, type):
+            return None
         if is_prange(function):
             return lambda t, *bounds: ranged(PRANGE, t, *bounds)
         if function in (np.finfo, np.iinfo) if isinstance(function, type) else False:
-            return lambda _, dtype, /: Thing(function(dtype.value))
+            return lambda _, dtype, /: Thing(function(dtype_in(dtype)))
         return handler_of(numpys_own(function)) or stream_handler(numpys_own(function))
 
 
 def _is_comparable(value: Value) -> bool:
     return isinstance(value, Thing) and (
         value.value is None or isinstance(value.value, str | np.dtype | type)
+    )
+
+
+def _is_optional(value: Value) -> bool:
+    """Whether it is a number or `None`."""
+    return all(
+        isinstance(one, Int | Number) or is_none(one) for one in getattr(value, "options", [value])
     )
 
 

@@ -52,12 +52,27 @@ class Formulas(Views):
                 lambda at: self.load(array, at),
                 {array.memory: array.memory.stores},
                 0,
+                is_fortran=self._is_fortran(array),
             )
         if any(memory.stores != stores for memory, stores in array.reads.items()):
             raise Unsupported("an array changes while an expression that reads it is computed")
         if array.mask and not takes_mask:
             raise Unsupported("the elements that a mask selects are kept")
         return array
+
+    def _is_fortran(self, array: Array) -> bool | None:
+        long = [at for at, length in enumerate(array.shape) if length.known != 1]
+        if len(long) < 2:
+            return None
+        if array.memory.is_flat:
+            return self._is_adjacent(array, long[0])
+        # Each goes along one axis of the input.
+        first, last = ([step.known == 0 for step in array.axes[long[at]].steps] for at in (0, -1))
+        return (first > last) != (self.unit_axis(array.memory) == 0)
+
+    def _is_adjacent(self, array: Array, axis: int) -> bool:
+        unit = self.unit_axis(array.memory)
+        return unit is not None and array.axes[axis].steps[unit].known in (1, -1)
 
     def operand(self, value: Value) -> Value:
         """As a ufunc takes it: an array, or a number."""
@@ -145,6 +160,7 @@ class Formulas(Views):
 
         reads = {memory: stores for one in arrays.values() for memory, stores in one.reads.items()}
         operations = cost + sum(one.operations for one in arrays.values())
+        orders = [one.is_fortran for one in arrays.values() if one.is_fortran is not None]
         return Formula(
             dtype,
             shape,
@@ -152,7 +168,8 @@ class Formulas(Views):
             reads,
             operations,
             any(one.may_fail for one in arrays.values()),
-            *masks.values(),
+            next(iter(masks.values())),
+            all(orders) if orders else None,
         )
 
     def kinds(
@@ -231,7 +248,7 @@ class Formulas(Views):
 
     def new_array(self, value: Shaped) -> Array:
         source = self.formula(value)
-        target = self.allocate(source.dtype, source.shape)
+        target = self.allocate(source.dtype, source.shape, bool(source.is_fortran))
         self.fill(target, source, is_first=True)
         return target
 
@@ -333,11 +350,7 @@ class Formulas(Views):
 
     def order_of(self, array: Array) -> list[int]:
         """Its axes, with one whose elements are adjacent last."""
-        unit = self.unit_axis(array.memory)
-        return sorted(
-            range(len(array.axes)),
-            key=lambda axis: unit is not None and array.axes[axis].steps[unit].known == 1,
-        )
+        return sorted(range(len(array.axes)), key=lambda axis: self._is_adjacent(array, axis))
 
     def vouching(self, memory: Memory) -> Callable[[int], None]:
         """Marks a loop whose turns store different elements of `memory`, and read none of the

@@ -16,8 +16,8 @@ from .code import INT, STATE, Block, Ref, format_of
 from .forms import Form, as_dtype, count_words, filled, form_of, with_arrays
 from .inputs import Inputs
 from .integers import Int
-from .stops import HEAD_WORDS, End, Fault, Handover, Place, Point, Site
-from .syntax import NOTHING, Names, Syntax
+from .stops import HEAD_WORDS, OUTGROWN, End, Fault, Handover, Place, Point, Site
+from .syntax import NOTHING, Names, Syntax, bound_in
 from .values import (
     Array,
     Formula,
@@ -53,10 +53,12 @@ class Frame:
     turns: dict[ast.stmt, tuple[Value, Int]] = field(default_factory=dict)
     """What each open `for` goes over, and how many turns it has started."""
     is_between_turns: bool = False
-    done: dict[ast.expr, Value] = field(default_factory=dict)
-    """The parts of the statement that have been computed."""
+    done: dict[ast.AST, Value] = field(default_factory=dict)
+    """The parts of the statement that have been computed. For `a[i] += x` itself, the old item."""
     has_effects: bool = False
     """Whether one of those has stored something, and so must not be computed again."""
+    stored: list[ast.expr] = field(default_factory=list)
+    """The statement's targets that have been stored to."""
     has_handed_over: bool = False
     made: int = 0
 
@@ -92,7 +94,7 @@ class Frames(Inputs):
             raise Unsupported("it is too long, with the functions that it calls")
         frame = self.frame
         frame.statement = frame.node = statement
-        frame.before, frame.done, frame.made = dict(frame.variables), {}, 0
+        frame.before, frame.done, frame.stored, frame.made = dict(frame.variables), {}, [], 0
         frame.has_effects = frame.is_between_turns = False
 
     def live(self, frame: Frame) -> Names:
@@ -102,6 +104,7 @@ class Frames(Inputs):
     def note_store(self, memory: Memory) -> None:
         """A call that changes its caller's arrays cannot be made again."""
         memory.stores += 1
+        self.frame.has_effects = True
         for caller, frame in zip(self.frames, self.frames[1:], strict=False):
             if memory.key in self.lessons.groups or memory.key[: len(frame.key)] != frame.key:
                 caller.has_effects, is_news = True, frame.key not in self.lessons.impure
@@ -157,12 +160,12 @@ class Frames(Inputs):
         if self.is_parallel:
             self.fault_unless(condition, None)
         else:
-            self.hand_over_unless(condition, "an integer has outgrown 64 bits")
+            self.hand_over_unless(condition, OUTGROWN)
 
     def hand_over_unless(self, condition: Ref, why: str) -> None:
         self._unless(condition, lambda: self.hand_over(why))
 
-    def hand_over(self, why: str) -> None:
+    def hand_over(self, why: str, may_do_anything: bool = False) -> None:
         # Calls that have changed nothing are simply made again.
         impure = [
             at
@@ -193,9 +196,18 @@ class Frames(Inputs):
                     [*variables],
                     [*frame.turns],
                     [*done],
+                    [*frame.stored],
                 )
             )
+        if may_do_anything:
+            self.require_own_lists(values)
         self.stop(Handover(*self.stored(values), points, self.places()[-1], why))
+
+    def require_own_lists(self, values: Sequence[Value]) -> None:
+        """Python would get a copy of any list but an input that is given as it is."""
+        given = {id(one.value) for one in self.inputs}
+        if any(_has_list(value) for value in values if id(value) not in given):
+            raise Unsupported("a list that it chooses or makes is needed afterwards")
 
     def end(self, values: Sequence[Value]) -> None:
         self.stop(End(*self.stored(values)))
@@ -228,7 +240,8 @@ class Frames(Inputs):
             value = (
                 Thing(None, given[id(value)]) if id(value) in given else with_arrays(value, outside)
             )
-            form = form_of(value)
+            # The version must not keep this call's objects.
+            form = form_of(value := with_arrays(value, _by_position, Thing))
             forms.append((form, at))
             self.store_words(STATE, [], at, filled(self, form, form.flatten(self, value)))
             layout, at = (
@@ -251,12 +264,33 @@ class Frames(Inputs):
 _COMPUTED = (ast.Call, ast.BinOp, ast.Subscript, ast.IfExp, ast.BoolOp, ast.Compare, ast.UnaryOp)
 
 
-def _outermost(node: ast.AST, done: dict[ast.expr, Value]) -> Iterator[tuple[ast.expr, Value]]:
+def _outermost(node: ast.AST, done: dict[ast.AST, Value]) -> Iterator[tuple[ast.AST, Value]]:
+    if isinstance(node, ast.AugAssign) and node in done:
+        yield node, done[node]
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, _COMPUTED) and child in done and not _has_formula(done[child]):
-            yield child, done[child]
-        elif not isinstance(child, ast.stmt):
+        is_assigned = isinstance(node, ast.Assign) and child is node.value
+        if (
+            (isinstance(child, _COMPUTED) or is_assigned)
+            and child in done
+            and not _has_formula(done[child])
+        ):
+            if not bound_in(child):
+                yield child, done[child]
+                continue
+            # A `:=` has to be run again, and so has all that is around it.
+            if not isinstance(child, ast.NamedExpr | ast.BinOp | ast.UnaryOp | ast.Compare):
+                raise Unsupported("it has `:=` in this place")
+        if not isinstance(child, ast.stmt):
             yield from _outermost(child, done)
+
+
+def _by_position(thing: Thing) -> Thing:
+    return thing if thing.input is None else Thing(None, thing.input)
+
+
+def _has_list(value: Value) -> bool:
+    parts = getattr(value, "parts", getattr(value, "options", ()))
+    return getattr(value, "maker", None) is list or any(map(_has_list, parts))
 
 
 def _has_formula(value: Value) -> bool:

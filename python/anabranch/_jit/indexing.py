@@ -13,6 +13,7 @@ from .values import (
     Formula,
     Group,
     Number,
+    Restart,
     Shaped,
     Thing,
     Unsupported,
@@ -69,8 +70,7 @@ class Indexing(Folds):
 
     def _indexed(self, whole: Value) -> Array:
         if not isinstance(whole, Array | Formula | Either):
-            long = isinstance(whole, Thing) and isinstance(whole.value, list | tuple)
-            raise Unsupported(f"{described(whole)}{', which is long,' if long else ''} is indexed")
+            raise Unsupported(f"it indexes {described(whole)}")
         return self.array(whole)
 
     def mask_in(self, whole: Value, items: Sequence[Value]) -> Shaped | None:
@@ -115,6 +115,10 @@ class Indexing(Folds):
 
     def one_of(self, parts: Sequence[Value], position: Int) -> Value:
         chosen, *others = map(self.kept, parts)
+        memories = {one.memory: None for one in parts if isinstance(one, Array)}
+        if len(memories) > 2 and len({memory.dtype for memory in memories}) == 1:
+            self.lessons.unite(*(memory.key for memory in memories))
+            raise Restart
         for at, part in enumerate(others, 1):
             # Arrays of different memories have to be made one first.
             self.join(form_of(chosen), form_of(part))

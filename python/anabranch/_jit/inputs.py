@@ -31,19 +31,37 @@ from .values import (
     Marker,
     Memory,
     Number,
+    Opaque,
     Thing,
     Unsupported,
     Value,
     dtype_of,
+    is_named_tuple,
 )
 
 _SMALL = 2**31 - 1
 _MOST_PARTS = 64
+"""Of one tuple or list."""
+_MOST_INPUTS = 320
+_MOST_VARIANTS = 4
+"""Of a string or a list, since each takes a translation."""
 _LONGEST_CONSTANT_AXIS = 4
 _LONGEST_CONSTANT_ROW = 9
 """In a table of many rows, such as of coordinates or features."""
 _MISSING = Marker("there is no such item or attribute")
 _KINDS = {*PYTHON, *(dtype.type for dtype in NAMES)}
+_PLAIN_OWNERS = (
+    ModuleType,
+    FunctionType,
+    MethodType,
+    CellType,
+    range,
+    np.dtype,
+    np.ufunc,
+    np.finfo,
+    np.iinfo,
+)
+"""Reading their attributes does nothing else."""
 _SLOTS = (MemberDescriptorType, GetSetDescriptorType, FunctionType, staticmethod, classmethod)
 
 
@@ -60,6 +78,8 @@ class Lessons:
     """The small arrays that cannot be kept in variables."""
     impure: set[Any] = field(default_factory=set)
     """The calls that store to their caller's arrays."""
+    exits: dict[Any, str] = field(default_factory=dict)
+    """The first statements of the ways out of the loop that Python has to run, and why."""
     serial: str | None = None
     """Why a `prange` cannot run in parallel."""
 
@@ -93,13 +113,14 @@ class Inputs(Builder):
     """
 
     def __init__(
-        self, name: str, arguments: Sequence[Any], seen: dict[Any, int | None], lessons: Lessons
+        self, name: str, arguments: Sequence[Any], seen: dict[Any, Any], lessons: Lessons
     ) -> None:
         super().__init__(name)
         self.inputs: list[Input] = []
         self.lessons, self._arguments, self._seen = lessons, arguments, seen
         self._positions: dict[tuple[Any, ...], int] = {}
-        self.afterwards: dict[Callable[[], None], None] = {}
+        self.streams: dict[Any, None] = {}
+        """The generators that it draws from."""
         self.lists: list[int] = []
         """The inputs that it only appends to."""
         self._flat: dict[Any, Memory] = {}
@@ -127,10 +148,9 @@ class Inputs(Builder):
         """Those of the arrays."""
         return [one.test[-1] for one in self.inputs if one.test[0] == "array"]
 
-    def borrowed(self, take: Callable[[], object], put_back: Callable[[], None]) -> Value:
-        """What `take` gives before each run. The other is called after it."""
-        self.afterwards[put_back] = None
-        return self._input(("call", take), (take,), take())
+    def result_of(self, function: Callable[[], object]) -> Value:
+        """What it gives before each run."""
+        return self._input(("call", function), (function,), function())
 
     def item(self, whole: Thing, key: Any, is_constant: bool = False) -> Value | None:
         """One of a dict's. An integer that `is_constant` is taken for one until it has been seen
@@ -145,7 +165,7 @@ class Inputs(Builder):
 
     def attribute(self, whole: Thing, name: str) -> Value:
         owner = whole.value
-        if not isinstance(owner, ModuleType | FunctionType | MethodType | CellType | range):
+        if not isinstance(owner, _PLAIN_OWNERS):
             found = inspect.getattr_static(owner, name, _MISSING)
             is_computed = hasattr(type(found), "__get__") and not isinstance(found, _SLOTS)
             if (is_computed and not isinstance(found, Jitted)) or (
@@ -200,6 +220,10 @@ class Inputs(Builder):
                 low = high = found
             new.test = ["integer", low, high]
             return Int.of(self._take(new, INT, 2), low, high, found)
+        elif kind is bool and len(new.key) == 1:
+            # A flag such as `verbose` may rule out what cannot be compiled.
+            new.test = ["is", found]
+            return self.literal(found)
         elif kind in _KINDS:
             new.test = ["number", kind]
             ref = self._take(new, dtype_of(kind), 2)
@@ -208,10 +232,13 @@ class Inputs(Builder):
             return Number(kind, ref)
         elif kind in (np.ndarray, LazyArray) and _is_regular(found):
             return self._array(position, new)
-        elif kind in (tuple, list) or (isinstance(found, tuple) and hasattr(found, "_fields")):
-            if len(found) > _MOST_PARTS:
-                new.test = ["class", kind, (_MOST_PARTS + 1, sys.maxsize)]
-                return Thing(found, position)
+        elif kind in (str, list) and self._keeps_changing(new):
+            new.test = ["class", kind, None]
+            return Thing(Opaque(f"a `{kind.__name__}` that differs from call to call"), position)
+        elif kind in (tuple, list) or is_named_tuple(kind):
+            if len(found) > (most := min(_MOST_PARTS, max(_MOST_INPUTS - len(self.inputs), 4))):
+                new.test = ["class", kind, (most + 1, sys.maxsize)]
+                return Thing(Opaque(f"a `{kind.__name__}` of too many items"), position)
             new.test = ["class", kind, (len(found), len(found))]
             parts = (
                 self._input(
@@ -237,6 +264,16 @@ class Inputs(Builder):
         else:
             new.test = ["class", kind, None]
         return Thing(found, position)
+
+    def _keeps_changing(self, new: Input) -> bool:
+        variants = self._seen.setdefault((new.key, "variants"), set())
+        if len(variants) <= _MOST_VARIANTS:
+            variants.add(
+                new.object
+                if type(new.object) is str
+                else (*map(type, new.object[: _MOST_PARTS + 1]),)
+            )
+        return len(variants) > _MOST_VARIANTS
 
     def _has_been(self, key: Any, value: int) -> bool:
         """Whether all calls have had this value there."""
@@ -347,7 +384,13 @@ class Inputs(Builder):
                         else self.inputs.index(one)
                     )
                 )
-                flags = is_contiguous, memory.stores > 0, bool(one.object.flags.writeable)
+                may_repeat = memory.key in self.lessons.overlapping
+                flags = (
+                    is_contiguous,
+                    memory.stores > 0,
+                    bool(one.object.flags.writeable),
+                    may_repeat,
+                )
                 test = ["array", name, bounds, unit, flags, group]
             tests.append((one.path, tuple(test)))
         return tests
@@ -363,9 +406,8 @@ def _is_librarys(found: Any) -> bool:
         return True
     if isinstance(found, BuiltinFunctionType):
         return found.__self__ is None or isinstance(found.__self__, ModuleType)
-    return callable(found) and str(getattr(found, "__module__", "")).startswith(
-        ("numpy", "anabranch.")
-    )
+    package = str(getattr(found, "__module__", "")).partition(".")[0]
+    return callable(found) and package in ("numpy", "anabranch")
 
 
 def _is_regular(array: Any) -> bool:

@@ -30,7 +30,9 @@ def _joined(t: Library, arrays: Sequence[Array], axis: Value) -> Array:
             own + its if at == along else t.same_length(own, its)
             for at, (own, its) in enumerate(zip(shape, one.shape, strict=True))
         ]
-    result, first = t.allocate(np.result_type(*(one.dtype for one in arrays)), shape), Int(0)
+    orders = {t.formula(one).is_fortran for one in arrays} - {None}
+    dtype, first = np.result_type(*(one.dtype for one in arrays)), Int(0)
+    result = t.allocate(dtype, shape, orders == {True})
     for one in arrays:
         lengths = [one.shape[at] if at == along else length for at, length in enumerate(shape)]
         axes_of_part = tuple(
@@ -81,7 +83,7 @@ def _triangle(comparison: str, t: Library, value: Value, /, k: Value | None = No
         is_kept = compared(t, comparison, indices[1] - indices[0], diagonal)
         return t.select(is_kept, source.at(indices), t.constant(source.dtype, 0))
 
-    return replace(source, at=at, operations=source.operations + 1, is_view=False)
+    return replace(source, at=at, operations=source.operations + 1, is_view=False, is_fortran=None)
 
 
 FUNCTIONS.update(

@@ -23,6 +23,7 @@ from .values import (
     NONE,
     PYTHON,
     Array,
+    Either,
     Formula,
     Group,
     Number,
@@ -32,6 +33,7 @@ from .values import (
     Unsupported,
     Value,
     described,
+    is_named_tuple,
     is_none,
     is_sequence,
     kind_of,
@@ -63,12 +65,23 @@ class Library(Indexing):
             return self.truth(bool(value.value))
         if isinstance(value, Group) and is_sequence(value):
             return self.truth(bool(value.parts))
+        if isinstance(value, Either) and any(map(is_none, value.options)):
+            # It counts as a zero.
+            value = Either(
+                value.tag, tuple(Int(0) if is_none(one) else one for one in value.options)
+            )
         truth = self.cases(
             [self.operand(value)],
             lambda number: Number(bool, self.is_nonzero(as_dtype(self, number, _dtype(number)))),
         )
         assert isinstance(truth, Number)
         return truth.ref
+
+    def is_none(self, value: Value) -> Ref:
+        if not isinstance(value, Either):
+            return self.truth(is_none(value))
+        places = [at for at, one in enumerate(value.options) if is_none(one)]
+        return self.with_constant("equal", value.tag, places[0]) if places else self.truth(False)
 
     def parts_of(self, value: Value, most: int = 16) -> list[Value] | None:
         """Those of a tuple, or of an array whose length is a small constant."""
@@ -113,7 +126,7 @@ def handler_of(function: Any) -> Handler | None:
         return partial(_outer, owner) if function.__name__ == "outer" else None
     if isinstance(function, type) and issubclass(function, np.generic):
         return partial(_cast, function)
-    if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
+    if isinstance(function, type) and is_named_tuple(function):
         return partial(_named_tuple, function)
     return FUNCTIONS.get(function) if getattr(type(function), "__hash__", None) else None
 
@@ -222,6 +235,8 @@ def _extreme(is_greatest: bool, t: Library, first: Value, *others: Value) -> Val
         return t.written_in_python(
             prelude.largest if is_greatest else prelude.smallest, t.array(first)
         )
+    if any(map(is_sequence, parts)):
+        raise Unsupported("it puts tuples in order")
     return reduce(partial(t.extreme, is_greatest), map(t.operand, parts))
 
 

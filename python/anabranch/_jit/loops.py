@@ -19,7 +19,7 @@ from .outcomes import Outcome
 from .parallel import Translator
 from .stops import End, Place
 from .syntax import AnyLoop, Names, Syntax, bound_in
-from .values import KEPT, Restart, Thing, Unsupported
+from .values import UNBOUND, Restart, Thing, Unsupported
 
 _MOST_ATTEMPTS = 64
 _MERGED_COST = 1.5
@@ -41,7 +41,7 @@ class Loop(_native.Loop):
         self.place, self._node, self._options = Place(syntax, node), node, options
         self._assigned = bound_in(node)
         self.names, self.outputs = syntax.crossing(node, visible)
-        self._seen: dict[Any, int | None] = {}
+        self._seen: dict[Any, Any] = {}
         everywhere.add(self)
 
     def translate(self, arguments: Sequence[Any]) -> _native.LoopVersion:
@@ -62,6 +62,9 @@ class Loop(_native.Loop):
                 return self._refusal(t, str(why))
             except RecursionError:
                 break
+            except Exception as error:
+                # NumPy may refuse a constant of a statement that Python never comes to.
+                return self._refusal(t, f"translating it has raised {error!r}")
         return self._refusal(t, "it is too involved")
 
     def _refusal(
@@ -86,12 +89,12 @@ class Loop(_native.Loop):
         )
         appended = [at for at, name in enumerate(self.names, 1) if name in only_appended(node)]
         given = t.arguments(1 + len(self.names), appended)[1:]
-        variables = dict.fromkeys(self.outputs, Thing(KEPT)) | dict(
+        variables = dict.fromkeys(self.outputs, Thing(UNBOUND)) | dict(
             zip(self.names, given, strict=True)
         )
         t.frames.append(Frame(syntax, None, variables, ("made",), node, node))
-        if needed := self._assigned & syntax.on_error[node]:
-            raise Unsupported(f"`{min(needed)}` is still needed after an exception")
+        if needed := self._assigned & syntax.needed_after_error(node):
+            raise Unsupported(f"`{min(needed)}` may be needed after an exception")
         t.lift(node, self.outputs)
         t.frame.node = node
         if t.entries and any(
@@ -129,16 +132,13 @@ class Loop(_native.Loop):
         )
         outcome.is_repeatable = not any(memory.stores and memory.loads for memory in t.memories())
         outcome.is_repeatable &= not t.entries
-        outcome.entries, outcome.afterwards = t.entries, [*t.afterwards]
-        has_chores = t.entries or t.afterwards
-        results = [
-            site.outputs() if type(site) is End and not has_chores else None for site in t.sites
-        ]
+        outcome.entries, outcome.streams = t.entries, [*t.streams]
+        results = [site.outputs() if type(site) is End else None for site in t.sites]
         return _native.LoopVersion(
             t.tests(t.is_sized or merges_inputs),
             outcome,
             (code, t.sources_of_parameters()),
-            results,
+            [] if t.entries or t.streams else results,
         )
 
     def warn(self) -> None:
@@ -147,7 +147,7 @@ class Loop(_native.Loop):
             for version in self.versions
             if version.outcome.reason or version is self.versions[-1]
         )
-        outcome.warn()
+        outcome.warn(outcome.reason)
 
 
 def _unite_overlapping(t: Translator) -> str | None:

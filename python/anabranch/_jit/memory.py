@@ -84,8 +84,11 @@ class Elements(Numbers):
             self.in_memory(memory)
         return memory.variables[offset or 0]
 
-    def allocate(self, dtype: Dtype, shape: Sequence[Int]) -> Array:
+    def allocate(self, dtype: Dtype, shape: Sequence[Int], is_fortran: bool = False) -> Array:
         """Its elements may be anything."""
+        if is_fortran:
+            array = self.allocate(dtype, shape[::-1])
+            return Array(array.memory, array.start, array.axes[::-1])
         key = (*self.new_key(), dtype)
         if is_few(shape) and key not in self.lessons.indexed:
             scope, zero = self.open[-1].body, self.constant(dtype, 0)

@@ -310,6 +310,10 @@ class Numbers(PythonIntegers):
             )
         if known.real % 1:
             root = self.apply("sqrt", base)
+            # Only an array's power of a half is its square root at -0 and at minus infinity.
+            if not (self.is_fast or (is_array and known == 0.5)):
+                size = self.apply("absolute", base)
+                root = self.select(self.apply("isinf", base), size, self.apply("absolute", root))
             result = self.apply("multiply", self.apply("absolute", result), root) if count else root
         return self.apply("divide", one, result) if known.real < 0 else result
 

@@ -1,7 +1,7 @@
 """Makes Python's objects and exceptions of what a compiled loop has left."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +13,10 @@ from .._lazy import lent
 from .._shared_memory import bytes_at
 from .appends import Entry, replay
 from .parallel import Partials
-from .stops import End, Fault, Handover, Place, Site, Variables
+from .stops import OUTGROWN, End, Fault, Handover, Place, Site, Variables
+from .streams import Stream
 from .syntax import AnyLoop
-from .values import ENDED, KEPT, Memory
+from .values import ENDED, UNBOUND, Memory
 
 Stop = tuple[int, int, int, bytes]
 """A site, the index and the length of a bound, and the state."""
@@ -86,8 +87,7 @@ class Outcome:
     """One version of a loop, as Python sees it."""
 
     place: Place
-    verdict: str
-    """What `explain` says."""
+    plan: str
     reason: str = ""
     """Why it stays in Python."""
     inner: list[Place] = field(default_factory=list)
@@ -100,8 +100,28 @@ class Outcome:
     is_repeatable: bool = False
     """Whether it reads nothing that it stores, so that it can be run again from its start."""
     entries: Sequence[Entry] = ()
-    afterwards: Sequence[Callable[[], None]] = ()
+    streams: Sequence[Stream] = ()
     has_warned: bool = False
+    takeover: str = ""
+    """Where Python has last had to finish the loop, and why."""
+    turns: int = 0
+    """Those that Python has made after taking over."""
+
+    @property
+    def verdict(self) -> str:
+        """What `explain` says."""
+        return f"compiled, but Python took over at {self.takeover}" if self.takeover else self.plan
+
+    def begin(self) -> None:
+        for stream in self.streams:
+            stream.take()
+
+    def end(self, inputs: Sequence[Any], state: bytes | None) -> None:
+        """This is called however a run has ended."""
+        for stream in self.streams:
+            stream.put_back()
+        if self.entries and state:
+            replay(self.entries, _Objects(inputs), state)
 
     def finish(self, inputs: Sequence[Any], stop: Stop) -> Sequence[Any] | None:
         """What the function returns, or else `ENDED` and the outputs.
@@ -110,10 +130,6 @@ class Outcome:
         """
         site = self.sites[stop[0]]
         assert site
-        for call in self.afterwards:
-            call()
-        if self.entries:
-            replay(self.entries, _Objects(inputs), stop[3])
         if isinstance(site, Fault):
             self._fault(site, stop)
             return None
@@ -127,27 +143,34 @@ class Outcome:
         loop, given = self.place.node, tuple(inputs[1 : 1 + len(self.names)])
         assert isinstance(loop, AnyLoop)
 
-        def resume(given: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
-            return site.resume(values, loop, dict(zip(self.names, given, strict=True)), inputs[0])
+        def turn() -> None:
+            self.turns += 1
+            if self.turns == _native.JIT_HOT_TURNS:
+                self.warn(f"{site.why} (line {site.place.node.lineno})")
 
-        result = _native.jit_call_other(resume, given, tuple(values))
+        def resume(given: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
+            outer = dict(zip(self.names, given, strict=True))
+            return site.resume(values, loop, outer, inputs[0], turn)
+
+        result = _native.OtherCall(resume)(given, tuple(values))
         self._note(site.place, site.why)
         return result
 
     def _fault(self, site: Fault, stop: Stop) -> None:
         error = site.error(stop[1:3])
         if error is None and self.is_repeatable:
-            return self._note(site.places[-1], "an integer has outgrown 64 bits")
+            self.reason = f"{OUTGROWN} (line {site.places[-1].node.lineno})"
+            return self._note(site.places[-1], OUTGROWN)
         site.throw(
             error
             or OverflowError(
-                "an integer has outgrown 64 bits in a compiled loop. "
+                f"{OUTGROWN}, and Python cannot take over here. "
                 "Use a float, or one of NumPy's integers, which wraps"
             )
         )
 
     def _note(self, place: Place, why: str) -> None:
-        self.verdict = f"compiled, but Python took over at line {place.node.lineno} because {why}"
+        self.takeover = f"line {place.node.lineno} because {why}"
 
     def finish_chunks(
         self, inputs: Sequence[Any], stops: Sequence[Stop], rows: bytes
@@ -169,16 +192,14 @@ class Outcome:
                 name: self.partials.merges[name](total, part[name])
                 for name, total in totals.items()
             }
-        return [ENDED, *(totals.get(name, KEPT) for name in self.outputs)]
+        return [ENDED, *(totals.get(name, UNBOUND) for name in self.outputs)]
 
     def fail(self, why: str) -> None:
         """For code that could not be run."""
-        self.verdict, self.reason = f"left in Python because {why}", why
+        self.plan, self.reason = f"left in Python because {why}", why
 
-    def warn(self) -> None:
-        if not self.has_warned and self.reason:
+    def warn(self, why: str) -> None:
+        if not self.has_warned and why:
             self.has_warned, (syntax, node) = True, self.place
-            text = (
-                f"this loop of `{syntax.name}` runs in Python, which is slow, because {self.reason}"
-            )
+            text = f"this loop of `{syntax.name}` runs in Python, which is slow, because {why}"
             warnings.warn_explicit(text, RuntimeWarning, syntax.file, node.lineno)

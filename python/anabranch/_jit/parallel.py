@@ -21,7 +21,7 @@ from .iteration import Iteration
 from .memory import Access
 from .races import Races, Verdict
 from .syntax import AnyLoop, bound_in, read_in
-from .values import ENDED, UNBOUND, Group, Memory, Number, Thing, Value
+from .values import ENDED, UNBOUND, Group, Memory, Number, Thing, Value, dtype_of
 
 _TURNS_WITHOUT_LOOPS = 512
 """The least in a chunk, for a body that has no loop."""
@@ -60,14 +60,12 @@ class Translator(Iteration):
 
     def lift(self, node: AnyLoop, outputs: list[str]) -> None:
         self.lifted = node
+        self.require_own_variables(self.frame.syntax, node)
         self.statements([node])
         if not self.is_dead:
-            self.end(
-                [
-                    Thing(ENDED),
-                    *(self.frame.variables.get(name, Thing(UNBOUND)) for name in outputs),
-                ]
-            )
+            values = [self.frame.variables.get(name, Thing(UNBOUND)) for name in outputs]
+            self.require_own_lists(values)
+            self.end([Thing(ENDED), *values])
         self.program.body += [*self.open[0].declarations, *self.block]
 
     def serially(self, node: ast.For, iterable: Value) -> None:
@@ -181,6 +179,13 @@ class Translator(Iteration):
                         node, iterable, start, least((start + size).within(0, 2**63 - 1), end), end
                     )
                     forms = {name: form_of(frame.variables[name]) for name in reductions}
+                    for name, form in forms.items():
+                        if not _merges_exactly(
+                            form, reductions[name], len(_mentioning(name, node.body))
+                        ):
+                            self.in_order(
+                                f"`{name}` is an array, or mixes narrow integers with other numbers"
+                            )
                     self._store_partials(chunk, forms, reductions)
             else:
                 self._chunk(node, iterable, begin, end, end)
@@ -229,7 +234,7 @@ class Translator(Iteration):
             return atom.newest < born or self.is_given(atom.ref)  # type: ignore[arg-type]
 
         def begin(now: Int, _: object) -> None:
-            self._races, self.has_continued = Races(now, is_fixed, self.counters), False
+            self._races, self.has_jumped = Races(now, is_fixed, self.counters), False
             self._doubted, self._likely, self._is_sure = set(), "", False
             self.next_item(node, rest, now, lambda: items.at(now))
 
@@ -254,7 +259,7 @@ class Translator(Iteration):
             return
         if memory.key in self.lessons.overlapping and access.is_store:
             self.in_order("it stores to an array that overlaps another")
-        is_certain = not (self.conditions or self.has_continued)
+        is_certain = not (self.conditions or self.has_jumped)
         self.accesses.append((access, is_certain))
         for other, was_certain in self.accesses:
             if other.memory is not memory or not (access.is_store or other.is_store):
@@ -322,10 +327,24 @@ class Translator(Iteration):
                 )
 
 
+def _merges_exactly(form: Form, merge: str, updates: int) -> bool:
+    """A chunk starts anew, so a narrow integer must wrap in it wherever it would in order."""
+    kinds = [case.key for case in form.cases]
+    if not all(case.is_number for case in form.cases):
+        return False
+    narrow = [kind for kind in kinds if issubclass(kind, np.integer) and dtype_of(kind) != INT]
+    return (
+        not narrow
+        or merge not in ("add", "multiply")
+        or (len({*kinds} - {int}) == 1 and (updates == 1 or int not in kinds))
+    )
+
+
 def _raise_race(place: str) -> NoReturn:
     raise KernelError(
         f"{place}: several turns of the `prange` store to the same element. "
-        "Give each turn an element of its own, use a variable for a reduction, or use `range`"
+        "Give each turn its own element, make a scratch array inside the loop, "
+        "use a variable for a reduction, or use `range`"
     )
 
 

@@ -70,6 +70,61 @@ def sorted_place(items: Any, value: Any, is_right: bool) -> Any:
     return np.intp(low)
 
 
+def ptp(items: Any) -> Any:
+    return items.max() - items.min()
+
+
+def diff(items: Any) -> Any:
+    return items[1:] != items[:-1] if items.dtype == np.bool_ else items[1:] - items[:-1]
+
+
+def nansum(items: Any) -> Any:
+    return items[items == items].sum()
+
+
+def nanmean(items: Any) -> Any:
+    return items[items == items].mean()
+
+
+def rolled(items: Any, shift: int) -> Any:
+    cut = len(items) - shift % max(len(items), 1)
+    return np.concatenate((items[cut:], items[:cut]))
+
+
+def are_equal(a: Any, b: Any) -> bool:
+    return bool(a.shape == b.shape and (a == b).all())
+
+
+def sort_in_place(items: Any) -> None:
+    """Shell's way, which is an insertion sort for a few items."""
+    gap = 1
+    while gap < len(items) // 9:
+        gap = gap * 3 + 1
+    while gap:
+        for start in range(gap, len(items)):
+            item, at = items[start], start
+            # NaN sorts last.
+            while at >= gap and not items[at - gap] <= item and item == item:
+                items[at] = items[at - gap]
+                at -= gap
+            items[at] = item
+        gap //= 3
+
+
+def sort(items: Any) -> Any:
+    items = items.copy()
+    sort_in_place(items)
+    return items
+
+
+def median(items: Any) -> Any:
+    items = sort(items)
+    count = len(items)
+    if count and items[-1] != items[-1]:
+        return items[-1:].mean()
+    return items[(count - 1) // 2 : count // 2 + 1].mean()
+
+
 def cross(a: Any, b: Any) -> Any:
     if len(a) != 3 or len(b) != 3:
         raise ValueError
@@ -95,6 +150,10 @@ def word(words: Any) -> Any:
 
 def fraction(words: Any, spare: Any) -> float:
     return (int(word(words) >> 5) * 2**26 + int(word(words) >> 6)) / 2**53
+
+
+def exponential(words: Any, spare: Any) -> float:
+    return float(-np.log(1 - fraction(words, spare)))
 
 
 def polar_normal(words: Any, spare: Any) -> float:

@@ -6,7 +6,7 @@ compiler. Its helpers are free variables whose names no program can have.
 
 import ast
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from .. import _scopes
@@ -14,26 +14,10 @@ from .._source import Definition
 from .syntax import NOTHING, AnyLoop, Names, Syntax, bound_in
 
 N = TypeVar("N", bound=ast.AST)
-_PLAIN_BUILTINS = frozenset(
-    (
-        "len",
-        "range",
-        "abs",
-        "min",
-        "max",
-        "int",
-        "float",
-        "bool",
-        "complex",
-        "round",
-        "enumerate",
-        "zip",
-        "reversed",
-        "divmod",
-        "pow",
-        "slice",
-        "super",
-    )
+_ITERATORS = frozenset(["enumerate", "zip", "reversed"])
+_PLAIN_BUILTINS = _ITERATORS.union(
+    ["len", "range", "abs", "min", "max", "round", "divmod", "pow", "slice", "super"],
+    ["int", "float", "bool", "complex"],
 )
 """These take lazy arrays as they take NumPy's."""
 
@@ -52,7 +36,7 @@ else:
     _result = None
 """
 _OUTPUT = """
-    if _result[{at}] is not _KEPT: {name} = _enter(_result[{at}])"""
+    if _result[{at}] is not _UNBOUND: {name} = _enter(_result[{at}])"""
 
 
 def helper(name: str) -> str:
@@ -78,6 +62,7 @@ class Rewriter(ast.NodeTransformer):
             if isinstance(node, AnyLoop | Definition)
         }
         self._is_nested = False
+        self._iterated = {*_iterated(self._root)}
         self._deferred = NOTHING
         """The parameters that are entered only if Python runs a loop."""
 
@@ -91,6 +76,7 @@ class Rewriter(ast.NodeTransformer):
                 parameter.annotation = None
         if isinstance(root, ast.FunctionDef):
             root.decorator_list, root.returns = [], None
+            vars(root)["type_params"] = []
         self._rewrite_body(root)
         return root
 
@@ -112,19 +98,8 @@ class Rewriter(ast.NodeTransformer):
     def _rewrite_body(self, node: Definition) -> None:
         parameters = _scopes.parameters(node)
         if isinstance(node, ast.Lambda):
-            entered = [
-                ast.NamedExpr(
-                    ast.Name(one, ast.Store()),
-                    ast.Call(
-                        ast.Name(helper("enter"), ast.Load()), [ast.Name(one, ast.Load())], []
-                    ),
-                )
-                for one in parameters
-            ]
-            parts = [*(_located(one, node) for one in entered), self._given(self.visit(node.body))]
-            node.body = ast.copy_location(
-                ast.Subscript(ast.Tuple(parts, ast.Load()), ast.Constant(-1), ast.Load()), node.body
-            )
+            self._forget(frozenset(parameters))
+            node.body = self._given(self.visit(node.body))
         else:
             # Entering an array takes longer than a short loop does, which has no need of it.
             self._deferred = (
@@ -133,7 +108,13 @@ class Rewriter(ast.NodeTransformer):
             first = self._passed(
                 "enter", [one for one in parameters if one not in self._deferred], node.body[0]
             )
-            node.body = [*first, *self._block(node.body)]
+            start = int(ast.get_docstring(node) is not None)
+            node.body = [*node.body[:start], *first, *self._block(node.body[start:])]
+
+    def _forget(self, names: Names) -> None:
+        """These variables are entered wherever they are read, since no statement can do that."""
+        self._syntax = copy.copy(self._syntax)
+        self._syntax.locals -= names
 
     def _inside(self, node: N) -> N:
         """With its parts rewritten, and not itself."""
@@ -162,7 +143,25 @@ class Rewriter(ast.NodeTransformer):
     def _unchanged(self, node: N) -> N:
         return node
 
-    visit_ClassDef = visit_AsyncFunctionDef = visit_MatchValue = visit_MatchClass = _unchanged
+    visit_ClassDef = visit_AsyncFunctionDef = visit_arg = _unchanged
+
+    def _as_numpys(self, node: ast.expr) -> ast.expr:
+        return self._call("settle", self._call("leave", node))
+
+    def visit_Match(self, node: ast.Match) -> ast.Match:
+        node.subject = self._as_numpys(self.visit(node.subject))
+        for case in node.cases:
+            case.guard = case.guard and self.visit(case.guard)
+            # What a pattern binds on one side of a `|`, it binds on the other.
+            case.body = [*self._after_binding([case.pattern], node, True), *self._block(case.body)]
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.BinOp:
+        self.generic_visit(node)
+        # It may format a list of arrays.
+        if isinstance(node.op, ast.Mod) and isinstance(node.left, ast.Constant):
+            node.right = self._call("settle", node.right)
+        return node
 
     def visit_Return(self, node: ast.Return) -> ast.Return:
         node.value = node.value and self._given(self.visit(node.value))
@@ -178,6 +177,8 @@ class Rewriter(ast.NodeTransformer):
             node.value = self._call(
                 "owner" if isinstance(node, ast.Attribute) else "target", node.value
             )
+        elif isinstance(node, ast.Attribute) and node.attr in ("__class__", "flags"):
+            node.value = self._as_numpys(node.value)
         return self._call("enter", node) if isinstance(node.ctx, ast.Load) else node
 
     visit_Attribute = visit_Subscript = _member
@@ -194,7 +195,11 @@ class Rewriter(ast.NodeTransformer):
             for one in node.args
         ]
         node.keywords = [self.visit(one) for one in node.keywords]
-        if not (function is root and name in _PLAIN_BUILTINS and name not in self._namespace):
+        if function is root and name not in self._namespace and self._is_plain(name, node):
+            for one in node.args:
+                if isinstance(one, ast.Starred):
+                    one.value = self._call("enter_each", one.value)
+        else:
             # What is called is no array, so it need not be entered.
             bare = (
                 self._inside(function)
@@ -203,6 +208,12 @@ class Rewriter(ast.NodeTransformer):
             )
             node.func = self._call("callee", bare)
         return node
+
+    def _is_plain(self, name: str, call: ast.Call) -> bool:
+        """Whether it looks at no array in a list, and puts none where other code may find it."""
+        if name in ("min", "max"):
+            return len(call.args) > 1 and not call.keywords
+        return call in self._iterated if name in _ITERATORS else name in _PLAIN_BUILTINS
 
     def _leaving(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Starred):
@@ -225,11 +236,8 @@ class Rewriter(ast.NodeTransformer):
     def visit_ListComp(
         self, node: ast.ListComp | ast.DictComp | ast.SetComp | ast.GeneratorExp
     ) -> ast.expr:
-        """Its variables are no locals of the function, and so are entered wherever they are
-        read."""
         outer = self._syntax
-        self._syntax = copy.copy(outer)
-        self._syntax.locals = outer.locals - bound_in(*(one.target for one in node.generators))
+        self._forget(bound_in(*(one.target for one in node.generators)))
         self.generic_visit(node)
         self._syntax = outer
         if isinstance(node, ast.DictComp):
@@ -246,7 +254,7 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def _after_binding(
-        self, targets: Sequence[ast.expr], like: ast.AST, is_new: bool
+        self, targets: Sequence[ast.AST], like: ast.AST, is_new: bool
     ) -> list[ast.stmt]:
         """Unless they are `is_new`, the values of plain names have been entered already."""
         unpacked = bound_in(*(one for one in targets if is_new or not isinstance(one, ast.Name)))
@@ -288,7 +296,9 @@ class Rewriter(ast.NodeTransformer):
 
     def _settling(self, like: ast.AST) -> ast.stmt:
         return _located(
-            ast.Expr(ast.Call(ast.Name(helper("settle"), ast.Load()), [ast.Constant(None)], [])),
+            ast.Expr(
+                ast.Call(ast.Name(helper("settle"), ast.Load()), [ast.Tuple([], ast.Load())], [])
+            ),
             like,
         )
 
@@ -355,6 +365,20 @@ class Rewriter(ast.NodeTransformer):
         return statements
 
     visit_While = visit_For
+
+
+def _iterated(root: ast.AST) -> Iterator[ast.AST]:
+    """The calls in what its loops and comprehensions go over, unless another call gets them."""
+    pending = [
+        node.iter for node in ast.walk(root) if isinstance(node, ast.For | ast.comprehension)
+    ]
+    while pending:
+        if (
+            isinstance(call := pending.pop(), ast.Call)
+            and getattr(call.func, "id", "") in _ITERATORS
+        ):
+            yield call
+            pending += call.args
 
 
 def _needed_outside_loops(node: ast.AST) -> Names:

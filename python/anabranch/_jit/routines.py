@@ -11,7 +11,7 @@ import numpy as np
 from . import prelude
 from .code import BOOL, FLOAT, INT, NAMES, Dtype, part_of
 from .forms import as_dtype
-from .integers import Int, compared, written
+from .integers import HIGHEST, Int, Whole, compared, greatest, written
 from .library import FUNCTIONS, Handler, Library, handles, ranged
 from .values import (
     NONE,
@@ -37,7 +37,7 @@ ATTRIBUTES: dict[str, Handler] = {}
 _ALL = Group(slice, (NONE,) * 3)
 
 
-def _dtype(value: Value, otherwise: Dtype = FLOAT) -> Dtype:
+def dtype_in(value: Value, otherwise: Dtype = FLOAT) -> Dtype:
     if is_none(value):
         return otherwise
     try:
@@ -83,7 +83,7 @@ def _empty(t: Library, shape: Value, dtype: Value = NONE) -> Array:
         t.hand_over_unless(compared(t, "greater_equal", length, 0), "a length is negative")
     if not lengths or any(length.high < 0 for length in lengths):
         raise Unsupported("an array has no axes, or a negative length")
-    return t.allocate(_dtype(dtype), [length.within(0, length.high) for length in lengths])
+    return t.allocate(dtype_in(dtype), [length.within(0, length.high) for length in lengths])
 
 
 @handles(np.full)
@@ -100,12 +100,14 @@ def _like(
     like = t.shaped(prototype)
     if maker is not _full and others:
         *others, dtype = others  # type: ignore[assignment]
-    return maker(t, Group(tuple, like.shape), *others, dtype=Thing(_dtype(dtype, like.dtype)))
+    shape = Group(tuple, like.shape[::-1] if like.is_fortran else like.shape)
+    made = maker(t, shape, *others, dtype=Thing(dtype_in(dtype, like.dtype)))
+    return _transpose(t, made) if like.is_fortran else made
 
 
 for _name, _number in ("zeros", 0), ("ones", 1):
     FUNCTIONS[getattr(np, _name)] = lambda t, shape, dtype=NONE, *, _number=_number: _full(
-        t, shape, Int(_number), Thing(_dtype(dtype))
+        t, shape, Int(_number), Thing(dtype_in(dtype))
     )
 for _name in "empty", "zeros", "ones", "full":
     FUNCTIONS[getattr(np, f"{_name}_like")] = partial(_like, FUNCTIONS[getattr(np, _name)])
@@ -129,34 +131,37 @@ def _arange(t: Library, *bounds: Value, dtype: Value = NONE) -> Value:
     numbers = ranged(range, t, *bounds)
     assert isinstance(numbers, Group)
     start, count, step = t.range_of(numbers)
-    if any(_natural_dtype(t, one).kind == "u" for one in bounds) or _dtype(dtype, INT).itemsize < 8:
+    if (
+        any(_natural_dtype(t, one).kind == "u" for one in bounds)
+        or dtype_in(dtype, INT).itemsize < 8
+    ):
         raise Unsupported("`arange` is compiled only for 64-bit types with a sign")
     return t.as_type(
-        Formula(INT, (count,), lambda at: written(t, start + at[0] * step)), _dtype(dtype, INT)
+        Formula(INT, (count,), lambda at: written(t, start + at[0] * step)), dtype_in(dtype, INT)
     )
 
 
 @handles(np.array)
 def _array(t: Library, value: Value, /, dtype: Value = NONE) -> Value:
     if is_sequence(value):
-        return t.from_sequence(value, None if is_none(dtype) else _dtype(dtype))
+        return t.from_sequence(value, None if is_none(dtype) else dtype_in(dtype))
     source = t.shaped(value)
-    return t.as_type(source, _dtype(dtype, source.dtype))
+    return t.as_type(source, dtype_in(dtype, source.dtype))
 
 
 @handles(np.asarray)
 def _asarray(t: Library, value: Value, /, dtype: Value = NONE) -> Value:
     return (
         value
-        if isinstance(value, Array) and _dtype(dtype, value.dtype) == value.dtype
+        if isinstance(value, Array) and dtype_in(dtype, value.dtype) == value.dtype
         else _array(t, value, dtype)
     )
 
 
 def _astype(t: Library, value: Value, dtype: Value) -> Value:
     if isinstance(value, Array | Formula):
-        return t.as_type(value, _dtype(dtype))
-    return Number(_dtype(dtype).type, t.stored_as(_numpys(value), _dtype(dtype), is_cast=True))
+        return t.as_type(value, dtype_in(dtype))
+    return Number(dtype_in(dtype).type, t.stored_as(_numpys(value), dtype_in(dtype), is_cast=True))
 
 
 def _numpys(value: Value) -> Value:
@@ -167,7 +172,7 @@ def _numpys(value: Value) -> Value:
 
 
 def _copy(t: Library, value: Value, /) -> Value:
-    return t.new_array(t.shaped(value))
+    return t.new_array(replace(t.shaped(value), is_fortran=None))
 
 
 def _fill(t: Library, array: Value, value: Value, /) -> Value:
@@ -232,11 +237,13 @@ def _reduction(
         value,
         axis,
         bool(keepdims and _constant(t, keepdims)),
-        None if is_none(dtype) else _dtype(dtype),
+        None if is_none(dtype) else dtype_in(dtype),
     )
 
 
-def _divided_by_count(t: Library, total: Value, source: Formula, axis: Value) -> Value:
+def _divided_by_count(
+    t: Library, total: Value, source: Formula, axis: Value, fewer: Whole = 0
+) -> Value:
     if source.mask:
         count = t.index(t.reduced("add", source.mask))
     else:
@@ -245,7 +252,7 @@ def _divided_by_count(t: Library, total: Value, source: Formula, axis: Value) ->
                 source, shape=tuple(source.shape[at] for at in t.axes_of(axis, len(source.shape)))
             )
         )
-    return t.elementwise("divide", total, count.within(0, 2**53))
+    return t.elementwise("divide", total, greatest(count.within(0, 2**53) - fewer, 0))
 
 
 def _mean(
@@ -265,11 +272,19 @@ def _squares(t: Library, value: Value) -> Value:
 
 
 def _variance(
-    t: Library, value: Value, /, axis: Value = NONE, *, keepdims: Value | None = None
+    t: Library,
+    value: Value,
+    /,
+    axis: Value = NONE,
+    *,
+    ddof: Value = NONE,
+    keepdims: Value | None = None,
 ) -> Value:
     array = t.array(value)
     centre = _mean(t, array, axis, keepdims=None if is_none(axis) else Int(1))
-    return _mean(t, _squares(t, t.elementwise("subtract", array, centre)), axis, keepdims=keepdims)
+    squares = t.shaped(_squares(t, t.elementwise("subtract", array, centre)))
+    total = _reduction("add", t, squares, axis, keepdims=keepdims)
+    return _divided_by_count(t, total, squares, axis, 0 if is_none(ddof) else t.index(ddof))
 
 
 @handles(np.linalg.norm)
@@ -313,6 +328,27 @@ def _sorted_place(t: Library, items: Value, value: Value, /, side: Value = NONE)
     )
 
 
+@handles(np.count_nonzero)
+def _count_nonzero(t: Library, value: Value, /) -> Value:
+    count = t.reduced("add", t.as_type(t.shaped(value), BOOL))
+    # That depends on NumPy's version.
+    return t.index(count) if isinstance(np.count_nonzero([]), int) else count
+
+
+def _of_vector(function: Callable[..., Any], t: Library, value: Value, /) -> Value:
+    return t.written_in_python(function, _vector(t, value))
+
+
+@handles(np.roll)
+def _roll(t: Library, value: Value, /, shift: Value) -> Value:
+    return t.written_in_python(prelude.rolled, _vector(t, value), t.index(shift))
+
+
+@handles(np.array_equal)
+def _array_equal(t: Library, a: Value, b: Value, /) -> Value:
+    return t.written_in_python(prelude.are_equal, t.array(a), t.array(b))
+
+
 def _dot(t: Library, a: Value, b: Value, /) -> Value:
     return t.matrix_product(a, b)
 
@@ -334,6 +370,13 @@ def _in_common(t: Library, values: Sequence[Value]) -> list[Value]:
 
 @handles(np.where)
 def _where(t: Library, test: Value, then: Value, otherwise: Value, /) -> Value:
+    for one, other in (then, otherwise), (otherwise, then):
+        if isinstance(one, Int) and (dtype := _natural_dtype(t, other)).kind in "iu":
+            low, high = int(np.iinfo(dtype).min), min(int(np.iinfo(dtype).max), HIGHEST)
+            fits = t.both(
+                compared(t, "greater_equal", one, low), compared(t, "less_equal", one, high)
+            )
+            t.hand_over_unless(fits, f"an integer does not fit {dtype}")
     operands = [t.operand(test), *_in_common(t, [then, otherwise])]
     if not any(isinstance(one, Array | Formula) for one in operands):
         raise Unsupported("`where` of numbers gives an array with no axes")
@@ -445,22 +488,26 @@ _BOTH: dict[str, Handler] = {
     "dot": _dot,
     "clip": _clip,
     "round": _round,
-    "copy": _copy,
     "transpose": _transpose,
     "reshape": _reshape,
     "ravel": _ravel,
 }
 """The functions that are methods too."""
-METHODS.update(_BOTH, astype=_astype, fill=_fill, item=_item, conj=_conjugate, conjugate=_conjugate)
+METHODS.update(
+    _BOTH, copy=_copy, astype=_astype, fill=_fill, item=_item, conj=_conjugate, conjugate=_conjugate
+)
 METHODS["flatten"] = lambda t, value, /: _ravel(t, _copy(t, value))
 FUNCTIONS.update({getattr(np, name): handler for name, handler in _BOTH.items()})
 FUNCTIONS.update({np.amin: _BOTH["min"], np.amax: _BOTH["max"], np.matmul: _dot})
 FUNCTIONS.update({np.real: partial(_part_as_view, 0), np.imag: partial(_part_as_view, 1)})
+FUNCTIONS[np.copy] = lambda t, value, /: t.new_array(t.shaped(value))
+for _name in "ptp", "diff", "sort", "median", "nansum", "nanmean":
+    FUNCTIONS[getattr(np, _name)] = partial(_of_vector, getattr(prelude, _name))
+METHODS["sort"] = partial(_of_vector, prelude.sort_in_place)
 FUNCTIONS[np.inner] = lambda t, a, b, /: _dot(t, _vector(t, a), _vector(t, b))
 FUNCTIONS[np.cross] = lambda t, a, b, /: t.written_in_python(
     prelude.cross, _vector(t, a), _vector(t, b)
 )
-FUNCTIONS[np.count_nonzero] = lambda t, value, /: t.reduced("add", t.as_type(t.shaped(value), BOOL))
 FUNCTIONS[np.ndindex] = lambda t, *shape: Group(np.ndindex, tuple(_integers(t, shape)))
 
 

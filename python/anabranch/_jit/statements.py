@@ -1,7 +1,6 @@
 """Translates statements, and inlines calls."""
 
 import ast
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -14,13 +13,15 @@ from .control import Arrival, Variables
 from .expressions import refuse
 from .frames import Frame
 from .integers import Int
-from .syntax import AnyLoop, Names, Syntax, syntax_of
+from .syntax import SUSPENDS, AnyLoop, Names, Syntax, bound_in, syntax_of
 from .values import (
     NONE,
     Array,
     Formula,
     Group,
     NoValue,
+    Number,
+    Restart,
     Thing,
     Unsupported,
     Value,
@@ -30,6 +31,7 @@ from .values import (
 
 _DEEPEST = 32
 _RESULT = "the result"
+_SIMPLE = ast.Expr | ast.Assign | ast.AugAssign
 # In nanoseconds, for a statement on numbers.
 _COMPILED, _IN_PYTHON = 1, 100
 
@@ -49,7 +51,8 @@ class Statements(Appends):
     def __init__(self, *arguments: object) -> None:
         super().__init__(*arguments)
         self.jumps: list[Jumps] = []
-        self.has_continued = False
+        self.has_jumped = False
+        """Whether some turns of a parallel loop may have left out what follows."""
         self._returns: list[list[Arrival]] = []
 
     def loop(self, node: AnyLoop) -> None:
@@ -62,13 +65,13 @@ class Statements(Appends):
             self.start(node)
             self.cost.compiled += _COMPILED
             self.cost.in_python += _IN_PYTHON
-            depth, arms, conditions = len(self.frames), self._arms, self.conditions
+            depth, arms, conditions = len(self.frames), self.arms, self.conditions
             try:
                 self._statement(node)
             except NoValue as missing:
                 if len(self.frames) > depth or self.frame.statement is not node:
                     raise
-                self._arms, self.conditions = arms, conditions
+                self.arms, self.conditions = arms, conditions
                 self._hand_over(str(missing))
 
     def _hand_over(self, why: str) -> None:
@@ -87,9 +90,13 @@ class Statements(Appends):
                 self.kept(self.value(value))
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 found = self.value(value)
-                self.bind(target, found if isinstance(target, ast.Subscript) else self.kept(found))
+                if isinstance(target, ast.Tuple | ast.List) and not isinstance(found, Group):
+                    found = Group(tuple, tuple(self._unpacked(found, target)))
+                if not isinstance(target, ast.Subscript):
+                    self.frame.done[value] = found = self.kept(found)
+                self.bind(target, found)
             case ast.Assign(targets, value):
-                found = self.kept(self.value(value))
+                self.frame.done[value] = found = self.kept(self.value(value))
                 for target in targets:
                     self.bind(target, found)
             case ast.AugAssign(ast.Name(name) as target, operator, value):
@@ -101,8 +108,11 @@ class Statements(Appends):
                 self.frame.node = target
                 old = self.subscript(array, index)
                 self.frame.node = node
+                if isinstance(old, Number):
+                    self.frame.done[node] = old
                 new = self.updated(operator, old, self.value(value))
-                if not isinstance(old, Array) or isinstance(operator, ast.MatMult):
+                is_in_place = isinstance(old, Array) and not isinstance(operator, ast.MatMult)
+                if not is_in_place or (isinstance(array, Group) and array.maker is not list):
                     self.store_item(array, index, new)
             case ast.AugAssign(ast.Attribute() as target, operator, value):
                 if not isinstance(
@@ -120,14 +130,20 @@ class Statements(Appends):
             case ast.Break() | ast.Continue():
                 if not self.jumps:
                     raise Unsupported("its `else` leaves an outer loop")
-                self.has_continued |= isinstance(node, ast.Continue) and len(self.jumps) == 1
                 self.arrive(
                     self.jumps[-1].breaks
                     if isinstance(node, ast.Break)
                     else self.jumps[-1].continues
                 )
             case ast.Return(result):
-                self._return(self.kept(self.value(result)) if result else NONE)
+                found = self.kept(self.value(result)) if result else NONE
+                if not self._returns:
+                    self.require_own_lists(
+                        found.parts
+                        if isinstance(found, Group) and isinstance(result, ast.List)
+                        else [found]
+                    )
+                self._return(found)
             case ast.Assert(test):
                 if __debug__:
                     self.hand_over_unless(self.test(test), "an assertion has failed")
@@ -135,6 +151,10 @@ class Statements(Appends):
                 self._hand_over("it raises an exception")
             case _:
                 raise refuse(node)
+
+    def require_own_variables(self, syntax: Syntax, *nodes: ast.stmt) -> None:
+        if shared := bound_in(*nodes) & syntax.shared:
+            raise Unsupported(f"it assigns to `{min(shared)}`, which is not its own function's")
 
     def _is_log(self, name: str) -> bool:
         return (
@@ -157,8 +177,6 @@ class Statements(Appends):
     def bind(self, target: ast.expr, value: Value) -> None:
         frame = self.frame
         match target:
-            case ast.Name(name) if name in frame.syntax.shared:
-                raise Unsupported(f"it assigns to `{name}`, which is not its own function's")
             case ast.Name(name):
                 if (
                     isinstance(value, Group)
@@ -172,17 +190,22 @@ class Statements(Appends):
                 outer, frame.node = frame.node, target
                 self.store_item(array, index, value)
                 frame.node = outer
-            case ast.Tuple(targets) | ast.List(targets) if not any(
-                isinstance(one, ast.Starred) for one in targets
-            ):
-                for one, part in zip(targets, self._unpacked(value, len(targets)), strict=True):
+                frame.stored.append(target)
+            case ast.Tuple(targets) | ast.List(targets):
+                # After a handover, Python would read the array again.
+                if not isinstance(value, Group) and any(
+                    isinstance(one, ast.Subscript) for one in targets
+                ):
+                    raise Unsupported("it unpacks an array into elements in this place")
+                for one, part in zip(targets, self._unpacked(value, target), strict=True):
                     self.bind(one, part)
             case ast.Attribute(_, name):
                 raise Unsupported(f"it assigns to the attribute `{name}`")
-            case _:
-                raise Unsupported("it assigns to a name with `*`")
 
-    def _unpacked(self, value: Value, count: int) -> Sequence[Value]:
+    def _unpacked(self, value: Value, target: ast.Tuple | ast.List) -> Sequence[Value]:
+        if any(isinstance(one, ast.Starred) for one in target.elts):
+            raise Unsupported("it assigns to a name with `*`")
+        count = len(target.elts)
         value = value if isinstance(value, Group) else self.operand(value)
         if isinstance(value, Array | Formula):
             array = self.array(value)
@@ -206,11 +229,12 @@ class Statements(Appends):
         for arm in then, otherwise:
             frame.variables, self.is_dead = dict(outer), False
             with self.inside([]) as block:
-                self.statements(arm)
+                self._arm_of_if(arm)
                 self.arrive(arrivals)
             blocks.append(block)
         self.conditions -= 1
         self.is_dead = not arrivals
+        self.has_jumped |= len(arrivals) < 2
         if len(arrivals) != 1:
             after = self.meet(arrivals, outer, self.live_after(node))
             self.branch(condition, *blocks)
@@ -224,6 +248,31 @@ class Statements(Appends):
             self.branch(condition, blocks[0], [])
         self.block += block
         return None
+
+    def _arm_of_if(self, arm: list[ast.stmt]) -> None:
+        """Python may run one that ends the whole loop, since that happens once."""
+        if arm and arm[0] in self.lessons.exits:
+            self.start(arm[0])
+            self.hand_over(self.lessons.exits[arm[0]], may_do_anything=True)
+            self.is_dead = True
+            return
+        ends: tuple[type, ...] = (ast.Raise,)
+        if len(self.frames) == 1 and not self.is_parallel:
+            ends += (ast.Return, ast.Break) if len(self.jumps) == 1 else (ast.Return,)
+        is_exit = (
+            arm and isinstance(arm[-1], ends) and all(isinstance(one, _SIMPLE) for one in arm[:-1])
+        )
+        try:
+            self.statements(arm)
+        except Unsupported as why:
+            if not is_exit or any(
+                isinstance(one, ast.Lambda) or getattr(one, "id", "") == "super"
+                for node in arm
+                for one in ast.walk(node)
+            ):
+                raise
+            self.lessons.exits[arm[0]] = str(why)
+            raise Restart from None
 
     def gather(
         self, body: Block, arrivals: list[Arrival], outer: Variables, live: Names
@@ -251,8 +300,9 @@ class Statements(Appends):
             raise Unsupported(f"it calls `{name}`, whose source cannot be found") from None
         if any(frame.syntax is syntax for frame in self.frames) or len(self.frames) > _DEEPEST:
             raise Unsupported(f"`{name}` calls itself")
-        if function.value.__code__.co_flags & _SUSPENDS:
+        if function.value.__code__.co_flags & SUSPENDS:
             raise Unsupported(f"it calls `{name}`, which is a generator")
+        self.require_own_variables(syntax, *syntax.body)
         variables = self._parameters(
             function,
             syntax,
@@ -272,7 +322,7 @@ class Statements(Appends):
                 is_library,
             )
         )
-        outer, self._arms = self._arms, 0
+        outer, self.arms = self.arms, 0
         self._returns.append(returns := list[Arrival]())
         with self.inside([]) as body:
             self.statements(syntax.body)
@@ -281,7 +331,7 @@ class Statements(Appends):
         self._returns.pop()
         results = self.gather(body, returns, {}, frozenset([_RESULT]))
         self.frames.pop()
-        self._arms, self.is_dead = outer, False
+        self.arms, self.is_dead = outer, False
         if not returns:
             raise NoValue(f"`{name}` never returns")
         return results[_RESULT]
@@ -320,6 +370,3 @@ class Statements(Appends):
         if isinstance(defaults, Thing) and defaults.value and (found := self.item(defaults, name)):
             return found
         raise Unsupported(f"`{function.value.__name__}` is not given `{name}`")
-
-
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from .forms import Form, Maker, Objects
 from .syntax import AnyLoop, Syntax
-from .values import ENDED, KEPT, UNBOUND, dtype_of
+from .values import ENDED, UNBOUND, dtype_of
 
 HEAD_WORDS = 4
 """Those of the state that the native module sets."""
+OUTGROWN = "an integer has outgrown 64 bits, or 53 where it meets a float"
 
 
 class Place(NamedTuple):
@@ -43,7 +44,7 @@ class Fault:
     """The class of the number that `action` takes, or `tuple` if it takes an index and a length."""
 
     def error(self, numbers: Sequence[int]) -> Exception | None:
-        """Python's own, unless an integer has outgrown 64 bits."""
+        """Python's own, unless an integer has grown too large."""
         given: Sequence[Any] = numbers if self.reported is tuple else []
         if self.reported and self.reported is not tuple:
             code = {"f": "d", "u": "Q"}.get(dtype_of(self.reported).kind, "q")
@@ -97,7 +98,9 @@ class Point:
     call: ast.expr | None
     names: list[str]
     loops: list[ast.stmt]
-    done: list[ast.expr]
+    done: list[ast.AST]
+    stored: list[ast.expr]
+    """The statement's targets that have their values."""
     codes: dict[tuple[str, ...], CodeType] = field(default_factory=dict)
 
 
@@ -108,14 +111,24 @@ class Handover(End):
     why: str
 
     def resume(
-        self, values: Sequence[Any], loop: AnyLoop, outer: dict[str, Any], namespace: dict[str, Any]
+        self,
+        values: Sequence[Any],
+        loop: AnyLoop,
+        outer: dict[str, Any],
+        namespace: dict[str, Any],
+        turn: Callable[[], None],
     ) -> Any:
-        """Runs the rest in Python. Gives what the function returns, or else `Variables`."""
+        """Runs the rest in Python, and calls `turn` in each turn.
+
+        Gives what the function returns, or else `Variables`.
+        """
         given, frames = iter(values), []
         for point in self.points:
             function = next(given)
             variables = _closure(function) if function else dict(outer)
-            variables |= {name: value for name in point.names if (value := next(given)) is not KEPT}
+            variables |= {
+                name: value for name in point.names if (value := next(given)) is not UNBOUND
+            }
             variables |= {f"turns {at}": _rest(*next(given)) for at in range(len(point.loops))}
             variables |= {f"done {at}": next(given) for at in range(len(point.done))}
             frames.append((point, variables, function.__globals__ if function else namespace))
@@ -124,6 +137,7 @@ class Handover(End):
         for point, variables, names in reversed(frames):
             variables = {name: value for name, value in variables.items() if value is not UNBOUND}
             variables |= {"the call": run, "the end": Variables, "the locals": locals}
+            variables["the turn"] = turn
             if (key := tuple(variables)) not in point.codes:
                 point.codes[key] = _remainder(
                     point, [loop] if point.call is None else point.syntax.body, key, call
@@ -137,7 +151,7 @@ class Variables(NamedTuple):
     values: dict[str, Any]
 
     def outputs(self, names: Sequence[str]) -> list[Any]:
-        return [ENDED, *(self.values.get(name, KEPT) for name in names)]
+        return [ENDED, *(self.values.get(name, UNBOUND) for name in names)]
 
 
 Site = Fault | End
@@ -181,10 +195,15 @@ def _remainder(
     replaced: dict[int, Any] = {
         id(node): _name(f"done {at}", node) for at, node in enumerate(point.done)
     }
+    replaced |= {id(node): ast.Name("no name", ast.Store()) for node in point.stored}
     if call:
         replaced[id(call)] = ast.copy_location(ast.Call(_name("the call", call), [], []), call)
+    old = replaced.pop(id(point.statement), None)
     # The loop around the statement has it as it was.
     first = copy.deepcopy(point.statement, replaced)
+    if old and isinstance(first, ast.AugAssign):
+        new = ast.BinOp(old, first.op, first.value)
+        first = ast.copy_location(ast.Assign([first.target], new), first)
 
     def rest_of(block: list[ast.stmt]) -> list[ast.stmt] | None:
         for at, node in enumerate(block):
@@ -208,6 +227,11 @@ def _remainder(
 
     body = rest_of(block)
     assert body is not None
+    # It assigns to no shared variable, and is given those that are nonlocal.
+    declarations = (
+        one for node in body for one in ast.walk(node) if isinstance(one, ast.Global | ast.Nonlocal)
+    )
+    body = copy.deepcopy(body, {id(one): ast.Pass() for one in declarations})
     if point.call is None:
         body.append(
             ast.Return(ast.Call(_name("the end"), [ast.Call(_name("the locals"), [], [])], []))
@@ -238,16 +262,21 @@ def _resumed(loop: AnyLoop, rest: list[ast.stmt], turns: str) -> list[ast.stmt]:
         return ast.Assign([ast.Name(flag, ast.Store())], ast.Constant(value))
 
     again: ast.stmt
+    counting = ast.Expr(ast.Call(_name("the turn"), [], []))
     if isinstance(loop, ast.For):
         turn = ast.If(
             _name(flag),
             [setting(False), *rest],
             [ast.Assign([loop.target], _name("an item")), *loop.body],
         )
-        again = ast.For(ast.Name("an item", ast.Store()), _name(turns), [turn], loop.orelse)
+        again = ast.For(
+            ast.Name("an item", ast.Store()), _name(turns), [counting, turn], loop.orelse
+        )
     else:
         turn = ast.If(_name(flag), [setting(False), *rest], loop.body)
-        again = ast.While(ast.BoolOp(ast.Or(), [_name(flag), loop.test]), [turn], loop.orelse)
+        again = ast.While(
+            ast.BoolOp(ast.Or(), [_name(flag), loop.test]), [counting, turn], loop.orelse
+        )
     return [setting(True), ast.copy_location(again, loop)]
 
 

@@ -30,15 +30,22 @@ class Stream(threading.local):
         self.is_numpys = is_numpys
         self.words, self.spare = np.zeros(_WORDS, np.uint32), np.zeros(2)
 
-    def take(self) -> Any:
-        if not self.is_numpys:
-            _, self.words[:], spare = random.getstate()
-            self.spare[:] = spare is not None, spare or 0
-        elif type(vars(np.random)["get_bit_generator"]()) is np.random.MT19937:
-            _, self.words[:-1], self.words[-1], *self.spare[:] = np.random.get_state()
-        else:
-            return None
-        return self.words, self.spare
+    def arrays(self) -> Any:
+        is_twister = (
+            not self.is_numpys or type(vars(np.random)["get_bit_generator"]()) is np.random.MT19937
+        )
+        return (self.words, self.spare) if is_twister else None
+
+    def take(self) -> None:
+        with _TAKING:
+            if self.is_numpys:
+                _, self.words[:-1], self.words[-1], *self.spare[:] = np.random.get_state()
+            else:
+                _, self.words[:], spare = random.getstate()
+                self.spare[:] = spare is not None, spare or 0
+            # Other threads must not draw the same numbers meanwhile.
+            if threading.active_count() > 1:
+                (np.random if self.is_numpys else random).seed()
 
     def put_back(self) -> None:
         has_spare, spare = self.spare.tolist()
@@ -51,11 +58,13 @@ class Stream(threading.local):
 
 
 _PYTHONS, _NUMPYS = Stream(False), Stream(True)
+_TAKING = threading.Lock()
 
 
 def _draw(stream: Stream, function: Callable[..., Any], t: Library, *arguments: Value) -> Value:
     t.in_order("it draws random numbers")
-    state = t.borrowed(stream.take, stream.put_back)
+    t.streams[stream] = None
+    state = t.result_of(stream.arrays)
     if (parts := t.parts_of(state)) is None:
         raise Unsupported("NumPy's global generator has been replaced")
     return t.written_in_python(function, *parts, *arguments)
@@ -90,6 +99,14 @@ def _normal(
         raise Unsupported("`gauss` lacks a mean or a deviation")
     number = _draw(stream, prelude.polar_normal if stream.is_numpys else prelude.circular_normal, t)
     return t.operate("add", mean, t.operate("multiply", deviation, number))
+
+
+def _exponential(t: Library, scale: Value | None = None, /) -> Value:
+    scale = _real(t, scale, 1.0)
+    t.hand_over_unless(
+        t.negated(t.apply("signbit", t.stored_as(scale, FLOAT))), "a scale is negative"
+    )
+    return t.operate("multiply", scale, _draw(_NUMPYS, prelude.exponential, t))
 
 
 def _integer(
@@ -129,6 +146,10 @@ _BY_NAME: dict[tuple[Stream, str], Handler] = {
         (_NUMPYS, name): lambda t: _draw(_NUMPYS, prelude.polar_normal, t)
         for name in ("randn", "standard_normal")
     },
+    (_PYTHONS, "expovariate"): lambda t, rate, /: t.operate(
+        "divide", _draw(_PYTHONS, prelude.exponential, t), rate
+    ),
+    (_NUMPYS, "exponential"): _exponential,
     (_NUMPYS, "uniform"): partial(_uniform, _NUMPYS),
     (_NUMPYS, "normal"): partial(_normal, _NUMPYS),
     (_NUMPYS, "randint"): partial(_integer, _NUMPYS, 0),

@@ -1,6 +1,7 @@
 """A function's syntax tree, and which of its variables are still needed at each statement."""
 
 import ast
+import inspect
 import weakref
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -15,6 +16,9 @@ Names = frozenset[str]
 AnyLoop = ast.For | ast.While
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef | ast.GeneratorExp
 NOTHING: Names = frozenset()
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+"""The flags of a generator's code."""
+_SWALLOW_NOTHING = ("errstate", "printoptions", "catch_warnings", "open", "nullcontext", "lock")
 
 
 def read_in(*nodes: ast.AST | None) -> Names:
@@ -72,16 +76,19 @@ class Syntax:
         self._is_recording = True
         self._block(self.body, NOTHING, (NOTHING, NOTHING), NOTHING)
 
-    @cached_property
-    def shared(self) -> Names:
-        """The names that it declares global or nonlocal."""
+    def _declared(self, kind: type[ast.Global | ast.Nonlocal]) -> Names:
         found, pending = set[str](), list[ast.AST](self.body)
         while pending:
-            if isinstance(node := pending.pop(), ast.Global | ast.Nonlocal):
+            if isinstance(node := pending.pop(), kind):
                 found.update(node.names)
             elif not isinstance(node, _SCOPES):
                 pending += ast.iter_child_nodes(node)
         return frozenset(found)
+
+    @cached_property
+    def shared(self) -> Names:
+        """The names that it declares global or nonlocal."""
+        return self._declared(ast.Global) | self._declared(ast.Nonlocal)
 
     @cached_property
     def locals(self) -> Names:
@@ -90,10 +97,29 @@ class Syntax:
     @cached_property
     def captured(self) -> Names:
         """Those that nested functions read, and so may at any time."""
-        nested = (
+        return NOTHING.union(*map(_free, self._nested)) & self.locals
+
+    @cached_property
+    def _nested(self) -> list[ast.stmt | ast.expr]:
+        return [
             node for outer in self.body for node in ast.walk(outer) if isinstance(node, _SCOPES)
+        ]
+
+    def needed_after_error(self, loop: AnyLoop) -> Names:
+        """What a handler may read after the loop has failed, or a function that is kept."""
+        keys = {
+            node.value
+            for node in ast.walk(self.definition)
+            if isinstance(node, ast.keyword) and node.arg == "key"
+        }
+        kept = (
+            node
+            for node in self._nested
+            if node.lineno <= loop.lineno
+            and node not in keys
+            and type(node) is not ast.GeneratorExp
         )
-        return read_in(*nested) & self.locals
+        return self.on_error[loop].union(*map(_free, kept))
 
     def exposed(self, loop: AnyLoop) -> Names:
         """The names that a turn may read before it assigns to them."""
@@ -107,7 +133,7 @@ class Syntax:
         """The variables whose values go into it, and those whose values may come out."""
         read = self.exposed(loop) | read_in(*loop.orelse, getattr(loop, "iter", None))
         changed = bound_in(loop) & (self.after[loop] | self.captured)
-        return sorted(read & visible - self.shared), sorted(changed - self.shared)
+        return sorted(read & visible - self._declared(ast.Global)), sorted(changed - self.shared)
 
     def _block(
         self, block: Sequence[ast.stmt], live: Names, jumps: tuple[Names, Names], on_error: Names
@@ -161,8 +187,19 @@ class Syntax:
         return after | read_in(node)
 
 
+def _free(scope: ast.AST) -> Names:
+    """The names that it may take from the function around it."""
+    if not isinstance(scope, ast.FunctionDef | ast.Lambda):
+        return read_in(scope)
+    inner = Syntax(scope, "")
+    return read_in(*inner.body) - inner.locals | read_in(
+        scope.args, *getattr(scope, "decorator_list", [])
+    )
+
+
 def _may_swallow(item: ast.withitem) -> bool:
-    return any(word in ast.unparse(item.context_expr) for word in ("suppress", "raises"))
+    manager = getattr(item.context_expr, "func", item.context_expr)
+    return not ast.unparse(manager).lower().endswith(_SWALLOW_NOTHING)
 
 
 def _entering(loop: AnyLoop, live: Names) -> Names:

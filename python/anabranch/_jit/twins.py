@@ -1,8 +1,10 @@
 """Makes the twins of functions, and decides what a twin's calls go to."""
 
+import __future__
+
 import ast
-import inspect
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
@@ -17,15 +19,15 @@ from .._bytecode import with_nested
 from .._errors import CompileError
 from .._kernel import DeviceFunction
 from .._lazy import LazyArray, numpys_own, phantom
+from .._native import OtherCall, OurCall
 from .._source import Source
 from .calls import is_users, lazy_version
 from .loops import Loop, Options
 from .rewriting import Rewriter, helper
-from .syntax import ByCode, Syntax, known, syntax_of
-from .values import ENDED, KEPT, UNBOUND
+from .syntax import SUSPENDS, ByCode, Syntax, known, syntax_of
+from .values import ENDED, UNBOUND
 
 _LOOKS_AT_ITS_FRAME = {"locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe"}
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 @dataclass
@@ -64,8 +66,8 @@ class Twins:
     def __init__(self, options: Options) -> None:
         import_module(f"{__name__.partition('.')[0]}.numpy")
         self._options, self._known = options, ByCode[Twin]()
-        self._constant: dict[Any, Callable[..., Any]] = {isinstance: _is_instance}
-        """What NumPy's and Python's own functions stand for."""
+        self._lasting: dict[int, tuple[Any, Any]] = {id(isinstance): (isinstance, _is_instance)}
+        """NumPy's and Python's own functions, and what is called in their place."""
 
     def twin(self, function: FunctionType, source: Source | None = None) -> Twin:
         return self._known.get(function.__code__) or self._known.set(
@@ -77,7 +79,7 @@ class Twins:
         names = {
             name for inner in with_nested(code) for name in (*inner.co_names, *inner.co_varnames)
         }
-        if code.co_flags & _SUSPENDS:
+        if code.co_flags & SUSPENDS:
             return Twin(None, {}, [], "it is a generator")
         try:
             syntax = syntax_of(function, source)
@@ -110,17 +112,23 @@ class Twins:
             for name in ("enter", "leave", "give", "settle", "target", "owner")
         }
         helpers |= {
-            "callee": partial(self.callee, namespace.get("__name__")),
+            "callee": _native.Callees(
+                partial(self._callee, namespace.get("__name__")), self._lasting
+            ).of,
             "globals": globals,
             "locals": locals,
             "gather": _gather,
-            "leave_each": _leave_each,
+            "enter_each": partial(map, _native.jit_enter),
+            "leave_each": partial(map, _native.jit_leave),
         }
-        helpers |= {"ENDED": ENDED, "KEPT": KEPT} | {
+        helpers |= {"ENDED": ENDED, "UNBOUND": UNBOUND} | {
             f"loop {at}": loop for at, loop in enumerate(loops)
         }
         cells = {helper(name): CellType(value) for name, value in helpers.items()}
-        made = _compiled(definition, [*code.co_freevars, *cells], syntax)
+        try:
+            made = _compiled(definition, [*code.co_freevars, *cells], code)
+        except SyntaxError as error:
+            return Twin(None, {}, [], f"its rewritten copy is refused: {error.msg}")
         _register(made, rewriter.nested)
         return Twin(
             made,
@@ -129,46 +137,40 @@ class Twins:
             gives_lazy=any(numpys_own(one) is not one for one in modules.values()),
         )
 
-    def callee(self, module: Any, function: Any) -> Any:
+    def _callee(self, module: Any, function: Any) -> Any:
         """What a twin that is defined in `module` calls in place of `function`."""
         kind = type(function)
-        if not _native.jit_is_running():
-            return function
-        if kind in _OF_LIBRARIES and (found := self._constant.get(function)):
-            return found
         if kind is FunctionType:
             return self._of_python(module, function)
         if isinstance(function, _native.Jitted):
-            return function._twin() or partial(_native.jit_call_other, function)
+            return function._twin() or OtherCall(function)
         owner = (
             getattr(function, "__self__", None)
             if kind in (MethodType, BuiltinFunctionType)
             else None
         )
         if type(owner) is LazyArray:
-            return partial(_native.jit_call_ours, function)
+            return OurCall(function)
         if isinstance(owner, np.ufunc) and (ours := lazy_version(owner)):
-            return partial(_native.jit_call_ours, getattr(ours, function.__name__))
-        if kind is MethodType and not isinstance(
-            twin := self.callee(module, function.__func__), partial
+            return OurCall(getattr(ours, function.__name__))
+        if (
+            kind is MethodType
+            and type(twin := self._callee(module, function.__func__)) is FunctionType
         ):
             return MethodType(twin, owner)
         if kind in _OF_LIBRARIES and (owner is None or isinstance(owner, ModuleType)):
             return self._of_library(function)
         if kind is DeviceFunction:
-            return self.callee(module, function.__wrapped__)
-        return (
-            self._of_library(function)
-            if numpys_own(function) is not function
-            else partial(_native.jit_call_other, function)
-        )
+            return self._callee(module, function.__wrapped__)
+        is_mirrored = numpys_own(function) is not function
+        return self._of_library(function) if is_mirrored else OtherCall(function)
 
     def _of_python(self, module: Any, function: FunctionType) -> Any:
         if helper("enter") in function.__code__.co_freevars or known_twins.get(function.__code__):
             return function
         if is_users(function, {"__name__": module}):
             twin = self.twin(function)
-            return twin.of(function) if twin.code else partial(_native.jit_call_other, function)
+            return twin.of(function) if twin.code else OtherCall(function)
         return self._of_library(function)
 
     def _of_library(self, function: Any) -> Any:
@@ -178,17 +180,16 @@ class Twins:
         elif function is np.ndarray or numpys_own(function) is np.ndarray:
             found = _ndarray
         elif home in ("numpy", "anabranch") and (ours := lazy_version(numpys_own(function))):
-            found = partial(_native.jit_call_ours, ours)
+            found = OurCall(ours)
         elif isinstance(function, type) and issubclass(function, np.number):
-            found = partial(_native.jit_call_ours, function)
+            found = OurCall(function)
         else:
-            found = partial(_native.jit_call_other, function)
+            found = OtherCall(function)
         # Others may be made anew for each call.
-        return (
-            self._constant.setdefault(function, found)
-            if home in ("numpy", "builtins", "math", "cmath") or found is function
-            else found
-        )
+        named = getattr(sys.modules.get(home), getattr(function, "__name__", ""), None)
+        if type(found) is not OtherCall or (home in ("numpy", "builtins") and named is function):
+            self._lasting[id(function)] = function, found
+        return found
 
 
 twins_with = cache(Twins)
@@ -203,20 +204,12 @@ def _is_instance(value: Any, kinds: Any) -> bool:
 
 def _ndarray(*arguments: Any, **keywords: Any) -> Any:
     is_empty = len(arguments) <= 2 and keywords.keys() <= {"shape", "dtype"}
-    call, function = (
-        (_native.jit_call_ours, lazy_version(vars(np)["empty"]))
-        if is_empty
-        else (_native.jit_call_other, np.ndarray)
-    )
-    return call(function, *arguments, **keywords)
+    function = OurCall(lazy_version(vars(np)["empty"])) if is_empty else OtherCall(np.ndarray)
+    return function(*arguments, **keywords)
 
 
 def _gather(variables: dict[str, Any], names: Iterable[str]) -> list[Any]:
     return [variables.get(name, UNBOUND) for name in names]
-
-
-def _leave_each(values: Iterable[Any]) -> Iterable[Any]:
-    return map(_native.jit_leave, values)
 
 
 def _words(syntax: Syntax) -> Iterable[str]:
@@ -224,7 +217,7 @@ def _words(syntax: Syntax) -> Iterable[str]:
 
 
 def _compiled(
-    definition: ast.FunctionDef | ast.Lambda, free: list[str], syntax: Syntax
+    definition: ast.FunctionDef | ast.Lambda, free: list[str], original: CodeType
 ) -> CodeType:
     """Inside a function that has the free variables."""
     tree = ast.parse("def outer(): pass")
@@ -238,7 +231,10 @@ def _compiled(
         outer.body = (
             [definition] if definition.name in free else [ast.Global([definition.name]), definition]
         )
-    module = compile(ast.fix_missing_locations(tree), syntax.file, "exec", dont_inherit=True)
+    flags = original.co_flags & __future__.annotations.compiler_flag
+    module = compile(
+        ast.fix_missing_locations(tree), original.co_filename, "exec", flags, dont_inherit=True
+    )
     return list(with_nested(module))[2]
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._lazy import LazyArray
 from .code import BOOL, COMPLEX, FLOAT, INT, Block, Dtype, Ref
 from .integers import Int, product
 
@@ -30,9 +31,15 @@ class Marker:
         self.meaning = meaning
 
 
-UNBOUND = Marker("the variable has no value")
-KEPT = Marker("the variable has the value that it had before the loop")
+UNBOUND = Marker("the variable has no value, or none from the loop")
 ENDED = Marker("the loop has ended without a `return`")
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """Stands for an input that the translator must not look at."""
+
+    description: str
 
 
 @dataclass(frozen=True)
@@ -129,6 +136,8 @@ class Formula:
     may_fail: bool = False
     mask: Any = None
     """If it is `a[mask]`, that array. Only the elements that it selects then exist."""
+    is_fortran: bool | None = None
+    """Whether NumPy would put it in Fortran's order, unless that makes no difference."""
     is_view: bool = False
     """Whether NumPy would give a view, as of the real parts, so that a copy will not do."""
 
@@ -176,6 +185,12 @@ def is_sequence(value: Value) -> bool:
     )
 
 
+def is_named_tuple(kind: type) -> bool:
+    """One that keeps the values that it is given."""
+    maker = next(one for one in kind.__mro__ if "__new__" in vars(one))
+    return issubclass(kind, tuple) and "_fields" in vars(maker)
+
+
 def described(value: Value) -> str:
     """For a reason why a loop stays in Python."""
     match value:
@@ -183,12 +198,11 @@ def described(value: Value) -> str:
             return "an array"
         case Thing(thing) if isinstance(thing, Marker):
             return "a variable that has no value"
-        case Thing(thing) if isinstance(thing, np.ndarray) or hasattr(thing, "__array_struct__"):
-            kind = type(thing).__name__
-            return (
-                f"an array of {thing.dtype}" if kind == "ndarray" else f"an object of type `{kind}`"
-            )
-        case Thing(int()):
+        case Thing(Opaque(description)):
+            return description
+        case Thing(thing) if type(thing) in (np.ndarray, LazyArray):
+            return "an array whose dtype or alignment is not compiled"
+        case Thing(thing) if type(thing) is int:
             return "an integer beyond 64 bits"
         case Thing(thing):
             return f"an object of type `{type(thing).__name__}`"

@@ -146,7 +146,7 @@ def _of_matrices(a: ndarray, b: ndarray) -> Any:
 
     if a.dtype.kind not in "fc":
         return summed()
-    if not stack and max(sorted(lengths)[:2]) <= _FEW and lengths[1] <= _FEW:
+    if not stack and max(sorted(lengths)[:2]) <= _FEW and 0 < lengths[1] <= _FEW:
         # A few terms fuse with their neighbours, and leave no threads of BLAS spinning.
         return in_c_order(reduce(add, (a[:, k, None] * b[k] for k in range(lengths[1]))))
     variants = {"blas": lambda: _by_numpy(a, b)}

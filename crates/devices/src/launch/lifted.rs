@@ -47,8 +47,8 @@ struct Sizes {
     state_words: usize,
     partial_words: usize,
     arena_bytes: usize,
-    /// Of a chunk. It is 0 unless the loop is parallel.
-    least_turns: u64,
+    /// Of a chunk, if the loop is parallel.
+    least_turns: Option<u64>,
 }
 
 /// Where a call ended.
@@ -87,7 +87,7 @@ impl Lifted {
         kernel: &ir::Kernel,
         words: [usize; 2],
         arena_bytes: usize,
-        least_turns: u64,
+        least_turns: Option<u64>,
     ) -> Result<Self> {
         cpu::Compiler::find()?;
         let sizes = Sizes {
@@ -136,12 +136,12 @@ impl Lifted {
         // SAFETY: the caller promises the same.
         let first = unsafe { sizes.call(executable, arguments, [0; 4], arena) }
             .map_err(Failure::at_caller)?;
-        if sizes.least_turns == 0 || first.site != PHASE_ENDED {
+        let Some(least_turns) = sizes.least_turns.filter(|_| first.site == PHASE_ENDED) else {
             return Ok(Ok(Ending::Whole(first)));
-        }
+        };
         let turns = first.state[1];
         drop(first);
-        let size = (turns.div_ceil(MOST_CHUNKS).max(sizes.least_turns))
+        let size = (turns.div_ceil(MOST_CHUNKS).max(least_turns))
             .next_multiple_of(loaded.plan().turns_in_run());
         // SAFETY: likewise.
         unsafe { sizes.share(runtime, executable, arguments, turns, size) }.map(Ok)
@@ -230,8 +230,18 @@ impl Sizes {
         );
         let arena = arena.map(|arena| (arena, Instant::now()));
         // SAFETY: the state and the arena are as large as the code needs, and the caller vouches for the rest.
-        let fault =
-            unsafe { loaded.run(&ONE_ITEM, arguments, 0..1) }?.expect_err("it ends in a stop");
+        let fault = match unsafe { loaded.run(&ONE_ITEM, arguments, 0..1) } {
+            Ok(outcome) => outcome.expect_err("it ends in a stop"),
+            Err(failure) if self.least_turns.is_some() => return Err(failure),
+            Err(_) => {
+                return Ok(Stop {
+                    site: Stop::INTERRUPTED,
+                    numbers: [0; 2],
+                    state,
+                    arena,
+                });
+            }
+        };
         let (SiteKind::Check(text) | SiteKind::Bound(text)) =
             &kernel.sites[fault.site.index()].kind
         else {
@@ -266,6 +276,11 @@ impl Sizes {
         };
         arena.map(Some).map_err(failure)
     }
+}
+
+impl Stop {
+    /// The site of a loop that is not parallel, and was asked to stop.
+    pub const INTERRUPTED: u32 = u32::MAX;
 }
 
 impl Drop for Stop {

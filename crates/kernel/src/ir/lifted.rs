@@ -1,6 +1,6 @@
 //! What a loop that was lifted out of a sequential program promises, and what it asks for.
 
-use super::{ArrayId, Binary, Builder, Label, Place, Program, Statement, any};
+use super::{ArrayId, Binary, Builder, Comparison, Label, Place, Program, Statement, any};
 
 /// Such a program is for one item on the CPU, where a failed check ends the call at once. So its accesses
 /// are all marked as proven, and the checks that guard them are statements which come before them.
@@ -56,12 +56,19 @@ impl Program {
 }
 
 impl Builder {
-    /// Keeps `place` within its array.
+    /// Keeps `place` within its array, or at the start of an empty one.
     pub(crate) fn clamp(&mut self, place: &mut Place) {
-        for (axis, index) in (0..).zip(&mut place.indices) {
-            let (length, one) = (self.length(place.array, axis), self.u64(1));
-            let length = self.binary(Binary::Max, length, one);
+        let lengths = Vec::from_iter(
+            (0..place.indices.len() as u8).map(|axis| self.length(place.array, axis)),
+        );
+        let (zero, one) = (self.u64(0), self.u64(1));
+        let shortest = (lengths.iter()).fold(one, |least, &length| {
+            self.binary(Binary::Min, least, length)
+        });
+        let is_empty = self.compare(Comparison::Equal, shortest, zero);
+        for (index, length) in place.indices.iter_mut().zip(lengths) {
             let last = self.binary(Binary::Subtract, length, one);
+            let last = self.select(is_empty, zero, last);
             *index = self.binary(Binary::Min, *index, last);
         }
     }

@@ -12,11 +12,11 @@ use smallvec::SmallVec;
 
 use super::object::{Any, Object};
 use super::sharing::{self, Phantom, Siblings};
-use super::{line, with_context};
+use super::{jit, line, with_context};
 use crate::runtime;
 
 /// NumPy's arrays have no more axes, and a list that holds itself has to end somewhere.
-const DEEPEST: usize = 66;
+pub const DEEPEST: usize = 66;
 /// A call on larger arrays may well allocate much.
 const LARGE_BYTES: usize = 1 << 20;
 
@@ -95,7 +95,12 @@ pub fn call<'py>(
     let (mut given, mut is_large) = (SmallVec::<[(Any, Any); 4]>::new(), false);
     let mut lend = |object: &Any<'py>| {
         let Some(this) = Object::of(object) else {
-            return Ok(None);
+            let is_plain = object.is_instance_of::<PyUntypedArray>();
+            return if is_plain {
+                jit::settle(py).map(|()| None)
+            } else {
+                Ok(None)
+            };
         };
         is_large |= this.view().layout().bytes() > LARGE_BYTES;
         // NumPy may compare its arguments by identity.

@@ -391,6 +391,7 @@ fn storable<'a>(value: &'a Any<'_>, element: ElementType) -> Option<Operand<'a>>
 fn converted<'py>(value: &Any<'py>, element: ElementType) -> PyResult<Option<Any<'py>>> {
     let (py, dtype) = (value.py(), dtypes::dtype(value.py(), element));
     if value.is_exact_instance_of::<PyList>() || value.is_exact_instance_of::<PyTuple>() {
+        super::jit::settle_items(value)?;
         return numpy(py, "array")?.call1((value, dtype)).map(Some);
     } else if !Operand::of(value).map_or(value.is_instance_of::<PyInt>(), |it| it.view().is_none())
     {

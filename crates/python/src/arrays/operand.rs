@@ -12,7 +12,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
 
 use super::object::{Any, Object};
-use super::{dtypes, sharing, with_context};
+use super::{dtypes, jit, sharing, with_context};
 
 /// A plain array of at most this size is copied, so that the statement need not finish before it returns.
 const MOST_COPIED_BYTES: usize = 256 << 10;
@@ -68,6 +68,7 @@ impl<'a> Operand<'a> {
         } else if object.is_exact_instance_of::<PyList>()
             || object.is_exact_instance_of::<PyTuple>()
         {
+            jit::settle_items(object).ok()?;
             Self::of_rare(&numpy(object.py(), "asarray").ok()?.call1((object,)).ok()?)
         } else {
             Some(Self::Plain(

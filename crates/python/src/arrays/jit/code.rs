@@ -40,7 +40,7 @@ struct Program<'py> {
     state_words: usize,
     partial_words: usize,
     arena_bytes: usize,
-    least_turns: u64,
+    least_turns: Option<u64>,
 }
 
 /// Whether there is an operation of this name for operands of this type.

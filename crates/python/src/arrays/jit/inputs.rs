@@ -55,6 +55,7 @@ struct ArrayTest {
     is_written: bool,
     /// If it is written, whether it may be.
     is_writeable: bool,
+    may_repeat: bool,
     /// Arrays that overlap must be in one group. It is 0 for an array that the code takes for its own.
     group: usize,
 }
@@ -114,7 +115,7 @@ impl FromPyObject<'_, '_> for Input {
                     _,
                     _,
                 ) = fields.extract()?;
-                let [is_contiguous, is_written, is_writeable] = flags;
+                let [is_contiguous, is_written, is_writeable, may_repeat] = flags;
                 let lengths = lengths.into_iter().map(|(low, high)| low..=high).collect();
                 Test::Array(ArrayTest {
                     element,
@@ -123,6 +124,7 @@ impl FromPyObject<'_, '_> for Input {
                     is_contiguous,
                     is_written,
                     is_writeable,
+                    may_repeat,
                     group,
                 })
             }
@@ -311,7 +313,7 @@ impl<'py> Found<'py> {
             (own.group == 0 || array.first.addr().is_multiple_of(element.size()))
                 && (!own.is_written
                     || self.arrays.iter().all(is_apart)
-                        && (own.group != 0 || !may_repeat(shape, strides)))
+                        && (own.may_repeat || !may_repeat(shape, strides)))
         };
         Ok(self.arrays.iter().all(suits))
     }

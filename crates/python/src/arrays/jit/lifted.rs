@@ -20,8 +20,9 @@ use crate::{errors, lock, runtime, signals};
 
 /// The oldest is dropped, so that a call never has many to try.
 const MOST_VERSIONS: usize = 48;
+const MOST_REFUSALS: u64 = 6;
 /// A loop that makes so many turns in Python is worth a warning.
-const HOT_TURNS: u64 = 20_000;
+pub const HOT_TURNS: u64 = 20_000;
 
 /// Stands for an empty array, from which a load that was moved above its check still takes an element.
 static ROOM: [u64; 2] = [0; 2];
@@ -35,6 +36,10 @@ pub struct Loop {
     versions: Mutex<Arc<[Py<Version>]>>,
     is_refused: AtomicBool,
     turns: AtomicU64,
+    strict_calls: AtomicU64,
+    /// The translations in a row that have left it in Python, and the turn after which another is worth trying.
+    refusals: AtomicU64,
+    next_attempt: AtomicU64,
 }
 
 /// What is done with a loop whose inputs pass some tests.
@@ -45,7 +50,8 @@ pub struct Version {
     is_for_overlap: bool,
     /// With the word of each number among its parameters, and the input of each array that is not flat.
     code: Option<(Py<Code>, Vec<Option<usize>>)>,
-    /// For each site that ends the loop with only real numbers and constants, how to make those.
+    /// For each site that ends the loop with only real numbers and constants, how to make those. With no
+    /// sites at all, the outcome's `begin` and `end` are called around each run.
     results: Vec<Option<Vec<results::Output>>>,
     /// Whether a loop that has no code is meant to run in Python.
     is_chosen: bool,
@@ -101,6 +107,7 @@ impl Loop {
         let (py, this) = (slf.py(), slf.get());
         this.is_refused.store(false, Relaxed);
         if is_strict(py)? {
+            this.strict_calls.fetch_add(1, Relaxed);
             return Ok(None);
         }
         let known = lock(&this.versions).clone();
@@ -109,9 +116,27 @@ impl Loop {
                 return this.run(version, py, &found);
             }
         }
+        // What Python runs is often given lists of every length, and translating it takes milliseconds.
+        if this.refusals.load(Relaxed) >= MOST_REFUSALS
+            && this.turns.load(Relaxed) < this.next_attempt.load(Relaxed)
+        {
+            this.is_refused.store(true, Relaxed);
+            return Ok(None);
+        }
         let new: Py<Version> = slf
             .call_method1(intern!(py, "translate"), (&arguments,))?
             .extract()?;
+        let is_refusal = new.get().code.is_none() && !new.get().is_chosen;
+        this.refusals.store(
+            if is_refusal {
+                this.refusals.load(Relaxed) + 1
+            } else {
+                0
+            },
+            Relaxed,
+        );
+        this.next_attempt
+            .store(this.turns.load(Relaxed) + HOT_TURNS, Relaxed);
         let all = [&new].into_iter().chain(known.iter()).take(MOST_VERSIONS);
         let all = all.map(|version| version.clone_ref(py)).collect();
         let _old = std::mem::replace(&mut *lock(&this.versions), all);
@@ -129,6 +154,12 @@ impl Loop {
             slf.call_method0("warn")?;
         }
         Ok(())
+    }
+
+    /// How many calls Python has run because `numpy.errstate` asks for errors.
+    #[getter]
+    fn strict_calls(&self) -> u64 {
+        self.strict_calls.load(Relaxed)
     }
 
     #[getter]
@@ -217,7 +248,6 @@ impl Version {
                         .for_each(|stride| *stride /= element.size() as isize);
                     if array.layout.size() == 0 {
                         given.memory = std::ptr::from_ref(&ROOM).cast_mut().cast();
-                        given.layout.strides.fill(0);
                     }
                     Argument::Array(given)
                 }
@@ -225,22 +255,44 @@ impl Version {
         let mut given = Given(code.parameters.iter().zip(sources).map(argument).collect());
         let (runtime, given, lifted): (_, _, &Lifted) =
             (runtime::shared(py)?, &mut given, &code.lifted);
+        let outcome = self.outcome.bind(py);
+        if self.results.is_empty() {
+            outcome.call_method0(intern!(py, "begin"))?;
+        }
         // SAFETY: the inputs have passed the tests that the translator relied on, and `found` keeps them.
-        let ended = signals::detach(py, move || unsafe { lifted.run(&runtime, &mut given.0) })?;
+        let ended =
+            signals::watch(|| py.detach(move || unsafe { lifted.run(&runtime, &mut given.0) }));
+        let signalled = signals::take();
+        if self.results.is_empty() {
+            let state = match &ended {
+                Ok(Ok(Ending::Whole(stop))) => Some(bytes(py, &stop.state)),
+                _ => None,
+            };
+            outcome.call_method1(
+                intern!(py, "end"),
+                (PyTuple::new(py, &found.objects)?, state),
+            )?;
+        }
+        signalled?;
         let ended = ended.map_err(errors::of_runtime)?;
+        if matches!(&ended, Ok(Ending::Whole(stop)) if stop.site == Stop::INTERRUPTED) {
+            return Err(errors::exception(
+                "Error",
+                "a loop was stopped, since its flow was cancelled",
+            ));
+        }
         if let Ok(Ending::Whole(stop)) = &ended
             && let Some(Some(outputs)) = self.results.get(stop.site as usize)
         {
             return results::make(py, outputs, &stop.state).map(Some);
         }
-        let (outcome, objects) = (self.outcome.bind(py), PyTuple::new(py, &found.objects)?);
-        let bytes = |words: &[u64]| PyBytes::new(py, bytemuck::cast_slice(words));
+        let objects = PyTuple::new(py, &found.objects)?;
         let fields = |stop: &Stop| {
             (
                 stop.site,
                 stop.numbers[0].cast_signed(),
                 stop.numbers[1].cast_signed(),
-                bytes(&stop.state),
+                bytes(py, &stop.state),
             )
         };
         // The stops keep the arenas until Python has copied what it needs from them.
@@ -251,7 +303,7 @@ impl Version {
             Ok(Ending::Chunks(stops, partials)) => {
                 let all = Vec::from_iter(stops.iter().map(fields));
                 outcome
-                    .call_method1("finish_chunks", (objects, all, bytes(&partials)))
+                    .call_method1("finish_chunks", (objects, all, bytes(py, &partials)))
                     .map(Some)
             }
             Err(why) => outcome
@@ -259,6 +311,10 @@ impl Version {
                 .map(|_| None),
         }
     }
+}
+
+fn bytes<'py>(py: Python<'py>, words: &[u64]) -> Bound<'py, PyBytes> {
+    PyBytes::new(py, bytemuck::cast_slice(words))
 }
 
 /// All of memory, in which an element's address is the sum of its two indices.

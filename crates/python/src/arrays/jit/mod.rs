@@ -3,6 +3,7 @@
 //! A [`session`] keeps a function's NumPy arrays lazy while it runs. Each of its loops is a [`lifted::Loop`],
 //! which finds its [`inputs`] and runs the [`code`] that was made for their types.
 
+mod calls;
 mod code;
 mod inputs;
 mod lifted;
@@ -15,6 +16,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::object::Any;
+pub use session::{settle, settle_items};
 
 /// The tag of a tuple that the translator has written, and its fields.
 fn tagged<'py>(node: &Any<'py>) -> PyResult<(String, Bound<'py, PyTuple>)> {
@@ -42,9 +44,14 @@ impl FromPyObject<'_, '_> for Named {
 }
 
 pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("JIT_HOT_TURNS", lifted::HOT_TURNS)?;
     module.add_class::<lifted::Loop>()?;
     module.add_class::<lifted::Version>()?;
     module.add_class::<code::Code>()?;
+    module.add_class::<calls::Jitted>()?;
+    module.add_class::<calls::Callees>()?;
+    module.add_class::<calls::Ours>()?;
+    module.add_class::<calls::Other>()?;
     module.add_function(wrap_pyfunction!(code::jit_takes, module)?)?;
     module.add_function(wrap_pyfunction!(inputs::jit_repeats, module)?)?;
     session::export(module)

@@ -9,14 +9,14 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use anabranch_array::untyped::{Claim, Layout, View};
-use numpy::PyUntypedArray;
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use rustc_hash::FxHashMap;
 
 use super::super::fallback::map_nested;
 use super::super::object::Object;
@@ -27,16 +27,28 @@ use crate::values::fields;
 
 const WHY: &str = "code outside a decorated function could look at the values";
 
-type Keywords<'py> = Option<Bound<'py, PyDict>>;
+/// Of twins and of buffers. Each is looked for among the others, and claimed again after each call.
+const MOST_ARRAYS: usize = 128;
+/// In elements. A smaller array gains nothing from being lazy, once its statements cannot wait.
+const LEAST_WORTH_ADOPTING: usize = 4096;
 
 #[derive(Default)]
-struct Session {
+pub struct Session {
+    /// By their addresses, the functions that have been called, and what is called in their place.
+    pub callees: FxHashMap<usize, [Py<PyAny>; 2]>,
     buffers: Vec<Adopted>,
     /// NumPy's arrays and the lazy ones that stand for them.
-    twins: Vec<[Py<PyAny>; 2]>,
+    twins: Vec<Twins>,
     /// Whether the program has lazy arrays of its own, so that new ones stay lazy.
     gives_lazy: bool,
     has_given_up: bool,
+}
+
+struct Twins {
+    plain: Py<PyAny>,
+    lazy: Py<PyAny>,
+    /// Whether the first is a loan of the second, and so holds it too.
+    is_lent: bool,
 }
 
 struct Adopted {
@@ -49,11 +61,15 @@ struct Adopted {
 thread_local!(static SESSION: RefCell<Option<Box<Session>>> = const { RefCell::new(None) });
 
 /// The session is out of its place meanwhile, so that a finalizer finds none.
-fn with_session<T>(work: impl FnOnce(&mut Session) -> T) -> Option<T> {
+pub fn with_session<T>(work: impl FnOnce(&mut Session) -> T) -> Option<T> {
     let mut session = SESSION.take()?;
     let result = work(&mut session);
     SESSION.set(Some(session));
     Some(result)
+}
+
+pub fn replace(session: Option<Box<Session>>) -> Option<Box<Session>> {
+    SESSION.replace(session)
 }
 
 fn bytes_of(view: &View) -> Range<usize> {
@@ -61,14 +77,24 @@ fn bytes_of(view: &View) -> Range<usize> {
     start..start + view.buffer().bytes()
 }
 
-fn references(object: &Py<PyAny>) -> isize {
+pub fn references(object: &Py<PyAny>) -> isize {
     // SAFETY: it is an object.
     unsafe { pyo3::ffi::Py_REFCNT(object.as_ptr()) }
 }
 
 impl Session {
+    pub fn new(gives_lazy: bool) -> Box<Self> {
+        Box::new(Self {
+            gives_lazy,
+            ..Self::default()
+        })
+    }
+
     /// Runs the statements on the arrays that others can see.
     fn settle(&self, py: Python<'_>) -> PyResult<()> {
+        if self.has_given_up {
+            return Ok(());
+        }
         let pending = self.buffers.iter().filter(|it| !it.view.is_writable());
         let ended =
             pending.map(|it| with_context(py, |context| context.wait_to_write(&it.view, WHY)));
@@ -76,42 +102,58 @@ impl Session {
         Vec::from_iter(ended).into_iter().collect()
     }
 
-    fn release(&mut self, py: Python<'_>) -> PyResult<()> {
+    pub fn release(&mut self, py: Python<'_>) -> PyResult<()> {
         let ended = self.settle(py);
         self.buffers.iter_mut().for_each(|it| it.claim = None);
         ended
     }
 
-    fn reclaim(&mut self) {
+    pub fn reclaim(&mut self) {
         for adopted in self.buffers.iter_mut().filter(|_| !self.has_given_up) {
             adopted.claim = Some(adopted.view.claim());
         }
     }
 
     fn give_up(&mut self, py: Python<'_>) -> PyResult<()> {
+        let ended = self.release(py);
         self.has_given_up = true;
-        self.release(py)
+        ended
     }
 
-    /// Lets go of what the function no longer has.
-    fn prune(&mut self) {
-        self.twins.retain(|[_, lazy]| references(lazy) > 1);
+    /// Lets go of what the function no longer has, and says whether there is room for another array.
+    fn make_room(&mut self, py: Python<'_>) -> PyResult<bool> {
+        (self.twins).retain(|it| references(&it.lazy) > 1 + isize::from(it.is_lent));
         (self.buffers).retain(|it| it.view.holders() > 1 + usize::from(it.claim.is_some()));
+        let has_room = self.twins.len().max(self.buffers.len()) < MOST_ARRAYS;
+        if !has_room {
+            self.give_up(py)?;
+        }
+        Ok(has_room)
     }
 
     fn adopt<'py>(&mut self, plain: &Plain<'py>) -> PyResult<Any<'py>> {
         let py = plain.py();
-        if let Some([_, lazy]) = self.twins.iter().find(|twin| twin[0].is(plain)) {
-            return Ok(lazy.bind(py).clone());
+        if let Some(known) = self.twins.iter().find(|known| known.plain.is(plain)) {
+            return Ok(known.lazy.bind(py).clone());
         }
-        self.prune();
+        if self.has_given_up && plain.len() < LEAST_WORTH_ADOPTING || !self.make_room(py)? {
+            return Ok(plain.clone().into_any());
+        }
         let Some((view, parent)) = self.view_of(plain)? else {
             return self.give_up(py).map(|()| plain.clone().into_any());
         };
         let lazy = sharing::like(plain, view, parent.as_ref().and_then(Object::of))?;
-        self.twins
-            .push([plain.clone().into_any().unbind(), lazy.clone().unbind()]);
+        self.pair(plain, &lazy, false);
         Ok(lazy)
+    }
+
+    fn pair(&mut self, plain: &Any<'_>, lazy: &Any<'_>, is_lent: bool) {
+        let [plain, lazy] = [plain.clone().unbind(), lazy.clone().unbind()];
+        self.twins.push(Twins {
+            plain,
+            lazy,
+            is_lent,
+        });
     }
 
     /// As [`sharing::view_of`], on a buffer that is in the table.
@@ -154,31 +196,45 @@ impl Session {
     }
 
     /// What the program outside gets for a lazy array, unless that is the array itself.
-    fn hand_out<'py>(&mut self, lazy: &Any<'py>) -> PyResult<Option<Any<'py>>> {
+    pub fn hand_out<'py>(&mut self, lazy: &Any<'py>) -> PyResult<Option<Any<'py>>> {
         let (py, Some(this)) = (lazy.py(), Object::of(lazy)) else {
             return Ok(None);
         };
-        if let Some([plain, _]) = self.twins.iter().find(|twin| twin[1].is(lazy)) {
-            return Ok(Some(plain.bind(py).clone()));
+        if let Some(known) = self.twins.iter().find(|known| known.lazy.is(lazy)) {
+            return Ok(Some(known.plain.bind(py).clone()));
         }
+        self.make_room(py)?;
         let view = this.view().clone();
         let adopted = self.buffers.iter().find(|it| it.view.shares_with(&view));
-        match adopted.and_then(|it| it.root.as_ref()) {
-            Some(root) => {
-                let base = Some(root.bind(py).clone());
-                // SAFETY: the root has the elements.
-                unsafe {
-                    sharing::plain_at(py, view.address(), view.layout(), this.is_writeable(), base)
-                }
-                .map(Some)
-            }
-            None if self.gives_lazy && adopted.is_none() => Ok(None),
-            None => sharing::lend(lazy, this, WHY).map(Some),
+        let root = adopted
+            .and_then(|it| it.root.as_ref())
+            .map(|root| root.bind(py).clone());
+        let (is_new, is_lent) = (adopted.is_none(), root.is_none());
+        let plain = match root {
+            // SAFETY: the root has the elements.
+            Some(_) => unsafe {
+                sharing::plain_at(py, view.address(), view.layout(), this.is_writeable(), root)
+            }?,
+            None if self.gives_lazy && is_new => return Ok(None),
+            None => sharing::lend(lazy, this, WHY)?,
+        };
+        // It has to be the same object the next time.
+        if self.twins.len() < MOST_ARRAYS {
+            self.pair(&plain, lazy, is_lent);
         }
+        if is_new && !self.has_given_up {
+            let claim = (!view.buffer().is_foreign()).then(|| view.claim());
+            self.buffers.push(Adopted {
+                view,
+                root: None,
+                claim,
+            });
+        }
+        Ok(Some(plain))
     }
 
-    /// Lists and dicts never get lazy arrays, so only tuples are looked into.
-    fn leave<'py>(&mut self, object: &Any<'py>) -> PyResult<Any<'py>> {
+    /// What goes into a list or a dict has left already, so only tuples are looked into.
+    pub fn leave<'py>(&mut self, object: &Any<'py>) -> PyResult<Any<'py>> {
         let mut change =
             |it: &Any<'py>| match it.is_instance_of::<PyList>() || it.is_instance_of::<PyDict>() {
                 true => Ok(Some(it.clone())),
@@ -192,10 +248,22 @@ pub fn settle(py: Python<'_>) -> PyResult<()> {
     with_session(|session| session.settle(py)).unwrap_or(Ok(()))
 }
 
+/// Before NumPy reads a list or a tuple, which may hold arrays whose statements are waiting.
+pub fn settle_items(sequence: &Any<'_>) -> PyResult<()> {
+    match sequence.get_item(0) {
+        Ok(first) if !is_simple(&first) => settle(sequence.py()),
+        _ => Ok(()),
+    }
+}
+
+/// Whether it is a number, a string or `None`.
 #[inline]
-fn is_number(object: &Any<'_>) -> bool {
+pub fn is_simple(object: &Any<'_>) -> bool {
     object.is_exact_instance_of::<PyFloat>()
         || object.is_exact_instance_of::<PyInt>()
+        || object.is_none()
+        || object.is_exact_instance_of::<PyBool>()
+        || object.is_exact_instance_of::<PyString>()
         || dtypes::number(object).is_some()
 }
 
@@ -206,76 +274,11 @@ fn is_inert(object: &Any<'_>) -> PyResult<bool> {
     known.get_item(object.get_type())?.is_truthy()
 }
 
-/// A decorated function. The subclass has `_twin()`, which may [start](Self::_start) it, and `__wrapped__`.
-#[pyclass(frozen, subclass, name = "Jitted", module = "anabranch._native")]
-#[derive(Default)]
-pub struct Jitted(OnceLock<(Py<PyAny>, bool)>);
-
-#[pymethods]
-impl Jitted {
-    #[new]
-    #[pyo3(signature = (*_arguments))]
-    fn new(_arguments: Bound<'_, PyTuple>) -> Self {
-        Self::default()
-    }
-
-    fn _start(&self, twin: Py<PyAny>, gives_lazy: bool) {
-        self.0.get_or_init(|| (twin, gives_lazy));
-    }
-
-    #[pyo3(signature = (*arguments, **keywords))]
-    fn __call__<'py>(
-        slf: &Bound<'py, Self>,
-        arguments: Bound<'py, PyTuple>,
-        keywords: Option<Bound<'py, PyDict>>,
-    ) -> PyResult<Any<'py>> {
-        if slf.get().0.get().is_none() {
-            slf.call_method0("_twin")?;
-        }
-        match slf.get().0.get() {
-            Some((twin, gives_lazy)) => run(twin.bind(slf.py()), arguments, keywords, *gives_lazy),
-            None => slf
-                .getattr("__wrapped__")?
-                .call(arguments, keywords.as_ref()),
-        }
-    }
-}
-
-/// Calls `function` in a session of its own.
-fn run<'py>(
-    function: &Any<'py>,
-    arguments: Bound<'py, PyTuple>,
-    keywords: Keywords<'py>,
-    gives_lazy: bool,
-) -> PyResult<Any<'py>> {
-    let py = function.py();
-    let keywords = keywords.filter(|keywords| !keywords.is_empty());
-    let mut given = arguments
-        .iter()
-        .chain(keywords.iter().flat_map(|it| it.values()));
-    let gives_lazy = gives_lazy || given.any(|it| Object::of(&it).is_some());
-    let outer = SESSION.take();
-    let settled = outer.as_ref().map_or(Ok(()), |outer| outer.settle(py));
-    SESSION.set(Some(Box::new(Session {
-        gives_lazy,
-        ..Session::default()
-    })));
-    let result = settled.and_then(|()| function.call(arguments, keywords.as_ref()));
-    let mut session = SESSION.replace(outer).unwrap_or_default();
-    let ended = session.release(py);
-    let result = result.and_then(|result| ended.map(|()| result))?;
-    if is_number(&result) {
-        Ok(result)
-    } else {
-        session.leave(&result)
-    }
-}
-
 /// A value that the function has got from outside.
 #[pyfunction]
-fn jit_enter(object: Any<'_>) -> PyResult<Any<'_>> {
+pub fn jit_enter(object: Any<'_>) -> PyResult<Any<'_>> {
     let py = object.py();
-    if is_number(&object) {
+    if is_simple(&object) || object.is_exact_instance_of::<PyList>() {
         return Ok(object);
     } else if let Ok(plain) = object.cast_exact::<PyUntypedArray>() {
         return with_session(|session| session.adopt(plain)).unwrap_or_else(|| Ok(object.clone()));
@@ -303,96 +306,19 @@ fn jit_leave(object: Any<'_>) -> PyResult<Any<'_>> {
 /// What a nested function returns. Its caller may be the decorated function, or else other code.
 #[pyfunction]
 fn jit_give(object: Any<'_>) -> PyResult<Any<'_>> {
-    if jit_is_running() {
-        Ok(object)
-    } else {
-        jit_leave(object)
+    match SESSION.with_borrow(Option::is_some) {
+        true => Ok(object),
+        false => jit_leave(object),
     }
 }
 
-#[pyfunction]
-fn jit_is_running() -> bool {
-    SESSION.with_borrow(Option::is_some)
-}
-
-/// Runs the statements on NumPy's arrays, and gives `object` back.
+/// Runs the statements on NumPy's arrays, unless `object` can hold none of those. It gives that back.
 #[pyfunction]
 fn jit_settle(object: Any<'_>) -> PyResult<Any<'_>> {
-    if !is_number(&object) {
+    if !is_simple(&object) && Object::of(&object).is_none() {
         settle(object.py())?;
     }
     Ok(object)
-}
-
-/// Calls `function` on what `change` makes of the arguments and their parts.
-fn changed<'py>(
-    arguments: Bound<'py, PyTuple>,
-    keywords: Keywords<'py>,
-    change: &mut dyn FnMut(&Any<'py>) -> PyResult<Option<Any<'py>>>,
-) -> PyResult<(Bound<'py, PyTuple>, Keywords<'py>)> {
-    let new = map_nested(&arguments, 0, change)?
-        .map(Bound::cast_into)
-        .transpose()?;
-    let Some(keywords) = keywords else {
-        return Ok((new.unwrap_or(arguments), None));
-    };
-    let copy = PyDict::new(keywords.py());
-    for (name, value) in keywords {
-        copy.set_item(name, map_nested(&value, 0, change)?.unwrap_or(value))?;
-    }
-    Ok((new.unwrap_or(arguments), Some(copy)))
-}
-
-/// Calls a function of `anabranch.numpy`, whose arguments may be lists of NumPy's arrays.
-#[pyfunction]
-#[pyo3(signature = (function, /, *arguments, **keywords))]
-fn jit_call_ours<'py>(
-    function: Any<'py>,
-    arguments: Bound<'py, PyTuple>,
-    keywords: Option<Bound<'py, PyDict>>,
-) -> PyResult<Any<'py>> {
-    let mut enter = |it: &Any<'py>| {
-        it.is_instance_of::<PyUntypedArray>()
-            .then(|| jit_enter(it.clone()))
-            .transpose()
-    };
-    let (arguments, keywords) = changed(arguments, keywords, &mut enter)?;
-    jit_enter(function.call(arguments, keywords.as_ref())?)
-}
-
-/// Calls other code, with NumPy's arrays and outside the session.
-#[pyfunction]
-#[pyo3(signature = (function, /, *arguments, **keywords))]
-fn jit_call_other<'py>(
-    function: Any<'py>,
-    arguments: Bound<'py, PyTuple>,
-    keywords: Option<Bound<'py, PyDict>>,
-) -> PyResult<Any<'py>> {
-    let py = function.py();
-    let Some(mut session) = SESSION.take() else {
-        return function.call(arguments, keywords.as_ref());
-    };
-    let call = || {
-        session.release(py)?;
-        let mut leave =
-            |it: &Any<'py>| match it.is_instance_of::<PyList>() || it.is_instance_of::<PyDict>() {
-                true => Ok(Some(it.clone())),
-                false => session.hand_out(it),
-            };
-        let (arguments, keywords) = changed(arguments, keywords, &mut leave)?;
-        function.call(arguments, keywords.as_ref())
-    };
-    let result = { call }();
-    session.reclaim();
-    SESSION.set(Some(session));
-    let result = result?;
-    // A new array is ours alone, and its memory goes when the function lets go of it.
-    let is_new =
-        |plain: &Plain| references(plain.as_any().as_unbound()) == 1 && sharing::owns(plain);
-    match result.cast_exact().is_ok_and(is_new) {
-        true => sharing::wrap(result),
-        false => jit_enter(result),
-    }
 }
 
 /// The view of `array`'s memory whose first element is at `address`.
@@ -436,9 +362,13 @@ struct Target(Py<PyAny>);
 
 #[pyfunction]
 fn jit_target(object: Any<'_>) -> PyResult<Any<'_>> {
-    match Object::of(&object) {
-        Some(_) => Ok(object),
-        None => jit_owner(object),
+    // One of NumPy's own is here only if no statement waits.
+    match Object::of(&object).is_some()
+        || object.is_exact_instance_of::<PyUntypedArray>()
+            && object.cast::<PyUntypedArray>()?.dtype().kind() != b'O'
+    {
+        true => Ok(object),
+        false => jit_owner(object),
     }
 }
 
@@ -469,8 +399,8 @@ impl Target {
         object.setattr(&name, &value)?;
         // The caller's array changes its shape too.
         let twin = |session: &mut Session| {
-            let found = session.twins.iter().find(|twin| twin[1].is(object));
-            found.map(|twin| twin[0].clone_ref(name.py()))
+            let found = session.twins.iter().find(|known| known.lazy.is(object));
+            found.map(|known| known.plain.clone_ref(name.py()))
         };
         match with_session(twin)
             .flatten()
@@ -486,14 +416,8 @@ pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     macro_rules! add {
         ($($name:ident),*) => {$(module.add_function(wrap_pyfunction!($name, module)?)?;)*};
     }
-    module.add_class::<Jitted>()?;
-    add!(jit_enter, jit_leave, jit_give, jit_is_running, jit_settle);
     add!(
-        jit_call_ours,
-        jit_call_other,
-        jit_target,
-        jit_owner,
-        jit_view
+        jit_enter, jit_leave, jit_give, jit_settle, jit_target, jit_owner, jit_view
     );
     Ok(())
 }
