@@ -290,14 +290,14 @@ def test_sorting_puts_nans_last(count):
 
     rows = RANDOM.normal(size=(20, count))
     rows[::3, ::7] = np.nan
-    check(ordered, rows)
-    check(ordered, rows[:-1])
+    for given in rows, rows[:-1]:
+        check(ordered, given, first="compiled" if count < 999 else "launched as arrays")
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "m.T * 2",
+        "m.T * 2, (m.T * 2).ravel()",
         "m.T + m.T[0]",
         "m.T + m.T.copy()",
         "np.copy(m.T), m.T.copy()",
@@ -364,7 +364,8 @@ def test_lists_that_are_large_or_keep_changing_take_few_translations():
     check(first_row, [[1.0] * 60] * 60, first="left in Python")
     jitted = ab.jit(first_row)
     assert [jitted([(1.0,)] * count) for count in range(40)] == list(range(40))
-    assert len(jitted._made.loops[0].versions) == 5
+    assert len(jitted._made.loops[0].versions) == 9
+    assert verdicts(jitted, [(1.0,)] * 3) == ["compiled"]
 
 
 def test_threads_draw_different_numbers():

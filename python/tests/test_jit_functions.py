@@ -1,5 +1,6 @@
 """A decorated function and the program around it: globals, other code, warnings and signals."""
 
+import collections
 import contextlib
 import functools
 import gc
@@ -188,11 +189,11 @@ def test_a_handler_sees_the_loops_variables():
 
 
 def test_what_may_be_read_after_an_exception_keeps_its_loop_in_python():
-    ignoring, kept = contextlib.suppress, []
+    block, kept = contextlib.suppress, []
 
     def swallowed(x):
         count = 0
-        with ignoring(IndexError):
+        with block(IndexError):
             while True:
                 x[count] = 1
                 count += 1
@@ -279,6 +280,73 @@ def test_what_a_flag_rules_out_or_what_ends_the_loop_need_not_be_compiled(capsys
     check(halved, np.full(3, 9.0), True, first="calls `print`")
 
 
+def test_an_exit_that_python_runs_sees_what_it_should(monkeypatch):
+    def cleared(x):
+        count = 0
+
+        def clear():
+            nonlocal count
+            count = -1
+
+        for item in x:
+            if item > 30:
+                clear()
+                break
+        return count
+
+    def noted(items, debug):
+        global COUNT
+        for item in items:
+            if debug:
+                COUNT += 1
+            if item > 2:
+                COUNT = str(item)
+                return item, items
+        return None
+
+    check(cleared, np.arange(50), first="left in Python")
+    monkeypatch.setitem(globals(), "COUNT", 0)
+    jitted, items = check(noted, [1, 2, 3], False, first="Python took over"), [1, 2, 4]
+    assert jitted(items, False)[1] is items
+    assert COUNT == "4"
+
+
+def test_what_is_called_is_not_kept_and_not_outdated():
+    class Model:
+        def energy(self):
+            return 1
+
+    def given(value=1):
+        return value
+
+    @ab.jit
+    def calls():
+        model = Model()
+        watched, first = weakref.ref(model), model.energy() + given()
+        model, given.__defaults__ = None, (2,)
+        return watched(), first, given()
+
+    assert calls() == (None, 2, 2)
+
+
+def test_a_read_only_flag_holds_inside_and_outside():
+    @ab.jit
+    def locked(x):
+        x.flags.writeable = False
+        x[0] = 7
+
+    with pytest.raises(ValueError, match="read-only"):
+        locked(x := np.zeros(3))
+    assert not x.flags.writeable
+
+
+def test_refusals_do_not_keep_other_calls_from_being_compiled():
+    jitted = ab.jit(summed.py_func)
+    for kind in bytes, bytearray, set, frozenset, iter, reversed, collections.deque, dict.fromkeys:
+        assert jitted(kind([1, 2])) == 3
+    assert verdicts(jitted, np.ones(50)) == ["compiled"]
+
+
 PYTHON = [
     "return [x for x in sorted([1, 2], key=lambda v: -v)]",
     "def g(x: Undefined) -> Undefined:\n        'Doc.'\n    return g.__doc__",
@@ -287,7 +355,10 @@ PYTHON = [
     "return list(zip(a[:, :2], a[:, 2:4])), dict(enumerate(a[:, :2]))",
     "b = np.zeros(3); items = [b]; return items[0] is b, items.index(b)",
     "a += 1; b = np.zeros_like(a); b[:] = rows; return b[0, 0], (b + rows)[0, 0]",
-    "a += 1; return '%s' % rows, f'{rows}'",
+    "text = '%s'; a += 1; return text % rows, f'{rows}'",
+    "items = [5.0, rows[0][0, ...]]; a += 1; return np.zeros(2) + items",
+    "a.flags.writeable = False; return a.flags.writeable, [a][0].flags.writeable",
+    "for _ in range(20):\n        b = c = rows[0][:30] + 1\n    return b is c",
     "a += 1; return max(zip(*rows)), max(rows, key=np.sum)[0]",
     "pairs = zip(*rows); a += 1; return next(pairs)",
     "return np.ones((9000, 0)) @ np.ones((0, 3))",

@@ -300,12 +300,19 @@ def test_tuples_and_none_are_compared():
             previous = item
         return count
 
+    def found(x):
+        count = 0
+        for item in x:
+            count += item in (item, 1)
+        return count
+
     check(counted, np.arange(20.0))
+    check(found, np.array([0, np.nan] * 10), first="two NaNs")
 
 
 def test_powers_of_a_half():
     def roots(x):
         for at in range(len(x)):
-            x[at] = x[at] ** 0.5
+            x[at] = x[at, 0] ** 0.5, np.power(x[at, 1], 0.5)
 
-    check(roots, np.array([-np.inf, -0.0, 4, 9, -1, np.inf]))
+    check(roots, np.array([[-np.inf, -0.0, 4, 9, -1, np.inf]] * 2).T)

@@ -223,5 +223,12 @@ def test_a_sum_of_narrow_integers_wraps_where_it_does_in_order():
             total += x[at]
         return total
 
+    def sometimes(x):
+        total = 0
+        for at in prange(len(x)):
+            total += 1 if at % 1000 else x[at]
+        return total
+
+    check(sometimes, np.ones(3000, "u1"), first="not parallel because `total`")
     check(plain, np.full(3000, 200, "u1"), first="parallel")
     check(mixed, np.ones(3000, "u4"), first="not parallel because `total`")

@@ -14,7 +14,6 @@ from .._lazy import numpys_own
 from . import joins  # noqa: F401
 from .calls import python_function
 from .code import Ref
-from .forms import form_of
 from .integers import Int
 from .library import Handler, Library, handler_of, ranged, stored_in
 from .routines import ATTRIBUTES, METHODS, dtype_in
@@ -141,7 +140,9 @@ class Expressions(Library):
                 return self.either_way(
                     self.test(test), lambda: self._arm(then), lambda: self._arm(otherwise)
                 )
-            case ast.NamedExpr(ast.Name(name), value) if not self.arms:
+            case ast.NamedExpr(ast.Name(name), value) if not (
+                self.arms or name in self.frame.syntax.shared
+            ):
                 self.frame.variables[name] = found = self.kept(self.value(value))
                 return found
             case ast.Call():
@@ -368,7 +369,7 @@ class Expressions(Library):
                 raise Unsupported(f"it looks for something in {described(right)}")
             holds = self.truth(False)
             for part in right.parts:
-                holds = self.either(holds, self.condition(self._compared(ast.Eq(), left, part)))
+                holds = self.either(holds, self._is_alike(left, part))
         elif isinstance(operator, ast.Eq | ast.NotEq) and all(map(_is_comparable, (left, right))):
             holds = self.truth(bool(left.value == right.value))  # type: ignore[union-attr]
         elif isinstance(operator, ast.Eq | ast.NotEq) and is_none(right) and _is_optional(left):
@@ -390,16 +391,20 @@ class Expressions(Library):
             return self.truth(False)
         holds = self.truth(True)
         for a, b in zip(left.parts, right.parts, strict=True):
-            same = self.condition(self._compared(ast.Eq(), a, b))
-            # Python takes one object for equal to itself, even a NaN.
-            if (
-                "f" in (kinds := {one.kind for part in (a, b) for one in form_of(part).leaves})
-                or "c" in kinds
-            ):
-                is_number = self.condition(self._compared(ast.Eq(), a, a))
-                self.hand_over_unless(is_number, "a tuple that is compared has a NaN")
-            holds = self.both(holds, same)
+            holds = self.both(holds, self._is_alike(a, b))
         return holds
+
+    def _is_alike(self, a: Value, b: Value) -> Ref:
+        """As a tuple compares its items, for which even a NaN equals itself."""
+        if all(isinstance(one, Int | Number | Either) for one in (a, b)):
+            nans = [
+                self.condition(self._compared(ast.NotEq(), one, one))
+                for one in (a, b)
+                if _is_inexact(one)
+            ]
+            if len(nans) == 2:
+                self.hand_over_unless(self.negated(self.both(*nans)), "a tuple compares two NaNs")
+        return self.condition(self._compared(ast.Eq(), a, b))
 
     def _call(self, node: ast.Call) -> Value:
         handler: Handler | None = None
@@ -477,6 +482,16 @@ def _is_optional(value: Value) -> bool:
     """Whether it is a number or `None`."""
     return all(
         isinstance(one, Int | Number) or is_none(one) for one in getattr(value, "options", [value])
+    )
+
+
+def _is_inexact(value: Value) -> bool:
+    """Whether it may be a NaN."""
+    return any(
+        isinstance(one, Number)
+        and one.ref.dtype.kind in "fc"
+        and (one.ref.known is None or one.ref.known != one.ref.known)
+        for one in getattr(value, "options", [value])
     )
 
 

@@ -206,7 +206,13 @@ class Formulas(Views):
             return self.operate(name, *given)
         operands = [self.operand(one) for one in given]
         if not any(isinstance(one, Array | Formula) for one in operands):
-            return self.cases(operands, lambda *numbers: self.ufunc(name, numbers))
+            # The ufunc takes a square root even of one number.
+            is_root = (
+                name == "power"
+                and isinstance(last := operands[-1], Number)
+                and last.ref.known == 0.5
+            )
+            return self.cases(operands, lambda *numbers: self.ufunc(name, numbers, is_root))
         if (
             is_operator
             and name == "power"

@@ -20,6 +20,7 @@ from .stops import HEAD_WORDS, OUTGROWN, End, Fault, Handover, Place, Point, Sit
 from .syntax import NOTHING, Names, Syntax, bound_in
 from .values import (
     Array,
+    Either,
     Formula,
     Group,
     Memory,
@@ -205,9 +206,28 @@ class Frames(Inputs):
 
     def require_own_lists(self, values: Sequence[Value]) -> None:
         """Python would get a copy of any list but an input that is given as it is."""
-        given = {id(one.value) for one in self.inputs}
-        if any(_has_list(value) for value in values if id(value) not in given):
+        if any(_has_list(self._by_position(value)) for value in values):
             raise Unsupported("a list that it chooses or makes is needed afterwards")
+
+    def _by_position(self, value: Value) -> Value:
+        """With each input as its position alone, so that no version keeps a call's objects."""
+        if isinstance(value, Thing):
+            return value if value.input is None else Thing(None, value.input)
+        if isinstance(value, Either):
+            return Either(
+                value.tag,
+                tuple(
+                    self._by_position(one) if isinstance(one, Thing) else one
+                    for one in value.options
+                ),
+            )
+        if isinstance(value, Array | Group):
+            for at, one in enumerate(self.inputs):
+                if one.value is value:
+                    return Thing(None, at)
+        if isinstance(value, Group):
+            return Group(value.maker, tuple(map(self._by_position, value.parts)))
+        return value
 
     def end(self, values: Sequence[Value]) -> None:
         self.stop(End(*self.stored(values)))
@@ -223,25 +243,10 @@ class Frames(Inputs):
 
         Gives what reads that, and the form and first word of each.
         """
-        given = {
-            id(one.value): at
-            for at, one in enumerate(self.inputs)
-            if isinstance(one.value, Array | Group)
-        }
         spills: dict[Memory, Memory] = {}
-
-        def outside(value: Array) -> Value:
-            return (
-                Thing(None, given[id(value)]) if id(value) in given else self.spilled(value, spills)
-            )
-
         layout, at, forms = f"{HEAD_WORDS}q", HEAD_WORDS, []
-        for value in values:
-            value = (
-                Thing(None, given[id(value)]) if id(value) in given else with_arrays(value, outside)
-            )
-            # The version must not keep this call's objects.
-            form = form_of(value := with_arrays(value, _by_position, Thing))
+        for value in map(self._by_position, values):
+            form = form_of(value := with_arrays(value, lambda one: self.spilled(one, spills)))
             forms.append((form, at))
             self.store_words(STATE, [], at, filled(self, form, form.flatten(self, value)))
             layout, at = (
@@ -282,10 +287,6 @@ def _outermost(node: ast.AST, done: dict[ast.AST, Value]) -> Iterator[tuple[ast.
                 raise Unsupported("it has `:=` in this place")
         if not isinstance(child, ast.stmt):
             yield from _outermost(child, done)
-
-
-def _by_position(thing: Thing) -> Thing:
-    return thing if thing.input is None else Thing(None, thing.input)
 
 
 def _has_list(value: Value) -> bool:

@@ -43,7 +43,7 @@ _SMALL = 2**31 - 1
 _MOST_PARTS = 64
 """Of one tuple or list."""
 _MOST_INPUTS = 320
-_MOST_VARIANTS = 4
+_MOST_VARIANTS = 8
 """Of a string or a list, since each takes a translation."""
 _LONGEST_CONSTANT_AXIS = 4
 _LONGEST_CONSTANT_ROW = 9

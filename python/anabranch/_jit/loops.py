@@ -141,14 +141,6 @@ class Loop(_native.Loop):
             [] if t.entries or t.streams else results,
         )
 
-    def warn(self) -> None:
-        outcome = next(
-            version.outcome
-            for version in self.versions
-            if version.outcome.reason or version is self.versions[-1]
-        )
-        outcome.warn(outcome.reason)
-
 
 def _unite_overlapping(t: Translator) -> str | None:
     """Starts again if arrays that overlap are not yet one memory. Says why if they cannot be."""

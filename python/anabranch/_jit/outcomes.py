@@ -30,8 +30,15 @@ class _Objects:
         self.reaches: dict[int, int] = {}
         self.may_copy = False
         self._copies: dict[int, Any] = {}
+        self._made: dict[Any, Any] = {}
 
     def array(self, memory: Memory, numbers: list[int]) -> Any:
+        """Two variables that have one array get one object."""
+        if self._made.get(key := (memory, *numbers)) is None:
+            self._made[key] = self._new(memory, numbers)
+        return self._made[key]
+
+    def _new(self, memory: Memory, numbers: list[int]) -> Any:
         size, sources = memory.dtype.itemsize, [self.inputs[at] for at in memory.inputs]
         plain = [lent(one, "a loop has given a view") for one in sources]
         base, units = (
@@ -198,8 +205,8 @@ class Outcome:
         """For code that could not be run."""
         self.plan, self.reason = f"left in Python because {why}", why
 
-    def warn(self, why: str) -> None:
-        if not self.has_warned and why:
+    def warn(self, why: str = "") -> None:
+        if not self.has_warned and (why := why or self.reason):
             self.has_warned, (syntax, node) = True, self.place
             text = f"this loop of `{syntax.name}` runs in Python, which is slow, because {why}"
             warnings.warn_explicit(text, RuntimeWarning, syntax.file, node.lineno)

@@ -332,12 +332,12 @@ def _merges_exactly(form: Form, merge: str, updates: int) -> bool:
     kinds = [case.key for case in form.cases]
     if not all(case.is_number for case in form.cases):
         return False
-    narrow = [kind for kind in kinds if issubclass(kind, np.integer) and dtype_of(kind) != INT]
-    return (
-        not narrow
-        or merge not in ("add", "multiply")
-        or (len({*kinds} - {int}) == 1 and (updates == 1 or int not in kinds))
-    )
+    is_narrow = any(issubclass(kind, np.integer) and dtype_of(kind) != INT for kind in kinds)
+    if not is_narrow or merge not in ("add", "multiply"):
+        return True
+    # One of Python's integers may only be the first value, and meet a narrow one at once.
+    starts = [case.constant is not None and updates == 1 for case in form.cases if case.key is int]
+    return len(kinds) - len(starts) == 1 and all(starts)
 
 
 def _raise_race(place: str) -> NoReturn:

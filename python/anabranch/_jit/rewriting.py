@@ -159,7 +159,7 @@ class Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.BinOp:
         self.generic_visit(node)
         # It may format a list of arrays.
-        if isinstance(node.op, ast.Mod) and isinstance(node.left, ast.Constant):
+        if isinstance(node.op, ast.Mod) and not isinstance(node.right, ast.Constant):
             node.right = self._call("settle", node.right)
         return node
 
@@ -177,7 +177,7 @@ class Rewriter(ast.NodeTransformer):
             node.value = self._call(
                 "owner" if isinstance(node, ast.Attribute) else "target", node.value
             )
-        elif isinstance(node, ast.Attribute) and node.attr in ("__class__", "flags"):
+        elif isinstance(node, ast.Attribute) and node.attr == "__class__":
             node.value = self._as_numpys(node.value)
         return self._call("enter", node) if isinstance(node.ctx, ast.Load) else node
 

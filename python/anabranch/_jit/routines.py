@@ -4,6 +4,7 @@ values."""
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from math import log2
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ from .values import (
 
 METHODS: dict[str, Handler] = {}
 ATTRIBUTES: dict[str, Handler] = {}
+# In nanoseconds, for sorting.
+_COMPARISON, _NUMPYS_COMPARISON = 6, 0.4
+_LONG_VECTOR = 1000
+"""What one is taken for whose length cannot be guessed."""
 _ALL = Group(slice, (NONE,) * 3)
 
 
@@ -200,12 +205,17 @@ def _transpose(t: Library, value: Value, *order: Value, axes: Value = NONE) -> V
     return t.transposed(array, given or range(len(array.axes))[::-1])
 
 
+def _in_c_order(t: Library, value: Value) -> Array:
+    """If it is still to be computed."""
+    return t.array(replace(value, is_fortran=None) if isinstance(value, Formula) else value)
+
+
 def _reshape(t: Library, value: Value, *shape: Value) -> Value:
-    return t.reshaped(t.array(value), _integers(t, shape))
+    return t.reshaped(_in_c_order(t, value), _integers(t, shape))
 
 
 def _ravel(t: Library, value: Value, /) -> Value:
-    array = t.array(value)
+    array = _in_c_order(t, value)
     return (
         array
         if len(array.axes) == 1 and array.is_contiguous
@@ -337,6 +347,17 @@ def _count_nonzero(t: Library, value: Value, /) -> Value:
 
 def _of_vector(function: Callable[..., Any], t: Library, value: Value, /) -> Value:
     return t.written_in_python(function, _vector(t, value))
+
+
+def _sorting(function: Callable[..., Any], call: float, t: Library, value: Value, /) -> Value:
+    """NumPy's takes `call` nanoseconds to start, and is then much the faster."""
+    vector, cost = _vector(t, value), replace(t.cost)
+    result = t.written_in_python(function, vector)
+    count = _LONG_VECTOR if (hint := vector.shape[0].hint) is None else max(hint, 2)
+    t.cost.compiled = cost.compiled + _COMPARISON * count * log2(count)
+    t.cost.in_python = cost.in_python + call + _NUMPYS_COMPARISON * count * log2(count)
+    t.is_sized = t.has_statements = True
+    return result
 
 
 @handles(np.roll)
@@ -501,9 +522,11 @@ FUNCTIONS.update({getattr(np, name): handler for name, handler in _BOTH.items()}
 FUNCTIONS.update({np.amin: _BOTH["min"], np.amax: _BOTH["max"], np.matmul: _dot})
 FUNCTIONS.update({np.real: partial(_part_as_view, 0), np.imag: partial(_part_as_view, 1)})
 FUNCTIONS[np.copy] = lambda t, value, /: t.new_array(t.shaped(value))
-for _name in "ptp", "diff", "sort", "median", "nansum", "nanmean":
+for _name in "ptp", "diff", "nansum", "nanmean":
     FUNCTIONS[getattr(np, _name)] = partial(_of_vector, getattr(prelude, _name))
-METHODS["sort"] = partial(_of_vector, prelude.sort_in_place)
+METHODS["sort"] = partial(_sorting, prelude.sort_in_place, 1500)
+FUNCTIONS[np.sort] = partial(_sorting, prelude.sort, 2500)
+FUNCTIONS[np.median] = partial(_sorting, prelude.median, 15_000)
 FUNCTIONS[np.inner] = lambda t, a, b, /: _dot(t, _vector(t, a), _vector(t, b))
 FUNCTIONS[np.cross] = lambda t, a, b, /: t.written_in_python(
     prelude.cross, _vector(t, a), _vector(t, b)

@@ -13,7 +13,7 @@ from .control import Arrival, Variables
 from .expressions import refuse
 from .frames import Frame
 from .integers import Int
-from .syntax import SUSPENDS, AnyLoop, Names, Syntax, bound_in, syntax_of
+from .syntax import SUSPENDS, AnyLoop, Names, Syntax, bound_in, read_in, syntax_of
 from .values import (
     NONE,
     Array,
@@ -31,7 +31,7 @@ from .values import (
 
 _DEEPEST = 32
 _RESULT = "the result"
-_SIMPLE = ast.Expr | ast.Assign | ast.AugAssign
+_NO_EXITS = AnyLoop | ast.Continue | ast.Delete
 # In nanoseconds, for a statement on numbers.
 _COMPILED, _IN_PYTHON = 1, 100
 
@@ -153,7 +153,8 @@ class Statements(Appends):
                 raise refuse(node)
 
     def require_own_variables(self, syntax: Syntax, *nodes: ast.stmt) -> None:
-        if shared := bound_in(*nodes) & syntax.shared:
+        """Python could not assign to a nonlocal one after a handover either."""
+        if shared := bound_in(*nodes) & syntax.declared(ast.Nonlocal):
             raise Unsupported(f"it assigns to `{min(shared)}`, which is not its own function's")
 
     def _is_log(self, name: str) -> bool:
@@ -177,6 +178,8 @@ class Statements(Appends):
     def bind(self, target: ast.expr, value: Value) -> None:
         frame = self.frame
         match target:
+            case ast.Name(name) if name in frame.syntax.shared:
+                raise Unsupported(f"it assigns to the global `{name}`")
             case ast.Name(name):
                 if (
                     isinstance(value, Group)
@@ -256,23 +259,35 @@ class Statements(Appends):
             self.hand_over(self.lessons.exits[arm[0]], may_do_anything=True)
             self.is_dead = True
             return
-        ends: tuple[type, ...] = (ast.Raise,)
-        if len(self.frames) == 1 and not self.is_parallel:
-            ends += (ast.Return, ast.Break) if len(self.jumps) == 1 else (ast.Return,)
-        is_exit = (
-            arm and isinstance(arm[-1], ends) and all(isinstance(one, _SIMPLE) for one in arm[:-1])
-        )
+        is_exit = bool(arm) and self._ends_all(arm[-1]) and self._suits_python(arm)
         try:
             self.statements(arm)
         except Unsupported as why:
-            if not is_exit or any(
-                isinstance(one, ast.Lambda) or getattr(one, "id", "") == "super"
-                for node in arm
-                for one in ast.walk(node)
-            ):
+            if not is_exit:
                 raise
             self.lessons.exits[arm[0]] = str(why)
             raise Restart from None
+
+    def _ends_all(self, last: ast.stmt) -> bool:
+        if len(self.frames) > 1 or self.is_parallel:
+            return isinstance(last, ast.Raise)
+        return isinstance(last, ast.Raise | ast.Return) or (
+            isinstance(last, ast.Break) and len(self.jumps) == 1
+        )
+
+    def _suits_python(self, arm: list[ast.stmt]) -> bool:
+        """After a handover it has copies of the variables, which no nested function would see."""
+        frame = self.frame
+        free = (
+            frame.function.value.__code__.co_freevars
+            if frame.function
+            else frame.variables.keys() - frame.syntax.locals
+        )
+        return not (
+            any(one.syntax.captured for one in self.frames)
+            or read_in(*arm) & {"super", *free}
+            or any(isinstance(one, _NO_EXITS) for node in arm[:-1] for one in ast.walk(node))
+        )
 
     def gather(
         self, body: Block, arrivals: list[Arrival], outer: Variables, live: Names

@@ -227,11 +227,12 @@ def _remainder(
 
     body = rest_of(block)
     assert body is not None
-    # It assigns to no shared variable, and is given those that are nonlocal.
+    # It is given the nonlocal variables, and assigns to none of them.
     declarations = (
         one for node in body for one in ast.walk(node) if isinstance(one, ast.Global | ast.Nonlocal)
     )
     body = copy.deepcopy(body, {id(one): ast.Pass() for one in declarations})
+    body[:0] = [ast.Global([name]) for name in point.syntax.declared(ast.Global)]
     if point.call is None:
         body.append(
             ast.Return(ast.Call(_name("the end"), [ast.Call(_name("the locals"), [], [])], []))

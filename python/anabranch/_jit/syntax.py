@@ -76,7 +76,7 @@ class Syntax:
         self._is_recording = True
         self._block(self.body, NOTHING, (NOTHING, NOTHING), NOTHING)
 
-    def _declared(self, kind: type[ast.Global | ast.Nonlocal]) -> Names:
+    def declared(self, kind: type[ast.Global | ast.Nonlocal]) -> Names:
         found, pending = set[str](), list[ast.AST](self.body)
         while pending:
             if isinstance(node := pending.pop(), kind):
@@ -88,7 +88,7 @@ class Syntax:
     @cached_property
     def shared(self) -> Names:
         """The names that it declares global or nonlocal."""
-        return self._declared(ast.Global) | self._declared(ast.Nonlocal)
+        return self.declared(ast.Global) | self.declared(ast.Nonlocal)
 
     @cached_property
     def locals(self) -> Names:
@@ -107,15 +107,22 @@ class Syntax:
 
     def needed_after_error(self, loop: AnyLoop) -> Names:
         """What a handler may read after the loop has failed, or a function that is kept."""
+        everything = list(ast.walk(self.definition))
         keys = {
-            node.value
-            for node in ast.walk(self.definition)
-            if isinstance(node, ast.keyword) and node.arg == "key"
+            keyword.value
+            for node in everything
+            if isinstance(node, ast.Call)
+            and _last_name(node.func) in ("sorted", "sort", "min", "max")
+            for keyword in node.keywords
         }
+        # One that is made further down may be from an earlier turn of an outer loop.
+        outermost = next(
+            one for one in everything if isinstance(one, AnyLoop) and loop in ast.walk(one)
+        )
         kept = (
             node
             for node in self._nested
-            if node.lineno <= loop.lineno
+            if node.lineno <= (outermost.end_lineno or 0)
             and node not in keys
             and type(node) is not ast.GeneratorExp
         )
@@ -133,7 +140,7 @@ class Syntax:
         """The variables whose values go into it, and those whose values may come out."""
         read = self.exposed(loop) | read_in(*loop.orelse, getattr(loop, "iter", None))
         changed = bound_in(loop) & (self.after[loop] | self.captured)
-        return sorted(read & visible - self._declared(ast.Global)), sorted(changed - self.shared)
+        return sorted(read & visible - self.declared(ast.Global)), sorted(changed - self.shared)
 
     def _block(
         self, block: Sequence[ast.stmt], live: Names, jumps: tuple[Names, Names], on_error: Names
@@ -192,14 +199,21 @@ def _free(scope: ast.AST) -> Names:
     if not isinstance(scope, ast.FunctionDef | ast.Lambda):
         return read_in(scope)
     inner = Syntax(scope, "")
-    return read_in(*inner.body) - inner.locals | read_in(
+    changed = (
+        name for node in ast.walk(scope) if isinstance(node, ast.Nonlocal) for name in node.names
+    )
+    return read_in(*inner.body).union(changed) - inner.locals | read_in(
         scope.args, *getattr(scope, "decorator_list", [])
     )
 
 
+def _last_name(node: ast.AST) -> str:
+    return getattr(node, "attr", getattr(node, "id", ""))
+
+
 def _may_swallow(item: ast.withitem) -> bool:
-    manager = getattr(item.context_expr, "func", item.context_expr)
-    return not ast.unparse(manager).lower().endswith(_SWALLOW_NOTHING)
+    name = _last_name(getattr(item.context_expr, "func", item.context_expr)).lower()
+    return not (name in _SWALLOW_NOTHING or name.endswith("_lock"))
 
 
 def _entering(loop: AnyLoop, live: Names) -> Names:

@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use pyo3::types::{PyCFunction, PyDict, PyList, PyModule, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::types::{PyCFunction, PyDict, PyFunction, PyList, PyModule, PyTuple};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
 
 use super::super::fallback::{DEEPEST, map_nested};
 use super::super::object::Object;
@@ -102,45 +102,56 @@ impl Callees {
     }
 
     fn of<'py>(&self, function: Any<'py>) -> PyResult<Any<'py>> {
-        let (py, address) = (function.py(), function.as_ptr().addr());
-        let known =
-            |session: &mut Session| session.callees.get(&address).map(|it| it[1].clone_ref(py));
+        let py = function.py();
+        let key = (std::ptr::from_ref(self).addr(), function.as_ptr().addr());
+        let known = |session: &mut Session| session.callees.get(&key).map(|it| it[1].clone_ref(py));
         match session::with_session(known) {
             None => return Ok(function),
             Some(Some(callee)) => return Ok(callee.into_bound(py)),
             Some(None) => {}
         }
-        if function.is_exact_instance_of::<PyCFunction>() {
+        if let Some((twin, _)) = function
+            .cast::<Jitted>()
+            .ok()
+            .and_then(|it| it.get().0.get())
+        {
+            return Ok(twin.bind(py).clone());
+        } else if function.is_exact_instance_of::<PyCFunction>() {
             let owner = function.getattr(intern!(py, "__self__"))?;
             // A method is a new object at each call.
             if Object::of(&owner).is_some() {
-                return Ours(function.unbind())
-                    .into_pyobject(py)
-                    .map(Bound::into_any);
+                return Ours(function.unbind()).into_bound_py_any(py);
             } else if !owner.is_none()
                 && !owner.is_instance_of::<PyModule>()
                 && !owner.is_callable()
             {
-                return Other(function.unbind())
-                    .into_pyobject(py)
-                    .map(Bound::into_any);
+                return Other(function.unbind()).into_bound_py_any(py);
             }
         }
-        if let Some(callee) = self.1.bind(py).get_item(address)? {
+        if let Some(callee) = self.1.bind(py).get_item(key.1)? {
             return callee.get_item(1);
         }
         let callee = self.0.bind(py).call1((&function,))?;
-        let old = session::with_session(|session| {
-            let old = (session.callees.len() >= MOST_CALLEES)
-                .then(|| std::mem::take(&mut session.callees));
-            session
-                .callees
-                .insert(address, [function.unbind(), callee.clone().unbind()]);
-            old
-        });
-        drop(old);
+        if holds_nothing(&function) {
+            let entry = [function.unbind(), callee.clone().unbind()];
+            session::with_session(|session| {
+                (session.callees.len() < MOST_CALLEES).then(|| session.callees.insert(key, entry))
+            });
+        }
         Ok(callee)
     }
+}
+
+/// Whether it is a function that keeps no object alive, and whose twin cannot become outdated.
+fn holds_nothing(function: &Any<'_>) -> bool {
+    let py = function.py();
+    let names = [
+        intern!(py, "__closure__"),
+        intern!(py, "__defaults__"),
+        intern!(py, "__kwdefaults__"),
+    ];
+    let is_empty = |name: &&Bound<'_, _>| function.getattr(*name).is_ok_and(|it| it.is_none());
+    function.is_exact_instance_of::<PyFunction>() && names.iter().all(is_empty)
 }
 
 /// The arguments as `change` makes them.

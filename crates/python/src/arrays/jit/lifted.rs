@@ -20,7 +20,6 @@ use crate::{errors, lock, runtime, signals};
 
 /// The oldest is dropped, so that a call never has many to try.
 const MOST_VERSIONS: usize = 48;
-const MOST_REFUSALS: u64 = 6;
 /// A loop that makes so many turns in Python is worth a warning.
 pub const HOT_TURNS: u64 = 20_000;
 
@@ -28,13 +27,14 @@ pub const HOT_TURNS: u64 = 20_000;
 static ROOM: [u64; 2] = [0; 2];
 
 /// A call runs the loop and gives what its version's `finish` does, or else `None`, if Python has to run it.
-/// The subclass has `translate(arguments)`, which makes a version, and `warn()`.
+/// The subclass has `translate(arguments)`, which makes a version.
 #[pyclass(frozen, subclass, name = "Loop", module = "anabranch._native")]
 #[derive(Default)]
 pub struct Loop {
-    /// The newest is first.
+    /// The newest is first, but refusals come last, since their tests may be the widest.
     versions: Mutex<Arc<[Py<Version>]>>,
     is_refused: AtomicBool,
+    last_refusal: Mutex<Option<Py<Version>>>,
     turns: AtomicU64,
     strict_calls: AtomicU64,
     /// The translations in a row that have left it in Python, and the turn after which another is worth trying.
@@ -55,7 +55,7 @@ pub struct Version {
     results: Vec<Option<Vec<results::Output>>>,
     /// Whether a loop that has no code is meant to run in Python.
     is_chosen: bool,
-    /// It has `finish`, `finish_chunks` and `fail`.
+    /// It has `finish`, `finish_chunks`, `fail` and `warn`.
     #[pyo3(get)]
     outcome: Py<PyAny>,
     runs: AtomicU64,
@@ -111,22 +111,22 @@ impl Loop {
             return Ok(None);
         }
         let known = lock(&this.versions).clone();
-        for version in known.iter().map(Py::get) {
-            if let Some(found) = version.find(&arguments)? {
+        for version in known.iter() {
+            if let Some(found) = version.get().find(&arguments)? {
                 return this.run(version, py, &found);
             }
         }
-        // What Python runs is often given lists of every length, and translating it takes milliseconds.
-        if this.refusals.load(Relaxed) >= MOST_REFUSALS
+        // Inputs that are new at each call must not cost a translation each.
+        if this.refusals.load(Relaxed) >= MOST_VERSIONS as u64
             && this.turns.load(Relaxed) < this.next_attempt.load(Relaxed)
+            && let Some(last) = this.last_refusal(py).filter(|it| it.get().is_refusal())
         {
-            this.is_refused.store(true, Relaxed);
-            return Ok(None);
+            return this.run(&last, py, &Found::default());
         }
         let new: Py<Version> = slf
             .call_method1(intern!(py, "translate"), (&arguments,))?
             .extract()?;
-        let is_refusal = new.get().code.is_none() && !new.get().is_chosen;
+        let is_refusal = new.get().is_refusal();
         this.refusals.store(
             if is_refusal {
                 this.refusals.load(Relaxed) + 1
@@ -138,20 +138,23 @@ impl Loop {
         this.next_attempt
             .store(this.turns.load(Relaxed) + HOT_TURNS, Relaxed);
         let all = [&new].into_iter().chain(known.iter()).take(MOST_VERSIONS);
-        let all = all.map(|version| version.clone_ref(py)).collect();
-        let _old = std::mem::replace(&mut *lock(&this.versions), all);
+        let mut all = Vec::from_iter(all.map(|version| version.clone_ref(py)));
+        all.sort_by_key(|version| version.get().is_refusal());
+        let _old = std::mem::replace(&mut *lock(&this.versions), all.into());
         match new.get().find(&arguments)? {
-            Some(found) => this.run(new.get(), py, &found),
+            Some(found) => this.run(&new, py, &found),
             // Another thread has changed an input meanwhile.
             None => Ok(None),
         }
     }
 
     /// Counts a turn in Python.
-    fn turn(slf: &Bound<'_, Self>) -> PyResult<()> {
-        let this = slf.get();
-        if this.is_refused.load(Relaxed) && this.turns.fetch_add(1, Relaxed) + 1 == HOT_TURNS {
-            slf.call_method0("warn")?;
+    fn turn(&self, py: Python<'_>) -> PyResult<()> {
+        if self.is_refused.load(Relaxed)
+            && self.turns.fetch_add(1, Relaxed) + 1 == HOT_TURNS
+            && let Some(version) = self.last_refusal(py)
+        {
+            version.get().outcome.call_method0(py, "warn")?;
         }
         Ok(())
     }
@@ -172,19 +175,27 @@ impl Loop {
 }
 
 impl Loop {
+    fn last_refusal(&self, py: Python<'_>) -> Option<Py<Version>> {
+        lock(&self.last_refusal).as_ref().map(|it| it.clone_ref(py))
+    }
+
     fn run<'py>(
         &self,
-        version: &Version,
+        chosen: &Py<Version>,
         py: Python<'py>,
         found: &Found<'py>,
     ) -> PyResult<Option<Any<'py>>> {
+        let version = chosen.get();
         version.runs.fetch_add(1, Relaxed);
         let result = match &version.code {
             Some((code, sources)) => version.run(py, code.get(), sources, found)?,
             None => None,
         };
-        self.is_refused
-            .store(result.is_none() && !version.is_chosen, Relaxed);
+        let is_refused = result.is_none() && !version.is_chosen;
+        self.is_refused.store(is_refused, Relaxed);
+        if is_refused {
+            let _old = lock(&self.last_refusal).replace(chosen.clone_ref(py));
+        }
         Ok(result)
     }
 }
@@ -196,6 +207,10 @@ struct Given(SmallVec<[Argument<*mut u8>; 16]>);
 unsafe impl Send for Given {}
 
 impl Version {
+    fn is_refusal(&self) -> bool {
+        self.code.is_none() && !self.is_chosen
+    }
+
     fn find<'py>(&self, arguments: &Bound<'py, PyTuple>) -> PyResult<Option<Found<'py>>> {
         let Some(mut found) = Found::new(&self.inputs, arguments)? else {
             return Ok(None);

@@ -34,8 +34,8 @@ const LEAST_WORTH_ADOPTING: usize = 4096;
 
 #[derive(Default)]
 pub struct Session {
-    /// By their addresses, the functions that have been called, and what is called in their place.
-    pub callees: FxHashMap<usize, [Py<PyAny>; 2]>,
+    /// Some functions and what is called in their place, by the addresses of the caller's table and of the function.
+    pub callees: FxHashMap<(usize, usize), [Py<PyAny>; 2]>,
     buffers: Vec<Adopted>,
     /// NumPy's arrays and the lazy ones that stand for them.
     twins: Vec<Twins>,
@@ -49,6 +49,11 @@ struct Twins {
     lazy: Py<PyAny>,
     /// Whether the first is a loan of the second, and so holds it too.
     is_lent: bool,
+    was_writeable: bool,
+}
+
+fn is_writeable(lazy: &Any<'_>) -> bool {
+    Object::of(lazy).is_some_and(Object::is_writeable)
 }
 
 struct Adopted {
@@ -105,7 +110,18 @@ impl Session {
     pub fn release(&mut self, py: Python<'_>) -> PyResult<()> {
         let ended = self.settle(py);
         self.buffers.iter_mut().for_each(|it| it.claim = None);
-        ended
+        ended.and_then(|()| self.copy_flags(py))
+    }
+
+    /// Gives NumPy's arrays the flags that the function has set.
+    fn copy_flags(&mut self, py: Python<'_>) -> PyResult<()> {
+        for twins in &mut self.twins {
+            let now = is_writeable(twins.lazy.bind(py));
+            if std::mem::replace(&mut twins.was_writeable, now) != now {
+                twins.plain.call_method1(py, "setflags", (now,))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn reclaim(&mut self) {
@@ -122,6 +138,7 @@ impl Session {
 
     /// Lets go of what the function no longer has, and says whether there is room for another array.
     fn make_room(&mut self, py: Python<'_>) -> PyResult<bool> {
+        self.copy_flags(py)?;
         (self.twins).retain(|it| references(&it.lazy) > 1 + isize::from(it.is_lent));
         (self.buffers).retain(|it| it.view.holders() > 1 + usize::from(it.claim.is_some()));
         let has_room = self.twins.len().max(self.buffers.len()) < MOST_ARRAYS;
@@ -148,11 +165,11 @@ impl Session {
     }
 
     fn pair(&mut self, plain: &Any<'_>, lazy: &Any<'_>, is_lent: bool) {
-        let [plain, lazy] = [plain.clone().unbind(), lazy.clone().unbind()];
         self.twins.push(Twins {
-            plain,
-            lazy,
+            plain: plain.clone().unbind(),
+            lazy: lazy.clone().unbind(),
             is_lent,
+            was_writeable: is_writeable(lazy),
         });
     }
 
@@ -250,10 +267,11 @@ pub fn settle(py: Python<'_>) -> PyResult<()> {
 
 /// Before NumPy reads a list or a tuple, which may hold arrays whose statements are waiting.
 pub fn settle_items(sequence: &Any<'_>) -> PyResult<()> {
-    match sequence.get_item(0) {
-        Ok(first) if !is_simple(&first) => settle(sequence.py()),
-        _ => Ok(()),
+    let is_running = SESSION.with_borrow(Option::is_some);
+    if is_running && !sequence.try_iter()?.flatten().all(|item| is_simple(&item)) {
+        settle(sequence.py())?;
     }
+    Ok(())
 }
 
 /// Whether it is a number, a string or `None`.
