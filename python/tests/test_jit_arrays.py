@@ -22,6 +22,7 @@ EXPRESSIONS = [
     "(x * 1j + k).real.sum(), abs(x * 1j), np.count_nonzero(k), m.size, x.astype(k.dtype)",
     "np.ptp(x), np.diff(k), np.diff(x > 0), np.roll(x, i - 7), np.sort(x), np.median(x[: i + 1])",
     "np.nansum(x / (x > 0) * 0), np.nanmean(x), m.std(ddof=1), np.array_equal(x, m[i])",
+    "np.roll(x * 1j, 2), (x + 1j).cumsum(), np.diff(x * 1j + k), np.outer(x * 1j, k)",
     "np.cross(x[:3], x[3:6]), np.array([[i, 2.5]]), np.concatenate((m, m[:i])), x[i].item()",
 ]
 

@@ -274,7 +274,8 @@ def test_what_a_flag_rules_out_or_what_ends_the_loop_need_not_be_compiled(capsys
                 break
         return step
 
-    check(halved, np.full(3, 1e300), False)
+    for quiet in False, np.False_, 0, None:
+        check(halved, np.full(3, 1e300), quiet)
     check(halved, np.full(3, 9.0), False, first="Python took over")
     assert capsys.readouterr().out == "done after 3\n" * 2
     check(halved, np.full(3, 9.0), True, first="calls `print`")

@@ -94,6 +94,9 @@ RACES = [
     "y[i] = 1; y[i + 1] = 2",
     "m[2, :] = x[i]",
     "for j in range(n): y[j] += x[i]",
+    "y[i * n : i * n + 20] += x[i]",
+    "for j in range(n + 1): y[i * n + j] += x[i]",
+    "for j in range(i * n, i * n + 20): y[j] = i",
 ]
 IN_ORDER = [
     "y[i + 1] = y[i] + x[i]",
@@ -116,6 +119,8 @@ PARALLEL = [
     "y[3 * i : 3 * i + 3] = x[i]",
     "for j in range(i * n, (i + 1) * n): y[j] += i",
     "y[i * n : (i + 1) * n] += x[i]",
+    "y[i * n : i * n + 2] += x[i]",
+    "for j in range(0, 2 * len(x), len(x)): y[i * (n - 2) + j] += 1",
     "m[i, k[i] % 5] += 1",
     "m[i // 8, i % 8] = i",
     "y[k[i] * 0 + i] = 1",
@@ -232,3 +237,37 @@ def test_a_sum_of_narrow_integers_wraps_where_it_does_in_order():
     check(sometimes, np.ones(3000, "u1"), first="not parallel because `total`")
     check(plain, np.full(3000, 200, "u1"), first="parallel")
     check(mixed, np.ones(3000, "u4"), first="not parallel because `total`")
+
+
+@pytest.mark.parametrize(
+    ("columns", "first"),
+    [
+        ("i + 1, n", "parallel"),
+        ("i, n", "parallel"),
+        ("i + 1", "parallel"),
+        ("max(i - 1, 0), n", "not parallel"),
+    ],
+)
+def test_a_symmetric_matrix_is_filled_in_parallel(columns, first, cell):
+    source = (
+        f"def f(d, n):\n    for i in prange(n):\n        for j in range({columns}):\n"
+        "            d[i, j] = i * j\n            d[j, i] = d[i, j]\n"
+    )
+    check(cell(source, {"prange": prange})["f"], np.zeros((99, 99)), 99, first=first)
+
+
+def test_reductions_in_one_assignment():
+    def ends(x):
+        low, high = np.inf, -np.inf
+        for at in prange(len(x)):
+            low, high = min(low, x[at]), max(high, x[at])
+        return low, high
+
+    def crossed(x):
+        low, high = 0.0, 0.0
+        for at in prange(len(x)):
+            low, high = min(low, x[at]), max(high, x[at] - low)
+        return low, high
+
+    check(ends, X, first="parallel")
+    check(crossed, X, first="not parallel")

@@ -55,8 +55,8 @@ class Control(Frames):
         self.has_statements = False
         """Whether it has any on whole arrays."""
         self.open = [_Open(self.block, 0)]
-        self.counters: dict[int, tuple[Int, Int]] = {}
-        """The range of each counter, by its value's number."""
+        self.counters: dict[int, tuple[Int, Int, int]] = {}
+        """The start, the stop and the step of each counter, by its value's number."""
 
     def join(self, a: Form, b: Form, widens: bool = False) -> Form:
         try:
@@ -170,7 +170,7 @@ class Control(Frames):
             self.branch(self.apply("less_equal", end, now), [("exit", label)], [])
             first, last = start.hint, stop.hint
             typical = None if first is None or last is None else (first + last) // 2
-            self.counters[now.id] = start, stop
+            self.counters[now.id] = start, stop, step
             count = (stop - start).hint
             turns = UNKNOWN_TURNS if count is None else max(count // step, 1)
             self.program.turns.append((label, turns))

@@ -5,15 +5,15 @@ import builtins
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType, MethodType
-from typing import Any
 
 import numpy as np
 
 from .._advice import is_prange
 from .._lazy import numpys_own
-from . import joins  # noqa: F401
+from . import joins, vectors  # noqa: F401
 from .calls import python_function
 from .code import Ref
+from .comparisons import compare
 from .integers import Int
 from .library import Handler, Library, handler_of, ranged, stored_in
 from .routines import ATTRIBUTES, METHODS, dtype_in
@@ -34,8 +34,6 @@ from .values import (
     Unsupported,
     Value,
     described,
-    is_none,
-    is_sequence,
 )
 
 _OPERATORS: dict[type, str] = {
@@ -54,12 +52,6 @@ _OPERATORS: dict[type, str] = {
     ast.USub: "negative",
     ast.UAdd: "positive",
     ast.Invert: "invert",
-    ast.Eq: "equal",
-    ast.NotEq: "not_equal",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
 }
 _KINDS_OF_NODES = {
     "ListComp": "a list comprehension",
@@ -350,7 +342,7 @@ class Expressions(Library):
     ) -> Value:
         (operator, node), *others = rest
         right = self.value(node) if is_first else self._arm(node)
-        result = self._compared(operator, left, right)
+        result = compare(self, operator, left, right)
         if not others:
             return result
         return self.either_way(
@@ -359,53 +351,6 @@ class Expressions(Library):
             lambda: result,
         )
 
-    def _compared(self, operator: ast.cmpop, left: Value, right: Value) -> Value:
-        if isinstance(operator, ast.Is | ast.IsNot):
-            if not is_none(right):
-                raise Unsupported("`is` compares with something other than `None`")
-            holds = self.is_none(left)
-        elif isinstance(operator, ast.In | ast.NotIn):
-            if not (isinstance(right, Group) and is_sequence(right)):
-                raise Unsupported(f"it looks for something in {described(right)}")
-            holds = self.truth(False)
-            for part in right.parts:
-                holds = self.either(holds, self._is_alike(left, part))
-        elif isinstance(operator, ast.Eq | ast.NotEq) and all(map(_is_comparable, (left, right))):
-            holds = self.truth(bool(left.value == right.value))  # type: ignore[union-attr]
-        elif isinstance(operator, ast.Eq | ast.NotEq) and is_none(right) and _is_optional(left):
-            holds = self.is_none(left)
-        elif isinstance(operator, ast.Eq | ast.NotEq) and is_sequence(left) and is_sequence(right):
-            holds = self._are_equal(left, right)
-        else:
-            return self.elementwise(_OPERATORS[type(operator)], left, right, is_operator=True)
-        return Number(
-            bool,
-            self.negated(holds)
-            if isinstance(operator, ast.IsNot | ast.NotIn | ast.NotEq)
-            else holds,
-        )
-
-    def _are_equal(self, left: Any, right: Any) -> Ref:
-        """For two tuples or lists."""
-        if (left.maker is list) != (right.maker is list) or len(left.parts) != len(right.parts):
-            return self.truth(False)
-        holds = self.truth(True)
-        for a, b in zip(left.parts, right.parts, strict=True):
-            holds = self.both(holds, self._is_alike(a, b))
-        return holds
-
-    def _is_alike(self, a: Value, b: Value) -> Ref:
-        """As a tuple compares its items, for which even a NaN equals itself."""
-        if all(isinstance(one, Int | Number | Either) for one in (a, b)):
-            nans = [
-                self.condition(self._compared(ast.NotEq(), one, one))
-                for one in (a, b)
-                if _is_inexact(one)
-            ]
-            if len(nans) == 2:
-                self.hand_over_unless(self.negated(self.both(*nans)), "a tuple compares two NaNs")
-        return self.condition(self._compared(ast.Eq(), a, b))
-
     def _call(self, node: ast.Call) -> Value:
         handler: Handler | None = None
         given: list[Value] = []
@@ -413,7 +358,10 @@ class Expressions(Library):
             whole := self.value(node.func.value), Thing
         ):
             if isinstance(whole, Group) or (handler := METHODS.get(node.func.attr)) is None:
-                raise Unsupported(f"it calls the method `{node.func.attr}` of {described(whole)}")
+                rule = ", which it also reads or makes" * (node.func.attr == "append")
+                raise Unsupported(
+                    f"it calls the method `{node.func.attr}` of {described(whole)}{rule}"
+                )
             callee, given = NONE, [whole]
         else:
             found = (
@@ -470,29 +418,6 @@ class Expressions(Library):
         if function in (np.finfo, np.iinfo) if isinstance(function, type) else False:
             return lambda _, dtype, /: Thing(function(dtype_in(dtype)))
         return handler_of(numpys_own(function)) or stream_handler(numpys_own(function))
-
-
-def _is_comparable(value: Value) -> bool:
-    return isinstance(value, Thing) and (
-        value.value is None or isinstance(value.value, str | np.dtype | type)
-    )
-
-
-def _is_optional(value: Value) -> bool:
-    """Whether it is a number or `None`."""
-    return all(
-        isinstance(one, Int | Number) or is_none(one) for one in getattr(value, "options", [value])
-    )
-
-
-def _is_inexact(value: Value) -> bool:
-    """Whether it may be a NaN."""
-    return any(
-        isinstance(one, Number)
-        and one.ref.dtype.kind in "fc"
-        and (one.ref.known is None or one.ref.known != one.ref.known)
-        for one in getattr(value, "options", [value])
-    )
 
 
 def _is_ring(node: ast.expr) -> bool:

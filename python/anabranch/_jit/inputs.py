@@ -43,6 +43,8 @@ _SMALL = 2**31 - 1
 _MOST_PARTS = 64
 """Of one tuple or list."""
 _MOST_INPUTS = 320
+_LEVELS = 2
+"""A flag that is a smaller integer has a version of its own."""
 _MOST_VARIANTS = 8
 """Of a string or a list, since each takes a translation."""
 _LONGEST_CONSTANT_AXIS = 4
@@ -127,7 +129,7 @@ class Inputs(Builder):
         self.hints: dict[Ref, int] = {}
         """The values that NumPy's integers have in this call."""
 
-    def arguments(self, count: int, appended: Sequence[int]) -> list[Value]:
+    def arguments(self, count: int, appended: Sequence[int], flags: Sequence[int]) -> list[Value]:
         """They are the first inputs, in their order, before any of their parts."""
         self.inputs = [Input(("argument", at), (at,), self._arguments[at]) for at in range(count)]
         self._positions = {one.path: at for at, one in enumerate(self.inputs)}
@@ -135,6 +137,13 @@ class Inputs(Builder):
         for at, one in enumerate(self.inputs[:count]):
             if at in self.lists:
                 one.test, one.value = ["class", list, None], Thing(one.object, at)
+            # One such as `verbose` may rule out what cannot be compiled.
+            elif isinstance(one.object, bool | np.bool_):
+                one.test, one.value = ["is", one.object], self.literal(one.object)
+            elif at in flags and type(one.object) is int and 0 <= one.object <= _SMALL:
+                bounds = (one.object, one.object) if one.object < _LEVELS else (_LEVELS, _SMALL)
+                one.test = ["integer", *bounds]
+                one.value = Int.of(self._take(one, INT, 2), *bounds, one.object)
             else:
                 one.value = self._read(at, one, False)
         return [one.value for one in self.inputs[:count] if one.value]
@@ -220,10 +229,6 @@ class Inputs(Builder):
                 low = high = found
             new.test = ["integer", low, high]
             return Int.of(self._take(new, INT, 2), low, high, found)
-        elif kind is bool and len(new.key) == 1:
-            # A flag such as `verbose` may rule out what cannot be compiled.
-            new.test = ["is", found]
-            return self.literal(found)
         elif kind in _KINDS:
             new.test = ["number", kind]
             ref = self._take(new, dtype_of(kind), 2)
@@ -234,7 +239,14 @@ class Inputs(Builder):
             return self._array(position, new)
         elif kind in (str, list) and self._keeps_changing(new):
             new.test = ["class", kind, None]
-            return Thing(Opaque(f"a `{kind.__name__}` that differs from call to call"), position)
+            return Thing(
+                Opaque(
+                    "a list whose length keeps changing (an array's may)"
+                    if kind is list
+                    else "a string that keeps changing"
+                ),
+                position,
+            )
         elif kind in (tuple, list) or is_named_tuple(kind):
             if len(found) > (most := min(_MOST_PARTS, max(_MOST_INPUTS - len(self.inputs), 4))):
                 new.test = ["class", kind, (most + 1, sys.maxsize)]

@@ -216,6 +216,31 @@ def if_negative(test: Int, then: Int, otherwise: Int) -> Int:
     return derived("if_negative", bounds, test, then, otherwise)
 
 
+def substituted(value: Int, values: dict[Atom, Int]) -> Int:
+    """Each of the `values` has to be one that its atom does take."""
+    total = Int(value.constant)
+    for atom, factor in value.terms:
+        operands = [substituted(one, values) for one in atom.operands]
+        if atom.ref:
+            total += values.get(atom, _alone(atom)) * factor
+        elif atom.name == "multiply":
+            total += product(operands) * factor
+        else:
+            total += derived(atom.name, (atom.low, atom.high), *operands) * factor
+    return total
+
+
+def leaves(value: Int) -> list[Atom]:
+    """The values of the IR that it is made of."""
+    return [
+        leaf
+        for atom, _ in value.terms
+        for leaf in (
+            [atom] if atom.ref else (inner for one in atom.operands for inner in leaves(one))
+        )
+    ]
+
+
 def product(factors: Iterable[Int]) -> Int:
     total = Int(1)
     for factor in factors:

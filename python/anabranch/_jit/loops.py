@@ -1,5 +1,6 @@
 """One loop of a decorated function: it decides for each kind of call whether to compile it."""
 
+import ast
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -88,7 +89,8 @@ class Loop(_native.Loop):
             self._assigned,
         )
         appended = [at for at, name in enumerate(self.names, 1) if name in only_appended(node)]
-        given = t.arguments(1 + len(self.names), appended)[1:]
+        flags = [at for at, name in enumerate(self.names, 1) if name in _flags(node)]
+        given = t.arguments(1 + len(self.names), appended, flags)[1:]
         variables = dict.fromkeys(self.outputs, Thing(UNBOUND)) | dict(
             zip(self.names, given, strict=True)
         )
@@ -140,6 +142,21 @@ class Loop(_native.Loop):
             (code, t.sources_of_parameters()),
             [] if t.entries or t.streams else results,
         )
+
+
+def _flags(loop: AnyLoop) -> Names:
+    """The names that it tests for truth or against a constant, and does not assign to."""
+    tests = (node.test for node in ast.walk(loop) if isinstance(node, ast.If | ast.IfExp))
+    pending, found = list(tests), set()
+    while pending:
+        match pending.pop():
+            case ast.Name(name) | ast.Compare(ast.Name(name), _, [ast.Constant()]):
+                found.add(name)
+            case ast.BoolOp(_, operands):
+                pending += operands
+            case ast.UnaryOp(ast.Not(), operand):
+                pending.append(operand)
+    return frozenset(found) - bound_in(loop)
 
 
 def _unite_overlapping(t: Translator) -> str | None:

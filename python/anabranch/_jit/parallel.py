@@ -136,6 +136,11 @@ class Translator(Iteration):
                 found = of_value(ast.BinOp(ast.Name(name, ast.Load()), operation, value))
             case ast.Assign([target], value) if is_it(target):
                 found = of_value(value)
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+                pairs = [
+                    ast.Assign([one], value) for one, value in zip(targets, values, strict=True)
+                ]
+                found = {self._merge_of(name, one) for one in _mentioning(name, [*pairs])}
             case ast.If(
                 ast.Compare(a, [ast.Lt() | ast.Gt() as test], [b]),
                 [ast.Assign([target], value)],
@@ -280,6 +285,19 @@ class Translator(Iteration):
                 self._likely = (
                     self._likely
                     or f"its turns may meet in an array of line {self.places()[-1].node.lineno}"
+                )
+            elif (
+                other is access
+                and is_certain
+                and verdict is Verdict.TRUSTED
+                and (common := races.common_part(access.place))
+            ):
+                self.fault_unless(
+                    self.either(
+                        compared(self, "less_equal", self._count, 1),
+                        compared(self, "less_equal", common, 0),
+                    ),
+                    partial(_raise_race, str(self.places()[-1])),
                 )
             if verdict is not Verdict.APART:
                 self._doubted.add(memory)

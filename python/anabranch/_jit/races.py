@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .integers import Atom, Int, greatest
+from .integers import Atom, Int, greatest, least, leaves, substituted
 
 
 class Source(Enum):
@@ -52,7 +52,7 @@ class Index:
 
 class Races:
     def __init__(
-        self, turn: Int, is_fixed: Callable[[Atom], bool], counters: dict[int, tuple[Int, Int]]
+        self, turn: Int, is_fixed: Callable[[Atom], bool], counters: dict[int, tuple[Int, Int, int]]
     ) -> None:
         self._turn = turn.terms[0][0] if turn.terms else None
         self._is_fixed, self._counters = is_fixed, counters
@@ -71,8 +71,8 @@ class Races:
             return set()
         if atom.ref.id not in self._counters:
             return {Source.DATA}
-        start, stop = bounds = self._counters[atom.ref.id]
-        first, last = map(self.index, bounds)
+        start, stop, _ = self._counters[atom.ref.id]
+        first, last = self.index(start), self.index(stop)
         if not (first.varies or last.varies):
             return {Source.INNER}
         is_window = not first.sources and ((stop - start).known or 0) > abs(first.factor)
@@ -118,6 +118,8 @@ class Races:
                 return Verdict.LIKELY, Int(0)
             if is_same_elsewhere and a == b and not a.factor and (most := self._folded(a.rest)):
                 return Verdict.SURE, most
+        if len(moving) == 2 and self._are_mirrored(*moving):
+            return Verdict.TRUSTED, Int(0)
         own, its = (
             set[Source]().union(*(pair[side].sources for pair in moving)) for side in (0, 1)
         )
@@ -133,6 +135,63 @@ class Races:
             or (Source.DATA in own and not is_store)
         )
         return (Verdict.LIKELY if is_likely else Verdict.TRUSTED), Int(0)
+
+    def _are_mirrored(self, rows: tuple[Index, Index], columns: tuple[Index, Index]) -> bool:
+        """Whether they are `[i, j]` and `[k, i]`, with `j` and `k` on the same side of `i`."""
+        (a, k), (j, b) = (rows, columns) if rows[0].factor else (columns, rows)
+        if not (self._turn and a == b and a.factor and not a.sources):
+            return False
+        diagonal = Int(0, [(self._turn, a.factor)]) + a.fixed + a.rest
+        is_above = is_below = True
+        for one in j, k:
+            atom, factor = one.rest.terms[0] if len(one.rest.terms) == 1 else (None, 0)
+            if (
+                one.factor
+                or factor != 1
+                or not (atom and atom.ref and atom.ref.id in self._counters)
+            ):
+                return False
+            start, stop = (
+                end + one.fixed + one.rest.constant - diagonal
+                for end in self._counters[atom.ref.id][:2]
+            )
+            is_above, is_below = is_above and start.low >= 0, is_below and stop.high <= 1
+        return is_above or is_below
+
+    def common_part(self, place: Sequence[Int]) -> Int | None:
+        """For a store to a run of elements, how many the first two turns have in common."""
+        moving = [one for one in place if self.index(one).varies]
+        if len(moving) != 1 or not self._turn:
+            return None
+        index = moving[0]
+        if (
+            len(index.terms) == 1
+            and index.terms[0][0].name == "from_end"
+            and index.terms[0][1] == 1
+        ):
+            index = index.terms[0][0].operands[0]
+        every = [leaf for one in place for leaf in leaves(one)]
+        runs = [
+            (atom, self._counters[atom.ref.id])
+            for atom, factor in index.terms
+            if atom != self._turn
+            and atom.ref
+            and atom.ref.id in self._counters
+            and factor == 1
+            and every.count(atom) == 1
+        ]
+        if len(runs) != 1:
+            return None
+        ((counter, (start, stop, step)),) = runs
+        ends = [index - Int(0, [(counter, 1)]) + end for end in (start, stop)]
+        if step != 1 or not all(
+            leaf == self._turn or self._is_fixed(leaf) for end in ends for leaf in leaves(end)
+        ):
+            return None
+        starts, stops = (
+            [substituted(end, {self._turn: Int(turn)}) for turn in (0, 1)] for end in ends
+        )
+        return least(*stops) - greatest(*starts)
 
     def _folded(self, rest: Int) -> Int | None:
         """For `i // n` and `i % n`, the most turns that have different values."""

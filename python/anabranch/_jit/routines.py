@@ -4,7 +4,6 @@ values."""
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import log2
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,7 @@ from .values import (
 
 METHODS: dict[str, Handler] = {}
 ATTRIBUTES: dict[str, Handler] = {}
-# In nanoseconds, for sorting.
-_COMPARISON, _NUMPYS_COMPARISON = 6, 0.4
-_LONG_VECTOR = 1000
-"""What one is taken for whose length cannot be guessed."""
-_ALL = Group(slice, (NONE,) * 3)
+ALL = Group(slice, (NONE,) * 3)
 
 
 def dtype_in(value: Value, otherwise: Dtype = FLOAT) -> Dtype:
@@ -54,7 +49,7 @@ def dtype_in(value: Value, otherwise: Dtype = FLOAT) -> Dtype:
     return np.dtype(NAMES[dtype])
 
 
-def _constant(t: Library, value: Value) -> Any:
+def constant_in(t: Library, value: Value) -> Any:
     known = (
         value.known
         if isinstance(value, Int)
@@ -77,7 +72,7 @@ def _integers(t: Library, values: Sequence[Value]) -> list[Int]:
     return list(map(t.index, parts))
 
 
-def _natural_dtype(t: Library, value: Value) -> Dtype:
+def natural_dtype(t: Library, value: Value) -> Dtype:
     return t.kinds([t.operand(value)], lambda kinds: [dtype_of(kinds[0])])[0]
 
 
@@ -93,7 +88,7 @@ def _empty(t: Library, shape: Value, dtype: Value = NONE) -> Array:
 
 @handles(np.full)
 def _full(t: Library, shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
-    array = _empty(t, shape, Thing(_natural_dtype(t, fill_value)) if is_none(dtype) else dtype)
+    array = _empty(t, shape, Thing(natural_dtype(t, fill_value)) if is_none(dtype) else dtype)
     ref = t.stored_as(fill_value, array.dtype, is_cast=True)
     t.fill(array, Formula(array.dtype, array.shape, lambda _: ref), is_first=True)
     return array
@@ -137,7 +132,7 @@ def _arange(t: Library, *bounds: Value, dtype: Value = NONE) -> Value:
     assert isinstance(numbers, Group)
     start, count, step = t.range_of(numbers)
     if (
-        any(_natural_dtype(t, one).kind == "u" for one in bounds)
+        any(natural_dtype(t, one).kind == "u" for one in bounds)
         or dtype_in(dtype, INT).itemsize < 8
     ):
         raise Unsupported("`arange` is compiled only for 64-bit types with a sign")
@@ -200,7 +195,7 @@ def _transpose(t: Library, value: Value, *order: Value, axes: Value = NONE) -> V
     given = (
         []
         if is_none(order[0])
-        else [_constant(t, one) % max(len(array.axes), 1) for one in _integers(t, order)]
+        else [constant_in(t, one) % max(len(array.axes), 1) for one in _integers(t, order)]
     )
     return t.transposed(array, given or range(len(array.axes))[::-1])
 
@@ -227,7 +222,7 @@ def _ravel(t: Library, value: Value, /) -> Value:
 def _flip(t: Library, value: Value, /, axis: Value = NONE) -> Value:
     array = t.array(value)
     axes, backwards = t.axes_of(axis, len(array.axes)), Group(slice, (NONE, NONE, Int(-1)))
-    return t.view(array, [backwards if at in axes else _ALL for at in range(len(array.axes))])
+    return t.view(array, [backwards if at in axes else ALL for at in range(len(array.axes))])
 
 
 def _reduction(
@@ -246,7 +241,7 @@ def _reduction(
         name,
         value,
         axis,
-        bool(keepdims and _constant(t, keepdims)),
+        bool(keepdims and constant_in(t, keepdims)),
         None if is_none(dtype) else dtype_in(dtype),
     )
 
@@ -308,61 +303,11 @@ def _norm(
     return t.elementwise("sqrt", _reduction("add", t, _squares(t, source), axis, keepdims=keepdims))
 
 
-def _vector(t: Library, value: Value) -> Array:
-    array = t.array(value)
-    if len(array.axes) != 1 or array.dtype.kind == "c":
-        raise Unsupported("a function is compiled only for vectors of real numbers")
-    return array
-
-
-def _place_of_extreme(is_greatest: bool, t: Library, value: Value, /) -> Value:
-    return t.written_in_python(prelude.place_of_extreme, _vector(t, value), t.literal(is_greatest))
-
-
-def _running_sums(t: Library, value: Value, /) -> Value:
-    array = _vector(t, value)
-    out = t.allocate(np.zeros(1, array.dtype).cumsum().dtype, array.shape)
-    return t.written_in_python(prelude.running_sums, array, out)
-
-
-def _sorted_place(t: Library, items: Value, value: Value, /, side: Value = NONE) -> Value:
-    side = Thing("left") if is_none(side) else side
-    if _constant(t, side) not in ("left", "right") or isinstance(value, Array | Formula):
-        raise Unsupported("`searchsorted` is compiled only for one number")
-    dtype, is_right = _natural_dtype(t, value), t.literal(_constant(t, side) == "right")
-    return t.written_in_python(
-        prelude.sorted_place,
-        _vector(t, items),
-        Number(dtype.type, t.stored_as(value, dtype)),
-        is_right,
-    )
-
-
 @handles(np.count_nonzero)
 def _count_nonzero(t: Library, value: Value, /) -> Value:
     count = t.reduced("add", t.as_type(t.shaped(value), BOOL))
     # That depends on NumPy's version.
     return t.index(count) if isinstance(np.count_nonzero([]), int) else count
-
-
-def _of_vector(function: Callable[..., Any], t: Library, value: Value, /) -> Value:
-    return t.written_in_python(function, _vector(t, value))
-
-
-def _sorting(function: Callable[..., Any], call: float, t: Library, value: Value, /) -> Value:
-    """NumPy's takes `call` nanoseconds to start, and is then much the faster."""
-    vector, cost = _vector(t, value), replace(t.cost)
-    result = t.written_in_python(function, vector)
-    count = _LONG_VECTOR if (hint := vector.shape[0].hint) is None else max(hint, 2)
-    t.cost.compiled = cost.compiled + _COMPARISON * count * log2(count)
-    t.cost.in_python = cost.in_python + call + _NUMPYS_COMPARISON * count * log2(count)
-    t.is_sized = t.has_statements = True
-    return result
-
-
-@handles(np.roll)
-def _roll(t: Library, value: Value, /, shift: Value) -> Value:
-    return t.written_in_python(prelude.rolled, _vector(t, value), t.index(shift))
 
 
 @handles(np.array_equal)
@@ -372,11 +317,6 @@ def _array_equal(t: Library, a: Value, b: Value, /) -> Value:
 
 def _dot(t: Library, a: Value, b: Value, /) -> Value:
     return t.matrix_product(a, b)
-
-
-@handles(np.outer)
-def _outer(t: Library, a: Value, b: Value, /) -> Value:
-    return t.elementwise("multiply", t.view(_vector(t, a), [_ALL, NONE]), _vector(t, b))
 
 
 def _in_common(t: Library, values: Sequence[Value]) -> list[Value]:
@@ -392,7 +332,7 @@ def _in_common(t: Library, values: Sequence[Value]) -> list[Value]:
 @handles(np.where)
 def _where(t: Library, test: Value, then: Value, otherwise: Value, /) -> Value:
     for one, other in (then, otherwise), (otherwise, then):
-        if isinstance(one, Int) and (dtype := _natural_dtype(t, other)).kind in "iu":
+        if isinstance(one, Int) and (dtype := natural_dtype(t, other)).kind in "iu":
             low, high = int(np.iinfo(dtype).min), min(int(np.iinfo(dtype).max), HIGHEST)
             fits = t.both(
                 compared(t, "greater_equal", one, low), compared(t, "less_equal", one, high)
@@ -401,7 +341,7 @@ def _where(t: Library, test: Value, then: Value, otherwise: Value, /) -> Value:
     operands = [t.operand(test), *_in_common(t, [then, otherwise])]
     if not any(isinstance(one, Array | Formula) for one in operands):
         raise Unsupported("`where` of numbers gives an array with no axes")
-    dtype = _natural_dtype(t, operands[1])
+    dtype = natural_dtype(t, operands[1])
     return t.mapped(
         operands,
         dtype,
@@ -417,8 +357,8 @@ def _clip(t: Library, value: Value, low: Value, high: Value, /) -> Value:
             "minimum" if is_none(low) else "maximum", value, high if is_none(low) else low
         )
     if not isinstance(value := t.operand(value), Array | Formula):
-        value = t.as_number(value, _natural_dtype(t, value))
-    dtype = _natural_dtype(t, value)
+        value = t.as_number(value, natural_dtype(t, value))
+    dtype = natural_dtype(t, value)
     if dtype.kind in "iu":
         # NumPy leaves out a limit that the dtype cannot pass.
         limits = np.iinfo(dtype)
@@ -429,7 +369,7 @@ def _clip(t: Library, value: Value, low: Value, high: Value, /) -> Value:
             else high
         )
     operands = _in_common(t, [value, low, high])
-    if (dtype := _natural_dtype(t, operands[0])).kind == "c":
+    if (dtype := natural_dtype(t, operands[0])).kind == "c":
         raise Unsupported("complex numbers have no order")
 
     def compute(given: Sequence[Scalar]) -> Any:
@@ -486,7 +426,7 @@ def _conjugate(t: Library, value: Value, /) -> Value:
 
 
 def _round(t: Library, value: Value, /) -> Value:
-    dtype = _natural_dtype(t, value)
+    dtype = natural_dtype(t, value)
     if dtype.kind != "f":
         raise Unsupported("`round` is compiled only for floats")
     return t.elementwise("rint", value)
@@ -502,10 +442,6 @@ _BOTH: dict[str, Handler] = {
     "mean": _mean,
     "var": _variance,
     "std": lambda t, *given, **named: t.elementwise("sqrt", _variance(t, *given, **named)),
-    "argmin": partial(_place_of_extreme, False),
-    "argmax": partial(_place_of_extreme, True),
-    "cumsum": _running_sums,
-    "searchsorted": _sorted_place,
     "dot": _dot,
     "clip": _clip,
     "round": _round,
@@ -522,15 +458,6 @@ FUNCTIONS.update({getattr(np, name): handler for name, handler in _BOTH.items()}
 FUNCTIONS.update({np.amin: _BOTH["min"], np.amax: _BOTH["max"], np.matmul: _dot})
 FUNCTIONS.update({np.real: partial(_part_as_view, 0), np.imag: partial(_part_as_view, 1)})
 FUNCTIONS[np.copy] = lambda t, value, /: t.new_array(t.shaped(value))
-for _name in "ptp", "diff", "nansum", "nanmean":
-    FUNCTIONS[getattr(np, _name)] = partial(_of_vector, getattr(prelude, _name))
-METHODS["sort"] = partial(_sorting, prelude.sort_in_place, 1500)
-FUNCTIONS[np.sort] = partial(_sorting, prelude.sort, 2500)
-FUNCTIONS[np.median] = partial(_sorting, prelude.median, 15_000)
-FUNCTIONS[np.inner] = lambda t, a, b, /: _dot(t, _vector(t, a), _vector(t, b))
-FUNCTIONS[np.cross] = lambda t, a, b, /: t.written_in_python(
-    prelude.cross, _vector(t, a), _vector(t, b)
-)
 FUNCTIONS[np.ndindex] = lambda t, *shape: Group(np.ndindex, tuple(_integers(t, shape)))
 
 
@@ -542,7 +469,7 @@ ATTRIBUTES.update(
     shape=_of_array(lambda array: Group(tuple, array.shape)),
     size=_of_array(lambda array: size_of(array).within(0, 2**62)),
     ndim=_of_array(lambda array: Int(len(array.shape))),
-    dtype=lambda t, value: Thing(_natural_dtype(t, _numpys(value))),
+    dtype=lambda t, value: Thing(natural_dtype(t, _numpys(value))),
     T=_transpose,
     real=FUNCTIONS[np.real],
     imag=FUNCTIONS[np.imag],
