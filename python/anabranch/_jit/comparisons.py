@@ -3,6 +3,8 @@
 import ast
 from typing import Any
 
+import numpy as np
+
 from .code import Ref
 from .integers import Int
 from .library import Library
