@@ -23,33 +23,35 @@ FUNCTIONS = {
     "portfolio": "sum of 10⁶ option prices",
     "nearest_centre": "nearest of 16 centres, 10⁵ points of 8",
 }
-# Near the Mandelbrot set's edge, rounding changes some counts.
-TOLERANCES = {"exact": 1e-9, "fastmath": 1e-4}
+NAMES = [*FUNCTIONS, "call"]
+TOLERANCES = {("fastmath", "mandelbrot"): 2e-3}
+"""Numba's `fastmath` moves the points of the grid, which changes some counts. The rest get 1e-9."""
 MOST_FOR_A_CALL = 2e-6
 
 
 def _one_mode(mode: str, rounds: int) -> Iterator[str]:
-    ours, peer = (
-        program("python/jit.py", s, mode, *FUNCTIONS, "call") for s in ("anabranch", "numba")
-    )
+    ours, peer = (program("python/jit.py", s, mode, *NAMES) for s in ("anabranch", "numba"))
     peer = with_settings(peer, {"NUMBA_NUM_THREADS": str(THREADS)})
     layers = [
         with_settings(peer, more | {"NUMBA_THREADING_LAYER": name}) for name, more in LAYERS.items()
     ]
-    pairs: list[tuple[Result, Result]] = []
-    for turn in range(rounds):
-        before = None if turn % 2 else ours.run()
-        tried = [layer.run() for layer in layers]
-        # Numba gets its best threading layer for each function.
-        best = {
-            name: min((one[name] for one in tried), key=lambda it: it["seconds"])
-            for name in tried[0]
-        }
-        pairs.append((before or ours.run(), best))
+    # Numba gets its best threading layer for each function, by the better of two runs.
+    tried = [(layer, layer.run()) for layer in layers for _ in range(2)]
+    chosen = {name: min(tried, key=lambda it: it[1][name]["seconds"])[0] for name in NAMES}
+
+    def at_best() -> Result:
+        runs = [(layer, layer.run()) for layer in layers if layer in chosen.values()]
+        return {name: run[name] for layer, run in runs for name in NAMES if chosen[name] is layer}
+
+    pairs = [
+        (ours.run(), at_best()) if turn % 2 else (at_best(), ours.run())[::-1]
+        for turn in range(rounds)
+    ]
     name_of_peer = f"`@njit(parallel=True{', fastmath=True' * (mode == 'fastmath')})`"
     for name, work in FUNCTIONS.items():
         if not all(
-            math.isclose(a[name]["sum"], b[name]["sum"], rel_tol=TOLERANCES[mode]) for a, b in pairs
+            math.isclose(a[name]["sum"], b[name]["sum"], rel_tol=TOLERANCES.get((mode, name), 1e-9))
+            for a, b in pairs
         ):
             sys.exit(f"error: the results of {work} differ")
         yield ratio_row(
@@ -73,5 +75,5 @@ def _one_mode(mode: str, rounds: int) -> Iterator[str]:
 
 def jit(rounds: int) -> Iterator[str]:
     # Numba compiles everything again for each round and layer, so fewer have to do.
-    for mode in TOLERANCES:
-        yield from _one_mode(mode, (rounds + 2) // 3)
+    for mode in "exact", "fastmath":
+        yield from _one_mode(mode, (rounds + 1) // 2)

@@ -36,6 +36,9 @@ use launch::{Bindings, Launch};
 use reduce::{Reduction, Source};
 use workers::Workers;
 
+/// In bytes. Zeros that no statement follows are for this thread, so they are best left in its caches.
+const MOST_CLEARED_HERE: usize = 16 << 20;
+
 pub struct Run<'a> {
     plan: &'a Plan,
     nodes: &'a [&'a Node],
@@ -172,7 +175,7 @@ impl<'a> Run<'a> {
     fn try_band(&mut self, band: &Band) -> Result {
         let steps = &self.plan.steps[band.steps.clone()];
         let is_done = steps.iter().map(|step| {
-            self.prepare(step)
+            self.prepare(step, steps.len() == 1)
                 .map_err(|error| error.at(self.line(step)))
         });
         let is_done = is_done.collect::<Result<smallvec::SmallVec<[bool; 32]>>>()?;
@@ -248,21 +251,25 @@ impl<'a> Run<'a> {
     }
 
     /// Gives a step its memory and its code, and says whether that has done its work.
-    fn prepare(&mut self, step: &Step) -> Result<bool> {
-        let mut has_zeros = false;
+    fn prepare(&mut self, step: &Step, is_alone: bool) -> Result<bool> {
+        let is_zeros = matches!((&step.work, &step.footprints[..]), (Work::Map(launch, _), [_])
+            if launch.kernel.formula.terms == [Term::Number(0)]
+                && launch.numbers(self.nodes).eq([[0; 2]]));
         for home in step.footprints.iter().map(|footprint| footprint.home) {
             if self.homes[home].is_none() {
-                let (memory, is_zeroed) = Memory::new(self.plan.homes[home].bytes)?;
-                (self.addresses[home], has_zeros) = (memory.start().expose_provenance(), is_zeroed);
-                self.homes[home] = Some(memory);
+                let bytes = self.plan.homes[home].bytes;
+                let (memory, is_zeroed) = Memory::new(bytes)?;
+                let start = self.homes[home].insert(memory).start();
+                self.addresses[home] = start.expose_provenance();
+                // Fresh pages take no memory until they are touched, as with NumPy's zeros.
+                if is_zeros && is_zeroed {
+                    return Ok(true);
+                } else if is_zeros && is_alone && bytes <= MOST_CLEARED_HERE {
+                    // SAFETY: it is new memory of this size.
+                    unsafe { start.write_bytes(0, bytes) };
+                    return Ok(true);
+                }
             }
-        }
-        // Fresh pages take no memory until they are touched, as with NumPy's zeros.
-        if let (true, Work::Map(launch, _), [_]) = (has_zeros, &step.work, &step.footprints[..])
-            && launch.kernel.formula.terms == [Term::Number(0)]
-            && launch.numbers(self.nodes).eq([[0; 2]])
-        {
-            return Ok(true);
         }
         Counter::Launches.add(usize::from(!matches!(step.work, Work::Call(_))));
         for launch in step.launch().into_iter().flat_map(Launch::with_preludes) {
