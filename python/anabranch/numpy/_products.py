@@ -60,9 +60,12 @@ def product(a: ndarray, b: ndarray) -> Any:
         raise Irregular
     if (result := array_small_product(a, b)) is not NotImplemented:
         return result
-    is_quick = _are_small(a, b) or a.size * b.size <= _DIRECT * a.shape[-1]
-    if is_quick and a.ndim + b.ndim > 2:
+    axes = a.ndim + b.ndim
+    if axes > 2 and (a.size * b.size <= _DIRECT * a.shape[-1] or _are_small(a, b)):
         return _by_numpy(a, b)
+    # A loop may have thousands of these.
+    if axes == 3 and a.dtype == b.dtype and a.dtype.char != "e":
+        return _with_vector(a, b)
     if not (_is_stacked_in_order(a) and _is_stacked_in_order(b)):
         # NumPy's result follows that order.
         return _by_numpy(a, b)

@@ -32,6 +32,8 @@ def quickest(
 
     Unless the question `is_open`, ours runs only where every run has to give the same bits.
     """
+    if not is_open:
+        return array_choose(name, "", 0, [(key, run, 1) for key, run in variants.items()], False)
     # Or the variant would be charged for them.
     compute(*operands)
     # Powers of two, so that a loop over sizes shares its measurements.
