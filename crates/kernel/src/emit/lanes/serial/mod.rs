@@ -25,6 +25,8 @@ const MOST_CANDIDATES: usize = 64;
 /// Estimates are rough, so the more involved code has to promise clearly less.
 const MARGIN: f64 = 0.85;
 const SHORT_BODY: usize = 40;
+/// In values.
+const SHORT_PROGRAM: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct LaneLoop {
@@ -140,8 +142,8 @@ pub(super) fn plan(kernel: &Kernel, set: InstructionSet) -> Option<(Kernel, Lane
     Some((with_partials(kernel, &mut candidates), candidates))
 }
 
-/// A lifted program is long, and mostly only takes longer to compile. But where a short loop hands floats
-/// from turn to turn, GCC copies them with an instruction that lengthens the chain.
+/// A lifted program mostly only takes longer to compile, unless it is short and has no lanes. But where a short
+/// loop hands floats from turn to turn, GCC copies them with an instruction that lengthens the chain.
 pub(super) fn gains_from_unrolling(kernel: &Kernel, loops: &LaneLoops) -> bool {
     let sets_float = |s: &&Statement| matches!(s, Statement::Set(x, _) if kernel.variables[x.index()].is_float());
     let is_recurrence = |statement: &Statement| match statement {
@@ -150,7 +152,8 @@ pub(super) fn gains_from_unrolling(kernel: &Kernel, loops: &LaneLoops) -> bool {
         }
         _ => false,
     };
-    kernel.lifted.is_none() || any(&kernel.body, is_recurrence)
+    let is_short = loops.is_empty() && kernel.values.len() <= SHORT_PROGRAM;
+    kernel.lifted.is_none() || is_short || any(&kernel.body, is_recurrence)
 }
 
 /// Gives each partial result a variable of its own, which its loop uses in place of the total.
